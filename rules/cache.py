@@ -1,0 +1,66 @@
+"""Keeps slow-to-build data between runs. A damaged, stale or missing entry is rebuilt."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+
+_DIGEST_BYTES = sha256().digest_size
+_ENTRIES_KEPT = 32
+
+
+def cached(name: str, key: bytes, build: Callable[[], bytes]) -> bytes:
+    """What `build()` returns, which must depend on `key` alone."""
+    digest = sha256(sys.version.encode() + key).digest()
+    file_name = f"{name}-{digest[:12].hex()}"
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            _require_private(folder)
+            with open(os.path.join(folder, file_name), "rb") as file:
+                checksum, data = file.read(_DIGEST_BYTES), file.read()
+            if checksum == sha256(digest + data).digest():
+                return data
+    data = build()
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            _store(folder, file_name, sha256(digest + data).digest() + data)
+            break
+    return data
+
+
+def _folders() -> Iterator[str]:
+    if chosen := os.environ.get("PTOAS_CHECK_CACHE_DIR"):
+        yield chosen
+        return
+    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    yield os.path.join(home or os.path.expanduser("~/.cache"), "ptoas-check")
+    if hasattr(os, "getuid"):  # for a read-only home folder
+        yield os.path.join(os.environ.get("TMPDIR") or "/tmp", f"ptoas-check-{os.getuid()}")
+
+
+def _require_private(folder: str) -> None:
+    """Entries are unpickled, so nobody else may be able to write them."""
+    status = os.stat(folder)
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise PermissionError(folder)
+
+
+def _store(folder: str, file_name: str, content: bytes) -> None:
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    _require_private(folder)
+    path = os.path.join(folder, file_name)
+    partial = f"{path}.{os.getpid()}"
+    with open(partial, "wb") as file:
+        file.write(content)
+    os.replace(partial, path)
+    prefix, _, digits = file_name.rpartition("-")
+    ours = [
+        entry
+        for entry in os.scandir(folder)
+        if entry.name.startswith(f"{prefix}-") and len(entry.name) == len(prefix) + 1 + len(digits)
+    ]
+    for entry in sorted(ours, key=lambda entry: entry.stat().st_mtime)[:-_ENTRIES_KEPT]:
+        os.unlink(entry.path)

@@ -1,0 +1,1 @@
+"""Types, op records, the engine that judges them, the IR reader and diagnostics."""

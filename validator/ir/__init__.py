@@ -1,0 +1,1 @@
+"""Reads `.pto` and `.mlir` text into op records."""

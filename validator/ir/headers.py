@@ -1,0 +1,41 @@
+"""Finds the values that a function's, loop's or block's header defines."""
+
+from __future__ import annotations
+
+import re
+
+from ptoas_check.validator.ir.scanner import NAME
+from ptoas_check.validator.ir.scopes import Scopes
+from ptoas_check.validator.ir.statement import Statements, outside_brackets
+from ptoas_check.validator.records import Value
+
+_DECLARATION = re.compile(rf"\s*({NAME})\s*:([^{{]*?)(?:\{{.*|\bloc\(.*)?", re.DOTALL)
+_NAME_AND_ROLE = re.compile(rf"({NAME})(#\d+)?(\s*=)?")
+
+
+def declared_arguments(text: str, statements: Statements) -> list[Value]:
+    """The values of the first `(%a: type, ...)` in `text`."""
+    lists = (text[a + 1 : b - 1] for mark, a, b in outside_brackets(text) if mark == "(")
+    inner = next(lists, "")
+    commas = [start for mark, start, _ in outside_brackets(inner) if mark == ","]
+    items = (inner[a + 1 : b] for a, b in zip([-1, *commas], [*commas, len(inner)], strict=True))
+    declarations = filter(None, map(_DECLARATION.fullmatch, items))
+    return [Value(statements.type(found[2].strip()), found[1]) for found in declarations]
+
+
+def header_values(
+    op: str, header: str, scopes: Scopes, statements: Statements
+) -> tuple[list[Value], set[str]]:
+    """The arguments of the op's first region, and their names."""
+    if op.endswith(".func"):
+        arguments = declared_arguments(header, statements)
+    else:
+        # `%i = %start` defines `%i`. So does a new name in the header of an op of unknown syntax.
+        known_syntax = op in ("scf.for", "scf.if", "scf.while", "scf.index_switch")
+        names = (
+            name
+            for name, index, assigned in _NAME_AND_ROLE.findall(header)
+            if assigned or not (known_syntax or index or name in scopes.visible)
+        )
+        arguments = [Value(name=name) for name in dict.fromkeys(names)]
+    return arguments, {argument.name or "" for argument in arguments}

@@ -1,0 +1,149 @@
+"""Finds where statements end and regions begin, without knowing any op's own syntax."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ptoas_check.validator.source import UnreadableError
+
+MAX_NESTING = 200
+
+NAME = r"%[\w$.\-]+"
+STRING = r'"(?:[^"\\\n]|\\.)*"'
+OP_NAME = r"[A-Za-z_][\w$]*(?:\.[\w$]+)+"
+#: Ops that may be written without their dialect.
+BARE_OPS = {
+    "call": "func.call",
+    "call_indirect": "func.call_indirect",
+    "constant": "func.constant",
+    "module": "builtin.module",
+    "return": "func.return",
+    "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
+}
+RESULTS = rf"{NAME}(?::\d+)?(?:\s*,\s*{NAME}(?::\d+)?)*"
+_OPENING = rf'(?:{OP_NAME}|"{OP_NAME}"\s*\(|(?:{"|".join(BARE_OPS)})\b(?![.<]|\s*=))'
+
+_COMMENT_OR_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*')
+_TOKEN = re.compile(
+    rf"""(?P<string>{STRING})|(?P<value>{NAME})|(?P<word>[A-Za-z_][\w$.]*)|(?P<label>\^[\w$.\-]+)
+    |(?P<sigil>[!\#@][\w$.\-]*)|\d[\w.]*|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")""",
+    re.VERBOSE,
+)
+_STATEMENT = re.compile(_OPENING)
+_ASSIGNMENT = re.compile(rf"{RESULTS}(?P<op>\s*=\s*{_OPENING})?")
+_ALIAS = re.compile(r"[!#][\w$.\-]+[ \t]*=")
+_BLOCK_HEADER = re.compile(r"\^[\w$.\-]+\s*[(:]")
+_DICTIONARY = re.compile(rf"\{{\s*(?:\}}|(?P<key>[A-Za-z_][\w$.]*|{STRING})\s*(?P<then>[=,}}]))")
+_CLOSES = {"(": ")", "[": "]", "{": "}"}
+
+
+class StructureError(Exception):
+    """Text whose statements cannot be told apart."""
+
+    def __init__(self, reason: str, offset: int) -> None:
+        super().__init__(reason)
+        self.offset = offset
+
+
+class Stop(NamedTuple):
+    """Where a scan ended: after a statement's last character, or at the brace of a region."""
+
+    offset: int
+    at_region: bool
+
+
+def without_comments(text: str) -> str:
+    """`text` with spaces in place of its comments, so that every offset still holds."""
+    pieces, done = [], 0
+    while (found := text.find("//", done)) >= 0:
+        start = text.rfind("\n", done, found) + 1 or done
+        end = text.find("\n", found)
+        end = len(text) if end < 0 else end
+        pieces += [text[done:start], _COMMENT_OR_STRING.sub(_blank, text[start:end])]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _blank(found: re.Match[str]) -> str:
+    return found[0] if found[0][0] == '"' else " " * len(found[0])
+
+
+def refuse_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise UnreadableError(f"it nests deeper than the limit of {MAX_NESTING} levels")
+
+
+def scan(text: str, start: int, limit: int, brackets: list[int], holds_regions: bool) -> Stop:
+    """Scans the rest of a statement. `brackets` keeps the open ones across a region."""
+    passed = start
+    for token in _TOKEN.finditer(text, start, limit):
+        at, kind = token.start(), token.lastgroup
+        if kind == "open":
+            if token[0] == "{":
+                if text.startswith("{-#", at) and not brackets:
+                    return _end(text, start, at)
+                if _opens_region(text, start, at, brackets, holds_regions):
+                    return Stop(at, True)
+            brackets.append(at)
+            refuse_nesting(len(brackets))
+        elif kind == "close":
+            if not brackets and token[0] == "}":
+                return _end(text, start, at)
+            if not brackets:
+                raise StructureError(f"`{token[0]}` closes nothing", at)
+            if _CLOSES[text[opened := brackets.pop()]] != token[0]:
+                raise StructureError(f"this `{text[opened]}` is never closed", opened)
+        elif kind == "quote":
+            raise StructureError("this string is never closed", at)
+        elif brackets or at < passed:
+            continue
+        elif kind == "value":
+            # Passing the whole list keeps a long one from being matched once for each name.
+            names = _ASSIGNMENT.match(text, at, limit)
+            assert names is not None
+            if names["op"]:
+                return _end(text, start, at)
+            passed = names.end()
+        elif _begins_statement(text, start, at, kind):
+            return _end(text, start, at)
+    if brackets:
+        raise StructureError(f"this `{text[brackets[-1]]}` is never closed", brackets[-1])
+    return _end(text, start, limit)
+
+
+def _end(text: str, start: int, at: int) -> Stop:
+    while at > start and text[at - 1].isspace():
+        at -= 1
+    return Stop(at, False)
+
+
+def _begins_statement(text: str, start: int, at: int, kind: str | None) -> bool:
+    if text.startswith(("pto.vmi.", '"pto.vmi.'), at):
+        return True
+    if kind == "sigil":
+        pattern = _ALIAS
+    elif kind == "label":
+        pattern = _BLOCK_HEADER
+    else:
+        pattern = _STATEMENT
+    if not pattern.match(text, at):
+        return False
+    before = _end(text, start, at).offset
+    if before == start:  # directly after the op's name, as the target of `cf.br ^next(...)` is
+        return "\n" in text[start:at] if kind in ("label", "sigil") else text[start - 1] != "="
+    return text[before - 1] not in ",:=<" and not text.endswith("->", 0, before)
+
+
+def _opens_region(text: str, start: int, at: int, brackets: list[int], holds: bool) -> bool:
+    before = _end(text, start, at).offset
+    if text.endswith(("attributes", "<"), 0, before) or (brackets and text[brackets[-1]] != "("):
+        return False
+    entry = _DICTIONARY.match(text, at)
+    if not entry:
+        return holds or not text.endswith("=", 0, before)
+    if entry["key"] is None:  # `{}`
+        return holds
+    # `{name}` is a flag, unless the name is that of an op with no operands.
+    terminator = entry["key"] == "return" or entry["key"].endswith((".yield", ".return"))
+    return entry["then"] == "}" and holds and (terminator or "\n" in entry[0])
