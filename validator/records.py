@@ -30,7 +30,7 @@ Attribute = bool | int | float | str | tuple[int, ...] | Dense | Verbatim | None
 class Value:
     """An operand or a result. Identity matters: it links a producer to its consumers."""
 
-    __slots__ = ("constant", "name", "origin", "producer", "runtime", "type")
+    __slots__ = ("constant", "name", "origin", "producer", "room", "runtime", "type")
 
     def __init__(
         self,
@@ -40,16 +40,20 @@ class Value:
         constant: int | float | None = None,
         runtime: bool = False,
         origin: Label | None = None,
+        room: int | None = None,
     ) -> None:
         self.type = type
         #: What the author calls it: `%x`, `scale`, or the text of an expression.
         self.name = name
         self.producer = producer
+        #: A scalar's value. For a mask, the engine notes here whether every lane is surely on.
         self.constant = constant
         #: True only when it is certain that the compiler cannot fold it to a constant.
         self.runtime = runtime
-        #: Where it comes from, for a value that no op record produces.
+        #: Where its type was chosen. Values with one origin share one report of a bad type.
         self.origin = origin
+        #: For a tile, the bytes from its start to the start of the next one.
+        self.room = room
 
     def __repr__(self) -> str:
         return f"Value({self.name}: {self.type})"
@@ -73,6 +77,9 @@ class Op:
         "spelling",
         "target",
     )
+
+    #: Whether the record lists all its results, so that a missing one is a fault.
+    declares_results = False
 
     def __init__(
         self,

@@ -1,1 +1,65 @@
+"""Finds illegal VMI programs at the author's source line. docs/api.md describes these names."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
 __version__ = "0.1.0"
+
+TYPE_CHECKING = False  # spares an import of `typing` in programs that only install the hook
+if TYPE_CHECKING:
+    from ptoas_check.api import OpResult, check_file, check_op, check_text, check_type
+    from ptoas_check.backend.entry import lower, run
+    from ptoas_check.frontends.hook import install, uninstall
+    from ptoas_check.frontends.merge import merge
+    from ptoas_check.rules.errors import RulesError
+    from ptoas_check.rules.loader import load_rules
+    from ptoas_check.validator.diagnostics import Diagnostic, IllegalKernelError, Report
+    from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
+    from ptoas_check.validator.source import UnreadableError
+
+# Each name is imported when first used, so that a check never pays for the backend.
+_HOMES = {
+    "api": ("OpResult", "check_file", "check_op", "check_text", "check_type"),
+    "backend.entry": ("lower", "run"),
+    "frontends.hook": ("install", "uninstall"),
+    "frontends.merge": ("merge",),
+    "rules.errors": ("RulesError",),
+    "rules.loader": ("load_rules",),
+    "validator.diagnostics": ("Diagnostic", "IllegalKernelError", "Report"),
+    "validator.settings": ("Settings", "SettingsError", "resolve_settings"),
+    "validator.source": ("UnreadableError",),
+}
+
+__all__ = [
+    "Diagnostic",
+    "IllegalKernelError",
+    "OpResult",
+    "Report",
+    "RulesError",
+    "Settings",
+    "SettingsError",
+    "UnreadableError",
+    "check_file",
+    "check_op",
+    "check_text",
+    "check_type",
+    "install",
+    "load_rules",
+    "lower",
+    "merge",
+    "resolve_settings",
+    "run",
+    "uninstall",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Sequence
 
-from ptoas_check.rules.table import Form, OpRule, Rules
+from ptoas_check.rules.table import Form, OpRule
 from ptoas_check.validator.ir import terms
 from ptoas_check.validator.ir.program import Syntax
 from ptoas_check.validator.ir.scanner import STRING
@@ -16,7 +17,7 @@ _LITERAL = re.compile(rf"{STRING}|\[\s*(?:-?\d[-\d,\s]*)?\]")
 _GENERIC_OPERANDS = re.compile(r"\((?:%(?:,%)*)?\)")
 
 
-def bind(rule: OpRule, syntax: Syntax, rules: Rules) -> None:
+def bind(rule: OpRule, syntax: Syntax) -> None:
     """Sets the roles and operand types of `syntax`, or its fault."""
     if syntax.generic:
         _bind_generic(rule, syntax)
@@ -29,14 +30,14 @@ def bind(rule: OpRule, syntax: Syntax, rules: Rules) -> None:
         syntax.fault = ("operand-count", f"its operands are {written}")
 
 
-def bind_if_listed(rule: OpRule, syntax: Syntax, rules: Rules) -> None:
+def bind_if_listed(rule: OpRule, syntax: Syntax) -> None:
     """For an op outside VMI, the rules cover only some forms. The others pass, like any op's."""
     if syntax.generic:
-        # Without segment sizes of its own, a generic statement cannot say which form it is.
-        if len(syntax.listed_types) == len(rule.operands) and not syntax.attributes.keys() - {
-            "operandSegmentSizes"
-        }:
-            syntax.roles = tuple(rule.operands)
+        with contextlib.suppress(TermError):
+            _bind_generic(rule, syntax)
+        roles = syntax.roles or ()
+        if syntax.fault or not any(set(roles) == set(form.roles) for form in rule.forms):
+            syntax.roles = syntax.fault = None
     elif (form := _matching_form(rule, syntax)) and len(syntax.listed_types) == len(form.roles):
         syntax.roles, syntax.operand_types = form.roles, syntax.listed_types
 
@@ -96,6 +97,6 @@ def _segment_roles(rule: OpRule, syntax: Syntax, count: int) -> tuple[str, ...]:
     roles: list[str] = []
     for size, segment in zip(sizes, rule.segments, strict=True):
         if not 0 <= size <= len(segment):
-            syntax.fault = ("operand-count", f"it has {size} operands for `{segment[0]}`")
+            syntax.fault = ("operand-count", f"one of its segments cannot hold {size} operands")
         roles += segment[:size]
     return tuple(roles)

@@ -73,6 +73,8 @@ class Operation(Op):
 
     __slots__ = ("end", "header_end", "location", "regions", "start", "syntax", "unit")
 
+    declares_results = True
+
     def __init__(
         self,
         name: str,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ptoas_check.rules.table import Rules
+from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.diagnostics import Diagnostic, Label, Span
 from ptoas_check.validator.ir import scanner
 from ptoas_check.validator.ir.headers import declared_arguments, header_values
@@ -13,7 +13,7 @@ from ptoas_check.validator.ir.locations import Locations
 from ptoas_check.validator.ir.program import Block, Operation, Program, Region, Syntax, Unit
 from ptoas_check.validator.ir.scanner import BARE_OPS, NAME, OP_NAME, RESULTS, STRING
 from ptoas_check.validator.ir.scopes import EarlyUse, Scopes
-from ptoas_check.validator.ir.statement import VMI_PREFIX, Statements
+from ptoas_check.validator.ir.statement import Statements
 from ptoas_check.validator.messages import diagnostic
 from ptoas_check.validator.records import Value
 from ptoas_check.validator.source import Source

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ptoas_check.rules.table import Rules
+from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.ir import forms, terms
 from ptoas_check.validator.ir.program import Syntax
 from ptoas_check.validator.ir.scanner import STRING, refuse_nesting
@@ -15,7 +15,6 @@ from ptoas_check.validator.ir.terms import Signature, TermError
 from ptoas_check.validator.records import Attribute
 from ptoas_check.validator.types import Type, scalar
 
-VMI_PREFIX = "pto.vmi."
 MAX_ALIAS_CHARACTERS = 1 << 16
 
 _PUNCTUATION = re.compile(rf"{STRING}|->|>=|<=|::|[(\[{{<]|[)\]}}>]|:|,")
@@ -104,7 +103,7 @@ class Statements:
             raise TermError("its types are missing")
         syntax.listed_types, syntax.result_types = self._signature(parts.signature)
         if rule := self._rules.op(name):
-            forms.bind(rule, syntax, self._rules)
+            forms.bind(rule, syntax)
         else:
             syntax.roles = ()  # the engine reports an op that the rules lack
 
@@ -117,7 +116,7 @@ class Statements:
         with contextlib.suppress(TermError):
             self._other_types(name, syntax, parts)
         if (rule := self._rules.op(name)) is not None:
-            forms.bind_if_listed(rule, syntax, self._rules)
+            forms.bind_if_listed(rule, syntax)
 
     def _other_types(self, name: str, syntax: Syntax, parts: _Parts) -> None:
         """Types are trusted only where the syntax leaves no doubt about whose they are."""

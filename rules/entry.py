@@ -1,0 +1,27 @@
+"""What the models of the rules file share."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Code = Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(-[a-z0-9]+)*$")]
+Expression = Annotated[str, Field(min_length=1, max_length=2000)]
+#: A list of names, one name, or `@set`.
+Names = str | list[str]
+Stage = Literal["verifier", "spec", "lowering", "hazard", "backend"]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Versioned(Entry):
+    since: str | None = Field(None, description="The first version that it holds for.")
+    through: str | None = Field(None, description="The last version that it is known to hold for.")
+
+
+class Scoped(Versioned):
+    targets: list[str] | None = Field(None, description="It holds only for these targets.")
+    surfaces: list[str] | None = Field(None, description="It holds only in these languages.")

@@ -1,0 +1,44 @@
+"""What is wrong with a rules file, and where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+#: Keys and list indices from the top of the file.
+Path = tuple[str | int, ...]
+
+
+class RulesError(Exception):
+    """A faulty rules file. `problems` pairs each JSON path with what is wrong there."""
+
+    def __init__(self, problems: Iterable[tuple[str, str]]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{path}: {problem}" for path, problem in self.problems)
+
+
+def json_path(path: Path) -> str:
+    def step(key: str | int) -> str:
+        if isinstance(key, int):
+            return f"[{key}]"
+        return f".{key}" if key.replace("-", "_").isidentifier() else f'["{key}"]'
+
+    return "$" + "".join(map(step, path))
+
+
+def fault(path: Path, problem: str) -> RulesError:
+    return RulesError([(json_path(path), problem)])
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing."""
+    close = closest(name, known)
+    return f"; did you mean `{close}`?" if close else ""
+
+
+def closest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name[:100], list(known), 1, likeness)), None)

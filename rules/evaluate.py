@@ -1,0 +1,162 @@
+"""Evaluates compiled expressions in three-valued logic: `None` is unknown."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+#: A node's name, then its parts.
+Tree = tuple[Any, ...]
+Bindings = Mapping[str, Any]
+Evaluator = Callable[[Bindings], Any]
+
+
+class _Absent:
+    """An optional operand or attribute that was not given. Unlike unknown, it can be compared."""
+
+    def __repr__(self) -> str:
+        return "absent"
+
+
+ABSENT = _Absent()
+
+#: Each function, with the number of values it takes.
+FUNCTIONS = {"conversion": 2, "ceil_div": 2, "len": 1, "max": 1, "min": 1, "number_after": 2}
+PROPERTIES = (
+    *("bits", "kind", "sign", "packs"),  # elements and granularities
+    *("factor", "slots", "lane_stride", "stray_fields"),  # layouts
+    *("exists", "rounding", "saturate", "lowers"),  # conversions
+    *("element", "size"),  # dense attributes
+    *("value", "runtime", "all_active", "count", "room"),  # operands
+    *("rows", "cols", "valid_rows", "valid_cols", "order"),  # tiles
+)
+# What a name such as `i64` is, to rules that do not list it: known to be none of their kinds.
+_UNLISTED = {"bits": 0, "kind": "other", "sign": "none", "packs": 1}
+
+
+def _number_after(text: str, prefix: str) -> int:
+    digits = text[len(prefix) :]
+    plain = text.startswith(prefix) and digits.isascii() and digits.isdigit() and len(digits) < 19
+    return int(digits) if plain else 0
+
+
+def _times(left: int, right: int) -> int | None:
+    # Python would also repeat a text or a list.
+    return left * right if isinstance(left, int) and isinstance(right, int) else None
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": _times,
+    "//": operator.floordiv,
+    "%": lambda left, right: divmod(left, right)[1],
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda item, items: item in items,
+    "not in": lambda item, items: item not in items,
+    "not": operator.not_,
+    "list": lambda *items: items,
+    "ceil_div": lambda left, right: -(-left // right),
+    "len": len,
+    "max": max,
+    "min": min,
+    "number_after": _number_after,
+}
+
+
+class Evaluators:
+    """Turns trees into functions of the bindings."""
+
+    def __init__(
+        self,
+        named: Mapping[str, Mapping[str, Any]],
+        conversion: Callable[[str, str, str], object],
+    ) -> None:
+        self._named = named
+        self._conversion = conversion
+        self._built: dict[str, Evaluator] = {}
+
+    def build(self, tree: Tree) -> Evaluator:
+        key = repr(tree)  # as tuples, 1 and True would be one key
+        if key not in self._built:
+            self._built[key] = self._build(tree)
+        return self._built[key]
+
+    def _build(self, tree: Tree) -> Evaluator:
+        node, *parts = tree
+        match node:
+            case "constant":
+                return lambda _: parts[0]
+            case "name":
+                return lambda bindings: bindings.get(parts[0])
+            case "has":
+                return lambda bindings: bindings.get(parts[0]) is not ABSENT
+            case "property":
+                return self._property(parts[0], self._build(parts[1]))
+            case "and" | "or":
+                return _connective([self._build(part) for part in parts], decides=node == "or")
+            case "if":
+                return _choice(*map(self._build, parts))
+            case "call" if parts[0] == "conversion":
+                pair = map(self._build, (("name", "version"), *parts[1:]))
+                return _strict(self._conversion, *pair)
+            case "call":
+                return _strict(_OPERATIONS[parts[0]], *map(self._build, parts[1:]))
+        return _strict(_OPERATIONS[node], *map(self._build, parts))
+
+    def _property(self, name: str, owner: Evaluator) -> Evaluator:
+        named = self._named
+
+        def evaluate(bindings: Bindings) -> Any:
+            value = owner(bindings)
+            if isinstance(value, str):
+                return named.get(value, _UNLISTED).get(name)
+            return getattr(value, name, None)
+
+        return evaluate
+
+
+def _strict(function: Callable[..., Any], *operands: Evaluator) -> Evaluator:
+    """Unknown if an operand is, or if the operation has no answer, as for `1 // 0`."""
+
+    def evaluate(bindings: Bindings) -> Any:
+        values = [operand(bindings) for operand in operands]
+        if None in values:
+            return None
+        try:
+            return function(*values)
+        except (ArithmeticError, AttributeError, TypeError, ValueError):
+            return None
+
+    return evaluate
+
+
+def _connective(operands: list[Evaluator], decides: bool) -> Evaluator:
+    def evaluate(bindings: Bindings) -> bool | None:
+        outcome: bool | None = not decides
+        for operand in operands:
+            value = operand(bindings)
+            if value is None:
+                outcome = None
+            elif bool(value) is decides:
+                return decides
+        return outcome
+
+    return evaluate
+
+
+def _choice(test: Evaluator, then: Evaluator, otherwise: Evaluator) -> Evaluator:
+    def evaluate(bindings: Bindings) -> Any:
+        chosen = test(bindings)
+        if chosen is None:
+            value = then(bindings)
+            return value if value == otherwise(bindings) else None
+        return then(bindings) if chosen else otherwise(bindings)
+
+    return evaluate

@@ -1,0 +1,153 @@
+"""Compiles rule expressions, a small subset of Python, to plain trees. Nothing reaches `eval`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from ptoas_check.rules.errors import Path, did_you_mean, fault
+from ptoas_check.rules.evaluate import FUNCTIONS, PROPERTIES, Tree
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.In: "in",
+    ast.NotIn: "not in",
+}
+_MAX_DEPTH = 60
+_MAX_NODES = 5000
+
+
+class Expressions:
+    """Compiles expressions that may use a file's constants, sets and terms."""
+
+    def __init__(self, constants: Mapping[str, object], terms: Mapping[str, str]) -> None:
+        self._constants = constants
+        self._terms = terms
+
+    def compile(self, text: str, names: Collection[str], path: Path) -> Tree:
+        """`names` are the variables, operands and attributes that `text` may use."""
+        return _Compiler(self._constants, self._terms, names, path).parse(text, 0)
+
+    def template(
+        self, text: str, names: Collection[str], placeholders: Collection[str], path: Path
+    ) -> tuple[str | Tree, ...]:
+        """Splits a message at each `{...}`, which is a placeholder or an expression."""
+        pieces: list[str | Tree] = []
+        for index, piece in enumerate(re.split(r"\{([^{}\s][^{}]*)\}", text)):
+            if index % 2 == 0:
+                pieces.append(piece)
+            elif piece in placeholders:
+                pieces.append(("placeholder", piece))
+            else:
+                pieces.append(self.compile(piece, names, path))
+        return tuple(pieces)
+
+
+def nodes(tree: Tree) -> Iterator[Tree]:
+    yield tree
+    if tree[0] != "constant":
+        for child in tree[1:]:
+            if isinstance(child, tuple):
+                yield from nodes(child)
+
+
+def names_in(tree: Tree) -> tuple[str, ...]:
+    """The names that `tree` reads, in the order written."""
+    return tuple(dict.fromkeys(node[1] for node in nodes(tree) if node[0] in ("name", "has")))
+
+
+class _Compiler:
+    def __init__(
+        self,
+        constants: Mapping[str, object],
+        terms: Mapping[str, str],
+        names: Collection[str],
+        path: Path,
+    ) -> None:
+        self._constants, self._terms, self._names, self._path = constants, terms, names, path
+        self._nodes = 0
+
+    def parse(self, text: str, depth: int) -> Tree:
+        try:
+            body = ast.parse(text.strip(), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise fault(self._path, f"`{text}` is not an expression") from None
+        return self._tree(body, depth)
+
+    def _tree(self, node: ast.expr, depth: int) -> Tree:
+        self._nodes += 1
+        if depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
+            raise fault(self._path, "the expression is too large; does a term use itself?")
+
+        def tree(child: ast.expr) -> Tree:
+            return self._tree(child, depth + 1)
+
+        match node:
+            case ast.Constant(value=bool() | int() | str() as value):
+                return ("constant", value)
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(value))):
+                return ("constant", -value)
+            case ast.Name(id=name):
+                return self._name(name, depth)
+            case ast.List(elts=items):
+                return _list([tree(item) for item in items])
+            case ast.Attribute(value=owner, attr=name):
+                if name not in PROPERTIES:
+                    suggestion = did_you_mean(name, PROPERTIES)
+                    raise fault(self._path, f"nothing has a property `{name}`{suggestion}")
+                return ("property", name, tree(owner))
+            case ast.Call(func=ast.Name(id="has"), args=[ast.Name(id=name)], keywords=[]):
+                if name not in self._names:
+                    raise self._undefined(name)
+                return ("has", name)
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                if FUNCTIONS.get(name) != len(arguments):
+                    raise fault(self._path, f"no function `{name}` takes {len(arguments)} values")
+                return ("call", name, *map(tree, arguments))
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return ("not", tree(operand))
+            case ast.BoolOp(op=op, values=values):
+                return ("and" if isinstance(op, ast.And) else "or", *map(tree, values))
+            case ast.IfExp(test=test, body=body, orelse=orelse):
+                return ("if", tree(test), tree(body), tree(orelse))
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                return (_OPERATORS[type(op)], tree(left), tree(right))
+            case ast.Compare(left=left, ops=ops, comparators=rest) if all(
+                type(op) in _OPERATORS for op in ops
+            ):
+                sides = [tree(side) for side in (left, *rest)]
+                links = [(_OPERATORS[type(op)], *sides[at : at + 2]) for at, op in enumerate(ops)]
+                return links[0] if len(links) == 1 else ("and", *links)
+        raise fault(self._path, f"`{ast.unparse(node)}` is not allowed in a rule")
+
+    def _name(self, name: str, depth: int) -> Tree:
+        if name in self._names:
+            return ("name", name)
+        if name in self._constants:
+            return ("constant", self._constants[name])
+        if name in self._terms:
+            return self.parse(self._terms[name], depth + 1)
+        raise self._undefined(name)
+
+    def _undefined(self, name: str) -> Exception:
+        known = [*self._names, *self._constants, *self._terms]
+        return fault(self._path, f"`{name}` is not defined{did_you_mean(name, known)}")
+
+
+def _list(items: list[Tree]) -> Tree:
+    if all(item[0] == "constant" for item in items):
+        values: tuple[Any, ...] = tuple(item[1] for item in items)
+        return ("constant", values)
+    return ("list", *items)

@@ -1,0 +1,2 @@
+def compile_flow(words, table):
+    return {}

@@ -1,0 +1,5 @@
+from ptoas_check.rules.entry import Entry
+
+
+class Flow(Entry):
+    pass

@@ -1,0 +1,218 @@
+"""The compiled rules, as the engine and the frontends read them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ptoas_check.rules.evaluate import Evaluator, Evaluators, Tree
+
+FORMAT = 1
+VMI_PREFIX = "pto.vmi."
+
+#: The parts of each kind of pattern, as fields of a type.
+PATTERN_FIELDS = {
+    "vreg": ("lanes", "element", "layout"),
+    "mask": ("lanes", "granularity", "layout"),
+    "ptr": ("element", "space"),
+    "tile": ("element", "space"),
+    "physical_vreg": ("lanes", "element"),
+    "physical_mask": ("granularity",),
+    "scalar": ("element",),
+}
+ATTRIBUTE_KINDS = ("int", "count", "flag", "text", "ints", "dense")
+#: What a message may name in braces; docs/changing-the-rules.md says what each stands for.
+PLACEHOLDERS = (
+    *("op", "value", "given", "part", "other", "other_given", "other_part"),
+    *("expected", "nearest", "route", "reason"),
+)
+#: Rules that follow from patterns and syntax, so that no `require` names them.
+ENGINE_CODES = (
+    *("syntax", "undefined-value", "value-redefined", "type-mismatch", "unknown-op", "op-version"),
+    *("operand-count", "operand-kind", "operand-type", "result-count", "result-type"),
+    *("missing-argument", "argument-conflict", "attribute-value", "unknown-attribute"),
+    *("lane-mismatch", "mask-lanes", "element-mismatch", "memory-element", "scalar-type"),
+    *("layout-mismatch", "granularity-mismatch", "unreadable"),
+)
+
+#: A message in pieces: text, `("placeholder", name)`, or an expression's tree.
+Template = tuple[str | Tree, ...]
+
+
+def full_name(op: str) -> str:
+    return op if op.startswith("pto.") else VMI_PREFIX + op
+
+
+def short_name(op: str) -> str:
+    return op.removeprefix(VMI_PREFIX)
+
+
+class Pattern(NamedTuple):
+    text: str
+    kind: str
+    #: Pairs of a type's field and the variable that it binds, or the value that it must have.
+    variables: tuple[tuple[str, str], ...]
+    fixed: tuple[tuple[str, str | int], ...]
+    optional: bool
+    repeats: bool
+
+
+class Check(NamedTuple):
+    code: str
+    text: str
+    holds: Evaluator
+    reads: tuple[str, ...]
+    subject: str
+    stage: str
+    profiles: list[str] | None
+    versions: tuple[str, ...]
+    targets: list[str] | None
+    surfaces: list[str] | None
+    repair: Mapping[str, str | bool | None] | None
+    detail: Template | None
+    help: Template | None
+
+
+class Binding(NamedTuple):
+    name: str
+    value: Evaluator
+    reads: tuple[str, ...]
+
+
+class Signature(NamedTuple):
+    operands: Mapping[str, Pattern]
+    results: Mapping[str, Pattern]
+    #: Each attribute's values or kind, and whether it is optional.
+    attributes: Mapping[str, tuple[str | tuple[str, ...], bool]]
+    given: tuple[str, ...]
+    lets: tuple[Binding, ...]
+    defaults: tuple[Binding, ...]
+    checks: tuple[Check, ...]
+    #: For a case: its condition, and the versions that have it.
+    when: Evaluator | None = None
+    versions: tuple[str, ...] = ()
+
+
+class Form(NamedTuple):
+    """One way to write an op's operands in custom IR syntax."""
+
+    text: str
+    shape: str
+    roles: tuple[str, ...]
+    selector: str | None
+    literal: str | None
+
+
+class OpRule(NamedTuple):
+    name: str
+    summary: str
+    legacy: bool
+    versions: tuple[str, ...]
+    operands: tuple[str, ...]
+    variadic: str | None
+    forms: tuple[Form, ...]
+    untyped: Mapping[str, str]
+    segments: tuple[tuple[str, ...], ...]
+    explain: Template | None
+    #: What holds in every case. An op without cases has nothing else.
+    common: Signature
+    cases: tuple[Signature, ...]
+    all_active: Evaluator
+    #: The operands whose values matter, and not just their types.
+    valued: tuple[str, ...]
+
+    @property
+    def signatures(self) -> tuple[Signature, ...]:
+        return self.cases or (self.common,)
+
+
+class Rule(NamedTuple):
+    code: str
+    stage: str
+    profiles: list[str] | None
+    summary: str
+    message: str
+    help: str
+    settings: Mapping[str, str]
+    passes: list[str]
+    fails: list[str]
+    message_template: Template
+    help_template: Template
+
+
+class Conversion(NamedTuple):
+    exists: bool
+    rounding: tuple[str, ...] | None = None
+    saturate: tuple[str, ...] | None = None
+    #: `None` if it is not known.
+    lowers: bool | None = None
+
+
+class Rules:
+    """One compiled rules file. Ops are built when first asked for, to keep start-up short."""
+
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        self._table = table
+        self.versions: Mapping[str, Mapping[str, str]] = table["versions"]
+        self.profiles: Mapping[str, str] = table["profiles"]
+        self.targets: tuple[str, ...] = table["targets"]
+        self.constants: Mapping[str, int] = table["constants"]
+        self.elements: Mapping[str, Mapping[str, Any]] = table["elements"]
+        self.granularities: Mapping[str, Mapping[str, int]] = table["granularities"]
+        self.spaces: Mapping[str, Mapping[str, Any]] = table["spaces"]
+        self.sets: Mapping[str, tuple[Any, ...]] = table["sets"]
+        self.config_fields: Mapping[str, Mapping[str, Mapping[str, int]]] = table["config_fields"]
+        self.flow: Mapping[str, Any] = table["flow"]
+        self.surfaces: Mapping[str, Any] = table["surfaces"]
+        self.op_names: tuple[str, ...] = tuple(table["ops"])
+        self.codes: tuple[str, ...] = tuple(table["rules"])
+        self.evaluators = Evaluators({**self.granularities, **self.elements}, self.conversion)
+        self._space_names = {
+            alias: name for name, space in self.spaces.items() for alias in space["aliases"]
+        }
+        self._ops: dict[str, OpRule] = {}
+
+    def op(self, name: str) -> OpRule | None:
+        """The rule for an op's full name."""
+        if name not in self._ops and (entry := self._table["ops"].get(name)):
+            built = {
+                "forms": tuple(Form(**form) for form in entry["forms"]),
+                "all_active": self.evaluators.build(entry["all_active"]),
+                "common": self._signature(entry["common"]),
+                "cases": tuple(map(self._signature, entry["cases"])),
+            }
+            self._ops[name] = OpRule(**{**entry, **built})
+        return self._ops.get(name)
+
+    def type(self, kind: str) -> Signature | None:
+        entry = self._table["types"].get(kind)
+        return self._signature(entry) if entry else None
+
+    def rule(self, code: str) -> Rule:
+        return Rule(**self._table["rules"][code])
+
+    def space(self, spelling: str) -> str:
+        """The usual name of a memory space."""
+        return self._space_names.get(spelling, spelling)
+
+    def conversion(self, version: str, source: str, result: str) -> Conversion:
+        entry = self._table["conversions"][version].get((source, result))
+        return Conversion(True, *entry) if entry else Conversion(False)
+
+    def _signature(self, entry: Mapping[str, Any]) -> Signature:
+        build = self.evaluators.build
+        return Signature(
+            operands={role: Pattern(**pattern) for role, pattern in entry["operands"].items()},
+            results={role: Pattern(**pattern) for role, pattern in entry["results"].items()},
+            attributes=entry["attributes"],
+            given=entry["given"],
+            lets=tuple(Binding(name, build(tree), reads) for name, tree, reads in entry["lets"]),
+            defaults=tuple(
+                Binding(name, build(tree), reads) for name, tree, reads in entry["defaults"]
+            ),
+            checks=tuple(
+                Check(**{**check, "holds": build(check["holds"])}) for check in entry["checks"]
+            ),
+            when=build(entry["when"]) if "when" in entry else None,
+            versions=entry.get("versions", ()),
+        )

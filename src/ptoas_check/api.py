@@ -1,0 +1,145 @@
+"""Checks a file, a text, a type or an op."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from ptoas_check.rules.table import full_name
+from ptoas_check.validator.diagnostics import Diagnostic, Report, Span
+from ptoas_check.validator.engine import Checker
+from ptoas_check.validator.messages import diagnostic
+from ptoas_check.validator.records import Op, Value
+from ptoas_check.validator.settings import Settings, resolve_settings
+from ptoas_check.validator.source import (
+    Source,
+    UnreadableError,
+    normalised,
+    read_text,
+    refuse_oversize,
+)
+from ptoas_check.validator.types import Type
+
+Language = Literal["ir", "python"]
+
+_NOWHERE = Span("<api>", 1)
+
+
+class OpResult(NamedTuple):
+    diagnostics: tuple[Diagnostic, ...]
+    #: The result types in IR syntax, with `?` for what is open; `None` after a fault.
+    results: tuple[str | None, ...]
+
+
+def check_file(path: str | os.PathLike[str], *, settings: Settings | None = None) -> Report:
+    """Checks a Python or IR file without running it. One that cannot be read is a diagnostic."""
+    path, settings = os.fspath(path), settings or resolve_settings(path)
+    try:
+        text = read_text(path)
+    except UnreadableError as error:
+        return unreadable(path, error, settings)
+    return check_text(text, path=path, settings=settings)
+
+
+def check_text(
+    text: str,
+    *,
+    path: str = "<text>",
+    language: Language | None = None,
+    settings: Settings | None = None,
+) -> Report:
+    """Checks source text. By default it is Python if `path` ends in `.py`, and otherwise IR."""
+    if language not in (None, "ir", "python"):
+        raise ValueError(f"language cannot be {language!r}; choose from 'ir', 'python'")
+    source, settings = Source(path, normalised(text)), settings or resolve_settings(path)
+    try:
+        refuse_oversize(len(text))
+        if "\0" in text:
+            raise UnreadableError("it is binary data, not text")
+        if (language or language_of(path)) == "python":
+            from ptoas_check.frontends.static.check import check_python
+
+            return check_python(source, settings)
+        from ptoas_check.validator.ir.check import check_program
+
+        return check_program(source, settings)[1]
+    except UnreadableError as error:
+        return unreadable(path, error, settings)
+
+
+def check_type(type: str, *, settings: Settings | None = None) -> tuple[Diagnostic, ...]:
+    """The faults of one type, such as `vreg<64xf32>`. Raises `ValueError` if it is no type."""
+    checker = Checker(settings or resolve_settings())
+    checker.declare(Value(_parsed(type, checker)), _NOWHERE)
+    return checker.finish()
+
+
+def check_op(
+    op: str,
+    operands: Sequence[str | None] | Mapping[str, str | None],
+    *,
+    attributes: Mapping[str, bool | int | str] | None = None,
+    results: Sequence[str | None] = (),
+    settings: Settings | None = None,
+) -> OpResult:
+    """Checks one op and infers its results. `None`, or `?` within a type, is unknown.
+
+    Operands are given in order, or by the roles that `ptoas-check rules show` lists.
+    """
+    checker = Checker(settings or resolve_settings())
+    rule = checker.rules.op(name := full_name(op))
+    if isinstance(operands, Mapping):
+        roles, texts = tuple(operands), tuple(operands.values())
+    else:
+        texts = tuple(operands)
+        forms = [form.roles for form in rule.forms] if rule else []
+        in_order = (rule.operands if rule else ("",) * len(texts))[: len(texts)]
+        selected = (
+            form.roles
+            for form in (rule.forms if rule else ())
+            if len(form.roles) == len(texts) and form.selector in (None, *(attributes or ()))
+        )
+        roles = next(selected, next((each for each in forms if len(each) == len(texts)), in_order))
+        if rule and rule.variadic:
+            roles += (rule.variadic,) * (len(texts) - len(roles))
+        if len(roles) != len(texts):
+            reason = f"`{op}`: it takes at most {len(roles)} operands, not {len(texts)}"
+            return OpResult(
+                (diagnostic(checker.rules, "operand-count", _NOWHERE, reason=reason),), ()
+            )
+    values, made = ([Value(_parsed(text, checker)) for text in each] for each in (texts, results))
+    flags = {key: value for key, value in (attributes or {}).items() if value is not False}
+    checker.check(record := Op(name, values, roles, flags, made, _NOWHERE))
+    for result in record.results:
+        checker.keep(result)
+    return OpResult(checker.finish(), tuple(v.type and str(v.type) for v in record.results))
+
+
+def language_of(path: str) -> Language:
+    return "python" if path.lower().endswith(".py") else "ir"
+
+
+def unreadable(path: str, error: Exception, settings: Settings) -> Report:
+    found = diagnostic(settings.load_rules(), "unreadable", Span(path, 1), reason=str(error))
+    return Report(path, (found,))
+
+
+def _parsed(text: str | None, checker: Checker) -> Type | None:
+    from ptoas_check.validator.ir.shorthand import spelt_out
+    from ptoas_check.validator.ir.terms import TermError, parse_type
+
+    if text is None:
+        return None
+    open_lanes = re.search(r"(?:vreg|mask)<\s*\?", text) is not None
+    closed = re.sub(r"(vreg|mask)<\s*\?", r"\1<1", text)
+    closed = re.sub(r"((?:vreg|mask)<\s*\d+\s*x\s*|ptr<\s*|,\s*)\?", r"\1unknown", closed)
+    try:
+        type = parse_type(spelt_out(closed))
+    except TermError as error:
+        raise ValueError(f"`{text}` is not a type: {error}") from None
+    if type.space is not None:
+        type = type._replace(space=checker.rules.space(type.space))
+    known = Type._make(None if part == "unknown" else part for part in type)
+    return known._replace(lanes=None) if open_lanes else known

@@ -1,0 +1,73 @@
+"""The `ptoas-check` command. Each subcommand is a module here, imported only when it is run."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ptoas_check import __version__
+
+_COMMANDS = {
+    "check": "check .pto, .mlir and .py files and folders (the default)",
+    "rules": "list, explain, validate, compare and export the rules",
+    "run": "run a kernel on the CPU",
+    "lower": "lower a kernel to VPTO, UB-level IR or LLVM IR",
+    "merge": "join modules into one",
+    "lsp": "serve diagnostics to an editor",
+}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 for no error, 1 for an illegal program, 2 for wrong usage or unreadable input."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes again at exit, and would complain then.
+        with contextlib.suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    from ptoas_check.cli.common import USER_ERRORS, complain
+
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(_usage(), file=sys.stdout if arguments else sys.stderr)
+        return 0 if arguments else 2
+    if arguments[0] == "--version":
+        print(f"ptoas-check {__version__}")
+        return 0
+    command = arguments.pop(0) if arguments[0] in _COMMANDS else "check"
+    try:
+        status: int = import_module(f"{__name__}.{command}").main(arguments)
+    except USER_ERRORS as error:
+        complain(str(error))
+        return 2
+    except BrokenPipeError:
+        raise
+    except OSError as error:  # such as a full disk behind standard output
+        complain(str(error))
+        return 2
+    return status
+
+
+def _usage() -> str:
+    commands = "".join(f"  {name:<7}{summary}\n" for name, summary in _COMMANDS.items())
+    return (
+        "usage: ptoas-check [COMMAND] ...\n\n"
+        "Finds illegal VMI kernels in PTOAS IR, PTODSL and TileLang, at the author's line.\n\n"
+        f"commands:\n{commands}\n"
+        "`ptoas-check COMMAND --help` lists a command's options."
+    )

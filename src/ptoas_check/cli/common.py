@@ -1,0 +1,124 @@
+"""What the subcommands share: the settings flags, input, output and complaints."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import stat
+import sys
+
+from ptoas_check.rules.errors import RulesError
+from ptoas_check.validator.diagnostics import IllegalKernelError, Report
+from ptoas_check.validator.output.terminal import print_lines
+from ptoas_check.validator.output.text import printable, report_lines
+from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
+from ptoas_check.validator.source import MAX_FILE_BYTES, Source, UnreadableError, decode, read_text
+
+STDIN = "-"
+STDIN_NAME = "<stdin>"
+
+
+class UsageError(Exception):
+    """Wrong usage, or input that cannot be read. Its message is printed, and the status is 2."""
+
+
+USER_ERRORS = (UsageError, SettingsError, RulesError, UnreadableError)
+
+
+def new_parser(command: str, description: str) -> argparse.ArgumentParser:
+    """A parser that already has the settings flags."""
+    parser = argparse.ArgumentParser(
+        prog=f"ptoas-check {command}", description=description, allow_abbrev=False
+    )
+    add_settings(parser)
+    return parser
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "settings", "Each can also be a PTOAS_CHECK_* variable, or a key of [tool.ptoas-check]."
+    ).add_argument
+    add("--profile", help="public (default), or internal to allow any lane count")
+    add("--ptoas", metavar="VERSION", help="any (default), 0.60 or next")
+    add("--stage", help="lowering (default), or verifier to leave out the faults found later")
+    add("--target", help="a2, a3 or a5, for a program that names none")
+    add("--rules", metavar="FILE", help="a rules file to use in place of the built-in one")
+    for flag, verb in (("--select", "report only"), ("--ignore", "do not report")):
+        add(flag, metavar="CODES", action="extend", type=_codes, help=f"{verb} these rules")
+    add("--warnings-as-errors", action=argparse.BooleanOptionalAction, help="fail on a warning")
+
+
+def _codes(text: str) -> list[str]:
+    return text.split(",")
+
+
+def settings_from(options: argparse.Namespace, path: str | None = None) -> Settings:
+    """The checked settings for the file at `path`."""
+    flags = {name: getattr(options, name) for name in Settings._fields}
+    settings = resolve_settings(None if path == STDIN else path, **flags)
+    settings.load_rules()
+    return settings
+
+
+def read_standard_input() -> str:
+    if sys.stdin is None:
+        raise UnreadableError("standard input is closed")
+    return decode(sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
+
+
+def read_source(path: str) -> Source:
+    """Reads a file, or standard input for `-`."""
+    try:
+        if path == STDIN:
+            return Source(STDIN_NAME, read_standard_input())
+        return Source(path, read_text(path))
+    except UnreadableError as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+
+
+def write_output(path: str | None, content: str | bytes) -> None:
+    """Writes a file whole or not at all; without a path, writes to standard output."""
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    if path is None or path == STDIN:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe cannot be replaced
+            with open(path, "wb") as file:
+                file.write(data)
+        else:
+            _replace(os.path.realpath(path), data)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {(error.strerror or '').lower()}") from None
+
+
+def _replace(path: str, data: bytes) -> None:
+    partial = f"{path}.{os.getpid()}.partial"
+    try:
+        with open(partial, "xb") as file:
+            file.write(data)
+        if os.path.exists(path):
+            os.chmod(partial, stat.S_IMODE(os.stat(path).st_mode))
+        os.replace(partial, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
+def show(report: Report) -> None:
+    """Prints diagnostics to standard error, which keeps them out of a command's own output."""
+    print_lines(report_lines(report), sys.stderr)
+
+
+def refuse(error: IllegalKernelError) -> int:
+    """Prints why a program was refused, and returns the exit status for that."""
+    path = error.diagnostics[0].span.path if error.diagnostics else ""
+    show(Report(path, error.diagnostics, source=error.source))
+    return 1
+
+
+def complain(message: str) -> None:
+    for line in message.split("\n"):
+        print(f"ptoas-check: {printable(line)}", file=sys.stderr)

@@ -1,0 +1,42 @@
+"""Applies `select`, `ignore`, `warnings-as-errors` and the comments that silence a line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ptoas_check.validator.diagnostics import Diagnostic
+from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.source import Sources
+
+_IGNORE = r"(?:#|//)\s*ptoas-check:\s*ignore\b(?:\s*\[([^\]]*)(\])?)?"
+# What cannot be read has not been checked, so it must never look clean.
+_ALWAYS_REPORTED = ("syntax", "unreadable")
+_LONGEST_STATEMENT = 200
+
+
+class Filter:
+    def __init__(self, settings: Settings, sources: Sources) -> None:
+        self._settings = settings
+        self._sources = sources
+
+    def apply(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+        kept = [found for found in diagnostics if self._is_reported(found)]
+        if self._settings.warnings_as_errors:
+            return [found._replace(severity="error") for found in kept]
+        return kept
+
+    def _is_reported(self, found: Diagnostic) -> bool:
+        if found.code in _ALWAYS_REPORTED:
+            return True
+        select, ignore = self._settings.select, self._settings.ignore
+        chosen = found.code not in ignore and (not select or found.code in select)
+        return chosen and not self._is_silenced(found)
+
+    def _is_silenced(self, found: Diagnostic) -> bool:
+        path, first, _, last, _ = found.span
+        for number in range(first, min(max(first, last), first + _LONGEST_STATEMENT) + 1):
+            for comment in re.finditer(_IGNORE, self._sources.line(path, number) or ""):
+                if comment[1] is None or found.code in re.split(r"[,\s]+", comment[1]):
+                    return True
+        return False

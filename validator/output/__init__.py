@@ -1,0 +1,1 @@
+"""Renders reports as text, JSON, SARIF or GitHub annotations."""

@@ -1,0 +1,105 @@
+"""Finds the shortest legal way from one element type to another, and what it loses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from ptoas_check.rules.table import full_name
+from ptoas_check.validator.judge import Judge
+from ptoas_check.validator.trial import Operand, Question
+from ptoas_check.validator.types import vreg
+
+CONVERT, VIEW = full_name("vcvt"), full_name("vinterpret_cast")
+_LONGEST = 5
+
+
+class Step(NamedTuple):
+    op: str
+    element: str
+    attributes: Mapping[str, str]
+
+
+class Route(NamedTuple):
+    steps: tuple[Step, ...]
+    #: "range", "precision", both or neither.
+    losses: tuple[str, ...]
+
+
+class _Reach(NamedTuple):
+    lowest: float
+    highest: float
+    digits: int
+    fractions: bool
+
+
+class Routes:
+    def __init__(self, judge: Judge, usable: Callable[[str], bool]) -> None:
+        self._judge = judge
+        self._elements = {name: e for name, e in judge.rules.elements.items() if usable(name)}
+        self._steps: dict[str, dict[str, Step]] = {}
+
+    def shortest(self, source: str, goals: Collection[str], exact: bool) -> Route | None:
+        """With `exact`, the goal is what the author asked for, so what it cannot hold is no loss."""
+        paths: list[tuple[str, ...]] = [(source,)] if source in self._elements else []
+        seen = {source}
+        for _ in range(_LONGEST):
+            paths = [
+                (*path, reached)
+                for path in paths
+                for reached in self._steps_from(path[-1])
+                if reached not in seen
+            ]
+            seen.update(path[-1] for path in paths)
+            if arrived := [path for path in paths if path[-1] in goals]:
+                routes = (self._route(path, exact) for path in arrived)
+                return min(routes, key=lambda route: len(route.losses))
+        return None
+
+    def _route(self, path: tuple[str, ...], exact: bool) -> Route:
+        reaches = [_reach(self._elements[element]) for element in path]
+        ends = [reaches[0], reaches[-1]] if exact else [reaches[0]]
+        lowest, highest = max(end.lowest for end in ends), min(end.highest for end in ends)
+        digits, fractions = min(end.digits for end in ends), all(end.fractions for end in ends)
+        lost = {
+            "range": any(each.lowest > lowest or each.highest < highest for each in reaches),
+            "precision": any(
+                each.digits < digits if each.fractions else fractions for each in reaches
+            ),
+        }
+        steps = tuple(self._steps_from(source)[result] for source, result in pairwise(path))
+        return Route(steps, tuple(loss for loss, happens in lost.items() if happens))
+
+    def _steps_from(self, source: str) -> dict[str, Step]:
+        if source not in self._steps:
+            candidates = self._candidates(source)
+            self._steps[source] = {s.element: s for s in candidates if self._is_clean(source, s)}
+        return self._steps[source]
+
+    def _candidates(self, source: str) -> Iterator[Step]:
+        judge, given = self._judge, self._elements[source]
+        for name, element in self._elements.items():
+            found = [judge.rules.conversion(version, source, name) for version in judge.versions]
+            if all(conversion.lowers for conversion in found):
+                modes = found[0].saturate
+                yield Step(CONVERT, name, {"saturate": modes[0]} if modes else {})
+            elif given["kind"] == element["kind"] == "int" and given["bits"] == element["bits"]:
+                yield Step(VIEW, name, {})
+
+    def _is_clean(self, source: str, step: Step) -> bool:
+        rule = self._judge.rules.op(step.op)
+        if rule is None:
+            return False
+        operand, result = Operand(vreg(None, source)), vreg(None, step.element)
+        question = Question(rule.operands[:1], (operand,), step.attributes, (result,))
+        return not self._judge.verdict(rule, question).faults
+
+
+def _reach(element: Mapping[str, Any]) -> _Reach:
+    if element["kind"] == "float":
+        highest = math.ldexp(2, min(2 ** element["exponent"] // 2 - 1, 1000))
+        return _Reach(-highest, highest, element["mantissa"] + 1, True)
+    digits = element["bits"] - (element["sign"] == "signed")
+    return _Reach(-(2**digits) if element["sign"] == "signed" else 0, 2**digits - 1, digits, False)
