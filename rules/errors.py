@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from os.path import commonprefix
 
 #: Keys and list indices from the top of the file.
 Path = tuple[str | int, ...]
@@ -39,6 +40,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def closest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
-    from difflib import get_close_matches
+    from difflib import SequenceMatcher, get_close_matches
 
-    return next(iter(get_close_matches(name[:100], list(known), 1, likeness)), None)
+    def rank(match: str) -> tuple[float, int]:
+        # Of two equally close names, the one that starts alike: `vadd` for `vad`, not `vand`.
+        return SequenceMatcher(None, match, name).ratio(), len(commonprefix([match, name]))
+
+    name = name[:100]
+    return max(get_close_matches(name, list(known), 5, likeness), key=rank, default=None)

@@ -57,7 +57,7 @@ def resolve_settings(path: str | os.PathLike[str] | None = None, **overrides: An
     else from `[tool.ptoas-check]` in the nearest `pyproject.toml` that has that table.
     """
     folder = os.path.dirname(os.path.abspath(path)) if path else os.getcwd()
-    chosen = dict(_project_settings(folder))
+    chosen: dict[str, Any] = dict(_project_settings(folder))
     for name in Settings._fields:
         if value := os.environ.get(variable := f"PTOAS_CHECK_{name.upper()}"):
             chosen[name] = _converted(name, value, variable)

@@ -91,8 +91,9 @@ def _bind_generic(rule: OpRule, syntax: Syntax) -> None:
 
 
 def _segment_roles(rule: OpRule, syntax: Syntax, count: int) -> tuple[str, ...]:
-    sizes = syntax.attributes.get("operandSegmentSizes")
-    if type(sizes) is not tuple or len(sizes) != len(rule.segments) or sum(sizes) != count:
+    written = syntax.attributes.get("operandSegmentSizes")
+    sizes = [size for size in written if isinstance(size, int)] if type(written) is tuple else []
+    if len(sizes) != len(rule.segments) or sum(sizes) != count:
         raise TermError(f"it needs `operandSegmentSizes`: {len(rule.segments)} sizes, sum {count}")
     roles: list[str] = []
     for size, segment in zip(sizes, rule.segments, strict=True):

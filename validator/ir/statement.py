@@ -105,7 +105,8 @@ class Statements:
         if rule := self._rules.op(name):
             forms.bind(rule, syntax)
         else:
-            syntax.roles = ()  # the engine reports an op that the rules lack
+            # The engine reports an op that the rules lack.
+            syntax.roles = ("",) * parts.head.count("%")
 
     def _read_other(self, name: str, syntax: Syntax, parts: _Parts, text: str) -> None:
         syntax.vmi_types = tuple(

@@ -1,0 +1,1 @@
+"""Presents the rules: as pages for people, tables for programs, and example kernels."""

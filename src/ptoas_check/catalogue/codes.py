@@ -1,0 +1,61 @@
+"""The list of rule codes, and the page of one rule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, Table, quoted
+from ptoas_check.catalogue.ops import every_op
+from ptoas_check.catalogue.programs import whole_program
+from ptoas_check.rules.table import Rule, Rules, short_name
+from ptoas_check.validator.ir.check import check_program
+from ptoas_check.validator.output.text import footnotes
+from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.source import Source
+
+STAGES = {
+    "verifier": "An error that the verifier of PTOAS reports too.",
+    "spec": "An error against the public specification, which PTOAS may let through.",
+    "lowering": "An error that PTOAS finds only while lowering; `--stage verifier` leaves it out.",
+    "hazard": "A warning: the program compiles, but is known to misbehave.",
+    "backend": "An error that only `ptoas-check run` or `ptoas-check lower` reports.",
+}
+_MOST_OPS_NAMED = 30
+
+
+def code_list(rules: Rules) -> Table:
+    rows = [(f"`{rule.code}`", rule.stage, rule.summary) for rule in map(rules.rule, rules.codes)]
+    return Table(("Rule", "Stage", "Fault"), rows)
+
+
+def example_settings(rule: Rule, rules_path: str | None = None) -> Settings:
+    """The settings that the rule's examples need, whatever the user's own are."""
+    return Settings(rules=rules_path)._replace(**rule.settings)  # type: ignore[arg-type]
+
+
+def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Block]:
+    yield Heading(f"`{rule.code}`")
+    yield Paragraph(f"{rule.summary} {STAGES[rule.stage]}")
+    flags = " ".join(f"--{name} {value}" for name, value in rule.settings.items())
+    yield Paragraph(f"With `{flags}`, this fails:" if flags else "This fails:")
+    yield Listing([*rule.fails, *_message(rule, rules, example_settings(rule, rules_path))])
+    yield Paragraph("This passes:")
+    yield Listing(rule.passes)
+    users = [
+        short_name(op.name)
+        for op in every_op(rules)
+        if any(check.code == rule.code for each in op.signatures for check in each.checks)
+    ]
+    if 0 < len(users) <= _MOST_OPS_NAMED:
+        yield Paragraph(f"It is a condition of {quoted(users)}.")
+
+
+def _message(rule: Rule, rules: Rules, settings: Settings) -> Iterator[str]:
+    """What a check says of the failing example, as comments."""
+    source = Source("", whole_program(rule.fails, rules, settings.target))
+    diagnostics = check_program(source, settings)[1].diagnostics
+    if found := next((each for each in diagnostics if each.code == rule.code), None):
+        yield f"// {found.severity}: {': '.join(filter(None, (found.message, found.detail)))}"
+        yield from (f"// {heading}: {text}" for heading, text in footnotes(found))
+    elif "{" not in rule.help:
+        yield f"// help: {rule.help}"

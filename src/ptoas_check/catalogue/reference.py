@@ -1,0 +1,67 @@
+"""The overview of a rules file, and its whole reference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+
+from ptoas_check.catalogue.codes import code_list, code_page
+from ptoas_check.catalogue.conversions import conversions_page
+from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
+from ptoas_check.catalogue.ops import every_op, op_list, op_page
+from ptoas_check.catalogue.types import types_page
+from ptoas_check.catalogue.written import Written
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.settings import Settings
+
+_EVIDENCE = {"run": "measured by running it", "read": "read from its source"}
+_NOTATION = (
+    "Examples are in shorthand: `vadd` is `pto.vmi.vadd`, `vreg` is `!pto.vmi.vreg`, and `%c8` "
+    "is the index 8. In a pattern such as `vreg<N,T,L>`, the capitals stand for the lane count, "
+    "element type and layout; one capital has one value throughout an op."
+)
+
+
+def overview(rules: Rules) -> Iterator[Block]:
+    ops, oldest = every_op(rules), next(iter(rules.versions))
+    pairs = sum(rules.conversion(oldest, *p).exists for p in product(rules.elements, repeat=2))
+    yield Paragraph(
+        f"{len(ops)} ops ({sum(op.legacy for op in ops)} of them legacy), {len(rules.codes)} "
+        f"rules, {len(rules.elements)} element types and {pairs} conversions, for the targets "
+        f"{quoted(rules.targets)}. The public lane counts are {quoted(rules.sets['lanes'])}."
+    )
+    rows = [
+        (f"`{name}`", version["summary"], version["commit"], _EVIDENCE[version["evidence"]])
+        for name, version in rules.versions.items()
+    ]
+    yield Table(("PTOAS", "What it is", "Commit", "Its rules were"), rows)
+    yield Table(("Profile", "For"), [(f"`{name}`", text) for name, text in rules.profiles.items()])
+
+
+def reference(rules_path: str | None) -> Iterator[Block]:
+    written = Written(rules_path)
+    rules, settings = written.rules, Settings(rules=rules_path)
+    yield Heading("Rule reference", 1)
+    yield Paragraph(
+        "Generated from the rules file. In a checkout, `python -m ptoas_check.catalogue` writes "
+        "this page again. `ptoas-check rules` prints the same pages in a terminal."
+    )
+    yield from overview(rules)
+    yield Paragraph(_NOTATION)
+    yield Heading("Types", 2)
+    yield from types_page(written)
+    yield Heading("Conversions", 2)
+    yield from conversions_page(rules, list(rules.versions))
+    yield Heading("Rules", 2)
+    yield code_list(rules)
+    for code in rules.codes:
+        yield from code_page(rules.rule(code), rules, rules_path)
+    ops = every_op(rules)
+    yield Heading("Ops", 2)
+    yield op_list((op for op in ops if not op.legacy), rules)
+    for op in ops:
+        if not op.legacy:
+            yield from op_page(op, written, settings)
+    yield Heading("Legacy ops", 2)
+    yield Paragraph("The compiler makes these. `ptoas-check rules show OP` prints their rules.")
+    yield op_list((op for op in ops if op.legacy), rules)

@@ -1,0 +1,192 @@
+"""Finds legal uses of an op, and their near misses, from the rules alone."""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, count, product
+from typing import Any, NamedTuple
+
+from ptoas_check.catalogue.statements import Instance
+from ptoas_check.rules.evaluate import ABSENT
+from ptoas_check.rules.table import Form, OpRule, Pattern, Rules, Signature
+from ptoas_check.validator.judge import Judge, Verdict
+from ptoas_check.validator.records import Dense
+from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.trial import Operand, Question
+from ptoas_check.validator.types import NO_LAYOUT, Layout, Type
+
+#: A value for each variable and attribute. `None` leaves a part of a result to be inferred.
+Choice = Mapping[str, Any]
+
+_MOST_STEPS = 4
+_REPEATS = "repeats"
+
+
+class Sample(NamedTuple):
+    shape: Shape
+    choice: Choice
+    instance: Instance
+
+
+def legal_samples(rule: OpRule, rules: Rules, settings: Settings) -> list[Sample]:
+    """One for each case and form of the op that has a legal use under `settings`."""
+    judge = Judge(rules, settings, "ir")
+    forms: Sequence[Form | None] = rule.forms or [None]
+    shapes = [
+        Shape(judge, rule, signature, form)
+        for signature in rule.signatures
+        for form in forms
+        if form is None or _fits(form, signature)
+    ]
+    # Some ops are no nearer to legal until two parts change at once, as a conversion's two types.
+    for at_once in (1, 2):
+        if samples := [sample for shape in shapes if (sample := shape.search(at_once))]:
+            return samples
+    return []
+
+
+def _fits(form: Form, signature: Signature) -> bool:
+    required = {role for role, pattern in signature.operands.items() if not pattern.optional}
+    return required <= set(form.roles) <= signature.operands.keys()
+
+
+def target_for(rule: OpRule) -> str | None:
+    """A target that some of the op's rules are confined to."""
+    checks = (check for signature in rule.signatures for check in signature.checks)
+    return next((check.targets[-1] for check in checks if check.targets), None)
+
+
+class Shape:
+    """One case of an op in one form, with the values that each of its parts may take."""
+
+    def __init__(self, judge: Judge, rule: OpRule, signature: Signature, form: Form | None) -> None:
+        self._judge, self._rule, self._signature, self._form = judge, rule, signature, form
+        self._roles = form.roles if form else tuple(signature.operands)
+        self.domains = _domains(judge.rules, signature, self._roles)
+        if form and form.selector:
+            self.domains[form.selector] = self.domains[form.selector][1:]
+
+    def search(self, at_once: int) -> Sample | None:
+        """Best first: changes `at_once` parts in each step, toward the fewest faults."""
+        first = {name: values[0] for name, values in self.domains.items()}
+        order = count()
+        frontier: list[tuple[int, int, Choice]] = []
+        seen = set()
+        choices: Iterator[Choice] = iter([first])
+        for _ in range(_MOST_STEPS // at_once + 1):
+            for choice in choices:
+                if (key := tuple(choice.values())) in seen:
+                    continue
+                seen.add(key)
+                faults, instance = self._judged(choice)
+                if instance and not faults:
+                    return Sample(self, choice, instance)
+                heapq.heappush(frontier, (faults, next(order), choice))
+            if not frontier:
+                break
+            choices = self._neighbours(heapq.heappop(frontier)[2], at_once)
+        return None
+
+    def instance(self, choice: Choice) -> Instance | None:
+        """The op that `choice` describes, legal or not; `None` if it leaves a result open."""
+        return self._judged(choice)[1]
+
+    def _neighbours(self, choice: Choice, at_once: int) -> Iterator[Choice]:
+        names = sorted(self.domains, key=lambda name: name not in self._signature.attributes)
+        for changed in combinations(names, at_once):
+            for values in product(*(self.domains[name] for name in changed)):
+                yield {**choice, **dict(zip(changed, values, strict=True))}
+
+    def _judged(self, choice: Choice) -> tuple[int, Instance | None]:
+        signature, judge = self._signature, self._judge
+        operands = _typed({role: signature.operands[role] for role in self._roles}, choice)
+        results = _typed(signature.results, choice)
+        attributes = {n: choice[n] for n in signature.attributes if choice[n] is not ABSENT}
+
+        def verdict() -> Verdict:
+            roles, types = tuple(role for role, _ in operands), tuple(type for _, type in results)
+            given = tuple(Operand(type) for _, type in operands)
+            question = Question(roles, given, attributes, types, True, judge.settings.target)
+            return judge.verdict(self._rule, question)
+
+        found = verdict()
+        inferred = dict(zip(found.result_roles, found.results, strict=True))
+        results = [(role, _completed(type, inferred.get(role))) for role, type in results]
+        if is_whole := not any(_is_open(signature.results[role], type) for role, type in results):
+            found = verdict()
+        faults = len(found.faults) + (found.signature is not signature) + (not is_whole)
+        faults += sum(bool(judge.type_faults(type)) for _, type in (*operands, *results))
+        instance = Instance(self._rule, self._form, operands, attributes, results)
+        return faults, instance if is_whole else None
+
+
+def _typed(patterns: Mapping[str, Pattern], choice: Choice) -> list[tuple[str, Type]]:
+    typed = []
+    for role, pattern in patterns.items():
+        fields: dict[str, Any] = {field: choice[name] for field, name in pattern.variables}
+        if pattern.kind == "tile":
+            fields |= dict.fromkeys(("cols", "valid_cols"), choice[f"{role}.cols"])
+            fields |= {"rows": 1, "valid_rows": 1, "order": "row_major"}
+        fields |= {"kind": pattern.kind, **dict(pattern.fixed)}
+        typed += [(role, Type(**fields))] * (choice[_REPEATS] if pattern.repeats else 1)
+    return typed
+
+
+def _completed(written: Type, inferred: Type | None) -> Type:
+    pairs = zip(written, inferred or written, strict=True)
+    return Type._make(rest if part is None else part for part, rest in pairs)
+
+
+def _is_open(pattern: Pattern, type: Type) -> bool:
+    return any(getattr(type, field) is None for field, _ in pattern.variables)
+
+
+def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[str, list[Any]]:
+    """The most ordinary value of each part comes first."""
+    full = rules.constants["REGISTER_BITS"] // next(iter(rules.elements.values()))["bits"]
+    lanes = sorted(rules.sets["lanes"], key=lambda lanes: (lanes < full, abs(lanes - full)))
+    by_field: dict[str, list[Any]] = {
+        "lanes": lanes,
+        "element": list(rules.elements),
+        "space": list(rules.spaces),
+        "granularity": list(rules.granularities),
+        "layout": [NO_LAYOUT, Layout(rules.sets["layouts"][0])],
+    }
+    counts = [each for each in lanes if each < full] or lanes
+    domains: dict[str, list[Any]] = {}
+    operands = [(role, signature.operands[role]) for role in roles]
+    for at, (role, pattern) in enumerate([*operands, *signature.results.items()]):
+        for field, name in pattern.variables:
+            values = by_field[field]
+            if at >= len(operands) and name not in signature.given:
+                values = [None, *values]
+            elif field == "element" and name in signature.given:  # a cast to another type
+                values = [*values[1:], values[0]]
+            domains.setdefault(name, values)
+        if pattern.kind == "tile":
+            domains[f"{role}.cols"] = lanes
+        if pattern.repeats:
+            domains[_REPEATS] = [2, 1]
+    for name, (kind, optional) in signature.attributes.items():
+        by_kind: dict[str, Sequence[Any]] = {
+            "int": counts,
+            "count": counts,
+            "flag": [True],
+            "ints": [tuple(range(counts[0]))],
+            "dense": [Dense(next(iter(rules.elements)), full, (0.0,)), Dense("i1", full, (1,))],
+        }
+        if kind == "text":
+            by_kind[kind] = _texts(rules, signature, name)
+        domains[name] = [ABSENT] * optional + list(by_kind[kind] if isinstance(kind, str) else kind)
+    return domains
+
+
+def _texts(rules: Rules, signature: Signature, attribute: str) -> list[str]:
+    """Words that a text attribute may take: those of the sets named like it, and its prefixes."""
+    named = (values for name, values in rules.sets.items() if attribute[:-1] in name)
+    conditions = " ".join(check.text for check in signature.checks)
+    prefixes = re.findall(rf"number_after\({attribute}, '(\w+)'\)", conditions)
+    words = [*(f"{prefix}1" for prefix in prefixes), *(word for each in named for word in each)]
+    return list(dict.fromkeys(words)) or [attribute]

@@ -1,0 +1,73 @@
+"""The rules as JSON for other programs, with every template, set and range spelt out."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from ptoas_check.catalogue.ops import every_op
+from ptoas_check.catalogue.written import Definition, Written
+from ptoas_check.rules.table import Conversion, OpRule, Pattern, Rules, Signature
+
+EXPORT_VERSION = 1
+_CHECK_FIELDS = ("code", "text", "stage", "versions", "profiles", "targets", "surfaces")
+_RULE_FIELDS = ("stage", "summary", "message", "help", "settings", "passes", "fails")
+
+
+def every_conversion(rules: Rules) -> Iterator[tuple[str, str, str, Conversion]]:
+    """Each version, source and result that has a conversion."""
+    for key in product(rules.versions, rules.elements, rules.elements):
+        if (conversion := rules.conversion(*key)).exists:
+            yield *key, conversion
+
+
+def as_json(written: Written) -> str:
+    rules = written.rules
+    shared = ("versions", "profiles", "targets", "constants", "elements", "granularities", "spaces")
+    document = {
+        "version": EXPORT_VERSION,
+        **_fields(rules, (*shared, "sets")),
+        "terms": written.file.terms,
+        "conversions": [
+            {"ptoas": version, "from": source, "to": result}
+            | _fields(conversion, ("rounding", "saturate", "lowers"))
+            for version, source, result, conversion in every_conversion(rules)
+        ],
+        "ops": {op.name: _op(op, written) for op in every_op(rules)},
+        "rules": {code: _fields(rules.rule(code), _RULE_FIELDS) for code in rules.codes},
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def _fields(owner: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(owner, name) for name in names}
+
+
+def _op(op: OpRule, written: Written) -> dict[str, Any]:
+    shared, *cases = written.definitions(op)
+    pairs = zip(op.signatures, cases or [shared], strict=True)
+    return {
+        **_fields(op, ("summary", "legacy", "versions")),
+        "syntax": [form.text for form in op.forms],
+        "cases": [_case(signature, definition, op) for signature, definition in pairs],
+    }
+
+
+def _case(signature: Signature, definition: Definition, op: OpRule) -> dict[str, Any]:
+    return {
+        "when": definition.when,
+        "versions": signature.versions or op.versions,
+        "operands": {role: _pattern(each) for role, each in signature.operands.items()},
+        "attributes": {
+            name: {"kind" if isinstance(domain, str) else "values": domain, "optional": optional}
+            for name, (domain, optional) in signature.attributes.items()
+        },
+        "results": {role: _pattern(each) for role, each in signature.results.items()},
+        "requires": [_fields(check, _CHECK_FIELDS) for check in signature.checks],
+    }
+
+
+def _pattern(pattern: Pattern) -> dict[str, Any]:
+    return {"pattern": pattern.text, **_fields(pattern, ("optional", "repeats"))}

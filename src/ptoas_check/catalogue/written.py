@@ -1,0 +1,45 @@
+"""The rules file as it is written, for what its compiled table no longer spells out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ptoas_check.rules import model
+from ptoas_check.rules.compiler import read_json
+from ptoas_check.rules.loader import BUILT_IN, load_rules, read_rules
+from ptoas_check.rules.signatures import Part, merged_parts
+from ptoas_check.rules.table import OpRule, full_name
+from ptoas_check.rules.vocabulary import Vocabulary
+
+
+class Definition(NamedTuple):
+    """The condition of a case, and a sentence for each variable that it derives."""
+
+    when: str | None
+    bindings: list[str]
+
+
+class Written:
+    def __init__(self, path: str | None) -> None:
+        self.rules = load_rules(path)
+        self.file = model.RulesFile.model_validate(read_json(read_rules(path or BUILT_IN)))
+        self._words = Vocabulary(self.file)
+        self._ops = {full_name(name): op for name, op in self.file.ops.items()}
+
+    def definitions(self, op: OpRule) -> list[Definition]:
+        """That of the op's common part, and then one for each of its cases."""
+        parts = list(merged_parts(self._words, self._ops[op.name], ()))
+        cases = (c for part, _ in parts if isinstance(part, model.Template) for c in part.cases)
+        return [
+            _definition(None, parts),
+            *(_definition(case.when, merged_parts(self._words, case, ())) for case in cases),
+        ]
+
+
+def _definition(when: str | None, parts: Iterable[Part]) -> Definition:
+    sentences = {}
+    for part, _ in parts:
+        sentences |= {name: f"`{name}` is `{text}`" for name, text in part.let.items()}
+        sentences |= {name: f"`{name}` defaults to `{text}`" for name, text in part.infer.items()}
+    return Definition(when, list(sentences.values()))

@@ -1,0 +1,157 @@
+"""`ptoas-check rules`: lists, explains, validates, compares and exports the rules."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable
+
+from ptoas_check.catalogue import codes, conversions, ops, reference, schema, tables, versions
+from ptoas_check.catalogue.document import Block, Paragraph, markdown, terminal_lines
+from ptoas_check.catalogue.header import as_header
+from ptoas_check.catalogue.types import types_page
+from ptoas_check.catalogue.written import Written
+from ptoas_check.cli import common
+from ptoas_check.rules.errors import RulesError, did_you_mean
+from ptoas_check.rules.loader import BUILT_IN, SCHEMA, read_rules
+from ptoas_check.rules.table import full_name, short_name
+from ptoas_check.validator.output.terminal import print_lines
+from ptoas_check.validator.settings import ANY_VERSION, Settings, resolve_settings
+
+Command = Callable[[argparse.Namespace, Settings], int]
+
+
+def main(argv: list[str]) -> int:
+    options = _parser().parse_args(argv)
+    chosen = {name: getattr(options, name, None) for name in ("rules", "ptoas")}
+    command: Command = options.command
+    return command(options, resolve_settings(**chosen))
+
+
+def _parser() -> argparse.ArgumentParser:
+    # Without a default, a flag is as good before the subcommand as after it.
+    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    shared.add_argument("--rules", metavar="FILE", help="a rules file in place of the built-in one")
+    shared.add_argument("--ptoas", metavar="VERSION", help="any (default), 0.60 or next")
+    parser = argparse.ArgumentParser(
+        "ptoas-check rules", description="Shows the rules.", parents=[shared], allow_abbrev=False
+    )
+    parser.set_defaults(command=_overview)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def add(command: Command, summary: str) -> argparse.ArgumentParser:
+        name = command.__name__.lstrip("_")
+        added = commands.add_parser(
+            name, help=summary, description=summary, parents=[shared], allow_abbrev=False
+        )
+        added.set_defaults(command=command)
+        return added
+
+    add(_list, "list the ops and the rule codes")
+    add(_show, "show an op's signature and conditions").add_argument("op", metavar="OP")
+    add(_explain, "explain a rule, with examples").add_argument("code", metavar="CODE")
+    add(_types, "show the element types, lane counts and memory spaces")
+    add(_conversions, "show the matrix of conversions")
+    add(_validate, "check a rules file").add_argument("file", nargs="?", metavar="FILE")
+    add(_schema, "print the JSON Schema of a rules file")
+    export = add(_export, "write the rules as JSON, a Markdown reference or a C++ header")
+    export.add_argument("--format", choices=("json", "markdown", "cpp"), default="json")
+    export.add_argument("-o", "--output", metavar="OUT", help="by default, standard output")
+    diff = add(_diff, "show what differs between two PTOAS versions")
+    diff.add_argument("old", metavar="OLD")
+    diff.add_argument("new", metavar="NEW")
+    drift = add(_drift, "check that every layer and installed frontend agrees with the rules")
+    drift.add_argument("--ptoas-bin", metavar="PATH", help="also compare with this `ptoas`")
+    return parser
+
+
+def _print(blocks: Iterable[Block]) -> int:
+    print_lines(terminal_lines(blocks), sys.stdout)
+    return 0
+
+
+def _overview(_: argparse.Namespace, settings: Settings) -> int:
+    more = Paragraph("`ptoas-check rules --help` lists the commands that show more.")
+    return _print([*reference.overview(settings.load_rules()), more])
+
+
+def _list(_: argparse.Namespace, settings: Settings) -> int:
+    rules = settings.load_rules()
+    listed = (op for op in ops.every_op(rules) if settings.ptoas in (ANY_VERSION, *op.versions))
+    return _print([ops.op_list(listed, rules), codes.code_list(rules)])
+
+
+def _show(options: argparse.Namespace, settings: Settings) -> int:
+    rules, name = settings.load_rules(), options.op
+    # Authors write `T.vmi.vadd`, and `tgather` for `pto.tgather`.
+    spellings = (full_name(name), f"pto.{name}", full_name(name.rpartition("vmi.")[2]))
+    if op := next(filter(None, map(rules.op, spellings)), None):
+        return _print(ops.op_page(op, Written(settings.rules), settings))
+    if name in rules.codes:
+        raise common.UsageError(f"`{name}` is a rule; see `ptoas-check rules explain {name}`")
+    suggestion = did_you_mean(name.rpartition("vmi.")[2], map(short_name, rules.op_names))
+    raise common.UsageError(f"there is no op `{name}`{suggestion}")
+
+
+def _explain(options: argparse.Namespace, settings: Settings) -> int:
+    rules, code = settings.load_rules(), options.code
+    if code in rules.codes:
+        return _print(codes.code_page(rules.rule(code), rules, settings.rules))
+    if rules.op(full_name(code)):
+        raise common.UsageError(f"`{code}` is an op; see `ptoas-check rules show {code}`")
+    raise common.UsageError(f"there is no rule `{code}`{did_you_mean(code, rules.codes)}")
+
+
+def _types(_: argparse.Namespace, settings: Settings) -> int:
+    return _print(types_page(Written(settings.rules)))
+
+
+def _conversions(_: argparse.Namespace, settings: Settings) -> int:
+    rules = settings.load_rules()
+    shown = [version for version in rules.versions if settings.ptoas in (ANY_VERSION, version)]
+    return _print(conversions.conversions_page(rules, shown))
+
+
+def _validate(options: argparse.Namespace, settings: Settings) -> int:
+    path = options.file or settings.rules
+    data, name = read_rules(path or BUILT_IN), path or "the built-in rules file"
+    try:
+        rules = schema.validated(data)
+    except RulesError as error:
+        common.complain("\n".join(f"{name}: {at}: {problem}" for at, problem in error.problems))
+        return 1
+    counts = f"{len(rules.op_names)} ops, {len(rules.codes)} rules"
+    return _print([Paragraph(f"{name} is valid: {counts}")])
+
+
+def _schema(_options: argparse.Namespace, _settings: Settings) -> int:
+    common.write_output(None, read_rules(SCHEMA))
+    return 0
+
+
+def _export(options: argparse.Namespace, settings: Settings) -> int:
+    if options.format == "markdown":
+        text = markdown(reference.reference(settings.rules))
+    elif options.format == "cpp":
+        text = as_header(settings.load_rules())
+    else:
+        text = tables.as_json(Written(settings.rules))
+    common.write_output(options.output, text)
+    return 0
+
+
+def _diff(options: argparse.Namespace, settings: Settings) -> int:
+    written = Written(settings.rules)
+    for version in (options.old, options.new):
+        if version not in (known := written.rules.versions):
+            raise common.UsageError(
+                f"there is no version `{version}`; choose from {', '.join(known)}"
+            )
+    found = list(versions.changes(written, options.old, options.new))
+    return _print(found or [Paragraph("No rule differs.")])
+
+
+def _drift(options: argparse.Namespace, settings: Settings) -> int:
+    from ptoas_check.cli.drift import report_drift
+
+    return report_drift(settings, options.ptoas_bin)
