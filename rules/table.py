@@ -33,6 +33,7 @@ ENGINE_CODES = (
     *("missing-argument", "argument-conflict", "attribute-value", "unknown-attribute"),
     *("lane-mismatch", "mask-lanes", "element-mismatch", "memory-element", "scalar-type"),
     *("layout-mismatch", "granularity-mismatch", "unreadable"),
+    *("layout-conflict", "layout-lowering", "granularity-conflict", "dropped-mask"),
 )
 
 #: A message in pieces: text, `("placeholder", name)`, or an expression's tree.

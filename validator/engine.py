@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
 
 from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.rules.table import OpRule, short_name
@@ -12,6 +11,7 @@ from ptoas_check.validator.dialect import IR, Dialect
 from ptoas_check.validator.explain import Explainer
 from ptoas_check.validator.filters import Filter
 from ptoas_check.validator.flow.analysis import Flow
+from ptoas_check.validator.flow.plans import Plan, Planner
 from ptoas_check.validator.gaps import what_is_unknown
 from ptoas_check.validator.judge import Fault, Judge, Verdict
 from ptoas_check.validator.messages import diagnostic
@@ -19,24 +19,22 @@ from ptoas_check.validator.records import Op, Value
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Sources
 from ptoas_check.validator.trial import Finding, Operand, Question
-from ptoas_check.validator.types import Type
+from ptoas_check.validator.types import NO_LAYOUT, Type
 
 
 class Outcome:
     """What is known of all ops that ask one question."""
 
-    __slots__ = ("all_active", "flow", "known", "plain", "rule", "verdict")
+    __slots__ = ("all_active", "plain", "plan", "rule", "verdict")
 
-    def __init__(self, rule: OpRule, verdict: Verdict, known: bool, sound: bool) -> None:
+    def __init__(self, rule: OpRule, verdict: Verdict, plain: bool, plan: Plan | None) -> None:
         self.rule = rule
         self.verdict = verdict
-        self.known = known
         #: Nothing to report and nothing unknown, as for nearly every op.
-        self.plain = known and sound and not verdict.faults
+        self.plain = plain
         makes_mask = any(type and type.kind == "mask" for type in verdict.results)
         self.all_active = rule.all_active(verdict.bindings) if makes_mask else None
-        #: The flow analysis keeps its own findings about the question here.
-        self.flow: Any = None
+        self.plan = plan
 
 
 class Checker:
@@ -52,10 +50,10 @@ class Checker:
         self.settings = settings
         self.rules = settings.load_rules()
         self.unchecked: list[Unchecked] = []
-        self._judge, self._outcomes = _shared_work(settings, dialect.surface)
+        self._judge, self._planner, self._outcomes = _shared_work(settings, dialect.surface)
         self._explainer = Explainer(self._judge, dialect)
         self._filter = Filter(settings, sources or Sources())
-        self._flow = Flow(self._explainer)
+        self._flow = Flow(self._planner, self._explainer)
         self._found: list[Diagnostic] = []
         self._unless_unused: list[tuple[Op, Diagnostic]] = []
         self._reported_types: set[Hashable] = set()
@@ -86,7 +84,7 @@ class Checker:
         if outcome.all_active is not None:
             op.results[-1].constant = outcome.all_active
         if outcome.plain:
-            self._flow.add(op, outcome)
+            self._flow.add(op, outcome.plan)
             return []
         return self._report_op(op, outcome)
 
@@ -113,14 +111,17 @@ class Checker:
         return kept
 
     def finish(self) -> tuple[Diagnostic, ...]:
-        live = self._flow.live_ops()
+        self.report(self._flow.unmasked_lanes())
+        live = self._flow.take_live()
+        used = {op for op, _ in live} if self._unless_unused else set()
         for op, found in self._unless_unused:
-            if op not in live:
+            if op not in used:
                 note = "nothing uses its result, so the compiler may drop it first"
                 found = found._replace(severity="warning", notes=(*found.notes, note))
             self.report([found])
         self._unless_unused.clear()
-        self.report(self._flow.diagnostics(live))
+        if self.settings.stage == "lowering":
+            self.report(self._flow.layout_faults(live))
         return in_source_order(self._found)
 
     def _outcome(self, rule: OpRule, op: Op) -> Outcome:
@@ -142,7 +143,16 @@ class Checker:
         verdict = verdict._replace(results=results)
         types = (*(operand.type for operand in operands), *results)
         known = what_is_unknown(rule, op, results, target) is None
-        return Outcome(rule, verdict, known, sound=not any(map(judge.type_faults, types)))
+        plain = known and not verdict.faults and not any(map(judge.type_faults, types))
+        return Outcome(rule, verdict, plain, self._plan(rule, verdict, types))
+
+    def _plan(self, rule: OpRule, verdict: Verdict, types: Iterable[Type | None]) -> Plan | None:
+        """The flow tables hold for ops that their versions take, with layouts left open."""
+        if set(verdict.taken_by).isdisjoint(self.rules.flow["versions"]):
+            return None
+        if any(type and _is_laid_out(type) for type in types):
+            return None
+        return self._planner.of_op(rule.name, verdict.bindings)
 
     def _report_op(self, op: Op, outcome: Outcome) -> list[Diagnostic]:
         verdict = outcome.verdict
@@ -162,7 +172,7 @@ class Checker:
             self._spoilt.update(op.results)
             self._flow.add(op, None)
         else:
-            self._flow.add(op, outcome)
+            self._flow.add(op, outcome.plan)
             target = op.target or self.settings.target
             if reason := what_is_unknown(outcome.rule, op, verdict.results, target):
                 self.unchecked.append(Unchecked(op.span, reason))
@@ -224,16 +234,21 @@ class Checker:
 
 
 _MOST_SHARED_OUTCOMES = 50_000
-_SHARED: dict[Hashable, tuple[Judge, dict[Hashable, Outcome]]] = {}
+_Work = tuple[Judge, Planner, dict[Hashable, Outcome]]
+_SHARED: dict[Hashable, _Work] = {}
 
 
-def _shared_work(settings: Settings, surface: str) -> tuple[Judge, dict[Hashable, Outcome]]:
+def _shared_work(settings: Settings, surface: str) -> _Work:
     """Files repeat each other's questions, so checkers with equal settings share the answers."""
     rules = settings.load_rules()
     key = (rules, settings.profile, settings.ptoas, settings.stage, settings.target, surface)
-    if key not in _SHARED or len(_SHARED[key][1]) > _MOST_SHARED_OUTCOMES:
-        _SHARED[key] = Judge(rules, settings, surface), {}
+    if key not in _SHARED or len(_SHARED[key][2]) > _MOST_SHARED_OUTCOMES:
+        _SHARED[key] = Judge(rules, settings, surface), Planner(rules), {}
     return _SHARED[key]
+
+
+def _is_laid_out(type: Type) -> bool:
+    return type.layout not in (None, NO_LAYOUT) or type.granularity not in (None, "pred")
 
 
 def _completed(

@@ -1,21 +1,81 @@
+"""The faults that lie between ops. It gathers op records, and judges them as a whole at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+
+from ptoas_check.validator.diagnostics import Diagnostic
+from ptoas_check.validator.explain import Explainer
+from ptoas_check.validator.flow.assignment import assign_layouts
+from ptoas_check.validator.flow.clashes import Clash, certain_clashes, chosen_clashes
+from ptoas_check.validator.flow.graph import Graph, closed_nodes
+from ptoas_check.validator.flow.masks import Granularities, observed_drops
+from ptoas_check.validator.flow.plans import Plan, Planner
+from ptoas_check.validator.flow.wording import Wording
+from ptoas_check.validator.records import Op, Value
+
+Steps = list[tuple[Op, Plan | None]]
+
+
 class Flow:
-    def __init__(self, explainer):
-        self._ops = []
-        self._kept = set()
+    def __init__(self, planner: Planner, explainer: Explainer) -> None:
+        self._planner = planner
+        self._wording = Wording(planner, explainer)
+        self._steps: Steps = []
+        self._kept: set[Value] = set()
 
-    def add(self, op, outcome):
-        self._ops.append((op, outcome))
+    def add(self, op: Op, plan: Plan | None) -> None:
+        """`plan` is `None` for an op that is faulty, or that the tables do not cover."""
+        self._steps.append((op, plan))
 
-    def keep(self, value):
+    def keep(self, value: Value) -> None:
         self._kept.add(value)
 
-    def live_ops(self):
-        used, live = set(self._kept), set()
-        for op, _ in reversed(self._ops):
-            if not op.results or not used.isdisjoint(op.results):
-                live.add(op)
+    def take_live(self) -> Steps:
+        """Hands over the ops gathered so far, less those that the compiler drops as unused."""
+        used, live = set(self._kept), []
+        for step in reversed(self._steps):
+            op, plan = step
+            if op.results and used.isdisjoint(op.results):
+                continue
+            live.append(step)
+            if plan and plan.ignores:
+                pairs = zip(op.roles, op.operands, strict=True)
+                used.update([value for role, value in pairs if role not in plan.ignores])
+            else:
                 used.update(op.operands)
-        return live
+        self._steps = []
+        return live[::-1]
 
-    def diagnostics(self, live):
-        return []
+    def unmasked_lanes(self) -> Iterator[Diagnostic]:
+        readers: dict[Op, Op] = {}
+        for op, reader in observed_drops(self._steps):
+            readers.setdefault(op, reader)
+        return map(self._wording.dropped_mask, readers, readers.values())
+
+    def layout_faults(self, live: Steps) -> Iterator[Diagnostic]:
+        granularities = Granularities(live, self._planner)
+        yield from map(self._wording.width_clash, granularities.clashes)
+        bits = granularities.bits()
+        if granularities.clashes or (not bits and all(not plan or plan.content for _, plan in live)):
+            return
+        nodes = Graph(live, self._kept, bits, self._planner).nodes
+        assign_layouts(nodes, self._planner.default)
+        if not (chosen := list(chosen_clashes(nodes, self._planner))):
+            return
+        # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
+        closed = closed_nodes(nodes)
+        certain = certain_clashes([node for node in nodes if node not in closed], self._planner)
+        sure = chain((clash for clash in reversed(chosen) if clash.node in closed), certain)
+        yield from map(self._wording.clash, _independent(sure))
+
+
+def _independent(clashes: Iterator[Clash]) -> Iterator[Clash]:
+    """One clash for each op, and for each claim that went wrong."""
+    seen: set[object] = set()
+    for clash in clashes:
+        involved = {clash.node.op, clash.wire, clash.cause, clash.wire.cause} - {None}
+        if seen.isdisjoint(involved):
+            yield clash
+        seen |= involved
