@@ -1,0 +1,1 @@
+"""Runs and lowers programs that the validator has passed."""

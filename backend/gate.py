@@ -1,0 +1,51 @@
+"""The way into the backend: only a program that `check` passes gets through."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ptoas_check.backend.faults import Fault
+from ptoas_check.backend.hardware import Hardware
+from ptoas_check.validator.diagnostics import IllegalKernelError, Report, Span
+from ptoas_check.validator.ir.check import check_program
+from ptoas_check.validator.ir.program import Program
+from ptoas_check.validator.messages import diagnostic
+from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.source import Source, UnreadableError
+
+
+class Kernel(NamedTuple):
+    """A legal program, with the warnings that it earned."""
+
+    program: Program
+    report: Report
+    settings: Settings
+
+    @property
+    def hardware(self) -> Hardware:
+        return Hardware.of(self.settings.load_rules())
+
+    @contextmanager
+    def reporting_faults(self) -> Iterator[None]:
+        """Turns a fault into a diagnostic at its op. No setting or comment can silence one."""
+        try:
+            yield
+        except Fault as fault:
+            source, op = self.program.source, fault.op
+            span = op.span if op else Span(source.path, 1)
+            found = diagnostic(self.settings.load_rules(), fault.code, span, reason=fault.reason)
+            found = found._replace(
+                help=fault.help or found.help, related=tuple(op.context()) if op else ()
+            )
+            raise IllegalKernelError([found], source.text) from None
+
+
+def admit(source: Source, settings: Settings) -> Kernel:
+    if source.path.lower().endswith(".py"):
+        raise UnreadableError(f"{source.path} is Python; give the IR that it compiles to")
+    program, report = check_program(source, settings)
+    if not report.ok:
+        raise IllegalKernelError(report.diagnostics, source.text)
+    return Kernel(program, report, settings)

@@ -1,0 +1,43 @@
+"""The sizes of the vector core, and the addresses that it can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ptoas_check.backend.elements import Element
+from ptoas_check.rules.table import Rules
+
+
+class Hardware(NamedTuple):
+    register_bytes: int
+    block_bytes: int
+    ub_bytes: int
+    #: For each A2/A3 op that has a config word, where its fields lie.
+    config_fields: Mapping[str, Mapping[str, Mapping[str, int]]]
+
+    @classmethod
+    def of(cls, rules: Rules) -> Hardware:
+        sizes = rules.constants
+        return cls(
+            sizes["REGISTER_BYTES"], sizes["BLOCK_BYTES"], sizes["UB_BYTES"], rules.config_fields
+        )
+
+    @property
+    def blocks(self) -> int:
+        """The blocks in a register, which is also what one A2/A3 repeat covers."""
+        return self.register_bytes // self.block_bytes
+
+    def lanes(self, bits: int) -> int:
+        """How many lanes of this width a register has."""
+        return self.register_bytes * 8 // bits
+
+    def registers(self, lanes: int, bits: int) -> int:
+        return -(-lanes // self.lanes(bits))
+
+    def alignment(self, lanes: int, element: Element) -> int:
+        """What the address of `lanes` adjacent elements must be a multiple of.
+
+        Whole blocks move as blocks. Anything else moves element by element.
+        """
+        return element.bytes if lanes * element.bytes % self.block_bytes else self.block_bytes

@@ -1,0 +1,37 @@
+"""`ptoas-check lower`."""
+
+from __future__ import annotations
+
+import os
+
+from ptoas_check.backend.entry import FORMS, lowered
+from ptoas_check.backend.extras import MissingExtraError
+from ptoas_check.backend.gate import admit
+from ptoas_check.cli import common
+from ptoas_check.validator.diagnostics import IllegalKernelError
+
+
+def main(argv: list[str]) -> int:
+    parser = common.new_parser("lower", "Checks a kernel, then lowers it.")
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a .pto or .mlir file, or - for standard input")
+    add("--emit", choices=FORMS, help="vpto for A5; ub (their default) or llvm for A2/A3 gathers")
+    add("-o", "--output", metavar="OUT", help="the file to write, in place of standard output")
+    options = parser.parse_args(argv)
+    protect_inputs(options.output, options.file)
+    settings = common.settings_from(options, options.file)
+    try:
+        kernel = admit(common.read_source(options.file), settings)
+        common.show(kernel.report)
+        common.write_output(options.output, lowered(kernel, options.emit))
+    except IllegalKernelError as error:
+        return common.refuse(error)
+    except MissingExtraError as error:
+        raise common.UsageError(str(error)) from None
+    return 0
+
+
+def protect_inputs(output: str | None, *inputs: str | None) -> None:
+    for path in filter(None, inputs):
+        if output and all(map(os.path.isfile, (output, path))) and os.path.samefile(output, path):
+            raise common.UsageError(f"the output would overwrite {path}; choose another file")

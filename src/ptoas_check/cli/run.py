@@ -1,0 +1,107 @@
+"""`ptoas-check run`."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from typing import Any
+
+from ptoas_check.backend.entry import MAX_STEPS
+from ptoas_check.backend.extras import MissingExtraError, importing_extra
+from ptoas_check.backend.faults import ArgumentError
+from ptoas_check.backend.gate import admit
+from ptoas_check.backend.statements import is_buffer, parameters
+from ptoas_check.cli import common
+from ptoas_check.cli.lower import protect_inputs
+from ptoas_check.validator.diagnostics import IllegalKernelError
+from ptoas_check.validator.records import Value
+
+
+def main(argv: list[str]) -> int:
+    options = _parser().parse_args(argv)
+    protect_inputs(options.output, options.file, options.inputs)
+    try:
+        _run(options)
+    except IllegalKernelError as error:
+        return common.refuse(error)
+    except (ArgumentError, MissingExtraError) as error:
+        raise common.UsageError(str(error)) from None
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = common.new_parser("run", "Checks a kernel, then runs it on the CPU.")
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a VMI, VPTO or gather kernel, or - for standard input")
+    add("--inputs", metavar="IN.npz", help="holds in<K> for each pointer argument K, from 0")
+    add("-o", "--output", metavar="OUT.npz", required=True, help="gets their bytes as out<K>")
+    add("--entry", metavar="NAME", help="the function to run, if there are several")
+    add(
+        "--arg",
+        metavar="K=VALUE",
+        action="append",
+        default=[],
+        help="a scalar argument, by its position or its name",
+    )
+    add(
+        "--max-steps",
+        metavar="N",
+        type=int,
+        default=MAX_STEPS,
+        help="stop a kernel that is still running after N steps (default: %(default)s)",
+    )
+    return parser
+
+
+def _run(options: argparse.Namespace) -> None:
+    settings = common.settings_from(options, options.file)
+    kernel = admit(common.read_source(options.file), settings)
+    common.show(kernel.report)
+    with importing_extra("running a kernel"):
+        from ptoas_check.backend.archives import as_archive, read_arrays
+        from ptoas_check.backend.interpreter.launch import entry_function, launch
+
+    function = entry_function(kernel.program, options.entry)
+    declared = parameters(function)
+    arguments: dict[int, Any] = dict(_scalars(options.arg, declared))
+    names = {f"in{at}": at for at, it in enumerate(declared) if it.type and is_buffer(it.type)}
+    if options.inputs is not None:
+        arrays = read_arrays(options.inputs, names)
+        arguments |= {names[name]: array for name, array in arrays.items()}
+    for at, parameter in enumerate(declared):
+        if at not in arguments:
+            way = f"as `in{at}` in --inputs" if f"in{at}" in names else f"with --arg {at}=VALUE"
+            raise ArgumentError(f"argument {at} (`{parameter.name}`) is missing; give it {way}")
+    outcome = launch(kernel, function, [arguments[at] for at in sorted(arguments)], options.max_steps)
+    outputs = {f"out{at}": array for at, array in outcome.buffers.items()}
+    common.write_output(options.output, as_archive(outputs))
+
+
+def _scalars(assignments: list[str], declared: list[Value]) -> dict[int, float]:
+    scalars = [(at, it) for at, it in enumerate(declared) if not (it.type and is_buffer(it.type))]
+    positions = {(it.name or "").removeprefix("%"): at for at, it in scalars}
+    positions |= {str(at): at for at, _ in scalars}
+    values: dict[int, float] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise ArgumentError(f"--arg needs K=VALUE, not `{assignment}`")
+        if (position := positions.get(key.removeprefix("%"))) is None:
+            known = ", ".join(f"{at} (`{it.name}`)" for at, it in scalars) or "none"
+            raise ArgumentError(f"there is no scalar argument `{key}`; the kernel has {known}")
+        if position in values:
+            raise ArgumentError(f"argument {position} is given twice")
+        values[position] = _number(text)
+    return values
+
+
+def _number(text: str) -> float:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if text == "-0":  # only a float keeps the sign
+        return -0.0
+    with contextlib.suppress(ValueError):
+        return int(text, 16 if "0x" in text.lower() else 10)
+    with contextlib.suppress(ValueError):
+        return float(text)
+    raise ArgumentError(f"`{text}` is not a number; write it like 12, -0x1f or 0.5")
