@@ -193,7 +193,7 @@ class Builder:
         if value.type == type:
             return value
         (cast,) = self.op("pto.castptr", [value], [type])
-        cast.multiple = value.multiple
+        cast.stem, cast.multiple = value.name or value.stem, value.multiple
         return cast
 
     def add_to_pointer(self, pointer: Ssa, offset: Ssa | int) -> Ssa:
@@ -201,7 +201,9 @@ class Builder:
         if offset.constant == 0:
             return pointer
         text = f"pto.addptr %, % : {pointer.type} -> {pointer.type}"
-        return self.emit(text, [pointer, offset], [pointer.type])[0]
+        (moved,) = self.emit(text, [pointer, offset], [pointer.type])
+        moved.stem = pointer.name or pointer.stem
+        return moved
 
 
 def _constant_text(value: int, type: Type) -> str:

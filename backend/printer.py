@@ -59,11 +59,12 @@ class Output:
 
     def _drop_indent(self) -> bool:
         """Removes the unfinished last line if it is blank."""
-        while self._parts and not self._parts[-1]:
-            self._parts.pop()
-        if not self._parts or not (kept := self._parts[-1].rstrip(" \t")).endswith("\n"):
+        last = len(self._parts) - 1
+        while last > 0 and not self._parts[last].strip(" \t"):
+            last -= 1
+        if last < 0 or not (kept := self._parts[last].rstrip(" \t")).endswith("\n"):
             return False
-        self._parts[-1] = kept
+        self._parts[last:] = [kept]
         return True
 
     def _write_statements(self, statements: Iterable[Statement], indent: str) -> None:

@@ -117,6 +117,7 @@ class _Expansion(Rewriter):
         rows = shape.valid_rows
         valid_rows = self.builder.constant(rows) if isinstance(rows, int) else self.kept(rows, INDEX)
         pointer = self.builder.cast_pointer(address, ptr(shape.element.name, "ub"))
+        pointer.stem = value.name or ""
         return Tile(shape, address, pointer, valid_rows)
 
     def _transfer(self, op: Operation) -> None:

@@ -76,7 +76,8 @@ def _store(
     mask: Mask | None = None,
     **strides: int,
 ) -> None:
-    start = destination.within("ub").plus(offset).to(values[0].element)
+    """A grouped store to narrower memory keeps the low bits of each lane."""
+    start = destination.within("ub").plus(offset)
     bits = interleaved(*(value.bits for value in values))
     active = None if mask is None else np.repeat(mask, len(values))
     start.scatter(_offsets(step, start, len(bits), **strides), bits, active)

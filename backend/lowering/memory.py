@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ptoas_check.backend.builder import I16, Ssa
-from ptoas_check.backend.elements import Element
+from ptoas_check.backend.elements import Element, element_named
 from ptoas_check.backend.instructions import Handlers, Instruction
 from ptoas_check.backend.lowering import broadcasts, elementwise, indexed, masks, shuffles
 from ptoas_check.backend.lowering.addressing import Access
@@ -124,7 +124,9 @@ def _store(
     mask: Mask | None = None,
     **strides: Ssa,
 ) -> None:
-    value = shuffles.merged(emit, values)
+    value, memory = shuffles.merged(emit, values), element_named(destination.type.element)
+    if memory.bits < value.bits:  # a grouped store may keep only the low bits of each lane
+        value = shuffles.packed(emit, value.lanes, memory, value.parts, value.bits)
     bits, lanes = value.bits, value.lanes
     if mask and len(values) == 2:
         mask = masks.doubled(emit, mask, bits)
