@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from os.path import commonprefix
 
 #: Keys and list indices from the top of the file.
 Path = tuple[str | int, ...]
@@ -12,12 +11,14 @@ Path = tuple[str | int, ...]
 class RulesError(Exception):
     """A faulty rules file. `problems` pairs each JSON path with what is wrong there."""
 
-    def __init__(self, problems: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, problems: Iterable[tuple[str, str]], file: str | None = None) -> None:
         self.problems = tuple(problems)
-        super().__init__(self.problems)
+        self.file = file
+        super().__init__(self.problems, file)
 
     def __str__(self) -> str:
-        return "\n".join(f"{path}: {problem}" for path, problem in self.problems)
+        place = f"{self.file}: " if self.file else ""
+        return "\n".join(f"{place}{path}: {problem}" for path, problem in self.problems)
 
 
 def json_path(path: Path) -> str:
@@ -33,6 +34,11 @@ def fault(path: Path, problem: str) -> RulesError:
     return RulesError([(json_path(path), problem)])
 
 
+def cause(error: OSError | ValueError) -> str:
+    """Why a file could not be opened or written, without its number and its name."""
+    return (getattr(error, "strerror", None) or str(error)).lower()
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing."""
     close = closest(name, known)
@@ -42,9 +48,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def closest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
     from difflib import SequenceMatcher, get_close_matches
 
-    def rank(match: str) -> tuple[float, int]:
+    def rank(match: str) -> tuple[float, bool]:
         # Of two equally close names, the one that starts alike: `vadd` for `vad`, not `vand`.
-        return SequenceMatcher(None, match, name).ratio(), len(commonprefix([match, name]))
+        return SequenceMatcher(None, match, name).ratio(), match.startswith(name)
 
     name = name[:100]
     return max(get_close_matches(name, list(known), 5, likeness), key=rank, default=None)

@@ -7,7 +7,7 @@ import os
 from functools import cache, lru_cache
 
 from ptoas_check.rules.cache import cached
-from ptoas_check.rules.errors import fault
+from ptoas_check.rules.errors import RulesError, cause
 from ptoas_check.rules.table import Rules
 
 MAX_RULES_BYTES = 8 * 1024 * 1024
@@ -18,18 +18,25 @@ SCHEMA = os.path.join(_FOLDER, "vmi.schema.json")
 
 def load_rules(path: str | os.PathLike[str] | None = None) -> Rules:
     """The built-in rules, or those at `path`. Raises `RulesError` if the file is faulty."""
-    return _built_in() if path is None else _compiled(read_rules(path))
+    if path is None:
+        return _built_in()
+    try:
+        return _compiled(read_rules(path))
+    except RulesError as error:
+        raise RulesError(error.problems, os.fspath(path)) from None
 
 
 def read_rules(path: str | os.PathLike[str]) -> bytes:
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_RULES_BYTES + 1)
-    except OSError as error:
-        raise fault((), f"cannot read {path}: {(error.strerror or '').lower()}") from None
-    if len(data) > MAX_RULES_BYTES:
-        raise fault((), f"{path} is larger than the limit of {MAX_RULES_BYTES >> 20} MiB")
-    return data
+    except (OSError, ValueError) as error:
+        problem = cause(error)
+    else:
+        if len(data) <= MAX_RULES_BYTES:
+            return data
+        problem = f"it is larger than the limit of {MAX_RULES_BYTES >> 20} MiB"
+    raise RulesError([("$", f"cannot read this file: {problem}")], os.fspath(path))
 
 
 @cache

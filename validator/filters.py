@@ -9,7 +9,8 @@ from ptoas_check.validator.diagnostics import Diagnostic
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Sources
 
-_IGNORE = r"(?:#|//)\s*ptoas-check:\s*ignore\b(?:\s*\[([^\]]*)(\])?)?"
+# Only a bare `ignore` silences every rule, so that a misspelt list does not.
+_IGNORE = r"(?:#|//)\s*ptoas-check:\s*ignore\s*(?:\[([^\]]*)|$|(?=#|//))"
 # What cannot be read has not been checked, so it must never look clean.
 _ALWAYS_REPORTED = ("syntax", "unreadable")
 _LONGEST_STATEMENT = 200

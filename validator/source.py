@@ -9,6 +9,7 @@ import stat
 from bisect import bisect_right
 from functools import cached_property
 
+from ptoas_check.rules.errors import cause
 from ptoas_check.validator.diagnostics import Span
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -35,13 +36,20 @@ def read_text(path: str | os.PathLike[str]) -> str:
         with open(path, "rb") as file:
             # A pipe has no size to ask for, so it is read to just past the limit.
             return decode(file.read((status.st_size or MAX_FILE_BYTES) + 1))
-    except OSError as error:
-        raise UnreadableError((error.strerror or str(error)).lower()) from None
+    except (OSError, ValueError) as error:
+        raise UnreadableError(cause(error)) from None
 
 
 def refuse_oversize(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise UnreadableError(f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+
+
+def refuse_unreadable(text: str) -> None:
+    """For text that did not come through `decode`."""
+    refuse_oversize(len(text))
+    if "\0" in text:
+        raise UnreadableError("it is binary data, not text")
 
 
 def decode(data: bytes) -> str:
@@ -101,6 +109,10 @@ class Source:
         return Span(
             self.path, first, start - starts[first - 1] + 1, last, end - starts[last - 1] + 1
         )
+
+    def offset(self, line: int, column: int) -> int:
+        starts = self._line_starts
+        return starts[line - 1] + column - 1 if line <= len(starts) else len(self.text)
 
     def line(self, number: int) -> str | None:
         starts = self._line_starts

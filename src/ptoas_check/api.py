@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from ptoas_check.rules.table import full_name
+from ptoas_check.rules.table import OpRule, full_name
 from ptoas_check.validator.diagnostics import Diagnostic, Report, Span
 from ptoas_check.validator.engine import Checker
 from ptoas_check.validator.messages import diagnostic
@@ -18,9 +18,9 @@ from ptoas_check.validator.source import (
     UnreadableError,
     normalised,
     read_text,
-    refuse_oversize,
+    refuse_unreadable,
 )
-from ptoas_check.validator.types import Type
+from ptoas_check.validator.types import NO_LAYOUT, Type
 
 Language = Literal["ir", "python"]
 
@@ -55,9 +55,7 @@ def check_text(
         raise ValueError(f"language cannot be {language!r}; choose from 'ir', 'python'")
     source, settings = Source(path, normalised(text)), settings or resolve_settings(path)
     try:
-        refuse_oversize(len(text))
-        if "\0" in text:
-            raise UnreadableError("it is binary data, not text")
+        refuse_unreadable(text)
         if (language or language_of(path)) == "python":
             from ptoas_check.frontends.static.check import check_python
 
@@ -89,28 +87,17 @@ def check_op(
     Operands are given in order, or by the roles that `ptoas-check rules show` lists.
     """
     checker = Checker(settings or resolve_settings())
-    rule = checker.rules.op(name := full_name(op))
+    name = full_name(op)
+    flags = {key: value for key, value in (attributes or {}).items() if value is not False}
     if isinstance(operands, Mapping):
         roles, texts = tuple(operands), tuple(operands.values())
     else:
         texts = tuple(operands)
-        forms = [form.roles for form in rule.forms] if rule else []
-        in_order = (rule.operands if rule else ("",) * len(texts))[: len(texts)]
-        selected = (
-            form.roles
-            for form in (rule.forms if rule else ())
-            if len(form.roles) == len(texts) and form.selector in (None, *(attributes or ()))
-        )
-        roles = next(selected, next((each for each in forms if len(each) == len(texts)), in_order))
-        if rule and rule.variadic:
-            roles += (rule.variadic,) * (len(texts) - len(roles))
-        if len(roles) != len(texts):
-            reason = f"`{op}`: it takes at most {len(roles)} operands, not {len(texts)}"
-            return OpResult(
-                (diagnostic(checker.rules, "operand-count", _NOWHERE, reason=reason),), ()
-            )
+        roles = _roles(checker.rules.op(name), len(texts), flags)
+    if len(roles) != len(texts):
+        reason = f"`{op}`: it takes at most {len(roles)} operands, not {len(texts)}"
+        return OpResult((diagnostic(checker.rules, "operand-count", _NOWHERE, reason=reason),), ())
     values, made = ([Value(_parsed(text, checker)) for text in each] for each in (texts, results))
-    flags = {key: value for key, value in (attributes or {}).items() if value is not False}
     checker.check(record := Op(name, values, roles, flags, made, _NOWHERE))
     for result in record.results:
         checker.keep(result)
@@ -124,6 +111,21 @@ def language_of(path: str) -> Language:
 def unreadable(path: str, error: Exception, settings: Settings) -> Report:
     found = diagnostic(settings.load_rules(), "unreadable", Span(path, 1), reason=str(error))
     return Report(path, (found,))
+
+
+def _roles(rule: OpRule | None, count: int, attributes: Collection[str]) -> tuple[str, ...]:
+    """The roles of operands that are given in order; too few, if the op has no more."""
+    if rule is None:
+        return ("",) * count
+    if forms := [form for form in rule.forms if len(form.roles) == count]:
+        return next(
+            (form for form in forms if form.selector in (None, *attributes)), forms[0]
+        ).roles
+    return (
+        (*rule.operands, *[rule.variadic] * count)[:count]
+        if rule.variadic
+        else rule.operands[:count]
+    )
 
 
 def _parsed(text: str | None, checker: Checker) -> Type | None:
@@ -142,4 +144,6 @@ def _parsed(text: str | None, checker: Checker) -> Type | None:
     if type.space is not None:
         type = type._replace(space=checker.rules.space(type.space))
     known = Type._make(None if part == "unknown" else part for part in type)
+    if "?" in text and known.layout == NO_LAYOUT:  # an open type leaves its layout open too
+        known = known._replace(layout=None)
     return known._replace(lanes=None) if open_lanes else known

@@ -6,7 +6,7 @@ import re
 
 from ptoas_check.validator.ir.scanner import NAME
 from ptoas_check.validator.ir.scopes import Scopes
-from ptoas_check.validator.ir.statement import Statements, outside_brackets
+from ptoas_check.validator.ir.statement import Statements, comma_separated, outside_brackets
 from ptoas_check.validator.records import Value
 
 _DECLARATION = re.compile(rf"\s*({NAME})\s*:([^{{]*?)(?:\{{.*|\bloc\(.*)?", re.DOTALL)
@@ -16,9 +16,7 @@ _NAME_AND_ROLE = re.compile(rf"({NAME})(#\d+)?(\s*=)?")
 def declared_arguments(text: str, statements: Statements) -> list[Value]:
     """The values of the first `(%a: type, ...)` in `text`."""
     lists = (text[a + 1 : b - 1] for mark, a, b in outside_brackets(text) if mark == "(")
-    inner = next(lists, "")
-    commas = [start for mark, start, _ in outside_brackets(inner) if mark == ","]
-    items = (inner[a + 1 : b] for a, b in zip([-1, *commas], [*commas, len(inner)], strict=True))
+    items = comma_separated(next(lists, ""))
     declarations = filter(None, map(_DECLARATION.fullmatch, items))
     return [Value(statements.type(found[2].strip()), found[1]) for found in declarations]
 

@@ -48,6 +48,12 @@ def outside_brackets(text: str) -> Iterator[tuple[str, int, int]]:
             yield mark, token.start(), token.end()
 
 
+def comma_separated(text: str) -> list[str]:
+    commas = [start for mark, start, _ in outside_brackets(text) if mark == ","]
+    bounds = zip([-1, *commas], [*commas, len(text)], strict=True)
+    return [item for first, last in bounds if (item := text[first + 1 : last].strip())]
+
+
 def _split(text: str) -> _Parts:
     head, dictionaries, done, colon = [], [], 0, None
     for mark, start, end in outside_brackets(text):
@@ -109,6 +115,8 @@ class Statements:
             syntax.roles = ("",) * parts.head.count("%")
 
     def _read_other(self, name: str, syntax: Syntax, parts: _Parts, text: str) -> None:
+        if syntax.generic and parts.signature is None:
+            raise TermError("its types are missing")
         syntax.vmi_types = tuple(
             terms.parse_type(found) for found in _VMI_TYPE.findall(text) if found[0] == "!"
         )

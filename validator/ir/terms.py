@@ -89,7 +89,7 @@ def _number(text: str) -> int | float:
 
 
 def _size(text: str) -> int:
-    digits = text.rstrip("x \t\n")
+    digits = text.removesuffix("x").strip()
     return int(digits) if digits.isdigit() else DYNAMIC
 
 

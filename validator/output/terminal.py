@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterable
 from typing import TextIO
@@ -23,6 +24,9 @@ def print_lines(lines: Iterable[Line], stream: TextIO) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    console = Console(file=stream, force_terminal=True, soft_wrap=True)
+    console = Console(file=io.StringIO(), force_terminal=True, soft_wrap=True)
     for line in lines:
-        console.print(Text.assemble(*line))
+        # Writing is left to us, because rich answers a closed pipe by exiting with status 1.
+        with console.capture() as rendered:
+            console.print(Text.assemble(*line))
+        stream.write(rendered.get())

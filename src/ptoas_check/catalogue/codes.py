@@ -18,6 +18,7 @@ STAGES = {
     "spec": "An error against the public specification, which PTOAS may let through.",
     "lowering": "An error that PTOAS finds only while lowering; `--stage verifier` leaves it out.",
     "hazard": "A warning: the program compiles, but is known to misbehave.",
+    "trace": "An error that only `check --trace` and the run-time guards report.",
     "backend": "An error that only `ptoas-check run` or `ptoas-check lower` reports.",
 }
 _MOST_OPS_NAMED = 30
@@ -38,9 +39,11 @@ def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Bloc
     yield Paragraph(f"{rule.summary} {STAGES[rule.stage]}")
     flags = " ".join(f"--{name} {value}" for name, value in rule.settings.items())
     yield Paragraph(f"With `{flags}`, this fails:" if flags else "This fails:")
-    yield Listing([*rule.fails, *_message(rule, rules, example_settings(rule, rules_path))])
+    language = "python" if rule.stage == "trace" else "mlir"
+    said = _message(rule, rules, example_settings(rule, rules_path)) if language == "mlir" else ()
+    yield Listing([*rule.fails, *said], language)
     yield Paragraph("This passes:")
-    yield Listing(rule.passes)
+    yield Listing(rule.passes, language)
     users = [
         short_name(op.name)
         for op in every_op(rules)

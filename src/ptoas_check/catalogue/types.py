@@ -27,6 +27,9 @@ def types_page(written: Written) -> Iterator[Block]:
         for name, space in rules.spaces.items()
     ]
     yield Table(("Space", "What it is", "Also written"), rows)
+    yield Heading("Layouts that the compiler assigns")
+    layouts = [(f"`{name}`", words) for name, words in written.file.flow.layouts.items()]
+    yield Table(("Layout", "The value is held"), layouts)
     yield Heading("Names that conditions use")
     named = [
         *((f"`{name}`", str(value)) for name, value in rules.constants.items()),

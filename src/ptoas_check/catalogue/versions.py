@@ -24,8 +24,9 @@ def changes(written: Written, old: str, new: str) -> Iterator[Block]:
             for condition in _conditions(op, written, version):
                 if condition not in in_other:
                     users.setdefault(condition, []).append(short_name(op.name))
-        if names or users:
-            yield Heading(f"Only in PTOAS {version}")
+        if not names and not users:
+            continue
+        yield Heading(f"Only in PTOAS {version}")
         if names:
             yield Paragraph(f"Ops: {quoted(names)}.")
         rows = [(*condition, _abridged(names)) for condition, names in users.items()]

@@ -38,7 +38,7 @@ class Written:
 
 
 def _definition(when: str | None, parts: Iterable[Part]) -> Definition:
-    sentences = {}
+    sentences: dict[str, str] = {}
     for part, _ in parts:
         sentences |= {name: f"`{name}` is `{text}`" for name, text in part.let.items()}
         sentences |= {name: f"`{name}` defaults to `{text}`" for name, text in part.infer.items()}

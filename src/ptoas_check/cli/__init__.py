@@ -28,39 +28,61 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
+        return _reporting_errors(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python flushes again at exit, and would complain then.
-        with contextlib.suppress(OSError, ValueError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return _PIPE_CLOSED
-    return status
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _reporting_errors(arguments: list[str]) -> int:
     from ptoas_check.cli.common import USER_ERRORS, complain
+    from ptoas_check.rules.errors import cause
 
-    if not arguments or arguments[0] in ("-h", "--help"):
-        print(_usage(), file=sys.stdout if arguments else sys.stderr)
-        return 0 if arguments else 2
-    if arguments[0] == "--version":
-        print(f"ptoas-check {__version__}")
-        return 0
-    command = arguments.pop(0) if arguments[0] in _COMMANDS else "check"
     try:
-        status: int = import_module(f"{__name__}.{command}").main(arguments)
+        status = _dispatch(arguments)
+        sys.stdout.flush()
     except USER_ERRORS as error:
         complain(str(error))
         return 2
     except BrokenPipeError:
         raise
     except OSError as error:  # such as a full disk behind standard output
-        complain(str(error))
+        complain(f"{error.filename}: {cause(error)}" if error.filename else cause(error))
+        _drop_output()
         return 2
     return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(_usage(), file=sys.stdout if arguments else sys.stderr)
+        return 0 if arguments else 2
+    if arguments[0] == "--version":
+        print(f"ptoas-check {__version__}")
+        return 0
+    status: int = import_module(f"{__name__}.{_command(arguments)}").main(arguments)
+    return status
+
+
+def _command(arguments: list[str]) -> str:
+    """Takes the name of the subcommand off `arguments`."""
+    from ptoas_check.cli.common import UsageError
+    from ptoas_check.rules.errors import did_you_mean
+
+    word = arguments[0]
+    if word in _COMMANDS:
+        return arguments.pop(0)
+    if word.isalpha() and not os.path.exists(word) and (close := did_you_mean(word, _COMMANDS)):
+        raise UsageError(f"there is no command or file `{word}`{close}")
+    return "check"
+
+
+def _drop_output() -> None:
+    """Python flushes standard output again at exit, and would complain then."""
+    with contextlib.suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _usage() -> str:

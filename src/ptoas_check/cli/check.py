@@ -108,8 +108,7 @@ def _print_whole(reports: list[Report], options: argparse.Namespace, settings: S
     from ptoas_check.validator.output import machine
 
     if options.format == "sarif":
-        sys.stdout.write(machine.as_sarif(reports, settings.load_rules(), __version__))
+        text = machine.as_sarif(reports, settings.load_rules(), __version__)
     else:
-        sys.stdout.write(
-            (machine.as_json if options.format == "json" else machine.as_github)(reports)
-        )
+        text = machine.as_json(reports) if options.format == "json" else machine.as_github(reports)
+    common.write_output(None, text)

@@ -8,7 +8,7 @@ import os
 import stat
 import sys
 
-from ptoas_check.rules.errors import RulesError
+from ptoas_check.rules.errors import RulesError, cause
 from ptoas_check.validator.diagnostics import IllegalKernelError, Report
 from ptoas_check.validator.output.terminal import print_lines
 from ptoas_check.validator.output.text import printable, report_lines
@@ -82,7 +82,9 @@ def write_output(path: str | None, content: str | bytes) -> None:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     if path is None or path == STDIN:
         sys.stdout.flush()
-        sys.stdout.buffer.write(data)
+        rest = memoryview(data)
+        while rest:  # an unbuffered stream may take only a part
+            rest = rest[sys.stdout.buffer.write(rest) :]
         return
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe cannot be replaced
@@ -91,7 +93,7 @@ def write_output(path: str | None, content: str | bytes) -> None:
         else:
             _replace(os.path.realpath(path), data)
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {(error.strerror or '').lower()}") from None
+        raise UsageError(f"cannot write {path}: {cause(error)}") from None
 
 
 def _replace(path: str, data: bytes) -> None:

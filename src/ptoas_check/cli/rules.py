@@ -118,7 +118,7 @@ def _validate(options: argparse.Namespace, settings: Settings) -> int:
     try:
         rules = schema.validated(data)
     except RulesError as error:
-        common.complain("\n".join(f"{name}: {at}: {problem}" for at, problem in error.problems))
+        common.complain(str(RulesError(error.problems, name)))
         return 1
     counts = f"{len(rules.op_names)} ops, {len(rules.codes)} rules"
     return _print([Paragraph(f"{name} is valid: {counts}")])

@@ -1,0 +1,128 @@
+"""`ptoas-check check`: what it reads, what it prints and how it exits."""
+
+import json
+import os
+
+import pytest
+
+from ptoas_check import __version__
+from ptoas_check.cli import common
+from tests.support import HAZARDOUS, ILLEGAL, LEGAL, run, spawn, write
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def checked(*arguments):
+    return [file["path"] for file in json.loads(run(*arguments, "--format", "json").out)["files"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "summary"),
+    [
+        (LEGAL, 0, "no errors"),
+        (HAZARDOUS, 0, "no errors, 2 warnings"),
+        (ILLEGAL, 1, "1 error"),
+        (LEGAL[:-4], 1, "1 error"),
+        ("\0", 2, "1 error"),
+    ],
+    ids=["legal", "hazardous", "illegal", "truncated", "binary"],
+)
+def test_exit_status(tmp_path, text, status, summary):
+    path = write(tmp_path / "k.pto", text)
+    done = run(path)
+    assert (done.status, done.err) == (status, "")
+    assert done.out.endswith(f"1 file checked: {summary}\n")
+    assert run("check", path) == done
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [(), ("check",), ("--format", "xml", "."), ("--prof", "public", "."), ("--stage", "late", ".")],
+)
+def test_wrong_usage(arguments):
+    done = run(*arguments)
+    assert (done.status, done.out) == (2, "")
+    assert done.err
+
+
+def test_help_and_version():
+    assert run("--version") == (0, f"ptoas-check {__version__}\n", "")
+    for command in ("check", "rules", "run", "lower", "merge", "lsp"):
+        assert f"\n  {command} " in run("--help").out
+        assert run(command, "--help").out.startswith(f"usage: ptoas-check {command}")
+
+
+def test_misspelt_command_gets_a_suggestion():
+    done = run("rule", "list")
+    assert done.status == 2
+    assert "did you mean `rules`" in done.err
+
+
+def test_unreadable_file_does_not_stop_the_others(tmp_path):
+    write(tmp_path / "k.pto", ILLEGAL)
+    done = run("missing.pto", "k.pto")
+    assert done.status == 2
+    assert "no such file or directory" in done.out
+    assert "k.pto:5:5" in done.out
+
+
+def test_standard_input():
+    done = spawn("-", input=ILLEGAL.encode("utf-16"))
+    assert done.status == 1
+    assert "--> <stdin>:5:5" in done.out
+
+
+def test_folders_are_walked_in_order_and_each_file_once(tmp_path):
+    for name in ("b.pto", "a/z.MLIR", "a/notes.txt", "c.mlir", "-odd.pto"):
+        write(tmp_path / name, LEGAL)
+    os.symlink(tmp_path, tmp_path / "a/loop")
+    assert checked("c.mlir", ".", "b.pto") == ["c.mlir", "-odd.pto", "a/z.MLIR", "b.pto"]
+    assert run("--", "-odd.pto").status == 0
+
+
+def test_ignored_files_and_environments_are_left_out_unless_named(tmp_path):
+    names = (
+        "src/k.pto",
+        "src/a.gen.pto",
+        "src/keep.gen.pto",
+        "build/k.pto",
+        "env/k.pto",
+        ".git/k.pto",
+    )
+    for name in names:
+        write(tmp_path / name, LEGAL)
+    write(tmp_path / "env/pyvenv.cfg", "")
+    write(tmp_path / ".gitignore", "# made\r\nbuild/\r\n*.gen.pto\r\n!keep.gen.pto\r\n!\r\n")
+    assert checked(".") == checked("src") == ["src/k.pto", "src/keep.gen.pto"]
+    assert checked("build", "src/a.gen.pto") == ["build/k.pto", "src/a.gen.pto"]
+
+
+def test_many_files_keep_their_order(tmp_path):
+    names = [f"{number:03}.pto" for number in range(240)]
+    for number, name in enumerate(names):
+        write(tmp_path / name, LEGAL if number % 7 else ILLEGAL)
+    files = json.loads(spawn(".", "--format", "json").out)["files"]
+    assert [file["path"] for file in files] == names
+    assert [file["path"] for file in files if file["diagnostics"]] == names[::7]
+
+
+def test_verbose_says_what_was_not_checked(tmp_path):
+    tile = "!pto.tile_buf<vec, 1x64xi32>"
+    gather = f"pto.tgatherb ins(%t, %t : {tile}, {tile}) outs(%t : {tile})"
+    write(tmp_path / "k.pto", f"func.func @f(%t: {tile}) {{\n{gather}\nreturn\n}}")
+    assert run("k.pto").out == "1 file checked: no errors, 1 op unchecked\n"
+    assert run("k.pto", "-v").out.startswith("unchecked: k.pto:2:1: the target is not known\n")
+
+
+def test_output_is_written_whole_or_not_at_all(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    path = write(tmp_path / "out", "old")
+    monkeypatch.setattr(os, "replace", fail)
+    with pytest.raises(common.UsageError, match="no space left"):
+        common.write_output(str(path), "new")
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("out", "old")]

@@ -1,0 +1,104 @@
+"""`ptoas-check rules`."""
+
+import pytest
+
+from ptoas_check import Settings, load_rules
+from ptoas_check.catalogue.samples import legal_samples, target_for
+from tests.support import changed_rules, run
+
+RULES = load_rules()
+
+
+def rows(*arguments):
+    done = run("rules", *arguments)
+    assert (done.status, done.err) == (0, "")
+    return [line.split() for line in done.out.splitlines() if line]
+
+
+def test_overview():
+    assert rows()[0][:2] == [str(len(RULES.op_names)), "ops"]
+
+
+def test_list_has_every_op_and_code():
+    first_words = {row[0] for row in rows("list")}
+    assert first_words >= {
+        *(name.removeprefix("pto.vmi.") for name in RULES.op_names),
+        *RULES.codes,
+    }
+    assert "vzip" not in {row[0] for row in rows("list", "--ptoas", "0.60")}
+
+
+def test_show():
+    out = run("rules", "show", "vexp").out
+    assert "%result = vexp %source : vreg<64xf32> -> vreg<64xf32>" in out
+    assert "`T` is one of `f32`, `f16`." in out
+    assert ["optional", "operand", "mask", "mask<N,G,L>"] in rows("show", "vexp")
+    assert run("rules", "show", "pto.vmi.vexp").out == run("rules", "show", "T.vmi.vexp").out == out
+    assert rows("show", "tgatherb")[0] == ["pto.tgatherb"]
+
+
+def test_every_op_has_a_use_that_the_verifier_takes():
+    def has_sample(op):
+        choices = (Settings(ptoas=v, stage="verifier", target=target_for(op)) for v in op.versions)
+        return any(legal_samples(op, RULES, settings) for settings in choices)
+
+    assert [name for name in RULES.op_names if not has_sample(RULES.op(name))] == []
+
+
+def test_explain_shows_the_real_message():
+    assert "// error: `%x` would have 32 lanes" in run("rules", "explain", "lane-count").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("show", "vad"), "did you mean `vadd`?"),
+        (("show", "lane-count"), "rules explain lane-count"),
+        (("explain", "lanecount"), "did you mean `lane-count`?"),
+        (("explain", "vadd"), "rules show vadd"),
+        (("diff", "0.60", "0.61"), "choose from 0.60, next"),
+        (("conversions", "--ptoas", "9"), "ptoas cannot be `9`"),
+    ],
+)
+def test_misspelling_gets_a_suggestion(arguments, words):
+    done = run("rules", *arguments)
+    assert (done.status, done.out) == (2, "")
+    assert words in done.err
+
+
+def test_types():
+    assert ["si8", "8", "signed", "integer"] in rows("types")
+
+
+def test_conversions():
+    def cell(source, result, version):
+        table = rows("conversions", "--ptoas", version)
+        header = next(row for row in table if row[0] == "From" and result in row)
+        row = next(row for row in table[table.index(header) :] if row[0] == source)
+        return row[header.index(result)]
+
+    assert cell("f16", "f32", "0.60") == "yes"
+    assert cell("si16", "f32", "0.60") == "(yes)"
+    assert cell("f32", "ui8", "0.60") == "."
+    assert (cell("f16", "bf16", "0.60"), cell("f16", "bf16", "next")) == (".", "r1")
+
+
+def test_diff():
+    old, new = run("rules", "diff", "0.60", "next").out.split("Only in PTOAS next")
+    assert "`addf`" in old
+    assert "`vzip`" in new
+    assert ["f16", "bf16", "does", "not", "exist"] in [line.split()[:5] for line in new.split("\n")]
+    assert run("rules", "diff", "next", "next").out == "No rule differs.\n"
+
+
+def test_validate():
+    assert run("rules", "validate").out.startswith("the built-in rules file is valid")
+
+
+def test_another_rules_file_before_or_after_the_subcommand(tmp_path):
+    path = changed_rules(
+        tmp_path, lambda rules: rules["ops"]["vexp"].update(summary="\x1b[2Jgrows")
+    )
+    before, after = run("rules", "--rules", path, "list"), run("rules", "list", "--rules", path)
+    assert before == after
+    assert "\\x1b[2Jgrows" in before.out

@@ -1,0 +1,69 @@
+"""The package as a user gets it."""
+
+import os
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from tests.support import CHECKOUT, ILLEGAL, spawn, write
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+SETUPTOOLS = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["setuptools"]
+
+
+def source_files():
+    """Each file of the package in the checkout, by its path in a wheel."""
+    return {
+        os.path.relpath(os.path.join(folder, name), CHECKOUT / "src")
+        for folder, _, names in os.walk(CHECKOUT / "src/ptoas_check", followlinks=True)
+        for name in names
+        if "__pycache__" not in folder
+    }
+
+
+def test_package_list_is_that_of_the_tree():
+    folders = {os.path.dirname(path) for path in source_files() if path.endswith(".py")}
+    assert SETUPTOOLS["packages"] == sorted(folder.replace(os.sep, ".") for folder in folders)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built by way of an sdist, from a copy that lacks the symbolic links, as on Windows."""
+
+    def unwanted(folder, names):
+        return [n for n in names if n == "__pycache__" or os.path.islink(os.path.join(folder, n))]
+
+    copy = tmp_path_factory.mktemp("checkout")
+    for folder in SETUPTOOLS["package-dir"].values():
+        shutil.copytree(CHECKOUT / folder, copy / folder, ignore=unwanted)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(CHECKOUT / name, copy)
+    done = spawn(command=[sys.executable, "-m", "build", "--no-isolation"], cwd=copy)
+    assert done.status == 0, done.out + done.err
+    (built,) = copy.glob("dist/*.whl")
+    return built
+
+
+def test_wheel_holds_the_package_and_nothing_else(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == source_files()
+
+
+def test_installed_wheel_runs_outside_the_checkout(wheel, tmp_path):
+    site = tmp_path / "site"
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site]
+    assert spawn(wheel, command=pip).status == 0
+    write(tmp_path / "k.pto", ILLEGAL)
+    there = {"cwd": tmp_path, "env": {"PYTHONPATH": site}}
+    where = spawn(command=[sys.executable, "-c", "import ptoas_check.rules as r; print(r)"], **there)
+    assert str(site) in where.out
+    done = spawn("k.pto", command=[site / "bin/ptoas-check"], **there)
+    assert done.status == 1
+    assert "error[element-type]" in done.out
+    assert spawn("rules", "validate", command=[site / "bin/ptoas-check"], **there).status == 0

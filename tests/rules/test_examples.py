@@ -1,0 +1,34 @@
+"""Runs the passing and the failing example of every rule."""
+
+import pytest
+
+import ptoas_check
+from ptoas_check import load_rules
+from ptoas_check.catalogue.codes import example_settings
+from ptoas_check.catalogue.programs import whole_program
+
+RULES = load_rules()
+# The examples of stage `trace` are Python; the tests of the frontends run them.
+IN_IR = [code for code in RULES.codes if RULES.rule(code).stage != "trace"]
+CHECKED = [code for code in IN_IR if RULES.rule(code).stage != "backend"]
+
+
+def diagnostics(rule, statements):
+    settings = example_settings(rule)
+    text = whole_program(statements, RULES, settings.target)
+    return ptoas_check.check_text(text, settings=settings).diagnostics
+
+
+@pytest.mark.parametrize("code", IN_IR)
+def test_passing_example_is_clean(code):
+    rule = RULES.rule(code)
+    assert diagnostics(rule, rule.passes) == ()
+
+
+@pytest.mark.parametrize("code", CHECKED)
+def test_failing_example_breaks_its_rule_alone(code):
+    rule = RULES.rule(code)
+    severity = "warning" if rule.stage == "hazard" else "error"
+    (found,) = diagnostics(rule, rule.fails)
+    assert (found.code, found.severity) == (code, severity)
+    assert found.help

@@ -1,0 +1,147 @@
+"""A faulty rules file gets an error that names the JSON path; a sound one changes verdicts."""
+
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+import pytest
+
+from ptoas_check import RulesError, load_rules
+from ptoas_check.rules.loader import BUILT_IN, MAX_RULES_BYTES
+from tests.support import ILLEGAL, LEGAL, changed_rules, codes, faults, run, write
+
+TEXT = Path(BUILT_IN).read_text(encoding="utf-8")
+
+
+def setting(path, value):
+    *parents, key = [int(step) if step.isdigit() else step for step in path.split("/")]
+    return lambda rules: reduce(getitem, parents, rules).__setitem__(key, value)
+
+
+def problems(path):
+    with pytest.raises(RulesError) as caught:
+        load_rules(path)
+    return caught.value.problems
+
+
+def new_op(**keys):
+    return setting("ops/vnew", {"summary": "is new", "in": {"x": "vreg<N,T,L>"}, **keys})
+
+
+@pytest.mark.parametrize(
+    ("change", "path", "words"),
+    [
+        (
+            new_op(require={"element-type": "T in flaots"}),
+            "$.ops.vnew.require.element-type",
+            "`floats`?",
+        ),
+        (
+            new_op(require={"element-typ": "T in floats"}),
+            "$.ops.vnew.require.element-typ",
+            "`element-type`?",
+        ),
+        (
+            new_op(require={"element-type": "T.width == 8"}),
+            "$.ops.vnew.require.element-type",
+            "`width`",
+        ),
+        (new_op(out={"y": "vreg<N,U,L>"}), "$.ops.vnew.out.y", "`U` cannot be inferred"),
+        (new_op(out={"y": "vreg<N,T>"}), "$.ops.vnew.out.y", "lanes, element, layout"),
+        (new_op(use=["binry"]), "$.ops.vnew.use", "`binary`?"),
+        (new_op(since="0.61"), "$.ops.vnew", "`0.61` is not a defined version"),
+        (new_op(syntax=["x, y"]), "$.ops.vnew.syntax", "`y`"),
+        (new_op(reqire={}), "$.ops.vnew.reqire", "not permitted"),
+        (setting("templates/pmode/use", ["pmode"]), "$.templates.pmode.use", "uses itself"),
+        (setting("sets/ieee", ["f32", "f61"]), "$.sets.ieee", "`f61`"),
+        (setting("conversions/0/to", "f33"), "$.conversions[0]", "`f33`"),
+        (setting("elements/f32/bits", "32"), "$.elements.f32.bits", "integer"),
+        (setting("rules/syntax/fails", []), "$.rules.syntax.fails", "at least 1"),
+        (setting("rules/syntax/message", "{reasn}"), "$.rules.syntax.message", "`reasn`"),
+        (setting("format", 99), "$.format", "newer ptoas-check"),
+        (lambda rules: rules["rules"].pop("syntax"), "$.rules", "`syntax`"),
+    ],
+)
+def test_fault_is_named_by_its_path(tmp_path, change, path, words):
+    ((where, problem),) = problems(changed_rules(tmp_path, change))
+    assert where == path
+    assert words in problem
+
+
+def test_duplicate_code(tmp_path):
+    path = write(tmp_path / "r.json", TEXT.replace('"value-redefined": {', '"syntax": {'))
+    assert problems(path) == (("$.rules.syntax", "`syntax` is defined twice"),)
+
+
+def test_independent_faults_are_all_reported(tmp_path):
+    def change(rules):
+        rules["ops"]["vadd"]["use"] = rules["ops"]["vsub"]["use"] = ["nothing"]
+
+    found = problems(changed_rules(tmp_path, change))
+    assert [path for path, _ in found] == ["$.ops.vadd.use", "$.ops.vsub.use"]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["open({path!r}, 'w')", "T.__class__", "[x for x in T]", "(lambda: 1)()", "2 ** N"],
+)
+def test_expressions_are_not_python(tmp_path, expression):
+    marker = tmp_path / "marker"
+    change = new_op(require={"element-type": expression.format(path=str(marker))})
+    ((path, _),) = problems(changed_rules(tmp_path, change))
+    assert path == "$.ops.vnew.require.element-type"
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        pytest.param(TEXT[:5000], "not JSON", id="truncated"),
+        pytest.param(b"", "not JSON", id="empty"),
+        pytest.param(bytes(range(128, 256)), "JSON", id="binary"),
+        pytest.param("[" * 100_000, "JSON", id="deep"),
+        pytest.param("[]", "valid dictionary", id="list"),
+        pytest.param(" " * (MAX_RULES_BYTES + 1), "limit", id="large"),
+    ],
+)
+def test_file_that_is_no_rules_file(tmp_path, content, words):
+    ((path, problem),) = problems(write(tmp_path / "r.json", content))
+    assert path == "$"
+    assert words in problem
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+def test_rules_file_as_windows_saves_it(tmp_path, encoding):
+    text = TEXT.replace('"the exponential"', '"指数"').replace("\n", "\r\n")
+    rules = load_rules(write(tmp_path / "r.json", text.encode(encoding)))
+    assert rules.op("pto.vmi.vexp").summary == "指数"
+
+
+def test_commands_name_the_file_and_the_path(tmp_path):
+    path = changed_rules(tmp_path, new_op(use=["binry"]))
+    for arguments, status in (
+        (("rules", "validate", path), 1),
+        (("check", "--rules", path, write(tmp_path / "k.pto", LEGAL)), 2),
+    ):
+        done = run(*arguments)
+        assert (done.status, done.out) == (status, "")
+        assert f"{path}: $.ops.vnew.use: " in done.err
+    assert run("rules", "validate", tmp_path / "missing.json").status == 2
+
+
+def test_an_op_is_added_by_the_file_alone(tmp_path):
+    op = {"summary": "the sine", "use": ["on_ieee", "unary"]}
+    rules = changed_rules(tmp_path, setting("ops/vsin", op))
+    assert faults(LEGAL.replace("vexp", "vsin")) == [("unknown-op", 5)]
+    assert faults(LEGAL.replace("vexp", "vsin"), rules=rules) == []
+    assert faults(ILLEGAL.replace("vexp", "vsin"), rules=rules) == [("element-type", 5)]
+
+
+def test_an_element_and_a_conversion_are_added_by_the_file_alone(tmp_path):
+    def change(rules):
+        rules["elements"]["f32r"] = {"bits": 32, "kind": "float", "exponent": 8, "mantissa": 10}
+        rules["conversions"].insert(0, {"from": "f32", "to": "f32r"})
+
+    convert = "%y = vcvt %x : vreg<64xf32> -> vreg<64xf32r>"
+    assert codes(convert) == ["register-element"]
+    assert codes(convert, rules=changed_rules(tmp_path, change)) == []

@@ -1,0 +1,90 @@
+"""What many tests share: small kernels, changed rules files and ways to run the command."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from ptoas_check import Settings, check_text, load_rules
+from ptoas_check.catalogue.programs import whole_program
+from ptoas_check.cli import main
+from ptoas_check.rules.loader import BUILT_IN
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+COMMAND = [sys.executable, "-m", "ptoas_check"]
+
+LEGAL = """\
+module attributes {pto.target_arch = "a5"} {
+  func.func @kernel(%src: !pto.ptr<f32, ub>, %dst: !pto.ptr<f32, ub>) {
+    %c0 = arith.constant 0 : index
+    %x = pto.vmi.vload %src[%c0] : !pto.ptr<f32, ub> -> !pto.vmi.vreg<64xf32>
+    %y = pto.vmi.vexp %x : !pto.vmi.vreg<64xf32> -> !pto.vmi.vreg<64xf32>
+    pto.vmi.vstore %y, %dst[%c0] : !pto.vmi.vreg<64xf32>, !pto.ptr<f32, ub>
+    return
+  }
+}
+"""
+#: `element-type`, at line 5 and column 5.
+ILLEGAL = LEGAL.replace("f32", "si32")
+#: `unaligned-offset`, at lines 4 and 6.
+HAZARDOUS = LEGAL.replace("constant 0", "constant 3")
+
+
+class Done(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run(*arguments):
+    """Runs the command in this process."""
+    streams = [io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="") for _ in range(2)]
+    with contextlib.redirect_stdout(streams[0]), contextlib.redirect_stderr(streams[1]):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+    return Done(status, *(stream.detach().getvalue().decode() for stream in streams))
+
+
+def spawn(*arguments, command=COMMAND, env=None, **options):
+    """Runs the command in a process of its own. A variable set to `None` is removed."""
+    env = {name: str(v) for name, v in {**os.environ, **(env or {})}.items() if v is not None}
+    words = [*map(str, command), *map(str, arguments)]
+    done = subprocess.run(words, capture_output=True, env=env, check=False, **options)
+    return Done(done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def diagnose(text, **settings):
+    return check_text(text, settings=Settings(**settings)).diagnostics
+
+
+def faults(text, **settings):
+    return [(found.code, found.line) for found in diagnose(text, **settings)]
+
+
+def kernel(*statements):
+    return whole_program(statements, load_rules())
+
+
+def codes(*statements, **settings):
+    """What the verifier of PTOAS 0.60 would refuse in shorthand statements."""
+    settings = {"ptoas": "0.60", "stage": "verifier", **settings}
+    return [found.code for found in diagnose(kernel(*statements), **settings)]
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def changed_rules(folder, change):
+    """The path of a copy of the rules file, after `change` has edited its JSON."""
+    document = json.loads(Path(BUILT_IN).read_bytes())
+    change(document)
+    return str(write(folder / "changed.json", json.dumps(document)))
