@@ -114,19 +114,18 @@ def _problems(error: ValidationError, document: Any) -> Iterator[tuple[str, str]
         path: Path = ()
         node = document
         for key in each["loc"]:
-            if (
-                isinstance(node, list)
-                and isinstance(key, int)
-                or isinstance(node, dict)
-                and key in node
-            ):
-                path, node = (*path, key), node[key]  # type: ignore[index]
+            if key in node if isinstance(node, dict) else _is_index(key, node):
+                path, node = (*path, key), node[key]
         if each["type"] == "missing":
             path = (*path, each["loc"][-1])
         found[path] = each["msg"][0].lower() + each["msg"][1:]
     # Each member of a union that did not fit complains too; the deepest complaint is the real one.
     parents = {path[:length] for path in found for length in range(len(path))}
     return ((json_path(path), problem) for path, problem in found.items() if path not in parents)
+
+
+def _is_index(key: object, node: object) -> bool:
+    return isinstance(node, list) and isinstance(key, int)
 
 
 def _type(words: Vocabulary, kind: Any) -> dict[str, Any]:

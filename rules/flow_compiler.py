@@ -20,7 +20,8 @@ def compile_flow(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
     """Also notes in `table` which operands' values the behaviours of each op read."""
     flow, path = words.file.flow, ("flow",)
     words.require(filter(None, [flow.mask_cast]), flow.behaviours, "behaviour", path)
-    behaviours, by_op = {}, {}
+    behaviours = {}
+    by_op: dict[str, tuple[str, ...]] = {}
     for name, written in flow.behaviours.items():
         at = (*path, "behaviours", name)
         ops = [full_name(op) for op in written.ops]
@@ -53,7 +54,8 @@ def _moves(words: Vocabulary, key: str) -> tuple[tuple[str, str, Tree], ...]:
     for index, move in enumerate(getattr(words.file.flow, key)):
         at = ("flow", key, index)
         words.require(move.between, words.file.flow.layouts, "layout", at)
-        moves.append((*move.between, words.expressions.compile(move.when, ["N", "T"], at)))
+        one, other = move.between
+        moves.append((one, other, words.expressions.compile(move.when, ["N", "T"], at)))
     return tuple(moves)
 
 

@@ -13,7 +13,9 @@ class Move(Entry):
     """Two layouts that the compiler can move a value between, in either direction."""
 
     between: list[str] = Field(min_length=2, max_length=2)
-    when: Expression = Field(description="Of the lane count `N` and the element or granularity `T`.")
+    when: Expression = Field(
+        description="Of the lane count `N` and the element or granularity `T`."
+    )
 
 
 class Claim(Entry):

@@ -122,6 +122,7 @@ class Rule(Entry):
     summary: str
     message: str
     help: str
+    way_through: str | None = Field(None, description="A note for when only some versions refuse.")
     settings: dict[str, str] = Field({}, description="The settings that the examples need.")
     passes: Annotated[list[str], Field(min_length=1)]
     fails: Annotated[list[str], Field(min_length=1)]

@@ -134,6 +134,7 @@ class Rule(NamedTuple):
     summary: str
     message: str
     help: str
+    way_through: str | None
     settings: Mapping[str, str]
     passes: list[str]
     fails: list[str]
@@ -168,7 +169,7 @@ class Rules:
         self.op_names: tuple[str, ...] = tuple(table["ops"])
         self.codes: tuple[str, ...] = tuple(table["rules"])
         self.evaluators = Evaluators({**self.granularities, **self.elements}, self.conversion)
-        self._space_names = {
+        self._space_names: dict[str, str] = {
             alias: name for name, space in self.spaces.items() for alias in space["aliases"]
         }
         self._ops: dict[str, OpRule] = {}

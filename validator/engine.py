@@ -106,7 +106,7 @@ class Checker:
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Adds diagnostics, and returns those that the settings and comments let through."""
-        kept = self._filter.apply(diagnostics)
+        kept = [self._with_way_through(found) for found in self._filter.apply(diagnostics)]
         self._found += kept
         return kept
 
@@ -123,6 +123,12 @@ class Checker:
         if self.settings.stage == "lowering":
             self.report(self._flow.layout_faults(live))
         return in_source_order(self._found)
+
+    def _with_way_through(self, found: Diagnostic) -> Diagnostic:
+        if found.severity == "warning" and found.versions:
+            note = self.rules.rule(found.code).way_through
+            return found._replace(notes=(*found.notes, note)) if note else found
+        return found
 
     def _outcome(self, rule: OpRule, op: Op) -> Outcome:
         judge = self._judge
@@ -159,7 +165,7 @@ class Checker:
         found = list(self._type_diagnostics(op, outcome))
         for fault in verdict.faults:
             explained = self._explainer.of_op(op, fault, verdict.signature, verdict.result_roles)
-            if fault.severity == "error" and self._only_in_some_lowering(fault.finding):
+            if fault.severity == "error" and self._only_in_some_lowering(fault, verdict):
                 self._unless_unused.append((op, explained))
             else:
                 found.append(explained)
@@ -181,9 +187,10 @@ class Checker:
                 value.type = None
         return self.report(found)
 
-    def _only_in_some_lowering(self, finding: Finding) -> bool:
+    def _only_in_some_lowering(self, fault: Fault, verdict: Verdict) -> bool:
         """Whether it is a limit of some version's lowering, which never sees an unused op."""
-        return finding.stage == "lowering" and not self._judge.always_refused(finding)
+        late = fault.finding.stage == "lowering"
+        return late and not self._judge.always_refused(fault.finding, verdict.signature)
 
     def _type_diagnostics(self, op: Op, outcome: Outcome) -> Iterator[Diagnostic]:
         type_faults = self._judge.type_faults

@@ -13,7 +13,7 @@ from ptoas_check.validator.judge import Fault, Judge
 from ptoas_check.validator.legal_sets import legal_values
 from ptoas_check.validator.messages import filled
 from ptoas_check.validator.records import Op, Value
-from ptoas_check.validator.routes import CONVERT, Route, Routes, Step
+from ptoas_check.validator.routes import CONVERT, Route, Routes, Step, routes_among
 from ptoas_check.validator.types import Type
 
 _KINDS = {"vreg": "register", "ptr": "pointer"}
@@ -33,7 +33,8 @@ class Explainer:
 
     @cached_property
     def routes(self) -> Routes:
-        return Routes(self.judge, self.dialect.has_element)
+        elements = self.judge.rules.elements
+        return routes_among(self.judge, tuple(filter(self.dialect.has_element, elements)))
 
     def of_op(
         self, op: Op, fault: Fault, signature: Signature, result_roles: tuple[str, ...]
@@ -106,7 +107,8 @@ class _Wording:
         finding, check = self._finding, self._finding.check
         rule = self._explainer.judge.rules.rule(finding.code)
         mismatch = check is None and self._other is not None
-        shown = [self._value, self._other if mismatch or self._is_result() else None]
+        converts = self._is_result() and finding.field == "element"
+        shown = [self._value, self._other if mismatch or converts else None]
         sources = [self._explainer.source_of(value, self._op) for value in shown if value]
         given = self._given() if self._value or finding.part not in (None, ABSENT) else None
         repair = check and check.repair and Repair(*next(iter(check.repair.items())))
@@ -185,7 +187,7 @@ class _Wording:
         return "nothing" if part is ABSENT else self._dialect.attribute(part)
 
     def _other_given(self) -> str:
-        return self._type(self._other and self._other.type)
+        return self._type(self._other.type if self._other else None)
 
     def _part(self) -> str:
         return self._spelt(self._finding.part)
@@ -206,7 +208,9 @@ class _Wording:
     def _nearest(self) -> str:
         lanes = self._finding.part
         below = [count for count in self._legal if count < lanes]
-        above = [count for count in self._legal if count > lanes]
+        # Short registers under a mask often fail in lowering, so they are no safe advice.
+        short = self._explainer.judge.rules.sets.get("short_lanes", ())
+        above = [count for count in self._legal if count > lanes and count not in short]
         if above:
             return f"use {min(above)} lanes, with a mask that leaves the first {lanes} active"
         return f"split it into pieces of {max(below)} lanes" if below else "use a legal lane count"

@@ -95,14 +95,16 @@ class Judge:
             taken_by,
         )
 
-    def always_refused(self, finding: Finding) -> bool:
+    def always_refused(self, finding: Finding, signature: Signature) -> bool:
         """Whether a fault of lowering is known to hold in every version, and not just in some."""
         assert finding.check is not None
-        return all(
-            version in finding.check.versions
-            and finding.check.holds({**finding.bindings, "version": version}) is False
-            for version in self.rules.versions
-        )
+        for version in self.rules.versions:
+            bindings = {**finding.bindings, "version": version}
+            for name, derive, _ in signature.lets:
+                bindings[name] = derive(bindings)
+            if version not in finding.check.versions or finding.check.holds(bindings) is not False:
+                return False
+        return True
 
     def _sound(self, type: Type | None) -> Type | None:
         unknown: dict[str, Any] = {fault.field or "": None for fault in self.type_faults(type)}

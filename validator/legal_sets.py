@@ -43,6 +43,10 @@ def _candidates(rules: Rules, signature: Signature, finding: Finding) -> Iterabl
         return dict.fromkeys(value for value in texts if isinstance(value, str))
     if finding.field == "lanes" or (finding.field is None and domain == "count"):
         return rules.sets.get("lanes", ())
+    if finding.field == "element" and finding.stage == "hazard":
+        # The op works already, so only numbers of the same kind are of use.
+        kind = rules.elements.get(finding.part, {}).get("kind")
+        return [name for name, element in rules.elements.items() if element["kind"] == kind]
     by_field: dict[str | None, Iterable[str]] = {
         "element": rules.elements,
         "space": rules.spaces,

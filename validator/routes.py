@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -36,13 +37,13 @@ class _Reach(NamedTuple):
 
 
 class Routes:
-    def __init__(self, judge: Judge, usable: Callable[[str], bool]) -> None:
+    def __init__(self, judge: Judge, usable: tuple[str, ...]) -> None:
         self._judge = judge
-        self._elements = {name: e for name, e in judge.rules.elements.items() if usable(name)}
+        self._elements = {name: judge.rules.elements[name] for name in usable}
         self._steps: dict[str, dict[str, Step]] = {}
 
     def shortest(self, source: str, goals: Collection[str], exact: bool) -> Route | None:
-        """With `exact`, the goal is what the author asked for, so what it cannot hold is no loss."""
+        """With `exact`, the author asked for the goal, so what that cannot hold is no loss."""
         paths: list[tuple[str, ...]] = [(source,)] if source in self._elements else []
         seen = {source}
         for _ in range(_LONGEST):
@@ -95,6 +96,12 @@ class Routes:
         operand, result = Operand(vreg(None, source)), vreg(None, step.element)
         question = Question(rule.operands[:1], (operand,), step.attributes, (result,))
         return not self._judge.verdict(rule, question).faults
+
+
+@lru_cache(maxsize=16)
+def routes_among(judge: Judge, usable: tuple[str, ...]) -> Routes:
+    """Shared, because finding the legal steps takes longer than checking a file."""
+    return Routes(judge, usable)
 
 
 def _reach(element: Mapping[str, Any]) -> _Reach:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ptoas_check.rules.errors import closest
@@ -66,7 +67,7 @@ class Finding(NamedTuple):
     expected: tuple[Any, ...] = ()
     stage: str = "verifier"
     check: Check | None = None
-    bindings: Bindings = {}
+    bindings: Bindings = MappingProxyType({})
 
 
 class Trial:

@@ -58,7 +58,9 @@ class Flow:
         granularities = Granularities(live, self._planner)
         yield from map(self._wording.width_clash, granularities.clashes)
         bits = granularities.bits()
-        if granularities.clashes or (not bits and all(not plan or plan.content for _, plan in live)):
+        if granularities.clashes or (
+            not bits and all(not plan or plan.content for _, plan in live)
+        ):
             return
         nodes = Graph(live, self._kept, bits, self._planner).nodes
         assign_layouts(nodes, self._planner.default)

@@ -62,15 +62,23 @@ def _misfit(node: Node) -> Clash | None:
     """What is wrong with the layouts that an op's own operands and results ended up in."""
     plan = node.plan
     made = node.outputs[0].layout if node.outputs else ""
-    for use in node.inputs:
+    fitting = plan.making.get(made, ())
+    for use in sorted(node.inputs, key=_is_mask):
         row = Row(use.layout, made)
-        if row in plan.flawed or row not in plan.taking.get(use.layout, ()):
+        if row in plan.flawed or not fitting:
             return Clash(node, use.wire, use.layout, cause=use.cause or use.wire.cause)
+        if row not in fitting:
+            cause = node.outputs[0].cause if node.outputs else None
+            return Clash(node, use.wire, use.layout, fitting[0].taken, cause)
     for wire in node.outputs:
         rows = plan.making.get(wire.layout, ())
         if wire.layout != made or plan.flawed.issuperset(rows):
             return Clash(node, wire, wire.layout, cause=wire.cause)
     return None
+
+
+def _is_mask(use: Use) -> bool:
+    return use.wire.value.type is not None and use.wire.value.type.kind == "mask"
 
 
 def certain_clashes(nodes: list[Node], planner: Planner) -> Iterator[Clash]:

@@ -1,0 +1,151 @@
+"""Faults between ops: each op is legal, and only its neighbours decide whether it lowers."""
+
+import json
+
+import pytest
+
+from ptoas_check.rules.loader import BUILT_IN
+from tests.lowering.kernels import Kernel
+
+
+def short_reduction(source):
+    k = Kernel()
+    k.store(k.largest(source(k)))
+    return k
+
+
+def test_a_short_reduction_fails_after_a_load_and_shows_both_ends():
+    k = short_reduction(lambda k: k.load(8, "f32"))
+    (found,) = k.found()
+    assert (found.code, found.severity, k.op_at(found.span)) == (
+        "layout-conflict",
+        "error",
+        "vcmax",
+    )
+    assert [k.op_at(label.span) for label in found.related] == ["vload"]
+    assert found.given == "vreg<8xf32>"
+    assert "in consecutive lanes, but it comes in group slots" in found.message
+
+
+def test_the_same_reduction_lowers_after_a_broadcast():
+    assert short_reduction(lambda k: k.repeat(8, "f32")).faults() == []
+
+
+def test_the_fault_is_followed_through_the_ops_between():
+    k = short_reduction(lambda k: k.op("vexp", k.op("vsqrt", k.load(8, "f32"))))
+    (found,) = k.found()
+    assert {k.op_at(label.span) for label in (found, *found.related)} >= {"vload", "vcmax"}
+
+
+def test_it_is_a_fault_of_one_version_and_of_lowering_alone():
+    k = short_reduction(lambda k: k.load(8, "f32"))
+    (found,) = k.found("any")
+    assert (found.severity, found.versions) == ("warning", ("0.60",))
+    assert k.found("next") == k.found(stage="verifier") == ()
+
+
+@pytest.mark.parametrize(("lanes", "faults"), [(128, []), (64, [("layout-lowering", "vsel")])])
+def test_a_store_can_force_a_layout_that_a_select_cannot_take(lanes, faults):
+    k = Kernel()
+    k.store(k.op("vsel", k.mask(lanes), k.load(lanes, "f16"), k.load(lanes, "f16")))
+    assert k.faults() == faults
+
+
+def test_a_reduction_can_claim_the_layout_first():
+    k = Kernel()
+    chosen = k.op("vsel", k.mask(64), k.load(64, "f16"), k.load(64, "f16"))
+    k.store(k.largest(chosen, group=4))
+    k.store(chosen)
+    assert k.faults() == []
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "faults"),
+    [("si16", "si32", []), ("f16", "f32", [("layout-lowering", "vcvt")])],
+)
+def test_only_integers_widen_in_group_slots(source, result, faults):
+    k = Kernel()
+    k.store(k.convert(k.load(8, source), result))
+    assert k.faults() == faults
+
+
+def test_a_grouped_broadcast_becomes_one_with_its_load():
+    k = Kernel()
+    k.store(k.op("vbrc", k.load(2, "f16"), gives=[(64, "f16")], group=2), k.mask(64))
+    loaded = k.faults()
+    k = Kernel()
+    peaks = k.largest(k.load(128, "f16"), group=8)
+    k.store(k.op("vbrc", peaks, gives=[(128, "f16")], group=8))
+    assert k.faults() == []
+    assert [code for code, _ in loaded] in ([], ["layout-lowering"])
+
+
+def test_nothing_is_said_of_ops_that_the_compiler_drops():
+    k = Kernel()
+    k.largest(k.load(8, "f32"))
+    assert k.faults() == []
+
+
+def test_a_choice_that_unknown_code_could_change_is_not_judged():
+    k = Kernel()
+    k.store(k.op("vsel", k.mask(64), k.unknown_register(64, "f16"), k.load(64, "f16")))
+    assert k.faults() == []
+    k = Kernel()
+    k.store(chosen := k.op("vsel", k.mask(64), k.load(64, "f16"), k.load(64, "f16")))
+    k.leak(chosen)
+    assert k.faults() == []
+
+
+def test_a_fault_that_no_choice_avoids_is_reported_beside_unknown_code():
+    k = Kernel()
+    k.leak(k.largest(k.op("vadd", k.load(8, "f32"), k.unknown_register(8, "f32"))))
+    assert k.faults() == [("layout-conflict", "vcmax")]
+
+
+def test_independent_faults_are_each_reported_once():
+    k = Kernel()
+    for _ in range(2):
+        row = k.load(8, "f32")
+        k.store(k.largest(row))
+        k.store(k.largest(row))
+    assert k.faults() == [("layout-conflict", "vcmax")] * 2
+
+
+def test_an_illegal_op_causes_no_layout_fault():
+    k = short_reduction(lambda k: k.op("vexp", k.load(8, "si32")))
+    assert k.faults() == [("element-type", "vexp")]
+
+
+@pytest.mark.parametrize(
+    ("second", "faults"), [("bf16", []), ("f32", [("granularity-conflict", "vcmp")])]
+)
+def test_a_mask_keeps_the_width_of_the_lanes_compared(second, faults):
+    k = Kernel()
+    first = k.compare(k.load(128, "f16"), k.mask(128, 128))
+    values = k.load(128, second)
+    k.store(values, k.compare(values, first))
+    assert k.faults() == faults
+    assert all(k.op_at(found.related[0].span) == "vcmp" for found in k.found())
+
+
+def test_a_mask_may_guard_lanes_of_another_width():
+    k = Kernel()
+    k.store(k.load(128, "f32"), k.compare(k.load(128, "f16"), k.mask(128)))
+    assert k.faults() == []
+
+
+def test_a_long_chain_needs_no_recursion():
+    k = Kernel()
+    value = k.load(8, "f32")
+    for _ in range(3000):
+        value = k.op("vexp", value)
+    k.store(k.largest(value))
+    assert len(k.found()) == 1
+
+
+def test_the_tables_alone_decide(tmp_path):
+    with open(BUILT_IN, encoding="utf-8") as file:
+        rules = json.load(file)
+    rules["flow"]["moves"].append({"between": ["slots", "dense"], "when": "N <= 8"})
+    (changed := tmp_path / "rules.json").write_text(json.dumps(rules))
+    assert short_reduction(lambda k: k.load(8, "f32")).faults(rules=str(changed)) == []
