@@ -19,7 +19,9 @@ def read_arrays(path: str, names: Collection[str]) -> dict[str, Array]:
     """Those of `names` that the file has. Nothing is ever unpickled."""
     try:
         with zipfile.ZipFile(path) as archive:
-            members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+            members = {
+                member.filename.removesuffix(".npy"): member for member in archive.infolist()
+            }
             wanted = {name: members[name] for name in names if name in members}
             if sum(member.file_size for member in wanted.values()) > MAX_INPUT_BYTES:
                 raise ValueError(f"its arrays pass the limit of {MAX_INPUT_BYTES >> 20} MiB")

@@ -184,7 +184,9 @@ class Builder:
     def index_cast(self, value: Ssa, type: Type) -> Ssa:
         """To or from `index`, extending with zeros."""
         if value.constant is not None:
-            return self.constant(value.constant % (1 << element_named(value.type.element).bits), type)
+            return self.constant(
+                value.constant % (1 << element_named(value.type.element).bits), type
+            )
         (cast,) = self.emit(f"arith.index_castui % : {value.type} to {type}", [value], [type])
         cast.multiple = value.multiple
         return cast

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ptoas_check.backend.faults import not_implemented
@@ -38,6 +39,11 @@ class Transfer(NamedTuple):
     levels: list[Level]
     padding: Padding | None = None
 
+    def may_pad(self, constant: Callable[[Value], int | None]) -> bool:
+        if self.padding is None:
+            return False
+        return self.padding.enabled is None or constant(self.padding.enabled) != 0
+
 
 def transfer_of(op: Operation) -> Transfer:
     """`op` is one of `LOADS` or `STORES`."""
@@ -54,4 +60,6 @@ def transfer_of(op: Operation) -> Transfer:
     source, destination, *_cache, length = (values[0] for name, values in written if not name)
     levels = [Level(*values) for name, values in written if name in ("nburst", "loop")]
     pad = dict(written).get("pad")
-    return Transfer(source, destination, length, levels, Padding(None, pad[0], pad[1:]) if pad else None)
+    return Transfer(
+        source, destination, length, levels, Padding(None, pad[0], pad[1:]) if pad else None
+    )

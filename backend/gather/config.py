@@ -31,7 +31,9 @@ class Field(NamedTuple):
 
     def checked(self, value: int) -> int:
         if not 0 <= value <= self.greatest:
-            reason = f"`{self.name}` is {signed(value, 64)}, and its field holds 0 to {self.greatest}"
+            reason = (
+                f"`{self.name}` is {signed(value, 64)}, and its field holds 0 to {self.greatest}"
+            )
             raise Fault("config-field", reason)
         return value
 

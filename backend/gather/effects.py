@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ptoas_check.backend.faults import not_implemented
 from ptoas_check.backend.gather.placement import Placement
 from ptoas_check.backend.gather.tiles import GATHERS, gather_operands
-from ptoas_check.backend.transfers import LOADS, STORES
+from ptoas_check.backend.transfers import LOADS, STORES, transfer_of
 from ptoas_check.validator.ir.program import Operation
 from ptoas_check.validator.records import Value
 
@@ -58,9 +58,9 @@ class Memories:
         if op.name in GATHERS:
             return self._of_tile_gather(op)
         if op.name in ("pto.tload", *LOADS):
-            return Effects("MTE2", [self._in_gm(op.operands[0])], [self._in_ub(op.operands[1])])
+            return Effects("MTE2", [self._in_gm(op.operands[0])], [self._moved(op, 1)])
         if op.name in ("pto.tstore", *STORES):
-            return Effects("MTE3", [self._in_ub(op.operands[0])], [self._in_gm(op.operands[1])])
+            return Effects("MTE3", [self._moved(op, 0)], [self._in_gm(op.operands[1])])
         if op.name in ("pto.ub.vgather", "pto.ub.vgatherb"):
             # For `vgather` the source is only an integer, and is read all the same.
             destination, offsets, source = map(self._in_ub, op.operands[:3])
@@ -80,6 +80,17 @@ class Memories:
             tiles["dst"] = self._from(self._placement.address(operands["dst"]), written)
         reads = [extent for role, extent in tiles.items() if role != "dst"]
         return Effects("V", reads, [tiles[role] for role in ("dst", "tmp") if role in tiles])
+
+    def _moved(self, op: Operation, end: int) -> Extent:
+        """The bytes of UB in a transfer, whose source is end 0."""
+        value, constant = op.operands[end], self._placement.facts.constant
+        if op.name in (*LOADS, *STORES):
+            transfer = transfer_of(op)
+            is_one_burst = all(constant(level.repeats) == 1 for level in transfer.levels)
+            length = constant(transfer.length)
+            if is_one_burst and length is not None and not transfer.may_pad(constant):
+                return self._from(value, length)
+        return self._in_ub(value)
 
     def _in_ub(self, value: Value) -> Extent:
         """A tile, or all that follows an address: masks and offsets decide how far an op reaches."""

@@ -115,7 +115,9 @@ class _Expansion(Rewriter):
                 reason = f"`{value.name}` is at byte {start}, no multiple of {hardware.block_bytes}"
                 raise Fault("misaligned-access", reason, help="align the tile's `addr`")
         rows = shape.valid_rows
-        valid_rows = self.builder.constant(rows) if isinstance(rows, int) else self.kept(rows, INDEX)
+        valid_rows = (
+            self.builder.constant(rows) if isinstance(rows, int) else self.kept(rows, INDEX)
+        )
         pointer = self.builder.cast_pointer(address, ptr(shape.element.name, "ub"))
         pointer.stem = value.name or ""
         return Tile(shape, address, pointer, valid_rows)
@@ -126,7 +128,9 @@ class _Expansion(Rewriter):
         view, tile = self._known_view(in_gm), self._tile(in_ub)
         element = tile.shape.by_rows().element
         sizes, strides = ([it.constant for it in each] for each in (view.sizes, view.strides))
-        tiles.check_matrix(sizes, strides, element_named(view.start.type.element).bits == element.bits)
+        tiles.check_matrix(
+            sizes, strides, element_named(view.start.type.element).bits == element.bits
+        )
         tile.shape.check_fits(*sizes[-2:])
 
         def in_bytes(elements: Ssa) -> Ssa:
@@ -137,7 +141,10 @@ class _Expansion(Rewriter):
         rows, length = builder.index_cast(view.sizes[-2], I64), in_bytes(view.sizes[-1])
         if loads:
             default_cache = builder.constant(0, I64)
-            head, operands = "pto.mte_gm_ub %, %, %, %", [*ends, default_cache, length, rows, *pitches]
+            head, operands = (
+                "pto.mte_gm_ub %, %, %, %",
+                [*ends, default_cache, length, rows, *pitches],
+            )
         else:
             head, operands = "pto.mte_ub_gm %, %, %", [*ends[::-1], length, rows, *pitches[::-1]]
         text = f"{head} nburst(%, %, %) : {listed([operand.type for operand in operands])}"

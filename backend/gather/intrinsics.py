@@ -98,7 +98,7 @@ def _query(function: Function, op: Operation) -> list[LlvmValue]:
 def _transfer(function: Function, op: Operation) -> None:
     """One call for each burst, because the instruction's own strides must be whole blocks."""
     transfer, facts = transfer_of(op), function.facts
-    if (padding := transfer.padding) and (not padding.enabled or facts.constant(padding.enabled) != 0):
+    if transfer.may_pad(facts.constant):
         raise not_implemented("LLVM IR for a padded transfer")
     config = _packed(function, [(_BURSTS, 1), (_BURST_BLOCKS, _blocks(function, transfer.length))])
     name = "MOV.OUT.TO.UB.v220" if op.name in LOADS else "MOV.UB.TO.OUT.v220.1"
@@ -124,8 +124,14 @@ def _transfer(function: Function, op: Operation) -> None:
 def _blocks(function: Function, length: Value) -> LlvmValue | int:
     block, constant = function.hardware.block_bytes, function.facts.constant(length)
     if function.facts.multiple(length) % block == 0:
-        return function.builder.udiv(function[length], I64(block)) if constant is None else constant // block
+        return (
+            function.builder.udiv(function[length], I64(block))
+            if constant is None
+            else constant // block
+        )
     advice = f"move rows of a multiple of {block} bytes"
     if constant is None:
-        raise Fault("unknown-shape", "the rows of this transfer may end within a block", help=advice)
+        raise Fault(
+            "unknown-shape", "the rows of this transfer may end within a block", help=advice
+        )
     raise not_implemented(f"LLVM IR for a transfer of rows of {constant} bytes", advice)

@@ -29,9 +29,9 @@ _PROCESSOR = "dav-c220-vec"
 _KERNEL_SUFFIX = "_mix_aiv"
 #: The method of `IRBuilder` for each op.
 _ARITHMETIC = {
-    **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and_", "ori": "or_", "xori": "xor"},
-    **{"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem", "select": "select"},
-    **{"shli": "shl", "shrsi": "ashr", "shrui": "lshr"},
+    "addi": "add", "subi": "sub", "muli": "mul", "andi": "and_", "ori": "or_", "xori": "xor",
+    "divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem", "select": "select",
+    "shli": "shl", "shrsi": "ashr", "shrui": "lshr",
 }
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _EXTREMES = {"minsi": "slt", "maxsi": "sgt", "minui": "ult", "maxui": "ugt"}
@@ -55,7 +55,9 @@ def lower_to_llvm(kernel: Kernel) -> str:
         module = binding.parse_assembly(text)
         module.verify()
     except RuntimeError as error:  # the rules do not judge the types of scalar ops
-        raise Fault("run-fault", f"LLVM refuses the kernel: {' '.join(str(error).split())}") from None
+        raise Fault(
+            "run-fault", f"LLVM refuses the kernel: {' '.join(str(error).split())}"
+        ) from None
     module.name = "kernel"
     return str(module)
 

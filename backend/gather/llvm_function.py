@@ -49,7 +49,9 @@ class Function:
     def define(self, values: Sequence[Value], built: Sequence[LlvmValue]) -> None:
         self._values.update(zip(values, built, strict=True))
 
-    def intrinsic(self, name: str, *arguments: LlvmValue | int, result: LlvmType = VOID) -> LlvmValue:
+    def intrinsic(
+        self, name: str, *arguments: LlvmValue | int, result: LlvmType = VOID
+    ) -> LlvmValue:
         module, full_name = self.builder.module, f"llvm.hivm.{name}"
         values = [I64(it) if isinstance(it, int) else it for it in arguments]
         type = ir.FunctionType(result, [value.type for value in values])

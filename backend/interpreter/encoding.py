@@ -74,7 +74,8 @@ def _codes(numbers: Array, format: FloatFormat) -> Array:
     sign_bit = 1 << format.bits - 1
     magnitudes = _values(format)[:sign_bit]
     ascending = np.argsort(magnitudes)
-    codes = ascending[np.searchsorted(magnitudes[ascending], np.abs(numbers))]
+    wanted = np.where(np.isnan(numbers), 0, np.abs(numbers))
+    codes = ascending[np.searchsorted(magnitudes[ascending], wanted)]
     # Some formats spend the code of negative zero on NaN.
     negative = numbers < 0 if format.nan == sign_bit else np.signbit(numbers)
     return np.where(negative, codes | sign_bit, codes).astype(np.uint8)

@@ -94,7 +94,9 @@ class Pointer(NamedTuple):
     def _check(self, start: int, end: int) -> None:
         size = len(self.memory.data)
         if not 0 <= start <= end <= size:
-            reason = f"it reaches bytes {start} to {end - 1} of {self.memory.name}, which has {size}"
+            reason = (
+                f"it reaches bytes {start} to {end - 1} of {self.memory.name}, which has {size}"
+            )
             raise Fault("out-of-bounds", reason)
 
 

@@ -54,7 +54,9 @@ def _strided(
     return offsets
 
 
-def _source_offsets(step: Step, offsets: Pointer, lanes: Array, source: Pointer, unit: int) -> Array:
+def _source_offsets(
+    step: Step, offsets: Pointer, lanes: Array, source: Pointer, unit: int
+) -> Array:
     """The byte offsets that these lanes read."""
     table = offsets.within("ub").aligned(step.hardware.block_bytes)
     found = table.gather(lanes).bits.astype(np.int64)
@@ -93,6 +95,8 @@ def _gather_blocks(step: Step, dst: Pointer, offsets: Pointer, src: Pointer, *fi
     _check_fields(step, src.address, *fields)
     (repeat_stride, block_stride, repeats), block = fields, step.hardware.block_bytes
     source, target = src.within("ub").aligned(block).to(integer(8)), dst.to(integer(8))
-    starts = _source_offsets(step, offsets, np.arange(repeats * step.hardware.blocks), source, block)
+    starts = _source_offsets(
+        step, offsets, np.arange(repeats * step.hardware.blocks), source, block
+    )
     data = source.gather(np.add.outer(starts, np.arange(block)).ravel()).bits
     target.scatter(_strided(step, target, np.arange(len(data)), block_stride, repeat_stride), data)

@@ -50,5 +50,11 @@ def predicate(active: Mask, lane_bytes: int) -> Mask:
     return bits
 
 
+def active_before(mask: Mask) -> Array:
+    """For each lane, how many of those before it are active."""
+    counts: Array = np.cumsum(mask) - mask
+    return counts
+
+
 def interleaved(*arrays: Array) -> Array:
     return np.stack(arrays, axis=-1).ravel()

@@ -13,7 +13,7 @@ from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.memory import check_indices
 from ptoas_check.backend.interpreter.scalars import scalar_bits
-from ptoas_check.backend.interpreter.values import Mask, Vector, interleaved
+from ptoas_check.backend.interpreter.values import Mask, Vector, active_before, interleaved
 from ptoas_check.rules.table import VMI_PREFIX
 
 HANDLERS = Handlers(VMI_PREFIX)
@@ -155,6 +155,16 @@ def _permute(step: Step, source: Vector, indices: Vector) -> Vector:
 @HANDLERS.of("shuffle")
 def _shuffle(step: Step, source: Vector) -> Vector:
     return source.with_bits(source.bits[np.array(step.op.attributes["indices"])])
+
+
+@HANDLERS.of("compress")
+def _compress(step: Step, source: Vector, mask: Mask) -> Vector:
+    return source.with_bits(np.pad(source.bits[mask], (0, np.count_nonzero(~mask))))
+
+
+@HANDLERS.of("active_prefix_index")
+def _count_before(step: Step, mask: Mask) -> Vector:
+    return Vector.filled(0, 0, step.instruction.element).with_bits(active_before(mask))
 
 
 @HANDLERS.of("vintlv")

@@ -11,7 +11,7 @@ from ptoas_check.backend.integers import signed
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
-from ptoas_check.backend.interpreter.values import Mask, Vector, interleaved
+from ptoas_check.backend.interpreter.values import Mask, Vector, active_before, interleaved
 from ptoas_check.rules.table import VMI_PREFIX
 
 HANDLERS = Handlers(VMI_PREFIX)
@@ -81,6 +81,17 @@ def _store(
     bits = interleaved(*(value.bits for value in values))
     active = None if mask is None else np.repeat(mask, len(values))
     start.scatter(_offsets(step, start, len(bits), **strides), bits, active)
+
+
+@HANDLERS.of("expand_load")
+def _expand(step: Step, source: Pointer, offset: int, mask: Mask, passthru: Vector) -> Vector:
+    loaded = source.within("ub").plus(offset).gather(active_before(mask), mask)
+    return _or_else(loaded, mask, passthru)
+
+
+@HANDLERS.of("compress_store")
+def _compress(step: Step, value: Vector, destination: Pointer, offset: int, mask: Mask) -> None:
+    destination.within("ub").plus(offset).scatter(active_before(mask), value.bits, mask)
 
 
 @HANDLERS.of("vgather")

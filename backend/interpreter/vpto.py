@@ -11,7 +11,13 @@ from ptoas_check.backend.instructions import Handlers
 from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.encoding import decode, encode
-from ptoas_check.backend.interpreter.values import Mask, Vector, interleaved, predicate
+from ptoas_check.backend.interpreter.values import (
+    Mask,
+    Vector,
+    active_before,
+    interleaved,
+    predicate,
+)
 from ptoas_check.backend.statements import token
 
 HANDLERS = Handlers("pto.")
@@ -194,4 +200,4 @@ def _squeeze(step: Step, source: Vector, mask: Mask) -> Vector:
 
 @HANDLERS.of("vusqz")
 def _count_before(step: Step, source: Vector, mask: Mask) -> Vector:
-    return source.with_bits(np.cumsum(source.active(mask)) - source.active(mask))
+    return source.with_bits(active_before(source.active(mask)))

@@ -100,7 +100,9 @@ class Access:
         emit, bits = self.emit, index_bits(self.element)
         register_lanes = emit.hardware.lanes(bits)
         pattern = self._index_pattern(bits)
-        for number, (start, active) in enumerate(zip(self.starts(bits), mask.parts(bits), strict=True)):
+        for number, (start, active) in enumerate(
+            zip(self.starts(bits), mask.parts(bits), strict=True)
+        ):
             if pattern:
                 yield Request(number, self.pointer_to(start), pattern, active)
                 continue
@@ -109,7 +111,9 @@ class Access:
                 own = emit.lane_range(row - start, min(row + self.size, stop) - start, bits)
                 own = own if mask.full else emit.logic("pand", own, active, bits)
                 first = max(row, start)
-                yield Request(number, self.pointer_to(first), emit.lane_numbers(bits, start - first), own)
+                yield Request(
+                    number, self.pointer_to(first), emit.lane_numbers(bits, start - first), own
+                )
 
     def _index_pattern(self, bits: int) -> Ssa | None:
         """The indices that serve every register, if there are such and they fit their lanes."""

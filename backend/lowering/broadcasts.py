@@ -92,7 +92,9 @@ def _ramp(emit: Emitter, instruction: Instruction, base: Ssa) -> Vector:
         return Vector(lanes, element, [emit.op("vci", [base], emit.register_type(element), order)])
     # Exact steps first, so that adding the base is all that rounds.
     if size < emit.hardware.lanes(bits) and is_power_of_two(size):
-        steps = [emit.low_bits(emit.lane_numbers(bits), size)] * emit.hardware.registers(lanes, bits)
+        steps = [emit.low_bits(emit.lane_numbers(bits), size)] * emit.hardware.registers(
+            lanes, bits
+        )
     else:
         steps = _by_group(emit, lanes, size, bits, lambda _, at: emit.lane_numbers(bits, at))
     parts = []

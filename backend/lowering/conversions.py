@@ -80,7 +80,9 @@ def _with_floats(
         if form and (rounding in form.roundings or not form.roundings):
             default = "NOSAT" if result.is_float else "SAT"
             return _instruction(emit, current, result, rounding, saturation or default)
-        wider = [to for to in ("f32", "f16") if _INSTRUCTIONS.get((current.element.name, to)) == _EXACT]
+        wider = [
+            to for to in ("f32", "f16") if _INSTRUCTIONS.get((current.element.name, to)) == _EXACT
+        ]
         # An integer that rounds on its way to f32 is far beyond these types, so it cannot matter.
         if current.element.name == "si32" and result.format and result.format.largest < 1 << 24:
             wider = ["f32"]

@@ -35,7 +35,12 @@ def _by_register(
 
 
 def _apply(
-    emit: Emitter, name: str, element: Element, first: Vector, *rest: Vector | Ssa, mask: Mask | None
+    emit: Emitter,
+    name: str,
+    element: Element,
+    first: Vector,
+    *rest: Vector | Ssa,
+    mask: Mask | None,
 ) -> Vector:
     type, rows = emit.register_type(element), _by_register(emit, element, first, *rest, mask=mask)
     return first.with_parts([emit.op(name, operands, type) for operands in rows])
@@ -157,7 +162,11 @@ def _with_carry(
 
 @HANDLERS.of("vcmp", "vcmps")
 def _compare(
-    emit: Emitter, instruction: Instruction, lhs: Vector, rhs: Vector | Ssa, mask: Mask | None = None
+    emit: Emitter,
+    instruction: Instruction,
+    lhs: Vector,
+    rhs: Vector | Ssa,
+    mask: Mask | None = None,
 ) -> Mask:
     rows = _by_register(emit, computing_type(instruction, lhs), lhs, rhs, mask=None)
     seeds = (mask or masks.full(emit, lhs.lanes)).parts(lhs.bits)

@@ -46,7 +46,9 @@ def gathered(emit: Emitter, lanes: int, element: Element, requests: Iterable[Req
         source = ub_pointer(emit, pointer, integer(element_named(pointer.type.element).bits))
         type = emit.register_type(integer(bits))
         (part,) = emit.builder.op("pto.vgather2", [source, indices, mask], [type], effect="read")
-        parts[register] = emit.lane_wise("vor", parts[register], part) if register in parts else part
+        parts[register] = (
+            emit.lane_wise("vor", parts[register], part) if register in parts else part
+        )
     return shuffles.packed(emit, lanes, element, list(parts.values()), bits)
 
 

@@ -80,7 +80,9 @@ def computed(emit: Emitter, lanes: int, registers: Sequence[Ssa], own_bits: int)
             return registers
         type, halves = mask_type(bits), (', "LOWER"', ', "HIGHER"')
         if bits > own_bits:
-            wider = [emit.op("punpack", [m], type, half) for m in parts(bits // 2) for half in halves]
+            wider = [
+                emit.op("punpack", [m], type, half) for m in parts(bits // 2) for half in halves
+            ]
             return wider[: emit.hardware.registers(lanes, bits)]
         packed = [
             emit.op("ppack", [mask], type, half)

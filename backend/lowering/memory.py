@@ -77,7 +77,9 @@ def _loaded(access: Access, mask: Mask) -> Vector:
     if lanes == len(leading) == 1:
         return Vector(1, element, leading, dict.fromkeys(range(2 * bits, 33, 2 * bits), leading))
     if not moves_registers and not access.block_stride:
-        return replace(indexed.gathered(emit, lanes, element, access.requests(mask)), leading=leading)
+        return replace(
+            indexed.gathered(emit, lanes, element, access.requests(mask)), leading=leading
+        )
     parts = [
         _vlds(access, start)
         if moves_registers and mask.full and start + emit.hardware.lanes(bits) <= lanes

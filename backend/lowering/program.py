@@ -37,7 +37,16 @@ from ptoas_check.validator.types import Type
 
 HANDLERS = {
     name: handler
-    for module in (broadcasts, conversions, elementwise, indexed, masks, memory, reductions, shuffles)
+    for module in (
+        broadcasts,
+        conversions,
+        elementwise,
+        indexed,
+        masks,
+        memory,
+        reductions,
+        shuffles,
+    )
     for name, handler in module.HANDLERS.items()
 }
 

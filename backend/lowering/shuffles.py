@@ -89,7 +89,9 @@ def _joined(emit: Emitter, head: Vector, tail: Vector) -> Vector:
 
 
 @HANDLERS.of("vintlv")
-def _interleave(emit: Emitter, _: Instruction, lhs: Vector, rhs: Vector, mask: Mask) -> list[Vector]:
+def _interleave(
+    emit: Emitter, _: Instruction, lhs: Vector, rhs: Vector, mask: Mask
+) -> list[Vector]:
     both = zipped(emit, lhs, rhs)
     return [_sliced(emit, both, start, lhs.lanes) for start in (0, lhs.lanes)]
 

@@ -72,7 +72,9 @@ def _run(options: argparse.Namespace) -> None:
         if at not in arguments:
             way = f"as `in{at}` in --inputs" if f"in{at}" in names else f"with --arg {at}=VALUE"
             raise ArgumentError(f"argument {at} (`{parameter.name}`) is missing; give it {way}")
-    outcome = launch(kernel, function, [arguments[at] for at in sorted(arguments)], options.max_steps)
+    outcome = launch(
+        kernel, function, [arguments[at] for at in sorted(arguments)], options.max_steps
+    )
     outputs = {f"out{at}": array for at, array in outcome.buffers.items()}
     common.write_output(options.output, as_archive(outputs))
 

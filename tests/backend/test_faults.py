@@ -1,0 +1,163 @@
+"""The gate, and the faults of a running kernel."""
+
+import numpy as np
+import pytest
+
+from ptoas_check import IllegalKernelError, Settings, check_text, lower, run
+from tests.backend.harness import fault, kernel
+
+POINTER, VECTOR, MASK = "ptr<f32, ub>", "vreg<64xf32>", "mask<64xpred>"
+LOAD = f"%x = vmi.vload %p[%c0] : {POINTER} -> {VECTOR}"
+BUFFER = np.zeros(128, np.float32)
+
+
+def of_buffer(*body):
+    return kernel(f"%p: {POINTER}", *body)
+
+
+def run_on_buffer(text, **options):
+    return run(text, BUFFER, **options)
+
+
+BOTH = pytest.mark.parametrize("action", [lower, run_on_buffer])
+
+
+@BOTH
+def test_the_gate_gives_the_diagnostics_of_check(action):
+    text = of_buffer(LOAD.replace("64x", "32x"), "%y = vmi.vexpp %x : vreg<32xf32> -> vreg<32xf32>")
+    with pytest.raises(IllegalKernelError) as raised:
+        action(text)
+    assert raised.value.diagnostics == check_text(text).diagnostics
+    assert [found.code for found in raised.value.diagnostics] == ["lane-count", "unknown-op"]
+
+
+@BOTH
+def test_the_gate_takes_the_same_settings(action, monkeypatch):
+    text = of_buffer(LOAD.replace("64x", "32x"))
+    assert fault(action, text).code == "lane-count"
+    assert len(action(text, settings=Settings(profile="internal")))
+    monkeypatch.setenv("PTOAS_CHECK_PROFILE", "internal")
+    assert len(action(text))
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("settings", "code"),
+    [
+        (Settings(), "merge-mode"),
+        (Settings(ignore=("merge-mode", "not-implemented")), "not-implemented"),
+    ],
+)
+def test_merging_is_refused_even_when_the_rule_is_off(action, settings, code):
+    text = of_buffer(
+        LOAD,
+        f'%y = vmi.vexp %x {{pmode = "merge"}} : {VECTOR} -> {VECTOR}',
+        f"vmi.vstore %y, %p[%c0] : {VECTOR}, {POINTER}",
+    )
+    error = fault(action, text, settings=settings)
+    assert (error.code, error.line) == (code, 4)
+
+
+@BOTH
+def test_a_huge_value_is_refused_at_once(action):
+    text = of_buffer(LOAD.replace("64x", "1000000000000x"))
+    assert "lanes" in fault(action, text, settings=Settings(profile="internal")).message
+
+
+def gather_at(index):
+    return [
+        f"%n = arith.constant {index} : i32 %i = vmi.vbrc %n : i32 -> vreg<64xi32>",
+        f"%m = vmi.create_mask %c1 : index -> {MASK} {LOAD}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "words"),
+    [
+        ([LOAD.replace("%c0", "%c72")], "out-of-bounds", "bytes 288 to 543 of argument 0"),
+        ([LOAD.replace("%c0", "%c-8")], "out-of-bounds", "bytes -32 to"),
+        ([LOAD.replace("%c0", "%c3")], "misaligned-access", "byte 12 "),
+        (
+            [LOAD, f"vmi.vstore %x, %p[%c0], %c9 {{group = 8}} : {VECTOR}, {POINTER}"],
+            "misaligned-access",
+            "byte 36 ",
+        ),
+        (
+            [
+                "%at = arith.constant 262112 : i64",
+                f"%q = pto.castptr %at : i64 -> {POINTER}",
+                LOAD.replace("%p", "%q"),
+            ],
+            "out-of-bounds",
+            "of UB, which has 262144",
+        ),
+        (
+            [
+                *gather_at(128),
+                f"%y = vmi.vgather %p, %i, %m : {POINTER}, vreg<64xi32>, {MASK} -> {VECTOR}",
+            ],
+            "index-range",
+            "lane 0 has index 128",
+        ),
+        (
+            [
+                *gather_at(-1),
+                f"vmi.vscatter %x, %p, %i, %m : {VECTOR}, {POINTER}, vreg<64xi32>, {MASK}",
+            ],
+            "index-range",
+            "index 4294967295",
+        ),
+        (
+            [f"%x = pto.vlds %p[%c4] : {POINTER} -> !pto.vreg<64xf32>"],
+            "misaligned-access",
+            "byte 16 ",
+        ),
+        (["%q = arith.divui %c8, %c0 : index"], "run-fault", "divides by zero"),
+        (["func.call @absent() : () -> ()"], "run-fault", "`@absent`"),
+        (["pto.mte_gm_ub %p : ptr<f32, ub>"], "run-fault", "cannot take these operands"),
+        (["pto.unheard_of"], "not-implemented", "`pto.unheard_of`"),
+        (["scf.for %i = %c0 to %c1 step %c0 { scf.yield }"], "step-limit", "never ends"),
+        (
+            ["scf.for %i = %c0 to %c999999999999 step %c1 { scf.yield }"],
+            "step-limit",
+            "after 1000 steps",
+        ),
+        ([f"func.call @kernel(%p) : ({POINTER}) -> ()"], "step-limit", "deeper"),
+    ],
+)
+def test_a_fault_is_reported_at_its_op(body, code, words):
+    error = fault(run_on_buffer, of_buffer(*body), entry="kernel", max_steps=1000)
+    assert (error.code, error.line) == (code, 2 + len(body))
+    assert words in error.message
+
+
+def test_arrays_keep_their_type_and_shape_and_are_not_written():
+    text = of_buffer(LOAD, f"vmi.vstore %x, %p[%c64] : {VECTOR}, {POINTER}")
+    given = np.asfortranarray(np.arange(128, dtype=np.float32).reshape(2, 64))
+    (got,) = run(text, given)
+    assert (got.dtype, got.tolist()) == (np.float32, [list(range(64))] * 2)
+    assert given[1, 0] == 64
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((BUFFER,), "takes 2 arguments, not 1"),
+        ((np.zeros(64), 1), "points to f32, but its array holds float64"),
+        ((np.zeros(64, np.int32), 1), "holds int32"),
+        ((np.zeros(64, object), 1), "holds object"),
+        (([0.0], 1), "needs a NumPy array"),
+        ((BUFFER, 256), "from -128 to 255, not 256"),
+        ((BUFFER, 0.5), "not 0.5"),
+    ],
+)
+def test_arguments_that_do_not_fit(arguments, words):
+    with pytest.raises(ValueError, match=words):
+        run(kernel(f"%p: {POINTER}, %n: i8"), *arguments)
+
+
+def test_one_of_several_functions_must_be_named():
+    text = of_buffer() + kernel("").replace("@kernel", "@other")
+    with pytest.raises(ValueError, match="`kernel`, `other`"):
+        run(text)
+    assert run(text, entry="other") == ()

@@ -1,0 +1,118 @@
+"""The text that `lower` gives, and VMI values that cross regions and calls."""
+
+import re
+
+import numpy as np
+import pytest
+
+from ptoas_check import lower
+from tests.backend.harness import assert_same, fault, kernel
+
+POINTER, VECTOR, MASK = "ptr<f32, ub>", "vreg<128xf32>", "mask<128xpred>"
+LOAD = f"%x = vmi.vload %p[%c0] : {POINTER} -> {VECTOR}"
+DOUBLE = f"vmi.vadd %x, %x : {VECTOR}, {VECTOR} -> {VECTOR}"
+X = np.arange(128, dtype=np.float32)
+
+
+def storing_y(*body):
+    store = f"vmi.vstore %y, %p[%c0] : {VECTOR}, {POINTER}"
+    return kernel(f"%p: {POINTER}, %n: index", LOAD, *body, store)
+
+
+def test_other_ops_and_comments_pass_through():
+    kept = [
+        'pto.unheard_of  %n {note = "%x: 100%"} : index  // 注释 %x',
+        "%k = arith.muli %n, %n : index",
+    ]
+    lines = lower(storing_y(*kept, f"%y = {DOUBLE}")).split("\n")
+    assert [line for line in lines if line in kept] == kept
+
+
+def test_masks_and_constants_are_made_once_outside_the_loop():
+    body = [f"%y = {DOUBLE}", f"vmi.vstore %y, %p[%c0] : {VECTOR}, {POINTER}"]
+    loop = ["scf.for %i = %c0 to %n step %c1 {", LOAD, *body, "}"]
+    lowered = lower(kernel(f"%p: {POINTER}, %n: index", *loop, *loop))
+    before, _, rest = lowered.partition("scf.for")
+    assert (before.count("pset_b32"), before.count("constant 64 ")) == (1, 1)
+    assert not re.search("pset|constant", rest)
+
+
+def test_block_store_has_its_mask_and_no_repeat_stride():
+    lowered = lower(
+        kernel(
+            f"%p: {POINTER}, %stride: i16",
+            LOAD.replace("128", "64"),
+            "%m = vmi.create_mask %c16 : index -> mask<64xpred>",
+            f"vmi.vsstb %x, %p[%c0], %stride, %m : vreg<64xf32>, {POINTER}, mask<64xpred>",
+        )
+    )
+    ((repeat, mask),) = re.findall(r"pto.vsstb %\w+, %p, %stride, (%\w+), (%\w+)", lowered)
+    assert f"{repeat} = arith.constant 0 : i16" in lowered
+    assert f'{mask} = pto.pset_b32 "PAT_VL16"' in lowered
+
+
+def test_aliases_of_vmi_types_go():
+    text = storing_y("%y = scf.execute_region -> !row {", "scf.yield %x : !row", "}")
+    lowered = lower(f"!row = !pto.vmi.vreg<128xf32>\n!count = index\n{text}")
+    assert lowered.startswith("!count = index\n")
+    assert not re.search(r"pto\.vmi|!row", lowered)
+
+
+def test_a_loop_carries_registers_beside_scalars(run):
+    text = storing_y(
+        f"%r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%k = %c0, %sum = %x) -> (index, {VECTOR}) {{",
+        f"%next = vmi.vadd %sum, %x : {VECTOR}, {VECTOR} -> {VECTOR}",
+        "%more = arith.addi %k, %c30 : index",
+        f"scf.yield %more, %next : index, {VECTOR}",
+        "}",
+        f"%m = vmi.create_mask %r#0 : index -> {MASK}",
+        f"%y = vmi.vsel %m, %r#1, %x : {MASK}, {VECTOR}, {VECTOR} -> {VECTOR}",
+    )
+    assert_same(run(text, X, 3)[0], np.where(X < 90, 4 * X, X))
+
+
+@pytest.mark.parametrize("n", [0, 1])
+@pytest.mark.parametrize(
+    "choice",
+    [
+        f"%y = scf.if %test -> {VECTOR} {{ scf.yield %twice : {VECTOR} }} else {{ scf.yield %x : {VECTOR} }}",
+        f"%y = arith.select %test, %twice, %x : {VECTOR}",
+    ],
+)
+def test_a_scalar_chooses_a_vector(run, choice, n):
+    text = storing_y(f"%twice = {DOUBLE}", "%test = arith.cmpi eq, %n, %c1 : index", choice)
+    assert_same(run(text, X, n)[0], X * (1 + n))
+
+
+def test_a_while_loop_carries_registers(run):
+    types = f"index, {VECTOR}"
+    text = storing_y(
+        f"%count, %y = scf.while (%k = %c0, %v = %x) : ({types}) -> ({types}) {{",
+        "%more = arith.cmpi slt, %k, %n : index",
+        f"scf.condition(%more) %k, %v : {types}",
+        "} do {",
+        f"^bb0(%j: index, %w: {VECTOR}):",
+        f"%twice = {DOUBLE.replace('%x', '%w')}",
+        "%next = arith.addi %j, %c1 : index",
+        f"scf.yield %next, %twice : {types}",
+        "}",
+    )
+    assert_same(run(text, X, 3)[0], 8 * X)
+
+
+def test_a_call_passes_registers_and_masks(run):
+    callee = kernel(
+        f"%x: {VECTOR}, %m: {MASK}", f"%y = vmi.vneg %x, %m : {VECTOR}, {MASK} -> {VECTOR}"
+    )
+    result = "!pto.vmi.vreg<128xf32>"
+    callee = callee.replace("@kernel", "@negate").replace(") {", f") -> {result} {{")
+    text = callee.replace("return", f"return %y : {result}") + storing_y(
+        f"%m = vmi.create_mask %n : index -> {MASK}",
+        f"%y = func.call @negate(%x, %m) : ({VECTOR}, {MASK}) -> {VECTOR}",
+    )
+    assert_same(run(text, X, 70)[0], np.where(X < 70, -X, 0))
+
+
+def test_an_op_of_another_dialect_cannot_take_a_vmi_value():
+    error = fault(lower, storing_y(f"%y = {DOUBLE}", f'"other.use"(%x) : ({VECTOR}) -> ()'))
+    assert (error.code, error.line) == ("not-implemented", 5)
