@@ -80,6 +80,9 @@ class Surface(Entry):
     set_if_named: list[str] = Field([], description="Flags that even `False` sets.")
     functions: list[Function] = []
     detours: list[Detour] = []
+    vectorised: dict[str, str] = Field(
+        {}, description="The function that each operator in a parallel loop becomes."
+    )
     differences: dict[str, str] = Field(
         {}, description="What the frontend has and the rules leave out, with the reason."
     )
@@ -90,9 +93,11 @@ def compile_surfaces(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]
     for language, surface in words.file.surfaces.items():
         functions: dict[str, list[dict[str, Any]]] = {}
         for index, entry in enumerate(surface.functions):
-            path = ("surfaces", language, "functions", index)
+            path: Path = ("surfaces", language, "functions", index)
             for name in words.members(entry.names, path):
                 functions.setdefault(name, []).append(_function(words, table, name, entry, path))
+        path = ("surfaces", language, "vectorised")
+        words.require(surface.vectorised.values(), functions, "function", path)
         detours = {}
         for index, detour in enumerate(surface.detours):
             steps = [(full_name(op), to) for step in detour.steps for op, to in step.items()]

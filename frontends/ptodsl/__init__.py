@@ -1,0 +1,1 @@
+"""PTODSL: its names for the static checker, and the guard round its tracing."""

@@ -1,0 +1,121 @@
+"""The classes that kernels keep their settings in: plain ones, dataclasses and enumerations."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from ptoas_check.frontends.calls import UNKNOWN
+from ptoas_check.frontends.static.functions import Function, Partial
+from ptoas_check.frontends.static.machine import Machine
+from ptoas_check.frontends.static.values import NOWHERE, External, Invocation, Model, Mutable
+
+_MISSING = object()
+_RECORD_BASE = "typing.NamedTuple"
+_ENUMERATION_BASE = "enum.Enum"
+_NEUTRAL_BASES = (_RECORD_BASE, _ENUMERATION_BASE, "abc.ABC", "builtins.object")
+_TRUTH = ("__bool__", "__len__")
+# These change what an attribute or a call means.
+_MAGIC = {"__new__", "__getattribute__", "__setattr__", "__init_subclass__"}
+
+
+class Descriptor(Model):
+    """A function under `staticmethod`, `classmethod` or `property`."""
+
+    def __init__(self, kind: str, function: object) -> None:
+        self.kind = kind
+        self.function = function
+
+
+class Class(Model, Mutable):
+    def __init__(
+        self,
+        machine: Machine,
+        node: ast.ClassDef,
+        bases: Sequence[object],
+        members: dict[str, object],
+    ) -> None:
+        self._machine = machine
+        self.members = members
+        self._bases = [base for base in bases if isinstance(base, Class)]
+        paths = [base.path if isinstance(base, External) else None for base in bases]
+        neutral = sum(path in _NEUTRAL_BASES for path in paths)
+        #: Whether all that its instances do is written in it and its bases.
+        self.is_known: bool = (
+            len(bases) == neutral + sum(base.is_known for base in self._bases)
+            and len(self._bases) <= 1
+            and _MAGIC.isdisjoint(members)
+        )
+        #: Whether its constructor takes its fields.
+        self.is_record: bool = _RECORD_BASE in paths or any(b.is_record for b in self._bases)
+        annotated = [each.target for each in node.body if isinstance(each, ast.AnnAssign)]
+        own = [target.id for target in annotated if isinstance(target, ast.Name)]
+        inherited = [name for base in self._bases for name in base.fields]
+        self.fields: list[str] = list(dict.fromkeys([*inherited, *own]))
+        if _ENUMERATION_BASE in paths and self.is_known:
+            self._enumerate()
+        elif any(path and path.startswith("enum.") for path in paths):
+            members.update(dict.fromkeys(members, UNKNOWN))
+
+    def _enumerate(self) -> None:
+        for name, value in self.members.items():
+            if not isinstance(value, Function | Descriptor) and not name.startswith("_"):
+                member = self.members[name] = Instance(self._machine, self)
+                member.members.update(name=name, value=value)
+                member.is_plain = not isinstance(value, Model) or value.is_plain
+        self.is_known = False  # calling it looks a member up
+
+    def _lineage(self) -> Iterator[Class]:
+        yield self
+        for base in self._bases[:1]:
+            yield from base._lineage()
+
+    def member(self, name: str, instance: Instance | None) -> object:
+        found = next((c.members[name] for c in self._lineage() if name in c.members), _MISSING)
+        if found is _MISSING:
+            return NotImplemented
+        kind = "method" if isinstance(found, Function) else getattr(found, "kind", None)
+        function = found.function if isinstance(found, Descriptor) else found
+        owner = self if kind == "classmethod" else instance
+        if kind not in ("method", "classmethod", "property") or owner is None:
+            return function
+        given = Invocation([owner], {}, NOWHERE)
+        if kind == "property":
+            return self._machine.invoke(function, given)
+        return Partial(self._machine, function, given)
+
+    def attribute(self, name: str) -> object:
+        return self.member(name, None)
+
+    def call(self, call: Invocation) -> object:
+        if not self.is_known:
+            return NotImplemented
+        machine = self._machine
+        instance = machine.new(Instance(machine, self))
+        if (constructor := self.member("__init__", instance)) is not NotImplemented:
+            machine.invoke(constructor, call)
+        elif self.is_record:
+            instance.members.update({} if call.complete else dict.fromkeys(self.fields, UNKNOWN))
+            instance.members.update(zip(self.fields, call.positional, strict=False))
+            instance.members.update(call.keywords)
+            if (finish := self.member("__post_init__", instance)) is not NotImplemented:
+                machine.invoke(finish, Invocation([], {}, call.node))
+        return instance
+
+
+class Instance(Model, Mutable):
+    def __init__(self, machine: Machine, of: Class) -> None:
+        self._machine, self._class = machine, of
+        self.members: dict[str, object] = {}
+        sized = any(name in each.members for each in of._lineage() for name in _TRUTH)
+        self.truth = None if sized else True
+
+    def attribute(self, name: str) -> object:
+        return self.members[name] if name in self.members else self._class.member(name, self)
+
+    def call(self, call: Invocation) -> object:
+        method = self._class.member("__call__", self)
+        return method if method is NotImplemented else self._machine.invoke(method, call)
+
+    def parts(self) -> Sequence[object]:
+        return list(self.members.values())

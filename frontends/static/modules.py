@@ -1,0 +1,127 @@
+"""Finds the modules of the user's own project that a file imports, and follows them too."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+
+from ptoas_check.frontends.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.static.machine import Machine, RaisedError, Scope
+from ptoas_check.frontends.static.values import Model, Mutable
+from ptoas_check.frontends.surface import LANGUAGES
+from ptoas_check.frontends.syntax import PythonFile
+from ptoas_check.validator.source import UnreadableError, read_text
+
+_MOST_MODULES = 24
+_LARGEST_MODULE_BYTES = 256 * 1024
+_PACKAGE_FILE = "__init__.py"
+
+
+class Module(Model, Mutable):
+    """A file, a package or a plain folder. It is read when one of its names is first wanted."""
+
+    def __init__(self, modules: Modules, stem: str) -> None:
+        self._modules, self._stem = modules, stem
+        self._scope: Scope | None = None
+
+    @property
+    def members(self) -> dict[str, object]:
+        return self._loaded().names
+
+    def _loaded(self) -> Scope:
+        if self._scope is None:
+            package = os.path.join(self._stem, _PACKAGE_FILE)
+            file = self._modules.read(package if os.path.isfile(package) else f"{self._stem}.py")
+            self._scope = Scope(file or PythonFile(self._stem, ""))
+            self._modules.follow(self._scope)
+        return self._scope
+
+    def attribute(self, name: str) -> object:
+        inner = self._modules.at(os.path.join(self._stem, name))
+        if inner and self._scope is None:
+            return inner
+        if name in self.members:
+            return self.members[name]
+        for starred in reversed(self._loaded().starred):
+            if not isinstance(found := self._modules.machine.attribute(starred, name), Unknown):
+                return found
+        return inner or UNKNOWN
+
+
+class Modules:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._found: dict[str, Module | None] = {}
+        self._reads_left = _MOST_MODULES
+
+    def find(self, name: str, level: int) -> object:
+        """The module that an import names, from the file that is being followed."""
+        parts = name.split(".") if name else []
+        if not level and parts[0] in (*LANGUAGES, *sys.stdlib_module_names):
+            return self.machine.external(name)
+        for folder in _search_path(self.machine.scope.file.path, level):
+            stem = os.path.join(folder, *parts)
+            if (level or _has_code(os.path.join(folder, parts[0]), stem)) and self.at(stem):
+                return self.at(stem)
+        return UNKNOWN if level else self.machine.external(name)
+
+    def at(self, stem: str) -> Module | None:
+        if stem not in self._found:
+            exists = os.path.isdir(stem) or os.path.isfile(f"{stem}.py")
+            self._found[stem] = Module(self, stem) if exists else None
+        return self._found[stem]
+
+    def read(self, path: str) -> PythonFile | None:
+        self._reads_left -= 1
+        if self._reads_left < 0 or not os.path.isfile(path):
+            return None
+        status = os.stat(path)
+        if status.st_size > _LARGEST_MODULE_BYTES:
+            return None
+        is_relative = not os.path.isabs(self.machine.file.path)
+        return _parsed(os.path.relpath(path) if is_relative else path, path, status.st_mtime_ns)
+
+    def follow(self, scope: Scope) -> None:
+        """Its own kernels are for its own report, so none is built."""
+        machine = self.machine
+        scope.names["__name__"] = os.path.basename(scope.file.path).removesuffix(".py")
+        outer, machine.importing = machine.importing, True
+        try:
+            with machine.inside(machine.new(scope)), machine.restoring():
+                for statement in scope.file.tree.body:
+                    with contextlib.suppress(RaisedError):
+                        machine.execute([statement])
+        finally:
+            machine.importing = outer
+
+
+@lru_cache(maxsize=64)
+def _parsed(shown: str, path: str, _modified: int) -> PythonFile | None:
+    try:
+        return PythonFile(shown, read_text(path))
+    except (UnreadableError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _has_code(top: str, stem: str) -> bool:
+    """A plain folder does not hide an installed package of the same name."""
+    files = (f"{stem}.py", os.path.join(stem, _PACKAGE_FILE), os.path.join(top, _PACKAGE_FILE))
+    return any(map(os.path.isfile, files))
+
+
+def _search_path(path: str, level: int) -> Iterator[str]:
+    """The file's folder, as for a script, and then the folder that holds its package."""
+    if not path.lower().endswith(".py"):  # standard input has no folder
+        return
+    folder = os.path.dirname(os.path.abspath(path))
+    for _ in range(level - 1):
+        folder = os.path.dirname(folder)
+    yield folder
+    while not level and os.path.isfile(os.path.join(folder, _PACKAGE_FILE)):
+        if folder == (folder := os.path.dirname(folder)):
+            return
+        if not os.path.isfile(os.path.join(folder, _PACKAGE_FILE)):
+            yield folder

@@ -1,0 +1,52 @@
+"""TileLang's dtypes and buffers, as VMI types."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from ptoas_check.frontends.surface import Surface
+from ptoas_check.validator.types import Type, mask, ptr, scalar, vreg
+
+_PREDICATE = "bool"
+#: Where a buffer is if its scope is none of the device's memories.
+_REGISTER_SCOPE = "local"
+
+
+def split_dtype(dtype: str) -> tuple[str, int]:
+    """The name of its elements, and its lanes."""
+    vector = re.fullmatch(r"(.+)x(\d{1,9})", dtype)
+    return (vector[1], int(vector[2])) if vector else (dtype, 1)
+
+
+def type_of(surface: Surface, dtype: str, is_register: bool = False) -> Type | None:
+    """A register of one lane has a scalar's dtype, so `is_register` must tell them apart."""
+    name, numbers = split_dtype(dtype)
+    element = surface.dtypes.get(name)
+    if numbers == 1 and not is_register:
+        return scalar(element) if element else None
+    if name == _PREDICATE:
+        return mask(numbers)
+    lanes, rest = divmod(numbers, surface.numbers_in_lane(element))
+    return vreg(None if rest else lanes, element)
+
+
+def pointer_to(surface: Surface, dtype: str | None, scope: str | None) -> Type:
+    element = surface.memory_element(dtype) if dtype else None
+    return ptr(element, surface.spaces.get(scope) if scope else None)
+
+
+def holds_registers(scope: str) -> bool:
+    return scope.partition(".")[0] == _REGISTER_SCOPE
+
+
+def flat_offset(indices: Sequence[int | None], shape: Sequence[int | None]) -> int | None:
+    """The offset of an element in a dense buffer, if it is a constant."""
+    offset = 0
+    if len(indices) != len(shape):
+        return None
+    for index, size in zip(indices, shape, strict=True):
+        if index is None or index < 0 or (offset and size is None):
+            return None
+        offset = offset * (size or 0) + index
+    return offset
