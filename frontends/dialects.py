@@ -19,7 +19,7 @@ class _PythonDialect(Dialect):
         return function.name if function else super().op(name)
 
     def element(self, element: str) -> str:
-        return self._spelling.dtype_name(element) or element
+        return self._spelling.dtype_name(element) or element.removeprefix("!pto.")
 
     def has_element(self, element: str) -> bool:
         return self._spelling.dtype_name(element) is not None

@@ -31,9 +31,8 @@ class Session(Checker):
         self.dialect = dialect_for(rules, language)
         self.versions = [*rules.versions] if settings.ptoas == ANY_VERSION else [settings.ptoas]
         super().__init__(settings, self.dialect, sources)
-        #: The diagnostics since the list was last emptied, for guards that stop at a fault.
-        self.recent: list[Diagnostic] = []
         self.used: set[Value] = set()
+        self._recent: list[Diagnostic] = []
         self._amendments: list[Amendment] = []
         self._doubts: set[Label] = set()
         self._made_in_doubt: dict[Value, Label] = {}
@@ -81,6 +80,12 @@ class Session(Checker):
     def skip(self, site: Site, reason: str) -> None:
         self.unchecked.append(Unchecked(site.span, reason))
 
+    def hand_over(self, deliver: Callable[[list[Diagnostic]], None]) -> None:
+        """Delivers what has been found since the last time, for a guard that stops at a fault."""
+        __tracebackhide__ = True
+        recent, self._recent = self._recent, []
+        deliver(recent)
+
     @contextmanager
     def amending(self, amendment: Amendment) -> Iterator[None]:
         """Changes each diagnostic that is reported meanwhile."""
@@ -100,7 +105,7 @@ class Session(Checker):
             else:
                 certain.append(found)
         kept = super().report(certain)
-        self.recent += kept
+        self._recent += kept
         return kept
 
     def finish(self) -> tuple[Diagnostic, ...]:

@@ -20,6 +20,7 @@ class PythonFile:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
+        self._choices: dict[tuple[str, str], Label] = {}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of the user's escapes and literals
             self.tree = ast.parse(text, "<kernel>")
@@ -56,10 +57,15 @@ class PythonFile:
             return f"{name}(...)"
         return f"{text[:_LONGEST_NAME]}..."
 
-    def origin(self, node: ast.expr) -> Label:
-        """An expression as the source of a number or a dtype."""
-        is_literal = isinstance(node, ast.Constant)
-        return Label(self.span(node), "here" if is_literal else f"`{self.short_text(node)}`")
+    def choice(self, node: ast.expr, value: object) -> Label:
+        """An expression as the source of a number or a dtype.
+
+        The same expression with the same value is one choice, however often it is written.
+        """
+        if isinstance(node, ast.Constant):
+            return Label(self.span(node), "here")
+        text = f"`{self.short_text(node)}`"
+        return self._choices.setdefault((text, str(value)), Label(self.span(node), text))
 
     def assigned_names(self, target: ast.expr) -> tuple[str | None, ...]:
         parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]

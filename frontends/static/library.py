@@ -72,7 +72,6 @@ class Library(ABC):
         source = Source(machine.file.path, machine.file.text)
         self.session = Session(machine.settings, self.language, Sources(source))
         self.surface = self.session.surface
-        self._origins: dict[tuple[str, object], Label] = {}
 
     @abstractmethod
     def resolve(self, path: str) -> object:
@@ -158,12 +157,5 @@ class Library(ABC):
         return self.origin_of(dtype) if self.session.is_illegal(vreg(None, element)) else None
 
     def origin_of(self, value: object) -> Label | None:
-        """The same expression, written in several places, is still one choice."""
         origin: Origin | None = getattr(value, "origin", None)
-        if origin is None:
-            return None
-        file, node = origin
-        label = file.origin(node)
-        if isinstance(node, ast.Constant):
-            return label
-        return self._origins.setdefault((label.text, value), label)
+        return origin and origin[0].choice(origin[1], getattr(value, "element", value))

@@ -1,0 +1,52 @@
+"""What the guards of both frontends do round one call of a VMI function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ptoas_check.frontends.calls import Call, Misfit, bind
+from ptoas_check.frontends.frames import Written
+from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.translate import translate
+from ptoas_check.validator.records import Value
+
+
+def written_call(
+    function: str,
+    written: Written,
+    arguments: Sequence[object],
+    keywords: Mapping[str, object],
+    neutral: Callable[[Any], object],
+) -> Call:
+    positional = [written.argument(neutral(value), at) for at, value in enumerate(arguments)]
+    named = {name: written.argument(neutral(value), name) for name, value in keywords.items()}
+    return Call(function, positional, named, written.site)
+
+
+def fits(session: Session, call: Call) -> bool:
+    """The installed frontend may take arguments that the rules have not heard of."""
+    is_known = call.function in session.surface.functions
+    return is_known and not isinstance(bind(session.surface, call, session.versions), Misfit)
+
+
+def guarded_call(
+    session: Session, call: Call, build: Callable[[], Any], deliver: Callable[[], None]
+) -> tuple[Any, list[Value]]:
+    """Checks a call and then builds it. Returns what `build` does, and the call's results."""
+    __tracebackhide__ = True
+    if fits(session, call):
+        results = translate(session, call) or []
+        deliver()
+        return build(), results
+    try:
+        built = build()
+    except TypeError:
+        translate(session, call)
+        deliver()
+        raise
+    for argument in (*call.positional, *call.keywords.values()):
+        if isinstance(argument.value, Value):
+            session.keep(argument.value)
+    session.skip(call.site, f"the rules do not cover this form of `{call.function}`")
+    return built, []

@@ -1,0 +1,129 @@
+"""Checks each `T.vmi` call as it is built, ahead of TileLang's own checks, and notes its site."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from tilelang.ascend.language import vmi
+from tilelang.language import dtypes
+from tilelang.language.eager.builder import Builder
+from tilelang.language.frame import get_let_value, has_let_value
+
+from ptoas_check.frontends.calls import UNKNOWN
+from ptoas_check.frontends.frames import Written, current_call
+from ptoas_check.frontends.guard import guarded_call, written_call
+from ptoas_check.frontends.patches import Patches
+from ptoas_check.frontends.reporter import Reporter
+from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.tilelang import sites
+from ptoas_check.frontends.tilelang.tir import TirValues, identity, tirx
+from ptoas_check.validator.diagnostics import Diagnostic
+from ptoas_check.validator.records import Value
+
+_ARRAY = "alloc_local"
+_NOT_OPS = ("VmiPair", "inside_vmi", "require_vmi_scope")
+
+
+class _Guard(threading.local):
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._kernels: WeakKeyDictionary[Any, TirValues] = WeakKeyDictionary()
+        self._building: Written | None = None
+
+    def call(
+        self,
+        function: str,
+        real: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+    ) -> Any:
+        __tracebackhide__ = True
+        if outer := self._building:  # TileLang builds some ops from others
+            built = real(*arguments, **keywords)
+            if isinstance(built, tirx.Call):
+                sites.record(built, Written(outer.site))
+            return built
+        written, call = current_call(function), None
+        with self._reporter.tolerating("TileLang"):
+            values = self._values(written.site.span.path)
+            call = written_call(function, written, arguments, keywords, partial(_neutral, values))
+
+        def build() -> Any:
+            self._building = written
+            try:
+                return real(*arguments, **keywords)
+            finally:
+                self._building = None
+
+        if call is None:
+            return build()
+        if function == _ARRAY:
+            built, results = build(), list[Value]()
+        else:
+            deliver = partial(values.session.hand_over, self._deliver)
+            built, results = guarded_call(values.session, call, build, deliver)
+        with self._reporter.tolerating("TileLang"):
+            _remember(values, built, results, written)
+        return built
+
+    def _deliver(self, diagnostics: list[Diagnostic]) -> None:
+        """Warnings wait for the pass, which knows whether the kernel is compiled for PTO."""
+        __tracebackhide__ = True
+        self._reporter.deliver(found for found in diagnostics if found.severity == "error")
+
+    def _values(self, path: str) -> TirValues:
+        builder = Builder.current()
+        if builder is not None and builder in self._kernels:
+            return self._kernels[builder]
+        session = Session(self._reporter.settings_for(path), "tilelang")
+        values = TirValues(session, lambda name, node: [], _let_value)
+        if builder is not None:
+            self._kernels[builder] = values
+        return values
+
+
+def _let_value(variable: Any) -> Any:
+    return get_let_value(variable) if has_let_value(variable) else None
+
+
+def _neutral(values: TirValues, given: Any) -> object:
+    if isinstance(given, tuple | list | vmi.VmiPair):
+        return tuple(Value() for _ in range(len(given)))
+    if isinstance(given, type) or type(given).__name__ == "dtype":  # Python's, NumPy's or torch's
+        try:
+            return str(dtypes.dtype(given))
+        except (KeyError, TypeError, ValueError):
+            return UNKNOWN
+    return values.neutral(given)
+
+
+def _remember(values: TirValues, built: Any, results: list[Value], written: Written) -> None:
+    if isinstance(built, tirx.Buffer):
+        values.registers.add(identity(built.data))
+        sites.record(built.data, written)
+    elif isinstance(built, vmi.VmiPair):
+        values.remember(built._pair, results)
+    elif isinstance(built, tirx.Call):
+        values.remember(built, results)
+        sites.record(built, written)
+
+
+def arm(patches: Patches, reporter: Reporter) -> None:
+    guard = _Guard(reporter)
+    for name in vmi.__all__:
+        if name not in _NOT_OPS:
+            patches.wrap(vmi, name, partial(guard.call, name))
+    patches.wrap(vmi, "_wrap_pair", partial(_note_pair, guard))
+
+
+def _note_pair(
+    guard: _Guard, real: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    """A call with two results is bound to a variable at once, so only this sees the call."""
+    if guard._building:
+        sites.record(arguments[0], guard._building)
+    return real(*arguments, **keywords)

@@ -1,0 +1,88 @@
+"""Explains why TileLang would not make VMI ops of a `T.Parallel` loop, at the loop's own line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ptoas_check.frontends.calls import Argument, Call, Site
+from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.tilelang import sites
+from ptoas_check.frontends.tilelang.dtypes import type_of
+from ptoas_check.frontends.tilelang.tir import tirx
+from ptoas_check.frontends.tilelang.walk import Region
+from ptoas_check.frontends.translate import translate
+from ptoas_check.validator.diagnostics import Diagnostic, Span
+from ptoas_check.validator.messages import diagnostic
+from ptoas_check.validator.records import Value
+
+
+def store_lines(region: Region) -> list[Span]:
+    found = (
+        sites.statement_span(each)
+        for loop in region.loops
+        for each in _statements(loop, tirx.BufferStore)
+    )
+    return [span for span in found if span]
+
+
+def _statements(loop: Any, *kinds: type) -> list[Any]:
+    nodes: list[Any] = []
+    tirx.stmt_functor.post_order_visit(loop, nodes.append)
+    return [node for node in nodes if isinstance(node, kinds)]
+
+
+def explain_refusal(session: Session, regions: Iterable[Region], said: str) -> list[Diagnostic]:
+    """The faults of the ops that the loops would become, or else TileLang's own words."""
+    loops = [(loop, region.lanes) for region in regions for loop in region.loops]
+    named = re.search(r"loop var `(\w+)`", said)
+    loops = [pair for pair in loops if named and pair[0].loop_var.name == named[1]] or loops
+    for loop, lanes in loops:
+        for statement in _statements(loop, tirx.BufferStore, tirx.Bind):
+            is_store = isinstance(statement, tirx.BufferStore)
+            span = sites.statement_span(statement)
+            if span and (is_store or _reads_memory(statement.value)):
+                session.keep(_Vectoriser(session, lanes, Site(span)).value(statement.value))
+    if errors := [found for found in session.finish() if found.severity == "error"]:
+        return errors[:1]
+    return list(_refusals(session, [loop for loop, _ in loops], said))
+
+
+def _reads_memory(expression: Any) -> bool:
+    return bool(_statements(expression, tirx.BufferLoad))
+
+
+def _refusals(session: Session, loops: list[Any], said: str) -> Iterator[Diagnostic]:
+    """Nothing, unless it is plain which loop is meant."""
+    place = re.search(r"region #(\d+), unit #(\d+)", said)
+    if len(loops) > 1 and place and place.groups() == ("0", "0"):
+        loops = loops[:1]
+    if len(loops) == 1 and (span := sites.statement_span(loops[0])):
+        words = re.sub(r"^.*?\[VerifyParallelToPTO\] | \[at .*", "", said, flags=re.DOTALL)
+        reason = f"TileLang cannot vectorise this loop: {words}"
+        yield diagnostic(session.rules, "frontend-refusal", span, reason=reason)
+
+
+class _Vectoriser:
+    """Gives every operand of one statement all the lanes, as TileLang's own pass would."""
+
+    def __init__(self, session: Session, lanes: int, site: Site) -> None:
+        self._session, self._lanes, self._site = session, lanes, site
+
+    def value(self, node: Any) -> Value:
+        session, kind = self._session, type(node).__name__
+        function = session.surface.vectorised.get(node.op.name if kind == "Call" else kind)
+        if function is None or not _reads_memory(node):
+            name = node.buffer.name if kind == "BufferLoad" else None
+            value = Value(type_of(session.surface, f"{node.dtype}x{self._lanes}"), name)
+            if name:
+                session.add_type(value, self._site)
+            return value
+        operands = (
+            node.args if kind == "Call" else [node.value] if kind == "Cast" else [node.a, node.b]
+        )
+        arguments = [Argument(self.value(operand)) for operand in operands]
+        arguments += [Argument(str(node.dtype))] if kind == "Cast" else []
+        results = translate(session, Call(function, arguments, {}, self._site))
+        return results[0] if results else Value()

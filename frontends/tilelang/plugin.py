@@ -1,0 +1,146 @@
+"""Runs the pass in every TileLang compilation for PTO, and on every look-up in its cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import tilelang
+from tilelang import instrumentation, tvm
+
+from ptoas_check.frontends.patches import Patches
+from ptoas_check.frontends.reporter import Reporter
+from ptoas_check.frontends.surface import surface_for
+from ptoas_check.frontends.tilelang.parallel import explain_refusal, store_lines
+from ptoas_check.frontends.tilelang.verify import functions_of, session_for, verify_function
+from ptoas_check.frontends.tilelang.walk import Region
+
+_TITLE = "TileLang"
+_FIRST_PASS = "tirx.BindTarget"
+_PARALLEL_VERIFIER, _VECTORISER = "tl.VerifyParallelToPTO", "tl.VectorizeParallelToPTO"
+_Tool: Any = instrumentation.PassInstrumentationTool
+
+
+def _is_pto(target: Any) -> bool:
+    return target is not None and "pto" in target.keys
+
+
+class _Pipeline:
+    """Follows one run of the passes. Each step is taken before the pass after the one it awaits."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._step: Callable[[Any], None] | None = None
+        self._awaited: str | None = _FIRST_PASS
+        #: The functions that have `T.Parallel` regions, by name.
+        self._parallel: dict[str, tuple[Any, dict[int, Region]]] = {}
+        #: On its way through C++ an exception keeps only its message, so it is kept here too.
+        self.failure: Exception | None = None
+
+    def before_pass(self, module: Any, info: Any) -> None:
+        if self._step:
+            step, self._step = self._step, None
+            try:
+                with self._reporter.tolerating(_TITLE):
+                    step(module)
+            except Exception as error:
+                self.failure = error
+                raise
+        elif self._awaited and info.name == self._awaited:
+            self._step = (
+                self._check_written if self._awaited == _FIRST_PASS else self._check_generated
+            )
+            self._awaited = None
+
+    def _check_written(self, module: Any) -> None:
+        for function in functions_of(module):
+            if not _is_pto(function.attrs.get("target")):
+                continue
+            if regions := verify_function(function, self._reporter):
+                self._parallel[str(function.attrs.get("global_symbol"))] = function, regions
+                self._awaited = _VECTORISER
+
+    def _check_generated(self, module: Any) -> None:
+        for function in functions_of(module):
+            if entry := self._parallel.get(str(function.attrs.get("global_symbol"))):
+                lines = {index: store_lines(region) for index, region in entry[1].items()}
+                verify_function(function, self._reporter, lines)
+
+    def explain(self, error: Exception) -> None:
+        """TileLang names no line for a loop that it cannot vectorise."""
+        if f"[{_PARALLEL_VERIFIER.removeprefix('tl.')}]" not in str(error):
+            return
+        for function, regions in self._parallel.values():
+            with self._reporter.tolerating(_TITLE):
+                session = session_for(function, self._reporter)
+                self._reporter.deliver(explain_refusal(session, regions.values(), str(error)))
+
+
+@tvm.ir.instrument.pass_instrument
+class _Instrument:
+    def __init__(self, tool: _VerifyTool) -> None:
+        self._tool = tool
+
+    def run_before_pass(self, module: Any, info: Any) -> None:
+        if pipeline := self._tool.pipeline:
+            pipeline.before_pass(module, info)
+
+
+class _VerifyTool(_Tool):  # type: ignore[misc]
+    """TileLang makes one for each compilation."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self.pipeline: _Pipeline | None = None
+
+    def create_pass_instrument(self) -> object:
+        return _Instrument(self)
+
+    @contextmanager
+    def pipeline_scope(self, base_phase: str) -> Iterator[None]:
+        __tracebackhide__ = True
+        pipeline = self.pipeline = _Pipeline(self._reporter)
+        try:
+            yield
+        except Exception as error:
+            if pipeline.failure:
+                raise pipeline.failure.with_traceback(None) from None
+            pipeline.explain(error)
+            raise
+        finally:
+            self.pipeline = None
+
+
+def _look_up(
+    reporter: Reporter,
+    real: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+) -> Any:
+    """A hit runs no pass, and the kernel may have been cached without a check."""
+    __tracebackhide__ = True
+    with reporter.tolerating(_TITLE):
+        function = keywords["func"]
+        if isinstance(function, tvm.tirx.PrimFunc) and _is_pto(keywords["backend_context"].target):
+            verify_function(function, reporter)
+    return real(*arguments, **keywords)
+
+
+def arm(patches: Patches, reporter: Reporter) -> None:
+    tested = surface_for(reporter.settings_for(None).load_rules(), "tilelang").tested
+    if (version := tilelang.__version__.partition("+")[0]) not in tested:
+        reporter.note(f"TileLang {version} is untested (tested: {', '.join(tested)})")
+    with reporter.tolerating(_TITLE):
+        name = f"ptoas-check-{id(reporter)}"
+        instrumentation.register_pass_instrumentation_tool(name, partial(_VerifyTool, reporter))
+        patches.on_undo(partial(instrumentation.unregister_pass_instrumentation_tool, name))
+    with reporter.tolerating(_TITLE):
+        from tilelang.cache.kernel_cache import KernelCache
+
+        patches.wrap(KernelCache, "lookup", partial(_look_up, reporter))
+    with reporter.tolerating(_TITLE):
+        from ptoas_check.frontends.tilelang import guard
+
+        guard.arm(patches, reporter)

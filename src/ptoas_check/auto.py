@@ -1,0 +1,10 @@
+"""`import ptoas_check.auto` installs the import hook and the run-time guards.
+
+`PTOAS_CHECK_MODE=warn` turns their errors into warnings.
+"""
+
+import os
+
+from ptoas_check.frontends.hook import install
+
+install(os.environ.get("PTOAS_CHECK_MODE") or "error")  # type: ignore[arg-type]
