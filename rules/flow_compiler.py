@@ -70,7 +70,8 @@ def _behaviour(
         return trees[-1]
 
     named = [written.fallback, *(claim.layout for claim in written.claims)]
-    named += [layout for flaw in written.flaws for layout in flaw.layouts]
+    named += [layout for layouts in written.not_rebuilt_in.values() for layout in layouts]
+    named += [layout for flaw in written.flaws for layout in flaw.layouts or ()]
     words.require(filter(None, named), flow.layouts, "layout", path)
     words.require([claim.rank for claim in written.claims], flow.ranks, "rank", (*path, "claims"))
     words.require(written.ignores, names, "operand", (*path, "ignores"))
@@ -83,6 +84,10 @@ def _behaviour(
             (condition(when, "rows"), _rows(words, rows, (*path, "rows", when)))
             for when, rows in written.rows.items()
         ),
+        "not_rebuilt_in": tuple(
+            (condition(when, "not_rebuilt_in"), tuple(layouts))
+            for when, layouts in written.not_rebuilt_in.items()
+        ),
         "claims": tuple(
             (
                 condition(claim.when, "claims"),
@@ -91,7 +96,10 @@ def _behaviour(
             for claim in written.claims
         ),
         "flaws": tuple(
-            (condition(flaw.when, "flaws"), tuple((flaw.side, each) for each in flaw.layouts))
+            (
+                condition(flaw.when, "flaws"),
+                (flaw.side, tuple(flaw.layouts or flow.layouts), flaw.detail, flaw.help),
+            )
             for flaw in written.flaws
         ),
     }

@@ -31,9 +31,11 @@ class Claim(Entry):
 class Flaw(Entry):
     """Layouts that the compiler will choose for the op, and then cannot emit code for."""
 
-    side: Literal["in", "out"]
-    layouts: list[str]
+    side: Literal["in", "out"] = "out"
+    layouts: list[str] | None = Field(None, description="By default, all.")
     when: Expression = "True"
+    detail: str = Field(description="Words under the span.")
+    help: str | None = Field(None, description="In place of the rule's own help.")
 
 
 class Behaviour(Entry):
@@ -51,6 +53,7 @@ class Behaviour(Entry):
     rebuilt: Literal["never", "per_use", "always", "if_source_moves", "if_uses_agree"] = Field(
         "never", description="When the compiler emits it anew in a layout that a user needs."
     )
+    not_rebuilt_in: dict[Expression, list[str]] = Field({}, description="Exceptions to that.")
     ignores: list[str] = Field([], description="Operands that the compiler leaves out.")
     absorbs: dict[str, str] = Field(
         {}, description="What it becomes as the only user of a producer with this behaviour."

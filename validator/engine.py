@@ -120,7 +120,7 @@ class Checker:
                 found = found._replace(severity="warning", notes=(*found.notes, note))
             self.report([found])
         self._unless_unused.clear()
-        if self.settings.stage == "lowering":
+        if self.settings.stage == "lowering" and self._judge.has_flow:
             self.report(self._flow.layout_faults(live))
         return in_source_order(self._found)
 

@@ -219,20 +219,22 @@ class _Wording:
         routes, part = self._explainer.routes, self._finding.part
         if self._value is None or self._value.type is None or self._value.type.kind != "vreg":
             return f"use {self._expected() or 'another element type'}"
+        lanes = self._value.type.lanes
         if self._finding.code.startswith("conversion"):
-            route = routes.shortest(self._other_field(), [part], exact=True)
             if self._other_field() == part:
                 return "both types are the same, so leave the conversion out"
+            route = routes.shortest(self._other_field(), (part,), lanes, exact=True)
             return self._steps(route) if route else "no chain of conversions leads there either"
         if self._is_result():
             return f"make the result {self._expected() or 'another element type'}"
-        if route := routes.shortest(part, self._legal, exact=False):
+        if route := routes.shortest(part, self._legal, lanes, exact=False):
             return f"for {self._value_words}, first {self._steps(route)}"
         return f"use {self._expected() or 'another element type'}"
 
     def _steps(self, route: Route) -> str:
         lost = f"; this can lose {' and '.join(route.losses)}" if route.losses else ""
-        return ", then ".join(map(self._step, route.steps)) + lost
+        padding = [f"pad to {route.lanes} lanes"] if route.lanes else []
+        return ", then ".join([*padding, *map(self._step, route.steps)]) + lost
 
     def _step(self, step: Step) -> str:
         element = self._dialect.element(step.element)

@@ -39,6 +39,8 @@ class Judge:
         self.surface = surface
         chosen = settings.ptoas
         self.versions = tuple(rules.versions) if chosen == ANY_VERSION else (chosen,)
+        #: Whether the flow tables hold for any of them.
+        self.has_flow = any(version in rules.flow["versions"] for version in self.versions)
         self._type_faults: dict[Type, tuple[Finding, ...]] = {}
         self._checks: dict[tuple[int, str, str | None], tuple[Signature, list[Check]]] = {}
         self._type_rules = {kind: rules.type(kind) for kind in ("vreg", "mask", "ptr")}

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ptoas_check.rules.table import full_name
+from ptoas_check.validator.flow.rehearsal import Rehearsal
 from ptoas_check.validator.judge import Judge
 from ptoas_check.validator.trial import Operand, Question
 from ptoas_check.validator.types import vreg
 
 CONVERT, VIEW = full_name("vcvt"), full_name("vinterpret_cast")
 _LONGEST = 5
+_MOST_REHEARSED = 8
 
 
 class Step(NamedTuple):
@@ -27,6 +29,8 @@ class Route(NamedTuple):
     steps: tuple[Step, ...]
     #: "range", "precision", both or neither.
     losses: tuple[str, ...]
+    #: The lane count that it needs, if the author's own will not do.
+    lanes: int | None = None
 
 
 class _Reach(NamedTuple):
@@ -40,24 +44,51 @@ class Routes:
     def __init__(self, judge: Judge, usable: tuple[str, ...]) -> None:
         self._judge = judge
         self._elements = {name: judge.rules.elements[name] for name in usable}
+        self._rehearsal = Rehearsal(judge)
+        self._found: dict[Hashable, Route | None] = {}
         self._steps: dict[str, dict[str, Step]] = {}
 
-    def shortest(self, source: str, goals: Collection[str], exact: bool) -> Route | None:
+    def shortest(
+        self, source: str, goals: tuple[str, ...], lanes: int | None, exact: bool
+    ) -> Route | None:
         """With `exact`, the author asked for the goal, so what that cannot hold is no loss."""
+        if (key := (source, goals, lanes, exact)) not in self._found:
+            self._found[key] = self._search(*key)
+        return self._found[key]
+
+    def _search(
+        self, source: str, goals: tuple[str, ...], lanes: int | None, exact: bool
+    ) -> Route | None:
+        routes = [self._route(path, exact) for path in self._paths(source, goals)]
+        routes.sort(key=lambda route: (len(route.steps), len(route.losses)))
+        counts = self._judge.rules.sets.get("lanes", ())
+        if not routes or lanes not in counts:
+            return next(iter(routes), None)
+        # Steps that are each legal can still fail together, and most do on short registers.
+        for count in [lanes, *(count for count in counts if count > lanes)]:
+            for route in routes[:_MOST_REHEARSED]:
+                if self._rehearsal.passes(count, source, route.steps):
+                    return route if count == lanes else route._replace(lanes=count)
+        return None
+
+    def _paths(self, source: str, goals: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+        """The shortest paths, and those one step longer."""
         paths: list[tuple[str, ...]] = [(source,)] if source in self._elements else []
-        seen = {source}
-        for _ in range(_LONGEST):
+        first_reached = {source: 0}
+        arrived = _LONGEST
+        for length in range(1, _LONGEST + 1):
             paths = [
                 (*path, reached)
                 for path in paths
                 for reached in self._steps_from(path[-1])
-                if reached not in seen
+                if reached not in path and first_reached.setdefault(reached, length) >= length - 1
             ]
-            seen.update(path[-1] for path in paths)
-            if arrived := [path for path in paths if path[-1] in goals]:
-                routes = (self._route(path, exact) for path in arrived)
-                return min(routes, key=lambda route: len(route.losses))
-        return None
+            for path in paths:
+                if path[-1] in goals:
+                    arrived = min(arrived, length)
+                    yield path
+            if length > arrived:
+                return
 
     def _route(self, path: tuple[str, ...], exact: bool) -> Route:
         reaches = [_reach(self._elements[element]) for element in path]

@@ -69,15 +69,29 @@ def test_only_integers_widen_in_group_slots(source, result, faults):
     assert k.faults() == faults
 
 
-def test_a_grouped_broadcast_becomes_one_with_its_load():
+@pytest.mark.parametrize(("shared", "faults"), [(False, [("layout-lowering", "vbrc")]), (True, [])])
+def test_a_grouped_broadcast_becomes_one_with_a_load_that_only_it_uses(shared, faults):
     k = Kernel()
-    k.store(k.op("vbrc", k.load(2, "f16"), gives=[(64, "f16")], group=2), k.mask(64))
-    loaded = k.faults()
+    scales = k.load(4, "f16", k.number(32), group=4)
+    k.store(k.op("vbrc", scales, gives=[(256, "f16")], group=4))
+    if shared:
+        k.store(scales)
+    assert k.faults() == faults
+
+
+def test_a_group_mask_with_a_run_time_count_serves_only_wide_lanes():
+    for element, faults in (("f32", []), ("f16", [("layout-lowering", "create_group_mask")])):
+        k = Kernel()
+        shape = {"gives": [(128, "pred")], "num_groups": 2, "group_size": 64}
+        k.store(k.load(128, element), k.op("create_group_mask", k.number(None), **shape))
+        assert k.faults() == faults
+
+
+def test_logic_on_masks_of_unknown_width_is_not_judged():
     k = Kernel()
-    peaks = k.largest(k.load(128, "f16"), group=8)
-    k.store(k.op("vbrc", peaks, gives=[(128, "f16")], group=8))
+    inverse = k.op("vnot", k.mask(128, 64), gives=[(128, "pred")])
+    k.store(k.largest(k.load(128, "f16"), group=8, mask=inverse))
     assert k.faults() == []
-    assert [code for code, _ in loaded] in ([], ["layout-lowering"])
 
 
 def test_nothing_is_said_of_ops_that_the_compiler_drops():
@@ -128,10 +142,12 @@ def test_a_mask_keeps_the_width_of_the_lanes_compared(second, faults):
     assert all(k.op_at(found.related[0].span) == "vcmp" for found in k.found())
 
 
-def test_a_mask_may_guard_lanes_of_another_width():
+@pytest.mark.parametrize(("lanes", "faults"), [(64, []), (128, [("layout-conflict", "vstore")])])
+def test_a_mask_that_guards_lanes_of_another_width_changes_its_layout(lanes, faults):
     k = Kernel()
-    k.store(k.load(128, "f32"), k.compare(k.load(128, "f16"), k.mask(128)))
-    assert k.faults() == []
+    stored, compared = ("f16", "f32") if lanes == 64 else ("f32", "f16")
+    k.store(k.load(lanes, stored), k.compare(k.load(lanes, compared), k.mask(lanes)))
+    assert k.faults() == faults
 
 
 def test_a_long_chain_needs_no_recursion():

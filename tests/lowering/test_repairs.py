@@ -14,8 +14,9 @@ VERSIONS = ("0.60", "next", "any")
 STEP = re.compile(r'(convert to|view as) ([!\w.]+)(?: \((\w+)="(\w+)"\))?')
 
 
-def follow(k, value, help):
-    steps = STEP.findall(help)
+def follow(k, lanes, source, help):
+    steps, padded = STEP.findall(help), re.search(r"pad to (\d+) lanes", help)
+    value = k.load(int(padded[1]) if padded else lanes, source)
     for verb, element, name, mode in steps:
         op = "vcvt" if verb == "convert to" else "vinterpret_cast"
         value = k.op(op, value, gives=[(value.lanes, element)], **({name: mode} if name else {}))
@@ -34,7 +35,7 @@ def refusals(k, ptoas):
 
 
 @pytest.mark.parametrize(
-    ("ptoas", "lanes"), [("0.60", 64), ("0.60", 128), ("0.60", 256), ("next", 128), ("any", 128)]
+    ("ptoas", "lanes"), [("0.60", 8), ("0.60", 64), ("0.60", 128), ("0.60", 256), ("next", 128), ("any", 128)]
 )
 def test_every_route_between_two_element_types_passes(ptoas, lanes):
     followed = 0
@@ -42,7 +43,7 @@ def test_every_route_between_two_element_types_passes(ptoas, lanes):
         for result in ELEMENTS:
             for found in refusals(converted(source, result, lanes), ptoas):
                 k = Kernel()
-                if value := follow(k, k.load(lanes, source), found.help):
+                if value := follow(k, lanes, source, found.help):
                     k.store(value)
                     assert (value.element, k.found(ptoas)) == (result, ()), (source, found.help)
                     followed += 1
@@ -58,7 +59,7 @@ def test_every_route_to_an_element_type_of_an_op_passes(op, ptoas):
         k.store(k.op(op, k.load(256, source)))
         for found in refusals(k, ptoas):
             k = Kernel()
-            if value := follow(k, k.load(256, source), found.help):
+            if value := follow(k, 256, source, found.help):
                 k.store(k.op(op, value))
                 assert k.found(ptoas) == (), (source, found.help)
                 followed += 1

@@ -55,7 +55,7 @@ class Flow:
         return map(self._wording.dropped_mask, readers, readers.values())
 
     def layout_faults(self, live: Steps) -> Iterator[Diagnostic]:
-        granularities = Granularities(live, self._planner)
+        granularities = Granularities(live)
         yield from map(self._wording.width_clash, granularities.clashes)
         bits = granularities.bits()
         if granularities.clashes or (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptoas_check.validator.flow.graph import Node, Use, Wire
-from ptoas_check.validator.flow.plans import Planner, Row
+from ptoas_check.validator.flow.plans import Flaw, Planner, Row
 
 
 class Clash(NamedTuple):
@@ -19,6 +19,7 @@ class Clash(NamedTuple):
     needed: str = ""
     #: The op that brought about the layout, or the need.
     cause: Node | None = None
+    flaw: Flaw | None = None
 
 
 def chosen_clashes(nodes: list[Node], planner: Planner) -> Iterator[Clash]:
@@ -29,7 +30,7 @@ def chosen_clashes(nodes: list[Node], planner: Planner) -> Iterator[Clash]:
         as_chosen = not node.outputs
         for wire in node.outputs:
             asked = demands.pop(wire, {})
-            as_chosen |= wire.escapes
+            as_chosen |= wire.read
             for layout, use in asked.items():
                 row = None if layout == wire.layout else _rebuilt(wire, layout, asked, planner)
                 if row is None:
@@ -37,10 +38,13 @@ def chosen_clashes(nodes: list[Node], planner: Planner) -> Iterator[Clash]:
                     if not _can_move(wire, wire.layout, layout, planner):
                         yield Clash(use.node, wire, wire.layout, layout, use.cause)
                     continue
-                if row in plan.flawed:
-                    yield Clash(node, wire, layout, cause=use.cause)
+                if flaw := plan.flawed.get(row):
+                    yield Clash(node, wire, layout, cause=use.cause, flaw=flaw)
                 for operand in node.inputs:
-                    demands.setdefault(operand.wire, {}).setdefault(row.taken, use)
+                    # An operand that is moved already can go on from there.
+                    onward = _can_move(operand.wire, operand.layout, row.taken, planner)
+                    source = operand.wanted if operand.wanted and onward else row.taken
+                    demands.setdefault(operand.wire, {}).setdefault(source, use)
         if as_chosen:
             for use in node.inputs:
                 demands.setdefault(use.wire, {}).setdefault(use.layout, use)
@@ -52,7 +56,9 @@ def _rebuilt(wire: Wire, layout: str, asked: dict[str, Use], planner: Planner) -
     """The row in which the compiler emits the wire's producer anew, to give `layout`."""
     node = wire.producer
     rows, when = node.plan.making.get(layout, ()), node.plan.rebuilt
-    if len(rows) != 1 or when == "never" or (when == "if_uses_agree" and len(asked) > 1):
+    if len(rows) != 1 or when == "never" or layout in node.plan.not_rebuilt_in:
+        return None
+    if when == "if_uses_agree" and (len(asked) > 1 or wire.read):
         return None
     movable = (_can_move(use.wire, use.layout, rows[0].taken, planner) for use in node.inputs)
     return None if when == "if_source_moves" and not all(movable) else rows[0]
@@ -65,15 +71,15 @@ def _misfit(node: Node) -> Clash | None:
     fitting = plan.making.get(made, ())
     for use in sorted(node.inputs, key=_is_mask):
         row = Row(use.layout, made)
-        if row in plan.flawed or not fitting:
-            return Clash(node, use.wire, use.layout, cause=use.cause or use.wire.cause)
+        if (flaw := plan.flawed.get(row)) or not fitting:
+            return Clash(node, use.wire, use.layout, cause=use.cause or use.wire.cause, flaw=flaw)
         if row not in fitting:
             cause = node.outputs[0].cause if node.outputs else None
             return Clash(node, use.wire, use.layout, fitting[0].taken, cause)
     for wire in node.outputs:
-        rows = plan.making.get(wire.layout, ())
-        if wire.layout != made or plan.flawed.issuperset(rows):
-            return Clash(node, wire, wire.layout, cause=wire.cause)
+        flaw = plan.flawed.get(Row("", made))
+        if flaw or wire.layout != made or not fitting:
+            return Clash(node, wire, wire.layout, cause=wire.cause, flaw=flaw)
     return None
 
 
@@ -97,8 +103,9 @@ def certain_clashes(nodes: list[Node], planner: Planner) -> Iterator[Clash]:
             ]
             if not fitting:
                 layout = wire.layout if wire.layout in layouts else layouts[0]
-                needed = "" if layout in node.plan.taking else sound[0].taken
-                yield Clash(node, wire, layout, needed)
+                rows = node.plan.taking.get(layout)
+                flaw = node.plan.flawed.get(rows[0]) if rows else None
+                yield Clash(node, wire, layout, "" if flaw else sound[0].taken, flaw=flaw)
             sound = fitting
         if sound:
             made = tuple(dict.fromkeys(row.made for row in sound))

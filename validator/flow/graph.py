@@ -13,7 +13,7 @@ _CARRIED = ("vreg", "mask")
 class Wire:
     """A register or a mask. `bits` is the width of a lane, which for a mask is its granularity."""
 
-    __slots__ = ("bits", "cause", "escapes", "layout", "producer", "uses", "value")
+    __slots__ = ("bits", "cause", "escapes", "layout", "producer", "read", "uses", "value")
 
     def __init__(self, value: Value, producer: Node, bits: int, escapes: bool) -> None:
         self.value = value
@@ -21,6 +21,8 @@ class Wire:
         self.bits = bits
         #: Whether something that the tables do not cover uses it too.
         self.escapes = escapes
+        #: Whether something besides `uses` reads it, in whatever layout it has.
+        self.read = escapes
         self.uses: list[Use] = []
         self.layout = ""
         #: The op whose claim decided the layout.
@@ -71,28 +73,40 @@ class Graph:
         self._planner, self._kept, self._mask_bits = planner, kept, mask_bits
         self._wires: dict[Value, Wire] = {}
         self._remade: dict[Value, tuple[Op, Plan]] = {}
-        for op, plan in steps:
+        for op, written in steps:
+            plan = written if written and self._width(op, written) is not None else None
             if plan and plan.rebuilt == "per_use":
                 self._remade.update(dict.fromkeys(op.results, (op, plan)))
             if plan is None or plan.rebuilt == "per_use":
                 for value in op.operands:
-                    if value in self._wires:
-                        self._wires[value].escapes = True
+                    if wire := self._wires.get(value):
+                        wire.read = True
+                        wire.escapes |= plan is None
             else:
                 self._add(op, plan)
         self._fuse()
 
+    def _width(self, op: Op, plan: Plan) -> int | None:
+        """The width of the lanes that the op's masks stand for, if that is known."""
+        if plan.bits or plan.rebuilt == "per_use":
+            return plan.bits
+        return self._mask_bits.get(op.results[0]) if op.results else None
+
     def _add(self, op: Op, plan: Plan) -> None:
         node = Node(op, plan)
-        bits = self._planner.bits(plan.bindings.get("T"))
-        if op.results and not bits:
-            bits = self._mask_bits.get(op.results[0], 0)
+        bits = self._width(op, plan) or 0
         for role, value in zip(op.roles, op.operands, strict=True):
-            if role not in plan.ignores and (value.type is None or value.type.kind in _CARRIED):
-                if wire := self._source(value, op, bits):
-                    node.inputs.append(Use(wire, node))
-                else:
-                    node.open = True
+            kind = value.type.kind if value.type else "vreg"
+            if role in plan.ignores or kind not in _CARRIED:
+                continue
+            if kind == "mask" and plan.lanes == "moved":
+                # It is never applied, so the ops that compute it may never be emitted.
+                if computed := self._wires.get(value):
+                    node.open = computed.escapes = True
+            elif wire := self._source(value, op, bits):
+                node.inputs.append(Use(wire, node))
+            else:
+                node.open = True
         for value in op.results:
             wire = self._output(node, value, self._mask_bits.get(value, bits), value in self._kept)
             self._wires[value] = wire
@@ -100,13 +114,14 @@ class Graph:
 
     def _source(self, value: Value, user: Op, bits: int) -> Wire | None:
         if value in self._remade:
-            self.nodes.append(copy := Node(*self._remade[value]))
+            maker, made = self._remade[value]
+            self.nodes.append(copy := Node(maker, self._planner.of_use(made, bits)))
             return self._output(copy, value, bits, escapes=False)
         wire = self._wires.get(value)
         if wire and value.type and value.type.kind == "mask" and wire.bits != bits:
             plan = self._planner.of_mask_cast(value.type.lanes or 0, wire.bits, bits)
             if plan is None:
-                wire.escapes = True
+                wire.escapes = wire.read = True
                 return None
             self.nodes.append(cast := Node(user, plan))
             cast.inputs.append(Use(wire, cast))
@@ -130,7 +145,7 @@ class Graph:
             if becomes and len(wire.uses) == 1:
                 bindings = {**wire.producer.plan.bindings, **node.plan.bindings}
                 fused = self._planner.of_behaviour(becomes, bindings)
-                if fused and not wire.escapes:
+                if fused and not wire.read:
                     node.plan, node.inputs = fused, []
                     absorbed.add(wire.producer)
         if absorbed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ptoas_check.validator.flow.plans import Plan, Planner
+from ptoas_check.validator.flow.plans import Plan
 from ptoas_check.validator.records import Op, Value
 
 _MASK_ROLE = "mask"
@@ -28,7 +28,7 @@ class WidthClash(NamedTuple):
 class Granularities:
     """A mask computed from lanes has their width, and masks that are combined share one."""
 
-    def __init__(self, steps: Iterable[tuple[Op, Plan | None]], planner: Planner) -> None:
+    def __init__(self, steps: Iterable[tuple[Op, Plan | None]]) -> None:
         self.clashes: list[WidthClash] = []
         self._parents: dict[Value, Value] = {}
         self._widths: dict[Value, Width] = {}
@@ -36,8 +36,8 @@ class Granularities:
             if plan is None or not op.results or not _is_mask(made := op.results[-1]):
                 continue
             self._parents[made] = made
-            if bits := planner.bits(plan.bindings.get("T")):
-                self._widths[made] = Width(bits, op)
+            if plan.bits:
+                self._widths[made] = Width(plan.bits, op)
             for mask in filter(_is_mask, op.operands if plan.joins_masks else ()):
                 self._join(op, made, mask)
 

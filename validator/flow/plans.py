@@ -25,20 +25,30 @@ class Claim(NamedTuple):
     yields: bool
 
 
+class Flaw(NamedTuple):
+    side: str
+    layouts: tuple[str, ...]
+    detail: str
+    help: str | None
+
+
 class Plan(NamedTuple):
     """A behaviour with its conditions settled; `rules/flow_model.py` explains the fields."""
 
     behaviour: str
     bindings: Bindings
+    #: The width of the op's own lanes, or 0 if it has only masks.
+    bits: int
     rows: tuple[Row, ...]
     #: The rows for each layout of the operands, and for each layout of the results.
     taking: Mapping[str, tuple[Row, ...]]
     making: Mapping[str, tuple[Row, ...]]
-    flawed: frozenset[Row]
+    flawed: Mapping[Row, Flaw]
     claims: tuple[Claim, ...]
     fallback: str | None
     passive: bool
     rebuilt: str
+    not_rebuilt_in: frozenset[str]
     ignores: list[str]
     absorbs: Mapping[str, str]
     lanes: str
@@ -46,6 +56,7 @@ class Plan(NamedTuple):
     joins_masks: bool
     #: It works in the default layout and asks for no other, so alone it causes no fault.
     content: bool
+    by_width: dict[int, Plan]
 
 
 class _Unknown(Exception):
@@ -79,34 +90,51 @@ class Planner:
             self._mask_casts[key] = name and self.of_behaviour(name, bindings)
         return self._mask_casts[key]
 
+    def of_use(self, plan: Plan, bits: int) -> Plan:
+        """A mask that is made anew for each user gets that user's granularity `G`."""
+        if "G" not in plan.bindings:
+            return plan
+        if bits not in plan.by_width:
+            bindings = {**plan.bindings, "G": self._granularities.get(bits)}
+            plan.by_width[bits] = self.of_behaviour(plan.behaviour, bindings) or plan
+        return plan.by_width[bits]
+
     def of_behaviour(self, name: str, bindings: Bindings) -> Plan | None:
         written = self._tables["behaviours"][name]
         try:
-            groups, claims, flaws = (
+            groups, claims, flaws, exceptions = (
                 [entry for when, entry in written[key] if self._holds(when, bindings)]
-                for key in ("rows", "claims", "flaws")
+                for key in ("rows", "claims", "flaws", "not_rebuilt_in")
             )
         except _Unknown:
             return None
         rows = tuple(dict.fromkeys(Row(*row) for group in groups for row in group))
         if not rows:
             return None
-        bad = {flaw for group in flaws for flaw in group}
-        flawed = frozenset(row for row in rows if {(IN, row.taken), (OUT, row.made)} & bad)
+        flawed = {
+            row: flaw
+            for flaw in map(Flaw._make, reversed(flaws))
+            for row in rows
+            if (row.taken if flaw.side == IN else row.made) in flaw.layouts
+        }
         first = {IN: rows[0].taken, OUT: rows[0].made}
         claims = [Claim(rank, side, at or first[side], yields) for rank, side, at, yields in claims]
         settled: dict[str, Any] = {
             "rows": rows,
             "claims": tuple(claims),
+            "not_rebuilt_in": frozenset().union(*exceptions),
             "partial": self._evaluate(written["partial"], bindings) is True,
         }
         return Plan(
             behaviour=name,
             bindings=bindings,
+            bits=self.bits(bindings.get("T")),
             taking=_grouped(rows, (row.taken for row in rows)),
             making=_grouped(rows, (row.made for row in rows)),
             flawed=flawed,
-            content=all(claim.layout == self.default for claim in claims)
+            by_width={},
+            content=not (written["rebuilt"] == "per_use" and written["flaws"])
+            and all(claim.layout == self.default for claim in claims)
             and any({*row} <= {self.default, ""} and row not in flawed for row in rows),
             **{key: settled.get(key, written[key]) for key in written.keys() & Plan._fields},
         )
@@ -124,7 +152,7 @@ class Planner:
         return self._moves[key]
 
     def bits(self, element: str | None) -> int:
-        return self._rules.elements.get(element or "", {}).get("bits", 0)  # type: ignore[no-any-return]
+        return int(self._rules.elements[element]["bits"]) if element in self._rules.elements else 0
 
     def _evaluate(self, tree: Tree, bindings: Bindings) -> Any:
         return self._rules.evaluators.build(tree)(bindings)

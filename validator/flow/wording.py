@@ -29,7 +29,10 @@ class Wording:
         labels.pop(op, None)
         code = "layout-conflict" if clash.needed else "layout-lowering"
         needed = self._layouts.get(clash.needed, "")
-        return self._diagnostic(code, op, wire.value, labels, part=layout, expected=needed)
+        found = self._diagnostic(code, op, wire.value, labels, part=layout, expected=needed)
+        if clash.flaw:
+            return found._replace(detail=clash.flaw.detail, help=clash.flaw.help or found.help)
+        return found
 
     def width_clash(self, clash: WidthClash) -> Diagnostic:
         has, needs = clash.has, clash.needs
