@@ -10,7 +10,7 @@ Code = Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(-[a-z0-9]+)*$")]
 Expression = Annotated[str, Field(min_length=1, max_length=2000)]
 #: A list of names, one name, or `@set`.
 Names = str | list[str]
-Stage = Literal["verifier", "spec", "lowering", "hazard", "trace", "backend"]
+Stage = Literal["verifier", "spec", "lowering", "hazard", "trace", "merge", "backend"]
 
 
 class Entry(BaseModel):

@@ -163,18 +163,26 @@ class Checker:
     def _report_op(self, op: Op, outcome: Outcome) -> list[Diagnostic]:
         verdict = outcome.verdict
         found = list(self._type_diagnostics(op, outcome))
+        types = [value.type for value in (*op.operands, *op.results)]
+        illegal = {
+            (each.field, each.part) for type in types for each in self._judge.type_faults(type)
+        }
         for fault in verdict.faults:
+            if (
+                fault.finding.stage == "lowering"
+                and (fault.finding.field, fault.finding.part) in illegal
+            ):
+                continue
             explained = self._explainer.of_op(op, fault, verdict.signature, verdict.result_roles)
             if fault.severity == "error" and self._only_in_some_lowering(fault, verdict):
                 self._unless_unused.append((op, explained))
             else:
                 found.append(explained)
-        types = [value.type for value in (*op.operands, *op.results)]
         refused = not verdict.taken_by and any(
             fault.finding.stage in ("verifier", "spec") for fault in verdict.faults
         )
         follows_fault = not self._spoilt.isdisjoint(op.operands)
-        if refused or follows_fault or any(map(self.is_illegal, types)):
+        if refused or follows_fault or illegal:
             self._spoilt.update(op.results)
             self._flow.add(op, None)
         else:
