@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.rules.table import OpRule, short_name
+from ptoas_check.validator.derivation import with_derivation
 from ptoas_check.validator.diagnostics import Diagnostic, Span, Unchecked, in_source_order
 from ptoas_check.validator.dialect import IR, Dialect
 from ptoas_check.validator.explain import Explainer
@@ -212,22 +213,11 @@ class Checker:
                 if fresh and value.type and self._is_news(value, finding):
                     span = op.span_of(value.type)
                     found = self._explainer.of_type(value, Fault(finding, "error"), span, op)
-                    yield self._with_derivation(found, op, outcome) if is_result else found
-
-    def _with_derivation(self, found: Diagnostic, op: Op, outcome: Outcome) -> Diagnostic:
-        """Says how an op came by a result type that its author did not choose."""
-        if outcome.rule.explain is None or not op.operands:
-            return found
-        bindings = dict(outcome.verdict.bindings)
-        for role, type in zip(outcome.verdict.result_roles, outcome.verdict.results, strict=False):
-            for field, name in outcome.verdict.signature.results[role].variables:
-                bindings[name] = getattr(type, field, None)
-        source = self._explainer.source_of(op.operands[0], op)
-        return found._replace(
-            detail=found.detail or self._explainer.sentence(outcome.rule.explain, bindings),
-            related=(*filter(None, [source]), *found.related),
-            help="give its source a lane count, or choose a result, that makes a legal type",
-        )
+                    if is_result:
+                        found = with_derivation(
+                            found, op, outcome.rule, outcome.verdict, self._explainer
+                        )
+                    yield found
 
     def _is_news(self, value: Value, finding: Finding) -> bool:
         """One wrong constant gives one error, however many values it reaches."""

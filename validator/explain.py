@@ -120,7 +120,7 @@ class _Wording:
             value=self._value.name if self._value else self._argument(finding.subject) or None,
             given=given,
             expected=tuple(map(self._spelt, self._legal)),
-            expected_kind=_SET_NAMES.get(finding.field or "", "values"),
+            expected_kind="results" if converts else _SET_NAMES.get(finding.field or "", "values"),
             help=self._filled((check and check.help) or rule.help_template),
             detail=self._detail(mismatch),
             related=(*filter(None, sources), *(self._op.context() if self._op else ())),

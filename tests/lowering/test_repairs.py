@@ -35,7 +35,8 @@ def refusals(k, ptoas):
 
 
 @pytest.mark.parametrize(
-    ("ptoas", "lanes"), [("0.60", 8), ("0.60", 64), ("0.60", 128), ("0.60", 256), ("next", 128), ("any", 128)]
+    ("ptoas", "lanes"),
+    [("0.60", 8), ("0.60", 64), ("0.60", 128), ("0.60", 256), ("next", 128), ("any", 128)],
 )
 def test_every_route_between_two_element_types_passes(ptoas, lanes):
     followed = 0
@@ -124,3 +125,26 @@ def test_the_repair_of_a_layout_conflict_passes():
     k = Kernel()
     k.store(k.largest(k.load(64, "f32"), mask=k.mask(64, 8)))
     assert k.found() == ()
+
+
+def test_the_repairs_of_a_reinterpreted_lane_count_pass():
+    def view(lanes, result):
+        k = Kernel()
+        k.store(k.op("vinterpret_cast", k.load(lanes, "f32"), gives=[result]))
+        return k.found()
+
+    (found,) = view(8, (32, "si8"))
+    assert re.fullmatch(
+        r"make the result vreg<8xsi32>, or start from 64 lanes of `%\w+`", found.help
+    )
+    assert view(8, (8, "si32")) == view(64, (256, "si8")) == ()
+
+
+def test_the_repair_of_a_reduction_to_an_illegal_lane_count_passes():
+    def reduce(group):
+        k = Kernel()
+        k.store(k.largest(k.load(256, "f16"), group))
+        return k.found()
+
+    assert [found.help for found in reduce(16)] == ["use group=8"]
+    assert reduce(8) == ()

@@ -1,0 +1,39 @@
+"""Draws the README's picture from a real check. Run it from the top of the checkout."""
+
+from html import escape
+from pathlib import Path
+
+from ptoas_check import Settings, check_file
+from ptoas_check.validator.output.text import plain_line, report_lines
+
+KERNEL = "examples/mistakes/quantize.py"
+PICTURE = Path("docs/diagnostic.svg")
+_COLOURS = {"red": "#ff7b72", "blue": "#79c0ff", "yellow": "#e3b341", "green": "#7ee787"}
+_CELL_WIDTH, _CELL_HEIGHT, _MARGIN = 8, 19, 16
+
+
+def picture() -> str:
+    lines = [line for line in report_lines(check_file(KERNEL, settings=Settings())) if line]
+    width = max(len(plain_line(line)) for line in lines) * _CELL_WIDTH + 2 * _MARGIN
+    height = len(lines) * _CELL_HEIGHT + 2 * _MARGIN
+    rows = []
+    for number, line in enumerate(lines, 1):
+        pieces = "".join(_piece(text, style) for text, style in line)
+        y = _MARGIN + number * _CELL_HEIGHT - 5
+        rows.append(f'<text x="{_MARGIN}" y="{y}" xml:space="preserve">{pieces}</text>\n')
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" fill="#e6edf3"'
+        ' font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" font-size="13">\n'
+        f'<rect width="100%" height="100%" rx="6" fill="#0d1117"/>\n{"".join(rows)}</svg>\n'
+    )
+
+
+def _piece(text: str, style: str) -> str:
+    words = style.split()
+    fill = "".join(f' fill="{_COLOURS[word]}"' for word in words if word in _COLOURS)
+    weight = ' font-weight="bold"' if "bold" in words else ""
+    return f"<tspan{fill}{weight}>{escape(text)}</tspan>"
+
+
+if __name__ == "__main__":
+    PICTURE.write_text(picture(), encoding="utf-8")
