@@ -39,7 +39,7 @@ class Rewriter(ABC):
         """The scope of a block of `op`."""
         return Scope(op.name.startswith("scf.") or op.name == "pto.vecscope", False)
 
-    def finish(self, block: Block) -> None:
+    def finish(self, block: Block) -> None:  # noqa: B027 (few rewriters need it)
         """Builds what goes after the last op of a block."""
 
     def rewrite(self) -> Output:

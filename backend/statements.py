@@ -40,7 +40,7 @@ def named_operands(op: Operation, names: Sequence[str]) -> dict[str, list[Value]
         written = dict(clauses(op))
         return {name: written.get(name, []) for name in names}
     sizes, remaining = op.attributes["operandSegmentSizes"], iter(op.operands)
-    if not isinstance(sizes, tuple):
+    if type(sizes) is not tuple:
         raise TypeError("the segment sizes are not a list")
     segments = (list(itertools.islice(remaining, size)) for size in sizes)
     return dict(zip(names, segments, strict=True))

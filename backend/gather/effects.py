@@ -93,7 +93,7 @@ class Memories:
         return self._in_ub(value)
 
     def _in_ub(self, value: Value) -> Extent:
-        """A tile, or all that follows an address: masks and offsets decide how far an op reaches."""
+        """A tile, or all that follows an address: masks and offsets decide an op's reach."""
         if value.type and value.type.kind == "tile":
             return self._from(self._placement.address(value), self._placement.tile(value).bytes)
         return self._from(value, math.inf)

@@ -172,7 +172,6 @@ def _refuse_overlap(operands: dict[str, Tile]) -> None:
             continue
         same_rows = (start, tile.shape.row_bytes) == (other_start, other.shape.row_bytes)
         in_place = (role, other_role) == ("tmp", "indices") and same_rows
-        if start <= other_start + other.shape.bytes - 1 and other_start < start + tile.shape.bytes:
-            if not in_place:
-                what = f"lowering a gather whose `{role}` overlaps its `{other_role}`"
-                raise not_implemented(what, "give the tiles addresses of their own")
+        if -tile.shape.bytes < start - other_start < other.shape.bytes and not in_place:
+            what = f"lowering a gather whose `{role}` overlaps its `{other_role}`"
+            raise not_implemented(what, "give the tiles addresses of their own")

@@ -29,9 +29,20 @@ _PROCESSOR = "dav-c220-vec"
 _KERNEL_SUFFIX = "_mix_aiv"
 #: The method of `IRBuilder` for each op.
 _ARITHMETIC = {
-    "addi": "add", "subi": "sub", "muli": "mul", "andi": "and_", "ori": "or_", "xori": "xor",
-    "divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem", "select": "select",
-    "shli": "shl", "shrsi": "ashr", "shrui": "lshr",
+    "addi": "add",
+    "subi": "sub",
+    "muli": "mul",
+    "andi": "and_",
+    "ori": "or_",
+    "xori": "xor",
+    "divsi": "sdiv",
+    "divui": "udiv",
+    "remsi": "srem",
+    "remui": "urem",
+    "select": "select",
+    "shli": "shl",
+    "shrsi": "ashr",
+    "shrui": "lshr",
 }
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _EXTREMES = {"minsi": "slt", "maxsi": "sgt", "minui": "ult", "maxui": "ugt"}

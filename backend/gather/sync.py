@@ -89,13 +89,14 @@ class _Timeline:
             return not finished and earlier.effects.conflicts_with(effects)
 
         # Latest first, because waiting for an op also waits for all that it waited for.
-        waits = []
+        waits: list[str] = []
         for earlier in reversed(self._in_flight):
             if earlier.effects.pipe != pipe and must_wait_for(earlier):
                 flag = self._free_flag(earlier, pipe, position)
                 if flag is None:
                     self._plan[op] += waits
-                    return self._drain(op)
+                    self._drain(op)
+                    return
                 follower = self._block.operations[earlier.position + 1]
                 self._plan[follower].insert(0, f"pto.set_flag{flag}")
                 waits.append(f"pto.wait_flag{flag}")
@@ -104,7 +105,6 @@ class _Timeline:
             self._plan[op].append(barrier(pipe))
             clock[pipe] = position - 1
         self._plan[op] += waits
-        return None
 
     def _free_flag(self, producer: _Issued, pipe: str, position: int) -> str | None:
         """A flag is one bit, so it can be set again only once its last wait is surely over."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptoas_check.backend.elements import Element, element_named
+from ptoas_check.backend.elements import Element, element_named, integer
 from ptoas_check.backend.faults import ArgumentError, blaming, not_implemented
 from ptoas_check.backend.gate import Kernel
 from ptoas_check.backend.interpreter import (
@@ -119,12 +118,14 @@ def _holds(dtype: np.dtype[Any], element: Element) -> bool:
 def _scalar(name: str, given: Any, element: Element) -> int:
     if isinstance(given, np.generic):
         given = given.item()
+    if element.is_packed:  # a pair is given as its bits
+        element = integer(element.bits)
     if element.is_float:
-        if not isinstance(given, numbers.Real) or element.is_packed:
+        if not isinstance(given, int | float):
             raise ArgumentError(f"{name} is {element.name}, which {given!r} is not")
-        # An integer may be beyond any float, and it rounds to infinity all the same.
-        huge = isinstance(given, int) and abs(given) > sys.float_info.max
-        return scalars.scalar_bits(math.inf * (given > 0 or -1) if huge else float(given), element)
+        if abs(given) > sys.float_info.max:  # as an integer can be
+            given = math.inf if given > 0 else -math.inf
+        return scalars.scalar_bits(given, element)
     if isinstance(given, float) and given.is_integer():
         given = int(given)
     least = element.signless_as("si").limits[0]

@@ -55,7 +55,8 @@ def _sum(rows: Array, element: Element, register_lanes: int) -> Array:
     level = functools.reduce(add, np.hsplit(padded, padded.shape[1] // width))
     while level.shape[1] > 1:
         level = add(level[:, 0::2], level[:, 1::2])
-    return level[:, 0] + 0.0  # a sum starts from +0, so it is never -0
+    totals: Array = level[:, 0] + 0.0  # a sum starts from +0, so it is never -0
+    return totals
 
 
 def histogram(totals: Vector, samples: Array, cumulative: bool, first_bin: int = 0) -> Vector:

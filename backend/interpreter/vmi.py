@@ -19,13 +19,24 @@ from ptoas_check.rules.table import VMI_PREFIX
 HANDLERS = Handlers(VMI_PREFIX)
 
 
-@HANDLERS.of(*arithmetic.LANE_WISE)
+@HANDLERS.of(*set(arithmetic.LANE_WISE) - {"vlrelu", "vprelu"})
 def _lane_wise(step: Step, first: Any, *rest: Any, mask: Mask | None = None) -> Vector | Mask:
     if not isinstance(first, Vector):
         return arithmetic.ON_BITS[step.mnemonic](first, *rest)
     element = step.instruction.reading(first.element)
     bits = arithmetic.lane_wise(step.mnemonic, element, [first, *rest])
     return first.with_bits(bits).zeroed_outside(mask)
+
+
+@HANDLERS.of("vlrelu", "vprelu")
+def _leaky(step: Step, x: Vector, slope: Vector | int, mask: Mask) -> Vector:
+    """`max(x, 0) + slope * min(x, 0)`, which is not quite what the instructions compute."""
+
+    def apply(name: str, *operands: Vector | int) -> Vector:
+        return x.with_bits(arithmetic.lane_wise(name, x.element, operands))
+
+    scaled = apply("vmul", slope, apply("vmin", x, 0))
+    return apply("vadd", apply("vmax", x, 0), scaled).zeroed_outside(mask)
 
 
 @HANDLERS.of("vexpdif")
@@ -159,7 +170,7 @@ def _shuffle(step: Step, source: Vector) -> Vector:
 
 @HANDLERS.of("compress")
 def _compress(step: Step, source: Vector, mask: Mask) -> Vector:
-    return source.with_bits(np.pad(source.bits[mask], (0, np.count_nonzero(~mask))))
+    return source.with_bits(np.pad(source.bits[mask], (0, int(np.count_nonzero(~mask)))))
 
 
 @HANDLERS.of("active_prefix_index")

@@ -119,7 +119,7 @@ def _load_blocks(
     zeros = Vector.filled(step.instruction.lanes, 0, step.instruction.element)
     start, offsets, updated = _strided(step, source, zeros, block_stride, repeat_stride, 1)
     blocks = mask.reshape(step.hardware.blocks, -1).any(axis=1)
-    return [start.gather(offsets, np.repeat(blocks, zeros.lanes // len(blocks))), *updated]
+    return [start.gather(offsets, np.repeat(blocks, zeros.lanes // step.hardware.blocks)), *updated]
 
 
 @HANDLERS.of("vsstb")

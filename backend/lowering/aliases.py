@@ -32,7 +32,7 @@ class VmiAliases:
         self._all: dict[str, str] = {}
 
     def without_definitions(self, text: str) -> str:
-        """Learns the aliases in `text`, which lies between top-level ops, and drops those of VMI."""
+        """Learns and drops the VMI aliases in `text`, which lies between top-level ops."""
 
         def learn(found: re.Match[str]) -> str:
             if found[1] and VMI_PREFIX in (value := self.expanded(found[2])):

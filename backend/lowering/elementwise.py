@@ -66,7 +66,7 @@ def zeroed_outside(
 
 
 @HANDLERS.of(
-    *("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vsqrt", "vexp", "vln", "vlrelu", "vprelu"),
+    *("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vsqrt", "vexp", "vln"),
     *("vadds", "vmuls", "vmaxs", "vmins", "vshls", "vshrs", "vand", "vor", "vxor", "vnot"),
 )
 def _direct(
@@ -105,14 +105,38 @@ def _shift(
     )
 
 
-@HANDLERS.of("vmula", "vaxpy")
+def _as_vector(emit: Emitter, like: Vector, operand: Vector | Ssa) -> Vector:
+    if isinstance(operand, Vector):
+        return operand
+    return like.with_parts([emit.splat(operand, like.element)] * len(like.parts))
+
+
+@HANDLERS.of("vlrelu", "vprelu")
+def _leaky(
+    emit: Emitter, instruction: Instruction, x: Vector, slope: Vector | Ssa, mask: Mask
+) -> Vector:
+    """As specified. The instructions of these names lack bf16, and differ on zeros and NaNs."""
+    element, zero = computing_type(instruction, x), _filled(emit, x, 0)
+    above, below = (_apply(emit, name, element, x, zero, mask=None) for name in ("vmax", "vmin"))
+    scaled = _apply(emit, "vmul", element, _as_vector(emit, x, slope), below, mask=None)
+    return _apply(emit, "vadd", element, above, scaled, mask=mask)
+
+
+@HANDLERS.of("vaxpy")
+def _scale_add(
+    emit: Emitter, instruction: Instruction, x: Vector, y: Vector, alpha: Ssa, mask: Mask
+) -> Vector:
+    return _multiply_add(emit, instruction, y, _as_vector(emit, x, alpha), x, mask=mask)
+
+
+@HANDLERS.of("vmula")
 def _multiply_add(
-    emit: Emitter, instruction: Instruction, first: Vector, *rest: Any, mask: Mask | None = None
+    emit: Emitter, instruction: Instruction, first: Vector, *rest: Vector, mask: Mask | None = None
 ) -> Vector:
     element = computing_type(instruction, first)
     if element.is_float:
-        # These accumulate in place, so their own mask would leave the addend in inactive lanes.
-        total = _apply(emit, instruction.mnemonic, element, first, *rest, mask=None)
+        # It accumulates in place, so its own mask would leave the addend in inactive lanes.
+        total = _apply(emit, "vmula", element, first, *rest, mask=None)
         return zeroed_outside(emit, instruction, total, mask)
     if element.bits == 8:
         raise not_implemented("lowering an 8-bit multiplication, which A5 lacks")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ptoas_check.backend.builder import I32, Builder, Ssa
 from ptoas_check.backend.elements import Element, element_named, integer
+from ptoas_check.backend.faults import not_implemented
 from ptoas_check.backend.hardware import Hardware
 from ptoas_check.validator.types import Type, scalar
 
@@ -87,10 +88,19 @@ class Emitter:
 
     def splat(self, value: Ssa | int, element: Element) -> Ssa:
         """An `int` gives the bits of each lane."""
-        if isinstance(value, int):
-            lanes = self.splat(self.scalar(value, element.bits), integer(element.bits))
+        if isinstance(value, int) or not has_arithmetic(element):
+            lanes = self.splat(self._bits_of(value, element), integer(element.bits))
             return self.cast(lanes, element)
         return self.op("vdup", [value, self.all_lanes(element.bits)], self.register_type(element))
+
+    def _bits_of(self, value: Ssa | int, element: Element) -> Ssa:
+        if isinstance(value, int):
+            return self.scalar(value, element.bits)
+        if element.name.startswith("!"):
+            what = f"lowering a scalar of `{element.name}`, which `arith` cannot view as an integer"
+            raise not_implemented(what, "broadcast its bits, then use `vinterpret_cast`")
+        type = scalar(f"i{element.bits}")
+        return self.builder.emit(f"arith.bitcast % : {value.type} to {type}", [value], [type])[0]
 
     def lane_numbers(self, bits: int, start: int = 0) -> Ssa:
         return self.op("vci", [self.scalar(start, bits)], self.register_type(integer(bits)))

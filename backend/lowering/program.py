@@ -21,6 +21,7 @@ from ptoas_check.backend.lowering import (
     masks,
     memory,
     reductions,
+    sections,
     shuffles,
 )
 from ptoas_check.backend.lowering.aliases import VmiAliases, without_vmi_comments
@@ -86,6 +87,7 @@ class _Lowering(Rewriter):
         super().__init__(program, without_vmi_comments(program.source.text))
         self._emit = Emitter(self.builder, hardware)
         self._aliases = VmiAliases()
+        self._to_mark = sections.functions_to_mark(program)
         #: What has taken the place of a value: a `Vector`, a `Mask` or a scalar with a new name.
         self._lowered: dict[Value, Any] = {}
 
@@ -130,6 +132,9 @@ class _Lowering(Rewriter):
         if op is None:
             return [self._aliases.without_definitions(text)]
         text = self._aliases.expanded(text)
+        if block and op in self._to_mark:
+            self._to_mark.remove(op)
+            text = sections.marked(text)
         pieces: list[Piece] = []
         results = re.match(rf"{RESULTS}(?=\s*=)", text)
         if results and any(is_virtual(result.type) for result in op.results):

@@ -1,4 +1,4 @@
-"""Reductions and histograms. Sums are taken in the interpreter's order, so they agree to the bit."""
+"""Reductions and histograms. Sums go in the interpreter's order, so they agree to the bit."""
 
 from __future__ import annotations
 

@@ -69,7 +69,8 @@ def apply(run, name, operands, results, attributes="", settings=SETTINGS):
         if is_mask:
             body += [
                 f"%all{at} = vmi.create_mask %c{len(values)} : index -> {mask}",
-                f'%x{at} = vmi.vcmps %b{at}, %one, %all{at} {{cmp = "eq"}} : {vector}, ui8, {mask} -> {mask}',
+                f'%x{at} = vmi.vcmps %b{at}, %one, %all{at} {{cmp = "eq"}}',
+                f"  : {vector}, ui8, {mask} -> {mask}",
             ]
         types.append(mask if is_mask else vector)
     made = [f"{'mask' if it == 'pred' else 'vreg'}<{lanes}x{it}>" for it, lanes in results]
@@ -82,7 +83,8 @@ def apply(run, name, operands, results, attributes="", settings=SETTINGS):
             element, value, vector = "ui8", f"%flags{at}", f"vreg<{lanes}xui8>"
             body += [
                 f"%ones{at} = vmi.vbrc %one : ui8 -> {vector}",
-                f"{value} = vmi.vmax %ones{at}, %ones{at}, %y#{at} : {vector}, {vector}, {made[at]} -> {vector}",
+                f"{value} = vmi.vmax %ones{at}, %ones{at}, %y#{at}",
+                f"  : {vector}, {vector}, {made[at]} -> {vector}",
             ]
         parameters.append(f"%q{at}: ptr<{element}, ub>")
         arguments.append(np.zeros(lanes, DTYPES[element]))

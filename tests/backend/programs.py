@@ -325,7 +325,8 @@ def _inputs(seed):
 
 _FRAME = f"""\
 module attributes {{pto.target_arch = "a5", pto.kernel_kind = #pto.kernel_kind<vector>}} {{
-func.func @random(%in: !pto.ptr<ui8, gm>, %out: !pto.ptr<ui8, gm>, %zero: index) attributes {{pto.kernel}} {{
+func.func @random(%in: !pto.ptr<ui8, gm>, %out: !pto.ptr<ui8, gm>, %zero: index)
+  attributes {{pto.kernel}} {{
 %c0 = arith.constant 0 : i64
 %c1 = arith.constant 1 : i64
 %in_bytes = arith.constant {INPUT_BYTES} : i64

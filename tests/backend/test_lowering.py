@@ -58,9 +58,20 @@ def test_aliases_of_vmi_types_go():
     assert not re.search(r"pto\.vmi|!row", lowered)
 
 
+@pytest.mark.parametrize(("core", "marked"), [("vector", True), ("cube", False)])
+@pytest.mark.parametrize("attributes", ["", "attributes {} ", "attributes {pto.entry} "])
+def test_vmi_beside_a_vector_section_marks_its_function(attributes, core, marked):
+    """Without the mark, `ptoas` puts the VPTO ops into several sections and then refuses them."""
+    text = storing_y(f"pto.section.{core} {{ pto.barrier <PIPE_ALL> }}", f"%y = {DOUBLE}")
+    header = lower(text.replace(") {", f") {attributes}{{", 1)).split("\n")[0]
+    kind = re.escape("pto.kernel_kind = #pto.kernel_kind<vector>")
+    assert bool(re.search(rf"\) attributes {{{kind}(, pto.entry)?}} {{$", header)) == marked
+
+
 def test_a_loop_carries_registers_beside_scalars(run):
     text = storing_y(
-        f"%r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%k = %c0, %sum = %x) -> (index, {VECTOR}) {{",
+        f"%r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%k = %c0, %sum = %x)",
+        f"  -> (index, {VECTOR}) {{",
         f"%next = vmi.vadd %sum, %x : {VECTOR}, {VECTOR} -> {VECTOR}",
         "%more = arith.addi %k, %c30 : index",
         f"scf.yield %more, %next : index, {VECTOR}",
@@ -75,7 +86,8 @@ def test_a_loop_carries_registers_beside_scalars(run):
 @pytest.mark.parametrize(
     "choice",
     [
-        f"%y = scf.if %test -> {VECTOR} {{ scf.yield %twice : {VECTOR} }} else {{ scf.yield %x : {VECTOR} }}",
+        f"%y = scf.if %test -> {VECTOR} {{ scf.yield %twice : {VECTOR} }}"
+        f" else {{ scf.yield %x : {VECTOR} }}",
         f"%y = arith.select %test, %twice, %x : {VECTOR}",
     ],
 )

@@ -82,8 +82,10 @@ def test_interleaving_access(run, lanes):
     vector, pointer = f"vreg<{lanes}xf32>", "ptr<f32, ub>"
     text = kernel(
         f"%from: {pointer}, %to: {pointer}",
-        f'%even, %odd = vmi.vload %from[%c0] {{dist_mode = "dintlv"}} : {pointer} -> {vector}, {vector}',
-        f'vmi.vstore %odd, %even, %to[%c0] {{dist_mode = "dintlv"}} : {vector}, {vector}, {pointer}',
+        f'%even, %odd = vmi.vload %from[%c0] {{dist_mode = "dintlv"}}',
+        f"  : {pointer} -> {vector}, {vector}",
+        f'vmi.vstore %odd, %even, %to[%c0] {{dist_mode = "dintlv"}}',
+        f"  : {vector}, {vector}, {pointer}",
     )
     positions = np.arange(2 * lanes)
     assert_same(run(text, *buffers("f32"))[1], placed("f32", positions, positions ^ 1))
@@ -130,9 +132,11 @@ def test_transfers_take_bursts_loops_and_padding(run):
         "%from: ptr<i16, gm>, %to: ptr<i16, gm>, %fill: i16",
         sizes,
         "%ub = pto.castptr %n64 : i64 -> ptr<i16, ub>",
-        "pto.mte_gm_ub %from, %ub, %n0, %n6 nburst(%n2, %n20, %n32) loop(%n2, %n128, %n64) pad(%fill)",
+        "pto.mte_gm_ub %from, %ub, %n0, %n6 nburst(%n2, %n20, %n32)",
+        "  loop(%n2, %n128, %n64) pad(%fill)",
         "  : ptr<i16, gm>, ptr<i16, ub>, i64, i64, i64, i64, i64, loop i64, i64, i64, pad i16",
-        "pto.mte_ub_gm %ub, %to, %n128 nburst(%n1, %n0, %n0) : ptr<i16, ub>, ptr<i16, gm>, i64, i64, i64, i64",
+        "pto.mte_ub_gm %ub, %to, %n128 nburst(%n1, %n0, %n0)",
+        "  : ptr<i16, ub>, ptr<i16, gm>, i64, i64, i64, i64",
     )
     got = run(text, np.arange(128, dtype=np.int16), np.zeros((4, 16), np.int16), -1)[1]
     assert got[:, :3].tolist() == [[0, 1, 2], [10, 11, 12], [64, 65, 66], [74, 75, 76]]

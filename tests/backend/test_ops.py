@@ -96,6 +96,11 @@ def test_only_signed_lanes_shift_their_sign_in(run, name, reference, element):
     assert_same(got, reference(x, 3))
 
 
+def test_parametric_relu_follows_its_formula_on_zeros_and_infinities(run):
+    operands = [("bf16", [-0.0, 1, -2, 3]), ("bf16", [1, np.inf, 0.5, 2]), np.ones(4, bool)]
+    assert_same(apply(run, "vprelu", operands, [("bf16", 4)]), [0, np.nan, -1, 3])
+
+
 def test_multiply_add_rounds_once(run):
     """(1 + e)(1 - e) - 1 is -e², and would be 0 if the product were rounded."""
     e, mask, result = 2.0**-20, np.array([True, False]), [("f32", 2)]

@@ -72,8 +72,10 @@ def test_the_integer_source_of_a_ub_gather_is_read(source, waits):
         "%tile = pto.castptr %n1024 : i64 -> ptr<f32, ub>",
         "%offsets = pto.castptr %n4096 : i64 -> ptr<i32, ub>",
         "%dst = pto.castptr %n8192 : i64 -> ptr<f32, ub>",
-        "pto.mte_gm_ub %in, %tile, %n0, %n256 nburst(%n1, %n0, %n0) : ptr<f32, gm>, ptr<f32, ub>, i64, i64, i64, i64, i64",
-        f"pto.ub.vgather %dst, %offsets, %n{source}, %n8, %n1 : ptr<f32, ub>, ptr<i32, ub>, i64, i64, i64",
+        "pto.mte_gm_ub %in, %tile, %n0, %n256 nburst(%n1, %n0, %n0)",
+        "  : ptr<f32, gm>, ptr<f32, ub>, i64, i64, i64, i64, i64",
+        f"pto.ub.vgather %dst, %offsets, %n{source}, %n8, %n1",
+        "  : ptr<f32, ub>, ptr<i32, ub>, i64, i64, i64",
     )
     flags = ["set MTE2 V 0", "wait MTE2 V 0"] * waits
     assert order(f'module attributes {{pto.target_arch = "a3"}} {{\n{body}}}') == [

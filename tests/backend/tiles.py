@@ -45,8 +45,10 @@ class TileKernel:
         self.lines += [
             f"{at}r = arith.constant {rows} : index",
             f"{at}c = arith.constant {cols} : index",
-            f"{at}v = pto.make_tensor_view {pointer}, shape = {sizes}, strides = [{at}c, %c1] : {whole}",
-            f"{at}p = pto.partition_view {at}v, offsets = [%c0, %c0], sizes = {sizes} : {whole} -> {part}",
+            f"{at}v = pto.make_tensor_view {pointer}, shape = {sizes}, strides = [{at}c, %c1]"
+            f" : {whole}",
+            f"{at}p = pto.partition_view {at}v, offsets = [%c0, %c0], sizes = {sizes}"
+            f" : {whole} -> {part}",
         ]
         return f"{at}p : {part}", pointer
 
@@ -69,7 +71,8 @@ class TileKernel:
     def text(self):
         return "\n".join(
             [
-                'module attributes {pto.target_arch = "a3", pto.kernel_kind = #pto.kernel_kind<vector>} {',
+                'module attributes {pto.target_arch = "a3", '
+                "pto.kernel_kind = #pto.kernel_kind<vector>} {",
                 f"func.func @gather({', '.join(self.parameters)}) attributes {{pto.aicore}} {{",
                 "%c0 = arith.constant 0 : index",
                 "%c1 = arith.constant 1 : index",
