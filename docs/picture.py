@@ -23,7 +23,7 @@ def picture() -> str:
         rows.append(f'<text x="{_MARGIN}" y="{y}" xml:space="preserve">{pieces}</text>\n')
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" fill="#e6edf3"'
-        ' font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" font-size="13">\n'
+        ' font-family="monospace" font-size="13">\n'
         f'<rect width="100%" height="100%" rx="6" fill="#0d1117"/>\n{"".join(rows)}</svg>\n'
     )
 

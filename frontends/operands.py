@@ -123,7 +123,7 @@ def _value(surface: Surface, given: object, bound: Bound) -> Value:
         retyped = given.type and bound.function.retypes.get(given.type.element or "")
         return converted(given, retyped) if retyped and not is_register(given) else given
     if isinstance(given, Address):
-        return Value(scalar(given.pointer.type and given.pointer.type.element))
+        return Value(scalar(given.pointer.type and given.pointer.type.element), runtime=True)
     if isinstance(given, Unknown):
         return Value()
     if isinstance(given, int | float) and not isinstance(given, bool):

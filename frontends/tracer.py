@@ -102,8 +102,8 @@ def _report(path: str, settings: Settings, collector: _Collector) -> Report:
         )
         for each in collector.found
     )
-    unchecked = {shown(span): Unchecked(shown(span), why) for span, why in collector.unchecked}
-    return Report(path, seen_from(path, found), tuple(sorted(unchecked.values())))
+    unchecked = {Unchecked(shown(span), why) for span, why in collector.unchecked}
+    return Report(path, seen_from(path, found), tuple(sorted(unchecked)))
 
 
 @contextlib.contextmanager

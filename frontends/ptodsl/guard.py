@@ -8,14 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ptoas.mlir.ir import Location
 from ptodsl import pto
 from ptodsl._tracing.runtime import TracingRuntime
 
 from ptoas_check.frontends.frames import current_call
 from ptoas_check.frontends.guard import guarded_call, written_call
 from ptoas_check.frontends.patches import Patches
-from ptoas_check.frontends.ptodsl.traced import TracedValues
+from ptoas_check.frontends.ptodsl.traced import TracedValues, ir
 from ptoas_check.frontends.reporter import Reporter
 from ptoas_check.frontends.session import Session
 
@@ -81,7 +80,7 @@ class _Guard(threading.local):
 
         def build() -> Any:
             # With this, the errors of PTOAS itself name the kernel's line too.
-            located = Location.file(span.path, span.line, span.column) if self._trace else None
+            located = ir.Location.file(span.path, span.line, span.column) if self._trace else None
             self._is_building = True
             try:
                 with located or contextlib.nullcontext():

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from ptoas.mlir import ir
 from ptodsl import pto
 from ptodsl._surface_values import unwrap_surface_value
 
@@ -18,6 +18,9 @@ from ptoas_check.frontends.session import Session
 from ptoas_check.validator.ir.terms import TermError, parse_type
 from ptoas_check.validator.records import Value
 from ptoas_check.validator.types import Type
+
+#: The MLIR bindings that PTODSL has loaded. Upstream's wheel moves them into its own package.
+ir: Any = sys.modules.get("ptoas.mlir.ir") or sys.modules["mlir.ir"]
 
 _ARITHMETIC = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
 _CASTS = ("arith.index_cast", "arith.index_castui", "builtin.unrealized_conversion_cast")

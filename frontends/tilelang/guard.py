@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,7 +26,7 @@ from ptoas_check.validator.diagnostics import Diagnostic
 from ptoas_check.validator.records import Value
 
 _ARRAY = "alloc_local"
-_NOT_OPS = ("VmiPair", "inside_vmi", "require_vmi_scope")
+_NOT_OPS = ("inside_vmi", "require_vmi_scope")
 
 
 class _Guard(threading.local):
@@ -112,9 +113,18 @@ def _remember(values: TirValues, built: Any, results: list[Value], written: Writ
         sites.record(built, written)
 
 
+def public_functions() -> dict[str, Callable[..., Any]]:
+    """Those of `T.vmi`. Its `__all__` leaves some out."""
+    return {
+        name: value
+        for name, value in vars(vmi).items()
+        if isinstance(value, FunctionType) and value.__module__ == vmi.__name__ and name[0] != "_"
+    }
+
+
 def arm(patches: Patches, reporter: Reporter) -> None:
     guard = _Guard(reporter)
-    for name in vmi.__all__:
+    for name in public_functions():
         if name not in _NOT_OPS:
             patches.wrap(vmi, name, partial(guard.call, name))
     patches.wrap(vmi, "_wrap_pair", partial(_note_pair, guard))

@@ -112,7 +112,7 @@ class Buffer(Device):
         type = type_of(self._library.surface, self._name) if self._name else None
         if self.scope is None or holds_registers(self.scope):
             return Device(Value(type if type and type.kind != "scalar" else None))
-        return Place(Value(type), self.pointer, Value(constant=offset))
+        return Place(Value(type, runtime=True), self.pointer, Value(constant=offset))
 
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
         return self._library.machine.escape(value)

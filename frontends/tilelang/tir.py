@@ -99,7 +99,7 @@ class TirValues:
     def scalar(self, node: Any) -> Value:
         """An operand of something that is no VMI op."""
         if isinstance(value := self.read(node), Address):
-            return Value(self._type(node))
+            return Value(self._type(node), runtime=True)
         if value.producer:
             self.session.keep(value)
         return value
@@ -134,7 +134,8 @@ class TirValues:
         return type_of(self.session.surface, str(node.dtype))
 
     def _scalar_type(self, node: Any) -> Type | None:
-        return type if (type := self._type(node)) and type.kind == "scalar" else None
+        found = self._type(node)
+        return found if found and found.kind == "scalar" else None
 
     def _defined(self, variable: Any) -> Any:
         defined = self.definitions.get(identity(variable))

@@ -19,6 +19,7 @@ STAGES = {
     "lowering": "An error that PTOAS finds only while lowering; `--stage verifier` leaves it out.",
     "hazard": "A warning: the program compiles, but is known to misbehave.",
     "trace": "An error that only `check --trace` and the run-time guards report.",
+    "merge": "An error that only `ptoas-check merge` reports.",
     "backend": "An error that only `ptoas-check run` or `ptoas-check lower` reports.",
 }
 _MOST_OPS_NAMED = 30

@@ -77,6 +77,12 @@ def read_source(path: str) -> Source:
         raise UsageError(f"cannot read {path}: {error}") from None
 
 
+def protect_inputs(output: str | None, *inputs: str | None) -> None:
+    for path in filter(None, inputs):
+        if output and all(map(os.path.isfile, (output, path))) and os.path.samefile(output, path):
+            raise common.UsageError(f"the output would overwrite {path}; choose another file")
+
+
 def write_output(path: str | None, content: str | bytes) -> None:
     """Writes a file whole or not at all; without a path, writes to standard output."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content

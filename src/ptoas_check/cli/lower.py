@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from ptoas_check.backend.entry import FORMS, lowered
 from ptoas_check.backend.extras import MissingExtraError
 from ptoas_check.backend.gate import admit
@@ -18,7 +16,7 @@ def main(argv: list[str]) -> int:
     add("--emit", choices=FORMS, help="vpto for A5; ub (their default) or llvm for A2/A3 gathers")
     add("-o", "--output", metavar="OUT", help="the file to write, in place of standard output")
     options = parser.parse_args(argv)
-    protect_inputs(options.output, options.file)
+    common.protect_inputs(options.output, options.file)
     settings = common.settings_from(options, options.file)
     try:
         kernel = admit(common.read_source(options.file), settings)
@@ -29,9 +27,3 @@ def main(argv: list[str]) -> int:
     except MissingExtraError as error:
         raise common.UsageError(str(error)) from None
     return 0
-
-
-def protect_inputs(output: str | None, *inputs: str | None) -> None:
-    for path in filter(None, inputs):
-        if output and all(map(os.path.isfile, (output, path))) and os.path.samefile(output, path):
-            raise common.UsageError(f"the output would overwrite {path}; choose another file")

@@ -12,14 +12,13 @@ from ptoas_check.backend.faults import ArgumentError
 from ptoas_check.backend.gate import admit
 from ptoas_check.backend.statements import is_buffer, parameters
 from ptoas_check.cli import common
-from ptoas_check.cli.lower import protect_inputs
 from ptoas_check.validator.diagnostics import IllegalKernelError
 from ptoas_check.validator.records import Value
 
 
 def main(argv: list[str]) -> int:
     options = _parser().parse_args(argv)
-    protect_inputs(options.output, options.file, options.inputs)
+    common.protect_inputs(options.output, options.file, options.inputs)
     try:
         _run(options)
     except IllegalKernelError as error:

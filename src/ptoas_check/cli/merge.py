@@ -1,0 +1,29 @@
+"""`ptoas-check merge`."""
+
+from __future__ import annotations
+
+from ptoas_check.api import language_of
+from ptoas_check.cli import common
+from ptoas_check.frontends.merge import merged
+from ptoas_check.validator.diagnostics import IllegalKernelError
+
+
+def main(argv: list[str]) -> int:
+    parser = common.new_parser("merge", "Checks modules, then joins them into one.")
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a .pto or .mlir file, or - for standard input")
+    add("-o", "--output", metavar="OUT", help="the file to write, in place of standard output")
+    options = parser.parse_intermixed_args(argv) if "--" not in argv else parser.parse_args(argv)
+    for path in options.files:
+        if language_of(path) == "python":
+            raise common.UsageError(f"{path} is Python; merge its kernels with `ptoas_check.merge`")
+    common.protect_inputs(options.output, *options.files)
+    settings = common.settings_from(options, options.files[0])
+    try:
+        text, reports = merged([common.read_source(path) for path in options.files], settings)
+    except IllegalKernelError as error:
+        return common.refuse(error)
+    for report in reports:
+        common.show(report)
+    common.write_output(options.output, text)
+    return 0
