@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,27 @@ module attributes {pto.target_arch = "a5"} {
 ILLEGAL = LEGAL.replace("f32", "si32")
 #: `unaligned-offset`, at lines 4 and 6.
 HAZARDOUS = LEGAL.replace("constant 0", "constant 3")
+#: It loads at line 11, and computes at line 12.
+TILELANG = """\
+import tilelang
+import tilelang.ascend.language as T
+
+
+@T.prim_func
+def kernel():
+    with T.Kernel(1):
+        source = T.alloc_shared((1024,), "float32")
+        result = T.alloc_shared((1024,), "float32")
+        with T.SimdVF():
+            x = T.vmi.vload(source[0], size=64)
+            y = T.vmi.vexp(x)
+            T.vmi.vstore(y, result[0])
+
+
+if __name__ == "__main__":
+    with tilelang.tvm.target.Target({"kind": "ascend", "keys": ["pto", "ascend"]}):
+        tilelang.lower(kernel, target="pto")
+"""
 
 
 class Done(NamedTuple):
@@ -88,3 +110,16 @@ def changed_rules(folder, change):
     document = json.loads(Path(BUILT_IN).read_bytes())
     change(document)
     return str(write(folder / "changed.json", json.dumps(document)))
+
+
+def copy_package(folder):
+    """Copies what a build needs, without the symbolic links, as a checkout on Windows has it."""
+
+    def unwanted(parent, names):
+        return [n for n in names if n == "__pycache__" or os.path.islink(os.path.join(parent, n))]
+
+    for name in ("src", "backend", "frontends", "rules", "validator"):
+        shutil.copytree(CHECKOUT / name, folder / name, ignore=unwanted)
+    for name in ("pyproject.toml", "README.md", ".pre-commit-hooks.yaml"):
+        shutil.copy(CHECKOUT / name, folder)
+    return folder

@@ -12,7 +12,8 @@ from ptoas_check.validator.source import Sources
 # Only a bare `ignore` silences every rule, so that a misspelt list does not.
 _IGNORE = r"(?:#|//)\s*ptoas-check:\s*ignore\s*(?:\[([^\]]*)|$|(?=#|//))"
 # What cannot be read has not been checked, so it must never look clean.
-_ALWAYS_REPORTED = ("syntax", "unreadable")
+_ALWAYS_REPORTED = ("syntax", "unreadable", "frontend-refusal", "trace-stopped")
+_EVERY_RULE = "*"
 _LONGEST_STATEMENT = 200
 
 
@@ -20,6 +21,7 @@ class Filter:
     def __init__(self, settings: Settings, sources: Sources) -> None:
         self._settings = settings
         self._sources = sources
+        self._silenced: dict[tuple[str, int], set[str]] = {}
 
     def apply(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         kept = [found for found in diagnostics if self._is_reported(found)]
@@ -36,8 +38,12 @@ class Filter:
 
     def _is_silenced(self, found: Diagnostic) -> bool:
         path, first, _, last, _ = found.span
-        for number in range(first, min(max(first, last), first + _LONGEST_STATEMENT) + 1):
-            for comment in re.finditer(_IGNORE, self._sources.line(path, number) or ""):
-                if comment[1] is None or found.code in re.split(r"[,\s]+", comment[1]):
-                    return True
-        return False
+        lines = range(first, min(max(first, last), first + _LONGEST_STATEMENT) + 1)
+        return any({found.code, _EVERY_RULE} & self._silenced_at(path, line) for line in lines)
+
+    def _silenced_at(self, path: str, line: int) -> set[str]:
+        if (path, line) not in self._silenced:
+            comments = re.finditer(_IGNORE, self._sources.line(path, line) or "")
+            lists = (_EVERY_RULE if found[1] is None else found[1] for found in comments)
+            self._silenced[path, line] = set(" ".join(lists).replace(",", " ").split())
+        return self._silenced[path, line]

@@ -21,7 +21,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if not config.getoption("--ptoas-check"):
         return
+    from pytest import UsageError
+
     import ptoas_check
 
+    try:
+        ptoas_check.resolve_settings().load_rules()
+    except (ptoas_check.RulesError, ptoas_check.SettingsError) as error:
+        raise UsageError(f"ptoas-check: {error}") from None
     ptoas_check.install()
     config.add_cleanup(ptoas_check.uninstall)

@@ -7,20 +7,10 @@ import sys
 
 import pytest
 
-from tests.support import COMMAND, ILLEGAL, LEGAL, spawn, write
+from tests.support import COMMAND, ILLEGAL, LEGAL, TILELANG, spawn, write
 
 HEAVY = {"jsonschema", "llvmlite", "multiprocessing", "numpy", "pydantic", "pygls", "rich"}
 HEAVY |= {"tilelang", "torch", "importlib.metadata", "ptoas_check.backend", "ptoas_check.catalogue"}
-PYTHON_KERNEL = """\
-import tilelang.ascend.language as T
-
-@T.prim_func
-def kernel():
-    with T.Kernel(1):
-        ub = T.alloc_shared((1024,), "float32")
-        with T.SimdVF():
-            T.vmi.vstore(T.vmi.vload(ub[0], size=32), ub[0])
-"""
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
 
@@ -35,7 +25,7 @@ def imported_by(code):
 
 @pytest.mark.parametrize(
     ("name", "text", "unwanted"),
-    [("k.pto", ILLEGAL, "ptoas_check.frontends"), ("k.py", PYTHON_KERNEL, "lark")],
+    [("k.pto", ILLEGAL, "ptoas_check.frontends"), ("k.py", TILELANG.replace("=64", "=32"), "lark")],
     ids=["ir", "python"],
 )
 def test_check_imports_nothing_heavy(tmp_path, name, text, unwanted):

@@ -1,13 +1,12 @@
 """The package as a user gets it."""
 
 import os
-import shutil
 import sys
 import zipfile
 
 import pytest
 
-from tests.support import CHECKOUT, ILLEGAL, spawn, write
+from tests.support import CHECKOUT, ILLEGAL, copy_package, spawn, write
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -34,16 +33,8 @@ def test_package_list_is_that_of_the_tree():
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    """Built by way of an sdist, from a copy that lacks the symbolic links, as on Windows."""
-
-    def unwanted(folder, names):
-        return [n for n in names if n == "__pycache__" or os.path.islink(os.path.join(folder, n))]
-
-    copy = tmp_path_factory.mktemp("checkout")
-    for folder in SETUPTOOLS["package-dir"].values():
-        shutil.copytree(CHECKOUT / folder, copy / folder, ignore=unwanted)
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(CHECKOUT / name, copy)
+    """Built by way of an sdist."""
+    copy = copy_package(tmp_path_factory.mktemp("checkout"))
     done = spawn(command=[sys.executable, "-m", "build", "--no-isolation"], cwd=copy)
     assert done.status == 0, done.out + done.err
     (built,) = copy.glob("dist/*.whl")
@@ -61,7 +52,9 @@ def test_installed_wheel_runs_outside_the_checkout(wheel, tmp_path):
     assert spawn(wheel, command=pip).status == 0
     write(tmp_path / "k.pto", ILLEGAL)
     there = {"cwd": tmp_path, "env": {"PYTHONPATH": site}}
-    where = spawn(command=[sys.executable, "-c", "import ptoas_check.rules as r; print(r)"], **there)
+    where = spawn(
+        command=[sys.executable, "-c", "import ptoas_check.rules as r; print(r)"], **there
+    )
     assert str(site) in where.out
     done = spawn("k.pto", command=[site / "bin/ptoas-check"], **there)
     assert done.status == 1

@@ -136,6 +136,20 @@ def test_loops_and_branches():
     assert verify(text) == [("element-type", 4), ("type-mismatch", 9), ("undefined-value", 10)]
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "scf.if %b -> (i1, index) { scf.yield } else { scf.yield }",
+        "scf.while (%a = %b) : (i1) -> (i1, index) { scf.condition(%a) } do { scf.yield }",
+        "scf.index_switch %n -> i1, index\ncase 0 { scf.yield }\ndefault { scf.yield }",
+    ],
+)
+def test_result_types_of_an_op_with_several_regions(statement):
+    program = read_program(Source("", function(f"%r, %s = {statement}")), load_rules())
+    _, op, *_ = program.walk()
+    assert [str(value.type) for value in op.results] == ["i1", "index"]
+
+
 def test_a_later_block_may_define_a_value():
     text = function(
         "cf.br ^two",

@@ -6,7 +6,7 @@ from ptoas_check.validator.diagnostics import Diagnostic, Label, Report
 from ptoas_check.validator.dialect import IR
 from ptoas_check.validator.engine import Checker
 from ptoas_check.validator.ir.facts import Facts
-from ptoas_check.validator.ir.program import Operation, Program
+from ptoas_check.validator.ir.program import Operation, Program, in_source_order
 from ptoas_check.validator.ir.reader import read_program
 from ptoas_check.validator.messages import diagnostic
 from ptoas_check.validator.records import Value
@@ -23,7 +23,7 @@ def check_program(source: Source, settings: Settings) -> tuple[Program, Report]:
     program = read_program(source, checker.rules)
     checker.report(program.diagnostics)
     for section in program.sections:
-        _check_section([op for top in section for op in top.walk()], checker)
+        _check_section(in_source_order(section), checker)
     return program, Report(source.path, checker.finish(), tuple(checker.unchecked), source.text)
 
 
@@ -34,9 +34,10 @@ def _check_section(ops: list[Operation], checker: Checker) -> None:
         syntax = op.syntax
         agrees = True
         for value, type in zip(op.operands, syntax.operand_types, strict=False):
-            if value.type != type and type:
+            if value.type is not type and type and value.type != type:
                 agrees &= _reconcile(op, value, type, checker)
-        if syntax.roles is not None and agrees and _is_whole(op):
+        # A statement's values may not fit its roles, as `%a#1` of one result may not.
+        if agrees and syntax.roles is not None and len(op.operands) == len(syntax.roles):
             checker.check(op, syntax)
             continue
         facts.learn(op)
@@ -46,11 +47,6 @@ def _check_section(ops: list[Operation], checker: Checker) -> None:
             declared.clear()
         if syntax.vmi_types:
             _declare_types(op, checker, declared)
-
-
-def _is_whole(op: Operation) -> bool:
-    """False for a statement whose values do not fit its roles, as `%a#1` of one result may not."""
-    return len(op.operands) == len(op.roles)
 
 
 def _reconcile(op: Operation, value: Value, used_as: Type, checker: Checker) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from ptoas_check.validator.ir.scanner import NAME
 from ptoas_check.validator.ir.scopes import Scopes
@@ -15,10 +16,14 @@ _NAME_AND_ROLE = re.compile(rf"({NAME})(#\d+)?(\s*=)?")
 
 def declared_arguments(text: str, statements: Statements) -> list[Value]:
     """The values of the first `(%a: type, ...)` in `text`."""
+    return [Value(statements.type(type), name) for name, type in _declarations(text)]
+
+
+@lru_cache(maxsize=1 << 10)
+def _declarations(text: str) -> tuple[tuple[str, str], ...]:
     lists = (text[a + 1 : b - 1] for mark, a, b in outside_brackets(text) if mark == "(")
-    items = comma_separated(next(lists, ""))
-    declarations = filter(None, map(_DECLARATION.fullmatch, items))
-    return [Value(statements.type(found[2].strip()), found[1]) for found in declarations]
+    matches = map(_DECLARATION.fullmatch, comma_separated(next(lists, "")))
+    return tuple((found[1], found[2].strip()) for found in matches if found)
 
 
 def header_values(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ptoas_check.validator.diagnostics import Diagnostic, Label, Span
@@ -128,13 +128,18 @@ class Operation(Op):
 
     def walk(self) -> Iterator[Operation]:
         """This op and all that it holds, in source order."""
-        pending = [self]
-        while pending:
-            op = pending.pop()
-            yield op
-            for region in reversed(op.regions):
-                for block in reversed(region):
-                    pending.extend(reversed(block.operations))
+        return iter(in_source_order([self]))
+
+
+def in_source_order(ops: Iterable[Operation]) -> list[Operation]:
+    """The ops and all that they hold."""
+    found = []
+    for op in ops:
+        found.append(op)
+        for region in op.regions:
+            for block in region:
+                found += in_source_order(block.operations)
+    return found
 
 
 def _first_like(type: Type, text: str, start: int, end: int) -> re.Match[str] | None:
@@ -154,5 +159,4 @@ class Program(NamedTuple):
 
     def walk(self) -> Iterator[Operation]:
         for section in self.sections:
-            for op in section:
-                yield from op.walk()
+            yield from in_source_order(section)

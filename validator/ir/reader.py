@@ -19,14 +19,13 @@ from ptoas_check.validator.records import Value
 from ptoas_check.validator.source import Source
 from ptoas_check.validator.types import Type
 
-_SPLIT = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
 _OPENING = re.compile(
     rf'(?:({RESULTS})\s*=\s*)?(?:"({OP_NAME})"|({OP_NAME}|(?:{"|".join(BARE_OPS)})\b))'
 )
 # A statement on one line: the next line surely starts another, or closes the region.
 _ONE_LINE = re.compile(
-    rf'\s*(({NAME} = |{RESULTS} = |)("?[a-z]+\.[\w.]+"?)([^\n]*))\n'
+    rf'\s*((?:({NAME}) = |({RESULTS}) = |)("?[a-z]+\.[^\n]{{0,1000}}))\n'
     rf'(?=\s*(?:(?:{NAME}(?::\d+|, {NAME})? = )?"?[a-z]+\.[a-z]|\}}|return\b))'
 )
 _USE = re.compile(rf"({NAME}(?:#\d+)?)")
@@ -44,7 +43,7 @@ def read_program(source: Source, rules: Rules) -> Program:
     """Raises `UnreadableError` only past a limit; a syntax error is one of the diagnostics."""
     program = Program(source, [], [])
     text = scanner.without_comments(source.text)
-    splits = [split.start() for split in _SPLIT.finditer(source.text)]
+    splits = scanner.splits(source.text)
     for start, limit in zip([0, *splits], [*splits, len(text)], strict=True):
         reader = _Reader(source, text, limit, rules)
         try:
@@ -65,8 +64,8 @@ class _Reader:
         self._rules = rules
         self._statements = Statements(rules)
         self._scopes = Scopes()
-        self._known: dict[str, tuple[str, Syntax]] = {}
-        self._one_liners: dict[str, tuple[str, Syntax]] = {}
+        # By its text without names: a statement's op, syntax and, if it has one, result type.
+        self._one_liners: dict[str, tuple[str, Syntax, Type | None]] = {}
         self._target: str | None = None
         self._depth = 0
 
@@ -103,23 +102,29 @@ class _Reader:
     def _repeated_statements(self, at: int, block: Block) -> int:
         """The fast path: one-line statements that differ from an earlier one only in names."""
         text, limit, unit, target = self._text, self._limit, self._unit, self._target
-        one_liners, visible = self._one_liners, self._scopes.visible
+        one_liners, scopes, append = self._one_liners, self._scopes, block.operations.append
+        visible = scopes.visible
         while line := _ONE_LINE.match(text, at, limit):
-            _, results, name, rest = line.groups()
+            _, result, results, rest = line.groups()
             location = None
             if rest[-1:] == ")" and (cut := rest.find(" loc(")) >= 0:
                 rest, location = rest[:cut], rest[cut + 5 : -1]
             pieces = _USE.split(rest)
-            known = one_liners.get(name + "%".join(pieces[::2]))
+            known = one_liners.get("%".join(pieces[::2]))
             if known is None or (location and location.count("(") != location.count(")")):
                 break
             try:
                 operands = [visible[use] for use in pieces[1::2]]
             except KeyError:
                 break
-            start, at = line.span(1)
-            op = Operation(known[0], operands, known[1], unit, start, at, location, target)
-            self._add(op, results[:-3], block)
+            (start, at), (name, syntax, only_type) = line.span(1), known
+            op = Operation(name, operands, syntax, unit, start, at, location, target)
+            if result and only_type and result not in visible:
+                op.results.append(value := Value(only_type, result, op))
+                scopes.define(result, value, block)
+                append(op)
+            else:
+                self._add(op, result or results or "", block)
         return at
 
     def _statement(self, opening: re.Match[str], block: Block) -> int:
@@ -150,11 +155,10 @@ class _Reader:
         uses = [use for use in _USE_OR_STRING.findall(rest) if use and use not in defined]
         shape = _USE_OR_STRING.sub(lambda found: "%" if found[1] else found[0], rest)
         key = self._text[opening.start(3 - generic) - generic : opening.end()] + shape
-        if key not in self._known:
-            self._known[key] = (name, self._statements.read(name, generic, shape))
-        if not regions and name != "func.func" and "\n" not in shape:
-            self._one_liners[key] = self._known[key]
-        syntax = self._known[key][1]
+        syntax = self._statements.read(name, generic, shape)
+        if not regions and name != "func.func" and "\n" not in shape and not syntax.fault:
+            types = syntax.result_types or ()
+            self._one_liners[key] = name, syntax, types[0] if len(types) == 1 else None
         op = Operation(
             name, [], syntax, self._unit, opening.start(), stop.offset, location, self._target
         )
@@ -218,7 +222,6 @@ class _Reader:
             self._unit.locations.aliases[alias[1]] = value
         else:
             self._statements.define_alias(alias[1], value)
-            self._known.clear()
             self._one_liners.clear()
         return end
 
@@ -235,11 +238,7 @@ class _Reader:
         block.operations.append(op)
         if syntax.fault:
             self._unreadable(op, *syntax.fault)
-        if results and types and len(types) == 1 and "," not in results and ":" not in results:
-            op.results = [Value(types[0], results, op)]
-            if not self._scopes.define(results, op.results[0], block):
-                self._fault("value-redefined", op.span, results)
-        elif results or types:
+        if results or types:
             self._add_results(op, results, types, block)
 
     def _add_results(

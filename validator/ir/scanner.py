@@ -24,12 +24,14 @@ BARE_OPS = {
 RESULTS = rf"{NAME}(?::\d+)?(?:\s*,\s*{NAME}(?::\d+)?)*"
 _OPENING = rf'(?:{OP_NAME}|"{OP_NAME}"\s*\(|(?:{"|".join(BARE_OPS)})\b(?![.<]|\s*=))'
 
+_SPLIT = re.compile(r"// -----[ \t]*$", re.MULTILINE)
 _COMMENT_OR_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*')
 _TOKEN = re.compile(
     rf"""(?P<string>{STRING})|(?P<value>{NAME})|(?P<word>[A-Za-z_][\w$.]*)|(?P<label>\^[\w$.\-]+)
     |(?P<sigil>[!\#@][\w$.\-]*)|\d[\w.]*|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")""",
     re.VERBOSE,
 )
+_INSIDE_BRACKETS = re.compile(rf'{STRING}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")')
 _STATEMENT = re.compile(_OPENING)
 _ASSIGNMENT = re.compile(rf"{RESULTS}(?P<op>\s*=\s*{_OPENING})?")
 _ALIAS = re.compile(r"[!#][\w$.\-]+[ \t]*=")
@@ -51,6 +53,12 @@ class Stop(NamedTuple):
 
     offset: int
     at_region: bool
+
+
+def splits(text: str) -> list[int]:
+    """The offset of each `// -----` that has a line to itself."""
+    found = (split.start() for split in _SPLIT.finditer(text))
+    return [at for at in found if not text[text.rfind("\n", 0, at) + 1 : at].strip()]
 
 
 def without_comments(text: str) -> str:
@@ -77,8 +85,8 @@ def refuse_nesting(depth: int) -> None:
 def scan(text: str, start: int, limit: int, brackets: list[int], holds_regions: bool) -> Stop:
     """Scans the rest of a statement. `brackets` keeps the open ones across a region."""
     passed = start
-    for token in _TOKEN.finditer(text, start, limit):
-        at, kind = token.start(), token.lastgroup
+    while token := (_INSIDE_BRACKETS if brackets else _TOKEN).search(text, passed, limit):
+        (at, passed), kind = token.span(), token.lastgroup
         if kind == "open":
             if token[0] == "{":
                 if text.startswith("{-#", at) and not brackets:
@@ -96,7 +104,7 @@ def scan(text: str, start: int, limit: int, brackets: list[int], holds_regions: 
                 raise StructureError(f"this `{text[opened]}` is never closed", opened)
         elif kind == "quote":
             raise StructureError("this string is never closed", at)
-        elif brackets or at < passed:
+        elif brackets:
             continue
         elif kind == "value":
             # Passing the whole list keeps a long one from being matched once for each name.

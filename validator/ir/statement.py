@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from ptoas_check.rules.table import VMI_PREFIX, Rules
@@ -21,6 +22,8 @@ _PUNCTUATION = re.compile(rf"{STRING}|->|>=|<=|::|[(\[{{<]|[)\]}}>]|:|,")
 _ALIAS = re.compile(rf"{STRING}|[!#][\w$.\-]+")
 _VMI_TYPE = re.compile(rf"{STRING}|!pto\.vmi\.\w+(?:\s*<(?:[^<>]|<[^<>]*>)*>)?")
 _TYPED_GROUP = re.compile(r"\b(?:ins|outs)\s*\(([^():]*):([^()]*)\)")
+# These words introduce a later region, and end the types before the first.
+_LATER_REGION = re.compile(r"(?<=[\s)>])(?:else|do|case|default)\b")
 _CAST = re.compile(r"\sto\s")
 _FUNCTIONS = ("func.func", "llvm.func", "gpu.func")
 
@@ -38,8 +41,7 @@ def outside_brackets(text: str) -> Iterator[tuple[str, int, int]]:
         mark = token[0]
         if mark in "([{<":
             opened = opened if depth else token.start()
-            depth += 1
-            refuse_nesting(depth)
+            refuse_nesting(depth := depth + 1)
         elif mark in ")]}>" and depth:
             depth -= 1
             if not depth:
@@ -85,92 +87,13 @@ class Statements:
     def type(self, text: str) -> Type:
         """The type that `text` spells; one that cannot be read is kept as text."""
         try:
-            return self._canonical(terms.parse_type(self._expanded(text)))
+            return _canonical(terms.parse_type(self._expanded(text)), self._rules)
         except TermError:
             return Type("other", text=text)
 
     def read(self, name: str, generic: bool, text: str) -> Syntax:
         """`text` follows the op's name. It has `%` for each value, and lacks its regions."""
-        text = self._expanded(text)
-        parts = _split(text)
-        syntax = Syntax(parts.head, generic)
-        try:
-            if name.startswith(VMI_PREFIX):
-                self._read_vmi(name, syntax, parts)
-            else:
-                self._read_other(name, syntax, parts, text)
-        except TermError as error:
-            syntax.fault = ("syntax", str(error))
-        return syntax
-
-    def _read_vmi(self, name: str, syntax: Syntax, parts: _Parts) -> None:
-        syntax.attributes = _attributes(parts.dictionaries)
-        if parts.signature is None:
-            raise TermError("its types are missing")
-        syntax.listed_types, syntax.result_types = self._signature(parts.signature)
-        if rule := self._rules.op(name):
-            forms.bind(rule, syntax)
-        else:
-            # The engine reports an op that the rules lack.
-            syntax.roles = ("",) * parts.head.count("%")
-
-    def _read_other(self, name: str, syntax: Syntax, parts: _Parts, text: str) -> None:
-        if syntax.generic and parts.signature is None:
-            raise TermError("its types are missing")
-        syntax.vmi_types = tuple(
-            terms.parse_type(found) for found in _VMI_TYPE.findall(text) if found[0] == "!"
-        )
-        with contextlib.suppress(TermError):
-            syntax.attributes = _attributes(parts.dictionaries)
-        with contextlib.suppress(TermError):
-            self._other_types(name, syntax, parts)
-        if (rule := self._rules.op(name)) is not None:
-            forms.bind_if_listed(rule, syntax)
-
-    def _other_types(self, name: str, syntax: Syntax, parts: _Parts) -> None:
-        """Types are trusted only where the syntax leaves no doubt about whose they are."""
-        values = parts.head.count("%")
-        if name in _FUNCTIONS and not syntax.generic:
-            syntax.result_types = ()
-            return
-        if groups := _TYPED_GROUP.findall(parts.head):
-            listed = self._signature(",".join(types for _, types in groups)).operands
-            syntax.listed_types = syntax.operand_types = listed if len(listed) == values else ()
-            syntax.head = _TYPED_GROUP.sub(lambda m: m[0].split(":")[0].rstrip() + ")", parts.head)
-            return
-        if parts.signature is not None:
-            signature = self._signature(_CAST.sub(" -> ", parts.signature))
-            syntax.listed_types, syntax.result_types = signature
-        arrows = [end for mark, _, end in outside_brackets(parts.head) if mark == "->"]
-        if arrows and name.startswith("scf."):
-            syntax.result_types = self._signature(parts.head[arrows[0] :]).operands
-        elif name == "arith.constant":
-            self._constant(syntax)
-        elif name.startswith("arith.cmp") and not syntax.generic:
-            scalars = all(listed.kind == "scalar" for listed in syntax.listed_types)
-            syntax.result_types = (scalar("i1"),) if scalars else None
-        elif syntax.result_types is None and _lists_its_result(name, values):
-            syntax.result_types = syntax.listed_types[-1:] or None
-        lists_operands = syntax.generic or name in ("func.return", "func.call", "scf.yield")
-        if lists_operands and len(syntax.listed_types) == values:
-            syntax.operand_types = syntax.listed_types
-
-    def _constant(self, syntax: Syntax) -> None:
-        if not syntax.generic:
-            syntax.result_types = syntax.listed_types or (scalar("i1"),)
-            syntax.attributes = {**syntax.attributes, "value": terms.parse_attribute(syntax.head)}
-
-    def _signature(self, text: str) -> Signature:
-        operands, results = terms.parse_signature(text)
-        return Signature(
-            tuple(map(self._canonical, operands)),
-            results and tuple(map(self._canonical, results)),
-        )
-
-    def _canonical(self, type: Type) -> Type:
-        if type.space is None:
-            return type
-        return type._replace(space=self._rules.space(type.space))
+        return _read(name, generic, self._expanded(text), self._rules)
 
     def _expanded(self, text: str) -> str:
         if not self._aliases:
@@ -178,11 +101,103 @@ class Statements:
         return _ALIAS.sub(lambda found: self._aliases.get(found[0], found[0]), text)
 
 
+# Files repeat each other's statements, and the engine keeps its verdicts by their `Syntax`.
+@lru_cache(maxsize=1 << 14)
+def _read(name: str, generic: bool, text: str, rules: Rules) -> Syntax:
+    parts = _split(text)
+    syntax = Syntax(parts.head, generic)
+    try:
+        if name.startswith(VMI_PREFIX):
+            _read_vmi(name, syntax, parts, rules)
+        else:
+            _read_other(name, syntax, parts, text, rules)
+    except TermError as error:
+        syntax.fault = ("syntax", str(error))
+    return syntax
+
+
+def _read_vmi(name: str, syntax: Syntax, parts: _Parts, rules: Rules) -> None:
+    syntax.attributes = _attributes(parts.dictionaries)
+    if parts.signature is None:
+        raise TermError("its types are missing")
+    syntax.listed_types, syntax.result_types = _signature(parts.signature, rules)
+    if rule := rules.op(name):
+        forms.bind(rule, syntax)
+    else:
+        # The engine reports an op that the rules lack.
+        syntax.roles = ("",) * parts.head.count("%")
+
+
+def _read_other(name: str, syntax: Syntax, parts: _Parts, text: str, rules: Rules) -> None:
+    if syntax.generic and parts.signature is None:
+        raise TermError("its types are missing")
+    syntax.vmi_types = tuple(
+        terms.parse_type(found) for found in _VMI_TYPE.findall(text) if found[0] == "!"
+    )
+    with contextlib.suppress(TermError):
+        syntax.attributes = _attributes(parts.dictionaries)
+    with contextlib.suppress(TermError):
+        _other_types(name, syntax, parts, rules)
+    if (rule := rules.op(name)) is not None:
+        forms.bind_if_listed(rule, syntax)
+
+
+def _other_types(name: str, syntax: Syntax, parts: _Parts, rules: Rules) -> None:
+    """Types are trusted only where the syntax leaves no doubt about whose they are."""
+    values = parts.head.count("%")
+    if name in _FUNCTIONS and not syntax.generic:
+        syntax.result_types = ()
+        return
+    if groups := _TYPED_GROUP.findall(parts.head):
+        listed = _signature(",".join(types for _, types in groups), rules).operands
+        syntax.listed_types = syntax.operand_types = listed if len(listed) == values else ()
+        syntax.head = _TYPED_GROUP.sub(lambda m: m[0].split(":")[0].rstrip() + ")", parts.head)
+        return
+    if parts.signature is not None:
+        text = _LATER_REGION.split(parts.signature)[0]
+        syntax.listed_types, syntax.result_types = _signature(_CAST.sub(" -> ", text), rules)
+    arrows = [end for mark, _, end in outside_brackets(parts.head) if mark == "->"]
+    if arrows and name.startswith("scf."):
+        text = _LATER_REGION.split(parts.head[arrows[0] :])[0]
+        syntax.result_types = _signature(text, rules).operands
+    elif name == "arith.constant":
+        _constant(syntax)
+    elif name.startswith("arith.cmp") and not syntax.generic:
+        scalars = all(listed.kind == "scalar" for listed in syntax.listed_types)
+        syntax.result_types = (scalar("i1"),) if scalars else None
+    elif syntax.result_types is None and _lists_its_result(name, values):
+        syntax.result_types = syntax.listed_types[-1:] or None
+    lists_operands = syntax.generic or name in ("func.return", "func.call", "scf.yield")
+    if lists_operands and len(syntax.listed_types) == values:
+        syntax.operand_types = syntax.listed_types
+
+
+def _constant(syntax: Syntax) -> None:
+    if not syntax.generic:
+        syntax.result_types = syntax.listed_types or (scalar("i1"),)
+        syntax.attributes = {**syntax.attributes, "value": terms.parse_attribute(syntax.head)}
+
+
+def _signature(text: str, rules: Rules) -> Signature:
+    operands, results = terms.parse_signature(text)
+    return Signature(
+        tuple([_canonical(type, rules) for type in operands]),
+        results and tuple([_canonical(type, rules) for type in results]),
+    )
+
+
+@lru_cache(maxsize=1 << 12)
+def _canonical(type: Type, rules: Rules) -> Type:
+    """The memo also makes equal types one object, which compares at once."""
+    return type if type.space is None else type._replace(space=rules.space(type.space))
+
+
 def _lists_its_result(name: str, values: int) -> bool:
     return not values or name.startswith(("arith.", "math.")) or name == "pto.alloc_tile"
 
 
 def _attributes(dictionaries: list[str]) -> Mapping[str, Attribute]:
-    return {
-        name: value for text in dictionaries for name, value in terms.parse_attributes(text).items()
-    }
+    found: dict[str, Attribute] = {}
+    for text in dictionaries:
+        found |= terms.dictionary(map(terms.parse_entry, comma_separated(text[1:-1])))
+    return found

@@ -18,8 +18,13 @@ from ptoas_check.validator import types
 from ptoas_check.validator.records import Attribute, Dense, Verbatim
 from ptoas_check.validator.types import DYNAMIC, NO_LAYOUT, Layout, Type
 
+_STARTS = ["type", "signature", "entry", "value"]
 _BUILTIN_SCALAR = re.compile(r"[su]?i\d+|index|b?f\d\w*|tf32|![\w.]+")
 _TENSOR = re.compile(r"(?:tensor|vector)<((?:\d{1,18}x)*)(.+)>")
+_PLAIN_NUMBER = re.compile(r"-?\d{1,40}(?:\.\d+(?:e[-+]?\d+)?)?")
+_PLAIN_ENTRY = re.compile(
+    rf'([A-Za-z_][\w.]*) = (?:({_PLAIN_NUMBER.pattern})(?: : [a-z]\w*)?|"([^"\\\n]*)")'
+)
 _DENSE_ITEM = re.compile(r'"[^"]*"|[^\s,\[\]<>]+')
 
 
@@ -44,27 +49,46 @@ def parse_signature(text: str) -> Signature:
     return found
 
 
-def parse_attributes(text: str) -> Mapping[str, Attribute]:
-    found: Mapping[str, Attribute] = _parse(text, "attributes")
+def parse_entry(text: str) -> tuple[str, Attribute]:
+    """One `name = value` of an attribute dictionary."""
+    # Constants and symbols are nearly all different, so no memo spares them the parser.
+    if plain := _PLAIN_ENTRY.fullmatch(text):
+        return plain[1], plain[3] if plain[2] is None else _number(plain[2])
+    found: tuple[str, Attribute] = _parse(text, "entry")
     return found
 
 
 def parse_attribute(text: str) -> Attribute:
+    if _PLAIN_NUMBER.fullmatch(text):
+        return _number(text)
     found: Attribute = _parse(text, "value")
+    return found
+
+
+def dictionary(entries: Iterable[tuple[str, Attribute]]) -> dict[str, Attribute]:
+    found: dict[str, Attribute] = {}
+    for name, value in entries:
+        if name in found:
+            raise TermError(f"`{name}` is given twice")
+        found[name] = value
     return found
 
 
 @lru_cache(maxsize=1 << 14)
 def _parse(text: str, start: str) -> Any:
     try:
-        return _Builder().transform(_parser().parse(text, start))
+        tree = _parser().parse(text, start)
     except lark.UnexpectedInput as error:
         at_end = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
         rest = text[error.pos_in_stream or 0 :].split()
         found = "it ends too early" if at_end or not rest else f"`{rest[0][:40]}` is unexpected"
         raise TermError(found) from None
-    except lark.exceptions.VisitError as error:
-        raise TermError(str(error.orig_exc)) from None
+    builder = _Builder()
+    built: dict[int, Any] = {}
+    for node in tree.iter_subtrees():  # children first, and without recursion
+        parts = [built.get(id(child), child) for child in node.children]
+        built[id(node)] = getattr(builder, node.data)(*parts)
+    return built[id(tree)]
 
 
 @cache
@@ -74,11 +98,10 @@ def _parser() -> lark.Lark:
 
     def build() -> bytes:
         saved = io.BytesIO()
-        starts = ["type", "signature", "attributes", "value"]
-        lark.Lark(grammar, parser="lalr", start=starts).save(saved)
+        lark.Lark(grammar, parser="lalr", start=_STARTS).save(saved)
         return saved.getvalue()
 
-    key = f"{lark.__version__}\n{grammar}".encode()
+    key = f"{lark.__version__}\n{_STARTS}\n{grammar}".encode()
     return lark.Lark.load(io.BytesIO(disk.cached("grammar", key, build)))
 
 
@@ -106,8 +129,7 @@ def _written(value: object) -> str:
     return value.text if isinstance(value, Verbatim) else str(value)
 
 
-@lark.v_args(inline=True)
-class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
+class _Builder:
     """One method for each rule of grammar.lark."""
 
     def signature(self, operands: tuple[Type, ...], *rest: Any) -> Signature:
@@ -127,7 +149,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
 
     def _lanes(self, dimension: Token) -> int:
         if (lanes := _size(dimension)) == DYNAMIC:
-            raise ValueError("a lane count must be a number")
+            raise TermError("a lane count must be a number")
         return lanes
 
     def physical_vreg(self, lanes: Token, element: str) -> Type:
@@ -150,7 +172,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
     def tile(self, *fields: dict[str, str]) -> Type:
         given = {name: value for field in fields for name, value in field.items()}
         if not given.keys() >= {"loc", "dtype", "rows", "cols"}:
-            raise ValueError("a tile needs a memory space, two sizes and an element type")
+            raise TermError("a tile needs a memory space, two sizes and an element type")
         return Type(
             "tile",
             element=given["dtype"],
@@ -175,7 +197,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
 
     def named(self, text: str) -> Type:
         if text.startswith("!pto.vmi."):
-            raise ValueError(f"`{text[:40]}` is neither `!pto.vmi.vreg` nor `!pto.vmi.mask`")
+            raise TermError(f"`{text[:40]}` is neither `!pto.vmi.vreg` nor `!pto.vmi.mask`")
         return types.scalar(text) if _BUILTIN_SCALAR.fullmatch(text) else Type("other", text=text)
 
     def element(self, name: Token, angled: str | None) -> str:
@@ -197,16 +219,11 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
 
     def layout_field(self, name: Token, value: Token | None) -> tuple[str, int | None]:
         if value is not None and "." in value:
-            raise ValueError(f"`{name}` must be a whole number")
+            raise TermError(f"`{name}` must be a whole number")
         return str(name), None if value is None else int(_number(value))
 
     def attributes(self, *entries: tuple[str, Attribute] | None) -> dict[str, Attribute]:
-        found: dict[str, Attribute] = {}
-        for name, value in filter(None, entries):
-            if name in found:
-                raise ValueError(f"`{name}` is given twice")
-            found[name] = value
-        return found
+        return dictionary(filter(None, entries))
 
     def entry(self, name: Token, value: Attribute) -> tuple[str, Attribute]:
         return name.strip('"'), True if value is None else value
@@ -232,7 +249,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
 
     def dense(self, angled: str, type: Type) -> Dense:
         if not (tensor := _TENSOR.fullmatch(type.text)):
-            raise ValueError("`dense` needs a tensor or vector type")
+            raise TermError("`dense` needs a tensor or vector type")
         size = math.prod(int(extent) for extent in tensor[1].split("x")[:-1])
         return Dense(tensor[2], size, tuple(map(_dense_item, _DENSE_ITEM.findall(angled))))
 

@@ -22,7 +22,8 @@ _LARGEST_CHUNK = 64
 def check_all(jobs: Sequence[Job]) -> Generator[Report, None, None]:
     workers = min(_cores(), len(jobs) // _FILES_FOR_EACH_WORKER)
     if workers < 2:
-        yield from map(_check, jobs)
+        for done, job in enumerate(jobs, 1):
+            yield _check(job, is_last=done == len(jobs))
         return
     import multiprocessing
 
@@ -40,12 +41,14 @@ def _cores() -> int:
     return os.cpu_count() or 1
 
 
-def _check(job: Job) -> Report:
+def _check(job: Job, is_last: bool = False) -> Report:
     path, settings = job
     # Nearly all that a check allocates lives until it ends, so collecting meanwhile is wasted.
     gc.disable()
     try:
         report = check_file(path, settings=settings)
     finally:
+        if is_last:  # and the exit frees it all sooner than the collector would
+            gc.freeze()
         gc.enable()
     return report if report.diagnostics else report._replace(source=None)

@@ -1,0 +1,1 @@
+"""Times ptoas-check against its peers. Run `python -m benchmarks` in a checkout."""

@@ -1,0 +1,22 @@
+"""`ptoas-check lsp`: serves diagnostics to an editor."""
+
+from __future__ import annotations
+
+import argparse
+from functools import partial
+from importlib.util import find_spec
+
+from ptoas_check.cli import common
+
+
+def main(argv: list[str]) -> int:
+    parser = common.new_parser("lsp", "Runs a language server on standard input and output.")
+    # Some editors add this flag on their own.
+    parser.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args(argv)
+    if find_spec("pygls") is None:
+        raise common.UsageError("the language server needs the `lsp` extra: pip install 'pygls>=2'")
+    from ptoas_check.lsp.server import serve
+
+    serve(partial(common.settings_from, options))
+    return 0

@@ -1,0 +1,1 @@
+"""The language server: diagnostics, inferred types and quick fixes in an editor."""

@@ -1,0 +1,84 @@
+"""Checks one version of an open document, and finds the types of its names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ptoas_check.api import Language, check_text, unreadable
+from ptoas_check.frontends.static.check import TypeHint, analyse_python
+from ptoas_check.validator.diagnostics import Report
+from ptoas_check.validator.dialect import IR
+from ptoas_check.validator.ir.check import check_program
+from ptoas_check.validator.ir.program import Operation, Program
+from ptoas_check.validator.ir.scanner import NAME
+from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.source import Source, UnreadableError, refuse_unreadable
+
+_VALUE = re.compile(rf"{NAME}(?:#\d+)?")
+_ASSIGNED = re.compile(r"(\s*)(?:([\w, ]+?)\s*=(?!=))?")
+_MOST_BROKEN_LINES = 3
+
+
+class Analysis(NamedTuple):
+    source: Source
+    language: Language
+    settings: Settings
+    report: Report
+    #: The names between two lines, and maybe others.
+    hints: Callable[[int, int], Iterable[TypeHint]]
+
+    def report_for(self, text: str) -> Report:
+        """The verdict on another text in the document's place."""
+        path, language = self.source.path, self.language
+        return check_text(text, path=path, language=language, settings=self.settings)
+
+
+def analyse(source: Source, language: Language, settings: Settings) -> Analysis:
+    analysis = partial(Analysis, source, language, settings)
+    try:
+        refuse_unreadable(source.text)
+        if language == "ir":
+            program, report = check_program(source, settings)
+            return analysis(report, partial(_ir_hints, program))
+        report, hints = _analyse_half_typed(source, settings)
+        return analysis(report, lambda *_: hints)
+    except UnreadableError as error:
+        return analysis(unreadable(source.path, error, settings), lambda *_: ())
+
+
+def _analyse_half_typed(source: Source, settings: Settings) -> tuple[Report, list[TypeHint]]:
+    """While a line is being typed, the names on the other lines keep their types."""
+    report, hints = analyse_python(source, settings)
+    latest, lines, broken = report, source.text.split("\n"), set()
+    for _ in range(_MOST_BROKEN_LINES):
+        line = next((found.line for found in latest.errors if found.code == "syntax"), None)
+        if line is None or line > len(lines):
+            break
+        broken.add(line)
+        start = _ASSIGNED.match(lines[line - 1])
+        assert start is not None
+        lines[line - 1] = start[1] + (f"{start[2]} = unknown" if start[2] else "pass")
+        latest, hints = analyse_python(Source(source.path, "\n".join(lines)), settings)
+    return report, [hint for hint in hints if hint.span.line not in broken]
+
+
+def _ir_hints(program: Program, first: int, last: int) -> Iterator[TypeHint]:
+    source = program.source
+    start, end = source.offset(first, 1), source.offset(last + 1, 1)
+    for op in program.walk():
+        if op.start <= end and start <= op.header_end:
+            yield from _named_in(op, source)
+
+
+def _named_in(op: Operation, source: Source) -> Iterator[TypeHint]:
+    arguments = op.regions[0][0].arguments if op.regions else []
+    values = {value.name: value for value in (*op.operands, *arguments, *op.results)}
+    for found in _VALUE.finditer(source.text, op.start, op.header_end):
+        if (value := values.get(found[0])) and value.type:
+            # Only a register or a mask is worth a label, and a function spells out its own.
+            is_new = value.producer is op or (value in arguments and op.name != "func.func")
+            labelled = is_new and value.type.kind in ("vreg", "mask")
+            yield TypeHint(source.span(*found.span()), found[0], IR.type(value.type), labelled)

@@ -1,0 +1,80 @@
+"""What the server says of one version of a document, in the protocol's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from lsprotocol import types as lsp
+
+from ptoas_check.lsp import repairs
+from ptoas_check.lsp.analysis import Analysis
+from ptoas_check.lsp.positions import Positions, touches
+from ptoas_check.validator.diagnostics import Diagnostic, Span
+from ptoas_check.validator.output.machine import full_message
+from ptoas_check.validator.output.text import printable
+from ptoas_check.validator.source import Sources
+
+SOURCE = "ptoas-check"
+_SEVERITIES = {"error": lsp.DiagnosticSeverity.Error, "warning": lsp.DiagnosticSeverity.Warning}
+
+
+class Answers:
+    def __init__(self, uri: str, text: str, encoding: str, analysis: Analysis) -> None:
+        self.text = text
+        self._uri = uri
+        self._encoding = encoding
+        self._analysis = analysis
+        self._positions = Positions(text, encoding)
+        self._other_files = Sources()
+
+    def diagnostics(self) -> list[lsp.Diagnostic]:
+        return [self._diagnostic(found) for found in self._analysis.report.diagnostics]
+
+    def hover(self, at: lsp.Position) -> lsp.Hover | None:
+        for hint in self._analysis.hints(at.line + 1, at.line + 1):
+            if (range := self._positions.range(hint.span)).start <= at < range.end:
+                text = printable(f"{hint.name}: {hint.type_text}")
+                return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.PlainText, text), range)
+        return None
+
+    def inlay_hints(self, shown: lsp.Range) -> Iterator[lsp.InlayHint]:
+        for hint in self._analysis.hints(shown.start.line + 1, shown.end.line + 1):
+            if hint.definition and touches(range := self._positions.range(hint.span), shown):
+                label = printable(f": {hint.type_text}")
+                yield lsp.InlayHint(range.end, label, lsp.InlayHintKind.Type)
+
+    def quick_fixes(self, chosen: lsp.Range) -> Iterator[lsp.CodeAction]:
+        for found in self._analysis.report.diagnostics:
+            if not found.repair or not touches(self._positions.range(found.span), chosen):
+                continue
+            if edit := repairs.edit_for(found, self._analysis):
+                range = self._positions.range(self._analysis.source.span(edit.start, edit.end))
+                yield lsp.CodeAction(
+                    repairs.title(found.repair),
+                    lsp.CodeActionKind.QuickFix,
+                    [self._diagnostic(found)],
+                    is_preferred=True,
+                    edit=lsp.WorkspaceEdit({self._uri: [lsp.TextEdit(range, edit.text)]}),
+                )
+
+    def _diagnostic(self, found: Diagnostic) -> lsp.Diagnostic:
+        return lsp.Diagnostic(
+            range=self._positions.range(found.span),
+            message=full_message(found),
+            severity=_SEVERITIES[found.severity],
+            code=found.code,
+            source=SOURCE,
+            related_information=[
+                lsp.DiagnosticRelatedInformation(self._location(place), printable(text))
+                for place, text in found.related
+            ],
+        )
+
+    def _location(self, span: Span) -> lsp.Location:
+        if span.path == self._analysis.source.path:
+            return lsp.Location(self._uri, self._positions.range(span))
+        line = self._other_files.line(span.path, span.line) or ""
+        start = Positions(line, self._encoding).range(Span(span.path, 1, span.column)).start
+        at = lsp.Position(max(span.line - 1, 0), start.character)
+        return lsp.Location(Path(span.path).absolute().as_uri(), lsp.Range(at, at))

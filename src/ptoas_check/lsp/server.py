@@ -1,0 +1,104 @@
+"""Connects the editor's requests to the answers for its open documents."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+from lsprotocol import types as lsp
+from pygls.lsp.server import LanguageServer
+
+from ptoas_check import __version__
+from ptoas_check.api import Language, language_of
+from ptoas_check.lsp.analysis import analyse
+from ptoas_check.lsp.answers import SOURCE, Answers
+from ptoas_check.rules.errors import RulesError
+from ptoas_check.validator.settings import Settings, SettingsError
+from ptoas_check.validator.source import Source, normalised
+
+# Of the keystrokes that arrive within this time, only the last is checked.
+_PAUSE_SECONDS = 0.05
+
+
+class Server(LanguageServer):
+    def __init__(self, settings_for: Callable[[str], Settings]) -> None:
+        super().__init__(SOURCE, __version__, lsp.TextDocumentSyncKind.Full)
+        self._settings_for = settings_for
+        self.open_uris: set[str] = set()
+        self._answers: dict[str, Answers] = {}
+
+    def answers(self, uri: str) -> Answers | None:
+        """`None` for a document that is not open, or whose settings are faulty."""
+        try:
+            return self._current(uri) if uri in self.open_uris else None
+        except (RulesError, SettingsError):
+            return None
+
+    def publish(self, uri: str) -> None:
+        """Checks afresh, because the settings or an imported file may have changed too."""
+        self._answers.pop(uri, None)
+        document = self.workspace.get_text_document(uri) if uri in self.open_uris else None
+        try:
+            found = self._current(uri).diagnostics() if document else []
+        except (RulesError, SettingsError) as error:
+            top = lsp.Range(lsp.Position(0, 0), lsp.Position(0, 0))
+            message = f"this file was not checked: {error}"
+            found = [lsp.Diagnostic(top, message, lsp.DiagnosticSeverity.Error, source=SOURCE)]
+        version = document.version if document else None
+        self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, found, version))
+
+    def _current(self, uri: str) -> Answers:
+        document = self.workspace.get_text_document(uri)
+        if uri not in self._answers or self._answers[uri].text != document.source:
+            path, encoding = document.path, self.workspace.position_encoding or "utf-16"
+            language: Language = "python" if document.language_id == "python" else language_of(path)
+            source = Source(path, normalised(document.source))
+            analysis = analyse(source, language, self._settings_for(path))
+            self._answers[uri] = Answers(uri, document.source, encoding, analysis)
+        return self._answers[uri]
+
+
+def serve(settings_for: Callable[[str], Settings]) -> None:
+    """Speaks the protocol on standard input and output until the editor leaves."""
+    server = Server(settings_for)
+
+    @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: lsp.DidOpenTextDocumentParams) -> None:
+        server.open_uris.add(params.text_document.uri)
+        server.publish(params.text_document.uri)
+
+    @server.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
+    async def changed(params: lsp.DidChangeTextDocumentParams) -> None:
+        await asyncio.sleep(_PAUSE_SECONDS)
+        uri, version = params.text_document.uri, params.text_document.version
+        if server.workspace.get_text_document(uri).version == version:
+            server.publish(uri)
+
+    @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
+    def saved(_: lsp.DidSaveTextDocumentParams) -> None:
+        for uri in server.open_uris:
+            server.publish(uri)
+
+    @server.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: lsp.DidCloseTextDocumentParams) -> None:
+        server.open_uris.discard(params.text_document.uri)
+        server.publish(params.text_document.uri)
+
+    @server.feature(lsp.TEXT_DOCUMENT_HOVER)
+    def hover(params: lsp.HoverParams) -> lsp.Hover | None:
+        answers = server.answers(params.text_document.uri)
+        return answers.hover(params.position) if answers else None
+
+    @server.feature(lsp.TEXT_DOCUMENT_INLAY_HINT)
+    def inlay_hints(params: lsp.InlayHintParams) -> list[lsp.InlayHint]:
+        answers = server.answers(params.text_document.uri)
+        return list(answers.inlay_hints(params.range)) if answers else []
+
+    quick_fixes_only = lsp.CodeActionOptions(code_action_kinds=[lsp.CodeActionKind.QuickFix])
+
+    @server.feature(lsp.TEXT_DOCUMENT_CODE_ACTION, quick_fixes_only)
+    def quick_fixes(params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
+        answers = server.answers(params.text_document.uri)
+        return list(answers.quick_fixes(params.range)) if answers else []
+
+    server.start_io()

@@ -1,0 +1,45 @@
+"""The pytest plugin, in a user's own test run."""
+
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from tests.support import TILELANG, spawn, write
+
+USERS_TESTS = """\
+import runpy
+
+def test_legal():
+    runpy.run_path("legal.py", run_name="__main__")
+
+def test_illegal():
+    runpy.run_path("illegal.py", run_name="__main__")
+"""
+
+
+def users_run(folder, *arguments):
+    # The plugin is named outright, so that this works with and without its entry point.
+    command = [sys.executable, "-m", "pytest", "-p", "ptoas_check.pytest_plugin"]
+    return spawn(*arguments, command=command, cwd=folder, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1})
+
+
+@pytest.mark.skipif(not find_spec("tilelang"), reason="needs TileLang")
+def test_flag_fails_the_test_that_builds_an_illegal_kernel(tmp_path):
+    write(tmp_path / "legal.py", TILELANG)
+    write(tmp_path / "illegal.py", TILELANG.replace("size=64", "size=32"))
+    write(tmp_path / "test_kernels.py", USERS_TESTS)
+    assert " 2 passed" in users_run(tmp_path).out
+    done = users_run(tmp_path, "--ptoas-check")
+    assert " 1 failed, 1 passed" in done.out
+    assert "FAILED test_kernels.py::test_illegal" in done.out
+    assert "error[lane-count]" in done.out
+
+
+def test_faulty_settings_are_a_usage_error(tmp_path):
+    write(tmp_path / "pyproject.toml", '[tool.ptoas-check]\nprofile = "private"')
+    write(tmp_path / "test_nothing.py", "def test_nothing(): pass")
+    assert users_run(tmp_path).status == 0
+    done = users_run(tmp_path, "--ptoas-check")
+    assert done.status == pytest.ExitCode.USAGE_ERROR
+    assert "profile cannot be `private`" in done.err
