@@ -62,7 +62,7 @@ class Routes:
         routes = [self._route(path, exact) for path in self._paths(source, goals)]
         routes.sort(key=lambda route: (len(route.steps), len(route.losses)))
         counts = self._judge.rules.sets.get("lanes", ())
-        if not routes or lanes not in counts:
+        if not routes or lanes is None or lanes not in counts:
             return next(iter(routes), None)
         # Steps that are each legal can still fail together, and most do on short registers.
         for count in [lanes, *(count for count in counts if count > lanes)]:

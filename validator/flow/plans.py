@@ -152,7 +152,8 @@ class Planner:
         return self._moves[key]
 
     def bits(self, element: str | None) -> int:
-        return int(self._rules.elements[element]["bits"]) if element in self._rules.elements else 0
+        known = self._rules.elements.get(element or "")
+        return int(known["bits"]) if known else 0
 
     def _evaluate(self, tree: Tree, bindings: Bindings) -> Any:
         return self._rules.evaluators.build(tree)(bindings)

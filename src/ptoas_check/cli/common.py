@@ -80,7 +80,7 @@ def read_source(path: str) -> Source:
 def protect_inputs(output: str | None, *inputs: str | None) -> None:
     for path in filter(None, inputs):
         if output and all(map(os.path.isfile, (output, path))) and os.path.samefile(output, path):
-            raise common.UsageError(f"the output would overwrite {path}; choose another file")
+            raise UsageError(f"the output would overwrite {path}; choose another file")
 
 
 def write_output(path: str | None, content: str | bytes) -> None:
