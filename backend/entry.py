@@ -10,13 +10,7 @@ from ptoas_check.backend.gate import Kernel, admit
 from ptoas_check.backend.gather.expansion import is_for_tiles, lower_to_ub
 from ptoas_check.backend.lowering.program import lower_to_vpto
 from ptoas_check.validator.settings import Settings, resolve_settings
-from ptoas_check.validator.source import (
-    Source,
-    UnreadableError,
-    normalised,
-    read_text,
-    refuse_oversize,
-)
+from ptoas_check.validator.source import is_text, source_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -68,13 +62,5 @@ def lowered(kernel: Kernel, form: Form | None) -> str:
 
 
 def _admitted(kernel: str | os.PathLike[str], settings: Settings | None) -> Kernel:
-    # No function can be written without a brace, and hardly a path has one.
-    if isinstance(kernel, str) and ("{" in kernel or "\n" in kernel):
-        refuse_oversize(len(kernel))
-        return admit(Source("<text>", normalised(kernel)), settings or resolve_settings())
-    path = os.fspath(kernel)
-    try:
-        text = read_text(path)
-    except UnreadableError as error:
-        raise UnreadableError(f"cannot read {path}: {error}") from None
-    return admit(Source(path, text), settings or resolve_settings(path))
+    source = source_of(kernel, "<text>")
+    return admit(source, settings or resolve_settings(None if is_text(kernel) else source.path))

@@ -13,7 +13,7 @@ from ptoas_check.validator.ir.program import Operation, Program
 from ptoas_check.validator.ir.scanner import STRING, without_comments
 from ptoas_check.validator.messages import diagnostic
 from ptoas_check.validator.settings import Settings, resolve_settings
-from ptoas_check.validator.source import Source, normalised, read_text, refuse_oversize
+from ptoas_check.validator.source import Source, source_of
 
 _MODULE, _FUNCTION = "builtin.module", "func.func"
 _TARGET = "pto.target_arch"
@@ -40,14 +40,11 @@ def merge(*modules: str | os.PathLike[str] | Kernel, settings: Settings | None =
 
 
 def _source(module: object, number: int) -> Source:
-    if isinstance(module, os.PathLike):
-        return Source(os.fspath(module), read_text(module))
-    text = module.mlir_text() if hasattr(module, "mlir_text") else module
-    if not isinstance(text, str):
+    given = module.mlir_text() if hasattr(module, "mlir_text") else module
+    if not isinstance(given, str | os.PathLike):
         kind = type(module).__name__
         raise TypeError(f"module {number} is a {kind}, not IR text, a path or a PTODSL kernel")
-    refuse_oversize(len(text))
-    return Source(f"<module {number}>", normalised(text))
+    return source_of(given, f"<module {number}>")
 
 
 def merged(sources: Sequence[Source], settings: Settings) -> tuple[str, list[Report]]:
@@ -90,7 +87,8 @@ def _conflicts(
         for op in functions:
             targeted = targeted or (op if op.target else None)
             if targeted and op.target not in (None, targeted.target):
-                reason = f"`{op.symbol}` is for {op.target}, but `{targeted.symbol}` is for {targeted.target}"
+                first = f"`{targeted.symbol}` is for {targeted.target}"
+                reason = f"`{op.symbol}` is for {op.target}, but {first}"
                 yield program.source, conflict(op, targeted.span, reason, f"for {targeted.target}")
         # One input may have a kernel's cube and vector halves under one name.
         public = {op.symbol: op for op in functions if op.symbol and _is_exported(op)}

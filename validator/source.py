@@ -8,6 +8,7 @@ import re
 import stat
 from bisect import bisect_right
 from functools import cached_property
+from typing import TypeGuard
 
 from ptoas_check.rules.errors import cause
 from ptoas_check.validator.diagnostics import Span
@@ -120,6 +121,23 @@ class Source:
             return None
         end = starts[number] - 1 if number < len(starts) else len(self.text)
         return self.text[starts[number - 1] : end]
+
+
+def is_text(given: str | os.PathLike[str]) -> TypeGuard[str]:
+    """No function can be written without a brace, and hardly a path has one."""
+    return isinstance(given, str) and ("{" in given or "\n" in given)
+
+
+def source_of(given: str | os.PathLike[str], name: str) -> Source:
+    """IR text, which diagnostics call `name`, or else the file at a path."""
+    if is_text(given):
+        refuse_unreadable(given)
+        return Source(name, normalised(given))
+    path = os.fspath(given)
+    try:
+        return Source(path, read_text(path))
+    except UnreadableError as error:
+        raise UnreadableError(f"cannot read {path}: {error}") from None
 
 
 class Sources:
