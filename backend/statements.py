@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from ptoas_check.validator.ir.program import Block, Operation, Program
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.records import Dense, Value, Verbatim
 from ptoas_check.validator.types import Type
 
 TERMINATORS = frozenset(("func.return", "scf.yield", "scf.condition"))
@@ -40,7 +40,7 @@ def named_operands(op: Operation, names: Sequence[str]) -> dict[str, list[Value]
         written = dict(clauses(op))
         return {name: written.get(name, []) for name in names}
     sizes, remaining = op.attributes["operandSegmentSizes"], iter(op.operands)
-    if type(sizes) is not tuple:
+    if not isinstance(sizes, tuple) or isinstance(sizes, Dense | Verbatim):
         raise TypeError("the segment sizes are not a list")
     segments = (list(itertools.islice(remaining, size)) for size in sizes)
     return dict(zip(names, segments, strict=True))

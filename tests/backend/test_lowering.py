@@ -70,7 +70,7 @@ def test_vmi_beside_a_vector_section_marks_its_function(attributes, core, marked
 
 def test_a_loop_carries_registers_beside_scalars(run):
     text = storing_y(
-        f"%r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%k = %c0, %sum = %x)",
+        "%r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%k = %c0, %sum = %x)",
         f"  -> (index, {VECTOR}) {{",
         f"%next = vmi.vadd %sum, %x : {VECTOR}, {VECTOR} -> {VECTOR}",
         "%more = arith.addi %k, %c30 : index",

@@ -82,9 +82,9 @@ def test_interleaving_access(run, lanes):
     vector, pointer = f"vreg<{lanes}xf32>", "ptr<f32, ub>"
     text = kernel(
         f"%from: {pointer}, %to: {pointer}",
-        f'%even, %odd = vmi.vload %from[%c0] {{dist_mode = "dintlv"}}',
+        '%even, %odd = vmi.vload %from[%c0] {dist_mode = "dintlv"}',
         f"  : {pointer} -> {vector}, {vector}",
-        f'vmi.vstore %odd, %even, %to[%c0] {{dist_mode = "dintlv"}}',
+        'vmi.vstore %odd, %even, %to[%c0] {dist_mode = "dintlv"}',
         f"  : {vector}, {vector}, {pointer}",
     )
     positions = np.arange(2 * lanes)
