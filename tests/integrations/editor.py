@@ -15,20 +15,20 @@ _PATIENCE_SECONDS = 30
 
 
 class Editor:
-    def __init__(self, encoding="utf-16", *flags):
+    def __init__(self, encoding="utf-16", *flags, command=(*COMMAND, "lsp", "--stdio")):
         self._loop = asyncio.new_event_loop()
         self._published = defaultdict(asyncio.Queue)
         self._version = 0
-        self._wait(self._start(encoding, flags))
+        self._wait(self._start(encoding, [*command, *flags]))
 
-    async def _start(self, encoding, flags):
+    async def _start(self, encoding, command):
         self.client = LanguageClient("tests", "1")
 
         @self.client.feature(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
         def published(params):
             self._published[params.uri].put_nowait(params)
 
-        await self.client.start_io(*COMMAND, "lsp", "--stdio", *flags)
+        await self.client.start_io(*command)
         general = lsp.GeneralClientCapabilities(position_encodings=[encoding])
         await self.client.initialize_async(
             lsp.InitializeParams(lsp.ClientCapabilities(general=general))
