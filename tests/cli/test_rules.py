@@ -34,6 +34,8 @@ def test_show():
     assert "`T` is one of `f32`, `f16`." in out
     assert ["optional", "operand", "mask", "mask<N,G,L>"] in rows("show", "vexp")
     assert run("rules", "show", "pto.vmi.vexp").out == run("rules", "show", "T.vmi.vexp").out == out
+    assert ["ieee", "f32,", "f16"] in rows("show", "vexp")
+    assert ["REGISTER_BITS", "2048"] in rows("show", "vsstb")  # by way of `one_register`
     assert rows("show", "tgatherb")[0] == ["pto.tgatherb"]
 
 

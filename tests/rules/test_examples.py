@@ -8,8 +8,8 @@ from ptoas_check.catalogue.codes import example_settings
 from ptoas_check.catalogue.programs import whole_program
 
 RULES = load_rules()
-# The examples of stage `trace` are Python; the tests of the frontends run them.
-IN_IR = [code for code in RULES.codes if RULES.rule(code).stage != "trace"]
+# The examples of these stages are Python or whole modules; the tests of the frontends run them.
+IN_IR = [code for code in RULES.codes if RULES.rule(code).stage not in ("trace", "merge")]
 CHECKED = [code for code in IN_IR if RULES.rule(code).stage != "backend"]
 
 

@@ -9,18 +9,13 @@ import jsonschema
 import pytest
 
 from ptoas_check import load_rules
-from ptoas_check.catalogue.__main__ import generated_files
+from ptoas_check.catalogue.generated import stale_files
 from ptoas_check.catalogue.document import Listing, Paragraph, Table, markdown
 from tests.support import CHECKOUT, changed_rules, run, write
 
 
 def test_committed_files_are_current():
-    stale = [
-        path
-        for path, text in generated_files().items()
-        if (CHECKOUT / path).read_text(encoding="utf-8") != text
-    ]
-    assert not stale, "run `python -m ptoas_check.catalogue`"
+    assert not stale_files(), "run `python -m ptoas_check.catalogue`"
 
 
 def test_schema_takes_the_rules_and_refuses_a_stray_key():
@@ -34,7 +29,7 @@ def test_schema_takes_the_rules_and_refuses_a_stray_key():
 
 
 def test_json_export_has_templates_and_conversions_spelt_out():
-    exported = json.loads(run("rules", "export").out)
+    exported = json.loads(run("rules", "export", "--format", "tables").out)
     assert list(exported["ops"]) == list(load_rules().op_names)
     (vadd,) = exported["ops"]["pto.vmi.vadd"]["cases"]
     assert vadd["operands"]["mask"] == {

@@ -45,6 +45,8 @@ def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Bloc
     yield Listing([*rule.fails, *said], language)
     yield Paragraph("This passes:")
     yield Listing(rule.passes, language)
+    if rule.way_through:
+        yield Paragraph(f"Where only some versions refuse it: {rule.way_through}.")
     users = [
         short_name(op.name)
         for op in every_op(rules)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, Table, quoted
@@ -44,6 +45,21 @@ def op_page(op: OpRule, written: Written, settings: Settings) -> Iterator[Block]
         opening = f"When `{definition.when}`" if definition.when else "Otherwise"
         yield Paragraph(f"{opening}{where}:")
         yield from _signature(case, op.common, definition.bindings, rules)
+
+
+def terms_in(ops: Iterable[OpRule], written: Written) -> Table:
+    """The names that the ops' conditions use, and those that these use in turn."""
+    file = written.file
+    meanings = {**file.constants, **file.sets, **file.terms}
+    texts = [check.text for op in ops for each in op.signatures for check in each.checks]
+    used: dict[str, str] = {}
+    for text in texts:  # grows as it is read
+        for name in re.findall(r"(?<![.'\w])\w+", text):
+            if name in meanings and name not in used:
+                members = written.rules.sets.get(name)
+                used[name] = quoted(members or [meanings[name]])
+                texts += [] if members else [str(meanings[name])]
+    return Table(("Name", "Stands for"), [(f"`{name}`", used[name]) for name in sorted(used)])
 
 
 def scope(check: Check, rules: Rules) -> str:

@@ -8,7 +8,7 @@ from itertools import product
 from ptoas_check.catalogue.codes import code_list, code_page
 from ptoas_check.catalogue.conversions import conversions_page
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
-from ptoas_check.catalogue.ops import every_op, op_list, op_page
+from ptoas_check.catalogue.ops import every_op, op_list, op_page, terms_in
 from ptoas_check.catalogue.types import types_page
 from ptoas_check.catalogue.written import Written
 from ptoas_check.rules.table import Rules
@@ -62,6 +62,8 @@ def reference(rules_path: str | None) -> Iterator[Block]:
     for op in ops:
         if not op.legacy:
             yield from op_page(op, written, settings)
+    yield Heading("Names in conditions", 2)
+    yield terms_in(ops, written)
     yield Heading("Legacy ops", 2)
     yield Paragraph("The compiler makes these. `ptoas-check rules show OP` prints their rules.")
     yield op_list((op for op in ops if op.legacy), rules)

@@ -22,6 +22,7 @@ Choice = Mapping[str, Any]
 
 _MOST_STEPS = 4
 _REPEATS = "repeats"
+_ODD_COUNT, _ODD_WORD = 96, "other"
 
 
 class Sample(NamedTuple):
@@ -92,6 +93,15 @@ class Shape:
     def instance(self, choice: Choice) -> Instance | None:
         """The op that `choice` describes, legal or not; `None` if it leaves a result open."""
         return self._judged(choice)[1]
+
+    def changes(self) -> Iterator[tuple[str, Any]]:
+        """Each value of each part, and for a count or a word one that no list holds."""
+        for part, values in self.domains.items():
+            yield from ((part, value) for value in values)
+            if counts := [value for value in values if type(value) is int and part != _REPEATS]:
+                yield part, next(n for n in (_ODD_COUNT, max(counts) * 2) if n not in counts)
+            elif part in self._signature.attributes and isinstance(values[-1], str):
+                yield part, _ODD_WORD
 
     def _neighbours(self, choice: Choice, at_once: int) -> Iterator[Choice]:
         names = sorted(self.domains, key=lambda name: name not in self._signature.attributes)

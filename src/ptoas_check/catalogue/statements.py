@@ -11,7 +11,7 @@ from ptoas_check.validator.dialect import IR
 from ptoas_check.validator.records import Attribute, Dense
 from ptoas_check.validator.types import Type, scalar
 
-_ANY_INDEX = 64
+_ANY_INDEX, _ACTIVE_LANES = 64, 4
 
 
 class Instance(NamedTuple):
@@ -29,11 +29,20 @@ def statement(op: Instance) -> str:
     """The values are named after their roles, as `programs.whole_program` can define them."""
     operands, results = _names(op.operands), _names(op.results)
     for at, (role, type) in enumerate(op.operands):
-        if type == scalar("index"):
-            operands[at] = "%c0" if op.form and f"[{role}]" in op.form.text else f"%c{_ANY_INDEX}"
+        if (value := constant(op, role, type)) is not None:
+            operands[at] = f"%c{value}"
     results = [f"{name}_new" if name in operands else name for name in results]
     text = _custom(op, op.form, operands) if op.form else _generic(op, operands)
     return f"{', '.join(results)} = {text}" if results else text
+
+
+def constant(op: Instance, role: str, type: Type) -> int | None:
+    """The value that `statement` gives to an operand, if it is an index."""
+    if type != scalar("index"):
+        return None
+    if op.form and f"[{role}]" in op.form.text:
+        return 0
+    return _ACTIVE_LANES if any(made.kind == "mask" for _, made in op.results) else _ANY_INDEX
 
 
 def _names(values: Sequence[tuple[str, Type]]) -> list[str]:

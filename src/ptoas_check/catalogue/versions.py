@@ -10,7 +10,7 @@ from ptoas_check.catalogue.ops import every_op
 from ptoas_check.catalogue.written import Written
 from ptoas_check.rules.table import OpRule, short_name
 
-_MOST_OPS_NAMED = 6
+_MOST_OPS_NAMED = 3
 
 
 def changes(written: Written, old: str, new: str) -> Iterator[Block]:
@@ -29,8 +29,8 @@ def changes(written: Written, old: str, new: str) -> Iterator[Block]:
         yield Heading(f"Only in PTOAS {version}")
         if names:
             yield Paragraph(f"Ops: {quoted(names)}.")
-        rows = [(*condition, _abridged(names)) for condition, names in users.items()]
-        yield Table(("Rule", "Stage", "Requires", "Ops"), rows)
+        rows = [(_abridged(names), *condition) for condition, names in users.items()]
+        yield Table(("Ops", "Rule", "Stage", "Requires"), rows)
     yield from conversion_changes(written.rules, old, new)
 
 

@@ -14,7 +14,7 @@ from ptoas_check.catalogue.written import Written
 from ptoas_check.cli import common
 from ptoas_check.rules.errors import RulesError, did_you_mean
 from ptoas_check.rules.loader import BUILT_IN, SCHEMA, read_rules
-from ptoas_check.rules.table import full_name, short_name
+from ptoas_check.rules.table import OpRule, Rules, full_name, short_name
 from ptoas_check.validator.output.terminal import print_lines
 from ptoas_check.validator.settings import ANY_VERSION, Settings, resolve_settings
 
@@ -54,13 +54,20 @@ def _parser() -> argparse.ArgumentParser:
     add(_conversions, "show the matrix of conversions")
     add(_validate, "check a rules file").add_argument("file", nargs="?", metavar="FILE")
     add(_schema, "print the JSON Schema of a rules file")
-    export = add(_export, "write the rules as JSON, a Markdown reference or a C++ header")
-    export.add_argument("--format", choices=("json", "markdown", "cpp"), default="json")
+    export = add(_export, "write the rules file, or its tables for other programs")
+    export.add_argument(
+        "--format",
+        choices=("json", "tables", "markdown", "cpp"),
+        default="json",
+        help="the rules file to edit (default), JSON with all spelt out, a reference, or a header",
+    )
     export.add_argument("-o", "--output", metavar="OUT", help="by default, standard output")
     diff = add(_diff, "show what differs between two PTOAS versions")
     diff.add_argument("old", metavar="OLD")
     diff.add_argument("new", metavar="NEW")
     drift = add(_drift, "check that every layer and installed frontend agrees with the rules")
+    drift.add_argument("ops", nargs="*", metavar="OP", help="make programs for these ops alone")
+    drift.add_argument("--thorough", action="store_true", help="try every value of every part")
     drift.add_argument("--ptoas-bin", metavar="PATH", help="also compare with this `ptoas`")
     return parser
 
@@ -82,11 +89,16 @@ def _list(_: argparse.Namespace, settings: Settings) -> int:
 
 
 def _show(options: argparse.Namespace, settings: Settings) -> int:
-    rules, name = settings.load_rules(), options.op
+    op = _op_named(options.op, settings.load_rules())
+    written = Written(settings.rules)
+    return _print([*ops.op_page(op, written, settings), ops.terms_in([op], written)])
+
+
+def _op_named(name: str, rules: Rules) -> OpRule:
     # Authors write `T.vmi.vadd`, and `tgather` for `pto.tgather`.
     spellings = (full_name(name), f"pto.{name}", full_name(name.rpartition("vmi.")[2]))
     if op := next(filter(None, map(rules.op, spellings)), None):
-        return _print(ops.op_page(op, Written(settings.rules), settings))
+        return op
     if name in rules.codes:
         raise common.UsageError(f"`{name}` is a rule; see `ptoas-check rules explain {name}`")
     suggestion = did_you_mean(name.rpartition("vmi.")[2], map(short_name, rules.op_names))
@@ -130,13 +142,18 @@ def _schema(_options: argparse.Namespace, _settings: Settings) -> int:
 
 
 def _export(options: argparse.Namespace, settings: Settings) -> int:
+    common.protect_inputs(options.output, settings.rules or BUILT_IN)
+    rules = settings.load_rules()
+    content: str | bytes
     if options.format == "markdown":
-        text = markdown(reference.reference(settings.rules))
+        content = markdown(reference.reference(settings.rules))
     elif options.format == "cpp":
-        text = as_header(settings.load_rules())
+        content = as_header(rules)
+    elif options.format == "tables":
+        content = tables.as_json(Written(settings.rules))
     else:
-        text = tables.as_json(Written(settings.rules))
-    common.write_output(options.output, text)
+        content = read_rules(settings.rules or BUILT_IN)
+    common.write_output(options.output, content)
     return 0
 
 
@@ -154,4 +171,6 @@ def _diff(options: argparse.Namespace, settings: Settings) -> int:
 def _drift(options: argparse.Namespace, settings: Settings) -> int:
     from ptoas_check.cli.drift import report_drift
 
-    return report_drift(settings, options.ptoas_bin)
+    rules = settings.load_rules()
+    chosen = [_op_named(name, rules) for name in options.ops] or ops.every_op(rules)
+    return report_drift(chosen, settings, options.thorough, options.ptoas_bin)

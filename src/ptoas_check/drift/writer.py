@@ -98,8 +98,8 @@ class _Writer(ABC):
     namespace: str
     #: The indents of the statements that make memory, and of the ops.
     indents: tuple[int, int]
-    #: Whether a float comes from memory, because a parameter cannot have every type.
-    reads_scalars = False
+    #: If not, a float is read from memory, and an integer is a constant, as a stride must be.
+    has_scalar_parameters = True
 
     def __init__(self, surface: Surface, settings: Settings) -> None:
         self.surface, self._settings = surface, settings
@@ -135,7 +135,10 @@ class _Writer(ABC):
 
     def _statement(self, op: Op) -> str:
         function = self.surface.function_for(op.name)
-        if function is None:
+        if function is None or len(op.roles) != len(op.operands):
+            raise _UnspeakableError
+        first = next((value.type.element for value in op.operands if value.type), None)
+        if f"{function.name}({first})" in self.surface.differences:
             raise _UnspeakableError
         given = {
             parameter: value
@@ -159,7 +162,8 @@ class _Writer(ABC):
             self._names[value] = f"v{len(self._names)}"
         targets = ", ".join(self._names[value] for value in op.results)
         namespace = self.namespace if "." not in function.name else self.namespace.partition(".")[0]
-        return f"{targets}{' = ' if targets else ''}{namespace}.{function.name}({', '.join(arguments)})"
+        call = f"{_dotted(namespace, function.name)}({', '.join(arguments)})"
+        return f"{targets} = {call}" if targets else call
 
     def _argument(self, op: Op, parameter: Parameter) -> object:
         role = parameter.roles[0]
@@ -210,10 +214,12 @@ class _Writer(ABC):
         if type.kind != "scalar":
             if made := self.memory(name, type, len(self._memory) * _BUFFER_BYTES):
                 self._memory.append(f"{name} = {made}")
-        elif value.constant is None and self.reads_scalars and not is_integer(type.element or ""):
-            return f"{self._free_value(Value(ptr(type.element, 'ub')))}[0]"
-        elif value.constant is None:
+        elif value.constant is None and self.has_scalar_parameters:
             self.parameters.append(f"{name}: {self._scalar_dtype(type.element)}")
+        elif value.constant is None and is_integer(type.element or ""):
+            return f"{self._scalar_dtype(type.element)}(1)"
+        elif value.constant is None:
+            return f"{self._free_value(Value(ptr(type.element, 'ub')))}[0]"
         elif type.element == "index":
             return repr(value.constant)
         else:
@@ -226,6 +232,13 @@ class _Writer(ABC):
         if element and is_integer(element) and not self.surface.dtype_name(element):
             return self.element(self.surface.literals.get("int"))
         return self.element(element)
+
+
+def _dotted(namespace: str, name: str) -> str:
+    """The file will be run, so a name from a rules file must be no more than a name."""
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise _UnspeakableError
+    return f"{namespace}.{name}"
 
 
 def _copy(value: Any) -> Any:
@@ -244,7 +257,7 @@ class _Ptodsl(_Writer):
     template, namespace, indents = _PTODSL, "pto.vmi", (4, 4)
 
     def dtype(self, name: str) -> str:
-        return f"pto.{name}"
+        return _dotted("pto", name)
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if (space := self.surface.space_name(type.space or "")) is None:
@@ -255,8 +268,9 @@ class _Ptodsl(_Writer):
             if type.order != "row_major" or not all(size and size > 0 for size in shape + valid):
                 raise _UnspeakableError
             sizes = f"shape={shape}, valid_shape={valid}"
-            return f'pto.alloc_tile({sizes}, dtype={dtype}, memory_space="{space}", addr={address})'
-        pointer = f'pto.ptr({dtype}, "{space}")'
+            place = f"memory_space={json.dumps(space)}, addr={address}"
+            return f"pto.alloc_tile({sizes}, dtype={dtype}, {place})"
+        pointer = f"pto.ptr({dtype}, {json.dumps(space)})"
         if type.space == "gm":
             self.parameters.append(f"{name}: {pointer}")
             return None
@@ -265,10 +279,10 @@ class _Ptodsl(_Writer):
 
 class _TileLang(_Writer):
     template, namespace, indents = _TILELANG, "T.vmi", (8, 12)
-    reads_scalars = True
+    has_scalar_parameters = False
 
     def dtype(self, name: str) -> str:
-        return f"T.{name}"
+        return _dotted("T", name)
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if type.kind != "ptr" or (scope := self.surface.space_name(type.space or "")) is None:
@@ -277,7 +291,7 @@ class _TileLang(_Writer):
         if type.space == "gm":
             self.parameters.append(f"{name}: T.Tensor({layout})")
             return None
-        return f'T.alloc_shared({layout}, scope="{scope}")'
+        return f"T.alloc_shared({layout}, scope={json.dumps(scope)})"
 
     def address(self, buffer: str, offset: str) -> str | None:
         return f"{buffer}[{offset}]"

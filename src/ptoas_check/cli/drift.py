@@ -1,0 +1,35 @@
+"""`ptoas-check rules drift`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+
+from ptoas_check.cli.common import UsageError
+from ptoas_check.drift.checks import outcomes
+from ptoas_check.rules.table import OpRule
+from ptoas_check.validator.output.terminal import print_lines
+from ptoas_check.validator.output.text import printable
+from ptoas_check.validator.settings import Settings
+
+
+def report_drift(
+    ops: Sequence[OpRule], settings: Settings, thorough: bool, ptoas: str | None
+) -> int:
+    if ptoas is not None:
+        if (found := shutil.which(ptoas)) is None:
+            raise UsageError(f"cannot run {ptoas}: there is no such program")
+        ptoas = os.path.abspath(found)
+    # A silenced rule could hide a drift.
+    whole = Settings(settings.profile, settings.ptoas, rules=settings.rules)
+    status = 0
+    for subject, drifts in outcomes(ops, whole, thorough, ptoas):
+        word = ("drift", "bold red") if drifts else ("skipped" if drifts is None else "ok", "bold")
+        first, *rest = map(printable, subject.split("\n"))
+        rest += (f"  {printable(drift)}" for drift in drifts or ())
+        print_lines([[word, (f": {first}", "")], *([(line, "")] for line in rest)], sys.stdout)
+        sys.stdout.flush()
+        status |= bool(drifts)
+    return status

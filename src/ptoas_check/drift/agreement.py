@@ -1,0 +1,68 @@
+"""Requires one verdict, with one set of codes, from every layer."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ptoas_check.drift.cases import IR, Case
+from ptoas_check.drift.layers import Layer, Verdict
+from ptoas_check.frontends.surface import LANGUAGES, surface_for
+from ptoas_check.rules.table import OpRule, Rules, short_name
+from ptoas_check.validator.settings import Settings
+
+
+class Agreement(NamedTuple):
+    #: How many programs each layer accepted (`True`) and refused (`False`).
+    counts: Counter[tuple[str, bool]]
+    drifts: list[str]
+
+
+def verdicts(
+    cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
+) -> Iterator[tuple[Case, dict[str, Verdict]]]:
+    """Of each layer that the case reaches, by its name."""
+    with tempfile.TemporaryDirectory(prefix="ptoas-check-drift-") as folder:
+        for number, case in enumerate(cases):
+            paths = {}
+            for language, text in case.texts.items():
+                suffix = "pto" if language == IR else "py"
+                paths[language] = Path(folder, f"{language}_{number}.{suffix}")
+                paths[language].write_text(text, encoding="utf-8")
+            asked = (layer for layer in layers if layer.language in paths)
+            given = {layer.name: layer.judge(paths[layer.language], settings) for layer in asked}
+            yield case, {name: verdict for name, verdict in given.items() if verdict is not None}
+
+
+def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings) -> Agreement:
+    found = Agreement(Counter(), [])
+    for case, given in verdicts(cases, layers, settings):
+        found.counts.update((name, not verdict) for name, verdict in given.items())
+        (first, expected), *others = given.items()
+        if odd := [
+            f"the {name} {said(verdict)}" for name, verdict in others if verdict != expected
+        ]:
+            found.drifts.append(
+                f"`{case.statement}`: the {first} {said(expected)}; {'; '.join(odd)}"
+            )
+    return found
+
+
+def said(verdict: Verdict) -> str:
+    return f"gives {', '.join(sorted(verdict))}" if verdict else "accepts it"
+
+
+def untried(ops: Iterable[OpRule], cases: Sequence[Case], rules: Rules) -> Iterator[str]:
+    """An op that no program could be written for would agree with anything."""
+    tried = {(case.op, language) for case in cases for language in case.texts}
+    for op in ops:
+        if (op.name, IR) not in tried:
+            yield f"no legal use of `{short_name(op.name)}` was found"
+            continue
+        for language in LANGUAGES:
+            surface = surface_for(rules, language)
+            if surface.function_for(op.name) and (op.name, language) not in tried:
+                yield f"no use of `{short_name(op.name)}` could be written in {surface.title}"

@@ -1,0 +1,61 @@
+"""Compares the rules with a real `ptoas`."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from ptoas_check.api import check_text
+from ptoas_check.drift.agreement import said
+from ptoas_check.drift.cases import IR, Case
+from ptoas_check.drift.layers import errors_in
+from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.settings import Settings
+
+_FLAGS = ("--pto-arch=a5", "--pto-backend=vpto", "--emit-vpto")
+_SECONDS = 120
+_MOST_QUOTED = 200
+
+
+def for_ptoas(cases: Sequence[Case]) -> list[Case]:
+    """The tile gathers go through another pipeline, which needs a whole kernel."""
+    return [case for case in cases if case.op.startswith(VMI_PREFIX)]
+
+
+def disagreements(cases: Sequence[Case], ptoas: str, settings: Settings) -> Iterator[str]:
+    """A warning allows either outcome. So does an error that only the specification asks for."""
+    rules = settings.load_rules()
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        for case, refusal in zip(cases, pool.map(partial(_refusal, ptoas), cases), strict=True):
+            found = check_text(case.texts[IR], settings=settings).diagnostics
+            faults = [each for each in found if rules.rule(each.code).stage != "hazard"]
+            errors = errors_in(each for each in faults if rules.rule(each.code).stage != "spec")
+            if refusal and not faults:
+                yield f"`{case.statement}`: the IR checker accepts it; ptoas says: {refusal}"
+            elif errors and not refusal:
+                yield f"`{case.statement}`: the IR checker {said(errors)}; ptoas compiles it"
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _refusal(ptoas: str, case: Case) -> str | None:
+    with tempfile.TemporaryDirectory(prefix="ptoas-check-drift-") as folder:
+        Path(folder, "kernel.pto").write_text(case.texts[IR], encoding="utf-8")
+        command = [ptoas, *_FLAGS, "kernel.pto", "-o", "lowered.pto"]
+        try:
+            done = subprocess.run(
+                command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return f"nothing within {_SECONDS} s"
+    if done.returncode == 0:
+        return None
+    lines = done.stderr.decode(errors="replace").strip().splitlines()
+    first = next((line for line in lines if "error" in line), lines[0] if lines else "")
+    return first[:_MOST_QUOTED] or f"exit status {done.returncode}"

@@ -1,0 +1,151 @@
+"""Each drift check passes on a few ops, and fails on a planted drift. CI runs them on all ops."""
+
+import shutil
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from ptoas_check import Settings, load_rules
+from ptoas_check.backend import gate
+from ptoas_check.catalogue import generated
+from ptoas_check.drift.agreement import agreement, untried
+from ptoas_check.drift.cases import cases_for
+from ptoas_check.drift.frontends import differences
+from ptoas_check.drift.layers import LAYERS
+from ptoas_check.frontends.tilelang.walk import Walk
+from tests.support import CHECKOUT, changed_rules, run, write
+
+RULES = load_rules()
+IN_PROCESS = [layer for layer in LAYERS if layer.needs is None or layer.name == "TileLang pass"]
+needs_ptodsl = pytest.mark.skipif(not find_spec("ptodsl"), reason="needs PTODSL")
+
+
+@pytest.fixture(autouse=True)
+def one_generated_file(monkeypatch):
+    """The reference takes seconds to make, and has a test of its own."""
+    monkeypatch.delitem(generated.MAKERS, "docs/rules.md")
+
+
+def cases(op, settings=None, thorough=False):
+    return list(cases_for([RULES.op(f"pto.vmi.{op}")], settings or Settings(), thorough))
+
+
+def test_the_layers_agree():
+    done = run("rules", "drift", "vexp", "vintlv", "vgather", "tgatherb")
+    assert (done.status, done.err) == (0, "")
+    tallies = [line.split() for line in done.out.splitlines() if line.endswith("refused")]
+    assert len(tallies) == sum(layer.is_available for layer in LAYERS)
+    assert all(int(words[-4]) and int(words[-2]) for words in tallies)
+
+
+def test_thorough_tries_every_element_type():
+    statements = " ".join(case.statement for case in cases("vexp", thorough=True))
+    assert [name for name in RULES.elements if f"x{name}>" not in statements] == []
+    assert len(cases("vexp")) < len(RULES.elements)
+
+
+def test_a_pass_that_skips_an_op_is_a_drift(monkeypatch):
+    build = Walk._build
+    monkeypatch.setattr(Walk, "_build", lambda *a: [] if a[1] == "vexp" else build(*a))
+    drifts = agreement(cases("vexp"), IN_PROCESS, Settings()).drifts
+    assert drifts
+    assert all(each.endswith("; the TileLang pass accepts it") for each in drifts)
+
+
+def test_a_backend_with_settings_of_its_own_is_a_drift(monkeypatch):
+    check = gate.check_program
+    monkeypatch.setattr(gate, "check_program", lambda text, _: check(text, Settings("internal")))
+    drifts = agreement(cases("vexp"), IN_PROCESS, Settings()).drifts
+    assert {drift.partition("`: ")[2] for drift in drifts} == {
+        "the IR checker gives lane-count; the backend accepts it"
+    }
+
+
+@pytest.mark.parametrize("language", ["ptodsl", "tilelang"])
+def test_an_op_that_cannot_be_written_is_a_drift(language, tmp_path):
+    def change(rules):
+        entry = next(f for f in rules["surfaces"][language]["functions"] if "vexp" in f["names"])
+        entry["takes"] = "source, mask, extra:_, *, pmode?"
+
+    settings = Settings(rules=changed_rules(tmp_path, change))
+    rules = settings.load_rules()
+    (drift,) = untried([rules.op("pto.vmi.vexp")], cases("vexp", settings), rules)
+    assert drift.lower() == f"no use of `vexp` could be written in {language}"
+
+
+def without_an_op(surface):
+    next(f for f in surface["functions"] if "vsqrt" in f["names"])["names"].remove("vsqrt")
+    surface.get("vectorised", {}).pop("tirx.sqrt", None)
+
+
+def without_an_argument(surface):
+    entry = next(f for f in surface["functions"] if f["names"] == "vci")
+    entry["takes"] = entry["takes"].replace(", order?", "")
+
+
+def without_a_dtype(surface):
+    del surface["dtypes"]["float16"]
+
+
+@pytest.mark.parametrize("language", [pytest.param("ptodsl", marks=needs_ptodsl), "tilelang"])
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (without_an_op, "the op `vsqrt`"),
+        (without_an_argument, "the argument `vci.order`"),
+        (without_a_dtype, "the dtype `float16`"),
+    ],
+)
+def test_what_a_frontend_has_and_the_rules_lack_is_named(language, change, words, tmp_path):
+    assert differences(RULES, language) == []
+    path = changed_rules(tmp_path, lambda rules: change(rules["surfaces"][language]))
+    (drift,) = differences(load_rules(path), language)
+    assert words in drift
+
+
+def test_a_stale_generated_file_is_a_drift(monkeypatch, tmp_path):
+    schema = (CHECKOUT / "rules/vmi.schema.json").read_text(encoding="utf-8")
+    write(tmp_path / "rules/vmi.schema.json", schema.replace("format", "formats"))
+    monkeypatch.setattr(generated, "ROOT", tmp_path)
+    done = run("rules", "drift", "addf")
+    assert done.status == 1
+    assert done.out.startswith("drift: the generated files\n  rules/vmi.schema.json is stale")
+
+
+def test_a_name_in_a_rules_file_never_becomes_code(tmp_path):
+    def change(rules):
+        surface = rules["surfaces"]["tilelang"]
+        surface["dtypes"] = {"float32 or exit()": "f32", **surface["dtypes"]}
+
+    written = cases("vexp", Settings(rules=changed_rules(tmp_path, change)))
+    kernels = [case.texts["tilelang"] for case in written if "tilelang" in case.texts]
+    assert kernels
+    assert not any("exit()" in text for text in kernels)
+
+
+def compiler(folder, script):
+    """A stand-in for `ptoas`, which shows the comparison and nothing about the real one."""
+    head = f"#!{sys.executable}\nimport sys\ntext = open(sys.argv[-3]).read()\n"
+    path = write(folder / "ptoas", head + script)
+    path.chmod(0o755)
+    return path
+
+
+def test_each_disagreement_with_ptoas_is_listed(tmp_path):
+    ptoas = compiler(tmp_path, "sys.exit('error: no \\x1b[2Jf16' if 'xf16' in text else 0)")
+    done = run("rules", "drift", "exp", "--ptoas", "0.60", "--ptoas-bin", ptoas)
+    assert done.status == 1
+    assert "xf16>`: the IR checker accepts it; ptoas says: error: no \\x1b[2Jf16\n" in done.out
+    assert "the IR checker gives element-type; ptoas compiles it\n" in done.out
+
+
+@pytest.mark.skipif(not shutil.which("ptoas"), reason="needs `ptoas` on PATH")
+def test_the_real_ptoas_agrees():
+    assert run("rules", "drift", "vexp", "vcvt", "--ptoas-bin", "ptoas").status == 0
+
+
+def test_a_missing_ptoas_is_wrong_usage(tmp_path):
+    done = run("rules", "drift", "--ptoas-bin", tmp_path / "ptoas")
+    assert (done.status, done.out) == (2, "")
+    assert "no such program" in done.err
