@@ -9,9 +9,9 @@ from itertools import product
 from typing import Any
 
 from ptoas_check.frontends.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.static.classes import Class, Descriptor
+from ptoas_check.frontends.static.classes import Class, Descriptor, Instance, namespace
 from ptoas_check.frontends.static.functions import Partial
-from ptoas_check.frontends.static.machine import Machine
+from ptoas_check.frontends.static.machine import Machine, RaisedError
 from ptoas_check.frontends.static.operators import attempt
 from ptoas_check.frontends.static.values import (
     LARGEST,
@@ -22,7 +22,6 @@ from ptoas_check.frontends.static.values import (
     Items,
     Members,
     Model,
-    Namespace,
     Native,
     Table,
     is_key,
@@ -84,7 +83,7 @@ def _reading(machine: Machine, call: Invocation) -> object:
     """A function that changes none of its arguments, but may hand back a part of one."""
     for value in call.positional:
         machine.escape(*(items_of(value) or ()))
-    return UNKNOWN
+    return machine.escape(*call.keywords.values())
 
 
 def _over_items(function: Callable[..., Any], kind: type[Any] = list) -> _Model:
@@ -208,18 +207,68 @@ def _dataclass(machine: Machine, call: Invocation) -> object:
     return made
 
 
+def _field(machine: Machine, call: Invocation) -> object:
+    return call.argument(None, "default")
+
+
+def _replace(machine: Machine, call: Invocation) -> object:
+    if not isinstance(old := call.argument(0, ""), Instance) or not old.of.is_record:
+        return NotImplemented
+    fields = {name: old.members[name] for name in old.of.fields if name in old.members}
+    keywords = {**(fields if call.complete else {}), **call.keywords}
+    return old.of.call(call._replace(positional=[], keywords=keywords))
+
+
+def _super(machine: Machine, call: Invocation) -> object:
+    function = machine.calls[-1][2] if machine.calls else None
+    if call.positional or function is None or not function.parameters:
+        return NotImplemented
+    name = function.parameters[0].arg
+    instance = next((s.names[name] for s in machine.scope.chain() if name in s.names), UNKNOWN)
+    owner = function.owner
+    return owner.inherited(instance) if isinstance(owner, Class) else machine.escape(instance)
+
+
+def _stop(machine: Machine, call: Invocation) -> object:
+    raise RaisedError
+
+
+class _Globals(Model):
+    """What `globals()` gives. Any use but reading an item may assign any name."""
+
+    def __init__(self, machine: Machine) -> None:
+        *_, self._scope = machine.scope.chain()
+
+    def item(self, index: object) -> object:
+        return self._scope.names.get(index, UNKNOWN) if isinstance(index, str) else UNKNOWN
+
+    def attribute(self, name: str) -> object:
+        if name not in ("get", "items", "keys", "values"):
+            self.release()
+        return UNKNOWN
+
+    def release(self) -> None:
+        self._scope.forget_constants()
+
+
 def _descriptor(kind: str) -> _Model:
     return lambda machine, call: Descriptor(kind, call.argument(0, ""))
 
 
 _MODELS: dict[str, _Model] = {
+    **dict.fromkeys(("builtins.exit", "builtins.quit", "os._exit", "sys.exit"), _stop),
+    **dict.fromkeys(("pytest.fail", "pytest.skip", "pytest.xfail"), _stop),
     "builtins.all": _quantifier(decides=False),
     "builtins.any": _quantifier(decides=True),
     "builtins.bool": _bool,
     "builtins.classmethod": _descriptor("classmethod"),
     "builtins.dict": _dict,
     "builtins.enumerate": _over_items(enumerate),
+    "builtins.exec": lambda machine, call: machine.escape(
+        *call.positional[1:] or [_Globals(machine)]
+    ),
     "builtins.getattr": _getattr,
+    "builtins.globals": lambda machine, call: _Globals(machine),
     "builtins.hasattr": lambda machine, call: UNKNOWN,
     "builtins.isinstance": _isinstance,
     "builtins.len": _len,
@@ -231,9 +280,12 @@ _MODELS: dict[str, _Model] = {
     "builtins.reversed": _over_items(reversed),
     "builtins.staticmethod": _descriptor("staticmethod"),
     "builtins.str": _str,
+    "builtins.super": _super,
     "builtins.tuple": _over_items(tuple, tuple),
     "builtins.zip": _over_items(zip),
     "dataclasses.dataclass": _dataclass,
+    "dataclasses.field": _field,
+    "dataclasses.replace": _replace,
     "functools.cache": _unchanged,
     "functools.cached_property": _descriptor("property"),
     "functools.lru_cache": _unchanged,
@@ -242,7 +294,9 @@ _MODELS: dict[str, _Model] = {
     "functools.wraps": lambda machine, call: Native(partial(_unchanged, machine)),
     "itertools.product": _over_items(product),
     "types.SimpleNamespace": lambda machine, call: (
-        Namespace(call.keywords) if call.complete else NotImplemented
+        namespace(machine, call.keywords)
+        if call.complete and not call.positional
+        else NotImplemented
     ),
 }
 

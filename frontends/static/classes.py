@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from ptoas_check.frontends.calls import UNKNOWN
+from ptoas_check.frontends.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.functions import Function, Partial
 from ptoas_check.frontends.static.machine import Machine
 from ptoas_check.frontends.static.values import NOWHERE, External, Invocation, Model, Mutable
@@ -31,7 +31,7 @@ class Class(Model, Mutable):
     def __init__(
         self,
         machine: Machine,
-        node: ast.ClassDef,
+        body: Sequence[ast.stmt],
         bases: Sequence[object],
         members: dict[str, object],
     ) -> None:
@@ -48,10 +48,14 @@ class Class(Model, Mutable):
         )
         #: Whether its constructor takes its fields.
         self.is_record: bool = _RECORD_BASE in paths or any(b.is_record for b in self._bases)
-        annotated = [each.target for each in node.body if isinstance(each, ast.AnnAssign)]
+        annotated = [each.target for each in body if isinstance(each, ast.AnnAssign)]
         own = [target.id for target in annotated if isinstance(target, ast.Name)]
         inherited = [name for base in self._bases for name in base.fields]
         self.fields: list[str] = list(dict.fromkeys([*inherited, *own]))
+        for member in members.values():
+            function = member.function if isinstance(member, Descriptor) else member
+            if isinstance(function, Function):
+                function.owner = function.owner or self
         if _ENUMERATION_BASE in paths and self.is_known:
             self._enumerate()
         elif any(path and path.startswith("enum.") for path in paths):
@@ -70,8 +74,25 @@ class Class(Model, Mutable):
         for base in self._bases[:1]:
             yield from base._lineage()
 
+    def _written(self, name: str) -> object:
+        return next((c.members[name] for c in self._lineage() if name in c.members), _MISSING)
+
+    def method(self, name: str) -> object:
+        found = self._written(name)
+        return found.function if isinstance(found, Descriptor) else found
+
+    def intercepts(self, name: str) -> bool:
+        """Whether assigning to an instance's attribute may run a setter."""
+        return isinstance(self._written(name), Descriptor | Unknown)
+
+    def inherited(self, instance: object) -> object:
+        """What `super()` gives in its methods."""
+        if not isinstance(instance, Instance):
+            return self._machine.escape(instance)
+        return _Inherited(self._bases[0], instance) if self._bases else UNKNOWN
+
     def member(self, name: str, instance: Instance | None) -> object:
-        found = next((c.members[name] for c in self._lineage() if name in c.members), _MISSING)
+        found = self._written(name)
         if found is _MISSING:
             return NotImplemented
         kind = "method" if isinstance(found, Function) else getattr(found, "kind", None)
@@ -105,17 +126,45 @@ class Class(Model, Mutable):
 
 class Instance(Model, Mutable):
     def __init__(self, machine: Machine, of: Class) -> None:
-        self._machine, self._class = machine, of
+        self._machine, self.of = machine, of
         self.members: dict[str, object] = {}
         sized = any(name in each.members for each in of._lineage() for name in _TRUTH)
         self.truth = None if sized else True
 
     def attribute(self, name: str) -> object:
-        return self.members[name] if name in self.members else self._class.member(name, self)
+        return self.members[name] if name in self.members else self.of.member(name, self)
+
+    def method(self, name: str) -> object:
+        return self.of.method(name)
+
+    def _special(self, name: str, call: Invocation) -> object:
+        method = self.of.member(name, self)
+        return method if method is NotImplemented else self._machine.invoke(method, call)
 
     def call(self, call: Invocation) -> object:
-        method = self._class.member("__call__", self)
-        return method if method is NotImplemented else self._machine.invoke(method, call)
+        return self._special("__call__", call)
+
+    def enter(self) -> object:
+        entered = self._special("__enter__", Invocation([], {}, NOWHERE))
+        return UNKNOWN if entered is NotImplemented else entered
+
+    def leave(self) -> None:
+        self._special("__exit__", Invocation([], {}, NOWHERE, complete=False))
 
     def parts(self) -> Sequence[object]:
         return list(self.members.values())
+
+
+class _Inherited(Model):
+    def __init__(self, base: Class, instance: Instance) -> None:
+        self._base, self._instance = base, instance
+
+    def attribute(self, name: str) -> object:
+        return self._base.member(name, self._instance)
+
+
+def namespace(machine: Machine, members: Mapping[str, object]) -> Instance:
+    """An object that has these attributes, and no methods."""
+    made = machine.new(Instance(machine, Class(machine, (), (), {})))
+    made.members.update(members)
+    return made

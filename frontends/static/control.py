@@ -19,6 +19,7 @@ from ptoas_check.frontends.static.values import (
     truth,
 )
 from ptoas_check.frontends.surface import LANGUAGES
+from ptoas_check.frontends.syntax import called_name
 from ptoas_check.validator.diagnostics import Label
 
 _Path = Callable[[], Exit | None]
@@ -26,6 +27,8 @@ _Loop = ast.For | ast.While
 
 # A loop that has used this many steps is not unrolled further.
 _STEPS_FOR_A_LOOP = 20_000
+# The program goes on if the body of one of these fails, and a test may want just that.
+_CATCHERS = ("assertRaises", "assertRaisesRegex", "raises", "suppress")
 
 
 class Control(Statements):
@@ -104,25 +107,46 @@ class Control(Statements):
         return None
 
     def _execute_With(self, node: ast.With) -> Exit | None:
+        managers: list[Model] = []
         with self.in_block():
             for item in node.items:
                 manager = self.evaluate(item.context_expr)
+                if isinstance(manager, Model):
+                    managers.append(manager)
                 value = manager.enter() if isinstance(manager, Model) else UNKNOWN
                 if item.optional_vars:
                     self.assign(item.optional_vars, value)
-            return self.execute(node.body)
+            calls = [i.context_expr for i in node.items if isinstance(i.context_expr, ast.Call)]
+            if catching := [call for call in calls if called_name(call) in _CATCHERS]:
+                paths: list[_Path] = [partial(self.execute, node.body), lambda: None]
+                exit = self._either(paths, self.doubt_about(catching[0]))
+            else:
+                exit = self.execute(node.body)
+        for manager in reversed(managers):
+            manager.leave()
+        return exit
 
     def _execute_Try(self, node: ast.Try) -> Exit | None:
         def handle(handler: ast.ExceptHandler) -> Exit | None:
+            # The body may have stopped before it assigned anything.
+            for name, value in before.items():
+                if (now := self.scope.names.get(name, value)) is not value:
+                    self.scope.names[name] = self.join(value, now)
             if handler.name:
                 self.bind(handler.name, UNKNOWN)
             return self.execute(handler.body)
 
         # A check is of no use where the frontend is missing, so its import is taken to succeed.
         handlers = [] if any(map(_imports_frontend, node.body)) else node.handlers
+        before = dict(self.scope.names) if handlers else {}
+        self.spend(len(before) // 16)
         paths: list[_Path] = [partial(handle, handler) for handler in handlers]
+        sure = _sure_to_start(node.body, handlers)
         try:
-            exit = self.execute(node.body)
+            exit = self.execute(node.body[:sure])
+            if rest := node.body[sure:]:
+                with self.uncertain(self.doubt_about(node.body[sure - 1])):
+                    exit = exit or self.execute(rest)
             paths.append(lambda: exit or self.execute(node.orelse))
         except RaisedError:
             if not paths:
@@ -245,6 +269,17 @@ def _assigned_in(loop: _Loop) -> list[str]:
 
 def _last_assignment(loop: _Loop, name: str) -> ast.Name:
     return max((node for node in _stores(loop) if node.id == name), key=lambda node: node.lineno)
+
+
+def _sure_to_start(body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandler]) -> int:
+    """How many statements of a `try` are reached. A handler that names an error expects it."""
+    names = [getattr(each.type, "id", None) for each in handlers if each.type]
+    if any(name not in ("Exception", "BaseException") for name in names):
+        return 1
+    imports = (
+        at for at, each in enumerate(body, 1) if isinstance(each, ast.Import | ast.ImportFrom)
+    )
+    return next(imports, len(body)) if handlers else len(body)
 
 
 def _imports_frontend(node: ast.stmt) -> bool:

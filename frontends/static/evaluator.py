@@ -75,6 +75,8 @@ class Evaluator(Control):
     def _run_the_rest(self) -> None:
         """Other files may call what this one does not, and with any arguments."""
         tried: set[object] = set()
+        for function in [each for each in self.defined if not each.has_run]:
+            self._start(function.node, function.release)
         while self._steps_for_file > 0:
             self._steps_for_file -= len(self.defined) // 8
             surely_run = {function.node for function in self.defined if function.has_surely_run}

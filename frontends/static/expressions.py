@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from ptoas_check.frontends.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static import operators
-from ptoas_check.frontends.static.builtins import builtin, method
+from ptoas_check.frontends.static.builtins import Builtin, builtin, method
 from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.machine import Machine, Scope
+from ptoas_check.frontends.static.machine import Machine, RaisedError, Scope
 from ptoas_check.frontends.static.values import (
     LARGEST,
     Device,
@@ -26,10 +27,13 @@ from ptoas_check.frontends.static.values import (
     truth,
     with_origin,
 )
+from ptoas_check.frontends.syntax import called_name
 from ptoas_check.validator.diagnostics import Label
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 _MISSING = object()
+# These may stop before the end of a generator, which is followed here as if it were a list.
+_LAZY = ("all", "any", "islice", "next", "takewhile")
 
 
 class Expressions(Machine):
@@ -143,7 +147,12 @@ class Expressions(Machine):
         undecided: list[object] = []
         with self.restoring():
             for operand in node.values:
-                value = self.evaluate(operand)
+                try:
+                    value = self.evaluate(operand)
+                except RaisedError:
+                    if not undecided:
+                        raise
+                    return self.escape(*undecided)
                 if truth(value) is decides or operand is node.values[-1]:
                     break
                 if truth(value) is None:
@@ -162,7 +171,13 @@ class Expressions(Machine):
         if (holds := truth(condition)) is not None:
             return self.evaluate(node.body if holds else node.orelse)
         with self.uncertain(self.doubt_of(condition, node.test)):
-            return self.join(self.evaluate(node.body), self.evaluate(node.orelse))
+            values = []
+            for branch in (node.body, node.orelse):
+                with suppress(RaisedError):
+                    values.append(self.evaluate(branch))
+            if not values:
+                raise RaisedError
+            return self.join(values[0], values[-1])
 
     def _evaluate_NamedExpr(self, node: ast.NamedExpr) -> object:
         self.assign(node.target, value := self.evaluate(node.value, (node.target.id,)))
@@ -274,7 +289,10 @@ class Expressions(Machine):
 
     def _call(self, node: ast.Call, names: tuple[str | None, ...]) -> object:
         callee = self.evaluate(node.func)
-        positional, complete = self._spread(node.args)
+        with self.restoring():
+            if isinstance(callee, Builtin | External) and called_name(node) in _LAZY:
+                self.become_uncertain(self.doubt_about(node))
+            positional, complete = self._spread(node.args)
         keywords: dict[str, object] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)

@@ -8,8 +8,9 @@ from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
 from ptoas_check.frontends.calls import UNKNOWN
+from ptoas_check.frontends.static.effects import Effects, effects_of
 from ptoas_check.frontends.static.machine import Exit, Machine, Scope
-from ptoas_check.frontends.static.values import Invocation, Model, Table
+from ptoas_check.frontends.static.values import Invocation, Model, Mutable, Table
 from ptoas_check.frontends.syntax import PythonFile
 
 if TYPE_CHECKING:
@@ -31,9 +32,13 @@ class Function(Model):
         self._annotation_scope = machine.scope
         #: The doubt that it was defined in, which hangs over the values that it closes over.
         self.doubt = machine.doubt
+        #: The calls that it was defined in, innermost first. They chose what it closes over.
+        self.makers = [(file, at) for file, at, _ in reversed(machine.calls)]
         #: What a frontend's decorator made of it.
         self.decorated: Model = self
-        self.is_mentioned = self.has_run = self.has_surely_run = False
+        #: The class that it is a method of.
+        self.owner: Model | None = None
+        self.is_mentioned = self.has_run = self.has_surely_run = self._is_releasing = False
         signature = node.args
         ordered = [*signature.posonlyargs, *signature.args]
         self._ordered = [parameter.arg for parameter in ordered]
@@ -51,6 +56,46 @@ class Function(Model):
 
     def call(self, call: Invocation) -> object:
         return self.run(call)
+
+    @cached_property
+    def effects(self) -> Effects:
+        effects = effects_of(self.node)
+        self._machine.spend(effects.size // 8)
+        return effects
+
+    def release(self) -> None:
+        """Forgets what it, and the functions that it calls, may change."""
+        pending, seen = [self], {self}
+        while pending and not self._is_releasing:
+            self._is_releasing = True  # what it changes may hold it in turn
+            try:
+                callees = set(pending.pop()._forget_changed()) - seen
+            finally:
+                self._is_releasing = False
+            seen |= callees
+            pending += callees
+
+    def _forget_changed(self) -> Iterator[Function]:
+        """Yields the functions that it calls."""
+        machine, (rebinds, mutates, calls, own, _) = self._machine, self.effects
+        machine.spend(1 + len(calls) // 8)
+        homes = {
+            name: next((scope.names for scope in self._scope.chain() if name in scope.names), {})
+            for name in {*rebinds, *mutates, *(name for name, _ in calls)} - own
+        }
+        for name in mutates - own:
+            if isinstance(held := homes[name].get(name), Mutable | tuple):
+                machine.escape(held)
+        for name, method in calls:
+            held = homes.get(name, {}).get(name)
+            callee = held.method(method) if method and isinstance(held, Model) else held
+            callee = callee.function if isinstance(callee, Decorated) else callee
+            if isinstance(callee, Function):
+                if callee.owner and set(callee._ordered[:1]) & callee.effects.mutates:
+                    machine.escape(held)
+                yield callee
+        for name in rebinds:
+            homes[name][name] = UNKNOWN
 
     def read_annotations(self) -> None:
         """Only a frontend's decorator asks for them, while their scope is still as it was."""
@@ -155,4 +200,4 @@ class Partial(Model):
         return self._machine.invoke(self._callee, whole)
 
     def parts(self) -> Sequence[object]:
-        return [*self._given.positional, *self._given.keywords.values()]
+        return [self._callee, *self._given.positional, *self._given.keywords.values()]

@@ -17,6 +17,7 @@ from ptoas_check.frontends.static.values import (
     Device,
     Invocation,
     Items,
+    Model,
     Mutable,
     Table,
     contents,
@@ -76,6 +77,13 @@ class Scope(Mutable):
             yield scope
             scope = scope.parent
 
+    def forget_constants(self) -> None:
+        """Unknown code may have assigned any name. Imports and definitions are taken to stand."""
+        for name, value in self.names.items():
+            is_constant = value.is_plain if isinstance(value, Model) else True
+            if is_constant and not isinstance(value, Unknown) and name != "__name__":
+                self.names[name] = UNKNOWN
+
 
 class Machine(ABC):
     """What the parts of the evaluator share."""
@@ -128,7 +136,9 @@ class Machine(ABC):
             raise OutOfStepsError
 
     def site(self, node: ast.expr, names: tuple[str | None, ...] = ()) -> Site:
-        shown = callers(((file, at) for file, at, _ in reversed(self.calls)), self.scope.file.path)
+        calls = [(file, at) for file, at, _ in reversed(self.calls)]
+        makers = [call for *_, function in self.calls for call in function.makers]
+        shown = callers(dict.fromkeys([*calls, *makers]), self.scope.file.path)
         doubt = self.doubt or (None if self.in_kernel else self.doubt_outside_kernels)
         return Site(self.scope.file.span(node), names, shown, doubt, self.target)
 
@@ -218,6 +228,8 @@ class Machine(ABC):
                 self.keep(item.value)
             elif isinstance(item, Mutable):
                 item.lost = True
+            if isinstance(item, Model):
+                item.release()
         return UNKNOWN
 
     def passed_on(self, value: object) -> object:

@@ -39,6 +39,9 @@ class Module(Model, Mutable):
             self._modules.follow(self._scope)
         return self._scope
 
+    def method(self, name: str) -> object:
+        return self._scope and self._scope.names.get(name)
+
     def attribute(self, name: str) -> object:
         inner = self._modules.at(os.path.join(self._stem, name))
         if inner and self._scope is None:
@@ -60,7 +63,7 @@ class Modules:
     def find(self, name: str, level: int) -> object:
         """The module that an import names, from the file that is being followed."""
         parts = name.split(".") if name else []
-        if not level and parts[0] in (*LANGUAGES, *sys.stdlib_module_names):
+        if not level and is_known_package(name):
             return self.machine.external(name)
         for folder in _search_path(self.machine.scope.file.path, level):
             stem = os.path.join(folder, *parts)
@@ -96,6 +99,12 @@ class Modules:
                         machine.execute([statement])
         finally:
             machine.importing = outer
+
+
+def is_known_package(name: str) -> bool:
+    """Whether a module is a frontend's or Python's own, and so none of the user's."""
+    package = name.partition(".")[0]
+    return package in LANGUAGES or package in sys.stdlib_module_names
 
 
 @lru_cache(maxsize=64)

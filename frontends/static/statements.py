@@ -12,9 +12,10 @@ from ptoas_check.frontends.static.classes import Class, Instance
 from ptoas_check.frontends.static.expressions import Expressions
 from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.machine import Exit, RaisedError, Scope
-from ptoas_check.frontends.static.modules import Module, Modules
+from ptoas_check.frontends.static.modules import Module, Modules, is_known_package
 from ptoas_check.frontends.static.values import (
     Device,
+    External,
     Invocation,
     Items,
     Model,
@@ -55,7 +56,9 @@ class Statements(Expressions):
             self._set_item(self.evaluate(target.value), self.index(target.slice), value, target)
         elif isinstance(target, ast.Attribute):
             owner = self.evaluate(target.value)
-            if isinstance(owner, Instance | Class | Module):
+            if isinstance(owner, Instance) and owner.of.intercepts(target.attr):
+                self.escape(owner, value)
+            elif isinstance(owner, Instance | Class | Module):
                 self.put(owner, owner.members, target.attr, value)
             else:
                 self.escape(value)
@@ -175,7 +178,7 @@ class Statements(Expressions):
         body.is_class = True
         with self.inside(body):
             self.execute(node.body)
-        self._define(node, decorators, self.new(Class(self, node, bases, body.names)))
+        self._define(node, decorators, self.new(Class(self, node.body, bases, body.names)))
 
     def _define(
         self, node: ast.FunctionDef | ast.ClassDef, decorators: Sequence[object], value: object
@@ -193,6 +196,20 @@ class Statements(Expressions):
         module = self.modules.find(node.module or "", node.level)
         for alias in node.names:
             if alias.name == "*":
-                self.scope.starred.append(module)
+                self._import_all(module)
             else:
                 self.bind(alias.asname or alias.name, self.attribute(module, alias.name))
+
+    def _import_all(self, module: object) -> None:
+        """Its names are looked up when they are wanted, but they replace those bound before."""
+        names = self.scope.names
+        self.scope.starred.append(module)
+        if isinstance(module, Module):
+            listed = module.members.get("__all__")
+            for name in names.keys() & module.members.keys():
+                if listed is None and not name.startswith("_"):
+                    names[name] = module.members[name]
+                elif listed is not None and name in (items_of(listed) or [name]):
+                    names[name] = module.members[name] if items_of(listed) else UNKNOWN
+        elif not (isinstance(module, External) and is_known_package(module.path)):
+            self.scope.forget_constants()

@@ -82,6 +82,10 @@ class Model:
     def attribute(self, name: str) -> object:
         return NotImplemented
 
+    def method(self, name: str) -> object:
+        """The function of that name, if it can be had without running anything."""
+        return None
+
     def call(self, call: Invocation) -> object:
         return NotImplemented
 
@@ -94,6 +98,12 @@ class Model:
     def enter(self) -> object:
         """What `with` binds."""
         return UNKNOWN
+
+    def leave(self) -> None:
+        """Its `with` block ends."""
+
+    def release(self) -> None:
+        """Unknown code gets hold of it, and may call it."""
 
     def mention(self, file: PythonFile, node: ast.expr) -> None:
         """An expression that is reached gives it."""
