@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from ptoas_check.validator.ir.program import Operation
 
 #: What Python raises when an op is given operands of the wrong number, kind or size.
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError)
 
 
 class Fault(Exception):

@@ -62,6 +62,7 @@ _IMPLIED: dict[str, dict[str, Attribute]] = {
     **{name: {"sign": "si"} for name in ("shrsi", "extsi", "sitofp")},
     **{name: {"sign": "ui"} for name in ("shrui", "extui")},
     "fptosi": {"result_sign": "si"},
+    "pset": {"group": 1},  # all lanes are active, however they are grouped
 }
 _ATTRIBUTE_SYNONYMS = {"num_groups": "group", "predicate": "cmp"}
 
@@ -124,6 +125,8 @@ class Instruction(NamedTuple):
     def pattern_lanes(self) -> int:
         """How many lanes the pattern of a VMI `pset` or `pge` enables."""
         pattern = self.text("pattern")
+        if self.groups < 1 or self.lanes % self.groups:
+            raise not_implemented(f"a mask of {self.lanes} lanes in {self.groups} groups")
         if counted := re.fullmatch(r"PAT_VL(\d+)", pattern):
             return int(counted[1])
         if pattern != "PAT_ALL":

@@ -108,7 +108,8 @@ class _Expansion(Rewriter):
         shape, hardware = self._placement.tile(value), self._hardware
         address = self.kept(self._placement.address(value), I64)
         if (start := address.constant) is not None:
-            if not 0 <= start <= hardware.ub_bytes - (size := max(shape.bytes, reach)):
+            size = max(shape.bytes, reach)
+            if not 0 <= start <= hardware.ub_bytes - size:
                 reason = f"`{value.name}` takes bytes {start} to {start + size - 1} of UB"
                 raise Fault("out-of-bounds", f"{reason}, which has {hardware.ub_bytes}")
             if start % hardware.block_bytes:

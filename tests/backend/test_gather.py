@@ -199,6 +199,7 @@ MASK_FORM = re.sub(
             "pto.tload",
             "UB",
         ),
+        (BLOCKS.text.replace("constant 512", "constant -32"), "out-of-bounds", "pto.tload", "-32"),
         (
             BLOCKS.text.replace("constant 512", "constant 520"),
             "misaligned-access",
