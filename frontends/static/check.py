@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from ptoas_check.frontends.static.project import imports_kernels, mentions_frontend
 from ptoas_check.validator.diagnostics import Report, Span, Unchecked
 from ptoas_check.validator.messages import diagnostic
 from ptoas_check.validator.settings import Settings
@@ -26,13 +26,6 @@ class TypeHint(NamedTuple):
     definition: bool
 
 
-def mentions_frontend(text: str) -> bool:
-    if "ptodsl" in text or "tilelang" in text:
-        return True
-    # A project may import its frontend in one place, and pass it on from there.
-    return "vmi" in text and re.search(r"\bvmi\b", text) is not None
-
-
 def check_python(source: Source, settings: Settings, *, as_script: bool = True) -> Report:
     """Raises `UnreadableError` only for text past a limit."""
     return _analyse(source, settings, as_script, with_hints=False)[0]
@@ -46,7 +39,7 @@ def analyse_python(source: Source, settings: Settings) -> tuple[Report, tuple[Ty
 def _analyse(
     source: Source, settings: Settings, as_script: bool, with_hints: bool
 ) -> tuple[Report, tuple[TypeHint, ...]]:
-    if not mentions_frontend(source.text):
+    if not mentions_frontend(source.text) and not imports_kernels(source.path, source.text):
         return Report(source.path, source=source.text), ()
     if len(source.text) > MAX_PYTHON_CHARACTERS:
         raise UnreadableError(

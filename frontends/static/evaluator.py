@@ -8,12 +8,13 @@ from functools import cached_property, partial
 
 from ptoas_check.frontends.calls import UNKNOWN
 from ptoas_check.frontends.static.builtins import standard
+from ptoas_check.frontends.static.classes import Instance
 from ptoas_check.frontends.static.control import Control
 from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.library import Library
 from ptoas_check.frontends.static.machine import OutOfStepsError, RaisedError
 from ptoas_check.frontends.static.modules import Modules
-from ptoas_check.frontends.static.values import NOWHERE, Invocation
+from ptoas_check.frontends.static.values import NOWHERE, Invocation, Items, Table
 from ptoas_check.frontends.surface import LANGUAGES
 from ptoas_check.frontends.syntax import PythonFile
 from ptoas_check.validator.diagnostics import Label, Unchecked
@@ -64,6 +65,7 @@ class Evaluator(Control):
             for library in self.libraries.values():
                 for value in library.session.used:
                     library.session.keep(value)
+            self._forget_variables()
             if allowed > 0:
                 span = self.file.line_span(node.lineno)
                 self.abandoned.append(Unchecked(span, "it is too long or too deep to follow"))
@@ -71,6 +73,13 @@ class Evaluator(Control):
         finally:
             self._steps_for_file -= allowed - self.steps_left
         return True
+
+    def _forget_variables(self) -> None:
+        """What was cut off may have changed them."""
+        self.scope.names.update(dict.fromkeys(self._names[1], UNKNOWN))
+        for value in self.scope.names.values():
+            if isinstance(value, Items | Table | Instance):
+                value.lost = True
 
     def _run_the_rest(self) -> None:
         """Other files may call what this one does not, and with any arguments."""

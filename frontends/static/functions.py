@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ptoas_check.frontends.calls import UNKNOWN
 from ptoas_check.frontends.static.effects import Effects, effects_of
 from ptoas_check.frontends.static.machine import Exit, Machine, Scope
-from ptoas_check.frontends.static.values import Invocation, Model, Mutable, Table
+from ptoas_check.frontends.static.values import Device, Invocation, Model, Mutable, Table
 from ptoas_check.frontends.syntax import PythonFile
 
 if TYPE_CHECKING:
@@ -122,6 +122,8 @@ class Function(Model):
                     if admit:
                         annotation = self._annotations.get(parameter.arg)
                         scope.names[parameter.arg] = admit(scope.names[parameter.arg], annotation)
+                    if admit and isinstance(given := scope.names[parameter.arg], Device):
+                        given.value.name = given.value.name or parameter.arg
                     machine.hint(parameter, scope.names[parameter.arg])
                 if isinstance(self.node, ast.Lambda):
                     return machine.evaluate(self.node.body, call.names)

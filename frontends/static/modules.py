@@ -5,19 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
 from functools import lru_cache
 
 from ptoas_check.frontends.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.machine import Machine, RaisedError, Scope
+from ptoas_check.frontends.static.project import LARGEST_MODULE_BYTES, PACKAGE_FILE, search_path
 from ptoas_check.frontends.static.values import Model, Mutable
 from ptoas_check.frontends.surface import LANGUAGES
 from ptoas_check.frontends.syntax import PythonFile
 from ptoas_check.validator.source import UnreadableError, read_text
 
 _MOST_MODULES = 24
-_LARGEST_MODULE_BYTES = 256 * 1024
-_PACKAGE_FILE = "__init__.py"
 
 
 class Module(Model, Mutable):
@@ -33,7 +31,7 @@ class Module(Model, Mutable):
 
     def _loaded(self) -> Scope:
         if self._scope is None:
-            package = os.path.join(self._stem, _PACKAGE_FILE)
+            package = os.path.join(self._stem, PACKAGE_FILE)
             file = self._modules.read(package if os.path.isfile(package) else f"{self._stem}.py")
             self._scope = Scope(file or PythonFile(self._stem, ""))
             self._modules.follow(self._scope)
@@ -65,7 +63,7 @@ class Modules:
         parts = name.split(".") if name else []
         if not level and is_known_package(name):
             return self.machine.external(name)
-        for folder in _search_path(self.machine.scope.file.path, level):
+        for folder in search_path(self.machine.scope.file.path, level):
             stem = os.path.join(folder, *parts)
             if (level or _has_code(os.path.join(folder, parts[0]), stem)) and self.at(stem):
                 return self.at(stem)
@@ -82,7 +80,7 @@ class Modules:
         if self._reads_left < 0 or not os.path.isfile(path):
             return None
         status = os.stat(path)
-        if status.st_size > _LARGEST_MODULE_BYTES:
+        if status.st_size > LARGEST_MODULE_BYTES:
             return None
         is_relative = not os.path.isabs(self.machine.file.path)
         return _parsed(os.path.relpath(path) if is_relative else path, path, status.st_mtime_ns)
@@ -117,20 +115,5 @@ def _parsed(shown: str, path: str, _modified: int) -> PythonFile | None:
 
 def _has_code(top: str, stem: str) -> bool:
     """A plain folder does not hide an installed package of the same name."""
-    files = (f"{stem}.py", os.path.join(stem, _PACKAGE_FILE), os.path.join(top, _PACKAGE_FILE))
+    files = (f"{stem}.py", os.path.join(stem, PACKAGE_FILE), os.path.join(top, PACKAGE_FILE))
     return any(map(os.path.isfile, files))
-
-
-def _search_path(path: str, level: int) -> Iterator[str]:
-    """The file's folder, as for a script, and then the folder that holds its package."""
-    if not path.lower().endswith(".py"):  # standard input has no folder
-        return
-    folder = os.path.dirname(os.path.abspath(path))
-    for _ in range(level - 1):
-        folder = os.path.dirname(folder)
-    yield folder
-    while not level and os.path.isfile(os.path.join(folder, _PACKAGE_FILE)):
-        if folder == (folder := os.path.dirname(folder)):
-            return
-        if not os.path.isfile(os.path.join(folder, _PACKAGE_FILE)):
-            yield folder

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from tilelang.ascend.language import vmi
 from tilelang.language import dtypes
-from tilelang.language.eager.builder import Builder
+from tilelang.language.eager import builder
 from tilelang.language.frame import get_let_value, has_let_value
 
 from ptoas_check.frontends.calls import UNKNOWN
@@ -71,19 +71,41 @@ class _Guard(threading.local):
             _remember(values, built, results, written)
         return built
 
+    def store(
+        self, real: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        """TVM refuses to store other lanes in a register variable, and names no line."""
+        __tracebackhide__ = True
+        try:
+            return real(*arguments, **keywords)
+        except TypeError:
+            with self._reporter.tolerating("TileLang"):
+                self._explain_store(*arguments[:2])
+            raise
+
+    def _explain_store(self, buffer: Any, stored: Any) -> None:
+        __tracebackhide__ = True
+        site = (sites.recorded(stored) or current_call("")).site
+        values = self._values(site.span.path)
+        if identity(buffer.data) in values.registers:
+            name = next(iter(site.names), None) or buffer.name
+            if isinstance(value := values.neutral(stored), Value):
+                values.session.assign(name, values.register_type(buffer), value, site)
+                values.session.hand_over(self._deliver)
+
     def _deliver(self, diagnostics: list[Diagnostic]) -> None:
         """Warnings wait for the pass, which knows whether the kernel is compiled for PTO."""
         __tracebackhide__ = True
         self._reporter.deliver(found for found in diagnostics if found.severity == "error")
 
     def _values(self, path: str) -> TirValues:
-        builder = Builder.current()
-        if builder is not None and builder in self._kernels:
-            return self._kernels[builder]
+        kernel = builder.Builder.current()
+        if kernel is not None and kernel in self._kernels:
+            return self._kernels[kernel]
         session = Session(self._reporter.settings_for(path), "tilelang")
         values = TirValues(session, lambda name, node: [], _let_value)
-        if builder is not None:
-            self._kernels[builder] = values
+        if kernel is not None:
+            self._kernels[kernel] = values
         return values
 
 
@@ -128,6 +150,7 @@ def arm(patches: Patches, reporter: Reporter) -> None:
         if name not in _NOT_OPS:
             patches.wrap(vmi, name, partial(guard.call, name))
     patches.wrap(vmi, "_wrap_pair", partial(_note_pair, guard))
+    patches.wrap(builder.tirx, "buffer_store", guard.store)
 
 
 def _note_pair(
