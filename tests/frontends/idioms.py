@@ -1,0 +1,292 @@
+"""Ways in which Python arrives at a kernel's lane count. Each script follows one of `BUILDERS`."""
+
+#: Each passes the number `$N` to `build`.
+FOLLOWED = {
+    "constant": "LANES = $N\nbuild(LANES)",
+    "arithmetic": "BYTES = $N << 2\nbuild((BYTES + 3) // 4 % 1000)",
+    "built-ins": "import math\nbuild(max(1, min(int(math.ceil($N / 1)), len(range(999)))))",
+    "annotated": "LANES: int = $N\nbuild(lanes=LANES)",
+    "augmented": "n = $N - 8\nn += 8\nbuild(n)",
+    "walrus": "if (n := $N) > 8:\n    build(n)",
+    "unpacking": "first, *rest = 1, 2, $N\nbuild(rest[-1])",
+    "table": "SHAPES = {F32: ($N, 4), F16: (3, 2)}\nbuild(SHAPES[F32][0])",
+    "table with a default": "build({'a': 3}.get('b', $N))",
+    "table that grows": "sizes = {}\nsizes['row'] = $N\nsizes.update(col=3)\nbuild(sizes['row'])",
+    "list that grows": "sizes = [64]\nsizes.append($N)\nfor n in sizes:\n    build(n)",
+    "comprehension": "kernels = [build(n) for n in (3, 64, $N) if n > 8]",
+    "zip": "for n, dtype in zip((64, $N), (F16, F32)):\n    build(n, dtype)",
+    "text": "name = f'v{$N}_f32'\nbuild(int(name.split('_')[0].removeprefix('v')))",
+    "stars": "build(*[$N], **{'dtype': F16})",
+    "default": "def make(n=$N):\n    return build(n)\nmake()",
+    "closure": "def make(n):\n    return lambda: build(n)\nlater = make($N)\nlater()",
+    "partial": "from functools import partial\npartial(build, dtype=F16)($N)",
+    "recursion": "def up(n):\n    return n if n >= 64 else up(n * 2)\nbuild(up($N // 8))",
+    "while": "n = $N * 8\nwhile n > 100:\n    n //= 2\nbuild(n)",
+    "break": "for n in (3, $N, 5):\n    if n > 8:\n        break\nbuild(n)",
+    "match": """
+        match ("wide"):
+            case "narrow":
+                build(3)
+            case "wide" | "widest":
+                build($N)
+    """,
+    "global": "N = 3\ndef choose():\n    global N\n    N = $N\nchoose()\nbuild(N)",
+    "main function": "def main():\n    build($N)\nif __name__ == '__main__':\n    main()",
+    "cache": """
+        import functools
+        @functools.lru_cache(maxsize=None)
+        def make(n):
+            return build(n)
+        make($N)
+    """,
+    "own decorator": """
+        import functools
+        def logged(function):
+            @functools.wraps(function)
+            def wrapper(*arguments, **keywords):
+                return function(*arguments, **keywords)
+            return wrapper
+        logged(build)($N)
+    """,
+    "class": """
+        class Base:
+            def __init__(self, width):
+                self.width = width
+            @property
+            def half(self):
+                return self.width // 2
+        class Rope(Base):
+            def compile(self):
+                return build(self.half)
+        Rope($N * 2).compile()
+    """,
+    "super": """
+        class Base:
+            lanes = 3
+            def __init__(self, lanes):
+                self.lanes = lanes
+        class Wide(Base):
+            def __init__(self, half):
+                super().__init__(half * 2)
+        build(Wide($N // 2).lanes)
+    """,
+    "dataclass": """
+        from dataclasses import dataclass
+        @dataclass(frozen=True)
+        class Config:
+            rows: int
+            lanes: int = $N
+        build(Config(3).lanes)
+    """,
+    "dataclass with fields": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Config:
+            lanes: int = dataclasses.field(default=3)
+            scale: int = dataclasses.field(default=2)
+        config = dataclasses.replace(Config(), lanes=$N // 2)
+        build(config.lanes * config.scale)
+    """,
+    "named tuple": """
+        from typing import NamedTuple
+        class Tile(NamedTuple):
+            rows: int
+            lanes: int
+        build(Tile(3, lanes=$N).lanes)
+    """,
+    "enumeration": "import enum\nclass Width(enum.Enum):\n    ROW = $N\nbuild(Width.ROW.value)",
+    "namespace": """
+        from types import SimpleNamespace
+        config = SimpleNamespace(lanes=3)
+        config.lanes = $N
+        build(config.lanes)
+    """,
+}
+
+#: Each is a working program, though 96 would be an illegal count. None may earn an error.
+WORKING = {
+    "dead branch": "WIDE = False\nbuild(96 if WIDE else 64)\nif WIDE:\n    build(96)",
+    "short circuit": "False and build(96)\nTrue or build(96)\nbuild(64)",
+    "overridden default": "def make(n=96):\n    return build(n)\nmake(64)",
+    "default with no call": "def make(n=96):\n    return build(n)",
+    "early return": "def make(n):\n    if n % 64:\n        return\n    build(n)\nmake(96)",
+    "continue": "for n in (96, 64):\n    if n % 64:\n        continue\n    build(n)",
+    "empty loop": "for _ in ():\n    build(96)",
+    "raise": """
+        def make(n):
+            if n % 64:
+                raise ValueError(n)
+            build(n)
+        try:
+            make(96)
+        except ValueError:
+            make(64)
+    """,
+    "assert": """
+        import contextlib
+        def make(n):
+            assert n % 64 == 0
+            build(n)
+        with contextlib.suppress(AssertionError):
+            make(96)
+    """,
+    "exit": """
+        import sys
+        def make(n):
+            if n % 64:
+                sys.exit("unsupported")
+            build(n)
+        try:
+            make(96)
+        except SystemExit:
+            pass
+    """,
+    "unknown condition": "import os\nif os.environ.get('NO_SUCH_NAME'):\n    build(96)",
+    "unknown override": "import os\nn = 96\nif os.sep:\n    n = 64\nbuild(n)",
+    "unknown exit": """
+        import os
+        def make():
+            if os.sep:
+                return
+            build(96)
+        make()
+    """,
+    "environment": "import os\nbuild(int(os.environ.get('NO_SUCH_NAME', 96)) // 3 * 2)",
+    "failed import": """
+        n = 64
+        try:
+            import no_such_module
+            n = 96
+        except ImportError:
+            pass
+        build(n)
+    """,
+    "kernel after a failed import": """
+        try:
+            import no_such_module
+            build(96)
+        except ImportError:
+            build(64)
+    """,
+    "missing key": """
+        try:
+            dtype = {64: F32}[96]
+            build(96, dtype)
+        except KeyError:
+            build(64)
+    """,
+    "changed by a library": "import operator\nc = [96]\noperator.setitem(c, 0, 64)\nbuild(c[0])",
+    "sorted in place": "sizes = [96, 64]\nsizes.sort()\nbuild(sizes[0])",
+    "alias": "a = {'n': 96}\nb = a\nb['n'] = 64\nbuild(a['n'])",
+    "setattr": "class C:\n    n = 96\nsetattr(C, 'n', 64)\nbuild(C.n)",
+    "setattr on a namespace": """
+        import types
+        c = types.SimpleNamespace(n=96)
+        vars(c).update(n=64)
+        build(c.n)
+    """,
+    "property with a setter": """
+        class C:
+            @property
+            def n(self):
+                return self._n
+            @n.setter
+            def n(self, value):
+                self._n = value // 64 * 64
+        c = C()
+        c.n = 96
+        build(c.n)
+    """,
+    "globals": "N = 96\nglobals().update(N=64)\nbuild(N)",
+    "exec": "N = 96\nexec('N = 64')\nbuild(N)",
+    "callback that assigns": """
+        import heapq
+        N = 96
+        def choose(n):
+            global N
+            N = n
+            return n
+        heapq.nsmallest(1, [64], key=choose)
+        build(N)
+    """,
+    "callback that mutates": """
+        config = {"n": 96}
+        sorted([64], key=lambda n: config.update(n=n) or n)
+        build(config["n"])
+    """,
+    "context manager": """
+        from contextlib import contextmanager
+        config = {"n": 96}
+        @contextmanager
+        def lanes(n):
+            config["n"] = n
+            yield
+        with lanes(64):
+            build(config["n"])
+    """,
+    "context manager class": """
+        config = {"n": 96}
+        class Narrow:
+            def __enter__(self):
+                config["n"] = 64
+            def __exit__(self, *_):
+                pass
+        with Narrow():
+            build(config["n"])
+    """,
+    "generator": """
+        N = 96
+        def sizes():
+            global N
+            N = 64
+            yield
+        for _ in sizes():
+            build(N)
+    """,
+    "lazy generator expression": "next(build(n) for n in (64, 96))",
+    "lazy any": "any(build(n) is not None for n in (64, 96))",
+    "lazy map": "next(map(build, (64, 96)))",
+    "placeholder for other files": """
+        config = {"n": 96}
+        def make():
+            return build(config["n"])
+        def configure(n):
+            config["n"] = n
+    """,
+    "unknown decorator": """
+        import functools
+        @functools.singledispatch
+        def make(n):
+            build(96)
+        make.register(int, build)
+        make(64)
+    """,
+    "method of a subclass": """
+        class Base:
+            lanes = 96
+            def compile(self):
+                return build(self.lanes)
+        class Mixin:
+            lanes = 64
+        class Real(Mixin, Base):
+            pass
+        Real().compile()
+    """,
+    "super": """
+        class Base:
+            lanes = 96
+            def __init__(self):
+                self.lanes = 64
+        class Other(Base):
+            def __init__(self):
+                super(Other, self).__init__()
+        build(Other().lanes)
+    """,
+    "loop of unknown length": "import os\nn = 96\nfor _ in os.sep:\n    n = 64\nbuild(n)",
+    "filter of unknown items": """
+        import os
+        for n in (96, 64):
+            if str(n) in os.environ.get("NO_SUCH_NAME", "64"):
+                build(n)
+    """,
+}

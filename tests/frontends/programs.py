@@ -1,0 +1,225 @@
+"""Kernels with their expected diagnostics, for the static checker and the guards alike."""
+
+from tests.frontends.kernels import JIT, ptodsl, tilelang
+
+PTODSL = {
+    "size": ptodsl("x = vmi.vload(floats, 0, size=96)  # error: lane-count"),
+    "declared register": ptodsl("pass", "Row = vmi.vreg(32, pto.f32)  # error: lane-count"),
+    "declared mask": ptodsl("pass", "Live = vmi.mask(48)  # error: lane-count"),
+    "64-bit register": ptodsl("""
+        longs = pto.castptr(pto.i64(0), pto.ptr(pto.i64, "ub"))
+        x = vmi.vload(longs, 0, size=64)  # error: register-element
+    """),
+    "derived lanes": ptodsl("""
+        scale = vmi.vcmax(vmi.vload(floats, 0, size=64), full, group=8)
+        packed = vmi.vinterpret_cast(scale, pto.si8)  # error: lane-count
+    """),
+    "element": ptodsl("y = vmi.vexp(vmi.vload(ints, 0, size=64))  # error: element-type"),
+    "mask": ptodsl("y = vmi.vexp(vmi.vload(floats, 0, size=128), full)  # error: mask-lanes"),
+    "aliases": ptodsl(
+        "y = P.vmi.vcvt(ops.vload(floats, 0, size=64), half)\nops.vnot(y)  # error: element-type",
+        "import ptodsl.pto as P\nfrom ptodsl.pto import f16 as half, vmi as ops",
+    ),
+    "global memory": ptodsl(
+        "x = vmi.vload(source, 0, size=64)  # error: memory-space",
+        parameters='source: pto.ptr(pto.f32, "gm")',
+    ),
+    "pointer arithmetic": ptodsl("""
+        x = vmi.vload(pto.addptr(halves, 128), 0, size=64)
+        vmi.vstore(x, floats, 0)  # error: memory-element
+    """),
+    "tile": ptodsl("""
+        tile = pto.alloc_tile(shape=[1, 64], dtype=pto.si32, addr=pto.const(0, dtype=pto.i64))
+        y = vmi.vsqrt(vmi.vload(tile.as_ptr(), 0, size=64))  # error: element-type
+    """),
+    "scalar on either side": ptodsl("""
+        x = vmi.vload(floats, 0, size=64)
+        vmi.vstore(vmi.vmul(2.0, vmi.vadd(x, 1, full), full), floats, 0)
+    """),
+    "scalar without a mask": ptodsl("""
+        x = vmi.vload(floats, 0, size=64)
+        y = vmi.vadd(x, 1.0)  # error: missing-argument
+    """),
+    "implicit saturate": ptodsl("""
+        vmi.vstore(vmi.vcvt(vmi.vload(floats, 0, size=64), pto.f16), halves, 0)
+    """),
+    "reassoc": ptodsl("y = vmi.vcadd(vmi.vload(floats, 0, size=64), full)  # error: reassoc"),
+    "pair": ptodsl("""
+        even, odd = vmi.vload(halves, 0, size=128, dist_mode="dintlv")
+        y = vmi.vnot(odd)  # error: element-type
+    """),
+    "wrong keyword": ptodsl("x = vmi.vload(floats, 0, lanes=64)  # error: argument-conflict"),
+    "constexpr branch": ptodsl(
+        """
+        x = vmi.vload(floats, 0, size=64)
+        if pto.const_expr(MODE == "bits"):
+            x = vmi.vnot(x)
+        elif MODE == "sum":
+            x = vmi.vcadd(x, full)  # error: reassoc
+        """,
+        parameters='*, MODE: pto.const_expr = "bits"',
+        after='kernel.compile(MODE="sum")',
+    ),
+    "run-time branch": ptodsl(
+        """
+        if count > 0:
+            y = vmi.vexp(vmi.vload(ints, 0, size=64))  # error: element-type
+        """,
+        parameters="count: pto.i32",
+    ),
+    "unrolled loop": ptodsl("""
+        for step in pto.static_range(3):
+            x = vmi.vload(floats, 0, size=128 >> step)  # error: lane-count
+    """),
+    "carried value": ptodsl(
+        """
+        total = vmi.vbrc(pto.f32(0), size=64)
+        for row in range(count):
+            total = vmi.vadd(total, vmi.vload(floats, row * 64, size=64))
+        vmi.vstore(total, floats, 0)
+        """,
+        parameters="count: pto.i32",
+    ),
+    "carried value of another size": ptodsl(
+        """
+        total = vmi.vbrc(pto.f32(0), size=128)
+        for row in range(count):
+            total = vmi.vadd(total, vmi.vload(floats, row * 64, size=64))  # error: lane-mismatch
+        """,
+        parameters="count: pto.i32",
+    ),
+    "explicit loop": ptodsl("""
+        loop = pto.for_(0, 4, step=1).carry(total=vmi.vbrc(pto.si32(0), size=64))
+        with loop:
+            loop.update(total=vmi.vadd(loop.total, loop.total))
+        y = vmi.vln(loop.final("total"))  # error: element-type
+    """),
+    "function of the IR": ptodsl(
+        "store(vmi.vload(ints, 0, size=64), ints)",
+        """
+        @pto.func
+        def store(x: vmi.vreg(64, pto.si32), where) -> None:
+            vmi.vstore(vmi.vexp(x), where, 0)  # error: element-type
+        """,
+    ),
+    "between ops": ptodsl("""
+        few = vmi.vload(floats, 0, size=8)
+        total = vmi.vcadd(few, vmi.create_mask(8, size=8), reassoc=True)  # error: layout-conflict
+        vmi.vstore(total, floats, 0)
+    """),
+    "tile gather": f"""\
+from ptodsl import pto
+{JIT.replace("a5", "a3")}
+def kernel():
+    source = pto.alloc_tile(shape=[1, 64], dtype=pto.f32, addr=pto.const(0, dtype=pto.i64))
+    where = pto.alloc_tile(shape=[1, 64], dtype=pto.f32, addr=pto.const(256, dtype=pto.i64))
+    result = pto.alloc_tile(shape=[1, 64], dtype=pto.f32, addr=pto.const(512, dtype=pto.i64))
+    pto.tile.gather(source, result, indices=where, tmp=where)  # error: offset-type
+kernel.compile()
+""",
+}
+
+_LOAD = "x = T.vmi.vload(floats[0], size=64)\n"
+_FP4 = (
+    'packed = T.alloc_shared((1024,), "float4_e2m1fn")\nwide = T.alloc_shared((1024,), "bfloat16")'
+)
+
+TILELANG = {
+    "size": tilelang("x = T.vmi.vload(floats[0], size=32)  # error: lane-count"),
+    "declared register": tilelang('T.vmi.vreg(96, "float32")  # error: lane-count'),
+    "variable": tilelang('acc = T.vmi.alloc_var("float32", size=48)  # error: lane-count'),
+    "variable of another type": tilelang("""
+        acc = T.vmi.alloc_var("float32", size=64)
+        acc = T.vmi.vload(floats[0], size=128)  # error: type-mismatch
+    """),
+    "carried variable": tilelang("""
+        acc = T.vmi.alloc_var("float32", size=64)
+        acc = T.vmi.vbrc(T.float32(0), size=64)
+        for row in T.serial(4):
+            acc = T.vmi.vadd(acc, T.vmi.vload(floats[row * 64], size=64))
+        T.vmi.vstore(acc, floats[0])
+    """),
+    "array": tilelang("""
+        rows = T.vmi.alloc_local((2,), T.vmi.vreg(64, "int32"))
+        rows[0] = T.vmi.vload(ints[0], size=64)
+        T.vmi.vstore(T.vmi.vexp(rows[0]), ints[0])  # error: element-type
+    """),
+    "array of an illegal type": tilelang("""
+        rows = T.vmi.alloc_local((2,), T.vmi.vreg(16, "int32"))  # error: lane-count
+    """),
+    "one lane": tilelang(
+        _LOAD + "largest = T.vmi.vcmax(x, T.vmi.create_mask(64, size=64))\n"
+        "T.vmi.vstore(T.vmi.vsub(x, T.vmi.vbrc(largest, size=64)), floats[0])"
+    ),
+    "one lane beside many": tilelang(
+        _LOAD + "largest = T.vmi.vcmax(x, T.vmi.create_mask(64, size=64))\n"
+        "y = T.vmi.vmula(x, x, largest, T.vmi.create_mask(64, size=64))  # error: lane-mismatch"
+    ),
+    "pair": tilelang(
+        _LOAD + "low, high = T.vmi.vintlv(x, x, T.vmi.create_mask(64, size=64))\n"
+        "T.vmi.vstore(T.vmi.vnot(high), floats[0])  # error: element-type"
+    ),
+    "float64": tilelang(
+        "x = T.vmi.vload(doubles[0], size=64)  # error: register-element",
+        buffers='doubles = T.alloc_shared((64,), "float64")',
+    ),
+    "global memory": tilelang("x = T.vmi.vload(X[0], size=64)  # error: memory-space"),
+    "another scope": tilelang(
+        "x = T.vmi.vload(far[0], size=64)  # error: memory-space",
+        buffers='far = T.alloc_shared((64,), "float32", scope="shared.l1")',
+    ),
+    "view": tilelang(
+        "y = T.vmi.vexp(T.vmi.vload(bits[0], size=64))  # error: element-type",
+        buffers='bits = T.view(floats, (1024,), "uint32")',
+    ),
+    "FP4 in": tilelang(
+        'T.vmi.vstore(T.vmi.vcvt(T.vmi.vload(packed[0], size=128), "bfloat16"), wide[0])',
+        buffers=_FP4,
+    ),
+    "FP4 out": tilelang(
+        'T.vmi.vstore(T.vmi.vcvt(T.vmi.vload(wide[0], size=256), "float4_e2m1fn"), packed[0])',
+        buffers=_FP4,
+    ),
+    "FP4 out in half the lanes": tilelang(
+        'y = T.vmi.vcvt(T.vmi.vload(wide[0], size=64), "float4_e2m1fn")  # error: lane-count',
+        buffers=_FP4,
+    ),
+    "macro": tilelang(
+        "T.vmi.vstore(root(T.vmi.vload(ints[0], size=64)), ints[0])",
+        """
+        @T.macro
+        def root(value):
+            result = T.vmi.vsqrt(value)  # error: element-type
+            return result
+        """,
+    ),
+    "op round a macro": tilelang(
+        "y = T.vmi.vln(load(ints))  # error: element-type",
+        """
+        @T.macro
+        def load(buffer):
+            return T.vmi.vload(buffer[0], size=64)
+        """,
+    ),
+    "plain helper": tilelang(
+        "y = root(T.vmi.vload(ints[0], size=64))",
+        """
+        def root(value):
+            return T.vmi.vsqrt(value)  # error: element-type
+        """,
+    ),
+    "dead branch": tilelang(
+        _LOAD + "if BITS:\n    x = T.vmi.vnot(x)\nT.vmi.vstore(x, floats[0])", "BITS = False"
+    ),
+    "run-time branch": tilelang("""
+        for row in T.serial(4):
+            if row > 1:
+                y = T.vmi.vexp(T.vmi.vload(ints[0], size=64))  # error: element-type
+    """),
+    "between ops": tilelang("""
+        few = T.vmi.vload(floats[0], size=8)
+        mask = T.vmi.create_mask(8, size=8)
+        total = T.vmi.vcadd(few, mask, reassoc=True)  # error: layout-conflict
+        T.vmi.vstore(total, floats[0])
+    """),
+}

@@ -1,0 +1,56 @@
+"""Runs the examples of docs/ptodsl.md and docs/tilelang.md, and those under examples/."""
+
+import doctest
+import re
+
+import pytest
+
+from ptoas_check.frontends.static import check, control, evaluator, values
+from tests.frontends.kernels import needs_ptodsl, needs_tilelang
+from tests.support import CHECKOUT, run, write
+
+FILES = {"ptodsl": "rope.py", "tilelang": "gate.py"}
+
+
+def page(language):
+    return CHECKOUT / f"docs/{language}.md"
+
+
+def block(language, kind):
+    text = page(language).read_text(encoding="utf-8")
+    return re.findall(rf"^```{kind}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)[0]
+
+
+@pytest.mark.parametrize("language", FILES)
+def test_the_command_prints_what_the_page_shows(language, project):
+    write(project / FILES[language], block(language, "python"))
+    command, _, said = block(language, "console").partition("\n")
+    assert run(*command.split()[2:])[:2] == (1, said)
+
+
+@pytest.mark.parametrize("language", ["ptodsl", pytest.param("tilelang", marks=needs_tilelang)])
+def test_the_python_sessions(language, project):
+    write(project / FILES[language], block(language, "python"))
+    outcome = doctest.testfile(str(page(language)), module_relative=False, encoding="utf-8")
+    assert (outcome.failed, outcome.attempted > 3) == (0, True)
+
+
+def test_the_page_gives_the_real_budgets():
+    text = page("ptodsl").read_text(encoding="utf-8")
+    steps = evaluator.STEPS_FOR_A_START, evaluator.STEPS_FOR_A_FILE, control._STEPS_FOR_A_LOOP
+    assert [n for n in (*steps, values.LARGEST) if f"| {n:,} |" not in text] == []
+    assert f"| {check.MAX_PYTHON_CHARACTERS >> 20} MiB |" in text
+
+
+@pytest.mark.parametrize("language", FILES)
+def test_the_example_is_legal(language):
+    assert run(CHECKOUT / "examples" / language)[:2] == (0, "1 file checked: no errors\n")
+
+
+@pytest.mark.parametrize(
+    "language",
+    [pytest.param("ptodsl", marks=needs_ptodsl), pytest.param("tilelang", marks=needs_tilelang)],
+)
+def test_the_example_runs(language):
+    done = run("--trace", CHECKOUT / "examples" / language)
+    assert done[:2] == (0, "1 file checked: no errors\n")

@@ -1,0 +1,75 @@
+"""No file can hang or crash the static checker, and what is cut off is not held against it."""
+
+import pytest
+
+from ptoas_check.frontends.static import check, evaluator
+from tests.frontends.kernels import line_of, static, with_builder
+
+ENDLESS = {
+    "loop": "n = 0\nwhile True:\n    n += 1",
+    "long range": "for i in range(10**18):\n    pass",
+    "recursion": "def f(n):\n    return f(n + 1) + f(n + 2) + f(n + 3) + f(n + 4)\nf(0)",
+    "number": "n = 9**9**9**9\nm = 1 << 10**12\nfor _ in range(999):\n    n = m = 3 * m * m",
+    "text": "s = 'ab' * 10**12\nt = 'ab'\nfor _ in range(99):\n    t += t",
+    "list": "a = [0] * 10**12\nb = [0]\nfor _ in range(99):\n    b += b",
+    "nesting": "a = ()\nfor _ in range(999):\n    a = (a, a)\nprint(a == a, {a: 1}, sorted(a))",
+    "cycle": "a = []\na.append(a)\nprint(a == a, a in a, max(a))",
+    "comprehension": "r = range(4000)\nx = [0 for a in r for b in r for c in r]",
+    "product": "import itertools\nr = range(4000)\nx = list(itertools.product(r, r, r))",
+    "sum": "x = sum(range(10**15))",
+    "property": "class C:\n    @property\n    def p(self):\n        return self.p\nC().p",
+    "replace": "s = 'a' * 4000\nfor _ in range(9):\n    s = s.replace('a', s)",
+}
+
+
+@pytest.fixture
+def small_budget(monkeypatch):
+    monkeypatch.setattr(evaluator, "STEPS_FOR_A_START", 30_000)
+    monkeypatch.setattr(evaluator, "STEPS_FOR_A_FILE", 100_000)
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_the_kernel_after_endless_code_is_checked(name, small_budget):
+    report = static(with_builder("ptodsl", f"{ENDLESS[name]}\nbuild(96)"))
+    assert [found.code for found in report.diagnostics] == ["lane-count"]
+
+
+def test_what_is_cut_off_is_counted_and_its_results_are_unknown(small_budget):
+    text = with_builder("ptodsl", f"x = 96\n{ENDLESS['comprehension']}\nbuild(x)")
+    report = static(text)
+    assert report.diagnostics == ()
+    cut = [span.line for span, reason in report.unchecked if "too long" in reason]
+    assert cut == [line_of(text, "x = [0")]
+
+
+def test_a_file_has_a_budget_of_its_own(small_budget):
+    report = static(with_builder("ptodsl", f"{ENDLESS['comprehension']}\n" * 50 + "build(96)"))
+    assert 0 < len(report.unchecked) < 10
+
+
+def test_a_function_that_is_cut_off_may_have_changed_a_constant(small_budget):
+    script = """
+        N = 96
+        def tune():
+            global N
+            r = range(4000)
+            [0 for a in r for b in r]
+            N = 64
+        tune()
+        build(N)
+    """
+    assert static(with_builder("ptodsl", script)).errors == ()
+
+
+@pytest.mark.parametrize("code", ["x = " + "(" * 500 + ")" * 500, "x = 1" + " + 1" * 20_000])
+def test_code_too_deep_for_python_is_a_diagnostic_or_unchecked(code):
+    report = static(with_builder("ptodsl", code))
+    assert [found.code for found in report.errors] in (
+        ["syntax"],
+        ["unreadable"],
+    ) or report.unchecked
+
+
+def test_an_oversize_file_is_unreadable(monkeypatch):
+    monkeypatch.setattr(check, "MAX_PYTHON_CHARACTERS", 100)
+    assert [found.code for found in static(with_builder("ptodsl", "")).errors] == ["unreadable"]

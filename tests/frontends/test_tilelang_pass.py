@@ -1,0 +1,71 @@
+"""`VerifyVMI` by itself, on TIR that the real TileLang built without the guard."""
+
+import pytest
+
+from ptoas_check import IllegalKernelError, Settings, load_rules
+from ptoas_check.frontends import tilelang as frontend
+from tests.frontends.kernels import MEASURED, brief, marked, raised_by, static, tilelang
+from tests.frontends.lowering import built, module_of, tl
+from tests.frontends.programs import TILELANG
+
+# TileLang refuses these as it builds them, or they leave nothing in TIR.
+WITHOUT_TIR = {"declared register", "global memory", "another scope", "variable of another type"}
+
+
+def verified(folder, text, settings=MEASURED):
+    return raised_by(lambda: frontend.VerifyVMI(settings)(module_of(built(folder, text))))
+
+
+@pytest.mark.parametrize("name", sorted(TILELANG.keys() - WITHOUT_TIR))
+def test_the_pass_says_what_the_static_check_says(name, tmp_path):
+    text = TILELANG[name]
+    found = verified(tmp_path, text)
+    assert brief(found) == marked(text)
+    assert [(each.span.path, each.given) for each in found] == [
+        (str(tmp_path / "kernel.py"), each.given) for each in static(text).diagnostics
+    ]
+
+
+def test_it_is_a_tvm_pass_that_changes_nothing(tmp_path):
+    module = module_of(built(tmp_path, TILELANG["carried variable"]))
+    verify = frontend.VerifyVMI()
+    assert isinstance(verify, tl.tvm.ir.transform.Pass)
+    assert verify(module).same_as(module)
+    assert tl.tvm.transform.Sequential([verify])(module).script() == module.script()
+
+
+def test_in_a_sequence_the_text_of_the_error_survives(tmp_path):
+    sequence = tl.tvm.transform.Sequential([frontend.VerifyVMI()])
+    with pytest.raises(Exception, match=r"error\[lane-count\]"):
+        sequence(module_of(built(tmp_path, TILELANG["size"])))
+
+
+def test_it_reports_every_fault_by_its_variable(tmp_path):
+    text = tilelang("""
+        short = T.vmi.vload(floats[0], size=32)
+        counts = T.vmi.vload(ints[0], size=64)
+        T.vmi.vstore(T.vmi.vexp(counts), ints[0])
+    """)
+    assert [(found.value, found.given) for found in verified(tmp_path, text)] == [
+        ("short", "float32x32"),
+        ("counts", "int32x64"),
+    ]
+
+
+def test_it_can_be_used_again_after_an_error(tmp_path):
+    verify = frontend.VerifyVMI()
+    with pytest.raises(IllegalKernelError):
+        verify(module_of(built(tmp_path / "a", TILELANG["size"])))
+    legal = module_of(built(tmp_path / "b", TILELANG["one lane"]))
+    assert verify(legal).same_as(legal)
+
+
+def test_it_takes_settings(tmp_path):
+    assert verified(tmp_path, TILELANG["size"], Settings(ignore=("lane-count",))) == ()
+
+
+def test_the_rules_know_every_vmi_op_of_tir():
+    names = {n.removeprefix("tl.vmi.") for n in tl.tvm.ir.Op.list_op_names() if "tl.vmi." in n}
+    surface = load_rules().surfaces["tilelang"]
+    assert len(names) > 50
+    assert names - {*surface["functions"], *surface["differences"]} == set()

@@ -1,0 +1,104 @@
+"""`ptoas-check --trace`."""
+
+import json
+
+import pytest
+
+from ptoas_check import load_rules
+from tests.frontends.kernels import marked, needs_ptodsl, needs_tilelang, with_builder
+from tests.frontends.programs import PTODSL, TILELANG
+from tests.support import ILLEGAL, run, write
+
+RULES = load_rules()
+LOWER = 'tilelang.lower(kernel, target="pto")\n'
+
+
+def traced(folder, *texts):
+    """The exit status, and the report on each text."""
+    paths = [write(folder / f"k{number}.py", text) for number, text in enumerate(texts)]
+    done = run("--trace", "--ptoas", "0.60", "--format", "json", *paths)
+    return done.status, json.loads(done.out)["files"]
+
+
+def faults(file):
+    return [(each["severity"], each["code"], each["line"]) for each in file["diagnostics"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "print('noise')\nraise KeyError('x')  # error: trace-stopped",
+        "import sys\nsys.exit(3)  # error: trace-stopped",
+        "import os  # error: trace-stopped\nos._exit(0)",
+        "import os  # error: trace-stopped\nos.kill(os.getpid(), 9)",
+        "\ninput()  # error: trace-stopped",
+        "x = 1\ndef (:  # error: syntax",
+    ],
+)
+def test_one_files_failure_does_not_stop_the_rest(text, tmp_path):
+    status, files = traced(tmp_path, text, f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    assert (status, [*map(faults, files)]) == (1, [marked(text), []])
+    assert (tmp_path / "ran").exists()
+
+
+def test_a_file_runs_as_a_script_and_its_output_is_dropped(tmp_path, capfd):
+    text = "import os, sys\nassert __name__ == '__main__' and sys.argv == [__file__]\n"
+    status, (file,) = traced(tmp_path, text + "print('a')\nos.write(1, b'b')\nsys.exit(0)")
+    assert (status, file["diagnostics"], file["unchecked"]) == (0, [], 1)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_files_share_a_process_but_not_their_modules_or_environment(tmp_path):
+    for name in "ab":
+        write(tmp_path / name / "config.py", f"NAME = {name!r}")
+        write(
+            tmp_path / name / "k.py",
+            f"import config, os\nassert config.NAME == {name!r}\n"
+            "assert 'LEFT' not in os.environ\nos.environ['LEFT'] = '1'\nos.chdir('..')\n"
+            "open(__file__ + '.pid', 'w').write(str(os.getpid()))",
+        )
+    assert run("--trace", tmp_path / "a/k.py", tmp_path / "b/k.py").status == 0
+    assert (tmp_path / "a/k.py.pid").read_text() == (tmp_path / "b/k.py.pid").read_text()
+
+
+def test_ir_is_read_as_usual(tmp_path):
+    done = run("--trace", write(tmp_path / "k.pto", ILLEGAL))
+    assert (done.status, done.out.partition(":")[0]) == (1, "error[element-type]")
+
+
+@needs_tilelang
+def test_tilelang_kernels_are_checked(tmp_path):
+    texts = [TILELANG[name] + LOWER for name in ("macro", "one lane", "between ops")]
+    status, files = traced(tmp_path, *texts)
+    assert (status, [*map(faults, files)]) == (1, [*map(marked, texts)])
+    assert files[1]["unchecked"] == 0
+
+
+@needs_ptodsl
+def test_ptodsl_kernels_are_checked(tmp_path):
+    texts = [PTODSL[name] for name in ("size", "carried value", "between ops")]
+    status, files = traced(tmp_path, *texts)
+    assert (status, [*map(faults, files)]) == (1, [*map(marked, texts)])
+    assert files[1]["unchecked"] == 0
+
+
+@needs_tilelang
+def test_it_replaces_the_static_check(tmp_path):
+    unseen = with_builder("tilelang", "build(eval('96'))")
+    unreached = with_builder("tilelang", "def unused():\n    build(96)")
+    assert [len(file["diagnostics"]) for file in traced(tmp_path, unseen, unreached)[1]] == [1, 0]
+
+
+@needs_tilelang
+def test_a_fault_in_an_imported_helper_is_shown_at_its_call(tmp_path):
+    write(tmp_path / "library.py", with_builder("tilelang", ""))
+    text = "from library import build\nbuild(96)  # error: lane-count"
+    assert faults(traced(tmp_path, text)[1][0]) == marked(text)
+
+
+@needs_tilelang
+@pytest.mark.parametrize("code", [c for c in RULES.codes if RULES.rule(c).stage == "trace"])
+def test_the_examples_of_the_rules(code, tmp_path):
+    rule = RULES.rule(code)
+    _, files = traced(tmp_path, "\n".join(rule.passes), "\n".join(rule.fails))
+    assert [[each["code"] for each in file["diagnostics"]] for file in files] == [[], [code]]
