@@ -83,6 +83,8 @@ class Trial:
         self._origins: dict[str, tuple[str, str]] = {}
         # What a fault has been found in. It stays unknown, so that one mistake gives one message.
         self._spoilt: set[str] = set()
+        # The bindings before the first fault of lowering, which leaves an op's types as they are.
+        self._verified: Bindings | None = None
 
     def bind_arguments(self, rule: OpRule | None) -> None:
         question, signature = self._question, self.signature
@@ -142,7 +144,7 @@ class Trial:
     def _filled(self, pattern: Pattern) -> Type:
         fields: dict[str, Any] = dict(pattern.fixed)
         for field, name in pattern.variables:
-            fields[field] = self.bindings.get(name)
+            fields[field] = (self._verified or self.bindings).get(name)
             # No operand and no rule sets this layout, so the compiler will.
             free = self._origins[name][0] in self.result_roles and name not in self.bindings
             if field == "layout" and free:
@@ -204,6 +206,8 @@ class Trial:
         role, field = self._origins.get(name, (name, None))
         other = next((each for each in self._question.roles if each != role), None)
         part, bindings = self.bindings.get(name), dict(self.bindings)
+        if check.stage == "lowering":
+            self._verified = self._verified or bindings
         found = Finding(check.code, role, field, part, other, (), check.stage, check, bindings)
         self._found(found, name)
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.lowering.kernels import Kernel
+from tests.support import codes
 
 
 def only(code, op):
@@ -149,3 +150,10 @@ def test_an_unused_op_only_warns_because_the_compiler_drops_it():
     assert [(found.code, found.severity) for found in k.found()] == [
         ("conversion-lowering", "warning")
     ]
+
+
+@pytest.mark.parametrize(("group", "found"), [(8, []), (3, ["group-size"]), (0, ["group-size"])])
+def test_a_fixed_mask_has_equal_groups(group, found):
+    statement = f'%m = pge "PAT_VL1" {{group = {group}}} : mask<64xpred>'
+    assert codes(statement) == []
+    assert codes(statement, stage="lowering") == found

@@ -110,3 +110,10 @@ def test_exception_shows_the_source_and_crosses_processes():
     error = IllegalKernelError(check_text(ILLEGAL).diagnostics, ILLEGAL)
     assert "5 |     %y = pto.vmi.vexp %x" in str(error)
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
+
+
+@pytest.mark.parametrize("version", ["any", "0.60", "next"])
+def test_a_fault_of_lowering_leaves_the_inferred_type(version):
+    settings = Settings(ptoas=version)
+    outcome = check_op("vbrc", ["i64"], results=["vreg<64x?>"], settings=settings)
+    assert [found.code for found in outcome.diagnostics] == ["register-element"]
