@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ptoas_check.backend.faults import Fault
+from ptoas_check.backend.gather.tiles import TARGETS
 from ptoas_check.backend.hardware import Hardware
+from ptoas_check.backend.statements import functions_of
 from ptoas_check.validator.diagnostics import IllegalKernelError, Report, Span
 from ptoas_check.validator.ir.check import check_program
 from ptoas_check.validator.ir.program import Program
@@ -25,7 +27,8 @@ class Kernel(NamedTuple):
 
     @property
     def hardware(self) -> Hardware:
-        return Hardware.of(self.settings.load_rules())
+        targets = {op.target or self.settings.target for op in functions_of(self.program)}
+        return Hardware.of(self.settings.load_rules(), not targets.isdisjoint(TARGETS))
 
     @contextmanager
     def reporting_faults(self) -> Iterator[None]:

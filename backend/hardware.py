@@ -17,11 +17,10 @@ class Hardware(NamedTuple):
     config_fields: Mapping[str, Mapping[str, Mapping[str, int]]]
 
     @classmethod
-    def of(cls, rules: Rules) -> Hardware:
+    def of(cls, rules: Rules, is_a2_or_a3: bool) -> Hardware:
         sizes = rules.constants
-        return cls(
-            sizes["REGISTER_BYTES"], sizes["BLOCK_BYTES"], sizes["UB_BYTES"], rules.config_fields
-        )
+        ub_bytes = sizes["A2A3_UB_BYTES" if is_a2_or_a3 else "UB_BYTES"]
+        return cls(sizes["REGISTER_BYTES"], sizes["BLOCK_BYTES"], ub_bytes, rules.config_fields)
 
     @property
     def blocks(self) -> int:

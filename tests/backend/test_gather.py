@@ -229,6 +229,13 @@ def test_what_cannot_be_lowered_is_an_error_at_the_op(text, code, at, words, emi
     assert words in error.message
 
 
+def test_ub_is_smaller_on_a3_than_on_a5():
+    text = INDICES.text.replace("constant 512", f"constant {200 * 1024}")
+    for error in (fault(lower, text), fault(run, text, *INDICES.arguments)):
+        assert (error.code, "which has 196608" in error.message) == ("out-of-bounds", True)
+    assert np.array_equal(run(text.replace('"a3"', '"a5"'), *INDICES.arguments)[2], INDICES.want)
+
+
 def test_the_target_may_come_from_the_settings():
     text = BLOCKS.text.replace('pto.target_arch = "a3", ', "")
     assert "--target" in fault(lower, text, emit="ub").help
