@@ -5,15 +5,10 @@ import sys
 
 import pytest
 
+from tests.docs.test_pages import blocks
 from tests.support import ILLEGAL, LEGAL, TILELANG, copy_package, spawn, write
 
-CONFIG = """\
-repos:
-  - repo: {repo}
-    rev: v1
-    hooks:
-      - id: ptoas-check
-"""
+CONFIG = blocks("docs/ci.md", "yaml")[-1].replace("REPOSITORY", "{repo}").replace("REVISION", "v1")
 
 
 def committed(folder):

@@ -36,6 +36,15 @@ def test_flag_fails_the_test_that_builds_an_illegal_kernel(tmp_path):
     assert "error[lane-count]" in done.out
 
 
+@pytest.mark.skipif(not find_spec("tilelang"), reason="needs TileLang")
+def test_a_kernel_in_the_test_module_warns_and_asserts_are_still_rewritten(tmp_path):
+    hazardous = TILELANG.replace("source[0]", "source[3]")
+    write(tmp_path / "test_kernels.py", f"{hazardous}\ndef test_sum():\n    assert 1 + 1 == 3\n")
+    done = users_run(tmp_path, "--ptoas-check")
+    assert "unaligned-offset" in done.out.partition("warnings summary")[2]
+    assert "assert (1 + 1) == 3" in done.out
+
+
 def test_faulty_settings_are_a_usage_error(tmp_path):
     write(tmp_path / "pyproject.toml", '[tool.ptoas-check]\nprofile = "private"')
     write(tmp_path / "test_nothing.py", "def test_nothing(): pass")
