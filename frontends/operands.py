@@ -61,11 +61,13 @@ def _by_role(bound: Bound) -> tuple[dict[str, Argument], set[str]]:
     """The arguments that are operands or attributes, and the roles that may be left out."""
     given: dict[str, Argument] = {}
     optional: set[str] = set()
-    for name, (role, *second), _, is_optional in bound.function.parameters:
+    for name, (role, *second), is_positional, is_optional in bound.function.parameters:
         if name not in bound.arguments or role in (LANES, ELEMENT, IGNORED):
             continue
         argument = given[role] = bound.arguments[name]
         value = argument.value
+        if not is_positional and (argument.text or "").isdigit():
+            given[role] = argument._replace(text=name)  # its keyword says more than `8` does
         optional.update([role] if is_optional else second)
         if second and type(value) is tuple and len(value) == 2:
             given[role], given[second[0]] = map(Argument, value)

@@ -16,11 +16,13 @@ from ptoas_check.frontends.static.values import (
     Device,
     External,
     Invocation,
+    Literal,
     Members,
     Model,
     Mutable,
     Table,
     Variable,
+    derived,
     is_key,
     is_plain,
     items_of,
@@ -29,6 +31,7 @@ from ptoas_check.frontends.static.values import (
 )
 from ptoas_check.frontends.syntax import called_name
 from ptoas_check.validator.diagnostics import Label
+from ptoas_check.validator.records import Value
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 _MISSING = object()
@@ -64,6 +67,8 @@ class Expressions(Machine):
         found = owner.attribute(name) if isinstance(owner, Model) else NotImplemented
         if found is NotImplemented and isinstance(owner, str | int | tuple | list | dict):
             found = method(self, owner, name)
+        if found is NotImplemented and isinstance(owner, Device) and len(self.libraries) == 1:
+            found = next(iter(self.libraries.values())).attribute_of(owner, name)
         if found is NotImplemented:
             # It may be a method that changes its owner.
             return self.escape(owner) if isinstance(owner, Mutable | Device) else UNKNOWN
@@ -71,7 +76,7 @@ class Expressions(Machine):
 
     def doubt_of(self, condition: object, node: ast.expr) -> Label | None:
         """Both branches of a kernel's own condition are built, so neither is in doubt."""
-        if isinstance(condition, Device) and condition.value.constant is None:
+        if isinstance(condition, Device) and not isinstance(condition, Literal):
             return None
         return self.doubt_about(node)
 
@@ -163,7 +168,7 @@ class Expressions(Machine):
         if value is False and not decides:
             return False
         if all(isinstance(each, Device) for each in undecided):
-            return Device()
+            return derived(Value(), *undecided)
         return self.escape(value)
 
     def _evaluate_IfExp(self, node: ast.IfExp) -> object:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
-from ptoas_check.frontends.calls import UNKNOWN
+from ptoas_check.frontends.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.effects import Effects, effects_of
 from ptoas_check.frontends.static.machine import Exit, Machine, Scope
 from ptoas_check.frontends.static.values import Device, Invocation, Model, Mutable, Table
@@ -110,6 +110,9 @@ class Function(Model):
         machine = self._machine
         depth = sum(function.node is self.node for _, _, function in machine.calls)
         if self._is_generator or depth >= _DEEPEST_RECURSION or len(machine.calls) > _DEEPEST_CALL:
+            return NotImplemented
+        # Nothing would end a recursion over something unknown but the budget.
+        if depth and machine.doubt and any(isinstance(each, Unknown) for each in call.positional):
             return NotImplemented
         self.has_run = True
         self.has_surely_run |= machine.doubt is None

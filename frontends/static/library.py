@@ -13,7 +13,7 @@ from ptoas_check.frontends.session import Session
 from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.machine import Machine
 from ptoas_check.frontends.static.operators import as_scalar
-from ptoas_check.frontends.static.values import Device, Invocation, Model, Native, Origin
+from ptoas_check.frontends.static.values import Device, Invocation, Model, Native, Origin, derived
 from ptoas_check.frontends.syntax import PythonFile
 from ptoas_check.frontends.translate import translate
 from ptoas_check.validator.diagnostics import Label
@@ -57,7 +57,7 @@ class TypeName(Model):
 
 def typed_scalar(number: object, element: str | None) -> Device:
     given = as_scalar(number)
-    return Device(Value(scalar(element), constant=given.constant, runtime=given.runtime))
+    return derived(Value(scalar(element), constant=given.constant, runtime=given.runtime), number)
 
 
 class Library(ABC):
@@ -80,6 +80,10 @@ class Library(ABC):
     def declared(self, annotation: object) -> object:
         """What a name becomes when it is annotated without a value; `None` leaves it."""
         return None
+
+    def attribute_of(self, value: Device, name: str) -> object:
+        """An attribute that this language gives to the values of a kernel."""
+        return NotImplemented
 
     def counter(self, bounds: Sequence[object]) -> Device:
         given = [0, *bounds] if len(bounds) == 1 else [*bounds]

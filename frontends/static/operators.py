@@ -17,6 +17,7 @@ from ptoas_check.frontends.static.values import (
     Members,
     Model,
     Table,
+    derived,
     equal,
     is_key,
     is_plain,
@@ -105,7 +106,7 @@ def _on_device(machine: Machine, symbol: str, left: object, right: object) -> De
     if any(type is None or type.kind != "scalar" for type in types):
         machine.escape(left, right)
         return Device()
-    return Device(combined(symbol, first, second, _scalar_type(symbol, left, right)))
+    return derived(combined(symbol, first, second, _scalar_type(symbol, left, right)), left, right)
 
 
 def _scalar_type(symbol: str, left: object, right: object) -> Type:
@@ -131,7 +132,7 @@ def unary(op: ast.unaryop, value: object) -> object:
     if isinstance(value, Device):
         type = value.value.type
         keeps_type = type is not None and type.kind == "scalar" and not isinstance(op, ast.Not)
-        return Device(Value(type if keeps_type else None))
+        return derived(Value(type if keeps_type else None), value)
     if isinstance(op, ast.Not):
         return _known(truth(value), negate=True)
     return attempt(_UNARY[op.__class__], value) if isinstance(value, int | float) else UNKNOWN
@@ -143,7 +144,7 @@ def compare(op: ast.cmpop, left: object, right: object) -> object:
     if isinstance(op, ast.In | ast.NotIn):
         return _known(_contains(right, left), isinstance(op, ast.NotIn))
     if (isinstance(left, Device) or isinstance(right, Device)) and None not in (left, right):
-        return Device(Value(scalar("i1")))
+        return derived(Value(scalar("i1")), left, right)
     if isinstance(op, ast.Eq | ast.NotEq):
         return _known(equal(left, right), isinstance(op, ast.NotEq))
     return attempt(_ORDERS[type(op)], left, right) if is_plain((left, right)) else UNKNOWN

@@ -157,6 +157,16 @@ class Device(Model):
         return self if name == "value" else NotImplemented
 
 
+class Literal(Device):
+    """A scalar of the kernel that is made of Python's numbers alone, so a frontend may fold it."""
+
+
+def derived(value: Value, *sources: object) -> Device:
+    """The kernel's scalar that is computed from `sources`."""
+    may_fold = all(isinstance(each, Literal) or not isinstance(each, Device) for each in sources)
+    return Literal(value) if may_fold else Device(value)
+
+
 class Block:
     """A block of a kernel, which its variables do not outlive."""
 

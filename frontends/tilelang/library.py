@@ -22,6 +22,7 @@ from ptoas_check.frontends.static.values import (
     Invocation,
     Model,
     Native,
+    derived,
     items_of,
 )
 from ptoas_check.frontends.syntax import called_name
@@ -40,6 +41,7 @@ from ptoas_check.validator.records import Value
 from ptoas_check.validator.types import scalar
 
 _LANGUAGE = r"tilelang\.(?:\w+\.)?language\.(.+)"
+_FOREIGN_DTYPE = r"(?:numpy|torch)\.([a-z]+\d\w*)"
 _ALLOCATORS = {
     **{f"alloc_{space}": f"shared.{space}" for space in ("l1", "l0a", "l0b", "l0c")},
     "alloc_shared": "shared.dyn",
@@ -88,6 +90,7 @@ class TileLangLibrary(Library):
             "const": Native(self._const),
             "dtype": Native(lambda call: self.dtype(call.argument(0, ""))),
             "empty": Native(self._empty),
+            **dict.fromkeys(("infinity", "max_value", "min_value"), Native(self._limit)),
             "inline": self.decorator(lambda function, _: _Macro(self, function)),
             "macro": self.decorator(lambda function, _: _Macro(self, function)),
             "prim_func": self.decorator(self._prim_func),
@@ -122,6 +125,8 @@ class TileLangLibrary(Library):
     def dtype(self, given: object) -> object:
         """The dtype that a name, a dtype, `int` or `float` stands for."""
         name = given.name if isinstance(given, Builtin) else given
+        if isinstance(given, External) and (foreign := re.fullmatch(_FOREIGN_DTYPE, given.path)):
+            name = foreign[1]
         if not isinstance(name, str) or isinstance(name, DTypeName):
             return name if isinstance(name, DTypeName) else UNKNOWN
         if split_dtype(name)[0] not in self.surface.dtypes:
@@ -134,11 +139,20 @@ class TileLangLibrary(Library):
     def neutral(self, value: object) -> object:
         if isinstance(value, Place | Pointer | Buffer):
             return Address(value.pointer, value.offset)
-        if isinstance(value, Builtin):
+        if isinstance(value, Builtin | External):
             value = self.dtype(value)
         if isinstance(value, DTypeName):
             return str(value)
         return super().neutral(value.load() if isinstance(value, Slot) else value)
+
+    def attribute_of(self, value: Device, name: str) -> object:
+        if name == "astype":
+            return Native(lambda call: self._cast(value, call.argument(0, "dtype")))
+        type = value.value.type
+        if name != "dtype" or type is None or type.kind not in ("vreg", "mask"):
+            return NotImplemented
+        # A register of one lane has a scalar's dtype.
+        return self.dtype(self.session.dialect.type(type).removesuffix("x1"))
 
     def declared(self, annotation: object) -> object:
         return annotation if isinstance(annotation, Buffer) else None
@@ -173,6 +187,9 @@ class TileLangLibrary(Library):
         name = self.dtype(dtype)
         type = type_of(self.surface, name) if isinstance(name, str) else None
         return typed_scalar(value, type.element) if type and type.kind == "scalar" else Device()
+
+    def _limit(self, call: Invocation) -> object:
+        return self._cast(UNKNOWN, call.argument(0, "dtype"))
 
     def _enter_vector_block(self) -> object:
         self._vector_block = self.machine.block
@@ -236,7 +253,7 @@ def _on_integers(function: Callable[..., object], call: Invocation) -> object:
     if all(isinstance(value, int) for value in call.positional):
         return attempt(function, *call.positional)
     is_traced = any(isinstance(value, Device) for value in call.positional)
-    return Device(Value(scalar(None))) if is_traced else UNKNOWN
+    return derived(Value(scalar(None)), *call.positional) if is_traced else UNKNOWN
 
 
 class _Macro(Decorated):

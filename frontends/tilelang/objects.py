@@ -14,6 +14,7 @@ from ptoas_check.frontends.static.values import (
     Device,
     Invocation,
     Model,
+    Native,
     Origin,
     Variable,
     items_of,
@@ -104,6 +105,8 @@ class Buffer(Device):
         super().__init__(self.pointer)
 
     def attribute(self, name: str) -> object:
+        if name == "scope":
+            return Native(lambda call: self.scope or UNKNOWN)
         return {"dtype": self.dtype, "shape": self._shape or UNKNOWN}.get(name, UNKNOWN)
 
     def item(self, index: object) -> object:

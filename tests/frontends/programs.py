@@ -208,6 +208,26 @@ TILELANG = {
             return T.vmi.vsqrt(value)  # error: element-type
         """,
     ),
+    "limit of a dtype": tilelang("""
+        low = T.vmi.vbrc(T.min_value(ints.dtype), size=64)
+        y = T.vmi.vexp(low)  # error: element-type
+    """),
+    "cast of a counter": tilelang("""
+        for i in T.serial(4):
+            y = T.vmi.vnot(T.vmi.vbrc(i.astype("float16"), size=64))  # error: element-type
+    """),
+    "dtype of torch": tilelang(
+        "x = T.vmi.vcvt(T.vmi.vload(b[0], size=64), torch.float32)\n"
+        "y = T.vmi.vnot(x)  # error: element-type",
+        "import torch",
+        "b = T.alloc_shared((64,), torch.float16)",
+    ),
+    "branch on a register's dtype": tilelang("""
+        x = T.vmi.vload(floats[0], size=64)
+        if x.dtype == "int32x64" or floats.scope() == "global":
+            x = T.vmi.vnot(x)
+        T.vmi.vstore(x, floats[0], T.vmi.create_mask(3, size=x.dtype.lanes))
+    """),
     "dead branch": tilelang(
         _LOAD + "if BITS:\n    x = T.vmi.vnot(x)\nT.vmi.vstore(x, floats[0])", "BITS = False"
     ),

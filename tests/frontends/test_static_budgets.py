@@ -42,6 +42,11 @@ def test_what_is_cut_off_is_counted_and_its_results_are_unknown(small_budget):
     assert cut == [line_of(text, "x = [0")]
 
 
+def test_a_recursion_over_something_unknown_spends_no_budget(small_budget):
+    script = "def walk(t):\n    return t and [walk(t.a), walk(t.b), walk(t.c), walk(t.d)]"
+    assert static(with_builder("ptodsl", f"build()\n{script}"))[1:3] == ((), ())
+
+
 def test_a_file_has_a_budget_of_its_own(small_budget):
     report = static(with_builder("ptodsl", f"{ENDLESS['comprehension']}\n" * 50 + "build(96)"))
     assert 0 < len(report.unchecked) < 10

@@ -157,6 +157,18 @@ def test_a_branch_that_raises_does_not_hide_the_rest(language):
     ]
 
 
+@pytest.mark.parametrize(
+    "condition", ["T.int32(3) > 5", "not T.min(T.int32(8) // 2, 9) == 4", "T.float32(1) < 0 < 1"]
+)
+def test_a_branch_that_tilelang_folds_away_is_no_error(condition):
+    assert static(tilelang(f"if {condition}:\n    T.vmi.vload(floats[0], size=96)")).ok
+
+
+def test_a_literal_is_named_by_its_keyword():
+    (found,) = static(ptodsl("x = vmi.vload(floats, 0, size=64, stride=8)")).diagnostics
+    assert found.value == "stride"
+
+
 def test_a_kernel_that_is_never_compiled_is_checked():
     text = ptodsl("x = vmi.vload(floats, 0, size=96)  # error: lane-count", after="")
     assert brief(static(text).diagnostics) == marked(text)
