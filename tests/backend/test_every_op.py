@@ -21,7 +21,7 @@ UNIFIED = [
 ]
 _BUFFER_BYTES = 1 << 15
 #: What docs/backend.md lists as not implemented, and layouts, which only an argument can have.
-_LEFT_OUT = re.compile(r'"merge"|"unpack"|tf32|vcvt .*(UZ|E4M3)>|pge .*group = 96|layout<')
+_LEFT_OUT = re.compile(r'"merge"|"unpack"|tf32|vcvt .*(UZ|E4M3)>|layout<')
 
 
 def changed_programs(rule):
