@@ -6,5 +6,9 @@
 import os
 
 from ptoas_check.frontends.hook import install
+from ptoas_check.validator.settings import SettingsError
 
-install(os.environ.get("PTOAS_CHECK_MODE") or "error")  # type: ignore[arg-type]
+try:
+    install(os.environ.get("PTOAS_CHECK_MODE") or "error")  # type: ignore[arg-type]
+except ValueError as error:
+    raise SettingsError(f"PTOAS_CHECK_MODE: {error}") from None

@@ -135,7 +135,7 @@ print({"ptodsl", "tilelang", "pydantic", "lark"} & set(sys.modules))
     [
         (None, 1, "IllegalKernelError"),
         ("warn", 0, "KernelWarning"),
-        ("loud", 1, "PTOAS_CHECK_MODE"),
+        ("loud", 1, "PTOAS_CHECK_MODE: mode cannot be"),
     ],
 )
 def test_one_import_line_installs_it(project, mode, status, said):

@@ -6,6 +6,7 @@ import pytest
 
 import ptoas_check
 from ptoas_check import IllegalKernelError
+from ptoas_check.frontends import frames
 from ptoas_check.frontends.reporter import KernelWarning
 from tests.frontends.kernels import (
     MEASURED,
@@ -244,3 +245,10 @@ def test_the_example_lowers_under_the_plugin(tmp_path, capsys):
         warnings.simplefilter("error", KernelWarning)
         execute(tmp_path, (CHECKOUT / "examples/tilelang/softmax.py").read_text(encoding="utf-8"))
     assert "pto.vmi.vexp" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["size", "macro", "op round a macro", "pair", "array"])
+def test_a_python_without_columns_gives_the_same_lines_and_names(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "_positions", lambda code: [])
+    found, expected = compiled(tmp_path, TILELANG[name]), static(TILELANG[name]).diagnostics
+    assert [(d.span[1:], d.value) for d in found] == [(d.span[1:], d.value) for d in expected]
