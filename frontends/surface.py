@@ -76,6 +76,8 @@ class Surface:
             for name, entries in table["functions"].items()
         }
         self._counts_packed_numbers: bool = table["counts_packed_numbers"]
+        #: How many numbers a lane can hold, other than one.
+        self.packings = set(map(self.numbers_in_lane, self.dtypes.values())) - {1}
         self._dtype_names = {element: name for name, element in reversed(table["dtypes"].items())}
         self._space_names = {space: name for name, space in reversed(table["spaces"].items())}
 

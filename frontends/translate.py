@@ -76,9 +76,15 @@ class _Translation:
             return self._written_results(parts) or None
         source = next(iter(parts.operands.values()))
         pair = (_element_of(source.value) or "", self._element or "")
-        if parts.rule is self._session.rules.op("pto.vmi.vcvt") and pair in self._surface.detours:
+        converts = parts.rule is self._session.rules.op("pto.vmi.vcvt")
+        if converts and pair in self._surface.detours:
             return self._detour(parts, source, self._surface.detours[pair])
-        return self._add(self._with_defaults(parts, self._element), self._written_results(parts))
+        results = self._add(self._with_defaults(parts, self._element), self._written_results(parts))
+        may_pack = self._element is None or self._surface.numbers_in_lane(self._element) > 1
+        if converts and may_pack and "" in pair and self._surface.packings:
+            for value in results or ():  # how many lanes its numbers fill depends on both dtypes
+                value.type = value.type and value.type._replace(lanes=None)
+        return results
 
     def _is_unknown(self, name: str) -> bool:
         return isinstance(self._bound.arguments[name].value, Unknown)
@@ -112,9 +118,19 @@ class _Translation:
         elif isinstance(given, int):
             lanes, rest = divmod(int(given), self._surface.numbers_in_lane(element))
             if not rest:
-                return lanes
+                return None if element is None and self._is_legal_if_packed(lanes) else lanes
             self._refuse_value(LANES, given, "give a count that fills whole lanes")
         return None
+
+    def _is_legal_if_packed(self, count: int) -> bool:
+        """Whether only a dtype that packs several numbers in a lane makes this count legal."""
+        is_illegal = self._session.is_illegal
+        packed = [count // each for each in self._surface.packings if count % each == 0]
+        # Only a load, a conversion or a declaration can give such a register.
+        may_be_packed = self._dtype or self._function.op == "pto.vmi.vload"
+        return bool(may_be_packed and is_illegal(mask(count))) and not all(
+            is_illegal(mask(lanes)) for lanes in packed
+        )
 
     def _written_results(self, parts: Sorted) -> list[Value]:
         """The first result, if the call says something of its type. The engine infers the rest."""

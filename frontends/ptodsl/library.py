@@ -52,6 +52,7 @@ class PtodslLibrary(Library):
             "elements_per_vreg": partial(self._from_bits, self._lanes_of_register),
             "for_": lambda call: _Loop(self, call),
             "gm_ptr": lambda call: self._pointer_type(call.argument(0, "elem"), "gm"),
+            "if_": lambda call: _Branches(self),
             "merge_jit_modules": self._merge,
             "ptr": lambda call: self._pointer_type(
                 call.argument(0, "elem"), call.argument(1, "space", "ub")
@@ -114,7 +115,11 @@ class PtodslLibrary(Library):
         if name == "load" and source and source.kind == "ptr" and not call.keywords:
             return Device(Value(scalar(source.element), runtime=True))
         self.machine.escape(*call.positional)
-        return Device()
+        types = [
+            as_scalar(each).type for each in call.positional if not isinstance(each, int | float)
+        ]
+        on_scalars = name != "load" and all(type and type.kind == "scalar" for type in types)
+        return Device(Value(scalar(None) if on_scalars else None))
 
     def _lanes_of_register(self, bits: int) -> int:
         return self.session.rules.constants["REGISTER_BITS"] // bits
@@ -297,3 +302,23 @@ class _Loop(Model):
     def _final(self, call: Invocation) -> object:
         name = call.argument(0, "name")
         return self._passed_on(self._carried.get(name) if isinstance(name, str) else None)
+
+
+class _Branches(Model):
+    """`pto.if_`, with the values that its branches `assign`."""
+
+    def __init__(self, library: PtodslLibrary) -> None:
+        self._machine = library.machine
+        self._merged: dict[str, object] = {}
+
+    def enter(self) -> object:
+        return self
+
+    def attribute(self, name: str) -> object:
+        return Native(self._assign) if name == "assign" else self._merged.get(name, UNKNOWN)
+
+    def _assign(self, call: Invocation) -> object:
+        for name, given in call.keywords.items():
+            value = self._machine.passed_on(given) if isinstance(given, Device) else Device()
+            self._merged[name] = self._machine.join(self._merged.get(name, value), value)
+        return None

@@ -81,6 +81,11 @@ class Class(Model, Mutable):
         found = self._written(name)
         return found.function if isinstance(found, Descriptor) else found
 
+    def release(self) -> None:
+        for name in [name for each in self._lineage() for name in each.members]:
+            if isinstance(function := self.method(name), Function):
+                function.release()
+
     def intercepts(self, name: str) -> bool:
         """Whether assigning to an instance's attribute may run a setter."""
         return isinstance(self._written(name), Descriptor | Unknown)
@@ -136,6 +141,9 @@ class Instance(Model, Mutable):
 
     def method(self, name: str) -> object:
         return self.of.method(name)
+
+    def release(self) -> None:
+        self.of.release()
 
     def _special(self, name: str, call: Invocation) -> object:
         method = self.of.member(name, self)

@@ -8,9 +8,11 @@ import sys
 from functools import lru_cache
 
 from ptoas_check.frontends.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.static.classes import Instance
+from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.machine import Machine, RaisedError, Scope
 from ptoas_check.frontends.static.project import LARGEST_MODULE_BYTES, PACKAGE_FILE, search_path
-from ptoas_check.frontends.static.values import Model, Mutable
+from ptoas_check.frontends.static.values import Items, Model, Mutable, Table
 from ptoas_check.frontends.surface import LANGUAGES
 from ptoas_check.frontends.syntax import PythonFile
 from ptoas_check.validator.source import UnreadableError, read_text
@@ -95,8 +97,18 @@ class Modules:
                 for statement in scope.file.tree.body:
                     with contextlib.suppress(RaisedError):
                         machine.execute([statement])
+                _forget_settings(scope)
         finally:
             machine.importing = outer
+
+
+def _forget_settings(scope: Scope) -> None:
+    """Another file may have called this module's setters first."""
+    values = list(scope.names.values())
+    if "global " in scope.file.text or any(isinstance(v, Items | Table | Instance) for v in values):
+        for value in values:
+            if isinstance(value, Function) and not value.has_run:
+                value.release()
 
 
 def is_known_package(name: str) -> bool:

@@ -234,6 +234,16 @@ WORKING = {
         with Narrow():
             build(config["n"])
     """,
+    "constructor of a class that is not followed": """
+        import threading
+        N = 96
+        class Tuner(threading.Thread):
+            def __init__(self):
+                global N
+                N = 64
+        Tuner()
+        build(N)
+    """,
     "generator": """
         N = 96
         def sizes():

@@ -10,6 +10,7 @@ PTODSL = {
         longs = pto.castptr(pto.i64(0), pto.ptr(pto.i64, "ub"))
         x = vmi.vload(longs, 0, size=64)  # error: register-element
     """),
+    "64-bit scalar": ptodsl("x = vmi.vbrc(pto.i64(1), size=64)  # error: register-element"),
     "derived lanes": ptodsl("""
         scale = vmi.vcmax(vmi.vload(floats, 0, size=64), full, group=8)
         packed = vmi.vinterpret_cast(scale, pto.si8)  # error: lane-count
@@ -66,6 +67,25 @@ PTODSL = {
             y = vmi.vexp(vmi.vload(ints, 0, size=64))  # error: element-type
         """,
         parameters="count: pto.i32",
+    ),
+    "explicit branch": ptodsl(
+        """
+        with pto.if_(count > 0) as branch:
+            with branch.then_:
+                branch.assign(x=vmi.vload(ints, 0, size=64))
+            with branch.else_:
+                branch.assign(x=vmi.vload(ints, 64, size=64))
+        y = vmi.vexp(branch.x)  # error: element-type
+        """,
+        parameters="count: pto.i32",
+    ),
+    "computed scalar": ptodsl(
+        """
+        x = vmi.vload(floats, 0, size=64)
+        y = vmi.vadd(x, scalar.sqrt(bias))  # error: missing-argument
+        """,
+        "from ptodsl import scalar",
+        "bias: pto.f32",
     ),
     "unrolled loop": ptodsl("""
         for step in pto.static_range(3):
@@ -177,7 +197,8 @@ TILELANG = {
         buffers=_FP4,
     ),
     "FP4 out": tilelang(
-        'T.vmi.vstore(T.vmi.vcvt(T.vmi.vload(wide[0], size=256), "float4_e2m1fn"), packed[0])',
+        'y = T.vmi.vcvt(T.vmi.vload(wide[0], size=256), "float4_e2m1fn")\n'
+        "T.vmi.vstore(y, packed[0], T.vmi.create_mask(128, size=128))",
         buffers=_FP4,
     ),
     "FP4 out in half the lanes": tilelang(

@@ -8,6 +8,7 @@ import pytest
 
 import ptoas_check
 from ptoas_check import IllegalKernelError, Settings
+from ptoas_check.frontends import watcher
 from ptoas_check.frontends.reporter import KernelWarning
 from ptoas_check.frontends.static import check
 from tests.frontends.kernels import BUILDERS, brief, marked, needs_ptodsl, needs_tilelang
@@ -110,6 +111,21 @@ def test_an_unrelated_module_is_not_parsed(project, monkeypatch):
     ptoas_check.install()
     assert load(project, "RAN = True").RAN
     assert checked == []
+
+
+@pytest.mark.parametrize("is_loaded_first", [True, False])
+def test_a_stand_in_frontend_is_armed_once_it_has_loaded(project, monkeypatch, is_loaded_first):
+    guard = "import frontend\ndef arm(patches, _):\n    patches.wrap(frontend, 'op', lambda *_: 2)"
+    write(project / "frontend_guard.py", guard)
+    monkeypatch.setattr(watcher, "_GUARDS", {"frontend": "frontend_guard"})
+    if is_loaded_first:
+        load(project, "def op():\n    return 1", "frontend")
+    ptoas_check.install()
+    assert ("frontend" in sys.modules) is is_loaded_first
+    bound = load(project, "def op():\n    return 1", "frontend").op
+    assert bound() == 2
+    ptoas_check.uninstall()
+    assert (sys.modules["frontend"].op(), bound()) == (1, 1)
 
 
 def test_a_wrong_mode_is_refused():

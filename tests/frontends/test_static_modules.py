@@ -83,6 +83,18 @@ def test_a_fault_belongs_to_the_file_that_causes_it(tmp_path, language):
     ]
 
 
+@pytest.mark.parametrize(
+    "sibling",
+    [
+        "N = 0\ndef choose(n):\n    global N\n    N = n\ndef lanes():\n    return N",
+        "C = {'n': 0}\ndef choose(n):\n    C['n'] = n\ndef lanes():\n    return C['n']",
+    ],
+)
+def test_a_placeholder_that_another_file_may_set_is_unknown(tmp_path, sibling):
+    script = "import config\ndef make():\n    return build(config.lanes())"
+    assert codes(tmp_path, script, {"config.py": sibling}) == []
+
+
 def test_a_sibling_that_changes_is_read_again(tmp_path):
     script = "from sizes import N\nbuild(N)"
     assert codes(tmp_path, script, {"sizes.py": "N = 96"}) == ["lane-count"]

@@ -1,5 +1,6 @@
 """What the static checker says of kernels, and how it says it."""
 
+import ast
 import sys
 
 import pytest
@@ -188,6 +189,27 @@ def test_what_is_unknown_is_counted_and_explained(language, tmp_path):
 def test_the_known_part_of_a_type_is_still_checked(language):
     report = static(with_builder(language, "build(int(input()), I32)"))
     assert [found.code for found in report.errors] == ["element-type"]
+
+
+@pytest.mark.parametrize(("size", "ok"), [(512, True), (16, True), (32, False), (96, False)])
+def test_an_unknown_dtype_may_pack_two_numbers_in_a_lane(size, ok):
+    assert static(with_builder("tilelang", f"build({size}, input())")).ok is ok
+
+
+LEGAL = [text for text in (*PTODSL.values(), *TILELANG.values()) if not marked(text)]
+
+
+@pytest.mark.parametrize("text", LEGAL, ids=range(len(LEGAL)))
+def test_hiding_any_argument_of_a_legal_kernel_causes_no_error(text):
+    tree = ast.parse(text)
+    for call in [node for node in ast.walk(tree) if isinstance(node, ast.Call)]:
+        for arguments in (call.args, call.keywords):
+            for at, shown in enumerate(arguments):
+                is_named = arguments is call.keywords
+                hidden = ast.Call(ast.Name("opaque"), [shown.value if is_named else shown], [])
+                arguments[at] = ast.keyword(shown.arg, hidden) if is_named else hidden
+                assert static(changed := ast.unparse(tree)).errors == (), changed
+                arguments[at] = shown
 
 
 def test_a_parallel_loop_is_left_to_the_plugin():
