@@ -112,6 +112,11 @@ class Checker:
         return kept
 
     def finish(self) -> tuple[Diagnostic, ...]:
+        self.end_function()
+        return in_source_order(self._found)
+
+    def end_function(self) -> None:
+        """Finds the faults between the ops so far, whose values no later op may use."""
         self.report(self._flow.unmasked_lanes())
         live = self._flow.take_live()
         used = {op for op, _ in live} if self._unless_unused else set()
@@ -123,7 +128,7 @@ class Checker:
         self._unless_unused.clear()
         if self.settings.stage == "lowering" and self._judge.has_flow:
             self.report(self._flow.layout_faults(live))
-        return in_source_order(self._found)
+        self._flow.forget_kept()
 
     def _with_way_through(self, found: Diagnostic) -> Diagnostic:
         if found.severity == "warning" and found.versions:

@@ -6,6 +6,7 @@ import pytest
 
 from ptoas_check.rules.loader import BUILT_IN
 from tests.lowering.kernels import Kernel
+from tests.support import diagnose
 
 
 def short_reduction(source):
@@ -165,3 +166,13 @@ def test_the_tables_alone_decide(tmp_path):
     rules["flow"]["moves"].append({"between": ["slots", "dense"], "when": "N <= 8"})
     (changed := tmp_path / "rules.json").write_text(json.dumps(rules))
     assert short_reduction(lambda k: k.load(8, "f32")).faults(rules=str(changed)) == []
+
+
+def test_a_conflict_of_masks_in_one_function_hides_no_fault_in_the_next():
+    k = Kernel()
+    first = k.compare(k.load(128, "f16"), k.mask(128, 128))
+    values = k.load(128, "f32")
+    k.store(values, k.compare(values, first))
+    text = k.text() + short_reduction(lambda k: k.load(8, "f32")).text()
+    found = diagnose(text, ptoas="0.60")
+    assert [each.code for each in found] == ["granularity-conflict", "layout-conflict"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 
 from ptoas_check.validator.diagnostics import Diagnostic
@@ -32,6 +32,9 @@ class Flow:
     def keep(self, value: Value) -> None:
         self._kept.add(value)
 
+    def forget_kept(self) -> None:
+        self._kept.clear()
+
     def take_live(self) -> Steps:
         """Hands over the ops gathered so far, less those that the compiler drops as unused."""
         used, live = set(self._kept), []
@@ -58,9 +61,7 @@ class Flow:
         granularities = Granularities(live)
         yield from map(self._wording.width_clash, granularities.clashes)
         bits = granularities.bits()
-        if granularities.clashes or (
-            not bits and all(not plan or plan.content for _, plan in live)
-        ):
+        if granularities.clashes or _is_settled(live, bits):
             return
         nodes = Graph(live, self._kept, bits, self._planner).nodes
         assign_layouts(nodes, self._planner.default)
@@ -71,6 +72,13 @@ class Flow:
         certain = certain_clashes([node for node in nodes if node not in closed], self._planner)
         sure = chain((clash for clash in reversed(chosen) if clash.node in closed), certain)
         yield from map(self._wording.clash, _independent(sure))
+
+
+def _is_settled(steps: Steps, mask_bits: Mapping[Value, int]) -> bool:
+    """Whether the default layout suits every op, and no mask must change its granularity."""
+    plans = [plan for _, plan in steps if plan]
+    widths = {*mask_bits.values(), *(plan.bits for plan in plans)} - {0}
+    return all(plan.content for plan in plans) and (not mask_bits or len(widths) == 1)
 
 
 def _independent(clashes: Iterator[Clash]) -> Iterator[Clash]:

@@ -44,6 +44,7 @@ def _check_section(ops: list[Operation], checker: Checker) -> None:
         for value in op.operands:
             checker.keep(value)
         if op.name == "func.func":
+            checker.end_function()
             declared.clear()
         if syntax.vmi_types:
             _declare_types(op, checker, declared)
