@@ -162,7 +162,7 @@ class Checker:
         """The flow tables hold for ops that their versions take, with layouts left open."""
         if set(verdict.taken_by).isdisjoint(self.rules.flow["versions"]):
             return None
-        if any(type and _is_laid_out(type) for type in types):
+        if any(type and type.is_laid_out for type in types):
             return None
         return self._planner.of_op(rule.name, verdict.bindings)
 
@@ -255,10 +255,6 @@ def _shared_work(settings: Settings, surface: str) -> _Work:
     if key not in _SHARED or len(_SHARED[key][2]) > _MOST_SHARED_OUTCOMES:
         _SHARED[key] = Judge(rules, settings, surface), Planner(rules), {}
     return _SHARED[key]
-
-
-def _is_laid_out(type: Type) -> bool:
-    return type.layout not in (None, NO_LAYOUT) or type.granularity not in (None, "pred")
 
 
 def _completed(

@@ -50,6 +50,11 @@ class Type(NamedTuple):
     #: The spelling of a memref, or of a type that this project does not model.
     text: str = ""
 
+    @property
+    def is_laid_out(self) -> bool:
+        """Whether it spells out what the compiler would choose."""
+        return self.layout not in (None, NO_LAYOUT) or self.granularity not in (None, "pred")
+
     def __str__(self) -> str:
         """The type in IR syntax, with `?` for what is unknown."""
         lanes, element = _shown(self.lanes), _shown(self.element)

@@ -10,7 +10,7 @@ from ptoas_check import Settings, load_rules
 from ptoas_check.backend import gate
 from ptoas_check.catalogue import generated
 from ptoas_check.drift.agreement import agreement, untried
-from ptoas_check.drift.cases import cases_for
+from ptoas_check.drift.cases import case_of, cases_for
 from ptoas_check.drift.frontends import differences
 from ptoas_check.drift.layers import LAYERS
 from ptoas_check.frontends.tilelang.walk import Walk
@@ -134,7 +134,7 @@ def compiler(folder, script):
 
 def test_each_disagreement_with_ptoas_is_listed(tmp_path):
     ptoas = compiler(tmp_path, "sys.exit('error: no \\x1b[2Jf16' if 'xf16' in text else 0)")
-    done = run("rules", "drift", "exp", "--ptoas", "0.60", "--ptoas-bin", ptoas)
+    done = run("rules", "drift", "vexp", "--ptoas", "0.60", "--ptoas-bin", ptoas)
     assert done.status == 1
     assert "xf16>`: the IR checker accepts it; ptoas says: error: no \\x1b[2Jf16\n" in done.out
     assert "the IR checker gives element-type; ptoas compiles it\n" in done.out
@@ -149,3 +149,16 @@ def test_a_missing_ptoas_is_wrong_usage(tmp_path):
     done = run("rules", "drift", "--ptoas-bin", tmp_path / "ptoas")
     assert (done.status, done.out) == (2, "")
     assert "no such program" in done.err
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_drift"),
+    [
+        ("%y = vexp %x : vreg<64xf32> -> vreg<64xf32>", True),
+        ("%y = vcvt %x : vreg<128xf16> -> vreg<128xbf16>", False),
+    ],
+)
+def test_a_frontend_may_refuse_only_what_some_version_does(statement, is_drift):
+    refusing = LAYERS[-1]._replace(judge=lambda *_: frozenset(["frontend-refusal"]))
+    found = agreement([case_of("", statement, Settings())], [LAYERS[0], refusing], Settings())
+    assert bool(found.drifts) == is_drift

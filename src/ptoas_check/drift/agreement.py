@@ -39,16 +39,26 @@ def verdicts(
 
 def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings) -> Agreement:
     found = Agreement(Counter(), [])
+    rules, by_name = settings.load_rules(), {layer.name: layer for layer in layers}
     for case, given in verdicts(cases, layers, settings):
         found.counts.update((name, not verdict) for name, verdict in given.items())
         (first, expected), *others = given.items()
         if odd := [
-            f"the {name} {said(verdict)}" for name, verdict in others if verdict != expected
+            f"the {name} {said(verdict)}"
+            for name, verdict in others
+            if not _agrees(by_name[name], verdict, expected, case, rules)
         ]:
             found.drifts.append(
                 f"`{case.statement}`: the {first} {said(expected)}; {'; '.join(odd)}"
             )
     return found
+
+
+def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
+    if not (layer.traces and verdict):
+        return verdict == expected
+    by_frontend = all(rules.rule(code).stage == "trace" for code in verdict)
+    return case.disputed if by_frontend else verdict <= expected
 
 
 def said(verdict: Verdict) -> str:

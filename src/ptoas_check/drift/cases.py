@@ -28,6 +28,10 @@ class Case(NamedTuple):
     statement: str
     #: The whole program in IR, and in each language that can say the same.
     texts: dict[str, str]
+    #: Whether some versions refuse it and others do not.
+    disputed: bool
+    #: Whether it has a legacy op or a layout, as the compiler's own passes write them.
+    compiler_made: bool
 
 
 def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False) -> Iterator[Case]:
@@ -56,12 +60,20 @@ def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False)
 def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = LANGUAGES) -> Case:
     rules = settings.load_rules()
     texts = {IR: whole_program([text], rules, settings.target)}
-    program, _ = check_program(Source("", texts[IR]), settings)
+    program, report = check_program(Source("", texts[IR]), settings._replace(ptoas=ANY_VERSION))
     records = [record for record in program.walk() if rules.op(record.name)]
     for language in languages:
         if kernel := write_kernel(records, language, settings):
             texts[language] = kernel
-    return Case(op, text, texts)
+    types = (value.type for record in records for value in (*record.operands, *record.results))
+    is_legacy = (rule := rules.op(op)) is not None and rule.legacy
+    return Case(
+        op,
+        text,
+        texts,
+        disputed=any(found.versions for found in report.diagnostics),
+        compiler_made=is_legacy or any(type and type.is_laid_out for type in types),
+    )
 
 
 def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instance]]:

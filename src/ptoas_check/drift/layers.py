@@ -29,6 +29,8 @@ class Layer(NamedTuple):
     judge: Callable[[Path, Settings], Verdict | None]
     #: The package without which it cannot run.
     needs: str | None = None
+    #: Whether it runs the whole frontend, which is of one version and stops at its first fault.
+    traces: bool = False
 
     @property
     def is_available(self) -> bool:
@@ -93,7 +95,7 @@ LAYERS = (
     Layer("backend", IR, _lowered),
     Layer("PTODSL static checker", "ptodsl", _read),
     Layer("TileLang static checker", "tilelang", _read),
-    Layer("PTODSL guard", "ptodsl", _traced, needs="ptodsl"),
+    Layer("PTODSL guard", "ptodsl", _traced, needs="ptodsl", traces=True),
     Layer("TileLang pass", "tilelang", _passed, needs="tilelang"),
-    Layer("TileLang plugin", "tilelang", _traced, needs="tilelang"),
+    Layer("TileLang plugin", "tilelang", _traced, needs="tilelang", traces=True),
 )

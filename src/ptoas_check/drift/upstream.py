@@ -28,7 +28,10 @@ def for_ptoas(cases: Sequence[Case]) -> list[Case]:
 
 
 def disagreements(cases: Sequence[Case], ptoas: str, settings: Settings) -> Iterator[str]:
-    """A warning allows either outcome. So does an error that only the specification asks for."""
+    """A warning allows either outcome. So does an error that only the specification asks for.
+
+    The rules hold compiler-made IR to the verifier alone, so `ptoas` may refuse more of that.
+    """
     rules = settings.load_rules()
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
@@ -36,7 +39,7 @@ def disagreements(cases: Sequence[Case], ptoas: str, settings: Settings) -> Iter
             found = check_text(case.texts[IR], settings=settings).diagnostics
             faults = [each for each in found if rules.rule(each.code).stage != "hazard"]
             errors = errors_in(each for each in faults if rules.rule(each.code).stage != "spec")
-            if refusal and not faults:
+            if refusal and not faults and not case.compiler_made:
                 yield f"`{case.statement}`: the IR checker accepts it; ptoas says: {refusal}"
             elif errors and not refusal:
                 yield f"`{case.statement}`: the IR checker {said(errors)}; ptoas compiles it"
