@@ -160,5 +160,6 @@ def test_a_missing_ptoas_is_wrong_usage(tmp_path):
 )
 def test_a_frontend_may_refuse_only_what_some_version_does(statement, is_drift):
     refusing = LAYERS[-1]._replace(judge=lambda *_: frozenset(["frontend-refusal"]))
-    found = agreement([case_of("", statement, Settings())], [LAYERS[0], refusing], Settings())
+    case = case_of(f"pto.vmi.{statement.split()[2]}", statement, Settings())
+    found = agreement([case], [LAYERS[0], refusing], Settings())
     assert bool(found.drifts) == is_drift

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ptoas_check import Settings
+from ptoas_check import Settings, check_text
 from tests.frontends.kernels import (
     BUILDERS,
     brief,
@@ -234,3 +234,10 @@ def test_columns_count_characters():
     text = ptodsl("名字 = vmi.vload(floats, 0, size=96)")
     (found,) = static(text).diagnostics
     assert (found.value, found.column) == ("名字", len("    名字 = ") + 1)
+
+
+@pytest.mark.parametrize(("dtype", "found"), [("f8e4m3", []), ("hif8", ["element-type"])])
+def test_ptodsl_reinterprets_only_to_types_whose_width_it_knows(dtype, found):
+    text = ptodsl(f"y = vmi.vinterpret_cast(vmi.vload(floats, 0, size=64), pto.{dtype})")
+    report = check_text(text, language="python", settings=Settings(ptoas="0.60"))
+    assert [each.code for each in report.errors] == found

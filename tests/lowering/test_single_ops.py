@@ -157,3 +157,10 @@ def test_a_fixed_mask_has_equal_groups(group, found):
     statement = f'%m = pge "PAT_VL1" {{group = {group}}} : mask<64xpred>'
     assert codes(statement) == []
     assert codes(statement, stage="lowering") == found
+
+
+@pytest.mark.parametrize(("lanes", "found"), [(64, []), (128, ["shape-lowering"])])
+def test_the_halves_of_a_dealing_load_are_equal(lanes, found):
+    types = f"ptr<f32, ub> -> vreg<64xf32>, vreg<{lanes}xf32>"
+    statement = f'%even, %odd = vload %p[%c0] {{dist_mode = "dintlv"}} : {types}'
+    assert codes(statement, stage="lowering") == found

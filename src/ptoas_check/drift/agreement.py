@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ptoas_check.drift.cases import IR, Case
 from ptoas_check.drift.layers import Layer, Verdict
 from ptoas_check.frontends.surface import LANGUAGES, surface_for
-from ptoas_check.rules.table import OpRule, Rules, short_name
+from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules, short_name
 from ptoas_check.validator.settings import Settings
 
 
@@ -43,14 +43,13 @@ def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
     for case, given in verdicts(cases, layers, settings):
         found.counts.update((name, not verdict) for name, verdict in given.items())
         (first, expected), *others = given.items()
-        if odd := [
-            f"the {name} {said(verdict)}"
+        odd = "".join(
+            f"; the {name} {said(verdict)}"
             for name, verdict in others
             if not _agrees(by_name[name], verdict, expected, case, rules)
-        ]:
-            found.drifts.append(
-                f"`{case.statement}`: the {first} {said(expected)}; {'; '.join(odd)}"
-            )
+        )
+        if odd:
+            found.drifts.append(f"`{case.statement}`: the {first} {said(expected)}{odd}")
     return found
 
 
@@ -58,7 +57,9 @@ def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules
     if not (layer.traces and verdict):
         return verdict == expected
     by_frontend = all(rules.rule(code).stage == "trace" for code in verdict)
-    return case.disputed if by_frontend else verdict <= expected
+    # The rules do not cover which tiles a frontend can allocate.
+    is_excused = case.disputed or not case.op.startswith(VMI_PREFIX)
+    return is_excused if by_frontend else verdict <= expected
 
 
 def said(verdict: Verdict) -> str:

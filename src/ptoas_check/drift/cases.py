@@ -87,7 +87,8 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
         )
         for shape, choice, instance in samples:
             yield statement(instance), instance
-            for part, value in shape.changes():
+            # An op that the chosen version lacks is refused whatever its parts.
+            for part, value in shape.changes() if versions else ():
                 if changed := shape.instance({**choice, part: value}):
                     yield (instance.form and instance.form.text, part), changed
 
