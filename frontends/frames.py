@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from ptoas_check.validator.source import normalised
 #: The packages whose frames lie between those of a kernel.
 FRONTEND_PACKAGES = ("ptodsl", "ptoas", "tilelang", "tvm", "tvm_ffi")
 _PASSED_OVER = (*FRONTEND_PACKAGES, "ptoas_check", "contextlib", "functools")
+_CHOICES = (int, str, Element)
 _RUNNERS = ("_pytest", "pluggy", "IPython")
 
 
@@ -30,16 +31,11 @@ class Written(NamedTuple):
 
     def argument(self, value: object, key: int | str) -> Argument:
         """Adds what the author wrote for the argument at a position, or of a name."""
-        if self.file is None or self.node is None:
+        if not (self.file and self.node and (found := self.file.arguments(self.node).get(key))):
             return Argument(value)
-        nodes: dict[int | str | None, ast.expr] = {k.arg: k.value for k in self.node.keywords}
-        if not any(isinstance(each, ast.Starred) for each in self.node.args):
-            nodes.update(enumerate(self.node.args))
-        if key not in nodes:
-            return Argument(value)
-        is_choice = isinstance(value, int | str | Element)
-        origin = self.file.choice(nodes[key], value) if is_choice else None
-        return Argument(value, self.file.short_text(nodes[key]), origin)
+        node, text = found
+        origin = self.file.choice(node, value) if isinstance(value, _CHOICES) else None
+        return Argument(value, text, origin)
 
 
 class IndexedFile(PythonFile):
@@ -49,6 +45,7 @@ class IndexedFile(PythonFile):
         super().__init__(path, text)
         self.calls: list[ast.Call] = []
         self._on_line: dict[int, list[ast.Call]] = {}
+        self._arguments: dict[ast.Call, dict[int | str | None, tuple[ast.expr, str]]] = {}
         self._targets: dict[ast.expr | None, ast.expr] = {}
         # The frontends compile a function again without its indent, which shifts its columns.
         self._indents = {0}
@@ -63,6 +60,15 @@ class IndexedFile(PythonFile):
                 self._targets[node.value] = node.target
             elif isinstance(node, ast.FunctionDef):
                 self._indents.add(node.col_offset)
+
+    def arguments(self, call: ast.Call) -> Mapping[int | str | None, tuple[ast.expr, str]]:
+        """Each argument and its text, by its position or its keyword."""
+        if call not in self._arguments:
+            nodes: dict[int | str | None, ast.expr] = {k.arg: k.value for k in call.keywords}
+            if not any(isinstance(each, ast.Starred) for each in call.args):
+                nodes.update(enumerate(call.args))
+            self._arguments[call] = {key: (it, self.short_text(it)) for key, it in nodes.items()}
+        return self._arguments[call]
 
     def names_for(self, call: ast.Call) -> tuple[str | None, ...]:
         return self.assigned_names(self._targets[call]) if call in self._targets else ()

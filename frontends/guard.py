@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ptoas_check.frontends.calls import Call, Misfit, bind
+from ptoas_check.frontends.calls import Bound, Call, bind
 from ptoas_check.frontends.frames import Written
 from ptoas_check.frontends.session import Session
-from ptoas_check.frontends.translate import translate
+from ptoas_check.frontends.translate import translate, translate_bound
 from ptoas_check.validator.records import Value
 
 
@@ -24,10 +24,12 @@ def written_call(
     return Call(function, positional, named, written.site)
 
 
-def fits(session: Session, call: Call) -> bool:
+def fitted(session: Session, call: Call) -> Bound | None:
     """The installed frontend may take arguments that the rules have not heard of."""
-    is_known = call.function in session.surface.functions
-    return is_known and not isinstance(bind(session.surface, call, session.versions), Misfit)
+    if call.function not in session.surface.functions:
+        return None
+    bound = bind(session.surface, call, session.versions)
+    return bound if isinstance(bound, Bound) else None
 
 
 def guarded_call(
@@ -35,8 +37,8 @@ def guarded_call(
 ) -> tuple[Any, list[Value]]:
     """Checks a call and then builds it. Returns what `build` does, and the call's results."""
     __tracebackhide__ = True
-    if fits(session, call):
-        results = translate(session, call) or []
+    if bound := fitted(session, call):
+        results = translate_bound(session, bound, call.site) or []
         deliver()
         return build(), results
     try:

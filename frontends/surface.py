@@ -40,7 +40,10 @@ class Function(NamedTuple):
     defaults: Mapping[str, tuple[Tree, Tree]]
 
     def parameter(self, role: str) -> Parameter | None:
-        return next((each for each in self.parameters if role in each.roles), None)
+        for each in self.parameters:
+            if role in each.roles:
+                return each
+        return None
 
 
 class Surface:

@@ -37,7 +37,11 @@ def translate(session: Session, call: Call) -> list[Value] | None:
     if bound is None:
         session.skip(call.site, f"the rules do not cover this form of {spelt}")
         return _passed_over(session, call)
-    return _Translation(session, bound, call.site).results()
+    return translate_bound(session, bound, call.site)
+
+
+def translate_bound(session: Session, bound: Bound, site: Site) -> list[Value] | None:
+    return _Translation(session, bound, site).results()
 
 
 def _passed_over(session: Session, call: Call) -> list[Value] | None:
@@ -165,6 +169,8 @@ class _Translation:
         return None
 
     def _with_defaults(self, parts: Sorted, element: str | None) -> Sorted:
+        if not self._function.defaults:
+            return parts
         size = self._size and self._size.value
         bindings: dict[str, Any] = {
             **dict.fromkeys(parts.rule.common.attributes, ABSENT),

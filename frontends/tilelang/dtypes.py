@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ptoas_check.frontends.surface import Surface
 from ptoas_check.validator.types import Type, mask, ptr, scalar, vreg
@@ -13,6 +14,7 @@ _PREDICATE = "bool"
 _REGISTER_SCOPE = "local"
 
 
+@lru_cache(maxsize=256)
 def split_dtype(dtype: str) -> tuple[str, int]:
     """The name of its elements, and its lanes."""
     vector = re.fullmatch(r"(.+)x(\d{1,9})", dtype)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from ptoas_check.frontends.calls import Address, Argument, Call, Site
 from ptoas_check.frontends.frames import Written
-from ptoas_check.frontends.guard import fits
+from ptoas_check.frontends.guard import fitted
 from ptoas_check.frontends.session import Session
 from ptoas_check.frontends.surface import ELEMENT, LANES
 from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.dtypes import split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir import TirValues, identity, tirx, vmi_name
-from ptoas_check.frontends.translate import translate
+from ptoas_check.frontends.translate import translate_bound
 from ptoas_check.validator.diagnostics import Span
 from ptoas_check.validator.records import Value
 
@@ -23,6 +23,7 @@ _REGION_INDEX, _REGION_LANES = "tl.vf_source_index", "tl.simdvf_lanes"
 _VECTOR_SCOPE = "tl.simdvf_scope"
 # TIR gives these an offset after their address, which their functions do not take.
 _INDEXED = {"vgather": 1, "vscatter": 2}
+_IN_DTYPE = (ELEMENT, LANES)
 
 
 class Region(NamedTuple):
@@ -180,8 +181,8 @@ class Walk:
             {key: written.argument(value, key) for key, value in keywords.items()},
             written.site,
         )
-        if fits(session, call):
-            return translate(session, call) or []
+        if bound := fitted(session, call):
+            return translate_bound(session, bound, call.site) or []
         for value in values:
             if isinstance(value, Value):
                 session.keep(value)
@@ -206,6 +207,6 @@ class Walk:
     def _complete(self, keywords: dict[str, object], function: str, node: Any) -> None:
         """A call that TileLang made itself may say only in its dtype what its result is."""
         for entry in self.session.surface.functions.get(function, ())[:1]:
-            for role, part in zip((ELEMENT, LANES), split_dtype(str(node.dtype)), strict=True):
-                if (parameter := entry.parameter(role)) and not parameter.optional:
-                    keywords.setdefault(parameter.name, part)
+            for name, (role, *_), _, optional in entry.parameters:
+                if role in _IN_DTYPE and not optional and name not in keywords:
+                    keywords[name] = split_dtype(str(node.dtype))[_IN_DTYPE.index(role)]
