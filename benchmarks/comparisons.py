@@ -74,9 +74,17 @@ def plugin(folder: Path, runs: int) -> Iterator[Row]:
         yield Row(work, "", "TileLang is not installed")
         return
     kernel = _written(folder / "softmax.py", TILELANG_KERNEL)
-    command = [sys.executable, "-m", "benchmarks.plugin", str(kernel), str(runs * 10)]
-    ours, peer = map(float, subprocess.check_output(command).split()[-2:])
-    yield Row(work, f"{ours:.3f} s", f"{peer:.3f} s", f"{ours / peer - 1:.1%} more", "10% more")
+    command = [sys.executable, "-m", "benchmarks.plugin", str(kernel), str(runs * 20)]
+    seconds = list(map(float, subprocess.check_output(command).split()[-4:]))
+    yield _overhead(work, seconds[1], seconds[3], "10% more")
+    yield _overhead(
+        "building its function, with the guard, against without", seconds[0], seconds[2]
+    )
+
+
+def _overhead(work: str, ours: float, peer: float, target: str = "") -> Row:
+    ratio = f"{ours / peer - 1:.1%} more"
+    return Row(work, f"{ours * 1000:.1f} ms", f"{peer * 1000:.1f} ms", ratio, target)
 
 
 def _scaling(work: str, whole: Cost, tenth: Cost) -> Row:

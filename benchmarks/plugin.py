@@ -1,4 +1,4 @@
-"""Prints the seconds of one `tilelang.lower` with the plugin and without it, in a warm process."""
+"""Prints the seconds to build a kernel and to lower it, with the plugin and then without it."""
 
 from __future__ import annotations
 
@@ -10,19 +10,20 @@ import time
 import ptoas_check
 
 
-def _seconds(path: str, guarded: bool) -> float:
+def _seconds(path: str, guarded: bool) -> tuple[float, float]:
     if guarded:
         ptoas_check.install()
     start = time.perf_counter()
-    # Building the function counts too, because the plugin guards each call as it is built.
-    runpy.run_path(path, run_name="__main__")
-    seconds = time.perf_counter() - start
+    kernel = runpy.run_path(path)
+    built = time.perf_counter()
+    kernel["lower"]()
+    lowered = time.perf_counter()
     ptoas_check.uninstall()
-    return seconds
+    return built - start, lowered - built
 
 
 def main(path: str, runs: int) -> None:
-    rounds = [(_seconds(path, True), _seconds(path, False)) for _ in range(runs + 2)]
+    rounds = [(*_seconds(path, True), *_seconds(path, False)) for _ in range(runs + 2)]
     print(*(statistics.median(times) for times in zip(*rounds[2:], strict=True)))
 
 

@@ -12,10 +12,11 @@ ROWS, LANES = 16, 64
 
 
 @T.prim_func
-def softmax():
+def softmax(X: T.Tensor((ROWS * LANES,), "float32"), Y: T.Tensor((ROWS * LANES,), "float32")):
     with T.Kernel(1):
         scores = T.alloc_shared((ROWS * LANES,), "float32")
         weights = T.alloc_shared((ROWS * LANES,), "float32")
+        T.copy(X, scores)
         with T.SimdVF():
             mask = T.vmi.create_mask(LANES, size=LANES)
             for row in T.serial(ROWS):
@@ -26,6 +27,7 @@ def softmax():
                 total = T.vmi.vcadd(powers, mask, group=1, reassoc=True)
                 y = T.vmi.vdiv(powers, T.vmi.vbrc(total, size=LANES), mask)
                 T.vmi.vstore(y, weights[row * LANES], mask)
+        T.copy(weights, Y)
 
 
 def lower():

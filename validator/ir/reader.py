@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.diagnostics import Diagnostic, Label, Span
@@ -23,10 +24,8 @@ _SPACE = re.compile(r"\s*")
 _OPENING = re.compile(
     rf'(?:({RESULTS})\s*=\s*)?(?:"({OP_NAME})"|({OP_NAME}|(?:{"|".join(BARE_OPS)})\b))'
 )
-# A statement on one line: the next line surely starts another, or closes the region.
 _ONE_LINE = re.compile(
-    rf'\s*((?:({NAME}) = |({RESULTS}) = |)("?[a-z]+\.[^\n]{{0,1000}}))\n'
-    rf'(?=\s*(?:(?:{NAME}(?::\d+|, {NAME})? = )?"?[a-z]+\.[a-z]|\}}|return\b))'
+    rf'\s*((?:({NAME}) = |({RESULTS}) = |)("?[a-z]+\.[^\n]{{0,1000}}))\n' + scanner.NEXT_STATEMENT
 )
 _USE = re.compile(rf"({NAME}(?:#\d+)?)")
 _USE_OR_STRING = re.compile(rf"{STRING}|({NAME}(?:#\d+)?)")
@@ -109,12 +108,12 @@ class _Reader:
             location = None
             if rest[-1:] == ")" and (cut := rest.find(" loc(")) >= 0:
                 rest, location = rest[:cut], rest[cut + 5 : -1]
-            pieces = _USE.split(rest)
-            known = one_liners.get("%".join(pieces[::2]))
+            shape, uses = _without_names(rest)
+            known = one_liners.get(shape)
             if known is None or (location and location.count("(") != location.count(")")):
                 break
             try:
-                operands = [visible[use] for use in pieces[1::2]]
+                operands = [visible[use] for use in uses]
             except KeyError:
                 break
             (start, at), (name, syntax, only_type) = line.span(1), known
@@ -152,8 +151,10 @@ class _Reader:
             rest += " " + self._text[end : stop.offset]
         self._target = outer_target
         rest, location = _without_location(rest)
-        uses = [use for use in _USE_OR_STRING.findall(rest) if use and use not in defined]
-        shape = _USE_OR_STRING.sub(lambda found: "%" if found[1] else found[0], rest)
+        shape, uses = rest, []
+        if "%" in rest:
+            uses = [use for use in _USE_OR_STRING.findall(rest) if use and use not in defined]
+            shape = _USE_OR_STRING.sub(lambda found: "%" if found[1] else found[0], rest)
         key = self._text[opening.start(3 - generic) - generic : opening.end()] + shape
         syntax = self._statements.read(name, generic, shape)
         if not regions and name != "func.func" and "\n" not in shape and not syntax.fault:
@@ -280,6 +281,13 @@ class _Reader:
     ) -> None:
         found = diagnostic(self._rules, code, span, value=f"`{name}`")
         self.faults.append(found._replace(value=name, related=related))
+
+
+# Printed IR numbers the values of each function anew, so whole statements recur.
+@lru_cache(maxsize=1 << 13)
+def _without_names(text: str) -> tuple[str, list[str]]:
+    pieces = _USE.split(text)
+    return "%".join(pieces[::2]), pieces[1::2]
 
 
 def _without_location(text: str) -> tuple[str, str | None]:
