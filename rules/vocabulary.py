@@ -39,7 +39,10 @@ class Vocabulary:
         found: list[str | int] = []
         for name in [names] if isinstance(names, str) else names:
             if isinstance(name, str) and name.startswith("@"):
-                self.require([name[1:]], self.sets, "set, or comes later", path)
+                if name[1:] in self.file.sets.keys() - self.sets.keys():
+                    why = "the order of keys matters in this file, so do not sort them"
+                    raise fault(path, f"`{name[1:]}` is defined only later; {why}")
+                self.require([name[1:]], self.sets, "set", path)
                 found += self.sets[name[1:]]
             else:
                 found.append(name)

@@ -20,7 +20,7 @@ from ptoas_check.validator.records import Op, Value
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Sources
 from ptoas_check.validator.trial import Finding, Operand, Question
-from ptoas_check.validator.types import NO_LAYOUT, Type
+from ptoas_check.validator.types import Type
 
 
 class Outcome:

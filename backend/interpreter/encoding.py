@@ -6,31 +6,43 @@ import math
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from ptoas_check.backend import elements
 from ptoas_check.backend.elements import Element, FloatFormat
+from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.faults import not_implemented
 
 Array = NDArray[Any]
 
 #: The formats that NumPy or ml_dtypes has a type for.
-DTYPES: dict[FloatFormat, np.dtype[Any]] = {
-    elements.F64: np.dtype(np.float64),
-    elements.F32: np.dtype(np.float32),
-    elements.F16: np.dtype(np.float16),
-    elements.BF16: np.dtype(ml_dtypes.bfloat16),
-    elements.E4M3: np.dtype(ml_dtypes.float8_e4m3fn),
-    elements.E5M2: np.dtype(ml_dtypes.float8_e5m2),
-    elements.E4M3_IEEE: np.dtype(ml_dtypes.float8_e4m3),
-    elements.E4M3_UZ: np.dtype(ml_dtypes.float8_e4m3fnuz),
-    elements.E4M3_B11: np.dtype(ml_dtypes.float8_e4m3b11fnuz),
-    elements.E5M2_UZ: np.dtype(ml_dtypes.float8_e5m2fnuz),
-    elements.E8M0: np.dtype(ml_dtypes.float8_e8m0fnu),
-    elements.E2M1: np.dtype(ml_dtypes.float4_e2m1fn),
+DTYPE_NAMES: dict[FloatFormat, str] = {
+    elements.F64: "float64",
+    elements.F32: "float32",
+    elements.F16: "float16",
+    elements.BF16: "bfloat16",
+    elements.E4M3: "float8_e4m3fn",
+    elements.E5M2: "float8_e5m2",
+    elements.E4M3_IEEE: "float8_e4m3",
+    elements.E4M3_UZ: "float8_e4m3fnuz",
+    elements.E4M3_B11: "float8_e4m3b11fnuz",
+    elements.E5M2_UZ: "float8_e5m2fnuz",
+    elements.E8M0: "float8_e8m0fnu",
+    elements.E2M1: "float4_e2m1fn",
 }
+
+
+@cache
+def _dtype(format: FloatFormat) -> np.dtype[Any]:
+    """Importing ml_dtypes takes longer than most runs, and many kernels can do without it."""
+    name = DTYPE_NAMES[format]
+    if hasattr(np, name):
+        return np.dtype(name)
+    with importing_extra(f"running a kernel with {format.name}"):
+        import ml_dtypes
+    found: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return found
 
 
 def storage(bits: int) -> np.dtype[Any]:
@@ -45,7 +57,7 @@ def decode(bits: Array, element: Element) -> Array:
         lanes = bits.view(f"i{element.bytes}") if element.sign == "si" else bits
         return lanes.astype(np.int64)
     if format.bits > 8:
-        return bits.view(DTYPES[format]).astype(np.float64)
+        return bits.view(_dtype(format)).astype(np.float64)
     codes = bits.view(np.uint8)
     if format.bits == 4:
         codes = np.stack([codes & 0xF, codes >> 4], axis=-1).ravel()
@@ -59,7 +71,7 @@ def encode(numbers: Array, element: Element) -> Array:
     if format is None:
         return numbers.astype(storage(element.bits))
     if format.bits > 8:
-        codes = numbers.astype(DTYPES[format]).view(storage(format.bits))
+        codes = numbers.astype(_dtype(format)).view(storage(format.bits))
     else:
         codes = _codes(numbers, format)
     codes[np.isnan(numbers)] = format.nan or 0
@@ -84,8 +96,8 @@ def _codes(numbers: Array, format: FloatFormat) -> Array:
 @cache
 def _values(format: FloatFormat) -> Array:
     """The value of each code of a format of at most 8 bits."""
-    if format in DTYPES:
-        return np.arange(1 << format.bits, dtype=np.uint8).view(DTYPES[format]).astype(np.float64)
+    if format in DTYPE_NAMES:
+        return np.arange(1 << format.bits, dtype=np.uint8).view(_dtype(format)).astype(np.float64)
     if format is elements.E1M2:
         return np.concatenate([np.arange(8) / 4, -(np.arange(8) / 4)])
     magnitudes = [_hif8_magnitude(code) for code in range(128)]

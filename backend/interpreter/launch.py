@@ -26,7 +26,7 @@ from ptoas_check.backend.interpreter import (
     vpto_memory,
 )
 from ptoas_check.backend.interpreter.core import Core
-from ptoas_check.backend.interpreter.encoding import DTYPES, Array
+from ptoas_check.backend.interpreter.encoding import DTYPE_NAMES, Array
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.statements import functions_of, is_buffer, is_kernel, parameters
 from ptoas_check.validator.ir.program import Operation, Program
@@ -108,7 +108,7 @@ def _holds(dtype: np.dtype[Any], element: Element) -> bool:
     if dtype.hasobject or dtype.kind in "SU" or not dtype.isnative:
         return False
     format = element.format
-    if dtype == np.uint8 or (format in DTYPES and format.bits >= 8 and dtype == DTYPES[format]):
+    if dtype == np.uint8 or (format and format.bits >= 8 and dtype.name == DTYPE_NAMES.get(format)):
         return True
     # An `.npz` file keeps only the width of an ml_dtypes type.
     is_raw = dtype.kind == "u" or dtype.type is np.void

@@ -158,3 +158,17 @@ def test_a_missing_extra_is_named(command):
     done = without_extras(*command)
     assert done.returncode == 2
     assert done.stderr.endswith("install it with `pip install 'ptoas-check[backend]'`\n")
+
+
+def test_only_a_kernel_with_its_types_needs_ml_dtypes():
+    script = (
+        "import sys; sys.modules['ml_dtypes'] = None; import numpy as np, ptoas_check\n"
+        "text = open(sys.argv[1], encoding='utf-8').read()\n"
+        "x = np.zeros((2, 128), 'f4')\n"
+        "print(ptoas_check.run(text, x, x, 2, 4)[1][0, 0])\n"
+        "ptoas_check.run('func.func @k(%x: bf16) { return }', 1.0)"
+    )
+    command = [sys.executable, "-c", script, EXAMPLES / "softmax.pto"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout == "0.25\n"
+    assert "running a kernel with bf16 needs ml_dtypes" in done.stderr

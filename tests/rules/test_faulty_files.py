@@ -1,5 +1,6 @@
 """A faulty rules file gets an error that names the JSON path; a sound one changes verdicts."""
 
+import json
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -145,3 +146,8 @@ def test_an_element_and_a_conversion_are_added_by_the_file_alone(tmp_path):
     convert = "%y = vcvt %x : vreg<64xf32> -> vreg<64xf32r>"
     assert codes(convert) == ["register-element"]
     assert codes(convert, rules=changed_rules(tmp_path, change)) == []
+
+
+def test_sorted_keys_are_named_as_the_cause(tmp_path):
+    path = write(tmp_path / "sorted.json", json.dumps(json.loads(TEXT), sort_keys=True))
+    assert "do not sort them" in problems(path)[0][1]

@@ -9,8 +9,8 @@ import jsonschema
 import pytest
 
 from ptoas_check import load_rules
-from ptoas_check.catalogue.generated import stale_files
 from ptoas_check.catalogue.document import Listing, Paragraph, Table, markdown
+from ptoas_check.catalogue.generated import stale_files
 from tests.support import CHECKOUT, changed_rules, run, write
 
 
