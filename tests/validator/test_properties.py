@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from ptoas_check import Settings, check_op, load_rules
@@ -60,6 +60,9 @@ def test_knowing_less_never_makes_a_legal_op_illegal(op, data):
 @settings(max_examples=300)
 @given(instances())
 def test_text_and_api_give_one_verdict(op):
+    # In text, an attribute such as `group` gives the operands the roles of its own form.
+    selectors = {form.selector for form in op.rule.forms} & op.attributes.keys()
+    assume(not selectors or op.form.selector in selectors)
     from_text = errors(diagnose(kernel(statement(op)), **VERIFIER._asdict()))
     from_api = errors(judged(op).diagnostics)
     # The loads and stores around the statement can add faults, but only to an illegal op.

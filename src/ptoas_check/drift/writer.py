@@ -137,8 +137,8 @@ class _Writer(ABC):
         function = self.surface.function_for(op.name)
         if function is None or len(op.roles) != len(op.operands):
             raise _UnspeakableError
-        first = next((value.type.element for value in op.operands if value.type), None)
-        if f"{function.name}({first})" in self.surface.differences:
+        elements = (value.type.element for value in (*op.operands, *op.results) if value.type)
+        if any(f"{function.name}({each})" in self.surface.differences for each in elements):
             raise _UnspeakableError
         given = {
             parameter: value
