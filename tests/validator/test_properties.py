@@ -64,6 +64,7 @@ def test_text_and_api_give_one_verdict(op):
     selectors = {form.selector for form in op.rule.forms} & op.attributes.keys()
     assume(not selectors or op.form.selector in selectors)
     from_text = errors(diagnose(kernel(statement(op)), **VERIFIER._asdict()))
+    assume("result-count" not in from_text)  # the API adds the results that are left out
     from_api = errors(judged(op).diagnostics)
     # The loads and stores around the statement can add faults, but only to an illegal op.
     assert from_api <= from_text
