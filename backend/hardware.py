@@ -1,4 +1,4 @@
-"""The sizes of the vector core, and the addresses that it can reach."""
+"""The sizes of the vector core, the addresses that it can reach, and its instructions."""
 
 from __future__ import annotations
 
@@ -9,18 +9,35 @@ from ptoas_check.backend.elements import Element
 from ptoas_check.rules.table import Rules
 
 
+class ConversionForm(NamedTuple):
+    """The attributes that a conversion instruction has."""
+
+    roundings: tuple[str, ...] = ()
+    saturates: bool = False
+
+
 class Hardware(NamedTuple):
     register_bytes: int
     block_bytes: int
     ub_bytes: int
     #: For each A2/A3 op that has a config word, where its fields lie.
     config_fields: Mapping[str, Mapping[str, Mapping[str, int]]]
+    #: The lane counts for which `pset` has a pattern.
+    pattern_lanes: tuple[int, ...]
+    #: The conversion instructions of A5, by source and result.
+    conversions: Mapping[tuple[str, str], ConversionForm]
 
     @classmethod
     def of(cls, rules: Rules, is_a2_or_a3: bool) -> Hardware:
         sizes = rules.constants
-        ub_bytes = sizes["A2A3_UB_BYTES" if is_a2_or_a3 else "UB_BYTES"]
-        return cls(sizes["REGISTER_BYTES"], sizes["BLOCK_BYTES"], ub_bytes, rules.config_fields)
+        return cls(
+            sizes["REGISTER_BYTES"],
+            sizes["BLOCK_BYTES"],
+            sizes["A2A3_UB_BYTES" if is_a2_or_a3 else "UB_BYTES"],
+            rules.config_fields,
+            rules.vpto["pattern_lanes"],
+            {pair: ConversionForm(*form) for pair, form in rules.vpto["conversions"].items()},
+        )
 
     @property
     def blocks(self) -> int:

@@ -81,6 +81,7 @@ def compile_rules(data: bytes) -> dict[str, Any]:
         "spaces": {name: space.model_dump() for name, space in file.spaces.items()},
         "sets": words.sets,
         "config_fields": file.model_dump(include={"config_fields"})["config_fields"],
+        "vpto": attempt(partial(_vpto, words)),
         "types": {kind: attempt(partial(_type, words, kind)) for kind in file.types},
         "ops": {
             full_name(key): attempt(partial(compile_op, words, full_name(key), op, ("ops", key)))
@@ -147,6 +148,23 @@ def _rule(words: Vocabulary, code: str) -> dict[str, Any]:
     return {"code": code, **rule.model_dump(), **templates}
 
 
+def _vpto(words: Vocabulary) -> dict[str, Any]:
+    forms = {}
+    for index, row in enumerate(words.file.vpto.conversions):
+        path = ("vpto", "conversions", index)
+        form = words.members(row.rounding, path), row.saturates
+        forms.update(dict.fromkeys(_pairs(words, row, path), form))
+    return {"pattern_lanes": tuple(words.file.vpto.pattern_lanes), "conversions": forms}
+
+
+def _pairs(
+    words: Vocabulary, row: model.Conversion | model.ConversionInstruction, path: Path
+) -> list[tuple[str, str]]:
+    sources, results = words.members(row.source, path), words.members(row.to, path)
+    words.require([*sources, *results], words.file.elements, "element type", path)
+    return [(source, result) for source in sources for result in results]
+
+
 def _conversions(words: Vocabulary, table: dict[str, Any]) -> dict[str, dict[Any, Any]]:
     """For each version, each pair's rounding modes, saturation modes and whether it lowers."""
     file = words.file
@@ -154,14 +172,13 @@ def _conversions(words: Vocabulary, table: dict[str, Any]) -> dict[str, dict[Any
     pairs: dict[str, dict[Any, Any]] = {version: {} for version in file.versions}
     for index, row in enumerate(file.conversions):
         path = ("conversions", index)
-        sources, results = words.members(row.source, path), words.members(row.to, path)
-        words.require([*sources, *results], file.elements, "element type", path)
+        listed = _pairs(words, row, path)
         when = evaluators.build(words.expressions.compile(row.when or "True", "TU", path))
         modes = words.members(row.rounding, path), words.members(row.saturate, path)
         lowers = row.lowers
         if isinstance(lowers, dict):
             words.require(lowers, file.versions, "version", (*path, "lowers"))
-        held = [(t, u) for t in sources for u in results if when({"T": t, "U": u})]
+        held = [(t, u) for t, u in listed if when({"T": t, "U": u})]
         for version in words.versions(row, path):
             entry = (*modes, lowers.get(version) if isinstance(lowers, dict) else lowers)
             for pair in held:

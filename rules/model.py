@@ -54,6 +54,22 @@ class Conversion(Versioned):
     )
 
 
+class ConversionInstruction(Entry):
+    """Pairs that one VPTO `vcvt` converts, with the attributes that it has for them."""
+
+    source: Names = Field(alias="from")
+    to: Names
+    rounding: Names = []
+    saturates: bool = False
+
+
+class Vpto(Entry):
+    """The instructions of A5 that `lower` chooses from. They decide no verdict."""
+
+    pattern_lanes: list[int] = Field([], description="The counts that `pset` has a pattern for.")
+    conversions: list[ConversionInstruction] = []
+
+
 class Check(Scoped):
     """A condition that must hold. One that is unknown is passed."""
 
@@ -147,6 +163,7 @@ class RulesFile(Entry):
     templates: dict[str, Template]
     ops: dict[str, Op] = Field(description="A name without `pto.` is in `pto.vmi`.")
     config_fields: dict[str, dict[str, ConfigField]] = {}
+    vpto: Vpto = Vpto()
     flow: Flow = Flow()
     surfaces: dict[str, Surface] = {}
     rules: dict[Code, Rule]

@@ -164,6 +164,7 @@ class Rules:
         self.spaces: Mapping[str, Mapping[str, Any]] = table["spaces"]
         self.sets: Mapping[str, tuple[Any, ...]] = table["sets"]
         self.config_fields: Mapping[str, Mapping[str, Mapping[str, int]]] = table["config_fields"]
+        self.vpto: Mapping[str, Any] = table["vpto"]
         self.flow: Mapping[str, Any] = table["flow"]
         self.surfaces: Mapping[str, Any] = table["surfaces"]
         self.op_names: tuple[str, ...] = tuple(table["ops"])

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from ptoas_check.backend.elements import Element, default_rounding, element_named, integer
 from ptoas_check.backend.faults import not_implemented
+from ptoas_check.backend.hardware import ConversionForm
 from ptoas_check.backend.instructions import Handlers, Instruction
 from ptoas_check.backend.lowering import shuffles
 from ptoas_check.backend.lowering.elementwise import zeroed_outside
@@ -15,43 +14,7 @@ from ptoas_check.rules.table import VMI_PREFIX
 
 HANDLERS = Handlers(VMI_PREFIX)
 
-
-class _Form(NamedTuple):
-    """The attributes that a conversion instruction has."""
-
-    roundings: str = ""
-    saturates: bool = False
-
-
-_EXACT, _CLAMPS = _Form(), _Form(saturates=True)
-_FP4, _FP8 = "!pto.f4E1M2x2 !pto.f4E2M1x2", "f8E4M3FN f8E5M2"
-
-#: The conversion instructions of A5, by source and result.
-_INSTRUCTIONS = {
-    (source, result): form
-    for sources, results, form in (
-        ("f32", _FP8, _Form("RAHZ", True)),
-        ("f16 bf16", _FP8, _Form("RAFCZ", True)),
-        ("f32 f16", "!pto.hif8", _Form("AH", True)),
-        ("f32", "f16 bf16 si16 si32", _Form("RAFCZOH", True)),
-        ("f16", "si8 ui8 si16", _Form("RAFCZ", True)),
-        ("bf16", "f16 si32", _Form("RAFCZH", True)),
-        ("f16", "si32", _Form("RAFCZ")),
-        ("si32", "f32", _Form("RAFCZ")),
-        ("si16", "f16", _Form("RAFCZ")),
-        ("!pto.bf16x2", _FP4, _Form("RAFCZ")),
-        (_FP4, "!pto.bf16x2", _EXACT),
-        (f"f16 bf16 {_FP8} !pto.hif8 si16", "f32", _EXACT),
-        ("si8", "f16 si16 si32", _EXACT),
-        ("ui8", "f16 ui16 ui32", _EXACT),
-        ("si16", "si32", _EXACT),
-        ("ui16", "ui32", _EXACT),
-        ("si16 ui16", "ui8", _CLAMPS),
-        ("si32 ui32", "ui8 ui16 si16", _CLAMPS),
-    )
-    for source in sources.split()
-    for result in results.split()
-}
+_EXACT, _CLAMPS = ConversionForm(), ConversionForm(saturates=True)
 
 
 @HANDLERS.of("vcvt")
@@ -74,15 +37,13 @@ def _with_floats(
     emit: Emitter, source: Vector, result: Element, rounding: str, saturation: str
 ) -> Vector:
     """Where there is no instruction, an exact step to a wider float may lead to one."""
-    current = source
+    current, forms = source, emit.hardware.conversions
     while current.element != result:
-        form = _INSTRUCTIONS.get((current.element.name, result.name))
+        form = forms.get((current.element.name, result.name))
         if form and (rounding in form.roundings or not form.roundings):
             default = "NOSAT" if result.is_float else "SAT"
             return _instruction(emit, current, result, rounding, saturation or default)
-        wider = [
-            to for to in ("f32", "f16") if _INSTRUCTIONS.get((current.element.name, to)) == _EXACT
-        ]
+        wider = [to for to in ("f32", "f16") if forms.get((current.element.name, to)) == _EXACT]
         # An integer that rounds on its way to f32 is far beyond these types, so it cannot matter.
         if current.element.name == "si32" and result.format and result.format.largest < 1 << 24:
             wider = ["f32"]
@@ -96,7 +57,7 @@ def _with_floats(
 def resized(emit: Emitter, source: Vector, result: Element, saturate: bool = False) -> Vector:
     """From one integer type to another."""
     element = source.element
-    if saturate and _INSTRUCTIONS.get((element.name, result.name)) == _CLAMPS:
+    if saturate and emit.hardware.conversions.get((element.name, result.name)) == _CLAMPS:
         return _instruction(emit, source, result, "", "SAT")
     if saturate:
         parts = source.registers(emit, element)
@@ -115,7 +76,7 @@ def resized(emit: Emitter, source: Vector, result: Element, saturate: bool = Fal
 def _instruction(
     emit: Emitter, source: Vector, result: Element, rounding: str, saturation: str
 ) -> Vector:
-    form = _INSTRUCTIONS[source.element.name, result.name]
+    form = emit.hardware.conversions[source.element.name, result.name]
     narrow, wide = sorted((source.bits, result.bits))
     attributes = {
         "part": {1: "", 2: "EVEN", 4: "P0"}[wide // narrow],

@@ -10,9 +10,6 @@ from ptoas_check.backend.faults import not_implemented
 from ptoas_check.backend.hardware import Hardware
 from ptoas_check.validator.types import Type, scalar
 
-#: The lane counts for which `pset` has a pattern.
-_PATTERN_LANES = (1, 2, 3, 4, 8, 16, 32, 64, 128)
-
 
 def mask_type(bits: int) -> Type:
     return Type("physical_mask", granularity=f"b{bits}")
@@ -115,7 +112,7 @@ class Emitter:
     def first_lanes(self, count: int, bits: int) -> Ssa:
         """The mask of the first `count` lanes. Any count will do."""
         count = max(0, min(count, self.hardware.lanes(bits)))
-        patterns = {lanes: f"VL{lanes}" for lanes in _PATTERN_LANES}
+        patterns = {lanes: f"VL{lanes}" for lanes in self.hardware.pattern_lanes}
         patterns |= {0: "ALLF", self.hardware.lanes(bits): "ALL"}
         if count in patterns:
             mask = self.op(f"pset_b{bits}", [], mask_type(bits), f'"PAT_{patterns[count]}"')

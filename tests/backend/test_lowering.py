@@ -5,8 +5,10 @@ import re
 import numpy as np
 import pytest
 
-from ptoas_check import lower
+from ptoas_check import IllegalKernelError, Settings, lower
 from tests.backend.harness import assert_same, fault, kernel
+from tests.support import changed_rules
+from tests.support import kernel as whole_kernel
 
 POINTER, VECTOR, MASK = "ptr<f32, ub>", "vreg<128xf32>", "mask<128xpred>"
 LOAD = f"%x = vmi.vload %p[%c0] : {POINTER} -> {VECTOR}"
@@ -128,3 +130,11 @@ def test_a_call_passes_registers_and_masks(run):
 def test_an_op_of_another_dialect_cannot_take_a_vmi_value():
     error = fault(lower, storing_y(f"%y = {DOUBLE}", f'"other.use"(%x) : ({VECTOR}) -> ()'))
     assert (error.code, error.line) == ("not-implemented", 5)
+
+
+def test_the_rules_file_lists_the_conversion_instructions(tmp_path):
+    text = whole_kernel("%y = vcvt %x : vreg<64xf16> -> vreg<64xf32>")
+    assert "pto.vcvt" in lower(text)
+    path = changed_rules(tmp_path, lambda rules: rules["vpto"]["conversions"].clear())
+    with pytest.raises(IllegalKernelError, match="which A5 lacks"):
+        lower(text, settings=Settings(rules=path))
