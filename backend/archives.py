@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.rules.errors import cause
 from ptoas_check.validator.source import UnreadableError
 
 MAX_INPUT_BYTES = 1 << 30
@@ -29,7 +30,7 @@ def read_arrays(path: str, names: Collection[str]) -> dict[str, Array]:
     except zipfile.BadZipFile:
         reason = "it is not an intact .npz file; write one with `numpy.savez`"
     except OSError as error:
-        reason = (error.strerror or str(error)).lower()
+        reason = cause(error)
     except Exception as error:  # each decompressor, and NumPy's header parser, has its own kinds
         reason = str(error) or "it is damaged"
     raise UnreadableError(f"cannot read {path}: {reason}")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ptoas_check.backend.elements import Element, Sign, element_named
 from ptoas_check.backend.faults import not_implemented
+from ptoas_check.backend.statements import result_type
 from ptoas_check.rules.table import VMI_PREFIX, short_name
 from ptoas_check.validator.ir.program import Operation
 from ptoas_check.validator.records import Attribute, Dense, Value
@@ -97,7 +98,7 @@ class Instruction(NamedTuple):
     @property
     def type(self) -> Type:
         """That of the first result."""
-        return (self.op.syntax.result_types or ())[0]
+        return result_type(self.op)
 
     @property
     def lanes(self) -> int:

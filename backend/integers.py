@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ptoas_check.backend.elements import element_named
 from ptoas_check.backend.faults import Fault
+from ptoas_check.backend.statements import result_type
 from ptoas_check.validator.ir.program import Operation
 
 _Binary = Callable[[int, int], int]
@@ -68,7 +69,7 @@ def operand_bits(op: Operation) -> int:
 
 
 def result_bits(op: Operation) -> int:
-    return element_named((op.syntax.result_types or ())[0].element).bits
+    return element_named(result_type(op).element).bits
 
 
 def evaluate(op: Operation, operands: Sequence[int]) -> int:

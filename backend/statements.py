@@ -70,8 +70,7 @@ def blocks(op: Operation) -> list[Block]:
 
 
 def is_virtual(type: Type | None) -> bool:
-    """Whether a type is one of VMI's, which no register has."""
-    return type is not None and type.kind in ("vreg", "mask")
+    return type is not None and type.is_virtual
 
 
 def is_buffer(type: Type) -> bool:

@@ -10,14 +10,13 @@ from typing import NamedTuple, Protocol
 from ptoas_check.validator.diagnostics import Diagnostic, IllegalKernelError, Label, Report, Span
 from ptoas_check.validator.ir.check import check_program
 from ptoas_check.validator.ir.program import Operation, Program
-from ptoas_check.validator.ir.scanner import STRING, without_comments
+from ptoas_check.validator.ir.scanner import ALIAS, STRING, without_comments
 from ptoas_check.validator.messages import diagnostic
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import Source, source_of
 
 _MODULE, _FUNCTION = "builtin.module", "func.func"
 _TARGET = "pto.target_arch"
-_ALIAS = r"[!#][\w$.\-]+"
 _INDENT = "  "
 
 
@@ -124,8 +123,8 @@ class _Pieces(NamedTuple):
             limit = _section_end(text, section, next(later, len(text)))
             bounds = [start, *(at for op in section for at in (op.start, op.end)), limit]
             between = "\n".join(code[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True))
-            definitions = [each.strip() for each in re.split(rf"(?m)^\s*(?={_ALIAS}\s*=)", between)]
-            names = {name[0] for each in definitions if (name := re.match(_ALIAS, each))}
+            definitions = [each.strip() for each in re.split(rf"(?m)^\s*(?={ALIAS}\s*=)", between)]
+            names = {name[0] for each in definitions if (name := re.match(ALIAS, each))}
             unique = f"{prefix}{number}_" if number else prefix
             pieces.aliases.extend(_renamed(each, names, unique) for each in definitions if each)
             pieces.children.extend(
@@ -178,4 +177,4 @@ def _renamed(text: str, aliases: set[str], prefix: str) -> str:
         name = found[0]
         return f"{name[0]}{prefix}{name[1:]}" if name in aliases else name
 
-    return re.sub(rf"{STRING}|//[^\n]*|(?<![\w%]){_ALIAS}", replacement, text) if aliases else text
+    return re.sub(rf"{STRING}|//[^\n]*|(?<![\w%]){ALIAS}", replacement, text) if aliases else text

@@ -24,9 +24,7 @@ def is_integer(element: str) -> bool:
 
 def is_register(value: object) -> bool:
     """Whether it is surely a register or a mask."""
-    return (
-        isinstance(value, Value) and value.type is not None and value.type.kind in ("vreg", "mask")
-    )
+    return isinstance(value, Value) and value.type is not None and value.type.is_virtual
 
 
 def converted(value: Value, element: str | None) -> Value:

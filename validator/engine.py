@@ -264,8 +264,7 @@ def _completed(
     completed = list(inferred)
     for at, (type, guess) in enumerate(zip(written, inferred, strict=False)):
         if type and guess and type.kind == guess.kind:
-            pairs = zip(type, guess, strict=True)
-            completed[at] = Type._make(part if part is not None else rest for part, rest in pairs)
+            completed[at] = type.completed_by(guess)
         elif type:
             completed[at] = type
     return (*completed, *written[len(inferred) :])

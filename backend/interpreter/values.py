@@ -58,3 +58,12 @@ def active_before(mask: Mask) -> Array:
 
 def interleaved(*arrays: Array) -> Array:
     return np.stack(arrays, axis=-1).ravel()
+
+
+def interleaved_pair(lhs: Vector, rhs: Vector) -> list[Vector]:
+    return [lhs.with_bits(half) for half in np.split(interleaved(lhs.bits, rhs.bits), 2)]
+
+
+def deinterleaved_pair(lhs: Vector, rhs: Vector) -> list[Vector]:
+    both = np.concatenate([lhs.bits, rhs.bits])
+    return [lhs.with_bits(both[0::2]), lhs.with_bits(both[1::2])]

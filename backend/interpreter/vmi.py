@@ -13,7 +13,14 @@ from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.memory import check_indices
 from ptoas_check.backend.interpreter.scalars import scalar_bits
-from ptoas_check.backend.interpreter.values import Mask, Vector, active_before, interleaved
+from ptoas_check.backend.interpreter.values import (
+    Mask,
+    Vector,
+    active_before,
+    deinterleaved_pair,
+    interleaved,
+    interleaved_pair,
+)
 from ptoas_check.rules.table import VMI_PREFIX
 
 HANDLERS = Handlers(VMI_PREFIX)
@@ -181,13 +188,12 @@ def _count_before(step: Step, mask: Mask) -> Vector:
 @HANDLERS.of("vintlv")
 def _interleave(step: Step, lhs: Vector, rhs: Vector, mask: Mask) -> list[Vector]:
     """The specification gives the mask of `vintlv` and `vdintlv` no effect."""
-    return [lhs.with_bits(half) for half in np.split(interleaved(lhs.bits, rhs.bits), 2)]
+    return interleaved_pair(lhs, rhs)
 
 
 @HANDLERS.of("vdintlv")
 def _deinterleave(step: Step, lhs: Vector, rhs: Vector, mask: Mask) -> list[Vector]:
-    both = np.concatenate([lhs.bits, rhs.bits])
-    return [lhs.with_bits(both[0::2]), lhs.with_bits(both[1::2])]
+    return deinterleaved_pair(lhs, rhs)
 
 
 @HANDLERS.of("channel_merge", "vzip")

@@ -15,7 +15,8 @@ from ptoas_check.backend.interpreter.values import (
     Mask,
     Vector,
     active_before,
-    interleaved,
+    deinterleaved_pair,
+    interleaved_pair,
     predicate,
 )
 from ptoas_check.backend.statements import token
@@ -170,13 +171,12 @@ def _permute(step: Step, source: Vector, indices: Vector) -> Vector:
 
 @HANDLERS.of("vintlv")
 def _interleave(step: Step, lhs: Vector, rhs: Vector) -> list[Vector]:
-    return [lhs.with_bits(half) for half in np.split(interleaved(lhs.bits, rhs.bits), 2)]
+    return interleaved_pair(lhs, rhs)
 
 
 @HANDLERS.of("vdintlv")
 def _deinterleave(step: Step, lhs: Vector, rhs: Vector) -> list[Vector]:
-    both = np.concatenate([lhs.bits, rhs.bits])
-    return [lhs.with_bits(both[0::2]), lhs.with_bits(both[1::2])]
+    return deinterleaved_pair(lhs, rhs)
 
 
 @HANDLERS.of("vpack")

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 
 from ptoas_check.rules.table import VMI_PREFIX
-from ptoas_check.validator.ir.scanner import STRING
+from ptoas_check.validator.ir.scanner import ALIAS, STRING
 
 _COMMENT_OR_STRING = re.compile(rf"{STRING}|//.*")
-_ALIAS = r"[!#][\w$.\-]+"
-_USE = re.compile(rf"{STRING}|//.*|{_ALIAS}")
+_USE = re.compile(rf"{STRING}|//.*|{ALIAS}")
 _DEFINITION = re.compile(
-    rf"{STRING}|//.*|({_ALIAS})\s*=\s*({_ALIAS}(?:\s*<(?:[^<>]|<[^<>]*>)*>)?)[ \t]*\n?"
+    rf"{STRING}|//.*|({ALIAS})\s*=\s*({ALIAS}(?:\s*<(?:[^<>]|<[^<>]*>)*>)?)[ \t]*\n?"
 )
 
 

@@ -149,7 +149,7 @@ class TileLangLibrary(Library):
         if name == "astype":
             return Native(lambda call: self._cast(value, call.argument(0, "dtype")))
         type = value.value.type
-        if name != "dtype" or type is None or type.kind not in ("vreg", "mask"):
+        if name != "dtype" or type is None or not type.is_virtual:
             return NotImplemented
         # A register of one lane has a scalar's dtype.
         return self.dtype(self.session.dialect.type(type).removesuffix("x1"))

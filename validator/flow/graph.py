@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 from ptoas_check.validator.flow.plans import Plan, Planner
 from ptoas_check.validator.records import Op, Value
 
-_CARRIED = ("vreg", "mask")
-
 
 class Wire:
     """A register or a mask. `bits` is the width of a lane, which for a mask is its granularity."""
@@ -97,7 +95,7 @@ class Graph:
         bits = self._width(op, plan) or 0
         for role, value in zip(op.roles, op.operands, strict=True):
             kind = value.type.kind if value.type else "vreg"
-            if role in plan.ignores or kind not in _CARRIED:
+            if role in plan.ignores or (value.type and not value.type.is_virtual):
                 continue
             if kind == "mask" and plan.lanes == "moved":
                 # It is never applied, so the ops that compute it may never be emitted.

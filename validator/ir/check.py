@@ -14,8 +14,6 @@ from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, Sources
 from ptoas_check.validator.types import Type
 
-_VMI_KINDS = ("vreg", "mask")
-
 
 def check_program(source: Source, settings: Settings) -> tuple[Program, Report]:
     """Raises `UnreadableError` only for text past a limit."""
@@ -85,7 +83,7 @@ def _declare_types(op: Operation, checker: Checker, declared: set[Type]) -> None
     names = {value.type: value.name for value in reversed([*arguments, *op.results])}
     declared.update(value.type for value in op.operands if value.type and value.producer)
     for type in op.syntax.vmi_types:
-        if type not in declared and type.kind in _VMI_KINDS:
+        if type not in declared and type.is_virtual:
             declared.add(type)
             value = Value(type, names.get(type))
             if checker.is_illegal(type):

@@ -110,7 +110,7 @@ class Operation(Op):
         source = self.unit.source
         spelt = re.compile(r"\s*".join(map(re.escape, re.findall(r"\d+|\w+?\b|\S", str(type)))))
         found = spelt.search(source.text, self.start, self.header_end)
-        if not found and type.kind in ("vreg", "mask"):
+        if not found and type.is_virtual:
             found = _first_like(type, source.text, self.start, self.header_end)
         return source.span(*found.span()) if found else self.span
 

@@ -12,7 +12,7 @@ from ptoas_check.validator.ir import scanner
 from ptoas_check.validator.ir.headers import declared_arguments, header_values
 from ptoas_check.validator.ir.locations import Locations
 from ptoas_check.validator.ir.program import Block, Operation, Program, Region, Syntax, Unit
-from ptoas_check.validator.ir.scanner import BARE_OPS, NAME, OP_NAME, RESULTS, STRING
+from ptoas_check.validator.ir.scanner import ALIAS, BARE_OPS, NAME, OP_NAME, RESULTS, STRING
 from ptoas_check.validator.ir.scopes import EarlyUse, Scopes
 from ptoas_check.validator.ir.statement import Statements
 from ptoas_check.validator.messages import diagnostic
@@ -30,7 +30,7 @@ _ONE_LINE = re.compile(
 _USE = re.compile(rf"({NAME}(?:#\d+)?)")
 _USE_OR_STRING = re.compile(rf"{STRING}|({NAME}(?:#\d+)?)")
 _RESULT = re.compile(rf"({NAME})(?::(\d{{1,9}}))?")
-_ALIAS = re.compile(r"([!#][\w$.\-]+)\s*=")
+_ALIAS = re.compile(rf"({ALIAS})\s*=")
 _LABEL = re.compile(r"\^([\w$.\-]+)\s*(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))?\s*:")
 _LOCATION = re.compile(r"\sloc\(")
 _TARGET = re.compile(r'pto\.target_arch"?\s*=\s*"(\w+)"')

@@ -10,6 +10,7 @@ from ptoas_check.validator.source import UnreadableError
 MAX_NESTING = 200
 
 NAME = r"%[\w$.\-]+"
+ALIAS = r"[!#][\w$.\-]+"
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 OP_NAME = r"[A-Za-z_][\w$]*(?:\.[\w$]+)+"
 #: Ops that may be written without their dialect.
@@ -34,7 +35,7 @@ _TOKEN = re.compile(
 _INSIDE_BRACKETS = re.compile(rf'{STRING}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")')
 _STATEMENT = re.compile(_OPENING)
 _ASSIGNMENT = re.compile(rf"{RESULTS}(?P<op>\s*=\s*{_OPENING})?")
-_ALIAS = re.compile(r"[!#][\w$.\-]+[ \t]*=")
+_ALIAS = re.compile(rf"{ALIAS}[ \t]*=")
 _BLOCK_HEADER = re.compile(r"\^[\w$.\-]+\s*[(:]")
 _DICTIONARY = re.compile(rf"\{{\s*(?:\}}|(?P<key>[A-Za-z_][\w$.]*|{STRING})\s*(?P<then>[=,}}]))")
 #: After a line break: the next line surely starts another statement, or closes the region.

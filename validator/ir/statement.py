@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.ir import forms, terms
 from ptoas_check.validator.ir.program import Syntax
-from ptoas_check.validator.ir.scanner import STRING, refuse_nesting
+from ptoas_check.validator.ir.scanner import ALIAS, STRING, refuse_nesting
 from ptoas_check.validator.ir.terms import Signature, TermError
 from ptoas_check.validator.records import Attribute
 from ptoas_check.validator.types import Type, scalar
@@ -19,7 +19,7 @@ from ptoas_check.validator.types import Type, scalar
 MAX_ALIAS_CHARACTERS = 1 << 16
 
 _PUNCTUATION = re.compile(rf"{STRING}|->|>=|<=|::|[(\[{{<]|[)\]}}>]|:|,")
-_ALIAS = re.compile(rf"{STRING}|[!#][\w$.\-]+")
+_ALIAS = re.compile(rf"{STRING}|{ALIAS}")
 _VMI_TYPE = re.compile(rf"{STRING}|!pto\.vmi\.\w+(?:\s*<(?:[^<>]|<[^<>]*>)*>)?")
 _TYPED_GROUP = re.compile(r"\b(?:ins|outs)\s*\(([^():]*):([^()]*)\)")
 # These words introduce a later region, and end the types before the first.

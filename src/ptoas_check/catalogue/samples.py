@@ -123,7 +123,7 @@ class Shape:
 
         found = verdict()
         inferred = dict(zip(found.result_roles, found.results, strict=True))
-        results = [(role, _completed(type, inferred.get(role))) for role, type in results]
+        results = [(role, type.completed_by(inferred.get(role) or type)) for role, type in results]
         if is_whole := not any(_is_open(signature.results[role], type) for role, type in results):
             found = verdict()
         faults = len(found.faults) + (found.signature is not signature) + (not is_whole)
@@ -142,11 +142,6 @@ def _typed(patterns: Mapping[str, Pattern], choice: Choice) -> list[tuple[str, T
         fields |= {"kind": pattern.kind, **dict(pattern.fixed)}
         typed += [(role, Type(**fields))] * (choice[_REPEATS] if pattern.repeats else 1)
     return typed
-
-
-def _completed(written: Type, inferred: Type | None) -> Type:
-    pairs = zip(written, inferred or written, strict=True)
-    return Type._make(rest if part is None else part for part, rest in pairs)
 
 
 def _is_open(pattern: Pattern, type: Type) -> bool:

@@ -80,5 +80,5 @@ def _named_in(op: Operation, source: Source) -> Iterator[TypeHint]:
         if (value := values.get(found[0])) and value.type:
             # Only a register or a mask is worth a label, and a function spells out its own.
             is_new = value.producer is op or (value in arguments and op.name != "func.func")
-            labelled = is_new and value.type.kind in ("vreg", "mask")
+            labelled = is_new and value.type.is_virtual
             yield TypeHint(source.span(*found.span()), found[0], IR.type(value.type), labelled)
