@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ptoas_check.backend.elements import element_named
 from ptoas_check.backend.integers import signed
-from ptoas_check.validator.ir.program import Operation
-from ptoas_check.validator.types import Type, scalar
+from ptoas_check.backend.target.encodings import element_named
+from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.types import Type, scalar
 
 #: A read stays where it is, but like a pure statement it is dropped if nothing uses it.
 Effect = Literal["pure", "read", "write"]

@@ -6,11 +6,11 @@ import contextlib
 import math
 
 from ptoas_check.backend import integers
-from ptoas_check.backend.elements import element_named
-from ptoas_check.backend.faults import MALFORMED, Fault
+from ptoas_check.backend.errors import MALFORMED, Fault
 from ptoas_check.backend.statements import type_of
-from ptoas_check.validator.ir.program import Operation, Program
-from ptoas_check.validator.records import Value
+from ptoas_check.backend.target.encodings import element_named
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.parser.syntax import Operation, Program
 
 #: Only powers of two survive wrapping, and no alignment is coarser than this one.
 _COARSEST = 1 << 8

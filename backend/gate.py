@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ptoas_check.backend.faults import Fault
-from ptoas_check.backend.gather.tiles import TARGETS
-from ptoas_check.backend.hardware import Hardware
+from ptoas_check.backend.a2a3.tiles import TARGETS
+from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.statements import functions_of
-from ptoas_check.validator.diagnostics import IllegalKernelError, Report, Span
-from ptoas_check.validator.ir.check import check_program
-from ptoas_check.validator.ir.program import Program
-from ptoas_check.validator.messages import diagnostic
+from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import IllegalKernelError, Report, Span
+from ptoas_check.validator.ir.parser.syntax import Program
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, UnreadableError
+from ptoas_check.validator.text import check_program
 
 
 class Kernel(NamedTuple):

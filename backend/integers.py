@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
-from ptoas_check.backend.elements import element_named
-from ptoas_check.backend.faults import Fault
+from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.statements import result_type
-from ptoas_check.validator.ir.program import Operation
+from ptoas_check.backend.target.encodings import element_named
+from ptoas_check.validator.ir.parser.syntax import Operation
 
 _Binary = Callable[[int, int], int]
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ptoas_check.backend.builder import Ssa, Statement
-from ptoas_check.validator.ir.program import Operation
-from ptoas_check.validator.ir.scanner import NAME
+from ptoas_check.validator.ir.parser.scanner import NAME
+from ptoas_check.validator.ir.parser.syntax import Operation
 
 
 class Insertion(NamedTuple):

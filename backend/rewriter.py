@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 from ptoas_check.backend.builder import Builder, Scope, Ssa
+from ptoas_check.backend.errors import blaming
 from ptoas_check.backend.facts import Facts
-from ptoas_check.backend.faults import blaming
 from ptoas_check.backend.printer import Insertion, Output, Piece
 from ptoas_check.backend.statements import blocks, type_of
-from ptoas_check.validator.ir.program import Block, Operation, Program
-from ptoas_check.validator.records import Value
-from ptoas_check.validator.types import Type
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.parser.syntax import Block, Operation, Program
+from ptoas_check.validator.ir.types import Type
 
 
 class Rewriter(ABC):

@@ -6,9 +6,9 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from ptoas_check.validator.ir.program import Block, Operation, Program
-from ptoas_check.validator.records import Dense, Value, Verbatim
-from ptoas_check.validator.types import Type
+from ptoas_check.validator.ir.core import Dense, Value, Verbatim
+from ptoas_check.validator.ir.parser.syntax import Block, Operation, Program
+from ptoas_check.validator.ir.types import Type
 
 TERMINATORS = frozenset(("func.return", "scf.yield", "scf.condition"))
 

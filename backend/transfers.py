@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ptoas_check.backend.faults import not_implemented
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.statements import clauses
-from ptoas_check.validator.ir.program import Operation
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.parser.syntax import Operation
 
 LOADS = ("pto.mte_gm_ub", "pto.copy_gm_to_ubuf")
 STORES = ("pto.mte_ub_gm", "pto.copy_ubuf_to_gm")

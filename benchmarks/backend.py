@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from ptoas_check import IllegalKernelError, Settings, lower
-from ptoas_check.backend.entry import MAX_STEPS
+from ptoas_check.backend.api import MAX_STEPS
 from ptoas_check.backend.gate import admit
 from ptoas_check.backend.interpreter.launch import entry_function, launch
 from ptoas_check.validator.source import Source

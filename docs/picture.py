@@ -4,7 +4,7 @@ from html import escape
 from pathlib import Path
 
 from ptoas_check import Settings, check_file
-from ptoas_check.validator.output.text import plain_line, report_lines
+from ptoas_check.validator.diagnostics.render.text import plain_line, report_lines
 
 KERNEL = "examples/mistakes/quantize.py"
 PICTURE = Path("docs/diagnostic.svg")

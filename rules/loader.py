@@ -47,7 +47,7 @@ def _built_in() -> Rules:
 @lru_cache(maxsize=8)
 def _compiled(data: bytes) -> Rules:
     def build() -> bytes:
-        from ptoas_check.rules.compiler import compile_rules
+        from ptoas_check.rules.compile.file import compile_rules
 
         return marshal.dumps(compile_rules(data))
 
@@ -56,5 +56,6 @@ def _compiled(data: bytes) -> Rules:
 
 def _compiler_source() -> bytes:
     """A table is stale when the code that compiled it has changed, too."""
-    names = sorted(name for name in os.listdir(_FOLDER) if name.endswith(".py"))
-    return b"".join(read_rules(os.path.join(_FOLDER, name)) for name in names)
+    folders = [os.path.join(_FOLDER, name) for name in ("", "schema", "compile")]
+    paths = sorted(entry.path for folder in folders for entry in os.scandir(folder))
+    return b"".join(read_rules(path) for path in paths if path.endswith(".py"))

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TypeGuard
 
 from ptoas_check.rules.errors import cause
-from ptoas_check.validator.diagnostics import Span
+from ptoas_check.validator.diagnostics.model import Span
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 

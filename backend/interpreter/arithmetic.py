@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ptoas_check.backend.elements import Element, element_named
-from ptoas_check.backend.faults import not_implemented
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.integers import wrapped
 from ptoas_check.backend.interpreter.encoding import Array, decode
 from ptoas_check.backend.interpreter.rounding import nearest
 from ptoas_check.backend.interpreter.values import Mask, Vector
+from ptoas_check.backend.target.encodings import Element, element_named
 
 _F32 = element_named("f32")
 

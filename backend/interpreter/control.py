@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ptoas_check.backend.elements import INDEX_BITS, element_named
-from ptoas_check.backend.faults import Fault, not_implemented
-from ptoas_check.backend.instructions import Handlers
+from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.integers import signed, wrapped
 from ptoas_check.backend.interpreter.core import Step
+from ptoas_check.backend.target.encodings import INDEX_BITS, element_named
+from ptoas_check.backend.target.instructions import Handlers
 
 HANDLERS = Handlers()
 

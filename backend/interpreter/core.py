@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptoas_check.backend.elements import Element
-from ptoas_check.backend.faults import MALFORMED, Fault, blame, not_implemented
+from ptoas_check.backend.errors import MALFORMED, Fault, blame, not_implemented
 from ptoas_check.backend.gate import Kernel
-from ptoas_check.backend.hardware import Hardware
-from ptoas_check.backend.instructions import Instruction, decode
 from ptoas_check.backend.interpreter.memory import Memory, Pointer
 from ptoas_check.backend.statements import TERMINATORS, functions_of
-from ptoas_check.validator.ir.program import Operation, Region
-from ptoas_check.validator.records import Value
+from ptoas_check.backend.target.encodings import Element
+from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.backend.target.instructions import Instruction, decode
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.parser.syntax import Operation, Region
 
 #: Regions and calls, one inside another. The limit keeps Python's own stack from overflowing.
 MAX_DEPTH = 128

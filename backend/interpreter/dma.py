@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptoas_check.backend.elements import element_named
-from ptoas_check.backend.faults import not_implemented
-from ptoas_check.backend.instructions import Handlers
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.memory import Pointer
+from ptoas_check.backend.target.encodings import element_named
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.transfers import LOADS, STORES, transfer_of
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.ir.core import Value
 
 HANDLERS = Handlers()
 

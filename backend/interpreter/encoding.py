@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptoas_check.backend import elements
-from ptoas_check.backend.elements import Element, FloatFormat
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.extras import importing_extra
-from ptoas_check.backend.faults import not_implemented
+from ptoas_check.backend.target import encodings
+from ptoas_check.backend.target.encodings import Element, FloatFormat
 
 Array = NDArray[Any]
 
 #: The formats that NumPy or ml_dtypes has a type for.
 DTYPE_NAMES: dict[FloatFormat, str] = {
-    elements.F64: "float64",
-    elements.F32: "float32",
-    elements.F16: "float16",
-    elements.BF16: "bfloat16",
-    elements.E4M3: "float8_e4m3fn",
-    elements.E5M2: "float8_e5m2",
-    elements.E4M3_IEEE: "float8_e4m3",
-    elements.E4M3_UZ: "float8_e4m3fnuz",
-    elements.E4M3_B11: "float8_e4m3b11fnuz",
-    elements.E5M2_UZ: "float8_e5m2fnuz",
-    elements.E8M0: "float8_e8m0fnu",
-    elements.E2M1: "float4_e2m1fn",
+    encodings.F64: "float64",
+    encodings.F32: "float32",
+    encodings.F16: "float16",
+    encodings.BF16: "bfloat16",
+    encodings.E4M3: "float8_e4m3fn",
+    encodings.E5M2: "float8_e5m2",
+    encodings.E4M3_IEEE: "float8_e4m3",
+    encodings.E4M3_UZ: "float8_e4m3fnuz",
+    encodings.E4M3_B11: "float8_e4m3b11fnuz",
+    encodings.E5M2_UZ: "float8_e5m2fnuz",
+    encodings.E8M0: "float8_e8m0fnu",
+    encodings.E2M1: "float4_e2m1fn",
 }
 
 
@@ -81,7 +81,7 @@ def encode(numbers: Array, element: Element) -> Array:
 
 
 def _codes(numbers: Array, format: FloatFormat) -> Array:
-    if format is elements.E8M0:
+    if format is encodings.E8M0:
         raise not_implemented(f"rounding to `{format.name}`, which has no zero and no sign")
     sign_bit = 1 << format.bits - 1
     magnitudes = _values(format)[:sign_bit]
@@ -98,7 +98,7 @@ def _values(format: FloatFormat) -> Array:
     """The value of each code of a format of at most 8 bits."""
     if format in DTYPE_NAMES:
         return np.arange(1 << format.bits, dtype=np.uint8).view(_dtype(format)).astype(np.float64)
-    if format is elements.E1M2:
+    if format is encodings.E1M2:
         return np.concatenate([np.arange(8) / 4, -(np.arange(8) / 4)])
     magnitudes = [_hif8_magnitude(code) for code in range(128)]
     return np.array([*magnitudes, math.nan, *(-value for value in magnitudes[1:])])
@@ -106,7 +106,7 @@ def _values(format: FloatFormat) -> Array:
 
 def _hif8_magnitude(code: int) -> float:
     """A prefix gives the width of the exponent, and the fraction has the bits that are left."""
-    if code == elements.HIF8.infinity:
+    if code == encodings.HIF8.infinity:
         return math.inf
     digits = f"{code:07b}"
     for prefix, width in (("11", 4), ("10", 3), ("01", 2), ("001", 1), ("0001", 0)):

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptoas_check.backend.elements import Element, element_named, integer
-from ptoas_check.backend.faults import ArgumentError, blaming, not_implemented
+from ptoas_check.backend.errors import ArgumentError, blaming, not_implemented
 from ptoas_check.backend.gate import Kernel
 from ptoas_check.backend.interpreter import (
     control,
@@ -29,8 +28,9 @@ from ptoas_check.backend.interpreter.core import Core
 from ptoas_check.backend.interpreter.encoding import DTYPE_NAMES, Array
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.statements import functions_of, is_buffer, is_kernel, parameters
-from ptoas_check.validator.ir.program import Operation, Program
-from ptoas_check.validator.records import Value
+from ptoas_check.backend.target.encodings import Element, element_named, integer
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.parser.syntax import Operation, Program
 
 HANDLERS = {
     name: handler

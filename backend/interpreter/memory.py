@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptoas_check.backend.elements import INDEX_BITS, Element
-from ptoas_check.backend.faults import Fault
+from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.integers import signed
 from ptoas_check.backend.interpreter.encoding import Array, storage
 from ptoas_check.backend.interpreter.values import Mask, Vector
+from ptoas_check.backend.target.encodings import INDEX_BITS, Element
 
 
 class Memory(NamedTuple):

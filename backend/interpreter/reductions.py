@@ -10,11 +10,11 @@ import functools
 
 import numpy as np
 
-from ptoas_check.backend.elements import Element
 from ptoas_check.backend.interpreter import arithmetic
 from ptoas_check.backend.interpreter.encoding import Array, decode
 from ptoas_check.backend.interpreter.rounding import nearest
 from ptoas_check.backend.interpreter.values import Mask, Vector
+from ptoas_check.backend.target.encodings import Element
 
 
 def reduce(

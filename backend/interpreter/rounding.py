@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ptoas_check.backend import elements
-from ptoas_check.backend.elements import Element, FloatFormat
-from ptoas_check.backend.faults import not_implemented
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.encoding import Array, decode, encode
+from ptoas_check.backend.target import encodings
+from ptoas_check.backend.target.encodings import Element, FloatFormat
 
 _TO_INTEGER: dict[str, Callable[[Array], Array]] = {
     "R": np.rint,
@@ -53,7 +53,7 @@ def _spacing(numbers: Array, format: FloatFormat) -> Array:
     """The distance between the values of `format` around each number."""
     exponent = np.maximum(np.frexp(numbers)[1] - 1, format.min_exponent)
     fraction_bits: Array | int = format.fraction_bits
-    if format is elements.HIF8:  # it trades a fraction bit for each further exponent bit
+    if format is encodings.HIF8:  # it trades a fraction bit for each further exponent bit
         fraction_bits = format.fraction_bits - np.digitize(np.abs(exponent), (4, 8, 16))
     spacing: Array = np.ldexp(1.0, exponent - fraction_bits)
     return spacing
@@ -61,7 +61,7 @@ def _spacing(numbers: Array, format: FloatFormat) -> Array:
 
 def nearest(numbers: Array, element: Element) -> Array:
     """The bits of the result of an arithmetic op."""
-    if element.format in (None, elements.F64, elements.F32, elements.F16):
+    if element.format in (None, encodings.F64, encodings.F32, encodings.F16):
         return encode(numbers, element)  # NumPy's own cast from float64 is right for these
     return encode(to_format(numbers, element.format), element)
 

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend import integers
-from ptoas_check.backend.elements import Element, element_named
-from ptoas_check.backend.faults import not_implemented
-from ptoas_check.backend.instructions import Handlers
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter import arithmetic
 from ptoas_check.backend.interpreter.arithmetic import numbers_of
 from ptoas_check.backend.interpreter.core import Step
@@ -19,6 +17,8 @@ from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.rounding import nearest
 from ptoas_check.backend.interpreter.values import Vector
+from ptoas_check.backend.target.encodings import Element, element_named
+from ptoas_check.backend.target.instructions import Handlers
 
 HANDLERS = Handlers()
 

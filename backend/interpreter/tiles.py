@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptoas_check.backend.elements import INDEX_BITS, integer
-from ptoas_check.backend.faults import Fault, not_implemented
-from ptoas_check.backend.gather import tiles
-from ptoas_check.backend.instructions import Handlers
+from ptoas_check.backend.a2a3 import tiles
+from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.integers import signed
 from ptoas_check.backend.interpreter import dma
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.encoding import Array, decode
 from ptoas_check.backend.interpreter.memory import Memory, Pointer, check_alignment, check_indices
-from ptoas_check.validator.records import Value
+from ptoas_check.backend.target.encodings import INDEX_BITS, integer
+from ptoas_check.backend.target.instructions import Handlers
+from ptoas_check.validator.ir.core import Value
 
 HANDLERS = Handlers()
 

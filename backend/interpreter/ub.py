@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptoas_check.backend.elements import Element, integer
-from ptoas_check.backend.faults import Fault, not_implemented
-from ptoas_check.backend.gather.config import fields_of
-from ptoas_check.backend.instructions import Handlers
+from ptoas_check.backend.a2a3.config import fields_of
+from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.arithmetic import lane_wise
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
+from ptoas_check.backend.target.encodings import Element, integer
+from ptoas_check.backend.target.instructions import Handlers
 
 HANDLERS = Handlers("pto.ub.")
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptoas_check.backend.elements import Element
 from ptoas_check.backend.interpreter import encoding
 from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.target.encodings import Element
 
 #: A VMI mask has one entry for each lane, and a physical mask one for each byte of a register.
 Mask = Array

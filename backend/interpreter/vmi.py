@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ptoas_check.backend.elements import INDEX_BITS, default_rounding
-from ptoas_check.backend.instructions import Handlers
 from ptoas_check.backend.integers import signed, wrapped
 from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
 from ptoas_check.backend.interpreter.core import Step
@@ -21,6 +19,8 @@ from ptoas_check.backend.interpreter.values import (
     interleaved,
     interleaved_pair,
 )
+from ptoas_check.backend.target.encodings import INDEX_BITS, default_rounding
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.rules.table import VMI_PREFIX
 
 HANDLERS = Handlers(VMI_PREFIX)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptoas_check.backend.elements import INDEX_BITS
-from ptoas_check.backend.faults import not_implemented
-from ptoas_check.backend.instructions import Handlers
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.integers import signed
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
 from ptoas_check.backend.interpreter.values import Mask, Vector, active_before, interleaved
+from ptoas_check.backend.target.encodings import INDEX_BITS
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.rules.table import VMI_PREFIX
 
 HANDLERS = Handlers(VMI_PREFIX)

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ptoas_check.backend.elements import element_named
-from ptoas_check.backend.instructions import Handlers
 from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.encoding import decode, encode
@@ -20,6 +18,8 @@ from ptoas_check.backend.interpreter.values import (
     predicate,
 )
 from ptoas_check.backend.statements import token
+from ptoas_check.backend.target.encodings import element_named
+from ptoas_check.backend.target.instructions import Handlers
 
 HANDLERS = Handlers("pto.")
 

@@ -6,14 +6,14 @@ import re
 
 import numpy as np
 
-from ptoas_check.backend.faults import not_implemented
-from ptoas_check.backend.instructions import Handlers
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.arithmetic import ON_BITS
 from ptoas_check.backend.interpreter.core import Step
 from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.values import Mask, predicate
 from ptoas_check.backend.interpreter.vpto import HALVES
 from ptoas_check.backend.statements import token
+from ptoas_check.backend.target.instructions import Handlers
 
 HANDLERS = Handlers("pto.")
 

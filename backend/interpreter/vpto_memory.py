@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ptoas_check.backend.elements import Element, integer
-from ptoas_check.backend.faults import not_implemented
-from ptoas_check.backend.instructions import Handlers
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.integers import signed
 from ptoas_check.backend.interpreter import vmi_memory
 from ptoas_check.backend.interpreter.core import Step
@@ -17,6 +15,8 @@ from ptoas_check.backend.interpreter.encoding import Array, storage
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.values import Mask, Vector, interleaved
 from ptoas_check.backend.statements import token
+from ptoas_check.backend.target.encodings import Element, integer
+from ptoas_check.backend.target.instructions import Handlers
 
 HANDLERS = Handlers("pto.")
 

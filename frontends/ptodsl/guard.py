@@ -11,12 +11,12 @@ from typing import Any
 from ptodsl import pto
 from ptodsl._tracing.runtime import TracingRuntime
 
-from ptoas_check.frontends.frames import current_call
-from ptoas_check.frontends.guard import guarded_call, written_call
-from ptoas_check.frontends.patches import Patches
+from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.ptodsl.traced import TracedValues, ir
-from ptoas_check.frontends.reporter import Reporter
-from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.runtime.call_sites import current_call
+from ptoas_check.frontends.runtime.guarded_call import guarded_call, written_call
+from ptoas_check.frontends.runtime.patches import Patches
+from ptoas_check.frontends.runtime.reporter import Reporter
 
 _TILE_FUNCTIONS = {"tile.gather": ("gather", "tgather"), "tile.gatherb": ("gatherb", "tgatherb")}
 

@@ -11,13 +11,13 @@ from typing import Any
 from ptodsl import pto
 from ptodsl._surface_values import unwrap_surface_value
 
-from ptoas_check.frontends.calls import UNKNOWN, Element
+from ptoas_check.frontends.common.calls import UNKNOWN, Element
+from ptoas_check.frontends.common.scalars import combined, loop_counter
+from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.ptodsl.tiles import room_after
-from ptoas_check.frontends.scalars import combined, loop_counter
-from ptoas_check.frontends.session import Session
-from ptoas_check.validator.ir.terms import TermError, parse_type
-from ptoas_check.validator.records import Value
-from ptoas_check.validator.types import Type
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.parser.terms import TermError, parse_type
+from ptoas_check.validator.ir.types import Type
 
 #: The MLIR bindings that PTODSL has loaded. Upstream's wheel moves them into its own package.
 ir: Any = sys.modules.get("ptoas.mlir.ir") or sys.modules["mlir.ir"]

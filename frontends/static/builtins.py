@@ -8,11 +8,11 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from ptoas_check.frontends.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.classes import Class, Descriptor, Instance, namespace
 from ptoas_check.frontends.static.functions import Partial
-from ptoas_check.frontends.static.machine import Machine, RaisedError
 from ptoas_check.frontends.static.operators import attempt
+from ptoas_check.frontends.static.state import Machine, RaisedError
 from ptoas_check.frontends.static.values import (
     LARGEST,
     Bounds,

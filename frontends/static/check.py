@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptoas_check.frontends.static.project import imports_kernels, mentions_frontend
-from ptoas_check.validator.diagnostics import Report, Span, Unchecked
-from ptoas_check.validator.messages import diagnostic
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, UnreadableError
 
@@ -45,8 +45,8 @@ def _analyse(
         raise UnreadableError(
             f"it is past the limit of {MAX_PYTHON_CHARACTERS >> 20} MiB of Python"
         )
+    from ptoas_check.frontends.common.syntax import PythonFile
     from ptoas_check.frontends.static.evaluator import Evaluator
-    from ptoas_check.frontends.syntax import PythonFile
 
     try:
         file = PythonFile(source.path, source.text)
@@ -69,7 +69,7 @@ def _syntax_error(source: Source, settings: Settings, error: SyntaxError) -> Rep
 
 
 def _report(source: Source, evaluator: Evaluator) -> Report:
-    from ptoas_check.frontends.relocate import seen_from
+    from ptoas_check.frontends.common.relocate import seen_from
 
     sessions = [library.session for library in evaluator.libraries.values()]
     found = seen_from(source.path, (each for session in sessions for each in session.finish()))
@@ -83,7 +83,7 @@ def _report(source: Source, evaluator: Evaluator) -> Report:
 def _hints(evaluator: Evaluator) -> tuple[TypeHint, ...]:
     import ast
 
-    from ptoas_check.frontends.scalars import is_register
+    from ptoas_check.frontends.common.scalars import is_register
 
     if not evaluator.hints or not evaluator.libraries:
         return ()

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 
-from ptoas_check.frontends.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.functions import Function, Partial
-from ptoas_check.frontends.static.machine import Machine
+from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import NOWHERE, External, Invocation, Model, Mutable
 
 _MISSING = object()

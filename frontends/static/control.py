@@ -6,8 +6,10 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from ptoas_check.frontends.calls import UNKNOWN
-from ptoas_check.frontends.static.machine import Exit, RaisedError
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.surface import LANGUAGES
+from ptoas_check.frontends.common.syntax import called_name
+from ptoas_check.frontends.static.state import Exit, RaisedError
 from ptoas_check.frontends.static.statements import Statements
 from ptoas_check.frontends.static.values import (
     Bounds,
@@ -18,9 +20,7 @@ from ptoas_check.frontends.static.values import (
     items_of,
     truth,
 )
-from ptoas_check.frontends.surface import LANGUAGES
-from ptoas_check.frontends.syntax import called_name
-from ptoas_check.validator.diagnostics import Label
+from ptoas_check.validator.diagnostics.model import Label
 
 _Path = Callable[[], Exit | None]
 _Loop = ast.For | ast.While

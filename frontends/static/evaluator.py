@@ -6,18 +6,18 @@ import ast
 from collections.abc import Callable
 from functools import cached_property, partial
 
-from ptoas_check.frontends.calls import UNKNOWN
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.surface import LANGUAGES
+from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.builtins import standard
 from ptoas_check.frontends.static.classes import Instance
 from ptoas_check.frontends.static.control import Control
 from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.library import Library
-from ptoas_check.frontends.static.machine import OutOfStepsError, RaisedError
 from ptoas_check.frontends.static.modules import Modules
+from ptoas_check.frontends.static.state import OutOfStepsError, RaisedError
 from ptoas_check.frontends.static.values import NOWHERE, Invocation, Items, Table
-from ptoas_check.frontends.surface import LANGUAGES
-from ptoas_check.frontends.syntax import PythonFile
-from ptoas_check.validator.diagnostics import Label, Unchecked
+from ptoas_check.validator.diagnostics.model import Label, Unchecked
 from ptoas_check.validator.settings import Settings
 
 #: The steps for each statement of a module and each function, and for a file in all.
@@ -160,9 +160,9 @@ def _is_main_block(node: ast.stmt) -> bool:
 
 def _library(package: str, machine: Evaluator) -> Library:
     if package == "ptodsl":
-        from ptoas_check.frontends.ptodsl.library import PtodslLibrary
+        from ptoas_check.frontends.ptodsl.static import PtodslLibrary
 
         return PtodslLibrary(machine)
-    from ptoas_check.frontends.tilelang.library import TileLangLibrary
+    from ptoas_check.frontends.tilelang.static import TileLangLibrary
 
     return TileLangLibrary(machine)

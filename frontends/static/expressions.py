@@ -6,11 +6,12 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-from ptoas_check.frontends.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.static import operators
 from ptoas_check.frontends.static.builtins import Builtin, builtin, method
 from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.machine import Machine, RaisedError, Scope
+from ptoas_check.frontends.static.state import Machine, RaisedError, Scope
 from ptoas_check.frontends.static.values import (
     LARGEST,
     Device,
@@ -29,9 +30,8 @@ from ptoas_check.frontends.static.values import (
     truth,
     with_origin,
 )
-from ptoas_check.frontends.syntax import called_name
-from ptoas_check.validator.diagnostics import Label
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.diagnostics.model import Label
+from ptoas_check.validator.ir.core import Value
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 _MISSING = object()

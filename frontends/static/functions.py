@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
-from ptoas_check.frontends.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.effects import Effects, effects_of
-from ptoas_check.frontends.static.machine import Exit, Machine, Scope
+from ptoas_check.frontends.static.state import Exit, Machine, Scope
 from ptoas_check.frontends.static.values import Device, Invocation, Model, Mutable, Table
-from ptoas_check.frontends.syntax import PythonFile
 
 if TYPE_CHECKING:
     from ptoas_check.frontends.static.library import Library

@@ -7,19 +7,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ptoas_check.frontends.calls import UNKNOWN, Argument, Call, Element, Unknown
-from ptoas_check.frontends.scalars import is_register, loop_counter
-from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.common.calls import UNKNOWN, Argument, Call, Element, Unknown
+from ptoas_check.frontends.common.scalars import is_register, loop_counter
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.machine import Machine
 from ptoas_check.frontends.static.operators import as_scalar
+from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Device, Invocation, Model, Native, Origin, derived
-from ptoas_check.frontends.syntax import PythonFile
-from ptoas_check.frontends.translate import translate
-from ptoas_check.validator.diagnostics import Label
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.diagnostics.model import Label
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type, scalar, vreg
 from ptoas_check.validator.source import Source, Sources
-from ptoas_check.validator.types import Type, scalar, vreg
 
 
 class DType(Model):

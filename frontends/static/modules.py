@@ -7,14 +7,14 @@ import os
 import sys
 from functools import lru_cache
 
-from ptoas_check.frontends.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.surface import LANGUAGES
+from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Instance
 from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.machine import Machine, RaisedError, Scope
 from ptoas_check.frontends.static.project import LARGEST_MODULE_BYTES, PACKAGE_FILE, search_path
+from ptoas_check.frontends.static.state import Machine, RaisedError, Scope
 from ptoas_check.frontends.static.values import Items, Model, Mutable, Table
-from ptoas_check.frontends.surface import LANGUAGES
-from ptoas_check.frontends.syntax import PythonFile
 from ptoas_check.validator.source import UnreadableError, read_text
 
 _MOST_MODULES = 24

@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ptoas_check.frontends.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.scalars import combined, is_integer
-from ptoas_check.frontends.static.machine import Machine
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.scalars import combined, is_integer
+from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
     LARGEST,
     Device,
@@ -24,8 +24,8 @@ from ptoas_check.frontends.static.values import (
     items_of,
     truth,
 )
-from ptoas_check.validator.records import Value
-from ptoas_check.validator.types import Type, scalar
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type, scalar
 
 _BINARY: dict[type[ast.operator], tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Add: ("+", operator.add),

@@ -6,13 +6,13 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from ptoas_check.frontends.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static import operators
 from ptoas_check.frontends.static.classes import Class, Instance
 from ptoas_check.frontends.static.expressions import Expressions
 from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.machine import Exit, RaisedError, Scope
 from ptoas_check.frontends.static.modules import Module, Modules, is_known_package
+from ptoas_check.frontends.static.state import Exit, RaisedError, Scope
 from ptoas_check.frontends.static.values import (
     Device,
     External,

@@ -6,9 +6,9 @@ import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ptoas_check.frontends.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.syntax import PythonFile
-from ptoas_check.validator.records import Value
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.validator.ir.core import Value
 
 #: The most items of a container, or characters of a text, that are followed.
 LARGEST = 4096

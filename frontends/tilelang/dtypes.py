@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ptoas_check.frontends.surface import Surface
-from ptoas_check.validator.types import Type, mask, ptr, scalar, vreg
+from ptoas_check.frontends.common.surface import Surface
+from ptoas_check.validator.ir.types import Type, mask, ptr, scalar, vreg
 
 _PREDICATE = "bool"
 #: Where a buffer is if its scope is none of the device's memories.

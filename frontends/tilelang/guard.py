@@ -14,16 +14,16 @@ from tilelang.language import dtypes
 from tilelang.language.eager import builder
 from tilelang.language.frame import get_let_value, has_let_value
 
-from ptoas_check.frontends.calls import UNKNOWN
-from ptoas_check.frontends.frames import Written, current_call
-from ptoas_check.frontends.guard import guarded_call, written_call
-from ptoas_check.frontends.patches import Patches
-from ptoas_check.frontends.reporter import Reporter
-from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.runtime.call_sites import Written, current_call
+from ptoas_check.frontends.runtime.guarded_call import guarded_call, written_call
+from ptoas_check.frontends.runtime.patches import Patches
+from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.tir import TirValues, identity, tirx
-from ptoas_check.validator.diagnostics import Diagnostic
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.ir.core import Value
 
 _ARRAY = "alloc_local"
 _NOT_OPS = ("inside_vmi", "require_vmi_scope")

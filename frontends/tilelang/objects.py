@@ -7,7 +7,9 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ptoas_check.frontends.calls import UNKNOWN
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.surface import Surface
+from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.library import TypeName, typed_scalar
 from ptoas_check.frontends.static.operators import as_scalar
 from ptoas_check.frontends.static.values import (
@@ -19,8 +21,6 @@ from ptoas_check.frontends.static.values import (
     Variable,
     items_of,
 )
-from ptoas_check.frontends.surface import Surface
-from ptoas_check.frontends.syntax import PythonFile
 from ptoas_check.frontends.tilelang.dtypes import (
     flat_offset,
     holds_registers,
@@ -28,10 +28,10 @@ from ptoas_check.frontends.tilelang.dtypes import (
     split_dtype,
     type_of,
 )
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.ir.core import Value
 
 if TYPE_CHECKING:
-    from ptoas_check.frontends.tilelang.library import TileLangLibrary
+    from ptoas_check.frontends.tilelang.static import TileLangLibrary
 
 
 class DTypeName(str, Model):

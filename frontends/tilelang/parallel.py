@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ptoas_check.frontends.calls import Argument, Call, Site
-from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.common.calls import Argument, Call, Site
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.dtypes import type_of
 from ptoas_check.frontends.tilelang.tir import tirx
 from ptoas_check.frontends.tilelang.walk import Region
-from ptoas_check.frontends.translate import translate
-from ptoas_check.validator.diagnostics import Diagnostic, Span
-from ptoas_check.validator.messages import diagnostic
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.ir.core import Value
 
 
 def store_lines(region: Region) -> list[Span]:

@@ -10,9 +10,9 @@ from typing import Any
 import tilelang
 from tilelang import instrumentation, tvm
 
-from ptoas_check.frontends.patches import Patches
-from ptoas_check.frontends.reporter import Reporter
-from ptoas_check.frontends.surface import surface_for
+from ptoas_check.frontends.common.surface import surface_for
+from ptoas_check.frontends.runtime.patches import Patches
+from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang.parallel import explain_refusal, store_lines
 from ptoas_check.frontends.tilelang.verify import functions_of, session_for, verify_function
 from ptoas_check.frontends.tilelang.walk import Region

@@ -11,11 +11,11 @@ from typing import Any
 
 from tilelang import ir
 
-from ptoas_check.frontends.calls import Site
-from ptoas_check.frontends.frames import IndexedFile, Written, indexed_file
-from ptoas_check.frontends.syntax import called_name
+from ptoas_check.frontends.common.calls import Site
+from ptoas_check.frontends.common.syntax import called_name
+from ptoas_check.frontends.runtime.call_sites import IndexedFile, Written, indexed_file
 from ptoas_check.frontends.tilelang.tir import identity
-from ptoas_check.validator.diagnostics import Span
+from ptoas_check.validator.diagnostics.model import Span
 
 _MOST_RECORDED = 50_000
 _UNKNOWN = Span("<TIR>", 1)

@@ -7,12 +7,12 @@ from typing import Any
 
 from tilelang import tvm
 
-from ptoas_check.frontends.calls import UNKNOWN, Address
-from ptoas_check.frontends.scalars import combined, loop_counter
-from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.common.calls import UNKNOWN, Address
+from ptoas_check.frontends.common.scalars import combined, loop_counter
+from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang.dtypes import flat_offset, holds_registers, pointer_to, type_of
-from ptoas_check.validator.records import Value
-from ptoas_check.validator.types import Type
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type
 
 tirx = tvm.tirx
 

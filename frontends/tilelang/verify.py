@@ -7,10 +7,10 @@ from typing import Any
 
 from tilelang import ir, tvm
 
-from ptoas_check.frontends.reporter import Reporter
-from ptoas_check.frontends.session import Session
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang.walk import Region, Walk
-from ptoas_check.validator.diagnostics import Span
+from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.settings import Settings
 
 _NAME = "ptoas_check.VerifyVMI"

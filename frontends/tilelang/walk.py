@@ -6,17 +6,17 @@ import ast
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from ptoas_check.frontends.calls import Address, Argument, Call, Site
-from ptoas_check.frontends.frames import Written
-from ptoas_check.frontends.guard import fitted
-from ptoas_check.frontends.session import Session
-from ptoas_check.frontends.surface import ELEMENT, LANES
+from ptoas_check.frontends.common.calls import Address, Argument, Call, Site
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.surface import ELEMENT, LANES
+from ptoas_check.frontends.common.translate import translate_bound
+from ptoas_check.frontends.runtime.call_sites import Written
+from ptoas_check.frontends.runtime.guarded_call import fitted
 from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.dtypes import split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir import TirValues, identity, tirx, vmi_name
-from ptoas_check.frontends.translate import translate_bound
-from ptoas_check.validator.diagnostics import Span
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.ir.core import Value
 
 _REGISTER_MARK = "tl.vmi.alloc_kind"
 _REGION_INDEX, _REGION_LANES = "tl.vf_source_index", "tl.simdvf_lanes"

@@ -9,24 +9,24 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # spares an import of `typing` in programs that only install the hook
 if TYPE_CHECKING:
     from ptoas_check.api import OpResult, check_file, check_op, check_text, check_type
-    from ptoas_check.backend.entry import lower, run
-    from ptoas_check.frontends.hook import install, uninstall
-    from ptoas_check.frontends.merge import merge
+    from ptoas_check.backend.api import lower, run
+    from ptoas_check.frontends.runtime.install import install, uninstall
     from ptoas_check.rules.errors import RulesError
     from ptoas_check.rules.loader import load_rules
-    from ptoas_check.validator.diagnostics import Diagnostic, IllegalKernelError, Report
+    from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report
+    from ptoas_check.validator.link import merge
     from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
     from ptoas_check.validator.source import UnreadableError
 
 # Each name is imported when first used, so that a check never pays for the backend.
 _HOMES = {
     "api": ("OpResult", "check_file", "check_op", "check_text", "check_type"),
-    "backend.entry": ("lower", "run"),
-    "frontends.hook": ("install", "uninstall"),
-    "frontends.merge": ("merge",),
+    "backend.api": ("lower", "run"),
+    "frontends.runtime.install": ("install", "uninstall"),
+    "validator.link": ("merge",),
     "rules.errors": ("RulesError",),
     "rules.loader": ("load_rules",),
-    "validator.diagnostics": ("Diagnostic", "IllegalKernelError", "Report"),
+    "validator.diagnostics.model": ("Diagnostic", "IllegalKernelError", "Report"),
     "validator.settings": ("Settings", "SettingsError", "resolve_settings"),
     "validator.source": ("UnreadableError",),
 }

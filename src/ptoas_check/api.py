@@ -8,10 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ptoas_check.rules.table import OpRule, full_name
-from ptoas_check.validator.diagnostics import Diagnostic, Report, Span
-from ptoas_check.validator.engine import Checker
-from ptoas_check.validator.messages import diagnostic
-from ptoas_check.validator.records import Op, Value
+from ptoas_check.validator.checker import Checker
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
+from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.types import NO_LAYOUT, Type
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import (
     Source,
@@ -20,7 +21,6 @@ from ptoas_check.validator.source import (
     read_text,
     refuse_unreadable,
 )
-from ptoas_check.validator.types import NO_LAYOUT, Type
 
 Language = Literal["ir", "python"]
 
@@ -60,7 +60,7 @@ def check_text(
             from ptoas_check.frontends.static.check import check_python
 
             return check_python(source, settings)
-        from ptoas_check.validator.ir.check import check_program
+        from ptoas_check.validator.text import check_program
 
         return check_program(source, settings)[1]
     except UnreadableError as error:
@@ -129,8 +129,8 @@ def _roles(rule: OpRule | None, count: int, attributes: Collection[str]) -> tupl
 
 
 def _parsed(text: str | None, checker: Checker) -> Type | None:
+    from ptoas_check.validator.ir.parser.terms import TermError, parse_type
     from ptoas_check.validator.ir.shorthand import spelt_out
-    from ptoas_check.validator.ir.terms import TermError, parse_type
 
     if text is None:
         return None

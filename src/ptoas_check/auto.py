@@ -5,7 +5,7 @@
 
 import os
 
-from ptoas_check.frontends.hook import install
+from ptoas_check.frontends.runtime.install import install
 from ptoas_check.validator.settings import SettingsError
 
 try:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptoas_check import check_op
-from ptoas_check.backend.elements import element_named
+from ptoas_check.backend.target.encodings import element_named
 from tests.backend.harness import SETTINGS
 
 INTEGERS = [f"{sign}{bits}" for sign in ("si", "ui", "i") for bits in (8, 16, 32)]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from ptoas_check import Settings, check_text, load_rules
+from ptoas_check.catalogue.op_text import statement
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples
-from ptoas_check.catalogue.statements import statement
 from ptoas_check.rules.table import VMI_PREFIX
 from tests.backend.harness import fault, run_lowered, run_vmi
 

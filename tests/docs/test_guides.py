@@ -12,11 +12,12 @@ import sys
 import pytest
 
 from ptoas_check import Settings, check_text, load_rules, resolve_settings
-from ptoas_check.backend import archives, entry, instructions
+from ptoas_check.backend import api, archives
 from ptoas_check.backend.interpreter import core
+from ptoas_check.backend.target import instructions
 from ptoas_check.frontends.static.check import MAX_PYTHON_CHARACTERS
 from ptoas_check.rules.loader import MAX_RULES_BYTES
-from ptoas_check.validator.ir.scanner import MAX_NESTING
+from ptoas_check.validator.ir.parser.scanner import MAX_NESTING
 from ptoas_check.validator.source import MAX_FILE_BYTES
 from tests.docs.test_pages import blocks
 from tests.integrations.editor import Editor
@@ -80,7 +81,7 @@ def test_the_stated_limits_are_those_of_the_code():
     units = {"": 1, " MiB": 1 << 20, " GiB": 1 << 30}
     numbers = [int(n.replace(",", "")) * units[u] for n, u in stated(BACKEND) + stated(COMMANDS)]
     assert numbers == [
-        *(entry.MAX_STEPS, core.MAX_DEPTH, instructions.MAX_LANES, archives.MAX_INPUT_BYTES),
+        *(api.MAX_STEPS, core.MAX_DEPTH, instructions.MAX_LANES, archives.MAX_INPUT_BYTES),
         *(MAX_FILE_BYTES, MAX_PYTHON_CHARACTERS, MAX_NESTING, MAX_RULES_BYTES),
     ]
 

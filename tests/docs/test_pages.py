@@ -83,7 +83,7 @@ def test_an_exported_rules_file_is_valid(tmp_path):
 
 
 def test_the_example_of_a_fault_between_ops():
-    statements = blocks("docs/lowering.md", "mlir")[0].replace("\n    ", " ").splitlines()
+    statements = blocks("docs/verdicts.md", "mlir")[0].replace("\n    ", " ").splitlines()
     shorthand = [re.sub(r"!?pto\.(vmi\.)?", "", each) for each in statements]
     assert [code for code, _ in faults(kernel(*shorthand), ptoas="0.60")] == ["layout-conflict"]
 

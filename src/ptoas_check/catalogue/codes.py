@@ -8,10 +8,10 @@ from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, T
 from ptoas_check.catalogue.ops import every_op
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.rules.table import Rule, Rules, short_name
-from ptoas_check.validator.ir.check import check_program
-from ptoas_check.validator.output.text import footnotes
+from ptoas_check.validator.diagnostics.render.text import footnotes
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
+from ptoas_check.validator.text import check_program
 
 STAGES = {
     "verifier": "An error that the verifier of PTOAS reports too.",

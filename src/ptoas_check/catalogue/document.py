@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ptoas_check.validator.output.text import Line, printable
+from ptoas_check.validator.diagnostics.render.text import Line, printable
 
 _TEXT_WIDTH = 100
 

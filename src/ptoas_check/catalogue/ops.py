@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, Table, quoted
+from ptoas_check.catalogue.op_text import statement
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples, target_for
-from ptoas_check.catalogue.statements import statement
 from ptoas_check.catalogue.written import Written
 from ptoas_check.rules.table import Check, OpRule, Pattern, Rules, Signature, short_name
-from ptoas_check.validator.ir.check import check_program
 from ptoas_check.validator.settings import ANY_VERSION, Settings
 from ptoas_check.validator.source import Source
+from ptoas_check.validator.text import check_program
 
 
 def every_op(rules: Rules) -> list[OpRule]:

@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 
 from ptoas_check.rules.table import VMI_PREFIX, Rules
-from ptoas_check.validator.ir.program import Operation
-from ptoas_check.validator.ir.reader import read_program
-from ptoas_check.validator.ir.scanner import RESULTS
+from ptoas_check.validator.ir.parser.reader import read_program
+from ptoas_check.validator.ir.parser.scanner import RESULTS
+from ptoas_check.validator.ir.parser.syntax import Operation
 from ptoas_check.validator.ir.shorthand import spelt_out
+from ptoas_check.validator.ir.types import NO_LAYOUT, Type, ptr, scalar, vreg
 from ptoas_check.validator.source import Source
-from ptoas_check.validator.types import NO_LAYOUT, Type, ptr, scalar, vreg
 
 _BARE_OP = re.compile(rf"^(?:{RESULTS}\s*=\s*)?(?=\w+(?![\w.]))")
 _CONSTANT = re.compile(r"%c(\d+)")

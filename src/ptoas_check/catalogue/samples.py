@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, count, product
 from typing import Any, NamedTuple
 
-from ptoas_check.catalogue.statements import Instance
+from ptoas_check.catalogue.op_text import Instance
 from ptoas_check.rules.evaluate import ABSENT
 from ptoas_check.rules.table import Form, OpRule, Pattern, Rules, Signature
-from ptoas_check.validator.judge import Judge, Verdict
-from ptoas_check.validator.records import Dense
+from ptoas_check.validator.ir.core import Dense
+from ptoas_check.validator.ir.types import NO_LAYOUT, Layout, Type
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.trial import Operand, Question
-from ptoas_check.validator.types import NO_LAYOUT, Layout, Type
+from ptoas_check.validator.verify.match import Operand, Question
+from ptoas_check.validator.verify.verifier import Judge, Verdict
 
 #: A value for each variable and attribute. `None` leaves a part of a result to be inferred.
 Choice = Mapping[str, Any]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from ptoas_check.rules.compiler import compile_rules, json_schema, read_json
+from ptoas_check.rules.compile.file import compile_rules, json_schema, read_json
 from ptoas_check.rules.errors import RulesError, json_path
 from ptoas_check.rules.loader import SCHEMA, read_rules
 from ptoas_check.rules.table import Rules

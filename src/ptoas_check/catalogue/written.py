@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ptoas_check.rules import model
-from ptoas_check.rules.compiler import read_json
+from ptoas_check.rules.compile.file import read_json
+from ptoas_check.rules.compile.signatures import Part, merged_parts
+from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.loader import BUILT_IN, load_rules, read_rules
-from ptoas_check.rules.signatures import Part, merged_parts
+from ptoas_check.rules.schema import file as model
 from ptoas_check.rules.table import OpRule, full_name
-from ptoas_check.rules.vocabulary import Vocabulary
 
 
 class Definition(NamedTuple):

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Generator, Sequence
 
 from ptoas_check.api import check_file
-from ptoas_check.validator.diagnostics import Report
+from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.settings import Settings
 
 Job = tuple[str, Settings]

@@ -16,9 +16,9 @@ from ptoas_check.api import Language, check_text, language_of, unreadable
 from ptoas_check.cli import common
 from ptoas_check.cli.batch import Job, check_all
 from ptoas_check.cli.walk import files_in
-from ptoas_check.validator.diagnostics import Report
-from ptoas_check.validator.output.terminal import print_lines
-from ptoas_check.validator.output.text import report_lines, summary_line
+from ptoas_check.validator.diagnostics.model import Report
+from ptoas_check.validator.diagnostics.render.terminal import print_lines
+from ptoas_check.validator.diagnostics.render.text import report_lines, summary_line
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import UnreadableError
 
@@ -62,7 +62,7 @@ def _reports(jobs: Sequence[Job], trace: bool) -> Generator[Report, None, None]:
             if path == common.STDIN:
                 yield _check_standard_input(settings, trace)
             elif is_traced(path):
-                from ptoas_check.frontends.trace import trace_file
+                from ptoas_check.frontends.runtime.trace_client import trace_file
 
                 yield trace_file(path, settings)
             else:
@@ -105,10 +105,10 @@ def _print_whole(reports: list[Report], options: argparse.Namespace, settings: S
     if options.format == "text":
         print_lines([summary_line(reports)], sys.stdout)
         return
-    from ptoas_check.validator.output import machine
+    from ptoas_check.validator.diagnostics.render import formats
 
     if options.format == "sarif":
-        text = machine.as_sarif(reports, settings.load_rules(), __version__)
+        text = formats.as_sarif(reports, settings.load_rules(), __version__)
     else:
-        text = machine.as_json(reports) if options.format == "json" else machine.as_github(reports)
+        text = formats.as_json(reports) if options.format == "json" else formats.as_github(reports)
     common.write_output(None, text)

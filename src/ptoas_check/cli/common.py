@@ -9,9 +9,9 @@ import stat
 import sys
 
 from ptoas_check.rules.errors import RulesError, cause
-from ptoas_check.validator.diagnostics import IllegalKernelError, Report
-from ptoas_check.validator.output.terminal import print_lines
-from ptoas_check.validator.output.text import printable, report_lines
+from ptoas_check.validator.diagnostics.model import IllegalKernelError, Report
+from ptoas_check.validator.diagnostics.render.terminal import print_lines
+from ptoas_check.validator.diagnostics.render.text import printable, report_lines
 from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
 from ptoas_check.validator.source import MAX_FILE_BYTES, Source, UnreadableError, decode, read_text
 

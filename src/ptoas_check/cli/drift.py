@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from ptoas_check.cli.common import UsageError
 from ptoas_check.drift.checks import outcomes
 from ptoas_check.rules.table import OpRule
-from ptoas_check.validator.output.terminal import print_lines
-from ptoas_check.validator.output.text import printable
+from ptoas_check.validator.diagnostics.render.terminal import print_lines
+from ptoas_check.validator.diagnostics.render.text import printable
 from ptoas_check.validator.settings import Settings
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ptoas_check.backend.entry import FORMS, lowered
+from ptoas_check.backend.api import FORMS, lowered
 from ptoas_check.backend.extras import MissingExtraError
 from ptoas_check.backend.gate import admit
 from ptoas_check.cli import common
-from ptoas_check.validator.diagnostics import IllegalKernelError
+from ptoas_check.validator.diagnostics.model import IllegalKernelError
 
 
 def main(argv: list[str]) -> int:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ptoas_check.api import language_of
 from ptoas_check.cli import common
-from ptoas_check.frontends.merge import merged
-from ptoas_check.validator.diagnostics import IllegalKernelError
+from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.link import merged
 
 
 def main(argv: list[str]) -> int:

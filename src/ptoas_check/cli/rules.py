@@ -15,7 +15,7 @@ from ptoas_check.cli import common
 from ptoas_check.rules.errors import RulesError, did_you_mean
 from ptoas_check.rules.loader import BUILT_IN, SCHEMA, read_rules
 from ptoas_check.rules.table import OpRule, Rules, full_name, short_name
-from ptoas_check.validator.output.terminal import print_lines
+from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.settings import ANY_VERSION, Settings, resolve_settings
 
 Command = Callable[[argparse.Namespace, Settings], int]

@@ -6,14 +6,14 @@ import argparse
 import contextlib
 from typing import Any
 
-from ptoas_check.backend.entry import MAX_STEPS
+from ptoas_check.backend.api import MAX_STEPS
+from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import MissingExtraError, importing_extra
-from ptoas_check.backend.faults import ArgumentError
 from ptoas_check.backend.gate import admit
 from ptoas_check.backend.statements import is_buffer, parameters
 from ptoas_check.cli import common
-from ptoas_check.validator.diagnostics import IllegalKernelError
-from ptoas_check.validator.records import Value
+from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.ir.core import Value
 
 
 def main(argv: list[str]) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ptoas_check.drift.cases import IR, Case
 from ptoas_check.drift.layers import Layer, Verdict
-from ptoas_check.frontends.surface import LANGUAGES, surface_for
+from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
 from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules, short_name
 from ptoas_check.validator.settings import Settings
 

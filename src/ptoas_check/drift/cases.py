@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ptoas_check.catalogue.op_text import Instance, constant, statement
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples, target_for
-from ptoas_check.catalogue.statements import Instance, constant, statement
 from ptoas_check.drift.writer import write_kernel
-from ptoas_check.frontends.surface import LANGUAGES
+from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.rules.table import OpRule
-from ptoas_check.validator.ir.check import check_program
-from ptoas_check.validator.judge import Judge
 from ptoas_check.validator.settings import ANY_VERSION, Settings
 from ptoas_check.validator.source import Source
-from ptoas_check.validator.trial import Operand, Question
+from ptoas_check.validator.text import check_program
+from ptoas_check.validator.verify.match import Operand, Question
+from ptoas_check.validator.verify.verifier import Judge
 
 IR = "ir"
 

@@ -12,7 +12,7 @@ from ptoas_check.drift.agreement import agreement, untried
 from ptoas_check.drift.cases import cases_for
 from ptoas_check.drift.frontends import differences
 from ptoas_check.drift.layers import LAYERS
-from ptoas_check.frontends.surface import LANGUAGES, surface_for
+from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.settings import Settings
 

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ptoas_check.frontends.surface import Surface, surface_for
+from ptoas_check.frontends.common.surface import Surface, surface_for
 from ptoas_check.rules.table import Rules
 
 

@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from ptoas_check.frontends.calls import Argument, Call, Element, Site
-from ptoas_check.frontends.scalars import is_integer
-from ptoas_check.frontends.session import Session
-from ptoas_check.frontends.surface import (
+from ptoas_check.frontends.common.calls import Argument, Call, Element, Site
+from ptoas_check.frontends.common.scalars import is_integer
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.surface import (
     ELEMENT,
     IGNORED,
     LANES,
@@ -19,11 +19,11 @@ from ptoas_check.frontends.surface import (
     Surface,
     surface_for,
 )
-from ptoas_check.frontends.translate import translate
-from ptoas_check.validator.diagnostics import Span
-from ptoas_check.validator.records import Op, Value
+from ptoas_check.frontends.common.translate import translate
+from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.types import Type, ptr
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.types import Type, ptr
 
 _BUFFER_ELEMENTS = 4096
 _BUFFER_BYTES = 4 * _BUFFER_ELEMENTS

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from ptoas_check.api import Language, check_text, unreadable
 from ptoas_check.frontends.static.check import TypeHint, analyse_python
-from ptoas_check.validator.diagnostics import Report
-from ptoas_check.validator.dialect import IR
-from ptoas_check.validator.ir.check import check_program
-from ptoas_check.validator.ir.program import Operation, Program
-from ptoas_check.validator.ir.scanner import NAME
+from ptoas_check.validator.diagnostics.model import Report
+from ptoas_check.validator.diagnostics.spelling import IR
+from ptoas_check.validator.ir.parser.scanner import NAME
+from ptoas_check.validator.ir.parser.syntax import Operation, Program
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, UnreadableError, refuse_unreadable
+from ptoas_check.validator.text import check_program
 
 _VALUE = re.compile(rf"{NAME}(?:#\d+)?")
 _ASSIGNED = re.compile(r"(\s*)(?:([\w, ]+?)\s*=(?!=))?")

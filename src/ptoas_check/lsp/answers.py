@@ -10,9 +10,9 @@ from lsprotocol import types as lsp
 from ptoas_check.lsp import repairs
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.positions import Positions, touches
-from ptoas_check.validator.diagnostics import Diagnostic, Span
-from ptoas_check.validator.output.machine import full_message
-from ptoas_check.validator.output.text import printable
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.diagnostics.render.formats import full_message
+from ptoas_check.validator.diagnostics.render.text import printable
 from ptoas_check.validator.source import Sources
 
 SOURCE = "ptoas-check"

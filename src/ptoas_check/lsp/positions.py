@@ -6,7 +6,7 @@ import re
 
 from lsprotocol import types as lsp
 
-from ptoas_check.validator.diagnostics import Span
+from ptoas_check.validator.diagnostics.model import Span
 
 # The codec of each position encoding, and the bytes in one of its units.
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}

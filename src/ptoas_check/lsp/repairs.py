@@ -8,9 +8,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from ptoas_check.lsp.analysis import Analysis
-from ptoas_check.validator.diagnostics import Diagnostic, Repair, Span
-from ptoas_check.validator.ir.scanner import without_comments
-from ptoas_check.validator.ir.statement import comma_separated, outside_brackets
+from ptoas_check.validator.diagnostics.model import Diagnostic, Repair, Span
+from ptoas_check.validator.ir.parser.scanner import without_comments
+from ptoas_check.validator.ir.parser.statement import comma_separated, outside_brackets
 from ptoas_check.validator.source import Source
 
 

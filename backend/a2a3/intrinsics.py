@@ -1,0 +1,137 @@
+"""The UB-level ops as calls of `llvm.hivm` intrinsics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ptoas_check.backend.a2a3.config import Field, fields_of
+from ptoas_check.backend.a2a3.llvm_function import I64, Function, LlvmValue
+from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.integers import signed
+from ptoas_check.backend.statements import pipes_and_event, type_of
+from ptoas_check.backend.target.encodings import element_named
+from ptoas_check.backend.target.instructions import Handlers
+from ptoas_check.backend.transfers import LOADS, STORES, Level, transfer_of
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.parser.syntax import Operation
+
+HANDLERS = Handlers()
+
+_PIPES = {"S": 0, "V": 1, "M": 2, "MTE1": 3, "MTE2": 4, "MTE3": 5, "ALL": 6}
+_COUNT_MODE_BIT = 56
+_BURSTS, _BURST_BLOCKS = Field("bursts", 4, 12), Field("burst_blocks", 16, 16)
+_QUERIES = {
+    "pto.get_block_idx": "GET.BLOCK.IDX",
+    "pto.get_block_num": "GET.BLOCK.NUM",
+    "pto.get_subblock_idx": "GET.SUBBLOCKID",
+    "pto.get_subblock_num": "GET.SUBBLOCKDIM",
+}
+
+
+def _packed(function: Function, fields: Iterable[tuple[Field, LlvmValue | int]]) -> LlvmValue:
+    """The constant fields are folded. Any other is masked, so that it cannot reach a neighbour."""
+    builder, folded, parts = function.builder, 0, []
+    for field, value in fields:
+        if isinstance(value, int):
+            folded |= field.checked(value) << field.low
+        else:
+            parts.append(builder.shl(builder.and_(value, I64(field.greatest)), I64(field.low)))
+    word = I64(signed(folded, 64))
+    for part in parts:
+        word = builder.or_(word, part)
+    return word
+
+
+def _number(function: Function, value: Value) -> LlvmValue | int:
+    """An integer, or the address of a pointer."""
+    if (constant := function.facts.constant(value)) is not None:
+        return constant
+    if type_of(value).kind == "ptr":
+        return function.builder.ptrtoint(function[value], I64)
+    return function.resized(function[value])
+
+
+@HANDLERS.of("pto.ub.vgather", "pto.ub.vgatherb", "pto.ub.vmuls")
+def _with_config(function: Function, op: Operation) -> None:
+    fields = fields_of(function.hardware, op.name).values()
+    passed, packed = op.operands[: -len(fields)], op.operands[-len(fields) :]
+    config = _packed(function, zip(fields, (_number(function, it) for it in packed), strict=True))
+    name, element = op.name.rpartition(".")[2].upper(), element_named(type_of(passed[0]).element)
+    if name == "VMULS" and (element.is_float or element.bits not in (16, 32)):
+        raise not_implemented(f"LLVM IR for `{op.name}` on `{element.name}`")
+    suffix = f"{'s' if name == 'VMULS' else 'b'}{element.bits}"
+    function.intrinsic(f"{name}.{suffix}", *(function[value] for value in passed), config)
+
+
+@HANDLERS.of("pto.ub.set_mask_count", "pto.ub.set_mask_norm")
+def _set_mode(function: Function, op: Operation) -> None:
+    control = function.intrinsic("GET.CTRL", result=I64)
+    change = "SBITSET1" if op.name.endswith("count") else "SBITSET0"
+    function.intrinsic("SET.CTRL", function.intrinsic(change, control, _COUNT_MODE_BIT, result=I64))
+
+
+@HANDLERS.of("pto.ub.set_mask")
+def _set_mask(function: Function, op: Operation) -> None:
+    for half, value in enumerate(op.operands):
+        function.intrinsic("MOVEMASK", half, function[value])
+
+
+@HANDLERS.of("pto.barrier")
+def _barrier(function: Function, op: Operation) -> None:
+    (pipe,) = pipes_and_event(op)
+    function.intrinsic("BARRIER", _PIPES[pipe])
+
+
+@HANDLERS.of("pto.set_flag", "pto.wait_flag")
+def _flag(function: Function, op: Operation) -> None:
+    source, destination, event = pipes_and_event(op)
+    name = "SET.FLAG.IMM" if op.name == "pto.set_flag" else "WAIT.FLAG.IMM"
+    function.intrinsic(name, _PIPES[source], _PIPES[destination], int(event.removeprefix("ID")))
+
+
+@HANDLERS.of(*_QUERIES)
+def _query(function: Function, op: Operation) -> list[LlvmValue]:
+    return [function.intrinsic(_QUERIES[op.name], result=I64)]
+
+
+@HANDLERS.of(*LOADS, *STORES)
+def _transfer(function: Function, op: Operation) -> None:
+    """One call for each burst, because the instruction's own strides must be whole blocks."""
+    transfer, facts = transfer_of(op), function.facts
+    if transfer.may_pad(facts.constant):
+        raise not_implemented("LLVM IR for a padded transfer")
+    config = _packed(function, [(_BURSTS, 1), (_BURST_BLOCKS, _blocks(function, transfer.length))])
+    name = "MOV.OUT.TO.UB.v220" if op.name in LOADS else "MOV.UB.TO.OUT.v220.1"
+
+    def copy(source: LlvmValue, destination: LlvmValue, levels: Sequence[Level]) -> None:
+        if not levels:
+            function.intrinsic(name, destination, source, config)
+            return
+        repeats, *strides = (function[value] for value in levels[-1])
+
+        def body(counter: LlvmValue) -> list[LlvmValue]:
+            ends = zip((source, destination), strides, strict=True)
+            start, end = (function.advanced(it, counter, stride) for it, stride in ends)
+            copy(start, end, levels[:-1])
+            return []
+
+        function.loop([I64(0), repeats, I64(1)], [], body)
+
+    levels = [level for level in transfer.levels if facts.constant(level.repeats) != 1]
+    copy(function[transfer.source], function[transfer.destination], levels)
+
+
+def _blocks(function: Function, length: Value) -> LlvmValue | int:
+    block, constant = function.hardware.block_bytes, function.facts.constant(length)
+    if function.facts.multiple(length) % block == 0:
+        return (
+            function.builder.udiv(function[length], I64(block))
+            if constant is None
+            else constant // block
+        )
+    advice = f"move rows of a multiple of {block} bytes"
+    if constant is None:
+        raise Fault(
+            "unknown-shape", "the rows of this transfer may end within a block", help=advice
+        )
+    raise not_implemented(f"LLVM IR for a transfer of rows of {constant} bytes", advice)

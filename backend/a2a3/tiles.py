@@ -1,0 +1,103 @@
+"""Reads the ops that describe tiles and views, for running them and for lowering them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.statements import named_operands, result_type
+from ptoas_check.backend.target.encodings import Element, element_named
+from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.types import DYNAMIC
+
+#: The targets whose gathers work on UB directly. A5 gathers through its registers.
+TARGETS = ("a2", "a3")
+GATHERS = ("pto.tgather", "pto.tgatherb", "pto.mgather")
+
+
+class Allocation(NamedTuple):
+    """A `pto.alloc_tile`. A valid size is a number, or the value that holds it."""
+
+    element: Element
+    rows: int
+    cols: int
+    is_row_major: bool
+    address: Value | None
+    valid_rows: int | Value
+    valid_cols: int | Value
+
+    @property
+    def row_bytes(self) -> int:
+        return self.cols * self.element.bytes
+
+    @property
+    def bytes(self) -> int:
+        return self.rows * self.row_bytes
+
+    def by_rows(self) -> Allocation:
+        if not self.is_row_major:
+            raise not_implemented("this op on a tile that is not row-major")
+        return self
+
+    def check_fits(self, rows: int | None, cols: int | None) -> None:
+        """`None` is a size that is not known."""
+        if not (0 <= (rows or 0) <= self.rows and 0 <= (cols or 0) <= self.cols):
+            shape = "x".join("?" if size is None else str(size) for size in (rows, cols))
+            reason = f"{shape} elements do not fit a tile of {self.rows}x{self.cols}"
+            raise Fault("out-of-bounds", reason)
+
+
+def allocation(op: Operation, hardware: Hardware) -> Allocation:
+    type, given = result_type(op), named_operands(op, ("addr", "valid_row", "valid_col"))
+    if type.space != "ub":
+        raise not_implemented(f"tiles in `{type.space}`")
+    if not type.rows or not type.cols or DYNAMIC in (type.rows, type.cols):
+        raise Fault("unknown-shape", "a tile needs a fixed number of rows and columns")
+
+    def valid(size: int | None, clause: str) -> int | Value:
+        if size is not None and size != DYNAMIC:
+            return size
+        if not given[clause]:
+            raise Fault("unknown-shape", f"the valid shape has a `?`, and `{clause}` is not given")
+        return given[clause][0]
+
+    tile = Allocation(
+        element_named(type.element),
+        type.rows,
+        type.cols,
+        type.order == "row_major",
+        next(iter(given["addr"]), None),
+        valid(type.valid_rows, "valid_row"),
+        valid(type.valid_cols, "valid_col"),
+    )
+    if tile.bytes > hardware.ub_bytes:
+        reason = f"the tile has {tile.bytes} bytes, and UB has {hardware.ub_bytes}"
+        raise Fault("out-of-bounds", reason)
+    return tile
+
+
+def view_operands(op: Operation) -> tuple[Value, list[Value], list[Value]]:
+    """The pointer, shape and strides of a view, or the view, offsets and sizes of a partition."""
+    is_partition = op.name == "pto.partition_view"
+    names = ("offsets", "sizes") if is_partition else ("shape", "strides")
+    (source,), first, second = named_operands(op, ("", *names)).values()
+    return source, first, second
+
+
+def check_matrix(sizes: list[int | None], strides: list[int | None], same_width: bool) -> None:
+    """Raises unless a view is rows of adjacent elements, as wide as those of its tile."""
+    if len(sizes) < 2 or set(sizes[:-2]) - {1} or strides[-1] != 1:
+        raise not_implemented("moving a view that is not one matrix with adjacent columns")
+    if not same_width:
+        raise Fault("run-fault", "the elements of the view and of the tile differ in width")
+
+
+def gather_operands(op: Operation) -> dict[str, Value]:
+    """By their roles, which only the forms that gather by index or by block have."""
+    if op.name == "pto.mgather":
+        raise not_implemented("`mgather`, which gathers from GM")
+    if op.syntax.roles is None:
+        raise not_implemented("the mask and compare forms of a tile gather")
+    return dict(zip(op.roles, op.operands, strict=True))

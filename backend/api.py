@@ -1,0 +1,66 @@
+"""`run` and `lower`. docs/backend.md describes them."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub
+from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.gate import Kernel, admit
+from ptoas_check.backend.vpto.program import lower_to_vpto
+from ptoas_check.validator.settings import Settings, resolve_settings
+from ptoas_check.validator.source import is_text, source_of
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Form = Literal["vpto", "ub", "llvm"]
+
+FORMS: tuple[Form, ...] = get_args(Form)
+MAX_STEPS = 1_000_000
+
+
+def run(
+    kernel: str | os.PathLike[str],
+    *arguments: NDArray[Any] | float,
+    entry: str | None = None,
+    max_steps: int = MAX_STEPS,
+    settings: Settings | None = None,
+) -> tuple[NDArray[Any], ...]:
+    """Runs IR text, or the file at a path, on the CPU.
+
+    Give an array for each pointer argument and a number for each scalar. The arrays are left as
+    they are; the result holds what each has become, with the same type and shape.
+    """
+    with importing_extra("running a kernel"):
+        from ptoas_check.backend.interpreter.launch import entry_function, launch
+
+    admitted = _admitted(kernel, settings)
+    outcome = launch(admitted, entry_function(admitted.program, entry), arguments, max_steps)
+    return tuple(outcome.buffers.values())
+
+
+def lower(
+    kernel: str | os.PathLike[str], *, emit: Form | None = None, settings: Settings | None = None
+) -> str:
+    """Lowers IR text, or the file at a path: by default to "ub" for A2/A3, and else to "vpto"."""
+    if emit not in (None, *FORMS):
+        raise ValueError(f"emit cannot be {emit!r}; choose from {', '.join(map(repr, FORMS))}")
+    return lowered(_admitted(kernel, settings), emit)
+
+
+def lowered(kernel: Kernel, form: Form | None) -> str:
+    with kernel.reporting_faults():
+        if form == "llvm":
+            with importing_extra("lowering to LLVM IR"):
+                from ptoas_check.backend.a2a3.llvm import lower_to_llvm
+            return lower_to_llvm(kernel)
+        if form == "ub" or (form is None and is_for_tiles(kernel)):
+            return lower_to_ub(kernel).text
+        return lower_to_vpto(kernel)
+
+
+def _admitted(kernel: str | os.PathLike[str], settings: Settings | None) -> Kernel:
+    source = source_of(kernel, "<text>")
+    return admit(source, settings or resolve_settings(None if is_text(kernel) else source.path))

@@ -1,0 +1,1 @@
+"""The vector core: its sizes, number formats and instructions."""

@@ -1,0 +1,132 @@
+"""Where the lanes of a load or a store lie, and which kind of instruction can reach them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ptoas_check.backend.builder import I16, INDEX, Ssa
+from ptoas_check.backend.target.encodings import Element
+from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
+from ptoas_check.backend.vpto.indexed import Request, index_bits
+from ptoas_check.backend.vpto.values import Mask
+
+
+@dataclass(frozen=True)
+class Access:
+    """Rows of `size` lanes. The first is at `pointer[offset]`, and they lie `stride` apart."""
+
+    emit: Emitter
+    element: Element
+    lanes: int
+    pointer: Ssa
+    offset: Ssa
+    size: int
+    stride: Ssa
+    #: For rows of one block each: `stride` in blocks, as the i16 that an instruction takes.
+    block_stride: Ssa | None = None
+
+    @classmethod
+    def of_rows(
+        cls,
+        emit: Emitter,
+        element: Element,
+        lanes: int,
+        start: tuple[Ssa, Ssa],
+        rows: int,
+        stride: Ssa | None,
+    ) -> Access:
+        size, block_lanes = lanes // rows, emit.hardware.block_bytes // element.bytes
+        if stride is None or rows == 1:
+            stride = emit.builder.constant(size)
+        access = cls(emit, element, lanes, *start, size, stride)
+        blocks, excess = divmod(-1 if stride.constant is None else stride.constant, block_lanes)
+        if size == block_lanes and not excess and 0 <= blocks < 1 << 15:
+            return replace(access, block_stride=emit.builder.constant(blocks, I16))
+        return access
+
+    @classmethod
+    def of_blocks(
+        cls,
+        emit: Emitter,
+        element: Element,
+        lanes: int,
+        start: tuple[Ssa, Ssa],
+        block_stride: Ssa,
+        repeat_stride: Ssa | None,
+    ) -> Access:
+        builder, block_lanes = emit.builder, emit.hardware.block_bytes // element.bytes
+
+        def in_elements(blocks: Ssa) -> Ssa:
+            return builder.multiply(builder.index_cast(blocks, INDEX), block_lanes)
+
+        pointer, offset = start
+        if repeat_stride:
+            offset = builder.add(offset, in_elements(repeat_stride))
+        stride = in_elements(block_stride)
+        return cls(emit, element, lanes, pointer, offset, block_lanes, stride, block_stride)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.stride.constant == self.size
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether the first row starts a block: because it must, or because that can be proved."""
+        hardware = self.emit.hardware
+        proved = math.gcd(self.pointer.multiple, self.offset.multiple * self.element.bytes)
+        required = hardware.alignment(self.size, self.element)
+        return max(proved, required) >= hardware.block_bytes
+
+    def moves_registers(self, bits: int) -> bool:
+        """Whether each register with lanes of `bits` has one aligned stretch of memory."""
+        whole = self.size % self.emit.hardware.lanes(bits) == 0
+        return self.is_aligned and (self.is_contiguous or whole)
+
+    def starts(self, bits: int) -> range:
+        """The first lane of each register with lanes of `bits`."""
+        return range(0, self.lanes, self.emit.hardware.lanes(bits))
+
+    def offset_of(self, lane: int) -> Ssa:
+        builder, (row, column) = self.emit.builder, divmod(lane, self.size)
+        return builder.add(self.offset, builder.add(builder.multiply(self.stride, row), column))
+
+    def pointer_to(self, lane: int) -> Ssa:
+        return self.emit.builder.add_to_pointer(self.pointer, self.offset_of(lane))
+
+    def requests(self, mask: Mask) -> Iterator[Request]:
+        """The gathers or scatters that do the access wherever it lies."""
+        emit, bits = self.emit, index_bits(self.element)
+        register_lanes = emit.hardware.lanes(bits)
+        pattern = self._index_pattern(bits)
+        for number, (start, active) in enumerate(
+            zip(self.starts(bits), mask.parts(bits), strict=True)
+        ):
+            if pattern:
+                yield Request(number, self.pointer_to(start), pattern, active)
+                continue
+            stop = min(start + register_lanes, self.lanes)
+            for row in range(start - start % self.size, stop, self.size):
+                own = emit.lane_range(row - start, min(row + self.size, stop) - start, bits)
+                own = own if mask.full else emit.logic("pand", own, active, bits)
+                first = max(row, start)
+                yield Request(
+                    number, self.pointer_to(first), emit.lane_numbers(bits, start - first), own
+                )
+
+    def _index_pattern(self, bits: int) -> Ssa | None:
+        """The indices that serve every register, if there are such and they fit their lanes."""
+        emit, size, stride = self.emit, self.size, self.stride.constant
+        lane_numbers, register_lanes = emit.lane_numbers(bits), emit.hardware.lanes(bits)
+        if self.is_contiguous:
+            return lane_numbers
+        if stride is None or not is_power_of_two(size) or size > register_lanes:
+            return None
+        last_row = min(self.lanes, register_lanes) // size - 1
+        if stride < 0 or stride * last_row + size > 1 << bits:
+            return None
+        if size == 1:
+            return emit.lane_wise("vmuls", lane_numbers, stride)
+        rows = emit.lane_wise("vshrs", lane_numbers, size.bit_length() - 1)
+        return emit.lane_wise("vadd", lane_numbers, emit.lane_wise("vmuls", rows, stride - size))

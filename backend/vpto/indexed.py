@@ -1,0 +1,113 @@
+"""Gathers and scatters. The instructions have 32-bit indices for 32-bit data, else 16-bit ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ptoas_check.backend.builder import Ssa
+from ptoas_check.backend.errors import not_implemented
+from ptoas_check.backend.statements import is_buffer
+from ptoas_check.backend.target.encodings import Element, element_named, integer
+from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.vpto import conversions, elementwise, shuffles
+from ptoas_check.backend.vpto.emitter import Emitter
+from ptoas_check.backend.vpto.values import Mask, Vector
+from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.types import ptr
+
+HANDLERS = Handlers(VMI_PREFIX)
+
+
+class Request(NamedTuple):
+    """One gather or scatter instruction, for some lanes of the register with this number."""
+
+    register: int
+    pointer: Ssa
+    indices: Ssa
+    mask: Ssa
+
+
+def index_bits(element: Element) -> int:
+    """Bytes travel in 16-bit lanes too."""
+    return max(element.bits, 16)
+
+
+def ub_pointer(emit: Emitter, buffer: Ssa, element: Element) -> Ssa:
+    if buffer.type.space != "ub" or not is_buffer(buffer.type):
+        raise not_implemented(f"lowering a vector access to `{buffer.type}`")
+    return emit.builder.cast_pointer(buffer, ptr(element.name, "ub"))
+
+
+def gathered(emit: Emitter, lanes: int, element: Element, requests: Iterable[Request]) -> Vector:
+    """The lanes that no request enables are zero."""
+    bits, parts = index_bits(element), dict[int, Ssa]()
+    for register, pointer, indices, mask in requests:
+        source = ub_pointer(emit, pointer, integer(element_named(pointer.type.element).bits))
+        type = emit.register_type(integer(bits))
+        (part,) = emit.builder.op("pto.vgather2", [source, indices, mask], [type], effect="read")
+        parts[register] = (
+            emit.lane_wise("vor", parts[register], part) if register in parts else part
+        )
+    return shuffles.packed(emit, lanes, element, list(parts.values()), bits)
+
+
+def scatter(emit: Emitter, value: Vector, requests: Iterable[Request]) -> None:
+    carrier, parts = integer(value.bits), shuffles.spread(emit, value, index_bits(value.element))
+    for register, pointer, indices, mask in requests:
+        operands = [emit.cast(parts[register], carrier), ub_pointer(emit, pointer, carrier)]
+        emit.builder.op("pto.vscatter", [*operands, indices, mask], effect="write")
+
+
+def _requests(emit: Emitter, buffer: Ssa, indices: Vector, mask: Mask) -> Iterator[Request]:
+    element = element_named(buffer.type.element)
+    pointer, bits = ub_pointer(emit, buffer, element), index_bits(element)
+    indices = shuffles.reinterpreted(indices, integer(indices.bits))
+    if indices.bits <= bits:
+        registers = conversions.resized(emit, indices, integer(bits)).registers(emit, integer(bits))
+        for number, pair in enumerate(zip(registers, mask.parts(bits), strict=True)):
+            yield Request(number, pointer, *pair)
+        return
+    # A 16-bit index does not span UB, so the high half of a wider one picks a window of it.
+    low, high = shuffles.unzipped(emit, shuffles.reinterpreted(indices, integer(bits)))
+    columns = [half.registers(emit, integer(bits)) for half in (low, high)]
+    for number, (within, window, active) in enumerate(zip(*columns, mask.parts(bits), strict=True)):
+        for start in range(0, emit.hardware.ub_bytes // element.bytes, 1 << bits):
+            inside = emit.compare("eq", window, start >> bits, active)
+            yield Request(number, emit.builder.add_to_pointer(pointer, start), within, inside)
+
+
+@HANDLERS.of("vgather")
+def _gather(
+    emit: Emitter,
+    instruction: Instruction,
+    source: Ssa,
+    indices: Vector,
+    mask: Mask,
+    passthru: Vector | None = None,
+) -> Vector:
+    if index_bits(instruction.element) != index_bits(element_named(source.type.element)):
+        raise not_implemented("lowering a gather that widens its lanes to 32 bits")
+    requests = _requests(emit, source, indices, mask)
+    loaded = gathered(emit, instruction.lanes, instruction.element, requests)
+    return elementwise.select(emit, instruction, loaded, passthru, mask) if passthru else loaded
+
+
+@HANDLERS.of("vgatherb")
+def _gather_by_bytes(
+    emit: Emitter, instruction: Instruction, source: Ssa, offsets: Vector, mask: Mask
+) -> Vector:
+    """The instruction of this name gathers whole blocks, which is not what the op specifies."""
+    if offsets.lanes != mask.lanes:
+        raise not_implemented("`vgatherb` with other than one offset for each lane")
+    if shift := instruction.element.bytes.bit_length() - 1:
+        registers = offsets.registers(emit, integer(offsets.bits))
+        offsets = offsets.with_parts([emit.lane_wise("vshrs", it, shift) for it in registers])
+    return _gather(emit, instruction, source, offsets, mask)
+
+
+@HANDLERS.of("vscatter")
+def _scatter(
+    emit: Emitter, _: Instruction, value: Vector, destination: Ssa, indices: Vector, mask: Mask
+) -> None:
+    scatter(emit, value, _requests(emit, destination, indices, mask))

@@ -1,0 +1,148 @@
+"""Makes masks, combines them, and converts them between lane widths."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+from ptoas_check.backend.builder import I32, INDEX, Ssa
+from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two, mask_type
+from ptoas_check.backend.vpto.values import Mask
+from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.types import scalar
+
+HANDLERS = Handlers(VMI_PREFIX)
+
+#: The lane width for a mask whose type and operands do not suggest one.
+USUAL_BITS = 32
+
+
+def full(emit: Emitter, lanes: int) -> Mask:
+    return prefix(emit, lanes, emit.builder.constant(lanes))
+
+
+def prefix(emit: Emitter, lanes: int, count: Ssa) -> Mask:
+    """The first `count` lanes."""
+    count = emit.builder.clamp(count, lanes)
+
+    def parts(bits: int) -> list[Ssa]:
+        starts = range(0, lanes, emit.hardware.lanes(bits))
+        if count.constant is not None:
+            return [emit.first_lanes(count.constant - start, bits) for start in starts]
+        masks, remaining = [], emit.builder.index_cast(count, I32)
+        for _ in starts:
+            mask, remaining = emit.count_down(remaining, bits)
+            masks.append(mask)
+        return masks
+
+    return Mask(lanes, parts, full=count.constant == lanes)
+
+
+def grouped(emit: Emitter, lanes: int, size: int, count: Ssa) -> Mask:
+    """The first `count` lanes of each group of `size`."""
+    builder = emit.builder
+    count = builder.clamp(count, size)
+    if size == lanes or count.constant == size:
+        return prefix(emit, lanes, builder.multiply(count, lanes // size))
+
+    def parts(bits: int) -> Sequence[Ssa]:
+        register_lanes = emit.hardware.lanes(bits)
+        if size % register_lanes == 0:
+            return [*prefix(emit, size, count).parts(bits)] * (lanes // size)
+        if is_power_of_two(size):
+            position = emit.low_bits(emit.lane_numbers(bits), size)
+            bound = builder.index_cast(count, scalar(f"i{bits}"))
+            return [emit.compare("lt", position, bound, m) for m in full(emit, lanes).parts(bits)]
+        # Each group's lanes are the difference of two prefixes.
+        starts = [builder.constant(start) for start in range(0, lanes, size)]
+        edges = [edge for start in starts for edge in (start, builder.add(start, count))]
+        return _parity(emit, lanes, edges, bits)
+
+    return Mask(lanes, parts)
+
+
+def _parity(emit: Emitter, lanes: int, edges: Sequence[Ssa], bits: int) -> list[Ssa]:
+    """The lanes that lie below an odd number of the edges."""
+    prefixes = [prefix(emit, lanes, edge).parts(bits) for edge in edges]
+    return [
+        functools.reduce(lambda lhs, rhs: emit.logic("pxor", lhs, rhs, bits), registers)
+        for registers in zip(*prefixes, strict=True)
+    ]
+
+
+def computed(emit: Emitter, lanes: int, registers: Sequence[Ssa], own_bits: int) -> Mask:
+    """The mask in `registers`, whose spare lanes must be inactive."""
+
+    def parts(bits: int) -> Sequence[Ssa]:
+        if bits == own_bits:
+            return registers
+        type, halves = mask_type(bits), (', "LOWER"', ', "HIGHER"')
+        if bits > own_bits:
+            wider = [
+                emit.op("punpack", [m], type, half) for m in parts(bits // 2) for half in halves
+            ]
+            return wider[: emit.hardware.registers(lanes, bits)]
+        packed = [
+            emit.op("ppack", [mask], type, half)
+            for mask, half in zip(parts(bits * 2), itertools.cycle(halves))
+        ]
+        pairs = zip(packed[::2], packed[1::2], strict=False)
+        merged = [emit.logic("por", low, high, bits) for low, high in pairs]
+        return merged + packed[2 * len(merged) :]
+
+    return Mask(lanes, parts, own_bits)
+
+
+def governing(emit: Emitter, mask: Mask | None, lanes: int, bits: int) -> Sequence[Ssa]:
+    """The masks for an op whose spare lanes do no harm."""
+    if mask is None or mask.full:
+        return [emit.all_lanes(bits)] * emit.hardware.registers(lanes, bits)
+    return mask.parts(bits)
+
+
+def combine(emit: Emitter, name: str, first: Mask, second: Mask | None = None) -> Mask:
+    """`vand`, `vor`, `vxor` or `vnot` on masks."""
+    bits = first.bits or (second and second.bits) or USUAL_BITS
+    operands = [mask.parts(bits) for mask in (first, second, full(emit, first.lanes)) if mask]
+    registers = [emit.op(f"p{name[1:]}", it, mask_type(bits)) for it in zip(*operands, strict=True)]
+    return computed(emit, first.lanes, registers, bits)
+
+
+def doubled(emit: Emitter, mask: Mask, bits: int) -> Mask:
+    """Each lane twice."""
+    if mask.full:
+        return full(emit, 2 * mask.lanes)
+    pairs = (
+        emit.builder.op(f"pto.pintlv_b{bits}", [part, part], [part.type] * 2)
+        for part in mask.parts(bits)
+    )
+    registers = list(itertools.chain(*pairs))[: emit.hardware.registers(2 * mask.lanes, bits)]
+    return computed(emit, 2 * mask.lanes, registers, bits)
+
+
+@HANDLERS.of("create_mask", "create_group_mask")
+def _create(emit: Emitter, instruction: Instruction, count: Ssa) -> Mask:
+    return grouped(emit, instruction.lanes, instruction.lanes // instruction.groups, count)
+
+
+@HANDLERS.of("pset", "pge")
+def _pattern(emit: Emitter, instruction: Instruction) -> Mask:
+    return _create(emit, instruction, emit.builder.constant(instruction.pattern_lanes))
+
+
+@HANDLERS.of("plt")
+def _tail(emit: Emitter, instruction: Instruction, remaining: Ssa) -> list[Mask | Ssa]:
+    builder, lanes = emit.builder, instruction.lanes
+    count = builder.index_cast(builder.clamp(remaining, lanes), INDEX)
+    rest = builder.add(builder.arith("maxsi", remaining, lanes), -lanes)
+    return [prefix(emit, lanes, count), rest]
+
+
+@HANDLERS.of("constant_mask")
+def _constant(emit: Emitter, instruction: Instruction) -> Mask:
+    lanes, active = instruction.lanes, [*map(bool, instruction.dense_values), False]
+    changes = [lane + 1 for lane in range(lanes) if active[lane] != active[lane + 1]]
+    edges = [emit.builder.constant(lane) for lane in changes or [0]]
+    return Mask(lanes, lambda bits: _parity(emit, lanes, edges, bits), full=changes == [lanes])

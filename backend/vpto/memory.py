@@ -1,0 +1,156 @@
+"""`vload` and `vstore`. No instruction reaches a block that the op itself does not touch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ptoas_check.backend.builder import I16, Ssa
+from ptoas_check.backend.target.encodings import Element, element_named
+from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.vpto import broadcasts, elementwise, indexed, masks, shuffles
+from ptoas_check.backend.vpto.addressing import Access
+from ptoas_check.backend.vpto.emitter import Emitter
+from ptoas_check.backend.vpto.values import Mask, Vector
+from ptoas_check.rules.table import VMI_PREFIX
+
+HANDLERS = Handlers(VMI_PREFIX)
+
+#: The modes that change the lane width on the way, by its bits in memory and in the register.
+_UNPACKING = {(8, 16): "UNPK_B8", (16, 32): "UNPK_B16", (8, 32): "UNPK4"}
+_PACKING = {(8, 16): "PK_B16", (16, 32): "PK_B32", (8, 32): "PK4_B32"}
+
+
+def _access(
+    emit: Emitter,
+    instruction: Instruction,
+    element: Element,
+    lanes: int,
+    buffer: Ssa,
+    offset: Ssa,
+    stride: Ssa | None = None,
+    block_stride: Ssa | None = None,
+    repeat_stride: Ssa | None = None,
+) -> Access:
+    start = indexed.ub_pointer(emit, buffer, element), offset
+    if block_stride:
+        return Access.of_blocks(emit, element, lanes, start, block_stride, repeat_stride)
+    return Access.of_rows(emit, element, lanes, start, instruction.groups, stride)
+
+
+def _mode(name: str) -> str:
+    return f' {{dist = "{name}"}}' if name else ""
+
+
+def _vlds(access: Access, lane: int, mode: str = "") -> Ssa:
+    emit, pointer = access.emit, access.pointer
+    type = emit.register_type(access.element)
+    text = f"pto.vlds %[%]{_mode(mode)} : {pointer.type} -> {type}"
+    return emit.builder.emit(text, [pointer, access.offset_of(lane)], [type], "read")[0]
+
+
+def _vsts(access: Access, lane: int, register: Ssa, mask: Ssa, mode: str = "") -> None:
+    emit, pointer = access.emit, access.pointer
+    value = emit.cast(register, access.element)
+    text = f"pto.vsts %, %[%], %{_mode(mode)} : {value.type}, {pointer.type}, {mask.type}"
+    emit.builder.emit(text, [value, pointer, access.offset_of(lane), mask], (), "write")
+
+
+def _strides(access: Access) -> list[Ssa]:
+    """The block stride, and the repeat stride, which is always zero."""
+    constant = access.emit.builder.constant
+    return [access.block_stride or constant(1, I16), constant(0, I16)]
+
+
+def _load_blocks(access: Access, lane: int, mask: Ssa) -> Ssa:
+    emit, operands = access.emit, [access.pointer_to(lane), *_strides(access), mask]
+    type = emit.register_type(access.element)
+    return emit.builder.op("pto.vsldb", operands, [type], effect="read")[0]
+
+
+def _loaded(access: Access, mask: Mask) -> Vector:
+    """Inactive lanes are undefined."""
+    emit, element, lanes, bits = access.emit, access.element, access.lanes, access.element.bits
+    moves_registers, leading = access.moves_registers(bits), list[Ssa]()
+    if access.size == 1 and mask.full and lanes <= emit.hardware.blocks:
+        leading = [_vlds(access, lane, f"BRC_B{bits}") for lane in range(lanes)]
+    if lanes == len(leading) == 1:
+        return Vector(1, element, leading, dict.fromkeys(range(2 * bits, 33, 2 * bits), leading))
+    if not moves_registers and not access.block_stride:
+        return replace(
+            indexed.gathered(emit, lanes, element, access.requests(mask)), leading=leading
+        )
+    parts = [
+        _vlds(access, start)
+        if moves_registers and mask.full and start + emit.hardware.lanes(bits) <= lanes
+        else _load_blocks(access, start, active)
+        for start, active in zip(access.starts(bits), mask.parts(bits), strict=True)
+    ]
+    spread = {
+        wide: [_vlds(access, start, mode) for start in access.starts(wide)]
+        for (narrow, wide), mode in _UNPACKING.items()
+        if narrow == bits and mask.full
+        if access.moves_registers(wide) and lanes % emit.hardware.lanes(wide) == 0
+    }
+    return Vector(lanes, element, parts, spread, leading=leading)
+
+
+@HANDLERS.of("vload")
+def _load(
+    emit: Emitter,
+    instruction: Instruction,
+    source: Ssa,
+    offset: Ssa,
+    mask: Mask | None = None,
+    passthru: Vector | None = None,
+    **strides: Ssa,
+) -> Vector | list[Vector]:
+    mode, count = instruction.text("dist_mode"), len(instruction.op.results)
+    lanes = instruction.groups if mode == "brc" else count * instruction.lanes
+    access = _access(emit, instruction, instruction.element, lanes, source, offset, **strides)
+    loaded = _loaded(access, mask or masks.full(emit, lanes))
+    if mode == "brc":
+        return broadcasts.repeated(emit, loaded, instruction.lanes)
+    if mask and passthru:
+        return elementwise.select(emit, instruction, loaded, passthru, mask)
+    return shuffles.split(emit, elementwise.zeroed_outside(emit, instruction, loaded, mask), count)
+
+
+@HANDLERS.of("vstore")
+def _store(
+    emit: Emitter,
+    instruction: Instruction,
+    destination: Ssa,
+    offset: Ssa,
+    *values: Vector,
+    mask: Mask | None = None,
+    **strides: Ssa,
+) -> None:
+    value, memory = shuffles.merged(emit, values), element_named(destination.type.element)
+    if memory.bits < value.bits:  # a grouped store may keep only the low bits of each lane
+        value = shuffles.packed(emit, value.lanes, memory, value.parts, value.bits)
+    bits, lanes = value.bits, value.lanes
+    if mask and len(values) == 2:
+        mask = masks.doubled(emit, mask, bits)
+    mask = mask or masks.full(emit, lanes)
+    access = _access(emit, instruction, value.element, lanes, destination, offset, **strides)
+    wide, leading = value.packed_from, value.parts if lanes == 1 else value.leading
+
+    def by_register(registers: Sequence[Ssa], width: int) -> zip[tuple[int, Ssa, Ssa]]:
+        return zip(access.starts(width), registers, mask.parts(width), strict=True)
+
+    if "block_stride" in strides or (access.block_stride and not access.is_contiguous):
+        for start, register, active in by_register(value.registers(emit, value.element), bits):
+            operands = [register, access.pointer_to(start), *_strides(access), active]
+            emit.builder.op("pto.vsstb", operands, effect="write")
+    elif leading and access.size == 1 and mask.full:
+        for lane, register in enumerate(leading):
+            _vsts(access, lane, register, emit.first_lanes(1, bits), f"1PT_B{bits}")
+    elif wide and access.moves_registers(wide):
+        for start, register, active in by_register(value.spread[wide], wide):
+            _vsts(access, start, register, active, _PACKING[bits, wide])
+    elif access.moves_registers(bits):
+        for start, register, active in by_register(value.parts, bits):
+            _vsts(access, start, register, active)
+    else:
+        indexed.scatter(emit, value, access.requests(mask))

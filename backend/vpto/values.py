@@ -1,0 +1,52 @@
+"""What a VMI value has become: registers, and masks of each lane width."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ptoas_check.backend.builder import Ssa
+from ptoas_check.backend.target.encodings import Element
+from ptoas_check.backend.vpto.emitter import Emitter
+
+
+@dataclass(frozen=True)
+class Vector:
+    """The lanes lie side by side in `parts`, which may have any type. Spare lanes are undefined.
+
+    An op may offer the same lanes in other forms too, if it has them at no cost. Whatever form no
+    consumer takes is dropped from the output.
+    """
+
+    lanes: int
+    element: Element
+    parts: Sequence[Ssa]
+    #: By a greater lane width: registers with each lane in the low bits of a lane of that width.
+    spread: Mapping[int, Sequence[Ssa]] = field(default_factory=dict)
+    #: The width of the spread form that `parts` were packed from, if they were.
+    packed_from: int | None = None
+    #: One register for each lane, with that lane first.
+    leading: Sequence[Ssa] = ()
+
+    @property
+    def bits(self) -> int:
+        return self.element.bits
+
+    def registers(self, emit: Emitter, element: Element) -> list[Ssa]:
+        return [emit.cast(part, element) for part in self.parts]
+
+    def with_parts(self, parts: Sequence[Ssa]) -> Vector:
+        return Vector(self.lanes, self.element, parts)
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A VMI mask has no lane width, so its registers are made when an op needs them."""
+
+    lanes: int
+    #: The mask registers for data of a given width. Their spare lanes are inactive.
+    parts: Callable[[int], Sequence[Ssa]]
+    #: The width that needs no conversion, if widths differ in that.
+    bits: int | None = None
+    #: Whether every lane is known to be active.
+    full: bool = False

@@ -1,0 +1,1 @@
+"""Translates a frontend's call into an op."""

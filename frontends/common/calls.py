@@ -1,0 +1,121 @@
+"""A call of a frontend's function, as every adapter hands it to the translator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ptoas_check.frontends.common.surface import Function, Surface
+from ptoas_check.validator.diagnostics.model import Label, Span
+from ptoas_check.validator.ir.core import Value
+
+
+class Unknown:
+    """A Python value that is not known. It may be anything, even `None`."""
+
+    __slots__ = ()
+
+
+UNKNOWN = Unknown()
+
+
+class Element(NamedTuple):
+    """A dtype, in the spelling of IR."""
+
+    name: str
+
+
+class Address(NamedTuple):
+    """A place in a buffer. It is a pointer and an offset, or else the scalar that lies there."""
+
+    pointer: Value
+    offset: Value
+
+
+class Argument(NamedTuple):
+    #: A `Value`, `Address`, `Element` or `Unknown`; a number, text or `None`; or a tuple of them.
+    value: object
+    #: What the author wrote, in short.
+    text: str | None = None
+    #: The expression that chose a number or a dtype.
+    origin: Label | None = None
+
+
+class Site(NamedTuple):
+    """Where a call is."""
+
+    span: Span
+    #: The variables that its results are assigned to.
+    names: tuple[str | None, ...] = ()
+    #: The calls that led to it, innermost first.
+    callers: tuple[Label, ...] = ()
+    #: Why it may never run with these values.
+    doubt: Label | None = None
+    target: str | None = None
+
+
+class Call(NamedTuple):
+    function: str
+    positional: Sequence[Argument]
+    keywords: Mapping[str, Argument]
+    site: Site
+
+
+class Misfit(NamedTuple):
+    """Why Python would refuse a call: a rule's code, and the argument at fault."""
+
+    code: str
+    argument: str
+
+
+class Bound(NamedTuple):
+    """A call's arguments, by their parameters' names. Those that are `None` are left out."""
+
+    function: Function
+    arguments: dict[str, Argument]
+
+
+def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | Misfit | None:
+    """Fits a call to the first of its function's entries that takes it.
+
+    `None` means that the rules say nothing of this form of the function.
+    """
+    misfit = None
+    for function in surface.functions[call.function]:
+        if set(versions).isdisjoint(function.versions):
+            continue
+        if function.only_with and _is_absent(call.keywords.get(function.only_with)):
+            continue
+        fitted = _fit(surface, function, call)
+        if isinstance(fitted, Bound):
+            return fitted
+        misfit = misfit or fitted
+    return misfit
+
+
+def _is_absent(argument: Argument | None) -> bool:
+    return argument is None or argument.value is None
+
+
+def _fit(surface: Surface, function: Function, call: Call) -> Bound | Misfit:
+    names = [parameter.name for parameter in function.parameters]
+    in_order = [parameter.name for parameter in function.parameters if parameter.positional]
+    arguments = dict(zip(in_order, call.positional, strict=False))
+    for extra in call.positional[len(in_order) :]:
+        if _may_be_given(extra):
+            return Misfit("argument-conflict", extra.text or "a further argument")
+    for name, argument in call.keywords.items():
+        if name in names and name not in arguments:
+            arguments[name] = argument
+        elif name not in surface.ignored and _may_be_given(argument):
+            return Misfit("argument-conflict", name)
+    arguments = {name: each for name, each in arguments.items() if not _is_absent(each)}
+    for parameter in function.parameters:
+        if not parameter.optional and parameter.name not in arguments:
+            return Misfit("missing-argument", parameter.name)
+    return Bound(function, arguments)
+
+
+def _may_be_given(argument: Argument) -> bool:
+    """Some functions name a parameter only to refuse any value for it but `None`."""
+    return argument.value is not None and not isinstance(argument.value, Unknown)

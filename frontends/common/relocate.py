@@ -1,0 +1,22 @@
+"""A report is about one file, so a fault in another file's helper is shown at its call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ptoas_check.frontends.common.syntax import CALLED_HERE
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, in_source_order
+
+
+def seen_from(path: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    """Moves each diagnostic that the file at `path` causes elsewhere to its place in that file."""
+    return in_source_order(_moved(path, found) for found in diagnostics)
+
+
+def _moved(path: str, found: Diagnostic) -> Diagnostic:
+    calls = [each for each in found.related if each.span.path == path and each.text == CALLED_HERE]
+    if found.span.path == path or not calls:
+        return found
+    others = [label for label in found.related if label != calls[0]]
+    there = Label(found.span, found.detail or "the op is here")
+    return found._replace(span=calls[0].span, detail=None, related=(there, *others), repair=None)

@@ -1,0 +1,68 @@
+"""How diagnostics spell ops, types and arguments for the author of a Python kernel."""
+
+from __future__ import annotations
+
+from ptoas_check.frontends.common.surface import Surface, surface_for
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.diagnostics.spelling import Dialect
+from ptoas_check.validator.ir.core import Attribute
+from ptoas_check.validator.ir.types import Type
+
+
+class _PythonDialect(Dialect):
+    def __init__(self, surface: Surface) -> None:
+        self.surface = surface.language
+        self._spelling = surface
+
+    def op(self, name: str) -> str:
+        function = self._spelling.function_for(name)
+        return function.name if function else super().op(name)
+
+    def element(self, element: str) -> str:
+        return self._spelling.dtype_name(element) or element.removeprefix("!pto.")
+
+    def has_element(self, element: str) -> bool:
+        return self._spelling.dtype_name(element) is not None
+
+    def space(self, space: str) -> str:
+        return self._spelling.space_name(space) or space
+
+    def argument(self, op: str, role: str) -> str:
+        function = self._spelling.function_for(op)
+        parameter = function and function.parameter(role)
+        return parameter.name if parameter else role
+
+    def attribute(self, value: Attribute) -> str:
+        return "an unknown value" if value is None else super().attribute(value)
+
+
+class _PtodslDialect(_PythonDialect):
+    def type(self, type: Type) -> str:
+        if type.kind == "mask" and type.granularity == "pred":
+            return f"mask<{'?' if type.lanes is None else type.lanes}>"
+        element = type.element and self.element(type.element)
+        space = type.space and self.space(type.space)
+        return super().type(type._replace(element=element, space=space))
+
+
+class _TileLangDialect(_PythonDialect):
+    def type(self, type: Type) -> str:
+        element = self.element(type.element) if type.element else "?"
+        numbers = self._spelling.numbers_in_lane(type.element)
+        lanes = "?" if type.lanes is None else type.lanes * numbers
+        match type.kind:
+            case "vreg":
+                return f"{element}x{lanes}"
+            case "mask":
+                return f"boolx{lanes}"
+            case "scalar":
+                return element
+            case "ptr":
+                return f"{element} buffer in {self.space(type.space) if type.space else '?'}"
+        return super().type(type)
+
+
+def dialect_for(rules: Rules, language: str) -> Dialect:
+    """The dialect of `ptodsl` or `tilelang`."""
+    surface = surface_for(rules, language)
+    return _TileLangDialect(surface) if language == "tilelang" else _PtodslDialect(surface)

@@ -1,0 +1,92 @@
+"""Python source as diagnostics point into it: spans, the text of arguments, assigned names."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+
+from ptoas_check.validator.diagnostics.model import Label, Span
+
+CALLED_HERE = "called here"
+_CALLERS_SHOWN = 4
+_LONGEST_NAME = 40
+
+
+class PythonFile:
+    """A parsed file. Raises what `ast.parse` raises."""
+
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.text = text
+        self._choices: dict[tuple[str, str], Label] = {}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of the user's escapes and literals
+            self.tree = ast.parse(text, "<kernel>")
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def span(self, node: ast.expr | ast.stmt | ast.arg) -> Span:
+        first, last = node.lineno, node.end_lineno or node.lineno
+        start, end = self._column(first, node.col_offset), self._column(last, node.end_col_offset)
+        return Span(self.path, first, start, last, end)
+
+    def line_span(self, number: int) -> Span:
+        line = self._lines[number - 1] if 0 < number <= len(self._lines) else ""
+        return Span(self.path, number, len(line) - len(line.lstrip()) + 1)
+
+    def _column(self, line: int, offset: int | None) -> int:
+        """`ast` counts bytes of UTF-8, from 0."""
+        text = self._lines[line - 1]
+        if not text.isascii():
+            return len(text.encode(errors="replace")[:offset].decode(errors="ignore")) + 1
+        return (offset or 0) + 1
+
+    def short_text(self, node: ast.expr) -> str:
+        """An expression as a name for its value."""
+        if isinstance(node, ast.Name):
+            return node.id
+        _, first, start, last, end = self.span(node)
+        text = self._lines[first - 1][start - 1 : end - 1 if first == last else None]
+        if first == last and len(text) <= _LONGEST_NAME:
+            return text
+        if isinstance(node, ast.Call) and (name := called_name(node)):
+            return f"{name}(...)"
+        return f"{text[:_LONGEST_NAME]}..."
+
+    def choice(self, node: ast.expr, value: object) -> Label:
+        """An expression as the source of a number or a dtype.
+
+        The same expression with the same value is one choice, however often it is written.
+        """
+        if isinstance(node, ast.Constant):
+            return Label(self.span(node), "here")
+        text = f"`{self.short_text(node)}`"
+        return self._choices.setdefault((text, str(value)), Label(self.span(node), text))
+
+    def assigned_names(self, target: ast.expr) -> tuple[str | None, ...]:
+        parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
+        return tuple(None if isinstance(p, ast.Starred) else self.short_text(p) for p in parts)
+
+
+def called_name(call: ast.Call) -> str | None:
+    """The last part of the name of the function."""
+    if isinstance(call.func, ast.Attribute):
+        return call.func.attr
+    return call.func.id if isinstance(call.func, ast.Name) else None
+
+
+def callers(calls: Iterable[tuple[PythonFile, ast.expr]], path: str) -> tuple[Label, ...]:
+    """Labels for the calls, innermost first, that led to an op in the file at `path`.
+
+    A call without arguments says nothing of the op's types, so it only serves to link two files.
+    """
+    labels = [
+        Label(file.span(node), CALLED_HERE)
+        for file, node in calls
+        if isinstance(node, ast.Call) and (node.args or node.keywords or file.path != path)
+    ]
+    return tuple(dict.fromkeys([*labels[: _CALLERS_SHOWN - 1], *labels[-1:]]))

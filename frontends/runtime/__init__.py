@@ -1,0 +1,1 @@
+"""Checks kernels while they are built: the import hook, the guards and `--trace`."""

@@ -1,0 +1,156 @@
+"""Finds, from the running Python's frames, where in the user's source a call is."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import sys
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from ptoas_check.frontends.common.calls import Argument, Element, Site
+from ptoas_check.frontends.common.syntax import PythonFile, called_name, callers
+from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.source import normalised
+
+#: The packages whose frames lie between those of a kernel.
+FRONTEND_PACKAGES = ("ptodsl", "ptoas", "tilelang", "tvm", "tvm_ffi")
+_PASSED_OVER = (*FRONTEND_PACKAGES, "ptoas_check", "contextlib", "functools")
+_CHOICES = (int, str, Element)
+_RUNNERS = ("_pytest", "pluggy", "IPython")
+
+
+class Written(NamedTuple):
+    """A call in the source. `node` is `None` where only its line is known."""
+
+    site: Site
+    file: IndexedFile | None = None
+    node: ast.Call | None = None
+
+    def argument(self, value: object, key: int | str) -> Argument:
+        """Adds what the author wrote for the argument at a position, or of a name."""
+        if not (self.file and self.node and (found := self.file.arguments(self.node).get(key))):
+            return Argument(value)
+        node, text = found
+        origin = self.file.choice(node, value) if isinstance(value, _CHOICES) else None
+        return Argument(value, text, origin)
+
+
+class IndexedFile(PythonFile):
+    """A file with its calls sorted by line."""
+
+    def __init__(self, path: str, text: str) -> None:
+        super().__init__(path, text)
+        self.calls: list[ast.Call] = []
+        self._on_line: dict[int, list[ast.Call]] = {}
+        self._arguments: dict[ast.Call, dict[int | str | None, tuple[ast.expr, str]]] = {}
+        self._targets: dict[ast.expr | None, ast.expr] = {}
+        # The frontends compile a function again without its indent, which shifts its columns.
+        self._indents = {0}
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Call):
+                self.calls.append(node)
+                for line in range(node.lineno, (node.end_lineno or 0) + 1):
+                    self._on_line.setdefault(line, []).append(node)
+            elif isinstance(node, ast.Assign):
+                self._targets[node.value] = node.targets[0]
+            elif isinstance(node, ast.AnnAssign | ast.NamedExpr):
+                self._targets[node.value] = node.target
+            elif isinstance(node, ast.FunctionDef):
+                self._indents.add(node.col_offset)
+
+    def arguments(self, call: ast.Call) -> Mapping[int | str | None, tuple[ast.expr, str]]:
+        """Each argument and its text, by its position or its keyword."""
+        if call not in self._arguments:
+            nodes: dict[int | str | None, ast.expr] = {k.arg: k.value for k in call.keywords}
+            if not any(isinstance(each, ast.Starred) for each in call.args):
+                nodes.update(enumerate(call.args))
+            self._arguments[call] = {key: (it, self.short_text(it)) for key, it in nodes.items()}
+        return self._arguments[call]
+
+    def names_for(self, call: ast.Call) -> tuple[str | None, ...]:
+        return self.assigned_names(self._targets[call]) if call in self._targets else ()
+
+    def written(self, call: ast.Call) -> Written:
+        return Written(Site(self.span(call), self.names_for(call)), self, call)
+
+    def running_call(self, frame: FrameType, function: str | None) -> ast.Call | None:
+        candidates = self._on_line.get(frame.f_lineno, [])
+        first, last, start, end = _position(frame)
+        if start is None or end is None:  # Python 3.10 keeps no columns
+            named = [call for call in candidates if called_name(call) == function]
+            on_line = [call for call in candidates if call.lineno == frame.f_lineno]
+            return next(iter(named[::-1] if len(on_line) < 2 and named else named or on_line), None)
+        for call in candidates:
+            shift = (call.end_col_offset or 0) - end
+            starts_alike = call.lineno != first or call.col_offset - start == shift
+            if call.end_lineno == last and shift in self._indents and starts_alike:
+                return call
+        return None
+
+
+def _position(frame: FrameType) -> tuple[int | None, ...]:
+    positions = _positions(frame.f_code)
+    at = frame.f_lasti // 2
+    return positions[at] if at < len(positions) else (None,) * 4
+
+
+@lru_cache(maxsize=64)
+def _positions(code: CodeType) -> list[tuple[int | None, ...]]:
+    return list(code.co_positions()) if hasattr(code, "co_positions") else []
+
+
+_FILES: dict[str, tuple[list[str], IndexedFile | None]] = {}
+
+
+def indexed_file(path: str) -> IndexedFile | None:
+    """The file as Python's tracebacks see it, which also covers a notebook's cells."""
+    lines = linecache.getlines(path)
+    if path not in _FILES or _FILES[path][0] is not lines:
+        try:
+            _FILES[path] = lines, IndexedFile(path, normalised("".join(lines))) if lines else None
+        except (SyntaxError, ValueError, RecursionError):
+            _FILES[path] = lines, None
+    return _FILES[path][1]
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _user_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """Innermost first, up to the module or the test that runs them."""
+    while frame and package_of(frame) not in _RUNNERS:
+        if package_of(frame) not in _PASSED_OVER:
+            yield frame
+            if frame.f_code.co_name == "<module>" or _is_standard(frame.f_back):
+                return
+        frame = frame.f_back
+
+
+def _is_standard(frame: FrameType | None) -> bool:
+    package = package_of(frame) if frame else ""
+    return package in sys.stdlib_module_names and package not in _PASSED_OVER
+
+
+def current_call(function: str) -> Written:
+    """The user's call that has led to the guard of `function`."""
+    frames = list(_user_frames(sys._getframe()))
+    if not frames:
+        return Written(Site(Span("<unknown>", 1)))
+    path, calls = frames[0].f_code.co_filename, []
+    for outer in frames[1:]:
+        if (file := indexed_file(outer.f_code.co_filename)) and (
+            node := file.running_call(outer, None)
+        ):
+            calls.append((file, node))
+    file = indexed_file(path)
+    node = file.running_call(frames[0], function.rpartition(".")[2]) if file else None
+    if file is None or node is None:
+        line = frames[0].f_lineno
+        found = Written(Site(file.line_span(line) if file else Span(path, line)))
+    else:
+        found = file.written(node)
+    return found._replace(site=found.site._replace(callers=callers(calls, path)))

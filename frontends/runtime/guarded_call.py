@@ -1,0 +1,54 @@
+"""What the guards of both frontends do round one call of a VMI function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ptoas_check.frontends.common.calls import Bound, Call, bind
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.translate import translate, translate_bound
+from ptoas_check.frontends.runtime.call_sites import Written
+from ptoas_check.validator.ir.core import Value
+
+
+def written_call(
+    function: str,
+    written: Written,
+    arguments: Sequence[object],
+    keywords: Mapping[str, object],
+    neutral: Callable[[Any], object],
+) -> Call:
+    positional = [written.argument(neutral(value), at) for at, value in enumerate(arguments)]
+    named = {name: written.argument(neutral(value), name) for name, value in keywords.items()}
+    return Call(function, positional, named, written.site)
+
+
+def fitted(session: Session, call: Call) -> Bound | None:
+    """The installed frontend may take arguments that the rules have not heard of."""
+    if call.function not in session.surface.functions:
+        return None
+    bound = bind(session.surface, call, session.versions)
+    return bound if isinstance(bound, Bound) else None
+
+
+def guarded_call(
+    session: Session, call: Call, build: Callable[[], Any], deliver: Callable[[], None]
+) -> tuple[Any, list[Value]]:
+    """Checks a call and then builds it. Returns what `build` does, and the call's results."""
+    __tracebackhide__ = True
+    if bound := fitted(session, call):
+        results = translate_bound(session, bound, call.site) or []
+        deliver()
+        return build(), results
+    try:
+        built = build()
+    except TypeError:
+        translate(session, call)
+        deliver()
+        raise
+    for argument in (*call.positional, *call.keywords.values()):
+        if isinstance(argument.value, Value):
+            session.keep(argument.value)
+    session.skip(call.site, f"the rules do not cover this form of `{call.function}`")
+    return built, []

@@ -1,0 +1,115 @@
+"""Watches imports, to arm a frontend's guards when it loads and to check kernel modules."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from ptoas_check.frontends.runtime.patches import Patches
+from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.validator.source import Source, UnreadableError, read_text
+
+#: The module that arms the guards, for each module that must be loaded first.
+_GUARDS = {
+    "ptodsl.pto": "ptoas_check.frontends.ptodsl.guard",
+    "tilelang": "ptoas_check.frontends.tilelang.plugin",
+}
+_WITHOUT_KERNELS = {
+    *sys.stdlib_module_names,
+    *("numpy", "ptoas", "ptoas_check", "ptodsl", "tilelang", "torch", "tvm", "tvm_ffi"),
+}
+_KERNEL_WORDS = (b"vmi", b"ptodsl", b"SimdVF")
+
+
+class Watcher:
+    """A finder that finds nothing itself, but has what the others find loaded through it."""
+
+    def __init__(self, reporter: Reporter, checks_modules: bool) -> None:
+        self._reporter = reporter
+        self._checks_modules = checks_modules
+        self._patches = Patches()
+
+    def start(self) -> None:
+        sys.meta_path.insert(0, self)
+        for name in _GUARDS.keys() & sys.modules.keys():
+            self._arm(name)
+
+    def stop(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+        self._patches.undo()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        may_hold_kernels = self._checks_modules and name.partition(".")[0] not in _WITHOUT_KERNELS
+        if not (may_hold_kernels or name in _GUARDS) or self not in sys.meta_path:
+            return None
+        finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (
+            each.find_spec(name, path, target) for each in finders if hasattr(each, "find_spec")
+        )
+        spec = next(filter(None, specs), None)
+        if spec is None or not hasattr(spec.loader, "exec_module"):
+            return spec
+        loader: Any = None
+        if name in _GUARDS:
+            loader = _Loader(spec, after=partial(self._arm, name))
+        elif spec.origin and _may_hold_kernels(spec.origin):
+            loader = _Loader(spec, before=partial(self._check, spec.origin))
+        spec.loader = loader or spec.loader
+        return spec
+
+    def _arm(self, name: str) -> None:
+        with self._reporter.tolerating(name.partition(".")[0]):
+            import_module(_GUARDS[name]).arm(self._patches, self._reporter)
+
+    def _check(self, path: str) -> None:
+        __tracebackhide__ = True
+        from ptoas_check.frontends.static.check import check_python
+
+        try:
+            source = Source(path, read_text(path))
+            report = check_python(source, self._reporter.settings_for(path), as_script=False)
+        except UnreadableError:
+            return  # Python will say so itself, if it cannot read it either
+        self._reporter.deliver(found for found in report.diagnostics if found.code != "syntax")
+
+
+def _may_hold_kernels(path: str) -> bool:
+    if not path.endswith(".py"):
+        return False
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+    except OSError:
+        return False
+    return any(word in data for word in _KERNEL_WORDS)
+
+
+class _Loader:
+    """Stands in for a module's loader until the module runs."""
+
+    def __init__(
+        self,
+        spec: ModuleSpec,
+        before: Callable[[], None] = lambda: None,
+        after: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._spec, self._before, self._after = spec, before, after
+        self._real: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        __tracebackhide__ = True
+        self._spec.loader = module.__loader__ = self._real
+        self._before()
+        self._real.exec_module(module)
+        self._after()

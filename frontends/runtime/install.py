@@ -1,0 +1,67 @@
+"""Turns the import hook and the run-time guards on and off."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from ptoas_check.frontends.runtime.import_hook import Watcher
+from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.validator.settings import Settings
+
+
+class Installation:
+    """What `install` returns. Leaving a `with` block puts back what held before it."""
+
+    def __init__(self, wanted: Reporter) -> None:
+        self._wanted = wanted
+
+    def __enter__(self) -> Installation:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _HOOK.keep([each for each in _HOOK.installations if each is not self])
+
+
+class _Hook:
+    """One set of guards serves all installations, and the latest one decides how it acts."""
+
+    def __init__(self) -> None:
+        self.installations: list[Installation] = []
+        self._running: tuple[Watcher, Reporter] | None = None
+
+    def keep(self, installations: list[Installation]) -> None:
+        self.installations = installations
+        if not installations:
+            if self._running:
+                self._running[0].stop()
+            self._running = None
+            return
+        wanted = installations[-1]._wanted
+        if self._running:
+            reporter = self._running[1]
+            reporter.mode, reporter.settings = wanted.mode, wanted.settings
+        else:
+            reporter = Reporter(wanted.mode, wanted.settings)
+            self._running = Watcher(reporter, checks_modules=True), reporter
+            self._running[0].start()
+
+
+_HOOK = _Hook()
+
+
+def install(
+    mode: Literal["error", "warn"] = "error", *, settings: Settings | None = None
+) -> Installation:
+    """Checks each kernel module as it is imported, and each kernel as it is built.
+
+    In `error` mode a fault raises `IllegalKernelError`; in `warn` mode it is a Python warning.
+    Without `settings`, each file has those that `ptoas-check` would find for it.
+    """
+    installation = Installation(Reporter(mode, settings))
+    _HOOK.keep([*_HOOK.installations, installation])
+    return installation
+
+
+def uninstall() -> None:
+    """Undoes every `install`."""
+    _HOOK.keep([])

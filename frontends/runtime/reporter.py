@@ -1,0 +1,71 @@
+"""What the run-time guards do with what they find."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from ptoas_check.validator.diagnostics.model import (
+    Diagnostic,
+    IllegalKernelError,
+    Report,
+    Unchecked,
+)
+from ptoas_check.validator.settings import Settings, resolve_settings
+
+MODES = ("error", "warn")
+
+
+class KernelWarning(UserWarning):
+    """A diagnostic that does not stop the kernel, or a note that something was not checked."""
+
+
+class Reporter:
+    """In `error` mode an error is raised. All else is a Python warning, given once."""
+
+    def __init__(self, mode: str = "error", settings: Settings | None = None) -> None:
+        if mode not in MODES:
+            raise ValueError(f"mode cannot be {mode!r}; choose from 'error', 'warn'")
+        if settings:
+            settings.load_rules()
+        self.mode = mode
+        self.settings = settings
+        self._said: set[object] = set()
+
+    def settings_for(self, path: str | None) -> Settings:
+        return self.settings or resolve_settings(path)
+
+    def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
+        errors = []
+        for found in diagnostics:
+            if found.severity == "error" and self.mode == "error":
+                errors.append(found)
+            elif (key := (found.code, found.span[:2], found.message)) not in self._said:
+                self._said.add(key)
+                self.warn(found)
+        if errors:
+            raise IllegalKernelError(errors)
+
+    def warn(self, found: Diagnostic) -> None:
+        from ptoas_check.validator.diagnostics.render.text import plain_text
+
+        text = "\n" + plain_text(Report(found.span.path, (found,))).rstrip()
+        warnings.warn_explicit(text, KernelWarning, found.span.path, found.line)
+
+    def checked(self, unchecked: Iterable[Unchecked]) -> None:
+        """A kernel has been checked to its end, but for these ops."""
+
+    def note(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            warnings.warn(f"ptoas-check: {text}", KernelWarning, stacklevel=2)
+
+    @contextmanager
+    def tolerating(self, title: str) -> Iterator[None]:
+        """A frontend's insides change between releases, and that must never stop a compile."""
+        try:
+            yield
+        except (AttributeError, ImportError, LookupError, TypeError) as error:
+            reason = f"this {title} is not as expected ({type(error).__name__}: {error})"
+            self.note(f"{reason}, so some checks are left out")

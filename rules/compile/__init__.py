@@ -1,0 +1,1 @@
+"""Compiles the models to the plain table that the validator reads."""

@@ -1,0 +1,169 @@
+"""The shape of the rules file. The JSON Schema is generated from these models."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ptoas_check.rules.schema.entry import Code, Entry, Expression, Names, Scoped, Stage, Versioned
+from ptoas_check.rules.schema.layout import Flow
+from ptoas_check.rules.schema.surfaces import Surface
+
+
+class Version(Entry):
+    """A PTOAS version. Versions are listed oldest first."""
+
+    summary: str
+    commit: str
+    evidence: Literal["run", "read"] = Field(description="Whether it was run, or only read.")
+
+
+class Element(Entry):
+    """An element type, under its IR spelling."""
+
+    bits: int = Field(gt=0, description="The width of one lane.")
+    kind: Literal["int", "float"]
+    sign: Literal["signed", "unsigned", "signless", "none"] = "none"
+    packs: int = Field(1, gt=0, description="How many numbers one lane holds.")
+    exponent: int = Field(0, ge=0, description="A float's exponent bits.")
+    mantissa: int = Field(0, ge=0, description="A float's stored fraction bits.")
+
+
+class Granularity(Entry):
+    """A mask granularity. `bits` is the lane width that it fits, or 0 if it fits any."""
+
+    bits: int = Field(ge=0)
+
+
+class Space(Entry):
+    summary: str
+    aliases: list[str] = []
+
+
+class Conversion(Versioned):
+    """A row of the conversion table. The first row that holds a pair decides it."""
+
+    source: Names = Field(alias="from")
+    to: Names
+    when: Expression | None = Field(None, description="Narrows the pairs, `T` to `U`.")
+    rounding: Names = Field([], description="The modes that may be given.")
+    saturate: Names = Field([], description="If there are any, one must be given.")
+    lowers: bool | dict[str, bool] = Field(
+        True, description="Whether the pair lowers. A version that is left out is not known."
+    )
+
+
+class ConversionInstruction(Entry):
+    """Pairs that one VPTO `vcvt` converts, with the attributes that it has for them."""
+
+    source: Names = Field(alias="from")
+    to: Names
+    rounding: Names = []
+    saturates: bool = False
+
+
+class Vpto(Entry):
+    """The instructions of A5 that `lower` chooses from. They decide no verdict."""
+
+    pattern_lanes: list[int] = Field([], description="The counts that `pset` has a pattern for.")
+    conversions: list[ConversionInstruction] = []
+
+
+class Check(Scoped):
+    """A condition that must hold. One that is unknown is passed."""
+
+    that: Expression
+    when: Expression | None = None
+    on: str | None = Field(None, description="The name at fault; by default the first in `that`.")
+    stage: Stage | None = Field(None, description="In place of the rule's own stage.")
+    detail: str | None = Field(None, description="Words under the span; `{...}` is evaluated.")
+    help: str | None = Field(None, description="In place of the rule's own help.")
+    repair: dict[str, str | bool | None] | None = Field(
+        None, description="An attribute to set, or with null to remove, that is sure to cure it."
+    )
+
+
+class Signature(Entry):
+    """What ops, templates and cases are made of."""
+
+    use: list[str] = Field([], description="Templates to merge in.")
+    operands: dict[str, str] = Field(
+        {}, alias="in", description="Role to pattern. `role?` is optional, and `role*` repeats."
+    )
+    results: dict[str, str] = Field({}, alias="out")
+    attrs: dict[str, Names] = Field(
+        {}, description="Name to values, or to int, count, flag, text, ints or dense."
+    )
+    given: list[str] = Field([], description="The variables of a result that the author chooses.")
+    let: dict[str, Expression] = Field({}, description="Binds a variable, or checks a bound one.")
+    infer: dict[str, Expression] = Field({}, description="Binds a variable that nothing else has.")
+    require: dict[Code, Expression | Check | list[Expression | Check]] = {}
+
+
+class Case(Signature, Versioned):
+    """The first case whose `when` holds adds its keys to the op."""
+
+    when: Expression | None = None
+
+
+class Template(Signature):
+    cases: list[Case] = []
+    syntax: list[str] | None = Field(
+        None, description="The custom forms, if not a plain list of the operands."
+    )
+    untyped: list[str] = Field([], description="Operands whose type the custom form leaves out.")
+    segments: list[list[str]] = Field([], description="The roles of each operand segment.")
+    explain: str | None = Field(None, description="Says how the result got its type.")
+
+
+class Op(Template, Versioned):
+    summary: str
+    all_active: Expression = Field(
+        "False", description="When the compiler can tell that every lane of the mask made is on."
+    )
+    legacy: bool = Field(False, description="Made by the compiler, and not meant for authors.")
+
+
+class ConfigField(Entry):
+    low: int = Field(ge=0, lt=64)
+    bits: int = Field(gt=0, le=64)
+
+
+class Rule(Entry):
+    """One kind of fault. Its code never changes its meaning."""
+
+    stage: Stage
+    profiles: list[str] | None = None
+    summary: str
+    message: str
+    help: str
+    way_through: str | None = Field(None, description="A note for when only some versions refuse.")
+    settings: dict[str, str] = Field({}, description="The settings that the examples need.")
+    passes: Annotated[list[str], Field(min_length=1)]
+    fails: Annotated[list[str], Field(min_length=1)]
+
+
+class RulesFile(Entry):
+    """The only source of legality for ptoas-check."""
+
+    schema_: str | None = Field(None, alias="$schema")
+    format: Literal[1]
+    versions: Annotated[dict[str, Version], Field(min_length=1)]
+    profiles: dict[str, str]
+    targets: list[str]
+    constants: dict[str, int]
+    elements: dict[str, Element]
+    granularities: dict[str, Granularity]
+    spaces: dict[str, Space]
+    sets: dict[str, list[str | int]] = Field(description="`@name` stands for another set.")
+    terms: dict[str, Expression] = Field({}, description="Named expressions.")
+    types: dict[Literal["vreg", "mask", "ptr"], Signature]
+    conversions: list[Conversion]
+    templates: dict[str, Template]
+    ops: dict[str, Op] = Field(description="A name without `pto.` is in `pto.vmi`.")
+    config_fields: dict[str, dict[str, ConfigField]] = {}
+    vpto: Vpto = Vpto()
+    flow: Flow = Flow()
+    surfaces: dict[str, Surface] = {}
+    rules: dict[Code, Rule]

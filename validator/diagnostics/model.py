@@ -1,0 +1,115 @@
+"""What a check reports, as plain data that is the same from every layer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning"]
+
+
+class Span(NamedTuple):
+    """A stretch of a file. Lines and columns count characters from 1; the end is exclusive.
+
+    An end of 0 means that only the start is known.
+    """
+
+    path: str
+    line: int
+    column: int = 1
+    end_line: int = 0
+    end_column: int = 0
+
+
+class Label(NamedTuple):
+    span: Span
+    text: str
+
+
+class Repair(NamedTuple):
+    """A change that is certain to cure a fault: set an attribute, or remove it (`None`)."""
+
+    attribute: str
+    value: str | bool | None
+
+
+class Diagnostic(NamedTuple):
+    code: str
+    severity: Severity
+    span: Span
+    message: str
+    #: The name of the value at fault, its type (or an attribute's value), and the legal set.
+    value: str | None = None
+    given: str | None = None
+    expected: tuple[str, ...] = ()
+    help: str | None = None
+    #: The words under the span.
+    detail: str | None = None
+    #: What `expected` is a set of, such as "lane counts".
+    expected_kind: str = "values"
+    related: tuple[Label, ...] = ()
+    notes: tuple[str, ...] = ()
+    #: The PTOAS versions that it holds for, when that is not all of those checked.
+    versions: tuple[str, ...] = ()
+    repair: Repair | None = None
+
+    @property
+    def line(self) -> int:
+        return self.span.line
+
+    @property
+    def column(self) -> int:
+        return self.span.column
+
+
+class Unchecked(NamedTuple):
+    """An op that could not be judged in full, and why."""
+
+    span: Span
+    reason: str
+
+
+class Report(NamedTuple):
+    """The verdict on one file."""
+
+    path: str
+    diagnostics: tuple[Diagnostic, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    #: The text that was checked, where a diagnostic may need to quote it.
+    source: str | None = None
+
+    @property
+    def errors(self) -> tuple[Diagnostic, ...]:
+        return tuple(found for found in self.diagnostics if found.severity == "error")
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return tuple(found for found in self.diagnostics if found.severity == "warning")
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+
+class IllegalKernelError(Exception):
+    """A program broke the rules. `diagnostics` holds what `ptoas-check` would report."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
+        self.diagnostics = tuple(diagnostics)
+        #: The text that the diagnostics point into, if it may not be on disk.
+        self.source = source
+        super().__init__(self.diagnostics, source)
+
+    def __str__(self) -> str:
+        from ptoas_check.validator.diagnostics.render.text import plain_text
+
+        path = self.diagnostics[0].span.path if self.diagnostics else ""
+        return "\n" + plain_text(Report(path, self.diagnostics, source=self.source))
+
+
+def in_source_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    """Sorted by place. A place that is reached twice, as a loop's body is, reports a fault once."""
+    first: dict[tuple[Span, str, str], Diagnostic] = {}
+    for found in diagnostics:
+        first.setdefault((found.span, found.code, found.message), found)
+    return tuple(sorted(first.values(), key=lambda found: found.span[:3]))

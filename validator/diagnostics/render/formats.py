@@ -1,0 +1,130 @@
+"""The formats that programs read: JSON, SARIF 2.1.0 and GitHub's workflow commands."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
+from ptoas_check.validator.diagnostics.render.text import footnotes, printable
+
+REPORT_VERSION = 1
+
+
+def as_json(reports: Sequence[Report]) -> str:
+    files = [
+        {
+            "path": report.path,
+            "unchecked": len(report.unchecked),
+            "diagnostics": [_json_diagnostic(found) for found in report.diagnostics],
+        }
+        for report in reports
+    ]
+    return json.dumps({"version": REPORT_VERSION, "files": files}) + "\n"
+
+
+def _json_diagnostic(found: Diagnostic) -> dict[str, Any]:
+    return {
+        "code": found.code,
+        "severity": found.severity,
+        **_json_place(found.span),
+        "message": found.message,
+        "value": found.value,
+        "given": found.given,
+        "expected": found.expected,
+        "help": found.help,
+        "detail": found.detail,
+        "notes": found.notes,
+        "versions": found.versions,
+        "related": [{**_json_place(span), "message": text} for span, text in found.related],
+    }
+
+
+def _json_place(span: Span) -> dict[str, Any]:
+    return {
+        "path": span.path,
+        "line": span.line,
+        "column": span.column,
+        "end_line": span.end_line or None,
+        "end_column": span.end_column or None,
+    }
+
+
+def full_message(found: Diagnostic) -> str:
+    """The message with all that the text form shows below it."""
+    lines = [found.message, *filter(None, [found.detail])]
+    lines += [f"{heading}: {text}" for heading, text in footnotes(found)]
+    return "\n".join(map(printable, lines))
+
+
+def as_github(reports: Sequence[Report]) -> str:
+    return "".join(_annotation(found) for report in reports for found in report.diagnostics)
+
+
+def _annotation(found: Diagnostic) -> str:
+    path, line, column, end_line, end_column = found.span
+    properties = {"title": f"ptoas-check ({found.code})", "file": printable(path), "line": line}
+    if end_line > line:
+        properties["endLine"] = end_line
+    else:  # GitHub takes columns only within one line
+        properties |= {"col": column, "endColumn": max(end_column, column)}
+    listed = ",".join(
+        f"{name}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in properties.items()
+    )
+    return f"::{found.severity} {listed}::{_escaped(full_message(found))}\n"
+
+
+def _escaped(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def as_sarif(reports: Sequence[Report], rules: Rules, version: str) -> str:
+    diagnostics = [found for report in reports for found in report.diagnostics]
+    codes = sorted({found.code for found in diagnostics})
+    described = [
+        {"id": code}
+        | ({"shortDescription": {"text": rules.rule(code).summary}} if code in rules.codes else {})
+        for code in codes
+    ]
+    run = {
+        "tool": {"driver": {"name": "ptoas-check", "version": version, "rules": described}},
+        "columnKind": "unicodeCodePoints",
+        "results": [_sarif_result(found, codes.index(found.code)) for found in diagnostics],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _sarif_result(found: Diagnostic, rule_index: int) -> dict[str, Any]:
+    return {
+        "ruleId": found.code,
+        "ruleIndex": rule_index,
+        "level": found.severity,
+        "message": _sarif_message(full_message(found)),
+        "locations": [_sarif_location(found.span)],
+        "relatedLocations": [
+            {"id": index, **_sarif_location(span), "message": _sarif_message(printable(text))}
+            for index, (span, text) in enumerate(found.related)
+        ],
+    }
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    # Unescaped, `[text](target)` would be a link.
+    return {"text": text.replace("[", "\\[").replace("]", "\\]") if "](" in text else text}
+
+
+def _sarif_location(span: Span) -> dict[str, Any]:
+    from pathlib import Path
+    from urllib.parse import quote
+
+    path = Path(span.path)
+    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    region = {"startLine": max(span.line, 1), "startColumn": max(span.column, 1)}
+    if span.end_line:
+        region |= {"endLine": span.end_line, "endColumn": max(span.end_column, 1)}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}

@@ -1,0 +1,143 @@
+"""Lays a diagnostic out in the manner of rustc, as styled pieces or as plain text."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Report, Span
+from ptoas_check.validator.source import Source, Sources
+
+#: One line of output: each piece of text, with its rich style.
+Line = list[tuple[str, str]]
+
+_STYLES = {"error": "bold red", "warning": "bold yellow"}
+_FRAME = "bold blue"
+_WIDEST_LINE = 200
+_LONGEST_EXCERPT = 4
+_LONGEST_TEXT = 1000
+
+
+def printable(text: str) -> str:
+    """Users' text stays text: no control character reaches a terminal or a log."""
+    if len(text) > _LONGEST_TEXT:
+        text = text[:_LONGEST_TEXT] + "..."
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char == "\u3000" else ascii(char)[1:-1]
+        for char in text.replace("\t", "    ")
+    )
+
+
+def plain_text(report: Report, verbose: bool = False) -> str:
+    return "".join(plain_line(line) + "\n" for line in report_lines(report, verbose))
+
+
+def plain_line(line: Line) -> str:
+    return "".join(text for text, _ in line).rstrip()
+
+
+def report_lines(report: Report, verbose: bool = False) -> Iterator[Line]:
+    known = [Source(report.path, report.source)] if report.source is not None else []
+    sources = Sources(*known)
+    for found in report.diagnostics:
+        yield from _diagnostic_lines(found, sources)
+        yield []
+    if verbose:
+        for span, reason in report.unchecked:
+            yield [("unchecked", _FRAME), (printable(f": {_place(span)}: {reason}"), "")]
+
+
+def summary_line(reports: Sequence[Report]) -> Line:
+    errors = sum(len(report.errors) for report in reports)
+    warnings = sum(len(report.warnings) for report in reports)
+    unchecked = sum(len(report.unchecked) for report in reports)
+    counts = [_counted(errors, "error") if errors else "no errors"]
+    counts += [_counted(warnings, "warning")] if warnings else []
+    counts += [f"{_counted(unchecked, 'op')} unchecked"] if unchecked else []
+    style = _STYLES["error"] if errors else _STYLES["warning"] if warnings else "bold green"
+    return [(f"{_counted(len(reports), 'file')} checked: ", ""), (", ".join(counts), style)]
+
+
+def footnotes(found: Diagnostic) -> Iterator[tuple[str, str]]:
+    """What follows the message, as pairs of a heading and its text."""
+    if found.expected:
+        yield f"legal {found.expected_kind}", ", ".join(found.expected)
+    if found.versions:
+        yield "note", f"this holds for PTOAS {' and '.join(found.versions)}"
+    for note in found.notes:
+        yield "note", note
+    if found.help:
+        yield "help", found.help
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _place(span: Span) -> str:
+    return f"{span.path}:{span.line}:{span.column}"
+
+
+def _diagnostic_lines(found: Diagnostic, sources: Sources) -> Iterator[Line]:
+    style, main = _STYLES[found.severity], Label(found.span, found.detail or "")
+    yield [(f"{found.severity}[{found.code}]", style), (f": {printable(found.message)}", "bold")]
+    labels = list(dict.fromkeys([main, *found.related]))
+    margin = " " * max(len(str(max(label.span.line, label.span.end_line))) for label in labels)
+    for path in dict.fromkeys(label.span.path for label in labels):
+        here = [label for label in labels if label.span.path == path]
+        arrow = "-->" if path == found.span.path else ":::"
+        yield [(f"{margin}{arrow} ", _FRAME), (printable(_place(here[0].span)), "")]
+        if found.code != "unreadable":
+            ordered = sorted(here, key=lambda label: label.span)
+            yield from _excerpt(ordered, main, style, margin, sources)
+    for heading, text in footnotes(found):
+        yield [(f"{margin} = ", _FRAME), (heading, "bold"), (f": {printable(text)}", "")]
+
+
+def _excerpt(
+    labels: Iterable[Label], main: Label, style: str, margin: str, sources: Sources
+) -> Iterator[Line]:
+    bar = (f"{margin} | ", _FRAME)
+    shown = None
+    for label in labels:
+        path, first, column, last, end_column = label.span
+        mark, color = ("^", style) if label is main else ("-", _FRAME)
+        if sources.line(path, first) is None:
+            if label.text:
+                yield [(f"{margin} = ", _FRAME), (printable(f"line {first}: {label.text}"), "")]
+            continue
+        if shown is None:
+            yield [bar]
+        elif first > shown[0] + 1:
+            yield [("...", _FRAME)]
+        final = min(max(first, last), first + _LONGEST_EXCERPT - 1) if label is main else first
+        for number in range(first, final + 1):
+            line = sources.line(path, number) or ""
+            indent = len(line) - len(line.lstrip())
+            start = max(column - 1, indent) if number == first else indent
+            end = end_column - 1 if number == last else len(line.rstrip())
+            text, before, marked = _window(line, start, end)
+            if shown != (number, text):
+                yield [(f"{number:>{len(margin)}} | ", _FRAME), (text, "")]
+            words = f" {printable(label.text)}" if number == final and label.text else ""
+            yield [bar, (" " * before + mark * max(marked, 1) + words, color)]
+            shown = (number, text)
+
+
+def _window(line: str, start: int, end: int) -> tuple[str, int, int]:
+    """The part of a line to show, and the widths before and of its marked stretch."""
+    cut = max(0, start - _WIDEST_LINE // 2) if len(line) > _WIDEST_LINE else 0
+    stop = cut + _WIDEST_LINE
+    before = ("..." if cut else "") + printable(line[cut:start])
+    marked = printable(line[start : min(max(start, end), stop)])
+    after = printable(line[max(start, end) : stop]) + ("..." if len(line) > stop else "")
+    return before + marked + after, _width(before), _width(marked)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return len(text) + wide - sum(unicodedata.combining(char) > 0 for char in text)

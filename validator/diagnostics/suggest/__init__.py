@@ -1,0 +1,1 @@
+"""Searches the rules for repairs."""

@@ -1,0 +1,79 @@
+"""Explains an illegal result type that an op worked out itself, and finds legal ones nearby."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ptoas_check.rules.table import OpRule
+from ptoas_check.validator.diagnostics.explain import Explainer
+from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.ir.core import Op
+from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.verify.match import Operand, Question
+from ptoas_check.validator.verify.verifier import Judge, Verdict
+
+
+def with_derivation(
+    found: Diagnostic, op: Op, rule: OpRule, verdict: Verdict, explainer: Explainer
+) -> Diagnostic:
+    if rule.explain is None or not op.operands:
+        return found
+    bindings = dict(verdict.bindings)
+    for role, type in zip(verdict.result_roles, verdict.results, strict=False):
+        for field, name in verdict.signature.results[role].variables:
+            bindings[name] = getattr(type, field, None)
+    source = explainer.source_of(op.operands[0], op)
+    repairs = ", or ".join(_repairs(op, rule, verdict, explainer))
+    return found._replace(
+        detail=found.detail or explainer.sentence(rule.explain, bindings),
+        related=(*filter(None, [source]), *found.related),
+        help=repairs or "give its source a lane count, or choose a result, that makes a legal type",
+    )
+
+
+def _repairs(op: Op, rule: OpRule, verdict: Verdict, explainer: Explainer) -> Iterator[str]:
+    """One for each thing that the author chose: a count, the result's element, the source."""
+    judge, dialect = explainer.judge, explainer.dialect
+    source, result = op.operands[0], verdict.results[0]
+    if result is None or source.type is None or source.type.lanes is None:
+        return
+    counts = judge.rules.sets.get("lanes", ())
+    operands = tuple(Operand(value.type) for value in op.operands)
+    asked = Question(op.roles, operands, op.attributes, (result._replace(lanes=None),))
+
+    def legal(question: Question) -> Type | None:
+        return _legal_result(judge, rule, question)
+
+    for name, value in op.attributes.items():
+        if type(value) is int:
+            for count in sorted(counts, key=lambda count: abs(count - value)):
+                if legal(asked._replace(attributes={**op.attributes, name: count})):
+                    yield f"use {dialect.argument(op.name, name)}={count}"
+                    break
+    for element in _alike(judge, result.element, filter(dialect.has_element, judge.rules.elements)):
+        wanted = result._replace(lanes=None, element=element)
+        if element != source.type.element and (made := legal(asked._replace(results=(wanted,)))):
+            yield f"make the result {dialect.type(made)}"
+            break
+    lanes = source.type.lanes
+    for count in sorted(counts, key=lambda count: (count < lanes, abs(count - lanes))):
+        resized = tuple(Operand(v.type and v.type._replace(lanes=count)) for v in op.operands)
+        if legal(asked._replace(operands=resized)):
+            yield f"start from {count} lanes" + (f" of `{source.name}`" if source.name else "")
+            break
+
+
+def _legal_result(judge: Judge, rule: OpRule, question: Question) -> Type | None:
+    verdict = judge.verdict(rule, question)
+    made = verdict.results[0]
+    sound = made and made.lanes and not verdict.faults and not judge.type_faults(made)
+    return made if sound else None
+
+
+def _alike(judge: Judge, element: str | None, candidates: Iterable[str]) -> list[str]:
+    """Those of the same kind and sign first."""
+    elements = judge.rules.elements
+    wanted = elements.get(element or "", {})
+    return sorted(
+        candidates, key=lambda name: [elements[name][k] != wanted.get(k) for k in ("kind", "sign")]
+    )

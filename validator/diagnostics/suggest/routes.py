@@ -1,0 +1,143 @@
+"""Finds the shortest legal way from one element type to another, and what it loses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from ptoas_check.rules.table import full_name
+from ptoas_check.validator.ir.types import vreg
+from ptoas_check.validator.layout.chains import Rehearsal
+from ptoas_check.validator.verify.match import Operand, Question
+from ptoas_check.validator.verify.verifier import Judge
+
+CONVERT, VIEW = full_name("vcvt"), full_name("vinterpret_cast")
+_LONGEST = 5
+_MOST_REHEARSED = 8
+
+
+class Step(NamedTuple):
+    op: str
+    element: str
+    attributes: Mapping[str, str]
+
+
+class Route(NamedTuple):
+    steps: tuple[Step, ...]
+    #: "range", "precision", both or neither.
+    losses: tuple[str, ...]
+    #: The lane count that it needs, if the author's own will not do.
+    lanes: int | None = None
+
+
+class _Reach(NamedTuple):
+    lowest: float
+    highest: float
+    digits: int
+    fractions: bool
+
+
+class Routes:
+    def __init__(self, judge: Judge, usable: tuple[str, ...]) -> None:
+        self._judge = judge
+        self._elements = {name: judge.rules.elements[name] for name in usable}
+        self._rehearsal = Rehearsal(judge)
+        self._found: dict[Hashable, Route | None] = {}
+        self._steps: dict[str, dict[str, Step]] = {}
+
+    def shortest(
+        self, source: str, goals: tuple[str, ...], lanes: int | None, exact: bool
+    ) -> Route | None:
+        """With `exact`, the author asked for the goal, so what that cannot hold is no loss."""
+        if (key := (source, goals, lanes, exact)) not in self._found:
+            self._found[key] = self._search(*key)
+        return self._found[key]
+
+    def _search(
+        self, source: str, goals: tuple[str, ...], lanes: int | None, exact: bool
+    ) -> Route | None:
+        routes = [self._route(path, exact) for path in self._paths(source, goals)]
+        routes.sort(key=lambda route: (len(route.steps), len(route.losses)))
+        counts = self._judge.rules.sets.get("lanes", ())
+        if not routes or lanes is None or lanes not in counts:
+            return next(iter(routes), None)
+        # Steps that are each legal can still fail together, and most do on short registers.
+        for count in [lanes, *(count for count in counts if count > lanes)]:
+            for route in routes[:_MOST_REHEARSED]:
+                if self._rehearsal.passes(count, source, route.steps):
+                    return route if count == lanes else route._replace(lanes=count)
+        return None
+
+    def _paths(self, source: str, goals: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+        """The shortest paths, and those one step longer."""
+        paths: list[tuple[str, ...]] = [(source,)] if source in self._elements else []
+        first_reached = {source: 0}
+        arrived = _LONGEST
+        for length in range(1, _LONGEST + 1):
+            paths = [
+                (*path, reached)
+                for path in paths
+                for reached in self._steps_from(path[-1])
+                if reached not in path and first_reached.setdefault(reached, length) >= length - 1
+            ]
+            for path in paths:
+                if path[-1] in goals:
+                    arrived = min(arrived, length)
+                    yield path
+            if length > arrived:
+                return
+
+    def _route(self, path: tuple[str, ...], exact: bool) -> Route:
+        reaches = [_reach(self._elements[element]) for element in path]
+        ends = [reaches[0], reaches[-1]] if exact else [reaches[0]]
+        lowest, highest = max(end.lowest for end in ends), min(end.highest for end in ends)
+        digits, fractions = min(end.digits for end in ends), all(end.fractions for end in ends)
+        lost = {
+            "range": any(each.lowest > lowest or each.highest < highest for each in reaches),
+            "precision": any(
+                each.digits < digits if each.fractions else fractions for each in reaches
+            ),
+        }
+        steps = tuple(self._steps_from(source)[result] for source, result in pairwise(path))
+        return Route(steps, tuple(loss for loss, happens in lost.items() if happens))
+
+    def _steps_from(self, source: str) -> dict[str, Step]:
+        if source not in self._steps:
+            candidates = self._candidates(source)
+            self._steps[source] = {s.element: s for s in candidates if self._is_clean(source, s)}
+        return self._steps[source]
+
+    def _candidates(self, source: str) -> Iterator[Step]:
+        judge, given = self._judge, self._elements[source]
+        for name, element in self._elements.items():
+            found = [judge.rules.conversion(version, source, name) for version in judge.versions]
+            if all(conversion.lowers for conversion in found):
+                modes = found[0].saturate
+                yield Step(CONVERT, name, {"saturate": modes[0]} if modes else {})
+            elif given["kind"] == element["kind"] == "int" and given["bits"] == element["bits"]:
+                yield Step(VIEW, name, {})
+
+    def _is_clean(self, source: str, step: Step) -> bool:
+        rule = self._judge.rules.op(step.op)
+        if rule is None:
+            return False
+        operand, result = Operand(vreg(None, source)), vreg(None, step.element)
+        question = Question(rule.operands[:1], (operand,), step.attributes, (result,))
+        return not self._judge.verdict(rule, question).faults
+
+
+@lru_cache(maxsize=16)
+def routes_among(judge: Judge, usable: tuple[str, ...]) -> Routes:
+    """Shared, because finding the legal steps takes longer than checking a file."""
+    return Routes(judge, usable)
+
+
+def _reach(element: Mapping[str, Any]) -> _Reach:
+    if element["kind"] == "float":
+        highest = math.ldexp(2, min(2 ** element["exponent"] // 2 - 1, 1000))
+        return _Reach(-highest, highest, element["mantissa"] + 1, True)
+    digits = element["bits"] - (element["sign"] == "signed")
+    return _Reach(-(2**digits) if element["sign"] == "signed" else 0, 2**digits - 1, digits, False)

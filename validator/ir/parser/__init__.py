@@ -1,0 +1,1 @@
+"""Reads MLIR text into the program IR."""

@@ -1,0 +1,103 @@
+"""Gives each operand of a statement its role, by the forms that the rules file lists for the op."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+from ptoas_check.rules.table import Form, OpRule
+from ptoas_check.validator.ir.parser import terms
+from ptoas_check.validator.ir.parser.scanner import STRING
+from ptoas_check.validator.ir.parser.syntax import Syntax
+from ptoas_check.validator.ir.parser.terms import TermError
+from ptoas_check.validator.ir.types import Type, scalar
+
+_LITERAL = re.compile(rf"{STRING}|\[\s*(?:-?\d[-\d,\s]*)?\]")
+_GENERIC_OPERANDS = re.compile(r"\((?:%(?:,%)*)?\)")
+
+
+def bind(rule: OpRule, syntax: Syntax) -> None:
+    """Sets the roles and operand types of `syntax`, or its fault."""
+    if syntax.generic:
+        _bind_generic(rule, syntax)
+    elif form := _matching_form(rule, syntax):
+        _bind_custom(rule, form, syntax)
+    elif not rule.forms:
+        raise TermError(f'it has only the generic form, `"{rule.name}"(...) : (...) -> ...`')
+    else:
+        written = " or ".join(f"`{form.text}`" for form in rule.forms)
+        syntax.fault = ("operand-count", f"its operands are {written}")
+
+
+def bind_if_listed(rule: OpRule, syntax: Syntax) -> None:
+    """For an op outside VMI, the rules cover only some forms. The others pass, like any op's."""
+    if syntax.generic:
+        with contextlib.suppress(TermError):
+            _bind_generic(rule, syntax)
+        roles = syntax.roles or ()
+        if syntax.fault or not any(set(roles) == set(form.roles) for form in rule.forms):
+            syntax.roles = syntax.fault = None
+    elif (form := _matching_form(rule, syntax)) and len(syntax.listed_types) == len(form.roles):
+        syntax.roles, syntax.operand_types = form.roles, syntax.listed_types
+
+
+def _matching_form(rule: OpRule, syntax: Syntax) -> Form | None:
+    shape = "".join(_LITERAL.sub("#", syntax.head).split()).replace(",[", "[")
+    same_shape = [form for form in rule.forms if form.shape == shape]
+    # An attribute can tell two forms of one shape apart; the one that names it goes first.
+    for form in same_shape:
+        if form.selector is None or form.selector in syntax.attributes:
+            return form
+    return same_shape[0] if same_shape else None
+
+
+def _bind_custom(rule: OpRule, form: Form, syntax: Syntax) -> None:
+    if form.literal:
+        literal = _LITERAL.search(syntax.head)
+        assert literal is not None
+        syntax.attributes = {**syntax.attributes, form.literal: terms.parse_attribute(literal[0])}
+    listed: Sequence[Type] = syntax.listed_types
+    if not form.roles and syntax.result_types is None:
+        listed, syntax.result_types = (), syntax.listed_types
+    typed = [role for role in form.roles if role not in rule.untyped]
+    if len(listed) != len(typed):
+        names = ", ".join(f"`{role}`" for role in typed) or "no operand"
+        raise TermError(f"it must list a type for {names}, and lists {len(listed)}")
+    types = dict(zip(typed, listed, strict=True))
+    syntax.roles = form.roles
+    syntax.operand_types = tuple(
+        types.get(role) or scalar(rule.untyped[role]) for role in form.roles
+    )
+    syntax.result_types = syntax.result_types or ()
+
+
+def _bind_generic(rule: OpRule, syntax: Syntax) -> None:
+    if not _GENERIC_OPERANDS.fullmatch("".join(syntax.head.split())):
+        raise TermError("its operands must be a list of values in brackets")
+    count = syntax.head.count("%")
+    if syntax.result_types is None or len(syntax.listed_types) != count:
+        raise TermError(f"its type must list {count} operand types, an arrow and the result types")
+    syntax.operand_types = syntax.listed_types
+    if rule.segments:
+        syntax.roles = _segment_roles(rule, syntax, count)
+        return
+    roles = list(rule.operands)
+    if rule.variadic in roles:
+        roles += [rule.variadic] * (count - len(roles))
+    if count > len(roles):
+        syntax.fault = ("operand-count", f"it takes at most {len(roles)} operands, not {count}")
+    syntax.roles = tuple(roles[:count])
+
+
+def _segment_roles(rule: OpRule, syntax: Syntax, count: int) -> tuple[str, ...]:
+    written = syntax.attributes.get("operandSegmentSizes")
+    sizes = [size for size in written if isinstance(size, int)] if type(written) is tuple else []
+    if len(sizes) != len(rule.segments) or sum(sizes) != count:
+        raise TermError(f"it needs `operandSegmentSizes`: {len(rule.segments)} sizes, sum {count}")
+    roles: list[str] = []
+    for size, segment in zip(sizes, rule.segments, strict=True):
+        if not 0 <= size <= len(segment):
+            syntax.fault = ("operand-count", f"one of its segments cannot hold {size} operands")
+        roles += segment[:size]
+    return tuple(roles)

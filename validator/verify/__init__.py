@@ -1,0 +1,1 @@
+"""Verifies one op against the rules, under each PTOAS version."""

@@ -1,0 +1,260 @@
+"""Tries one op, or one type, against one signature under one PTOAS version."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from ptoas_check.rules.errors import closest
+from ptoas_check.rules.evaluate import ABSENT, Bindings
+from ptoas_check.rules.table import Check, OpRule, Pattern, Signature
+from ptoas_check.validator.ir.core import Attribute, Dense
+from ptoas_check.validator.ir.types import DYNAMIC, NO_LAYOUT, Type
+
+_MISSPELT = 0.8
+_TILE_SIZES = ("rows", "cols", "valid_rows", "valid_cols")
+_ATTRIBUTE_KINDS = {
+    "int": int,
+    "count": int,
+    "flag": bool,
+    "text": str,
+    "ints": tuple,
+    "dense": Dense,
+}
+
+
+class Operand(NamedTuple):
+    """An operand or result as expressions see it: `offset.value`, `dst.valid_rows`."""
+
+    type: Type | None
+    value: int | float | None = None
+    runtime: bool = False
+    room: int | None = None
+    #: How many values share the role.
+    count: int = 1  # type: ignore[assignment]
+
+    @property
+    def all_active(self) -> int | float | None:
+        return self.value
+
+    def __getattr__(self, name: str) -> Any:
+        part = getattr(self.type, name) if self.type else None
+        return None if name in _TILE_SIZES and part == DYNAMIC else part
+
+
+class Question(NamedTuple):
+    """An op without its names and place: all that its verdict depends on."""
+
+    roles: tuple[str, ...]
+    operands: tuple[Operand, ...]
+    attributes: Mapping[str, Attribute]
+    results: tuple[Type | None, ...]
+    declares_results: bool = False
+    target: str | None = None
+
+
+class Finding(NamedTuple):
+    """A fault, before it is put into words."""
+
+    code: str
+    #: The role or attribute at fault; the field of its type, if any; and what that holds.
+    subject: str
+    field: str | None = None
+    part: Any = None
+    #: The role that it disagrees with.
+    other: str | None = None
+    expected: tuple[Any, ...] = ()
+    stage: str = "verifier"
+    check: Check | None = None
+    bindings: Bindings = MappingProxyType({})
+
+
+class Trial:
+    """Binds a signature's variables, infers the rest, and collects what is definitely false."""
+
+    def __init__(self, signature: Signature, question: Question, version: str) -> None:
+        self.signature = signature
+        self.findings: list[Finding] = []
+        self.bindings: dict[str, Any] = {"version": version, "NO_LAYOUT": NO_LAYOUT}
+        self.result_roles = list(signature.results)
+        self._question = question
+        # The role and field that each variable is blamed on.
+        self._origins: dict[str, tuple[str, str]] = {}
+        # What a fault has been found in. It stays unknown, so that one mistake gives one message.
+        self._spoilt: set[str] = set()
+        # The bindings before the first fault of lowering, which leaves an op's types as they are.
+        self._verified: Bindings | None = None
+
+    def bind_arguments(self, rule: OpRule | None) -> None:
+        question, signature = self._question, self.signature
+        self.bindings.update(dict.fromkeys(rule.operands if rule else (), ABSENT))
+        self._bind_attributes(rule)
+        for role, operand in zip(question.roles, question.operands, strict=True):
+            pattern = signature.operands.get(role)
+            if pattern and pattern.repeats:
+                operand = operand._replace(count=question.roles.count(role))
+            self.bindings[role] = operand
+            if pattern:
+                self._match(role, pattern, operand.type)
+            elif rule and (signature is not rule.common or role not in rule.operands):
+                self._found(Finding("argument-conflict", role))
+        for role, pattern in signature.operands.items():
+            if pattern.repeats and role not in question.roles:
+                self.bindings[role] = Operand(None, count=0)
+            elif not pattern.optional and role not in question.roles:
+                self._found(Finding("missing-argument", role))
+
+    def bind_results(self, settled: bool) -> None:
+        """`settled` is false for the part of an op that its cases share."""
+        patterns, declared = self.signature.results, self._question.results
+        repeated = next((role for role, pattern in patterns.items() if pattern.repeats), None)
+        if repeated:
+            self.result_roles = [repeated] * len(declared)
+            self.bindings[repeated] = Operand(None, count=len(declared))
+        elif settled and self._question.declares_results and len(declared) != len(patterns):
+            self._found(Finding("result-count", "", part=len(declared), expected=(len(patterns),)))
+        for at, role in enumerate(self.result_roles):
+            self._match(role, patterns[role], declared[at] if at < len(declared) else None)
+
+    def run(self, checks: Iterable[Check]) -> None:
+        bindings = self.bindings
+        declared = [let for let in self.signature.lets if bindings.get(let.name) is not None]
+        for name, value, _ in (*self.signature.lets, *self.signature.defaults):
+            if bindings.get(name) is None and name not in self._spoilt:
+                bindings[name] = value(bindings)
+        hazards = []
+        for check in checks:
+            if check.stage == "hazard":
+                hazards.append(check)
+            else:
+                self._check(check)
+        for name, value, _ in declared:
+            wanted, given = value(bindings), bindings.get(name)
+            if None not in (wanted, given) and wanted != given:
+                role, field = self._origins.get(name, (name, None))
+                self._found(Finding("result-type", role, field, given, None, (wanted,)), name)
+        if not self.findings:
+            for check in hazards:
+                self._check(check)
+
+    def results(self) -> tuple[Type | None, ...]:
+        return tuple(self._filled(self.signature.results[role]) for role in self.result_roles)
+
+    def _filled(self, pattern: Pattern) -> Type:
+        fields: dict[str, Any] = dict(pattern.fixed)
+        for field, name in pattern.variables:
+            fields[field] = (self._verified or self.bindings).get(name)
+            # No operand and no rule sets this layout, so the compiler will.
+            free = self._origins[name][0] in self.result_roles and name not in self.bindings
+            if field == "layout" and free:
+                fields[field] = NO_LAYOUT
+        return Type(pattern.kind, **fields)  # type: ignore[arg-type]
+
+    def _bind_attributes(self, rule: OpRule | None) -> None:
+        given, declared = self._question.attributes, self.signature.attributes
+        for name, (domain, optional) in declared.items():
+            value = self.bindings[name] = given.get(name, ABSENT)
+            if value is ABSENT and not optional:
+                listed = domain if isinstance(domain, tuple) else ()
+                self._found(Finding("missing-argument", name, part=ABSENT, expected=listed))
+            elif value not in (ABSENT, None) and not _fits(value, domain):
+                self._found(Finding("attribute-value", name, part=value, expected=_shown(domain)))
+        if rule is None or (rule.cases and self.signature is rule.common):
+            return
+        for name in sorted(given.keys() - declared.keys() - {"operandSegmentSizes"}):
+            if any(name in case.attributes for case in rule.cases):
+                self._found(Finding("argument-conflict", name, part=given[name]))
+            elif meant := closest(name, declared.keys() - given.keys(), _MISSPELT):
+                self._found(Finding("unknown-attribute", name, expected=(meant,), stage="hazard"))
+
+    def _match(self, role: str, pattern: Pattern, type: Type | None) -> None:
+        for field, name in pattern.variables:
+            self._origins.setdefault(name, (role, field))
+        if type is None:
+            return
+        if type.kind != pattern.kind and (type.kind, pattern.kind) != ("memref", "ptr"):
+            self._found(Finding("operand-kind", role, expected=(pattern.kind,)))
+            return
+        for field, wanted in pattern.fixed:
+            if (part := getattr(type, field)) not in (None, wanted):
+                self._found(Finding("operand-type", role, field, part, None, (wanted,)))
+        for field, name in pattern.variables:
+            part, bound = getattr(type, field), self.bindings.get(name)
+            if part is None or name in self._spoilt:
+                continue
+            if bound is None:
+                self.bindings[name], self._origins[name] = part, (role, field)
+            elif bound != part:
+                other = self._origins[name][0]
+                code = self._mismatch_code(field, pattern, other)
+                self._found(Finding(code, role, field, part, other, (bound,)), name)
+
+    def _mismatch_code(self, field: str, pattern: Pattern, other: str) -> str:
+        other_pattern = self.signature.operands.get(other) or self.signature.results[other]
+        kinds = {pattern.kind, other_pattern.kind}
+        if field == "lanes":
+            return "mask-lanes" if kinds == {"mask", "vreg"} else "lane-mismatch"
+        if field == "element" and kinds & {"ptr", "scalar"}:
+            return "memory-element" if "ptr" in kinds else "scalar-type"
+        return "memory-space" if field == "space" else f"{field}-mismatch"
+
+    def _check(self, check: Check) -> None:
+        name = check.subject
+        if name in self._spoilt or (holds := check.holds(self.bindings)) is None or holds:
+            return
+        role, field = self._origins.get(name, (name, None))
+        other = next((each for each in self._question.roles if each != role), None)
+        part, bindings = self.bindings.get(name), dict(self.bindings)
+        if check.stage == "lowering":
+            self._verified = self._verified or bindings
+        found = Finding(check.code, role, field, part, other, (), check.stage, check, bindings)
+        self._found(found, name)
+
+    def _found(self, finding: Finding, name: str | None = None) -> None:
+        self.findings.append(finding)
+        if finding.stage != "hazard":
+            self._spoil(name or finding.subject)
+
+    def _spoil(self, name: str) -> None:
+        self._spoilt.add(name)
+        self.bindings[name] = None
+        for derived, _, reads in self.signature.lets:
+            if name in reads and derived not in self._spoilt:
+                self._spoil(derived)
+
+
+def choose_case(rule: OpRule, question: Question, version: str) -> Signature | None:
+    """The signature that applies, or `None` if that hangs on something unknown."""
+    if not rule.cases:
+        return rule.common
+    common = Trial(rule.common, question, version)
+    common.bind_arguments(rule)
+    # A case may change an operand's kind, so one that does not fit the common part is still known.
+    common.bindings.update(zip(question.roles, question.operands, strict=True))
+    for case in rule.cases:
+        if version in case.versions and case.when:
+            holds = case.when(common.bindings)
+            if holds is None or holds:
+                return case if holds else None
+    return None
+
+
+def _fits(value: object, domain: str | Sequence[str]) -> bool:
+    if not isinstance(domain, str):
+        return value in domain
+    if type(value) is not _ATTRIBUTE_KINDS[domain]:
+        return False
+    return value is not False and not (domain == "count" and isinstance(value, int) and value < 1)
+
+
+def _shown(domain: str | tuple[str, ...]) -> tuple[str, ...]:
+    words = {
+        "int": "a whole number",
+        "count": "a positive number",
+        "flag": "the bare name",
+        "text": "a text in quotes",
+        "ints": "a list of whole numbers",
+        "dense": "dense<...>",
+    }
+    return (words[domain],) if isinstance(domain, str) else domain
