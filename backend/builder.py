@@ -14,7 +14,7 @@ from typing import Literal
 
 from ptoas_check.backend.integers import signed
 from ptoas_check.backend.target.encodings import element_named
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.types import Type, scalar
 
 #: A read stays where it is, but like a pure statement it is dropped if nothing uses it.
@@ -46,7 +46,7 @@ class Statement:
     operands: Sequence[Ssa]
     effect: Effect
     #: The op of the input that it was made for.
-    origin: Operation | None
+    origin: ParsedOperation | None
     results: list[Ssa] = field(default_factory=list)
     body: list[Statement] | None = None
 
@@ -75,7 +75,7 @@ def listed(types: Sequence[Type]) -> str:
 class Builder:
     def __init__(self) -> None:
         self.scopes = [Scope(False, False)]
-        self.origin: Operation | None = None
+        self.origin: ParsedOperation | None = None
 
     @property
     def depth(self) -> int:

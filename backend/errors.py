@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 #: What Python raises when an op is given operands of the wrong number, kind or size.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError)
@@ -15,7 +15,7 @@ class Fault(Exception):
     """An op cannot be run or lowered. `code` names a rule; whoever walks the ops sets `op`."""
 
     def __init__(
-        self, code: str, reason: str, op: Operation | None = None, help: str | None = None
+        self, code: str, reason: str, op: ParsedOperation | None = None, help: str | None = None
     ) -> None:
         super().__init__(reason)
         self.code = code
@@ -33,7 +33,7 @@ def not_implemented(what: str, help: str | None = None) -> Fault:
     return Fault("not-implemented", what, help=help)
 
 
-def blame(error: Exception, op: Operation) -> Fault:
+def blame(error: Exception, op: ParsedOperation) -> Fault:
     """`error` as a fault at `op`, unless an op inside `op` has been blamed already."""
     if isinstance(error, Fault):
         error.op = error.op or op
@@ -43,7 +43,7 @@ def blame(error: Exception, op: Operation) -> Fault:
 
 
 @contextmanager
-def blaming(op: Operation) -> Iterator[None]:
+def blaming(op: ParsedOperation) -> Iterator[None]:
     try:
         yield
     except Fault as fault:

@@ -10,7 +10,7 @@ from ptoas_check.backend.errors import MALFORMED, Fault
 from ptoas_check.backend.statements import type_of
 from ptoas_check.backend.target.encodings import element_named
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation, Program
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program
 
 #: Only powers of two survive wrapping, and no alignment is coarser than this one.
 _COARSEST = 1 << 8
@@ -37,7 +37,7 @@ class Facts:
             return math.gcd(constant, _COARSEST)
         return self._multiples.get(value, 1)
 
-    def _learn(self, op: Operation) -> None:
+    def _learn(self, op: ParsedOperation) -> None:
         known = [self._bits[value][0] for value in op.operands if value in self._bits]
         if op.name == "scf.for":
             start, _, step = map(self.multiple, op.operands[:3])
@@ -49,11 +49,11 @@ class Facts:
             self._multiples[op.results[0]] = math.gcd(multiple, _COARSEST)
 
 
-def _pointee_bytes(op: Operation) -> int:
+def _pointee_bytes(op: ParsedOperation) -> int:
     return element_named(type_of(op.results[0]).element).bytes
 
 
-def _folded(op: Operation, operands: list[int]) -> int | None:
+def _folded(op: ParsedOperation, operands: list[int]) -> int | None:
     if op.name == "arith.constant":
         value = op.attributes["value"]
         is_float = element_named(type_of(op.results[0]).element).is_float
@@ -65,7 +65,7 @@ def _folded(op: Operation, operands: list[int]) -> int | None:
     return integers.evaluate(op, operands) if op.name in integers.OPS else None
 
 
-def _multiple(op: Operation, operands: list[int]) -> int:
+def _multiple(op: ParsedOperation, operands: list[int]) -> int:
     if op.name in ("arith.addi", "arith.subi", "pto.castptr", *integers.CASTS):
         return math.gcd(*operands)
     if op.name == "pto.addptr":

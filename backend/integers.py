@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.statements import result_type
 from ptoas_check.backend.target.encodings import element_named
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 _Binary = Callable[[int, int], int]
 
@@ -58,21 +58,21 @@ _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge
 OPS = frozenset((*_ON_UNSIGNED, *_ON_SIGNED, *CASTS, "arith.cmpi"))
 
 
-def predicate(op: Operation, names: Sequence[str] = _PREDICATES) -> str:
+def predicate(op: ParsedOperation, names: Sequence[str] = _PREDICATES) -> str:
     number = op.attributes.get("predicate")
     written = names[number] if isinstance(number, int) else op.syntax.head.split(",")[0]
     return names[names.index(written.strip('" '))]
 
 
-def operand_bits(op: Operation) -> int:
+def operand_bits(op: ParsedOperation) -> int:
     return element_named(op.syntax.listed_types[0].element).bits
 
 
-def result_bits(op: Operation) -> int:
+def result_bits(op: ParsedOperation) -> int:
     return element_named(result_type(op).element).bits
 
 
-def evaluate(op: Operation, operands: Sequence[int]) -> int:
+def evaluate(op: ParsedOperation, operands: Sequence[int]) -> int:
     """The result of one of `OPS`."""
     bits = operand_bits(op)
     if op.name in CASTS:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from ptoas_check.backend.builder import Ssa, Statement
 from ptoas_check.validator.ir.parser.scanner import NAME
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 
 class Insertion(NamedTuple):
     """New statements at the place where `op` starts."""
 
-    op: Operation
+    op: ParsedOperation
     indent: str
     statements: list[Statement]
 
@@ -34,7 +34,7 @@ class Output:
         self._parts: list[str] = []
         self._line = 1
         self._lines: list[int] = []
-        self._origins: list[Operation] = []
+        self._origins: list[ParsedOperation] = []
         for piece in pieces:
             if isinstance(piece, Insertion):
                 self._write_statements(piece.statements, piece.indent)
@@ -43,10 +43,10 @@ class Output:
                 self._write(piece if isinstance(piece, str) else self._name(piece))
         self.text = "".join(self._parts)
 
-    def origin(self, line: int) -> Operation:
+    def origin(self, line: int) -> ParsedOperation:
         return self._origins[max(bisect_right(self._lines, line) - 1, 0)]
 
-    def _mark(self, op: Operation | None) -> None:
+    def _mark(self, op: ParsedOperation | None) -> None:
         if op:
             self._lines.append(self._line)
             self._origins.append(op)

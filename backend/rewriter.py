@@ -11,7 +11,7 @@ from ptoas_check.backend.facts import Facts
 from ptoas_check.backend.printer import Insertion, Output, Piece
 from ptoas_check.backend.statements import blocks, type_of
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Block, Operation, Program
+from ptoas_check.validator.ir.parser.syntax import Block, ParsedOperation, Program
 from ptoas_check.validator.ir.types import Type
 
 
@@ -28,14 +28,16 @@ class Rewriter(ABC):
         self._kept: dict[Value, Ssa] = {}
 
     @abstractmethod
-    def replace(self, op: Operation) -> bool:
+    def replace(self, op: ParsedOperation) -> bool:
         """Builds what goes in place of `op`, or returns False to keep it after what it built."""
 
-    def respell(self, text: str, op: Operation | None, block: Block | None) -> Iterable[Piece]:
+    def respell(
+        self, text: str, op: ParsedOperation | None, block: Block | None
+    ) -> Iterable[Piece]:
         """A stretch of the text of an op that is kept, up to the next op inside it, in `block`."""
         return [text]
 
-    def scope_for(self, op: Operation) -> Scope:
+    def scope_for(self, op: ParsedOperation) -> Scope:
         """The scope of a block of `op`."""
         return Scope(op.name.startswith("scf.") or op.name == "pto.vecscope", False)
 
@@ -59,7 +61,7 @@ class Rewriter(ABC):
             self._kept[value] = ssa
         return self._kept[value]
 
-    def _visit(self, op: Operation) -> None:
+    def _visit(self, op: ParsedOperation) -> None:
         builder = self.builder
         self._insert_at(op, self._indent(op))
         with blaming(op):
@@ -73,7 +75,7 @@ class Rewriter(ABC):
             if op.name == "arith.constant" and op.results and op.results[0].name:
                 self._adopt(op.results[0])
 
-    def _visit_block(self, holder: Operation, block: Block) -> None:
+    def _visit_block(self, holder: ParsedOperation, block: Block) -> None:
         scope = self.scope_for(holder)
         self._depths.update(dict.fromkeys(block.arguments, self.builder.depth + 1))
         for op in block.operations:
@@ -85,14 +87,14 @@ class Rewriter(ABC):
             with self.builder.inside(scope):
                 self._append_to(last, block)
 
-    def _append_to(self, last: Operation, block: Block) -> None:
+    def _append_to(self, last: ParsedOperation, block: Block) -> None:
         pending = self.builder.scopes[-1].pending = []
         self.finish(block)
         if pending:
             indent = self._indent(last)
             self._pieces += [f"\n{indent}", Insertion(last, indent, pending)]
 
-    def _insert_at(self, op: Operation, indent: str) -> None:
+    def _insert_at(self, op: ParsedOperation, indent: str) -> None:
         self.builder.origin = op
         pending = self.builder.scopes[-1].pending = []
         self._pieces.append(Insertion(op, indent, pending))
@@ -101,10 +103,10 @@ class Rewriter(ABC):
         if self.facts.constant(value) is not None:
             self.builder.adopt(self.kept(value))
 
-    def _copy(self, end: int, op: Operation | None, block: Block | None) -> None:
+    def _copy(self, end: int, op: ParsedOperation | None, block: Block | None) -> None:
         self._pieces += self.respell(self._text[self._copied : end], op, block)
         self._copied = end
 
-    def _indent(self, op: Operation) -> str:
+    def _indent(self, op: ParsedOperation) -> str:
         before = self._text[self._text.rfind("\n", 0, op.start) + 1 : op.start]
         return before[: len(before) - len(before.lstrip())]

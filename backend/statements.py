@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from ptoas_check.validator.ir.core import Dense, Value, Verbatim
-from ptoas_check.validator.ir.parser.syntax import Block, Operation, Program
+from ptoas_check.validator.ir.parser.syntax import Block, ParsedOperation, Program
 from ptoas_check.validator.ir.types import Type
 
 TERMINATORS = frozenset(("func.return", "scf.yield", "scf.condition"))
@@ -16,13 +16,13 @@ _CLAUSE = re.compile(r"(\w+)\s*(?:\(([%,\s]*)\)|=\s*(\[[%,\s]*\]|%))|%")
 _LAYOUT = re.compile(r"strided|affine_map")
 
 
-def token(op: Operation, attribute: str) -> str:
+def token(op: ParsedOperation, attribute: str) -> str:
     """An op's mode: its quoted word, or the attribute that holds it in the generic form."""
     quoted = re.search(r'"(\w+)"', op.syntax.head)
     return quoted[1] if quoted else str(op.attributes[attribute])
 
 
-def clauses(op: Operation) -> list[tuple[str, list[Value]]]:
+def clauses(op: ParsedOperation) -> list[tuple[str, list[Value]]]:
     """The operands by the clause that holds them, as in `nburst(%, %)` or `sizes = [%, %]`.
 
     An operand outside any clause has the name "".
@@ -34,7 +34,7 @@ def clauses(op: Operation) -> list[tuple[str, list[Value]]]:
     ]
 
 
-def named_operands(op: Operation, names: Sequence[str]) -> dict[str, list[Value]]:
+def named_operands(op: ParsedOperation, names: Sequence[str]) -> dict[str, list[Value]]:
     """The operands of each of these clauses, which are the segments of the generic form."""
     if not op.syntax.generic:
         written = dict(clauses(op))
@@ -46,13 +46,13 @@ def named_operands(op: Operation, names: Sequence[str]) -> dict[str, list[Value]
     return dict(zip(names, segments, strict=True))
 
 
-def pipes_and_event(op: Operation) -> list[str]:
+def pipes_and_event(op: ParsedOperation) -> list[str]:
     """The names in a flag or a barrier, however they are spelt: `["MTE2", "V", "ID0"]`."""
     written = " ".join([op.syntax.head, *map(str, op.attributes.values())])
     return re.findall(r"\b(?:PIPE|EVENT)_(\w+)", written)
 
 
-def result_type(op: Operation) -> Type:
+def result_type(op: ParsedOperation) -> Type:
     return (op.syntax.result_types or ())[0]
 
 
@@ -65,7 +65,7 @@ def type_of(value: Value) -> Type:
     return value.type
 
 
-def blocks(op: Operation) -> list[Block]:
+def blocks(op: ParsedOperation) -> list[Block]:
     return [block for region in op.regions for block in region]
 
 
@@ -78,14 +78,14 @@ def is_buffer(type: Type) -> bool:
     return type.kind == "ptr" or (type.kind == "memref" and not _LAYOUT.search(type.text))
 
 
-def functions_of(program: Program) -> list[Operation]:
+def functions_of(program: Program) -> list[ParsedOperation]:
     """The functions that have a body."""
     return [op for op in program.walk() if op.name == "func.func" and op.regions]
 
 
-def parameters(function: Operation) -> list[Value]:
+def parameters(function: ParsedOperation) -> list[Value]:
     return function.regions[0][0].arguments
 
 
-def is_kernel(function: Operation) -> bool:
+def is_kernel(function: ParsedOperation) -> bool:
     return not function.attributes.keys().isdisjoint(("pto.kernel", "pto.aicore", "pto.entry"))

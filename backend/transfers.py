@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.statements import clauses
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 LOADS = ("pto.mte_gm_ub", "pto.copy_gm_to_ubuf")
 STORES = ("pto.mte_ub_gm", "pto.copy_ubuf_to_gm")
@@ -45,7 +45,7 @@ class Transfer(NamedTuple):
         return self.padding.enabled is None or constant(self.padding.enabled) != 0
 
 
-def transfer_of(op: Operation) -> Transfer:
+def transfer_of(op: ParsedOperation) -> Transfer:
     """`op` is one of `LOADS` or `STORES`."""
     if op.name == "pto.copy_gm_to_ubuf":
         source, destination, _, bursts, length, *counts, enabled, _, step, stride = op.operands

@@ -10,21 +10,21 @@ from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked, in_source_order
-from ptoas_check.validator.diagnostics.spelling import IR, Dialect
+from ptoas_check.validator.diagnostics.spelling import IR, Spelling
 from ptoas_check.validator.diagnostics.suggest.derivation import with_derivation
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.layout.analysis import Flow
 from ptoas_check.validator.layout.plans import Plan, Planner
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Sources
-from ptoas_check.validator.verify.match import Finding, Operand, Question
+from ptoas_check.validator.verify.match import Finding, Operand, Query
 from ptoas_check.validator.verify.unknowns import what_is_unknown
-from ptoas_check.validator.verify.verifier import Fault, Judge, Verdict
+from ptoas_check.validator.verify.verifier import Fault, OpVerifier, Verdict
 
 
 class Outcome:
-    """What is known of all ops that ask one question."""
+    """What is known of all ops that have the same name, types and attributes."""
 
     __slots__ = ("all_active", "plain", "plan", "rule", "verdict")
 
@@ -46,21 +46,21 @@ class Checker:
     """
 
     def __init__(
-        self, settings: Settings, dialect: Dialect = IR, sources: Sources | None = None
+        self, settings: Settings, spelling: Spelling = IR, sources: Sources | None = None
     ) -> None:
         self.settings = settings
         self.rules = settings.load_rules()
         self.unchecked: list[Unchecked] = []
-        self._judge, self._planner, self._outcomes = _shared_work(settings, dialect.surface)
-        self._explainer = Explainer(self._judge, dialect)
+        self._verifier, self._planner, self._outcomes = _shared_work(settings, spelling.surface)
+        self._explainer = Explainer(self._verifier, spelling)
         self._filter = Filter(settings, sources or Sources())
         self._flow = Flow(self._planner, self._explainer)
         self._found: list[Diagnostic] = []
-        self._unless_unused: list[tuple[Op, Diagnostic]] = []
+        self._unless_unused: list[tuple[Operation, Diagnostic]] = []
         self._reported_types: set[Hashable] = set()
-        self._spoilt: set[Value] = set()
+        self._poisoned: set[Value] = set()
 
-    def check(self, op: Op, key: Hashable = None) -> list[Diagnostic]:
+    def check(self, op: Operation, key: Hashable = None) -> list[Diagnostic]:
         """Judges `op` and fills in its results. A result that follows a fault becomes unknown.
 
         `key`, if given, must stand for the op's name, roles, attributes and types.
@@ -91,7 +91,7 @@ class Checker:
 
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         """Checks a type that is written out: an argument's, a variable's or an annotation's."""
-        faults = self._judge.type_faults(value.type)
+        faults = self._verifier.type_faults(value.type)
         return self.report(
             self._explainer.of_type(value, Fault(finding, "error"), span, None)
             for finding in faults
@@ -99,7 +99,7 @@ class Checker:
         )
 
     def is_illegal(self, type: Type | None) -> bool:
-        return bool(self._judge.type_faults(type))
+        return bool(self._verifier.type_faults(type))
 
     def keep(self, value: Value) -> None:
         """Notes a use that no op record shows, such as a loop's yield or an unknown call."""
@@ -126,7 +126,7 @@ class Checker:
                 found = found._replace(severity="warning", notes=(*found.notes, note))
             self.report([found])
         self._unless_unused.clear()
-        if self.settings.stage == "lowering" and self._judge.has_flow:
+        if self.settings.stage == "lowering" and self._verifier.has_flow:
             self.report(self._flow.layout_faults(live))
         self._flow.forget_kept()
 
@@ -136,8 +136,8 @@ class Checker:
             return found._replace(notes=(*found.notes, note)) if note else found
         return found
 
-    def _outcome(self, rule: OpRule, op: Op) -> Outcome:
-        judge = self._judge
+    def _outcome(self, rule: OpRule, op: Operation) -> Outcome:
+        verifier = self._verifier
         operands = tuple(
             Operand(value.type, value.constant, value.runtime, value.room)
             if role in rule.valued
@@ -146,16 +146,16 @@ class Checker:
         )
         written = tuple(value.type for value in op.results)
         target = op.target or self.settings.target
-        question = Question(op.roles, operands, op.attributes, written, op.declares_results, target)
-        verdict = judge.verdict(rule, question)
+        query = Query(op.roles, operands, op.attributes, written, op.declares_results, target)
+        verdict = verifier.verdict(rule, query)
         results = _completed(written, verdict.results)
-        if results != written and any(map(judge.type_faults, results)):
+        if results != written and any(map(verifier.type_faults, results)):
             # Judged again as IR would be, where the bad type is written out.
-            verdict = judge.verdict(rule, question._replace(results=results))
+            verdict = verifier.verdict(rule, query._replace(results=results))
         verdict = verdict._replace(results=results)
         types = (*(operand.type for operand in operands), *results)
         known = what_is_unknown(rule, op, results, target) is None
-        plain = known and not verdict.faults and not any(map(judge.type_faults, types))
+        plain = known and not verdict.faults and not any(map(verifier.type_faults, types))
         return Outcome(rule, verdict, plain, self._plan(rule, verdict, types))
 
     def _plan(self, rule: OpRule, verdict: Verdict, types: Iterable[Type | None]) -> Plan | None:
@@ -166,12 +166,12 @@ class Checker:
             return None
         return self._planner.of_op(rule.name, verdict.bindings)
 
-    def _report_op(self, op: Op, outcome: Outcome) -> list[Diagnostic]:
+    def _report_op(self, op: Operation, outcome: Outcome) -> list[Diagnostic]:
         verdict = outcome.verdict
         found = list(self._type_diagnostics(op, outcome))
         types = [value.type for value in (*op.operands, *op.results)]
         illegal = {
-            (each.field, each.part) for type in types for each in self._judge.type_faults(type)
+            (each.field, each.part) for type in types for each in self._verifier.type_faults(type)
         }
         for fault in verdict.faults:
             if (
@@ -187,9 +187,9 @@ class Checker:
         refused = not verdict.taken_by and any(
             fault.finding.stage in ("verifier", "spec") for fault in verdict.faults
         )
-        follows_fault = not self._spoilt.isdisjoint(op.operands)
+        follows_fault = not self._poisoned.isdisjoint(op.operands)
         if refused or follows_fault or illegal:
-            self._spoilt.update(op.results)
+            self._poisoned.update(op.results)
             self._flow.add(op, None)
         else:
             self._flow.add(op, outcome.plan)
@@ -204,10 +204,10 @@ class Checker:
     def _only_in_some_lowering(self, fault: Fault, verdict: Verdict) -> bool:
         """Whether it is a limit of some version's lowering, which never sees an unused op."""
         late = fault.finding.stage == "lowering"
-        return late and not self._judge.always_refused(fault.finding, verdict.signature)
+        return late and not self._verifier.always_refused(fault.finding, verdict.signature)
 
-    def _type_diagnostics(self, op: Op, outcome: Outcome) -> Iterator[Diagnostic]:
-        type_faults = self._judge.type_faults
+    def _type_diagnostics(self, op: Operation, outcome: Outcome) -> Iterator[Diagnostic]:
+        type_faults = self._verifier.type_faults
         inherited = set()
         for value in (*op.operands, *op.results):
             is_result = value.producer is op
@@ -234,17 +234,17 @@ class Checker:
         self._reported_types.add(key)
         return news
 
-    def _unknown_op(self, op: Op) -> Diagnostic:
+    def _unknown_op(self, op: Operation) -> Diagnostic:
         name = short_name(op.name)
         suggestion = did_you_mean(name, map(short_name, self.rules.op_names))
-        self._spoilt.update(op.results)
+        self._poisoned.update(op.results)
         self._flow.add(op, None)
         found = diagnostic(self.rules, "unknown-op", op.span, op=f"`{name}`", reason=suggestion)
         return found._replace(related=tuple(op.context()))
 
 
 _MOST_SHARED_OUTCOMES = 50_000
-_Work = tuple[Judge, Planner, dict[Hashable, Outcome]]
+_Work = tuple[OpVerifier, Planner, dict[Hashable, Outcome]]
 _SHARED: dict[Hashable, _Work] = {}
 
 
@@ -253,7 +253,7 @@ def _shared_work(settings: Settings, surface: str) -> _Work:
     rules = settings.load_rules()
     key = (rules, settings.profile, settings.ptoas, settings.stage, settings.target, surface)
     if key not in _SHARED or len(_SHARED[key][2]) > _MOST_SHARED_OUTCOMES:
-        _SHARED[key] = Judge(rules, settings, surface), Planner(rules), {}
+        _SHARED[key] = OpVerifier(rules, settings, surface), Planner(rules), {}
     return _SHARED[key]
 
 
@@ -270,7 +270,7 @@ def _completed(
     return (*completed, *written[len(inferred) :])
 
 
-def _fill_results(op: Op, verdict: Verdict) -> None:
+def _fill_results(op: Operation, verdict: Verdict) -> None:
     op.results += [Value() for _ in verdict.results[len(op.results) :]]
     for value, type in zip(op.results, verdict.results, strict=True):
         value.type, value.producer = type, op

@@ -16,7 +16,7 @@ from ptoas_check.validator.diagnostics.model import (
     Span,
 )
 from ptoas_check.validator.ir.parser.scanner import ALIAS, STRING, without_comments
-from ptoas_check.validator.ir.parser.syntax import Operation, Program
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import Source, source_of
 from ptoas_check.validator.text import check_program
@@ -75,12 +75,12 @@ def _conflicts(
 ) -> Iterator[tuple[Source, Diagnostic]]:
     rules = settings.load_rules()
 
-    def conflict(op: Operation, earlier: Span, reason: str, label: str) -> Diagnostic:
+    def conflict(op: ParsedOperation, earlier: Span, reason: str, label: str) -> Diagnostic:
         found = diagnostic(rules, "merge-conflict", op.span, reason=reason)
         return found._replace(related=(Label(earlier, label),))
 
-    targeted: Operation | None = None
-    entries: dict[str, Operation] = {}
+    targeted: ParsedOperation | None = None
+    entries: dict[str, ParsedOperation] = {}
     for program in programs:
         functions = [op for op in program.walk() if op.name == _FUNCTION]
         if not functions:
@@ -106,7 +106,7 @@ def _conflicts(
         entries.update(public)
 
 
-def _is_exported(function: Operation) -> bool:
+def _is_exported(function: ParsedOperation) -> bool:
     """PTODSL's own helpers are public in name only: each kernel has its copy of them."""
     header = function.unit.source.text[function.start : function.header_end]
     is_private = re.match(r"func\.func\s+(private|nested)\b", header) or "sym_visibility" in header
@@ -140,14 +140,14 @@ class _Pieces(NamedTuple):
         return pieces
 
 
-def _section_end(text: str, section: Sequence[Operation], next_op: int) -> int:
+def _section_end(text: str, section: Sequence[ParsedOperation], next_op: int) -> int:
     """Aliases of locations follow their module, up to the `// -----` that ends the section."""
     after = section[-1].end if section else next_op
     split = text.find("// -----", after, next_op)
     return next_op if split < 0 else split
 
 
-def _modules(tops: Sequence[Operation], text: str) -> Iterator[str]:
+def _modules(tops: Sequence[ParsedOperation], text: str) -> Iterator[str]:
     """Each input keeps modules of its own, so that its private names and attributes stay apart."""
     if any(op.name != _MODULE for op in tops):
         body = "\n".join(_indented(_text_of(op, text)) for op in tops)
@@ -165,7 +165,7 @@ def _modules(tops: Sequence[Operation], text: str) -> Iterator[str]:
             yield _text_of(module, text)
 
 
-def _text_of(op: Operation, text: str) -> str:
+def _text_of(op: ParsedOperation, text: str) -> str:
     """Without the indent of its first line, which its other lines share."""
     indent = text[text.rfind("\n", 0, op.start) + 1 : op.start]
     whole = text[op.start : op.end].rstrip()

@@ -8,7 +8,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Report
 from ptoas_check.validator.diagnostics.spelling import IR
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.parser.reader import read_program
-from ptoas_check.validator.ir.parser.syntax import Operation, Program, in_source_order
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program, in_source_order
 from ptoas_check.validator.ir.scalars import Facts
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
@@ -25,7 +25,7 @@ def check_program(source: Source, settings: Settings) -> tuple[Program, Report]:
     return program, Report(source.path, checker.finish(), tuple(checker.unchecked), source.text)
 
 
-def _check_section(ops: list[Operation], checker: Checker) -> None:
+def _check_section(ops: list[ParsedOperation], checker: Checker) -> None:
     facts = Facts(ops)
     declared: set[Type] = set()
     for op in ops:
@@ -48,7 +48,7 @@ def _check_section(ops: list[Operation], checker: Checker) -> None:
             _declare_types(op, checker, declared)
 
 
-def _reconcile(op: Operation, value: Value, used_as: Type, checker: Checker) -> bool:
+def _reconcile(op: ParsedOperation, value: Value, used_as: Type, checker: Checker) -> bool:
     """A value whose definition did not say its type has the type of its first use."""
     defined = value.type
     if defined is None or not _surely_differ(defined, used_as):
@@ -67,7 +67,7 @@ def _surely_differ(defined: Type, used_as: Type) -> bool:
 
 
 def _mismatch(
-    op: Operation, value: Value, defined: Type, used_as: Type, checker: Checker
+    op: ParsedOperation, value: Value, defined: Type, used_as: Type, checker: Checker
 ) -> Diagnostic:
     given, used = IR.type(defined), IR.type(used_as)
     words = {"value": f"`{value.name}`", "given": given, "other_given": used}
@@ -77,7 +77,7 @@ def _mismatch(
     )
 
 
-def _declare_types(op: Operation, checker: Checker, declared: set[Type]) -> None:
+def _declare_types(op: ParsedOperation, checker: Checker, declared: set[Type]) -> None:
     """Checks the VMI types that another dialect's op spells out, once in each function."""
     arguments = [value for region in op.regions for block in region for value in block.arguments]
     names = {value.type: value.name for value in reversed([*arguments, *op.results])}

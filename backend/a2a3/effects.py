@@ -11,7 +11,7 @@ from ptoas_check.backend.a2a3.tiles import GATHERS, gather_operands
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.transfers import LOADS, STORES, transfer_of
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 #: They make a pointer or a view from their first operand, and touch no memory.
 _ADDRESSING = ("pto.castptr", "pto.addptr", "pto.make_tensor_view", "pto.partition_view")
@@ -54,7 +54,7 @@ class Memories:
         self._placement = placement
         self._buffers = set(separate_buffers)
 
-    def effects(self, op: Operation) -> Effects | None:
+    def effects(self, op: ParsedOperation) -> Effects | None:
         if op.name in GATHERS:
             return self._of_tile_gather(op)
         if op.name in ("pto.tload", *LOADS):
@@ -72,7 +72,7 @@ class Memories:
             return None
         raise not_implemented(f"lowering `{op.name}` for A2/A3")
 
-    def _of_tile_gather(self, op: Operation) -> Effects:
+    def _of_tile_gather(self, op: ParsedOperation) -> Effects:
         operands = gather_operands(op)
         tiles = {role: self._in_ub(value) for role, value in operands.items()}
         if op.name == "pto.tgatherb":
@@ -81,7 +81,7 @@ class Memories:
         reads = [extent for role, extent in tiles.items() if role != "dst"]
         return Effects("V", reads, [tiles[role] for role in ("dst", "tmp") if role in tiles])
 
-    def _moved(self, op: Operation, end: int) -> Extent:
+    def _moved(self, op: ParsedOperation, end: int) -> Extent:
         """The bytes of UB in a transfer, whose source is end 0."""
         value, constant = op.operands[end], self._placement.facts.constant
         if op.name in (*LOADS, *STORES):

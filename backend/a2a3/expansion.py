@@ -20,7 +20,7 @@ from ptoas_check.backend.statements import functions_of
 from ptoas_check.backend.target.encodings import element_named
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Block, Operation
+from ptoas_check.validator.ir.parser.syntax import Block, ParsedOperation
 from ptoas_check.validator.ir.types import ptr
 
 
@@ -58,7 +58,7 @@ class _Expansion(Rewriter):
         self._sync = plan_sync(kernel.program, self._placement)
         self._views: dict[Value, _View] = {}
 
-    def replace(self, op: Operation) -> bool:
+    def replace(self, op: ParsedOperation) -> bool:
         self._synchronise(op)
         if op.name in ("pto.make_tensor_view", "pto.partition_view"):
             self._views[op.results[0]] = self._view(op)
@@ -74,11 +74,11 @@ class _Expansion(Rewriter):
     def finish(self, block: Block) -> None:
         self._synchronise(block)
 
-    def _synchronise(self, place: Operation | Block) -> None:
+    def _synchronise(self, place: ParsedOperation | Block) -> None:
         for statement in self._sync.get(place, ()):
             self.builder.op(statement, (), effect="write")
 
-    def _check_kept(self, op: Operation) -> None:
+    def _check_kept(self, op: ParsedOperation) -> None:
         for value in op.operands:
             if value in self._views or (value.type and value.type.kind == "tile"):
                 raise not_implemented(f"lowering `{op.name}` on the tile or view `{value.name}`")
@@ -87,7 +87,7 @@ class _Expansion(Rewriter):
             for field, value in zip(fields, op.operands[-len(fields) :], strict=True):
                 field.checked(self.facts.constant(value) or 0)
 
-    def _view(self, op: Operation) -> _View:
+    def _view(self, op: ParsedOperation) -> _View:
         builder, (source, *lists) = self.builder, tiles.view_operands(op)
         first, second = ([self.kept(value, INDEX) for value in values] for values in lists)
         if op.name == "pto.make_tensor_view":
@@ -123,7 +123,7 @@ class _Expansion(Rewriter):
         pointer.stem = value.name or ""
         return Tile(shape, address, pointer, valid_rows)
 
-    def _transfer(self, op: Operation) -> None:
+    def _transfer(self, op: ParsedOperation) -> None:
         builder, loads = self.builder, op.name == "pto.tload"
         in_gm, in_ub = op.operands if loads else reversed(op.operands)
         view, tile = self._known_view(in_gm), self._tile(in_ub)
@@ -151,7 +151,7 @@ class _Expansion(Rewriter):
         text = f"{head} nburst(%, %, %) : {listed([operand.type for operand in operands])}"
         builder.emit(text, operands, (), "write")
 
-    def _gather(self, op: Operation) -> None:
+    def _gather(self, op: ParsedOperation) -> None:
         values, gathers = tiles.gather_operands(op), Gathers(self.builder, self._hardware)
         columns = self._placement.columns(values["dst"])
         operands = {role: self._tile(value) for role, value in values.items()}

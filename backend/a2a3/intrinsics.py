@@ -13,7 +13,7 @@ from ptoas_check.backend.target.encodings import element_named
 from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.transfers import LOADS, STORES, Level, transfer_of
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 HANDLERS = Handlers()
 
@@ -52,7 +52,7 @@ def _number(function: Function, value: Value) -> LlvmValue | int:
 
 
 @HANDLERS.of("pto.ub.vgather", "pto.ub.vgatherb", "pto.ub.vmuls")
-def _with_config(function: Function, op: Operation) -> None:
+def _with_config(function: Function, op: ParsedOperation) -> None:
     fields = fields_of(function.hardware, op.name).values()
     passed, packed = op.operands[: -len(fields)], op.operands[-len(fields) :]
     config = _packed(function, zip(fields, (_number(function, it) for it in packed), strict=True))
@@ -64,38 +64,38 @@ def _with_config(function: Function, op: Operation) -> None:
 
 
 @HANDLERS.of("pto.ub.set_mask_count", "pto.ub.set_mask_norm")
-def _set_mode(function: Function, op: Operation) -> None:
+def _set_mode(function: Function, op: ParsedOperation) -> None:
     control = function.intrinsic("GET.CTRL", result=I64)
     change = "SBITSET1" if op.name.endswith("count") else "SBITSET0"
     function.intrinsic("SET.CTRL", function.intrinsic(change, control, _COUNT_MODE_BIT, result=I64))
 
 
 @HANDLERS.of("pto.ub.set_mask")
-def _set_mask(function: Function, op: Operation) -> None:
+def _set_mask(function: Function, op: ParsedOperation) -> None:
     for half, value in enumerate(op.operands):
         function.intrinsic("MOVEMASK", half, function[value])
 
 
 @HANDLERS.of("pto.barrier")
-def _barrier(function: Function, op: Operation) -> None:
+def _barrier(function: Function, op: ParsedOperation) -> None:
     (pipe,) = pipes_and_event(op)
     function.intrinsic("BARRIER", _PIPES[pipe])
 
 
 @HANDLERS.of("pto.set_flag", "pto.wait_flag")
-def _flag(function: Function, op: Operation) -> None:
+def _flag(function: Function, op: ParsedOperation) -> None:
     source, destination, event = pipes_and_event(op)
     name = "SET.FLAG.IMM" if op.name == "pto.set_flag" else "WAIT.FLAG.IMM"
     function.intrinsic(name, _PIPES[source], _PIPES[destination], int(event.removeprefix("ID")))
 
 
 @HANDLERS.of(*_QUERIES)
-def _query(function: Function, op: Operation) -> list[LlvmValue]:
+def _query(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     return [function.intrinsic(_QUERIES[op.name], result=I64)]
 
 
 @HANDLERS.of(*LOADS, *STORES)
-def _transfer(function: Function, op: Operation) -> None:
+def _transfer(function: Function, op: ParsedOperation) -> None:
     """One call for each burst, because the instruction's own strides must be whole blocks."""
     transfer, facts = transfer_of(op), function.facts
     if transfer.may_pad(facts.constant):

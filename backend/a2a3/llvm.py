@@ -18,7 +18,7 @@ from ptoas_check.backend.target.encodings import element_named
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.validator.ir.parser.reader import read_program
-from ptoas_check.validator.ir.parser.syntax import Operation, Program, Region
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program, Region
 from ptoas_check.validator.source import Source
 
 _HANDLERS = Handlers()
@@ -89,7 +89,7 @@ def _module(program: Program, hardware: Hardware) -> LlvmValue:
     return module
 
 
-def _declare(module: LlvmValue, op: Operation) -> LlvmValue:
+def _declare(module: LlvmValue, op: ParsedOperation) -> LlvmValue:
     name = f"{op.symbol}{_KERNEL_SUFFIX if is_kernel(op) else ''}"
     if name in module.globals:
         raise not_implemented(f"LLVM IR for two functions named `{name}`")
@@ -116,12 +116,12 @@ def _region(function: Function, region: Region, arguments: Sequence[LlvmValue]) 
     return []
 
 
-def _operands(function: Function, op: Operation) -> list[LlvmValue]:
+def _operands(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     return [function[value] for value in op.operands]
 
 
 @_HANDLERS.of("scf.for")
-def _for(function: Function, op: Operation) -> list[LlvmValue]:
+def _for(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     if op.syntax.head.startswith("unsigned"):
         raise not_implemented("LLVM IR for a loop with unsigned bounds")
     values = _operands(function, op)
@@ -129,7 +129,7 @@ def _for(function: Function, op: Operation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of("scf.if")
-def _if(function: Function, op: Operation) -> list[LlvmValue]:
+def _if(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     builder, arrivals = function.builder, []
     with builder.if_else(function[op.operands[0]]) as branches:
         for number, branch in enumerate(branches):
@@ -145,25 +145,25 @@ def _if(function: Function, op: Operation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of("pto.section.vector")
-def _section(function: Function, op: Operation) -> list[LlvmValue]:
+def _section(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     return _region(function, op.regions[0], ())
 
 
 @_HANDLERS.of("func.call")
-def _call(function: Function, op: Operation) -> None:
+def _call(function: Function, op: ParsedOperation) -> None:
     if (callee := function.builder.module.globals.get(op.symbol)) is None or op.results:
         raise not_implemented("LLVM IR for a call with results, of a kernel, or out of the file")
     function.builder.call(callee, _operands(function, op))
 
 
 @_HANDLERS.of(*(f"arith.{name}" for name in _ARITHMETIC))
-def _arithmetic(function: Function, op: Operation) -> list[LlvmValue]:
+def _arithmetic(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     build = getattr(function.builder, _ARITHMETIC[op.name.removeprefix("arith.")])
     return [build(*_operands(function, op))]
 
 
 @_HANDLERS.of("arith.cmpi", *(f"arith.{name}" for name in _EXTREMES))
-def _compare(function: Function, op: Operation) -> list[LlvmValue]:
+def _compare(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     builder, operands = function.builder, _operands(function, op)
     predicate = _EXTREMES.get(op.name.removeprefix("arith.")) or integers.predicate(op)
     compare = builder.icmp_signed if predicate.startswith("s") else builder.icmp_unsigned
@@ -172,13 +172,13 @@ def _compare(function: Function, op: Operation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of(*integers.CASTS)
-def _cast(function: Function, op: Operation) -> list[LlvmValue]:
+def _cast(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     type, signed = llvm_type(type_of(op.results[0])), op.name in integers.SIGN_EXTENDING_CASTS
     return [function.resized(function[op.operands[0]], type, signed)]
 
 
 @_HANDLERS.of("pto.castptr")
-def _cast_pointer(function: Function, op: Operation) -> list[LlvmValue]:
+def _cast_pointer(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     (value,), result = _operands(function, op), type_of(op.results[0])
     if type_of(op.operands[0]).kind != "ptr":
         return [function.builder.inttoptr(value, llvm_type(result))]
@@ -186,7 +186,7 @@ def _cast_pointer(function: Function, op: Operation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of("pto.addptr")
-def _add_to_pointer(function: Function, op: Operation) -> list[LlvmValue]:
+def _add_to_pointer(function: Function, op: ParsedOperation) -> list[LlvmValue]:
     pointer, offset = _operands(function, op)
     size = element_named(type_of(op.operands[0]).element).bytes
     return [function.advanced(pointer, offset, I64(size))]

@@ -7,7 +7,7 @@ from ptoas_check.backend.errors import Fault, blaming
 from ptoas_check.backend.facts import Facts
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 
 class Placement:
@@ -17,7 +17,7 @@ class Placement:
 
     def tile(self, value: Value) -> Allocation:
         producer = value.producer
-        if not isinstance(producer, Operation) or producer.name != "pto.alloc_tile":
+        if not isinstance(producer, ParsedOperation) or producer.name != "pto.alloc_tile":
             raise Fault("unresolved-address", f"`{value.name}` does not come from `alloc_tile`")
         with blaming(producer):
             tile = allocation(producer, self.hardware)

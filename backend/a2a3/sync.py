@@ -20,10 +20,10 @@ from ptoas_check.backend.statements import (
     parameters,
     pipes_and_event,
 )
-from ptoas_check.validator.ir.parser.syntax import Block, Operation, Program
+from ptoas_check.validator.ir.parser.syntax import Block, ParsedOperation, Program
 
 #: Statements, by the op that they go before or the block that they end.
-Plan = defaultdict[Operation | Block, list[str]]
+Plan = defaultdict[ParsedOperation | Block, list[str]]
 #: For each pipe, the position of its last op that has surely finished.
 _Clock = dict[str, int]
 
@@ -68,7 +68,7 @@ class _Timeline:
                 self._step(position, op)
         self._drain(self._block)
 
-    def _step(self, position: int, op: Operation) -> None:
+    def _step(self, position: int, op: ParsedOperation) -> None:
         if op.name == "pto.barrier":
             (pipe,) = pipes_and_event(op)
             self._clocks[pipe][pipe] = position
@@ -81,7 +81,7 @@ class _Timeline:
             clock = {**self._clocks[effects.pipe], effects.pipe: position}
             self._in_flight.append(_Issued(position, effects, clock))
 
-    def _order(self, position: int, op: Operation, effects: Effects) -> None:
+    def _order(self, position: int, op: ParsedOperation, effects: Effects) -> None:
         pipe, clock = effects.pipe, self._clocks[effects.pipe]
 
         def must_wait_for(earlier: _Issued) -> bool:
@@ -115,7 +115,7 @@ class _Timeline:
                 return f"[<PIPE_{source}>, <PIPE_{pipe}>, <EVENT_ID{event}>]"
         return None
 
-    def _drain(self, place: Operation | Block) -> None:
+    def _drain(self, place: ParsedOperation | Block) -> None:
         if self._in_flight:
             self._plan[place].append(barrier("ALL"))
             self._forget()

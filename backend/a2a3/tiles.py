@@ -9,7 +9,7 @@ from ptoas_check.backend.statements import named_operands, result_type
 from ptoas_check.backend.target.encodings import Element, element_named
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.types import DYNAMIC
 
 #: The targets whose gathers work on UB directly. A5 gathers through its registers.
@@ -49,7 +49,7 @@ class Allocation(NamedTuple):
             raise Fault("out-of-bounds", reason)
 
 
-def allocation(op: Operation, hardware: Hardware) -> Allocation:
+def allocation(op: ParsedOperation, hardware: Hardware) -> Allocation:
     type, given = result_type(op), named_operands(op, ("addr", "valid_row", "valid_col"))
     if type.space != "ub":
         raise not_implemented(f"tiles in `{type.space}`")
@@ -78,7 +78,7 @@ def allocation(op: Operation, hardware: Hardware) -> Allocation:
     return tile
 
 
-def view_operands(op: Operation) -> tuple[Value, list[Value], list[Value]]:
+def view_operands(op: ParsedOperation) -> tuple[Value, list[Value], list[Value]]:
     """The pointer, shape and strides of a view, or the view, offsets and sizes of a partition."""
     is_partition = op.name == "pto.partition_view"
     names = ("offsets", "sizes") if is_partition else ("shape", "strides")
@@ -94,7 +94,7 @@ def check_matrix(sizes: list[int | None], strides: list[int | None], same_width:
         raise Fault("run-fault", "the elements of the view and of the tile differ in width")
 
 
-def gather_operands(op: Operation) -> dict[str, Value]:
+def gather_operands(op: ParsedOperation) -> dict[str, Value]:
     """By their roles, which only the forms that gather by index or by block have."""
     if op.name == "pto.mgather":
         raise not_implemented("`mgather`, which gathers from GM")

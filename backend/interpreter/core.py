@@ -16,7 +16,7 @@ from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import Instruction, decode
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation, Region
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Region
 
 #: Regions and calls, one inside another. The limit keeps Python's own stack from overflowing.
 MAX_DEPTH = 128
@@ -32,7 +32,7 @@ class Step(NamedTuple):
     instruction: Instruction
 
     @property
-    def op(self) -> Operation:
+    def op(self) -> ParsedOperation:
         return self.instruction.op
 
     @property
@@ -68,7 +68,7 @@ class Core:
         self._steps = 0
         self._depth = 0
         self._frame: dict[Value, Any] = {}
-        self._decoded: dict[Operation, tuple[Callable[..., Any], Step]] = {}
+        self._decoded: dict[ParsedOperation, tuple[Callable[..., Any], Step]] = {}
 
     def add_memory(self, name: str, space: str, data: bytes) -> Memory:
         base = len(self._memories) * _BUFFER_SPACING
@@ -88,7 +88,7 @@ class Core:
         if self._steps > self._max_steps:
             raise Fault("step-limit", f"the kernel is still running after {self._max_steps} steps")
 
-    def call(self, function: Operation, arguments: Sequence[Any]) -> list[Any]:
+    def call(self, function: ParsedOperation, arguments: Sequence[Any]) -> list[Any]:
         caller, self._frame = self._frame, {}
         results = self.enter(function.regions[0], arguments)
         self._frame = caller
@@ -116,7 +116,7 @@ class Core:
         self._depth -= 1
         return results
 
-    def _execute(self, op: Operation, frame: dict[Value, Any]) -> None:
+    def _execute(self, op: ParsedOperation, frame: dict[Value, Any]) -> None:
         """A handler returns its one result, a list of results, or `None`."""
         self.spend(1)
         self.executed[op.name] += 1
@@ -128,7 +128,7 @@ class Core:
             results = outcome if isinstance(outcome, list) else [outcome]
             frame.update(zip(op.results, results, strict=True))
 
-    def _decode(self, op: Operation) -> tuple[Callable[..., Any], Step]:
+    def _decode(self, op: ParsedOperation) -> tuple[Callable[..., Any], Step]:
         instruction = decode(op)
         if instruction.name not in self._handlers:
             raise not_implemented(f"running `{op.name}`")

@@ -30,7 +30,7 @@ from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.statements import functions_of, is_buffer, is_kernel, parameters
 from ptoas_check.backend.target.encodings import Element, element_named, integer
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation, Program
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program
 
 HANDLERS = {
     name: handler
@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
     executed: Counter[str]
 
 
-def entry_function(program: Program, name: str | None) -> Operation:
+def entry_function(program: Program, name: str | None) -> ParsedOperation:
     """Without a name, the only kernel, or else the only function that nothing calls."""
     functions = functions_of(program)
     if name is not None:
@@ -65,7 +65,7 @@ def entry_function(program: Program, name: str | None) -> Operation:
 
 
 def launch(
-    kernel: Kernel, function: Operation, arguments: Sequence[Any], max_steps: int
+    kernel: Kernel, function: ParsedOperation, arguments: Sequence[Any], max_steps: int
 ) -> Outcome:
     declared = parameters(function)
     if len(arguments) != len(declared):
@@ -88,7 +88,9 @@ def launch(
     return Outcome(buffers, core.executed)
 
 
-def _bind(core: Core, function: Operation, position: int, parameter: Value, given: Any) -> Any:
+def _bind(
+    core: Core, function: ParsedOperation, position: int, parameter: Value, given: Any
+) -> Any:
     type, name = parameter.type, f"argument {position} (`{parameter.name}`)"
     with blaming(function):
         if type is None or not (type.kind == "scalar" or is_buffer(type)):

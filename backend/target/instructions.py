@@ -11,7 +11,7 @@ from ptoas_check.backend.statements import result_type
 from ptoas_check.backend.target.encodings import Element, Sign, element_named
 from ptoas_check.rules.table import VMI_PREFIX, short_name
 from ptoas_check.validator.ir.core import Attribute, Dense, Value
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.types import Type
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -85,7 +85,7 @@ _LEADING = {"vstore": ("destination", "offset"), "vmula": ("acc",)}
 class Instruction(NamedTuple):
     """An op as handlers take it: `handler(context, *inputs, **keywords)`."""
 
-    op: Operation
+    op: ParsedOperation
     name: str
     inputs: tuple[Value, ...]
     keywords: Mapping[str, Value]
@@ -156,7 +156,7 @@ class Instruction(NamedTuple):
         return element.signless_as("si")
 
 
-def decode(op: Operation) -> Instruction:
+def decode(op: ParsedOperation) -> Instruction:
     check_sizes(op)
     if not op.name.startswith(VMI_PREFIX):
         return Instruction(op, op.name, tuple(op.operands), {}, op.attributes)
@@ -174,13 +174,13 @@ def decode(op: Operation) -> Instruction:
     return Instruction(op, VMI_PREFIX + name, inputs, keywords, attributes)
 
 
-def check_sizes(op: Operation) -> None:
+def check_sizes(op: ParsedOperation) -> None:
     for type in (*(op.syntax.result_types or ()), *op.syntax.vmi_types):
         if (type.lanes or 0) > MAX_LANES:
             raise not_implemented(f"a value of more than {MAX_LANES} lanes", "use a loop")
 
 
-def _refuse_unspecified(op: Operation, name: str) -> None:
+def _refuse_unspecified(op: ParsedOperation, name: str) -> None:
     # Only `vsel` names the value that its inactive lanes would keep.
     if op.attributes.get("pmode") == "merge" and name != "vsel":
         raise not_implemented('`pmode = "merge"`', "leave it out, and blend with `vsel`")

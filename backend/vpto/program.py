@@ -33,7 +33,7 @@ from ptoas_check.rules.table import VMI_PREFIX, short_name
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.parser import terms
 from ptoas_check.validator.ir.parser.scanner import NAME, RESULTS, STRING
-from ptoas_check.validator.ir.parser.syntax import Block, Operation, Program
+from ptoas_check.validator.ir.parser.syntax import Block, ParsedOperation, Program
 from ptoas_check.validator.ir.types import Type
 
 HANDLERS = {
@@ -74,7 +74,7 @@ def lower_to_vpto(kernel: Kernel) -> str:
     return _Lowering(kernel.program, kernel.hardware).rewrite().text
 
 
-def _ends_vector_scope(op: Operation) -> bool:
+def _ends_vector_scope(op: ParsedOperation) -> bool:
     return not all(inner.name.startswith(_WITHIN_VECTOR_SCOPE) for inner in op.walk())
 
 
@@ -91,10 +91,10 @@ class _Lowering(Rewriter):
         #: What has taken the place of a value: a `Vector`, a `Mask` or a scalar with a new name.
         self._lowered: dict[Value, Any] = {}
 
-    def scope_for(self, op: Operation) -> Scope:
+    def scope_for(self, op: ParsedOperation) -> Scope:
         return Scope(super().scope_for(op).admits_scalars, not _ends_vector_scope(op))
 
-    def replace(self, op: Operation) -> bool:
+    def replace(self, op: ParsedOperation) -> bool:
         if op.name.startswith(VMI_PREFIX):
             self._lower(op)
             return True
@@ -113,7 +113,7 @@ class _Lowering(Rewriter):
             self.builder.scopes[-1].registers.clear()
         return False
 
-    def _lower(self, op: Operation) -> None:
+    def _lower(self, op: ParsedOperation) -> None:
         instruction = decode(op)
         if instruction.name not in HANDLERS:
             raise not_implemented(f"lowering `{short_name(op.name)}`")
@@ -128,7 +128,9 @@ class _Lowering(Rewriter):
     def _operand(self, value: Value, type: Type | None = None) -> Any:
         return self._lowered.get(value) or self.kept(value, type)
 
-    def respell(self, text: str, op: Operation | None, block: Block | None) -> Iterable[Piece]:
+    def respell(
+        self, text: str, op: ParsedOperation | None, block: Block | None
+    ) -> Iterable[Piece]:
         if op is None:
             return [self._aliases.without_definitions(text)]
         text = self._aliases.expanded(text)
@@ -148,7 +150,7 @@ class _Lowering(Rewriter):
         return [*pieces, text[done:]]
 
     def _respell_token(
-        self, token: re.Match[str], op: Operation, block: Block | None
+        self, token: re.Match[str], op: ParsedOperation, block: Block | None
     ) -> Iterator[Piece]:
         arguments = {value.name: value for value in (block.arguments if block else ())}
         argument = arguments.get(token["argument"] or token["value"])
@@ -187,7 +189,7 @@ class _Lowering(Rewriter):
         self._lowered[value] = boundaries.from_registers(self._emit, registers, value.type)
         return registers
 
-    def _use(self, name: str, op: Operation) -> Sequence[Piece]:
+    def _use(self, name: str, op: ParsedOperation) -> Sequence[Piece]:
         for value in op.operands:
             same = (value.name or "").removesuffix("#0") == name.removesuffix("#0")
             if same and (lowered := self._lowered.get(value)):

@@ -10,12 +10,12 @@ import re
 
 from ptoas_check.backend.statements import blocks
 from ptoas_check.rules.table import VMI_PREFIX
-from ptoas_check.validator.ir.parser.syntax import Operation, Program
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program
 
 _KIND = "pto.kernel_kind"
 
 
-def functions_to_mark(program: Program) -> set[Operation]:
+def functions_to_mark(program: Program) -> set[ParsedOperation]:
     """Those in which VMI ops stand beside sections, and nothing is for the cube core."""
     holders = [op for op in program.walk() if op.name == "builtin.module"]
     bodies = [
@@ -24,7 +24,7 @@ def functions_to_mark(program: Program) -> set[Operation]:
     return {op for body in (*program.sections, *bodies) for op in body if _needs_mark(op)}
 
 
-def _needs_mark(function: Operation) -> bool:
+def _needs_mark(function: ParsedOperation) -> bool:
     if function.name != "func.func" or _KIND in function.attributes or function.syntax.generic:
         return False
     names = {op.name for op in function.walk()}

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import Site
-from ptoas_check.frontends.common.spelling import dialect_for
+from ptoas_check.frontends.common.spelling import spelling_for
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked, in_source_order
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import ANY_VERSION, Settings
 from ptoas_check.validator.source import Sources
@@ -28,9 +28,9 @@ class Session(Checker):
     def __init__(self, settings: Settings, language: str, sources: Sources | None = None) -> None:
         rules = settings.load_rules()
         self.surface = surface_for(rules, language)
-        self.dialect = dialect_for(rules, language)
+        self.spelling = spelling_for(rules, language)
         self.versions = [*rules.versions] if settings.ptoas == ANY_VERSION else [settings.ptoas]
-        super().__init__(settings, self.dialect, sources)
+        super().__init__(settings, self.spelling, sources)
         self.used: set[Value] = set()
         self._recent: list[Diagnostic] = []
         self._amendments: list[Amendment] = []
@@ -38,7 +38,7 @@ class Session(Checker):
         self._made_in_doubt: dict[Value, Label] = {}
         self._doubtful: list[tuple[Label, Diagnostic]] = []
 
-    def add(self, op: Op, site: Site, names: Sequence[str | None]) -> None:
+    def add(self, op: Operation, site: Site, names: Sequence[str | None]) -> None:
         """Checks an op. Its diagnostics call the operands by `names`, as its author does there."""
         self.used.update(op.operands)
         op.labels, op.target = self._labels(site), site.target
@@ -72,7 +72,7 @@ class Session(Checker):
             return
         parts = zip(given[:3], declared[:3], strict=True)
         if any(None not in pair and pair[0] != pair[1] for pair in parts):
-            held, spelt = self.dialect.type(declared), self.dialect.type(given)
+            held, spelt = self.spelling.type(declared), self.spelling.type(given)
             help = f"assign it a {held}, or use another variable"
             with self.amending(lambda found: found._replace(expected=(held,), help=help)):
                 self.refuse("type-mismatch", site, held, value=f"`{name}`", other_given=spelt)

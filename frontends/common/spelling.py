@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from ptoas_check.frontends.common.surface import Surface, surface_for
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.diagnostics.spelling import Dialect
+from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Attribute
 from ptoas_check.validator.ir.types import Type
 
 
-class _PythonDialect(Dialect):
+class _PythonSpelling(Spelling):
     def __init__(self, surface: Surface) -> None:
         self.surface = surface.language
         self._spelling = surface
@@ -36,7 +36,7 @@ class _PythonDialect(Dialect):
         return "an unknown value" if value is None else super().attribute(value)
 
 
-class _PtodslDialect(_PythonDialect):
+class _PtodslSpelling(_PythonSpelling):
     def type(self, type: Type) -> str:
         if type.kind == "mask" and type.granularity == "pred":
             return f"mask<{'?' if type.lanes is None else type.lanes}>"
@@ -45,7 +45,7 @@ class _PtodslDialect(_PythonDialect):
         return super().type(type._replace(element=element, space=space))
 
 
-class _TileLangDialect(_PythonDialect):
+class _TileLangSpelling(_PythonSpelling):
     def type(self, type: Type) -> str:
         element = self.element(type.element) if type.element else "?"
         numbers = self._spelling.numbers_in_lane(type.element)
@@ -62,7 +62,7 @@ class _TileLangDialect(_PythonDialect):
         return super().type(type)
 
 
-def dialect_for(rules: Rules, language: str) -> Dialect:
-    """The dialect of `ptodsl` or `tilelang`."""
+def spelling_for(rules: Rules, language: str) -> Spelling:
+    """The spelling of `ptodsl` or `tilelang`."""
     surface = surface_for(rules, language)
-    return _TileLangDialect(surface) if language == "tilelang" else _PtodslDialect(surface)
+    return _TileLangSpelling(surface) if language == "tilelang" else _PtodslSpelling(surface)

@@ -23,7 +23,7 @@ from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.rules.evaluate import ABSENT
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
-from ptoas_check.validator.ir.core import Attribute, Op, Value
+from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.ir.types import Type, mask, vreg
 
 
@@ -174,7 +174,7 @@ class _Translation:
             return Label(span, f"{self._size.value} lanes from {text}")
         origin = self._dtype.origin if self._dtype else source and source.origin
         if origin and element and session.is_illegal(vreg(None, element)):
-            return Label(origin.span, f"{session.dialect.element(element)} from {origin.text}")
+            return Label(origin.span, f"{session.spelling.element(element)} from {origin.text}")
         return None
 
     def _with_defaults(self, parts: Sorted, element: str | None) -> Sorted:
@@ -222,7 +222,9 @@ class _Translation:
         operands = self._present_operands(parts, results)
         values = [operand.value for operand in operands.values()]
         spelling = self._function.name
-        op = Op(parts.rule.name, values, tuple(operands), parts.attributes, results, site.span)
+        op = Operation(
+            parts.rule.name, values, tuple(operands), parts.attributes, results, site.span
+        )
         op.spelling = spelling
         with session.amending(lambda found: self._amended(found, op)):
             session.add(op, site, [operand.text for operand in operands.values()])
@@ -250,19 +252,19 @@ class _Translation:
         def copy(value: Value) -> Value:
             return Value(value.type, constant=value.constant, runtime=value.runtime)
 
-        trial = Checker(self._session.settings, self._session.dialect)
+        trial = Checker(self._session.settings, self._session.spelling)
         operands = [copy(operand.value) for operand in parts.operands.values()]
         roles, made, span = tuple(parts.operands), list(map(copy, results)), self._site.span
-        trial.check(op := Op(parts.rule.name, operands, roles, parts.attributes, made, span))
+        trial.check(op := Operation(parts.rule.name, operands, roles, parts.attributes, made, span))
         for result in op.results:
             trial.keep(result)
         return not trial.finish()
 
-    def _amended(self, found: Diagnostic, op: Op) -> Diagnostic:
+    def _amended(self, found: Diagnostic, op: Operation) -> Diagnostic:
         """Tells of what the frontend did that its author cannot see."""
         title = self._surface.title
         if found.value in self._implicit:
-            added = f"{found.value}={self._session.dialect.attribute(self._implicit[found.value])}"
+            added = f"{found.value}={self._session.spelling.attribute(self._implicit[found.value])}"
             found = found._replace(notes=(*found.notes, f"{title} adds {added} when none is given"))
         type = op.results[0].type if op.results else None
         numbers = self._surface.numbers_in_lane(type and type.element)

@@ -89,7 +89,7 @@ def _hints(evaluator: Evaluator) -> tuple[TypeHint, ...]:
         return ()
     dialect = max(
         evaluator.libraries.values(), key=lambda each: len(each.session.used)
-    ).session.dialect
+    ).session.spelling
     hints = []
     for node, values in evaluator.hints.items():
         texts = dict.fromkeys(dialect.type(v.type) for v in values if v.type and is_register(v))

@@ -152,7 +152,7 @@ class TileLangLibrary(Library):
         if name != "dtype" or type is None or not type.is_virtual:
             return NotImplemented
         # A register of one lane has a scalar's dtype.
-        return self.dtype(self.session.dialect.type(type).removesuffix("x1"))
+        return self.dtype(self.session.spelling.type(type).removesuffix("x1"))
 
     def declared(self, annotation: object) -> object:
         return annotation if isinstance(annotation, Buffer) else None

@@ -11,7 +11,7 @@ from ptoas_check.rules.table import OpRule, full_name
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import NO_LAYOUT, Type
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import (
@@ -98,7 +98,7 @@ def check_op(
         reason = f"`{op}`: it takes at most {len(roles)} operands, not {len(texts)}"
         return OpResult((diagnostic(checker.rules, "operand-count", _NOWHERE, reason=reason),), ())
     values, made = ([Value(_parsed(text, checker)) for text in each] for each in (texts, results))
-    checker.check(record := Op(name, values, roles, flags, made, _NOWHERE))
+    checker.check(record := Operation(name, values, roles, flags, made, _NOWHERE))
     for result in record.results:
         checker.keep(result)
     return OpResult(checker.finish(), tuple(v.type and str(v.type) for v in record.results))

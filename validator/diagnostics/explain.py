@@ -9,7 +9,7 @@ from ptoas_check.rules.evaluate import ABSENT, Bindings, Tree
 from ptoas_check.rules.table import Signature, Template
 from ptoas_check.validator.diagnostics.messages import filled
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Repair, Span
-from ptoas_check.validator.diagnostics.spelling import Dialect
+from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.legal_sets import legal_values
 from ptoas_check.validator.diagnostics.suggest.routes import (
     CONVERT,
@@ -18,9 +18,9 @@ from ptoas_check.validator.diagnostics.suggest.routes import (
     Step,
     routes_among,
 )
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.verify.verifier import Fault, Judge
+from ptoas_check.validator.verify.verifier import Fault, OpVerifier
 
 _KINDS = {"vreg": "register", "ptr": "pointer"}
 _SET_NAMES = {
@@ -33,17 +33,17 @@ _SET_NAMES = {
 
 
 class Explainer:
-    def __init__(self, judge: Judge, dialect: Dialect) -> None:
-        self.judge = judge
-        self.dialect = dialect
+    def __init__(self, verifier: OpVerifier, spelling: Spelling) -> None:
+        self.verifier = verifier
+        self.spelling = spelling
 
     @cached_property
     def routes(self) -> Routes:
-        elements = self.judge.rules.elements
-        return routes_among(self.judge, tuple(filter(self.dialect.has_element, elements)))
+        elements = self.verifier.rules.elements
+        return routes_among(self.verifier, tuple(filter(self.spelling.has_element, elements)))
 
     def of_op(
-        self, op: Op, fault: Fault, signature: Signature, result_roles: tuple[str, ...]
+        self, op: Operation, fault: Fault, signature: Signature, result_roles: tuple[str, ...]
     ) -> Diagnostic:
         named = [
             *zip(op.roles, op.operands, strict=True),
@@ -52,9 +52,9 @@ class Explainer:
         values = dict(reversed(named))
         return _Wording(self, fault, signature, values, op).diagnostic(op.span)
 
-    def of_type(self, value: Value, fault: Fault, span: Span, op: Op | None) -> Diagnostic:
+    def of_type(self, value: Value, fault: Fault, span: Span, op: Operation | None) -> Diagnostic:
         assert value.type is not None
-        signature = self.judge.type_rule(value.type)
+        signature = self.verifier.type_rule(value.type)
         assert signature is not None
         return _Wording(self, fault, signature, {fault.finding.subject: value}, op).diagnostic(span)
 
@@ -63,7 +63,7 @@ class Explainer:
         unknown = []
 
         def expression(tree: Tree) -> str:
-            value = self.judge.rules.evaluators.build(tree)(bindings)
+            value = self.verifier.rules.evaluators.build(tree)(bindings)
             unknown.append(value is None)
             return self.spelt(value)
 
@@ -73,19 +73,19 @@ class Explainer:
     def spelt(self, value: Any) -> str:
         if type(value) is tuple:
             return ", ".join(map(self.spelt, value))
-        if isinstance(value, str) and value in self.judge.rules.spaces:
-            return self.dialect.space(value)
-        if isinstance(value, str) and value in self.judge.rules.elements:
-            return self.dialect.element(value)
+        if isinstance(value, str) and value in self.verifier.rules.spaces:
+            return self.spelling.space(value)
+        if isinstance(value, str) and value in self.verifier.rules.elements:
+            return self.spelling.element(value)
         return "?" if value is None else str(value)
 
-    def source_of(self, value: Value, op: Op | None) -> Label | None:
+    def source_of(self, value: Value, op: Operation | None) -> Label | None:
         """Where a value got its type."""
         if value.origin or value.producer in (None, op) or value.type is None:
             return value.origin
         assert value.producer is not None
         name = f"`{value.name}` is " if value.name else ""
-        return Label(value.producer.span, f"{name}{self.dialect.type(value.type)}, from here")
+        return Label(value.producer.span, f"{name}{self.spelling.type(value.type)}, from here")
 
 
 class _Wording:
@@ -97,21 +97,21 @@ class _Wording:
         fault: Fault,
         signature: Signature,
         values: dict[str, Value],
-        op: Op | None,
+        op: Operation | None,
     ) -> None:
-        self._explainer, self._dialect = explainer, explainer.dialect
+        self._explainer, self._spelling = explainer, explainer.spelling
         self._fault, self._finding, self._op = fault, fault.finding, op
         self._value = values.get(fault.finding.subject)
         self._other = values.get(fault.finding.other or "")
-        target = (op and op.target) or explainer.judge.settings.target
-        legal = legal_values(explainer.judge, signature, fault.finding, target)
+        target = (op and op.target) or explainer.verifier.settings.target
+        legal = legal_values(explainer.verifier, signature, fault.finding, target)
         if fault.finding.field == "element":
-            legal = tuple(filter(self._dialect.has_element, legal)) or legal
+            legal = tuple(filter(self._spelling.has_element, legal)) or legal
         self._legal = legal
 
     def diagnostic(self, span: Span) -> Diagnostic:
         finding, check = self._finding, self._finding.check
-        rule = self._explainer.judge.rules.rule(finding.code)
+        rule = self._explainer.verifier.rules.rule(finding.code)
         mismatch = check is None and self._other is not None
         converts = self._is_result() and finding.field == "element"
         shown = [self._value, self._other if mismatch or converts else None]
@@ -142,7 +142,7 @@ class _Wording:
         return None
 
     def _filled(self, template: Template) -> str:
-        build = self._explainer.judge.rules.evaluators.build
+        build = self._explainer.verifier.rules.evaluators.build
         return filled(
             template,
             lambda name: str(getattr(self, f"_{name}_words", None) or getattr(self, f"_{name}")()),
@@ -153,7 +153,7 @@ class _Wording:
         return self._op is not None and self._value in self._op.results
 
     def _argument(self, role: str) -> str:
-        return self._dialect.argument(self._op.name, role) if self._op and role else role
+        return self._spelling.argument(self._op.name, role) if self._op and role else role
 
     def _named(self, value: Value | None, role: str) -> str:
         if value and value.name:
@@ -165,18 +165,18 @@ class _Wording:
 
     def _spelt(self, part: Any) -> str:
         if self._finding.field == "element" and isinstance(part, str):
-            return self._dialect.element(part)
+            return self._spelling.element(part)
         if self._finding.code == "operand-kind":
             return _KINDS.get(part, str(part))
         return self._explainer.spelt(part)
 
     def _type(self, type: Type | None) -> str:
-        return self._dialect.type(type) if type else "of unknown type"
+        return self._spelling.type(type) if type else "of unknown type"
 
     @property
     def _op_words(self) -> str:
         op = self._op
-        return f"`{op.spelling or self._dialect.op(op.name)}`" if op else "this declaration"
+        return f"`{op.spelling or self._spelling.op(op.name)}`" if op else "this declaration"
 
     @property
     def _value_words(self) -> str:
@@ -190,7 +190,7 @@ class _Wording:
         if self._value:
             return self._type(self._value.type)
         part = self._finding.part
-        return "nothing" if part is ABSENT else self._dialect.attribute(part)
+        return "nothing" if part is ABSENT else self._spelling.attribute(part)
 
     def _other_given(self) -> str:
         return self._type(self._other.type if self._other else None)
@@ -215,7 +215,7 @@ class _Wording:
         lanes = self._finding.part
         below = [count for count in self._legal if count < lanes]
         # Short registers under a mask often fail in lowering, so they are no safe advice.
-        short = self._explainer.judge.rules.sets.get("short_lanes", ())
+        short = self._explainer.verifier.rules.sets.get("short_lanes", ())
         above = [count for count in self._legal if count > lanes and count not in short]
         if above:
             return f"use {min(above)} lanes, with a mask that leaves the first {lanes} active"
@@ -243,8 +243,8 @@ class _Wording:
         return ", then ".join([*padding, *map(self._step, route.steps)]) + lost
 
     def _step(self, step: Step) -> str:
-        element = self._dialect.element(step.element)
+        element = self._spelling.element(step.element)
         if step.op != CONVERT:
-            return f"view as {element} with `{self._dialect.op(step.op)}`"
-        modes = (f" ({name}={self._dialect.attribute(v)})" for name, v in step.attributes.items())
+            return f"view as {element} with `{self._spelling.op(step.op)}`"
+        modes = (f" ({name}={self._spelling.attribute(v)})" for name, v in step.attributes.items())
         return f"convert to {element}{''.join(modes)}"

@@ -7,7 +7,7 @@ from ptoas_check.validator.ir.core import Attribute, Dense, Verbatim
 from ptoas_check.validator.ir.types import Type
 
 
-class Dialect:
+class Spelling:
     """The spelling of IR."""
 
     #: The name that rules use for the language, in `surfaces`.
@@ -43,4 +43,4 @@ class Dialect:
         return str(list(value)) if isinstance(value, tuple) else str(value)
 
 
-IR = Dialect()
+IR = Spelling()

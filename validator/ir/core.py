@@ -1,4 +1,4 @@
-"""Op records: all that the engine sees of a program, whatever language it was written in."""
+"""Operation records: all that the engine sees of a program, whatever language it was written in."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Value:
         self,
         type: Type | None = None,
         name: str | None = None,
-        producer: Op | None = None,
+        producer: Operation | None = None,
         constant: int | float | None = None,
         runtime: bool = False,
         origin: Label | None = None,
@@ -59,7 +59,7 @@ class Value:
         return f"Value({self.name}: {self.type})"
 
 
-class Op:
+class Operation:
     """One operation.
 
     `roles` names each operand as the rules file does. A result's type may be partial or missing:
@@ -122,4 +122,4 @@ class Op:
         return self.operands[self.roles.index(role)] if role in self.roles else None
 
     def __repr__(self) -> str:
-        return f"Op({self.name} at line {self.span.line})"
+        return f"Operation({self.name} at line {self.span.line})"

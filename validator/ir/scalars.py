@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 _FOLDS: dict[str, Callable[..., int]] = {
     "arith.addi": operator.add,
@@ -25,11 +25,11 @@ _LARGEST_FOLDED = 1 << 15
 class Facts:
     """Give it every op that the engine does not see, in source order."""
 
-    def __init__(self, ops: list[Operation]) -> None:
+    def __init__(self, ops: list[ParsedOperation]) -> None:
         self._called = {op.symbol for op in ops if op.name == "func.call"}
         self._tiles: dict[str | None, list[tuple[int, Value]]] = {}
 
-    def learn(self, op: Operation) -> None:
+    def learn(self, op: ParsedOperation) -> None:
         if op.name == "arith.constant":
             if isinstance(value := op.attributes.get("value"), int | float) and op.results:
                 op.results[0].constant = value
@@ -61,7 +61,7 @@ class Facts:
         placed.insert(at, (address, tile))
 
 
-def _fold(op: Operation) -> None:
+def _fold(op: ParsedOperation) -> None:
     result, constants = op.results[0], [value.constant for value in op.operands]
     unary = _FOLDS[op.name] is int
     if len(constants) != (1 if unary else 2):

@@ -7,7 +7,7 @@ from itertools import chain
 
 from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.assignment import assign_layouts
 from ptoas_check.validator.layout.conflicts import Clash, certain_clashes, chosen_clashes
 from ptoas_check.validator.layout.graph import Graph, closed_nodes
@@ -15,7 +15,7 @@ from ptoas_check.validator.layout.masks import Granularities, observed_drops
 from ptoas_check.validator.layout.plans import Plan, Planner
 from ptoas_check.validator.layout.wording import Wording
 
-Steps = list[tuple[Op, Plan | None]]
+Steps = list[tuple[Operation, Plan | None]]
 
 
 class Flow:
@@ -25,7 +25,7 @@ class Flow:
         self._steps: Steps = []
         self._kept: set[Value] = set()
 
-    def add(self, op: Op, plan: Plan | None) -> None:
+    def add(self, op: Operation, plan: Plan | None) -> None:
         """`plan` is `None` for an op that is faulty, or that the tables do not cover."""
         self._steps.append((op, plan))
 
@@ -52,7 +52,7 @@ class Flow:
         return live[::-1]
 
     def unmasked_lanes(self) -> Iterator[Diagnostic]:
-        readers: dict[Op, Op] = {}
+        readers: dict[Operation, Operation] = {}
         for op, reader in observed_drops(self._steps):
             readers.setdefault(op, reader)
         return map(self._wording.dropped_mask, readers, readers.values())

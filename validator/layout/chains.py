@@ -6,27 +6,27 @@ from collections.abc import Iterable, Mapping
 
 from ptoas_check.rules.table import full_name
 from ptoas_check.validator.diagnostics.model import Span
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import ptr, scalar, vreg
 from ptoas_check.validator.layout.assignment import assign_layouts
 from ptoas_check.validator.layout.conflicts import chosen_clashes
 from ptoas_check.validator.layout.graph import Graph
 from ptoas_check.validator.layout.plans import Plan, Planner
-from ptoas_check.validator.verify.match import Operand, Question
-from ptoas_check.validator.verify.verifier import Judge
+from ptoas_check.validator.verify.match import Operand, Query
+from ptoas_check.validator.verify.verifier import OpVerifier
 
 #: An op of one operand, the element type that it gives, and its attributes.
 Link = tuple[str, str, Mapping[str, str]]
 
 
 class Rehearsal:
-    def __init__(self, judge: Judge) -> None:
-        self._judge = judge
-        self._planner = Planner(judge.rules)
+    def __init__(self, verifier: OpVerifier) -> None:
+        self._verifier = verifier
+        self._planner = Planner(verifier.rules)
 
     def passes(self, lanes: int, element: str, chain: Iterable[Link]) -> bool:
-        judge = self._judge
-        if judge.settings.stage != "lowering" or not judge.has_flow:
+        verifier = self._verifier
+        if verifier.settings.stage != "lowering" or not verifier.has_flow:
             return True
         value, offset = Value(vreg(lanes, element)), Value(scalar("index"))
         place = {"source": Value(ptr(element, None)), "offset": offset}
@@ -42,10 +42,10 @@ class Rehearsal:
 
     def _step(
         self, name: str, operands: dict[str, Value], given: Mapping[str, str], results: list[Value]
-    ) -> tuple[Op, Plan | None]:
-        op = Op(name, list(operands.values()), tuple(operands), given, results, Span("", 1))
-        if (rule := self._judge.rules.op(name)) is None:
+    ) -> tuple[Operation, Plan | None]:
+        op = Operation(name, list(operands.values()), tuple(operands), given, results, Span("", 1))
+        if (rule := self._verifier.rules.op(name)) is None:
             return op, None
         types = tuple(Operand(value.type) for value in op.operands)
-        question = Question(op.roles, types, given, tuple(value.type for value in results))
-        return op, self._planner.of_op(name, self._judge.verdict(rule, question).bindings)
+        query = Query(op.roles, types, given, tuple(value.type for value in results))
+        return op, self._planner.of_op(name, self._verifier.verdict(rule, query).bindings)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.plans import Plan, Planner
 
 
@@ -46,7 +46,7 @@ class Use:
 class Node:
     __slots__ = ("heard", "inputs", "op", "open", "outputs", "plan")
 
-    def __init__(self, op: Op, plan: Plan) -> None:
+    def __init__(self, op: Operation, plan: Plan) -> None:
         self.op = op
         self.plan = plan
         self.inputs: list[Use] = []
@@ -62,7 +62,7 @@ class Graph:
 
     def __init__(
         self,
-        steps: Iterable[tuple[Op, Plan | None]],
+        steps: Iterable[tuple[Operation, Plan | None]],
         kept: Collection[Value],
         mask_bits: Mapping[Value, int],
         planner: Planner,
@@ -70,7 +70,7 @@ class Graph:
         self.nodes: list[Node] = []
         self._planner, self._kept, self._mask_bits = planner, kept, mask_bits
         self._wires: dict[Value, Wire] = {}
-        self._remade: dict[Value, tuple[Op, Plan]] = {}
+        self._remade: dict[Value, tuple[Operation, Plan]] = {}
         for op, written in steps:
             plan = written if written and self._width(op, written) is not None else None
             if plan and plan.rebuilt == "per_use":
@@ -84,13 +84,13 @@ class Graph:
                 self._add(op, plan)
         self._fuse()
 
-    def _width(self, op: Op, plan: Plan) -> int | None:
+    def _width(self, op: Operation, plan: Plan) -> int | None:
         """The width of the lanes that the op's masks stand for, if that is known."""
         if plan.bits or plan.rebuilt == "per_use":
             return plan.bits
         return self._mask_bits.get(op.results[0]) if op.results else None
 
-    def _add(self, op: Op, plan: Plan) -> None:
+    def _add(self, op: Operation, plan: Plan) -> None:
         node = Node(op, plan)
         bits = self._width(op, plan) or 0
         for role, value in zip(op.roles, op.operands, strict=True):
@@ -110,7 +110,7 @@ class Graph:
             self._wires[value] = wire
         self.nodes.append(node)
 
-    def _source(self, value: Value, user: Op, bits: int) -> Wire | None:
+    def _source(self, value: Value, user: Operation, bits: int) -> Wire | None:
         if value in self._remade:
             maker, made = self._remade[value]
             self.nodes.append(copy := Node(maker, self._planner.of_use(made, bits)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.plans import Plan
 
 _MASK_ROLE = "mask"
@@ -15,11 +15,11 @@ class Width(NamedTuple):
     """A mask's granularity, and the op whose lanes are that wide."""
 
     bits: int
-    op: Op
+    op: Operation
 
 
 class WidthClash(NamedTuple):
-    op: Op
+    op: Operation
     mask: Value
     has: Width
     needs: Width
@@ -28,7 +28,7 @@ class WidthClash(NamedTuple):
 class Granularities:
     """A mask computed from lanes has their width, and masks that are combined share one."""
 
-    def __init__(self, steps: Iterable[tuple[Op, Plan | None]]) -> None:
+    def __init__(self, steps: Iterable[tuple[Operation, Plan | None]]) -> None:
         self.clashes: list[WidthClash] = []
         self._parents: dict[Value, Value] = {}
         self._widths: dict[Value, Width] = {}
@@ -45,7 +45,7 @@ class Granularities:
         roots = ((mask, self._root(mask)) for mask in self._parents)
         return {mask: self._widths[root].bits for mask, root in roots if root in self._widths}
 
-    def _join(self, op: Op, made: Value, mask: Value) -> None:
+    def _join(self, op: Operation, made: Value, mask: Value) -> None:
         ours, theirs = self._root(made), self._root(mask)
         needs, has = self._widths.get(ours), self._widths.get(theirs)
         if needs and has and needs.bits != has.bits:
@@ -62,10 +62,12 @@ class Granularities:
         return mask
 
 
-def observed_drops(steps: Iterable[tuple[Op, Plan | None]]) -> Iterator[tuple[Op, Op]]:
+def observed_drops(
+    steps: Iterable[tuple[Operation, Plan | None]],
+) -> Iterator[tuple[Operation, Operation]]:
     """Each op whose mask the compiler drops, with an op that reads the lanes it should zero."""
     partial: set[Value] = set()
-    unzeroed: dict[Value, Op] = {}
+    unzeroed: dict[Value, Operation] = {}
     for op, plan in steps:
         if plan is None:
             continue

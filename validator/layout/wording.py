@@ -5,7 +5,7 @@ from __future__ import annotations
 from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.conflicts import Clash
 from ptoas_check.validator.layout.masks import WidthClash
 from ptoas_check.validator.layout.plans import Planner
@@ -14,7 +14,7 @@ from ptoas_check.validator.layout.plans import Planner
 class Wording:
     def __init__(self, planner: Planner, explainer: Explainer) -> None:
         self._layouts = planner.layouts
-        self._dialect, self._judge = explainer.dialect, explainer.judge
+        self._spelling, self._verifier = explainer.spelling, explainer.verifier
 
     def clash(self, clash: Clash) -> Diagnostic:
         op, wire, layout = clash.node.op, clash.wire, self._layouts[clash.layout]
@@ -41,28 +41,28 @@ class Wording:
         words = {"part": str(has.bits), "expected": str(needs.bits)}
         return self._diagnostic("granularity-conflict", clash.op, clash.mask, labels, **words)
 
-    def dropped_mask(self, op: Op, reader: Op) -> Diagnostic:
+    def dropped_mask(self, op: Operation, reader: Operation) -> Diagnostic:
         mask = op.operand("mask")
         assert mask is not None
         labels = {reader: "the inactive lanes are read here"}
         return self._diagnostic("dropped-mask", op, mask, labels, other=self._op(reader))
 
     def _diagnostic(
-        self, code: str, op: Op, value: Value, labels: dict[Op, str], **words: str
+        self, code: str, op: Operation, value: Value, labels: dict[Operation, str], **words: str
     ) -> Diagnostic:
-        rules, checked = self._judge.rules, self._judge.versions
+        rules, checked = self._verifier.rules, self._verifier.versions
         found = diagnostic(rules, code, op.span, op=self._op(op), value=_named(value), **words)
         versions = tuple(version for version in checked if version in rules.flow["versions"])
         if versions != checked:
             found = found._replace(severity="warning", versions=versions)
         return found._replace(
             value=value.name,
-            given=value.type and self._dialect.type(value.type),
+            given=value.type and self._spelling.type(value.type),
             related=(*(Label(at.span, text) for at, text in labels.items()), *op.context()),
         )
 
-    def _op(self, op: Op) -> str:
-        return f"`{op.spelling or self._dialect.op(op.name)}`"
+    def _op(self, op: Operation) -> str:
+        return f"`{op.spelling or self._spelling.op(op.name)}`"
 
 
 def _named(value: Value) -> str:

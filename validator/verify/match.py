@@ -43,7 +43,7 @@ class Operand(NamedTuple):
         return None if name in _TILE_SIZES and part == DYNAMIC else part
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     """An op without its names and place: all that its verdict depends on."""
 
     roles: tuple[str, ...]
@@ -70,39 +70,39 @@ class Finding(NamedTuple):
     bindings: Bindings = MappingProxyType({})
 
 
-class Trial:
+class Match:
     """Binds a signature's variables, infers the rest, and collects what is definitely false."""
 
-    def __init__(self, signature: Signature, question: Question, version: str) -> None:
+    def __init__(self, signature: Signature, query: Query, version: str) -> None:
         self.signature = signature
         self.findings: list[Finding] = []
         self.bindings: dict[str, Any] = {"version": version, "NO_LAYOUT": NO_LAYOUT}
         self.result_roles = list(signature.results)
-        self._question = question
+        self._question = query
         # The role and field that each variable is blamed on.
         self._origins: dict[str, tuple[str, str]] = {}
         # What a fault has been found in. It stays unknown, so that one mistake gives one message.
-        self._spoilt: set[str] = set()
+        self._poisoned: set[str] = set()
         # The bindings before the first fault of lowering, which leaves an op's types as they are.
         self._verified: Bindings | None = None
 
     def bind_arguments(self, rule: OpRule | None) -> None:
-        question, signature = self._question, self.signature
+        query, signature = self._question, self.signature
         self.bindings.update(dict.fromkeys(rule.operands if rule else (), ABSENT))
         self._bind_attributes(rule)
-        for role, operand in zip(question.roles, question.operands, strict=True):
+        for role, operand in zip(query.roles, query.operands, strict=True):
             pattern = signature.operands.get(role)
             if pattern and pattern.repeats:
-                operand = operand._replace(count=question.roles.count(role))
+                operand = operand._replace(count=query.roles.count(role))
             self.bindings[role] = operand
             if pattern:
                 self._match(role, pattern, operand.type)
             elif rule and (signature is not rule.common or role not in rule.operands):
                 self._found(Finding("argument-conflict", role))
         for role, pattern in signature.operands.items():
-            if pattern.repeats and role not in question.roles:
+            if pattern.repeats and role not in query.roles:
                 self.bindings[role] = Operand(None, count=0)
-            elif not pattern.optional and role not in question.roles:
+            elif not pattern.optional and role not in query.roles:
                 self._found(Finding("missing-argument", role))
 
     def bind_results(self, settled: bool) -> None:
@@ -121,7 +121,7 @@ class Trial:
         bindings = self.bindings
         declared = [let for let in self.signature.lets if bindings.get(let.name) is not None]
         for name, value, _ in (*self.signature.lets, *self.signature.defaults):
-            if bindings.get(name) is None and name not in self._spoilt:
+            if bindings.get(name) is None and name not in self._poisoned:
                 bindings[name] = value(bindings)
         hazards = []
         for check in checks:
@@ -181,7 +181,7 @@ class Trial:
                 self._found(Finding("operand-type", role, field, part, None, (wanted,)))
         for field, name in pattern.variables:
             part, bound = getattr(type, field), self.bindings.get(name)
-            if part is None or name in self._spoilt:
+            if part is None or name in self._poisoned:
                 continue
             if bound is None:
                 self.bindings[name], self._origins[name] = part, (role, field)
@@ -201,7 +201,7 @@ class Trial:
 
     def _check(self, check: Check) -> None:
         name = check.subject
-        if name in self._spoilt or (holds := check.holds(self.bindings)) is None or holds:
+        if name in self._poisoned or (holds := check.holds(self.bindings)) is None or holds:
             return
         role, field = self._origins.get(name, (name, None))
         other = next((each for each in self._question.roles if each != role), None)
@@ -217,21 +217,21 @@ class Trial:
             self._spoil(name or finding.subject)
 
     def _spoil(self, name: str) -> None:
-        self._spoilt.add(name)
+        self._poisoned.add(name)
         self.bindings[name] = None
         for derived, _, reads in self.signature.lets:
-            if name in reads and derived not in self._spoilt:
+            if name in reads and derived not in self._poisoned:
                 self._spoil(derived)
 
 
-def choose_case(rule: OpRule, question: Question, version: str) -> Signature | None:
+def choose_case(rule: OpRule, query: Query, version: str) -> Signature | None:
     """The signature that applies, or `None` if that hangs on something unknown."""
     if not rule.cases:
         return rule.common
-    common = Trial(rule.common, question, version)
+    common = Match(rule.common, query, version)
     common.bind_arguments(rule)
     # A case may change an operand's kind, so one that does not fit the common part is still known.
-    common.bindings.update(zip(question.roles, question.operands, strict=True))
+    common.bindings.update(zip(query.roles, query.operands, strict=True))
     for case in rule.cases:
         if version in case.versions and case.when:
             holds = case.when(common.bindings)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from ptoas_check.rules.table import PATTERN_FIELDS, OpRule
-from ptoas_check.validator.ir.core import Op
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import DYNAMIC, Type
 
 _FIELD_NAMES = {"lanes": "lane count", "element": "element type", "space": "memory space"}
 
 
 def what_is_unknown(
-    rule: OpRule, op: Op, results: tuple[Type | None, ...], target: str | None
+    rule: OpRule, op: Operation, results: tuple[Type | None, ...], target: str | None
 ) -> str | None:
     for role, value in zip(op.roles, op.operands, strict=True):
         if gap := _gap(value.type):

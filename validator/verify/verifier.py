@@ -10,7 +10,7 @@ from ptoas_check.rules.table import Check, OpRule, Rules, Signature
 from ptoas_check.validator.diagnostics.model import Severity
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import ANY_VERSION, Settings
-from ptoas_check.validator.verify.match import Finding, Operand, Question, Trial, choose_case
+from ptoas_check.validator.verify.match import Finding, Match, Operand, Query, choose_case
 
 
 class Fault(NamedTuple):
@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
     taken_by: tuple[str, ...]
 
 
-class Judge:
+class OpVerifier:
     """Knows nothing of names and places, so that equal questions can share one verdict."""
 
     def __init__(self, rules: Rules, settings: Settings, surface: str) -> None:
@@ -71,26 +71,26 @@ class Judge:
             findings: list[Finding] = []
             if signature := self.type_rule(type):
                 version = self.versions[-1]
-                question = Question(tuple(signature.operands), (Operand(type),), {}, ())
-                trial = Trial(signature, question, version)
-                trial.bind_arguments(None)
-                trial.run(self.checks(signature, version, None))
-                findings = trial.findings
+                query = Query(tuple(signature.operands), (Operand(type),), {}, ())
+                match = Match(signature, query, version)
+                match.bind_arguments(None)
+                match.run(self.checks(signature, version, None))
+                findings = match.findings
             self._type_faults[type] = tuple(findings)
         return self._type_faults[type]
 
-    def verdict(self, rule: OpRule, question: Question) -> Verdict:
+    def verdict(self, rule: OpRule, query: Query) -> Verdict:
         """The faults of the op itself. What is wrong with a type is unknown to the op's rules."""
-        operands = tuple(each._replace(type=self._sound(each.type)) for each in question.operands)
-        results = tuple(map(self._sound, question.results))
-        question = question._replace(operands=operands, results=results)
-        trials = {version: self._trial(rule, question, version) for version in self.versions}
-        taken_by = tuple(version for version, trial in trials.items() if not _refusals(trial))
-        chosen = trials[(taken_by or self.versions)[0]]
-        inferred = [trials[version].results() for version in taken_by] or [chosen.results()]
+        operands = tuple(each._replace(type=self._sound(each.type)) for each in query.operands)
+        results = tuple(map(self._sound, query.results))
+        query = query._replace(operands=operands, results=results)
+        matches = {version: self._match(rule, query, version) for version in self.versions}
+        taken_by = tuple(version for version, match in matches.items() if not _refusals(match))
+        chosen = matches[(taken_by or self.versions)[0]]
+        inferred = [matches[version].results() for version in taken_by] or [chosen.results()]
         return Verdict(
             chosen.signature,
-            tuple(self._faults(trials, refused=not taken_by)),
+            tuple(self._faults(matches, refused=not taken_by)),
             tuple(chosen.result_roles),
             tuple(map(_agreed, *inferred)) if len(inferred) > 1 else inferred[0],
             chosen.bindings,
@@ -112,29 +112,29 @@ class Judge:
         unknown: dict[str, Any] = {fault.field or "": None for fault in self.type_faults(type)}
         return type._replace(**unknown) if type and unknown else type
 
-    def _trial(self, rule: OpRule, question: Question, version: str) -> Trial:
-        case = choose_case(rule, question, version)
-        trial = Trial(case or rule.common, question, version)
+    def _match(self, rule: OpRule, query: Query, version: str) -> Match:
+        case = choose_case(rule, query, version)
+        match = Match(case or rule.common, query, version)
         if version not in rule.versions:
-            trial.findings.append(Finding("op-version", "", expected=rule.versions))
-        trial.bind_arguments(rule)
-        trial.bind_results(settled=case is not None)
+            match.findings.append(Finding("op-version", "", expected=rule.versions))
+        match.bind_arguments(rule)
+        match.bind_results(settled=case is not None)
         # An op that this version lacks is still held to its own rules.
         held_as = version if version in rule.versions else rule.versions[0]
-        trial.run(self.checks(trial.signature, held_as, question.target))
-        return trial
+        match.run(self.checks(match.signature, held_as, query.target))
+        return match
 
-    def _faults(self, trials: Mapping[str, Trial], refused: bool) -> Iterator[Fault]:
+    def _faults(self, matches: Mapping[str, Match], refused: bool) -> Iterator[Fault]:
         found: dict[tuple[str, str, str | None], tuple[Finding, list[str]]] = {}
-        for version, trial in trials.items():
-            for finding in trial.findings:
+        for version, match in matches.items():
+            for finding in match.findings:
                 key = (finding.code, finding.subject, finding.field)
                 found.setdefault(key, (finding, []))[1].append(version)
         refusals = [seen for finding, seen in found.values() if finding.stage != "hazard"]
         # Versions that refuse an op for different reasons still leave no way to compile it.
-        unanimous = any(set(seen) == trials.keys() for seen in refusals)
+        unanimous = any(set(seen) == matches.keys() for seen in refusals)
         for finding, seen in found.values():
-            everywhere = set(seen) == trials.keys()
+            everywhere = set(seen) == matches.keys()
             versions = () if everywhere else tuple(dict.fromkeys(seen))
             if finding.stage != "hazard" and refused and (everywhere or not unanimous):
                 yield Fault(finding, "error", versions)
@@ -142,8 +142,8 @@ class Judge:
                 yield Fault(finding, "warning", versions)
 
 
-def _refusals(trial: Trial) -> bool:
-    return any(finding.stage != "hazard" for finding in trial.findings)
+def _refusals(match: Match) -> bool:
+    return any(finding.stage != "hazard" for finding in match.findings)
 
 
 def _agreed(first: Type | None, *others: Type | None) -> Type | None:

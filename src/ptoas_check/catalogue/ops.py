@@ -22,7 +22,7 @@ def every_op(rules: Rules) -> list[OpRule]:
 
 def op_list(ops: Iterable[OpRule], rules: Rules) -> Table:
     rows = [(f"`{short_name(op.name)}`", op.summary, ", ".join(_remarks(op, rules))) for op in ops]
-    return Table(("Op", "What it does", "Note"), rows)
+    return Table(("Operation", "What it does", "Note"), rows)
 
 
 def only_in(versions: Sequence[str], rules: Rules) -> list[str]:

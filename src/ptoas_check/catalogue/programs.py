@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.ir.parser.scanner import RESULTS
-from ptoas_check.validator.ir.parser.syntax import Operation
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.shorthand import spelt_out
 from ptoas_check.validator.ir.types import NO_LAYOUT, Type, ptr, scalar, vreg
 from ptoas_check.validator.source import Source
@@ -39,7 +39,7 @@ def whole_program(statements: Sequence[str], rules: Rules, target: str | None = 
     return kernel.text(target or rules.targets[-1])
 
 
-def _free_values(ops: Sequence[Operation]) -> dict[str, Type]:
+def _free_values(ops: Sequence[ParsedOperation]) -> dict[str, Type]:
     blocks = [block for op in ops for region in op.regions for block in region]
     defined = {value.name for op in ops for value in op.results}
     defined |= {value.name for block in blocks for value in block.arguments}
@@ -52,7 +52,7 @@ def _free_values(ops: Sequence[Operation]) -> dict[str, Type]:
     return free
 
 
-def _masked_element(op: Operation) -> str | None:
+def _masked_element(op: ParsedOperation) -> str | None:
     """The element type whose width a mask that `op` makes is cut for."""
     registers = (type for type in op.syntax.operand_types if type and type.kind == "vreg")
     return next((type.element for type in registers), None)

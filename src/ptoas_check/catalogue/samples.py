@@ -14,8 +14,8 @@ from ptoas_check.rules.table import Form, OpRule, Pattern, Rules, Signature
 from ptoas_check.validator.ir.core import Dense
 from ptoas_check.validator.ir.types import NO_LAYOUT, Layout, Type
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.verify.match import Operand, Question
-from ptoas_check.validator.verify.verifier import Judge, Verdict
+from ptoas_check.validator.verify.match import Operand, Query
+from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
 
 #: A value for each variable and attribute. `None` leaves a part of a result to be inferred.
 Choice = Mapping[str, Any]
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
 
 def legal_samples(rule: OpRule, rules: Rules, settings: Settings) -> list[Sample]:
     """One for each case and form of the op that has a legal use under `settings`."""
-    judge = Judge(rules, settings, "ir")
+    judge = OpVerifier(rules, settings, "ir")
     forms: Sequence[Form | None] = rule.forms or [None]
     shapes = [
         Shape(judge, rule, signature, form)
@@ -62,8 +62,10 @@ def target_for(rule: OpRule) -> str | None:
 class Shape:
     """One case of an op in one form, with the values that each of its parts may take."""
 
-    def __init__(self, judge: Judge, rule: OpRule, signature: Signature, form: Form | None) -> None:
-        self._judge, self._rule, self._signature, self._form = judge, rule, signature, form
+    def __init__(
+        self, judge: OpVerifier, rule: OpRule, signature: Signature, form: Form | None
+    ) -> None:
+        self._verifier, self._rule, self._signature, self._form = judge, rule, signature, form
         self._roles = form.roles if form else tuple(signature.operands)
         self.domains = _domains(judge.rules, signature, self._roles)
         if form and form.selector:
@@ -110,7 +112,7 @@ class Shape:
                 yield {**choice, **dict(zip(changed, values, strict=True))}
 
     def _judged(self, choice: Choice) -> tuple[int, Instance | None]:
-        signature, judge = self._signature, self._judge
+        signature, judge = self._signature, self._verifier
         operands = _typed({role: signature.operands[role] for role in self._roles}, choice)
         results = _typed(signature.results, choice)
         attributes = {n: choice[n] for n in signature.attributes if choice[n] is not ABSENT}
@@ -118,7 +120,7 @@ class Shape:
         def verdict() -> Verdict:
             roles, types = tuple(role for role, _ in operands), tuple(type for _, type in results)
             given = tuple(Operand(type) for _, type in operands)
-            question = Question(roles, given, attributes, types, True, judge.settings.target)
+            question = Query(roles, given, attributes, types, True, judge.settings.target)
             return judge.verdict(self._rule, question)
 
         found = verdict()

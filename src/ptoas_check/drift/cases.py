@@ -14,8 +14,8 @@ from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.settings import ANY_VERSION, Settings
 from ptoas_check.validator.source import Source
 from ptoas_check.validator.text import check_program
-from ptoas_check.validator.verify.match import Operand, Question
-from ptoas_check.validator.verify.verifier import Judge
+from ptoas_check.validator.verify.match import Operand, Query
+from ptoas_check.validator.verify.verifier import OpVerifier
 
 IR = "ir"
 
@@ -42,7 +42,7 @@ def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False)
     rules = settings.load_rules()
     for op in ops:
         aimed = settings._replace(target=target_for(op))
-        judges = {language: Judge(rules, aimed, language) for language in (IR, *LANGUAGES)}
+        judges = {language: OpVerifier(rules, aimed, language) for language in (IR, *LANGUAGES)}
         seen: set[object] = set()
         for change, instance in _instances(op, aimed):
             if (text := statement(instance)) in seen:
@@ -93,11 +93,11 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
                     yield (instance.form and instance.form.text, part), changed
 
 
-def _faults(judge: Judge, op: Instance) -> frozenset[tuple[str, str]]:
+def _faults(judge: OpVerifier, op: Instance) -> frozenset[tuple[str, str]]:
     roles = tuple(role for role, _ in op.operands)
     operands = tuple(Operand(type, constant(op, role, type)) for role, type in op.operands)
     results = tuple(type for _, type in op.results)
-    question = Question(roles, operands, op.attributes, results, True, judge.settings.target)
+    question = Query(roles, operands, op.attributes, results, True, judge.settings.target)
     of_op = (
         (fault.finding.code, fault.severity) for fault in judge.verdict(op.rule, question).faults
     )

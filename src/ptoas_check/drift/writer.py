@@ -21,7 +21,7 @@ from ptoas_check.frontends.common.surface import (
 )
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.validator.diagnostics.model import Span
-from ptoas_check.validator.ir.core import Op, Value
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Type, ptr
 from ptoas_check.validator.settings import Settings
 
@@ -61,7 +61,7 @@ class _UnspeakableError(Exception):
     """The language has no way to say this."""
 
 
-def write_kernel(ops: Sequence[Op], language: str, settings: Settings) -> str | None:
+def write_kernel(ops: Sequence[Operation], language: str, settings: Settings) -> str | None:
     """The text of a file that builds `ops` when it is run, or `None` if the language cannot.
 
     An operand that no op makes is a pointer, a tile or a scalar. A language cannot spell a type
@@ -79,9 +79,9 @@ class _Recorder(Session):
 
     def __init__(self, settings: Settings, language: str) -> None:
         super().__init__(settings, language)
-        self.built: list[Op] = []
+        self.built: list[Operation] = []
 
-    def add(self, op: Op, site: Site, names: Sequence[str | None]) -> None:
+    def add(self, op: Operation, site: Site, names: Sequence[str | None]) -> None:
         self.built.append(op)
         super().add(op, site, names)
 
@@ -118,7 +118,7 @@ class _Writer(ABC):
         """Both in one expression, if the language wants that."""
         return None
 
-    def file(self, ops: Sequence[Op]) -> str:
+    def file(self, ops: Sequence[Operation]) -> str:
         body = [self._statement(op) for op in ops]
         memory, code = (
             "".join(f"{' ' * indent}{line}\n" for line in lines)
@@ -133,7 +133,7 @@ class _Writer(ABC):
             raise _UnspeakableError
         return self.dtype(name)
 
-    def _statement(self, op: Op) -> str:
+    def _statement(self, op: Operation) -> str:
         function = self.surface.function_for(op.name)
         if function is None or len(op.roles) != len(op.operands):
             raise _UnspeakableError
@@ -165,7 +165,7 @@ class _Writer(ABC):
         call = f"{_dotted(namespace, function.name)}({', '.join(arguments)})"
         return f"{targets} = {call}" if targets else call
 
-    def _argument(self, op: Op, parameter: Parameter) -> object:
+    def _argument(self, op: Operation, parameter: Parameter) -> object:
         role = parameter.roles[0]
         type = op.results[0].type if op.results else None
         if role == LANES and type and type.lanes is not None:
@@ -179,14 +179,16 @@ class _Writer(ABC):
             return values if len(values) > 1 else values[0]
         return None if role == IGNORED else op.attributes.get(role)
 
-    def _require_faithful(self, op: Op, function: Function, given: dict[Parameter, object]) -> None:
+    def _require_faithful(
+        self, op: Operation, function: Function, given: dict[Parameter, object]
+    ) -> None:
         """The call must become this very op, and leave out no result type that is at fault."""
         spoken, meant = (_Recorder(self._settings, self.surface.language) for _ in range(2))
         keywords = {parameter.name: Argument(_copy(value)) for parameter, value in given.items()}
         site = _SITE._replace(target=op.target)
         translate(spoken, Call(function.name, (), keywords, site))
         operands, results = list(map(_copy, op.operands)), list(map(_copy, op.results))
-        declared = Op(op.name, operands, op.roles, op.attributes, results, site.span)
+        declared = Operation(op.name, operands, op.roles, op.attributes, results, site.span)
         meant.add(declared, site, [None] * len(operands))
         if len(spoken.built) != 1 or spoken.summary() != meant.summary():
             raise _UnspeakableError

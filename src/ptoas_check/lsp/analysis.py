@@ -12,7 +12,7 @@ from ptoas_check.frontends.static.check import TypeHint, analyse_python
 from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.diagnostics.spelling import IR
 from ptoas_check.validator.ir.parser.scanner import NAME
-from ptoas_check.validator.ir.parser.syntax import Operation, Program
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, UnreadableError, refuse_unreadable
 from ptoas_check.validator.text import check_program
@@ -73,7 +73,7 @@ def _ir_hints(program: Program, first: int, last: int) -> Iterator[TypeHint]:
             yield from _named_in(op, source)
 
 
-def _named_in(op: Operation, source: Source) -> Iterator[TypeHint]:
+def _named_in(op: ParsedOperation, source: Source) -> Iterator[TypeHint]:
     arguments = op.regions[0][0].arguments if op.regions else []
     values = {value.name: value for value in (*op.operands, *arguments, *op.results)}
     for found in _VALUE.finditer(source.text, op.start, op.header_end):

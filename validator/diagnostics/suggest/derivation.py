@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.core import Op
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.verify.match import Operand, Question
-from ptoas_check.validator.verify.verifier import Judge, Verdict
+from ptoas_check.validator.verify.match import Operand, Query
+from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
 
 
 def with_derivation(
-    found: Diagnostic, op: Op, rule: OpRule, verdict: Verdict, explainer: Explainer
+    found: Diagnostic, op: Operation, rule: OpRule, verdict: Verdict, explainer: Explainer
 ) -> Diagnostic:
     if rule.explain is None or not op.operands:
         return found
@@ -31,29 +31,31 @@ def with_derivation(
     )
 
 
-def _repairs(op: Op, rule: OpRule, verdict: Verdict, explainer: Explainer) -> Iterator[str]:
+def _repairs(op: Operation, rule: OpRule, verdict: Verdict, explainer: Explainer) -> Iterator[str]:
     """One for each thing that the author chose: a count, the result's element, the source."""
-    judge, dialect = explainer.judge, explainer.dialect
+    verifier, spelling = explainer.verifier, explainer.spelling
     source, result = op.operands[0], verdict.results[0]
     if result is None or source.type is None or source.type.lanes is None:
         return
-    counts = judge.rules.sets.get("lanes", ())
+    counts = verifier.rules.sets.get("lanes", ())
     operands = tuple(Operand(value.type) for value in op.operands)
-    asked = Question(op.roles, operands, op.attributes, (result._replace(lanes=None),))
+    asked = Query(op.roles, operands, op.attributes, (result._replace(lanes=None),))
 
-    def legal(question: Question) -> Type | None:
-        return _legal_result(judge, rule, question)
+    def legal(query: Query) -> Type | None:
+        return _legal_result(verifier, rule, query)
 
     for name, value in op.attributes.items():
         if type(value) is int:
             for count in sorted(counts, key=lambda count: abs(count - value)):
                 if legal(asked._replace(attributes={**op.attributes, name: count})):
-                    yield f"use {dialect.argument(op.name, name)}={count}"
+                    yield f"use {spelling.argument(op.name, name)}={count}"
                     break
-    for element in _alike(judge, result.element, filter(dialect.has_element, judge.rules.elements)):
+    for element in _alike(
+        verifier, result.element, filter(spelling.has_element, verifier.rules.elements)
+    ):
         wanted = result._replace(lanes=None, element=element)
         if element != source.type.element and (made := legal(asked._replace(results=(wanted,)))):
-            yield f"make the result {dialect.type(made)}"
+            yield f"make the result {spelling.type(made)}"
             break
     lanes = source.type.lanes
     for count in sorted(counts, key=lambda count: (count < lanes, abs(count - lanes))):
@@ -63,16 +65,16 @@ def _repairs(op: Op, rule: OpRule, verdict: Verdict, explainer: Explainer) -> It
             break
 
 
-def _legal_result(judge: Judge, rule: OpRule, question: Question) -> Type | None:
-    verdict = judge.verdict(rule, question)
+def _legal_result(verifier: OpVerifier, rule: OpRule, query: Query) -> Type | None:
+    verdict = verifier.verdict(rule, query)
     made = verdict.results[0]
-    sound = made and made.lanes and not verdict.faults and not judge.type_faults(made)
+    sound = made and made.lanes and not verdict.faults and not verifier.type_faults(made)
     return made if sound else None
 
 
-def _alike(judge: Judge, element: str | None, candidates: Iterable[str]) -> list[str]:
+def _alike(verifier: OpVerifier, element: str | None, candidates: Iterable[str]) -> list[str]:
     """Those of the same kind and sign first."""
-    elements = judge.rules.elements
+    elements = verifier.rules.elements
     wanted = elements.get(element or "", {})
     return sorted(
         candidates, key=lambda name: [elements[name][k] != wanted.get(k) for k in ("kind", "sign")]

@@ -7,24 +7,24 @@ from typing import Any
 
 from ptoas_check.rules.table import Check, Rules, Signature
 from ptoas_check.validator.verify.match import Finding
-from ptoas_check.validator.verify.verifier import Judge
+from ptoas_check.validator.verify.verifier import OpVerifier
 
 
 def legal_values(
-    judge: Judge, signature: Signature, finding: Finding, target: str | None
+    verifier: OpVerifier, signature: Signature, finding: Finding, target: str | None
 ) -> tuple[Any, ...]:
     """Values that every version in the settings takes; failing that, the refusing version."""
     if finding.check is None:
         return finding.expected
-    candidates = tuple(_candidates(judge.rules, signature, finding))
-    for versions in (judge.versions, (finding.bindings["version"],)):
+    candidates = tuple(_candidates(verifier.rules, signature, finding))
+    for versions in (verifier.versions, (finding.bindings["version"],)):
         legal = tuple(
             value
             for value in candidates
             if value != finding.part
             and all(
                 _allows(
-                    signature, judge.checks(signature, version, target), finding, version, value
+                    signature, verifier.checks(signature, version, target), finding, version, value
                 )
                 for version in versions
             )

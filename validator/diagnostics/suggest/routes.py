@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from ptoas_check.rules.table import full_name
 from ptoas_check.validator.ir.types import vreg
 from ptoas_check.validator.layout.chains import Rehearsal
-from ptoas_check.validator.verify.match import Operand, Question
-from ptoas_check.validator.verify.verifier import Judge
+from ptoas_check.validator.verify.match import Operand, Query
+from ptoas_check.validator.verify.verifier import OpVerifier
 
 CONVERT, VIEW = full_name("vcvt"), full_name("vinterpret_cast")
 _LONGEST = 5
@@ -41,10 +41,10 @@ class _Reach(NamedTuple):
 
 
 class Routes:
-    def __init__(self, judge: Judge, usable: tuple[str, ...]) -> None:
-        self._judge = judge
-        self._elements = {name: judge.rules.elements[name] for name in usable}
-        self._rehearsal = Rehearsal(judge)
+    def __init__(self, verifier: OpVerifier, usable: tuple[str, ...]) -> None:
+        self._verifier = verifier
+        self._elements = {name: verifier.rules.elements[name] for name in usable}
+        self._rehearsal = Rehearsal(verifier)
         self._found: dict[Hashable, Route | None] = {}
         self._steps: dict[str, dict[str, Step]] = {}
 
@@ -61,7 +61,7 @@ class Routes:
     ) -> Route | None:
         routes = [self._route(path, exact) for path in self._paths(source, goals)]
         routes.sort(key=lambda route: (len(route.steps), len(route.losses)))
-        counts = self._judge.rules.sets.get("lanes", ())
+        counts = self._verifier.rules.sets.get("lanes", ())
         if not routes or lanes is None or lanes not in counts:
             return next(iter(routes), None)
         # Steps that are each legal can still fail together, and most do on short registers.
@@ -111,9 +111,11 @@ class Routes:
         return self._steps[source]
 
     def _candidates(self, source: str) -> Iterator[Step]:
-        judge, given = self._judge, self._elements[source]
+        verifier, given = self._verifier, self._elements[source]
         for name, element in self._elements.items():
-            found = [judge.rules.conversion(version, source, name) for version in judge.versions]
+            found = [
+                verifier.rules.conversion(version, source, name) for version in verifier.versions
+            ]
             if all(conversion.lowers for conversion in found):
                 modes = found[0].saturate
                 yield Step(CONVERT, name, {"saturate": modes[0]} if modes else {})
@@ -121,18 +123,18 @@ class Routes:
                 yield Step(VIEW, name, {})
 
     def _is_clean(self, source: str, step: Step) -> bool:
-        rule = self._judge.rules.op(step.op)
+        rule = self._verifier.rules.op(step.op)
         if rule is None:
             return False
         operand, result = Operand(vreg(None, source)), vreg(None, step.element)
-        question = Question(rule.operands[:1], (operand,), step.attributes, (result,))
-        return not self._judge.verdict(rule, question).faults
+        query = Query(rule.operands[:1], (operand,), step.attributes, (result,))
+        return not self._verifier.verdict(rule, query).faults
 
 
 @lru_cache(maxsize=16)
-def routes_among(judge: Judge, usable: tuple[str, ...]) -> Routes:
+def routes_among(verifier: OpVerifier, usable: tuple[str, ...]) -> Routes:
     """Shared, because finding the legal steps takes longer than checking a file."""
-    return Routes(judge, usable)
+    return Routes(verifier, usable)
 
 
 def _reach(element: Mapping[str, Any]) -> _Reach:

@@ -16,7 +16,14 @@ from ptoas_check.validator.ir.parser.locations import Locations
 from ptoas_check.validator.ir.parser.scanner import ALIAS, BARE_OPS, NAME, OP_NAME, RESULTS, STRING
 from ptoas_check.validator.ir.parser.scopes import EarlyUse, Scopes
 from ptoas_check.validator.ir.parser.statement import Statements
-from ptoas_check.validator.ir.parser.syntax import Block, Operation, Program, Region, Syntax, Unit
+from ptoas_check.validator.ir.parser.syntax import (
+    Block,
+    ParsedOperation,
+    Program,
+    Region,
+    Syntax,
+    Unit,
+)
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.source import Source
 
@@ -68,7 +75,7 @@ class _Reader:
         self._target: str | None = None
         self._depth = 0
 
-    def section(self, start: int) -> list[Operation]:
+    def section(self, start: int) -> list[ParsedOperation]:
         blocks = [Block(None, [])]
         end = self._blocks(start, blocks)
         if end < self._limit:
@@ -117,7 +124,7 @@ class _Reader:
             except KeyError:
                 break
             (start, at), (name, syntax, only_type) = line.span(1), known
-            op = Operation(name, operands, syntax, unit, start, at, location, target)
+            op = ParsedOperation(name, operands, syntax, unit, start, at, location, target)
             if result and only_type and result not in visible:
                 op.results.append(value := Value(only_type, result, op))
                 scopes.define(result, value, block)
@@ -160,7 +167,7 @@ class _Reader:
         if not regions and name != "func.func" and "\n" not in shape and not syntax.fault:
             types = syntax.result_types or ()
             self._one_liners[key] = name, syntax, types[0] if len(types) == 1 else None
-        op = Operation(
+        op = ParsedOperation(
             name, [], syntax, self._unit, opening.start(), stop.offset, location, self._target
         )
         op.regions, op.header_end = regions, header_end
@@ -186,7 +193,7 @@ class _Reader:
         self._depth -= 1
         return end + 1
 
-    def _adopt(self, op: Operation) -> None:
+    def _adopt(self, op: ParsedOperation) -> None:
         """Completes what could not be known while the op's regions were being read."""
         if op.name == "builtin.module" and op.syntax.generic:
             if isinstance(target := op.attributes.get("pto.target_arch"), str):
@@ -226,14 +233,14 @@ class _Reader:
             self._one_liners.clear()
         return end
 
-    def _use(self, name: str, user: Operation, position: int, block: Block) -> Value:
+    def _use(self, name: str, user: ParsedOperation, position: int, block: Block) -> Value:
         visible = self._scopes.visible
         if value := visible.get(name) or visible.get(name.removesuffix("#0")):
             return value
         self._scopes.use_early(EarlyUse(name, user, position), block)
         return Value(name=name)
 
-    def _add(self, op: Operation, results: str, block: Block) -> None:
+    def _add(self, op: ParsedOperation, results: str, block: Block) -> None:
         syntax = op.syntax
         types = syntax.result_types
         block.operations.append(op)
@@ -243,7 +250,7 @@ class _Reader:
             self._add_results(op, results, types, block)
 
     def _add_results(
-        self, op: Operation, results: str, types: Sequence[Type] | None, block: Block
+        self, op: ParsedOperation, results: str, types: Sequence[Type] | None, block: Block
     ) -> None:
         groups = [(name, int(size or 1)) for name, size in _RESULT.findall(results)]
         count = sum(size for _, size in groups)
@@ -265,7 +272,7 @@ class _Reader:
                 if not self._scopes.define(f"{name}#{index}" if index else name, value, block):
                     self._fault("value-redefined", op.span, name)
 
-    def _unreadable(self, op: Operation, code: str, reason: str) -> None:
+    def _unreadable(self, op: ParsedOperation, code: str, reason: str) -> None:
         short_name = op.name.removeprefix(VMI_PREFIX)
         found = diagnostic(self._rules, code, op.span, reason=f"`{short_name}`: {reason}")
         self.faults.append(found._replace(related=tuple(op.context())))

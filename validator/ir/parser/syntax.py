@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
-from ptoas_check.validator.ir.core import Attribute, Op, Value
+from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.ir.parser.locations import Locations
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.source import Source
@@ -54,7 +54,7 @@ class Block:
     def __init__(self, label: str | None, arguments: list[Value]) -> None:
         self.label = label
         self.arguments = arguments
-        self.operations: list[Operation] = []
+        self.operations: list[ParsedOperation] = []
 
 
 #: The blocks of one region. A function's or loop's own values are its first block's arguments.
@@ -68,7 +68,7 @@ class Unit(NamedTuple):
     locations: Locations
 
 
-class Operation(Op):
+class ParsedOperation(Operation):
     """An op record that was read from text. `source.text[start:end]` is the whole statement."""
 
     __slots__ = ("end", "header_end", "location", "regions", "start", "syntax", "unit")
@@ -86,7 +86,7 @@ class Operation(Op):
         location: str | None,
         target: str | None,
     ) -> None:
-        # `Op.__init__` wants a span, which is worth finding only for an op with a fault.
+        # `Operation.__init__` wants a span, which is worth finding only for an op with a fault.
         self.name = name
         self.operands = operands
         self.roles = syntax.roles or ()
@@ -126,12 +126,12 @@ class Operation(Op):
         given = self.attributes.get("sym_name") or self.attributes.get("callee")
         return None if given is None else str(getattr(given, "text", given)).lstrip("@")
 
-    def walk(self) -> Iterator[Operation]:
+    def walk(self) -> Iterator[ParsedOperation]:
         """This op and all that it holds, in source order."""
         return iter(in_source_order([self]))
 
 
-def in_source_order(ops: Iterable[Operation]) -> list[Operation]:
+def in_source_order(ops: Iterable[ParsedOperation]) -> list[ParsedOperation]:
     """The ops and all that they hold."""
     found = []
     for op in ops:
@@ -153,10 +153,10 @@ def _first_like(type: Type, text: str, start: int, end: int) -> re.Match[str] | 
 class Program(NamedTuple):
     source: Source
     #: The top-level ops of each `// -----` section that could be read.
-    sections: list[list[Operation]]
+    sections: list[list[ParsedOperation]]
     #: Faults of the text itself. Those of its ops are for the engine to find.
     diagnostics: list[Diagnostic]
 
-    def walk(self) -> Iterator[Operation]:
+    def walk(self) -> Iterator[ParsedOperation]:
         for section in self.sections:
             yield from in_source_order(section)
