@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ptoas_check import Settings, check_text, load_rules
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.cli import main
-from ptoas_check.rules.loader import BUILT_IN
+from ptoas_check.rules.loader import BUILT_IN, read_rules
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "ptoas_check"]
@@ -107,7 +107,7 @@ def write(path, content):
 
 def changed_rules(folder, change):
     """The path of a copy of the rules file, after `change` has edited its JSON."""
-    document = json.loads(Path(BUILT_IN).read_bytes())
+    document = json.loads(read_rules(BUILT_IN))
     change(document)
     return str(write(folder / "changed.json", json.dumps(document)))
 
