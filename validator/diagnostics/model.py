@@ -27,10 +27,25 @@ class Label(NamedTuple):
 
 
 class Repair(NamedTuple):
-    """A change that is certain to cure a fault: set an attribute, or remove it (`None`)."""
+    """A repair that sets an attribute, or removes it (`None`)."""
 
     attribute: str
     value: str | bool | None
+
+
+class ReplaceCall(NamedTuple):
+    """A repair in Python: call another function of the namespace with the same arguments."""
+
+    function: str
+
+
+class WrapOperand(NamedTuple):
+    """A repair in Python: pass the operand in `role` through a function of the namespace."""
+
+    role: str
+    function: str
+    #: What follows the operand in the new call, as source text: `size=64`.
+    arguments: str = ""
 
 
 class Diagnostic(NamedTuple):
@@ -51,7 +66,8 @@ class Diagnostic(NamedTuple):
     notes: tuple[str, ...] = ()
     #: The PTOAS versions that it holds for, when that is not all of those checked.
     versions: tuple[str, ...] = ()
-    repair: Repair | None = None
+    #: A change that is certain to cure the fault, which an editor offers as a quick fix.
+    repair: Repair | ReplaceCall | WrapOperand | None = None
 
     @property
     def line(self) -> int:
@@ -63,7 +79,7 @@ class Diagnostic(NamedTuple):
 
 
 class Unchecked(NamedTuple):
-    """An op that could not be judged in full, and why."""
+    """An op that could not be checked in full, and why."""
 
     span: Span
     reason: str
@@ -77,6 +93,8 @@ class Report(NamedTuple):
     unchecked: tuple[Unchecked, ...] = ()
     #: The text that was checked, where a diagnostic may need to quote it.
     source: str | None = None
+    #: The memory accesses whose bounds and alignment could not be checked. Their types were.
+    unknown_addresses: tuple[Unchecked, ...] = ()
 
     @property
     def errors(self) -> tuple[Diagnostic, ...]:

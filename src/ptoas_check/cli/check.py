@@ -43,7 +43,7 @@ def main(argv: list[str]) -> int:
     reports = []
     with contextlib.closing(_with_progress(_reports(jobs, options.trace), len(jobs))) as stream:
         for report in stream:
-            if options.format == "text" and (report.diagnostics or report.unchecked):
+            if options.format == "text":
                 _clear_progress()
                 print_lines(report_lines(report, options.verbose), sys.stdout)
             reports.append(report._replace(source=None))

@@ -10,7 +10,7 @@ from lsprotocol import types as lsp
 from ptoas_check.lsp import repairs
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.positions import Positions, touches
-from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Repair, Span
 from ptoas_check.validator.diagnostics.render.formats import full_message
 from ptoas_check.validator.diagnostics.render.text import printable
 from ptoas_check.validator.source import Sources
@@ -46,7 +46,9 @@ class Answers:
 
     def quick_fixes(self, chosen: lsp.Range) -> Iterator[lsp.CodeAction]:
         for found in self._analysis.report.diagnostics:
-            if not found.repair or not touches(self._positions.range(found.span), chosen):
+            if not isinstance(found.repair, Repair):
+                continue
+            if not touches(self._positions.range(found.span), chosen):
                 continue
             if edit := repairs.edit_for(found, self._analysis):
                 range = self._positions.range(self._analysis.source.span(edit.start, edit.end))

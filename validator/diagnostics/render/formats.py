@@ -19,6 +19,7 @@ def as_json(reports: Sequence[Report]) -> str:
         {
             "path": report.path,
             "unchecked": len(report.unchecked),
+            "unknown_addresses": len(report.unknown_addresses),
             "diagnostics": [_json_diagnostic(found) for found in report.diagnostics],
         }
         for report in reports

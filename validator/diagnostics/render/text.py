@@ -45,8 +45,10 @@ def report_lines(report: Report, verbose: bool = False) -> Iterator[Line]:
         yield from _diagnostic_lines(found, sources)
         yield []
     if verbose:
-        for span, reason in report.unchecked:
-            yield [("unchecked", _FRAME), (printable(f": {_place(span)}: {reason}"), "")]
+        gaps = {"unchecked": report.unchecked, "unknown address": report.unknown_addresses}
+        for heading, places in gaps.items():
+            for span, reason in places:
+                yield [(heading, _FRAME), (printable(f": {_place(span)}: {reason}"), "")]
 
 
 def summary_line(reports: Sequence[Report]) -> Line:
@@ -56,6 +58,8 @@ def summary_line(reports: Sequence[Report]) -> Line:
     counts = [_counted(errors, "error") if errors else "no errors"]
     counts += [_counted(warnings, "warning")] if warnings else []
     counts += [f"{_counted(unchecked, 'op')} unchecked"] if unchecked else []
+    if unknown := sum(len(report.unknown_addresses) for report in reports):
+        counts.append(f"{unknown} {'address' if unknown == 1 else 'addresses'} unknown")
     style = _STYLES["error"] if errors else _STYLES["warning"] if warnings else "bold green"
     return [(f"{_counted(len(reports), 'file')} checked: ", ""), (", ".join(counts), style)]
 
