@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ptoas_check.rules.evaluate import Evaluator, Evaluators, Tree
+from ptoas_check.rules.versions import Timeline
 
-FORMAT = 1
+FORMAT = 2
 VMI_PREFIX = "pto.vmi."
 
 #: The parts of each kind of pattern, as fields of a type.
@@ -156,6 +157,9 @@ class Rules:
     def __init__(self, table: Mapping[str, Any]) -> None:
         self._table = table
         self.versions: Mapping[str, Mapping[str, str]] = table["versions"]
+        self.releases: Mapping[str, Mapping[str, Any]] = table["releases"]
+        between = {name: release["between"] for name, release in self.releases.items()}
+        self.timeline = Timeline(self.versions, between)
         self.profiles: Mapping[str, str] = table["profiles"]
         self.targets: tuple[str, ...] = table["targets"]
         self.constants: Mapping[str, int] = table["constants"]
@@ -164,6 +168,8 @@ class Rules:
         self.spaces: Mapping[str, Mapping[str, Any]] = table["spaces"]
         self.sets: Mapping[str, tuple[Any, ...]] = table["sets"]
         self.config_fields: Mapping[str, Mapping[str, Mapping[str, int]]] = table["config_fields"]
+        self.tile_targets: tuple[str, ...] = table["tile_targets"]
+        self.synonyms: Mapping[str, tuple[str, Mapping[str, str | int]]] = table["synonyms"]
         self.vpto: Mapping[str, Any] = table["vpto"]
         self.flow: Mapping[str, Any] = table["flow"]
         self.surfaces: Mapping[str, Any] = table["surfaces"]

@@ -10,13 +10,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from ptoas_check.rules.compile.layout import compile_flow
+from ptoas_check.rules.compile.migration import migrate
 from ptoas_check.rules.compile.signatures import compile_op, compile_signature, merged_parts
+from ptoas_check.rules.compile.target import compile_target
 from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path, RulesError, fault, json_path
 from ptoas_check.rules.evaluate import Evaluators
 from ptoas_check.rules.schema import file as model
 from ptoas_check.rules.schema.surfaces import compile_surfaces
 from ptoas_check.rules.table import ENGINE_CODES, FORMAT, PLACEHOLDERS, full_name
+
+_LOWERS = {"holds": True, "absent": False, "unknown": None}
 
 
 class _Pairs(list[tuple[str, Any]]):
@@ -30,19 +34,14 @@ def json_schema() -> dict[str, Any]:
 
 def read_json(data: bytes) -> Any:
     try:
-        return _without_repeats(json.loads(_text(data), object_pairs_hook=_Pairs), ())
+        return _without_repeats(json.loads(data, object_pairs_hook=_Pairs), ())
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise fault((), f"this is not JSON: {error.msg.lower()} at {where}") from None
+    except UnicodeDecodeError:
+        raise fault((), "this is not JSON: it is not in UTF-8, UTF-16 or UTF-32") from None
     except (ValueError, RecursionError):
         raise fault((), "this is not a JSON text of usual size and depth") from None
-
-
-def _text(data: bytes) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        return data.decode("gb18030")
 
 
 def _without_repeats(value: Any, path: Path) -> Any:
@@ -72,7 +71,8 @@ def compile_rules(data: bytes) -> dict[str, Any]:
             problems.update(dict.fromkeys(error.problems))
 
     table = {
-        "versions": {name: version.model_dump() for name, version in file.versions.items()},
+        "versions": {name: file.versions[name].model_dump() for name in words.timeline.versions},
+        "releases": {name: release.model_dump() for name, release in file.releases.items()},
         "profiles": file.profiles,
         "targets": tuple(file.targets),
         "constants": file.constants,
@@ -80,8 +80,6 @@ def compile_rules(data: bytes) -> dict[str, Any]:
         "granularities": {name: each.model_dump() for name, each in file.granularities.items()},
         "spaces": {name: space.model_dump() for name, space in file.spaces.items()},
         "sets": words.sets,
-        "config_fields": file.model_dump(include={"config_fields"})["config_fields"],
-        "vpto": attempt(partial(_vpto, words)),
         "types": {kind: attempt(partial(_type, words, kind)) for kind in file.types},
         "ops": {
             full_name(key): attempt(partial(compile_op, words, full_name(key), op, ("ops", key)))
@@ -91,6 +89,7 @@ def compile_rules(data: bytes) -> dict[str, Any]:
     }
     table["conversions"] = attempt(partial(_conversions, words, table))
     if not problems:
+        table.update(attempt(partial(compile_target, words)) or {})
         table["flow"] = attempt(partial(compile_flow, words, table))
         table["surfaces"] = attempt(partial(compile_surfaces, words, table))
     if problems:
@@ -102,6 +101,8 @@ def _validated(document: Any) -> model.RulesFile:
     written = document.get("format") if isinstance(document, dict) else None
     if isinstance(written, int) and written > FORMAT:
         raise fault(("format",), f"format {written} needs a newer ptoas-check; this reads {FORMAT}")
+    if written == 1:
+        migrate(document)
     try:
         return model.RulesFile.model_validate(document)
     except ValidationError as error:
@@ -148,39 +149,23 @@ def _rule(words: Vocabulary, code: str) -> dict[str, Any]:
     return {"code": code, **rule.model_dump(), **templates}
 
 
-def _vpto(words: Vocabulary) -> dict[str, Any]:
-    forms = {}
-    for index, row in enumerate(words.file.vpto.conversions):
-        path = ("vpto", "conversions", index)
-        form = words.members(row.rounding, path), row.saturates
-        forms.update(dict.fromkeys(_pairs(words, row, path), form))
-    return {"pattern_lanes": tuple(words.file.vpto.pattern_lanes), "conversions": forms}
-
-
-def _pairs(
-    words: Vocabulary, row: model.Conversion | model.ConversionInstruction, path: Path
-) -> list[tuple[str, str]]:
-    sources, results = words.members(row.source, path), words.members(row.to, path)
-    words.require([*sources, *results], words.file.elements, "element type", path)
-    return [(source, result) for source in sources for result in results]
-
-
 def _conversions(words: Vocabulary, table: dict[str, Any]) -> dict[str, dict[Any, Any]]:
-    """For each version, each pair's rounding modes, saturation modes and whether it lowers."""
-    file = words.file
+    """For each rule set, each pair's rounding modes, saturation modes and whether it lowers."""
     evaluators = Evaluators(table["elements"], lambda *_: None)
-    pairs: dict[str, dict[Any, Any]] = {version: {} for version in file.versions}
-    for index, row in enumerate(file.conversions):
+    pairs: dict[str, dict[Any, Any]] = {version: {} for version in words.timeline.rule_sets}
+    for index, row in enumerate(words.file.conversions):
         path = ("conversions", index)
-        listed = _pairs(words, row, path)
+        listed = words.element_pairs(row.source, row.to, path)
         when = evaluators.build(words.expressions.compile(row.when or "True", "TU", path))
         modes = words.members(row.rounding, path), words.members(row.saturate, path)
-        lowers = row.lowers
-        if isinstance(lowers, dict):
-            words.require(lowers, file.versions, "version", (*path, "lowers"))
+        facts = row.lowers
+        if isinstance(facts, bool):
+            facts = dict.fromkeys(words.timeline.versions, facts)
+        lowers = words.statuses(facts, (*path, "lowers"))
         held = [(t, u) for t, u in listed if when({"T": t, "U": u})]
         for version in words.versions(row, path):
-            entry = (*modes, lowers.get(version) if isinstance(lowers, dict) else lowers)
+            entry = (*modes, _LOWERS[lowers[version]])
             for pair in held:
                 pairs[version].setdefault(pair, entry)
-    return pairs
+    distinct = {repr(each): each for each in pairs.values()}
+    return {version: distinct[repr(each)] for version, each in pairs.items()}

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any
 
 from ptoas_check.rules.compile.expressions import Expressions
 from ptoas_check.rules.errors import Path, did_you_mean, fault
-from ptoas_check.rules.schema.entry import Names, Versioned
+from ptoas_check.rules.schema.entry import Facts, Names, Versioned
+from ptoas_check.rules.versions import Status, Timeline
 
 if TYPE_CHECKING:
     from ptoas_check.rules.schema.file import RulesFile
+
+_STATUSES: dict[bool | str, Status] = {True: "holds", False: "absent", "unknown": "unknown"}
 
 
 class Vocabulary:
     def __init__(self, file: RulesFile) -> None:
         self.file = file
+        self.timeline = Timeline(
+            file.versions, {name: release.between for name, release in file.releases.items()}
+        )
+        self._ranges: dict[tuple[str, ...], tuple[str, ...]] = {}
         self.sets: dict[str, tuple[Any, ...]] = {
             "elements": tuple(file.elements),
             "granularities": tuple(file.granularities),
@@ -48,14 +56,31 @@ class Vocabulary:
                 found.append(name)
         return tuple(dict.fromkeys(found))
 
+    def element_pairs(self, sources: Names, results: Names, path: Path) -> list[tuple[str, str]]:
+        sides = self.members(sources, path), self.members(results, path)
+        self.require(chain(*sides), self.file.elements, "element type", path)
+        return list(product(*sides))
+
     def versions(self, entry: Versioned, path: Path) -> tuple[str, ...]:
-        known = list(self.file.versions)
-        self.require(filter(None, (entry.since, entry.through)), known, "version", path)
-        first = known.index(entry.since) if entry.since else 0
-        last = known.index(entry.through) if entry.through else len(known) - 1
-        if first > last:
-            raise fault(path, "`since` is later than `through`")
-        return tuple(known[first : last + 1])
+        """The rule sets in which `entry` holds."""
+        return self._having("holds", entry.versions, path)
+
+    def unknown_in(self, entry: Versioned, path: Path) -> tuple[str, ...]:
+        """The rule sets for which it is not known whether `entry` holds."""
+        return self._having("unknown", entry.versions, path)
+
+    def statuses(self, facts: Facts | None, path: Path) -> dict[str, Status]:
+        if facts is None:
+            return dict.fromkeys(self.timeline.rule_sets, "holds")
+        self.require(facts, self.timeline.points, "version", path)
+        if len(facts) < min(2, len(self.timeline.versions)):
+            raise fault(path, "name a version on each side of the change, with true or false")
+        return self.timeline.resolve({name: _STATUSES[fact] for name, fact in facts.items()})
+
+    def _having(self, status: Status, facts: Facts | None, path: Path) -> tuple[str, ...]:
+        statuses = self.statuses(facts, (*path, "versions"))
+        found = tuple(name for name in statuses if statuses[name] == status)
+        return self._ranges.setdefault(found, found)  # equal ranges are stored once
 
     @staticmethod
     def require(names: Iterable[object], known: Collection[str], what: str, path: Path) -> None:

@@ -10,6 +10,8 @@ Code = Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(-[a-z0-9]+)*$")]
 Expression = Annotated[str, Field(min_length=1, max_length=2000)]
 #: A list of names, one name, or `@set`.
 Names = str | list[str]
+#: What is known of each version or release named. The others take after their neighbours.
+Facts = dict[str, bool | Literal["unknown"]]
 Stage = Literal["verifier", "spec", "lowering", "hazard", "trace", "merge", "backend"]
 
 
@@ -18,8 +20,9 @@ class Entry(BaseModel):
 
 
 class Versioned(Entry):
-    since: str | None = Field(None, description="The first version that it holds for.")
-    through: str | None = Field(None, description="The last version that it is known to hold for.")
+    versions: Facts | None = Field(
+        None, description="Whether it holds, by version or release. By default it always does."
+    )
 
 
 class Scoped(Versioned):

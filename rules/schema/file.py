@@ -6,17 +6,36 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Code, Entry, Expression, Names, Scoped, Stage, Versioned
+from ptoas_check.rules.schema.entry import (
+    Code,
+    Entry,
+    Expression,
+    Facts,
+    Names,
+    Scoped,
+    Stage,
+    Versioned,
+)
 from ptoas_check.rules.schema.layout import Flow
 from ptoas_check.rules.schema.surfaces import Surface
+from ptoas_check.rules.schema.target import TargetTables
 
 
 class Version(Entry):
-    """A PTOAS version. Versions are listed oldest first."""
+    """A state of PTOAS whose rules were run or read. Numbers sort before other names."""
 
     summary: str
     commit: str
     evidence: Literal["run", "read"] = Field(description="Whether it was run, or only read.")
+
+
+class Release(Entry):
+    """A release that users install, under the name that `--ptoas` takes."""
+
+    evidence: str = Field(description="What is known of it.")
+    between: list[str] = Field(
+        [], description="For a release of another series: the numbers that it lies between."
+    )
 
 
 class Element(Entry):
@@ -28,6 +47,11 @@ class Element(Entry):
     packs: int = Field(1, gt=0, description="How many numbers one lane holds.")
     exponent: int = Field(0, ge=0, description="A float's exponent bits.")
     mantissa: int = Field(0, ge=0, description="A float's stored fraction bits.")
+    bias: int | None = Field(None, description="A float's exponent bias, if not that of IEEE 754.")
+    specials: Literal["ieee", "one_nan", "nan_for_negative_zero", "none", "tapered"] = Field(
+        "ieee", description="Which codes of a float are infinity and NaN. `tapered` is HiFloat8."
+    )
+    dtype: str | None = Field(None, description="A float's name in NumPy, ml_dtypes and torch.")
 
 
 class Granularity(Entry):
@@ -49,25 +73,7 @@ class Conversion(Versioned):
     when: Expression | None = Field(None, description="Narrows the pairs, `T` to `U`.")
     rounding: Names = Field([], description="The modes that may be given.")
     saturate: Names = Field([], description="If there are any, one must be given.")
-    lowers: bool | dict[str, bool] = Field(
-        True, description="Whether the pair lowers. A version that is left out is not known."
-    )
-
-
-class ConversionInstruction(Entry):
-    """Pairs that one VPTO `vcvt` converts, with the attributes that it has for them."""
-
-    source: Names = Field(alias="from")
-    to: Names
-    rounding: Names = []
-    saturates: bool = False
-
-
-class Vpto(Entry):
-    """The instructions of A5 that `lower` chooses from. They decide no verdict."""
-
-    pattern_lanes: list[int] = Field([], description="The counts that `pset` has a pattern for.")
-    conversions: list[ConversionInstruction] = []
+    lowers: bool | Facts = Field(True, description="Whether the pair lowers.")
 
 
 class Check(Scoped):
@@ -125,11 +131,6 @@ class Op(Template, Versioned):
     legacy: bool = Field(False, description="Made by the compiler, and not meant for authors.")
 
 
-class ConfigField(Entry):
-    low: int = Field(ge=0, lt=64)
-    bits: int = Field(gt=0, le=64)
-
-
 class Rule(Entry):
     """One kind of fault. Its code never changes its meaning."""
 
@@ -144,12 +145,13 @@ class Rule(Entry):
     fails: Annotated[list[str], Field(min_length=1)]
 
 
-class RulesFile(Entry):
+class RulesFile(TargetTables):
     """The only source of legality for ptoas-check."""
 
     schema_: str | None = Field(None, alias="$schema")
-    format: Literal[1]
+    format: Literal[2]
     versions: Annotated[dict[str, Version], Field(min_length=1)]
+    releases: dict[str, Release] = {}
     profiles: dict[str, str]
     targets: list[str]
     constants: dict[str, int]
@@ -162,8 +164,6 @@ class RulesFile(Entry):
     conversions: list[Conversion]
     templates: dict[str, Template]
     ops: dict[str, Op] = Field(description="A name without `pto.` is in `pto.vmi`.")
-    config_fields: dict[str, dict[str, ConfigField]] = {}
-    vpto: Vpto = Vpto()
     flow: Flow = Flow()
     surfaces: dict[str, Surface] = {}
     rules: dict[Code, Rule]

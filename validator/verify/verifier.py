@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ptoas_check.rules.evaluate import Bindings
 from ptoas_check.rules.table import Check, OpRule, Rules, Signature
+from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.model import Severity
 from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.settings import ANY_VERSION, Settings
+from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Finding, Match, Operand, Query, choose_case
 
 
@@ -37,8 +38,8 @@ class OpVerifier:
         self.rules = rules
         self.settings = settings
         self.surface = surface
-        chosen = settings.ptoas
-        self.versions = tuple(rules.versions) if chosen == ANY_VERSION else (chosen,)
+        #: The rule sets that the settings ask about.
+        self.versions = rules.timeline.select(settings.ptoas)
         #: Whether the flow tables hold for any of them.
         self.has_flow = any(version in rules.flow["versions"] for version in self.versions)
         self._type_faults: dict[Type, tuple[Finding, ...]] = {}
@@ -60,6 +61,10 @@ class OpVerifier:
             ]
             self._checks[key] = signature, sorted(enabled, key=lambda c: c.stage == "lowering")
         return self._checks[key][1]
+
+    def scope(self, holds: Collection[str], unknown: Collection[str] = ()) -> Scope | None:
+        """How to report a fault that the rule sets `holds` have, or `None` if none is asked for."""
+        return self.rules.timeline.scope(self.settings.ptoas, holds, unknown)
 
     def type_rule(self, type: Type) -> Signature | None:
         return self._type_rules.get(type.kind)
