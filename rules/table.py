@@ -172,6 +172,7 @@ class Rules:
         self.synonyms: Mapping[str, tuple[str, Mapping[str, str | int]]] = table["synonyms"]
         self.vpto: Mapping[str, Any] = table["vpto"]
         self.flow: Mapping[str, Any] = table["flow"]
+        self.memory: Mapping[str, Any] = table["memory"]
         self.surfaces: Mapping[str, Any] = table["surfaces"]
         self.op_names: tuple[str, ...] = tuple(table["ops"])
         self.codes: tuple[str, ...] = tuple(table["rules"])

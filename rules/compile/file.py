@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ptoas_check.rules.compile.layout import compile_flow
+from ptoas_check.rules.compile.memory import compile_memory
 from ptoas_check.rules.compile.migration import migrate
 from ptoas_check.rules.compile.signatures import compile_op, compile_signature, merged_parts
 from ptoas_check.rules.compile.target import compile_target
@@ -90,6 +91,7 @@ def compile_rules(data: bytes) -> dict[str, Any]:
     table["conversions"] = attempt(partial(_conversions, words, table))
     if not problems:
         table.update(attempt(partial(compile_target, words)) or {})
+        table["memory"] = attempt(partial(compile_memory, words, table))
         table["flow"] = attempt(partial(compile_flow, words, table))
         table["surfaces"] = attempt(partial(compile_surfaces, words, table))
     if problems:

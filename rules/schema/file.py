@@ -17,6 +17,7 @@ from ptoas_check.rules.schema.entry import (
     Versioned,
 )
 from ptoas_check.rules.schema.layout import Flow
+from ptoas_check.rules.schema.memory import Memory
 from ptoas_check.rules.schema.surfaces import Surface
 from ptoas_check.rules.schema.target import TargetTables
 
@@ -165,5 +166,6 @@ class RulesFile(TargetTables):
     templates: dict[str, Template]
     ops: dict[str, Op] = Field(description="A name without `pto.` is in `pto.vmi`.")
     flow: Flow = Flow()
+    memory: Memory = Memory()
     surfaces: dict[str, Surface] = {}
     rules: dict[Code, Rule]
