@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub
 from ptoas_check.backend.extras import importing_extra
-from ptoas_check.backend.gate import Kernel, admit
+from ptoas_check.backend.kernel import Kernel, checked_kernel
 from ptoas_check.backend.vpto.program import lower_to_vpto
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import is_text, source_of
@@ -63,4 +63,6 @@ def lowered(kernel: Kernel, form: Form | None) -> str:
 
 def _admitted(kernel: str | os.PathLike[str], settings: Settings | None) -> Kernel:
     source = source_of(kernel, "<text>")
-    return admit(source, settings or resolve_settings(None if is_text(kernel) else source.path))
+    return checked_kernel(
+        source, settings or resolve_settings(None if is_text(kernel) else source.path)
+    )

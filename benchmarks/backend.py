@@ -15,8 +15,8 @@ import numpy as np
 
 from ptoas_check import IllegalKernelError, Settings, lower
 from ptoas_check.backend.api import MAX_STEPS
-from ptoas_check.backend.gate import admit
 from ptoas_check.backend.interpreter.launch import entry_function, launch
+from ptoas_check.backend.kernel import checked_kernel
 from ptoas_check.validator.source import Source
 
 _INTERNAL = Settings(profile="internal")
@@ -63,7 +63,7 @@ def _executed_vector_ops(text: str, folder: Path) -> int:
             argument["value"] if argument["kind"] == "scalar" else data[f"in{position}"]
             for position, argument in enumerate(case["args"])
         ]
-    kernel = admit(Source(folder.name, text), _INTERNAL)
+    kernel = checked_kernel(Source(folder.name, text), _INTERNAL)
     outcome = launch(kernel, entry_function(kernel.program, case["entry"]), arguments, MAX_STEPS)
     return sum(count for name, count in outcome.executed.items() if _VECTOR_OP.fullmatch(name))
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptoas_check.backend.errors import MALFORMED, Fault, blame, not_implemented
-from ptoas_check.backend.gate import Kernel
 from ptoas_check.backend.interpreter.memory import Memory, Pointer
+from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.statements import TERMINATORS, functions_of
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.hardware import Hardware

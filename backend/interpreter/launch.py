@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptoas_check.backend.errors import ArgumentError, blaming, not_implemented
-from ptoas_check.backend.gate import Kernel
 from ptoas_check.backend.interpreter import (
     control,
     dma,
@@ -27,6 +26,7 @@ from ptoas_check.backend.interpreter import (
 from ptoas_check.backend.interpreter.core import Core
 from ptoas_check.backend.interpreter.encoding import DTYPE_NAMES, Array
 from ptoas_check.backend.interpreter.memory import Pointer
+from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.statements import functions_of, is_buffer, is_kernel, parameters
 from ptoas_check.backend.target.encodings import Element, element_named, integer
 from ptoas_check.validator.ir.core import Value

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ptoas_check.backend.target.encodings import Element
+from ptoas_check.backend.target.encodings import Element, element_named
 from ptoas_check.rules.table import Rules
 
 
@@ -17,6 +17,9 @@ class ConversionForm(NamedTuple):
 
 
 class Hardware(NamedTuple):
+    rules: Rules
+    #: Whether a contiguous load, or a store of all lanes, may start at any element.
+    unaligned: bool
     register_bytes: int
     block_bytes: int
     ub_bytes: int
@@ -28,9 +31,11 @@ class Hardware(NamedTuple):
     conversions: Mapping[tuple[str, str], ConversionForm]
 
     @classmethod
-    def of(cls, rules: Rules, is_a2_or_a3: bool) -> Hardware:
+    def of(cls, rules: Rules, is_a2_or_a3: bool, unaligned: bool = False) -> Hardware:
         sizes = rules.constants
         return cls(
+            rules,
+            unaligned,
             sizes["REGISTER_BYTES"],
             sizes["BLOCK_BYTES"],
             sizes["A2A3_UB_BYTES" if is_a2_or_a3 else "UB_BYTES"],
@@ -43,6 +48,9 @@ class Hardware(NamedTuple):
     def blocks(self) -> int:
         """The blocks in a register, which is also what one A2/A3 repeat covers."""
         return self.register_bytes // self.block_bytes
+
+    def element(self, name: str | None) -> Element:
+        return element_named(name)
 
     def lanes(self, bits: int) -> int:
         """How many lanes of this width a register has."""

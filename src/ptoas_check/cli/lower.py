@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptoas_check.backend.api import FORMS, lowered
 from ptoas_check.backend.extras import MissingExtraError
-from ptoas_check.backend.gate import admit
+from ptoas_check.backend.kernel import checked_kernel
 from ptoas_check.cli import common
 from ptoas_check.validator.diagnostics.model import IllegalKernelError
 
@@ -19,7 +19,7 @@ def main(argv: list[str]) -> int:
     common.protect_inputs(options.output, options.file)
     settings = common.settings_from(options, options.file)
     try:
-        kernel = admit(common.read_source(options.file), settings)
+        kernel = checked_kernel(common.read_source(options.file), settings)
         common.show(kernel.report)
         common.write_output(options.output, lowered(kernel, options.emit))
     except IllegalKernelError as error:

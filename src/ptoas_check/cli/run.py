@@ -9,7 +9,7 @@ from typing import Any
 from ptoas_check.backend.api import MAX_STEPS
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import MissingExtraError, importing_extra
-from ptoas_check.backend.gate import admit
+from ptoas_check.backend.kernel import checked_kernel
 from ptoas_check.backend.statements import is_buffer, parameters
 from ptoas_check.cli import common
 from ptoas_check.validator.diagnostics.model import IllegalKernelError
@@ -54,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(options: argparse.Namespace) -> None:
     settings = common.settings_from(options, options.file)
-    kernel = admit(common.read_source(options.file), settings)
+    kernel = checked_kernel(common.read_source(options.file), settings)
     common.show(kernel.report)
     with importing_extra("running a kernel"):
         from ptoas_check.backend.archives import as_archive, read_arrays
