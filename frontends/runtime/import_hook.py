@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -66,19 +67,18 @@ class Watcher:
         return spec
 
     def _arm(self, name: str) -> None:
-        with self._reporter.tolerating(name.partition(".")[0]):
+        with self._reporter.hooking(name.partition(".")[0]):
             import_module(_GUARDS[name]).arm(self._patches, self._reporter)
 
     def _check(self, path: str) -> None:
         __tracebackhide__ = True
         from ptoas_check.frontends.static.check import check_python
 
-        try:
+        # Python itself will refuse a file that cannot be read or parsed.
+        with self._reporter.isolated(), suppress(UnreadableError):
             source = Source(path, read_text(path))
             report = check_python(source, self._reporter.settings_for(path), as_script=False)
-        except UnreadableError:
-            return  # Python will say so itself, if it cannot read it either
-        self._reporter.deliver(found for found in report.diagnostics if found.code != "syntax")
+            self._reporter.deliver(found for found in report.diagnostics if found.code != "syntax")
 
 
 def _may_hold_kernels(path: str) -> bool:

@@ -6,13 +6,15 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from ptoas_check.rules.errors import RulesError
 from ptoas_check.validator.diagnostics.model import (
     Diagnostic,
     IllegalKernelError,
     Report,
     Unchecked,
+    internal_error,
 )
-from ptoas_check.validator.settings import Settings, resolve_settings
+from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
 
 MODES = ("error", "warn")
 
@@ -31,7 +33,7 @@ class Reporter:
             settings.load_rules()
         self.mode = mode
         self.settings = settings
-        self._said: set[object] = set()
+        self._warned: set[object] = set()
 
     def settings_for(self, path: str | None) -> Settings:
         return self.settings or resolve_settings(path)
@@ -41,8 +43,8 @@ class Reporter:
         for found in diagnostics:
             if found.severity == "error" and self.mode == "error":
                 errors.append(found)
-            elif (key := (found.code, found.span[:2], found.message)) not in self._said:
-                self._said.add(key)
+            elif (key := (found.code, found.span[:2], found.message)) not in self._warned:
+                self._warned.add(key)
                 self.warn(found)
         if errors:
             raise IllegalKernelError(errors)
@@ -53,19 +55,41 @@ class Reporter:
         text = "\n" + plain_text(Report(found.span.path, (found,))).rstrip()
         warnings.warn_explicit(text, KernelWarning, found.span.path, found.line)
 
-    def checked(self, unchecked: Iterable[Unchecked]) -> None:
-        """A kernel has been checked to its end, but for these ops."""
+    def checked(
+        self, unchecked: Iterable[Unchecked], unknown_addresses: Iterable[Unchecked] = ()
+    ) -> None:
+        """Called when a kernel has been checked to its end, with what could not be checked."""
 
     def note(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
+        if text not in self._warned:
+            self._warned.add(text)
             warnings.warn(f"ptoas-check: {text}", KernelWarning, stacklevel=2)
+
+    def crashed(self, error: Exception) -> None:
+        found = internal_error("", error)
+        self.note("\n".join([found.message, *found.notes, str(found.help)]))
+
+    @contextmanager
+    def isolated(self) -> Iterator[None]:
+        """Runs our own code. A bug in it is reported as ours, and does not stop the compile."""
+        __tracebackhide__ = True
+        try:
+            yield
+        except (IllegalKernelError, RulesError, SettingsError, Warning):
+            raise
+        except Exception as error:
+            self.crashed(error)
+
+    @contextmanager
+    def hooking(self, title: str) -> Iterator[None]:
+        """Installs hooks on a frontend's private names, which another release may lack."""
+        try:
+            yield
+        except (AttributeError, ImportError) as error:
+            reason = f"this {title} is not as expected ({type(error).__name__}: {error})"
+            self.note(f"{reason}, so some checks are left out")
 
     @contextmanager
     def tolerating(self, title: str) -> Iterator[None]:
-        """A frontend's insides change between releases, and that must never stop a compile."""
-        try:
+        with self.isolated(), self.hooking(title):
             yield
-        except (AttributeError, ImportError, LookupError, TypeError) as error:
-            reason = f"this {title} is not as expected ({type(error).__name__}: {error})"
-            self.note(f"{reason}, so some checks are left out")

@@ -1,17 +1,20 @@
 """Runs a Python file under the guards, in a process of its own.
 
 The process lives on for the next file, so that a frontend is imported only once. If a file ends
-it, the next file gets a new one.
+it, or leaves threads or processes running in it, the next file gets a new one.
 """
 
 from __future__ import annotations
 
 import atexit
+import contextlib
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
 
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Report, Span
@@ -29,52 +32,70 @@ class _Tracer:
         self._process: subprocess.Popen[bytes] | None = None
         atexit.register(self.stop)
 
-    def trace(self, path: str, settings: Settings) -> Report | int:
-        """The report, or the exit status of a process that did not live to give one."""
-        if self._process is None:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, json.dumps(sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-            )
-        process = self._process
+    def trace(self, path: str, settings: Settings, timeout: float | None) -> Report | str:
+        """The report, or the reason why the process gave none."""
+        process = self._process = self._process or subprocess.Popen(
+            [sys.executable, "-c", _START, json.dumps(sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         assert process.stdin and process.stdout
+        timed_out, is_reusable = threading.Event(), False
+
+        def time_out() -> None:
+            timed_out.set()
+            _kill(process)
+
+        timer = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), time_out)
         try:
+            if timeout:
+                timer.start()
             pickle.dump((path, settings, os.getcwd(), dict(os.environ)), process.stdin)
             process.stdin.flush()
-            report: Report = pickle.load(process.stdout)
+            report: Report
+            report, is_reusable = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             status = process.wait()
-            self.stop()
-            return status
-        except BaseException:
-            self.stop()
-            raise
+            if timed_out.is_set():
+                return f"a timeout after {timeout:g} s"
+            cause = f"signal {-status}" if status < 0 else f"exit status {status}"
+            return f"its process ending by {cause}"
+        finally:
+            timer.cancel()
+            if timed_out.is_set() or not is_reusable:
+                self.stop()
         return report
 
     def stop(self) -> None:
         if process := self._process:
             self._process = None
-            process.kill()
-            process.communicate()
+            with contextlib.suppress(BrokenPipeError), process:
+                _kill(process)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Ends the process, and all that it has started."""
+    if sys.platform == "win32":
+        process.kill()
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 _TRACER = _Tracer()
 
 
-def trace_file(path: str, settings: Settings) -> Report:
+def trace_file(path: str, settings: Settings, timeout: float | None = None) -> Report:
     """Runs the file as `__main__`. What it prints is dropped; if it fails, that is a diagnostic."""
     rules = settings.load_rules()
     try:
         text = read_text(path)
     except UnreadableError as error:
         return Report(path, (diagnostic(rules, "unreadable", Span(path, 1), reason=str(error)),))
-    outcome = _TRACER.trace(path, settings)
+    outcome = _TRACER.trace(path, settings, timeout)
     if isinstance(outcome, Report):
         return outcome._replace(source=text)
-    reason = f"signal {-outcome}" if outcome < 0 else f"exit status {outcome}"
-    found = diagnostic(
-        rules, "trace-stopped", Span(path, 1), reason=f"its process ending by {reason}"
-    )
+    found = diagnostic(rules, "trace-stopped", Span(path, 1), reason=outcome)
     return Report(path, (found,), source=text)

@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-import linecache
 import os
 import pickle
 import re
-import runpy
+import select
+import signal
 import sys
+import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ptoas_check.frontends.common.relocate import seen_from
 from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file, package_of
 from ptoas_check.frontends.runtime.import_hook import Watcher
 from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.frontends.runtime.script import run_script
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import (
     Diagnostic,
     IllegalKernelError,
-    Label,
     Report,
     Span,
     Unchecked,
+    internal_error,
 )
 from ptoas_check.validator.settings import Settings
 
@@ -32,7 +34,7 @@ _TOOLCHAIN = r"ptodsl\._runtime|tilelang\.(contrib|cache|jit\.adapter)"
 
 
 class _Collector(Reporter):
-    """Keeps all that the guards find. An error still stops the kernel, as it would for a user."""
+    """Records all that the guards find. An error still stops the kernel, as it would for a user."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,6 +44,7 @@ class _Collector(Reporter):
         self.settings, self._path = settings, path
         self.found: list[Diagnostic] = []
         self.unchecked: list[Unchecked] = []
+        self.unknown_addresses: list[Unchecked] = []
         self.kernels = 0
 
     def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
@@ -49,88 +52,105 @@ class _Collector(Reporter):
         if errors := [found for found in new if found.severity == "error"]:
             raise IllegalKernelError(errors)
 
-    def checked(self, unchecked: Iterable[Unchecked]) -> None:
+    def checked(
+        self, unchecked: Iterable[Unchecked], unknown_addresses: Iterable[Unchecked] = ()
+    ) -> None:
         self.kernels += 1
         self.unchecked += unchecked
+        self.unknown_addresses += unknown_addresses
 
     def note(self, text: str) -> None:
         self.unchecked.append(Unchecked(Span(self._path, 1), text))
 
+    def crashed(self, error: Exception) -> None:
+        self.found.append(internal_error(self._path, error))
+
 
 def serve() -> None:
+    if sys.platform != "win32":
+        _start_watchdog()
     requests, reports = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1):
         os.dup2(nowhere, descriptor)
+    if sys.platform != "win32":  # a script's fork must neither answer nor hold the pipes open
+        for pipe in (requests, reports):
+            os.register_at_fork(after_in_child=pipe.close)
     collector = _Collector()
     Watcher(collector, checks_modules=False).start()
-    while True:
-        try:
+    with contextlib.suppress(EOFError):
+        while True:
             path, settings, folder, environment = pickle.load(requests)
-        except EOFError:
-            return
-        os.chdir(folder)
-        if settings.rules:
-            settings = settings._replace(rules=os.path.abspath(settings.rules))
-        os.environ.update(environment)
-        pickle.dump(_report(path, settings, collector), reports)
-        reports.flush()
+            os.chdir(folder)
+            if settings.rules:
+                settings = settings._replace(rules=os.path.abspath(settings.rules))
+            os.environ.update(environment)
+            pickle.dump((_report(path, settings, collector), _is_idle()), reports)
+            reports.flush()
+
+
+def _start_watchdog() -> None:
+    """Kills this process group once the client is gone, even if the client was killed."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    if os.fork() == 0:  # a grandchild, so that a script's `os.wait` never sees it
+        os.close(1)
+        hang_up = select.poll()
+        hang_up.register(0, select.POLLHUP)
+        hang_up.poll()
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def _is_idle() -> bool:
+    """Whether no thread or child process is left that could disturb the next file."""
+    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        return False
+    with contextlib.suppress(ChildProcessError):
+        while sys.platform != "win32":
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                return False
+    return True
 
 
 def _report(path: str, settings: Settings, collector: _Collector) -> Report:
-    whole = os.path.abspath(path)
+    whole, worker = os.path.abspath(path), os.getpid()
     collector.begin(settings, whole)
     try:
-        with _as_script(whole):
-            runpy.run_path(whole, run_name="__main__")
-    except IllegalKernelError as error:
-        collector.found += error.diagnostics
+        run_script(whole)
     except BaseException as error:
+        if os.getpid() != worker:
+            raise
+        if isinstance(error, IllegalKernelError):
+            collector.found += error.diagnostics
         is_success = isinstance(error, SystemExit) and not error.code
         if not is_success and not any(found.severity == "error" for found in collector.found):
             collector.found.append(_stopped(error, whole, settings))
+    if os.getpid() != worker:  # a fork of the script ends with the script
+        sys.exit()
     if not collector.kernels and not collector.found:
         collector.note("no VMI kernel was compiled when the file ran")
 
     def shown(span: Span) -> Span:
         return span._replace(path=path) if span.path == whole else span
 
+    def listed(gaps: list[Unchecked]) -> tuple[Unchecked, ...]:
+        return tuple(sorted({Unchecked(shown(span), reason) for span, reason in gaps}))
+
     found = (
         each._replace(
             span=shown(each.span),
-            related=tuple(Label(shown(span), text) for span, text in each.related),
+            related=tuple(label._replace(span=shown(label.span)) for label in each.related),
         )
         for each in collector.found
     )
-    unchecked = {Unchecked(shown(span), why) for span, why in collector.unchecked}
-    return Report(path, seen_from(path, found), tuple(sorted(unchecked)))
-
-
-@contextlib.contextmanager
-def _as_script(path: str) -> Iterator[None]:
-    """Sets the process up as `python path` would, and afterwards forgets the user's modules."""
-    search_path, modules, environment = [*sys.path], set(sys.modules), dict(os.environ)
-    streams = sys.stdout, sys.stderr
-    installed = tuple(os.path.join(each, "") for each in search_path if "-packages" in each)
-    sys.path.insert(0, os.path.dirname(path))
-    sys.argv = [path]
-    linecache.checkcache()
-    try:
-        yield
-    finally:
-        if hook := sys.modules.get("ptoas_check.frontends.runtime.install"):
-            hook.uninstall()
-        added = tuple(os.path.join(each, "") for each in sys.path if each not in search_path)
-        for name in sys.modules.keys() - modules:
-            file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
-            is_kept = name.partition(".")[0] in FRONTEND_PACKAGES or file.startswith(installed)
-            if name == "ptoas_check.auto" or (file.startswith(added) and not is_kept):
-                del sys.modules[name]
-        with contextlib.suppress(ValueError):
-            sys.path.remove(os.path.dirname(path))
-        sys.stdout, sys.stderr = streams
-        os.environ.clear()
-        os.environ.update(environment)
+    return Report(
+        path,
+        seen_from(path, found),
+        listed(collector.unchecked),
+        unknown_addresses=listed(collector.unknown_addresses),
+    )
 
 
 def _stopped(error: BaseException, path: str, settings: Settings) -> Diagnostic:

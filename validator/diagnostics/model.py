@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
 
+#: The codes of a check that did not finish. They are no rules, and say nothing of the program.
+INTERNAL_ERROR, CHECK_STOPPED = "internal-error", "check-stopped"
+
 
 class Span(NamedTuple):
     """A stretch of a file. Lines and columns count characters from 1; the end is exclusive.
@@ -123,6 +126,23 @@ class IllegalKernelError(Exception):
 
         path = self.diagnostics[0].span.path if self.diagnostics else ""
         return "\n" + plain_text(Report(path, self.diagnostics, source=self.source))
+
+
+def internal_error(path: str, error: BaseException) -> Diagnostic:
+    """Describes an exception that escaped from our own code while it worked on `path`."""
+    from traceback import extract_tb
+
+    return Diagnostic(
+        INTERNAL_ERROR,
+        "error",
+        Span(path, 1),
+        f"internal error in ptoas-check: {type(error).__name__}: {error}",
+        help="this is a bug in ptoas-check and no verdict on your code; please report it",
+        notes=tuple(
+            f"in `{frame.name}` at {frame.filename}:{frame.lineno}"
+            for frame in extract_tb(error.__traceback__, limit=-3)
+        ),
+    )
 
 
 def in_source_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:

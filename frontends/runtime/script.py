@@ -1,0 +1,77 @@
+"""Runs a user's file as `__main__`, and leaves the process ready for the next one."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import linecache
+import os
+import runpy
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+
+from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file
+
+
+def run_script(path: str) -> None:
+    """Runs it as `python path` would, or as `python -m` would if it has a relative import."""
+    linecache.checkcache()
+    importlib.invalidate_caches()
+    file, level = Path(path), _import_level(path)
+    root = next(
+        (up for up in file.parents[level:] if not (up / "__init__.py").exists()), file.parent
+    )
+    with _restoring_process(root):
+        sys.argv = [path]
+        if level and root != file.parent:
+            sys.path[:0] = [str(root), os.getcwd()]
+            module = ".".join(file.relative_to(root).with_suffix("").parts)
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+        else:
+            # The root lets a script in a package import that package by name.
+            sys.path[:] = [str(file.parent), *sys.path, str(root)]
+            runpy.run_path(path, run_name="__main__")
+
+
+def _import_level(path: str) -> int:
+    """The most leading dots of any import in the file."""
+    nodes = ast.walk(file.tree) if (file := indexed_file(path)) else ()
+    return max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+
+
+@contextlib.contextmanager
+def _restoring_process(root: Path) -> Iterator[None]:
+    """Afterwards the user's modules are forgotten, and installed packages stay loaded."""
+    search_path, modules, environment = [*sys.path], set(sys.modules), dict(os.environ)
+    streams = sys.stdout, sys.stderr
+    libraries = [os.path.dirname(os.__file__), *(each for each in sys.path if "-packages" in each)]
+    installed = tuple(os.path.join(each, "") for each in libraries)
+    try:
+        yield
+    finally:
+        if hook := sys.modules.get("ptoas_check.frontends.runtime.install"):
+            hook.uninstall()
+        added = tuple(os.path.join(each, "") for each in {root, *sys.path} - {*search_path})
+        homes = {name: _home_of(sys.modules[name]) for name in sys.modules.keys() - modules}
+        for name, home in homes.items():
+            is_ours = name.partition(".")[0] in (*FRONTEND_PACKAGES, "ptoas_check")
+            is_users = home.startswith(added) and not (is_ours or home.startswith(installed))
+            if is_users or name == "ptoas_check.auto":
+                del sys.modules[name]
+        # A frontend extends the path when it is imported, and may need that again.
+        sys.path[:] = search_path + [
+            each for each in sys.path if each.startswith(installed) and each not in search_path
+        ]
+        sys.stdout, sys.stderr = streams
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+def _home_of(module: object) -> str:
+    """A module's file, or the first folder of a namespace package."""
+    names = getattr(module, "__dict__", {})
+    is_namespace = isinstance(names.get("__spec__"), ModuleSpec) and "__path__" in names
+    return str(names.get("__file__") or next(iter(names["__path__"] if is_namespace else ()), ""))
