@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from hashlib import sha256
@@ -31,14 +32,31 @@ def cached(name: str, key: bytes, build: Callable[[], bytes]) -> bytes:
     return data
 
 
+def replace_file(path: str, content: bytes) -> None:
+    """Writes a file whole or not at all, and leaves no partial file behind."""
+    partial = f"{path}.{os.urandom(4).hex()}.partial"
+    try:
+        with open(partial, "xb") as file:
+            file.write(content)
+        with contextlib.suppress(FileNotFoundError):
+            os.chmod(partial, stat.S_IMODE(os.stat(path).st_mode))
+        os.replace(partial, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
 def _folders() -> Iterator[str]:
     if chosen := os.environ.get("PTOAS_CHECK_CACHE_DIR"):
         yield chosen
         return
-    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    yield os.path.join(home or os.path.expanduser("~/.cache"), "ptoas-check")
+    from platformdirs import user_cache_dir
+
+    yield user_cache_dir("ptoas-check", appauthor=False)
     if hasattr(os, "getuid"):  # for a read-only home folder
-        yield os.path.join(os.environ.get("TMPDIR") or "/tmp", f"ptoas-check-{os.getuid()}")
+        from tempfile import gettempdir
+
+        yield os.path.join(gettempdir(), f"ptoas-check-{os.getuid()}")
 
 
 def _require_private(folder: str) -> None:
@@ -52,10 +70,7 @@ def _store(folder: str, file_name: str, content: bytes) -> None:
     os.makedirs(folder, mode=0o700, exist_ok=True)
     _require_private(folder)
     path = os.path.join(folder, file_name)
-    partial = f"{path}.{os.getpid()}"
-    with open(partial, "wb") as file:
-        file.write(content)
-    os.replace(partial, path)
+    replace_file(path, content)
     prefix, _, digits = file_name.rpartition("-")
     ours = [
         entry

@@ -11,10 +11,14 @@ from typing import Any, NamedTuple
 from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.rules.loader import load_rules
 from ptoas_check.rules.table import Rules
+from ptoas_check.rules.versions import ANY_VERSION as ANY_VERSION
+from ptoas_check.rules.versions import VersionError
+from ptoas_check.validator.globs import Glob
 from ptoas_check.validator.source import UnreadableError, read_text
 
-ANY_VERSION = "any"
+EVERY_RULE = "ALL"
 STAGES = ("lowering", "verifier")
+_PROJECT_KEYS = ("exclude", "per_file_ignores", "max_unchecked")
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -41,31 +45,129 @@ class Settings(NamedTuple):
         """The rules that these settings choose. Raises `SettingsError` if they do not fit them."""
         rules = load_rules(self.rules)
         _require("profile", [self.profile], rules.profiles)
-        _require("ptoas", [self.ptoas], [ANY_VERSION, *rules.versions])
+        try:
+            rules.timeline.select(self.ptoas)
+        except VersionError as error:
+            raise SettingsError(str(error)) from None
         _require("stage", [self.stage], STAGES)
         _require("target", filter(None, [self.target]), rules.targets)
         for code in (*self.select, *self.ignore):
-            if code not in rules.codes:
+            if code not in rules.codes and code != EVERY_RULE:
                 raise SettingsError(f"there is no rule `{code}`{did_you_mean(code, rules.codes)}")
         return rules
+
+
+class Project:
+    """One `[tool.ptoas-check]` table. Its paths and patterns start at the folder of its file."""
+
+    def __init__(self, path: str = "", table: Mapping[str, object] | None = None) -> None:
+        values: dict[str, Any] = {}
+        for key, value in (table or {}).items():
+            names = (*Settings._fields, *_PROJECT_KEYS)
+            if (name := key.replace("-", "_")) not in names:
+                close = did_you_mean(key, [each.replace("_", "-") for each in names])
+                raise SettingsError(f"{path}: there is no setting `{key}`{close}")
+            values[name] = _converted(name, value, f"{path}: `{key}`")
+        self.root = os.path.dirname(path)
+        if "rules" in values:
+            values["rules"] = os.path.join(self.root, values["rules"])
+        self.max_unchecked: int | None = values.pop("max_unchecked", None)
+        self._excluded = [_glob(pattern, path) for pattern in values.pop("exclude", ())]
+        self._ignores = [
+            (_glob(pattern.removeprefix("!"), path), pattern.startswith("!"), codes)
+            for pattern, codes in values.pop("per_file_ignores", {}).items()
+        ]
+        self._settings = values
+
+    def excludes(self, path: str) -> bool:
+        """Whether `exclude` matches this file or folder itself."""
+        return any(glob.matches(path) for glob in self._excluded)
+
+    def ignored_in(self, path: str) -> tuple[str, ...]:
+        """The codes that `per-file-ignores` lists for a file."""
+        lists = (codes for glob, negated, codes in self._ignores if glob.matches(path) != negated)
+        return tuple(code for codes in lists for code in codes)
+
+    def settings(self, overrides: Mapping[str, object], ignored: tuple[str, ...] = ()) -> Settings:
+        chosen = dict(self._settings)
+        for name in Settings._fields:
+            if (value := from_environment(name)) is not None:
+                chosen[name] = value
+        for name, value in overrides.items():
+            _require("setting", [name], Settings._fields)
+            if value is not None:
+                chosen[name] = _converted(name, value, name)
+        settings = Settings(**chosen)
+        return settings._replace(ignore=settings.ignore + ignored)
+
+
+_NO_PROJECT = Project()
 
 
 def resolve_settings(path: str | os.PathLike[str] | None = None, **overrides: Any) -> Settings:
     """The settings for the file at `path`, or else for the working folder.
 
     Each comes from `overrides` unless it is `None` there, else from its `PTOAS_CHECK_*` variable,
-    else from `[tool.ptoas-check]` in the nearest `pyproject.toml` that has that table.
+    else from `[tool.ptoas-check]` in the nearest `pyproject.toml` that has that table. The file's
+    `per-file-ignores` are added to `ignore`.
     """
-    folder = os.path.dirname(os.path.abspath(path)) if path else os.getcwd()
-    chosen: dict[str, Any] = dict(_project_settings(folder))
-    for name in Settings._fields:
-        if value := os.environ.get(variable := f"PTOAS_CHECK_{name.upper()}"):
-            chosen[name] = _converted(name, value, variable)
-    for name, value in overrides.items():
-        _require("setting", [name], Settings._fields)
-        if value is not None:
-            chosen[name] = _converted(name, value, name)
-    return Settings(**chosen)
+    if not path:
+        return find_project(os.getcwd()).settings(overrides)
+    project = find_project(os.path.dirname(whole := os.path.abspath(path)))
+    return project.settings(overrides, project.ignored_in(whole))
+
+
+def from_environment(name: str) -> Any:
+    """The value of a setting's variable, or `None` if it is not set."""
+    value = os.environ.get(variable := f"PTOAS_CHECK_{name.upper()}")
+    return _converted(name, value, variable) if value else None
+
+
+def find_project(folder: str) -> Project:
+    """The table that holds for the files in a folder; an empty one if there is none."""
+    folder = os.path.abspath(folder)
+    while True:
+        path = os.path.join(folder, "pyproject.toml")
+        if os.path.isfile(path):
+            status = os.stat(path)
+            if project := _read_project(path, status.st_mtime_ns, status.st_size):
+                return project
+        if folder == (folder := os.path.dirname(folder)):
+            return _NO_PROJECT
+
+
+def is_excluded(path: str) -> bool:
+    """Whether a file's project excludes it, or a folder that holds it."""
+    project = find_project(os.path.dirname(path := os.path.abspath(path)))
+    while path not in (project.root, parent := os.path.dirname(path)):
+        if project.excludes(path):
+            return True
+        path = parent
+    return False
+
+
+@lru_cache(maxsize=64)
+def _read_project(path: str, *_version: int) -> Project | None:
+    try:
+        text = read_text(path)
+    except UnreadableError as error:
+        raise SettingsError(f"cannot read {path}: {error}") from None
+    if "ptoas-check" not in text and "ptoas_check]" not in text:  # spares the import below
+        return None
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        tools = tomllib.loads(text).get("tool")
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}") from None
+    table = tools.get("ptoas-check", tools.get("ptoas_check")) if isinstance(tools, dict) else None
+    if table is None:
+        return None
+    if not isinstance(table, dict):
+        raise SettingsError(f"{path}: `tool.ptoas-check` must be a table")
+    return Project(path, table)
 
 
 def _require(what: str, values: Iterable[str], known: Iterable[str]) -> None:
@@ -76,10 +178,20 @@ def _require(what: str, values: Iterable[str], known: Iterable[str]) -> None:
 
 def _converted(name: str, value: object, origin: str) -> object:
     if name in ("select", "ignore"):
-        items = value.split(",") if isinstance(value, str) else value
-        if isinstance(items, list | tuple) and all(isinstance(item, str) for item in items):
-            return tuple(item.strip() for item in items if item.strip())
-        raise SettingsError(f"{origin} must be a list of rule codes")
+        codes = _texts(value.split(",") if isinstance(value, str) else value, origin, "rule codes")
+        return tuple(filter(None, map(str.strip, codes)))
+    if name == "exclude":
+        return _texts(value, origin, "file patterns")
+    if name == "per_file_ignores":
+        if not isinstance(value, dict):
+            raise SettingsError(f"{origin} must be a table of file patterns and their rule codes")
+        return {
+            key: _converted("ignore", each, f"{origin}: `{key}`") for key, each in value.items()
+        }
+    if name == "max_unchecked":
+        if not str(value).isdecimal():
+            raise SettingsError(f"{origin} must be a whole number, 0 or more")
+        return int(str(value))
     if name == "warnings_as_errors":
         if (truth := _TRUTH.get(str(value).lower())) is None:
             raise SettingsError(f"{origin} must be true or false")
@@ -89,44 +201,14 @@ def _converted(name: str, value: object, origin: str) -> object:
     raise SettingsError(f'{origin} must be a text in quotes, such as "0.60"')
 
 
-def _project_settings(folder: str) -> Mapping[str, object]:
-    while True:
-        path = os.path.join(folder, "pyproject.toml")
-        if os.path.isfile(path):
-            status = os.stat(path)
-            if (table := _table(path, status.st_mtime_ns, status.st_size)) is not None:
-                return table
-        if folder == (folder := os.path.dirname(folder)):
-            return {}
+def _texts(value: object, origin: str, what: str) -> tuple[str, ...]:
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        return tuple(value)
+    raise SettingsError(f"{origin} must be a list of {what}")
 
 
-@lru_cache(maxsize=64)
-def _table(path: str, *_version: int) -> Mapping[str, object] | None:
+def _glob(pattern: str, path: str) -> Glob:
     try:
-        text = read_text(path)
-    except UnreadableError as error:
-        raise SettingsError(f"cannot read {path}: {error}") from None
-    if "ptoas-check" not in text:  # spares most runs the import below
-        return None
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    try:
-        tools = tomllib.loads(text).get("tool")
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}") from None
-    table = tools.get("ptoas-check") if isinstance(tools, dict) else None
-    if table is None:
-        return None
-    if not isinstance(table, dict):
-        raise SettingsError(f"{path}: `tool.ptoas-check` must be a table")
-    found = {}
-    for key, value in table.items():
-        if (name := key.replace("-", "_")) not in Settings._fields:
-            known = [field.replace("_", "-") for field in Settings._fields]
-            raise SettingsError(f"{path}: there is no setting `{key}`{did_you_mean(key, known)}")
-        found[name] = _converted(name, value, f"{path}: `{key}`")
-    if "rules" in found:
-        found["rules"] = os.path.join(os.path.dirname(path), str(found["rules"]))
-    return found
+        return Glob(pattern, os.path.dirname(path))
+    except ValueError as error:
+        raise SettingsError(f"{path}: `{pattern}` is not a file pattern: {error}") from None

@@ -14,6 +14,7 @@ from ptoas_check.validator.diagnostics.model import (
     Unchecked,
     internal_error,
 )
+from ptoas_check.validator.diagnostics.render.text import full_message, plain_text
 from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
 
 MODES = ("error", "warn")
@@ -50,8 +51,6 @@ class Reporter:
             raise IllegalKernelError(errors)
 
     def warn(self, found: Diagnostic) -> None:
-        from ptoas_check.validator.diagnostics.render.text import plain_text
-
         text = "\n" + plain_text(Report(found.span.path, (found,))).rstrip()
         warnings.warn_explicit(text, KernelWarning, found.span.path, found.line)
 
@@ -66,8 +65,7 @@ class Reporter:
             warnings.warn(f"ptoas-check: {text}", KernelWarning, stacklevel=2)
 
     def crashed(self, error: Exception) -> None:
-        found = internal_error("", error)
-        self.note("\n".join([found.message, *found.notes, str(found.help)]))
+        self.note(full_message(internal_error("", error)))
 
     @contextmanager
     def isolated(self) -> Iterator[None]:

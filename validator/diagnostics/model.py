@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 Severity = Literal["error", "warning"]
 
 #: The codes of a check that did not finish. They are no rules, and say nothing of the program.
-INTERNAL_ERROR, CHECK_STOPPED = "internal-error", "check-stopped"
+UNFINISHED = INTERNAL_ERROR, CHECK_STOPPED = "internal-error", "check-stopped"
+#: The code of an unchecked op, in the formats that list those beside the diagnostics.
+UNCHECKED = "unchecked"
 
 
 class Span(NamedTuple):
@@ -87,6 +89,9 @@ class Unchecked(NamedTuple):
     span: Span
     reason: str
 
+    def as_diagnostic(self) -> Diagnostic:
+        return Diagnostic(UNCHECKED, "warning", self.span, f"not fully checked: {self.reason}")
+
 
 class Report(NamedTuple):
     """The verdict on one file."""
@@ -136,7 +141,7 @@ def internal_error(path: str, error: BaseException) -> Diagnostic:
         INTERNAL_ERROR,
         "error",
         Span(path, 1),
-        f"internal error in ptoas-check: {type(error).__name__}: {error}",
+        f"internal error: {type(error).__name__}: {error}",
         help="this is a bug in ptoas-check and no verdict on your code; please report it",
         notes=tuple(
             f"in `{frame.name}` at {frame.filename}:{frame.lineno}"

@@ -23,36 +23,39 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0 for no error, 1 for an illegal program, 2 for wrong usage or unreadable input."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    """Returns 0 for no error, 1 for an illegal program, and 2 if no verdict could be given."""
+    _prepare_streams()
     try:
         return _reporting_errors(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        _drop_output()
         return _PIPE_CLOSED
+    finally:
+        _release_streams()
 
 
 def _reporting_errors(arguments: list[str]) -> int:
     from ptoas_check.cli.common import USER_ERRORS, complain
     from ptoas_check.rules.errors import cause
+    from ptoas_check.validator.diagnostics.model import internal_error
+    from ptoas_check.validator.diagnostics.render.text import full_message
 
     try:
         status = _dispatch(arguments)
         sys.stdout.flush()
-    except USER_ERRORS as error:
-        complain(str(error))
-        return 2
+        return status
     except BrokenPipeError:
         raise
+    except USER_ERRORS as error:
+        complain(str(error))
     except OSError as error:  # such as a full disk behind standard output
         complain(f"{error.filename}: {cause(error)}" if error.filename else cause(error))
-        _drop_output()
-        return 2
-    return status
+    except MemoryError:
+        complain("out of memory")
+    except Exception as error:
+        complain(full_message(internal_error("", error)))
+    return 2
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -79,10 +82,23 @@ def _command(arguments: list[str]) -> str:
     return "check"
 
 
-def _drop_output() -> None:
-    """Python flushes standard output again at exit, and would complain then."""
-    with contextlib.suppress(OSError, ValueError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _prepare_streams() -> None:
+    """A stream that was closed at the start takes what is printed, and drops it."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, stream := open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _release_streams() -> None:
+    """Python flushes both again at exit, and a failure then would change the status."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(ValueError):
+            try:
+                stream.flush()
+            except OSError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _usage() -> str:

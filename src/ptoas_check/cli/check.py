@@ -1,4 +1,4 @@
-"""`ptoas-check check`: judges files and folders."""
+"""`ptoas-check check`: checks files and folders."""
 
 from __future__ import annotations
 
@@ -7,108 +7,178 @@ import contextlib
 import os
 import re
 import sys
-import time
-from collections.abc import Generator, Iterable, Sequence
-from functools import cache
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from functools import cache, partial
 
 from ptoas_check import __version__
 from ptoas_check.api import Language, check_text, language_of, unreadable
 from ptoas_check.cli import common
-from ptoas_check.cli.batch import Job, check_all
+from ptoas_check.cli.batch import Job, check_all, isolated
+from ptoas_check.cli.progress import Progress
 from ptoas_check.cli.walk import files_in
-from ptoas_check.validator.diagnostics.model import Report
+from ptoas_check.rules.versions import ANY_VERSION
+from ptoas_check.validator.diagnostics.model import UNFINISHED, Report
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
-from ptoas_check.validator.diagnostics.render.text import report_lines, summary_line
-from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.diagnostics.render.text import PIN_HINT, report_lines, summary_line
+from ptoas_check.validator.settings import (
+    Project,
+    Settings,
+    find_project,
+    from_environment,
+    is_excluded,
+)
 from ptoas_check.validator.source import UnreadableError
 
-_PROGRESS_SECONDS = 0.2
+#: A limit on unchecked ops, and the folder whose files count towards it; "" for the whole run.
+_Limit = tuple[int | None, str]
 
 
 def main(argv: list[str]) -> int:
+    options = _parse(argv)
+    paths = [path for path in options.paths if not (options.force_exclude and is_excluded(path))]
+    projects, jobs = _plan(files_in(paths), options)
+    # With no file to check, faulty settings are still reported.
+    settings = jobs[0][1] if jobs else common.settings_from(options)
+    limits = {project: _max_unchecked(project, options) for project in set(projects)}
+    reports = _collect(_reports(jobs, options), len(jobs), options)
+    if options.format == "text":
+        hints = [PIN_HINT] if any(map(_pinning_would_help, jobs, reports)) else []
+        print_lines([*hints, summary_line(reports)], sys.stdout)
+    else:
+        common.write_output(None, _formatted(reports, options.format, settings))
+    sys.stdout.flush()  # so that a shared log has the complaints last
+    errors = [found for report in reports for found in report.errors]
+    unfinished = [f"{each.span.path}: {each.message}" for each in errors if each.code in UNFINISHED]
+    excesses = list(_too_many_unchecked(limits, projects, reports))
+    for complaint in (*unfinished, *excesses):
+        common.complain(complaint)
+    if unfinished or any(found.code == "unreadable" for found in errors):
+        return 2
+    return 1 if errors or excesses else 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
     parser = common.new_parser("check", "Checks kernels without running them.")
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
     add("--format", choices=("text", "json", "sarif", "github"), default="text")
+    add("--force-exclude", action="store_true", help="apply `exclude` to the paths given here too")
+    add("--max-unchecked", type=_count, metavar="N", help="fail if more ops are unchecked")
     add("--trace", action="store_true", help="run Python files under the guards instead")
-    add("-v", "--verbose", action="store_true", help="say which ops were not checked, and why")
+    add("--timeout", type=_seconds, metavar="SECONDS", help="with --trace, the time for each file")
+    add("-v", "--verbose", action="store_true", help="list what was not checked, and why")
     options = parser.parse_intermixed_args(argv) if "--" not in argv else parser.parse_args(argv)
+    if options.timeout and not options.trace:
+        parser.error("--timeout needs --trace")
+    return options
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 0 or more")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+
+
+def _plan(paths: Sequence[str], options: argparse.Namespace) -> tuple[list[Project], list[Job]]:
+    """Each file's project and job. Files with equal settings share them."""
 
     @cache
-    def settings_in(folder: str) -> Settings:
-        return common.settings_from(options, os.path.join(folder, "file"))
+    def settings_for(project: Project, ignored: tuple[str, ...]) -> Settings:
+        settings = project.settings(common.flags_of(options), ignored)
+        settings.load_rules()
+        return settings
 
-    jobs = [(path, settings_in(os.path.dirname(path))) for path in files_in(options.paths)]
-    settings = jobs[0][1] if jobs else settings_in("")
-    reports = []
-    with contextlib.closing(_with_progress(_reports(jobs, options.trace), len(jobs))) as stream:
-        for report in stream:
-            if options.format == "text":
-                _clear_progress()
-                print_lines(report_lines(report, options.verbose), sys.stdout)
-            reports.append(report._replace(source=None))
-    _print_whole(reports, options, settings)
-    codes = {found.code for report in reports for found in report.errors}
-    return 2 if "unreadable" in codes else 1 if codes else 0
+    projects = list(map(cache(find_project), map(os.path.dirname, paths)))
+    return projects, [
+        (path, settings_for(project, project.ignored_in(path)))
+        for path, project in zip(paths, projects, strict=True)
+    ]
 
 
-def _reports(jobs: Sequence[Job], trace: bool) -> Generator[Report, None, None]:
+def _reports(jobs: Sequence[Job], options: argparse.Namespace) -> Generator[Report, None, None]:
     def is_traced(path: str) -> bool:
-        return trace and language_of(path) == "python" and os.path.isfile(path)
+        return options.trace and language_of(path) == "python" and os.path.isfile(path)
 
-    read = [job for job in jobs if job[0] != common.STDIN and not is_traced(job[0])]
+    traced = {path for path, _ in jobs if is_traced(path)}
+    read = [job for job in jobs if job[0] != common.STDIN and job[0] not in traced]
     with contextlib.closing(check_all(read)) as checked:
         for path, settings in jobs:
             if path == common.STDIN:
-                yield _check_standard_input(settings, trace)
-            elif is_traced(path):
+                yield _check_standard_input(settings, options.trace)
+            elif path in traced:
                 from ptoas_check.frontends.runtime.trace_client import trace_file
 
-                yield trace_file(path, settings)
+                yield isolated(path, partial(trace_file, path, settings, options.timeout))
             else:
                 yield next(checked)
 
 
 def _check_standard_input(settings: Settings, trace: bool) -> Report:
+    name = common.STDIN_NAME
     try:
         text = common.read_standard_input()
     except UnreadableError as error:
-        return unreadable(common.STDIN_NAME, error, settings)
+        return unreadable(name, error, settings)
     imports = re.search(r"^[ \t]*(?:import \w|from [\w.]+ import |def \w+\()", text, re.MULTILINE)
     language: Language = "python" if imports else "ir"
     if trace and language == "python":
         raise common.UsageError("--trace runs files; it cannot run standard input")
-    return check_text(text, path=common.STDIN_NAME, language=language, settings=settings)
+    return isolated(name, lambda: check_text(text, path=name, language=language, settings=settings))
 
 
-def _with_progress(reports: Iterable[Report], total: int) -> Generator[Report, None, None]:
-    if not sys.stderr.isatty():
-        yield from reports
-        return
-    shown = time.monotonic()
+def _collect(
+    stream: Generator[Report, None, None], total: int, options: argparse.Namespace
+) -> list[Report]:
+    """The text form is printed as it comes, so that no file's source need be kept."""
+    reports, progress = [], Progress(total)
     try:
-        for done, report in enumerate(reports, 1):
-            yield report
-            if time.monotonic() - shown > _PROGRESS_SECONDS:
-                shown = time.monotonic()
-                print(f"\rchecked {done} of {total} files", end="", file=sys.stderr, flush=True)
+        for report in stream:
+            gaps = options.verbose and (report.unchecked or report.unknown_addresses)
+            if options.format == "text" and (report.diagnostics or gaps):
+                progress.hide()
+                print_lines(report_lines(report, options.verbose), sys.stdout)
+            reports.append(report._replace(source=None))
+            progress.advance()
     finally:
-        _clear_progress()
+        stream.close()
+        progress.hide()
+    return reports
 
 
-def _clear_progress() -> None:
-    if sys.stderr.isatty():
-        print("\r" + " " * 40 + "\r", end="", file=sys.stderr, flush=True)
+def _pinning_would_help(job: Job, report: Report) -> bool:
+    return job[1].ptoas == ANY_VERSION and any(found.versions for found in report.diagnostics)
 
 
-def _print_whole(reports: list[Report], options: argparse.Namespace, settings: Settings) -> None:
-    if options.format == "text":
-        print_lines([summary_line(reports)], sys.stdout)
-        return
+def _formatted(reports: list[Report], format: str, settings: Settings) -> str:
     from ptoas_check.validator.diagnostics.render import formats
 
-    if options.format == "sarif":
-        text = formats.as_sarif(reports, settings.load_rules(), __version__)
-    else:
-        text = formats.as_json(reports) if options.format == "json" else formats.as_github(reports)
-    common.write_output(None, text)
+    if format == "sarif":
+        return formats.as_sarif(reports, settings.load_rules(), __version__)
+    return formats.as_json(reports) if format == "json" else formats.as_github(reports)
+
+
+def _max_unchecked(project: Project, options: argparse.Namespace) -> _Limit:
+    for limit in (options.max_unchecked, from_environment("max_unchecked")):
+        if limit is not None:
+            return limit, ""
+    return project.max_unchecked, project.root
+
+
+def _too_many_unchecked(
+    limits: dict[Project, _Limit], projects: Sequence[Project], reports: Sequence[Report]
+) -> Iterator[str]:
+    counts: Counter[_Limit] = Counter()
+    for project, report in zip(projects, reports, strict=True):
+        counts[limits[project]] += len(report.unchecked)
+    for (limit, folder), count in counts.items():
+        if limit is not None and count > limit:
+            place = f" in {folder}" if folder else ""
+            yield f"too many unchecked ops{place}: {count}, above {limit}; --verbose lists them"

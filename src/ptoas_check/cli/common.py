@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-import stat
 import sys
 
+from ptoas_check.rules.cache import replace_file
 from ptoas_check.rules.errors import RulesError, cause
 from ptoas_check.validator.diagnostics.model import IllegalKernelError, Report
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
@@ -40,7 +40,11 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         "settings", "Each can also be a PTOAS_CHECK_* variable, or a key of [tool.ptoas-check]."
     ).add_argument
     add("--profile", help="public (default), or internal to allow any lane count")
-    add("--ptoas", metavar="VERSION", help="any (default), 0.60 or next")
+    add(
+        "--ptoas",
+        metavar="RELEASE",
+        help="any (default), a release such as 0.76 or vmi-0.1.9, installed, or next",
+    )
     add("--stage", help="lowering (default), or verifier to leave out the faults found later")
     add("--target", help="a2, a3 or a5, for a program that names none")
     add("--rules", metavar="FILE", help="a rules file to use in place of the built-in one")
@@ -53,10 +57,13 @@ def _codes(text: str) -> list[str]:
     return text.split(",")
 
 
+def flags_of(options: argparse.Namespace) -> dict[str, object]:
+    return {name: getattr(options, name) for name in Settings._fields}
+
+
 def settings_from(options: argparse.Namespace, path: str | None = None) -> Settings:
     """The checked settings for the file at `path`."""
-    flags = {name: getattr(options, name) for name in Settings._fields}
-    settings = resolve_settings(None if path == STDIN else path, **flags)
+    settings = resolve_settings(None if path == STDIN else path, **flags_of(options))
     settings.load_rules()
     return settings
 
@@ -87,6 +94,8 @@ def write_output(path: str | None, content: str | bytes) -> None:
     """Writes a file whole or not at all; without a path, writes to standard output."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     if path is None or path == STDIN:
+        if sys.__stdout__ is None:
+            raise UsageError("cannot write the output: standard output is closed")
         sys.stdout.flush()
         rest = memoryview(data)
         while rest:  # an unbuffered stream may take only a part
@@ -97,22 +106,9 @@ def write_output(path: str | None, content: str | bytes) -> None:
             with open(path, "wb") as file:
                 file.write(data)
         else:
-            _replace(os.path.realpath(path), data)
+            replace_file(os.path.realpath(path), data)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {cause(error)}") from None
-
-
-def _replace(path: str, data: bytes) -> None:
-    partial = f"{path}.{os.getpid()}.partial"
-    try:
-        with open(partial, "xb") as file:
-            file.write(data)
-        if os.path.exists(path):
-            os.chmod(partial, stat.S_IMODE(os.stat(path).st_mode))
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(partial)
 
 
 def show(report: Report) -> None:
@@ -128,5 +124,6 @@ def refuse(error: IllegalKernelError) -> int:
 
 
 def complain(message: str) -> None:
-    for line in message.split("\n"):
-        print(f"ptoas-check: {printable(line)}", file=sys.stderr)
+    with contextlib.suppress(OSError):  # the status must still tell
+        for line in message.split("\n"):
+            print(f"ptoas-check: {printable(line)}", file=sys.stderr)

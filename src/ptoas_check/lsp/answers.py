@@ -11,8 +11,7 @@ from ptoas_check.lsp import repairs
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.positions import Positions, touches
 from ptoas_check.validator.diagnostics.model import Diagnostic, Repair, Span
-from ptoas_check.validator.diagnostics.render.formats import full_message
-from ptoas_check.validator.diagnostics.render.text import printable
+from ptoas_check.validator.diagnostics.render.text import full_message, printable
 from ptoas_check.validator.source import Sources
 
 SOURCE = "ptoas-check"

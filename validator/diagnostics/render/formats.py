@@ -8,10 +8,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
-from ptoas_check.validator.diagnostics.render.text import footnotes, printable
+from ptoas_check.validator.diagnostics.model import (
+    CHECK_STOPPED,
+    INTERNAL_ERROR,
+    UNCHECKED,
+    Diagnostic,
+    Report,
+    Span,
+)
+from ptoas_check.validator.diagnostics.render.text import full_message, printable
 
 REPORT_VERSION = 1
+_NOT_RULES = {
+    UNCHECKED: ("An op could not be checked in full.", "`--trace` sees what only a run settles."),
+    INTERNAL_ERROR: ("A bug in ptoas-check kept a file from being checked.", "Please report it."),
+    CHECK_STOPPED: ("A check was killed, or ran out of memory.", "Check the file again."),
+}
 
 
 def as_json(reports: Sequence[Report]) -> str:
@@ -54,18 +66,16 @@ def _json_place(span: Span) -> dict[str, Any]:
     }
 
 
-def full_message(found: Diagnostic) -> str:
-    """The message with all that the text form shows below it."""
-    lines = [found.message, *filter(None, [found.detail])]
-    lines += [f"{heading}: {text}" for heading, text in footnotes(found)]
-    return "\n".join(map(printable, lines))
-
-
 def as_github(reports: Sequence[Report]) -> str:
-    return "".join(_annotation(found) for report in reports for found in report.diagnostics)
+    faults = [_annotation(found, found.severity) for each in reports for found in each.diagnostics]
+    return "".join([*faults, *(_annotation(found, "notice") for found in _unchecked(reports))])
 
 
-def _annotation(found: Diagnostic) -> str:
+def _unchecked(reports: Sequence[Report]) -> list[Diagnostic]:
+    return [gap.as_diagnostic() for report in reports for gap in report.unchecked]
+
+
+def _annotation(found: Diagnostic, level: str) -> str:
     path, line, column, end_line, end_column = found.span
     properties = {"title": f"ptoas-check ({found.code})", "file": printable(path), "line": line}
     if end_line > line:
@@ -76,7 +86,7 @@ def _annotation(found: Diagnostic) -> str:
         f"{name}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in properties.items()
     )
-    return f"::{found.severity} {listed}::{_escaped(full_message(found))}\n"
+    return f"::{level} {listed}::{_escaped(full_message(found))}\n"
 
 
 def _escaped(text: str) -> str:
@@ -84,27 +94,44 @@ def _escaped(text: str) -> str:
 
 
 def as_sarif(reports: Sequence[Report], rules: Rules, version: str) -> str:
-    diagnostics = [found for report in reports for found in report.diagnostics]
+    faults = [found for report in reports for found in report.diagnostics]
+    diagnostics = [*faults, *_unchecked(reports)]
     codes = sorted({found.code for found in diagnostics})
-    described = [
-        {"id": code}
-        | ({"shortDescription": {"text": rules.rule(code).summary}} if code in rules.codes else {})
-        for code in codes
-    ]
+    described = [_sarif_rule(code, rules) for code in codes]
     run = {
         "tool": {"driver": {"name": "ptoas-check", "version": version, "rules": described}},
         "columnKind": "unicodeCodePoints",
         "results": [_sarif_result(found, codes.index(found.code)) for found in diagnostics],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}) + "\n"
+
+
+def _sarif_rule(code: str, rules: Rules) -> dict[str, Any]:
+    if code in _NOT_RULES:
+        summary, advice = _NOT_RULES[code]
+        examples = {}
+    else:
+        rule = rules.rule(code)
+        summary, advice = rule.summary, f"`ptoas-check rules explain {code}` says more."
+        examples = {"This fails:": rule.fails, "This passes:": rule.passes}
+    paragraphs = [summary]
+    for heading, lines in examples.items():  # indented, as code is in both text and Markdown
+        paragraphs += [heading, "\n".join(f"    {printable(line)}" for line in lines)]
+    help = "\n\n".join([*paragraphs, advice])
+    return {
+        "id": code,
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": f"{summary} {advice}"},
+        "help": {"text": help, "markdown": help},
+    }
 
 
 def _sarif_result(found: Diagnostic, rule_index: int) -> dict[str, Any]:
     return {
         "ruleId": found.code,
         "ruleIndex": rule_index,
-        "level": found.severity,
+        "level": "note" if found.code == UNCHECKED else found.severity,
         "message": _sarif_message(full_message(found)),
         "locations": [_sarif_location(found.span)],
         "relatedLocations": [

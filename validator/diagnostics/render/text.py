@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Report, Span
+from ptoas_check.validator.diagnostics.model import UNFINISHED, Diagnostic, Label, Report, Span
 from ptoas_check.validator.source import Source, Sources
 
 #: One line of output: each piece of text, with its rich style.
@@ -16,6 +15,13 @@ _FRAME = "bold blue"
 _WIDEST_LINE = 200
 _LONGEST_EXCERPT = 4
 _LONGEST_TEXT = 1000
+_ABOUT_WHOLE_FILE = ("unreadable", *UNFINISHED)
+
+PIN_HINT: Line = [
+    ("hint", "bold"),
+    (": some of these depend on the PTOAS release; name yours with `--ptoas installed`, ", ""),
+    ('`--ptoas 0.76`, or `ptoas = "0.76"` in [tool.ptoas-check]', ""),
+]
 
 
 def printable(text: str) -> str:
@@ -52,6 +58,7 @@ def report_lines(report: Report, verbose: bool = False) -> Iterator[Line]:
 
 
 def summary_line(reports: Sequence[Report]) -> Line:
+    total, reports = len(reports), list(filter(_is_finished, reports))
     errors = sum(len(report.errors) for report in reports)
     warnings = sum(len(report.warnings) for report in reports)
     unchecked = sum(len(report.unchecked) for report in reports)
@@ -61,19 +68,31 @@ def summary_line(reports: Sequence[Report]) -> Line:
     if unknown := sum(len(report.unknown_addresses) for report in reports):
         counts.append(f"{unknown} {'address' if unknown == 1 else 'addresses'} unknown")
     style = _STYLES["error"] if errors else _STYLES["warning"] if warnings else "bold green"
-    return [(f"{_counted(len(reports), 'file')} checked: ", ""), (", ".join(counts), style)]
+    line = [(f"{_counted(len(reports), 'file')} checked: ", ""), (", ".join(counts), style)]
+    if unfinished := total - len(reports):
+        line.append((f"; {_counted(unfinished, 'file')} not checked", _STYLES["error"]))
+    return line
 
 
 def footnotes(found: Diagnostic) -> Iterator[tuple[str, str]]:
     """What follows the message, as pairs of a heading and its text."""
     if found.expected:
         yield f"legal {found.expected_kind}", ", ".join(found.expected)
-    if found.versions:
-        yield "note", f"this holds for PTOAS {' and '.join(found.versions)}"
     for note in found.notes:
         yield "note", note
     if found.help:
         yield "help", found.help
+
+
+def full_message(found: Diagnostic) -> str:
+    """The message with all that the text form shows below it."""
+    lines = [found.message, *filter(None, [found.detail])]
+    lines += [f"{heading}: {text}" for heading, text in footnotes(found)]
+    return "\n".join(map(printable, lines))
+
+
+def _is_finished(report: Report) -> bool:
+    return not any(found.code in UNFINISHED for found in report.diagnostics)
 
 
 def _counted(count: int, noun: str) -> str:
@@ -93,7 +112,7 @@ def _diagnostic_lines(found: Diagnostic, sources: Sources) -> Iterator[Line]:
         here = [label for label in labels if label.span.path == path]
         arrow = "-->" if path == found.span.path else ":::"
         yield [(f"{margin}{arrow} ", _FRAME), (printable(_place(here[0].span)), "")]
-        if found.code != "unreadable":
+        if found.code not in _ABOUT_WHOLE_FILE:
             ordered = sorted(here, key=lambda label: label.span)
             yield from _excerpt(ordered, main, style, margin, sources)
     for heading, text in footnotes(found):
@@ -143,5 +162,6 @@ def _window(line: str, start: int, end: int) -> tuple[str, int, int]:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
-    return len(text) + wide - sum(unicodedata.combining(char) > 0 for char in text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
