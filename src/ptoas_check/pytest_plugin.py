@@ -1,13 +1,16 @@
 """`pytest --ptoas-check` runs a project's kernel tests under the run-time guards.
 
-pytest imports this module in every run, so it imports nothing until the flag is given.
+pytest imports this module in every run, so it imports nothing more until a flag is given.
 """
 
 from __future__ import annotations
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import pytest
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+import ptoas_check
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,16 +21,56 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Runs ahead of the first `conftest.py`, so that what it imports is checked too."""
+    _start(early_config, early_config.known_args_namespace)
+
+
 def pytest_configure(config: pytest.Config) -> None:
-    if not config.getoption("--ptoas-check"):
+    """The hook above is too early if a `conftest.py` is what loads this plugin."""
+    _start(config, config.option)
+
+
+def _start(config: pytest.Config, options: Any) -> None:
+    if not options.ptoas_check or config.pluginmanager.has_plugin(_ShortFailures.__name__):
         return
-    from pytest import UsageError
-
-    import ptoas_check
-
     try:
         ptoas_check.resolve_settings().load_rules()
     except (ptoas_check.RulesError, ptoas_check.SettingsError) as error:
-        raise UsageError(f"ptoas-check: {error}") from None
+        raise pytest.UsageError(f"ptoas-check: {error}") from None
     ptoas_check.install()
     config.add_cleanup(ptoas_check.uninstall)
+    config.pluginmanager.register(_ShortFailures(config), _ShortFailures.__name__)
+
+
+class _ShortFailures:
+    """Shows a refused kernel as its diagnostic, without the frontend's rewritten source."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        self._shorten((yield).get_result(), call)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        self._shorten(report, getattr(report, "call", None))
+
+    def _shorten(self, report: Any, call: pytest.CallInfo[Any] | None) -> None:
+        if not (report.failed and call and call.excinfo) or self._config.option.fulltrace:
+            return
+        error: BaseException | None = call.excinfo.value
+        while error and not isinstance(error, ptoas_check.IllegalKernelError):
+            error = error.__cause__
+        if error is None:
+            return
+        # Only the first frame in the test's own file is kept, to say where the kernel was built.
+        frames = call.excinfo.traceback.cut(path=self._config.rootpath / report.fspath)[:1]
+        shown: Any = pytest.ExceptionInfo.from_exception(error).getrepr(
+            style="short", tbfilter=lambda _: frames, chain=False
+        )
+        if shown.reprcrash:  # the one line of the short summary
+            shown.reprcrash.message = str(error).strip()
+        report.longrepr = shown

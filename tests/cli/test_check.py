@@ -7,7 +7,15 @@ import pytest
 
 from ptoas_check import __version__
 from ptoas_check.cli import common
-from tests.support import HAZARDOUS, ILLEGAL, LEGAL, run, spawn, write
+from tests.support import HAZARDOUS, ILLEGAL, LEGAL, kernel, run, spawn, write
+
+TILE = "!pto.tile_buf<vec, 1x64xi32>"
+#: The gather at line 2 cannot be checked without a target.
+UNCHECKED = f"""\
+func.func @f(%t: {TILE}) {{
+pto.tgatherb ins(%t, %t : {TILE}, {TILE}) outs(%t : {TILE})
+return
+}}"""
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +48,11 @@ def test_exit_status(tmp_path, text, status, summary):
 
 @pytest.mark.parametrize(
     "arguments",
-    [(), ("check",), ("--format", "xml", "."), ("--prof", "public", "."), ("--stage", "late", ".")],
+    [
+        *((), ("check",), ("--format", "xml", "."), ("--prof", "public", ".")),
+        *(("--stage", "late", "."), ("--max-unchecked", "-1", "."), ("--timeout", "1", ".")),
+        *(("--trace", "--timeout", "0", "."), ("--trace", "--timeout", "nan", ".")),
+    ],
 )
 def test_wrong_usage(arguments):
     done = run(*arguments)
@@ -110,9 +122,7 @@ def test_many_files_keep_their_order(tmp_path):
 
 
 def test_verbose_says_what_was_not_checked(tmp_path):
-    tile = "!pto.tile_buf<vec, 1x64xi32>"
-    gather = f"pto.tgatherb ins(%t, %t : {tile}, {tile}) outs(%t : {tile})"
-    write(tmp_path / "k.pto", f"func.func @f(%t: {tile}) {{\n{gather}\nreturn\n}}")
+    write(tmp_path / "k.pto", UNCHECKED)
     assert run("k.pto").out == "1 file checked: no errors, 1 op unchecked\n"
     assert run("k.pto", "-v").out.startswith("unchecked: k.pto:2:1: the target is not known\n")
 
@@ -126,3 +136,42 @@ def test_output_is_written_whole_or_not_at_all(tmp_path, monkeypatch):
     with pytest.raises(common.UsageError, match="no space left"):
         common.write_output(str(path), "new")
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("out", "old")]
+
+
+def test_max_unchecked(tmp_path, monkeypatch):
+    for name in ("a/k.pto", "a/l.pto", "b/k.pto"):
+        write(tmp_path / name, UNCHECKED)
+    assert run(".", "--max-unchecked", 3) == run(".")
+    done = run(".", "--max-unchecked", 2, "--format", "json")
+    assert (done.status, len(json.loads(done.out)["files"])) == (1, 3)
+    assert "too many unchecked ops: 3, above 2" in done.err
+    write(tmp_path / "a/pyproject.toml", "[tool.ptoas-check]\nmax-unchecked = 2")
+    assert run(".").status == 0
+    write(tmp_path / "b/pyproject.toml", "[tool.ptoas-check]\nmax-unchecked = 0")
+    assert (run(".").status, run("a").status, run(".", "--max-unchecked", 3).status) == (1, 0, 0)
+    monkeypatch.setenv("PTOAS_CHECK_MAX_UNCHECKED", "0")
+    assert run("a").status == 1
+
+
+def test_unchecked_ops_are_notices_and_notes(tmp_path):
+    write(tmp_path / "k.pto", UNCHECKED)
+    done = run("k.pto", "--format", "github")
+    assert done.status == 0
+    assert done.out.startswith("::notice title=ptoas-check (unchecked),file=k.pto,line=2,")
+    (result,) = json.loads(run("k.pto", "--format", "sarif").out)["runs"][0]["results"]
+    assert (result["ruleId"], result["level"]) == ("unchecked", "note")
+    assert "the target is not known" in result["message"]["text"]
+
+
+def test_the_hint_to_name_a_release_is_given_once(tmp_path):
+    for name in ("a.pto", "b.pto"):
+        write(tmp_path / name, kernel("%y = vcvt %x : vreg<64xf8E4M3FN> -> vreg<64xf16>"))
+    write(tmp_path / "c.pto", ILLEGAL)
+    assert run(".").out.count("--ptoas installed") == 1
+    assert "hint" not in run(".", "--ptoas", "0.76").out + run("c.pto").out
+
+
+def test_a_notebook_is_named_as_one(tmp_path):
+    done = run(write(tmp_path / "k.ipynb", '{"cells": [], "nbformat": 4}'))
+    assert done.status == 2
+    assert "it is a Jupyter notebook" in done.out

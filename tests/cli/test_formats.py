@@ -115,6 +115,8 @@ def test_sarif_results(sarif):
     results, rules = only["results"], only["tool"]["driver"]["rules"]
     assert [each["level"] for each in results] == ["error", "warning", "warning", "error", "error"]
     assert all(rules[each["ruleIndex"]]["id"] == each["ruleId"] for each in results)
+    assert all(rule["fullDescription"]["text"] and rule["help"]["text"] for rule in rules)
+    assert "This fails:\n\n    %" in rules[results[0]["ruleIndex"]]["help"]["markdown"]
     assert results[0]["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "a%20b%23.pto"},
         "region": {"startLine": 5, "startColumn": 5, "endLine": 5, "endColumn": 76},

@@ -1,5 +1,6 @@
 """The command as a process: what it imports, and how it stops."""
 
+import json
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support import COMMAND, ILLEGAL, LEGAL, TILELANG, spawn, write
+from tests.support import COMMAND, ILLEGAL, LEGAL, TILELANG, run, spawn, write
 
 HEAVY = {"jsonschema", "llvmlite", "multiprocessing", "numpy", "pydantic", "pygls", "rich"}
 HEAVY |= {"tilelang", "torch", "importlib.metadata", "ptoas_check.backend", "ptoas_check.catalogue"}
@@ -36,7 +37,7 @@ def test_check_imports_nothing_heavy(tmp_path, name, text, unwanted):
 
 
 def test_package_and_plugin_import_nothing_else():
-    modules = imported_by("import ptoas_check.pytest_plugin") - imported_by("import importlib")
+    modules = imported_by("import ptoas_check.pytest_plugin") - imported_by("import pytest")
     assert modules <= {"ptoas_check", "ptoas_check.pytest_plugin", "__future__"}
 
 
@@ -95,12 +96,99 @@ def test_progress_shows_only_on_a_terminal(tmp_path):
     import pty
 
     write(tmp_path / "k.pto", LEGAL)
-    script = "from ptoas_check.cli import check; check._PROGRESS_SECONDS = -1; check.main(['.'])"
+    script = "from ptoas_check import cli; import ptoas_check.cli.progress as bar\n"
+    script += "bar._REFRESH_SECONDS = -1; cli.main(['.'])"
     command = [sys.executable, "-c", script]
     assert spawn(command=command, cwd=tmp_path).err == ""
     ours, theirs = pty.openpty()
-    subprocess.run(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=theirs, check=True)
+    options = {"cwd": tmp_path, "env": {**os.environ, "TERM": "xterm"}, "check": True}
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, **options)
     shown = os.read(ours, 1000)
     os.close(ours)
     os.close(theirs)
     assert b"checked 1 of 1 files" in shown
+
+
+@posix_only
+@pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_leaves_the_status_as_it_is(tmp_path, redirection):
+    shell = ["sh", "-c", f'"$@" {redirection}', "sh", *COMMAND]
+    legal, illegal = write(tmp_path / "a.pto", LEGAL), write(tmp_path / "b.pto", ILLEGAL)
+    runs = [spawn(*words, command=shell) for words in ([legal], [illegal], ["--stage", "x", legal])]
+    assert [done.status for done in runs] == [0, 1, 2]
+    assert "Traceback" not in str(runs)
+
+
+@posix_only
+def test_output_that_has_nowhere_to_go_is_a_failure(tmp_path):
+    shell = ["sh", "-c", '"$@" >&-', "sh", *COMMAND]
+    done = spawn("merge", write(tmp_path / "k.pto", LEGAL), command=shell)
+    assert done == (2, "", "ptoas-check: cannot write the output: standard output is closed\n")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_complaint_that_cannot_be_printed_keeps_its_status():
+    assert (
+        spawn("--stage", "x", ".", command=["sh", "-c", '"$@" 2>/dev/full', "", *COMMAND])[0] == 2
+    )
+
+
+SABOTAGED = """\
+import os, sys
+from ptoas_check.cli import batch, main
+
+def check_file(path, settings, real=batch.check_file):
+    if path in ("050.pto", "051.pto", "119.pto"):
+        {action}
+    return real(path, settings=settings)
+
+batch.check_file, batch._cores = check_file, lambda: {cores}
+sys.exit(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only a forked worker inherits the sabotage")
+@pytest.mark.parametrize(
+    ("action", "cores", "code", "words"),
+    [
+        ("os.kill(os.getpid(), 9)", 2, "check-stopped", "its process ended by signal 9"),
+        ("raise MemoryError", 2, "check-stopped", "it ran out of memory"),
+        ("None.parts", 2, "internal-error", "internal error: AttributeError"),
+        ("None.parts", 1, "internal-error", "internal error: AttributeError"),
+    ],
+)
+def test_a_check_that_fails_costs_only_its_own_file(tmp_path, action, cores, code, words):
+    names, lost = [f"{number:03}.pto" for number in range(120)], ["050.pto", "051.pto", "119.pto"]
+    for name in names:
+        write(tmp_path / name, ILLEGAL)
+    command = [sys.executable, "-c", SABOTAGED.format(action=action, cores=cores)]
+    done = spawn(".", "--format", "json", command=command, cwd=tmp_path, timeout=120)
+    files = json.loads(done.out)["files"]
+    assert [(file["path"], file["diagnostics"][0]["code"]) for file in files] == [
+        (name, code if name in lost else "element-type") for name in names
+    ]
+    assert [line.split(": ")[1] for line in done.err.splitlines() if words in line] == lost
+    assert done.status == 2
+
+
+def test_an_internal_error_says_that_it_is_one(tmp_path, monkeypatch):
+    def crash(*_, **__):
+        raise TypeError("no such luck")
+
+    path = write(tmp_path / "k.pto", LEGAL)
+    monkeypatch.setattr("ptoas_check.cli.batch.check_file", crash)
+    assert run(path).out.endswith("0 files checked: no errors; 1 file not checked\n")
+    monkeypatch.setattr("ptoas_check.cli.common.read_source", crash)
+    done = run("merge", path)
+    assert (done.status, done.out) == (2, "")
+    assert done.err.startswith("ptoas-check: internal error: TypeError: no such luck\n")
+    assert "in `crash` at" in done.err
+
+
+@posix_only
+@pytest.mark.parametrize("number", ["SIGTERM", "SIGKILL"])
+def test_workers_end_with_the_command(many_files, number):
+    with started(many_files) as process:
+        process.send_signal(getattr(signal, number))
+        # The pipes end only when every worker has.
+        assert process.communicate(timeout=60)[1] == b""

@@ -1,10 +1,16 @@
 """`ptoas-check lsp`, as an editor sees it."""
 
+import json
+
 import pytest
 from lsprotocol import types as lsp
 
-from tests.integrations.editor import Editor, applied
-from tests.support import HAZARDOUS, ILLEGAL, LEGAL, TILELANG, kernel, write
+from ptoas_check import Settings
+from ptoas_check.lsp.analysis import Analysis, analyse
+from ptoas_check.lsp.answers import Answers
+from ptoas_check.validator.source import Source
+from tests.integrations.editor import EVERYWHERE, Editor, applied
+from tests.support import HAZARDOUS, ILLEGAL, LEGAL, TILELANG, kernel, spawn, write
 
 WIDEN = "%y = vcvt %x{} : vreg<64xf16> -> vreg<64xf32>"
 SUM = "%y = vcadd %x, %m{} : vreg<64xf32>, mask<64xpred> -> vreg<1xf32>"
@@ -172,3 +178,46 @@ def test_settings_flags(ir):
         assert editor.open(ir, ILLEGAL) == []
     finally:
         editor.quit()
+
+
+def test_unchecked_ops_are_hints(editor, python):
+    found = editor.open(python, TILELANG.replace("=64", "=lanes()"), "python")
+    assert {(each.code, each.severity) for each in found} == {
+        ("unchecked", lsp.DiagnosticSeverity.Hint)
+    }
+    assert found[0].range.start.line == 10
+
+
+def test_an_excluded_file_gets_no_diagnostics(editor, tmp_path):
+    write(tmp_path / "pyproject.toml", '[tool.ptoas-check]\nexclude = ["made"]')
+    assert editor.open((tmp_path / "made/deep/k.pto").as_uri(), ILLEGAL) == []
+    assert editor.open((tmp_path / "k.pto").as_uri(), ILLEGAL) != []
+
+
+def test_hundreds_of_fixes_cost_few_checks(monkeypatch):
+    def fixes(*statements):
+        text = TILELANG.replace("float32", "float16", 1)
+        text = text.replace("y = T.vmi.vexp(x)", f"\n{' ' * 12}".join(statements))
+        analysis = analyse(Source("k.py", text), "python", Settings())
+        checks.clear()
+        return list(Answers("k.py", text, "utf-16", analysis).quick_fixes(EVERYWHERE))
+
+    checks, check = [], Analysis.report_for
+    monkeypatch.setattr(Analysis, "report_for", lambda *given: checks.append(1) or check(*given))
+    curable = 'y = T.vmi.vcvt(x, "float32", rounding="R")'
+    assert (len(fixes(*[curable] * 300)), len(checks)) == (300, 1)
+    # Curing this one would bring out a new fault.
+    hiding = ['z = T.vmi.vcvt(x, "float32", rounding="R")', "T.vmi.vadd(z, x)"]
+    offered = fixes(*hiding, *[curable] * 15)
+    assert [fix.diagnostics[0].range.start.line for fix in offered] == list(range(13, 28))
+
+
+@pytest.mark.parametrize(("last", "status"), [(["shutdown", "exit"], 0), (["exit"], 1), ([], 1)])
+def test_the_status_is_the_one_that_the_protocol_asks_for(last, status):
+    messages = [{"id": 1, "method": "initialize", "params": {"capabilities": {}}}]
+    messages += [{"method": name} | ({"id": 2} if name == "shutdown" else {}) for name in last]
+    bodies = [json.dumps({"jsonrpc": "2.0", **each}) for each in messages]
+    done = spawn(
+        "lsp", input="".join(f"Content-Length: {len(b)}\r\n\r\n{b}" for b in bodies).encode()
+    )
+    assert (done.status, done.err) == (status, "")

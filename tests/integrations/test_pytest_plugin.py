@@ -29,11 +29,13 @@ def test_flag_fails_the_test_that_builds_an_illegal_kernel(tmp_path):
     write(tmp_path / "legal.py", TILELANG)
     write(tmp_path / "illegal.py", TILELANG.replace("size=64", "size=32"))
     write(tmp_path / "test_kernels.py", USERS_TESTS)
-    assert " 2 passed" in users_run(tmp_path).out
     done = users_run(tmp_path, "--ptoas-check")
     assert " 1 failed, 1 passed" in done.out
     assert "FAILED test_kernels.py::test_illegal" in done.out
-    assert "error[lane-count]" in done.out
+    failure = done.out.partition("FAILURES")[2].partition("short test summary")[0]
+    assert "test_kernels.py:7: in test_illegal" in failure
+    assert failure.count("error[lane-count]") == 1
+    assert len(failure.splitlines()) < 25
 
 
 @pytest.mark.skipif(not find_spec("tilelang"), reason="needs TileLang")
@@ -52,3 +54,13 @@ def test_faulty_settings_are_a_usage_error(tmp_path):
     done = users_run(tmp_path, "--ptoas-check")
     assert done.status == pytest.ExitCode.USAGE_ERROR
     assert "profile cannot be `private`" in done.err
+
+
+@pytest.mark.parametrize("importer", ["conftest.py", "tests/conftest.py", "tests/test_k.py"])
+def test_a_module_is_checked_whoever_imports_it(tmp_path, importer):
+    write(tmp_path / "kernels.py", TILELANG.replace("size=64", "size=32"))
+    write(tmp_path / importer, "import kernels")
+    done = users_run(tmp_path, "--ptoas-check")
+    assert done.status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+    assert "kernels.py:11:17" in done.out + done.err
+    assert len((done.out + done.err).splitlines()) < 40

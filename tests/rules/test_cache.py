@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ptoas_check.rules.cache import cached
-from tests.support import ILLEGAL, LEGAL, changed_rules, spawn, write
+from tests.support import COMMAND, ILLEGAL, LEGAL, changed_rules, spawn, write
 
 
 @pytest.fixture
@@ -84,4 +84,13 @@ def test_home_that_cannot_be_written(tmp_path):
     expected = spawn(path)
     assert spawn(path, env={**env, "TMPDIR": tmp_path}) == expected
     assert list(tmp_path.glob("ptoas-check-*/rules-*"))
-    assert spawn(path, env={**env, "TMPDIR": home}) == expected
+    assert spawn(path, env={"PTOAS_CHECK_CACHE_DIR": home / "cache"}) == expected
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_write_that_fails_half_way_leaves_no_file(folder, tmp_path):
+    limited = ["sh", "-c", 'ulimit -f 1; "$@"', "sh", *COMMAND]
+    done = spawn(
+        write(tmp_path / "k.pto", ILLEGAL), command=limited, env={"PYTHONDONTWRITEBYTECODE": 1}
+    )
+    assert (done.status, done.err, os.listdir(folder)) == (1, "", [])

@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,8 +48,8 @@ class _Line(NamedTuple):
         if stem != self.text and not is_folder:
             return False
         if "/" in stem and parent:
-            if "**" not in stem and self.pattern.match_file(Path(parent).as_posix()):
-                return False
+            if self.pattern.match_file(Path(parent).as_posix()):
+                return "**" in stem and fnmatchcase(name, stem.rpartition("/")[2])
             name = Path(parent, name).as_posix()
         return self.pattern.match_file(name) is not None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from functools import partial
 from importlib.util import find_spec
 
@@ -18,5 +19,7 @@ def main(argv: list[str]) -> int:
         raise common.UsageError("the language server needs the `lsp` extra: pip install 'pygls>=2'")
     from ptoas_check.lsp.server import serve
 
-    serve(partial(common.settings_from, options))
-    return 0
+    if sys.stdin is None:
+        raise common.UsageError("standard input is closed")
+    # The protocol asks for status 1 if the editor leaves without `shutdown`.
+    return 0 if serve(partial(common.settings_from, options)) else 1

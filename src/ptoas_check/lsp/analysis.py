@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ptoas_check.api import Language, check_text, unreadable
 from ptoas_check.frontends.static.check import TypeHint, analyse_python
-from ptoas_check.validator.diagnostics.model import Report
+from ptoas_check.validator.diagnostics.model import Report, internal_error
 from ptoas_check.validator.diagnostics.spelling import IR
 from ptoas_check.validator.ir.parser.scanner import NAME
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program
@@ -47,6 +47,8 @@ def analyse(source: Source, language: Language, settings: Settings) -> Analysis:
         return analysis(report, lambda *_: hints)
     except UnreadableError as error:
         return analysis(unreadable(source.path, error, settings), lambda *_: ())
+    except Exception as error:
+        return analysis(Report(source.path, (internal_error(source.path, error),)), lambda *_: ())
 
 
 def _analyse_half_typed(source: Source, settings: Settings) -> tuple[Report, list[TypeHint]]:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from lsprotocol import types as lsp
 
-from ptoas_check.lsp import repairs
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.positions import Positions, touches
-from ptoas_check.validator.diagnostics.model import Diagnostic, Repair, Span
+from ptoas_check.lsp.quick_fixes import QuickFixes
+from ptoas_check.lsp.repairs import title
+from ptoas_check.validator.diagnostics.model import UNCHECKED, Diagnostic, Span
 from ptoas_check.validator.diagnostics.render.text import full_message, printable
 from ptoas_check.validator.source import Sources
 
@@ -26,9 +27,12 @@ class Answers:
         self._analysis = analysis
         self._positions = Positions(text, encoding)
         self._other_files = Sources()
+        self._quick_fixes = QuickFixes(analysis)
 
     def diagnostics(self) -> list[lsp.Diagnostic]:
-        return [self._diagnostic(found) for found in self._analysis.report.diagnostics]
+        report = self._analysis.report
+        hints = (gap.as_diagnostic() for gap in report.unchecked if gap.span.path == report.path)
+        return [self._diagnostic(found) for found in (*report.diagnostics, *hints)]
 
     def hover(self, at: lsp.Position) -> lsp.Hover | None:
         for hint in self._analysis.hints(at.line + 1, at.line + 1):
@@ -44,26 +48,25 @@ class Answers:
                 yield lsp.InlayHint(range.end, label, lsp.InlayHintKind.Type)
 
     def quick_fixes(self, chosen: lsp.Range) -> Iterator[lsp.CodeAction]:
-        for found in self._analysis.report.diagnostics:
-            if not isinstance(found.repair, Repair):
-                continue
-            if not touches(self._positions.range(found.span), chosen):
-                continue
-            if edit := repairs.edit_for(found, self._analysis):
-                range = self._positions.range(self._analysis.source.span(edit.start, edit.end))
-                yield lsp.CodeAction(
-                    repairs.title(found.repair),
-                    lsp.CodeActionKind.QuickFix,
-                    [self._diagnostic(found)],
-                    is_preferred=True,
-                    edit=lsp.WorkspaceEdit({self._uri: [lsp.TextEdit(range, edit.text)]}),
-                )
+        faults = self._analysis.report.diagnostics
+        touched = (each for each in faults if touches(self._positions.range(each.span), chosen))
+        for edit, cured in self._quick_fixes.for_faults(touched).items():
+            range = self._positions.range(self._analysis.source.span(edit.start, edit.end))
+            assert cured[0].repair
+            yield lsp.CodeAction(
+                title(cured[0].repair),
+                lsp.CodeActionKind.QuickFix,
+                list(map(self._diagnostic, cured)),
+                is_preferred=True,
+                edit=lsp.WorkspaceEdit({self._uri: [lsp.TextEdit(range, edit.text)]}),
+            )
 
     def _diagnostic(self, found: Diagnostic) -> lsp.Diagnostic:
+        is_hint = found.code == UNCHECKED
         return lsp.Diagnostic(
             range=self._positions.range(found.span),
             message=full_message(found),
-            severity=_SEVERITIES[found.severity],
+            severity=lsp.DiagnosticSeverity.Hint if is_hint else _SEVERITIES[found.severity],
             code=found.code,
             source=SOURCE,
             related_information=[

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import Counter
+from functools import cached_property
 from typing import NamedTuple
 
+from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
 from ptoas_check.lsp.analysis import Analysis
-from ptoas_check.validator.diagnostics.model import Diagnostic, Repair, Span
+from ptoas_check.validator.diagnostics.model import (
+    Diagnostic,
+    Repair,
+    ReplaceCall,
+    Span,
+    WrapOperand,
+)
 from ptoas_check.validator.ir.parser.scanner import without_comments
 from ptoas_check.validator.ir.parser.statement import comma_separated, outside_brackets
 from ptoas_check.validator.source import Source
@@ -20,24 +27,100 @@ class Edit(NamedTuple):
     text: str
 
 
-def title(repair: Repair) -> str:
+def title(repair: Repair | ReplaceCall | WrapOperand) -> str:
+    if isinstance(repair, ReplaceCall):
+        return f"Use `{repair.function}`"
+    if isinstance(repair, WrapOperand):
+        return f"Pass the operand through `{repair.function}`"
     if repair.value is None:
         return f"Remove `{repair.attribute}`"
     value = "" if repair.value is True else f' to "{repair.value}"'
     return f"Set `{repair.attribute}`{value}"
 
 
-def edit_for(found: Diagnostic, analysis: Analysis) -> Edit | None:
-    """An edit is offered only once a check has shown that it cures the fault and adds none."""
-    source = analysis.source
-    if found.repair is None:
+class Editor:
+    """Writes the edits for one version of a document."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._source = analysis.source
+
+    def edit_for(self, found: Diagnostic) -> Edit | None:
+        """`None` if it has no repair, or the text does not hold what the repair would change."""
+        repair, (_, line, column, end_line, end_column) = found.repair, found.span
+        if repair is None:
+            return None
+        if self._analysis.language == "ir":
+            return _ir_edit(self._source, found.span, repair) if type(repair) is Repair else None
+        extent = self._source.offset(line, column), self._source.offset(end_line, end_column)
+        if (call := self._calls.get(extent)) is None:
+            return None
+        if isinstance(repair, Repair):
+            return self._set_keyword(call, repair)
+        if not isinstance(call.func, ast.Attribute):  # the other function may not be imported
+            return None
+        start, end = self._extent(call.func)
+        name_start = end - len(call.func.attr)
+        if isinstance(repair, ReplaceCall):
+            return Edit(name_start, end, repair.function)
+        if (operand := self._operand(call, call.func.attr, repair.role)) is None:
+            return None
+        text, (first, last) = self._source.text, self._extent(operand)
+        arguments = ", ".join(filter(None, (text[first:last], repair.arguments)))
+        return Edit(first, last, f"{text[start:name_start]}{repair.function}({arguments})")
+
+    @cached_property
+    def _calls(self) -> dict[tuple[int, int], ast.Call]:
+        nodes = ast.walk(ast.parse(self._source.text))
+        return {self._extent(node): node for node in nodes if isinstance(node, ast.Call)}
+
+    def _extent(self, node: ast.expr | ast.keyword) -> tuple[int, int]:
+        def offset(line: int, column_in_bytes: int | None) -> int:
+            before = (self._source.line(line) or "").encode()[:column_in_bytes].decode()
+            return self._source.offset(line, len(before) + 1)
+
+        end = offset(node.end_lineno or node.lineno, node.end_col_offset)
+        return offset(node.lineno, node.col_offset), end
+
+    def _operand(self, call: ast.Call, name: str, role: str) -> ast.expr | None:
+        if any(isinstance(each, ast.Starred) for each in call.args):
+            return None
+        rules = self._analysis.settings.load_rules()
+        for language in LANGUAGES:
+            for function in surface_for(rules, language).functions.get(name, ()):
+                names = [each.name for each in function.parameters if each.positional]
+                given = dict(zip(names, call.args, strict=False))
+                given |= {each.arg or "": each.value for each in call.keywords}
+                if (parameter := function.parameter(role)) and parameter.name in given:
+                    return given[parameter.name]
         return None
-    write = _ir_edit if analysis.language == "ir" else _python_edit
-    if (edit := write(source, found.span, found.repair)) is None:
-        return None
-    after = analysis.report_for(source.text[: edit.start] + edit.text + source.text[edit.end :])
-    allowed = Counter(each.code for each in analysis.report.diagnostics if each is not found)
-    return edit if Counter(each.code for each in after.diagnostics) <= allowed else None
+
+    def _set_keyword(self, call: ast.Call, repair: Repair) -> Edit | None:
+        text = self._source.text
+        given = next((each for each in call.keywords if each.arg == repair.attribute), None)
+        if repair.value is None:
+            return _without_argument(text, *self._extent(given)) if given else None
+        argument = f"{repair.attribute}={_literal(repair.value)}"
+        if given:
+            return Edit(*self._extent(given), argument)
+        ends = [
+            end for _, end in (*map(self._extent, call.args), *map(self._extent, call.keywords))
+        ]
+        if not ends:
+            return None
+        # The last argument may be in brackets of its own.
+        end = max(ends) + len(re.split(r"[^)]", text[max(ends) : self._extent(call)[1] - 1])[0])
+        return Edit(end, end, f", {argument}")
+
+
+def _without_argument(text: str, start: int, end: int) -> Edit:
+    if comma := re.compile(r"\s*,\s*").match(text, end):
+        indent = text[text.rfind("\n", 0, start) + 1 : start]
+        if indent.isspace() and "\n" in comma[0]:  # it has a line to itself
+            return Edit(start - len(indent), text.index("\n", end) + 1, "")
+        return Edit(start, comma.end(), "")
+    before = text[:start].rstrip()
+    return Edit(len(before) - 1 if before.endswith(",") else start, end, "")
 
 
 def _literal(value: str | bool) -> str:
@@ -64,39 +147,3 @@ def _ir_edit(source: Source, span: Span, repair: Repair) -> Edit | None:
 
 def _key(entry: str) -> str:
     return entry.partition("=")[0].strip().strip('"')
-
-
-def _python_edit(source: Source, span: Span, repair: Repair) -> Edit | None:
-    def offset(line: int | None, column_in_bytes: int | None) -> int:
-        before = (source.line(line or 1) or "").encode()[:column_in_bytes].decode()
-        return source.offset(line or 1, len(before) + 1)
-
-    def extent(node: ast.expr | ast.keyword) -> tuple[int, int]:
-        return offset(node.lineno, node.col_offset), offset(node.end_lineno, node.end_col_offset)
-
-    wanted = source.offset(span.line, span.column), source.offset(span.end_line, span.end_column)
-    calls = (node for node in ast.walk(ast.parse(source.text)) if isinstance(node, ast.Call))
-    if (call := next((each for each in calls if extent(each) == wanted), None)) is None:
-        return None
-    given = next((each for each in call.keywords if each.arg == repair.attribute), None)
-    if repair.value is None:
-        return _without_argument(source.text, *extent(given)) if given else None
-    argument = f"{repair.attribute}={_literal(repair.value)}"
-    if given:
-        return Edit(*extent(given), argument)
-    ends = [end for _, end in (*map(extent, call.args), *map(extent, call.keywords))]
-    if not ends:
-        return None
-    # The last argument may be in brackets of its own.
-    end = max(ends) + len(re.split(r"[^)]", source.text[max(ends) : wanted[1] - 1])[0])
-    return Edit(end, end, f", {argument}")
-
-
-def _without_argument(text: str, start: int, end: int) -> Edit:
-    if comma := re.compile(r"\s*,\s*").match(text, end):
-        indent = text[text.rfind("\n", 0, start) + 1 : start]
-        if indent.isspace() and "\n" in comma[0]:  # it has a line to itself
-            return Edit(start - len(indent), text.index("\n", end) + 1, "")
-        return Edit(start, comma.end(), "")
-    before = text[:start].rstrip()
-    return Edit(len(before) - 1 if before.endswith(",") else start, end, "")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import sys
 from collections.abc import Callable
 
 from lsprotocol import types as lsp
@@ -13,7 +15,7 @@ from ptoas_check.api import Language, language_of
 from ptoas_check.lsp.analysis import analyse
 from ptoas_check.lsp.answers import SOURCE, Answers
 from ptoas_check.rules.errors import RulesError
-from ptoas_check.validator.settings import Settings, SettingsError
+from ptoas_check.validator.settings import Settings, SettingsError, is_excluded
 from ptoas_check.validator.source import Source, normalised
 
 # Of the keystrokes that arrive within this time, only the last is checked.
@@ -25,12 +27,13 @@ class Server(LanguageServer):
         super().__init__(SOURCE, __version__, lsp.TextDocumentSyncKind.Full)
         self._settings_for = settings_for
         self.open_uris: set[str] = set()
+        self.was_shut_down = False
         self._answers: dict[str, Answers] = {}
 
     def answers(self, uri: str) -> Answers | None:
-        """`None` for a document that is not open, or whose settings are faulty."""
+        """`None` for a document that is not open or is excluded, or whose settings are faulty."""
         try:
-            return self._current(uri) if uri in self.open_uris else None
+            return self._current(uri)
         except (RulesError, SettingsError):
             return None
 
@@ -39,7 +42,7 @@ class Server(LanguageServer):
         self._answers.pop(uri, None)
         document = self.workspace.get_text_document(uri) if uri in self.open_uris else None
         try:
-            found = self._current(uri).diagnostics() if document else []
+            found = answers.diagnostics() if (answers := self._current(uri)) else []
         except (RulesError, SettingsError) as error:
             top = lsp.Range(lsp.Position(0, 0), lsp.Position(0, 0))
             message = f"this file was not checked: {error}"
@@ -47,8 +50,10 @@ class Server(LanguageServer):
         version = document.version if document else None
         self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, found, version))
 
-    def _current(self, uri: str) -> Answers:
+    def _current(self, uri: str) -> Answers | None:
         document = self.workspace.get_text_document(uri)
+        if uri not in self.open_uris or is_excluded(document.path):
+            return None
         if uri not in self._answers or self._answers[uri].text != document.source:
             path, encoding = document.path, self.workspace.position_encoding or "utf-16"
             language: Language = "python" if document.language_id == "python" else language_of(path)
@@ -58,8 +63,8 @@ class Server(LanguageServer):
         return self._answers[uri]
 
 
-def serve(settings_for: Callable[[str], Settings]) -> None:
-    """Speaks the protocol on standard input and output until the editor leaves."""
+def serve(settings_for: Callable[[str], Settings]) -> bool:
+    """Speaks the protocol on standard input and output. Returns whether it was shut down."""
     server = Server(settings_for)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
@@ -101,4 +106,10 @@ def serve(settings_for: Callable[[str], Settings]) -> None:
         answers = server.answers(params.text_document.uri)
         return list(answers.quick_fixes(params.range)) if answers else []
 
-    server.start_io()
+    @server.feature(lsp.SHUTDOWN)
+    def shut_down(_: None) -> None:
+        server.was_shut_down = True
+
+    # pygls closes the stream that it is given.
+    server.start_io(stdout=os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
+    return server.was_shut_down

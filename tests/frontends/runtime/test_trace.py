@@ -1,13 +1,17 @@
 """`ptoas-check --trace`."""
 
 import json
+import os
+import select
+import signal
+import subprocess
 
 import pytest
 
 from ptoas_check import load_rules
 from tests.frontends.kernels import marked, needs_ptodsl, needs_tilelang, with_builder
 from tests.frontends.programs import PTODSL, TILELANG
-from tests.support import ILLEGAL, run, write
+from tests.support import COMMAND, ILLEGAL, run, spawn, write
 
 RULES = load_rules()
 LOWER = 'tilelang.lower(kernel, target="pto")\n'
@@ -59,6 +63,82 @@ def test_files_share_a_process_but_not_their_modules_or_environment(tmp_path):
         )
     assert run("--trace", tmp_path / "a/k.py", tmp_path / "b/k.py").status == 0
     assert (tmp_path / "a/k.py.pid").read_text() == (tmp_path / "b/k.py.pid").read_text()
+
+
+@pytest.fixture
+def lifeline(tmp_path):
+    """A named pipe that a script opens. It ends when the script and all its children have."""
+    if not hasattr(os, "mkfifo"):
+        pytest.skip("needs named pipes")
+    os.mkfifo(tmp_path / "lifeline")
+    with open(os.open(tmp_path / "lifeline", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as pipe:
+        yield lambda: pipe.read(1) if select.select([pipe], [], [], 60)[0] else "still open"
+
+
+LEAVES_CHILDREN = """\
+import os, subprocess, time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+pipe = os.open("lifeline", os.O_WRONLY)
+pool = ProcessPoolExecutor(1, get_context("fork"))
+assert pool.submit(abs, -1).result() == 1
+subprocess.Popen(["sleep", "300"], pass_fds=[pipe])
+os.write(pipe, b"!")
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "words"),
+    [
+        ("", [], "no errors"),
+        ("os._exit(3)", [], "exit status 3"),
+        ("time.sleep(300)", ["--timeout", "4"], "a timeout after 4 s"),
+    ],
+)
+def test_children_that_a_script_leaves_are_ended(tmp_path, lifeline, ending, flags, words):
+    write(tmp_path / "a.py", LEAVES_CHILDREN + ending)
+    write(tmp_path / "b.py", "import threading\nassert threading.active_count() == 1")
+    done = spawn("--trace", *flags, "a.py", "b.py", cwd=tmp_path, timeout=120)
+    assert words in done.out
+    assert "b.py" not in done.out
+    assert (lifeline(), lifeline()) == (b"!", b"")
+
+
+@pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signal_to_the_command_leaves_no_process(tmp_path, lifeline, number):
+    write(tmp_path / "k.py", LEAVES_CHILDREN + "time.sleep(300)")
+    with subprocess.Popen([*COMMAND, "--trace", "k.py"], cwd=tmp_path) as process:
+        assert lifeline() == b"!"
+        process.send_signal(getattr(signal, number))
+    assert lifeline() == b""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize(("child", "status"), [("pass", 0), ("exit(7)", 7), ("1 / 0", 1)])
+def test_a_fork_does_not_answer_for_the_next_file(tmp_path, child, status):
+    forks = f"import os\nif os.fork():\n assert os.wait()[1] >> 8 == {status}\nelse:\n {child}"
+    fails = "\nraise KeyError  # error: trace-stopped"
+    assert [*map(faults, traced(tmp_path, forks, fails, "")[1])] == [[], marked(fails), []]
+
+
+@pytest.mark.parametrize("marks", [["pkg", "pkg/sub"], []], ids=["regular", "namespace"])
+def test_a_file_with_a_relative_import_runs_as_a_module(tmp_path, marks):
+    text = "from ..config import NAME\nfrom . import beside\nassert __name__ == '__main__'\n"
+    for name in "ab":
+        for mark in marks:
+            write(tmp_path / name / mark / "__init__.py", "")
+        write(tmp_path / name / "pkg/config.py", f"NAME = {name!r}")
+        write(tmp_path / name / "pkg/sub/beside.py", "")
+        write(tmp_path / name / "pkg/sub/k.py", f"{text}raise KeyError(NAME)")
+    done = run("--trace", "--format", "json", *(tmp_path / each / "pkg/sub/k.py" for each in "ab"))
+    found = [file["diagnostics"][0] for file in json.loads(done.out)["files"]]
+    assert [(each["line"], each["message"][-3:]) for each in found] == [(4, "'a'"), (4, "'b'")]
+
+
+def test_a_script_in_a_package_imports_its_neighbours_and_its_package(tmp_path):
+    for name in ("__init__", "beside"):
+        write(tmp_path / f"pkg/{name}.py", "")
+    assert run("--trace", write(tmp_path / "pkg/k.py", "import beside, pkg.beside")).status == 0
 
 
 def test_ir_is_read_as_usual(tmp_path):
