@@ -50,7 +50,7 @@ class Site(NamedTuple):
     #: The calls that led to it, innermost first.
     callers: tuple[Label, ...] = ()
     #: Why it may never run with these values.
-    doubt: Label | None = None
+    condition: Label | None = None
     target: str | None = None
 
 

@@ -22,7 +22,7 @@ Amendment = Callable[[Diagnostic], Diagnostic]
 class Session(Checker):
     """Checks the ops of one file or one kernel, in one language.
 
-    A fault at a site that is in doubt is only a warning, and it cannot cause a fault elsewhere.
+    A fault at a site under a path condition is only a warning, and it cannot cause a fault elsewhere.
     """
 
     def __init__(self, settings: Settings, language: str, sources: Sources | None = None) -> None:
@@ -34,24 +34,24 @@ class Session(Checker):
         self.used: set[Value] = set()
         self._recent: list[Diagnostic] = []
         self._amendments: list[Amendment] = []
-        self._doubts: set[Label] = set()
-        self._made_in_doubt: dict[Value, Label] = {}
-        self._doubtful: list[tuple[Label, Diagnostic]] = []
+        self._conditions: set[Label] = set()
+        self._made_under: dict[Value, Label] = {}
+        self._conditional: list[tuple[Label, Diagnostic]] = []
 
     def add(self, op: Operation, site: Site, names: Sequence[str | None]) -> None:
         """Checks an op. Its diagnostics call the operands by `names`, as its author does there."""
         self.used.update(op.operands)
         op.labels, op.target = self._labels(site), site.target
-        if site.doubt:
-            op.operands = [self._detached(value, site.doubt) for value in op.operands]
+        if site.condition:
+            op.operands = [self._detached(value, site.condition) for value in op.operands]
         usual = [value.name for value in op.operands]
         for value, name in zip(op.operands, names, strict=True):
             value.name = name or value.name
         self.check(op)
         for value, name in zip(op.operands, usual, strict=True):
             value.name = name or value.name
-        if site.doubt:
-            self._made_in_doubt.update(dict.fromkeys(op.results, site.doubt))
+        if site.condition:
+            self._made_under.update(dict.fromkeys(op.results, site.condition))
 
     def add_type(self, value: Value, site: Site) -> None:
         labels = self._labels(site)
@@ -100,8 +100,10 @@ class Session(Checker):
         for found in diagnostics:
             for amend in self._amendments:
                 found = amend(found)
-            if doubt := next((label for label in found.related if label in self._doubts), None):
-                self._doubtful.append((doubt, found))
+            if condition := next(
+                (label for label in found.related if label in self._conditions), None
+            ):
+                self._conditional.append((condition, found))
             else:
                 certain.append(found)
         kept = super().report(certain)
@@ -113,14 +115,14 @@ class Session(Checker):
         return in_source_order([*certain, *super().report(self._warnings(certain))])
 
     def _warnings(self, certain: Sequence[Diagnostic]) -> Iterator[Diagnostic]:
-        """The faults in doubt, less those that another diagnostic already tells of."""
+        """The conditional faults, less those that another diagnostic already tells of."""
         places = {(found.code, found.span) for found in certain}
         causes: set[object] = {(found.code, found.detail, found.help) for found in certain}
-        for doubt, found in self._doubtful:
+        for condition, found in self._conditional:
             cause = (found.code, found.detail, found.help)
             # An illegal type spreads, so only the first value that has it is news.
-            repeated = self._is_of_type(found) and (cause in causes or (doubt, cause) in causes)
-            causes.add((doubt, cause))
+            repeated = self._is_of_type(found) and (cause in causes or (condition, cause) in causes)
+            causes.add((condition, cause))
             if not repeated and (found.code, found.span) not in places:
                 places.add((found.code, found.span))
                 yield found._replace(severity="warning")
@@ -130,14 +132,14 @@ class Session(Checker):
         return rule is not None and any(check.code == found.code for check in rule.checks)
 
     def _labels(self, site: Site) -> tuple[Label, ...]:
-        if site.doubt is None:
+        if site.condition is None:
             return site.callers
-        self._doubts.add(site.doubt)
-        return (*site.callers, site.doubt)
+        self._conditions.add(site.condition)
+        return (*site.callers, site.condition)
 
-    def _detached(self, value: Value, doubt: Label) -> Value:
-        """What an op in doubt asks of a value must not count against the value's other users."""
-        if value.producer is None or self._made_in_doubt.get(value) == doubt:
+    def _detached(self, value: Value, condition: Label) -> Value:
+        """What a conditional op asks of a value must not count against the value's other users."""
+        if value.producer is None or self._made_under.get(value) == condition:
             return value
         self.keep(value)
         return Value(value.type, value.name, constant=value.constant, origin=value.origin)

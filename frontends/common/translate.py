@@ -167,7 +167,7 @@ class _Translation:
     def _origin(self, type: Type | None, element: str | None, source: Value | None) -> Label | None:
         """Where the illegal part of a result's type was chosen, if it has one."""
         session = self._session
-        if type is None or self._site.doubt:
+        if type is None or self._site.condition:
             return None
         if self._size and self._size.origin and session.is_illegal(mask(type.lanes)):
             span, text = self._size.origin
@@ -252,13 +252,15 @@ class _Translation:
         def copy(value: Value) -> Value:
             return Value(value.type, constant=value.constant, runtime=value.runtime)
 
-        trial = Checker(self._session.settings, self._session.spelling)
+        scratch = Checker(self._session.settings, self._session.spelling)
         operands = [copy(operand.value) for operand in parts.operands.values()]
         roles, made, span = tuple(parts.operands), list(map(copy, results)), self._site.span
-        trial.check(op := Operation(parts.rule.name, operands, roles, parts.attributes, made, span))
+        scratch.check(
+            op := Operation(parts.rule.name, operands, roles, parts.attributes, made, span)
+        )
         for result in op.results:
-            trial.keep(result)
-        return not trial.finish()
+            scratch.keep(result)
+        return not scratch.finish()
 
     def _amended(self, found: Diagnostic, op: Operation) -> Diagnostic:
         """Tells of what the frontend did that its author cannot see."""

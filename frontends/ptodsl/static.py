@@ -205,7 +205,7 @@ class _Subkernel(Decorated):
         self._language = library if rewrites else None
 
     def call(self, call: Invocation) -> object:
-        result = self.function.run(call, self._language, self._admit)
+        result = self.function.run(call, self._language, self._parameter)
         if type(result) is tuple:
             return tuple(map(self._returned, result))
         return result if result is None or result is NotImplemented else self._returned(result)
@@ -215,7 +215,7 @@ class _Subkernel(Decorated):
             return self._library.machine.passed_on(value)
         return self._library.machine.escape(value)
 
-    def _admit(self, value: object, annotation: object) -> object:
+    def _parameter(self, value: object, annotation: object) -> object:
         if annotation is self._library.const_expr:
             return value
         if isinstance(annotation, DType):
@@ -257,10 +257,10 @@ class _Kernel(_Subkernel):
         if not library.machine.importing:
             library.tiles = []
             with library.machine.kernel(self._target):
-                self.function.run(call, self._language, self._admit_to_entry)
+                self.function.run(call, self._language, self._entry_parameter)
         return UNKNOWN
 
-    def _admit_to_entry(self, value: object, annotation: object) -> object:
+    def _entry_parameter(self, value: object, annotation: object) -> object:
         if isinstance(annotation, DType):
             return Device(Value(scalar(annotation.element), runtime=True))
         return Device(annotation.instance()) if isinstance(annotation, TypeName) else value

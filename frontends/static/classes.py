@@ -13,7 +13,7 @@ from ptoas_check.frontends.static.values import NOWHERE, External, Invocation, M
 _MISSING = object()
 _RECORD_BASE = "typing.NamedTuple"
 _ENUMERATION_BASE = "enum.Enum"
-_NEUTRAL_BASES = (_RECORD_BASE, _ENUMERATION_BASE, "abc.ABC", "builtins.object")
+_PLAIN_BASES = (_RECORD_BASE, _ENUMERATION_BASE, "abc.ABC", "builtins.object")
 _TRUTH = ("__bool__", "__len__")
 # These change what an attribute or a call means.
 _MAGIC = {"__new__", "__getattribute__", "__setattr__", "__init_subclass__"}
@@ -39,10 +39,10 @@ class Class(Model, Mutable):
         self.members = members
         self._bases = [base for base in bases if isinstance(base, Class)]
         paths = [base.path if isinstance(base, External) else None for base in bases]
-        neutral = sum(path in _NEUTRAL_BASES for path in paths)
+        plain = sum(path in _PLAIN_BASES for path in paths)
         #: Whether all that its instances do is written in it and its bases.
         self.is_known: bool = (
-            len(bases) == neutral + sum(base.is_known for base in self._bases)
+            len(bases) == plain + sum(base.is_known for base in self._bases)
             and len(self._bases) <= 1
             and _MAGIC.isdisjoint(members)
         )

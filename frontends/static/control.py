@@ -37,9 +37,9 @@ class Control(Statements):
         if (holds := truth(condition)) is not None:
             return self.execute(node.body if holds else node.orelse)
         paths = [partial(self.execute, block) for block in (node.body, node.orelse)]
-        return self._either(paths, self.doubt_of(condition, node.test))
+        return self._either(paths, self.path_condition(condition, node.test))
 
-    def _either(self, paths: Iterable[_Path], doubt: Label | None) -> Exit | None:
+    def _either(self, paths: Iterable[_Path], condition: Label | None) -> Exit | None:
         """Follows each path from the same start, and keeps what their ends agree on."""
         scope, start = self.scope, self.scope.names
         ends, exits = [], []
@@ -47,7 +47,7 @@ class Control(Statements):
             self.spend(len(start) // 16)
             scope.names = dict(start)
             try:
-                with self.uncertain(doubt), self.in_block():
+                with self.uncertain(condition), self.in_block():
                     exit = path()
             except RaisedError:
                 continue
@@ -67,7 +67,7 @@ class Control(Statements):
                 ends[0][name] = self.join(ends[0].get(name, value), value)
         start.update(ends[0] if ends else {})
         if exits and (ends or len(set(exits)) > 1):
-            self.become_uncertain(doubt)
+            self.become_uncertain(condition)
         return None if ends else min(exits, key=lambda exit: exit.value)
 
     def _execute_Match(self, node: ast.Match) -> Exit | None:
@@ -87,7 +87,7 @@ class Control(Statements):
         if len(possible) == 1:
             return self.execute(possible[0])
         paths = [partial(self.execute, body) for body in possible]
-        return self._either(paths, self.doubt_about(node.subject))
+        return self._either(paths, self.condition_at(node.subject))
 
     def _matches(self, pattern: ast.pattern, subject: object) -> bool | None:
         if isinstance(pattern, ast.MatchValue):
@@ -119,7 +119,7 @@ class Control(Statements):
             calls = [i.context_expr for i in node.items if isinstance(i.context_expr, ast.Call)]
             if catching := [call for call in calls if called_name(call) in _CATCHERS]:
                 paths: list[_Path] = [partial(self.execute, node.body), lambda: None]
-                exit = self._either(paths, self.doubt_about(catching[0]))
+                exit = self._either(paths, self.condition_at(catching[0]))
             else:
                 exit = self.execute(node.body)
         for manager in reversed(managers):
@@ -145,7 +145,7 @@ class Control(Statements):
         try:
             exit = self.execute(node.body[:sure])
             if rest := node.body[sure:]:
-                with self.uncertain(self.doubt_about(node.body[sure - 1])):
+                with self.uncertain(self.condition_at(node.body[sure - 1])):
                     exit = exit or self.execute(rest)
             paths.append(lambda: exit or self.execute(node.orelse))
         except RaisedError:
@@ -154,7 +154,7 @@ class Control(Statements):
         if len(paths) == 1:
             left = paths[0]()
         else:
-            left = self._either(paths, self.doubt_about(node.body[0]))
+            left = self._either(paths, self.condition_at(node.body[0]))
         return self.execute(node.finalbody) or left
 
     _execute_TryStar = _execute_Try
@@ -212,7 +212,7 @@ class Control(Statements):
         self._forget(name for name in names if not isinstance(start.get(name), Device))
         if node.orelse:
             paths = [partial(self.execute, block) for block in (node.orelse, ())]
-            return self._either(paths, self.doubt_about(node))
+            return self._either(paths, self.condition_at(node))
         return None
 
     def _forget(self, names: Iterable[str]) -> None:
@@ -233,7 +233,7 @@ class Control(Statements):
         scope.may_have_jumped = outer
         if len(scope.returned) > returns:
             scope.returned.append(UNKNOWN)
-            self.become_uncertain(self.doubt_about(node))
+            self.become_uncertain(self.condition_at(node))
 
     def _traced(self, node: _Loop, counter: object) -> Exit | None:
         """A loop of the kernel. Its body is built once, whatever its bounds."""

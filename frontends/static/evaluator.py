@@ -126,23 +126,23 @@ class Evaluator(Control):
         return read, changed
 
     def _run_alone(self, function: Function) -> None:
-        def build(doubt: Label | None, with_defaults: bool) -> None:
+        def build(condition: Label | None, with_defaults: bool) -> None:
             call = Invocation([], {}, NOWHERE, complete=with_defaults)
             made = function.decorated
-            self.become_uncertain(doubt)
+            self.become_uncertain(condition)
             self.escape(
                 made.build(call) if isinstance(made, Decorated) else self.invoke(made, call)
             )
 
         self.scope.names.update(dict.fromkeys(self._names[1], UNKNOWN))
         span = self.file.line_span(function.node.lineno)
-        self.doubt_outside_kernels = Label(span, "no kernel of this file is known to call it")
-        self._start(function.node, partial(build, function.doubt, False))
+        self.condition_outside_kernels = Label(span, "no kernel of this file is known to call it")
+        self._start(function.node, partial(build, function.condition, False))
         if function.defaults:
-            doubt = function.doubt or Label(
+            condition = function.condition or Label(
                 span, "with these defaults, which a caller may override"
             )
-            self._start(function.node, partial(build, doubt, True))
+            self._start(function.node, partial(build, condition, True))
 
 
 def _is_kernel(function: Function) -> bool:

@@ -74,11 +74,11 @@ class Expressions(Machine):
             return self.escape(owner) if isinstance(owner, Mutable | Device) else UNKNOWN
         return found
 
-    def doubt_of(self, condition: object, node: ast.expr) -> Label | None:
-        """Both branches of a kernel's own condition are built, so neither is in doubt."""
+    def path_condition(self, condition: object, node: ast.expr) -> Label | None:
+        """Both branches of a kernel's own condition are built, so neither is conditional."""
         if isinstance(condition, Device) and not isinstance(condition, Literal):
             return None
-        return self.doubt_about(node)
+        return self.condition_at(node)
 
     def look_up(self, name: str) -> object:
         for scope in self.scope.homes.get(name, self.scope).chain():
@@ -162,7 +162,7 @@ class Expressions(Machine):
                     break
                 if truth(value) is None:
                     undecided.append(value)
-                    self.become_uncertain(self.doubt_of(value, operand))
+                    self.become_uncertain(self.path_condition(value, operand))
         if not undecided:
             return value
         if value is False and not decides:
@@ -175,7 +175,7 @@ class Expressions(Machine):
         condition = self.evaluate(node.test)
         if (holds := truth(condition)) is not None:
             return self.evaluate(node.body if holds else node.orelse)
-        with self.uncertain(self.doubt_of(condition, node.test)):
+        with self.uncertain(self.path_condition(condition, node.test)):
             values = []
             for branch in (node.body, node.orelse):
                 with suppress(RaisedError):
@@ -287,7 +287,7 @@ class Expressions(Machine):
                         break
                     if holds is None:
                         certain = False
-                        self.become_uncertain(self.doubt_about(test))
+                        self.become_uncertain(self.condition_at(test))
                 else:
                     for value, sure in self._generate(clauses[1:], element):
                         yield value, sure and certain
@@ -296,7 +296,7 @@ class Expressions(Machine):
         callee = self.evaluate(node.func)
         with self.restoring():
             if isinstance(callee, Builtin | External) and called_name(node) in _LAZY:
-                self.become_uncertain(self.doubt_about(node))
+                self.become_uncertain(self.condition_at(node))
             positional, complete = self._spread(node.args)
         keywords: dict[str, object] = {}
         for keyword in node.keywords:

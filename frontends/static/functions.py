@@ -20,7 +20,7 @@ _DEEPEST_CALL = 24
 _DEEPEST_RECURSION = 9
 
 #: Turns an argument into what the function's body sees, given the parameter's annotation.
-Admission = Callable[[object, object], object]
+Conversion = Callable[[object, object], object]
 
 
 class Function(Model):
@@ -30,8 +30,8 @@ class Function(Model):
         self._scope = next(scope for scope in machine.scope.chain() if not scope.is_class)
         self._annotations: dict[str, object] = {}
         self._annotation_scope = machine.scope
-        #: The doubt that it was defined in, which hangs over the values that it closes over.
-        self.doubt = machine.doubt
+        #: The path condition under which it was defined.
+        self.condition = machine.condition
         #: The calls that it was defined in, innermost first. They chose what it closes over.
         self.makers = [(file, at) for file, at, _ in reversed(machine.calls)]
         #: What a frontend's decorator made of it.
@@ -105,27 +105,31 @@ class Function(Model):
                     self._annotations[parameter.arg] = self._machine.evaluate(parameter.annotation)
 
     def run(
-        self, call: Invocation, language: Library | None = None, admit: Admission | None = None
+        self, call: Invocation, language: Library | None = None, convert: Conversion | None = None
     ) -> object:
         machine = self._machine
         depth = sum(function.node is self.node for _, _, function in machine.calls)
         if self._is_generator or depth >= _DEEPEST_RECURSION or len(machine.calls) > _DEEPEST_CALL:
             return NotImplemented
         # Nothing would end a recursion over something unknown but the budget.
-        if depth and machine.doubt and any(isinstance(each, Unknown) for each in call.positional):
+        if (
+            depth
+            and machine.condition
+            and any(isinstance(each, Unknown) for each in call.positional)
+        ):
             return NotImplemented
         self.has_run = True
-        self.has_surely_run |= machine.doubt is None
+        self.has_surely_run |= machine.condition is None
         scope = machine.new(Scope(self._scope.file, self._scope))
         scope.names, scope.language = self._arguments(call), language
         machine.calls.append((machine.scope.file, call.node, self))
         try:
             with machine.inside(scope), machine.restoring():
                 for parameter in self.parameters:
-                    if admit:
+                    if convert:
                         annotation = self._annotations.get(parameter.arg)
-                        scope.names[parameter.arg] = admit(scope.names[parameter.arg], annotation)
-                    if admit and isinstance(given := scope.names[parameter.arg], Device):
+                        scope.names[parameter.arg] = convert(scope.names[parameter.arg], annotation)
+                    if convert and isinstance(given := scope.names[parameter.arg], Device):
                         given.value.name = given.value.name or parameter.arg
                     machine.hint(parameter, scope.names[parameter.arg])
                 if isinstance(self.node, ast.Lambda):

@@ -126,7 +126,7 @@ class Library(ABC):
         site = machine.site(call.node, call.names)
         machine.spend(20)
         if machine.importing and not machine.in_kernel:
-            site = site._replace(doubt=Label(site.span, "it is in another module"))
+            site = site._replace(condition=Label(site.span, "it is in another module"))
         if not call.complete:
             self.session.skip(site, "its arguments are not known")
             machine.escape(*call.positional, *call.keywords.values())
@@ -143,10 +143,10 @@ class Library(ABC):
     def _argument(self, value: object, node: ast.expr | None) -> Argument:
         text = self.machine.scope.file.short_text(node) if node else None
         if isinstance(value, tuple | list) and len(value) <= 2:
-            return Argument(tuple(map(self.neutral, value)), text)
-        return Argument(self.neutral(value), text, self.origin_of(value))
+            return Argument(tuple(map(self.argument_value, value)), text)
+        return Argument(self.argument_value(value), text, self.origin_of(value))
 
-    def neutral(self, value: object) -> object:
+    def argument_value(self, value: object) -> object:
         """A value as the translator takes it."""
         if isinstance(value, Device):
             return value.value

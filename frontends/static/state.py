@@ -95,9 +95,9 @@ class Machine(ABC):
         self.libraries: dict[str, Library] = {}
         self.steps_left = 0
         #: Why the code at hand may never run with these values.
-        self.doubt: Label | None = None
-        #: The doubt of an op that no kernel is known to reach.
-        self.doubt_outside_kernels: Label | None = None
+        self.condition: Label | None = None
+        #: The path condition of an op that no kernel is known to reach.
+        self.condition_outside_kernels: Label | None = None
         self.in_kernel = False
         self.target: str | None = None
         self.importing = False
@@ -139,35 +139,35 @@ class Machine(ABC):
         calls = [(file, at) for file, at, _ in reversed(self.calls)]
         makers = [call for *_, function in self.calls for call in function.makers]
         shown = callers(dict.fromkeys([*calls, *makers]), self.scope.file.path)
-        doubt = self.doubt or (None if self.in_kernel else self.doubt_outside_kernels)
-        return Site(self.scope.file.span(node), names, shown, doubt, self.target)
+        condition = self.condition or (None if self.in_kernel else self.condition_outside_kernels)
+        return Site(self.scope.file.span(node), names, shown, condition, self.target)
 
     def hint(self, node: ast.Name | ast.arg, value: object) -> None:
         wanted = self.hints is not None and self.scope.file is self.file
         if wanted and self.hints is not None and isinstance(value, Device):
             self.hints.setdefault(node, []).append(value.value)
 
-    def doubt_about(self, node: ast.expr | ast.stmt) -> Label:
+    def condition_at(self, node: ast.expr | ast.stmt) -> Label:
         return Label(self.scope.file.span(node), "it depends on this, which is not known")
 
-    def become_uncertain(self, doubt: Label | None) -> None:
+    def become_uncertain(self, condition: Label | None) -> None:
         """The code that follows may not run, or may run many times."""
         self._clock += 1
-        self._uncertain_since, self.doubt = self._clock, self.doubt or doubt
+        self._uncertain_since, self.condition = self._clock, self.condition or condition
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
         """Ends whatever uncertainty begins inside it."""
-        saved = self._uncertain_since, self.doubt
+        saved = self._uncertain_since, self.condition
         try:
             yield
         finally:
-            self._uncertain_since, self.doubt = saved
+            self._uncertain_since, self.condition = saved
 
     @contextmanager
-    def uncertain(self, doubt: Label | None) -> Iterator[None]:
+    def uncertain(self, condition: Label | None) -> Iterator[None]:
         with self.restoring():
-            self.become_uncertain(doubt)
+            self.become_uncertain(condition)
             yield
 
     @contextmanager

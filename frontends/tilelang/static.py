@@ -136,14 +136,14 @@ class TileLangLibrary(Library):
             name = self.surface.dtype_name(self.surface.dtypes[name]) or name
         return DTypeName.of(name, self.surface, getattr(given, "origin", None))
 
-    def neutral(self, value: object) -> object:
+    def argument_value(self, value: object) -> object:
         if isinstance(value, Place | Pointer | Buffer):
             return Address(value.pointer, value.offset)
         if isinstance(value, Builtin | External):
             value = self.dtype(value)
         if isinstance(value, DTypeName):
             return str(value)
-        return super().neutral(value.load() if isinstance(value, Slot) else value)
+        return super().argument_value(value.load() if isinstance(value, Slot) else value)
 
     def attribute_of(self, value: Device, name: str) -> object:
         if name == "astype":
@@ -157,13 +157,13 @@ class TileLangLibrary(Library):
     def declared(self, annotation: object) -> object:
         return annotation if isinstance(annotation, Buffer) else None
 
-    def admit(self, value: object, annotation: object) -> object:
+    def kernel_parameter(self, value: object, annotation: object) -> object:
         """A kernel's parameter is what its annotation says, whatever it is called with."""
         if isinstance(annotation, DTypeName):
             return Device(Value(type_of(self.surface, annotation), runtime=True))
         return annotation if isinstance(annotation, Buffer) else value
 
-    def admit_to_macro(self, value: object, annotation: object) -> object:
+    def macro_parameter(self, value: object, annotation: object) -> object:
         if annotation is self._members["Ref"] and isinstance(value, Device):
             return Slot(self, TypeName(value.value.type))
         return value
@@ -172,7 +172,7 @@ class TileLangLibrary(Library):
         function.read_annotations()
         if not self.machine.importing:
             with self.machine.kernel():
-                function.run(Invocation([], {}, NOWHERE), self, self.admit)
+                function.run(Invocation([], {}, NOWHERE), self, self.kernel_parameter)
         function.has_surely_run = True  # there is no other way to run it
         return Model()
 
@@ -262,7 +262,7 @@ class _Macro(Decorated):
         self._library = library
 
     def call(self, call: Invocation) -> object:
-        return self.function.run(call, self._library, self._library.admit_to_macro)
+        return self.function.run(call, self._library, self._library.macro_parameter)
 
 
 class _Jit(Decorated):
@@ -286,7 +286,7 @@ class _Jit(Decorated):
         library.constants = call.keywords
         if self._is_eager:
             with library.machine.kernel():
-                self.function.run(call, library, library.admit)
+                self.function.run(call, library, library.kernel_parameter)
         else:
             self.function.run(call)
         return UNKNOWN
