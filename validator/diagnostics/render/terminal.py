@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Iterable
+from functools import cache
+from itertools import islice
 from typing import TextIO
 
 from ptoas_check.validator.diagnostics.render.text import Line, plain_line
+
+# A terminal flushes after each write that has a line end, so lines are written in bulk.
+_LINES_IN_WRITE = 256
 
 
 def wants_color(stream: TextIO) -> bool:
@@ -18,15 +22,18 @@ def wants_color(stream: TextIO) -> bool:
 
 
 def print_lines(lines: Iterable[Line], stream: TextIO) -> None:
-    if not wants_color(stream):
-        stream.writelines(plain_line(line) + "\n" for line in lines)
-        return
-    from rich.console import Console
-    from rich.text import Text
+    texts = map(_colored_line if wants_color(stream) else plain_line, lines)
+    while chunk := list(islice(texts, _LINES_IN_WRITE)):
+        stream.write("\n".join(chunk) + "\n")
 
-    console = Console(file=io.StringIO(), force_terminal=True, soft_wrap=True)
-    for line in lines:
-        # Writing is left to us, because rich answers a closed pipe by exiting with status 1.
-        with console.capture() as rendered:
-            console.print(Text.assemble(*line))
-        stream.write(rendered.get())
+
+def _colored_line(line: Line) -> str:
+    return "".join([_template(style) % text for text, style in line])
+
+
+@cache
+def _template(style: str) -> str:
+    """`%s` between a style's escape codes. rich's console is too slow for thousands of lines."""
+    from rich.style import Style
+
+    return Style.parse(style).render("%s")

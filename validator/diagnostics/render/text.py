@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from ptoas_check.validator.diagnostics.model import UNFINISHED, Diagnostic, Label, Report, Span
 from ptoas_check.validator.source import Source, Sources
@@ -41,7 +42,7 @@ def plain_text(report: Report, verbose: bool = False) -> str:
 
 
 def plain_line(line: Line) -> str:
-    return "".join(text for text, _ in line).rstrip()
+    return "".join([text for text, _ in line]).rstrip()
 
 
 def report_lines(report: Report, verbose: bool = False) -> Iterator[Line]:
@@ -103,20 +104,27 @@ def _place(span: Span) -> str:
     return f"{span.path}:{span.line}:{span.column}"
 
 
-def _diagnostic_lines(found: Diagnostic, sources: Sources) -> Iterator[Line]:
+def _diagnostic_lines(found: Diagnostic, sources: Sources) -> list[Line]:
     style, main = _STYLES[found.severity], Label(found.span, found.detail or "")
-    yield [(f"{found.severity}[{found.code}]", style), (f": {printable(found.message)}", "bold")]
-    labels = list(dict.fromkeys([main, *found.related]))
-    margin = " " * max(len(str(max(label.span.line, label.span.end_line))) for label in labels)
-    for path in dict.fromkeys(label.span.path for label in labels):
-        here = [label for label in labels if label.span.path == path]
+    lines = [
+        [(f"{found.severity}[{found.code}]", style), (f": {printable(found.message)}", "bold")]
+    ]
+    by_file: dict[str, list[Label]] = {}
+    highest = 0
+    for label in dict.fromkeys((main, *found.related)):
+        by_file.setdefault(label.span.path, []).append(label)
+        highest = max(highest, label.span.line, label.span.end_line)
+    margin = " " * len(str(highest))
+    for path, labels in by_file.items():
         arrow = "-->" if path == found.span.path else ":::"
-        yield [(f"{margin}{arrow} ", _FRAME), (printable(_place(here[0].span)), "")]
+        lines.append([(f"{margin}{arrow} ", _FRAME), (printable(_place(labels[0].span)), "")])
         if found.code not in _ABOUT_WHOLE_FILE:
-            ordered = sorted(here, key=lambda label: label.span)
-            yield from _excerpt(ordered, main, style, margin, sources)
+            labels.sort(key=attrgetter("span"))
+            lines += _excerpt(labels, main, style, margin, sources)
+    equals = (f"{margin} = ", _FRAME)
     for heading, text in footnotes(found):
-        yield [(f"{margin} = ", _FRAME), (heading, "bold"), (f": {printable(text)}", "")]
+        lines.append([equals, (heading, "bold"), (f": {printable(text)}", "")])
+    return lines
 
 
 def _excerpt(
@@ -125,32 +133,34 @@ def _excerpt(
     bar = (f"{margin} | ", _FRAME)
     shown = None
     for label in labels:
-        path, first, column, last, end_column = label.span
+        (path, first, column, last, end_column), words = label
         mark, color = ("^", style) if label is main else ("-", _FRAME)
-        if sources.line(path, first) is None:
-            if label.text:
-                yield [(f"{margin} = ", _FRAME), (printable(f"line {first}: {label.text}"), "")]
+        if (line := sources.line(path, first)) is None:
+            if words:
+                yield [(f"{margin} = ", _FRAME), (printable(f"line {first}: {words}"), "")]
             continue
         if shown is None:
             yield [bar]
         elif first > shown[0] + 1:
             yield [("...", _FRAME)]
-        final = min(max(first, last), first + _LONGEST_EXCERPT - 1) if label is main else first
+        final = min(last, first + _LONGEST_EXCERPT - 1) if label is main and last > first else first
         for number in range(first, final + 1):
-            line = sources.line(path, number) or ""
-            indent = len(line) - len(line.lstrip())
-            start = max(column - 1, indent) if number == first else indent
+            if number > first:
+                line, column = sources.line(path, number) or "", 1
+            start = max(column - 1, len(line) - len(line.lstrip()))
             end = end_column - 1 if number == last else len(line.rstrip())
             text, before, marked = _window(line, start, end)
             if shown != (number, text):
-                yield [(f"{number:>{len(margin)}} | ", _FRAME), (text, "")]
-            words = f" {printable(label.text)}" if number == final and label.text else ""
-            yield [bar, (" " * before + mark * max(marked, 1) + words, color)]
+                yield [(f"{str(number).rjust(len(margin))} | ", _FRAME), (text, "")]
+            after = f" {printable(words)}" if number == final and words else ""
+            yield [bar, (f"{' ' * before}{mark * (marked or 1)}{after}", color)]
             shown = (number, text)
 
 
 def _window(line: str, start: int, end: int) -> tuple[str, int, int]:
     """The part of a line to show, and the widths before and of its marked stretch."""
+    if len(line) <= _WIDEST_LINE and line.isascii() and line.isprintable():  # as nearly all are
+        return line, min(start, len(line)), len(line[start:end]) if end > start else 0
     cut = max(0, start - _WIDEST_LINE // 2) if len(line) > _WIDEST_LINE else 0
     stop = cut + _WIDEST_LINE
     before = ("..." if cut else "") + printable(line[cut:start])
