@@ -1,90 +1,121 @@
-"""Checks IR text: reads it, and hands each op that the rules know to the engine."""
+"""Checks IR text: reads it, holds each statement to the types that it lists, and verifies it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from ptoas_check.rules.errors import closest
+from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Report
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Unchecked
 from ptoas_check.validator.diagnostics.spelling import IR
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.core import Program, Value, walk
 from ptoas_check.validator.ir.parser.reader import read_program
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program, in_source_order
-from ptoas_check.validator.ir.scalars import Facts
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Syntax
+from ptoas_check.validator.ir.structure import surely_differ
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, Sources
 
+_NEAR_MISS = 0.85
+_PHYSICAL = ("physical_vreg", "physical_mask")
 
-def check_program(source: Source, settings: Settings) -> tuple[Program, Report]:
+
+def check_source(source: Source, settings: Settings) -> tuple[Program, Report]:
     """Raises `UnreadableError` only for text past a limit."""
     checker = Checker(settings, IR, Sources(source))
     program = read_program(source, checker.rules)
     checker.report(program.diagnostics)
+    statements = _Statements(checker)
     for section in program.sections:
-        _check_section(in_source_order(section), checker)
-    return program, Report(source.path, checker.finish(), tuple(checker.unchecked), source.text)
+        for op in walk(section):
+            if isinstance(op, ParsedOperation) and (found := statements.check(op)):
+                checker.report(found)
+        checker.report(checker.analyse(section))
+    return program, checker.finished_report(source)
 
 
-def _check_section(ops: list[ParsedOperation], checker: Checker) -> None:
-    facts = Facts(ops)
-    declared: set[Type] = set()
-    for op in ops:
-        syntax = op.syntax
-        agrees = True
+check_program = check_source
+
+
+class _Statements:
+    def __init__(self, checker: Checker) -> None:
+        self._checker, self._rules = checker, checker.rules
+        #: Statements of modelled ops with nothing to report, and no register among their types.
+        self._plain: set[Syntax] = set()
+        self._declared: set[Type] = set()
+
+    def check(self, op: ParsedOperation) -> list[Diagnostic]:
+        syntax, found = op.syntax, []
         for value, type in zip(op.operands, syntax.operand_types, strict=False):
-            if value.type is not type and type and value.type != type:
-                agrees &= _reconcile(op, value, type, checker)
-        # A statement's values may not fit its roles, as `%a#1` of one result may not.
-        if agrees and syntax.roles is not None and len(op.operands) == len(syntax.roles):
-            checker.check(op, syntax)
-            continue
-        facts.learn(op)
-        for value in op.operands:
-            checker.keep(value)
+            if value.type is not type and type:
+                # A value whose definition did not say its type has the type of its first use.
+                if surely_differ(value.type, type):
+                    found.append(self._checker.structure.mismatch(op, value, type))
+                else:
+                    value.type = type
+        if found or syntax in self._plain or syntax.fault:
+            return found
+        is_ruled = op.name.startswith(VMI_PREFIX) or self._rules.op(op.name)
+        if is_ruled and syntax.roles is not None:
+            # A statement's values may not fit its roles, as `%a#1` of one result may not.
+            return self._checker.verify(op, syntax) if len(op.operands) == len(op.roles) else []
+        return list(self._other_faults(op))
+
+    def _other_faults(self, op: ParsedOperation) -> Iterator[Diagnostic]:
+        checker, syntax = self._checker, op.syntax
+        types = [value.type for value in (*op.operands, *op.results) if value.type]
+        is_modelled = op.name in dialects.OPS and not syntax.is_opaque
         if op.name == "func.func":
-            checker.end_function()
-            declared.clear()
+            self._declared.clear()
         if syntax.vmi_types:
-            _declare_types(op, checker, declared)
+            yield from self._declaration_faults(op)
+        if is_modelled and (found := list(checker.structure.operand_faults(op))):
+            yield from found
+        elif (
+            is_modelled
+            and op.name != "builtin.unrealized_conversion_cast"
+            and op.name[:4] != "pto."
+        ):
+            if not syntax.vmi_types and op.name != "func.func" and syntax.operand_types:
+                self._plain.add(syntax)
+        elif any(type.kind in _PHYSICAL for type in types):
+            self._skip(op, f"`{op.name}` is a physical vector op, which the rules do not cover")
+        elif syntax.is_opaque:
+            self._skip(op, f"this form of `{op.name}` is not modelled")
+        elif op.name != "pto.unspecified_value" and any(type.is_virtual for type in types):
+            yield from self._unmodelled_faults(op)
 
+    def _unmodelled_faults(self, op: ParsedOperation) -> Iterator[Diagnostic]:
+        """For an op of another dialect that touches a VMI value."""
+        dialect, _, last = op.name.rpartition(".")
+        meant = closest(op.name, self._rules.op_names, _NEAR_MISS)
+        rule = self._rules.op(VMI_PREFIX + last)
+        if rule and (not rule.legacy or dialect in ("vmi", "pto")):
+            meant = rule.name
+        if meant:
+            words = {"op": f"`{op.name}`", "reason": f" on VMI values; did you mean `{meant}`?"}
+            found = diagnostic(self._rules, "unknown-op", op.span, **words)
+            yield found._replace(related=tuple(op.context()))
+        else:
+            self._skip(op, f"`{op.name}` is not modelled, and it touches a VMI value")
 
-def _reconcile(op: ParsedOperation, value: Value, used_as: Type, checker: Checker) -> bool:
-    """A value whose definition did not say its type has the type of its first use."""
-    defined = value.type
-    if defined is None or not _surely_differ(defined, used_as):
-        value.type = used_as
-        return True
-    checker.report([_mismatch(op, value, defined, used_as, checker)])
-    return False
+    def _skip(self, op: ParsedOperation, reason: str) -> None:
+        self._checker.unchecked.append(Unchecked(op.span, reason))
 
-
-def _surely_differ(defined: Type, used_as: Type) -> bool:
-    if "other" in (defined.kind, used_as.kind):
-        return False
-    if defined.kind == used_as.kind == "memref":  # its text can be spelt in many ways
-        return (defined.element, defined.space) != (used_as.element, used_as.space)
-    return True
-
-
-def _mismatch(
-    op: ParsedOperation, value: Value, defined: Type, used_as: Type, checker: Checker
-) -> Diagnostic:
-    given, used = IR.type(defined), IR.type(used_as)
-    words = {"value": f"`{value.name}`", "given": given, "other_given": used}
-    origin = [Label(value.producer.span, f"defined as {given}")] if value.producer else []
-    return diagnostic(checker.rules, "type-mismatch", op.span, **words)._replace(
-        value=value.name, given=given, expected=(used,), related=(*origin, *op.context())
-    )
-
-
-def _declare_types(op: ParsedOperation, checker: Checker, declared: set[Type]) -> None:
-    """Checks the VMI types that another dialect's op spells out, once in each function."""
-    arguments = [value for region in op.regions for block in region for value in block.arguments]
-    names = {value.type: value.name for value in reversed([*arguments, *op.results])}
-    declared.update(value.type for value in op.operands if value.type and value.producer)
-    for type in op.syntax.vmi_types:
-        if type not in declared and type.is_virtual:
-            declared.add(type)
-            value = Value(type, names.get(type))
-            if checker.is_illegal(type):
-                checker.declare(value, op.span_of(type))
+    def _declaration_faults(self, op: ParsedOperation) -> Iterator[Diagnostic]:
+        """Checks the VMI types that another dialect's op spells out, once in each function."""
+        checker, declared = self._checker, self._declared
+        declared.update(value.type for value in op.operands if value.type and value.producer)
+        for type in op.syntax.vmi_types:
+            if type not in declared and type.is_virtual:
+                declared.add(type)
+                if checker.is_illegal(type):
+                    values = (
+                        *(each for block in op.blocks for each in block.arguments),
+                        *op.results,
+                    )
+                    name = next((value.name for value in values if value.type == type), None)
+                    yield from checker.declare(Value(type, name), op.span_of(type))

@@ -47,7 +47,7 @@ class Session(Checker):
         usual = [value.name for value in op.operands]
         for value, name in zip(op.operands, names, strict=True):
             value.name = name or value.name
-        self.check(op)
+        self.report(self.verify(self.builder.insert(op)))
         for value, name in zip(op.operands, usual, strict=True):
             value.name = name or value.name
         if site.condition:
@@ -56,7 +56,7 @@ class Session(Checker):
     def add_type(self, value: Value, site: Site) -> None:
         labels = self._labels(site)
         with self.amending(lambda found: found._replace(related=(*found.related, *labels))):
-            self.declare(value, site.span)
+            self.report(self.declare(value, site.span))
 
     def refuse(self, code: str, site: Site, given: str | None = None, **words: str) -> None:
         """Reports a fault that no op record can show."""

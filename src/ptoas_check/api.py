@@ -60,9 +60,9 @@ def check_text(
             from ptoas_check.frontends.static.check import check_python
 
             return check_python(source, settings)
-        from ptoas_check.validator.text import check_program
+        from ptoas_check.validator.text import check_source
 
-        return check_program(source, settings)[1]
+        return check_source(source, settings)[1]
     except UnreadableError as error:
         return unreadable(path, error, settings)
 
@@ -70,7 +70,7 @@ def check_text(
 def check_type(type: str, *, settings: Settings | None = None) -> tuple[Diagnostic, ...]:
     """The faults of one type, such as `vreg<64xf32>`. Raises `ValueError` if it is no type."""
     checker = Checker(settings or resolve_settings())
-    checker.declare(Value(_parsed(type, checker)), _NOWHERE)
+    checker.report(checker.declare(Value(_parsed(type, checker)), _NOWHERE))
     return checker.finish()
 
 
@@ -98,9 +98,9 @@ def check_op(
         reason = f"`{op}`: it takes at most {len(roles)} operands, not {len(texts)}"
         return OpResult((diagnostic(checker.rules, "operand-count", _NOWHERE, reason=reason),), ())
     values, made = ([Value(_parsed(text, checker)) for text in each] for each in (texts, results))
-    checker.check(record := Operation(name, values, roles, flags, made, _NOWHERE))
-    for result in record.results:
-        checker.keep(result)
+    record = checker.builder.insert(Operation(name, values, roles, flags, made, _NOWHERE))
+    checker.report(checker.verify(record))
+    checker.builder.opaque(record.results)  # the caller will use them
     return OpResult(checker.finish(), tuple(v.type and str(v.type) for v in record.results))
 
 

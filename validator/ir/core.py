@@ -1,12 +1,27 @@
-"""Operation records: all that the engine sees of a program, whatever language it was written in."""
+"""The program IR: operations, values, blocks and regions, shaped as in MLIR.
+
+Every layer builds it, and every analysis and the backend read nothing else. Any type may be
+missing or partly unknown.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
-from ptoas_check.validator.diagnostics.model import Label, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
 from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.source import Source
+
+#: What a frontend could not follow. Its operands escape, nothing is known of its results, and
+#: each of its regions may run any number of times.
+OPAQUE = "ptoas_check.opaque"
+#: Text that is no op, such as a comment. It does nothing, and prints as its `text`.
+VERBATIM = "ptoas_check.verbatim"
+TERMINATORS = frozenset(
+    ("func.return", "scf.yield", "scf.condition", "cf.br", "cf.cond_br", "cf.switch")
+)
 
 
 class Dense(NamedTuple):
@@ -23,14 +38,23 @@ class Verbatim(NamedTuple):
     text: str
 
 
+class FunctionType(NamedTuple):
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+
 #: An attribute's value. A flag is `True`; `None` is present but unknown.
-Attribute = bool | int | float | str | tuple[int, ...] | Dense | Verbatim | None
+Attribute = bool | int | float | str | tuple[int, ...] | Dense | Verbatim | FunctionType | None
+NO_ATTRIBUTES: Mapping[str, Attribute] = MappingProxyType({})
 
 
 class Value:
-    """An operand or a result. Identity matters: it links a producer to its consumers."""
+    """The result of an op, or the argument of a block. Identity links it to its uses."""
 
-    __slots__ = ("constant", "name", "origin", "producer", "room", "runtime", "type")
+    #: The block whose argument it is.
+    block: Block | None = None
+    #: Those of a function's argument, such as `pto.alignment`.
+    attributes = NO_ATTRIBUTES
 
     def __init__(
         self,
@@ -46,39 +70,82 @@ class Value:
         #: What the author calls it: `%x`, `scale`, or the text of an expression.
         self.name = name
         self.producer = producer
-        #: A scalar's value. For a mask, the engine notes here whether every lane is surely on.
         self.constant = constant
-        #: True only when it is certain that the compiler cannot fold it to a constant.
         self.runtime = runtime
         #: Where its type was chosen. Values with one origin share one report of a bad type.
         self.origin = origin
-        #: For a tile, the bytes from its start to the start of the next one.
         self.room = room
 
     def __repr__(self) -> str:
         return f"Value({self.name}: {self.type})"
 
 
-class Operation:
-    """One operation.
+class Block:
+    """A list of ops. The first block of a region has the function's or the loop's own values."""
 
-    `roles` names each operand as the rules file does. A result's type may be partial or missing:
-    the engine fills in what it can infer, and adds the results that the record leaves out.
+    __slots__ = ("arguments", "label", "operations", "parent")
+
+    def __init__(
+        self,
+        arguments: Iterable[Value] = (),
+        parent: Operation | None = None,
+        label: str | None = None,
+    ) -> None:
+        self.arguments: list[Value] = []
+        self.operations: list[Operation] = []
+        self.parent = parent
+        self.label = label
+        for argument in arguments:
+            self.add_argument(argument)
+
+    def add_argument(self, argument: Value) -> Value:
+        argument.block = self
+        self.arguments.append(argument)
+        return argument
+
+    def append(self, op: Operation) -> Operation:
+        op.block = self
+        self.operations.append(op)
+        return op
+
+    @property
+    def terminator(self) -> Operation | None:
+        """`None` where an `scf.yield` of nothing is left out, or the region needs none."""
+        last = self.operations[-1] if self.operations else None
+        return last if last and last.name in TERMINATORS else None
+
+
+Region = list[Block]
+
+
+class Successor(NamedTuple):
+    """A block that a `cf` op may go to, and which of the op's operands become its arguments."""
+
+    block: Block
+    operands: slice
+
+
+class Operation:
+    """One operation. `roles` names each operand, as the rules or `dialects` do.
+
+    A result's type may be partial or missing: the checker fills in what it can infer, and adds
+    the results that a frontend leaves out.
     """
 
-    __slots__ = (
-        "_span",
-        "attributes",
-        "labels",
-        "name",
-        "operands",
-        "results",
-        "roles",
-        "spelling",
-        "target",
-    )
-
-    #: Whether the record lists all its results, so that a missing one is a fault.
+    # What few ops have is a default of the class, which keeps ops cheap to make.
+    block: Block | None = None
+    regions: Sequence[Region] = ()
+    successors: Sequence[Successor] = ()
+    #: The function that a call names, and the calls that name a function.
+    callee: Operation | None = None
+    callers: Sequence[Operation] = ()
+    #: The name that the author used, where it differs (`vadd` for `vadds`).
+    spelling: str | None = None
+    #: What the author wrote for each operand here, where that is not the value's own name.
+    operand_names: Sequence[str | None] = ()
+    #: Further places to show with any diagnostic of this op, such as its call sites.
+    labels: Sequence[Label] = ()
+    #: Whether it lists all its results, so that a missing one is a fault.
     declares_results = False
 
     def __init__(
@@ -91,21 +158,20 @@ class Operation:
         span: Span,
         *,
         target: str | None = None,
-        spelling: str | None = None,
         labels: Sequence[Label] = (),
     ) -> None:
         #: The full IR name, such as `pto.vmi.vadds`.
         self.name = name
         self.operands = operands
         self.roles = roles
+        #: Equal ops may share one mapping, so replace it and never change it.
         self.attributes = attributes
         self.results = results
         self.target = target
-        #: The name that the author used, where the dialect's would differ (`vadd` for `vadds`).
-        self.spelling = spelling
-        #: Further places to show with any diagnostic of this op, such as its call sites.
         self.labels = labels
         self._span = span
+        for result in results:
+            result.producer = self
 
     @property
     def span(self) -> Span:
@@ -118,8 +184,109 @@ class Operation:
     def context(self) -> Sequence[Label]:
         return self.labels
 
+    @property
+    def is_opaque(self) -> bool:
+        """Whether its name says nothing: it was not followed, or its form is not modelled."""
+        return self.name == OPAQUE
+
+    def written(self, name_of: Callable[[Value], str]) -> list[str] | None:
+        """The text that it was read from, less its results and cut at its regions."""
+        return None
+
+    def written_attribute(self, name: str) -> str | None:
+        """The entry of an attribute as it was read, if it is unchanged."""
+        return None
+
+    def written_location(self) -> str | None:
+        return None
+
+    def name_of(self, value: Value) -> str | None:
+        pairs = zip(self.operands, self.operand_names, strict=False)
+        return next((name for each, name in pairs if each is value and name), value.name)
+
     def operand(self, role: str) -> Value | None:
         return self.operands[self.roles.index(role)] if role in self.roles else None
 
+    def operands_in(self, role: str) -> list[Value]:
+        return [
+            value for each, value in zip(self.roles, self.operands, strict=False) if each == role
+        ]
+
+    @property
+    def symbol(self) -> str | None:
+        """The name of a function or a module, or of the function that a call names."""
+        name = self.attributes.get("sym_name") or self.attributes.get("callee")
+        return name if isinstance(name, str) else None
+
+    @property
+    def parent(self) -> Operation | None:
+        return self.block.parent if self.block else None
+
+    def ancestors(self) -> Iterator[Operation]:
+        """The ops that hold it, from the inside out."""
+        op = self.parent
+        while op:
+            yield op
+            op = op.parent
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0][0]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for region in self.regions for block in region]
+
+    def add_region(self, arguments: Iterable[Value] = ()) -> Block:
+        """Adds a region of one block."""
+        block = Block(arguments, self)
+        self.regions = [*self.regions, [block]]
+        return block
+
+    def walk(self) -> list[Operation]:
+        return walk([self])
+
     def __repr__(self) -> str:
         return f"Operation({self.name} at line {self.span.line})"
+
+
+def walk(ops: Iterable[Operation]) -> list[Operation]:
+    """The ops and all that they hold, in source order."""
+    found: list[Operation] = []
+    _collect(ops, found)
+    return found
+
+
+def _collect(ops: Iterable[Operation], found: list[Operation]) -> None:
+    for op in ops:
+        found.append(op)
+        for region in op.regions:
+            for block in region:
+                _collect(block.operations, found)
+
+
+def link_call(call: Operation, function: Operation) -> None:
+    call.callee = function
+    if isinstance(function.callers, list):
+        function.callers.append(call)
+    else:
+        function.callers = [call]
+
+
+class Program(NamedTuple):
+    """One file, or one kernel."""
+
+    #: The text that its spans point into: IR, or the author's Python.
+    source: Source
+    #: The top-level ops of each part of the file. Parts share nothing.
+    sections: list[list[Operation]]
+    #: Faults of the text itself. Those of its ops are for the checker to find.
+    diagnostics: Sequence[Diagnostic] = ()
+
+    def walk(self) -> list[Operation]:
+        return walk(op for section in self.sections for op in section)
+
+    @property
+    def functions(self) -> list[Operation]:
+        """Those that have a body."""
+        return [op for op in self.walk() if op.name == "func.func" and op.regions]

@@ -121,3 +121,7 @@ def ptr(element: str | None, space: str | None) -> Type:
 
 def scalar(element: str | None) -> Type:
     return Type("scalar", element=element)
+
+
+INDEX = scalar("index")
+I1, I16, I32, I64 = (scalar(f"i{bits}") for bits in (1, 16, 32, 64))

@@ -1,11 +1,13 @@
-"""The faults that lie between ops. It gathers op records, and judges them as a whole at the end."""
+"""The faults that lie between ops."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import chain
 
-from ptoas_check.validator.diagnostics.explain import Explainer
+from ptoas_check.rules.table import VMI_PREFIX, Rules
+from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.assignment import assign_layouts
@@ -14,64 +16,86 @@ from ptoas_check.validator.layout.graph import Graph, closed_nodes
 from ptoas_check.validator.layout.masks import Granularities, observed_drops
 from ptoas_check.validator.layout.plans import Plan, Planner
 from ptoas_check.validator.layout.wording import Wording
+from ptoas_check.validator.verify.ops import Outcome
 
 Steps = list[tuple[Operation, Plan | None]]
 
 
-class Flow:
-    def __init__(self, planner: Planner, explainer: Explainer) -> None:
-        self._planner = planner
-        self._wording = Wording(planner, explainer)
-        self._steps: Steps = []
-        self._kept: set[Value] = set()
+def analyse(context: Context) -> Iterator[Diagnostic]:
+    planner = _planner(context.rules)
+    wording, steps = Wording(planner, context.explainer), _steps(context)
+    readers: dict[Operation, Operation] = {}
+    for op, reader in observed_drops(steps):
+        readers.setdefault(op, reader)
+    yield from map(wording.dropped_mask, readers, readers.values())
+    if context.settings.stage != "lowering" or not context.verifier.has_flow:
+        return
+    live = _live(steps, escaping := _escaping(context))
+    granularities = Granularities(live)
+    yield from map(wording.width_clash, granularities.clashes)
+    bits = granularities.bits()
+    if granularities.clashes or _is_settled(live, bits):
+        return
+    nodes = Graph(live, escaping, bits, planner).nodes
+    assign_layouts(nodes, planner.default)
+    if not (chosen := list(chosen_clashes(nodes, planner))):
+        return
+    # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
+    closed = closed_nodes(nodes)
+    certain = certain_clashes([node for node in nodes if node not in closed], planner)
+    sure = chain((clash for clash in reversed(chosen) if clash.node in closed), certain)
+    yield from map(wording.clash, _independent(sure))
 
-    def add(self, op: Operation, plan: Plan | None) -> None:
-        """`plan` is `None` for an op that is faulty, or that the tables do not cover."""
-        self._steps.append((op, plan))
 
-    def keep(self, value: Value) -> None:
-        self._kept.add(value)
+def live_ops(context: Context) -> set[Operation]:
+    """The ops of the rules file that the compiler does not drop as unused."""
+    return {op for op, _ in _live(_steps(context), _escaping(context))}
 
-    def forget_kept(self) -> None:
-        self._kept.clear()
 
-    def take_live(self) -> Steps:
-        """Hands over the ops gathered so far, less those that the compiler drops as unused."""
-        used, live = set(self._kept), []
-        for step in reversed(self._steps):
-            op, plan = step
-            if op.results and used.isdisjoint(op.results):
-                continue
-            live.append(step)
-            if plan and plan.ignores:
-                pairs = zip(op.roles, op.operands, strict=True)
-                used.update([value for role, value in pairs if role not in plan.ignores])
-            else:
-                used.update(op.operands)
-        self._steps = []
-        return live[::-1]
+@lru_cache(maxsize=8)
+def _planner(rules: Rules) -> Planner:
+    return Planner(rules)
 
-    def unmasked_lanes(self) -> Iterator[Diagnostic]:
-        readers: dict[Operation, Operation] = {}
-        for op, reader in observed_drops(self._steps):
-            readers.setdefault(op, reader)
-        return map(self._wording.dropped_mask, readers, readers.values())
 
-    def layout_faults(self, live: Steps) -> Iterator[Diagnostic]:
-        granularities = Granularities(live)
-        yield from map(self._wording.width_clash, granularities.clashes)
-        bits = granularities.bits()
-        if granularities.clashes or _is_settled(live, bits):
-            return
-        nodes = Graph(live, self._kept, bits, self._planner).nodes
-        assign_layouts(nodes, self._planner.default)
-        if not (chosen := list(chosen_clashes(nodes, self._planner))):
-            return
-        # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
-        closed = closed_nodes(nodes)
-        certain = certain_clashes([node for node in nodes if node not in closed], self._planner)
-        sure = chain((clash for clash in reversed(chosen) if clash.node in closed), certain)
-        yield from map(self._wording.clash, _independent(sure))
+@lru_cache(maxsize=1 << 14)
+def _plan(outcome: Outcome, rules: Rules) -> Plan | None:
+    """The tables hold for ops that their versions take, with layouts left open."""
+    if set(outcome.verdict.taken_by).isdisjoint(rules.flow["versions"]):
+        return None
+    if any(type and type.is_laid_out for type in outcome.types):
+        return None
+    return _planner(rules).of_op(outcome.rule.name, outcome.verdict.bindings)
+
+
+def _is_step(op: Operation, context: Context) -> bool:
+    return op in context.outcomes or op.name.startswith(VMI_PREFIX)
+
+
+def _steps(context: Context) -> Steps:
+    return [
+        (op, _plan(context.outcomes[op], context.rules) if op in context.outcomes else None)
+        for op in context.ops
+        if _is_step(op, context)
+    ]
+
+
+def _escaping(context: Context) -> set[Value]:
+    return {value for op in context.ops if not _is_step(op, context) for value in op.operands}
+
+
+def _live(steps: Steps, escaping: set[Value]) -> Steps:
+    used, live = set(escaping), []
+    for step in reversed(steps):
+        op, plan = step
+        if op.results and used.isdisjoint(op.results):
+            continue
+        live.append(step)
+        if plan and plan.ignores:
+            pairs = zip(op.roles, op.operands, strict=True)
+            used.update([value for role, value in pairs if role not in plan.ignores])
+        else:
+            used.update(op.operands)
+    return live[::-1]
 
 
 def _is_settled(steps: Steps, mask_bits: Mapping[Value, int]) -> bool:

@@ -165,7 +165,9 @@ def test_a_later_block_may_define_a_value():
 
 
 def test_functions_do_not_share_values():
-    assert verify(function(exp("%y", "%x")) + function(exp("%z", "%y"))) == [("undefined-value", 6)]
+    assert verify(function(exp("%y", "%x")) + function(exp("%z", "%y")).replace("@f", "@g")) == [
+        ("undefined-value", 6)
+    ]
 
 
 def test_splits_are_read_apart():

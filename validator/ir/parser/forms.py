@@ -14,11 +14,16 @@ from ptoas_check.validator.ir.parser.terms import TermError
 from ptoas_check.validator.ir.types import Type, scalar
 
 _LITERAL = re.compile(rf"{STRING}|\[\s*(?:-?\d[-\d,\s]*)?\]")
+_NARROW_NUMBER = re.compile(r".*=\s*-?\d+\s*:\s*(?!i64)(\w+)")
 _GENERIC_OPERANDS = re.compile(r"\((?:%(?:,%)*)?\)")
 
 
 def bind(rule: OpRule, syntax: Syntax) -> None:
     """Sets the roles and operand types of `syntax`, or its fault."""
+    for name, entry in syntax.written.items():
+        is_known = any(name in case.attributes for case in rule.signatures)
+        if is_known and (narrow := _NARROW_NUMBER.fullmatch(entry)):
+            raise TermError(f"`{name}` is an i64 attribute, not {narrow[1]}")
     if syntax.generic:
         _bind_generic(rule, syntax)
     elif form := _matching_form(rule, syntax):
@@ -40,6 +45,7 @@ def bind_if_listed(rule: OpRule, syntax: Syntax) -> None:
             syntax.roles = syntax.fault = None
     elif (form := _matching_form(rule, syntax)) and len(syntax.listed_types) == len(form.roles):
         syntax.roles, syntax.operand_types = form.roles, syntax.listed_types
+    syntax.is_opaque = syntax.roles is None
 
 
 def _matching_form(rule: OpRule, syntax: Syntax) -> Form | None:

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Program, Region, Value, walk
 from ptoas_check.validator.ir.parser import scanner
-from ptoas_check.validator.ir.parser.headers import declared_arguments, header_values
-from ptoas_check.validator.ir.parser.locations import Locations
+from ptoas_check.validator.ir.parser.aliases import Aliases
+from ptoas_check.validator.ir.parser.brackets import first_group, outside_brackets
+from ptoas_check.validator.ir.parser.control import declarations
+from ptoas_check.validator.ir.parser.links import Unlinked, link_branches, link_calls
 from ptoas_check.validator.ir.parser.scanner import ALIAS, BARE_OPS, NAME, OP_NAME, RESULTS, STRING
 from ptoas_check.validator.ir.parser.scopes import EarlyUse, Scopes
-from ptoas_check.validator.ir.parser.statement import Statements
-from ptoas_check.validator.ir.parser.syntax import (
-    Block,
-    ParsedOperation,
-    Program,
-    Region,
-    Syntax,
-    Unit,
-)
+from ptoas_check.validator.ir.parser.statement import read_statement
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Syntax, Unit
+from ptoas_check.validator.ir.parser.terms import TermError
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.source import Source
 
@@ -36,9 +33,11 @@ _ONE_LINE = re.compile(
 )
 _USE = re.compile(rf"({NAME}(?:#\d+)?)")
 _USE_OR_STRING = re.compile(rf"{STRING}|({NAME}(?:#\d+)?)")
+_NAME_AND_ROLE = re.compile(rf"({NAME})(#\d+)?(\s*=)?")
 _RESULT = re.compile(rf"({NAME})(?::(\d{{1,9}}))?")
 _ALIAS = re.compile(rf"({ALIAS})\s*=")
-_LABEL = re.compile(r"\^([\w$.\-]+)\s*(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))?\s*:")
+_LABEL = re.compile(r"\^([\w$.\-]+)\s*(?:(\([^()]*\))\s*:|(?=\()|:)")
+_COLON = re.compile(r"\s*:")
 _LOCATION = re.compile(r"\sloc\(")
 _TARGET = re.compile(r'pto\.target_arch"?\s*=\s*"(\w+)"')
 _ISOLATED = ("builtin.module", "func.func")
@@ -47,41 +46,43 @@ _REGION_HOLDERS = (*_ISOLATED, "scf.", "pto.vecscope", "pto.strict_vecscope", "p
 
 def read_program(source: Source, rules: Rules) -> Program:
     """Raises `UnreadableError` only past a limit; a syntax error is one of the diagnostics."""
-    program = Program(source, [], [])
+    sections, faults = [], []
     text = scanner.without_comments(source.text)
-    splits = scanner.splits(source.text)
-    for start, limit in zip([0, *splits], [*splits, len(text)], strict=True):
-        reader = _Reader(source, text, limit, rules)
+    for section in scanner.sections(source.text, text):
+        reader = _Reader(source, text, section, rules)
         try:
-            program.sections.append(reader.section(start))
-            program.diagnostics.extend(reader.faults)
+            sections.append(reader.read())
+            faults += reader.faults
         except scanner.StructureError as error:
-            span = source.span(error.offset, min(error.offset + 1, limit))
-            program.diagnostics.append(diagnostic(rules, "syntax", span, reason=str(error)))
-    return program
+            span = source.span(error.offset, min(error.offset + 1, section.limit))
+            faults.append(diagnostic(rules, "syntax", span, reason=str(error)))
+    return Program(source, sections, faults)
 
 
 class _Reader:
-    def __init__(self, source: Source, text: str, limit: int, rules: Rules) -> None:
+    def __init__(self, source: Source, text: str, section: scanner.Section, rules: Rules) -> None:
         self.faults: list[Diagnostic] = []
-        self._unit = Unit(source, Locations(source.path))
+        self._unit = Unit(source, Aliases(source.path))
         self._text = text
-        self._limit = limit
+        self._section = section
+        self._limit = section.limit
         self._rules = rules
-        self._statements = Statements(rules)
         self._scopes = Scopes()
-        # By its text without names: a statement's op, syntax and, if it has one, result type.
-        self._one_liners: dict[str, tuple[str, Syntax, Type | None]] = {}
+        # By its text without names: a statement's syntax and, if it has just one, result type.
+        self._one_liners: dict[str, tuple[Syntax, Type | None]] = {}
+        self._calls: list[Operation] = []
         self._target: str | None = None
         self._depth = 0
 
-    def section(self, start: int) -> list[ParsedOperation]:
-        blocks = [Block(None, [])]
-        end = self._blocks(start, blocks)
+    def read(self) -> list[Operation]:
+        scanner.refuse_conflict_markers(self._text, self._section.start, self._limit)
+        top = Block()
+        end = self._blocks(self._section.start, blocks := [top])
         if end < self._limit:
             raise scanner.StructureError("`}` closes nothing", end)
         self._undefined(self._scopes.leave_region(None, ordered=False))
-        return [op for block in blocks for op in block.operations]
+        self._unlinked(link_calls(top, self._calls, not self._section.is_dump))
+        return top.operations if blocks == [top] else [op for b in blocks for op in b.operations]
 
     def _blocks(self, at: int, blocks: Region) -> int:
         """Reads statements into `blocks` up to a closing brace or the limit, and returns where."""
@@ -98,9 +99,9 @@ class _Reader:
             elif label := _LABEL.match(text, at, limit):
                 at = self._label(label, blocks)
             elif not self._depth and (alias := _ALIAS.match(text, at, limit)):
-                at = self._alias(alias)
+                at = self._alias(alias, blocks[-1])
             elif text.startswith("{-#", at) and (end := text.find("#-}", at, limit)) > 0:
-                at = end + 3
+                at = self._verbatim(at, end + 3, blocks[-1])
             else:
                 found = text[at : min(at + 30, limit)].split("\n")[0].strip()
                 raise scanner.StructureError(f"`{found}` does not start an operation", at)
@@ -123,11 +124,12 @@ class _Reader:
                 operands = [visible[use] for use in uses]
             except KeyError:
                 break
-            (start, at), (name, syntax, only_type) = line.span(1), known
-            op = ParsedOperation(name, operands, syntax, unit, start, at, location, target)
+            (start, at), (syntax, only_type) = line.span(1), known
+            op = ParsedOperation(operands, syntax, unit, start, at, location, target)
             if result and only_type and result not in visible:
                 op.results.append(value := Value(only_type, result, op))
                 scopes.define(result, value, block)
+                op.block = block
                 append(op)
             else:
                 self._add(op, result or results or "", block)
@@ -139,101 +141,126 @@ class _Reader:
         holds = name.startswith(_REGION_HOLDERS)
         brackets: list[int] = []
         stop = scanner.scan(self._text, opening.end(), self._limit, brackets, holds)
-        header_end, rest = stop.offset, self._text[opening.end() : stop.offset]
+        rest = self._text[opening.end() : stop.offset]
         arguments: list[Value] = []
-        regions: list[Region] = []
         if not generic and (stop.at_region or name == "func.func"):
-            arguments, defined = header_values(name, rest, self._scopes, self._statements)
-        else:
-            defined = set()
-        outer_target = self._target
+            arguments = self._header_values(name, rest, opening.start())
+        regions: list[Region] = []
+        extents, outer_target = [], self._target
         while stop.at_region:
             if name.startswith(VMI_PREFIX):
                 raise scanner.StructureError("this is not a list of attributes", stop.offset)
             if name == "builtin.module" and (target := _TARGET.search(rest)):
                 self._target = target[1]
-            regions.append([Block(None, [] if regions else arguments)])
+            regions.append([Block([] if regions else arguments)])
             end = self._region(name, stop.offset, regions[-1], block)
+            extents.append((stop.offset, end))
             stop = scanner.scan(self._text, end, self._limit, brackets, holds and not generic)
             rest += " " + self._text[end : stop.offset]
         self._target = outer_target
         rest, location = _without_location(rest)
         shape, uses = rest, []
         if "%" in rest:
+            defined = {argument.name for argument in arguments}
             uses = [use for use in _USE_OR_STRING.findall(rest) if use and use not in defined]
             shape = _USE_OR_STRING.sub(lambda found: "%" if found[1] else found[0], rest)
-        key = self._text[opening.start(3 - generic) - generic : opening.end()] + shape
-        syntax = self._statements.read(name, generic, shape)
-        if not regions and name != "func.func" and "\n" not in shape and not syntax.fault:
+        syntax = read_statement(name, generic, self._unit.aliases.expanded(shape), self._rules)
+        if not (regions or syntax.fault or "\n" in shape or name in ("func.func", "func.call")):
+            key = self._text[opening.start(3 - generic) - generic : opening.end()] + shape
             types = syntax.result_types or ()
-            self._one_liners[key] = name, syntax, types[0] if len(types) == 1 else None
+            self._one_liners[key] = syntax, types[0] if len(types) == 1 else None
         op = ParsedOperation(
-            name, [], syntax, self._unit, opening.start(), stop.offset, location, self._target
+            [], syntax, self._unit, opening.start(), stop.offset, location, self._target
         )
-        op.regions, op.header_end = regions, header_end
         op.operands = [self._use(use, op, position, block) for position, use in enumerate(uses)]
+        if regions:
+            op.extents = extents
+            _adopt(op, regions)
+        elif name == "func.call":
+            self._calls.append(op)
         self._add(op, results, block)
-        self._adopt(op)
         return stop.offset
+
+    def _header_values(self, op: str, header: str, at: int) -> list[Value]:
+        """The arguments of the op's first region."""
+        if op.endswith(".func"):
+            lists = (
+                header[a + 1 : b - 1] for mark, a, b in outside_brackets(header) if mark == "("
+            )
+            return self._declared(next(lists, ""), at)
+        # `%i = %start` defines `%i`. So does a new name in the header of an op of unknown syntax.
+        names = (
+            name
+            for name, index, assigned in _NAME_AND_ROLE.findall(header)
+            if assigned or not (op in dialects.OPS or index or name in self._scopes.visible)
+        )
+        return [Value(name=name) for name in dict.fromkeys(names)]
+
+    def _declared(self, text: str, at: int) -> list[Value]:
+        try:
+            declared = declarations(self._unit.aliases.expanded(text), self._rules)
+        except TermError as error:
+            raise scanner.StructureError(str(error), at) from None
+        values = [Value(each.type, each.name) for each in declared]
+        for value, each in zip(values, declared, strict=True):
+            if each.attributes:
+                value.attributes = each.attributes
+        return values
 
     def _region(self, holder: str, brace: int, blocks: Region, outer: Block) -> int:
         self._depth += 1
         scanner.refuse_nesting(self._depth)
-        scopes = self._scopes
+        scopes, calls, is_module = self._scopes, self._calls, holder == "builtin.module"
         if holder in _ISOLATED:
-            self._scopes = Scopes()
+            self._scopes, self._calls = Scopes(), [] if is_module else calls
         else:
             scopes.enter_region()
         self._define_arguments(blocks[0], brace)
         end = self._blocks(brace + 1, blocks)
         if end == self._limit:
             raise scanner.StructureError("this `{` is never closed; is the file cut short?", brace)
-        self._undefined(self._scopes.leave_region(outer, ordered=holder != "builtin.module"))
-        self._scopes = scopes
+        self._undefined(self._scopes.leave_region(outer, ordered=not is_module))
+        if is_module:
+            self._unlinked(link_calls(blocks[0], self._calls, is_whole=True))
+        else:
+            self._unlinked(link_branches(blocks))
+        self._scopes, self._calls = scopes, calls
         self._depth -= 1
         return end + 1
 
-    def _adopt(self, op: ParsedOperation) -> None:
-        """Completes what could not be known while the op's regions were being read."""
-        if op.name == "builtin.module" and op.syntax.generic:
-            if isinstance(target := op.attributes.get("pto.target_arch"), str):
-                for inner in op.walk():
-                    inner.target = inner.target or target
-        elif op.name.startswith("scf.") and op.regions and not op.syntax.generic:
-            arguments = op.regions[0][0].arguments
-            if op.name == "scf.for" and arguments:
-                counter = op.syntax.listed_types or (Type("scalar", element="index"),)
-                types = (counter[0], *(op.syntax.result_types or ()))
-            else:
-                types = op.syntax.listed_types if op.name == "scf.while" else ()
-            for argument, type in zip(arguments, types, strict=False):
-                argument.type = type
-
     def _label(self, label: re.Match[str], blocks: Region) -> int:
-        block = Block(label[1], declared_arguments(label[2] or "", self._statements))
-        first = blocks[0]
+        listed, end = (label[2] or "()")[1:-1], label.end()
+        if not label[0].endswith(":"):  # its arguments hold brackets of their own
+            group = first_group(self._text, end)
+            if not (group and (colon := _COLON.match(self._text, group[1], self._limit))):
+                raise scanner.StructureError("a block's arguments end in `):`", label.start())
+            listed, end = group[0], colon.end()
+        block, first = Block(self._declared(listed, label.start()), None, label[1]), blocks[0]
         if len(blocks) == 1 and not (first.label or first.operations or first.arguments):
             blocks.clear()
         blocks.append(block)
         self._define_arguments(block, label.start())
-        return label.end()
+        return end
 
     def _define_arguments(self, block: Block, at: int) -> None:
         for argument in block.arguments:
-            if not self._scopes.define(argument.name or "", argument, block):
+            if argument.name and not self._scopes.define(argument.name, argument, block):
                 self._fault("value-redefined", self._unit.source.span(at, at + 1), argument.name)
 
-    def _alias(self, alias: re.Match[str]) -> int:
+    def _alias(self, alias: re.Match[str], block: Block) -> int:
         end = scanner.scan(self._text, alias.end(), self._limit, [], False).offset
         value = self._text[alias.end() : end].strip()
-        if value.startswith("loc("):
-            self._unit.locations.aliases[alias[1]] = value
-        else:
-            self._statements.define_alias(alias[1], value)
+        if not value.startswith("loc("):
             self._one_liners.clear()
+        fits = self._unit.aliases.define(alias[1], value)
+        return end if fits else self._verbatim(alias.start(), end, block)
+
+    def _verbatim(self, start: int, end: int, block: Block) -> int:
+        text, span = self._text[start:end], self._unit.source.span(start, end)
+        block.append(Operation(VERBATIM, (), (), {"text": text}, [], span))
         return end
 
-    def _use(self, name: str, user: ParsedOperation, position: int, block: Block) -> Value:
+    def _use(self, name: str, user: Operation, position: int, block: Block) -> Value:
         visible = self._scopes.visible
         if value := visible.get(name) or visible.get(name.removesuffix("#0")):
             return value
@@ -243,7 +270,7 @@ class _Reader:
     def _add(self, op: ParsedOperation, results: str, block: Block) -> None:
         syntax = op.syntax
         types = syntax.result_types
-        block.operations.append(op)
+        block.append(op)
         if syntax.fault:
             self._unreadable(op, *syntax.fault)
         if results or types:
@@ -260,7 +287,7 @@ class _Reader:
             op.results = [Value(type, None, op) for type in types or ()]
             return
         if types is not None and len(types) != count:
-            if op.name.startswith(VMI_PREFIX) and not op.syntax.fault:
+            if op.syntax.roles is not None:
                 self._unreadable(op, "syntax", f"it names {count} results and types {len(types)}")
             types = None
         for name, size in groups:
@@ -276,18 +303,39 @@ class _Reader:
         short_name = op.name.removeprefix(VMI_PREFIX)
         found = diagnostic(self._rules, code, op.span, reason=f"`{short_name}`: {reason}")
         self.faults.append(found._replace(related=tuple(op.context())))
-        op.syntax = Syntax(op.syntax.head, op.syntax.generic)  # so that the engine passes over it
+        op.syntax, op.roles = Syntax(op.name, op.syntax.head, op.syntax.generic), ()
+        op.syntax.fault = code, reason
 
     def _undefined(self, uses: list[EarlyUse]) -> None:
         first_uses = {use.name: use for use in reversed(uses)}
-        for name, use in first_uses.items():
-            self._fault("undefined-value", use.user.span, name, tuple(use.user.context()))
+        self._unlinked(Unlinked("undefined-value", use.user, n) for n, use in first_uses.items())
 
-    def _fault(
-        self, code: str, span: Span, name: str | None, related: tuple[Label, ...] = ()
-    ) -> None:
+    def _unlinked(self, faults: Iterable[Unlinked]) -> None:
+        for code, op, name in faults:
+            self._fault(code, op.span, name, tuple(op.context()))
+
+    def _fault(self, code: str, span: Span, name: str, related: tuple[Label, ...] = ()) -> None:
         found = diagnostic(self._rules, code, span, value=f"`{name}`")
         self.faults.append(found._replace(value=name, related=related))
+
+
+def _adopt(op: ParsedOperation, regions: list[Region]) -> None:
+    """Completes what could not be known while the op's regions were being read."""
+    syntax, first = op.syntax, regions[0][0]
+    if syntax.generic and op.name == "func.func" and not (first.label or first.operations):
+        return  # a declaration
+    if syntax.generic and op.name == "scf.index_switch":
+        regions = [*regions[1:], regions[0]]  # the default goes last, as in the custom form
+    op.regions = regions
+    for block in op.blocks:
+        block.parent = op
+    if syntax.generic and isinstance(target := op.attributes.get("pto.target_arch"), str):
+        for inner in walk([op]) if op.name == "builtin.module" else ():
+            inner.target = inner.target or target
+    elif not syntax.generic and op.name in ("scf.for", "scf.while"):
+        types = syntax.operand_types[2 * (op.name == "scf.for") :]
+        for argument, type in zip(first.arguments, types, strict=False):
+            argument.type = type
 
 
 # Printed IR numbers the values of each function anew, so whole statements recur.

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ptoas_check.validator.source import UnreadableError
@@ -25,11 +27,12 @@ BARE_OPS = {
 RESULTS = rf"{NAME}(?::\d+)?(?:\s*,\s*{NAME}(?::\d+)?)*"
 _OPENING = rf'(?:{OP_NAME}|"{OP_NAME}"\s*\(|(?:{"|".join(BARE_OPS)})\b(?![.<]|\s*=))'
 
-_SPLIT = re.compile(r"// -----[ \t]*$", re.MULTILINE)
+_SPLIT = re.compile(r"// -----(?:[ \t]*|(// IR Dump .*))$", re.MULTILINE)
+_CONFLICT = re.compile(r"\n(?:<<<<<<<|>>>>>>>)")
 _COMMENT_OR_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*')
 _TOKEN = re.compile(
     rf"""(?P<string>{STRING})|(?P<value>{NAME})|(?P<word>[A-Za-z_][\w$.]*)|(?P<label>\^[\w$.\-]+)
-    |(?P<sigil>[!\#@][\w$.\-]*)|\d[\w.]*|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")""",
+    |(?P<sigil>@{STRING}|[!\#@][\w$.\-]*)|\d[\w.]*|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")""",
     re.VERBOSE,
 )
 _INSIDE_BRACKETS = re.compile(rf'{STRING}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")')
@@ -67,10 +70,43 @@ class Stop(NamedTuple):
     at_region: bool
 
 
-def splits(text: str) -> list[int]:
-    """The offset of each `// -----` that has a line to itself."""
-    found = (split.start() for split in _SPLIT.finditer(text))
-    return [at for at in found if not text[text.rfind("\n", 0, at) + 1 : at].strip()]
+class Section(NamedTuple):
+    start: int
+    limit: int
+    #: Whether a pass printed it, which may leave out the functions that it calls.
+    is_dump: bool
+
+
+def sections(text: str, code: str) -> Iterator[Section]:
+    """The parts between lines of `// -----`. `code` is the text without its comments."""
+    splits = [
+        split
+        for split in _SPLIT.finditer(text)
+        if not text[text.rfind("\n", 0, split.start()) + 1 : split.start()].strip()
+    ]
+    if not splits:
+        yield Section(0, len(text), False)
+        return
+    bounds = [0, *(split.start() for split in splits), len(text)]
+    parts = (re.sub(STRING, "", code[start:limit]) for start, limit in pairwise(bounds))
+    depths = [0, *accumulate(part.count("{") - part.count("}") for part in parts)]
+    last_at_depth = {depth: at for at, depth in enumerate(depths)}
+    first = 0
+    while first < len(bounds) - 1:
+        # Dashes inside a region that is closed later are only a comment.
+        is_closed = depths[first + 1] > depths[first] and last_at_depth[depths[first]] > first
+        last = depths.index(depths[first], first + 1) if is_closed else first + 1
+        yield Section(bounds[first], bounds[last], bool(first and splits[first - 1][1]))
+        first = last
+
+
+def refuse_conflict_markers(text: str, start: int, limit: int) -> None:
+    if marker := _CONFLICT.search(text, start, limit):
+        raise StructureError("this marks a merge conflict that is not resolved", marker.start() + 1)
+
+
+def comments(text: str) -> Iterator[re.Match[str]]:
+    return (found for found in _COMMENT_OR_STRING.finditer(text) if found[0][0] == "/")
 
 
 def without_comments(text: str) -> str:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import Block, ParsedOperation
+from ptoas_check.validator.ir.core import Block, Operation, Value
 
 
 class EarlyUse(NamedTuple):
     """A use of a name that is not defined yet. Another block may still define it."""
 
     name: str
-    user: ParsedOperation
+    user: Operation
     position: int
 
 

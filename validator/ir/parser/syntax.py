@@ -1,83 +1,74 @@
-"""A whole IR file: every op of every dialect, with its regions and the text it was read from."""
+"""An op that was read from text, and what its text says."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
-from ptoas_check.validator.ir.core import Attribute, Operation, Value
-from ptoas_check.validator.ir.parser.locations import Locations
+from ptoas_check.validator.diagnostics.model import Label, Span
+from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Operation, Value
+from ptoas_check.validator.ir.core import Block as Block
+from ptoas_check.validator.ir.core import Program as Program
+from ptoas_check.validator.ir.core import Region as Region
+from ptoas_check.validator.ir.parser.aliases import Aliases
+from ptoas_check.validator.ir.parser.scanner import NAME, RESULTS, STRING, without_comments
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.source import Source
+
+_RESULTS = re.compile(rf"(?:{RESULTS}\s*=\s*)?")
+_USE_OR_SPACE = re.compile(rf"({STRING})|({NAME}(?:#\d+)?)|\s+")
 
 
 class Syntax:
     """What a statement says once its value names are taken out. Equal statements share one."""
 
-    __slots__ = (
-        "attributes",
-        "fault",
-        "generic",
-        "head",
-        "listed_types",
-        "operand_types",
-        "result_types",
-        "roles",
-        "vmi_types",
-    )
+    attributes = NO_ATTRIBUTES
+    #: The text of each entry of its attribute dictionaries.
+    written: Mapping[str, str] = {}
+    #: The types after the colon and before any arrow, as they are listed.
+    listed_types: tuple[Type, ...] = ()
+    #: One type for each operand, where the statement settles that; else empty.
+    operand_types: tuple[Type | None, ...] = ()
+    #: `None` where the result types cannot be told without knowing the op.
+    result_types: tuple[Type, ...] | None = None
+    #: The role of each operand, for an op that is modelled.
+    roles: tuple[str, ...] | None = None
+    #: The label of each block that it may go to, and the operands that go there.
+    successors: Sequence[tuple[str, slice]] = ()
+    #: The register and mask types that a statement of another dialect spells out.
+    vmi_types: tuple[Type, ...] = ()
+    #: A rule code and its reason, if the statement cannot be read.
+    fault: tuple[str, str] | None = None
+    #: Whether the op is modelled, but not in this form.
+    is_opaque = False
+    #: The name that was written, for an op that is read as its `arith` twin.
+    spelling: str | None = None
 
-    def __init__(self, head: str, generic: bool) -> None:
+    def __init__(self, name: str, head: str, generic: bool) -> None:
+        self.name = name
         #: The text between the op's name and its attributes or types, with `%` for each value:
         #: `%[%], "DINTLV_B32"`, or `% = % to % step % iter_args(% = %) -> (index)`.
         self.head = head
         self.generic = generic
-        self.attributes: Mapping[str, Attribute] = {}
-        #: The types after the colon and before any arrow, as they are listed.
-        self.listed_types: tuple[Type, ...] = ()
-        #: One type for each operand, where the statement settles that; else empty.
-        self.operand_types: tuple[Type | None, ...] = ()
-        #: `None` where the result types cannot be told without knowing the op.
-        self.result_types: tuple[Type, ...] | None = None
-        #: The role of each operand, for an op that the rules know; else `None`.
-        self.roles: tuple[str, ...] | None = None
-        #: The register and mask types that a statement of another dialect spells out.
-        self.vmi_types: tuple[Type, ...] = ()
-        #: A rule code and its reason, if the statement cannot be read.
-        self.fault: tuple[str, str] | None = None
-
-
-class Block:
-    __slots__ = ("arguments", "label", "operations")
-
-    def __init__(self, label: str | None, arguments: list[Value]) -> None:
-        self.label = label
-        self.arguments = arguments
-        self.operations: list[ParsedOperation] = []
-
-
-#: The blocks of one region. A function's or loop's own values are its first block's arguments.
-Region = list[Block]
 
 
 class Unit(NamedTuple):
     """What the ops of one `// -----` section share."""
 
     source: Source
-    locations: Locations
+    aliases: Aliases
 
 
 class ParsedOperation(Operation):
-    """An op record that was read from text. `source.text[start:end]` is the whole statement."""
-
-    __slots__ = ("end", "header_end", "location", "regions", "start", "syntax", "unit")
+    """`source.text[start:end]` is its whole statement."""
 
     declares_results = True
+    #: Where the text of each region starts and ends.
+    extents: Sequence[tuple[int, int]] = ()
 
     def __init__(
         self,
-        name: str,
         operands: list[Value],
         syntax: Syntax,
         unit: Unit,
@@ -87,20 +78,22 @@ class ParsedOperation(Operation):
         target: str | None,
     ) -> None:
         # `Operation.__init__` wants a span, which is worth finding only for an op with a fault.
-        self.name = name
+        self.name = syntax.name
         self.operands = operands
         self.roles = syntax.roles or ()
         self.attributes = syntax.attributes
         self.results = []
         self.target = target
-        self.spelling = None
         self.syntax = syntax
         self.unit = unit
         self.start = start
-        self.end = self.header_end = end
+        self.end = end
         #: The text inside a trailing `loc(...)`.
         self.location = location
-        self.regions: Sequence[Region] = ()
+
+    @property
+    def header_end(self) -> int:
+        return self.extents[0][0] if self.extents else self.end
 
     @property
     def span(self) -> Span:
@@ -108,55 +101,48 @@ class ParsedOperation(Operation):
 
     def span_of(self, type: Type) -> Span:
         source = self.unit.source
-        spelt = re.compile(r"\s*".join(map(re.escape, re.findall(r"\d+|\w+?\b|\S", str(type)))))
-        found = spelt.search(source.text, self.start, self.header_end)
+        found = _spelt(type).search(source.text, self.start, self.header_end)
         if not found and type.is_virtual:
-            found = _first_like(type, source.text, self.start, self.header_end)
+            found = _alike(type).search(source.text, self.start, self.header_end)
         return source.span(*found.span()) if found else self.span
 
     def context(self) -> Sequence[Label]:
-        place = self.unit.locations.resolve(self.location) if self.location else None
+        place = self.unit.aliases.resolve(self.location) if self.location else None
         return (Label(place, "written here"),) if place else ()
 
     @property
-    def symbol(self) -> str | None:
-        """The name of a function, or of the function that a call names."""
-        if named := re.search(r'@(?:"([^"]*)"|([\w$.\-]+))', self.syntax.head):
-            return named[1] or named[2]
-        given = self.attributes.get("sym_name") or self.attributes.get("callee")
-        return None if given is None else str(getattr(given, "text", given)).lstrip("@")
+    def is_opaque(self) -> bool:
+        return self.syntax.is_opaque or self.syntax.fault is not None
 
-    def walk(self) -> Iterator[ParsedOperation]:
-        """This op and all that it holds, in source order."""
-        return iter(in_source_order([self]))
+    def written(self, name_of: Callable[[Value], str]) -> list[str]:
+        text, aliases, uses = self.unit.source.text, self.unit.aliases, iter(self.operands)
+        declared = {value.name: value for block in self.blocks[:1] for value in block.arguments}
+
+        def spelt(found: re.Match[str]) -> str:
+            return name_of(declared.get(found[2]) or next(uses)) if found[2] else found[1] or " "
+
+        bounds = [self.start, *(at for extent in self.extents for at in extent), self.end]
+        pieces = [
+            without_comments(text[a:b]) for a, b in zip(bounds[::2], bounds[1::2], strict=True)
+        ]
+        pieces[0] = _RESULTS.sub("", pieces[0], 1)
+        expanded = (aliases.with_locations(aliases.expanded(piece)) for piece in pieces)
+        return [_USE_OR_SPACE.sub(spelt, piece) for piece in expanded]
+
+    def written_attribute(self, name: str) -> str | None:
+        is_unchanged = self.attributes[name] is self.syntax.attributes.get(name)
+        return self.syntax.written.get(name) if is_unchanged else None
+
+    def written_location(self) -> str | None:
+        return self.location and self.unit.aliases.with_locations(self.location)
 
 
-def in_source_order(ops: Iterable[ParsedOperation]) -> list[ParsedOperation]:
-    """The ops and all that they hold."""
-    found = []
-    for op in ops:
-        found.append(op)
-        for region in op.regions:
-            for block in region:
-                found += in_source_order(block.operations)
-    return found
+def _spelt(type: Type) -> re.Pattern[str]:
+    return re.compile(r"\s*".join(map(re.escape, re.findall(r"\d+|\w+?\b|\S", str(type)))))
 
 
-def _first_like(type: Type, text: str, start: int, end: int) -> re.Match[str] | None:
+def _alike(type: Type) -> re.Pattern[str]:
     """A type with the same lanes and element, however it is spaced and whatever its layout."""
     part = re.escape(type.element or type.granularity or "")
     follows = r"\s*>" if type.layout is None or type.layout.kind == "none" else r"\s*,[^>]*>\s*>?"
-    like = rf"!pto\.vmi\.{type.kind}\s*<\s*{type.lanes}\s*x\s*{part}{follows}"
-    return re.compile(like).search(text, start, end)
-
-
-class Program(NamedTuple):
-    source: Source
-    #: The top-level ops of each `// -----` section that could be read.
-    sections: list[list[ParsedOperation]]
-    #: Faults of the text itself. Those of its ops are for the engine to find.
-    diagnostics: list[Diagnostic]
-
-    def walk(self) -> Iterator[ParsedOperation]:
-        for section in self.sections:
-            yield from in_source_order(section)
+    return re.compile(rf"!pto\.vmi\.{type.kind}\s*<\s*{type.lanes}\s*x\s*{part}{follows}")

@@ -14,8 +14,9 @@ import lark
 from lark import Token
 
 from ptoas_check.rules import cache as disk
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir import types
-from ptoas_check.validator.ir.core import Attribute, Dense, Verbatim
+from ptoas_check.validator.ir.core import Attribute, Dense, FunctionType, Verbatim
 from ptoas_check.validator.ir.types import DYNAMIC, NO_LAYOUT, Layout, Type
 
 _STARTS = ["type", "signature", "entry", "value"]
@@ -47,6 +48,28 @@ def parse_type(text: str) -> Type:
 def parse_signature(text: str) -> Signature:
     found: Signature = _parse(text, "signature")
     return found
+
+
+def type_in(text: str, rules: Rules) -> Type:
+    """The type that `text` spells. One of another dialect that cannot be read is kept as text."""
+    try:
+        return canonical(parse_type(text), rules)
+    except TermError:
+        return Type("other", text=text)
+
+
+def signature_in(text: str, rules: Rules) -> Signature:
+    operands, results = parse_signature(text)
+    return Signature(
+        tuple([canonical(type, rules) for type in operands]),
+        results and tuple([canonical(type, rules) for type in results]),
+    )
+
+
+@lru_cache(maxsize=1 << 12)
+def canonical(type: Type, rules: Rules) -> Type:
+    """With the usual name of its space. Equal types become one object, which compares at once."""
+    return type if type.space is None else type._replace(space=rules.space(type.space))
 
 
 def parse_entry(text: str) -> tuple[str, Attribute]:
@@ -83,12 +106,10 @@ def _parse(text: str, start: str) -> Any:
         rest = text[error.pos_in_stream or 0 :].split()
         found = "it ends too early" if at_end or not rest else f"`{rest[0][:40]}` is unexpected"
         raise TermError(found) from None
-    builder = _Builder()
-    built: dict[int, Any] = {}
-    for node in tree.iter_subtrees():  # children first, and without recursion
-        parts = [built.get(id(child), child) for child in node.children]
-        built[id(node)] = getattr(builder, node.data)(*parts)
-    return built[id(tree)]
+    try:
+        return _Builder().transform(tree)
+    except lark.exceptions.VisitError as error:
+        raise error.orig_exc from None
 
 
 @cache
@@ -129,7 +150,8 @@ def _written(value: object) -> str:
     return value.text if isinstance(value, Verbatim) else str(value)
 
 
-class _Builder:
+@lark.v_args(inline=True)
+class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
     """One method for each rule of grammar.lark."""
 
     def signature(self, operands: tuple[Type, ...], *rest: Any) -> Signature:
@@ -266,11 +288,16 @@ class _Builder:
     def symbol(self, text: Token) -> Verbatim:
         return Verbatim(str(text))
 
-    def function_type(self, operands: Iterable[Type] | None, _: Token, results: str) -> Verbatim:
-        return Verbatim(f"({', '.join(map(str, operands or ()))}) -> ({results})")
+    def function_type(
+        self, inputs: tuple[Type, ...] | None, _: Token, results: tuple[Type, ...]
+    ) -> FunctionType:
+        return FunctionType(inputs or (), results)
 
-    def returned(self, results: Type | tuple[Type, ...] | None) -> str:
-        return str(results) if isinstance(results, Type) else ", ".join(map(str, results or ()))
+    def returned(self, results: Type | tuple[Type, ...] | None) -> tuple[Type, ...]:
+        return (results,) if isinstance(results, Type) else results or ()
+
+    def resource(self, angled: str, type: Type) -> Verbatim:
+        return Verbatim(f"dense_resource{angled} : {type}")
 
     def type_attribute(self, type: Type) -> Attribute:
         if type.text in ("true", "false", "unit"):

@@ -1,0 +1,69 @@
+"""The aliases of one section: of types and attributes, and of locations."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.ir.parser.scanner import ALIAS, STRING
+
+MAX_ALIAS_CHARACTERS = 1 << 16
+
+_ALIAS = re.compile(rf"{STRING}|%[\w$.\-]+#\d+|{ALIAS}")
+_PLACE_OR_ALIAS = re.compile(r'"([^"\n]*)":(\d{1,9}):(\d{1,9})|(#[\w$.]+)')
+
+
+class Aliases:
+    def __init__(self, path: str) -> None:
+        self._folder = os.path.dirname(path)
+        self._texts: dict[str, str] = {}
+        # These usually follow their uses, so they are looked up only when they are needed.
+        self._locations: dict[str, str] = {}
+
+    def define(self, name: str, text: str) -> bool:
+        """False for one that is too large to expand: data, or one that doubles again and again."""
+        if text.startswith("loc("):
+            self._locations[name] = text[4:-1]
+            return True
+        expanded = self.expanded(text)
+        if fits := len(expanded) <= MAX_ALIAS_CHARACTERS:
+            self._texts[name] = expanded
+        return fits
+
+    def expanded(self, text: str) -> str:
+        if not self._texts:
+            return text
+        return _ALIAS.sub(lambda found: self._texts.get(found[0], found[0]), text)
+
+    def with_locations(self, text: str) -> str:
+        """`text` with the first file position of each location alias in its place."""
+
+        def spelt(found: re.Match[str]) -> str:
+            if found[0] not in self._locations:
+                return found[0]
+            place = self._first_place(found[0])
+            return place[0] if place else "unknown"
+
+        return _ALIAS.sub(spelt, text) if self._locations else text
+
+    def resolve(self, location: str) -> Span | None:
+        """The first file position in `location`; of a call site, that is the callee's."""
+        if not (place := self._first_place(location)):
+            return None
+        path, beside = place[1], os.path.join(self._folder, place[1])
+        found = beside if not os.path.exists(path) and os.path.exists(beside) else path
+        return Span(found, int(place[2]), max(int(place[3]), 1))
+
+    def _first_place(self, location: str) -> re.Match[str] | None:
+        pending, seen = [_PLACE_OR_ALIAS.finditer(location)], set()
+        while pending:
+            part = next(pending[-1], None)
+            if part is None:
+                pending.pop()
+            elif not part[4]:
+                return part
+            elif part[4] not in seen:
+                seen.add(part[4])
+                pending.append(_PLACE_OR_ALIAS.finditer(self._locations.get(part[4], "")))
+        return None

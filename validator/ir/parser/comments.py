@@ -1,0 +1,46 @@
+"""Puts the comments of a file into its program, for a pass whose output should keep them."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+
+from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Operation, Program
+from ptoas_check.validator.ir.parser.scanner import comments
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
+
+
+def insert_comments(program: Program) -> None:
+    """Each becomes a `VERBATIM` op: after the op on whose line it is, or before the next one.
+
+    A terminator stays last. A program that was not read from text is left as it is.
+    """
+    ops = [op for op in program.walk() if isinstance(op, ParsedOperation)]
+    if not ops:
+        return
+    source, starts = ops[0].unit.source, [op.start for op in ops]
+    before: dict[Operation | None, list[Operation]] = defaultdict(list)
+    after: dict[Operation, list[Operation]] = defaultdict(list)
+    for comment in comments(source.text):
+        if comment[0].startswith("// -----"):
+            continue
+        at, span = bisect_right(starts, comment.start()), source.span(*comment.span())
+        last = ops[at - 1] if at else None
+        ends_line = last and not last.regions and source.span(last.end, last.end).line >= span.line
+        trailing = bool(last and ends_line and last.name not in TERMINATORS)
+        op = Operation(
+            VERBATIM, (), (), {"text": comment[0].rstrip(), "trailing": trailing}, [], span
+        )
+        if last and trailing:
+            after[last].append(op)
+        else:
+            before[last if ends_line else ops[at] if at < len(ops) else None].append(op)
+    lists = [*program.sections, *(block.operations for op in ops for block in op.blocks)]
+    for listed in lists:
+        merged = []
+        for op in listed:
+            for each in (*before.get(op, ()), op, *after.get(op, ())):
+                each.block = op.block
+                merged.append(each)
+        listed[:] = merged
+    program.sections[-1] += before[None]

@@ -1,0 +1,38 @@
+"""Links calls to their functions, and branches to their blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ptoas_check.validator.ir.core import Block, Operation, Region, Successor, link_call
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
+
+
+class Unlinked(NamedTuple):
+    code: str
+    op: Operation
+    name: str
+
+
+def link_calls(module: Block, calls: Sequence[Operation], is_whole: bool) -> Iterator[Unlinked]:
+    """`calls` are those inside the module, and in no module nested in it."""
+    functions: dict[str | None, Operation] = {}
+    for op in module.operations:
+        if op.name == "func.func" and functions.setdefault(op.symbol, op) is not op and op.symbol:
+            yield Unlinked("value-redefined", op, f"@{op.symbol}")
+    for call in calls:
+        if call.symbol and (function := functions.get(call.symbol)):
+            link_call(call, function)
+        elif call.symbol and is_whole:
+            yield Unlinked("undefined-value", call, f"@{call.symbol}")
+
+
+def link_branches(region: Region) -> Iterator[Unlinked]:
+    blocks = {block.label: block for block in region}
+    for op in (block.terminator for block in region):
+        if isinstance(op, ParsedOperation) and (targets := op.syntax.successors):
+            missing = [label for label, _ in targets if label not in blocks]
+            yield from (Unlinked("undefined-value", op, f"^{label}") for label in missing)
+            if not missing:
+                op.successors = [Successor(blocks[label], passed) for label, passed in targets]

@@ -1,0 +1,221 @@
+"""The structural verifier: terminators, yields, calls, returns, and the types of modelled ops.
+
+A type that is partly unknown fits wherever its known parts do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label
+from ptoas_check.validator.diagnostics.spelling import Spelling
+from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.arith import integer_bits
+from ptoas_check.validator.ir.core import TERMINATORS, Block, FunctionType, Operation, Value
+from ptoas_check.validator.ir.types import INDEX, Type
+
+_Faults = Iterator[Diagnostic]
+_Types = Sequence[Type | None]
+
+_CONSTRAINTS: dict[str, tuple[str, Callable[[Type], bool]]] = {
+    "buffer": ("a pointer", lambda type: type.kind in ("ptr", "memref")),
+    "ptr": ("a pointer", lambda type: type.kind == "ptr"),
+    "integer": ("an integer", lambda type: integer_bits(type) is not None),
+    "float": ("a float", lambda type: type.kind == "scalar" and not integer_bits(type)),
+    "number": ("a scalar", lambda type: type.kind == "scalar"),
+}
+_HOLDS_TERMINATOR = {
+    "func.return": ("func.func",),
+    "scf.condition": ("scf.while",),
+    "scf.yield": ("scf.",),
+}
+_REGION_COUNTS = {"scf.for": (1,), "scf.while": (2,), "scf.if": (1, 2), "scf.execute_region": (1,)}
+
+
+def surely_differ(one: Type | None, other: Type | None) -> bool:
+    if one is other or one is None or other is None or "other" in (one.kind, other.kind):
+        return False
+    # A memref's text can be spelt in many ways.
+    return any(a != b and None not in (a, b) for a, b in zip(one[:-1], other[:-1], strict=True))
+
+
+class Structure:
+    def __init__(
+        self, rules: Rules, spelling: Spelling, is_illegal: Callable[[Type | None], bool]
+    ) -> None:
+        self._rules, self._spelling, self._is_illegal = rules, spelling, is_illegal
+
+    def mismatch(self, op: Operation, value: Value, used_as: Type) -> Diagnostic:
+        assert value.type is not None
+        name, given, used = op.name_of(value), *map(self._spelling.type, (value.type, used_as))
+        words = {"value": f"`{name}`" if name else "the value", "given": given, "other_given": used}
+        origin = [Label(value.producer.span, f"defined as {given}")] if value.producer else []
+        return diagnostic(self._rules, "type-mismatch", op.span, **words)._replace(
+            value=name, given=given, expected=(used,), related=(*origin, *op.context())
+        )
+
+    def assignment_faults(self, op: Operation) -> _Faults:
+        """Those of a `var.write`."""
+        variable, value = op.operands
+        if variable.type and value.type and self._conflict(variable.type, value.type):
+            held, given = map(self._spelling.type, (variable.type, value.type))
+            words = {"value": f"`{variable.name}`", "given": held, "other_given": given}
+            yield self._fault("type-mismatch", op, **words)._replace(
+                value=variable.name,
+                given=held,
+                expected=(held,),
+                help=f"assign it a {held}, or use another variable",
+            )
+
+    def operand_faults(self, op: Operation) -> _Faults:
+        """Those of a modelled op that was read from text. A frontend converts scalars by itself."""
+        definition = dialects.OPS[op.name]
+        constraints = {each.role: each.constraint for each in definition.parameters}
+        # Later PTOAS takes an offset of any integer type.
+        constraints |= {"offset": "integer"}
+        wanted = [*map(constraints.__getitem__, op.roles), *[definition.result] * len(op.results)]
+        for value, constraint in zip((*op.operands, *op.results), wanted, strict=False):
+            if need := self._unmet(op, value.type, constraint):
+                assert value.type is not None
+                words = {"value": f"`{value.name}`", "given": self._spelling.type(value.type)}
+                found = self._fault("operand-type", op, op=f"`{op.name}`", expected=need, **words)
+                yield found._replace(value=value.name, given=words["given"], expected=(need,))
+                return
+        if definition.result != "*" and len(op.results) != bool(definition.result):
+            words = {"expected": str(int(bool(definition.result))), "part": str(len(op.results))}
+            yield self._fault("result-count", op, op=f"`{op.name}`", **words)
+        elif definition.types == "same":
+            same = [op.operands[at] for at in definition.typed_operands(op.roles)]
+            same += op.results if definition.result != "i1" else ()
+            yield from self._passed(op, same, [same[0].type] * len(same))
+        elif op.name == "pto.addptr":
+            yield from self._passed(op, op.operands[:1], [op.results[0].type])
+        elif reason := _bad_cast(op):
+            yield self._fault("structure", op, reason=reason)
+
+    def _unmet(self, op: Operation, type: Type | None, constraint: str) -> str | None:
+        if type is None or type.kind == "other" or constraint in ("", "any", "*"):
+            return None
+        if constraint not in _CONSTRAINTS:
+            return None if (type.kind, type.element) == ("scalar", constraint) else constraint
+        need, holds = _CONSTRAINTS[constraint]
+        if not holds(type):
+            return need
+        has_sign = type.kind == "scalar" and str(type.element).startswith(("si", "ui"))
+        return "a signless integer" if has_sign and op.name.startswith("arith.") else None
+
+    def flow_faults(self, op: Operation) -> _Faults:
+        """Those of an op that holds regions, ends a block or calls, once the program is whole."""
+        if op.name in TERMINATORS:
+            yield from self._terminator_faults(op)
+        elif op.name == "func.call" and op.callee:
+            if isinstance(signature := op.callee.attributes.get("function_type"), FunctionType):
+                yield from self._passed(op, op.operands, signature.inputs, f"`@{op.symbol}` takes")
+                yield from self._passed(op, op.results, signature.results, f"`@{op.symbol}` gives")
+        elif op.name == "builtin.module":
+            target = op.attributes.get("pto.target_arch")
+            if isinstance(target, str) and target not in self._rules.targets:
+                known = ", ".join(self._rules.targets)
+                yield self._fault("unknown-target", op, given=f'"{target}"', expected=known)
+        elif len(op.regions) not in _REGION_COUNTS.get(op.name, (len(op.regions),)):
+            yield self._fault("structure", op, reason=f"`{op.name}` has {len(op.regions)} regions")
+        elif op.regions and op.name.startswith(("func.", "scf.")):
+            yield from self._region_faults(op)
+
+    def _region_faults(self, op: Operation) -> _Faults:
+        entering: _Types = [value.type for value in op.operands[2 * (op.name == "scf.for") :]]
+        if isinstance(signature := op.attributes.get("function_type"), FunctionType):
+            entering = signature.inputs
+        if op.name in ("func.func", "scf.for", "scf.while"):
+            yield from self._passed(op, op.body.arguments, entering, "its first block is given")
+        if op.name == "scf.for":
+            yield from self._passed(op, op.operands[3:], _types(op.results), "the loop gives")
+        if op.name == "scf.if" and op.results and len(op.regions) == 1:
+            yield self._fault("structure", op, reason="`scf.if` has results, and so needs `else`")
+        may_omit_yield = op.name in ("scf.for", "scf.if") and not op.results
+        for block in () if may_omit_yield else op.blocks:
+            if not _may_be_terminated(block):
+                end = "return" if op.name == "func.func" else "scf.yield"
+                end = "scf.condition" if op.name == "scf.while" and block is op.body else end
+                yield self._fault("structure", op, reason=f"a block of this op must end in `{end}`")
+
+    def _terminator_faults(self, op: Operation) -> _Faults:
+        block, parent = op.block, op.parent
+        if block is None or parent is None or parent.name not in dialects.OPS or parent.is_opaque:
+            return
+        is_condition = parent.name == "scf.while" and block is parent.body
+        if block.operations[-1] is not op:
+            yield self._fault(
+                "structure", op, reason=f"`{op.name}` must be the last op of its block"
+            )
+        elif op.name.startswith("cf."):
+            for target, passed in op.successors:
+                takes = f"`^{target.label}` takes"
+                yield from self._passed(op, op.operands[passed], _types(target.arguments), takes)
+        elif not parent.name.startswith(_HOLDS_TERMINATOR[op.name]) or (
+            is_condition != (op.name == "scf.condition")
+        ):
+            reason = f"`{op.name}` cannot end this block of `{parent.name}`"
+            yield self._fault("structure", op, reason=reason)
+        elif isinstance(signature := parent.attributes.get("function_type"), FunctionType):
+            yield from self._passed(op, op.operands, signature.results, "the function returns")
+        else:
+            goes_back = parent.name == "scf.while" and not is_condition
+            types = _types(parent.body.arguments if goes_back else parent.results)
+            yield from self._passed(op, op.operands_in("value"), types, f"`{parent.name}` carries")
+
+    def _passed(
+        self, op: Operation, values: Sequence[Value], types: _Types, taker: str = ""
+    ) -> _Faults:
+        if len(values) != len(types):
+            reason = f"{taker} {len(types)} value{'s' * (len(types) != 1)}, not {len(values)}"
+            yield self._fault("structure", op, reason=reason)
+            return
+        for value, type in zip(values, types, strict=True):
+            is_checked = type and (op.declares_results or type.is_virtual)
+            if type and is_checked and self._conflict(value.type, type):
+                yield self.mismatch(op, value, type)
+
+    def _conflict(self, one: Type | None, other: Type) -> bool:
+        """An illegal type has its own error."""
+        return surely_differ(one, other) and not (self._is_illegal(one) or self._is_illegal(other))
+
+    def _fault(self, code: str, at: Operation, **words: str) -> Diagnostic:
+        return diagnostic(self._rules, code, at.span, **words)._replace(related=tuple(at.context()))
+
+
+def _types(values: Sequence[Value]) -> _Types:
+    return [value.type for value in values]
+
+
+def _may_be_terminated(block: Block) -> bool:
+    """An op of a dialect that we do not know may be a terminator."""
+    if any(op.name in TERMINATORS for op in reversed(block.operations)):
+        return True
+    last = block.operations[-1].name if block.operations else "pto."
+    return last not in dialects.OPS and not last.startswith(("pto.", "arith.", "memref."))
+
+
+def _bad_cast(op: Operation) -> str | None:
+    if len(op.operands) != 1 or len(op.results) != 1:
+        return None
+    source, result = op.operands[0].type, op.results[0].type
+    if source is None or result is None or "other" in (source.kind, result.kind):
+        return None
+    have, want = integer_bits(source), integer_bits(result)
+    if op.name == "pto.castptr":
+        is_legal = (source.kind in ("ptr", "memref") or have) and (result.kind == "ptr" or want)
+        is_legal = (
+            is_legal and not (have and want) and (have or want or source.space == result.space)
+        )
+    elif op.name.startswith("arith.index_cast"):
+        is_legal = (source == INDEX) != (result == INDEX)
+    elif have and want and op.name in ("arith.extsi", "arith.extui", "arith.trunci"):
+        is_legal = INDEX not in (source, result) and (
+            want < have if "trunc" in op.name else want > have
+        )
+    else:
+        return None
+    return None if is_legal else f"`{op.name}` cannot cast {source} to {result}"
