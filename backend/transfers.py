@@ -6,12 +6,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.statements import clauses
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation
+from ptoas_check.validator.ir.core import Operation, Value
 
 LOADS = ("pto.mte_gm_ub", "pto.copy_gm_to_ubuf")
 STORES = ("pto.mte_ub_gm", "pto.copy_ubuf_to_gm")
+
+_LEVELS = (
+    ("bursts", "source_stride", "destination_stride"),
+    ("loop_count", "loop_source_stride", "loop_destination_stride"),
+)
 
 
 class Level(NamedTuple):
@@ -39,27 +42,19 @@ class Transfer(NamedTuple):
     levels: list[Level]
     padding: Padding | None = None
 
-    def may_pad(self, constant: Callable[[Value], int | None]) -> bool:
+    def may_pad(self, constant: Callable[[Value], float | None]) -> bool:
         if self.padding is None:
             return False
         return self.padding.enabled is None or constant(self.padding.enabled) != 0
 
 
-def transfer_of(op: ParsedOperation) -> Transfer:
+def transfer_of(op: Operation) -> Transfer:
     """`op` is one of `LOADS` or `STORES`."""
-    if op.name == "pto.copy_gm_to_ubuf":
-        source, destination, _, bursts, length, *counts, enabled, _, step, stride = op.operands
-        padding = Padding(enabled, None, counts)
-        return Transfer(source, destination, length, [Level(bursts, step, stride)], padding)
-    if op.name == "pto.copy_ubuf_to_gm":
-        source, destination, _, bursts, length, _, stride, step = op.operands
-        return Transfer(source, destination, length, [Level(bursts, step, stride)])
-    if op.syntax.generic:
-        raise not_implemented(f"the generic form of `{op.name}`")
-    written = clauses(op)
-    source, destination, *_cache, length = (values[0] for name, values in written if not name)
-    levels = [Level(*values) for name, values in written if name in ("nburst", "loop")]
-    pad = dict(written).get("pad")
-    return Transfer(
-        source, destination, length, levels, Padding(None, pad[0], pad[1:]) if pad else None
-    )
+    if (length := op.operand("length")) is None:
+        raise not_implemented(f"this form of `{op.name}`")
+    columns = (map(op.operands_in, roles) for roles in _LEVELS)
+    levels = [Level(*row) for each in columns for row in zip(*each, strict=False)]
+    enabled, value = op.operand("pads"), op.operand("pad_value")
+    counts = [*op.operands_in("left_pad"), *op.operands_in("right_pad")]
+    padding = Padding(enabled, value, counts) if enabled or value else None
+    return Transfer(op.operands[0], op.operands[1], length, levels, padding)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.integers import signed
 from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.validator.ir.arith import signed
 
 #: The field that each operand fills. Those before them are passed as they are.
 _TRAILING_OPERANDS = {

@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.statements import named_operands, result_type
-from ptoas_check.backend.target.encodings import Element, element_named
+from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.hardware import Hardware
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation
+from ptoas_check.backend.target.instructions import type_of
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import DYNAMIC
 
-#: The targets whose gathers work on UB directly. A5 gathers through its registers.
 TARGETS = ("a2", "a3")
 GATHERS = ("pto.tgather", "pto.tgatherb", "pto.mgather")
 
@@ -49,8 +47,8 @@ class Allocation(NamedTuple):
             raise Fault("out-of-bounds", reason)
 
 
-def allocation(op: ParsedOperation, hardware: Hardware) -> Allocation:
-    type, given = result_type(op), named_operands(op, ("addr", "valid_row", "valid_col"))
+def allocation(op: Operation, hardware: Hardware) -> Allocation:
+    type = type_of(op.results[0])
     if type.space != "ub":
         raise not_implemented(f"tiles in `{type.space}`")
     if not type.rows or not type.cols or DYNAMIC in (type.rows, type.cols):
@@ -59,16 +57,16 @@ def allocation(op: ParsedOperation, hardware: Hardware) -> Allocation:
     def valid(size: int | None, clause: str) -> int | Value:
         if size is not None and size != DYNAMIC:
             return size
-        if not given[clause]:
+        if (given := op.operand(clause)) is None:
             raise Fault("unknown-shape", f"the valid shape has a `?`, and `{clause}` is not given")
-        return given[clause][0]
+        return given
 
     tile = Allocation(
-        element_named(type.element),
+        hardware.element(type.element),
         type.rows,
         type.cols,
         type.order == "row_major",
-        next(iter(given["addr"]), None),
+        op.operand("addr"),
         valid(type.valid_rows, "valid_row"),
         valid(type.valid_cols, "valid_col"),
     )
@@ -78,12 +76,13 @@ def allocation(op: ParsedOperation, hardware: Hardware) -> Allocation:
     return tile
 
 
-def view_operands(op: ParsedOperation) -> tuple[Value, list[Value], list[Value]]:
+def view_operands(op: Operation) -> tuple[Value, list[Value], list[Value]]:
     """The pointer, shape and strides of a view, or the view, offsets and sizes of a partition."""
-    is_partition = op.name == "pto.partition_view"
-    names = ("offsets", "sizes") if is_partition else ("shape", "strides")
-    (source,), first, second = named_operands(op, ("", *names)).values()
-    return source, first, second
+    roles = ("offsets", "sizes") if op.name == "pto.partition_view" else ("shape", "strides")
+    first, second = map(op.operands_in, roles)
+    if not first or len(first) != len(second):
+        raise not_implemented(f"this form of `{op.name}`")
+    return op.operands[0], first, second
 
 
 def check_matrix(sizes: list[int | None], strides: list[int | None], same_width: bool) -> None:
@@ -94,10 +93,10 @@ def check_matrix(sizes: list[int | None], strides: list[int | None], same_width:
         raise Fault("run-fault", "the elements of the view and of the tile differ in width")
 
 
-def gather_operands(op: ParsedOperation) -> dict[str, Value]:
+def gather_operands(op: Operation) -> dict[str, Value]:
     """By their roles, which only the forms that gather by index or by block have."""
     if op.name == "pto.mgather":
         raise not_implemented("`mgather`, which gathers from GM")
-    if op.syntax.roles is None:
+    if len(op.roles) != len(op.operands):
         raise not_implemented("the mask and compare forms of a tile gather")
     return dict(zip(op.roles, op.operands, strict=True))

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.statements import result_type
-from ptoas_check.backend.target.encodings import Element, Sign, element_named
-from ptoas_check.rules.table import VMI_PREFIX, short_name
-from ptoas_check.validator.ir.core import Attribute, Dense, Value
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation
+from ptoas_check.backend.target.encodings import Element, Sign
+from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.rules.loader import load_rules
+from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.core import Attribute, Dense, Operation, Value
 from ptoas_check.validator.ir.types import Type
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -19,52 +19,6 @@ _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 #: Far more than the register file holds. The limit keeps a stray digit from taking all memory.
 MAX_LANES = 1 << 14
 
-_SYNONYMS = {
-    "vadd": "addf addi",
-    "vsub": "subf subi",
-    "vmul": "mulf muli",
-    "vdiv": "divf",
-    "vmin": "minf mini",
-    "vmax": "maxf maxi",
-    "vneg": "negf negi",
-    "vabs": "absf absi",
-    "vsqrt": "sqrt",
-    "vexp": "exp",
-    "vln": "ln",
-    "vrelu": "relu",
-    "vand": "andi mask_and",
-    "vor": "ori mask_or",
-    "vxor": "xori mask_xor",
-    "vnot": "not mask_not",
-    "vshl": "shli",
-    "vshr": "shrui shrsi",
-    "vmula": "fma",
-    "vcmp": "cmpf cmpi",
-    "vsel": "select",
-    "vbrc": "broadcast group_broadcast",
-    "vci": "iota group_iota",
-    "vcadd": "reduce_addi reduce_addf group_reduce_addi group_reduce_addf",
-    "vcmax": "reduce_maxi reduce_maxf group_reduce_maxi group_reduce_maxf",
-    "vcmin": "reduce_mini reduce_minf group_reduce_mini group_reduce_minf",
-    "vcvt": "extf truncf fptosi fptoui sitofp extsi extui trunci",
-    "vinterpret_cast": "bitcast",
-    "vload": "load deinterleave_load group_load group_slot_load group_broadcast_load stride_load"
-    " masked_load",
-    "vstore": "vsstb store interleave_store group_store masked_store stride_store",
-    "vgather": "gather",
-    "vscatter": "scatter",
-    "ensure_layout": "ensure_mask_layout ensure_mask_granularity",
-}
-_UNIFIED = {old: new for new, olds in _SYNONYMS.items() for old in olds.split()}
-
-#: What the name of an op says that its unified form has to be told.
-_IMPLIED: dict[str, dict[str, Attribute]] = {
-    "group_broadcast_load": {"dist_mode": "brc"},
-    **{name: {"sign": "si"} for name in ("shrsi", "extsi", "sitofp")},
-    **{name: {"sign": "ui"} for name in ("shrui", "extui")},
-    "fptosi": {"result_sign": "si"},
-    "pset": {"group": 1},  # all lanes are active, however they are grouped
-}
 _ATTRIBUTE_SYNONYMS = {"num_groups": "group", "predicate": "cmp"}
 
 #: The operands that handlers take by keyword, by their roles.
@@ -79,13 +33,14 @@ _KEYWORDS = {
     "repeat_stride": "repeat_stride",
 }
 #: Operands that go first wherever they are written, so that all forms of an op agree.
-_LEADING = {"vstore": ("destination", "offset"), "vmula": ("acc",)}
+_LEADING = {"pto.vmi.vstore": ("destination", "offset"), "pto.vmi.vmula": ("acc",)}
 
 
 class Instruction(NamedTuple):
     """An op as handlers take it: `handler(context, *inputs, **keywords)`."""
 
-    op: ParsedOperation
+    op: Operation
+    hardware: Hardware
     name: str
     inputs: tuple[Value, ...]
     keywords: Mapping[str, Value]
@@ -98,7 +53,7 @@ class Instruction(NamedTuple):
     @property
     def type(self) -> Type:
         """That of the first result."""
-        return result_type(self.op)
+        return type_of(self.op.results[0])
 
     @property
     def lanes(self) -> int:
@@ -106,7 +61,7 @@ class Instruction(NamedTuple):
 
     @property
     def element(self) -> Element:
-        return element_named(self.type.element)
+        return self.hardware.element(self.type.element)
 
     @property
     def groups(self) -> int:
@@ -156,33 +111,39 @@ class Instruction(NamedTuple):
         return element.signless_as("si")
 
 
-def decode(op: ParsedOperation) -> Instruction:
+def decode(op: Operation, hardware: Hardware | None = None) -> Instruction:
+    hardware = hardware or Hardware.of(load_rules(), False)
     check_sizes(op)
     if not op.name.startswith(VMI_PREFIX):
-        return Instruction(op, op.name, tuple(op.operands), {}, op.attributes)
-    written = short_name(op.name)
-    name = _UNIFIED.get(written, written)
+        return Instruction(op, hardware, op.name, tuple(op.operands), {}, op.attributes)
+    name, implied = hardware.rules.synonyms.get(op.name, (op.name, {}))
     attributes = {_ATTRIBUTE_SYNONYMS.get(key, key): value for key, value in op.attributes.items()}
-    attributes.update(_IMPLIED.get(written, {}))
-    if written == "cmpi" and len(comparison := str(attributes["cmp"])) == len("slt"):
+    attributes.update(implied)
+    if op.name == "pto.vmi.cmpi" and len(comparison := str(attributes["cmp"])) == len("slt"):
         attributes.update(cmp=comparison[1:], sign=f"{comparison[0]}i")
     _refuse_unspecified(op, name)
     operands = list(zip(op.roles, op.operands, strict=True))
     operands.sort(key=lambda operand: operand[0] not in _LEADING.get(name, ()))
     inputs = tuple(value for role, value in operands if role not in _KEYWORDS)
     keywords = {_KEYWORDS[role]: value for role, value in operands if role in _KEYWORDS}
-    return Instruction(op, VMI_PREFIX + name, inputs, keywords, attributes)
+    return Instruction(op, hardware, name, inputs, keywords, attributes)
 
 
-def check_sizes(op: ParsedOperation) -> None:
-    for type in (*(op.syntax.result_types or ()), *op.syntax.vmi_types):
-        if (type.lanes or 0) > MAX_LANES:
-            raise not_implemented(f"a value of more than {MAX_LANES} lanes", "use a loop")
+def type_of(value: Value) -> Type:
+    if value.type is None:
+        raise not_implemented(f"a value whose type is not written, as that of `{value.name}`")
+    return value.type
 
 
-def _refuse_unspecified(op: ParsedOperation, name: str) -> None:
+def check_sizes(op: Operation) -> None:
+    arguments = (value for block in op.blocks for value in block.arguments)
+    if any(it.type and (it.type.lanes or 0) > MAX_LANES for it in (*op.results, *arguments)):
+        raise not_implemented(f"a value of more than {MAX_LANES} lanes", "use a loop")
+
+
+def _refuse_unspecified(op: Operation, name: str) -> None:
     # Only `vsel` names the value that its inactive lanes would keep.
-    if op.attributes.get("pmode") == "merge" and name != "vsel":
+    if op.attributes.get("pmode") == "merge" and name != "pto.vmi.vsel":
         raise not_implemented('`pmode = "merge"`', "leave it out, and blend with `vsel`")
     if op.attributes.get("dist_mode") == "unpack":
         raise not_implemented('`dist_mode = "unpack"`', "load the narrow type, then use `vcvt`")

@@ -1,0 +1,26 @@
+"""Chooses the form to lower a kernel to, lowers it and prints it."""
+
+from __future__ import annotations
+
+from typing import Literal, get_args
+
+from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub
+from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.kernel import Kernel
+from ptoas_check.backend.vpto.program import lower_to_vpto
+
+Form = Literal["vpto", "ub", "llvm"]
+
+FORMS: tuple[Form, ...] = get_args(Form)
+
+
+def lowered(kernel: Kernel, form: Form | None) -> str:
+    """The kernel's program is changed in place, so it serves for nothing else afterwards."""
+    with kernel.reporting_faults():
+        if form == "llvm":
+            with importing_extra("lowering to LLVM IR"):
+                from ptoas_check.backend.a2a3.llvm import lower_to_llvm
+            return lower_to_llvm(kernel)
+        if form == "ub" or (form is None and is_for_tiles(kernel)):
+            return lower_to_ub(kernel).text
+        return lower_to_vpto(kernel)
