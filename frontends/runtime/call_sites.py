@@ -120,8 +120,9 @@ def package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _user_frames(frame: FrameType | None) -> Iterator[FrameType]:
-    """Innermost first, up to the module or the test that runs them."""
+def user_frames() -> Iterator[FrameType]:
+    """The user's running frames, innermost first, up to the module or the test that runs them."""
+    frame: FrameType | None = sys._getframe()
     while frame and package_of(frame) not in _RUNNERS:
         if package_of(frame) not in _PASSED_OVER:
             yield frame
@@ -137,7 +138,7 @@ def _is_standard(frame: FrameType | None) -> bool:
 
 def current_call(function: str) -> Written:
     """The user's call that has led to the guard of `function`."""
-    frames = list(_user_frames(sys._getframe()))
+    frames = list(user_frames())
     if not frames:
         return Written(Site(Span("<unknown>", 1)))
     path, calls = frames[0].f_code.co_filename, []

@@ -9,6 +9,7 @@ from ptoas_check.frontends.common.calls import Bound, Call, bind
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate, translate_bound
 from ptoas_check.frontends.runtime.call_sites import Written
+from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Value
 
 
@@ -17,15 +18,15 @@ def written_call(
     written: Written,
     arguments: Sequence[object],
     keywords: Mapping[str, object],
-    neutral: Callable[[Any], object],
+    convert: Callable[[Any], object],
 ) -> Call:
-    positional = [written.argument(neutral(value), at) for at, value in enumerate(arguments)]
-    named = {name: written.argument(neutral(value), name) for name, value in keywords.items()}
+    positional = [written.argument(convert(value), at) for at, value in enumerate(arguments)]
+    named = {name: written.argument(convert(value), name) for name, value in keywords.items()}
     return Call(function, positional, named, written.site)
 
 
 def fitted(session: Session, call: Call) -> Bound | None:
-    """The installed frontend may take arguments that the rules have not heard of."""
+    """The installed frontend may take arguments that the rules do not know."""
     if call.function not in session.surface.functions:
         return None
     bound = bind(session.surface, call, session.versions)
@@ -33,22 +34,28 @@ def fitted(session: Session, call: Call) -> Bound | None:
 
 
 def guarded_call(
-    session: Session, call: Call, build: Callable[[], Any], deliver: Callable[[], None]
+    session: Session,
+    call: Call,
+    build: Callable[[], Any],
+    deliver: Callable[[], None],
+    reporter: Reporter | None = None,
 ) -> tuple[Any, list[Value]]:
     """Checks a call and then builds it. Returns what `build` does, and the call's results."""
     __tracebackhide__ = True
+    isolated, results = (reporter or Reporter()).isolated, []
     if bound := fitted(session, call):
-        results = translate_bound(session, bound, call.site) or []
-        deliver()
+        with isolated():
+            results = translate_bound(session, bound, call.site) or []
+            deliver()
         return build(), results
     try:
         built = build()
     except TypeError:
-        translate(session, call)
-        deliver()
+        with isolated():
+            translate(session, call)
+            deliver()
         raise
-    for argument in (*call.positional, *call.keywords.values()):
-        if isinstance(argument.value, Value):
-            session.keep(argument.value)
+    given = (argument.value for argument in (*call.positional, *call.keywords.values()))
+    session.builder.opaque([value for value in given if isinstance(value, Value)])
     session.skip(call.site, f"the rules do not cover this form of `{call.function}`")
     return built, []

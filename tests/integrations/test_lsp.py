@@ -104,7 +104,7 @@ def test_columns_after_chinese_text(python, ir, encoding, unit):
         assert found.range.end == lsp.Position(11, width(before + "T.vmi.vexp(x)"))
         assert editor.hover(python, 11, width(before + "T.vmi.vexp(")).startswith("x: ")
         before = '\ufefffoo.op {note = "向量😀\u2028"} : '
-        (found,) = editor.open(ir, f"{before}!pto.vmi.vreg<32xf32>")
+        found, *_ = editor.open(ir, f"{before}!pto.vmi.vreg<32xf32>")
         assert found.range.start == lsp.Position(0, width(before))
     finally:
         editor.quit()

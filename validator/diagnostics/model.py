@@ -103,6 +103,8 @@ class Report(NamedTuple):
     source: str | None = None
     #: The memory accesses whose bounds and alignment could not be checked. Their types were.
     unknown_addresses: tuple[Unchecked, ...] = ()
+    #: The errors that settings and comments have silenced.
+    silenced: tuple[Diagnostic, ...] = ()
 
     @property
     def errors(self) -> tuple[Diagnostic, ...]:
