@@ -1,13 +1,12 @@
-"""Reads source files as people really save them, and maps offsets to lines."""
+"""Reads source files, and maps offsets to lines."""
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 import stat
 from bisect import bisect_right
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeGuard
 
 from ptoas_check.rules.errors import cause
@@ -15,82 +14,79 @@ from ptoas_check.validator.diagnostics.model import Span
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_DECLARED_ENCODING = rb"(?:[^\n]*\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*([-\w.]+)"
-
 
 class UnreadableError(Exception):
     """Input that cannot be checked at all. The message names the cause."""
 
 
+def is_python(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(".py")
+
+
 def read_text(path: str | os.PathLike[str]) -> str:
+    if os.fspath(path).lower().endswith(".ipynb"):
+        raise UnreadableError(
+            "it is a Jupyter notebook; export its code with `jupyter nbconvert --to script`, "
+            "or import ptoas_check.auto in its first cell"
+        )
     try:
         status = os.stat(path)
         if stat.S_ISREG(status.st_mode):
-            refuse_oversize(status.st_size)
+            _refuse_oversize(status.st_size)
         with open(path, "rb") as file:
             # A pipe has no size to ask for, so it is read to just past the limit.
-            return decode(file.read((status.st_size or MAX_FILE_BYTES) + 1))
+            return decode(file.read((status.st_size or MAX_FILE_BYTES) + 1), is_python(path))
     except (OSError, ValueError) as error:
         raise UnreadableError(cause(error)) from None
 
 
-def refuse_oversize(size: int) -> None:
+def _refuse_oversize(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise UnreadableError(f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
 
 
 def refuse_unreadable(text: str) -> None:
-    """For text that did not come through `decode`."""
-    refuse_oversize(len(text))
+    _refuse_oversize(len(text))
     if "\0" in text:
-        raise UnreadableError("it is binary data, not text")
+        raise UnreadableError(
+            "it is binary, or UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8"
+        )
 
 
-def decode(data: bytes) -> str:
-    """The text of a file, whatever its encoding and line ends."""
-    refuse_oversize(len(data))
+def decode(data: bytes, as_python: bool = False) -> str:
+    """Python as Python reads it; anything else as UTF-8, or as its byte-order mark says.
+
+    In IR only comments and strings can be other than ASCII, so bytes of another encoding change
+    no verdict.
+    """
+    _refuse_oversize(len(data))
     if data.startswith(b"ML\xefR"):
         raise UnreadableError("it is MLIR bytecode; print it as text first")
-    text = _decoded(data)
-    if "\0" in text:
-        raise UnreadableError("it is a binary file, not text")
+    if as_python:
+        from importlib.util import decode_source
+
+        try:
+            text = decode_source(data)
+        except (SyntaxError, UnicodeError, LookupError) as error:
+            advice = "save it as UTF-8, or name its encoding in a `# coding:` line"
+            raise UnreadableError(f"Python cannot decode it ({error}); {advice}") from None
+    else:
+        import webencodings
+
+        text = webencodings.decode(data, "utf-8")[0]
+    refuse_unreadable(text)
     return normalised(text)
 
 
 def normalised(text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    # DOS tools end a file with Ctrl-Z.
-    return text.lstrip("\ufeff").removesuffix("\x1a")
+    return text.lstrip("\ufeff")
 
 
-def _decoded(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    # UTF-16 without a mark: source text is mostly ASCII, so every other byte is zero.
-    even, odd = data[:4096:2], data[1:4096:2]
-    for zeros, others, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) * 2 > len(zeros) and others.count(0) * 8 < len(others):
-            return data.decode(encoding, errors="replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        declared = re.match(_DECLARED_ENCODING, data[:1024])
-    for encoding in (*([declared[1].decode()] if declared else []), "gb18030"):
-        try:
-            return data.decode(encoding)
-        except (UnicodeError, LookupError):
-            continue
-    # Only comments and strings can be other than ASCII, so a wrong guess changes no verdict.
-    return data.decode("latin-1")
+@lru_cache(maxsize=1)  # the checker and the renderer each have a `Source` of the same text
+def _line_starts(text: str) -> list[int]:
+    return [0, *(newline.end() for newline in re.finditer("\n", text))]
 
 
 class Source:
@@ -102,7 +98,7 @@ class Source:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(newline.end() for newline in re.finditer("\n", self.text))]
+        return _line_starts(self.text)
 
     def span(self, start: int, end: int) -> Span:
         starts = self._line_starts

@@ -17,6 +17,7 @@ from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import (
     Source,
     UnreadableError,
+    is_python,
     normalised,
     read_text,
     refuse_unreadable,
@@ -105,7 +106,7 @@ def check_op(
 
 
 def language_of(path: str) -> Language:
-    return "python" if path.lower().endswith(".py") else "ir"
+    return "python" if is_python(path) else "ir"
 
 
 def unreadable(path: str, error: Exception, settings: Settings) -> Report:

@@ -1,6 +1,7 @@
 """Files as people save them, files that are broken, and files past the limits."""
 
 import random
+import subprocess
 import sys
 
 import pytest
@@ -18,9 +19,7 @@ COMMENTED = ILLEGAL.replace("    return", "    return // 返回：結束 \\")
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gbk", "big5"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk", "big5"])
 def test_encoding_and_line_ends_change_nothing(tmp_path, encoding, newline):
     clean = check_file(write(tmp_path / "k.pto", ILLEGAL))
     saved = check_file(write(tmp_path / "k.pto", COMMENTED.replace("\n", newline).encode(encoding)))
@@ -63,12 +62,24 @@ def test_truncated_file_names_the_cause():
         (b"\x7fELF\2\1\1" + bytes(50), "binary"),
         (b"ML\xefR\r\0", "bytecode"),
         (bytes(100), "binary"),
+        (LEGAL.encode("utf-16-le"), "UTF-16 with no byte-order mark"),
+        (LEGAL.encode("utf-32"), "UTF-32"),
     ],
 )
 def test_binary_file_names_the_cause(tmp_path, content, cause):
     (found,) = check_file(write(tmp_path / "k.pto", content)).diagnostics
     assert found.code == "unreadable"
     assert cause in found.message
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16"])
+@pytest.mark.parametrize("first_line", ["", "# coding: gbk\n", "# coding: rot13\n"])
+def test_python_is_read_exactly_when_python_reads_it(tmp_path, encoding, first_line):
+    path = write(tmp_path / "k.py", f"{first_line}name = '返回'\n".encode(encoding))
+    runs = subprocess.run([sys.executable, "-S", path], capture_output=True).returncode == 0
+    assert [found.code for found in check_file(path).diagnostics] == (
+        [] if runs else ["unreadable"]
+    )
 
 
 def test_size_limit(tmp_path):
