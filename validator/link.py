@@ -1,11 +1,10 @@
-"""Joins modules into one. It works on text alone, so no MLIR object is shared or changed."""
+"""Joins modules into one. It reads their text, so no MLIR object is shared or changed."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import (
@@ -15,15 +14,16 @@ from ptoas_check.validator.diagnostics.model import (
     Report,
     Span,
 )
-from ptoas_check.validator.ir.parser.scanner import ALIAS, STRING, without_comments
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program
+from ptoas_check.validator.ir.builder import Builder
+from ptoas_check.validator.ir.core import VERBATIM, Operation, Program
+from ptoas_check.validator.ir.parser.comments import insert_comments
+from ptoas_check.validator.ir.printer import print_ops
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import Source, source_of
-from ptoas_check.validator.text import check_program
+from ptoas_check.validator.text import check_source
 
 _MODULE, _FUNCTION = "builtin.module", "func.func"
 _TARGET = "pto.target_arch"
-_INDENT = "  "
 
 
 class Kernel(Protocol):
@@ -54,7 +54,7 @@ def _source(module: object, number: int) -> Source:
 
 def merged(sources: Sequence[Source], settings: Settings) -> tuple[str, list[Report]]:
     """The text, and each input's report, which may hold warnings."""
-    checked = [check_program(source, settings) for source in sources]
+    checked = [check_source(source, settings) for source in sources]
     for _, report in checked:
         if report.errors:
             raise IllegalKernelError(report.diagnostics, report.source)
@@ -63,11 +63,35 @@ def merged(sources: Sequence[Source], settings: Settings) -> tuple[str, list[Rep
         raise IllegalKernelError([conflict], source.text)
     target = next((op.target for program in programs for op in program.walk() if op.target), None)
     target = target or settings.target
-    pieces = [_Pieces.of(program, f"m{number}_") for number, program in enumerate(programs, 1)]
-    header = f'module attributes {{{_TARGET} = "{target}"}} {{' if target else "module {"
-    aliases = [alias for each in pieces for alias in each.aliases]
-    children = [_indented(child) for each in pieces for child in each.children]
-    return "\n".join([*aliases, header, *children, "}", ""]), [report for _, report in checked]
+    builder = Builder()
+    with builder.region(_MODULE, (), {_TARGET: target} if target else {}):
+        for program in programs:
+            # Data that no op holds must stay at the top of the file.
+            for section in program.sections:
+                builder.top.operations[:0] = [op for op in section if op.name == VERBATIM]
+                section[:] = [op for op in section if op.name != VERBATIM]
+            insert_comments(program)
+            for section in program.sections:
+                _add_modules(builder, section)
+    text = print_ops(builder.top.operations, settings.load_rules())
+    return text, [report for _, report in checked]
+
+
+def _add_modules(builder: Builder, ops: Sequence[Operation]) -> None:
+    """Each input keeps modules of its own, so that its private names and attributes stay apart."""
+    if not _are_modules(ops):
+        with builder.region(_MODULE) as module:
+            module.body.operations = list(ops)
+        return
+    for op in ops:
+        if op.regions and op.attributes.keys() <= {_TARGET} and _are_modules(op.body.operations):
+            _add_modules(builder, op.body.operations)  # it only groups others
+        else:
+            builder.insert(op)
+
+
+def _are_modules(ops: Sequence[Operation]) -> bool:
+    return all(op.name in (_MODULE, VERBATIM) for op in ops)
 
 
 def _conflicts(
@@ -75,12 +99,12 @@ def _conflicts(
 ) -> Iterator[tuple[Source, Diagnostic]]:
     rules = settings.load_rules()
 
-    def conflict(op: ParsedOperation, earlier: Span, reason: str, label: str) -> Diagnostic:
+    def conflict(op: Operation, earlier: Span, reason: str, label: str) -> Diagnostic:
         found = diagnostic(rules, "merge-conflict", op.span, reason=reason)
         return found._replace(related=(Label(earlier, label),))
 
-    targeted: ParsedOperation | None = None
-    entries: dict[str, ParsedOperation] = {}
+    targeted: Operation | None = None
+    entries: dict[str, Operation] = {}
     for program in programs:
         functions = [op for op in program.walk() if op.name == _FUNCTION]
         if not functions:
@@ -106,81 +130,8 @@ def _conflicts(
         entries.update(public)
 
 
-def _is_exported(function: ParsedOperation) -> bool:
+def _is_exported(function: Operation) -> bool:
     """PTODSL's own helpers are public in name only: each kernel has its copy of them."""
-    header = function.unit.source.text[function.start : function.header_end]
-    is_private = re.match(r"func\.func\s+(private|nested)\b", header) or "sym_visibility" in header
-    return bool(function.regions and not is_private and "pto.ptodsl.callable_kind" not in header)
-
-
-class _Pieces(NamedTuple):
-    """One input as the definitions of its aliases, and the modules that go into the result."""
-
-    aliases: list[str]
-    children: list[str]
-
-    @classmethod
-    def of(cls, program: Program, prefix: str) -> _Pieces:
-        text = program.source.text
-        code = without_comments(text)
-        pieces, start = cls([], []), 0
-        for number, section in enumerate(program.sections):
-            later = (each[0].start for each in program.sections[number + 1 :] if each)
-            limit = _section_end(text, section, next(later, len(text)))
-            bounds = [start, *(at for op in section for at in (op.start, op.end)), limit]
-            between = "\n".join(code[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True))
-            definitions = [each.strip() for each in re.split(rf"(?m)^\s*(?={ALIAS}\s*=)", between)]
-            names = {name[0] for each in definitions if (name := re.match(ALIAS, each))}
-            unique = f"{prefix}{number}_" if number else prefix
-            pieces.aliases.extend(_renamed(each, names, unique) for each in definitions if each)
-            pieces.children.extend(
-                _renamed(each, names, unique) for each in _modules(section, text)
-            )
-            start = limit
-        return pieces
-
-
-def _section_end(text: str, section: Sequence[ParsedOperation], next_op: int) -> int:
-    """Aliases of locations follow their module, up to the `// -----` that ends the section."""
-    after = section[-1].end if section else next_op
-    split = text.find("// -----", after, next_op)
-    return next_op if split < 0 else split
-
-
-def _modules(tops: Sequence[ParsedOperation], text: str) -> Iterator[str]:
-    """Each input keeps modules of its own, so that its private names and attributes stay apart."""
-    if any(op.name != _MODULE for op in tops):
-        body = "\n".join(_indented(_text_of(op, text)) for op in tops)
-        yield f"module {{\n{body}\n}}"
-        return
-    for module in tops:
-        inner = [op for region in module.regions for block in region for op in block.operations]
-        header = without_comments(text[module.start : module.header_end])
-        only_groups = re.fullmatch(
-            rf'module\s*(attributes\s*\{{\s*{_TARGET}\s*=\s*"\w+"\s*\}})?\s*\{{?\s*', header
-        )
-        if only_groups and all(op.name == _MODULE for op in inner):
-            yield from _modules(inner, text)
-        else:
-            yield _text_of(module, text)
-
-
-def _text_of(op: ParsedOperation, text: str) -> str:
-    """Without the indent of its first line, which its other lines share."""
-    indent = text[text.rfind("\n", 0, op.start) + 1 : op.start]
-    whole = text[op.start : op.end].rstrip()
-    return whole.replace(f"\n{indent}", "\n") if indent.isspace() else whole
-
-
-def _indented(text: str) -> str:
-    return "\n".join(_INDENT + line if line else line for line in text.split("\n"))
-
-
-def _renamed(text: str, aliases: set[str], prefix: str) -> str:
-    """Aliases belong to the whole file, so each input's get a prefix."""
-
-    def replacement(found: re.Match[str]) -> str:
-        name = found[0]
-        return f"{name[0]}{prefix}{name[1:]}" if name in aliases else name
-
-    return re.sub(rf"{STRING}|//[^\n]*|(?<![\w%]){ALIAS}", replacement, text) if aliases else text
+    attributes = function.attributes
+    is_public = attributes.get("sym_visibility", "public") == "public"
+    return bool(function.regions and is_public and "pto.ptodsl.callable_kind" not in attributes)

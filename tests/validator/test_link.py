@@ -1,10 +1,13 @@
 """`merge`, as a function and as a command."""
 
+import re
+
 import pytest
 
 from ptoas_check import UnreadableError, check_text, load_rules, merge
 from tests.frontends.kernels import raised_by
 from tests.support import HAZARDOUS, ILLEGAL, LEGAL, run, write
+from tests.validator.ir.test_reader import GENERIC
 
 RULES = load_rules()
 OTHER = LEGAL.replace("@kernel", "@other")
@@ -48,6 +51,18 @@ def test_an_entry_may_be_defined_once():
     assert found.related[0].span[:2] == ("<module 1>", 2)
 
 
+@pytest.mark.parametrize("visibility", ["", ', sym_visibility = "public"'])
+def test_a_generic_function_is_public_with_or_without_saying_so(visibility):
+    text = GENERIC.replace('sym_name = "kernel"', f'sym_name = "kernel"{visibility}')
+    assert refusal(text, text) == [("merge-conflict", "<module 2>", 2)]
+
+
+def test_comments_and_unmodelled_ops_pass_through():
+    extra = '// why\n    foo.note "a  b" {n = 1 : i8}  // how\n    return'
+    text = merge(LEGAL.replace("return", extra), OTHER)
+    assert '// why\n      foo.note "a  b" {n = 1 : i8}  // how\n' in text
+
+
 def test_targets_must_agree():
     other = 'module attributes {pto.target_arch = "a3"} {\n func.func @other() { return }\n}'
     assert refusal(LEGAL, other) == [("merge-conflict", "<module 2>", 2)]
@@ -66,7 +81,7 @@ def test_the_aliases_of_the_inputs_stay_apart():
 
     text = merge(aliased(LEGAL, "f32"), aliased(OTHER, "f16"))
     assert check_text(text)[1:3] == ((), ())
-    assert '#m2_loc1 = loc("f16.py":1:1)' in text
+    assert re.findall(r'return loc\("(\w+).py":1:1\)', text) == ["f32", "f16"]
     assert "!row" not in text
 
 
@@ -111,8 +126,9 @@ def test_the_command_writes_nothing_after_a_conflict(tmp_path):
 
 
 @pytest.mark.parametrize("arguments", [["missing.pto"], ["k.py"], ["a.pto", "-o", "a.pto"]])
-def test_wrong_usage_leaves_the_inputs_alone(arguments, project):
-    path = write(project / "a.pto", LEGAL)
-    write(project / "k.py", "")
+def test_wrong_usage_leaves_the_inputs_alone(arguments, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = write(tmp_path / "a.pto", LEGAL)
+    write(tmp_path / "k.py", "")
     done = run("merge", *arguments)
     assert (done.status, arguments[0] in done.err, path.read_text()) == (2, True, LEGAL)
