@@ -50,6 +50,8 @@ class Checker:
         self.unknown_addresses: list[Unchecked] = []
         #: The errors that settings and comments have silenced.
         self.silenced: list[Diagnostic] = []
+        #: Modelled ops with a fault of their own, beside which no analysis can be trusted.
+        self.malformed: set[Operation] = set()
         self._filter = Filter(settings, sources or Sources())
         self._found: list[Diagnostic] = []
 
@@ -127,11 +129,11 @@ class Checker:
         faults = [
             found
             for op in ops
-            if (op.regions or op.name in _FLOW_OPS) and not op.is_opaque
+            if (op.regions or op.name in _FLOW_OPS) and op not in self.malformed
             for found in self.structure.flow_faults(op)
         ]
         yield from faults
-        is_sound = not faults and not any(op.is_opaque and op.name in _FLOW_OPS for op in ops)
+        is_sound = not faults and self.malformed.isdisjoint(ops)
         context = Context(
             roots,
             ops,

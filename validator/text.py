@@ -28,13 +28,17 @@ def check_source(source: Source, settings: Settings) -> tuple[Program, Report]:
     checker = Checker(settings, IR, Sources(source))
     program = read_program(source, checker.rules)
     checker.report(program.diagnostics)
+    check_parsed(program, checker)
+    return program, checker.finished_report(source)
+
+
+def check_parsed(program: Program, checker: Checker) -> None:
     statements = _Statements(checker)
     for section in program.sections:
         for op in walk(section):
             if isinstance(op, ParsedOperation) and (found := statements.check(op)):
                 checker.report(found)
         checker.report(checker.analyse(section))
-    return program, checker.finished_report(source)
 
 
 check_program = check_source
@@ -56,6 +60,8 @@ class _Statements:
                     found.append(self._checker.structure.mismatch(op, value, type))
                 else:
                     value.type = type
+        if (found or syntax.fault) and op.name in dialects.OPS:
+            self._checker.malformed.add(op)
         if found or syntax in self._plain or syntax.fault:
             return found
         is_ruled = op.name.startswith(VMI_PREFIX) or self._rules.op(op.name)
@@ -73,6 +79,7 @@ class _Statements:
         if syntax.vmi_types:
             yield from self._declaration_faults(op)
         if is_modelled and (found := list(checker.structure.operand_faults(op))):
+            checker.malformed.add(op)
             yield from found
         elif (
             is_modelled

@@ -31,6 +31,7 @@ _HOLDS_TERMINATOR = {
     "scf.condition": ("scf.while",),
     "scf.yield": ("scf.",),
 }
+_IMPLY_YIELD = ("scf.for", "scf.if", "scf.index_switch")
 _REGION_COUNTS = {"scf.for": (1,), "scf.while": (2,), "scf.if": (1, 2), "scf.execute_region": (1,)}
 
 
@@ -134,7 +135,7 @@ class Structure:
             yield from self._passed(op, op.operands[3:], _types(op.results), "the loop gives")
         if op.name == "scf.if" and op.results and len(op.regions) == 1:
             yield self._fault("structure", op, reason="`scf.if` has results, and so needs `else`")
-        may_omit_yield = op.name in ("scf.for", "scf.if") and not op.results
+        may_omit_yield = op.name in _IMPLY_YIELD and not op.results
         for block in () if may_omit_yield else op.blocks:
             if not _may_be_terminated(block):
                 end = "return" if op.name == "func.func" else "scf.yield"

@@ -6,7 +6,7 @@ result, but only if some read can see it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ptoas_check.validator.ir.core import OPAQUE, Block, Operation, Value
@@ -71,33 +71,31 @@ class _Promotion:
     def _rewrite_regions(self, op: Operation, state: _State) -> None:
         assert op.block is not None
         written = [variable for variable in self._writes[op] if variable in state]
-        is_structured = op.name in ("scf.for", "scf.while", "scf.if", "scf.index_switch")
-        before = {variable: state[variable] for variable in written}
-        if op.name == OPAQUE:  # it may run its regions any number of times
-            self._escape(before.values(), op.block, op)
-            before = {variable: self._unknown(OPAQUE, variable, op) for variable in written}
+        is_loop = op.name in ("scf.for", "scf.while")
+        before = entry = {variable: state[variable] for variable in written}
+        if op.name == OPAQUE:  # a region may see what any of them has written
+            entry = {variable: self._unknown(OPAQUE, variable, op) for variable in written}
         op.block.operations.append(op)
-        arguments, after = [], []
+        entries, exits = [], []
         for block in op.blocks:
-            is_loop = op.name in ("scf.for", "scf.while")
-            arguments.append({each: _like(each) for each in written} if is_loop else {})
-            state |= arguments[-1] or before
+            entries.append(
+                {variable: _like(variable) for variable in written} if is_loop else entry
+            )
+            state |= entries[-1]
             self.rewrite(block, state)
-            after.append({variable: state[variable] for variable in written})
+            exits.append({variable: state[variable] for variable in written})
         for variable in written:
-            left = [each[variable] for each in after]
-            if not is_structured:
-                for block, value in zip(op.blocks, left, strict=True):
-                    self._escape([value], block, op)
-                state[variable] = self._unknown(OPAQUE, variable, op)
-                continue
-            result = state[variable] = _like(variable)
-            entering = [each[variable] for each in arguments if each]
-            inputs = [before[variable]] * bool(entering) + left
-            self._inputs[result] = [*entering, *inputs]
-            self._inputs |= {argument: [result] for argument in entering}
-            attach = partial(_attach, op, before[variable], entering, left, result)
-            self._joins.append((result, attach))
+            init, left = before[variable], [each[variable] for each in exits]
+            merged = [each[variable] for each in entries if each is not before]
+            if is_loop or op.name in ("scf.if", "scf.index_switch"):
+                result = _like(variable)
+                self._joins.append((result, partial(_carry, op, init, merged, left, result)))
+            else:
+                result = self._unknown(OPAQUE, variable, op)
+                self._joins.append((result, partial(_escape, op, [init] * bool(merged), left)))
+            state[variable] = result
+            self._inputs[result] = [*merged, *[init] * bool(merged), *left]
+            self._inputs |= {value: [result] for value in merged}
 
     def _unknown(self, name: str, variable: Value, at: Operation) -> Value:
         """A value of which nothing is known. Its op is dropped again if nothing uses it."""
@@ -106,13 +104,6 @@ class _Promotion:
         block.append(_beside(at, name, (), (), [value]))
         self._inputs[value] = []
         return value
-
-    def _escape(self, values: Iterable[Value], block: Block, at: Operation) -> None:
-        if escaping := list(values):
-            op = _beside(at, OPAQUE, escaping, (), [])
-            op.block = block
-            block.operations.insert(len(block.operations) - bool(block.terminator), op)
-            self._used += escaping
 
     def attach_live_joins(self) -> None:
         live: set[Value] = set()
@@ -128,7 +119,7 @@ class _Promotion:
                 attach()
 
 
-def _attach(
+def _carry(
     op: Operation, init: Value, arguments: Sequence[Value], left: Sequence[Value], result: Value
 ) -> None:
     """Makes a variable a result of `op`, whose blocks leave these values in it."""
@@ -141,6 +132,14 @@ def _attach(
     for block, value in zip(op.blocks, left, strict=True):
         end = block.terminator or block.append(_beside(op, "scf.yield", (), (), []))
         end.operands, end.roles = [*end.operands, value], (*end.roles, "value")
+
+
+def _escape(op: Operation, entering: Sequence[Value], left: Sequence[Value]) -> None:
+    """For an op that has no results to carry a variable in."""
+    for block, value in zip(op.blocks, left, strict=True):
+        use = _beside(op, OPAQUE, [*entering, value], (), [])
+        use.block = block
+        block.operations.insert(len(block.operations) - bool(block.terminator), use)
 
 
 def _like(variable: Value) -> Value:

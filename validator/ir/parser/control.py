@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute, FunctionType, Verbatim
 from ptoas_check.validator.ir.parser import terms
 from ptoas_check.validator.ir.parser.brackets import comma_separated, first_group, outside_brackets
 from ptoas_check.validator.ir.parser.scanner import NAME, STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
 from ptoas_check.validator.ir.parser.terms import TermError
-from ptoas_check.validator.ir.types import I1, INDEX, Type
+from ptoas_check.validator.ir.types import I1, I64, INDEX, Type, scalar
 
 _SYMBOL = rf"@({STRING}|[\w$.\-]+)"
 _FUNCTION = re.compile(rf"(?:(public|private|nested) ?)?{_SYMBOL} ?")
@@ -178,12 +179,15 @@ def _branch(syntax: Syntax, signature: str | None, rules: Rules) -> tuple[Type, 
 
 
 def _constant(syntax: Syntax, signature: str | None, rules: Rules) -> tuple[Type, ...]:
-    types = _types(signature, rules) or ((I1,) if syntax.head in ("true", "false") else ())
-    if len(types) != 1:
-        raise TermError("it needs one type")
-    syntax.result_types = types
-    is_scalar = types[0].kind == "scalar"
-    _set(syntax, value=terms.parse_attribute(syntax.head) if is_scalar else Verbatim(syntax.head))
+    text = syntax.head
+    implied = I1 if text in ("true", "false") else scalar("f64") if "." in text else I64
+    (type,) = syntax.result_types = _counted(_types(signature, rules) or (implied,), 1)
+    value = terms.parse_attribute(text) if type.kind == "scalar" else Verbatim(text)
+    is_float = type.kind == "scalar" and not integer_bits(type)
+    # Only hexadecimal digits may give the bits of a float.
+    if type.kind == "scalar" and is_float != isinstance(value, float) and "0x" not in text:
+        raise TermError(f"`{text[:40]}` is not a constant of type {type}")
+    _set(syntax, value=value)
     return ()
 
 

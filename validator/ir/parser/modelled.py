@@ -16,6 +16,7 @@ from ptoas_check.validator.ir.types import I1, Type, scalar
 
 _PROMISES = re.compile(r"\b(?:overflow|fastmath)\s*<[^<>]*>")
 _NUMBERED_LOOP = re.compile(r"\bloop\d(?=\s*\()")
+_FLAG_NAMES = {"pipe": "PIPE_", "src_pipe": "PIPE_", "dst_pipe": "PIPE_", "event_id": "EVENT_ID"}
 _CLAUSE = re.compile(r"\b([a-z_]\w*)\s*[(=]")
 
 
@@ -27,6 +28,7 @@ def bind(definition: Definition, syntax: Syntax, rules: Rules) -> None:
         else:
             _bind_custom(definition, syntax)
         _name_predicate(syntax)
+        _check_flag_names(syntax)
     except TermError:
         # A later PTOAS may well have added a clause to one of its own ops.
         clauses = set(_CLAUSE.findall(syntax.head)) - set(_CLAUSE.findall(definition.syntax or ""))
@@ -102,6 +104,12 @@ def _result_types(definition: Definition, syntax: Syntax) -> tuple[Type, ...] | 
     if definition.result == "*":
         return ()
     raise TermError("the type of its result is missing")
+
+
+def _check_flag_names(syntax: Syntax) -> None:
+    for name, prefix in _FLAG_NAMES.items():
+        if prefix not in str(given := syntax.attributes.get(name, prefix)):
+            raise TermError(f"`{name}` must be a name such as `{prefix}...`, not `{given}`")
 
 
 def _name_predicate(syntax: Syntax) -> None:

@@ -54,7 +54,6 @@ def read_statement(name: str, generic: bool, text: str, rules: Rules) -> Syntax:
         syntax = _read(twin.name, generic, parts._replace(head=twin.head), text, rules)
         types = (*syntax.listed_types, *(syntax.result_types or ()))
         if not syntax.fault and all(type.kind == "scalar" for type in types):
-            syntax.spelling = name
             return syntax
     return _read(name, generic, parts, text, rules)
 

@@ -42,8 +42,6 @@ class Syntax:
     fault: tuple[str, str] | None = None
     #: Whether the op is modelled, but not in this form.
     is_opaque = False
-    #: The name that was written, for an op that is read as its `arith` twin.
-    spelling: str | None = None
 
     def __init__(self, name: str, head: str, generic: bool) -> None:
         self.name = name
@@ -66,6 +64,8 @@ class ParsedOperation(Operation):
     declares_results = True
     #: Where the text of each region starts and ends.
     extents: Sequence[tuple[int, int]] = ()
+    #: Where its author wrote it, if the text was generated.
+    place: Span | None = None
 
     def __init__(
         self,
@@ -97,9 +97,11 @@ class ParsedOperation(Operation):
 
     @property
     def span(self) -> Span:
-        return self.unit.source.span(self.start, self.header_end)
+        return self.place or self.unit.source.span(self.start, self.header_end)
 
     def span_of(self, type: Type) -> Span:
+        if self.place:
+            return self.place
         source = self.unit.source
         found = _spelt(type).search(source.text, self.start, self.header_end)
         if not found and type.is_virtual:
@@ -108,7 +110,7 @@ class ParsedOperation(Operation):
 
     def context(self) -> Sequence[Label]:
         place = self.unit.aliases.resolve(self.location) if self.location else None
-        return (Label(place, "written here"),) if place else ()
+        return (*self.labels, Label(place, "written here")) if place else self.labels
 
     @property
     def is_opaque(self) -> bool:
