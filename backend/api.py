@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any
 
-from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub
 from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.kernel import Kernel, checked_kernel
-from ptoas_check.backend.vpto.program import lower_to_vpto
+from ptoas_check.backend.lowering import FORMS, Form, lowered
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import is_text, source_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Form = Literal["vpto", "ub", "llvm"]
-
-FORMS: tuple[Form, ...] = get_args(Form)
 MAX_STEPS = 1_000_000
 
 
@@ -48,17 +44,6 @@ def lower(
     if emit not in (None, *FORMS):
         raise ValueError(f"emit cannot be {emit!r}; choose from {', '.join(map(repr, FORMS))}")
     return lowered(_admitted(kernel, settings), emit)
-
-
-def lowered(kernel: Kernel, form: Form | None) -> str:
-    with kernel.reporting_faults():
-        if form == "llvm":
-            with importing_extra("lowering to LLVM IR"):
-                from ptoas_check.backend.a2a3.llvm import lower_to_llvm
-            return lower_to_llvm(kernel)
-        if form == "ub" or (form is None and is_for_tiles(kernel)):
-            return lower_to_ub(kernel).text
-        return lower_to_vpto(kernel)
 
 
 def _admitted(kernel: str | os.PathLike[str], settings: Settings | None) -> Kernel:

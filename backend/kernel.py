@@ -12,10 +12,23 @@ from ptoas_check.backend.statements import functions_of
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import IllegalKernelError, Report, Span
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.parser.syntax import Program
+from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, UnreadableError
 from ptoas_check.validator.text import check_program
+
+
+def is_buffer(type: Type | None) -> bool:
+    """A pointer, or a memref whose elements are adjacent."""
+    if type is None or type.kind != "memref":
+        return type is not None and type.kind == "ptr"
+    return "strided" not in type.text and "affine_map" not in type.text
+
+
+def is_kernel(function: Operation) -> bool:
+    return not function.attributes.keys().isdisjoint(("pto.kernel", "pto.aicore", "pto.entry"))
 
 
 class Kernel(NamedTuple):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ptoas_check.backend.api import FORMS, lowered
 from ptoas_check.backend.extras import MissingExtraError
 from ptoas_check.backend.kernel import checked_kernel
+from ptoas_check.backend.lowering import FORMS, lowered
 from ptoas_check.cli import common
 from ptoas_check.validator.diagnostics.model import IllegalKernelError
 
