@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Bound, Element, Unknown
 from ptoas_check.frontends.common.scalars import combined, converted, is_integer, is_register
+from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import ELEMENT, IGNORED, LANES, Surface
 from ptoas_check.rules.table import OpRule, Pattern
 from ptoas_check.validator.ir.core import Attribute, Value
@@ -28,8 +29,8 @@ class Sorted(NamedTuple):
     attributes: dict[str, Attribute]
 
 
-def sort_arguments(surface: Surface, bound: Bound) -> Sorted:
-    function = bound.function
+def sort_arguments(session: Session, bound: Bound) -> Sorted:
+    surface, function = session.surface, bound.function
     rule = surface.rules.op(function.op or "")
     assert rule is not None
     given, optional = _by_role(bound)
@@ -37,13 +38,13 @@ def sort_arguments(surface: Surface, bound: Bound) -> Sorted:
     if scalar_rule and (pair := _register_and_scalar(given, rule, function.commutes)):
         others = {role: each for role, each in given.items() if role not in rule.operands[:2]}
         rule, given = scalar_rule, {**dict(zip(scalar_rule.operands, pair, strict=False)), **others}
-    _split_addresses(rule, given)
+    _split_addresses(session, rule, given)
     values = {
         role: _value(surface, given[role].value, bound) for role in rule.operands if role in given
     }
     operands = {
         role: Operand(
-            _coerced(surface, rule, role, given[role].value, values),
+            _coerced(session, rule, role, given[role].value, values),
             given[role].text,
             role in optional and isinstance(given[role].value, Unknown),
         )
@@ -102,7 +103,7 @@ def _register_and_scalar(
     return (right, left) if commutes and is_scalar(left.value) else None
 
 
-def _split_addresses(rule: OpRule, given: dict[str, Argument]) -> None:
+def _split_addresses(session: Session, rule: OpRule, given: dict[str, Argument]) -> None:
     """Where the op wants a pointer, a place in a buffer is that and an offset."""
     for role, pattern in rule.common.operands.items():
         if pattern.kind != "ptr" or role not in given:
@@ -118,6 +119,8 @@ def _split_addresses(rule: OpRule, given: dict[str, Argument]) -> None:
             given[_OFFSET] = given[_OFFSET]._replace(value=offset)
         elif _OFFSET in rule.operands:
             given.setdefault(_OFFSET, Argument(offset))
+        elif isinstance(address, Address):
+            given[role] = given[role]._replace(value=session.builder.addptr(*address))
 
 
 def _value(surface: Surface, given: object, bound: Bound) -> Value:
@@ -140,7 +143,7 @@ def _value(surface: Surface, given: object, bound: Bound) -> Value:
 
 
 def _coerced(
-    surface: Surface, rule: OpRule, role: str, given: object, values: dict[str, Value]
+    session: Session, rule: OpRule, role: str, given: object, values: dict[str, Value]
 ) -> Value:
     """A scalar takes the type that its place needs, unless it is of another kind of number."""
     value, pattern = values[role], rule.common.operands.get(role)
@@ -152,19 +155,38 @@ def _coerced(
     if isinstance(given, int | float) and not isinstance(given, bool):
         fits = isinstance(given, int) or element is None or not is_integer(element)
         return converted(value, element if fits else "f32")
-    if value.type is None or (value.type.kind == "scalar" and _fits(surface, value, element)):
-        return converted(value, element)
+    if value.type is None or (value.type.kind == "scalar" and _fits(session, value, element)):
+        return _as_element(session, value, element)
     return value
 
 
-def _fits(surface: Surface, value: Value, element: str | None) -> bool:
+def _as_element(session: Session, value: Value, element: str | None) -> Value:
+    """A value of the IR is converted by ops of the IR."""
+    have, builder = value.type and value.type.element, session.builder
+    if not (have and element and (value.producer or value.block)):
+        return converted(value, element)
+    if have == element:
+        return value
+    if (known := session.scalars.constant(value)) is not None:
+        return builder.constant(known if is_integer(element) else float(known), scalar(element))
+    if is_integer(have) and is_integer(element):
+        return builder.cast(value, scalar(element), not have.startswith("u"))
+    if is_integer(have):
+        signless = builder.cast(value, scalar("i64"), not have.startswith("u"))
+        return builder.value("arith.sitofp", [signless], scalar(element))
+    wide = value if have == "f32" else builder.value("arith.extf", [value], scalar("f32"))
+    return wide if element == "f32" else builder.value("arith.truncf", [wide], scalar(element))
+
+
+def _fits(session: Session, value: Value, element: str | None) -> bool:
     assert value.type is not None
     if element is None or value.type.element is None:
         return True
     if is_integer(value.type.element) == is_integer(element):
         return True
     # A language that types its literals writes each constant out as a bare number again.
-    return bool(surface.literals) and is_integer(value.type.element) and not value.runtime
+    may_be_literal = bool(session.surface.literals) and not session.scalars.is_runtime(value)
+    return may_be_literal and is_integer(value.type.element)
 
 
 def _needed_element(

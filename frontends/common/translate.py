@@ -80,7 +80,7 @@ class _Translation:
             value = self._result(self._function.declares, None)
             self._session.add_type(value, self._site)
             return [value]
-        parts = sort_arguments(self._surface, self._bound)
+        parts = sort_arguments(self._session, self._bound)
         for argument in self._bound.arguments.values():
             if isinstance(argument.value, Value) and argument.value.type is None:
                 self._session.keep(argument.value)
