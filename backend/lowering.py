@@ -8,6 +8,8 @@ from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub
 from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.vpto.program import lower_to_vpto
+from ptoas_check.validator.ir.parser.comments import insert_comments
+from ptoas_check.validator.ir.printer import print_program
 
 Form = Literal["vpto", "ub", "llvm"]
 
@@ -21,6 +23,9 @@ def lowered(kernel: Kernel, form: Form | None) -> str:
             with importing_extra("lowering to LLVM IR"):
                 from ptoas_check.backend.a2a3.llvm import lower_to_llvm
             return lower_to_llvm(kernel)
+        insert_comments(kernel.program)
         if form == "ub" or (form is None and is_for_tiles(kernel)):
-            return lower_to_ub(kernel).text
-        return lower_to_vpto(kernel)
+            program = lower_to_ub(kernel)
+        else:
+            program = lower_to_vpto(kernel)
+    return print_program(program, kernel.hardware.rules)

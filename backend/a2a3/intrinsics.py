@@ -7,13 +7,10 @@ from collections.abc import Iterable, Sequence
 from ptoas_check.backend.a2a3.config import Field, fields_of
 from ptoas_check.backend.a2a3.llvm_function import I64, Function, LlvmValue
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.integers import signed
-from ptoas_check.backend.statements import pipes_and_event, type_of
-from ptoas_check.backend.target.encodings import element_named
-from ptoas_check.backend.target.instructions import Handlers
+from ptoas_check.backend.target.instructions import Handlers, type_of
 from ptoas_check.backend.transfers import LOADS, STORES, Level, transfer_of
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation
+from ptoas_check.validator.ir.arith import signed
+from ptoas_check.validator.ir.core import Operation, Value
 
 HANDLERS = Handlers()
 
@@ -44,7 +41,7 @@ def _packed(function: Function, fields: Iterable[tuple[Field, LlvmValue | int]])
 
 def _number(function: Function, value: Value) -> LlvmValue | int:
     """An integer, or the address of a pointer."""
-    if (constant := function.facts.constant(value)) is not None:
+    if (constant := function.known(value)) is not None:
         return constant
     if type_of(value).kind == "ptr":
         return function.builder.ptrtoint(function[value], I64)
@@ -52,11 +49,12 @@ def _number(function: Function, value: Value) -> LlvmValue | int:
 
 
 @HANDLERS.of("pto.ub.vgather", "pto.ub.vgatherb", "pto.ub.vmuls")
-def _with_config(function: Function, op: ParsedOperation) -> None:
+def _with_config(function: Function, op: Operation) -> None:
     fields = fields_of(function.hardware, op.name).values()
     passed, packed = op.operands[: -len(fields)], op.operands[-len(fields) :]
     config = _packed(function, zip(fields, (_number(function, it) for it in packed), strict=True))
-    name, element = op.name.rpartition(".")[2].upper(), element_named(type_of(passed[0]).element)
+    name = op.name.rpartition(".")[2].upper()
+    element = function.hardware.element(type_of(passed[0]).element)
     if name == "VMULS" and (element.is_float or element.bits not in (16, 32)):
         raise not_implemented(f"LLVM IR for `{op.name}` on `{element.name}`")
     suffix = f"{'s' if name == 'VMULS' else 'b'}{element.bits}"
@@ -64,41 +62,47 @@ def _with_config(function: Function, op: ParsedOperation) -> None:
 
 
 @HANDLERS.of("pto.ub.set_mask_count", "pto.ub.set_mask_norm")
-def _set_mode(function: Function, op: ParsedOperation) -> None:
+def _set_mode(function: Function, op: Operation) -> None:
     control = function.intrinsic("GET.CTRL", result=I64)
     change = "SBITSET1" if op.name.endswith("count") else "SBITSET0"
     function.intrinsic("SET.CTRL", function.intrinsic(change, control, _COUNT_MODE_BIT, result=I64))
 
 
 @HANDLERS.of("pto.ub.set_mask")
-def _set_mask(function: Function, op: ParsedOperation) -> None:
+def _set_mask(function: Function, op: Operation) -> None:
     for half, value in enumerate(op.operands):
         function.intrinsic("MOVEMASK", half, function[value])
 
 
 @HANDLERS.of("pto.barrier")
-def _barrier(function: Function, op: ParsedOperation) -> None:
-    (pipe,) = pipes_and_event(op)
-    function.intrinsic("BARRIER", _PIPES[pipe])
+def _barrier(function: Function, op: Operation) -> None:
+    function.intrinsic("BARRIER", _pipe(op, "pipe"))
 
 
 @HANDLERS.of("pto.set_flag", "pto.wait_flag")
-def _flag(function: Function, op: ParsedOperation) -> None:
-    source, destination, event = pipes_and_event(op)
+def _flag(function: Function, op: Operation) -> None:
+    event = int(str(op.attributes["event_id"]).removeprefix("EVENT_ID"))
     name = "SET.FLAG.IMM" if op.name == "pto.set_flag" else "WAIT.FLAG.IMM"
-    function.intrinsic(name, _PIPES[source], _PIPES[destination], int(event.removeprefix("ID")))
+    function.intrinsic(name, _pipe(op, "src_pipe"), _pipe(op, "dst_pipe"), event)
+
+
+def _pipe(op: Operation, attribute: str) -> int:
+    pipe = str(op.attributes[attribute])
+    if (number := _PIPES.get(pipe.removeprefix("PIPE_"))) is None:
+        raise not_implemented(f"LLVM IR for `{pipe}`")
+    return number
 
 
 @HANDLERS.of(*_QUERIES)
-def _query(function: Function, op: ParsedOperation) -> list[LlvmValue]:
+def _query(function: Function, op: Operation) -> list[LlvmValue]:
     return [function.intrinsic(_QUERIES[op.name], result=I64)]
 
 
 @HANDLERS.of(*LOADS, *STORES)
-def _transfer(function: Function, op: ParsedOperation) -> None:
+def _transfer(function: Function, op: Operation) -> None:
     """One call for each burst, because the instruction's own strides must be whole blocks."""
-    transfer, facts = transfer_of(op), function.facts
-    if transfer.may_pad(facts.constant):
+    transfer = transfer_of(op)
+    if transfer.may_pad(function.known):
         raise not_implemented("LLVM IR for a padded transfer")
     config = _packed(function, [(_BURSTS, 1), (_BURST_BLOCKS, _blocks(function, transfer.length))])
     name = "MOV.OUT.TO.UB.v220" if op.name in LOADS else "MOV.UB.TO.OUT.v220.1"
@@ -117,13 +121,13 @@ def _transfer(function: Function, op: ParsedOperation) -> None:
 
         function.loop([I64(0), repeats, I64(1)], [], body)
 
-    levels = [level for level in transfer.levels if facts.constant(level.repeats) != 1]
+    levels = [level for level in transfer.levels if function.known(level.repeats) != 1]
     copy(function[transfer.source], function[transfer.destination], levels)
 
 
 def _blocks(function: Function, length: Value) -> LlvmValue | int:
-    block, constant = function.hardware.block_bytes, function.facts.constant(length)
-    if function.facts.multiple(length) % block == 0:
+    block, constant = function.hardware.block_bytes, function.known(length)
+    if function.scalars.multiple(length) % block == 0:
         return (
             function.builder.udiv(function[length], I64(block))
             if constant is None

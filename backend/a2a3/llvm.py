@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from llvmlite import binding, ir
 
-from ptoas_check.backend import integers
 from ptoas_check.backend.a2a3 import intrinsics
 from ptoas_check.backend.a2a3.expansion import lower_to_ub
 from ptoas_check.backend.a2a3.llvm_function import I64, VOID, Function, LlvmValue, llvm_type
-from ptoas_check.backend.errors import Fault, blaming, not_implemented
-from ptoas_check.backend.facts import Facts
-from ptoas_check.backend.gate import Kernel
-from ptoas_check.backend.statements import TERMINATORS, functions_of, is_kernel, parameters, type_of
-from ptoas_check.backend.target.encodings import element_named
+from ptoas_check.backend.errors import blaming, not_implemented
+from ptoas_check.backend.kernel import Kernel, is_kernel
 from ptoas_check.backend.target.hardware import Hardware
-from ptoas_check.backend.target.instructions import Handlers
-from ptoas_check.validator.ir.parser.reader import read_program
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program, Region
-from ptoas_check.validator.source import Source
+from ptoas_check.backend.target.instructions import Handlers, type_of
+from ptoas_check.validator.ir import arith
+from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Operation, Program, Region
+from ptoas_check.validator.ir.scalars import Scalars
 
 _HANDLERS = Handlers()
 _HANDLERS.update(intrinsics.HANDLERS)
@@ -55,33 +52,22 @@ class _KernelAttributes(ir.FunctionAttributes):  # type: ignore[misc]
 
 
 def lower_to_llvm(kernel: Kernel) -> str:
-    output = lower_to_ub(kernel)
-    program = read_program(Source("<ub>", output.text), kernel.settings.load_rules())
-    try:
-        text = str(_module(program, kernel.hardware))
-    except Fault as fault:
-        fault.op = fault.op and output.origin(fault.op.span.line)
-        raise
-    try:
-        module = binding.parse_assembly(text)
-        module.verify()
-    except RuntimeError as error:  # the rules do not judge the types of scalar ops
-        raise Fault(
-            "run-fault", f"LLVM refuses the kernel: {' '.join(str(error).split())}"
-        ) from None
+    # llvmlite can only hand a module to LLVM as text.
+    module = binding.parse_assembly(str(_module(lower_to_ub(kernel), kernel.hardware)))
+    module.verify()
     module.name = "kernel"
     return str(module)
 
 
 def _module(program: Program, hardware: Hardware) -> LlvmValue:
-    module, facts = ir.Module(), Facts(program)
+    module, scalars = ir.Module(), Scalars(hardware.rules)
     module.triple = ""
     declared = {}
-    for op in functions_of(program):
+    for op in program.functions:
         with blaming(op):
             declared[op] = _declare(module, op)
     for op, built in declared.items():
-        function = Function(built, facts, hardware)
+        function = Function(built, scalars, hardware)
         with blaming(op):
             if _region(function, op.regions[0], built.args):
                 raise not_implemented("LLVM IR for a function with results")
@@ -89,11 +75,11 @@ def _module(program: Program, hardware: Hardware) -> LlvmValue:
     return module
 
 
-def _declare(module: LlvmValue, op: ParsedOperation) -> LlvmValue:
+def _declare(module: LlvmValue, op: Operation) -> LlvmValue:
     name = f"{op.symbol}{_KERNEL_SUFFIX if is_kernel(op) else ''}"
     if name in module.globals:
         raise not_implemented(f"LLVM IR for two functions named `{name}`")
-    types = [llvm_type(type_of(parameter)) for parameter in parameters(op)]
+    types = [llvm_type(type_of(parameter)) for parameter in op.body.arguments]
     function = ir.Function(module, ir.FunctionType(VOID, types), name)
     function.attributes = _KernelAttributes(_KernelAttributes._known)
     for mark in ("kernel", "kernel_with_simd") if is_kernel(op) else ():
@@ -103,12 +89,14 @@ def _declare(module: LlvmValue, op: ParsedOperation) -> LlvmValue:
 
 def _region(function: Function, region: Region, arguments: Sequence[LlvmValue]) -> list[LlvmValue]:
     """Builds a region, and returns what its terminator hands on."""
+    if len(region) > 1:
+        raise not_implemented("LLVM IR for unstructured branches")
     function.define(region[0].arguments, arguments)
     for op in region[0].operations:
         with blaming(op):
             if op.name in TERMINATORS:
                 return [function[value] for value in op.operands]
-            if op.results and None not in map(function.facts.constant, op.results):
+            if op.name == VERBATIM or (op.results and None not in map(function.known, op.results)):
                 continue
             if op.name not in _HANDLERS:
                 raise not_implemented(f"LLVM IR for `{op.name}`")
@@ -116,25 +104,25 @@ def _region(function: Function, region: Region, arguments: Sequence[LlvmValue]) 
     return []
 
 
-def _operands(function: Function, op: ParsedOperation) -> list[LlvmValue]:
+def _operands(function: Function, op: Operation) -> list[LlvmValue]:
     return [function[value] for value in op.operands]
 
 
 @_HANDLERS.of("scf.for")
-def _for(function: Function, op: ParsedOperation) -> list[LlvmValue]:
-    if op.syntax.head.startswith("unsigned"):
+def _for(function: Function, op: Operation) -> list[LlvmValue]:
+    if op.attributes.get("unsignedCmp"):
         raise not_implemented("LLVM IR for a loop with unsigned bounds")
     values = _operands(function, op)
     return function.loop(values[:3], values[3:], lambda *it: _region(function, op.regions[0], it))
 
 
 @_HANDLERS.of("scf.if")
-def _if(function: Function, op: ParsedOperation) -> list[LlvmValue]:
+def _if(function: Function, op: Operation) -> list[LlvmValue]:
     builder, arrivals = function.builder, []
     with builder.if_else(function[op.operands[0]]) as branches:
-        for number, branch in enumerate(branches):
+        for branch, region in itertools.zip_longest(branches, op.regions):
             with branch:
-                yielded = _region(function, op.regions[number], ()) if op.regions[number:] else []
+                yielded = _region(function, region, ()) if region else []
                 arrivals.append([(value, builder.block) for value in yielded])
     phis = []
     for incoming in zip(*arrivals, strict=True):
@@ -145,40 +133,40 @@ def _if(function: Function, op: ParsedOperation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of("pto.section.vector")
-def _section(function: Function, op: ParsedOperation) -> list[LlvmValue]:
+def _section(function: Function, op: Operation) -> list[LlvmValue]:
     return _region(function, op.regions[0], ())
 
 
 @_HANDLERS.of("func.call")
-def _call(function: Function, op: ParsedOperation) -> None:
+def _call(function: Function, op: Operation) -> None:
     if (callee := function.builder.module.globals.get(op.symbol)) is None or op.results:
         raise not_implemented("LLVM IR for a call with results, of a kernel, or out of the file")
     function.builder.call(callee, _operands(function, op))
 
 
 @_HANDLERS.of(*(f"arith.{name}" for name in _ARITHMETIC))
-def _arithmetic(function: Function, op: ParsedOperation) -> list[LlvmValue]:
+def _arithmetic(function: Function, op: Operation) -> list[LlvmValue]:
     build = getattr(function.builder, _ARITHMETIC[op.name.removeprefix("arith.")])
     return [build(*_operands(function, op))]
 
 
 @_HANDLERS.of("arith.cmpi", *(f"arith.{name}" for name in _EXTREMES))
-def _compare(function: Function, op: ParsedOperation) -> list[LlvmValue]:
+def _compare(function: Function, op: Operation) -> list[LlvmValue]:
     builder, operands = function.builder, _operands(function, op)
-    predicate = _EXTREMES.get(op.name.removeprefix("arith.")) or integers.predicate(op)
+    predicate = _EXTREMES.get(op.name.removeprefix("arith.")) or str(op.attributes["predicate"])
     compare = builder.icmp_signed if predicate.startswith("s") else builder.icmp_unsigned
     holds = compare(_RELATIONS[predicate[-2:]], *operands)
     return [holds if op.name == "arith.cmpi" else builder.select(holds, *operands)]
 
 
-@_HANDLERS.of(*integers.CASTS)
-def _cast(function: Function, op: ParsedOperation) -> list[LlvmValue]:
-    type, signed = llvm_type(type_of(op.results[0])), op.name in integers.SIGN_EXTENDING_CASTS
+@_HANDLERS.of(*arith.CASTS)
+def _cast(function: Function, op: Operation) -> list[LlvmValue]:
+    type, signed = llvm_type(type_of(op.results[0])), op.name in arith.SIGN_EXTENDING_CASTS
     return [function.resized(function[op.operands[0]], type, signed)]
 
 
 @_HANDLERS.of("pto.castptr")
-def _cast_pointer(function: Function, op: ParsedOperation) -> list[LlvmValue]:
+def _cast_pointer(function: Function, op: Operation) -> list[LlvmValue]:
     (value,), result = _operands(function, op), type_of(op.results[0])
     if type_of(op.operands[0]).kind != "ptr":
         return [function.builder.inttoptr(value, llvm_type(result))]
@@ -186,7 +174,7 @@ def _cast_pointer(function: Function, op: ParsedOperation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of("pto.addptr")
-def _add_to_pointer(function: Function, op: ParsedOperation) -> list[LlvmValue]:
+def _add_to_pointer(function: Function, op: Operation) -> list[LlvmValue]:
     pointer, offset = _operands(function, op)
-    size = element_named(type_of(op.operands[0]).element).bytes
-    return [function.advanced(pointer, offset, I64(size))]
+    size = function.hardware.element(type_of(op.operands[0]).element).bytes
+    return [function.advanced(pointer, function.resized(offset, signed=True), I64(size))]

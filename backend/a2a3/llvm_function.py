@@ -8,11 +8,11 @@ from typing import Any
 from llvmlite import ir
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.facts import Facts
-from ptoas_check.backend.statements import type_of
-from ptoas_check.backend.target.encodings import element_named
 from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.backend.target.instructions import type_of
+from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Type
 
 #: llvmlite has no type annotations.
@@ -26,25 +26,29 @@ _ADDRESS_SPACES = {"gm": 1, "ub": 6}
 def llvm_type(type: Type) -> LlvmType:
     if type.kind == "ptr" and type.space in _ADDRESS_SPACES:
         return ir.PointerType(addrspace=_ADDRESS_SPACES[type.space])
-    if type.kind == "scalar" and not (element := element_named(type.element)).is_float:
-        return ir.IntType(element.bits)
+    if bits := integer_bits(type):
+        return ir.IntType(bits)
     raise not_implemented(f"LLVM IR for a value of `{type}`")
 
 
 class Function:
-    def __init__(self, function: LlvmValue, facts: Facts, hardware: Hardware) -> None:
+    def __init__(self, function: LlvmValue, scalars: Scalars, hardware: Hardware) -> None:
         self.builder = ir.IRBuilder(function.append_basic_block("entry"))
-        self.facts = facts
+        self.scalars = scalars
         self.hardware = hardware
         self._values: dict[Value, LlvmValue] = {}
 
     def __getitem__(self, value: Value) -> LlvmValue:
-        if (constant := self.facts.constant(value)) is None:
+        if (constant := self.known(value)) is None:
             return self._values[value]
         type = type_of(value)
         if type.kind == "ptr":
             return I64(constant).inttoptr(llvm_type(type))
         return llvm_type(type)(constant)
+
+    def known(self, value: Value) -> int | None:
+        number = self.scalars.constant(value)
+        return number if isinstance(number, int) else None
 
     def define(self, values: Sequence[Value], built: Sequence[LlvmValue]) -> None:
         self._values.update(zip(values, built, strict=True))

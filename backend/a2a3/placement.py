@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ptoas_check.backend.a2a3.tiles import Allocation, allocation
 from ptoas_check.backend.errors import Fault, blaming
-from ptoas_check.backend.facts import Facts
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 
 class Placement:
-    def __init__(self, facts: Facts, hardware: Hardware) -> None:
-        self.facts = facts
+    def __init__(self, known: Callable[[Value], int | None], hardware: Hardware) -> None:
+        self.known = known
         self.hardware = hardware
 
     def tile(self, value: Value) -> Allocation:
         producer = value.producer
-        if not isinstance(producer, ParsedOperation) or producer.name != "pto.alloc_tile":
+        if producer is None or producer.name != "pto.alloc_tile":
             raise Fault("unresolved-address", f"`{value.name}` does not come from `alloc_tile`")
         with blaming(producer):
             tile = allocation(producer, self.hardware)
@@ -30,7 +30,7 @@ class Placement:
         return address
 
     def size(self, size: int | Value) -> int | None:
-        return size if isinstance(size, int) else self.facts.constant(size)
+        return size if isinstance(size, int) else self.known(size)
 
     def columns(self, value: Value) -> int:
         """The valid columns, which decide how many instructions a row takes."""

@@ -8,23 +8,24 @@ from typing import NamedTuple
 from ptoas_check.backend.a2a3.config import fields_of
 from ptoas_check.backend.a2a3.sync import barrier
 from ptoas_check.backend.a2a3.tiles import Allocation
-from ptoas_check.backend.builder import I64, Builder, Ssa
 from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.encodings import integer
 from ptoas_check.backend.target.hardware import Hardware
-from ptoas_check.validator.ir.types import ptr
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I64, ptr
 
 
 class Tile(NamedTuple):
     shape: Allocation
     #: In bytes, as an i64, and as a pointer.
-    address: Ssa
-    start: Ssa
-    valid_rows: Ssa
+    address: Value
+    start: Value
+    valid_rows: Value
 
 
 class Gathers:
-    def __init__(self, builder: Builder, hardware: Hardware) -> None:
+    def __init__(self, builder: FoldingBuilder, hardware: Hardware) -> None:
         self._builder = builder
         self._hardware = hardware
 
@@ -41,8 +42,8 @@ class Gathers:
         overruns = (whole + len(tails)) * hardware.register_bytes > dst.shape.row_bytes
         for phase in [calls + tails] if overruns else filter(None, [calls, tails]):
             for row in self._rows(dst):
-                if overruns and row.constant != 0:
-                    self._emit(barrier("V"))
+                if overruns and self._builder.known(row) != 0:
+                    self._barrier()
                 for first, repeats, stride in phase:
                     target = self._at(dst, row, first * hardware.lanes(element.bits))
                     if element.bits == 8:  # blocks have no element type, and there is no `b8` form
@@ -59,28 +60,35 @@ class Gathers:
                 self._emit("pto.ub.set_mask_count")
                 self._emit("pto.ub.set_mask", min(chunk, columns - first), 0)
                 self._emit("pto.ub.vmuls", offsets, numbers, element.bytes, 1, 1, 1, blocks, blocks)
-                self._emit(barrier("V"))
+                self._barrier()
                 self._emit("pto.ub.vgather", target, offsets, src.address, blocks, 1)
         # Only now: the count also keeps each gather within its chunk.
         self._emit("pto.ub.set_mask_norm")
         self._emit("pto.ub.set_mask", -1, -1)
 
-    def _rows(self, tile: Tile) -> Iterator[Ssa]:
+    def _rows(self, tile: Tile) -> Iterator[Value]:
         """Each row number, or the counter of a loop over them."""
-        if tile.valid_rows.constant is not None:
-            yield from map(self._builder.constant, range(tile.valid_rows.constant))
+        if (rows := self._builder.known(tile.valid_rows)) is not None:
+            yield from map(self._builder.constant, range(rows))
         else:
             with self._builder.loop(tile.valid_rows) as row:
                 yield row
 
-    def _at(self, tile: Tile, row: Ssa, column: int) -> Ssa:
+    def _at(self, tile: Tile, row: Value, column: int) -> Value:
         builder, shape, block = self._builder, tile.shape.by_rows(), self._hardware.block_bytes
-        if row.constant != 0 and shape.row_bytes % block:
+        if builder.known(row) != 0 and shape.row_bytes % block:
             reason = f"rows of {shape.row_bytes} bytes do not start at multiples of {block}"
             raise Fault("misaligned-access", reason)
         offset = builder.add(builder.multiply(row, shape.cols), column)
-        return builder.add_to_pointer(tile.start, offset)
+        return builder.addptr(tile.start, offset)
 
-    def _emit(self, name: str, *operands: Ssa | int) -> None:
+    def _emit(self, name: str, *operands: Value | int) -> None:
         values = [self._builder.constant(it, I64) if isinstance(it, int) else it for it in operands]
-        self._builder.op(name, values, effect="write")
+        rule = self._hardware.rules.op(name)
+        self._builder.create(
+            name, dict(zip(rule.operands, values, strict=True)) if rule else values
+        )
+
+    def _barrier(self) -> None:
+        name, attributes = barrier("PIPE_V")
+        self._builder.create(name, attributes=attributes)

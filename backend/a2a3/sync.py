@@ -9,21 +9,12 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from ptoas_check.backend.a2a3.effects import Effects, Memories
+from ptoas_check.backend.a2a3.effects import AccessHistory, Effects, Memories
 from ptoas_check.backend.a2a3.placement import Placement
 from ptoas_check.backend.errors import blaming
-from ptoas_check.backend.statements import (
-    TERMINATORS,
-    blocks,
-    functions_of,
-    is_buffer,
-    parameters,
-    pipes_and_event,
-)
-from ptoas_check.validator.ir.parser.syntax import Block, ParsedOperation, Program
+from ptoas_check.validator.ir.builder import Attributes
+from ptoas_check.validator.ir.core import TERMINATORS, Block, Operation, Program
 
-#: Statements, by the op that they go before or the block that they end.
-Plan = defaultdict[ParsedOperation | Block, list[str]]
 #: For each pipe, the position of its last op that has surely finished.
 _Clock = dict[str, int]
 
@@ -31,25 +22,30 @@ _EVENTS = 8
 _FLAGS = ("pto.set_flag", "pto.wait_flag", "pto.get_buf", "pto.record_event", "pto.wait_event")
 
 
-class _Issued(NamedTuple):
-    position: int
-    effects: Effects
-    #: What has finished by the time that this op has.
-    clock: _Clock
+class Sync(NamedTuple):
+    """A flag or a barrier that is to be built."""
+
+    name: str
+    attributes: Attributes
+
+
+#: By the op that they go before, or the block that they end.
+Plan = defaultdict[Operation | Block, list[Sync]]
+
+
+def barrier(pipe: str) -> Sync:
+    return Sync("pto.barrier", {"pipe": pipe})
 
 
 def plan_sync(program: Program, placement: Placement) -> Plan:
     """As in `ptoas`, a function that has flags of its own is left to its author."""
     plan: Plan = defaultdict(list)
-    called = {op.symbol for op in program.walk() if op.name == "func.call"}
-    for function in functions_of(program):
-        if any(op.name.startswith(_FLAGS) for op in function.walk()):
-            continue
-        # A caller may pass one buffer twice.
-        arguments = () if function.symbol in called else parameters(function)
-        memories = Memories(placement, (it for it in arguments if it.type and is_buffer(it.type)))
-        for op in function.walk():
-            for block in blocks(op):
+    for function in program.functions:
+        ops = function.walk()
+        if not any(op.name.startswith(_FLAGS) for op in ops):
+            # A caller may pass one buffer twice.
+            memories = Memories(placement, () if function.callers else function.body.arguments)
+            for block in (block for op in ops for block in op.blocks):
                 _Timeline(block, memories, plan).run()
     return plan
 
@@ -57,8 +53,11 @@ def plan_sync(program: Program, placement: Placement) -> Plan:
 class _Timeline:
     def __init__(self, block: Block, memories: Memories, plan: Plan) -> None:
         self._block, self._memories, self._plan = block, memories, plan
-        self._in_flight: list[_Issued] = []
+        #: For each pipe, what it has accessed since all pipes were last idle.
+        self._in_flight: defaultdict[str, AccessHistory] = defaultdict(AccessHistory)
         self._clocks: defaultdict[str, _Clock] = defaultdict(dict)
+        #: For the op at each position, what has finished by the time that it has.
+        self._finished_with: dict[int, _Clock] = {}
         #: For each flag, the position of the last op that waited for it.
         self._waiters: dict[tuple[str, str, int], int] = {}
 
@@ -68,62 +67,56 @@ class _Timeline:
                 self._step(position, op)
         self._drain(self._block)
 
-    def _step(self, position: int, op: ParsedOperation) -> None:
+    def _step(self, position: int, op: Operation) -> None:
         if op.name == "pto.barrier":
-            (pipe,) = pipes_and_event(op)
+            pipe = str(op.attributes["pipe"])
             self._clocks[pipe][pipe] = position
-            if pipe == "ALL":
+            if pipe == "PIPE_ALL":
                 self._forget()
-        elif op.regions or op.name in ("func.call", *TERMINATORS):
+        elif op.regions or op.name == "func.call" or op.name in TERMINATORS:
             self._drain(op)
         elif effects := self._memories.effects(op):
             self._order(position, op, effects)
-            clock = {**self._clocks[effects.pipe], effects.pipe: position}
-            self._in_flight.append(_Issued(position, effects, clock))
+            self._finished_with[position] = {**self._clocks[effects.pipe], effects.pipe: position}
+            self._in_flight[effects.pipe].record(position, effects)
 
-    def _order(self, position: int, op: ParsedOperation, effects: Effects) -> None:
+    def _order(self, position: int, op: Operation, effects: Effects) -> None:
         pipe, clock = effects.pipe, self._clocks[effects.pipe]
-
-        def must_wait_for(earlier: _Issued) -> bool:
-            finished = earlier.position <= clock.get(earlier.effects.pipe, -1)
-            return not finished and earlier.effects.conflicts_with(effects)
-
+        # A pipe finishes its ops in order, so only its last conflicting op needs waiting for.
+        conflicts = {name: each.last_conflict(effects) for name, each in self._in_flight.items()}
+        own, waits = conflicts.pop(pipe, -1), list[Sync]()
         # Latest first, because waiting for an op also waits for all that it waited for.
-        waits: list[str] = []
-        for earlier in reversed(self._in_flight):
-            if earlier.effects.pipe != pipe and must_wait_for(earlier):
-                flag = self._free_flag(earlier, pipe, position)
-                if flag is None:
-                    self._plan[op] += waits
-                    self._drain(op)
-                    return
-                follower = self._block.operations[earlier.position + 1]
-                self._plan[follower].insert(0, f"pto.set_flag{flag}")
-                waits.append(f"pto.wait_flag{flag}")
-                clock |= {name: max(at, clock.get(name, -1)) for name, at in earlier.clock.items()}
-        if any(it.effects.pipe == pipe and must_wait_for(it) for it in reversed(self._in_flight)):
+        for source, earlier in sorted(conflicts.items(), key=lambda item: -item[1]):
+            if earlier <= clock.get(source, -1):
+                continue
+            finished = self._finished_with[earlier]
+            if (flag := self._free_flag(source, pipe, finished, position)) is None:
+                self._plan[op] += waits
+                self._drain(op)
+                return
+            self._plan[self._block.operations[earlier + 1]].insert(0, Sync("pto.set_flag", flag))
+            waits.append(Sync("pto.wait_flag", flag))
+            clock |= {name: max(at, clock.get(name, -1)) for name, at in finished.items()}
+        if own > clock.get(pipe, -1):
             self._plan[op].append(barrier(pipe))
             clock[pipe] = position - 1
         self._plan[op] += waits
 
-    def _free_flag(self, producer: _Issued, pipe: str, position: int) -> str | None:
+    def _free_flag(
+        self, source: str, pipe: str, finished: _Clock, waiter: int
+    ) -> Attributes | None:
         """A flag is one bit, so it can be set again only once its last wait is surely over."""
-        source = producer.effects.pipe
         for event in range(_EVENTS):
-            if self._waiters.get((source, pipe, event), -1) <= producer.clock.get(pipe, -1):
-                self._waiters[source, pipe, event] = position
-                return f"[<PIPE_{source}>, <PIPE_{pipe}>, <EVENT_ID{event}>]"
+            if self._waiters.get((source, pipe, event), -1) <= finished.get(pipe, -1):
+                self._waiters[source, pipe, event] = waiter
+                return {"src_pipe": source, "dst_pipe": pipe, "event_id": f"EVENT_ID{event}"}
         return None
 
-    def _drain(self, place: ParsedOperation | Block) -> None:
+    def _drain(self, place: Operation | Block) -> None:
         if self._in_flight:
-            self._plan[place].append(barrier("ALL"))
+            self._plan[place].append(barrier("PIPE_ALL"))
             self._forget()
 
     def _forget(self) -> None:
         self._in_flight.clear()
         self._waiters.clear()
-
-
-def barrier(pipe: str) -> str:
-    return f"pto.barrier <PIPE_{pipe}>"

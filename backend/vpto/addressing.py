@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ptoas_check.backend.builder import I16, INDEX, Ssa
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.indexed import Request, index_bits
 from ptoas_check.backend.vpto.values import Mask
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I16, INDEX
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,14 @@ class Access:
     emit: Emitter
     element: Element
     lanes: int
-    pointer: Ssa
-    offset: Ssa
+    pointer: Value
+    offset: Value
     size: int
-    stride: Ssa
+    stride: Value
     #: For rows of one block each: `stride` in blocks, as the i16 that an instruction takes.
-    block_stride: Ssa | None = None
+    block_stride: Value | None = None
+    #: Whether the op may start at any element, even if it moves whole blocks.
+    may_be_unaligned: bool = False
 
     @classmethod
     def of_rows(
@@ -33,15 +36,16 @@ class Access:
         emit: Emitter,
         element: Element,
         lanes: int,
-        start: tuple[Ssa, Ssa],
+        start: tuple[Value, Value],
         rows: int,
-        stride: Ssa | None,
+        stride: Value | None,
     ) -> Access:
         size, block_lanes = lanes // rows, emit.hardware.block_bytes // element.bytes
         if stride is None or rows == 1:
             stride = emit.builder.constant(size)
         access = cls(emit, element, lanes, *start, size, stride)
-        blocks, excess = divmod(-1 if stride.constant is None else stride.constant, block_lanes)
+        elements = emit.builder.known(stride)
+        blocks, excess = divmod(-1 if elements is None else elements, block_lanes)
         if size == block_lanes and not excess and 0 <= blocks < 1 << 15:
             return replace(access, block_stride=emit.builder.constant(blocks, I16))
         return access
@@ -52,14 +56,14 @@ class Access:
         emit: Emitter,
         element: Element,
         lanes: int,
-        start: tuple[Ssa, Ssa],
-        block_stride: Ssa,
-        repeat_stride: Ssa | None,
+        start: tuple[Value, Value],
+        block_stride: Value,
+        repeat_stride: Value | None,
     ) -> Access:
         builder, block_lanes = emit.builder, emit.hardware.block_bytes // element.bytes
 
-        def in_elements(blocks: Ssa) -> Ssa:
-            return builder.multiply(builder.index_cast(blocks, INDEX), block_lanes)
+        def in_elements(blocks: Value) -> Value:
+            return builder.multiply(builder.cast(blocks, INDEX, is_signed=False), block_lanes)
 
         pointer, offset = start
         if repeat_stride:
@@ -69,14 +73,14 @@ class Access:
 
     @property
     def is_contiguous(self) -> bool:
-        return self.stride.constant == self.size
+        return self.emit.builder.known(self.stride) == self.size
 
     @property
     def is_aligned(self) -> bool:
         """Whether the first row starts a block: because it must, or because that can be proved."""
-        hardware = self.emit.hardware
-        proved = math.gcd(self.pointer.multiple, self.offset.multiple * self.element.bytes)
-        required = hardware.alignment(self.size, self.element)
+        hardware, multiple = self.emit.hardware, self.emit.builder.scalars.multiple
+        proved = math.gcd(multiple(self.pointer), multiple(self.offset) * self.element.bytes)
+        required = 1 if self.may_be_unaligned else hardware.alignment(self.size, self.element)
         return max(proved, required) >= hardware.block_bytes
 
     def moves_registers(self, bits: int) -> bool:
@@ -84,16 +88,22 @@ class Access:
         whole = self.size % self.emit.hardware.lanes(bits) == 0
         return self.is_aligned and (self.is_contiguous or whole)
 
+    @property
+    def is_stream(self) -> bool:
+        """Whether it moves whole registers in a row from an address that may be unaligned."""
+        is_whole = self.lanes % self.emit.hardware.lanes(self.element.bits) == 0
+        return self.may_be_unaligned and is_whole and not self.is_aligned
+
     def starts(self, bits: int) -> range:
         """The first lane of each register with lanes of `bits`."""
         return range(0, self.lanes, self.emit.hardware.lanes(bits))
 
-    def offset_of(self, lane: int) -> Ssa:
+    def offset_of(self, lane: int) -> Value:
         builder, (row, column) = self.emit.builder, divmod(lane, self.size)
         return builder.add(self.offset, builder.add(builder.multiply(self.stride, row), column))
 
-    def pointer_to(self, lane: int) -> Ssa:
-        return self.emit.builder.add_to_pointer(self.pointer, self.offset_of(lane))
+    def pointer_to(self, lane: int) -> Value:
+        return self.emit.builder.addptr(self.pointer, self.offset_of(lane))
 
     def requests(self, mask: Mask) -> Iterator[Request]:
         """The gathers or scatters that do the access wherever it lies."""
@@ -115,9 +125,9 @@ class Access:
                     number, self.pointer_to(first), emit.lane_numbers(bits, start - first), own
                 )
 
-    def _index_pattern(self, bits: int) -> Ssa | None:
+    def _index_pattern(self, bits: int) -> Value | None:
         """The indices that serve every register, if there are such and they fit their lanes."""
-        emit, size, stride = self.emit, self.size, self.stride.constant
+        emit, size, stride = self.emit, self.size, self.emit.builder.known(self.stride)
         lane_numbers, register_lanes = emit.lane_numbers(bits), emit.hardware.lanes(bits)
         if self.is_contiguous:
             return lane_numbers

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ptoas_check.backend.builder import Ssa, listed
-from ptoas_check.backend.target.encodings import element_named
-from ptoas_check.backend.vpto import masks
+from ptoas_check.backend.vpto import broadcasts, masks
 from ptoas_check.backend.vpto.emitter import Emitter, mask_type
 from ptoas_check.backend.vpto.values import Mask, Vector
+from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type
 
 
@@ -21,28 +20,37 @@ def physical_types(emit: Emitter, type: Type) -> list[Type]:
     lanes = type.lanes or 0
     if type.kind == "mask":
         return [mask_type(_mask_bits(type))] * emit.hardware.registers(lanes, _mask_bits(type))
-    element = element_named(type.element)
+    if type.kind != "vreg":
+        return [type]
+    element = emit.hardware.element(type.element)
     return [emit.register_type(element)] * emit.hardware.registers(lanes, element.bits)
 
 
-def to_registers(emit: Emitter, value: Vector | Mask, type: Type) -> Sequence[Ssa]:
+def to_registers(emit: Emitter, value: Vector | Mask, type: Type) -> Sequence[Value]:
     if isinstance(value, Mask):
         return value.parts(_mask_bits(type))
-    return value.registers(emit, element_named(type.element))
+    return value.registers(emit, emit.hardware.element(type.element))
 
 
-def from_registers(emit: Emitter, registers: Sequence[Ssa], type: Type) -> Vector | Mask:
+def from_registers(emit: Emitter, registers: Sequence[Value], type: Type) -> Vector | Mask:
     if type.kind == "mask":
         return masks.computed(emit, type.lanes or 0, registers, _mask_bits(type))
-    return Vector(type.lanes or 0, element_named(type.element), registers)
+    return Vector(type.lanes or 0, emit.hardware.element(type.element), registers)
+
+
+def zero(emit: Emitter, type: Type) -> Vector | Mask:
+    if type.kind == "mask":
+        return masks.prefix(emit, type.lanes or 0, emit.builder.constant(0))
+    return broadcasts.splat(emit, type, 0)
 
 
 def choose(
-    emit: Emitter, condition: Ssa, if_true: Vector | Mask, if_false: Vector | Mask, type: Type
+    emit: Emitter, condition: Value, if_true: Vector | Mask, if_false: Vector | Mask, type: Type
 ) -> Vector | Mask:
     """`arith.select`, as an `scf.if`: there is no instruction that selects by a scalar."""
-    types = physical_types(emit, type)
-    branch = f"{{ scf.yield {', '.join('%' * len(types))} : {listed(types)} }}"
-    operands = [condition, *to_registers(emit, if_true, type), *to_registers(emit, if_false, type)]
-    text = f"scf.if % -> ({listed(types)}) {branch} else {branch}"
-    return from_registers(emit, emit.builder.emit(text, operands, types), type)
+    choices = [to_registers(emit, value, type) for value in (if_true, if_false)]
+    op = emit.builder.if_else(condition, physical_types(emit, type))
+    for block, registers in zip(op.blocks, choices, strict=True):
+        with emit.builder.inside(block):
+            emit.builder.create("scf.yield", registers)
+    return from_registers(emit, op.results, type)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ptoas_check.backend.builder import Ssa
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Vector
 from ptoas_check.rules.table import VMI_PREFIX
-from ptoas_check.validator.ir.types import scalar
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type, scalar
 
 HANDLERS = Handlers(VMI_PREFIX)
 
 
 def _by_group(
-    emit: Emitter, lanes: int, size: int, bits: int, make: Callable[[int, int], Ssa]
-) -> list[Ssa]:
+    emit: Emitter, lanes: int, size: int, bits: int, make: Callable[[int, int], Value]
+) -> list[Value]:
     """Pieces registers together from `make(group, the place in it of the register's lane 0)`."""
     register_lanes, parts = emit.hardware.lanes(bits), []
     for start in range(0, lanes, register_lanes):
@@ -36,7 +36,7 @@ def repeated(emit: Emitter, source: Vector, lanes: int) -> Vector:
     size, bits = lanes // source.lanes, source.bits
     register_lanes = emit.hardware.lanes(bits)
 
-    def whole_register(group: int, _: int) -> Ssa:
+    def whole_register(group: int, _: int) -> Value:
         part, lane = divmod(group, register_lanes)
         if source.leading or not lane:
             holder = source.leading[group] if source.leading else source.parts[part]
@@ -56,18 +56,18 @@ def repeated(emit: Emitter, source: Vector, lanes: int) -> Vector:
     return Vector(lanes, source.element, parts)
 
 
-def _splat(emit: Emitter, instruction: Instruction, value: Ssa | int) -> Vector:
-    lanes, element = instruction.lanes, instruction.element
+def splat(emit: Emitter, type: Type, value: Value | int) -> Vector:
+    lanes, element = type.lanes or 0, emit.hardware.element(type.element)
     register = emit.splat(value, element)
     parts = [register] * emit.hardware.registers(lanes, element.bits)
     return Vector(lanes, element, parts)
 
 
 @HANDLERS.of("vbrc")
-def _broadcast(emit: Emitter, instruction: Instruction, source: Vector | Ssa) -> Vector:
+def _broadcast(emit: Emitter, instruction: Instruction, source: Vector | Value) -> Vector:
     if isinstance(source, Vector):
         return repeated(emit, source, instruction.lanes)
-    return _splat(emit, instruction, source)
+    return splat(emit, instruction.type, source)
 
 
 @HANDLERS.of("constant")
@@ -75,21 +75,19 @@ def _constant(emit: Emitter, instruction: Instruction) -> Vector:
     value, *others = instruction.dense_values
     if any(repr(other) != repr(value) for other in others):
         raise not_implemented("lowering a constant whose lanes differ")
-    if isinstance(value, int):
-        return _splat(emit, instruction, value)
     type = scalar(instruction.element.name)
-    (number,) = emit.builder.emit(f"arith.constant {value:.17e} : {type}", (), [type])
-    return _splat(emit, instruction, number)
+    number = value if isinstance(value, int) else emit.builder.constant(value, type)
+    return splat(emit, instruction.type, number)
 
 
 @HANDLERS.of("vci")
-def _ramp(emit: Emitter, instruction: Instruction, base: Ssa) -> Vector:
+def _ramp(emit: Emitter, instruction: Instruction, base: Value) -> Vector:
     lanes, element = instruction.lanes, instruction.element
     size, bits = lanes // instruction.groups, element.bits
     descends = instruction.text("order") == "DESC"
     if lanes == size <= emit.hardware.lanes(bits):
-        order = ' {order = "DESC"}' if descends else ""
-        return Vector(lanes, element, [emit.op("vci", [base], emit.register_type(element), order)])
+        ramp = emit.op("vci", [base], emit.register_type(element), order="DESC" if descends else "")
+        return Vector(lanes, element, [ramp])
     # Exact steps first, so that adding the base is all that rounds.
     if size < emit.hardware.lanes(bits) and is_power_of_two(size):
         steps = [emit.low_bits(emit.lane_numbers(bits), size)] * emit.hardware.registers(
@@ -105,8 +103,8 @@ def _ramp(emit: Emitter, instruction: Instruction, base: Ssa) -> Vector:
     return Vector(lanes, element, parts)
 
 
-def _as_number(emit: Emitter, integers: Ssa, element: Element) -> Ssa:
+def _as_number(emit: Emitter, integers: Value, element: Element) -> Value:
     if not element.is_float:
         return emit.cast(integers, element)
     operands = [emit.cast(integers, integer(element.bits, "si")), emit.all_lanes(element.bits)]
-    return emit.op("vcvt", operands, emit.register_type(element), ' {rnd = "R"}')
+    return emit.op("vcvt", operands, emit.register_type(element), rnd="R")

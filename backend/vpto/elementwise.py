@@ -5,27 +5,32 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ptoas_check.backend.builder import Ssa
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.target.encodings import BF16, Element, integer
+from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto import masks, shuffles
-from ptoas_check.backend.vpto.emitter import Emitter, has_arithmetic, mask_type
+from ptoas_check.backend.vpto.emitter import Emitter, mask_type
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.core import Value
 
 HANDLERS = Handlers(VMI_PREFIX)
 
 
-def computing_type(instruction: Instruction, source: Vector) -> Element:
-    if not has_arithmetic(source.element):
-        raise not_implemented(f"lowering arithmetic on `{source.element.name}`, which A5 lacks")
-    return instruction.reading(source.element)
+def computing_type(
+    emit: Emitter, instruction: Instruction, source: Vector, needed: str = "vadd"
+) -> Element:
+    """The type as which an op reads `source`, if A5 has the instruction that it needs for that."""
+    element = instruction.reading(source.element)
+    if not emit.has(needed, element):
+        what = f"`{instruction.mnemonic}` on `{source.element.name}`"
+        raise not_implemented(f"lowering {what}, which A5 lacks")
+    return element
 
 
 def _by_register(
-    emit: Emitter, element: Element, first: Vector, *rest: Vector | Ssa, mask: Mask | None
-) -> Iterator[tuple[Ssa, ...]]:
+    emit: Emitter, element: Element, first: Vector, *rest: Vector | Value, mask: Mask | None
+) -> Iterator[tuple[Value, ...]]:
     """For each register, the operands as `element` and then the mask."""
     columns = [
         it.registers(emit, element) if isinstance(it, Vector) else [it] * len(first.parts)
@@ -39,7 +44,7 @@ def _apply(
     name: str,
     element: Element,
     first: Vector,
-    *rest: Vector | Ssa,
+    *rest: Vector | Value,
     mask: Mask | None,
 ) -> Vector:
     type, rows = emit.register_type(element), _by_register(emit, element, first, *rest, mask=mask)
@@ -74,7 +79,7 @@ def _direct(
 ) -> Vector | Mask:
     if isinstance(first, Mask):
         return masks.combine(emit, instruction.mnemonic, first, *rest)
-    element = computing_type(instruction, first)
+    element = computing_type(emit, instruction, first, instruction.mnemonic)
     return _apply(emit, instruction.mnemonic, element, first, *rest, mask=mask)
 
 
@@ -82,8 +87,8 @@ def _direct(
 def _on_sign(
     emit: Emitter, instruction: Instruction, source: Vector, mask: Mask | None = None
 ) -> Vector:
-    name, element = instruction.mnemonic, computing_type(instruction, source).with_sign("si")
-    if name != "vrelu" and element.format is BF16:  # no instruction, but it is only the sign bit
+    name, element = instruction.mnemonic, computing_type(emit, instruction, source).with_sign("si")
+    if name != "vrelu" and element.is_float and not emit.has(name, element):  # only the sign bit
         sign = 1 << element.bits - 1
         logic, bits = ("vxor", sign) if name == "vneg" else ("vand", sign - 1)
         operand = _filled(emit, source, bits)
@@ -95,7 +100,7 @@ def _on_sign(
 def _shift(
     emit: Emitter, instruction: Instruction, lhs: Vector, rhs: Vector, mask: Mask | None = None
 ) -> Vector:
-    rows = _by_register(emit, computing_type(instruction, lhs), lhs, rhs, mask=mask)
+    rows = _by_register(emit, computing_type(emit, instruction, lhs), lhs, rhs, mask=mask)
     count_type = integer(lhs.bits, "si")
     return lhs.with_parts(
         [
@@ -105,7 +110,7 @@ def _shift(
     )
 
 
-def _as_vector(emit: Emitter, like: Vector, operand: Vector | Ssa) -> Vector:
+def _as_vector(emit: Emitter, like: Vector, operand: Vector | Value) -> Vector:
     if isinstance(operand, Vector):
         return operand
     return like.with_parts([emit.splat(operand, like.element)] * len(like.parts))
@@ -113,10 +118,10 @@ def _as_vector(emit: Emitter, like: Vector, operand: Vector | Ssa) -> Vector:
 
 @HANDLERS.of("vlrelu", "vprelu")
 def _leaky(
-    emit: Emitter, instruction: Instruction, x: Vector, slope: Vector | Ssa, mask: Mask
+    emit: Emitter, instruction: Instruction, x: Vector, slope: Vector | Value, mask: Mask
 ) -> Vector:
     """As specified. The instructions of these names lack bf16, and differ on zeros and NaNs."""
-    element, zero = computing_type(instruction, x), _filled(emit, x, 0)
+    element, zero = computing_type(emit, instruction, x), _filled(emit, x, 0)
     above, below = (_apply(emit, name, element, x, zero, mask=None) for name in ("vmax", "vmin"))
     scaled = _apply(emit, "vmul", element, _as_vector(emit, x, slope), below, mask=None)
     return _apply(emit, "vadd", element, above, scaled, mask=mask)
@@ -124,7 +129,7 @@ def _leaky(
 
 @HANDLERS.of("vaxpy")
 def _scale_add(
-    emit: Emitter, instruction: Instruction, x: Vector, y: Vector, alpha: Ssa, mask: Mask
+    emit: Emitter, instruction: Instruction, x: Vector, y: Vector, alpha: Value, mask: Mask
 ) -> Vector:
     return _multiply_add(emit, instruction, y, _as_vector(emit, x, alpha), x, mask=mask)
 
@@ -133,14 +138,14 @@ def _scale_add(
 def _multiply_add(
     emit: Emitter, instruction: Instruction, first: Vector, *rest: Vector, mask: Mask | None = None
 ) -> Vector:
-    element = computing_type(instruction, first)
-    if element.is_float:
+    element = computing_type(emit, instruction, first)
+    if emit.has("vmula", element):
         # It accumulates in place, so its own mask would leave the addend in inactive lanes.
         total = _apply(emit, "vmula", element, first, *rest, mask=None)
         return zeroed_outside(emit, instruction, total, mask)
-    if element.bits == 8:
-        raise not_implemented("lowering an 8-bit multiplication, which A5 lacks")
-    product = _apply(emit, "vmul", element, *rest, mask=None)
+    product = _apply(
+        emit, "vmul", computing_type(emit, instruction, first, "vmul"), *rest, mask=None
+    )
     return _apply(emit, "vadd", element, first, product, mask=mask)
 
 
@@ -149,7 +154,7 @@ def _exp_of_difference(
     emit: Emitter, instruction: Instruction, x: Vector, offset: Vector, mask: Mask
 ) -> Vector:
     """From f16, the instruction reads every other lane."""
-    result, element = instruction.element, computing_type(instruction, x)
+    result, element = instruction.element, computing_type(emit, instruction, x)
     columns = [shuffles.spread(emit, operand, result.bits) for operand in (x, offset)]
     parts = []
     for *operands, active in zip(
@@ -159,7 +164,7 @@ def _exp_of_difference(
             active = emit.op("pbitcast", [active], mask_type(element.bits))
         typed = [*(emit.cast(operand, element) for operand in operands), active]
         part = "ODD" if element.bits == result.bits else "EVEN"
-        parts.append(emit.op("vexpdif", typed, emit.register_type(result), f', "{part}"'))
+        parts.append(emit.op("vexpdif", typed, emit.register_type(result), part=part))
     return Vector(x.lanes, result, parts)
 
 
@@ -168,7 +173,7 @@ def _wide_product(emit: Emitter, _: Instruction, a: Vector, b: Vector, mask: Mas
     element = a.element.signless_as("si")
     types = [emit.register_type(element)] * 2
     rows = _by_register(emit, element, a, b, mask=mask)
-    halves = zip(*(emit.builder.op("pto.vmull", row, types) for row in rows), strict=True)
+    halves = zip(*(emit.builder.values("pto.vmull", row, types) for row in rows), strict=True)
     return [a.with_parts(half) for half in halves]
 
 
@@ -180,7 +185,7 @@ def _with_carry(
     columns = [lhs.registers(emit, element), rhs.registers(emit, element)]
     rows = zip(*columns, *(it.parts(bits) for it in (*carry, mask)), strict=True)
     name, types = f"pto.{instruction.mnemonic}", [emit.register_type(element), mask_type(bits)]
-    totals, carries = zip(*(emit.builder.op(name, row, types) for row in rows), strict=True)
+    totals, carries = zip(*(emit.builder.values(name, row, types) for row in rows), strict=True)
     return [lhs.with_parts(totals), masks.computed(emit, lhs.lanes, carries, bits)]
 
 
@@ -189,10 +194,10 @@ def _compare(
     emit: Emitter,
     instruction: Instruction,
     lhs: Vector,
-    rhs: Vector | Ssa,
+    rhs: Vector | Value,
     mask: Mask | None = None,
 ) -> Mask:
-    rows = _by_register(emit, computing_type(instruction, lhs), lhs, rhs, mask=None)
+    rows = _by_register(emit, computing_type(emit, instruction, lhs), lhs, rhs, mask=None)
     seeds = (mask or masks.full(emit, lhs.lanes)).parts(lhs.bits)
     relation, parts = instruction.relation, []
     for (a, b, _), seed in zip(rows, seeds, strict=True):

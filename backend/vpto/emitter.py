@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ptoas_check.backend.builder import I32, Builder, Ssa
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.target.encodings import Element, element_named, integer
+from ptoas_check.backend.folding import FoldingBuilder
+from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.hardware import Hardware
-from ptoas_check.validator.ir.types import Type, scalar
+from ptoas_check.backend.target.instructions import type_of
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I32, Type, scalar
+
+
+class ConversionForm(NamedTuple):
+    """The attributes that a conversion instruction has."""
+
+    roundings: tuple[str, ...] = ()
+    saturates: bool = False
 
 
 def mask_type(bits: int) -> Type:
     return Type("physical_mask", granularity=f"b{bits}")
-
-
-def element_of(register: Ssa) -> Element:
-    return element_named(register.type.element)
 
 
 def is_power_of_two(count: int) -> bool:
@@ -24,118 +30,130 @@ def is_power_of_two(count: int) -> bool:
 
 
 class Emitter:
-    def __init__(self, builder: Builder, hardware: Hardware) -> None:
+    def __init__(self, builder: FoldingBuilder, hardware: Hardware) -> None:
         self.builder = builder
         self.hardware = hardware
+        self._vpto = hardware.rules.vpto
+
+    def has(self, instruction: str, element: Element) -> bool:
+        """Whether A5 has this instruction for `element`."""
+        return element.name in self._vpto["instructions"].get(instruction, self._vpto["elements"])
+
+    def conversion(self, source: Element, result: Element) -> ConversionForm | None:
+        form = self._vpto["conversions"].get((source.name, result.name))
+        return ConversionForm(*form) if form else None
+
+    def element_of(self, value: Value) -> Element:
+        """Of a register, a scalar, or what a pointer points to."""
+        return self.hardware.element(type_of(value).element)
 
     def register_type(self, element: Element) -> Type:
         return Type("physical_vreg", self.hardware.lanes(element.bits), element.name)
 
-    def op(self, name: str, operands: Sequence[Ssa], type: Type, suffix: str = "") -> Ssa:
-        return self.builder.op(f"pto.{name}", operands, [type], suffix)[0]
+    def op(self, name: str, operands: Sequence[Value], type: Type | None, **words: str) -> Value:
+        """An attribute that is empty is left out."""
+        attributes = {key: word for key, word in words.items() if word}
+        return self.builder.value(f"pto.{name}", operands, type, attributes)
 
-    def cast(self, register: Ssa, element: Element) -> Ssa:
+    def cast(self, register: Value, element: Element) -> Value:
         """The same bits as another type, which costs no instruction."""
-        if register.definition and register.definition.text.startswith("pto.vbitcast "):
-            (register,) = register.definition.operands
+        if register.producer and register.producer.name == "pto.vbitcast":
+            (register,) = register.producer.operands
         type = self.register_type(element)
         return register if register.type == type else self.op("vbitcast", [register], type)
 
-    def lane_wise(self, name: str, first: Ssa, *rest: Ssa | int, mask: Ssa | None = None) -> Ssa:
+    def lane_wise(
+        self, name: str, first: Value, *rest: Value | int, mask: Value | None = None
+    ) -> Value:
         """An `int` is a scalar operand: a shift count, or one of the register's element type."""
-        bits = element_of(first).bits
+        bits = self.element_of(first).bits
         scalar_bits = 16 if name in ("vshls", "vshrs") else bits
         operands = [self.scalar(it, scalar_bits) if isinstance(it, int) else it for it in rest]
         return self.op(name, [first, *operands, mask or self.all_lanes(bits)], first.type)
 
-    def compare(self, relation: str, lhs: Ssa, rhs: Ssa | int, mask: Ssa | None = None) -> Ssa:
-        bits = element_of(lhs).bits
+    def compare(
+        self, relation: str, lhs: Value, rhs: Value | int, mask: Value | None = None
+    ) -> Value:
+        bits = self.element_of(lhs).bits
         rhs = self.scalar(rhs, bits) if isinstance(rhs, int) else rhs
-        name = "vcmps" if rhs.type.kind == "scalar" else "vcmp"
+        name = "vcmps" if type_of(rhs).kind == "scalar" else "vcmp"
         operands = [lhs, rhs, mask or self.all_lanes(bits)]
-        return self.op(name, operands, mask_type(bits), f', "{relation}"')
+        return self.op(name, operands, mask_type(bits), cmp_mode=relation)
 
-    def select(self, mask: Ssa, if_true: Ssa, if_false: Ssa, bits: int) -> Ssa:
+    def select(self, mask: Value, if_true: Value, if_false: Value, bits: int) -> Value:
         operands = self._movable([if_true, if_false], bits)
         return self.op("vsel", [*operands, mask], operands[0].type)
 
-    def permute(self, source: Ssa, indices: Ssa) -> Ssa:
-        (source,) = self._movable([source], element_of(indices).bits)
+    def permute(self, source: Value, indices: Value) -> Value:
+        (source,) = self._movable([source], self.element_of(indices).bits)
         return self.op("vselr", [source, indices], source.type)
 
-    def pair(self, name: str, lhs: Ssa, rhs: Ssa, bits: int) -> list[Ssa]:
+    def pair(self, name: str, lhs: Value, rhs: Value, bits: int) -> list[Value]:
         """`vintlv` or `vdintlv`, on lanes of `bits`."""
         operands = self._movable([lhs, rhs], bits)
-        return self.builder.op(f"pto.{name}", operands, [operands[0].type] * 2)
+        return self.builder.values(f"pto.{name}", operands, [operands[0].type] * 2)
 
-    def repeat_first_lane(self, source: Ssa, bits: int) -> Ssa:
+    def repeat_first_lane(self, source: Value, bits: int) -> Value:
         (source,) = self._movable([source], bits)
         operands = [source, self.all_lanes(bits)]
-        return self.op("vdup", operands, source.type, ' {position = "LOWEST"}')
+        return self.op("vdup", operands, source.type, position="LOWEST")
 
-    def _movable(self, registers: Sequence[Ssa], bits: int) -> list[Ssa]:
+    def _movable(self, registers: Sequence[Value], bits: int) -> list[Value]:
         """The registers as one type with lanes of `bits` that every instruction can move."""
-        element = element_of(registers[0])
-        if element.bits != bits or not has_arithmetic(element):
+        element = self.element_of(registers[0])
+        if element.bits != bits or not self.has("vselr", element):
             element = integer(bits)
         return [self.cast(register, element) for register in registers]
 
-    def scalar(self, value: int, bits: int) -> Ssa:
+    def scalar(self, value: int, bits: int) -> Value:
         return self.builder.constant(value, scalar(f"i{bits}"))
 
-    def splat(self, value: Ssa | int, element: Element) -> Ssa:
+    def splat(self, value: Value | int, element: Element) -> Value:
         """An `int` gives the bits of each lane."""
-        if isinstance(value, int) or not has_arithmetic(element):
+        if isinstance(value, int) or not self.has("vdup", element):
             lanes = self.splat(self._bits_of(value, element), integer(element.bits))
             return self.cast(lanes, element)
         return self.op("vdup", [value, self.all_lanes(element.bits)], self.register_type(element))
 
-    def _bits_of(self, value: Ssa | int, element: Element) -> Ssa:
+    def _bits_of(self, value: Value | int, element: Element) -> Value:
         if isinstance(value, int):
             return self.scalar(value, element.bits)
         if element.name.startswith("!"):
             what = f"lowering a scalar of `{element.name}`, which `arith` cannot view as an integer"
             raise not_implemented(what, "broadcast its bits, then use `vinterpret_cast`")
-        type = scalar(f"i{element.bits}")
-        return self.builder.emit(f"arith.bitcast % : {value.type} to {type}", [value], [type])[0]
+        return self.builder.value("arith.bitcast", [value], scalar(f"i{element.bits}"))
 
-    def lane_numbers(self, bits: int, start: int = 0) -> Ssa:
+    def lane_numbers(self, bits: int, start: int = 0) -> Value:
         return self.op("vci", [self.scalar(start, bits)], self.register_type(integer(bits)))
 
-    def low_bits(self, register: Ssa, modulus: int) -> Ssa:
+    def low_bits(self, register: Value, modulus: int) -> Value:
         """Each lane modulo a power of two."""
-        return self.lane_wise("vand", register, self.splat(modulus - 1, element_of(register)))
+        return self.lane_wise("vand", register, self.splat(modulus - 1, self.element_of(register)))
 
-    def all_lanes(self, bits: int) -> Ssa:
+    def all_lanes(self, bits: int) -> Value:
         return self.first_lanes(self.hardware.lanes(bits), bits)
 
-    def first_lanes(self, count: int, bits: int) -> Ssa:
+    def first_lanes(self, count: int, bits: int) -> Value:
         """The mask of the first `count` lanes. Any count will do."""
         count = max(0, min(count, self.hardware.lanes(bits)))
-        patterns = {lanes: f"VL{lanes}" for lanes in self.hardware.pattern_lanes}
+        patterns = {lanes: f"VL{lanes}" for lanes in self._vpto["pattern_lanes"]}
         patterns |= {0: "ALLF", self.hardware.lanes(bits): "ALL"}
         if count in patterns:
-            mask = self.op(f"pset_b{bits}", [], mask_type(bits), f'"PAT_{patterns[count]}"')
+            mask = self.op(f"pset_b{bits}", [], mask_type(bits), pattern=f"PAT_{patterns[count]}")
         else:
             mask, _ = self.count_down(self.builder.constant(count, I32), bits)
-        mask.stem = f"first{count}_b{bits}"
-        return mask
+        return self.builder.named(f"first{count}_b{bits}", mask)
 
-    def count_down(self, count: Ssa, bits: int) -> list[Ssa]:
+    def count_down(self, count: Value, bits: int) -> list[Value]:
         """The mask of the first `count` lanes, and the count that is left for the next register."""
-        return self.builder.op(f"pto.plt_b{bits}", [count], [mask_type(bits), I32])
+        return self.builder.values(f"pto.plt_b{bits}", [count], [mask_type(bits), I32])
 
-    def lane_range(self, start: int, stop: int, bits: int) -> Ssa:
+    def lane_range(self, start: int, stop: int, bits: int) -> Value:
         before_stop = self.first_lanes(stop, bits)
         if start <= 0:
             return before_stop
         return self.op("pnot", [self.first_lanes(start, bits), before_stop], mask_type(bits))
 
-    def logic(self, name: str, lhs: Ssa, rhs: Ssa, bits: int) -> Ssa:
+    def logic(self, name: str, lhs: Value, rhs: Value, bits: int) -> Value:
         """`pand`, `por` or `pxor`."""
         return self.op(name, [lhs, rhs, self.all_lanes(bits)], mask_type(bits))
-
-
-def has_arithmetic(element: Element) -> bool:
-    """A5 only loads, stores and converts the floats of at most 8 bits and the packed ones."""
-    return not element.is_float or (element.bits > 8 and not element.is_packed)

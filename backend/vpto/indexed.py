@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ptoas_check.backend.builder import Ssa
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.statements import is_buffer
-from ptoas_check.backend.target.encodings import Element, element_named, integer
-from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.kernel import is_buffer
+from ptoas_check.backend.target.encodings import Element, integer
+from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
 from ptoas_check.backend.vpto import conversions, elementwise, shuffles
 from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import ptr
 
 HANDLERS = Handlers(VMI_PREFIX)
@@ -23,9 +23,9 @@ class Request(NamedTuple):
     """One gather or scatter instruction, for some lanes of the register with this number."""
 
     register: int
-    pointer: Ssa
-    indices: Ssa
-    mask: Ssa
+    pointer: Value
+    indices: Value
+    mask: Value
 
 
 def index_bits(element: Element) -> int:
@@ -33,19 +33,19 @@ def index_bits(element: Element) -> int:
     return max(element.bits, 16)
 
 
-def ub_pointer(emit: Emitter, buffer: Ssa, element: Element) -> Ssa:
-    if buffer.type.space != "ub" or not is_buffer(buffer.type):
+def ub_pointer(emit: Emitter, buffer: Value, element: Element) -> Value:
+    if type_of(buffer).space != "ub" or not is_buffer(type_of(buffer)):
         raise not_implemented(f"lowering a vector access to `{buffer.type}`")
     return emit.builder.cast_pointer(buffer, ptr(element.name, "ub"))
 
 
 def gathered(emit: Emitter, lanes: int, element: Element, requests: Iterable[Request]) -> Vector:
     """The lanes that no request enables are zero."""
-    bits, parts = index_bits(element), dict[int, Ssa]()
+    bits, parts = index_bits(element), dict[int, Value]()
     for register, pointer, indices, mask in requests:
-        source = ub_pointer(emit, pointer, integer(element_named(pointer.type.element).bits))
+        source = ub_pointer(emit, pointer, integer(emit.element_of(pointer).bits))
         type = emit.register_type(integer(bits))
-        (part,) = emit.builder.op("pto.vgather2", [source, indices, mask], [type], effect="read")
+        (part,) = emit.builder.load("pto.vgather2", [source, indices, mask], [type])
         parts[register] = (
             emit.lane_wise("vor", parts[register], part) if register in parts else part
         )
@@ -56,11 +56,11 @@ def scatter(emit: Emitter, value: Vector, requests: Iterable[Request]) -> None:
     carrier, parts = integer(value.bits), shuffles.spread(emit, value, index_bits(value.element))
     for register, pointer, indices, mask in requests:
         operands = [emit.cast(parts[register], carrier), ub_pointer(emit, pointer, carrier)]
-        emit.builder.op("pto.vscatter", [*operands, indices, mask], effect="write")
+        emit.builder.create("pto.vscatter", [*operands, indices, mask])
 
 
-def _requests(emit: Emitter, buffer: Ssa, indices: Vector, mask: Mask) -> Iterator[Request]:
-    element = element_named(buffer.type.element)
+def _requests(emit: Emitter, buffer: Value, indices: Vector, mask: Mask) -> Iterator[Request]:
+    element = emit.element_of(buffer)
     pointer, bits = ub_pointer(emit, buffer, element), index_bits(element)
     indices = shuffles.reinterpreted(indices, integer(indices.bits))
     if indices.bits <= bits:
@@ -74,19 +74,20 @@ def _requests(emit: Emitter, buffer: Ssa, indices: Vector, mask: Mask) -> Iterat
     for number, (within, window, active) in enumerate(zip(*columns, mask.parts(bits), strict=True)):
         for start in range(0, emit.hardware.ub_bytes // element.bytes, 1 << bits):
             inside = emit.compare("eq", window, start >> bits, active)
-            yield Request(number, emit.builder.add_to_pointer(pointer, start), within, inside)
+            base = emit.builder.addptr(pointer, emit.builder.constant(start))
+            yield Request(number, base, within, inside)
 
 
 @HANDLERS.of("vgather")
 def _gather(
     emit: Emitter,
     instruction: Instruction,
-    source: Ssa,
+    source: Value,
     indices: Vector,
     mask: Mask,
     passthru: Vector | None = None,
 ) -> Vector:
-    if index_bits(instruction.element) != index_bits(element_named(source.type.element)):
+    if index_bits(instruction.element) != index_bits(emit.element_of(source)):
         raise not_implemented("lowering a gather that widens its lanes to 32 bits")
     requests = _requests(emit, source, indices, mask)
     loaded = gathered(emit, instruction.lanes, instruction.element, requests)
@@ -95,7 +96,7 @@ def _gather(
 
 @HANDLERS.of("vgatherb")
 def _gather_by_bytes(
-    emit: Emitter, instruction: Instruction, source: Ssa, offsets: Vector, mask: Mask
+    emit: Emitter, instruction: Instruction, source: Value, offsets: Vector, mask: Mask
 ) -> Vector:
     """The instruction of this name gathers whole blocks, which is not what the op specifies."""
     if offsets.lanes != mask.lanes:
@@ -108,6 +109,6 @@ def _gather_by_bytes(
 
 @HANDLERS.of("vscatter")
 def _scatter(
-    emit: Emitter, _: Instruction, value: Vector, destination: Ssa, indices: Vector, mask: Mask
+    emit: Emitter, _: Instruction, value: Vector, destination: Value, indices: Vector, mask: Mask
 ) -> None:
     scatter(emit, value, _requests(emit, destination, indices, mask))

@@ -6,12 +6,12 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-from ptoas_check.backend.builder import I32, INDEX, Ssa
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two, mask_type
 from ptoas_check.backend.vpto.values import Mask
 from ptoas_check.rules.table import VMI_PREFIX
-from ptoas_check.validator.ir.types import scalar
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I32, INDEX, scalar
 
 HANDLERS = Handlers(VMI_PREFIX)
 
@@ -23,37 +23,40 @@ def full(emit: Emitter, lanes: int) -> Mask:
     return prefix(emit, lanes, emit.builder.constant(lanes))
 
 
-def prefix(emit: Emitter, lanes: int, count: Ssa) -> Mask:
+def prefix(emit: Emitter, lanes: int, count: Value) -> Mask:
     """The first `count` lanes."""
     count = emit.builder.clamp(count, lanes)
+    known = emit.builder.known(count)
 
-    def parts(bits: int) -> list[Ssa]:
+    def parts(bits: int) -> list[Value]:
         starts = range(0, lanes, emit.hardware.lanes(bits))
-        if count.constant is not None:
-            return [emit.first_lanes(count.constant - start, bits) for start in starts]
-        masks, remaining = [], emit.builder.index_cast(count, I32)
+        if known is not None:
+            return [emit.first_lanes(known - start, bits) for start in starts]
+        masks, remaining = [], emit.builder.cast(count, I32, is_signed=False)
         for _ in starts:
             mask, remaining = emit.count_down(remaining, bits)
             masks.append(mask)
         return masks
 
-    return Mask(lanes, parts, full=count.constant == lanes)
+    return Mask(lanes, parts, full=known == lanes)
 
 
-def grouped(emit: Emitter, lanes: int, size: int, count: Ssa) -> Mask:
+def grouped(emit: Emitter, lanes: int, size: int, count: Value) -> Mask:
     """The first `count` lanes of each group of `size`."""
+    if size == lanes:
+        return prefix(emit, lanes, count)
     builder = emit.builder
     count = builder.clamp(count, size)
-    if size == lanes or count.constant == size:
-        return prefix(emit, lanes, builder.multiply(count, lanes // size))
+    if builder.known(count) == size:
+        return full(emit, lanes)
 
-    def parts(bits: int) -> Sequence[Ssa]:
+    def parts(bits: int) -> Sequence[Value]:
         register_lanes = emit.hardware.lanes(bits)
         if size % register_lanes == 0:
             return [*prefix(emit, size, count).parts(bits)] * (lanes // size)
         if is_power_of_two(size):
             position = emit.low_bits(emit.lane_numbers(bits), size)
-            bound = builder.index_cast(count, scalar(f"i{bits}"))
+            bound = builder.cast(count, scalar(f"i{bits}"), is_signed=False)
             return [emit.compare("lt", position, bound, m) for m in full(emit, lanes).parts(bits)]
         # Each group's lanes are the difference of two prefixes.
         starts = [builder.constant(start) for start in range(0, lanes, size)]
@@ -63,7 +66,7 @@ def grouped(emit: Emitter, lanes: int, size: int, count: Ssa) -> Mask:
     return Mask(lanes, parts)
 
 
-def _parity(emit: Emitter, lanes: int, edges: Sequence[Ssa], bits: int) -> list[Ssa]:
+def _parity(emit: Emitter, lanes: int, edges: Sequence[Value], bits: int) -> list[Value]:
     """The lanes that lie below an odd number of the edges."""
     prefixes = [prefix(emit, lanes, edge).parts(bits) for edge in edges]
     return [
@@ -72,20 +75,22 @@ def _parity(emit: Emitter, lanes: int, edges: Sequence[Ssa], bits: int) -> list[
     ]
 
 
-def computed(emit: Emitter, lanes: int, registers: Sequence[Ssa], own_bits: int) -> Mask:
+def computed(emit: Emitter, lanes: int, registers: Sequence[Value], own_bits: int) -> Mask:
     """The mask in `registers`, whose spare lanes must be inactive."""
 
-    def parts(bits: int) -> Sequence[Ssa]:
+    def parts(bits: int) -> Sequence[Value]:
         if bits == own_bits:
             return registers
-        type, halves = mask_type(bits), (', "LOWER"', ', "HIGHER"')
+        type, halves = mask_type(bits), ("LOWER", "HIGHER")
         if bits > own_bits:
             wider = [
-                emit.op("punpack", [m], type, half) for m in parts(bits // 2) for half in halves
+                emit.op("punpack", [m], type, part=half)
+                for m in parts(bits // 2)
+                for half in halves
             ]
             return wider[: emit.hardware.registers(lanes, bits)]
         packed = [
-            emit.op("ppack", [mask], type, half)
+            emit.op("ppack", [mask], type, part=half)
             for mask, half in zip(parts(bits * 2), itertools.cycle(halves))
         ]
         pairs = zip(packed[::2], packed[1::2], strict=False)
@@ -95,7 +100,7 @@ def computed(emit: Emitter, lanes: int, registers: Sequence[Ssa], own_bits: int)
     return Mask(lanes, parts, own_bits)
 
 
-def governing(emit: Emitter, mask: Mask | None, lanes: int, bits: int) -> Sequence[Ssa]:
+def governing(emit: Emitter, mask: Mask | None, lanes: int, bits: int) -> Sequence[Value]:
     """The masks for an op whose spare lanes do no harm."""
     if mask is None or mask.full:
         return [emit.all_lanes(bits)] * emit.hardware.registers(lanes, bits)
@@ -115,7 +120,7 @@ def doubled(emit: Emitter, mask: Mask, bits: int) -> Mask:
     if mask.full:
         return full(emit, 2 * mask.lanes)
     pairs = (
-        emit.builder.op(f"pto.pintlv_b{bits}", [part, part], [part.type] * 2)
+        emit.builder.values(f"pto.pintlv_b{bits}", [part, part], [part.type] * 2)
         for part in mask.parts(bits)
     )
     registers = list(itertools.chain(*pairs))[: emit.hardware.registers(2 * mask.lanes, bits)]
@@ -123,20 +128,21 @@ def doubled(emit: Emitter, mask: Mask, bits: int) -> Mask:
 
 
 @HANDLERS.of("create_mask", "create_group_mask")
-def _create(emit: Emitter, instruction: Instruction, count: Ssa) -> Mask:
-    return grouped(emit, instruction.lanes, instruction.lanes // instruction.groups, count)
+def _create(emit: Emitter, instruction: Instruction, count: Value) -> Mask:
+    lanes, count = instruction.lanes, emit.builder.cast(count, INDEX)
+    return grouped(emit, lanes, lanes // instruction.groups, count)
 
 
-@HANDLERS.of("pset", "pge")
+@HANDLERS.of("pge")
 def _pattern(emit: Emitter, instruction: Instruction) -> Mask:
     return _create(emit, instruction, emit.builder.constant(instruction.pattern_lanes))
 
 
 @HANDLERS.of("plt")
-def _tail(emit: Emitter, instruction: Instruction, remaining: Ssa) -> list[Mask | Ssa]:
+def _tail(emit: Emitter, instruction: Instruction, remaining: Value) -> list[Mask | Value]:
     builder, lanes = emit.builder, instruction.lanes
-    count = builder.index_cast(builder.clamp(remaining, lanes), INDEX)
-    rest = builder.add(builder.arith("maxsi", remaining, lanes), -lanes)
+    count = builder.cast(builder.clamp(remaining, lanes), INDEX, is_signed=False)
+    rest = builder.add(builder.arith("maxsi", remaining, builder.constant(lanes, I32)), -lanes)
     return [prefix(emit, lanes, count), rest]
 
 

@@ -5,77 +5,98 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ptoas_check.backend.builder import I16, Ssa
-from ptoas_check.backend.target.encodings import Element, element_named
+from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto import broadcasts, elementwise, indexed, masks, shuffles
 from ptoas_check.backend.vpto.addressing import Access
 from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I16, I32, INDEX, Type
 
 HANDLERS = Handlers(VMI_PREFIX)
 
 #: The modes that change the lane width on the way, by its bits in memory and in the register.
 _UNPACKING = {(8, 16): "UNPK_B8", (16, 32): "UNPK_B16", (8, 32): "UNPK4"}
 _PACKING = {(8, 16): "PK_B16", (16, 32): "PK_B32", (8, 32): "PK4_B32"}
+#: The state that a stream of unaligned loads or stores carries from one to the next.
+_ALIGN = Type("other", text="!pto.align")
 
 
 def _access(
     emit: Emitter,
     instruction: Instruction,
     element: Element,
-    lanes: int,
-    buffer: Ssa,
-    offset: Ssa,
-    stride: Ssa | None = None,
-    block_stride: Ssa | None = None,
-    repeat_stride: Ssa | None = None,
+    buffer: Value,
+    offset: Value,
+    mask: Mask,
+    stride: Value | None = None,
+    block_stride: Value | None = None,
+    repeat_stride: Value | None = None,
 ) -> Access:
-    start = indexed.ub_pointer(emit, buffer, element), offset
+    start = indexed.ub_pointer(emit, buffer, element), emit.builder.cast(offset, INDEX)
     if block_stride:
-        return Access.of_blocks(emit, element, lanes, start, block_stride, repeat_stride)
-    return Access.of_rows(emit, element, lanes, start, instruction.groups, stride)
+        return Access.of_blocks(emit, element, mask.lanes, start, block_stride, repeat_stride)
+    stride = stride and emit.builder.cast(stride, INDEX)
+    access = Access.of_rows(emit, element, mask.lanes, start, instruction.groups, stride)
+    if emit.hardware.unaligned and access.is_contiguous and mask.full:
+        return replace(access, block_stride=None, may_be_unaligned=True)
+    return access
 
 
-def _mode(name: str) -> str:
-    return f' {{dist = "{name}"}}' if name else ""
+def _vlds(access: Access, lane: int, mode: str = "") -> Value:
+    emit, operands = access.emit, [access.pointer, access.offset_of(lane)]
+    types = [emit.register_type(access.element)]
+    return emit.builder.load("pto.vlds", operands, types, {"dist": mode} if mode else {})[0]
 
 
-def _vlds(access: Access, lane: int, mode: str = "") -> Ssa:
-    emit, pointer = access.emit, access.pointer
-    type = emit.register_type(access.element)
-    text = f"pto.vlds %[%]{_mode(mode)} : {pointer.type} -> {type}"
-    return emit.builder.emit(text, [pointer, access.offset_of(lane)], [type], "read")[0]
+def _vsts(access: Access, lane: int, register: Value, mask: Value, mode: str = "") -> None:
+    emit = access.emit
+    operands = [emit.cast(register, access.element), access.pointer, access.offset_of(lane), mask]
+    emit.builder.create("pto.vsts", operands, (), {"dist": mode} if mode else {})
 
 
-def _vsts(access: Access, lane: int, register: Ssa, mask: Ssa, mode: str = "") -> None:
-    emit, pointer = access.emit, access.pointer
-    value = emit.cast(register, access.element)
-    text = f"pto.vsts %, %[%], %{_mode(mode)} : {value.type}, {pointer.type}, {mask.type}"
-    emit.builder.emit(text, [value, pointer, access.offset_of(lane), mask], (), "write")
+def _load_unaligned(access: Access, lane: int) -> Value:
+    builder, pointer = access.emit.builder, access.pointer_to(lane)
+    (state,) = builder.load("pto.vldas", [pointer], [_ALIGN])
+    types = [access.emit.register_type(access.element), _ALIGN]
+    return builder.load("pto.vldus", [pointer, state], types)[0]
 
 
-def _strides(access: Access) -> list[Ssa]:
+def _store_unaligned(access: Access, registers: Sequence[Value]) -> None:
+    """Each store holds back the bytes of its last block, and `vstas` writes what is left."""
+    builder, pointer = access.emit.builder, access.pointer_to(0)
+    lanes = builder.constant(access.lanes // len(registers), I32)
+    (state,) = builder.create("pto.init_align", (), [_ALIGN]).results
+    for register in registers:
+        operands = [state, lanes, register, pointer]
+        state, pointer = builder.create("pto.vstus", operands, [_ALIGN, pointer.type]).results
+    builder.create("pto.vstas", [state, pointer, builder.constant(0, I32)])
+
+
+def _strides(access: Access) -> list[Value]:
     """The block stride, and the repeat stride, which is always zero."""
     constant = access.emit.builder.constant
     return [access.block_stride or constant(1, I16), constant(0, I16)]
 
 
-def _load_blocks(access: Access, lane: int, mask: Ssa) -> Ssa:
+def _load_blocks(access: Access, lane: int, mask: Value) -> Value:
     emit, operands = access.emit, [access.pointer_to(lane), *_strides(access), mask]
     type = emit.register_type(access.element)
-    return emit.builder.op("pto.vsldb", operands, [type], effect="read")[0]
+    return emit.builder.load("pto.vsldb", operands, [type])[0]
 
 
 def _loaded(access: Access, mask: Mask) -> Vector:
     """Inactive lanes are undefined."""
     emit, element, lanes, bits = access.emit, access.element, access.lanes, access.element.bits
-    moves_registers, leading = access.moves_registers(bits), list[Ssa]()
+    moves_registers, leading = access.moves_registers(bits), list[Value]()
     if access.size == 1 and mask.full and lanes <= emit.hardware.blocks:
         leading = [_vlds(access, lane, f"BRC_B{bits}") for lane in range(lanes)]
     if lanes == len(leading) == 1:
         return Vector(1, element, leading, dict.fromkeys(range(2 * bits, 33, 2 * bits), leading))
+    if access.is_stream:
+        return Vector(lanes, element, [_load_unaligned(access, at) for at in access.starts(bits)])
     if not moves_registers and not access.block_stride:
         return replace(
             indexed.gathered(emit, lanes, element, access.requests(mask)), leading=leading
@@ -99,16 +120,17 @@ def _loaded(access: Access, mask: Mask) -> Vector:
 def _load(
     emit: Emitter,
     instruction: Instruction,
-    source: Ssa,
-    offset: Ssa,
+    source: Value,
+    offset: Value,
     mask: Mask | None = None,
     passthru: Vector | None = None,
-    **strides: Ssa,
+    **strides: Value,
 ) -> Vector | list[Vector]:
     mode, count = instruction.text("dist_mode"), len(instruction.op.results)
     lanes = instruction.groups if mode == "brc" else count * instruction.lanes
-    access = _access(emit, instruction, instruction.element, lanes, source, offset, **strides)
-    loaded = _loaded(access, mask or masks.full(emit, lanes))
+    active = mask or masks.full(emit, lanes)
+    access = _access(emit, instruction, instruction.element, source, offset, active, **strides)
+    loaded = _loaded(access, active)
     if mode == "brc":
         return broadcasts.repeated(emit, loaded, instruction.lanes)
     if mask and passthru:
@@ -120,29 +142,29 @@ def _load(
 def _store(
     emit: Emitter,
     instruction: Instruction,
-    destination: Ssa,
-    offset: Ssa,
+    destination: Value,
+    offset: Value,
     *values: Vector,
     mask: Mask | None = None,
-    **strides: Ssa,
+    **strides: Value,
 ) -> None:
-    value, memory = shuffles.merged(emit, values), element_named(destination.type.element)
+    value, memory = shuffles.merged(emit, values), emit.element_of(destination)
     if memory.bits < value.bits:  # a grouped store may keep only the low bits of each lane
         value = shuffles.packed(emit, value.lanes, memory, value.parts, value.bits)
     bits, lanes = value.bits, value.lanes
     if mask and len(values) == 2:
         mask = masks.doubled(emit, mask, bits)
     mask = mask or masks.full(emit, lanes)
-    access = _access(emit, instruction, value.element, lanes, destination, offset, **strides)
+    access = _access(emit, instruction, value.element, destination, offset, mask, **strides)
     wide, leading = value.packed_from, value.parts if lanes == 1 else value.leading
 
-    def by_register(registers: Sequence[Ssa], width: int) -> zip[tuple[int, Ssa, Ssa]]:
+    def by_register(registers: Sequence[Value], width: int) -> zip[tuple[int, Value, Value]]:
         return zip(access.starts(width), registers, mask.parts(width), strict=True)
 
     if "block_stride" in strides or (access.block_stride and not access.is_contiguous):
         for start, register, active in by_register(value.registers(emit, value.element), bits):
             operands = [register, access.pointer_to(start), *_strides(access), active]
-            emit.builder.op("pto.vsstb", operands, effect="write")
+            emit.builder.create("pto.vsstb", operands)
     elif leading and access.size == 1 and mask.full:
         for lane, register in enumerate(leading):
             _vsts(access, lane, register, emit.first_lanes(1, bits), f"1PT_B{bits}")
@@ -152,5 +174,7 @@ def _store(
     elif access.moves_registers(bits):
         for start, register, active in by_register(value.parts, bits):
             _vsts(access, start, register, active)
+    elif access.is_stream:
+        _store_unaligned(access, value.registers(emit, value.element))
     else:
         indexed.scatter(emit, value, access.requests(mask))

@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from ptoas_check.backend.builder import I32, Ssa
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.target.encodings import BF16, Element, integer
+from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto import shuffles
 from ptoas_check.backend.vpto.elementwise import computing_type
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I32
 
 HANDLERS = Handlers(VMI_PREFIX)
 
@@ -24,9 +25,9 @@ class _Reduction:
     def __init__(self, emit: Emitter, kind: str, element: Element) -> None:
         self.emit, self.kind, self.element = emit, kind, element
         #: Whether A5 can reduce a register or its blocks in one instruction.
-        self.native = element.bits > 8 and element.format is not BF16
+        self.native = emit.has(f"vc{kind}", element)
 
-    def identity(self) -> Ssa:
+    def identity(self) -> Value:
         element, bits = self.element, 0
         if self.kind != "add" and element.format:
             bits = (element.format.infinity or 0) | (self.kind == "max") << element.bits - 1
@@ -34,26 +35,28 @@ class _Reduction:
             bits = element.limits[self.kind == "min"]
         return self.emit.splat(bits, element)
 
-    def combine(self, lhs: Ssa, rhs: Ssa) -> Ssa:
+    def combine(self, lhs: Value, rhs: Value) -> Value:
         operands = (self.emit.cast(operand, self.element) for operand in (lhs, rhs))
         return self.emit.lane_wise(f"v{self.kind}", *operands)
 
-    def of_register(self, register: Ssa, mask: Ssa | None = None) -> Ssa:
+    def of_register(self, register: Value, mask: Value | None = None) -> Value:
         """The result is in the first lane. A sum of narrow integers comes in a wider one."""
         result = self.element
         if self.kind == "add" and result.sign and result.bits < 32:
             result = integer(2 * result.bits, result.sign)
         return self._instruction(f"vc{self.kind}", register, mask, result)
 
-    def of_blocks(self, register: Ssa, mask: Ssa | None = None) -> Ssa:
+    def of_blocks(self, register: Value, mask: Value | None = None) -> Value:
         return self._instruction(f"vcg{self.kind}", register, mask, self.element)
 
-    def _instruction(self, name: str, register: Ssa, mask: Ssa | None, result: Element) -> Ssa:
+    def _instruction(
+        self, name: str, register: Value, mask: Value | None, result: Element
+    ) -> Value:
         emit = self.emit
         operands = [emit.cast(register, self.element), mask or emit.all_lanes(self.element.bits)]
         return emit.op(name, operands, emit.register_type(result))
 
-    def of_neighbours(self, parts: Sequence[Ssa], groups: int, size: int) -> Sequence[Ssa]:
+    def of_neighbours(self, parts: Sequence[Value], groups: int, size: int) -> Sequence[Value]:
         """Halves the groups, whose size is a power of two, until one lane is left of each."""
         block_lanes = self.emit.hardware.block_bytes // self.element.bytes
         while size > 1:
@@ -69,7 +72,7 @@ class _Reduction:
 
 @HANDLERS.of("vcadd", "vcmax", "vcmin")
 def _reduce(emit: Emitter, instruction: Instruction, source: Vector, mask: Mask) -> Vector:
-    element, groups = computing_type(instruction, source), instruction.groups
+    element, groups = computing_type(emit, instruction, source), instruction.groups
     reduction = _Reduction(emit, instruction.mnemonic.removeprefix("vc"), element)
     size, register_lanes = source.lanes // groups, emit.hardware.lanes(element.bits)
     masked = list(zip(source.parts, mask.parts(element.bits), strict=True))
@@ -95,7 +98,7 @@ def _reduce(emit: Emitter, instruction: Instruction, source: Vector, mask: Mask)
     return Vector(groups, source.element, reduction.of_neighbours(parts, groups, size))
 
 
-def _collected(emit: Emitter, like: Vector, leading: list[Ssa]) -> Vector:
+def _collected(emit: Emitter, like: Vector, leading: list[Value]) -> Vector:
     """The vector of the first lanes of these registers."""
     count = len(leading)
     padded = leading + leading[-1:] * ((1 << (count - 1).bit_length()) - count)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ptoas_check.backend.builder import Ssa
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.core import Value
 
 HANDLERS = Handlers(VMI_PREFIX)
 
@@ -39,7 +39,7 @@ def reinterpreted(source: Vector, element: Element) -> Vector:
     return Vector(source.lanes * source.bits // element.bits, element, source.parts)
 
 
-def spread(emit: Emitter, source: Vector, bits: int) -> Sequence[Ssa]:
+def spread(emit: Emitter, source: Vector, bits: int) -> Sequence[Value]:
     """Registers with each lane in the low bits of a lane of `bits`, whose rest is undefined."""
     if bits == source.bits:
         return source.parts
@@ -49,7 +49,7 @@ def spread(emit: Emitter, source: Vector, bits: int) -> Sequence[Ssa]:
     return zipped(emit, narrower, narrower).parts
 
 
-def packed(emit: Emitter, lanes: int, element: Element, wide: Sequence[Ssa], bits: int) -> Vector:
+def packed(emit: Emitter, lanes: int, element: Element, wide: Sequence[Value], bits: int) -> Vector:
     """The inverse of `spread`: the low bits of each lane of `bits`."""
     forms = {bits: wide}
     for width in (16, 8):
@@ -60,7 +60,7 @@ def packed(emit: Emitter, lanes: int, element: Element, wide: Sequence[Ssa], bit
     return Vector(lanes, element, parts, forms, bits if forms else None)
 
 
-def _window(emit: Emitter, source: Vector, start: int) -> Ssa:
+def _window(emit: Emitter, source: Vector, start: int) -> Value:
     """A register of the lanes from `start` on. Those outside the source are undefined."""
     bits, register_lanes = source.bits, emit.hardware.lanes(source.bits)
     first, shift = divmod(start, register_lanes)

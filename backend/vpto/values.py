@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ptoas_check.backend.builder import Ssa
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.vpto.emitter import Emitter
+from ptoas_check.validator.ir.core import Value
 
 
 @dataclass(frozen=True)
@@ -20,22 +20,22 @@ class Vector:
 
     lanes: int
     element: Element
-    parts: Sequence[Ssa]
+    parts: Sequence[Value]
     #: By a greater lane width: registers with each lane in the low bits of a lane of that width.
-    spread: Mapping[int, Sequence[Ssa]] = field(default_factory=dict)
+    spread: Mapping[int, Sequence[Value]] = field(default_factory=dict)
     #: The width of the spread form that `parts` were packed from, if they were.
     packed_from: int | None = None
     #: One register for each lane, with that lane first.
-    leading: Sequence[Ssa] = ()
+    leading: Sequence[Value] = ()
 
     @property
     def bits(self) -> int:
         return self.element.bits
 
-    def registers(self, emit: Emitter, element: Element) -> list[Ssa]:
+    def registers(self, emit: Emitter, element: Element) -> list[Value]:
         return [emit.cast(part, element) for part in self.parts]
 
-    def with_parts(self, parts: Sequence[Ssa]) -> Vector:
+    def with_parts(self, parts: Sequence[Value]) -> Vector:
         return Vector(self.lanes, self.element, parts)
 
 
@@ -45,7 +45,7 @@ class Mask:
 
     lanes: int
     #: The mask registers for data of a given width. Their spare lanes are inactive.
-    parts: Callable[[int], Sequence[Ssa]]
+    parts: Callable[[int], Sequence[Value]]
     #: The width that needs no conversion, if widths differ in that.
     bits: int | None = None
     #: Whether every lane is known to be active.

@@ -23,10 +23,10 @@ def storing_y(*body):
 
 def test_other_ops_and_comments_pass_through():
     kept = [
-        'pto.unheard_of  %n {note = "%x: 100%"} : index  // 注释 %x',
+        'pto.unheard_of %n {note = "%x: 100%"} : index  // 注释 %x',
         "%k = arith.muli %n, %n : index",
     ]
-    lines = lower(storing_y(*kept, f"%y = {DOUBLE}")).split("\n")
+    lines = map(str.strip, lower(storing_y(*kept, f"%y = {DOUBLE}")).split("\n"))
     assert [line for line in lines if line in kept] == kept
 
 
@@ -35,7 +35,7 @@ def test_masks_and_constants_are_made_once_outside_the_loop():
     loop = ["scf.for %i = %c0 to %n step %c1 {", LOAD, *body, "}"]
     lowered = lower(kernel(f"%p: {POINTER}, %n: index", *loop, *loop))
     before, _, rest = lowered.partition("scf.for")
-    assert (before.count("pset_b32"), before.count("constant 64 ")) == (1, 1)
+    assert (before.count("pset_b32"), before.count("constant 64 : index")) == (1, 1)
     assert not re.search("pset|constant", rest)
 
 
@@ -55,8 +55,8 @@ def test_block_store_has_its_mask_and_no_repeat_stride():
 
 def test_aliases_of_vmi_types_go():
     text = storing_y("%y = scf.execute_region -> !row {", "scf.yield %x : !row", "}")
-    lowered = lower(f"!row = !pto.vmi.vreg<128xf32>\n!count = index\n{text}")
-    assert lowered.startswith("!count = index\n")
+    lowered = lower(f"!row = !pto.vmi.vreg<128xf32>\n{text}")
+    assert "-> (!pto.vreg<64xf32>, !pto.vreg<64xf32>) {" in lowered
     assert not re.search(r"pto\.vmi|!row", lowered)
 
 

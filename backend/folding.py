@@ -1,0 +1,183 @@
+"""A builder that folds constants, shares equal ops and hoists them, as it builds.
+
+A pure op is made once, in the outermost block where its operands exist. So constants and masks are
+shared and leave loops, and callers can ask for them wherever they need them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ptoas_check.backend.target.instructions import type_of
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.ir import arith
+from ptoas_check.validator.ir.builder import Attributes, Builder, Operands
+from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Block, Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
+from ptoas_check.validator.ir.types import I1, INDEX, Type
+
+
+@dataclass
+class Scope:
+    """A block that is being built. Its op is the last of the enclosing block."""
+
+    block: Block
+    #: Whether it may use the scalars, and whether the registers, of the enclosing block.
+    sees_scalars: bool = False
+    sees_registers: bool = False
+    scalars: dict[Hashable, list[Value]] = field(default_factory=dict)
+    registers: dict[Hashable, list[Value]] = field(default_factory=dict)
+
+
+class FoldingBuilder(Builder):
+    """`value` and `values` build pure ops, `load` one that reads memory, and `create` any other."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__()
+        self.scalars = Scalars(rules)
+        self.scopes: list[Scope] = []
+        #: What new values are named after.
+        self.name: str | None = None
+        #: The new ops that may go if nothing uses them.
+        self.removable: set[Operation] = set()
+        self._depths: dict[Block | None, int] = {}
+
+    @contextmanager
+    def scoped(self, scope: Scope) -> Iterator[None]:
+        self._depths[scope.block] = len(self.scopes)
+        self.scopes.append(scope)
+        with self.inside(scope.block):
+            yield
+        self.scopes.pop()
+
+    @contextmanager
+    def loop(self, count: Value) -> Iterator[Value]:
+        """`scf.for` from 0 up to `count`."""
+        with (
+            self.for_loop(self.constant(0), count, self.constant(1)) as op,
+            self.scoped(Scope(op.body, sees_scalars=True)),
+        ):
+            yield op.body.arguments[0]
+
+    def values(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        types: Sequence[Type | None],
+        attributes: Attributes = NO_ATTRIBUTES,
+    ) -> list[Value]:
+        key = _key(name, operands, types, attributes)
+        is_register = any(type and type.kind.startswith("physical") for type in types)
+        depth, innermost = len(self.scopes) - 1, max(map(self._depth, operands), default=0)
+        while True:
+            scope = self.scopes[depth]
+            known = scope.registers if is_register else scope.scalars
+            if key in known:
+                return known[key]
+            sees_outside = scope.sees_registers if is_register else scope.sees_scalars
+            if depth <= innermost or not sees_outside:
+                break
+            depth -= 1
+        op = self._removable(self.create(name, operands, types, attributes))
+        if scope.block is not self.block:
+            scope.block.operations.insert(-1, self.block.operations.pop())
+            op.block = scope.block
+        known[key] = op.results
+        return op.results
+
+    def value(
+        self,
+        name: str,
+        operands: Operands,
+        type: Type | None,
+        attributes: Attributes = NO_ATTRIBUTES,
+    ) -> Value:
+        assert isinstance(operands, Sequence), "the backend builds no op of the rules file"
+        (result,) = self.values(name, operands, [type], attributes)
+        if name in arith.OPS and _is_signless(type) and (number := self.known(result)) is not None:
+            return self.constant(number, type)
+        return result
+
+    def load(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        types: Sequence[Type],
+        attributes: Attributes = NO_ATTRIBUTES,
+    ) -> list[Value]:
+        return self._removable(self.create(name, operands, types, attributes)).results
+
+    def adopt(self, op: Operation) -> None:
+        """Shares a pure scalar op of the input with the ops that are built after it."""
+        types = [result.type for result in op.results]
+        key = _key(op.name, op.operands, types, op.attributes)
+        self.scopes[-1].scalars.setdefault(key, op.results)
+
+    def known(self, value: Value) -> int | None:
+        """An integer, or the address of a pointer, if it is a constant."""
+        number = self.scalars.constant(value)
+        return number if isinstance(number, int) else None
+
+    def constant(self, value: int | float, type: Type | None = INDEX) -> Value:
+        if (bits := arith.integer_bits(type)) is None:
+            return super().constant(value, type)
+        value = bool(value) if type == I1 else arith.signed(int(value), bits)
+        return self.named(
+            f"c{value}" if type == INDEX else f"c{value}_{type}", super().constant(value, type)
+        )
+
+    def named(self, name: str | None, value: Value) -> Value:
+        """Gives `value` a better name, unless it is the author's."""
+        if value.producer in self.removable:
+            value.name = name
+        return value
+
+    def add(self, lhs: Value, rhs: Value | int) -> Value:
+        return self._combine("addi", lhs, rhs, identity=0)
+
+    def multiply(self, lhs: Value, rhs: Value | int) -> Value:
+        return self._combine("muli", lhs, rhs, identity=1)
+
+    def clamp(self, value: Value, greatest: int) -> Value:
+        """`value`, brought into the range from 0 to `greatest`."""
+        not_negative = self.arith("maxsi", value, self.constant(0, value.type))
+        return self.arith("minsi", not_negative, self.constant(greatest, value.type))
+
+    def cast_pointer(self, value: Value, type: Type) -> Value:
+        if value.type == type:
+            return value
+        return self.named(value.name, self.value("pto.castptr", [value], type))
+
+    def addptr(self, pointer: Value, elements: Value) -> Value:
+        if self.known(elements) == 0:
+            return pointer
+        return self.named(pointer.name, super().addptr(pointer, elements))
+
+    def _combine(self, name: str, lhs: Value, rhs: Value | int, identity: int) -> Value:
+        rhs = self.constant(rhs, type_of(lhs)) if isinstance(rhs, int) else rhs
+        if self.known(rhs) == identity:
+            return lhs
+        return rhs if self.known(lhs) == identity else self.arith(name, lhs, rhs)
+
+    def _removable(self, op: Operation) -> Operation:
+        self.removable.add(op)
+        for result in op.results:
+            result.name = self.name
+        return op
+
+    def _depth(self, value: Value) -> int:
+        block = value.producer.block if value.producer else value.block
+        return self._depths.get(block, len(self.scopes))
+
+
+def _key(
+    name: str, operands: Sequence[Value], types: Sequence[Type | None], attributes: Attributes
+) -> Hashable:
+    # By `repr`, as 0.0 equals -0.0.
+    return name, *operands, *types, *attributes, *map(repr, attributes.values())
+
+
+def _is_signless(type: Type | None) -> bool:
+    return type is not None and str(type.element).startswith("i")
