@@ -11,7 +11,7 @@ from ptoas_check.backend.vpto.program import lower_to_vpto
 from ptoas_check.validator.ir.parser.comments import insert_comments
 from ptoas_check.validator.ir.printer import print_program
 
-Form = Literal["vpto", "ub", "llvm"]
+Form = Literal["vpto", "ub", "llvm", "vmi"]
 
 FORMS: tuple[Form, ...] = get_args(Form)
 
@@ -24,7 +24,9 @@ def lowered(kernel: Kernel, form: Form | None) -> str:
                 from ptoas_check.backend.a2a3.llvm import lower_to_llvm
             return lower_to_llvm(kernel)
         insert_comments(kernel.program)
-        if form == "ub" or (form is None and is_for_tiles(kernel)):
+        if form == "vmi":
+            program = kernel.program
+        elif form == "ub" or (form is None and is_for_tiles(kernel)):
             program = lower_to_ub(kernel)
         else:
             program = lower_to_vpto(kernel)

@@ -40,7 +40,7 @@ class Field(NamedTuple):
 
 def fields_of(hardware: Hardware, op: str) -> Mapping[str, Field]:
     """In the order of the op's last operands."""
-    places = hardware.config_fields[op]
+    places = hardware.rules.config_fields[op]
     return {
         name: Field(name, places[name]["low"], places[name]["bits"])
         for name in _TRAILING_OPERANDS[op]

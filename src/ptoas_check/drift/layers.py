@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptoas_check.api import check_file
-from ptoas_check.backend.api import lower
 from ptoas_check.drift.cases import IR
 from ptoas_check.frontends.runtime.trace_client import trace_file
+from ptoas_check.running import lower
 from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError
 from ptoas_check.validator.settings import Settings
 
