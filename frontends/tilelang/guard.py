@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -21,8 +23,10 @@ from ptoas_check.frontends.runtime.guarded_call import guarded_call, written_cal
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang import sites
-from ptoas_check.frontends.tilelang.tir import TirValues, identity, tirx
-from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.frontends.tilelang.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir import identity, tirx
+from ptoas_check.frontends.tilelang.vmi_calls import argument_value
+from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError
 from ptoas_check.validator.ir.core import Value
 
 _ARRAY = "alloc_local"
@@ -32,7 +36,7 @@ _NOT_OPS = ("inside_vmi", "require_vmi_scope")
 class _Guard(threading.local):
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._kernels: WeakKeyDictionary[Any, TirValues] = WeakKeyDictionary()
+        self._kernels: WeakKeyDictionary[Any, Expressions] = WeakKeyDictionary()
         self._building: Written | None = None
 
     def call(
@@ -49,9 +53,9 @@ class _Guard(threading.local):
                 sites.record(built, Written(outer.site))
             return built
         written, call = current_call(function), None
-        with self._reporter.tolerating("TileLang"):
+        with self._reporter.isolated():
             values = self._values(written.site.span.path)
-            call = written_call(function, written, arguments, keywords, partial(_neutral, values))
+            call = written_call(function, written, arguments, keywords, partial(_argument, values))
 
         def build() -> Any:
             self._building = written
@@ -66,8 +70,8 @@ class _Guard(threading.local):
             built, results = build(), list[Value]()
         else:
             deliver = partial(values.session.hand_over, self._deliver)
-            built, results = guarded_call(values.session, call, build, deliver)
-        with self._reporter.tolerating("TileLang"):
+            built, results = guarded_call(values.session, call, build, deliver, self._reporter)
+        with self._reporter.isolated():
             _remember(values, built, results, written)
         return built
 
@@ -79,7 +83,7 @@ class _Guard(threading.local):
         try:
             return real(*arguments, **keywords)
         except TypeError:
-            with self._reporter.tolerating("TileLang"):
+            with self._reporter.isolated():
                 self._explain_store(*arguments[:2])
             raise
 
@@ -87,10 +91,10 @@ class _Guard(threading.local):
         __tracebackhide__ = True
         site = (sites.recorded(stored) or current_call("")).site
         values = self._values(site.span.path)
-        if identity(buffer.data) in values.registers:
+        if identity(buffer.data) in values.storage.registers:
             name = next(iter(site.names), None) or buffer.name
-            if isinstance(value := values.neutral(stored), Value):
-                values.session.assign(name, values.register_type(buffer), value, site)
+            if isinstance(value := argument_value(values, stored), Value):
+                values.session.assign(name, values.storage.register_type(buffer), value, site)
                 values.session.hand_over(self._deliver)
 
     def _deliver(self, diagnostics: list[Diagnostic]) -> None:
@@ -98,12 +102,12 @@ class _Guard(threading.local):
         __tracebackhide__ = True
         self._reporter.deliver(found for found in diagnostics if found.severity == "error")
 
-    def _values(self, path: str) -> TirValues:
+    def _values(self, path: str) -> Expressions:
         kernel = builder.Builder.current()
         if kernel is not None and kernel in self._kernels:
             return self._kernels[kernel]
         session = Session(self._reporter.settings_for(path), "tilelang")
-        values = TirValues(session, lambda name, node: [], _let_value)
+        values = Expressions(session, lambda name, node: None, _let_value)
         if kernel is not None:
             self._kernels[kernel] = values
         return values
@@ -113,7 +117,7 @@ def _let_value(variable: Any) -> Any:
     return get_let_value(variable) if has_let_value(variable) else None
 
 
-def _neutral(values: TirValues, given: Any) -> object:
+def _argument(values: Expressions, given: Any) -> object:
     if isinstance(given, tuple | list | vmi.VmiPair):
         return tuple(Value() for _ in range(len(given)))
     if isinstance(given, type) or type(given).__name__ == "dtype":  # Python's, NumPy's or torch's
@@ -121,17 +125,17 @@ def _neutral(values: TirValues, given: Any) -> object:
             return str(dtypes.dtype(given))
         except (KeyError, TypeError, ValueError):
             return UNKNOWN
-    return values.neutral(given)
+    return argument_value(values, given)
 
 
-def _remember(values: TirValues, built: Any, results: list[Value], written: Written) -> None:
+def _remember(values: Expressions, built: Any, results: list[Value], written: Written) -> None:
     if isinstance(built, tirx.Buffer):
-        values.registers.add(identity(built.data))
+        values.storage.registers.add(identity(built.data))
         sites.record(built.data, written)
     elif isinstance(built, vmi.VmiPair):
-        values.remember(built._pair, results)
+        values.bind(built._pair, results)
     elif isinstance(built, tirx.Call):
-        values.remember(built, results)
+        values.bind(built, results)
         sites.record(built, written)
 
 
@@ -151,6 +155,13 @@ def arm(patches: Patches, reporter: Reporter) -> None:
             patches.wrap(vmi, name, partial(guard.call, name))
     patches.wrap(vmi, "_wrap_pair", partial(_note_pair, guard))
     patches.wrap(builder.tirx, "buffer_store", guard.store)
+    builder.logger.addFilter(_is_about_another_error)
+    patches.on_undo(partial(builder.logger.removeFilter, _is_about_another_error))
+
+
+def _is_about_another_error(record: logging.LogRecord) -> bool:
+    """TileLang logs its rewritten source when a build fails, which would bury the diagnostic."""
+    return not isinstance(sys.exc_info()[1], IllegalKernelError)
 
 
 def _note_pair(

@@ -11,26 +11,22 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.dtypes import type_of
-from ptoas_check.frontends.tilelang.tir import tirx
-from ptoas_check.frontends.tilelang.walk import Region
+from ptoas_check.frontends.tilelang.tir import nodes_in, tirx
+from ptoas_check.frontends.tilelang.translator import Region
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Value
+
+VERIFIER, VECTORISER = "tl.VerifyParallelToPTO", "tl.VectorizeParallelToPTO"
 
 
 def store_lines(region: Region) -> list[Span]:
     found = (
         sites.statement_span(each)
         for loop in region.loops
-        for each in _statements(loop, tirx.BufferStore)
+        for each in nodes_in(loop, tirx.BufferStore)
     )
     return [span for span in found if span]
-
-
-def _statements(loop: Any, *kinds: type) -> list[Any]:
-    nodes: list[Any] = []
-    tirx.stmt_functor.post_order_visit(loop, nodes.append)
-    return [node for node in nodes if isinstance(node, kinds)]
 
 
 def explain_refusal(session: Session, regions: Iterable[Region], said: str) -> list[Diagnostic]:
@@ -39,18 +35,19 @@ def explain_refusal(session: Session, regions: Iterable[Region], said: str) -> l
     named = re.search(r"loop var `(\w+)`", said)
     loops = [pair for pair in loops if named and pair[0].loop_var.name == named[1]] or loops
     for loop, lanes in loops:
-        for statement in _statements(loop, tirx.BufferStore, tirx.Bind):
+        for statement in nodes_in(loop, tirx.BufferStore, tirx.Bind):
             is_store = isinstance(statement, tirx.BufferStore)
             span = sites.statement_span(statement)
             if span and (is_store or _reads_memory(statement.value)):
-                session.keep(_Vectoriser(session, lanes, Site(span)).value(statement.value))
+                stored = _Vectoriser(session, lanes, Site(span)).value(statement.value)
+                session.builder.opaque([stored])
     if errors := [found for found in session.finish() if found.severity == "error"]:
         return errors[:1]
     return list(_refusals(session, [loop for loop, _ in loops], said))
 
 
 def _reads_memory(expression: Any) -> bool:
-    return bool(_statements(expression, tirx.BufferLoad))
+    return bool(nodes_in(expression, tirx.BufferLoad))
 
 
 def _refusals(session: Session, loops: list[Any], said: str) -> Iterator[Diagnostic]:
@@ -75,7 +72,9 @@ class _Vectoriser:
         function = session.surface.vectorised.get(node.op.name if kind == "Call" else kind)
         if function is None or not _reads_memory(node):
             name = node.buffer.name if kind == "BufferLoad" else None
-            value = Value(type_of(session.surface, f"{node.dtype}x{self._lanes}"), name)
+            register = type_of(session.surface, f"{node.dtype}x{self._lanes}")
+            (value,) = session.builder.opaque([], [register]).results
+            value.name = name
             if name:
                 session.add_type(value, self._site)
             return value

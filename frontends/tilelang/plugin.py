@@ -10,21 +10,29 @@ from typing import Any
 import tilelang
 from tilelang import instrumentation, tvm
 
+from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.frontends.tilelang.parallel import explain_refusal, store_lines
-from ptoas_check.frontends.tilelang.verify import functions_of, session_for, verify_function
-from ptoas_check.frontends.tilelang.walk import Region
+from ptoas_check.frontends.tilelang.parallel import (
+    VECTORISER,
+    VERIFIER,
+    explain_refusal,
+    store_lines,
+)
+from ptoas_check.frontends.tilelang.tir import is_pto
+from ptoas_check.frontends.tilelang.translator import Region
+from ptoas_check.frontends.tilelang.verify import (
+    check_generated,
+    deliver,
+    functions_of,
+    settings_for,
+    verify_function,
+)
 
 _TITLE = "TileLang"
 _FIRST_PASS = "tirx.BindTarget"
-_PARALLEL_VERIFIER, _VECTORISER = "tl.VerifyParallelToPTO", "tl.VectorizeParallelToPTO"
 _Tool: Any = instrumentation.PassInstrumentationTool
-
-
-def _is_pto(target: Any) -> bool:
-    return target is not None and "pto" in target.keys
 
 
 class _Pipeline:
@@ -43,7 +51,7 @@ class _Pipeline:
         if self._step:
             step, self._step = self._step, None
             try:
-                with self._reporter.tolerating(_TITLE):
+                with self._reporter.isolated():
                     step(module)
             except Exception as error:
                 self.failure = error
@@ -56,25 +64,26 @@ class _Pipeline:
 
     def _check_written(self, module: Any) -> None:
         for function in functions_of(module):
-            if not _is_pto(function.attrs.get("target")):
+            if not is_pto(function.attrs.get("target")):
                 continue
             if regions := verify_function(function, self._reporter):
                 self._parallel[str(function.attrs.get("global_symbol"))] = function, regions
-                self._awaited = _VECTORISER
+                self._awaited = VECTORISER
 
     def _check_generated(self, module: Any) -> None:
         for function in functions_of(module):
             if entry := self._parallel.get(str(function.attrs.get("global_symbol"))):
                 lines = {index: store_lines(region) for index, region in entry[1].items()}
-                verify_function(function, self._reporter, lines)
+                settings = settings_for(entry[0], self._reporter)
+                deliver(check_generated(function, lines, settings), self._reporter)
 
     def explain(self, error: Exception) -> None:
         """TileLang names no line for a loop that it cannot vectorise."""
-        if f"[{_PARALLEL_VERIFIER.removeprefix('tl.')}]" not in str(error):
+        if f"[{VERIFIER.removeprefix('tl.')}]" not in str(error):
             return
         for function, regions in self._parallel.values():
-            with self._reporter.tolerating(_TITLE):
-                session = session_for(function, self._reporter)
+            with self._reporter.isolated():
+                session = Session(settings_for(function, self._reporter), "tilelang")
                 self._reporter.deliver(explain_refusal(session, regions.values(), str(error)))
 
 
@@ -121,9 +130,9 @@ def _look_up(
 ) -> Any:
     """A hit runs no pass, and the kernel may have been cached without a check."""
     __tracebackhide__ = True
-    with reporter.tolerating(_TITLE):
+    with reporter.isolated():
         function = keywords["func"]
-        if isinstance(function, tvm.tirx.PrimFunc) and _is_pto(keywords["backend_context"].target):
+        if isinstance(function, tvm.tirx.PrimFunc) and is_pto(keywords["backend_context"].target):
             verify_function(function, reporter)
     return real(*arguments, **keywords)
 
@@ -132,15 +141,15 @@ def arm(patches: Patches, reporter: Reporter) -> None:
     tested = surface_for(reporter.settings_for(None).load_rules(), "tilelang").tested
     if (version := tilelang.__version__.partition("+")[0]) not in tested:
         reporter.note(f"TileLang {version} is untested (tested: {', '.join(tested)})")
-    with reporter.tolerating(_TITLE):
+    with reporter.hooking(_TITLE):
         name = f"ptoas-check-{id(reporter)}"
         instrumentation.register_pass_instrumentation_tool(name, partial(_VerifyTool, reporter))
         patches.on_undo(partial(instrumentation.unregister_pass_instrumentation_tool, name))
-    with reporter.tolerating(_TITLE):
+    with reporter.hooking(_TITLE):
         from tilelang.cache.kernel_cache import KernelCache
 
         patches.wrap(KernelCache, "lookup", partial(_look_up, reporter))
-    with reporter.tolerating(_TITLE):
+    with reporter.hooking(_TITLE):
         from ptoas_check.frontends.tilelang import guard
 
         guard.arm(patches, reporter)

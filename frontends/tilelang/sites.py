@@ -6,6 +6,7 @@ TIR keeps only a statement's line. The guard sees more as each call is built, an
 from __future__ import annotations
 
 import ast
+import linecache
 from collections import OrderedDict
 from typing import Any
 
@@ -16,6 +17,7 @@ from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.runtime.call_sites import IndexedFile, Written, indexed_file
 from ptoas_check.frontends.tilelang.tir import identity
 from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.source import Source
 
 _MOST_RECORDED = 50_000
 _UNKNOWN = Span("<TIR>", 1)
@@ -37,8 +39,16 @@ def statement_span(statement: Any) -> Span | None:
     return _line(ir.get_stmt_span(statement))
 
 
-def buffer_span(buffer: Any) -> Span:
-    return _line(ir.get_buffer_span(buffer)) or _UNKNOWN
+def function_span(function: Any) -> Span:
+    return _line(ir.get_prim_func_span(function)) or _UNKNOWN
+
+
+def source_at(span: Span) -> Source:
+    return Source(span.path, "".join(linecache.getlines(span.path)))
+
+
+def buffer_span(buffer: Any) -> Span | None:
+    return _line(ir.get_buffer_span(buffer))
 
 
 def _line(span: Any) -> Span | None:

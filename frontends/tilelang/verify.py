@@ -1,42 +1,61 @@
-"""The TVM pass that checks a module's VMI ops, and changes nothing."""
+"""Checks TIR functions, and offers that as a TVM pass that changes nothing."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tilelang import ir, tvm
+from tilelang import tvm
 
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.frontends.tilelang.walk import Region, Walk
-from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.frontends.tilelang import sites
+from ptoas_check.frontends.tilelang.signature import Signature
+from ptoas_check.frontends.tilelang.tir import tirx
+from ptoas_check.frontends.tilelang.translator import Region, Translator
+from ptoas_check.validator.diagnostics.model import Report, Span
 from ptoas_check.validator.settings import Settings
 
 _NAME = "ptoas_check.VerifyVMI"
 
 
 def functions_of(module: Any) -> Iterator[Any]:
-    return (each for each in module.functions.values() if isinstance(each, tvm.tirx.PrimFunc))
+    return (each for each in module.functions.values() if isinstance(each, tirx.PrimFunc))
 
 
-def session_for(function: Any, reporter: Reporter) -> Session:
-    span = None if reporter.settings else ir.get_prim_func_span(function)
-    path = None if span is None else str(span.source_name.name)
-    return Session(reporter.settings_for(path), "tilelang")
+def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, Region]]:
+    """The verdict on a function, and its regions that have `T.Parallel` loops, by number."""
+    session, signature = Session(settings, "tilelang"), Signature(function)
+    session.builder.span = start = sites.function_span(function)
+    with session.builder.function(signature.name, []):
+        translator = Translator(session)
+        translator.function(function, signature)
+    regions = {index: region for index, region in translator.regions.items() if region.loops}
+    return session.finished_report(sites.source_at(start)), regions
 
 
-def verify_function(
-    function: Any, reporter: Reporter, generated: Mapping[int, list[Span]] | None = None
-) -> dict[int, Region]:
-    """Reports the function's faults. Returns its regions that have `T.Parallel` loops."""
-    walk = Walk(session_for(function, reporter), generated)
-    walk.function(function)
-    if walk.has_vmi:
-        found = walk.session.finish()
-        reporter.checked(walk.session.unchecked)
-        reporter.deliver(found)
-    return {index: region for index, region in walk.regions.items() if region.loops}
+def check_generated(function: Any, lines: Mapping[int, list[Span]], settings: Settings) -> Report:
+    """The verdict on the regions that `lines` names, once their loops have become VMI ops."""
+    session = Session(settings, "tilelang")
+    session.builder.span = start = sites.function_span(function)
+    with session.builder.function("regions", []):
+        Translator(session, lines).generated_regions(function)
+    return session.finished_report(sites.source_at(start))
+
+
+def settings_for(function: Any, reporter: Reporter) -> Settings:
+    return reporter.settings or reporter.settings_for(sites.function_span(function).path)
+
+
+def deliver(report: Report, reporter: Reporter) -> None:
+    reporter.checked(report.unchecked, report.unknown_addresses)
+    reporter.deliver(report.diagnostics)
+
+
+def verify_function(function: Any, reporter: Reporter) -> dict[int, Region]:
+    report, regions = check_written(function, settings_for(function, reporter))
+    deliver(report, reporter)
+    return regions
 
 
 class _Verification:

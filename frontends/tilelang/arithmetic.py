@@ -1,0 +1,103 @@
+"""TIR's operators on scalars, as `arith` and `math` ops. Integers are signless in the IR."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from ptoas_check.frontends.tilelang.dtypes import split_dtype
+from ptoas_check.validator.ir.builder import Builder
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I1, Type, scalar
+
+SIGNED, UNSIGNED, FLOAT = range(3)
+_F32 = scalar("f32")
+
+#: The op for signed integers, unsigned integers and floats.
+BINARY: dict[str, tuple[str | None, str | None, str | None]] = {
+    "Add": ("addi", "addi", "addf"),
+    "Sub": ("subi", "subi", "subf"),
+    "Mul": ("muli", "muli", "mulf"),
+    "Div": ("divsi", "divui", "divf"),
+    "Mod": ("remsi", "remui", "remf"),
+    "FloorDiv": ("floordivsi", "divui", None),
+    "FloorMod": ("remsi", "remui", None),
+    "Min": ("minsi", "minui", "minimumf"),
+    "Max": ("maxsi", "maxui", "maximumf"),
+    "And": (None, "andi", None),
+    "Or": (None, "ori", None),
+    "tirx.bitwise_and": ("andi", "andi", None),
+    "tirx.bitwise_or": ("ori", "ori", None),
+    "tirx.bitwise_xor": ("xori", "xori", None),
+    "tirx.shift_left": ("shli", "shli", None),
+    "tirx.shift_right": ("shrsi", "shrui", None),
+}
+COMPARISONS = {
+    "EQ": ("eq", "eq", "oeq"),
+    "NE": ("ne", "ne", "une"),
+    "LT": ("slt", "ult", "olt"),
+    "LE": ("sle", "ule", "ole"),
+    "GT": ("sgt", "ugt", "ogt"),
+    "GE": ("sge", "uge", "oge"),
+}
+FLOAT_FUNCTIONS = {
+    "tirx.fabs": "math.absf",
+    "tirx.nearbyint": "math.roundeven",
+    **{
+        f"tirx.{name}": f"math.{name}"
+        for name in ("ceil", "exp", "exp2", "floor", "log", "log2", "rsqrt", "sqrt", "trunc")
+    },
+}
+
+
+class Number(NamedTuple):
+    """A dtype that `arith` can compute with."""
+
+    type: Type
+    kind: int
+    bits: int
+
+
+@lru_cache(maxsize=256)
+def number_of(dtype: str) -> Number | None:
+    """That of one lane of `dtype`."""
+    name = split_dtype(dtype)[0]
+    if name == "bool":
+        return Number(I1, UNSIGNED, 1)
+    if found := re.fullmatch(r"(u?)int(8|16|32|64)", name):
+        return Number(scalar(f"i{found[2]}"), UNSIGNED if found[1] else SIGNED, int(found[2]))
+    if found := re.fullmatch(r"(b?f)loat(16|32|64)", name):
+        return Number(scalar(found[1] + found[2]), FLOAT, int(found[2]))
+    return None
+
+
+def binary(builder: Builder, operator: str, kind: int, lhs: Value, rhs: Value) -> Value:
+    if operator in COMPARISONS:
+        name = "cmpf" if kind == FLOAT else "cmpi"
+        return builder.compare(COMPARISONS[operator][kind], lhs, rhs, name)
+    if (op := BINARY[operator][kind]) is None:
+        return builder.opaque([lhs, rhs], [lhs.type]).results[0]
+    result = builder.arith(op, lhs, rhs)
+    if operator == "FloorMod" and kind == SIGNED:  # it has the sign of the divisor
+        return builder.arith(op, builder.arith("addi", result, rhs), rhs)
+    return result
+
+
+def convert(builder: Builder, value: Value, source: Number, target: Number) -> Value:
+    if target.type == I1 and source.type != I1:
+        zero = builder.constant(0.0 if source.kind == FLOAT else 0, source.type)
+        return binary(builder, "NE", source.kind, value, zero)
+    if FLOAT not in (source.kind, target.kind):
+        return builder.cast(value, target.type, source.kind == SIGNED)
+    if source.kind != FLOAT:
+        name = "sitofp" if source.kind == SIGNED else "uitofp"
+    elif target.kind != FLOAT:
+        name = "fptosi" if target.kind == SIGNED else "fptoui"
+    elif source.type == target.type:
+        return value
+    elif source.bits == target.bits:
+        name, value = "truncf", builder.value("arith.extf", [value], _F32)
+    else:
+        name = "extf" if source.bits < target.bits else "truncf"
+    return builder.value(f"arith.{name}", [value], target.type)

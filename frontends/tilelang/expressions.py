@@ -1,0 +1,336 @@
+"""Translates TIR expressions: scalars, addresses, loads and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ptoas_check.frontends.common.calls import Address
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.tilelang import arithmetic
+from ptoas_check.frontends.tilelang.arithmetic import FLOAT, SIGNED, UNSIGNED, Number, number_of
+from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype, type_of
+from ptoas_check.frontends.tilelang.storage import Storage
+from ptoas_check.frontends.tilelang.tir import callee, identity, literal, tirx
+from ptoas_check.validator.diagnostics.model import Unchecked
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
+
+#: Gives the results of a call, by its intrinsic's name; `None` for one that it does not know.
+Intrinsics = Callable[[str, Any], "list[Value] | None"]
+
+_AFFINE = {"Add": "addi", "Sub": "subi", "Mul": "muli"}
+_OF_ELEMENT = ("tl.access_ptr", "tl.region", "tirx.address_of")
+_OF_DATA = "tirx.tvm_access_ptr"
+
+
+class Expressions:
+    """The values of one function. `definition` gives what an unbound variable stands for."""
+
+    def __init__(
+        self,
+        session: Session,
+        intrinsics: Intrinsics,
+        definition: Callable[[Any], Any] = lambda variable: None,
+    ) -> None:
+        self.session, self.builder = session, session.builder
+        self.storage = Storage(session)
+        #: What became an opaque op, and so cannot be run.
+        self.untranslated: list[Unchecked] = []
+        #: The lane of a short vector that is being computed, as scalar code does one at a time.
+        self.lane: int | None = None
+        #: The calls of the current statement, which may use one node several times.
+        self.calls: dict[int, list[Value]] = {}
+        self._intrinsics, self._definition = intrinsics, definition
+        # Each entry holds its node too, since the identity of a freed node is used again.
+        self._bound: dict[int, tuple[Any, list[Value]]] = {}
+        self._readers: dict[str, Callable[[Any], Value]] = {
+            "Broadcast": lambda node: self._in_lane(node, node.value),
+            "BufferLoad": self._load,
+            "Cast": lambda node: self._converted(node.value, node),
+            "FloatImm": self._literal,
+            "IntImm": self._literal,
+            "Let": self._let,
+            "Not": lambda node: self._inverted(node.a),
+            "Ramp": self._ramp,
+            "Select": self._select,
+            "Var": self._variable,
+        }
+
+    def bind(self, node: Any, values: list[Value]) -> None:
+        self._bound[identity(node)] = node, values
+
+    def bound(self, node: Any) -> list[Value]:
+        return entry[1] if (entry := self._bound.get(identity(node))) else []
+
+    def results(self, node: Any) -> list[Value]:
+        """A call may have two results or none, and a variable stands for all of them."""
+        if isinstance(node, tirx.Var):
+            return self.bound(node) or [self._variable(node)]
+        if not isinstance(node, tirx.Call):
+            return [self.value(node)]
+        if (key := identity(node)) in self._bound:
+            return self._bound[key][1]
+        if key not in self.calls:
+            self.calls[key] = self._call(callee(node), node)
+        return self.calls[key]
+
+    def value(self, node: Any) -> Value:
+        kind = type(node).__name__
+        if reader := self._readers.get(kind):
+            return reader(node)
+        if kind == "Call":
+            return next(iter(self.results(node)), None) or self.unknown(None)
+        if kind in arithmetic.BINARY or kind in arithmetic.COMPARISONS:
+            return self._binary(kind, node, node.a, node.b)
+        return self.opaque(f"`{kind}`", node, [])
+
+    def number(self, node: Any, wanted: Number) -> Value:
+        """A scalar, converted if it is of another dtype."""
+        value, number = self.value(node), number_of(str(node.dtype))
+        if number is None or value.type not in (number.type, INDEX):
+            return self._opaque_value(f"`{node.dtype}` as a scalar", [value], wanted.type)
+        if value.type == INDEX:
+            value = self.builder.cast(value, number.type)
+        return arithmetic.convert(self.builder, value, number, wanted)
+
+    def integer(self, node: Any, dtype: str = "int64") -> Value:
+        wanted = number_of(dtype)
+        assert wanted is not None
+        if (known := literal(node)) is not None:
+            return self.storage.constant(known, wanted.type)
+        return self.number(node, wanted)
+
+    def index(self, node: Any) -> Value:
+        """An integer as an `index`. Sums are widened first, since an address does not wrap."""
+        if (known := literal(node)) is not None:
+            return self.storage.constant(known)
+        kind, number = type(node).__name__, number_of(str(node.dtype))
+        if number is None or number.kind == FLOAT:
+            return self._opaque_value(f"`{node.dtype}` as an index", [self.value(node)], INDEX)
+        if kind in _AFFINE and number.kind == SIGNED and number.bits >= 32:
+            return self.builder.arith(_AFFINE[kind], self.index(node.a), self.index(node.b))
+        if kind == "FloorDiv" and literal(node.a) is not None and literal(node.b):
+            return self.storage.constant(node.a.value // node.b.value)  # a merged buffer's start
+        if kind == "Var" and (value := self._variable(node)).type == INDEX:
+            return value
+        return self.builder.cast(self.number(node, number), INDEX, number.kind == SIGNED)
+
+    def condition(self, node: Any) -> Value:
+        return self.number(node, Number(I1, UNSIGNED, 1))
+
+    def unknown(self, type: Type | None) -> Value:
+        return self.builder.opaque([], [type]).results[0]
+
+    def opaque(self, what: str, node: Any, operands: Sequence[Any]) -> Value:
+        """The result of `node`, of whose meaning nothing is known."""
+        values = [self.value(each) for each in operands if not isinstance(each, tirx.StringImm)]
+        number = self._number_of(node)
+        return self._opaque_value(what, values, number and number.type)
+
+    def _opaque_value(self, what: str, operands: list[Value], type: Type | None) -> Value:
+        self.untranslated.append(Unchecked(self.builder.span, what))
+        return self.builder.opaque(operands, [type]).results[0]
+
+    def choose(self, condition: Value, *branches: Callable[[], Value]) -> Value:
+        """Computes only the branch that the condition picks."""
+        op, calls = self.builder.if_else(condition, [None]), self.calls
+        for block, branch in zip(op.blocks, branches, strict=True):
+            self.calls = dict(calls)
+            with self.builder.inside(block):
+                op.results[0].type = self.builder.create("scf.yield", [branch()]).operands[0].type
+        self.calls = calls
+        return op.results[0]
+
+    def _number_of(self, node: Any) -> Number | None:
+        dtype = str(node.dtype)
+        return number_of(dtype) if self.lane is not None or split_dtype(dtype)[1] == 1 else None
+
+    def typed(self, node: Any) -> Value:
+        """With the type of its dtype: a loop's counter is otherwise an `index`."""
+        value, number = self.value(node), self._number_of(node)
+        return self.builder.cast(value, number.type) if number and value.type == INDEX else value
+
+    def _literal(self, node: Any) -> Value:
+        if number := number_of(str(node.dtype)):
+            return self.storage.constant(node.value, number.type)
+        return self.builder.constant(node.value, type_of(self.session.surface, str(node.dtype)))
+
+    def _variable(self, variable: Any) -> Value:
+        if entry := self._bound.get(identity(variable)):
+            return next(iter(entry[1]), None) or self.unknown(None)
+        if pointer := self.storage.known_pointer(variable):
+            return pointer
+        if isinstance(defined := self._definition(variable), tirx.PrimExpr):
+            self.bind(variable, self.results(defined))
+        else:
+            with self.storage.in_prologue():
+                self.bind(variable, [self.opaque(f"the variable `{variable.name}`", variable, [])])
+        return self._variable(variable)
+
+    def _let(self, node: Any) -> Value:
+        self.bind(node.var, self.results(node.value))
+        return self.value(node.body)
+
+    def _binary(self, operator: str, node: Any, lhs: Any, rhs: Any) -> Value:
+        if (number := self._number_of(lhs)) is None:
+            return self.opaque(f"`{operator}` on `{lhs.dtype}`", node, [lhs, rhs])
+        operands = self.number(lhs, number), self.number(rhs, number)
+        return arithmetic.binary(self.builder, operator, number.kind, *operands)
+
+    def _inverted(self, operand: Any) -> Value:
+        if (number := self._number_of(operand)) is None:
+            return self.opaque(f"inverting `{operand.dtype}`", operand, [operand])
+        ones = self.storage.constant(1 if number.type == I1 else -1, number.type)
+        return self.builder.arith("xori", self.number(operand, number), ones)
+
+    def _converted(self, operand: Any, node: Any) -> Value:
+        if number := self._number_of(node):
+            return self.number(operand, number)
+        return self.opaque(f"a cast to `{node.dtype}`", node, [operand])
+
+    def _select(self, node: Any) -> Value:
+        operands = [node.condition, node.true_value, node.false_value]
+        if (number := self._number_of(node)) is None:
+            return self.opaque(f"`Select` on `{node.dtype}`", node, operands)
+        choices = (self.number(each, number) for each in operands[1:])
+        return self.builder.arith("select", self.condition(node.condition), *choices)
+
+    def _in_lane(self, node: Any, scalar: Any) -> Value:
+        if self.lane is None:
+            return self.opaque(f"`{node.dtype}` outside a register", node, [scalar])
+        return self.value(scalar)
+
+    def _ramp(self, node: Any) -> Value:
+        return self._in_lane(node, node.base + node.stride * (self.lane or 0))
+
+    def _call(self, name: str, node: Any) -> list[Value]:
+        arguments = node.args
+        if name.endswith(".pair_get"):
+            at = literal(arguments[1]) or 0
+            return self.results(arguments[0])[at : at + 1]
+        if (results := self._intrinsics(name, node)) is not None:
+            return results
+        if name in _OF_ELEMENT or name == _OF_DATA:
+            return [self.pointer(node)]
+        if name in arithmetic.BINARY:
+            return [self._binary(name, node, *arguments)]
+        if name == "tirx.bitwise_not":
+            return [self._inverted(arguments[0])]
+        if name == "tirx.likely":
+            return self.results(arguments[0])
+        number = self._number_of(node)
+        if number and name == "tirx.if_then_else":
+            branches = (partial(self.number, each, number) for each in arguments[1:])
+            return [self.choose(self.condition(arguments[0]), *branches)]
+        if number and number.kind == FLOAT and name in arithmetic.FLOAT_FUNCTIONS:
+            operand = self.number(arguments[0], number)
+            return [self.builder.value(arithmetic.FLOAT_FUNCTIONS[name], [operand], number.type)]
+        if number and name == "tl.infinity":
+            return [self.storage.constant(float("inf"), number.type)]
+        return [self.opaque(f"`{name or 'a call'}`", node, arguments)]
+
+    def address(self, node: Any) -> Address:
+        """Where an element of a buffer is, or what a pointer expression points to."""
+        name = callee(node)
+        if name in _OF_ELEMENT:
+            return self.address(node.args[0])
+        if name == _OF_DATA:
+            annotation, data, offset = node.args[:3]
+            return self._at(data, str(annotation.dtype), self.index(offset))
+        if isinstance(node, tirx.BufferLoad) and str(node.dtype) != "handle":
+            return self.element(node.buffer, node.indices)
+        return Address(self.value(node), self.storage.constant(0))
+
+    def pointer(self, node: Any) -> Value:
+        if variable := self.slot(node):  # whoever gets its address may change it
+            value = self.opaque("the address of a register", node, [])
+            self.builder.opaque([self.builder.read(variable)])
+            self.builder.write(variable, self.unknown(variable.type))
+            return value
+        return self.builder.addptr(*self.address(node))
+
+    def element(self, buffer: Any, indices: Sequence[Any]) -> Address:
+        return self._at(buffer.data, str(buffer.dtype), self._flat_index(buffer, indices))
+
+    def _at(self, data: Any, dtype: str, offset: Value) -> Address:
+        if (packing := self.storage.packing(dtype)) > 1:
+            offset = self.builder.arith("divsi", offset, self.storage.constant(packing))
+        return Address(self.storage.pointer(data, dtype), offset)
+
+    def _flat_index(self, buffer: Any, indices: Sequence[Any]) -> Value:
+        total, arith, strides = None, self.builder.arith, buffer.strides
+        for axis, (node, size) in enumerate(zip(indices, buffer.shape, strict=True)):
+            term = self.index(size + node if (literal(node) or 0) < 0 else node)
+            if strides:
+                term = arith("muli", term, self.index(strides[axis]))
+            elif total:
+                total = arith("muli", total, self.index(size))
+            total = arith("addi", total, term) if total else term
+        if total is None or literal(buffer.elem_offset) == 0:
+            return total or self.storage.constant(0)
+        return arith("addi", total, self.index(buffer.elem_offset))
+
+    def slot(self, node: Any) -> Value | None:
+        """The variable that a pointer expression names, if it is to a register's slot."""
+        name = callee(node)
+        if name in _OF_ELEMENT and isinstance(load := node.args[0], tirx.BufferLoad):
+            slots = self.storage.slots.get(identity(load.buffer.data))
+            return (
+                slots and self._slot(slots, self._flat_index(load.buffer, load.indices))
+            ) or None
+        if name == _OF_DATA and (slots := self.storage.slots.get(identity(node.args[1]))):
+            return self._slot(slots, self.index(node.args[2]))
+        return None
+
+    def _slot(self, slots: list[Value], index: Value) -> Value | None:
+        at = self.session.scalars.constant(index)
+        return slots[at] if isinstance(at, int) and 0 <= at < len(slots) else None
+
+    def variable_at(self, buffer: Any, indices: Sequence[Any]) -> Value | None:
+        slots = self.storage.slots.get(identity(buffer.data), [])
+        if len(slots) < 2:
+            return next(iter(slots), None)
+        return self._slot(slots, self._flat_index(buffer, indices))
+
+    def forget(self, buffer: Any, is_written: bool) -> None:
+        """Some slot of a register array is used, but it is not known which."""
+        for variable in self.storage.slots.get(identity(buffer.data), []):
+            self.builder.opaque([self.builder.read(variable)])
+            if is_written:
+                self.builder.write(variable, self.unknown(variable.type))
+
+    def _load(self, node: Any) -> Value:
+        buffer = node.buffer
+        if variable := self.variable_at(buffer, node.indices):
+            return self.builder.read(variable)
+        if not holds_registers(buffer.scope()):
+            if self.lane is not None or split_dtype(str(node.dtype))[1] == 1:
+                return self.load(self.element(buffer, node.indices), str(node.dtype))
+            pointer = self.storage.pointer(buffer.data, str(buffer.dtype))
+            return self._opaque_value(f"a load of `{node.dtype}`", [pointer], None)
+        self.forget(buffer, is_written=False)
+        value = self.opaque(f"a run-time index into `{buffer.name}`", node, [])
+        if identity(buffer.data) in self.storage.registers:
+            value.type, value.name = self.storage.register_type(buffer), buffer.name
+        return value
+
+    def load(self, address: Address, dtype: str) -> Value:
+        element = address.pointer.type and address.pointer.type.element
+        value = self.builder.value("pto.load", address, scalar(element))
+        if (number := number_of(dtype)) is None or number.kind == FLOAT:
+            return value
+        if number.type == I1:
+            return self.builder.compare("ne", value, self.storage.constant(0, scalar(element)))
+        return self.builder.cast(value, number.type)
+
+    def store(self, address: Address, node: Any) -> None:
+        value, pointer = self.typed(node), address.pointer
+        held = scalar(pointer.type and pointer.type.element)
+        if (number := number_of(str(node.dtype))) and value.type == number.type:
+            value = value if number.kind == FLOAT else self.builder.cast(value, held, False)
+        if value.type == held:
+            self.builder.create("pto.store", [*address, value])
+        else:
+            self._opaque_value(f"a store of `{node.dtype}`", [pointer, value], None)

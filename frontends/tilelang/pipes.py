@@ -1,0 +1,128 @@
+"""Translates the intrinsics that move data and order the pipes: copies, flags and barriers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ptoas_check.frontends.tilelang.arithmetic import number_of
+from ptoas_check.frontends.tilelang.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir import callee, literal, pointee
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type, scalar
+
+#: The role of each argument after the destination and the source. The first is a stream's number.
+_TO_UB = [
+    "_",
+    "bursts",
+    "length",
+    "left_pad",
+    "right_pad",
+    "pads",
+    "cache",
+    "source_stride",
+    "destination_stride",
+]
+_TO_GM = ["_", "bursts", "length", "cache", "destination_stride", "source_stride"]
+_IN_ORDER = {
+    "pto.mte_gm_ub": ["cache", "length", "bursts", "source_stride", "destination_stride"],
+    "pto.mte_ub_gm": ["length", "bursts", "source_stride", "destination_stride", "cache"],
+}
+_ATOMIC_TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+
+
+class Pipes:
+    def __init__(self, values: Expressions) -> None:
+        self._values, self._builder = values, values.builder
+        self._paddings: dict[Type, Value] = {}
+        self.handlers: dict[str, Callable[[Any], list[Value] | None]] = {
+            "tirx.tvm_storage_sync": lambda node: self._barrier("PIPE_ALL"),
+            "tl.ascend_copy_gm_to_ubuf": lambda node: self._dma("pto.mte_gm_ub", _TO_UB, node),
+            "tl.ascend_copy_ubuf_to_gm": lambda node: self._dma("pto.mte_ub_gm", _TO_GM, node),
+            "tl.ascend_get_buf": self._mutex,
+            "tl.ascend_pipe_barrier": lambda node: self._barrier(node.args[0].value),
+            "tl.ascend_read_gm_bypass_dcache": self._read,
+            "tl.ascend_rls_buf": self._mutex,
+            "tl.ascend_set_atomic": self._set_atomic,
+            "tl.ascend_set_atomic_none": lambda node: self._create("pto.set_atomic_none"),
+            "tl.ascend_set_copy_pad_value": self._set_padding,
+            "tl.ascend_set_flag": self._flag,
+            "tl.ascend_wait_flag": self._flag,
+            "tl.ascend_write_gm_bypass_dcache": self._write,
+            "tl.tileop.ascend_copy": self._copy,
+            "tl.tileop.copy": self._copy,
+        }
+
+    def _create(self, name: str, *operands: Value, **attributes: str | int) -> list[Value]:
+        return self._builder.create(name, operands, (), attributes).results
+
+    def _copy(self, node: Any) -> list[Value]:
+        """`T.copy`, which TileLang has yet to cut to its buffers and turn into DMA."""
+        return self._create("tl.copy", *map(self._values.pointer, node.args[:2]))
+
+    def _dma(self, name: str, roles: list[str], node: Any) -> list[Value]:
+        values = self._values
+        destination, source = map(values.pointer, node.args[:2])
+        given = dict(zip(roles, node.args[2:], strict=True))
+        operands = {"source": source, "destination": destination}
+        operands |= {role: values.integer(given[role]) for role in _IN_ORDER[name]}
+        if "pads" in given and literal(given["pads"]):
+            operands["pad_value"] = self._builder.read(self._padding(pointee(node.args[0])))
+            operands |= {role: values.integer(given[role]) for role in ("left_pad", "right_pad")}
+        return self._builder.create(name, operands).results
+
+    def _padding(self, dtype: str) -> Value:
+        """TIR sets the padding ahead, while the DMA op takes it as an operand."""
+        number = number_of(dtype)
+        type = number.type if number else scalar("i8")
+        if type not in self._paddings:
+            with self._values.storage.in_prologue():
+                self._paddings[type] = self._builder.declare(type, "padding")
+        return self._paddings[type]
+
+    def _set_padding(self, node: Any) -> list[Value] | None:
+        (padding,) = node.args
+        if (number := number_of(dtype := str(padding.dtype))) is None:
+            return None
+        self._builder.write(self._padding(dtype), self._values.number(padding, number))
+        return []
+
+    def _set_atomic(self, node: Any) -> list[Value] | None:
+        operation, zero = node.args
+        if (number := number_of(dtype := str(zero.dtype))) is None:
+            return None
+        self._create(f"pto.set_atomic_{_ATOMIC_TYPES.get(dtype) or f's{number.bits}'}")
+        return self._create(f"pto.set_atomic_{operation.value}")
+
+    def _read(self, node: Any) -> list[Value]:
+        return [self._values.load(self._values.address(node.args[0]), str(node.dtype))]
+
+    def _write(self, node: Any) -> list[Value]:
+        self._values.store(self._values.address(node.args[0]), node.args[1])
+        return []
+
+    def _barrier(self, pipe: str) -> list[Value]:
+        return self._create("pto.barrier", pipe=_pipe(pipe))
+
+    def _flag(self, node: Any) -> list[Value]:
+        name, (pipes, event) = _op_name(node), node.args
+        source, _, destination = str(pipes.value).partition("_")
+        ends = {"src_pipe": _pipe(source), "dst_pipe": _pipe(destination)}
+        if (number := literal(event)) is None:
+            return self._create(f"{name}_dyn", self._values.index(event), **ends)
+        return self._create(name, **ends, event_id=f"EVENT_ID{number}")
+
+    def _mutex(self, node: Any) -> list[Value]:
+        name, (pipe, mutex, mode) = _op_name(node), node.args
+        stated: dict[str, str | int] = {"op_type": _pipe(pipe.value), "mode": literal(mode) or 0}
+        if (number := literal(mutex)) is None:
+            return self._create(f"{name}_dyn", self._values.index(mutex), **stated)
+        return self._create(name, buf_id=number, **stated)
+
+
+def _op_name(node: Any) -> str:
+    return callee(node).replace("tl.ascend_", "pto.")
+
+
+def _pipe(name: str) -> str:
+    return f"PIPE_{name.removeprefix('PIPE_')}"

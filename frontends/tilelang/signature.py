@@ -1,0 +1,107 @@
+"""A TIR function's parameters, and the sizes that a call's tensors give its shape variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tilelang import tvm
+
+from ptoas_check.frontends.tilelang.tir import identity, literal, nodes_in, tirx
+
+#: The value of each variable, by its identity.
+Sizes = dict[int, int]
+
+
+class Signature:
+    def __init__(self, function: Any) -> None:
+        buffers = function.buffer_map
+        self.name = str(function.attrs.get("global_symbol", "main")) if function.attrs else "main"
+        #: A buffer or a variable for each of the author's parameters.
+        self.parameters = [buffers.get(each, each) for each in function.params]
+        variables = {
+            identity(variable): variable
+            for buffer in self.parameters
+            if isinstance(buffer, tirx.Buffer)
+            for size in (*buffer.shape, *buffer.strides)
+            if literal(size) is None
+            for variable in nodes_in(size, tirx.Var)
+        }
+        own = set(map(identity, self.parameters))
+        #: The variables in shapes and strides that are no parameters, in order of appearance.
+        self.symbols = [variable for key, variable in variables.items() if key not in own]
+
+    def sizes(self, arguments: Sequence[Any]) -> Sizes:
+        """Fits tensors and numbers to the parameters. One that is `None` says nothing."""
+        if len(arguments) != len(self.parameters):
+            counts = f"{len(self.parameters)} arguments, not {len(arguments)}"
+            raise ValueError(f"`{self.name}` takes {counts}")
+        sizes: Sizes = {}
+        equations = []
+        for parameter, given in zip(self.parameters, arguments, strict=True):
+            if isinstance(parameter, tirx.Buffer):
+                equations += _equations(parameter, given) if given is not None else ()
+            elif hasattr(given, "__index__"):
+                sizes[identity(parameter)] = int(given)
+        # Plain variables come first, since the other expressions may need them.
+        for expression, actual, what in sorted(equations, key=lambda it: not _is_variable(it[0])):
+            _solve(expression, actual, sizes)
+            if (expected := evaluate(expression, sizes)) not in (actual, None):
+                raise ValueError(f"{what} must be {expected}, but it is {actual}")
+        return sizes
+
+
+def _is_variable(expression: Any) -> bool:
+    return isinstance(expression, tirx.Var)
+
+
+def _equations(buffer: Any, given: Any) -> Iterator[tuple[Any, int, str]]:
+    """Each size and stride of a buffer, with the tensor's. Both count the buffer's elements."""
+    if not hasattr(given, "shape"):
+        raise ValueError(f"`{buffer.name}` needs a tensor, not {given!r}")
+    shape, packing = list(given.shape), numbers_per_byte(buffer)
+    if len(shape) != len(buffer.shape):
+        counts = f"{len(buffer.shape)} dimensions, but it has {len(shape)}"
+        raise ValueError(f"`{buffer.name}` must have {counts}")
+    strides = _strides(given)
+    if packing > 1 and shape:
+        shape[-1] *= packing * given.itemsize
+        strides[:-1] = [stride * packing * given.itemsize for stride in strides[:-1]]
+    for axis, (size, actual) in enumerate(zip(buffer.shape, shape, strict=True)):
+        yield size, actual, f"dimension {axis} of `{buffer.name}`"
+    for axis, (stride, actual) in enumerate(zip(buffer.strides, strides, strict=False)):
+        if _is_variable(stride) or (shape[axis] > 1 and all(shape)):  # else it is never used
+            yield stride, actual, f"stride {axis} of `{buffer.name}`"
+
+
+def _strides(given: Any) -> list[int]:
+    if hasattr(given, "stride"):
+        return list(given.stride())
+    return [stride // given.itemsize for stride in given.strides]
+
+
+def numbers_per_byte(buffer: Any) -> int:
+    """More than one for FP4, whose tensors hold pairs."""
+    is_bool = str(buffer.dtype) == "bool"
+    return 1 if is_bool else max(8 // int(buffer.dtype.bits * buffer.dtype.lanes), 1)
+
+
+def _solve(expression: Any, actual: int, sizes: Sizes) -> None:
+    """Finds the one unknown variable of an expression that is linear in it."""
+    unknown = {identity(each) for each in nodes_in(expression, tirx.Var)} - sizes.keys()
+    if len(unknown) != 1:
+        return
+    (key,) = unknown
+    at_zero, at_one = (evaluate(expression, {**sizes, key: trial}) for trial in (0, 1))
+    if at_zero is not None and at_one is not None and at_one != at_zero:
+        sizes[key] = (actual - at_zero) // (at_one - at_zero)
+
+
+def evaluate(expression: Any, sizes: Sizes) -> int | None:
+    if (known := literal(expression)) is not None:
+        return known
+    if _is_variable(expression):
+        return sizes.get(identity(expression))
+    variables = [each for each in nodes_in(expression, tirx.Var) if identity(each) in sizes]
+    numbers = {each: tirx.const(sizes[identity(each)], each.dtype) for each in variables}
+    return literal(tvm.arith.Analyzer().simplify(tirx.stmt_functor.substitute(expression, numbers)))

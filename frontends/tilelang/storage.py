@@ -1,0 +1,135 @@
+"""What the IR has for each TIR buffer: a pointer, or one variable for each register slot."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.tilelang.arithmetic import FLOAT, number_of
+from ptoas_check.frontends.tilelang.dtypes import pointer_to, split_dtype, type_of
+from ptoas_check.frontends.tilelang.tir import identity, literal
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.types import INDEX, Type, scalar
+
+#: A longer array of registers is not followed.
+_MOST_SLOTS = 1024
+
+
+class Storage:
+    """Buffers are known by the identity of their data, which their views share."""
+
+    def __init__(self, session: Session) -> None:
+        self._builder, self._surface = session.builder, session.surface
+        #: The buffers that hold VMI registers.
+        self.registers: set[int] = set()
+        self.slots: dict[int, list[Value]] = {}
+        # Each entry holds its node too, since the identity of a freed node is used again.
+        self._pointers: dict[int, tuple[Any, Value]] = {}
+        self._entry = self._builder.block
+        self._prologue: list[Operation] = []
+        self._constants: dict[tuple[str, Type], Value] = {}
+        self._views: dict[Value, dict[Type, Value]] = {}
+
+    @contextmanager
+    def in_prologue(self) -> Iterator[None]:
+        """Builds at the top of the function, where a value serves every use and costs no round."""
+        rest, self._entry.operations = self._entry.operations, self._prologue
+        try:
+            with self._builder.inside(self._entry):
+                yield
+        finally:
+            self._entry.operations = rest
+
+    def finish(self) -> None:
+        self._entry.operations[:0] = self._prologue
+
+    def constant(self, number: float, type: Type = INDEX) -> Value:
+        key = repr(number), type  # 0.0 equals -0.0
+        if key not in self._constants:
+            with self.in_prologue():
+                self._constants[key] = self._builder.constant(number, type)
+        return self._constants[key]
+
+    def pointer_type(self, dtype: str, scope: str | None) -> Type:
+        return pointer_to(self._surface, split_dtype(dtype)[0], scope)
+
+    def packing(self, dtype: str) -> int:
+        """How many of a buffer's elements make one element of its pointer."""
+        name, lanes = split_dtype(dtype)
+        return max(self._surface.numbers_in_lane(self._surface.dtypes.get(name)) // lanes, 1)
+
+    def bind(self, data: Any, pointer: Value, is_invariant: bool = False) -> None:
+        """An invariant pointer is an argument of the function, or is made in its prologue."""
+        self._pointers[identity(data)] = data, pointer
+        if is_invariant:
+            self._views[pointer] = {}
+
+    def known_pointer(self, data: Any) -> Value | None:
+        return entry[1] if (entry := self._pointers.get(identity(data))) else None
+
+    def pointer(self, data: Any, dtype: str) -> Value:
+        """The start of a buffer, as a pointer to `dtype`."""
+        if (base := self.known_pointer(data)) is None:
+            scope = getattr(data.type_annotation, "storage_scope", None)
+            with self.in_prologue():
+                base = self._builder.opaque([], [self.pointer_type(dtype, scope)]).results[0]
+            base.name = data.name or None
+            self.bind(data, base, is_invariant=True)
+        return self.view(base, self.pointer_type(dtype, None).element)
+
+    def view(self, pointer: Value, element: str | None) -> Value:
+        if pointer.type is None or pointer.type.kind != "ptr" or pointer.type.element == element:
+            return pointer
+        type = pointer.type._replace(element=element)
+        if (views := self._views.get(pointer)) is None:
+            return self._cast(pointer, type)
+        if type not in views:
+            with self.in_prologue():
+                views[type] = self._cast(pointer, type)
+        return views[type]
+
+    def _cast(self, pointer: Value, type: Type) -> Value:
+        view = self._builder.value("pto.castptr", [pointer], type)
+        view.name = pointer.name
+        return view
+
+    def allocate(self, buffer: Any, versions: int | None, has_layout: bool) -> None:
+        """A buffer whose address TileLang has yet to choose."""
+        dtype, shape = str(buffer.dtype), [literal(size) for size in buffer.shape]
+        if shape and shape[-1]:
+            shape[-1] = -(-shape[-1] // self.packing(dtype))
+        is_dense = not (has_layout or buffer.strides) and split_dtype(dtype)[1] == 1
+        pointer = self._builder.buffer(
+            self.pointer_type(dtype, buffer.scope()),
+            tuple(shape) if is_dense else None,
+            {"versions": versions} if versions else {},
+        )
+        pointer.name = buffer.name
+        self.bind(buffer.data, pointer)
+
+    def place_at_zero(self, buffer: Any) -> None:
+        """TileLang merges all buffers of a memory into one, which starts at its first byte."""
+        type = self.pointer_type(str(buffer.dtype), buffer.scope())
+        start = self.constant(0, scalar("i64"))
+        with self.in_prologue():
+            pointer = self._builder.value("pto.castptr", [start], type)
+        self.bind(buffer.data, pointer, is_invariant=True)
+
+    def declare(self, buffer: Any, name: str) -> None:
+        """What is neither a number nor a VMI register takes the type of its first value."""
+        sizes = [literal(size) or math.inf for size in buffer.shape]
+        if (count := math.prod(sizes)) > _MOST_SLOTS:
+            return
+        dtype, key = str(buffer.dtype), identity(buffer.data)
+        number = number_of(dtype) if split_dtype(dtype)[1] == 1 else None
+        type = self.register_type(buffer) if key in self.registers else number and number.type
+        self.slots[key] = [self._builder.declare(type, name) for _ in range(int(count))]
+        if number and type == number.type and buffer.scope() == "local.var":
+            zero = self.constant(0.0 if number.kind == FLOAT else 0, number.type)
+            self._builder.write(self.slots[key][0], zero)
+
+    def register_type(self, buffer: Any) -> Type | None:
+        return type_of(self._surface, str(buffer.dtype), is_register=True)

@@ -1,0 +1,334 @@
+"""Translates a TIR function to the program IR, as written or from any stage of its lowering."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from ptoas_check.frontends.common.calls import Argument, Call, Site
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.translate import translate
+from ptoas_check.frontends.runtime.call_sites import Written
+from ptoas_check.frontends.tilelang import sites
+from ptoas_check.frontends.tilelang.arithmetic import number_of
+from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype
+from ptoas_check.frontends.tilelang.expressions import Expressions
+from ptoas_check.frontends.tilelang.loops import JUMPS, Loops
+from ptoas_check.frontends.tilelang.pipes import Pipes
+from ptoas_check.frontends.tilelang.signature import Signature
+from ptoas_check.frontends.tilelang.simd import SIMD_PREFIX, Simd
+from ptoas_check.frontends.tilelang.tir import VMI_PREFIX, callee, identity, literal, nodes_in, tirx
+from ptoas_check.frontends.tilelang.vmi_calls import translate_call
+from ptoas_check.validator.diagnostics.model import Span, Unchecked
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import INDEX, scalar
+
+_REGISTER_MARK = "tl.vmi.alloc_kind"
+_REGION_INDEX, _REGION_LANES = "tl.vf_source_index", "tl.simdvf_lanes"
+_VECTOR_SCOPE = "SIMD_VF"
+_VERSIONS, _LAYOUTS = "tl.buffer_versions_map", "layout_map"
+_OTHER_UNITS = {"SIMT_VF": "SIMT code", "CUBE": "cube code"}
+_CORE_INDICES = {"blockIdx.x": "pto.get_block_idx", "cthread": "pto.get_subblock_idx"}
+_HINTS = ("tirx.assume", "tl.launch_thread_idx", "tl.simd.alloc")
+
+
+class Region(NamedTuple):
+    """A `T.SimdVF` block, with the `T.Parallel` loops that TileLang will make VMI ops of."""
+
+    lanes: int
+    loops: list[Any]
+
+
+class Translator:
+    """Builds a function's body in the session's current block. What it cannot follow is opaque.
+
+    `store_lines` has the line of each store in each region of `T.Parallel` loops, because the ops
+    that TileLang makes of them have none. `kernels` are the device functions that a host function
+    calls, by name; there, buffers have their addresses.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        store_lines: Mapping[int, list[Span]] | None = None,
+        kernels: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.values = values = Expressions(session, self._intrinsic)
+        self.regions: dict[int, Region] = {}
+        self._session, self._builder, self._storage = session, session.builder, values.storage
+        self._store_lines, self._kernels = store_lines or {}, kernels
+        self._loops = Loops(values, self.statement)
+        self._pipes, self._simd = Pipes(values), Simd(values)
+        self._region: Region | None = None
+        self._generated: list[Span] = []
+        self._statement: Any = None
+        self._taken: set[ast.Call] = set()
+        self._versions: dict[int, int | None] = {}
+        self._laid_out: set[int] = set()
+        self._visitors: dict[str, Callable[[Any], object]] = {
+            "AllocBuffer": self._allocation,
+            "AssertStmt": lambda node: None,
+            "AttrStmt": self._attribute,
+            "Bind": self._bind,
+            "BufferStore": self._store,
+            "DeclBuffer": lambda node: None,
+            "Evaluate": self._evaluate,
+            "For": self._for,
+            "IfThenElse": self._branch,
+            "SBlock": self._block,
+            "SBlockRealize": lambda node: self._block(node.block),
+            "SeqStmt": lambda node: self._loops.sequence(node.seq),
+            "While": self._loops.while_loop,
+        }
+
+    def function(self, function: Any, signature: Signature) -> None:
+        for parameter in (*signature.parameters, *signature.symbols):
+            self._parameter(parameter)
+        self.statement(function.body)
+        self._storage.finish()
+
+    def generated_regions(self, function: Any) -> None:
+        """Only the regions that `store_lines` names. All that is round them is unknown."""
+        for block in nodes_in(function.body, tirx.SBlock):
+            if literal(block.annotations.get(_REGION_INDEX)) in self._store_lines:
+                self.statement(block)
+        self._storage.finish()
+
+    def _parameter(self, node: Any) -> None:
+        if isinstance(node, tirx.Buffer):
+            value = Value(self._storage.pointer_type(str(node.dtype), node.scope()), node.name)
+            self._storage.bind(node.data, value, is_invariant=True)
+        else:
+            number = number_of(str(node.dtype))
+            value = Value(number and number.type, node.name)
+            self.values.bind(node, [value])
+        self._builder.block.add_argument(value)
+
+    def statement(self, node: Any) -> None:
+        kind = type(node).__name__
+        if kind != "SeqStmt":
+            self._statement, self.values.calls = node, {}
+            self._builder.span = sites.statement_span(node) or self._builder.span
+        if visit := self._visitors.get(kind):
+            visit(node)
+        else:
+            self._opaque(f"`{kind}`", node)
+
+    def _opaque(self, what: str, node: Any) -> None:
+        """An op that uses all that the statement does."""
+        values, used = self.values, []
+        for each in nodes_in(node, tirx.BufferLoad, tirx.BufferStore, tirx.Var):
+            if isinstance(each, tirx.Var):
+                used += filter(None, [*values.bound(each), self._storage.known_pointer(each)])
+            elif pointer := self._storage.known_pointer(each.buffer.data):
+                used.append(pointer)
+            else:
+                values.forget(each.buffer, isinstance(each, tirx.BufferStore))
+        self._builder.opaque([*dict.fromkeys(used)])
+        values.untranslated.append(Unchecked(self._builder.span, what))
+
+    def _block(self, block: Any) -> None:
+        if block.name_hint in _OTHER_UNITS:
+            self._opaque(_OTHER_UNITS[block.name_hint], block)
+            return
+        annotations, outer = dict(block.annotations.items()), (self._region, self._generated)
+        self._storage.registers.update(map(identity, annotations.get(_REGISTER_MARK, ())))
+        for data, versions in annotations.get(_VERSIONS, {}).items():
+            self._versions[identity(data)] = literal(versions)
+        for laid_out in annotations.get(_LAYOUTS, ()):
+            self._laid_out.add(identity(getattr(laid_out, "data", laid_out)))
+        if _REGION_INDEX in annotations:
+            index, lanes = int(annotations[_REGION_INDEX]), int(annotations.get(_REGION_LANES, 0))
+            self._region = self.regions.setdefault(index, Region(lanes, []))
+            self._generated = [*self._store_lines.get(index, ())]
+        with self._vector_scope() if block.name_hint == _VECTOR_SCOPE else nullcontext():
+            for buffer in block.alloc_buffers:
+                self._allocate(buffer)
+            self.statement(block.body)
+        self._region, self._generated = outer
+
+    def _allocation(self, node: Any) -> None:
+        if _REGISTER_MARK in node.annotations:
+            self._storage.registers.add(identity(node.buffer.data))
+        self._allocate(node.buffer)
+
+    def _allocate(self, buffer: Any) -> None:
+        storage, key, scope = self._storage, identity(buffer.data), buffer.scope()
+        self._builder.span = sites.buffer_span(buffer) or self._builder.span
+        if key in storage.registers:
+            site = (sites.recorded(buffer.data) or Written(Site(self._builder.span))).site
+            name = next(iter(site.names), None) or buffer.name
+            self._session.add_type(Value(storage.register_type(buffer), name), site)
+            storage.declare(buffer, name)
+        elif holds_registers(scope):
+            storage.declare(buffer, buffer.name)
+        elif self._kernels is None:
+            storage.allocate(buffer, self._versions.get(key), key in self._laid_out)
+        elif scope == "shared.dyn":
+            storage.place_at_zero(buffer)
+        else:
+            self.values.untranslated.append(Unchecked(self._builder.span, f"cube code, with a buffer in `{scope}`"))
+
+    def _attribute(self, node: Any) -> None:
+        if node.attr_key == _REGISTER_MARK:
+            self._storage.registers.add(identity(node.node))
+        elif node.attr_key == "thread_extent":
+            self._bind_core_index(node.node.var, node.node.thread_tag, node.value)
+        self.statement(node.body)
+
+    def _vector_scope(self) -> AbstractContextManager[object]:
+        """TileLang makes a barrier of a scope that is inside another."""
+        parent = self._builder.block.parent
+        outer = [parent, *parent.ancestors()] if parent else []
+        if not any(op.name == "pto.vecscope" for op in outer):
+            return self._builder.region("pto.vecscope")
+        self._builder.create("pto.mem_bar", attributes={"kind": "VST_VLD"})
+        return nullcontext()
+
+    def _bind_core_index(self, variable: Any, tag: str, extent: Any) -> None:
+        if literal(extent) == 1:
+            self.values.bind(variable, [self._storage.constant(0)])
+        elif tag in _CORE_INDICES:
+            index = self._builder.cast(
+                self._builder.value(_CORE_INDICES[tag], [], scalar("i64")), INDEX
+            )
+            index.name = variable.name
+            self.values.bind(variable, [index])
+
+    def _for(self, loop: Any) -> None:
+        if loop.kind == tirx.ForKind.THREAD_BINDING:
+            self._bind_core_index(loop.loop_var, loop.thread_binding.thread_tag, loop.extent)
+            self.statement(loop.body)
+        elif loop.kind == tirx.ForKind.PARALLEL and self._awaits_vectorising(loop):
+            if self._region:
+                self._region.loops.append(loop)
+            self._opaque("`T.Parallel`", loop)
+        else:
+            self._loops.for_loop(loop)
+
+    def _awaits_vectorising(self, loop: Any) -> bool:
+        """A `T.Parallel` loop of vector ops that the author wrote stays a loop."""
+        if self._kernels is not None:
+            return False
+        names = map(callee, nodes_in(loop, tirx.Call))
+        return not any(name.startswith((SIMD_PREFIX, VMI_PREFIX)) for name in names)
+
+    def _branch(self, node: Any) -> None:
+        op = self._builder.if_else(self.values.condition(node.condition))
+        for block, case in zip(op.blocks, (node.then_case, node.else_case), strict=True):
+            if case is not None:
+                with self._builder.inside(block):
+                    self.statement(case)
+
+    def _bind(self, node: Any) -> None:
+        variable, value = node.var, node.value
+        pointee = getattr(getattr(variable.type_annotation, "element_type", None), "dtype", "")
+        if str(pointee) not in ("", "void") and callee(value) == "tirx.reinterpret":
+            # `T.make_tensor`, whose address is data.
+            type = self._storage.pointer_type(str(pointee), variable.type_annotation.storage_scope)
+            pointer = self._builder.value("pto.castptr", [self.values.integer(value.args[0])], type)
+            self._storage.bind(variable, pointer)
+        elif results := self.values.results(value):
+            self.values.bind(variable, results)
+            if results[0].type and results[0].type.kind == "ptr":
+                self._storage.bind(variable, results[0])
+
+    def _evaluate(self, node: Any) -> None:
+        if isinstance(value := node.value, tirx.Call):
+            self.values.results(value)
+
+    def _store(self, node: Any) -> None:
+        values, buffer, stored = self.values, node.buffer, node.value
+        lanes = split_dtype(str(node.indices[-1].dtype))[1] if node.indices else 1
+        # TileLang makes short vectors of scalar code, which here is scalar again.
+        for values.lane in range(lanes) if lanes > 1 else [None]:
+            values.calls = {}
+            self._store_one(buffer, node.indices, stored)
+        values.lane = None
+
+    def _store_one(self, buffer: Any, indices: Sequence[Any], stored: Any) -> None:
+        values = self.values
+        if not holds_registers(buffer.scope()):
+            values.store(values.element(buffer, indices), stored)
+            return
+        variable = values.variable_at(buffer, indices)
+        if identity(buffer.data) in self._storage.registers:
+            value = self._assigned_register(buffer, stored)
+        elif variable and variable.type and variable.type.kind == "scalar":
+            value = values.typed(stored)
+        else:
+            value = values.value(stored)
+        if variable is None:
+            values.opaque(f"a run-time index into `{buffer.name}`", stored, [])
+            self._builder.opaque([value])
+            values.forget(buffer, is_written=True)
+            return
+        type = variable.type = variable.type or value.type
+        if type and value.type != type and type.kind.startswith("physical"):
+            value = self._simd.as_type(value, type)
+        elif value.type != type:  # a fault, which is not to be reported again as the loop's
+            value = self._builder.opaque([value], [type]).results[0]
+        self._builder.write(variable, value)
+
+    def _assigned_register(self, buffer: Any, stored: Any) -> Value:
+        # TileLang puts a cast round a value of another dtype, and then cannot compile it.
+        if isinstance(stored, tirx.Cast) and split_dtype(str(stored.dtype))[1] > 1:
+            stored = stored.value
+        value, declared = self.values.value(stored), self._storage.register_type(buffer)
+        if value.type != declared:
+            site = (sites.recorded(stored) or Written(Site(self._builder.span))).site
+            self._session.assign(next(iter(site.names), None) or buffer.name, declared, value, site)
+        return value
+
+    def _intrinsic(self, name: str, node: Any) -> list[Value] | None:
+        if name.startswith(VMI_PREFIX):
+            function = name.removeprefix(VMI_PREFIX)
+            return translate_call(self.values, function, node, self._written(function, node))
+        if name in _HINTS:
+            return []
+        if name.startswith(SIMD_PREFIX):
+            return self._simd.translate(name.removeprefix(SIMD_PREFIX), node)
+        if name in self._pipes.handlers:
+            return self._pipes.handlers[name](node)
+        if name in JUMPS:
+            return self._loops.jump(name)
+        if name == "tirx.reinterpret":
+            return self._reinterpret(node)
+        if not name and (kernel := (self._kernels or {}).get(node.op.name_hint)):
+            return self._inline(kernel, node.args)
+        return None
+
+    def _inline(self, kernel: Any, arguments: Sequence[Any]) -> list[Value]:
+        for parameter, argument in zip(kernel.params, arguments, strict=True):
+            self.values.bind(parameter, [value := self.values.value(argument)])
+            if str(parameter.dtype) == "handle":
+                self._storage.bind(parameter, value)
+        self.statement(kernel.body)
+        return []
+
+    def _reinterpret(self, node: Any) -> list[Value] | None:
+        value, dtype = self.values.typed(node.args[0]), str(node.dtype)
+        kind, number = value.type and value.type.kind, number_of(dtype)
+        if kind == "vreg":
+            arguments = [Argument(value), Argument(split_dtype(dtype)[0])]
+            call = Call("vinterpret_cast", arguments, {}, Site(self._builder.span))
+            return translate(self._session, call)
+        if kind == "physical_vreg":
+            return [self._simd.as_type(value, self._simd.register_type(dtype))]
+        if kind == "scalar" and number and number_of(str(node.args[0].dtype)):
+            same = value.type == number.type
+            return [value if same else self._builder.value("arith.bitcast", [value], number.type)]
+        return None
+
+    def _written(self, function: str, call: Any) -> Written:
+        if lines := self._generated:
+            is_done = function == "vstore" and len(lines) > 1
+            return Written(Site(lines.pop(0) if is_done else lines[0]))
+        if written := sites.recorded(call):
+            return written
+        statement = self._statement
+        is_bound = isinstance(statement, tirx.Bind) and statement.value.same_as(call)
+        variable = statement.var.name if is_bound else None
+        return sites.search(function, self._builder.span, variable, self._taken)
