@@ -1,14 +1,15 @@
 """The one analysis of integers and addresses. It works on demand, so also while IR is built.
 
 A value is an affine sum of symbols: loop counters, arguments, and results that it cannot see
-through. A pointer counts as its address in bytes.
+through. A pointer counts as its address in bytes. `in_round` and `in_call` give the same analysis
+with some symbols fixed, under which `min`, `//` and comparisons fold as well.
 """
 
 from __future__ import annotations
 
 import math
 from bisect import bisect_right, insort
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
@@ -18,12 +19,13 @@ from ptoas_check.validator.ir.types import Type
 
 #: Only powers of two survive wrapping, and no alignment is coarser than this one.
 _COARSEST = 1 << 8
-#: A longer sum becomes a symbol, which keeps the analysis linear.
-_MOST_TERMS = 8
+#: A longer sum becomes a symbol, and a deeper symbol is unknown, which keeps the analysis linear.
+_MOST_TERMS = _MOST_DEPTH = 8
 #: Sums of narrower integers may well wrap round.
 _SAFE_BITS = 32
 _POINTER_OPS = ("pto.castptr", "pto.addptr", "pto.tile_buf_addr", "pto.alloc_tile")
-_FOLLOWED = frozenset((*arith.OPS, *_POINTER_OPS))
+_FOLLOWED = frozenset((*arith.OPS, *_POINTER_OPS, "arith.select"))
+_EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
 _RUN_TIME_SOURCES = ("pto.get_block_idx", "pto.get_subblock_idx", "pto.load", "pto.load_scalar")
 
 
@@ -33,12 +35,18 @@ class Affine(NamedTuple):
     offset: int = 0
     terms: tuple[tuple[Value, int], ...] = ()
 
+    @classmethod
+    def of(cls, symbol: Value) -> Affine:
+        return cls(0, ((symbol, 1),))
+
     def plus(self, other: Affine, times: int = 1) -> Affine:
+        offset = self.offset + other.offset * times
+        if not other.terms:
+            return Affine(offset, self.terms)
         terms = dict(self.terms)
         for symbol, coefficient in other.terms:
             terms[symbol] = terms.get(symbol, 0) + coefficient * times
-        kept = tuple(term for term in terms.items() if term[1])
-        return Affine(self.offset + other.offset * times, kept)
+        return Affine(offset, tuple([term for term in terms.items() if term[1]]))
 
 
 class Address(NamedTuple):
@@ -46,11 +54,21 @@ class Address(NamedTuple):
     base: Value | None
     bytes: Affine
 
+    @classmethod
+    def of(cls, sum: Affine) -> Address:
+        for at, (symbol, times) in enumerate(sum.terms):
+            if times == 1 and not (symbol.type and symbol.type.kind == "scalar"):
+                return cls(symbol, Affine(sum.offset, sum.terms[:at] + sum.terms[at + 1 :]))
+        return cls(None, sum)
+
 
 class Scalars:
     def __init__(self, rules: Rules) -> None:
-        self._elements = rules.elements
+        self.rules = rules
         self._sums: dict[Value, Affine] = {}
+        self._multiples: dict[Value, int] = {}
+        self._bounds: dict[Value, tuple[int, int] | None] = {}
+        self._inner: dict[tuple[Operation, int], Scalars] = {}
         self._tiles: dict[Block, tuple[int, dict[str | None, list[int]]]] = {}
 
     def constant(self, value: Value) -> int | float | None:
@@ -64,34 +82,105 @@ class Scalars:
         sum = self.affine(value)
         return None if sum.terms else sum.offset
 
+    def affine(self, value: Value) -> Affine:
+        sums = self._sums
+        if value in sums:
+            return sums[value]
+        pending = [value]
+        inputs: dict[Value, Sequence[Value]] = {}
+        while pending:  # not by recursion, as chains of scalars can be long
+            top = pending[-1]
+            if top not in inputs and top not in sums:
+                needed = inputs[top] = self._inputs(top)
+                pending += [each for each in needed if each not in sums and each not in inputs]
+            elif pending.pop() not in sums:
+                sum = self._sum(top, [sums.get(each) or Affine.of(each) for each in inputs[top]])
+                sums[top] = sum if sum and len(sum.terms) <= _MOST_TERMS else Affine.of(top)
+        return sums[value]
+
+    def address(self, pointer: Value) -> Address:
+        return Address.of(self.affine(pointer))
+
     def is_runtime(self, value: Value) -> bool:
         """True only when it is certain that the compiler cannot fold it to a constant."""
         terms = self.affine(value).terms
         return bool(terms) and all(self._varies(symbol) for symbol, _ in terms)
 
-    def multiple(self, value: Value) -> int:
-        """A power of two that divides it."""
-        sum = self.affine(value)
-        steps = (times * self._symbol_multiple(symbol) for symbol, times in sum.terms)
-        return math.gcd(_COARSEST, sum.offset, *steps)
+    @staticmethod
+    def is_input(symbol: Value) -> bool:
+        """Whether it comes into the kernel from outside, and so may be any number."""
+        if symbol.block and (owner := symbol.block.parent):
+            # A function that is called gets inlined, and then its arguments may be constants.
+            return owner.name == "func.func" and symbol.block is owner.body and not owner.callers
+        return symbol.producer.name in _RUN_TIME_SOURCES if symbol.producer else symbol.runtime
 
-    def address(self, pointer: Value) -> Address:
-        sum = self.affine(pointer)
+    def multiple(self, value: Value | Affine, depth: int = 0) -> int:
+        """A power of two that divides it. Buffers and pointer arguments start on a block."""
+        sum = value if isinstance(value, Affine) else self.affine(value)
+        multiple = math.gcd(_COARSEST, sum.offset)
         for symbol, times in sum.terms:
-            if times == 1 and not (symbol.type and symbol.type.kind == "scalar"):
-                return Address(symbol, sum.plus(Affine(0, ((symbol, 1),)), -1))
-        return Address(None, sum)
+            if symbol not in self._multiples:
+                self._multiples[symbol] = 1
+                if depth < _MOST_DEPTH:
+                    self._multiples[symbol] = self._symbol_multiple(symbol, depth + 1)
+            multiple = math.gcd(multiple, times * self._multiples[symbol])
+        return multiple
+
+    def bounds(self, sum: Affine, depth: int = 0) -> tuple[int, int] | None:
+        """Numbers that it lies between, if it varies only with loops of known length."""
+        least = most = sum.offset
+        for symbol, times in sum.terms:
+            if symbol not in self._bounds:
+                self._bounds[symbol] = None
+                if depth < _MOST_DEPTH:
+                    self._bounds[symbol] = self._symbol_bounds(symbol, depth + 1)
+            if (ends := self._bounds[symbol]) is None:
+                return None
+            least += ends[times < 0] * times
+            most += ends[times > 0] * times
+        return least, most
+
+    @staticmethod
+    def is_loop(op: Operation) -> bool:
+        """Whether it is an `scf.for` with its bounds and its counter."""
+        is_for = op.name == "scf.for" and len(op.operands) >= 3
+        return is_for and bool(op.blocks and op.body.arguments)
 
     def loop_of(self, symbol: Value) -> Operation | None:
         """The `scf.for` whose counter it is."""
         op = symbol.block.parent if symbol.block else None
-        is_loop = op and op.name == "scf.for" and len(op.operands) >= 3
-        return op if op and is_loop and symbol is op.body.arguments[0] else None
+        return op if op and self.is_loop(op) and symbol is op.body.arguments[0] else None
+
+    def trip_count(self, loop: Operation) -> int | None:
+        start, stop, step = map(self.affine, loop.operands[:3])
+        length = stop.plus(start, -1)
+        if length.terms or step.terms or step.offset <= 0:
+            return None
+        return max(0, -(-length.offset // step.offset))
+
+    def in_round(self, loop: Operation, number: int) -> Scalars:
+        """The values in one round of a loop, counting from 0."""
+        if (loop, number) not in self._inner:
+            fixed = {}
+            for argument in loop.body.arguments:
+                first, step = self._recurrence(argument)
+                if first and (step or not number):
+                    fixed[argument] = first.plus(step or Affine(), number)
+            self._inner[loop, number] = _Specialised(self, fixed)
+        return self._inner[loop, number]
+
+    def in_call(self, call: Operation) -> Scalars:
+        """The values in the function that `call` calls."""
+        if (call, 0) not in self._inner:
+            arguments = call.callee.body.arguments if call.callee and call.callee.blocks else []
+            fixed = dict(zip(arguments, map(self.affine, call.operands), strict=False))
+            self._inner[call, 0] = _Specialised(self, fixed)
+        return self._inner[call, 0]
 
     def tile_capacity(self, tile: Value) -> int | None:
         """The bytes from the start of a tile to the start of the next one."""
         op = tile.producer
-        if not (op and tile.type) or (start := self._tile_address(op)) is None:
+        if not (op and tile.type) or (start := self.tile_address(op)) is None:
             return tile.room
         later = []
         for each in (op, *op.ancestors()):
@@ -99,118 +188,160 @@ class Scalars:
             later += starts[(at := bisect_right(starts, start)) : at + 1]
         return min(later) - start if later else None
 
+    def tile_address(self, op: Operation) -> int | None:
+        address = op.operand("addr") if op.name == "pto.alloc_tile" else None
+        start = self.constant(address) if address else None
+        return start if isinstance(start, int) else None
+
     def element_bytes(self, type: Type | None) -> int | None:
         """The size of what a pointer points to."""
         if type is None or type.element is None:
             return None
-        element = self._elements.get(type.element)
+        element = self.rules.elements.get(type.element)
         bits = element["bits"] if element else arith.integer_bits(type._replace(kind="scalar"))
         return -(-bits // 8) if bits else None
 
-    def affine(self, value: Value) -> Affine:
-        sums, pending = self._sums, [value]
-        if value in sums:
-            return sums[value]
-        expanded: set[Value] = set()
-        while pending:  # not by recursion, as chains of scalars can be long
-            top = pending[-1]
-            op = top.producer
-            inputs = op.operands if op and op.name in _FOLLOWED else ()
-            if top not in expanded and top not in sums:
-                expanded.add(top)
-                pending += [each for each in inputs if each not in sums and each not in expanded]
-                continue
-            pending.pop()
-            if top not in sums:
-                sum = self._sum(top, [sums.get(each) or _symbol(each) for each in inputs])
-                sums[top] = sum if sum and len(sum.terms) <= _MOST_TERMS else _symbol(top)
-        return sums[value]
+    def _inputs(self, value: Value) -> Sequence[Value]:
+        op = value.producer
+        if op and op.name == "scf.if" and op.operands and len(op.blocks) == 2:
+            at = op.results.index(value)
+            ends = [block.terminator for block in op.blocks]
+            yielded = [end.operands[at] for end in ends if end and at < len(end.operands)]
+            return [op.operands[0], *yielded]
+        return op.operands if op and op.name in _FOLLOWED else ()
 
     def _sum(self, value: Value, inputs: Sequence[Affine]) -> Affine | None:
         op, bits = value.producer, arith.integer_bits(value.type)
         if op is None:
             return Affine(value.constant) if isinstance(value.constant, int) else None
+        may_be_integer = bits or not (value.type and value.type.element)
         if op.name == "arith.constant":
             number = op.attributes.get("value")
-            is_integer = isinstance(number, int) and (
-                bits or not (value.type and value.type.element)
-            )
-            return _number(number, value) if is_integer and isinstance(number, int) else None
+            return _number(number, value) if may_be_integer and isinstance(number, int) else None
+        if op.name in ("arith.select", "scf.if"):
+            return _selected(*inputs) if len(inputs) == 3 else None
         if op.is_opaque or not inputs or len(op.results) != 1:
             return None
         if op.name in _POINTER_OPS:
             return self._pointer(op, inputs)
-        operand_bits = arith.integer_bits(op.operands[0].type)
         if len(inputs) != (1 if op.name in arith.CASTS else 2):
             return None
         if not any(each.terms for each in inputs):
-            operand_bits = operand_bits or arith.INDEX_BITS
+            operand_bits = arith.integer_bits(op.operands[0].type) or arith.INDEX_BITS
             compute = arith.evaluator(op, operand_bits, bits or arith.INDEX_BITS)
             try:
                 raw = compute(*(arith.wrapped(each.offset, operand_bits) for each in inputs))
             except ZeroDivisionError:
                 return None
-            return _number(raw, value) if bits or not (value.type and value.type.element) else None
-        if (bits or _SAFE_BITS) < _SAFE_BITS:
-            return None
-        return _linear(op.name, inputs)
+            return _number(raw, value) if may_be_integer else None
+        return _linear(op.name, inputs) if (bits or _SAFE_BITS) >= _SAFE_BITS else None
 
     def _pointer(self, op: Operation, inputs: Sequence[Affine]) -> Affine | None:
         if op.name == "pto.alloc_tile":
-            return inputs[0] if op.roles[0] == "addr" else None
+            return inputs[0] if op.roles[:1] == ("addr",) else None
         if op.name != "pto.addptr":
-            return inputs[0]
+            return None if inputs[0].terms and "pto.alignment" in op.attributes else inputs[0]
         size = self.element_bytes(op.operands[0].type)
-        return inputs[0].plus(inputs[1], size) if size else None
+        return inputs[0].plus(inputs[1], size) if size and len(inputs) == 2 else None
+
+    def _recurrence(self, symbol: Value) -> tuple[Affine | None, Affine | None]:
+        """For an argument of a loop's body: its first value, and what each round adds to it."""
+        loop = symbol.block.parent if symbol.block else None
+        if not (loop and self.is_loop(loop)):
+            return None, None
+        at, end = loop.body.arguments.index(symbol), loop.body.terminator
+        if at == 0:
+            return self.affine(loop.operands[0]), self.affine(loop.operands[2])
+        if not (end and at <= len(end.operands) and at + 2 < len(loop.operands)):
+            return None, None
+        step = self.affine(end.operands[at - 1]).plus(Affine.of(symbol), -1)
+        return self.affine(loop.operands[at + 2]), None if step.terms else step
 
     def _varies(self, symbol: Value, depth: int = 0) -> bool:
-        if depth > _MOST_TERMS:
+        if depth > _MOST_DEPTH:
             return False
         if loop := self.loop_of(symbol):
             # A loop that runs once is unrolled, and its counter becomes a constant.
-            start, stop, step = (self.affine(bound) for bound in loop.operands[:3])
+            start, stop, step = map(self.affine, loop.operands[:3])
             if not (start.terms or stop.terms or step.terms):
-                return stop.offset - start.offset > step.offset > 0
+                return (self.trip_count(loop) or 0) > 1
             varying = [self._varies(each, depth + 1) for each, _ in stop.terms]
             return not start.terms and bool(varying) and all(varying)
-        if symbol.block and (owner := symbol.block.parent):
-            # A function that is called gets inlined, and then its arguments may be constants.
-            return owner.name == "func.func" and symbol.block is owner.body and not owner.callers
-        if (op := symbol.producer) is None:
-            return symbol.runtime
-        if op.name in ("arith.minsi", "arith.maxsi", *arith.CASTS):
+        if (op := symbol.producer) and op.name in ("arith.minsi", "arith.maxsi", *arith.CASTS):
             symbols = [each for value in op.operands for each, _ in self.affine(value).terms]
             return len(symbols) == 1 and self._varies(symbols[0], depth + 1)
-        return op.name in _RUN_TIME_SOURCES
+        return self.is_input(symbol)
 
-    def _symbol_multiple(self, symbol: Value) -> int:
-        if loop := self.loop_of(symbol):
-            return math.gcd(self.multiple(loop.operands[0]), self.multiple(loop.operands[2]))
-        return 1
+    def _symbol_multiple(self, symbol: Value, depth: int) -> int:
+        op, owner = symbol.producer, symbol.block and symbol.block.parent
+        stated = (op or symbol).attributes.get("pto.alignment")
+        if isinstance(stated, int) and stated > 0:
+            return math.gcd(_COARSEST, stated)
+        is_pointer = symbol.type is not None and symbol.type.kind in ("ptr", "tile")
+        is_allocated = op is not None and op.name in ("tl.alloc", "pto.alloc_tile")
+        if is_allocated or (is_pointer and owner and owner.name == "func.func"):
+            return self.rules.constants["BLOCK_BYTES"]
+        first, step = self._recurrence(symbol)
+        if first and step:
+            return math.gcd(self.multiple(first, depth), self.multiple(step, depth))
+        if op is None or op.name not in ("arith.muli", "arith.andi", "arith.select", *_EXTREMES):
+            return 1
+        factors = [self.multiple(each, depth) for each in op.operands[-2:]] or [1]
+        combine = {"arith.muli": math.prod, "arith.andi": max}.get(op.name, min)
+        return int(combine(factors))  # type: ignore[operator]
 
-    def _tile_address(self, op: Operation) -> int | None:
-        address = op.operand("addr") if op.name == "pto.alloc_tile" else None
-        start = self.constant(address) if address else None
-        return start if isinstance(start, int) else None
+    def _symbol_bounds(self, symbol: Value, depth: int) -> tuple[int, int] | None:
+        first, step = self._recurrence(symbol)
+        loop = symbol.block and symbol.block.parent
+        if not (loop and first and step and (trips := self.trip_count(loop))):
+            return None
+        ends = self.bounds(first, depth), self.bounds(first.plus(step, trips - 1), depth)
+        return (min(*ends[0], *ends[1]), max(*ends[0], *ends[1])) if ends[0] and ends[1] else None
 
     def _tiles_in(self, block: Block) -> dict[str | None, list[int]]:
         """The sorted addresses in each space. A block that is being built may have grown."""
         seen, starts = self._tiles.get(block) or (0, {})
         for op in block.operations[seen:]:
-            if (start := self._tile_address(op)) is not None and op.results and op.results[0].type:
+            if (start := self.tile_address(op)) is not None and op.results and op.results[0].type:
                 insort(starts.setdefault(op.results[0].type.space, []), start)
         self._tiles[block] = len(block.operations), starts
         return starts
 
 
-def _symbol(value: Value) -> Affine:
-    return Affine(0, ((value, 1),))
+class _Specialised(Scalars):
+    """Puts the sums in `fixed` for some symbols of an outer analysis."""
+
+    def __init__(self, outer: Scalars, fixed: Mapping[Value, Affine]) -> None:
+        super().__init__(outer.rules)
+        self._outer = outer
+        self._sums.update(fixed)
+
+    def _inputs(self, value: Value) -> Sequence[Value]:
+        symbols = [symbol for symbol, _ in self._outer.affine(value).terms]
+        return super()._inputs(value) if symbols == [value] else symbols
+
+    def _sum(self, value: Value, inputs: Sequence[Affine]) -> Affine | None:
+        outer = self._outer.affine(value)
+        if outer.terms == ((value, 1),):
+            return super()._sum(value, inputs)
+        sum = Affine(outer.offset)
+        for (_, times), each in zip(outer.terms, inputs, strict=True):
+            sum = sum.plus(each, times)
+        return (
+            sum if sum.terms or not arith.integer_bits(value.type) else _number(sum.offset, value)
+        )
 
 
 def _number(raw: int, value: Value) -> Affine:
     bits = arith.integer_bits(value.type) or arith.INDEX_BITS
     is_unsigned = bits == 1 or (value.type and str(value.type.element).startswith("u"))
     return Affine(arith.wrapped(raw, bits) if is_unsigned else arith.signed(raw, bits))
+
+
+def _selected(condition: Affine, then: Affine, otherwise: Affine) -> Affine | None:
+    if condition.terms:
+        return None
+    return then if condition.offset else otherwise
 
 
 def _linear(name: str, inputs: Sequence[Affine]) -> Affine | None:
