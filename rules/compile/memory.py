@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from ptoas_check.rules.compile.vocabulary import Vocabulary
-from ptoas_check.rules.errors import Path, fault
+from ptoas_check.rules.errors import Path
 from ptoas_check.rules.evaluate import Tree
+from ptoas_check.rules.schema.entry import Names
 from ptoas_check.rules.schema.memory import Access
-from ptoas_check.rules.table import VMI_PREFIX, full_name
+from ptoas_check.rules.table import VMI_PREFIX
 
-_NAMES = ("op", "mode", "N", "M", "size", "vectors", "mask", "all_active")
+_NAMES = ("op", "mode", "N", "size", "width", "vectors", "mask", "all_active")
 
 
 def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
@@ -20,36 +20,35 @@ def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
     words.require(memory.tile_alignment, words.file.spaces, "space", (*path, "tile_alignment"))
     by_op: dict[str, list[dict[str, Any]]] = {}
     for index, access in enumerate(memory.accesses):
-        at = (*path, "accesses", index)
-        compiled = _access(words, access, at)
-        for op in map(full_name, words.members(access.ops, at)):
-            # A file that drops an op need not also drop its accesses.
-            if op in table["ops"] or not op.startswith(VMI_PREFIX):
-                by_op.setdefault(op, []).append(compiled)
+        compiled = _access(words, access, (*path, "accesses", index))
+        for op in _ops(words, access.ops, (*path, "accesses", index)):
+            by_op.setdefault(op, []).append(compiled)
+    compile = words.expressions.compile
     return {
-        **memory.model_dump(include={"buffer_bytes", "tile_alignment", "registers", "spill_bytes"}),
+        **memory.model_dump(
+            include={"buffer_bytes", "tile_alignment", "registers", "spill_bytes", "integers"}
+        ),
         "ub_bytes": {
-            target: words.expressions.compile(size, (), (*path, "ub_bytes", target))
+            target: compile(size, (), (*path, "ub_bytes", target))
             for target, size in memory.ub_bytes.items()
+        },
+        "tile_writes": {
+            op: (compile(write.bytes, ("dst", "U"), (*path, "tile_writes", op)), write.targets)
+            for op, write in memory.tile_writes.items()
         },
         "barriers": {
             "versions": words.versions(memory.barriers, (*path, "barriers")),
-            "store_to_load": tuple(memory.barriers.store_to_load),
+            "store_to_load": memory.barriers.store_to_load,
         },
-        "integers": {
-            name: tuple(_source(text, (*path, "integers", name)) for text in sources)
-            for name, sources in memory.integers.items()
-        },
+        "lanewise": frozenset(_ops(words, memory.lanewise, (*path, "lanewise"))),
+        "reductions": frozenset(_ops(words, memory.reductions, (*path, "reductions"))),
         "accesses": by_op,
     }
 
 
-def _source(text: str, path: Path) -> tuple[str, int]:
-    """An attribute's name or an operand's role, and the position among those of that role."""
-    found = re.fullmatch(r"(\w+)(?:\[(\d{1,3})\])?", text, re.ASCII)
-    if not found:
-        raise fault(path, f"`{text}` is neither a name nor `role[position]`")
-    return found[1], int(found[2] or 0)
+def _ops(words: Vocabulary, names: Names, path: Path) -> list[str]:
+    """They need not be in `ops`, which lacks VPTO and DMA."""
+    return [name if "." in name else VMI_PREFIX + name for name in words.members(names, path)]
 
 
 def _access(words: Vocabulary, access: Access, path: Path) -> dict[str, Any]:
@@ -70,10 +69,11 @@ def _access(words: Vocabulary, access: Access, path: Path) -> dict[str, Any]:
                     for key in ("when", "bytes", "step")
                 },
                 "versions": words.versions(entry, at),
+                "unknown_in": words.unknown_in(entry, at),
             }
         )
     return {
-        **access.model_dump(include={"pointer", "effect", "unit", "lane_order"}),
+        **access.model_dump(include={"pointer", "effect", "unit", "indexed"}),
         "when": tree(access.when, "when"),
         "start": tree(access.start, "start"),
         "row": access.row and tree(access.row, "row"),

@@ -22,7 +22,7 @@ class Alignment(Scoped):
 
 
 class Level(Entry):
-    """A repetition of all the levels before it. It is left out if its operands are."""
+    """A repetition of the row and of the levels before it."""
 
     count: Expression
     pitch: Expression = Field(description="In bytes.")
@@ -38,11 +38,18 @@ class Access(Entry):
     unit: Literal["vector", "scalar", "dma"] = "vector"
     start: Expression = Field("0", description="Bytes that are added to the address.")
     row: Expression | None = Field(
-        None, description="The adjoining bytes at each address; none if they depend on the data."
+        None, description="The adjoining bytes at each address. The lanes share all rows evenly."
     )
     levels: list[Level] = []
-    lane_order: bool = Field(False, description="Lane `i` is element `i` of the rows.")
+    indexed: bool = Field(False, description="Each lane has its own offset, in elements.")
     alignment: list[Alignment] = Field([], description="Where none holds, that of an element.")
+
+
+class TileWrite(Entry):
+    """How far an op writes into its tile `dst` of `U`, where that may pass the tile's end."""
+
+    bytes: Expression
+    targets: list[str]
 
 
 class Barriers(Versioned):
@@ -54,15 +61,18 @@ class Barriers(Versioned):
 
 
 class Memory(Entry):
-    """Expressions may name `op`, `mode`, `N`, `M`, `size`, `vectors`, `mask` and `all_active`."""
+    """What the memory analysis checks. docs/memory.md lists the names that expressions may use."""
 
     ub_bytes: dict[str, Expression] = Field({}, description="The size of UB on each target.")
     buffer_bytes: int | None = Field(None, gt=0, description="How much of UB TileLang allots.")
     tile_alignment: dict[str, int] = Field({}, description="For a tile's address, by space.")
+    tile_writes: dict[str, TileWrite] = {}
     registers: int | None = Field(None, gt=0, description="The vector registers of a core.")
     spill_bytes: int = Field(0, ge=0, description="The stack for those that do not fit.")
     barriers: Barriers = Barriers()
+    lanewise: Names = Field([], description="Ops that make each lane from that lane alone.")
+    reductions: Names = Field([], description="Ops that fold their active lanes together.")
     integers: dict[str, list[str]] = Field(
-        {}, description="Further names, each for an attribute, an operand or `role[position]`."
+        {}, description="Names for expressions, each with the attributes or operands that give it."
     )
     accesses: list[Access] = []

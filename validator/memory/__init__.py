@@ -1,0 +1,1 @@
+"""Finds memory faults: bounds, alignment, capacity, barriers and register pressure."""

@@ -1,0 +1,111 @@
+"""One use of a pointer by an op, and the bytes that it touches in a given round."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.scalars import Address, Affine, Scalars
+from ptoas_check.validator.memory.footprints import INDEX_ROLES, Extent, Footprint, Footprints
+from ptoas_check.validator.memory.lanes import MOST_LANES, Lanes, active_lanes, lane_values
+
+
+class Region(NamedTuple):
+    address: Address
+    #: `None` if it is not known.
+    extent: Extent | None
+
+
+class Access:
+    __slots__ = ("_footprints", "footprint", "mask", "offset", "op", "pointer")
+
+    def __init__(self, op: Operation, footprint: Footprint, footprints: Footprints) -> None:
+        self.op = op
+        self.footprint = footprint
+        self.pointer = op.operands[op.roles.index(footprint.pointer)]
+        self.offset = op.operand("offset")
+        self.mask = op.operand("mask")
+        self._footprints = footprints
+
+    @property
+    def noun(self) -> str:
+        if self.footprint.unit == "dma":
+            return "copy"
+        if self.footprint.indexed:
+            return "scatter" if self.footprint.writes else "gather"
+        return "store" if self.footprint.writes else "load"
+
+    @property
+    def indices(self) -> Value | None:
+        return next(filter(None, map(self.op.operand, INDEX_ROLES)), None)
+
+    @property
+    def inputs(self) -> list[Value]:
+        """The operands that decide which bytes it touches."""
+        return [
+            value
+            for role, value in zip(self.op.roles, self.op.operands, strict=True)
+            if role in INDEX_ROLES or not (value.type and value.type.kind.endswith("vreg"))
+        ]
+
+    def footprint_in(self, scalars: Scalars) -> Footprint:
+        """With the strides and lengths of one round."""
+        if self.footprint.extent or self.footprint.indexed:
+            return self.footprint
+        footprints = self._footprints.of(self.op, scalars)
+        same = (each for each in footprints if each.pointer == self.footprint.pointer)
+        return next(same, self.footprint)
+
+    def start(self, scalars: Scalars) -> Affine:
+        """The address that the op is given, in bytes."""
+        sum = scalars.affine(self.pointer)
+        return sum.plus(scalars.affine(self.offset), self.footprint.size) if self.offset else sum
+
+    def region(self, scalars: Scalars) -> Region:
+        footprint = self.footprint_in(scalars)
+        start, extent = footprint.start, footprint.extent
+        if footprint.indexed and self.indices and (indices := lane_values(self.indices, scalars)):
+            extent = Extent(footprint.size, (), tuple(at * footprint.size for at in indices))
+        address = Address.of(self.start(scalars).plus(Affine(start or 0)))
+        return Region(address, None if start is None else extent)
+
+    def active_lanes(self, scalars: Scalars) -> Lanes | None:
+        """Those that are surely on. An op that moves no vector counts as one lane."""
+        if self.mask:
+            return active_lanes(self.mask, scalars)
+        lanes = self.footprint.lanes or 1
+        return Lanes.first(lanes, lanes) if 0 < lanes <= MOST_LANES else None
+
+
+def touched(extent: Extent, lanes: Lanes) -> list[tuple[int, int]]:
+    """The runs of bytes that these lanes of a vector touch, each up to the byte after it."""
+    if lanes.are_all_on and extent.rows == 1:
+        return [extent.hull]
+    runs: list[tuple[int, int]] = []
+    if extent.rows > MOST_LANES:
+        return runs
+    for lane, (first, end) in enumerate(extent.lane_bytes(lanes.total)):
+        if lanes.on >> lane & 1:
+            if runs and runs[-1][1] == first:
+                first = runs.pop()[0]
+            runs.append((first, end))
+    return runs
+
+
+def buffer_shape(base: Value | None) -> tuple[int, ...] | None:
+    """That of a TileLang buffer, or of a tile that the compiler places."""
+    op = base and base.producer
+    if not (base and op and base.type):
+        return None
+    if op.name == "pto.alloc_tile" and not op.operand("addr"):
+        shape: object = (base.type.rows, base.type.cols)
+    else:
+        shape = op.attributes.get("shape") if op.name == "tl.alloc" else None
+    sizes = [n for n in shape if isinstance(n, int) and n > 0] if isinstance(shape, tuple) else []
+    return tuple(sizes) if tuple(sizes) == shape else None
+
+
+def buffer_bytes(base: Value | None, scalars: Scalars) -> int | None:
+    shape, size = buffer_shape(base), scalars.element_bytes(base.type) if base else None
+    return size * math.prod(shape) if size and shape is not None else None

@@ -1,0 +1,271 @@
+"""Vector loads of bytes that a vector store of the same scope wrote, with no barrier between.
+
+It steps through the first rounds and the last of each loop, and keeps the bytes that are written
+and not yet fenced. Inner loops take one round in each later round, so the work stays linear.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ptoas_check.validator.context import Context
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label
+from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Block, Operation, Value
+from ptoas_check.validator.ir.scalars import Affine, Scalars
+from ptoas_check.validator.memory.accesses import Access, buffer_bytes, touched
+from ptoas_check.validator.memory.footprints import Extent
+from ptoas_check.validator.memory.lanes import Lanes
+from ptoas_check.validator.memory.rounds import Round
+from ptoas_check.validator.memory.uses import LaneUses
+from ptoas_check.validator.memory.wording import finding, named, when
+
+_FIRST_ROUNDS = 9
+_CHUNK = 256
+_BARRIERS = {
+    "ir": 'pto.mem_bar "{}"',
+    "ptodsl": 'pto.mem_bar("{}")',
+    "tilelang": 'T.simd.mem_bar("{}")',
+}
+
+
+class _Write(NamedTuple):
+    access: Access
+    round: Round
+
+
+class _Bytes(NamedTuple):
+    """What an access touches, measured from `origin`. Only equal origins are compared."""
+
+    origin: Hashable
+    start: int
+    extent: Extent
+    lanes: Lanes
+
+    def chunks(self) -> Iterator[tuple[Hashable, int]]:
+        """Each chunk of memory that it touches, with a bit for each byte."""
+        for first, end in touched(self.extent, self.lanes):
+            first, end = first + self.start, end + self.start
+            for chunk in range(first // _CHUNK, (end - 1) // _CHUNK + 1):
+                low, high = max(first - chunk * _CHUNK, 0), min(end - chunk * _CHUNK, _CHUNK)
+                yield (self.origin, chunk), (1 << high) - (1 << low)
+
+
+def barrier_faults(
+    context: Context, accesses: Sequence[Access], uses: LaneUses
+) -> Iterator[Diagnostic]:
+    vector = [access for access in accesses if access.footprint.unit == "vector"]
+    versions = context.rules.memory["barriers"]["versions"]
+    if _may_overlap(vector, context.scalars) and context.verifier.scope(versions):
+        yield from _Walk(context, vector, uses).faults()
+
+
+def _may_overlap(accesses: Sequence[Access], scalars: Scalars) -> bool:
+    """A quick test, which nearly every kernel fails."""
+    if len({access.footprint.writes for access in accesses}) < 2:
+        return False
+    written: dict[Value | None, tuple[float, float]] = {}
+    for access in sorted(accesses, key=lambda each: not each.footprint.writes):
+        (base, offset), extent = access.region(scalars)
+        if base and not (scalars.is_input(base) or buffer_bytes(base, scalars)):
+            return True  # it may stand for another base, as a carried pointer does
+        ends = scalars.bounds(offset)
+        first, end = (-math.inf, math.inf)
+        if ends and extent:
+            first, end = ends[0] + extent.hull[0], ends[1] + extent.hull[1]
+        low, high = written.get(base, (math.inf, -math.inf))
+        if access.footprint.writes:
+            written[base] = min(low, first), max(high, end)
+        elif first < high and low < end:
+            return True
+    return False
+
+
+class _Walk:
+    def __init__(self, context: Context, accesses: Sequence[Access], uses: LaneUses) -> None:
+        self._context = context
+        self._uses = uses
+        self._barriers = context.rules.memory["barriers"]
+        self._accesses = {access.op: access for access in accesses}
+        fences = [op for op in context.ops if self._may_fence(op)]
+        #: The ops that are or hold such ops.
+        self._fencing = _with_ancestors(fences)
+        self._accessing = _with_ancestors(self._accesses)
+        self._scoping = _with_ancestors([op for op in fences if op.name == "pto.vecscope"])
+        self._runs: Counter[Block | None] = Counter()
+        self._unfenced: dict[Hashable, list[tuple[int, _Write]]] = {}
+        self._found: dict[Operation, Diagnostic] = {}
+
+    def faults(self) -> list[Diagnostic]:
+        start = Round(self._context.scalars)
+        for op in self._context.roots:
+            self._step(op, start, True)
+        return list(self._found.values())
+
+    def _may_fence(self, op: Operation) -> bool:
+        """Flags and copies end a scope that the compiler infers, and unknown code may fence."""
+        if op.name == "pto.mem_bar":
+            kind = op.attributes.get("kind")
+            return not isinstance(kind, str) or kind in self._barriers["store_to_load"]
+        if op.is_opaque or op.name in ("func.call", "func.func", "pto.vecscope"):
+            return op.name != VERBATIM
+        is_inert = op.name in TERMINATORS or op.name in (VERBATIM, "pto.store", "pto.store_scalar")
+        return not (op.results or op.regions or is_inert or op in self._accesses)
+
+    def _step(self, op: Operation, round: Round, is_first: bool) -> None:
+        if access := self._accesses.get(op):
+            self._access(access, round)
+        elif op not in self._accessing:
+            self._fence(op)
+        elif round.scalars.is_loop(op):
+            self._loop(op, round, is_first)
+        else:
+            # The regions of any other op are scopes of their own, or may run in any order.
+            for block in op.blocks:
+                if op.name != "scf.if":
+                    self._unfenced.clear()
+                if inner := round.entering(block):
+                    self._block(block, inner, is_first)
+            if op.name != "scf.if":
+                self._unfenced.clear()
+
+    def _fence(self, op: Operation) -> None:
+        if op in self._fencing:
+            self._unfenced.clear()
+
+    def _block(self, block: Block, round: Round, is_first: bool) -> None:
+        self._runs[block] += 1
+        for op in block.operations:
+            if op in self._accessing or op in self._fencing:
+                self._step(op, round, is_first)
+
+    def _loop(self, loop: Operation, round: Round, is_first: bool) -> None:
+        trips = round.scalars.trip_count(loop)
+        if not is_first or loop in self._scoping:
+            numbers = [0]
+        elif trips is None:
+            numbers = [0, 1]
+        else:
+            numbers = sorted({*range(min(trips, _FIRST_ROUNDS)), max(trips - 1, 0)})
+        for number, following in zip(numbers, [*numbers[1:], trips], strict=True):
+            if inner := round.entering(loop.body, number):
+                self._block(loop.body, inner, is_first and number == 0)
+            if following != number + 1:
+                self._fence(loop)
+
+    def _access(self, access: Access, round: Round) -> None:
+        if access.footprint.writes:
+            for place in self._places(access, round):
+                for chunk, bits in place.chunks():
+                    older = [(old & ~bits, write) for old, write in self._unfenced.get(chunk, ())]
+                    kept = [each for each in older if each[0]]
+                    self._unfenced[chunk] = [(bits, _Write(access, round)), *kept]
+        elif self._unfenced and (write := self._write_seen(access, round)):
+            if access.op not in self._found:
+                self._found[access.op] = self._diagnostic(access, round, write)
+            self._unfenced.clear()  # as the barrier that we ask for would
+
+    def _places(self, access: Access, round: Round) -> list[_Bytes]:
+        """Besides its bytes, what it shares with any access that must overlap it."""
+        (base, offset), extent = access.region(round.scalars)
+        lanes, size = access.active_lanes(round.scalars), access.footprint.size
+        terms = [*offset.terms, *([(base, 1)] if base else [])]
+        whole = buffer_bytes(base, round.scalars)
+        places = []
+        if extent and lanes:
+            places.append(_Bytes(self._origin(terms), offset.offset, extent, lanes))
+            is_whole = touched(extent, lanes) == [(0, whole)] and offset == Affine()
+        elif extent is None and access.indices and (total := access.footprint.lanes):
+            # One index vector under one mask reaches the same bytes twice, whatever they hold.
+            terms += [
+                (access.indices, size),
+                *([(access.mask, 0)] if access.mask and not lanes else []),
+            ]
+            origin = (self._origin(terms), offset.offset)
+            places.append(_Bytes(origin, 0, Extent(total), lanes or Lanes.first(total, total)))
+            is_whole = False
+        else:
+            return []
+        # A scatter to unknown offsets writes somewhere in its buffer, and so into a load of it all.
+        if whole and (extent is None if access.footprint.writes else is_whole):
+            places.append(_Bytes((base, "anywhere"), 0, Extent(1), Lanes(1, 1)))
+        return places
+
+    def _origin(self, terms: list[tuple[Value, int]]) -> Hashable:
+        """A symbol is another one each time that its block runs."""
+        return frozenset(
+            (symbol, times, self._runs[symbol.producer.block if symbol.producer else symbol.block])
+            for symbol, times in terms
+        )
+
+    def _writes(self, place: _Bytes, round: Round) -> Iterator[tuple[int, _Write]]:
+        """The unfenced stores to it that have surely run, with the bytes of each chunk."""
+        for chunk, bits in place.chunks():
+            for written, write in self._unfenced.get(chunk, ()):
+                branches = [block for block in write.round.guards if not block.arguments]
+                if written & bits and set(round.guards).issuperset(branches):
+                    yield written & bits, write
+
+    def _write_seen(self, load: Access, round: Round) -> _Write | None:
+        for place in self._places(load, round):
+            for _, write in islice(self._writes(place, round), 1):
+                if place.extent.hull[1] == 1 or self._is_used(load, place, round):
+                    return write
+        (base, _), extent = load.region(round.scalars)
+        if base and extent is None and load.indices and (size := buffer_bytes(base, round.scalars)):
+            # A gather at unknown offsets reads what was written, if that is all of its buffer.
+            whole = _Bytes(self._origin([(base, 1)]), 0, Extent(size), Lanes(1, 1))
+            writes = (
+                list(self._writes(whole, round)) if size <= _CHUNK * len(self._unfenced) else []
+            )
+            if sum(bits.bit_count() for bits, _ in writes) == size:
+                return writes[0][1]
+        return None
+
+    def _is_used(self, load: Access, place: _Bytes, round: Round) -> bool:
+        """A load may run on into bytes of a neighbour, in lanes that nothing uses."""
+        total = place.lanes.total
+
+        def is_written(lane: int) -> bool:
+            only = place._replace(lanes=Lanes(1 << lane, total))
+            return any(self._writes(only, round))
+
+        if load.mask or is_written(0):
+            return True
+        lanes = Lanes(sum(1 << lane for lane in range(total) if is_written(lane)), total)
+        return self._uses.consumer(load.op, lanes, round) is not None
+
+    def _diagnostic(self, load: Access, round: Round, write: _Write) -> Diagnostic:
+        context, store = self._context, write.access
+        numbers = dict(write.round.loops)
+        is_carried = any(numbers.get(loop, number) != number for loop, number in round.loops)
+        base = context.scalars.address(load.pointer).base
+        place = f" of {named(base, '')}" if base and base.name else ""
+        detail = f"the {load.noun} reads bytes{place} that a {store.noun} wrote"
+        if is_carried:
+            counters = [loop.body.arguments[0] for loop, number in round.loops if number]
+            detail = f"{when(round, counters)}{detail} in an earlier round"
+        kind = self._barriers["store_to_load"][0]
+        barrier = _BARRIERS.get(context.verifier.surface, _BARRIERS["ir"]).format(kind)
+        return finding(
+            context,
+            "missing-barrier",
+            load.op,
+            detail=detail,
+            help=f"write `{barrier}` before the {load.noun}",
+            related=[Label(store.op.span, "they are written here")],
+            scope=context.verifier.scope(self._barriers["versions"]),
+        )
+
+
+def _with_ancestors(ops: Iterable[Operation]) -> set[Operation]:
+    found: set[Operation] = set()
+    for op in ops:
+        holder: Operation | None = op
+        while holder and holder not in found:
+            found.add(holder)
+            holder = holder.parent
+    return found

@@ -1,0 +1,144 @@
+"""TileLang buffers that are live together and do not fit UB.
+
+TileLang may give the space of a dead buffer to another, so this counts only what cannot be shared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ptoas_check.validator.context import Context
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.memory.accesses import Access, buffer_bytes
+from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
+from ptoas_check.validator.memory.wording import finding, named
+
+_ADDRESS_OPS = ("pto.addptr", "pto.castptr")
+
+
+class _Use(NamedTuple):
+    #: What TileLang schedules as one: a vector scope, or an op outside any.
+    task: Operation
+    #: Whether it needs what the buffer held before.
+    reads: bool
+
+
+def capacity_faults(context: Context, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
+    limit, block = context.rules.memory["buffer_bytes"], context.rules.constants["BLOCK_BYTES"]
+    sizes = {
+        op.results[0]: size + -size % block
+        for op in context.ops
+        if op.name == "tl.alloc" and op.results and op.results[0].type
+        if op.results[0].type.space == "ub"
+        and (size := buffer_bytes(op.results[0], context.scalars))
+    }
+    if not limit or sum(size * _stated_versions(each) for each, size in sizes.items()) <= limit:
+        return
+    positions = Positions(context.ops)
+    ranges = [
+        live
+        for buffer, uses in _uses(context, sizes, accesses).items()
+        for live in _live_ranges(buffer, sizes[buffer], uses, positions)
+    ]
+    at, live = peak(ranges)
+    if (needed := sum(each.size for each in live)) > limit:
+        live.sort(key=lambda each: positions.of[_alloc(each.value)])
+        yield _diagnostic(context, live, sizes, context.ops[at], needed - limit)
+
+
+def _alloc(buffer: Value) -> Operation:
+    assert buffer.producer
+    return buffer.producer
+
+
+def _stated_versions(buffer: Value) -> int:
+    versions = _alloc(buffer).attributes.get("versions")
+    return max(versions, 1) if isinstance(versions, int) else 1
+
+
+def _loops(op: Operation) -> list[Operation]:
+    return [each for each in op.ancestors() if each.name == "scf.for"]
+
+
+def _uses(
+    context: Context, buffers: dict[Value, int], accesses: Sequence[Access]
+) -> dict[Value, list[_Use]]:
+    read = {(each.op, each.pointer) for each in accesses if not each.footprint.writes}
+    uses: dict[Value, list[_Use]] = {}
+    for op in context.ops:
+        for value in () if op.name in _ADDRESS_OPS else op.operands:
+            is_pointer = value.type and value.type.kind == "ptr"
+            if is_pointer and (buffer := context.scalars.address(value).base) in buffers and buffer:
+                holders = list(op.ancestors())
+                task = next((each for each in holders[::-1] if each.name == "pto.vecscope"), op)
+                earlier = uses.setdefault(buffer, [])
+                # What is in an opaque region may never be built.
+                is_built = not any(each.is_opaque for each in holders)
+                if is_built and not (earlier and earlier[-1].task is task):
+                    earlier.append(_Use(task, (op, value) in read))
+    return {buffer: found for buffer, found in uses.items() if found}
+
+
+def _live_ranges(
+    buffer: Value, size: int, uses: Sequence[_Use], positions: Positions
+) -> list[LiveRange]:
+    loops = _loops(uses[0].task)
+    if loops and not uses[0].reads and (versions := _stated_versions(buffer)) > 1:
+        # Some version is in use all through the loop.
+        size *= versions
+        ranges = [(positions.of[loops[0]], positions.end(loops[0]))]
+    else:
+        ranges = []
+    for before, use in zip([None, *uses], uses, strict=False):
+        ranges.append((positions.of[use.task], positions.end(use.task)))
+        if before and use.reads:
+            until = positions.live_until(before.task.block, use.task)
+            ranges.append((positions.of[before.task], until - 1))
+    merged: list[LiveRange] = []
+    for first, last in sorted(ranges):
+        if merged and first <= merged[-1].last:
+            first, last = merged[-1].first, max(merged.pop().last, last)
+        merged.append(LiveRange(buffer, size, first, last))
+    return merged
+
+
+def _diagnostic(
+    context: Context, live: list[LiveRange], sizes: dict[Value, int], where: Operation, excess: int
+) -> Diagnostic:
+    """It points at the first buffer that does not fit beside those before it."""
+    limit, total = context.rules.memory["buffer_bytes"], 0
+    culprit = next(each for each in live if (total := total + each.size) > limit)
+
+    def takes(each: LiveRange) -> str:
+        versions = each.size // sizes[each.value]
+        times = f", as {versions} versions" * (versions > 1)
+        return f"{named(each.value, 'this buffer')} takes {each.size} bytes{times}"
+
+    related = [Label(_alloc(each.value).span, takes(each)) for each in live if each is not culprit]
+    if related:
+        related.append(Label(where.span, "they are live together here"))
+    is_versioned = any(each.size > sizes[each.value] for each in live)
+    advice = "use smaller tiles" + ", or fewer versions" * is_versioned
+    # TileLang's scheduler refuses a loop that does not fit, unless it is told the versions.
+    is_scheduled = _loops(where) and all(_stated_versions(each) == 1 for each in sizes)
+    return finding(
+        context,
+        "ub-capacity",
+        _alloc(culprit.value),
+        reason=f"{limit + excess} bytes are live at once, and TileLang has {limit}",
+        detail=takes(culprit),
+        help=f"free at least {excess} bytes: {advice}",
+        severity="error" if is_scheduled and _all_used_in(context, live, where) else "warning",
+        related=related,
+    )
+
+
+def _all_used_in(context: Context, live: list[LiveRange], where: Operation) -> bool:
+    used = {
+        context.scalars.address(value).base
+        for op in _loops(where)[-1].walk()
+        for value in op.operands
+    }
+    return context.settings.stage == "lowering" and all(each.value in used for each in live)

@@ -1,0 +1,284 @@
+"""What each op reads and writes, and the alignment that it needs, by the rules' `memory` table."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ptoas_check.rules.evaluate import ABSENT, Bindings, Tree
+from ptoas_check.rules.table import Rules, short_name
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
+from ptoas_check.validator.memory.lanes import is_full_mask
+
+_MOST_SHARED_FOOTPRINTS = 20_000
+_VECTORS = ("vreg", "physical_vreg")
+INDEX_ROLES = ("offsets", "indices")
+
+
+class Alignment(NamedTuple):
+    #: What the address must be a multiple of.
+    bytes: int
+    #: The bytes between the instructions that the op becomes, each of which must be aligned.
+    #: 0 if there is one, and `None` if a stride is not known.
+    step: int | None = 0
+    #: Whether the compiler refuses the op unless it can prove the alignment.
+    provable: bool = False
+    help: str | None = None
+
+
+class Extent(NamedTuple):
+    """Rows of adjoining bytes. The lanes of the op share them evenly, in order."""
+
+    row: int
+    #: The count and the pitch of each repetition, from the inside out.
+    levels: tuple[tuple[int, int], ...] = ()
+    #: Where the rows start before they are repeated.
+    starts: tuple[int, ...] = (0,)
+
+    @property
+    def rows(self) -> int:
+        return len(self.starts) * math.prod(count for count, _ in self.levels)
+
+    @property
+    def hull(self) -> tuple[int, int]:
+        """The first byte, and the one after the last."""
+        first, end = min(self.starts), max(self.starts) + self.row
+        for count, pitch in self.levels:
+            first, end = first + min((count - 1) * pitch, 0), end + max((count - 1) * pitch, 0)
+        return first, end
+
+    def lane_bytes(self, lanes: int) -> Iterator[tuple[int, int]]:
+        """The first byte of each lane, and the one after its last."""
+        rows = list(self.starts)
+        for count, pitch in self.levels:
+            rows = [start + at * pitch for at in range(count) for start in rows]
+        total = len(rows) * self.row
+        for lane in range(lanes):
+            row, column = divmod(lane * total // lanes, self.row)
+            yield rows[row] + column, rows[row] + column + -(-total // lanes)
+
+
+class Footprint(NamedTuple):
+    """The use that an op makes of one of its pointers."""
+
+    #: The role of the pointer.
+    pointer: str
+    writes: bool
+    #: `vector`, `scalar` or `dma`.
+    unit: str
+    #: The bytes of an element in memory, and the lanes of the op's vector if it has one.
+    size: int
+    lanes: int | None
+    #: Bytes that are added to the address.
+    start: int | None
+    #: `None` if it depends on an index vector, or on what is not known.
+    extent: Extent | None
+    indexed: bool
+    #: Whether the table says how many bytes it touches.
+    is_sized: bool
+    #: Pairs of an entry of the table and what it demands; `None` if that cannot be told.
+    alignments: tuple[tuple[Mapping[str, Any], Alignment | None], ...]
+
+    def alignment(self, version: str, target: str | None, surface: str = "ir") -> Alignment | None:
+        """What a rule set demands; `None` if that is not known."""
+        for entry, alignment in self.alignments:
+            if target in (entry["targets"] or [target]) and surface in (
+                entry["surfaces"] or [surface]
+            ):
+                if version in entry["versions"]:
+                    return alignment
+                if version in entry["unknown_in"]:
+                    return None
+        return Alignment(self.size)
+
+
+def ub_bytes(rules: Rules, target: str | None) -> int | None:
+    """The size of UB. Without a target, that of the largest."""
+    return _table(rules).ub_bytes.get(target)
+
+
+class Footprints:
+    def __init__(self, rules: Rules, scalars: Scalars) -> None:
+        self._table = _table(rules)
+        self._scalars = scalars
+        self._broadcasts: dict[Operation, dict[Value, Operation]] = {}
+
+    def of(self, op: Operation, scalars: Scalars | None = None) -> tuple[Footprint, ...]:
+        """With `scalars`, its strides and lengths are those of one round of a loop."""
+        table = self._table
+        if op.name not in table.accesses or len(op.roles) != len(op.operands):
+            return ()
+        mask = op.operand("mask")
+        integers = [
+            (name, (scalars or self._scalars).constant(value))
+            for role, value in zip(op.roles, op.operands, strict=True)
+            if (name := table.integers.get(role))
+        ]
+        key = _Key(
+            op.name,
+            op.roles,
+            tuple([value.type for value in (*op.operands, *op.results)]),
+            tuple(op.attributes.items()),
+            tuple(integers),
+            mask is None or is_full_mask(mask, self._scalars),
+            self._fused_lanes(op),
+        )
+        if key not in table.footprints:
+            if len(table.footprints) > _MOST_SHARED_FOOTPRINTS:
+                table.footprints.clear()
+            table.footprints[key] = tuple(self._footprints(op, key))
+        return table.footprints[key]
+
+    def alignment(self, op: Operation, version: str, pointer: str | None = None) -> Alignment:
+        """What is known to be needed of the op's first pointer, or the one in role `pointer`."""
+        for footprint in self.of(op):
+            if pointer in (None, footprint.pointer):
+                return footprint.alignment(version, op.target) or Alignment(footprint.size)
+        return Alignment(1)
+
+    def _footprints(self, op: Operation, key: _Key) -> Iterator[Footprint]:
+        decided = set()
+        for entry in self._table.accesses[op.name]:
+            pointer = None if entry["pointer"] in decided else op.operand(entry["pointer"])
+            size = pointer and self._scalars.element_bytes(pointer.type)
+            if not (pointer and size and pointer.type and pointer.type.space == "ub"):
+                continue
+            bindings = self._bindings(op, key, size, entry["effect"] == "write")
+            holds = self._table.evaluate(entry["when"], bindings)
+            if holds is not False:
+                decided.add(entry["pointer"])
+            if holds:
+                yield self._table.footprint(entry, bindings)
+
+    def _bindings(self, op: Operation, key: _Key, size: int, writes: bool) -> Bindings:
+        stored = (v for r, v in zip(op.roles, op.operands, strict=True) if r not in INDEX_ROLES)
+        values = stored if writes else op.results
+        vectors = [value.type for value in values if value.type and value.type.kind in _VECTORS]
+        mode = op.attributes.get("dist_mode", op.attributes.get("dist", ""))
+        sized = re.fullmatch(r"(\w+)_B(8|16|32|64)", str(mode))
+        names = self._table.integers
+        given = {names[name]: value for name, value in op.attributes.items() if name in names}
+        bindings: dict[str, Any] = {
+            **dict.fromkeys(names.values(), ABSENT),
+            **{name: value if isinstance(value, int) else None for name, value in given.items()},
+            **dict(reversed(key.integers)),
+            "op": short_name(op.name),
+            "mode": sized[1] if sized else mode,
+            "N": vectors[0].lanes if vectors else None,
+            "size": size,
+            "width": int(sized[2]) // 8 if sized else size,
+            "vectors": len(vectors) or None,
+            "mask": True if "mask" in op.roles else ABSENT,
+            "all_active": key.all_active,
+        }
+        if key.fused_lanes:
+            bindings.update(mode="brc", group=bindings["N"], N=key.fused_lanes)
+        return bindings
+
+    def _fused_lanes(self, load: Operation) -> int | None:
+        """The compiler fuses a load of one value for each group with a `vbrc` that alone uses it.
+
+        These are the lanes of that `vbrc`.
+        """
+        type = load.results[0].type if len(load.results) == 1 else None
+        groups = load.attributes.get("group", load.attributes.get("num_groups"))
+        if not (type and type.kind == "vreg" and type.lanes) or load.attributes.get("dist_mode"):
+            return None
+        if type.lanes == 1 or (groups != type.lanes and type.lanes not in self._table.short_lanes):
+            return None
+        scope = next((op for op in load.ancestors() if op.name == "func.func"), load.parent)
+        if scope and scope not in self._broadcasts:
+            self._broadcasts[scope] = _sole_broadcasts(scope)
+        user = self._broadcasts[scope].get(load.results[0]) if scope else None
+        return user.results[0].type.lanes if user and user.results[0].type else None
+
+
+class _Key(NamedTuple):
+    """All that a footprint depends on."""
+
+    name: str
+    roles: tuple[str, ...]
+    types: Hashable
+    attributes: Hashable
+    integers: tuple[tuple[str, int | float | None], ...]
+    all_active: bool | None
+    fused_lanes: int | None
+
+
+def _sole_broadcasts(scope: Operation) -> dict[Value, Operation]:
+    """The values whose only use is a grouped broadcast, with that use."""
+    ops = scope.walk()
+    uses = Counter(value for op in ops for value in op.operands)
+    return {
+        value: op
+        for op in ops
+        if short_name(op.name) in ("vbrc", "group_broadcast") and op.results
+        if "group" in op.attributes or "num_groups" in op.attributes
+        for value in op.operands
+        if uses[value] == 1
+    }
+
+
+class _Table:
+    """The `memory` table of one rules file, and the footprints worked out from it so far."""
+
+    def __init__(self, rules: Rules) -> None:
+        memory = rules.memory
+        self._evaluators = rules.evaluators
+        self.accesses: Mapping[str, list[Mapping[str, Any]]] = memory["accesses"]
+        self.integers = {each: name for name, given in memory["integers"].items() for each in given}
+        self.short_lanes = rules.sets.get("short_lanes", ())
+        self.ub_bytes: dict[str | None, int | None] = {
+            target: self._integer(size, {}) for target, size in memory["ub_bytes"].items()
+        }
+        self.ub_bytes[None] = max(filter(None, self.ub_bytes.values()), default=None)
+        self.footprints: dict[_Key, tuple[Footprint, ...]] = {}
+
+    def evaluate(self, tree: Tree, bindings: Bindings) -> Any:
+        return self._evaluators.build(tree)(bindings)
+
+    def _integer(self, tree: Tree, bindings: Bindings) -> int | None:
+        value = self.evaluate(tree, bindings)
+        return value if isinstance(value, int) else None
+
+    def footprint(self, entry: Mapping[str, Any], bindings: Bindings) -> Footprint:
+        alignments = []
+        for each in entry["alignment"]:
+            if (holds := self.evaluate(each["when"], bindings)) is not False:
+                size, step = (self._integer(each[key], bindings) for key in ("bytes", "step"))
+                known = holds and size and size > 0
+                alignment = Alignment(size or 1, step, each["provable"], each["help"])
+                alignments.append((each, alignment if known else None))
+        return Footprint(
+            entry["pointer"],
+            entry["effect"] == "write",
+            entry["unit"],
+            bindings["size"],
+            bindings["N"],
+            self._integer(entry["start"], bindings),
+            self._extent(entry, bindings),
+            entry["indexed"],
+            bool(entry["row"]) or entry["indexed"],
+            tuple(alignments),
+        )
+
+    def _extent(self, entry: Mapping[str, Any], bindings: Bindings) -> Extent | None:
+        row = entry["row"] and self._integer(entry["row"], bindings)
+        levels = []
+        for level in entry["levels"]:
+            count, pitch = (self._integer(tree, bindings) for tree in level)
+            if count != 1:
+                if count is None or pitch is None or count < 1:
+                    return None
+                levels.append((count, pitch))
+        return Extent(row, tuple(levels)) if row and row > 0 else None
+
+
+@lru_cache(maxsize=8)
+def _table(rules: Rules) -> _Table:
+    return _Table(rules)

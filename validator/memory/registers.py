@@ -1,0 +1,82 @@
+"""More live vectors than the registers and the spill stack can hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ptoas_check.validator.context import Context
+from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
+from ptoas_check.validator.memory.wording import finding
+
+
+def register_faults(context: Context) -> Iterator[Diagnostic]:
+    rules = context.rules
+    registers, spill_bytes = rules.memory["registers"], rules.memory["spill_bytes"]
+    if not registers:
+        return
+    slots = spill_bytes // rules.constants["REGISTER_BYTES"]
+    sizes = _sizes(context)
+    if sum(sizes.values()) <= registers + slots:
+        return
+    live = peak(_live_ranges(context, sizes))[1]
+    if (needed := sum(each.size for each in live)) > registers + slots:
+        last = max(live, key=lambda each: each.first).value
+        op = last.producer or (last.block and last.block.parent)
+        if op:
+            detail = (
+                f"{len(live)} vectors are live from here, and take {needed} registers; there are "
+                f"{registers}, and the stack of {spill_bytes} bytes holds {slots} more"
+            )
+            yield finding(context, "register-pressure", op, detail=detail)
+
+
+def _sizes(context: Context) -> dict[Value, int]:
+    """The fewest registers that each vector takes."""
+    sizes = {}
+    elements, register_bits = context.rules.elements, context.rules.constants["REGISTER_BITS"]
+    for op in context.ops:
+        values = op.results
+        if op.regions:
+            values = [*values, *(each for block in op.blocks for each in block.arguments)]
+        for value in values:
+            type = value.type
+            if type and type.kind in ("vreg", "physical_vreg") and type.element:
+                sizes[value] = -(
+                    -(type.lanes or 0)
+                    * elements.get(type.element, {}).get("bits", 0)
+                    // register_bits
+                )
+    return sizes
+
+
+def _live_ranges(context: Context, sizes: dict[Value, int]) -> list[LiveRange]:
+    """Each holds the ops that the value is live across: those that neither make it nor end it."""
+    positions = Positions(context.ops)
+    ends: dict[Value, int] = {}
+    # An op whose results nothing uses is dropped, and keeps nothing alive.
+    for op in reversed(context.ops):
+        if op in context.outcomes and op.results and ends.keys().isdisjoint(op.results):
+            continue
+        for value in op.operands:
+            origin = value.producer.block if value.producer else value.block
+            is_plain = origin and origin.parent and len(origin.parent.regions[0]) > 1
+            ends[value] = max(
+                ends.get(value, 0), 0 if is_plain else positions.live_until(origin, op)
+            )
+    ranges = []
+    for value, size in sizes.items():
+        producer = value.producer
+        if producer and value in ends and not _is_rematerialised(producer):
+            ranges.append(LiveRange(value, size, positions.end(producer) + 1, ends[value] - 1))
+        elif value.block and value.block.operations and value in ends:
+            first = positions.of[value.block.operations[0]]
+            ranges.append(LiveRange(value, size, first, ends[value] - 1))
+    return ranges
+
+
+def _is_rematerialised(op: Operation) -> bool:
+    """A vector that is made from scalars alone can be made again where it is used."""
+    kinds = {value.type.kind if value.type else None for value in op.operands}
+    return op.is_opaque or (not op.regions and kinds <= {"scalar"})

@@ -1,0 +1,168 @@
+"""Picks rounds of the loops round an op, in which its addresses can be worked out exactly.
+
+A fault is reported only with such a round as its witness. The rounds are the first few and the
+last two of each loop in turn, so their number grows with the depth of the nest and no faster.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
+
+#: Negative ones count from the end.
+_SAMPLED_ROUNDS = (1, 2, 3, 4, 5, 6, 7, 8, -2, -1)
+_MOST_CALL_PATHS = 4
+_MOST_CALL_DEPTH = 4
+_MOST_SOURCES = 400
+#: Ops whose regions always run, once.
+TRANSPARENT = frozenset(("pto.vecscope", "pto.section.vector", "builtin.module", "func.func"))
+
+#: What leads to an op, from the outside in: the blocks that hold it, and the calls.
+_Path = list[Block | Operation]
+
+
+class Round(NamedTuple):
+    scalars: Scalars
+    #: Each loop that it is in, and the number of the round from 0.
+    loops: tuple[tuple[Operation, int], ...] = ()
+    #: The blocks round it that may or may not run.
+    guards: tuple[Block, ...] = ()
+    #: Whether it takes a loop whose length is not known to run twice.
+    is_assumed: bool = False
+    calls: tuple[Operation, ...] = ()
+
+    def entering(self, block: Block, number: int = 0) -> Round | None:
+        """The round inside `block`; `None` if it is not reached."""
+        op, scalars = block.parent, self.scalars
+        if op is None or op.name in TRANSPARENT:
+            return self
+        if op.name == "scf.if" and op.operands:
+            if (condition := scalars.constant(op.operands[0])) is not None:
+                return self if bool(condition) == (block is op.body) else None
+        elif scalars.is_loop(op):
+            trips = scalars.trip_count(op)
+            if trips is None:
+                number = int(number == 1)
+            elif not 0 <= (number := number + trips * (number < 0)) < trips:
+                return None
+            return Round(
+                scalars.in_round(op, number),
+                (*self.loops, (op, number)),
+                (*self.guards, block) if trips is None else self.guards,
+                self.is_assumed or (trips is None and number > 0),
+                self.calls,
+            )
+        return self._replace(guards=(*self.guards, block))
+
+    def is_guarded(self, values: Iterable[Value]) -> bool:
+        """Whether a guard may be what keeps `values` from being as they are in this round."""
+        if not self.guards:
+            return False
+        tested: list[Value] = []
+        for op in filter(None, (block.parent for block in self.guards)):
+            if op.name in ("scf.if", "scf.for"):
+                tested += op.operands[: 1 if op.name == "scf.if" else 3]
+            else:
+                tested += [*op.operands, *_counters_round(op)]
+        ours, theirs = sources(values), sources(tested)
+        return ours is None or theirs is None or not ours.isdisjoint(theirs)
+
+
+def rounds(op: Operation, values: Iterable[Value], scalars: Scalars) -> Iterator[Round]:
+    """Rounds in which `op` runs and `values` may differ, the earliest first."""
+    values = list(values)
+    for path in islice(_paths(op, _MOST_CALL_DEPTH), _MOST_CALL_PATHS):
+        owners = [each.parent for each in path if isinstance(each, Block) and each.parent]
+        loops = [owner for owner in owners if scalars.is_loop(owner)]
+        if len(loops) > 1:
+            relevant = sources([*values, *(v for owner in owners for v in owner.operands[:3])])
+            loops = [each for each in loops if relevant is None or _counter(each) in relevant]
+        seen = set()
+        for numbers in _samples(loops):
+            round = _follow(path, numbers, scalars)
+            if round and round.loops not in seen:
+                seen.add(round.loops)
+                yield round
+
+
+def sources(values: Iterable[Value]) -> set[Value] | None:
+    """The counters, arguments and unknown results that they come from; `None` if too many."""
+    pending = list(values)
+    seen, found = set(pending), set()
+    while pending:
+        value = pending.pop()
+        op = value.block.parent if value.block else value.producer
+        inputs = list(op.operands) if op else []
+        if op and op.name == "func.func" and value in op.body.arguments:
+            at = op.body.arguments.index(value)
+            inputs = [each for call in op.callers for each in call.operands[at : at + 1]]
+            found.add(value)
+        elif op and op.name == "scf.for" and value is _counter(op):
+            inputs = inputs[:3]
+            found.add(value)
+        elif op is None or not _is_pure(op):
+            # Nothing says that it is the same in every round.
+            inputs += _counters_round(op) if op else []
+            inputs += [_counter(op)] if op and value.block and op.name == "scf.for" else []
+            found.add(value)
+        pending += [each for each in inputs if each not in seen]
+        seen.update(inputs)
+        if len(seen) > _MOST_SOURCES:
+            return None
+    return found
+
+
+def _is_pure(op: Operation) -> bool:
+    """Whether its results follow from its operands alone."""
+    if op.name.startswith("pto.vmi."):
+        return not any(value.type and value.type.kind == "ptr" for value in op.operands)
+    pointer_ops = ("pto.addptr", "pto.castptr", "pto.tile_buf_addr", "pto.alloc_tile", "tl.alloc")
+    return op.name.startswith(("arith.", "builtin.")) or op.name in pointer_ops
+
+
+def _counter(loop: Operation) -> Value:
+    return loop.body.arguments[0]
+
+
+def _counters_round(op: Operation) -> list[Value]:
+    return [_counter(each) for each in op.ancestors() if Scalars.is_loop(each)]
+
+
+def _paths(op: Operation, depth: int) -> Iterator[_Path]:
+    """A function that is called is reached only through its calls."""
+    blocks: _Path = []
+    for outer in (op, *op.ancestors()):
+        op = outer
+        if op.name == "func.func" or op.block is None:
+            break
+        blocks.insert(0, op.block)
+    if not op.callers:
+        yield blocks
+    for call in op.callers[:_MOST_CALL_PATHS] if depth else ():
+        yield from ([*path, call, *blocks] for path in _paths(call, depth - 1))
+
+
+def _samples(loops: list[Operation]) -> Iterator[Mapping[Operation, int]]:
+    for others in (0, -1):
+        numbers = dict.fromkeys(loops, others)
+        yield numbers
+        for loop in reversed(loops):
+            yield from ({**numbers, loop: number} for number in (0, *_SAMPLED_ROUNDS))
+        if len(loops) < 2:
+            return
+
+
+def _follow(path: _Path, numbers: Mapping[Operation, int], scalars: Scalars) -> Round | None:
+    round: Round | None = Round(scalars)
+    for step in path:
+        if round is None:
+            break
+        if isinstance(step, Operation):
+            round = round._replace(scalars=round.scalars.in_call(step), calls=(*round.calls, step))
+        else:
+            round = round.entering(step, numbers.get(step.parent, 0) if step.parent else 0)
+    return round

@@ -1,0 +1,81 @@
+"""Follows some lanes of a loaded vector to an op that stores or reduces them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+
+from ptoas_check.validator.context import Context
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.memory.lanes import Lanes, active_lanes
+from ptoas_check.validator.memory.rounds import Round
+
+_MOST_STEPS = 256
+
+
+class LaneUses:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._memory = context.rules.memory
+
+    @cached_property
+    def _users(self) -> dict[Value, list[tuple[Operation, int]]]:
+        users = defaultdict(list)
+        for op in self._context.ops:
+            for at, value in enumerate(op.operands):
+                users[value].append((op, at))
+        return users
+
+    def consumer(self, load: Operation, lanes: Lanes, round: Round) -> Operation | None:
+        """An op that surely stores or reduces one of the lanes that are loaded in `round`."""
+        pending = [(value, lanes.on) for value in load.results]
+        seen, steps = set(pending), 0
+        outer = {op.block for op in (load, *load.ancestors())}
+        while pending:
+            value, on = pending.pop()
+            for user, at in self._users[value]:
+                if (steps := steps + 1) > _MOST_STEPS:
+                    return None
+                blocks = [op.block for op in (user, *user.ancestors()) if op.block not in outer]
+                inner: Round | None = round
+                for block in reversed(blocks):
+                    inner = inner.entering(block) if inner and block else None
+                if inner is None or inner.guards != round.guards:
+                    continue
+                if not (kept := on & _passed(user, at, lanes.total, inner)):
+                    continue
+                if self._consumes(user, at):
+                    return user
+                for result in self._results(user, at, inner):
+                    is_same_length = result.type and result.type.lanes == lanes.total
+                    if is_same_length and (result, kept) not in seen:
+                        seen.add((result, kept))
+                        pending.append((result, kept))
+        return None
+
+    def _consumes(self, op: Operation, at: int) -> bool:
+        if op.name in self._memory["reductions"]:
+            return True
+        is_store = op.name in self._memory["accesses"] and not op.results
+        return is_store and at < len(op.roles) and op.roles[at] in ("value", "odd", "low", "high")
+
+    def _results(self, op: Operation, at: int, round: Round) -> list[Value]:
+        """The values that take their lanes from operand `at`."""
+        if op.name in self._memory["lanewise"] or "true_value" in op.roles:
+            return op.results
+        owner = op.parent
+        if op.name != "scf.yield" or owner is None:
+            return []
+        number = dict(round.loops).get(owner)
+        is_last = number is not None and number + 1 == round.scalars.trip_count(owner)
+        return owner.results[at : at + 1] if is_last or owner.name == "scf.if" else []
+
+
+def _passed(op: Operation, at: int, total: int, round: Round) -> int:
+    """The lanes of operand `at` that the op's mask surely lets through."""
+    if (mask := op.operand("mask")) is None:
+        return -1
+    lanes = active_lanes(mask, round.scalars)
+    if lanes is None or lanes.total != total:
+        return 0
+    return ~lanes.on if op.roles[at] == "false_value" else lanes.on

@@ -1,0 +1,85 @@
+"""The words that the memory checks share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ptoas_check.rules.versions import Scope
+from ptoas_check.validator.context import Context
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.scalars import Affine
+from ptoas_check.validator.memory.rounds import Round, sources
+
+
+def finding(
+    context: Context,
+    code: str,
+    op: Operation,
+    *,
+    reason: str = "",
+    detail: str | None = None,
+    help: str | None = None,
+    severity: Severity = "warning",
+    related: Iterable[Label] = (),
+    scope: Scope | None = None,
+) -> Diagnostic:
+    found = diagnostic(context.rules, code, op.span, op=op_name(context, op), reason=reason)
+    return found._replace(
+        severity=severity,
+        detail=detail,
+        help=help or found.help,
+        related=(*related, *op.context()),
+        versions=scope.versions if scope else (),
+        notes=(scope.note,) if scope and scope.note else (),
+    )
+
+
+def op_name(context: Context, op: Operation) -> str:
+    return f"`{op.spelling or context.explainer.spelling.op(op.name).removeprefix('tl.')}`"
+
+
+def named(value: Value | None, otherwise: str) -> str:
+    return f"`{value.name}`" if value and value.name else otherwise
+
+
+def when(round: Round, values: Iterable[Value]) -> str:
+    """Such as "when `row` is 1, ", for the loops that `values` vary with."""
+    relevant = sources(values)
+    parts = []
+    for loop, number in round.loops:
+        counter = loop.body.arguments[0]
+        if relevant is None or counter in relevant:
+            value = round.scalars.constant(counter)
+            if counter.name and value is not None:
+                parts.append(f"`{counter.name}` is {value}")
+            else:
+                parts.append(f"the loop at line {loop.span.line} is in round {number + 1}")
+    return f"when {' and '.join(parts)}, " if parts else ""
+
+
+def call_labels(round: Round) -> list[Label]:
+    return [Label(call.span, "called from here") for call in reversed(round.calls)]
+
+
+def formula(sum: Affine) -> str | None:
+    """Such as `256 - row * 128`, if every symbol has a name."""
+    text = str(sum.offset)
+    for symbol, times in sum.terms:
+        if not symbol.name:
+            return None
+        name = (
+            symbol.name if symbol.name.lstrip("%").isalnum() or symbol.block else f"({symbol.name})"
+        )
+        text += (
+            f" {'-' if times < 0 else '+'} {name}{'' if abs(times) == 1 else f' * {abs(times)}'}"
+        )
+    return text
+
+
+def mask_of(context: Context, active: object, lanes: int) -> str:
+    """How the author makes a mask of the first `active` lanes."""
+    if context.explainer.spelling.surface == "ir":
+        return f"a `create_mask` of {active} lanes"
+    return f"`create_mask({active}, size={lanes})`"
