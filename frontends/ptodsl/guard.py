@@ -1,32 +1,97 @@
-"""Checks each `pto.vmi` call and tile gather with its real types, before PTODSL builds the op."""
+"""Checks a PTODSL kernel while it is traced.
+
+Each `pto.vmi` call and tile gather is checked before PTODSL builds the op, so that our diagnostic
+comes ahead of PTODSL's own error. The finished module is then read back and checked as a whole.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from ptodsl import pto
+from ptodsl import pto, scalar
 from ptodsl._tracing.runtime import TracingRuntime
 
+from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.ptodsl.module import TracedCall, read_module
 from ptoas_check.frontends.ptodsl.traced import TracedValues, ir
-from ptoas_check.frontends.runtime.call_sites import current_call
+from ptoas_check.frontends.runtime.call_sites import current_call, user_frames
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, written_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.validator.checker import Checker
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
+from ptoas_check.validator.text import check_parsed
 
-_TILE_FUNCTIONS = {"tile.gather": ("gather", "tgather"), "tile.gatherb": ("gatherb", "tgatherb")}
+_TILE_FUNCTIONS = {
+    "gather": "gather",
+    "tgather": "gather",
+    "gatherb": "gatherb",
+    "tgatherb": "gatherb",
+}
+#: The modules whose functions build ops. Those of the others, such as `jit`, are left alone.
+_OP_BUILDERS = ("ptodsl._ops", "ptodsl._tile_namespace", "ptodsl.scalar")
+
+_Function = Callable[..., Any]
 
 
 class _Trace:
-    """One kernel that is being traced. Its values are made with its first VMI call."""
+    """One kernel that is being traced. Its first call decides which file's settings it has."""
 
-    def __init__(self, target: str | None) -> None:
-        self.target = target
-        self.values: TracedValues | None = None
+    def __init__(self, runtime: object, reporter: Reporter) -> None:
+        self.runtime = runtime
+        self.target = getattr(getattr(runtime, "module_spec", None), "target_arch", None)
+        self.calls: dict[str, list[TracedCall]] = {}
+        self._reporter = reporter
+        self._values: TracedValues | None = None
+        self._delivered: set[tuple[str, Span]] = set()
+
+    def values(self, site: Site) -> TracedValues:
+        if self._values is None:
+            settings = self._reporter.settings_for(site.span.path)
+            self._values = TracedValues(Session(settings, "ptodsl"))
+        return self._values
+
+    def add_call(self, call: TracedCall) -> Any:
+        """Returns the MLIR location for its ops."""
+        location = ir.Location.file(*call.site.span[:3])
+        self.calls.setdefault(str(location), []).append(call)
+        for frame in user_frames():
+            self.values(call.site).add_names(frame.f_locals)
+        return location
+
+    def deliver(self, diagnostics: list[Diagnostic]) -> None:
+        __tracebackhide__ = True
+        self._delivered.update((found.code, found.span) for found in diagnostics)
+        self._reporter.deliver(diagnostics)
+
+    def check(self, module: Any) -> None:
+        __tracebackhide__ = True
+        if not (self._values and self.calls):
+            return
+        session = self._values.session
+        program = read_module(module, self.calls, self._values.names, session.rules)
+        if program.diagnostics:
+            reason = f"the traced module could not be read: {program.diagnostics[0].message}"
+            self._reporter.checked(
+                [Unchecked(next(iter(self.calls.values()))[0].site.span, reason)]
+            )
+            return
+        check_parsed(program, checker := Checker(session.settings, session.spelling))
+        report = checker.finished_report(program.source)
+        self._reporter.checked(report.unchecked, report.unknown_addresses)
+        self.deliver(
+            [each for each in report.diagnostics if (each.code, each.span) not in self._delivered]
+        )
+
+    def close(self) -> None:
+        """No MLIR object may outlive the trace, even if a traceback keeps this one."""
+        if self._values:
+            self._values.clear()
 
 
 class _Guard(threading.local):
@@ -36,75 +101,98 @@ class _Guard(threading.local):
         self._is_building = False
 
     def build_module(
-        self, real: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+        self, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
-        """No MLIR object outlives this call, since only the trace holds any."""
         __tracebackhide__ = True
-        target = getattr(getattr(arguments[0], "module_spec", None), "target_arch", None)
-        outer, trace = self._trace, _Trace(target)
-        self._trace = trace
+        outer, trace = (self._trace, self._is_building), _Trace(arguments[0], self._reporter)
+        self._trace, self._is_building = trace, False
         try:
-            built = real(*arguments, **keywords)
-            if trace.values:
-                with self._reporter.tolerating("PTODSL"):
-                    trace.values.keep_those_used_elsewhere(
-                        built[0] if type(built) is tuple else built
-                    )
-                    session = trace.values.session
-                    self._reporter.checked(session.unchecked)
-                    self._reporter.deliver(session.finish())
+            return real(*arguments, **keywords)
         finally:
-            if trace.values:
-                trace.values.clear()
-            self._trace = outer
-        return built
+            trace.close()
+            self._trace, self._is_building = outer
 
-    def call(
-        self,
-        function: str,
-        real: Callable[..., Any],
-        arguments: tuple[Any, ...],
-        keywords: dict[str, Any],
+    def verify_module(
+        self, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
+        __tracebackhide__ = True
+        if self._trace and self._trace.runtime is arguments[0]:
+            with self._reporter.isolated():
+                self._trace.check(arguments[1])
+        return real(*arguments, **keywords)
+
+    def ruled_call(
+        self, function: str, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        """A call that the rules cover. Outside a trace it can only name a type."""
         __tracebackhide__ = True
         if self._is_building:
             return real(*arguments, **keywords)
-        trace, written = self._trace or _Trace(None), current_call(function)
-        written = written._replace(site=written.site._replace(target=trace.target))
-        span, call = written.site.span, None
-        if trace.values is None:
-            trace.values = TracedValues(Session(self._reporter.settings_for(span.path), "ptodsl"))
-        values, session = trace.values, trace.values.session
-        with self._reporter.tolerating("PTODSL"):
-            call = written_call(function, written, arguments, keywords, values.neutral)
+        trace, call = self._trace or _Trace(None, self._reporter), None
+        with self._reporter.isolated():
+            written = current_call(function)
+            written = written._replace(site=written.site._replace(target=trace.target))
+            values = trace.values(written.site)
+            call = written_call(function, written, arguments, keywords, values.argument)
+        if call is None:
+            return real(*arguments, **keywords)
 
         def build() -> Any:
-            # With this, the errors of PTOAS itself name the kernel's line too.
-            located = ir.Location.file(span.path, span.line, span.column) if self._trace else None
-            self._is_building = True
-            try:
-                with located or contextlib.nullcontext():
-                    return real(*arguments, **keywords)
-            finally:
-                self._is_building = False
+            __tracebackhide__ = True
+            ops = values.session.builder.top.operations
+            op = ops[-1] if ops and ops[-1].span == written.site.span else None
+            return self._build(TracedCall(written.site, op), partial(real, *arguments, **keywords))
 
-        if call is None:
-            return build()
-        built, results = guarded_call(
-            session, call, build, partial(session.hand_over, self._reporter.deliver)
-        )
-        with self._reporter.tolerating("PTODSL"):
-            values.remember(built, results)
+        deliver = partial(values.session.hand_over, trace.deliver)
+        built, results = guarded_call(values.session, call, build, deliver, self._reporter)
+        values.add_results(built, results)
         return built
+
+    def other_call(
+        self, function: str, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        """A call that builds pointers, DMA, flags and so on. Only its place is noted."""
+        __tracebackhide__ = True
+        call = None
+        if self._trace and not self._is_building:
+            with self._reporter.isolated():
+                call = TracedCall(current_call(function).site)
+        return self._build(call, partial(real, *arguments, **keywords))
+
+    def _build(self, call: TracedCall | None, build: Callable[[], Any]) -> Any:
+        """Gives the call's ops its location, which the errors of PTOAS itself then show too."""
+        __tracebackhide__ = True
+        if call is None or self._trace is None:
+            return build()
+        location = nullcontext()
+        with self._reporter.isolated():
+            location = self._trace.add_call(call)
+        self._is_building = True
+        try:
+            with location:
+                return build()
+        finally:
+            self._is_building = False
 
 
 def arm(patches: Patches, reporter: Reporter) -> None:
     guard = _Guard(reporter)
+    for name, _ in _functions(pto.vmi):
+        patches.wrap(pto.vmi, name, partial(guard.ruled_call, name))
+    for owner in (pto, pto.tile, scalar):
+        for name, home in _functions(owner):
+            if name in _TILE_FUNCTIONS:
+                patches.wrap(
+                    owner, name, partial(guard.ruled_call, f"tile.{_TILE_FUNCTIONS[name]}")
+                )
+            elif home.startswith(_OP_BUILDERS):
+                patches.wrap(owner, name, partial(guard.other_call, name))
     patches.wrap(TracingRuntime, "build_module", guard.build_module)
-    for name in dir(pto.vmi):
-        if not name.startswith("_") and hasattr(getattr(pto.vmi, name), "__code__"):
-            patches.wrap(pto.vmi, name, partial(guard.call, name))
-    for function, (in_namespace, in_module) in _TILE_FUNCTIONS.items():
-        for owner, name in ((pto.tile, in_namespace), (pto, in_module)):
-            if hasattr(owner, name):
-                patches.wrap(owner, name, partial(guard.call, function))
+    patches.wrap(TracingRuntime, "verify_module", guard.verify_module)
+
+
+def _functions(owner: object) -> Iterator[tuple[str, str]]:
+    """The name of each public function, and the module that defines it."""
+    for name in dir(owner):
+        if not name.startswith("_") and hasattr(found := getattr(owner, name), "__code__"):
+            yield name, found.__module__

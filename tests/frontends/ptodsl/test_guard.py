@@ -1,7 +1,13 @@
-"""The guard, against the real PTODSL."""
+"""The guard: against the real PTODSL where it is installed, and otherwise against a stand-in."""
 
 import gc
+import json
+import os
+import sys
 import threading
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -21,12 +27,60 @@ from tests.frontends.kernels import (
     static,
 )
 from tests.frontends.programs import PTODSL
-from tests.support import CHECKOUT
-
-pytestmark = needs_ptodsl
+from tests.support import CHECKOUT, spawn, write
 
 EXAMPLE = (CHECKOUT / "examples/ptodsl/scale_rows.py").read_text(encoding="utf-8")
-LEGAL = {name: text for name, text in PTODSL.items() if not marked(text)}
+STAND_IN = None if find_spec("ptodsl") else Path(__file__).with_name("stand_in")
+
+#: Faults that show only in the kernel as a whole.
+WHOLE = {
+    "through a loop": ptodsl("""
+        loop = pto.for_(0, 4, step=1).carry(few=vmi.vload(floats, 0, size=8))
+        with loop:
+            loop.update(few=vmi.vadd(loop.few, loop.few))
+        last, eight = loop.final("few"), vmi.create_mask(8, size=8)
+        total = vmi.vcadd(last, eight, reassoc=True)  # error: layout-conflict
+        vmi.vstore(total, floats, 0)
+    """),
+    "legal, with DMA and a branch": ptodsl(
+        """
+        pto.mte_gm_ub(source, floats, 0, 1024, nburst=(1, 0, 0))
+        pto.set_flag("MTE2", "V", event_id=0)
+        with pto.for_(0, 4, step=1) as row:
+            with pto.if_(count > 0) as branch:
+                with branch.then_:
+                    x = vmi.vload(floats, row * 64, size=64)
+                    vmi.vstore(vmi.vcvt(x, pto.f16), halves, row * 64)
+        """,
+        parameters='source: pto.ptr(pto.f32, "gm"), count: pto.i32',
+    ),
+}
+PROGRAMS = PTODSL | WHOLE
+#: Those that use no more of the language than the stand-in has.
+PORTABLE = {
+    *("size", "declared register", "64-bit register", "64-bit scalar", "element", "mask"),
+    *("global memory", "pointer arithmetic", "scalar without a mask", "implicit saturate"),
+    *("reassoc", "wrong keyword", "unrolled loop", "between ops", "tile gather", *WHOLE),
+}
+
+
+def cases(names):
+    return [pytest.param(name, marks=() if name in PORTABLE else needs_ptodsl) for name in names]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _ptodsl_or_its_stand_in():
+    if not STAND_IN:
+        yield
+        return
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(STAND_IN)
+        patch.setenv("PYTHONPATH", str(STAND_IN), prepend=os.pathsep)
+        yield
+    users = [f"ptoas_check.frontends.ptodsl.{name}" for name in ("guard", "traced")]
+    for name in list(sys.modules):
+        if name.partition(".")[0] in ("ptodsl", "ptoas") or name in users:
+            del sys.modules[name]
 
 
 def content(diagnostics):
@@ -35,11 +89,11 @@ def content(diagnostics):
     ]
 
 
-@pytest.mark.parametrize("name", PTODSL)
+@pytest.mark.parametrize("name", cases(PROGRAMS))
 def test_the_guard_says_what_the_static_check_says(name, tmp_path):
-    found = guarded(tmp_path, PTODSL[name])
-    assert brief(found) == marked(PTODSL[name])
-    assert content(found) == content(static(PTODSL[name]).diagnostics)
+    found = guarded(tmp_path, PROGRAMS[name])
+    assert brief(found) == marked(PROGRAMS[name])
+    assert content(found) == content(static(PROGRAMS[name]).diagnostics)
 
 
 def test_it_sees_what_only_the_run_settles(tmp_path):
@@ -48,6 +102,7 @@ def test_it_sees_what_only_the_run_settles(tmp_path):
     assert brief(guarded(tmp_path, text)) == marked(text)
 
 
+@needs_ptodsl
 def test_a_source_with_a_layout_cannot_change_its_lanes(tmp_path):
     text = ptodsl(
         """
@@ -62,10 +117,12 @@ def test_a_source_with_a_layout_cannot_change_its_lanes(tmp_path):
     assert "layout" in found.code
 
 
-@pytest.mark.parametrize("name", [*LEGAL, "example"])
+@pytest.mark.parametrize(
+    "name", cases([*(n for n in PROGRAMS if not marked(PROGRAMS[n])), "example"])
+)
 def test_the_ir_of_a_legal_kernel_is_unchanged(name, tmp_path):
     def printed():
-        names = execute(tmp_path, LEGAL.get(name, EXAMPLE))
+        names = execute(tmp_path, PROGRAMS.get(name, EXAMPLE))
         return names["scale_rows" if name == "example" else "kernel"].compile().mlir_text()
 
     stock = printed()
@@ -73,14 +130,16 @@ def test_the_ir_of_a_legal_kernel_is_unchanged(name, tmp_path):
         assert printed() == stock
 
 
-def test_each_op_gets_its_python_location(tmp_path):
-    text = PTODSL["implicit saturate"]
+@pytest.mark.parametrize("function", ["vcvt", "mte_gm_ub"])
+def test_each_op_gets_its_python_location(tmp_path, function):
+    text = WHOLE["legal, with DMA and a branch"]
     with ptoas_check.install(settings=MEASURED):
         module = execute(tmp_path, text)["kernel"].mlir_module()
-    place = f'{tmp_path / "kernel.py"}":{line_of(text, "vcvt")}:'
+    place = f'{tmp_path / "kernel.py"}":{line_of(text, function)}:'
     assert place in module.operation.get_asm(enable_debug_info=True)
 
 
+@needs_ptodsl
 def test_in_warn_mode_the_verifier_names_the_line(tmp_path):
     text = PTODSL["element"]
     ptoas_check.install("warn", settings=MEASURED)
@@ -89,7 +148,7 @@ def test_in_warn_mode_the_verifier_names_the_line(tmp_path):
         execute(tmp_path, text)
 
 
-@pytest.mark.parametrize("name", ["carried value", "element", "between ops"])
+@pytest.mark.parametrize("name", ["legal, with DMA and a branch", "element", "through a loop"])
 def test_no_mlir_object_outlives_a_trace(name, tmp_path):
     from ptoas.mlir.ir import Context
 
@@ -99,8 +158,8 @@ def test_no_mlir_object_outlives_a_trace(name, tmp_path):
 
     ptoas_check.install(settings=MEASURED)
     before = contexts()
-    kept = raised_by(lambda: execute(tmp_path, PTODSL[name]))
-    assert (contexts(), brief(kept)) == (before, marked(PTODSL[name]))
+    kept = raised_by(lambda: execute(tmp_path, PROGRAMS[name]))
+    assert (contexts(), brief(kept)) == (before, marked(PROGRAMS[name]))
 
 
 def test_it_works_after_an_error_and_in_other_threads(tmp_path):
@@ -126,6 +185,7 @@ def test_uninstalling_restores_ptodsl():
     assert (pto.vmi.vload, pto.tile.gather) == before
 
 
+@needs_ptodsl
 def test_merging_kernels_leaves_them_as_they_were(tmp_path):
     first = execute(tmp_path / "a", PTODSL["implicit saturate"])["kernel"]
     second = execute(tmp_path / "b", EXAMPLE)["scale_rows"].compile(WIDTH=128)
@@ -138,3 +198,51 @@ def test_merging_kernels_leaves_them_as_they_were(tmp_path):
     assert [found.code for found in raised_by(lambda: ptoas_check.merge(first, first))] == [
         "merge-conflict"
     ]
+
+
+def traced(folder, *texts):
+    paths = [write(folder / f"k{number}.py", text) for number, text in enumerate(texts)]
+    done = spawn("--trace", "--ptoas", "0.60", "--format", "json", *paths)
+    return done.status, json.loads(done.out)["files"]
+
+
+def test_trace_reports_faults_and_counts_physical_ops(tmp_path):
+    physical = ptodsl("pto.vlds(floats, pto.const(0))")
+    status, files = traced(tmp_path, *WHOLE.values(), physical)
+    assert [[each["code"] for each in file["diagnostics"]] for file in files] == [
+        ["layout-conflict"],
+        [],
+        [],
+    ]
+    assert (status, [file["unchecked"] for file in files]) == (1, [0, 0, 1])
+
+
+def test_a_function_that_was_bound_before_the_guard_is_checked_with_the_whole(tmp_path):
+    from ptodsl import pto
+
+    text = ptodsl("x = vmi.vload(ints, 0, size=64)\nvmi.vstore(pto.early(x), ints, 0)")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pto, "early", pto.vmi.vexp, raising=False)
+        assert brief(guarded(tmp_path, text)) == [("error", "element-type", line_of(text, "early"))]
+
+
+def test_a_carried_value_keeps_its_type(tmp_path):
+    text = ptodsl("""
+        loop = pto.for_(0, 4, step=1).carry(total=vmi.vbrc(pto.f32(0), size=64))
+        with loop:
+            loop.update(total=vmi.vload(floats, 0, size=128))  # error: type-mismatch
+        vmi.vstore(loop.final("total"), floats, 0)
+    """)
+    assert brief(guarded(tmp_path, text)) == marked(text)
+
+
+@pytest.mark.parametrize("function", ["guard.read_module", "guard.current_call"])
+def test_a_bug_of_ours_is_called_ours_and_the_kernel_still_compiles(tmp_path, function):
+    text = PTODSL["implicit saturate"]
+    sabotage = f"import ptoas_check.frontends.ptodsl.guard as guard\n{function} = None\n"
+    status, (file,) = traced(tmp_path, "from ptodsl import pto\n" + sabotage + text)
+    assert (status, {each["code"] for each in file["diagnostics"]}) == (2, {"internal-error"})
+    with pytest.MonkeyPatch.context() as patch, pytest.warns(KernelWarning, match="internal error"):
+        import_module("ptodsl.pto")
+        patch.setattr(f"ptoas_check.frontends.ptodsl.{function}", None)
+        assert guarded(tmp_path, text) == ()

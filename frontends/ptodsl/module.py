@@ -1,0 +1,82 @@
+"""Reads a traced MLIR module as our IR, at the author's lines and with the author's names."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ptoas_check.frontends.common.calls import Site
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.ir.core import TERMINATORS, Operation, Program, Value
+from ptoas_check.validator.ir.parser.reader import read_program
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
+from ptoas_check.validator.source import Source
+
+
+class TracedCall(NamedTuple):
+    site: Site
+    #: The op that the translator made of it, for a call that the rules cover.
+    op: Operation | None = None
+
+
+def read_module(
+    module: Any, calls: Mapping[str, Sequence[TracedCall]], names: Mapping[Any, str], rules: Rules
+) -> Program:
+    """`calls` lists, in order, the calls that were made at each MLIR location."""
+    program = read_program(Source("<traced>", str(module)), rules)
+    if program.diagnostics:
+        return program
+    built: Counter[tuple[str, str]] = Counter()
+    unlocated: list[ParsedOperation] = []
+    call = next(iter(calls.values()))[0]
+    for op, traced in _paired(program.sections[0], [module.operation]):
+        for value, raw in _paired_values(op, traced):
+            value.name = names.get(raw)
+        unlocated.append(op)
+        if made_here := calls.get(location := str(traced.location)):
+            # A line that runs many times, as in an unrolled loop, builds its ops in that order.
+            call = made_here[min(built[location, op.name], len(made_here) - 1)]
+            built[location, op.name] += 1
+            _place(unlocated, call.site)
+            if call.op and call.op.name == op.name:
+                _copy_spelling(call.op, op)
+        elif op.name in TERMINATORS:
+            _place(unlocated, call.site)
+    _place(unlocated, call.site)
+    return program
+
+
+def _paired(
+    ops: Iterable[Operation], traced: Iterable[Any]
+) -> Iterator[tuple[ParsedOperation, Any]]:
+    """Each op that was read, and its original. A terminator may be left out of the text."""
+    for op, original in zip(ops, traced, strict=False):
+        if isinstance(op, ParsedOperation):
+            yield op, original
+            for block, their_block in zip(op.blocks, _blocks(original), strict=False):
+                yield from _paired(block.operations, (x.operation for x in their_block.operations))
+
+
+def _blocks(traced: Any) -> Iterator[Any]:
+    return (block for region in traced.regions for block in region.blocks)
+
+
+def _paired_values(op: Operation, traced: Any) -> Iterator[tuple[Value, Any]]:
+    yield from zip(op.results, traced.results, strict=False)
+    for block, their_block in zip(op.blocks, _blocks(traced), strict=False):
+        yield from zip(block.arguments, their_block.arguments, strict=False)
+
+
+def _place(ops: list[ParsedOperation], site: Site) -> None:
+    """Operators and loops are no calls, so their ops take the place of a call beside them."""
+    for op in ops:
+        op.place, op.labels = site.span, site.callers
+    ops.clear()
+
+
+def _copy_spelling(written: Operation, op: Operation) -> None:
+    texts = dict(zip(written.roles, map(written.name_of, written.operands), strict=True))
+    op.spelling, op.operand_names = written.spelling, [texts.get(role) for role in op.roles]
+    for value, known in zip(op.results, written.results, strict=False):
+        value.name, value.origin = known.name or value.name, known.origin

@@ -1,0 +1,1 @@
+"""PTODSL's scalar functions, of which the tests need none."""
