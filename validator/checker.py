@@ -57,7 +57,7 @@ class Checker:
 
     def verify(self, op: Operation, key: Hashable = None) -> list[Diagnostic]:
         """The op's own faults. Its results are inferred, and unknown if they follow a fault."""
-        if op.name.startswith(VMI_PREFIX) or self.rules.op(op.name):
+        if key or op.name.startswith(VMI_PREFIX) or self.rules.op(op.name):
             return self._ops.check(op, self.scalars, key)
         return list(self.structure.assignment_faults(op)) if op.name == "var.write" else []
 
@@ -70,10 +70,10 @@ class Checker:
 
     def analyse(self, ops: Sequence[Operation]) -> Iterator[Diagnostic]:
         """The faults between the ops of one section, each of which has been verified."""
-        for roots in self._units(ops, modules := []):
-            yield from self._analyse_unit(roots)
-        for module in modules:
-            yield from self.structure.flow_faults(module)
+        functions: dict[Operation, list[Operation]] = {}
+        yield from self._analyse_outside_functions(ops, functions)
+        while functions:
+            yield from self._analyse_unit(*_take_connected(functions))
 
     def analyse_built(self) -> Iterator[Diagnostic]:
         """The same for all that `builder` has built, after which it starts afresh."""
@@ -98,8 +98,9 @@ class Checker:
         return in_source_order(self._found)
 
     def finished_report(self, source: Source) -> Report:
-        found, unchecked = self.finish(), tuple(dict.fromkeys(self.unchecked))
-        return Report(source.path, found, unchecked, source.text, tuple(self.unknown_addresses))
+        found, unchecked = self.finish(), tuple(sorted(set(self.unchecked)))
+        addresses = tuple(sorted(set(self.unknown_addresses)))
+        return Report(source.path, found, unchecked, source.text, addresses, tuple(self.silenced))
 
     def check(self, op: Operation) -> list[Diagnostic]:
         return self.report(self.verify(self.builder.insert(op)))
@@ -107,25 +108,24 @@ class Checker:
     def keep(self, value: Value) -> None:
         self.builder.opaque([value])
 
-    def _units(
-        self, ops: Sequence[Operation], modules: list[Operation]
-    ) -> Iterator[list[Operation]]:
-        loose, seen = [], set()
+    def _analyse_outside_functions(
+        self, ops: Sequence[Operation], functions: dict[Operation, list[Operation]]
+    ) -> Iterator[Diagnostic]:
+        """Also gathers each function with all that it holds."""
+        loose = []
         for op in ops:
-            if op.name == "builtin.module":
-                modules.append(op)
-                for block in op.blocks:
-                    yield from self._units(block.operations, modules)
-            elif op.name != "func.func":
+            if op.name == "func.func":
+                functions[op] = op.walk()
+            elif op.name == "builtin.module" and op.regions:
+                yield from self.structure.flow_faults(op)
+                yield from self._analyse_outside_functions(op.body.operations, functions)
+            else:
                 loose.append(op)
-            elif op not in seen:
-                seen.update(connected := _connected(op))
-                yield connected
         if loose:
-            yield loose
+            yield from self._analyse_unit(loose, walk(loose))
 
-    def _analyse_unit(self, roots: list[Operation]) -> Iterator[Diagnostic]:
-        ops, checker = walk(roots), self._ops
+    def _analyse_unit(self, roots: list[Operation], ops: list[Operation]) -> Iterator[Diagnostic]:
+        checker = self._ops
         faults = [
             found
             for op in ops
@@ -154,21 +154,21 @@ class Checker:
             yield from analysis(context)
 
 
-def _connected(function: Operation) -> list[Operation]:
-    """The function, and all that it reaches by calls in either direction."""
-    found = {function: None}
-    pending = [function]
+def _take_connected(
+    functions: dict[Operation, list[Operation]],
+) -> tuple[list[Operation], list[Operation]]:
+    """Removes a function and all that calls connect it with, and gives them and their ops."""
+    taken = dict([functions.popitem()])
+    pending = list(taken)
     while pending:
-        current = pending.pop()
-        callees = [op.callee for op in current.walk() if op.callee]
-        callers = [
-            op for call in current.callers for op in call.ancestors() if op.name == "func.func"
-        ]
-        for other in (*callees, *callers):
-            if other not in found:
-                found[other] = None
+        function = pending.pop()
+        callees = [op.callee for op in taken[function] if op.callee]
+        for other in (*callees, *(op for call in function.callers for op in call.ancestors())):
+            if other in functions:
+                taken[other] = functions.pop(other)
                 pending.append(other)
-    return sorted(found, key=lambda op: op.span) if len(found) > 1 else [function]
+    roots = sorted(taken, key=lambda op: op.span) if len(taken) > 1 else list(taken)
+    return roots, [op for root in roots for op in taken[root]]
 
 
 def check_program(program: Program, settings: Settings, spelling: Spelling = IR) -> Report:

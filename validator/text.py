@@ -11,7 +11,7 @@ from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Unchecked
 from ptoas_check.validator.diagnostics.spelling import IR
 from ptoas_check.validator.ir import dialects
-from ptoas_check.validator.ir.core import Program, Value, walk
+from ptoas_check.validator.ir.core import Operation, Program, Value, walk
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Syntax
 from ptoas_check.validator.ir.structure import surely_differ
@@ -47,12 +47,13 @@ check_program = check_source
 class _Statements:
     def __init__(self, checker: Checker) -> None:
         self._checker, self._rules = checker, checker.rules
-        #: Statements of modelled ops with nothing to report, and no register among their types.
+        #: Statements outside the rules that have nothing to report.
         self._plain: set[Syntax] = set()
-        self._declared: set[Type] = set()
+        self._declared: set[tuple[Operation | None, Type | None]] = set()
 
     def check(self, op: ParsedOperation) -> list[Diagnostic]:
-        syntax, found = op.syntax, []
+        syntax = op.syntax
+        found = []
         for value, type in zip(op.operands, syntax.operand_types, strict=False):
             if value.type is not type and type:
                 # A value whose definition did not say its type has the type of its first use.
@@ -60,40 +61,36 @@ class _Statements:
                     found.append(self._checker.structure.mismatch(op, value, type))
                 else:
                     value.type = type
-        if (found or syntax.fault) and op.name in dialects.OPS:
-            self._checker.malformed.add(op)
-        if found or syntax in self._plain or syntax.fault:
+        if found or syntax.fault:
+            if op.name in dialects.OPS:
+                self._checker.malformed.add(op)
             return found
-        is_ruled = op.name.startswith(VMI_PREFIX) or self._rules.op(op.name)
-        if is_ruled and syntax.roles is not None:
+        if syntax in self._plain:
+            return found
+        if syntax.roles is not None and op.name not in dialects.OPS:
             # A statement's values may not fit its roles, as `%a#1` of one result may not.
             return self._checker.verify(op, syntax) if len(op.operands) == len(op.roles) else []
         return list(self._other_faults(op))
 
     def _other_faults(self, op: ParsedOperation) -> Iterator[Diagnostic]:
         checker, syntax = self._checker, op.syntax
+        illegal = [type for type in syntax.vmi_types if checker.is_illegal(type)]
+        yield from self._declaration_faults(op, illegal)
         types = [value.type for value in (*op.operands, *op.results) if value.type]
         is_modelled = op.name in dialects.OPS and not syntax.is_opaque
-        if op.name == "func.func":
-            self._declared.clear()
-        if syntax.vmi_types:
-            yield from self._declaration_faults(op)
         if is_modelled and (found := list(checker.structure.operand_faults(op))):
             checker.malformed.add(op)
             yield from found
-        elif (
-            is_modelled
-            and op.name != "builtin.unrealized_conversion_cast"
-            and op.name[:4] != "pto."
-        ):
-            if not syntax.vmi_types and op.name != "func.func" and syntax.operand_types:
-                self._plain.add(syntax)
-        elif any(type.kind in _PHYSICAL for type in types):
+        elif op.name.startswith("pto.") and any(type.kind in _PHYSICAL for type in types):
             self._skip(op, f"`{op.name}` is a physical vector op, which the rules do not cover")
         elif syntax.is_opaque:
             self._skip(op, f"this form of `{op.name}` is not modelled")
-        elif op.name != "pto.unspecified_value" and any(type.is_virtual for type in types):
+        elif any(type.is_virtual for type in types) and not (
+            is_modelled and _carries_registers(op)
+        ):
             yield from self._unmodelled_faults(op)
+        elif not illegal and len(syntax.operand_types) == len(op.operands):
+            self._plain.add(syntax)
 
     def _unmodelled_faults(self, op: ParsedOperation) -> Iterator[Diagnostic]:
         """For an op of another dialect that touches a VMI value."""
@@ -112,17 +109,22 @@ class _Statements:
     def _skip(self, op: ParsedOperation, reason: str) -> None:
         self._checker.unchecked.append(Unchecked(op.span, reason))
 
-    def _declaration_faults(self, op: ParsedOperation) -> Iterator[Diagnostic]:
-        """Checks the VMI types that another dialect's op spells out, once in each function."""
-        checker, declared = self._checker, self._declared
-        declared.update(value.type for value in op.operands if value.type and value.producer)
-        for type in op.syntax.vmi_types:
-            if type not in declared and type.is_virtual:
-                declared.add(type)
-                if checker.is_illegal(type):
-                    values = (
-                        *(each for block in op.blocks for each in block.arguments),
-                        *op.results,
-                    )
-                    name = next((value.name for value in values if value.type == type), None)
-                    yield from checker.declare(Value(type, name), op.span_of(type))
+    def _declaration_faults(self, op: ParsedOperation, illegal: list[Type]) -> Iterator[Diagnostic]:
+        """Reports the VMI types that another dialect's op spells out, once in each function."""
+        if not illegal:
+            return
+        function = next((each for each in (op, *op.ancestors()) if each.name == "func.func"), None)
+        declared = self._declared
+        declared.update((function, value.type) for value in op.operands if value.producer)
+        values = (*(each for block in op.blocks for each in block.arguments), *op.results)
+        for type in illegal:
+            if (function, type) not in declared:
+                declared.add((function, type))
+                name = next((value.name for value in values if value.type == type), None)
+                yield from self._checker.declare(Value(type, name), op.span_of(type))
+
+
+def _carries_registers(op: Operation) -> bool:
+    """Whether the analyses follow registers through this modelled op."""
+    is_control_flow = op.name.startswith(("func.", "scf.", "cf."))
+    return is_control_flow or op.name in ("arith.select", "pto.unspecified_value")

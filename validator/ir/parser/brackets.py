@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from ptoas_check.validator.ir.parser.scanner import STRING, refuse_nesting
 
-_PUNCTUATION = re.compile(rf"{STRING}|->|>=|<=|::|[(\[{{<]|[)\]}}>]|:|,")
+# A type with no brackets inside it is passed in one step.
+_PUNCTUATION = re.compile(rf"{STRING}|(?<=\w)<[\w ,!.?]*>|->|>=|<=|::|[(\[{{<]|[)\]}}>]|:|,")
 
 
 def outside_brackets(text: str, start: int = 0) -> Iterator[tuple[str, int, int]]:
@@ -22,6 +23,8 @@ def outside_brackets(text: str, start: int = 0) -> Iterator[tuple[str, int, int]
             depth -= 1
             if not depth:
                 yield text[opened], opened, token.end()
+        elif mark[0] == "<" and mark != "<=":
+            refuse_nesting(depth + 1)
         elif not depth and mark in (":", ",", "->"):
             yield mark, token.start(), token.end()
 
@@ -29,7 +32,7 @@ def outside_brackets(text: str, start: int = 0) -> Iterator[tuple[str, int, int]
 def comma_separated(text: str) -> list[str]:
     commas = [start for mark, start, _ in outside_brackets(text) if mark == ","]
     bounds = zip([-1, *commas], [*commas, len(text)], strict=True)
-    return [item for first, last in bounds if (item := text[first + 1 : last].strip())]
+    return [text[first + 1 : last].strip() for first, last in bounds] if text.strip() else []
 
 
 def first_group(text: str, start: int = 0) -> tuple[str, int] | None:

@@ -13,7 +13,7 @@ from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute, FunctionType, Verbatim
 from ptoas_check.validator.ir.parser import terms
 from ptoas_check.validator.ir.parser.brackets import comma_separated, first_group, outside_brackets
-from ptoas_check.validator.ir.parser.scanner import NAME, STRING
+from ptoas_check.validator.ir.parser.scanner import STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
 from ptoas_check.validator.ir.parser.terms import TermError
 from ptoas_check.validator.ir.types import I1, I64, INDEX, Type, scalar
@@ -26,18 +26,17 @@ _FOR = re.compile(rf"(unsigned )?% ?= ?% to % step % ?(?:iter_args ?{_BINDINGS} 
 _IF = re.compile(r"% ?(?:->(.*?))?(?:\belse)?")
 _SWITCH = re.compile(r"% ?(?:->(.*?))?((?:\bcase -?\d{1,18} ?)*)\bdefault")
 _LABEL = re.compile(r"\^([\w$.\-]+) ?")
-_DECLARATION = re.compile(rf"(?:({NAME}|%)\s*:)?([^{{]*?)(\{{.*\}})?\s*(?:\bloc\(.*)?", re.DOTALL)
+_DECLARATION = re.compile(r"(?:%\s*:)?([^{]*?)(\{.*\})?\s*(?:\bloc\(.*)?", re.DOTALL)
 
 
 class Declaration(NamedTuple):
-    name: str | None
     type: Type
     attributes: Mapping[str, Attribute]
 
 
 @lru_cache(maxsize=1 << 10)
 def declarations(text: str, rules: Rules) -> list[Declaration]:
-    """Reads `%a: type {attributes} loc(...), ...`."""
+    """Reads `%: type {attributes} loc(...), ...`."""
     return [_declaration(item, rules) for item in comma_separated(text)]
 
 
@@ -45,9 +44,9 @@ def _declaration(text: str, rules: Rules) -> Declaration:
     if not (found := _DECLARATION.fullmatch(text)):
         raise TermError(f"`{text[:40]}` does not declare a value")
     attributes = NO_ATTRIBUTES
-    if found[3]:
-        attributes = terms.dictionary(map(terms.parse_entry, comma_separated(found[3][1:-1])))
-    return Declaration(found[1], terms.type_in(found[2].strip(), rules), attributes)
+    if found[2]:
+        attributes = terms.dictionary(map(terms.parse_entry, comma_separated(found[2][1:-1])))
+    return Declaration(terms.type_in(found[1].strip(), rules), attributes)
 
 
 def read_custom(syntax: Syntax, signature: str | None, rules: Rules) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.diagnostics.messages import diagnostic
@@ -15,6 +14,7 @@ from ptoas_check.validator.ir.parser import scanner
 from ptoas_check.validator.ir.parser.aliases import Aliases
 from ptoas_check.validator.ir.parser.brackets import first_group, outside_brackets
 from ptoas_check.validator.ir.parser.control import declarations
+from ptoas_check.validator.ir.parser.lines import HOLE, Lines
 from ptoas_check.validator.ir.parser.links import Unlinked, link_branches, link_calls
 from ptoas_check.validator.ir.parser.scanner import ALIAS, BARE_OPS, NAME, OP_NAME, RESULTS, STRING
 from ptoas_check.validator.ir.parser.scopes import EarlyUse, Scopes
@@ -28,12 +28,9 @@ _SPACE = re.compile(r"\s*")
 _OPENING = re.compile(
     rf'(?:({RESULTS})\s*=\s*)?(?:"({OP_NAME})"|({OP_NAME}|(?:{"|".join(BARE_OPS)})\b))'
 )
-_ONE_LINE = re.compile(
-    rf'\s*((?:({NAME}) = |({RESULTS}) = |)("?[a-z]+\.[^\n]{{0,1000}}))\n' + scanner.NEXT_STATEMENT
-)
-_USE = re.compile(rf"({NAME}(?:#\d+)?)")
 _USE_OR_STRING = re.compile(rf"{STRING}|({NAME}(?:#\d+)?)")
 _NAME_AND_ROLE = re.compile(rf"({NAME})(#\d+)?(\s*=)?")
+_ARGUMENT = re.compile(rf"({NAME})(?=\s*:)")
 _RESULT = re.compile(rf"({NAME})(?::(\d{{1,9}}))?")
 _ALIAS = re.compile(rf"({ALIAS})\s*=")
 _LABEL = re.compile(r"\^([\w$.\-]+)\s*(?:(\([^()]*\))\s*:|(?=\()|:)")
@@ -47,9 +44,9 @@ _REGION_HOLDERS = (*_ISOLATED, "scf.", "pto.vecscope", "pto.strict_vecscope", "p
 def read_program(source: Source, rules: Rules) -> Program:
     """Raises `UnreadableError` only past a limit; a syntax error is one of the diagnostics."""
     sections, faults = [], []
-    text = scanner.without_comments(source.text)
-    for section in scanner.sections(source.text, text):
-        reader = _Reader(source, text, section, rules)
+    lines = Lines(scanner.without_comments(source.text))
+    for section in scanner.sections(source.text, lines.text):
+        reader = _Reader(source, lines, section, rules)
         try:
             sections.append(reader.read())
             faults += reader.faults
@@ -60,18 +57,22 @@ def read_program(source: Source, rules: Rules) -> Program:
 
 
 class _Reader:
-    def __init__(self, source: Source, text: str, section: scanner.Section, rules: Rules) -> None:
+    def __init__(
+        self, source: Source, lines: Lines, section: scanner.Section, rules: Rules
+    ) -> None:
         self.faults: list[Diagnostic] = []
         self._unit = Unit(source, Aliases(source.path))
-        self._text = text
+        self._lines, self._text = lines, lines.text
+        self._last_line = lines.number(section.limit)
         self._section = section
         self._limit = section.limit
         self._rules = rules
         self._scopes = Scopes()
-        # By its text without names: a statement's syntax and, if it has just one, result type.
-        self._one_liners: dict[str, tuple[Syntax, Type | None]] = {}
+        # By a line's shape: its statement's syntax, its indent, and the type of any result.
+        self._known_shapes: dict[str, tuple[Syntax, int, Type | None]] = {}
         self._calls: list[Operation] = []
         self._target: str | None = None
+        self._has_branches = False
         self._depth = 0
 
     def read(self) -> list[Operation]:
@@ -107,33 +108,55 @@ class _Reader:
                 raise scanner.StructureError(f"`{found}` does not start an operation", at)
 
     def _repeated_statements(self, at: int, block: Block) -> int:
-        """The fast path: one-line statements that differ from an earlier one only in names."""
-        text, limit, unit, target = self._text, self._limit, self._unit, self._target
-        one_liners, scopes, append = self._one_liners, self._scopes, block.operations.append
-        visible = scopes.visible
-        while line := _ONE_LINE.match(text, at, limit):
-            _, result, results, rest = line.groups()
+        """The fast path: whole lines that differ from an earlier statement only in names."""
+        lines, unit, target, scopes = self._lines, self._unit, self._target, self._scopes
+        if (number := lines.after(at)) is None:
+            return at
+        shapes, starts, names, firsts = lines.shapes, lines.starts, lines.names, lines.first_names
+        known_shapes, visible, append = self._known_shapes, scopes.visible, block.operations.append
+        last_line, is_complete = self._last_line, lines.is_complete
+        while number < last_line and is_complete[number]:
             location = None
-            if rest[-1:] == ")" and (cut := rest.find(" loc(")) >= 0:
-                rest, location = rest[:cut], rest[cut + 5 : -1]
-            shape, uses = _without_names(rest)
-            known = one_liners.get(shape)
-            if known is None or (location and location.count("(") != location.count(")")):
-                break
+            if (known := known_shapes.get(shape := shapes[number])) is None:
+                shape, location = _without_location(shape)
+                if location is None or HOLE in location or not (known := known_shapes.get(shape)):
+                    break
+            syntax, indent, result_type = known
+            first = firsts[number] + (result_type is not None)
             try:
-                operands = [visible[use] for use in uses]
+                operands = [visible[use] for use in names[first : firsts[number + 1]]]
             except KeyError:
                 break
-            (start, at), (syntax, only_type) = line.span(1), known
-            op = ParsedOperation(operands, syntax, unit, start, at, location, target)
-            if result and only_type and result not in visible:
-                op.results.append(value := Value(only_type, result, op))
-                scopes.define(result, value, block)
-                op.block = block
-                append(op)
-            else:
-                self._add(op, result or results or "", block)
+            end = starts[number + 1] - 1
+            op = ParsedOperation(
+                operands, syntax, unit, starts[number] + indent, end, location, target
+            )
+            if result_type is not None:
+                value = Value(result_type, name := names[first - 1], op)
+                if "#" in name or not scopes.define(name, value, block):
+                    break
+                op.results.append(value)
+            op.block = block
+            append(op)
+            at, number = end, number + 1
         return at
+
+    def _remember(self, op: ParsedOperation, results: str) -> None:
+        """Lets the fast path take other lines like this op's, if it is alone on its own."""
+        lines = self._lines
+        if (
+            op.syntax.fault
+            or op.name in ("func.func", "func.call")
+            or len(op.results) != bool(results)
+        ):
+            return
+        number = lines.number(op.start)
+        start, shape = lines.starts[number], lines.shapes[number]
+        is_alone = lines.after(op.end) == number + 1 and not self._text[start : op.start].strip()
+        has_types = all(result.type for result in op.results)
+        if is_alone and has_types and shape.count(HOLE) == len(op.operands) + len(op.results):
+            type = op.results[0].type if op.results else None
+            self._known_shapes[_without_location(shape)[0]] = op.syntax, op.start - start, type
 
     def _statement(self, opening: re.Match[str], block: Block) -> int:
         results, generic = opening[1] or "", opening[2] is not None
@@ -165,10 +188,6 @@ class _Reader:
             uses = [use for use in _USE_OR_STRING.findall(rest) if use and use not in defined]
             shape = _USE_OR_STRING.sub(lambda found: "%" if found[1] else found[0], rest)
         syntax = read_statement(name, generic, self._unit.aliases.expanded(shape), self._rules)
-        if not (regions or syntax.fault or "\n" in shape or name in ("func.func", "func.call")):
-            key = self._text[opening.start(3 - generic) - generic : opening.end()] + shape
-            types = syntax.result_types or ()
-            self._one_liners[key] = syntax, types[0] if len(types) == 1 else None
         op = ParsedOperation(
             [], syntax, self._unit, opening.start(), stop.offset, location, self._target
         )
@@ -178,7 +197,11 @@ class _Reader:
             _adopt(op, regions)
         elif name == "func.call":
             self._calls.append(op)
+        elif syntax.successors:
+            self._has_branches = True
         self._add(op, results, block)
+        if not regions:
+            self._remember(op, results)
         return stop.offset
 
     def _header_values(self, op: str, header: str, at: int) -> list[Value]:
@@ -198,10 +221,12 @@ class _Reader:
 
     def _declared(self, text: str, at: int) -> list[Value]:
         try:
-            declared = declarations(self._unit.aliases.expanded(text), self._rules)
+            pieces = _ARGUMENT.split(self._unit.aliases.expanded(text))
+            declared = declarations("%".join(pieces[::2]), self._rules)
         except TermError as error:
             raise scanner.StructureError(str(error), at) from None
-        values = [Value(each.type, each.name) for each in declared]
+        names = pieces[1::2] if len(pieces) // 2 == len(declared) else [None] * len(declared)
+        values = [Value(each.type, name) for each, name in zip(declared, names, strict=True)]
         for value, each in zip(values, declared, strict=True):
             if each.attributes:
                 value.attributes = each.attributes
@@ -219,10 +244,11 @@ class _Reader:
         end = self._blocks(brace + 1, blocks)
         if end == self._limit:
             raise scanner.StructureError("this `{` is never closed; is the file cut short?", brace)
-        self._undefined(self._scopes.leave_region(outer, ordered=not is_module))
+        if unserved := self._scopes.leave_region(outer, ordered=not is_module):
+            self._undefined(unserved)
         if is_module:
             self._unlinked(link_calls(blocks[0], self._calls, is_whole=True))
-        else:
+        elif self._has_branches:
             self._unlinked(link_branches(blocks))
         self._scopes, self._calls = scopes, calls
         self._depth -= 1
@@ -251,7 +277,7 @@ class _Reader:
         end = scanner.scan(self._text, alias.end(), self._limit, [], False).offset
         value = self._text[alias.end() : end].strip()
         if not value.startswith("loc("):
-            self._one_liners.clear()
+            self._known_shapes.clear()
         fits = self._unit.aliases.define(alias[1], value)
         return end if fits else self._verbatim(alias.start(), end, block)
 
@@ -327,8 +353,9 @@ def _adopt(op: ParsedOperation, regions: list[Region]) -> None:
     if syntax.generic and op.name == "scf.index_switch":
         regions = [*regions[1:], regions[0]]  # the default goes last, as in the custom form
     op.regions = regions
-    for block in op.blocks:
-        block.parent = op
+    for region in regions:
+        for block in region:
+            block.parent = op
     if syntax.generic and isinstance(target := op.attributes.get("pto.target_arch"), str):
         for inner in walk([op]) if op.name == "builtin.module" else ():
             inner.target = inner.target or target
@@ -336,13 +363,6 @@ def _adopt(op: ParsedOperation, regions: list[Region]) -> None:
         types = syntax.operand_types[2 * (op.name == "scf.for") :]
         for argument, type in zip(first.arguments, types, strict=False):
             argument.type = type
-
-
-# Printed IR numbers the values of each function anew, so whole statements recur.
-@lru_cache(maxsize=1 << 13)
-def _without_names(text: str) -> tuple[str, list[str]]:
-    pieces = _USE.split(text)
-    return "%".join(pieces[::2]), pieces[1::2]
 
 
 def _without_location(text: str) -> tuple[str, str | None]:

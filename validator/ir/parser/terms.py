@@ -17,15 +17,17 @@ from ptoas_check.rules import cache as disk
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir import types
 from ptoas_check.validator.ir.core import Attribute, Dense, FunctionType, Verbatim
+from ptoas_check.validator.ir.parser.brackets import comma_separated, outside_brackets
 from ptoas_check.validator.ir.types import DYNAMIC, NO_LAYOUT, Layout, Type
 
-_STARTS = ["type", "signature", "entry", "value"]
+_STARTS = ["type", "entry", "value"]
 _BUILTIN_SCALAR = re.compile(r"[su]?i\d+|index|b?f\d\w*|tf32|![\w.]+")
 _TENSOR = re.compile(r"(?:tensor|vector)<((?:\d{1,18}x)*)(.+)>")
 _PLAIN_NUMBER = re.compile(r"-?\d{1,40}(?:\.\d+(?:e[-+]?\d+)?)?")
 _PLAIN_ENTRY = re.compile(
     rf'([A-Za-z_][\w.]*) = (?:({_PLAIN_NUMBER.pattern})(?: : [a-z]\w*)?|"([^"\\\n]*)")'
 )
+_FUNCTION_ENTRY = re.compile(r"(\w+) = (\(.*->.*)", re.DOTALL)
 _DENSE_ITEM = re.compile(r'"[^"]*"|[^\s,\[\]<>]+')
 
 
@@ -45,9 +47,21 @@ def parse_type(text: str) -> Type:
     return found
 
 
+@lru_cache(maxsize=1 << 12)
 def parse_signature(text: str) -> Signature:
-    found: Signature = _parse(text, "signature")
-    return found
+    """Signatures are many and their types few, so the parser is given one type at a time."""
+    arrow = next((end for mark, _, end in outside_brackets(text) if mark == "->"), None)
+    if arrow is None:
+        return Signature(_type_list(text), None)
+    return Signature(_type_list(text[: arrow - 2]), _type_list(text[arrow:]))
+
+
+@lru_cache(maxsize=1 << 12)
+def _type_list(text: str) -> tuple[Type, ...]:
+    text = text.strip()
+    if text.startswith("(") and text.endswith(")"):
+        text = text[1:-1]
+    return tuple(map(parse_type, comma_separated(text)))
 
 
 def type_in(text: str, rules: Rules) -> Type:
@@ -77,6 +91,9 @@ def parse_entry(text: str) -> tuple[str, Attribute]:
     # Constants and symbols are nearly all different, so no memo spares them the parser.
     if plain := _PLAIN_ENTRY.fullmatch(text):
         return plain[1], plain[3] if plain[2] is None else _number(plain[2])
+    if typed := _FUNCTION_ENTRY.fullmatch(text):
+        inputs, results = parse_signature(typed[2])
+        return typed[1], FunctionType(inputs, results or ())
     found: tuple[str, Attribute] = _parse(text, "entry")
     return found
 
@@ -153,12 +170,6 @@ def _written(value: object) -> str:
 @lark.v_args(inline=True)
 class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
     """One method for each rule of grammar.lark."""
-
-    def signature(self, operands: tuple[Type, ...], *rest: Any) -> Signature:
-        return Signature(operands, rest[-1] if rest else None)
-
-    def listed(self, listed: tuple[Type, ...] | None) -> tuple[Type, ...]:
-        return listed or ()
 
     def types(self, *listed: Type) -> tuple[Type, ...]:
         return listed

@@ -1,0 +1,51 @@
+"""Splits a whole text into the shapes of its lines and the names that fill them, in a few passes.
+
+Most statements fill one line, and differ from an earlier one only in their names. With this the
+reader finds such a statement by one look-up.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from itertools import accumulate
+
+from ptoas_check.validator.ir.parser.scanner import NAME, RESULTS
+
+#: Stands for a name in a shape. No text that is read holds it.
+HOLE = "\0"
+
+_USE = re.compile(rf"({NAME}(?:#\d+)?)")
+_HOLES = RESULTS.replace(NAME, HOLE)
+#: A line that surely starts another statement, or closes the region.
+_STARTS_STATEMENT = re.compile(rf'\s*(?:(?:{_HOLES} = )?"?[a-z]+\.[a-z]|\}}|return\b)')
+
+
+class Lines:
+    """Lines count from 0 here."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        pieces = _USE.split(text)
+        self.names = pieces[1::2]
+        distinct: dict[str, str] = {}
+        lines = HOLE.join(pieces[::2]).split("\n")
+        self.shapes = list(map(distinct.setdefault, lines, lines))
+        self.starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        #: For each line, the position in `names` of its first name.
+        self.first_names = [0, *accumulate(shape.count(HOLE) for shape in self.shapes)]
+        #: For each line, whether the next one that is not blank cannot continue it.
+        self.is_complete: list[bool] = []
+        begins = {each: bool(_STARTS_STATEMENT.match(each)) for each in distinct if each.strip()}
+        follows = False
+        for shape in reversed(self.shapes):
+            self.is_complete.append(follows)
+            follows = begins.get(shape, follows)
+        self.is_complete.reverse()
+
+    def number(self, offset: int) -> int:
+        return bisect_right(self.starts, offset) - 1
+
+    def after(self, offset: int) -> int | None:
+        """The next line, if `offset` is at the end of one."""
+        return self.number(offset) + 1 if self.text.startswith("\n", offset) else None
