@@ -22,11 +22,12 @@ from ptoas_check.validator.ir.structure import Structure
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.layout import analysis as layout
+from ptoas_check.validator.memory import analysis as memory
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, Sources
 from ptoas_check.validator.verify.ops import OpChecker
 
-_ANALYSES = (layout.analyse,)
+_ANALYSES = (layout.analyse, memory.analyse)
 _FLOW_OPS = TERMINATORS | {"func.call"}
 
 

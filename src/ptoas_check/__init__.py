@@ -9,10 +9,10 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # spares an import of `typing` in programs that only install the hook
 if TYPE_CHECKING:
     from ptoas_check.api import OpResult, check_file, check_op, check_text, check_type
-    from ptoas_check.backend.api import lower, run
     from ptoas_check.frontends.runtime.install import install, uninstall
     from ptoas_check.rules.errors import RulesError
     from ptoas_check.rules.loader import load_rules
+    from ptoas_check.running import lower, run
     from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report
     from ptoas_check.validator.link import merge
     from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # Each name is imported when first used, so that a check never pays for the backend.
 _HOMES = {
     "api": ("OpResult", "check_file", "check_op", "check_text", "check_type"),
-    "backend.api": ("lower", "run"),
+    "running": ("lower", "run"),
     "frontends.runtime.install": ("install", "uninstall"),
     "validator.link": ("merge",),
     "rules.errors": ("RulesError",),
