@@ -275,6 +275,7 @@ for _names, _operands, _syntax, _untyped in (
     ("vsstb", "value destination block_stride repeat_stride mask", _PLAIN, ""),
     ("vgather2 vgather2_bc", "source offsets mask", _PLAIN, ""),
     ("vscatter", "value destination offsets mask", _PLAIN, ""),
+    ("vsunpack vzunpack", "source part:index", _PLAIN, "part"),
     ("vstur", "align value destination", '%align, %value, %destination, "$mode"', ""),
 ):  # fmt: skip
     _define(f"pto: {_names}", _operands, "*", _syntax, untyped=_untyped, is_closed=False)
