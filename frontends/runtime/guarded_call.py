@@ -38,20 +38,20 @@ def guarded_call(
     call: Call,
     build: Callable[[], Any],
     deliver: Callable[[], None],
-    reporter: Reporter | None = None,
+    reporter: Reporter,
 ) -> tuple[Any, list[Value]]:
     """Checks a call and then builds it. Returns what `build` does, and the call's results."""
     __tracebackhide__ = True
-    isolated, results = (reporter or Reporter()).isolated, []
+    results: list[Value] = []
     if bound := fitted(session, call):
-        with isolated():
+        with reporter.isolated():
             results = translate_bound(session, bound, call.site) or []
             deliver()
         return build(), results
     try:
         built = build()
     except TypeError:
-        with isolated():
+        with reporter.isolated():
             translate(session, call)
             deliver()
         raise

@@ -1,4 +1,4 @@
-"""Watches imports, to arm a frontend's guards when it loads and to check kernel modules."""
+"""Installs a frontend's guards when it is imported, and checks kernel modules before they run."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.source import Source, UnreadableError, read_text
 
-#: The module that arms the guards, for each module that must be loaded first.
+#: For a module of each frontend, our module that installs its guards once it has loaded.
 _GUARDS = {
     "ptodsl.pto": "ptoas_check.frontends.ptodsl.guard",
     "tilelang": "ptoas_check.frontends.tilelang.plugin",
@@ -27,8 +27,8 @@ _WITHOUT_KERNELS = {
 _KERNEL_WORDS = (b"vmi", b"ptodsl", b"SimdVF")
 
 
-class Watcher:
-    """A finder that finds nothing itself, but has what the others find loaded through it."""
+class ImportHook:
+    """A finder that asks the other finders, and wraps the loader that they return."""
 
     def __init__(self, reporter: Reporter, checks_modules: bool) -> None:
         self._reporter = reporter
@@ -38,7 +38,7 @@ class Watcher:
     def start(self) -> None:
         sys.meta_path.insert(0, self)
         for name in _GUARDS.keys() & sys.modules.keys():
-            self._arm(name)
+            self._guard(name)
 
     def stop(self) -> None:
         if self in sys.meta_path:
@@ -60,13 +60,13 @@ class Watcher:
             return spec
         loader: Any = None
         if name in _GUARDS:
-            loader = _Loader(spec, after=partial(self._arm, name))
+            loader = _Loader(spec, after=partial(self._guard, name))
         elif spec.origin and _may_hold_kernels(spec.origin):
             loader = _Loader(spec, before=partial(self._check, spec.origin))
         spec.loader = loader or spec.loader
         return spec
 
-    def _arm(self, name: str) -> None:
+    def _guard(self, name: str) -> None:
         with self._reporter.hooking(name.partition(".")[0]):
             import_module(_GUARDS[name]).arm(self._patches, self._reporter)
 

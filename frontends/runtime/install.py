@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from ptoas_check.frontends.runtime.import_hook import Watcher
+from ptoas_check.frontends.runtime.import_hook import ImportHook
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.settings import Settings
 
@@ -19,17 +19,17 @@ class Installation:
         return self
 
     def __exit__(self, *_: object) -> None:
-        _HOOK.keep([each for each in _HOOK.installations if each is not self])
+        _STACK.update([each for each in _STACK.installations if each is not self])
 
 
-class _Hook:
-    """One set of guards serves all installations, and the latest one decides how it acts."""
+class _Stack:
+    """The active installations. They share one hook, with the latest mode and settings."""
 
     def __init__(self) -> None:
         self.installations: list[Installation] = []
-        self._running: tuple[Watcher, Reporter] | None = None
+        self._running: tuple[ImportHook, Reporter] | None = None
 
-    def keep(self, installations: list[Installation]) -> None:
+    def update(self, installations: list[Installation]) -> None:
         self.installations = installations
         if not installations:
             if self._running:
@@ -42,11 +42,11 @@ class _Hook:
             reporter.mode, reporter.settings = wanted.mode, wanted.settings
         else:
             reporter = Reporter(wanted.mode, wanted.settings)
-            self._running = Watcher(reporter, checks_modules=True), reporter
+            self._running = ImportHook(reporter, checks_modules=True), reporter
             self._running[0].start()
 
 
-_HOOK = _Hook()
+_STACK = _Stack()
 
 
 def install(
@@ -58,10 +58,10 @@ def install(
     Without `settings`, each file has those that `ptoas-check` would find for it.
     """
     installation = Installation(Reporter(mode, settings))
-    _HOOK.keep([*_HOOK.installations, installation])
+    _STACK.update([*_STACK.installations, installation])
     return installation
 
 
 def uninstall() -> None:
     """Undoes every `install`."""
-    _HOOK.keep([])
+    _STACK.update([])

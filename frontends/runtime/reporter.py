@@ -86,8 +86,3 @@ class Reporter:
         except (AttributeError, ImportError) as error:
             reason = f"this {title} is not as expected ({type(error).__name__}: {error})"
             self.note(f"{reason}, so some checks are left out")
-
-    @contextmanager
-    def tolerating(self, title: str) -> Iterator[None]:
-        with self.isolated(), self.hooking(title):
-            yield

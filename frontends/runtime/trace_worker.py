@@ -15,7 +15,7 @@ from collections.abc import Iterable
 
 from ptoas_check.frontends.common.relocate import seen_from
 from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file, package_of
-from ptoas_check.frontends.runtime.import_hook import Watcher
+from ptoas_check.frontends.runtime.import_hook import ImportHook
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.runtime.script import run_script
 from ptoas_check.validator.diagnostics.messages import diagnostic
@@ -77,7 +77,7 @@ def serve() -> None:
         for pipe in (requests, reports):
             os.register_at_fork(after_in_child=pipe.close)
     collector = _Collector()
-    Watcher(collector, checks_modules=False).start()
+    ImportHook(collector, checks_modules=False).start()
     with contextlib.suppress(EOFError):
         while True:
             path, settings, folder, environment = pickle.load(requests)

@@ -11,11 +11,12 @@ from ptoas_check.api import Language, check_text, unreadable
 from ptoas_check.frontends.static.check import TypeHint, analyse_python
 from ptoas_check.validator.diagnostics.model import Report, internal_error
 from ptoas_check.validator.diagnostics.spelling import IR
+from ptoas_check.validator.ir.core import Program
 from ptoas_check.validator.ir.parser.scanner import NAME
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Program
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, UnreadableError, refuse_unreadable
-from ptoas_check.validator.text import check_program
+from ptoas_check.validator.text import check_source
 
 _VALUE = re.compile(rf"{NAME}(?:#\d+)?")
 _ASSIGNED = re.compile(r"(\s*)(?:([\w, ]+?)\s*=(?!=))?")
@@ -41,7 +42,7 @@ def analyse(source: Source, language: Language, settings: Settings) -> Analysis:
     try:
         refuse_unreadable(source.text)
         if language == "ir":
-            program, report = check_program(source, settings)
+            program, report = check_source(source, settings)
             return analysis(report, partial(_ir_hints, program))
         report, hints = _analyse_half_typed(source, settings)
         return analysis(report, lambda *_: hints)
@@ -71,7 +72,7 @@ def _ir_hints(program: Program, first: int, last: int) -> Iterator[TypeHint]:
     source = program.source
     start, end = source.offset(first, 1), source.offset(last + 1, 1)
     for op in program.walk():
-        if op.start <= end and start <= op.header_end:
+        if isinstance(op, ParsedOperation) and op.start <= end and start <= op.header_end:
             yield from _named_in(op, source)
 
 
