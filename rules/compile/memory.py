@@ -38,7 +38,7 @@ def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
         },
         "barriers": {
             "versions": words.versions(memory.barriers, (*path, "barriers")),
-            "store_to_load": memory.barriers.store_to_load,
+            **memory.barriers.model_dump(include={"store_to_load", "between_loops"}),
         },
         "lanewise": frozenset(_ops(words, memory.lanewise, (*path, "lanewise"))),
         "reductions": frozenset(_ops(words, memory.reductions, (*path, "reductions"))),

@@ -150,11 +150,20 @@ class _Walk:
             numbers = [0, 1]
         else:
             numbers = sorted({*range(min(trips, _FIRST_ROUNDS)), max(trips - 1, 0)})
+        # PTOAS's own kernels pass with no barrier between one loop nest and the next.
+        is_nest = trips != 1 and all(outer in self._fencing for outer, _ in round.loops)
+        is_ordered = (
+            is_nest and self._context.verifier.surface not in self._barriers["between_loops"]
+        )
+        if is_ordered:
+            self._unfenced.clear()
         for number, following in zip(numbers, [*numbers[1:], trips], strict=True):
             if inner := round.entering(loop.body, number):
                 self._block(loop.body, inner, is_first and number == 0)
             if following != number + 1:
                 self._fence(loop)
+        if is_ordered:
+            self._unfenced.clear()
 
     def _access(self, access: Access, round: Round) -> None:
         if access.footprint.writes:
