@@ -11,7 +11,7 @@ from ptoas_check.rules.schema.entry import Names
 from ptoas_check.rules.schema.memory import Access
 from ptoas_check.rules.table import VMI_PREFIX
 
-_NAMES = ("op", "mode", "N", "size", "width", "vectors", "mask", "all_active")
+_NAMES = ("op", "mode", "N", "size", "width", "vectors", "mask", "all_active", "packed")
 
 
 def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:

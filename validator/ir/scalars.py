@@ -10,10 +10,10 @@ from __future__ import annotations
 import math
 from bisect import bisect_right, insort
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir import arith
+from ptoas_check.validator.ir.affine import Address, Affine
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type
 
@@ -27,39 +27,6 @@ _POINTER_OPS = ("pto.castptr", "pto.addptr", "pto.tile_buf_addr", "pto.alloc_til
 _FOLLOWED = frozenset((*arith.OPS, *_POINTER_OPS, "arith.select"))
 _EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
 _RUN_TIME_SOURCES = ("pto.get_block_idx", "pto.get_subblock_idx", "pto.load", "pto.load_scalar")
-
-
-class Affine(NamedTuple):
-    """`offset`, plus each symbol times its coefficient."""
-
-    offset: int = 0
-    terms: tuple[tuple[Value, int], ...] = ()
-
-    @classmethod
-    def of(cls, symbol: Value) -> Affine:
-        return cls(0, ((symbol, 1),))
-
-    def plus(self, other: Affine, times: int = 1) -> Affine:
-        offset = self.offset + other.offset * times
-        if not other.terms:
-            return Affine(offset, self.terms)
-        terms = dict(self.terms)
-        for symbol, coefficient in other.terms:
-            terms[symbol] = terms.get(symbol, 0) + coefficient * times
-        return Affine(offset, tuple([term for term in terms.items() if term[1]]))
-
-
-class Address(NamedTuple):
-    #: The buffer or the pointer that it is measured from; `None` is the start of its memory.
-    base: Value | None
-    bytes: Affine
-
-    @classmethod
-    def of(cls, sum: Affine) -> Address:
-        for at, (symbol, times) in enumerate(sum.terms):
-            if times == 1 and not (symbol.type and symbol.type.kind == "scalar"):
-                return cls(symbol, Affine(sum.offset, sum.terms[:at] + sum.terms[at + 1 :]))
-        return cls(None, sum)
 
 
 class Scalars:

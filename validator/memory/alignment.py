@@ -9,8 +9,9 @@ from typing import NamedTuple
 from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.ir.affine import Address, Affine
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.scalars import Address, Affine, Scalars
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, buffer_shape
 from ptoas_check.validator.memory.footprints import Alignment
 from ptoas_check.validator.memory.rounds import Round, rounds

@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
+from ptoas_check.validator.ir.affine import Affine
 from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Block, Operation, Value
-from ptoas_check.validator.ir.scalars import Affine, Scalars
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, buffer_bytes, touched
 from ptoas_check.validator.memory.footprints import Extent
 from ptoas_check.validator.memory.lanes import Lanes

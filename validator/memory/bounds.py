@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
+from ptoas_check.validator.ir.affine import Affine
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.scalars import Affine
 from ptoas_check.validator.memory.accesses import Access, Region, buffer_bytes, touched
 from ptoas_check.validator.memory.footprints import Extent, ub_bytes
 from ptoas_check.validator.memory.rounds import Round, rounds, sources

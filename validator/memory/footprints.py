@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings, Tree
 from ptoas_check.rules.table import Rules, short_name
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.lanes import is_full_mask
+from ptoas_check.validator.memory.short_vectors import ShortVectors
 
 _MOST_SHARED_FOOTPRINTS = 20_000
 _VECTORS = ("vreg", "physical_vreg")
@@ -106,14 +106,15 @@ class Footprints:
     def __init__(self, rules: Rules, scalars: Scalars) -> None:
         self._table = _table(rules)
         self._scalars = scalars
-        self._broadcasts: dict[Operation, dict[Value, Operation]] = {}
+        self._short = ShortVectors(rules, scalars)
 
     def of(self, op: Operation, scalars: Scalars | None = None) -> tuple[Footprint, ...]:
         """With `scalars`, its strides and lengths are those of one round of a loop."""
         table = self._table
         if op.name not in table.accesses or len(op.roles) != len(op.operands):
             return ()
-        mask = op.operand("mask")
+        mask, stored, short = op.operand("mask"), op.operand("value"), self._short
+        is_short_load = len(op.results) == 1 and short.is_short(op, op.results[0])
         integers = [
             (name, (scalars or self._scalars).constant(value))
             for role, value in zip(op.roles, op.operands, strict=True)
@@ -126,7 +127,8 @@ class Footprints:
             tuple(op.attributes.items()),
             tuple(integers),
             mask is None or is_full_mask(mask, self._scalars),
-            self._fused_lanes(op),
+            short.fused_lanes(op) if is_short_load else None,
+            bool(stored and short.is_short(op, stored) and short.is_packed(stored)),
         )
         if key not in table.footprints:
             if len(table.footprints) > _MOST_SHARED_FOOTPRINTS:
@@ -175,27 +177,11 @@ class Footprints:
             "vectors": len(vectors) or None,
             "mask": True if "mask" in op.roles else ABSENT,
             "all_active": key.all_active,
+            "packed": key.packed,
         }
         if key.fused_lanes:
             bindings.update(mode="brc", group=bindings["N"], N=key.fused_lanes)
         return bindings
-
-    def _fused_lanes(self, load: Operation) -> int | None:
-        """The compiler fuses a load of one value for each group with a `vbrc` that alone uses it.
-
-        These are the lanes of that `vbrc`.
-        """
-        type = load.results[0].type if len(load.results) == 1 else None
-        groups = load.attributes.get("group", load.attributes.get("num_groups"))
-        if not (type and type.kind == "vreg" and type.lanes) or load.attributes.get("dist_mode"):
-            return None
-        if type.lanes == 1 or (groups != type.lanes and type.lanes not in self._table.short_lanes):
-            return None
-        scope = next((op for op in load.ancestors() if op.name == "func.func"), load.parent)
-        if scope and scope not in self._broadcasts:
-            self._broadcasts[scope] = _sole_broadcasts(scope)
-        user = self._broadcasts[scope].get(load.results[0]) if scope else None
-        return user.results[0].type.lanes if user and user.results[0].type else None
 
 
 class _Key(NamedTuple):
@@ -208,20 +194,7 @@ class _Key(NamedTuple):
     integers: tuple[tuple[str, int | float | None], ...]
     all_active: bool | None
     fused_lanes: int | None
-
-
-def _sole_broadcasts(scope: Operation) -> dict[Value, Operation]:
-    """The values whose only use is a grouped broadcast, with that use."""
-    ops = scope.walk()
-    uses = Counter(value for op in ops for value in op.operands)
-    return {
-        value: op
-        for op in ops
-        if short_name(op.name) in ("vbrc", "group_broadcast") and op.results
-        if "group" in op.attributes or "num_groups" in op.attributes
-        for value in op.operands
-        if uses[value] == 1
-    }
+    packed: bool
 
 
 class _Table:
@@ -232,7 +205,6 @@ class _Table:
         self._evaluators = rules.evaluators
         self.accesses: Mapping[str, list[Mapping[str, Any]]] = memory["accesses"]
         self.integers = {each: name for name, given in memory["integers"].items() for each in given}
-        self.short_lanes = rules.sets.get("short_lanes", ())
         self.ub_bytes: dict[str | None, int | None] = {
             target: self._integer(size, {}) for target, size in memory["ub_bytes"].items()
         }

@@ -8,8 +8,8 @@ from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity
+from ptoas_check.validator.ir.affine import Affine
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.scalars import Affine
 from ptoas_check.validator.memory.rounds import Round, sources
 
 

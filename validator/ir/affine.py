@@ -1,0 +1,40 @@
+"""Affine sums of values, and addresses as such sums."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ptoas_check.validator.ir.core import Value
+
+
+class Affine(NamedTuple):
+    """`offset`, plus each symbol times its coefficient."""
+
+    offset: int = 0
+    terms: tuple[tuple[Value, int], ...] = ()
+
+    @classmethod
+    def of(cls, symbol: Value) -> Affine:
+        return cls(0, ((symbol, 1),))
+
+    def plus(self, other: Affine, times: int = 1) -> Affine:
+        offset = self.offset + other.offset * times
+        if not other.terms:
+            return Affine(offset, self.terms)
+        terms = dict(self.terms)
+        for symbol, coefficient in other.terms:
+            terms[symbol] = terms.get(symbol, 0) + coefficient * times
+        return Affine(offset, tuple([term for term in terms.items() if term[1]]))
+
+
+class Address(NamedTuple):
+    #: The buffer or the pointer that it is measured from; `None` is the start of its memory.
+    base: Value | None
+    bytes: Affine
+
+    @classmethod
+    def of(cls, sum: Affine) -> Address:
+        for at, (symbol, times) in enumerate(sum.terms):
+            if times == 1 and not (symbol.type and symbol.type.kind == "scalar"):
+                return cls(symbol, Affine(sum.offset, sum.terms[:at] + sum.terms[at + 1 :]))
+        return cls(None, sum)
