@@ -54,7 +54,7 @@ def _restoring_process(root: Path) -> Iterator[None]:
     finally:
         if hook := sys.modules.get("ptoas_check.frontends.runtime.install"):
             hook.uninstall()
-        added = tuple(os.path.join(each, "") for each in {root, *sys.path} - {*search_path})
+        added = tuple(os.path.join(each, "") for each in {str(root), *sys.path} - {*search_path})
         homes = {name: _home_of(sys.modules[name]) for name in sys.modules.keys() - modules}
         for name, home in homes.items():
             is_ours = name.partition(".")[0] in (*FRONTEND_PACKAGES, "ptoas_check")

@@ -54,8 +54,8 @@ class _Tracer:
                 timer.start()
             pickle.dump((path, settings, os.getcwd(), dict(os.environ)), process.stdin)
             process.stdin.flush()
-            report: Report
-            report, is_reusable = pickle.load(process.stdout)
+            answer: tuple[Report, bool] = pickle.load(process.stdout)
+            report, is_reusable = answer
         except (EOFError, OSError, pickle.UnpicklingError):
             status = process.wait()
             if timed_out.is_set():

@@ -1,4 +1,4 @@
-"""`pytest --ptoas-check` runs a project's kernel tests under the run-time guards.
+"""`pytest --ptoas-check` runs kernel tests under the run-time guards, `--ptoas-cpu` on the CPU.
 
 pytest imports this module in every run, so it imports nothing more until a flag is given.
 """
@@ -6,6 +6,7 @@ pytest imports this module in every run, so it imports nothing more until a flag
 from __future__ import annotations
 
 from collections.abc import Generator
+from contextlib import ExitStack
 from typing import Any
 
 import pytest
@@ -14,10 +15,16 @@ import ptoas_check
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("ptoas-check").addoption(
+    group = parser.getgroup("ptoas-check")
+    group.addoption(
         "--ptoas-check",
         action="store_true",
         help="fail a test that builds an illegal VMI kernel with PTODSL or TileLang",
+    )
+    group.addoption(
+        "--ptoas-cpu",
+        action="store_true",
+        help="run the kernels that TileLang compiles for pto on the CPU",
     )
 
 
@@ -32,15 +39,19 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config, options: Any) -> None:
-    if not options.ptoas_check or config.pluginmanager.has_plugin(_ShortFailures.__name__):
+    is_wanted = options.ptoas_check or options.ptoas_cpu
+    if not is_wanted or config.pluginmanager.has_plugin(_ShortFailures.__name__):
         return
+    config.pluginmanager.register(_ShortFailures(config), _ShortFailures.__name__)
+    config.add_cleanup((stack := ExitStack()).close)
     try:
         ptoas_check.resolve_settings().load_rules()
-    except (ptoas_check.RulesError, ptoas_check.SettingsError) as error:
+        if options.ptoas_check:
+            stack.enter_context(ptoas_check.install())
+        if options.ptoas_cpu:
+            stack.enter_context(ptoas_check.simulate())
+    except (ptoas_check.RulesError, ptoas_check.SettingsError, ImportError) as error:
         raise pytest.UsageError(f"ptoas-check: {error}") from None
-    ptoas_check.install()
-    config.add_cleanup(ptoas_check.uninstall)
-    config.pluginmanager.register(_ShortFailures(config), _ShortFailures.__name__)
 
 
 class _ShortFailures:

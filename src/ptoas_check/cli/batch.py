@@ -84,7 +84,10 @@ class _Worker:
         import multiprocessing
 
         # A forked worker starts with the rules loaded. Other systems cannot fork safely.
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        if sys.platform == "linux":
+            context = multiprocessing.get_context("fork")
+        else:
+            context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(jobs, theirs, self.pipe), daemon=True)
         with theirs:

@@ -41,7 +41,8 @@ class QuickFixes:
         return {edit: faults for edit, faults in cured.items() if self._is_safe.get(edit)}
 
     def _cure(self, edits: Sequence[Edit], faults: Iterable[Diagnostic]) -> bool:
-        text, pieces, end = self._analysis.source.text, [], 0
+        text, end = self._analysis.source.text, 0
+        pieces: list[str] = []
         for edit in edits:
             pieces += text[end : edit.start], edit.text
             end = edit.end

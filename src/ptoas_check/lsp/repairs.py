@@ -16,8 +16,8 @@ from ptoas_check.validator.diagnostics.model import (
     Span,
     WrapOperand,
 )
+from ptoas_check.validator.ir.parser.brackets import comma_separated, outside_brackets
 from ptoas_check.validator.ir.parser.scanner import without_comments
-from ptoas_check.validator.ir.parser.statement import comma_separated, outside_brackets
 from ptoas_check.validator.source import Source
 
 
