@@ -1,53 +1,42 @@
-"""`run` and `lower`. docs/backend.md describes them."""
+"""The way into the interpreter, which is imported only here because it needs NumPy."""
 
 from __future__ import annotations
 
-import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import importing_extra
-from ptoas_check.backend.kernel import Kernel, checked_kernel
-from ptoas_check.backend.lowering import FORMS, Form, lowered
-from ptoas_check.validator.settings import Settings, resolve_settings
-from ptoas_check.validator.source import is_text, source_of
+from ptoas_check.backend.kernel import Kernel
+from ptoas_check.validator.ir.core import Operation
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from ptoas_check.backend.interpreter.launch import Outcome
 
 MAX_STEPS = 1_000_000
+#: A launch gives its number of blocks in 16 bits.
+MAX_CORES = 65_535
+#: The attribute in which a function that came from Python keeps its grid.
+CORES = "ptoas_check.cores"
 
 
-def run(
-    kernel: str | os.PathLike[str],
-    *arguments: NDArray[Any] | float,
-    entry: str | None = None,
+def execute(
+    kernel: Kernel,
+    function: Operation,
+    arguments: Sequence[Any],
+    cores: int | None = None,
     max_steps: int = MAX_STEPS,
-    settings: Settings | None = None,
-) -> tuple[NDArray[Any], ...]:
-    """Runs IR text, or the file at a path, on the CPU.
-
-    Give an array for each pointer argument and a number for each scalar. The arrays are left as
-    they are; the result holds what each has become, with the same type and shape.
-    """
+    poison: bool = False,
+) -> Outcome:
+    """Runs a function on each core in turn. It writes to the arrays among `arguments`."""
     with importing_extra("running a kernel"):
-        from ptoas_check.backend.interpreter.launch import entry_function, launch
+        from ptoas_check.backend.interpreter.launch import Options, launch
 
-    admitted = _admitted(kernel, settings)
-    outcome = launch(admitted, entry_function(admitted.program, entry), arguments, max_steps)
-    return tuple(outcome.buffers.values())
-
-
-def lower(
-    kernel: str | os.PathLike[str], *, emit: Form | None = None, settings: Settings | None = None
-) -> str:
-    """Lowers IR text, or the file at a path: by default to "ub" for A2/A3, and else to "vpto"."""
-    if emit not in (None, *FORMS):
-        raise ValueError(f"emit cannot be {emit!r}; choose from {', '.join(map(repr, FORMS))}")
-    return lowered(_admitted(kernel, settings), emit)
-
-
-def _admitted(kernel: str | os.PathLike[str], settings: Settings | None) -> Kernel:
-    source = source_of(kernel, "<text>")
-    return checked_kernel(
-        source, settings or resolve_settings(None if is_text(kernel) else source.path)
-    )
+    if cores is None and isinstance(grid := function.attributes.get(CORES), int):
+        cores = grid
+    if cores is not None and not 0 <= cores <= MAX_CORES:
+        raise ArgumentError(f"a kernel runs on at most {MAX_CORES} cores, not on {cores}")
+    if max_steps < 1:
+        raise ArgumentError(f"the step limit must be positive, not {max_steps}")
+    with kernel.reporting_faults():
+        return launch(kernel, function, arguments, Options(cores, max_steps, poison))

@@ -1,21 +1,29 @@
-"""The two ways in which the backend stops: a fault at an op, and a call that makes no sense."""
+"""The two ways in which the backend stops: a fault at an op, and a call that makes no sense.
+
+Any other exception is a bug of ours, and is left to say so.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation
-
-#: What Python raises when an op is given operands of the wrong number, kind or size.
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError)
+from ptoas_check.rules.versions import Scope
+from ptoas_check.validator.diagnostics.model import Label
+from ptoas_check.validator.ir.core import Operation
 
 
 class Fault(Exception):
-    """An op cannot be run or lowered. `code` names a rule; whoever walks the ops sets `op`."""
+    """Something is wrong with an op. `code` names a rule; whoever walks the ops sets `op`."""
 
     def __init__(
-        self, code: str, reason: str, op: ParsedOperation | None = None, help: str | None = None
+        self,
+        code: str,
+        reason: str,
+        op: Operation | None = None,
+        help: str | None = None,
+        related: Sequence[Label] = (),
+        scope: Scope | None = None,
     ) -> None:
         super().__init__(reason)
         self.code = code
@@ -23,6 +31,9 @@ class Fault(Exception):
         self.op = op
         #: Advice that fits better than that of the rule.
         self.help = help
+        self.related = related
+        #: The versions of PTOAS that it holds for, where they differ.
+        self.scope = scope
 
 
 class ArgumentError(ValueError):
@@ -33,20 +44,11 @@ def not_implemented(what: str, help: str | None = None) -> Fault:
     return Fault("not-implemented", what, help=help)
 
 
-def blame(error: Exception, op: ParsedOperation) -> Fault:
-    """`error` as a fault at `op`, unless an op inside `op` has been blamed already."""
-    if isinstance(error, Fault):
-        error.op = error.op or op
-        return error
-    # The rules judge only VMI and the gathers, so other ops reach the backend unverified.
-    return Fault("run-fault", f"`{op.name}` cannot take these operands, types or attributes", op)
-
-
 @contextmanager
-def blaming(op: ParsedOperation) -> Iterator[None]:
+def blaming(op: Operation) -> Iterator[None]:
+    """Places a fault at `op`, unless it is at an op inside that."""
     try:
         yield
     except Fault as fault:
-        raise blame(fault, op) from None
-    except MALFORMED as error:
-        raise blame(error, op) from error
+        fault.op = fault.op or op
+        raise

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
-from ptoas_check.backend.a2a3.tiles import TARGETS
-from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.statements import functions_of
+from ptoas_check.backend.errors import ArgumentError, Fault
 from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import IllegalKernelError, Report, Span
-from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.ir.parser.syntax import Program
+from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report, Span
+from ptoas_check.validator.ir.core import Operation, Program
 from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.memory.footprints import ub_bytes
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.source import Source, UnreadableError
-from ptoas_check.validator.text import check_program
+from ptoas_check.validator.source import Sources
 
 
 def is_buffer(type: Type | None) -> bool:
@@ -31,38 +30,69 @@ def is_kernel(function: Operation) -> bool:
     return not function.attributes.keys().isdisjoint(("pto.kernel", "pto.aicore", "pto.entry"))
 
 
-class Kernel(NamedTuple):
-    """A legal program, with the warnings that it earned."""
+@dataclass
+class Kernel:
+    """Raises `IllegalKernelError` if the report of the check has an error."""
 
     program: Program
     report: Report
     settings: Settings
 
-    @property
+    def __post_init__(self) -> None:
+        if not self.report.ok:
+            raise IllegalKernelError(self.report.diagnostics, self.report.source)
+
+    @cached_property
     def hardware(self) -> Hardware:
-        targets = {op.target or self.settings.target for op in functions_of(self.program)}
-        rules, unaligned = self.settings.load_rules(), self.settings.ptoas != "0.60"
-        return Hardware.of(rules, not targets.isdisjoint(TARGETS), unaligned)
+        rules = self.settings.load_rules()
+        targets = {op.target or self.settings.target for op in self.program.functions} or {None}
+        size = min(ub_bytes(rules, target) or ub_bytes(rules, None) or 0 for target in targets)
+        return Hardware(rules, rules.timeline.select(self.settings.ptoas), size)
+
+    def entry_function(self, name: str | None) -> Operation:
+        """Without a name, the only kernel, or else the only function that nothing calls."""
+        functions = self.program.functions
+        if name is not None:
+            found = [each for each in functions if each.symbol == name.removeprefix("@")]
+        else:
+            roots = [each for each in functions if not each.callers]
+            found = list(filter(is_kernel, functions)) or roots
+        if len(found) == 1:
+            return found[0]
+        if not functions:
+            raise ArgumentError("there is no function to run")
+        names = ", ".join(f"`{function.symbol}`" for function in functions)
+        problem = "name the entry" if name is None else f"the entry `{name}` must name one function"
+        raise ArgumentError(f"{problem}; the functions are {names}")
+
+    def report_of(self, warnings: Iterable[Fault]) -> Report:
+        """The warnings of a run, filtered as those of the check are."""
+        found = [self._diagnostic(each)._replace(severity="warning") for each in warnings]
+        kept = Filter(self.settings, Sources(self.program.source)).apply(found)
+        return Report(self.report.path, tuple(kept), source=self.report.source)
 
     @contextmanager
     def reporting_faults(self) -> Iterator[None]:
-        """Turns a fault into a diagnostic at its op. No setting or comment can silence one."""
+        """Turns a fault into an error at its op. No setting or comment can silence one."""
         try:
             yield
         except Fault as fault:
-            source, op = self.program.source, fault.op
-            span = op.span if op else Span(source.path, 1)
-            found = diagnostic(self.settings.load_rules(), fault.code, span, reason=fault.reason)
-            found = found._replace(
-                help=fault.help or found.help, related=tuple(op.context()) if op else ()
-            )
-            raise IllegalKernelError([found], source.text) from None
+            found = self._diagnostic(fault)._replace(severity="error")
+            raise IllegalKernelError([found], self.report.source) from None
+        except Exception as error:
+            # The backend relies on the verifier, so a silenced error of that is to blame.
+            rule = self.hardware.rules.rule
+            if causes := [it for it in self.report.silenced if rule(it.code).stage == "verifier"]:
+                raise IllegalKernelError(causes, self.report.source) from error
+            raise
 
-
-def checked_kernel(source: Source, settings: Settings) -> Kernel:
-    if source.path.lower().endswith(".py"):
-        raise UnreadableError(f"{source.path} is Python; give the IR that it compiles to")
-    program, report = check_program(source, settings)
-    if not report.ok:
-        raise IllegalKernelError(report.diagnostics, source.text)
-    return Kernel(program, report, settings)
+    def _diagnostic(self, fault: Fault) -> Diagnostic:
+        op, scope = fault.op, fault.scope
+        span = op.span if op else Span(self.report.path, 1)
+        found = diagnostic(self.hardware.rules, fault.code, span, reason=fault.reason)
+        return found._replace(
+            help=fault.help or found.help,
+            related=(*fault.related, *(op.context() if op else ())),
+            notes=(scope.note,) if scope and scope.note else (),
+            versions=scope.versions if scope else (),
+        )

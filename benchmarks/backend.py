@@ -8,25 +8,51 @@ import re
 import statistics
 import sys
 import time
+import timeit
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from ptoas_check import IllegalKernelError, Settings, lower
-from ptoas_check.backend.api import MAX_STEPS
-from ptoas_check.backend.interpreter.launch import entry_function, launch
-from ptoas_check.backend.kernel import checked_kernel
-from ptoas_check.validator.source import Source
+from ptoas_check import IllegalKernelError, Settings, lower, run
+from ptoas_check.backend.api import execute
+from ptoas_check.running import checked
 
+_SOFTMAX = Path(__file__).parents[1] / "examples" / "backend" / "softmax.pto"
 _INTERNAL = Settings(profile="internal")
 #: Vector and mask instructions, loads and stores included. A bit cast is no instruction.
 _VECTOR_OP = re.compile(r"pto\.(?![vp]bitcast|vecscope)([vp]\w+|[cd]histv2)")
 
 
-def main(corpus: Path) -> None:
-    _execution(sorted((corpus / "execute").iterdir()))
-    _grid(corpus / "grid.jsonl.gz")
+def main(corpus: Path | None = None) -> None:
+    _softmax()
+    if corpus:
+        _execution(sorted((corpus / "execute").iterdir()))
+        _grid(corpus / "grid.jsonl.gz")
+
+
+def _softmax(rows: int = 512, runs: int = 15) -> None:
+    """The example fills UB at 512 rows. Our time includes reading and checking the kernel."""
+    x = np.random.default_rng(0).normal(0, 5, (rows, 128)).astype(np.float32)
+
+    def ours() -> np.ndarray:
+        return run(_SOFTMAX, x, np.empty_like(x), rows, 128, settings=Settings())[1]
+
+    def row_by_row() -> np.ndarray:
+        y = np.empty_like(x)
+        for row in range(rows):
+            exp = np.exp(x[row] - x[row].max())
+            y[row] = exp / exp.sum()
+        return y
+
+    np.testing.assert_allclose(ours(), row_by_row(), rtol=1e-5)
+    timers = [timeit.Timer(each, timer=time.process_time) for each in (ours, row_by_row)]
+    rounds = [[timer.timeit(1) for timer in timers] for _ in range(runs)]
+    mine, numpy = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
+    print(
+        f"softmax of {rows} rows: run {mine:.1f} ms, a NumPy loop {numpy:.1f} ms, "
+        f"ratio {mine / numpy:.1f} (target: at most 15)"
+    )
 
 
 def _execution(cases: list[Path]) -> None:
@@ -63,8 +89,8 @@ def _executed_vector_ops(text: str, folder: Path) -> int:
             argument["value"] if argument["kind"] == "scalar" else data[f"in{position}"]
             for position, argument in enumerate(case["args"])
         ]
-    kernel = checked_kernel(Source(folder.name, text), _INTERNAL)
-    outcome = launch(kernel, entry_function(kernel.program, case["entry"]), arguments, MAX_STEPS)
+    kernel = checked(text, _INTERNAL).kernel
+    outcome = execute(kernel, kernel.entry_function(case["entry"]), arguments)
     return sum(count for name, count in outcome.executed.items() if _VECTOR_OP.fullmatch(name))
 
 
@@ -90,6 +116,6 @@ def _refusal(text: str) -> str | None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit("usage: python -m benchmarks.backend CONFORMANCE_FOLDER")
-    main(Path(sys.argv[1]))
+    if len(sys.argv) > 2:
+        sys.exit("usage: python -m benchmarks.backend [CONFORMANCE_FOLDER]")
+    main(*map(Path, sys.argv[1:]))

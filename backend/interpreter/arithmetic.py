@@ -1,20 +1,24 @@
-"""What the lane-wise ops compute. VMI and VPTO agree on this, and differ only in their masks."""
+"""What the lane-wise ops compute. VMI and VPTO agree on this, and differ only in their masks.
+
+A vector is an array of the bits of its lanes, which keeps the payload of a NaN. A scalar is the
+`int` of its bits, and a mask is an array of `bool`.
+"""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.integers import wrapped
-from ptoas_check.backend.interpreter.encoding import Array, decode
-from ptoas_check.backend.interpreter.rounding import nearest
-from ptoas_check.backend.interpreter.values import Mask, Vector
-from ptoas_check.backend.target.encodings import Element, element_named
+from ptoas_check.backend.interpreter.encoding import Array, decoder, storage
+from ptoas_check.backend.interpreter.rounding import rounder
+from ptoas_check.backend.target.encodings import Element
+from ptoas_check.validator.ir.arith import wrapped
 
-_F32 = element_named("f32")
+Compute = Callable[..., Array]
 
 
 def maximum(a: Array, b: Array) -> Array:
@@ -53,7 +57,7 @@ def _shift_count(count: Array) -> Array:
     return np.where((count < 0) | (count > 63), 63, count)
 
 
-_ON_NUMBERS: dict[str, Callable[..., Array]] = {
+_ON_NUMBERS: dict[str, Compute] = {
     "vadd": operator.add,
     "vsub": operator.sub,
     "vmul": operator.mul,
@@ -74,72 +78,104 @@ _ON_NUMBERS: dict[str, Callable[..., Array]] = {
     "vmula": lambda total, a, b: fused_multiply_add(a, b, total),
     "vmadd": fused_multiply_add,
 }
-ON_BITS: dict[str, Callable[..., Array]] = {
+ON_BITS: dict[str, Compute] = {
     "vand": operator.and_,
     "vor": operator.or_,
     "vxor": operator.xor,
     "vnot": operator.invert,
 }
-_RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-_WITH_SCALAR = {f"{name}s": name for name in ("vadd", "vmul", "vmax", "vmin", "vshl", "vshr")}
+RELATIONS: dict[str, Compute] = {
+    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    "one": lambda a, b: (a < b) | (a > b),
+}
+WITH_SCALAR = {f"{name}s": name for name in ("vadd", "vmul", "vmax", "vmin", "vshl", "vshr")}
+#: IEEE 754 fixes the results of these, so they need no wider type.
+_EXACTLY_ROUNDED = ("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vsqrt")
+_FLOAT32 = np.dtype(np.float32)
 
-LANE_WISE = (*_ON_NUMBERS, *ON_BITS, *_WITH_SCALAR)
+LANE_WISE = (*_ON_NUMBERS, *ON_BITS, *WITH_SCALAR)
 
 
-def numbers_of(operand: Vector | int, element: Element) -> Array:
+@cache
+def reader(element: Element, widens: bool = True) -> Callable[[Array | int], Array]:
+    """From a vector or a scalar to its numbers. Without `widens`, f32 stays float32."""
     if element.is_packed:
         raise not_implemented(f"arithmetic on `{element.name}`")
-    if isinstance(operand, int):
-        operand = Vector.filled(1, wrapped(operand, element.bits), element)
-    return decode(operand.bits, element)
+    decode, lane = decoder(element), storage(element.bits)
+
+    is_native = not widens and element.format is not None and element.format.dtype == "float32"
+
+    def read(operand: Array | int) -> Array:
+        if isinstance(operand, int):
+            operand = np.array([wrapped(operand, element.bits)], lane)
+        return operand.view(_FLOAT32) if is_native else decode(operand)
+
+    return read
 
 
-def lane_wise(name: str, element: Element, operands: Sequence[Vector | int]) -> Array:
-    """The bits of the result of one of `LANE_WISE`, on lanes that are read as `element`."""
-    vectors = [operand.bits for operand in operands if isinstance(operand, Vector)]
+def scalar_bits(number: float, element: Element) -> int:
+    if element.is_packed:
+        raise not_implemented(f"a number of the type `{element.name}`")
+    if element.is_float:
+        return int(rounder(element)(np.array([number], np.float64))[0])
+    return wrapped(int(number), element.bits)
+
+
+def lane_wise(name: str, element: Element) -> Compute:
+    """One of `LANE_WISE`, from bits to bits, on lanes that are read as `element`."""
     if name in ON_BITS:
-        return ON_BITS[name](*vectors)
+        return ON_BITS[name]
     if name in ("vabs", "vneg") and element.is_float and element.bits > 8:
-        (bits,) = vectors
         sign = 1 << element.bits - 1
-        return bits ^ sign if name == "vneg" else bits & sign - 1
+        return (lambda bits: bits ^ sign) if name == "vneg" else (lambda bits: bits & sign - 1)
     if name in ("vabs", "vrelu"):
         element = element.with_sign("si")
-    numbers = [numbers_of(operand, element) for operand in operands]
+    if name.startswith("vsh") and element.is_float:
+        raise not_implemented(f"shifting `{element.name}`")
+    base = WITH_SCALAR.get(name, name)
+    read, write = reader(element, base not in _EXACTLY_ROUNDED), rounder(element)
+    compute = _ON_NUMBERS[base]
     if name in ("vshls", "vshrs"):  # the count is an i16 whatever the lanes are
-        numbers[1] = np.array(operands[1:])
-    return nearest(_ON_NUMBERS[_WITH_SCALAR.get(name, name)](*numbers), element)
+        return lambda x, count: write(compute(read(x), np.array([min(count, 63)])))
+    return lambda *operands: write(compute(*map(read, operands)))
 
 
-def compare(relation: str, element: Element, lhs: Vector, rhs: Vector | int) -> Mask:
-    """As in C, only `ne` holds for a NaN."""
-    a, b = numbers_of(lhs, element), numbers_of(rhs, element)
-    if relation == "one":
-        return (a < b) | (a > b)
-    holds: Mask = _RELATIONS[relation](a, b)
-    return holds
+def comparison(relation: Compute, element: Element) -> Compute:
+    """One of `RELATIONS`. As in C, only `ne` holds for a NaN."""
+    read = reader(element, widens=False)
+    return lambda lhs, rhs: relation(read(lhs), read(rhs))
 
 
-def exp_of_difference(x: Vector, offset: Vector) -> Vector:
-    difference = nearest(numbers_of(x, x.element) - numbers_of(offset, x.element), _F32)
-    return Vector(nearest(np.exp(decode(difference, _F32)), _F32), _F32)
+def exp_of_difference(element: Element, result: Element) -> Compute:
+    """The difference is rounded to f32."""
+    read, write = reader(element, widens=False), rounder(result)
+    return lambda x, offset: write(
+        np.exp((read(x) - read(offset)).astype(_FLOAT32, copy=False), dtype=np.float64)
+    )
 
 
-def wide_product(lhs: Vector, rhs: Vector) -> tuple[Vector, Vector]:
+def wide_product(element: Element) -> Callable[[Array, Array], list[Array]]:
     """The low and the high half. Unlike other VMI ops, this one reads signless lanes as signed."""
-    element = lhs.element.signless_as("si")
-    product = numbers_of(lhs, element) * numbers_of(rhs, element)
-    return lhs.with_bits(product), lhs.with_bits(product >> element.bits)
+    if element.is_float:
+        raise not_implemented(f"a wide product of `{element.name}`")
+    read = reader(element.signless_as("si"))
+
+    def multiply(lhs: Array, rhs: Array) -> list[Array]:
+        product = read(lhs) * read(rhs)
+        return [product.astype(lhs.dtype), (product >> element.bits).astype(lhs.dtype)]
+
+    return multiply
 
 
-def with_carry(name: str, lhs: Vector, rhs: Vector, carry: Mask | None) -> tuple[Vector, Mask]:
+def with_carry(name: str, lhs: Array, rhs: Array, carry: Array | None = None) -> list[Array]:
     """`vaddc`, `vsubc` and their `s` forms. A subtraction carries when it does not borrow."""
     subtracts = name.startswith("vsub")
-    addend = ~rhs.bits if subtracts else rhs.bits
-    total = lhs.bits.astype(np.int64) + addend + (subtracts if carry is None else carry)
-    return lhs.with_bits(total), total >> lhs.element.bits != 0
+    addend = (~rhs if subtracts else rhs).astype(np.int64)
+    total = lhs.astype(np.int64) + addend + (subtracts if carry is None else carry)
+    return [total.astype(lhs.dtype), total >> lhs.itemsize * 8 != 0]
 
 
-def ramp(base: int, steps: Array, order: str, element: Element) -> Vector:
-    numbers = numbers_of(base, element) + (-steps if order == "DESC" else steps)
-    return Vector(nearest(numbers, element), element)
+def ramp(steps: Array, order: str, element: Element) -> Callable[[int], Array]:
+    read, write = reader(element), rounder(element)
+    offsets = -steps if order == "DESC" else steps
+    return lambda base: write(read(base) + offsets)

@@ -1,22 +1,27 @@
-"""The state of one vector core, and the loop that steps it through a function."""
+"""The state of a vector core, and the loop that steps it through a function.
+
+Each op is prepared once, when its block is first entered, into a function from the values of its
+operands to those of its results. Types, attributes and modes are settled by then.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ptoas_check.backend.errors import MALFORMED, Fault, blame, not_implemented
+from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.memory import Memory, Pointer
+from ptoas_check.backend.interpreter.races import RaceDetector
 from ptoas_check.backend.kernel import Kernel
-from ptoas_check.backend.statements import TERMINATORS, functions_of
 from ptoas_check.backend.target.encodings import Element
-from ptoas_check.backend.target.hardware import Hardware
-from ptoas_check.backend.target.instructions import Instruction, decode
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Region
+from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
+from ptoas_check.validator.memory.footprints import Footprints
 
 #: Regions and calls, one inside another. The limit keeps Python's own stack from overflowing.
 MAX_DEPTH = 128
@@ -24,56 +29,81 @@ MAX_DEPTH = 128
 #: Buffers lie this far apart as integers, so that an address tells which one it is in.
 _BUFFER_SPACING = 1 << 40
 
+Frame = dict[Value, Any]
+#: Reads the operands of one op from a frame, and writes its results there.
+Action = Callable[[Frame], None]
 
-class Step(NamedTuple):
-    """What a handler gets besides the values of its operands."""
 
-    core: Core
-    instruction: Instruction
+class Options(NamedTuple):
+    #: `None` if nobody has said how many there are. Then one runs.
+    cores: int | None
+    #: For each core.
+    max_steps: int
+    #: Whether fresh UB holds NaN bytes, and not zeros.
+    poison: bool
 
-    @property
-    def op(self) -> ParsedOperation:
-        return self.instruction.op
 
-    @property
-    def mnemonic(self) -> str:
-        return self.instruction.mnemonic
+@dataclass
+class Registers:
+    """The special registers, which one op sets and later ops obey."""
 
-    @property
-    def hardware(self) -> Hardware:
-        return self.core.hardware
+    pad_value: bytes = b"\0"
+    #: How a copy to GM combines with what is there, and as which type.
+    atomic: str | None = None
+    atomic_element: str = "f32"
+    counts_elements: bool = False
+    vector_mask: tuple[int, int] = ((1 << 64) - 1,) * 2
 
-    @property
-    def target(self) -> str | None:
-        return self.op.target or self.core.default_target
+
+@dataclass
+class _Body:
+    actions: list[tuple[Operation, Action]]
+    yielded: Sequence[Value]
+    entries: int = 0
 
 
 class Core:
-    def __init__(
-        self, kernel: Kernel, handlers: Mapping[str, Callable[..., Any]], max_steps: int
-    ) -> None:
-        self.hardware = kernel.hardware
-        self.functions = functions_of(kernel.program)
-        self.default_target = kernel.settings.target
-        self.ub = Memory("UB", "ub", np.zeros(self.hardware.ub_bytes, np.uint8))
-        #: How often each op has run.
-        self.executed: Counter[str] = Counter()
-        #: Special registers, which one op sets and later ops obey.
-        self.pad_value = b"\0"
-        self.counts_elements = False
-        self.vector_mask = ((1 << 64) - 1,) * 2
-        self._memories = [self.ub]
-        self._handlers = handlers
-        self._max_steps = max_steps
-        self._steps = 0
-        self._depth = 0
-        self._frame: dict[Value, Any] = {}
-        self._decoded: dict[ParsedOperation, tuple[Callable[..., Any], Step]] = {}
+    """One object plays each core in turn, so that they share the prepared ops."""
 
-    def add_memory(self, name: str, space: str, data: bytes) -> Memory:
+    def __init__(
+        self, kernel: Kernel, options: Options, prepare: Callable[[Core, Operation], Action]
+    ) -> None:
+        self.hardware, self.settings, self.options = kernel.hardware, kernel.settings, options
+        self.footprints = Footprints(self.hardware.rules, Scalars(self.hardware.rules))
+        self.index = 0
+        #: The op that is running.
+        self.op: Operation | None = None
+        self.registers = Registers()
+        self.races = RaceDetector(self.warn)
+        self.warnings: dict[tuple[Operation | None, str], Fault] = {}
+        self.fresh_byte = 0xFF if options.poison else 0
+        self._memories: list[Memory] = []
+        self._local: list[Memory] = []
+        self.ub = self.add_local_memory("UB", self.hardware.ub_bytes)
+        self._prepare = prepare
+        self._bodies: dict[Block, _Body] = {}
+        self._frame: Frame = {}
+        self._steps = self._depth = 0
+
+    @property
+    def executed(self) -> Counter[str]:
+        """How often each op has run."""
+        counts: Counter[str] = Counter()
+        for body in self._bodies.values():
+            for op, _ in body.actions:
+                counts[op.name] += body.entries
+        return counts
+
+    def add_memory(self, name: str, space: str, data: Array, slack: int = 0) -> Memory:
         base = len(self._memories) * _BUFFER_SPACING
-        self._memories.append(Memory(name, space, np.frombuffer(data, np.uint8).copy(), base))
+        self._memories.append(Memory(name, space, data, base, slack))
         return self._memories[-1]
+
+    def add_local_memory(self, name: str, size: int, slack: int = 0) -> Memory:
+        """Memory in UB, which each core finds fresh."""
+        data = np.full(size + slack, self.fresh_byte, np.uint8)
+        self._local.append(self.add_memory(name, "ub", data, slack))
+        return self._local[-1]
 
     def pointer(self, address: int, space: str | None, element: Element) -> Pointer:
         """The pointer that an integer stands for."""
@@ -83,54 +113,71 @@ class Core:
             raise Fault("out-of-bounds", f"no buffer in {space} has the address {address}")
         return Pointer(memory, 0, element).plus_bytes(address - memory.base)
 
+    def warn(self, fault: Fault) -> None:
+        """An op gives each kind of warning once."""
+        self.warnings.setdefault((fault.op, fault.code), fault)
+
     def spend(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > self._max_steps:
-            raise Fault("step-limit", f"the kernel is still running after {self._max_steps} steps")
+        if self._steps > self.options.max_steps:
+            reason = f"the kernel is still running after {self.options.max_steps} steps"
+            raise Fault("step-limit", reason)
 
-    def call(self, function: ParsedOperation, arguments: Sequence[Any]) -> list[Any]:
+    def run(self, index: int, function: Operation, arguments: Sequence[Any]) -> None:
+        """Runs a kernel from its start to its end, as the core with this index."""
+        self.index, self.op, self.registers, self._steps = index, function, Registers(), 0
+        for memory in self._local:
+            memory.data.fill(self.fresh_byte)
+        self.races.start_core()
+        try:
+            self.call(function, arguments)
+        except Fault as fault:
+            fault.op = fault.op or self.op
+            if (self.options.cores or 1) > 1 and fault.code != "not-implemented":
+                fault.reason += f" (on core {index})"
+            raise
+        self.races.end_core()
+
+    def call(self, function: Operation, arguments: Sequence[Any]) -> list[Any]:
         caller, self._frame = self._frame, {}
-        results = self.enter(function.regions[0], arguments)
+        results = self.enter(function.body, arguments)
         self._frame = caller
         return results
 
-    def enter(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
-        """Runs a region, and returns what its terminator hands on."""
-        self.spend(1)
+    def enter(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+        """Runs a block, and returns what its terminator hands on."""
         if self._depth == MAX_DEPTH:
             raise Fault("step-limit", f"calls and regions nest deeper than {MAX_DEPTH} levels")
+        parent, frame = self.op, self._frame
+        body = self._bodies.get(block) or self._prepared(block)
+        self.op = parent
+        self.spend(1 + len(body.actions))
+        body.entries += 1
         self._depth += 1
-        frame, block = self._frame, region[0]
         frame.update(zip(block.arguments, arguments, strict=True))
-        results = []
-        for op in block.operations:
-            try:
-                if op.name in TERMINATORS:
-                    results = [frame[value] for value in op.operands]
-                    break
-                self._execute(op, frame)
-            except Fault as fault:
-                raise blame(fault, op) from None
-            except MALFORMED as error:
-                raise blame(error, op) from error
+        for self.op, action in body.actions:
+            action(frame)
+        self.op = parent
         self._depth -= 1
-        return results
+        return [frame[value] for value in body.yielded]
 
-    def _execute(self, op: ParsedOperation, frame: dict[Value, Any]) -> None:
-        """A handler returns its one result, a list of results, or `None`."""
-        self.spend(1)
-        self.executed[op.name] += 1
-        handler, step = self._decoded.get(op) or self._decode(op)
-        inputs = [frame[value] for value in step.instruction.inputs]
-        keywords = {name: frame[value] for name, value in step.instruction.keywords.items()}
-        outcome = handler(step, *inputs, **keywords)
-        if op.results:
-            results = outcome if isinstance(outcome, list) else [outcome]
-            frame.update(zip(op.results, results, strict=True))
+    def _prepared(self, block: Block) -> _Body:
+        last = block.terminator
+        end = None if last is None or last.name.startswith("cf.") else last
+        ops = [op for op in block.operations if op is not end and op.name != VERBATIM]
+        actions = [(op, self._action(op)) for op in ops]
+        self._bodies[block] = _Body(actions, end.operands if end else ())
+        return self._bodies[block]
 
-    def _decode(self, op: ParsedOperation) -> tuple[Callable[..., Any], Step]:
-        instruction = decode(op)
-        if instruction.name not in self._handlers:
-            raise not_implemented(f"running `{op.name}`")
-        self._decoded[op] = self._handlers[instruction.name], Step(self, instruction)
-        return self._decoded[op]
+    def _action(self, op: Operation) -> Action:
+        """An op that cannot be prepared is a fault only when the run reaches it."""
+        self.op = op
+        try:
+            return self._prepare(self, op)
+        except Fault as fault:
+            deferred = fault
+
+        def refuse(frame: Frame) -> NoReturn:
+            raise deferred
+
+        return refuse

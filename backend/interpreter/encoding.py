@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,108 +11,94 @@ from numpy.typing import NDArray
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.extras import importing_extra
-from ptoas_check.backend.target import encodings
 from ptoas_check.backend.target.encodings import Element, FloatFormat
 
 Array = NDArray[Any]
-
-#: The formats that NumPy or ml_dtypes has a type for.
-DTYPE_NAMES: dict[FloatFormat, str] = {
-    encodings.F64: "float64",
-    encodings.F32: "float32",
-    encodings.F16: "float16",
-    encodings.BF16: "bfloat16",
-    encodings.E4M3: "float8_e4m3fn",
-    encodings.E5M2: "float8_e5m2",
-    encodings.E4M3_IEEE: "float8_e4m3",
-    encodings.E4M3_UZ: "float8_e4m3fnuz",
-    encodings.E4M3_B11: "float8_e4m3b11fnuz",
-    encodings.E5M2_UZ: "float8_e5m2fnuz",
-    encodings.E8M0: "float8_e8m0fnu",
-    encodings.E2M1: "float4_e2m1fn",
-}
+Codec = Callable[[Array], Array]
 
 
 @cache
-def _dtype(format: FloatFormat) -> np.dtype[Any]:
-    """Importing ml_dtypes takes longer than most runs, and many kernels can do without it."""
-    name = DTYPE_NAMES[format]
-    if hasattr(np, name):
-        return np.dtype(name)
-    with importing_extra(f"running a kernel with {format.name}"):
-        import ml_dtypes
-    found: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-    return found
-
-
 def storage(bits: int) -> np.dtype[Any]:
     """The unsigned type that holds the bits of a lane."""
     return np.dtype(f"u{(bits + 7) // 8}")
 
 
-def decode(bits: Array, element: Element) -> Array:
-    """The numbers in `bits`: int64 or float64, and two for each packed element."""
+@cache
+def float_dtype(name: str) -> np.dtype[Any]:
+    """Importing ml_dtypes takes longer than most runs, and many kernels can do without it."""
+    if hasattr(np, name):
+        return np.dtype(name)
+    with importing_extra(f"running a kernel with {name}"):
+        import ml_dtypes
+    if not hasattr(ml_dtypes, name):
+        raise not_implemented(f"the type `{name}`, which ml_dtypes lacks")
+    found: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return found
+
+
+@cache
+def decoder(element: Element) -> Codec:
+    """From bits to int64 or float64. A packed element gives two numbers."""
     format = element.format
     if format is None:
-        lanes = bits.view(f"i{element.bytes}") if element.sign == "si" else bits
-        return lanes.astype(np.int64)
+        lane = np.dtype(f"{'i' if element.sign == 'si' else 'u'}{element.bytes}")
+        return lambda bits: bits.view(lane).astype(np.int64)
     if format.bits > 8:
-        return bits.view(_dtype(format)).astype(np.float64)
-    codes = bits.view(np.uint8)
-    if format.bits == 4:
-        codes = np.stack([codes & 0xF, codes >> 4], axis=-1).ravel()
-    numbers: Array = _values(format)[codes]
-    return numbers
+        lane = float_dtype(format.dtype or "")
+        return lambda bits: bits.view(lane).astype(np.float64)
+    values = _values(format)
+    if format.bits == 8:
+        return lambda bits: values.take(bits.view(np.uint8))
+    low, high = np.arange(256) & 0xF, np.arange(256) >> 4
+    pairs = np.stack([values[low], values[high]], axis=-1)
+    return lambda bits: pairs.take(bits.view(np.uint8), axis=0).ravel()
 
 
-def encode(numbers: Array, element: Element) -> Array:
-    """The bits of `numbers`. Integers wrap; floats must be values of the format already."""
-    format = element.format
+@cache
+def encoder(element: Element) -> Codec:
+    """From numbers to bits. Integers wrap; floats must be values of the format already."""
+    format, lane = element.format, storage(element.bits)
     if format is None:
-        return numbers.astype(storage(element.bits))
-    if format.bits > 8:
-        codes = numbers.astype(_dtype(format)).view(storage(format.bits))
-    else:
-        codes = _codes(numbers, format)
-    codes[np.isnan(numbers)] = format.nan or 0
-    if format.bits == 4:
-        codes = codes[0::2] | codes[1::2] << 4
-    return codes.view(storage(element.bits))
+        return lambda numbers: numbers.astype(lane)
+    to_codes, nan = _cast(format) if format.bits > 8 else _search(format), format.nan or 0
+
+    def encode(numbers: Array) -> Array:
+        codes = to_codes(numbers)
+        codes[np.isnan(numbers)] = nan
+        if format.bits == 4:
+            codes = codes[0::2] | codes[1::2] << 4
+        return codes.view(lane)
+
+    return encode
 
 
-def _codes(numbers: Array, format: FloatFormat) -> Array:
-    if format is encodings.E8M0:
-        raise not_implemented(f"rounding to `{format.name}`, which has no zero and no sign")
+def _cast(format: FloatFormat) -> Codec:
+    dtype, code = float_dtype(format.dtype or ""), storage(format.bits)
+    return lambda numbers: numbers.astype(dtype, copy=False).view(code)
+
+
+def _search(format: FloatFormat) -> Codec:
+    if not format.is_signed:
+        raise not_implemented("rounding to a format that has no zero and no sign")
     sign_bit = 1 << format.bits - 1
-    magnitudes = _values(format)[:sign_bit]
-    ascending = np.argsort(magnitudes)
-    wanted = np.where(np.isnan(numbers), 0, np.abs(numbers))
-    codes = ascending[np.searchsorted(magnitudes[ascending], wanted)]
-    # Some formats spend the code of negative zero on NaN.
-    negative = numbers < 0 if format.nan == sign_bit else np.signbit(numbers)
-    return np.where(negative, codes | sign_bit, codes).astype(np.uint8)
+    ascending = np.argsort(_values(format)[:sign_bit]).astype(np.uint8)
+    magnitudes = _values(format)[ascending]
+
+    def to_codes(numbers: Array) -> Array:
+        codes: Array = ascending.take(magnitudes.searchsorted(np.abs(numbers)), mode="clip")
+        # Some formats spend the code of negative zero on NaN.
+        codes[numbers < 0 if format.nan == sign_bit else np.signbit(numbers)] |= sign_bit
+        return codes
+
+    return to_codes
 
 
 @cache
 def _values(format: FloatFormat) -> Array:
     """The value of each code of a format of at most 8 bits."""
-    if format in DTYPE_NAMES:
-        return np.arange(1 << format.bits, dtype=np.uint8).view(_dtype(format)).astype(np.float64)
-    if format is encodings.E1M2:
-        return np.concatenate([np.arange(8) / 4, -(np.arange(8) / 4)])
-    magnitudes = [_hif8_magnitude(code) for code in range(128)]
-    return np.array([*magnitudes, math.nan, *(-value for value in magnitudes[1:])])
-
-
-def _hif8_magnitude(code: int) -> float:
-    """A prefix gives the width of the exponent, and the fraction has the bits that are left."""
-    if code == encodings.HIF8.infinity:
-        return math.inf
-    digits = f"{code:07b}"
-    for prefix, width in (("11", 4), ("10", 3), ("01", 2), ("001", 1), ("0001", 0)):
-        if digits.startswith(prefix):
-            field, fraction = digits[len(prefix) :][:width], digits[len(prefix) + width :]
-            # The field is a sign, then a magnitude without its leading one.
-            exponent = int(f"{'+-'[int(field[0])]}1{field[1:]}", 2) if field else 0
-            return math.ldexp(int(f"1{fraction}", 2), exponent - len(fraction))
-    return math.ldexp(1, code - 23) if code else 0.0
+    count = 1 << format.bits - format.is_signed
+    magnitudes = np.array([format.magnitude(code) for code in range(count)])
+    values = np.concatenate([magnitudes, -magnitudes]) if format.is_signed else magnitudes
+    if format.nan is not None:
+        values[format.nan] = np.nan
+    return values

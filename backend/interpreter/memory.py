@@ -1,24 +1,37 @@
-"""UB and the caller's buffers, with every access checked."""
+"""UB, the caller's buffers, and pointers into them."""
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.integers import signed
-from ptoas_check.backend.interpreter.encoding import Array, storage
-from ptoas_check.backend.interpreter.values import Mask, Vector
-from ptoas_check.backend.target.encodings import INDEX_BITS, Element
+from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.target.encodings import Element
+from ptoas_check.validator.ir.arith import INDEX_BITS, signed
 
 
-class Memory(NamedTuple):
-    name: str
-    space: str
-    data: Array
-    #: The address that a pointer to its first byte has as an integer.
-    base: int = 0
+class Memory:
+    def __init__(self, name: str, space: str, data: Array, base: int, slack: int = 0) -> None:
+        self.name = name
+        self.space = space
+        self.data = data
+        #: The address that a pointer to its first byte has as an integer.
+        self.base = base
+        #: Of `data`, the last `slack` bytes are only for vector loads that pass the end.
+        self.size = len(data) - slack
+
+    @cached_property
+    def stamps(self) -> Array:
+        """For each byte, the number of the last write to it."""
+        return np.zeros(len(self.data), np.uint32)
+
+    def check(self, start: int, end: int) -> None:
+        if not 0 <= start <= end <= self.size:
+            reason = f"it reaches bytes {start} to {end - 1} of {self.name}, which has {self.size}"
+            raise Fault("out-of-bounds", reason)
 
 
 class Pointer(NamedTuple):
@@ -27,15 +40,18 @@ class Pointer(NamedTuple):
     address: int
     element: Element
 
+    def __str__(self) -> str:
+        return f"byte {self.address} of {self.memory.name}"
+
     def plus(self, elements: int) -> Pointer:
-        """`elements` may be the bits of a negative `index`."""
         return self.plus_bytes(elements * self.element.bytes)
 
     def plus_bytes(self, count: int) -> Pointer:
+        """`count` may be the bits of a negative `index`."""
         return Pointer(self.memory, signed(self.address + count, INDEX_BITS), self.element)
 
     def to(self, element: Element) -> Pointer:
-        return Pointer(self.memory, self.address, element)
+        return self if element is self.element else Pointer(self.memory, self.address, element)
 
     def within(self, space: str) -> Pointer:
         if self.memory.space != space:
@@ -45,63 +61,19 @@ class Pointer(NamedTuple):
 
     def aligned(self, alignment: int) -> Pointer:
         if self.address % alignment:
-            reason = f"byte {self.address} of {self.memory.name} is not a multiple of {alignment}"
-            raise Fault("misaligned-access", reason)
+            raise Fault("misaligned-access", f"{self} is not a multiple of {alignment}")
         return self
 
-    def span(self, count: int) -> Array:
-        """The `count` bytes that start here, to read or to write."""
-        if count:
-            self._check(self.address, self.address + count)
-        return self.memory.data[self.address : self.address + count]
-
-    def read(self, lanes: int) -> Vector:
-        data = self.aligned(self.element.bytes).span(lanes * self.element.bytes)
-        return Vector(data.copy().view(storage(self.element.bits)), self.element)
-
-    def gather(self, offsets: Array, mask: Mask | None = None) -> Vector:
-        """The elements at these offsets from here. An inactive lane reads nothing and is zero."""
-        active = slice(None) if mask is None else mask
-        bits = np.zeros(len(offsets), storage(self.element.bits))
-        bits[active] = self._elements()[self._positions(offsets[active])]
-        return Vector(bits, self.element)
-
-    def scatter(self, offsets: Array, bits: Array, mask: Mask | None = None) -> None:
-        """Where offsets repeat, the highest lane wins."""
-        active = slice(None) if mask is None else mask
-        positions, last = np.unique(self._positions(offsets[active])[::-1], return_index=True)
-        self._elements()[positions] = bits[active][::-1][last]
-
-    def checked_indices(self, indices: Vector, mask: Mask | None = None) -> Array:
+    def checked_indices(self, indices: Array, mask: Array | None = None) -> Array:
         """The lanes of `indices` as unsigned offsets, each of which names an element."""
-        offsets = indices.bits.astype(np.int64)
-        room = (len(self.memory.data) - self.address) // self.element.bytes
-        check_indices(offsets, room, mask, f"from this pointer to the end of {self.memory.name}")
+        offsets = indices.astype(np.int64)
+        count = (self.memory.size - self.address) // self.element.bytes
+        check_indices(offsets, count, mask, f"from this pointer to the end of {self.memory.name}")
         return offsets
-
-    def _elements(self) -> Array:
-        data = self.memory.data
-        return data[: len(data) - len(data) % self.element.bytes].view(storage(self.element.bits))
-
-    def _positions(self, offsets: Array) -> Array:
-        if not len(offsets):
-            return offsets
-        size = self.element.bytes
-        first, last = int(offsets.min()), int(offsets.max())
-        self.aligned(size)._check(self.address + first * size, self.address + (last + 1) * size)
-        return offsets + self.address // size
-
-    def _check(self, start: int, end: int) -> None:
-        size = len(self.memory.data)
-        if not 0 <= start <= end <= size:
-            reason = (
-                f"it reaches bytes {start} to {end - 1} of {self.memory.name}, which has {size}"
-            )
-            raise Fault("out-of-bounds", reason)
 
 
 def check_indices(
-    indices: Array, count: int, mask: Mask | None, where: str, unit: str = "elements"
+    indices: Array, count: int, mask: Array | None, where: str, unit: str = "elements"
 ) -> None:
     beyond = (indices < 0) | (indices >= count)
     if (lanes := np.flatnonzero(beyond if mask is None else beyond & mask)).size:

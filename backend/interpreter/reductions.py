@@ -7,32 +7,35 @@ group lane by lane, then adds neighbours in a tree, and rounds each sum to the e
 from __future__ import annotations
 
 import functools
+import operator
 
 import numpy as np
 
-from ptoas_check.backend.interpreter import arithmetic
-from ptoas_check.backend.interpreter.encoding import Array, decode
-from ptoas_check.backend.interpreter.rounding import nearest
-from ptoas_check.backend.interpreter.values import Mask, Vector
+from ptoas_check.backend.interpreter.arithmetic import Compute, reader
+from ptoas_check.backend.interpreter.encoding import Array, Codec, float_dtype
+from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.target.encodings import Element
 
 
-def reduce(
-    kind: str, source: Vector, mask: Mask, element: Element, groups: int, register_lanes: int
-) -> Array:
-    """The bits of each group's "add", "max" or "min", over lanes that are read as `element`."""
-    numbers = arithmetic.numbers_of(source, element)
-    rows = np.where(mask, numbers, _identity(kind, element)).reshape(groups, -1)
-    if kind == "add":
-        totals = _sum(rows, element, register_lanes) if element.is_float else rows.sum(axis=1)
-        return nearest(totals, element)
-    extreme = rows.max(axis=1) if kind == "max" else rows.min(axis=1)
-    if element.is_float:
-        # NumPy may return either zero, where +0 has to count as the greater.
-        zero = 0.0 if kind == "max" else -0.0
-        has_zero = ((rows == 0) & (np.signbit(rows) == np.signbit(zero))).any(axis=1)
-        extreme = np.where((extreme == 0) & has_zero, zero, extreme)
-    return nearest(extreme, element)
+def reduction(kind: str, element: Element, lanes: int, groups: int, register_lanes: int) -> Compute:
+    """From a vector and a mask to each group's "add", "max" or "min"."""
+    read, write = reader(element, widens=False), rounder(element)
+    identity = _identity(kind, element)
+    combine: Codec
+    if not element.is_float:
+        combine = operator.methodcaller("sum" if kind == "add" else kind, axis=1)
+    elif kind == "add":
+        combine = _tree_sum(element, lanes // groups, register_lanes)
+    else:
+        combine = functools.partial(_extreme, kind == "max")
+
+    def reduce(bits: Array, mask: Array) -> Array:
+        numbers = read(bits)
+        if np.count_nonzero(mask) < lanes:
+            numbers = np.where(mask, numbers, identity)
+        return write(combine(numbers.reshape(groups, -1)))
+
+    return reduce
 
 
 def _identity(kind: str, element: Element) -> float:
@@ -45,21 +48,46 @@ def _identity(kind: str, element: Element) -> float:
     return -bound if kind == "max" else bound
 
 
-def _sum(rows: Array, element: Element, register_lanes: int) -> Array:
-    def add(a: Array, b: Array) -> Array:
-        return decode(nearest((a + b).ravel(), element), element).reshape(a.shape)
+def _extreme(is_maximum: bool, rows: Array) -> Array:
+    extreme: Array = (np.maximum if is_maximum else np.minimum).reduce(rows, axis=1)
+    if np.count_nonzero(extreme) == len(extreme):
+        return extreme
+    # NumPy may return either zero, where +0 has to count as the greater.
+    has_zero = ((rows == 0) & (np.signbit(rows) != is_maximum)).any(axis=1)
+    return np.where((extreme == 0) & has_zero, 0.0 if is_maximum else -0.0, extreme)
 
-    size = rows.shape[1]
+
+def _tree_sum(element: Element, size: int, register_lanes: int) -> Codec:
     width = min(register_lanes, 1 << (size - 1).bit_length())
-    padded = np.pad(rows, ((0, 0), (0, -size % width)))
-    level = functools.reduce(add, np.hsplit(padded, padded.shape[1] // width))
-    while level.shape[1] > 1:
-        level = add(level[:, 0::2], level[:, 1::2])
-    totals: Array = level[:, 0] + 0.0  # a sum starts from +0, so it is never -0
-    return totals
+    add: Compute = operator.add
+    if element.format and element.format.bits > 8:
+        dtype = float_dtype(element.format.dtype or "")
+    else:
+        dtype, read, write = np.dtype(np.float64), reader(element), rounder(element)
+
+        def add(a: Array, b: Array) -> Array:
+            return read(write((a + b).ravel())).reshape(a.shape)
+
+    def total(rows: Array) -> Array:
+        rows = np.pad(rows, ((0, 0), (0, -size % width))) if size % width else rows
+        rows = rows.astype(dtype, copy=False)
+        level = rows[:, :width]
+        for first in range(width, size, width):
+            level = add(level, rows[:, first : first + width])
+        level = level.ravel()
+        for _ in range(width.bit_length() - 1):
+            level = add(level[0::2], level[1::2])
+        totals: Array = np.add(
+            level, 0.0, dtype=np.float64
+        )  # a sum starts from +0, and is never -0
+        return totals
+
+    return total
 
 
-def histogram(totals: Vector, samples: Array, cumulative: bool, first_bin: int = 0) -> Vector:
-    counts = np.bincount(samples, minlength=first_bin + totals.lanes)
-    bins = (np.cumsum(counts) if cumulative else counts)[first_bin : first_bin + totals.lanes]
-    return totals.with_bits(totals.bits + bins)
+def histogram(totals: Array, samples: Array, cumulative: bool, first_bin: int = 0) -> Array:
+    end = first_bin + len(totals)
+    counts = np.bincount(np.minimum(samples, end, dtype=np.int64), minlength=end)
+    bins = (np.cumsum(counts) if cumulative else counts)[first_bin:end]
+    updated: Array = totals + bins.astype(totals.dtype)
+    return updated

@@ -1,17 +1,16 @@
-"""Rounds and saturates, exactly. A plain NumPy cast knows one mode and never saturates."""
+"""Rounds and saturates. A plain NumPy cast knows one mode and never saturates."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.encoding import Array, decode, encode
-from ptoas_check.backend.target import encodings
+from ptoas_check.backend.interpreter.encoding import Array, Codec, decoder, encoder
 from ptoas_check.backend.target.encodings import Element, FloatFormat
 
-_TO_INTEGER: dict[str, Callable[[Array], Array]] = {
+_TO_INTEGER: dict[str, Codec] = {
     "R": np.rint,
     "Z": np.trunc,
     "F": np.floor,
@@ -22,60 +21,84 @@ _TO_INTEGER: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def to_integer(numbers: Array, mode: str) -> Array:
+def to_integer(mode: str) -> Codec:
     if mode not in _TO_INTEGER:
         raise not_implemented(f"the rounding mode `{mode}`")
-    rounded: Array = np.copysign(_TO_INTEGER[mode](numbers), numbers)
-    return rounded
+    rounded = _TO_INTEGER[mode]
+    return lambda numbers: np.copysign(rounded(numbers), numbers)
 
 
-def to_format(
-    numbers: Array, format: FloatFormat, mode: str = "R", saturate: bool = False
-) -> Array:
-    """The values of `format` that `numbers` round to."""
-    spacing = _spacing(numbers, format)
-    rounded = to_integer(numbers / spacing, mode) * spacing
-    beyond = np.abs(rounded) > format.largest
-    if saturate or format.nan is None:
-        if format.bits <= 8:
-            rounded[np.isnan(numbers)] = 0
-        return np.where(beyond, np.copysign(format.largest, numbers), rounded)
-    if not beyond.any():
-        return rounded
-    # As in IEEE 754, a mode that rounds a finite number towards zero cannot overflow.
-    inwards = {"Z": True, "O": True, "F": numbers > 0, "C": numbers < 0}.get(mode, False)
+def _to_format(format: FloatFormat, mode: str) -> Codec:
+    """Rounds numbers to values of `format`."""
+    # For HiFloat8, H is a hybrid: ties away from zero near 1, and dithered further out. The
+    # dithering is not modelled, so there the device may give the other neighbour.
+    rounded_to_integer = to_integer("A" if format.is_tapered and mode == "H" else mode)
     overflow = np.nan if format.infinity is None else np.inf
-    limit = np.where(np.isfinite(numbers) & inwards, format.largest, overflow)
-    return np.where(beyond, np.copysign(limit, numbers), rounded)
+
+    def to_format(numbers: Array) -> Array:
+        spacing = _spacing(numbers, format)
+        rounded: Array = rounded_to_integer(numbers / spacing) * spacing
+        beyond = np.abs(rounded) > format.largest
+        if not np.count_nonzero(beyond):
+            return rounded
+        # As in IEEE 754, a mode that rounds a finite number towards zero cannot overflow.
+        inwards = {"Z": True, "O": True, "F": numbers > 0, "C": numbers < 0}.get(mode, False)
+        limit = np.where(np.isfinite(numbers) & inwards, format.largest, overflow)
+        return np.where(beyond, np.copysign(limit, numbers), rounded)
+
+    return to_format
 
 
 def _spacing(numbers: Array, format: FloatFormat) -> Array:
     """The distance between the values of `format` around each number."""
     exponent = np.maximum(np.frexp(numbers)[1] - 1, format.min_exponent)
     fraction_bits: Array | int = format.fraction_bits
-    if format is encodings.HIF8:  # it trades a fraction bit for each further exponent bit
+    if format.is_tapered:
         fraction_bits = format.fraction_bits - np.digitize(np.abs(exponent), (4, 8, 16))
     spacing: Array = np.ldexp(1.0, exponent - fraction_bits)
     return spacing
 
 
-def nearest(numbers: Array, element: Element) -> Array:
-    """The bits of the result of an arithmetic op."""
-    if element.format in (None, encodings.F64, encodings.F32, encodings.F16):
-        return encode(numbers, element)  # NumPy's own cast from float64 is right for these
-    return encode(to_format(numbers, element.format), element)
+@cache
+def rounder(element: Element, mode: str = "R", saturates: bool = False) -> Codec:
+    """From numbers to the bits of `element`. Integers wrap, and saturation makes a NaN zero."""
+    format, encode = element.format, encoder(element)
+    if format is None:
+        return encode
+    round_and_encode = encode
+    # NumPy's cast is right for its own types. That of ml_dtypes would round twice.
+    if mode != "R" or not hasattr(np, format.dtype or ""):
+        to_format = _to_format(format, mode)
+
+        def round_and_encode(numbers: Array) -> Array:
+            return encode(to_format(numbers))
+
+    if not saturates and format.nan is not None:
+        return round_and_encode
+
+    def saturate(numbers: Array) -> Array:
+        clamped = np.minimum(np.maximum(numbers, -format.largest), format.largest)
+        clamped[np.isnan(numbers)] = 0
+        return round_and_encode(clamped)
+
+    return saturate
 
 
-def convert(bits: Array, source: Element, result: Element, mode: str, saturation: str) -> Array:
-    """`saturation` is "SAT", "NOSAT", or "" where the conversion takes no such attribute."""
+def converter(source: Element, result: Element, mode: str, saturation: str) -> Codec:
+    """From bits to bits. `saturation` is "SAT", "NOSAT", or "" where the op has no such choice."""
     if source.is_packed != result.is_packed or source.bits == 64 or result.bits == 64:
         raise not_implemented(f"the conversion from `{source.name}` to `{result.name}`")
-    numbers = decode(bits, source)
-    if result.format:
-        exact = numbers.astype(np.float64)
-        return encode(to_format(exact, result.format, mode, saturation == "SAT"), result)
-    if source.is_float:
-        numbers = to_integer(np.nan_to_num(numbers), mode)
-    if saturation == "SAT" or (source.is_float and not saturation):
-        numbers = np.clip(numbers, *result.limits)
-    return encode(np.fmod(numbers, 1 << result.bits).astype(np.int64), result)
+    decode, encode = decoder(source), rounder(result, mode, saturation == "SAT")
+    if result.is_float:
+        return lambda bits: encode(decode(bits).astype(np.float64, copy=False))
+    rounded = to_integer(mode) if source.is_float else None
+    saturates = saturation == "SAT" or (source.is_float and not saturation)
+    least, greatest = result.limits
+
+    def convert(bits: Array) -> Array:
+        numbers = rounded(np.nan_to_num(decode(bits))) if rounded else decode(bits)
+        if saturates:
+            numbers = np.minimum(np.maximum(numbers, least), greatest)
+        return encode(np.fmod(numbers, 1 << result.bits).astype(np.int64))
+
+    return convert

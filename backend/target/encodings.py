@@ -1,21 +1,27 @@
-"""How each element type is encoded. Which types an op takes is for the rules to say."""
+"""How each element type is encoded, as the `elements` of the rules describe it."""
 
 from __future__ import annotations
 
+import math
 import re
-import sys
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ptoas_check.backend.errors import not_implemented
+from ptoas_check.rules.loader import load_rules
+from ptoas_check.rules.table import Rules
 
 Sign = Literal["i", "si", "ui"]
 
 INDEX_BITS = 64
 
+_INTEGER = re.compile(r"([su]?i)(1|8|16|32|64)")
+_SIGNS: dict[str, Sign] = {"i": "i", "si": "si", "ui": "ui"}
+#: The rules list the types of lanes, and this one is only ever a scalar.
+_F64: dict[str, Any] = {"bits": 64, "packs": 1, "exponent": 11, "mantissa": 52, "dtype": "float64"}
+
 
 class FloatFormat(NamedTuple):
-    name: str
     bits: int
     fraction_bits: int
     #: Below two to this power, values are spaced evenly.
@@ -24,27 +30,59 @@ class FloatFormat(NamedTuple):
     #: The codes of positive infinity and of the one NaN that the model produces, if there are any.
     infinity: int | None
     nan: int | None
+    #: Its name in NumPy, ml_dtypes and torch.
+    dtype: str | None
+    #: HiFloat8 trades a fraction bit for each further exponent bit.
+    is_tapered: bool = False
+
+    @property
+    def is_signed(self) -> bool:
+        """A format of scales has only exponent bits."""
+        return self.fraction_bits > 0
+
+    def magnitude(self, code: int) -> float:
+        """The value of a code without its sign bit."""
+        if code in (self.infinity, self.nan):
+            return math.inf if code == self.infinity else math.nan
+        if self.is_tapered:
+            return _tapered_magnitude(code)
+        if self.infinity is not None and code > self.infinity:
+            return math.nan
+        exponent, fraction = divmod(code, 1 << self.fraction_bits)
+        if exponent or not self.is_signed:
+            fraction += 1 << self.fraction_bits
+            exponent -= self.is_signed
+        return math.ldexp(fraction, exponent + self.min_exponent - self.fraction_bits)
 
 
-F64 = FloatFormat("f64", 64, 52, -1022, sys.float_info.max, 0x7FF << 52, 0xFFF << 51)
-F32 = FloatFormat("f32", 32, 23, -126, (2 - 2**-23) * 2.0**127, 0x7F80_0000, 0x7FC0_0000)
-F16 = FloatFormat("f16", 16, 10, -14, 65504.0, 0x7C00, 0x7E00)
-BF16 = FloatFormat("bf16", 16, 7, -126, (2 - 2**-7) * 2.0**127, 0x7F80, 0x7FC0)
-E4M3 = FloatFormat("f8E4M3FN", 8, 3, -6, 448.0, None, 0x7F)
-E5M2 = FloatFormat("f8E5M2", 8, 2, -14, 57344.0, 0x7C, 0x7F)
-E4M3_IEEE = FloatFormat("f8E4M3", 8, 3, -6, 240.0, 0x78, 0x7F)
-E4M3_UZ = FloatFormat("f8E4M3FNUZ", 8, 3, -7, 240.0, None, 0x80)
-E4M3_B11 = FloatFormat("f8E4M3B11FNUZ", 8, 3, -10, 30.0, None, 0x80)
-E5M2_UZ = FloatFormat("f8E5M2FNUZ", 8, 2, -15, 57344.0, None, 0x80)
-E8M0 = FloatFormat("f8E8M0", 8, 0, -127, 2.0**127, None, 0xFF)
-HIF8 = FloatFormat("hif8", 8, 3, -22, 32768.0, 0x6F, 0x80)
-E2M1 = FloatFormat("f4E2M1", 4, 1, 0, 6.0, None, None)
-E1M2 = FloatFormat("f4E1M2", 4, 2, 0, 1.75, None, None)
+def _tapered_magnitude(code: int) -> float:
+    """A prefix gives the width of the exponent, and the fraction has the bits that are left."""
+    digits = f"{code:07b}"
+    for prefix, width in (("11", 4), ("10", 3), ("01", 2), ("001", 1), ("0001", 0)):
+        if digits.startswith(prefix):
+            field, fraction = digits[len(prefix) :][:width], digits[len(prefix) + width :]
+            # The field is a sign, then a magnitude without its leading one.
+            exponent = int(f"{'+-'[int(field[0])]}1{field[1:]}", 2) if field else 0
+            return math.ldexp(int(f"1{fraction}", 2), exponent - len(fraction))
+    return math.ldexp(1, code - 23) if code else 0.0
 
-_FP8 = (E4M3, E5M2, E4M3_IEEE, E4M3_UZ, E4M3_B11, E5M2_UZ, E8M0, HIF8)
-_FORMATS = {format.name: format for format in (F64, F32, F16, BF16, *_FP8, E2M1, E1M2)}
-_INTEGER = re.compile(r"([su]?i)(1|8|16|32|64)")
-_FLOAT = re.compile(r"(?:!pto\.)?(\w+?)(x2)?")
+
+def _float_format(
+    bits: int, exponent: int, mantissa: int, bias: int | None, specials: str, dtype: str | None
+) -> FloatFormat:
+    if specials == "tapered":
+        return FloatFormat(bits, mantissa, -22, 2.0**15, 0x6F, 0x80, dtype, is_tapered=True)
+    ones = (1 << exponent + mantissa) - 1
+    top = ones >> mantissa << mantissa
+    infinity, nan, last_finite = {
+        "ieee": (top, top | (1 << mantissa) >> 1 if bits > 8 else ones, top - 1),
+        "one_nan": (None, ones, ones - 1),
+        "nan_for_negative_zero": (None, ones + 1, ones),
+        "none": (None, None, ones),
+    }[specials]
+    min_exponent = (mantissa > 0) - ((1 << exponent - 1) - 1 if bias is None else bias)
+    format = FloatFormat(bits, mantissa, min_exponent, math.inf, infinity, nan, dtype)
+    return format._replace(largest=format.magnitude(last_finite))
 
 
 class Element(NamedTuple):
@@ -88,17 +126,25 @@ def integer(bits: int, sign: Sign = "ui") -> Element:
 
 
 @cache
-def element_named(name: str | None) -> Element:
+def element_named(name: str | None, rules: Rules | None = None) -> Element:
+    """By default, as the built-in rules describe it."""
     if name == "index":
         return Element(name, INDEX_BITS, "i")
     if found := _INTEGER.fullmatch(name or ""):
-        signs: dict[str, Sign] = {"i": "i", "si": "si", "ui": "ui"}
-        return integer(int(found[2]), signs[found[1]])
-    if (found := _FLOAT.fullmatch(name or "")) and (format := _FORMATS.get(found[1])):
-        return Element(found[0], format.bits * (2 if found[2] else 1), format=format)
+        return integer(int(found[2]), _SIGNS[found[1]])
+    entry = _F64 if name == "f64" else (rules or load_rules()).elements.get(name or "", {})
+    if name and entry.get("exponent"):
+        bits = entry["bits"] // entry["packs"]
+        specials, dtype = entry.get("specials", "ieee"), entry.get("dtype")
+        fields = entry["exponent"], entry["mantissa"]
+        is_whole = specials == "tapered" or sum(fields) + (fields[1] > 0) == bits
+        # Small formats are decoded by table, and wider ones by NumPy.
+        if is_whole and (bits in (4, 8) or dtype):
+            format = _float_format(bits, *fields, entry.get("bias"), specials, dtype)
+            return Element(name, entry["bits"], format=format)
     raise not_implemented(f"the type `{name}`")
 
 
 def default_rounding(result: Element) -> str:
     """HiFloat8 has no ties-to-even mode."""
-    return "A" if result.format is HIF8 else "R"
+    return "A" if result.format and result.format.is_tapered else "R"

@@ -1,48 +1,26 @@
-"""The sizes of the vector core, the addresses that it can reach, and its instructions."""
+"""The sizes of the vector core, as the rules give them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from ptoas_check.backend.target.encodings import Element, element_named
 from ptoas_check.rules.table import Rules
 
 
-class ConversionForm(NamedTuple):
-    """The attributes that a conversion instruction has."""
-
-    roundings: tuple[str, ...] = ()
-    saturates: bool = False
-
-
 class Hardware(NamedTuple):
     rules: Rules
-    #: Whether a contiguous load, or a store of all lanes, may start at any element.
-    unaligned: bool
-    register_bytes: int
-    block_bytes: int
+    #: The rule sets that the settings ask about.
+    versions: tuple[str, ...]
     ub_bytes: int
-    #: For each A2/A3 op that has a config word, where its fields lie.
-    config_fields: Mapping[str, Mapping[str, Mapping[str, int]]]
-    #: The lane counts for which `pset` has a pattern.
-    pattern_lanes: tuple[int, ...]
-    #: The conversion instructions of A5, by source and result.
-    conversions: Mapping[tuple[str, str], ConversionForm]
 
-    @classmethod
-    def of(cls, rules: Rules, is_a2_or_a3: bool, unaligned: bool = False) -> Hardware:
-        sizes = rules.constants
-        return cls(
-            rules,
-            unaligned,
-            sizes["REGISTER_BYTES"],
-            sizes["BLOCK_BYTES"],
-            sizes["A2A3_UB_BYTES" if is_a2_or_a3 else "UB_BYTES"],
-            rules.config_fields,
-            rules.vpto["pattern_lanes"],
-            {pair: ConversionForm(*form) for pair, form in rules.vpto["conversions"].items()},
-        )
+    @property
+    def register_bytes(self) -> int:
+        return self.rules.constants["REGISTER_BYTES"]
+
+    @property
+    def block_bytes(self) -> int:
+        return self.rules.constants["BLOCK_BYTES"]
 
     @property
     def blocks(self) -> int:
@@ -50,7 +28,7 @@ class Hardware(NamedTuple):
         return self.register_bytes // self.block_bytes
 
     def element(self, name: str | None) -> Element:
-        return element_named(name)
+        return element_named(name, self.rules)
 
     def lanes(self, bits: int) -> int:
         """How many lanes of this width a register has."""
@@ -65,3 +43,7 @@ class Hardware(NamedTuple):
         Whole blocks move as blocks. Anything else moves element by element.
         """
         return element.bytes if lanes * element.bytes % self.block_bytes else self.block_bytes
+
+    @property
+    def unaligned(self) -> bool:
+        return self.versions != ("0.60",)

@@ -1,4 +1,161 @@
-"""`run` and `lower`."""
+"""`run` and `lower`, for IR and for Python kernels. docs/running.md describes them."""
 
-from ptoas_check.backend.api import lower as lower
-from ptoas_check.backend.api import run as run
+from __future__ import annotations
+
+import operator
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from ptoas_check.backend.api import MAX_STEPS, execute
+from ptoas_check.backend.errors import ArgumentError
+from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.kernel import Kernel, is_buffer
+from ptoas_check.backend.lowering import FORMS, Form, lowered
+from ptoas_check.frontends.runtime.reporter import KernelWarning
+from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report
+from ptoas_check.validator.diagnostics.render.text import plain_text
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.settings import Settings, resolve_settings
+from ptoas_check.validator.source import Source, UnreadableError, is_text, source_of
+from ptoas_check.validator.text import check_source
+
+
+class NotAKernelError(TypeError):
+    """An object of a kind that cannot be run."""
+
+
+class _Grid(Protocol):
+    """A TileLang kernel, whose sizes and grid follow from the shapes of its arguments."""
+
+    @property
+    def arity(self) -> int: ...
+
+    def bind(self, arguments: Sequence[Any]) -> tuple[list[int], int]: ...
+
+
+class Checked(NamedTuple):
+    kernel: Kernel
+    grid: _Grid | None = None
+
+
+def run(
+    kernel: object,
+    *arguments: Any,
+    entry: str | None = None,
+    cores: int | None = None,
+    max_steps: int = MAX_STEPS,
+    poison: bool = False,
+    settings: Settings | None = None,
+) -> tuple[Any, ...]:
+    """Runs IR text, the file at a path, or a TileLang or PTODSL kernel on the CPU.
+
+    Give an array or a tensor for each pointer argument and a number for each scalar. They are left
+    as they are; the result holds what each array has become, with the same type and shape.
+    """
+    loaded = load(kernel, entry=entry, settings=settings)
+    return loaded.run(*arguments, cores=cores, max_steps=max_steps, poison=poison)
+
+
+def lower(kernel: object, *, emit: Form | None = None, settings: Settings | None = None) -> str:
+    """Lowers anything that `run` takes: by default to "ub" for A2/A3, and else to "vpto"."""
+    if emit not in (None, *FORMS):
+        raise ValueError(f"emit cannot be {emit!r}; choose from {', '.join(map(repr, FORMS))}")
+    return lowered(checked(kernel, settings).kernel, emit)
+
+
+def checked(kernel: object, settings: Settings | None) -> Checked:
+    """Raises `IllegalKernelError` for a kernel that `check` refuses."""
+    if isinstance(kernel, Source):
+        source = kernel
+    elif isinstance(kernel, str | os.PathLike):
+        source = source_of(kernel, "<text>")
+        settings = settings or resolve_settings(None if is_text(kernel) else source.path)
+    elif hasattr(kernel, "mlir_text"):
+        source = source_of(kernel.mlir_text(), "<IR of the PTODSL kernel>")
+    else:
+        return _from_tilelang(kernel, settings)
+    if source.path.lower().endswith(".py"):
+        raise UnreadableError(f"{source.path} is Python; import it, and give the kernel itself")
+    settings = settings or resolve_settings()
+    return Checked(Kernel(*check_source(source, settings), settings))
+
+
+def _from_tilelang(kernel: object, settings: Settings | None) -> Checked:
+    if "tilelang" in sys.modules:  # else it is not one, and the import would take seconds
+        from ptoas_check.frontends.tilelang import compiled
+
+        if compiled.is_kernel(kernel):
+            translated = compiled.translate(kernel, settings)
+            settings = settings or resolve_settings(translated.program.source.path)
+            return Checked(Kernel(translated.program, translated.report, settings), translated)
+    kinds = "IR text, a path, or a TileLang or PTODSL kernel"
+    raise NotAKernelError(f"the kernel must be {kinds}, not of the type `{type(kernel).__name__}`")
+
+
+class Executable:
+    """A checked kernel that can run many times. Each warning is delivered once."""
+
+    def __init__(self, checked: Checked, entry: str | None, warn: Callable[[Report], None]) -> None:
+        (self._kernel, self._grid), self._warn = checked, warn
+        self._delivered: set[tuple[object, ...]] = set()
+        self._deliver(self._kernel.report)
+        self._function = self._kernel.entry_function(entry)
+
+    @property
+    def parameters(self) -> list[Value]:
+        """Those that the caller gives."""
+        return self._function.body.arguments[: self._grid.arity if self._grid else None]
+
+    def run(
+        self,
+        *arguments: Any,
+        cores: int | None = None,
+        max_steps: int = MAX_STEPS,
+        poison: bool = False,
+        in_place: bool = False,
+    ) -> tuple[Any, ...]:
+        """With `in_place`, the kernel writes to the caller's own arrays, as on a device."""
+        with importing_extra("running a kernel"):
+            from ptoas_check.backend.interpreter.arguments import copied
+
+        if cores is not None and (cores := operator.index(cores)) < 1:
+            raise ArgumentError(f"the number of cores must be positive, not {cores}")
+        given, sizes = list(arguments if in_place else map(copied, arguments)), list[int]()
+        if self._grid:
+            try:
+                sizes, grid = self._grid.bind(given)
+            except ValueError as error:
+                raise ArgumentError(str(error)) from None
+            if cores not in (None, grid):
+                raise ArgumentError(f"the kernel has a grid of {grid}, so it cannot run on {cores}")
+            cores = grid
+        outcome = execute(self._kernel, self._function, given + sizes, cores, max_steps, poison)
+        if not outcome.report.ok:
+            raise IllegalKernelError(outcome.report.diagnostics, outcome.report.source)
+        self._deliver(outcome.report)
+        pairs = zip(given, self.parameters, strict=True)
+        return tuple(array for array, parameter in pairs if is_buffer(parameter.type))
+
+    def _deliver(self, report: Report) -> None:
+        def key(found: Diagnostic) -> tuple[object, ...]:
+            return found.code, found.span, found.value
+
+        new = tuple(found for found in report.diagnostics if key(found) not in self._delivered)
+        self._delivered.update(map(key, new))
+        self._warn(report._replace(diagnostics=new))
+
+
+def _as_python_warnings(report: Report) -> None:
+    for found in report.diagnostics:
+        text = plain_text(report._replace(diagnostics=(found,), unchecked=())).rstrip()
+        warnings.warn_explicit(f"\n{text}", KernelWarning, found.span.path, found.line)
+
+
+def load(
+    kernel: object, *, entry: str | None = None, settings: Settings | None = None
+) -> Executable:
+    """Checks anything that `run` takes."""
+    return Executable(checked(kernel, settings), entry, _as_python_warnings)

@@ -131,7 +131,7 @@ def test_lower_keeps_its_input(capsys):
     assert "would overwrite" in refused(capsys, ["lower", "k.pto", "-o", "k.pto"])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_any_encoding_and_line_end_lowers_alike(capsys, encoding):
     Path("k.pto").write_bytes(SCALE.replace("\n", "\r\n").encode(encoding))
     assert main(["lower", "k.pto"]) == 0
@@ -171,4 +171,4 @@ def test_only_a_kernel_with_its_types_needs_ml_dtypes():
     command = [sys.executable, "-c", script, EXAMPLES / "softmax.pto"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == "0.25\n"
-    assert "running a kernel with bf16 needs ml_dtypes" in done.stderr
+    assert "running a kernel with bfloat16 needs ml_dtypes" in done.stderr

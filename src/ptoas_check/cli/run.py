@@ -9,9 +9,10 @@ from typing import Any
 from ptoas_check.backend.api import MAX_STEPS
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import MissingExtraError, importing_extra
-from ptoas_check.backend.kernel import checked_kernel
-from ptoas_check.backend.statements import is_buffer, parameters
+from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.cli import common
+from ptoas_check.kernel_files import ENTRY_HELP, checked_entry, is_python
+from ptoas_check.running import Executable, checked
 from ptoas_check.validator.diagnostics.model import IllegalKernelError
 from ptoas_check.validator.ir.core import Value
 
@@ -31,10 +32,10 @@ def main(argv: list[str]) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = common.new_parser("run", "Checks a kernel, then runs it on the CPU.")
     add = parser.add_argument
-    add("file", metavar="FILE", help="a VMI, VPTO or gather kernel, or - for standard input")
+    add("file", metavar="FILE", help="a .pto, .mlir or .py file, or - for standard input")
     add("--inputs", metavar="IN.npz", help="holds in<K> for each pointer argument K, from 0")
     add("-o", "--output", metavar="OUT.npz", required=True, help="gets their bytes as out<K>")
-    add("--entry", metavar="NAME", help="the function to run, if there are several")
+    add("--entry", metavar="NAME", help=f"the function to run, if there are several; {ENTRY_HELP}")
     add(
         "--arg",
         metavar="K=VALUE",
@@ -42,28 +43,31 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="a scalar argument, by its position or its name",
     )
+    add("--cores", metavar="N", type=int, help="how many cores run it, if it has no grid")
+    add("--poison", action="store_true", help="fill fresh UB with NaN bytes, and not with zeros")
     add(
         "--max-steps",
         metavar="N",
         type=int,
         default=MAX_STEPS,
-        help="stop a kernel that is still running after N steps (default: %(default)s)",
+        help="stop a core that is still running after N steps (default: %(default)s)",
     )
     return parser
 
 
 def _run(options: argparse.Namespace) -> None:
     settings = common.settings_from(options, options.file)
-    kernel = checked_kernel(common.read_source(options.file), settings)
-    common.show(kernel.report)
     with importing_extra("running a kernel"):
         from ptoas_check.backend.archives import as_archive, read_arrays
-        from ptoas_check.backend.interpreter.launch import entry_function, launch
 
-    function = entry_function(kernel.program, options.entry)
-    declared = parameters(function)
+    if is_python(options.file):
+        kernel = Executable(checked_entry(options.file, options.entry, settings), None, common.show)
+    else:
+        source = common.read_source(options.file)
+        kernel = Executable(checked(source, settings), options.entry, common.show)
+    declared = kernel.parameters
     arguments: dict[int, Any] = dict(_scalars(options.arg, declared))
-    names = {f"in{at}": at for at, it in enumerate(declared) if it.type and is_buffer(it.type)}
+    names = {f"in{at}": at for at, it in enumerate(declared) if is_buffer(it.type)}
     if options.inputs is not None:
         arrays = read_arrays(options.inputs, names)
         arguments |= {names[name]: array for name, array in arrays.items()}
@@ -71,15 +75,18 @@ def _run(options: argparse.Namespace) -> None:
         if at not in arguments:
             way = f"as `in{at}` in --inputs" if f"in{at}" in names else f"with --arg {at}=VALUE"
             raise ArgumentError(f"argument {at} (`{parameter.name}`) is missing; give it {way}")
-    outcome = launch(
-        kernel, function, [arguments[at] for at in sorted(arguments)], options.max_steps
+    buffers = kernel.run(
+        *(arguments[at] for at in sorted(arguments)),
+        cores=options.cores,
+        max_steps=options.max_steps,
+        poison=options.poison,
     )
-    outputs = {f"out{at}": array for at, array in outcome.buffers.items()}
+    outputs = {f"out{at}": array for at, array in zip(names.values(), buffers, strict=True)}
     common.write_output(options.output, as_archive(outputs))
 
 
 def _scalars(assignments: list[str], declared: list[Value]) -> dict[int, float]:
-    scalars = [(at, it) for at, it in enumerate(declared) if not (it.type and is_buffer(it.type))]
+    scalars = [(at, it) for at, it in enumerate(declared) if not is_buffer(it.type)]
     positions = {(it.name or "").removeprefix("%"): at for at, it in scalars}
     positions |= {str(at): at for at, _ in scalars}
     values: dict[int, float] = {}

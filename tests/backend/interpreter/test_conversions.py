@@ -88,9 +88,9 @@ def test_the_default_rounding_is_that_of_numpy(run, result):
     assert_same(convert(run, values, "f32", result, saturate="NOSAT"), want)
 
 
-@pytest.mark.parametrize(("result", "want"), [("f8E4M3FN", 0), ("f8E5M2", 0), ("f16", math.nan)])
-def test_saturating_a_nan(run, result, want):
-    assert_same(convert(run, [math.nan], "f32", result, saturate="SAT"), [want])
+@pytest.mark.parametrize("result", ["f8E4M3FN", "f8E5M2", "f16", "bf16"])
+def test_saturating_a_nan_gives_zero(run, result):
+    assert_same(convert(run, [math.nan], "f32", result, saturate="SAT"), [0])
 
 
 @pytest.mark.parametrize("source", ["f8E4M3FN", "f8E5M2"])

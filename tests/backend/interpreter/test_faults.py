@@ -1,4 +1,4 @@
-"""The gate, and the faults of a running kernel."""
+"""What the backend refuses, and the faults of a running kernel."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from tests.backend.harness import fault, kernel
 
 POINTER, VECTOR, MASK = "ptr<f32, ub>", "vreg<64xf32>", "mask<64xpred>"
 LOAD = f"%x = vmi.vload %p[%c0] : {POINTER} -> {VECTOR}"
+PINNED = Settings(ptoas="0.60", stage="verifier")
 BUFFER = np.zeros(128, np.float32)
 
 
@@ -23,7 +24,7 @@ BOTH = pytest.mark.parametrize("action", [lower, run_on_buffer])
 
 
 @BOTH
-def test_the_gate_gives_the_diagnostics_of_check(action):
+def test_it_gives_the_diagnostics_of_check(action):
     text = of_buffer(LOAD.replace("64x", "32x"), "%y = vmi.vexpp %x : vreg<32xf32> -> vreg<32xf32>")
     with pytest.raises(IllegalKernelError) as raised:
         action(text)
@@ -32,7 +33,7 @@ def test_the_gate_gives_the_diagnostics_of_check(action):
 
 
 @BOTH
-def test_the_gate_takes_the_same_settings(action, monkeypatch):
+def test_it_takes_the_same_settings(action, monkeypatch):
     text = of_buffer(LOAD.replace("64x", "32x"))
     assert fault(action, text).code == "lane-count"
     assert len(action(text, settings=Settings(profile="internal")))
@@ -113,8 +114,8 @@ def gather_at(index):
             "byte 16 ",
         ),
         (["%q = arith.divui %c8, %c0 : index"], "run-fault", "divides by zero"),
-        (["func.call @absent() : () -> ()"], "run-fault", "`@absent`"),
-        (["pto.mte_gm_ub %p : ptr<f32, ub>"], "run-fault", "cannot take these operands"),
+        (["pto.vadd %p : ptr<f32, ub>"], "run-fault", "its form is `T, T, mask -> T`"),
+        (["%x = pto.vbr %c1 : index -> !pto.vreg<63xf32>"], "run-fault", "not a register"),
         (["pto.unheard_of"], "not-implemented", "`pto.unheard_of`"),
         (["scf.for %i = %c0 to %c1 step %c0 { scf.yield }"], "step-limit", "never ends"),
         (
@@ -126,7 +127,7 @@ def gather_at(index):
     ],
 )
 def test_a_fault_is_reported_at_its_op(body, code, words):
-    error = fault(run_on_buffer, of_buffer(*body), entry="kernel", max_steps=1000)
+    error = fault(run_on_buffer, of_buffer(*body), entry="kernel", max_steps=1000, settings=PINNED)
     assert (error.code, error.line) == (code, 2 + len(body))
     assert words in error.message
 

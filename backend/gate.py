@@ -1,3 +1,0 @@
-"""Moved to `kernel`."""
-
-from ptoas_check.backend.kernel import Kernel as Kernel

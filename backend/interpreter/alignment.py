@@ -1,0 +1,45 @@
+"""Holds the addresses of a running op against what the `memory` table of the rules asks."""
+
+from __future__ import annotations
+
+from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.interpreter.core import Core
+from ptoas_check.backend.interpreter.memory import Pointer
+from ptoas_check.validator.ir.core import Operation
+
+
+class AlignmentCheck:
+    """It stops the run where all the versions asked about need the alignment, and else warns.
+
+    An op that does not move whole blocks is well defined at any element, and only the instruction
+    that PTOAS picks for it is not. That is a warning too.
+    """
+
+    def __init__(self, core: Core, op: Operation, role: str | None, moves_blocks: bool) -> None:
+        self._core, self._op, self._moves_blocks = core, op, moves_blocks
+        self._timeline = core.hardware.rules.timeline
+        self._needs = {
+            version: core.footprints.alignment(op, version, role)
+            for version in self._timeline.rule_sets
+        }
+        asked = [self._needs[version] for version in self._timeline.select(core.settings.ptoas)]
+        self._strictest = max(need.bytes for need in asked)
+        self._may_pass = not any((need.step or 0) % need.bytes for need in asked)
+
+    def __call__(self, start: Pointer, stride: int = 0) -> Pointer:
+        """`stride` is the distance in bytes to the next row, if there is one."""
+        if self._may_pass and not (start.address | stride) % self._strictest:
+            return start
+        misaligned = {}
+        for version, need in self._needs.items():
+            second = start.plus_bytes(stride if need.step is None else need.step)
+            if pointers := [each for each in (start, second) if each.address % need.bytes]:
+                misaligned[version] = f"{pointers[0]} is not a multiple of {need.bytes}"
+        asked = self._core.settings.ptoas
+        if scope := self._timeline.scope(asked, misaligned):
+            reason = next(filter(None, map(misaligned.get, self._timeline.select(asked))))
+            fault = Fault("misaligned-access", reason, self._op, scope=scope)
+            if scope.severity == "error" and self._moves_blocks:
+                raise fault
+            self._core.warn(fault)
+        return start

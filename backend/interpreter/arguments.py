@@ -1,0 +1,112 @@
+"""Turns the caller's arrays, tensors and numbers into the values of a kernel's parameters."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ptoas_check.backend.errors import ArgumentError, Fault, not_implemented
+from ptoas_check.backend.interpreter.arithmetic import scalar_bits
+from ptoas_check.backend.interpreter.core import Core
+from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.memory import Pointer
+from ptoas_check.backend.kernel import is_buffer
+from ptoas_check.backend.target.encodings import Element, integer
+from ptoas_check.validator.ir.core import Operation
+
+
+def _is_tensor(given: Any) -> bool:
+    """Whoever holds a tensor has imported torch, so we never do."""
+    return "torch" in sys.modules and isinstance(given, sys.modules["torch"].Tensor)
+
+
+def copied(given: Any) -> Any:
+    """An array or a tensor in new memory, row by row. Anything else stays as it is."""
+    if isinstance(given, np.ndarray):
+        return given.copy(order="C")
+    if not _is_tensor(given):
+        return given
+    torch = sys.modules["torch"]
+    # torch cannot copy some of its one-byte types as such.
+    raw = given.detach().view(torch.uint8) if given.element_size() == 1 else given.detach()
+    return raw.cpu().clone(memory_format=torch.contiguous_format).view(given.dtype)
+
+
+def bind(core: Core, function: Operation, position: int, given: Any) -> Pointer | int:
+    parameter = function.body.arguments[position]
+    type, name = parameter.type, f"argument {position} (`{parameter.name}`)"
+    if type is None or not (type.kind == "scalar" or is_buffer(type)):
+        raise not_implemented(f"an entry function that takes `{type}`")
+    element = core.hardware.element(type.element)
+    if type.kind == "scalar":
+        return _scalar(name, given, element)
+    if given is None:  # a tensor that this launch does not use
+        given = np.zeros(0, np.uint8)
+    if not isinstance(given, np.ndarray) and not _is_tensor(given):
+        raise ArgumentError(f"{name} is a pointer, so it needs a NumPy array or a torch tensor")
+    dtype = str(given.dtype).removeprefix("torch.")
+    mismatch = f"{name} points to {element.name}, but its array holds {dtype}"
+    if not _holds(given, dtype, element):
+        raise ArgumentError(mismatch)
+    if "float" in dtype and not element.is_float:
+        core.warn(Fault("argument-type", mismatch, function))
+    return Pointer(core.add_memory(name, type.space or "gm", _bytes_of(name, given)), 0, element)
+
+
+def _holds(given: Any, dtype: str, element: Element) -> bool:
+    """An integer type may carry the bits of any type of its width, and bytes those of any type."""
+    if isinstance(given, np.ndarray):
+        if given.dtype.hasobject or given.dtype.kind in "SU" or not given.dtype.isnative:
+            return False
+        if given.dtype.type is np.void:  # an `.npz` file keeps only the width of an ml_dtypes type
+            dtype = "uint"
+    format = element.format
+    if dtype == "uint8" or (format and dtype == format.dtype):
+        return True
+    # A type that the array libraries lack has to come as integers, of either sign.
+    has_no_dtype = not format or not format.dtype or element.is_packed
+    is_raw = dtype.startswith("uint") or (has_no_dtype and dtype.startswith("int"))
+    return given.itemsize == element.bytes and (is_raw or not element.is_float)
+
+
+def _bytes_of(name: str, given: Any) -> Array:
+    """The memory of an array itself, from its first element to its last."""
+    is_array = isinstance(given, np.ndarray)
+    strides = given.strides if is_array else [each * given.itemsize for each in given.stride()]
+    if not (given.flags.writeable if is_array else given.device.type == "cpu"):
+        raise ArgumentError(f"{name} must be in memory that the CPU can write to")
+    reaches = [(size - 1) * stride for size, stride in zip(given.shape, strides, strict=True)]
+    if 0 in given.shape:
+        return np.zeros(0, np.uint8)
+    if min(reaches, default=0) < 0:
+        raise ArgumentError(f"{name} cannot have a negative stride")
+    count = sum(reaches) // given.itemsize + 1
+    if is_array:
+        raw = np.asarray(given).view(f"V{given.itemsize}")
+        return as_strided(raw, (count,), (given.itemsize,)).view(np.uint8)
+    data: Array = given.detach().as_strided((count,), (1,)).view(sys.modules["torch"].uint8).numpy()
+    return data
+
+
+def _scalar(name: str, given: Any, element: Element) -> int:
+    if isinstance(given, np.generic) or (_is_tensor(given) and not given.shape):
+        given = given.item()
+    if element.is_packed:  # a pair is given as its bits
+        element = integer(element.bits)
+    if element.is_float:
+        if not isinstance(given, int | float):
+            raise ArgumentError(f"{name} is {element.name}, which {given!r} is not")
+        if abs(given) > sys.float_info.max:  # as an integer can be
+            given = math.inf if given > 0 else -math.inf
+        return scalar_bits(given, element)
+    if isinstance(given, float) and given.is_integer():
+        given = int(given)
+    least = element.signless_as("si").limits[0]
+    greatest = element.signless_as("ui").limits[1]
+    if not isinstance(given, int) or not least <= given <= greatest:
+        raise ArgumentError(f"{name} needs an integer from {least} to {greatest}, not {given!r}")
+    return scalar_bits(given, element)

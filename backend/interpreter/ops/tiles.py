@@ -1,0 +1,166 @@
+"""Tiles and views, the transfers between them, and the tile-level gathers.
+
+The compiler puts flags between tile ops, so they run on no pipe here, and are never in a race.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptoas_check.backend.a2a3 import tiles
+from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.interpreter.access import Access
+from ptoas_check.backend.interpreter.encoding import Array, decoder, storage
+from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
+from ptoas_check.backend.interpreter.ops.dma import Copier, Repetition
+from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
+from ptoas_check.backend.target.encodings import integer
+from ptoas_check.backend.target.instructions import MAX_LANES
+from ptoas_check.validator.ir.arith import INDEX_BITS, signed
+
+OPS = OpTable()
+
+
+class _Tile(NamedTuple):
+    shape: tiles.Allocation
+    start: Pointer
+    valid_rows: int
+    valid_cols: int
+
+    def offsets(self, rows: int, cols: int) -> Array:
+        """Those of the elements in its top left corner."""
+        self.shape.by_rows().check_fits(rows, cols)
+        offsets: Array = np.add.outer(np.arange(rows) * self.shape.cols, np.arange(cols)).ravel()
+        return offsets
+
+    def integers(self, access: Access, rows: int, cols: int) -> Array:
+        if rows > self.valid_rows or cols > self.valid_cols:
+            shape = f"{self.valid_rows}x{self.valid_cols}"
+            raise Fault("out-of-bounds", f"it needs {rows}x{cols} indices, and {shape} are valid")
+        decode = decoder(self.shape.element.signless_as("si"))
+        return decode(access.gather(self.start, self.offsets(rows, cols)))
+
+
+class _View(NamedTuple):
+    start: Pointer
+    sizes: list[int]
+    strides: list[int]
+
+
+@OPS.of("pto.alloc_tile", signature="int* -> tile")
+def _allocate(step: Step) -> Execute:
+    """A tile without an address gets memory of its own."""
+    shape, core = tiles.allocation(step.op, step.hardware), step.core
+    name = f"the tile `{step.op.results[0].name}`" if step.op.results[0].name else "a tile"
+    own = None if shape.address else core.add_local_memory(name, shape.bytes, slack=MAX_LANES)
+
+    def allocate(*operands: int) -> _Tile:
+        held = step.by_value(operands)
+        rows, cols = (
+            size if isinstance(size, int) else signed(held[size], INDEX_BITS)
+            for size in (shape.valid_rows, shape.valid_cols)
+        )
+        shape.check_fits(rows, cols)
+        address = held[shape.address] if shape.address else own.base if own else 0
+        start = core.pointer(address, "ub", shape.element).aligned(step.hardware.block_bytes)
+        start.memory.check(start.address, start.address + shape.bytes)
+        return _Tile(shape, start, rows, cols)
+
+    return allocate
+
+
+@OPS.of("pto.tile_buf_addr", signature="tile -> ptr")
+def _address(step: Step) -> Execute:
+    element = step.instruction.element
+    return lambda tile: tile.start.to(element)
+
+
+@OPS.of("pto.make_tensor_view", signature="ptr, int* -> other")
+@OPS.of("pto.partition_view", signature="other, int* -> other")
+def _view(step: Step) -> Execute:
+    source, *lists = tiles.view_operands(step.op)
+
+    def run(*operands: Any) -> _View:
+        held = step.by_value(operands)
+        first, second = ([signed(held[value], INDEX_BITS) for value in each] for each in lists)
+        step.require(len(first) == len(second), "two lists of one length")
+        if step.mnemonic == "make_tensor_view":
+            return _View(held[source], first, second)
+        whole = held[source]
+        step.require(
+            isinstance(whole, _View) and len(whole.sizes) == len(first), "a view of this rank"
+        )
+        offset = sum(count * stride for count, stride in zip(first, whole.strides, strict=True))
+        return _View(whole.start.plus(offset), second, whole.strides)
+
+    return run
+
+
+@OPS.of("pto.tload", signature="other, tile ->")
+@OPS.of("pto.tstore", signature="tile, other ->")
+def _transfer(step: Step) -> Execute:
+    loads, copy = step.mnemonic == "tload", Copier(step, None)
+
+    def run(source: Any, destination: Any) -> None:
+        view, tile = (source, destination) if loads else (destination, source)
+        step.require(isinstance(view, _View), "a view")
+        element = tile.shape.by_rows().element
+        tiles.check_matrix(view.sizes, view.strides, view.start.element.bits == element.bits)
+        rows, cols = view.sizes[-2:]
+        tile.shape.check_fits(rows, cols)
+        pitches = [view.strides[-2] * element.bytes, tile.shape.row_bytes]
+        level = Repetition(rows, *(pitches if loads else pitches[::-1]))
+        copy(source.start, destination.start, cols * element.bytes, [level])
+
+    return run
+
+
+@OPS.of(*tiles.GATHERS)
+def _gather(step: Step) -> Execute:
+    roles, in_ub = tiles.gather_operands(step.op), step.target in step.hardware.rules.tile_targets
+    if step.mnemonic == "tgather":
+        gather = partial(_gather_elements, step.access(None), in_ub)
+    elif in_ub:
+        gather = partial(_gather_blocks, step.access(None), step.hardware.block_bytes)
+    else:
+        raise not_implemented("`tgatherb` for other targets than A2/A3", "name the target")
+
+    def run(*operands: _Tile) -> None:
+        held = step.by_value(operands)
+        gather(**{role: held[value] for role, value in roles.items()})
+
+    return run
+
+
+def _gather_elements(
+    access: Access,
+    fills_tmp: bool,
+    src: _Tile,
+    indices: _Tile,
+    dst: _Tile,
+    tmp: _Tile | None = None,
+) -> None:
+    valid = dst.valid_rows, dst.valid_cols
+    numbers = indices.integers(access, *valid)
+    check_indices(numbers, src.shape.rows * src.shape.cols, None, "in the source tile")
+    gathered = access.gather(src.start, numbers)
+    if tmp and fills_tmp:  # the byte offsets are worked out there
+        access.scatter(tmp.start, tmp.offsets(*valid), numbers * src.shape.element.bytes)
+    access.scatter(dst.start, dst.offsets(*valid), gathered)
+
+
+def _gather_blocks(access: Access, block: int, src: _Tile, offsets: _Tile, dst: _Tile) -> None:
+    """Only the valid elements are written. `check` warns where the instructions write more."""
+    rows, row_bytes = dst.valid_rows, dst.valid_cols * dst.shape.element.bytes
+    blocks = -(-row_bytes // block)
+    addresses = offsets.integers(access, rows, blocks)
+    check_alignment(addresses, block)
+    check_indices(addresses, src.shape.bytes, None, "in the source tile", "bytes")
+    within = addresses.reshape(rows, blocks, 1) + np.arange(block)
+    wanted = within.reshape(rows, blocks * block)[:, :row_bytes]
+    gathered = access.gather(src.start.to(integer(8)), wanted.ravel())
+    lanes = gathered.view(storage(dst.shape.element.bits))
+    access.scatter(dst.start, dst.offsets(rows, dst.valid_cols), lanes)

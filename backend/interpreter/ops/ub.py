@@ -1,0 +1,123 @@
+"""The UB-level vector ops of A2/A3. They work in repeats of 256 bytes, and strides count blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ptoas_check.backend.a2a3.config import fields_of
+from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.interpreter.access import Access
+from ptoas_check.backend.interpreter.arithmetic import lane_wise
+from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
+from ptoas_check.backend.interpreter.races import VECTOR
+from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
+from ptoas_check.backend.target.encodings import Element, integer
+
+OPS = OpTable("pto.ub.")
+
+
+@OPS.of("set_mask_count", "set_mask_norm", signature="->")
+def _set_mode(step: Step) -> Execute:
+    return lambda: setattr(step.core.registers, "counts_elements", step.mnemonic.endswith("count"))
+
+
+@OPS.of("set_mask", signature="int, int ->")
+def _set_mask(step: Step) -> Execute:
+    return lambda *words: setattr(step.core.registers, "vector_mask", words)
+
+
+def _field_check(step: Step) -> Callable[..., object]:
+    fields = fields_of(step.hardware, step.op.name).values()
+    return lambda *values: [
+        field.checked(value) for field, value in zip(fields, values, strict=True)
+    ]
+
+
+def _active(step: Step, element: Element, repeats: int) -> Array:
+    """The numbers of the lanes that take part. In count mode the repeat field is ignored."""
+    words, lanes = step.core.registers.vector_mask, step.hardware.lanes(element.bits)
+    if step.core.registers.counts_elements:
+        if words[0] * element.bytes > step.hardware.ub_bytes:
+            raise Fault("out-of-bounds", f"the mask counts {words[0]} elements, more than UB holds")
+        return np.arange(words[0])
+    step.require(lanes <= 64 * len(words), "elements of 16 bits or more, or count mode")
+    enabled = [words[lane // 64] >> lane % 64 & 1 for lane in range(lanes)]
+    return np.flatnonzero(np.tile(enabled, repeats))
+
+
+def _strided(
+    step: Step, start: Pointer, lanes: Array, block_stride: int, repeat_stride: int
+) -> Array:
+    """Where these lanes lie, in elements."""
+    block_lanes = step.hardware.block_bytes // start.element.bytes
+    start.within("ub").aligned(step.hardware.block_bytes)
+    blocks, lane = np.divmod(lanes, block_lanes)
+    repeat, block = np.divmod(blocks, step.hardware.blocks)
+    offsets: Array = (repeat * repeat_stride + block * block_stride) * block_lanes + lane
+    return offsets
+
+
+def _source_offsets(
+    step: Step, access: Access, offsets: Pointer, lanes: Array, source: Pointer, unit: int
+) -> Array:
+    """The byte offsets that these lanes read."""
+    table = offsets.within("ub").aligned(step.hardware.block_bytes)
+    found = access.gather(table, lanes).astype(np.int64)
+    check_alignment(found, unit)
+    size = source.memory.size - source.address
+    check_indices(found, size, None, f"from the source to the end of {source.memory.name}", "bytes")
+    return found
+
+
+@OPS.of("vmuls", signature="ptr, ptr, int, int, int, int, int, int ->")
+def _multiply(step: Step) -> Execute:
+    element = step.input_element()
+    if element.is_float:
+        raise not_implemented("`pto.ub.vmuls` on floats")
+    step.require(element.bits == step.input_element(1).bits, "pointers to one width")
+    check, multiply, access = _field_check(step), lane_wise("vmuls", element), step.access(VECTOR)
+
+    def run(dst: Pointer, src: Pointer, factor: int, *fields: int) -> None:
+        check(*fields)
+        repeats, dst_block, src_block, dst_repeat, src_repeat = fields
+        lanes = _active(step, element, repeats)
+        values = access.gather(src, _strided(step, src, lanes, src_block, src_repeat))
+        places = _strided(step, dst, lanes, dst_block, dst_repeat)
+        access.scatter(dst, places, multiply(values, factor))
+
+    return run
+
+
+@OPS.of("vgather", signature="ptr, ptr, int, int, int ->")
+def _gather(step: Step) -> Execute:
+    check, access = _field_check(step), step.access(VECTOR)
+
+    def run(dst: Pointer, offsets: Pointer, address: int, stride: int, repeats: int) -> None:
+        source, size = step.core.pointer(address, "ub", dst.element), dst.element.bytes
+        check(source.address, stride, repeats)
+        lanes = _active(step, dst.element, repeats)
+        indices = _source_offsets(step, access, offsets, lanes, source, size) // size
+        access.scatter(dst, _strided(step, dst, lanes, 1, stride), access.gather(source, indices))
+
+    return run
+
+
+@OPS.of("vgatherb", signature="ptr, ptr, ptr, int, int, int ->")
+def _gather_blocks(step: Step) -> Execute:
+    """No mask applies."""
+    check, access, block = _field_check(step), step.access(VECTOR), step.hardware.block_bytes
+
+    def run(dst: Pointer, offsets: Pointer, src: Pointer, *fields: int) -> None:
+        check(src.address, *fields)
+        repeat_stride, block_stride, repeats = fields
+        source, target = src.within("ub").aligned(block).to(integer(8)), dst.to(integer(8))
+        lanes = np.arange(repeats * step.hardware.blocks)
+        starts = _source_offsets(step, access, offsets, lanes, source, block)
+        data = access.load_at(source, np.add.outer(starts, np.arange(block)).ravel())
+        places = _strided(step, target, np.arange(len(data)), block_stride, repeat_stride)
+        access.scatter(target, places, data)
+
+    return run

@@ -1,0 +1,85 @@
+"""Takes a kernel out of a Python file for the commands `run` and `lower`, which runs that file."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from ptoas_check.backend.errors import ArgumentError
+from ptoas_check.rules.errors import did_you_mean
+from ptoas_check.running import Checked, NotAKernelError, checked
+from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.settings import Settings
+
+ENTRY_HELP = (
+    "for a .py file, which is then run: a kernel's name, or a call with literal arguments that "
+    "makes one, such as 'softmax(4, cols=128)'"
+)
+
+
+def is_python(path: str) -> bool:
+    return path.lower().endswith(".py")
+
+
+def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
+    """Raises `ArgumentError` if the file or its frontend fails, or if `entry` names no kernel."""
+    if entry is None:
+        raise ArgumentError(f"{path} is Python: name its kernel with --entry, which runs the file")
+    name, call = _parsed(entry)
+    with _running(path):
+        names = runpy.run_path(path)
+        if name not in names:
+            raise ArgumentError(f"{path} defines no `{name}`{did_you_mean(name, names)}")
+        kernel = names[name]
+        if call or inspect.isfunction(kernel):
+            arguments, keywords = call or ([], {})
+            # Calling these kernels themselves would compile them for a device, or launch them.
+            make = getattr(kernel, "get_tir", None) or getattr(kernel, "compile", kernel)
+            try:
+                kernel = make(*arguments, **keywords)
+            except TypeError as error:
+                raise ArgumentError(f"cannot call `{entry}`: {error}") from None
+        if isinstance(kernel, str | os.PathLike):
+            raise ArgumentError(f"`{entry}` is text, and not a TileLang or PTODSL kernel")
+        return checked(kernel, settings)
+
+
+def _parsed(entry: str) -> tuple[str, tuple[list[Any], dict[str, Any]] | None]:
+    with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError):
+        match ast.parse(entry.strip(), mode="eval").body:
+            case ast.Name(name):
+                return name, None
+            case ast.Call(ast.Name(name), arguments, keywords):
+                named = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
+                return name, ([ast.literal_eval(each) for each in arguments], named)
+    raise ArgumentError(f"--entry needs a name, or a call with literal arguments, not `{entry}`")
+
+
+@contextlib.contextmanager
+def _running(path: str) -> Iterator[None]:
+    """What the file prints stays out of the command's output, and it sees none of our flags."""
+    saved = sys.argv, sys.path
+    sys.argv, sys.path = [path], [os.path.dirname(os.path.abspath(path)), *sys.path]
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except (ArgumentError, IllegalKernelError):
+        raise
+    except NotAKernelError as error:
+        raise ArgumentError(str(error)) from None
+    except (Exception, SystemExit) as error:
+        frames = list(traceback.walk_tb(error.__traceback__))
+        if frames[-1][0].f_globals.get("__name__", "").startswith("ptoas_check."):
+            raise
+        lines = [line for frame, line in frames if frame.f_code.co_filename == path]
+        place = f"{path}:{lines[-1]}" if lines else path
+        raise ArgumentError(f"{place}: {type(error).__name__}: {error}") from None
+    finally:
+        sys.argv, sys.path = saved
