@@ -70,6 +70,7 @@ BUILTIN = [
     ('%s = "arith.addi"(%n, %w) : (index, i64) -> index', ("type-mismatch", 2)),
     ("%s = arith.cmpi slt, %i, %i : i32\n%t = arith.select %s, %f, %f : f32", None),
     ("%s = arith.cmpi lt, %i, %i : i32", ("syntax", 2)),
+    ("%s = arith.select %b, %i, %i : i1, i32", None),
     ("%s = arith.select %i, %f, %f : f32", ("type-mismatch", 2)),
     ("%s = arith.extsi %i : i32 to i64", None),
     ("%s = arith.extsi %w : i64 to i32", ("structure", 2)),

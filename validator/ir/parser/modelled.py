@@ -72,8 +72,8 @@ def _operand_types(
 ) -> tuple[Type | None, ...]:
     listed = syntax.listed_types if roles else ()
     typed = definition.typed_operands(roles)
-    if definition.types == "same" and len(listed) == 1:
-        listed *= len(typed)
+    if definition.types == "same":  # `select` may list the type of its condition first
+        listed = listed[bool(definition.untyped and listed[1:]) :] * len(typed)
     elif definition.types == "result":
         listed = ()
     elif len(listed) == len(roles):  # later PTOAS lists the type of an offset too
