@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ptoas_check.rules.errors import closest
 from ptoas_check.rules.table import VMI_PREFIX
@@ -19,7 +20,8 @@ from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, Sources
 
-_NEAR_MISS = 0.85
+#: How alike two names must be for one to pass for the other, of a VMI op and of any other op.
+_NEAR_MISS, _SLIP = 0.85, 0.92
 _PHYSICAL = ("physical_vreg", "physical_mask")
 
 
@@ -89,6 +91,8 @@ class _Statements:
             is_modelled and _carries_registers(op)
         ):
             yield from self._unmodelled_faults(op)
+        elif op.name not in dialects.OPS and (meant := _modelled_like(op.name)):
+            self._skip(op, f"`{op.name}` is not modelled; is it meant to be `{meant}`?")
         elif not illegal and len(syntax.operand_types) == len(op.operands):
             self._plain.add(syntax)
 
@@ -122,6 +126,11 @@ class _Statements:
                 declared.add((function, type))
                 name = next((value.name for value in values if value.type == type), None)
                 yield from self._checker.declare(Value(type, name), op.span_of(type))
+
+
+@lru_cache(maxsize=1 << 10)
+def _modelled_like(name: str) -> str | None:
+    return closest(name, dialects.OPS, _SLIP)
 
 
 def _carries_registers(op: Operation) -> bool:

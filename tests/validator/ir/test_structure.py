@@ -169,6 +169,7 @@ def test_an_unknown_target_is_noticed():
     "body",
     [
         f"foo.consume %x : {V}",
+        "%c = arit.constant 1 : i32",
         '%m = pto.pset_b32 "PAT_ALL" : !pto.mask<b32>',
         f"{COPY} prefetch(%w) : {COPY_TYPES}, i64",
     ],

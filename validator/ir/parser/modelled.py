@@ -103,7 +103,9 @@ def _result_types(definition: Definition, syntax: Syntax) -> tuple[Type, ...] | 
         return last
     if definition.result == "*":
         return ()
-    raise TermError("the type of its result is missing")
+    if definition.is_closed:
+        raise TermError("the type of its result is missing")
+    return None
 
 
 def _check_flag_names(syntax: Syntax) -> None:
