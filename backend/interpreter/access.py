@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptoas_check.backend.interpreter.encoding import Array, storage
+from ptoas_check.backend.interpreter.encoding import Array, any_of, storage
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.races import Agent, RaceDetector
+
+_BYTE = storage(8)
 
 
 class Access:
@@ -28,27 +30,29 @@ class Access:
         return memory.data[where]
 
     def write(self, start: Pointer, data: Array, is_atomic: bool = False) -> None:
-        memory, where = start.memory, slice(start.address, start.address + data.nbytes)
-        if data.nbytes:
-            memory.check(where.start, where.stop)
-            self._races.write(self._agent, memory, where, is_atomic)
-            memory.data[where] = data.view(np.uint8)
+        memory, address, _ = start
+        if size := data.nbytes:
+            memory.check(address, address + size)
+            self._races.write(self._agent, memory, slice(address, address + size), is_atomic)
+            memory.data[address : address + size] = data.view(_BYTE)
 
     def load(self, start: Pointer, lanes: int) -> Array:
-        memory, address, element = start.aligned(start.element.bytes)
+        memory, address, element = start
         end = address + lanes * element.bytes
-        if not 0 <= address < memory.size or end > len(memory.data):
-            memory.check(address, end)
+        if address % element.bytes or not 0 <= address < memory.size or end > len(memory.data):
+            start.aligned(element.bytes).memory.check(address, end)
         self._races.read_byte(self._agent, memory, address)
         return memory.data[address:end].copy().view(storage(element.bits))
 
     def store(self, start: Pointer, bits: Array, mask: Array | None = None) -> None:
         """Memory that is narrower than the lanes gets their low bits."""
-        count = len(bits) if mask is None else np.count_nonzero(mask)
-        if mask is not None and count < len(bits) and np.count_nonzero(mask[count:]):
-            self.scatter(start, np.arange(len(bits)), bits, mask)
-        elif count:
-            lanes = np.ascontiguousarray(bits[:count], storage(start.element.bits))
+        if mask is not None and (count := mask.tobytes().find(0)) >= 0:
+            if any_of(mask[count:]):
+                self.scatter(start, np.arange(len(bits)), bits, mask)
+                return
+            bits = bits[:count]
+        if len(bits):
+            lanes = np.ascontiguousarray(bits, storage(start.element.bits))
             self.write(start.aligned(start.element.bytes), lanes)
 
     def load_at(self, start: Pointer, offsets: Array, mask: Array | None = None) -> Array:
@@ -64,7 +68,7 @@ class Access:
         """Where offsets repeat, the highest lane wins."""
         if mask is not None:
             offsets, bits = offsets[mask], bits[mask]
-        if np.count_nonzero(offsets[1:] <= offsets[:-1]):
+        if any_of(offsets[1:] <= offsets[:-1]):
             offsets, last = np.unique(offsets[::-1], return_index=True)
             bits = bits[::-1][last]
         where = _bytes_at(start, offsets).ravel()

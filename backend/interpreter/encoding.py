@@ -17,6 +17,15 @@ Array = NDArray[Any]
 Codec = Callable[[Array], Array]
 
 
+def all_of(mask: Array) -> bool:
+    """For the lanes of one vector, this is many times faster than `mask.all()`."""
+    return 0 not in mask.tobytes()
+
+
+def any_of(mask: Array) -> bool:
+    return 1 in mask.tobytes()
+
+
 @cache
 def storage(bits: int) -> np.dtype[Any]:
     """The unsigned type that holds the bits of a lane."""
@@ -60,21 +69,18 @@ def encoder(element: Element) -> Codec:
     format, lane = element.format, storage(element.bits)
     if format is None:
         return lambda numbers: numbers.astype(lane)
-    to_codes, nan = _cast(format) if format.bits > 8 else _search(format), format.nan or 0
+    dtype = float_dtype(format.dtype or "") if format.bits > 8 else None
+    search, code = None if dtype is not None else _search(format), storage(format.bits)
 
     def encode(numbers: Array) -> Array:
-        codes = to_codes(numbers)
-        codes[np.isnan(numbers)] = nan
+        codes = search(numbers) if search else numbers.astype(dtype, copy=False).view(code)
+        if any_of(is_nan := np.isnan(numbers)):
+            codes[is_nan] = format.nan or 0
         if format.bits == 4:
             codes = codes[0::2] | codes[1::2] << 4
-        return codes.view(lane)
+        return codes if code is lane else codes.view(lane)
 
     return encode
-
-
-def _cast(format: FloatFormat) -> Codec:
-    dtype, code = float_dtype(format.dtype or ""), storage(format.bits)
-    return lambda numbers: numbers.astype(dtype, copy=False).view(code)
 
 
 def _search(format: FloatFormat) -> Codec:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.encoding import Array, all_of
 
 
 def predicate(active: Array, lane_bytes: int) -> Array:
@@ -17,6 +17,10 @@ def predicate(active: Array, lane_bytes: int) -> Array:
 def active_lanes(predicate: Array, register: Array) -> Array:
     """The lanes of a register that a physical mask enables."""
     return predicate[:: register.itemsize]
+
+
+def zeroed_outside(lanes: Array, mask: Array) -> Array:
+    return lanes if all_of(mask) else lanes * mask
 
 
 def active_before(mask: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import setitem
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.core import Action, Core, Frame
@@ -63,4 +64,14 @@ def _bound(execute: Execute, instruction: Instruction, results: Sequence[Value])
         elif results:
             frame.update(zip(results, outcome, strict=True))
 
+    # Most ops have one of these forms, and a plain call is worth having for them.
+    match results, inputs, list(keywords.items()):
+        case [y], [a], []:
+            return lambda frame: setitem(frame, y, execute(frame[a]))
+        case [y], [a, b], []:
+            return lambda frame: setitem(frame, y, execute(frame[a], frame[b]))
+        case [y], [a], [("mask", m)]:
+            return lambda frame: setitem(frame, y, execute(frame[a], mask=frame[m]))
+        case [y], [a, b], [("mask", m)]:
+            return lambda frame: setitem(frame, y, execute(frame[a], frame[b], mask=frame[m]))
     return act

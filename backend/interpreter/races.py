@@ -109,8 +109,8 @@ class RaceDetector:
         if reader.pipe is None or writer.pipe is None or writer.pipe == reader.pipe:
             return
         # The scalar pipe issues every op, so what it has waited for is complete for all.
-        clocks = self._clocks[reader.pipe], self._clocks[SCALAR]
-        if all(stamp > clock.get(writer.pipe, 0) for clock in clocks):
+        own, issuer = self._clocks[reader.pipe], self._clocks[SCALAR]
+        if stamp > own.get(writer.pipe, 0) and stamp > issuer.get(writer.pipe, 0):
             reason = (
                 f"{reader.pipe} reads byte {address} of {memory.name}, which {writer.pipe} wrote, "
                 "with no flag or barrier between"

@@ -12,7 +12,7 @@ import operator
 import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader
-from ptoas_check.backend.interpreter.encoding import Array, Codec, float_dtype
+from ptoas_check.backend.interpreter.encoding import Array, Codec, all_of, float_dtype
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.target.encodings import Element
 
@@ -25,13 +25,13 @@ def reduction(kind: str, element: Element, lanes: int, groups: int, register_lan
     if not element.is_float:
         combine = operator.methodcaller("sum" if kind == "add" else kind, axis=1)
     elif kind == "add":
-        combine = _tree_sum(element, lanes // groups, register_lanes)
+        combine = _tree_sum(element, groups, lanes // groups, register_lanes)
     else:
         combine = functools.partial(_extreme, kind == "max")
 
     def reduce(bits: Array, mask: Array) -> Array:
         numbers = read(bits)
-        if np.count_nonzero(mask) < lanes:
+        if not all_of(mask):
             numbers = np.where(mask, numbers, identity)
         return write(combine(numbers.reshape(groups, -1)))
 
@@ -50,36 +50,40 @@ def _identity(kind: str, element: Element) -> float:
 
 def _extreme(is_maximum: bool, rows: Array) -> Array:
     extreme: Array = (np.maximum if is_maximum else np.minimum).reduce(rows, axis=1)
-    if np.count_nonzero(extreme) == len(extreme):
+    if 0 not in extreme.tolist():
         return extreme
     # NumPy may return either zero, where +0 has to count as the greater.
     has_zero = ((rows == 0) & (np.signbit(rows) != is_maximum)).any(axis=1)
     return np.where((extreme == 0) & has_zero, 0.0 if is_maximum else -0.0, extreme)
 
 
-def _tree_sum(element: Element, size: int, register_lanes: int) -> Codec:
-    width = min(register_lanes, 1 << (size - 1).bit_length())
-    add: Compute = operator.add
+def _tree_sum(element: Element, groups: int, size: int, register_lanes: int) -> Codec:
+    """The additions are laid out once, over arrays that every call uses again."""
+    add: Compute = np.add
     if element.format and element.format.bits > 8:
         dtype = float_dtype(element.format.dtype or "")
     else:
         dtype, read, write = np.dtype(np.float64), reader(element), rounder(element)
 
-        def add(a: Array, b: Array) -> Array:
-            return read(write((a + b).ravel())).reshape(a.shape)
+        def add(a: Array, b: Array, out: Array) -> Array:
+            out[...] = read(write((a + b).ravel())).reshape(a.shape)
+            return out
+
+    width = min(register_lanes, 1 << (size - 1).bit_length())
+    padded = np.zeros((groups, size + -size % width), dtype)
+    lanes, additions = padded[:, :size], []
+    level, *registers = np.hsplit(padded, padded.shape[1] // width)
+    for register in registers:
+        additions.append((level, register, level := np.empty_like(register, order="C")))
+    level = level.reshape(-1)
+    while len(level) > groups:
+        additions.append((level[0::2], level[1::2], level := np.empty(len(level) // 2, dtype)))
 
     def total(rows: Array) -> Array:
-        rows = np.pad(rows, ((0, 0), (0, -size % width))) if size % width else rows
-        rows = rows.astype(dtype, copy=False)
-        level = rows[:, :width]
-        for first in range(width, size, width):
-            level = add(level, rows[:, first : first + width])
-        level = level.ravel()
-        for _ in range(width.bit_length() - 1):
-            level = add(level[0::2], level[1::2])
-        totals: Array = np.add(
-            level, 0.0, dtype=np.float64
-        )  # a sum starts from +0, and is never -0
+        lanes[...] = rows
+        for a, b, out in additions:
+            add(a, b, out)
+        totals: Array = level.astype(np.float64) + 0.0  # a sum starts from +0, so it is never -0
         return totals
 
     return total

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.encoding import Array, Codec, decoder, encoder
+from ptoas_check.backend.interpreter.encoding import Array, Codec, any_of, decoder, encoder
 from ptoas_check.backend.target.encodings import Element, FloatFormat
 
 _TO_INTEGER: dict[str, Codec] = {
@@ -39,7 +39,7 @@ def _to_format(format: FloatFormat, mode: str) -> Codec:
         spacing = _spacing(numbers, format)
         rounded: Array = rounded_to_integer(numbers / spacing) * spacing
         beyond = np.abs(rounded) > format.largest
-        if not np.count_nonzero(beyond):
+        if not any_of(beyond):
             return rounded
         # As in IEEE 754, a mode that rounds a finite number towards zero cannot overflow.
         inwards = {"Z": True, "O": True, "F": numbers > 0, "C": numbers < 0}.get(mode, False)

@@ -13,7 +13,7 @@ from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.races import Agent
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.instructions import Instruction, type_of
-from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, signed
+from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
 from ptoas_check.validator.ir.core import Value
 
 _T = TypeVar("_T")
@@ -65,15 +65,22 @@ class Step:
 
     def as_signed(self, value: Value) -> Callable[[int], int]:
         """Reads the bits of `value` as a number that may be negative."""
-        bits = integer_bits(value.type) or INDEX_BITS
-        return lambda raw: signed(raw, bits)
+        sign = _sign_bit(value)
+        return lambda raw: (raw ^ sign) - sign
 
     def address(self, position: int, space: str | None = "ub") -> Callable[[Pointer, int], Pointer]:
         """Adds the input at `position`, an offset in elements, to a pointer into `space`."""
-        as_signed = self.as_signed(self.instruction.inputs[position])
-        if space is None:
-            return lambda base, offset: base.plus(as_signed(offset))
-        return lambda base, offset: base.within(space).plus(as_signed(offset))
+        sign = _sign_bit(self.instruction.inputs[position])
+
+        def address(base: Pointer, offset: int) -> Pointer:
+            memory, start, element = base.within(space) if space else base
+            return Pointer(memory, start + ((offset ^ sign) - sign) * element.bytes, element)
+
+        return address
+
+
+def _sign_bit(value: Value) -> int:
+    return 1 << (integer_bits(value.type) or INDEX_BITS) - 1
 
 
 Prepare = Callable[[Step], Execute]

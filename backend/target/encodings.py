@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
 from ptoas_check.backend.errors import not_implemented
@@ -85,7 +86,8 @@ def _float_format(
     return format._replace(largest=format.magnitude(last_finite))
 
 
-class Element(NamedTuple):
+@dataclass(frozen=True)
+class Element:
     """An element type. `name` is its spelling in IR."""
 
     name: str
@@ -93,7 +95,7 @@ class Element(NamedTuple):
     sign: Sign | None = None
     format: FloatFormat | None = None
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return (self.bits + 7) // 8
 
@@ -121,6 +123,7 @@ class Element(NamedTuple):
         return self.with_sign(sign) if self.sign == "i" else self
 
 
+@cache
 def integer(bits: int, sign: Sign = "ui") -> Element:
     return Element(f"{sign}{bits}", bits, sign)
 

@@ -16,6 +16,7 @@ from ptoas_check.backend.interpreter.lanes import (
     interleaved,
     interleaved_pair,
     padded,
+    zeroed_outside,
 )
 from ptoas_check.backend.interpreter.memory import check_indices
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
@@ -32,7 +33,7 @@ def _masked(step: Step, compute: Execute) -> Execute:
         return compute
     if len(step.op.results) > 1:
         return lambda *operands, mask: [result * mask for result in compute(*operands)]
-    return lambda *operands, mask: compute(*operands) * mask
+    return lambda *operands, mask: zeroed_outside(compute(*operands), mask)
 
 
 def _result_lane(step: Step) -> np.dtype[Any]:

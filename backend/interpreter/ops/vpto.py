@@ -15,6 +15,7 @@ from ptoas_check.backend.interpreter.lanes import (
     interleaved_pair,
     padded,
     predicate,
+    zeroed_outside,
 )
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.validator.ir.arith import wrapped
@@ -30,7 +31,7 @@ HALVES = {"LOWER": 0, "HIGHER": 1}
 def _masked(step: Step, compute: Execute) -> Execute:
     """`compute` of all operands but the last, which is the mask of its result."""
     size = step.input_element().bytes
-    return lambda *operands: compute(*operands[:-1]) * operands[-1][::size]
+    return lambda *operands: zeroed_outside(compute(*operands[:-1]), operands[-1][::size])
 
 
 @OPS.of("vneg", "vabs", "vsqrt", "vexp", "vln", "vrelu", "vnot", signature="T, mask -> T")
