@@ -20,7 +20,6 @@ from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
 #: Gives the results of a call, by its intrinsic's name; `None` for one that it does not know.
 Intrinsics = Callable[[str, Any], "list[Value] | None"]
 
-_AFFINE = {"Add": "addi", "Sub": "subi", "Mul": "muli"}
 _OF_ELEMENT = ("tl.access_ptr", "tl.region", "tirx.address_of")
 _OF_DATA = "tirx.tvm_access_ptr"
 
@@ -109,13 +108,22 @@ class Expressions:
         kind, number = type(node).__name__, number_of(str(node.dtype))
         if number is None or number.kind == FLOAT:
             return self._opaque_value(f"`{node.dtype}` as an index", [self.value(node)], INDEX)
-        if kind in _AFFINE and number.kind == SIGNED and number.bits >= 32:
-            return self.builder.arith(_AFFINE[kind], self.index(node.a), self.index(node.b))
+        if kind in ("Add", "Sub", "Mul") and number.kind == SIGNED and number.bits >= 32:
+            lhs, rhs = self.index(node.a), self.index(node.b)
+            if kind == "Add":
+                return self.plus(lhs, rhs)
+            return arithmetic.binary(self.builder, kind, SIGNED, lhs, rhs)
         if kind == "FloorDiv" and literal(node.a) is not None and literal(node.b):
             return self.storage.constant(node.a.value // node.b.value)  # a merged buffer's start
         if kind == "Var" and (value := self._variable(node)).type == INDEX:
             return value
         return self.builder.cast(self.number(node, number), INDEX, number.kind == SIGNED)
+
+    def plus(self, lhs: Value, rhs: Value) -> Value:
+        """The sum of two indices. Most addresses have a term that is zero."""
+        if (zero := self.storage.constant(0)) in (lhs, rhs):
+            return rhs if lhs is zero else lhs
+        return self.builder.arith("addi", lhs, rhs)
 
     def condition(self, node: Any) -> Value:
         return self.number(node, Number(I1, UNSIGNED, 1))
@@ -249,7 +257,9 @@ class Expressions:
             self.builder.opaque([self.builder.read(variable)])
             self.builder.write(variable, self.unknown(variable.type))
             return value
-        return self.builder.addptr(*self.address(node))
+        pointer, offset = self.address(node)
+        is_start = offset is self.storage.constant(0)
+        return pointer if is_start else self.builder.addptr(pointer, offset)
 
     def element(self, buffer: Any, indices: Sequence[Any]) -> Address:
         return self._at(buffer.data, str(buffer.dtype), self._flat_index(buffer, indices))
@@ -260,17 +270,16 @@ class Expressions:
         return Address(self.storage.pointer(data, dtype), offset)
 
     def _flat_index(self, buffer: Any, indices: Sequence[Any]) -> Value:
-        total, arith, strides = None, self.builder.arith, buffer.strides
+        total = zero = self.storage.constant(0)
+        strides = list(buffer.strides)
         for axis, (node, size) in enumerate(zip(indices, buffer.shape, strict=True)):
             term = self.index(size + node if (literal(node) or 0) < 0 else node)
-            if strides:
-                term = arith("muli", term, self.index(strides[axis]))
-            elif total:
-                total = arith("muli", total, self.index(size))
-            total = arith("addi", total, term) if total else term
-        if total is None or literal(buffer.elem_offset) == 0:
-            return total or self.storage.constant(0)
-        return arith("addi", total, self.index(buffer.elem_offset))
+            if strides and term is not zero and literal(strides[axis]) != 1:
+                term = self.builder.arith("muli", term, self.index(strides[axis]))
+            elif not strides and total is not zero:
+                total = self.builder.arith("muli", total, self.index(size))
+            total = self.plus(total, term)
+        return self.plus(total, self.index(buffer.elem_offset))
 
     def slot(self, node: Any) -> Value | None:
         """The variable that a pointer expression names, if it is to a register's slot."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.tilelang.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir import callee, identity, literal, nodes_in, tirx
+from ptoas_check.frontends.tilelang.tir import callee, identity, nodes_in, tirx
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import I1
 
@@ -51,9 +51,7 @@ class Loops:
                 values.bind(node.loop_var, [values.storage.constant(number)])
                 self._statement(node.body)
             return
-        start, stop = values.index(node.min), values.index(node.extent)
-        if literal(node.min) != 0:
-            stop = self._builder.arith("addi", start, stop)
+        stop = values.plus(start := values.index(node.min), values.index(node.extent))
         with self._builder.for_loop(start, stop, values.index(1 if step is None else step)) as op:
             counter = op.body.arguments[0]
             counter.name = node.loop_var.name

@@ -279,7 +279,7 @@ class Simd:
         """A pointer and an offset."""
         pointer, offset = self._values.address(node)
         for each in further:
-            offset = self._builder.arith("addi", offset, self._values.index(each))
+            offset = self._values.plus(offset, self._values.index(each))
         return [pointer, offset]
 
     def _load(self, call: _Call) -> list[Value]:

@@ -31,7 +31,7 @@ _VECTOR_SCOPE = "SIMD_VF"
 _VERSIONS, _LAYOUTS = "tl.buffer_versions_map", "layout_map"
 _OTHER_UNITS = {"SIMT_VF": "SIMT code", "CUBE": "cube code"}
 _CORE_INDICES = {"blockIdx.x": "pto.get_block_idx", "cthread": "pto.get_subblock_idx"}
-_HINTS = ("tirx.assume", "tl.launch_thread_idx", "tl.simd.alloc")
+_HINTS = ("tl.launch_thread_idx", "tl.simd.alloc")
 
 
 class Region(NamedTuple):
@@ -169,7 +169,9 @@ class Translator:
         elif scope == "shared.dyn":
             storage.place_at_zero(buffer)
         else:
-            self.values.untranslated.append(Unchecked(self._builder.span, f"cube code, with a buffer in `{scope}`"))
+            self.values.untranslated.append(
+                Unchecked(self._builder.span, f"cube code, with a buffer in `{scope}`")
+            )
 
     def _attribute(self, node: Any) -> None:
         if node.attr_key == _REGISTER_MARK:
@@ -288,6 +290,8 @@ class Translator:
             return translate_call(self.values, function, node, self._written(function, node))
         if name in _HINTS:
             return []
+        if name == "tirx.assume":
+            return self._builder.create("tl.assume").results
         if name.startswith(SIMD_PREFIX):
             return self._simd.translate(name.removeprefix(SIMD_PREFIX), node)
         if name in self._pipes.handlers:

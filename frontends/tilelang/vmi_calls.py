@@ -12,7 +12,7 @@ from ptoas_check.frontends.runtime.guarded_call import fitted
 from ptoas_check.frontends.tilelang.arithmetic import number_of
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype, type_of
 from ptoas_check.frontends.tilelang.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir import literal, tirx
+from ptoas_check.frontends.tilelang.tir import tirx
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX
@@ -57,7 +57,7 @@ def translate_call(values: Expressions, function: str, node: Any, written: Writt
     parameters = entries[0].parameters if entries else ()
     names = [each.name for each in parameters]
     positional = _positional(values, function, list(node.args))
-    keywords = {str(key): _annotation(values, value) for key, value in node.annotations.items()}
+    keywords = {str(key): _annotation(values, key, it) for key, it in node.annotations.items()}
     # A call that TileLang made itself may say only in its dtype what its result is.
     for name, (role, *_), _, optional in parameters:
         if role in _IN_DTYPE and not optional and name not in keywords:
@@ -88,9 +88,7 @@ def _positional(values: Expressions, function: str, nodes: list[Any]) -> list[ob
             found.append(str(node.value) if is_text else _operand(values, node))
             continue
         pointer, offset = values.address(node)
-        if literal(further := nodes.pop(0)) != 0:
-            offset = values.builder.arith("addi", offset, values.index(further))
-        found.append(Address(pointer, offset))
+        found.append(Address(pointer, values.plus(offset, values.index(nodes.pop(0)))))
         if function == "vstore":
             found.append(None)  # its function has a parameter for the offset, before the mask
     return found
@@ -105,9 +103,9 @@ def _as_written(written: Written, value: object, at: int, names: list[str]) -> A
     return written.argument(value, len(written.node.args) - 1 if follows_offset else at)
 
 
-def _annotation(values: Expressions, value: Any) -> object:
+def _annotation(values: Expressions, key: str, value: Any) -> object:
+    if key.endswith("stride"):
+        return values.index(value)
     if isinstance(value, tirx.IntImm):
         return bool(value.value) if str(value.dtype) == "bool" else value.value
-    if isinstance(value, tirx.PrimExpr) and not isinstance(value, tirx.StringImm):
-        return values.index(value)
     return argument_value(values, value)
