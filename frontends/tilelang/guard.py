@@ -148,7 +148,7 @@ def public_functions() -> dict[str, Callable[..., Any]]:
     }
 
 
-def arm(patches: Patches, reporter: Reporter) -> None:
+def install_hooks(patches: Patches, reporter: Reporter) -> None:
     guard = _Guard(reporter)
     for name in public_functions():
         if name not in _NOT_OPS:

@@ -137,7 +137,7 @@ def _look_up(
     return real(*arguments, **keywords)
 
 
-def arm(patches: Patches, reporter: Reporter) -> None:
+def install_hooks(patches: Patches, reporter: Reporter) -> None:
     tested = surface_for(reporter.settings_for(None).load_rules(), "tilelang").tested
     if (version := tilelang.__version__.partition("+")[0]) not in tested:
         reporter.note(f"TileLang {version} is untested (tested: {', '.join(tested)})")
@@ -152,4 +152,7 @@ def arm(patches: Patches, reporter: Reporter) -> None:
     with reporter.hooking(_TITLE):
         from ptoas_check.frontends.tilelang import guard
 
-        guard.arm(patches, reporter)
+        guard.install_hooks(patches, reporter)
+
+
+arm = install_hooks
