@@ -1,120 +1,159 @@
-"""Compiles `flow` to plain tables."""
+"""Compiles `flow` to plain tables. Each entry keeps the versions that it holds in."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from ptoas_check.rules.compile.expressions import nodes
 from ptoas_check.rules.compile.signatures import valued_operands
 from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.evaluate import Tree
-from ptoas_check.rules.schema.layout import Behaviour
+from ptoas_check.rules.schema.layout import Behaviour, Limit, Rows, Seed
 from ptoas_check.rules.table import full_name
 
 _ANY = "*"
-_MASK_CAST_NAMES = ("N", "T", "U")
+#: What the ops that the compiler inserts have in place of a signature.
+_INSERTED_NAMES = ("N", "T", "U")
 
 
 def compile_flow(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
     """Also notes in `table` which operands' values the behaviours of each op read."""
     flow, path = words.file.flow, ("flow",)
-    words.require(filter(None, [flow.mask_cast]), flow.behaviours, "behaviour", path)
+    words.require(flow.inserted.values(), _behaviour_names(words), "behaviour", (*path, "inserted"))
     behaviours = {}
     by_op: dict[str, tuple[str, ...]] = {}
-    for name, written in flow.behaviours.items():
-        at = (*path, "behaviours", name)
-        ops = [full_name(op) for op in written.ops]
+    reading_masks = set()
+    for index, written in enumerate(flow.behaviours):
+        at = (*path, "behaviours", index)
+        if written.name in behaviours:
+            raise fault(at, f"there are two behaviours named `{written.name}`")
+        ops = [full_name(op) for op in (*written.ops, *written.legacy)]
         words.require(ops, table["ops"], "op", (*at, "ops"))
-        names = {each for op in ops for each in _names_of(table["ops"][op])}
-        names.update(_MASK_CAST_NAMES if name == flow.mask_cast else ())
-        behaviours[name], trees = _behaviour(words, written, names, at)
-        for op in ops:
-            by_op[op] = (*by_op.get(op, ()), name)
-            entry = table["ops"][op]
-            read = [role for role in valued_operands(trees) if role in entry["operands"]]
-            entry["valued"] = tuple(dict.fromkeys([*entry["valued"], *read]))
+        entries = {op: table["ops"][op] for op in ops if op in table["ops"]}
+        names = {name for entry in entries.values() for name in _names_of(entry)}
+        names.update(_INSERTED_NAMES if written.name in flow.inserted.values() else ())
+        behaviours[written.name], trees = _behaviour(words, written, names, at)
+        read = {*valued_operands(trees)} - (masks := _masks_read(trees))
+        for op, entry in entries.items():
+            by_op[op] = (*by_op.get(op, ()), written.name)
+            roles = [
+                role for role in entry["operands"] if flow.legacy_names.get(role, role) in read
+            ]
+            entry["valued"] = tuple(dict.fromkeys([*entry["valued"], *roles]))
+            if not masks.isdisjoint(entry["operands"]):
+                reading_masks.add(op)
     return {
         "versions": words.versions(flow, path),
+        "unknown_in": words.unknown_in(flow, path),
         "when": words.expressions.compile(flow.when, ["N"], (*path, "when")),
-        "layouts": flow.layouts,
-        "moves": {"vreg": _moves(words, "moves"), "mask": _moves(words, "mask_moves")},
+        "layouts": tuple((each.name, _fields(each.name), each.summary) for each in flow.layouts),
+        "widening": {
+            int(times): _rows(words, rows, (*path, "widening", times))
+            for times, rows in flow.widening.items()
+        },
         "behaviours": behaviours,
         "by_op": by_op,
-        "mask_cast": flow.mask_cast,
+        "reading_masks": tuple(sorted(reading_masks)),
+        **flow.model_dump(include={"legacy_names", "inserted", "scopes"}),
     }
+
+
+def _behaviour_names(words: Vocabulary) -> list[str]:
+    return [each.name for each in words.file.flow.behaviours]
+
+
+def _layout_names(words: Vocabulary) -> list[str]:
+    return [each.name for each in words.file.flow.layouts]
 
 
 def _names_of(op: dict[str, Any]) -> set[str]:
     return {name for signature in (op["common"], *op["cases"]) for name in signature["names"]}
 
 
-def _moves(words: Vocabulary, key: str) -> tuple[tuple[str, str, Tree], ...]:
-    moves = []
-    for index, move in enumerate(getattr(words.file.flow, key)):
-        at = ("flow", key, index)
-        words.require(move.between, words.file.flow.layouts, "layout", at)
-        one, other = move.between
-        moves.append((one, other, words.expressions.compile(move.when, ["N", "T"], at)))
-    return tuple(moves)
+def _masks_read(trees: Iterable[Tree]) -> set[str]:
+    """The masks of which `trees` ask whether every lane is on."""
+    parts = (node for tree in trees for node in nodes(tree))
+    return {node[2][1] for node in parts if node[:2] == ("property", "all_active")}
+
+
+def _fields(name: str) -> dict[str, str | int]:
+    """The structure of a layout such as `slots = 8, lane_stride = 2`."""
+    fields: dict[str, str | int] = {"kind": "contiguous"}
+    for field in name.split(","):
+        key, _, number = (part.strip() for part in field.partition("="))
+        value = int(number) if number.isdecimal() else 0
+        if key == "slots":
+            fields.update(kind="num_groups", slots=value)
+        elif key == "lane_stride":
+            fields.update(lane_stride=value or 1)
+        else:
+            fields.update(kind=key, factor=value)
+    return fields
 
 
 def _behaviour(
     words: Vocabulary, written: Behaviour, names: Collection[str], path: Path
 ) -> tuple[dict[str, Any], list[Tree]]:
-    flow = words.file.flow
+    phases, layouts = words.file.flow.phases, _layout_names(words)
     trees = []
 
-    def condition(text: str, key: str) -> Tree:
-        trees.append(words.expressions.compile(text, names, (*path, key)))
+    def expression(text: str, *key: str | int) -> Tree:
+        trees.append(words.expressions.compile(text, names, (*path, *key)))
         return trees[-1]
 
-    named = [written.fallback, *(claim.layout for claim in written.claims)]
-    named += [layout for layouts in written.not_rebuilt_in.values() for layout in layouts]
-    named += [layout for flaw in written.flaws for layout in flaw.layouts or ()]
-    words.require(filter(None, named), flow.layouts, "layout", path)
-    words.require([claim.rank for claim in written.claims], flow.ranks, "rank", (*path, "claims"))
-    words.require(written.ignores, names, "operand", (*path, "ignores"))
-    absorbed = [*written.absorbs, *written.absorbs.values()]
-    words.require(absorbed, flow.behaviours, "behaviour", (*path, "absorbs"))
+    def guarded(key: str, index: int, entry: Rows | Seed | Limit, *parts: Any) -> tuple[Any, ...]:
+        versions = words.versions(entry, (*path, key, index))
+        return versions, expression(entry.when, key, index), parts
+
+    named = [written.fallback, *(seed.layout for seed in written.seeds)]
+    named += [layout for limit in written.limits for layout in limit.layouts or ()]
+    words.require(filter(None, named), layouts, "layout", path)
+    words.require([seed.phase for seed in written.seeds], phases, "phase", (*path, "seeds"))
+    words.require([each.rule for each in written.limits], words.file.rules, "rule", path)
+    words.require([*written.ignores, *written.never_reads], names, "operand", path)
+    combined = [*written.combines, *written.combines.values()]
+    words.require(combined, _behaviour_names(words), "behaviour", (*path, "combines"))
     compiled = {
-        "when": condition(written.when, "when"),
-        "partial": condition(written.partial, "partial"),
+        "versions": words.versions(written, path),
+        # Operands and attributes; an op that has no such name is taken to leave it out.
+        "arguments": tuple(sorted(name for name in names if name.islower())),
+        **{key: expression(getattr(written, key), key) for key in ("when", "partial")},
+        "all_lanes_mask": expression(written.all_lanes_mask, "all_lanes_mask"),
+        "active": written.active
+        and tuple(expression(text, "active") for _, text in written.active),
+        "rewritten_by": {
+            name: expression(when, "rewritten_by") for name, when in written.rewritten_by.items()
+        },
         "rows": tuple(
-            (condition(when, "rows"), _rows(words, rows, (*path, "rows", when)))
-            for when, rows in written.rows.items()
+            guarded("rows", at, rows, *_rows(words, rows.are, (*path, "rows", at)))
+            for at, rows in enumerate(written.rows)
         ),
-        "not_rebuilt_in": tuple(
-            (condition(when, "not_rebuilt_in"), tuple(layouts))
-            for when, layouts in written.not_rebuilt_in.items()
+        "seeds": tuple(
+            guarded("seeds", at, seed, phases.index(seed.phase), seed.kind, seed.layout)
+            for at, seed in enumerate(written.seeds)
+            if seed.phase in phases
         ),
-        "claims": tuple(
-            (
-                condition(claim.when, "claims"),
-                (flow.ranks.index(claim.rank), claim.side, claim.layout, claim.yields),
-            )
-            for claim in written.claims
-        ),
-        "flaws": tuple(
-            (
-                condition(flaw.when, "flaws"),
-                (flaw.side, tuple(flaw.layouts or flow.layouts), flaw.detail, flaw.help),
-            )
-            for flaw in written.flaws
+        "limits": tuple(
+            guarded("limits", at, it, it.on, it.layouts or layouts, it.rule, it.detail, it.help)
+            for at, it in enumerate(written.limits)
         ),
     }
-    return {**written.model_dump(exclude={"ops"}), **compiled}, trees
+    return {**written.model_dump(exclude={"ops", "legacy"}), **compiled}, trees
 
 
 def _rows(words: Vocabulary, texts: list[str], path: Path) -> tuple[tuple[str, str], ...]:
     """A side that the op lacks is the empty text."""
-    layouts = words.file.flow.layouts
+    layouts = _layout_names(words)
     rows: list[tuple[str, str]] = []
     for text in texts:
-        taken, arrow, made = (part.strip() for part in text.partition("->"))
+        left, arrow, right = (part.strip() for part in text.partition("->"))
         if not arrow:
-            raise fault(path, f"`{text}` is not a row; write `in -> out`")
-        words.require({taken, made} - {"", _ANY}, layouts, "layout", path)
-        each = layouts if _ANY in (taken, made) else [""]
-        rows += [(taken.replace(_ANY, any_), made.replace(_ANY, any_)) for any_ in each]
+            raise fault(path, f"`{text}` is not a row; write `operands -> results`")
+        both_ways, left = left.endswith("<"), left.removesuffix("<").strip()
+        words.require({left, right} - {"", _ANY}, layouts, "layout", path)
+        each = layouts if _ANY in (left, right) else [""]
+        rows += [(left.replace(_ANY, any_), right.replace(_ANY, any_)) for any_ in each]
+        rows += [(right, left)] * both_ways
     return tuple(rows)

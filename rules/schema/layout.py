@@ -6,74 +6,110 @@ from typing import Literal
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry, Expression, Versioned
+from ptoas_check.rules.schema.entry import Code, Entry, Expression, Versioned
+
+Rewrite = Literal["weak-producers", "rematerialize", "fold", "sink"]
+Inserted = Literal["relayout", "mask_relayout", "mask_cast", "mask_and"]
 
 
-class Move(Entry):
-    """Two layouts that the compiler can move a value between, in either direction."""
+class NamedLayout(Entry):
+    name: str = Field(description="The fields of a `#pto.vmi.layout`, less `num_groups`.")
+    summary: str
 
-    between: list[str] = Field(min_length=2, max_length=2)
-    when: Expression = Field(
-        description="Of the lane count `N` and the element or granularity `T`."
+
+class Rows(Versioned):
+    when: Expression = "True"
+    are: list[str] = Field(
+        description="Pairs `operands -> results` of layouts. `*` is any, and `<->` is both ways."
     )
 
 
-class Claim(Entry):
-    """A layout that an op asks for. The first claim to reach a value decides it."""
+class Seed(Versioned):
+    """A layout that an op asks for. The first seed to reach a value decides its layout."""
 
-    rank: str
-    side: Literal["in", "out"]
+    phase: str
+    kind: Literal["natural", "preferred", "use", "weak_use"] = Field(
+        description="The first two are for results: values that control flow ties together may"
+        " have one of each. The others are for operands, and a weak one yields to those."
+    )
     layout: str | None = Field(None, description="By default that of the op's first row.")
     when: Expression = "True"
-    yields: bool = Field(False, description="It is dropped if the value's producer has a claim.")
 
 
-class Flaw(Entry):
-    """Layouts that the compiler will choose for the op, and then cannot emit code for."""
+class Limit(Versioned):
+    """Layouts that the compiler will choose for the op, and then emit no code or wrong code for."""
 
-    side: Literal["in", "out"] = "out"
+    rule: Code = "layout-lowering"
+    on: Literal["operands", "results"] = "results"
     layouts: list[str] | None = Field(None, description="By default, all.")
     when: Expression = "True"
     detail: str = Field(description="Words under the span.")
     help: str | None = Field(None, description="In place of the rule's own help.")
 
 
-class Behaviour(Entry):
+class ActiveLanes(Entry):
+    first: Expression
+    of_each: Expression = "N"
+
+
+class Behaviour(Versioned):
     """How some ops treat layouts and masks. The first whose `when` holds applies."""
 
+    name: str
+    mirrors: str = Field("", description="The pass of the compiler that it stands for.")
     ops: list[str] = []
     when: Expression = "True"
-    rows: dict[Expression, list[str]] = Field(
-        description="Under each condition, the pairs `in -> out` that it works in. `*` is any."
+    legacy: list[str] = Field(
+        [], description="Legacy ops. The last behaviour to list one takes it whatever `when` says."
     )
-    claims: list[Claim] = []
-    flaws: list[Flaw] = []
+    rows: list[Rows] = Field([], description="The layouts that it works in.")
+    casts: bool = Field(False, description="It also has the rows of `widening`, or their inverse.")
+    seeds: list[Seed] = []
+    limits: list[Limit] = Field([], description="The first that holds applies.")
+    transfers: bool = Field(True, description="Whether layouts propagate through it.")
     fallback: str | None = Field(None, description="What it asks for when no row fits.")
-    passive: bool = Field(False, description="It has no say in layouts beyond its claims.")
-    rebuilt: Literal["never", "per_use", "always", "if_source_moves", "if_uses_agree"] = Field(
-        "never", description="When the compiler emits it anew in a layout that a user needs."
+    rewritten_by: dict[Rewrite, Expression] = Field(
+        {}, description="The `vmi-layout-*` passes that may rewrite it, and when."
     )
-    not_rebuilt_in: dict[Expression, list[str]] = Field({}, description="Exceptions to that.")
-    ignores: list[str] = Field([], description="Operands that the compiler leaves out.")
-    absorbs: dict[str, str] = Field(
+    combines: dict[str, str] = Field(
         {}, description="What it becomes as the only user of a producer with this behaviour."
     )
-    lanes: Literal["made", "kept", "selected", "read", "moved"] = Field(
-        "made", description="What it does with the lanes of its registers."
+    pure: bool = Field(True, description="Whether equal ops are merged.")
+    ignores: list[str] = Field([], description="Masks that the compiler drops at once.")
+    never_reads: list[str] = Field([], description="Masks that get a layout, and are not applied.")
+    ties_masks: bool = Field(False, description="Its masks share one granularity and one layout.")
+    all_lanes_mask: Expression = Field(
+        "False", description="When its code needs a mask with every lane on."
+    )
+    lanes: Literal["made", "kept", "selected", "read", "spread", "interleaved", "deinterleaved"] = (
+        Field("made", description="What it does with the lanes of its registers.")
     )
     partial: Expression = Field("False", description="When the mask made may have lanes off.")
-    joins_masks: bool = Field(False, description="All its masks must have one granularity.")
+    active: ActiveLanes | None = Field(None, description="The lanes that are on in the mask made.")
+
+
+class Scopes(Entry):
+    """Registers live only inside a vector scope, which is written out or inferred."""
+
+    explicit: list[str] = Field([], description="The ops that are one.")
+    outside: list[str] = Field([], description="Ops that no vector scope may hold.")
+    boundaries: list[str] = Field([], description="Further ops that end an inferred scope.")
 
 
 class Flow(Versioned):
-    """Ops that no behaviour covers are unknown, and nothing is said that depends on them."""
+    """Ops that no behaviour covers are unchecked, and nothing is said that depends on them."""
 
     when: Expression = Field("True", description="The lane counts `N` that the tables hold for.")
-    layouts: dict[str, str] = Field({}, description="Each in words. The first is the default.")
-    ranks: list[str] = Field([], description="The order in which claims are heard.")
-    moves: list[Move] = []
-    mask_moves: list[Move] = []
-    behaviours: dict[str, Behaviour] = {}
-    mask_cast: str | None = Field(
-        None, description="The behaviour of a change from granularity `T` to `U`."
+    layouts: list[NamedLayout] = Field([], description="The first is the default.")
+    phases: list[str] = Field([], description="The order in which seeds are placed.")
+    widening: dict[Literal["2", "4"], list[str]] = Field(
+        {}, description="The rows of a cast to lanes that many times as wide."
     )
+    legacy_names: dict[str, str] = Field(
+        {}, description="The operands and attributes of legacy ops, by their unified names."
+    )
+    inserted: dict[Inserted, str] = Field(
+        {}, description="The behaviours of ops that the compiler adds, from lanes `T` to `U`."
+    )
+    scopes: Scopes = Scopes()
+    behaviours: list[Behaviour] = []

@@ -21,7 +21,10 @@ class Kernel:
         return name
 
     def unknown_register(self, lanes, element):
-        return self.argument(_register(lanes, element), lanes, element)
+        """The result of an op that the checker knows nothing about."""
+        name = Name(f"%u{len(self._lines)}", _register(lanes, element), lanes, element)
+        self._lines.append(f'{name.text} = "other.make"() : () -> {name.type}')
+        return name
 
     def number(self, value, type="index"):
         """`None` is a number that only the running kernel knows."""

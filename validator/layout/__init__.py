@@ -1,1 +1,1 @@
-"""Follows layouts and masks from the op that makes a value to those that use it."""
+"""Follows registers and masks between ops, through the passes that PTOAS runs on them."""

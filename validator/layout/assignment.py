@@ -1,95 +1,150 @@
-"""Chooses layouts as the compiler does: claims are heard by rank, and the first to arrive wins.
+"""Mirrors `vmi-layout-assignment`: seeds are placed phase by phase, and the first to arrive wins.
 
-A layout spreads from a value through each op that has exactly one row for it. Nothing is ever
-taken back, which is why a program can fail although some other choice would have worked.
+A layout propagates through each op that has exactly one row for it. Nothing is ever taken back,
+which is why a program can fail although some other choice would have worked.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 
-from ptoas_check.validator.layout.graph import Node, Use, Wire
-from ptoas_check.validator.layout.plans import IN, OUT, Claim, Row
+from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.layout.graph import Classes, Fault, Node, Register, Use
+from ptoas_check.validator.layout.plans import Row, Seed
+
+_RESULTS, _DATA_USES, _MASK_USES = range(3)
 
 
-def assign_layouts(nodes: list[Node], default: str) -> None:
-    """Sets `layout` on every wire, and `wanted` on each use that needs another."""
-    claims: dict[tuple[int, bool], list[tuple[Node, Claim]]] = defaultdict(list)
+def assign_layouts(nodes: list[Node], default: Layout) -> list[Fault]:
+    """Sets `layout` on every register that can have one, and `wanted` on uses that need another.
+
+    Returns the seeds that contradict each other.
+    """
+    constraints = _Constraints()
     for node in nodes:
-        for claim in node.plan.claims:
-            claims[claim.rank, claim.side == IN].append((node, claim))
-    spread = _Spread()
-    for rank in sorted({rank for rank, _ in claims}):
-        for node, claim in claims[rank, False]:
-            for wire in node.outputs:
-                spread.offer(wire, claim.layout, node)
-        for node, claim in claims[rank, True]:
-            spread.claim_operands(node, claim)
-        spread.run()
-    # Masks come last, so that they follow their data.
-    for kind in ("vreg", "mask"):
-        for node in nodes:
-            for wire in node.outputs:
-                if not wire.layout and wire.value.type and wire.value.type.kind == kind:
-                    spread.offer(wire, default, None)
-    spread.run()
-    for node in nodes:
-        for wire in node.outputs:
-            wire.layout = wire.layout or default
+        constraints.add(node)
+    registers = [*dict.fromkeys([register for node in nodes for register in node.registers])]
+    propagator = _Propagator(constraints.classes, registers)
+    propagator.run()
+    for phase in sorted({phase for phase, _ in constraints.seeds}):
+        for node, seed in constraints.seeds[phase, _RESULTS]:
+            for result in node.results:
+                propagator.request(result, seed.layout, node.op)
+        for uses in (_DATA_USES, _MASK_USES):
+            for node, seed in constraints.seeds[phase, uses]:
+                for use in node.operands:
+                    if use.register.is_mask == (uses == _MASK_USES):
+                        propagator.seed_use(use, seed.layout)
+        propagator.run()
+    for is_mask in (False, True):
+        for register in registers:
+            if register.is_mask == is_mask:
+                propagator.request(register, default, None)
+    propagator.run()
+    return constraints.faults
 
 
-class _Spread:
+class _Constraints:
+    """The seeds of each phase, and the classes of values that must have one layout."""
+
     def __init__(self) -> None:
-        self._pending: list[Wire] = []
+        self.seeds: dict[tuple[int, int], list[tuple[Node, Seed]]] = defaultdict(list)
+        self.classes = Classes()
+        self.faults: list[Fault] = []
+        #: For each class, its natural and its preferred layout, and the op that each comes from.
+        self._seeded: dict[Register, dict[str, tuple[Layout, Operation]]] = {}
 
-    def offer(self, wire: Wire, layout: str, cause: Node | None) -> None:
-        plan = wire.producer.plan
-        if not wire.layout and (plan.passive or layout in plan.making):
-            wire.layout, wire.cause = layout, cause
-            self._pending.append(wire)
-
-    def claim_operands(self, node: Node, claim: Claim) -> None:
+    def add(self, node: Node) -> None:
         plan = node.plan
-        if claim.yields and any(map(_is_claimed, node.inputs)):
+        if node.kind == "tie" or (plan and plan.ties_masks and not plan.bits):
+            first, *others = node.registers
+            for other in others:
+                self._unite(node, first, other)
+        for seed in plan.seeds if plan else ():
+            if seed.kind in ("natural", "preferred"):
+                self.seeds[seed.phase, _RESULTS].append((node, seed))
+                for result in node.results:
+                    self._seeded[result] = {seed.kind: (seed.layout, node.op)}
+            elif seed.kind == "use" or not self._is_seeded(node.operands[0].register):
+                self.seeds[seed.phase, _DATA_USES].append((node, seed))
+                self.seeds[seed.phase, _MASK_USES].append((node, seed))
+
+    def _is_seeded(self, register: Register) -> bool:
+        return register.layout is not None or bool(self._seeded.get(self.classes.root(register)))
+
+    def _unite(self, node: Node, one: Register, other: Register) -> None:
+        root, joined = self.classes.root(one), self.classes.root(other)
+        if root is joined:
             return
-        for use in node.inputs:
-            if plan.passive or use.wire.layout not in plan.taking:
-                self._ask(use, claim.layout, node)
-                if use.layout == claim.layout:
-                    self._forward(node, claim.layout, node)
+        self.classes.parents[joined] = root
+        ours = self._seeded.setdefault(root, {})
+        for kind, theirs in self._seeded.get(joined, {}).items():
+            layout, op = ours.setdefault(kind, theirs)
+            if layout != theirs[0]:
+                self.faults.append(Fault("layout-conflict", node.op, other, theirs[0], layout, op))
+
+
+class _Propagator:
+    def __init__(self, classes: Classes, registers: list[Register]) -> None:
+        self._pending = [register for register in registers if register.layout]
+        #: Each member of a class is joined to its root.
+        self._equivalent: dict[Register, list[Register]] = defaultdict(list)
+        for register in registers if classes.parents else ():
+            if (root := classes.root(register)) is not register:
+                self._equivalent[root].append(register)
+                self._equivalent[register].append(root)
+
+    def request(self, register: Register, layout: Layout, cause: Operation | None) -> None:
+        if register.layout is None:
+            plan = register.producer.plan if register.producer else None
+            if plan is None or not plan.transfers or layout in plan.by_result:
+                register.layout, register.cause = layout, cause
+                self._pending.append(register)
+
+    def seed_use(self, use: Use, layout: Layout) -> None:
+        plan, cause = use.node.plan, use.node.op
+        if plan and not (plan.transfers and use.register.layout in plan.by_source):
+            self._request_use(use, layout, cause)
+            if layout in (use.register.layout, use.wanted):
+                self._forward(use.node, layout, cause)
 
     def run(self) -> None:
         while self._pending:
-            wire = self._pending.pop()
-            producer = wire.producer
-            rows = producer.plan.making.get(wire.layout, ())
-            if len(rows) == 1 and not producer.plan.passive:
-                self._adopt(producer, rows[0], wire.cause)
-            for use in reversed(wire.uses):
-                if use.layout == wire.layout:
-                    self._forward(use.node, wire.layout, wire.cause)
+            register = self._pending.pop()
+            layout, cause, producer = register.layout, register.cause, register.producer
+            assert layout is not None
+            for other in self._equivalent.get(register, ()):
+                self.request(other, layout, cause)
+            if producer and producer.plan and producer.plan.transfers:
+                rows = producer.plan.by_result.get(layout, ())
+                if len(rows) == 1:
+                    self._adopt(producer, rows[0], cause)
+            for use in reversed(register.uses):
+                if use.wanted is None or use.wanted == layout:
+                    self._forward(use.node, layout, cause)
 
-    def _forward(self, node: Node, layout: str, cause: Node | None) -> None:
-        plan = node.plan
-        rows = plan.taking.get(layout, ())
-        if len(rows) == 1 and not plan.passive:
-            self._adopt(node, rows[0], cause)
-        elif not rows and plan.fallback:
-            self._adopt(node, Row(plan.fallback, ""), node)
+    def _forward(self, node: Node, layout: Layout, cause: Operation | None) -> None:
+        if (plan := node.plan) and plan.transfers:
+            rows = plan.by_source.get(layout, ())
+            if len(rows) == 1:
+                self._adopt(node, rows[0], cause)
+            elif not rows and plan.fallback:
+                self._adopt(node, Row(plan.fallback, None), node.op)
 
-    def _adopt(self, node: Node, row: Row, cause: Node | None) -> None:
-        if row.taken not in node.heard:
-            node.heard += (row.taken,)
-            for use in node.inputs:
-                self._ask(use, row.taken, cause)
-        for wire in node.outputs:
-            self.offer(wire, row.made, cause)
+    def _adopt(self, node: Node, row: Row, cause: Operation | None) -> None:
+        source, result = row
+        if source:
+            for use in node.operands:
+                self._request_use(use, source, cause)
+        if result:
+            for register in node.results:
+                self.request(register, result, cause)
 
-    def _ask(self, use: Use, layout: str, cause: Node | None) -> None:
-        self.offer(use.wire, layout, cause)
-        if use.wire.layout != layout and not use.wanted:
+    def _request_use(self, use: Use, layout: Layout, cause: Operation | None) -> None:
+        register = use.register
+        # A user has no say in the layout of a block's argument, such as an accumulator.
+        if register.layout is None and register.value.block is None:
+            self.request(register, layout, cause)
+        if use.wanted is None and register.layout != layout:
             use.wanted, use.cause = layout, cause
-
-
-def _is_claimed(use: Use) -> bool:
-    return any(claim.side == OUT for claim in use.wire.producer.plan.claims)

@@ -7,45 +7,65 @@ from collections.abc import Iterable, Mapping
 from ptoas_check.rules.table import full_name
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import ptr, scalar, vreg
-from ptoas_check.validator.layout.assignment import assign_layouts
-from ptoas_check.validator.layout.conflicts import chosen_clashes
-from ptoas_check.validator.layout.graph import Graph
-from ptoas_check.validator.layout.plans import Plan, Planner
+from ptoas_check.validator.ir.scalars import Scalars
+from ptoas_check.validator.ir.types import Type, ptr, scalar, vreg
+from ptoas_check.validator.layout.build import Builder
+from ptoas_check.validator.layout.passes import layout_faults
+from ptoas_check.validator.layout.shapes import shapes_for
 from ptoas_check.validator.verify.match import Operand, Query
-from ptoas_check.validator.verify.verifier import OpVerifier
+from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
 
 #: An op of one operand, the element type that it gives, and its attributes.
 Link = tuple[str, str, Mapping[str, str]]
 
 
-class Rehearsal:
+class _Outcome:
+    all_active: bool | None = None
+
+    def __init__(self, verdict: Verdict, types: tuple[Type | None, ...]) -> None:
+        self.verdict, self.types = verdict, types
+
+
+class Chains:
     def __init__(self, verifier: OpVerifier) -> None:
         self._verifier = verifier
-        self._planner = Planner(verifier.rules)
 
     def passes(self, lanes: int, element: str, chain: Iterable[Link]) -> bool:
-        verifier = self._verifier
-        if verifier.settings.stage != "lowering" or not verifier.has_flow:
+        """`lanes` is the count of the load. A `vinterpret_cast` keeps the number of bits."""
+        verifier, rules = self._verifier, self._verifier.rules
+        versions = [each for each in verifier.versions if each in rules.flow["versions"]]
+        if verifier.settings.stage != "lowering" or not versions:
             return True
         value, offset = Value(vreg(lanes, element)), Value(scalar("index"))
         place = {"source": Value(ptr(element, None)), "offset": offset}
-        steps = [self._step(full_name("vload"), place, {}, [value])]
-        for name, element, attributes in chain:
-            source, value = value, Value(vreg(lanes, element))
-            steps.append(self._step(name, {"source": source}, attributes, [value]))
+        ops = [_op("vload", place, {}, [value])]
+        for name, result, attributes in chain:
+            if full_name(name) == full_name("vinterpret_cast"):
+                lanes = lanes * rules.elements[element]["bits"] // rules.elements[result]["bits"]
+            source, value, element = value, Value(vreg(lanes, result)), result
+            ops.append(_op(name, {"source": source}, attributes, [value]))
         stored = {"value": value, "destination": Value(ptr(element, None)), "offset": offset}
-        steps.append(self._step(full_name("vstore"), stored, {}, []))
-        nodes = Graph(steps, (), {}, self._planner).nodes
-        assign_layouts(nodes, self._planner.default)
-        return not any(chosen_clashes(nodes, self._planner))
+        ops.append(_op("vstore", stored, {}, []))
+        outcomes = {op: outcome for op in ops if (outcome := self._outcome(op))}
+        for shapes in (shapes_for(rules, version) for version in versions):
+            if layout_faults(Builder(outcomes, Scalars(rules), shapes).block(ops), shapes.planner):
+                return False
+        return True
 
-    def _step(
-        self, name: str, operands: dict[str, Value], given: Mapping[str, str], results: list[Value]
-    ) -> tuple[Operation, Plan | None]:
-        op = Operation(name, list(operands.values()), tuple(operands), given, results, Span("", 1))
-        if (rule := self._verifier.rules.op(name)) is None:
-            return op, None
-        types = tuple(Operand(value.type) for value in op.operands)
-        query = Query(op.roles, types, given, tuple(value.type for value in results))
-        return op, self._planner.of_op(name, self._verifier.verdict(rule, query).bindings)
+    def _outcome(self, op: Operation) -> _Outcome | None:
+        if (rule := self._verifier.rules.op(op.name)) is None:
+            return None
+        operands = tuple(Operand(value.type) for value in op.operands)
+        results = tuple(value.type for value in op.results)
+        verdict = self._verifier.verdict(rule, Query(op.roles, operands, op.attributes, results))
+        return _Outcome(verdict, (*[each.type for each in operands], *results))
+
+
+def _op(
+    name: str, operands: dict[str, Value], attributes: Mapping[str, str], results: list[Value]
+) -> Operation:
+    roles, values = tuple(operands), list(operands.values())
+    return Operation(full_name(name), values, roles, attributes, results, Span("", 1))
+
+
+Rehearsal = Chains

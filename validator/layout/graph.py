@@ -1,162 +1,209 @@
-"""The ops of a program as nodes, joined by the registers and masks that pass between them."""
+"""A function as the compiler's layout passes see it: its registers and masks, and their uses.
+
+The passes rewrite this copy, so the program stays as its author wrote it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.layout.plans import Plan, Planner
+from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.layout.plans import Limit, Plan
+
+#: `op` has a plan, or is an op of the target. `tie` makes its operands and results one value, as
+#: a loop does. Of `opaque` nothing is known. `effect` has no registers. `exit` ends a function.
+Kind = Literal["op", "relayout", "tie", "region", "opaque", "effect", "exit"]
 
 
-class Wire:
+class Register:
     """A register or a mask. `bits` is the width of a lane, which for a mask is its granularity."""
 
-    __slots__ = ("bits", "cause", "escapes", "layout", "producer", "read", "uses", "value")
+    __slots__ = (
+        "bits",
+        "cause",
+        "is_mask",
+        "is_open",
+        "lanes",
+        "layout",
+        "producer",
+        "uses",
+        "value",
+    )
 
-    def __init__(self, value: Value, producer: Node, bits: int, escapes: bool) -> None:
-        self.value = value
-        self.producer = producer
-        self.bits = bits
-        #: Whether something that the tables do not cover uses it too.
-        self.escapes = escapes
-        #: Whether something besides `uses` reads it, in whatever layout it has.
-        self.read = escapes
-        self.uses: list[Use] = []
-        self.layout = ""
-        #: The op whose claim decided the layout.
-        self.cause: Node | None = None
+    def __init__(
+        self, value: Value, is_mask: bool, lanes: int, bits: int, layout: Layout | None = None
+    ) -> None:
+        self.value, self.is_mask, self.lanes, self.bits = value, is_mask, lanes, bits
+        self.layout = layout
+        self.producer: Node | None = None
+        #: The oldest first.
+        self.uses: dict[Use, None] = {}
+        #: Whether it comes from, or goes to, something that the table does not cover.
+        self.is_open = False
+        #: The op whose seed decided the layout.
+        self.cause: Operation | None = None
+
+    def copy(self, layout: Layout | None = None) -> Register:
+        return Register(self.value, self.is_mask, self.lanes, self.bits, layout)
+
+    def replace_with(self, other: Register) -> None:
+        other.is_open |= self.is_open
+        for use in [*reversed(self.uses)]:
+            use.set(other)
 
 
 class Use:
-    __slots__ = ("cause", "node", "wanted", "wire")
+    __slots__ = ("cause", "node", "register", "wanted")
 
-    def __init__(self, wire: Wire, node: Node) -> None:
-        self.wire = wire
-        self.node = node
-        #: The layout that the user needs, where that is not the wire's own, and whose claim it is.
-        self.wanted = ""
-        self.cause: Node | None = None
-        wire.uses.append(self)
+    def __init__(self, node: Node, register: Register) -> None:
+        self.node, self.register = node, register
+        #: The layout that the user asks for, if not the register's, and whose seed that is.
+        self.wanted: Layout | None = None
+        self.cause: Operation | None = None
+        register.uses[self] = None
 
-    @property
-    def layout(self) -> str:
-        return self.wanted or self.wire.layout
+    def set(self, register: Register) -> None:
+        del self.register.uses[self]
+        self.register = register
+        register.uses[self] = None
 
 
 class Node:
-    __slots__ = ("heard", "inputs", "op", "open", "outputs", "plan")
+    """One op. What a pass adds keeps the `op` that it was added for."""
 
-    def __init__(self, op: Operation, plan: Plan) -> None:
-        self.op = op
-        self.plan = plan
-        self.inputs: list[Use] = []
-        self.outputs: list[Wire] = []
-        #: Whether an operand comes from something that the tables do not cover.
-        self.open = False
-        #: The operand layouts that have already been spread through it.
-        self.heard: tuple[str, ...] = ()
-
-
-class Graph:
-    """`nodes` has producers first. `mask_bits` gives the granularity of each computed mask."""
+    bodies: Sequence[list[Node]] = ()
+    #: Of a region: a node for each value that it carries or gives.
+    ties: Sequence[Node] = ()
+    #: A mask that the author gave, and the compiler drops.
+    dropped: Register | None = None
+    #: What it does to memory.
+    reads = writes = False
+    #: Equal for ops that do the same with the same registers, unless they are never merged.
+    identity: Hashable = None
+    #: Of a relayout: the op whose seed asked for it.
+    cause: Operation | None = None
 
     def __init__(
         self,
-        steps: Iterable[tuple[Operation, Plan | None]],
-        kept: Collection[Value],
-        mask_bits: Mapping[Value, int],
-        planner: Planner,
+        kind: Kind,
+        op: Operation,
+        plan: Plan | None,
+        operands: Iterable[Register],
+        results: list[Register],
     ) -> None:
-        self.nodes: list[Node] = []
-        self._planner, self._kept, self._mask_bits = planner, kept, mask_bits
-        self._wires: dict[Value, Wire] = {}
-        self._remade: dict[Value, tuple[Operation, Plan]] = {}
-        for op, written in steps:
-            plan = written if written and self._width(op, written) is not None else None
-            if plan and plan.rebuilt == "per_use":
-                self._remade.update(dict.fromkeys(op.results, (op, plan)))
-            if plan is None or plan.rebuilt == "per_use":
-                for value in op.operands:
-                    if wire := self._wires.get(value):
-                        wire.read = True
-                        wire.escapes |= plan is None
+        self.kind, self.op, self.plan, self.results = kind, op, plan, results
+        self.operands = [Use(self, register) for register in operands]
+        for result in results:
+            result.producer = self
+
+    @property
+    def registers(self) -> list[Register]:
+        return [use.register for use in self.operands] + self.results
+
+    def erase(self) -> None:
+        for use in self.operands:
+            del use.register.uses[use]
+        self.operands = []
+        for body in (*self.bodies, self.ties):
+            for node in body:
+                node.erase()
+
+    def clone(self, operands: Iterable[Register], result: Register) -> Node:
+        return Node(self.kind, self.op, self.plan, operands, [result])
+
+    def is_rewritten_by(self, name: str) -> bool:
+        return self.plan is not None and name in self.plan.rewritten_by
+
+
+class Fault(NamedTuple):
+    """`op` breaks `rule`, because of `register`."""
+
+    rule: str
+    op: Operation
+    register: Register
+    #: The layout or granularity that the register has, and the one that the op needs.
+    has: Layout | int | None = None
+    needs: Layout | int | None = None
+    #: The op that brought the fault about, or where it shows.
+    other: Operation | None = None
+    limit: Limit | None = None
+
+
+def post_order(body: Sequence[Node]) -> list[Node]:
+    """The nodes as the compiler walks them: a region's ops, then its ties, then itself."""
+    found: list[Node] = []
+    for node in body:
+        if node.bodies:
+            for inner in node.bodies:
+                found += post_order(inner)
+            found += node.ties
+        found.append(node)
+    return found
+
+
+def live_nodes(roots: Iterable[Node]) -> list[Node]:
+    """The nodes that `roots` need, producers first. Uses by any other node are forgotten."""
+    order: dict[Node, None] = {}
+    for root in roots:
+        stack = [root]
+        while stack:
+            needed = [
+                producer
+                for use in stack[-1].operands
+                if (producer := use.register.producer) and producer not in order
+                if producer.kind != "tie"
+            ]
+            if needed:
+                stack += reversed(needed)
             else:
-                self._add(op, plan)
-        self._fuse()
-
-    def _width(self, op: Operation, plan: Plan) -> int | None:
-        """The width of the lanes that the op's masks stand for, if that is known."""
-        if plan.bits or plan.rebuilt == "per_use":
-            return plan.bits
-        return self._mask_bits.get(op.results[0]) if op.results else None
-
-    def _add(self, op: Operation, plan: Plan) -> None:
-        node = Node(op, plan)
-        bits = self._width(op, plan) or 0
-        for role, value in zip(op.roles, op.operands, strict=True):
-            kind = value.type.kind if value.type else "vreg"
-            if role in plan.ignores or (value.type and not value.type.is_virtual):
-                continue
-            if kind == "mask" and plan.lanes == "moved":
-                # It is never applied, so the ops that compute it may never be emitted.
-                if computed := self._wires.get(value):
-                    node.open = computed.escapes = True
-            elif wire := self._source(value, op, bits):
-                node.inputs.append(Use(wire, node))
-            else:
-                node.open = True
-        for value in op.results:
-            wire = self._output(node, value, self._mask_bits.get(value, bits), value in self._kept)
-            self._wires[value] = wire
-        self.nodes.append(node)
-
-    def _source(self, value: Value, user: Operation, bits: int) -> Wire | None:
-        if value in self._remade:
-            maker, made = self._remade[value]
-            self.nodes.append(copy := Node(maker, self._planner.of_use(made, bits)))
-            return self._output(copy, value, bits, escapes=False)
-        wire = self._wires.get(value)
-        if wire and value.type and value.type.kind == "mask" and wire.bits != bits:
-            plan = self._planner.of_mask_cast(value.type.lanes or 0, wire.bits, bits)
-            if plan is None:
-                wire.escapes = wire.read = True
-                return None
-            self.nodes.append(cast := Node(user, plan))
-            cast.inputs.append(Use(wire, cast))
-            return self._output(cast, value, bits, escapes=False)
-        return wire
-
-    def _output(self, node: Node, value: Value, mask_bits: int, escapes: bool) -> Wire:
-        element = value.type and value.type.element
-        wire = Wire(value, node, self._planner.bits(element) if element else mask_bits, escapes)
-        node.outputs.append(wire)
-        return wire
-
-    def _fuse(self) -> None:
-        """Some ops become one with a producer that nothing else uses."""
-        absorbed = set()
-        for node in self.nodes:
-            if not (node.plan.absorbs and node.inputs):
-                continue
-            wire = node.inputs[0].wire
-            becomes = node.plan.absorbs.get(wire.producer.plan.behaviour)
-            if becomes and len(wire.uses) == 1:
-                bindings = {**wire.producer.plan.bindings, **node.plan.bindings}
-                fused = self._planner.of_behaviour(becomes, bindings)
-                if fused and not wire.read:
-                    node.plan, node.inputs = fused, []
-                    absorbed.add(wire.producer)
-        if absorbed:
-            self.nodes = [node for node in self.nodes if node not in absorbed]
+                order[stack.pop()] = None
+    for node in order:
+        for result in node.results:
+            if not all(use.node in order for use in result.uses):
+                result.uses = {use: None for use in result.uses if use.node in order}
+    return [*order]
 
 
-def closed_nodes(nodes: list[Node]) -> set[Node]:
-    """Those that nothing unknown is connected to, however distantly."""
-    closed = set(nodes)
-    reached = [n for n in nodes if n.open or any(wire.escapes for wire in n.outputs)]
-    while reached:
-        if (node := reached.pop()) in closed:
-            closed.remove(node)
-            reached += [use.wire.producer for use in node.inputs]
-            reached += [use.node for wire in node.outputs for use in wire.uses]
-    return closed
+class Classes:
+    """A union-find over registers."""
+
+    def __init__(self) -> None:
+        self.parents: dict[Register, Register] = {}
+
+    def root(self, register: Register) -> Register:
+        parents = self.parents
+        while (parent := parents.get(register)) is not None:
+            parents[register] = parents.get(parent, parent)
+            register = parent
+        return register
+
+
+class Components(Classes):
+    """Registers that ops connect, however distantly."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        super().__init__()
+        self._nodes = nodes
+        self.open = [each for node in nodes for each in node.registers if each.is_open]
+
+    def split(self, nodes: list[Node], marked: list[Register]) -> tuple[list[Node], list[Node]]:
+        """The nodes that are connected to a marked register, and the others."""
+        if not marked:
+            return [], nodes
+        self._connect()
+        roots = {*map(self.root, marked)}
+        sides: tuple[list[Node], list[Node]] = ([], [])
+        for node in nodes:
+            if registers := node.registers:
+                sides[self.root(registers[0]) not in roots].append(node)
+        return sides
+
+    def _connect(self) -> None:
+        for node in self._nodes:
+            for one, other in pairwise(node.registers):
+                if (root := self.root(one)) is not (joined := self.root(other)):
+                    self.parents[joined] = root
+        self._nodes = []

@@ -1,162 +1,212 @@
-"""Reads off the flow tables how one op, with its own types and attributes, treats layouts."""
+"""Reads off the `flow` table how one op, with its own types and attributes, treats layouts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ptoas_check.rules.evaluate import Bindings, Tree
+from ptoas_check.rules.evaluate import ABSENT, Bindings, Tree
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.ir.types import Layout
 
-IN, OUT = "in", "out"
+WEAK, REMATERIALIZE, FOLD, SINK = "weak-producers", "rematerialize", "fold", "sink"
 
 
 class Row(NamedTuple):
-    """The layout of an op's operands, and that of its results. A side that it lacks is empty."""
+    """The layout of an op's operands, and that of its results. A side that it lacks is `None`."""
 
-    taken: str
-    made: str
-
-
-class Claim(NamedTuple):
-    rank: int
-    side: str
-    layout: str
-    yields: bool
+    source: Layout | None
+    result: Layout | None
 
 
-class Flaw(NamedTuple):
-    side: str
-    layouts: tuple[str, ...]
+class Seed(NamedTuple):
+    phase: int
+    kind: str
+    layout: Layout
+
+
+class Limit(NamedTuple):
+    on_operands: bool
+    rule: str
     detail: str
     help: str | None
+    #: It compiles, and gives wrong numbers.
+    is_hazard: bool
 
 
-class Plan(NamedTuple):
-    """A behaviour with its conditions settled; `rules/flow_model.py` explains the fields."""
+class Plan:
+    """A behaviour with its conditions settled; `rules/schema/layout.py` explains the fields."""
 
-    behaviour: str
-    bindings: Bindings
-    #: The width of the op's own lanes, or 0 if it has only masks.
-    bits: int
-    rows: tuple[Row, ...]
-    #: The rows for each layout of the operands, and for each layout of the results.
-    taking: Mapping[str, tuple[Row, ...]]
-    making: Mapping[str, tuple[Row, ...]]
-    flawed: Mapping[Row, Flaw]
-    claims: tuple[Claim, ...]
-    fallback: str | None
-    passive: bool
-    rebuilt: str
-    not_rebuilt_in: frozenset[str]
-    ignores: list[str]
-    absorbs: Mapping[str, str]
-    lanes: str
-    partial: bool
-    joins_masks: bool
-    #: It works in the default layout and asks for no other, so alone it causes no fault.
-    content: bool
-    by_width: dict[int, Plan]
+    def __init__(self, behaviour: Mapping[str, Any], bindings: Bindings, rows: list[Row]) -> None:
+        self.name: str = behaviour["name"]
+        self.bindings = bindings
+        self.rows = rows
+        self.by_source = _grouped(rows, [row.source for row in rows])
+        self.by_result = _grouped(rows, [row.result for row in rows])
+        self.transfers: bool = behaviour["transfers"]
+        self.combines: Mapping[str, str] = behaviour["combines"]
+        self.pure: bool = behaviour["pure"]
+        self.ignores: list[str] = behaviour["ignores"]
+        self.never_reads: list[str] = behaviour["never_reads"]
+        self.ties_masks: bool = behaviour["ties_masks"]
+        self.lanes: str = behaviour["lanes"]
+        self.seeds: list[Seed] = []
+        self.limits: dict[Row, Limit] = {}
+        self.fallback: Layout | None = None
+        self.rewritten_by: frozenset[str] = frozenset()
+        self.partial = self.all_lanes_mask = False
+        #: For a mask that is a constant, a bit for each lane that is on.
+        self.active: int | None = None
+        #: The width of the op's own lanes, or 0 if it has only masks.
+        self.bits = 0
+        #: It works in the default layout and asks for no other.
+        self.is_plain = False
+
+    def fails_in(self, row: Row) -> bool:
+        return row in self.limits and not self.limits[row].is_hazard
 
 
 class _Unknown(Exception):
-    """A condition hangs on something that the op record leaves open."""
+    """A condition depends on something that is not known of the op."""
 
 
 class Planner:
-    def __init__(self, rules: Rules) -> None:
-        self._rules, self._tables = rules, rules.flow
-        self.layouts: Mapping[str, str] = self._tables["layouts"]
-        self.default = next(iter(self.layouts), "")
-        self._moves: dict[tuple[str, int, int], frozenset[tuple[str, str]]] = {}
-        self._mask_casts: dict[tuple[int, int, int], Plan | None] = {}
+    """The table as it stands for one version."""
+
+    def __init__(self, rules: Rules, version: str) -> None:
+        self.rules, self.version, self._table = rules, version, rules.flow
+        self._layouts = {name: Layout(**fields) for name, fields, _ in self._table["layouts"]}
+        self.summaries = {self._layouts[name]: text for name, _, text in self._table["layouts"]}
+        self.default = next(iter(self.summaries), Layout("contiguous"))
         self._granularities = {each["bits"]: name for name, each in rules.granularities.items()}
+        #: The widest granularity, which a mask gets if nothing gives it one.
+        self.default_bits: int = max(self._granularities, default=0)
+        self._plans: dict[Hashable, Plan | None] = {}
 
     def of_op(self, name: str, bindings: Bindings) -> Plan | None:
-        """`None` if the tables do not cover the op, or too little is known of it."""
+        """`None` if the table does not cover the op, or too little is known of it."""
+        rule, aliases = self.rules.op(name), self._table["legacy_names"]
+        listed = [self._table["behaviours"][each] for each in self._table["by_op"].get(name, ())]
+        listed = [behaviour for behaviour in listed if self.version in behaviour["versions"]]
+        bindings = {**bindings, "version": self.version}
+        if is_legacy := bool(rule and rule.legacy):
+            bindings.update({new: bindings[old] for old, new in aliases.items() if old in bindings})
         try:
-            if self._holds(self._tables["when"], bindings):
-                for behaviour in self._tables["by_op"].get(name, ()):
-                    if self._holds(self._tables["behaviours"][behaviour]["when"], bindings):
-                        return self.of_behaviour(behaviour, bindings)
+            if not self._holds(self._table["when"], bindings):
+                return None
+            for behaviour in listed:
+                scope = {**dict.fromkeys(behaviour["arguments"], ABSENT), **bindings}
+                if behaviour["name"] in self._table["inserted"].values() and "T" not in scope:
+                    scope.update(T=scope.get("G"), U=scope.get("H"))
+                if (is_legacy and behaviour is listed[-1]) or self._holds(behaviour["when"], scope):
+                    return self.of_behaviour(behaviour["name"], scope)
         except _Unknown:
             pass
         return None
 
-    def of_mask_cast(self, lanes: int, bits: int, wanted: int) -> Plan | None:
-        if (key := (lanes, bits, wanted)) not in self._mask_casts:
-            source, result = map(self._granularities.get, (bits, wanted))
-            name, bindings = self._tables["mask_cast"], {"N": lanes, "T": source, "U": result}
-            self._mask_casts[key] = name and self.of_behaviour(name, bindings)
-        return self._mask_casts[key]
+    def inserted(self, kind: str, lanes: int, bits: int, to_bits: int = 0) -> Plan | None:
+        """The plan of an op that the compiler adds, on lanes of `bits`."""
+        if (key := (kind, lanes, bits, to_bits)) not in self._plans:
+            source, result = map(self._granularities.get, (bits, to_bits))
+            name, bindings = (
+                self._table["inserted"].get(kind),
+                {"N": lanes, "T": source, "U": result},
+            )
+            self._plans[key] = self.of_behaviour(name, bindings) if name else None
+        return self._plans[key]
 
-    def of_use(self, plan: Plan, bits: int) -> Plan:
-        """A mask that is made anew for each user gets that user's granularity `G`."""
-        if "G" not in plan.bindings:
-            return plan
-        if bits not in plan.by_width:
+    def is_inserted(self, plan: Plan, *kinds: str) -> bool:
+        return plan.name in map(self._table["inserted"].get, kinds)
+
+    def with_granularity(self, plan: Plan, bits: int) -> Plan:
+        """The plan of an op that makes a mask, once that has its granularity `G`."""
+        if (key := (plan, bits)) not in self._plans:
             bindings = {**plan.bindings, "G": self._granularities.get(bits)}
-            plan.by_width[bits] = self.of_behaviour(plan.behaviour, bindings) or plan
-        return plan.by_width[bits]
+            self._plans[key] = self.of_behaviour(plan.name, bindings)
+        return self._plans[key] or plan
+
+    def combined(self, producer: Plan, user: Plan) -> Plan | None:
+        if (key := (producer, user)) not in self._plans:
+            own = {name: value for name, value in user.bindings.items() if value is not ABSENT}
+            name = user.combines.get(producer.name)
+            self._plans[key] = (
+                self.of_behaviour(name, {**producer.bindings, **own}) if name else None
+            )
+        return self._plans[key]
 
     def of_behaviour(self, name: str, bindings: Bindings) -> Plan | None:
-        written = self._tables["behaviours"][name]
+        behaviour = self._table["behaviours"][name]
         try:
-            groups, claims, flaws, exceptions = (
-                [entry for when, entry in written[key] if self._holds(when, bindings)]
-                for key in ("rows", "claims", "flaws", "not_rebuilt_in")
+            groups, seeds, limits = (
+                [
+                    entry
+                    for versions, when, entry in behaviour[key]
+                    if self.version in versions and self._holds(when, bindings)
+                ]
+                for key in ("rows", "seeds", "limits")
             )
         except _Unknown:
             return None
-        rows = tuple(dict.fromkeys(Row(*row) for group in groups for row in group))
-        if not rows:
+        bits = self.bits(bindings.get("T"))
+        named = self._cast_rows(bits, bindings) if behaviour["casts"] else []
+        named += [row for group in groups for row in group]
+        rows = [Row(*map(self._layouts.get, row)) for row in dict.fromkeys(named)]
+        if not rows and name not in self._table["inserted"].values():
             return None
-        flawed = {
-            row: flaw
-            for flaw in map(Flaw._make, reversed(flaws))
-            for row in rows
-            if (row.taken if flaw.side == IN else row.made) in flaw.layouts
-        }
-        first = {IN: rows[0].taken, OUT: rows[0].made}
-        claims = [Claim(rank, side, at or first[side], yields) for rank, side, at, yields in claims]
-        settled: dict[str, Any] = {
-            "rows": rows,
-            "claims": tuple(claims),
-            "not_rebuilt_in": frozenset().union(*exceptions),
-            "partial": self._evaluate(written["partial"], bindings) is True,
-        }
-        return Plan(
-            behaviour=name,
-            bindings=bindings,
-            bits=self.bits(bindings.get("T")),
-            taking=_grouped(rows, (row.taken for row in rows)),
-            making=_grouped(rows, (row.made for row in rows)),
-            flawed=flawed,
-            by_width={},
-            content=not (written["rebuilt"] == "per_use" and written["flaws"])
-            and all(claim.layout == self.default for claim in claims)
-            and any({*row} <= {self.default, ""} and row not in flawed for row in rows),
-            **{key: settled.get(key, written[key]) for key in written.keys() & Plan._fields},
-        )
+        plan = Plan(behaviour, bindings, rows)
+        plan.bits, plan.fallback = bits, self._layouts.get(behaviour["fallback"])
+        for phase, kind, layout in seeds:
+            first = rows[0].source if kind.endswith("use") else rows[0].result
+            plan.seeds.append(Seed(phase, kind, self._layouts.get(layout) or first or self.default))
+        for on, names, rule, detail, help in limits:
+            is_hazard = self.rules.rule(rule).stage == "hazard"
+            limit = Limit(on == "operands", rule, detail, help, is_hazard)
+            layouts = [self._layouts[name] for name in names]
+            for row in rows:
+                if (row.source if limit.on_operands else row.result) in layouts:
+                    plan.limits.setdefault(row, limit)
+        self._settle(plan, behaviour)
+        return plan
 
-    def moves(self, kind: str, lanes: int, bits: int) -> frozenset[tuple[str, str]]:
-        """The pairs of layouts that the compiler can move a register or a mask between."""
-        if (key := (kind, lanes, bits)) not in self._moves:
-            bindings = {"N": lanes, "T": self._granularities.get(bits)}
-            self._moves[key] = frozenset(
-                pair
-                for one, other, when in self._tables["moves"][kind]
-                if self._evaluate(when, bindings) is not False
-                for pair in ((one, other), (other, one))
-            )
-        return self._moves[key]
-
-    def bits(self, element: str | None) -> int:
-        known = self._rules.elements.get(element or "")
+    def bits(self, name: str | None) -> int:
+        """The width of an element or a granularity, or 0."""
+        known = self.rules.elements.get(name or "") or self.rules.granularities.get(name or "")
         return int(known["bits"]) if known else 0
 
+    def registers(self, layout: Layout, lanes: int, bits: int) -> int:
+        """How many physical registers a value takes."""
+        if layout.slots:
+            return -(-lanes // layout.slots)
+        parts = layout.factor or 1
+        part_bits = -(-lanes // parts) * layout.lane_stride * bits
+        return parts * -(-part_bits // int(self.rules.constants["REGISTER_BITS"]))
+
+    def _cast_rows(self, bits: int, bindings: Bindings) -> list[tuple[str, str]]:
+        # An op with no `U` gives the widest lanes.
+        result = self.bits(bindings["U"]) if "U" in bindings else self.default_bits
+        narrow, wide = sorted((bits, result))
+        rows = self._table["widening"].get(wide // narrow, ()) if narrow else ()
+        return [row if bits < result else row[::-1] for row in rows]
+
+    def _settle(self, plan: Plan, behaviour: Mapping[str, Any]) -> None:
+        def is_true(tree: Tree) -> bool:
+            return self._evaluate(tree, plan.bindings) is True
+
+        passes = behaviour["rewritten_by"].items()
+        plan.rewritten_by = frozenset(name for name, when in passes if is_true(when))
+        plan.partial = is_true(behaviour["partial"])
+        plan.all_lanes_mask = is_true(behaviour["all_lanes_mask"])
+        if behaviour["active"]:
+            first, size = (self._evaluate(tree, plan.bindings) for tree in behaviour["active"])
+            if isinstance(first, int) and isinstance(size, int) and size > 0:
+                group = (1 << min(max(first, 0), size)) - 1
+                plan.active = sum(group << at for at in range(0, plan.bindings["N"], size))
+        plan.is_plain = all(seed.layout == self.default for seed in plan.seeds) and any(
+            {*row} <= {self.default, None} and row not in plan.limits for row in plan.rows
+        )
+
     def _evaluate(self, tree: Tree, bindings: Bindings) -> Any:
-        return self._rules.evaluators.build(tree)(bindings)
+        return self.rules.evaluators.build(tree)(bindings)
 
     def _holds(self, tree: Tree, bindings: Bindings) -> bool:
         if (holds := self._evaluate(tree, bindings)) is None:
@@ -164,8 +214,8 @@ class Planner:
         return bool(holds)
 
 
-def _grouped(rows: tuple[Row, ...], keys: Iterable[str]) -> dict[str, tuple[Row, ...]]:
-    groups: dict[str, tuple[Row, ...]] = {}
+def _grouped(rows: list[Row], keys: Iterable[Layout | None]) -> dict[Layout | None, list[Row]]:
+    groups: dict[Layout | None, list[Row]] = {}
     for key, row in zip(keys, rows, strict=True):
-        groups[key] = (*groups.get(key, ()), row)
+        groups.setdefault(key, []).append(row)
     return groups

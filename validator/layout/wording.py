@@ -2,68 +2,121 @@
 
 from __future__ import annotations
 
+from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.layout.conflicts import Clash
-from ptoas_check.validator.layout.masks import WidthClash
+from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.layout.graph import Fault, Register
 from ptoas_check.validator.layout.plans import Planner
+from ptoas_check.validator.layout.scopes import ALL_LANES, CROSSING, MISPLACED
+
+#: Each language has its own word for these.
+_CONSTRUCTS = {
+    "scf.for": "the loop",
+    "scf.while": "the loop",
+    "scf.if": "the branch",
+    "scf.index_switch": "the branch",
+    "pto.vecscope": "a vector scope",
+    "tl.copy": "a copy",
+}
+_LABELS = {
+    "dropped-mask": "the inactive lanes are read here",
+    CROSSING: "the vector scope ends here",
+    MISPLACED: "the scope begins here",
+}
 
 
 class Wording:
     def __init__(self, planner: Planner, explainer: Explainer) -> None:
-        self._layouts = planner.layouts
-        self._spelling, self._verifier = explainer.spelling, explainer.verifier
+        self._planner, self._spelling = planner, explainer.spelling
 
-    def clash(self, clash: Clash) -> Diagnostic:
-        op, wire, layout = clash.node.op, clash.wire, self._layouts[clash.layout]
-        name = _named(wire.value)
-        # Each op is shown once, with the most that can be said of it.
-        labels = {wire.producer.op: f"{name} is made here, {layout}"}
-        if clash.needed and wire.cause:
-            labels.setdefault(wire.cause.op, "that layout follows from this op")
-        if clash.cause:
-            role = "the need" if clash.needed else "that layout"
-            labels.setdefault(clash.cause.op, f"{role} follows from this op")
+    def diagnostic(self, fault: Fault, scope: Scope) -> Diagnostic:
+        op, register, value = fault.op, fault.register, fault.register.value
+        name = value.name and f"`{op.name_of(value) or value.name}`"
+        name = name or ("the mask with every lane on" if register is ALL_LANES else "this value")
+        found = diagnostic(
+            self._planner.rules,
+            fault.rule,
+            op.span,
+            op=self._op(op),
+            value=name,
+            other=self._op(fault.other) if fault.other else "",
+            part=_spelt(fault.has, register),
+            expected=_spelt(fault.needs, register),
+        )
+        layouts = [each for each in (fault.needs, fault.has) if isinstance(each, Layout)]
+        notes = [f"{_spelt(each, register)} is {self._planner.summaries[each]}" for each in layouts]
+        labels = self._labels(fault, name)
         labels.pop(op, None)
-        code = "layout-conflict" if clash.needed else "layout-lowering"
-        needed = self._layouts.get(clash.needed, "")
-        found = self._diagnostic(code, op, wire.value, labels, part=layout, expected=needed)
-        if clash.flaw:
-            return found._replace(detail=clash.flaw.detail, help=clash.flaw.help or found.help)
-        return found
-
-    def width_clash(self, clash: WidthClash) -> Diagnostic:
-        has, needs = clash.has, clash.needs
-        labels = {each.op: f"these lanes have {each.bits} bits" for each in (has, needs)}
-        labels.pop(clash.op, None)
-        words = {"part": str(has.bits), "expected": str(needs.bits)}
-        return self._diagnostic("granularity-conflict", clash.op, clash.mask, labels, **words)
-
-    def dropped_mask(self, op: Operation, reader: Operation) -> Diagnostic:
-        mask = op.operand("mask")
-        assert mask is not None
-        labels = {reader: "the inactive lanes are read here"}
-        return self._diagnostic("dropped-mask", op, mask, labels, other=self._op(reader))
-
-    def _diagnostic(
-        self, code: str, op: Operation, value: Value, labels: dict[Operation, str], **words: str
-    ) -> Diagnostic:
-        rules, checked = self._verifier.rules, self._verifier.versions
-        found = diagnostic(rules, code, op.span, op=self._op(op), value=_named(value), **words)
-        versions = tuple(version for version in checked if version in rules.flow["versions"])
-        if versions != checked:
-            found = found._replace(severity="warning", versions=versions)
         return found._replace(
+            severity="warning" if found.severity == "warning" else scope.severity,
+            versions=scope.versions,
             value=value.name,
             given=value.type and self._spelling.type(value.type),
+            detail=fault.limit.detail if fault.limit else self._detail(fault),
+            help=self._help(fault) or found.help,
             related=(*(Label(at.span, text) for at, text in labels.items()), *op.context()),
+            notes=(*(["; ".join(notes)] if notes else ()), *filter(None, [scope.note])),
         )
 
+    def _labels(self, fault: Fault, name: str) -> dict[Operation, str]:
+        """Each op is shown once, with the most that can be said of it."""
+        register, labels = fault.register, {}
+        value = register.value
+        maker = value.producer or (value.block.parent if value.block else None)
+        if isinstance(fault.has, int):
+            labels = {maker: f"these lanes have {fault.has} bits"} if maker else {}
+            other = "lanes of another width are compared here"
+        elif fault.rule in _LABELS:
+            if maker and fault.rule == CROSSING:
+                labels[maker] = f"{name} is made here"
+            other = _LABELS[fault.rule]
+        else:
+            if maker and maker.name != "func.func":
+                labels[maker] = f"{name} is made here, as {_spelt(fault.has, register)}"
+            if fault.needs and register.cause:
+                labels.setdefault(register.cause, "that layout follows from this op")
+            other = f"{'the need' if fault.needs else 'that layout'} follows from this op"
+        if fault.other:
+            labels.setdefault(fault.other, other)
+        return labels
+
+    def _detail(self, fault: Fault) -> str | None:
+        if fault.rule == CROSSING and fault.register is ALL_LANES:
+            return "the compiler makes that mask here, and reuses it in the nested block"
+        return None
+
+    def _help(self, fault: Fault) -> str | None:
+        register, limit = fault.register, fault.limit
+        if fault.rule == CROSSING:
+            if register is ALL_LANES:
+                return "put the vector ops of this block in a `vecscope` of their own"
+            if register.is_mask or not register.producer or not register.producer.operands:
+                return "make it again, or load it again, inside the scope that uses it"
+        elif limit and limit.help:
+            return limit.help
+        elif isinstance(fault.has, Layout) and not (limit and limit.is_hazard):
+            return self._layout_help(register)
+        return None
+
+    def _layout_help(self, register: Register) -> str | None:
+        """The rule's own help is for a register that is whole already."""
+        whole = self._planner.rules.constants["REGISTER_BITS"] // (register.bits or 1)
+        if register.is_mask:
+            return "compare lanes as wide as those that the mask guards: convert them with `vcvt`"
+        if register.lanes < whole and register.lanes in self._planner.rules.sets["short_lanes"]:
+            return f"work on whole registers of {whole} lanes, under a mask of {register.lanes}"
+        return None
+
     def _op(self, op: Operation) -> str:
-        return f"`{op.spelling or self._spelling.op(op.name)}`"
+        return _CONSTRUCTS.get(op.name) or f"`{op.spelling or self._spelling.op(op.name)}`"
 
 
-def _named(value: Value) -> str:
-    return f"`{value.name}`" if value.name else "this value"
+def _spelt(layout: Layout | int | None, register: Register) -> str:
+    """A layout as the compiler prints it."""
+    if not isinstance(layout, Layout):
+        return str(layout or "")
+    full = layout._replace(factor=register.lanes) if layout.slots else layout
+    return f"`{str(full).partition('<')[2].removesuffix('>')}`"

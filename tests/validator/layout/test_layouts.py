@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ptoas_check.rules.loader import BUILT_IN
+from ptoas_check.rules.loader import BUILT_IN, read_rules
 from tests.support import diagnose
 from tests.validator.kernels import Kernel
 
@@ -25,7 +25,7 @@ def test_a_short_reduction_fails_after_a_load_and_shows_both_ends():
     )
     assert [k.op_at(label.span) for label in found.related] == ["vload"]
     assert found.given == "vreg<8xf32>"
-    assert "in consecutive lanes, but it comes in group slots" in found.message
+    assert "as `contiguous`, but it comes as `num_groups = 8, slots = 8`" in found.message
 
 
 def test_the_same_reduction_lowers_after_a_broadcast():
@@ -161,9 +161,9 @@ def test_a_long_chain_needs_no_recursion():
 
 
 def test_the_tables_alone_decide(tmp_path):
-    with open(BUILT_IN, encoding="utf-8") as file:
-        rules = json.load(file)
-    rules["flow"]["moves"].append({"between": ["slots", "dense"], "when": "N <= 8"})
+    rules = json.loads(read_rules(BUILT_IN))
+    (relayout,) = (each for each in rules["flow"]["behaviours"] if each["name"] == "relayout")
+    relayout["rows"].append({"when": "N <= 8", "are": ["slots = 8 <-> contiguous"]})
     (changed := tmp_path / "rules.json").write_text(json.dumps(rules))
     assert short_reduction(lambda k: k.load(8, "f32")).faults(rules=str(changed)) == []
 

@@ -1,0 +1,271 @@
+"""Builds the graph of a function. It mirrors `inline` and `vmi-lower-unified-to-legacy`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
+from ptoas_check.validator.layout.graph import Kind, Node, Register
+from ptoas_check.validator.layout.plans import WEAK
+from ptoas_check.validator.layout.shapes import POINTERS, REGISTERS, Outcome, Shapes
+
+_BRANCHES = ("scf.if", "scf.index_switch")
+#: Calls are inlined until the function has this many ops more, or they nest this deep.
+_MOST_INLINED, _DEEPEST_CALL = 100_000, 32
+
+
+class Builder:
+    def __init__(
+        self, outcomes: Mapping[Operation, Outcome], scalars: Scalars, shapes: Shapes
+    ) -> None:
+        self._outcomes, self._scalars, self._shapes = outcomes, scalars, shapes
+        self._registers: dict[Value, Register] = {}
+        #: What the scalar arguments of inlined functions stand for.
+        self._arguments: dict[Value, Hashable] = {}
+        self._calls: list[Operation] = []
+        self._call_number = self._inlined = 0
+        #: Whether each mask surely has every lane on.
+        self._all_active: dict[Register, bool | None] = {}
+
+    def function(self, function: Operation, callers_known: bool) -> list[Node]:
+        if len(function.blocks) > 1:
+            body = [self._opaque(function)]
+            for register in self._registers.values():
+                register.is_open = True
+            return body
+        for argument in self._defined(function.body.arguments):
+            argument.is_open = not callers_known
+        return self.block(function.body.operations, exit="exit" if callers_known else "opaque")
+
+    def block(self, ops: Sequence[Operation], exit: Kind | None = "opaque") -> list[Node]:
+        """With `exit` `None`, the terminator is for the caller to read."""
+        body: list[Node] = []
+        outcomes = self._outcomes
+        for op in ops:
+            if outcome := outcomes.get(op):
+                self._ruled(op, outcome, body)
+            elif op.regions:
+                self._region(op, body)
+            elif op.name in ("scf.yield", "scf.condition", "func.return"):
+                if exit and (operands := self._used(op.operands)):
+                    body.append(self._node(exit, op, operands, []))
+            elif op.name == "func.call" and self._can_inline(op.callee):
+                self._inline(op, body)
+            elif not any(map(_is_register, (*op.operands, *op.results))):
+                if (not op.results or op.is_opaque or op.callee) and op.name != VERBATIM:
+                    body.append(self._node("effect", op, [], []))
+            elif op.name == "arith.select":
+                body.append(node := self._node("region", op, [], []))
+                node.bodies = [[]]
+                node.ties = [self._tie(op, op.operands[1:], op.results)]
+            else:
+                body.append(self._unplanned(op))
+        return body
+
+    def _ruled(self, op: Operation, outcome: Outcome, body: list[Node]) -> None:
+        shapes, values = self._shapes, op.operands
+        all_active: bool | None = False
+        if op.name in shapes.reading_masks:
+            for value in values:
+                if value.type and value.type.kind == "mask":
+                    all_active = self._all_active.get(self._register(value), False)
+        if (shape := shapes.of(op, outcome, all_active)) is None:
+            body.append(self._opaque(op))
+            return
+        plan = shape.plan
+        operands = [self._register(values[at]) for at in shape.registers]
+        results = []
+        for at, *fields in shape.results:
+            result = self._registers[op.results[at]] = Register(op.results[at], *fields)  # type: ignore[arg-type]
+            results.append(result)
+        if WEAK in plan.rewritten_by and results[0].is_mask:
+            self._all_active[results[0]] = outcome.all_active
+        seed = None
+        if plan.ties_masks and plan.bits and operands[-1].is_mask:
+            seed = operands.pop()
+        is_relayout = not plan.transfers and shapes.planner.is_inserted(
+            plan, "relayout", "mask_relayout"
+        )
+        body.append(node := Node("relayout" if is_relayout else "op", op, plan, operands, results))
+        if shape.dropped is not None:
+            node.dropped = self._register(values[shape.dropped])
+        if shape.accesses_memory:
+            node.reads, node.writes = bool(results), not results
+        if plan.pure and results:
+            node.identity = (shape.identity, *[self._number(values[at]) for at in shape.scalars])
+        if seed and not self._all_active.get(seed):
+            body.append(self._mask_and(node, seed))
+
+    def _mask_and(self, comparison: Node, seed: Register) -> Node:
+        (raw,) = comparison.results
+        result = self._registers[raw.value] = raw.copy(raw.layout)
+        plan = self._shapes.planner.inserted("mask_and", raw.lanes, 0)
+        node = Node("op" if plan else "opaque", comparison.op, plan, [raw, seed], [result])
+        node.identity = "mask_and"
+        # The seed may be all on after all, and then the compiler leaves it out.
+        raw.is_open = plan is None or self._all_active.get(seed, False) is None
+        return node
+
+    def _number(self, value: Value) -> Hashable:
+        """Equal for scalars and pointers that the compiler finds equal."""
+        if value in self._arguments:
+            return self._arguments[value]
+        if (constant := self._scalars.constant(value)) is not None:
+            return constant
+        return self._scalars.affine(value), self._call_number if self._calls else 0
+
+    def _region(self, op: Operation, body: list[Node]) -> None:
+        blocks = op.blocks
+        if op.name == "scf.for" and (trips := self._trips(op)) in (0, 1):
+            if trips:
+                self._alias(op.body.arguments[1:], op.operands[3:])
+                self._splice(op.body, op, body)
+            else:
+                self._alias(op.results, op.operands[3:])
+        elif op.name == "scf.if" and (taken := self._scalars.constant(op.operands[0])) is not None:
+            for block in blocks[0 if taken else 1 :][:1]:
+                self._splice(block, op, body)
+        elif op.name in ("scf.for", "scf.while", *_BRANCHES):
+            body.append(self._control_flow(op, blocks))
+        elif op.is_opaque or len(blocks) > 1 or any(map(_is_register, op.operands)):
+            body.append(self._opaque(op))
+        elif blocks and not any(map(_is_register, (*op.results, *op.body.arguments))):
+            body.append(node := Node("region", op, None, [], []))
+            node.bodies = [self.block(op.body.operations)]
+        else:
+            body.append(self._opaque(op))
+
+    def _control_flow(self, op: Operation, blocks: list[Block]) -> Node:
+        node = Node("region", op, None, [], [])
+        for block in blocks:
+            self._defined(block.arguments)
+        node.bodies = [self.block(block.operations, exit=None) for block in blocks]
+        given = [block.terminator.operands if block.terminator else () for block in blocks]
+        groups: list[tuple[list[Sequence[Value]], list[Sequence[Value]]]]
+        if op.name == "scf.for":
+            groups = [([op.operands[3:], given[0]], [blocks[0].arguments[1:], op.results])]
+        elif op.name == "scf.while":
+            groups = [
+                ([op.operands, given[1]], [blocks[0].arguments]),
+                ([given[0][1:]], [blocks[1].arguments, op.results]),
+            ]
+        else:
+            groups = [(given, [op.results])]
+        node.ties = [
+            self._tie(op, values[: len(incoming)], values[len(incoming) :])
+            for incoming, outgoing in groups
+            for values in zip(*incoming, *outgoing, strict=False)
+            if any(map(_is_register, values))
+        ]
+        return node
+
+    def _tie(self, op: Operation, incoming: Sequence[Value], outgoing: Sequence[Value]) -> Node:
+        operands = [self._register(value) for value in incoming]
+        results = [
+            self._register(value) if value.block else self._define(value) for value in outgoing
+        ]
+        node = Node("tie", op, None, operands, results)
+        shapes = {
+            (each.is_mask, each.lanes, each.is_mask or each.bits) for each in operands + results
+        }
+        if len(shapes) > 1:
+            for register in operands + results:
+                register.is_open = True
+        return node
+
+    def _trips(self, loop: Operation) -> int | None:
+        start, stop = map(self._scalars.affine, loop.operands[:2])
+        step, length = self._scalars.constant(loop.operands[2]), stop.plus(start, -1)
+        if length.terms or not isinstance(step, int) or step <= 0:
+            return None
+        return max(-(-length.offset // step), 0)
+
+    def _splice(self, block: Block, op: Operation, body: list[Node]) -> None:
+        """Puts the ops of `block` in the place of `op`."""
+        body += self.block(block.operations, exit=None)
+        if block.terminator:
+            self._alias(op.results, block.terminator.operands)
+
+    def _can_inline(self, callee: Operation | None) -> bool:
+        if callee is None or not is_inlined(callee) or callee in self._calls:
+            return False
+        return self._inlined < _MOST_INLINED and len(self._calls) < _DEEPEST_CALL
+
+    def _inline(self, call: Operation, body: list[Node]) -> None:
+        assert call.callee is not None
+        block = call.callee.body
+        self._alias(block.arguments, call.operands)
+        pairs = zip(block.arguments, call.operands, strict=False)
+        self._arguments.update({a: self._number(v) for a, v in pairs if not _is_register(v)})
+        self._inlined += len(call.callee.walk())
+        self._calls.append(call.callee)
+        outer, self._call_number = self._call_number, self._inlined
+        self._splice(block, call, body)
+        self._call_number = outer
+        self._calls.pop()
+
+    def _unplanned(self, op: Operation) -> Node:
+        """An op of the target has no layouts, but it has a place among the vector scopes."""
+        values = (*op.operands, *op.results)
+        if not op.name.startswith("pto.") or any(not v.type or v.type.is_virtual for v in values):
+            return self._opaque(op)
+        node = Node("op", op, None, self._used(op.operands), self._defined(op.results))
+        if not node.results or any(v.type and v.type.kind in POINTERS for v in op.operands):
+            node.reads, node.writes = bool(node.results), not node.results
+        elif len(node.results) == len(op.results):
+            scalars = [self._number(value) for value in op.operands if not _is_register(value)]
+            node.identity = (op.name, op.results[0].type, *op.attributes.items(), *scalars)
+        return node
+
+    def _opaque(self, op: Operation) -> Node:
+        operands = self._used(op.operands)
+        for block in op.blocks:
+            for argument in self._defined(block.arguments):
+                argument.is_open = True
+        bodies = [self.block(block.operations) for block in op.blocks]
+        node = self._node("opaque", op, operands, self._defined(op.results))
+        node.bodies = bodies
+        return node
+
+    def _node(
+        self, kind: Kind, op: Operation, operands: list[Register], results: list[Register]
+    ) -> Node:
+        node = Node(kind, op, None, operands, results)
+        node.writes = kind != "region"
+        if kind == "opaque":
+            for register in operands + results:
+                register.is_open = True
+            self._all_active.update(dict.fromkeys(results))
+        return node
+
+    def _alias(self, names: Sequence[Value], values: Sequence[Value]) -> None:
+        pairs = zip(names, values, strict=False)
+        self._registers.update({n: self._register(v) for n, v in pairs if _is_register(v)})
+
+    def _used(self, values: Sequence[Value]) -> list[Register]:
+        return [self._register(value) for value in values if _is_register(value)]
+
+    def _defined(self, values: Sequence[Value]) -> list[Register]:
+        return [self._define(value) for value in values if _is_register(value)]
+
+    def _define(self, value: Value) -> Register:
+        fields = self._shapes.fields(value.type) if value.type else (False, 0, 0, None)
+        register = self._registers[value] = Register(value, *fields)
+        register.is_open = not register.lanes or not (register.is_mask or register.bits)
+        return register
+
+    def _register(self, value: Value) -> Register:
+        if (register := self._registers.get(value)) is None:
+            register = self._define(value)
+            register.is_open, self._all_active[register] = True, None
+        return register
+
+
+def is_inlined(function: Operation) -> bool:
+    kept = {"no_inline", "noinline", "pto.simt_entry"}
+    return len(function.blocks) == 1 and kept.isdisjoint(function.attributes)
+
+
+def _is_register(value: Value) -> bool:
+    return value.type is not None and value.type.kind in REGISTERS

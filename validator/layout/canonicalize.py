@@ -1,0 +1,102 @@
+"""Simplifies the graph as `canonicalize`, `cse` and `vmi-pre-assignment-combine` do.
+
+They matter to layouts: equal ops become one value, which then has one layout for all its users.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ptoas_check.validator.layout.graph import Node, post_order
+from ptoas_check.validator.layout.plans import Planner
+
+
+def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
+    """Returns the nodes that remain, in post-order."""
+    _erase_unused(body)
+    if _merge_equal(body, {}):
+        _erase_unused(body)
+    nodes = post_order(body)
+    if [node for node in nodes if node.plan and node.plan.combines and _combine(node, planner)]:
+        _erase_unused(body)
+        return post_order(body)
+    return nodes
+
+
+def _erase_unused(body: list[Node]) -> None:
+    kept = []
+    for node in reversed(body):
+        if node.bodies:
+            _simplify_region(node)
+        if node.writes or _has_users(node):
+            kept.append(node)
+        else:
+            node.erase()
+    body[:] = kept[::-1]
+
+
+def _has_users(node: Node) -> bool:
+    for result in node.results:
+        if result.uses or result.is_open:
+            return True
+    # A value that only goes round a loop does not keep the loop alive.
+    return any(each.uses for tie in node.ties for each in tie.results if not each.value.block)
+
+
+def _simplify_region(node: Node) -> None:
+    while True:
+        for body in node.bodies:
+            _erase_unused(body)
+        ties = [tie for tie in node.ties if not _fold_tie(tie)]
+        if len(ties) == len(node.ties):
+            break
+        node.ties = ties
+    node.writes |= any(inner.writes for body in node.bodies for inner in body)
+
+
+def _fold_tie(tie: Node) -> bool:
+    """Erases a carried value or a branch result that is unused, or is always the same value."""
+    incoming = {use.register for use in tie.operands}.difference(tie.results)
+    if len(incoming) == 1 < len(tie.operands):
+        (same,) = incoming
+        for result in tie.results:
+            result.replace_with(same)
+    elif _has_users(tie):
+        return False
+    tie.erase()
+    return True
+
+
+def _merge_equal(body: list[Node], known: dict[Hashable, Node]) -> bool:
+    """A load is merged only within its block, and only until something may write to memory."""
+    own: list[Hashable] = []
+    loads: dict[Hashable, Node] = {}
+    changed = False
+    for node in body:
+        for inner in node.bodies:
+            changed |= _merge_equal(inner, known)
+        if node.identity is not None:
+            key = (node.identity, *[use.register for use in node.operands])
+            first = (loads if node.reads else known).setdefault(key, node)
+            if first is not node:
+                for result, earlier in zip(node.results, first.results, strict=True):
+                    result.replace_with(earlier)
+                changed = True
+            elif not node.reads:
+                own.append(key)
+        elif loads and (node.writes or not node.bodies):
+            loads = {}
+    for each in own:
+        del known[each]
+    return changed
+
+
+def _combine(node: Node, planner: Planner) -> bool:
+    source = node.operands[0].register
+    producer = source.producer
+    if not (node.plan and producer and producer.plan) or len(source.uses) > 1 or source.is_open:
+        return False
+    if plan := planner.combined(producer.plan, node.plan):
+        node.erase()
+        node.plan, node.reads = plan, True
+    return plan is not None

@@ -1,0 +1,49 @@
+"""Runs the layout passes in the compiler's order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ptoas_check.validator.layout.assignment import assign_layouts
+from ptoas_check.validator.layout.granularity import (
+    assign_granularities,
+    cast_masks,
+    split_weak_producers,
+)
+from ptoas_check.validator.layout.graph import Components, Fault, Node
+from ptoas_check.validator.layout.plans import Planner
+from ptoas_check.validator.layout.relayout import optimise_relayouts
+from ptoas_check.validator.layout.verify import (
+    certain_faults,
+    misfits,
+    unsupported,
+)
+
+
+def layout_faults(nodes: list[Node], planner: Planner) -> list[Fault]:
+    """`nodes` are canonical and in post-order."""
+    if conflicts := [*assign_granularities(nodes, planner)]:
+        return conflicts
+    nodes = split_weak_producers(cast_masks(nodes, planner), planner)
+    components = Components(nodes)
+    # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
+    unknown, nodes = components.split(nodes, components.open)
+    faults = [*certain_faults(unknown, planner)]
+    contradictions = assign_layouts(nodes, planner.default)
+    early = [*contradictions, *misfits(nodes, planner.default)]
+    _, nodes = components.split(nodes, [fault.register for fault in early])
+    faults += early + [*unsupported(optimise_relayouts(nodes, planner))][::-1]
+    return [*_independent(faults)]
+
+
+def _independent(faults: list[Fault]) -> Iterator[Fault]:
+    """One error for each op, for each value, and for each seed that went wrong."""
+    seen: set[object] = set()
+    for fault in faults:
+        if fault.limit and fault.limit.is_hazard:
+            yield fault
+            continue
+        involved = {fault.op, fault.register.value, fault.other, fault.register.cause} - {None}
+        if seen.isdisjoint(involved):
+            yield fault
+        seen |= involved

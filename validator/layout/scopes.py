@@ -1,0 +1,120 @@
+"""Mirrors `pto-infer-vpto-vecscope`: a register lives only inside one vector scope.
+
+The compiler wraps each run of vector ops in a scope. A barrier, a flag or a DMA ends the run, and
+so does a loop or a branch that holds one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.layout.graph import Fault, Node, Register, post_order
+
+CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
+#: Stands for the mask with every lane on, which the author never wrote.
+ALL_LANES = Register(Value(), True, 0, 0)
+
+
+def boundary_names(rules: Rules) -> frozenset[str]:
+    """The ops that end a vector scope, or are one."""
+    return frozenset(name for names in rules.flow["scopes"].values() for name in names)
+
+
+class _Run:
+    """Ops that share one vector scope."""
+
+    def __init__(self, block: object) -> None:
+        self.block = block
+        #: The op that ends it.
+        self.end: Operation | None = None
+
+
+class _AllLanes(NamedTuple):
+    """The first op that needs the mask with every lane on; later ops share that mask."""
+
+    node: Node
+    run: _Run
+
+
+class Scopes:
+    def __init__(self, rules: Rules) -> None:
+        self._table, self._names = rules.flow["scopes"], boundary_names(rules)
+        self._runs: dict[Register, _Run] = {}
+        #: The registers that the compiler can compute again, since no memory goes into them.
+        self._pure: set[Register] = set()
+        self._boundaries: dict[Node, Operation | None] = {}
+
+    def faults(self, body: list[Node]) -> Iterator[Fault]:
+        return self._block(body, {})
+
+    def _block(self, body: list[Node], all_lanes: dict[int, _AllLanes]) -> Iterator[Fault]:
+        """A block in which scopes are inferred. `all_lanes` is of the blocks around it."""
+        run, all_lanes = _Run(body), {**all_lanes}
+        for node in body:
+            if (boundary := self._boundary(node)) is None:
+                yield from self._inside(node, run, all_lanes, is_outermost=True)
+                continue
+            run.end = boundary
+            for inner in node.bodies:
+                if node.op.name in self._table["explicit"]:
+                    scope = _Run(inner)
+                    for each in inner:
+                        yield from self._inside(each, scope, all_lanes, is_outermost=False)
+                else:
+                    yield from self._block(inner, all_lanes)
+            for user in (node, *node.ties):
+                for use in user.operands:
+                    if use.register in self._runs and not use.register.is_open:
+                        yield Fault(CROSSING, node.op, use.register, other=boundary)
+            run = _Run(body)
+
+    def _inside(
+        self, node: Node, run: _Run, all_lanes: dict[int, _AllLanes], is_outermost: bool
+    ) -> Iterator[Fault]:
+        for inner in node.bodies:
+            for each in inner:
+                yield from self._inside(each, run, all_lanes, is_outermost=False)
+        for tie in node.ties:
+            yield from self._inside(tie, run, all_lanes, is_outermost=False)
+        if node.kind in ("opaque", "exit"):
+            return
+        operands = [use.register for use in node.operands]
+        for register in operands:
+            made = self._runs.get(register, run)
+            if made is not run and not (made.block is run.block and register in self._pure):
+                yield Fault(CROSSING, node.op, register, other=made.end)
+        if (plan := node.plan) and plan.all_lanes_mask:
+            first = all_lanes.get(plan.bits)
+            if first is None and is_outermost:
+                all_lanes[plan.bits] = _AllLanes(node, run)
+            elif first and first.run.block is not run.block:
+                yield Fault(CROSSING, first.node.op, ALL_LANES, other=first.run.end)
+        self._runs.update(dict.fromkeys(node.results, run))
+        # What is not in a run comes from elsewhere, and may be pure.
+        from_pure = all(each in self._pure or each not in self._runs for each in operands)
+        if from_pure and node.kind != "tie" and not node.reads:
+            self._pure.update(node.results)
+
+    def _boundary(self, node: Node) -> Operation | None:
+        """The op that ends a run: the node's own, or the first that it holds."""
+        if node.op.name in self._names:
+            return node.op
+        if not node.bodies or node.kind == "opaque":
+            return None
+        if node not in self._boundaries:
+            inner = (self._boundary(each) for body in node.bodies for each in body)
+            self._boundaries[node] = next(filter(None, inner), None)
+        return self._boundaries[node]
+
+
+def misplaced_syncs(nodes: list[Node], rules: Rules) -> Iterator[Fault]:
+    """Barriers and flags inside a vector scope that is written out."""
+    table = rules.flow["scopes"]
+    for scope in nodes:
+        if scope.op.name in table["explicit"]:
+            for node in post_order([each for body in scope.bodies for each in body]):
+                if node.op.name in table["outside"]:
+                    yield Fault(MISPLACED, node.op, ALL_LANES, other=scope.op)
