@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.core import Operation, Value, walk
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.layout.build import Builder, is_inlined
 from ptoas_check.validator.layout.canonicalize import canonicalize
 from ptoas_check.validator.layout.graph import Fault, Node, post_order
@@ -102,3 +104,13 @@ def _count_unchecked(escapes: dict[Operation, None], context: Context) -> None:
             reason = "a register passes through code whose layouts are not followed"
         if op.span not in counted:
             context.unchecked.append(Unchecked(op.span, reason))
+
+
+def scope_crossings(ops: Sequence[Operation], rules: Rules) -> Iterator[tuple[Operation, Value]]:
+    """Each op of lowered code that uses a register from another vector scope, and the register."""
+    for version in rules.flow["versions"][:1]:
+        shapes = shapes_for(rules, version)
+        for function in (op for op in walk(ops) if op.name == "func.func" and op.regions):
+            body = Builder({}, Scalars(rules), shapes).function(function, callers_known=True)
+            canonicalize(body, shapes.planner)
+            yield from ((each.op, each.register.value) for each in Scopes(rules).faults(body))
