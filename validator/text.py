@@ -92,7 +92,7 @@ class _Statements:
         ):
             yield from self._unmodelled_faults(op)
         elif op.name not in dialects.OPS and (meant := _modelled_like(op.name)):
-            self._skip(op, f"`{op.name}` is not modelled; is it meant to be `{meant}`?")
+            self._skip(op, f"`{op.name}` is not modelled, though `{meant}` is")
         elif not illegal and len(syntax.operand_types) == len(op.operands):
             self._plain.add(syntax)
 

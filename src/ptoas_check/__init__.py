@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ptoas_check.rules.errors import RulesError
     from ptoas_check.rules.loader import load_rules
     from ptoas_check.running import lower, run
+    from ptoas_check.simulation import simulate
     from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report
     from ptoas_check.validator.link import merge
     from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # Each name is imported when first used, so that a check never pays for the backend.
 _HOMES = {
     "api": ("OpResult", "check_file", "check_op", "check_text", "check_type"),
+    "simulation": ("simulate",),
     "running": ("lower", "run"),
     "frontends.runtime.install": ("install", "uninstall"),
     "validator.link": ("merge",),
@@ -50,6 +52,7 @@ __all__ = [
     "merge",
     "resolve_settings",
     "run",
+    "simulate",
     "uninstall",
 ]
 
