@@ -175,7 +175,7 @@ class _Guard(threading.local):
             self._is_building = False
 
 
-def arm(patches: Patches, reporter: Reporter) -> None:
+def install_hooks(patches: Patches, reporter: Reporter) -> None:
     guard = _Guard(reporter)
     for name, _ in _functions(pto.vmi):
         patches.wrap(pto.vmi, name, partial(guard.ruled_call, name))

@@ -68,7 +68,7 @@ class ImportHook:
 
     def _guard(self, name: str) -> None:
         with self._reporter.hooking(name.partition(".")[0]):
-            import_module(_GUARDS[name]).arm(self._patches, self._reporter)
+            import_module(_GUARDS[name]).install_hooks(self._patches, self._reporter)
 
     def _check(self, path: str) -> None:
         __tracebackhide__ = True

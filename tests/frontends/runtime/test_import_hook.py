@@ -115,7 +115,7 @@ def test_an_unrelated_module_is_not_parsed(project, monkeypatch):
 
 @pytest.mark.parametrize("is_loaded_first", [True, False])
 def test_a_stand_in_frontend_is_armed_once_it_has_loaded(project, monkeypatch, is_loaded_first):
-    guard = "import frontend\ndef arm(patches, _):\n    patches.wrap(frontend, 'op', lambda *_: 2)"
+    guard = "import frontend\ndef install_hooks(patches, _):\n    patches.wrap(frontend, 'op', lambda *_: 2)"
     write(project / "frontend_guard.py", guard)
     monkeypatch.setattr(import_hook, "_GUARDS", {"frontend": "frontend_guard"})
     if is_loaded_first:
@@ -165,7 +165,7 @@ def test_one_import_line_installs_it(project, mode, status, said):
     "language",
     [pytest.param("ptodsl", marks=needs_ptodsl), pytest.param("tilelang", marks=needs_tilelang)],
 )
-def test_the_guards_are_armed_in_either_order_of_imports(project, language):
+def test_the_guards_are_installed_in_either_order_of_imports(project, language):
     script = f"""\
 import ptoas_check.auto
 {BUILDERS[language]}
