@@ -16,7 +16,8 @@ _NAMES = ("op", "mode", "N", "size", "width", "vectors", "mask", "all_active", "
 
 def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
     memory, path = words.file.memory, ("memory",)
-    words.require(memory.ub_bytes, words.file.targets, "target", (*path, "ub_bytes"))
+    for key in ("ub_bytes", "usable_bytes"):
+        words.require(getattr(memory, key), words.file.targets, "target", (*path, key))
     words.require(memory.tile_alignment, words.file.spaces, "space", (*path, "tile_alignment"))
     by_op: dict[str, list[dict[str, Any]]] = {}
     for index, access in enumerate(memory.accesses):
@@ -26,7 +27,7 @@ def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
     compile = words.expressions.compile
     return {
         **memory.model_dump(
-            include={"buffer_bytes", "tile_alignment", "registers", "spill_bytes", "integers"}
+            include={"usable_bytes", "tile_alignment", "registers", "spill_bytes", "integers"}
         ),
         "ub_bytes": {
             target: compile(size, (), (*path, "ub_bytes", target))
@@ -63,7 +64,9 @@ def _access(words: Vocabulary, access: Access, path: Path) -> dict[str, Any]:
         words.require(entry.targets or (), words.file.targets, "target", at)
         alignments.append(
             {
-                **entry.model_dump(include={"provable", "help", "targets", "surfaces"}),
+                **entry.model_dump(
+                    include={"provable", "contextual", "help", "targets", "surfaces"}
+                ),
                 **{
                     key: tree(getattr(entry, key), "alignment", index, key)
                     for key in ("when", "bytes", "step")

@@ -18,6 +18,7 @@ class Alignment(Scoped):
         "0", description="The bytes between the instructions that it becomes; each is aligned."
     )
     provable: bool = Field(False, description="The compiler refuses it unless it can prove it.")
+    contextual: bool = Field(False, description="That proof may use conditions and assumptions.")
     help: str | None = Field(None, description="Another way to write the access.")
 
 
@@ -67,7 +68,7 @@ class Memory(Entry):
     """What the memory analysis checks. docs/memory.md lists the names that expressions may use."""
 
     ub_bytes: dict[str, Expression] = Field({}, description="The size of UB on each target.")
-    buffer_bytes: int | None = Field(None, gt=0, description="How much of UB TileLang allots.")
+    usable_bytes: dict[str, int] = Field({}, description="Where the top of UB is reserved.")
     tile_alignment: dict[str, int] = Field({}, description="For a tile's address, by space.")
     tile_writes: dict[str, TileWrite] = {}
     registers: int | None = Field(None, gt=0, description="The vector registers of a core.")

@@ -50,6 +50,12 @@ class Access:
             if role in INDEX_ROLES or not (value.type and value.type.kind.endswith("vreg"))
         ]
 
+    def counts_elements_of(self, buffer: Value, scalars: Scalars) -> bool:
+        """Whether its elements are those that the author's shape of `buffer` counts."""
+        element = buffer.type and scalars.rules.elements.get(buffer.type.element or "")
+        is_packed = bool(element and element["packs"] > 1)
+        return scalars.element_bytes(buffer.type) == self.footprint.size and not is_packed
+
     def footprint_in(self, scalars: Scalars) -> Footprint:
         """With the strides and lengths of one round."""
         if self.footprint.extent or self.footprint.indexed:

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from ptoas_check.rules.versions import Scope
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.affine import Address, Affine
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, buffer_shape
-from ptoas_check.validator.memory.footprints import Alignment
+from ptoas_check.validator.memory.footprints import Alignment, Footprint
 from ptoas_check.validator.memory.rounds import Round, rounds
 from ptoas_check.validator.memory.wording import call_labels, finding, named, when
 
 
 class _Fault(NamedTuple):
     alignment: Alignment
+    #: The rule sets that need that alignment.
+    versions: tuple[str, ...]
     round: Round
     #: How far past a boundary the access starts. It is 0 if only its step is at fault.
     excess: int = 0
@@ -32,95 +34,112 @@ class AlignmentCheck:
         self._context = context
         self._has_calls = any(root.callers for root in context.roots)
 
-    def faults(self, access: Access) -> Iterator[Diagnostic]:
+    def fault(self, access: Access) -> Diagnostic | None:
+        """A refusal by all versions, or else a sure fault, or else a refusal by some."""
         context, scalars = self._context, self._context.scalars
+        target = access.op.target or context.settings.target
+        needs = _needs(access.footprint, context.rules, target, context.verifier.surface)
+        # A callee's pointer arguments are only as aligned as its callers make them.
         multiple = 1 if self._has_calls else scalars.multiple(access.start(scalars))
-        if all(
-            need and multiple % need.bytes == 0 and need.step == 0
-            for _, need in access.footprint.alignments or [({}, Alignment(access.footprint.size))]
-        ):
-            return
-        target, surface = access.op.target or context.settings.target, context.verifier.surface
-        needs = {
-            version: access.footprint.alignment(version, target, surface)
-            for version in context.rules.timeline.rule_sets
-        }
-        asked = dict.fromkeys(needs[version] for version in context.verifier.versions)
-        searched = {need: self._fault(access, need, multiple) for need in asked if need}
-        if faults := [fault for fault in searched.values() if fault]:
-            for need in needs.values():
-                if need and need not in searched:
-                    searched[need] = self._fault(access, need, multiple)
-            by_version = {
-                v: fault for v, need in needs.items() if need and (fault := searched[need])
-            }
-            unknown_in = [version for version, need in needs.items() if need is None]
-            yield from self._report(access, faults, by_version, unknown_in)
-
-    def _fault(self, access: Access, need: Alignment, multiple: int) -> _Fault | None:
-        if multiple % need.bytes == 0 and (need.step or 0) % need.bytes == 0:
+        faults = [
+            fault
+            for need, versions in needs.items()
+            if need and math.gcd(multiple, need.step or 0) % need.bytes
+            if (fault := self._search(access, need, versions))
+        ]
+        if not faults:
             return None
+        refusal = self._refusal(access, faults, needs.get(None, ()))
+        if refusal and refusal.severity == "error":
+            return refusal
+        return self._hazard(access, faults, needs.get(None, ())) or refusal
+
+    def _search(self, access: Access, need: Alignment, versions: tuple[str, ...]) -> _Fault | None:
         unproved = None
         for round in rounds(access.op, access.inputs, self._context.scalars):
-            scalars = round.scalars
-            start = access.start(scalars)
-            free = math.gcd(need.bytes, scalars.multiple(Affine(0, start.terms)))
-            if start.offset % free:
-                return _Fault(need, round, start.offset % free)
-            if (need.step or 0) % need.bytes:
-                return _Fault(need, round)
-            if need.provable and not unproved and (value := _free_input(start, need, scalars)):
-                unproved = _Fault(need, round, unknown=value)
+            start = access.start(round.scalars)
+            known = math.gcd(need.bytes, round.scalars.multiple(Affine(0, start.terms)))
+            if start.offset % known or (need.step or 0) % need.bytes:
+                return _Fault(need, versions, round, start.offset % known)
+            if (
+                need.provable
+                and not unproved
+                and (given := _free_input(start, need, round.scalars))
+            ):
+                unproved = _Fault(need, versions, round, unknown=given)
         return unproved
 
-    def _report(
-        self, access: Access, asked: list[_Fault], faults: dict[str, _Fault], unknown_in: list[str]
-    ) -> Iterator[Diagnostic]:
-        """One finding: a refusal by all versions, else a sure fault, else a refusal by some."""
-        context = self._context
-        refusing = [version for version, fault in faults.items() if fault.alignment.provable]
-        refusal = context.verifier.scope(refusing, unknown_in)
-        refused = next((fault for fault in asked if fault.alignment.provable), None)
-        if refused is None or context.settings.stage != "lowering":
-            refusal = None
-        elif refused.round.is_guarded(access.inputs) or self._has_assumptions:
-            # TileLang reasons from conditions, so it may know more than we do.
-            refusal = refusal and refusal._replace(severity="warning")
-            refusal = (
-                None if refused.unknown and context.verifier.surface == "tilelang" else refusal
-            )
-        scope: Scope | None
-        sure = next((fault for fault in asked if not fault.unknown), None)
-        if refusal and refused and (refusal.severity == "error" or not sure):
-            code, fault, scope, severity = "unproved-alignment", refused, refusal, refusal.severity
-        elif sure and not self._is_checked_by_op(access):
-            holds = [version for version, fault in faults.items() if not fault.unknown]
-            fault, scope, severity = sure, context.verifier.scope(holds, unknown_in), "warning"
-            code = "unaligned-offset" if access.footprint.unit == "vector" else "misaligned-access"
-        else:
-            return
+    def _hazard(
+        self, access: Access, faults: list[_Fault], unknown_in: tuple[str, ...]
+    ) -> Diagnostic | None:
+        outcome = self._context.outcomes.get(access.op)
+        checks = outcome.verdict.signature.checks if outcome else ()
+        # Rules of format 1 test the offset among the op's own checks.
+        if any(check.code == "unaligned-offset" for check in checks):
+            return None
+        code = "unaligned-offset" if access.footprint.unit == "vector" else "misaligned-access"
+        sure = [fault for fault in faults if not fault.unknown]
+        found = self._diagnostic(code, access, sure, unknown_in)
+        return found and found._replace(severity="warning")
+
+    def _refusal(
+        self, access: Access, faults: list[_Fault], unknown_in: tuple[str, ...]
+    ) -> Diagnostic | None:
+        refused = [fault for fault in faults if fault.alignment.provable]
+        if not refused or self._context.settings.stage != "lowering":
+            return None
+        found = self._diagnostic("unproved-alignment", access, refused, unknown_in)
+        if found and self._may_be_proved(access, refused[0]):
+            return None if refused[0].unknown else found._replace(severity="warning")
+        return found
+
+    def _may_be_proved(self, access: Access, fault: _Fault) -> bool:
+        """Whether the compiler may know something that rules the fault's round out."""
+        context, round = self._context, fault.round
+        for loop, number in round.loops:
+            is_open = number and round.scalars.trip_count(loop) is None
+            if is_open and not context.scalars.is_runtime(loop.body.arguments[0]):
+                return True
+        return fault.alignment.contextual and (self._assumes or round.is_guarded(access.inputs))
+
+    @cached_property
+    def _assumes(self) -> bool:
+        return any(op.name == "tl.assume" for op in self._context.ops)
+
+    def _diagnostic(
+        self, code: str, access: Access, faults: list[_Fault], unknown_in: tuple[str, ...]
+    ) -> Diagnostic | None:
+        """`None` if no version that is asked about has one of the faults."""
+        verifier = self._context.verifier
+        asked = [fault for fault in faults if not set(fault.versions).isdisjoint(verifier.versions)]
+        holds = [version for fault in faults for version in fault.versions]
+        if not asked or (scope := verifier.scope(holds, unknown_in)) is None:
+            return None
+        fault = asked[0]
         words = _detail(access, fault)
-        yield finding(
-            context,
+        return finding(
+            self._context,
             code,
             access.op,
             reason=words if code == "misaligned-access" else str(fault.alignment.bytes),
             detail=None if code == "misaligned-access" else words,
-            help=_help(access, fault, context.scalars),
-            severity=severity,
+            help=_help(access, fault),
+            severity=scope.severity,
             related=call_labels(fault.round),
             scope=scope,
         )
 
-    def _is_checked_by_op(self, access: Access) -> bool:
-        """Rules of format 1 test the offset among the op's own checks."""
-        outcome = self._context.outcomes.get(access.op)
-        checks = outcome.verdict.signature.checks if outcome else ()
-        return any(check.code == "unaligned-offset" for check in checks)
 
-    @property
-    def _has_assumptions(self) -> bool:
-        return any(op.name == "tl.assume" for op in self._context.ops)
+@lru_cache(maxsize=1024)
+def _needs(
+    footprint: Footprint, rules: Rules, target: str | None, surface: str
+) -> dict[Alignment | None, tuple[str, ...]]:
+    """The rule sets that need each alignment. Under `None` are those of which it is not known."""
+    needs: dict[Alignment | None, tuple[str, ...]] = {}
+    for version in rules.timeline.rule_sets:
+        need = footprint.alignment(version, target, surface)
+        needs[need] = (*needs.get(need, ()), version)
+    return needs
 
 
 def _free_input(start: Affine, need: Alignment, scalars: Scalars) -> Value | None:
@@ -138,15 +157,16 @@ def _detail(access: Access, fault: _Fault) -> str:
     if fault.unknown:
         return f"its address depends on {named(fault.unknown, 'a value')}, known only at run time"
     if not fault.excess:
-        pieces = "bursts" if access.footprint.unit == "dma" else "instructions"
-        return f"the {access.noun} is done in {pieces} {fault.alignment.step} bytes apart"
+        if access.footprint.unit == "dma":
+            return f"the bursts of the copy are {fault.alignment.step} bytes apart"
+        return f"it becomes several {access.noun}s, {fault.alignment.step} bytes apart"
     is_block = size == fault.round.scalars.rules.constants["BLOCK_BYTES"]
     place = "into a block" if is_block else f"past a multiple of {size}"
     amount = f"{fault.excess} byte{'s' * (fault.excess != 1)}"
     return f"{when(fault.round, access.inputs)}the {access.noun} starts {amount} {place}"
 
 
-def _help(access: Access, fault: _Fault, scalars: Scalars) -> str:
+def _help(access: Access, fault: _Fault) -> str:
     need, size = fault.alignment, access.footprint.size
     elements = max(need.bytes // size, 1)
     pointer = access.pointer
@@ -161,14 +181,11 @@ def _help(access: Access, fault: _Fault, scalars: Scalars) -> str:
         return f"put {named(pointer, 'the buffer')} at a multiple of {need.bytes} bytes{place}"
     if fault.unknown and fault.unknown in dict(origin.terms):
         return f"compute the address as a multiple of {need.bytes}, as in `n * {need.bytes}`"
-    advice = (
-        _padding(access, fault, scalars)
-        or f"use an offset that is a multiple of {elements} elements"
-    )
+    advice = _padding(access, fault) or f"use an offset that is a multiple of {elements} elements"
     return f"{advice}; {need.help}" if need.help else advice
 
 
-def _padding(access: Access, fault: _Fault, scalars: Scalars) -> str | None:
+def _padding(access: Access, fault: _Fault) -> str | None:
     """The shape that aligns the rows of a buffer, if the access starts at an aligned column."""
     address = Address.of(access.start(fault.round.scalars))
     shape, size = buffer_shape(address.base), access.footprint.size
@@ -177,7 +194,9 @@ def _padding(access: Access, fault: _Fault, scalars: Scalars) -> str | None:
     boundary = fault.alignment.bytes
     row = shape[-1] * size
     steps = [address.bytes.offset, *(times for _, times in address.bytes.terms)]
-    if size != scalars.element_bytes(address.base.type) or any(n % row % boundary for n in steps):
+    if not access.counts_elements_of(address.base, fault.round.scalars) or any(
+        n % row % boundary for n in steps
+    ):
         return None
     padded = (*shape[:-1], (row + -row % boundary) // size)
     return f"pad the rows of {named(address.base, 'the buffer')}: give it the shape {padded}"

@@ -31,8 +31,7 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
         for footprint in footprints.of(op)
     ]
     uses, alignment = LaneUses(context), AlignmentCheck(context)
-    for access in accesses:
-        yield from alignment.faults(access)
+    yield from filter(None, map(alignment.fault, accesses))
     yield from BoundsCheck(context, uses).faults(accesses)
     yield from barrier_faults(context, accesses, uses)
     yield from capacity_faults(context, accesses)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
 from ptoas_check.validator.ir.affine import Affine
 from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, Region, buffer_bytes, touched
-from ptoas_check.validator.memory.footprints import Extent, ub_bytes
+from ptoas_check.validator.memory.footprints import Extent, ub_bytes, usable_bytes
 from ptoas_check.validator.memory.rounds import Round, rounds, sources
 from ptoas_check.validator.memory.uses import LaneUses
 from ptoas_check.validator.memory.wording import call_labels, finding, formula, mask_of, named, when
@@ -44,26 +46,23 @@ class BoundsCheck:
 
     def _limit(self, access: Access, base: Value | None) -> int | None:
         context = self._context
-        if base is None:
-            return ub_bytes(context.rules, access.op.target or context.settings.target)
-        return buffer_bytes(base, context.scalars)
+        if base:
+            return buffer_bytes(base, context.scalars)
+        size = usable_bytes if access.footprint.writes else ub_bytes
+        return size(context.rules, access.op.target or context.settings.target)
 
     def _overrun(self, access: Access) -> _Overrun | None:
+        """The worst that the sampled rounds show."""
         scalars = self._context.scalars
-        region = access.region(scalars)
-        (base, offset), extent = region
-        limit, ends = self._limit(access, base), scalars.bounds(offset)
-        if limit and ends:
-            if not access.footprint.is_sized:
-                return None
-            if extent and ends[0] + extent.hull[0] >= 0 and ends[1] + extent.hull[1] <= limit:
-                return None
+        (base, offset), extent = access.region(scalars)
         symbols = [*filter(None, [base]), *(symbol for symbol, _ in offset.terms)]
         if given := next(filter(scalars.is_input, symbols), None):
-            self._note(
-                access, f"its address depends on {named(given, 'a value')}, given at run time"
-            )
+            self._note(access, f"its address depends on {named(given, 'a run-time value')}")
             return None
+        if (limit := self._limit(access, base)) and (ends := scalars.bounds(offset)):
+            first, end = extent.hull if extent else (-math.inf, math.inf)
+            if (ends[0] + first >= 0 and ends[1] + end <= limit) or not access.footprint.is_sized:
+                return None
         found: list[_Overrun] = []
         unknown = None
         for round in rounds(access.op, access.inputs, scalars):
@@ -72,7 +71,9 @@ class BoundsCheck:
             unknown = unknown or _what_is_unknown(access, region, limit, round)
             if limit and region.extent and not (region.address.bytes.terms or round.is_assumed):
                 overrun = self._in_round(access, region, region.extent, limit, round)
-                if overrun and not round.is_guarded(access.inputs):
+                if overrun and round.is_guarded(access.inputs):
+                    unknown = unknown or "it is in bounds only under a condition that is not known"
+                elif overrun:
                     found.append(overrun)
         if unknown and not found:
             self._note(access, unknown)
@@ -107,66 +108,75 @@ class BoundsCheck:
         self._context.unknown_addresses.append(Unchecked(access.op.span, reason))
 
     def _diagnostic(self, access: Access, overrun: _Overrun) -> Diagnostic:
-        round, base, limit, first, end, consumer = overrun
-        size = access.footprint.size
+        context, (round, base, limit, first, end, consumer) = self._context, overrun
+        code, size, unit = "out-of-bounds", *_unit(access, base, context.scalars)
+        place = f"{named(base, 'its buffer')}, which has {limit // size}"
         if base is None:
-            place = f"reaches bytes {first} to {end - 1} of UB, which has {limit}"
-        else:
-            name = named(base, "its buffer")
-            place = f"reaches elements {first // size} to {(end - 1) // size} of {name}"
-            place += f", which has {limit // size}"
+            whole = ub_bytes(context.rules, access.op.target or context.settings.target) or limit
+            place = f"UB, which has {whole}"
+            if first >= 0 and end <= whole:
+                code, place = "ub-capacity", f"UB, and those from {limit} on hold the stack"
+        reach = f"reaches {unit} {first // size} to {(end - 1) // size} of {place}"
         related = call_labels(round)
         if consumer:
             verb = "reduced" if consumer.results else "stored"
             related.insert(0, Label(consumer.span, f"the lanes from outside it are {verb} here"))
         if base and base.producer:
             related.append(Label(base.producer.span, "allocated here"))
-        return finding(
-            self._context,
-            "out-of-bounds",
-            access.op,
-            reason=f"{when(round, access.inputs)}the {access.noun} {place}",
-            help=self._help(access, overrun),
-            related=related,
-        )
+        reason = f"{when(round, access.inputs)}the {access.noun} {reach}"
+        help = self._help(access, overrun)
+        return finding(context, code, access.op, reason=reason, help=help, related=related)
 
-    def _help(self, access: Access, overrun: _Overrun) -> str | None:
-        _, base, limit, first, end, consumer = overrun
-        size, lanes = access.footprint.size, access.footprint.lanes
+    def _help(self, access: Access, overrun: _Overrun) -> str:
+        context, (_, base, limit, first, end, consumer) = self._context, overrun
+        size, unit = _unit(access, base, context.scalars)
+        block = context.rules.constants["BLOCK_BYTES"]
         if first < 0:
-            return f"move the {access.noun} up by {-(first // size)} elements"
+            return f"start the {access.noun} at least {-(first // size)} {unit} later"
         if base is None:
-            return f"move the buffer down by at least {end - limit} bytes, or make it smaller"
-        enlarge = f"give {named(base, 'the buffer')} at least {-(-end // size)} elements"
-        (_, offset), extent = access.region(self._context.scalars)
-        is_plain = lanes and extent == Extent(lanes * size) and "group" not in access.op.attributes
-        if not (lanes and is_plain and first < limit):
+            excess = end - limit + (limit - end) % block
+            return f"move the buffer down by at least {excess} bytes, or make it smaller"
+        enlarge = f"give {named(base, 'the buffer')} at least {-(-end // size)} {unit}"
+        (_, offset), extent = access.region(context.scalars)
+        size, lanes = access.footprint.size, access.footprint.lanes or 0
+        is_plain = extent == Extent(lanes * size) and "group" not in access.op.attributes
+        # A store can take a mask only where it is aligned.
+        if not is_plain or (not consumer and context.scalars.multiple(offset) % block):
             return enlarge
-        left = Affine(
-            (limit - offset.offset) // size, tuple((s, -n // size) for s, n in offset.terms)
-        )
-        active = formula(left) or "the elements left"
-        masked = f"the {'reduction' if consumer and consumer.results else 'store'}"
-        advice = f"mask {masked} with {mask_of(self._context, active, lanes)}"
+        terms = tuple((symbol, -times // size) for symbol, times in offset.terms)
+        left = formula(Affine((limit - offset.offset) // size, terms)) or "the elements left"
+        if first >= limit and not terms:
+            return enlarge
+        masked = "reduction" if consumer and consumer.results else "store"
+        advice = f"mask the {masked} with {mask_of(context, left, lanes)}"
         return advice if consumer else f"{advice}, or {enlarge}"
+
+
+def _unit(access: Access, base: Value | None, scalars: Scalars) -> tuple[int, str]:
+    """What a message counts in: its size in bytes, and its name."""
+    if base and access.counts_elements_of(base, scalars):
+        return access.footprint.size, "elements"
+    return 1, "bytes"
 
 
 def _what_is_unknown(access: Access, region: Region, limit: int | None, round: Round) -> str | None:
     (base, offset), extent = region
     if base and limit is None:
         is_buffer = base.producer and base.producer.name in ("tl.alloc", "pto.alloc_tile")
-        return (
-            f"the {'size' if is_buffer else 'address'} of {named(base, 'its buffer')} is not known"
-        )
+        part = "size" if is_buffer else "address"
+        return f"the {part} of {named(base, 'its buffer')} is not known"
     if offset.terms:
         return f"its address depends on {named(offset.terms[0][0], 'a value')}, which is not known"
     if extent is None and access.footprint.is_sized:
-        return (
-            f"its {'offsets are' if access.footprint.indexed else 'length or stride is'} not known"
-        )
+        part = "offsets are" if access.footprint.indexed else "length or stride is"
+        return f"its {part} not known"
     if round.is_assumed:
         relevant = sources(filter(None, (access.pointer, access.offset)))
         open_ended = [argument for block in round.guards for argument in block.arguments]
         if relevant is None or not relevant.isdisjoint(open_ended):
             return "its address varies with a loop whose length is not known"
+    if extent and limit and access.mask and not access.active_lanes(round.scalars):
+        first, end = extent.hull
+        if offset.offset + first < 0 or offset.offset + end > limit:
+            return "it is in bounds only under a mask that is not known"
     return None

@@ -12,6 +12,7 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.accesses import Access, buffer_bytes
+from ptoas_check.validator.memory.footprints import usable_bytes
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.wording import finding, named
 
@@ -26,7 +27,8 @@ class _Use(NamedTuple):
 
 
 def capacity_faults(context: Context, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
-    limit, block = context.rules.memory["buffer_bytes"], context.rules.constants["BLOCK_BYTES"]
+    limit = usable_bytes(context.rules, context.settings.target)
+    block = context.rules.constants["BLOCK_BYTES"]
     sizes = {
         op.results[0]: size + -size % block
         for op in context.ops
@@ -43,9 +45,9 @@ def capacity_faults(context: Context, accesses: Sequence[Access]) -> Iterator[Di
         for live in _live_ranges(buffer, sizes[buffer], uses, positions)
     ]
     at, live = peak(ranges)
-    if (needed := sum(each.size for each in live)) > limit:
+    if sum(each.size for each in live) > limit:
         live.sort(key=lambda each: positions.of[_alloc(each.value)])
-        yield _diagnostic(context, live, sizes, context.ops[at], needed - limit)
+        yield _diagnostic(context, live, sizes, context.ops[at], limit)
 
 
 def _alloc(buffer: Value) -> Operation:
@@ -105,10 +107,10 @@ def _live_ranges(
 
 
 def _diagnostic(
-    context: Context, live: list[LiveRange], sizes: dict[Value, int], where: Operation, excess: int
+    context: Context, live: list[LiveRange], sizes: dict[Value, int], where: Operation, limit: int
 ) -> Diagnostic:
     """It points at the first buffer that does not fit beside those before it."""
-    limit, total = context.rules.memory["buffer_bytes"], 0
+    total, needed = 0, sum(each.size for each in live)
     culprit = next(each for each in live if (total := total + each.size) > limit)
 
     def takes(each: LiveRange) -> str:
@@ -127,9 +129,9 @@ def _diagnostic(
         context,
         "ub-capacity",
         _alloc(culprit.value),
-        reason=f"{limit + excess} bytes are live at once, and TileLang has {limit}",
+        reason=f"{needed} bytes are live at once, and there is room for {limit}",
         detail=takes(culprit),
-        help=f"free at least {excess} bytes: {advice}",
+        help=f"free at least {needed - limit} bytes: {advice}",
         severity="error" if is_scheduled and _all_used_in(context, live, where) else "warning",
         related=related,
     )

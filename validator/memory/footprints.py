@@ -28,6 +28,8 @@ class Alignment(NamedTuple):
     step: int | None = 0
     #: Whether the compiler refuses the op unless it can prove the alignment.
     provable: bool = False
+    #: Whether that proof may use the conditions round the op.
+    contextual: bool = False
     help: str | None = None
 
 
@@ -63,6 +65,15 @@ class Extent(NamedTuple):
             yield rows[row] + column, rows[row] + column + -(-total // lanes)
 
 
+class _Applies(NamedTuple):
+    """The rule sets, targets and languages that an alignment is for. None listed means all."""
+
+    versions: tuple[str, ...]
+    unknown_in: tuple[str, ...]
+    targets: tuple[str, ...]
+    surfaces: tuple[str, ...]
+
+
 class Footprint(NamedTuple):
     """The use that an op makes of one of its pointers."""
 
@@ -81,18 +92,17 @@ class Footprint(NamedTuple):
     indexed: bool
     #: Whether the table says how many bytes it touches.
     is_sized: bool
-    #: Pairs of an entry of the table and what it demands; `None` if that cannot be told.
-    alignments: tuple[tuple[Mapping[str, Any], Alignment | None], ...]
+    #: In the order in which they apply; `None` if it cannot be told whether one does.
+    alignments: tuple[tuple[_Applies, Alignment | None], ...]
 
     def alignment(self, version: str, target: str | None, surface: str = "ir") -> Alignment | None:
         """What a rule set demands; `None` if that is not known."""
-        for entry, alignment in self.alignments:
-            if target in (entry["targets"] or [target]) and surface in (
-                entry["surfaces"] or [surface]
-            ):
-                if version in entry["versions"]:
+        for applies, alignment in self.alignments:
+            is_for_target = not applies.targets or target in applies.targets
+            if is_for_target and (not applies.surfaces or surface in applies.surfaces):
+                if version in applies.versions:
                     return alignment
-                if version in entry["unknown_in"]:
+                if version in applies.unknown_in:
                     return None
         return Alignment(self.size)
 
@@ -100,6 +110,12 @@ class Footprint(NamedTuple):
 def ub_bytes(rules: Rules, target: str | None) -> int | None:
     """The size of UB. Without a target, that of the largest."""
     return _table(rules).ub_bytes.get(target)
+
+
+def usable_bytes(rules: Rules, target: str | None) -> int | None:
+    """The same without the top of UB, which the device compiler keeps for its stack."""
+    sizes = {**_table(rules).ub_bytes, None: None, **rules.memory["usable_bytes"]}
+    return sizes.get(target) if target else max(filter(None, sizes.values()), default=None)
 
 
 class Footprints:
@@ -224,8 +240,12 @@ class _Table:
             if (holds := self.evaluate(each["when"], bindings)) is not False:
                 size, step = (self._integer(each[key], bindings) for key in ("bytes", "step"))
                 known = holds and size and size > 0
-                alignment = Alignment(size or 1, step, each["provable"], each["help"])
-                alignments.append((each, alignment if known else None))
+                alignment = Alignment(
+                    size or 1, step, each["provable"], each["contextual"], each["help"]
+                )
+                targets, surfaces = (tuple(each[key] or ()) for key in ("targets", "surfaces"))
+                applies = _Applies(each["versions"], each["unknown_in"], targets, surfaces)
+                alignments.append((applies, alignment if known else None))
         return Footprint(
             entry["pointer"],
             entry["effect"] == "write",

@@ -102,7 +102,7 @@ def sources(values: Iterable[Value]) -> set[Value] | None:
             inputs = [each for call in op.callers for each in call.operands[at : at + 1]]
             found.add(value)
         elif op and op.name == "scf.for" and value is _counter(op):
-            inputs = inputs[:3]
+            inputs = inputs[0:3:2]  # its start and its step
             found.add(value)
         elif op is None or not _is_pure(op):
             # Nothing says that it is the same in every round.
