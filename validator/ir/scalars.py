@@ -82,7 +82,7 @@ class Scalars:
         return symbol.producer.name in _RUN_TIME_SOURCES if symbol.producer else symbol.runtime
 
     def multiple(self, value: Value | Affine, depth: int = 0) -> int:
-        """A power of two that divides it. Buffers and pointer arguments start on a block."""
+        """A power of two that divides it. Buffers and a kernel's pointers start on a block."""
         sum = value if isinstance(value, Affine) else self.affine(value)
         multiple = math.gcd(_COARSEST, sum.offset)
         for symbol, times in sum.terms:
@@ -244,18 +244,25 @@ class Scalars:
         stated = (op or symbol).attributes.get("pto.alignment")
         if isinstance(stated, int) and stated > 0:
             return math.gcd(_COARSEST, stated)
-        is_pointer = symbol.type is not None and symbol.type.kind in ("ptr", "tile")
-        is_allocated = op is not None and op.name in ("tl.alloc", "pto.alloc_tile")
-        if is_allocated or (is_pointer and owner and owner.name == "func.func"):
-            return self.rules.constants["BLOCK_BYTES"]
+        block_bytes = self.rules.constants["BLOCK_BYTES"]
+        if op and op.name in ("tl.alloc", "pto.alloc_tile"):
+            return block_bytes
+        if owner and owner.name == "func.func" and symbol.block is owner.body:
+            at = owner.body.arguments.index(symbol)
+            passed = [each for call in owner.callers for each in call.operands[at : at + 1]]
+            is_pointer = symbol.type is not None and symbol.type.kind in ("ptr", "tile")
+            is_private = passed and owner.attributes.get("sym_visibility") == "private"
+            outside = _COARSEST if is_private else block_bytes if is_pointer else 1
+            return math.gcd(outside, *(self.multiple(each, depth) for each in passed))
         first, step = self._recurrence(symbol)
         if first and step:
             return math.gcd(self.multiple(first, depth), self.multiple(step, depth))
         if op is None or op.name not in ("arith.muli", "arith.andi", "arith.select", *_EXTREMES):
             return 1
         factors = [self.multiple(each, depth) for each in op.operands[-2:]] or [1]
-        combine = {"arith.muli": math.prod, "arith.andi": max}.get(op.name, min)
-        return int(combine(factors))  # type: ignore[operator]
+        if op.name == "arith.muli":
+            return math.prod(factors)
+        return max(factors) if op.name == "arith.andi" else min(factors)
 
     def _symbol_bounds(self, symbol: Value, depth: int) -> tuple[int, int] | None:
         first, step = self._recurrence(symbol)

@@ -19,13 +19,15 @@ class Region(NamedTuple):
 
 
 class Access:
-    __slots__ = ("_footprints", "footprint", "mask", "offset", "op", "pointer")
+    __slots__ = ("_footprints", "_is_post_update", "footprint", "mask", "offset", "op", "pointer")
 
     def __init__(self, op: Operation, footprint: Footprint, footprints: Footprints) -> None:
         self.op = op
         self.footprint = footprint
         self.pointer = op.operands[op.roles.index(footprint.pointer)]
-        self.offset = op.operand("offset")
+        #: Such an op of VPTO adds its offset only afterwards, to the pointer that it returns.
+        self._is_post_update = any(each.type == self.pointer.type for each in op.results)
+        self.offset = None if self._is_post_update else op.operand("offset")
         self.mask = op.operand("mask")
         self._footprints = footprints
 
@@ -71,7 +73,7 @@ class Access:
 
     def region(self, scalars: Scalars) -> Region:
         footprint = self.footprint_in(scalars)
-        start, extent = footprint.start, footprint.extent
+        start, extent = 0 if self._is_post_update else footprint.start, footprint.extent
         if footprint.indexed and self.indices and (indices := lane_values(self.indices, scalars)):
             extent = Extent(footprint.size, (), tuple(at * footprint.size for at in indices))
         address = Address.of(self.start(scalars).plus(Affine(start or 0)))

@@ -32,15 +32,13 @@ class _Fault(NamedTuple):
 class AlignmentCheck:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._has_calls = any(root.callers for root in context.roots)
 
     def fault(self, access: Access) -> Diagnostic | None:
         """A refusal by all versions, or else a sure fault, or else a refusal by some."""
         context, scalars = self._context, self._context.scalars
         target = access.op.target or context.settings.target
         needs = _needs(access.footprint, context.rules, target, context.verifier.surface)
-        # A callee's pointer arguments are only as aligned as its callers make them.
-        multiple = 1 if self._has_calls else scalars.multiple(access.start(scalars))
+        multiple = scalars.multiple(access.start(scalars))
         faults = [
             fault
             for need, versions in needs.items()

@@ -1,0 +1,145 @@
+"""Accesses that pass the end of a buffer or of UB, and addresses that are not known."""
+
+import pytest
+
+from tests.validator.memory.programs import (
+    END,
+    add,
+    at,
+    branch,
+    buffer,
+    copy_in,
+    findings,
+    load,
+    loop,
+    mask,
+    ones,
+    only,
+    report,
+    store,
+)
+
+UB = 256 * 1024
+OVERRUN = "out-of-bounds"
+
+
+def test_a_store_past_its_buffer_names_the_round_and_the_repairs():
+    def rows(size=256, active=None):
+        tail = mask("m", active or 64), store("x", "b", "row * 32", mask=active and "m")
+        return buffer("b", size), ones("x"), loop("row", 8), *tail, END
+
+    found = only(*rows())
+    assert (found.code, found.severity, found.line) == (OVERRUN, "warning", 5)
+    assert "when `%row` is 7, the store reaches elements 224 to 287 of `%b`" in found.message
+    assert "of 256 - %row * 32 lanes" in found.help
+    assert "at least 288 elements" in found.help
+    assert findings(*rows(active="256 - row * 32")) == findings(*rows(size=288)) == []
+
+
+@pytest.mark.parametrize(
+    ("active", "overruns"),
+    [("36", False), ("37", True), ("100 - i * 64", False), ("min(104 - i * 64, 64)", True), ("n", False)],
+)
+def test_tail_masks_count(active, overruns):
+    body = buffer("b", 100), ones("x"), loop("i", 2), mask("m", active)
+    found = findings(*body, store("x", "b", "i * 64", mask="m"), END, arguments="%n: index")
+    assert found == [(OVERRUN, 5)] * overruns
+
+
+@pytest.mark.parametrize(
+    ("condition", "overruns"),
+    [("i < 3", False), ("i < 4", True), ("i < n", False), ("n < 1", True), ("i == 3", True)],
+)
+def test_a_condition_may_keep_a_store_inside(condition, overruns):
+    body = buffer("b", 192), ones("x"), loop("i", 4), branch(condition), store("x", "b", "i * 64")
+    assert findings(*body, END, END, arguments="%n: index") == [(OVERRUN, 5)] * overruns
+
+
+@pytest.mark.parametrize(
+    ("offset", "overruns"),
+    [
+        ("i * 256 + j * 64", False),
+        ("i * 256 + j * 72", True),
+        ("768 - i * 256 + j * 72", True),
+        ("i * 256 - j * 8", True),
+        ("(i * 4 + j) % 2 * 968", True),
+    ],
+)
+def test_every_corner_of_a_nest_is_tried(offset, overruns):
+    body = buffer("b", 1024), ones("x"), loop("i", 4), loop("j", 4), store("x", "b", offset)
+    assert findings(*body, END, END) == [(OVERRUN, 5)] * overruns
+
+
+def test_a_loop_of_unknown_length_is_held_to_its_first_round():
+    def stores(size):
+        body = buffer("b", size), ones("x"), loop("i", "n"), store("x", "b", "i * 64"), END
+        return report(*body, arguments="%n: index")
+
+    assert [found.code for found in stores(32).diagnostics] == [OVERRUN]
+    assert stores(64).diagnostics == ()
+    assert [each.span.line for each in stores(64).unknown_addresses] == [4]
+
+
+def test_groups_and_indices_reach_further_than_their_start():
+    rows = store("x", "b", 0, 128, rest=", $(256) {group = 2}")
+    assert findings(buffer("b", 320), ones("x", 128), rows) == []
+    assert findings(buffer("b", 319), ones("x", 128), rows) == [(OVERRUN, 3)]
+    ramp = "%first = arith.constant 40 : i32 %at = pto.vmi.vci %first : i32 -> vreg<64xi32>"
+    types = "vreg<64xf32>, ptr<f32, ub>, vreg<64xi32>, mask<64xpred>"
+    scatter = f"pto.vmi.vscatter %x, %b, %at, %m : {types}"
+    assert findings(buffer("b", 100), ones("x"), ramp, mask("m", 60), scatter) == []
+    assert findings(buffer("b", 100), ones("x"), ramp, mask("m", 61), scatter) == [(OVERRUN, 5)]
+
+
+TAIL = buffer("a", 100), buffer("b", 128), load("x", "a", 64), add("y", "x", "x")
+
+
+def largest(active, source="y"):
+    reduce = f"%z = pto.vmi.vcmax %{source}, %m : vreg<64xf32>, mask<64xpred> -> vreg<1xf32>"
+    return mask("m", active), reduce, store("z", "b", 0, 1)
+
+
+def test_a_load_past_its_buffer_is_a_fault_only_where_those_lanes_are_used():
+    assert findings(*TAIL, mask("m", 36), store("y", "b", mask="m")) == []
+    assert findings(*TAIL, *largest(36)) == []
+    assert findings(*TAIL, store("y", "b")) == [(OVERRUN, 3)]
+    found = only(*TAIL, *largest(64))
+    assert (found.line, found.related[0].span.line) == (3, 6)
+    assert found.help == "mask the reduction with a `create_mask` of 36 lanes"
+
+
+def test_a_select_drops_the_lanes_from_outside():
+    types = "mask<64xpred>, vreg<64xf32>, vreg<64xf32> -> vreg<64xf32>"
+    for operands, expected in (("%y, %one", []), ("%one, %y", [(OVERRUN, 3)])):
+        select = f"%s = pto.vmi.vsel %tail, {operands} : {types}"
+        assert findings(*TAIL, ones("one"), mask("tail", 36), select, *largest(64, "s")) == expected
+
+
+def test_lanes_from_outside_are_followed_through_an_accumulator():
+    head = "%sum = scf.for %i = $(0) to $(2) step $(1) iter_args(%acc = %one) -> (vreg<64xf32>) {"
+    body = load("x", "a", "i * 64"), add("y", "acc", "x"), "scf.yield %y : vreg<64xf32>", END
+    assert findings(*TAIL[:2], ones("one"), head, *body, *largest(64, "sum")) == [(OVERRUN, 5)]
+
+
+def test_one_missing_mask_gives_one_finding():
+    body = buffer("a", 100), buffer("b", 100), load("x", "a", 64), store("x", "b", 64)
+    assert findings(*body) == [(OVERRUN, 4)]
+
+
+@pytest.mark.parametrize(
+    ("address", "code"), [(UB - 8192 - 256, None), (UB - 8192, "ub-capacity"), (UB - 224, OVERRUN)]
+)
+def test_stores_and_copies_stay_below_the_top_of_ub(address, code):
+    assert findings(at("p", address), ones("x"), store("x", "p")) == [(code, 3)] * bool(code)
+    copy = at("p", address), copy_in("p", 128, 2, 128)
+    assert findings(*copy, arguments="%gm: ptr<f32, gm>") == [(code, 2)] * bool(code)
+
+
+def test_an_unknown_address_is_counted_apart_from_unchecked_ops():
+    body = at("p", 0), load("x", "p", "n"), store("x", "q"), store("x", "p", 4096)
+    found = report(*body, arguments="%n: index, %q: ptr<f32, ub>")
+    assert (found.diagnostics, found.unchecked) == ((), ())
+    assert [(each.span.line, each.reason) for each in found.unknown_addresses] == [
+        (2, "its address depends on `%n`"),
+        (3, "its address depends on `%q`"),
+    ]
