@@ -46,7 +46,9 @@ def kernel(*statements, arguments="", target="a5", more=()):
         return " ".join([*before, text])
 
     body, rest = ("\n".join(map(expanded, lines)) for lines in (statements, more))
-    head = f'module attributes {{pto.target_arch = "{target}"}} {{ func.func @kernel({arguments}) {{'
+    head = (
+        f'module attributes {{pto.target_arch = "{target}"}} {{ func.func @kernel({arguments}) {{'
+    )
     return spelt_out(f"{head} {body}\nreturn\n}}\n{rest}\n}}\n")
 
 

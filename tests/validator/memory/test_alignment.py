@@ -37,7 +37,9 @@ GM = "%gm: ptr<f32, gm>"
 def test_it_names_the_round_that_is_misaligned(offset, detail):
     body = at("p", 0), ones("x"), loop("row", 8), store("x", "p", offset), END
     found = report(*body, arguments="%n: index").diagnostics
-    assert [(each.code, each.detail) for each in found] == [("unaligned-offset", detail)] * bool(detail)
+    assert [(each.code, each.detail) for each in found] == [("unaligned-offset", detail)] * bool(
+        detail
+    )
 
 
 def test_a_pointer_and_an_offset_add_up():
@@ -61,7 +63,12 @@ def test_rounds_that_do_not_run_do_not_count():
 
 
 def test_a_function_is_checked_with_the_arguments_of_its_calls():
-    helper = "func.func private @fill(%q: ptr<f32, ub>) {", ones("x"), store("x", "q", 4), "return }"
+    helper = (
+        "func.func private @fill(%q: ptr<f32, ub>) {",
+        ones("x"),
+        store("x", "q", 4),
+        "return }",
+    )
     call = "func.call @fill(%p) : (ptr<f32, ub>) -> ()"
     assert findings(at("p", 16), call, more=helper) == []
     found = only(at("p", 32), call, more=helper)
@@ -99,12 +106,18 @@ BROADCAST = ', $(1) {{dist_mode = "brc", group = {}}}'
 )
 def test_loads_need_what_their_instructions_need(offset, lanes, rest, is_misaligned):
     body = at("p", 0, "f16"), at("q", 4096, "f16"), load("x", "p", offset, lanes, "f16", rest)
-    assert findings(*body, store("x", "q", 0, lanes, "f16")) == [("unaligned-offset", 3)] * is_misaligned
+    assert (
+        findings(*body, store("x", "q", 0, lanes, "f16"))
+        == [("unaligned-offset", 3)] * is_misaligned
+    )
 
 
 def test_a_short_load_is_fused_with_its_only_broadcast():
     start = at("p", 0), at("q", 4096), load("s", "p", 1, 2)
-    spread = "%x = pto.vmi.vbrc %s {group = 2} : vreg<2xf32> -> vreg<128xf32>", store("x", "q", 0, 128)
+    spread = (
+        "%x = pto.vmi.vbrc %s {group = 2} : vreg<2xf32> -> vreg<128xf32>",
+        store("x", "q", 0, 128),
+    )
     assert findings(*start, *spread) == []
     assert findings(*start, *spread, store("s", "q", 128, 2)) == [("unaligned-offset", 3)]
 
@@ -116,7 +129,9 @@ def test_short_stores_need_a_block_only_as_one_instruction(lanes, groups, is_mis
     types = f"vreg<{lanes}xf32>, mask<{lanes}xpred> -> vreg<{groups}xf32>"
     reduce = f"%y = pto.vmi.vcmax %x, %m {{group = {groups}}} : {types}"
     body = at("p", 0), load("x", "p", 0, lanes), mask("m", lanes, lanes), reduce
-    assert findings(*body, store("y", "p", 513, groups)) == [("unaligned-offset", 5)] * is_misaligned
+    assert (
+        findings(*body, store("y", "p", 513, groups)) == [("unaligned-offset", 5)] * is_misaligned
+    )
 
 
 @pytest.mark.parametrize(("lanes", "is_misaligned"), [(64, True), (1, False)])
@@ -144,7 +159,9 @@ def test_later_versions_take_unaligned_loads_and_plain_stores():
 def masked(offset, *, active=5, lanes=64, **options):
     body = ones("x", lanes), mask("m", active, lanes), loop("i", "rounds")
     arguments = "%p: ptr<f32, ub>, %n: index, %rounds: index"
-    found = report(*body, store("x", "p", offset, lanes, mask="m"), END, arguments=arguments, **options)
+    found = report(
+        *body, store("x", "p", offset, lanes, mask="m"), END, arguments=arguments, **options
+    )
     return [(each.code, each.severity) for each in found.diagnostics]
 
 

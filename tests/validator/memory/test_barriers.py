@@ -37,7 +37,9 @@ def test_it_points_at_both_and_its_repair_works():
     assert lines(store("x", "p"), BARRIER, *READ) == []
 
 
-@pytest.mark.parametrize(("kind", "orders"), [("VV_ALL", True), ("VLD_VST", False), ("VST_LD", False)])
+@pytest.mark.parametrize(
+    ("kind", "orders"), [("VV_ALL", True), ("VLD_VST", False), ("VST_LD", False)]
+)
 def test_the_barrier_must_be_of_the_right_kind(kind, orders):
     assert lines(store("x", "p"), f'pto.mem_bar "{kind}"', *READ) == [5] * (not orders)
 
@@ -56,7 +58,9 @@ def test_only_bytes_that_overlap_count():
 
 
 def test_lanes_that_nothing_uses_do_not_count():
-    assert lines(store("x", "p", 32), load("y", "p"), mask("m", 32), store("y", "out", mask="m")) == []
+    assert (
+        lines(store("x", "p", 32), load("y", "p"), mask("m", 32), store("y", "out", mask="m")) == []
+    )
 
 
 def test_a_new_scope_needs_no_barrier():
@@ -65,7 +69,12 @@ def test_a_new_scope_needs_no_barrier():
 
 @pytest.mark.parametrize(
     ("read", "written", "is_missing"),
-    [("i * 64", "i * 64", False), ("0", "0", True), ("i * 64", "i * 64 + 192", True), ("i * 64 + 64", "i * 64", False)],
+    [
+        ("i * 64", "i * 64", False),
+        ("0", "0", True),
+        ("i * 64", "i * 64 + 192", True),
+        ("i * 64 + 64", "i * 64", False),
+    ],
 )
 def test_from_one_round_to_the_next(read, written, is_missing):
     body = load("y", "p", read), store("y", "p", written), END
@@ -74,7 +83,14 @@ def test_from_one_round_to_the_next(read, written, is_missing):
 
 
 def test_it_names_the_round():
-    body = loop("i", "n"), loop("j", 4), load("y", "p", "j * 64"), store("y", "p", "j * 64"), END, END
+    body = (
+        loop("i", "n"),
+        loop("j", 4),
+        load("y", "p", "j * 64"),
+        store("y", "p", "j * 64"),
+        END,
+        END,
+    )
     assert only(*START, *body, END, arguments="%n: index").detail == (
         "when `%i` is 1, the load reads bytes that a store wrote in an earlier round"
     )
@@ -108,7 +124,10 @@ def ramp(name, first):
     return f"{constant} %{name} = pto.vmi.vci %{name}_first : i32 -> vreg<64xi32>"
 
 
-LOADED = [f"{at(f'{name}_ub', 4096 + n, 'i32')} {load(name, f'{name}_ub', element='i32')}" for name, n in (("a", 0), ("b", 256))]
+LOADED = [
+    f"{at(f'{name}_ub', 4096 + n, 'i32')} {load(name, f'{name}_ub', element='i32')}"
+    for name, n in (("a", 0), ("b", 256))
+]
 
 
 def test_gathers_and_scatters_count_where_their_indices_must_meet():

@@ -38,7 +38,13 @@ def test_a_store_past_its_buffer_names_the_round_and_the_repairs():
 
 @pytest.mark.parametrize(
     ("active", "overruns"),
-    [("36", False), ("37", True), ("100 - i * 64", False), ("min(104 - i * 64, 64)", True), ("n", False)],
+    [
+        ("36", False),
+        ("37", True),
+        ("100 - i * 64", False),
+        ("min(104 - i * 64, 64)", True),
+        ("n", False),
+    ],
 )
 def test_tail_masks_count(active, overruns):
     body = buffer("b", 100), ones("x"), loop("i", 2), mask("m", active)

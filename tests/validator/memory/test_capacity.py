@@ -101,7 +101,12 @@ def test_constants_can_be_made_again():
 
 def test_what_a_loop_uses_is_live_all_through_it():
     inner = [load(f"w{n}", "p", 4096 + n * 128, 128) for n in range(16)]
-    sums = [f"{add(f's{n}', f'w{n}', f'w{n}', 128)} {store(f's{n}', 'q', 4096 + n * 128, 128)}" for n in range(16)]
+    sums = [
+        f"{add(f's{n}', f'w{n}', f'w{n}', 128)} {store(f's{n}', 'q', 4096 + n * 128, 128)}"
+        for n in range(16)
+    ]
     body = *stores(16), *inner, *sums
     assert findings(POINTERS, *loads(16), *body) == []
-    assert [code for code, _ in findings(POINTERS, *loads(16), loop("i", 4), *body, END)] == ["register-pressure"]
+    assert [code for code, _ in findings(POINTERS, *loads(16), loop("i", 4), *body, END)] == [
+        "register-pressure"
+    ]
