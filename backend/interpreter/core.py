@@ -69,6 +69,7 @@ class Core:
         self, kernel: Kernel, options: Options, prepare: Callable[[Core, Operation], Action]
     ) -> None:
         self.hardware, self.settings, self.options = kernel.hardware, kernel.settings, options
+        self.program = kernel.program
         self.footprints = Footprints(self.hardware.rules, Scalars(self.hardware.rules))
         self.index = 0
         #: The op that is running.

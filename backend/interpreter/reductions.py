@@ -91,7 +91,7 @@ def _tree_sum(element: Element, groups: int, size: int, register_lanes: int) -> 
 
 def histogram(totals: Array, samples: Array, cumulative: bool, first_bin: int = 0) -> Array:
     end = first_bin + len(totals)
-    counts = np.bincount(np.minimum(samples, end, dtype=np.int64), minlength=end)
+    counts = np.bincount(samples, minlength=end)
     bins = (np.cumsum(counts) if cumulative else counts)[first_bin:end]
     updated: Array = totals + bins.astype(totals.dtype)
     return updated

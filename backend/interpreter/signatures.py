@@ -25,9 +25,10 @@ def check_signature(instruction: Instruction, signature: str, hardware: Hardware
 
     def kind(value: Value) -> str:
         if value.type is None:
-            return "unknown"
+            return "other"
         if value.type.kind == "scalar":
-            return "int" if integer_bits(value.type) else "float"
+            is_float = value.type.element in (*hardware.rules.elements, "f64")
+            return "int" if integer_bits(value.type) else "float" if is_float else "other"
         if value.type.kind != "physical_vreg":
             return _KINDS.get(value.type.kind, value.type.kind)
         if value.type.lanes != hardware.lanes(hardware.element(value.type.element).bits):

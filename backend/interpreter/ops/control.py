@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, signed, wrapped
 
@@ -82,7 +82,20 @@ def _scope(step: Step) -> Execute:
 
 @OPS.of("func.call")
 def _call(step: Step) -> Execute:
-    callee = step.op.callee
-    if callee is None or not callee.blocks:
-        raise Fault("run-fault", f"this file has no body for `@{step.op.symbol}`")
+    callee, name = step.op.callee, step.op.symbol
+    if callee is None or not callee.blocks:  # a declaration, which another module may define
+        bodies = [each for each in step.core.program.functions if each.symbol == name]
+        if not bodies:
+            raise Fault("run-fault", f"this file has no body for `@{name}`")
+        if len(bodies) > 1:
+            raise not_implemented(f"a call to `@{name}`, which several modules define")
+        (callee,) = bodies
+        types = [tuple(each.type for each in side) for side in (step.op.operands, step.op.results)]
+        fits = tuple(types) == callee.attributes.get("function_type")
+        step.require(fits, f"the types with which another module defines `@{name}`")
     return _giving_results(step, lambda *arguments: step.core.call(callee, arguments))
+
+
+@OPS.of("pto.trap", signature="->")
+def _trap(step: Step) -> Execute:
+    raise Fault("run-fault", "the kernel traps here")

@@ -50,6 +50,13 @@ class _View(NamedTuple):
     strides: list[int]
 
 
+def _as_view(step: Step, value: object) -> _View:
+    """The types of views are not modelled, so only the value shows whether it is one."""
+    if not isinstance(value, _View):
+        raise Fault("run-fault", f"`{step.op.name}` needs a view")
+    return value
+
+
 @OPS.of("pto.alloc_tile", signature="int* -> tile")
 def _allocate(step: Step) -> Execute:
     """A tile without an address gets memory of its own."""
@@ -89,14 +96,17 @@ def _view(step: Step) -> Execute:
         step.require(len(first) == len(second), "two lists of one length")
         if step.mnemonic == "make_tensor_view":
             return _View(held[source], first, second)
-        whole = held[source]
-        step.require(
-            isinstance(whole, _View) and len(whole.sizes) == len(first), "a view of this rank"
-        )
+        whole = _as_view(step, held[source])
+        step.require(len(whole.sizes) == len(first), "a view of this rank")
         offset = sum(count * stride for count, stride in zip(first, whole.strides, strict=True))
         return _View(whole.start.plus(offset), second, whole.strides)
 
     return run
+
+
+@OPS.of("pto.tensor_view_addr", signature="other -> ptr")
+def _view_address(step: Step) -> Execute:
+    return lambda view: _as_view(step, view).start.to(step.instruction.element)
 
 
 @OPS.of("pto.tload", signature="other, tile ->")
@@ -105,8 +115,10 @@ def _transfer(step: Step) -> Execute:
     loads, copy = step.mnemonic == "tload", Copier(step, None)
 
     def run(source: Any, destination: Any) -> None:
-        view, tile = (source, destination) if loads else (destination, source)
-        step.require(isinstance(view, _View), "a view")
+        view, tile = (
+            _as_view(step, source if loads else destination),
+            destination if loads else source,
+        )
         element = tile.shape.by_rows().element
         tiles.check_matrix(view.sizes, view.strides, view.start.element.bits == element.bits)
         rows, cols = view.sizes[-2:]

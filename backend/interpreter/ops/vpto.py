@@ -170,6 +170,7 @@ def _add_pairs(step: Step) -> Execute:
 
 @OPS.of("chistv2", "dhistv2", signature="T, U, mask, int -> T")
 def _histogram(step: Step) -> Execute:
+    step.require(step.input_element(1).bits == 8, "samples of 8 bits")
     cumulative = step.mnemonic == "chistv2"
     return lambda totals, source, mask, half: reductions.histogram(
         totals, source[active_lanes(mask, source)], cumulative, (half & 1) * len(totals)

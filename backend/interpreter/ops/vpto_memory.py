@@ -248,8 +248,9 @@ def _store_mask(step: Step) -> Execute:
 
 
 @OPS.of("vldas", "init_align", signature="ptr? -> other")
-def _start_stream(step: Step) -> Execute:
-    return lambda *source: None
+@OPS.of("vstar", signature="other, ptr ->")
+def _pass_state(step: Step) -> Execute:
+    return lambda *operands: None
 
 
 @OPS.of("vldus", signature="ptr, other, int? -> T, other, ptr?")
