@@ -5,7 +5,7 @@ Any other exception is a bug of ours, and is left to say so.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.rules.versions import Scope
@@ -24,6 +24,7 @@ class Fault(Exception):
         help: str | None = None,
         related: Sequence[Label] = (),
         scope: Scope | None = None,
+        words: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(reason)
         self.code = code
@@ -34,6 +35,8 @@ class Fault(Exception):
         self.related = related
         #: The versions of PTOAS that it holds for, where they differ.
         self.scope = scope
+        #: For the other placeholders in the rule's message.
+        self.words = words or {}
 
 
 class ArgumentError(ValueError):

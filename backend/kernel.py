@@ -89,7 +89,7 @@ class Kernel:
     def _diagnostic(self, fault: Fault) -> Diagnostic:
         op, scope = fault.op, fault.scope
         span = op.span if op else Span(self.report.path, 1)
-        found = diagnostic(self.hardware.rules, fault.code, span, reason=fault.reason)
+        found = diagnostic(self.hardware.rules, fault.code, span, reason=fault.reason, **fault.words)
         return found._replace(
             help=fault.help or found.help,
             related=(*fault.related, *(op.context() if op else ())),

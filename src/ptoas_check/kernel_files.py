@@ -24,10 +24,6 @@ ENTRY_HELP = (
 )
 
 
-def is_python(path: str) -> bool:
-    return path.lower().endswith(".py")
-
-
 def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
     """Raises `ArgumentError` if the file or its frontend fails, or if `entry` names no kernel."""
     if entry is None:
@@ -38,17 +34,22 @@ def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
         if name not in names:
             raise ArgumentError(f"{path} defines no `{name}`{did_you_mean(name, names)}")
         kernel = names[name]
-        if call or inspect.isfunction(kernel):
-            arguments, keywords = call or ([], {})
-            # Calling these kernels themselves would compile them for a device, or launch them.
-            make = getattr(kernel, "get_tir", None) or getattr(kernel, "compile", kernel)
+        if call or inspect.isfunction(kernel) or hasattr(kernel, "get_tir"):
             try:
-                kernel = make(*arguments, **keywords)
+                kernel = _made(kernel, *(call or ([], {})))
             except TypeError as error:
                 raise ArgumentError(f"cannot call `{entry}`: {error}") from None
         if isinstance(kernel, str | os.PathLike):
             raise ArgumentError(f"`{entry}` is text, and not a TileLang or PTODSL kernel")
         return checked(kernel, settings)
+
+
+def _made(maker: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    """A call of a jit kernel itself would compile it for a device, or launch it."""
+    if hasattr(maker, "get_tir"):
+        function, configs = maker.get_tir(*arguments, **keywords), maker.pass_configs
+        return function.with_attr("tilelang_pass_configs", configs) if configs else function
+    return getattr(maker, "compile", maker)(*arguments, **keywords)
 
 
 def _parsed(entry: str) -> tuple[str, tuple[list[Any], dict[str, Any]] | None]:

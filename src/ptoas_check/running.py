@@ -19,7 +19,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelErr
 from ptoas_check.validator.diagnostics.render.text import plain_text
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.settings import Settings, resolve_settings
-from ptoas_check.validator.source import Source, UnreadableError, is_text, source_of
+from ptoas_check.validator.source import Source, UnreadableError, is_python, is_text, source_of
 from ptoas_check.validator.text import check_source
 
 
@@ -77,7 +77,7 @@ def checked(kernel: object, settings: Settings | None) -> Checked:
         source = source_of(kernel.mlir_text(), "<IR of the PTODSL kernel>")
     else:
         return _from_tilelang(kernel, settings)
-    if source.path.lower().endswith(".py"):
+    if is_python(source.path):
         raise UnreadableError(f"{source.path} is Python; import it, and give the kernel itself")
     settings = settings or resolve_settings()
     return Checked(Kernel(*check_source(source, settings), settings))

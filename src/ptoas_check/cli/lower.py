@@ -6,7 +6,8 @@ from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import MissingExtraError
 from ptoas_check.backend.lowering import FORMS, lowered
 from ptoas_check.cli import common
-from ptoas_check.kernel_files import ENTRY_HELP, checked_entry, is_python
+from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
+from ptoas_check.validator.source import is_python
 from ptoas_check.running import checked
 from ptoas_check.validator.diagnostics.model import IllegalKernelError
 

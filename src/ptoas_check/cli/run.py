@@ -11,7 +11,8 @@ from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import MissingExtraError, importing_extra
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.cli import common
-from ptoas_check.kernel_files import ENTRY_HELP, checked_entry, is_python
+from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
+from ptoas_check.validator.source import is_python
 from ptoas_check.running import Executable, checked
 from ptoas_check.validator.diagnostics.model import IllegalKernelError
 from ptoas_check.validator.ir.core import Value
