@@ -7,7 +7,7 @@ comes ahead of PTODSL's own error. The finished module is then read back and che
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from ptodsl._tracing.runtime import TracingRuntime
 
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.ptodsl.module import TracedCall, read_module
+from ptoas_check.frontends.ptodsl.module import TracedCall, read_module, region_key
 from ptoas_check.frontends.ptodsl.traced import TracedValues, ir
 from ptoas_check.frontends.runtime.call_sites import current_call, user_frames
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, written_call
@@ -35,6 +35,14 @@ _TILE_FUNCTIONS = {
 }
 #: The modules whose functions build ops. Those of the others, such as `jit`, are left alone.
 _OP_BUILDERS = ("ptodsl._ops", "ptodsl._tile_namespace", "ptodsl.scalar")
+#: The functions that return a context manager, and the op that it builds when it is entered.
+_REGION_OPS = {
+    "for_": "scf.for",
+    "if_": "scf.if",
+    "while_": "scf.while",
+    "_while": "scf.while",
+    "vecscope": "pto.vecscope",
+}
 
 _Function = Callable[..., Any]
 
@@ -45,9 +53,11 @@ class _Trace:
     def __init__(self, runtime: object, reporter: Reporter) -> None:
         self.runtime = runtime
         self.target = getattr(getattr(runtime, "module_spec", None), "target_arch", None)
-        self.calls: dict[str, list[TracedCall]] = {}
+        self.calls: dict[Hashable, list[TracedCall]] = {}
         self._reporter = reporter
         self._values: TracedValues | None = None
+        #: Of the latest call that builds each op of `_REGION_OPS`.
+        self._region_sites: dict[str, Site] = {}
         self._delivered: set[tuple[str, Span]] = set()
 
     def values(self, site: Site) -> TracedValues:
@@ -62,7 +72,18 @@ class _Trace:
         self.calls.setdefault(str(location), []).append(call)
         for frame in user_frames():
             self.values(call.site).add_names(frame.f_locals)
+        self._place_enclosing_op()
         return location
+
+    def add_region_call(self, name: str, site: Site) -> None:
+        """Its op is built later and without a location, so it is placed from the inside."""
+        self._place_enclosing_op()
+        self._region_sites[name] = site
+
+    def _place_enclosing_op(self) -> None:
+        op = ir.InsertionPoint.current.block.owner.operation
+        if site := self._region_sites.get(op.name):
+            self.calls.setdefault(region_key(op), [TracedCall(site)])
 
     def deliver(self, diagnostics: list[Diagnostic]) -> None:
         __tracebackhide__ = True
@@ -90,6 +111,7 @@ class _Trace:
 
     def close(self) -> None:
         """No MLIR object may outlive the trace, even if a traceback keeps this one."""
+        self.calls.clear()
         if self._values:
             self._values.clear()
 
@@ -159,6 +181,15 @@ class _Guard(threading.local):
                 call = TracedCall(current_call(function).site)
         return self._build(call, partial(real, *arguments, **keywords))
 
+    def region_call(
+        self, function: str, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        __tracebackhide__ = True
+        if self._trace and not self._is_building:
+            with self._reporter.isolated():
+                self._trace.add_region_call(_REGION_OPS[function], current_call(function).site)
+        return real(*arguments, **keywords)
+
     def _build(self, call: TracedCall | None, build: Callable[[], Any]) -> Any:
         """Gives the call's ops its location, which the errors of PTOAS itself then show too."""
         __tracebackhide__ = True
@@ -185,6 +216,8 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
                 patches.wrap(
                     owner, name, partial(guard.ruled_call, f"tile.{_TILE_FUNCTIONS[name]}")
                 )
+            elif name in _REGION_OPS:
+                patches.wrap(owner, name, partial(guard.region_call, name))
             elif home.startswith(_OP_BUILDERS):
                 patches.wrap(owner, name, partial(guard.other_call, name))
     patches.wrap(TracingRuntime, "build_module", guard.build_module)
@@ -192,7 +225,9 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
 
 
 def _functions(owner: object) -> Iterator[tuple[str, str]]:
-    """The name of each public function, and the module that defines it."""
+    """The name of each function that kernels call, and the module that defines it."""
     for name in dir(owner):
-        if not name.startswith("_") and hasattr(found := getattr(owner, name), "__code__"):
+        if (name[0] != "_" or name in _REGION_OPS) and hasattr(
+            found := getattr(owner, name), "__code__"
+        ):
             yield name, found.__module__

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ptoas_check.frontends.common.calls import Site
@@ -20,24 +20,34 @@ class TracedCall(NamedTuple):
     op: Operation | None = None
 
 
+def region_key(op: Any) -> Hashable:
+    """Identifies an MLIR op with regions. PTODSL builds a branch anew once it knows its results."""
+    key: Hashable = op.operands[0] if op.name == "scf.if" else op
+    return key
+
+
 def read_module(
-    module: Any, calls: Mapping[str, Sequence[TracedCall]], names: Mapping[Any, str], rules: Rules
+    module: Any,
+    calls: Mapping[Hashable, Sequence[TracedCall]],
+    names: Mapping[Any, str],
+    rules: Rules,
 ) -> Program:
-    """`calls` lists, in order, the calls that were made at each MLIR location."""
+    """`calls` lists the calls in order, by the text of their MLIR location or by `region_key`."""
     program = read_program(Source("<traced>", str(module)), rules)
     if program.diagnostics:
         return program
-    built: Counter[tuple[str, str]] = Counter()
+    built: Counter[Hashable] = Counter()
     unlocated: list[ParsedOperation] = []
     call = next(iter(calls.values()))[0]
     for op, traced in _paired(program.sections[0], [module.operation]):
         for value, raw in _paired_values(op, traced):
             value.name = names.get(raw)
         unlocated.append(op)
-        if made_here := calls.get(location := str(traced.location)):
+        key = region_key(traced) if op.regions else str(traced.location)
+        if made_here := calls.get(key):
             # A line that runs many times, as in an unrolled loop, builds its ops in that order.
-            call = made_here[min(built[location, op.name], len(made_here) - 1)]
-            built[location, op.name] += 1
+            call = made_here[min(built[key, op.name], len(made_here) - 1)]
+            built[key, op.name] += 1
             _place(unlocated, call.site)
             if call.op and call.op.name == op.name:
                 _copy_spelling(call.op, op)
@@ -69,7 +79,7 @@ def _paired_values(op: Operation, traced: Any) -> Iterator[tuple[Value, Any]]:
 
 
 def _place(ops: list[ParsedOperation], site: Site) -> None:
-    """Operators and loops are no calls, so their ops take the place of a call beside them."""
+    """An operator is no call, so its op takes the place of a call beside it."""
     for op in ops:
         op.place, op.labels = site.span, site.callers
     ops.clear()

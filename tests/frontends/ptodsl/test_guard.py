@@ -35,13 +35,26 @@ STAND_IN = None if find_spec("ptodsl") else Path(__file__).with_name("stand_in")
 #: Faults that show only in the kernel as a whole.
 WHOLE = {
     "through a loop": ptodsl("""
-        loop = pto.for_(0, 4, step=1).carry(few=vmi.vload(floats, 0, size=8))
+        first = vmi.vload(floats, 0, size=8)
+        loop = pto.for_(0, 4, step=1).carry(few=first)  # error: layout-conflict
         with loop:
             loop.update(few=vmi.vadd(loop.few, loop.few))
         last, eight = loop.final("few"), vmi.create_mask(8, size=8)
-        total = vmi.vcadd(last, eight, reassoc=True)  # error: layout-conflict
+        total = vmi.vcadd(last, eight, reassoc=True)
         vmi.vstore(total, floats, 0)
     """),
+    "through a rewritten loop in a branch": ptodsl(
+        """
+        few, eight = vmi.vload(floats, 0, size=8), vmi.create_mask(8, size=8)
+        if count > 0:
+            for row in range(2):
+                vmi.vstore(vmi.vload(floats, row * 64, size=64), floats, 1024)
+            for step in range(4):  # error: layout-conflict
+                few = vmi.vadd(few, few)
+            vmi.vstore(vmi.vcadd(few, eight, reassoc=True), floats, 0)
+        """,
+        parameters="count: pto.i32",
+    ),
     "legal, with DMA and a branch": ptodsl(
         """
         pto.mte_gm_ub(source, floats, 0, 1024, nburst=(1, 0, 0))
@@ -60,7 +73,8 @@ PROGRAMS = PTODSL | WHOLE
 PORTABLE = {
     *("size", "declared register", "64-bit register", "64-bit scalar", "element", "mask"),
     *("global memory", "pointer arithmetic", "scalar without a mask", "implicit saturate"),
-    *("reassoc", "wrong keyword", "unrolled loop", "between ops", "tile gather", *WHOLE),
+    *("reassoc", "wrong keyword", "unrolled loop", "between ops", "tile gather"),
+    *("through a loop", "legal, with DMA and a branch"),
 }
 
 
@@ -208,7 +222,9 @@ def traced(folder, *texts):
 
 def test_trace_reports_faults_and_counts_physical_ops(tmp_path):
     physical = ptodsl("pto.vlds(floats, pto.const(0))")
-    status, files = traced(tmp_path, *WHOLE.values(), physical)
+    status, files = traced(
+        tmp_path, WHOLE["through a loop"], WHOLE["legal, with DMA and a branch"], physical
+    )
     assert [[each["code"] for each in file["diagnostics"]] for file in files] == [
         ["layout-conflict"],
         [],
@@ -246,3 +262,19 @@ def test_a_bug_of_ours_is_called_ours_and_the_kernel_still_compiles(tmp_path, fu
         import_module("ptodsl.pto")
         patch.setattr(f"ptoas_check.frontends.ptodsl.{function}", None)
         assert guarded(tmp_path, text) == ()
+
+
+def test_memory_faults_have_the_authors_lines_and_names(tmp_path):
+    text = ptodsl(
+        """
+        pto.mte_gm_ub(source, pto.addptr(floats, 1 << 20), 0, 1024, nburst=(1, 0, 0))
+        with pto.for_(0, 4, step=1) as row:
+            x = vmi.vload(floats, row * 100, size=64)
+            vmi.vstore(vmi.vcvt(x, pto.f16), halves, row * 64)
+        """,
+        parameters='source: pto.ptr(pto.f32, "gm")',
+    )
+    transfer, load = traced(tmp_path, text)[1][0]["diagnostics"]
+    assert (transfer["code"], transfer["line"]) == ("out-of-bounds", line_of(text, "mte_gm_ub"))
+    assert (load["code"], load["line"]) == ("unaligned-offset", line_of(text, "vload"))
+    assert "when `row` is 1" in load["detail"]

@@ -114,8 +114,8 @@ def test_an_unrelated_module_is_not_parsed(project, monkeypatch):
 
 
 @pytest.mark.parametrize("is_loaded_first", [True, False])
-def test_a_stand_in_frontend_is_armed_once_it_has_loaded(project, monkeypatch, is_loaded_first):
-    guard = "import frontend\ndef install_hooks(patches, _):\n    patches.wrap(frontend, 'op', lambda *_: 2)"
+def test_a_stand_in_frontend_is_hooked_once_it_has_loaded(project, monkeypatch, is_loaded_first):
+    guard = "import frontend\ndef install_hooks(p, _):\n    p.wrap(frontend, 'op', lambda *_: 2)"
     write(project / "frontend_guard.py", guard)
     monkeypatch.setattr(import_hook, "_GUARDS", {"frontend": "frontend_guard"})
     if is_loaded_first:

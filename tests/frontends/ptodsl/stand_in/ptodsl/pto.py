@@ -59,9 +59,13 @@ def if_(condition):
     return nullcontext(SimpleNamespace(then_=body))
 
 
-class for_:  # as PTODSL names it
-    def __init__(self, start, stop, *, step):
-        self._bounds, self._carried = (start, stop, step), {}
+def for_(start, stop, *, step):
+    return _Loop(start, stop, step)
+
+
+class _Loop:
+    def __init__(self, *bounds):
+        self._bounds, self._carried = bounds, {}
 
     def carry(self, **values):
         self._carried = values

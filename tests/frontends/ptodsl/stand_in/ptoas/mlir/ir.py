@@ -12,6 +12,7 @@ class _Current(threading.local):
 
 
 current = _Current()
+InsertionPoint = SimpleNamespace(current=current)
 _CONTEXTS = weakref.WeakSet()
 
 
@@ -67,10 +68,12 @@ class Operation:
     """`syntax` is its custom form, with `%` for each of `values`. It goes into the open block."""
 
     def __init__(self, name, syntax, values=(), types=(), blocks=(), **attributes):
-        self.name, self._syntax, self._values, self.attributes = name, syntax, values, attributes
+        self.name, self._syntax, self.operands, self.attributes = name, syntax, values, attributes
         self.results = [Value(type, self) for type in types]
         self.regions = [SimpleNamespace(blocks=[block]) for block in blocks]
         self.operation, self.location = self, current.location
+        for block in blocks:
+            block.owner = self
         if current.block:
             current.block.operations.append(self)
 
@@ -80,7 +83,7 @@ class Operation:
         def name(value):
             return names.setdefault(value, f"%v{len(names)}")
 
-        text = self._syntax.replace("%", "%s") % tuple(map(name, self._values))
+        text = self._syntax.replace("%", "%s") % tuple(map(name, self.operands))
         text = f"{self.name.removeprefix('builtin.')} {text}"
         if self.results:
             text = f"{', '.join(map(name, self.results))} = {text}"
