@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ptoas_check.frontends.common.calls import Site
+from ptoas_check.frontends.runtime.call_sites import indexed_file
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.core import TERMINATORS, Operation, Program, Value
 from ptoas_check.validator.ir.parser.reader import read_program
@@ -82,7 +83,20 @@ def _place(ops: list[ParsedOperation], site: Site) -> None:
     """An operator is no call, so its op takes the place of a call beside it."""
     for op in ops:
         op.place, op.labels = site.span, site.callers
+        if op.name == "scf.for" and (counter := op.body.arguments[0].name):
+            _place_at_statement(op, counter)
     ops.clear()
+
+
+def _place_at_statement(loop: ParsedOperation, counter: str) -> None:
+    """Moves a loop from a call in its body to the `for` statement that binds its counter."""
+    places = [loop.span, *(label.span for label in loop.labels)]
+    for depth, place in enumerate(places):
+        if (file := indexed_file(place.path)) and (
+            node := file.enclosing_loop(place.line, counter)
+        ):
+            loop.place, loop.labels = file.span(node.iter), loop.labels[depth:]
+            return
 
 
 def _copy_spelling(written: Operation, op: Operation) -> None:

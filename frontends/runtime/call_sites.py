@@ -44,6 +44,7 @@ class IndexedFile(PythonFile):
     def __init__(self, path: str, text: str) -> None:
         super().__init__(path, text)
         self.calls: list[ast.Call] = []
+        self._loops: dict[str, list[ast.For]] = {}
         self._on_line: dict[int, list[ast.Call]] = {}
         self._arguments: dict[ast.Call, dict[int | str | None, tuple[ast.expr, str]]] = {}
         self._targets: dict[ast.expr | None, ast.expr] = {}
@@ -58,6 +59,8 @@ class IndexedFile(PythonFile):
                 self._targets[node.value] = node.targets[0]
             elif isinstance(node, ast.AnnAssign | ast.NamedExpr):
                 self._targets[node.value] = node.target
+            elif isinstance(node, ast.For) and isinstance(node.target, ast.Name):
+                self._loops.setdefault(node.target.id, []).append(node)
             elif isinstance(node, ast.FunctionDef):
                 self._indents.add(node.col_offset)
 
@@ -72,6 +75,11 @@ class IndexedFile(PythonFile):
 
     def names_for(self, call: ast.Call) -> tuple[str | None, ...]:
         return self.assigned_names(self._targets[call]) if call in self._targets else ()
+
+    def enclosing_loop(self, line: int, counter: str) -> ast.For | None:
+        """The innermost loop over `counter` that holds a line."""
+        loops = reversed(self._loops.get(counter, []))
+        return next((each for each in loops if each.lineno <= line <= (each.end_lineno or 0)), None)
 
     def written(self, call: ast.Call) -> Written:
         return Written(Site(self.span(call), self.names_for(call)), self, call)

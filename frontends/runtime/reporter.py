@@ -11,6 +11,7 @@ from ptoas_check.validator.diagnostics.model import (
     Diagnostic,
     IllegalKernelError,
     Report,
+    Span,
     Unchecked,
     internal_error,
 )
@@ -86,3 +87,37 @@ class Reporter:
         except (AttributeError, ImportError) as error:
             reason = f"this {title} is not as expected ({type(error).__name__}: {error})"
             self.note(f"{reason}, so some checks are left out")
+
+
+class Collector(Reporter):
+    """Records all that the guards find. An error still stops the kernel, as it would for a user."""
+
+    def __init__(self, settings: Settings | None = None, path: str = "") -> None:
+        super().__init__()
+        self.begin(settings, path)
+
+    def begin(self, settings: Settings | None, path: str) -> None:
+        """Starts afresh, for the file at `path`."""
+        self.settings, self._path = settings, path
+        self.found: list[Diagnostic] = []
+        self.unchecked: list[Unchecked] = []
+        self.unknown_addresses: list[Unchecked] = []
+        self.kernels = 0
+
+    def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.found += (new := list(diagnostics))
+        if errors := [found for found in new if found.severity == "error"]:
+            raise IllegalKernelError(errors)
+
+    def checked(
+        self, unchecked: Iterable[Unchecked], unknown_addresses: Iterable[Unchecked] = ()
+    ) -> None:
+        self.kernels += 1
+        self.unchecked += unchecked
+        self.unknown_addresses += unknown_addresses
+
+    def note(self, text: str) -> None:
+        self.unchecked.append(Unchecked(Span(self._path, 1), text))
+
+    def crashed(self, error: Exception) -> None:
+        self.found.append(internal_error(self._path, error))

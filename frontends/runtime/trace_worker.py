@@ -11,12 +11,11 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterable
 
 from ptoas_check.frontends.common.relocate import seen_from
 from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file, package_of
 from ptoas_check.frontends.runtime.import_hook import ImportHook
-from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.frontends.runtime.reporter import Collector
 from ptoas_check.frontends.runtime.script import run_script
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import (
@@ -25,45 +24,11 @@ from ptoas_check.validator.diagnostics.model import (
     Report,
     Span,
     Unchecked,
-    internal_error,
 )
 from ptoas_check.validator.settings import Settings
 
 # These hand a legal kernel to tools and devices, so their errors say nothing of the kernel.
 _TOOLCHAIN = r"ptodsl\._runtime|tilelang\.(contrib|cache|jit\.adapter)"
-
-
-class _Collector(Reporter):
-    """Records all that the guards find. An error still stops the kernel, as it would for a user."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.begin(Settings(), "")
-
-    def begin(self, settings: Settings, path: str) -> None:
-        self.settings, self._path = settings, path
-        self.found: list[Diagnostic] = []
-        self.unchecked: list[Unchecked] = []
-        self.unknown_addresses: list[Unchecked] = []
-        self.kernels = 0
-
-    def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
-        self.found += (new := list(diagnostics))
-        if errors := [found for found in new if found.severity == "error"]:
-            raise IllegalKernelError(errors)
-
-    def checked(
-        self, unchecked: Iterable[Unchecked], unknown_addresses: Iterable[Unchecked] = ()
-    ) -> None:
-        self.kernels += 1
-        self.unchecked += unchecked
-        self.unknown_addresses += unknown_addresses
-
-    def note(self, text: str) -> None:
-        self.unchecked.append(Unchecked(Span(self._path, 1), text))
-
-    def crashed(self, error: Exception) -> None:
-        self.found.append(internal_error(self._path, error))
 
 
 def serve() -> None:
@@ -76,7 +41,7 @@ def serve() -> None:
     if sys.platform != "win32":  # a script's fork must neither answer nor hold the pipes open
         for pipe in (requests, reports):
             os.register_at_fork(after_in_child=pipe.close)
-    collector = _Collector()
+    collector = Collector()
     ImportHook(collector, checks_modules=False).start()
     with contextlib.suppress(EOFError):
         while True:
@@ -114,7 +79,7 @@ def _is_idle() -> bool:
     return True
 
 
-def _report(path: str, settings: Settings, collector: _Collector) -> Report:
+def _report(path: str, settings: Settings, collector: Collector) -> Report:
     whole, worker = os.path.abspath(path), os.getpid()
     collector.begin(settings, whole)
     try:

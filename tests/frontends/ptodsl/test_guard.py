@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import ptoas_check
+from ptoas_check.frontends.ptodsl.compiled import translate
 from ptoas_check.frontends.runtime.reporter import KernelWarning
 from tests.frontends.kernels import (
     BUILDERS,
@@ -91,7 +92,7 @@ def _ptodsl_or_its_stand_in():
         patch.syspath_prepend(STAND_IN)
         patch.setenv("PYTHONPATH", str(STAND_IN), prepend=os.pathsep)
         yield
-    users = [f"ptoas_check.frontends.ptodsl.{name}" for name in ("guard", "traced")]
+    users = [f"ptoas_check.frontends.ptodsl.{name}" for name in ("guard", "trace", "values")]
     for name in list(sys.modules):
         if name.partition(".")[0] in ("ptodsl", "ptoas") or name in users:
             del sys.modules[name]
@@ -252,10 +253,10 @@ def test_a_carried_value_keeps_its_type(tmp_path):
     assert brief(guarded(tmp_path, text)) == marked(text)
 
 
-@pytest.mark.parametrize("function", ["guard.read_module", "guard.current_call"])
+@pytest.mark.parametrize("function", ["trace.read_module", "guard.current_call"])
 def test_a_bug_of_ours_is_called_ours_and_the_kernel_still_compiles(tmp_path, function):
     text = PTODSL["implicit saturate"]
-    sabotage = f"import ptoas_check.frontends.ptodsl.guard as guard\n{function} = None\n"
+    sabotage = f"from ptoas_check.frontends.ptodsl import guard, trace\n{function} = None\n"
     status, (file,) = traced(tmp_path, "from ptodsl import pto\n" + sabotage + text)
     assert (status, {each["code"] for each in file["diagnostics"]}) == (2, {"internal-error"})
     with pytest.MonkeyPatch.context() as patch, pytest.warns(KernelWarning, match="internal error"):
@@ -278,3 +279,18 @@ def test_memory_faults_have_the_authors_lines_and_names(tmp_path):
     assert (transfer["code"], transfer["line"]) == ("out-of-bounds", line_of(text, "mte_gm_ub"))
     assert (load["code"], load["line"]) == ("unaligned-offset", line_of(text, "vload"))
     assert "when `row` is 1" in load["detail"]
+
+
+def test_translating_a_kernel_gives_its_ir_at_the_authors_lines(tmp_path):
+    def kernel(text):
+        return execute(tmp_path, text.replace("kernel.compile()", ""))["kernel"]
+
+    text = ptodsl("for_all = vmi.vload(floats, 3, size=64)\nvmi.vstore(for_all, floats, 0)")
+    program, report = translate(built := kernel(text), MEASURED)
+    (load,) = (op for op in program.walk() if op.name == "pto.vmi.vload")
+    assert (load.results[0].name, load.span.line) == ("for_all", line_of(text, "vload"))
+    assert brief(report.diagnostics) == [("warning", "unaligned-offset", load.span.line)]
+    # By now PTODSL has cached it, and only its text can be read.
+    assert [found.code for found in translate(built, MEASURED)[1].warnings] == ["unaligned-offset"]
+    illegal = kernel(PTODSL["element"])
+    assert brief(raised_by(lambda: translate(illegal, MEASURED))) == marked(PTODSL["element"])

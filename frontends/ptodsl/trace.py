@@ -1,0 +1,85 @@
+"""Records the calls of one kernel while PTODSL traces it, and then checks the kernel whole."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from ptoas_check.frontends.common.calls import Site
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.ptodsl.module import TracedCall, read_module, region_key
+from ptoas_check.frontends.ptodsl.values import TracedValues, ir
+from ptoas_check.frontends.runtime.call_sites import user_frames
+from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.validator.checker import Checker
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
+from ptoas_check.validator.ir.core import Program
+from ptoas_check.validator.text import check_parsed
+
+
+class Trace:
+    def __init__(self, runtime: object, reporter: Reporter) -> None:
+        self.runtime = runtime
+        self.target = getattr(getattr(runtime, "module_spec", None), "target_arch", None)
+        self._reporter = reporter
+        self._values: TracedValues | None = None
+        self._calls: dict[Hashable, list[TracedCall]] = {}
+        #: The latest call that builds each kind of op with regions.
+        self._region_calls: dict[str, Site | None] = {}
+        self._delivered: set[tuple[str, Span]] = set()
+
+    def values(self, site: Site) -> TracedValues:
+        """The first call decides which file's settings the kernel has."""
+        if self._values is None:
+            settings = self._reporter.settings_for(site.span.path)
+            self._values = TracedValues(Session(settings, "ptodsl"))
+        return self._values
+
+    def add_call(self, call: TracedCall) -> Any:
+        """Returns the MLIR location for its ops."""
+        location = ir.Location.file(*call.site.span[:3])
+        self._calls.setdefault(str(location), []).append(call)
+        for frame in user_frames():
+            self.values(call.site).add_names(frame.f_locals)
+        self._place_enclosing_op()
+        return location
+
+    def add_region_call(self, name: str, site: Site | None) -> None:
+        """Its op is built later and without a location, so it is placed from the inside."""
+        self._place_enclosing_op()
+        self._region_calls[name] = site
+
+    def _place_enclosing_op(self) -> None:
+        op = ir.InsertionPoint.current.block.owner.operation
+        if site := self._region_calls.get(op.name):
+            self._calls.setdefault(region_key(op), [TracedCall(site)])
+
+    def deliver(self, diagnostics: list[Diagnostic]) -> None:
+        __tracebackhide__ = True
+        self._delivered.update((found.code, found.span) for found in diagnostics)
+        self._reporter.deliver(diagnostics)
+
+    def check(self, module: Any) -> Program | None:
+        """Returns the kernel's IR, unless it made no call or cannot be read."""
+        __tracebackhide__ = True
+        if not (self._values and self._calls):
+            return None
+        session = self._values.session
+        program = read_module(module, self._calls, self._values.names, session.rules)
+        if program.diagnostics:
+            first, *_ = next(iter(self._calls.values()))
+            reason = f"the traced module could not be read: {program.diagnostics[0].message}"
+            self._reporter.checked([Unchecked(first.site.span, reason)])
+            return None
+        check_parsed(program, checker := Checker(session.settings, session.spelling))
+        report = checker.finished_report(program.source)
+        self._reporter.checked(report.unchecked, report.unknown_addresses)
+        found = report.diagnostics
+        self.deliver([each for each in found if (each.code, each.span) not in self._delivered])
+        return program
+
+    def close(self) -> None:
+        """No MLIR object may outlive the trace, even if a traceback refers to it."""
+        self._calls.clear()
+        if self._values:
+            self._values.clear()
