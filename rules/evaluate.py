@@ -21,16 +21,6 @@ class _Absent:
 
 ABSENT = _Absent()
 
-#: Each function, with the number of values it takes.
-FUNCTIONS = {"conversion": 2, "ceil_div": 2, "len": 1, "max": 1, "min": 1, "number_after": 2}
-PROPERTIES = (
-    *("bits", "kind", "sign", "packs"),  # elements and granularities
-    *("factor", "slots", "lane_stride", "stray_fields"),  # layouts
-    *("exists", "rounding", "saturate", "lowers"),  # conversions
-    *("element", "size"),  # dense attributes
-    *("value", "runtime", "all_active", "count", "room"),  # operands
-    *("rows", "cols", "valid_rows", "valid_cols", "order"),  # tiles
-)
 # What a name such as `i64` is, to rules that do not list it: known to be none of their kinds.
 _UNLISTED = {"bits": 0, "kind": "other", "sign": "none", "packs": 1}
 
@@ -77,9 +67,14 @@ class Evaluators:
         self,
         named: Mapping[str, Mapping[str, Any]],
         conversion: Callable[[str, str, str], object],
+        exists: Callable[[str, str], bool | None],
     ) -> None:
+        """`conversion` and `exists` take the rule set before their own arguments."""
         self._named = named
-        self._conversion = conversion
+        self._by_version: dict[str, Callable[..., object]] = {
+            "conversion": conversion,
+            "exists": exists,
+        }
         self._built: dict[str, Evaluator] = {}
 
     def build(self, tree: Tree) -> Evaluator:
@@ -103,9 +98,9 @@ class Evaluators:
                 return _connective([self._build(part) for part in parts], decides=node == "or")
             case "if":
                 return _choice(*map(self._build, parts))
-            case "call" if parts[0] == "conversion":
-                pair = map(self._build, (("name", "version"), *parts[1:]))
-                return _strict(self._conversion, *pair)
+            case "call" if parts[0] in self._by_version:
+                arguments = map(self._build, (("name", "version"), *parts[1:]))
+                return _strict(self._by_version[parts[0]], *arguments)
             case "call":
                 return _strict(_OPERATIONS[parts[0]], *map(self._build, parts[1:]))
         return _strict(_OPERATIONS[node], *map(self._build, parts))

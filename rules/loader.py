@@ -21,7 +21,7 @@ def load_rules(path: str | os.PathLike[str] | None = None) -> Rules:
     if path is None:
         return _built_in()
     try:
-        return _compiled(read_rules(path))
+        return _compiled(read_rules(path), read_rules(BUILT_IN))
     except RulesError as error:
         raise RulesError(error.problems, os.fspath(path)) from None
 
@@ -50,7 +50,7 @@ def _with_pending(data: bytes) -> bytes:
         for key, value in changes.items():
             if value is None:
                 base.pop(key, None)
-            elif isinstance(value, dict) and isinstance(old := base.get(key), dict):
+            elif isinstance(value, dict) and isinstance(old := base.setdefault(key, {}), dict):
                 merge(old, value)
             else:
                 base[key] = value
@@ -63,17 +63,20 @@ def _with_pending(data: bytes) -> bytes:
 
 @cache
 def _built_in() -> Rules:
-    return _compiled(read_rules(BUILT_IN))
+    data = read_rules(BUILT_IN)
+    return _compiled(data, data)
 
 
 @lru_cache(maxsize=8)
-def _compiled(data: bytes) -> Rules:
+def _compiled(data: bytes, built_in: bytes) -> Rules:
     def build() -> bytes:
         from ptoas_check.rules.compile.file import compile_rules
 
-        return marshal.dumps(compile_rules(data))
+        return marshal.dumps(compile_rules(data, built_in))
 
-    return Rules(marshal.loads(cached("rules", _compiler_source() + data, build)))
+    # A file may extend the built-in rules, or be given tables from them.
+    key = _compiler_source() + built_in + data
+    return Rules(marshal.loads(cached("rules", key, build)))
 
 
 def _compiler_source() -> bytes:

@@ -21,7 +21,6 @@ PATTERN_FIELDS = {
     "physical_mask": ("granularity",),
     "scalar": ("element",),
 }
-ATTRIBUTE_KINDS = ("int", "count", "flag", "text", "ints", "dense")
 #: What a message may name in braces; docs/changing-the-rules.md says what each stands for.
 PLACEHOLDERS = (
     *("op", "value", "given", "part", "other", "other_given", "other_part"),
@@ -55,6 +54,8 @@ class Pattern(NamedTuple):
     #: Pairs of a type's field and the variable that it binds, or the value that it must have.
     variables: tuple[tuple[str, str], ...]
     fixed: tuple[tuple[str, str | int], ...]
+    #: Other types that a scalar may have, besides its fixed one.
+    alternatives: tuple[str, ...]
     optional: bool
     repeats: bool
 
@@ -64,10 +65,14 @@ class Check(NamedTuple):
     text: str
     holds: Evaluator
     reads: tuple[str, ...]
+    #: Whether it reads a table that may not know the answer for some rule set.
+    asks_version: bool
     subject: str
     stage: str
     profiles: list[str] | None
+    #: The rule sets in which it holds, and those for which that is not known.
     versions: tuple[str, ...]
+    unknown_in: tuple[str, ...]
     targets: list[str] | None
     surfaces: list[str] | None
     repair: Mapping[str, str | bool | None] | None
@@ -93,6 +98,7 @@ class Signature(NamedTuple):
     #: For a case: its condition, and the versions that have it.
     when: Evaluator | None = None
     versions: tuple[str, ...] = ()
+    unknown_in: tuple[str, ...] = ()
 
 
 class Form(NamedTuple):
@@ -101,6 +107,9 @@ class Form(NamedTuple):
     text: str
     shape: str
     roles: tuple[str, ...]
+    #: The roles whose types the text lists, and how many of those are masks.
+    typed: tuple[str, ...]
+    masks: int
     selector: str | None
     literal: str | None
 
@@ -109,12 +118,16 @@ class OpRule(NamedTuple):
     name: str
     summary: str
     legacy: bool
+    scalar_form: str | None
+    fuses_into: str | None
     versions: tuple[str, ...]
+    unknown_in: tuple[str, ...]
     operands: tuple[str, ...]
     variadic: str | None
     forms: tuple[Form, ...]
     untyped: Mapping[str, str]
-    segments: tuple[tuple[str, ...], ...]
+    #: The ways in which `operandSegmentSizes` may group the roles.
+    segmentations: tuple[tuple[tuple[str, ...], ...], ...]
     explain: Template | None
     #: What holds in every case. An op without cases has nothing else.
     common: Signature
@@ -127,6 +140,16 @@ class OpRule(NamedTuple):
     def signatures(self) -> tuple[Signature, ...]:
         return self.cases or (self.common,)
 
+    def roles_for(self, count: int) -> tuple[str, ...] | None:
+        """The roles of `count` operands in generic form, or `None` if that is too many."""
+        roles = list(self.operands)
+        if self.variadic:
+            roles += [self.variadic] * (count - len(roles))
+        for role, pattern in reversed(list(self.common.operands.items())):
+            if pattern.optional and len(roles) > count:
+                roles.remove(role)
+        return tuple(roles[:count]) if count <= len(roles) else None
+
 
 class Rule(NamedTuple):
     code: str
@@ -136,6 +159,7 @@ class Rule(NamedTuple):
     message: str
     help: str
     way_through: str | None
+    needs_use: bool
     settings: Mapping[str, str]
     passes: list[str]
     fails: list[str]
@@ -159,7 +183,7 @@ class Rules:
         self.versions: Mapping[str, Mapping[str, str]] = table["versions"]
         self.releases: Mapping[str, Mapping[str, Any]] = table["releases"]
         between = {name: release["between"] for name, release in self.releases.items()}
-        self.timeline = Timeline(self.versions, between)
+        self.timeline = Timeline(self.versions, between, table["equivalents"])
         self.profiles: Mapping[str, str] = table["profiles"]
         self.targets: tuple[str, ...] = table["targets"]
         self.constants: Mapping[str, int] = table["constants"]
@@ -174,13 +198,18 @@ class Rules:
         self.flow: Mapping[str, Any] = table["flow"]
         self.memory: Mapping[str, Any] = table["memory"]
         self.surfaces: Mapping[str, Any] = table["surfaces"]
+        #: Names that authors try: the op to use in their place, or else some help.
+        self.missing_ops: Mapping[str, tuple[str | None, str | None]] = table["missing_ops"]
         self.op_names: tuple[str, ...] = tuple(table["ops"])
         self.codes: tuple[str, ...] = tuple(table["rules"])
-        self.evaluators = Evaluators({**self.granularities, **self.elements}, self.conversion)
+        self.evaluators = Evaluators(
+            {**self.granularities, **self.elements}, self.conversion, self.exists
+        )
         self._space_names: dict[str, str] = {
             alias: name for name, space in self.spaces.items() for alias in space["aliases"]
         }
         self._ops: dict[str, OpRule] = {}
+        self._rules: dict[str, Rule] = {}
 
     def op(self, name: str) -> OpRule | None:
         """The rule for an op's full name."""
@@ -199,7 +228,9 @@ class Rules:
         return self._signature(entry) if entry else None
 
     def rule(self, code: str) -> Rule:
-        return Rule(**self._table["rules"][code])
+        if code not in self._rules:
+            self._rules[code] = Rule(**self._table["rules"][code])
+        return self._rules[code]
 
     def space(self, spelling: str) -> str:
         """The usual name of a memory space."""
@@ -208,6 +239,11 @@ class Rules:
     def conversion(self, version: str, source: str, result: str) -> Conversion:
         entry = self._table["conversions"][version].get((source, result))
         return Conversion(True, *entry) if entry else Conversion(False)
+
+    def exists(self, version: str, name: str) -> bool | None:
+        """Whether a rule set has this element type or memory space; `None` if that is not known."""
+        versions, unknown_in = self._table["existence"].get(name, ((), ()))
+        return None if version in unknown_in else version in versions
 
     def _signature(self, entry: Mapping[str, Any]) -> Signature:
         build = self.evaluators.build
@@ -225,4 +261,5 @@ class Rules:
             ),
             when=build(entry["when"]) if "when" in entry else None,
             versions=entry.get("versions", ()),
+            unknown_in=entry.get("unknown_in", ()),
         )

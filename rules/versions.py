@@ -53,8 +53,17 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 
 
 class Timeline:
-    def __init__(self, versions: Iterable[str], releases: Mapping[str, Collection[str]]) -> None:
+    def __init__(
+        self,
+        versions: Iterable[str],
+        releases: Mapping[str, Collection[str]],
+        equivalents: Mapping[str, str] | None = None,
+    ) -> None:
         """`releases` maps each name to the points that it lies between, or to none if it is one."""
+        #: For each rule set, the one that stands for all those with the same rules.
+        self.equivalents = equivalents or {}
+        self._selected: dict[str, tuple[str, ...]] = {}
+        self._scopes: dict[tuple[str, tuple[str, ...], tuple[str, ...]], Scope | None] = {}
         self.versions = in_order(versions)
         self.points = in_order([*self.versions, *(name for name in releases if not releases[name])])
         self._between = {name: (name, name) for name in self.points}
@@ -66,11 +75,15 @@ class Timeline:
 
     def select(self, name: str) -> tuple[str, ...]:
         """The rule sets that `--ptoas NAME` asks about. Raises `VersionError`."""
-        if name == ANY_VERSION:
-            return tuple(each for version in self.versions for each in self.select(version))
-        if name == INSTALLED:
-            return self.select(installed_release())
-        return self._sets(*(self._between.get(name) or self._neighbours(name)))
+        if name not in self._selected:
+            if name == ANY_VERSION:
+                sets = tuple(each for version in self.versions for each in self.select(version))
+            elif name == INSTALLED:
+                sets = self.select(installed_release())
+            else:
+                sets = self._sets(*(self._between.get(name) or self._neighbours(name)))
+            self._selected[name] = tuple({self.equivalents.get(each, each): None for each in sets})
+        return self._selected[name]
 
     def resolve(self, facts: Mapping[str, Status]) -> dict[str, Status]:
         """An entry's status in each rule set, given its status at some points."""
@@ -95,9 +108,14 @@ class Timeline:
         return tuple(each for each in self.versions if self.status(each, holds) == "holds")
 
     def scope(
-        self, asked: str, holds: Collection[str], unknown: Collection[str] = ()
+        self, asked: str, holds: tuple[str, ...], unknown: tuple[str, ...] = ()
     ) -> Scope | None:
         """How to report a fault under `--ptoas ASKED`, or `None` if it holds for nothing asked."""
+        if (key := (asked, holds, unknown)) not in self._scopes:
+            self._scopes[key] = self._scope(*key)
+        return self._scopes[key]
+
+    def _scope(self, asked: str, holds: Collection[str], unknown: Collection[str]) -> Scope | None:
         having = [each for each in self.select(asked) if each in holds]
         if not having:
             return None
@@ -115,7 +133,7 @@ class Timeline:
         for at, name in enumerate(self.points):
             status = statuses[name]
             changed = at > 0 and status != statuses[self.points[at - 1]] and status != "unknown"
-            if name in self.versions or changed:
+            if name in (*self.versions, asked) or changed:
                 shown[name] = status
         having = [name for name in shown if shown[name] == "holds"]
         first = self.points.index(having[0]) if having else len(self.points)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
-from ptoas_check.rules.errors import Path, did_you_mean, fault
-from ptoas_check.rules.evaluate import FUNCTIONS, PROPERTIES, Tree
+from ptoas_check.rules.compile.problems import Problems
+from ptoas_check.rules.compile.sorts import ANY, BOOL, FUNCTIONS, PROPERTIES, Sort, SortChecker
+from ptoas_check.rules.errors import Path, RulesError, did_you_mean, fault
+from ptoas_check.rules.evaluate import Tree
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "+",
@@ -25,6 +28,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.In: "in",
     ast.NotIn: "not in",
 }
+UNKNOWN: Tree = ("constant", None)
 _MAX_DEPTH = 60
 _MAX_NODES = 5000
 
@@ -32,13 +36,30 @@ _MAX_NODES = 5000
 class Expressions:
     """Compiles expressions that may use a file's constants, sets and terms."""
 
-    def __init__(self, constants: Mapping[str, object], terms: Mapping[str, str]) -> None:
-        self._constants = constants
-        self._terms = terms
+    def __init__(
+        self,
+        constants: Mapping[str, object],
+        terms: Mapping[str, str],
+        domains: Mapping[Sort, frozenset[str]],
+        problems: Problems,
+    ) -> None:
+        self._constants, self._terms = constants, terms
+        self._domains, self._problems = domains, problems
 
-    def compile(self, text: str, names: Collection[str], path: Path) -> Tree:
-        """`names` are the variables, operands and attributes that `text` may use."""
-        return _Compiler(self._constants, self._terms, names, path).parse(text, 0)
+    def compile(self, text: str, names: Collection[str], path: Path, wanted: Sort = ANY) -> Tree:
+        """`names` are what `text` may use, best with their sorts. A faulty text is unknown."""
+        compiler = _Compiler(self._constants, self._terms, names, path)
+        tree = self._problems.attempt(partial(compiler.parse, text, 0)) or UNKNOWN
+        self.check(tree, names, wanted, path)
+        return tree
+
+    def condition(self, text: str, names: Collection[str], path: Path) -> Tree:
+        return self.compile(text, names, path, BOOL)
+
+    def check(self, tree: Tree, names: Collection[str], wanted: Sort, path: Path) -> Sort:
+        known = names if isinstance(names, Mapping) else {}
+        report = partial(self._problems.lint, path)
+        return SortChecker(known, self._domains, report).expect(tree, wanted)
 
     def template(
         self, text: str, names: Collection[str], placeholders: Collection[str], path: Path
@@ -113,7 +134,7 @@ class _Compiler:
                     raise self._undefined(name)
                 return ("has", name)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
-                if FUNCTIONS.get(name) != len(arguments):
+                if name not in FUNCTIONS or len(FUNCTIONS[name][0]) != len(arguments):
                     raise fault(self._path, f"no function `{name}` takes {len(arguments)} values")
                 return ("call", name, *map(tree, arguments))
             case ast.UnaryOp(op=ast.Not(), operand=operand):
@@ -141,7 +162,7 @@ class _Compiler:
             return self.parse(self._terms[name], depth + 1)
         raise self._undefined(name)
 
-    def _undefined(self, name: str) -> Exception:
+    def _undefined(self, name: str) -> RulesError:
         known = [*self._names, *self._constants, *self._terms]
         return fault(self._path, f"`{name}` is not defined{did_you_mean(name, known)}")
 

@@ -1,72 +1,38 @@
-"""Compiles one op, or one type, from its templates and cases to flat signatures."""
+"""Compiles the parts that an op, a case or a type merges to one flat signature."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Literal
 
-from ptoas_check.rules.compile.expressions import names_in, nodes
+from ptoas_check.rules.compile import sorts
+from ptoas_check.rules.compile.expressions import UNKNOWN, names_in, nodes
+from ptoas_check.rules.compile.sorts import Sort
 from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.evaluate import Tree
 from ptoas_check.rules.schema import file as model
-from ptoas_check.rules.table import ATTRIBUTE_KINDS, PATTERN_FIELDS, PLACEHOLDERS
+from ptoas_check.rules.table import PATTERN_FIELDS, PLACEHOLDERS
 
 #: A signature as written, and where. An op is the list of those that it merges.
 Part = tuple[model.Signature, Path]
+#: Compiled patterns, by role.
+Patterns = Mapping[str, Mapping[str, Any]]
 
-_PATTERN = re.compile(r"(\w+)<([^<>]*)>|[!\w.]+")
+_ROLE = re.compile(r"(\w+)([?*]?): *(.*)", re.DOTALL)
+_PATTERN = re.compile(r"(\w+)<([^<>]*)>|[!\w.]+(?:\|[!\w.]+)*")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9]*")
-
-
-def compile_op(words: Vocabulary, name: str, op: model.Op, path: Path) -> dict[str, Any]:
-    parts = list(merged_parts(words, op, path))
-    templates = [part for part, _ in parts if isinstance(part, model.Template)]
-    written_cases = [
-        (case, (*at, "cases", index))
-        for part, at in parts
-        if isinstance(part, model.Template)
-        for index, case in enumerate(part.cases)
-    ]
-    case_parts = [[*parts, *merged_parts(words, case, at)] for case, at in written_cases]
-    everything = [part for listed in case_parts or [parts] for part in listed]
-    operands = {_bare(role): text for part, _ in everything for role, text in part.operands.items()}
-    arguments = {*operands, *(_bare(key) for part, _ in everything for key in part.attrs)}
-    config = _config_checks(words, name, operands)
-    cases = []
-    for (case, at), listed in zip(written_cases, case_parts, strict=True):
-        signature = compile_signature(words, listed, arguments, at)
-        variables = _variables(_patterns(words, parts, "operands"))
-        when = words.expressions.compile(
-            case.when or "True", {*arguments, *variables}, (*at, "when")
-        )
-        cases.append({**signature, "when": when, "versions": words.versions(case, at)})
-    common = compile_signature(words, [*parts, *config], arguments, None if cases else path)
-    signatures = cases or [common]
-    untyped = {role: operands.get(role, "") for each in templates for role in each.untyped}
-    segments = [tuple(segment) for each in templates for segment in each.segments]
-    words.require([*untyped, *sum(segments, ())], operands, "operand", path)
-    explain = next((each.explain for each in reversed(templates) if each.explain), None)
-    all_active = words.expressions.compile(op.all_active, common["names"], (*path, "all_active"))
-    conditions = [check["holds"] for each in signatures for check in each["checks"]]
-    return {
-        "name": name,
-        "summary": op.summary,
-        "legacy": op.legacy,
-        "versions": words.versions(op, path),
-        "operands": tuple(operands),
-        "variadic": next((role for role, p in common["operands"].items() if p["repeats"]), None),
-        "forms": _forms(words, templates, signatures, arguments, path),
-        "untyped": untyped,
-        "segments": tuple(segments),
-        "explain": explain
-        and words.expressions.template(explain, common["names"], (), (*path, "explain")),
-        "common": common,
-        "cases": tuple(cases),
-        "all_active": all_active,
-        "valued": valued_operands([all_active, *conditions]),
-    }
+_ATTRIBUTE_SORTS = {
+    "int": sorts.INT,
+    "count": sorts.INT,
+    "flag": sorts.BOOL,
+    "text": sorts.TEXT,
+    "ints": sorts.list_of(sorts.INT),
+    "dense": sorts.DENSE,
+}
 
 
 def merged_parts(
@@ -82,66 +48,87 @@ def merged_parts(
 
 
 def compile_signature(
-    words: Vocabulary, parts: Sequence[Part], arguments: set[str], whole: Path | None
+    words: Vocabulary, parts: Sequence[Part], arguments: Mapping[str, Sort], whole: Path | None
 ) -> dict[str, Any]:
     """`whole` is the path of an op or case that must infer its results; `None` for a mere base."""
     parts = list({id(part): (part, at) for part, at in parts}.values())
-    operands, results = _patterns(words, parts, "operands"), _patterns(words, parts, "results")
-    attributes = {
-        _bare(key): (_domain(words, domain, (*at, "attrs", key)), key.endswith("?"))
-        for part, at in parts
-        for key, domain in part.attrs.items()
-    }
+    operands, results = patterns_of(words, parts, "operands"), patterns_of(words, parts, "results")
     derived = [name for part, _ in parts for name in (*part.let, *part.infer)]
-    names = {*arguments, *operands, *results, *attributes, *derived, "NO_LAYOUT"}
-    names |= {*_variables(operands), *_variables(results)}
-
-    def bindings(key: str) -> tuple[Any, ...]:
-        trees = {
-            name: words.expressions.compile(text, names, (*at, key, name))
-            for part, at in parts
-            for name, text in getattr(part, key).items()
-        }
-        return tuple((name, tree, names_in(tree)) for name, tree in trees.items())
-
+    names = {
+        **dict.fromkeys(derived, sorts.ANY),
+        **dict.fromkeys(results, sorts.OPERAND),
+        **arguments,
+        **variable_sorts({**operands, **results}),
+        "NO_LAYOUT": sorts.LAYOUT,
+        "fused": sorts.INT,
+    }
     given = tuple(name for part, _ in parts for name in part.given)
     if whole:
-        words.require(given, _variables(results), "variable of a result", (*whole, "given"))
-        _require_inferable(results, {*_variables(operands), *derived, *given}, whole)
+        words.require(given, variable_sorts(results), "variable of a result", (*whole, "given"))
+        _require_inferable(words, results, {*variable_sorts(operands), *derived, *given}, whole)
+    lets, defaults = _bindings(words, parts, "let", names), _bindings(words, parts, "infer", names)
+    checks = (
+        words.problems.attempt(partial(_check, words, *written, names))
+        for part, path in parts
+        for written in _written_checks(part, path)
+    )
     return {
         "operands": operands,
         "results": results,
-        "attributes": attributes,
+        "attributes": {
+            key.rstrip("?"): (_domain(words, domain, (*at, "attrs", key)), key.endswith("?"))
+            for part, at in parts
+            for key, domain in part.attrs.items()
+        },
         "given": given,
-        "lets": bindings("let"),
-        "defaults": bindings("infer"),
-        "checks": tuple(
-            _check(words, code, check, names, at)
-            for part, path in parts
-            for code, check, at in _written_checks(part, path)
-        ),
-        "names": tuple(sorted(names)),
+        "lets": lets,
+        "defaults": defaults,
+        "checks": tuple(filter(None, checks)),
+        "names": names,
     }
 
 
-def _bare(key: str) -> str:
-    return key.rstrip("?*")
+def argument_sorts(words: Vocabulary, parts: Sequence[Part]) -> dict[str, Sort]:
+    """The operands and attributes that any of `parts` has."""
+    names = {
+        role: sorts.TILE if pattern["kind"] == "tile" else sorts.OPERAND
+        for role, pattern in patterns_of(words, parts, "operands").items()
+    }
+    for part, at in parts:
+        for key, written in part.attrs.items():
+            domain, name = _domain(words, written, (*at, "attrs", key)), key.rstrip("?")
+            if isinstance(domain, str):
+                names[name] = _ATTRIBUTE_SORTS.get(domain, sorts.ANY)
+            else:
+                # A template that several ops share may test a value that only one of them has.
+                names[name] = sorts.one_of([*domain, *words.attribute_values.get(name, ())])
+    return names
 
 
-def _patterns(words: Vocabulary, parts: Sequence[Part], side: str) -> dict[str, dict[str, Any]]:
-    json_key = "in" if side == "operands" else "out"
-    return {
-        _bare(role): _pattern(words, role, text, (*at, json_key, role))
+def variable_sorts(patterns: Patterns) -> dict[str, Sort]:
+    variables = (each for pattern in patterns.values() for each in pattern["variables"])
+    return {name: sorts.FIELDS[field] for field, name in variables}
+
+
+def patterns_of(
+    words: Vocabulary, parts: Sequence[Part], side: Literal["operands", "results"]
+) -> dict[str, dict[str, Any]]:
+    """In the order first written. A later part's pattern replaces an earlier one for its role."""
+    key = "in" if side == "operands" else "out"
+    return dict(
+        _pattern(words, written, (*at, key, index))
         for part, at in parts
-        for role, text in getattr(part, side).items()
-    }
+        for index, written in enumerate(getattr(part, side))
+    )
 
 
-def _pattern(words: Vocabulary, role: str, text: str, path: Path) -> dict[str, Any]:
-    found = _PATTERN.fullmatch(text.replace(" ", ""))
-    if not found:
-        raise fault(path, f"`{text}` is not a pattern")
-    kind, arguments = (found[1], found[2].split(",")) if found[1] else ("scalar", [found[0]])
+def _pattern(words: Vocabulary, written: str, path: Path) -> tuple[str, dict[str, Any]]:
+    named = _ROLE.fullmatch(written)
+    found = named and _PATTERN.fullmatch(named[3].replace(" ", ""))
+    if not named or not found:
+        raise fault(path, f"`{written}` is not `role: pattern`")
+    first, *alternatives = found[0].split("|")
+    kind, arguments = (found[1], found[2].split(",")) if found[1] else ("scalar", [first])
     words.require([kind], PATTERN_FIELDS, "kind of type", path)
     fields = PATTERN_FIELDS[kind]
     if len(arguments) != len(fields):
@@ -153,60 +140,81 @@ def _pattern(words: Vocabulary, role: str, text: str, path: Path) -> dict[str, A
             continue
         if field == "element" and kind != "scalar":
             words.require([argument], words.file.elements, "element type", path)
-        fixed.append((field, int(argument) if argument.isdigit() else argument))
-    return {
-        "text": text,
+        fixed.append((field, int(argument) if argument.isdecimal() else argument))
+    return named[1], {
+        "text": named[3],
         "kind": kind,
         "variables": tuple(variables),
         "fixed": tuple(fixed),
-        "optional": role.endswith(("?", "*")),
-        "repeats": role.endswith("*"),
+        "alternatives": tuple(alternatives),
+        "optional": bool(named[2]),
+        "repeats": named[2] == "*",
     }
 
 
-def _variables(patterns: dict[str, dict[str, Any]]) -> set[str]:
-    return {name for pattern in patterns.values() for _, name in pattern["variables"]}
-
-
-def _require_inferable(results: dict[str, dict[str, Any]], bound: set[str], path: Path) -> None:
-    for role, pattern in results.items():
+def _require_inferable(words: Vocabulary, results: Patterns, bound: set[str], path: Path) -> None:
+    for pattern in results.values():
         for field, name in pattern["variables"]:
             # A layout that nothing sets is left for the compiler to assign.
             if name not in bound and field != "layout":
-                raise fault(
-                    (*path, "out", role),
-                    f"`{name}` cannot be inferred: bind it in `in`, `let` or `infer`, "
-                    "or list it in `given`",
-                )
+                how = "bind it in `in`, `let` or `infer`, or list it in `given`"
+                words.problems.report((*path, "out"), f"`{name}` cannot be inferred: {how}")
+
+
+def _bindings(
+    words: Vocabulary, parts: Sequence[Part], key: str, names: dict[str, Sort]
+) -> tuple[tuple[str, Tree, tuple[str, ...]], ...]:
+    """Each comes after those that it reads. Also notes their sorts in `names`."""
+    expressions = words.expressions
+    written = {
+        name: (text, (*at, key, name))
+        for part, at in parts
+        for name, text in getattr(part, key).items()
+    }
+    trees = {name: expressions.compile(text, names, at) for name, (text, at) in written.items()}
+    reads = {name: sorted(written.keys() - {name} & set(names_in(trees[name]))) for name in trees}
+    try:
+        order = list(TopologicalSorter(dict(sorted(reads.items()))).static_order())
+    except CycleError as error:
+        name = error.args[1][0]
+        raise fault(written[name][1], f"`{name}` is defined by way of itself") from None
+    for name in order:
+        found = expressions.check(trees[name], names, names[name], written[name][1])
+        names[name] = found if names[name] == sorts.ANY else names[name]
+    return tuple((name, trees[name], names_in(trees[name])) for name in order)
 
 
 def _domain(words: Vocabulary, domain: str | list[str], path: Path) -> str | tuple[str, ...]:
     if isinstance(domain, str) and not domain.startswith("@"):
-        words.require([domain], ATTRIBUTE_KINDS, "kind of attribute", path)
+        words.require([domain], _ATTRIBUTE_SORTS, "kind of attribute", path)
         return domain
     return words.members(domain, path)
 
 
 def _written_checks(part: model.Signature, path: Path) -> Iterator[tuple[str, model.Check, Path]]:
-    for code, written in part.require.items():
-        at = (*path, "require", code)
-        listed = written if isinstance(written, list) else [written]
-        for index, check in enumerate(listed):
-            whole = model.Check(that=check) if isinstance(check, str) else check
-            yield code, whole, (*at, index) if listed is written else at
+    """Within one object the codes go by name, so that the order of its keys means nothing."""
+    for checks in part.require if isinstance(part.require, list) else [part.require]:
+        for code, written in sorted(checks.items()):
+            at = (*path, "require", code)
+            listed = written if isinstance(written, list) else [written]
+            for index, check in enumerate(listed):
+                whole = model.Check(that=check) if isinstance(check, str) else check
+                yield code, whole, (*at, index) if listed is written else at
 
 
 def _check(
-    words: Vocabulary, code: str, check: model.Check, names: set[str], path: Path
-) -> dict[str, Any]:
+    words: Vocabulary, code: str, check: model.Check, path: Path, names: Mapping[str, Sort]
+) -> dict[str, Any] | None:
     file, expressions = words.file, words.expressions
     words.require([code], file.rules, "rule code", path)
     words.require(check.targets or (), file.targets, "target", path)
     words.require(check.surfaces or (), ["ir", *file.surfaces], "surface", path)
-    that = expressions.compile(check.that, names, path)
-    when = check.when and expressions.compile(check.when, names, (*path, "when"))
+    that = expressions.condition(check.that, names, path)
+    when = check.when and expressions.condition(check.when, names, (*path, "when"))
     reads = names_in(that)
     subject = check.on or next(iter(reads), None)
+    if that == UNKNOWN:
+        return None
     if subject is None:
         raise fault(path, "the condition names nothing, so `on` must say what is at fault")
     words.require([subject, *(check.repair or ())], names, "name", path)
@@ -219,29 +227,15 @@ def _check(
         "text": f"{check.that}, when {check.when}" if check.when else check.that,
         "holds": ("or", ("not", when), that) if when else that,
         "reads": (*reads, *(names_in(when) if when else ())),
+        "asks_version": any(node[1] in ("lowers", "exists") for node in nodes(that)),
         "subject": subject,
         "stage": check.stage or file.rules[code].stage,
         "profiles": file.rules[code].profiles,
         "versions": words.versions(check, path),
-        "targets": check.targets,
-        "surfaces": check.surfaces,
-        "repair": check.repair,
+        "unknown_in": words.unknown_in(check, path),
+        **check.model_dump(include={"targets", "surfaces", "repair"}),
         **texts,
     }
-
-
-def _config_checks(words: Vocabulary, op: str, operands: dict[str, str]) -> list[Part]:
-    """An operand that goes into a config word must fit its field."""
-    checks: list[str | model.Check] = [
-        model.Check(
-            that=f"0 <= {name}.value < {1 << field.bits}",
-            detail=f"its field has {field.bits} bits, and {{{name}.value}} does not fit",
-        )
-        for name, field in words.file.config_fields.get(op, {}).items()
-        if name in operands
-    ]
-    part = model.Signature(require={"config-field": checks})
-    return [(part, ("config_fields", op))] if checks else []
 
 
 def valued_operands(trees: Iterable[Tree]) -> tuple[str, ...]:
@@ -254,39 +248,3 @@ def valued_operands(trees: Iterable[Tree]) -> tuple[str, ...]:
             if node[0] == "property" and node[1] in ("value", "runtime", "all_active", "room")
         }
     )
-
-
-def _forms(
-    words: Vocabulary,
-    templates: list[model.Template],
-    signatures: list[dict[str, Any]],
-    arguments: set[str],
-    path: Path,
-) -> tuple[dict[str, Any], ...]:
-    texts = next((each.syntax for each in reversed(templates) if each.syntax is not None), None)
-    if texts is None:
-        texts = list(dict.fromkeys(text for each in signatures for text in _plain_lists(each)))
-    forms = []
-    for text in texts:
-        body, _, selector = text.removesuffix("}").partition(" {")
-        literal = re.search(r"\[?'(\w+)'\]?", body)
-        shape = re.sub(r"\[?'\w+'\]?", "#", body)
-        roles = re.findall(r"\w+\b(?!\()", shape)
-        named = [*roles, *filter(None, (selector, literal and literal[1]))]
-        words.require(named, arguments, "operand or attribute", (*path, "syntax"))
-        forms.append(
-            {
-                "text": text,
-                "shape": "".join(re.sub(r"\w+\b(?!\()", "%", shape).split()),
-                "roles": tuple(roles),
-                "selector": selector or None,
-                "literal": literal and literal[1],
-            }
-        )
-    return tuple(forms)
-
-
-def _plain_lists(signature: dict[str, Any]) -> Iterator[str]:
-    roles = list(signature["operands"])
-    required = sum(not pattern["optional"] for pattern in signature["operands"].values())
-    return (", ".join(roles[:count]) for count in range(required, len(roles) + 1))

@@ -39,7 +39,7 @@ class Release(Entry):
     )
 
 
-class Element(Entry):
+class Element(Versioned):
     """An element type, under its IR spelling."""
 
     bits: int = Field(gt=0, description="The width of one lane.")
@@ -61,7 +61,7 @@ class Granularity(Entry):
     bits: int = Field(ge=0)
 
 
-class Space(Entry):
+class Space(Versioned):
     summary: str
     aliases: list[str] = []
 
@@ -91,21 +91,26 @@ class Check(Scoped):
     )
 
 
+Checks = dict[Code, Expression | Check | list[Expression | Check]]
+
+
 class Signature(Entry):
     """What ops, templates and cases are made of."""
 
     use: list[str] = Field([], description="Templates to merge in.")
-    operands: dict[str, str] = Field(
-        {}, alias="in", description="Role to pattern. `role?` is optional, and `role*` repeats."
+    operands: list[str] = Field(
+        [], alias="in", description="Each is `role: pattern`. `role?` is optional; `role*` repeats."
     )
-    results: dict[str, str] = Field({}, alias="out")
+    results: list[str] = Field([], alias="out")
     attrs: dict[str, Names] = Field(
         {}, description="Name to values, or to int, count, flag, text, ints or dense."
     )
     given: list[str] = Field([], description="The variables of a result that the author chooses.")
     let: dict[str, Expression] = Field({}, description="Binds a variable, or checks a bound one.")
     infer: dict[str, Expression] = Field({}, description="Binds a variable that nothing else has.")
-    require: dict[Code, Expression | Check | list[Expression | Check]] = {}
+    require: Checks | list[Checks] = Field(
+        {}, description="Tried in the order of their codes' names, or else of the list."
+    )
 
 
 class Case(Signature, Versioned):
@@ -120,7 +125,9 @@ class Template(Signature):
         None, description="The custom forms, if not a plain list of the operands."
     )
     untyped: list[str] = Field([], description="Operands whose type the custom form leaves out.")
-    segments: list[list[str]] = Field([], description="The roles of each operand segment.")
+    segments: list[list[str]] = Field(
+        [], description="The roles of each operand segment. One with `role?` may be missing."
+    )
     explain: str | None = Field(None, description="Says how the result got its type.")
 
 
@@ -130,6 +137,18 @@ class Op(Template, Versioned):
         "False", description="When the compiler can tell that every lane of the mask made is on."
     )
     legacy: bool = Field(False, description="Made by the compiler, and not meant for authors.")
+    fuses_into: str | None = Field(
+        None, description="If that op is its only user, `fused` is the user's lane count; else 0."
+    )
+    scalar_form: str | None = Field(None, description="The like op whose `rhs` is a scalar.")
+
+
+class MissingOp(Entry):
+    """Names that authors try, and that no op has."""
+
+    names: Names
+    use: str | None = Field(None, description="The op that does the same with the same operands.")
+    help: str | None = Field(None, description="Otherwise, how to get the same result.")
 
 
 class Rule(Entry):
@@ -141,6 +160,7 @@ class Rule(Entry):
     message: str
     help: str
     way_through: str | None = Field(None, description="A note for when only some versions refuse.")
+    needs_use: bool = Field(False, description="An unused op is dropped before it can fail so.")
     settings: dict[str, str] = Field({}, description="The settings that the examples need.")
     passes: Annotated[list[str], Field(min_length=1)]
     fails: Annotated[list[str], Field(min_length=1)]
@@ -165,6 +185,7 @@ class RulesFile(TargetTables):
     conversions: list[Conversion]
     templates: dict[str, Template]
     ops: dict[str, Op] = Field(description="A name without `pto.` is in `pto.vmi`.")
+    missing_ops: list[MissingOp] = []
     flow: Flow = Flow()
     memory: Memory = Memory()
     surfaces: dict[str, Surface] = {}

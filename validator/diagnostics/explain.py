@@ -2,34 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
-
-from ptoas_check.rules.evaluate import ABSENT, Bindings, Tree
-from ptoas_check.rules.table import Signature, Template
+from ptoas_check.rules.evaluate import Bindings, Tree
+from ptoas_check.rules.table import OpRule, Template
 from ptoas_check.validator.diagnostics.messages import filled
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Repair, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
 from ptoas_check.validator.diagnostics.spelling import Spelling
-from ptoas_check.validator.diagnostics.suggest.legal_sets import legal_values
-from ptoas_check.validator.diagnostics.suggest.routes import (
-    CONVERT,
-    Route,
-    Routes,
-    Step,
-    routes_among,
-)
+from ptoas_check.validator.diagnostics.suggest.operands import operand_advice
+from ptoas_check.validator.diagnostics.wording import Wording, source_of, spelt
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.verify.verifier import Fault, OpVerifier
-
-_KINDS = {"vreg": "register", "ptr": "pointer"}
-_SET_NAMES = {
-    "lanes": "lane counts",
-    "element": "element types",
-    "space": "memory spaces",
-    "granularity": "granularities",
-    "layout": "layouts",
-}
+from ptoas_check.validator.verify.verifier import Fault, OpVerifier, Verdict
 
 
 class Explainer:
@@ -37,26 +18,38 @@ class Explainer:
         self.verifier = verifier
         self.spelling = spelling
 
-    @cached_property
-    def routes(self) -> Routes:
-        elements = self.verifier.rules.elements
-        return routes_among(self.verifier, tuple(filter(self.spelling.has_element, elements)))
-
     def of_op(
-        self, op: Operation, fault: Fault, signature: Signature, result_roles: tuple[str, ...]
+        self, op: Operation, rule: OpRule, verdict: Verdict, fault: Fault, note: str | None
     ) -> Diagnostic:
+        """`note` says how other versions stand."""
+        verifier, spelling, finding = self.verifier, self.spelling, fault.finding
         named = [
             *zip(op.roles, op.operands, strict=True),
-            *zip(result_roles, op.results, strict=False),
+            *zip(verdict.result_roles, op.results, strict=False),
         ]
-        values = dict(reversed(named))
-        return _Wording(self, fault, signature, values, op).diagnostic(op.span)
+        wording = Wording(verifier, spelling, fault, verdict.signature, dict(reversed(named)), op)
+        found, notes = wording.diagnostic(op.span), [note] if note else []
+        if finding.subject not in verdict.query.attributes and finding.subject in op.attributes:
+            added = f"{finding.subject}={spelling.attribute(finding.part)}"
+            notes.append(f"{verifier.language['title']} adds {added} when none is given")
+        if advice := operand_advice(verifier.rules, rule, op, finding, spelling):
+            found = found._replace(help=advice.help, repair=advice.repair)
+        return found._replace(notes=tuple(notes)) if notes else found
 
-    def of_type(self, value: Value, fault: Fault, span: Span, op: Operation | None) -> Diagnostic:
-        assert value.type is not None
-        signature = self.verifier.type_rule(value.type)
-        assert signature is not None
-        return _Wording(self, fault, signature, {fault.finding.subject: value}, op).diagnostic(span)
+    def of_type(
+        self, value: Value, fault: Fault, span: Span, op: Operation | None, is_chosen: bool
+    ) -> Diagnostic:
+        """`is_chosen` says that the author wrote the type's size, and no op worked it out."""
+        verifier, type = self.verifier, value.type
+        signature = type and verifier.type_rule(type)
+        assert type is not None and signature is not None
+        values = {fault.finding.subject: value}
+        found = Wording(verifier, self.spelling, fault, signature, values, op).diagnostic(span)
+        if note := verifier.type_note(type, fault):
+            found = found._replace(notes=(note,))
+        if found.code == "lane-count" and type.lanes and type.element:
+            return self._with_packing(found, type.lanes, type.element, is_chosen)
+        return found
 
     def sentence(self, template: Template, bindings: Bindings) -> str | None:
         """A template of expressions alone; `None` if one of them is unknown."""
@@ -70,181 +63,23 @@ class Explainer:
         text = filled(template, str, expression)
         return None if any(unknown) else text
 
-    def spelt(self, value: Any) -> str:
-        if type(value) is tuple:
-            return ", ".join(map(self.spelt, value))
-        if isinstance(value, str) and value in self.verifier.rules.spaces:
-            return self.spelling.space(value)
-        if isinstance(value, str) and value in self.verifier.rules.elements:
-            return self.spelling.element(value)
-        return "?" if value is None else str(value)
+    def spelt(self, value: object) -> str:
+        return spelt(value, self.verifier.rules, self.spelling)
 
     def source_of(self, value: Value, op: Operation | None) -> Label | None:
-        """Where a value got its type."""
-        if value.origin or value.producer in (None, op) or value.type is None:
-            return value.origin
-        assert value.producer is not None
-        name = f"`{value.name}` is " if value.name else ""
-        return Label(value.producer.span, f"{name}{self.spelling.type(value.type)}, from here")
+        return source_of(value, op, self.spelling)
 
-
-class _Wording:
-    """The words of one diagnostic. Each placeholder of a message is a method."""
-
-    def __init__(
-        self,
-        explainer: Explainer,
-        fault: Fault,
-        signature: Signature,
-        values: dict[str, Value],
-        op: Operation | None,
-    ) -> None:
-        self._explainer, self._spelling = explainer, explainer.spelling
-        self._fault, self._finding, self._op = fault, fault.finding, op
-        self._value = values.get(fault.finding.subject)
-        self._other = values.get(fault.finding.other or "")
-        target = (op and op.target) or explainer.verifier.settings.target
-        legal = legal_values(explainer.verifier, signature, fault.finding, target)
-        if fault.finding.field == "element":
-            legal = tuple(filter(self._spelling.has_element, legal)) or legal
-        self._legal = legal
-
-    def diagnostic(self, span: Span) -> Diagnostic:
-        finding, check = self._finding, self._finding.check
-        rule = self._explainer.verifier.rules.rule(finding.code)
-        mismatch = check is None and self._other is not None
-        converts = self._is_result() and finding.field == "element"
-        shown = [self._value, self._other if mismatch or converts else None]
-        sources = [self._explainer.source_of(value, self._op) for value in shown if value]
-        given = self._given() if self._value or finding.part not in (None, ABSENT) else None
-        repair = check and check.repair and Repair(*next(iter(check.repair.items())))
-        return Diagnostic(
-            finding.code,
-            self._fault.severity,
-            span,
-            self._filled(rule.message_template),
-            value=self._value.name if self._value else self._argument(finding.subject) or None,
-            given=given,
-            expected=tuple(map(self._spelt, self._legal)),
-            expected_kind="results" if converts else _SET_NAMES.get(finding.field or "", "values"),
-            help=self._filled((check and check.help) or rule.help_template),
-            detail=self._detail(mismatch),
-            related=(*filter(None, sources), *(self._op.context() if self._op else ())),
-            versions=self._fault.versions,
-            repair=repair or None,
-        )
-
-    def _detail(self, mismatch: bool) -> str | None:
-        if self._finding.check and self._finding.check.detail:
-            return self._filled(self._finding.check.detail)
-        if mismatch:
-            return f"{self._given()} against {self._other_given()}"
-        return None
-
-    def _filled(self, template: Template) -> str:
-        build = self._explainer.verifier.rules.evaluators.build
-        return filled(
-            template,
-            lambda name: str(getattr(self, f"_{name}_words", None) or getattr(self, f"_{name}")()),
-            lambda tree: self._explainer.spelt(build(tree)(self._finding.bindings)),
-        )
-
-    def _is_result(self) -> bool:
-        return self._op is not None and self._value in self._op.results
-
-    def _argument(self, role: str) -> str:
-        return self._spelling.argument(self._op.name, role) if self._op and role else role
-
-    def _named(self, value: Value | None, role: str) -> str:
-        if value and value.name:
-            return f"`{value.name}`"
-        if value and (self._op is None or role == "type" or value in self._op.results):
-            kind = value.type.kind if value.type else "value"
-            return f"this {_KINDS.get(kind, kind)}"
-        return f"`{self._argument(role)}`"
-
-    def _spelt(self, part: Any) -> str:
-        if self._finding.field == "element" and isinstance(part, str):
-            return self._spelling.element(part)
-        if self._finding.code == "operand-kind":
-            return _KINDS.get(part, str(part))
-        return self._explainer.spelt(part)
-
-    def _type(self, type: Type | None) -> str:
-        return self._spelling.type(type) if type else "of unknown type"
-
-    @property
-    def _op_words(self) -> str:
-        op = self._op
-        return f"`{op.spelling or self._spelling.op(op.name)}`" if op else "this declaration"
-
-    @property
-    def _value_words(self) -> str:
-        return self._named(self._value, self._finding.subject)
-
-    @property
-    def _other_words(self) -> str:
-        return self._named(self._other, self._finding.other or "")
-
-    def _given(self) -> str:
-        if self._value:
-            return self._type(self._value.type)
-        part = self._finding.part
-        return "nothing" if part is ABSENT else self._spelling.attribute(part)
-
-    def _other_given(self) -> str:
-        return self._type(self._other.type if self._other else None)
-
-    def _part(self) -> str:
-        return self._spelt(self._finding.part)
-
-    def _other_field(self) -> Any:
-        return getattr(self._other and self._other.type, self._finding.field or "", None)
-
-    def _other_part(self) -> str:
-        return self._spelt(self._other_field())
-
-    def _expected(self) -> str:
-        unit = " lanes" if self._finding.field == "lanes" else ""
-        return " or ".join(map(self._spelt, self._legal)) + unit
-
-    def _reason(self) -> str:
-        return self._value_words
-
-    def _nearest(self) -> str:
-        lanes = self._finding.part
-        below = [count for count in self._legal if count < lanes]
-        # Short registers under a mask often fail in lowering, so they are no safe advice.
-        short = self._explainer.verifier.rules.sets.get("short_lanes", ())
-        above = [count for count in self._legal if count > lanes and count not in short]
-        if above:
-            return f"use {min(above)} lanes, with a mask that leaves the first {lanes} active"
-        return f"split it into pieces of {max(below)} lanes" if below else "use a legal lane count"
-
-    def _route(self) -> str:
-        routes, part = self._explainer.routes, self._finding.part
-        if self._value is None or self._value.type is None or self._value.type.kind != "vreg":
-            return f"use {self._expected() or 'another element type'}"
-        lanes = self._value.type.lanes
-        if self._finding.code.startswith("conversion"):
-            if self._other_field() == part:
-                return "both types are the same, so leave the conversion out"
-            route = routes.shortest(self._other_field(), (part,), lanes, exact=True)
-            return self._steps(route) if route else "no chain of conversions leads there either"
-        if self._is_result():
-            return f"make the result {self._expected() or 'another element type'}"
-        if route := routes.shortest(part, self._legal, lanes, exact=False):
-            return f"for {self._value_words}, first {self._steps(route)}"
-        return f"use {self._expected() or 'another element type'}"
-
-    def _steps(self, route: Route) -> str:
-        lost = f"; this can lose {' and '.join(route.losses)}" if route.losses else ""
-        padding = [f"pad to {route.lanes} lanes"] if route.lanes else []
-        return ", then ".join([*padding, *map(self._step, route.steps)]) + lost
-
-    def _step(self, step: Step) -> str:
-        element = self._spelling.element(step.element)
-        if step.op != CONVERT:
-            return f"view as {element} with `{self._spelling.op(step.op)}`"
-        modes = (f" ({name}={self._spelling.attribute(v)})" for name, v in step.attributes.items())
-        return f"convert to {element}{''.join(modes)}"
+    def _with_packing(
+        self, found: Diagnostic, lanes: int, element: str, is_chosen: bool
+    ) -> Diagnostic:
+        """Some languages count the numbers that a register holds, and not its lanes."""
+        rules, language = self.verifier.rules, self.verifier.language
+        packs = rules.elements[element]["packs"] if element in rules.elements else 1
+        if packs == 1 or not language.get("counts_packed_numbers"):
+            return found
+        note = f"{packs} numbers share a lane, so these {lanes * packs} fill {lanes}"
+        found = found._replace(notes=(*found.notes, note))
+        if lanes * packs in rules.sets.get("lanes", ()):
+            found = found._replace(help=f"use {lanes * packs * packs} numbers")
+        tolerated = rules.evaluators.build(language["tolerated_lanes"])({"N": lanes, "T": element})
+        return found._replace(severity="warning") if tolerated and is_chosen else found

@@ -1,8 +1,8 @@
-"""Tries one op, or one type, against one signature under one PTOAS version."""
+"""Matches one op, or one type, against one signature under one rule set."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -52,6 +52,8 @@ class Query(NamedTuple):
     results: tuple[Type | None, ...]
     declares_results: bool = False
     target: str | None = None
+    #: The lane count of the op that this one is fused into, or 0.
+    fused: int | None = 0
 
 
 class Finding(NamedTuple):
@@ -73,12 +75,23 @@ class Finding(NamedTuple):
 class Match:
     """Binds a signature's variables, infers the rest, and collects what is definitely false."""
 
+    #: Flags that the author's frontend sets even when they are given as `False`.
+    lenient_flags: Collection[str] = ()
+    #: Whether a fault was found that is no mere hazard.
+    is_refused = False
+    #: Whether a rule that the op breaks may or may not hold in this rule set.
+    is_open = False
+
     def __init__(self, signature: Signature, query: Query, version: str) -> None:
         self.signature = signature
         self.findings: list[Finding] = []
-        self.bindings: dict[str, Any] = {"version": version, "NO_LAYOUT": NO_LAYOUT}
+        self.bindings: dict[str, Any] = {
+            "version": version,
+            "NO_LAYOUT": NO_LAYOUT,
+            "fused": query.fused,
+        }
         self.result_roles = list(signature.results)
-        self._question = query
+        self.query = query
         # The role and field that each variable is blamed on.
         self._origins: dict[str, tuple[str, str]] = {}
         # What a fault has been found in. It stays unknown, so that one mistake gives one message.
@@ -87,7 +100,7 @@ class Match:
         self._verified: Bindings | None = None
 
     def bind_arguments(self, rule: OpRule | None) -> None:
-        query, signature = self._question, self.signature
+        query, signature = self.query, self.signature
         self.bindings.update(dict.fromkeys(rule.operands if rule else (), ABSENT))
         self._bind_attributes(rule)
         for role, operand in zip(query.roles, query.operands, strict=True):
@@ -107,12 +120,12 @@ class Match:
 
     def bind_results(self, settled: bool) -> None:
         """`settled` is false for the part of an op that its cases share."""
-        patterns, declared = self.signature.results, self._question.results
+        patterns, declared = self.signature.results, self.query.results
         repeated = next((role for role, pattern in patterns.items() if pattern.repeats), None)
         if repeated:
             self.result_roles = [repeated] * len(declared)
             self.bindings[repeated] = Operand(None, count=len(declared))
-        elif settled and self._question.declares_results and len(declared) != len(patterns):
+        elif settled and self.query.declares_results and len(declared) != len(patterns):
             self._found(Finding("result-count", "", part=len(declared), expected=(len(patterns),)))
         for at, role in enumerate(self.result_roles):
             self._match(role, patterns[role], declared[at] if at < len(declared) else None)
@@ -138,6 +151,10 @@ class Match:
             for check in hazards:
                 self._check(check)
 
+    def add(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        self.is_refused = self.is_refused or finding.stage != "hazard"
+
     def results(self) -> tuple[Type | None, ...]:
         return tuple(self._filled(self.signature.results[role]) for role in self.result_roles)
 
@@ -152,12 +169,14 @@ class Match:
         return Type(pattern.kind, **fields)  # type: ignore[arg-type]
 
     def _bind_attributes(self, rule: OpRule | None) -> None:
-        given, declared = self._question.attributes, self.signature.attributes
+        given, declared = self.query.attributes, self.signature.attributes
         for name, (domain, optional) in declared.items():
             value = self.bindings[name] = given.get(name, ABSENT)
             if value is ABSENT and not optional:
                 listed = domain if isinstance(domain, tuple) else ()
                 self._found(Finding("missing-argument", name, part=ABSENT, expected=listed))
+            elif value is False and name in self.lenient_flags:
+                continue
             elif value not in (ABSENT, None) and not _fits(value, domain):
                 self._found(Finding("attribute-value", name, part=value, expected=_shown(domain)))
         if rule is None or (rule.cases and self.signature is rule.common):
@@ -177,8 +196,9 @@ class Match:
             self._found(Finding("operand-kind", role, expected=(pattern.kind,)))
             return
         for field, wanted in pattern.fixed:
-            if (part := getattr(type, field)) not in (None, wanted):
-                self._found(Finding("operand-type", role, field, part, None, (wanted,)))
+            legal = (wanted, *pattern.alternatives)
+            if (part := getattr(type, field)) is not None and part not in legal:
+                self._found(Finding("operand-type", role, field, part, None, legal))
         for field, name in pattern.variables:
             part, bound = getattr(type, field), self.bindings.get(name)
             if part is None or name in self._poisoned:
@@ -201,10 +221,17 @@ class Match:
 
     def _check(self, check: Check) -> None:
         name = check.subject
-        if name in self._poisoned or (holds := check.holds(self.bindings)) is None or holds:
+        if name in self._poisoned or (holds := check.holds(self.bindings)):
+            return
+        if holds is None:
+            if check.asks_version and None not in map(self.bindings.get, check.reads):
+                self.is_open = True
+            return
+        if self.bindings["version"] in check.unknown_in:
+            self.is_open = True
             return
         role, field = self._origins.get(name, (name, None))
-        other = next((each for each in self._question.roles if each != role), None)
+        other = next((each for each in self.query.roles if each != role), None)
         part, bindings = self.bindings.get(name), dict(self.bindings)
         if check.stage == "lowering":
             self._verified = self._verified or bindings
@@ -212,20 +239,20 @@ class Match:
         self._found(found, name)
 
     def _found(self, finding: Finding, name: str | None = None) -> None:
-        self.findings.append(finding)
+        self.add(finding)
         if finding.stage != "hazard":
-            self._spoil(name or finding.subject)
+            self._poison(name or finding.subject)
 
-    def _spoil(self, name: str) -> None:
+    def _poison(self, name: str) -> None:
         self._poisoned.add(name)
         self.bindings[name] = None
         for derived, _, reads in self.signature.lets:
             if name in reads and derived not in self._poisoned:
-                self._spoil(derived)
+                self._poison(derived)
 
 
 def choose_case(rule: OpRule, query: Query, version: str) -> Signature | None:
-    """The signature that applies, or `None` if that hangs on something unknown."""
+    """The signature that applies, or `None` if that depends on something unknown."""
     if not rule.cases:
         return rule.common
     common = Match(rule.common, query, version)
@@ -233,7 +260,7 @@ def choose_case(rule: OpRule, query: Query, version: str) -> Signature | None:
     # A case may change an operand's kind, so one that does not fit the common part is still known.
     common.bindings.update(zip(query.roles, query.operands, strict=True))
     for case in rule.cases:
-        if version in case.versions and case.when:
+        if (version in case.versions or version in case.unknown_in) and case.when:
             holds = case.when(common.bindings)
             if holds is None or holds:
                 return case if holds else None

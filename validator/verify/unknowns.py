@@ -1,32 +1,37 @@
-"""Says why an op cannot be judged in full."""
+"""Says why an op cannot be checked in full."""
 
 from __future__ import annotations
+
+from functools import lru_cache
 
 from ptoas_check.rules.table import PATTERN_FIELDS, OpRule
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import DYNAMIC, Type
+from ptoas_check.validator.verify.verifier import Verdict
 
 _FIELD_NAMES = {"lanes": "lane count", "element": "element type", "space": "memory space"}
 
 
-def what_is_unknown(
-    rule: OpRule, op: Operation, results: tuple[Type | None, ...], target: str | None
-) -> str | None:
-    for role, value in zip(op.roles, op.operands, strict=True):
-        if gap := _gap(value.type):
-            return f"the {gap} of `{value.name or role}` is not known"
-    for name, attribute in op.attributes.items():
+def what_is_unknown(rule: OpRule, verdict: Verdict, op: Operation | None = None) -> str | None:
+    """`op` gives the operands their names."""
+    query = verdict.query
+    for at, (role, operand) in enumerate(zip(query.roles, query.operands, strict=True)):
+        if part := _unknown_part(operand.type):
+            name = op and op.name_of(op.operands[at])
+            return f"the {part} of `{name or role}` is not known"
+    for name, attribute in query.attributes.items():
         if attribute is None:
             return f"`{name}` is not known"
-    for type in results:
-        if gap := _gap(type):
-            return f"the {gap} of the result is not known"
-    if target is None and any(check.targets for check in rule.common.checks):
+    for type in verdict.results:
+        if part := _unknown_part(type):
+            return f"the {part} of the result is not known"
+    if query.target is None and any(check.targets for check in rule.common.checks):
         return "the target is not known"
     return None
 
 
-def _gap(type: Type | None) -> str | None:
+@lru_cache(maxsize=4096)
+def _unknown_part(type: Type | None) -> str | None:
     if type is None:
         return "type"
     for field in PATTERN_FIELDS.get(type.kind, ()):

@@ -1,17 +1,20 @@
-"""Judges one op under every PTOAS version in the settings, and infers its results."""
+"""Verifies one op under every rule set in the settings, and infers its results."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ptoas_check.rules.evaluate import Bindings
+from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import Check, OpRule, Rules, Signature
 from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.model import Severity
+from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Finding, Match, Operand, Query, choose_case
+
+_EVERYWHERE = "every known version of PTOAS has this limit"
 
 
 class Fault(NamedTuple):
@@ -22,17 +25,22 @@ class Fault(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    query: Query
     signature: Signature
     faults: tuple[Fault, ...]
     result_roles: tuple[str, ...]
     results: tuple[Type | None, ...]
     bindings: Bindings
-    #: The versions that have no fault with the op.
+    #: The rule sets that have no fault with the op.
     taken_by: tuple[str, ...]
+    #: Whether some of those may have one that is not known.
+    is_open: bool
+    #: The attributes that the author's frontend adds.
+    defaults: Mapping[str, Attribute]
 
 
 class OpVerifier:
-    """Knows nothing of names and places, so that equal questions can share one verdict."""
+    """Knows nothing of names and places, so that equal queries can share one verdict."""
 
     def __init__(self, rules: Rules, settings: Settings, surface: str) -> None:
         self.rules = rules
@@ -40,11 +48,18 @@ class OpVerifier:
         self.surface = surface
         #: The rule sets that the settings ask about.
         self.versions = rules.timeline.select(settings.ptoas)
-        #: Whether the flow tables hold for any of them.
-        self.has_flow = any(version in rules.flow["versions"] for version in self.versions)
-        self._type_faults: dict[Type, tuple[Finding, ...]] = {}
+        #: The surface's entry in the rules file; IR has none.
+        self.language: Mapping[str, Any] = rules.surfaces.get(surface, {})
+        self._every_version = tuple(dict.fromkeys(rules.timeline.equivalents.values()))
+        self._type_verdicts: dict[Type, tuple[Fault, ...]] = {}
+        self._open_types: set[Type] = set()
+        self._sound_types: dict[Type | None, Type | None] = {None: None}
         self._checks: dict[tuple[int, str, str | None], tuple[Signature, list[Check]]] = {}
         self._type_rules = {kind: rules.type(kind) for kind in ("vreg", "mask", "ptr")}
+        self._functions: dict[str, list[Mapping[str, Any]]] = {}
+        for entries in self.language.get("functions", {}).values():
+            for entry in entries:
+                self._functions.setdefault(entry["op"], []).append(entry)
 
     def checks(self, signature: Signature, version: str, target: str | None) -> list[Check]:
         """Those that the settings switch on, the verifier's before the lowering's."""
@@ -53,7 +68,7 @@ class OpVerifier:
             enabled = [
                 check
                 for check in signature.checks
-                if version in check.versions
+                if (version in check.versions or version in check.unknown_in)
                 and (check.stage != "lowering" or self.settings.stage == "lowering")
                 and (check.profiles is None or self.settings.profile in check.profiles)
                 and (check.targets is None or target in check.targets)
@@ -64,48 +79,65 @@ class OpVerifier:
 
     def scope(self, holds: Collection[str], unknown: Collection[str] = ()) -> Scope | None:
         """How to report a fault that the rule sets `holds` have, or `None` if none is asked for."""
-        return self.rules.timeline.scope(self.settings.ptoas, holds, unknown)
+        return self.rules.timeline.scope(self.settings.ptoas, tuple(holds), tuple(unknown))
 
     def type_rule(self, type: Type) -> Signature | None:
         return self._type_rules.get(type.kind)
 
-    def type_faults(self, type: Type | None) -> tuple[Finding, ...]:
+    def type_verdict(self, type: Type | None) -> tuple[Fault, ...]:
         if type is None:
             return ()
-        if type not in self._type_faults:
-            findings: list[Finding] = []
-            if signature := self.type_rule(type):
-                version = self.versions[-1]
-                query = Query(tuple(signature.operands), (Operand(type),), {}, ())
-                match = Match(signature, query, version)
-                match.bind_arguments(None)
-                match.run(self.checks(signature, version, None))
-                findings = match.findings
-            self._type_faults[type] = tuple(findings)
-        return self._type_faults[type]
+        if type not in self._type_verdicts:
+            matches = self._type_matches(type, self.versions)
+            self._type_verdicts[type] = tuple(self._faults(matches))
+            if any(match.is_open for match in matches.values()):
+                self._open_types.add(type)
+        return self._type_verdicts[type]
+
+    def type_faults(self, type: Type | None) -> tuple[Finding, ...]:
+        """What makes a type illegal in every rule set."""
+        return tuple(each.finding for each in self.type_verdict(type) if each.severity == "error")
+
+    def is_open_type(self, type: Type | None) -> bool:
+        """Whether it is not known, for some rule set, if the type exists."""
+        self.type_verdict(type)
+        return type in self._open_types
 
     def verdict(self, rule: OpRule, query: Query) -> Verdict:
         """The faults of the op itself. What is wrong with a type is unknown to the op's rules."""
-        operands = tuple(each._replace(type=self._sound(each.type)) for each in query.operands)
-        results = tuple(map(self._sound, query.results))
-        query = query._replace(operands=operands, results=results)
+        query = self._sound_query(query)
         matches = {version: self._match(rule, query, version) for version in self.versions}
-        taken_by = tuple(version for version, match in matches.items() if not _refusals(match))
+        taken_by = tuple(version for version, match in matches.items() if not match.is_refused)
         chosen = matches[(taken_by or self.versions)[0]]
-        inferred = [matches[version].results() for version in taken_by] or [chosen.results()]
+        inferred = {matches[version].results(): None for version in taken_by}
+        results = (
+            tuple(map(_agreed, *inferred)) if len(inferred) > 1 else next(iter(inferred), None)
+        )
+        given = chosen.query.attributes
         return Verdict(
+            query,
             chosen.signature,
-            tuple(self._faults(matches, refused=not taken_by)),
+            tuple(self._faults(matches)),
             tuple(chosen.result_roles),
-            tuple(map(_agreed, *inferred)) if len(inferred) > 1 else inferred[0],
+            chosen.results() if results is None else results,
             chosen.bindings,
             taken_by,
+            any(matches[version].is_open for version in taken_by),
+            {name: given[name] for name in given if name not in query.attributes} or NO_ATTRIBUTES,
         )
+
+    def op_note(self, rule: OpRule, query: Query, fault: Fault) -> str | None:
+        """Says whether an op's fault persists, is gone or is not known in the other versions."""
+        matches = {version: self._match(rule, query, version) for version in self._every_version}
+        return self._note(matches, fault)
+
+    def type_note(self, type: Type, fault: Fault) -> str | None:
+        return self._note(self._type_matches(type, self._every_version), fault)
 
     def always_refused(self, finding: Finding, signature: Signature) -> bool:
         """Whether a fault of lowering is known to hold in every version, and not just in some."""
         assert finding.check is not None
-        for version in self.rules.versions:
+        for version in self._every_version:
             bindings = {**finding.bindings, "version": version}
             for name, derive, _ in signature.lets:
                 bindings[name] = derive(bindings)
@@ -113,42 +145,104 @@ class OpVerifier:
                 return False
         return True
 
+    def _sound_query(self, query: Query) -> Query:
+        sound = self._sound
+        if all(sound(each.type) is each.type for each in query.operands):
+            operands = query.operands
+        else:
+            operands = tuple(each._replace(type=sound(each.type)) for each in query.operands)
+        return query._replace(operands=operands, results=tuple(map(sound, query.results)))
+
     def _sound(self, type: Type | None) -> Type | None:
-        unknown: dict[str, Any] = {fault.field or "": None for fault in self.type_faults(type)}
-        return type._replace(**unknown) if type and unknown else type
+        """The type, with its illegal parts unknown."""
+        if type not in self._sound_types:
+            unknown: dict[str, Any] = {each.field or "": None for each in self.type_faults(type)}
+            self._sound_types[type] = type._replace(**unknown) if type and unknown else None
+        return self._sound_types[type] or type
+
+    def _type_matches(self, type: Type | None, versions: Collection[str]) -> dict[str, Match]:
+        matches = {}
+        if type and (signature := self.type_rule(type)):
+            query = Query(tuple(signature.operands), (Operand(type),), {}, ())
+            for version in versions:
+                match = matches[version] = Match(signature, query, version)
+                match.bind_arguments(None)
+                match.run(self.checks(signature, version, None))
+        return matches
 
     def _match(self, rule: OpRule, query: Query, version: str) -> Match:
+        if rule.name in self._functions:
+            query = self._as_built(rule, query, version)
         case = choose_case(rule, query, version)
         match = Match(case or rule.common, query, version)
-        if version not in rule.versions:
-            match.findings.append(Finding("op-version", "", expected=rule.versions))
+        held_as = version
+        if version in rule.unknown_in or (case and version in case.unknown_in):
+            match.is_open = True
+        elif version not in rule.versions:
+            named = self.rules.timeline.named(rule.versions)
+            match.add(Finding("op-version", "", expected=named))
+            # An op that this version lacks is still held to its own rules.
+            held_as = next(iter(rule.versions), version)
+        match.lenient_flags = self.language.get("set_if_named", ())
         match.bind_arguments(rule)
         match.bind_results(settled=case is not None)
-        # An op that this version lacks is still held to its own rules.
-        held_as = version if version in rule.versions else rule.versions[0]
         match.run(self.checks(match.signature, held_as, query.target))
         return match
 
-    def _faults(self, matches: Mapping[str, Match], refused: bool) -> Iterator[Fault]:
+    def _as_built(self, rule: OpRule, query: Query, version: str) -> Query:
+        """With the attributes that this version's frontend adds when the author leaves them out."""
+        entries = (each for each in self._functions[rule.name] if version in each["versions"])
+        defaults = next((each["defaults"] for each in entries if each["defaults"]), None)
+        if not defaults:
+            return query
+        source = query.operands[0].type if query.operands else None
+        result = query.results[0] if query.results else None
+        bindings = {
+            **dict.fromkeys(rule.common.attributes, ABSENT),
+            **query.attributes,
+            "version": version,
+            "T": source and source.element,
+            "U": result and result.element,
+            "N": result and result.lanes,
+        }
+        build, added = self.rules.evaluators.build, {}
+        for name, (value, when) in defaults.items():
+            if name not in query.attributes and (applies := build(when)(bindings)) is not False:
+                added[name] = build(value)(bindings) if applies else None
+        return query._replace(attributes={**query.attributes, **added})
+
+    def _faults(self, matches: Mapping[str, Match]) -> Iterator[Fault]:
         found: dict[tuple[str, str, str | None], tuple[Finding, list[str]]] = {}
         for version, match in matches.items():
             for finding in match.findings:
-                key = (finding.code, finding.subject, finding.field)
-                found.setdefault(key, (finding, []))[1].append(version)
+                found.setdefault(finding[:3], (finding, []))[1].append(version)
+        if not found:
+            return
+        refused = all(match.is_refused for match in matches.values())
         refusals = [seen for finding, seen in found.values() if finding.stage != "hazard"]
         # Versions that refuse an op for different reasons still leave no way to compile it.
         unanimous = any(set(seen) == matches.keys() for seen in refusals)
         for finding, seen in found.values():
-            everywhere = set(seen) == matches.keys()
-            versions = () if everywhere else tuple(dict.fromkeys(seen))
-            if finding.stage != "hazard" and refused and (everywhere or not unanimous):
+            scope = self.scope(seen)
+            versions = scope.versions if scope else ()
+            if finding.stage != "hazard" and refused and (not versions or not unanimous):
                 yield Fault(finding, "error", versions)
             elif finding.stage != "hazard" or not refused or finding.check is None:
                 yield Fault(finding, "warning", versions)
 
-
-def _refusals(match: Match) -> bool:
-    return any(finding.stage != "hazard" for finding in match.findings)
+    def _note(self, matches: Mapping[str, Match], fault: Fault) -> str | None:
+        finding = fault.finding
+        holds = [
+            version
+            for version, match in matches.items()
+            if any(each[:3] == finding[:3] for each in match.findings)
+            # An error says which versions it is for. Else, another refusal is no way out.
+            or (match.is_refused and finding.stage != "hazard" and version not in self.versions)
+        ]
+        scope = self.scope(holds, [version for version in matches if matches[version].is_open])
+        if scope and scope.note:
+            return scope.note
+        return _EVERYWHERE if finding.stage == "lowering" and len(self.rules.versions) > 1 else None
 
 
 def _agreed(first: Type | None, *others: Type | None) -> Type | None:

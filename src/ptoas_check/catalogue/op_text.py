@@ -64,7 +64,7 @@ def _custom(op: Instance, form: Form, names: list[str]) -> str:
 
     # `ins(a, b)` lists its types inside the brackets, so the names go in first.
     head = re.sub(r"\[?'(\w+)'\]?|\w+\b(?!\()", spelt, form.text.partition(" {")[0])
-    types = {named[role]: type for role, type in types.items() if role not in op.rule.untyped}
+    types = {named[role]: type for role, type in types.items() if role in form.typed}
     head = re.sub(r"\(([^()]+)\)", with_types, head)
     signature = " -> ".join(filter(None, map(_types, (list(types.items()), op.results))))
     words = (

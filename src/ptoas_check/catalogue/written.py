@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ptoas_check.rules.compile.file import read_json
+from ptoas_check.rules.compile.document import read_document, read_model
+from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.compile.signatures import Part, merged_parts
 from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.loader import BUILT_IN, load_rules, read_rules
@@ -23,8 +24,10 @@ class Definition(NamedTuple):
 class Written:
     def __init__(self, path: str | None) -> None:
         self.rules = load_rules(path)
-        self.file = model.RulesFile.model_validate(read_json(read_rules(path or BUILT_IN)))
-        self._words = Vocabulary(self.file)
+        problems = Problems()
+        document = read_document(read_rules(path or BUILT_IN), read_rules(BUILT_IN), problems)
+        self.file = read_model(document, problems)
+        self._words = Vocabulary(self.file, problems)
         self._ops = {full_name(name): op for name, op in self.file.ops.items()}
 
     def definitions(self, op: OpRule) -> list[Definition]:

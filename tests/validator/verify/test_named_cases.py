@@ -34,7 +34,8 @@ def test_memory_and_register_hold_one_element_type(mode):
 
 def test_unpacking_load_and_grouped_store_may_change_the_width():
     assert codes(f'%x = vload %p[%c0] {{dist_mode = "unpack"}} : ptr<f16, ub> -> {V}') == []
-    assert codes(STORES["group"].format(v="vreg<64xui32>", p="ptr<ui8, ub>")) == []
+    narrowing = STORES["group"].format(v="vreg<64xui32>", p="ptr<ui8, ub>")
+    assert codes(narrowing, ignore=("unaligned-offset",)) == []
 
 
 @pytest.mark.parametrize("mode", [mode for mode in MODES if "group" in mode])
@@ -95,7 +96,7 @@ def test_block_stride_is_16_bits():
         ("f16", "si32", 'saturate = "SAT"', ["saturate"]),
         ("si32", "si8", 'saturate = "NOSAT"', []),
         ("si32", "si8", 'saturate = "SAT"', ["saturate"]),
-        ("f32", "ui8", 'rounding = "X"', ["conversion"]),
+        ("f32", "ui8", 'rounding = "X"', ["conversion", "rounding"]),
     ],
 )
 def test_vcvt_rounding_and_saturation(source, result, attributes, expected):

@@ -61,7 +61,8 @@ def _repairs(op: Operation, rule: OpRule, verdict: Verdict, explainer: Explainer
     for count in sorted(counts, key=lambda count: (count < lanes, abs(count - lanes))):
         resized = tuple(Operand(v.type and v.type._replace(lanes=count)) for v in op.operands)
         if legal(asked._replace(operands=resized)):
-            yield f"start from {count} lanes" + (f" of `{source.name}`" if source.name else "")
+            name = op.name_of(source) or ""
+            yield f"start from {count} lanes" + (name and f" of `{name}`")
             break
 
 

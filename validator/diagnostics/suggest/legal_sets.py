@@ -70,6 +70,7 @@ def _allows(
         check
         for check in checks
         if check.subject in changed
+        and version not in check.unknown_in
         and (check.code == finding.code or changed.issuperset(check.reads))
     )
     return not any(check.holds(bindings) is False for check in relevant)

@@ -10,19 +10,25 @@ from typing import Any, NamedTuple
 
 from ptoas_check.rules.table import full_name
 from ptoas_check.validator.ir.types import vreg
-from ptoas_check.validator.layout.chains import Rehearsal
+from ptoas_check.validator.layout.chains import Chains
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier
 
 CONVERT, VIEW = full_name("vcvt"), full_name("vinterpret_cast")
 _LONGEST = 5
-_MOST_REHEARSED = 8
+_MOST_TRIED = 8
 
 
 class Step(NamedTuple):
     op: str
     element: str
     attributes: Mapping[str, str]
+    #: The ops and their results, if the author's frontend builds this one call from several.
+    expansion: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def links(self) -> list[tuple[str, str, Mapping[str, str]]]:
+        return [(op, element, {}) for op, element in self.expansion] or [self[:3]]
 
 
 class Route(NamedTuple):
@@ -44,7 +50,7 @@ class Routes:
     def __init__(self, verifier: OpVerifier, usable: tuple[str, ...]) -> None:
         self._verifier = verifier
         self._elements = {name: verifier.rules.elements[name] for name in usable}
-        self._rehearsal = Rehearsal(verifier)
+        self._chains = Chains(verifier)
         self._found: dict[Hashable, Route | None] = {}
         self._steps: dict[str, dict[str, Step]] = {}
 
@@ -66,10 +72,22 @@ class Routes:
             return next(iter(routes), None)
         # Steps that are each legal can still fail together, and most do on short registers.
         for count in [lanes, *(count for count in counts if count > lanes)]:
-            for route in routes[:_MOST_REHEARSED]:
-                if self._rehearsal.passes(count, source, route.steps):
+            for route in routes[:_MOST_TRIED]:
+                if self._compiles(count, source, route.steps):
                     return route if count == lanes else route._replace(lanes=count)
         return None
+
+    def _compiles(self, lanes: int, source: str, steps: tuple[Step, ...]) -> bool:
+        links = [link for step in steps for link in step.links]
+        elements, count = self._verifier.rules.elements, lanes
+        for before, (op, after, _) in zip(
+            [source, *(link[1] for link in links)], links, strict=False
+        ):
+            if op == VIEW:
+                count = count * elements[before]["bits"] // elements[after]["bits"]
+            if self._verifier.type_faults(vreg(count, after)):
+                return False
+        return self._chains.passes(lanes, source, links)
 
     def _paths(self, source: str, goals: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         """The shortest paths, and those one step longer."""
@@ -116,16 +134,19 @@ class Routes:
             found = [
                 verifier.rules.conversion(version, source, name) for version in verifier.versions
             ]
-            if all(conversion.lowers for conversion in found):
-                modes = found[0].saturate
+            if expansion := verifier.language.get("detours", {}).get((source, name)):
+                yield Step(CONVERT, name, {}, expansion)
+            elif all(conversion.lowers for conversion in found):
+                shared = set.intersection(*(set(each.saturate or ()) for each in found))
+                modes = [mode for mode in found[0].saturate or () if mode in shared]
                 yield Step(CONVERT, name, {"saturate": modes[0]} if modes else {})
-            elif given["kind"] == element["kind"] == "int" and given["bits"] == element["bits"]:
+            elif _same_numbers(given, element):
                 yield Step(VIEW, name, {})
 
     def _is_clean(self, source: str, step: Step) -> bool:
         rule = self._verifier.rules.op(step.op)
-        if rule is None:
-            return False
+        if rule is None or step.expansion:
+            return rule is not None
         operand, result = Operand(vreg(None, source)), vreg(None, step.element)
         query = Query(rule.operands[:1], (operand,), step.attributes, (result,))
         return not self._verifier.verdict(rule, query).faults
@@ -135,6 +156,16 @@ class Routes:
 def routes_among(verifier: OpVerifier, usable: tuple[str, ...]) -> Routes:
     """Shared, because finding the legal steps takes longer than checking a file."""
     return Routes(verifier, usable)
+
+
+def _same_numbers(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether a view is of use: it changes an integer's sign, or packs or unpacks floats."""
+    if one["kind"] == other["kind"] == "int":
+        return bool(one["bits"] == other["bits"])
+    formats = [
+        (each["exponent"], each["mantissa"], each["bits"] // each["packs"]) for each in (one, other)
+    ]
+    return bool(one["packs"] != other["packs"] and formats[0] == formats[1])
 
 
 def _reach(element: Mapping[str, Any]) -> _Reach:

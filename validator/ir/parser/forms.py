@@ -31,7 +31,7 @@ def bind(rule: OpRule, syntax: Syntax) -> None:
     elif not rule.forms:
         raise TermError(f'it has only the generic form, `"{rule.name}"(...) : (...) -> ...`')
     else:
-        written = " or ".join(f"`{form.text}`" for form in rule.forms)
+        written = " or ".join(dict.fromkeys(f"`{form.text}`" for form in rule.forms))
         syntax.fault = ("operand-count", f"its operands are {written}")
 
 
@@ -51,11 +51,20 @@ def bind_if_listed(rule: OpRule, syntax: Syntax) -> None:
 def _matching_form(rule: OpRule, syntax: Syntax) -> Form | None:
     shape = "".join(_LITERAL.sub("#", syntax.head).split()).replace(",[", "[")
     same_shape = [form for form in rule.forms if form.shape == shape]
-    # An attribute can tell two forms of one shape apart; the one that names it goes first.
-    for form in same_shape:
-        if form.selector is None or form.selector in syntax.attributes:
-            return form
-    return same_shape[0] if same_shape else None
+    listed = syntax.listed_types
+    masks = sum(type.kind == "mask" for type in listed)
+
+    def misfit(form: Form) -> tuple[bool, ...]:
+        """An attribute tells some forms of one shape apart, and the listed types tell the rest."""
+        unselected = form.selector is not None and form.selector not in syntax.attributes
+        return (
+            unselected,
+            form.selector is None,
+            len(form.typed) != len(listed),
+            form.masks != masks,
+        )
+
+    return min(same_shape, key=misfit, default=None)
 
 
 def _bind_custom(rule: OpRule, form: Form, syntax: Syntax) -> None:
@@ -66,7 +75,7 @@ def _bind_custom(rule: OpRule, form: Form, syntax: Syntax) -> None:
     listed: Sequence[Type] = syntax.listed_types
     if not form.roles and syntax.result_types is None:
         listed, syntax.result_types = (), syntax.listed_types
-    typed = [role for role in form.roles if role not in rule.untyped]
+    typed = form.typed
     if len(listed) != len(typed):
         names = ", ".join(f"`{role}`" for role in typed) or "no operand"
         raise TermError(f"it must list a type for {names}, and lists {len(listed)}")
@@ -85,24 +94,23 @@ def _bind_generic(rule: OpRule, syntax: Syntax) -> None:
     if syntax.result_types is None or len(syntax.listed_types) != count:
         raise TermError(f"its type must list {count} operand types, an arrow and the result types")
     syntax.operand_types = syntax.listed_types
-    if rule.segments:
-        syntax.roles = _segment_roles(rule, syntax, count)
-        return
-    roles = list(rule.operands)
-    if rule.variadic in roles:
-        roles += [rule.variadic] * (count - len(roles))
-    if count > len(roles):
-        syntax.fault = ("operand-count", f"it takes at most {len(roles)} operands, not {count}")
-    syntax.roles = tuple(roles[:count])
+    syntax.roles = (
+        _segment_roles(rule, syntax, count) if rule.segmentations else rule.roles_for(count)
+    )
+    if syntax.roles is None:
+        most = len(rule.operands)
+        syntax.fault = ("operand-count", f"it takes at most {most} operands, not {count}")
 
 
 def _segment_roles(rule: OpRule, syntax: Syntax, count: int) -> tuple[str, ...]:
     written = syntax.attributes.get("operandSegmentSizes")
     sizes = [size for size in written if isinstance(size, int)] if type(written) is tuple else []
-    if len(sizes) != len(rule.segments) or sum(sizes) != count:
-        raise TermError(f"it needs `operandSegmentSizes`: {len(rule.segments)} sizes, sum {count}")
+    segments = next((each for each in rule.segmentations if len(each) == len(sizes)), None)
+    if segments is None or sum(sizes) != count:
+        lengths = " or ".join(str(len(each)) for each in rule.segmentations)
+        raise TermError(f"it needs `operandSegmentSizes`: {lengths} sizes, sum {count}")
     roles: list[str] = []
-    for size, segment in zip(sizes, rule.segments, strict=True):
+    for size, segment in zip(sizes, segments, strict=True):
         if not 0 <= size <= len(segment):
             syntax.fault = ("operand-count", f"one of its segments cannot hold {size} operands")
         roles += segment[:size]

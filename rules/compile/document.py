@@ -1,0 +1,116 @@
+"""Reads a rules file into its model: JSON, then the migration or the merge, then pydantic."""
+
+from __future__ import annotations
+
+import json
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from pydantic import ValidationError
+
+from ptoas_check.rules.compile.migration import migrate
+from ptoas_check.rules.compile.problems import Problems
+from ptoas_check.rules.errors import Path, fault
+from ptoas_check.rules.schema.file import RulesFile
+from ptoas_check.rules.table import FORMAT
+
+BUILT_IN_NAME = "builtin"
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """A JSON object as written, before a repeated key can hide another."""
+
+
+def read_document(data: bytes, built_in: bytes, problems: Problems) -> Any:
+    """The whole file in the current format, as plain JSON."""
+    document = _read_json(data, problems)
+    if not isinstance(document, dict):
+        return document
+    written = document.get("format")
+    if type(written) is int and written > FORMAT:
+        raise fault(("format",), f"format {written} needs a newer ptoas-check; this reads {FORMAT}")
+    if "extends" in document:
+        if written == 1:
+            raise fault(("extends",), f'this needs `"format": {FORMAT}`')
+        if document.pop("extends") != BUILT_IN_NAME:
+            raise fault(("extends",), f'only "{BUILT_IN_NAME}" can be extended')
+        return merged(json.loads(built_in), document)
+    if written == 1:
+        migrate(document, json.loads(built_in), problems)
+    return document
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Objects merge by key, `null` removes a key, and any other value replaces the old one."""
+    result = dict(base)
+    for key, value in changes.items():
+        if value is None and key in result:
+            del result[key]
+        elif isinstance(value, dict) and isinstance(result.get(key), dict):
+            result[key] = merged(result[key], value)
+        else:
+            result[key] = value
+    return result
+
+
+def read_model(document: Any, problems: Problems) -> RulesFile:
+    """Raises `RulesError` if the file's shape is too faulty for its contents to be checked."""
+    try:
+        return RulesFile.model_validate(document)
+    except ValidationError as error:
+        found = _by_path(error, document)
+    for path, (_, problem) in found.items():
+        problems.report(path, problem)
+    if any(kind != "extra_forbidden" for kind, _ in found.values()):
+        problems.raise_any()
+    for *parents, key in found:
+        del reduce(getitem, parents, document)[key]
+    return read_model(document, problems)
+
+
+def _read_json(data: bytes, problems: Problems) -> Any:
+    try:
+        return _without_repeats(json.loads(data, object_pairs_hook=_Pairs), (), problems)
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise fault((), f"this is not JSON: {error.msg.lower()} at {where}") from None
+    except UnicodeDecodeError:
+        raise fault((), "this is not JSON: save it as UTF-8") from None
+    except (ValueError, RecursionError):
+        raise fault((), "this is not a JSON text of usual size and depth") from None
+
+
+def _without_repeats(value: Any, path: Path, problems: Problems) -> Any:
+    if isinstance(value, _Pairs):
+        found: dict[str, Any] = {}
+        for key, item in value:
+            if key in found:
+                problems.report((*path, key), f"`{key}` is defined twice")
+            found[key] = _without_repeats(item, (*path, key), problems)
+        return found
+    if isinstance(value, list):
+        return [_without_repeats(item, (*path, at), problems) for at, item in enumerate(value)]
+    return value
+
+
+def _by_path(error: ValidationError, document: Any) -> dict[Path, tuple[str, str]]:
+    """The kind and the text of each of pydantic's complaints."""
+    found = {}
+    for each in error.errors():
+        # pydantic's paths also name the members of unions, which the file does not have.
+        path: Path = ()
+        node = document
+        for key in each["loc"]:
+            if key in node if isinstance(node, dict) else _is_index(key, node):
+                path, node = (*path, key), node[key]
+        if each["type"] == "missing":
+            path = (*path, each["loc"][-1])
+        found[path] = each["type"], each["msg"][0].lower() + each["msg"][1:]
+    # Each member of a union that did not fit complains too; the deepest complaint is the real one.
+    parents = {path[:length] for path in found for length in range(len(path))}
+    return {path: complaint for path, complaint in found.items() if path not in parents}
+
+
+def _is_index(key: object, node: object) -> bool:
+    return isinstance(node, list) and isinstance(key, int)

@@ -1,0 +1,56 @@
+"""Gathers the faults of a rules file, so that one run lists them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
+
+from ptoas_check.rules.errors import Path, RulesError, did_you_mean, json_path
+
+T = TypeVar("T")
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, str], None] = {}
+        self._reports = 0
+        #: Whether entries that load but can never take effect are faults.
+        self.strict = True
+        #: Parts that the migration supplied. They may name what the file itself has dropped.
+        self.supplied: set[Path] = set()
+
+    def report(self, path: Path, problem: str) -> None:
+        self._reports += 1
+        if not any(path[:length] in self.supplied for length in range(len(path) + 1)):
+            self._found[json_path(path), problem] = None
+
+    def lint(self, path: Path, problem: str) -> None:
+        """Reports an entry that can never take effect."""
+        if self.strict:
+            self.report(path, problem)
+
+    def require(
+        self, names: Iterable[object], known: Collection[str], what: str, path: Path
+    ) -> bool:
+        """Reports each of `names` that is not `known`, and returns whether all are."""
+        missing = [name for name in names if name not in known]
+        for name in missing:
+            self.report(path, f"`{name}` is not a defined {what}{did_you_mean(str(name), known)}")
+        return not missing
+
+    def attempt(self, step: Callable[[], T]) -> T | None:
+        """Runs one step of the compiler. If a fault stops it, the other steps still run."""
+        reports = self._reports
+        try:
+            return step()
+        except RulesError as error:
+            self._found.update(dict.fromkeys(error.problems))
+        except (LookupError, ValueError):
+            # Only a step that has just reported an undefined name may fail to look one up.
+            if self._reports == reports or not self._found:
+                raise
+        return None
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise RulesError(self._found)

@@ -1,0 +1,101 @@
+"""What is worked out once for all ops that have the same name, types and attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property
+
+from ptoas_check.rules.table import OpRule, Rules
+from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.verify.match import Query
+from ptoas_check.validator.verify.unknowns import what_is_unknown
+from ptoas_check.validator.verify.verifier import Fault, OpVerifier
+
+_MOST_SHARED = 50_000
+
+
+class Outcome:
+    """Equal ops share one, also across files, so an analysis can cache what it derives from it."""
+
+    def __init__(self, verifier: OpVerifier, rule: OpRule, query: Query) -> None:
+        self._verifier, self.rule = verifier, rule
+        verdict = verifier.verdict(rule, query)
+        results = _completed(query.results, verdict.results)
+        if results != query.results and any(map(verifier.type_faults, results)):
+            # Verified again as IR would be, where the bad type is written out.
+            verdict = verifier.verdict(rule, query._replace(results=results))
+        self.verdict = verdict = verdict._replace(results=results)
+        #: Those of the operands, and then those of the results.
+        self.types = (*(operand.type for operand in query.operands), *results)
+        self.has_type_faults = any(map(verifier.type_verdict, self.types))
+        illegal = {
+            (each.field, each.part)
+            for type in (self.types if self.has_type_faults else ())
+            for each in verifier.type_faults(type)
+        }
+        self.is_illegal = bool(illegal)
+        #: A limit of lowering on a part that is illegal anyway is left out.
+        self.faults = [
+            fault
+            for fault in verdict.faults
+            if fault.finding.stage != "lowering" or fault.finding[2:4] not in illegal
+        ]
+        stages = {fault.finding.stage for fault in self.faults}
+        #: Whether the verifier of every version stops at it.
+        self.is_refused = not verdict.taken_by and not stages.isdisjoint(("verifier", "spec"))
+        self.may_fuse = bool(rule.fuses_into and results) and any(
+            fault.finding.check and "fused" in fault.finding.check.reads for fault in self.faults
+        )
+        self.is_known = what_is_unknown(rule, verdict) is None
+        #: Whether the rules do not know if a version takes it, and no fault says as much.
+        self.is_open = (
+            not self.faults
+            and not self.has_type_faults
+            and (verdict.is_open or any(map(verifier.is_open_type, results)))
+        )
+        #: Nothing to report and nothing unknown, as for nearly every op.
+        self.plain = self.is_known and not (self.faults or self.has_type_faults or self.is_open)
+        makes_mask = any(type and type.kind == "mask" for type in results)
+        #: For an op that makes a mask, whether every lane is surely on.
+        self.all_active = rule.all_active(verdict.bindings) if makes_mask else None
+
+    @cached_property
+    def notes(self) -> list[str | None]:
+        """For each fault, how the other versions stand."""
+        return [self._verifier.op_note(self.rule, self.verdict.query, each) for each in self.faults]
+
+    def needs_use(self, fault: Fault) -> bool:
+        """Whether it is an error only if the op is used: lowering never sees an unused op."""
+        finding, verifier = fault.finding, self._verifier
+        if fault.severity != "error" or finding.stage != "lowering":
+            return False
+        is_limit = verifier.rules.rule(finding.code).needs_use
+        return is_limit or not verifier.always_refused(finding, self.verdict.signature)
+
+
+_Shared = tuple[OpVerifier, dict[Hashable, Outcome]]
+_SHARED: dict[Hashable, _Shared] = {}
+
+
+def shared_outcomes(rules: Rules, settings: Settings, surface: str) -> _Shared:
+    """Files repeat each other's ops, so checkers with equal settings share the outcomes."""
+    key = (rules, settings.profile, settings.ptoas, settings.stage, settings.target, surface)
+    if key not in _SHARED or len(_SHARED[key][1]) > _MOST_SHARED:
+        _SHARED[key] = OpVerifier(rules, settings, surface), {}
+    return _SHARED[key]
+
+
+def _completed(
+    written: tuple[Type | None, ...], inferred: tuple[Type | None, ...]
+) -> tuple[Type | None, ...]:
+    """The written types, with what they leave open taken from the inferred ones."""
+    if written == inferred:
+        return written
+    completed = list(inferred)
+    for at, (type, guess) in enumerate(zip(written, inferred, strict=False)):
+        if type and guess and type.kind == guess.kind:
+            completed[at] = type.completed_by(guess)
+        elif type:
+            completed[at] = type
+    return (*completed, *written[len(inferred) :])
