@@ -17,6 +17,14 @@ class Affine(NamedTuple):
     def of(cls, symbol: Value) -> Affine:
         return cls(0, ((symbol, 1),))
 
+    @property
+    def base(self) -> Value | None:
+        """The pointer among its symbols."""
+        for symbol, times in self.terms:
+            if times == 1 and not (symbol.type and symbol.type.kind == "scalar"):
+                return symbol
+        return None
+
     def plus(self, other: Affine, times: int = 1) -> Affine:
         offset = self.offset + other.offset * times
         if not other.terms:
@@ -34,7 +42,5 @@ class Address(NamedTuple):
 
     @classmethod
     def of(cls, sum: Affine) -> Address:
-        for at, (symbol, times) in enumerate(sum.terms):
-            if times == 1 and not (symbol.type and symbol.type.kind == "scalar"):
-                return cls(symbol, Affine(sum.offset, sum.terms[:at] + sum.terms[at + 1 :]))
-        return cls(None, sum)
+        base = sum.base
+        return cls(base, sum.plus(Affine.of(base), -1) if base else sum)

@@ -53,8 +53,10 @@ class Scalars:
         sums = self._sums
         if value in sums:
             return sums[value]
-        pending = [value]
-        inputs: dict[Value, Sequence[Value]] = {}
+        inputs = {value: self._inputs(value)}
+        if not inputs[value]:
+            return sums.setdefault(value, self._sum(value, ()) or Affine.of(value))
+        pending = [value, *(each for each in inputs[value] if each is not value)]
         while pending:  # not by recursion, as chains of scalars can be long
             top = pending[-1]
             if top not in inputs and top not in sums:

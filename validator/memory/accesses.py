@@ -19,17 +19,24 @@ class Region(NamedTuple):
 
 
 class Access:
-    __slots__ = ("_footprints", "_is_post_update", "footprint", "mask", "offset", "op", "pointer")
+    """`start` is the address that the op takes. `given` has the kernel's inputs among its terms."""
 
-    def __init__(self, op: Operation, footprint: Footprint, footprints: Footprints) -> None:
+    __slots__ = ("_footprints", "footprint", "given", "offset", "op", "pointer", "start")
+
+    def __init__(
+        self, op: Operation, footprint: Footprint, footprints: Footprints, scalars: Scalars
+    ) -> None:
         self.op = op
         self.footprint = footprint
         self.pointer = op.operands[op.roles.index(footprint.pointer)]
-        #: Such an op of VPTO adds its offset only afterwards, to the pointer that it returns.
-        self._is_post_update = any(each.type == self.pointer.type for each in op.results)
-        self.offset = None if self._is_post_update else op.operand("offset")
-        self.mask = op.operand("mask")
+        self.offset = None if footprint.is_post_update else op.operand("offset")
+        self.start = self.start_in(scalars)
+        self.given = [symbol for symbol, _ in self.start.terms if scalars.is_input(symbol)]
         self._footprints = footprints
+
+    @property
+    def mask(self) -> Value | None:
+        return self.op.operand("mask")
 
     @property
     def noun(self) -> str:
@@ -66,18 +73,17 @@ class Access:
         same = (each for each in footprints if each.pointer == self.footprint.pointer)
         return next(same, self.footprint)
 
-    def start(self, scalars: Scalars) -> Affine:
-        """The address that the op is given, in bytes."""
+    def start_in(self, scalars: Scalars) -> Affine:
         sum = scalars.affine(self.pointer)
         return sum.plus(scalars.affine(self.offset), self.footprint.size) if self.offset else sum
 
     def region(self, scalars: Scalars) -> Region:
         footprint = self.footprint_in(scalars)
-        start, extent = 0 if self._is_post_update else footprint.start, footprint.extent
+        start, extent = self.start_in(scalars), footprint.extent
         if footprint.indexed and self.indices and (indices := lane_values(self.indices, scalars)):
             extent = Extent(footprint.size, (), tuple(at * footprint.size for at in indices))
-        address = Address.of(self.start(scalars).plus(Affine(start or 0)))
-        return Region(address, None if start is None else extent)
+        address = Address.of(start.plus(Affine(footprint.start)) if footprint.start else start)
+        return Region(address, None if footprint.start is None else extent)
 
     def active_lanes(self, scalars: Scalars) -> Lanes | None:
         """Those that are surely on. An op that moves no vector counts as one lane."""

@@ -35,10 +35,16 @@ class AlignmentCheck:
 
     def fault(self, access: Access) -> Diagnostic | None:
         """A refusal by all versions, or else a sure fault, or else a refusal by some."""
-        context, scalars = self._context, self._context.scalars
+        context, footprint, start = self._context, access.footprint, access.start
+        if footprint.coarsest and start.offset % footprint.coarsest == 0:
+            # The kernel's inputs alone show no fault, though they may defeat a proof.
+            if len(access.given) == len(start.terms) and not footprint.needs_proof:
+                return None
+            if context.scalars.multiple(start) % footprint.coarsest == 0:
+                return None
         target = access.op.target or context.settings.target
-        needs = _needs(access.footprint, context.rules, target, context.verifier.surface)
-        multiple = scalars.multiple(access.start(scalars))
+        needs = _needs(footprint, context.rules, target, context.verifier.surface)
+        multiple = context.scalars.multiple(start)
         faults = [
             fault
             for need, versions in needs.items()
@@ -55,7 +61,7 @@ class AlignmentCheck:
     def _search(self, access: Access, need: Alignment, versions: tuple[str, ...]) -> _Fault | None:
         unproved = None
         for round in rounds(access.op, access.inputs, self._context.scalars):
-            start = access.start(round.scalars)
+            start = access.start_in(round.scalars)
             known = math.gcd(need.bytes, round.scalars.multiple(Affine(0, start.terms)))
             if start.offset % known or (need.step or 0) % need.bytes:
                 return _Fault(need, versions, round, start.offset % known)
@@ -185,7 +191,7 @@ def _help(access: Access, fault: _Fault) -> str:
 
 def _padding(access: Access, fault: _Fault) -> str | None:
     """The shape that aligns the rows of a buffer, if the access starts at an aligned column."""
-    address = Address.of(access.start(fault.round.scalars))
+    address = Address.of(access.start_in(fault.round.scalars))
     shape, size = buffer_shape(address.base), access.footprint.size
     if not (shape and len(shape) > 1 and address.base):
         return None

@@ -19,21 +19,28 @@ from ptoas_check.validator.memory.uses import LaneUses
 
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
-    footprints, described = (
-        Footprints(context.rules, context.scalars),
-        context.rules.memory["accesses"],
-    )
-    accesses = [
-        Access(op, footprint, footprints)
-        for op in context.ops
-        # An op with a fault of its own has been reported.
-        if op.name in described and (op in context.outcomes or not op.name.startswith(VMI_PREFIX))
-        for footprint in footprints.of(op)
-    ]
-    uses, alignment = LaneUses(context), AlignmentCheck(context)
-    yield from filter(None, map(alignment.fault, accesses))
-    yield from BoundsCheck(context, uses).faults(accesses)
-    yield from barrier_faults(context, accesses, uses)
-    yield from capacity_faults(context, accesses)
+    names = {op.name for op in context.ops}
+    accesses = [] if names.isdisjoint(context.rules.memory["accesses"]) else _accesses(context)
+    if accesses:
+        uses = LaneUses(context)
+        yield from filter(None, map(AlignmentCheck(context).fault, accesses))
+        yield from BoundsCheck(context, uses).faults(accesses)
+        yield from barrier_faults(context, accesses, uses)
+    if "tl.alloc" in names:
+        yield from capacity_faults(context, accesses)
+    if "pto.alloc_tile" in names:
+        yield from tile_faults(context)
     yield from register_faults(context)
-    yield from tile_faults(context)
+
+
+def _accesses(context: Context) -> list[Access]:
+    """Those of ops that have no fault of their own."""
+    scalars, described = context.scalars, context.rules.memory["accesses"]
+    footprints = Footprints(context.rules, scalars)
+    return [
+        Access(op, footprint, footprints, scalars)
+        for op in context.ops
+        if op.name in described
+        if (outcome := context.outcomes.get(op)) or not op.name.startswith(VMI_PREFIX)
+        for footprint in footprints.of(op, form=outcome)
+    ]

@@ -17,7 +17,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.affine import Affine
 from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Block, Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.memory.accesses import Access, buffer_bytes, touched
+from ptoas_check.validator.memory.accesses import Access, buffer_bytes, buffer_shape, touched
 from ptoas_check.validator.memory.footprints import Extent
 from ptoas_check.validator.memory.lanes import Lanes
 from ptoas_check.validator.memory.rounds import Round
@@ -66,13 +66,21 @@ def barrier_faults(
 
 def _may_overlap(accesses: Sequence[Access], scalars: Scalars) -> bool:
     """A quick test, which nearly every kernel fails."""
-    if len({access.footprint.writes for access in accesses}) < 2:
+    stored: set[Value | None] = set()
+    loaded: set[Value | None] = set()
+    for access in accesses:
+        (stored if access.footprint.writes else loaded).add(access.start.base)
+    if not (stored and loaded):
+        return False
+    if not all(
+        not base or scalars.is_input(base) or buffer_shape(base) for base in stored | loaded
+    ):
+        return True  # it may stand for another base, as a carried pointer does
+    if stored.isdisjoint(loaded):
         return False
     written: dict[Value | None, tuple[float, float]] = {}
     for access in sorted(accesses, key=lambda each: not each.footprint.writes):
         (base, offset), extent = access.region(scalars)
-        if base and not (scalars.is_input(base) or buffer_bytes(base, scalars)):
-            return True  # it may stand for another base, as a carried pointer does
         ends = scalars.bounds(offset)
         first, end = (-math.inf, math.inf)
         if ends and extent:

@@ -53,12 +53,11 @@ class BoundsCheck:
 
     def _overrun(self, access: Access) -> _Overrun | None:
         """The worst that the sampled rounds show."""
+        if access.given:
+            self._note(access, f"its address depends on {named(access.given[0], 'an input')}")
+            return None
         scalars = self._context.scalars
         (base, offset), extent = access.region(scalars)
-        symbols = [*filter(None, [base]), *(symbol for symbol, _ in offset.terms)]
-        if given := next(filter(scalars.is_input, symbols), None):
-            self._note(access, f"its address depends on {named(given, 'a run-time value')}")
-            return None
         if (limit := self._limit(access, base)) and (ends := scalars.bounds(offset)):
             first, end = extent.hull if extent else (-math.inf, math.inf)
             if (ends[0] + first >= 0 and ends[1] + end <= limit) or not access.footprint.is_sized:

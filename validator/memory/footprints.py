@@ -87,6 +87,8 @@ class Footprint(NamedTuple):
     lanes: int | None
     #: Bytes that are added to the address.
     start: int | None
+    #: Such an op of VPTO adds its offsets only afterwards, to the pointer that it returns.
+    is_post_update: bool
     #: `None` if it depends on an index vector, or on what is not known.
     extent: Extent | None
     indexed: bool
@@ -94,6 +96,10 @@ class Footprint(NamedTuple):
     is_sized: bool
     #: In the order in which they apply; `None` if it cannot be told whether one does.
     alignments: tuple[tuple[_Applies, Alignment | None], ...]
+    #: What satisfies all of them; `None` if no address does, because of a step.
+    coarsest: int | None
+    #: Whether any of them must be provable.
+    needs_proof: bool
 
     def alignment(self, version: str, target: str | None, surface: str = "ir") -> Alignment | None:
         """What a rule set demands; `None` if that is not known."""
@@ -114,8 +120,7 @@ def ub_bytes(rules: Rules, target: str | None) -> int | None:
 
 def usable_bytes(rules: Rules, target: str | None) -> int | None:
     """The same without the top of UB, which the device compiler keeps for its stack."""
-    sizes = {**_table(rules).ub_bytes, None: None, **rules.memory["usable_bytes"]}
-    return sizes.get(target) if target else max(filter(None, sizes.values()), default=None)
+    return _table(rules).usable_bytes.get(target)
 
 
 class Footprints:
@@ -124,33 +129,40 @@ class Footprints:
         self._scalars = scalars
         self._short = ShortVectors(rules, scalars)
 
-    def of(self, op: Operation, scalars: Scalars | None = None) -> tuple[Footprint, ...]:
-        """With `scalars`, its strides and lengths are those of one round of a loop."""
-        table = self._table
+    def of(
+        self, op: Operation, scalars: Scalars | None = None, form: Hashable = None
+    ) -> tuple[Footprint, ...]:
+        """With `scalars`, its strides and lengths are those of one round of a loop.
+
+        `form`, if given, must stand for the op's name, roles, types and attributes.
+        """
+        table, short = self._table, self._short
+        if (found := table.footprints.get(form)) is not None:
+            return found
         if op.name not in table.accesses or len(op.roles) != len(op.operands):
             return ()
-        mask, stored, short = op.operand("mask"), op.operand("value"), self._short
-        is_short_load = len(op.results) == 1 and short.is_short(op, op.results[0])
+        if form is None:
+            types = tuple([value.type for value in (*op.operands, *op.results)])
+            form = (op.name, op.roles, types, tuple(op.attributes.items()))
         integers = [
             (name, (scalars or self._scalars).constant(value))
             for role, value in zip(op.roles, op.operands, strict=True)
             if (name := table.integers.get(role))
         ]
-        key = _Key(
-            op.name,
-            op.roles,
-            tuple([value.type for value in (*op.operands, *op.results)]),
-            tuple(op.attributes.items()),
+        mask, vector = op.operand("mask"), op.results[0] if op.results else op.operand("value")
+        is_short = vector is not None and len(op.results) < 2 and short.is_short(op, vector)
+        facts = _Facts(
             tuple(integers),
             mask is None or is_full_mask(mask, self._scalars),
-            short.fused_lanes(op) if is_short_load else None,
-            bool(stored and short.is_short(op, stored) and short.is_packed(stored)),
+            short.fused_lanes(op) if is_short and op.results else None,
+            bool(vector and is_short and not op.results and short.is_packed(vector)),
         )
-        if key not in table.footprints:
+        key = (form, facts) if mask or integers or is_short else form
+        if (found := table.footprints.get(key)) is None:
             if len(table.footprints) > _MOST_SHARED_FOOTPRINTS:
                 table.footprints.clear()
-            table.footprints[key] = tuple(self._footprints(op, key))
-        return table.footprints[key]
+            found = table.footprints[key] = tuple(self._footprints(op, facts))
+        return found
 
     def alignment(self, op: Operation, version: str, pointer: str | None = None) -> Alignment:
         """What is known to be needed of the op's first pointer, or the one in role `pointer`."""
@@ -159,21 +171,22 @@ class Footprints:
                 return footprint.alignment(version, op.target) or Alignment(footprint.size)
         return Alignment(1)
 
-    def _footprints(self, op: Operation, key: _Key) -> Iterator[Footprint]:
+    def _footprints(self, op: Operation, facts: _Facts) -> Iterator[Footprint]:
         decided = set()
         for entry in self._table.accesses[op.name]:
             pointer = None if entry["pointer"] in decided else op.operand(entry["pointer"])
             size = pointer and self._scalars.element_bytes(pointer.type)
             if not (pointer and size and pointer.type and pointer.type.space == "ub"):
                 continue
-            bindings = self._bindings(op, key, size, entry["effect"] == "write")
+            bindings = self._bindings(op, facts, size, entry["effect"] == "write")
             holds = self._table.evaluate(entry["when"], bindings)
             if holds is not False:
                 decided.add(entry["pointer"])
             if holds:
-                yield self._table.footprint(entry, bindings)
+                is_post_update = any(each.type == pointer.type for each in op.results)
+                yield self._table.footprint(entry, bindings, is_post_update)
 
-    def _bindings(self, op: Operation, key: _Key, size: int, writes: bool) -> Bindings:
+    def _bindings(self, op: Operation, facts: _Facts, size: int, writes: bool) -> Bindings:
         stored = (v for r, v in zip(op.roles, op.operands, strict=True) if r not in INDEX_ROLES)
         values = stored if writes else op.results
         vectors = [value.type for value in values if value.type and value.type.kind in _VECTORS]
@@ -184,7 +197,7 @@ class Footprints:
         bindings: dict[str, Any] = {
             **dict.fromkeys(names.values(), ABSENT),
             **{name: value if isinstance(value, int) else None for name, value in given.items()},
-            **dict(reversed(key.integers)),
+            **dict(reversed(facts.integers)),
             "op": short_name(op.name),
             "mode": sized[1] if sized else mode,
             "N": vectors[0].lanes if vectors else None,
@@ -192,21 +205,17 @@ class Footprints:
             "width": int(sized[2]) // 8 if sized else size,
             "vectors": len(vectors) or None,
             "mask": True if "mask" in op.roles else ABSENT,
-            "all_active": key.all_active,
-            "packed": key.packed,
+            "all_active": facts.all_active,
+            "packed": facts.packed,
         }
-        if key.fused_lanes:
-            bindings.update(mode="brc", group=bindings["N"], N=key.fused_lanes)
+        if facts.fused_lanes:
+            bindings.update(mode="brc", group=bindings["N"], N=facts.fused_lanes)
         return bindings
 
 
-class _Key(NamedTuple):
-    """All that a footprint depends on."""
+class _Facts(NamedTuple):
+    """What a footprint depends on besides the op's form."""
 
-    name: str
-    roles: tuple[str, ...]
-    types: Hashable
-    attributes: Hashable
     integers: tuple[tuple[str, int | float | None], ...]
     all_active: bool | None
     fused_lanes: int | None
@@ -224,8 +233,10 @@ class _Table:
         self.ub_bytes: dict[str | None, int | None] = {
             target: self._integer(size, {}) for target, size in memory["ub_bytes"].items()
         }
-        self.ub_bytes[None] = max(filter(None, self.ub_bytes.values()), default=None)
-        self.footprints: dict[_Key, tuple[Footprint, ...]] = {}
+        self.usable_bytes = {**self.ub_bytes, **memory["usable_bytes"]}
+        for sizes in (self.ub_bytes, self.usable_bytes):
+            sizes[None] = max(filter(None, sizes.values()), default=None)
+        self.footprints: dict[Hashable, tuple[Footprint, ...]] = {}
 
     def evaluate(self, tree: Tree, bindings: Bindings) -> Any:
         return self._evaluators.build(tree)(bindings)
@@ -234,7 +245,9 @@ class _Table:
         value = self.evaluate(tree, bindings)
         return value if isinstance(value, int) else None
 
-    def footprint(self, entry: Mapping[str, Any], bindings: Bindings) -> Footprint:
+    def footprint(
+        self, entry: Mapping[str, Any], bindings: Bindings, is_post_update: bool
+    ) -> Footprint:
         alignments = []
         for each in entry["alignment"]:
             if (holds := self.evaluate(each["when"], bindings)) is not False:
@@ -246,17 +259,22 @@ class _Table:
                 targets, surfaces = (tuple(each[key] or ()) for key in ("targets", "surfaces"))
                 applies = _Applies(each["versions"], each["unknown_in"], targets, surfaces)
                 alignments.append((applies, alignment if known else None))
+        needs = [need for _, need in alignments if need]
+        coarsest = math.lcm(bindings["size"], *(need.bytes for need in needs))
         return Footprint(
             entry["pointer"],
             entry["effect"] == "write",
             entry["unit"],
             bindings["size"],
             bindings["N"],
-            self._integer(entry["start"], bindings),
+            0 if is_post_update else self._integer(entry["start"], bindings),
+            is_post_update,
             self._extent(entry, bindings),
             entry["indexed"],
             bool(entry["row"]) or entry["indexed"],
             tuple(alignments),
+            None if any((need.step or 0) % need.bytes for need in needs) else coarsest,
+            any(need.provable for need in needs),
         )
 
     def _extent(self, entry: Mapping[str, Any], bindings: Bindings) -> Extent | None:

@@ -10,11 +10,14 @@ from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.wording import finding
 
+#: It takes more ops than this to make so many vectors, and to use them all afterwards.
+_FEWEST_OPS = 16
+
 
 def register_faults(context: Context) -> Iterator[Diagnostic]:
     rules = context.rules
     registers, spill_bytes = rules.memory["registers"], rules.memory["spill_bytes"]
-    if not registers:
+    if not registers or len(context.ops) < _FEWEST_OPS:
         return
     slots = spill_bytes // rules.constants["REGISTER_BYTES"]
     sizes = _sizes(context)

@@ -75,7 +75,7 @@ def alignment_outcome(seed):
 
 
 def bounds_outcome(seed, rules):
-    """The same for bounds, under rules that ask for no alignment. Also whether `%p` is stored to."""
+    """The same for bounds, under rules that ask for no alignment, and whether it stores."""
     body, size = random_kernel(seed)
     if seed % 4:  # the interpreter guards the ends of an argument as we do those of a buffer
         checked = kernel(buffer("p", size), *body)
