@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ptoas_check.rules.compile.sorts import BOOL, ELEMENT, INT, TEXT, TILE
 from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.evaluate import Tree
@@ -11,7 +12,12 @@ from ptoas_check.rules.schema.entry import Names
 from ptoas_check.rules.schema.memory import Access
 from ptoas_check.rules.table import VMI_PREFIX
 
-_NAMES = ("op", "mode", "N", "size", "width", "vectors", "mask", "all_active", "packed")
+_NAMES = {
+    **dict.fromkeys(("op", "mode"), TEXT),
+    **dict.fromkeys(("N", "size", "width", "vectors"), INT),
+    **dict.fromkeys(("mask", "all_active", "packed"), BOOL),
+}
+_TILE_NAMES = {"dst": TILE, "U": ELEMENT}
 
 
 def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
@@ -30,11 +36,11 @@ def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
             include={"usable_bytes", "tile_alignment", "registers", "spill_bytes", "integers"}
         ),
         "ub_bytes": {
-            target: compile(size, (), (*path, "ub_bytes", target))
+            target: compile(size, (), (*path, "ub_bytes", target), INT)
             for target, size in memory.ub_bytes.items()
         },
         "tile_writes": {
-            op: (compile(write.bytes, ("dst", "U"), (*path, "tile_writes", op)), write.targets)
+            op: (compile(write.bytes, _TILE_NAMES, (*path, "tile_writes", op), INT), write.targets)
             for op, write in memory.tile_writes.items()
         },
         "barriers": {
@@ -53,10 +59,11 @@ def _ops(words: Vocabulary, names: Names, path: Path) -> list[str]:
 
 
 def _access(words: Vocabulary, access: Access, path: Path) -> dict[str, Any]:
-    names = (*_NAMES, *words.file.memory.integers)
+    names = {**_NAMES, **dict.fromkeys(words.file.memory.integers, INT)}
 
     def tree(text: str, *keys: str | int) -> Tree:
-        return words.expressions.compile(text, names, (*path, *keys))
+        wanted = BOOL if keys[-1] == "when" else INT
+        return words.expressions.compile(text, names, (*path, *keys), wanted)
 
     alignments = []
     for index, entry in enumerate(access.alignment):
