@@ -13,7 +13,8 @@ from benchmarks import comparisons
 _COMPARISONS = {
     "tilelang": comparisons.tilelang_file,
     "cold": comparisons.cold_starts,
-    "module": comparisons.large_module,
+    "bulk": comparisons.bulk_inputs,
+    "scaling": comparisons.scaling,
     "files": comparisons.many_files,
     "plugin": comparisons.plugin,
 }
@@ -23,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--runs", type=int, default=5, help="how many to take the median of")
     parser.add_argument("--only", choices=[*_COMPARISONS, "backend"], action="append")
-    parser.add_argument("--corpus", type=Path, help="conformance suites to measure the backend on")
+    parser.add_argument("--corpus", type=Path, help="the folder of the conformance suites")
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be at least 1")
@@ -36,8 +37,9 @@ def main() -> None:
         "| Work | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as folder:
+        bench = comparisons.Bench(Path(folder), options.runs, options.corpus)
         for name in filter(chosen.__contains__, _COMPARISONS):
-            for row in _COMPARISONS[name](Path(folder), options.runs):
+            for row in _COMPARISONS[name](bench):
                 print(f"| {' | '.join(row)} |", flush=True)
     if "backend" in chosen and options.corpus:
         from benchmarks import backend

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.timing import Command, Cost, cost, in_turn
-from benchmarks.workloads import TILELANG_KERNEL, generic_module
+from benchmarks.workloads import TILELANG_KERNEL, generic_module, nested_loops
 
 _LINES = 100_000
 _FILES = 2_000
-_PEER = "mlir-opt-19"
+_DEPTH = 150
+_COPIES = 8
+_KERNELS = 200
+_PEER, _UNREGISTERED = "mlir-opt-19", "--allow-unregistered-dialect"
+
+
+class Bench(NamedTuple):
+    #: For the files that it writes.
+    folder: Path
+    runs: int
+    #: The conformance suites.
+    corpus: Path | None
 
 
 class Row(NamedTuple):
@@ -26,41 +38,55 @@ class Row(NamedTuple):
     target: str = ""
 
 
-def tilelang_file(folder: Path, runs: int) -> Iterator[Row]:
+def tilelang_file(bench: Bench) -> Iterator[Row]:
+    folder, runs, _ = bench
     kernel, work = _written(folder / "softmax.py", TILELANG_KERNEL), "one TileLang file"
     if find_spec("tilelang") is None:
         yield Row(work, _shown(in_turn([_check(kernel)], runs)[0]), "TileLang is not installed")
         return
     ours, peer = in_turn([_check(kernel), Command([sys.executable, kernel])], runs)
     ratio = f"{peer.seconds / ours.seconds:.1f} times faster"
-    yield Row(f"{work}, against tilelang.lower", _shown(ours), _shown(peer), ratio, "25 times")
+    yield Row(f"{work}, against tilelang.lower", _shown(ours), _shown(peer), ratio, "30 times")
 
 
-def cold_starts(folder: Path, runs: int) -> Iterator[Row]:
+def cold_starts(bench: Bench) -> Iterator[Row]:
+    folder, runs, _ = bench
     kernel = _written(folder / "softmax.py", TILELANG_KERNEL)
     empty = (_check(kernel, PTOAS_CHECK_CACHE_DIR=str(folder / f"cache{n}")) for n in range(runs))
     yield Row("the same, with an empty cache", _shown(sorted(map(cost, empty))[runs // 2]))
-    # No folder can be made inside a file.
-    unwritable = {"HOME": str(kernel), "XDG_CACHE_HOME": "", "PTOAS_CHECK_CACHE_DIR": ""}
-    (ours,) = in_turn([_check(kernel, TMPDIR=str(folder), **unwritable)], runs)
-    yield Row("the same, with a read-only home", _shown(ours))
 
 
-def large_module(folder: Path, runs: int) -> Iterator[Row]:
-    large = _written(folder / "large.mlir", generic_module(_LINES))
-    small = _written(folder / "small.mlir", generic_module(_LINES // 10))
-    peers = [Command([_PEER, "--allow-unregistered-dialect", large])] if shutil.which(_PEER) else []
-    ours, tenth, *peer = in_turn([_check(large), _check(small), *peers], runs)
-    work = f"{_LINES:,} lines in generic form, against {_PEER}"
-    if peer:
-        ratio = f"{ours.seconds / peer[0].seconds:.2f} times its time"
-        yield Row(work, _shown(ours), _shown(peer[0]), ratio, "2 times, 300 MB")
-    else:
-        yield Row(work, _shown(ours), f"{_PEER} is not installed")
-    yield _scaling("ten times the lines", ours, tenth)
+def bulk_inputs(bench: Bench) -> Iterator[Row]:
+    """Long functions with no warning, and then many small ones with their warnings."""
+    yield from _bulk(bench, f"{_LINES:,} generated lines", generic_module(_LINES))
+    if bench.corpus is None:
+        yield Row("upstream's tests", "not measured: that needs --corpus")
+        return
+    tests = gzip.decompress((bench.corpus / "speed.generic.mlir.gz").read_bytes()).decode()
+    yield from _bulk(bench, f"upstream's tests, {_COPIES} times over", tests * _COPIES)
 
 
-def many_files(folder: Path, runs: int) -> Iterator[Row]:
+def _bulk(bench: Bench, name: str, text: str) -> Iterator[Row]:
+    path, work = _written(bench.folder / "bulk.mlir", text), f"{name}, against {_PEER}"
+    if not shutil.which(_PEER):
+        yield Row(work, _shown(*in_turn([_check(path)], bench.runs)), f"{_PEER} is not installed")
+        return
+    ours, peer = in_turn([_check(path), Command([_PEER, _UNREGISTERED, path])], bench.runs)
+    ratio = f"{ours.seconds / peer.seconds:.2f} times its time"
+    yield Row(work, _shown(ours), _shown(peer), ratio, "2 times, 300 MB")
+
+
+def scaling(bench: Bench) -> Iterator[Row]:
+    for work, make, size in (
+        (f"ten times the ops ({_LINES:,})", generic_module, _LINES),
+        (f"ten times the loop depth ({_DEPTH})", nested_loops, _DEPTH),
+    ):
+        paths = (_written(bench.folder / f"{n}.mlir", make(n)) for n in (size, size // 10))
+        yield _scaling(work, *in_turn(list(map(_check, paths)), bench.runs))
+
+
+def many_files(bench: Bench) -> Iterator[Row]:
+    folder, runs, _ = bench
     for number in range(_FILES):
         part = "tenth" if number < _FILES // 10 else "rest"
         _written(folder / "many" / part / f"{number}.mlir", generic_module(50, seed=number))
@@ -68,23 +94,15 @@ def many_files(folder: Path, runs: int) -> Iterator[Row]:
     yield _scaling(f"ten times the files ({_FILES:,})", whole, tenth)
 
 
-def plugin(folder: Path, runs: int) -> Iterator[Row]:
+def plugin(bench: Bench) -> Iterator[Row]:
     work = "tilelang.lower with the plugin, against without"
-    if find_spec("tilelang") is None:
-        yield Row(work, "", "TileLang is not installed")
+    if find_spec("tilelang") is None or bench.corpus is None:
+        yield Row(work, "not measured: that needs TileLang and --corpus")
         return
-    kernel = _written(folder / "softmax.py", TILELANG_KERNEL)
-    command = [sys.executable, "-m", "benchmarks.plugin", str(kernel), str(runs * 20)]
-    seconds = list(map(float, subprocess.check_output(command).split()[-4:]))
-    yield _overhead(work, seconds[1], seconds[3], "10% more")
-    yield _overhead(
-        "building its function, with the guard, against without", seconds[0], seconds[2]
-    )
-
-
-def _overhead(work: str, ours: float, peer: float, target: str = "") -> Row:
-    ratio = f"{ours / peer - 1:.1%} more"
-    return Row(work, f"{ours * 1000:.1f} ms", f"{peer * 1000:.1f} ms", ratio, target)
+    command = [sys.executable, "-m", "benchmarks.plugin", str(bench.corpus), str(_KERNELS)]
+    *_, ratios, medians = subprocess.check_output(command, text=True).splitlines()
+    _, ours, _, peer = (f"{float(each) * 1000:.1f} ms" for each in medians.split())
+    yield Row(work, ours, peer, ratios, "10% more")
 
 
 def _scaling(work: str, whole: Cost, tenth: Cost) -> Row:
@@ -95,7 +113,7 @@ def _scaling(work: str, whole: Cost, tenth: Cost) -> Row:
 
 def _check(path: Path, **environment: str) -> Command:
     # An installed package has its bytecode, so a checkout may write its own.
-    words = [sys.executable, "-m", "ptoas_check", "--warnings-as-errors", str(path)]
+    words = [sys.executable, "-m", "ptoas_check", str(path)]
     return Command(words, {"PYTHONDONTWRITEBYTECODE": "", **environment})
 
 

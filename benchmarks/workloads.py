@@ -53,6 +53,28 @@ def generic_module(lines: int, seed: int = 0) -> str:
     return "\n".join([*text, '}) {pto.target_arch = "a5"} : () -> ()', ""])
 
 
+def nested_loops(depth: int, functions: int = 40) -> str:
+    """Functions whose loops nest `depth` deep, each loading a row into a carried accumulator."""
+    register, pointer = "!pto.vmi.vreg<64xf32>", "!pto.ptr<f32, ub>"
+    lines = [f"%c{n} = arith.constant {n} : index" for n in (0, 64, 128)]
+    lines += [f"%sum0 = pto.vmi.vload %src[%c0] : {pointer} -> {register}"]
+    for n in range(1, depth + 1):
+        lines += [
+            f"%out{n} = scf.for %at{n} = %c0 to %c128 step %c64"
+            f" iter_args(%acc{n} = %sum{n - 1}) -> ({register}) {{",
+            f"%row{n} = pto.vmi.vload %src[%at{n}] : {pointer} -> {register}",
+            f"%sum{n} = pto.vmi.vadd %acc{n}, %row{n} : {register}, {register} -> {register}",
+        ]
+    for yielded in (f"%sum{depth}", *(f"%out{n}" for n in range(depth, 1, -1))):
+        lines += [f"scf.yield {yielded} : {register}", "}"]
+    lines += [f"pto.vmi.vstore %out1, %dst[%c0] : {register}, {pointer}", "return"]
+    body = "\n".join(lines)
+    return "".join(
+        f"func.func @kernel{n}(%src: {pointer}, %dst: {pointer}) {{\n{body}\n}}\n"
+        for n in range(functions)
+    )
+
+
 def _function(name: str, generator: random.Random) -> list[str]:
     lanes, element = generator.choice(_SHAPES)
     register, pointer = f"!pto.vmi.vreg<{lanes}x{element}>", f"!pto.ptr<{element}, ub>"

@@ -1,11 +1,11 @@
-"""The benchmarks time real work: legal programs, every op of which is judged."""
+"""The benchmarks time real work: legal programs, every op of which is checked."""
 
 import sys
 
 import pytest
 
 from benchmarks.timing import Command, cost
-from benchmarks.workloads import TILELANG_KERNEL, generic_module
+from benchmarks.workloads import TILELANG_KERNEL, generic_module, nested_loops
 from ptoas_check import check_text
 
 
@@ -13,9 +13,10 @@ from ptoas_check import check_text
     ("path", "text", "element"),
     [
         ("k.mlir", generic_module(2000), ("f32", "si32")),
+        ("k.pto", nested_loops(20, 2), ("f32", "si64")),
         ("k.py", TILELANG_KERNEL, ("float32", "int32")),
     ],
-    ids=["ir", "python"],
+    ids=["ir", "loops", "python"],
 )
 def test_workload_is_legal_and_fully_checked(path, text, element):
     report = check_text(text, path=path)
