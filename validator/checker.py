@@ -88,7 +88,7 @@ class Checker:
         kept = []
         for found in diagnostics:
             if passed := self._filter.apply([found]):
-                kept.append(self._ops.with_way_through(passed[0]))
+                kept += passed
             elif found.severity == "error":
                 self.silenced.append(found)
         self._found += kept
@@ -96,7 +96,11 @@ class Checker:
 
     def finish(self) -> tuple[Diagnostic, ...]:
         self.report(self.analyse_built())
-        return in_source_order(self._found)
+        # The way through is `lower`, which refuses a program with any error.
+        is_legal = all(found.severity != "error" for found in self._found)
+        return in_source_order(
+            map(self._ops.with_way_through, self._found) if is_legal else self._found
+        )
 
     def finished_report(self, source: Source) -> Report:
         found, unchecked = self.finish(), tuple(sorted(set(self.unchecked)))
