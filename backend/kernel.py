@@ -9,10 +9,11 @@ from functools import cached_property
 
 from ptoas_check.backend.errors import ArgumentError, Fault
 from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report, Span
-from ptoas_check.validator.ir.core import Operation, Program
+from ptoas_check.validator.ir.core import Operation, Program, Value
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.memory.footprints import ub_bytes
 from ptoas_check.validator.settings import Settings
@@ -26,19 +27,31 @@ def is_buffer(type: Type | None) -> bool:
     return "strided" not in type.text and "affine_map" not in type.text
 
 
+def argument_name(position: int, parameter: Value) -> str:
+    return f"argument {position} (`{parameter.name}`)" if parameter.name else f"argument {position}"
+
+
 def is_kernel(function: Operation) -> bool:
     return not function.attributes.keys().isdisjoint(("pto.kernel", "pto.aicore", "pto.entry"))
 
 
 @dataclass
 class Kernel:
-    """Raises `IllegalKernelError` if the report of the check has an error."""
+    """Raises `IllegalKernelError` if the report of the check has an error.
+
+    Unless the settings name a version, a limit of PTOAS that this backend lacks is only a warning.
+    """
 
     program: Program
     report: Report
     settings: Settings
 
     def __post_init__(self) -> None:
+        if self.settings.ptoas == ANY_VERSION and not self.settings.warnings_as_errors:
+            codes, rules = {each.code for each in self.report.errors}, self.settings.load_rules()
+            if all(code in rules.codes and rules.rule(code).way_through for code in codes):
+                warnings = (each._replace(severity="warning") for each in self.report.diagnostics)
+                self.report = self.report._replace(diagnostics=tuple(warnings))
         if not self.report.ok:
             raise IllegalKernelError(self.report.diagnostics, self.report.source)
 
@@ -89,7 +102,9 @@ class Kernel:
     def _diagnostic(self, fault: Fault) -> Diagnostic:
         op, scope = fault.op, fault.scope
         span = op.span if op else Span(self.report.path, 1)
-        found = diagnostic(self.hardware.rules, fault.code, span, reason=fault.reason, **fault.words)
+        found = diagnostic(
+            self.hardware.rules, fault.code, span, reason=fault.reason, **fault.words
+        )
         return found._replace(
             help=fault.help or found.help,
             related=(*fault.related, *(op.context() if op else ())),

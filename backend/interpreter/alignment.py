@@ -36,7 +36,7 @@ class AlignmentCheck:
             if pointers := [each for each in (start, second) if each.address % need.bytes]:
                 misaligned[version] = f"{pointers[0]} is not a multiple of {need.bytes}"
         asked = self._core.settings.ptoas
-        if scope := self._timeline.scope(asked, misaligned):
+        if scope := self._timeline.scope(asked, tuple(misaligned)):
             reason = next(filter(None, map(misaligned.get, self._timeline.select(asked))))
             fault = Fault("misaligned-access", reason, self._op, scope=scope)
             if scope.severity == "error" and self._moves_blocks:

@@ -14,7 +14,7 @@ from ptoas_check.backend.interpreter.arithmetic import scalar_bits
 from ptoas_check.backend.interpreter.core import Core
 from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.memory import Pointer
-from ptoas_check.backend.kernel import is_buffer
+from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.validator.ir.core import Operation
 
@@ -38,7 +38,7 @@ def copied(given: Any) -> Any:
 
 def bind(core: Core, function: Operation, position: int, given: Any) -> Pointer | int:
     parameter = function.body.arguments[position]
-    type, name = parameter.type, f"argument {position} (`{parameter.name}`)"
+    type, name = parameter.type, argument_name(position, parameter)
     if type is None or not (type.kind == "scalar" or is_buffer(type)):
         raise not_implemented(f"an entry function that takes `{type}`")
     element = core.hardware.element(type.element)

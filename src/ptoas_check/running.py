@@ -14,10 +14,11 @@ from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.kernel import Kernel, is_buffer
 from ptoas_check.backend.lowering import FORMS, Form, lowered
+from ptoas_check.frontends.ptodsl import compiled as ptodsl
 from ptoas_check.frontends.runtime.reporter import KernelWarning
 from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report
 from ptoas_check.validator.diagnostics.render.text import plain_text
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.core import Program, Value
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import Source, UnreadableError, is_python, is_text, source_of
 from ptoas_check.validator.text import check_source
@@ -73,24 +74,27 @@ def checked(kernel: object, settings: Settings | None) -> Checked:
     elif isinstance(kernel, str | os.PathLike):
         source = source_of(kernel, "<text>")
         settings = settings or resolve_settings(None if is_text(kernel) else source.path)
-    elif hasattr(kernel, "mlir_text"):
-        source = source_of(kernel.mlir_text(), "<IR of the PTODSL kernel>")
     else:
-        return _from_tilelang(kernel, settings)
+        return _from_python(kernel, settings)
     if is_python(source.path):
         raise UnreadableError(f"{source.path} is Python; import it, and give the kernel itself")
     settings = settings or resolve_settings()
     return Checked(Kernel(*check_source(source, settings), settings))
 
 
-def _from_tilelang(kernel: object, settings: Settings | None) -> Checked:
-    if "tilelang" in sys.modules:  # else it is not one, and the import would take seconds
-        from ptoas_check.frontends.tilelang import compiled
+def _from_python(kernel: object, settings: Settings | None) -> Checked:
+    def settings_of(program: Program) -> Settings:
+        return settings or resolve_settings(next((op.span.path for op in program.functions), None))
 
-        if compiled.is_kernel(kernel):
-            translated = compiled.translate(kernel, settings)
-            settings = settings or resolve_settings(translated.program.source.path)
-            return Checked(Kernel(translated.program, translated.report, settings), translated)
+    if hasattr(kernel, "mlir_text"):
+        program, report = ptodsl.translate(kernel, settings)
+        return Checked(Kernel(program, report, settings_of(program)))
+    if "tilelang" in sys.modules:  # else it is not one, and the import would take seconds
+        from ptoas_check.frontends.tilelang import compiled as tilelang
+
+        if tilelang.is_kernel(kernel):
+            made = tilelang.translate(kernel, settings)
+            return Checked(Kernel(made.program, made.report, settings_of(made.program)), made)
     kinds = "IR text, a path, or a TileLang or PTODSL kernel"
     raise NotAKernelError(f"the kernel must be {kinds}, not of the type `{type(kernel).__name__}`")
 

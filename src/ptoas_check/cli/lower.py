@@ -7,9 +7,9 @@ from ptoas_check.backend.extras import MissingExtraError
 from ptoas_check.backend.lowering import FORMS, lowered
 from ptoas_check.cli import common
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
-from ptoas_check.validator.source import is_python
 from ptoas_check.running import checked
 from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.source import is_python
 
 
 def main(argv: list[str]) -> int:

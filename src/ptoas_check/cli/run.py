@@ -9,13 +9,13 @@ from typing import Any
 from ptoas_check.backend.api import MAX_STEPS
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import MissingExtraError, importing_extra
-from ptoas_check.backend.kernel import is_buffer
+from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.cli import common
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
-from ptoas_check.validator.source import is_python
 from ptoas_check.running import Executable, checked
 from ptoas_check.validator.diagnostics.model import IllegalKernelError
 from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.source import is_python
 
 
 def main(argv: list[str]) -> int:
@@ -75,7 +75,7 @@ def _run(options: argparse.Namespace) -> None:
     for at, parameter in enumerate(declared):
         if at not in arguments:
             way = f"as `in{at}` in --inputs" if f"in{at}" in names else f"with --arg {at}=VALUE"
-            raise ArgumentError(f"argument {at} (`{parameter.name}`) is missing; give it {way}")
+            raise ArgumentError(f"{argument_name(at, parameter)} is missing; give it {way}")
     buffers = kernel.run(
         *(arguments[at] for at in sorted(arguments)),
         cores=options.cores,
@@ -88,7 +88,7 @@ def _run(options: argparse.Namespace) -> None:
 
 def _scalars(assignments: list[str], declared: list[Value]) -> dict[int, float]:
     scalars = [(at, it) for at, it in enumerate(declared) if not is_buffer(it.type)]
-    positions = {(it.name or "").removeprefix("%"): at for at, it in scalars}
+    positions = {it.name.removeprefix("%"): at for at, it in scalars if it.name}
     positions |= {str(at): at for at, _ in scalars}
     values: dict[int, float] = {}
     for assignment in assignments:
@@ -96,7 +96,7 @@ def _scalars(assignments: list[str], declared: list[Value]) -> dict[int, float]:
         if not equals:
             raise ArgumentError(f"--arg needs K=VALUE, not `{assignment}`")
         if (position := positions.get(key.removeprefix("%"))) is None:
-            known = ", ".join(f"{at} (`{it.name}`)" for at, it in scalars) or "none"
+            known = ", ".join(argument_name(at, it) for at, it in scalars) or "none"
             raise ArgumentError(f"there is no scalar argument `{key}`; the kernel has {known}")
         if position in values:
             raise ArgumentError(f"argument {position} is given twice")

@@ -162,3 +162,16 @@ def test_one_of_several_functions_must_be_named():
     with pytest.raises(ValueError, match="`kernel`, `other`"):
         run(text)
     assert run(text, entry="other") == ()
+
+
+@BOTH
+def test_a_limit_of_ptoas_alone_stops_only_under_a_named_version(action):
+    text = of_buffer(
+        f"%x = vmi.vload %p[%c0] : {POINTER} -> vreg<128xf32>",
+        "%zero = arith.constant 0 : i32 %i = vmi.vbrc %zero : i32 -> vreg<128xi32>",
+        "%y = vmi.vselr %x, %i : vreg<128xf32>, vreg<128xi32> -> vreg<128xf32>",
+        f"vmi.vstore %y, %p[%c0] : vreg<128xf32>, {POINTER}",
+    )
+    (error,) = check_text(text).errors
+    assert len(action(text))
+    assert fault(action, text, settings=Settings(ptoas="next")).code == error.code
