@@ -191,7 +191,8 @@ class _Reader:
         op = ParsedOperation(
             [], syntax, self._unit, opening.start(), stop.offset, location, self._target
         )
-        op.operands = [self._use(use, op, position, block) for position, use in enumerate(uses)]
+        if uses:
+            op.operands = [self._use(use, op, position, block) for position, use in enumerate(uses)]
         if regions:
             op.extents = extents
             _adopt(op, regions)
@@ -367,7 +368,7 @@ def _adopt(op: ParsedOperation, regions: list[Region]) -> None:
 
 def _without_location(text: str) -> tuple[str, str | None]:
     """Splits off a trailing `loc(...)`; those of a function's arguments are inside brackets."""
-    if text.endswith(")"):
+    if text.endswith(")") and "loc(" in text:
         depth = counted = 0
         for found in _LOCATION.finditer(text):
             between = text[counted : found.start()]
