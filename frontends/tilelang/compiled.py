@@ -7,6 +7,7 @@ place and `T.Parallel` loops are VMI ops.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import tilelang
@@ -95,14 +96,14 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     function, pass_configs = _function_of(kernel)
     settings = settings or resolve_settings(sites.function_span(function).path)
     report, regions = verify.check_written(function, settings)
-    _raise_errors(report.diagnostics)
+    _raise_errors(settings, report.diagnostics)
     lowered = kernel if isinstance(kernel, Lowered) else Lowered(function, pass_configs)
     lines = {index: store_lines(region) for index, region in regions.items()}
     if lines:
         (vectorised,) = verify.functions_of(lowered.stages[VECTORISER])
         more = verify.check_generated(vectorised, lines, settings)
         report = report._replace(diagnostics=(*report.diagnostics, *more.diagnostics))
-    _raise_errors(report.diagnostics)
+    _raise_errors(settings, report.diagnostics)
     program, signature, grid = _program(lowered, lines, settings)
     return Translated(program, report, signature, grid)
 
@@ -141,13 +142,15 @@ def _program(
         translator.function(host, signature)
     if untranslated := translator.values.untranslated:
         raise _not_implemented(settings, *untranslated[0])
-    session.hand_over(_raise_errors)
+    session.hand_over(partial(_raise_errors, settings))
     promote_variables(builder.top)
     return Program(sites.source_at(start), [builder.top.operations]), signature, grid
 
 
-def _raise_errors(diagnostics: Sequence[Diagnostic]) -> None:
-    if any(found.severity == "error" for found in diagnostics):
+def _raise_errors(settings: Settings, diagnostics: Sequence[Diagnostic]) -> None:
+    """A limit of PTOAS that the backend does not share is left to the backend."""
+    rule = settings.load_rules().rule
+    if any(it.severity == "error" and not rule(it.code).way_through for it in diagnostics):
         raise IllegalKernelError(diagnostics)
 
 

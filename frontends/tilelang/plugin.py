@@ -153,6 +153,3 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
         from ptoas_check.frontends.tilelang import guard
 
         guard.install_hooks(patches, reporter)
-
-
-arm = install_hooks
