@@ -1,4 +1,4 @@
-"""Tests a TileLang kernel against torch, with no NPU. Run it with `pytest examples/tilelang`."""
+"""Tests a TileLang kernel against torch, with no NPU. Run it with `pytest examples/simulate`."""
 
 import pytest
 
