@@ -10,6 +10,7 @@ TYPE_CHECKING = False  # spares an import of `typing` in programs that only inst
 if TYPE_CHECKING:
     from ptoas_check.api import OpResult, check_file, check_op, check_text, check_type
     from ptoas_check.frontends.runtime.install import install, uninstall
+    from ptoas_check.frontends.runtime.reporter import KernelWarning
     from ptoas_check.rules.errors import RulesError
     from ptoas_check.rules.loader import load_rules
     from ptoas_check.running import lower, run
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": ("OpResult", "check_file", "check_op", "check_text", "check_type"),
     "simulation": ("simulate",),
+    "frontends.runtime.reporter": ("KernelWarning",),
     "running": ("lower", "run"),
     "frontends.runtime.install": ("install", "uninstall"),
     "validator.link": ("merge",),
@@ -36,6 +38,7 @@ _HOMES = {
 __all__ = [
     "Diagnostic",
     "IllegalKernelError",
+    "KernelWarning",
     "OpResult",
     "Report",
     "RulesError",
