@@ -74,6 +74,7 @@ class Behaviour(Versioned):
     combines: dict[str, str] = Field(
         {}, description="What it becomes as the only user of a producer with this behaviour."
     )
+    replaced: bool = Field(True, description="Whether the compiler replaces it by legacy ops.")
     pure: bool = Field(True, description="Whether equal ops are merged.")
     ignores: list[str] = Field([], description="Masks that the compiler drops at once.")
     never_reads: list[str] = Field([], description="Masks that get a layout, and are not applied.")

@@ -24,7 +24,7 @@ def assign_layouts(nodes: list[Node], default: Layout) -> list[Fault]:
     constraints = _Constraints()
     for node in nodes:
         constraints.add(node)
-    registers = [*dict.fromkeys([register for node in nodes for register in node.registers])]
+    registers = _definitions(nodes)
     propagator = _Propagator(constraints.classes, registers)
     propagator.run()
     for phase in sorted({phase for phase, _ in constraints.seeds}):
@@ -45,6 +45,13 @@ def assign_layouts(nodes: list[Node], default: Layout) -> list[Fault]:
     return constraints.faults
 
 
+def _definitions(nodes: list[Node]) -> list[Register]:
+    """In the compiler's order: a loop's result, then its argument; a function's arguments last."""
+    made = [r for node in nodes for r in node.results[:: -1 if node.kind == "tie" else 1]]
+    given = [use.register for node in nodes for use in node.operands if not use.register.producer]
+    return [*made, *dict.fromkeys(given)]
+
+
 class _Constraints:
     """The seeds of each phase, and the classes of values that must have one layout."""
 
@@ -58,7 +65,9 @@ class _Constraints:
     def add(self, node: Node) -> None:
         plan = node.plan
         if node.kind == "tie" or (plan and plan.ties_masks and not plan.bits):
-            first, *others = node.registers
+            # The root of a class is a loop's initial value, and a branch's result.
+            is_branch = node.kind == "tie" and not node.results[0].value.block
+            first, *others = node.results + node.registers if is_branch else node.registers
             for other in others:
                 self._unite(node, first, other)
         for seed in plan.seeds if plan else ():

@@ -23,6 +23,7 @@ class Builder:
         self._registers: dict[Value, Register] = {}
         #: What the scalar arguments of inlined functions stand for.
         self._arguments: dict[Value, Hashable] = {}
+        self._conditions: dict[Hashable, bool] = {}
         self._calls: list[Operation] = []
         self._call_number = self._inlined = 0
         #: Whether each mask surely has every lane on.
@@ -115,6 +116,16 @@ class Builder:
             return constant
         return self._scalars.affine(value), self._call_number if self._calls else 0
 
+    def _condition(self, value: Value) -> Hashable:
+        if (op := value.producer) and op.name == "arith.cmpi":
+            return op.attributes.get("predicate"), *map(self._number, op.operands)
+        return self._number(value)
+
+    def _outcome_of(self, condition: Value) -> object:
+        """Whether a condition holds, if it is a constant or a branch around it has tested it."""
+        constant = self._scalars.constant(condition)
+        return self._conditions.get(self._condition(condition)) if constant is None else constant
+
     def _region(self, op: Operation, body: list[Node]) -> None:
         blocks = op.blocks
         if op.name == "scf.for" and (trips := self._trips(op)) in (0, 1):
@@ -123,7 +134,7 @@ class Builder:
                 self._splice(op.body, op, body)
             else:
                 self._alias(op.results, op.operands[3:])
-        elif op.name == "scf.if" and (taken := self._scalars.constant(op.operands[0])) is not None:
+        elif op.name == "scf.if" and (taken := self._outcome_of(op.operands[0])) is not None:
             for block in blocks[0 if taken else 1 :][:1]:
                 self._splice(block, op, body)
         elif op.name in ("scf.for", "scf.while", *_BRANCHES):
@@ -140,7 +151,12 @@ class Builder:
         node = Node("region", op, None, [], [])
         for block in blocks:
             self._defined(block.arguments)
-        node.bodies = [self.block(block.operations, exit=None) for block in blocks]
+        node.bodies = bodies = []
+        condition = self._condition(op.operands[0]) if op.name == "scf.if" else op
+        for block in blocks:
+            self._conditions[condition] = block is blocks[0]
+            bodies.append(self.block(block.operations, exit=None))
+        self._conditions.pop(condition, None)
         given = [block.terminator.operands if block.terminator else () for block in blocks]
         groups: list[tuple[list[Sequence[Value]], list[Sequence[Value]]]]
         if op.name == "scf.for":

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from ptoas_check.validator.layout.graph import Node, post_order
+from ptoas_check.validator.layout.graph import Node, Use, post_order
 from ptoas_check.validator.layout.plans import Planner
 
 
 def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
     """Returns the nodes that remain, in post-order."""
     _erase_unused(body)
+    _reorder_uses(post_order(body))
     if _merge_equal(body, {}):
         _erase_unused(body)
     nodes = post_order(body)
@@ -21,6 +22,27 @@ def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
         _erase_unused(body)
         return post_order(body)
     return nodes
+
+
+def _reorder_uses(nodes: list[Node]) -> None:
+    """Leaves uses as `vmi-lower-unified-to-legacy` does, since layouts propagate in their order.
+
+    It replaces ops from the last to the first, and replacing a value reverses its uses.
+    """
+    places = {node: at for at, node in enumerate(nodes)}
+
+    def age(use: Use) -> int:
+        at = places[use.node]
+        return 2 * len(nodes) - at if _is_replaced(use.node) else at
+
+    for register in {use.register for node in nodes for use in node.operands}:
+        if len(register.uses) > 1:
+            uses = sorted(register.uses, key=age, reverse=_is_replaced(register.producer))
+            register.uses = dict.fromkeys(uses)
+
+
+def _is_replaced(node: Node | None) -> bool:
+    return bool(node and node.plan and node.plan.replaced)
 
 
 def _erase_unused(body: list[Node]) -> None:
@@ -56,8 +78,11 @@ def _simplify_region(node: Node) -> None:
 
 def _fold_tie(tie: Node) -> bool:
     """Erases a carried value or a branch result that is unused, or is always the same value."""
-    incoming = {use.register for use in tie.operands}.difference(tie.results)
-    if len(incoming) == 1 < len(tie.operands):
+    incoming = {use.register for use in tie.operands}
+    # A loop that yields its initial value stays as it is while it reads its argument.
+    is_read = any(each.uses and each.value.block and each not in incoming for each in tie.results)
+    incoming.difference_update(tie.results)
+    if len(incoming) == 1 < len(tie.operands) and not is_read:
         (same,) = incoming
         for result in tie.results:
             result.replace_with(same)

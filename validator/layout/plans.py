@@ -45,6 +45,7 @@ class Plan:
         self.by_result = _grouped(rows, [row.result for row in rows])
         self.transfers: bool = behaviour["transfers"]
         self.combines: Mapping[str, str] = behaviour["combines"]
+        self.replaced: bool = behaviour["replaced"]
         self.pure: bool = behaviour["pure"]
         self.ignores: list[str] = behaviour["ignores"]
         self.never_reads: list[str] = behaviour["never_reads"]
@@ -99,7 +100,10 @@ class Planner:
                 if behaviour["name"] in self._table["inserted"].values() and "T" not in scope:
                     scope.update(T=scope.get("G"), U=scope.get("H"))
                 if (is_legacy and behaviour is listed[-1]) or self._holds(behaviour["when"], scope):
-                    return self.of_behaviour(behaviour["name"], scope)
+                    plan = self.of_behaviour(behaviour["name"], scope)
+                    if plan and is_legacy:
+                        plan.replaced = False
+                    return plan
         except _Unknown:
             pass
         return None
