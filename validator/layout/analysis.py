@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.context import Context
@@ -14,9 +15,16 @@ from ptoas_check.validator.layout.canonicalize import canonicalize
 from ptoas_check.validator.layout.graph import Fault, Node, post_order
 from ptoas_check.validator.layout.lanes import dropped_masks
 from ptoas_check.validator.layout.passes import layout_faults
-from ptoas_check.validator.layout.scopes import Scopes, misplaced_syncs
-from ptoas_check.validator.layout.shapes import Shapes, shapes_for
+from ptoas_check.validator.layout.plans import WEAK
+from ptoas_check.validator.layout.scopes import Scopes, boundary_names, misplaced_syncs
+from ptoas_check.validator.layout.shapes import Shape, Shapes, is_register, shapes_for
 from ptoas_check.validator.layout.wording import Wording
+from ptoas_check.validator.verify.outcome import Outcome
+
+#: Ops that pass registers on, or have none.
+_TRANSPARENT = frozenset(
+    ("arith.constant", "func.func", "func.return", "scf.for", "scf.if", "scf.yield")
+)
 
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
@@ -24,8 +32,9 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
     found: dict[tuple[str, Operation], tuple[Fault, Shapes, set[str]]] = {}
     escapes: dict[Operation, None] = {}
     for shapes in _asked(context):
-        for body in _graphs(context, shapes):
-            for fault in _faults(body, context, shapes, escapes):
+        needs = _needs(context, shapes)
+        for body in _graphs(context, shapes) if any(needs) else ():
+            for fault in _faults(body, needs, shapes, escapes):
                 _, _, versions = found.setdefault((fault.rule, fault.op), (fault, shapes, set()))
                 versions.add(shapes.planner.version)
     for fault, shapes, versions in found.values():
@@ -73,18 +82,68 @@ def _has_other_caller(function: Operation) -> bool:
     return any(function not in call.ancestors() for call in function.callers)
 
 
+class _Needs(NamedTuple):
+    """The analyses that can find something."""
+
+    lanes: bool
+    scopes: bool
+    layouts: bool
+
+
+def _needs(context: Context, shapes: Shapes) -> _Needs:
+    """Most functions need few of them, and this glance costs far less than a graph."""
+    outcomes, boundaries = context.outcomes, boundary_names(context.rules)
+    lanes = scopes = layouts = False
+    for op in context.ops:
+        if outcome := outcomes.get(op):
+            if (shape := shapes.of(op, outcome)) is None:
+                layouts = True
+                continue
+            if shape.dropped is not None and not lanes:
+                maker = outcomes.get(op.operands[shape.dropped].producer)  # type: ignore[arg-type]
+                lanes = not (maker and maker.all_active)
+            layouts = layouts or not _is_plain(op, outcome, shape, context, shapes)
+        elif op.name in boundaries:
+            scopes = True
+        elif not layouts and op.name not in _TRANSPARENT:
+            layouts = any(map(is_register, (*op.operands, *op.results)))
+    is_lowered = context.settings.stage == "lowering"
+    return _Needs(lanes, scopes and is_lowered, layouts and is_lowered)
+
+
+def _is_plain(
+    op: Operation, outcome: Outcome, shape: Shape, context: Context, shapes: Shapes
+) -> bool:
+    for at in shape.narrow_masks:
+        maker = op.operands[at].producer
+        made = maker and maker in context.outcomes and shapes.of(maker, context.outcomes[maker])
+        if not (made and WEAK in made.plan.rewritten_by):
+            return False
+    unmasked = shapes.of(op, outcome, True) if op.name in shapes.reading_masks else shape
+    return shape.is_plain and unmasked is not None and unmasked.is_plain
+
+
 def _faults(
-    body: list[Node], context: Context, shapes: Shapes, escapes: dict[Operation, None]
+    body: list[Node], needs: _Needs, shapes: Shapes, escapes: dict[Operation, None]
 ) -> Iterator[Fault]:
-    nodes = post_order(body)
-    yield from dropped_masks(nodes)
-    if context.settings.stage != "lowering":
+    planner = shapes.planner
+    if needs.lanes:
+        yield from dropped_masks(post_order(body), planner)
+    if not (needs.scopes or needs.layouts):
         return
-    yield from misplaced_syncs(nodes, context.rules)
-    nodes = canonicalize(body, shapes.planner)
-    escapes.update({node.op: None for node in nodes if node.kind == "opaque" and node.registers})
-    yield from Scopes(context.rules).faults(body)
-    yield from layout_faults(nodes, shapes.planner)
+    nodes = canonicalize(body, planner)
+    if needs.scopes:
+        yield from misplaced_syncs(nodes, planner.rules)
+        yield from Scopes(planner.rules).faults(body)
+    if needs.layouts:
+        escapes.update(
+            {each.op: None for each in nodes if each.kind == "opaque" and _is_virtual(each)}
+        )
+        yield from layout_faults(nodes, planner)
+
+
+def _is_virtual(node: Node) -> bool:
+    return any(each.value.type and each.value.type.is_virtual for each in node.registers)
 
 
 def _count_unchecked(escapes: dict[Operation, None], context: Context) -> None:

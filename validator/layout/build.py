@@ -6,9 +6,10 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.layout.graph import Kind, Node, Register
+from ptoas_check.validator.layout.graph import Frame, Kind, Node, Register
 from ptoas_check.validator.layout.plans import WEAK
-from ptoas_check.validator.layout.shapes import POINTERS, REGISTERS, Outcome, Shapes
+from ptoas_check.validator.layout.shapes import POINTERS, Shapes, is_register
+from ptoas_check.validator.verify.outcome import Outcome
 
 _BRANCHES = ("scf.if", "scf.index_switch")
 #: Calls are inlined until the function has this many ops more, or they nest this deep.
@@ -19,13 +20,11 @@ class Builder:
     def __init__(
         self, outcomes: Mapping[Operation, Outcome], scalars: Scalars, shapes: Shapes
     ) -> None:
-        self._outcomes, self._scalars, self._shapes = outcomes, scalars, shapes
+        self._outcomes, self._frame, self._shapes = outcomes, Frame(scalars), shapes
         self._registers: dict[Value, Register] = {}
-        #: What the scalar arguments of inlined functions stand for.
-        self._arguments: dict[Value, Hashable] = {}
         self._conditions: dict[Hashable, bool] = {}
         self._calls: list[Operation] = []
-        self._call_number = self._inlined = 0
+        self._inlined = 0
         #: Whether each mask surely has every lane on.
         self._all_active: dict[Register, bool | None] = {}
 
@@ -53,7 +52,7 @@ class Builder:
                     body.append(self._node(exit, op, operands, []))
             elif op.name == "func.call" and self._can_inline(op.callee):
                 self._inline(op, body)
-            elif not any(map(_is_register, (*op.operands, *op.results))):
+            elif not any(map(is_register, (*op.operands, *op.results))):
                 if (not op.results or op.is_opaque or op.callee) and op.name != VERBATIM:
                     body.append(self._node("effect", op, [], []))
             elif op.name == "arith.select":
@@ -77,24 +76,24 @@ class Builder:
         plan = shape.plan
         operands = [self._register(values[at]) for at in shape.registers]
         results = []
-        for at, *fields in shape.results:
-            result = self._registers[op.results[at]] = Register(op.results[at], *fields)  # type: ignore[arg-type]
+        for at, is_mask, lanes, bits, layout in shape.results:
+            value = op.results[at]
+            result = self._registers[value] = Register(value, is_mask, lanes, bits, layout)
             results.append(result)
-        if WEAK in plan.rewritten_by and results[0].is_mask:
+        if outcome.all_active is not False and WEAK in plan.rewritten_by and results[0].is_mask:
             self._all_active[results[0]] = outcome.all_active
         seed = None
         if plan.ties_masks and plan.bits and operands[-1].is_mask:
             seed = operands.pop()
-        is_relayout = not plan.transfers and shapes.planner.is_inserted(
-            plan, "relayout", "mask_relayout"
+        body.append(
+            node := Node("relayout" if shape.is_relayout else "op", op, plan, operands, results)
         )
-        body.append(node := Node("relayout" if is_relayout else "op", op, plan, operands, results))
         if shape.dropped is not None:
             node.dropped = self._register(values[shape.dropped])
         if shape.accesses_memory:
             node.reads, node.writes = bool(results), not results
         if plan.pure and results:
-            node.identity = (shape.identity, *[self._number(values[at]) for at in shape.scalars])
+            node.identity, node.frame = shape.identity, self._frame
         if seed and not self._all_active.get(seed):
             body.append(self._mask_and(node, seed))
 
@@ -108,30 +107,22 @@ class Builder:
         raw.is_open = plan is None or self._all_active.get(seed, False) is None
         return node
 
-    def _number(self, value: Value) -> Hashable:
-        """Equal for scalars and pointers that the compiler finds equal."""
-        if value in self._arguments:
-            return self._arguments[value]
-        if (constant := self._scalars.constant(value)) is not None:
-            return constant
-        return self._scalars.affine(value), self._call_number if self._calls else 0
-
     def _condition(self, value: Value) -> Hashable:
         if (op := value.producer) and op.name == "arith.cmpi":
-            return op.attributes.get("predicate"), *map(self._number, op.operands)
-        return self._number(value)
+            return op.attributes.get("predicate"), *map(self._frame.number, op.operands)
+        return self._frame.number(value)
 
     def _outcome_of(self, condition: Value) -> object:
         """Whether a condition holds, if it is a constant or a branch around it has tested it."""
-        constant = self._scalars.constant(condition)
+        constant = self._frame.scalars.constant(condition)
         return self._conditions.get(self._condition(condition)) if constant is None else constant
 
     def _region(self, op: Operation, body: list[Node]) -> None:
         blocks = op.blocks
-        if op.name == "scf.for" and (trips := self._trips(op)) in (0, 1):
+        if op.name == "scf.for" and (trips := self._frame.scalars.trip_count(op)) in (0, 1):
             if trips:
                 self._alias(op.body.arguments[1:], op.operands[3:])
-                self._splice(op.body, op, body)
+                self._splice(op.body, op, body, self._frame.scalars.in_round(op, 0))
             else:
                 self._alias(op.results, op.operands[3:])
         elif op.name == "scf.if" and (taken := self._outcome_of(op.operands[0])) is not None:
@@ -139,9 +130,9 @@ class Builder:
                 self._splice(block, op, body)
         elif op.name in ("scf.for", "scf.while", *_BRANCHES):
             body.append(self._control_flow(op, blocks))
-        elif op.is_opaque or len(blocks) > 1 or any(map(_is_register, op.operands)):
+        elif op.is_opaque or len(blocks) > 1 or any(map(is_register, op.operands)):
             body.append(self._opaque(op))
-        elif blocks and not any(map(_is_register, (*op.results, *op.body.arguments))):
+        elif blocks and not any(map(is_register, (*op.results, *op.body.arguments))):
             body.append(node := Node("region", op, None, [], []))
             node.bodies = [self.block(op.body.operations)]
         else:
@@ -172,7 +163,7 @@ class Builder:
             self._tie(op, values[: len(incoming)], values[len(incoming) :])
             for incoming, outgoing in groups
             for values in zip(*incoming, *outgoing, strict=False)
-            if any(map(_is_register, values))
+            if any(map(is_register, values))
         ]
         return node
 
@@ -190,16 +181,15 @@ class Builder:
                 register.is_open = True
         return node
 
-    def _trips(self, loop: Operation) -> int | None:
-        start, stop = map(self._scalars.affine, loop.operands[:2])
-        step, length = self._scalars.constant(loop.operands[2]), stop.plus(start, -1)
-        if length.terms or not isinstance(step, int) or step <= 0:
-            return None
-        return max(-(-length.offset // step), 0)
-
-    def _splice(self, block: Block, op: Operation, body: list[Node]) -> None:
-        """Puts the ops of `block` in the place of `op`."""
+    def _splice(
+        self, block: Block, op: Operation, body: list[Node], scalars: Scalars | None = None
+    ) -> None:
+        """Puts the ops of `block` in the place of `op`, where they see `scalars`."""
+        outer = self._frame
+        if scalars:
+            self._frame = Frame(scalars, self._inlined if self._calls else 0)
         body += self.block(block.operations, exit=None)
+        self._frame = outer
         if block.terminator:
             self._alias(op.results, block.terminator.operands)
 
@@ -212,13 +202,9 @@ class Builder:
         assert call.callee is not None
         block = call.callee.body
         self._alias(block.arguments, call.operands)
-        pairs = zip(block.arguments, call.operands, strict=False)
-        self._arguments.update({a: self._number(v) for a, v in pairs if not _is_register(v)})
         self._inlined += len(call.callee.walk())
         self._calls.append(call.callee)
-        outer, self._call_number = self._call_number, self._inlined
-        self._splice(block, call, body)
-        self._call_number = outer
+        self._splice(block, call, body, self._frame.scalars.in_call(call))
         self._calls.pop()
 
     def _unplanned(self, op: Operation) -> Node:
@@ -230,8 +216,8 @@ class Builder:
         if not node.results or any(v.type and v.type.kind in POINTERS for v in op.operands):
             node.reads, node.writes = bool(node.results), not node.results
         elif len(node.results) == len(op.results):
-            scalars = [self._number(value) for value in op.operands if not _is_register(value)]
-            node.identity = (op.name, op.results[0].type, *op.attributes.items(), *scalars)
+            node.identity = (op.name, op.results[0].type, *op.attributes.items())
+            node.frame = self._frame
         return node
 
     def _opaque(self, op: Operation) -> Node:
@@ -257,13 +243,13 @@ class Builder:
 
     def _alias(self, names: Sequence[Value], values: Sequence[Value]) -> None:
         pairs = zip(names, values, strict=False)
-        self._registers.update({n: self._register(v) for n, v in pairs if _is_register(v)})
+        self._registers.update({n: self._register(v) for n, v in pairs if is_register(v)})
 
     def _used(self, values: Sequence[Value]) -> list[Register]:
-        return [self._register(value) for value in values if _is_register(value)]
+        return [self._register(value) for value in values if is_register(value)]
 
     def _defined(self, values: Sequence[Value]) -> list[Register]:
-        return [self._define(value) for value in values if _is_register(value)]
+        return [self._define(value) for value in values if is_register(value)]
 
     def _define(self, value: Value) -> Register:
         fields = self._shapes.fields(value.type) if value.type else (False, 0, 0, None)
@@ -281,7 +267,3 @@ class Builder:
 def is_inlined(function: Operation) -> bool:
     kept = {"no_inline", "noinline", "pto.simt_entry"}
     return len(function.blocks) == 1 and kept.isdisjoint(function.attributes)
-
-
-def _is_register(value: Value) -> bool:
-    return value.type is not None and value.type.kind in REGISTERS

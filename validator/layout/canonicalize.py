@@ -9,15 +9,16 @@ from collections.abc import Hashable
 
 from ptoas_check.validator.layout.graph import Node, Use, post_order
 from ptoas_check.validator.layout.plans import Planner
+from ptoas_check.validator.layout.shapes import is_register
 
 
 def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
     """Returns the nodes that remain, in post-order."""
     _erase_unused(body)
-    _reorder_uses(post_order(body))
+    _reorder_uses(nodes := post_order(body))
     if _merge_equal(body, {}):
         _erase_unused(body)
-    nodes = post_order(body)
+        nodes = post_order(body)
     if [node for node in nodes if node.plan and node.plan.combines and _combine(node, planner)]:
         _erase_unused(body)
         return post_order(body)
@@ -29,16 +30,16 @@ def _reorder_uses(nodes: list[Node]) -> None:
 
     It replaces ops from the last to the first, and replacing a value reverses its uses.
     """
-    places = {node: at for at, node in enumerate(nodes)}
+    shared = {use.register for node in nodes for use in node.operands if len(use.register.uses) > 1}
+    places = {node: at for at, node in enumerate(nodes)} if shared else {}
 
     def age(use: Use) -> int:
         at = places[use.node]
         return 2 * len(nodes) - at if _is_replaced(use.node) else at
 
-    for register in {use.register for node in nodes for use in node.operands}:
-        if len(register.uses) > 1:
-            uses = sorted(register.uses, key=age, reverse=_is_replaced(register.producer))
-            register.uses = dict.fromkeys(uses)
+    for register in shared:
+        uses = sorted(register.uses, key=age, reverse=_is_replaced(register.producer))
+        register.uses = dict.fromkeys(uses)
 
 
 def _is_replaced(node: Node | None) -> bool:
@@ -94,7 +95,7 @@ def _fold_tie(tie: Node) -> bool:
 
 def _merge_equal(body: list[Node], known: dict[Hashable, Node]) -> bool:
     """A load is merged only within its block, and only until something may write to memory."""
-    own: list[Hashable] = []
+    outer = len(known)
     loads: dict[Hashable, Node] = {}
     changed = False
     for node in body:
@@ -102,18 +103,25 @@ def _merge_equal(body: list[Node], known: dict[Hashable, Node]) -> bool:
             changed |= _merge_equal(inner, known)
         if node.identity is not None:
             key = (node.identity, *[use.register for use in node.operands])
-            first = (loads if node.reads else known).setdefault(key, node)
+            table = loads if node.reads else known
+            if (first := table.setdefault(key, node)) is not node:
+                # Only now are the scalars worth working out.
+                table.setdefault((key, _scalars(first)), first)
+                first = table.setdefault((key, _scalars(node)), node)
             if first is not node:
                 for result, earlier in zip(node.results, first.results, strict=True):
                     result.replace_with(earlier)
                 changed = True
-            elif not node.reads:
-                own.append(key)
         elif loads and (node.writes or not node.bodies):
             loads = {}
-    for each in own:
-        del known[each]
+    while len(known) > outer:
+        known.popitem()
     return changed
+
+
+def _scalars(node: Node) -> Hashable:
+    values = (value for value in node.op.operands if not is_register(value))
+    return tuple(map(node.frame.number, values)) if node.frame else ()
 
 
 def _combine(node: Node, planner: Planner) -> bool:

@@ -8,22 +8,16 @@ from ptoas_check.rules.table import full_name
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.ir.types import Type, ptr, scalar, vreg
+from ptoas_check.validator.ir.types import ptr, scalar, vreg
 from ptoas_check.validator.layout.build import Builder
 from ptoas_check.validator.layout.passes import layout_faults
 from ptoas_check.validator.layout.shapes import shapes_for
 from ptoas_check.validator.verify.match import Operand, Query
-from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
+from ptoas_check.validator.verify.outcome import Outcome
+from ptoas_check.validator.verify.verifier import OpVerifier
 
 #: An op of one operand, the element type that it gives, and its attributes.
 Link = tuple[str, str, Mapping[str, str]]
-
-
-class _Outcome:
-    all_active: bool | None = None
-
-    def __init__(self, verdict: Verdict, types: tuple[Type | None, ...]) -> None:
-        self.verdict, self.types = verdict, types
 
 
 class Chains:
@@ -52,13 +46,13 @@ class Chains:
                 return False
         return True
 
-    def _outcome(self, op: Operation) -> _Outcome | None:
+    def _outcome(self, op: Operation) -> Outcome | None:
         if (rule := self._verifier.rules.op(op.name)) is None:
             return None
         operands = tuple(Operand(value.type) for value in op.operands)
         results = tuple(value.type for value in op.results)
         verdict = self._verifier.verdict(rule, Query(op.roles, operands, op.attributes, results))
-        return _Outcome(verdict, (*[each.type for each in operands], *results))
+        return Outcome(rule, verdict, (*[each.type for each in operands], *results), True)
 
 
 def _op(
@@ -66,6 +60,3 @@ def _op(
 ) -> Operation:
     roles, values = tuple(operands), list(operands.values())
     return Operation(full_name(name), values, roles, attributes, results, Span("", 1))
-
-
-Rehearsal = Chains

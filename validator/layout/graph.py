@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.plans import Limit, Plan
 
@@ -71,6 +72,18 @@ class Use:
         register.uses[self] = None
 
 
+class Frame(NamedTuple):
+    """The scalars of a function, or of one inlined call."""
+
+    scalars: Scalars
+    call: int = 0
+
+    def number(self, value: Value) -> Hashable:
+        """Equal for scalars and pointers that the compiler finds equal."""
+        constant = self.scalars.constant(value)
+        return (self.scalars.affine(value), self.call) if constant is None else constant
+
+
 class Node:
     """One op. What a pass adds keeps the `op` that it was added for."""
 
@@ -81,8 +94,9 @@ class Node:
     dropped: Register | None = None
     #: What it does to memory.
     reads = writes = False
-    #: Equal for ops that do the same with the same registers, unless they are never merged.
+    #: Equal for ops that do the same with equal operands, unless they are never merged.
     identity: Hashable = None
+    frame: Frame | None = None
     #: Of a relayout: the op whose seed asked for it.
     cause: Operation | None = None
 

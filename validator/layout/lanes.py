@@ -6,10 +6,12 @@ It works back from the stores and reductions, with a bit for each lane that they
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.layout.graph import Fault, Node, Register
+from ptoas_check.validator.layout.plans import Plan, Planner
 
 
 class _Mask(NamedTuple):
@@ -32,8 +34,8 @@ class _Read(NamedTuple):
         return _Read(self.lanes & lanes, unguarded, self.reader)
 
 
-def dropped_masks(nodes: list[Node]) -> Iterator[Fault]:
-    masks = _Masks(nodes)
+def dropped_masks(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
+    masks = _Masks(nodes, planner)
     dropping = [(node, node.dropped) for node in nodes if node.dropped and masks[node.dropped].off]
     reads = _reads(nodes, masks) if dropping else {}
     for node, register in dropping:
@@ -48,7 +50,8 @@ def dropped_masks(nodes: list[Node]) -> Iterator[Fault]:
 
 
 class _Masks(dict[Register, _Mask]):
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[Node], planner: Planner) -> None:
+        self._planner = planner
         for node in nodes:
             for mask in (*[use.register for use in node.operands], node.dropped):
                 if mask and mask.is_mask and mask not in self:
@@ -63,10 +66,19 @@ class _Masks(dict[Register, _Mask]):
         if node.plan.bits:
             return _Mask(every, every)
         if not node.plan.ties_masks:
-            return _Mask(0, every if node.plan.partial else 0, False, False)
+            on = self._always_on(node, node.plan)
+            return _Mask(on, every & ~on if node.plan.partial else 0, False, False)
         if node.identity == "mask_and" and node.operands:
             return _Mask(self.get(node.operands[1].register, _Mask()).on, every)
         return _Mask(0, every)
+
+    def _always_on(self, node: Node, plan: Plan) -> int:
+        """The lanes of a mask that are on for the least value that its count can have."""
+        if node.frame is None or len(node.op.operands) != 1:
+            return 0
+        scalars = node.frame.scalars
+        bounds = scalars.bounds(scalars.affine(node.op.operands[0]))
+        return (bounds and self._planner.active_lanes(plan, node.op.roles[0], bounds[0])) or 0
 
 
 def _reads(nodes: list[Node], masks: _Masks) -> dict[Register, _Read]:
@@ -103,17 +115,18 @@ def _operand_reads(
         for index, operand in enumerate(operands):
             own = read
             if kind in ("spread", "interleaved", "deinterleaved"):
-                lanes = (_origins(kind, each, at, index, node) for each in read[:2])
-                own = _Read(*lanes, read.reader)  # type: ignore[call-arg,arg-type]
+                ends = (at, node.results[at].lanes, index, operand.lanes)
+                lanes, unguarded = (_origins(kind, each, *ends) for each in read[:2])
+                own = _Read(lanes, unguarded, read.reader)
             elif mask and operand is not guard:
                 is_second_choice = kind == "selected" and index == len(operands) - 1
                 own = read.under(mask.off if is_second_choice else mask.on, mask)
             yield operand, own
 
 
-def _origins(kind: str, lanes: int, result: int, operand: int, node: Node) -> int:
-    """The lanes of an operand that `lanes` of a result come from."""
-    size, made = node.operands[operand].register.lanes, node.results[result].lanes
+@lru_cache(maxsize=256)
+def _origins(kind: str, lanes: int, result: int, made: int, operand: int, size: int) -> int:
+    """The lanes of an operand of `size` lanes that `lanes` of a result of `made` come from."""
     origins = 0
     for lane in (lane for lane in range(made) if lanes >> lane & 1):
         if kind == "spread":

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ptoas_check.rules.evaluate import ABSENT, Bindings, Tree
+from ptoas_check.rules.evaluate import ABSENT, Bindings, Evaluator, Tree
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.verify.match import Operand
 
 WEAK, REMATERIALIZE, FOLD, SINK = "weak-producers", "rematerialize", "fold", "sink"
 
@@ -82,6 +83,10 @@ class Planner:
         self._granularities = {each["bits"]: name for name, each in rules.granularities.items()}
         #: The widest granularity, which a mask gets if nothing gives it one.
         self.default_bits: int = max(self._granularities, default=0)
+        #: The signatures of graphs in which the layout passes found no fault.
+        self.sound: set[Hashable] = set()
+        # By the identity of the table's trees, which is far cheaper than their content.
+        self._evaluators: dict[int, Evaluator] = {}
         self._plans: dict[Hashable, Plan | None] = {}
 
     def of_op(self, name: str, bindings: Bindings) -> Plan | None:
@@ -128,6 +133,13 @@ class Planner:
             bindings = {**plan.bindings, "G": self._granularities.get(bits)}
             self._plans[key] = self.of_behaviour(plan.name, bindings)
         return self._plans[key] or plan
+
+    def active_lanes(self, plan: Plan, role: str, count: int) -> int | None:
+        """The lanes that an op turns on if its operand `role` is `count`."""
+        if (key := (plan, role, count)) not in self._plans:
+            bindings = {**plan.bindings, role: Operand(None, count)}
+            self._plans[key] = self.of_behaviour(plan.name, bindings)
+        return settled.active if (settled := self._plans[key]) else None
 
     def combined(self, producer: Plan, user: Plan) -> Plan | None:
         if (key := (producer, user)) not in self._plans:
@@ -205,12 +217,17 @@ class Planner:
             if isinstance(first, int) and isinstance(size, int) and size > 0:
                 group = (1 << min(max(first, 0), size)) - 1
                 plan.active = sum(group << at for at in range(0, plan.bindings["N"], size))
-        plan.is_plain = all(seed.layout == self.default for seed in plan.seeds) and any(
-            {*row} <= {self.default, None} and row not in plan.limits for row in plan.rows
+        # The limits of a weak producer may depend on a granularity that it does not have yet.
+        plan.is_plain = (
+            all(seed.layout == self.default for seed in plan.seeds)
+            and any({*row} <= {self.default, None} and row not in plan.limits for row in plan.rows)
+            and not (WEAK in plan.rewritten_by and "G" in plan.bindings and plan.limits)
         )
 
     def _evaluate(self, tree: Tree, bindings: Bindings) -> Any:
-        return self.rules.evaluators.build(tree)(bindings)
+        if (evaluator := self._evaluators.get(id(tree))) is None:
+            evaluator = self._evaluators[id(tree)] = self.rules.evaluators.build(tree)
+        return evaluator(bindings)
 
     def _holds(self, tree: Tree, bindings: Bindings) -> bool:
         if (holds := self._evaluate(tree, bindings)) is None:

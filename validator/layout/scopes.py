@@ -7,6 +7,7 @@ so does a loop or a branch that holds one.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
@@ -18,6 +19,7 @@ CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
 ALL_LANES = Register(Value(), True, 0, 0)
 
 
+@lru_cache(maxsize=8)
 def boundary_names(rules: Rules) -> frozenset[str]:
     """The ops that end a vector scope, or are one."""
     return frozenset(name for names in rules.flow["scopes"].values() for name in names)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import NO_LAYOUT, Layout, Type
 from ptoas_check.validator.layout.plans import Plan, Planner
 from ptoas_check.validator.verify.match import Operand
-from ptoas_check.validator.verify.verifier import Verdict
+from ptoas_check.validator.verify.outcome import Outcome
 
 _MASKS = ("mask", "physical_mask")
 REGISTERS = ("vreg", "physical_vreg", *_MASKS)
@@ -19,26 +19,21 @@ POINTERS = ("ptr", "memref")
 _MOST_SHAPES = 50_000
 
 
-class Outcome(Protocol):
-    """What the op checker found. Equal ops share one."""
-
-    verdict: Verdict
-    #: Those of the operands, and then those of the results.
-    types: tuple[Type | None, ...]
-    all_active: bool | None
-
-
 class Shape(NamedTuple):
     """What all ops with one outcome share."""
 
     plan: Plan
-    #: The positions of its registers, its other operands, and the mask that it drops.
+    #: The positions of its registers, of those that are masks for narrow lanes, and of the mask
+    #: that it drops.
     registers: tuple[int, ...]
-    scalars: tuple[int, ...]
+    narrow_masks: tuple[int, ...]
     dropped: int | None
     #: For each result that is a register: its position, and the fields of its `Register`.
     results: tuple[tuple[int, bool, int, int, Layout | None], ...]
     accesses_memory: bool
+    is_relayout: bool
+    #: With nothing but such ops, every layout and every granularity is the default.
+    is_plain: bool
     identity: Hashable
 
 
@@ -78,25 +73,36 @@ class Shapes:
         layouts = {self.fields(type)[-1] for type in types if type.is_virtual}
         if plan is None or not layouts <= {None, *planner.summaries}:
             return None
-        registers, scalars, dropped = [], [], None
-        signature = outcome.verdict.signature
-        for at, role in enumerate(op.roles):
-            if role in plan.ignores:
-                dropped = at
-            elif ((type := outcome.types[at]) and type.is_virtual) or (
-                type is None and signature.operands[role].kind in REGISTERS
-            ):
-                registers.append(at)
-            else:
-                scalars.append(at)
+        patterns = outcome.verdict.signature.operands
+        kinds = [
+            type.kind if type else patterns[role].kind if role in patterns else "vreg"
+            for role, type in zip(op.roles, outcome.types, strict=False)
+        ]
+        dropped = next((at for at, role in enumerate(op.roles) if role in plan.ignores), None)
+        registers = [at for at, kind in enumerate(kinds) if kind in REGISTERS and at != dropped]
         made = outcome.types[len(op.roles) :]
         results = [(at, *self.fields(t)) for at, t in enumerate(made) if t and t.is_virtual]
         if None in made or not all(lanes for _, _, lanes, _, _ in results):
             return None
         identity = (op.name, frozenset(op.attributes.items()), made)
-        number = self._identities.setdefault(identity, len(self._identities))
-        in_memory = "S" in plan.bindings or any(type.kind in POINTERS for type in types)
-        return Shape(plan, (*registers,), (*scalars,), dropped, (*results,), in_memory, number)
+        is_narrow = 0 < plan.bits < planner.default_bits
+        return Shape(
+            plan,
+            registers=tuple(registers),
+            narrow_masks=tuple(at for at in registers if is_narrow and kinds[at] == "mask"),
+            dropped=dropped,
+            results=tuple(results),
+            accesses_memory=any(kind in POINTERS for kind in kinds),
+            is_relayout=planner.is_inserted(plan, "relayout", "mask_relayout"),
+            is_plain=plan.is_plain
+            and not any(type.is_laid_out for type in types)
+            and not (is_narrow and any(is_mask for _, is_mask, *_ in results)),
+            identity=self._identities.setdefault(identity, len(self._identities)),
+        )
+
+
+def is_register(value: Value) -> bool:
+    return value.type is not None and value.type.kind in REGISTERS
 
 
 @lru_cache(maxsize=8)
