@@ -26,7 +26,10 @@ class Element(NamedTuple):
 
 
 class Address(NamedTuple):
-    """A place in a buffer. It is a pointer and an offset, or else the scalar that lies there."""
+    """A place in a buffer. It is a pointer and an offset, or else the scalar that lies there.
+
+    The offset is an index, and counts the pointer's elements.
+    """
 
     pointer: Value
     offset: Value
@@ -49,8 +52,6 @@ class Site(NamedTuple):
     names: tuple[str | None, ...] = ()
     #: The calls that led to it, innermost first.
     callers: tuple[Label, ...] = ()
-    #: Why it may never run with these values.
-    condition: Label | None = None
     target: str | None = None
 
 
@@ -59,6 +60,8 @@ class Call(NamedTuple):
     positional: Sequence[Argument]
     keywords: Mapping[str, Argument]
     site: Site
+    #: False if a `*` or `**` may add arguments that are not known.
+    complete: bool = True
 
 
 class Misfit(NamedTuple):
@@ -81,10 +84,14 @@ def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | Misfi
     `None` means that the rules say nothing of this form of the function.
     """
     misfit = None
-    for function in surface.functions[call.function]:
+    for function in surface.functions.get(call.function, ()):
         if set(versions).isdisjoint(function.versions):
             continue
-        if function.only_with and _is_absent(call.keywords.get(function.only_with)):
+        if (
+            function.only_with
+            and call.complete
+            and _is_absent(call.keywords.get(function.only_with))
+        ):
             continue
         fitted = _fit(surface, function, call)
         if isinstance(fitted, Bound):
@@ -100,8 +107,12 @@ def _is_absent(argument: Argument | None) -> bool:
 def _fit(surface: Surface, function: Function, call: Call) -> Bound | Misfit:
     names = [parameter.name for parameter in function.parameters]
     in_order = [parameter.name for parameter in function.parameters if parameter.positional]
-    arguments = dict(zip(in_order, call.positional, strict=False))
-    for extra in call.positional[len(in_order) :]:
+    positional = call.positional
+    if in_order and in_order[0].startswith("*"):
+        values = tuple(argument.value for argument in positional)
+        positional = [Argument(values if call.complete else UNKNOWN)]
+    arguments = dict(zip(in_order, positional, strict=False))
+    for extra in positional[len(in_order) :]:
         if _may_be_given(extra):
             return Misfit("argument-conflict", extra.text or "a further argument")
     for name, argument in call.keywords.items():
@@ -109,6 +120,8 @@ def _fit(surface: Surface, function: Function, call: Call) -> Bound | Misfit:
             arguments[name] = argument
         elif name not in surface.ignored and _may_be_given(argument):
             return Misfit("argument-conflict", name)
+    if not call.complete:
+        arguments = {name: arguments.get(name, Argument(UNKNOWN)) for name in names}
     arguments = {name: each for name, each in arguments.items() if not _is_absent(each)}
     for parameter in function.parameters:
         if not parameter.optional and parameter.name not in arguments:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ptoas_check.frontends.common.syntax import CALLED_HERE
+from ptoas_check.frontends.common.syntax import CallSite
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, in_source_order
 
 
@@ -14,7 +14,9 @@ def seen_from(path: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic,
 
 
 def _moved(path: str, found: Diagnostic) -> Diagnostic:
-    calls = [each for each in found.related if each.span.path == path and each.text == CALLED_HERE]
+    calls = [
+        each for each in found.related if isinstance(each, CallSite) and each.span.path == path
+    ]
     if found.span.path == path or not calls:
         return found
     others = [label for label in found.related if label != calls[0]]

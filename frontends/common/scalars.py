@@ -1,21 +1,14 @@
-"""What is known of a scalar: its type, and whether the compiler can fold it."""
+"""Builds scalars of the types that ops need."""
 
 from __future__ import annotations
 
-import operator
+import math
 import re
-from collections.abc import Callable
 
+from ptoas_check.validator.ir.arith import integer_bits
+from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar
-
-_FOLDS: dict[str, Callable[[int, int], int]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-}
-# Past this a result may have wrapped round, which depends on its type.
-_LARGEST_FOLDED = 1 << 15
+from ptoas_check.validator.ir.types import I64, INDEX, Type, scalar
 
 
 def is_integer(element: str) -> bool:
@@ -27,30 +20,37 @@ def is_register(value: object) -> bool:
     return isinstance(value, Value) and value.type is not None and value.type.is_virtual
 
 
-def converted(value: Value, element: str | None) -> Value:
+def number(builder: Builder, value: int | float, type: Type) -> Value:
+    """A constant. Those of `arith` are signless, so one with a sign takes a cast."""
+    if type.element is None or (bits := integer_bits(type)) is None:
+        return builder.constant(float(value) if type.element else value + 0, type)
+    whole = int(value) if math.isfinite(value) else 0
+    return builder.cast(
+        builder.constant(whole, type if type == INDEX else scalar(f"i{bits}")), type
+    )
+
+
+def convert(builder: Builder, value: Value, type: Type) -> Value:
     """The same number as another type of scalar."""
-    return Value(scalar(element), value.name, constant=value.constant, runtime=value.runtime)
+    have, want = value.type and value.type.element, type.element
+    if value.type == type:
+        return value
+    op = value.producer
+    constant = op.attributes["value"] if op and op.name == "arith.constant" else None
+    if isinstance(constant, int | float):
+        return number(builder, constant, type)
+    is_signed = not (have == "i1" or str(have).startswith("u"))
+    if not have or not want or (is_integer(have) and is_integer(want)):
+        return builder.cast(value, type, is_signed)
+    if is_integer(have):
+        return builder.value("arith.sitofp", [builder.cast(value, I64, is_signed)], type)
+    if is_integer(want):
+        return builder.cast(builder.value("arith.fptosi", [value], I64), type)
+    if have != "f32":
+        value = builder.value(_resizing(have, "f32"), [value], scalar("f32"))
+    return value if want == "f32" else builder.value(_resizing("f32", want), [value], type)
 
 
-def combined(symbol: str, left: Value, right: Value, type: Type | None) -> Value:
-    """The result of a binary operator. Of any but `+`, `-` and `*`, only `type` is known."""
-    result = Value(type)
-    first, second = left.constant, right.constant
-    if symbol not in _FOLDS:
-        return result
-    if isinstance(first, int) and isinstance(second, int):
-        if abs(folded := _FOLDS[symbol](first, second)) < _LARGEST_FOLDED:
-            result.constant = folded
-    elif symbol != "*" or 0 not in (first, second):
-        unknown = [value for value in (left, right) if value.constant is None]
-        result.runtime = len(unknown) == 1 and unknown[0].runtime
-    return result
-
-
-def loop_counter(element: str | None, start: Value, stop: Value, step: Value) -> Value:
-    """A loop that runs once is unrolled, and its counter becomes a constant."""
-    if start.constant is None or stop.constant is None or step.constant is None:
-        runtime = stop.runtime and start.constant is not None
-    else:
-        runtime = stop.constant - start.constant > step.constant > 0
-    return Value(scalar(element), runtime=runtime)
+def _resizing(have: str, want: str) -> str:
+    """The op between f32 and another type of float."""
+    return "arith.extf" if want == "f64" or (want == "f32" and have != "f64") else "arith.truncf"

@@ -12,7 +12,7 @@ from ptoas_check.rules.table import Rules
 LANGUAGES = ("ptodsl", "tilelang")
 
 #: The roles of parameters that are neither operands nor attributes.
-LANES, ELEMENT, IGNORED = "lanes", "element", "_"
+LANES, ELEMENT, RESULTS, IGNORED = "lanes", "element", "results", "_"
 
 
 class Parameter(NamedTuple):
@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
 
 
 class Function(NamedTuple):
-    """One way to call a function. `rules.surfaces.Function` describes the fields."""
+    """One way to call a function. `rules.schema.surfaces.Function` describes the fields."""
 
     name: str
     op: str | None
@@ -47,7 +47,7 @@ class Function(NamedTuple):
 
 
 class Surface:
-    """`rules.surfaces.Surface` describes the fields."""
+    """`rules.schema.surfaces.Surface` describes the fields."""
 
     def __init__(self, rules: Rules, language: str) -> None:
         if language not in rules.surfaces:
@@ -66,9 +66,11 @@ class Surface:
         self.ignored: list[str] = table["ignored"]
         self.upper_cased: list[str] = table["upper_cased"]
         self.set_if_named: list[str] = table["set_if_named"]
+        self.masks_in_lists: bool = table["masks_in_lists"]
+        self.scope_lanes: list[int] = table["scope_lanes"]
         self.vectorised: Mapping[str, str] = table["vectorised"]
         self.differences: Mapping[str, str] = table["differences"]
-        self.detours: Mapping[tuple[str, str], tuple[tuple[str, str], ...]] = table["detours"]
+        self.expansions: Mapping[tuple[str, str], tuple[tuple[str, str], ...]] = table["detours"]
         self.functions = {
             name: tuple(
                 Function(
@@ -79,8 +81,8 @@ class Surface:
             for name, entries in table["functions"].items()
         }
         self._counts_packed_numbers: bool = table["counts_packed_numbers"]
-        #: How many numbers a lane can hold, other than one.
-        self.packings = set(map(self.numbers_in_lane, self.dtypes.values())) - {1}
+        #: The elements of which a lane holds several of the language's numbers.
+        self.packed = sorted({e for e in self.dtypes.values() if self.numbers_in_lane(e) > 1})
         self._dtype_names = {element: name for name, element in reversed(table["dtypes"].items())}
         self._space_names = {space: name for name, space in reversed(table["spaces"].items())}
 

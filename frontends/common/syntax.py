@@ -9,9 +9,20 @@ from functools import cached_property
 
 from ptoas_check.validator.diagnostics.model import Label, Span
 
-CALLED_HERE = "called here"
 _CALLERS_SHOWN = 4
 _LONGEST_NAME = 40
+
+
+class CallSite(Label):
+    """A call that led to an op."""
+
+    __slots__ = ()
+
+
+class Origin(Label):
+    """The expression that chose a value's illegal lane count or dtype."""
+
+    __slots__ = ()
 
 
 class PythonFile:
@@ -20,6 +31,7 @@ class PythonFile:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
+        self.may_yield = "yield" in text
         self._choices: dict[tuple[str, str], Label] = {}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of the user's escapes and literals
@@ -85,7 +97,7 @@ def callers(calls: Iterable[tuple[PythonFile, ast.expr]], path: str) -> tuple[La
     A call without arguments says nothing of the op's types, so it only serves to link two files.
     """
     labels = [
-        Label(file.span(node), CALLED_HERE)
+        CallSite(file.span(node), "called here")
         for file, node in calls
         if isinstance(node, ast.Call) and (node.args or node.keywords or file.path != path)
     ]

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
+from ptoas_check.frontends.static.grammar import newer_syntax
 from ptoas_check.frontends.static.project import imports_kernels, mentions_frontend
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.source import Source, UnreadableError
+from ptoas_check.validator.source import Source, Sources, UnreadableError
 
 if TYPE_CHECKING:
     from ptoas_check.frontends.static.evaluator import Evaluator
@@ -46,6 +50,7 @@ def _analyse(
             f"it is past the limit of {MAX_PYTHON_CHARACTERS >> 20} MiB of Python"
         )
     from ptoas_check.frontends.common.syntax import PythonFile
+    from ptoas_check.frontends.static.driver import Driver
     from ptoas_check.frontends.static.evaluator import Evaluator
 
     try:
@@ -58,43 +63,58 @@ def _analyse(
         raise UnreadableError(str(error)) from None
     evaluator = Evaluator(file, settings)
     evaluator.hints = {} if with_hints else None
-    evaluator.run(as_script)
-    return _report(source, evaluator), _hints(evaluator)
+    gaps = Driver(evaluator).run(as_script)
+    return _report(source, evaluator, gaps), _hints(evaluator)
 
 
 def _syntax_error(source: Source, settings: Settings, error: SyntaxError) -> Report:
     span = Span(source.path, error.lineno or 1, max(error.offset or 1, 1))
     found = diagnostic(settings.load_rules(), "syntax", span, reason=error.msg)
+    if newer := newer_syntax(error, Sources(source).line(source.path, span.line) or ""):
+        version, what = newer
+        running = "{}.{}".format(*sys.version_info)
+        found = found._replace(
+            message=f"{what} needs Python {version}, and ptoas-check is running on {running}",
+            help=f"run ptoas-check with Python {version} or later",
+        )
     return Report(source.path, (found,), source=source.text)
 
 
-def _report(source: Source, evaluator: Evaluator) -> Report:
+def _report(source: Source, evaluator: Evaluator, gaps: Iterable[Unchecked]) -> Report:
     from ptoas_check.frontends.common.relocate import seen_from
 
-    sessions = [library.session for library in evaluator.libraries.values()]
-    found = seen_from(source.path, (each for session in sessions for each in session.finish()))
-    gaps: dict[Span, Unchecked] = {}
-    for gap in (*(each for s in sessions for each in s.unchecked), *evaluator.abandoned):
-        gaps.setdefault(gap.span, gap)
-    here = tuple(each for each in found if each.span.path == source.path)
-    return Report(source.path, here, tuple(sorted(gaps.values())), source.text)
+    sessions, found = (
+        evaluator.findings.sessions,
+        seen_from(source.path, evaluator.findings.settle()),
+    )
+    return Report(
+        source.path,
+        tuple(each for each in found if each.span.path == source.path),
+        _once_for_a_place(chain(*(session.unchecked for session in sessions), gaps)),
+        source.text,
+        _once_for_a_place(chain(*(session.unknown_addresses for session in sessions))),
+        tuple(chain(*(session.silenced for session in sessions))),
+    )
+
+
+def _once_for_a_place(gaps: Iterable[Unchecked]) -> tuple[Unchecked, ...]:
+    first: dict[Span, Unchecked] = {}
+    for gap in gaps:
+        first.setdefault(gap.span, gap)
+    return tuple(sorted(first.values()))
 
 
 def _hints(evaluator: Evaluator) -> tuple[TypeHint, ...]:
     import ast
 
-    from ptoas_check.frontends.common.scalars import is_register
-
-    if not evaluator.hints or not evaluator.libraries:
+    if not evaluator.hints or not evaluator.findings.sessions:
         return ()
-    dialect = max(
-        evaluator.libraries.values(), key=lambda each: len(each.session.used)
-    ).session.spelling
+    spelling = max(
+        evaluator.findings.sessions, key=evaluator.findings.ops_built.__getitem__
+    ).spelling
     hints = []
     for node, values in evaluator.hints.items():
-        texts = dict.fromkeys(dialect.type(v.type) for v in values if v.type and is_register(v))
-        if not texts:
-            continue
+        texts = dict.fromkeys(spelling.type(value.type) for value in values if value.type)
         name, span = node.arg if isinstance(node, ast.arg) else node.id, evaluator.file.span(node)
         span = span._replace(end_line=span.line, end_column=span.column + len(name))
         known = [text for text in texts if "?" not in text]

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.static.functions import Function, Partial
+from ptoas_check.frontends.static.functions import Function, Mark, Partial, Wrapped
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import NOWHERE, External, Invocation, Model, Mutable
+from ptoas_check.frontends.static.values import External, Invocation, Model, Mutable
 
 _MISSING = object()
+_MOST_ANCESTORS = 16
 _RECORD_BASE = "typing.NamedTuple"
 _ENUMERATION_BASE = "enum.Enum"
 _PLAIN_BASES = (_RECORD_BASE, _ENUMERATION_BASE, "abc.ABC", "builtins.object")
@@ -28,6 +30,8 @@ class Descriptor(Model):
 
 
 class Class(Model, Mutable):
+    is_data = True
+
     def __init__(
         self,
         machine: Machine,
@@ -37,21 +41,26 @@ class Class(Model, Mutable):
     ) -> None:
         self._machine = machine
         self.members = members
+        self.marks: list[Mark] = []
         self._bases = [base for base in bases if isinstance(base, Class)]
+        inherited = [each for base in self._bases[:1] for each in base.lineage]
+        self.lineage: list[Class] = [self, *inherited[:_MOST_ANCESTORS]]
         paths = [base.path if isinstance(base, External) else None for base in bases]
         plain = sum(path in _PLAIN_BASES for path in paths)
         #: Whether all that its instances do is written in it and its bases.
         self.is_known: bool = (
             len(bases) == plain + sum(base.is_known for base in self._bases)
             and len(self._bases) <= 1
+            and len(inherited) <= _MOST_ANCESTORS
             and _MAGIC.isdisjoint(members)
         )
         #: Whether its constructor takes its fields.
         self.is_record: bool = _RECORD_BASE in paths or any(b.is_record for b in self._bases)
         annotated = [each.target for each in body if isinstance(each, ast.AnnAssign)]
         own = [target.id for target in annotated if isinstance(target, ast.Name)]
-        inherited = [name for base in self._bases for name in base.fields]
-        self.fields: list[str] = list(dict.fromkeys([*inherited, *own]))
+        fields = [name for base in self._bases for name in base.fields]
+        self.fields: list[str] = list(dict.fromkeys([*fields, *own]))
+        machine.spend_on(len(self.fields))
         for member in members.values():
             function = member.function if isinstance(member, Descriptor) else member
             if isinstance(function, Function):
@@ -69,26 +78,21 @@ class Class(Model, Mutable):
                 member.is_plain = not isinstance(value, Model) or value.is_plain
         self.is_known = False  # calling it looks a member up
 
-    def _lineage(self) -> Iterator[Class]:
-        yield self
-        for base in self._bases[:1]:
-            yield from base._lineage()
-
     def _written(self, name: str) -> object:
-        return next((c.members[name] for c in self._lineage() if name in c.members), _MISSING)
+        return next((c.members[name] for c in self.lineage if name in c.members), _MISSING)
 
     def method(self, name: str) -> object:
         found = self._written(name)
         return found.function if isinstance(found, Descriptor) else found
 
     def release(self) -> None:
-        for name in [name for each in self._lineage() for name in each.members]:
+        for name in [name for each in self.lineage for name in each.members]:
             if isinstance(function := self.method(name), Function):
-                function.release()
+                function.forget_effects()
 
     def intercepts(self, name: str) -> bool:
         """Whether assigning to an instance's attribute may run a setter."""
-        return isinstance(self._written(name), Descriptor | Unknown)
+        return isinstance(self._written(name), Descriptor | Unknown | Wrapped)
 
     def inherited(self, instance: object) -> object:
         """What `super()` gives in its methods."""
@@ -100,12 +104,14 @@ class Class(Model, Mutable):
         found = self._written(name)
         if found is _MISSING:
             return NotImplemented
+        if isinstance(found, Wrapped):  # it may be a descriptor of any kind
+            return self._machine.escape(found, instance)
         kind = "method" if isinstance(found, Function) else getattr(found, "kind", None)
         function = found.function if isinstance(found, Descriptor) else found
         owner = self if kind == "classmethod" else instance
         if kind not in ("method", "classmethod", "property") or owner is None:
             return function
-        given = Invocation([owner], {}, NOWHERE)
+        given = Invocation([owner], {})
         if kind == "property":
             return self._machine.invoke(function, given)
         return Partial(self._machine, function, given)
@@ -130,10 +136,12 @@ class Class(Model, Mutable):
 
 
 class Instance(Model, Mutable):
+    is_data = True
+
     def __init__(self, machine: Machine, of: Class) -> None:
         self._machine, self.of = machine, of
         self.members: dict[str, object] = {}
-        sized = any(name in each.members for each in of._lineage() for name in _TRUTH)
+        sized = any(name in each.members for each in of.lineage for name in _TRUTH)
         self.truth = None if sized else True
 
     def attribute(self, name: str) -> object:
@@ -152,12 +160,11 @@ class Instance(Model, Mutable):
     def call(self, call: Invocation) -> object:
         return self._special("__call__", call)
 
-    def enter(self) -> object:
-        entered = self._special("__enter__", Invocation([], {}, NOWHERE))
-        return UNKNOWN if entered is NotImplemented else entered
-
-    def leave(self) -> None:
-        self._special("__exit__", Invocation([], {}, NOWHERE, complete=False))
+    @contextmanager
+    def context(self, node: ast.With) -> Iterator[object]:
+        entered = self._special("__enter__", Invocation([], {}))
+        yield UNKNOWN if entered is NotImplemented else entered
+        self._special("__exit__", Invocation([], {}, complete=False))
 
     def parts(self) -> Sequence[object]:
         return list(self.members.values())

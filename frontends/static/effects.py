@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 _MUTATORS = {
@@ -20,14 +21,12 @@ class Effects(NamedTuple):
     #: Each name that it calls, or calls a method of, with that method's name.
     calls: set[tuple[str, str | None]]
     own: set[str]
-    #: How many nodes were read.
-    size: int
 
 
+@lru_cache(maxsize=1024)
 def effects_of(function: ast.FunctionDef | ast.Lambda) -> Effects:
-    nodes = list(ast.walk(function))
-    found = Effects(set(), set(), set(), set(), len(nodes))
-    for node in nodes:
+    found = Effects(set(), set(), set(), set())
+    for node in ast.walk(function):
         if isinstance(node, ast.Global | ast.Nonlocal):
             found.rebinds.update(node.names)
         elif isinstance(node, ast.arg):
@@ -40,6 +39,22 @@ def effects_of(function: ast.FunctionDef | ast.Lambda) -> Effects:
             _add_call(found, node)
     found.own.difference_update(found.rebinds)
     return found
+
+
+def own_nodes(function: ast.FunctionDef | ast.Lambda) -> Iterator[ast.AST]:
+    """Those of its body, but not of the functions in it."""
+    pending: list[ast.AST] = (
+        [*function.body] if isinstance(function.body, list) else [function.body]
+    )
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, ast.FunctionDef | ast.Lambda):
+            pending += ast.iter_child_nodes(node)
+
+
+@lru_cache(maxsize=1024)
+def is_generator(function: ast.FunctionDef | ast.Lambda) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
 
 
 def _add_call(found: Effects, call: ast.Call) -> None:

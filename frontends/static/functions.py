@@ -4,66 +4,72 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, reduce
-from typing import TYPE_CHECKING
+from functools import reduce
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.effects import Effects, effects_of
-from ptoas_check.frontends.static.state import Exit, Machine, Scope
-from ptoas_check.frontends.static.values import Device, Invocation, Model, Mutable, Table
+from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.effects import Effects, effects_of, is_generator
+from ptoas_check.frontends.static.scopes import Language, Scope
+from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
+from ptoas_check.frontends.static.values import Device, Invocation, Items, Model, Mutable, Table
 
-if TYPE_CHECKING:
-    from ptoas_check.frontends.static.library import Library
-
-_DEEPEST_CALL = 24
-_DEEPEST_RECURSION = 9
+DEEPEST_CALL = 24
+DEEPEST_RECURSION = 9
 
 #: Turns an argument into what the function's body sees, given the parameter's annotation.
 Conversion = Callable[[object, object], object]
 
 
+class Mark(Model):
+    """A decorator that leaves a function as it is, and tells a test runner how to call it."""
+
+
 class Function(Model):
     def __init__(self, machine: Machine, node: ast.FunctionDef | ast.Lambda) -> None:
         self.node = node
+        self.name = getattr(node, "name", "<lambda>")
         self._machine = machine
-        self._scope = next(scope for scope in machine.scope.chain() if not scope.is_class)
+        self.scope = next(scope for scope in machine.scope.chain() if not scope.is_class)
         self._annotations: dict[str, object] = {}
         self._annotation_scope = machine.scope
-        #: The path condition under which it was defined.
-        self.condition = machine.condition
-        #: The calls that it was defined in, innermost first. They chose what it closes over.
-        self.makers = [(file, at) for file, at, _ in reversed(machine.calls)]
+        #: The path conditions and the calls under which it was defined. They hold for its closure.
+        self.conditions, self.makers = machine.conditions, machine.callers
         #: What a frontend's decorator made of it.
         self.decorated: Model = self
         #: The class that it is a method of.
         self.owner: Model | None = None
-        self.is_mentioned = self.has_run = self.has_surely_run = self._is_releasing = False
-        signature = node.args
+        self.marks: list[Mark] = []
+        self.has_run = self.has_escaped = self._is_releasing = False
+        signature, first = node.args, len(machine.reads)
         ordered = [*signature.posonlyargs, *signature.args]
         self._ordered = [parameter.arg for parameter in ordered]
         self.parameters = [*ordered, *signature.kwonlyargs]
+        machine.spend_on(len(self.parameters))
         defaults = [
             *zip(ordered[::-1], signature.defaults[::-1], strict=False),
             *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
         ]
         self.defaults = {each.arg: machine.evaluate(value) for each, value in defaults if value}
-        if machine.scope.file is machine.file and isinstance(node, ast.FunctionDef):
+        self._default_inputs = machine.reads[first:]
+        if machine.scope.file is machine.file:
             machine.defined.append(self)
-
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
-        self.is_mentioned = True
 
     def call(self, call: Invocation) -> object:
         return self.run(call)
 
-    @cached_property
+    def attribute(self, name: str) -> object:
+        return self.name if name == "__name__" else NotImplemented
+
+    @property
     def effects(self) -> Effects:
-        effects = effects_of(self.node)
-        self._machine.spend(effects.size // 8)
-        return effects
+        return effects_of(self.node)
 
     def release(self) -> None:
+        self.has_escaped = True
+        self.forget_effects()
+
+    def forget_effects(self) -> None:
         """Forgets what it, and the functions that it calls, may change."""
         pending, seen = [self], {self}
         while pending and not self._is_releasing:
@@ -77,10 +83,10 @@ class Function(Model):
 
     def _forget_changed(self) -> Iterator[Function]:
         """Yields the functions that it calls."""
-        machine, (rebinds, mutates, calls, own, _) = self._machine, self.effects
-        machine.spend(1 + len(calls) // 8)
+        machine, (rebinds, mutates, calls, own) = self._machine, self.effects
+        machine.spend(1 + (len(calls) + len(mutates)) // 2)
         homes = {
-            name: next((scope.names for scope in self._scope.chain() if name in scope.names), {})
+            name: next((scope.names for scope in self.scope.chain() if name in scope.names), {})
             for name in {*rebinds, *mutates, *(name for name, _ in calls)} - own
         }
         for name in mutates - own:
@@ -99,51 +105,72 @@ class Function(Model):
 
     def read_annotations(self) -> None:
         """Only a frontend's decorator asks for them, while their scope is still as it was."""
-        with self._machine.inside(self._annotation_scope):
+        machine, first = self._machine, len(self._machine.reads)
+        with machine.inside(self._annotation_scope):
             for parameter in self.parameters:
                 if parameter.annotation:
-                    self._annotations[parameter.arg] = self._machine.evaluate(parameter.annotation)
+                    self._annotations[parameter.arg] = machine.evaluate(parameter.annotation)
+        self._default_inputs += machine.reads[first:]
 
     def run(
-        self, call: Invocation, language: Library | None = None, convert: Conversion | None = None
+        self, call: Invocation, language: Language | None = None, convert: Conversion | None = None
     ) -> object:
         machine = self._machine
-        depth = sum(function.node is self.node for _, _, function in machine.calls)
-        if self._is_generator or depth >= _DEEPEST_RECURSION or len(machine.calls) > _DEEPEST_CALL:
+        depth = sum(node is self.node for node, _ in machine.stack)
+        if depth >= DEEPEST_RECURSION or len(machine.stack) > DEEPEST_CALL:
             return NotImplemented
         # Nothing would end a recursion over something unknown but the budget.
-        if (
-            depth
-            and machine.condition
-            and any(isinstance(each, Unknown) for each in call.positional)
-        ):
+        if depth and machine.conditions and any(isinstance(v, Unknown) for v in call.positional):
             return NotImplemented
+        machine.spend(1 + len(self.parameters) + len(machine.stack) // 4)
         self.has_run = True
-        self.has_surely_run |= machine.condition is None
-        scope = machine.new(Scope(self._scope.file, self._scope))
-        scope.names, scope.language = self._arguments(call), language
-        machine.calls.append((machine.scope.file, call.node, self))
+        scope = machine.new(Scope(self.scope.file, self.scope))
+        scope.language, scope.first_read = language, len(machine.reads)
+        callers = dict.fromkeys([(machine.scope.file, call.node), *machine.callers, *self.makers])
+        machine.stack.append((self.node, self))
         try:
-            with machine.inside(scope), machine.restoring():
-                for parameter in self.parameters:
-                    if convert:
-                        annotation = self._annotations.get(parameter.arg)
-                        scope.names[parameter.arg] = convert(scope.names[parameter.arg], annotation)
-                    if convert and isinstance(given := scope.names[parameter.arg], Device):
-                        given.value.name = given.value.name or parameter.arg
-                    machine.hint(parameter, scope.names[parameter.arg])
-                if isinstance(self.node, ast.Lambda):
-                    return machine.evaluate(self.node.body, call.names)
-                if machine.execute(self.node.body) is not Exit.RETURN:
-                    scope.returned.append(None)
+            with machine.inside(scope, tuple(callers)), machine.restoring():
+                self._bind(call, convert)
+                result = self._body(call)
         finally:
-            machine.calls.pop()
-        return reduce(machine.join, scope.returned)
+            machine.stack.pop()
+        machine.reads += scope.result_inputs
+        return result
+
+    def _body(self, call: Invocation) -> object:
+        machine, scope = self._machine, self._machine.scope
+        if isinstance(self.node, ast.Lambda):
+            return machine.evaluate(self.node.body, call.names)
+        if scope.file.may_yield and is_generator(self.node):
+            machine.assume()  # it is followed at once, but runs bit by bit
+            scope.yielded = machine.new(Items())
+        try:
+            if machine.execute(self.node.body) is not Exit.RETURN:
+                scope.returned.append(None)
+        except RaisedError:
+            if not scope.returned:  # else another path has returned
+                raise
+        return reduce(machine.join, scope.returned) if scope.yielded is None else scope.yielded
+
+    def _bind(self, call: Invocation, convert: Conversion | None) -> None:
+        machine, given = self._machine, set(map(id, call.arguments))
+        nodes = {parameter.arg: parameter for parameter in self.parameters}
+        for name, value in self._arguments(call).items():
+            inputs: Sequence[Dependency] = self._default_inputs
+            if id(value) in given or name not in nodes:
+                inputs = call.inputs_of(value)
+            if convert and name in nodes:
+                value = convert(value, self._annotations.get(name))
+                if isinstance(value, Device):
+                    value.value.name = value.value.name or name
+            machine.bind(name, value, inputs)
+            if name in nodes:
+                machine.hint(nodes[name], value)
 
     def _arguments(self, call: Invocation) -> dict[str, object]:
         """A call that Python would refuse leaves parameters unknown."""
         machine, signature = self._machine, self.node.args
-        names = {parameter.arg for parameter in self.parameters}
+        names = dict.fromkeys(parameter.arg for parameter in self.parameters)
         bound = {**dict.fromkeys(names, UNKNOWN), **(self.defaults if call.complete else {})}
         bound.update(zip(self._ordered, call.positional, strict=False))
         bound.update({name: value for name, value in call.keywords.items() if name in names})
@@ -155,20 +182,6 @@ class Function(Model):
             table = machine.new(Table(others.items()))
             bound[signature.kwarg.arg] = table if call.complete else machine.escape(table)
         return bound
-
-    @cached_property
-    def _is_generator(self) -> bool:
-        return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in self.own_nodes())
-
-    def own_nodes(self) -> Iterator[ast.AST]:
-        """Those of its body, but not of the functions in it."""
-        body = self.node.body
-        pending: list[ast.AST] = [*body] if isinstance(body, list) else [body]
-        while pending:
-            self._machine.spend(len(pending) % 8 == 0)
-            yield (node := pending.pop())
-            if not isinstance(node, ast.FunctionDef | ast.Lambda):
-                pending += ast.iter_child_nodes(node)
 
 
 class Decorated(Model):
@@ -182,16 +195,41 @@ class Decorated(Model):
         function.decorated = self
         function.read_annotations()
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
-        self.function.is_mentioned = True
-
     def build(self, call: Invocation) -> object:
         """Has the frontend build it."""
         return self.call(call)
 
 
+class Wrapped(Model):
+    """What an unknown decorator gives. It may pass a call on, with any changes."""
+
+    truth = None
+
+    def __init__(self, machine: Machine, inner: object, decorator: ast.expr) -> None:
+        self._machine, self._inner = machine, inner
+        self._label = machine.condition(decorator).label
+
+    def call(self, call: Invocation) -> object:
+        machine, arguments = self._machine, Dependency(is_known=True)
+        inputs = {id(each): [arguments, *call.inputs_of(each)] for each in call.arguments}
+        condition = machine.condition(call.node, [arguments])
+        condition.label = self._label
+        machine.escape(self._inner)
+        with machine.assuming(condition):
+            result = machine.invoke(self._inner, call._replace(complete=False, inputs=inputs))
+        return machine.escape(result)
+
+    def attribute(self, name: str) -> object:
+        return self._machine.escape(self._inner)
+
+    def parts(self) -> Sequence[object]:
+        return [self._inner]
+
+
 class Partial(Model):
     """A function with its first arguments: a bound method, or what `functools.partial` makes."""
+
+    is_data = True
 
     def __init__(self, machine: Machine, callee: object, given: Invocation) -> None:
         self._machine, self._callee, self._given = machine, callee, given
@@ -201,12 +239,14 @@ class Partial(Model):
             self._callee.mention(file, node)
 
     def call(self, call: Invocation) -> object:
+        self._machine.spend_on(len(call.arguments) + len(self._given.arguments))
         whole = call._replace(
             positional=[*self._given.positional, *call.positional],
             keywords={**self._given.keywords, **call.keywords},
             complete=call.complete and self._given.complete,
+            inputs={**self._given.inputs, **call.inputs},
         )
         return self._machine.invoke(self._callee, whole)
 
     def parts(self) -> Sequence[object]:
-        return [self._callee, *self._given.positional, *self._given.keywords.values()]
+        return [self._callee, *self._given.arguments]

@@ -4,32 +4,36 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Argument, Call, Element, Unknown
-from ptoas_check.frontends.common.scalars import is_register, loop_counter
+from ptoas_check.frontends.common.calls import UNKNOWN, Argument, Call, Element, Site, Unknown
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.common.translate import translate
+from ptoas_check.frontends.static import arithmetic
+from ptoas_check.frontends.static.conditions import Dependency, ancestors
+from ptoas_check.frontends.static.findings import with_sources
 from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.operators import as_scalar
+from ptoas_check.frontends.static.regions import framed
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Device, Invocation, Model, Native, Origin, derived
-from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar, vreg
+from ptoas_check.frontends.static.values import Choice, Device, Invocation, Model, Native, Op
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label
+from ptoas_check.validator.ir.core import OPAQUE, Block, Value
+from ptoas_check.validator.ir.types import Type, vreg
+from ptoas_check.validator.settings import ANY_VERSION
 from ptoas_check.validator.source import Source, Sources
 
 
 class DType(Model):
     """A dtype. Calling it makes a scalar."""
 
-    is_plain = True
-    origin: Origin | None = None
+    is_plain = is_data = True
+    origin: Choice | None = None
 
-    def __init__(self, element: str) -> None:
-        self.element = element
+    def __init__(self, machine: Machine, element: str) -> None:
+        self._machine, self.element = machine, element
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, DType) and other.element == self.element
@@ -41,59 +45,119 @@ class DType(Model):
         self.origin = self.origin or (file, node)
 
     def call(self, call: Invocation) -> object:
-        return typed_scalar(call.argument(0, ""), self.element)
+        return arithmetic.typed(self._machine, call.argument(0, ""), self.element)
 
 
 class TypeName(Model):
     """The type of a register, a mask or a pointer."""
 
+    is_data = True
+
     def __init__(self, type: Type | None, origin: Label | None = None) -> None:
         self.type = type
         self.label = origin
 
-    def instance(self) -> Value:
-        return Value(self.type, origin=self.label)
+
+def pipe_name(name: object) -> str | None:
+    return f"PIPE_{name.removeprefix('PIPE_')}" if isinstance(name, str) else None
 
 
-def typed_scalar(number: object, element: str | None) -> Device:
-    given = as_scalar(number)
-    return derived(Value(scalar(element), constant=given.constant, runtime=given.runtime), number)
+class _Uncovered(Op):
+    """A function that builds an op which is not checked. `reason` says why."""
+
+    def __init__(self, machine: Machine, reason: str) -> None:
+        self._machine, self._reason = machine, reason
+
+    def call(self, call: Invocation) -> object:
+        machine = self._machine
+        if not machine.importing:
+            machine.coverage.count(machine.scope.file.span(call.node), self._reason)
+        machine.escape(*call.arguments)
+        return machine.opaque(None)
+
+
+class _VmiFunction(Op):
+    def __init__(self, library: Library, name: str) -> None:
+        self._library, self._name = library, name
+        self._entries = library.surface.functions.get(name, ())
+        self.exists = bool(self._entries)
+        self._named_at: Choice | None = None
+
+    def mention(self, file: PythonFile, node: ast.expr) -> None:
+        self._named_at = self._named_at or (file, node)
+
+    def release(self) -> None:
+        if self._named_at and self._entries and not self._entries[0].declares:
+            span = self._named_at[0].span(self._named_at[1])
+            self._library.machine.coverage.count(span, "unknown code may call it")
+
+    def call(self, call: Invocation) -> object:
+        results = self._library.translate(self._name, call)
+        if self._entries and self._entries[0].declares:
+            return TypeName(results[0].type, results[0].origin) if results else UNKNOWN
+        if results is None:
+            return self._library.machine.opaque(None) if self._entries else UNKNOWN
+        values = tuple(map(Device, results))
+        return values[0] if len(values) == 1 else values or None
+
+
+class Package(Model):
+    """A frontend's namespace of vector ops. Code that looks into it may be testing for one."""
+
+    def __init__(self, machine: Machine, member: Callable[[str], object]) -> None:
+        self._machine, self._member = machine, member
+        self._dependency = Dependency(is_known=True)
+
+    def mention(self, file: PythonFile, node: ast.expr) -> None:
+        self._machine.reads.append(self._dependency)
+
+    def attribute(self, name: str) -> object:
+        return UNKNOWN if name.startswith("_") else self._member(name)
+
+    def unknown_attribute(self) -> object:
+        return _Uncovered(self._machine, "it is not known which op this is")
 
 
 class Library(ABC):
+    """The `Language` of one frontend."""
+
     language: str
-    #: The type of a loop's counter.
-    counter_element: str
-    #: Whether a kernel's loop carries the names that it assigns from one round to the next.
+    counter_type: Type
     carries = False
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+        self.machine, self.builder = machine, machine.builder
         source = Source(machine.file.path, machine.file.text)
         self.session = Session(machine.settings, self.language, Sources(source))
+        self.session.builder = machine.builder
         self.surface = self.session.surface
+        machine.findings.sessions.append(self.session)
+        self._opaque_regions: dict[Block, Block | None] = {}
 
     @abstractmethod
-    def resolve(self, path: str) -> object:
-        """What a dotted name in the package stands for."""
+    def resolve(self, path: str) -> object: ...
 
     def declared(self, annotation: object) -> object:
-        """What a name becomes when it is annotated without a value; `None` leaves it."""
         return None
 
     def attribute_of(self, value: Device, name: str) -> object:
-        """An attribute that this language gives to the values of a kernel."""
         return NotImplemented
 
-    def counter(self, bounds: Sequence[object]) -> Device:
-        given = [0, *bounds] if len(bounds) == 1 else [*bounds]
-        start, stop, step = map(as_scalar, [*given, 1, 1, 1][:3])
-        return Device(loop_counter(self.counter_element, start, stop, step))
+    def write(self, variable: Value, value: Value, node: ast.expr) -> None:
+        with self.checking():
+            self.session.write(variable, value, self.machine.site(node))
 
-    def carry(self, name: str, entering: Device, leaving: Device, node: ast.expr) -> None:
-        """A name that the loop reads before it assigns it must keep its type."""
-        if is_register(entering.value) and entering.value in self.session.used:
-            self.session.assign(name, entering.value.type, leaving.value, self.machine.site(node))
+    def lost_assignment(self, target: ast.Name, use: ast.Name | None) -> None:
+        """Where nothing reads it afterwards the kernel compiles, but not as its author meant."""
+        machine = self.machine
+        found = self.session.fault("lost-assignment", machine.site(target), value=f"`{target.id}`")
+        if use is None:
+            found = found._replace(severity="warning", detail="each round reads the first value")
+        else:
+            label = Label(machine.scope.file.span(use), "it is read here, after that has ended")
+            found = found._replace(related=(label, *found.related))
+        with self.checking():
+            self.session.report([found])
 
     def decorator(self, make: Callable[[Function, Invocation], object]) -> Native:
         """One that can be used bare or with options. `make` gets the call that has the options."""
@@ -108,29 +172,80 @@ class Library(ABC):
 
         return Native(partial(apply, None))
 
-    def vmi_function(self, name: str) -> Native:
-        return Native(partial(self._build, name))
+    def vmi_function(self, name: str) -> Op:
+        return _VmiFunction(self, name)
 
-    def _build(self, name: str, call: Invocation) -> object:
-        results = self.translate(name, call)
-        entries = self.surface.functions.get(name, ())
-        if entries and entries[0].declares:
-            return TypeName(results[0].type, results[0].origin) if results else UNKNOWN
-        if results is None:
-            return Device() if entries else UNKNOWN
-        values = tuple(map(Device, results))
-        return values[0] if len(values) == 1 else values or None
+    def uncovered_function(self, name: str) -> Op:
+        return _Uncovered(self.machine, f"the rules do not cover `{name}`")
+
+    def memory_barrier(self, kind: object) -> None:
+        self.builder.create(
+            "pto.mem_bar", (), (), {"kind": str(kind) if isinstance(kind, str) else None}
+        )
+
+    def pipe_barrier(self, pipe: object) -> None:
+        self.builder.create("pto.barrier", (), (), {"pipe": pipe_name(pipe)})
+
+    def physical_function(self) -> Op:
+        return _Uncovered(self.machine, "it is a physical vector op, and the rules cover only VMI")
+
+    @contextmanager
+    def vector_scope(self, node: ast.With) -> Iterator[object]:
+        with self.builder.region("pto.vecscope"), framed(self.machine, node):
+            yield UNKNOWN
+
+    @contextmanager
+    def checking(self, is_certain: Callable[[Diagnostic], bool] | None = None) -> Iterator[None]:
+        """Records what the session reports meanwhile, under the path conditions at hand.
+
+        An error is certain unless a condition may have tested something that was just read.
+        """
+        machine = self.machine
+        with self.session.intercepting() as faults:
+            yield
+        for found in () if machine.importing else faults:
+            conditions, inputs = machine.path_conditions, machine.own_reads()
+            holds = bool(conditions) and found.severity == "error"
+            if holds:
+                holds = is_certain(found) if is_certain else not self._may_be_tested(inputs)
+            found = with_sources(found, inputs)
+            machine.findings.add(self.session, machine.trace, found, conditions, holds)
+
+    def _may_be_tested(self, inputs: Sequence[Dependency]) -> bool:
+        sources, conditions = ancestors(inputs), self.machine.path_conditions
+        self.machine.spend_on(len(sources) * len(conditions))
+        return any(condition.may_test(sources) for condition in conditions)
 
     def translate(self, name: str, call: Invocation) -> list[Value] | None:
-        machine = self.machine
-        site = machine.site(call.node, call.names)
+        machine, trace = self.machine, self.machine.trace
         machine.spend(20)
-        if machine.importing and not machine.in_kernel:
-            site = site._replace(condition=Label(site.span, "it is in another module"))
-        if not call.complete:
-            self.session.skip(site, "its arguments are not known")
-            machine.escape(*call.positional, *call.keywords.values())
-            return None
+        site, conditions = machine.site(call.node, call.names), machine.path_conditions
+        trace.session = self.session
+        machine.findings.ops_built[self.session] += 1
+        trace.inputs.update(*call.inputs.values())
+        trace.places[site.span] = min(trace.places.get(site.span, conditions), conditions, key=len)
+        written = self._written(name, call, site)
+        refusals = cache(partial(self._refusals, written, call))
+        with self.checking(lambda found: found.code in refusals()):
+            return translate(self.session, written)
+
+    def _refusals(self, written: Call, call: Invocation) -> Collection[str]:
+        """The faults that it has in every version, whatever the tested arguments are."""
+
+        def untested(argument: Argument, given: object) -> Argument:
+            return Argument(UNKNOWN) if self._may_be_tested(call.inputs_of(given)) else argument
+
+        if self._may_be_tested(call.inputs.get(id(call.node), ())):
+            return ()  # the choice of the function may have been tested
+        self.machine.spend(40)
+        session = Session(self.session.settings._replace(ptoas=ANY_VERSION), self.language)
+        positional = list(map(untested, written.positional, call.positional))
+        keywords = {key: untested(it, call.keywords[key]) for key, it in written.keywords.items()}
+        with session.intercepting() as faults:
+            translate(session, written._replace(positional=positional, keywords=keywords))
+        return {found.code for found in faults if found.severity == "error"}
+
+    def _written(self, name: str, call: Invocation, site: Site) -> Call:
         written = call.node if isinstance(call.node, ast.Call) else ast.Call(call.node, [], [])
         nodes: list[ast.expr | None] = [*written.args]
         if len(nodes) != len(call.positional) or any(isinstance(n, ast.Starred) for n in nodes):
@@ -138,7 +253,7 @@ class Library(ABC):
         by_name = {keyword.arg: keyword.value for keyword in written.keywords}
         positional = list(map(self._argument, call.positional, nodes))
         keywords = {key: self._argument(v, by_name.get(key)) for key, v in call.keywords.items()}
-        return translate(self.session, Call(name, positional, keywords, site))
+        return Call(name, positional, keywords, site, call.complete)
 
     def _argument(self, value: object, node: ast.expr | None) -> Argument:
         text = self.machine.scope.file.short_text(node) if node else None
@@ -149,17 +264,40 @@ class Library(ABC):
     def argument_value(self, value: object) -> object:
         """A value as the translator takes it."""
         if isinstance(value, Device):
-            return value.value
+            return self._isolated(value.value) if value.is_register else value.value
         if isinstance(value, DType):
             return Element(value.element)
         if value is None or isinstance(value, int | float | str | Unknown):
             return value
         return self.machine.escape(value)
 
+    def _isolated(self, register: Value) -> Value:
+        """What an op that may not be built asks of a register must not bind its other users."""
+        op = register.producer
+        block = op.block if op else register.block
+        if self._opaque_region(block) is self._opaque_region(self.builder.block):
+            return register
+        if op and register.type and register.type.kind == "mask" and "active_lanes" in op.roles:
+            return register  # the compiler makes it again for each use
+        call, self.builder.span = self.builder.span, op.span if op else self.builder.span
+        copy = self.machine.opaque(register.type, Device(register)).value
+        copy.origin, self.builder.span = register.origin, call
+        return copy
+
+    def _opaque_region(self, block: Block | None) -> Block | None:
+        """The innermost one that holds `block`."""
+        if block is None or block.parent is None:
+            return None
+        if block not in self._opaque_regions:
+            is_opaque = block.parent.name == OPAQUE
+            found = block if is_opaque else self._opaque_region(block.parent.block)
+            self._opaque_regions[block] = found
+        return self._opaque_regions[block]
+
     def origin_of_illegal(self, dtype: object, element: str | None) -> Label | None:
         """Where a memory's dtype was chosen, if no register can hold it."""
         return self.origin_of(dtype) if self.session.is_illegal(vreg(None, element)) else None
 
     def origin_of(self, value: object) -> Label | None:
-        origin: Origin | None = getattr(value, "origin", None)
+        origin: Choice | None = getattr(value, "origin", None)
         return origin and origin[0].choice(origin[1], getattr(value, "element", value))

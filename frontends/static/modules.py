@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import os
 import sys
@@ -13,11 +14,12 @@ from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Instance
 from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.project import LARGEST_MODULE_BYTES, PACKAGE_FILE, search_path
-from ptoas_check.frontends.static.state import Machine, RaisedError, Scope
-from ptoas_check.frontends.static.values import Items, Model, Mutable, Table
+from ptoas_check.frontends.static.scopes import Scope
+from ptoas_check.frontends.static.state import Machine, RaisedError
+from ptoas_check.frontends.static.values import External, Items, Model, Mutable, Op, Table
 from ptoas_check.validator.source import UnreadableError, read_text
 
-_MOST_MODULES = 24
+MOST_MODULES = 24
 
 
 class Module(Model, Mutable):
@@ -46,19 +48,34 @@ class Module(Model, Mutable):
         inner = self._modules.at(os.path.join(self._stem, name))
         if inner and self._scope is None:
             return inner
-        if name in self.members:
-            return self.members[name]
-        for starred in reversed(self._loaded().starred):
-            if not isinstance(found := self._modules.machine.attribute(starred, name), Unknown):
-                return found
-        return inner or UNKNOWN
+        machine, scope = self._modules.machine, self._loaded()
+        if name in scope.dependencies:
+            machine.reads.append(scope.dependencies[name])
+        if name in scope.names:
+            return scope.names[name]
+        return inner or starred_name(machine, scope, name)
+
+
+def starred_name(machine: Machine, module: Scope, name: str) -> object:
+    """What a module's `from ... import *` statements give a name."""
+    found: object = UNKNOWN
+    for source in reversed(module.starred):
+        machine.spend(1)
+        # Only the project's own modules are known well enough to hide a built-in.
+        if isinstance(source, Module) or not hasattr(builtins, name):
+            value = machine.attribute(source, name)
+            if not isinstance(value, Unknown) and (not isinstance(value, Op) or value.exists):
+                return value
+            if isinstance(value, External) and value.path.partition(".")[0] in LANGUAGES:
+                found = value
+    return found
 
 
 class Modules:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self._found: dict[str, Module | None] = {}
-        self._reads_left = _MOST_MODULES
+        self._reads_left = MOST_MODULES
 
     def find(self, name: str, level: int) -> object:
         """The module that an import names, from the file that is being followed."""
@@ -93,7 +110,8 @@ class Modules:
         scope.names["__name__"] = os.path.basename(scope.file.path).removesuffix(".py")
         outer, machine.importing = machine.importing, True
         try:
-            with machine.inside(machine.new(scope)), machine.restoring():
+            scope.first_read = len(machine.reads)
+            with machine.inside(machine.new(scope), ()), machine.restoring():
                 for statement in scope.file.tree.body:
                     with contextlib.suppress(RaisedError):
                         machine.execute([statement])
@@ -108,7 +126,7 @@ def _forget_settings(scope: Scope) -> None:
     if "global " in scope.file.text or any(isinstance(v, Items | Table | Instance) for v in values):
         for value in values:
             if isinstance(value, Function) and not value.has_run:
-                value.release()
+                value.forget_effects()
 
 
 def is_known_package(name: str) -> bool:

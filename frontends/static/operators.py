@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.common.scalars import combined, is_integer
+from ptoas_check.frontends.static import arithmetic
+from ptoas_check.frontends.static.conditions import Symbol
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
     LARGEST,
@@ -17,20 +18,16 @@ from ptoas_check.frontends.static.values import (
     Members,
     Model,
     Table,
-    derived,
-    equal,
-    is_key,
-    is_plain,
     items_of,
-    truth,
 )
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar
 
-_BINARY: dict[type[ast.operator], tuple[str, Callable[[Any, Any], Any]]] = {
+_Operator = tuple[str, Callable[[Any, Any], Any]]
+
+_BINARY: dict[type[ast.operator], _Operator] = {
     ast.Add: ("+", operator.add),
     ast.Sub: ("-", operator.sub),
     ast.Mult: ("*", operator.mul),
+    ast.MatMult: ("@", operator.matmul),
     ast.Div: ("/", operator.truediv),
     ast.FloorDiv: ("//", operator.floordiv),
     ast.Mod: ("%", operator.mod),
@@ -46,129 +43,137 @@ _UNARY: dict[type[ast.unaryop], Callable[[Any], Any]] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
-_ORDERS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+_ORDERS: dict[type[ast.cmpop], _Operator] = {
+    ast.Eq: ("==", operator.eq),
+    ast.NotEq: ("!=", operator.ne),
+    ast.Lt: ("<", operator.lt),
+    ast.LtE: ("<=", operator.le),
+    ast.Gt: (">", operator.gt),
+    ast.GtE: (">=", operator.ge),
 }
-_WIDEST_INTEGER = 256
+_NEGATED: dict[type[ast.cmpop], ast.cmpop] = {
+    ast.NotEq: ast.Eq(),
+    ast.IsNot: ast.Is(),
+    ast.NotIn: ast.In(),
+}
+WIDEST_INTEGER = 256
 
 
 def attempt(function: Callable[..., object], *arguments: object, **keywords: object) -> object:
-    """Runs one of Python's own functions on plain values. What it refuses is unknown."""
+    """Runs one of Python's own functions on plain values. What it refuses is unknown.
+
+    The caller makes sure that the work is bounded.
+    """
     try:
         result = function(*arguments, **keywords)
     except (ArithmeticError, LookupError, TypeError, ValueError):
         return UNKNOWN
-    too_wide = isinstance(result, int) and result.bit_length() > _WIDEST_INTEGER
+    too_wide = isinstance(result, int) and result.bit_length() > WIDEST_INTEGER
     too_long = isinstance(result, str | tuple) and len(result) > LARGEST
     return UNKNOWN if too_wide or too_long or isinstance(result, complex) else result
 
 
 def binary(machine: Machine, op: ast.operator, left: object, right: object) -> object:
-    symbol, function = _BINARY.get(type(op), ("", None))
-    if isinstance(left, Device) or isinstance(right, Device):
-        return _on_device(machine, symbol, left, right)
+    symbol, function = _BINARY[type(op)]
     if isinstance(left, int | float) and isinstance(right, int | float):
-        explodes = symbol in ("**", "<<") and abs(right) > _WIDEST_INTEGER
-        return attempt(function, left, right) if function and not explodes else UNKNOWN
+        explodes = symbol in ("**", "<<") and abs(right) > WIDEST_INTEGER
+        return UNKNOWN if explodes else attempt(function, left, right)
+    if isinstance(left, Device) or isinstance(right, Device):
+        return arithmetic.binary(machine, symbol, left, right)
     if symbol == "|" and isinstance(left, Table) and isinstance(right, Table):
-        return machine.new(Table({**left, **right}))
-    if function and _is_sequence_arithmetic(symbol, left, right):
+        machine.spend_on(size := len(left) + len(right))
+        if size <= LARGEST:
+            return machine.new(Table({**left, **right}))
+    if (length := _sequence_length(symbol, left, right)) is not None and length <= LARGEST:
+        machine.spend_on(length)
         result = attempt(function, left, right)
         return machine.new_list(result) if isinstance(result, list) else result
     return machine.escape(left, right)
 
 
-def _is_sequence_arithmetic(symbol: str, left: object, right: object) -> bool:
-    if isinstance(left, Members) or isinstance(right, Members):
-        return False
-    if symbol == "*":
-        items, count = (right, left) if isinstance(left, int) else (left, right)
-        sized = isinstance(items, str | tuple | Items) and isinstance(count, int)
-        return sized and len(items) * count <= LARGEST  # type: ignore[arg-type, operator]
-    return symbol == "+" and all(isinstance(each, str | tuple | Items) for each in (left, right))
+def _sequence_length(symbol: str, left: object, right: object) -> int | None:
+    """That of the result, if the operator joins or repeats sequences."""
+    if symbol == "*" and isinstance(left, int):
+        left, right = right, left
+    if not isinstance(left, str | tuple | Items) or Members in (type(left), type(right)):
+        return None
+    if symbol == "*" and isinstance(right, int):
+        return len(left) * max(right, 0)
+    if symbol == "+" and isinstance(right, str | tuple | Items):
+        return len(left) + len(right)
+    return None
 
 
-def as_scalar(value: object) -> Value:
-    """A number of Python's or of the kernel's, for arithmetic in the kernel."""
-    if isinstance(value, Device):
-        return value.value
-    return Value(constant=int(value) if isinstance(value, int) else None)
-
-
-def _on_device(machine: Machine, symbol: str, left: object, right: object) -> Device:
-    first, second = as_scalar(left), as_scalar(right)
-    types = [each.value.type for each in (left, right) if isinstance(each, Device)]
-    if types[0] and types[0].kind == "ptr" and symbol == "+":
-        return Device(Value(types[0], origin=first.origin))
-    if any(type is None or type.kind != "scalar" for type in types):
-        machine.escape(left, right)
-        return Device()
-    return derived(combined(symbol, first, second, _scalar_type(symbol, left, right)), left, right)
-
-
-def _scalar_type(symbol: str, left: object, right: object) -> Type:
-    """The frontends promote mixed types each in its own way, so those are left open."""
-    elements: set[str | None] = set()
-    for each in (left, right):
-        if isinstance(each, Device):
-            elements.add(each.value.type and each.value.type.element)
-        elif not isinstance(each, int | float):
-            elements.add(None)
-    element = elements.pop()
-    if elements or element is None:
-        return scalar(None)
-    has_fraction = symbol == "/" or isinstance(left, float) or isinstance(right, float)
-    is_narrow = is_integer(element) and element[-2:] not in ("32", "64", "ex")
-    mixed = not (isinstance(left, Device) and isinstance(right, Device))
-    return scalar(
-        None if (has_fraction and is_integer(element)) or (is_narrow and mixed) else element
-    )
-
-
-def unary(op: ast.unaryop, value: object) -> object:
-    if isinstance(value, Device):
-        type = value.value.type
-        keeps_type = type is not None and type.kind == "scalar" and not isinstance(op, ast.Not)
-        return derived(Value(type if keeps_type else None), value)
+def unary(machine: Machine, op: ast.unaryop, value: object) -> object:
     if isinstance(op, ast.Not):
-        return _known(truth(value), negate=True)
-    return attempt(_UNARY[op.__class__], value) if isinstance(value, int | float) else UNKNOWN
+        return negation(machine, value)
+    if isinstance(value, Device) and value.kind == "scalar":
+        result = arithmetic.binary(machine, "-" if isinstance(op, ast.USub) else "", 0, value)
+        return arithmetic.typed(machine, result, value.value.type and value.value.type.element)
+    if isinstance(value, Device):
+        return machine.opaque(None, value)
+    return attempt(_UNARY[type(op)], value) if isinstance(value, int | float) else UNKNOWN
 
 
-def compare(op: ast.cmpop, left: object, right: object) -> object:
-    if isinstance(op, ast.Is | ast.IsNot):
-        return _known(_identical(left, right), isinstance(op, ast.IsNot))
-    if isinstance(op, ast.In | ast.NotIn):
-        return _known(_contains(right, left), isinstance(op, ast.NotIn))
-    if (isinstance(left, Device) or isinstance(right, Device)) and None not in (left, right):
-        return derived(Value(scalar("i1")), left, right)
-    if isinstance(op, ast.Eq | ast.NotEq):
-        return _known(equal(left, right), isinstance(op, ast.NotEq))
-    return attempt(_ORDERS[type(op)], left, right) if is_plain((left, right)) else UNKNOWN
+def negation(machine: Machine, value: object) -> object:
+    if isinstance(value, Device):
+        return arithmetic.negation(machine, value)
+    if isinstance(value, Symbol):
+        return Symbol(value.facts(True), value.facts(False))
+    return UNKNOWN if (holds := machine.truth(value)) is None else not holds
 
 
-def _known(answer: bool | None, negate: bool) -> object:
-    return UNKNOWN if answer is None else answer != negate
+def compare(machine: Machine, op: ast.cmpop, left: object, right: object) -> object:
+    on_device = isinstance(left, Device) or isinstance(right, Device)
+    if on_device and type(op) in _ORDERS and left is not None and right is not None:
+        return arithmetic.compare(machine, _ORDERS[type(op)][0], left, right)
+    if type(op) in _NEGATED:
+        return negation(machine, compare(machine, _NEGATED[type(op)], left, right))
+    answer: object
+    if isinstance(left, Symbol) and machine.is_key(right):
+        return _tested(left, op, right)
+    if isinstance(op, ast.Is):
+        answer = _identical(machine, left, right)
+    elif isinstance(op, ast.In):
+        answer = _contains(machine, right, left)
+    elif isinstance(op, ast.Eq):
+        answer = machine.equal(left, right)
+    else:
+        is_plain = machine.is_plain((left, right))
+        answer = attempt(_ORDERS[type(op)][1], left, right) if is_plain else None
+    return UNKNOWN if answer is None else answer
 
 
-def _identical(left: object, right: object) -> bool | None:
+def _tested(symbol: Symbol, op: ast.cmpop, constant: Hashable) -> Symbol:
+    test = symbol, type(op), constant
+    if_true: dict[Hashable, object] = {test: True}
+    # It cannot equal two numbers at once, whereas the name of a dtype can have two spellings.
+    if isinstance(op, ast.Eq) and isinstance(constant, int):
+        if_true[symbol, "value"] = constant
+    return Symbol({test: False}, if_true)
+
+
+def _identical(machine: Machine, left: object, right: object) -> bool | None:
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return None
     if any(each is None or isinstance(each, bool) for each in (left, right)) or left is right:
         return left is right
-    same = equal(left, right)
+    same = machine.equal(left, right)
     return same if not same or (isinstance(left, Model) and isinstance(right, Model)) else None
 
 
-def _contains(container: object, item: object) -> bool | None:
+def _contains(machine: Machine, container: object, item: object) -> bool | None:
     if isinstance(container, str):
+        machine.spend_on(len(container) // 8)
         return item in container if isinstance(item, str) else None
     if isinstance(container, Table):
-        return item in container if is_key(item) else None
+        return item in container if machine.is_key(item) else None
     if (items := items_of(container)) is None:
         return None
-    answers = {equal(item, each) for each in items}
-    return True if True in answers else None if None in answers else False
+    answer: bool | None = False
+    for each in items:
+        machine.spend(1)
+        if same := machine.equal(item, each):
+            return True
+        answer = None if same is None else answer
+    return answer

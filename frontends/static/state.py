@@ -1,37 +1,46 @@
-"""The evaluator's state: scopes, what is certain at this point, and how much work is left."""
+"""The evaluator's state: where it is, what is certain there, and the IR that it has built."""
 
 from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Site, Unknown
-from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.syntax import PythonFile, callers
+from ptoas_check.frontends.static.budget import Budget
+from ptoas_check.frontends.static.conditions import (
+    Dependency,
+    Facts,
+    Kind,
+    PathCondition,
+    Symbol,
+    facts_of,
+)
+from ptoas_check.frontends.static.coverage import Coverage
+from ptoas_check.frontends.static.findings import Findings, Trace
+from ptoas_check.frontends.static.scopes import Assignments, Language, Scope
 from ptoas_check.frontends.static.values import (
     LARGEST,
-    Block,
     Device,
+    Frame,
     Invocation,
     Items,
     Model,
     Mutable,
     Table,
     contents,
-    equal,
+    truth,
 )
 from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.builder import Builder
+from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
-
-if TYPE_CHECKING:
-    from ptoas_check.frontends.static.functions import Function
-    from ptoas_check.frontends.static.library import Library
 
 _DEEPEST_JOIN = 3
 _M = TypeVar("_M", bound=Mutable)
@@ -49,66 +58,51 @@ class RaisedError(Exception):
     """The code that is followed raises."""
 
 
-class OutOfStepsError(Exception):
-    """The budget is spent."""
+class SkippedError(RaisedError):
+    """It skips a test, which unlike other errors is no failure."""
 
 
-class Scope(Mutable):
-    """The names of a module, a class body, a comprehension or one call of a function."""
-
-    def __init__(self, file: PythonFile, parent: Scope | None = None) -> None:
-        self.file = file
-        self.parent = parent
-        self.names: dict[str, object] = {}
-        #: Where the names that are declared `global` or `nonlocal` live.
-        self.homes: dict[str, Scope] = {}
-        #: The modules of `from ... import *`.
-        self.starred: list[object] = []
-        #: The frontend that rewrites this code's loops and assignments, if one does.
-        self.language: Library | None = None
-        self.is_class = False
-        self.returned: list[object] = []
-        #: Whether the innermost loop may have been left, or cut short, by now.
-        self.may_have_jumped = False
-
-    def chain(self) -> Iterator[Scope]:
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope.parent
-
-    def forget_constants(self) -> None:
-        """Unknown code may have assigned any name. Imports and definitions are taken to stand."""
-        for name, value in self.names.items():
-            is_constant = value.is_plain if isinstance(value, Model) else True
-            if is_constant and not isinstance(value, Unknown) and name != "__name__":
-                self.names[name] = UNKNOWN
+#: The calls that led to some code, innermost first.
+Callers = tuple[tuple[PythonFile, ast.expr], ...]
 
 
-class Machine(ABC):
-    """What the parts of the evaluator share."""
+class Machine(Budget, ABC):
+    """What the handlers of statements and expressions, and the models of objects, work on."""
 
     def __init__(self, file: PythonFile, settings: Settings) -> None:
         self.file = file
         self.settings = settings
         self.scope = Scope(file)
-        self.libraries: dict[str, Library] = {}
-        self.steps_left = 0
-        #: Why the code at hand may never run with these values.
-        self.condition: Label | None = None
-        #: The path condition of an op that no kernel is known to reach.
-        self.condition_outside_kernels: Label | None = None
-        self.in_kernel = False
-        self.target: str | None = None
-        self.importing = False
-        self.block = Block()
-        self.calls: list[tuple[PythonFile, ast.expr, Function]] = []
-        #: The functions of the file being checked, as their definitions are reached.
-        self.defined: list[Function] = []
+        self.libraries: dict[str, Language] = {}
+        self.assignments = Assignments()
+        self.coverage = Coverage(file)
+        self.findings = Findings()
         #: The types of the names that hold registers, if they are asked for.
         self.hints: dict[ast.Name | ast.arg, list[Value]] | None = None
+
+        #: The functions of this file, as their definitions are reached.
+        self.defined: list[Model] = []
+        #: How many values each command-line option offers, and which of them this run takes if
+        #: not the first. `None` leaves them all unknown.
+        self.offered: dict[ast.expr, int] = {}
+        self.chosen: Mapping[ast.expr, int] | None = {}
+
+        self.importing = False
+        #: The functions that are running, outermost first.
+        self.stack: list[tuple[ast.AST, Model]] = []
+        self.callers: Callers = ()
+        self.conditions: tuple[PathCondition, ...] = ()
+        #: The conditions under which the test at hand was not skipped.
+        self.guards: list[PathCondition] = []
+        #: The variables that the enclosing statements, and the expression at hand, have read.
+        self.reads: list[Dependency] = []
         # Only what is born since the innermost uncertainty began can be changed for certain.
         self._clock = self._uncertain_since = 0
+
+        self.builder = Builder()
+        self.scalars = Scalars(settings.load_rules())
+        self.trace = Trace()
+        self.frame = Frame()
 
     @abstractmethod
     def evaluate(self, node: ast.expr, names: tuple[str | None, ...] = ()) -> object:
@@ -130,71 +124,117 @@ class Machine(ABC):
     def external(self, path: str) -> object:
         """What a dotted name from another package stands for."""
 
-    def spend(self, steps: int) -> None:
-        self.steps_left -= steps
-        if self.steps_left < 0:
-            raise OutOfStepsError
+    @abstractmethod
+    def module(self, name: str, level: int) -> object:
+        """The module that an import names."""
 
     def site(self, node: ast.expr, names: tuple[str | None, ...] = ()) -> Site:
-        calls = [(file, at) for file, at, _ in reversed(self.calls)]
-        makers = [call for *_, function in self.calls for call in function.makers]
-        shown = callers(dict.fromkeys([*calls, *makers]), self.scope.file.path)
-        condition = self.condition or (None if self.in_kernel else self.condition_outside_kernels)
-        return Site(self.scope.file.span(node), names, shown, condition, self.target)
+        file = self.scope.file
+        return Site(file.span(node), names, callers(self.callers, file.path), self.trace.target)
+
+    def locate(self, node: ast.expr | ast.stmt) -> None:
+        """The ops that are built next are for this code."""
+        self.builder.span = self.scope.file.span(node)
 
     def hint(self, node: ast.Name | ast.arg, value: object) -> None:
         wanted = self.hints is not None and self.scope.file is self.file
-        if wanted and self.hints is not None and isinstance(value, Device):
+        if wanted and self.hints is not None and isinstance(value, Device) and value.is_register:
             self.hints.setdefault(node, []).append(value.value)
 
-    def condition_at(self, node: ast.expr | ast.stmt) -> Label:
-        return Label(self.scope.file.span(node), "it depends on this, which is not known")
+    def bind(self, name: str, value: object, inputs: Iterable[Dependency] | None = None) -> None:
+        """Unless `inputs` says otherwise, the value depends on all that has just been read."""
+        scope = self.scope.homes.get(name, self.scope)
+        value = Symbol() if value is UNKNOWN else value
+        if scope is self.scope:
+            scope.names[name] = value
+        else:
+            self.put(scope, scope.names, name, value)
+        if not isinstance(value, Model) or value.is_data:
+            variable = scope.dependencies.get(name) or Dependency()
+            variable.inputs.update(self.own_reads() if inputs is None else inputs)
+            variable.is_known |= not isinstance(value, Unknown)
+            variable.conditions, scope.dependencies[name] = self.conditions, variable
 
-    def become_uncertain(self, condition: Label | None) -> None:
-        """The code that follows may not run, or may run many times."""
+    def own_reads(self) -> list[Dependency]:
+        return self.reads[self.scope.first_read :]
+
+    def truth(self, value: object) -> bool | None:
+        """Takes into account the path so far, and what the compiler can fold."""
+        if isinstance(value, Device) and value.kind == "scalar":
+            constant = self.scalars.constant(value.value)
+            return None if constant is None else bool(constant)
+        if isinstance(value, Symbol):
+            return next((not each for each in (True, False) if self._excludes(value, each)), None)
+        return truth(value)
+
+    def _excludes(self, value: Symbol, holds: bool) -> bool:
+        facts = facts_of(value, holds).items()
+        self.spend(len(self.conditions) // 4)
+        return any(each.facts.get(k, v) != v for each in self.conditions for k, v in facts)
+
+    def condition(
+        self,
+        node: ast.expr | ast.stmt,
+        inputs: Iterable[Dependency] = (),
+        kind: Kind = Kind.TEST,
+        facts: Facts | None = None,
+    ) -> PathCondition:
+        label = Label(self.scope.file.span(node), "it depends on this, which is not known")
+        return PathCondition(label, inputs, kind, facts)
+
+    @property
+    def path_conditions(self) -> tuple[PathCondition, ...]:
+        """All the reasons why an op at this point may never be built."""
+        return (*self.guards, *self.conditions, *self.trace.assumed)
+
+    def assume(self, *conditions: PathCondition, block: Block | None = None) -> None:
+        """The code that follows may not run, or may run many times.
+
+        Its ops go into `block`, or else into a new opaque op.
+        """
         self._clock += 1
-        self._uncertain_since, self.condition = self._clock, self.condition or condition
+        self._uncertain_since = self._clock
+        self.conditions += conditions
+        self.builder.block = block or self.builder.opaque([]).add_region()
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
-        """Ends whatever uncertainty begins inside it."""
-        saved = self._uncertain_since, self.condition
+        """Ends whatever is assumed inside it."""
+        saved = self._uncertain_since, self.conditions, self.builder.block, self.frame
         try:
             yield
         finally:
-            self._uncertain_since, self.condition = saved
+            self._uncertain_since, self.conditions, self.builder.block, self.frame = saved
 
     @contextmanager
-    def uncertain(self, condition: Label | None) -> Iterator[None]:
+    def assuming(self, *conditions: PathCondition, block: Block | None = None) -> Iterator[None]:
         with self.restoring():
-            self.become_uncertain(condition)
+            self.assume(*conditions, block=block)
             yield
 
     @contextmanager
-    def inside(self, scope: Scope) -> Iterator[None]:
-        outer, self.scope = self.scope, scope
+    def inside(self, scope: Scope, callers: Callers | None = None) -> Iterator[None]:
+        outer = self.scope, self.callers
+        self.scope, self.callers = scope, self.callers if callers is None else callers
         try:
             yield
         finally:
-            self.scope = outer
+            self.scope, self.callers = outer
 
     @contextmanager
-    def in_block(self) -> Iterator[None]:
-        outer, self.block = self.block, Block()
+    def tracing(self, name: str, trace: Trace) -> Iterator[Operation]:
+        """Builds a function, and then has it analysed, unless it is left unfinished."""
+        builder, outer = self.builder, self.trace
+        self.trace, builder.target = trace, trace.target
         try:
-            yield
+            with self.restoring(), builder.inside(trace.module):
+                attributes = {"pto.entry": True} if trace.is_kernel else {}
+                with builder.function(name, [], attributes) as function, self.restoring():
+                    self.frame = Frame()
+                    yield function
+            self.findings.analyse(trace, self.path_conditions)
         finally:
-            self.block.is_open, self.block = False, outer
-
-    @contextmanager
-    def kernel(self, target: str | None = None) -> Iterator[None]:
-        outer = self.in_kernel, self.target
-        self.in_kernel, self.target = True, target
-        try:
-            with self.in_block():
-                yield
-        finally:
-            self.in_kernel, self.target = outer
+            self.trace, builder.target = outer, outer.target
 
     def new(self, made: _M) -> _M:
         made.born = self._clock
@@ -202,7 +242,7 @@ class Machine(ABC):
 
     def new_list(self, items: Iterable[object]) -> object:
         made = self.new(Items(items))
-        self.spend(len(made) // 8)
+        self.spend_on(len(made))
         return made if len(made) <= LARGEST else self.escape(made)
 
     def can_change(self, mutable: Mutable) -> bool:
@@ -216,38 +256,35 @@ class Machine(ABC):
             value = self.join(cells.get(key, UNKNOWN), value)
         cells[key] = value
 
-    def keep(self, value: Value) -> None:
-        for library in self.libraries.values():
-            library.session.keep(value)
-
     def escape(self, *values: object) -> Unknown:
         """Unknown code gets hold of `values`: it may use their registers and change their lists."""
+        operands = []
         for item in contents(values):
             self.spend(1)
-            if isinstance(item, Device):
-                self.keep(item.value)
+            if isinstance(item, Device) and item.kind != "scalar":
+                operands.append(item.value)
             elif isinstance(item, Mutable):
                 item.lost = True
             if isinstance(item, Model):
                 item.release()
+        if operands:
+            self.builder.opaque(operands)
         return UNKNOWN
 
-    def passed_on(self, value: object) -> object:
-        """A kernel's value as it comes out of a loop, a branch or a call: only its type is left."""
-        if not isinstance(value, Device):
-            return value
-        if value.value.type and value.value.type.kind in ("ptr", "tile"):
-            return value
-        self.keep(value.value)
-        return Device(Value(value.value.type, value.value.name, origin=value.value.origin))
+    def opaque(self, type: Type | None, *sources: Device) -> Device:
+        """A value of the kernel of which only the type is known."""
+        value = self.builder.opaque([each.value for each in sources], [type]).results[0]
+        if sources:
+            value.name = sources[0].value.name
+        return Device(value)
 
     def join(self, left: object, right: object, depth: int = 0) -> object:
         """What is known of a value that is one of these two."""
         if left is right:
             return left
         if isinstance(left, Device) and isinstance(right, Device):
-            return self._join_devices(left.value, right.value)
-        if type(left) is type(right) and not isinstance(left, Mutable) and equal(left, right):
+            return self.opaque(common_type(left.value.type, right.value.type), left, right)
+        if type(left) is type(right) and not isinstance(left, Mutable) and self.equal(left, right):
             return left
         if type(left) is tuple and type(right) is tuple and len(left) == len(right):
             self.spend(len(left))
@@ -255,12 +292,10 @@ class Machine(ABC):
                 return tuple(map(self.join, left, right, [depth + 1] * len(left)))
         return self.escape(left, right)
 
-    def _join_devices(self, left: Value, right: Value) -> Device:
-        for value in (left, right):
-            if is_register(value) or value.type is None:
-                self.keep(value)
-        if left.type is None or right.type is None or left.type.kind != right.type.kind:
-            return Device()
-        pairs = zip(left.type, right.type, strict=True)
-        type = Type._make(ours if ours == theirs else None for ours, theirs in pairs)
-        return Device(Value(type._replace(text=""), left.name))
+
+def common_type(left: Type | None, right: Type | None) -> Type | None:
+    """The parts on which they agree."""
+    if left is None or right is None or left.kind != right.kind:
+        return None
+    parts = (ours if ours == theirs else None for ours, theirs in zip(left, right, strict=True))
+    return Type._make(parts)._replace(text="")

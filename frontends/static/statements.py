@@ -1,215 +1,263 @@
-"""Executes assignments, definitions and imports. `control` has the statements that branch."""
+"""Executes assignments, definitions, imports and the other statements that do not branch."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static import operators
 from ptoas_check.frontends.static.classes import Class, Instance
-from ptoas_check.frontends.static.expressions import Expressions
-from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.modules import Module, Modules, is_known_package
-from ptoas_check.frontends.static.state import Exit, RaisedError, Scope
+from ptoas_check.frontends.static.functions import Function, Mark, Wrapped
+from ptoas_check.frontends.static.modules import Module, is_known_package
+from ptoas_check.frontends.static.scopes import Scope
+from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
+    LARGEST,
     Device,
     External,
     Invocation,
     Items,
     Model,
+    Mutable,
     Table,
     Variable,
-    is_key,
     items_of,
-    truth,
 )
 
 
-class Statements(Expressions):
-    """Each kind of node has a method of its name."""
-
-    modules: Modules
-
-    def execute(self, statements: Sequence[ast.stmt]) -> Exit | None:
-        for statement in statements:
-            self.spend(1)
-            visit = getattr(self, f"_execute_{type(statement).__name__}", None)
-            exit: Exit | None = visit and visit(statement)
-            if exit:
-                return exit
-        return None
-
-    def bind(self, name: str, value: object) -> None:
-        if home := self.scope.homes.get(name):
-            self.put(home, home.names, name, value)
+def assign(machine: Machine, target: ast.expr, value: object) -> None:
+    if isinstance(target, ast.Name):
+        _assign_name(machine, target, value)
+    elif isinstance(target, ast.Tuple | ast.List):
+        _unpack(machine, target.elts, value)
+    elif isinstance(target, ast.Subscript):
+        _set_item(machine, target, value)
+        _note_change(machine, target)
+    elif isinstance(target, ast.Attribute):
+        owner = machine.evaluate(target.value)
+        if isinstance(owner, Instance) and owner.of.intercepts(target.attr):
+            machine.escape(owner, value)
+        elif isinstance(owner, Instance | Class | Module):
+            machine.put(owner, owner.members, target.attr, value)
         else:
-            self.scope.names[name] = value
+            machine.escape(value)
+        _note_change(machine, target)
 
-    def assign(self, target: ast.expr, value: object) -> None:
-        if isinstance(target, ast.Name):
-            self._assign_name(target, value)
-        elif isinstance(target, ast.Tuple | ast.List):
-            self._unpack(target.elts, value)
-        elif isinstance(target, ast.Subscript):
-            self._set_item(self.evaluate(target.value), self.index(target.slice), value, target)
-        elif isinstance(target, ast.Attribute):
-            owner = self.evaluate(target.value)
-            if isinstance(owner, Instance) and owner.of.intercepts(target.attr):
-                self.escape(owner, value)
-            elif isinstance(owner, Instance | Class | Module):
-                self.put(owner, owner.members, target.attr, value)
-            else:
-                self.escape(value)
 
-    def _assign_name(self, target: ast.Name, value: object) -> None:
-        held = self.scope.names.get(target.id)
-        is_variable = isinstance(held, Variable) and held.block.is_open and self.scope.language
-        is_stored = is_variable and isinstance(value, Device | Unknown | int | float)
-        if is_stored and isinstance(held, Variable):
-            held.store(value, target)
-            value = held
-        if isinstance(value, Device) and value.value.name is None:
-            value.value.name = target.id
-        self.bind(target.id, value)
-        self.hint(target, value.load() if isinstance(value, Variable) else value)
+def _note_change(machine: Machine, node: ast.expr) -> None:
+    """The list, dict or object that `node` starts from now depends on all that was read."""
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    name = getattr(node, "id", "")
+    scope = next((each for each in machine.scope.chain() if name in each.names), None)
+    if scope and isinstance(scope.names[name], Mutable) and name in scope.dependencies:
+        scope.dependencies[name].inputs.update(machine.own_reads())
 
-    def _unpack(self, targets: Sequence[ast.expr], value: object) -> None:
-        items = items_of(value)
-        star = next((at for at, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
-        if items is not None and star is not None and len(items) >= len(targets) - 1:
-            end = len(items) - (len(targets) - 1 - star)
-            items = [*items[:star], self.new_list(items[star:end]), *items[end:]]
-        if items is None or len(items) != len(targets):
-            self.escape(value)
-            items = [Device() if isinstance(value, Device) else UNKNOWN for _ in targets]
-        for target, item in zip(targets, items, strict=True):
-            self.assign(target.value if isinstance(target, ast.Starred) else target, item)
 
-    def _set_item(self, owner: object, index: object, value: object, node: ast.expr) -> None:
-        if isinstance(owner, Model) and owner.set_item(index, value, node) is not NotImplemented:
+def _assign_name(machine: Machine, target: ast.Name, value: object) -> None:
+    scope = machine.scope
+    held = scope.names.get(target.id)
+    is_stored = scope.language and isinstance(value, Device | Unknown | int | float)
+    if is_stored and isinstance(held, Variable) and held.frame.is_open and not _is_memory(value):
+        machine.hint(target, value)
+        held.store(value, target)
+        return
+    if isinstance(value, Device) and value.value.name is None:
+        value.value.name = target.id
+    machine.bind(target.id, value)
+    if machine.hints is not None:
+        machine.hint(target, value.load() if isinstance(value, Variable) else value)
+
+
+def _is_memory(value: object) -> bool:
+    return isinstance(value, Device) and value.kind == "ptr"
+
+
+def _unpack(machine: Machine, targets: Sequence[ast.expr], value: object) -> None:
+    items = items_of(value)
+    star = next((at for at, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+    if items is not None and star is not None and len(items) >= len(targets) - 1:
+        end = len(items) - (len(targets) - 1 - star)
+        items = [*items[:star], machine.new_list(items[star:end]), *items[end:]]
+    if items is None or len(items) != len(targets):
+        machine.escape(value)
+        items = [machine.opaque(None) if isinstance(value, Device) else UNKNOWN for _ in targets]
+    for target, item in zip(targets, items, strict=True):
+        assign(machine, target.value if isinstance(target, ast.Starred) else target, item)
+
+
+def _set_item(machine: Machine, node: ast.Subscript, value: object) -> None:
+    owner, index = machine.evaluate(node.value), machine.evaluate(node.slice)
+    if isinstance(owner, Model):
+        machine.locate(node)
+        if owner.set_item(index, value, node) is not NotImplemented:
             return
-        cells: Any = owner
-        if isinstance(owner, Table) and is_key(index):
-            has_cell = index in owner or self.can_change(owner)
-        else:
-            has_cell = isinstance(owner, Items) and index in range(-len(owner), len(owner))
-        if has_cell and not isinstance(index, float):
-            cells[index] = value if self.can_change(cells) else self.join(cells[index], value)
-        else:
-            self.escape(owner, value)
+    cells: Any = owner
+    if isinstance(owner, Table) and machine.is_key(index):
+        has_cell = index in owner or (machine.can_change(owner) and len(owner) < LARGEST)
+    else:
+        is_index = isinstance(owner, Items) and isinstance(index, int)
+        has_cell = is_index and index in range(-len(cells), len(cells))
+    if has_cell:
+        cells[index] = value if machine.can_change(cells) else machine.join(cells[index], value)
+    else:
+        machine.escape(owner, value)
 
-    def _execute_Expr(self, node: ast.Expr) -> None:
-        self.evaluate(node.value)
 
-    def _execute_Assign(self, node: ast.Assign) -> None:
-        file, first, source = self.scope.file, node.targets[0], node.value
-        value = self.evaluate(
-            source, file.assigned_names(first) if isinstance(source, ast.Call) else ()
-        )
-        for target in node.targets:
-            self.assign(target, value)
+def _expression(machine: Machine, node: ast.Expr) -> None:
+    machine.evaluate(node.value)
+    if isinstance(node.value, ast.Call) and isinstance(node.value.func, ast.Attribute):
+        _note_change(machine, node.value.func)
 
-    def _execute_AnnAssign(self, node: ast.AnnAssign) -> None:
-        if node.value:
-            names = self.scope.file.assigned_names(node.target)
-            self.assign(node.target, self.evaluate(node.value, names))
-        elif self.scope.language and isinstance(node.target, ast.Name):
-            declared = self.scope.language.declared(self.evaluate(node.annotation))
-            if declared is not None:
-                self.bind(node.target.id, declared)
 
-    def _execute_AugAssign(self, node: ast.AugAssign) -> None:
-        held, operand = self.evaluate(node.target), self.evaluate(node.value)
-        if isinstance(held, Items | Table):
-            name = "extend" if isinstance(node.op, ast.Add) else "update"
-            change = (
-                self.attribute(held, name) if isinstance(node.op, ast.Add | ast.BitOr) else held
-            )
-            self.invoke(change, Invocation([operand], {}, node.value))
-        else:
-            self.assign(node.target, operators.binary(self, node.op, held, operand))
+def _assignment(machine: Machine, node: ast.Assign) -> None:
+    is_call = isinstance(node.value, ast.Call)
+    names = machine.scope.file.assigned_names(node.targets[0]) if is_call else ()
+    value = machine.evaluate(node.value, names)
+    for target in node.targets:
+        assign(machine, target, value)
 
-    def _execute_Delete(self, node: ast.Delete) -> None:
-        for target in node.targets:
-            if isinstance(target, ast.Subscript | ast.Attribute):
-                self.escape(self.evaluate(target.value))
 
-    def _execute_Global(self, node: ast.Global) -> None:
-        *_, module = self.scope.chain()
-        if module is not self.scope:
-            self.scope.homes.update(dict.fromkeys(node.names, module))
+def _annotated(machine: Machine, node: ast.AnnAssign) -> None:
+    if node.value:
+        names = machine.scope.file.assigned_names(node.target)
+        assign(machine, node.target, machine.evaluate(node.value, names))
+    elif machine.scope.language and isinstance(node.target, ast.Name):
+        declared = machine.scope.language.declared(machine.evaluate(node.annotation))
+        if declared is not None:
+            machine.bind(node.target.id, declared)
 
-    def _execute_Nonlocal(self, node: ast.Nonlocal) -> None:
-        for name in node.names:
-            outer = (scope for scope in self.scope.chain() if scope is not self.scope)
-            if home := next((scope for scope in outer if name in scope.names), None):
-                self.scope.homes[name] = home
 
-    def _execute_Return(self, node: ast.Return) -> Exit:
-        self.scope.returned.append(node.value and self.evaluate(node.value))
-        return Exit.RETURN
+def _augmented(machine: Machine, node: ast.AugAssign) -> None:
+    held, operand = machine.evaluate(node.target), machine.evaluate(node.value)
+    if isinstance(held, Items | Table):
+        name = {ast.Add: "extend", ast.BitOr: "update"}.get(type(node.op))
+        change = machine.attribute(held, name) if name else held
+        machine.invoke(change, Invocation([operand], {}, node.value))
+        _note_change(machine, node.target)
+    else:
+        assign(machine, node.target, operators.binary(machine, node.op, held, operand))
 
-    def _execute_Break(self, node: ast.Break) -> Exit:
-        return Exit.BREAK
 
-    def _execute_Continue(self, node: ast.Continue) -> Exit:
-        return Exit.CONTINUE
+def _delete(machine: Machine, node: ast.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Subscript | ast.Attribute):
+            machine.escape(machine.evaluate(target.value))
 
-    def _execute_Raise(self, node: ast.Raise) -> None:
+
+def _global(machine: Machine, node: ast.Global) -> None:
+    *_, module = machine.scope.chain()
+    if module is not machine.scope:
+        machine.scope.homes.update(dict.fromkeys(node.names, module))
+
+
+def _nonlocal(machine: Machine, node: ast.Nonlocal) -> None:
+    _, *outer = machine.scope.chain()
+    for name in node.names:
+        if home := next((scope for scope in outer if name in scope.names), None):
+            machine.scope.homes[name] = home
+
+
+def _return(machine: Machine, node: ast.Return) -> Exit:
+    machine.scope.returned.append(node.value and machine.evaluate(node.value))
+    machine.scope.result_inputs.update(machine.own_reads())
+    return Exit.RETURN
+
+
+def _raise(machine: Machine, node: ast.Raise) -> None:
+    raise RaisedError
+
+
+def _assert(machine: Machine, node: ast.Assert) -> None:
+    if machine.truth(machine.evaluate(node.test)) is False:
         raise RaisedError
 
-    def _execute_Assert(self, node: ast.Assert) -> None:
-        if truth(self.evaluate(node.test)) is False:
-            raise RaisedError
 
-    def _execute_FunctionDef(self, node: ast.FunctionDef) -> None:
-        decorators = [self.evaluate(each) for each in node.decorator_list]
-        self._define(node, decorators, Function(self, node))
+def _function(machine: Machine, node: ast.FunctionDef) -> None:
+    decorators = [machine.evaluate(each) for each in node.decorator_list]
+    _define(machine, node, decorators, Function(machine, node))
 
-    def _execute_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> None:
-        self.bind(node.name, UNKNOWN)
 
-    def _execute_ClassDef(self, node: ast.ClassDef) -> None:
-        decorators = [self.evaluate(each) for each in node.decorator_list]
-        bases = [self.evaluate(each) for each in (*node.bases, *(k.value for k in node.keywords))]
-        body = self.new(Scope(self.scope.file, self.scope))
-        body.is_class = True
-        with self.inside(body):
-            self.execute(node.body)
-        self._define(node, decorators, self.new(Class(self, node.body, bases, body.names)))
+def _class(machine: Machine, node: ast.ClassDef) -> None:
+    decorators = [machine.evaluate(each) for each in node.decorator_list]
+    bases = [machine.evaluate(each) for each in (*node.bases, *(k.value for k in node.keywords))]
+    body = machine.new(Scope(machine.scope.file, machine.scope))
+    body.is_class, body.first_read = True, len(machine.reads)
+    with machine.inside(body):
+        machine.execute(node.body)
+    machine.reads += body.dependencies.values()
+    _define(machine, node, decorators, machine.new(Class(machine, node.body, bases, body.names)))
 
-    def _define(
-        self, node: ast.FunctionDef | ast.ClassDef, decorators: Sequence[object], value: object
-    ) -> None:
-        for decorator, at in zip(decorators[::-1], node.decorator_list[::-1], strict=True):
-            value = self.invoke(decorator, Invocation([value], {}, at))
-        self.bind(node.name, value)
 
-    def _execute_Import(self, node: ast.Import) -> None:
-        for alias in node.names:
-            path = alias.name if alias.asname else alias.name.partition(".")[0]
-            self.bind(alias.asname or path, self.modules.find(path, 0))
+def _define(
+    machine: Machine,
+    node: ast.FunctionDef | ast.ClassDef,
+    decorators: Sequence[object],
+    defined: Function | Class,
+) -> None:
+    value: object = defined
+    for decorator, at in zip(decorators[::-1], node.decorator_list[::-1], strict=True):
+        if isinstance(decorator, Mark):
+            defined.marks.append(decorator)
+        elif isinstance(decorator, Unknown) and isinstance(defined, Function):
+            value = Wrapped(machine, value, at)
+        else:
+            value = machine.invoke(decorator, Invocation([value], {}, at))
+    machine.bind(node.name, value)
 
-    def _execute_ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = self.modules.find(node.module or "", node.level)
-        for alias in node.names:
-            if alias.name == "*":
-                self._import_all(module)
-            else:
-                self.bind(alias.asname or alias.name, self.attribute(module, alias.name))
 
-    def _import_all(self, module: object) -> None:
-        """Its names are looked up when they are wanted, but they replace those bound before."""
-        names = self.scope.names
-        self.scope.starred.append(module)
-        if isinstance(module, Module):
-            listed = module.members.get("__all__")
-            for name in names.keys() & module.members.keys():
-                if listed is None and not name.startswith("_"):
-                    names[name] = module.members[name]
-                elif listed is not None and name in (items_of(listed) or [name]):
-                    names[name] = module.members[name] if items_of(listed) else UNKNOWN
-        elif not (isinstance(module, External) and is_known_package(module.path)):
-            self.scope.forget_constants()
+def _import(machine: Machine, node: ast.Import) -> None:
+    for alias in node.names:
+        path = alias.name if alias.asname else alias.name.partition(".")[0]
+        machine.bind(alias.asname or path, machine.module(path, 0))
+
+
+def _import_from(machine: Machine, node: ast.ImportFrom) -> None:
+    module = machine.module(node.module or "", node.level)
+    for alias in node.names:
+        if alias.name == "*":
+            _import_all(machine, module)
+        else:
+            first = len(machine.reads)
+            value = machine.attribute(module, alias.name)
+            machine.bind(alias.asname or alias.name, value, machine.reads[first:])
+
+
+def _import_all(machine: Machine, module: object) -> None:
+    """Its names are looked up when they are wanted, but they replace those bound before."""
+    scope = machine.scope
+    machine.spend_on(len(scope.names))
+    scope.starred.append(module)
+    if isinstance(module, Module):
+        listed = module.members.get("__all__")
+        for name in scope.names.keys() & module.members.keys():
+            if listed is None and not name.startswith("_"):
+                machine.put(scope, scope.names, name, module.members[name])
+            elif listed is not None and name in (items_of(listed) or [name]):
+                value = module.members[name] if items_of(listed) else UNKNOWN
+                machine.put(scope, scope.names, name, value)
+    elif not (isinstance(module, External) and is_known_package(module.path)):
+        scope.forget_constants()
+
+
+HANDLERS: dict[type[ast.stmt], Callable[[Machine, Any], Exit | None]] = {
+    ast.AnnAssign: _annotated,
+    ast.Assert: _assert,
+    ast.Assign: _assignment,
+    ast.AsyncFunctionDef: lambda machine, node: machine.bind(node.name, UNKNOWN),
+    ast.AugAssign: _augmented,
+    ast.Break: lambda machine, node: Exit.BREAK,
+    ast.ClassDef: _class,
+    ast.Continue: lambda machine, node: Exit.CONTINUE,
+    ast.Delete: _delete,
+    ast.Expr: _expression,
+    ast.FunctionDef: _function,
+    ast.Global: _global,
+    ast.Import: _import,
+    ast.ImportFrom: _import_from,
+    ast.Nonlocal: _nonlocal,
+    ast.Raise: _raise,
+    ast.Return: _return,
+}

@@ -4,31 +4,32 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from types import MappingProxyType
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.static.conditions import Dependency, Kind
 from ptoas_check.validator.ir.core import Value
 
 #: The most items of a container, or characters of a text, that are followed.
 LARGEST = 4096
 
 #: The expression that chose a number or a dtype.
-Origin = tuple[PythonFile, ast.expr]
+Choice = tuple[PythonFile, ast.expr]
 
 
 class Number(int):
-    origin: Origin
+    origin: Choice
 
 
 class Text(str):
-    origin: Origin
+    origin: Choice
 
 
-def with_origin(value: object, origin: Origin) -> object:
+def with_origin(value: int | str, origin: Choice) -> object:
     """A number or a text that remembers where it was written."""
-    if type(value) is not int and type(value) is not str:
-        return value
     traced = Number(value) if isinstance(value, int) else Text(value)
     traced.origin = origin
     return traced
@@ -50,7 +51,7 @@ class Members(Items):
 
 
 class Table(dict[object, object], Mutable):
-    """A dict. Its keys are plain."""
+    """A dict. Its keys are plain, or are buffers."""
 
 
 #: Stands for a call that the source does not spell out, such as that of a property.
@@ -60,16 +61,28 @@ NOWHERE = ast.Constant(None, lineno=1, col_offset=0)
 class Invocation(NamedTuple):
     positional: Sequence[object]
     keywords: Mapping[str, object]
-    node: ast.expr
+    node: ast.expr = NOWHERE
     #: False if a `*` or `**` may add arguments that are not known.
     complete: bool = True
     #: The variables that the result is assigned to.
     names: tuple[str | None, ...] = ()
+    #: What each argument was computed from, by its `id`; and the callee, by that of `node`.
+    inputs: Mapping[int, Sequence[Dependency]] = MappingProxyType({})
 
     def argument(self, at: int | None, name: str, default: object = UNKNOWN) -> object:
         if at is not None and at < len(self.positional):
             return self.positional[at]
         return self.keywords.get(name, default if self.complete else UNKNOWN)
+
+    @property
+    def arguments(self) -> tuple[object, ...]:
+        return (*self.positional, *self.keywords.values())
+
+    def inputs_of(self, argument: object) -> Sequence[Dependency]:
+        """One that came out of a `*` or a `partial` may be computed from anything in the call."""
+        if id(argument) in self.inputs:
+            return self.inputs[id(argument)]
+        return [each for inputs in self.inputs.values() for each in inputs]
 
 
 class Model:
@@ -77,10 +90,18 @@ class Model:
 
     #: Whether it equals only what `==` says that it does, so that it can be a key.
     is_plain = False
+    #: Whether it is another library's dtype, which may equal values of other types.
+    is_foreign = False
+    #: False for functions, classes and modules, which no condition can find fault with.
+    is_data = False
     truth: bool | None = True
 
     def attribute(self, name: str) -> object:
         return NotImplemented
+
+    def unknown_attribute(self) -> object:
+        """What `getattr` gives for a name that is not known."""
+        return UNKNOWN
 
     def method(self, name: str) -> object:
         """The function of that name, if it can be had without running anything."""
@@ -95,12 +116,9 @@ class Model:
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
         return NotImplemented
 
-    def enter(self) -> object:
-        """What `with` binds."""
-        return UNKNOWN
-
-    def leave(self) -> None:
-        """Its `with` block ends."""
+    def context(self, node: ast.With) -> AbstractContextManager[object]:
+        """What it does round the body of a `with`, and what that binds."""
+        return nullcontext(UNKNOWN)
 
     def release(self) -> None:
         """Unknown code gets hold of it, and may call it."""
@@ -108,8 +126,9 @@ class Model:
     def mention(self, file: PythonFile, node: ast.expr) -> None:
         """An expression that is reached gives it."""
 
-    def show(self) -> None:
-        """It is printed."""
+    def text(self) -> object:
+        """What `str` and `print` make of it."""
+        return UNKNOWN
 
     def parts(self) -> Sequence[object]:
         """What unknown code could reach through it."""
@@ -126,6 +145,22 @@ class Native(Model):
         return self._run(call)
 
 
+class Builtin(Native):
+    """A function of Python's own, which may also be a type."""
+
+    def __init__(self, path: str, run: Callable[[Invocation], object]) -> None:
+        super().__init__(run)
+        self.name = path.removeprefix("builtins.")
+
+
+class Op(Model):
+    """A frontend's function that builds a vector op."""
+
+    is_data = True
+    #: False for a name that the frontend is not known to have.
+    exists = True
+
+
 class Namespace(Model):
     """An object that only has attributes."""
 
@@ -134,6 +169,23 @@ class Namespace(Model):
 
     def attribute(self, name: str) -> object:
         return self._members.get(name, NotImplemented)
+
+
+class Context(Model):
+    """A context manager."""
+
+    def __init__(self, manage: Callable[[ast.With], AbstractContextManager[object]]) -> None:
+        self._manage = manage
+
+    def context(self, node: ast.With) -> AbstractContextManager[object]:
+        return self._manage(node)
+
+
+class Catcher(Model):
+    """A context manager after which the program goes on, though its body fails."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
 
 
 class External(Unknown):
@@ -149,9 +201,19 @@ class Device(Model):
     """A value of the kernel: a register, a mask, a pointer, a tile or a scalar."""
 
     truth = None
+    is_data = True
 
     def __init__(self, value: Value | None = None) -> None:
         self.value = value or Value()
+
+    @property
+    def kind(self) -> str | None:
+        return self.value.type.kind if self.value.type else None
+
+    @property
+    def is_register(self) -> bool:
+        """Whether it is surely a register or a mask."""
+        return self.kind in ("vreg", "mask")
 
     def attribute(self, name: str) -> object:
         return self if name == "value" else NotImplemented
@@ -161,14 +223,20 @@ class Literal(Device):
     """A scalar of the kernel that is made of Python's numbers alone, so a frontend may fold it."""
 
 
-def derived(value: Value, *sources: object) -> Device:
-    """The kernel's scalar that is computed from `sources`."""
-    may_fold = all(isinstance(each, Literal) or not isinstance(each, Device) for each in sources)
-    return Literal(value) if may_fold else Device(value)
+class Expired(Model):
+    """What a name holds once the TileLang loop or branch that bound it to a register has ended."""
+
+    truth = None
+
+    def __init__(self, register: Device, bound_at: ast.Name) -> None:
+        self.register, self.bound_at = register, bound_at
+
+    def parts(self) -> Sequence[object]:
+        return [self.register]
 
 
-class Block:
-    """A block of a kernel, which its variables do not outlive."""
+class Frame:
+    """A loop, a branch or a scope of a kernel, which its variables do not outlive."""
 
     is_open = True
 
@@ -176,7 +244,8 @@ class Block:
 class Variable(Model):
     """A kernel's mutable variable. Assigning to its name stores, and does not bind."""
 
-    block: Block
+    is_data = True
+    frame: Frame
 
     def load(self) -> Device:
         raise NotImplementedError
@@ -185,15 +254,29 @@ class Variable(Model):
         raise NotImplementedError
 
 
-class Bounds(Model):
-    """A `range` whose bounds are not all known, or a frontend's own loop."""
+class Range(Model):
+    """A `range` or a slice whose bounds are not all known."""
 
     truth = None
 
-    def __init__(self, bounds: Sequence[object], counter: object = None) -> None:
+    def __init__(self, bounds: Sequence[object]) -> None:
         self.bounds = bounds
-        #: What a frontend's loop binds; `None` for a `range`.
-        self.counter = counter
+
+
+class DeviceLoop(Model):
+    """A frontend's own loop, or a nest of them."""
+
+    truth = None
+
+    def __init__(
+        self, ranges: Sequence[Sequence[object]], *, unrolls: bool = False, is_serial: bool = True
+    ) -> None:
+        #: The arguments of a `range` for each counter.
+        self.ranges = ranges
+        #: Whether the frontend writes its rounds out.
+        self.unrolls = unrolls
+        #: False if the compiler makes something else of it than a loop.
+        self.is_serial = is_serial
 
 
 def contents(value: object) -> Iterator[object]:
@@ -205,50 +288,17 @@ def contents(value: object) -> Iterator[object]:
         seen.add(id(item))
         yield item
         if isinstance(item, dict):
-            pending += item.values()
+            pending += [*item.values(), *(key for key in item if isinstance(key, Device))]
         elif isinstance(item, tuple | list):
             pending += item
         elif isinstance(item, Model):
             pending += item.parts()
 
 
-def is_plain(value: object) -> bool:
-    """Whether it is known in full and small, so that Python's own operators can be used on it."""
-    pending, left = [value], LARGEST
-    while pending and left > 0:
-        item, left = pending.pop(), left - 1
-        if isinstance(item, Members) or (isinstance(item, Mutable) and item.lost):
-            return False
-        if isinstance(item, dict):
-            pending += item.values()
-        elif isinstance(item, tuple | list):
-            pending += item
-        elif isinstance(item, Model) and not isinstance(item, str):
-            if not item.is_plain:
-                return False
-        elif not (item is None or isinstance(item, int | float | str | range | slice)):
-            return False
-    return not pending
-
-
-def is_key(value: object) -> bool:
-    return is_plain(value) and not any(isinstance(v, list | dict | slice) for v in contents(value))
-
-
 def truth(value: object) -> bool | None:
     if isinstance(value, Model):
         return value.truth
     return None if isinstance(value, Unknown) else bool(value)
-
-
-def equal(left: object, right: object) -> bool | None:
-    if isinstance(left, Unknown) or isinstance(right, Unknown):
-        return None
-    if left is None or right is None:
-        return left is right
-    if is_plain(left) and is_plain(right):
-        return left == right
-    return True if left is right and not isinstance(left, Device) else None
 
 
 def items_of(value: object) -> Sequence[object] | None:

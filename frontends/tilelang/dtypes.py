@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 
 from ptoas_check.frontends.common.surface import Surface
@@ -40,15 +39,3 @@ def pointer_to(surface: Surface, dtype: str | None, scope: str | None) -> Type:
 
 def holds_registers(scope: str) -> bool:
     return scope.partition(".")[0] == _REGISTER_SCOPE
-
-
-def flat_offset(indices: Sequence[int | None], shape: Sequence[int | None]) -> int | None:
-    """The offset of an element in a dense buffer, if it is a constant."""
-    offset = 0
-    if len(indices) != len(shape):
-        return None
-    for index, size in zip(indices, shape, strict=True):
-        if index is None or index < 0 or (offset and size is None):
-            return None
-        offset = offset * (size or 0) + index
-    return offset

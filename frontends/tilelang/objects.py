@@ -1,58 +1,50 @@
-"""The objects of a TileLang kernel, as the static checker follows them."""
+"""The dtypes, buffers and variables of a TileLang kernel, as the static checker follows them."""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import cached_property
 
-from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.common.surface import Surface
+from ptoas_check.frontends.common.calls import UNKNOWN, Address
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.library import TypeName, typed_scalar
-from ptoas_check.frontends.static.operators import as_scalar
+from ptoas_check.frontends.static import arithmetic, operators
+from ptoas_check.frontends.static.library import Library, TypeName
+from ptoas_check.frontends.static.models.arrays import ArrayDType
+from ptoas_check.frontends.static.regions import before
 from ptoas_check.frontends.static.values import (
+    Builtin,
+    Choice,
     Device,
     Invocation,
     Model,
     Native,
-    Origin,
+    Range,
     Variable,
     items_of,
 )
-from ptoas_check.frontends.tilelang.dtypes import (
-    flat_offset,
-    holds_registers,
-    pointer_to,
-    split_dtype,
-    type_of,
-)
+from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
 from ptoas_check.validator.ir.core import Value
-
-if TYPE_CHECKING:
-    from ptoas_check.frontends.tilelang.static import TileLangLibrary
+from ptoas_check.validator.ir.types import Type, scalar
 
 
 class DTypeName(str, Model):
     """A dtype, which in TileLang is also its name. Calling it makes a scalar."""
 
-    origin: Origin | None
-    _surface: Surface
+    is_data = True
+    origin: Choice | None
+    library: Library
 
-    @classmethod
-    def of(cls, name: str, surface: Surface, origin: Origin | None) -> DTypeName:
-        made = cls(name)
-        made.origin, made._surface = origin, surface
-        return made
+    @property
+    def type(self) -> Type | None:
+        return type_of(self.library.surface, self)
 
     def mention(self, file: PythonFile, node: ast.expr) -> None:
         self.origin = self.origin or (file, node)
 
     def call(self, call: Invocation) -> object:
-        type = type_of(self._surface, self)
-        is_scalar = type is not None and type.kind == "scalar"
-        return typed_scalar(call.argument(0, ""), type.element) if type and is_scalar else Device()
+        return cast(self.library, call.argument(0, ""), self)
 
     def attribute(self, name: str) -> object:
         element, lanes = split_dtype(self)
@@ -64,76 +56,150 @@ class DTypeName(str, Model):
         return NotImplemented
 
 
-class Frame(Model):
-    """A context manager."""
-
-    def __init__(self, enter: Callable[[], object]) -> None:
-        self._enter = enter
-
-    def enter(self) -> object:
-        return self._enter()
-
-
-class Place(Device):
-    """`buffer[i]`: an address to a load or a store, and a scalar to anything else."""
-
-    def __init__(self, scalar: Value, pointer: Value, offset: Value) -> None:
-        super().__init__(scalar)
-        self.pointer, self.offset = pointer, offset
+def dtype_of(library: Library, given: object) -> DTypeName | None:
+    """The dtype that a name, a dtype of any library, `int` or `float` stands for."""
+    name, surface = (
+        given.name if isinstance(given, Builtin | ArrayDType) else given,
+        library.surface,
+    )
+    if isinstance(name, DTypeName):
+        return name
+    if not isinstance(name, str) or split_dtype(name)[0] not in surface.dtypes:
+        return None
+    # A name without a width, such as `half`, prints as the one with it.
+    made = DTypeName((name.isalpha() and surface.dtype_name(surface.dtypes[name])) or name)
+    made.origin, made.library = getattr(given, "origin", None), library
+    return made
 
 
-class Pointer(Model):
-    """What `T.access_ptr` gives."""
-
-    def __init__(self, pointer: Value, offset: Value) -> None:
-        self.pointer, self.offset = pointer, offset
+def cast(library: Library, value: object, dtype: object) -> Device:
+    name = dtype_of(library, dtype)
+    if name and name.type and name.type.kind == "scalar":
+        return arithmetic.typed(library.machine, value, name.type.element)
+    library.machine.escape(value)
+    return library.machine.opaque(None)
 
 
 class Buffer(Device):
-    def __init__(
-        self, library: TileLangLibrary, shape: object, dtype: object, scope: object
-    ) -> None:
-        self._library = library
-        self.dtype = library.dtype(dtype)
+    """Its value is a pointer to its first element."""
+
+    def __init__(self, library: Library, shape: object, dtype: object, scope: object) -> None:
+        self.library = library
+        self.dtype = dtype_of(library, dtype)
         self.scope = scope if isinstance(scope, str) else None
-        self._name = self.dtype if isinstance(self.dtype, str) else None
         sizes = (shape,) if isinstance(shape, int) else items_of(shape)
-        self._shape = None if sizes is None else tuple(sizes)
-        type = pointer_to(library.surface, self._name, self.scope)
-        self.pointer = Value(type, origin=library.origin_of_illegal(dtype, type.element))
-        self.offset = Value(constant=0)
-        super().__init__(self.pointer)
+        #: `None` also where its elements do not lie row by row.
+        self.shape = None if sizes is None else tuple(sizes)
+        type = pointer_to(library.surface, self.dtype, self.scope)
+        super().__init__(Value(type, origin=library.origin_of_illegal(dtype, type.element)))
+        self.packing = library.surface.numbers_in_lane(type.element)
+
+    def at(self, pointer: Value) -> Buffer:
+        pointer.origin, self.value = self.value.origin, pointer
+        return self
 
     def attribute(self, name: str) -> object:
         if name == "scope":
             return Native(lambda call: self.scope or UNKNOWN)
-        return {"dtype": self.dtype, "shape": self._shape or UNKNOWN}.get(name, UNKNOWN)
+        return {"data": self, "dtype": self.dtype, "shape": self.shape}.get(name) or UNKNOWN
 
     def item(self, index: object) -> object:
-        indices = [each.start or 0 if isinstance(each, slice) else each for each in _tuple(index)]
-        offset = flat_offset(_constants(indices), _constants(self._shape or ()))
-        type = type_of(self._library.surface, self._name) if self._name else None
+        type = self.dtype.type if self.dtype else None
         if self.scope is None or holds_registers(self.scope):
-            return Device(Value(type if type and type.kind != "scalar" else None))
-        return Place(Value(type, runtime=True), self.pointer, Value(constant=offset))
+            return self.library.machine.opaque(type if type and type.kind != "scalar" else None)
+        indices = _tuple(index)
+        starts = [_start(each) if isinstance(each, slice | Range) else each for each in indices]
+        region = Region(self, self._offset(starts))
+        is_element = not any(isinstance(each, slice | Range) for each in indices)
+        return Place(region, type) if is_element else region
+
+    def _offset(self, indices: Sequence[object]) -> object:
+        """That of an element, in numbers."""
+        machine, shape = self.library.machine, self.shape
+        if shape is None or len(indices) > len(shape):
+            return indices[0] if all(type(i) is not bool and i == 0 for i in indices) else UNKNOWN
+        offset: object = 0
+        for at, size in enumerate(shape):
+            index = indices[at] if at < len(indices) else 0
+            if isinstance(index, int) and index < 0:
+                index = operators.binary(machine, ast.Add(), size, index)
+            if offset != 0:
+                offset = operators.binary(machine, ast.Mult(), offset, size)
+            if index != 0:
+                offset = (
+                    operators.binary(machine, ast.Add(), offset, index) if offset != 0 else index
+                )
+        return offset
 
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
-        return self._library.machine.escape(value)
+        machine, place = self.library.machine, self.item(index)
+        if isinstance(place, Place) and not (isinstance(value, Device) and value.kind != "scalar"):
+            stored = arithmetic.as_scalar(machine, value, place.type or scalar(None))
+            machine.builder.create("pto.store", [*place.region.address, stored])
+            return None
+        return machine.escape(self, value)
 
 
 def _tuple(index: object) -> tuple[object, ...]:
     return index if type(index) is tuple else (index,)
 
 
-def _constants(values: list[object] | tuple[object, ...]) -> list[int | None]:
-    constants = (as_scalar(value).constant for value in values)
-    return [constant if isinstance(constant, int) else None for constant in constants]
+def _start(bounds: slice | Range) -> object:
+    start = bounds.start if isinstance(bounds, slice) else bounds.bounds[0]
+    return 0 if start is None else start
+
+
+class Region(Model):
+    """A slice of a buffer, or what `T.access_ptr` gives."""
+
+    is_data = True
+
+    def __init__(self, buffer: Buffer, offset: object) -> None:
+        self.buffer, self.offset = buffer, offset
+
+    @property
+    def address(self) -> Address:
+        buffer, offset = self.buffer, self.offset
+        machine = buffer.library.machine
+        if buffer.packing > 1:
+            offset = operators.binary(machine, ast.FloorDiv(), offset, buffer.packing)
+        return Address(buffer.value, arithmetic.as_scalar(machine, offset))
+
+    def parts(self) -> Sequence[object]:
+        return [self.buffer]
+
+
+class Place(Device):
+    """`buffer[i]`: an address to a load or a store, and a scalar to anything else."""
+
+    def __init__(self, region: Region, type: Type | None) -> None:
+        self.region, self.type = region, type
+
+    @cached_property
+    def value(self) -> Value:  # type: ignore[override]
+        builder = self.region.buffer.library.builder
+        return builder.value("pto.load", list(self.region.address), self.type or scalar(None))
+
+    @property
+    def kind(self) -> str | None:
+        return self.type.kind if self.type else "scalar"
+
+    def parts(self) -> Sequence[object]:
+        return [self.region]
+
+
+def region_of(value: object) -> Region | None:
+    if isinstance(value, Buffer):
+        return Region(value, 0)
+    return (
+        value.region if isinstance(value, Place) else value if isinstance(value, Region) else None
+    )
 
 
 class TensorType(Model):
     """`T.Tensor`, which is called or subscripted to describe a kernel's parameter."""
 
-    def __init__(self, library: TileLangLibrary) -> None:
+    def __init__(self, library: Library) -> None:
         self._library = library
 
     def call(self, call: Invocation) -> object:
@@ -145,25 +211,55 @@ class TensorType(Model):
         return Buffer(self._library, shape, dtype, "global")
 
 
+class Loaded(Device):
+    """What a variable holds. A macro that takes a `T.Ref` gets the variable itself."""
+
+    def __init__(self, value: Value, slot: Slot) -> None:
+        super().__init__(value)
+        self.slot = slot
+
+
 class Slot(Variable):
-    """What `alloc_var` gives."""
+    """What `alloc_var` gives. Only one for a register has its stores checked."""
 
     def __init__(
-        self, library: TileLangLibrary, holds: TypeName, checks_stores: bool = True
+        self, library: Library, holds: TypeName, name: str | None, is_checked: bool
     ) -> None:
-        self._library, self._holds, self._checks_stores = library, holds, checks_stores
-        self.block = library.machine.block
+        self._library, self._holds, self._is_checked = library, holds, is_checked
+        self._variable = library.builder.declare(holds.type, name)
+        self.frame = library.machine.frame
 
     def load(self) -> Device:
-        return Device(self._holds.instance())
+        value = self._library.builder.read(self._variable)
+        value.origin = self._holds.label
+        return Loaded(value, self)
 
     def store(self, value: object, node: ast.expr) -> None:
-        if self._checks_stores:
-            _store(self._library, self._holds, value, node)
+        library, variable = self._library, self._variable
+        machine, type = library.machine, variable.type
+        if self._is_checked and isinstance(value, int | float):
+            element = library.surface.literals.get("int" if isinstance(value, int) else "float")
+            value = arithmetic.typed(machine, value, element)
+        if self._is_checked and isinstance(value, Device):
+            variable.name = machine.scope.file.short_text(node)
+            library.write(variable, value.value, node)
+        elif (
+            type and type.kind == "scalar" and not (isinstance(value, Device) and value.is_register)
+        ):
+            library.builder.write(variable, arithmetic.as_scalar(machine, value, type))
         else:
-            self._library.machine.escape(value)
-            if isinstance(value, Device) and value.value.producer:
-                self._holds = TypeName(None)
+            machine.escape(value)
+            if isinstance(value, Device) and value.value.type != type:
+                variable.type = None  # a dtype cannot tell a scalar from a register of one lane
+            self.forget()
+
+    def forget(self) -> None:
+        machine = self._library.machine
+        machine.builder.write(self._variable, machine.opaque(self._variable.type).value)
+
+    def release(self) -> None:
+        self._library.builder.opaque([self.load().value])
+        self.forget()
 
     def item(self, index: object) -> object:
         return self.load()
@@ -174,24 +270,37 @@ class Slot(Variable):
 
 
 class Registers(Model):
-    """What `T.vmi.alloc_local` gives."""
+    """What `T.vmi.alloc_local` gives: a variable for each index."""
 
-    def __init__(self, library: TileLangLibrary, holds: TypeName) -> None:
+    is_data = True
+
+    def __init__(self, library: Library, holds: TypeName) -> None:
         self._library, self._holds = library, holds
+        self._declaration = library.builder.create("var.declare", (), [holds.type])
+        self._slots: dict[tuple[object, ...], Slot] = {}
+        self._is_lost = False
+
+    def _slot(self, index: object) -> Slot:
+        machine = self._library.machine
+        key = tuple(arithmetic.constant(machine, each) for each in _tuple(index))
+        if self._is_lost or not all(isinstance(each, int) and each >= 0 for each in key):
+            self.release()
+            slot = Slot(self._library, self._holds, None, is_checked=True)
+            slot.forget()
+            return slot
+        if key not in self._slots:
+            with before(machine, self._declaration):
+                self._slots[key] = Slot(self._library, self._holds, None, is_checked=True)
+        return self._slots[key]
+
+    def release(self) -> None:
+        """From now on it is not known which index holds what."""
+        self._is_lost, slots, self._slots = True, self._slots, {}
+        self._library.machine.escape(*slots.values())
 
     def item(self, index: object) -> object:
-        return Device(self._holds.instance())
+        return self._slot(index).load()
 
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
-        _store(self._library, self._holds, value, node)
-        return None
-
-
-def _store(library: TileLangLibrary, holds: TypeName, value: object, node: ast.expr) -> None:
-    machine = library.machine
-    if isinstance(value, int | float):
-        element = library.surface.literals.get("int" if isinstance(value, int) else "float")
-        value = typed_scalar(value, element)
-    if isinstance(value, Device):
-        name = machine.scope.file.short_text(node)
-        library.session.assign(name, holds.type, value.value, machine.site(node))
+        self._slot(index).store(value, node)
+        return self._library.machine.escape(value) if self._is_lost else None

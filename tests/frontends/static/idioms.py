@@ -141,15 +141,15 @@ WORKING = {
         except SystemExit:
             pass
     """,
-    "unknown condition": "import os\nif os.environ.get('NO_SUCH_NAME'):\n    build(96)",
+    "unknown test of the count": "import os\nn = 96\nif os.path.exists(str(n)):\n    build(n)",
     "unknown override": "import os\nn = 96\nif os.sep:\n    n = 64\nbuild(n)",
     "unknown exit": """
         import os
-        def make():
-            if os.sep:
+        def make(n):
+            if n > len(os.sep):
                 return
-            build(96)
-        make()
+            build(n)
+        make(96)
     """,
     "environment": "import os\nbuild(int(os.environ.get('NO_SUCH_NAME', 96)) // 3 * 2)",
     "failed import": """
@@ -267,9 +267,9 @@ WORKING = {
         import functools
         @functools.singledispatch
         def make(n):
-            build(96)
-        make.register(int, build)
-        make(64)
+            build(n)
+        make.register(int, lambda n: build(64))
+        make(96)
     """,
     "method of a subclass": """
         class Base:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ptoas_check.frontends.static import check, evaluator
+from ptoas_check.frontends.static import check, driver
 from tests.frontends.kernels import line_of, static, with_builder
 
 ENDLESS = {
@@ -24,8 +24,8 @@ ENDLESS = {
 
 @pytest.fixture
 def small_budget(monkeypatch):
-    monkeypatch.setattr(evaluator, "STEPS_FOR_A_START", 30_000)
-    monkeypatch.setattr(evaluator, "STEPS_FOR_A_FILE", 100_000)
+    monkeypatch.setattr(driver, "STEPS_FOR_A_START", 30_000)
+    monkeypatch.setattr(driver, "STEPS_FOR_A_FILE", 100_000)
 
 
 @pytest.mark.parametrize("name", ENDLESS)

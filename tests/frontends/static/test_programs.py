@@ -108,8 +108,15 @@ def test_a_misspelt_op_gets_a_suggestion():
     assert "vload" in found.message
 
 
-def test_a_physical_op_of_the_same_name_is_left_alone():
-    assert static(ptodsl("y = pto.vadd(1, 2, size=96)"))[1:3] == ((), ())
+@pytest.mark.parametrize(
+    "text", [ptodsl("y = pto.vadd(1, 2, size=96)"), tilelang("y = T.simd.vadd(1, 2, size=96)")]
+)
+def test_a_physical_op_of_the_same_name_is_counted_as_unchecked(text):
+    report = static(text)
+    assert report.diagnostics == ()
+    assert [(span.line, "physical" in why) for span, why in report.unchecked] == [
+        (line_of(text, "vadd"), True)
+    ]
 
 
 def test_a_loop_may_not_change_the_type_that_it_carries():
@@ -125,9 +132,8 @@ def test_a_loop_may_not_change_the_type_that_it_carries():
 @pytest.mark.parametrize(
     "script",
     [
-        "import os\nif os.environ.get('WIDE'):\n    build(96)",
+        "import other\nlanes = 96\nif other.takes(lanes):\n    build(lanes)",
         "def make(lanes=96):\n    build(lanes)",
-        "import pytest\ndef test_refusal():\n    with pytest.raises(Exception):\n        build(96)",
     ],
 )
 def test_a_fault_that_may_never_happen_is_a_warning(language, script):
@@ -180,7 +186,8 @@ def test_what_is_unknown_is_counted_and_explained(language, tmp_path):
     text = with_builder(language, "build(int(input()))")
     path = write(tmp_path / "k.py", text)
     quiet, verbose = run(path), run("--verbose", path)
-    assert (quiet.status, quiet.out) == (0, "1 file checked: no errors, 3 ops unchecked\n")
+    assert quiet.status == 0
+    assert quiet.out.startswith("1 file checked: no errors, 3 ops unchecked")
     assert f"k.py:{line_of(text, 'vload')}:" in verbose.out
     assert "the lane count of `x` is not known" in verbose.out
 

@@ -1,0 +1,208 @@
+"""PTODSL's kernels, functions and explicit control flow, as the static checker builds them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.static.arithmetic import as_condition, as_scalar
+from ptoas_check.frontends.static.findings import Trace
+from ptoas_check.frontends.static.functions import Decorated, Function
+from ptoas_check.frontends.static.library import DType, Library, TypeName
+from ptoas_check.frontends.static.regions import before, counting
+from ptoas_check.frontends.static.state import common_type
+from ptoas_check.frontends.static.values import Context, Device, Invocation, Model, Native
+from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir.types import INDEX, Type, scalar
+
+_BUILDING_METHODS = ("build", "emit", "mlir_module", "mlir_text", "verify")
+_DEFAULT_TARGET = "a5"
+
+
+class Subkernel(Decorated):
+    """A function of the IR. It is built afresh for each call."""
+
+    def __init__(
+        self, library: Library, const_expr: object, function: Function, options: Invocation
+    ) -> None:
+        super().__init__(function)
+        self._library, self._const_expr = library, const_expr
+        rewrites = options.argument(None, "ast_rewrite", True) is not False
+        self._language = library if rewrites else None
+
+    def call(self, call: Invocation) -> object:
+        machine, builder = self._library.machine, self._library.builder
+        operands: list[Value] = []
+        caller = builder.block
+        with builder.inside(machine.trace.module), builder.function(self.function.name, []) as op:
+            with machine.restoring():
+                convert = partial(self._parameter, caller, op.body, operands)
+                result = self.function.run(call, self._language, convert)
+            parts = result if type(result) is tuple else (result,)
+            builder.create(
+                "func.return", [each.value for each in parts if isinstance(each, Device)]
+            )
+        returned = iter(builder.call(op, operands).results)
+        if result is None or result is NotImplemented:
+            return result
+        parts = tuple(
+            Device(next(returned)) if isinstance(p, Device) else machine.escape(p) for p in parts
+        )
+        return parts if type(result) is tuple else parts[0]
+
+    def _parameter(
+        self, caller: Block, body: Block, operands: list[Value], value: object, annotation: object
+    ) -> object:
+        machine = self._library.machine
+        type = _declared_type(annotation)
+        if annotation is None and isinstance(value, int) and not isinstance(value, bool):
+            type = INDEX
+        if annotation is self._const_expr or not (type or isinstance(value, Device | int | float)):
+            return value
+        with machine.builder.inside(caller):
+            if type and type.kind == "scalar":
+                operand = as_scalar(machine, value, type)
+            else:
+                operand = (value if isinstance(value, Device) else machine.opaque(type)).value
+        if operand.type and operand.type.kind == "tile":
+            return value
+        operands.append(operand)
+        return Device(body.add_argument(Value(operand.type, origin=operand.origin)))
+
+
+def _declared_type(annotation: object) -> Type | None:
+    if isinstance(annotation, DType):
+        return scalar(annotation.element)
+    return annotation.type if isinstance(annotation, TypeName) else None
+
+
+class Kernel(Subkernel):
+    """What `pto.jit` makes. It is traced when it is compiled, or else printed or launched."""
+
+    def __init__(
+        self, library: Library, const_expr: object, function: Function, options: Invocation
+    ) -> None:
+        super().__init__(library, const_expr, function, options)
+        self.is_kernel = options.argument(None, "entry", True) is not False
+        target = options.argument(None, "target", _DEFAULT_TARGET)
+        self._target = str(target) if isinstance(target, str) else None
+
+    def attribute(self, name: str) -> object:
+        if name == "compile":
+            return Native(self.build)
+        if name in _BUILDING_METHODS:
+            return Native(lambda call: self.build(Invocation([], {}, call.node)))
+        return NotImplemented
+
+    def item(self, index: object) -> object:
+        return self.text()
+
+    def text(self) -> object:
+        return self.build(Invocation([], {}))
+
+    def build(self, call: Invocation) -> object:
+        machine = self._library.machine
+        if not self.is_kernel:
+            return self.call(call)
+        if not machine.importing:
+            with machine.tracing(self.function.name, Trace(True, self._target)) as op:
+                self.function.run(call, self._language, partial(_entry_parameter, op))
+        return UNKNOWN
+
+
+def _entry_parameter(function: Operation, value: object, annotation: object) -> object:
+    if (type := _declared_type(annotation)) is None:
+        return value
+    origin = annotation.label if isinstance(annotation, TypeName) else None
+    return Device(function.body.add_argument(Value(type, origin=origin)))
+
+
+class Loop(Model):
+    """`pto.for_`, with the values that `carry` names."""
+
+    def __init__(self, library: Library, call: Invocation) -> None:
+        self._library, self._machine = library, library.machine
+        self._bounds = call.argument(0, "start"), call.argument(1, "stop"), call.argument(2, "step")
+        self._counter: object = UNKNOWN
+        self._variables: dict[str, Value] = {}
+        self._entering: dict[str, object] = {}
+
+    @contextmanager
+    def context(self, node: ast.With) -> Iterator[object]:
+        with counting(self._machine, self._bounds) as loop:
+            self._counter = Device(loop.body.arguments[0])
+            self._entering = {name: self._read(name) for name in self._variables}
+            yield self if self._variables else self._counter
+
+    def attribute(self, name: str) -> object:
+        methods = {"carry": self._carry, "update": self._update, "final": self._final}
+        if name in methods:
+            return Native(methods[name])
+        return self._counter if name == "iv" else self._entering.get(name, UNKNOWN)
+
+    def _value(self, given: object) -> Value:
+        return (given if isinstance(given, Device) else self._machine.opaque(None)).value
+
+    def _read(self, name: object) -> object:
+        if isinstance(name, str) and name in self._variables:
+            return Device(self._machine.builder.read(self._variables[name]))
+        return UNKNOWN
+
+    def _carry(self, call: Invocation) -> object:
+        builder = self._machine.builder
+        for name, given in call.keywords.items():
+            value = self._value(given)
+            self._variables[name] = builder.declare(value.type, name)
+            builder.write(self._variables[name], value)
+        return self if call.complete else NotImplemented
+
+    def _update(self, call: Invocation) -> object:
+        for name, variable in self._variables.items():
+            value = self._value(call.keywords.get(name))
+            if variable.type and variable.type.is_virtual:
+                self._library.write(variable, value, call.node)
+            else:
+                self._machine.builder.write(variable, value)
+        return None
+
+    def _final(self, call: Invocation) -> object:
+        return self._read(call.argument(0, "name"))
+
+
+class Branches(Model):
+    """`pto.if_`, with the values that its branches `assign`."""
+
+    def __init__(self, library: Library, call: Invocation) -> None:
+        self._library, self._machine = library, library.machine
+        self._op = library.builder.if_else(
+            as_condition(self._machine, call.argument(0, "cond")).value
+        )
+        self._variables: dict[str, Value] = {}
+
+    @contextmanager
+    def context(self, node: ast.With) -> Iterator[object]:
+        yield self
+
+    def attribute(self, name: str) -> object:
+        if name in ("then_", "else_"):
+            return Context(
+                lambda node: self._machine.assuming(block=self._op.blocks[name == "else_"])
+            )
+        if name in self._variables:
+            return Device(self._machine.builder.read(self._variables[name]))
+        return Native(self._assign) if name == "assign" else UNKNOWN
+
+    def _assign(self, call: Invocation) -> object:
+        machine = self._machine
+        for name, given in call.keywords.items():
+            value = (given if isinstance(given, Device) else machine.opaque(None)).value
+            if name not in self._variables:
+                with before(machine, self._op):
+                    self._variables[name] = machine.builder.declare(value.type, name)
+            variable = self._variables[name]
+            variable.type = common_type(variable.type, value.type)
+            machine.builder.write(variable, value)
+        return None

@@ -1,0 +1,153 @@
+"""PTODSL's pointers, tiles, transfers and barriers, as the static checker builds them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.static.arithmetic import as_scalar, offset_pointer
+from ptoas_check.frontends.static.library import DType, Library, TypeName, pipe_name
+from ptoas_check.frontends.static.values import Device, Invocation, Native, items_of
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I64, Type, ptr
+
+_ORDERS = {"RowMajor": "row_major", "ColMajor": "col_major"}
+_BURST = ("bursts", "source_stride", "destination_stride")
+_LOOP = ("loop_count", "loop_source_stride", "loop_destination_stride")
+
+
+def element_of(dtype: object) -> str | None:
+    return dtype.element if isinstance(dtype, DType) else None
+
+
+def _pointer_type(library: Library, dtype: object, space: object) -> TypeName:
+    spelt = library.surface.spaces.get(space.lower()) if isinstance(space, str) else None
+    element = element_of(dtype)
+    return TypeName(ptr(element, spelt), library.origin_of_illegal(dtype, element))
+
+
+def _castptr(library: Library, call: Invocation) -> object:
+    source, type = call.argument(0, "int_addr"), call.argument(1, "result_ptr_type")
+    type = type if isinstance(type, TypeName) else TypeName(ptr(None, None))
+    is_memory = isinstance(source, Device) and source.kind == "ptr"
+    address = (
+        source.value
+        if is_memory and isinstance(source, Device)
+        else as_scalar(library.machine, source, I64)
+    )
+    pointer = library.builder.value("pto.castptr", [address], type.type)
+    pointer.origin = type.label
+    return Device(pointer)
+
+
+def _addptr(library: Library, call: Invocation) -> object:
+    base = call.argument(0, "base_ptr")
+    if not isinstance(base, Device):
+        return library.machine.opaque(None)
+    return offset_pointer(library.machine, base, call.argument(1, "index_offset"))
+
+
+class _Tile(Device):
+    def __init__(self, library: Library, value: Value, shape: object = UNKNOWN) -> None:
+        super().__init__(value)
+        self._builder = library.builder
+        self._shape = UNKNOWN if (sizes := items_of(shape)) is None else tuple(sizes)
+
+    def attribute(self, name: str) -> object:
+        if name == "as_ptr":
+            return Native(self._as_pointer)
+        return self._shape if name == "shape" else super().attribute(name)
+
+    def _as_pointer(self, call: Invocation) -> object:
+        type = self.value.type
+        assert type is not None
+        pointer = self._builder.value(
+            "pto.tile_buf_addr", [self.value], ptr(type.element, type.space)
+        )
+        pointer.origin = self.value.origin
+        return Device(pointer)
+
+
+def _alloc_tile(library: Library, call: Invocation) -> object:
+    if call.argument(0, "tile_type", None) is not None:
+        return _Tile(library, library.machine.opaque(Type("tile")).value)
+    space, shape = call.argument(None, "memory_space", "ub"), call.argument(None, "shape")
+    pointer = _pointer_type(library, call.argument(None, "dtype"), space)
+    assert pointer.type is not None
+    valid = call.argument(None, "valid_shape", None)
+    (rows, cols), (valid_rows, valid_cols) = map(_dimensions, (shape, valid or shape))
+    layout = call.argument(None, "blayout", "RowMajor")
+    type = pointer.type._replace(
+        kind="tile",
+        order=_ORDERS.get(layout) if isinstance(layout, str) else None,
+        rows=rows,
+        cols=cols,
+        valid_rows=valid_rows,
+        valid_cols=valid_cols,
+    )
+    address = call.argument(None, "addr", None)
+    operands = {} if address is None else {"addr": as_scalar(library.machine, address, I64)}
+    tile = library.builder.value("pto.alloc_tile", operands, type)
+    tile.origin = pointer.label
+    return _Tile(library, tile, shape)
+
+
+def _dimensions(shape: object) -> tuple[int | None, int | None]:
+    sizes = [int(size) if isinstance(size, int) else None for size in items_of(shape) or ()]
+    if len(sizes) not in (1, 2):
+        return None, None
+    return sizes[0] if len(sizes) == 2 else 1, sizes[-1]
+
+
+def _transfer(op: str, length_at: int, library: Library, call: Invocation) -> object:
+    ends = {role: call.argument(at, role) for at, role in enumerate(("source", "destination"))}
+    pointers = {
+        role: end.value
+        for role, end in ends.items()
+        if isinstance(end, Device) and end.kind == "ptr"
+    }
+    loops = items_of(call.argument(None, "loops", None) or ())
+    groups = [items_of(each) or () for each in (call.argument(None, "nburst"), *(loops or ()))]
+    is_known = loops is not None and all(len(group) == 3 for group in groups)
+    if len(pointers) < 2 or not is_known or call.argument(None, "pad", None) is not None:
+        return NotImplemented
+    scalar = partial(as_scalar, library.machine, type=I64)
+    operands: dict[str, Value | list[Value]] = {**pointers}
+    operands["length"] = scalar(call.argument(length_at, "len_burst"))
+    operands.update(zip(_BURST, map(scalar, groups[0]), strict=True))
+    operands.update(
+        {role: [scalar(each[at]) for each in groups[1:]] for at, role in enumerate(_LOOP)}
+    )
+    library.builder.create(op, operands)
+    return None
+
+
+def _flag(op: str, library: Library, call: Invocation) -> object:
+    pipes = {
+        "src_pipe": pipe_name(call.argument(0, "src")),
+        "dst_pipe": pipe_name(call.argument(1, "dst")),
+    }
+    if isinstance(event := call.argument(None, "event_id", 0), int):
+        library.builder.create(op, attributes={**pipes, "event_id": f"EVENT_ID{event}"})
+    else:
+        library.builder.create(f"{op}_dyn", [as_scalar(library.machine, event)], attributes=pipes)
+    return None
+
+
+FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
+    "addptr": _addptr,
+    "alloc_tile": _alloc_tile,
+    "castptr": _castptr,
+    "gm_ptr": lambda library, call: _pointer_type(library, call.argument(0, "elem"), "gm"),
+    "mem_bar": lambda library, call: library.memory_barrier(call.argument(0, "barrier_type")),
+    **dict.fromkeys(("mte_gm_ub", "mte_load"), partial(_transfer, "pto.mte_gm_ub", 3)),
+    **dict.fromkeys(("mte_ub_gm", "mte_store"), partial(_transfer, "pto.mte_ub_gm", 2)),
+    "mte_ub_ub": partial(_transfer, "pto.mte_ub_ub", 2),
+    "pipe_barrier": lambda library, call: library.pipe_barrier(call.argument(0, "pipe")),
+    "ptr": lambda library, call: _pointer_type(
+        library, call.argument(0, "elem"), call.argument(1, "space", "ub")
+    ),
+    "set_flag": partial(_flag, "pto.set_flag"),
+    "wait_flag": partial(_flag, "pto.wait_flag"),
+}

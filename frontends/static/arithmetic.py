@@ -1,0 +1,126 @@
+"""Builds the `arith` ops for a kernel's scalars. Integers are computed as indices."""
+
+from __future__ import annotations
+
+from ptoas_check.frontends.common.scalars import convert, is_integer, number
+from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.values import Device, Literal
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
+
+_OPS = {
+    "+": "addi",
+    "-": "subi",
+    "*": "muli",
+    "//": "floordivsi",
+    "%": "remsi",
+    "<<": "shli",
+    ">>": "shrsi",
+    "&": "andi",
+    "|": "ori",
+    "^": "xori",
+    "min": "minsi",
+    "max": "maxsi",
+    "ceildiv": "ceildivsi",
+}
+_PREDICATES = {"==": "eq", "!=": "ne", "<": "slt", "<=": "sle", ">": "sgt", ">=": "sge"}
+
+
+def as_scalar(machine: Machine, value: object, type: Type = INDEX) -> Value:
+    """A number of Python's or of the kernel's, or an unknown one, as a scalar of `type`."""
+    if isinstance(value, int | float):
+        return number(machine.builder, value, type)
+    if isinstance(value, Device) and value.kind == "scalar":
+        return convert(machine.builder, value.value, type)
+    return machine.opaque(type, *[value] if isinstance(value, Device) else []).value
+
+
+def constant(machine: Machine, value: object) -> object:
+    """A scalar of the kernel as a number of Python's, if the compiler can fold it."""
+    if isinstance(value, Device) and value.kind == "scalar":
+        return machine.scalars.constant(value.value)
+    return value
+
+
+def typed(machine: Machine, value: object, element: str | None) -> Device:
+    """What calling a dtype, or a cast, gives."""
+    return _derived(as_scalar(machine, value, scalar(element)), value)
+
+
+def binary(machine: Machine, symbol: str, left: object, right: object) -> Device:
+    """One of the operands at least is the kernel's."""
+    if isinstance(left, Device) and left.kind == "ptr" and symbol == "+":
+        return offset_pointer(machine, left, right)
+    if any(isinstance(each, Device) and each.kind != "scalar" for each in (left, right)):
+        machine.escape(left, right)
+        return machine.opaque(None)
+    type = _result_type(symbol, left, right)
+    if symbol not in _OPS or _is_float(left) or _is_float(right):
+        return _derived(machine.opaque(type).value, left, right)
+    within = I1 if type == I1 and symbol in "&|^" else INDEX
+    operands = [as_scalar(machine, each, within) for each in (left, right)]
+    result = machine.builder.arith(_OPS[symbol], *operands)
+    return _derived(convert(machine.builder, result, type), left, right)
+
+
+def offset_pointer(machine: Machine, pointer: Device, elements: object) -> Device:
+    result = machine.builder.addptr(pointer.value, as_scalar(machine, elements))
+    result.origin = pointer.value.origin
+    return Device(result)
+
+
+def compare(machine: Machine, symbol: str, left: object, right: object) -> Device:
+    if _is_float(left) or _is_float(right):
+        return _derived(machine.opaque(I1).value, left, right)
+    lhs, rhs = (as_scalar(machine, each) for each in (left, right))
+    return _derived(machine.builder.compare(_PREDICATES[symbol], lhs, rhs), left, right)
+
+
+def as_condition(machine: Machine, value: object) -> Device:
+    if isinstance(value, Device) and value.value.type == I1:
+        return value
+    return compare(machine, "!=", value, 0)
+
+
+def negation(machine: Machine, value: Device) -> Device:
+    true = number(machine.builder, 1, I1)
+    return _derived(machine.builder.arith("xori", as_condition(machine, value).value, true), value)
+
+
+def select(machine: Machine, condition: Device, left: object, right: object) -> object:
+    """One of two values, as the kernel chooses when it runs."""
+    if not all(map(_is_integer, (left, right))):
+        return machine.join(left, right)
+    operands = [as_scalar(machine, each) for each in (left, right)]
+    result = machine.builder.arith("select", as_condition(machine, condition).value, *operands)
+    return Device(convert(machine.builder, result, _result_type("", left, right)))
+
+
+def _derived(value: Value, *sources: object) -> Device:
+    may_fold = all(isinstance(each, Literal) or not isinstance(each, Device) for each in sources)
+    return Literal(value) if may_fold else Device(value)
+
+
+def _element(value: object) -> str | None:
+    return value.value.type.element if isinstance(value, Device) and value.value.type else None
+
+
+def _is_float(value: object) -> bool:
+    return isinstance(value, float) or not is_integer(_element(value) or "index")
+
+
+def _is_integer(value: object) -> bool:
+    is_scalar = isinstance(value, Device) and value.kind == "scalar"
+    return isinstance(value, int) or (is_scalar and is_integer(_element(value) or ""))
+
+
+def _result_type(symbol: str, left: object, right: object) -> Type:
+    """The frontends promote mixed types each in its own way, so those are left open."""
+    elements = {_element(each) for each in (left, right) if not isinstance(each, int | float)}
+    element = elements.pop() if len(elements) == 1 else None
+    if element is None or not is_integer(element):
+        return scalar(element)
+    has_fraction = symbol == "/" or isinstance(left, float) or isinstance(right, float)
+    is_narrow = not element.endswith(("32", "64", "index"))
+    is_mixed = not (isinstance(left, Device) and isinstance(right, Device))
+    return scalar(None if has_fraction or (is_narrow and is_mixed) else element)

@@ -1,0 +1,171 @@
+"""Executes `if` and `match`, where it may not be known which way they go."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+from ptoas_check.frontends.static.arithmetic import as_condition
+from ptoas_check.frontends.static.conditions import Dependency, PathCondition, Symbol
+from ptoas_check.frontends.static.expressions import conditions_for
+from ptoas_check.frontends.static.regions import Bindings, before, framed
+from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError
+from ptoas_check.frontends.static.values import Device, Literal
+from ptoas_check.validator.ir.core import Block, Operation
+from ptoas_check.validator.ir.types import I1
+
+
+class Path(NamedTuple):
+    run: Callable[[], Exit | None]
+    conditions: Sequence[PathCondition] = ()
+
+
+class _End(NamedTuple):
+    """How a path comes to the end of its statement."""
+
+    path: Path
+    block: Block
+    names: dict[str, object]
+
+
+def execute_if(machine: Machine, node: ast.If) -> Exit | None:
+    first = len(machine.reads)
+    test = machine.evaluate(node.test)
+    inputs = machine.reads[first:]
+    machine.scope.result_inputs.update(inputs)
+    if (holds := machine.truth(test)) is not None:
+        if not isinstance(test, Symbol):
+            machine.coverage.rule_out(node.orelse if holds else node.body)
+        return machine.execute(node.body if holds else node.orelse)
+    del machine.reads[first:]
+    runs = [partial(machine.execute, block) for block in (node.body, node.orelse)]
+    if isinstance(test, Device) and not isinstance(test, Literal) and machine.scope.language:
+        machine.locate(node.test)
+        op = machine.builder.if_else(as_condition(machine, test).value)
+        return fork(machine, node, [Path(partial(_in_frame, machine, node, r)) for r in runs], op)
+    conditions = (conditions_for(machine, node.test, test, each, inputs) for each in (True, False))
+    return fork(machine, node, list(map(Path, runs, conditions)))
+
+
+def _in_frame(machine: Machine, node: ast.If, run: Callable[[], Exit | None]) -> Exit | None:
+    with framed(machine, node):
+        return run()
+
+
+def fork(
+    machine: Machine, node: ast.stmt, paths: Sequence[Path], branch: Operation | None = None
+) -> Exit | None:
+    """Follows each path from the same start, and keeps what their ends agree on.
+
+    They are the regions of `branch` if the kernel chooses between them, and else of an opaque op.
+    """
+    op, bindings = branch or machine.builder.opaque([]), Bindings(machine, node)
+    ends, exits = [], []
+    for at, path in enumerate(paths):
+        block = op.blocks[at] if branch else op.add_region()
+        try:
+            with machine.assuming(*path.conditions, block=block):
+                exit = path.run()
+            if exit is None:
+                ends.append(_End(path, block, bindings.now()))
+            else:
+                exits.append(exit)
+                machine.scope.jumps.add(exit)
+                machine.escape(*bindings.changed().values() if exit is not Exit.RETURN else ())
+        except SkippedError:
+            machine.guards += [each for each in path.conditions if each.tests_known_values]
+        except RaisedError:
+            pass  # then the program ends, so what follows is as sure as it was
+        finally:
+            bindings.restore()
+    if not ends and not exits:
+        raise RaisedError
+    inputs = [each for path in paths for condition in path.conditions for each in condition.inputs]
+    _merge(machine, bindings, ends, branch, inputs)
+    if exits and branch and ends:
+        machine.assume(block=machine.builder.if_else(machine.opaque(I1).value).body)
+    elif exits and ends:
+        machine.assume(*ends[0].path.conditions)
+    return None if ends else min(exits, key=lambda exit: exit.value)
+
+
+def _merge(
+    machine: Machine,
+    bindings: Bindings,
+    ends: Sequence[_End],
+    branch: Operation | None,
+    inputs: Sequence[Dependency],
+) -> None:
+    scope = machine.scope
+    carries = branch and scope.language and scope.language.carries and len(ends) == 2
+    for name in bindings.targets:
+        values = [end.names[name] for end in ends if name in end.names]
+        if all(value is bindings.before.get(name, ends) for value in values):
+            continue
+        if branch and carries and len(values) == 2 and _have_one_type(values):
+            scope.names[name] = _branch_result(machine, branch, name, values)
+        else:
+            scope.names[name] = reduce(machine.join, values)
+        scope.dependencies.setdefault(name, Dependency()).inputs.update(inputs)
+
+
+def _have_one_type(values: Sequence[object]) -> bool:
+    types = {value.value.type if isinstance(value, Device) else None for value in values}
+    return len(types) == 1 and None not in types
+
+
+def _branch_result(
+    machine: Machine, branch: Operation, name: str, values: Sequence[object]
+) -> Device:
+    builder, results = machine.builder, [each.value for each in values if isinstance(each, Device)]
+    with before(machine, branch):
+        variable = builder.declare(results[0].type, name)
+    for block, value in zip(branch.blocks, results, strict=True):
+        with builder.inside(block):
+            builder.write(variable, value)
+    return Device(builder.read(variable))
+
+
+def execute_match(machine: Machine, node: ast.Match) -> Exit | None:
+    first = len(machine.reads)
+    subject = machine.evaluate(node.subject)
+    possible: list[Sequence[ast.stmt]] = []
+    for case in node.cases:
+        matches = _matches(machine, case.pattern, subject)
+        if matches is not False and case.guard:
+            holds = machine.truth(machine.evaluate(case.guard))
+            matches = matches if holds else holds
+        if matches is not False:
+            possible.append(case.body)
+        if matches:
+            break
+    else:
+        possible.append([])
+    machine.coverage.rule_out(
+        each for case in node.cases if case.body not in possible for each in case.body
+    )
+    machine.scope.result_inputs.update(inputs := machine.reads[first:])
+    if len(possible) == 1:
+        return machine.execute(possible[0])
+    del machine.reads[first:]
+    conditions = [machine.condition(node.subject, inputs)]
+    return fork(machine, node, [Path(partial(machine.execute, b), conditions) for b in possible])
+
+
+def _matches(machine: Machine, pattern: ast.pattern, subject: object) -> bool | None:
+    if isinstance(pattern, ast.MatchValue):
+        return machine.equal(machine.evaluate(pattern.value), subject)
+    if isinstance(pattern, ast.MatchSingleton):
+        return machine.equal(pattern.value, subject)
+    if isinstance(pattern, ast.MatchOr):
+        answers = {_matches(machine, each, subject) for each in pattern.patterns}
+        return True if True in answers else None if None in answers else False
+    if isinstance(pattern, ast.MatchAs):
+        if pattern.name:
+            machine.bind(pattern.name, subject)
+        return _matches(machine, pattern.pattern, subject) if pattern.pattern else True
+    for name in machine.assignments[pattern]:
+        machine.bind(name, machine.escape(subject))
+    return None

@@ -1,0 +1,61 @@
+"""The work that is left, and the questions about values whose cost grows with their size."""
+
+from __future__ import annotations
+
+from ptoas_check.frontends.common.calls import Unknown
+from ptoas_check.frontends.static.values import LARGEST, Device, Members, Model, Mutable, contents
+
+#: How many items of a container Python's own code handles in the time of one step.
+ITEMS_IN_A_STEP = 8
+
+
+class OutOfStepsError(Exception):
+    """The budget is spent."""
+
+
+class Budget:
+    steps_left = 0
+
+    def spend(self, steps: int) -> None:
+        """Call it before the work, since it raises if that is too much."""
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise OutOfStepsError
+
+    def spend_on(self, items: int) -> None:
+        self.spend(items // ITEMS_IN_A_STEP)
+
+    def is_plain(self, value: object) -> bool:
+        """Whether it is known in full and small, so that Python's own operators can work on it."""
+        pending, size = [value], 1
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Members) or (isinstance(item, Mutable) and item.lost):
+                return False
+            if isinstance(item, tuple | list | dict):
+                if (size := size + len(item)) > LARGEST:
+                    return False
+                self.spend(len(item) // 2)
+                pending += item.values() if isinstance(item, dict) else item
+            elif isinstance(item, Model) and not isinstance(item, str):
+                if not item.is_plain:
+                    return False
+            elif not (item is None or isinstance(item, int | float | str | range | slice)):
+                return False
+        return True
+
+    def is_key(self, value: object) -> bool:
+        if isinstance(value, int | str) or (isinstance(value, Device) and value.kind == "ptr"):
+            return True
+        unhashable = (isinstance(each, list | dict | slice) for each in contents(value))
+        return self.is_plain(value) and not any(unhashable)
+
+    def equal(self, left: object, right: object) -> bool | None:
+        if isinstance(left, Unknown) or isinstance(right, Unknown):
+            return None
+        if left is None or right is None:
+            return left is right
+        if not (self.is_plain(left) and self.is_plain(right)):
+            return True if left is right and not isinstance(left, Device) else None
+        is_mixed = any(isinstance(each, Model) and each.is_foreign for each in (left, right))
+        return None if is_mixed and type(left) is not type(right) else left == right

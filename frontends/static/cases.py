@@ -1,0 +1,104 @@
+"""The calls that pytest would make of a test: one for each combination of its parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.static.classes import Class, Instance
+from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.effects import is_generator
+from ptoas_check.frontends.static.functions import Function
+from ptoas_check.frontends.static.models.testing import (
+    Fixture,
+    Row,
+    conditions_of,
+    lists_of,
+    marks_in,
+)
+from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.values import Invocation, Namespace, items_of
+
+_SET_UP = ("setUp", "setup_method")
+
+
+def is_test(function: Function) -> bool:
+    is_at_top = function.scope.parent is None and function.decorated is function
+    return is_at_top and function.name.startswith("test")
+
+
+class Cases:
+    def __init__(self, machine: Machine, test: Function) -> None:
+        self._machine, self._test = machine, test
+        self._class = test.owner if isinstance(test.owner, Class) else None
+        holders = [test.scope.names, *([self._class.members] if self._class else [])]
+        marks = [mark for names in holders for mark in marks_in(names.get("pytestmark"))]
+        marks += [*test.marks, *(self._class.marks if self._class else ())]
+        self._conditions = conditions_of(marks)
+        self._lists = lists_of(marks)
+        listed = {name for rows in self._lists for name in rows[0].values}
+        self._fixtures: dict[str, Fixture] = {}
+        self._find_fixtures(test, listed)
+        self._lists += [each.rows for each in self._fixtures.values() if each.rows]
+        self.count = math.prod(map(len, self._lists))
+
+    def _find_fixtures(self, user: Function, listed: set[str]) -> None:
+        for name in (parameter.arg for parameter in user.parameters):
+            fixture = (self._class and self._class.members.get(name)) or user.scope.names.get(name)
+            if isinstance(fixture, Fixture) and name not in listed and name not in self._fixtures:
+                self._fixtures[name] = fixture
+                self._find_fixtures(fixture.function, listed)
+
+    def covering(self) -> Iterator[Sequence[Row]]:
+        """As few as have every entry of every list among them."""
+        for indices in self._diagonal():
+            yield [rows[at] for rows, at in zip(self._lists, indices, strict=True)]
+
+    def others(self) -> Iterator[Sequence[Row]]:
+        covered = set(self._diagonal())
+        for indices in product(*(range(len(rows)) for rows in self._lists)):
+            if indices not in covered:
+                yield [rows[at] for rows, at in zip(self._lists, indices, strict=True)]
+
+    def _diagonal(self) -> Iterator[tuple[int, ...]]:
+        sizes = list(map(len, self._lists))
+        return (tuple(at % size for size in sizes) for at in range(max(sizes, default=1)))
+
+    def run(self, case: Sequence[Row]) -> None:
+        machine = self._machine
+        if conditions := [*self._conditions, *(each for row in case for each in row.conditions)]:
+            machine.assume(*conditions)
+        values = {name: value for row in case for name, value in row.values.items()}
+        sources = {name: [source] for row in case for name, source in row.sources.items()}
+        owner = [machine.new(Instance(machine, self._class))] if self._class else []
+        for name in _SET_UP:
+            if self._class and isinstance(set_up := self._class.method(name), Function):
+                set_up.run(Invocation(owner, {}, complete=False))
+        for name, fixture in reversed(self._fixtures.items()):
+            first = len(machine.reads)
+            request = Namespace({"param": values.pop(name, UNKNOWN)})
+            given = {**values, "request": request}, {**sources, "request": sources.get(name, [])}
+            value = self._call(fixture.function, owner, *given)
+            if is_generator(fixture.function.node):
+                value = (items_of(value) or [UNKNOWN])[0]
+            values[name], sources[name] = value, machine.reads[first:]
+        self._call(self._test, owner, values, sources)
+
+    def _call(
+        self,
+        function: Function,
+        owner: Sequence[object],
+        values: Mapping[str, object],
+        sources: Mapping[str, Sequence[Dependency]],
+    ) -> object:
+        owner = owner if function.parameters and function.parameters[0].arg == "self" else []
+        names = [each.arg for each in function.parameters[len(owner) :]]
+        keywords = {
+            n: values.get(n, UNKNOWN) for n in names if n in values or n not in function.defaults
+        }
+        inputs: dict[int, list[Dependency]] = {id(each): [] for each in owner}
+        for name, value in keywords.items():
+            inputs.setdefault(id(value), []).extend(sources.get(name, ()))
+        return self._machine.invoke(function, Invocation(owner, keywords, inputs=inputs))

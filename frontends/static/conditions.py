@@ -1,0 +1,113 @@
+"""Path conditions: why code may not run, and which values that can depend on.
+
+An op that is illegal under an unknown condition is still an error, unless the condition may have
+tested the value at fault. So the evaluator records what each variable was computed from.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from functools import cached_property
+
+from ptoas_check.frontends.common.calls import Unknown
+from ptoas_check.validator.diagnostics.model import Label
+
+#: What a path assumes of values that are not known. Two facts conflict if their values differ.
+Facts = Mapping[Hashable, object]
+_MOST_FACTS = 16
+
+
+class Symbol(Unknown):
+    """An unknown value with an identity, so that two tests of it agree."""
+
+    __slots__ = ("_facts",)
+
+    def __init__(self, if_false: Facts | None = None, if_true: Facts | None = None) -> None:
+        self._facts = if_false, if_true
+
+    def facts(self, holds: bool) -> Facts:
+        """What follows if it is true, or false."""
+        facts = self._facts[holds]
+        return {self: holds} if facts is None or len(facts) > _MOST_FACTS else facts
+
+
+def facts_of(value: object, holds: bool) -> Facts:
+    return value.facts(holds) if isinstance(value, Symbol) else {}
+
+
+class Dependency:
+    """A variable, as a node in the graph of what was computed from what."""
+
+    __slots__ = ("conditions", "inputs", "is_known", "label")
+
+    def __init__(self, is_known: bool = False, label: Label | None = None) -> None:
+        self.inputs: set[Dependency] = set()
+        #: Where a value that no call passes comes from, such as a test's parameter list.
+        self.label = label
+        #: Whether it has held a known value, which could be at fault.
+        self.is_known = is_known
+        #: The path conditions under which it was last assigned.
+        self.conditions: Sequence[PathCondition] = ()
+
+
+def ancestors(roots: Iterable[Dependency]) -> set[Dependency]:
+    """These, and all that they were computed from."""
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        more = pending.pop().inputs - found
+        found |= more
+        pending += more
+    return found
+
+
+def sources(roots: Iterable[Dependency]) -> list[Label]:
+    """Where the values that these were computed from entered the program."""
+    return sorted({each.label for each in ancestors(roots) if each.label})
+
+
+class Kind(Enum):
+    #: It is an expression that tests its inputs and nothing else.
+    TEST = auto()
+    #: It is not understood, and may rule out any value.
+    OPAQUE = auto()
+    #: The code is meant to fail, as under `pytest.raises`.
+    REFUSAL = auto()
+
+
+class PathCondition:
+    """A reason why the code at hand may never run with these values."""
+
+    def __init__(
+        self,
+        label: Label,
+        inputs: Iterable[Dependency] = (),
+        kind: Kind = Kind.TEST,
+        facts: Facts | None = None,
+    ) -> None:
+        self.label, self.inputs, self.kind = label, tuple(inputs), kind
+        self.facts = facts or {}
+
+    @cached_property
+    def tested(self) -> set[Dependency]:
+        return ancestors(self.inputs)
+
+    @property
+    def tests_known_values(self) -> bool:
+        return self.kind is not Kind.TEST or any(each.is_known for each in self.tested)
+
+    def may_test(self, dependencies: Iterable[Dependency]) -> bool:
+        """Whether it may rule out the value of one of these.
+
+        It may also contradict the condition under which that value was chosen.
+        """
+        return self.kind is not Kind.TEST or any(
+            each in self.tested
+            or (
+                self not in each.conditions
+                and any(not self.tested.isdisjoint(other.tested) for other in each.conditions)
+            )
+            for each in dependencies
+            if each.is_known
+        )

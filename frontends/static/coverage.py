@@ -1,0 +1,115 @@
+"""Accounts for every vector op in a file: it is checked, proved dead, or counted as unchecked."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
+
+from ptoas_check.frontends.common.syntax import PythonFile, called_name
+from ptoas_check.validator.diagnostics.model import Span, Unchecked
+
+_NAMESPACES = ("vmi", "simd")
+_MOST_FUNCTIONS_IN_A_PROOF = 32
+
+
+class Index:
+    """What one pass over a file's syntax finds."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.calls: list[ast.Call] = []
+        #: Where each name or attribute is read.
+        self.reads: defaultdict[str, list[ast.AST]] = defaultdict(list)
+        #: The names that some function declares global.
+        self.globals: set[str] = set()
+        pending: list[ast.AST] = [tree]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Name):
+                if isinstance(node.ctx, ast.Load):
+                    self.reads[node.id].append(node)
+                continue
+            if isinstance(node, ast.Attribute):
+                self.reads[node.attr].append(node)
+            elif isinstance(node, ast.Call):
+                self.calls.append(node)
+            elif isinstance(node, ast.Global):
+                self.globals.update(node.names)
+            for child in ast.iter_child_nodes(node):
+                self.parents[child] = node
+                pending.append(child)
+
+    def lineage(self, node: ast.AST | None) -> Iterator[ast.AST]:
+        """It, and the nodes that hold it."""
+        while node:
+            yield node
+            node = self.parents.get(node)
+
+
+class Coverage:
+    def __init__(self, file: PythonFile) -> None:
+        self._file = file
+        #: The statements that have run, and the calls whose callee was known.
+        self.reached: set[ast.AST] = set()
+        self._ruled_out: set[ast.AST] = set()
+        #: The calls that were reached with a callee that is not known.
+        self._unresolved: set[ast.AST] = set()
+        self.unchecked: list[Unchecked] = []
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self._file.tree)
+
+    def rule_out(self, nodes: Iterable[ast.AST]) -> None:
+        """Known values keep this code from running, this time at least."""
+        self._ruled_out.update(nodes)
+
+    def note_call(self, node: ast.Call, is_known: bool) -> None:
+        (self.reached if is_known else self._unresolved).add(node)
+
+    def count(self, span: Span, reason: str) -> None:
+        self.unchecked.append(Unchecked(span, reason))
+
+    def is_reached(self, node: ast.AST) -> bool:
+        """Whether its statement has run."""
+        return next(n for n in self.index.lineage(node) if isinstance(n, ast.stmt)) in self.reached
+
+    def is_dead(self, node: ast.AST) -> bool:
+        """Whether it was always ruled out, or is in a function that only dead code names."""
+        return self._is_dead(node, {})
+
+    def _is_dead(self, node: ast.AST, is_unused: dict[ast.AST, bool]) -> bool:
+        for each in self.index.lineage(node):
+            if each in self._ruled_out and each not in self.reached:
+                return True
+            if isinstance(each, ast.FunctionDef) and each.body[0] not in self.reached:
+                if each not in is_unused and len(is_unused) < _MOST_FUNCTIONS_IN_A_PROOF:
+                    is_unused[each] = False  # a recursion proves nothing
+                    uses = self.index.reads.get(each.name, ())
+                    is_unused[each] = bool(uses) and all(self._is_dead(u, is_unused) for u in uses)
+                if is_unused.get(each):
+                    return True
+        return False
+
+    def unreached(self, op_names: Container[str]) -> list[ast.Call]:
+        """The calls that look like vector ops, and have not come up."""
+        calls = (each for each in self.index.calls if _looks_like_op(each, op_names))
+        return [each for each in calls if each not in self.reached and each not in self._unresolved]
+
+    def gaps(self, op_names: Container[str]) -> Iterator[Unchecked]:
+        yield from self.unchecked
+        for call in self.index.calls:
+            if call in self._unresolved and _looks_like_op(call, op_names):
+                callee = self._file.short_text(call.func)
+                yield Unchecked(self._file.span(call), f"it is not known what `{callee}` is")
+        for call in self.unreached(op_names):
+            if not self.is_dead(call):
+                yield Unchecked(self._file.span(call), "the check did not reach it")
+
+
+def _looks_like_op(call: ast.Call, op_names: Container[str]) -> bool:
+    owner = call.func.value if isinstance(call.func, ast.Attribute) else None
+    namespace = getattr(owner, "attr", None) or getattr(owner, "id", None)
+    return namespace in _NAMESPACES or (called_name(call) or "") in op_names

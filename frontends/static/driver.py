@@ -1,0 +1,234 @@
+"""Follows a whole file: first as a script, then its tests, and then what neither has called."""
+
+from __future__ import annotations
+
+import ast
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
+from ptoas_check.frontends.static.budget import OutOfStepsError
+from ptoas_check.frontends.static.cases import Cases, is_test
+from ptoas_check.frontends.static.classes import Instance
+from ptoas_check.frontends.static.conditions import Dependency, PathCondition
+from ptoas_check.frontends.static.evaluator import Evaluator
+from ptoas_check.frontends.static.findings import Trace
+from ptoas_check.frontends.static.functions import Decorated, Function
+from ptoas_check.frontends.static.models.testing import Row
+from ptoas_check.frontends.static.modules import Modules
+from ptoas_check.frontends.static.scopes import Scope
+from ptoas_check.frontends.static.state import RaisedError
+from ptoas_check.frontends.static.values import Invocation, Items, Table
+from ptoas_check.validator.diagnostics.model import Label, Unchecked
+
+#: The steps for each statement of a module, each function and each test.
+STEPS_FOR_A_START = 400_000
+#: The steps for a file in all, which grow with its size.
+STEPS_FOR_A_FILE, STEPS_FOR_A_CHARACTER = 1_500_000, 2
+MOST_OPTION_VALUES = 32
+
+_Node = ast.stmt | ast.expr
+
+
+class Driver:
+    def __init__(self, machine: Evaluator) -> None:
+        self._machine, self._coverage = machine, machine.coverage
+        self._steps = STEPS_FOR_A_FILE + STEPS_FOR_A_CHARACTER * len(machine.file.text)
+        self._functions: dict[ast.AST, Function] = {}
+        self._tried: set[object] = set()
+        self._unfinished_tests: list[tuple[Function, Cases, Iterator[Sequence[Row]]]] = []
+
+    def run(self, as_script: bool) -> Iterable[Unchecked]:
+        """Returns what it has not checked."""
+        self._with_each_option(partial(self._script, as_script))
+        self._run_uncalled()
+        for function in self._with_unreached_ops():
+            self._run_alone(function)
+            self._run_uncalled()
+        for function, cases, rest in self._unfinished_tests:
+            if not self._run_cases(function, cases, rest):
+                self._count(function.node, f"not all of its {cases.count:,} cases were followed")
+        return self._coverage.gaps(self._op_names)
+
+    @cached_property
+    def _op_names(self) -> set[str]:
+        rules = self._machine.settings.load_rules()
+        tables = (surface_for(rules, language).functions for language in LANGUAGES)
+        return {name for table in tables for name, entries in table.items() if entries[0].op}
+
+    def _script(self, as_script: bool) -> None:
+        machine = self._machine
+        machine.scope, machine.modules = machine.new(Scope(machine.file)), Modules(machine)
+        machine.scope.names["__name__"] = "__main__" if as_script else UNKNOWN
+        for statement in machine.file.tree.body:
+            if not as_script and _is_main_block(statement):
+                self._coverage.rule_out([statement])
+            elif not self._start(statement, partial(machine.execute, [statement])):
+                machine.scope.names.update(dict.fromkeys(machine.assignments[statement], UNKNOWN))
+
+    def _with_each_option(self, action: Callable[[], object]) -> None:
+        """Runs it with the defaults of its command line, and then with each other choice."""
+        machine = self._machine
+        machine.offered, machine.chosen = {}, {}
+        action()
+        others = [(node, at) for node, count in machine.offered.items() for at in range(1, count)]
+        for node, at in others[:MOST_OPTION_VALUES]:
+            machine.chosen = {node: at}
+            action()
+        for node in dict(others[MOST_OPTION_VALUES:]):
+            self._count(node, "not all of its choices were followed")
+        if machine.offered and self._coverage.unreached(self._op_names):
+            machine.chosen = None  # a user may give other values, which take other branches
+            action()
+
+    def _start(
+        self, node: _Node, action: Callable[[], object], assumed: Sequence[PathCondition] = ()
+    ) -> bool:
+        """Returns whether `action` came to its end."""
+        machine = self._machine
+        if self._steps <= 0:
+            return False
+        machine.steps_left = allowed = min(STEPS_FOR_A_START, self._steps)
+        machine.guards, machine.reads = [], []
+        try:
+            with machine.tracing("main", Trace(assumed=assumed)):
+                action()
+        except RaisedError:
+            return False
+        except (OutOfStepsError, RecursionError):
+            self._forget_variables()
+            self._count(node, "it is too long or too deep to follow")
+            return False
+        finally:
+            self._steps -= allowed - machine.steps_left
+        return True
+
+    def _count(self, node: _Node, reason: str) -> None:
+        self._coverage.count(self._machine.file.line_span(node.lineno), reason)
+
+    def _forget_variables(self) -> None:
+        """What was cut off may have changed them."""
+        names = self._machine.scope.names
+        names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
+        for value in names.values():
+            if isinstance(value, Items | Table | Instance):
+                value.lost = True
+
+    def _run_uncalled(self) -> None:
+        """Other files may call what this one does not, and with any arguments.
+
+        Callers come first, because they give their callees real arguments.
+        """
+        plain: deque[Function] = deque()
+        kernels: deque[Function] = deque()
+        waiting: list[Function] = []
+        while self._steps > 0:
+            new, self._machine.defined = self._machine.defined, []
+            for function in (each for each in new if isinstance(each, Function)):
+                self._functions[function.node] = function
+                (kernels if _is_kernel(function) else plain).append(function)
+                if function.scope.parent is None and not function.has_run:
+                    self._start(function.node, function.forget_effects)
+            if plain and self._has_unreached_use(plain[0]):
+                waiting.append(plain.popleft())
+            elif plain or kernels or waiting:
+                function = (plain or kernels).popleft() if plain or kernels else waiting.pop()
+                if self._is_uncalled(function):
+                    self._run_alone(function)
+            else:
+                return
+
+    def _has_unreached_use(self, function: Function) -> bool:
+        uses = () if function.has_run else self._coverage.index.reads.get(function.name, ())
+        self._steps -= len(uses) // 4
+        return not all(map(self._coverage.is_reached, uses))
+
+    def _is_uncalled(self, function: Function) -> bool:
+        if _identity(function) in self._tried:
+            return False
+        if is_test(function):
+            return True
+        # Each kernel that a factory makes is a program of its own.
+        is_own = _identity(function) is function
+        has_run = function.has_run or (not is_own and _first(function) in self._coverage.reached)
+        if isinstance(function.node, ast.Lambda) and not function.has_escaped:
+            return False
+        return not has_run and not self._coverage.is_dead(function.node)
+
+    def _with_unreached_ops(self) -> Iterator[Function]:
+        """The functions that may take a path to an op that the calls in sight did not."""
+        coverage = self._coverage
+        for call in coverage.unreached(self._op_names):
+            holders = [
+                f for node in coverage.index.lineage(call) if (f := self._functions.get(node))
+            ]
+            if coverage.is_dead(call):
+                holders = [each for each in holders if each.has_escaped]
+            for function in holders[:1] if call not in coverage.reached else ():
+                if _identity(function) not in self._tried:
+                    yield function
+
+    def _run_alone(self, function: Function) -> None:
+        self._tried.add(_identity(function))
+        machine, had_run = self._machine, _first(function) in self._coverage.reached
+        machine.scope.names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
+        if is_test(function):
+            self._run_test(function)
+            return
+        span = machine.file.line_span(function.node.lineno)
+        uncalled = [PathCondition(Label(span, "no kernel of this file is known to call it"))]
+
+        def build(call: Invocation, *conditions: PathCondition) -> None:
+            machine.assume(*function.conditions, *conditions)
+            made = function.decorated
+            machine.escape(
+                made.build(call) if isinstance(made, Decorated) else machine.invoke(made, call)
+            )
+
+        start = partial(self._start, function.node, assumed=uncalled)
+        self._with_each_option(partial(start, partial(build, Invocation([], {}, complete=False))))
+        if function.defaults and not had_run:
+            defaults = Dependency(is_known=True)
+            inputs = {id(value): [defaults] for value in function.defaults.values()}
+            label = Label(span, "with these defaults, which a caller may override")
+            call = Invocation([], function.defaults, inputs=inputs)
+            start(partial(build, call, PathCondition(label, [defaults])))
+
+    def _run_test(self, function: Function) -> None:
+        """The cases that bring a new value come first. The others wait until all else is done."""
+        findings, made = self._machine.findings, list[Cases]()
+        self._start(function.node, lambda: made.append(Cases(self._machine, function)))
+        for cases in made:
+            built, covering = findings.ops_built.total(), cases.covering()
+            self._run_cases(function, cases, covering)
+            if findings.ops_built.total() > built:
+                self._unfinished_tests.append((function, cases, chain(covering, cases.others())))
+
+    def _run_cases(self, function: Function, cases: Cases, rest: Iterator[Sequence[Row]]) -> bool:
+        """Returns whether it got through them all."""
+        limit = max(self._steps - STEPS_FOR_A_START, 0)
+        for case in rest:
+            self._start(function.node, partial(cases.run, case))
+            if self._steps <= limit:
+                return False
+        return True
+
+
+def _is_kernel(function: Function) -> bool:
+    return isinstance(function.decorated, Decorated) and function.decorated.is_kernel
+
+
+def _identity(function: Function) -> object:
+    return function if _is_kernel(function) or function.has_escaped else function.node
+
+
+def _first(function: Function) -> ast.AST:
+    body = function.node.body
+    return body[0] if isinstance(body, list) else body
+
+
+def _is_main_block(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"

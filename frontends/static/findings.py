@@ -1,0 +1,96 @@
+"""Collects a file's diagnostics, and settles how grave those under a path condition are."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, sources
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.ir.core import Block
+from ptoas_check.validator.settings import ANY_VERSION
+
+Conditions = Sequence[PathCondition]
+_SOURCES_SHOWN = 3
+
+
+class Trace:
+    """The IR of one kernel, or of code that is followed outside any kernel."""
+
+    def __init__(
+        self, is_kernel: bool = False, target: str | None = None, assumed: Conditions = ()
+    ) -> None:
+        self.is_kernel, self.target = is_kernel, target
+        #: Conditions for its own ops, which do not hold for the kernels that it builds.
+        self.assumed = assumed
+        self.module = Block()
+        #: That of its language. Only code that has a VMI op gets one.
+        self.session: Session | None = None
+        #: For the place of each VMI op, the fewest conditions that it was built under.
+        self.places: dict[Span, Conditions] = {}
+        #: What its VMI ops' arguments were computed from.
+        self.inputs: set[Dependency] = set()
+        #: Whether a test hands the finished kernel to code that is meant to fail.
+        self.is_refusal_expected = False
+
+
+def with_sources(found: Diagnostic, inputs: Iterable[Dependency]) -> Diagnostic:
+    """Shows the test case, configuration or option that gave the values."""
+    shown = {label.span for label in found.related}
+    labels = [label for label in sources(inputs) if label.span not in shown]
+    return found._replace(related=(*found.related, *labels[:_SOURCES_SHOWN]))
+
+
+class _Finding(NamedTuple):
+    diagnostic: Diagnostic
+    session: Session
+    trace: Trace
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.sessions: list[Session] = []
+        self.ops_built: Counter[Session] = Counter()
+        self._found: list[_Finding] = []
+
+    def add(
+        self,
+        session: Session,
+        trace: Trace,
+        found: Diagnostic,
+        conditions: Conditions,
+        is_certain: bool,
+    ) -> None:
+        """`is_certain` says whether every version has the fault whenever its code is built."""
+        if any(each.kind is Kind.REFUSAL for each in conditions):
+            return
+        if conditions and found.severity == "error" and not is_certain:
+            blamed = next((each for each in conditions if each.tests_known_values), conditions[0])
+            found = found._replace(severity="warning", related=(*found.related, blamed.label))
+        self._found.append(_Finding(found, session, trace))
+
+    def analyse(self, trace: Trace, outer: Conditions) -> None:
+        """Adds the faults that only the whole of a trace shows."""
+        if (session := trace.session) is None:
+            return
+        for found in session.analyse_block(trace.module):
+            found = with_sources(found, trace.inputs)
+            conditions = trace.places.get(found.span, outer)
+            in_every_version = session.settings.ptoas == ANY_VERSION and not found.versions
+            is_certain = in_every_version and not any(c.tests_known_values for c in conditions)
+            self.add(session, trace, found, conditions, is_certain)
+        trace.module, trace.places, trace.inputs = Block(), {}, set()
+
+    def settle(self) -> list[Diagnostic]:
+        """Those that are reported. An error stands for the warnings of its fault at its place."""
+        standing = [each for each in self._found if not each.trace.is_refusal_expected]
+        standing.sort(key=lambda each: each.diagnostic.severity != "error")
+        errors = {(d.code, d.span) for d, _, _ in standing if d.severity == "error"}
+        return [
+            reported
+            for found, session, _ in standing
+            if found.severity == "error" or (found.code, found.span) not in errors
+            for reported in session.report([found])
+        ]

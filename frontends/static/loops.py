@@ -1,0 +1,271 @@
+"""Executes loops. Python's own are unrolled where they can be, and a kernel's are built once."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.scalars import convert, number
+from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.static.arithmetic import as_condition, constant
+from ptoas_check.frontends.static.branches import Path, fork
+from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.operators import attempt
+from ptoas_check.frontends.static.regions import (
+    Bindings,
+    before,
+    counting,
+    framed,
+    start_stop_step,
+)
+from ptoas_check.frontends.static.scopes import Language
+from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, common_type
+from ptoas_check.frontends.static.values import Device, DeviceLoop, Range, Variable, items_of
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.types import INDEX
+
+_Loop = ast.For | ast.While
+
+#: A loop that has used this many steps is not unrolled further.
+STEPS_FOR_A_LOOP = 20_000
+
+
+def execute_for(machine: Machine, node: ast.For) -> Exit | None:
+    iterable, language = machine.evaluate(node.iter), machine.scope.language
+    if language and isinstance(iterable, range):
+        iterable = Range([iterable.start, iterable.stop, iterable.step])
+    if language and isinstance(iterable, Range | DeviceLoop):
+        loop = DeviceLoop([iterable.bounds]) if isinstance(iterable, Range) else iterable
+        _KernelLoop(machine, language, node).build_for(node, loop)
+        return machine.execute(node.orelse)
+    if (items := items_of(iterable)) is None:
+        machine.escape(iterable)
+        return _summarised(machine, node)
+    machine.reads.append(Dependency(is_known=True))  # the parts of an item belong together
+
+    def rounds() -> Iterator[bool]:
+        for item in items:
+            machine.assign(node.target, item)
+            yield True
+
+    return _unrolled(machine, node, rounds())
+
+
+def execute_while(machine: Machine, node: ast.While) -> Exit | None:
+    def rounds() -> Iterator[bool | None]:
+        first = len(machine.reads)
+        while (holds := machine.truth(machine.evaluate(node.test))) is not False:
+            yield holds
+            del machine.reads[first:]
+
+    if language := machine.scope.language:
+        _KernelLoop(machine, language, node).build_while(node)
+        return machine.execute(node.orelse)
+    return _unrolled(machine, node, rounds())
+
+
+@contextmanager
+def _own_jumps(machine: Machine) -> Iterator[set[object]]:
+    scope = machine.scope
+    outer, scope.jumps = scope.jumps, set()
+    try:
+        yield scope.jumps
+    finally:
+        scope.jumps = outer | (scope.jumps & {Exit.RETURN})
+
+
+def _unrolled(machine: Machine, node: _Loop, rounds: Iterable[bool | None]) -> Exit | None:
+    """Each round is `True` if it is sure to run."""
+    limit, start = machine.steps_left - STEPS_FOR_A_LOOP, machine.conditions
+    machine.coverage.rule_out(node.body)  # until a round reaches it
+    with _own_jumps(machine) as jumps:
+        for runs in rounds:
+            if not runs or machine.steps_left < limit:
+                _forget(machine, machine.assignments[node])
+                return _summarised(machine, node)
+            bindings = Bindings(machine, node)
+            with machine.restoring():
+                exit, assumed = machine.execute(node.body), machine.conditions[len(start) :]
+            if jumps - {Exit.RETURN}:
+                _weaken(machine, bindings)
+            if jumps - {Exit.CONTINUE}:  # the rounds to come depend on it
+                machine.assume(*assumed[len(machine.conditions) - len(start) :])
+            if exit in (Exit.BREAK, Exit.RETURN) and Exit.CONTINUE not in jumps:
+                return exit if exit is Exit.RETURN and Exit.BREAK not in jumps else None
+            jumps.discard(Exit.CONTINUE)
+        if Exit.BREAK in jumps:
+            return _maybe_else(machine, node)
+    return machine.execute(node.orelse)
+
+
+def _summarised(machine: Machine, node: _Loop) -> Exit | None:
+    """Follows one round of a Python loop that runs an unknown number of times."""
+    bindings, returns = Bindings(machine, node), len(machine.scope.returned)
+    # If it raises, then the loop has no rounds or the program ends.
+    with suppress(RaisedError), _own_jumps(machine), machine.assuming():
+        if isinstance(node, ast.For):
+            machine.assign(node.target, UNKNOWN)
+        if isinstance(node, ast.For) or machine.truth(machine.evaluate(node.test)) is not False:
+            machine.execute(node.body)
+    _weaken(machine, bindings)
+    if len(machine.scope.returned) > returns:
+        machine.scope.returned.append(UNKNOWN)
+        machine.assume(machine.condition(node, machine.scope.result_inputs))
+    return _maybe_else(machine, node)
+
+
+def _maybe_else(machine: Machine, node: _Loop) -> Exit | None:
+    conditions = [machine.condition(node, machine.own_reads())]
+    paths = [Path(partial(machine.execute, block), conditions) for block in (node.orelse, ())]
+    return fork(machine, node, paths) if node.orelse else None
+
+
+def _weaken(machine: Machine, bindings: Bindings) -> None:
+    """After rounds that may have been cut short, the kernel's values keep only their types."""
+    for name, now in bindings.now().items():
+        if isinstance(now, Device) and isinstance(start := bindings.before.get(name), Device):
+            machine.scope.names[name] = machine.join(start, now)
+        else:
+            _forget(machine, [name])
+
+
+def _forget(machine: Machine, names: Iterable[str]) -> None:
+    for name in names:
+        if not isinstance(held := machine.scope.names.get(name), Variable):
+            machine.bind(name, machine.escape(held))
+
+
+class _Entering(Device):
+    """What a name holds at the start of a round."""
+
+    is_read = False
+
+    def mention(self, file: PythonFile, node: ast.expr) -> None:
+        self.is_read = True
+
+
+class _KernelLoop:
+    """PTODSL carries the names that the body assigns. TileLang starts each round afresh."""
+
+    def __init__(self, machine: Machine, language: Language, node: _Loop) -> None:
+        self._machine, self._language, self._node = machine, language, node
+        self._bindings = Bindings(machine, node)
+        counters = machine.assignments[node.target] if isinstance(node, ast.For) else ()
+        self._held = {k: v for k, v in self._bindings.before.items() if k not in counters}
+        self._variables: dict[str, Value] = {}
+        self._entering: dict[str, _Entering] = {}
+        machine.locate(node.iter if isinstance(node, ast.For) else node.test)
+        for name, held in self._held.items():
+            if language.carries and isinstance(held, Device):
+                self._variables[name] = machine.builder.declare(held.value.type, name)
+                machine.builder.write(self._variables[name], held.value)
+
+    def build_for(self, node: ast.For, loop: DeviceLoop) -> None:
+        machine, type = self._machine, self._language.counter_type
+        with framed(machine, node), _own_jumps(machine) as jumps, ExitStack() as stack:
+            if loop.unrolls and self._unroll(node, loop.ranges[0]):
+                return
+            ops: list[Operation] = []
+            if loop.is_serial and not loop.unrolls:
+                ops = [stack.enter_context(counting(machine, each)) for each in loop.ranges]
+            else:
+                stack.enter_context(machine.assuming())
+            counters = [op.body.arguments[0] for op in ops]
+            targets = node.target.elts if isinstance(node.target, ast.Tuple) else [node.target]
+            for counter, target in zip(counters, targets, strict=False):
+                counter.name = getattr(target, "id", None)
+            values = [Device(convert(machine.builder, each, type)) for each in counters]
+            values = values or [machine.opaque(type) for _ in loop.ranges]
+            self._round(values[0] if len(values) == 1 else tuple(values) or UNKNOWN)
+            for op in ops if jumps - {Exit.CONTINUE} else ():
+                with before(machine, op):
+                    op.operands = [op.operands[0], machine.opaque(INDEX).value, op.operands[2]]
+        self._leave()
+
+    def _unroll(self, node: ast.For, bounds: Sequence[object]) -> bool:
+        """Returns whether it has built all the rounds."""
+        machine, limit = self._machine, self._machine.steps_left - STEPS_FOR_A_LOOP
+        constants = [constant(machine, each) for each in start_stop_step(bounds)]
+        counts = items_of(attempt(range, *constants)) or ()
+        for count in counts:
+            assert isinstance(count, int)
+            if machine.steps_left < limit or machine.scope.jumps - {Exit.CONTINUE}:
+                return False
+            with machine.assuming(block=machine.builder.block):
+                self._round(Device(number(machine.builder, count, self._language.counter_type)))
+        return bool(counts)
+
+    def build_while(self, node: ast.While) -> None:
+        machine = self._machine
+        with framed(machine, node), _own_jumps(machine):
+            test, body = machine.builder.while_loop().blocks
+            with machine.builder.inside(test):
+                self._enter()
+                condition = as_condition(machine, machine.evaluate(node.test))
+                machine.builder.create("scf.condition", [condition.value])
+            with machine.builder.inside(body):
+                with machine.assuming(block=body):
+                    self._round(None)
+                machine.builder.create("scf.yield")
+        self._leave()
+
+    def _enter(self) -> None:
+        machine, names = self._machine, self._machine.scope.names
+        for name, held in self._held.items():
+            if name in self._variables:
+                held = Device(machine.builder.read(self._variables[name]))
+            elif self._language.carries:
+                held = (
+                    machine.opaque(None) if isinstance(held, int | float) else machine.escape(held)
+                )
+            if isinstance(held, Device) and (name in self._variables or held.is_register):
+                held = self._entering[name] = _Entering(held.value)
+            names[name] = held
+
+    def _round(self, counter: object) -> None:
+        machine, node = self._machine, self._node
+        self._enter()
+        with suppress(RaisedError), machine.restoring():
+            if isinstance(node, ast.For):
+                for name in machine.assignments[node.target]:
+                    machine.scope.names.pop(name, None)  # a counter is never stored in a variable
+                machine.assign(node.target, counter)
+            if exit := machine.execute(node.body):
+                machine.scope.jumps.add(exit)
+        for name, entering in self._entering.items():
+            leaving, target = machine.scope.names.get(name), self._bindings.targets[name]
+            if leaving is entering:
+                machine.scope.names[name] = self._held[name]
+            elif name in self._variables and isinstance(target, ast.Name):
+                self._carry(self._variables[name], entering, leaving, target)
+            elif entering.is_read and isinstance(target, ast.Name):
+                self._language.lost_assignment(target, None)
+
+    def _carry(
+        self, variable: Value, entering: _Entering, leaving: object, target: ast.Name
+    ) -> None:
+        """A name that the body reads before it assigns it must keep its type."""
+        machine = self._machine
+        type = leaving.value.type if isinstance(leaving, Device) else None
+        must_fit = entering.is_read and entering.is_register
+        if isinstance(leaving, Device) and (must_fit or type == variable.type):
+            self._language.write(variable, leaving.value, target)
+            return
+        machine.escape(leaving)
+        machine.builder.write(variable, machine.opaque(variable.type).value)
+        if not must_fit:
+            del self._variables[target.id]
+            self._held[target.id] = machine.opaque(common_type(type, variable.type))
+
+    def _leave(self) -> None:
+        machine, names = self._machine, self._machine.scope.names
+        for name, held in self._held.items() if self._language.carries else ():
+            if name in self._variables:
+                names[name] = Device(machine.builder.read(self._variables[name]))
+            elif isinstance(held, Device | int | float):
+                names[name] = machine.opaque(held.value.type if isinstance(held, Device) else None)
+            else:
+                names[name] = machine.escape(names.get(name))

@@ -1,0 +1,101 @@
+"""The dtypes of torch and NumPy, and the dtypes and shapes of their arrays."""
+
+from __future__ import annotations
+
+import ast
+import re
+from functools import partial
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.values import Choice, Invocation, Model, Native, items_of
+
+_LIBRARIES = ("ml_dtypes", "numpy", "torch")
+_DTYPE = r"(?:b?float|u?int)(\d+)(?:_\w+)?"
+_ALIASES = {
+    "torch.half": "float16",
+    "torch.float": "float32",
+    "torch.double": "float64",
+    "torch.short": "int16",
+    "torch.int": "int32",
+    "torch.long": "int64",
+    "numpy.half": "float16",
+    "numpy.single": "float32",
+    "numpy.double": "float64",
+}
+_CONSTRUCTORS = ("empty", "ones", "rand", "randn", "zeros")
+#: These give an array like their own.
+_MOVES = ("clone", "contiguous", "cpu", "cuda", "detach", "npu")
+
+
+class ArrayDType(Model):
+    is_plain = is_data = is_foreign = True
+    origin: Choice | None = None
+
+    def __init__(self, is_torch: bool, name: str) -> None:
+        self._is_torch, self.name = is_torch, name
+
+    def __eq__(self, other: object) -> bool:
+        same_library = isinstance(other, ArrayDType) and other._is_torch == self._is_torch
+        return same_library and isinstance(other, ArrayDType) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def mention(self, file: PythonFile, node: ast.expr) -> None:
+        self.origin = self.origin or (file, node)
+
+    def text(self) -> object:
+        return f"torch.{self.name}" if self._is_torch else UNKNOWN
+
+    def attribute(self, name: str) -> object:
+        if name == "itemsize" and (parts := re.fullmatch(_DTYPE, self.name)):
+            return max(int(parts[1]) // 8, 1)
+        if name == "is_floating_point":
+            return "float" in self.name
+        return self.name if name in ("name", "__name__") else NotImplemented
+
+
+class _Array(Model):
+    is_data = True
+    truth = None
+
+    def __init__(self, shape: object, dtype: object) -> None:
+        self._shape, self._dtype = shape, dtype
+
+    def attribute(self, name: str) -> object:
+        if name in _MOVES:
+            return Native(lambda call: self)
+        if name in ("astype", "to"):
+            return Native(self._converted)
+        return {"dtype": self._dtype, "shape": self._shape}.get(name, NotImplemented)
+
+    def _converted(self, call: Invocation) -> object:
+        dtypes = [each for each in call.arguments if isinstance(each, ArrayDType)]
+        return _Array(self._shape, dtypes[0]) if dtypes else _Array(self._shape, UNKNOWN)
+
+
+def _construct(call: Invocation) -> object:
+    first, dtype = call.argument(0, "shape"), call.argument(None, "dtype")
+    sizes = call.positional if isinstance(first, int) else items_of(first)
+    is_known = sizes is not None and call.complete and all(isinstance(n, int) for n in sizes)
+    shape = tuple(sizes or ()) if is_known else UNKNOWN
+    return _Array(shape, dtype if isinstance(dtype, ArrayDType) else UNKNOWN)
+
+
+def _dtype(machine: Machine, call: Invocation) -> object:
+    given = call.argument(0, "dtype")
+    found = member(machine, f"numpy.{given}") if isinstance(given, str) else given
+    return found if isinstance(found, ArrayDType) else UNKNOWN
+
+
+def member(machine: Machine, path: str) -> Model | None:
+    library, _, name = path.partition(".")
+    if library not in _LIBRARIES:
+        return None
+    if re.fullmatch(_DTYPE, name := _ALIASES.get(path, name)):
+        return ArrayDType(library == "torch", name)
+    if path == "numpy.dtype":
+        return Native(partial(_dtype, machine))
+    return Native(_construct) if name in _CONSTRUCTORS else None

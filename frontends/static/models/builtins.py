@@ -1,0 +1,256 @@
+"""The functions of Python and its standard library that kernels compute constants with."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from functools import partial
+from typing import Any
+
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.static.classes import Class, Descriptor, Instance, namespace
+from ptoas_check.frontends.static.conditions import Kind
+from ptoas_check.frontends.static.containers import new_set, new_table
+from ptoas_check.frontends.static.functions import Function, Partial
+from ptoas_check.frontends.static.models.pure import (
+    Behaviour,
+    over_items,
+    over_numbers,
+    over_plain,
+    product,
+)
+from ptoas_check.frontends.static.operators import attempt
+from ptoas_check.frontends.static.state import Machine, RaisedError
+from ptoas_check.frontends.static.values import (
+    Builtin,
+    Catcher,
+    Device,
+    Invocation,
+    Members,
+    Model,
+    Native,
+    Range,
+    Table,
+    items_of,
+)
+
+_TYPES = {each.__name__: each for each in (bool, dict, float, int, list, str, tuple)}
+
+
+def _len(machine: Machine, call: Invocation) -> object:
+    items = items_of(call.argument(0, ""))
+    return UNKNOWN if items is None else len(items)
+
+
+def _range(machine: Machine, call: Invocation) -> object:
+    known = call.complete and all(isinstance(bound, int) for bound in call.positional)
+    return attempt(range, *call.positional) if known else Range(call.positional)
+
+
+def make_dict(machine: Machine, call: Invocation) -> object:
+    source = call.argument(0, "", ())
+    pairs = source.items() if isinstance(source, Table) else map(items_of, items_of(source) or ())
+    machine.spend(len(items_of(source) or ()))
+    listed: list[Any] = [*pairs, *call.keywords.items()]
+    if items_of(source) is None or not all(pair and len(pair) == 2 for pair in listed):
+        return NotImplemented
+    return new_table(machine, listed) if call.complete else NotImplemented
+
+
+def _set(machine: Machine, call: Invocation) -> object:
+    items = items_of(call.argument(0, "", ()))
+    return NotImplemented if items is None else new_set(machine, items)
+
+
+def _bool(machine: Machine, call: Invocation) -> object:
+    return UNKNOWN if (holds := machine.truth(call.argument(0, "", False))) is None else holds
+
+
+def _quantifier(decides: bool) -> Behaviour:
+    def run(machine: Machine, call: Invocation) -> object:
+        items = items_of(call.argument(0, ""))
+        machine.spend(len(items or ()) // 2)
+        answers = {None} if items is None else set(map(machine.truth, items))
+        return decides if decides in answers else UNKNOWN if None in answers else not decides
+
+    return run
+
+
+def _print(machine: Machine, call: Invocation) -> None:
+    for value in call.positional:
+        _text(value)
+
+
+def _text(value: object) -> object:
+    if isinstance(value, int | str):
+        return str(value)
+    return value.text() if isinstance(value, Model) else UNKNOWN
+
+
+def _getattr(machine: Machine, call: Invocation) -> object:
+    owner, name = call.argument(0, ""), call.argument(1, "")
+    if isinstance(name, str) and len(call.positional) < 3:
+        return machine.attribute(owner, name)
+    # With a default it asks whether the attribute is there, as `hasattr` does.
+    is_op = isinstance(owner, Model) and len(call.positional) < 3
+    return owner.unknown_attribute() if is_op and isinstance(owner, Model) else UNKNOWN
+
+
+def _isinstance(machine: Machine, call: Invocation) -> object:
+    value, asked = call.argument(0, ""), call.argument(1, "")
+    names = [
+        each.name if isinstance(each, Builtin) else ""
+        for each in (asked if type(asked) is tuple else [asked])
+    ]
+    machine.spend_on(len(names))
+    kinds = tuple(_TYPES.get(name, Model) for name in names)
+    if Model in kinds or isinstance(value, Unknown | Members):
+        return UNKNOWN
+    if isinstance(value, Model) and not isinstance(value, str):
+        return (
+            False
+            if value.is_plain or (isinstance(value, Device) and value.is_register)
+            else UNKNOWN
+        )
+    return isinstance(value, kinds)
+
+
+def _map(machine: Machine, call: Invocation) -> object:
+    columns = [items_of(each) for each in call.positional[1:]]
+    if not columns or None in columns:
+        return NotImplemented
+    rows = zip(*filter(None, columns), strict=False) if all(columns) else ()
+    machine.spend(sum(len(each or ()) for each in columns))
+    calls = [call._replace(positional=row, keywords={}, names=()) for row in rows]
+    return machine.new_list([machine.invoke(call.positional[0], each) for each in calls])
+
+
+def _reduce(machine: Machine, call: Invocation) -> object:
+    items = items_of(call.argument(1, ""))
+    if items is None or not (values := [*call.positional[2:3], *items]):
+        return NotImplemented
+    machine.spend(len(values))
+    result = values[0]
+    for value in values[1:]:
+        result = machine.invoke(call.positional[0], Invocation([result, value], {}, call.node))
+    return result
+
+
+def _partial(machine: Machine, call: Invocation) -> object:
+    return Partial(machine, call.argument(0, ""), call._replace(positional=call.positional[1:]))
+
+
+def _unchanged(machine: Machine, call: Invocation) -> object:
+    """A decorator, with or without options, that leaves what a function does as it is."""
+    if isinstance(function := call.argument(0, ""), Model):
+        return function
+    return Native(partial(_unchanged, machine))
+
+
+def _dataclass(machine: Machine, call: Invocation) -> object:
+    if not isinstance(made := call.argument(0, ""), Class):
+        return NotImplemented if call.positional else Native(partial(_dataclass, machine))
+    made.is_record = True
+    return made
+
+
+def _field(machine: Machine, call: Invocation) -> object:
+    return call.argument(None, "default")
+
+
+def _replace(machine: Machine, call: Invocation) -> object:
+    if not isinstance(old := call.argument(0, ""), Instance) or not old.of.is_record:
+        return NotImplemented
+    fields = {name: old.members[name] for name in old.of.fields if name in old.members}
+    keywords = {**(fields if call.complete else {}), **call.keywords}
+    return old.of.call(call._replace(positional=[], keywords=keywords))
+
+
+def _super(machine: Machine, call: Invocation) -> object:
+    function = machine.stack[-1][1] if machine.stack else None
+    if call.positional or not isinstance(function, Function) or not function.parameters:
+        return NotImplemented
+    name = function.parameters[0].arg
+    instance = next((s.names[name] for s in machine.scope.chain() if name in s.names), UNKNOWN)
+    owner = function.owner
+    return owner.inherited(instance) if isinstance(owner, Class) else machine.escape(instance)
+
+
+def _stop(machine: Machine, call: Invocation) -> object:
+    raise RaisedError
+
+
+class _Globals(Model):
+    """What `globals()` gives. Any use but reading an item may assign any name."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        *_, self._scope = machine.scope.chain()
+
+    def item(self, index: object) -> object:
+        return self._scope.names.get(index, UNKNOWN) if isinstance(index, str) else UNKNOWN
+
+    def attribute(self, name: str) -> object:
+        if name not in ("get", "items", "keys", "values"):
+            self.release()
+        return UNKNOWN
+
+    def release(self) -> None:
+        self._machine.spend_on(len(self._scope.names))
+        self._scope.forget_constants()
+
+
+def _descriptor(kind: str) -> Behaviour:
+    return lambda machine, call: Descriptor(kind, call.argument(0, ""))
+
+
+MODELS: dict[str, Behaviour] = {
+    **dict.fromkeys(("builtins.exit", "builtins.quit", "os._exit", "sys.exit"), _stop),
+    **{f"builtins.{f.__name__}": over_plain(f) for f in (float, int, max, min, sorted)},
+    **{f"builtins.{f.__name__}": over_numbers(f) for f in (abs, divmod, sum)},
+    **{
+        f"math.{f.__name__}": over_numbers(f)
+        for f in (math.ceil, math.floor, math.gcd, math.log2, math.prod, math.sqrt)
+    },
+    **{f"builtins.{f.__name__}": over_items(f) for f in (enumerate, list, reversed, zip)},
+    **dict.fromkeys(("builtins.frozenset", "builtins.set"), _set),
+    "builtins.all": _quantifier(decides=False),
+    "builtins.any": _quantifier(decides=True),
+    "builtins.bool": _bool,
+    "builtins.classmethod": _descriptor("classmethod"),
+    "builtins.dict": make_dict,
+    "builtins.exec": lambda machine, call: machine.escape(
+        *call.positional[1:] or [_Globals(machine)]
+    ),
+    "builtins.getattr": _getattr,
+    "builtins.globals": lambda machine, call: _Globals(machine),
+    "builtins.hasattr": lambda machine, call: UNKNOWN,
+    "builtins.isinstance": _isinstance,
+    "builtins.len": _len,
+    "builtins.map": _map,
+    "builtins.print": _print,
+    "builtins.property": _descriptor("property"),
+    "builtins.range": _range,
+    "builtins.round": over_numbers(lambda number: round(number)),
+    "builtins.staticmethod": _descriptor("staticmethod"),
+    "builtins.str": lambda machine, call: _text(call.argument(0, "")),
+    "builtins.super": _super,
+    "builtins.tuple": over_items(lambda items=(): items, tuple),
+    "contextlib.suppress": lambda machine, call: Catcher(Kind.OPAQUE),
+    "dataclasses.dataclass": _dataclass,
+    "dataclasses.field": _field,
+    "dataclasses.replace": _replace,
+    "functools.cache": _unchanged,
+    "functools.cached_property": _descriptor("property"),
+    "functools.lru_cache": _unchanged,
+    "functools.partial": _partial,
+    "functools.reduce": _reduce,
+    "functools.wraps": lambda machine, call: Native(partial(_unchanged, machine)),
+    "itertools.chain": over_items(itertools.chain),
+    "itertools.product": product,
+    "types.SimpleNamespace": lambda machine, call: (
+        namespace(machine, call.keywords)
+        if call.complete and not call.positional
+        else NotImplemented
+    ),
+}

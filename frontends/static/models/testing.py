@@ -1,0 +1,195 @@
+"""pytest's marks and fixtures, and the ways in which a test expects code to fail."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.syntax import called_name
+from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
+from ptoas_check.frontends.static.effects import own_nodes
+from ptoas_check.frontends.static.functions import Function, Mark
+from ptoas_check.frontends.static.models.pure import Behaviour
+from ptoas_check.frontends.static.state import Machine, RaisedError, SkippedError
+from ptoas_check.frontends.static.values import (
+    Catcher,
+    Choice,
+    Invocation,
+    Model,
+    Native,
+    items_of,
+)
+from ptoas_check.validator.diagnostics.model import Label
+
+_RAISES = r"(?i)raises|(assert|expect|must|should)_?(error|fail|raise|refus|reject)"
+_LONGEST_SHOWN = 40
+
+
+class Row(NamedTuple):
+    """One entry of a parameter list."""
+
+    values: Mapping[str, object]
+    #: For each value, where it was written.
+    sources: Mapping[str, Dependency]
+    conditions: Sequence[PathCondition] = ()
+
+
+def row(
+    values: Mapping[str, object], written: Choice, conditions: Sequence[PathCondition] = ()
+) -> Row:
+    """`written` is shown for a value that does not know its own place."""
+    whole, sources = Dependency(is_known=True), {}
+    for name, value in values.items():
+        file, node = getattr(value, "origin", None) or written
+        is_short = isinstance(value, int | str) and len(repr(value)) <= _LONGEST_SHOWN
+        text = f"with {name}={value!r}" if is_short else f"with this `{name}`"
+        sources[name] = Dependency(is_known=True, label=Label(file.span(node), text))
+        sources[name].inputs.add(whole)  # a test of one value may rule out its whole row
+    return Row(values, sources, conditions)
+
+
+class _Mark(Mark):
+    def __init__(self, machine: Machine, name: str, given: Invocation) -> None:
+        self._machine, self._name, self._given = machine, name, given
+        self._written = machine.scope.file, given.node
+
+    def call(self, call: Invocation) -> object:
+        if len(call.arguments) == 1 and isinstance(function := call.argument(0, ""), Function):
+            function.marks.append(self)
+            return function
+        return _Mark(self._machine, self._name, call)
+
+    def conditions(self) -> list[PathCondition]:
+        given = self._given
+        is_skipped = self._name == "skipif" and self._machine.truth(given.argument(0, "condition"))
+        if not is_skipped and self._name not in ("skip", "xfail"):
+            return []
+        must_fail = self._name == "xfail" and not {"raises", "strict"}.isdisjoint(given.keywords)
+        label = Label(self._written[0].span(given.node), "the test is skipped, or may fail")
+        return [PathCondition(label, kind=Kind.REFUSAL if must_fail else Kind.OPAQUE)]
+
+    def rows(self) -> list[Row]:
+        names = self._given.argument(0, "argnames")
+        listed = names.split(",") if isinstance(names, str) else items_of(names) or ()
+        keys = [each.strip() for each in listed if isinstance(each, str) and each.strip()]
+        if self._name != "parametrize" or not keys:
+            return []
+        is_bare = isinstance(names, str) and "," not in names
+        is_direct = self._given.argument(2, "indirect", False) is False
+        entries = items_of(self._given.argument(1, "argvalues")) if is_direct else None
+        return rows_of(self._machine, keys, entries or [UNKNOWN], is_bare, self._written)
+
+
+class _Param(Model):
+    def __init__(self, call: Invocation) -> None:
+        self.values = call.positional if call.complete else ()
+        self.marks = marks_in(call.argument(None, "marks", None))
+
+    def parts(self) -> Sequence[object]:
+        return self.values
+
+
+def marks_in(value: object) -> list[Mark]:
+    return [each for each in items_of(value) or [value] if isinstance(each, Mark)]
+
+
+def conditions_of(marks: Sequence[Mark]) -> list[PathCondition]:
+    return [each for mark in marks if isinstance(mark, _Mark) for each in mark.conditions()]
+
+
+def lists_of(marks: Sequence[Mark]) -> list[list[Row]]:
+    return [rows for mark in marks if isinstance(mark, _Mark) and (rows := mark.rows())]
+
+
+def rows_of(
+    machine: Machine, names: Sequence[str], entries: Sequence[object], is_bare: bool, at: Choice
+) -> list[Row]:
+    rows = []
+    for entry in entries:
+        machine.spend(1 + len(names))
+        values = (
+            entry.values if isinstance(entry, _Param) else [entry] if is_bare else items_of(entry)
+        )
+        if values is None or len(values) != len(names):
+            values = [machine.escape(entry)] * len(names)
+        conditions = conditions_of(entry.marks) if isinstance(entry, _Param) else ()
+        rows.append(row(dict(zip(names, values, strict=True)), at, conditions))
+    return rows
+
+
+class Fixture(Model):
+    def __init__(self, machine: Machine, function: Function, options: Invocation) -> None:
+        self.function = function
+        entries = items_of(options.argument(None, "params", None)) or ()
+        #: The values of `request.param`, under the fixture's name.
+        self.rows = rows_of(
+            machine, [function.name], entries, True, (machine.scope.file, options.node)
+        )
+
+
+def _fixture(machine: Machine, options: Invocation | None, call: Invocation) -> object:
+    if isinstance(function := call.argument(0, "", None), Function):
+        return Fixture(machine, function, options or call)
+    return Native(partial(_fixture, machine, call)) if options is None else NotImplemented
+
+
+def mark(machine: Machine, path: str) -> Model | None:
+    name = path.removeprefix("pytest.mark.")
+    return _Mark(machine, name, Invocation([], {})) if name != path else None
+
+
+def is_named_like_raises(node: ast.AST) -> bool:
+    """Whether it calls `self.assertRaises`, or another library's helper of that kind."""
+    return isinstance(node, ast.Call) and bool(re.search(_RAISES, called_name(node) or ""))
+
+
+def raises(machine: Machine, call: Invocation) -> object:
+    """It is a context manager, or else is given a function and that function's arguments."""
+    for at, callee in enumerate(call.positional, 1):
+        if isinstance(callee, Model) and not isinstance(callee, str):
+            expected = machine.condition(call.node, kind=Kind.REFUSAL)
+            with suppress(RaisedError), machine.assuming(expected):
+                for each in call.positional:
+                    if isinstance(each, Model):
+                        each.mention(machine.scope.file, call.node)
+                machine.invoke(callee, Invocation(call.positional[at:], call.keywords))
+            break
+    return Catcher(Kind.REFUSAL)
+
+
+def _context_manager(machine: Machine, call: Invocation) -> object:
+    """Its generator is not followed, but may be one that catches errors."""
+    function = call.argument(0, "")
+    nodes = list(own_nodes(function.node)) if isinstance(function, Function) else []
+    machine.spend_on(len(nodes))
+    kinds = [Kind.REFUSAL for node in nodes if is_named_like_raises(node)]
+    kinds += [Kind.OPAQUE for node in nodes if isinstance(node, ast.ExceptHandler)]
+
+    def enter(call: Invocation) -> object:
+        unknown = machine.escape(function, *call.arguments)
+        return Catcher(kinds[0]) if kinds else unknown
+
+    return Native(enter)
+
+
+def _stop(error: type[RaisedError], machine: Machine, call: Invocation) -> object:
+    raise error
+
+
+MODELS: dict[str, Behaviour] = {
+    "contextlib.contextmanager": _context_manager,
+    "pytest.fail": partial(_stop, RaisedError),
+    "pytest.fixture": lambda machine, call: _fixture(machine, None, call),
+    "pytest.importorskip": lambda machine, call: (
+        machine.module(name, 0) if isinstance(name := call.argument(0, ""), str) else UNKNOWN
+    ),
+    "pytest.param": lambda machine, call: _Param(call),
+    "pytest.raises": raises,
+    "pytest.skip": partial(_stop, SkippedError),
+    "pytest.xfail": partial(_stop, SkippedError),
+}

@@ -1,0 +1,79 @@
+"""What the loops, branches and scopes of a kernel share as they build their regions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from ptoas_check.frontends.static.arithmetic import as_scalar
+from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.values import Device, Expired, Frame
+from ptoas_check.validator.ir.core import Block, Operation
+
+
+class Bindings:
+    """What the names that a statement may assign hold before it."""
+
+    def __init__(self, machine: Machine, statement: ast.stmt) -> None:
+        self.targets = machine.assignments[statement]
+        self._names = machine.scope.names
+        machine.spend_on(len(self.targets))
+        self.before = self.now()
+
+    def now(self) -> dict[str, object]:
+        return {name: self._names[name] for name in self.targets if name in self._names}
+
+    def changed(self) -> Mapping[str, object]:
+        return {name: now for name, now in self.now().items() if now is not self.before.get(name)}
+
+    def restore(self) -> None:
+        for name in self.targets:
+            self._names.pop(name, None)
+        self._names.update(self.before)
+
+
+@contextmanager
+def framed(machine: Machine, statement: ast.stmt) -> Iterator[Bindings]:
+    """In TileLang, a register that is bound inside a frame cannot be read after it."""
+    outer, bindings, language = machine.frame, Bindings(machine, statement), machine.scope.language
+    frame = machine.frame = Frame()
+    try:
+        yield bindings
+    finally:
+        frame.is_open, machine.frame = False, outer
+    if language and not language.carries:
+        for name, value in bindings.changed().items():
+            is_register = isinstance(value, Device) and value.is_register and name != "_"
+            target = bindings.targets[name]
+            if is_register and isinstance(value, Device) and isinstance(target, ast.Name):
+                machine.scope.names[name] = Expired(value, target)
+
+
+@contextmanager
+def before(machine: Machine, op: Operation) -> Iterator[None]:
+    """Builds in front of an op that is already in a block."""
+    with machine.builder.inside(Block()) as made:
+        yield
+    assert op.block is not None
+    ops = op.block.operations
+    at = next(at for at in reversed(range(len(ops))) if ops[at] is op)
+    machine.spend_on((len(ops) - at) // 4)
+    ops[at:at] = made.operations
+    for each in made.operations:
+        each.block = op.block
+
+
+def start_stop_step(bounds: Sequence[object]) -> tuple[object, object, object]:
+    """Those of a `range` with these arguments."""
+    given = [each for each in bounds if each is not None]
+    start, stop, step, *_ = [*([0] if len(given) < 2 else []), *given, 1, 1]
+    return start, stop, step
+
+
+@contextmanager
+def counting(machine: Machine, bounds: Sequence[object]) -> Iterator[Operation]:
+    """Builds inside an `scf.for` over a `range` with these arguments."""
+    start, stop, step = (as_scalar(machine, each) for each in start_stop_step(bounds))
+    with machine.builder.for_loop(start, stop, step) as loop, machine.assuming(block=loop.body):
+        yield loop

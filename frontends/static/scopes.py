@@ -1,0 +1,105 @@
+"""The names of modules and calls, and those that a statement may assign."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping
+from typing import Protocol
+
+from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
+from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.values import Device, Items, Model, Mutable
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type
+
+
+class Language(Protocol):
+    """What the evaluator asks of a frontend's `Library`."""
+
+    counter_type: Type
+    #: Whether a kernel's loops and branches pass on the names that they assign.
+    carries: bool
+
+    def resolve(self, path: str) -> object:
+        """What a dotted name in the package stands for."""
+
+    def declared(self, annotation: object) -> object:
+        """What a name becomes when it is annotated without a value; `None` leaves it."""
+
+    def attribute_of(self, value: Device, name: str) -> object:
+        """An attribute that this language gives to the values of a kernel."""
+
+    def write(self, variable: Value, value: Value, node: ast.expr) -> None:
+        """Assigns a variable of the IR, whose type is fixed."""
+
+    def lost_assignment(self, target: ast.Name, use: ast.Name | None) -> None:
+        """Reports a register that a loop or a branch binds, but does not pass on to a use."""
+
+
+class Scope(Mutable):
+    """The names of a module, a class body, a comprehension or one call of a function."""
+
+    def __init__(self, file: PythonFile, parent: Scope | None = None) -> None:
+        self.file = file
+        self.parent = parent
+        self.names: dict[str, object] = {}
+        self.dependencies: dict[str, Dependency] = {}
+        #: Where the names that are declared `global` or `nonlocal` live.
+        self.homes: dict[str, Scope] = {}
+        #: The modules of `from ... import *`.
+        self.starred: list[object] = []
+        #: The frontend that rewrites this code's loops and assignments, if one does.
+        self.language: Language | None = None
+        self.is_class = False
+        #: Where this code's own part of `Machine.reads` starts.
+        self.first_read = 0
+        self.returned: list[object] = []
+        #: What decided the value that is returned.
+        self.result_inputs: set[Dependency] = set()
+        self.yielded: Items | None = None
+        #: The `break`, `continue` and `return` statements that the innermost loop may have taken.
+        self.jumps: set[object] = set()
+
+    def chain(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+    def forget_constants(self) -> None:
+        """Unknown code may have assigned any name. Imports and definitions are taken to stand."""
+        for name, value in self.names.items():
+            is_constant = value.is_plain if isinstance(value, Model) else True
+            if is_constant and not isinstance(value, Unknown) and name != "__name__":
+                self.names[name] = UNKNOWN
+
+
+class Assignments:
+    """The names that each statement may bind, with the last place where it does."""
+
+    def __init__(self) -> None:
+        self._found: dict[ast.AST, dict[str, ast.AST]] = {}
+
+    def __getitem__(self, statement: ast.AST) -> Mapping[str, ast.AST]:
+        if statement not in self._found:
+            found = self._found[statement] = {}
+            pending = [statement]
+            while pending:
+                node = pending.pop()
+                if name := _bound_by(node):
+                    found[name] = node
+                if node is not statement and isinstance(node, ast.For | ast.While | ast.If):
+                    found |= self[node]
+                elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda):
+                    pending += reversed(list(ast.iter_child_nodes(node)))
+        return self._found[statement]
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return node.id if isinstance(node.ctx, ast.Store) else None
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    name = getattr(node, "name", None) or getattr(node, "rest", None)
+    return name if isinstance(name, str) else None

@@ -1,0 +1,204 @@
+"""TileLang's decorators, as the static checker follows them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.syntax import PythonFile, called_name
+from ptoas_check.frontends.static.conditions import Kind
+from ptoas_check.frontends.static.effects import own_nodes
+from ptoas_check.frontends.static.findings import Trace
+from ptoas_check.frontends.static.functions import Decorated, Function
+from ptoas_check.frontends.static.library import Library, TypeName
+from ptoas_check.frontends.static.models.testing import row
+from ptoas_check.frontends.static.state import Machine, RaisedError
+from ptoas_check.frontends.static.values import Device, Invocation, Model, Native, Table, items_of
+from ptoas_check.frontends.tilelang.objects import Buffer, DTypeName, Loaded, Slot
+from ptoas_check.validator.ir.core import Block, Value
+
+LAUNCHES = ("Kernel", "MixedKernel")
+_BUILDING_METHODS = ("compile", "get_kernel_source", "get_tir")
+#: The steps for the configurations of one call.
+STEPS_FOR_TUNING = 200_000
+
+
+class Kernels:
+    def __init__(self, library: Library) -> None:
+        self.library, self.machine = library, library.machine
+        #: `T.Ref`.
+        self.reference = Model()
+        #: The keywords of the call of a kernel, which may give its `T.const` names.
+        self.constants: Mapping[str, object] = {}
+        self._body = Block()
+
+    def build(self, function: Function, call: Invocation) -> object:
+        trace, outer = Trace(is_kernel=True), self._body
+        try:
+            with self.machine.tracing(function.name, trace) as op:
+                self._body = op.body
+                function.run(call, self.library, self._parameter)
+        finally:
+            self._body = outer
+        return _Built(self.machine, trace)
+
+    def tensor(self, annotation: object) -> Buffer | None:
+        """The parameter of the kernel at hand that an annotation describes."""
+        if not isinstance(annotation, Buffer):
+            return None
+        return copy(annotation).at(self._body.add_argument(Value(annotation.value.type)))
+
+    def _parameter(self, value: object, annotation: object) -> object:
+        """It is what its annotation says, whatever the kernel is called with."""
+        if isinstance(annotation, DTypeName):
+            return Device(self._body.add_argument(Value(annotation.type)))
+        return self.tensor(annotation) or value
+
+    def prim_func(self, function: Function, options: Invocation) -> object:
+        function.read_annotations()
+        function.has_run = True  # there is no other way to run it
+        return Model() if self.machine.importing else self.build(function, Invocation([], {}))
+
+    def macro(self, function: Function, options: Invocation) -> object:
+        return _Macro(self, function)
+
+    def jit(self, function: Function, options: Invocation) -> object:
+        return _Jit(self, function)
+
+    def const(self, call: Invocation) -> object:
+        if not isinstance(names := call.argument(0, "name"), str):
+            return UNKNOWN
+        values = tuple(self.constants.get(n, UNKNOWN) for n in names.replace(",", " ").split())
+        return values[0] if len(values) == 1 else values
+
+    def autotune(self, options: Invocation) -> object:
+        def decorate(call: Invocation) -> object:
+            kernel = call.argument(0, "")
+            return _Tuned(self, kernel, options) if isinstance(kernel, _Jit) else NotImplemented
+
+        return Native(decorate)
+
+    def tune(self, call: Invocation) -> object:
+        """`AutoTuner.from_kernel`."""
+        kernel, configurations = call.argument(0, "kernel"), call.argument(1, "configs")
+        _call_with_each(self.machine, kernel, Invocation([], {}, call.node), configurations)
+        return UNKNOWN
+
+
+class _Built(Model):
+    """A kernel that has been built, but may yet be handed to a test that expects its refusal."""
+
+    def __init__(self, machine: Machine, trace: Trace) -> None:
+        self._machine, self._trace = machine, trace
+
+    def mention(self, file: PythonFile, node: ast.expr) -> None:
+        conditions = self._machine.conditions
+        self._trace.is_refusal_expected |= any(each.kind is Kind.REFUSAL for each in conditions)
+
+
+class _Macro(Decorated):
+    def __init__(self, kernels: Kernels, function: Function) -> None:
+        super().__init__(function)
+        self._kernels = kernels
+
+    def call(self, call: Invocation) -> object:
+        return self.function.run(call, self._kernels.library, self._parameter)
+
+    def _parameter(self, value: object, annotation: object) -> object:
+        if annotation is not self._kernels.reference or not isinstance(value, Device):
+            return value
+        if isinstance(value, Loaded):
+            return value.slot
+        library = self._kernels.library
+        library.machine.escape(value)
+        slot = Slot(library, TypeName(value.value.type), None, is_checked=False)
+        slot.forget()
+        return slot
+
+
+class _Jit(Decorated):
+    """What `tilelang.jit` makes, of a kernel itself (eager) or of a factory for one (lazy)."""
+
+    is_kernel = True
+
+    def __init__(self, kernels: Kernels, function: Function) -> None:
+        super().__init__(function)
+        self._kernels = kernels
+        nodes = list(own_nodes(function.node))
+        kernels.machine.spend_on(len(nodes))
+        self._is_eager = any(isinstance(n, ast.Call) and called_name(n) in LAUNCHES for n in nodes)
+
+    def attribute(self, name: str) -> object:
+        return Native(self.call) if name in _BUILDING_METHODS else NotImplemented
+
+    def call(self, call: Invocation) -> object:
+        kernels = self._kernels
+        if not kernels.machine.importing:
+            kernels.constants = call.keywords
+            kernels.build(self.function, call) if self._is_eager else self.function.run(call)
+        return UNKNOWN
+
+
+class _Tuned(Decorated):
+    """What `tilelang.autotune` makes. A call builds the kernel with each configuration."""
+
+    is_kernel = True
+
+    def __init__(self, kernels: Kernels, kernel: _Jit, options: Invocation) -> None:
+        super().__init__(kernel.function)
+        self._machine, self._kernel = kernels.machine, kernel
+        self._configurations = options.argument(None, "configs")
+
+    def attribute(self, name: str) -> object:
+        return Native(self.call) if name in _BUILDING_METHODS else NotImplemented
+
+    def call(self, call: Invocation) -> object:
+        configurations = self._configurations
+        if isinstance(configurations, Model):
+            configurations = self._machine.invoke(configurations, call)
+        names = [each.arg for each in self.function.parameters[: len(call.positional)]]
+        first = (items_of(configurations) or [None])[0]
+        if isinstance(first, Table) and not first.keys().isdisjoint([*names, *call.keywords]):
+            return self._kernel.call(call)  # a caller who gives the tuned values turns tuning off
+        _call_with_each(self._machine, self._kernel, call, configurations)
+        return UNKNOWN
+
+
+def _call_with_each(
+    machine: Machine, kernel: object, call: Invocation, configurations: object
+) -> None:
+    listed = items_of(configurations) or [UNKNOWN]
+    limit, written = machine.steps_left - STEPS_FOR_TUNING, (machine.scope.file, call.node)
+    for configuration in _new_values_first(machine, listed):
+        if machine.steps_left < limit:
+            reason = f"not all of its {len(listed):,} configurations were followed"
+            machine.coverage.count(machine.scope.file.span(call.node), reason)
+            return
+        is_known = isinstance(configuration, Table) and not configuration.lost
+        pairs = configuration.items() if is_known and isinstance(configuration, Table) else ()
+        values, sources, _ = row({str(name): value for name, value in pairs}, written)
+        inputs = {**call.inputs, **{id(values[name]): [each] for name, each in sources.items()}}
+        keywords = {**call.keywords, **values}
+        with suppress(RaisedError):  # the tuner passes over a configuration that the kernel rejects
+            machine.invoke(
+                kernel,
+                call._replace(
+                    keywords=keywords, complete=call.complete and is_known, inputs=inputs
+                ),
+            )
+
+
+def _new_values_first(machine: Machine, configurations: Sequence[object]) -> list[object]:
+    seen: set[object] = set()
+
+    def repeats(configuration: object) -> bool:
+        pairs = configuration.items() if isinstance(configuration, Table) else ()
+        machine.spend(1 + len(pairs))
+        new = {pair for pair in pairs if machine.is_key(pair[1])} - seen
+        seen.update(new)
+        return not new
+
+    return sorted(configurations, key=repeats)
