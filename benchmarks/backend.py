@@ -11,6 +11,7 @@ import time
 import timeit
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def _softmax(rows: int = 512, runs: int = 15) -> None:
     """The example fills UB at 512 rows. Our time includes reading and checking the kernel."""
     x = np.random.default_rng(0).normal(0, 5, (rows, 128)).astype(np.float32)
 
-    def ours() -> np.ndarray:
+    def ours() -> Any:
         return run(_SOFTMAX, x, np.empty_like(x), rows, 128, settings=Settings())[1]
 
     def row_by_row() -> np.ndarray:

@@ -120,7 +120,7 @@ def _transfer(step: Step) -> Execute:
             destination if loads else source,
         )
         element = tile.shape.by_rows().element
-        tiles.check_matrix(view.sizes, view.strides, view.start.element.bits == element.bits)
+        tiles.check_matrix([*view.sizes], [*view.strides], view.start.element.bits == element.bits)
         rows, cols = view.sizes[-2:]
         tile.shape.check_fits(rows, cols)
         pitches = [view.strides[-2] * element.bytes, tile.shape.row_bytes]
