@@ -127,6 +127,14 @@ def test_verbose_says_what_was_not_checked(tmp_path):
     assert run("k.pto", "-v").out.startswith("unchecked: k.pto:2:1: the target is not known\n")
 
 
+def test_verbose_lists_and_counts_unknown_addresses(tmp_path):
+    write(tmp_path / "k.pto", LEGAL)
+    *listed, summary = run("k.pto", "-v", "--max-unchecked", 0).out.splitlines()
+    places = [line.split(": ")[:2] for line in listed]
+    assert places == [["unknown address", "k.pto:4:5"], ["unknown address", "k.pto:6:5"]]
+    assert summary == "1 file checked: no errors, 2 addresses unknown"
+
+
 def test_output_is_written_whole_or_not_at_all(tmp_path, monkeypatch):
     def fail(*_):
         raise OSError(28, "No space left on device")

@@ -76,8 +76,8 @@ def test_json(tmp_path):
     assert report == {
         "version": 1,
         "files": [
-            {"path": "a.pto", "unchecked": 0, "unknown_addresses": 0, "diagnostics": []},
-            {"path": "b.pto", "unchecked": 0, "unknown_addresses": 0},
+            {"path": "a.pto", "unchecked": 0, "unknown_addresses": 2, "diagnostics": []},
+            {"path": "b.pto", "unchecked": 0, "unknown_addresses": 2},
         ],
     }
     expected = {

@@ -221,3 +221,21 @@ def test_the_status_is_the_one_that_the_protocol_asks_for(last, status):
         "lsp", input="".join(f"Content-Length: {len(b)}\r\n\r\n{b}" for b in bodies).encode()
     )
     assert (done.status, done.err) == (status, "")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("vmul(x, 2.0, m)", "vmuls(x, 2.0, m)"),
+        ("vsub(x, T.vmi.vcmax(x, m))", "vsub(x, T.vmi.vbrc(T.vmi.vcmax(x, m), size=64))"),
+        ("vsub(rhs=x, lhs=(top))", "vsub(rhs=x, lhs=(T.vmi.vbrc(top, size=64)))"),
+    ],
+)
+def test_quick_fixes_for_the_first_mistakes(editor, python, before, after):
+    def source(call):
+        start = "m = T.vmi.create_mask(64, size=64); top = T.vmi.vcmax(x, m)"
+        return TILELANG.replace("y = T.vmi.vexp(x)", f"{start}; {CHINESE}y = T.vmi.{call}")
+
+    editor.open(python, source(before), "python")
+    (fix,) = editor.fixes(python)
+    assert applied(source(before), fix) == source(after)

@@ -44,7 +44,7 @@ def main(argv: list[str]) -> int:
     reports = _collect(_reports(jobs, options), len(jobs), options)
     if options.format == "text":
         hints = [PIN_HINT] if any(map(_pinning_would_help, jobs, reports)) else []
-        print_lines([*hints, summary_line(reports)], sys.stdout)
+        print_lines([*hints, summary_line(reports, options.verbose)], sys.stdout)
     else:
         common.write_output(None, _formatted(reports, options.format, settings))
     sys.stdout.flush()  # so that a shared log has the complaints last

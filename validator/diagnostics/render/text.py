@@ -58,7 +58,7 @@ def report_lines(report: Report, verbose: bool = False) -> Iterator[Line]:
                 yield [(heading, _FRAME), (printable(f": {_place(span)}: {reason}"), "")]
 
 
-def summary_line(reports: Sequence[Report]) -> Line:
+def summary_line(reports: Sequence[Report], verbose: bool = False) -> Line:
     total, reports = len(reports), list(filter(_is_finished, reports))
     errors = sum(len(report.errors) for report in reports)
     warnings = sum(len(report.warnings) for report in reports)
@@ -66,7 +66,7 @@ def summary_line(reports: Sequence[Report]) -> Line:
     counts = [_counted(errors, "error") if errors else "no errors"]
     counts += [_counted(warnings, "warning")] if warnings else []
     counts += [f"{_counted(unchecked, 'op')} unchecked"] if unchecked else []
-    if unknown := sum(len(report.unknown_addresses) for report in reports):
+    if verbose and (unknown := sum(len(report.unknown_addresses) for report in reports)):
         counts.append(f"{unknown} {'address' if unknown == 1 else 'addresses'} unknown")
     style = _STYLES["error"] if errors else _STYLES["warning"] if warnings else "bold green"
     line = [(f"{_counted(len(reports), 'file')} checked: ", ""), (", ".join(counts), style)]
