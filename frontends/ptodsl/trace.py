@@ -11,7 +11,6 @@ from ptoas_check.frontends.ptodsl.module import TracedCall, read_module, region_
 from ptoas_check.frontends.ptodsl.values import TracedValues, ir
 from ptoas_check.frontends.runtime.call_sites import user_frames
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
 from ptoas_check.validator.ir.core import Program
 from ptoas_check.validator.text import check_parsed
@@ -71,7 +70,7 @@ class Trace:
             reason = f"the traced module could not be read: {program.diagnostics[0].message}"
             self._reporter.checked([Unchecked(first.site.span, reason)])
             return None
-        check_parsed(program, checker := Checker(session.settings, session.spelling))
+        check_parsed(program, checker := Session(session.settings, "ptodsl"))
         report = checker.finished_report(program.source)
         self._reporter.checked(report.unchecked, report.unknown_addresses)
         found = report.diagnostics

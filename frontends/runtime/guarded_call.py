@@ -7,7 +7,7 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import Bound, Call, bind
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.translate import translate, translate_bound
+from ptoas_check.frontends.common.translate import leave_unchecked, translate, translate_bound
 from ptoas_check.frontends.runtime.call_sites import Written
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Value
@@ -55,7 +55,5 @@ def guarded_call(
             translate(session, call)
             deliver()
         raise
-    given = (argument.value for argument in (*call.positional, *call.keywords.values()))
-    session.builder.opaque([value for value in given if isinstance(value, Value)])
-    session.skip(call.site, f"the rules do not cover this form of `{call.function}`")
+    leave_unchecked(session, call)
     return built, []
