@@ -100,18 +100,8 @@ class _Expansion(Rewriter):
             raise Fault("unresolved-address", reason, help="make the view in this function")
         return self._views[value]
 
-    def _tile(self, value: Value, reach: int = 0) -> Tile:
-        """The op may reach further than the tile does."""
-        shape, hardware = self._placement.tile(value), self.hardware
-        address = self._placement.address(value)
-        if (start := self.builder.known(address)) is not None:
-            size = max(shape.bytes, reach)
-            if not 0 <= start <= hardware.ub_bytes - size:
-                reason = f"`{value.name}` takes bytes {start} to {start + size - 1} of UB"
-                raise Fault("out-of-bounds", f"{reason}, which has {hardware.ub_bytes}")
-            if start % hardware.block_bytes:
-                reason = f"`{value.name}` is at byte {start}, no multiple of {hardware.block_bytes}"
-                raise Fault("misaligned-access", reason, help="align the tile's `addr`")
+    def _tile(self, value: Value) -> Tile:
+        shape, address = self._placement.tile(value), self._placement.address(value)
         rows = shape.valid_rows
         valid_rows = self.builder.constant(rows) if isinstance(rows, int) else rows
         pointer = self.builder.cast_pointer(address, ptr(shape.element.name, "ub"))
@@ -152,7 +142,6 @@ class _Expansion(Rewriter):
         operands = {role: self._tile(value) for role, value in values.items()}
         _refuse_overlap(operands, self.builder.known)
         if op.name == "pto.tgatherb":
-            self._tile(values["dst"], self._placement.block_gather_bytes(values["dst"]))
             gathers.by_blocks(**operands, columns=columns)
         elif "tmp" in operands:
             gathers.by_indices(**operands, columns=columns)

@@ -11,7 +11,6 @@ from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import DYNAMIC
 
-TARGETS = ("a2", "a3")
 GATHERS = ("pto.tgather", "pto.tgatherb", "pto.mgather")
 
 

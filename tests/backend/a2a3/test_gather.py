@@ -196,14 +196,19 @@ MASK_FORM = re.sub(
         (
             BLOCKS.text.replace("constant 512", "constant 4294967296"),
             "out-of-bounds",
-            "pto.tload",
+            "pto.alloc_tile",
             "UB",
         ),
-        (BLOCKS.text.replace("constant 512", "constant -32"), "out-of-bounds", "pto.tload", "-32"),
+        (
+            BLOCKS.text.replace("constant 512", "constant -32"),
+            "out-of-bounds",
+            "pto.alloc_tile",
+            "-32",
+        ),
         (
             BLOCKS.text.replace("constant 512", "constant 520"),
             "misaligned-access",
-            "pto.tload",
+            "pto.alloc_tile",
             "520",
         ),
         (
