@@ -6,9 +6,9 @@ shared and leave loops, and callers can ask for them wherever they need them.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.rules.table import Rules
@@ -19,46 +19,22 @@ from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import I1, INDEX, Type
 
 
-@dataclass
-class Scope:
-    """A block that is being built. Its op is the last of the enclosing block."""
-
-    block: Block
-    #: Whether it may use the scalars, and whether the registers, of the enclosing block.
-    sees_scalars: bool = False
-    sees_registers: bool = False
-    scalars: dict[Hashable, list[Value]] = field(default_factory=dict)
-    registers: dict[Hashable, list[Value]] = field(default_factory=dict)
-
-
 class FoldingBuilder(Builder):
     """`value` and `values` build pure ops, `load` one that reads memory, and `create` any other."""
 
     def __init__(self, rules: Rules) -> None:
         super().__init__()
         self.scalars = Scalars(rules)
-        self.scopes: list[Scope] = []
         #: What new values are named after.
         self.name: str | None = None
         #: The new ops that may go if nothing uses them.
         self.removable: set[Operation] = set()
-        self._depths: dict[Block | None, int] = {}
-
-    @contextmanager
-    def scoped(self, scope: Scope) -> Iterator[None]:
-        self._depths[scope.block] = len(self.scopes)
-        self.scopes.append(scope)
-        with self.inside(scope.block):
-            yield
-        self.scopes.pop()
+        self._shared = defaultdict[Block, dict[Hashable, list[Value]]](dict)
 
     @contextmanager
     def loop(self, count: Value) -> Iterator[Value]:
         """`scf.for` from 0 up to `count`."""
-        with (
-            self.for_loop(self.constant(0), count, self.constant(1)) as op,
-            self.scoped(Scope(op.body, sees_scalars=True)),
-        ):
+        with self.for_loop(self.constant(0), count, self.constant(1)) as op:
             yield op.body.arguments[0]
 
     def values(
@@ -68,24 +44,17 @@ class FoldingBuilder(Builder):
         types: Sequence[Type | None],
         attributes: Attributes = NO_ATTRIBUTES,
     ) -> list[Value]:
-        key = _key(name, operands, types, attributes)
-        is_register = any(type and type.kind.startswith("physical") for type in types)
-        depth, innermost = len(self.scopes) - 1, max(map(self._depth, operands), default=0)
-        while True:
-            scope = self.scopes[depth]
-            known = scope.registers if is_register else scope.scalars
-            if key in known:
-                return known[key]
-            sees_outside = scope.sees_registers if is_register else scope.sees_scalars
-            if depth <= innermost or not sees_outside:
-                break
-            depth -= 1
-        op = self._removable(self.create(name, operands, types, attributes))
-        if scope.block is not self.block:
-            scope.block.operations.insert(-1, self.block.operations.pop())
-            op.block = scope.block
-        known[key] = op.results
-        return op.results
+        key, block = _key(name, operands, types, attributes), self.block
+        homes = {value.producer.block if value.producer else value.block for value in operands}
+        while key not in self._shared[block] and block not in homes and (outer := _outside(block)):
+            block = outer
+        if key not in self._shared[block]:
+            op = self._removable(self.create(name, operands, types, attributes))
+            if block is not self.block:  # its last op is the one that is being built
+                block.operations.insert(-1, self.block.operations.pop())
+                op.block = block
+            self._shared[block][key] = op.results
+        return self._shared[block][key]
 
     def value(
         self,
@@ -113,7 +82,7 @@ class FoldingBuilder(Builder):
         """Shares a pure scalar op of the input with the ops that are built after it."""
         types = [result.type for result in op.results]
         key = _key(op.name, op.operands, types, op.attributes)
-        self.scopes[-1].scalars.setdefault(key, op.results)
+        self._shared[self.block].setdefault(key, op.results)
 
     def known(self, value: Value) -> int | None:
         """An integer, or the address of a pointer, if it is a constant."""
@@ -167,9 +136,12 @@ class FoldingBuilder(Builder):
             result.name = self.name
         return op
 
-    def _depth(self, value: Value) -> int:
-        block = value.producer.block if value.producer else value.block
-        return self._depths.get(block, len(self.scopes))
+
+def _outside(block: Block) -> Block | None:
+    """The enclosing block, if ops may be hoisted to it."""
+    op = block.parent
+    is_open = op and (op.name.startswith("scf.") or op.name == "pto.vecscope")
+    return op.block if op and is_open and all(len(each) == 1 for each in op.regions) else None
 
 
 def _key(

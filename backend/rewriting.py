@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Container, Sequence
 
 from ptoas_check.backend.errors import blaming
-from ptoas_check.backend.folding import FoldingBuilder, Scope
+from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.validator.ir.core import Block, Operation, Program, Value
 
@@ -19,9 +20,6 @@ class Rewriter(ABC):
     def replace(self, op: Operation) -> bool:
         """Builds what goes in place of `op`, or returns False to keep it after what it built."""
 
-    def scope_for(self, op: Operation, block: Block) -> Scope:
-        return Scope(block, op.name.startswith("scf.") or op.name == "pto.vecscope")
-
     def finish(self, block: Block) -> None:  # noqa: B027 (few rewriters need it)
         """Builds what goes after the last op of a block."""
 
@@ -30,14 +28,14 @@ class Rewriter(ABC):
         sections = []
         for ops in program.sections:
             top = Block()
-            self._rebuild(Scope(top), ops)
-            self._remove_dead_ops(top, set())
+            self._rebuild(top, ops)
+            remove_dead_ops([top], self.builder.removable)
             sections.append(top.operations)
         return program._replace(sections=sections)
 
-    def _rebuild(self, scope: Scope, ops: list[Operation]) -> None:
-        builder, scope.block.operations = self.builder, []
-        with builder.scoped(scope):
+    def _rebuild(self, block: Block, ops: list[Operation]) -> None:
+        builder, block.operations = self.builder, []
+        with builder.inside(block):
             for op in ops:
                 builder.span, builder.labels, builder.target = op.span, op.context(), op.target
                 builder.name = op.results[0].name if op.results else None
@@ -47,17 +45,24 @@ class Rewriter(ABC):
                 builder.insert(op)
                 if op.name == "arith.constant":
                     builder.adopt(op)
-                for block in op.blocks:
-                    self._rebuild(self.scope_for(op, block), block.operations)
-            self.finish(scope.block)
+                for inner in op.blocks:
+                    self._rebuild(inner, inner.operations)
+            self.finish(block)
 
-    def _remove_dead_ops(self, block: Block, used: set[Value]) -> None:
-        """Backwards, so that every use of a value is seen before its definition."""
+
+def remove_dead_ops(blocks: Sequence[Block], removable: Container[Operation]) -> None:
+    """Removes the `removable` ops whose results nothing uses, or only other such ops."""
+    used: set[Value] = set()
+
+    def sweep(block: Block) -> None:
         live = []
-        for op in reversed(block.operations):
-            if op not in self.builder.removable or not used.isdisjoint(op.results):
+        for op in reversed(block.operations):  # so that uses come before their definition
+            if op not in removable or not used.isdisjoint(op.results):
                 live.append(op)
                 used.update(op.operands)
                 for inner in reversed(op.blocks):
-                    self._remove_dead_ops(inner, used)
+                    sweep(inner)
         block.operations = live[::-1]
+
+    for block in reversed(blocks):
+        sweep(block)

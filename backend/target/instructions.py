@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, Sign
 from ptoas_check.backend.target.hardware import Hardware
-from ptoas_check.rules.loader import load_rules
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Attribute, Dense, Operation, Value
 from ptoas_check.validator.ir.types import Type
@@ -21,14 +20,14 @@ MAX_LANES = 1 << 14
 
 _ATTRIBUTE_SYNONYMS = {"num_groups": "group", "predicate": "cmp"}
 
+#: What the distance between the groups of a load or a store is called.
+STRIDE_ROLES = ("stride", "row_stride", "source_group_stride")
 #: The operands that handlers take by keyword, by their roles.
 _KEYWORDS = {
     "mask": "mask",
     "seed": "mask",
     "passthru": "passthru",
-    "stride": "stride",
-    "row_stride": "stride",
-    "source_group_stride": "stride",
+    **dict.fromkeys(STRIDE_ROLES, "stride"),
     "block_stride": "block_stride",
     "repeat_stride": "repeat_stride",
 }
@@ -111,8 +110,7 @@ class Instruction(NamedTuple):
         return element.signless_as("si")
 
 
-def decode(op: Operation, hardware: Hardware | None = None) -> Instruction:
-    hardware = hardware or Hardware.of(load_rules(), False)
+def decode(op: Operation, hardware: Hardware) -> Instruction:
     check_sizes(op)
     if not op.name.startswith(VMI_PREFIX):
         return Instruction(op, hardware, op.name, tuple(op.operands), {}, op.attributes)
@@ -126,6 +124,8 @@ def decode(op: Operation, hardware: Hardware | None = None) -> Instruction:
     operands.sort(key=lambda operand: operand[0] not in _LEADING.get(name, ()))
     inputs = tuple(value for role, value in operands if role not in _KEYWORDS)
     keywords = {_KEYWORDS[role]: value for role, value in operands if role in _KEYWORDS}
+    if not set(hardware.rules.vpto["ignored_masks"].get(name, ())).isdisjoint(hardware.versions):
+        keywords.pop("mask", None)
     return Instruction(op, hardware, name, inputs, keywords, attributes)
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ptoas_check.backend.target.encodings import Element
+from ptoas_check.backend.vpto.alignment import Alignment
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.indexed import Request, index_bits
 from ptoas_check.backend.vpto.values import Mask
@@ -25,10 +25,10 @@ class Access:
     offset: Value
     size: int
     stride: Value
-    #: For rows of one block each: `stride` in blocks, as the i16 that an instruction takes.
+    #: Whether each stretch of adjoining rows starts a block.
+    is_aligned: bool
+    #: For aligned rows of one block each: `stride` in blocks, as the i16 that an instruction takes.
     block_stride: Value | None = None
-    #: Whether the op may start at any element, even if it moves whole blocks.
-    may_be_unaligned: bool = False
 
     @classmethod
     def of_rows(
@@ -39,14 +39,18 @@ class Access:
         start: tuple[Value, Value],
         rows: int,
         stride: Value | None,
+        alignment: Alignment,
     ) -> Access:
         size, block_lanes = lanes // rows, emit.hardware.block_bytes // element.bytes
         if stride is None or rows == 1:
             stride = emit.builder.constant(size)
-        access = cls(emit, element, lanes, *start, size, stride)
         elements = emit.builder.known(stride)
+        is_proved = alignment.start_is_proved and (elements == size or alignment.stride_is_proved)
+        # Only PTOAS's choice of instruction makes an access of less than a block need alignment.
+        is_aligned = is_proved or (alignment.is_required and size % block_lanes == 0)
+        access = cls(emit, element, lanes, *start, size, stride, is_aligned)
         blocks, excess = divmod(-1 if elements is None else elements, block_lanes)
-        if size == block_lanes and not excess and 0 <= blocks < 1 << 15:
+        if is_aligned and size == block_lanes and not excess and 0 <= blocks < 1 << 15:
             return replace(access, block_stride=emit.builder.constant(blocks, I16))
         return access
 
@@ -69,30 +73,20 @@ class Access:
         if repeat_stride:
             offset = builder.add(offset, in_elements(repeat_stride))
         stride = in_elements(block_stride)
-        return cls(emit, element, lanes, pointer, offset, block_lanes, stride, block_stride)
+        return cls(emit, element, lanes, pointer, offset, block_lanes, stride, True, block_stride)
 
     @property
     def is_contiguous(self) -> bool:
         return self.emit.builder.known(self.stride) == self.size
 
-    @property
-    def is_aligned(self) -> bool:
-        """Whether the first row starts a block: because it must, or because that can be proved."""
-        hardware, multiple = self.emit.hardware, self.emit.builder.scalars.multiple
-        proved = math.gcd(multiple(self.pointer), multiple(self.offset) * self.element.bytes)
-        required = 1 if self.may_be_unaligned else hardware.alignment(self.size, self.element)
-        return max(proved, required) >= hardware.block_bytes
+    def has_whole_registers(self, bits: int) -> bool:
+        """Whether each register with lanes of `bits` is full, and has one stretch of memory."""
+        stretch = self.lanes if self.is_contiguous else self.size
+        return stretch % self.emit.hardware.lanes(bits) == 0
 
     def moves_registers(self, bits: int) -> bool:
         """Whether each register with lanes of `bits` has one aligned stretch of memory."""
-        whole = self.size % self.emit.hardware.lanes(bits) == 0
-        return self.is_aligned and (self.is_contiguous or whole)
-
-    @property
-    def is_stream(self) -> bool:
-        """Whether it moves whole registers in a row from an address that may be unaligned."""
-        is_whole = self.lanes % self.emit.hardware.lanes(self.element.bits) == 0
-        return self.may_be_unaligned and is_whole and not self.is_aligned
+        return self.is_aligned and (self.is_contiguous or self.has_whole_registers(bits))
 
     def starts(self, bits: int) -> range:
         """The first lane of each register with lanes of `bits`."""

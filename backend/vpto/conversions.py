@@ -5,8 +5,7 @@ from __future__ import annotations
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, default_rounding, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction
-from ptoas_check.backend.vpto import shuffles
-from ptoas_check.backend.vpto.elementwise import zeroed_outside
+from ptoas_check.backend.vpto import masks, shuffles
 from ptoas_check.backend.vpto.emitter import ConversionForm, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
@@ -29,7 +28,7 @@ def _convert(
     else:
         converted = resized(emit, source, result, saturation == "SAT")
     converted = shuffles.reinterpreted(converted, instruction.element)
-    return zeroed_outside(emit, instruction, converted, mask)
+    return masks.zeroed_outside(emit, converted, mask)
 
 
 @HANDLERS.of("deinterleave_extf")

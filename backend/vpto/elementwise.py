@@ -56,18 +56,8 @@ def _filled(emit: Emitter, like: Vector, bits: int) -> Vector:
 
 
 @HANDLERS.of("vsel")
-def select(emit: Emitter, _: Instruction, if_true: Vector, if_false: Vector, mask: Mask) -> Vector:
-    bits = if_true.bits
-    rows = zip(mask.parts(bits), if_true.parts, if_false.parts, strict=True)
-    return if_true.with_parts([emit.select(active, a, b, bits) for active, a, b in rows])
-
-
-def zeroed_outside(
-    emit: Emitter, instruction: Instruction, source: Vector, mask: Mask | None
-) -> Vector:
-    if mask is None or mask.full:
-        return source
-    return select(emit, instruction, source, _filled(emit, source, 0), mask)
+def _select(emit: Emitter, _: Instruction, if_true: Vector, if_false: Vector, mask: Mask) -> Vector:
+    return masks.select(emit, mask, if_true, if_false)
 
 
 @HANDLERS.of(
@@ -142,7 +132,7 @@ def _multiply_add(
     if emit.has("vmula", element):
         # It accumulates in place, so its own mask would leave the addend in inactive lanes.
         total = _apply(emit, "vmula", element, first, *rest, mask=None)
-        return zeroed_outside(emit, instruction, total, mask)
+        return masks.zeroed_outside(emit, total, mask)
     product = _apply(
         emit, "vmul", computing_type(emit, instruction, first, "vmul"), *rest, mask=None
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ptoas_check.backend.errors import not_implemented
@@ -10,8 +10,12 @@ from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.backend.vpto.alignment import Alignment
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import I32, Type, scalar
+
+#: The state that a stream of unaligned loads or stores carries from one to the next.
+ALIGN = Type("other", text="!pto.align")
 
 
 class ConversionForm(NamedTuple):
@@ -30,9 +34,12 @@ def is_power_of_two(count: int) -> bool:
 
 
 class Emitter:
-    def __init__(self, builder: FoldingBuilder, hardware: Hardware) -> None:
+    def __init__(
+        self, builder: FoldingBuilder, hardware: Hardware, alignments: Mapping[Operation, Alignment]
+    ) -> None:
         self.builder = builder
         self.hardware = hardware
+        self.alignments = alignments
         self._vpto = hardware.rules.vpto
 
     def has(self, instruction: str, element: Element) -> bool:

@@ -9,7 +9,7 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
-from ptoas_check.backend.vpto import conversions, elementwise, shuffles
+from ptoas_check.backend.vpto import conversions, masks, shuffles
 from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
@@ -91,7 +91,7 @@ def _gather(
         raise not_implemented("lowering a gather that widens its lanes to 32 bits")
     requests = _requests(emit, source, indices, mask)
     loaded = gathered(emit, instruction.lanes, instruction.element, requests)
-    return elementwise.select(emit, instruction, loaded, passthru, mask) if passthru else loaded
+    return masks.select(emit, mask, loaded, passthru) if passthru else loaded
 
 
 @HANDLERS.of("vgatherb")

@@ -1,4 +1,4 @@
-"""Makes masks, combines them, and converts them between lane widths."""
+"""Makes masks, combines and applies them, and converts them between lane widths."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import functools
 import itertools
 from collections.abc import Sequence
 
+from ptoas_check.backend.target.encodings import integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two, mask_type
-from ptoas_check.backend.vpto.values import Mask
+from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I32, INDEX, scalar
@@ -105,6 +106,19 @@ def governing(emit: Emitter, mask: Mask | None, lanes: int, bits: int) -> Sequen
     if mask is None or mask.full:
         return [emit.all_lanes(bits)] * emit.hardware.registers(lanes, bits)
     return mask.parts(bits)
+
+
+def select(emit: Emitter, mask: Mask, if_true: Vector, if_false: Vector) -> Vector:
+    bits = if_true.bits
+    rows = zip(mask.parts(bits), if_true.parts, if_false.parts, strict=True)
+    return if_true.with_parts([emit.select(active, a, b, bits) for active, a, b in rows])
+
+
+def zeroed_outside(emit: Emitter, source: Vector, mask: Mask | None) -> Vector:
+    if mask is None or mask.full:
+        return source
+    zeros = [emit.splat(0, integer(source.bits))] * len(source.parts)
+    return select(emit, mask, source, source.with_parts(zeros))
 
 
 def combine(emit: Emitter, name: str, first: Mask, second: Mask | None = None) -> Mask:

@@ -7,42 +7,38 @@ from dataclasses import replace
 
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.instructions import Handlers, Instruction
-from ptoas_check.backend.vpto import broadcasts, elementwise, indexed, masks, shuffles
+from ptoas_check.backend.vpto import broadcasts, indexed, masks, shuffles
 from ptoas_check.backend.vpto.addressing import Access
-from ptoas_check.backend.vpto.emitter import Emitter
+from ptoas_check.backend.vpto.emitter import ALIGN, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I16, I32, INDEX, Type
+from ptoas_check.validator.ir.types import I16, I32, INDEX
 
 HANDLERS = Handlers(VMI_PREFIX)
 
 #: The modes that change the lane width on the way, by its bits in memory and in the register.
 _UNPACKING = {(8, 16): "UNPK_B8", (16, 32): "UNPK_B16", (8, 32): "UNPK4"}
 _PACKING = {(8, 16): "PK_B16", (16, 32): "PK_B32", (8, 32): "PK4_B32"}
-#: The state that a stream of unaligned loads or stores carries from one to the next.
-_ALIGN = Type("other", text="!pto.align")
 
 
 def _access(
     emit: Emitter,
     instruction: Instruction,
     element: Element,
+    lanes: int,
     buffer: Value,
     offset: Value,
-    mask: Mask,
     stride: Value | None = None,
     block_stride: Value | None = None,
     repeat_stride: Value | None = None,
 ) -> Access:
     start = indexed.ub_pointer(emit, buffer, element), emit.builder.cast(offset, INDEX)
     if block_stride:
-        return Access.of_blocks(emit, element, mask.lanes, start, block_stride, repeat_stride)
+        return Access.of_blocks(emit, element, lanes, start, block_stride, repeat_stride)
     stride = stride and emit.builder.cast(stride, INDEX)
-    access = Access.of_rows(emit, element, mask.lanes, start, instruction.groups, stride)
-    if emit.hardware.unaligned and access.is_contiguous and mask.full:
-        return replace(access, block_stride=None, may_be_unaligned=True)
-    return access
+    alignment = emit.alignments[instruction.op]
+    return Access.of_rows(emit, element, lanes, start, instruction.groups, stride, alignment)
 
 
 def _vlds(access: Access, lane: int, mode: str = "") -> Value:
@@ -59,20 +55,22 @@ def _vsts(access: Access, lane: int, register: Value, mask: Value, mode: str = "
 
 def _load_unaligned(access: Access, lane: int) -> Value:
     builder, pointer = access.emit.builder, access.pointer_to(lane)
-    (state,) = builder.load("pto.vldas", [pointer], [_ALIGN])
-    types = [access.emit.register_type(access.element), _ALIGN]
+    (state,) = builder.load("pto.vldas", [pointer], [ALIGN])
+    types = [access.emit.register_type(access.element), ALIGN]
     return builder.load("pto.vldus", [pointer, state], types)[0]
 
 
 def _store_unaligned(access: Access, registers: Sequence[Value]) -> None:
-    """Each store holds back the bytes of its last block, and `vstas` writes what is left."""
-    builder, pointer = access.emit.builder, access.pointer_to(0)
-    lanes = builder.constant(access.lanes // len(registers), I32)
-    (state,) = builder.create("pto.init_align", (), [_ALIGN]).results
-    for register in registers:
-        operands = [state, lanes, register, pointer]
-        state, pointer = builder.create("pto.vstus", operands, [_ALIGN, pointer.type]).results
-    builder.create("pto.vstas", [state, pointer, builder.constant(0, I32)])
+    """Each `vstus` holds back the bytes of its last block, and `vstas` writes what is left."""
+    builder, lanes = access.emit.builder, access.lanes // len(registers)
+    run = len(registers) if access.is_contiguous else access.size // lanes
+    for first in range(0, len(registers), run):
+        pointer = access.pointer_to(first * lanes)
+        (state,) = builder.create("pto.init_align", (), [ALIGN]).results
+        for register in registers[first : first + run]:
+            operands = [state, builder.constant(lanes, I32), register, pointer]
+            state, pointer = builder.create("pto.vstus", operands, [ALIGN, pointer.type]).results
+        builder.create("pto.vstas", [state, pointer, builder.constant(0, I32)])
 
 
 def _strides(access: Access) -> list[Value]:
@@ -95,7 +93,7 @@ def _loaded(access: Access, mask: Mask) -> Vector:
         leading = [_vlds(access, lane, f"BRC_B{bits}") for lane in range(lanes)]
     if lanes == len(leading) == 1:
         return Vector(1, element, leading, dict.fromkeys(range(2 * bits, 33, 2 * bits), leading))
-    if access.is_stream:
+    if not access.is_aligned and mask.full and access.has_whole_registers(bits):
         return Vector(lanes, element, [_load_unaligned(access, at) for at in access.starts(bits)])
     if not moves_registers and not access.block_stride:
         return replace(
@@ -128,14 +126,13 @@ def _load(
 ) -> Vector | list[Vector]:
     mode, count = instruction.text("dist_mode"), len(instruction.op.results)
     lanes = instruction.groups if mode == "brc" else count * instruction.lanes
-    active = mask or masks.full(emit, lanes)
-    access = _access(emit, instruction, instruction.element, source, offset, active, **strides)
-    loaded = _loaded(access, active)
+    access = _access(emit, instruction, instruction.element, lanes, source, offset, **strides)
+    loaded = _loaded(access, mask or masks.full(emit, lanes))
     if mode == "brc":
         return broadcasts.repeated(emit, loaded, instruction.lanes)
     if mask and passthru:
-        return elementwise.select(emit, instruction, loaded, passthru, mask)
-    return shuffles.split(emit, elementwise.zeroed_outside(emit, instruction, loaded, mask), count)
+        return masks.select(emit, mask, loaded, passthru)
+    return shuffles.split(emit, masks.zeroed_outside(emit, loaded, mask), count)
 
 
 @HANDLERS.of("vstore")
@@ -155,7 +152,7 @@ def _store(
     if mask and len(values) == 2:
         mask = masks.doubled(emit, mask, bits)
     mask = mask or masks.full(emit, lanes)
-    access = _access(emit, instruction, value.element, destination, offset, mask, **strides)
+    access = _access(emit, instruction, value.element, lanes, destination, offset, **strides)
     wide, leading = value.packed_from, value.parts if lanes == 1 else value.leading
 
     def by_register(registers: Sequence[Value], width: int) -> zip[tuple[int, Value, Value]]:
@@ -174,7 +171,7 @@ def _store(
     elif access.moves_registers(bits):
         for start, register, active in by_register(value.parts, bits):
             _vsts(access, start, register, active)
-    elif access.is_stream:
+    elif mask.full and access.has_whole_registers(bits):
         _store_unaligned(access, value.registers(emit, value.element))
     else:
         indexed.scatter(emit, value, access.requests(mask))

@@ -8,7 +8,6 @@ from typing import Any
 
 from ptoas_check.backend.a2a3 import tiles
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.folding import Scope
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.rewriting import Rewriter
 from ptoas_check.backend.target.hardware import Hardware
@@ -25,9 +24,11 @@ from ptoas_check.backend.vpto import (
     sections,
     shuffles,
 )
+from ptoas_check.backend.vpto.alignment import alignments
 from ptoas_check.backend.vpto.emitter import Emitter
+from ptoas_check.backend.vpto.scopes import form_scopes
 from ptoas_check.rules.table import VMI_PREFIX, short_name
-from ptoas_check.validator.ir.core import VERBATIM, Block, FunctionType, Operation, Program, Value
+from ptoas_check.validator.ir.core import VERBATIM, FunctionType, Operation, Program, Value
 from ptoas_check.validator.ir.types import Type
 
 _MODULES = broadcasts, conversions, elementwise, indexed, masks, memory, reductions, shuffles
@@ -35,8 +36,6 @@ _HANDLERS = {name: handler for module in _MODULES for name, handler in module.HA
 
 #: The dialects whose ops only pass values on, so that one value can become several.
 _CARRIERS = ("scf.", "func.", "cf.")
-#: Ops that can stand between vector ops without ending the vector scope that `ptoas` infers.
-_WITHIN_VECTOR_SCOPE = (VMI_PREFIX, VERBATIM, "arith.", "scf.", "pto.addptr", "pto.castptr")
 
 
 def lower_to_vpto(kernel: Kernel) -> Program:
@@ -48,7 +47,10 @@ def lower_to_vpto(kernel: Kernel) -> Program:
             raise Fault("not-implemented", "VPTO for an A2/A3 gather", op, "use `--emit ub`")
     for function in program.functions:
         sections.mark_if_needed(function)
-    return _Lowering(program, hardware).rewrite(program)
+    lowering = _Lowering(program, hardware)
+    program = lowering.rewrite(program)
+    form_scopes(program, lowering.builder.removable, hardware.rules)
+    return program
 
 
 def _is_virtual(value: Value) -> bool:
@@ -58,18 +60,9 @@ def _is_virtual(value: Value) -> bool:
 class _Lowering(Rewriter):
     def __init__(self, program: Program, hardware: Hardware) -> None:
         super().__init__(hardware)
-        self._emit = Emitter(self.builder, hardware)
+        self._emit = Emitter(self.builder, hardware, alignments(program, hardware))
         #: What has taken the place of a value: a `Vector`, a `Mask` or a scalar.
         self._lowered: dict[Value, Any] = {}
-        self._scope_ends: set[Operation | None] = set()
-        for op in reversed(program.walk()):
-            if op in self._scope_ends or not op.name.startswith(_WITHIN_VECTOR_SCOPE):
-                self._scope_ends.update((op, op.parent))
-
-    def scope_for(self, op: Operation, block: Block) -> Scope:
-        scope = super().scope_for(op, block)
-        scope.sees_registers = op not in self._scope_ends
-        return scope
 
     def replace(self, op: Operation) -> bool:
         if op.name == VERBATIM:  # a comment that names a VMI op is now stale
@@ -80,8 +73,6 @@ class _Lowering(Rewriter):
         if results is not None:
             return True
         self._retype(op)
-        if op in self._scope_ends:
-            self.builder.scopes[-1].registers.clear()
         return False
 
     def _replacements(self, op: Operation) -> list[Any] | None:

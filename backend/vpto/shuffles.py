@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.vpto import masks
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
@@ -90,17 +91,19 @@ def _joined(emit: Emitter, head: Vector, tail: Vector) -> Vector:
 
 @HANDLERS.of("vintlv")
 def _interleave(
-    emit: Emitter, _: Instruction, lhs: Vector, rhs: Vector, mask: Mask
+    emit: Emitter, _: Instruction, lhs: Vector, rhs: Vector, mask: Mask | None = None
 ) -> list[Vector]:
     both = zipped(emit, lhs, rhs)
-    return [_sliced(emit, both, start, lhs.lanes) for start in (0, lhs.lanes)]
+    halves = (_sliced(emit, both, start, lhs.lanes) for start in (0, lhs.lanes))
+    return [masks.zeroed_outside(emit, half, mask) for half in halves]
 
 
 @HANDLERS.of("vdintlv")
 def _deinterleave(
-    emit: Emitter, _: Instruction, lhs: Vector, rhs: Vector, mask: Mask
+    emit: Emitter, _: Instruction, lhs: Vector, rhs: Vector, mask: Mask | None = None
 ) -> list[Vector]:
-    return unzipped(emit, _joined(emit, lhs, rhs))
+    halves = unzipped(emit, _joined(emit, lhs, rhs))
+    return [masks.zeroed_outside(emit, half, mask) for half in halves]
 
 
 def merged(emit: Emitter, channels: Sequence[Vector]) -> Vector:

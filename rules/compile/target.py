@@ -31,6 +31,17 @@ def _synonyms(words: Vocabulary) -> dict[str, tuple[str, dict[str, str | int]]]:
     return synonyms
 
 
+def _ignored_masks(words: Vocabulary) -> dict[str, tuple[str, ...]]:
+    """By full name, the rule sets in which the op's mask has no effect."""
+    ignored = {}
+    for index, row in enumerate(words.file.vpto.ignored_masks):
+        path = ("vpto", "ignored_masks", index)
+        names = words.members(row.ops, path)
+        words.require(names, words.file.ops, "op", path)
+        ignored.update(dict.fromkeys(map(full_name, names), words.versions(row, path)))
+    return ignored
+
+
 def _vpto(words: Vocabulary) -> dict[str, Any]:
     def elements(names: Names, *path: str | int) -> tuple[str, ...]:
         where: Path = ("vpto", *path)
@@ -50,4 +61,5 @@ def _vpto(words: Vocabulary) -> dict[str, Any]:
         },
         "pattern_lanes": tuple(vpto.pattern_lanes),
         "conversions": conversions,
+        "ignored_masks": _ignored_masks(words),
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry, Names
+from ptoas_check.rules.schema.entry import Entry, Names, Versioned
 
 
 class ConversionInstruction(Entry):
@@ -16,6 +16,12 @@ class ConversionInstruction(Entry):
     saturates: bool = False
 
 
+class IgnoredMask(Versioned):
+    """VMI ops that become an instruction without a mask, so that theirs has no effect."""
+
+    ops: Names
+
+
 class Vpto(Entry):
     """The instructions of A5 that `lower` chooses from."""
 
@@ -25,6 +31,7 @@ class Vpto(Entry):
     )
     pattern_lanes: list[int] = Field([], description="The counts that `pset` has a pattern for.")
     conversions: list[ConversionInstruction] = []
+    ignored_masks: list[IgnoredMask] = []
 
 
 class ConfigField(Entry):

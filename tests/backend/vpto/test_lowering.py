@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 
 from ptoas_check import IllegalKernelError, Settings, lower
-from tests.backend.harness import assert_same, fault, kernel
+from ptoas_check.backend.kernel import Kernel
+from ptoas_check.backend.lowering import lowered as lower_kernel
+from ptoas_check.validator.checker import check_program
+from ptoas_check.validator.diagnostics.spelling import IR
+from ptoas_check.validator.ir.builder import Builder
+from ptoas_check.validator.ir.core import Program, Value
+from ptoas_check.validator.ir.types import ptr, vreg
+from ptoas_check.validator.source import Source
+from tests.backend.harness import assert_same, fault, kernel, run_vmi
 from tests.support import changed_rules
 from tests.support import kernel as whole_kernel
 
@@ -64,7 +72,8 @@ def test_aliases_of_vmi_types_go():
 @pytest.mark.parametrize("attributes", ["", "attributes {} ", "attributes {pto.entry} "])
 def test_vmi_beside_a_vector_section_marks_its_function(attributes, core, marked):
     """Without the mark, `ptoas` puts the VPTO ops into several sections and then refuses them."""
-    text = storing_y(f"pto.section.{core} {{ pto.barrier <PIPE_ALL> }}", f"%y = {DOUBLE}")
+    section = f"pto.section.{core} {{ pto.barrier <PIPE_ALL> }}"
+    text = storing_y(f"%y = {DOUBLE}").replace("%x = ", f"{section}\n%x = ")
     header = lower(text.replace(") {", f") {attributes}{{", 1)).split("\n")[0]
     kind = re.escape("pto.kernel_kind = #pto.kernel_kind<vector>")
     assert bool(re.search(rf"\) attributes {{{kind}(, pto.entry)?}} {{$", header)) == marked
@@ -138,3 +147,47 @@ def test_the_rules_file_lists_the_conversion_instructions(tmp_path):
     path = changed_rules(tmp_path, lambda rules: rules["vpto"]["conversions"].clear())
     with pytest.raises(IllegalKernelError, match="which A5 lacks"):
         lower(text, settings=Settings(rules=path))
+
+
+def test_a_comment_that_names_a_vmi_op_goes():
+    lowered = lower(storing_y("// twice", "// with pto.vmi.vadd", f"%y = {DOUBLE}"))
+    assert re.findall("//.*", lowered) == ["// twice"]
+
+
+def test_branches_pass_registers_between_blocks():
+    text = storing_y(
+        "%test = arith.cmpi eq, %n, %c1 : index",
+        f"cf.cond_br %test, ^double(%x : {VECTOR}), ^done(%x, %n : {VECTOR}, index)",
+        f"^double(%a: {VECTOR}):",
+        f"%twice = {DOUBLE.replace('%x', '%a')}",
+        f"cf.br ^done(%twice, %c0 : {VECTOR}, index)",
+        f"^done(%y: {VECTOR}, %k: index):",
+    )
+    passed = re.findall(r"\^(\w+)\((%[^:]*) :", lower(text))
+    assert passed == [
+        ("double", "%x, %x_1"),
+        ("done", "%x, %x_1, %n"),
+        ("done", "%twice, %twice_1, %c0"),
+    ]
+
+
+def test_a_declared_function_takes_registers():
+    declaration = "func.func private @f(!pto.vmi.vreg<128xf32>, index) -> !pto.vmi.vreg<128xf32>\n"
+    call = f"%y = func.call @f(%x, %n) : ({VECTOR}, index) -> {VECTOR}"
+    pair = "!pto.vreg<64xf32>, !pto.vreg<64xf32>"
+    assert f"@f({pair}, index) -> ({pair})\n" in lower(declaration + storing_y(call))
+
+
+def test_a_program_that_was_built_without_text():
+    builder, vector, pointer = Builder(), vreg(128, "f32"), Value(ptr("f32", "ub"), "p")
+    with builder.function("kernel", [pointer]):
+        zero, one = builder.constant(0), builder.constant(1)
+        x = builder.value("pto.vmi.vload", {"source": pointer, "offset": zero}, vector)
+        with builder.for_loop(zero, builder.constant(3), one, [x]) as loop:
+            total = {"lhs": loop.body.arguments[1], "rhs": x}
+            builder.create("scf.yield", [builder.value("pto.vmi.vadd", total, vector)])
+        stored = {"value": loop.results[0], "destination": pointer, "offset": zero}
+        builder.create("pto.vmi.vstore", stored)
+    program = Program(Source("built", ""), [builder.top.operations])
+    report = check_program(program, Settings(), IR)
+    assert_same(run_vmi(lower_kernel(Kernel(program, report, Settings()), "vpto"), X)[0], 4 * X)

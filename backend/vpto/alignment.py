@@ -1,0 +1,37 @@
+"""What is known of the addresses of loads and stores, found before the program is changed."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.backend.target.instructions import STRIDE_ROLES
+from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.core import Operation, Program
+from ptoas_check.validator.ir.scalars import Scalars
+from ptoas_check.validator.memory.footprints import Footprints
+
+
+class Alignment(NamedTuple):
+    """Each says whether something is a multiple of a block."""
+
+    #: The address must be, in every version asked about.
+    is_required: bool
+    start_is_proved: bool
+    stride_is_proved: bool
+
+
+def alignments(program: Program, hardware: Hardware) -> dict[Operation, Alignment]:
+    scalars, block, found = Scalars(hardware.rules), hardware.block_bytes, {}
+    footprints = Footprints(hardware.rules, scalars)
+    for op in program.walk():
+        pointer, offset = op.operand("source") or op.operand("destination"), op.operand("offset")
+        if op.name.startswith(VMI_PREFIX) and pointer and offset:
+            size = scalars.element_bytes(pointer.type) or 1
+            strides = filter(None, map(op.operand, STRIDE_ROLES))
+            found[op] = Alignment(
+                all(footprints.alignment(op, each).bytes >= block for each in hardware.versions),
+                min(scalars.multiple(pointer), scalars.multiple(offset) * size) >= block,
+                all(scalars.multiple(stride) * size >= block for stride in strides),
+            )
+    return found

@@ -1,0 +1,237 @@
+"""Puts each run of vector ops into a `pto.vecscope`, which no register can enter or leave.
+
+`ptoas` would infer the scopes, but only after it has merged equal masks across them, and then it
+often fails. A register that comes from no memory is rematerialised in each scope that uses it.
+"""
+
+from __future__ import annotations
+
+import copy
+import enum
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.kernel import is_buffer
+from ptoas_check.backend.rewriting import remove_dead_ops
+from ptoas_check.backend.vpto.emitter import ALIGN
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.core import (
+    TERMINATORS,
+    VERBATIM,
+    Block,
+    Operation,
+    Program,
+    Value,
+    walk,
+)
+from ptoas_check.validator.layout.analysis import scope_crossings
+
+_SCOPE = "pto.vecscope"
+_SCALAR_LOADS = ("pto.load", "pto.load_scalar")
+
+#: Adjacent ops, and whether they share a vector scope.
+_Stretch = tuple[bool, list[Operation]]
+
+
+class _Kind(enum.IntEnum):
+    """An op that holds or calls others has the greatest of their kinds."""
+
+    #: Computes scalars or pointers and has no effect, so it may stand on either side.
+    SCALAR = 0
+    VECTOR = 1
+    #: Ends a run: a barrier, a flag, a DMA, a scope, or any other op with an effect.
+    BOUNDARY = 2
+
+
+def _is_register(value: Value) -> bool:
+    return value.type is not None and (
+        value.type.kind.startswith("physical") or value.type == ALIGN
+    )
+
+
+def _has_registers(op: Operation) -> bool:
+    return any(map(_is_register, (*op.operands, *op.results)))
+
+
+def _is_rematerialisable(op: Operation | None) -> bool:
+    if op is None:
+        return False
+    touches_memory = any(
+        is_buffer(it.type) or it.type == ALIGN for it in (*op.operands, *op.results)
+    )
+    return not (touches_memory or op.regions or op.name == "func.call")
+
+
+def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> None:
+    """Those of the `removable` ops that rematerialisation leaves unused are removed."""
+    formation = _Formation(removable)
+    for function in program.functions:
+        if not formation.run(function) and (crossings := list(scope_crossings([function], rules))):
+            # A shared mask may cross too, but a loaded register is what the author can mend.
+            user, value = min(crossings, key=lambda it: _is_rematerialisable(it[1].producer))
+            words = {"value": f"`{value.name}`", "other": "the end of its vector scope"}
+            raise Fault("scope-crossing", "", user, words=words)
+
+
+class _Formation:
+    def __init__(self, removable: set[Operation]) -> None:
+        self._removable = removable
+        self._kinds: dict[Operation, _Kind] = {}
+
+    def run(self, function: Operation) -> bool:
+        """Returns False if it leaves the scopes of this function for `ptoas` to infer."""
+        is_closed = self._is_closed(function)
+        for block in self._blocks(function):
+            self._rematerialise_in(block)
+        remove_dead_ops(function.blocks, self._removable)
+        stretches = {
+            block: [part for each in self._segments(block) for part in self._split(*each)]
+            for block in self._blocks(function)
+            if not _is_scope(block.parent)
+        }
+        uses = _uses([function])
+        scopes = (ops for each in stretches.values() for is_scope, ops in each if is_scope)
+        if not is_closed or any(_has_results(ops, uses) for ops in scopes):
+            return False
+        for block, each in stretches.items():
+            block.operations = []
+            for is_scope, ops in each:
+                for op in [_scope_around(ops)] if is_scope else ops:
+                    block.append(op)
+        return True
+
+    def _is_closed(self, function: Operation) -> bool:
+        """If not, its scopes depend on what `ptoas` inlines or merges, and are left to it."""
+        if function.callers and self._greatest_kind(function.body.operations) < _Kind.BOUNDARY:
+            return False
+        if any(map(_is_register, function.body.arguments)):
+            return False
+        return not any(
+            op.successors or (op.name.startswith("func.") and _has_registers(op))
+            for block in self._blocks(function)
+            for op in block.operations
+            if op is block.terminator or self._kind(op) == _Kind.BOUNDARY
+        )
+
+    def _kind(self, op: Operation) -> _Kind:
+        if op not in self._kinds:
+            self._kinds[op] = _Kind.BOUNDARY  # which a recursive call finds
+            self._kinds[op] = self._classify(op)
+        return self._kinds[op]
+
+    def _classify(self, op: Operation) -> _Kind:
+        holder = op.callee or op
+        if holder.regions and (op.callee or op.name.startswith("scf.")):
+            inner = self._greatest_kind(each for it in holder.blocks for each in it.operations)
+            return max(inner, _Kind.VECTOR if _has_registers(op) else _Kind.SCALAR)
+        if op.regions or op.name in ("func.call", *_SCALAR_LOADS):
+            return _Kind.BOUNDARY
+        if op.name in TERMINATORS or op.name == VERBATIM:
+            return _Kind.SCALAR
+        if _has_registers(op) or op.name == "pto.mem_bar":
+            return _Kind.VECTOR
+        return _Kind.SCALAR if op.results and op.name in dialects.OPS else _Kind.BOUNDARY
+
+    def _greatest_kind(self, ops: Iterable[Operation]) -> _Kind:
+        return max(map(self._kind, ops), default=_Kind.SCALAR)
+
+    def _blocks(self, holder: Operation) -> Iterator[Block]:
+        """Those that hold runs, and the bodies of the author's scopes; outer ones first."""
+        for block in holder.blocks:
+            inner = [op for op in block.operations if self._kind(op) == _Kind.BOUNDARY]
+            yield block
+            for op in () if _is_scope(holder) else inner:
+                yield from self._blocks(op)
+
+    def _segments(self, block: Block) -> list[_Stretch]:
+        """The ops of a block in stretches, each with whether it is a run."""
+        if _is_scope(block.parent):
+            return [(True, block.operations)]
+        segments = list[_Stretch]()
+        for op in block.operations:
+            is_run = self._kind(op) < _Kind.BOUNDARY and op.name not in TERMINATORS
+            if not segments or (segments[-1][0] != is_run and not _is_trailing_comment(op)):
+                segments.append((is_run, []))
+            segments[-1][1].append(op)
+        return segments
+
+    def _rematerialise_in(self, block: Block) -> None:
+        segments, block.operations = self._segments(block), []
+        for is_run, ops in segments:
+            copies: dict[Value, Value] = {}
+            inside = dict.fromkeys(walk(ops) if is_run else ())
+            for op in inside:
+                for value in filter(_is_register, op.operands):
+                    if value.producer not in inside and value not in copies:
+                        self._rematerialise(value, block, copies)
+                op.operands = [copies.get(value, value) for value in op.operands]
+            block.operations += ops
+
+    def _rematerialise(self, register: Value, block: Block, copies: dict[Value, Value]) -> None:
+        """Appends copies of the vector ops that it comes from, if none of them reads memory."""
+        order, pending = dict[Operation, None](), [(register, False)]
+        while pending:  # not by recursion, as chains can be long
+            value, is_ready = pending.pop()
+            if (op := value.producer) is None or not _is_rematerialisable(op):
+                return
+            if is_ready:
+                order[op] = None
+            elif op not in order and value not in copies:
+                pending.append((value, True))
+                pending += [(each, False) for each in op.operands if _is_vector_made(each)]
+        for op in order:
+            clone = block.append(copy.copy(op))
+            clone.operands = [copies.get(value, value) for value in op.operands]
+            clone.results = [Value(value.type, value.name, clone) for value in op.results]
+            copies.update(zip(op.results, clone.results, strict=True))
+            self._removable.add(clone)
+
+    def _split(self, is_run: bool, ops: list[Operation]) -> list[_Stretch]:
+        """A run as the ops before its scope, in it and after it. Scalar ops stay out if able."""
+        positions = [at for at, op in enumerate(ops) if self._kind(op) == _Kind.VECTOR]
+        if not (is_run and positions):
+            return [(False, ops)]
+        first, end = positions[0], positions[-1] + 1
+        end += end < len(ops) and _is_trailing_comment(ops[end])
+        before, made = ops[:first], set[Value]()
+        inside = place = list[Operation]()
+        for op in ops[first:end]:
+            if not _is_trailing_comment(op):
+                is_scalar = op.name != VERBATIM and self._kind(op) == _Kind.SCALAR
+                place = before if is_scalar and made.isdisjoint(_uses([op])) else inside
+            place.append(op)
+            made.update(op.results if place is inside else ())
+        return [(False, before), (True, inside), (False, ops[end:])]
+
+
+def _is_trailing_comment(op: Operation) -> bool:
+    return op.name == VERBATIM and bool(op.attributes.get("trailing"))
+
+
+def _is_scope(op: Operation | None) -> bool:
+    return op is not None and op.name in (_SCOPE, "pto.strict_vecscope")
+
+
+def _is_vector_made(value: Value) -> bool:
+    """A register, or the count that `plt` leaves."""
+    return _is_register(value) or bool(value.producer and _has_registers(value.producer))
+
+
+def _scope_around(ops: Sequence[Operation]) -> Operation:
+    scope = Operation(_SCOPE, (), (), {}, [], ops[0].span, target=ops[0].target)
+    body = scope.add_region()
+    for op in ops:
+        body.append(op)
+    return scope
+
+
+def _uses(ops: Iterable[Operation]) -> Counter[Value]:
+    return Counter(value for op in walk(ops) for value in op.operands)
+
+
+def _has_results(ops: Sequence[Operation], uses: Counter[Value]) -> bool:
+    """Whether a value that these ops make is used by any other op."""
+    inner = _uses(ops)
+    return any(inner[value] < uses[value] for op in ops for value in op.results)
