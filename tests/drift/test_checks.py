@@ -6,14 +6,14 @@ from importlib.util import find_spec
 
 import pytest
 
-from ptoas_check import Settings, load_rules
-from ptoas_check.backend import gate
+from ptoas_check import Settings, load_rules, running
 from ptoas_check.catalogue import generated
-from ptoas_check.drift.agreement import agreement, untried
-from ptoas_check.drift.cases import case_of, cases_for
+from ptoas_check.drift.agreement import agreement, untried, verdicts
+from ptoas_check.drift.cases import case_of, cases_for, nested
 from ptoas_check.drift.frontends import differences
 from ptoas_check.drift.layers import LAYERS
-from ptoas_check.frontends.tilelang.walk import Walk
+from ptoas_check.drift.nesting import NESTINGS
+from ptoas_check.frontends.tilelang.translator import Translator
 from tests.support import CHECKOUT, changed_rules, run, write
 
 RULES = load_rules()
@@ -40,24 +40,26 @@ def test_the_layers_agree():
 
 
 def test_thorough_tries_every_element_type():
-    statements = " ".join(case.statement for case in cases("vexp", thorough=True))
+    statements = " ".join(case.title for case in cases("vexp", thorough=True))
     assert [name for name in RULES.elements if f"x{name}>" not in statements] == []
     assert len(cases("vexp")) < len(RULES.elements)
 
 
 def test_a_pass_that_skips_an_op_is_a_drift(monkeypatch):
-    build = Walk._build
-    monkeypatch.setattr(Walk, "_build", lambda *a: [] if a[1] == "vexp" else build(*a))
+    real = Translator._intrinsic
+    monkeypatch.setattr(
+        Translator, "_intrinsic", lambda *a: [] if a[1] == "tl.vmi.vexp" else real(*a)
+    )
     drifts = agreement(cases("vexp"), IN_PROCESS, Settings()).drifts
     assert drifts
     assert all(each.endswith("; the TileLang pass accepts it") for each in drifts)
 
 
 def test_a_backend_with_settings_of_its_own_is_a_drift(monkeypatch):
-    check = gate.check_program
-    monkeypatch.setattr(gate, "check_program", lambda text, _: check(text, Settings("internal")))
+    check = running.check_source
+    monkeypatch.setattr(running, "check_source", lambda text, _: check(text, Settings("internal")))
     drifts = agreement(cases("vexp"), IN_PROCESS, Settings()).drifts
-    assert {drift.partition("`: ")[2] for drift in drifts} == {
+    assert {drift.rpartition(": ")[2] for drift in drifts} == {
         "the IR checker gives lane-count; the backend accepts it"
     }
 
@@ -159,7 +161,32 @@ def test_a_missing_ptoas_is_wrong_usage(tmp_path):
     ],
 )
 def test_a_frontend_may_refuse_only_what_some_version_does(statement, is_drift):
-    refusing = LAYERS[-1]._replace(judge=lambda *_: frozenset(["frontend-refusal"]))
+    refusing = LAYERS[-1]._replace(check=lambda *_: frozenset(["frontend-refusal"]))
     case = case_of(f"pto.vmi.{statement.split()[2]}", statement, Settings())
     found = agreement([case], [LAYERS[0], refusing], Settings())
     assert bool(found.drifts) == is_drift
+
+
+@pytest.mark.parametrize("place", NESTINGS)
+def test_the_layers_agree_in_control_flow(place):
+    """The conversion's result does not fit the loop or the branch that carries its source."""
+    exponential, widening = (
+        nested(case_of(f"pto.vmi.{op}", f"%y = {op} %x : {types}", Settings()), place, Settings())
+        for op, types in (
+            ("vexp", "vreg<64xf32> -> vreg<64xf32>"),
+            ("vcvt", "vreg<64xf16> -> vreg<64xf32>"),
+        )
+    )
+    (_, legal), (_, carried) = verdicts([exponential, widening], IN_PROCESS, Settings())
+    expected = set() if place == "in a function" else {"type-mismatch"}
+    assert legal == {layer.name: set() for layer in IN_PROCESS}
+    assert len(carried) >= len(IN_PROCESS) - 1  # TileLang itself may refuse to build it
+    assert carried == dict.fromkeys(carried, expected)
+
+
+def test_an_op_that_the_backend_cannot_lower_is_a_drift(tmp_path):
+    path = changed_rules(tmp_path, lambda rules: rules["vpto"]["instructions"].update(vexp="f32"))
+    settings = Settings(rules=path)
+    drifts = agreement(cases("vexp", settings), LAYERS[:2], settings).drifts
+    assert drifts
+    assert all("f16" in each and each.endswith("backend gives not-implemented") for each in drifts)

@@ -33,7 +33,7 @@ def verdicts(
                 paths[language] = Path(folder, f"{language}_{number}.{suffix}")
                 paths[language].write_text(text, encoding="utf-8")
             asked = (layer for layer in layers if layer.language in paths)
-            given = {layer.name: layer.judge(paths[layer.language], settings) for layer in asked}
+            given = {layer.name: layer.check(paths[layer.language], settings) for layer in asked}
             yield case, {name: verdict for name, verdict in given.items() if verdict is not None}
 
 
@@ -49,11 +49,14 @@ def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
             if not _agrees(by_name[name], verdict, expected, case, rules)
         )
         if odd:
-            found.drifts.append(f"`{case.statement}`: the {first} {said(expected)}{odd}")
+            found.drifts.append(f"{case.title}: the {first} {said(expected)}{odd}")
     return found
 
 
 def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
+    if verdict == {"not-implemented"} and not expected:
+        # The backend must lower whatever an author can write and every version compiles.
+        return case.disputed or case.compiler_made
     if not (layer.traces and verdict):
         return verdict == expected
     by_frontend = all(rules.rule(code).stage == "trace" for code in verdict)

@@ -8,12 +8,19 @@ from typing import NamedTuple
 from ptoas_check.catalogue.op_text import Instance, constant, statement
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples, target_for
-from ptoas_check.drift.writer import write_kernel
-from ptoas_check.frontends.common.surface import LANGUAGES
-from ptoas_check.rules.table import OpRule
+from ptoas_check.drift.calls import is_expressible
+from ptoas_check.drift.nesting import NESTINGS, nest
+from ptoas_check.drift.writer import BUFFER_BYTES, write_kernel
+from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
+from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules
+from ptoas_check.validator.diagnostics.model import Report
+from ptoas_check.validator.ir.builder import Builder
+from ptoas_check.validator.ir.core import Operation, Program
+from ptoas_check.validator.ir.printer import print_program
+from ptoas_check.validator.ir.types import I64
 from ptoas_check.validator.settings import ANY_VERSION, Settings
 from ptoas_check.validator.source import Source
-from ptoas_check.validator.text import check_program
+from ptoas_check.validator.text import check_source
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier
 
@@ -24,10 +31,11 @@ class Case(NamedTuple):
     """One op between loads and stores."""
 
     op: str
-    #: The op, in shorthand IR.
-    statement: str
+    #: The op in shorthand IR, and the control flow that it stands in.
+    title: str
     #: The whole program in IR, and in each language that can say the same.
     texts: dict[str, str]
+    is_legal: bool
     #: Whether some versions refuse it and others do not.
     disputed: bool
     #: Whether it has a legacy op or a layout, as the compiler's own passes write them.
@@ -35,52 +43,104 @@ class Case(NamedTuple):
 
 
 def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False) -> Iterator[Case]:
-    """Each op's legal uses, and what a change to one part makes of them.
+    """Each op's legal uses, what a change to one part makes of them, and some in control flow.
 
-    Of the changes to one part that meet the same faults only the first is kept, unless `thorough`.
+    One legal and one illegal use of each VMI op are nested: in one way, or in all if `thorough`.
     """
-    rules = settings.load_rules()
-    for op in ops:
+    for number, op in enumerate(ops):
         aimed = settings._replace(target=target_for(op))
-        judges = {language: OpVerifier(rules, aimed, language) for language in (IR, *LANGUAGES)}
-        seen: set[object] = set()
-        for change, instance in _instances(op, aimed):
-            if (text := statement(instance)) in seen:
-                continue
-            seen.add(text)
-            faults = _faults(judges[IR], instance)
-            if (change, faults) in seen and not thorough:
-                continue
-            seen.add((change, faults))
-            # Some rules hold in one language alone.
-            alike = [each for each in LANGUAGES if _faults(judges[each], instance) == faults]
-            yield case_of(op.name, text, aimed, alike)
+        cases = list(_straight_line_cases(op, aimed, thorough))
+        yield from cases
+        legal = [case for case in cases if case.is_legal]
+        illegal = [case for case in reversed(cases) if not case.is_legal]
+        groups = filter(None, (legal, illegal)) if op.name.startswith(VMI_PREFIX) else ()
+        for turn, group in enumerate(groups, number):
+            case = max(group, key=lambda each: len(each.texts))
+            for place in NESTINGS if thorough else [list(NESTINGS)[turn % len(NESTINGS)]]:
+                yield nested(case, place, aimed)
+
+
+def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iterator[Case]:
+    """Of the changes to one part that meet the same faults, the first; or all, if `thorough`."""
+    rules = settings.load_rules()
+    verifiers = {language: OpVerifier(rules, settings, language) for language in (IR, *LANGUAGES)}
+    seen: set[object] = set()
+    for change, instance in _instances(op, settings):
+        if (text := statement(instance)) in seen:
+            continue
+        seen.add(text)
+        faults = _faults(verifiers[IR], instance)
+        if (change, faults) in seen and not thorough:
+            continue
+        seen.add((change, faults))
+        # Some rules hold in one language alone.
+        alike = [each for each in LANGUAGES if _faults(verifiers[each], instance) == faults]
+        yield case_of(op.name, text, settings, alike)
 
 
 def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = LANGUAGES) -> Case:
     rules = settings.load_rules()
-    texts = {IR: whole_program([text], rules, settings.target)}
-    program, report = check_program(Source("", texts[IR]), settings._replace(ptoas=ANY_VERSION))
-    records = [record for record in program.walk() if rules.op(record.name)]
-    for language in languages:
-        if kernel := write_kernel(records, language, settings):
-            texts[language] = kernel
-    types = (value.type for record in records for value in (*record.operands, *record.results))
+    whole = whole_program([text], rules, settings.target)
+    program, report = _checked(whole, settings)
+    if _allocate_tiles(program.functions[0]):
+        whole = print_program(program, rules)
+    ops = [each for each in program.walk() if rules.op(each.name)]
+    able = [
+        language
+        for language in languages
+        if all(is_expressible(each, surface_for(rules, language), settings) for each in ops)
+    ]
+    types = (value.type for each in ops for value in (*each.operands, *each.results))
     is_legacy = (rule := rules.op(op)) is not None and rule.legacy
     return Case(
         op,
-        text,
-        texts,
+        f"`{text}`",
+        {IR: whole, **_kernels(program, able, rules)},
+        is_legal=report.ok,
         disputed=any(found.versions for found in report.diagnostics),
         compiler_made=is_legacy or any(type and type.is_laid_out for type in types),
     )
 
 
+def nested(case: Case, place: str, settings: Settings) -> Case:
+    """The same op and stores, in the control flow that `place` names."""
+    rules, (program, _) = settings.load_rules(), _checked(case.texts[IR], settings)
+    nest(next(op for op in program.walk() if op.name == case.op), NESTINGS[place], case.is_legal)
+    whole = print_program(program, rules)
+    return case._replace(
+        title=f"{case.title} {place}",
+        texts={IR: whole, **_kernels(program, list(case.texts)[1:], rules)},
+        disputed=any(found.versions for found in _checked(whole, settings)[1].diagnostics),
+    )
+
+
+def _allocate_tiles(function: Operation) -> bool:
+    """Gives each tile argument an address, which the backend needs. Says if there were any."""
+    body, builder = function.body, Builder()
+    tiles = [value for value in body.arguments if value.type and value.type.kind == "tile"]
+    for number, tile in enumerate(tiles):
+        address = builder.constant(number * BUFFER_BYTES, I64)
+        builder.insert(Operation("pto.alloc_tile", [address], ("addr",), {}, [tile], function.span))
+        body.arguments.remove(tile)
+    body.operations[:0] = builder.top.operations
+    return bool(tiles)
+
+
+def _checked(text: str, settings: Settings) -> tuple[Program, Report]:
+    return check_source(Source("", text), settings._replace(ptoas=ANY_VERSION))
+
+
+def _kernels(program: Program, languages: Iterable[str], rules: Rules) -> dict[str, str]:
+    texts = {each: write_kernel(program.functions[0], each, rules) for each in languages}
+    return {language: text for language, text in texts.items() if text}
+
+
 def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instance]]:
     """Each with the part that was changed. An op that never lowers starts from a verified use."""
     rules = settings.load_rules()
-    versions = [each for each in op.versions if settings.ptoas in (ANY_VERSION, each)]
-    for version in versions or op.versions:
+    having = rules.timeline.named(op.versions)
+    is_had = rules.timeline.status(settings.ptoas, op.versions) != "absent"
+    for version in [settings.ptoas] if is_had and settings.ptoas != ANY_VERSION else having:
         pinned = settings._replace(ptoas=version)
         samples = legal_samples(op, rules, pinned) or legal_samples(
             op, rules, pinned._replace(stage="verifier")
@@ -88,19 +148,19 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
         for shape, choice, instance in samples:
             yield statement(instance), instance
             # An op that the chosen version lacks is refused whatever its parts.
-            for part, value in shape.changes() if versions else ():
+            for part, value in shape.changes() if is_had else ():
                 if changed := shape.instance({**choice, part: value}):
                     yield (instance.form and instance.form.text, part), changed
 
 
-def _faults(judge: OpVerifier, op: Instance) -> frozenset[tuple[str, str]]:
+def _faults(verifier: OpVerifier, op: Instance) -> frozenset[tuple[str, str]]:
     roles = tuple(role for role, _ in op.operands)
     operands = tuple(Operand(type, constant(op, role, type)) for role, type in op.operands)
     results = tuple(type for _, type in op.results)
-    question = Query(roles, operands, op.attributes, results, True, judge.settings.target)
+    query = Query(roles, operands, op.attributes, results, True, verifier.settings.target)
     of_op = (
-        (fault.finding.code, fault.severity) for fault in judge.verdict(op.rule, question).faults
+        (fault.finding.code, fault.severity) for fault in verifier.verdict(op.rule, query).faults
     )
     types = (type for _, type in (*op.operands, *op.results))
-    of_types = ((found.code, "error") for type in types for found in judge.type_faults(type))
+    of_types = ((found.code, "error") for type in types for found in verifier.type_faults(type))
     return frozenset((*of_op, *of_types))

@@ -26,7 +26,7 @@ class Layer(NamedTuple):
     name: str
     language: str
     #: Gives `None` for a program that never reaches the layer.
-    judge: Callable[[Path, Settings], Verdict | None]
+    check: Callable[[Path, Settings], Verdict | None]
     #: The package without which it cannot run.
     needs: str | None = None
     #: Whether it runs the whole frontend, which is of one version and stops at its first fault.
@@ -50,12 +50,10 @@ def _traced(path: Path, settings: Settings) -> Verdict:
 
 
 def _lowered(path: Path, settings: Settings) -> Verdict:
-    """The limits of the backend itself say nothing of legality."""
     try:
         lower(path, settings=settings)
     except IllegalKernelError as error:
-        rule = settings.load_rules().rule
-        return errors_in(each for each in error.diagnostics if rule(each.code).stage != "backend")
+        return errors_in(error.diagnostics)
     return Verdict()
 
 

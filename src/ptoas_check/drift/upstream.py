@@ -40,9 +40,9 @@ def disagreements(cases: Sequence[Case], ptoas: str, settings: Settings) -> Iter
             faults = [each for each in found if rules.rule(each.code).stage != "hazard"]
             errors = errors_in(each for each in faults if rules.rule(each.code).stage != "spec")
             if refusal and not faults and not case.compiler_made:
-                yield f"`{case.statement}`: the IR checker accepts it; ptoas says: {refusal}"
+                yield f"{case.title}: the IR checker accepts it; ptoas says: {refusal}"
             elif errors and not refusal:
-                yield f"`{case.statement}`: the IR checker {said(errors)}; ptoas compiles it"
+                yield f"{case.title}: the IR checker {said(errors)}; ptoas compiles it"
     finally:
         pool.shutdown(cancel_futures=True)
 

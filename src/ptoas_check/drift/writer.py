@@ -1,34 +1,23 @@
-"""Writes a small straight-line program of op records as a PTODSL or TileLang kernel."""
+"""Writes a function of the program IR as a PTODSL or TileLang kernel."""
 
 from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-from ptoas_check.frontends.common.calls import Argument, Call, Element, Site
-from ptoas_check.frontends.common.scalars import is_integer
-from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.surface import (
-    ELEMENT,
-    IGNORED,
-    LANES,
-    Function,
-    Parameter,
-    Surface,
-    surface_for,
-)
-from ptoas_check.frontends.common.translate import translate
-from ptoas_check.validator.diagnostics.model import Span
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.drift.calls import arguments_for
+from ptoas_check.frontends.common.calls import Element
+from ptoas_check.frontends.common.surface import Surface, surface_for
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.ir.arith import integer_bits
+from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Type, ptr
-from ptoas_check.validator.settings import Settings
 
 _BUFFER_ELEMENTS = 4096
-_BUFFER_BYTES = 4 * _BUFFER_ELEMENTS
+BUFFER_BYTES = 4 * _BUFFER_ELEMENTS
 _OFFSET = "offset"
-_SITE = Site(Span("<writer>", 1))
 
 _PTODSL = """\
 from ptodsl import pto
@@ -57,55 +46,39 @@ if __name__ == "__main__":
 """
 
 
-class _UnspeakableError(Exception):
+class _InexpressibleError(Exception):
     """The language has no way to say this."""
 
 
-def write_kernel(ops: Sequence[Operation], language: str, settings: Settings) -> str | None:
-    """The text of a file that builds `ops` when it is run, or `None` if the language cannot.
+def write_kernel(function: Operation, language: str, rules: Rules) -> str | None:
+    """The text of a file that builds `function` when it is run, or `None` if the language cannot.
 
-    An operand that no op makes is a pointer, a tile or a scalar. A language cannot spell a type
-    that it would infer otherwise, nor leave out an attribute that it would add.
+    Each op must be expressible in the language. An operand that no op makes is a pointer, a tile
+    or a scalar, and the control flow is what `nesting` builds.
     """
-    surface = surface_for(settings.load_rules(), language)
+    writer = _TileLang if language == "tilelang" else _Ptodsl
     try:
-        return (_TileLang if language == "tilelang" else _Ptodsl)(surface, settings).file(ops)
-    except _UnspeakableError:
+        return writer(surface_for(rules, language), rules).file(function)
+    except _InexpressibleError:
         return None
-
-
-class _Recorder(Session):
-    """Keeps the op records that a call becomes, to compare them with the one that was meant."""
-
-    def __init__(self, settings: Settings, language: str) -> None:
-        super().__init__(settings, language)
-        self.built: list[Operation] = []
-
-    def add(self, op: Operation, site: Site, names: Sequence[str | None]) -> None:
-        self.built.append(op)
-        super().add(op, site, names)
-
-    def summary(self) -> tuple[object, ...]:
-        """Of the first op, and of all the faults."""
-        op = self.built[0]
-        types = {role: value.type for role, value in zip(op.roles, op.operands, strict=True)}
-        attributes = {k: v for k, v in op.attributes.items() if k != "operandSegmentSizes"}
-        return op.name, types, attributes, {found.code for found in self.finish()}
 
 
 class _Writer(ABC):
     template: str
     namespace: str
+    loop: str
     #: The indents of the statements that make memory, and of the ops.
     indents: tuple[int, int]
     #: If not, a float is read from memory, and an integer is a constant, as a stride must be.
     has_scalar_parameters = True
 
-    def __init__(self, surface: Surface, settings: Settings) -> None:
-        self.surface, self._settings = surface, settings
+    def __init__(self, surface: Surface, rules: Rules) -> None:
+        self.surface, self._rules, self._scalars = surface, rules, Scalars(rules)
         self.parameters: list[str] = []
         self._memory: list[str] = []
         self._names: dict[Value, str] = {}
+        #: What the caller passes for each argument of a called function.
+        self._outer: dict[Value, Value] = {}
 
     @abstractmethod
     def dtype(self, name: str) -> str: ...
@@ -118,34 +91,79 @@ class _Writer(ABC):
         """Both in one expression, if the language wants that."""
         return None
 
-    def file(self, ops: Sequence[Operation]) -> str:
-        body = [self._statement(op) for op in ops]
+    def declaration(self, variable: str, type: Type) -> list[str]:
+        """What must come before the first assignment of a variable that control flow changes."""
+        return []
+
+    def file(self, function: Operation) -> str:
+        body = list(self._block(function.body))
         memory, code = (
             "".join(f"{' ' * indent}{line}\n" for line in lines)
             for indent, lines in zip(self.indents, (self._memory, body), strict=True)
         )
-        target = json.dumps(next((op.target for op in ops if op.target), "a5"))
-        parameters = ", ".join(self.parameters)
+        target, parameters = json.dumps(function.target or "a5"), ", ".join(self.parameters)
         return self.template.format(target=target, parameters=parameters, memory=memory, body=code)
 
     def element(self, element: str | None) -> str:
         if (name := self.surface.dtype_name(element or "")) is None:
-            raise _UnspeakableError
+            raise _InexpressibleError
         return self.dtype(name)
 
+    def _block(self, block: Block, variables: Sequence[str] = ()) -> Iterator[str]:
+        """What the block yields is assigned to `variables`."""
+        for op in block.operations:
+            if op.name == "scf.for":
+                yield from self._loop(op)
+            elif op.name == "scf.if":
+                yield from self._branch(op)
+            elif op.name == "scf.yield":
+                yield from map("{} = {}".format, variables, map(self._text, op.operands))
+            elif op.callee:
+                yield from self._helper(op, op.callee)
+            elif op.name == "arith.cmpi":
+                self._names[op.results[0]] = " > ".join(map(self._text, op.operands))
+            elif self._rules.op(op.name):
+                yield self._statement(op)
+
+    def _loop(self, op: Operation) -> Iterator[str]:
+        (counter, *carried), (_, stop, _, *inits) = op.body.arguments, op.operands
+        variables = self._name(op.results)
+        self._names.update(zip(carried, variables, strict=True))
+        yield from self._declarations(op.results)
+        yield from map("{} = {}".format, variables, map(self._text, inits))
+        yield f"for {self._name([counter])[0]} in {self.loop}({self._text(stop)}):"
+        yield from _indented(self._block(op.body, variables))
+
+    def _branch(self, op: Operation) -> Iterator[str]:
+        variables = self._name(op.results)
+        yield from self._declarations(op.results)
+        headers = f"if {self._text(op.operands[0])}:", "else:"
+        for header, block in zip(headers, op.blocks, strict=True):
+            if lines := _indented(self._block(block, variables)):
+                yield from (header, *lines)
+
+    def _helper(self, call: Operation, callee: Operation) -> Iterator[str]:
+        """A local function, which takes the registers and masks and closes over all else."""
+        passed = dict(zip(callee.body.arguments, call.operands, strict=True))
+        parameters = [each for each in passed if each.type and each.type.is_virtual]
+        self._outer.update(passed)
+        yield f"def {callee.symbol}({', '.join(self._name(parameters))}):"
+        yield from _indented(self._block(callee.body))
+        yield f"{callee.symbol}({', '.join(self._text(passed[each]) for each in parameters)})"
+
+    def _name(self, values: Sequence[Value]) -> list[str]:
+        for value in values:
+            self._names[value] = f"v{len(self._names)}"
+        return [self._names[value] for value in values]
+
+    def _declarations(self, values: Iterable[Value]) -> Iterator[str]:
+        for value in values:
+            yield from self.declaration(self._names[value], value.type) if value.type else ()
+
     def _statement(self, op: Operation) -> str:
-        function = self.surface.function_for(op.name)
-        if function is None or len(op.roles) != len(op.operands):
-            raise _UnspeakableError
-        elements = (value.type.element for value in (*op.operands, *op.results) if value.type)
-        if any(f"{function.name}({each})" in self.surface.differences for each in elements):
-            raise _UnspeakableError
-        given = {
-            parameter: value
-            for parameter in function.parameters
-            if (value := self._argument(op, parameter)) is not None
-        }
-        self._require_faithful(op, function, given)
+        if (function := self.surface.function_for(op.name)) is None:
+            raise _InexpressibleError
+        given = arguments_for(op, function, self.surface)
         texts = {parameter.name: self._text(value) for parameter, value in given.items()}
         for parameter, value in given.items():
             is_pointer = isinstance(value, Value) and value.type and value.type.kind == "ptr"
@@ -158,43 +176,10 @@ class _Writer(ABC):
             in_order &= parameter.positional and parameter.name in texts
             if parameter.name in texts:
                 arguments.append(("" if in_order else f"{parameter.name}=") + texts[parameter.name])
-        for value in op.results:
-            self._names[value] = f"v{len(self._names)}"
-        targets = ", ".join(self._names[value] for value in op.results)
+        targets = ", ".join(self._name(op.results))
         namespace = self.namespace if "." not in function.name else self.namespace.partition(".")[0]
         call = f"{_dotted(namespace, function.name)}({', '.join(arguments)})"
         return f"{targets} = {call}" if targets else call
-
-    def _argument(self, op: Operation, parameter: Parameter) -> object:
-        role = parameter.roles[0]
-        type = op.results[0].type if op.results else None
-        if role == LANES and type and type.lanes is not None:
-            return type.lanes * self.surface.numbers_in_lane(type.element)
-        if role == ELEMENT and type and type.element:
-            source = op.operands[0].type
-            is_implied = parameter.optional and source and source.element == type.element
-            return None if is_implied else Element(type.element)
-        if role in op.roles:
-            values = tuple(filter(None, map(op.operand, parameter.roles)))
-            return values if len(values) > 1 else values[0]
-        return None if role == IGNORED else op.attributes.get(role)
-
-    def _require_faithful(
-        self, op: Operation, function: Function, given: dict[Parameter, object]
-    ) -> None:
-        """The call must become this very op, and leave out no result type that is at fault."""
-        spoken, meant = (_Recorder(self._settings, self.surface.language) for _ in range(2))
-        keywords = {parameter.name: Argument(_copy(value)) for parameter, value in given.items()}
-        site = _SITE._replace(target=op.target)
-        translate(spoken, Call(function.name, (), keywords, site))
-        operands, results = list(map(_copy, op.operands)), list(map(_copy, op.results))
-        declared = Operation(op.name, operands, op.roles, op.attributes, results, site.span)
-        meant.add(declared, site, [None] * len(operands))
-        if len(spoken.built) != 1 or spoken.summary() != meant.summary():
-            raise _UnspeakableError
-        made = spoken.built[0].results
-        if len(made) != len(op.results) or not all(map(_agrees, op.results, made)):
-            raise _UnspeakableError
 
     def _text(self, value: object) -> str:
         if isinstance(value, Element):
@@ -202,73 +187,67 @@ class _Writer(ABC):
         if isinstance(value, tuple):
             return f"({', '.join(map(self._text, value))})"
         if isinstance(value, Value):
+            value = value if value in self._names else self._outer.get(value, value)
             return self._names.get(value) or self._free_value(value)
         if isinstance(value, str):
             return json.dumps(value)
         if not isinstance(value, int | float):
-            raise _UnspeakableError
+            raise _InexpressibleError
         return repr(value)
 
     def _free_value(self, value: Value) -> str:
         type, name = value.type, f"v{len(self._names)}"
         if type is None or type.kind not in ("scalar", "ptr", "tile"):
-            raise _UnspeakableError
+            raise _InexpressibleError
+        constant = self._scalars.constant(value)
         if type.kind != "scalar":
-            if made := self.memory(name, type, len(self._memory) * _BUFFER_BYTES):
+            if made := self.memory(name, type, len(self._memory) * BUFFER_BYTES):
                 self._memory.append(f"{name} = {made}")
-        elif value.constant is None and self.has_scalar_parameters:
-            self.parameters.append(f"{name}: {self._scalar_dtype(type.element)}")
-        elif value.constant is None and is_integer(type.element or ""):
-            return f"{self._scalar_dtype(type.element)}(1)"
-        elif value.constant is None:
+        elif constant is None and self.has_scalar_parameters:
+            self.parameters.append(f"{name}: {self._scalar_dtype(type)}")
+        elif constant is None and integer_bits(type):
+            return f"{self._scalar_dtype(type)}(1)"
+        elif constant is None:
             return f"{self._free_value(Value(ptr(type.element, 'ub')))}[0]"
         elif type.element == "index":
-            return repr(value.constant)
+            return repr(constant)
         else:
-            return f"{self._scalar_dtype(type.element)}({value.constant!r})"
+            return f"{self._scalar_dtype(type)}({constant!r})"
         self._names[value] = name
         return name
 
-    def _scalar_dtype(self, element: str | None) -> str:
+    def _scalar_dtype(self, type: Type) -> str:
         """An op converts an integer to the type that it needs."""
-        if element and is_integer(element) and not self.surface.dtype_name(element):
+        if integer_bits(type) and not self.surface.dtype_name(type.element or ""):
             return self.element(self.surface.literals.get("int"))
-        return self.element(element)
+        return self.element(type.element)
 
 
 def _dotted(namespace: str, name: str) -> str:
     """The file will be run, so a name from a rules file must be no more than a name."""
     if not all(part.isidentifier() for part in name.split(".")):
-        raise _UnspeakableError
+        raise _InexpressibleError
     return f"{namespace}.{name}"
 
 
-def _copy(value: Any) -> Any:
-    if isinstance(value, Value):
-        return Value(value.type, constant=value.constant, runtime=value.runtime)
-    return tuple(map(_copy, value)) if type(value) is tuple else value
-
-
-def _agrees(meant: Value, made: Value) -> bool:
-    if meant.type is None or made.type is None:
-        return made.type is None
-    return all(ours in (None, theirs) for ours, theirs in zip(made.type, meant.type, strict=True))
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 class _Ptodsl(_Writer):
-    template, namespace, indents = _PTODSL, "pto.vmi", (4, 4)
+    template, namespace, loop, indents = _PTODSL, "pto.vmi", "range", (4, 4)
 
     def dtype(self, name: str) -> str:
         return _dotted("pto", name)
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if (space := self.surface.space_name(type.space or "")) is None:
-            raise _UnspeakableError
+            raise _InexpressibleError
         dtype = self.element(type.element)
         if type.kind == "tile":
             shape, valid = [type.rows, type.cols], [type.valid_rows, type.valid_cols]
             if type.order != "row_major" or not all(size and size > 0 for size in shape + valid):
-                raise _UnspeakableError
+                raise _InexpressibleError
             sizes = f"shape={shape}, valid_shape={valid}"
             place = f"memory_space={json.dumps(space)}, addr={address}"
             return f"pto.alloc_tile({sizes}, dtype={dtype}, {place})"
@@ -280,7 +259,7 @@ class _Ptodsl(_Writer):
 
 
 class _TileLang(_Writer):
-    template, namespace, indents = _TILELANG, "T.vmi", (8, 12)
+    template, namespace, loop, indents = _TILELANG, "T.vmi", "T.serial", (8, 12)
     has_scalar_parameters = False
 
     def dtype(self, name: str) -> str:
@@ -288,7 +267,7 @@ class _TileLang(_Writer):
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if type.kind != "ptr" or (scope := self.surface.space_name(type.space or "")) is None:
-            raise _UnspeakableError
+            raise _InexpressibleError
         layout = f"({_BUFFER_ELEMENTS},), {self.element(type.element)}"
         if type.space == "gm":
             self.parameters.append(f"{name}: T.Tensor({layout})")
@@ -297,3 +276,7 @@ class _TileLang(_Writer):
 
     def address(self, buffer: str, offset: str) -> str | None:
         return f"{buffer}[{offset}]"
+
+    def declaration(self, variable: str, type: Type) -> list[str]:
+        size = (type.lanes or 0) * self.surface.numbers_in_lane(type.element)
+        return [f"{variable} = T.vmi.alloc_var({self.element(type.element)}, size={size})"]

@@ -1,0 +1,88 @@
+"""Finds the call of a frontend's function that builds a given op."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ptoas_check.frontends.common.calls import Argument, Call, Element, Site
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.surface import (
+    ELEMENT,
+    IGNORED,
+    LANES,
+    Function,
+    Parameter,
+    Surface,
+)
+from ptoas_check.frontends.common.translate import translate
+from ptoas_check.validator.checker import Checker
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.settings import Settings
+
+
+def arguments_for(op: Operation, function: Function, surface: Surface) -> dict[Parameter, object]:
+    given = ((parameter, _argument(op, parameter, surface)) for parameter in function.parameters)
+    return {parameter: value for parameter, value in given if value is not None}
+
+
+def _argument(op: Operation, parameter: Parameter, surface: Surface) -> object:
+    role = parameter.roles[0]
+    type = op.results[0].type if op.results else None
+    if role == LANES and type and type.lanes is not None:
+        return type.lanes * surface.numbers_in_lane(type.element)
+    if role == ELEMENT and type and type.element:
+        source = op.operands[0].type
+        is_implied = parameter.optional and source and source.element == type.element
+        return None if is_implied else Element(type.element)
+    if role in op.roles:
+        values = tuple(filter(None, map(op.operand, parameter.roles)))
+        return values if len(values) > 1 else values[0]
+    return None if role == IGNORED else op.attributes.get(role)
+
+
+def is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool:
+    """Whether a call builds this very op, and leaves out no result type that is at fault.
+
+    A language cannot spell a type that it would infer otherwise, nor omit an attribute it adds.
+    """
+    function = surface.function_for(op.name)
+    if function is None or len(op.roles) != len(op.operands):
+        return False
+    elements = (value.type.element for value in (*op.operands, *op.results) if value.type)
+    if any(f"{function.name}({each})" in surface.differences for each in elements):
+        return False
+    session, arguments = Session(settings, surface.language), arguments_for(op, function, surface)
+    keywords = {parameter.name: Argument(_detached(it)) for parameter, it in arguments.items()}
+    with session.intercepting() as faults:
+        translate(session, Call(function.name, (), keywords, Site(op.span, target=op.target)))
+    built = [each for each in session.builder.top.operations if session.rules.op(each.name)]
+    if len(built) != 1 or _summary(built[0]) != _summary(op):
+        return False
+    made = built[0].results
+    if len(made) != len(op.results) or not all(map(_agrees, op.results, made)):
+        return False
+    operands, results = list(map(_detached, op.operands)), [Value(it.type) for it in op.results]
+    meant = Operation(
+        op.name, operands, op.roles, op.attributes, results, op.span, target=op.target
+    )
+    checker = Checker(settings, session.spelling)
+    return {each.code for each in faults} == {each.code for each in checker.verify(meant)}
+
+
+def _summary(op: Operation) -> tuple[object, ...]:
+    types = {role: value.type for role, value in zip(op.roles, op.operands, strict=True)}
+    attributes = {key: it for key, it in op.attributes.items() if key != "operandSegmentSizes"}
+    return op.name, types, attributes
+
+
+def _detached(value: Any) -> Any:
+    """Without its producer, unless it is a scalar, whose value may matter."""
+    if isinstance(value, Value):
+        return value if value.type and value.type.kind == "scalar" else Value(value.type)
+    return tuple(map(_detached, value)) if type(value) is tuple else value
+
+
+def _agrees(meant: Value, made: Value) -> bool:
+    if meant.type is None or made.type is None:
+        return made.type is None
+    return all(ours in (None, theirs) for ours, theirs in zip(made.type, meant.type, strict=True))

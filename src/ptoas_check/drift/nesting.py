@@ -1,0 +1,96 @@
+"""Moves an op, and all that follows it, into a loop, a branch or a function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ptoas_check.validator.ir.builder import Builder
+from ptoas_check.validator.ir.core import Operation, Value
+
+#: Given the op and those after it, and the results that may be carried, builds them anew.
+Nesting = Callable[[Builder, Sequence[Operation], Sequence[Value]], None]
+
+
+def nest(op: Operation, nesting: Nesting, is_legal: bool) -> None:
+    """The result of an illegal op is never carried, as only IR text would give it a type."""
+    block = op.block
+    assert block is not None
+    builder, at = Builder(block), block.operations.index(op)
+    *moved, terminator = block.operations[at:]
+    del block.operations[at:]
+    builder.target = op.target
+    nesting(builder, moved, _registers(op.results) if is_legal else [])
+    builder.insert(terminator)
+
+
+def _in_loop(
+    builder: Builder, ops: Sequence[Operation], results: Sequence[Value], conditional: bool = False
+) -> None:
+    """The op's first register is carried, so its result does not fit if the op changes the type."""
+    op, zero = ops[0], builder.constant(0)
+    loads = [each.producer for each in _registers(op.operands) if each.producer][:1]
+    inits = [load.results[0] for load in loads]
+    with builder.for_loop(zero, builder.constant(2), builder.constant(1), inits) as loop:
+        counter, *carried = loop.body.arguments
+        _substitute([op], dict(zip(inits, carried, strict=True)))
+        yielded = [*results, *carried][: len(carried)]
+        if conditional:
+            test = builder.compare("sgt", counter, zero)
+            branch = builder.if_else(test, [value.type for value in carried])
+            for block, body, values in zip(
+                branch.blocks, (ops, ()), (yielded, carried), strict=True
+            ):
+                with builder.inside(block):
+                    _fill(builder, body, "scf.yield", values)
+            ops, yielded = (), branch.results
+        _fill(builder, ops, "scf.yield", yielded)
+    for load, result in zip(loads, loop.results, strict=True):
+        pointer, offset = load.operands
+        builder.create(
+            "pto.vmi.vstore", {"value": result, "destination": pointer, "offset": offset}
+        )
+
+
+def _in_branch(builder: Builder, ops: Sequence[Operation], results: Sequence[Value]) -> None:
+    _in_loop(builder, ops, results, conditional=True)
+
+
+def _in_function(builder: Builder, ops: Sequence[Operation], _: Sequence[Value]) -> None:
+    """Constants are made again in the function, and every other value is an argument."""
+    caller = builder.block.parent
+    assert caller is not None and caller.block is not None
+    free = dict.fromkeys(each for op in ops for each in op.operands if each.producer not in ops)
+    constants = [op for each in free if (op := each.producer) and op.name == "arith.constant"]
+    inner = {each: Value(each.type, each.name) for each in free if each.producer not in constants}
+    arguments = list(inner)
+    with (
+        builder.inside(caller.block),
+        builder.function("step", inner.values(), {"sym_visibility": "private"}) as callee,
+    ):
+        for op in constants:
+            inner[op.results[0]] = builder.value(op.name, (), op.results[0].type, op.attributes)
+        _substitute(ops, inner)
+        _fill(builder, ops, "func.return", ())
+    builder.call(callee, arguments)
+
+
+def _registers(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if value.type and value.type.kind == "vreg"]
+
+
+def _substitute(ops: Sequence[Operation], replacements: dict[Value, Value]) -> None:
+    for op in ops:
+        op.operands = [replacements.get(value, value) for value in op.operands]
+
+
+def _fill(builder: Builder, ops: Sequence[Operation], end: str, values: Sequence[Value]) -> None:
+    for op in ops:
+        builder.insert(op)
+    builder.create(end, values)
+
+
+NESTINGS: dict[str, Nesting] = {
+    "in a loop": _in_loop,
+    "in a branch": _in_branch,
+    "in a function": _in_function,
+}
