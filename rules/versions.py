@@ -85,6 +85,13 @@ class Timeline:
             self._selected[name] = tuple({self.equivalents.get(each, each): None for each in sets})
         return self._selected[name]
 
+    def versions_round(self, name: str) -> tuple[str, ...]:
+        """The version that a release is, or the two that it lies between."""
+        first, last = map(self.points.index, self._between.get(name) or self._neighbours(name))
+        earlier = [each for each in self.points[: first + 1] if each in self.versions]
+        later = [each for each in self.points[last:] if each in self.versions]
+        return tuple(dict.fromkeys([*earlier[-1:], *later[:1]]))
+
     def resolve(self, facts: Mapping[str, Status]) -> dict[str, Status]:
         """An entry's status in each rule set, given its status at some points."""
         stated = [(at, facts[point]) for at, point in enumerate(self.points) if point in facts]

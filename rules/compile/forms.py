@@ -54,7 +54,7 @@ def compile_forms(
             }
             for typed in dict.fromkeys(listings)
         ]
-    return tuple(forms)
+    return words.shared(tuple(forms))
 
 
 def _plain_lists(operands: Patterns) -> Iterator[str]:

@@ -22,7 +22,7 @@ _FORMAT_1_TABLES = (
 )
 _FORMAT_1_SURFACE = (
     *("title", "tested", "dtypes", "memory_dtypes", "literals", "counts_packed_numbers", "spaces"),
-    *("tokens", "ignored", "upper_cased", "set_if_named", "functions", "detours", "vectorised"),
+    *("tokens", "ignored", "upper_cased", "set_if_named", "functions", "expansions", "vectorised"),
     "differences",
 )
 _FORMAT_1_ELEMENT = ("bits", "kind", "sign", "packs", "exponent", "mantissa", "versions")
@@ -46,6 +46,8 @@ def migrate(document: Object, built_in: Object, problems: Problems) -> None:
                 signature[side] = [f"{role}: {pattern}" for role, pattern in patterns.items()]
         if len(checks := _object(signature, "require")) > 1:
             signature["require"] = [{code: check} for code, check in checks.items()]
+    for _, surface in _entries(document, "surfaces", ()):
+        surface["expansions"] = surface.pop("detours", [])
     try:
         migrate_layout(document)
     except (AttributeError, KeyError, TypeError):

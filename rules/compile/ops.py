@@ -101,7 +101,7 @@ def _config_checks(words: Vocabulary, op: str, operands: Iterable[str]) -> list[
             that=f"0 <= {name}.value < {1 << field.bits}",
             detail=f"its field has {field.bits} bits, and {{{name}.value}} does not fit",
         )
-        for name, field in words.file.config_fields.get(op, {}).items()
+        for name, field in sorted(words.file.config_fields.get(op, {}).items())
         if name in operands
     ]
     part = model.Signature(require={"config-field": checks})

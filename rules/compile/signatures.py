@@ -141,7 +141,7 @@ def _pattern(words: Vocabulary, written: str, path: Path) -> tuple[str, dict[str
         if field == "element" and kind != "scalar":
             words.require([argument], words.file.elements, "element type", path)
         fixed.append((field, int(argument) if argument.isdecimal() else argument))
-    return named[1], {
+    pattern = {
         "text": named[3],
         "kind": kind,
         "variables": tuple(variables),
@@ -150,6 +150,7 @@ def _pattern(words: Vocabulary, written: str, path: Path) -> tuple[str, dict[str
         "optional": bool(named[2]),
         "repeats": named[2] == "*",
     }
+    return named[1], words.shared(pattern)
 
 
 def _require_inferable(words: Vocabulary, results: Patterns, bound: set[str], path: Path) -> None:
@@ -222,7 +223,7 @@ def _check(
         key: text and expressions.template(text, names, PLACEHOLDERS, (*path, key))
         for key, text in (("detail", check.detail), ("help", check.help))
     }
-    return {
+    compiled = {
         "code": code,
         "text": f"{check.that}, when {check.when}" if check.when else check.that,
         "holds": ("or", ("not", when), that) if when else that,
@@ -236,6 +237,7 @@ def _check(
         **check.model_dump(include={"targets", "surfaces", "repair"}),
         **texts,
     }
+    return words.shared(compiled)
 
 
 def valued_operands(trees: Iterable[Tree]) -> tuple[str, ...]:

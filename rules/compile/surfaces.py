@@ -32,19 +32,20 @@ def compile_surfaces(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]
                 functions.setdefault(name, []).append(function or {})
         path = ("surfaces", language, "vectorised")
         words.require(surface.vectorised.values(), functions, "function", path)
-        detours = {}
-        for index, detour in enumerate(surface.detours):
-            steps = [(full_name(op), to) for step in detour.steps for op, to in step.items()]
-            path = ("surfaces", language, "detours", index)
+        expansions = {}
+        for index, expansion in enumerate(surface.expansions):
+            steps = [(full_name(op), to) for step in expansion.steps for op, to in step.items()]
+            path = ("surfaces", language, "expansions", index)
             words.require([op for op, _ in steps], table["ops"], "op", path)
-            elements = [detour.source, detour.to, *(to for _, to in steps)]
+            elements = [expansion.source, expansion.to, *(to for _, to in steps)]
             words.require(elements, words.file.elements, "element type", path)
-            detours[detour.source, detour.to] = tuple(steps)
+            expansions[expansion.source, expansion.to] = tuple(steps)
         path = ("surfaces", language, "tolerated_lanes")
         compiled[language] = {
             **surface.model_dump(),
             "functions": functions,
-            "detours": detours,
+            "expansions": expansions,
+            "detours": expansions,
             "tolerated_lanes": words.expressions.condition(surface.tolerated_lanes, _RESULT, path),
         }
     return compiled

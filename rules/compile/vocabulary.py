@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import chain, product
-from typing import Any
+from typing import Any, TypeVar
 
 from ptoas_check.rules.compile import sorts
 from ptoas_check.rules.compile.expressions import Expressions
@@ -14,6 +14,7 @@ from ptoas_check.rules.schema.entry import Facts, Names, Versioned
 from ptoas_check.rules.schema.file import RulesFile
 from ptoas_check.rules.versions import Status, Timeline
 
+T = TypeVar("T")
 _STATUSES: dict[bool | str, Status] = {True: "holds", False: "absent", "unknown": "unknown"}
 
 
@@ -22,7 +23,8 @@ class Vocabulary:
         self.file, self.problems, self.require = file, problems, problems.require
         between = {name: release.between for name, release in file.releases.items()}
         self.timeline = Timeline(file.versions, between)
-        self._ranges: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._ranges: dict[Hashable, tuple[str, ...]] = {}
+        self._shared: dict[str, Any] = {}
         self._histories: set[tuple[Status, ...]] = set()
         self.sets: dict[str, tuple[Any, ...]] = {
             "elements": tuple(file.elements),
@@ -101,6 +103,11 @@ class Vocabulary:
         self._histories.add(tuple(resolved.values()))
         return resolved
 
+    def shared(self, part: T) -> T:
+        """Equal parts are stored once, which keeps the table quick to load."""
+        found: T = self._shared.setdefault(repr(part), part)
+        return found
+
     def equivalents(self) -> dict[str, str]:
         """For each rule set, the first that no entry compiled so far tells it apart from."""
         timeline, first = self.timeline, {}
@@ -113,6 +120,8 @@ class Vocabulary:
         return {name: first[profile[name]] for name in timeline.rule_sets}
 
     def _having(self, status: Status, facts: Facts | None, path: Path) -> tuple[str, ...]:
-        statuses = self.statuses(facts, (*path, "versions"))
-        found = tuple(name for name in statuses if statuses[name] == status)
-        return self._ranges.setdefault(found, found)  # equal ranges are stored once
+        key = (status, facts and tuple(facts.items()))
+        if key not in self._ranges or not (facts or {}).keys() <= {*self.timeline.points}:
+            statuses = self.statuses(facts, (*path, "versions"))
+            self._ranges[key] = tuple(name for name in statuses if statuses[name] == status)
+        return self._ranges[key]

@@ -42,7 +42,7 @@ class Function(Versioned):
     defaults: dict[str, Default] = {}
 
 
-class Detour(Entry):
+class Expansion(Entry):
     """A conversion that the frontend builds from several ops."""
 
     source: str = Field(alias="from")
@@ -74,7 +74,7 @@ class Surface(Entry):
         "False", description="When an illegal size that the author wrote, `N` x `T`, only warns."
     )
     functions: list[Function] = []
-    detours: list[Detour] = []
+    expansions: list[Expansion] = []
     vectorised: dict[str, str] = Field(
         {}, description="The function that each operator in a parallel loop becomes."
     )

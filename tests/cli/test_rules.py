@@ -1,10 +1,12 @@
 """`ptoas-check rules`."""
 
+import json
+
 import pytest
 
 from ptoas_check import Settings, load_rules
 from ptoas_check.catalogue.samples import legal_samples, target_for
-from tests.support import changed_rules, run
+from tests.support import changed_rules, run, write
 
 RULES = load_rules()
 
@@ -41,7 +43,8 @@ def test_show():
 
 def test_every_op_has_a_use_that_the_verifier_takes():
     def has_sample(op):
-        choices = (Settings(ptoas=v, stage="verifier", target=target_for(op)) for v in op.versions)
+        names = RULES.timeline.named(op.versions)
+        choices = (Settings(ptoas=v, stage="verifier", target=target_for(op)) for v in names)
         return any(legal_samples(op, RULES, settings) for settings in choices)
 
     assert [name for name in RULES.op_names if not has_sample(RULES.op(name))] == []
@@ -58,7 +61,7 @@ def test_explain_shows_the_real_message():
         (("show", "lane-count"), "rules explain lane-count"),
         (("explain", "lanecount"), "did you mean `lane-count`?"),
         (("explain", "vadd"), "rules show vadd"),
-        (("diff", "0.60", "0.61"), "choose from 0.60, next"),
+        (("diff", "0.60", "0.59"), "choose from any, 0.60, next"),
         (("conversions", "--ptoas", "9"), "ptoas cannot be `9`"),
     ],
 )
@@ -91,6 +94,30 @@ def test_diff():
     assert "`vzip`" in new
     assert ["f16", "bf16", "does", "not", "exist"] in [line.split()[:5] for line in new.split("\n")]
     assert run("rules", "diff", "next", "next").out == "No rule differs.\n"
+
+
+def test_diff_says_what_is_only_not_known():
+    lines = run("rules", "diff", "0.60", "0.76").out.splitlines()
+    assert any("descending-ramp" in line and line.endswith("not known") for line in lines)
+
+
+def test_diff_of_two_files(tmp_path):
+    changes = {"sets": {"lanes": [1, 2, 4, 8, 32, 64, 128, 256]}, "ops": {"vexp": {"summary": "e"}}}
+    mine = write(tmp_path / "mine.json", json.dumps({"format": 2, "extends": "builtin", **changes}))
+    assert [" ".join(row) for row in rows("diff", "builtin", mine)] == [
+        "+ $.sets.lanes[4]: 32",
+        '- $.ops.vexp.summary: "the exponential"',
+        '+ $.ops.vexp.summary: "e"',
+    ]
+    assert run("rules", "diff", mine, mine).out == "No rule differs.\n"
+    assert "cannot read" in run("rules", "diff", mine, tmp_path / "gone.json").err
+
+
+def test_versions_lists_each_release_with_its_evidence():
+    listed = {row[0]: " ".join(row[1:]) for row in rows("versions")}
+    assert listed["next"].endswith("read from its source, and not run")
+    assert listed["0.76"].startswith("0.60 to next a user published")
+    assert listed["vmi-0.1.6"].startswith("0.60 built from")
 
 
 def test_validate():

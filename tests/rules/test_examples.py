@@ -2,10 +2,8 @@
 
 import pytest
 
-import ptoas_check
 from ptoas_check import load_rules
-from ptoas_check.catalogue.codes import example_settings
-from ptoas_check.catalogue.programs import whole_program
+from ptoas_check.catalogue.codes import check_example, example_settings
 
 RULES = load_rules()
 # The examples of these stages are Python or whole modules; the tests of the frontends run them.
@@ -14,9 +12,7 @@ CHECKED = [code for code in IN_IR if RULES.rule(code).stage != "backend"]
 
 
 def diagnostics(rule, statements):
-    settings = example_settings(rule)
-    text = whole_program(statements, RULES, settings.target)
-    return ptoas_check.check_text(text, settings=settings).diagnostics
+    return check_example(statements, RULES, example_settings(rule))
 
 
 @pytest.mark.parametrize("code", IN_IR)

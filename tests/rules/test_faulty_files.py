@@ -3,15 +3,14 @@
 import json
 from functools import reduce
 from operator import getitem
-from pathlib import Path
 
 import pytest
 
 from ptoas_check import RulesError, load_rules
-from ptoas_check.rules.loader import BUILT_IN, MAX_RULES_BYTES
+from ptoas_check.rules.loader import BUILT_IN, MAX_RULES_BYTES, read_rules
 from tests.support import ILLEGAL, LEGAL, changed_rules, codes, faults, run, write
 
-TEXT = Path(BUILT_IN).read_text(encoding="utf-8")
+TEXT = read_rules(BUILT_IN).decode()
 
 
 def setting(path, value):
@@ -26,7 +25,11 @@ def problems(path):
 
 
 def new_op(**keys):
-    return setting("ops/vnew", {"summary": "is new", "in": {"x": "vreg<N,T,L>"}, **keys})
+    return setting("ops/vnew", {"summary": "is new", "in": ["x: vreg<N,T,L>"], **keys})
+
+
+def added_conversion(**keys):
+    return lambda rules: rules["conversions"].append({"from": "f16", **keys})
 
 
 @pytest.mark.parametrize(
@@ -47,14 +50,20 @@ def new_op(**keys):
             "$.ops.vnew.require.element-type",
             "`width`",
         ),
-        (new_op(out={"y": "vreg<N,U,L>"}), "$.ops.vnew.out.y", "`U` cannot be inferred"),
-        (new_op(out={"y": "vreg<N,T>"}), "$.ops.vnew.out.y", "lanes, element, layout"),
+        (new_op(out=["y: vreg<N,U,L>"]), "$.ops.vnew.out", "`U` cannot be inferred"),
+        (new_op(out=["y: vreg<N,T>"]), "$.ops.vnew.out[0]", "lanes, element, layout"),
         (new_op(use=["binry"]), "$.ops.vnew.use", "`binary`?"),
-        (new_op(since="0.61"), "$.ops.vnew", "`0.61` is not a defined version"),
+        (new_op(versions={"0.60": False, "0.59": True}), "$.ops.vnew.versions", "`0.59` is not"),
+        (new_op(versions={"next": True}), "$.ops.vnew.versions", "each side of the change"),
+        (new_op(let={"A": "B", "B": "A"}), "$.ops.vnew.let.A", "by way of itself"),
+        (setting("sets/spare", ["@spare"]), "$.sets.spare", "holds itself"),
+        (added_conversion(to="f32"), "$.conversions[LAST]", "earlier rows decide all its pairs"),
+        (added_conversion(to="tf32", when="T.bits > 99"), "$.conversions[LAST]", "holds no pair"),
+        (setting("extends", "theirs.json"), "$.extends", 'only "builtin"'),
         (new_op(syntax=["x, y"]), "$.ops.vnew.syntax", "`y`"),
         (new_op(reqire={}), "$.ops.vnew.reqire", "not permitted"),
         (setting("templates/pmode/use", ["pmode"]), "$.templates.pmode.use", "uses itself"),
-        (setting("sets/ieee", ["f32", "f61"]), "$.sets.ieee", "`f61`"),
+        (setting("sets/spare", ["f32", "f61"]), "$.sets.spare", "`f61`"),
         (setting("conversions/0/to", "f33"), "$.conversions[0]", "`f33`"),
         (setting("elements/f32/bits", "32"), "$.elements.f32.bits", "integer"),
         (setting("rules/syntax/fails", []), "$.rules.syntax.fails", "at least 1"),
@@ -65,21 +74,52 @@ def new_op(**keys):
 )
 def test_fault_is_named_by_its_path(tmp_path, change, path, words):
     ((where, problem),) = problems(changed_rules(tmp_path, change))
-    assert where == path
+    assert where == path.replace("LAST", str(len(json.loads(TEXT)["conversions"])))
     assert words in problem
+
+
+def test_expressions_are_type_checked(tmp_path):
+    mistakes = {
+        "T.kind != 'flaot'": "did you mean `float`?",
+        "T.rows > 100": "an element type has no `rows`",
+        "x.rows > 100": "an operand has no `rows`",
+        "T == 'f61'": "`f61` is not an element type",
+        "T in lanes": "a number where an element type belongs",
+        "N == 'wide'": "where a number belongs",
+        "N + 1": "a number where true or false belongs",
+        "L.kind in ['contigous']": "did you mean `contiguous`?",
+        "conversion(T, N).exists": "a number where an element type belongs",
+        "pmode != 'mrege'": "did you mean `merge`?",
+    }
+    change = new_op(use=["pmode"], require={"element-type": [*mistakes, "T.bits in [8, 16]"]})
+    found = problems(changed_rules(tmp_path, change))
+    assert [path for path, _ in found] == [
+        f"$.ops.vnew.require.element-type[{at}]" for at in range(len(mistakes))
+    ]
+    for (_, problem), words in zip(found, mistakes.values(), strict=True):
+        assert words in problem
+
+
+def test_one_round_lists_every_use_of_a_removed_element(tmp_path):
+    path = changed_rules(tmp_path, lambda rules: rules["elements"].pop("bf16"))
+    found = problems(path)
+    assert all("`bf16`" in problem for _, problem in found)
+    tables = {where.split(".")[1].partition("[")[0] for where, _ in found}
+    assert tables >= {"sets", "conversions", "ops", "vpto", "surfaces"}
 
 
 def test_duplicate_code(tmp_path):
     path = write(tmp_path / "r.json", TEXT.replace('"value-redefined": {', '"syntax": {'))
-    assert problems(path) == (("$.rules.syntax", "`syntax` is defined twice"),)
+    assert problems(path)[0] == ("$.rules.syntax", "`syntax` is defined twice")
 
 
 def test_independent_faults_are_all_reported(tmp_path):
     def change(rules):
         rules["ops"]["vadd"]["use"] = rules["ops"]["vsub"]["use"] = ["nothing"]
+        rules["ops"]["vmul"]["sumary"] = "a stray key"
 
     found = problems(changed_rules(tmp_path, change))
-    assert [path for path, _ in found] == ["$.ops.vadd.use", "$.ops.vsub.use"]
+    assert [path for path, _ in found] == ["$.ops.vmul.sumary", "$.ops.vadd.use", "$.ops.vsub.use"]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +151,7 @@ def test_file_that_is_no_rules_file(tmp_path, content, words):
     assert words in problem
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_rules_file_as_windows_saves_it(tmp_path, encoding):
     text = TEXT.replace('"the exponential"', '"指数"').replace("\n", "\r\n")
     rules = load_rules(write(tmp_path / "r.json", text.encode(encoding)))
@@ -148,6 +188,31 @@ def test_an_element_and_a_conversion_are_added_by_the_file_alone(tmp_path):
     assert codes(convert, rules=changed_rules(tmp_path, change)) == []
 
 
-def test_sorted_keys_are_named_as_the_cause(tmp_path):
-    path = write(tmp_path / "sorted.json", json.dumps(json.loads(TEXT), sort_keys=True))
-    assert "do not sort them" in problems(path)[0][1]
+def test_key_order_means_nothing(tmp_path):
+    document = json.loads(TEXT)
+    shuffled = load_rules(write(tmp_path / "sorted.json", json.dumps(document, sort_keys=True)))
+    rules = load_rules()
+    assert list(shuffled.versions) == list(rules.versions)
+    for name in rules.op_names:
+        ours, theirs = rules.op(name), shuffled.op(name)
+        assert (theirs.operands, theirs.forms) == (ours.operands, ours.forms)
+        for one, other in zip(ours.signatures, theirs.signatures, strict=True):
+            assert list(one.results) == list(other.results)
+            assert [let.name for let in one.defaults] == [let.name for let in other.defaults]
+            assert [check.text for check in one.checks] == [check.text for check in other.checks]
+
+
+def test_a_file_can_hold_only_its_changes(tmp_path):
+    changes = {
+        "format": 2,
+        "extends": "builtin",
+        "sets": {"lanes": [1, 2, 4, 8, 32, 64, 128, 256]},
+        "ops": {"vexp": {"require": {"op-lanes": "N < 64"}}},
+        "templates": {"laid_out": {"require": {"empty-vector": None}}},
+    }
+    path = str(write(tmp_path / "team.json", json.dumps(changes)))
+    assert run("rules", "validate", path).status == 0
+    assert faults(LEGAL.replace("64", "32"), rules=path) == []
+    assert faults(LEGAL, rules=path) == [("op-lanes", 5)]
+    assert ("element-type", 5) in faults(ILLEGAL, rules=path)
+    assert faults(LEGAL.replace("64", "0"), rules=path)[0][0] == "lane-count"

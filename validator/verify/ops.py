@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from ptoas_check.rules.table import short_name
 from ptoas_check.rules.versions import ANY_VERSION
@@ -95,15 +95,22 @@ class OpChecker:
                 else found
             )
 
+    def with_offers(self, diagnostics: Sequence[Diagnostic]) -> Sequence[Diagnostic]:
+        """Notes where `lower` is a way through, unless another error would stop it."""
+        errors = {found.code for found in diagnostics if found.severity == "error"}
+        if errors and (self.settings.ptoas != ANY_VERSION or not all(map(self._offer, errors))):
+            return diagnostics
+        return [self.with_way_through(found) for found in diagnostics]
+
     def with_way_through(self, found: Diagnostic) -> Diagnostic:
-        """Adds the offer of `lower`. Only the author of IR can hand its output to PTOAS."""
-        note = found.code in self.rules.codes and self.rules.rule(found.code).way_through
-        is_lowered = (
-            found.versions if found.severity == "warning" else self.settings.ptoas == ANY_VERSION
-        )
-        if note and is_lowered and self.explainer.spelling is IR:
-            return found._replace(notes=(*found.notes, note))
-        return found
+        note = (found.versions or found.severity == "error") and self._offer(found.code)
+        return found._replace(notes=(*found.notes, note)) if note else found
+
+    def _offer(self, code: str) -> str | None:
+        note = self.rules.rule(code).way_through if code in self.rules.codes else None
+        if note and self.explainer.spelling is not IR:
+            return note.replace("`ptoas-check lower`", "`ptoas-check lower FILE --entry NAME`")
+        return note
 
     def _query(self, op: Operation, facts: dict[str, _Facts]) -> Query:
         operands = tuple(

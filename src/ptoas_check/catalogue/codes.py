@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, Table, quoted
 from ptoas_check.catalogue.ops import every_op
 from ptoas_check.catalogue.programs import whole_program
+from ptoas_check.frontends.static.check import check_python
 from ptoas_check.rules.table import Rule, Rules, short_name
+from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.diagnostics.render.text import footnotes
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
-from ptoas_check.validator.text import check_program
+from ptoas_check.validator.text import check_source
 
 STAGES = {
     "verifier": "An error that the verifier of PTOAS reports too.",
@@ -20,7 +22,7 @@ STAGES = {
     "hazard": "A warning: the program compiles, but is known to misbehave.",
     "trace": "An error that only `check --trace` and the run-time guards report.",
     "merge": "An error that only `ptoas-check merge` reports.",
-    "backend": "An error that only `ptoas-check run` or `ptoas-check lower` reports.",
+    "backend": "`ptoas-check run` or `lower` reports it, and `check` too where it can prove it.",
 }
 _MOST_OPS_NAMED = 30
 
@@ -40,13 +42,16 @@ def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Bloc
     yield Paragraph(f"{rule.summary} {STAGES[rule.stage]}")
     flags = " ".join(f"--{name} {value}" for name, value in rule.settings.items())
     yield Paragraph(f"With `{flags}`, this fails:" if flags else "This fails:")
-    language = "python" if rule.stage == "trace" else "mlir"
-    said = _message(rule, rules, example_settings(rule, rules_path)) if language == "mlir" else ()
-    yield Listing([*rule.fails, *said], language)
+    language = "python" if rule.stage == "trace" or _is_python(rule.fails) else "mlir"
+    said = (
+        () if rule.stage == "trace" else _message(rule, rules, example_settings(rule, rules_path))
+    )
+    mark = "#" if language == "python" else "//"
+    yield Listing([*rule.fails, *(f"{mark} {line}" for line in said)], language)
     yield Paragraph("This passes:")
     yield Listing(rule.passes, language)
     if rule.way_through:
-        yield Paragraph(f"Where only some versions refuse it: {rule.way_through}.")
+        yield Paragraph(f"Unless a version that refuses it is pinned, {rule.way_through}.")
     users = [
         short_name(op.name)
         for op in every_op(rules)
@@ -56,12 +61,23 @@ def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Bloc
         yield Paragraph(f"It is a condition of {quoted(users)}.")
 
 
+def check_example(lines: Sequence[str], rules: Rules, settings: Settings) -> Sequence[Diagnostic]:
+    """An example is Python if it starts with an import, and otherwise IR in shorthand."""
+    if _is_python(lines):
+        return check_python(Source("kernel.py", "\n".join(lines)), settings).diagnostics
+    source = Source("", whole_program(lines, rules, settings.target))
+    return check_source(source, settings)[1].diagnostics
+
+
+def _is_python(lines: Sequence[str]) -> bool:
+    return lines[0].startswith(("import ", "from "))
+
+
 def _message(rule: Rule, rules: Rules, settings: Settings) -> Iterator[str]:
-    """What a check says of the failing example, as comments."""
-    source = Source("", whole_program(rule.fails, rules, settings.target))
-    diagnostics = check_program(source, settings)[1].diagnostics
+    """What a check says of the failing example."""
+    diagnostics = check_example(rule.fails, rules, settings)
     if found := next((each for each in diagnostics if each.code == rule.code), None):
-        yield f"// {found.severity}: {': '.join(filter(None, (found.message, found.detail)))}"
-        yield from (f"// {heading}: {text}" for heading, text in footnotes(found))
+        yield f"{found.severity}: {': '.join(filter(None, (found.message, found.detail)))}"
+        yield from (f"{heading}: {text}" for heading, text in footnotes(found))
     elif "{" not in rule.help:
-        yield f"// help: {rule.help}"
+        yield f"help: {rule.help}"

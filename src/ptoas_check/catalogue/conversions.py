@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, product
 
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
@@ -40,14 +40,16 @@ def conversions_page(rules: Rules, versions: Sequence[str]) -> Iterator[Block]:
     ]
     yield Table(("Mark", "Meaning"), legend)
     for old, new in pairwise(versions):
-        yield from conversion_changes(rules, old, new)
+        yield from conversion_changes(rules, {old: old, new: new})
 
 
-def conversion_changes(rules: Rules, old: str, new: str) -> Iterator[Block]:
+def conversion_changes(rules: Rules, sides: Mapping[str, str]) -> Iterator[Block]:
+    """`sides` has the rule set for each of two names."""
+    old, new = sides
     changed: dict[tuple[str, str], dict[str, list[str]]] = {}
     unknown = 0
     for source, result in product(rules.elements, repeat=2):
-        before, after = (rules.conversion(version, source, result) for version in (old, new))
+        before, after = (rules.conversion(version, source, result) for version in sides.values())
         if before == after:
             continue
         if before[:-1] == after[:-1] and None in (before.lowers, after.lowers):

@@ -13,7 +13,7 @@ from ptoas_check.catalogue.written import Written
 from ptoas_check.rules.table import Check, OpRule, Pattern, Rules, Signature, short_name
 from ptoas_check.validator.settings import ANY_VERSION, Settings
 from ptoas_check.validator.source import Source
-from ptoas_check.validator.text import check_program
+from ptoas_check.validator.text import check_source
 
 
 def every_op(rules: Rules) -> list[OpRule]:
@@ -25,8 +25,13 @@ def op_list(ops: Iterable[OpRule], rules: Rules) -> Table:
     return Table(("Operation", "What it does", "Note"), rows)
 
 
-def only_in(versions: Sequence[str], rules: Rules) -> list[str]:
-    return [f"PTOAS {', '.join(versions)}"] if len(versions) < len(rules.versions) else []
+def only_in(holds: Sequence[str], rules: Rules, unknown: Sequence[str] = ()) -> list[str]:
+    """The versions that have something, unless that is all, and those that may have it."""
+    having = rules.timeline.named(holds)
+    possible = [name for name in rules.timeline.named([*holds, *unknown]) if name not in having]
+    if len(having) == len(rules.versions):
+        return []
+    return [f"PTOAS {', '.join([*having, *(f'perhaps {name}' for name in possible)])}"]
 
 
 def op_page(op: OpRule, written: Written, settings: Settings) -> Iterator[Block]:
@@ -36,12 +41,12 @@ def op_page(op: OpRule, written: Written, settings: Settings) -> Iterator[Block]
     yield Paragraph(f"{op.summary[:1].upper()}{op.summary[1:]}{remarks}.")
     if examples := _examples(op, rules, settings):
         yield Listing(examples)
-    if op.forms:
-        yield Paragraph(f"Operands: {' or '.join(f'`{form.text}`' for form in op.forms)}.")
+    if texts := dict.fromkeys(f"`{form.text}`" for form in op.forms):
+        yield Paragraph(f"Operands: {' or '.join(texts)}.")
     shared, *cases = written.definitions(op)
     yield from _signature(op.common, None, shared.bindings, rules)
     for case, definition in zip(op.cases, cases, strict=True):
-        where = "".join(f" ({each})" for each in only_in(case.versions, rules))
+        where = "".join(f" ({each})" for each in only_in(case.versions, rules, case.unknown_in))
         opening = f"When `{definition.when}`" if definition.when else "Otherwise"
         yield Paragraph(f"{opening}{where}:")
         yield from _signature(case, op.common, definition.bindings, rules)
@@ -65,19 +70,22 @@ def terms_in(ops: Iterable[OpRule], written: Written) -> Table:
 def scope(check: Check, rules: Rules) -> str:
     limits = (check.targets, check.surfaces, check.profiles)
     return "; ".join(
-        [*only_in(check.versions, rules), *(", ".join(each) for each in limits if each)]
+        [
+            *only_in(check.versions, rules, check.unknown_in),
+            *(", ".join(each) for each in limits if each),
+        ]
     )
 
 
 def _remarks(op: OpRule, rules: Rules) -> list[str]:
-    return ["legacy"] * op.legacy + only_in(op.versions, rules)
+    return ["legacy"] * op.legacy + only_in(op.versions, rules, op.unknown_in)
 
 
 def _examples(op: OpRule, rules: Rules, settings: Settings) -> list[str]:
     """Uses that pass a whole check: in every version if possible, else in one."""
-    chosen = (ANY_VERSION, *op.versions) if settings.ptoas == ANY_VERSION else (settings.ptoas,)
-    for version in chosen:
-        if version not in op.versions and len(op.versions) < len(rules.versions):
+    named = rules.timeline.named(op.versions)
+    for version in (ANY_VERSION, *named) if settings.ptoas == ANY_VERSION else (settings.ptoas,):
+        if rules.timeline.status(version, op.versions) != "holds":
             continue
         strict = Settings(ptoas=version, target=target_for(op), rules=settings.rules)
         texts = (statement(sample.instance) for sample in legal_samples(op, rules, strict))
@@ -88,7 +96,7 @@ def _examples(op: OpRule, rules: Rules, settings: Settings) -> list[str]:
 
 def _is_clean(text: str, rules: Rules, settings: Settings) -> bool:
     source = Source("", whole_program([text], rules, settings.target))
-    return not check_program(source, settings)[1].diagnostics
+    return not check_source(source, settings)[1].diagnostics
 
 
 def _signature(
@@ -160,4 +168,7 @@ def _elements(signature: Signature, name: str, rules: Rules) -> dict[str, tuple[
         bindings = {name: element, "version": version}
         return not any(version in c.versions and c.holds(bindings) is False for c in checks)
 
-    return {v: tuple(e for e in rules.elements if is_legal(e, v)) for v in rules.versions}
+    return {
+        v: tuple(e for e in rules.elements if is_legal(e, v))
+        for v in rules.timeline.select(ANY_VERSION)
+    }

@@ -10,11 +10,11 @@ from ptoas_check.catalogue.conversions import conversions_page
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
 from ptoas_check.catalogue.ops import every_op, op_list, op_page, terms_in
 from ptoas_check.catalogue.types import types_page
+from ptoas_check.catalogue.versions import version_list
 from ptoas_check.catalogue.written import Written
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.settings import Settings
 
-_EVIDENCE = {"run": "measured by running it", "read": "read from its source"}
 _NOTATION = (
     "Examples are in shorthand: `vadd` is `pto.vmi.vadd`, `vreg` is `!pto.vmi.vreg`, and `%c8` "
     "is the index 8. In a pattern such as `vreg<N,T,L>`, the capitals stand for the lane count, "
@@ -30,11 +30,7 @@ def overview(rules: Rules) -> Iterator[Block]:
         f"rules, {len(rules.elements)} element types and {pairs} conversions, for the targets "
         f"{quoted(rules.targets)}. The public lane counts are {quoted(rules.sets['lanes'])}."
     )
-    rows = [
-        (f"`{name}`", version["summary"], version["commit"], _EVIDENCE[version["evidence"]])
-        for name, version in rules.versions.items()
-    ]
-    yield Table(("PTOAS", "What it is", "Commit", "Its rules were"), rows)
+    yield version_list(rules)
     yield Table(("Profile", "For"), [(f"`{name}`", text) for name, text in rules.profiles.items()])
 
 

@@ -33,10 +33,12 @@ class Sample(NamedTuple):
 
 def legal_samples(rule: OpRule, rules: Rules, settings: Settings) -> list[Sample]:
     """One for each case and form of the op that has a legal use under `settings`."""
-    judge = OpVerifier(rules, settings, "ir")
-    forms: Sequence[Form | None] = rule.forms or [None]
+    verifier = OpVerifier(rules, settings, "ir")
+    forms: Sequence[Form | None] = [*{form.text: form for form in reversed(rule.forms)}.values()][
+        ::-1
+    ] or [None]
     shapes = [
-        Shape(judge, rule, signature, form)
+        Shape(verifier, rule, signature, form)
         for signature in rule.signatures
         for form in forms
         if form is None or _fits(form, signature)
@@ -63,11 +65,11 @@ class Shape:
     """One case of an op in one form, with the values that each of its parts may take."""
 
     def __init__(
-        self, judge: OpVerifier, rule: OpRule, signature: Signature, form: Form | None
+        self, verifier: OpVerifier, rule: OpRule, signature: Signature, form: Form | None
     ) -> None:
-        self._verifier, self._rule, self._signature, self._form = judge, rule, signature, form
+        self._verifier, self._rule, self._signature, self._form = verifier, rule, signature, form
         self._roles = form.roles if form else tuple(signature.operands)
-        self.domains = _domains(judge.rules, signature, self._roles)
+        self.domains = _domains(verifier.rules, signature, self._roles)
         if form and form.selector:
             self.domains[form.selector] = self.domains[form.selector][1:]
 
@@ -83,7 +85,7 @@ class Shape:
                 if (key := tuple(choice.values())) in seen:
                     continue
                 seen.add(key)
-                faults, instance = self._judged(choice)
+                faults, instance = self._verified(choice)
                 if instance and not faults:
                     return Sample(self, choice, instance)
                 heapq.heappush(frontier, (faults, next(order), choice))
@@ -94,7 +96,7 @@ class Shape:
 
     def instance(self, choice: Choice) -> Instance | None:
         """The op that `choice` describes, legal or not; `None` if it leaves a result open."""
-        return self._judged(choice)[1]
+        return self._verified(choice)[1]
 
     def changes(self) -> Iterator[tuple[str, Any]]:
         """Each value of each part, and for a count or a word one that no list holds."""
@@ -111,8 +113,8 @@ class Shape:
             for values in product(*(self.domains[name] for name in changed)):
                 yield {**choice, **dict(zip(changed, values, strict=True))}
 
-    def _judged(self, choice: Choice) -> tuple[int, Instance | None]:
-        signature, judge = self._signature, self._verifier
+    def _verified(self, choice: Choice) -> tuple[int, Instance | None]:
+        signature, verifier = self._signature, self._verifier
         operands = _typed({role: signature.operands[role] for role in self._roles}, choice)
         results = _typed(signature.results, choice)
         attributes = {n: choice[n] for n in signature.attributes if choice[n] is not ABSENT}
@@ -120,8 +122,8 @@ class Shape:
         def verdict() -> Verdict:
             roles, types = tuple(role for role, _ in operands), tuple(type for _, type in results)
             given = tuple(Operand(type) for _, type in operands)
-            question = Query(roles, given, attributes, types, True, judge.settings.target)
-            return judge.verdict(self._rule, question)
+            query = Query(roles, given, attributes, types, True, verifier.settings.target)
+            return verifier.verdict(self._rule, query)
 
         found = verdict()
         inferred = dict(zip(found.result_roles, found.results, strict=True))
@@ -129,7 +131,7 @@ class Shape:
         if is_whole := not any(_is_open(signature.results[role], type) for role, type in results):
             found = verdict()
         faults = len(found.faults) + (found.signature is not signature) + (not is_whole)
-        faults += sum(bool(judge.type_faults(type)) for _, type in (*operands, *results))
+        faults += sum(bool(verifier.type_faults(type)) for _, type in (*operands, *results))
         instance = Instance(self._rule, self._form, operands, attributes, results)
         return faults, instance if is_whole else None
 

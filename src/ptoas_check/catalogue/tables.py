@@ -9,10 +9,10 @@ from typing import Any
 
 from ptoas_check.catalogue.ops import every_op
 from ptoas_check.catalogue.written import Definition, Written
-from ptoas_check.rules.table import Conversion, OpRule, Pattern, Rules, Signature
+from ptoas_check.rules.table import Check, Conversion, OpRule, Pattern, Rules, Signature
 
 EXPORT_VERSION = 1
-_CHECK_FIELDS = ("code", "text", "stage", "versions", "profiles", "targets", "surfaces")
+_CHECK_FIELDS = ("code", "text", "stage", "profiles", "targets", "surfaces")
 _RULE_FIELDS = ("stage", "summary", "message", "help", "settings", "passes", "fails")
 
 
@@ -28,7 +28,7 @@ def as_json(written: Written) -> str:
     shared = ("versions", "profiles", "targets", "constants", "elements", "granularities", "spaces")
     document = {
         "version": EXPORT_VERSION,
-        **_fields(rules, (*shared, "sets")),
+        **_fields(rules, (*shared, "sets", "releases")),
         "terms": written.file.terms,
         "conversions": [
             {"ptoas": version, "from": source, "to": result}
@@ -45,27 +45,41 @@ def _fields(owner: object, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(owner, name) for name in names}
 
 
+def _range(entry: OpRule | Signature | Check, rules: Rules) -> dict[str, list[str]]:
+    statuses = {
+        name: rules.timeline.status(name, entry.versions, entry.unknown_in)
+        for name in rules.versions
+    }
+    return {
+        key: [name for name in statuses if statuses[name] == status]
+        for key, status in (("versions", "holds"), ("unknown_in", "unknown"))
+    }
+
+
 def _op(op: OpRule, written: Written) -> dict[str, Any]:
     shared, *cases = written.definitions(op)
     pairs = zip(op.signatures, cases or [shared], strict=True)
     return {
-        **_fields(op, ("summary", "legacy", "versions")),
-        "syntax": [form.text for form in op.forms],
-        "cases": [_case(signature, definition, op) for signature, definition in pairs],
+        **_fields(op, ("summary", "legacy")),
+        **_range(op, written.rules),
+        "syntax": list(dict.fromkeys(form.text for form in op.forms)),
+        "cases": [_case(signature, each, op, written.rules) for signature, each in pairs],
     }
 
 
-def _case(signature: Signature, definition: Definition, op: OpRule) -> dict[str, Any]:
+def _case(signature: Signature, definition: Definition, op: OpRule, rules: Rules) -> dict[str, Any]:
     return {
         "when": definition.when,
-        "versions": signature.versions or op.versions,
+        **_range(signature if signature.when else op, rules),
         "operands": {role: _pattern(each) for role, each in signature.operands.items()},
         "attributes": {
             name: {"kind" if isinstance(domain, str) else "values": domain, "optional": optional}
             for name, (domain, optional) in signature.attributes.items()
         },
         "results": {role: _pattern(each) for role, each in signature.results.items()},
-        "requires": [_fields(check, _CHECK_FIELDS) for check in signature.checks],
+        "requires": [
+            _fields(check, _CHECK_FIELDS) | _range(check, rules) for check in signature.checks
+        ],
     }
 
 

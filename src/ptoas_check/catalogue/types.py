@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
+from ptoas_check.catalogue.ops import only_in
 from ptoas_check.catalogue.written import Written
+from ptoas_check.rules.table import Rules
 
 
 def types_page(written: Written) -> Iterator[Block]:
@@ -19,16 +21,19 @@ def types_page(written: Written) -> Iterator[Block]:
         f"The kinds of layout are {quoted(rules.sets['layouts'])}."
     )
     yield Heading("Element types")
-    rows = [(f"`{name}`", str(each["bits"]), _kind(each)) for name, each in rules.elements.items()]
-    yield Table(("Element", "Bits", "Kind"), rows)
+    rows = [
+        (f"`{name}`", str(each["bits"]), _kind(each), _where(name, rules))
+        for name, each in rules.elements.items()
+    ]
+    yield Table(("Element", "Bits", "Kind", "Only for"), rows)
     yield Heading("Memory spaces")
     rows = [
-        (f"`{name}`", space["summary"], quoted(filter(None, space["aliases"])))
+        (f"`{name}`", space["summary"], quoted(filter(None, space["aliases"])), _where(name, rules))
         for name, space in rules.spaces.items()
     ]
-    yield Table(("Space", "What it is", "Also written"), rows)
+    yield Table(("Space", "What it is", "Also written", "Only for"), rows)
     yield Heading("Layouts that the compiler assigns")
-    layouts = [(f"`{name}`", words) for name, words in written.file.flow.layouts.items()]
+    layouts = [(f"`{each.name}`", each.summary) for each in written.file.flow.layouts]
     yield Table(("Layout", "The value is held"), layouts)
     yield Heading("Names that conditions use")
     named = [
@@ -37,6 +42,14 @@ def types_page(written: Written) -> Iterator[Block]:
         *((f"`{name}`", f"`{text}`") for name, text in written.file.terms.items()),
     ]
     yield Table(("Name", "Stands for"), named)
+
+
+def _where(name: str, rules: Rules) -> str:
+    exists = {version: rules.exists(version, name) for version in rules.timeline.rule_sets}
+    holds, unknown = (
+        [each for each in exists if exists[each] is answer] for answer in (True, None)
+    )
+    return "".join(only_in(holds, rules, unknown))
 
 
 def _kind(element: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""What differs between two versions of PTOAS."""
+"""The list of versions and releases, and what differs between two of them."""
 
 from __future__ import annotations
 
@@ -8,43 +8,74 @@ from ptoas_check.catalogue.conversions import conversion_changes
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
 from ptoas_check.catalogue.ops import every_op
 from ptoas_check.catalogue.written import Written
-from ptoas_check.rules.table import OpRule, short_name
+from ptoas_check.rules.table import OpRule, Rules, short_name
 
 _MOST_OPS_NAMED = 3
+_EVIDENCE = {"run": "measured by running it", "read": "read from its source, and not run"}
+
+
+def version_list(rules: Rules) -> Table:
+    rows = [
+        (f"`{name}`", version["summary"], version["commit"], _EVIDENCE[version["evidence"]])
+        for name, version in rules.versions.items()
+    ]
+    return Table(("PTOAS", "What it is", "Commit", "Its rules were"), rows)
+
+
+def versions_page(rules: Rules) -> Iterator[Block]:
+    yield version_list(rules)
+    timeline = rules.timeline
+    rows = [
+        (f"`{name}`", " to ".join(timeline.versions_round(name)), release["evidence"])
+        for name, release in rules.releases.items()
+        if name not in rules.versions
+    ]
+    yield Table(("Release", "Checked as", "Evidence"), rows)
+    yield Paragraph(
+        "A release between two versions gets an error where both refuse a program, and a warning "
+        "where they differ, unless the evidence dates the change. A later release is checked as "
+        f"`{timeline.points[-1]}`. `installed` is the release in this Python environment."
+    )
 
 
 def changes(written: Written, old: str, new: str) -> Iterator[Block]:
-    ops = every_op(written.rules)
-    shared = [op for op in ops if old in op.versions and new in op.versions]
-    for version, other in ((old, new), (new, old)):
+    """For a release, all that may differ is listed."""
+    ops, timeline = every_op(written.rules), written.rules.timeline
+    first, last = timeline.select(old)[0], timeline.select(new)[0 if old == new else -1]
+    shared = [op for op in ops if first in op.versions and last in op.versions]
+    for name, version, other in ((old, first, last), (new, last, first)):
         names = [short_name(op.name) for op in ops if version in op.versions and op not in shared]
         users: dict[tuple[str, ...], list[str]] = {}
         for op in shared:
             in_other = _conditions(op, written, other)
-            for condition in _conditions(op, written, version):
-                if condition not in in_other:
-                    users.setdefault(condition, []).append(short_name(op.name))
+            for condition, holds in _conditions(op, written, version).items():
+                if holds and not in_other.get(condition):
+                    elsewhere = "not known" if condition in in_other else ""
+                    users.setdefault((*condition, elsewhere), []).append(short_name(op.name))
         if not names and not users:
             continue
-        yield Heading(f"Only in PTOAS {version}")
+        yield Heading(f"Only in PTOAS {name}")
         if names:
             yield Paragraph(f"Ops: {quoted(names)}.")
         rows = [(_abridged(names), *condition) for condition, names in users.items()]
-        yield Table(("Ops", "Rule", "Stage", "Requires"), rows)
-    yield from conversion_changes(written.rules, old, new)
+        yield Table(("Ops", "Rule", "Stage", "Requires", "In the other"), rows)
+    yield from conversion_changes(written.rules, {old: first, new: last}) if old != new else ()
 
 
-def _conditions(op: OpRule, written: Written, version: str) -> dict[tuple[str, ...], None]:
-    found: dict[tuple[str, ...], None] = {}
+def _conditions(op: OpRule, written: Written, version: str) -> dict[tuple[str, ...], bool]:
+    """Each with whether it surely holds."""
+    found: dict[tuple[str, ...], bool] = {}
     for case, definition in zip(op.cases, written.definitions(op)[1:], strict=True):
         if version in case.versions:
-            found["", "", f"a case for `{definition.when}`"] = None
+            found["", "", f"a case for `{definition.when}`"] = True
     for signature in op.signatures:
         for check in signature.checks:
-            if version in check.versions and version in (signature.versions or op.versions):
+            if version in (*check.versions, *check.unknown_in) and version in (
+                signature.versions or op.versions
+            ):
                 limits = ", ".join([*(check.targets or ()), *(check.surfaces or ())])
                 text = f"`{check.text}`" + (f" ({limits})" if limits else "")
-                found[f"`{check.code}`", check.stage, text] = None
+                found[f"`{check.code}`", check.stage, text] = version in check.versions
     return found
 
 

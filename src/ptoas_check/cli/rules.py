@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Iterable
 
 from ptoas_check.catalogue import codes, conversions, ops, reference, schema, tables, versions
+from ptoas_check.catalogue.differences import differences
 from ptoas_check.catalogue.document import Block, Paragraph, markdown, terminal_lines
 from ptoas_check.catalogue.header import as_header
 from ptoas_check.catalogue.types import types_page
 from ptoas_check.catalogue.written import Written
 from ptoas_check.cli import common
+from ptoas_check.rules.compile.document import BUILT_IN_NAME
 from ptoas_check.rules.errors import RulesError, did_you_mean
 from ptoas_check.rules.loader import BUILT_IN, SCHEMA, read_rules
 from ptoas_check.rules.table import OpRule, Rules, full_name, short_name
+from ptoas_check.rules.versions import ANY_VERSION, INSTALLED, installed_release
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
-from ptoas_check.validator.settings import ANY_VERSION, Settings, resolve_settings
+from ptoas_check.validator.settings import Settings, resolve_settings
 
 Command = Callable[[argparse.Namespace, Settings], int]
 
@@ -32,7 +36,9 @@ def _parser() -> argparse.ArgumentParser:
     # Without a default, a flag is as good before the subcommand as after it.
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     shared.add_argument("--rules", metavar="FILE", help="a rules file in place of the built-in one")
-    shared.add_argument("--ptoas", metavar="VERSION", help="any (default), 0.60 or next")
+    shared.add_argument(
+        "--ptoas", metavar="VERSION", help="any (default), or one that `versions` lists"
+    )
     parser = argparse.ArgumentParser(
         "ptoas-check rules", description="Shows the rules.", parents=[shared], allow_abbrev=False
     )
@@ -52,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add(_explain, "explain a rule, with examples").add_argument("code", metavar="CODE")
     add(_types, "show the element types, lane counts and memory spaces")
     add(_conversions, "show the matrix of conversions")
+    add(_versions, "list the PTOAS versions and releases, with their evidence")
     add(_validate, "check a rules file").add_argument("file", nargs="?", metavar="FILE")
     add(_schema, "print the JSON Schema of a rules file")
     export = add(_export, "write the rules file, or its tables for other programs")
@@ -62,8 +69,8 @@ def _parser() -> argparse.ArgumentParser:
         help="the rules file to edit (default), JSON with all spelt out, a reference, or a header",
     )
     export.add_argument("-o", "--output", metavar="OUT", help="by default, standard output")
-    diff = add(_diff, "show what differs between two PTOAS versions")
-    diff.add_argument("old", metavar="OLD")
+    diff = add(_diff, "show what differs between two PTOAS versions, or two rules files")
+    diff.add_argument("old", metavar="OLD", help=f"a version, a rules file, or `{BUILT_IN_NAME}`")
     diff.add_argument("new", metavar="NEW")
     drift = add(_drift, "check that every layer and installed frontend agrees with the rules")
     drift.add_argument("ops", nargs="*", metavar="OP", help="make programs for these ops alone")
@@ -84,7 +91,8 @@ def _overview(_: argparse.Namespace, settings: Settings) -> int:
 
 def _list(_: argparse.Namespace, settings: Settings) -> int:
     rules = settings.load_rules()
-    listed = (op for op in ops.every_op(rules) if settings.ptoas in (ANY_VERSION, *op.versions))
+    asked = set(rules.timeline.select(settings.ptoas))
+    listed = (op for op in ops.every_op(rules) if asked & {*op.versions, *op.unknown_in})
     return _print([ops.op_list(listed, rules), codes.code_list(rules)])
 
 
@@ -120,8 +128,13 @@ def _types(_: argparse.Namespace, settings: Settings) -> int:
 
 def _conversions(_: argparse.Namespace, settings: Settings) -> int:
     rules = settings.load_rules()
-    shown = [version for version in rules.versions if settings.ptoas in (ANY_VERSION, version)]
+    asked = installed_release() if settings.ptoas == INSTALLED else settings.ptoas
+    shown = list(rules.versions) if asked == ANY_VERSION else rules.timeline.versions_round(asked)
     return _print(conversions.conversions_page(rules, shown))
+
+
+def _versions(_: argparse.Namespace, settings: Settings) -> int:
+    return _print(versions.versions_page(settings.load_rules()))
 
 
 def _validate(options: argparse.Namespace, settings: Settings) -> int:
@@ -158,13 +171,16 @@ def _export(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _diff(options: argparse.Namespace, settings: Settings) -> int:
-    written = Written(settings.rules)
-    for version in (options.old, options.new):
-        if version not in (known := written.rules.versions):
-            raise common.UsageError(
-                f"there is no version `{version}`; choose from {', '.join(known)}"
-            )
-    found = list(versions.changes(written, options.old, options.new))
+    sides = options.old, options.new
+    if any(
+        side == BUILT_IN_NAME or side.endswith(".json") or os.path.isfile(side) for side in sides
+    ):
+        old, new = (Written(None if side == BUILT_IN_NAME else side) for side in sides)
+        found = list(differences(old, new))
+    else:
+        for side in sides:
+            settings._replace(ptoas=side).load_rules()
+        found = list(versions.changes(Written(settings.rules), *sides))
     return _print(found or [Paragraph("No rule differs.")])
 
 

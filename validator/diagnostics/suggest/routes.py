@@ -134,7 +134,7 @@ class Routes:
             found = [
                 verifier.rules.conversion(version, source, name) for version in verifier.versions
             ]
-            if expansion := verifier.language.get("detours", {}).get((source, name)):
+            if expansion := verifier.language.get("expansions", {}).get((source, name)):
                 yield Step(CONVERT, name, {}, expansion)
             elif all(conversion.lowers for conversion in found):
                 shared = set.intersection(*(set(each.saturate or ()) for each in found))

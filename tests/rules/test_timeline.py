@@ -1,0 +1,161 @@
+"""Releases and further versions, between the two whose rules are known."""
+
+import json
+from importlib import metadata
+
+import pytest
+
+from ptoas_check import Settings, SettingsError, check_text, load_rules
+from ptoas_check.rules.versions import Timeline
+from tests.support import kernel, write
+
+V, M, P = "vreg<64xf32>", "mask<64xpred>", "ptr<f32, ub>"
+MERGE = f'%y = vexp %x {{pmode = "merge"}} : {V} -> {V}'
+UNZIP = f"%a, %b = vunzip %x : {V} -> vreg<64xui16>, vreg<64xui16>"
+REPEAT_STRIDE = f"vstore %x, %p[%c0], %block, %repeat, %m : {V}, {P}, {M}"
+WIDE_SELECT = "%z = vselr %x, %y : vreg<128xf32>, vreg<128xui32> -> vreg<128xf32>"
+BYTE_OFFSETS = f"%y = vgatherb %p, %o, %m : {P}, vreg<64xui32>, {M} -> {V}"
+SHORT_SCATTER = f"vscatter %x, %p, %o, %m : vreg<8xf32>, {P}, vreg<8xui32>, mask<8xpred>"
+
+
+def report(statement, ptoas, rules=None):
+    text = kernel(statement).replace("%block: index, %repeat: index", "%block: i16, %repeat: i16")
+    return check_text(text, settings=Settings(ptoas=ptoas, rules=rules))
+
+
+def verdict(statement, ptoas, rules=None):
+    found = report(statement, ptoas, rules)
+    severities = {each.severity for each in found.diagnostics}
+    is_open = any("not known whether" in each.reason for each in found.unchecked)
+    return min(severities, default="unchecked" if is_open else "clean")
+
+
+@pytest.mark.parametrize(
+    ("statement", "ptoas", "expected"),
+    [
+        (MERGE, "0.76", "error"),
+        (MERGE, "vmi-0.1.9", "error"),
+        (UNZIP, "vmi-0.1.6", "error"),
+        (UNZIP, "0.61", "warning"),
+        (UNZIP, "0.69", "warning"),
+        (UNZIP, "0.78.1", "warning"),
+        (UNZIP, "vmi-0.1.7", "warning"),
+        (UNZIP, "vmi-0.1.12", "warning"),
+        (UNZIP, "0.90", "clean"),
+        (REPEAT_STRIDE, "0.60", "clean"),
+        (REPEAT_STRIDE, "0.64", "warning"),
+        (REPEAT_STRIDE, "0.66", "error"),
+        (BYTE_OFFSETS, "0.76", "warning"),
+        (BYTE_OFFSETS, "next", "unchecked"),
+    ],
+)
+def test_a_release_is_checked_as_its_neighbours(statement, ptoas, expected):
+    assert verdict(statement, ptoas) == expected
+
+
+@pytest.mark.parametrize(
+    ("statement", "ptoas", "note"),
+    [
+        (WIDE_SELECT, "0.60", "every known version of PTOAS has this limit"),
+        (SHORT_SCATTER, "0.60", "this holds for PTOAS 0.60; it is gone in next"),
+        (BYTE_OFFSETS, "any", "this holds for PTOAS 0.60; whether it holds for next is not known"),
+        (REPEAT_STRIDE, "any", "this holds for PTOAS 0.66 and next; it does not hold for 0.60"),
+        (
+            SHORT_SCATTER,
+            "0.76",
+            "this holds for PTOAS 0.60; it is gone in next; whether it holds for 0.76 is not known",
+        ),
+    ],
+)
+def test_a_note_says_how_the_other_versions_stand(statement, ptoas, note):
+    assert report(statement, ptoas).diagnostics[0].notes[0] == note
+
+
+@pytest.mark.parametrize("name", ["0.59", "vmi-0.1.3", "latest", "", "0.61+", "9" * 5000])
+def test_another_name_is_refused_with_the_choices(name):
+    with pytest.raises(SettingsError, match=r"next, installed, or a release from 0\.60 or vmi-0"):
+        Settings(ptoas=name).load_rules()
+
+
+@pytest.mark.parametrize(
+    ("distribution", "version", "release"),
+    [("ptoas", "0.64.dev3+g12ab", "0.64"), ("ptoas-vmi", "0.1.6", "vmi-0.1.6")],
+)
+def test_installed_reads_the_environment(tmp_path, monkeypatch, distribution, version, release):
+    folder = f"{distribution.replace('-', '_')}-{version}.dist-info"
+    write(tmp_path / folder / "METADATA", f"Name: {distribution}\nVersion: {version}\n")
+    monkeypatch.setattr(metadata.sys, "path", [str(tmp_path)])
+    timeline = Timeline(["0.60", "next"], {"0.64": [], "vmi-0.1.6": ["0.60"]})
+    assert timeline.select("installed") == timeline.select(release)
+
+
+def test_installed_without_ptoas_says_what_to_do(monkeypatch):
+    monkeypatch.setattr(metadata.sys, "path", [])
+    with pytest.raises(ValueError, match="name the release"):
+        Timeline(["0.60"], {}).select("installed")
+
+
+@pytest.fixture(scope="module")
+def three_versions(tmp_path_factory):
+    """0.71 is new. It has `vunzip`, 32 lanes and one more type and space, and lacks 2 lanes."""
+    from_middle = {"0.60": False, "0.71": True}
+    changes = {
+        "format": 2,
+        "extends": "builtin",
+        "versions": {"0.71": {"summary": "a third", "commit": "0000000", "evidence": "read"}},
+        "elements": {"f32r": {"bits": 32, "kind": "float", "versions": from_middle}},
+        "spaces": {"far": {"summary": "far", "versions": {"0.71": True, "next": "unknown"}}},
+        "ops": {"vunzip": {"versions": {"0.71": True}}},
+        "templates": {
+            "laid_out": {
+                "require": {
+                    "lane-count": [
+                        {"that": "N in lanes", "versions": {"0.60": True, "0.71": False}},
+                        {"that": "N != 2 and (N in lanes or N == 32)", "versions": from_middle},
+                    ]
+                }
+            }
+        },
+    }
+    return str(write(tmp_path_factory.mktemp("rules") / "three.json", json.dumps(changes)))
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        pytest.param(MERGE, "error error error error", id="both neighbours refuse"),
+        pytest.param(UNZIP, "error clean clean warning", id="a dated op"),
+        pytest.param(SHORT_SCATTER, "error warning clean warning", id="an undated limit"),
+        pytest.param(BYTE_OFFSETS, "error warning unchecked warning", id="an unmeasured limit"),
+        pytest.param(
+            "%y = vcvt %x : vreg<128xf16> -> vreg<128xbf16>",
+            "error warning clean warning",
+            id="a conversion",
+        ),
+        pytest.param(
+            "%y = vload %p[%c0] : ptr<f32r, ub> -> vreg<64xf32r>",
+            "error clean clean warning",
+            id="an element",
+        ),
+        pytest.param(
+            "%y = vbrc %s : f32 -> vreg<32xf32>", "error clean clean warning", id="a new lane count"
+        ),
+        pytest.param(
+            "%y = vbrc %s : f32 -> vreg<2xf32>", "clean error error warning", id="an old lane count"
+        ),
+        pytest.param(
+            "%y = vcmax %x, %m {group = 1} : vreg<8xf32>, mask<8xpred> -> vreg<1xf32>",
+            "error warning clean warning",
+            id="a layout",
+        ),
+    ],
+)
+def test_a_third_version(three_versions, statement, expected):
+    found = [verdict(statement, name, three_versions) for name in ("0.60", "0.71", "next", "any")]
+    assert found == expected.split()
+
+
+def test_a_third_version_takes_its_place_by_number(three_versions):
+    rules = load_rules(three_versions)
+    assert list(rules.versions) == ["0.60", "0.71", "next"]
+    assert [rules.exists(name, "far") for name in rules.versions] == [True, True, None]

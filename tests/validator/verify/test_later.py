@@ -1,0 +1,108 @@
+"""What the newest PTOAS source takes and refuses, beside what 0.60 does."""
+
+import pytest
+
+from ptoas_check import Settings, check_text
+from tests.support import diagnose, kernel
+
+V, M, P = "vreg<64xf32>", "mask<64xpred>", "ptr<f32, ub>"
+PTODSL = """\
+from ptodsl import pto
+
+
+@pto.jit(target="a5", mode="explicit", kernel_kind="vector")
+def kernel():
+    p = pto.castptr(pto.i64(0), pto.ptr(pto.{0}, "ub"))
+    q = pto.castptr(pto.i64(8192), pto.ptr(pto.{1}, "ub"))
+    x, m = pto.vmi.vload(p, 0, size=128), pto.vmi.create_mask(100, size=128)
+    other = pto.vmi.vload(q, 0, size=128)
+    {2}
+"""
+
+
+def errors(diagnostics):
+    return " ".join(found.code for found in diagnostics if found.severity == "error")
+
+
+def rows(stride, groups, lanes, element="f32", op="vload"):
+    register, pointer = f"vreg<{lanes}x{element}>", f"ptr<{element}, ub>"
+    place = f"%p[%c0], %c{stride} {{group = {groups}}}"
+    if op == "vload":
+        return f"%y = vload {place} : {pointer} -> {register}"
+    return f"vstore %x, {place} : {register}, {pointer}"
+
+
+def convert(source, result, attributes=""):
+    return f"%y = vcvt %x {{{attributes}}} : vreg<128x{source}> -> vreg<128x{result}>"
+
+
+def gather(memory, offsets, result):
+    types = f"ptr<{memory}, ub>, vreg<128x{offsets}>, mask<128xpred> -> vreg<128x{result}>"
+    return f"%y = vgather %p, %o, %m : {types}"
+
+
+@pytest.mark.parametrize(
+    ("statement", "old", "new"),
+    [
+        (f"%y = vload %p[%c0] : {P}, index -> {V}", "", ""),
+        (f"%y = vload %p[%at] : {P}, i64 -> {V}", "operand-type", ""),
+        (f"%y = vload %p[%at] : {P}, i16 -> {V}", "operand-type", "operand-type"),
+        (f"vstore %x, %p[%c0], %m : {V}, {P}, index, {M}", "", ""),
+        (f"vstore %x, %p[%c0], %blocks : {V}, {P}", "missing-argument no-lowering", ""),
+        (f"vstore %x, %p[%c0], %blocks, %m : {V}, {P}, index, {M}", "missing-argument", ""),
+        (f"%y = stride_load %p[%c0], %b, %m : {P}, index, i16, {M} -> {V}", "missing-argument", ""),
+        (f'%y = vload %p[%c0] {{dist_mode = "continuous"}} : {P} -> {V}', "", "removed-argument"),
+        (f"%y = vcvt %x, %m : vreg<64xf16>, {M} -> {V}", "argument-conflict", ""),
+        (convert("si16", "si8", 'saturate = "SAT"'), "conversion-lowering", "saturate"),
+        (convert("!pto.hif8", "bf16"), "conversion-lowering", ""),
+        (convert("ui8", "si16"), "conversion-lowering", "conversion-lowering"),
+        (convert("bf16", "f8E5M2", 'rounding = "H", saturate = "SAT"'), "rounding", ""),
+        ("%y = vcmax %x, %m : vreg<256xui8>, mask<256xpred> -> vreg<1xui8>", "", "byte-reduction"),
+        (rows(24, 8, 64), "group-lowering", ""),
+        (rows(20, 8, 64), "group-lowering", "group-lowering"),
+        (rows(48, 8, 128, "f16"), "group-lowering", "group-lowering"),
+        (rows(5, 4, 4), "group-lowering", "group-lowering"),
+        (rows(16, 4, 64, op="vstore"), "group-lowering", ""),
+        (rows(8 << 16, 8, 64, op="vstore"), "", "group-lowering"),
+        (gather("bf16", "ui16", "bf16"), "offset-type element-lowering", ""),
+        (gather("si32", "ui16", "si32"), "offset-type", "offset-type"),
+        (gather("f16", "i32", "f16"), "element-lowering", "offset-lowering"),
+        (f"%a, %b = deinterleave_extf %x : vreg<128xbf16> -> {V}, {V}", "op-version", ""),
+    ],
+)
+def test_ir(statement, old, new):
+    found = [diagnose(kernel(statement), ptoas=name) for name in ("0.60", "next")]
+    assert [errors(each).replace("out-of-bounds", "").strip() for each in found] == [old, new]
+
+
+def test_generic_form_without_the_repeat_stride_segment():
+    load = '%y = "pto.vmi.vload"(%p, %i) {operandSegmentSizes = array<i32: 1, 1, 0, 0>}'
+    assert diagnose(kernel(f"{load} : ({P}, i32) -> {V}"), ptoas="next") == ()
+
+
+@pytest.mark.parametrize(("lanes", "old"), [(256, ""), (64, "group-lowering")])
+def test_a_load_of_one_value_for_each_group_is_fused_into_its_broadcast(lanes, old):
+    text = kernel(rows(3, 4, 4), f"%z = vbrc %y {{group = 4}} : vreg<4xf32> -> vreg<{lanes}xf32>")
+    assert errors(diagnose(text, ptoas="0.60")).split()[:1] == old.split()
+    assert diagnose(text, ptoas="next") == ()
+
+
+@pytest.mark.parametrize(
+    ("source", "other", "line", "old", "new"),
+    [
+        ("f32", "si32", 'pto.vmi.vcvt(x, pto.si32, rounding="F")', "rounding", ""),
+        ("bf16", "f16", "pto.vmi.vcvt(x, pto.f16)", "saturate", ""),
+        ("hif8", "f32", "pto.vmi.vcvt(x, pto.f32)", "element-type", "element-type"),
+        ("f16", "si32", "pto.vmi.vscatter(x, p, other, m)", "offset-type", "offset-type"),
+        ("f32", "si16", "pto.vmi.vscatter(x, p, other, m)", "offset-type", ""),
+        ("f16", "f16", "pto.vmi.vsstb(x, q, 0, 2, m)", "", "op-version"),
+        ("f16", "f16", 'pto.vmi.vstore(x, q, 0, m, pmode="zero")', "", "removed-argument"),
+    ],
+)
+def test_ptodsl(source, other, line, old, new):
+    def check(ptoas):
+        text = PTODSL.format(source, other, line)
+        return check_text(text, language="python", settings=Settings(ptoas=ptoas)).diagnostics
+
+    assert [errors(check("0.60")), errors(check("next"))] == [old, new]
+    assert {found.severity for found in check("any")} == {"error" if old and new else "warning"}
