@@ -26,6 +26,9 @@ _SAFE_BITS = 32
 _POINTER_OPS = ("pto.castptr", "pto.addptr", "pto.tile_buf_addr", "pto.alloc_tile")
 _FOLLOWED = frozenset((*arith.OPS, *_POINTER_OPS, "arith.select"))
 _EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
+_BOUNDED = ("arith.minsi", "arith.maxsi", "arith.remsi", "arith.remui")
+_Bounds = tuple[float, float]
+_UNBOUNDED = (-math.inf, math.inf)
 _RUN_TIME_SOURCES = ("pto.get_block_idx", "pto.get_subblock_idx", "pto.load", "pto.load_scalar")
 
 
@@ -34,7 +37,7 @@ class Scalars:
         self.rules = rules
         self._sums: dict[Value, Affine] = {}
         self._multiples: dict[Value, int] = {}
-        self._bounds: dict[Value, tuple[int, int] | None] = {}
+        self._bounds: dict[Value, _Bounds] = {}
         self._inner: dict[tuple[Operation, int], Scalars] = {}
         self._tiles: dict[Block, tuple[int, dict[str | None, list[int]]]] = {}
 
@@ -67,6 +70,13 @@ class Scalars:
                 sums[top] = sum if sum and len(sum.terms) <= _MOST_TERMS else Affine.of(top)
         return sums[value]
 
+    def substituted(self, sum: Affine) -> Affine:
+        """A sum from the analysis of the whole function, with the symbols that are fixed here."""
+        result = Affine(sum.offset)
+        for symbol, times in sum.terms:
+            result = result.plus(self.affine(symbol), times)
+        return result
+
     def address(self, pointer: Value) -> Address:
         return Address.of(self.affine(pointer))
 
@@ -95,18 +105,21 @@ class Scalars:
             multiple = math.gcd(multiple, times * self._multiples[symbol])
         return multiple
 
-    def bounds(self, sum: Affine, depth: int = 0) -> tuple[int, int] | None:
-        """Numbers that it lies between, if it varies only with loops of known length."""
-        least = most = sum.offset
+    def bounds(self, sum: Affine) -> tuple[int, int] | None:
+        """Numbers that it lies between, if there are any."""
+        least, most = self._interval(sum, 0)
+        return (int(least), int(most)) if -math.inf < least <= most < math.inf else None
+
+    def _interval(self, sum: Affine, depth: int) -> _Bounds:
+        least: float = sum.offset
+        most: float = sum.offset
         for symbol, times in sum.terms:
             if symbol not in self._bounds:
-                self._bounds[symbol] = None
+                self._bounds[symbol] = _UNBOUNDED
                 if depth < _MOST_DEPTH:
                     self._bounds[symbol] = self._symbol_bounds(symbol, depth + 1)
-            if (ends := self._bounds[symbol]) is None:
-                return None
-            least += ends[times < 0] * times
-            most += ends[times > 0] * times
+            ends = self._bounds[symbol]
+            least, most = least + ends[times < 0] * times, most + ends[times > 0] * times
         return least, most
 
     @staticmethod
@@ -135,7 +148,7 @@ class Scalars:
                 first, step = self._recurrence(argument)
                 if first and (step or not number):
                     fixed[argument] = first.plus(step or Affine(), number)
-            self._inner[loop, number] = _Specialised(self, fixed)
+            self._inner[loop, number] = self._fixing(fixed)
         return self._inner[loop, number]
 
     def in_call(self, call: Operation) -> Scalars:
@@ -143,7 +156,7 @@ class Scalars:
         if (call, 0) not in self._inner:
             arguments = call.callee.body.arguments if call.callee and call.callee.blocks else []
             fixed = dict(zip(arguments, map(self.affine, call.operands), strict=False))
-            self._inner[call, 0] = _Specialised(self, fixed)
+            self._inner[call, 0] = self._fixing(fixed)
         return self._inner[call, 0]
 
     def tile_capacity(self, tile: Value) -> int | None:
@@ -169,6 +182,9 @@ class Scalars:
         element = self.rules.elements.get(type.element)
         bits = element["bits"] if element else arith.integer_bits(type._replace(kind="scalar"))
         return -(-bits // 8) if bits else None
+
+    def _fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
+        return _Specialised(self, fixed)
 
     def _inputs(self, value: Value) -> Sequence[Value]:
         op = value.producer
@@ -266,13 +282,22 @@ class Scalars:
             return math.prod(factors)
         return max(factors) if op.name == "arith.andi" else min(factors)
 
-    def _symbol_bounds(self, symbol: Value, depth: int) -> tuple[int, int] | None:
+    def _symbol_bounds(self, symbol: Value, depth: int) -> _Bounds:
         first, step = self._recurrence(symbol)
-        loop = symbol.block and symbol.block.parent
-        if not (loop and first and step and (trips := self.trip_count(loop))):
-            return None
-        ends = self.bounds(first, depth), self.bounds(first.plus(step, trips - 1), depth)
-        return (min(*ends[0], *ends[1]), max(*ends[0], *ends[1])) if ends[0] and ends[1] else None
+        if first and step and not step.terms and symbol.block and (loop := symbol.block.parent):
+            trips = self.trip_count(loop)
+            change = step.offset and step.offset * (
+                math.inf if trips is None else max(trips - 1, 0)
+            )
+            least, most = self._interval(first, depth)
+            return least + min(change, 0), most + max(change, 0)
+        op = symbol.producer
+        if op is None or op.name not in _BOUNDED or len(op.operands) != 2:
+            return _UNBOUNDED
+        lhs, rhs = (self._interval(self.affine(each), depth) for each in op.operands)
+        if pick := {"arith.minsi": min, "arith.maxsi": max}.get(op.name):
+            return pick(lhs[0], rhs[0]), pick(lhs[1], rhs[1])
+        return (0, min(lhs[1], rhs[1] - 1)) if lhs[0] >= 0 and rhs[0] > 0 else _UNBOUNDED
 
     def _tiles_in(self, block: Block) -> dict[str | None, list[int]]:
         """The sorted addresses in each space. A block that is being built may have grown."""
@@ -289,8 +314,11 @@ class _Specialised(Scalars):
 
     def __init__(self, outer: Scalars, fixed: Mapping[Value, Affine]) -> None:
         super().__init__(outer.rules)
-        self._outer = outer
+        self._outer, self._fixed = outer, fixed
         self._sums.update(fixed)
+
+    def _fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
+        return _Specialised(self._outer, {**self._fixed, **fixed})
 
     def _inputs(self, value: Value) -> Sequence[Value]:
         symbols = [symbol for symbol, _ in self._outer.affine(value).terms]
@@ -300,9 +328,7 @@ class _Specialised(Scalars):
         outer = self._outer.affine(value)
         if outer.terms == ((value, 1),):
             return super()._sum(value, inputs)
-        sum = Affine(outer.offset)
-        for (_, times), each in zip(outer.terms, inputs, strict=True):
-            sum = sum.plus(each, times)
+        sum = self.substituted(outer)
         return (
             sum if sum.terms or not arith.integer_bits(value.type) else _number(sum.offset, value)
         )

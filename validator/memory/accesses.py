@@ -30,7 +30,9 @@ class Access:
         self.footprint = footprint
         self.pointer = op.operands[op.roles.index(footprint.pointer)]
         self.offset = None if footprint.is_post_update else op.operand("offset")
-        self.start = self.start_in(scalars)
+        self.start = scalars.affine(self.pointer)
+        if self.offset:
+            self.start = self.start.plus(scalars.affine(self.offset), footprint.size)
         self.given = [symbol for symbol, _ in self.start.terms if scalars.is_input(symbol)]
         self._footprints = footprints
 
@@ -73,13 +75,9 @@ class Access:
         same = (each for each in footprints if each.pointer == self.footprint.pointer)
         return next(same, self.footprint)
 
-    def start_in(self, scalars: Scalars) -> Affine:
-        sum = scalars.affine(self.pointer)
-        return sum.plus(scalars.affine(self.offset), self.footprint.size) if self.offset else sum
-
     def region(self, scalars: Scalars) -> Region:
         footprint = self.footprint_in(scalars)
-        start, extent = self.start_in(scalars), footprint.extent
+        start, extent = scalars.substituted(self.start), footprint.extent
         if footprint.indexed and self.indices and (indices := lane_values(self.indices, scalars)):
             extent = Extent(footprint.size, (), tuple(at * footprint.size for at in indices))
         address = Address.of(start.plus(Affine(footprint.start)) if footprint.start else start)
@@ -95,8 +93,13 @@ class Access:
 
 def touched(extent: Extent, lanes: Lanes) -> list[tuple[int, int]]:
     """The runs of bytes that these lanes of a vector touch, each up to the byte after it."""
-    if lanes.are_all_on and extent.rows == 1:
-        return [extent.hull]
+    if lanes.on & (lanes.on + 1) == 0 and extent.rows == 1:  # the first lanes, as of a tail mask
+        first = extent.starts[0]
+        return (
+            [(first, first - (-extent.row * lanes.on.bit_length() // lanes.total))]
+            if lanes.on
+            else []
+        )
     runs: list[tuple[int, int]] = []
     if extent.rows > MOST_LANES:
         return runs

@@ -14,7 +14,7 @@ from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, buffer_shape
 from ptoas_check.validator.memory.footprints import Alignment, Footprint
-from ptoas_check.validator.memory.rounds import Round, rounds
+from ptoas_check.validator.memory.rounds import Round, Rounds
 from ptoas_check.validator.memory.wording import call_labels, finding, named, when
 
 
@@ -30,8 +30,9 @@ class _Fault(NamedTuple):
 
 
 class AlignmentCheck:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, rounds: Rounds) -> None:
         self._context = context
+        self._rounds = rounds
 
     def fault(self, access: Access) -> Diagnostic | None:
         """A refusal by all versions, or else a sure fault, or else a refusal by some."""
@@ -60,8 +61,8 @@ class AlignmentCheck:
 
     def _search(self, access: Access, need: Alignment, versions: tuple[str, ...]) -> _Fault | None:
         unproved = None
-        for round in rounds(access.op, access.inputs, self._context.scalars):
-            start = access.start_in(round.scalars)
+        for round in self._rounds.of(access.op, access.inputs):
+            start = round.scalars.substituted(access.start)
             known = math.gcd(need.bytes, round.scalars.multiple(Affine(0, start.terms)))
             if start.offset % known or (need.step or 0) % need.bytes:
                 return _Fault(need, versions, round, start.offset % known)
@@ -191,7 +192,7 @@ def _help(access: Access, fault: _Fault) -> str:
 
 def _padding(access: Access, fault: _Fault) -> str | None:
     """The shape that aligns the rows of a buffer, if the access starts at an aligned column."""
-    address = Address.of(access.start_in(fault.round.scalars))
+    address = Address.of(fault.round.scalars.substituted(access.start))
     shape, size = buffer_shape(address.base), access.footprint.size
     if not (shape and len(shape) > 1 and address.base):
         return None

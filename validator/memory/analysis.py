@@ -14,6 +14,7 @@ from ptoas_check.validator.memory.bounds import BoundsCheck
 from ptoas_check.validator.memory.capacity import capacity_faults
 from ptoas_check.validator.memory.footprints import Footprints
 from ptoas_check.validator.memory.registers import register_faults
+from ptoas_check.validator.memory.rounds import Rounds
 from ptoas_check.validator.memory.tiles import tile_faults
 from ptoas_check.validator.memory.uses import LaneUses
 
@@ -22,9 +23,9 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
     names = {op.name for op in context.ops}
     accesses = [] if names.isdisjoint(context.rules.memory["accesses"]) else _accesses(context)
     if accesses:
-        uses = LaneUses(context)
-        yield from filter(None, map(AlignmentCheck(context).fault, accesses))
-        yield from BoundsCheck(context, uses).faults(accesses)
+        rounds, uses = Rounds(context.scalars), LaneUses(context)
+        yield from filter(None, map(AlignmentCheck(context, rounds).fault, accesses))
+        yield from BoundsCheck(context, rounds, uses).faults(accesses)
         yield from barrier_faults(context, accesses, uses)
     if "tl.alloc" in names:
         yield from capacity_faults(context, accesses)

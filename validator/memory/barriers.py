@@ -7,6 +7,7 @@ and not yet fenced. Inner loops take one round in each later round, so the work 
 from __future__ import annotations
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -26,6 +27,9 @@ from ptoas_check.validator.memory.wording import finding, named, when
 
 _FIRST_ROUNDS = 9
 _CHUNK = 256
+#: How many loops deep a round after the first is followed.
+_LATER_DEPTH = 3
+_ANYWHERE = (-math.inf, math.inf)
 _BARRIERS = {
     "ir": 'pto.mem_bar "{}"',
     "ptodsl": 'pto.mem_bar("{}")',
@@ -82,9 +86,7 @@ def _may_overlap(accesses: Sequence[Access], scalars: Scalars) -> bool:
     for access in sorted(accesses, key=lambda each: not each.footprint.writes):
         (base, offset), extent = access.region(scalars)
         ends = scalars.bounds(offset)
-        first, end = (-math.inf, math.inf)
-        if ends and extent:
-            first, end = ends[0] + extent.hull[0], ends[1] + extent.hull[1]
+        first, end = map(operator.add, ends, extent.hull) if ends and extent else _ANYWHERE
         low, high = written.get(base, (math.inf, -math.inf))
         if access.footprint.writes:
             written[base] = min(low, first), max(high, end)
@@ -111,7 +113,7 @@ class _Walk:
     def faults(self) -> list[Diagnostic]:
         start = Round(self._context.scalars)
         for op in self._context.roots:
-            self._step(op, start, True)
+            self._step(op, start, math.inf)
         return list(self._found.values())
 
     def _may_fence(self, op: Operation) -> bool:
@@ -124,20 +126,20 @@ class _Walk:
         is_inert = op.name in TERMINATORS or op.name in (VERBATIM, "pto.store", "pto.store_scalar")
         return not (op.results or op.regions or is_inert or op in self._accesses)
 
-    def _step(self, op: Operation, round: Round, is_first: bool) -> None:
+    def _step(self, op: Operation, round: Round, depth: float) -> None:
         if access := self._accesses.get(op):
             self._access(access, round)
-        elif op not in self._accessing:
+        elif op not in self._accessing or depth < 0:
             self._fence(op)
         elif round.scalars.is_loop(op):
-            self._loop(op, round, is_first)
+            self._loop(op, round, depth)
         else:
             # The regions of any other op are scopes of their own, or may run in any order.
             for block in op.blocks:
                 if op.name != "scf.if":
                     self._unfenced.clear()
                 if inner := round.entering(block):
-                    self._block(block, inner, is_first)
+                    self._block(block, inner, depth)
             if op.name != "scf.if":
                 self._unfenced.clear()
 
@@ -145,15 +147,15 @@ class _Walk:
         if op in self._fencing:
             self._unfenced.clear()
 
-    def _block(self, block: Block, round: Round, is_first: bool) -> None:
+    def _block(self, block: Block, round: Round, depth: float) -> None:
         self._runs[block] += 1
         for op in block.operations:
             if op in self._accessing or op in self._fencing:
-                self._step(op, round, is_first)
+                self._step(op, round, depth)
 
-    def _loop(self, loop: Operation, round: Round, is_first: bool) -> None:
+    def _loop(self, loop: Operation, round: Round, depth: float) -> None:
         trips = round.scalars.trip_count(loop)
-        if not is_first or loop in self._scoping:
+        if depth < math.inf or loop in self._scoping:
             numbers = [0]
         elif trips is None:
             numbers = [0, 1]
@@ -168,7 +170,7 @@ class _Walk:
             self._unfenced.clear()
         for number, following in zip(numbers, [*numbers[1:], trips], strict=True):
             if inner := round.entering(loop.body, number):
-                self._block(loop.body, inner, is_first and number == 0)
+                self._block(loop.body, inner, (_LATER_DEPTH if number else depth) - 1)
             if following != number + 1:
                 self._fence(loop)
         if is_ordered:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, Region, buffer_bytes, touched
 from ptoas_check.validator.memory.footprints import Extent, ub_bytes, usable_bytes
-from ptoas_check.validator.memory.rounds import Round, rounds, sources
+from ptoas_check.validator.memory.rounds import Round, Rounds, sources
 from ptoas_check.validator.memory.uses import LaneUses
 from ptoas_check.validator.memory.wording import call_labels, finding, formula, mask_of, named, when
 
@@ -31,8 +30,9 @@ class _Overrun(NamedTuple):
 
 
 class BoundsCheck:
-    def __init__(self, context: Context, uses: LaneUses) -> None:
+    def __init__(self, context: Context, rounds: Rounds, uses: LaneUses) -> None:
         self._context = context
+        self._rounds = rounds
         self._uses = uses
 
     def faults(self, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
@@ -58,13 +58,19 @@ class BoundsCheck:
             return None
         scalars = self._context.scalars
         (base, offset), extent = access.region(scalars)
-        if (limit := self._limit(access, base)) and (ends := scalars.bounds(offset)):
-            first, end = extent.hull if extent else (-math.inf, math.inf)
-            if (ends[0] + first >= 0 and ends[1] + end <= limit) or not access.footprint.is_sized:
-                return None
+        ends, limit = scalars.bounds(offset), self._limit(access, base)
+        if not access.footprint.is_sized:
+            extent = Extent(0)
+        if (
+            limit
+            and extent
+            and ends
+            and -ends[0] <= extent.hull[0] <= extent.hull[1] <= limit - ends[1]
+        ):
+            return None
         found: list[_Overrun] = []
         unknown = None
-        for round in rounds(access.op, access.inputs, scalars):
+        for round in self._rounds.of(access.op, access.inputs):
             region = access.region(round.scalars)
             limit = self._limit(access, region.address.base)
             unknown = unknown or _what_is_unknown(access, region, limit, round)

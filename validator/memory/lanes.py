@@ -17,6 +17,7 @@ from ptoas_check.validator.ir.scalars import Scalars
 #: Longer vectors, which only compiler-made IR can have, are not followed lane by lane.
 MOST_LANES = 4096
 _MOST_DEPTH = 6
+_PHYSICAL_MASK = re.compile(r"pto\.(pset|pge|plt)_b(8|16|32)")
 _LANE_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "vadd": operator.add,
     "vsub": operator.sub,
@@ -52,7 +53,7 @@ def active_lanes(mask: Value, scalars: Scalars, depth: int = 0) -> Lanes | None:
     if op is None or mask.type is None or depth > _MOST_DEPTH:
         return None
     name, count = short_name(op.name), mask.type.lanes
-    if physical := re.fullmatch(r"pto\.(pset|pge|plt)_b(8|16|32)", name):
+    if physical := _PHYSICAL_MASK.fullmatch(name):
         name, count = physical[1], scalars.rules.constants["REGISTER_BITS"] // int(physical[2])
     if not count or not 0 < count <= MOST_LANES:
         return None

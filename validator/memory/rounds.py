@@ -1,12 +1,12 @@
 """Picks rounds of the loops round an op, in which its addresses can be worked out exactly.
 
 A fault is reported only with such a round as its witness. The rounds are the first few and the
-last two of each loop in turn, so their number grows with the depth of the nest and no faster.
+last two of each of the innermost loops in turn, so their number is bounded.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from ptoas_check.validator.ir.scalars import Scalars
 
 #: Negative ones count from the end.
 _SAMPLED_ROUNDS = (1, 2, 3, 4, 5, 6, 7, 8, -2, -1)
+_MOST_SAMPLED_LOOPS = 4
 _MOST_CALL_PATHS = 4
 _MOST_CALL_DEPTH = 4
 _MOST_SOURCES = 400
@@ -72,21 +73,23 @@ class Round(NamedTuple):
         return ours is None or theirs is None or not ours.isdisjoint(theirs)
 
 
-def rounds(op: Operation, values: Iterable[Value], scalars: Scalars) -> Iterator[Round]:
-    """Rounds in which `op` runs and `values` may differ, the earliest first."""
-    values = list(values)
-    for path in islice(_paths(op, _MOST_CALL_DEPTH), _MOST_CALL_PATHS):
-        owners = [each.parent for each in path if isinstance(each, Block) and each.parent]
-        loops = [owner for owner in owners if scalars.is_loop(owner)]
-        if len(loops) > 1:
-            relevant = sources([*values, *(v for owner in owners for v in owner.operands[:3])])
-            loops = [each for each in loops if relevant is None or _counter(each) in relevant]
-        seen = set()
-        for numbers in _samples(loops):
-            round = _follow(path, numbers, scalars)
-            if round and round.loops not in seen:
-                seen.add(round.loops)
-                yield round
+class Rounds:
+    def __init__(self, scalars: Scalars) -> None:
+        self._scalars = scalars
+        self._found: dict[Hashable, list[Round]] = {}
+
+    def of(self, op: Operation, values: Sequence[Value]) -> Iterator[Round]:
+        """Rounds in which `op` runs and `values` may differ, the earliest first."""
+        for path in islice(_paths(op, _MOST_CALL_DEPTH), _MOST_CALL_PATHS):
+            owners = [each.parent for each in path if isinstance(each, Block) and each.parent]
+            loops = [owner for owner in owners if Scalars.is_loop(owner)]
+            if len(loops) > 1:
+                relevant = sources([*values, *(v for owner in owners for v in owner.operands[:3])])
+                loops = [each for each in loops if relevant is None or _counter(each) in relevant]
+            if (key := (*path, None, *loops)) not in self._found:
+                rounds = (_follow(path, numbers, self._scalars) for numbers in _samples(loops))
+                self._found[key] = list({each.loops: each for each in rounds if each}.values())
+            yield from self._found[key]
 
 
 def sources(values: Iterable[Value]) -> set[Value] | None:
@@ -150,7 +153,7 @@ def _samples(loops: list[Operation]) -> Iterator[Mapping[Operation, int]]:
     for others in (0, -1):
         numbers = dict.fromkeys(loops, others)
         yield numbers
-        for loop in reversed(loops):
+        for loop in loops[: -_MOST_SAMPLED_LOOPS - 1 : -1]:
             yield from ({**numbers, loop: number} for number in (0, *_SAMPLED_ROUNDS))
         if len(loops) < 2:
             return

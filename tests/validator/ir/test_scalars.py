@@ -98,6 +98,14 @@ def test_counters_and_carried_values_have_ranges_and_rounds(build, scalars):
     assert scalars.constant(tail) is None
 
 
+def test_a_remainder_is_bounded_though_its_loop_is_not(build, scalars):
+    with loop(build, 0, build.n) as rounds:
+        counter = rounds.body.arguments[0]
+    assert scalars.bounds(scalars.affine(counter)) is None
+    assert scalars.bounds(scalars.affine(op(build, "remsi", counter, 2))) == (0, 1)
+    assert scalars.bounds(scalars.affine(op(build, "remsi", build.n, 2))) is None
+
+
 def test_an_inner_loop_may_depend_on_the_outer_round(build, scalars):
     with loop(build, 0, 4) as outer, loop(build, 0, outer.body.arguments[0]) as inner:
         pass
