@@ -96,22 +96,12 @@ class Checker:
 
     def finish(self) -> tuple[Diagnostic, ...]:
         self.report(self.analyse_built())
-        # The way through is `lower`, which refuses a program with any error.
-        is_legal = all(found.severity != "error" for found in self._found)
-        return in_source_order(
-            map(self._ops.with_way_through, self._found) if is_legal else self._found
-        )
+        return in_source_order(self._ops.with_offers(self._found))
 
     def finished_report(self, source: Source) -> Report:
         found, unchecked = self.finish(), tuple(sorted(set(self.unchecked)))
         addresses = tuple(sorted(set(self.unknown_addresses)))
         return Report(source.path, found, unchecked, source.text, addresses, tuple(self.silenced))
-
-    def check(self, op: Operation) -> list[Diagnostic]:
-        return self.report(self.verify(self.builder.insert(op)))
-
-    def keep(self, value: Value) -> None:
-        self.builder.opaque([value])
 
     def _analyse_outside_functions(
         self, ops: Sequence[Operation], functions: dict[Operation, list[Operation]]

@@ -43,9 +43,6 @@ def check_parsed(program: Program, checker: Checker) -> None:
         checker.report(checker.analyse(section))
 
 
-check_program = check_source
-
-
 class _Statements:
     def __init__(self, checker: Checker) -> None:
         self._checker, self._rules = checker, checker.rules

@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 from ptoas_check.validator.diagnostics.model import Label, Span
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Operation, Value
-from ptoas_check.validator.ir.core import Block as Block
-from ptoas_check.validator.ir.core import Program as Program
-from ptoas_check.validator.ir.core import Region as Region
 from ptoas_check.validator.ir.parser.aliases import Aliases
 from ptoas_check.validator.ir.parser.scanner import NAME, RESULTS, STRING, without_comments
 from ptoas_check.validator.ir.types import Type
