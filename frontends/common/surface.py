@@ -70,7 +70,7 @@ class Surface:
         self.scope_lanes: list[int] = table["scope_lanes"]
         self.vectorised: Mapping[str, str] = table["vectorised"]
         self.differences: Mapping[str, str] = table["differences"]
-        self.expansions: Mapping[tuple[str, str], tuple[tuple[str, str], ...]] = table["detours"]
+        self.expansions: Mapping[tuple[str, str], tuple[tuple[str, str], ...]] = table["expansions"]
         self.functions = {
             name: tuple(
                 Function(

@@ -10,6 +10,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.ptodsl import static_control, static_memory
 from ptoas_check.frontends.ptodsl.static_memory import element_of
 from ptoas_check.frontends.static import arithmetic
+from ptoas_check.frontends.static.coverage import PHYSICAL_FUNCTIONS
 from ptoas_check.frontends.static.library import DType, Library, Package
 from ptoas_check.frontends.static.operators import attempt
 from ptoas_check.frontends.static.state import Machine
@@ -28,11 +29,6 @@ from ptoas_check.validator.ir.types import I64, INDEX, scalar
 _PTO, _SCALAR = "ptodsl.pto.", "ptodsl.scalar."
 _ALIASES = {"tgather": "tile.gather"}
 _SUBKERNELS = ("cube", "func", "simd", "simt", "tileop")
-#: The functions that build the vector ops of VPTO.
-_PHYSICAL = (
-    r"v(?!ec|reg|mi|ote)[a-z0-9_]+|p(?:[a-z]+_b\d+|and|x?or|not|sel|bitcast|(?:un)?pack|lds|st[su])"
-    r"|make_mask|chistv2"
-)
 _ARITHMETIC = {"addi": "+", "subi": "-", "muli": "*", "min": "min", "max": "max"}
 
 
@@ -80,7 +76,9 @@ class PtodslLibrary(Library):
             return name.partition(".")[2]
         if name.startswith("get_") and name not in ("get_op_attr", "get_buf"):
             return Native(partial(self._getter, f"pto.{name}"))
-        return self.physical_function() if re.fullmatch(_PHYSICAL, name) else External(path)
+        return (
+            self.physical_function() if re.fullmatch(PHYSICAL_FUNCTIONS, name) else External(path)
+        )
 
     def _getter(self, op: str, call: Invocation) -> object:
         """The block's index, and the like."""

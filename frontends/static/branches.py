@@ -12,7 +12,7 @@ from ptoas_check.frontends.static.conditions import Dependency, PathCondition, S
 from ptoas_check.frontends.static.expressions import conditions_for
 from ptoas_check.frontends.static.regions import Bindings, before, framed
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError
-from ptoas_check.frontends.static.values import Device, Literal
+from ptoas_check.frontends.static.values import Device, Expired, Literal
 from ptoas_check.validator.ir.core import Block, Operation
 from ptoas_check.validator.ir.types import I1
 
@@ -104,7 +104,9 @@ def _merge(
         values = [end.names[name] for end in ends if name in end.names]
         if all(value is bindings.before.get(name, ends) for value in values):
             continue
-        if branch and carries and len(values) == 2 and _have_one_type(values):
+        if branch and (expired := [each for each in values if isinstance(each, Expired)]):
+            scope.names[name] = expired[0]
+        elif branch and carries and len(values) == 2 and _have_one_type(values):
             scope.names[name] = _branch_result(machine, branch, name, values)
         else:
             scope.names[name] = reduce(machine.join, values)

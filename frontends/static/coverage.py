@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
@@ -10,6 +11,11 @@ from functools import cached_property
 from ptoas_check.frontends.common.syntax import PythonFile, called_name
 from ptoas_check.validator.diagnostics.model import Span, Unchecked
 
+#: The functions of PTODSL that build the vector ops of VPTO.
+PHYSICAL_FUNCTIONS = (
+    r"v(?!ec|reg|mi|ote)[a-z0-9_]+|p(?:[a-z]+_b\d+|and|x?or|not|sel|bitcast|(?:un)?pack|lds|st[su])"
+    r"|make_mask|chistv2"
+)
 _NAMESPACES = ("vmi", "simd")
 _MOST_FUNCTIONS_IN_A_PROOF = 32
 
@@ -95,8 +101,8 @@ class Coverage:
 
     def unreached(self, op_names: Container[str]) -> list[ast.Call]:
         """The calls that look like vector ops, and have not come up."""
-        calls = (each for each in self.index.calls if _looks_like_op(each, op_names))
-        return [each for each in calls if each not in self.reached and each not in self._unresolved]
+        calls = (c for c in self.index.calls if c not in self.reached and c not in self._unresolved)
+        return [each for each in calls if _looks_like_op(each, op_names) or _passes_op_on(each)]
 
     def gaps(self, op_names: Container[str]) -> Iterator[Unchecked]:
         yield from self.unchecked
@@ -110,6 +116,17 @@ class Coverage:
 
 
 def _looks_like_op(call: ast.Call, op_names: Container[str]) -> bool:
-    owner = call.func.value if isinstance(call.func, ast.Attribute) else None
-    namespace = getattr(owner, "attr", None) or getattr(owner, "id", None)
-    return namespace in _NAMESPACES or (called_name(call) or "") in op_names
+    name = called_name(call) or ""
+    owner = _last_name(call.func.value) if isinstance(call.func, ast.Attribute) else None
+    is_physical = owner == "pto" and re.fullmatch(PHYSICAL_FUNCTIONS, name)
+    return owner in _NAMESPACES or name in op_names or bool(is_physical)
+
+
+def _passes_op_on(call: ast.Call) -> bool:
+    """As `map(vmi.vexp, rows)` and `getattr(vmi, name)` do."""
+    members = (each.value for each in call.args if isinstance(each, ast.Attribute))
+    return any(_last_name(each) in _NAMESPACES for each in (*call.args, *members))
+
+
+def _last_name(node: ast.expr) -> str | None:
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", None)

@@ -13,13 +13,16 @@ from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Instance
 from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.project import LARGEST_MODULE_BYTES, PACKAGE_FILE, search_path
+from ptoas_check.frontends.static.project import (
+    LARGEST_MODULE_BYTES,
+    MOST_MODULES,
+    PACKAGE_FILE,
+    search_path,
+)
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import Machine, RaisedError
 from ptoas_check.frontends.static.values import External, Items, Model, Mutable, Op, Table
 from ptoas_check.validator.source import UnreadableError, read_text
-
-MOST_MODULES = 24
 
 
 class Module(Model, Mutable):

@@ -5,18 +5,26 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from ptoas_check.validator.source import UnreadableError, read_text
 
 LARGEST_MODULE_BYTES = 256 * 1024
+MOST_MODULES = 24
 PACKAGE_FILE = "__init__.py"
+_PROJECT_FILES = (".git", "pyproject.toml", "setup.cfg", "setup.py")
+_TEST_FOLDERS = ("test", "testing", "tests")
+_FRONTENDS = ("ptodsl", "tilelang")
 _IMPORT = r"\n[ \t]*(?:from (\.*)([\w.]*) import (\([^)]*|.*)|import ([\w.]+))"
+
+#: The count of its leading dots, its module, and the text of the names that it takes from that.
+_Import = tuple[int, str, str]
 
 
 def mentions_frontend(text: str) -> bool:
-    if "ptodsl" in text or "tilelang" in text:
+    if any(name in text for name in _FRONTENDS):
         return True
     # A project may import its frontend in one place, and pass it on from there.
     return "vmi" in text and re.search(r"\bvmi\b", text) is not None
@@ -24,34 +32,57 @@ def mentions_frontend(text: str) -> bool:
 
 def imports_kernels(path: str, text: str) -> bool:
     """A launcher names no frontend, but it chooses the sizes of the kernels that it imports."""
-    return any(_holds_kernels(*file) for file in _imported_files(path, text))
+    pending, seen = deque(_imported_files(path, _imports(text))), set()
+    while pending and len(seen) < MOST_MODULES:
+        if (file := pending.popleft()) not in seen:
+            seen.add(file)
+            holds_kernels, imports = _summary(*file)
+            if holds_kernels:
+                return True
+            pending += _imported_files(file[0], imports)
+    return False
 
 
 def search_path(path: str, level: int) -> Iterator[str]:
-    """The file's folder, as for a script, and then the folder that holds its package."""
+    """The file's folder, as for a script; the one that holds its package; and its project's."""
     if not path.lower().endswith(".py"):  # standard input has no folder
         return
     folder = os.path.dirname(os.path.abspath(path))
     for _ in range(level - 1):
         folder = os.path.dirname(folder)
-    yield folder
-    while not level and os.path.isfile(os.path.join(folder, PACKAGE_FILE)):
-        if folder == (folder := os.path.dirname(folder)):
-            return
-        if not os.path.isfile(os.path.join(folder, PACKAGE_FILE)):
-            yield folder
+    yield from (folder,) if level else _roots(folder)
 
 
-def _imported_files(path: str, text: str) -> Iterator[tuple[str, int]]:
-    """Each with the time of its last change. The text is not parsed, since most has no kernel."""
+def _roots(folder: str) -> list[str]:
+    def holds(place: str, *names: str) -> bool:
+        return any(os.path.exists(os.path.join(place, name)) for name in names)
+
+    places = [folder]
+    while (parent := os.path.dirname(places[-1])) != places[-1]:
+        places.append(parent)
+    roots = [folder, next((each for each in places if not holds(each, PACKAGE_FILE)), folder)]
+    for place, inner in zip(places, ["", *places], strict=False):
+        if os.path.basename(inner) in _TEST_FOLDERS or holds(place, *_PROJECT_FILES):
+            roots += [place, os.path.join(place, "src")]
+            break
+    return list(dict.fromkeys(roots))
+
+
+def _imports(text: str) -> tuple[_Import, ...]:
+    """The text is not parsed, since most has no kernel."""
+    found = dict.fromkeys(re.findall(_IMPORT, f"\n{text}"))
+    imports = ((len(dots), module or whole, names) for dots, module, names, whole in found)
+    known = {*sys.stdlib_module_names, *_FRONTENDS}
+    return tuple(each for each in imports if each[0] or each[1].partition(".")[0] not in known)
+
+
+def _imported_files(path: str, imports: Iterable[_Import]) -> Iterator[tuple[str, int]]:
+    """Each with the time of its last change."""
     folders: dict[int, list[str]] = {}
-    for dots, module, names, whole in dict.fromkeys(re.findall(_IMPORT, f"\n{text}")):
-        level, parts = len(dots), (module or whole).split(".")
-        if not level and parts[0] in sys.stdlib_module_names:
-            continue
+    for level, module, names in imports:
         if level not in folders:
             folders[level] = list(search_path(path, level))
-        for stem in (os.path.join(folder, *parts) for folder in folders[level]):
+        for stem in (os.path.join(folder, *module.split(".")) for folder in folders[level]):
             files = [f"{stem}.py"]
             if os.path.isdir(stem):
                 inner = ["__init__", *re.findall(r"\w+", names)]
@@ -62,9 +93,10 @@ def _imported_files(path: str, text: str) -> Iterator[tuple[str, int]]:
 
 
 @lru_cache(maxsize=4096)
-def _holds_kernels(path: str, _modified: int) -> bool:
+def _summary(path: str, _modified: int) -> tuple[bool, tuple[_Import, ...]]:
+    """Whether a module has VMI code, and what it imports."""
     try:
         text = read_text(path)
     except UnreadableError:
-        return False
-    return "vmi" in text and mentions_frontend(text)
+        return False, ()
+    return "vmi" in text and mentions_frontend(text), _imports(text)

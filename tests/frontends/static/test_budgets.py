@@ -1,5 +1,7 @@
 """No file can hang or crash the static checker, and what is cut off is not held against it."""
 
+import sys
+
 import pytest
 
 from ptoas_check.frontends.static import check, driver
@@ -18,6 +20,19 @@ ENDLESS = {
     "product": "import itertools\nr = range(4000)\nx = list(itertools.product(r, r, r))",
     "sum": "x = sum(range(10**15))",
     "property": "class C:\n    @property\n    def p(self):\n        return self.p\nC().p",
+    "product of a text": "import math\nmath.prod([10**10], start='ab')\nmath.prod([[0], 10**10])",
+    "product of numbers": "import math\nn = [2**255] * 4000\n[math.prod(n) for _ in n]",
+    "sum of lists": "a = [[0] * 2] * 1000\n[sum(a, []) for _ in a]",
+    "membership": "a = list(range(4000))\n[x in a for x in a]",
+    "equality": "a, b = list(range(4000)), list(range(4000))\n[a == b for _ in a]",
+    "nested membership": "a = [tuple(range(4000))] * 4000\nb = (*range(3999), 0)\nb in a",
+    "repeated product": "import itertools\nitertools.product([0], repeat=10**12)",
+    "merged tables": "t = dict(zip(range(2000), range(2000)))\n[t | t for _ in t for _ in t]",
+    "partial": "import functools\nf, r = print, range(4000)\nfor _ in r:\n    f = functools.partial(f, *r)\nf()",
+    "classes": "class C: pass\nfor _ in range(4000):\n    class C(C): pass\n    C.missing",
+    "generator": "def f():\n    while True:\n        yield from range(4000)\nlist(f())",
+    "cases": "import pytest\nm = pytest.mark.parametrize\nr = range(99)\n"
+    "@m('a', r)\n@m('b', r)\n@m('c', r)\n@m('d', r)\ndef test_it(a, b, c, d):\n    build()",
     "replace": "s = 'a' * 4000\nfor _ in range(9):\n    s = s.replace('a', s)",
 }
 
@@ -50,6 +65,7 @@ def test_a_recursion_over_something_unknown_spends_no_budget(small_budget):
 def test_a_file_has_a_budget_of_its_own(small_budget):
     report = static(with_builder("ptodsl", f"{ENDLESS['comprehension']}\n" * 50 + "build(96)"))
     assert 0 < len(report.unchecked) < 10
+    assert report.diagnostics == ()
 
 
 def test_a_function_that_is_cut_off_may_have_changed_a_constant(small_budget):
@@ -78,3 +94,27 @@ def test_code_too_deep_for_python_is_a_diagnostic_or_unchecked(code):
 def test_an_oversize_file_is_unreadable(monkeypatch):
     monkeypatch.setattr(check, "MAX_PYTHON_CHARACTERS", 100)
     assert [found.code for found in static(with_builder("ptodsl", "")).errors] == ["unreadable"]
+
+
+@pytest.mark.parametrize(
+    ("code", "version"),
+    [
+        ("type Lanes = int", (3, 12)),
+        ("def first[T](items: list[T]) -> T: ...", (3, 12)),
+        ("class Box[T]: ...", (3, 12)),
+        ('name = f"{sizes["row"]}"', (3, 12)),
+        ("name = f'{\"\\n\".join(rows)}'", (3, 12)),
+        ("try: ...\nexcept* ValueError: ...", (3, 11)),
+        ("name = t'{lanes}'", (3, 14)),
+    ],
+)
+def test_syntax_of_a_newer_python_is_named(code, version):
+    said = [found.message for found in static(with_builder("ptodsl", code)).diagnostics]
+    needs = "needs Python {}.{}".format(*version)
+    assert [needs in each for each in said] == [True] * (sys.version_info < version)
+
+
+@pytest.mark.parametrize("code", ["type Lanes int", 'name = f"{a}" "b" c', "def f(:"])
+def test_other_faults_of_syntax_blame_no_version(code):
+    (found,) = static(with_builder("ptodsl", code)).diagnostics
+    assert found.message.startswith("syntax error")

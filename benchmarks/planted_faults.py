@@ -1,0 +1,216 @@
+"""Measures the static checker on other people's kernels.
+
+    python -m benchmarks.planted_faults FOLDER... [--sample N] [--show]
+
+It gives the share of VMI calls that are checked in full, and the share of planted faults that give
+an error. Faults are planted one at a time, and no file on disk is changed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import random
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import ptoas_check
+from ptoas_check import Report
+from ptoas_check.frontends.common.syntax import PythonFile, called_name
+
+_WIDE_DTYPES = {"float": "float64", "bfloat": "float64", "int": "int64", "uint": "uint64"}
+_PTODSL_DTYPE = r"(?:b?f|[su]?i)(?:8|16|32)"
+_LANES = (64, 128, 256)
+
+
+class Fault(NamedTuple):
+    kind: str
+    #: `inline`, `constant` or `parameter list`.
+    place: str
+    node: ast.expr
+    text: str
+    #: The call that it makes illegal.
+    call: ast.Call
+
+
+class Kernels:
+    """The VMI calls of one file, and the faults that can be planted in them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.text = path, path.read_text(encoding="utf-8")
+        self.file = PythonFile(str(path), self.text)
+        nodes = list(ast.walk(self.file.tree))
+        self._parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+        self._calls = [node for node in nodes if isinstance(node, ast.Call)]
+        self.ops = [call for call in self._calls if _is_op(call)]
+
+    def check(self, fault: Fault | None = None) -> Report:
+        lines = self.text.split("\n")
+        if fault:
+            _, line, start, _, end = self.file.span(fault.node)
+            lines[line - 1] = lines[line - 1][: start - 1] + fault.text + lines[line - 1][end - 1 :]
+        return ptoas_check.check_text("\n".join(lines), path=str(self.path), language="python")
+
+    def faults(self) -> Iterator[Fault]:
+        for call in self.ops:
+            name, keywords = called_name(call), {each.arg: each.value for each in call.keywords}
+            if "size" in keywords:
+                for place, node in self._written(keywords["size"]):
+                    if isinstance(node, ast.Constant) and node.value in _LANES:
+                        yield Fault("size", place, node, "32", call)
+            width = keywords.get("size") if name == "create_mask" else None
+            if isinstance(width, ast.Constant) and width.value in _LANES and self._is_used(call):
+                yield Fault(
+                    "mask width", "inline", width, "128" if width.value == 256 else "256", call
+                )
+            if name == "vcvt" and "rounding" in keywords:
+                for place, node in self._written(keywords["rounding"]):
+                    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                        yield Fault("rounding", place, node, '"RN"', call)
+            elif name == "vcvt" and call.lineno == call.end_lineno and not call.keywords:
+                last = call.args[-1]
+                yield Fault("rounding", "inline", last, f'{ast.unparse(last)}, rounding="RN"', call)
+            for place, node in self._dtypes(call):
+                if wide := _widened(node):
+                    yield Fault("dtype", place, node, wide, call)
+
+    def _is_used(self, mask: ast.Call) -> bool:
+        """Whether another op takes it."""
+        parent = self._parents[mask]
+        if not isinstance(parent, ast.Assign):
+            return parent in self.ops
+        scope, name = self._functions(mask)[:1], ast.unparse(parent.targets[0])
+        users = (call for call in self.ops if set(scope) <= set(self._functions(call)))
+        return any(name == ast.unparse(argument) for call in users for argument in call.args)
+
+    def _dtypes(self, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
+        """Where the dtype of a conversion, or that of the memory of a load, is written."""
+        if called_name(call) in ("vcvt", "vinterpret_cast") and len(call.args) > 1:
+            yield from self._written(call.args[1])
+        if called_name(call) == "vload" and call.args:
+            roots = [node for node in ast.walk(call.args[0]) if isinstance(node, ast.Name)]
+            root = min(roots, key=lambda node: node.col_offset, default=None)
+            for _, memory in self._written(root) if root else ():
+                for each in (node for node in ast.walk(memory) if isinstance(node, ast.Call)):
+                    at = {"alloc_shared": 1, "ptr": 0}.get(called_name(each) or "")
+                    dtypes = [
+                        k.value
+                        for k in each.keywords
+                        if k.arg == "dtype" and called_name(each) == "alloc_tile"
+                    ]
+                    for dtype in dtypes if at is None else each.args[at : at + 1]:
+                        yield from self._written(dtype)
+
+    def _functions(self, node: ast.AST) -> list[ast.FunctionDef]:
+        found = []
+        while node in self._parents:
+            if isinstance(node := self._parents[node], ast.FunctionDef):
+                found.append(node)
+        return found
+
+    def _written(
+        self, node: ast.expr, place: str = "inline", depth: int = 0
+    ) -> Iterator[tuple[str, ast.expr]]:
+        """The expressions that a name gets its value from: by assignment, call or parameter list."""
+        if not isinstance(node, ast.Name) or depth > 3:
+            if node.lineno == node.end_lineno or isinstance(node, ast.Call):
+                yield place, node
+            return
+        for scope in (*self._functions(node), self.file.tree):
+            owned = (each for each in ast.walk(scope) if isinstance(each, ast.Assign))
+            values = [
+                each.value
+                for each in owned
+                if ast.unparse(each.targets[0]) == node.id
+                and next(iter(self._functions(each)), self.file.tree) is scope
+            ]
+            sources = [("constant", value) for value in values[:1] if len(values) == 1]
+            if isinstance(scope, ast.FunctionDef) and not values:
+                sources = [("parameter list", each) for each in self._arguments(scope, node.id)]
+            for found, source in sources:
+                is_memory = isinstance(source, ast.Call)
+                yield from self._written(source, place if is_memory else found, depth + 1)
+            if values or sources:
+                return
+
+    def _arguments(self, function: ast.FunctionDef, name: str) -> Iterator[ast.expr]:
+        names = [each.arg for each in function.args.args]
+        for mark in function.decorator_list:
+            if isinstance(mark, ast.Call) and called_name(mark) == "parametrize":
+                keys = re.findall(r"\w+", ast.unparse(mark.args[0]))
+                for row in getattr(mark.args[1], "elts", ()) if name in keys else ():
+                    parts = getattr(row, "elts", None) or getattr(row, "args", [row])
+                    yield from parts[keys.index(name) :][:1]
+        for call in (each for each in self._calls if called_name(each) == function.name):
+            yield from (each.value for each in call.keywords if each.arg == name)
+            yield from call.args[names.index(name) :][:1] if name in names else ()
+
+
+def _is_op(call: ast.Call) -> bool:
+    is_declaration = called_name(call) in ("vreg", "mask", "alloc_var", "alloc_local")
+    return not is_declaration and bool(
+        re.fullmatch(r"(\w+\.)*(vmi|V)\.\w+", ast.unparse(call.func))
+    )
+
+
+def _widened(node: ast.expr) -> str | None:
+    text = ast.unparse(node)
+    if re.fullmatch(rf"pto\.{_PTODSL_DTYPE}", text):
+        return "pto.si64"
+    parts = re.fullmatch(r"('|T\.)(b?float|u?int)(?:8|16|32)('?)", text)
+    return f"{parts[1]}{_WIDE_DTYPES[parts[2]]}{parts[3]}" if parts else None
+
+
+def _keys(report: Report, severity: str) -> set[tuple[int, str, str]]:
+    return {(d.line, d.code, d.message) for d in report.diagnostics if d.severity == severity}
+
+
+def measure(folder: Path, sample: int, show: bool) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    planted: list[tuple[Kernels, Report, Fault]] = []
+    for path in sorted(folder.rglob("*.py")):
+        if "vmi" not in path.read_text(encoding="utf-8") or not (kernels := Kernels(path)).ops:
+            continue
+        report = kernels.check()
+        unchecked = {span[1:3] for span, _ in report.unchecked if span.path == str(path)}
+        counts["calls"] += len(kernels.ops)
+        counts["checked"] += sum(kernels.file.span(op)[1:3] not in unchecked for op in kernels.ops)
+        counts["errors unchanged"] += len(report.errors)
+        for found in report.errors if show else ():
+            print(f"unchanged {path}:{found.line}: {found.message}")
+        faults = {(fault.node, fault.text): fault for fault in kernels.faults()}
+        planted += [(kernels, report, fault) for fault in faults.values()]
+    counts["possible"] = len(planted)
+    for kernels, before, fault in random.Random(0).sample(planted, min(sample, len(planted))):
+        after = kernels.check(fault)
+        news = [each for each in ("error", "warning") if _keys(after, each) - _keys(before, each)]
+        outcome = next(iter(news), "nothing")
+        counts.update(["planted", outcome, f"{fault.kind}, {fault.place}: {outcome}"])
+        if show and outcome != "error":
+            print(
+                f"{outcome} {kernels.path}:{fault.node.lineno}: {fault.kind} for line {fault.call.lineno}"
+            )
+    return counts
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--sample", type=int, default=300, help="the most faults for a folder")
+    parser.add_argument("--show", action="store_true", help="list each miss")
+    options = parser.parse_args(arguments)
+    for folder in options.folders:
+        counts = measure(folder, options.sample, options.show)
+        print(f"{folder}: {counts['checked']} of {counts['calls']} calls checked in full")
+        print(f"  {counts['errors unchanged']} errors in the unchanged files")
+        print(f"  {counts['planted']} of {counts['possible']} faults planted: ", end="")
+        print(", ".join(f"{each} {counts[each]}" for each in ("error", "warning", "nothing")))
+        for key in sorted(each for each in counts if ": " in each):
+            print(f"    {key} {counts[key]}")
+
+
+if __name__ == "__main__":
+    main()
