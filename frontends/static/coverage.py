@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from ptoas_check.frontends.common.syntax import PythonFile, called_name
@@ -18,6 +18,9 @@ PHYSICAL_FUNCTIONS = (
 )
 _NAMESPACES = ("vmi", "simd")
 _MOST_FUNCTIONS_IN_A_PROOF = 32
+
+#: Whether the uses of a function that were not followed are all dead.
+_Proofs = dict[ast.AST, bool]
 
 
 class Index:
@@ -62,6 +65,9 @@ class Coverage:
         self._ruled_out: set[ast.AST] = set()
         #: The calls that were reached with a callee that is not known.
         self._unresolved: set[ast.AST] = set()
+        #: The functions that unknown code has got hold of.
+        self.escaped: set[ast.AST] = set()
+        self._followed_alone: set[ast.AST] = set()
         self.unchecked: list[Unchecked] = []
 
     @cached_property
@@ -71,6 +77,14 @@ class Coverage:
     def rule_out(self, nodes: Iterable[ast.AST]) -> None:
         """Known values keep this code from running, this time at least."""
         self._ruled_out.update(nodes)
+
+    def follow_alone(self, function: ast.AST) -> None:
+        """It is about to run with unknown arguments, and only what that rules out is dead."""
+        if function not in self._followed_alone:
+            self._followed_alone.add(function)
+            self._ruled_out.difference_update(
+                each for each in ast.walk(function) if each is not function
+            )
 
     def note_call(self, node: ast.Call, is_known: bool) -> None:
         (self.reached if is_known else self._unresolved).add(node)
@@ -86,18 +100,26 @@ class Coverage:
         """Whether it was always ruled out, or is in a function that only dead code names."""
         return self._is_dead(node, {})
 
-    def _is_dead(self, node: ast.AST, is_unused: dict[ast.AST, bool]) -> bool:
+    def _is_dead(self, node: ast.AST, proofs: _Proofs) -> bool:
+        is_ruled_out = False
         for each in self.index.lineage(node):
-            if each in self._ruled_out and each not in self.reached:
-                return True
-            if isinstance(each, ast.FunctionDef) and each.body[0] not in self.reached:
-                if each not in is_unused and len(is_unused) < _MOST_FUNCTIONS_IN_A_PROOF:
-                    is_unused[each] = False  # a recursion proves nothing
-                    uses = self.index.reads.get(each.name, ())
-                    is_unused[each] = bool(uses) and all(self._is_dead(u, is_unused) for u in uses)
-                if is_unused.get(each):
+            is_ruled_out |= each in self._ruled_out and each not in self.reached
+            if isinstance(each, ast.FunctionDef):
+                uses = self.index.reads.get(each.name, [])
+                if each.body[0] not in self.reached and uses and self._are_dead(each, uses, proofs):
                     return True
-        return False
+                if is_ruled_out and any(ast.iter_child_nodes(each.args)):
+                    # A call that was not followed may give other arguments.
+                    unseen = [use for use in uses if not self.is_reached(use)]
+                    has_others = each in self.escaped or not self._are_dead(each, unseen, proofs)
+                    is_ruled_out = each in self._followed_alone or not has_others
+        return is_ruled_out
+
+    def _are_dead(self, function: ast.AST, uses: Sequence[ast.AST], proofs: _Proofs) -> bool:
+        if uses and function not in proofs and len(proofs) < _MOST_FUNCTIONS_IN_A_PROOF:
+            proofs[function] = False  # a recursion proves nothing
+            proofs[function] = all(self._is_dead(use, proofs) for use in uses)
+        return not uses or proofs.get(function, False)
 
     def unreached(self, op_names: Container[str]) -> list[ast.Call]:
         """The calls that look like vector ops, and have not come up."""

@@ -162,12 +162,9 @@ class Driver:
         """The functions that may take a path to an op that the calls in sight did not."""
         coverage = self._coverage
         for call in coverage.unreached(self._op_names):
-            holders = [
-                f for node in coverage.index.lineage(call) if (f := self._functions.get(node))
-            ]
-            if coverage.is_dead(call):
-                holders = [each for each in holders if each.has_escaped]
-            for function in holders[:1] if call not in coverage.reached else ():
+            for function in filter(None, map(self._functions.get, coverage.index.lineage(call))):
+                if call in coverage.reached or coverage.is_dead(call):
+                    break
                 if _identity(function) not in self._tried:
                     yield function
 
@@ -178,6 +175,7 @@ class Driver:
         if is_test(function):
             self._run_test(function)
             return
+        self._coverage.follow_alone(function.node)
         span = machine.file.line_span(function.node.lineno)
         uncalled = [PathCondition(Label(span, "no kernel of this file is known to call it"))]
 

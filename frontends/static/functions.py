@@ -67,6 +67,7 @@ class Function(Model):
 
     def release(self) -> None:
         self.has_escaped = True
+        self._machine.coverage.escaped.add(self.node)
         self.forget_effects()
 
     def forget_effects(self) -> None:
