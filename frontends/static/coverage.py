@@ -63,6 +63,8 @@ class Coverage:
         #: The statements that have run, and the calls whose callee was known.
         self.reached: set[ast.AST] = set()
         self._ruled_out: set[ast.AST] = set()
+        #: The statements that an error or the budget has kept from running.
+        self.cut_off: set[ast.AST] = set()
         #: The calls that were reached with a callee that is not known.
         self._unresolved: set[ast.AST] = set()
         #: The functions that unknown code has got hold of.
@@ -103,7 +105,8 @@ class Coverage:
     def _is_dead(self, node: ast.AST, proofs: _Proofs) -> bool:
         is_ruled_out = False
         for each in self.index.lineage(node):
-            is_ruled_out |= each in self._ruled_out and each not in self.reached
+            if each in self._ruled_out:
+                is_ruled_out |= each not in self.reached and each not in self.cut_off
             if isinstance(each, ast.FunctionDef):
                 uses = self.index.reads.get(each.name, [])
                 if each.body[0] not in self.reached and uses and self._are_dead(each, uses, proofs):

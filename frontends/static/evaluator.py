@@ -10,12 +10,13 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static import branches, exceptions, expressions, loops, statements
+from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.models import testing
 from ptoas_check.frontends.static.models.methods import method
 from ptoas_check.frontends.static.models.standard import standard
 from ptoas_check.frontends.static.modules import Modules
 from ptoas_check.frontends.static.scopes import Language
-from ptoas_check.frontends.static.state import Exit, Machine
+from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
     Device,
     External,
@@ -55,15 +56,18 @@ class Evaluator(Machine):
     def execute(self, statements: Sequence[ast.stmt]) -> Exit | None:
         first = len(self.reads)
         for at, statement in enumerate(statements, 1):
-            self.spend(1)
             self.coverage.reached.add(statement)
             try:
+                self.spend(1)
                 if handler := _HANDLERS.get(type(statement)):
                     exit = handler(self, statement)
                 elif hasattr(statement, "handlers"):
                     exit = exceptions.execute_try(self, statement, statements[at : at + 1])
                 else:
                     exit = None
+            except (RaisedError, OutOfStepsError, RecursionError):
+                self.coverage.cut_off.update(statements[at:])
+                raise
             finally:
                 del self.reads[first:]
             if exit:
