@@ -14,13 +14,16 @@ class Placement:
     def __init__(self, known: Callable[[Value], int | None], hardware: Hardware) -> None:
         self.known = known
         self.hardware = hardware
+        self._tiles: dict[Value, Allocation] = {}
 
     def tile(self, value: Value) -> Allocation:
+        if value in self._tiles:
+            return self._tiles[value]
         producer = value.producer
         if producer is None or producer.name != "pto.alloc_tile":
             raise Fault("unresolved-address", f"`{value.name}` does not come from `alloc_tile`")
         with blaming(producer):
-            tile = allocation(producer, self.hardware)
+            tile = self._tiles[value] = allocation(producer, self.hardware)
             tile.check_fits(self.size(tile.valid_rows), self.size(tile.valid_cols))
         return tile
 
