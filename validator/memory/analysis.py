@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access
 from ptoas_check.validator.memory.alignment import AlignmentCheck
 from ptoas_check.validator.memory.barriers import barrier_faults
-from ptoas_check.validator.memory.bounds import BoundsCheck
+from ptoas_check.validator.memory.bounds import BoundsCheck, depends_on
 from ptoas_check.validator.memory.capacity import capacity_faults
-from ptoas_check.validator.memory.footprints import Footprints
+from ptoas_check.validator.memory.footprints import Footprint, Footprints
 from ptoas_check.validator.memory.registers import register_faults
 from ptoas_check.validator.memory.rounds import Rounds
 from ptoas_check.validator.memory.tiles import tile_faults
@@ -20,13 +22,26 @@ from ptoas_check.validator.memory.uses import LaneUses
 
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
-    names = {op.name for op in context.ops}
-    accesses = [] if names.isdisjoint(context.rules.memory["accesses"]) else _accesses(context)
-    if accesses:
-        rounds, uses = Rounds(context.scalars), LaneUses(context)
+    scalars, described = context.scalars, context.rules.memory["accesses"]
+    footprints = Footprints(context.rules, scalars)
+    found = [
+        (op, footprint)
+        for op in context.ops
+        if op.name in described
+        # An op with a fault of its own has been reported.
+        if (outcome := context.outcomes.get(op)) or not op.name.startswith(VMI_PREFIX)
+        for footprint in footprints.of(op, form=outcome)
+    ]
+    accesses = []
+    if (pointers := _harmless_arguments(found, scalars)) is None:
+        accesses = [Access(op, footprint, footprints, scalars) for op, footprint in found]
+        rounds, uses = Rounds(scalars), LaneUses(context)
         yield from filter(None, map(AlignmentCheck(context, rounds).fault, accesses))
         yield from BoundsCheck(context, rounds, uses).faults(accesses)
         yield from barrier_faults(context, accesses, uses)
+    else:
+        context.unknown_addresses.extend(map(depends_on, [op for op, _ in found], pointers))
+    names = {op.name for op in context.ops}
     if "tl.alloc" in names:
         yield from capacity_faults(context, accesses)
     if "pto.alloc_tile" in names:
@@ -34,14 +49,28 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
     yield from register_faults(context)
 
 
-def _accesses(context: Context) -> list[Access]:
-    """Those of ops that have no fault of their own."""
-    scalars, described = context.scalars, context.rules.memory["accesses"]
-    footprints = Footprints(context.rules, scalars)
-    return [
-        Access(op, footprint, footprints, scalars)
-        for op in context.ops
-        if op.name in described
-        if (outcome := context.outcomes.get(op)) or not op.name.startswith(VMI_PREFIX)
-        for footprint in footprints.of(op, form=outcome)
-    ]
+def _harmless_arguments(
+    found: list[tuple[Operation, Footprint]], scalars: Scalars
+) -> list[Value] | None:
+    """The pointer of each access, if all are the kernel's own and plainly can show no fault.
+
+    That is so for most functions of compiler-made IR, which this spares the checks.
+    """
+    pointers = []
+    writes: dict[Value, bool] = {}
+    for op, footprint in found:
+        pointer, offset = op.operands[op.roles.index(footprint.pointer)], op.operand("offset")
+        if pointer not in writes and not (pointer.block and scalars.is_input(pointer)):
+            return None
+        if (
+            writes.setdefault(pointer, footprint.writes) != footprint.writes
+            or not footprint.coarsest
+        ):
+            return None
+        if offset and offset.block:
+            if footprint.needs_proof or not scalars.is_input(offset):
+                return None
+        elif offset and scalars.multiple(offset) * footprint.size % footprint.coarsest:
+            return None
+        pointers.append(pointer)
+    return pointers

@@ -54,7 +54,7 @@ class BoundsCheck:
     def _overrun(self, access: Access) -> _Overrun | None:
         """The worst that the sampled rounds show."""
         if access.given:
-            self._note(access, f"its address depends on {named(access.given[0], 'an input')}")
+            self._context.unknown_addresses.append(depends_on(access.op, access.given[0]))
             return None
         scalars = self._context.scalars
         (base, offset), extent = access.region(scalars)
@@ -155,6 +155,10 @@ class BoundsCheck:
         masked = "reduction" if consumer and consumer.results else "store"
         advice = f"mask the {masked} with {mask_of(context, left, lanes)}"
         return advice if consumer else f"{advice}, or {enlarge}"
+
+
+def depends_on(op: Operation, given: Value) -> Unchecked:
+    return Unchecked(op.span, f"its address depends on {named(given, 'an input')}")
 
 
 def _unit(access: Access, base: Value | None, scalars: Scalars) -> tuple[int, str]:
