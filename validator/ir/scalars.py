@@ -44,10 +44,10 @@ class Scalars:
     def constant(self, value: Value) -> int | float | None:
         """An integer is signed unless its type is unsigned or `i1`."""
         op = value.producer
-        if op and op.name == "arith.constant":
-            if isinstance(number := op.attributes.get("value"), float):
-                return number
-        elif value.constant is not None:
+        number = op.attributes.get("value") if op and op.name == "arith.constant" else None
+        if isinstance(number, float):
+            return number
+        if value.constant is not None:
             return value.constant
         sum = self.affine(value)
         return None if sum.terms else sum.offset
@@ -91,7 +91,7 @@ class Scalars:
         if symbol.block and (owner := symbol.block.parent):
             # A function that is called gets inlined, and then its arguments may be constants.
             return owner.name == "func.func" and symbol.block is owner.body and not owner.callers
-        return symbol.producer.name in _RUN_TIME_SOURCES if symbol.producer else symbol.runtime
+        return symbol.producer is not None and symbol.producer.name in _RUN_TIME_SOURCES
 
     def multiple(self, value: Value | Affine, depth: int = 0) -> int:
         """A power of two that divides it. Buffers and a kernel's pointers start on a block."""
@@ -163,7 +163,7 @@ class Scalars:
         """The bytes from the start of a tile to the start of the next one."""
         op = tile.producer
         if not (op and tile.type) or (start := self.tile_address(op)) is None:
-            return tile.room
+            return None
         later = []
         for each in (op, *op.ancestors()):
             starts = self._tiles_in(each.block).get(tile.type.space, []) if each.block else []
@@ -198,7 +198,7 @@ class Scalars:
     def _sum(self, value: Value, inputs: Sequence[Affine]) -> Affine | None:
         op, bits = value.producer, arith.integer_bits(value.type)
         if op is None:
-            return Affine(value.constant) if isinstance(value.constant, int) else None
+            return None
         may_be_integer = bits or not (value.type and value.type.element)
         if op.name == "arith.constant":
             number = op.attributes.get("value")
