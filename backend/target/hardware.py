@@ -36,14 +36,3 @@ class Hardware(NamedTuple):
 
     def registers(self, lanes: int, bits: int) -> int:
         return -(-lanes // self.lanes(bits))
-
-    def alignment(self, lanes: int, element: Element) -> int:
-        """What the address of `lanes` adjacent elements must be a multiple of.
-
-        Whole blocks move as blocks. Anything else moves element by element.
-        """
-        return element.bytes if lanes * element.bytes % self.block_bytes else self.block_bytes
-
-    @property
-    def unaligned(self) -> bool:
-        return self.versions != ("0.60",)

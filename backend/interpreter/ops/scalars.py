@@ -31,10 +31,9 @@ _UNARY: dict[str, Compute] = {
     "math.round": to_integer("A"),
     "math.roundeven": np.rint,
     "math.erf": np.vectorize(math.erf),
-    **{
-        f"math.{name}": getattr(np, name)
-        for name in "sqrt exp exp2 expm1 log log2 log1p floor ceil trunc sin cos tanh".split()  # noqa: SIM905
-    },
+    **{f"math.{name}": getattr(np, name) for name in ("exp", "exp2", "expm1", "sqrt")},
+    **{f"math.{name}": getattr(np, name) for name in ("floor", "ceil", "trunc", "log", "log2")},
+    **{f"math.{name}": getattr(np, name) for name in ("log1p", "sin", "cos", "tanh")},
 }
 _BINARY: dict[str, Compute] = {
     "arith.addf": operator.add,
@@ -115,7 +114,7 @@ def _on_bits(step: Step) -> Execute:
 @OPS.of("math.fma", signature="float, float, float -> float")
 def _float(step: Step) -> Execute:
     compute, read = _FLOAT_OPS[step.op.name], reader(step.input_element())
-    reader(step.instruction.element)  # refuses a pair
+    step.require(not step.instruction.element.is_packed, "a result that is one number")
     write = rounder(step.instruction.element)
     return lambda *operands: write(compute(*map(read, operands))).item()
 

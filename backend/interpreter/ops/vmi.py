@@ -216,9 +216,7 @@ def _count_before(step: Step) -> Execute:
 
 @OPS.of("vintlv", "vdintlv")
 def _interleave(step: Step) -> Execute:
-    """The specification gives their mask no effect."""
-    rearrange = interleaved_pair if step.mnemonic == "vintlv" else deinterleaved_pair
-    return lambda lhs, rhs, mask=None: rearrange(lhs, rhs)
+    return _masked(step, interleaved_pair if step.mnemonic == "vintlv" else deinterleaved_pair)
 
 
 @OPS.of("channel_merge", "vzip")

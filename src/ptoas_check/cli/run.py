@@ -58,14 +58,14 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(options: argparse.Namespace) -> None:
     settings = common.settings_from(options, options.file)
-    with importing_extra("running a kernel"):
-        from ptoas_check.backend.archives import as_archive, read_arrays
-
     if is_python(options.file):
         kernel = Executable(checked_entry(options.file, options.entry, settings), None, common.show)
     else:
         source = common.read_source(options.file)
         kernel = Executable(checked(source, settings), options.entry, common.show)
+    with importing_extra("running a kernel"):
+        from ptoas_check.backend.archives import as_archive, read_arrays
+
     declared = kernel.parameters
     arguments: dict[int, Any] = dict(_scalars(options.arg, declared))
     names = {f"in{at}": at for at, it in enumerate(declared) if is_buffer(it.type)}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ptoas_check import Settings
-from tests.backend.harness import DTYPES, apply, assert_same, run_vmi
+from tests.backend.harness import DTYPES, SETTINGS, apply, assert_same, run_vmi
 
 NEXT = Settings(ptoas="next")
 SHAPES = [("f32", 256), ("f16", 64), ("bf16", 128), ("si32", 8), ("ui16", 256), ("si8", 1)]
@@ -267,3 +267,11 @@ def test_legacy_compaction():
         apply(run_vmi, "compress", [("f32", [1, 2, 3, 4]), mask], [("f32", 4)]), [2, 4, 0, 0]
     )
     assert_same(apply(run_vmi, "active_prefix_index", [mask], [("i32", 4)]), [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize(("ptoas", "kept"), [("0.60", 64), ("any", 64), ("next", 10)])
+def test_only_later_versions_mask_an_interleave(ptoas, kept):
+    ones, results = ("f32", np.ones(64)), [("f32", 64)] * 2
+    settings = SETTINGS._replace(ptoas=ptoas)
+    halves = apply(run_vmi, "vintlv", [ones, ones, np.arange(64) < 10], results, settings=settings)
+    assert [half.sum() for half in halves] == [kept, kept]
