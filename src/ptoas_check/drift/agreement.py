@@ -54,9 +54,11 @@ def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
 
 
 def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
-    if verdict == {"not-implemented"} and not expected:
-        # The backend must lower whatever an author can write and every version compiles.
-        return case.disputed or case.compiler_made
+    if layer.lowers and verdict != expected:
+        # It lacks some limits of PTOAS, and must lower what an author writes and PTOAS compiles.
+        may_fail = bool(expected) or case.disputed or case.compiler_made or not case.encodable
+        is_tried = all(rules.rule(code).way_through for code in expected)
+        return is_tried and (not verdict or (may_fail and verdict == {"not-implemented"}))
     if not (layer.traces and verdict):
         return verdict == expected
     by_frontend = all(rules.rule(code).stage == "trace" for code in verdict)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.target.encodings import element_named
 from ptoas_check.catalogue.op_text import Instance, constant, statement
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples, target_for
@@ -40,6 +42,8 @@ class Case(NamedTuple):
     disputed: bool
     #: Whether it has a legacy op or a layout, as the compiler's own passes write them.
     compiler_made: bool
+    #: Whether the rules say how each of its element types is encoded.
+    encodable: bool
 
 
 def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False) -> Iterator[Case]:
@@ -90,7 +94,7 @@ def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = L
         for language in languages
         if all(is_expressible(each, surface_for(rules, language), settings) for each in ops)
     ]
-    types = (value.type for each in ops for value in (*each.operands, *each.results))
+    types = [value.type for each in ops for value in (*each.operands, *each.results) if value.type]
     is_legacy = (rule := rules.op(op)) is not None and rule.legacy
     return Case(
         op,
@@ -98,7 +102,8 @@ def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = L
         {IR: whole, **_kernels(program, able, rules)},
         is_legal=report.ok,
         disputed=any(found.versions for found in report.diagnostics),
-        compiler_made=is_legacy or any(type and type.is_laid_out for type in types),
+        compiler_made=is_legacy or any(type.is_laid_out for type in types),
+        encodable=all(_is_encodable(type.element, rules) for type in types if type.element),
     )
 
 
@@ -112,6 +117,14 @@ def nested(case: Case, place: str, settings: Settings) -> Case:
         texts={IR: whole, **_kernels(program, list(case.texts)[1:], rules)},
         disputed=any(found.versions for found in _checked(whole, settings)[1].diagnostics),
     )
+
+
+def _is_encodable(element: str, rules: Rules) -> bool:
+    try:
+        element_named(element, rules)
+    except Fault:
+        return False
+    return True
 
 
 def _allocate_tiles(function: Operation) -> bool:

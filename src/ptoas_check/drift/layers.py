@@ -31,6 +31,8 @@ class Layer(NamedTuple):
     needs: str | None = None
     #: Whether it runs the whole frontend, which is of one version and stops at its first fault.
     traces: bool = False
+    #: Whether it generates code, and so has limits of its own.
+    lowers: bool = False
 
     @property
     def is_available(self) -> bool:
@@ -90,7 +92,7 @@ def _quietly() -> Iterator[None]:
 #: The first is the one that the others are held against.
 LAYERS = (
     Layer("IR checker", IR, _read),
-    Layer("backend", IR, _lowered),
+    Layer("backend", IR, _lowered, lowers=True),
     Layer("PTODSL static checker", "ptodsl", _read),
     Layer("TileLang static checker", "tilelang", _read),
     Layer("PTODSL guard", "ptodsl", _traced, needs="ptodsl", traces=True),
