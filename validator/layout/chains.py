@@ -51,8 +51,7 @@ class Chains:
             return None
         operands = tuple(Operand(value.type) for value in op.operands)
         results = tuple(value.type for value in op.results)
-        verdict = self._verifier.verdict(rule, Query(op.roles, operands, op.attributes, results))
-        return Outcome(rule, verdict, (*[each.type for each in operands], *results), True)
+        return Outcome(self._verifier, rule, Query(op.roles, operands, op.attributes, results))
 
 
 def _op(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from ptoas_check.validator.layout.assignment import assign_layouts
 from ptoas_check.validator.layout.granularity import (
@@ -19,38 +19,9 @@ from ptoas_check.validator.layout.verify import (
     unsupported,
 )
 
-#: How many graphs are remembered as sound, and how many nodes each may have.
-_MOST_KEPT, _LONGEST_KEPT = 4096, 256
-
 
 def layout_faults(nodes: list[Node], planner: Planner) -> list[Fault]:
     """`nodes` are canonical and in post-order."""
-    if (signature := _signature(nodes)) in planner.sound:
-        return []
-    faults = _run(nodes, planner)
-    if not faults and len(nodes) <= _LONGEST_KEPT and len(planner.sound) < _MOST_KEPT:
-        planner.sound.add(signature)
-    return faults
-
-
-def _signature(nodes: list[Node]) -> Hashable:
-    """All that the passes depend on. Kernels that differ only in their addresses share it."""
-    places: dict[object, int] = {}
-    parts: list[object] = []
-    for node in nodes:
-        parts.append(node.plan or (node.kind, places.setdefault(node.op, len(places))))
-        for register in node.registers:
-            if register not in places:
-                places[register] = len(places)
-                is_argument = register.value.block is not None
-                parts += register.is_mask, register.lanes, register.bits, register.layout
-                parts += register.is_open, is_argument
-                parts += [places.setdefault(use.node, len(places)) for use in register.uses]
-            parts.append(places[register])
-    return tuple(parts)
-
-
-def _run(nodes: list[Node], planner: Planner) -> list[Fault]:
     if conflicts := [*assign_granularities(nodes, planner)]:
         return conflicts
     nodes = split_weak_producers(cast_masks(nodes, planner), planner)

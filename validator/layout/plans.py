@@ -83,8 +83,6 @@ class Planner:
         self._granularities = {each["bits"]: name for name, each in rules.granularities.items()}
         #: The widest granularity, which a mask gets if nothing gives it one.
         self.default_bits: int = max(self._granularities, default=0)
-        #: The signatures of graphs in which the layout passes found no fault.
-        self.sound: set[Hashable] = set()
         # By the identity of the table's trees, which is far cheaper than their content.
         self._evaluators: dict[int, Evaluator] = {}
         self._plans: dict[Hashable, Plan | None] = {}
