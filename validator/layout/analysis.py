@@ -94,9 +94,10 @@ def _needs(context: Context, shapes: Shapes) -> _Needs:
     """Most functions need few of them, and this glance costs far less than a graph."""
     outcomes, boundaries = context.outcomes, boundary_names(context.rules)
     lanes = scopes = layouts = False
+    known = shapes.known
     for op in context.ops:
         if outcome := outcomes.get(op):
-            if (shape := shapes.of(op, outcome)) is None:
+            if (shape := known.get(outcome) or shapes.of(op, outcome)) is None:
                 layouts = True
                 continue
             if shape.dropped is not None and not lanes:

@@ -23,7 +23,8 @@ def assign_layouts(nodes: list[Node], default: Layout) -> list[Fault]:
     """
     constraints = _Constraints()
     for node in nodes:
-        constraints.add(node)
+        if node.plan is None or node.plan.seeds or node.plan.ties_masks:
+            constraints.add(node)
     registers = _definitions(nodes)
     propagator = _Propagator(constraints.classes, registers)
     propagator.run()
@@ -39,7 +40,7 @@ def assign_layouts(nodes: list[Node], default: Layout) -> list[Fault]:
         propagator.run()
     for is_mask in (False, True):
         for register in registers:
-            if register.is_mask == is_mask:
+            if register.layout is None and register.is_mask == is_mask:
                 propagator.request(register, default, None)
     propagator.run()
     return constraints.faults
@@ -66,7 +67,7 @@ class _Constraints:
         plan = node.plan
         if node.kind == "tie" or (plan and plan.ties_masks and not plan.bits):
             # The root of a class is a loop's initial value, and a branch's result.
-            is_branch = node.kind == "tie" and not node.results[0].value.block
+            is_branch = node.kind == "tie" and not node.results[0].is_argument
             first, *others = node.results + node.registers if is_branch else node.registers
             for other in others:
                 self._unite(node, first, other)
@@ -153,7 +154,7 @@ class _Propagator:
     def _request_use(self, use: Use, layout: Layout, cause: Operation | None) -> None:
         register = use.register
         # A user has no say in the layout of a block's argument, such as an accumulator.
-        if register.layout is None and register.value.block is None:
+        if register.layout is None and not register.is_argument:
             self.request(register, layout, cause)
         if use.wanted is None and register.layout != layout:
             use.wanted, use.cause = layout, cause

@@ -254,6 +254,7 @@ class Builder:
     def _define(self, value: Value) -> Register:
         fields = self._shapes.fields(value.type) if value.type else (False, 0, 0, None)
         register = self._registers[value] = Register(value, *fields)
+        register.is_argument = value.block is not None
         register.is_open = not register.lanes or not (register.is_mask or register.bits)
         return register
 

@@ -63,7 +63,7 @@ def _has_users(node: Node) -> bool:
         if result.uses or result.is_open:
             return True
     # A value that only goes round a loop does not keep the loop alive.
-    return any(each.uses for tie in node.ties for each in tie.results if not each.value.block)
+    return any(each.uses for tie in node.ties for each in tie.results if not each.is_argument)
 
 
 def _simplify_region(node: Node) -> None:
@@ -81,7 +81,7 @@ def _fold_tie(tie: Node) -> bool:
     """Erases a carried value or a branch result that is unused, or is always the same value."""
     incoming = {use.register for use in tie.operands}
     # A loop that yields its initial value stays as it is while it reads its argument.
-    is_read = any(each.uses and each.value.block and each not in incoming for each in tie.results)
+    is_read = any(each.uses and each.is_argument and each not in incoming for each in tie.results)
     incoming.difference_update(tie.results)
     if len(incoming) == 1 < len(tie.operands) and not is_read:
         (same,) = incoming

@@ -11,6 +11,8 @@ from ptoas_check.validator.layout.plans import WEAK, Planner
 
 def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
     """A computed mask has the width of its lanes, and masks that are tied share one."""
+    if not any(map(_has_computed_mask, nodes)):
+        return
     classes = Classes()
     widths: dict[Register, tuple[int, Operation]] = {}
     masks: dict[Register, None] = {}
@@ -44,6 +46,16 @@ def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Fault]
             mask.bits = planner.default_bits
 
 
+def _has_computed_mask(node: Node) -> bool:
+    """Any other mask is made anew for each user, at that user's width."""
+    for use in node.operands:
+        if (mask := use.register).is_mask and not (
+            node.plan and node.plan.bits and mask.producer and mask.producer.is_rewritten_by(WEAK)
+        ):
+            return True
+    return False
+
+
 def cast_masks(nodes: list[Node], planner: Planner) -> list[Node]:
     """Gives each op its masks at the width of its own lanes."""
     result = []
@@ -60,6 +72,9 @@ def _cast(use: Use, bits: int, planner: Planner) -> list[Node]:
     mask, cast = use.register, use.register.copy(use.register.layout)
     cast.bits = bits
     if mask.producer and mask.producer.is_rewritten_by(WEAK):
+        if len(mask.uses) == 1 and not mask.bits:
+            mask.bits = bits
+            return []
         node = mask.producer.clone([], cast)
     elif plan := mask.bits and planner.inserted("mask_cast", mask.lanes, mask.bits, bits):
         node = Node("op", use.node.op, plan, [mask], [cast])
@@ -78,7 +93,7 @@ def split_weak_producers(nodes: list[Node], planner: Planner) -> list[Node]:
         if not (node.plan and WEAK in node.plan.rewritten_by):
             continue
         made = node.results[0]
-        if made.is_mask:
+        if made.is_mask and planner.has_limits(node.plan):
             node.plan = planner.with_granularity(node.plan, made.bits)
         if len(made.uses) < 2:
             continue

@@ -25,6 +25,7 @@ class Register:
     __slots__ = (
         "bits",
         "cause",
+        "is_argument",
         "is_mask",
         "is_open",
         "lanes",
@@ -44,6 +45,8 @@ class Register:
         self.uses: dict[Use, None] = {}
         #: Whether it comes from, or goes to, something that the table does not cover.
         self.is_open = False
+        #: Whether it is the argument of a block.
+        self.is_argument = False
         #: The op whose seed decided the layout.
         self.cause: Operation | None = None
 
@@ -105,11 +108,11 @@ class Node:
         kind: Kind,
         op: Operation,
         plan: Plan | None,
-        operands: Iterable[Register],
+        operands: Sequence[Register],
         results: list[Register],
     ) -> None:
         self.kind, self.op, self.plan, self.results = kind, op, plan, results
-        self.operands = [Use(self, register) for register in operands]
+        self.operands = [Use(self, register) for register in operands] if operands else []
         for result in results:
             result.producer = self
 
@@ -125,7 +128,7 @@ class Node:
             for node in body:
                 node.erase()
 
-    def clone(self, operands: Iterable[Register], result: Register) -> Node:
+    def clone(self, operands: Sequence[Register], result: Register) -> Node:
         return Node(self.kind, self.op, self.plan, operands, [result])
 
     def is_rewritten_by(self, name: str) -> bool:
@@ -201,7 +204,10 @@ class Components(Classes):
     def __init__(self, nodes: list[Node]) -> None:
         super().__init__()
         self._nodes = nodes
-        self.open = [each for node in nodes for each in node.registers if each.is_open]
+        self.open = [each for node in nodes for each in node.results if each.is_open]
+        self.open += [
+            use.register for node in nodes for use in node.operands if use.register.is_open
+        ]
 
     def split(self, nodes: list[Node], marked: list[Register]) -> tuple[list[Node], list[Node]]:
         """The nodes that are connected to a marked register, and the others."""

@@ -125,6 +125,10 @@ class Planner:
     def is_inserted(self, plan: Plan, *kinds: str) -> bool:
         return plan.name in map(self._table["inserted"].get, kinds)
 
+    def has_limits(self, plan: Plan) -> bool:
+        """Under any conditions."""
+        return bool(self._table["behaviours"][plan.name]["limits"])
+
     def with_granularity(self, plan: Plan, bits: int) -> Plan:
         """The plan of an op that makes a mask, once that has its granularity `G`."""
         if (key := (plan, bits)) not in self._plans:
@@ -219,7 +223,7 @@ class Planner:
         plan.is_plain = (
             all(seed.layout == self.default for seed in plan.seeds)
             and any({*row} <= {self.default, None} and row not in plan.limits for row in plan.rows)
-            and not (WEAK in plan.rewritten_by and "G" in plan.bindings and plan.limits)
+            and not (WEAK in plan.rewritten_by and "G" in plan.bindings and behaviour["limits"])
         )
 
     def _evaluate(self, tree: Tree, bindings: Bindings) -> Any:

@@ -25,8 +25,10 @@ def can_relayout(
 
 def optimise_relayouts(nodes: list[Node], planner: Planner) -> list[Node]:
     """Returns the nodes that the compiler then emits code for."""
-    if any(node.kind == "relayout" or any(use.wanted for use in node.operands) for node in nodes):
-        return _Relayouts(nodes, planner).optimise()
+    for node in nodes:
+        for use in node.operands:
+            if node.kind == "relayout" or (use.wanted and use.wanted != use.register.layout):
+                return _Relayouts(nodes, planner).optimise()
     return nodes
 
 

@@ -43,17 +43,17 @@ class Shapes:
     def __init__(self, planner: Planner) -> None:
         self.planner = planner
         self.reading_masks = frozenset(planner.rules.flow["reading_masks"])
-        self._known: dict[Hashable, Shape | None] = {}
+        self.known: dict[Hashable, Shape | None] = {}
         self._identities: dict[Hashable, int] = {}
 
     def of(self, op: Operation, outcome: Outcome, all_active: bool | None = False) -> Shape | None:
         """`all_active` is said of the op's mask."""
         key = outcome if all_active is False else (outcome, all_active)
-        if key not in self._known:
-            if len(self._known) > _MOST_SHAPES:
-                self._known.clear()
-            self._known[key] = self._shape(op, outcome, all_active)
-        return self._known[key]
+        if key not in self.known:
+            if len(self.known) > _MOST_SHAPES:
+                self.known.clear()
+            self.known[key] = self._shape(op, outcome, all_active)
+        return self.known[key]
 
     def fields(self, type: Type) -> tuple[bool, int, int, Layout | None]:
         layout = None if type.layout == NO_LAYOUT else type.layout

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.graph import Fault, Node, Register
-from ptoas_check.validator.layout.plans import Planner, Row
+from ptoas_check.validator.layout.plans import Plan, Planner, Row
 from ptoas_check.validator.layout.relayout import can_relayout
 
 CONFLICT, UNSUPPORTED = "layout-conflict", "layout-lowering"
@@ -23,58 +23,66 @@ def misfits(nodes: list[Node], default: Layout) -> Iterator[Fault]:
                 if each.layout != wanted:
                     cause = node.results[0].cause
                     yield Fault(CONFLICT, node.op, each, each.layout, wanted, cause)
-        elif node.plan and node.kind == "op":
-            yield from _misfit(node, default)
+        elif node.plan and node.kind == "op" and (fault := _misfit(node, node.plan, default)):
+            yield fault
 
 
-def _misfit(node: Node, default: Layout) -> Iterator[Fault]:
-    assert node.plan is not None
+def _misfit(node: Node, plan: Plan, default: Layout) -> Fault | None:
     made = node.results[0].layout if node.results else None
-    rows = node.plan.by_result.get(made)
+    rows = plan.by_result.get(made)
     for result in node.results:
         if not rows or result.layout != made:
-            yield Fault(UNSUPPORTED, node.op, result, result.layout or default, other=result.cause)
-            return
-    if rows and rows[0].source:
-        # Registers before masks, since a mask only follows its data.
-        uses = sorted(node.operands, key=lambda use: use.register.is_mask)
-        first = uses[0].wanted or uses[0].register.layout
-        wanted = first if Row(first, made) in rows else rows[0].source
-        for use in uses:
-            if (layout := use.wanted or use.register.layout) != wanted:
-                cause = node.results[0].cause if node.results else None
-                yield Fault(CONFLICT, node.op, use.register, layout or default, wanted, cause)
-                return
+            return Fault(UNSUPPORTED, node.op, result, result.layout or default, other=result.cause)
+    if not (rows and (wanted := rows[0].source) and node.operands):
+        return None
+    if len(rows) > 1:
+        first = node.operands[0]
+        if (layout := first.wanted or first.register.layout) and (layout, made) in rows:
+            wanted = layout
+    for use in node.operands:
+        if (layout := use.wanted or use.register.layout) != wanted:
+            cause = node.results[0].cause if node.results else None
+            return Fault(CONFLICT, node.op, use.register, layout or default, wanted, cause)
+    return None
 
 
 def unsupported(nodes: list[Node]) -> Iterator[Fault]:
     """Relayouts that do not exist, and ops in layouts that they give no code or wrong code in."""
-    emitted: set[Node] = set()
-    for node in reversed(nodes):
+    emitted = None
+    for node in nodes:
         plan = node.plan
-        is_needed = node.writes or node in emitted or node.kind not in ("op", "relayout")
-        if is_needed:
-            unread = bool(plan and plan.never_reads)
-            operands = [use.register for use in node.operands]
-            emitted.update(
-                r.producer for r in operands if r.producer and not (unread and r.is_mask)
-            )
         if plan is None or not (plan.limits or node.kind == "relayout"):
             continue
-        source = min((use.register for use in node.operands), key=_is_mask, default=None)
+        source = _first_register(node) if plan.rows and plan.rows[0].source else None
         result = node.results[0] if node.results else None
-        takes = source.layout if source and plan.rows and plan.rows[0].source else None
-        row = Row(takes, result.layout if result else None)
+        row = Row(source and source.layout, result and result.layout)
         limit = plan.limits.get(row)
-        if node.kind == "relayout" and source and row.source != row.result:
-            if row not in plan.rows or limit:
-                yield Fault(CONFLICT, node.op, source, source.layout, row.result, node.cause)
-        elif limit and is_needed and (blamed := source if limit.on_operands else result):
-            yield Fault(limit.rule, node.op, blamed, blamed.layout, None, blamed.cause, limit)
+        if node.kind == "relayout" and (moved := node.operands[0].register).layout != row.result:
+            if limit or row not in plan.rows:
+                yield Fault(CONFLICT, node.op, moved, moved.layout, row.result, node.cause, limit)
+        elif limit and (blamed := source if limit.on_operands else result):
+            emitted = emitted or _emitted(nodes)
+            if node in emitted:
+                yield Fault(limit.rule, node.op, blamed, blamed.layout, None, blamed.cause, limit)
 
 
-def _is_mask(register: Register) -> bool:
-    return register.is_mask
+def _first_register(node: Node) -> Register:
+    """Registers come before masks, since a mask only follows its data."""
+    first = node.operands[0].register
+    return node.operands[-1].register if first.is_mask else first
+
+
+def _emitted(nodes: list[Node]) -> set[Node]:
+    """Less the ops that only compute a mask which is never applied."""
+    emitted: set[Node] = set()
+    for node in reversed(nodes):
+        if node in emitted or node.writes or node.kind not in ("op", "relayout"):
+            emitted.add(node)
+            applies_masks = not (node.plan and node.plan.never_reads)
+            operands = (use.register for use in node.operands)
+            needed = (each.producer for each in operands if applies_masks or not each.is_mask)
+            emitted.update(filter(None, needed))
+    return emitted
 
 
 def certain_faults(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
