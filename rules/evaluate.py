@@ -21,6 +21,7 @@ class _Absent:
 
 ABSENT = _Absent()
 
+_NO_ANSWER = (ArithmeticError, AttributeError, TypeError, ValueError)
 # What a name such as `i64` is, to rules that do not list it: known to be none of their kinds.
 _UNLISTED = {"bits": 0, "kind": "other", "sign": "none", "packs": 1}
 
@@ -50,7 +51,6 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     ">=": operator.ge,
     "in": lambda item, items: item in items,
     "not in": lambda item, items: item not in items,
-    "not": operator.not_,
     "list": lambda *items: items,
     "ceil_div": lambda left, right: -(-left // right),
     "len": len,
@@ -89,7 +89,7 @@ class Evaluators:
             case "constant":
                 return lambda _: parts[0]
             case "name":
-                return lambda bindings: bindings.get(parts[0])
+                return operator.methodcaller("get", parts[0])
             case "has":
                 return lambda bindings: bindings.get(parts[0]) is not ABSENT
             case "property":
@@ -103,6 +103,10 @@ class Evaluators:
                 return _strict(self._by_version[parts[0]], *arguments)
             case "call":
                 return _strict(_OPERATIONS[parts[0]], *map(self._build, parts[1:]))
+            case "not":
+                return _negation(self._build(parts[0]))
+            case _ if len(parts) == 2 and parts[1][0] == "constant" and parts[1][1] is not None:
+                return _with_constant(_OPERATIONS[node], self._build(parts[0]), parts[1][1])
         return _strict(_OPERATIONS[node], *map(self._build, parts))
 
     def _property(self, name: str, owner: Evaluator) -> Evaluator:
@@ -126,10 +130,27 @@ def _strict(function: Callable[..., Any], *operands: Evaluator) -> Evaluator:
             return None
         try:
             return function(*values)
-        except (ArithmeticError, AttributeError, TypeError, ValueError):
+        except _NO_ANSWER:
             return None
 
     return evaluate
+
+
+def _with_constant(function: Callable[..., Any], left: Evaluator, right: object) -> Evaluator:
+    """As `_strict`, for the shape that most conditions have."""
+
+    def evaluate(bindings: Bindings) -> Any:
+        value = left(bindings)
+        try:
+            return None if value is None else function(value, right)
+        except _NO_ANSWER:
+            return None
+
+    return evaluate
+
+
+def _negation(operand: Evaluator) -> Evaluator:
+    return lambda bindings: None if (value := operand(bindings)) is None else not value
 
 
 def _connective(operands: list[Evaluator], decides: bool) -> Evaluator:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from ptoas_check.rules.evaluate import Evaluator, Evaluators, Tree
 from ptoas_check.rules.versions import Timeline
@@ -46,6 +46,36 @@ def full_name(op: str) -> str:
 
 def short_name(op: str) -> str:
     return op.removeprefix(VMI_PREFIX)
+
+
+class Version(TypedDict):
+    summary: str
+    commit: str
+    evidence: str
+
+
+class Release(TypedDict):
+    evidence: str
+    between: list[str]
+
+
+class Element(TypedDict):
+    """`rules.schema.file.Element` describes the keys."""
+
+    bits: int
+    kind: str
+    sign: str
+    packs: int
+    exponent: int
+    mantissa: int
+    bias: int | None
+    specials: str
+    dtype: str | None
+
+
+class Space(TypedDict):
+    summary: str
+    aliases: list[str]
 
 
 class Pattern(NamedTuple):
@@ -180,16 +210,16 @@ class Rules:
 
     def __init__(self, table: Mapping[str, Any]) -> None:
         self._table = table
-        self.versions: Mapping[str, Mapping[str, str]] = table["versions"]
-        self.releases: Mapping[str, Mapping[str, Any]] = table["releases"]
+        self.versions: Mapping[str, Version] = table["versions"]
+        self.releases: Mapping[str, Release] = table["releases"]
         between = {name: release["between"] for name, release in self.releases.items()}
         self.timeline = Timeline(self.versions, between, table["equivalents"])
         self.profiles: Mapping[str, str] = table["profiles"]
         self.targets: tuple[str, ...] = table["targets"]
         self.constants: Mapping[str, int] = table["constants"]
-        self.elements: Mapping[str, Mapping[str, Any]] = table["elements"]
+        self.elements: Mapping[str, Element] = table["elements"]
         self.granularities: Mapping[str, Mapping[str, int]] = table["granularities"]
-        self.spaces: Mapping[str, Mapping[str, Any]] = table["spaces"]
+        self.spaces: Mapping[str, Space] = table["spaces"]
         self.sets: Mapping[str, tuple[Any, ...]] = table["sets"]
         self.config_fields: Mapping[str, Mapping[str, Mapping[str, int]]] = table["config_fields"]
         self.tile_targets: tuple[str, ...] = table["tile_targets"]

@@ -95,7 +95,7 @@ class Timeline:
     def resolve(self, facts: Mapping[str, Status]) -> dict[str, Status]:
         """An entry's status in each rule set, given its status at some points."""
         stated = [(at, facts[point]) for at, point in enumerate(self.points) if point in facts]
-        resolved = {}
+        resolved: dict[str, Status] = {}
         for at, point in enumerate(self.points):
             earlier = [status for place, status in stated if place <= at]
             later = [status for place, status in stated if place >= at]

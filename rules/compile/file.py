@@ -75,7 +75,7 @@ def _definitions(words: Vocabulary) -> dict[str, Any]:
 
 
 def _missing_ops(words: Vocabulary) -> dict[str, tuple[str | None, str | None]]:
-    found = {}
+    found: dict[str, tuple[str | None, str | None]] = {}
     for index, row in enumerate(words.file.missing_ops):
         path = ("missing_ops", index)
         if words.require(filter(None, [row.use]), words.file.ops, "op", path):

@@ -45,7 +45,6 @@ def compile_surfaces(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]
             **surface.model_dump(),
             "functions": functions,
             "expansions": expansions,
-            "detours": expansions,
             "tolerated_lanes": words.expressions.condition(surface.tolerated_lanes, _RESULT, path),
         }
     return compiled
@@ -68,11 +67,11 @@ def _function(
     roles = [role for parameter in parameters for role in parameter[1]]
     words.require(roles, known, f"operand or attribute of `{name}`", (*path, "takes"))
     words.require(entry.defaults, attributes, f"attribute of `{name}`", (*path, "defaults"))
-    sorted_names = {**dict.fromkeys(attributes, sorts.ANY), **_RESULT}
+    readable = {**dict.fromkeys(attributes, sorts.ANY), **_RESULT}
     defaults = {
         key: (
-            words.expressions.compile(default.value, sorted_names, (*path, "defaults", key)),
-            words.expressions.condition(default.when, sorted_names, (*path, "defaults", key)),
+            words.expressions.compile(default.value, readable, (*path, "defaults", key)),
+            words.expressions.condition(default.when, readable, (*path, "defaults", key)),
         )
         for key, default in entry.defaults.items()
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import chain, product
 from typing import Any, TypeVar
 
@@ -23,7 +23,7 @@ class Vocabulary:
         self.file, self.problems, self.require = file, problems, problems.require
         between = {name: release.between for name, release in file.releases.items()}
         self.timeline = Timeline(file.versions, between)
-        self._ranges: dict[Hashable, tuple[str, ...]] = {}
+        self._ranges: dict[str, tuple[str, ...]] = {}
         self._shared: dict[str, Any] = {}
         self._histories: set[tuple[Status, ...]] = set()
         self.sets: dict[str, tuple[Any, ...]] = {
@@ -120,7 +120,7 @@ class Vocabulary:
         return {name: first[profile[name]] for name in timeline.rule_sets}
 
     def _having(self, status: Status, facts: Facts | None, path: Path) -> tuple[str, ...]:
-        key = (status, facts and tuple(facts.items()))
+        key = f"{status} {facts}"
         if key not in self._ranges or not (facts or {}).keys() <= {*self.timeline.points}:
             statuses = self.statuses(facts, (*path, "versions"))
             self._ranges[key] = tuple(name for name in statuses if statuses[name] == status)

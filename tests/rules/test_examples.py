@@ -2,8 +2,8 @@
 
 import pytest
 
-from ptoas_check import load_rules
-from ptoas_check.catalogue.codes import check_example, example_settings
+from ptoas_check import check_text, load_rules
+from ptoas_check.catalogue.codes import example_settings, example_source
 
 RULES = load_rules()
 # The examples of these stages are Python or whole modules; the tests of the frontends run them.
@@ -12,7 +12,9 @@ CHECKED = [code for code in IN_IR if RULES.rule(code).stage != "backend"]
 
 
 def diagnostics(rule, statements):
-    return check_example(statements, RULES, example_settings(rule))
+    settings = example_settings(rule)
+    source = example_source(statements, RULES, settings)
+    return check_text(source.text, path=source.path, settings=settings).diagnostics
 
 
 @pytest.mark.parametrize("code", IN_IR)

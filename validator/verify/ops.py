@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from ptoas_check.rules.table import short_name
 from ptoas_check.rules.versions import ANY_VERSION
@@ -51,9 +51,10 @@ class OpChecker:
         if key is None:
             types = tuple([value.type for value in (*op.operands, *op.results)])
             key = (op.name, op.roles, types, tuple(op.attributes.items()), op.declares_results)
-        facts = {
-            role: _facts(value, scalars) for role in rule.valued if (value := op.operand(role))
-        }
+        facts = _NO_FACTS
+        if rule.valued:
+            given = ((role, op.operand(role)) for role in rule.valued)
+            facts = {role: self._facts(value, scalars) for role, value in given if value}
         key = (key, op.target, *facts.values())
         outcome = self._shared.get(key)
         if outcome is None:
@@ -62,8 +63,6 @@ class OpChecker:
             _fill_results(op, outcome)
         if outcome.verdict.defaults:
             op.attributes = {**op.attributes, **outcome.verdict.defaults}
-        if outcome.all_active is not None:
-            op.results[-1].constant = outcome.all_active
         if self._users:
             for value in self._users.keys() & op.operands:
                 self._users[value].append(op)
@@ -80,7 +79,7 @@ class OpChecker:
     def deferred(self, op: Operation, live: Collection[Operation]) -> Iterator[Diagnostic]:
         """The faults of lowering in `op`, which never sees an op that is not `live`."""
         faults = self.unless_unused.pop(op, [])
-        users = self._users.pop(op.results[0], ()) if op.results else ()
+        users = self._users.pop(op.results[0], ()) if op.results else []
         outcome = self.outcomes.get(op)
         if outcome and [user.name for user in users] == [outcome.rule.fuses_into]:
             made = users[0].results[0].type if users[0].results else None
@@ -100,9 +99,9 @@ class OpChecker:
         errors = {found.code for found in diagnostics if found.severity == "error"}
         if errors and (self.settings.ptoas != ANY_VERSION or not all(map(self._offer, errors))):
             return diagnostics
-        return [self.with_way_through(found) for found in diagnostics]
+        return [self._with_offer(found) for found in diagnostics]
 
-    def with_way_through(self, found: Diagnostic) -> Diagnostic:
+    def _with_offer(self, found: Diagnostic) -> Diagnostic:
         note = (found.versions or found.severity == "error") and self._offer(found.code)
         return found._replace(notes=(*found.notes, note)) if note else found
 
@@ -112,7 +111,16 @@ class OpChecker:
             return note.replace("`ptoas-check lower`", "`ptoas-check lower FILE --entry NAME`")
         return note
 
-    def _query(self, op: Operation, facts: dict[str, _Facts]) -> Query:
+    def _facts(self, value: Value, scalars: Scalars) -> _Facts:
+        kind = value.type and value.type.kind
+        if kind == "tile":
+            return None, False, scalars.tile_capacity(value)
+        if kind == "mask":
+            made = self.outcomes.get(value.producer) if value.producer else None
+            return made.all_active if made else None, False, None
+        return scalars.constant(value), scalars.is_runtime(value), None
+
+    def _query(self, op: Operation, facts: Mapping[str, _Facts]) -> Query:
         operands = tuple(
             Operand(value.type, *facts.get(role, ()))
             for role, value in zip(op.roles, op.operands, strict=True)
@@ -182,12 +190,7 @@ class OpChecker:
 
 #: An operand's constant value, whether it is surely none, and a tile's capacity.
 _Facts = tuple[float | None, bool, int | None]
-
-
-def _facts(value: Value, scalars: Scalars) -> _Facts:
-    if value.type and value.type.kind == "tile":
-        return None, False, scalars.tile_capacity(value)
-    return scalars.constant(value), scalars.is_runtime(value), None
+_NO_FACTS: Mapping[str, _Facts] = {}
 
 
 def _fill_results(op: Operation, outcome: Outcome) -> None:

@@ -9,7 +9,6 @@ from ptoas_check.catalogue.ops import every_op
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.frontends.static.check import check_python
 from ptoas_check.rules.table import Rule, Rules, short_name
-from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.diagnostics.render.text import footnotes
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
@@ -61,12 +60,11 @@ def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Bloc
         yield Paragraph(f"It is a condition of {quoted(users)}.")
 
 
-def check_example(lines: Sequence[str], rules: Rules, settings: Settings) -> Sequence[Diagnostic]:
+def example_source(lines: Sequence[str], rules: Rules, settings: Settings) -> Source:
     """An example is Python if it starts with an import, and otherwise IR in shorthand."""
     if _is_python(lines):
-        return check_python(Source("kernel.py", "\n".join(lines)), settings).diagnostics
-    source = Source("", whole_program(lines, rules, settings.target))
-    return check_source(source, settings)[1].diagnostics
+        return Source("kernel.py", "\n".join(lines))
+    return Source("kernel.pto", whole_program(lines, rules, settings.target))
 
 
 def _is_python(lines: Sequence[str]) -> bool:
@@ -75,8 +73,10 @@ def _is_python(lines: Sequence[str]) -> bool:
 
 def _message(rule: Rule, rules: Rules, settings: Settings) -> Iterator[str]:
     """What a check says of the failing example."""
-    diagnostics = check_example(rule.fails, rules, settings)
-    if found := next((each for each in diagnostics if each.code == rule.code), None):
+    source = example_source(rule.fails, rules, settings)
+    is_python = _is_python(rule.fails)
+    report = check_python(source, settings) if is_python else check_source(source, settings)[1]
+    if found := next((each for each in report.diagnostics if each.code == rule.code), None):
         yield f"{found.severity}: {': '.join(filter(None, (found.message, found.detail)))}"
         yield from (f"{heading}: {text}" for heading, text in footnotes(found))
     elif "{" not in rule.help:

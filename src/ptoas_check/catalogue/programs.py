@@ -25,7 +25,8 @@ def whole_program(statements: Sequence[str], rules: Rules, target: str | None = 
     other free value is an argument. Results are stored, so that the compiler cannot drop them.
     """
     body = [_BARE_OP.sub(rf"\g<0>{VMI_PREFIX}", spelt_out(line)) for line in statements]
-    ops = list(read_program(Source("", "\n".join(body)), rules).walk())
+    program = read_program(Source("", "\n".join(body)), rules)
+    ops = [op for op in program.walk() if isinstance(op, ParsedOperation)]
     kernel = _Kernel(rules)
     for name, type in _free_values(ops).items():
         kernel.define(name, type)

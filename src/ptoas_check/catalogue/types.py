@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
 from ptoas_check.catalogue.ops import only_in
 from ptoas_check.catalogue.written import Written
-from ptoas_check.rules.table import Rules
+from ptoas_check.rules.table import Element, Rules
 
 
 def types_page(written: Written) -> Iterator[Block]:
@@ -52,7 +51,7 @@ def _where(name: str, rules: Rules) -> str:
     return "".join(only_in(holds, rules, unknown))
 
 
-def _kind(element: Mapping[str, Any]) -> str:
+def _kind(element: Element) -> str:
     if element["kind"] == "int":
         return f"{element['sign']} integer"
     packed = f", {element['packs']} in each lane" if element["packs"] > 1 else ""

@@ -66,6 +66,11 @@ def gather(memory, offsets, result):
         (rows(8 << 16, 8, 64, op="vstore"), "", "group-lowering"),
         (gather("bf16", "ui16", "bf16"), "offset-type element-lowering", ""),
         (gather("si32", "ui16", "si32"), "offset-type", "offset-type"),
+        (
+            gather("ui8", "ui16", "i16"),
+            "offset-type memory-element",
+            "memory-element",
+        ),
         (gather("f16", "i32", "f16"), "element-lowering", "offset-lowering"),
         (f"%a, %b = deinterleave_extf %x : vreg<128xbf16> -> {V}, {V}", "op-version", ""),
     ],

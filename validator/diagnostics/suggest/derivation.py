@@ -76,7 +76,10 @@ def _legal_result(verifier: OpVerifier, rule: OpRule, query: Query) -> Type | No
 def _alike(verifier: OpVerifier, element: str | None, candidates: Iterable[str]) -> list[str]:
     """Those of the same kind and sign first."""
     elements = verifier.rules.elements
-    wanted = elements.get(element or "", {})
+    if element is None or element not in elements:
+        return list(candidates)
+    kind, sign = elements[element]["kind"], elements[element]["sign"]
     return sorted(
-        candidates, key=lambda name: [elements[name][k] != wanted.get(k) for k in ("kind", "sign")]
+        candidates,
+        key=lambda name: (elements[name]["kind"] != kind, elements[name]["sign"] != sign),
     )

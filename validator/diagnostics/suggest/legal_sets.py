@@ -45,7 +45,7 @@ def _candidates(rules: Rules, signature: Signature, finding: Finding) -> Iterabl
         return rules.sets.get("lanes", ())
     if finding.field == "element" and finding.stage == "hazard":
         # The op works already, so only numbers of the same kind are of use.
-        kind = rules.elements.get(finding.part, {}).get("kind")
+        kind = rules.elements[finding.part]["kind"] if finding.part in rules.elements else None
         return [name for name, element in rules.elements.items() if element["kind"] == kind]
     by_field: dict[str | None, Iterable[str]] = {
         "element": rules.elements,

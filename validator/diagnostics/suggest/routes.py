@@ -6,9 +6,9 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ptoas_check.rules.table import full_name
+from ptoas_check.rules.table import Element, full_name
 from ptoas_check.validator.ir.types import vreg
 from ptoas_check.validator.layout.chains import Chains
 from ptoas_check.validator.verify.match import Operand, Query
@@ -158,17 +158,17 @@ def routes_among(verifier: OpVerifier, usable: tuple[str, ...]) -> Routes:
     return Routes(verifier, usable)
 
 
-def _same_numbers(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+def _same_numbers(one: Element, other: Element) -> bool:
     """Whether a view is of use: it changes an integer's sign, or packs or unpacks floats."""
     if one["kind"] == other["kind"] == "int":
-        return bool(one["bits"] == other["bits"])
+        return one["bits"] == other["bits"]
     formats = [
         (each["exponent"], each["mantissa"], each["bits"] // each["packs"]) for each in (one, other)
     ]
-    return bool(one["packs"] != other["packs"] and formats[0] == formats[1])
+    return one["packs"] != other["packs"] and formats[0] == formats[1]
 
 
-def _reach(element: Mapping[str, Any]) -> _Reach:
+def _reach(element: Element) -> _Reach:
     if element["kind"] == "float":
         highest = math.ldexp(2, min(2 ** element["exponent"] // 2 - 1, 1000))
         return _Reach(-highest, highest, element["mantissa"] + 1, True)
