@@ -90,12 +90,9 @@ class FoldingBuilder(Builder):
         return number if isinstance(number, int) else None
 
     def constant(self, value: int | float, type: Type | None = INDEX) -> Value:
-        if (bits := arith.integer_bits(type)) is None:
-            return super().constant(value, type)
-        value = bool(value) if type == I1 else arith.signed(int(value), bits)
-        return self.named(
-            f"c{value}" if type == INDEX else f"c{value}_{type}", super().constant(value, type)
-        )
+        if bits := arith.integer_bits(type):
+            value = bool(value) if type == I1 else arith.signed(int(value), bits)
+        return self.named(None, super().constant(value, type))  # the printer names it by its value
 
     def named(self, name: str | None, value: Value) -> Value:
         """Gives `value` a better name, unless it is the author's."""

@@ -27,6 +27,7 @@ from ptoas_check.validator.ir.core import (
     walk,
 )
 from ptoas_check.validator.layout.analysis import scope_crossings
+from ptoas_check.validator.layout.build import is_inlined
 
 _SCOPE = "pto.vecscope"
 _SCALAR_LOADS = ("pto.load", "pto.load_scalar")
@@ -104,7 +105,7 @@ class _Formation:
 
     def _is_closed(self, function: Operation) -> bool:
         """If not, its scopes depend on what `ptoas` inlines or merges, and are left to it."""
-        if function.callers and self._greatest_kind(function.body.operations) < _Kind.BOUNDARY:
+        if any(self._kind(call) < _Kind.BOUNDARY for call in function.callers):
             return False
         if any(map(_is_register, function.body.arguments)):
             return False
@@ -122,8 +123,8 @@ class _Formation:
         return self._kinds[op]
 
     def _classify(self, op: Operation) -> _Kind:
-        holder = op.callee or op
-        if holder.regions and (op.callee or op.name.startswith("scf.")):
+        holder = op.callee if op.callee and is_inlined(op.callee) else op
+        if holder is not op or (op.regions and op.name.startswith("scf.")):
             inner = self._greatest_kind(each for it in holder.blocks for each in it.operations)
             return max(inner, _Kind.VECTOR if _has_registers(op) else _Kind.SCALAR)
         if op.regions or op.name in ("func.call", *_SCALAR_LOADS):

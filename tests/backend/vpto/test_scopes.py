@@ -88,3 +88,13 @@ def test_a_scalar_made_among_vector_ops_is_there_after_the_barrier():
 def test_a_loaded_register_cannot_leave_its_scope(before, after, settings):
     error = fault(lower, program(load("x"), before, store("x", 128), after), settings=settings)
     assert (error.code, error.line, "`%x`" in error.message) == ("scope-crossing", 6, True)
+
+
+@pytest.mark.parametrize(("attributes", "scopes"), [("", 1), ("attributes {no_inline} ", 3)])
+def test_only_a_call_that_is_inlined_stands_in_a_scope(attributes, scopes):
+    copy = load("x"), f"vmi.vstore %x, %p[%c128] : {VECTOR}, {POINTER}"
+    callee = kernel(f"%p: {POINTER}", *copy).replace("@kernel", "@copy")
+    call = f"func.call @copy(%p) : ({POINTER}) -> ()"
+    caller = kernel(f"%p: {POINTER}", *copy, call, *(line.replace("%x", "%y") for line in copy))
+    lowered = lower(callee.replace(") {", f") {attributes}{{", 1) + caller)
+    assert lowered.count("pto.vecscope") == scopes
