@@ -152,7 +152,7 @@ def _read_project(path: str, *_version: int) -> Project | None:
         text = read_text(path)
     except UnreadableError as error:
         raise SettingsError(f"cannot read {path}: {error}") from None
-    if "ptoas-check" not in text and "ptoas_check]" not in text:  # spares the import below
+    if "ptoas-check" not in text:  # spares most runs the import below
         return None
     if sys.version_info >= (3, 11):
         import tomllib
@@ -162,7 +162,7 @@ def _read_project(path: str, *_version: int) -> Project | None:
         tools = tomllib.loads(text).get("tool")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(f"{path} is not valid TOML: {error}") from None
-    table = tools.get("ptoas-check", tools.get("ptoas_check")) if isinstance(tools, dict) else None
+    table = tools.get("ptoas-check") if isinstance(tools, dict) else None
     if table is None:
         return None
     if not isinstance(table, dict):

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 
 from ptoas_check import resolve_settings
 from ptoas_check.cli.walk import files_in
-from tests.support import HAZARDOUS, ILLEGAL, run, spawn, write
+from tests.support import CHECKOUT, HAZARDOUS, ILLEGAL, TILELANG, run, spawn, write
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 needs_ruff = pytest.mark.skipif(not find_spec("ruff"), reason="needs Ruff")
@@ -149,3 +150,12 @@ def test_per_file_ignores_add_to_ignore(tree):
 
     assert codes() == [{"unaligned-offset"}, set(), {"unaligned-offset", "element-type"}]
     assert codes("--ignore", "unaligned-offset") == [set(), set(), {"element-type"}]
+
+
+def test_the_example_of_the_manual(tree):
+    page = (CHECKOUT / "docs/commands.md").read_text(encoding="utf-8")
+    write(tree / "pyproject.toml", re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    for name in ("third_party/k.pto", "kernels/a_generated.py", "tests/test_refusals.py"):
+        write(tree / name, TILELANG.replace("=64", "=32") if ".py" in name else ILLEGAL)
+    write(tree / "legacy/old/k.pto", HAZARDOUS)
+    assert run(".").out == f"{len(FILES) + 2} files checked: no errors\n"
