@@ -38,6 +38,11 @@ def pytest_configure(config: pytest.Config) -> None:
     _start(config, config.option)
 
 
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    header = "ptoas-check: kernels run on a CPU model, not on an NPU"
+    return [header] if config.option.ptoas_cpu else []
+
+
 def _start(config: pytest.Config, options: Any) -> None:
     is_wanted = options.ptoas_check or options.ptoas_cpu
     if not is_wanted or config.pluginmanager.has_plugin(_ShortFailures.__name__):

@@ -40,8 +40,8 @@ WHOLE = {
         loop = pto.for_(0, 4, step=1).carry(few=first)  # error: layout-conflict
         with loop:
             loop.update(few=vmi.vadd(loop.few, loop.few))
-        last, eight = loop.final("few"), vmi.create_mask(8, size=8)
-        total = vmi.vcadd(last, eight, reassoc=True)
+        few, eight = loop.final("few"), vmi.create_mask(8, size=8)
+        total = vmi.vcadd(few, eight, reassoc=True)
         vmi.vstore(total, floats, 0)
     """),
     "through a rewritten loop in a branch": ptodsl(
@@ -100,7 +100,7 @@ def _ptodsl_or_its_stand_in():
 
 def content(diagnostics):
     return [
-        (d.code, d.span[1:], d.message, d.value, d.given, d.expected, d.help) for d in diagnostics
+        (d.code, d.span[1:4], d.message, d.value, d.given, d.expected, d.help) for d in diagnostics
     ]
 
 
