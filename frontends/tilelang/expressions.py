@@ -89,7 +89,7 @@ class Expressions:
         """A scalar, converted if it is of another dtype."""
         value, number = self.value(node), number_of(str(node.dtype))
         if number is None or value.type not in (number.type, INDEX):
-            return self._opaque_value(f"`{node.dtype}` as a scalar", [value], wanted.type)
+            return self.opaque_value(f"`{node.dtype}` as a scalar", [value], wanted.type)
         if value.type == INDEX:
             value = self.builder.cast(value, number.type)
         return arithmetic.convert(self.builder, value, number, wanted)
@@ -107,7 +107,7 @@ class Expressions:
             return self.storage.constant(known)
         kind, number = type(node).__name__, number_of(str(node.dtype))
         if number is None or number.kind == FLOAT:
-            return self._opaque_value(f"`{node.dtype}` as an index", [self.value(node)], INDEX)
+            return self.opaque_value(f"`{node.dtype}` as an index", [self.value(node)], INDEX)
         if kind in ("Add", "Sub", "Mul") and number.kind == SIGNED and number.bits >= 32:
             lhs, rhs = self.index(node.a), self.index(node.b)
             if kind == "Add":
@@ -135,9 +135,9 @@ class Expressions:
         """The result of `node`, of whose meaning nothing is known."""
         values = [self.value(each) for each in operands if not isinstance(each, tirx.StringImm)]
         number = self._number_of(node)
-        return self._opaque_value(what, values, number and number.type)
+        return self.opaque_value(what, values, number and number.type)
 
-    def _opaque_value(self, what: str, operands: list[Value], type: Type | None) -> Value:
+    def opaque_value(self, what: str, operands: list[Value], type: Type | None) -> Value:
         self.untranslated.append(Unchecked(self.builder.span, what))
         return self.builder.opaque(operands, [type]).results[0]
 
@@ -318,7 +318,7 @@ class Expressions:
             if self.lane is not None or split_dtype(str(node.dtype))[1] == 1:
                 return self.load(self.element(buffer, node.indices), str(node.dtype))
             pointer = self.storage.pointer(buffer.data, str(buffer.dtype))
-            return self._opaque_value(f"a load of `{node.dtype}`", [pointer], None)
+            return self.opaque_value(f"a load of `{node.dtype}`", [pointer], None)
         self.forget(buffer, is_written=False)
         value = self.opaque(f"a run-time index into `{buffer.name}`", node, [])
         if identity(buffer.data) in self.storage.registers:
@@ -342,4 +342,4 @@ class Expressions:
         if value.type == held:
             self.builder.create("pto.store", [*address, value])
         else:
-            self._opaque_value(f"a store of `{node.dtype}`", [pointer, value], None)
+            self.opaque_value(f"a store of `{node.dtype}`", [pointer, value], None)

@@ -110,7 +110,7 @@ class Translator:
         kind = type(node).__name__
         if kind != "SeqStmt":
             self._statement, self.values.calls = node, {}
-            self._builder.span = sites.statement_span(node) or self._builder.span
+            self._session.locate(Site(sites.statement_span(node) or self._builder.span))
         if visit := self._visitors.get(kind):
             visit(node)
         else:
@@ -254,35 +254,28 @@ class Translator:
         values = self.values
         if not holds_registers(buffer.scope()):
             values.store(values.element(buffer, indices), stored)
-            return
-        variable = values.variable_at(buffer, indices)
-        if identity(buffer.data) in self._storage.registers:
-            value = self._assigned_register(buffer, stored)
-        elif variable and variable.type and variable.type.kind == "scalar":
-            value = values.typed(stored)
+        elif variable := values.variable_at(buffer, indices):
+            self._assign(variable, stored)
         else:
-            value = values.value(stored)
-        if variable is None:
-            values.opaque(f"a run-time index into `{buffer.name}`", stored, [])
-            self._builder.opaque([value])
+            values.opaque(f"a run-time index into `{buffer.name}`", stored, [stored])
             values.forget(buffer, is_written=True)
-            return
-        type = variable.type = variable.type or value.type
-        if type and value.type != type and type.kind.startswith("physical"):
-            value = self._simd.as_type(value, type)
-        elif value.type != type:  # a fault, which is not to be reported again as the loop's
-            value = self._builder.opaque([value], [type]).results[0]
-        self._builder.write(variable, value)
 
-    def _assigned_register(self, buffer: Any, stored: Any) -> Value:
-        # TileLang puts a cast round a value of another dtype, and then cannot compile it.
-        if isinstance(stored, tirx.Cast) and split_dtype(str(stored.dtype))[1] > 1:
+    def _assign(self, variable: Value, stored: Any) -> None:
+        # TileLang puts a cast round a register of another dtype, and then cannot compile it.
+        if variable.type and variable.type.is_virtual and isinstance(stored, tirx.Cast):
             stored = stored.value
-        value, declared = self.values.value(stored), self._storage.register_type(buffer)
-        if value.type != declared:
+        value = self.values.typed(stored)
+        type = variable.type = variable.type or value.type
+        if type and type.is_virtual:
             site = (sites.recorded(stored) or Written(Site(self._builder.span))).site
-            self._session.assign(next(iter(site.names), None) or buffer.name, declared, value, site)
-        return value
+            self._session.write(variable, value, site)
+        elif type and type.kind.startswith("physical"):
+            self._builder.write(variable, self._simd.as_type(value, type))
+        elif value.type == type:
+            self._builder.write(variable, value)
+        else:
+            what = f"this value in `{variable.name}`"
+            self._builder.write(variable, self.values.opaque_value(what, [value], type))
 
     def _intrinsic(self, name: str, node: Any) -> list[Value] | None:
         if name.startswith(VMI_PREFIX):

@@ -6,7 +6,7 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Call
 from ptoas_check.frontends.common.surface import ELEMENT, LANES
-from ptoas_check.frontends.common.translate import translate_bound
+from ptoas_check.frontends.common.translate import leave_unchecked, translate_bound
 from ptoas_check.frontends.runtime.call_sites import Written
 from ptoas_check.frontends.runtime.guarded_call import fitted
 from ptoas_check.frontends.tilelang.arithmetic import number_of
@@ -57,7 +57,7 @@ def translate_call(values: Expressions, function: str, node: Any, written: Writt
     parameters = entries[0].parameters if entries else ()
     names = [each.name for each in parameters]
     positional = _positional(values, function, list(node.args))
-    keywords = {str(key): _annotation(values, key, it) for key, it in node.annotations.items()}
+    keywords = {str(key): _annotation(values, it) for key, it in node.annotations.items()}
     # A call that TileLang made itself may say only in its dtype what its result is.
     for name, (role, *_), _, optional in parameters:
         if role in _IN_DTYPE and not optional and name not in keywords:
@@ -70,11 +70,8 @@ def translate_call(values: Expressions, function: str, node: Any, written: Writt
     )
     if bound := fitted(session, call):
         return translate_bound(session, bound, call.site) or []
-    used = [each.pointer if isinstance(each, Address) else each for each in positional]
-    values.builder.opaque([each for each in used if isinstance(each, Value)])
     values.untranslated.append(Unchecked(written.site.span, f"this form of `{function}`"))
-    session.skip(written.site, f"the rules do not cover this form of `{function}`")
-    return []
+    return leave_unchecked(session, call)
 
 
 def _positional(values: Expressions, function: str, nodes: list[Any]) -> list[object]:
@@ -103,9 +100,7 @@ def _as_written(written: Written, value: object, at: int, names: list[str]) -> A
     return written.argument(value, len(written.node.args) - 1 if follows_offset else at)
 
 
-def _annotation(values: Expressions, key: str, value: Any) -> object:
-    if key.endswith("stride"):
-        return values.index(value)
+def _annotation(values: Expressions, value: Any) -> object:
     if isinstance(value, tirx.IntImm):
         return bool(value.value) if str(value.dtype) == "bool" else value.value
     return argument_value(values, value)

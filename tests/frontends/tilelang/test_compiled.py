@@ -29,7 +29,7 @@ def kernel(
     with T.Kernel(T.min(n, 3)) as core:
         z = T.alloc_shared((64,), "float32")
         a = T.alloc_shared((64,), "float32")
-        for row in T.Persistent([n], T.min(n, 3), core, num_stages=2):
+        for row in T.Persistent([n], T.min(n, 3), core):
             T.copy(Z[row, :], z)
             with T.SimdVF(lanes=64):
                 for i in T.Parallel(64):
@@ -201,7 +201,7 @@ def test_a_fault_is_reported_at_the_authors_line(tmp_path):
     with pytest.raises(IllegalKernelError) as raised:
         ptoas_check.run(built(tmp_path, text), floats(64), np.full(64, 1 << 20, np.uint32))
     (found,) = raised.value.diagnostics
-    assert (found.code, found.line) == ("out-of-bounds", line_of(text, "vgather"))
+    assert (found.code, found.line) == ("index-range", line_of(text, "vgather"))
     assert "picked = T.vmi.vgather" in str(raised.value)
 
 
