@@ -7,7 +7,7 @@ place and `T.Parallel` loops are VMI ops.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import tilelang
@@ -34,6 +34,7 @@ _MODULE: dict[str, Attribute] = {
     "pto.kernel_kind": Verbatim("#pto.kernel_kind<vector>"),
     "pto.target_arch": "a5",
 }
+_PASS_CONFIGS = "tilelang_pass_configs"
 _CORES = "ptoas_check.cores"
 
 
@@ -43,7 +44,7 @@ class Lowered:
     def __init__(self, function: Any, pass_configs: Mapping[str, Any] | None = None) -> None:
         self.function = function
         self.stages: dict[str, Any] = {}
-        own = function.attrs.get("tilelang_pass_configs", {}) if function.attrs else {}
+        own = function.attrs.get(_PASS_CONFIGS, {}) if function.attrs else {}
         config = normalize_pass_configs({**own, **(pass_configs or {})})
         target = determine_target("pto", return_object=True)
         instruments = [_Recorder(self.stages)]
@@ -93,11 +94,13 @@ def is_kernel(given: object) -> bool:
 
 def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     """Raises `IllegalKernelError` for an illegal kernel, and for one that cannot be translated."""
-    function, pass_configs = _function_of(kernel)
+    if isinstance(kernel, JITImpl):
+        kernel = _specialised(kernel)
+    function, _ = _function_of(kernel)
     settings = settings or resolve_settings(sites.function_span(function).path)
     report, regions = verify.check_written(function, settings)
     _raise_errors(settings, report.diagnostics)
-    lowered = kernel if isinstance(kernel, Lowered) else Lowered(function, pass_configs)
+    lowered = kernel if isinstance(kernel, Lowered) else _lowered(kernel)
     lines = {index: store_lines(region) for index, region in regions.items()}
     if lines:
         (vectorised,) = verify.functions_of(lowered.stages[VECTORISER])
@@ -108,16 +111,26 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     return Translated(program, report, signature, grid)
 
 
+def _specialised(jit: Any) -> Any:
+    if any(each.default is each.empty for each in jit.signature.parameters.values()):
+        raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
+    function = jit.get_tir()
+    configs = {**function.attrs.get(_PASS_CONFIGS, {}), **(jit.pass_configs or {})}
+    return function.with_attr(_PASS_CONFIGS, configs) if configs else function
+
+
+@lru_cache(maxsize=8)
+def _lowered(kernel: Any) -> Lowered:
+    """The passes take far longer than a run, and a test runs one kernel many times."""
+    return Lowered(*_function_of(kernel))
+
+
 def _function_of(kernel: Any) -> tuple[Any, Mapping[str, Any] | None]:
     if isinstance(kernel, Lowered):
         return kernel.function, None
     if isinstance(kernel, tilelang.JITKernel):
         return kernel.prim_func, kernel.pass_configs
-    if not isinstance(kernel, JITImpl):
-        return kernel, None
-    if any(each.default is each.empty for each in kernel.signature.parameters.values()):
-        raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
-    return kernel.get_tir(), kernel.pass_configs
+    return kernel, None
 
 
 def _program(
