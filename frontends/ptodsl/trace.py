@@ -38,8 +38,10 @@ class Trace:
         """Returns the MLIR location for its ops."""
         location = ir.Location.file(*call.site.span[:3])
         self._calls.setdefault(str(location), []).append(call)
+        values = self.values(call.site)
         for frame in user_frames():
-            self.values(call.site).add_names(frame.f_locals)
+            if (variables := frame.f_locals) is not frame.f_globals:
+                values.add_names(variables)
         self._place_enclosing_op()
         return location
 
