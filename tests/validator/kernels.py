@@ -1,5 +1,6 @@
 """Builds small IR kernels one op at a time, working out the types that the text must spell."""
 
+import re
 from typing import NamedTuple
 
 from ptoas_check import Settings, check_text
@@ -14,7 +15,7 @@ class Name(NamedTuple):
 
 class Kernel:
     def __init__(self):
-        self._arguments, self._lines = [], []
+        self._arguments, self._lines, self._functions = [], [], []
 
     def argument(self, type, lanes=0, element=""):
         self._arguments.append(name := Name(f"%a{len(self._arguments)}", type, lanes, element))
@@ -30,6 +31,8 @@ class Kernel:
         """`None` is a number that only the running kernel knows."""
         if value is None:
             return self.argument(type)
+        if isinstance(value, Name):
+            return value
         name = Name(f"%c{len(self._lines)}", type)
         self._lines.append(f"{name.text} = arith.constant {value} : {type}")
         return name
@@ -37,16 +40,18 @@ class Kernel:
     def pointer(self, element, space="ub"):
         return self.argument(f"!pto.ptr<{element}, {space}>")
 
-    def load(self, lanes, element, stride=None, offset=0, space="ub", **attributes):
-        source = self.pointer(element, space)
+    def load(self, lanes, element, stride=None, offset=0, space="ub", source=None, **attributes):
+        source = source or self.pointer(element, space)
         head = f"{source.text}[{self.number(offset).text}]" + (f", {stride.text}" if stride else "")
         return self._emit("vload", head, [source], [(lanes, element)], attributes)
 
-    def store(self, value, mask=None, strides=(), op="vstore", **attributes):
-        to, masks = self.pointer(value.element), [mask] if mask else []
+    def store(self, value, mask=None, strides=(), op="vstore", to=None, offset=0, **attributes):
+        """Returns the pointer that it stores to."""
+        to, masks = to or self.pointer(value.element), [mask] if mask else []
         rest = "".join(f", {each.text}" for each in (*strides, *masks))
-        head = f"{value.text}, {to.text}[{self.number(0).text}]{rest}"
+        head = f"{value.text}, {to.text}[{self.number(offset).text}]{rest}"
         self._emit(op, head, [value, to, *masks], [], attributes)
+        return to
 
     def mask(self, lanes, active=None):
         return self.op("create_mask", self.number(active), gives=[(lanes, "pred")])
@@ -71,6 +76,53 @@ class Kernel:
             gives = [(like.lanes, like.element)]
         return self._emit(name, ", ".join(o.text for o in operands), operands, gives, attributes)
 
+    def line(self, text):
+        self._lines.append(text)
+
+    def arith(self, name, one, other):
+        one, other = self.number(one), self.number(other)
+        result = Name(f"%s{len(self._lines)}", "i1" if name.startswith("cmpi") else "index")
+        self.line(f"{result.text} = arith.{name} {one.text}, {other.text} : index")
+        return result
+
+    def loop(self, body, *initial, rounds=3):
+        """`body(counter, *carried)` returns what the next round carries."""
+        start, stop, step = (self.number(each).text for each in (0, rounds, 1))
+        counter = Name(f"%i{len(self._lines)}", "index")
+        carried, results = self._like(initial, "x"), self._like(initial, "r")
+        head = f"scf.for {counter.text} = {start} to {stop} step {step}"
+        pairs = ", ".join(f"{a.text} = {b.text}" for a, b in zip(carried, initial, strict=True))
+        self._open(results, head + (f" iter_args({pairs})" if initial else ""))
+        self._close("scf.yield", body(counter, *carried))
+        return results[0] if len(results) == 1 else results
+
+    def branch(self, condition, then, otherwise):
+        """The value of `then()`, or else `otherwise`."""
+        results = self._like([otherwise], "r")
+        self._open(results, f"scf.if {condition.text}")
+        self._close("scf.yield", then())
+        self._lines[-1] += " else {"
+        self._close("scf.yield", otherwise)
+        return results[0]
+
+    def function(self, body, like, attributes=""):
+        """A private function of one register. Returns what calls it."""
+        first, name = len(self._lines), f"@helper{len(self._functions)}"
+        (argument,) = self._like([like], "x")
+        self._close("return", result := body(argument))
+        head = f"func.func private {name}({argument.text}: {like.type}) -> {result.type}"
+        self._functions += [f"{head} {attributes} {{", *self._lines[first:]]
+        self._lines[first:] = [""] * (len(self._lines) - first)
+
+        def call(value):
+            (made,) = self._like([result], "r")
+            self.line(
+                f"{made.text} = func.call {name}({value.text}) : ({like.type}) -> {made.type}"
+            )
+            return made
+
+        return call
+
     def leak(self, value):
         """Hands a value to an op that the checker knows nothing about."""
         self._lines.append(f'"other.use"({value.text}) : ({value.type}) -> ()')
@@ -81,14 +133,18 @@ class Kernel:
             [
                 'module attributes {pto.target_arch = "a5",'
                 " pto.kernel_kind = #pto.kernel_kind<vector>} {",
+                *self._functions,
                 f"func.func @kernel({arguments}) {{",
                 *self._lines,
                 "return\n}\n}\n",
             ]
         )
 
+    def report(self, ptoas="0.60", **settings):
+        return check_text(self.text(), settings=Settings(ptoas=ptoas, **settings))
+
     def found(self, ptoas="0.60", **settings):
-        return check_text(self.text(), settings=Settings(ptoas=ptoas, **settings)).diagnostics
+        return self.report(ptoas, **settings).diagnostics
 
     def faults(self, **settings):
         """Each diagnostic's code, with the op that it stands at."""
@@ -96,7 +152,20 @@ class Kernel:
 
     def op_at(self, span):
         line = self.text().split("\n")[span.line - 1]
-        return line.partition("pto.vmi.")[2].split()[0]
+        return re.search(r"(?<!!)\b(?:pto|scf|func)\.(?:vmi\.)?(\w+)", line)[1]
+
+    def _like(self, values, letter):
+        place = f"%{letter}{len(self._lines)}_"
+        return [value._replace(text=f"{place}{at}") for at, value in enumerate(values)]
+
+    def _open(self, results, head):
+        names, types = (", ".join(each[at] for each in results) for at in (0, 1))
+        self.line(f"{names} = {head} -> ({types}) {{" if results else f"{head} {{")
+
+    def _close(self, terminator, values):
+        values = [values] if isinstance(values, Name) else values or ()
+        names, types = (", ".join(each[at] for each in values) for at in (0, 1))
+        self._lines += [f"{terminator} {names} : {types}" if values else "", "}"]
 
     def _emit(self, op, head, typed, gives, attributes):
         made = [

@@ -9,7 +9,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.graph import Fault, Register
-from ptoas_check.validator.layout.plans import Planner
+from ptoas_check.validator.layout.plans import WEAK, Planner
 from ptoas_check.validator.layout.scopes import ALL_LANES, CROSSING, MISPLACED
 
 #: Each language has its own word for these.
@@ -89,26 +89,25 @@ class Wording:
         return None
 
     def _help(self, fault: Fault) -> str | None:
-        register, limit = fault.register, fault.limit
+        """In place of the rule's own, which is for a whole register that has been loaded."""
+        register = fault.register
         if fault.rule == CROSSING:
             if register is ALL_LANES:
                 return "put the vector ops of this block in a `vecscope` of their own"
-            if register.is_mask or not register.producer or not register.producer.operands:
-                return "make it again, or load it again, inside the scope that uses it"
-        elif limit and limit.help:
-            return limit.help
-        elif isinstance(fault.has, Layout) and not (limit and limit.is_hazard):
-            return self._layout_help(register)
-        return None
-
-    def _layout_help(self, register: Register) -> str | None:
-        """The rule's own help is for a register that is whole already."""
-        whole = self._planner.rules.constants["REGISTER_BITS"] // (register.bits or 1)
-        if register.is_mask:
+            return "make it again inside the scope that uses it" if register.is_mask else None
+        if fault.limit and (fault.limit.help or fault.limit.is_hazard):
+            return fault.limit.help
+        layouts = [each for each in (fault.has, fault.needs) if isinstance(each, Layout)]
+        if layouts and register.is_mask and not self._is_made_anew(register):
             return "compare lanes as wide as those that the mask guards: convert them with `vcvt`"
-        if register.lanes < whole and register.lanes in self._planner.rules.sets["short_lanes"]:
+        if sum(bool(layout.slots) for layout in layouts) == 1 and register.bits:
+            whole = self._planner.rules.constants["REGISTER_BITS"] // register.bits
             return f"work on whole registers of {whole} lanes, under a mask of {register.lanes}"
         return None
+
+    @staticmethod
+    def _is_made_anew(register: Register) -> bool:
+        return register.producer is not None and register.producer.is_rewritten_by(WEAK)
 
     def _op(self, op: Operation) -> str:
         return _CONSTRUCTS.get(op.name) or f"`{op.spelling or self._spelling.op(op.name)}`"

@@ -92,3 +92,57 @@ def test_a_descending_ramp(order, warned):
     k = Kernel()
     k.store(k.op("vci", k.argument("f32"), gives=[(64, "f32")], order=order))
     assert warnings(k) == [("descending-ramp", "vci")] * warned
+
+
+@pytest.mark.parametrize(("stored", "faults"), [(20, []), (21, DROPPED)])
+def test_a_later_mask_must_cover_the_dropped_lanes(stored, faults):
+    k, _, result = masked_exponential(20)
+    k.store(k.convert(result, "f16", saturate="SAT"), k.mask(64, stored))
+    assert warnings(k) == faults
+
+
+@pytest.mark.parametrize(("length", "faults"), [(100, DROPPED), (128, [])])
+def test_dropped_lanes_are_followed_into_an_accumulator(length, faults):
+    k = Kernel()
+
+    def body(counter, total):
+        tail = k.mask(64, k.arith("subi", length, k.arith("muli", counter, 64)))
+        return k.op("vadd", total, k.op("vexp", k.load(64, "f32"), tail))
+
+    k.store(k.largest(k.loop(body, k.repeat(64, "f32"), rounds=2), mask=k.mask(64, 64)))
+    assert warnings(k) == faults
+
+
+def test_dropped_lanes_are_followed_through_a_comparison():
+    k, _, result = masked_exponential(20)
+    k.store(k.load(64, "f32"), k.compare(result, k.mask(64, 64)))
+    assert warnings(k) == DROPPED
+
+
+@pytest.mark.parametrize(("half", "faults"), [(0, []), (1, DROPPED)])
+def test_dropped_lanes_are_followed_through_an_interleaving(half, faults):
+    k, _, result = masked_exponential(32)
+    halves = k.op("vintlv", result, k.load(64, "f32"), k.mask(64, 64), gives=[(64, "f32")] * 2)
+    k.store(halves[half])
+    assert warnings(k) == faults
+
+
+@pytest.mark.parametrize("op", ["vintlv", "vdintlv"])
+@pytest.mark.parametrize("is_widened", [True, False])
+def test_an_interleaving_must_fill_its_register(op, is_widened):
+    """A store asks for every second lane, which fills it; a widening gives consecutive lanes."""
+    k = Kernel()
+    value = k.convert(k.load(64, "ui8"), "ui16") if is_widened else k.load(64, "ui16")
+    for half in k.op(op, value, k.load(64, "ui16"), k.mask(64, 64), gives=[(64, "ui16")] * 2):
+        k.store(half)
+    assert warnings(k) == [("partial-interleave", op)] * is_widened
+
+
+@pytest.mark.parametrize(
+    ("lanes", "element", "warned"),
+    [(4, "i8", True), (64, "i8", True), (64, "i16", True), (256, "i8", False), (4, "i32", False)],
+)
+def test_a_short_ramp_of_narrow_lanes(lanes, element, warned):
+    k = Kernel()
+    k.store(k.op("vci", k.argument(element), gives=[(lanes, element)]))
+    assert warnings(k) == [("ramp-layout", "vci")] * warned

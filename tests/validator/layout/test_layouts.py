@@ -1,6 +1,7 @@
 """Faults between ops: each op is legal, and only its neighbours decide whether it lowers."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -176,3 +177,32 @@ def test_a_conflict_of_masks_in_one_function_hides_no_fault_in_the_next():
     text = k.text() + short_reduction(lambda k: k.load(8, "f32")).text()
     found = diagnose(text, ptoas="0.60")
     assert [each.code for each in found] == ["granularity-conflict", "layout-conflict"]
+
+
+def test_a_limit_holds_in_its_own_versions(tmp_path):
+    rules = json.loads(read_rules(BUILT_IN))
+    rules["flow"]["versions"] = None
+    (select,) = (each for each in rules["flow"]["behaviours"] if each["name"] == "select")
+    select["limits"][0]["versions"] = {"0.60": True, "next": False}
+    (changed := tmp_path / "rules.json").write_text(json.dumps(rules))
+    k = Kernel()
+    k.store(k.op("vsel", k.mask(64), k.load(64, "f16"), k.load(64, "f16")))
+    k.store(k.largest(k.load(8, "f32")))
+    found = k.found("any", rules=str(changed))
+    assert [(k.op_at(each.span), each.severity) for each in found] == [
+        ("vsel", "warning"),
+        ("vcmax", "error"),
+    ]
+
+
+def test_the_example_of_the_manual():
+    page = (Path(__file__).parents[3] / "docs/layouts.md").read_text(encoding="utf-8")
+    example = page.partition("```mlir\n")[2].partition("```")[0]
+    text = f"""func.func @kernel(%src: !pto.ptr<f32, ub>, %c0: index) {{
+      %all = pto.vmi.pset "PAT_ALL" : !pto.vmi.mask<8xpred>
+      {example}
+      pto.vmi.vstore %top, %src[%c0] : !pto.vmi.vreg<1xf32>, !pto.ptr<f32, ub>
+      return
+    }}"""
+    (found,) = diagnose(text, ptoas="0.60")
+    assert "`contiguous`, but it comes as `num_groups = 8, slots = 8`" in found.message

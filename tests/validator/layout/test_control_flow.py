@@ -1,0 +1,167 @@
+"""Layouts and masks through loops, branches and calls."""
+
+import pytest
+
+from tests.validator.kernels import Kernel
+
+CONFLICT = [("layout-conflict", "vcmax")]
+
+
+def through_loop(k, value):
+    return k.loop(lambda _, carried: k.op("vexp", carried), value)
+
+
+def through_branch(k, value):
+    return k.branch(k.argument("i1"), lambda: k.op("vexp", value), value)
+
+
+def through_nest(k, value):
+    return k.loop(lambda _, outer: through_branch(k, through_loop(k, outer)), value)
+
+
+def through_call(k, value):
+    return k.function(lambda argument: k.op("vexp", argument), value)(value)
+
+
+def through_while(k, value):
+    type, again = value.type, k.argument("i1").text
+    k.line(f"%last = scf.while (%now = {value.text}) : ({type}) -> {type} {{")
+    k.line(f"scf.condition({again}) %now : {type}\n}} do {{\n^bb0(%then: {type}):")
+    k.line(f"scf.yield {k.op('vexp', value._replace(text='%then')).text} : {type}\n}}")
+    return value._replace(text="%last")
+
+
+@pytest.mark.parametrize(
+    "through", [through_loop, through_branch, through_nest, through_call, through_while]
+)
+@pytest.mark.parametrize("is_loaded", [True, False])
+def test_a_layout_passes_through(through, is_loaded):
+    k = Kernel()
+    k.store(k.largest(through(k, k.load(8, "f32") if is_loaded else k.repeat(8, "f32"))))
+    assert [code for code, _ in k.faults()] == ["layout-conflict"] * is_loaded
+    assert not k.report().unchecked
+
+
+def running_maximum(k, start):
+    def body(_, best):
+        return k.op("vmax", best, k.largest(k.load(64, "f32")))
+
+    k.store(k.loop(body, start))
+
+
+def test_an_accumulator_gives_its_layout_to_its_initial_value():
+    running_maximum(k := Kernel(), k.load(1, "f32"))
+    (found,) = k.found()
+    assert (found.code, k.op_at(found.span)) == ("layout-lowering", "vload")
+    assert "`num_groups = 1, slots = 1`" in found.message
+    assert [k.op_at(label.span) for label in found.related] == ["vcmax"]
+    running_maximum(k := Kernel(), k.repeat(1, "f32"))
+    assert k.faults() == []
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_equal_initial_values_tie_two_accumulators(is_shared):
+    k = Kernel()
+    numbers = (k.number("0.0", "f32"), k.number("0.0" if is_shared else "1.0", "f32"))
+    starts = [k.op("vbrc", number, gives=[(8, "f32")]) for number in numbers]
+
+    def body(_, one, other):
+        top = k.largest(k.load(64, "f32"), group=8)
+        return k.op("vadd", one, top), k.op("vexp", other)
+
+    one, other = k.loop(body, *starts)
+    k.store(one)
+    k.store(k.largest(other))
+    assert [code for code, _ in k.faults()] == ["layout-conflict"] * is_shared
+
+
+def test_a_function_is_inlined_for_each_call():
+    k = Kernel()
+    loaded = k.load(8, "f32")
+    helper = k.function(lambda argument: k.op("vexp", argument), loaded)
+    k.store(helper(loaded))
+    k.store(k.largest(helper(k.repeat(8, "f32"))))
+    assert k.faults() == []
+
+
+def test_a_function_that_is_not_inlined_is_unchecked():
+    k = Kernel()
+    value = k.repeat(64, "f32")
+    k.store(k.function(lambda it: k.op("vexp", it), value, "attributes {no_inline}")(value))
+    assert k.faults() == []
+    assert [k.op_at(each.span) for each in k.report().unchecked] == ["call"]
+
+
+def test_a_register_that_escapes_is_unchecked():
+    k = Kernel()
+    k.leak(k.load(64, "f32"))
+    assert len(k.report().unchecked) == 1
+
+
+@pytest.mark.parametrize(("rounds", "faults"), [(0, []), (1, []), (2, CONFLICT)])
+def test_code_that_never_runs_has_no_fault(rounds, faults):
+    k = Kernel()
+
+    def body(counter, top):
+        is_later = k.arith("cmpi sgt,", counter, 0)
+        return k.branch(is_later, lambda: k.largest(k.load(8, "f32")), top)
+
+    k.store(k.loop(body, k.repeat(1, "f32"), rounds=rounds))
+    assert k.faults() == faults
+
+
+@pytest.mark.parametrize(("element", "faults"), [("f16", []), ("f32", ["granularity-conflict"])])
+def test_a_carried_mask_has_one_granularity(element, faults):
+    k = Kernel()
+    first = k.compare(k.load(128, "f16"), k.mask(128, 128))
+
+    def body(_, mask):
+        k.store(k.load(128, "f16"), mask)
+        return k.compare(k.load(128, element), k.mask(128, 128))
+
+    k.loop(body, first)
+    assert [code for code, _ in k.faults()] == faults
+
+
+def test_one_seed_ties_the_comparisons_that_share_it():
+    k = Kernel()
+    for element in ("f16", "f32"):
+        values = k.load(128, element)
+        k.store(values, k.compare(values, k.mask(128, 100)))
+    assert k.faults() == [("granularity-conflict", "vcmp")]
+
+
+def laid_out(source, result):
+    source, result = (
+        f"!pto.vmi.vreg<256x{element}, #pto.vmi.layout<{layout}>>"
+        for element, layout in (("ui8", source), ("ui32", result))
+    )
+    k = Kernel()
+    pointer, offset, to = k.pointer("ui8"), k.number(0).text, k.pointer("ui32")
+    k.line(f"%x = pto.vmi.load {pointer.text}[{offset}] : {pointer.type} -> {source}")
+    k.line(f"%y = pto.vmi.extui %x : {source} -> {result}")
+    k.line(f"pto.vmi.store %y, {to.text}[{offset}] : {result}, {to.type}")
+    return k
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "faults"),
+    [
+        ("contiguous", "deinterleaved = 4", []),
+        ("contiguous, lane_stride = 4", "contiguous", []),
+        ("contiguous, lane_stride = 2", "deinterleaved = 2", [("layout-lowering", "extui")]),
+    ],
+)
+def test_written_layouts_and_legacy_ops_are_analysed(source, result, faults):
+    assert laid_out(source, result).faults() == faults
+    assert not laid_out(source, result).report().unchecked
+
+
+def test_a_diamond_of_rematerialised_ops_stays_linear():
+    k = Kernel()
+    value = k.load(128, "f32")
+    k.store(k.largest(value, group=8))
+    for _ in range(200):
+        value = k.op("vadd", k.op("vexp", value), k.op("vsqrt", value))
+    k.store(k.largest(value, group=2))
+    assert k.faults() == []

@@ -1,0 +1,204 @@
+"""Follows each kind of repair, checks the result, and runs it against NumPy."""
+
+import re
+
+import numpy as np
+import pytest
+
+import ptoas_check
+from tests.validator.kernels import Kernel
+
+DTYPES = {"f32": "f4", "f16": "f2", "i32": "i4", "i16": "i2", "ui32": "u4", "ui16": "u2"}
+DTYPES |= {"ui8": "u1"}
+#: What each buffer holds at the start.
+DATA = np.arange(1024) * 7 % 23 + 1
+#: The mask of an op that PTOAS 0.60 lowers without it.
+DROPPED = re.compile(r"(vmul %\w+, %\w+), %\w+( : [^,]*, [^,]*), \S+")
+
+
+def repaired(build, code, words):
+    """Runs the repaired kernel as 0.60 would, once the faulty one has had its message."""
+    build(k := Kernel(), False)
+    found = k.found()[0]
+    assert (found.code, words in found.help) == (code, True)
+    result = build(k := Kernel(), True)
+    assert k.found() == ()
+    elements = re.findall(r"%a\d+: !pto.ptr<(\w+)", k.text())
+    arrays = [DATA.astype(DTYPES[element]) for element in elements]
+    return ptoas_check.run(DROPPED.sub(r"\1\2", k.text()), *arrays)[int(result.text[2:])]
+
+
+def through_ub(k, value, between='pto.mem_bar "VST_VLD"'):
+    place = k.store(value)
+    k.line(between)
+    return k.load(value.lanes, value.element, source=place)
+
+
+def filled(k, lanes, number):
+    return k.op("vbrc", k.number(number, "f32"), gives=[(lanes, "f32")])
+
+
+def test_a_dropped_mask_is_repaired_with_a_selection():
+    def build(k, repair):
+        row, zero = k.pointer("f32"), filled(k, 64, "0.0")
+
+        def body(counter, total):
+            start = k.arith("muli", counter, 64)
+            tail = k.mask(64, k.arith("subi", 100, start))
+            x = k.load(64, "f32", offset=start, source=row)
+            square = k.op("vmul", x, x, tail)
+            return k.op("vadd", total, k.op("vsel", tail, square, zero) if repair else square)
+
+        total = k.loop(body, zero, rounds=2)
+        return k.store(k.op("vcadd", total, k.mask(64, 64), gives=[(1, "f32")], reassoc=True))
+
+    assert repaired(build, "dropped-mask", "`vsel`")[0] == (DATA[:100] ** 2).sum()
+
+
+def test_a_masked_interleaving_store_is_repaired_with_two_stores():
+    def build(k, repair):
+        even, odd, to = k.load(64, "f32"), k.load(64, "f32", offset=64), k.pointer("f32")
+        if repair:
+            low, high = k.op("vintlv", even, odd, k.mask(64, 64), gives=[(64, "f32")] * 2)
+            k.store(low, k.mask(64, 64), to=to)
+            return k.store(high, k.mask(64, 16), to=to, offset=64)
+        mask, offset = k.mask(64, 40), k.number(0)
+        k.line(
+            f"pto.vmi.vstore {even.text}, {odd.text}, {to.text}[{offset.text}], {mask.text}"
+            f' {{dist_mode = "dintlv"}} : {even.type}, {odd.type}, {to.type}, {mask.type}'
+        )
+        return to
+
+    pairs = np.stack([DATA[:40], DATA[64:104]], axis=1).ravel()
+    result = repaired(build, "dropped-store-mask", "`vintlv`")
+    np.testing.assert_array_equal(result, [*pairs, *DATA[80:]])
+
+
+def test_an_ordered_comparison_is_repaired_with_two():
+    def build(k, repair):
+        x, every = k.op("vsub", k.load(64, "f32"), filled(k, 64, "8.0")), k.mask(64, 64)
+        x, zero = k.op("vsqrt", x), filled(k, 64, "0.0")
+
+        def compare(predicate):
+            return k.op("vcmp", x, zero, every, gives=[(64, "pred")], cmp=predicate)
+
+        if repair:
+            mask = k.op("vor", compare("lt"), compare("gt"), gives=[(64, "pred")])
+        else:
+            mask = compare("one")
+        return k.store(k.op("vsel", mask, filled(k, 64, "1.0"), zero))
+
+    np.testing.assert_array_equal(repaired(build, "ordered-compare", "`vor`")[:64], DATA[:64] > 8)
+
+
+def test_a_partial_interleaving_is_repaired_in_wider_lanes():
+    def build(k, repair):
+        both = [k.convert(k.load(64, "ui8"), "ui16"), k.load(64, "ui16", offset=64)]
+        both = [k.convert(each, "ui32") for each in both] if repair else both
+        _, high = k.op("vintlv", *both, k.mask(64, 64), gives=[(64, both[0].element)] * 2)
+        return k.store(k.convert(high, "ui16", saturate="NOSAT") if repair else high)
+
+    pairs = np.stack([DATA[32:64], DATA[96:128]], axis=1).ravel()
+    np.testing.assert_array_equal(repaired(build, "partial-interleave", "32 bits")[:64], pairs)
+
+
+def test_a_short_ramp_is_repaired_in_wider_lanes():
+    def build(k, repair):
+        element = "i32" if repair else "i16"
+        ramp = k.op("vci", k.number(5, element), gives=[(64, element)])
+        return k.store(k.convert(ramp, "i16", saturate="NOSAT") if repair else ramp)
+
+    np.testing.assert_array_equal(repaired(build, "ramp-layout", "32 bits")[:64], range(5, 69))
+
+
+def test_a_misordered_narrowing_is_repaired_through_memory():
+    def build(k, repair):
+        x = k.load(256, "ui32")
+        k.store(k.largest(x, 8, k.mask(256, 256)))
+        return k.store(k.convert(through_ub(k, x) if repair else x, "ui16", saturate="NOSAT"))
+
+    np.testing.assert_array_equal(repaired(build, "narrowing-order", "UB")[:256], DATA[:256])
+
+
+def test_a_register_across_a_barrier_is_repaired_through_memory():
+    def build(k, repair):
+        x = k.op("vneg", k.load(64, "f32"))
+        if repair:
+            return k.store(through_ub(k, x, "pto.barrier <PIPE_ALL>"))
+        k.line("pto.barrier <PIPE_ALL>")
+        return k.store(x)
+
+    np.testing.assert_array_equal(repaired(build, "scope-crossing", "UB")[:64], -DATA[:64])
+
+
+def test_a_short_reduction_is_repaired_with_a_whole_register():
+    def build(k, repair):
+        lanes = 64 if repair else 8
+        return k.store(k.largest(k.load(lanes, "f32"), mask=k.mask(lanes, 8)))
+
+    assert repaired(build, "layout-conflict", "64 lanes, under a mask of 8")[0] == DATA[:8].max()
+
+
+def test_a_conflict_of_whole_registers_is_repaired_through_memory():
+    def build(k, repair):
+        x, every = k.op("vadds", k.load(64, "f32"), k.number("1.0", "f32"), k.mask(64, 64)), 64
+        k.store(k.largest(x, 8, k.mask(64, every)))
+        return k.store(k.largest(through_ub(k, x) if repair else x, 4, k.mask(64, every)))
+
+    result = repaired(build, "layout-conflict", "through UB")
+    np.testing.assert_array_equal(result[:4], DATA[:64].reshape(4, 16).max(axis=1) + 1)
+
+
+def test_a_loaded_accumulator_is_repaired_through_memory():
+    def build(k, repair):
+        def body(_, total):
+            top = k.largest(k.load(64, "f32"), mask=k.mask(64, 64))
+            top = through_ub(k, top) if repair else top
+            k.line('pto.mem_bar "VLD_VST"')
+            return k.op("vadd", total, top)
+
+        return k.store(k.loop(body, k.load(1, "f32")))
+
+    assert repaired(build, "layout-lowering", "reduction")[0] == DATA[0] + 3 * DATA[:64].max()
+
+
+def test_a_selection_of_half_a_register_is_repaired_in_wider_lanes():
+    def build(k, repair):
+        both = [k.load(64, "f16"), k.load(64, "f16", offset=64)]
+        both = [k.convert(each, "f32") for each in both] if repair else both
+        chosen = k.op("vsel", k.mask(64, 20), *both)
+        return k.store(k.convert(chosen, "f16", saturate="SAT") if repair else chosen)
+
+    result = repaired(build, "layout-lowering", "32 bits")
+    np.testing.assert_array_equal(result[:64], [*DATA[:20], *DATA[84:128]])
+
+
+def test_a_short_conversion_is_repaired_with_a_whole_register():
+    def build(k, repair):
+        wide = k.convert(k.load(64 if repair else 8, "f16"), "f32")
+        return k.store(k.op("vneg", wide), k.mask(64, 8) if repair else None)
+
+    result = repaired(build, "layout-lowering", "whole registers")
+    np.testing.assert_array_equal(result[:9], [*-DATA[:8], DATA[8]])
+
+
+@pytest.mark.parametrize(
+    ("active", "code", "words"),
+    [(128, "layout-conflict", "as wide as"), (100, "granularity-conflict", "one width")],
+)
+def test_masks_of_two_widths_are_repaired_with_a_conversion(active, code, words):
+    def build(k, repair):
+        narrow, wide = k.load(128, "f16"), k.load(128, "f32", offset=128)
+
+        def rising(x, offset):
+            after = k.load(128, x.element, offset=offset)
+            return k.op("vcmp", x, after, k.mask(128, active), gives=[(128, "pred")], cmp="lt")
+
+        mask = rising(k.convert(narrow, "f32") if repair else narrow, 16)
+        if active < 128:
+            k.store(wide, rising(wide, 8))
+        return k.store(wide, mask)
+
+    chosen = (DATA[:128] < DATA[16:144]) & (np.arange(128) < active)
+    result = repaired(build, code, words)[:128]
+    np.testing.assert_array_equal(result, np.where(chosen, DATA[128:256], DATA[:128]))

@@ -1,0 +1,98 @@
+"""Registers that live across what ends a vector scope."""
+
+import pytest
+
+from tests.validator.kernels import Kernel
+
+BARRIER = "pto.barrier <PIPE_ALL>"
+FLAG = 'pto.set_flag["PIPE_V", "PIPE_MTE3", "EVENT_ID0"]'
+CROSSING = [("scope-crossing", "vstore")]
+
+
+@pytest.mark.parametrize(
+    ("between", "faults"), [(BARRIER, CROSSING), (FLAG, CROSSING), ('pto.mem_bar "VST_VLD"', [])]
+)
+def test_a_loaded_register_ends_with_its_scope(between, faults):
+    k = Kernel()
+    value = k.op("vexp", k.load(64, "f32"))
+    k.line(between)
+    k.store(value)
+    assert k.faults() == faults
+
+
+def test_a_dma_ends_the_scope_and_both_ends_are_shown():
+    k = Kernel()
+    source, to, size = k.pointer("f32", "gm"), k.pointer("f32"), k.number(256, "i64").text
+    value = k.load(64, "f32")
+    k.line(
+        f"pto.mte_gm_ub {source.text}, {to.text}, {k.number(0, 'i64').text}, {size}"
+        f" nburst({size}, {size}, {size}) : {source.type}, {to.type}, i64, i64, i64, i64, i64"
+    )
+    k.store(value)
+    (found,) = k.found()
+    assert [k.op_at(label.span) for label in found.related] == ["vload", "mte_gm_ub"]
+    assert [each.severity for each in k.found("any")] == ["warning"]
+
+
+def test_what_needs_no_memory_is_computed_again():
+    k = Kernel()
+    value, mask = k.op("vexp", k.repeat(64, "f32")), k.mask(64, 9)
+    k.line(BARRIER)
+    k.store(value, mask)
+    assert k.faults() == []
+
+
+@pytest.mark.parametrize("is_outside", [True, False])
+def test_nothing_is_computed_again_inside_a_loop_with_a_barrier(is_outside):
+    k = Kernel()
+    mask = k.mask(64, 9) if is_outside else None
+
+    def body(_):
+        k.line(BARRIER)
+        k.store(k.load(64, "f32"), mask or k.mask(64, 9))
+
+    k.loop(body)
+    assert k.faults() == CROSSING * is_outside
+
+
+def test_an_accumulator_cannot_go_round_a_barrier():
+    k = Kernel()
+
+    def body(_, total):
+        k.line(BARRIER)
+        return k.op("vadd", total, k.load(64, "f32"))
+
+    k.store(k.loop(body, k.load(64, "f32")))
+    assert {code for code, _ in k.faults()} == {"scope-crossing"}
+
+
+@pytest.mark.parametrize("is_scoped", [True, False])
+def test_the_mask_of_an_unmasked_store_is_shared_with_later_blocks(is_scoped):
+    k = Kernel()
+    k.line("pto.vecscope {" * is_scoped)
+    k.store(k.load(64, "f32"))
+    k.line("}" * is_scoped)
+
+    def body(_):
+        k.line(BARRIER)
+        k.store(k.load(64, "f32"))
+
+    k.loop(body)
+    assert k.faults() == ([] if is_scoped else CROSSING)
+
+
+def test_nothing_enters_a_scope_that_is_written_out():
+    k = Kernel()
+    mask = k.mask(64, 9)
+    k.line("pto.vecscope {")
+    k.store(k.load(64, "f32"), mask)
+    k.line("}")
+    assert k.faults() == CROSSING
+
+
+def test_no_barrier_stands_in_a_scope_that_is_written_out():
+    k = Kernel()
+    k.line("pto.vecscope {")
+    k.store(k.load(64, "f32"))
+    k.line(BARRIER + "\n}")
+    assert k.faults() == [("sync-in-scope", "barrier")]
