@@ -15,11 +15,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import patch
 
 import ptoas_check
 from ptoas_check import Report
 from ptoas_check.frontends.common.syntax import PythonFile, called_name
+from ptoas_check.frontends.static import findings
+from ptoas_check.frontends.tilelang import static_kernels
 
 _WIDE_DTYPES = {"float": "float64", "bfloat": "float64", "int": "int64", "uint": "uint64"}
 _PTODSL_DTYPE = r"(?:b?f|[su]?i)(?:8|16|32)"
@@ -114,7 +118,7 @@ class Kernels:
     def _written(
         self, node: ast.expr, place: str = "inline", depth: int = 0
     ) -> Iterator[tuple[str, ast.expr]]:
-        """The expressions that a name gets its value from: by assignment, call or parameter list."""
+        """The expressions that give a name its value: by assignment, call or parameter list."""
         if not isinstance(node, ast.Name) or depth > 3:
             if node.lineno == node.end_lineno or isinstance(node, ast.Call):
                 yield place, node
@@ -168,6 +172,18 @@ def _keys(report: Report, severity: str) -> set[tuple[int, str, str]]:
     return {(d.line, d.code, d.message) for d in report.diagnostics if d.severity == severity}
 
 
+def _outcome(before: Report, after: Report) -> str:
+    news = (each for each in ("error", "warning") if _keys(after, each) - _keys(before, each))
+    return next(news, "nothing")
+
+
+def _is_meant_to_be_refused(kernels: Kernels, fault: Fault) -> bool:
+    """Whether the checker sees the fault, but in code whose refusal a test expects."""
+    never = SimpleNamespace(REFUSAL=None)
+    with patch.object(findings, "Kind", never), patch.object(static_kernels, "Kind", never):
+        return _outcome(kernels.check(), kernels.check(fault)) != "nothing"
+
+
 def measure(folder: Path, sample: int, show: bool) -> Counter[str]:
     counts: Counter[str] = Counter()
     planted: list[tuple[Kernels, Report, Fault]] = []
@@ -185,9 +201,10 @@ def measure(folder: Path, sample: int, show: bool) -> Counter[str]:
         planted += [(kernels, report, fault) for fault in faults.values()]
     counts["possible"] = len(planted)
     for kernels, before, fault in random.Random(0).sample(planted, min(sample, len(planted))):
-        after = kernels.check(fault)
-        news = [each for each in ("error", "warning") if _keys(after, each) - _keys(before, each)]
-        outcome = next(iter(news), "nothing")
+        outcome = _outcome(before, kernels.check(fault))
+        if outcome == "nothing" and _is_meant_to_be_refused(kernels, fault):
+            counts["expected"] += 1
+            continue
         counts.update(["planted", outcome, f"{fault.kind}, {fault.place}: {outcome}"])
         if show and outcome != "error":
             print(
@@ -206,7 +223,8 @@ def main(arguments: list[str] | None = None) -> None:
         counts = measure(folder, options.sample, options.show)
         print(f"{folder}: {counts['checked']} of {counts['calls']} calls checked in full")
         print(f"  {counts['errors unchanged']} errors in the unchanged files")
-        print(f"  {counts['planted']} of {counts['possible']} faults planted: ", end="")
+        print(f"  {counts['possible']} possible faults; {counts['expected']} of those drawn are in")
+        print(f"  code that is meant to be refused; {counts['planted']} others: ", end="")
         print(", ".join(f"{each} {counts[each]}" for each in ("error", "warning", "nothing")))
         for key in sorted(each for each in counts if ": " in each):
             print(f"    {key} {counts[key]}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import warnings
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 
 from ptoas_check.validator.diagnostics.model import Label, Span
 
@@ -82,6 +82,31 @@ class PythonFile:
     def assigned_names(self, target: ast.expr) -> tuple[str | None, ...]:
         parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
         return tuple(None if isinstance(p, ast.Starred) else self.short_text(p) for p in parts)
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """As `ast.iter_child_nodes`, less contexts and operators, and faster."""
+    found = []
+    for name in _child_fields(type(node)):
+        value = getattr(node, name)
+        if type(value) is list:
+            found += [each for each in value if isinstance(each, ast.AST)]
+        elif isinstance(value, ast.AST):
+            found.append(value)
+    return found
+
+
+@cache
+def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
+    leaves = ("arg", "attr", "ctx", "id", "op", "ops", "type_comment")
+    return () if kind is ast.Constant else tuple(f for f in kind._fields if f not in leaves)
+
+
+def descendants(node: ast.AST) -> list[ast.AST]:
+    found = children(node)
+    for each in found:  # which grows meanwhile
+        found += children(each)
+    return found
 
 
 def called_name(call: ast.Call) -> str | None:

@@ -31,7 +31,7 @@ def is_test(function: Function) -> bool:
 
 class Cases:
     def __init__(self, machine: Machine, test: Function) -> None:
-        self._machine, self._test = machine, test
+        self._machine, self.test = machine, test
         self._class = test.owner if isinstance(test.owner, Class) else None
         holders = [test.scope.names, *([self._class.members] if self._class else [])]
         marks = [mark for names in holders for mark in marks_in(names.get("pytestmark"))]
@@ -84,7 +84,7 @@ class Cases:
             if is_generator(fixture.function.node):
                 value = (items_of(value) or [UNKNOWN])[0]
             values[name], sources[name] = value, machine.reads[first:]
-        self._call(self._test, owner, values, sources)
+        self._call(self.test, owner, values, sources)
 
     def _call(
         self,

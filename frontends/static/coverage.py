@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 
-from ptoas_check.frontends.common.syntax import PythonFile, called_name
+from ptoas_check.frontends.common.syntax import PythonFile, called_name, children, descendants
 from ptoas_check.validator.diagnostics.model import Span, Unchecked
 
 #: The functions of PTODSL that build the vector ops of VPTO.
@@ -46,7 +46,7 @@ class Index:
                 self.calls.append(node)
             elif isinstance(node, ast.Global):
                 self.globals.update(node.names)
-            for child in ast.iter_child_nodes(node):
+            for child in children(node):
                 self.parents[child] = node
                 pending.append(child)
 
@@ -80,13 +80,11 @@ class Coverage:
         """Known values keep this code from running, this time at least."""
         self._ruled_out.update(nodes)
 
-    def follow_alone(self, function: ast.AST) -> None:
+    def follow_alone(self, function: ast.AST, has_run: bool) -> None:
         """It is about to run with unknown arguments, and only what that rules out is dead."""
-        if function not in self._followed_alone:
-            self._followed_alone.add(function)
-            self._ruled_out.difference_update(
-                each for each in ast.walk(function) if each is not function
-            )
+        if function not in self._followed_alone and has_run:
+            self._ruled_out.difference_update(descendants(function))
+        self._followed_alone.add(function)
 
     def note_call(self, node: ast.Call, is_known: bool) -> None:
         (self.reached if is_known else self._unresolved).add(node)
@@ -111,7 +109,7 @@ class Coverage:
                 uses = self.index.reads.get(each.name, [])
                 if each.body[0] not in self.reached and uses and self._are_dead(each, uses, proofs):
                     return True
-                if is_ruled_out and any(ast.iter_child_nodes(each.args)):
+                if is_ruled_out and children(each.args):
                     # A call that was not followed may give other arguments.
                     unseen = [use for use in uses if not self.is_reached(use)]
                     has_others = each in self.escaped or not self._are_dead(each, unseen, proofs)

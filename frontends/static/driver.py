@@ -17,8 +17,9 @@ from ptoas_check.frontends.static.conditions import Dependency, PathCondition
 from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
+from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
 from ptoas_check.frontends.static.models.testing import Row
-from ptoas_check.frontends.static.modules import Modules
+from ptoas_check.frontends.static.modules import Modules, forget_settings
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import RaisedError
 from ptoas_check.frontends.static.values import Invocation, Items, Table
@@ -30,8 +31,6 @@ STEPS_FOR_A_START = 400_000
 STEPS_FOR_A_FILE, STEPS_FOR_A_CHARACTER = 1_500_000, 2
 MOST_OPTION_VALUES = 32
 
-_Node = ast.stmt | ast.expr
-
 
 class Driver:
     def __init__(self, machine: Evaluator) -> None:
@@ -39,18 +38,20 @@ class Driver:
         self._steps = STEPS_FOR_A_FILE + STEPS_FOR_A_CHARACTER * len(machine.file.text)
         self._functions: dict[ast.AST, Function] = {}
         self._tried: set[object] = set()
-        self._unfinished_tests: list[tuple[Function, Cases, Iterator[Sequence[Row]]]] = []
+        self._unfinished_tests: list[tuple[Cases, Iterator[Sequence[Row]], bool]] = []
 
     def run(self, as_script: bool) -> Iterable[Unchecked]:
         """Returns what it has not checked."""
         self._with_each_option(partial(self._script, as_script))
+        machine = self._machine
+        self._start(machine.file.tree, partial(forget_settings, machine.scope))
         self._run_uncalled()
+        while self._unfinished_tests:
+            self._finish_test(*self._unfinished_tests.pop())
+            self._run_uncalled()
         for function in self._with_unreached_ops():
             self._run_alone(function)
             self._run_uncalled()
-        for function, cases, rest in self._unfinished_tests:
-            if not self._run_cases(function, cases, rest):
-                self._count(function.node, f"not all of its {cases.count:,} cases were followed")
         return self._coverage.gaps(self._op_names)
 
     @cached_property
@@ -85,7 +86,7 @@ class Driver:
             action()
 
     def _start(
-        self, node: _Node, action: Callable[[], object], assumed: Sequence[PathCondition] = ()
+        self, node: ast.AST, action: Callable[[], object], assumed: Sequence[PathCondition] = ()
     ) -> bool:
         """Returns whether `action` came to its end."""
         machine = self._machine
@@ -106,8 +107,8 @@ class Driver:
             self._steps -= allowed - machine.steps_left
         return True
 
-    def _count(self, node: _Node, reason: str) -> None:
-        self._coverage.count(self._machine.file.line_span(node.lineno), reason)
+    def _count(self, node: ast.AST, reason: str) -> None:
+        self._coverage.count(self._machine.file.line_span(getattr(node, "lineno", 1)), reason)
 
     def _forget_variables(self) -> None:
         """What was cut off may have changed them."""
@@ -130,8 +131,6 @@ class Driver:
             for function in (each for each in new if isinstance(each, Function)):
                 self._functions[function.node] = function
                 (kernels if _is_kernel(function) else plain).append(function)
-                if function.scope.parent is None and not function.has_run:
-                    self._start(function.node, function.forget_effects)
             if plain and self._has_unreached_use(plain[0]):
                 waiting.append(plain.popleft())
             elif plain or kernels or waiting:
@@ -175,7 +174,7 @@ class Driver:
         if is_test(function):
             self._run_test(function)
             return
-        self._coverage.follow_alone(function.node)
+        self._coverage.follow_alone(function.node, had_run)
         span = machine.file.line_span(function.node.lineno)
         uncalled = [PathCondition(Label(span, "no kernel of this file is known to call it"))]
 
@@ -197,19 +196,25 @@ class Driver:
 
     def _run_test(self, function: Function) -> None:
         """The cases that bring a new value come first. The others wait until all else is done."""
-        findings, made = self._machine.findings, list[Cases]()
+        ops_built, made = self._machine.findings.ops_built, list[Cases]()
         self._start(function.node, lambda: made.append(Cases(self._machine, function)))
         for cases in made:
-            built, covering = findings.ops_built.total(), cases.covering()
-            self._run_cases(function, cases, covering)
-            if findings.ops_built.total() > built:
-                self._unfinished_tests.append((function, cases, chain(covering, cases.others())))
+            before, covering = ops_built.total(), cases.covering()
+            self._run_cases(cases, covering, STEPS_FOR_A_START)
+            rest = chain(covering, cases.others())
+            self._unfinished_tests.append((cases, rest, ops_built.total() > before))
 
-    def _run_cases(self, function: Function, cases: Cases, rest: Iterator[Sequence[Row]]) -> bool:
+    def _finish_test(self, cases: Cases, rest: Iterator[Sequence[Row]], builds_ops: bool) -> None:
+        """Most tests that build no op with any single value have nothing to do with VMI."""
+        steps = STEPS_FOR_A_START if builds_ops else STEPS_FOR_A_LOOP
+        if not self._run_cases(cases, rest, steps) and builds_ops:
+            self._count(cases.test.node, f"not all of its {cases.count:,} cases were followed")
+
+    def _run_cases(self, cases: Cases, rest: Iterator[Sequence[Row]], steps: int) -> bool:
         """Returns whether it got through them all."""
-        limit = max(self._steps - STEPS_FOR_A_START, 0)
+        limit = max(self._steps - steps, 0)
         for case in rest:
-            self._start(function.node, partial(cases.run, case))
+            self._start(cases.test.node, partial(cases.run, case))
             if self._steps <= limit:
                 return False
         return True

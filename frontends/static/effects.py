@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from ptoas_check.frontends.common.syntax import children, descendants
+
 _MUTATORS = {
     *("add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove"),
     *("reverse", "setdefault", "sort", "update"),
@@ -26,7 +28,7 @@ class Effects(NamedTuple):
 @lru_cache(maxsize=1024)
 def effects_of(function: ast.FunctionDef | ast.Lambda) -> Effects:
     found = Effects(set(), set(), set(), set())
-    for node in ast.walk(function):
+    for node in descendants(function):
         if isinstance(node, ast.Global | ast.Nonlocal):
             found.rebinds.update(node.names)
         elif isinstance(node, ast.arg):
@@ -49,7 +51,7 @@ def own_nodes(function: ast.FunctionDef | ast.Lambda) -> Iterator[ast.AST]:
     while pending:
         yield (node := pending.pop())
         if not isinstance(node, ast.FunctionDef | ast.Lambda):
-            pending += ast.iter_child_nodes(node)
+            pending += children(node)
 
 
 @lru_cache(maxsize=1024)

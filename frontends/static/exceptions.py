@@ -77,10 +77,10 @@ def execute_try(machine: Machine, node: Any, following: Sequence[ast.stmt]) -> E
 
 def _must_fail(node: ast.Try, following: Sequence[ast.stmt]) -> bool:
     """Whether it is a test that fails unless its body raises."""
-    if any(_fails(handler.body[-1]) for handler in node.handlers):
-        return _fails(node.orelse[-1]) if node.orelse else False
-    leave = all(isinstance(each.body[-1], ast.Return | ast.Continue) for each in node.handlers)
-    return any(map(_fails, [node.body[-1], *node.orelse[-1:], *(following if leave else ())]))
+    ends = [each.body[-1] for each in node.handlers if not _fails(each.body[-1])]
+    leave = all(isinstance(end, ast.Return | ast.Continue) for end in ends)
+    without_error = [node.body[-1], *node.orelse[-1:], *(following if leave else ())]
+    return bool(ends) and any(map(_fails, without_error))
 
 
 def _fails(node: ast.stmt) -> bool:

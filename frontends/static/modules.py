@@ -11,7 +11,7 @@ from functools import lru_cache
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.classes import Instance
+from ptoas_check.frontends.static.classes import Class, Instance
 from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.project import (
     LARGEST_MODULE_BYTES,
@@ -118,18 +118,22 @@ class Modules:
                 for statement in scope.file.tree.body:
                     with contextlib.suppress(RaisedError):
                         machine.execute([statement])
-                _forget_settings(scope)
+                forget_settings(scope)
         finally:
             machine.importing = outer
 
 
-def _forget_settings(scope: Scope) -> None:
+def forget_settings(scope: Scope) -> None:
     """Another file may have called this module's setters first."""
     values = list(scope.names.values())
-    if "global " in scope.file.text or any(isinstance(v, Items | Table | Instance) for v in values):
+    if "global " in scope.file.text or any(
+        isinstance(v, Items | Table | Instance | Class) for v in values
+    ):
         for value in values:
-            if isinstance(value, Function) and not value.has_run:
-                value.forget_effects()
+            functions = map(value.method, value.members) if isinstance(value, Class) else [value]
+            for function in functions:
+                if isinstance(function, Function) and not function.has_run:
+                    function.forget_effects()
 
 
 def is_known_package(name: str) -> bool:

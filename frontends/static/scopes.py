@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.common.syntax import PythonFile, children
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.values import Device, Items, Model, Mutable
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type
+
+_COMPOUND = (ast.For, ast.If, ast.Try, ast.While, ast.With)
 
 
 class Language(Protocol):
@@ -89,10 +91,10 @@ class Assignments:
                 node = pending.pop()
                 if name := _bound_by(node):
                     found[name] = node
-                if node is not statement and isinstance(node, ast.For | ast.While | ast.If):
+                if node is not statement and isinstance(node, _COMPOUND):
                     found |= self[node]
                 elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda):
-                    pending += reversed(list(ast.iter_child_nodes(node)))
+                    pending += reversed(children(node))
         return self._found[statement]
 
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from functools import lru_cache
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile, called_name
@@ -127,9 +128,7 @@ class _Jit(Decorated):
     def __init__(self, kernels: Kernels, function: Function) -> None:
         super().__init__(function)
         self._kernels = kernels
-        nodes = list(own_nodes(function.node))
-        kernels.machine.spend_on(len(nodes))
-        self._is_eager = any(isinstance(n, ast.Call) and called_name(n) in LAUNCHES for n in nodes)
+        self._is_eager = _launches(function.node)
 
     def attribute(self, name: str) -> object:
         return Native(self.call) if name in _BUILDING_METHODS else NotImplemented
@@ -140,6 +139,12 @@ class _Jit(Decorated):
             kernels.constants = call.keywords
             kernels.build(self.function, call) if self._is_eager else self.function.run(call)
         return UNKNOWN
+
+
+@lru_cache(maxsize=256)
+def _launches(function: ast.FunctionDef | ast.Lambda) -> bool:
+    calls = (node for node in own_nodes(function) if isinstance(node, ast.Call))
+    return any(called_name(call) in LAUNCHES for call in calls)
 
 
 class _Tuned(Decorated):

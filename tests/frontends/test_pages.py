@@ -1,11 +1,12 @@
-"""Runs the examples of docs/ptodsl.md and docs/tilelang.md, and those under examples/."""
+"""Runs the examples of the pages on the frontends, and those under examples/."""
 
 import doctest
 import re
 
 import pytest
 
-from ptoas_check.frontends.static import check, control, evaluator, values
+from ptoas_check.frontends.static import check, driver, functions, loops, modules, values
+from ptoas_check.frontends.tilelang import static_kernels
 from tests.frontends.kernels import needs_ptodsl, needs_tilelang
 from tests.support import CHECKOUT, run, write
 
@@ -21,10 +22,10 @@ def block(language, kind):
     return re.findall(rf"^```{kind}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)[0]
 
 
-@pytest.mark.parametrize("language", FILES)
-def test_the_command_prints_what_the_page_shows(language, project):
-    write(project / FILES[language], block(language, "python"))
-    command, _, said = block(language, "console").partition("\n")
+@pytest.mark.parametrize("name", [*FILES, "static"])
+def test_the_command_prints_what_the_page_shows(name, project):
+    command, _, said = block(name, "console").partition("\n")
+    write(project / command.split()[-1], block(name, "python"))
     assert run(*command.split()[2:])[:2] == (1, said)
 
 
@@ -36,9 +37,16 @@ def test_the_python_sessions(language, project):
 
 
 def test_the_page_gives_the_real_budgets():
-    text = page("ptodsl").read_text(encoding="utf-8")
-    steps = evaluator.STEPS_FOR_A_START, evaluator.STEPS_FOR_A_FILE, control._STEPS_FOR_A_LOOP
-    assert [n for n in (*steps, values.LARGEST) if f"| {n:,} |" not in text] == []
+    text = page("static").read_text(encoding="utf-8")
+    limits = (
+        *(driver.STEPS_FOR_A_START, driver.STEPS_FOR_A_FILE, driver.MOST_OPTION_VALUES),
+        *(loops.STEPS_FOR_A_LOOP, static_kernels.STEPS_FOR_TUNING, values.LARGEST),
+        f"{functions.DEEPEST_CALL}; {functions.DEEPEST_RECURSION}",
+        f"{modules.MOST_MODULES}; {modules.LARGEST_MODULE_BYTES >> 10} KiB",
+    )
+    assert [
+        n for n in limits if f"| {n if isinstance(n, str) else format(n, ',')}" not in text
+    ] == []
     assert f"| {check.MAX_PYTHON_CHARACTERS >> 20} MiB |" in text
 
 

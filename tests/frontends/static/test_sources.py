@@ -26,7 +26,8 @@ SOURCES = {
         @other.requires_device
         @pytest.mark.parametrize("b", [0, 1])
         def test_it(a, b):
-            build($N if a > b else 64)
+            if a > b:
+                build($N)
     """,
     "class": """
         @pytest.mark.parametrize("half", [32, $N // 2])
@@ -141,6 +142,8 @@ REFUSALS = {
                 action()
             except ValueError as error:
                 return error
+            except Exception:
+                raise AssertionError
             raise AssertionError
         error_of(lambda: build(96))
     """,
