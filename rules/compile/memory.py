@@ -9,7 +9,7 @@ from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.evaluate import Tree
 from ptoas_check.rules.schema.entry import Names
-from ptoas_check.rules.schema.memory import Access
+from ptoas_check.rules.schema.memory import Access, Memory
 from ptoas_check.rules.table import VMI_PREFIX
 
 _NAMES = {
@@ -17,6 +17,10 @@ _NAMES = {
     **dict.fromkeys(("N", "size", "width", "vectors"), INT),
     **dict.fromkeys(("mask", "all_active", "packed"), BOOL),
 }
+_CODES = (
+    *("out-of-bounds", "unaligned-offset", "misaligned-access", "unproved-alignment"),
+    *("ub-capacity", "missing-barrier", "register-pressure"),
+)
 _TILE_NAMES = {"dst": TILE, "U": ELEMENT}
 
 
@@ -25,6 +29,8 @@ def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
     for key in ("ub_bytes", "usable_bytes"):
         words.require(getattr(memory, key), words.file.targets, "target", (*path, key))
     words.require(memory.tile_alignment, words.file.spaces, "space", (*path, "tile_alignment"))
+    if memory != Memory():
+        words.require(_CODES, words.file.rules, "rule code, and `memory` reports it", ("rules",))
     by_op: dict[str, list[dict[str, Any]]] = {}
     for index, access in enumerate(memory.accesses):
         compiled = _access(words, access, (*path, "accesses", index))

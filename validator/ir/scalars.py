@@ -47,8 +47,6 @@ class Scalars:
         number = op.attributes.get("value") if op and op.name == "arith.constant" else None
         if isinstance(number, float):
             return number
-        if value.constant is not None:
-            return value.constant
         sum = self.affine(value)
         return None if sum.terms else sum.offset
 

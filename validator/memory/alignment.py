@@ -114,9 +114,10 @@ class AlignmentCheck:
     def _diagnostic(
         self, code: str, access: Access, faults: list[_Fault], unknown_in: tuple[str, ...]
     ) -> Diagnostic | None:
-        """`None` if no version that is asked about has one of the faults."""
-        verifier = self._context.verifier
-        asked = [fault for fault in faults if not set(fault.versions).isdisjoint(verifier.versions)]
+        """`None` if no version that is asked about both takes the op and has one of the faults."""
+        verifier, outcome = self._context.verifier, self._context.outcomes.get(access.op)
+        taking = set(outcome.verdict.taken_by if outcome else verifier.versions)
+        asked = [fault for fault in faults if not taking.isdisjoint(fault.versions)]
         holds = [version for fault in faults for version in fault.versions]
         if not asked or (scope := verifier.scope(holds, unknown_in)) is None:
             return None

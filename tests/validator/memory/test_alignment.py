@@ -156,6 +156,11 @@ def test_later_versions_take_unaligned_loads_and_plain_stores():
     assert [found.versions for found in report(*body, ptoas="any").diagnostics] == [("0.60",)] * 2
 
 
+def test_an_op_that_a_version_refuses_is_not_also_misaligned_there():
+    rows = store("x", "p", rest=", $(4) {group = 16}")
+    assert findings(at("p", 0), ones("x"), rows, ptoas="any") == [("group-lowering", 3)]
+
+
 def masked(offset, *, active=5, lanes=64, **options):
     body = ones("x", lanes), mask("m", active, lanes), loop("i", "rounds")
     arguments = "%p: ptr<f32, ub>, %n: index, %rounds: index"

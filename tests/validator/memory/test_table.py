@@ -1,0 +1,28 @@
+"""The `memory` table of the rules decides the findings."""
+
+import pytest
+
+from ptoas_check import RulesError, Settings, check_text, load_rules
+from tests.support import changed_rules
+from tests.validator.memory.programs import at, kernel, ones, store
+
+
+def test_a_smaller_ub_changes_the_verdict(tmp_path):
+    text = kernel(at("p", 4096), ones("x"), store("x", "p"))
+    small = {"ub_bytes": {"a5": "4096"}, "usable_bytes": {}}
+    rules = changed_rules(tmp_path, lambda document: document["memory"].update(small))
+    assert check_text(text).diagnostics == ()
+    (found,) = check_text(text, settings=Settings(rules=rules)).diagnostics
+    assert found.code == "out-of-bounds"
+
+
+def test_faults_of_the_table_are_named(tmp_path):
+    def change(document):
+        document["memory"]["accesses"][0]["row"] = "lanes_of_it * size"
+        document["memory"]["usable_bytes"]["a55"] = 1
+        del document["rules"]["missing-barrier"]
+
+    with pytest.raises(RulesError) as raised:
+        load_rules(changed_rules(tmp_path, change))
+    paths = {path for path, _ in raised.value.problems}
+    assert paths == {"$.memory.accesses[0].row", "$.memory.usable_bytes", "$.rules"}
