@@ -11,7 +11,7 @@ from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.verify.ops import Outcome
+from ptoas_check.validator.verify.outcome import Outcome
 from ptoas_check.validator.verify.verifier import OpVerifier
 
 
