@@ -21,7 +21,7 @@ def load_rules(path: str | os.PathLike[str] | None = None) -> Rules:
     if path is None:
         return _built_in()
     try:
-        return _compiled(read_rules(path), read_rules(BUILT_IN))
+        return _compiled(read_rules(path))
     except RulesError as error:
         raise RulesError(error.problems, os.fspath(path)) from None
 
@@ -63,18 +63,19 @@ def _with_pending(data: bytes) -> bytes:
 
 @cache
 def _built_in() -> Rules:
-    data = read_rules(BUILT_IN)
-    return _compiled(data, data)
+    return _compiled(read_rules(BUILT_IN))
 
 
 @lru_cache(maxsize=8)
-def _compiled(data: bytes, built_in: bytes) -> Rules:
+def _compiled(data: bytes) -> Rules:
+    # A file may extend the built-in rules, or be given tables from them.
+    built_in = read_rules(BUILT_IN)
+
     def build() -> bytes:
         from ptoas_check.rules.compile.file import compile_rules
 
         return marshal.dumps(compile_rules(data, built_in))
 
-    # A file may extend the built-in rules, or be given tables from them.
     key = _compiler_source() + built_in + data
     return Rules(marshal.loads(cached("rules", key, build)))
 

@@ -52,6 +52,7 @@ class Routes:
         self._elements = {name: verifier.rules.elements[name] for name in usable}
         self._chains = Chains(verifier)
         self._found: dict[Hashable, Route | None] = {}
+        self._compiled: dict[Hashable, bool] = {}
         self._steps: dict[str, dict[str, Step]] = {}
 
     def shortest(
@@ -73,7 +74,10 @@ class Routes:
         # Steps that are each legal can still fail together, and most do on short registers.
         for count in [lanes, *(count for count in counts if count > lanes)]:
             for route in routes[:_MOST_TRIED]:
-                if self._compiles(count, source, route.steps):
+                key = (count, source, *(step.element for step in route.steps))
+                if key not in self._compiled:
+                    self._compiled[key] = self._compiles(count, source, route.steps)
+                if self._compiled[key]:
                     return route if count == lanes else route._replace(lanes=count)
         return None
 
