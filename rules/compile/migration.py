@@ -35,7 +35,7 @@ _WITHDRAWN_HELP = (
 
 
 def migrate(document: Object, built_in: Object, problems: Problems) -> None:
-    document["format"] = 2
+    document.update(json.loads(re.sub(r"\.room\b", ".capacity", json.dumps(document))), format=2)
     _refuse_sorted_keys(document, problems)
     versions = list(_object(document, "versions"))
     for path, entry in _versioned(document):

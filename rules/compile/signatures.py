@@ -247,6 +247,6 @@ def valued_operands(trees: Iterable[Tree]) -> tuple[str, ...]:
             node[2][1]: None
             for tree in trees
             for node in nodes(tree)
-            if node[0] == "property" and node[1] in ("value", "runtime", "all_active", "room")
+            if node[0] == "property" and node[1] in ("value", "runtime", "all_active", "capacity")
         }
     )

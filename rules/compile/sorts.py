@@ -72,7 +72,7 @@ _PROPERTIES: Mapping[str, Mapping[str, Sort]] = {
     TILE.name: {
         **_OPERAND,
         "order": TEXT,
-        **dict.fromkeys(("rows", "cols", "valid_rows", "valid_cols", "room"), INT),
+        **dict.fromkeys(("rows", "cols", "valid_rows", "valid_cols", "capacity"), INT),
     },
 }
 PROPERTIES = tuple({name: None for properties in _PROPERTIES.values() for name in properties})

@@ -30,7 +30,7 @@ class Operand(NamedTuple):
     type: Type | None
     value: int | float | None = None
     runtime: bool = False
-    room: int | None = None
+    capacity: int | None = None
     #: How many values share the role.
     count: int = 1  # type: ignore[assignment]
 

@@ -30,7 +30,7 @@ def instances(draw):
     return sample.shape.instance(choice) or sample.instance
 
 
-def judged(op, operands=None, results=None, settings=VERIFIER):
+def checked(op, operands=None, results=None, settings=VERIFIER):
     return check_op(
         op.rule.name,
         operands or {role: str(type) for role, type in op.operands},
@@ -54,7 +54,7 @@ def test_knowing_less_never_makes_a_legal_op_illegal(op, data):
 
     operands = {role: blurred(type) for role, type in op.operands}
     results = [blurred(type) for _, type in op.results]
-    assert errors(judged(op).diagnostics) or not errors(judged(op, operands, results).diagnostics)
+    assert errors(checked(op).diagnostics) or not errors(checked(op, operands, results).diagnostics)
 
 
 @settings(max_examples=300)
@@ -65,7 +65,7 @@ def test_text_and_api_give_one_verdict(op):
     assume(not selectors or op.form.selector in selectors)
     from_text = errors(diagnose(kernel(statement(op)), **VERIFIER._asdict()))
     assume("result-count" not in from_text)  # the API adds the results that are left out
-    from_api = errors(judged(op).diagnostics)
+    from_api = errors(checked(op).diagnostics)
     # The loads and stores around the statement can add faults, but only to an illegal op.
     assert from_api <= from_text
     assert bool(from_api) == bool(from_text)
@@ -75,7 +75,7 @@ def test_text_and_api_give_one_verdict(op):
 @given(instances())
 def test_error_under_any_version_is_an_error_under_each(op):
     def is_refused(version):
-        return bool(errors(judged(op, settings=VERIFIER._replace(ptoas=version)).diagnostics))
+        return bool(errors(checked(op, settings=VERIFIER._replace(ptoas=version)).diagnostics))
 
     assert is_refused("any") == all(map(is_refused, RULES.versions))
 
