@@ -239,3 +239,9 @@ def test_quick_fixes_for_the_first_mistakes(editor, python, before, after):
     editor.open(python, source(before), "python")
     (fix,) = editor.fixes(python)
     assert applied(source(before), fix) == source(after)
+
+
+def test_an_internal_error_is_shown_as_one(monkeypatch):
+    monkeypatch.setattr("ptoas_check.lsp.analysis.check_source", None)
+    answers = Answers("k.pto", LEGAL, "utf-16", analyse(Source("k.pto", LEGAL), "ir", Settings()))
+    assert [found.code for found in answers.diagnostics()] == ["internal-error"]

@@ -87,21 +87,21 @@ os.write(pipe, b"!")
 """
 
 
-@pytest.mark.parametrize(
-    ("ending", "flags", "words"),
-    [
-        ("", [], "no errors"),
-        ("os._exit(3)", [], "exit status 3"),
-        ("time.sleep(300)", ["--timeout", "4"], "a timeout after 4 s"),
-    ],
-)
-def test_children_that_a_script_leaves_are_ended(tmp_path, lifeline, ending, flags, words):
+@pytest.mark.parametrize(("ending", "words"), [("", "no errors"), ("os._exit(3)", "exit status 3")])
+def test_children_that_a_script_leaves_are_ended(tmp_path, lifeline, ending, words):
     write(tmp_path / "a.py", LEAVES_CHILDREN + ending)
     write(tmp_path / "b.py", "import threading\nassert threading.active_count() == 1")
-    done = spawn("--trace", *flags, "a.py", "b.py", cwd=tmp_path, timeout=120)
+    done = spawn("--trace", "a.py", "b.py", cwd=tmp_path, timeout=120)
     assert words in done.out
     assert "b.py" not in done.out
     assert (lifeline(), lifeline()) == (b"!", b"")
+
+
+def test_each_file_has_its_own_timeout(tmp_path):
+    paths = [write(tmp_path / name, "while True: pass") for name in ("a.py", "b.py")]
+    done = run("--trace", "--timeout", "0.5", *paths)
+    assert (done.status, done.out.count("stopped with a timeout after 0.5 s")) == (1, 2)
+    assert run("--trace", "--timeout", "600", write(tmp_path / "c.py", "")).status == 0
 
 
 @pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGKILL"])
