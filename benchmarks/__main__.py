@@ -41,13 +41,11 @@ def main() -> None:
         for name in filter(chosen.__contains__, _COMPARISONS):
             for row in _COMPARISONS[name](bench):
                 print(f"| {' | '.join(row)} |", flush=True)
-    if "backend" in chosen and options.corpus:
+    if "backend" in chosen:
         from benchmarks import backend
 
         print()
         backend.main(options.corpus)
-    elif "backend" in chosen:
-        print("\nThe backend was not measured: that needs --corpus.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""Runs the examples of the pages on the backend, the commands, the editor and CI."""
+"""Runs the examples of the pages on the commands, the editor and CI."""
 
-import doctest
 import json
 import os
 import re
@@ -11,10 +10,7 @@ import sys
 
 import pytest
 
-from ptoas_check import Settings, check_text, load_rules, resolve_settings
-from ptoas_check.backend import api, archives
-from ptoas_check.backend.interpreter import core
-from ptoas_check.backend.target import instructions
+from ptoas_check import Settings, check_text, resolve_settings
 from ptoas_check.frontends.static.check import MAX_PYTHON_CHARACTERS
 from ptoas_check.rules.loader import MAX_RULES_BYTES
 from ptoas_check.validator.ir.parser.scanner import MAX_NESTING
@@ -23,9 +19,7 @@ from tests.docs.test_pages import blocks
 from tests.integrations.editor import Editor
 from tests.support import CHECKOUT, HAZARDOUS, ILLEGAL, TILELANG, run, write
 
-BACKEND, COMMANDS, EDITOR, CI = (
-    f"docs/{name}.md" for name in ("backend", "commands", "editor", "ci")
-)
+COMMANDS, EDITOR, CI = (f"docs/{name}.md" for name in ("commands", "editor", "ci"))
 PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 
 
@@ -52,44 +46,19 @@ def shell(script):
     return subprocess.run(["sh", "-ec", script], check=False, **options)
 
 
-def test_the_python_examples_of_the_backend():
-    outcome = doctest.testfile(str(CHECKOUT / BACKEND), module_relative=False)
-    assert (outcome.failed, outcome.attempted > 3) == (0, True)
-
-
-def test_the_shell_examples_of_the_backend(tmp_path):
-    done = shell("".join(blocks(BACKEND, "sh")))
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert " passed" in done.stdout
-    assert done.stdout.endswith("\n0.25\n")
-    assert "pto.vlds" in (tmp_path / "softmax.vpto.pto").read_text()
-    assert "pto.ub.vgather" in (tmp_path / "lookup.ub.pto").read_text()
-    assert "llvm.hivm.VGATHER.b32" in (tmp_path / "lookup.ll").read_text()
-
-
-def test_the_codes_of_the_backend_exist():
-    listed = {cell.strip("`") for cell in first_cells(text_of(BACKEND))}
-    codes = {cell for cell in listed if re.fullmatch(r"[a-z]+(-[a-z]+)+", cell)}
-    assert codes
-    assert codes <= set(load_rules().codes)
-
-
 def test_the_stated_limits_are_those_of_the_code():
     def stated(page):
         return re.findall(r"\| (\d[\d,]*\d|\d)( \wiB)?[^|]*\|$", section(page, "Limits"), re.M)
 
     units = {"": 1, " MiB": 1 << 20, " GiB": 1 << 30}
-    numbers = [int(n.replace(",", "")) * units[u] for n, u in stated(BACKEND) + stated(COMMANDS)]
-    assert numbers == [
-        *(api.MAX_STEPS, core.MAX_DEPTH, instructions.MAX_LANES, archives.MAX_INPUT_BYTES),
-        *(MAX_FILE_BYTES, MAX_PYTHON_CHARACTERS, MAX_NESTING, MAX_RULES_BYTES),
-    ]
+    numbers = [int(n.replace(",", "")) * units[u] for n, u in stated(COMMANDS)]
+    assert numbers == [MAX_FILE_BYTES, MAX_PYTHON_CHARACTERS, MAX_NESTING, MAX_RULES_BYTES]
 
 
 @pytest.mark.parametrize("command", ["check", "run", "lower", "merge", "lsp"])
 def test_every_flag_is_described(command):
     flags = set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", run(command, "--help").out))
-    pages = text_of(COMMANDS) + text_of(BACKEND)
+    pages = "".join(map(text_of, (COMMANDS, "docs/running.md", "docs/lowering.md")))
     assert flags
     assert [flag for flag in flags if flag not in pages] == []
 

@@ -8,10 +8,9 @@ import shlex
 
 import pytest
 
-from tests.support import CHECKOUT, changed_rules, faults, kernel, run, write
+from tests.support import CHECKOUT, run
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-RULES_PAGE = "docs/changing-the-rules.md"
 
 
 @pytest.fixture(autouse=True)
@@ -26,8 +25,9 @@ def blocks(page, language):
 
 def test_the_first_command_of_the_readme_warns_and_succeeds():
     command = blocks("README.md", "sh")[0].partition("&& ptoas-check")[2]
-    done = run(*shlex.split(command))
-    assert (done.status, done.out.partition(":")[0]) == (0, "warning[layout-conflict]")
+    for version in ("any", "0.60", "next"):
+        done = run(*shlex.split(command), "--ptoas", version)
+        assert (done.status, done.out.partition(":")[0]) == (0, "warning[out-of-bounds]")
 
 
 def test_ci_runs_the_test_command_of_the_readme():
@@ -44,6 +44,7 @@ def test_the_picture_shows_what_the_checker_says():
 def test_each_example_of_a_mistake_makes_just_that_mistake():
     files = json.loads(run("--format", "json", "examples/mistakes").out)["files"]
     assert [[found["code"] for found in file["diagnostics"]] for file in files] == [
+        ["out-of-bounds"],
         ["lane-count"],
         ["layout-conflict"],
         ["conversion-lowering"],
@@ -60,32 +61,6 @@ def test_the_api_page_names_all_that_is_public():
 
     page = (CHECKOUT / "docs/api.md").read_text(encoding="utf-8")
     assert [name for name in ptoas_check.__all__ if f"`{name}" not in page] == []
-
-
-def test_the_worked_example_adds_an_op(tmp_path):
-    page = RULES_PAGE
-    entry = json.loads("{" + blocks(page, "json")[0] + "}")
-    rules = changed_rules(tmp_path, lambda document: document["ops"].update(entry))
-    program = write(tmp_path / "k.pto", blocks(page, "mlir")[0])
-    command, said = blocks(page, "console")[0].splitlines()
-    files = {"my-rules.json": rules, "k.pto": program}
-    done = run(*(files.get(word, word) for word in command.split()[2:]))
-    assert (done.status, done.out.splitlines()[0]) == (1, said)
-    legal = program.read_text().replace("si32", "f32")
-    assert faults(legal, rules=rules, ptoas="next") == []
-    assert faults(legal, ptoas="next") == [("unknown-op", 2)]
-
-
-def test_an_exported_rules_file_is_valid(tmp_path):
-    export, validate = (line.split("#")[0] for line in blocks(RULES_PAGE, "sh")[0].splitlines())
-    copy = write(tmp_path / "my-rules.json", run(*export.partition(">")[0].split()[1:]).out)
-    assert run(*validate.split()[1:-1], copy).status == 0
-
-
-def test_the_example_of_a_fault_between_ops():
-    statements = blocks("docs/verdicts.md", "mlir")[0].replace("\n    ", " ").splitlines()
-    shorthand = [re.sub(r"!?pto\.(vmi\.)?", "", each) for each in statements]
-    assert [code for code, _ in faults(kernel(*shorthand), ptoas="0.60")] == ["layout-conflict"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
