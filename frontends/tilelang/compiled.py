@@ -21,7 +21,7 @@ from ptoas_check.frontends.tilelang import sites, verify
 from ptoas_check.frontends.tilelang.parallel import VECTORISER, store_lines
 from ptoas_check.frontends.tilelang.signature import Signature, evaluate
 from ptoas_check.frontends.tilelang.tir import identity, literal, nodes_in, tirx
-from ptoas_check.frontends.tilelang.translator import Translator
+from ptoas_check.frontends.tilelang.translator import GRID_TAG, Translator
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report, Span
 from ptoas_check.validator.ir.core import Attribute, Program, Verbatim
@@ -176,7 +176,7 @@ def _grid(host: Any, functions: Mapping[str, Any]) -> Any:
     kernel, substitute = functions[launches[0].op.name_hint], tirx.stmt_functor.substitute
     grid = tirx.const(1)
     for each in nodes_in(kernel.body, tirx.AttrStmt):
-        if each.attr_key == "thread_extent" and each.node.thread_tag == "blockIdx.x":
+        if each.attr_key == "thread_extent" and each.node.thread_tag == GRID_TAG:
             grid = substitute(each.value, dict(zip(kernel.params, launches[0].args, strict=True)))
     for each in reversed(nodes):
         if isinstance(each, tirx.Bind):

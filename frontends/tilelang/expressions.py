@@ -40,7 +40,7 @@ class Expressions:
         #: The lane of a short vector that is being computed, as scalar code does one at a time.
         self.lane: int | None = None
         #: The calls of the current statement, which may use one node several times.
-        self.calls: dict[int, list[Value]] = {}
+        self.calls: dict[int, tuple[Any, list[Value]]] = {}
         self._intrinsics, self._definition = intrinsics, definition
         # Each entry holds its node too, since the identity of a freed node is used again.
         self._bound: dict[int, tuple[Any, list[Value]]] = {}
@@ -69,18 +69,16 @@ class Expressions:
             return self.bound(node) or [self._variable(node)]
         if not isinstance(node, tirx.Call):
             return [self.value(node)]
-        if (key := identity(node)) in self._bound:
-            return self._bound[key][1]
-        if key not in self.calls:
-            self.calls[key] = self._call(callee(node), node)
-        return self.calls[key]
+        if (key := identity(node)) not in self._bound and key not in self.calls:
+            self.calls[key] = node, self._call(callee(node), node)
+        return (self._bound.get(key) or self.calls[key])[1]
 
     def value(self, node: Any) -> Value:
         kind = type(node).__name__
         if reader := self._readers.get(kind):
             return reader(node)
         if kind == "Call":
-            return next(iter(self.results(node)), None) or self.unknown(None)
+            return next(iter(self.results(node)), None) or self.storage.unknown()
         if kind in arithmetic.BINARY or kind in arithmetic.COMPARISONS:
             return self._binary(kind, node, node.a, node.b)
         return self.opaque(f"`{kind}`", node, [])
@@ -128,14 +126,13 @@ class Expressions:
     def condition(self, node: Any) -> Value:
         return self.number(node, Number(I1, UNSIGNED, 1))
 
-    def unknown(self, type: Type | None) -> Value:
-        return self.builder.opaque([], [type]).results[0]
-
     def opaque(self, what: str, node: Any, operands: Sequence[Any]) -> Value:
         """The result of `node`, of whose meaning nothing is known."""
         values = [self.value(each) for each in operands if not isinstance(each, tirx.StringImm)]
-        number = self._number_of(node)
-        return self.opaque_value(what, values, number and number.type)
+        # A register of one lane has a scalar's dtype.
+        is_scalar = not any(each.type and each.type.is_virtual for each in values)
+        number = self._number_of(node) if is_scalar else None
+        return self.opaque_value(what, values, number.type if number else None)
 
     def opaque_value(self, what: str, operands: list[Value], type: Type | None) -> Value:
         self.untranslated.append(Unchecked(self.builder.span, what))
@@ -167,7 +164,7 @@ class Expressions:
 
     def _variable(self, variable: Any) -> Value:
         if entry := self._bound.get(identity(variable)):
-            return next(iter(entry[1]), None) or self.unknown(None)
+            return next(iter(entry[1]), None) or self.storage.unknown()
         if pointer := self.storage.known_pointer(variable):
             return pointer
         if isinstance(defined := self._definition(variable), tirx.PrimExpr):
@@ -228,10 +225,10 @@ class Expressions:
             return [self._inverted(arguments[0])]
         if name == "tirx.likely":
             return self.results(arguments[0])
-        number = self._number_of(node)
-        if number and name == "tirx.if_then_else":
-            branches = (partial(self.number, each, number) for each in arguments[1:])
+        if name == "tirx.if_then_else":
+            branches = (partial(self.typed, each) for each in arguments[1:])
             return [self.choose(self.condition(arguments[0]), *branches)]
+        number = self._number_of(node)
         if number and number.kind == FLOAT and name in arithmetic.FLOAT_FUNCTIONS:
             operand = self.number(arguments[0], number)
             return [self.builder.value(arithmetic.FLOAT_FUNCTIONS[name], [operand], number.type)]
@@ -253,10 +250,8 @@ class Expressions:
 
     def pointer(self, node: Any) -> Value:
         if variable := self.slot(node):  # whoever gets its address may change it
-            value = self.opaque("the address of a register", node, [])
-            self.builder.opaque([self.builder.read(variable)])
-            self.builder.write(variable, self.unknown(variable.type))
-            return value
+            self.storage.escape(variable, is_written=True)
+            return self.opaque("the address of a register", node, [])
         pointer, offset = self.address(node)
         is_start = offset is self.storage.constant(0)
         return pointer if is_start else self.builder.addptr(pointer, offset)
@@ -265,9 +260,7 @@ class Expressions:
         return self._at(buffer.data, str(buffer.dtype), self._flat_index(buffer, indices))
 
     def _at(self, data: Any, dtype: str, offset: Value) -> Address:
-        if (packing := self.storage.packing(dtype)) > 1:
-            offset = self.builder.arith("divsi", offset, self.storage.constant(packing))
-        return Address(self.storage.pointer(data, dtype), offset)
+        return Address(self.storage.pointer(data, dtype), self.storage.scaled(offset, dtype))
 
     def _flat_index(self, buffer: Any, indices: Sequence[Any]) -> Value:
         total = zero = self.storage.constant(0)
@@ -285,30 +278,13 @@ class Expressions:
         """The variable that a pointer expression names, if it is to a register's slot."""
         name = callee(node)
         if name in _OF_ELEMENT and isinstance(load := node.args[0], tirx.BufferLoad):
-            slots = self.storage.slots.get(identity(load.buffer.data))
-            return (
-                slots and self._slot(slots, self._flat_index(load.buffer, load.indices))
-            ) or None
-        if name == _OF_DATA and (slots := self.storage.slots.get(identity(node.args[1]))):
-            return self._slot(slots, self.index(node.args[2]))
+            return self.variable_at(load.buffer, load.indices)
+        if name == _OF_DATA:
+            return self.storage.slot(node.args[1], partial(self.index, node.args[2]))
         return None
 
-    def _slot(self, slots: list[Value], index: Value) -> Value | None:
-        at = self.session.scalars.constant(index)
-        return slots[at] if isinstance(at, int) and 0 <= at < len(slots) else None
-
     def variable_at(self, buffer: Any, indices: Sequence[Any]) -> Value | None:
-        slots = self.storage.slots.get(identity(buffer.data), [])
-        if len(slots) < 2:
-            return next(iter(slots), None)
-        return self._slot(slots, self._flat_index(buffer, indices))
-
-    def forget(self, buffer: Any, is_written: bool) -> None:
-        """Some slot of a register array is used, but it is not known which."""
-        for variable in self.storage.slots.get(identity(buffer.data), []):
-            self.builder.opaque([self.builder.read(variable)])
-            if is_written:
-                self.builder.write(variable, self.unknown(variable.type))
+        return self.storage.slot(buffer.data, partial(self._flat_index, buffer, indices))
 
     def _load(self, node: Any) -> Value:
         buffer = node.buffer
@@ -319,7 +295,7 @@ class Expressions:
                 return self.load(self.element(buffer, node.indices), str(node.dtype))
             pointer = self.storage.pointer(buffer.data, str(buffer.dtype))
             return self.opaque_value(f"a load of `{node.dtype}`", [pointer], None)
-        self.forget(buffer, is_written=False)
+        self.storage.forget(buffer.data, is_written=False)
         value = self.opaque(f"a run-time index into `{buffer.name}`", node, [])
         if identity(buffer.data) in self.storage.registers:
             value.type, value.name = self.storage.register_type(buffer), buffer.name

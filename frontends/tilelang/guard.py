@@ -55,6 +55,7 @@ class _Guard(threading.local):
         written, call = current_call(function), None
         with self._reporter.isolated():
             values = self._values(written.site.span.path)
+            values.calls = {}
             call = written_call(function, written, arguments, keywords, partial(_argument, values))
 
         def build() -> Any:

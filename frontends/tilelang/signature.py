@@ -92,7 +92,7 @@ def _solve(expression: Any, actual: int, sizes: Sizes) -> None:
     if len(unknown) != 1:
         return
     (key,) = unknown
-    at_zero, at_one = (evaluate(expression, {**sizes, key: trial}) for trial in (0, 1))
+    at_zero, at_one = (evaluate(expression, {**sizes, key: each}) for each in (0, 1))
     if at_zero is not None and at_one is not None and at_one != at_zero:
         sizes[key] = (actual - at_zero) // (at_one - at_zero)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from typing import Any
 
 from ptoas_check.frontends.common.session import Session
@@ -23,6 +24,7 @@ class Storage:
 
     def __init__(self, session: Session) -> None:
         self._builder, self._surface = session.builder, session.surface
+        self._scalars = session.scalars
         #: The buffers that hold VMI registers.
         self.registers: set[int] = set()
         self.slots: dict[int, list[Value]] = {}
@@ -56,10 +58,17 @@ class Storage:
     def pointer_type(self, dtype: str, scope: str | None) -> Type:
         return pointer_to(self._surface, split_dtype(dtype)[0], scope)
 
-    def packing(self, dtype: str) -> int:
-        """How many of a buffer's elements make one element of its pointer."""
+    def _width(self, dtype: str) -> Fraction:
+        """Of a buffer's element, in those of its pointer: a half for FP4."""
         name, lanes = split_dtype(dtype)
-        return max(self._surface.numbers_in_lane(self._surface.dtypes.get(name)) // lanes, 1)
+        return Fraction(lanes, self._surface.numbers_in_lane(self._surface.dtypes.get(name)))
+
+    def scaled(self, offset: Value, dtype: str) -> Value:
+        """An offset in a buffer's elements, in those of its pointer."""
+        if offset is self.constant(0) or (width := self._width(dtype)) == 1:
+            return offset
+        name, factor = ("muli", width) if width > 1 else ("divsi", 1 / width)
+        return self._builder.arith(name, offset, self.constant(int(factor)))
 
     def bind(self, data: Any, pointer: Value, is_invariant: bool = False) -> None:
         """An invariant pointer is an argument of the function, or is made in its prologue."""
@@ -75,7 +84,7 @@ class Storage:
         if (base := self.known_pointer(data)) is None:
             scope = getattr(data.type_annotation, "storage_scope", None)
             with self.in_prologue():
-                base = self._builder.opaque([], [self.pointer_type(dtype, scope)]).results[0]
+                base = self.unknown(self.pointer_type(dtype, scope))
             base.name = data.name or None
             self.bind(data, base, is_invariant=True)
         return self.view(base, self.pointer_type(dtype, None).element)
@@ -100,8 +109,8 @@ class Storage:
         """A buffer whose address TileLang has yet to choose."""
         dtype, shape = str(buffer.dtype), [literal(size) for size in buffer.shape]
         if shape and shape[-1]:
-            shape[-1] = -(-shape[-1] // self.packing(dtype))
-        is_dense = not (has_layout or buffer.strides) and split_dtype(dtype)[1] == 1
+            shape[-1] = math.ceil(shape[-1] * self._width(dtype))
+        is_dense = not (has_layout or buffer.strides)
         pointer = self._builder.buffer(
             self.pointer_type(dtype, buffer.scope()),
             tuple(shape) if is_dense else None,
@@ -130,6 +139,25 @@ class Storage:
         if number and type == number.type and buffer.scope() == "local.var":
             zero = self.constant(0.0 if number.kind == FLOAT else 0, number.type)
             self._builder.write(self.slots[key][0], zero)
+
+    def slot(self, data: Any, index: Callable[[], Value]) -> Value | None:
+        """The variable at an index, if the buffer holds registers and the index is a constant."""
+        slots = self.slots.get(identity(data), [])
+        at = self._scalars.constant(index()) if len(slots) > 1 else 0
+        return slots[at] if isinstance(at, int) and 0 <= at < len(slots) else None
+
+    def escape(self, variable: Value, is_written: bool) -> None:
+        self._builder.opaque([self._builder.read(variable)])
+        if is_written:
+            self._builder.write(variable, self.unknown(variable.type))
+
+    def forget(self, data: Any, is_written: bool) -> None:
+        """Some slot of a register array is used, but it is not known which."""
+        for variable in self.slots.get(identity(data), []):
+            self.escape(variable, is_written)
+
+    def unknown(self, type: Type | None = None) -> Value:
+        return self._builder.opaque([], [type]).results[0]
 
     def register_type(self, buffer: Any) -> Type | None:
         return type_of(self._surface, str(buffer.dtype), is_register=True)

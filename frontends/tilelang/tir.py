@@ -23,8 +23,11 @@ def callee(expression: Any) -> str:
 
 
 def pointee(pointer: Any) -> str:
-    """The dtype that an `access_ptr` of either kind points to."""
-    return str(pointer.args[0].dtype)
+    """The dtype that a handle or an `access_ptr` of either kind points to; empty if unknown."""
+    if isinstance(pointer, tirx.Call):
+        return str(pointer.args[0].dtype)
+    element = getattr(getattr(pointer, "type_annotation", None), "element_type", None)
+    return str(getattr(element, "dtype", "")).replace("void", "")
 
 
 def literal(node: Any) -> int | None:

@@ -10,7 +10,6 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from types import ModuleType, SimpleNamespace
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -18,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 #: Not quite the device `cpu`, so torch copies a tensor that is sent there, as a transfer would.
 _DEVICE = torch.device("cpu", 0)
 _NAME = "ptoas-check CPU model"
-#: Those of an Ascend 950. Kernels size their grids by them.
+#: Kernels size their grids by these. They are the counts that TileLang's examples are written for.
 _CUBE_CORES, _VECTOR_CORES = 32, 64
 
 
@@ -86,7 +85,8 @@ def npu_on_cpu() -> Iterator[None]:
     )
     with ExitStack() as stack:
         for owner, name, value in added:
-            stack.enter_context(patch.object(owner, name, value, create=True))
+            setattr(owner, name, value)
+            stack.callback(delattr, owner, name)
         for module in (npu, _module("torch_npu", npu=npu)):
             sys.modules[module.__name__] = module
             stack.callback(sys.modules.pop, module.__name__, None)

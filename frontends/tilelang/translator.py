@@ -19,18 +19,26 @@ from ptoas_check.frontends.tilelang.loops import JUMPS, Loops
 from ptoas_check.frontends.tilelang.pipes import Pipes
 from ptoas_check.frontends.tilelang.signature import Signature
 from ptoas_check.frontends.tilelang.simd import SIMD_PREFIX, Simd
-from ptoas_check.frontends.tilelang.tir import VMI_PREFIX, callee, identity, literal, nodes_in, tirx
+from ptoas_check.frontends.tilelang.tir import (
+    VMI_PREFIX,
+    callee,
+    identity,
+    literal,
+    nodes_in,
+    pointee,
+    tirx,
+)
 from ptoas_check.frontends.tilelang.vmi_calls import translate_call
 from ptoas_check.validator.diagnostics.model import Span, Unchecked
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX, scalar
 
+GRID_TAG = "blockIdx.x"
 _REGISTER_MARK = "tl.vmi.alloc_kind"
 _REGION_INDEX, _REGION_LANES = "tl.vf_source_index", "tl.simdvf_lanes"
 _VECTOR_SCOPE = "SIMD_VF"
 _VERSIONS, _LAYOUTS = "tl.buffer_versions_map", "layout_map"
 _OTHER_UNITS = {"SIMT_VF": "SIMT code", "CUBE": "cube code"}
-_CORE_INDICES = {"blockIdx.x": "pto.get_block_idx", "cthread": "pto.get_subblock_idx"}
 _HINTS = ("tl.launch_thread_idx", "tl.simd.alloc")
 
 
@@ -125,7 +133,7 @@ class Translator:
             elif pointer := self._storage.known_pointer(each.buffer.data):
                 used.append(pointer)
             else:
-                values.forget(each.buffer, isinstance(each, tirx.BufferStore))
+                self._storage.forget(each.buffer.data, isinstance(each, tirx.BufferStore))
         self._builder.opaque([*dict.fromkeys(used)])
         values.untranslated.append(Unchecked(self._builder.span, what))
 
@@ -192,9 +200,9 @@ class Translator:
     def _bind_core_index(self, variable: Any, tag: str, extent: Any) -> None:
         if literal(extent) == 1:
             self.values.bind(variable, [self._storage.constant(0)])
-        elif tag in _CORE_INDICES:
+        elif tag == GRID_TAG:
             index = self._builder.cast(
-                self._builder.value(_CORE_INDICES[tag], [], scalar("i64")), INDEX
+                self._builder.value("pto.get_block_idx", [], scalar("i64")), INDEX
             )
             index.name = variable.name
             self.values.bind(variable, [index])
@@ -226,10 +234,9 @@ class Translator:
 
     def _bind(self, node: Any) -> None:
         variable, value = node.var, node.value
-        pointee = getattr(getattr(variable.type_annotation, "element_type", None), "dtype", "")
-        if str(pointee) not in ("", "void") and callee(value) == "tirx.reinterpret":
+        if callee(value) == "tirx.reinterpret" and (dtype := pointee(variable)):
             # `T.make_tensor`, whose address is data.
-            type = self._storage.pointer_type(str(pointee), variable.type_annotation.storage_scope)
+            type = self._storage.pointer_type(dtype, variable.type_annotation.storage_scope)
             pointer = self._builder.value("pto.castptr", [self.values.integer(value.args[0])], type)
             self._storage.bind(variable, pointer)
         elif results := self.values.results(value):
@@ -258,7 +265,7 @@ class Translator:
             self._assign(variable, stored)
         else:
             values.opaque(f"a run-time index into `{buffer.name}`", stored, [stored])
-            values.forget(buffer, is_written=True)
+            self._storage.forget(buffer.data, is_written=True)
 
     def _assign(self, variable: Value, stored: Any) -> None:
         # TileLang puts a cast round a register of another dtype, and then cannot compile it.

@@ -12,7 +12,7 @@ from ptoas_check.frontends.runtime.guarded_call import fitted
 from ptoas_check.frontends.tilelang.arithmetic import number_of
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype, type_of
 from ptoas_check.frontends.tilelang.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir import tirx
+from ptoas_check.frontends.tilelang.tir import pointee, tirx
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX
@@ -85,7 +85,8 @@ def _positional(values: Expressions, function: str, nodes: list[Any]) -> list[ob
             found.append(str(node.value) if is_text else _operand(values, node))
             continue
         pointer, offset = values.address(node)
-        found.append(Address(pointer, values.plus(offset, values.index(nodes.pop(0)))))
+        further = values.storage.scaled(values.index(nodes.pop(0)), pointee(node))
+        found.append(Address(pointer, values.plus(offset, further)))
         if function == "vstore":
             found.append(None)  # its function has a parameter for the offset, before the mask
     return found
