@@ -15,8 +15,7 @@ from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
-from ptoas_check.validator.verify.outcome import Outcome as Outcome
-from ptoas_check.validator.verify.outcome import shared_outcomes
+from ptoas_check.validator.verify.outcome import Outcome, shared_outcomes
 from ptoas_check.validator.verify.unknowns import what_is_unknown
 
 _UNUSED = "nothing uses its result, so the compiler may drop it first"
