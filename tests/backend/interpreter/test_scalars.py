@@ -49,12 +49,10 @@ def test_one_op(op, type, operands, expected):
 
 @pytest.mark.parametrize(("selector", "expected"), [(2, 20), (-5, 50), (3, 7)])
 def test_index_switch(selector, expected):
-    def arm(number):
+    def region(number):
         return f"{{ %k = arith.constant {number} : i32 scf.yield %k : i32 }}"
 
-    switch = (
-        f"%y = scf.index_switch %n -> i32\ncase 2 {arm(20)}\ncase -5 {arm(50)}\ndefault {arm(7)}"
-    )
+    switch = f"%y = scf.index_switch %n -> i32\ncase 2 {region(20)}\ncase -5 {region(50)}\ndefault {region(7)}"
     assert result(stored("%n: index", "i32", switch), "i32", selector) == expected
 
 
