@@ -36,8 +36,6 @@ class Fault(NamedTuple):
     place: str
     node: ast.expr
     text: str
-    #: The call that it makes illegal.
-    call: ast.Call
 
 
 class Kernels:
@@ -64,22 +62,20 @@ class Kernels:
             if "size" in keywords:
                 for place, node in self._written(keywords["size"]):
                     if isinstance(node, ast.Constant) and node.value in _LANES:
-                        yield Fault("size", place, node, "32", call)
+                        yield Fault("size", place, node, "32")
             width = keywords.get("size") if name == "create_mask" else None
             if isinstance(width, ast.Constant) and width.value in _LANES and self._is_used(call):
-                yield Fault(
-                    "mask width", "inline", width, "128" if width.value == 256 else "256", call
-                )
+                yield Fault("mask width", "inline", width, "128" if width.value == 256 else "256")
             if name == "vcvt" and "rounding" in keywords:
                 for place, node in self._written(keywords["rounding"]):
                     if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                        yield Fault("rounding", place, node, '"RN"', call)
+                        yield Fault("rounding", place, node, '"RN"')
             elif name == "vcvt" and call.lineno == call.end_lineno and not call.keywords:
                 last = call.args[-1]
-                yield Fault("rounding", "inline", last, f'{ast.unparse(last)}, rounding="RN"', call)
+                yield Fault("rounding", "inline", last, f'{ast.unparse(last)}, rounding="RN"')
             for place, node in self._dtypes(call):
                 if wide := _widened(node):
-                    yield Fault("dtype", place, node, wide, call)
+                    yield Fault("dtype", place, node, wide)
 
     def _is_used(self, mask: ast.Call) -> bool:
         """Whether another op takes it."""
@@ -207,9 +203,7 @@ def measure(folder: Path, sample: int, show: bool) -> Counter[str]:
             continue
         counts.update(["planted", outcome, f"{fault.kind}, {fault.place}: {outcome}"])
         if show and outcome != "error":
-            print(
-                f"{outcome} {kernels.path}:{fault.node.lineno}: {fault.kind} for line {fault.call.lineno}"
-            )
+            print(f"{outcome} {kernels.path}:{fault.node.lineno}: {fault.kind}")
     return counts
 
 

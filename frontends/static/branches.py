@@ -8,7 +8,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from ptoas_check.frontends.static.arithmetic import as_condition
-from ptoas_check.frontends.static.conditions import Dependency, PathCondition, Symbol
+from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, Symbol
 from ptoas_check.frontends.static.expressions import conditions_for
 from ptoas_check.frontends.static.regions import Bindings, before, framed
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError
@@ -46,7 +46,39 @@ def execute_if(machine: Machine, node: ast.If) -> Exit | None:
         op = machine.builder.if_else(as_condition(machine, test).value)
         return fork(machine, node, [Path(partial(_in_frame, machine, node, r)) for r in runs], op)
     conditions = (conditions_for(machine, node.test, test, each, inputs) for each in (True, False))
+    if any(isinstance(block[-1], ast.Raise) for block in (node.body, node.orelse) if block):
+        _guard(machine, node.test)
     return fork(machine, node, list(map(Path, runs, conditions)))
+
+
+def execute_assert(machine: Machine, node: ast.Assert) -> None:
+    if (holds := machine.truth(machine.evaluate(node.test))) is False:
+        raise RaisedError
+    if holds is None:
+        _guard(machine, node.test)
+
+
+def _guard(machine: Machine, test: ast.expr) -> None:
+    """A program that asks unknown code about a value, and stops if told to, may never use it."""
+    inputs = []
+    for name in _asked_about(test):
+        scope = next((each for each in machine.scope.chain() if name in each.names), None)
+        if scope and name in scope.dependencies and machine.is_plain(scope.names[name]):
+            inputs.append(scope.dependencies[name])
+    if inputs:
+        machine.guards.append(machine.condition(test, inputs))
+
+
+def _asked_about(test: ast.expr) -> list[str]:
+    """The names in `supports(name)` and `name in supported`."""
+    if isinstance(test, ast.UnaryOp):
+        return _asked_about(test.operand)
+    if isinstance(test, ast.BoolOp):
+        return [name for each in test.values for name in _asked_about(each)]
+    asked = [*test.args, *(k.value for k in test.keywords)] if isinstance(test, ast.Call) else []
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In | ast.NotIn):
+        asked = [test.left]
+    return [each.id for each in asked if isinstance(each, ast.Name)]
 
 
 def _in_frame(machine: Machine, node: ast.If, run: Callable[[], Exit | None]) -> Exit | None:
@@ -75,7 +107,8 @@ def fork(
                 machine.scope.jumps.add(exit)
                 machine.escape(*bindings.changed().values() if exit is not Exit.RETURN else ())
         except SkippedError:
-            machine.guards += [each for each in path.conditions if each.tests_known_values]
+            tests = (each for each in path.conditions if each.kind is Kind.TEST)
+            machine.guards += [each for each in tests if each.tests_known_values]
         except RaisedError:
             pass  # then the program ends, so what follows is as sure as it was
         finally:

@@ -29,6 +29,11 @@ def is_test(function: Function) -> bool:
     return is_at_top and function.name.startswith("test")
 
 
+def _is_collected(made: Class) -> bool:
+    """By pytest for its name, or by unittest for a base that is not followed."""
+    return made.name.startswith("Test") or not (made.is_known or made.descendants)
+
+
 class Cases:
     def __init__(self, machine: Machine, test: Function) -> None:
         self._machine, self.test = machine, test
@@ -42,6 +47,12 @@ class Cases:
         self._fixtures: dict[str, Fixture] = {}
         self._find_fixtures(test, listed)
         self._lists += [each.rows for each in self._fixtures.values() if each.rows]
+        # A base class may leave its values to the classes that inherit the test.
+        classes = [self._class, *self._class.descendants] if self._class else []
+        owners = [
+            each for each in classes if _is_collected(each) and each.method(test.name) is test
+        ]
+        self._lists += [[Row({"self": each}, {}) for each in owners]] if owners else []
         self.count = math.prod(map(len, self._lists))
 
     def _find_fixtures(self, user: Function, listed: set[str]) -> None:
@@ -72,10 +83,12 @@ class Cases:
             machine.assume(*conditions)
         values = {name: value for row in case for name, value in row.values.items()}
         sources = {name: [source] for row in case for name, source in row.sources.items()}
-        owner = [machine.new(Instance(machine, self._class))] if self._class else []
-        for name in _SET_UP:
-            if self._class and isinstance(set_up := self._class.method(name), Function):
-                set_up.run(Invocation(owner, {}, complete=False))
+        owner: list[object] = [UNKNOWN] if self._class else []
+        if isinstance(made := values.pop("self", None), Class):
+            owner = [machine.new(Instance(machine, made))]
+            for set_up in map(made.method, _SET_UP):
+                if isinstance(set_up, Function):
+                    set_up.run(Invocation(owner, {}, complete=False))
         for name, fixture in reversed(self._fixtures.items()):
             first = len(machine.reads)
             request = Namespace({"param": values.pop(name, UNKNOWN)})

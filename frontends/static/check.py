@@ -8,7 +8,11 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptoas_check.frontends.static.grammar import newer_syntax
-from ptoas_check.frontends.static.project import imports_kernels, mentions_frontend
+from ptoas_check.frontends.static.project import (
+    imports_kernels,
+    mentions_frontend,
+    mentions_vector_ops,
+)
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
@@ -61,6 +65,8 @@ def _analyse(
         raise UnreadableError("it is nested too deeply for Python to parse") from None
     except ValueError as error:
         raise UnreadableError(str(error)) from None
+    if not mentions_vector_ops(source.text) and not imports_kernels(source.path, source.text):
+        return Report(source.path, source=source.text), ()
     evaluator = Evaluator(file, settings)
     evaluator.hints = {} if with_hints else None
     gaps = Driver(evaluator).run(as_script)

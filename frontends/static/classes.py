@@ -31,6 +31,7 @@ class Descriptor(Model):
 
 class Class(Model, Mutable):
     is_data = True
+    name = ""
 
     def __init__(
         self,
@@ -45,6 +46,9 @@ class Class(Model, Mutable):
         self._bases = [base for base in bases if isinstance(base, Class)]
         inherited = [each for base in self._bases[:1] for each in base.lineage]
         self.lineage: list[Class] = [self, *inherited[:_MOST_ANCESTORS]]
+        self.descendants: list[Class] = []
+        for ancestor in self.lineage[1:]:
+            ancestor.descendants.append(self)
         paths = [base.path if isinstance(base, External) else None for base in bases]
         plain = sum(path in _PLAIN_BASES for path in paths)
         #: Whether all that its instances do is written in it and its bases.

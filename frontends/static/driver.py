@@ -149,7 +149,7 @@ class Driver:
         if _identity(function) in self._tried:
             return False
         if is_test(function):
-            return True
+            return bool(function.marks) or not function.has_run
         # Each kernel that a factory makes is a program of its own.
         is_own = _identity(function) is function
         has_run = function.has_run or (not is_own and _first(function) in self._coverage.reached)

@@ -29,6 +29,7 @@ from ptoas_check.validator.settings import Settings
 
 _HANDLERS: dict[type[ast.stmt], Callable[[Machine, Any], Exit | None]] = {
     **statements.HANDLERS,
+    ast.Assert: branches.execute_assert,
     ast.For: loops.execute_for,
     ast.If: branches.execute_if,
     ast.Match: branches.execute_match,

@@ -279,9 +279,8 @@ class Library(ABC):
             return register
         if op and register.type and register.type.kind == "mask" and "active_lanes" in op.roles:
             return register  # the compiler makes it again for each use
-        call, self.builder.span = self.builder.span, op.span if op else self.builder.span
         copy = self.machine.opaque(register.type, Device(register)).value
-        copy.origin, self.builder.span = register.origin, call
+        copy.origin = register.origin
         return copy
 
     def _opaque_region(self, block: Block | None) -> Block | None:

@@ -235,13 +235,14 @@ class _KernelLoop:
                 machine.assign(node.target, counter)
             if exit := machine.execute(node.body):
                 machine.scope.jumps.add(exit)
+        maybe_variables = machine.scope.maybe_variables
         for name, entering in self._entering.items():
             leaving, target = machine.scope.names.get(name), self._bindings.targets[name]
             if leaving is entering:
                 machine.scope.names[name] = self._held[name]
             elif name in self._variables and isinstance(target, ast.Name):
                 self._carry(self._variables[name], entering, leaving, target)
-            elif entering.is_read and isinstance(target, ast.Name):
+            elif entering.is_read and isinstance(target, ast.Name) and name not in maybe_variables:
                 self._language.lost_assignment(target, None)
 
     def _carry(

@@ -30,6 +30,11 @@ def mentions_frontend(text: str) -> bool:
     return "vmi" in text and re.search(r"\bvmi\b", text) is not None
 
 
+def mentions_vector_ops(text: str) -> bool:
+    """Most TileLang files are for other devices."""
+    return any(word in text for word in ("vmi", "ptodsl", "simd", "SimdVF", "vload", "vstore"))
+
+
 def imports_kernels(path: str, text: str) -> bool:
     """A launcher names no frontend, but it chooses the sizes of the kernels that it imports."""
     pending, seen = deque(_imported_files(path, _imports(text))), set()

@@ -44,9 +44,14 @@ def framed(machine: Machine, statement: ast.stmt) -> Iterator[Bindings]:
         frame.is_open, machine.frame = False, outer
     if language and not language.carries:
         for name, value in bindings.changed().items():
-            is_register = isinstance(value, Device) and value.is_register and name != "_"
             target = bindings.targets[name]
-            if is_register and isinstance(value, Device) and isinstance(target, ast.Name):
+            if not (
+                isinstance(value, Device) and value.is_register and isinstance(target, ast.Name)
+            ):
+                continue
+            if name in machine.scope.maybe_variables or name == "_":
+                machine.scope.names[name] = machine.opaque(value.value.type, value)
+            else:
                 machine.scope.names[name] = Expired(value, target)
 
 

@@ -53,6 +53,8 @@ class Scope(Mutable):
         self.starred: list[object] = []
         #: The frontend that rewrites this code's loops and assignments, if one does.
         self.language: Language | None = None
+        #: The names that have held something unknown, which may be a variable of the kernel.
+        self.maybe_variables: set[str] = set()
         self.is_class = False
         #: Where this code's own part of `Machine.reads` starts.
         self.first_read = 0

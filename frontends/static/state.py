@@ -92,7 +92,7 @@ class Machine(Budget, ABC):
         self.stack: list[tuple[ast.AST, Model]] = []
         self.callers: Callers = ()
         self.conditions: tuple[PathCondition, ...] = ()
-        #: The conditions under which the test at hand was not skipped.
+        #: The tests of known values that would have stopped the run, had they failed.
         self.guards: list[PathCondition] = []
         #: The variables that the enclosing statements, and the expression at hand, have read.
         self.reads: list[Dependency] = []
@@ -268,15 +268,23 @@ class Machine(Budget, ABC):
             if isinstance(item, Model):
                 item.release()
         if operands:
-            self.builder.opaque(operands)
+            self._opaque_op(operands, [])
         return UNKNOWN
 
     def opaque(self, type: Type | None, *sources: Device) -> Device:
         """A value of the kernel of which only the type is known."""
-        value = self.builder.opaque([each.value for each in sources], [type]).results[0]
+        value = self._opaque_op([each.value for each in sources], [type]).results[0]
         if sources:
             value.name = sources[0].value.name
         return Device(value)
+
+    def _opaque_op(self, operands: Sequence[Value], types: Sequence[Type | None]) -> Operation:
+        """It stands at the op that made its register, which is what it leaves unchecked."""
+        builder, here = self.builder, self.builder.span
+        made = (each.producer for each in operands if each.type and each.type.is_virtual)
+        builder.span = next((op.span for op in made if op), here)
+        op, builder.span = builder.opaque(operands, types), here
+        return op
 
     def join(self, left: object, right: object, depth: int = 0) -> object:
         """What is known of a value that is one of these two."""

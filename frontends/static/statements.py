@@ -64,6 +64,8 @@ def _assign_name(machine: Machine, target: ast.Name, value: object) -> None:
         machine.hint(target, value)
         held.store(value, target)
         return
+    if isinstance(held, Unknown) or (isinstance(held, Device) and held.kind is None):
+        scope.maybe_variables.add(target.id)
     if isinstance(value, Device) and value.value.name is None:
         value.value.name = target.id
     machine.bind(target.id, value)
@@ -170,11 +172,6 @@ def _raise(machine: Machine, node: ast.Raise) -> None:
     raise RaisedError
 
 
-def _assert(machine: Machine, node: ast.Assert) -> None:
-    if machine.truth(machine.evaluate(node.test)) is False:
-        raise RaisedError
-
-
 def _function(machine: Machine, node: ast.FunctionDef) -> None:
     decorators = [machine.evaluate(each) for each in node.decorator_list]
     _define(machine, node, decorators, Function(machine, node))
@@ -188,7 +185,9 @@ def _class(machine: Machine, node: ast.ClassDef) -> None:
     with machine.inside(body):
         machine.execute(node.body)
     machine.reads += body.dependencies.values()
-    _define(machine, node, decorators, machine.new(Class(machine, node.body, bases, body.names)))
+    made = machine.new(Class(machine, node.body, bases, body.names))
+    made.name = node.name
+    _define(machine, node, decorators, made)
 
 
 def _define(
@@ -244,7 +243,6 @@ def _import_all(machine: Machine, module: object) -> None:
 
 HANDLERS: dict[type[ast.stmt], Callable[[Machine, Any], Exit | None]] = {
     ast.AnnAssign: _annotated,
-    ast.Assert: _assert,
     ast.Assign: _assignment,
     ast.AsyncFunctionDef: lambda machine, node: machine.bind(node.name, UNKNOWN),
     ast.AugAssign: _augmented,

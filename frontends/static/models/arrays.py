@@ -27,6 +27,7 @@ _ALIASES = {
 _CONSTRUCTORS = ("empty", "ones", "rand", "randn", "zeros")
 #: These give an array like their own.
 _MOVES = ("clone", "contiguous", "cpu", "cuda", "detach", "npu")
+_CASTS = {"bfloat16": "bfloat16", "double": "float64", "float": "float32", "half": "float16"}
 
 
 class ArrayDType(Model):
@@ -54,6 +55,8 @@ class ArrayDType(Model):
             return max(int(parts[1]) // 8, 1)
         if name == "is_floating_point":
             return "float" in self.name
+        if name == "type":
+            return self
         return self.name if name in ("name", "__name__") else NotImplemented
 
 
@@ -67,13 +70,17 @@ class _Array(Model):
     def attribute(self, name: str) -> object:
         if name in _MOVES:
             return Native(lambda call: self)
+        if name in _CASTS:
+            return Native(lambda call: _Array(self._shape, ArrayDType(True, _CASTS[name])))
         if name in ("astype", "to"):
             return Native(self._converted)
         return {"dtype": self._dtype, "shape": self._shape}.get(name, NotImplemented)
 
     def _converted(self, call: Invocation) -> object:
         dtypes = [each for each in call.arguments if isinstance(each, ArrayDType)]
-        return _Array(self._shape, dtypes[0]) if dtypes else _Array(self._shape, UNKNOWN)
+        if all(isinstance(each, str) and each.startswith(_MOVES) for each in call.arguments):
+            return self
+        return _Array(self._shape, dtypes[0] if dtypes else UNKNOWN)
 
 
 def _construct(call: Invocation) -> object:

@@ -11,7 +11,7 @@ from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Class, Instance
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Invocation, Model, Mutable, Native, items_of
+from ptoas_check.frontends.static.values import Invocation, Model, Mutable, Native, Table, items_of
 from ptoas_check.validator.diagnostics.model import Label
 
 _FLAGS = {"store_true": [False, True], "store_false": [True, False]}
@@ -101,4 +101,14 @@ def _parser(machine: Machine, call: Invocation) -> object:
     return machine.new(_Parser(machine))
 
 
-MODELS = {"argparse.ArgumentParser": _parser}
+def _vars(machine: Machine, call: Invocation) -> object:
+    """A change to the dict would change the options too, so those are unknown from now on."""
+    if not isinstance(parsed := call.argument(0, ""), _Parsed):
+        return NotImplemented
+    machine.reads += parsed.sources.values()
+    table = machine.new(Table(parsed.members.items()))
+    machine.escape(parsed)
+    return table
+
+
+MODELS = {"argparse.ArgumentParser": _parser, "builtins.vars": _vars}

@@ -26,7 +26,7 @@ from ptoas_check.frontends.static.values import (
 )
 from ptoas_check.validator.diagnostics.model import Label
 
-_RAISES = r"(?i)raises|(assert|expect|must|should)_?(error|fail|raise|refus|reject)"
+_RAISES = r"(?i)raises|(assert|expect|must|should)_?(error|fail(s|ure)?|raise|re(fus|ject)\w*)$"
 _LONGEST_SHOWN = 40
 
 

@@ -28,7 +28,8 @@ ENDLESS = {
     "nested membership": "a = [tuple(range(4000))] * 4000\nb = (*range(3999), 0)\nb in a",
     "repeated product": "import itertools\nitertools.product([0], repeat=10**12)",
     "merged tables": "t = dict(zip(range(2000), range(2000)))\n[t | t for _ in t for _ in t]",
-    "partial": "import functools\nf, r = print, range(4000)\nfor _ in r:\n    f = functools.partial(f, *r)\nf()",
+    "partial": "import functools\nf, r = print, range(4000)\n"
+    "for _ in r:\n    f = functools.partial(f, *r)\nf()",
     "classes": "class C: pass\nfor _ in range(4000):\n    class C(C): pass\n    C.missing",
     "generator": "def f():\n    while True:\n        yield from range(4000)\nlist(f())",
     "cases": "import pytest\nm = pytest.mark.parametrize\nr = range(99)\n"

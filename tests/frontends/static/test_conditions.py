@@ -46,6 +46,8 @@ def test_a_fault_whenever_it_is_built_is_an_error(script):
         "n = 96\nsizes = []\nsizes.append(n)\nif other.has(n):\n    build(sizes[0])",
         "import pytest\ndef need(n):\n    if not other.has(n):\n        pytest.skip()\n"
         "def test_it():\n    n = 96\n    need(n)\n    build(n)",
+        "n = 96\nassert n in other.SIZES\nbuild(n)",
+        "def check(n):\n    if not other.has(n):\n        raise ValueError\nn = 96\ncheck(n)\nbuild(n)",
         "@other.wrap\ndef make(n):\n    build(n)\nmake(96)",
         "try:\n    build(96)\nexcept ValueError:\n    build(64)",
         "def make(n):\n    if mode % 2:\n        build(n)\nif mode % 2 == 0:\n    make(96)",
@@ -91,6 +93,12 @@ KERNELS = {
     "dtype beside unknown options": tilelang(
         _LOAD + 'T.vmi.vcvt(x, "float64", **flag)  # error: register-element', _UNKNOWN
     ),
+    "size beside unknown options": ptodsl(
+        "vmi.vload(floats, 0, size=32, **flag)  # error: lane-count\n"
+        "vmi.create_mask(1, size=96, **flag)  # error: lane-count\n"
+        "vmi.vstore(vmi.vload(floats, 0, size=64, **flag), floats, *mode)",
+        _UNKNOWN,
+    ),
     "unknown options": tilelang(
         _LOAD + 'T.vmi.vstore(T.vmi.vcvt(x, "float16", **flag), halves[0], **mode)', _UNKNOWN
     ),
@@ -125,6 +133,11 @@ KERNELS = {
     ),
     "rebound in Python's loop and branch": tilelang(
         _LOAD + "for i in (0, 1):\n    x = T.vmi.vexp(x)\nif flag:\n    x = T.vmi.vexp(x)\n"
+        "T.vmi.vstore(x, floats[0])",
+        _UNKNOWN,
+    ),
+    "rebound, but perhaps a variable": tilelang(
+        "x = other.variable()\n" + _LOAD + "for i in T.serial(4):\n    x = T.vmi.vadd(x, x)\n"
         "T.vmi.vstore(x, floats[0])",
         _UNKNOWN,
     ),

@@ -6,7 +6,13 @@ from ptoas_check import check_file
 from tests.frontends.kernels import BUILDERS, MEASURED, brief, line_of, static, with_builder
 from tests.support import write
 
-_TUNED = "import tilelang\n@tilelang.autotune(configs={})\n@tilelang.jit\ndef tuned(rows, lanes=64):\n    return build(lanes)\n"
+_TUNED = """\
+import tilelang
+@tilelang.autotune(configs={})
+@tilelang.jit
+def tuned(rows, lanes=64):
+    return build(lanes)
+"""
 
 #: Each passes the number `$N` to `build`.
 SOURCES = {
@@ -36,6 +42,14 @@ SOURCES = {
                 self.times = 2
             def test_it(self, half):
                 build(half * self.times)
+    """,
+    "inherited test": """
+        class Base:
+            lanes = 3
+            def test_it(self):
+                build(self.lanes)
+        class TestWide(Base):
+            lanes = $N
     """,
     "module's mark": """
         pytestmark = [pytest.mark.parametrize("lanes", [$N])]
@@ -71,6 +85,10 @@ SOURCES = {
         def test_it():
             if not other.is_ready():
                 pytest.skip()
+            try:
+                other.start()
+            except Exception:
+                pytest.skip()
             build($N)
     """,
     "option's default": """
@@ -78,7 +96,7 @@ SOURCES = {
         parser = argparse.ArgumentParser()
         parser.add_argument("-l", "--lane-count", type=int, default="$N")
         options = parser.parse_args()
-        build(options.lane_count)
+        build(vars(options)["lane_count"])
     """,
     "option's choice": """
         import argparse
@@ -94,10 +112,10 @@ SOURCES = {
         build($N if parser.parse_args().wide else 64)
     """,
     "torch's dtype": "import torch\nbuild({torch.half: $N, torch.float32: 3}[torch.float16])",
-    "NumPy's dtype": "import numpy as np\nbuild({np.int8: $N}[np.int8] * np.dtype('int8').itemsize)",
+    "NumPy's dtype": "import numpy\nbuild({numpy.int8: $N}[numpy.dtype('int8')])",
     "tensor": """
         import torch
-        x = torch.randn(4, $N, dtype=torch.bfloat16).npu()
+        x = torch.randn(4, $N, dtype=torch.half).bfloat16().to("npu:0")
         build(x.shape[-1] if str(x.dtype) == "torch.bfloat16" else 3)
     """,
     "autotune": _TUNED.format('[{"lanes": n} for n in (64, $N)]') + "tuned(8)",
