@@ -19,8 +19,6 @@ _OFFSET, _MASK = "offset", "mask"
 class Operand(NamedTuple):
     value: Value
     text: str | None
-    #: Whether the argument may be `None` after all, so that the op would not have it.
-    may_be_absent: bool = False
 
 
 class Sorted(NamedTuple):
@@ -28,6 +26,8 @@ class Sorted(NamedTuple):
     #: By role, in the order of the rule. One that repeats is numbered, as in `channels 1`.
     operands: dict[str, Operand]
     attributes: dict[str, Attribute]
+    #: The operands and attributes whose arguments are not known, and so may be `None`.
+    may_be_absent: tuple[str, ...] = ()
 
     def operation(self, results: list[Value], span: Span) -> Operation:
         values = [operand.value for operand in self.operands.values()]
@@ -55,7 +55,6 @@ def sort_arguments(session: Session, bound: Bound) -> Sorted:
         role: Operand(
             _operand(session, bound, rule, role, given),
             given[role].text,
-            role in optional and isinstance(given[role].value, Unknown),
         )
         for role in rule.operands
         if role in given
@@ -71,7 +70,8 @@ def sort_arguments(session: Session, bound: Bound) -> Sorted:
         for name, argument in given.items()
         if name not in rule.operands and not _is_unset_flag(surface, rule, name, argument.value)
     }
-    return Sorted(rule, operands, attributes)
+    unknown = (role for role, each in given.items() if isinstance(each.value, Unknown))
+    return Sorted(rule, operands, attributes, tuple(each for each in unknown if each in optional))
 
 
 def _by_role(surface: Surface, bound: Bound) -> tuple[dict[str, Argument], set[str]]:

@@ -14,35 +14,33 @@ from ptoas_check.validator.ir.types import Type
 def legal_reading(session: Session, parts: Sorted, results: list[Value], site: Site) -> Sorted:
     """The operands to check the op with, so that what is not known causes no fault."""
 
-    def severities(reading: Sorted) -> set[str]:
+    def faults(reading: Sorted) -> tuple[int, int]:
+        """How many errors it has, and how many diagnostics in all."""
         op = reading.operation([Value(each.type) for each in results], site.span)
         op.target = site.target
-        return {found.severity for found in session.faults_of(op)}
+        found = session.faults_of(op)
+        return sum(each.severity == "error" for each in found), len(found)
 
-    if unsure := [role for role, operand in parts.operands.items() if operand.may_be_absent]:
-        subsets = [each for size in range(len(unsure) + 1) for each in combinations(unsure, size)]
-        readings = (_without(parts, set(absent)) for absent in subsets)
-        best = next((each for each in readings if not severities(each)), None)
-        # If it has a fault whatever they are, then the fault lies elsewhere.
-        best = best or _without(parts, set(unsure) & _roles_that_checks_read(parts))
-        for role in parts.operands.keys() - best.operands.keys():
-            session.skip(site, f"`{parts.operands[role].text or role}` is not known")
-        parts = best
+    if (unsure := parts.may_be_absent) and any(faults(parts)):
+        subsets = (each for size in range(len(unsure) + 1) for each in combinations(unsure, size))
+        absent = min(subsets, key=lambda each: faults(_without(parts, each)))
+        for role in absent:
+            text = parts.operands[role].text if role in parts.operands else None
+            session.skip(site, f"`{text or role}` is not known")
+        parts = _without(parts, absent)
     untyped = [role for role, each in parts.operands.items() if _may_be_packed(each.value.type)]
-    if untyped and session.surface.packed and "error" in severities(parts):
+    if untyped and session.surface.packed and faults(parts)[0]:
         for element in session.surface.packed:
-            if "error" not in severities(_packed(session, parts, untyped, element)):
+            if not faults(_packed(session, parts, untyped, element))[0]:
                 return _packed(session, parts, untyped, None)
     return parts
 
 
-def _without(parts: Sorted, roles: set[str]) -> Sorted:
-    return parts._replace(operands={k: v for k, v in parts.operands.items() if k not in roles})
-
-
-def _roles_that_checks_read(parts: Sorted) -> set[str]:
-    checks = (check for signature in parts.rule.signatures for check in signature.checks)
-    return {name for check in checks for name in check.reads}
+def _without(parts: Sorted, absent: tuple[str, ...]) -> Sorted:
+    return parts._replace(
+        operands={k: v for k, v in parts.operands.items() if k not in absent},
+        attributes={k: v for k, v in parts.attributes.items() if k not in absent},
+    )
 
 
 def _may_be_packed(type: Type | None) -> bool:

@@ -63,6 +63,7 @@ class Driver:
     def _script(self, as_script: bool) -> None:
         machine = self._machine
         machine.scope, machine.modules = machine.new(Scope(machine.file)), Modules(machine)
+        machine.guards = []
         machine.scope.names["__name__"] = "__main__" if as_script else UNKNOWN
         for statement in machine.file.tree.body:
             if not as_script and _is_main_block(statement):
@@ -93,7 +94,7 @@ class Driver:
         if self._steps <= 0:
             return False
         machine.steps_left = allowed = min(STEPS_FOR_A_START, self._steps)
-        machine.guards, machine.reads = [], []
+        machine.reads, guards = [], len(machine.guards)
         try:
             with machine.tracing("main", Trace(assumed=assumed)):
                 action()
@@ -105,6 +106,8 @@ class Driver:
             return False
         finally:
             self._steps -= allowed - machine.steps_left
+            if isinstance(node, ast.FunctionDef | ast.Lambda):  # those of the script stand
+                del machine.guards[guards:]
         return True
 
     def _count(self, node: ast.AST, reason: str) -> None:

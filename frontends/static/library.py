@@ -218,7 +218,7 @@ class Library(ABC):
 
     def translate(self, name: str, call: Invocation) -> list[Value] | None:
         machine, trace = self.machine, self.machine.trace
-        machine.spend(20)
+        machine.spend(20 + len(machine.guards) // 16)
         site, conditions = machine.site(call.node, call.names), machine.path_conditions
         trace.session = self.session
         machine.findings.ops_built[self.session] += 1

@@ -47,7 +47,8 @@ def test_a_fault_whenever_it_is_built_is_an_error(script):
         "import pytest\ndef need(n):\n    if not other.has(n):\n        pytest.skip()\n"
         "def test_it():\n    n = 96\n    need(n)\n    build(n)",
         "n = 96\nassert n in other.SIZES\nbuild(n)",
-        "def check(n):\n    if not other.has(n):\n        raise ValueError\nn = 96\ncheck(n)\nbuild(n)",
+        "def check(n):\n    if not other.has(n):\n        raise ValueError\n"
+        "n = 96\ncheck(n)\nbuild(n)",
         "@other.wrap\ndef make(n):\n    build(n)\nmake(96)",
         "try:\n    build(96)\nexcept ValueError:\n    build(64)",
         "def make(n):\n    if mode % 2:\n        build(n)\nif mode % 2 == 0:\n    make(96)",
@@ -98,6 +99,9 @@ KERNELS = {
         "vmi.create_mask(1, size=96, **flag)  # error: lane-count\n"
         "vmi.vstore(vmi.vload(floats, 0, size=64, **flag), floats, *mode)",
         _UNKNOWN,
+    ),
+    "argument that may be None": ptodsl(
+        "vmi.vstore(vmi.vload(floats, 0, size=64, group=flag), floats, 0, dist_mode=mode)", _UNKNOWN
     ),
     "unknown options": tilelang(
         _LOAD + 'T.vmi.vstore(T.vmi.vcvt(x, "float16", **flag), halves[0], **mode)', _UNKNOWN

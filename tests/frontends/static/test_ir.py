@@ -35,8 +35,8 @@ def test_a_register_that_unknown_code_may_replace_is_counted():
 _ZERO = "T.vmi.vbrc(T.float32(0), size=64)"
 KERNELS = {
     "offset from arithmetic": ptodsl(
-        "for i in range(4):\n"
-        "    x = vmi.vload(pto.addptr(floats, 64), i * 64 + 3, size=64)  # warning: unaligned-offset\n"
+        "row = pto.addptr(floats, 64)\nfor i in range(4):\n"
+        "    x = vmi.vload(row, i * 64 + 3, size=64)  # warning: unaligned-offset\n"
         "    vmi.vstore(x, floats, 512 + i * 64)"
     ),
     "counter of an unrolled loop": tilelang(
