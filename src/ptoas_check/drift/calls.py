@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from functools import lru_cache
 from typing import Any
 
 from ptoas_check.frontends.common.calls import Argument, Call, Element, Site
@@ -15,8 +17,10 @@ from ptoas_check.frontends.common.surface import (
     Surface,
 )
 from ptoas_check.frontends.common.translate import translate
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.settings import Settings
 
 
@@ -41,6 +45,22 @@ def _argument(op: Operation, parameter: Parameter, surface: Surface) -> object:
 
 
 def is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool:
+    """Most ops are the loads and stores of many programs, so each answer is kept."""
+    scalars = Scalars(settings.load_rules())
+    values = [(it.type, scalars.constant(it)) for it in (*op.operands, *op.results)]
+    key = surface.language, op.name, op.roles, op.target, *op.attributes.items(), *values
+    answers = _answers(settings, settings.load_rules())
+    if key not in answers:
+        answers[key] = _is_expressible(op, surface, settings)
+    return answers[key]
+
+
+@lru_cache(maxsize=4)
+def _answers(settings: Settings, rules: Rules) -> dict[Hashable, bool]:
+    return {}
+
+
+def _is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool:
     """Whether a call builds this very op, and leaves out no result type that is at fault.
 
     A language cannot spell a type that it would infer otherwise, nor omit an attribute it adds.

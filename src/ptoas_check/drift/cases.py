@@ -151,6 +151,7 @@ def _kernels(program: Program, languages: Iterable[str], rules: Rules) -> dict[s
 def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instance]]:
     """Each with the part that was changed. An op that never lowers starts from a verified use."""
     rules = settings.load_rules()
+    changed_already = set()
     having = rules.timeline.named(op.versions)
     is_had = rules.timeline.status(settings.ptoas, op.versions) != "absent"
     for version in [settings.ptoas] if is_had and settings.ptoas != ANY_VERSION else having:
@@ -159,7 +160,10 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
             op, rules, pinned._replace(stage="verifier")
         )
         for shape, choice, instance in samples:
-            yield statement(instance), instance
+            if (text := statement(instance)) in changed_already:
+                continue
+            changed_already.add(text)
+            yield text, instance
             # An op that the chosen version lacks is refused whatever its parts.
             for part, value in shape.changes() if is_had else ():
                 if changed := shape.instance({**choice, part: value}):
