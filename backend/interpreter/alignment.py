@@ -22,6 +22,8 @@ class AlignmentCheck:
             version: core.footprints.alignment(op, version, role)
             for version in self._timeline.rule_sets
         }
+        if role:  # an end of a DMA, whose bursts are given one by one
+            self._needs = {version: need._replace(step=0) for version, need in self._needs.items()}
         asked = [self._needs[version] for version in self._timeline.select(core.settings.ptoas)]
         self._strictest = max(need.bytes for need in asked)
         self._may_pass = not any((need.step or 0) % need.bytes for need in asked)

@@ -57,17 +57,22 @@ class Copier:
         if not all(level.repeats for level in levels):
             return
         self._core.spend(math.prod(level.repeats for level in levels))
-        adjoins = levels[0].source_stride == levels[0].destination_stride == length
-        is_plain = not fill and source.memory is not destination.memory
-        if adjoins and is_plain and not length % self._block:  # then one burst does for all
-            length, levels = length * levels[0].repeats, levels[1:]
+        bursts, *strides = levels[0]
+        # Bursts that adjoin in UB are compact: only the first of them has to be aligned.
+        in_ub = strides[0 if source.memory.space == "ub" else 1]
+        is_compact = in_ub == length and not fill and source.memory is not destination.memory
+        if is_compact and strides[0] == strides[1]:  # then one burst does for all
+            length, levels = length * bursts, [Repetition(1, 0, 0), *levels[1:]]
         outermost_first = levels[::-1]
         for position in itertools.product(*(range(level.repeats) for level in outermost_first)):
             start, end = source, destination
             for count, level in zip(position, outermost_first, strict=True):
                 start = start.plus_bytes(count * level.source_stride)
                 end = end.plus_bytes(count * level.destination_stride)
-            self._burst(self._source_aligned(start), self._destination_aligned(end), length, fill)
+            if not (is_compact and position[-1]):
+                self._source_aligned(start)
+                self._destination_aligned(end)
+            self._burst(start, end, length, fill)
 
     def _burst(self, start: Pointer, end: Pointer, length: int, fill: _Fill | None) -> None:
         data = self._access.read(start, length)

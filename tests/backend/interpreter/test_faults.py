@@ -175,3 +175,18 @@ def test_a_limit_of_ptoas_alone_stops_only_under_a_named_version(action):
     (error,) = check_text(text).errors
     assert len(action(text))
     assert fault(action, text, settings=Settings(ptoas="next")).code == error.code
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_only_compact_bursts_may_start_within_a_block():
+    def copying(stride):
+        types = f"ptr<f32, gm>, {POINTER}, i64, i64, i64, i64, i64"
+        return kernel(
+            f"%g: ptr<f32, gm>, %p: {POINTER}",
+            *(f"%i{number} = arith.constant {number} : i64" for number in (0, 4, 8, 64)),
+            f"pto.mte_gm_ub %g, %p, %i0, %i4 nburst(%i4, %i64, %i{stride}) : {types}",
+        )
+
+    numbers = np.arange(64, dtype=np.float32)
+    assert run(copying(4), numbers, BUFFER)[1][:5].tolist() == [0, 16, 32, 48, 0]
+    assert fault(run, copying(8), numbers, BUFFER).code == "misaligned-access"

@@ -52,7 +52,8 @@ def test_index_switch(selector, expected):
     def region(number):
         return f"{{ %k = arith.constant {number} : i32 scf.yield %k : i32 }}"
 
-    switch = f"%y = scf.index_switch %n -> i32\ncase 2 {region(20)}\ncase -5 {region(50)}\ndefault {region(7)}"
+    cases = f"case 2 {region(20)}\ncase -5 {region(50)}\ndefault {region(7)}"
+    switch = f"%y = scf.index_switch %n -> i32\n{cases}"
     assert result(stored("%n: index", "i32", switch), "i32", selector) == expected
 
 
