@@ -31,14 +31,8 @@ class Sorted(NamedTuple):
 
     def operation(self, results: list[Value], span: Span) -> Operation:
         values = [operand.value for operand in self.operands.values()]
-        return Operation(
-            self.rule.name,
-            values,
-            tuple(key.partition(" ")[0] for key in self.operands),
-            self.attributes,
-            results,
-            span,
-        )
+        roles = tuple(key.partition(" ")[0] for key in self.operands)
+        return Operation(self.rule.name, values, roles, self.attributes, results, span)
 
 
 def sort_arguments(session: Session, bound: Bound) -> Sorted:
@@ -52,10 +46,7 @@ def sort_arguments(session: Session, bound: Bound) -> Sorted:
         rule, given = scalar_rule, {**dict(zip(scalar_rule.operands, pair, strict=False)), **others}
     _split_addresses(session, rule, given)
     operands = {
-        role: Operand(
-            _operand(session, bound, rule, role, given),
-            given[role].text,
-        )
+        role: Operand(_operand(session, bound, rule, role, given), given[role].text)
         for role in rule.operands
         if role in given
     }

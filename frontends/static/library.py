@@ -175,9 +175,6 @@ class Library(ABC):
     def vmi_function(self, name: str) -> Op:
         return _VmiFunction(self, name)
 
-    def uncovered_function(self, name: str) -> Op:
-        return _Uncovered(self.machine, f"the rules do not cover `{name}`")
-
     def memory_barrier(self, kind: object) -> None:
         self.builder.create(
             "pto.mem_bar", (), (), {"kind": str(kind) if isinstance(kind, str) else None}

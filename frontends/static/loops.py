@@ -218,9 +218,8 @@ class _KernelLoop:
             if name in self._variables:
                 held = Device(machine.builder.read(self._variables[name]))
             elif self._language.carries:
-                held = (
-                    machine.opaque(None) if isinstance(held, int | float) else machine.escape(held)
-                )
+                is_number = isinstance(held, int | float)
+                held = machine.opaque(None) if is_number else machine.escape(held)
             if isinstance(held, Device) and (name in self._variables or held.is_register):
                 held = self._entering[name] = _Entering(held.value)
             names[name] = held

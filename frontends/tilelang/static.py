@@ -106,13 +106,12 @@ class TileLangLibrary(Library):
         namespace, _, function = name.partition(".")
         if name in self._members:
             return self._members[name]
-        if namespace == "vmi":
-            is_covered = function not in self.surface.differences
-            return self.vmi_function(function) if is_covered else self.uncovered_function(function)
-        if namespace == "simd":
-            return (
-                self.uncovered_function(function) if "alloc" in name else self.physical_function()
-            )
+        if namespace in ("simd", "vmi") and (
+            function in self.surface.differences or "alloc" in name
+        ):
+            return Native(lambda call: self.machine.escape(*call.arguments))  # it builds no op
+        if namespace in ("simd", "vmi"):
+            return self.vmi_function(function) if namespace == "vmi" else self.physical_function()
         return dtype_of(self, name) if split_dtype(name)[0] in self.surface.dtypes else None
 
     def argument_value(self, value: object) -> object:

@@ -1,4 +1,4 @@
-"""Small Python kernels in both languages, and ways to judge them.
+"""Small Python kernels in both languages, and ways to check them.
 
 A comment such as `# error: lane-count` marks the line where a diagnostic is expected.
 """

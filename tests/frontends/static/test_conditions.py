@@ -1,9 +1,19 @@
 """What is an error though something is unknown, and what is not."""
 
+from contextlib import nullcontext
+
 import pytest
 
-from ptoas_check import Settings, load_rules
-from tests.frontends.kernels import brief, marked, ptodsl, static, tilelang, with_builder
+from tests.frontends.kernels import (
+    brief,
+    execute,
+    marked,
+    needs_tilelang,
+    ptodsl,
+    static,
+    tilelang,
+    with_builder,
+)
 
 _UNKNOWN = "import other\nflag, mode = other.settings()\n"
 _LOAD = "x = T.vmi.vload(floats[0], size=64)\n"
@@ -156,7 +166,10 @@ def test_a_kernel_earns_what_it_is_marked_with(name):
     assert brief(static(KERNELS[name]).diagnostics) == marked(KERNELS[name])
 
 
-def test_the_examples_of_the_rule_for_lost_assignments():
-    rule = load_rules().rule("lost-assignment")
-    reports = [static("\n".join(lines), Settings()) for lines in (rule.passes, rule.fails)]
-    assert [[found.code for found in each.diagnostics] for each in reports] == [[], [rule.code]]
+@needs_tilelang
+@pytest.mark.parametrize("name", [n for n in KERNELS if "rebound in" in n or "again" in n])
+def test_tilelang_refuses_just_the_lost_assignments_that_are_errors(name, tmp_path):
+    text = KERNELS[name].replace(_UNKNOWN, "flag = True\n")
+    is_error = "# error" in text
+    with pytest.raises(RuntimeError, match="outside its defining") if is_error else nullcontext():
+        execute(tmp_path, text)
