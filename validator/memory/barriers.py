@@ -27,6 +27,7 @@ from ptoas_check.validator.memory.wording import finding, named, when
 
 _FIRST_ROUNDS = 9
 _CHUNK = 256
+_INERT = TERMINATORS | {VERBATIM, "pto.store", "pto.store_scalar"}
 #: How many loops deep a round after the first is followed.
 _LATER_DEPTH = 3
 _ANYWHERE = (-math.inf, math.inf)
@@ -121,12 +122,13 @@ class _Walk:
         if op.name == "pto.mem_bar":
             kind = op.attributes.get("kind")
             return not isinstance(kind, str) or kind in self._barriers["store_to_load"]
-        if op.is_opaque or op.name in ("func.call", "func.func", "pto.vecscope"):
-            return op.name != VERBATIM
-        is_inert = op.name in TERMINATORS or op.name in (VERBATIM, "pto.store", "pto.store_scalar")
-        return not (op.results or op.regions or is_inert or op in self._accesses)
+        if op.name in _INERT or op in self._accesses:
+            return False
+        is_boundary = op.name in ("func.call", "func.func", "pto.vecscope")
+        return op.is_opaque or is_boundary or not (op.results or op.regions)
 
     def _step(self, op: Operation, round: Round, depth: float) -> None:
+        """`depth` is how many more loops it enters, which is infinite in first rounds."""
         if access := self._accesses.get(op):
             self._access(access, round)
         elif op not in self._accessing or depth < 0:
@@ -232,7 +234,7 @@ class _Walk:
     def _write_seen(self, load: Access, round: Round) -> _Write | None:
         for place in self._places(load, round):
             for _, write in islice(self._writes(place, round), 1):
-                if place.extent.hull[1] == 1 or self._is_used(load, place, round):
+                if self._is_used(load, place, round):
                     return write
         (base, _), extent = load.region(round.scalars)
         if base and extent is None and load.indices and (size := buffer_bytes(base, round.scalars)):

@@ -38,19 +38,16 @@ def register_faults(context: Context) -> Iterator[Diagnostic]:
 def _sizes(context: Context) -> dict[Value, int]:
     """The fewest registers that each vector takes."""
     sizes = {}
-    elements, register_bits = context.rules.elements, context.rules.constants["REGISTER_BITS"]
+    register_bytes = context.rules.constants["REGISTER_BYTES"]
     for op in context.ops:
         values = op.results
         if op.regions:
             values = [*values, *(each for block in op.blocks for each in block.arguments)]
         for value in values:
             type = value.type
-            if type and type.kind in ("vreg", "physical_vreg") and type.element:
-                sizes[value] = -(
-                    -(type.lanes or 0)
-                    * elements.get(type.element, {}).get("bits", 0)
-                    // register_bits
-                )
+            if type and type.kind in ("vreg", "physical_vreg") and type.lanes:
+                size = type.lanes * (context.scalars.element_bytes(type) or 0)
+                sizes[value] = -(-size // register_bytes)
     return sizes
 
 
@@ -64,9 +61,10 @@ def _live_ranges(context: Context, sizes: dict[Value, int]) -> list[LiveRange]:
             continue
         for value in op.operands:
             origin = value.producer.block if value.producer else value.block
-            is_plain = origin and origin.parent and len(origin.parent.regions[0]) > 1
+            # Source order says nothing of liveness between the blocks of `cf`.
+            has_branches = origin and origin.parent and len(origin.parent.regions[0]) > 1
             ends[value] = max(
-                ends.get(value, 0), 0 if is_plain else positions.live_until(origin, op)
+                ends.get(value, 0), 0 if has_branches else positions.live_until(origin, op)
             )
     ranges = []
     for value, size in sizes.items():

@@ -143,9 +143,17 @@ def test_one_group_of_a_whole_register_is_a_dense_store(lanes, is_misaligned):
 
 @pytest.mark.parametrize(
     ("address", "bursts", "stride", "is_misaligned"),
-    [(16, 1, 0, True), (32, 1, 48, False), (32, 2, 48, True), (32, 2, 64, False)],
+    [
+        (16, 1, 0, True),
+        (32, 1, 48, False),
+        (32, 2, 48, False),
+        (32, 2, 56, True),
+        (32, 2, 64, False),
+    ],
 )
-def test_copies_start_each_burst_on_a_block(address, bursts, stride, is_misaligned):
+def test_copies_start_each_burst_on_a_block_unless_they_adjoin(
+    address, bursts, stride, is_misaligned
+):
     body = at("p", address), copy_in("p", 48, bursts, stride)
     assert findings(*body, arguments=GM, ptoas="any") == [("misaligned-access", 2)] * is_misaligned
 
