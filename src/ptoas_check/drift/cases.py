@@ -166,8 +166,16 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
             yield text, instance
             # An op that the chosen version lacks is refused whatever its parts.
             for part, value in shape.changes() if is_had else ():
-                if changed := shape.instance({**choice, part: value}):
+                changed = shape.instance({**choice, part: value})
+                if changed and not _reads_as_another_form(changed):
                     yield (instance.form and instance.form.text, part), changed
+
+
+def _reads_as_another_form(op: Instance) -> bool:
+    """Forms of one shape are told apart by an attribute, such as `group`."""
+    form = op.form
+    rivals = (each for each in op.rule.forms if form and each.shape == form.shape)
+    return any(each.selector in op.attributes and not (form and form.selector) for each in rivals)
 
 
 def _faults(verifier: OpVerifier, op: Instance) -> frozenset[tuple[str, str]]:
