@@ -106,6 +106,8 @@ def _needs(context: Context, shapes: Shapes) -> _Needs:
             layouts = layouts or not _is_plain(op, outcome, shape, context, shapes)
         elif op.name in boundaries:
             scopes = True
+        elif op.callee:
+            scopes = layouts = True
         elif not layouts and op.name not in _TRANSPARENT:
             layouts = any(map(is_register, (*op.operands, *op.results)))
     is_lowered = context.settings.stage == "lowering"

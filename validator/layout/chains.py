@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from ptoas_check.rules.table import full_name
 from ptoas_check.validator.diagnostics.model import Span
@@ -23,6 +23,7 @@ Link = tuple[str, str, Mapping[str, str]]
 class Chains:
     def __init__(self, verifier: OpVerifier) -> None:
         self._verifier = verifier
+        self._outcomes: dict[Hashable, Outcome] = {}
 
     def passes(self, lanes: int, element: str, chain: Iterable[Link]) -> bool:
         """`lanes` is the count of the load. A `vinterpret_cast` keeps the number of bits."""
@@ -51,7 +52,11 @@ class Chains:
             return None
         operands = tuple(Operand(value.type) for value in op.operands)
         results = tuple(value.type for value in op.results)
-        return Outcome(self._verifier, rule, Query(op.roles, operands, op.attributes, results))
+        key = (op.name, *[value.type for value in op.operands], results, *op.attributes.items())
+        if key not in self._outcomes:
+            query = Query(op.roles, operands, op.attributes, results)
+            self._outcomes[key] = Outcome(self._verifier, rule, query)
+        return self._outcomes[key]
 
 
 def _op(

@@ -1,6 +1,6 @@
 """Mirrors `pto-infer-vpto-vecscope`: a register lives only inside one vector scope.
 
-The compiler wraps each run of vector ops in a scope. A barrier, a flag or a DMA ends the run, and
+The compiler wraps each run of vector ops in a scope. A barrier, a flag, a DMA or a call ends the run, and
 so does a loop or a branch that holds one.
 """
 
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.layout.build import is_inlined
 from ptoas_check.validator.layout.graph import Fault, Node, Register, post_order
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
@@ -69,7 +70,7 @@ class Scopes:
                     yield from self._block(inner, all_lanes)
             for user in (node, *node.ties):
                 for use in user.operands:
-                    if use.register in self._runs and not use.register.is_open:
+                    if use.register in self._runs:
                         yield Fault(CROSSING, node.op, use.register, other=boundary)
             run = _Run(body)
 
@@ -102,7 +103,7 @@ class Scopes:
 
     def _boundary(self, node: Node) -> Operation | None:
         """The op that ends a run: the node's own, or the first that it holds."""
-        if node.op.name in self._names:
+        if node.op.name in self._names or (node.op.callee and not is_inlined(node.op.callee)):
             return node.op
         if not node.bodies or node.kind == "opaque":
             return None

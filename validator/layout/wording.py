@@ -19,6 +19,7 @@ _CONSTRUCTS = {
     "scf.if": "the branch",
     "scf.index_switch": "the branch",
     "pto.vecscope": "a vector scope",
+    "func.call": "a call that is not inlined",
     "tl.copy": "a copy",
 }
 _LABELS = {
@@ -94,6 +95,8 @@ class Wording:
         if fault.rule == CROSSING:
             if register is ALL_LANES:
                 return "put the vector ops of this block in a `vecscope` of their own"
+            if fault.op.callee:
+                return "let the compiler inline the function, or pass it a pointer to the data"
             return "make it again inside the scope that uses it" if register.is_mask else None
         if fault.limit and (fault.limit.help or fault.limit.is_hazard):
             return fault.limit.help

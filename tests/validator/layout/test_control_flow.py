@@ -84,11 +84,11 @@ def test_a_function_is_inlined_for_each_call():
     assert k.faults() == []
 
 
-def test_a_function_that_is_not_inlined_is_unchecked():
+def test_no_register_can_be_passed_to_a_function_that_is_not_inlined():
     k = Kernel()
     value = k.repeat(64, "f32")
     k.store(k.function(lambda it: k.op("vexp", it), value, "attributes {no_inline}")(value))
-    assert k.faults() == []
+    assert k.faults() == [("scope-crossing", "call")]
     assert [k.op_at(each.span) for each in k.report().unchecked] == ["call"]
 
 
