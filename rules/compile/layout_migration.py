@@ -26,6 +26,13 @@ _REWRITES = {
     "if_source_moves": ("rematerialize",),
     "if_uses_agree": ("fold",),
 }
+#: Format 1 said only whether a mask may have lanes off.
+_ACTIVE = {
+    "create_mask": {"first": "active_lanes.value"},
+    "create_group_mask": {"first": "active_lanes.value", "of_each": "group_size"},
+    "pset": {"first": "N"},
+    "pge": {"first": "number_after(pattern, 'PAT_VL')"},
+}
 _RENAMED = {"absorbs": "combines", "joins_masks": "ties_masks"}
 _RELAYOUTS = {"relayout": "moves", "mask_relayout": "mask_moves"}
 
@@ -62,11 +69,13 @@ def _behaviour(name: str, old: dict[str, Any]) -> dict[str, Any]:
     new["rewritten_by"] = dict.fromkeys(_REWRITES[new.pop("rebuilt", "never")], "True")
     # Those were the layouts that would take more registers, which is now worked out.
     new.pop("not_rebuilt_in", None)
+    if len(ops := old.get("ops", ())) == 1 and ops[0] in _ACTIVE:
+        new["active"] = dict(_ACTIVE[ops[0]])
     if new.get("fallback"):
         new["fallback"] = _renamed(new["fallback"])
     if new.get("lanes") == "moved":
         new["lanes"] = "made" if any(map(_has_result, new["rows"])) else "read"
-        new["never_reads"] = ["mask"] if {"vintlv", "vdintlv"} & {*old.get("ops", ())} else []
+        new["never_reads"] = ["mask"] if {"vintlv", "vdintlv"} & {*ops} else []
     return new
 
 

@@ -1,7 +1,7 @@
 """Mirrors `pto-infer-vpto-vecscope`: a register lives only inside one vector scope.
 
-The compiler wraps each run of vector ops in a scope. A barrier, a flag, a DMA or a call ends the run, and
-so does a loop or a branch that holds one.
+The compiler wraps each run of vector ops in a scope. A barrier, a flag, a DMA or a call ends the
+run, and so does a loop or a branch that holds one.
 """
 
 from __future__ import annotations
