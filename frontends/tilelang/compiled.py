@@ -142,9 +142,8 @@ def _program(
     session, signature = Session(settings, "tilelang"), Signature(host)
     builder, start = session.builder, sites.function_span(lowered.function)
     if (grid := _grid(host, functions)) is None:
-        raise _not_implemented(
-            settings, start, "a function that does not launch exactly one kernel"
-        )
+        what = "a function that does not launch exactly one kernel"
+        raise _not_implemented(settings, start, what)
     attributes: dict[str, Attribute] = {"pto.kernel": True}
     if literal(grid) is not None:
         attributes[_CORES] = literal(grid)

@@ -29,7 +29,7 @@ from ptoas_check.frontends.tilelang.tir import (
     tirx,
 )
 from ptoas_check.frontends.tilelang.vmi_calls import translate_call
-from ptoas_check.validator.diagnostics.model import Span, Unchecked
+from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX, scalar
 
@@ -134,8 +134,7 @@ class Translator:
                 used.append(pointer)
             else:
                 self._storage.forget(each.buffer.data, isinstance(each, tirx.BufferStore))
-        self._builder.opaque([*dict.fromkeys(used)])
-        values.untranslated.append(Unchecked(self._builder.span, what))
+        values.opaque_value(what, [*dict.fromkeys(used)], None)
 
     def _block(self, block: Any) -> None:
         if block.name_hint in _OTHER_UNITS:
@@ -177,9 +176,7 @@ class Translator:
         elif scope == "shared.dyn":
             storage.place_at_zero(buffer)
         else:
-            self.values.untranslated.append(
-                Unchecked(self._builder.span, f"cube code, with a buffer in `{scope}`")
-            )
+            self.values.opaque_value(f"cube code, with a buffer in `{scope}`", [], None)
 
     def _attribute(self, node: Any) -> None:
         if node.attr_key == _REGISTER_MARK:
@@ -201,9 +198,8 @@ class Translator:
         if literal(extent) == 1:
             self.values.bind(variable, [self._storage.constant(0)])
         elif tag == GRID_TAG:
-            index = self._builder.cast(
-                self._builder.value("pto.get_block_idx", [], scalar("i64")), INDEX
-            )
+            core = self._builder.value("pto.get_block_idx", [], scalar("i64"))
+            index = self._builder.cast(core, INDEX)
             index.name = variable.name
             self.values.bind(variable, [index])
 

@@ -118,7 +118,8 @@ def test_everything_is_undone_and_nothing_is_cached(kernels, tmp_path):
 
 
 @stands_in
-def test_the_page(project):
+def test_the_page(project, monkeypatch):
+    monkeypatch.setattr(type(tl.env), "is_print_on_compilation_enabled", lambda _: False)
     kernel, test = re.findall(r"^```python\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S)
     write(project / "double.py", kernel)
     write(project / "test_double.py", test)
