@@ -61,20 +61,14 @@ class Value:
         type: Type | None = None,
         name: str | None = None,
         producer: Operation | None = None,
-        constant: int | float | None = None,
-        runtime: bool = False,
         origin: Label | None = None,
-        room: int | None = None,
     ) -> None:
         self.type = type
         #: What the author calls it: `%x`, `scale`, or the text of an expression.
         self.name = name
         self.producer = producer
-        self.constant = constant
-        self.runtime = runtime
         #: Where its type was chosen. Values with one origin share one report of a bad type.
         self.origin = origin
-        self.room = room
 
     def __repr__(self) -> str:
         return f"Value({self.name}: {self.type})"
