@@ -34,6 +34,13 @@ _WITHDRAWN_HELP = (
 )
 
 
+def migrate_encoding(data: bytes) -> bytes:
+    """Format 1 could also be saved as GB18030, which JSON does not allow."""
+    if re.search(rb'"format"\s*:\s*1\b', data) and data.decode(errors="ignore").encode() != data:
+        return data.decode("gb18030", errors="replace").encode()
+    return data
+
+
 def migrate(document: Object, built_in: Object, problems: Problems) -> None:
     document.update(json.loads(re.sub(r"\.room\b", ".capacity", json.dumps(document))), format=2)
     _refuse_sorted_keys(document, problems)

@@ -43,6 +43,13 @@ def test_a_stored_rules_file_keeps_all_its_ops_and_rules(stored):
     assert run("rules", "validate", stored).status == 0
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+def test_a_stored_rules_file_opens_in_each_encoding_of_its_time(stored, encoding):
+    text = stored.read_text("utf-8").replace("make the two types agree", "让两个类型一致")
+    rules = load_rules(write(stored, text.encode(encoding)))
+    assert rules.rule("type-mismatch").help == "让两个类型一致"
+
+
 def test_a_stored_rules_file_drives_every_layer(stored, tmp_path):
     assert faults(ILLEGAL, rules=str(stored)) == [("element-type", 5)]
     assert faults(HAZARDOUS, rules=str(stored))[0] == ("unaligned-offset", 4)
