@@ -87,6 +87,8 @@ class Kernel(Subkernel):
     ) -> None:
         super().__init__(library, const_expr, function, options)
         self.is_kernel = options.argument(None, "entry", True) is not False
+        #: One that is given as IR text has a body that is never traced.
+        self._has_source = options.argument(None, "source", None) is not None and options.complete
         target = options.argument(None, "target", _DEFAULT_TARGET)
         self._target = str(target) if isinstance(target, str) else None
 
@@ -107,7 +109,7 @@ class Kernel(Subkernel):
         machine = self._library.machine
         if not self.is_kernel:
             return self.call(call)
-        if not machine.importing:
+        if not machine.importing and not self._has_source:
             with machine.tracing(self.function.name, Trace(True, self._target)) as op:
                 self.function.run(call, self._language, partial(_entry_parameter, op))
         return UNKNOWN
@@ -203,6 +205,9 @@ class Branches(Model):
                 with before(machine, self._op):
                     self._variables[name] = machine.builder.declare(value.type, name)
             variable = self._variables[name]
-            variable.type = common_type(variable.type, value.type)
-            machine.builder.write(variable, value)
+            if variable.type and variable.type.is_virtual:
+                self._library.write(variable, value, call.node)
+            else:
+                variable.type = common_type(variable.type, value.type)
+                machine.builder.write(variable, value)
         return None

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
+from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.arithmetic import as_condition
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, Symbol
 from ptoas_check.frontends.static.expressions import conditions_for
 from ptoas_check.frontends.static.regions import Bindings, before, framed
-from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError
+from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError, common_type
 from ptoas_check.frontends.static.values import Device, Expired, Literal
-from ptoas_check.validator.ir.core import Block, Operation
+from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import I1
 
 
@@ -139,28 +140,48 @@ def _merge(
             continue
         if branch and (expired := [each for each in values if isinstance(each, Expired)]):
             scope.names[name] = expired[0]
-        elif branch and carries and len(values) == 2 and _have_one_type(values):
-            scope.names[name] = _branch_result(machine, branch, name, values)
+        elif branch and carries and len(devices := _devices(values)) == 2:
+            scope.names[name] = _branch_result(machine, branch, bindings.targets[name], devices)
         else:
             scope.names[name] = reduce(machine.join, values)
         scope.dependencies.setdefault(name, Dependency()).inputs.update(inputs)
 
 
-def _have_one_type(values: Sequence[object]) -> bool:
-    types = {value.value.type if isinstance(value, Device) else None for value in values}
-    return len(types) == 1 and None not in types
+def _devices(values: Sequence[object]) -> list[Device]:
+    return [each for each in values if isinstance(each, Device)]
 
 
 def _branch_result(
-    machine: Machine, branch: Operation, name: str, values: Sequence[object]
-) -> Device:
-    builder, results = machine.builder, [each.value for each in values if isinstance(each, Device)]
+    machine: Machine, branch: Operation, target: ast.AST, devices: Sequence[Device]
+) -> object:
+    builder, (first, second) = machine.builder, devices
+    if not isinstance(target, ast.Name) or first.value.type != second.value.type:
+        are_registers = first.is_register and second.is_register
+        if are_registers and isinstance(target, ast.Name):
+            return _Unmerged(machine, target, first, second)
+        return machine.join(first, second)
     with before(machine, branch):
-        variable = builder.declare(results[0].type, name)
-    for block, value in zip(branch.blocks, results, strict=True):
+        variable = builder.declare(first.value.type, target.id)
+    for block, device in zip(branch.blocks, devices, strict=True):
         with builder.inside(block):
-            builder.write(variable, value)
+            builder.write(variable, device.value)
     return Device(builder.read(variable))
+
+
+class _Unmerged(Device):
+    """Registers of two types, from the two sides of a branch. That is a fault once it is read."""
+
+    def __init__(self, machine: Machine, target: ast.Name, first: Device, second: Device) -> None:
+        type = common_type(first.value.type, second.value.type)
+        super().__init__(machine.opaque(type, first, second).value)
+        self._machine, self._scope, self._target = machine, machine.scope, target
+        self._variable, self._second = Value(first.value.type, target.id), second.value
+
+    def mention(self, file: PythonFile, node: ast.expr) -> None:
+        machine = self._machine
+        if machine.scope is self._scope and self._scope.language:
+            with machine.builder.inside(Block()):
+                self._scope.language.write(self._variable, self._second, self._target)
 
 
 def execute_match(machine: Machine, node: ast.Match) -> Exit | None:

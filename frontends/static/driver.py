@@ -13,12 +13,12 @@ from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
 from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.cases import Cases, is_test
 from ptoas_check.frontends.static.classes import Instance
-from ptoas_check.frontends.static.conditions import Dependency, PathCondition
+from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
-from ptoas_check.frontends.static.models.testing import Row
+from ptoas_check.frontends.static.models.testing import Row, is_named_like_raises
 from ptoas_check.frontends.static.modules import Modules, forget_settings
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import RaisedError
@@ -30,6 +30,7 @@ STEPS_FOR_A_START = 400_000
 #: The steps for a file in all, which grow with its size.
 STEPS_FOR_A_FILE, STEPS_FOR_A_CHARACTER = 1_500_000, 2
 MOST_OPTION_VALUES = 32
+_MOST_USES = 16
 
 
 class Driver:
@@ -181,8 +182,10 @@ class Driver:
         span = machine.file.line_span(function.node.lineno)
         uncalled = [PathCondition(Label(span, "no kernel of this file is known to call it"))]
 
+        expected = self._unreached_expectations(function)
+
         def build(call: Invocation, *conditions: PathCondition) -> None:
-            machine.assume(*function.conditions, *conditions)
+            machine.assume(*function.conditions, *expected, *conditions)
             made = function.decorated
             machine.escape(
                 made.build(call) if isinstance(made, Decorated) else machine.invoke(made, call)
@@ -196,6 +199,20 @@ class Driver:
             label = Label(span, "with these defaults, which a caller may override")
             call = Invocation([], function.defaults, inputs=inputs)
             start(partial(build, call, PathCondition(label, [defaults])))
+
+    def _unreached_expectations(self, function: Function) -> list[PathCondition]:
+        """A test that was not followed to its end may have expected this function to fail."""
+        coverage = self._coverage
+        for use in coverage.index.reads.get(function.name, ())[:_MOST_USES]:
+            for node in () if coverage.is_reached(use) else coverage.index.lineage(use):
+                calls = (
+                    [i.context_expr for i in node.items] if isinstance(node, ast.With) else [node]
+                )
+                for call in calls:
+                    if isinstance(call, ast.Call) and is_named_like_raises(call):
+                        label = Label(self._machine.file.span(call), "this may expect its refusal")
+                        return [PathCondition(label, kind=Kind.OPAQUE)]
+        return []
 
     def _run_test(self, function: Function) -> None:
         """The cases that bring a new value come first. The others wait until all else is done."""

@@ -59,6 +59,7 @@ def test_a_fault_whenever_it_is_built_is_an_error(script):
         "n = 96\nassert n in other.SIZES\nbuild(n)",
         "def check(n):\n    if not other.has(n):\n        raise ValueError\n"
         "n = 96\ncheck(n)\nbuild(n)",
+        "def bad():\n    build(96)\ndef main():\n    assert 0\n    other.raises(bad)\nmain()",
         "@other.wrap\ndef make(n):\n    build(n)\nmake(96)",
         "try:\n    build(96)\nexcept ValueError:\n    build(64)",
         "def make(n):\n    if mode % 2:\n        build(n)\nif mode % 2 == 0:\n    make(96)",
@@ -86,6 +87,12 @@ def test_a_condition_may_be_a_test_of_the_version():
     body = "if pto.const_expr(flag):\n    vmi.vunzip(vmi.vload(ints, 0, size=64), pto.si16)"
     assert [found.severity for found in static(ptodsl(body, _UNKNOWN)).diagnostics] == ["warning"]
     assert not static(ptodsl(body.replace("(flag)", "(True)"), _UNKNOWN)).ok
+
+
+def test_the_body_of_a_kernel_that_is_given_as_ir_is_not_traced():
+    text = ptodsl("raise TypeError", after="kernel.compile(), vmi.mask(96)  # error: lane-count")
+    text = text.replace("@pto.jit(", "@pto.jit(source='kernel.pto', ")
+    assert brief(static(text).diagnostics) == marked(text)
 
 
 def test_a_condition_may_be_a_test_for_the_op():

@@ -54,6 +54,12 @@ KERNELS = {
         f"T.vmi.vstore({_ZERO}, rows[-1, 8])  # warning: out-of-bounds",
         buffers="rows = T.reshape(floats, (16, 64))",
     ),
+    "two types from a branch": ptodsl(
+        "if count > 0:\n    x = y = vmi.vload(floats, 0, size=64)\nelse:\n"
+        "    x = vmi.vload(halves, 0, size=64)  # error: type-mismatch\n"
+        "    y = vmi.vload(halves, 0, size=64)\nvmi.vabs(x)",
+        parameters="count: pto.i32",
+    ),
     "barrier": tilelang(
         f'T.vmi.vstore({_ZERO}, floats[0])\nT.simd.mem_bar("VST_VLD")\n'
         "T.vmi.vstore(T.vmi.vload(floats[0], size=64), floats[64])"
