@@ -10,6 +10,7 @@ from ptoas_check.rules.compile.conversions import compile_conversions
 from ptoas_check.rules.compile.document import read_document, read_model
 from ptoas_check.rules.compile.layout import compile_flow
 from ptoas_check.rules.compile.memory import compile_memory
+from ptoas_check.rules.compile.migration import migrate_encoding
 from ptoas_check.rules.compile.ops import compile_op, compile_type
 from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.compile.surfaces import compile_surfaces
@@ -23,7 +24,7 @@ def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[st
 
     Entries that can never take effect are faults, but an older format has them only if `strict`.
     """
-    problems = Problems()
+    data, problems = migrate_encoding(data), Problems()
     document = read_document(data, built_in, problems)
     words = Vocabulary(read_model(document, problems), problems)
     problems.strict = strict or json.loads(data).get("format", FORMAT) == FORMAT

@@ -68,9 +68,10 @@ def _match(
     for piece in pieces:
         token = tokens[at] if at < len(tokens) else ""
         if isinstance(piece, _Group):
-            while (end := _match(piece.pieces, tokens, at, inner := [])) is not None:
+            inner: list[tuple[str, Attribute]] = []
+            while (end := _match(piece.pieces, tokens, at, inner)) is not None:
                 found += inner
-                at = end
+                at, inner = end, []
                 if not piece.repeats:
                     break
         elif piece.endswith("..."):

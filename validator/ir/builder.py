@@ -92,7 +92,7 @@ class Builder:
         return self.value(f"arith.{name}", [lhs, rhs], I1, {"predicate": predicate})
 
     def cast(self, value: Value, type: Type, is_signed: bool = True) -> Value:
-        """An integer as another type of integer, by way of the signless types that `arith` takes."""
+        """An integer as another type of integer, by way of the signless types of `arith`."""
         have, want = integer_bits(value.type), integer_bits(type)
         if value.type is None or have is None or want is None:
             return self.value("builtin.unrealized_conversion_cast", [value], type)

@@ -22,7 +22,7 @@ class Parameter(NamedTuple):
     #: A scalar type, one of `buffer`, `ptr`, `integer`, `float` and `number`, or "" for any.
     constraint: str
     #: "" for one operand, `?` for at most one, `*` for any number.
-    count: str
+    arity: str
 
 
 class Definition(NamedTuple):
@@ -48,14 +48,14 @@ class Definition(NamedTuple):
     def roles(self, count: int, segments: Sequence[int] = ()) -> tuple[str, ...] | None:
         """Those of `count` operands in the generic order; `None` if it cannot have that many."""
         if not segments:
-            spare = count - sum(not each.count for each in self.parameters)
-            first = next((each for each in self.parameters if each.count), None)
-            segments = [spare if each is first else int(not each.count) for each in self.parameters]
+            spare = count - sum(not each.arity for each in self.parameters)
+            first = next((each for each in self.parameters if each.arity), None)
+            segments = [spare if each is first else int(not each.arity) for each in self.parameters]
         if len(segments) != len(self.parameters) or sum(segments) != count:
             return None
         roles: list[str] = []
         for each, size in zip(self.parameters, segments, strict=True):
-            if size < (not each.count) or (size > 1 and each.count != "*"):
+            if size < (not each.arity) or (size > 1 and each.arity != "*"):
                 return None
             roles += [each.role] * size
         return tuple(roles)
@@ -86,7 +86,7 @@ def _define(
 ) -> None:
     parameters = tuple(map(Parameter._make, re.findall(r"(\w+):?(\w*)([?*]?)", operands)))
     if syntax == _PLAIN:
-        syntax = ", ".join(f"%{each.role}{'...' if each.count else ''}" for each in parameters)
+        syntax = ", ".join(f"%{each.role}{'...' if each.arity else ''}" for each in parameters)
     definition = Definition(
         parameters, syntax, types, result, tuple(untyped.split()), type_keywords or {}, is_closed
     )
@@ -261,7 +261,8 @@ _define(
 for _names, _operands, _syntax, _untyped in (
     ("vlds", "source offset:index", "%source[%offset]", "offset"),
     ("vldsx2 plds pldi", "source offset:index", '%source[%offset], "$dist"', ""),
-    ("vsts", "value destination offset:index mask", "%value, %destination[%offset], %mask", "offset"),
+    ("vsts", "value destination offset:index mask",
+        "%value, %destination[%offset], %mask", "offset"),
     ("psts psti", "value destination offset:index", '%value, %destination[%offset], "$dist"', ""),
     ("vstsx2", "low high destination offset:index mask",
         '%low, %high, %destination[%offset], "$dist", %mask', ""),

@@ -78,7 +78,7 @@ class OpChecker:
     def deferred(self, op: Operation, live: Collection[Operation]) -> Iterator[Diagnostic]:
         """The faults of lowering in `op`, which never sees an op that is not `live`."""
         faults = self.unless_unused.pop(op, [])
-        users = self._users.pop(op.results[0], ()) if op.results else []
+        users = self._users.pop(op.results[0], []) if op.results else []
         outcome = self.outcomes.get(op)
         if outcome and [user.name for user in users] == [outcome.rule.fuses_into]:
             made = users[0].results[0].type if users[0].results else None

@@ -1,4 +1,4 @@
-"""Later PTOAS has scalar ops of its own. Each is read as the `arith` or `math` op that it equals."""
+"""Later PTOAS has scalar ops of its own. Each is read as its twin in `arith` or `math`."""
 
 from __future__ import annotations
 
