@@ -86,7 +86,7 @@ class PythonFile:
 
 def children(node: ast.AST) -> list[ast.AST]:
     """As `ast.iter_child_nodes`, less contexts and operators, and faster."""
-    found = []
+    found: list[ast.AST] = []
     for name in _child_fields(type(node)):
         value = getattr(node, name)
         if type(value) is list:

@@ -37,7 +37,7 @@ def mentions_vector_ops(text: str) -> bool:
 
 def imports_kernels(path: str, text: str) -> bool:
     """A launcher names no frontend, but it chooses the sizes of the kernels that it imports."""
-    pending, seen = deque(_imported_files(path, _imports(text))), set()
+    pending, seen = deque(_imported_files(path, _imports(text))), set[tuple[str, int]]()
     while pending and len(seen) < MOST_MODULES:
         if (file := pending.popleft()) not in seen:
             seen.add(file)

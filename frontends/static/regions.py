@@ -72,8 +72,8 @@ def before(machine: Machine, op: Operation) -> Iterator[None]:
 def start_stop_step(bounds: Sequence[object]) -> tuple[object, object, object]:
     """Those of a `range` with these arguments."""
     given = [each for each in bounds if each is not None]
-    start, stop, step, *_ = [*([0] if len(given) < 2 else []), *given, 1, 1]
-    return start, stop, step
+    padded = [*([0] if len(given) < 2 else []), *given, 1, 1]
+    return padded[0], padded[1], padded[2]
 
 
 @contextmanager
