@@ -137,7 +137,7 @@ def _faults(
     nodes = canonicalize(body, planner)
     if needs.scopes:
         yield from misplaced_syncs(nodes, planner.rules)
-        yield from Scopes(planner.rules).faults(body)
+        yield from Scopes(planner).faults(body)
     if needs.layouts:
         escapes.update(
             {each.op: None for each in nodes if each.kind == "opaque" and _is_virtual(each)}
@@ -175,4 +175,6 @@ def scope_crossings(ops: Sequence[Operation], rules: Rules) -> Iterator[tuple[Op
         for function in (op for op in walk(ops) if op.name == "func.func" and op.regions):
             body = Builder({}, Scalars(rules), shapes).function(function, callers_known=True)
             canonicalize(body, shapes.planner)
-            yield from ((each.op, each.register.value) for each in Scopes(rules).faults(body))
+            yield from (
+                (each.op, each.register.value) for each in Scopes(shapes.planner).faults(body)
+            )

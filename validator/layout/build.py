@@ -92,6 +92,8 @@ class Builder:
             node.dropped = self._register(values[shape.dropped])
         if shape.accesses_memory:
             node.reads, node.writes = bool(results), not results
+        elif not (plan.pure or plan.replaced):
+            node.writes = True  # as far as the compiler knows, so it stays even if it is unused
         if plan.pure and results:
             node.identity, node.frame = shape.identity, self._frame
         if seed and not self._all_active.get(seed):

@@ -14,6 +14,7 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.build import is_inlined
 from ptoas_check.validator.layout.graph import Fault, Node, Register, post_order
+from ptoas_check.validator.layout.plans import WEAK, Planner
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
 #: Stands for the mask with every lane on, which the author never wrote.
@@ -43,7 +44,14 @@ class _AllLanes(NamedTuple):
 
 
 class Scopes:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, planner: Planner) -> None:
+        rules = planner.rules
+        self._default_bits, self._register_bits = (
+            planner.default_bits,
+            rules.constants["REGISTER_BITS"],
+        )
+        #: The widths of the lanes that each register is used with, in the block that makes it.
+        self._widths: dict[Register, set[int]] = {}
         self._table, self._names = rules.flow["scopes"], boundary_names(rules)
         self._runs: dict[Register, _Run] = {}
         #: The registers that the compiler can compute again, since no memory goes into them.
@@ -87,7 +95,12 @@ class Scopes:
         operands = [use.register for use in node.operands]
         for register in operands:
             made = self._runs.get(register, run)
-            if made is not run and not (made.block is run.block and register in self._pure):
+            bits = node.plan.bits if node.plan else 0
+            if made.block is run.block and register.is_mask:
+                self._widths.setdefault(register, set()).add(bits)
+            if made is run or (made.block is run.block and register in self._pure):
+                continue
+            if not self._is_made_anew(register, bits):
                 yield Fault(CROSSING, node.op, register, other=made.end)
         if (plan := node.plan) and plan.all_lanes_mask:
             first = all_lanes.get(plan.bits)
@@ -100,6 +113,19 @@ class Scopes:
         from_pure = all(each in self._pure or each not in self._runs for each in operands)
         if from_pure and node.kind != "tie" and not node.reads:
             self._pure.update(node.results)
+
+    def _is_made_anew(self, register: Register, bits: int) -> bool:
+        """Whether a user of lanes that wide may get a copy of a mask, and keep it to itself.
+
+        The copy is merged again with an equal one that was made outside.
+        """
+        if not (register.is_mask and register.producer and register.producer.is_rewritten_by(WEAK)):
+            return False
+        outside = self._widths.get(register, ())
+        is_one_register = register.lanes * bits == self._register_bits
+        if bits in outside and is_one_register:
+            return False
+        return bool(outside) or bits not in (0, self._default_bits)
 
     def _boundary(self, node: Node) -> Operation | None:
         """The op that ends a run: the node's own, or the first that it holds."""

@@ -55,7 +55,7 @@ def unsupported(nodes: list[Node]) -> Iterator[Fault]:
             continue
         source = _first_register(node) if plan.rows and plan.rows[0].source else None
         result = node.results[0] if node.results else None
-        row = Row(source and source.layout, result and result.layout)
+        row = Row(source.layout if source else None, result.layout if result else None)
         limit = plan.limits.get(row)
         if node.kind == "relayout" and (moved := node.operands[0].register).layout != row.result:
             if limit or row not in plan.rows:

@@ -96,3 +96,18 @@ def test_no_barrier_stands_in_a_scope_that_is_written_out():
     k.store(k.load(64, "f32"))
     k.line(BARRIER + "\n}")
     assert k.faults() == [("sync-in-scope", "barrier")]
+
+
+@pytest.mark.parametrize(("outside", "faults"), [(None, []), ("f32", []), ("f16", CROSSING)])
+def test_a_mask_is_made_anew_for_narrow_lanes(outside, faults):
+    k = Kernel()
+    mask = k.mask(128, 9)
+    if outside:
+        k.store(k.load(128, outside), mask)
+
+    def body(_):
+        k.line(BARRIER)
+        k.store(k.load(128, "f16"), mask)
+
+    k.loop(body)
+    assert k.faults() == faults
