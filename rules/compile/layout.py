@@ -136,7 +136,17 @@ def _behaviour(
             if seed.phase in phases
         ),
         "limits": tuple(
-            guarded("limits", at, it, it.on, it.layouts or layouts, it.rule, it.detail, it.help)
+            guarded(
+                "limits",
+                at,
+                it,
+                it.on,
+                it.layouts or layouts,
+                it.rule,
+                it.detail,
+                it.help,
+                it.surfaces,
+            )
             for at, it in enumerate(written.limits)
         ),
     }

@@ -39,6 +39,7 @@ class Seed(Versioned):
 class Limit(Versioned):
     """Layouts that the compiler will choose for the op, and then emit no code or wrong code for."""
 
+    surfaces: list[str] | None = Field(None, description="It holds only in these languages.")
     rule: Code = "layout-lowering"
     on: Literal["operands", "results"] = "results"
     layouts: list[str] | None = Field(None, description="By default, all.")

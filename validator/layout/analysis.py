@@ -60,7 +60,8 @@ def live_ops(context: Context) -> set[Operation]:
 
 def _asked(context: Context) -> list[Shapes]:
     known = context.rules.flow["versions"]
-    return [shapes_for(context.rules, each) for each in context.verifier.versions if each in known]
+    versions = [each for each in context.verifier.versions if each in known]
+    return [shapes_for(context.rules, each, context.verifier.surface) for each in versions]
 
 
 def _graphs(context: Context, shapes: Shapes) -> Iterator[list[Node]]:

@@ -73,9 +73,10 @@ class _Unknown(Exception):
 
 
 class Planner:
-    """The table as it stands for one version."""
+    """The table as it stands for one version and one language."""
 
-    def __init__(self, rules: Rules, version: str) -> None:
+    def __init__(self, rules: Rules, version: str, surface: str) -> None:
+        self._surface = surface
         self.rules, self.version, self._table = rules, version, rules.flow
         self._layouts = {name: Layout(**fields) for name, fields, _ in self._table["layouts"]}
         self.summaries = {self._layouts[name]: text for name, _, text in self._table["layouts"]}
@@ -176,7 +177,9 @@ class Planner:
         for phase, kind, layout in seeds:
             first = rows[0].source if kind.endswith("use") else rows[0].result
             plan.seeds.append(Seed(phase, kind, self._layouts.get(layout) or first or self.default))
-        for on, names, rule, detail, help in limits:
+        for on, names, rule, detail, help, surfaces in limits:
+            if surfaces and self._surface not in surfaces:
+                continue
             is_hazard = self.rules.rule(rule).stage == "hazard"
             limit = Limit(on == "operands", rule, detail, help, is_hazard)
             layouts = [self._layouts[name] for name in names]

@@ -105,6 +105,6 @@ def is_register(value: Value) -> bool:
     return value.type is not None and value.type.kind in REGISTERS
 
 
-@lru_cache(maxsize=8)
-def shapes_for(rules: Rules, version: str) -> Shapes:
-    return Shapes(Planner(rules, version))
+@lru_cache(maxsize=16)
+def shapes_for(rules: Rules, version: str, surface: str = "ir") -> Shapes:
+    return Shapes(Planner(rules, version, surface))

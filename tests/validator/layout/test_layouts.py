@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ptoas_check import Settings, check_text
 from ptoas_check.rules.loader import BUILT_IN, read_rules
 from tests.support import diagnose
 from tests.validator.kernels import Kernel
@@ -206,3 +207,20 @@ def test_the_example_of_the_manual():
     }}"""
     (found,) = diagnose(text, ptoas="0.60")
     assert "`contiguous`, but it comes as `num_groups = 8, slots = 8`" in found.message
+
+
+def test_a_signed_ramp_splits_only_in_tilelang_which_counts_in_a_signless_type():
+    k = Kernel()
+    k.store(k.largest(k.op("vci", k.argument("si32"), gives=[(64, "si32")]), group=4))
+    assert k.faults() == [("layout-lowering", "vci")]
+    source = """import tilelang.ascend.language as T
+@T.prim_func
+def kernel():
+    with T.Kernel(1):
+        out = T.alloc_shared((64,), "int32")
+        with T.SimdVF():
+            ramp = T.vmi.vci(T.int32(0), size=64)
+            T.vmi.vstore(T.vmi.vcmax(ramp, T.vmi.create_mask(64, size=64), group=4), out[0])
+"""
+    report = check_text(source, path="kernel.py", settings=Settings(ptoas="0.60"))
+    assert (report.diagnostics, report.unchecked) == ((), ())
