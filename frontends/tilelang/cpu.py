@@ -71,7 +71,7 @@ def _output(buffer: Any, shape: Sequence[int | None], dtype: torch.dtype) -> tor
     if sizes:
         sizes[-1] //= numbers_per_byte(buffer)
     tensor = torch.empty(sizes, dtype=dtype)
-    tensor.untyped_storage().fill_(0 if dtype == torch.bool else _UNWRITTEN)
+    tensor.view(-1).view(torch.uint8).fill_(0 if dtype == torch.bool else _UNWRITTEN)
     return tensor
 
 

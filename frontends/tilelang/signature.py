@@ -37,7 +37,7 @@ class Signature:
             counts = f"{len(self.parameters)} arguments, not {len(arguments)}"
             raise ValueError(f"`{self.name}` takes {counts}")
         sizes: Sizes = {}
-        equations = []
+        equations: list[tuple[Any, int, str]] = []
         for parameter, given in zip(self.parameters, arguments, strict=True):
             if isinstance(parameter, tirx.Buffer):
                 equations += _equations(parameter, given) if given is not None else ()

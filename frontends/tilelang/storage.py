@@ -107,7 +107,8 @@ class Storage:
 
     def allocate(self, buffer: Any, versions: int | None, has_layout: bool) -> None:
         """A buffer whose address TileLang has yet to choose."""
-        dtype, shape = str(buffer.dtype), [literal(size) for size in buffer.shape]
+        dtype = str(buffer.dtype)
+        shape: list[Any] = [literal(size) for size in buffer.shape]
         if shape and shape[-1]:
             shape[-1] = math.ceil(shape[-1] * self._width(dtype))
         is_dense = not (has_layout or buffer.strides)

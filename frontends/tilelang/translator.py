@@ -126,7 +126,7 @@ class Translator:
 
     def _opaque(self, what: str, node: Any) -> None:
         """An op that uses all that the statement does."""
-        values, used = self.values, []
+        values, used = self.values, list[Value]()
         for each in nodes_in(node, tirx.BufferLoad, tirx.BufferStore, tirx.Var):
             if isinstance(each, tirx.Var):
                 used += filter(None, [*values.bound(each), self._storage.known_pointer(each)])
