@@ -22,8 +22,8 @@ def kernel(gathers: int) -> str:
     lines += [
         f"pto.tgather {inputs} outs(%t{3 + at % _RESULTS} : {_DATA})" for at in range(gathers)
     ]
-    body = "\n".join(lines)
-    return f'module attributes {{pto.target_arch = "a3"}} {{\nfunc.func @k() {{\n{body}\nreturn\n}}\n}}'
+    header = 'module attributes {pto.target_arch = "a3"} {', "func.func @k() {"
+    return "\n".join([*header, *lines, "return", "}", "}"])
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ _PTODSL = """\
 from ptodsl import pto
 
 
-@pto.jit(target={target}, mode="explicit", kernel_kind="vector")
+{helpers}@pto.jit(target={target}, mode="explicit", kernel_kind="vector")
 def kernel({parameters}):
 {memory}{body}
 
@@ -35,7 +35,7 @@ import tilelang
 import tilelang.ascend.language as T
 
 
-@T.prim_func
+{helpers}@T.prim_func
 def kernel({parameters}):
     with T.Kernel(1):
 {memory}        with T.SimdVF():
@@ -67,6 +67,8 @@ class _Writer(ABC):
     template: str
     namespace: str
     loop: str
+    #: What stands before the definition of a function that the kernel calls.
+    helper = ""
     #: The indents of the statements that make memory, and of the ops.
     indents: tuple[int, int]
     #: If not, a float is read from memory, and an integer is a constant, as a stride must be.
@@ -76,6 +78,7 @@ class _Writer(ABC):
         self.surface, self._rules, self._scalars = surface, rules, Scalars(rules)
         self.parameters: list[str] = []
         self._memory: list[str] = []
+        self._helpers = ""
         self._names: dict[Value, str] = {}
         #: What the caller passes for each argument of a called function.
         self._outer: dict[Value, Value] = {}
@@ -102,7 +105,9 @@ class _Writer(ABC):
             for indent, lines in zip(self.indents, (self._memory, body), strict=True)
         )
         target, parameters = json.dumps(function.target or "a5"), ", ".join(self.parameters)
-        return self.template.format(target=target, parameters=parameters, memory=memory, body=code)
+        return self.template.format(
+            target=target, helpers=self._helpers, parameters=parameters, memory=memory, body=code
+        )
 
     def element(self, element: str | None) -> str:
         if (name := self.surface.dtype_name(element or "")) is None:
@@ -119,7 +124,7 @@ class _Writer(ABC):
             elif op.name == "scf.yield":
                 yield from map("{} = {}".format, variables, map(self._text, op.operands))
             elif op.callee:
-                yield from self._helper(op, op.callee)
+                yield self._call(op, op.callee)
             elif op.name == "arith.cmpi":
                 self._names[op.results[0]] = " > ".join(map(self._text, op.operands))
             elif self._rules.op(op.name):
@@ -142,14 +147,16 @@ class _Writer(ABC):
             if lines := _indented(self._block(block, variables)):
                 yield from (header, *lines)
 
-    def _helper(self, call: Operation, callee: Operation) -> Iterator[str]:
-        """A local function, which takes the registers and masks and closes over all else."""
-        passed = dict(zip(callee.body.arguments, call.operands, strict=True))
-        parameters = [each for each in passed if each.type and each.type.is_virtual]
-        self._outer.update(passed)
-        yield f"def {callee.symbol}({', '.join(self._name(parameters))}):"
-        yield from _indented(self._block(callee.body))
-        yield f"{callee.symbol}({', '.join(self._text(passed[each]) for each in parameters)})"
+    def _call(self, call: Operation, callee: Operation) -> str:
+        """Also writes the callee. An integer that has to be a constant is spelt out in it."""
+        self._outer = dict(zip(callee.body.arguments, call.operands, strict=True))
+        passed = [
+            it for it in self._outer if self.has_scalar_parameters or not integer_bits(it.type)
+        ]
+        arguments = ", ".join(self._text(self._outer[each]) for each in passed)
+        header = f"{self.helper}def {callee.symbol}({', '.join(self._name(passed))}):"
+        self._helpers += "\n".join([header, *_indented(self._block(callee.body)), "\n\n"])
+        return f"{callee.symbol}({arguments})"
 
     def _name(self, values: Sequence[Value]) -> list[str]:
         for value in values:
@@ -260,7 +267,7 @@ class _Ptodsl(_Writer):
 
 class _TileLang(_Writer):
     template, namespace, loop, indents = _TILELANG, "T.vmi", "T.serial", (8, 12)
-    has_scalar_parameters = False
+    helper, has_scalar_parameters = "@T.macro\n", False
 
     def dtype(self, name: str) -> str:
         return _dotted("T", name)
