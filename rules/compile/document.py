@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ptoas_check.rules.compile.migration import migrate
+from ptoas_check.rules.compile.migration import migrate, migrate_encoding
 from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.schema.file import RulesFile
@@ -24,7 +24,7 @@ class _Pairs(list[tuple[str, Any]]):
 
 def read_document(data: bytes, built_in: bytes, problems: Problems) -> Any:
     """The whole file in the current format, as plain JSON."""
-    document = _read_json(data, problems)
+    document = _read_json(migrate_encoding(data), problems)
     if not isinstance(document, dict):
         return document
     written = document.get("format")

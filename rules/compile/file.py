@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from functools import partial
 from typing import Any
 
@@ -10,13 +9,12 @@ from ptoas_check.rules.compile.conversions import compile_conversions
 from ptoas_check.rules.compile.document import read_document, read_model
 from ptoas_check.rules.compile.layout import compile_flow
 from ptoas_check.rules.compile.memory import compile_memory
-from ptoas_check.rules.compile.migration import migrate_encoding
 from ptoas_check.rules.compile.ops import compile_op, compile_type
 from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.compile.surfaces import compile_surfaces
 from ptoas_check.rules.compile.target import compile_target
 from ptoas_check.rules.compile.vocabulary import Vocabulary
-from ptoas_check.rules.table import ENGINE_CODES, FORMAT, PLACEHOLDERS, full_name
+from ptoas_check.rules.table import ENGINE_CODES, PLACEHOLDERS, full_name
 
 
 def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[str, Any]:
@@ -24,10 +22,10 @@ def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[st
 
     Entries that can never take effect are faults, but an older format has them only if `strict`.
     """
-    data, problems = migrate_encoding(data), Problems()
+    problems = Problems()
     document = read_document(data, built_in, problems)
     words = Vocabulary(read_model(document, problems), problems)
-    problems.strict = strict or json.loads(data).get("format", FORMAT) == FORMAT
+    problems.strict = strict or not problems.supplied  # only a migration supplies anything
     file, attempt = words.file, problems.attempt
     words.require(ENGINE_CODES, file.rules, "rule code, and the engine reports it", ("rules",))
     ops = {

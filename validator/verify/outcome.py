@@ -67,6 +67,11 @@ class Outcome:
 
     def needs_use(self, fault: Fault) -> bool:
         """Whether it is an error only if the op is used: lowering never sees an unused op."""
+        # A fault of some versions is an error only because the others refuse the op too.
+        causes = [each for each in self.faults if each.versions] if fault.versions else [fault]
+        return any(map(self._is_late, causes))
+
+    def _is_late(self, fault: Fault) -> bool:
         finding, verifier = fault.finding, self._verifier
         if fault.severity != "error" or finding.stage != "lowering":
             return False

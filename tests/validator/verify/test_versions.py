@@ -2,7 +2,7 @@
 
 import pytest
 
-from ptoas_check import load_rules
+from ptoas_check import check_text, load_rules
 from tests.validator.kernels import Kernel
 
 
@@ -84,3 +84,15 @@ def test_severity_follows_the_versions(build, refused_by):
 def test_each_version_says_whether_it_was_run():
     evidence = {name: version["evidence"] for name, version in load_rules().versions.items()}
     assert evidence == {"0.60": "run", "next": "read"}
+
+
+@pytest.mark.parametrize(("use", "severity"), [("foo.use %y : ", "error"), ("// ", "warning")])
+def test_an_unused_op_that_one_version_drops_is_no_error(use, severity):
+    """0.60 fails only while it lowers such a load, and the later verifier refuses it."""
+    source, wide = "!pto.ptr<si8, ub>", "!pto.vmi.vreg<128xsi16>"
+    report = check_text(
+        f"func.func @f(%p: {source}, %i: index) {{\n"
+        f'%y = pto.vmi.vload %p[%i] {{dist_mode = "unpack"}} : {source} -> {wide}\n'
+        f"{use}{wide}\nreturn\n}}"
+    )
+    assert {found.severity for found in report.diagnostics} == {severity}
