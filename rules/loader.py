@@ -34,31 +34,9 @@ def read_rules(path: str | os.PathLike[str]) -> bytes:
         problem = cause(error)
     else:
         if len(data) <= MAX_RULES_BYTES:
-            return _with_pending(data) if path == BUILT_IN else data
+            return data
         problem = f"it is larger than the limit of {MAX_RULES_BYTES >> 20} MiB"
     raise RulesError([("$", f"cannot read this file: {problem}")], os.fspath(path))
-
-
-def _with_pending(data: bytes) -> bytes:
-    """Tables that are being rewritten stand in `pending/` until they are folded into the file."""
-    folder = os.path.join(_FOLDER, "pending")
-    if not os.path.isdir(folder):
-        return data
-    import json
-
-    def merge(base: dict[str, object], changes: dict[str, object]) -> None:
-        for key, value in changes.items():
-            if value is None:
-                base.pop(key, None)
-            elif isinstance(value, dict) and isinstance(old := base.setdefault(key, {}), dict):
-                merge(old, value)
-            else:
-                base[key] = value
-
-    document = json.loads(data)
-    for name in sorted(os.listdir(folder)):
-        merge(document, json.loads(read_rules(os.path.join(folder, name))))
-    return json.dumps(document).encode()
 
 
 @cache
