@@ -10,9 +10,10 @@ from functools import cached_property
 from ptoas_check.backend.errors import ArgumentError, Fault
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.versions import ANY_VERSION
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
 from ptoas_check.validator.ir.core import Operation, Program, Value
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.memory.footprints import ub_bytes

@@ -6,14 +6,9 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import (
-    Diagnostic,
-    IllegalKernelError,
-    Label,
-    Report,
-    Span,
-)
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Report, Span
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import VERBATIM, Operation, Program
 from ptoas_check.validator.ir.parser.comments import insert_comments

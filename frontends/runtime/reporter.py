@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ptoas_check.rules.errors import RulesError
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import (
     Diagnostic,
-    IllegalKernelError,
     Report,
     Span,
     Unchecked,

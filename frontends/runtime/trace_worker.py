@@ -17,14 +17,9 @@ from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_
 from ptoas_check.frontends.runtime.import_hook import ImportHook
 from ptoas_check.frontends.runtime.reporter import Collector
 from ptoas_check.frontends.runtime.script import run_script
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import (
-    Diagnostic,
-    IllegalKernelError,
-    Report,
-    Span,
-    Unchecked,
-)
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
 
 # These hand a legal kernel to tools and devices, so their errors say nothing of the kernel.

@@ -22,8 +22,9 @@ from ptoas_check.frontends.tilelang.parallel import VECTORISER, store_lines
 from ptoas_check.frontends.tilelang.signature import Signature, evaluate
 from ptoas_check.frontends.tilelang.tir import identity, literal, nodes_in, tirx
 from ptoas_check.frontends.tilelang.translator import GRID_TAG, Translator
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
 from ptoas_check.validator.ir.core import Attribute, Program, Verbatim
 from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.settings import Settings, resolve_settings

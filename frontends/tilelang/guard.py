@@ -26,7 +26,8 @@ from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.expressions import Expressions
 from ptoas_check.frontends.tilelang.tir import identity, tirx
 from ptoas_check.frontends.tilelang.vmi_calls import argument_value
-from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
+from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Value
 
 _ARRAY = "alloc_local"

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from ptoas_check.rules.loader import load_rules
     from ptoas_check.running import lower, run
     from ptoas_check.simulation import simulate
-    from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report
+    from ptoas_check.validator.diagnostics.error import IllegalKernelError
+    from ptoas_check.validator.diagnostics.model import Diagnostic, Report
     from ptoas_check.validator.link import merge
     from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
     from ptoas_check.validator.source import UnreadableError
@@ -30,7 +31,8 @@ _HOMES = {
     "validator.link": ("merge",),
     "rules.errors": ("RulesError",),
     "rules.loader": ("load_rules",),
-    "validator.diagnostics.model": ("Diagnostic", "IllegalKernelError", "Report"),
+    "validator.diagnostics.error": ("IllegalKernelError",),
+    "validator.diagnostics.model": ("Diagnostic", "Report"),
     "validator.settings": ("Settings", "SettingsError", "resolve_settings"),
     "validator.source": ("UnreadableError",),
 }

@@ -15,7 +15,7 @@ from typing import Any
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.running import Checked, NotAKernelError, checked
-from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.settings import Settings
 
 ENTRY_HELP = (

@@ -16,7 +16,8 @@ from ptoas_check.backend.kernel import Kernel, is_buffer
 from ptoas_check.backend.lowering import FORMS, Form, lowered
 from ptoas_check.frontends.ptodsl import compiled as ptodsl
 from ptoas_check.frontends.runtime.reporter import KernelWarning
-from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError, Report
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report
 from ptoas_check.validator.diagnostics.render.text import plain_text
 from ptoas_check.validator.ir.core import Program, Value
 from ptoas_check.validator.settings import Settings, resolve_settings

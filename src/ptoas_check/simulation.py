@@ -9,7 +9,7 @@ from typing import Any
 
 from ptoas_check import running
 from ptoas_check.frontends.runtime.patches import Patches
-from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.settings import Settings
 
 #: For each core. Real tests are longer than the kernels that `run` has its limit for.

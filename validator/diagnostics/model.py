@@ -119,22 +119,6 @@ class Report(NamedTuple):
         return not self.errors
 
 
-class IllegalKernelError(Exception):
-    """A program broke the rules. `diagnostics` holds what `ptoas-check` would report."""
-
-    def __init__(self, diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
-        self.diagnostics = tuple(diagnostics)
-        #: The text that the diagnostics point into, if it may not be on disk.
-        self.source = source
-        super().__init__(self.diagnostics, source)
-
-    def __str__(self) -> str:
-        from ptoas_check.validator.diagnostics.render.text import plain_text
-
-        path = self.diagnostics[0].span.path if self.diagnostics else ""
-        return "\n" + plain_text(Report(path, self.diagnostics, source=self.source))
-
-
 def internal_error(path: str, error: BaseException) -> Diagnostic:
     """Describes an exception that escaped from our own code while it worked on `path`."""
     from traceback import extract_tb

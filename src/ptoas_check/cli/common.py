@@ -9,7 +9,8 @@ import sys
 
 from ptoas_check.rules.cache import replace_file
 from ptoas_check.rules.errors import RulesError, cause
-from ptoas_check.validator.diagnostics.model import IllegalKernelError, Report
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
+from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.diagnostics.render.text import printable, report_lines
 from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings

@@ -8,7 +8,7 @@ from ptoas_check.backend.lowering import FORMS, lowered
 from ptoas_check.cli import common
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
 from ptoas_check.running import checked
-from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.source import is_python
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptoas_check.api import language_of
 from ptoas_check.cli import common
-from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.link import merged
 
 

@@ -13,7 +13,7 @@ from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.cli import common
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
 from ptoas_check.running import Executable, checked
-from ptoas_check.validator.diagnostics.model import IllegalKernelError
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.source import is_python
 

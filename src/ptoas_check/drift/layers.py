@@ -15,7 +15,8 @@ from ptoas_check.api import check_file
 from ptoas_check.drift.cases import IR
 from ptoas_check.frontends.runtime.trace_client import trace_file
 from ptoas_check.running import lower
-from ptoas_check.validator.diagnostics.model import Diagnostic, IllegalKernelError
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
+from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.settings import Settings
 
 #: The codes of a program's errors; none if it is legal.
