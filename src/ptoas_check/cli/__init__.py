@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -20,10 +21,13 @@ _COMMANDS = {
     "lsp": "serve diagnostics to an editor",
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+#: Imports leave no garbage, and the default would have them searched for it many times.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 for no error, 1 for an illegal program, and 2 if no verdict could be given."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     _prepare_streams()
     try:
         return _reporting_errors(list(sys.argv[1:] if argv is None else argv))
