@@ -1,6 +1,7 @@
 """Keeps the user's settings and caches out of the tests, and the tests out of them."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,3 +24,9 @@ def _clean_environment(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("PTOAS_CHECK_CACHE_DIR", str(tmp_path_factory.mktemp("cache") / "entries"))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible_children():
+    """A run in the background ignores Ctrl-C, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -173,9 +173,12 @@ def test_branches_pass_registers_between_blocks():
 
 def test_a_declared_function_takes_registers():
     declaration = "func.func private @f(!pto.vmi.vreg<128xf32>, index) -> !pto.vmi.vreg<128xf32>\n"
-    call = f"%y = func.call @f(%x, %n) : ({VECTOR}, index) -> {VECTOR}"
     pair = "!pto.vreg<64xf32>, !pto.vreg<64xf32>"
-    assert f"@f({pair}, index) -> ({pair})\n" in lower(declaration + storing_y(call))
+    assert f"@f({pair}, index) -> ({pair})\n" in lower(declaration)
+    # PTOAS cannot inline such a call, so it ends the vector scope.
+    call = f"%y = func.call @f(%x, %n) : ({VECTOR}, index) -> {VECTOR}"
+    with pytest.raises(IllegalKernelError, match="scope-crossing"):
+        lower(declaration + storing_y(call))
 
 
 def test_a_program_that_was_built_without_text():

@@ -97,6 +97,7 @@ def test_a_built_kernel_prints_as_legal_text():
             place = {"offset": zero}
             loaded = builder.value("pto.vmi.vload", {"source": tile} | place, vreg(64, "f32"))
             builder.create("pto.vmi.vstore", {"value": loaded, "destination": tile} | place)
+            builder.create("pto.mem_bar", attributes={"kind": "VST_VLD"})
     text = print_ops(builder.top.operations, RULES)
     assert faults(text, stage="verifier") == []
     assert [op.name for op in read(text).walk()] == [

@@ -2,9 +2,11 @@
 
 import re
 
+import ml_dtypes
+import numpy as np
 import pytest
 
-from ptoas_check import load_rules
+from ptoas_check import load_rules, run
 from tests.validator.kernels import Kernel
 
 RULES = load_rules()
@@ -18,8 +20,11 @@ def follow(k, lanes, source, help):
     steps, padded = STEP.findall(help), re.search(r"pad to (\d+) lanes", help)
     value = k.load(int(padded[1]) if padded else lanes, source)
     for verb, element, name, mode in steps:
-        op = "vcvt" if verb == "convert to" else "vinterpret_cast"
-        value = k.op(op, value, gives=[(value.lanes, element)], **({name: mode} if name else {}))
+        op, count = "vcvt", value.lanes
+        if verb == "view as":
+            before, after = (RULES.elements[each]["bits"] for each in (value.element, element))
+            op, count = "vinterpret_cast", count * before // after
+        value = k.op(op, value, gives=[(count, element)], **({name: mode} if name else {}))
     return value if steps else None
 
 
@@ -81,6 +86,16 @@ def test_every_route_to_an_element_type_of_an_op_passes(op, ptoas):
 )
 def test_a_route_is_the_shortest_and_says_what_it_loses(source, result, help):
     assert [found.help for found in converted(source, result).found()] == [help]
+
+
+def test_the_route_to_fp4_gives_the_right_numbers():
+    (found,) = converted("f32", "!pto.f4E2M1x2", 256).found()
+    k = Kernel()
+    k.store(follow(k, 256, "f32", found.help))
+    numbers = np.random.default_rng(0).integers(-28, 28, 256).astype("f4") / 4
+    nibbles = numbers.astype(ml_dtypes.float4_e2m1fn).view("u1")
+    _, packed = run(k.text(), numbers, np.zeros(128, "u1"))
+    assert packed.tolist() == (nibbles[::2] | nibbles[1::2] << 4).tolist()
 
 
 @pytest.mark.parametrize("lanes", [3, 16, 32, 96, 200, 512])
