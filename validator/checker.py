@@ -53,6 +53,9 @@ class Checker:
         self.silenced: list[Diagnostic] = []
         #: Modelled ops with a fault of their own, beside which no analysis can be trusted.
         self.malformed: set[Operation] = set()
+        #: The places of the first `_indexed` unchecked ops.
+        self._counted: set[Span] = set()
+        self._indexed = 0
         self._filter = Filter(settings, sources or Sources())
         self._found: list[Diagnostic] = []
 
@@ -129,6 +132,7 @@ class Checker:
         ]
         yield from faults
         is_sound = not faults and self.malformed.isdisjoint(ops)
+        unchecked: list[Unchecked] = []
         context = Context(
             roots,
             ops,
@@ -138,7 +142,7 @@ class Checker:
             self.settings,
             checker.verifier,
             checker.explainer,
-            self.unchecked,
+            unchecked,
             self.unknown_addresses,
         )
         if deferred := [op for op in ops if op in checker.unless_unused]:
@@ -147,6 +151,14 @@ class Checker:
                 yield from checker.deferred(op, live)
         for analysis in _ANALYSES if is_sound else ():
             yield from analysis(context)
+        if unchecked:
+            self._count(unchecked)
+
+    def _count(self, unchecked: Iterable[Unchecked]) -> None:
+        """An op counts once, for the first reason that was found."""
+        self._counted.update(each.span for each in self.unchecked[self._indexed :])
+        self._indexed = len(self.unchecked)
+        self.unchecked += (each for each in unchecked if each.span not in self._counted)
 
 
 def _take_connected(

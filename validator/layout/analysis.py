@@ -151,8 +151,7 @@ def _is_virtual(node: Node) -> bool:
 
 
 def _count_unchecked(escapes: dict[Operation, None], context: Context) -> None:
-    """Counts each op at which a register leaves the model, unless it is faulty or is counted."""
-    counted = {each.span for each in context.unchecked} if escapes else ()
+    """Counts each op at which a register leaves the model, unless it is faulty."""
     for op in escapes:
         if op.name.startswith("pto.vmi."):
             outcome = context.outcomes.get(op)
@@ -165,8 +164,7 @@ def _count_unchecked(escapes: dict[Operation, None], context: Context) -> None:
             continue
         else:
             reason = "a register passes through code whose layouts are not followed"
-        if op.span not in counted:
-            context.unchecked.append(Unchecked(op.span, reason))
+        context.unchecked.append(Unchecked(op.span, reason))
 
 
 def scope_crossings(ops: Sequence[Operation], rules: Rules) -> Iterator[tuple[Operation, Value]]:

@@ -24,7 +24,9 @@ class Positions:
 
     def end(self, op: Operation) -> int:
         """The position of the last op that it holds."""
-        while inner := [block.operations[-1] for block in op.blocks if block.operations]:
+        while op.regions and (
+            inner := [block.operations[-1] for block in op.blocks if block.operations]
+        ):
             op = inner[-1]
         return self.of[op]
 
@@ -33,6 +35,8 @@ class Positions:
 
         A use in a loop holds it to the end of the loop, and one in a branch only up to the branch.
         """
+        if user.block is origin:
+            return self.of[user]
         outer = {origin, *(op.block for op in _holders(origin))}
         between, inner = [], user
         while inner.block not in outer and inner.parent:

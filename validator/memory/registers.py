@@ -60,6 +60,9 @@ def _live_ranges(context: Context, sizes: dict[Value, int]) -> list[LiveRange]:
         if op in context.outcomes and op.results and ends.keys().isdisjoint(op.results):
             continue
         for value in op.operands:
+            if value not in sizes:
+                ends[value] = 0
+                continue
             origin = value.producer.block if value.producer else value.block
             # Source order says nothing of liveness between the blocks of `cf`.
             has_branches = origin and origin.parent and len(origin.parent.regions[0]) > 1

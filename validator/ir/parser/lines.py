@@ -32,8 +32,9 @@ class Lines:
         lines = HOLE.join(pieces[::2]).split("\n")
         self.shapes = list(map(distinct.setdefault, lines, lines))
         self.starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        holes = {shape: shape.count(HOLE) for shape in distinct}
         #: For each line, the position in `names` of its first name.
-        self.first_names = [0, *accumulate(shape.count(HOLE) for shape in self.shapes)]
+        self.first_names = [0, *accumulate(map(holes.__getitem__, self.shapes))]
         #: For each line, whether the next one that is not blank cannot continue it.
         self.is_complete: list[bool] = []
         begins = {each: bool(_STARTS_STATEMENT.match(each)) for each in distinct if each.strip()}
