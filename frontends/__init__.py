@@ -1,1 +1,1 @@
-"""Translates PTODSL and TileLang kernels, as source or as they run, into op records."""
+"""Translates PTODSL and TileLang kernels, as source or as they run, into the program IR."""

@@ -1,4 +1,4 @@
-"""The compiled rules, as the engine and the frontends read them."""
+"""The compiled rules, as the checker and the frontends read them."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Types, op records, the engine that judges them, the IR reader and diagnostics."""
+"""The program IR, the checker that every layer shares, and its diagnostics."""

@@ -87,7 +87,7 @@ class PythonFile:
 def children(node: ast.AST) -> list[ast.AST]:
     """As `ast.iter_child_nodes`, less contexts and operators, and faster."""
     found: list[ast.AST] = []
-    for name in _child_fields(type(node)):
+    for name in _child_fields(type(node)):  # type: ignore[arg-type]
         value = getattr(node, name)
         if type(value) is list:
             found += [each for each in value if isinstance(each, ast.AST)]

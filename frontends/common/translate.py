@@ -161,7 +161,7 @@ class _Translation:
         )
 
     def _written_results(self, parts: Sorted) -> list[Value]:
-        """The first result, if the call says something of its type. The engine infers the rest."""
+        """The first result, if the call says something of its type. The checker infers the rest."""
         patterns = list(parts.rule.signatures[-1].results.values())
         if not patterns:
             return []

@@ -1,1 +1,1 @@
-"""Reads `.pto` and `.mlir` text into op records."""
+"""The program IR, with its builder, parser, printer, structural verifier and scalar analysis."""

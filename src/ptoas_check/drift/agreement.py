@@ -80,5 +80,10 @@ def untried(ops: Iterable[OpRule], cases: Sequence[Case], rules: Rules) -> Itera
             continue
         for language in LANGUAGES:
             surface = surface_for(rules, language)
-            if surface.function_for(op.name) and (op.name, language) not in tried:
+            if not surface.function_for(op.name) or (op.name, language) in tried:
+                continue
+            # Such as an op that the language has only in some versions.
+            if not all(
+                language in case.own_rules for case in cases if case.op == op.name and case.is_legal
+            ):
                 yield f"no use of `{short_name(op.name)}` could be written in {surface.title}"

@@ -44,6 +44,8 @@ class Case(NamedTuple):
     compiler_made: bool
     #: Whether the rules say how each of its element types is encoded.
     encodable: bool
+    #: The languages that are left out because a rule of their own applies.
+    own_rules: frozenset[str] = frozenset()
 
 
 def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False) -> Iterator[Case]:
@@ -79,7 +81,8 @@ def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iter
         seen.add((change, faults))
         # Some rules hold in one language alone.
         alike = [each for each in LANGUAGES if _faults(verifiers[each], instance) == faults]
-        yield case_of(op.name, text, settings, alike)
+        case = case_of(op.name, text, settings, alike)
+        yield case._replace(own_rules=frozenset(LANGUAGES).difference(alike))
 
 
 def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = LANGUAGES) -> Case:

@@ -11,6 +11,7 @@ from ptoas_check.validator.ir.parser.scanner import ALIAS, STRING
 MAX_ALIAS_CHARACTERS = 1 << 16
 
 _ALIAS = re.compile(rf"{STRING}|%[\w$.\-]+#\d+|{ALIAS}")
+_LOCATION = re.compile(r"\sloc\(")
 _PLACE_OR_ALIAS = re.compile(r'"([^"\n]*)":(\d{1,9}):(\d{1,9})|(#[\w$.]+)')
 
 
@@ -67,3 +68,15 @@ class Aliases:
                 seen.add(part[4])
                 pending.append(_PLACE_OR_ALIAS.finditer(self._locations.get(part[4], "")))
         return None
+
+
+def without_location(text: str) -> tuple[str, str | None]:
+    """Splits off a trailing `loc(...)`; those of a function's arguments are inside brackets."""
+    if text.endswith(")") and "loc(" in text:
+        depth = counted = 0
+        for found in _LOCATION.finditer(text):
+            between = text[counted : found.start()]
+            depth, counted = depth + between.count("(") - between.count(")"), found.start()
+            if not depth:
+                return text[: found.start()], text[found.end() : -1]
+    return text, None

@@ -1,11 +1,11 @@
-"""Links calls to their functions, and branches to their blocks."""
+"""Links ops to their regions, calls to their functions, and branches to their blocks."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.core import Block, Operation, Region, Successor, link_call
+from ptoas_check.validator.ir.core import Block, Operation, Region, Successor, link_call, walk
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 
@@ -36,3 +36,23 @@ def link_branches(region: Region) -> Iterator[Unlinked]:
             yield from (Unlinked("undefined-value", op, f"^{label}") for label in missing)
             if not missing:
                 op.successors = [Successor(blocks[label], passed) for label, passed in targets]
+
+
+def adopt_regions(op: ParsedOperation, regions: list[Region]) -> None:
+    """Completes what could not be known while the op's regions were being read."""
+    syntax, first = op.syntax, regions[0][0]
+    if syntax.generic and op.name == "func.func" and not (first.label or first.operations):
+        return  # a declaration
+    if syntax.generic and op.name == "scf.index_switch":
+        regions = [*regions[1:], regions[0]]  # the default goes last, as in the custom form
+    op.regions = regions
+    for region in regions:
+        for block in region:
+            block.parent = op
+    if syntax.generic and isinstance(target := op.attributes.get("pto.target_arch"), str):
+        for inner in walk([op]) if op.name == "builtin.module" else ():
+            inner.target = inner.target or target
+    elif not syntax.generic and op.name in ("scf.for", "scf.while"):
+        types = syntax.operand_types[2 * (op.name == "scf.for") :]
+        for argument, type in zip(first.arguments, types, strict=False):
+            argument.type = type

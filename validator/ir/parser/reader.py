@@ -9,13 +9,13 @@ from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
 from ptoas_check.validator.ir import dialects
-from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Program, Region, Value, walk
+from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Program, Region, Value
 from ptoas_check.validator.ir.parser import scanner
-from ptoas_check.validator.ir.parser.aliases import Aliases
+from ptoas_check.validator.ir.parser.aliases import Aliases, without_location
 from ptoas_check.validator.ir.parser.brackets import first_group, outside_brackets
 from ptoas_check.validator.ir.parser.control import declarations
 from ptoas_check.validator.ir.parser.lines import HOLE, Lines
-from ptoas_check.validator.ir.parser.links import Unlinked, link_branches, link_calls
+from ptoas_check.validator.ir.parser.links import Unlinked, adopt_regions, link_branches, link_calls
 from ptoas_check.validator.ir.parser.scanner import ALIAS, BARE_OPS, NAME, OP_NAME, RESULTS, STRING
 from ptoas_check.validator.ir.parser.scopes import EarlyUse, Scopes
 from ptoas_check.validator.ir.parser.statement import read_statement
@@ -35,7 +35,6 @@ _RESULT = re.compile(rf"({NAME})(?::(\d{{1,9}}))?")
 _ALIAS = re.compile(rf"({ALIAS})\s*=")
 _LABEL = re.compile(r"\^([\w$.\-]+)\s*(?:(\([^()]*\))\s*:|(?=\()|:)")
 _COLON = re.compile(r"\s*:")
-_LOCATION = re.compile(r"\sloc\(")
 _TARGET = re.compile(r'pto\.target_arch"?\s*=\s*"(\w+)"')
 _ISOLATED = ("builtin.module", "func.func")
 _REGION_HOLDERS = (*_ISOLATED, "scf.", "pto.vecscope", "pto.strict_vecscope", "pto.section.")
@@ -118,7 +117,7 @@ class _Reader:
         while number < last_line and is_complete[number]:
             location = None
             if (known := known_shapes.get(shape := shapes[number])) is None:
-                shape, location = _without_location(shape)
+                shape, location = without_location(shape)
                 if location is None or HOLE in location or not (known := known_shapes.get(shape)):
                     break
             syntax, indent, result_type = known
@@ -156,7 +155,7 @@ class _Reader:
         has_types = all(result.type for result in op.results)
         if is_alone and has_types and shape.count(HOLE) == len(op.operands) + len(op.results):
             type = op.results[0].type if op.results else None
-            self._known_shapes[_without_location(shape)[0]] = op.syntax, op.start - start, type
+            self._known_shapes[without_location(shape)[0]] = op.syntax, op.start - start, type
 
     def _statement(self, opening: re.Match[str], block: Block) -> int:
         results, generic = opening[1] or "", opening[2] is not None
@@ -181,7 +180,7 @@ class _Reader:
             stop = scanner.scan(self._text, end, self._limit, brackets, holds and not generic)
             rest += " " + self._text[end : stop.offset]
         self._target = outer_target
-        rest, location = _without_location(rest)
+        rest, location = without_location(rest)
         shape, uses = rest, []
         if "%" in rest:
             defined = {argument.name for argument in arguments}
@@ -195,7 +194,7 @@ class _Reader:
             op.operands = [self._use(use, op, position, block) for position, use in enumerate(uses)]
         if regions:
             op.extents = extents
-            _adopt(op, regions)
+            adopt_regions(op, regions)
         elif name == "func.call":
             self._calls.append(op)
         elif syntax.successors:
@@ -344,35 +343,3 @@ class _Reader:
     def _fault(self, code: str, span: Span, name: str, related: tuple[Label, ...] = ()) -> None:
         found = diagnostic(self._rules, code, span, value=f"`{name}`")
         self.faults.append(found._replace(value=name, related=related))
-
-
-def _adopt(op: ParsedOperation, regions: list[Region]) -> None:
-    """Completes what could not be known while the op's regions were being read."""
-    syntax, first = op.syntax, regions[0][0]
-    if syntax.generic and op.name == "func.func" and not (first.label or first.operations):
-        return  # a declaration
-    if syntax.generic and op.name == "scf.index_switch":
-        regions = [*regions[1:], regions[0]]  # the default goes last, as in the custom form
-    op.regions = regions
-    for region in regions:
-        for block in region:
-            block.parent = op
-    if syntax.generic and isinstance(target := op.attributes.get("pto.target_arch"), str):
-        for inner in walk([op]) if op.name == "builtin.module" else ():
-            inner.target = inner.target or target
-    elif not syntax.generic and op.name in ("scf.for", "scf.while"):
-        types = syntax.operand_types[2 * (op.name == "scf.for") :]
-        for argument, type in zip(first.arguments, types, strict=False):
-            argument.type = type
-
-
-def _without_location(text: str) -> tuple[str, str | None]:
-    """Splits off a trailing `loc(...)`; those of a function's arguments are inside brackets."""
-    if text.endswith(")") and "loc(" in text:
-        depth = counted = 0
-        for found in _LOCATION.finditer(text):
-            between = text[counted : found.start()]
-            depth, counted = depth + between.count("(") - between.count(")"), found.start()
-            if not depth:
-                return text[: found.start()], text[found.end() : -1]
-    return text, None
