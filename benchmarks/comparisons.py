@@ -18,7 +18,7 @@ _LINES = 100_000
 _FILES = 2_000
 _DEPTH = 150
 _COPIES = 8
-_KERNELS = 200
+_KERNELS = 200  # about eight minutes
 _PEER, _UNREGISTERED = "mlir-opt-19", "--allow-unregistered-dialect"
 
 
