@@ -12,8 +12,10 @@ from ptoas_check.validator.diagnostics.model import (
     Report,
     Span,
     Unchecked,
+    distinct,
     in_source_order,
 )
+from ptoas_check.validator.diagnostics.offers import with_offers
 from ptoas_check.validator.diagnostics.spelling import IR, Spelling
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import TERMINATORS, Operation, Program, Value, walk
@@ -46,6 +48,7 @@ class Checker:
         self.builder = Builder()
         self.scalars = Scalars(self.rules)
         self.structure = Structure(self.rules, spelling, self.is_illegal)
+        self._spelling = spelling
         self._ops = OpChecker(settings, spelling)
         self.unchecked = self._ops.unchecked
         self.unknown_addresses: list[Unchecked] = []
@@ -97,14 +100,22 @@ class Checker:
         self._found += kept
         return kept
 
+    def report_so_far(self, path: str) -> Report:
+        return Report(
+            path,
+            in_source_order(self._found),
+            distinct(self.unchecked),
+            unknown_addresses=distinct(self.unknown_addresses),
+            silenced=tuple(self.silenced),
+        )
+
     def finish(self) -> tuple[Diagnostic, ...]:
         self.report(self.analyse_built())
-        return in_source_order(self._ops.with_offers(self._found))
+        return with_offers(in_source_order(self._found), self.settings, self._spelling)
 
     def finished_report(self, source: Source) -> Report:
-        found, unchecked = self.finish(), tuple(sorted(set(self.unchecked)))
-        addresses = tuple(sorted(set(self.unknown_addresses)))
-        return Report(source.path, found, unchecked, source.text, addresses, tuple(self.silenced))
+        found = self.finish()
+        return self.report_so_far(source.path)._replace(diagnostics=found, source=source.text)
 
     def _analyse_outside_functions(
         self, ops: Sequence[Operation], functions: dict[Operation, list[Operation]]
@@ -145,7 +156,7 @@ class Checker:
             unchecked,
             self.unknown_addresses,
         )
-        if deferred := [op for op in ops if op in checker.unless_unused]:
+        if deferred := checker.unless_unused and [op for op in ops if op in checker.unless_unused]:
             live = layout.live_ops(context) if is_sound else deferred
             for op in deferred:
                 yield from checker.deferred(op, live)
@@ -165,8 +176,8 @@ def _take_connected(
     functions: dict[Operation, list[Operation]],
 ) -> tuple[list[Operation], list[Operation]]:
     """Removes a function and all that calls connect it with, and gives them and their ops."""
-    taken = dict([functions.popitem()])
-    pending = list(taken)
+    first, ops = functions.popitem()
+    taken, pending = {first: ops}, [first] if functions else []
     while pending:
         function = pending.pop()
         callees = [op.callee for op in taken[function] if op.callee]
@@ -174,7 +185,9 @@ def _take_connected(
             if other in functions:
                 taken[other] = functions.pop(other)
                 pending.append(other)
-    roots = sorted(taken, key=lambda op: op.span) if len(taken) > 1 else list(taken)
+    if len(taken) == 1:
+        return [first], ops
+    roots = sorted(taken, key=lambda op: op.span)
     return roots, [op for root in roots for op in taken[root]]
 
 

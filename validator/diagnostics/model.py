@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
@@ -142,3 +143,8 @@ def in_source_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]
     for found in diagnostics:
         first.setdefault((found.span, found.code, found.message), found)
     return tuple(sorted(first.values(), key=lambda found: found.span[:3]))
+
+
+def distinct(places: Iterable[Unchecked]) -> tuple[Unchecked, ...]:
+    """In source order. They come nearly sorted, which a set would undo."""
+    return tuple([place for place, _ in groupby(sorted(places))])

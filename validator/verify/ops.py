@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping
 
 from ptoas_check.rules.table import short_name
-from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
-from ptoas_check.validator.diagnostics.spelling import IR, Spelling
+from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.derivation import with_derivation
 from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
 from ptoas_check.validator.ir.core import Operation, Value
@@ -50,10 +49,10 @@ class OpChecker:
         if key is None:
             types = tuple([value.type for value in (*op.operands, *op.results)])
             key = (op.name, op.roles, types, tuple(op.attributes.items()), op.declares_results)
-        facts = _NO_FACTS
-        if rule.valued:
-            given = ((role, op.operand(role)) for role in rule.valued)
-            facts = {role: self._facts(value, scalars) for role, value in given if value}
+        facts = {}
+        for role in rule.valued:
+            if role in op.roles:
+                facts[role] = self._facts(op.operands[op.roles.index(role)], scalars)
         key = (key, op.target, *facts.values())
         outcome = self._shared.get(key)
         if outcome is None:
@@ -92,23 +91,6 @@ class OpChecker:
                 if is_dropped
                 else found
             )
-
-    def with_offers(self, diagnostics: Sequence[Diagnostic]) -> Sequence[Diagnostic]:
-        """Notes where `lower` is a way through, unless another error would stop it."""
-        errors = {found.code for found in diagnostics if found.severity == "error"}
-        if errors and (self.settings.ptoas != ANY_VERSION or not all(map(self._offer, errors))):
-            return diagnostics
-        return [self._with_offer(found) for found in diagnostics]
-
-    def _with_offer(self, found: Diagnostic) -> Diagnostic:
-        note = (found.versions or found.severity == "error") and self._offer(found.code)
-        return found._replace(notes=(*found.notes, note)) if note else found
-
-    def _offer(self, code: str) -> str | None:
-        note = self.rules.rule(code).way_through if code in self.rules.codes else None
-        if note and self.explainer.spelling is not IR:
-            return note.replace("`ptoas-check lower`", "`ptoas-check lower FILE --entry NAME`")
-        return note
 
     def _facts(self, value: Value, scalars: Scalars) -> _Facts:
         kind = value.type and value.type.kind
@@ -189,7 +171,6 @@ class OpChecker:
 
 #: An operand's constant value, whether it is surely none, and a tile's capacity.
 _Facts = tuple[float | None, bool, int | None]
-_NO_FACTS: Mapping[str, _Facts] = {}
 
 
 def _fill_results(op: Operation, outcome: Outcome) -> None:

@@ -1,21 +1,15 @@
-"""Checks many files on all cores, and gives their reports in the order asked for.
-
-The standard library's pools hang, or fail every waiting job, when a worker is killed. Here each
-worker has a pipe of its own, so its death costs only the file that it was checking.
-"""
+"""Checks many files, or one large one, on all cores. A failure costs only its file's report."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
 import os
-import signal
-import sys
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from typing import TypeVar
 
-from ptoas_check.api import check_file
+from ptoas_check.api import check_file, unreadable
 from ptoas_check.validator.diagnostics.model import (
     CHECK_STOPPED,
     Diagnostic,
@@ -24,27 +18,29 @@ from ptoas_check.validator.diagnostics.model import (
     internal_error,
 )
 from ptoas_check.validator.settings import Settings
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
+from ptoas_check.validator.source import Source, UnreadableError, is_python, read_text
 
 Job = tuple[str, Settings]
+_Result = TypeVar("_Result", bound=Report | None)
 
-# Below this, starting workers costs more than they save.
+# Below these, starting workers costs more than they save.
 _FILES_FOR_EACH_WORKER = 50
-_BATCH = 8
+_BYTES_FOR_EACH_SHARE = 1 << 20
+#: Each holds the whole text, and learns the verdicts of the common ops anew.
+_MOST_SHARES = 4
 
 
 def check_all(jobs: Sequence[Job]) -> Generator[Report, None, None]:
     count = min(_cores(), len(jobs) // _FILES_FOR_EACH_WORKER)
     if count > 1:
-        yield from _in_workers(jobs, count)
+        tasks = [partial(_check, path, settings) for path, settings in jobs]
+        yield from _in_workers(tasks, [path for path, _ in jobs], count)
         return
-    for done, job in enumerate(jobs, 1):
-        yield _check(job, is_last=done == len(jobs))
+    for done, (path, settings) in enumerate(jobs, 1):
+        yield _check(path, settings, _shares(path), is_last=done == len(jobs))
 
 
-def isolated(path: str, check: Callable[[], Report]) -> Report:
+def isolated(path: str, check: Callable[[], _Result]) -> _Result | Report:
     """What goes wrong in the check of one file becomes that file's report."""
     try:
         return check()
@@ -66,12 +62,20 @@ def _cores() -> int:
     return os.cpu_count() or 1
 
 
-def _check(job: Job, is_last: bool = False) -> Report:
-    path, settings = job
+def _shares(path: str) -> int:
+    is_ir = os.path.isfile(path) and not is_python(path)
+    size = os.path.getsize(path) if is_ir else 0
+    return min(_cores(), _MOST_SHARES, size // _BYTES_FOR_EACH_SHARE)
+
+
+def _check(path: str, settings: Settings, shares: int = 1, is_last: bool = False) -> Report:
     # Nearly all that a check allocates lives until it ends, so collecting meanwhile is wasted.
     gc.disable()
     try:
-        report = isolated(path, lambda: check_file(path, settings=settings))
+        if shares > 1:
+            report = isolated(path, lambda: _check_in_shares(path, settings, shares))
+        else:
+            report = isolated(path, lambda: check_file(path, settings=settings))
     finally:
         if is_last:  # and the exit frees it all sooner than the collector would
             gc.freeze()
@@ -79,74 +83,26 @@ def _check(job: Job, is_last: bool = False) -> Report:
     return report if report.diagnostics else report._replace(source=None)
 
 
-class _Worker:
-    def __init__(self, jobs: Sequence[Job]) -> None:
-        import multiprocessing
-
-        # A forked worker starts with the rules loaded. Other systems cannot fork safely.
-        if sys.platform == "linux":
-            context = multiprocessing.get_context("fork")
-        else:
-            context = multiprocessing.get_context("spawn")
-        self.pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(jobs, theirs, self.pipe), daemon=True)
-        with theirs:
-            self._process.start()
-        #: The jobs that it has been sent and has not answered, by their indices.
-        self.assigned: deque[int] = deque()
-
-    def top_up(self, waiting: deque[int]) -> None:
-        if waiting and len(self.assigned) < _BATCH:
-            batch = [waiting.popleft() for _ in range(min(_BATCH, len(waiting)))]
-            self.assigned += batch
-            with contextlib.suppress(OSError):  # its death is noticed when its pipe is read
-                self.pipe.send(batch)
-
-    def stop(self) -> str:
-        """Ends the process if it still runs, and says how it ended."""
-        self._process.kill()
-        self._process.join()
-        self.pipe.close()
-        status = self._process.exitcode or 0
-        return f"signal {-status}" if status < 0 else f"exit status {status}"
-
-
-def _serve(jobs: Sequence[Job], pipe: Connection, parents_end: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    parents_end.close()  # so that the pipe ends when the parent does
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            for index in pipe.recv():
-                pipe.send(_check(jobs[index]))
-
-
-def _in_workers(jobs: Sequence[Job], count: int) -> Iterator[Report]:
-    from multiprocessing.connection import wait
-
-    waiting = deque(range(len(jobs)))
-    workers: list[_Worker] = []
-    done: dict[int, Report] = {}
-
-    def receive(worker: _Worker) -> None:
-        index = worker.assigned.popleft()
-        try:
-            done[index] = worker.pipe.recv()
-        except (EOFError, OSError):
-            workers.remove(worker)
-            waiting.extendleft(reversed(worker.assigned))
-            done[index] = _stopped(jobs[index][0], f"its process ended by {worker.stop()}")
+def _check_in_shares(path: str, settings: Settings, count: int) -> Report:
+    from ptoas_check.validator.shares import Share, check_share, joined
 
     try:
-        for index in range(len(jobs)):
-            while index not in done:
-                while waiting and len(workers) < count:
-                    workers.append(_Worker(jobs))
-                for worker in workers:
-                    worker.top_up(waiting)
-                ready = wait([worker.pipe for worker in workers if worker.assigned])
-                for worker in [each for each in workers if each.pipe in ready]:
-                    receive(worker)
-            yield done.pop(index)
-    finally:
-        for worker in workers:
-            worker.stop()
+        source = Source(path, read_text(path))
+        checks = [partial(check_share, source, settings, Share(n, count)) for n in range(count)]
+        tasks: list[Callable[[], Report | None]] = [partial(isolated, path, it) for it in checks]
+        return joined(source, settings, [*_in_workers(tasks, [path] * count, count)])
+    except UnreadableError as error:
+        return unreadable(path, error, settings)
+
+
+def _in_workers(
+    tasks: Sequence[Callable[[], _Result]], paths: Sequence[str], count: int
+) -> Generator[_Result | Report, None, None]:
+    from ptoas_check.cli.workers import Lost, in_workers
+
+    with contextlib.closing(in_workers(tasks, count)) as results:
+        for path, result in zip(paths, results, strict=True):
+            if isinstance(result, Lost):
+                yield _stopped(path, f"its process ended by {result.cause}")
+            else:
+                yield result
