@@ -243,15 +243,15 @@ class Rules:
 
     def op(self, name: str) -> OpRule | None:
         """The rule for an op's full name."""
-        if name not in self._ops and (entry := self._table["ops"].get(name)):
+        if (rule := self._ops.get(name)) is None and (entry := self._table["ops"].get(name)):
             built = {
                 "forms": tuple(Form(**form) for form in entry["forms"]),
                 "all_active": self.evaluators.build(entry["all_active"]),
                 "common": self._signature(entry["common"]),
                 "cases": tuple(map(self._signature, entry["cases"])),
             }
-            self._ops[name] = OpRule(**{**entry, **built})
-        return self._ops.get(name)
+            rule = self._ops[name] = OpRule(**{**entry, **built})
+        return rule
 
     def type(self, kind: str) -> Signature | None:
         entry = self._table["types"].get(kind)

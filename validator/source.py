@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 import stat
 from bisect import bisect_right
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import TypeGuard
 
 from ptoas_check.rules.errors import cause
@@ -86,7 +86,7 @@ def normalised(text: str) -> str:
 
 @lru_cache(maxsize=1)  # the checker and the renderer each have a `Source` of the same text
 def _line_starts(text: str) -> list[int]:
-    return [0, *(newline.end() for newline in re.finditer("\n", text))]
+    return [0, *accumulate([len(line) + 1 for line in text.split("\n")])][:-1]
 
 
 class Source:
@@ -97,22 +97,24 @@ class Source:
         self.text = text
 
     @cached_property
-    def _line_starts(self) -> list[int]:
+    def line_starts(self) -> list[int]:
         return _line_starts(self.text)
 
     def span(self, start: int, end: int) -> Span:
-        starts = self._line_starts
-        first, last = bisect_right(starts, start), bisect_right(starts, end)
+        starts = self.line_starts
+        first = bisect_right(starts, start)
+        ends_there = first == len(starts) or end < starts[first]
+        last = first if ends_there else bisect_right(starts, end, first)
         return Span(
             self.path, first, start - starts[first - 1] + 1, last, end - starts[last - 1] + 1
         )
 
     def offset(self, line: int, column: int) -> int:
-        starts = self._line_starts
+        starts = self.line_starts
         return starts[line - 1] + column - 1 if line <= len(starts) else len(self.text)
 
     def line(self, number: int) -> str | None:
-        starts = self._line_starts
+        starts = self.line_starts
         if not 1 <= number <= len(starts):
             return None
         end = starts[number] - 1 if number < len(starts) else len(self.text)

@@ -254,9 +254,10 @@ def walk(ops: Iterable[Operation]) -> list[Operation]:
 def _collect(ops: Iterable[Operation], found: list[Operation]) -> None:
     for op in ops:
         found.append(op)
-        for region in op.regions:
-            for block in region:
-                _collect(block.operations, found)
+        if op.regions:
+            for region in op.regions:
+                for block in region:
+                    _collect(block.operations, found)
 
 
 def link_call(call: Operation, function: Operation) -> None:

@@ -54,19 +54,24 @@ class Scalars:
         sums = self._sums
         if value in sums:
             return sums[value]
-        inputs = {value: self._inputs(value)}
-        if not inputs[value]:
-            return sums.setdefault(value, self._sum(value, ()) or Affine.of(value))
-        pending = [value, *(each for each in inputs[value] if each is not value)]
+        needed = self._inputs(value)
+        if all(map(sums.__contains__, needed)):
+            return self._settle(value, needed)
+        inputs, pending = {value: needed}, [value, *[each for each in needed if each is not value]]
         while pending:  # not by recursion, as chains of scalars can be long
             top = pending[-1]
             if top not in inputs and top not in sums:
                 needed = inputs[top] = self._inputs(top)
                 pending += [each for each in needed if each not in sums and each not in inputs]
             elif pending.pop() not in sums:
-                sum = self._sum(top, [sums.get(each) or Affine.of(each) for each in inputs[top]])
-                sums[top] = sum if sum and len(sum.terms) <= _MOST_TERMS else Affine.of(top)
+                self._settle(top, inputs[top])
         return sums[value]
+
+    def _settle(self, value: Value, inputs: Sequence[Value]) -> Affine:
+        sums = self._sums
+        sum = self._sum(value, [sums.get(each) or Affine.of(each) for each in inputs])
+        sums[value] = sum = sum if sum and len(sum.terms) <= _MOST_TERMS else Affine.of(value)
+        return sum
 
     def substituted(self, sum: Affine) -> Affine:
         """A sum from the analysis of the whole function, with the symbols that are fixed here."""
@@ -194,9 +199,9 @@ class Scalars:
         return op.operands if op and op.name in _FOLLOWED else ()
 
     def _sum(self, value: Value, inputs: Sequence[Affine]) -> Affine | None:
-        op, bits = value.producer, arith.integer_bits(value.type)
-        if op is None:
+        if (op := value.producer) is None:
             return None
+        bits = arith.integer_bits(value.type)
         may_be_integer = bits or not (value.type and value.type.element)
         if op.name == "arith.constant":
             number = op.attributes.get("value")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
@@ -21,7 +21,7 @@ def register_faults(context: Context) -> Iterator[Diagnostic]:
         return
     slots = spill_bytes // rules.constants["REGISTER_BYTES"]
     sizes = _sizes(context)
-    if sum(sizes.values()) <= registers + slots:
+    if _most_live(context.ops, sizes) <= registers + slots:
         return
     live = peak(_live_ranges(context, sizes))[1]
     if (needed := sum(each.size for each in live)) > registers + slots:
@@ -37,18 +37,38 @@ def register_faults(context: Context) -> Iterator[Diagnostic]:
 
 def _sizes(context: Context) -> dict[Value, int]:
     """The fewest registers that each vector takes."""
-    sizes = {}
-    register_bytes = context.rules.constants["REGISTER_BYTES"]
-    for op in context.ops:
-        values = op.results
-        if op.regions:
-            values = [*values, *(each for block in op.blocks for each in block.arguments)]
-        for value in values:
-            type = value.type
-            if type and type.kind in ("vreg", "physical_vreg") and type.lanes:
-                size = type.lanes * (context.scalars.element_bytes(type) or 0)
-                sizes[value] = -(-size // register_bytes)
-    return sizes
+    register_bytes, element_bytes = (
+        context.rules.constants["REGISTER_BYTES"],
+        context.scalars.element_bytes,
+    )
+    vectors = [value for op in context.ops for value in op.results]
+    vectors += [
+        value for op in context.ops if op.regions for each in op.blocks for value in each.arguments
+    ]
+    by_type = {
+        type: -(-type.lanes * (element_bytes(type) or 0) // register_bytes)
+        for type in {value.type for value in vectors}
+        if type and type.kind in ("vreg", "physical_vreg") and type.lanes
+    }
+    return {value: by_type[value.type] for value in vectors if value.type in by_type}
+
+
+def _most_live(ops: Sequence[Operation], sizes: dict[Value, int]) -> int:
+    """A quick upper bound: only a value that is used in its own block is taken to end."""
+    live: set[Value] = set()
+    now = most = lasting = 0
+    for op in reversed(ops):
+        for value in op.results:
+            if value in live:
+                now -= sizes[value]
+        for value in op.operands:
+            if value in sizes and value not in live:
+                live.add(value)
+                now += sizes[value]
+                if value.producer is None or value.producer.block is not op.block:
+                    lasting += sizes[value]
+        most = max(most, now)
+    return most + lasting
 
 
 def _live_ranges(context: Context, sizes: dict[Value, int]) -> list[LiveRange]:

@@ -10,7 +10,8 @@ import re
 from bisect import bisect_right
 from itertools import accumulate
 
-from ptoas_check.validator.ir.parser.scanner import NAME, RESULTS
+from ptoas_check.validator.ir.parser.scanner import NAME, RESULTS, without_comments
+from ptoas_check.validator.source import Source
 
 #: Stands for a name in a shape. No text that is read holds it.
 HOLE = "\0"
@@ -24,14 +25,15 @@ _STARTS_STATEMENT = re.compile(rf'\s*(?:(?:{_HOLES} = )?"?[a-z]+\.[a-z]|\}}|retu
 class Lines:
     """Lines count from 0 here."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, source: Source) -> None:
+        #: With spaces in place of its comments.
+        self.text = text = without_comments(source.text)
         pieces = _USE.split(text)
         self.names = pieces[1::2]
         distinct: dict[str, str] = {}
         lines = HOLE.join(pieces[::2]).split("\n")
         self.shapes = list(map(distinct.setdefault, lines, lines))
-        self.starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        self.starts = source.line_starts
         holes = {shape: shape.count(HOLE) for shape in distinct}
         #: For each line, the position in `names` of its first name.
         self.first_names = [0, *accumulate(map(holes.__getitem__, self.shapes))]
@@ -49,4 +51,4 @@ class Lines:
 
     def after(self, offset: int) -> int | None:
         """The next line, if `offset` is at the end of one."""
-        return self.number(offset) + 1 if self.text.startswith("\n", offset) else None
+        return bisect_right(self.starts, offset) if self.text.startswith("\n", offset) else None

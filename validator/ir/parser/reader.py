@@ -43,7 +43,7 @@ _REGION_HOLDERS = (*_ISOLATED, "scf.", "pto.vecscope", "pto.strict_vecscope", "p
 def read_program(source: Source, rules: Rules) -> Program:
     """Raises `UnreadableError` only past a limit; a syntax error is one of the diagnostics."""
     sections, faults = [], []
-    lines = Lines(scanner.without_comments(source.text))
+    lines = Lines(source)
     for section in scanner.sections(source.text, lines.text):
         reader = _Reader(source, lines, section, rules)
         try:
@@ -226,10 +226,11 @@ class _Reader:
         except TermError as error:
             raise scanner.StructureError(str(error), at) from None
         names = pieces[1::2] if len(pieces) // 2 == len(declared) else [None] * len(declared)
-        values = [Value(each.type, name) for each, name in zip(declared, names, strict=True)]
-        for value, each in zip(values, declared, strict=True):
-            if each.attributes:
-                value.attributes = each.attributes
+        values = []
+        for (type, attributes), name in zip(declared, names, strict=True):
+            values.append(value := Value(type, name))
+            if attributes:
+                value.attributes = attributes
         return values
 
     def _region(self, holder: str, brace: int, blocks: Region, outer: Block) -> int:
