@@ -30,6 +30,11 @@ def number(builder: Builder, value: int | float, type: Type) -> Value:
     )
 
 
+def floor_mod(builder: Builder, lhs: Value, rhs: Value) -> Value:
+    """The remainder that has the sign of the divisor, which `arith` has no op for."""
+    return builder.arith("remsi", builder.arith("addi", builder.arith("remsi", lhs, rhs), rhs), rhs)
+
+
 def convert(builder: Builder, value: Value, type: Type) -> Value:
     """The same number as another type of scalar."""
     have, want = value.type and value.type.element, type.element

@@ -22,17 +22,14 @@ def translate(kernel: Any, settings: Settings | None) -> tuple[Program, Report]:
     A kernel that PTODSL has traced before is read from its text, and its errors are in the report.
     """
     __tracebackhide__ = True
-    patches, collector = Patches(), Collector(settings, _NAME)
-    programs: list[Program] = []
-    try:
+    collector, programs = Collector(settings, _NAME), list[Program]()
+    with Patches() as patches:
         if "ptodsl.pto" in sys.modules:
             with collector.hooking("PTODSL"):
                 from ptoas_check.frontends.ptodsl.guard import install_hooks
 
                 install_hooks(patches, collector, programs.append)
         text = kernel.mlir_text()
-    finally:
-        patches.undo()
     if not programs:
         return check_source(source_of(text, _NAME), settings or resolve_settings())
     found, unchecked = in_source_order(collector.found), tuple(collector.unchecked)

@@ -31,8 +31,6 @@ _OP_BUILDERS = ("ptodsl._ops", "ptodsl._tile_namespace", "ptodsl.scalar")
 #: The functions that return a context manager, and the op that it builds when it is entered.
 _REGION_OPS = {"for_": "scf.for", "if_": "scf.if", "vecscope": "pto.vecscope"}
 
-_Function = Callable[..., Any]
-
 
 class _Guard(threading.local):
     def __init__(self, reporter: Reporter, on_program: Callable[[Program], None]) -> None:
@@ -41,69 +39,59 @@ class _Guard(threading.local):
         self._trace: Trace | None = None
         self._is_building = False
 
-    def build_module(
-        self, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+    def build_module(self, real: partial[Any]) -> Any:
         __tracebackhide__ = True
-        outer, trace = (self._trace, self._is_building), Trace(arguments[0], self._reporter)
+        outer, trace = (self._trace, self._is_building), Trace(real.args[0], self._reporter)
         self._trace, self._is_building = trace, False
         try:
-            return real(*arguments, **keywords)
+            return real()
         finally:
             trace.close()
             self._trace, self._is_building = outer
 
-    def verify_module(
-        self, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+    def verify_module(self, real: partial[Any]) -> Any:
         __tracebackhide__ = True
-        if self._trace and self._trace.runtime is arguments[0]:
+        if self._trace and self._trace.runtime is real.args[0]:
             with self._reporter.isolated():
-                if program := self._trace.check(arguments[1]):
+                if program := self._trace.check(real.args[1]):
                     self._on_program(program)
-        return real(*arguments, **keywords)
+        return real()
 
-    def ruled_call(
-        self, function: str, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+    def ruled_call(self, function: str, real: partial[Any]) -> Any:
         """A call that the rules cover. Outside a trace it can only name a type."""
         __tracebackhide__ = True
         if self._is_building:
-            return real(*arguments, **keywords)
+            return real()
         trace, call = self._trace or Trace(None, self._reporter), None
         with self._reporter.isolated():
             written = current_call(function)
             written = written._replace(site=written.site._replace(target=trace.target))
             values = trace.values(written.site)
-            call = written_call(function, written, arguments, keywords, values.argument)
+            call = written_call(function, written, real, values.argument)
         if call is None:
-            return real(*arguments, **keywords)
+            return real()
 
         def build() -> Any:
             __tracebackhide__ = True
             ops = values.session.builder.top.operations
             op = ops[-1] if ops and ops[-1].span == written.site.span else None
-            return self._build(TracedCall(written.site, op), partial(real, *arguments, **keywords))
+            return self._build(TracedCall(written.site, op), real)
 
         deliver = partial(values.session.hand_over, trace.deliver)
         built, results = guarded_call(values.session, call, build, deliver, self._reporter)
         values.add_results(built, results)
         return built
 
-    def other_call(
-        self, function: str, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+    def other_call(self, function: str, real: partial[Any]) -> Any:
         """A call that builds pointers, DMA, flags and so on. Only its place is noted."""
         __tracebackhide__ = True
         call = None
         if self._trace and not self._is_building:
             with self._reporter.isolated():
                 call = TracedCall(current_call(function).site)
-        return self._build(call, partial(real, *arguments, **keywords))
+        return self._build(call, real)
 
-    def region_call(
-        self, function: str, real: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+    def region_call(self, function: str, real: partial[Any]) -> Any:
         __tracebackhide__ = True
         if self._trace and not self._is_building:
             with self._reporter.isolated():
@@ -112,7 +100,7 @@ class _Guard(threading.local):
                 is_written = written.node and called_name(written.node) == function
                 site = written.site if is_written else None
                 self._trace.add_region_call(_REGION_OPS[function], site)
-        return real(*arguments, **keywords)
+        return real()
 
     def _build(self, call: TracedCall | None, build: Callable[[], Any]) -> Any:
         """Gives the call's ops its location, which the errors of PTOAS itself then show too."""

@@ -22,6 +22,7 @@ from ptoas_check.frontends.static.values import (
     Namespace,
     Native,
     items_of,
+    pointer_in,
 )
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.types import I64, INDEX, scalar
@@ -35,7 +36,7 @@ _ARITHMETIC = {"addi": "+", "subi": "-", "muli": "*", "min": "min", "max": "max"
 class PtodslLibrary(Library):
     language = "ptodsl"
     counter_type = INDEX
-    carries = True
+    carries, floors_remainders = True, False
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
@@ -76,9 +77,8 @@ class PtodslLibrary(Library):
             return name.partition(".")[2]
         if name.startswith("get_") and name not in ("get_op_attr", "get_buf"):
             return Native(partial(self._getter, f"pto.{name}"))
-        return (
-            self.physical_function() if re.fullmatch(PHYSICAL_FUNCTIONS, name) else External(path)
-        )
+        is_physical = re.fullmatch(PHYSICAL_FUNCTIONS, name)
+        return self.physical_function() if is_physical else External(path)
 
     def _getter(self, op: str, call: Invocation) -> object:
         """The block's index, and the like."""
@@ -99,15 +99,10 @@ class PtodslLibrary(Library):
         if name == "index_cast":
             value, element = (first, "index") if second is None else (second, element_of(first))
             return arithmetic.typed(machine, value, element)
-        if (
-            name == "load"
-            and isinstance(first, Device)
-            and first.kind == "ptr"
-            and not call.keywords
-        ):
+        if name == "load" and (pointer := pointer_in(first)) and not call.keywords:
             offset = arithmetic.as_scalar(machine, second or 0)
-            type = scalar(first.value.type and first.value.type.element)
-            return Device(self.builder.value("pto.load", [first.value, offset], type))
+            type = scalar(pointer.type and pointer.type.element)
+            return Device(self.builder.value("pto.load", [pointer, offset], type))
         given = [each for each in call.positional if not isinstance(each, int | float)]
         on_scalars = all(isinstance(each, Device) and each.kind == "scalar" for each in given)
         if name in _ARITHMETIC and given and on_scalars and len(call.positional) == 2:

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.arithmetic import as_scalar, offset_pointer
-from ptoas_check.frontends.static.library import DType, Library, TypeName, pipe_name
-from ptoas_check.frontends.static.values import Device, Invocation, Native, items_of
+from ptoas_check.frontends.static.library import DType, Library, TypeName
+from ptoas_check.frontends.static.values import Device, Invocation, Native, items_of, pointer_in
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, Type, ptr
 
 _ORDERS = {"RowMajor": "row_major", "ColMajor": "col_major"}
+_ENDS = ("source", "destination")
 _BURST = ("bursts", "source_stride", "destination_stride")
 _LOOP = ("loop_count", "loop_source_stride", "loop_destination_stride")
 
@@ -30,12 +32,7 @@ def _pointer_type(library: Library, dtype: object, space: object) -> TypeName:
 def _castptr(library: Library, call: Invocation) -> object:
     source, type = call.argument(0, "int_addr"), call.argument(1, "result_ptr_type")
     type = type if isinstance(type, TypeName) else TypeName(ptr(None, None))
-    is_memory = isinstance(source, Device) and source.kind == "ptr"
-    address = (
-        source.value
-        if is_memory and isinstance(source, Device)
-        else as_scalar(library.machine, source, I64)
-    )
+    address = pointer_in(source) or as_scalar(library.machine, source, I64)
     pointer = library.builder.value("pto.castptr", [address], type.type)
     pointer.origin = type.label
     return Device(pointer)
@@ -101,19 +98,14 @@ def _dimensions(shape: object) -> tuple[int | None, int | None]:
 
 
 def _transfer(op: str, length_at: int, library: Library, call: Invocation) -> object:
-    ends = {role: call.argument(at, role) for at, role in enumerate(("source", "destination"))}
-    pointers = {
-        role: end.value
-        for role, end in ends.items()
-        if isinstance(end, Device) and end.kind == "ptr"
-    }
+    source, destination = (pointer_in(call.argument(*it)) for it in enumerate(_ENDS))
     loops = items_of(call.argument(None, "loops", None) or ())
     groups = [items_of(each) or () for each in (call.argument(None, "nburst"), *(loops or ()))]
     is_known = loops is not None and all(len(group) == 3 for group in groups)
-    if len(pointers) < 2 or not is_known or call.argument(None, "pad", None) is not None:
+    if not (source and destination and is_known) or call.argument(None, "pad", None) is not None:
         return NotImplemented
     scalar = partial(as_scalar, library.machine, type=I64)
-    operands: dict[str, Value | list[Value]] = {**pointers}
+    operands: dict[str, Value | list[Value]] = {"source": source, "destination": destination}
     operands["length"] = scalar(call.argument(length_at, "len_burst"))
     operands.update(zip(_BURST, map(scalar, groups[0]), strict=True))
     operands.update(
@@ -123,16 +115,18 @@ def _transfer(op: str, length_at: int, library: Library, call: Invocation) -> ob
     return None
 
 
-def _flag(op: str, library: Library, call: Invocation) -> object:
-    pipes = {
-        "src_pipe": pipe_name(call.argument(0, "src")),
-        "dst_pipe": pipe_name(call.argument(1, "dst")),
-    }
-    if isinstance(event := call.argument(None, "event_id", 0), int):
-        library.builder.create(op, attributes={**pipes, "event_id": f"EVENT_ID{event}"})
-    else:
-        library.builder.create(f"{op}_dyn", [as_scalar(library.machine, event)], attributes=pipes)
-    return None
+def _flag(op: str, library: Library, call: Invocation) -> None:
+    given = call.argument(None, "event_id", 0)
+    event = given if isinstance(given, int) else as_scalar(library.machine, given)
+    sync.flag(library.builder, op, call.argument(0, "src"), call.argument(1, "dst"), event)
+
+
+def _memory_barrier(library: Library, call: Invocation) -> None:
+    sync.memory_barrier(library.builder, call.argument(0, "barrier_type"))
+
+
+def _pipe_barrier(library: Library, call: Invocation) -> None:
+    sync.pipe_barrier(library.builder, call.argument(0, "pipe"))
 
 
 FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
@@ -140,11 +134,11 @@ FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
     "alloc_tile": _alloc_tile,
     "castptr": _castptr,
     "gm_ptr": lambda library, call: _pointer_type(library, call.argument(0, "elem"), "gm"),
-    "mem_bar": lambda library, call: library.memory_barrier(call.argument(0, "barrier_type")),
+    "mem_bar": _memory_barrier,
     **dict.fromkeys(("mte_gm_ub", "mte_load"), partial(_transfer, "pto.mte_gm_ub", 3)),
     **dict.fromkeys(("mte_ub_gm", "mte_store"), partial(_transfer, "pto.mte_ub_gm", 2)),
     "mte_ub_ub": partial(_transfer, "pto.mte_ub_ub", 2),
-    "pipe_barrier": lambda library, call: library.pipe_barrier(call.argument(0, "pipe")),
+    "pipe_barrier": _pipe_barrier,
     "ptr": lambda library, call: _pointer_type(
         library, call.argument(0, "elem"), call.argument(1, "space", "ub")
     ),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.common.calls import Bound, Call, bind
@@ -14,14 +15,10 @@ from ptoas_check.validator.ir.core import Value
 
 
 def written_call(
-    function: str,
-    written: Written,
-    arguments: Sequence[object],
-    keywords: Mapping[str, object],
-    convert: Callable[[Any], object],
+    function: str, written: Written, real: partial[Any], convert: Callable[[Any], object]
 ) -> Call:
-    positional = [written.argument(convert(value), at) for at, value in enumerate(arguments)]
-    named = {name: written.argument(convert(value), name) for name, value in keywords.items()}
+    positional = [written.argument(convert(value), at) for at, value in enumerate(real.args)]
+    named = {name: written.argument(convert(value), name) for name, value in real.keywords.items()}
     return Call(function, positional, named, written.site)
 
 

@@ -3,43 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
-#: Gets the real function, and then the call's arguments and keywords.
-Wrapper = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+#: Gets the real function, bound to the call's `args` and `keywords`.
+Wrapper = Callable[[partial[Any]], Any]
 
-_INHERITED = object()
+_ABSENT = object()
 
 
 class Patches:
     def __init__(self) -> None:
-        self._undo: list[Callable[[], None]] = []
+        self._undo: list[Callable[[], object]] = []
         self._is_active = True
 
+    def __enter__(self) -> Patches:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.undo()
+
+    def replace(self, owner: object, name: str, value: object) -> None:
+        previous = vars(owner).get(name, _ABSENT)
+
+        def undo() -> None:
+            if vars(owner).get(name) is not value:
+                return  # someone has replaced it in turn
+            if previous is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, previous)
+
+        setattr(owner, name, value)
+        self._undo.append(undo)
+
     def wrap(self, owner: object, name: str, wrapper: Wrapper) -> None:
-        real, own = getattr(owner, name), vars(owner).get(name, _INHERITED)
+        real = getattr(owner, name)
 
         @wraps(real)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             __tracebackhide__ = True
+            call = partial(real, *arguments, **keywords)
             # `from ... import name` keeps this function after it is undone.
-            if not self._is_active:
-                return real(*arguments, **keywords)
-            return wrapper(real, arguments, keywords)
+            return wrapper(call) if self._is_active else call()
 
-        def undo() -> None:
-            if vars(owner).get(name) is not guarded:
-                return  # someone has wrapped it in turn
-            if own is _INHERITED:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, own)
+        self.replace(owner, name, guarded)
 
-        setattr(owner, name, guarded)
-        self._undo.append(undo)
-
-    def on_undo(self, action: Callable[[], None]) -> None:
+    def on_undo(self, action: Callable[[], object]) -> None:
         self._undo.append(action)
 
     def undo(self) -> None:

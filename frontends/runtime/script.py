@@ -1,4 +1,4 @@
-"""Runs a user's file as `__main__`, and leaves the process ready for the next one."""
+"""Runs a user's Python file."""
 
 from __future__ import annotations
 
@@ -12,28 +12,37 @@ import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from typing import Any
 
 from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file
 
 
 def run_script(path: str) -> None:
-    """Runs it as `python path` would, or as `python -m` would if it has a relative import."""
+    """Runs it as `__main__`, and leaves the process ready for the next one."""
     linecache.checkcache()
     importlib.invalidate_caches()
-    file, level = Path(path), _import_level(path)
-    root = next(
-        (up for up in file.parents[level:] if not (up / "__init__.py").exists()), file.parent
-    )
-    with _restoring_process(root):
-        sys.argv = [path]
-        if level and root != file.parent:
-            sys.path[:0] = [str(root), os.getcwd()]
-            module = ".".join(file.relative_to(root).with_suffix("").parts)
-            runpy.run_module(module, run_name="__main__", alter_sys=True)
-        else:
-            # The root lets a script in a package import that package by name.
-            sys.path[:] = [str(file.parent), *sys.path, str(root)]
-            runpy.run_path(path, run_name="__main__")
+    with _restoring_process(_root(path)):
+        run_file(path, "__main__")
+
+
+def run_file(path: str, name: str) -> dict[str, Any]:
+    """Runs it as `python path` would, or as `python -m` would if it has a relative import."""
+    file, root = Path(os.path.abspath(path)), _root(path)
+    sys.argv = [path]
+    if _import_level(path) and root != file.parent:
+        sys.path[:0] = [str(root), os.getcwd()]
+        module = ".".join(file.relative_to(root).with_suffix("").parts)
+        return runpy.run_module(module, run_name=name, alter_sys=True)
+    # The root lets a script in a package import that package by name.
+    sys.path[:] = [str(file.parent), *sys.path, str(root)]
+    return runpy.run_path(path, run_name=name)
+
+
+def _root(path: str) -> Path:
+    """The folder that holds the file's package."""
+    file = Path(os.path.abspath(path))
+    folders = file.parents[_import_level(path) :]
+    return next((each for each in folders if not (each / "__init__.py").exists()), file.parent)
 
 
 def _import_level(path: str) -> int:

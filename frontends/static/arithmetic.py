@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptoas_check.frontends.common.scalars import convert, is_integer, number
+from ptoas_check.frontends.common.scalars import convert, floor_mod, is_integer, number
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Device, Literal
 from ptoas_check.validator.ir.core import Value
@@ -59,7 +59,10 @@ def binary(machine: Machine, symbol: str, left: object, right: object) -> Device
         return _derived(machine.opaque(type).value, left, right)
     within = I1 if type == I1 and symbol in "&|^" else INDEX
     operands = [as_scalar(machine, each, within) for each in (left, right)]
-    result = machine.builder.arith(_OPS[symbol], *operands)
+    if symbol == "%" and any(each.floors_remainders for each in machine.libraries.values()):
+        result = floor_mod(machine.builder, *operands)
+    else:
+        result = machine.builder.arith(_OPS[symbol], *operands)
     return _derived(convert(machine.builder, result, type), left, right)
 
 

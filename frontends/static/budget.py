@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from ptoas_check.frontends.common.calls import Unknown
-from ptoas_check.frontends.static.values import LARGEST, Device, Members, Model, Mutable, contents
+from ptoas_check.frontends.static.values import (
+    LARGEST,
+    Device,
+    Members,
+    Model,
+    Mutable,
+    contents,
+    pointer_in,
+)
 
 #: How many items of a container Python's own code handles in the time of one step.
 ITEMS_IN_A_STEP = 8
@@ -45,7 +53,7 @@ class Budget:
         return True
 
     def is_key(self, value: object) -> bool:
-        if isinstance(value, int | str) or (isinstance(value, Device) and value.kind == "ptr"):
+        if isinstance(value, int | str) or pointer_in(value):
             return True
         unhashable = (isinstance(each, list | dict | slice) for each in contents(value))
         return self.is_plain(value) and not any(unhashable)

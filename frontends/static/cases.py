@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
 from ptoas_check.frontends.common.calls import UNKNOWN
@@ -18,6 +18,7 @@ from ptoas_check.frontends.static.models.testing import (
     lists_of,
     marks_in,
 )
+from ptoas_check.frontends.static.modules import Module
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Invocation, Namespace, items_of
 
@@ -35,18 +36,19 @@ def _is_collected(made: Class) -> bool:
 
 
 class Cases:
-    def __init__(self, machine: Machine, test: Function) -> None:
+    def __init__(self, machine: Machine, test: Function, conftests: Sequence[Module]) -> None:
         self._machine, self.test = machine, test
         self._class = test.owner if isinstance(test.owner, Class) else None
-        holders = [test.scope.names, *([self._class.members] if self._class else [])]
-        marks = [mark for names in holders for mark in marks_in(names.get("pytestmark"))]
-        marks += [*test.marks, *(self._class.marks if self._class else ())]
+        lineage = self._class.lineage if self._class else []
+        namespaces = [*(each.members for each in lineage), test.scope.names]
+        marks = [mark for names in namespaces for mark in marks_in(names.get("pytestmark"))]
+        marks += [*test.marks, *(mark for each in lineage for mark in each.marks)]
         self._conditions = conditions_of(marks)
         self._lists = lists_of(marks)
+        namespaces += [each.members for each in conftests]
+        self._fixtures = self._used_fixtures(namespaces)
         listed = {name for rows in self._lists for name in rows[0].values}
-        self._fixtures: dict[str, Fixture] = {}
-        self._find_fixtures(test, listed)
-        self._lists += [each.rows for each in self._fixtures.values() if each.rows]
+        self._lists += [it.rows for n, it in self._fixtures.items() if it.rows and n not in listed]
         # A base class may leave its values to the classes that inherit the test.
         classes = [self._class, *self._class.descendants] if self._class else []
         owners = [
@@ -55,12 +57,25 @@ class Cases:
         self._lists += [[Row({"self": each}, {}) for each in owners]] if owners else []
         self.count = math.prod(map(len, self._lists))
 
-    def _find_fixtures(self, user: Function, listed: set[str]) -> None:
-        for name in (parameter.arg for parameter in user.parameters):
-            fixture = (self._class and self._class.members.get(name)) or user.scope.names.get(name)
-            if isinstance(fixture, Fixture) and name not in listed and name not in self._fixtures:
-                self._fixtures[name] = fixture
-                self._find_fixtures(fixture.function, listed)
+    def _used_fixtures(self, namespaces: Sequence[Mapping[str, object]]) -> dict[str, Fixture]:
+        """Each comes after those that it uses. The nearest namespace is the first."""
+        self._machine.spend_on(sum(map(len, namespaces)) // 4)
+        values = (value for names in reversed(namespaces) for value in names.values())
+        unused = {each.name: each for each in values if isinstance(each, Fixture)}
+        for first, *_ in self._lists:  # a parameter list overrides a fixture
+            for name in first.values.keys() - first.indirect:
+                unused.pop(name, None)
+        used: dict[str, Fixture] = {}
+
+        def use(names: Iterable[str]) -> None:
+            for name in names:
+                if fixture := unused.pop(name, None):
+                    use(each.arg for each in fixture.function.parameters)
+                    used[name] = fixture
+
+        use([name for name, fixture in unused.items() if fixture.is_automatic])
+        use(each.arg for each in self.test.parameters)
+        return used
 
     def covering(self) -> Iterator[Sequence[Row]]:
         """As few as have every entry of every list among them."""
@@ -83,15 +98,16 @@ class Cases:
             machine.assume(*conditions)
         values = {name: value for row in case for name, value in row.values.items()}
         sources = {name: [source] for row in case for name, source in row.sources.items()}
+        parameters = {name: values.pop(name, UNKNOWN) for row in case for name in row.indirect}
         owner: list[object] = [UNKNOWN] if self._class else []
         if isinstance(made := values.pop("self", None), Class):
             owner = [machine.new(Instance(machine, made))]
             for set_up in map(made.method, _SET_UP):
                 if isinstance(set_up, Function):
                     set_up.run(Invocation(owner, {}, complete=False))
-        for name, fixture in reversed(self._fixtures.items()):
+        for name, fixture in self._fixtures.items():
             first = len(machine.reads)
-            request = Namespace({"param": values.pop(name, UNKNOWN)})
+            request = Namespace({"param": parameters.get(name, UNKNOWN)})
             given = {**values, "request": request}, {**sources, "request": sources.get(name, [])}
             value = self._call(fixture.function, owner, *given)
             if is_generator(fixture.function.node):

@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.functions import Function, Mark, Partial, Wrapped
+from ptoas_check.frontends.static.operators import attempt
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import External, Invocation, Model, Mutable
+from ptoas_check.frontends.static.values import External, Invocation, Model, Mutable, Native
 
+NAMED_TUPLE = "typing.NamedTuple"
+_ENUM = "enum.Enum"
+_PLAIN_BASES = (NAMED_TUPLE, _ENUM, "abc.ABC", "builtins.object", "torch.nn.Module")
 _MISSING = object()
 _MOST_ANCESTORS = 16
-_RECORD_BASE = "typing.NamedTuple"
-_ENUMERATION_BASE = "enum.Enum"
-_PLAIN_BASES = (_RECORD_BASE, _ENUMERATION_BASE, "abc.ABC", "builtins.object")
 _TRUTH = ("__bool__", "__len__")
-# These change what an attribute or a call means.
-_MAGIC = {"__new__", "__getattribute__", "__setattr__", "__init_subclass__"}
+#: These change what an attribute, a call or a comparison means.
+_MAGIC = {"__eq__", "__get__", "__getattribute__", "__init_subclass__", "__new__", "__setattr__"}
+#: With one of these in a dataclass, its constructor does not take the fields in their order.
+_REORDERING = r"KW_ONLY|InitVar|\b(init|kw_only)="
 
 
 class Descriptor(Model):
-    """A function under `staticmethod`, `classmethod` or `property`."""
+    """A function as a class member. Its kind is `method`, or the name of its decorator."""
 
     def __init__(self, kind: str, function: object) -> None:
         self.kind = kind
@@ -31,17 +35,16 @@ class Descriptor(Model):
 
 class Class(Model, Mutable):
     is_data = True
-    name = ""
 
     def __init__(
         self,
         machine: Machine,
-        body: Sequence[ast.stmt],
-        bases: Sequence[object],
         members: dict[str, object],
+        bases: Sequence[object] = (),
+        node: ast.ClassDef | None = None,
     ) -> None:
-        self._machine = machine
-        self.members = members
+        self._machine, self.members = machine, members
+        self.name, self._body = (node.name, node.body) if node else ("", [])
         self.marks: list[Mark] = []
         self._bases = [base for base in bases if isinstance(base, Class)]
         inherited = [each for base in self._bases[:1] for each in base.lineage]
@@ -58,35 +61,68 @@ class Class(Model, Mutable):
             and len(inherited) <= _MOST_ANCESTORS
             and _MAGIC.isdisjoint(members)
         )
-        #: Whether its constructor takes its fields.
-        self.is_record: bool = _RECORD_BASE in paths or any(b.is_record for b in self._bases)
-        annotated = [each.target for each in body if isinstance(each, ast.AnnAssign)]
-        own = [target.id for target in annotated if isinstance(target, ast.Name)]
-        fields = [name for base in self._bases for name in base.fields]
-        self.fields: list[str] = list(dict.fromkeys([*fields, *own]))
+        #: The fields of a dataclass or a named tuple, and whether it takes them in that order.
+        self.fields: list[str] = [name for base in self._bases for name in base.fields]
+        self._is_ordered: bool = all(base._is_ordered for base in self._bases)
+        self.is_tuple = NAMED_TUPLE in paths
+        self._enumerators: dict[object, Instance] | None = None
         machine.spend_on(len(self.fields))
         for member in members.values():
             function = member.function if isinstance(member, Descriptor) else member
             if isinstance(function, Function):
                 function.owner = function.owner or self
-        if _ENUMERATION_BASE in paths and self.is_known:
-            self._enumerate()
+        if self.is_tuple:
+            self.make_record()
         elif any(path and path.startswith("enum.") for path in paths):
-            members.update(dict.fromkeys(members, UNKNOWN))
+            self._make_enum()
 
-    def _enumerate(self) -> None:
-        for name, value in self.members.items():
-            if not isinstance(value, Function | Descriptor) and not name.startswith("_"):
-                member = self.members[name] = Instance(self._machine, self)
-                member.members.update(name=name, value=value)
+    def make_record(self, is_ordered: bool = True) -> None:
+        """Gives it a constructor that takes its annotated names, as `dataclass` does."""
+        for node in self._body:
+            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+                self._machine.spend(4)
+                is_ordered &= not re.search(_REORDERING, ast.unparse(node))
+                if "ClassVar" not in ast.unparse(node.annotation):
+                    self.fields.append(node.target.id)
+        self.fields = list(dict.fromkeys(self.fields))
+        self._is_ordered &= is_ordered
+        self.members.setdefault("__init__", Descriptor("method", Native(self._set_fields)))
+
+    def _set_fields(self, call: Invocation) -> object:
+        instance, *values = call.positional
+        if not isinstance(instance, Instance) or (values and not self._is_ordered):
+            return NotImplemented
+        instance.members.update({} if call.complete else dict.fromkeys(self.fields, UNKNOWN))
+        instance.members.update(zip(self.fields, values, strict=False), **call.keywords)
+        instance.call_method("__post_init__", Invocation([], {}, call.node, complete=False))
+        return None
+
+    def _make_enum(self) -> None:
+        values = {
+            name: value
+            for name, value in self.members.items()
+            if not isinstance(value, Function | Descriptor) and not name.startswith("_")
+        }
+        if not self.is_known or "__init__" in self.members:
+            self.members.update(dict.fromkeys(self.members, UNKNOWN))
+        else:
+            self._enumerators = {}
+            for name, value in values.items():
+                member = Instance(self._machine, self, {"name": name, "value": value})
                 member.is_plain = not isinstance(value, Model) or value.is_plain
+                # A second name for a value is an alias.
+                key = value if self._machine.is_key(value) else member
+                self.members[name] = self._enumerators.setdefault(key, member)
         self.is_known = False  # calling it looks a member up
 
-    def _written(self, name: str) -> object:
+    def iterate(self) -> Sequence[object] | None:
+        return None if self._enumerators is None else tuple(self._enumerators.values())
+
+    def _defined(self, name: str) -> object:
         return next((c.members[name] for c in self.lineage if name in c.members), _MISSING)
 
     def method(self, name: str) -> object:
-        found = self._written(name)
+        found = self._defined(name)
         return found.function if isinstance(found, Descriptor) else found
 
     def release(self) -> None:
@@ -96,7 +132,7 @@ class Class(Model, Mutable):
 
     def intercepts(self, name: str) -> bool:
         """Whether assigning to an instance's attribute may run a setter."""
-        return isinstance(self._written(name), Descriptor | Unknown | Wrapped)
+        return isinstance(self._defined(name), Descriptor | Unknown | Wrapped)
 
     def inherited(self, instance: object) -> object:
         """What `super()` gives in its methods."""
@@ -105,7 +141,7 @@ class Class(Model, Mutable):
         return _Inherited(self._bases[0], instance) if self._bases else UNKNOWN
 
     def member(self, name: str, instance: Instance | None) -> object:
-        found = self._written(name)
+        found = self._defined(name)
         if found is _MISSING:
             return NotImplemented
         if isinstance(found, Wrapped):  # it may be a descriptor of any kind
@@ -126,30 +162,35 @@ class Class(Model, Mutable):
     def call(self, call: Invocation) -> object:
         if not self.is_known:
             return NotImplemented
-        machine = self._machine
-        instance = machine.new(Instance(machine, self))
-        if (constructor := self.member("__init__", instance)) is not NotImplemented:
-            machine.invoke(constructor, call)
-        elif self.is_record:
-            instance.members.update({} if call.complete else dict.fromkeys(self.fields, UNKNOWN))
-            instance.members.update(zip(self.fields, call.positional, strict=False))
-            instance.members.update(call.keywords)
-            if (finish := self.member("__post_init__", instance)) is not NotImplemented:
-                machine.invoke(finish, Invocation([], {}, call.node))
+        instance = self._machine.new(Instance(self._machine, self))
+        instance.call_method("__init__", call)
         return instance
 
 
 class Instance(Model, Mutable):
     is_data = True
 
-    def __init__(self, machine: Machine, of: Class) -> None:
-        self._machine, self.of = machine, of
-        self.members: dict[str, object] = {}
+    def __init__(self, machine: Machine, of: Class, members: Mapping[str, object] = {}) -> None:
+        self._machine, self.of, self.members = machine, of, dict(members)
         sized = any(name in each.members for each in of.lineage for name in _TRUTH)
         self.truth = None if sized else True
 
     def attribute(self, name: str) -> object:
+        if self.of.lineage[1:] and name.startswith("__") and not name.endswith("__"):
+            return UNKNOWN  # each class has its own attribute of this name
         return self.members[name] if name in self.members else self.of.member(name, self)
+
+    def iterate(self) -> Sequence[object] | None:
+        if not self.of.is_tuple:
+            return None
+        values = map(self.attribute, self.of.fields)
+        return [UNKNOWN if value is NotImplemented else value for value in values]
+
+    def item(self, index: object) -> object:
+        items = self.iterate()
+        if items is not None and isinstance(index, int):
+            return attempt(items.__getitem__, index)
+        return self.call_method("__getitem__", Invocation([index], {}))
 
     def method(self, name: str) -> object:
         return self.of.method(name)
@@ -157,18 +198,18 @@ class Instance(Model, Mutable):
     def release(self) -> None:
         self.of.release()
 
-    def _special(self, name: str, call: Invocation) -> object:
+    def call_method(self, name: str, call: Invocation) -> object:
         method = self.of.member(name, self)
         return method if method is NotImplemented else self._machine.invoke(method, call)
 
     def call(self, call: Invocation) -> object:
-        return self._special("__call__", call)
+        return self.call_method("__call__", call)
 
     @contextmanager
     def context(self, node: ast.With) -> Iterator[object]:
-        entered = self._special("__enter__", Invocation([], {}))
+        entered = self.call_method("__enter__", Invocation([], {}))
         yield UNKNOWN if entered is NotImplemented else entered
-        self._special("__exit__", Invocation([], {}, complete=False))
+        self.call_method("__exit__", Invocation([], {}, complete=False))
 
     def parts(self) -> Sequence[object]:
         return list(self.members.values())
@@ -180,10 +221,3 @@ class _Inherited(Model):
 
     def attribute(self, name: str) -> object:
         return self._base.member(name, self._instance)
-
-
-def namespace(machine: Machine, members: Mapping[str, object]) -> Instance:
-    """An object that has these attributes, and no methods."""
-    made = machine.new(Instance(machine, Class(machine, (), (), {})))
-    made.members.update(members)
-    return made

@@ -108,10 +108,8 @@ class _Comprehension:
 
 
 def _comprehension(machine: Machine, node: _Node) -> object:
-    scope, made = (
-        machine.new(Scope(machine.scope.file, machine.scope)),
-        _Comprehension(machine, node),
-    )
+    scope = machine.new(Scope(machine.scope.file, machine.scope))
+    scope.is_comprehension, made = True, _Comprehension(machine, node)
     scope.language, scope.first_read = machine.scope.language, len(machine.reads)
     with machine.inside(scope):
         made.generate(node.generators)

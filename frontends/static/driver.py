@@ -19,9 +19,9 @@ from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
 from ptoas_check.frontends.static.models.testing import Row, is_named_like_raises
-from ptoas_check.frontends.static.modules import Modules, forget_settings
+from ptoas_check.frontends.static.modules import Module, Modules, forget_settings
 from ptoas_check.frontends.static.scopes import Scope
-from ptoas_check.frontends.static.state import RaisedError
+from ptoas_check.frontends.static.state import Option, RaisedError
 from ptoas_check.frontends.static.values import Invocation, Items, Table
 from ptoas_check.validator.diagnostics.model import Label, Unchecked
 
@@ -61,6 +61,10 @@ class Driver:
         tables = (surface_for(rules, language).functions for language in LANGUAGES)
         return {name for table in tables for name, entries in table.items() if entries[0].op}
 
+    @cached_property
+    def _conftests(self) -> list[Module]:
+        return self._machine.modules.conftests()
+
     def _script(self, as_script: bool) -> None:
         machine = self._machine
         machine.scope, machine.modules = machine.new(Scope(machine.file)), Modules(machine)
@@ -75,15 +79,17 @@ class Driver:
     def _with_each_option(self, action: Callable[[], object]) -> None:
         """Runs it with the defaults of its command line, and then with each other choice."""
         machine = self._machine
-        machine.offered, machine.chosen = {}, {}
-        action()
-        others = [(node, at) for node, count in machine.offered.items() for at in range(1, count)]
-        for node, at in others[:MOST_OPTION_VALUES]:
-            machine.chosen = {node: at}
+        pending, seen, runs = deque[dict[Option, int]]([{}]), set[Option](), 0
+        while pending and runs <= MOST_OPTION_VALUES:
+            machine.offered, machine.chosen, runs = {}, (chosen := pending.popleft()), runs + 1
             action()
-        for node in dict(others[MOST_OPTION_VALUES:]):
+            for option, count in machine.offered.items():  # a subcommand brings options of its own
+                if option not in seen:
+                    seen.add(option)
+                    pending += ({**chosen, option: at} for at in range(1, count))
+        for _, node in {[*chosen][-1] for chosen in pending}:
             self._count(node, "not all of its choices were followed")
-        if machine.offered and self._coverage.unreached(self._op_names):
+        if seen and self._coverage.unreached(self._op_names):
             machine.chosen = None  # a user may give other values, which take other branches
             action()
 
@@ -216,8 +222,9 @@ class Driver:
 
     def _run_test(self, function: Function) -> None:
         """The cases that bring a new value come first. The others wait until all else is done."""
-        ops_built, made = self._machine.findings.ops_built, list[Cases]()
-        self._start(function.node, lambda: made.append(Cases(self._machine, function)))
+        machine, made = self._machine, list[Cases]()
+        ops_built, conftests = machine.findings.ops_built, self._conftests
+        self._start(function.node, lambda: made.append(Cases(machine, function, conftests)))
         for cases in made:
             before, covering = ops_built.total(), cases.covering()
             self._run_cases(cases, covering, STEPS_FOR_A_START)

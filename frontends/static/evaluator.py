@@ -86,6 +86,7 @@ class Evaluator(Machine):
             return result
         if testing.is_named_like_raises(call.node):
             return testing.raises(self, call)
+        testing.forget_patched(self, call)
         if self.trace.is_kernel:
             self.builder.opaque([])  # it may build anything, such as a barrier
         return self.escape(callee, *call.arguments)

@@ -33,6 +33,8 @@ def execute_with(machine: Machine, node: ast.With) -> Exit | None:
                 conditions.append(machine.condition(item.context_expr, kind=manager.kind))
             elif isinstance(manager, Model):
                 value = stack.enter_context(manager.context(node))
+            elif machine.scope.language:  # it may open a branch or a loop, as `T.Then` does
+                stack.enter_context(machine.assuming())
             if item.optional_vars:
                 machine.assign(item.optional_vars, value)
         if not conditions:

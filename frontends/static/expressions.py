@@ -220,7 +220,11 @@ def _conditional(machine: Machine, node: ast.IfExp) -> object:
 
 
 def _named(machine: Machine, node: ast.NamedExpr) -> object:
-    machine.assign(node.target, value := machine.evaluate(node.value, (node.target.id,)))
+    name, scope = node.target.id, machine.scope
+    if scope.is_comprehension:
+        outer = next(each for each in scope.chain() if not each.is_comprehension)
+        scope.homes[name] = outer.homes.get(name, outer)
+    machine.assign(node.target, value := machine.evaluate(node.value, (name,)))
     return value
 
 

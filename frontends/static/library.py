@@ -58,10 +58,6 @@ class TypeName(Model):
         self.label = origin
 
 
-def pipe_name(name: object) -> str | None:
-    return f"PIPE_{name.removeprefix('PIPE_')}" if isinstance(name, str) else None
-
-
 class _Uncovered(Op):
     """A function that builds an op which is not checked. `reason` says why."""
 
@@ -123,7 +119,8 @@ class Library(ABC):
 
     language: str
     counter_type: Type
-    carries = False
+    carries: bool
+    floors_remainders: bool
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.builder = machine, machine.builder
@@ -174,14 +171,6 @@ class Library(ABC):
 
     def vmi_function(self, name: str) -> Op:
         return _VmiFunction(self, name)
-
-    def memory_barrier(self, kind: object) -> None:
-        self.builder.create(
-            "pto.mem_bar", (), (), {"kind": str(kind) if isinstance(kind, str) else None}
-        )
-
-    def pipe_barrier(self, pipe: object) -> None:
-        self.builder.create("pto.barrier", (), (), {"pipe": pipe_name(pipe)})
 
     def physical_function(self) -> Op:
         return _Uncovered(self.machine, "it is a physical vector op, and the rules cover only VMI")

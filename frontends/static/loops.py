@@ -47,7 +47,7 @@ def execute_for(machine: Machine, node: ast.For) -> Exit | None:
     machine.reads.append(Dependency(is_known=True))  # the parts of an item belong together
 
     def rounds() -> Iterator[bool]:
-        for item in items:
+        for item in iterable if isinstance(iterable, list) else items:  # a list may grow
             machine.assign(node.target, item)
             yield True
 

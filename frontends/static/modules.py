@@ -17,6 +17,7 @@ from ptoas_check.frontends.static.project import (
     LARGEST_MODULE_BYTES,
     MOST_MODULES,
     PACKAGE_FILE,
+    conftest_files,
     search_path,
 )
 from ptoas_check.frontends.static.scopes import Scope
@@ -43,6 +44,9 @@ class Module(Model, Mutable):
             self._scope = Scope(file or PythonFile(self._stem, ""))
             self._modules.follow(self._scope)
         return self._scope
+
+    def release(self) -> None:
+        self._loaded().forget_constants()
 
     def method(self, name: str) -> object:
         return self._scope and self._scope.names.get(name)
@@ -91,6 +95,11 @@ class Modules:
                 return self.at(stem)
         return UNKNOWN if level else self.machine.external(name)
 
+    def conftests(self) -> list[Module]:
+        """Those whose fixtures the file's tests can use, nearest first."""
+        stems = (path.removesuffix(".py") for path in conftest_files(self.machine.file.path))
+        return list(filter(None, map(self.at, stems)))
+
     def at(self, stem: str) -> Module | None:
         if stem not in self._found:
             exists = os.path.isdir(stem) or os.path.isfile(f"{stem}.py")
@@ -126,9 +135,8 @@ class Modules:
 def forget_settings(scope: Scope) -> None:
     """Another file may have called this module's setters first."""
     values = list(scope.names.values())
-    if "global " in scope.file.text or any(
-        isinstance(v, Items | Table | Instance | Class) for v in values
-    ):
+    has_objects = any(isinstance(each, Items | Table | Instance | Class) for each in values)
+    if has_objects or "global " in scope.file.text:
         for value in values:
             functions = map(value.method, value.members) if isinstance(value, Class) else [value]
             for function in functions:

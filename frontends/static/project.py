@@ -38,6 +38,8 @@ def mentions_vector_ops(text: str) -> bool:
 def imports_kernels(path: str, text: str) -> bool:
     """A launcher names no frontend, but it chooses the sizes of the kernels that it imports."""
     pending, seen = deque(_imported_files(path, _imports(text))), set[tuple[str, int]]()
+    if "def test" in text:
+        pending += _stamped(conftest_files(path))
     while pending and len(seen) < MOST_MODULES:
         if (file := pending.popleft()) not in seen:
             seen.add(file)
@@ -58,19 +60,37 @@ def search_path(path: str, level: int) -> Iterator[str]:
     yield from (folder,) if level else _roots(folder)
 
 
-def _roots(folder: str) -> list[str]:
-    def holds(place: str, *names: str) -> bool:
-        return any(os.path.exists(os.path.join(place, name)) for name in names)
+def conftest_files(path: str) -> list[str]:
+    """Those that pytest would load for a test file, nearest first."""
+    folders = (place for folder in search_path(path, 1) for place in _up_to_root(folder)[0])
+    files = (os.path.join(folder, "conftest.py") for folder in folders)
+    return [file for file in files if os.path.isfile(file) and file != os.path.abspath(path)]
 
+
+def _roots(folder: str) -> list[str]:
+    top = folder
+    while _holds(top, PACKAGE_FILE) and os.path.dirname(top) != top:
+        top = os.path.dirname(top)
+    places, has_root = _up_to_root(folder)
+    project = [places[-1], os.path.join(places[-1], "src")] if has_root else []
+    return list(dict.fromkeys([folder, top, *project]))
+
+
+def _up_to_root(folder: str) -> tuple[list[str], bool]:
+    """The folders from this one up to its project's root, and whether it has a root."""
     places = [folder]
-    while (parent := os.path.dirname(places[-1])) != places[-1]:
+    while not _holds(places[-1], *_PROJECT_FILES):
+        parent, name = os.path.split(places[-1])
+        if not name:
+            return [folder], False
         places.append(parent)
-    roots = [folder, next((each for each in places if not holds(each, PACKAGE_FILE)), folder)]
-    for place, inner in zip(places, ["", *places], strict=False):
-        if os.path.basename(inner) in _TEST_FOLDERS or holds(place, *_PROJECT_FILES):
-            roots += [place, os.path.join(place, "src")]
+        if name in _TEST_FOLDERS:
             break
-    return list(dict.fromkeys(roots))
+    return places, True
+
+
+def _holds(folder: str, *names: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, name)) for name in names)
 
 
 def _imports(text: str) -> tuple[_Import, ...]:
@@ -82,7 +102,6 @@ def _imports(text: str) -> tuple[_Import, ...]:
 
 
 def _imported_files(path: str, imports: Iterable[_Import]) -> Iterator[tuple[str, int]]:
-    """Each with the time of its last change."""
     folders: dict[int, list[str]] = {}
     for level, module, names in imports:
         if level not in folders:
@@ -92,9 +111,14 @@ def _imported_files(path: str, imports: Iterable[_Import]) -> Iterator[tuple[str
             if os.path.isdir(stem):
                 inner = ["__init__", *re.findall(r"\w+", names)]
                 files = [os.path.join(stem, f"{name}.py") for name in inner]
-            for file in filter(os.path.isfile, files):
-                if (status := os.stat(file)).st_size <= LARGEST_MODULE_BYTES:
-                    yield file, status.st_mtime_ns
+            yield from _stamped(filter(os.path.isfile, files))
+
+
+def _stamped(files: Iterable[str]) -> Iterator[tuple[str, int]]:
+    """Those that are small enough to read, each with the time of its last change."""
+    for file in files:
+        if (status := os.stat(file)).st_size <= LARGEST_MODULE_BYTES:
+            yield file, status.st_mtime_ns
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,8 @@ class Language(Protocol):
     counter_type: Type
     #: Whether a kernel's loops and branches pass on the names that they assign.
     carries: bool
+    #: Whether a kernel's `%` has the sign of its divisor, as Python's does.
+    floors_remainders: bool
 
     def resolve(self, path: str) -> object:
         """What a dotted name in the package stands for."""
@@ -55,7 +57,7 @@ class Scope(Mutable):
         self.language: Language | None = None
         #: The names that have held something unknown, which may be a variable of the kernel.
         self.maybe_variables: set[str] = set()
-        self.is_class = False
+        self.is_class = self.is_comprehension = False
         #: Where this code's own part of `Machine.reads` starts.
         self.first_read = 0
         self.returned: list[object] = []

@@ -64,6 +64,8 @@ class SkippedError(RaisedError):
 
 #: The calls that led to some code, innermost first.
 Callers = tuple[tuple[PythonFile, ast.expr], ...]
+#: A command-line option: the name of its subcommand, and the call that adds it.
+Option = tuple[str, ast.expr]
 
 
 class Machine(Budget, ABC):
@@ -84,8 +86,8 @@ class Machine(Budget, ABC):
         self.defined: list[Model] = []
         #: How many values each command-line option offers, and which of them this run takes if
         #: not the first. `None` leaves them all unknown.
-        self.offered: dict[ast.expr, int] = {}
-        self.chosen: Mapping[ast.expr, int] | None = {}
+        self.offered: dict[Option, int] = {}
+        self.chosen: Mapping[Option, int] | None = {}
 
         self.importing = False
         #: The functions that are running, outermost first.

@@ -24,6 +24,7 @@ from ptoas_check.frontends.static.values import (
     Table,
     Variable,
     items_of,
+    pointer_in,
 )
 
 
@@ -60,7 +61,7 @@ def _assign_name(machine: Machine, target: ast.Name, value: object) -> None:
     scope = machine.scope
     held = scope.names.get(target.id)
     is_stored = scope.language and isinstance(value, Device | Unknown | int | float)
-    if is_stored and isinstance(held, Variable) and held.frame.is_open and not _is_memory(value):
+    if is_stored and isinstance(held, Variable) and held.frame.is_open and not pointer_in(value):
         machine.hint(target, value)
         held.store(value, target)
         return
@@ -71,10 +72,6 @@ def _assign_name(machine: Machine, target: ast.Name, value: object) -> None:
     machine.bind(target.id, value)
     if machine.hints is not None:
         machine.hint(target, value.load() if isinstance(value, Variable) else value)
-
-
-def _is_memory(value: object) -> bool:
-    return isinstance(value, Device) and value.kind == "ptr"
 
 
 def _unpack(machine: Machine, targets: Sequence[ast.expr], value: object) -> None:
@@ -185,9 +182,7 @@ def _class(machine: Machine, node: ast.ClassDef) -> None:
     with machine.inside(body):
         machine.execute(node.body)
     machine.reads += body.dependencies.values()
-    made = machine.new(Class(machine, node.body, bases, body.names))
-    made.name = node.name
-    _define(machine, node, decorators, made)
+    _define(machine, node, decorators, machine.new(Class(machine, body.names, bases, node)))
 
 
 def _define(

@@ -113,6 +113,9 @@ class Model:
     def item(self, index: object) -> object:
         return NotImplemented
 
+    def iterate(self) -> Sequence[object] | None:
+        return None
+
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
         return NotImplemented
 
@@ -295,6 +298,10 @@ def contents(value: object) -> Iterator[object]:
             pending += item.parts()
 
 
+def pointer_in(value: object) -> Value | None:
+    return value.value if isinstance(value, Device) and value.kind == "ptr" else None
+
+
 def truth(value: object) -> bool | None:
     if isinstance(value, Model):
         return value.truth
@@ -309,4 +316,4 @@ def items_of(value: object) -> Sequence[object] | None:
         return value if len(value[: LARGEST + 1]) <= LARGEST else None
     if isinstance(value, tuple | list | dict | str):
         return tuple(value)
-    return None
+    return value.iterate() if isinstance(value, Model) else None

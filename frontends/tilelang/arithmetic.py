@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from ptoas_check.frontends.common.scalars import floor_mod
 from ptoas_check.frontends.tilelang.dtypes import split_dtype
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Value
@@ -78,10 +79,9 @@ def binary(builder: Builder, operator: str, kind: int, lhs: Value, rhs: Value) -
         return builder.compare(COMPARISONS[operator][kind], lhs, rhs, name)
     if (op := BINARY[operator][kind]) is None:
         return builder.opaque([lhs, rhs], [lhs.type]).results[0]
-    result = builder.arith(op, lhs, rhs)
-    if operator == "FloorMod" and kind == SIGNED:  # it has the sign of the divisor
-        return builder.arith(op, builder.arith("addi", result, rhs), rhs)
-    return result
+    if operator == "FloorMod" and kind == SIGNED:
+        return floor_mod(builder, lhs, rhs)
+    return builder.arith(op, lhs, rhs)
 
 
 def convert(builder: Builder, value: Value, source: Number, target: Number) -> Value:

@@ -96,7 +96,9 @@ def is_kernel(given: object) -> bool:
 def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     """Raises `IllegalKernelError` for an illegal kernel, and for one that cannot be translated."""
     if isinstance(kernel, JITImpl):
-        kernel = _specialised(kernel)
+        if any(each.default is each.empty for each in kernel.signature.parameters.values()):
+            raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
+        kernel = specialised(kernel)
     function, _ = _function_of(kernel)
     settings = settings or resolve_settings(sites.function_span(function).path)
     report, regions = verify.check_written(function, settings)
@@ -112,10 +114,9 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     return Translated(program, report, signature, grid)
 
 
-def _specialised(jit: Any) -> Any:
-    if any(each.default is each.empty for each in jit.signature.parameters.values()):
-        raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
-    function = jit.get_tir()
+def specialised(jit: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """The function that a call would compile, with the jit function's pass configuration."""
+    function = jit.get_tir(*arguments, **keywords)
     configs = {**function.attrs.get(_PASS_CONFIGS, {}), **(jit.pass_configs or {})}
     return function.with_attr(_PASS_CONFIGS, configs) if configs else function
 

@@ -10,8 +10,10 @@ from typing import Any
 import tilelang
 import torch
 from tilelang.ascend import target as targets
+from tilelang.autotuner import tuner
 from tilelang.backend.target import register_target_detector
 from tilelang.jit.adapter.base import BaseKernelAdapter
+from tilelang.profiler import bench
 
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.tilelang.compiled import Lowered
@@ -22,6 +24,7 @@ from ptoas_check.frontends.tilelang.tir import is_pto
 Loader = Callable[[Lowered], Callable[..., object]]
 #: Every byte of an output starts as this, which is NaN in most floats, so that a gap shows.
 _UNWRITTEN = 0xFF
+_CACHES = ("_call_form_cache", "_kernel_cache", "_tuner_cache")
 _Adapter: Any = BaseKernelAdapter
 # The package's attribute of this name is the decorator.
 _JIT: Any = importlib.import_module("tilelang.jit")
@@ -29,12 +32,8 @@ _JIT: Any = importlib.import_module("tilelang.jit")
 
 class _CpuAdapter(_Adapter):  # type: ignore[misc]
     def __init__(self, lowered: Lowered, out_idx: Any, run: Callable[..., object]) -> None:
-        self._signature, self._artifact, self._run = (
-            Signature(lowered.function),
-            lowered.artifact,
-            run,
-        )
-        self.prim_func = lowered.function
+        self.prim_func, self._artifact, self._run = lowered.function, lowered.artifact, run
+        self._signature = Signature(lowered.function)
         super().__init__(None, lowered.artifact.params, out_idx)
 
     def _convert_torch_func(self) -> Callable[..., Any]:
@@ -75,45 +74,44 @@ def _output(buffer: Any, shape: Sequence[int | None], dtype: torch.dtype) -> tor
     return tensor
 
 
-def _compile(
-    load: Loader, real: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Any:
+def _compile(load: Loader, real: partial[Any]) -> Any:
     __tracebackhide__ = True
-    kernel, function, out_idx = arguments
+    kernel, function, out_idx = real.args
     if not is_pto(kernel.target):
-        return real(*arguments, **keywords)
+        return real()
     lowered = Lowered(function, kernel.pass_configs)
     kernel.artifact = lowered.artifact
     return _CpuAdapter(lowered, out_idx, load(lowered))
 
 
-def _call_jit(
-    patches: Patches,
-    seen: set[int],
-    real: Callable[..., Any],
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
-) -> Any:
-    """A jit function keeps its kernels, so it has other caches for as long as this lasts."""
+def _with_own_caches(patches: Patches, seen: set[int], real: partial[Any]) -> Any:
+    """A jit or tuned function keeps its kernels, so it has empty caches while this lasts."""
     __tracebackhide__ = True
-    if id(function := arguments[0]) not in seen:
+    if id(function := real.args[0]) not in seen:
         seen.add(id(function))
-        for name in ("_kernel_cache", "_call_form_cache", "_tuner_cache"):
-            cache = getattr(function, name)
-            patches.on_undo(partial(setattr, function, name, cache))
-            setattr(function, name, type(cache)())
-    return real(*arguments, **keywords)
+        for name in vars(function).keys() & _CACHES:
+            patches.replace(function, name, type(getattr(function, name))())
+    return real()
 
 
-def _in_threads(real: object, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _timed_once(real: partial[Any]) -> Any:
+    """There are no device events, so a benchmark is the wall time of one run of the model."""
+    summary = {name: real.keywords[name] for name in ("quantiles", "return_mode")}
+    return bench.bench_with_wall(*real.args, n_repeat=1, **summary)
+
+
+def _in_threads(real: partial[Any]) -> Any:
     """Other processes would hand their kernels over through the cache."""
-    return tilelang.par_compile(*arguments, **keywords)
+    return tilelang.par_compile(*real.args, **real.keywords)
 
 
 def run_on_cpu(patches: Patches, load: Loader) -> None:
     patches.wrap(tilelang.JITKernel, "_compile_and_create_adapter", partial(_compile, load))
-    patches.wrap(type(tilelang.env), "is_cache_enabled", lambda *_: False)
-    patches.wrap(_JIT.JITImpl, "__call__", partial(_call_jit, patches, set()))
+    patches.wrap(type(tilelang.env), "is_cache_enabled", lambda real: False)
+    for decorated in (_JIT.JITImpl, tuner.AutoTuneImpl):
+        patches.wrap(decorated, "__call__", partial(_with_own_caches, patches, set()))
+    patches.replace(tuner.AutoTuner, "_memory_cache", {})
+    patches.wrap(bench, "_do_bench_impl", _timed_once)
     patches.wrap(_JIT, "_par_compile_process", _in_threads)
     # With an NPU in sight, a kernel that names no target would be compiled as Ascend C.
     register_target_detector("ascend", partial(targets.normalize_pto_target, "pto"), override=True)

@@ -232,6 +232,8 @@ class Expressions:
         if number and number.kind == FLOAT and name in arithmetic.FLOAT_FUNCTIONS:
             operand = self.number(arguments[0], number)
             return [self.builder.value(arithmetic.FLOAT_FUNCTIONS[name], [operand], number.type)]
+        if number and name == "tirx.sigmoid":
+            return [self.value(1 / (1 + tirx.exp(-arguments[0])))]
         if number and name == "tl.infinity":
             return [self.storage.constant(float("inf"), number.type)]
         return [self.opaque(f"`{name or 'a call'}`", node, arguments)]

@@ -40,16 +40,10 @@ class _Guard(threading.local):
         self._kernels: WeakKeyDictionary[Any, Expressions] = WeakKeyDictionary()
         self._building: Written | None = None
 
-    def call(
-        self,
-        function: str,
-        real: Callable[..., Any],
-        arguments: tuple[Any, ...],
-        keywords: dict[str, Any],
-    ) -> Any:
+    def call(self, function: str, real: partial[Any]) -> Any:
         __tracebackhide__ = True
         if outer := self._building:  # TileLang builds some ops from others
-            built = real(*arguments, **keywords)
+            built = real()
             if isinstance(built, tirx.Call):
                 sites.record(built, Written(outer.site))
             return built
@@ -57,12 +51,12 @@ class _Guard(threading.local):
         with self._reporter.isolated():
             values = self._values(written.site.span.path)
             values.calls = {}
-            call = written_call(function, written, arguments, keywords, partial(_argument, values))
+            call = written_call(function, written, real, partial(_argument, values))
 
         def build() -> Any:
             self._building = written
             try:
-                return real(*arguments, **keywords)
+                return real()
             finally:
                 self._building = None
 
@@ -77,16 +71,14 @@ class _Guard(threading.local):
             _remember(values, built, results, written)
         return built
 
-    def store(
-        self, real: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+    def store(self, real: partial[Any]) -> Any:
         """TVM refuses to store other lanes in a register variable, and names no line."""
         __tracebackhide__ = True
         try:
-            return real(*arguments, **keywords)
+            return real()
         except TypeError:
             with self._reporter.isolated():
-                self._explain_store(*arguments[:2])
+                self._explain_store(*real.args[:2])
             raise
 
     def _explain_store(self, buffer: Any, stored: Any) -> None:
@@ -166,10 +158,8 @@ def _is_about_another_error(record: logging.LogRecord) -> bool:
     return not isinstance(sys.exc_info()[1], IllegalKernelError)
 
 
-def _note_pair(
-    guard: _Guard, real: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Any:
+def _note_pair(guard: _Guard, real: partial[Any]) -> Any:
     """A call with two results is bound to a variable at once, so only this sees the call."""
     if guard._building:
-        sites.record(arguments[0], guard._building)
-    return real(*arguments, **keywords)
+        sites.record(real.args[0], guard._building)
+    return real()

@@ -5,23 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.tilelang.arithmetic import number_of
 from ptoas_check.frontends.tilelang.expressions import Expressions
 from ptoas_check.frontends.tilelang.tir import callee, literal, pointee
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.core import Attribute, Value
 from ptoas_check.validator.ir.types import Type, scalar
 
 #: The role of each argument after the destination and the source. The first is a stream's number.
 _TO_UB = [
-    "_",
-    "bursts",
-    "length",
-    "left_pad",
-    "right_pad",
-    "pads",
-    "cache",
-    "source_stride",
-    "destination_stride",
+    *("_", "bursts", "length", "left_pad", "right_pad", "pads", "cache"),
+    *("source_stride", "destination_stride"),
 ]
 _TO_GM = ["_", "bursts", "length", "cache", "destination_stride", "source_stride"]
 _IN_ORDER = {
@@ -53,7 +47,7 @@ class Pipes:
             "tl.tileop.copy": self._copy,
         }
 
-    def _create(self, name: str, *operands: Value, **attributes: str | int) -> list[Value]:
+    def _create(self, name: str, *operands: Value, **attributes: Attribute) -> list[Value]:
         return self._builder.create(name, operands, (), attributes).results
 
     def _copy(self, node: Any) -> list[Value]:
@@ -102,19 +96,19 @@ class Pipes:
         return []
 
     def _barrier(self, pipe: str) -> list[Value]:
-        return self._create("pto.barrier", pipe=_pipe(pipe))
+        sync.pipe_barrier(self._builder, pipe)
+        return []
 
     def _flag(self, node: Any) -> list[Value]:
-        name, (pipes, event) = _op_name(node), node.args
+        pipes, event = node.args
         source, _, destination = str(pipes.value).partition("_")
-        ends = {"src_pipe": _pipe(source), "dst_pipe": _pipe(destination)}
-        if (number := literal(event)) is None:
-            return self._create(f"{name}_dyn", self._values.index(event), **ends)
-        return self._create(name, **ends, event_id=f"EVENT_ID{number}")
+        number = self._values.index(event) if literal(event) is None else event.value
+        sync.flag(self._builder, _op_name(node), source, destination, number)
+        return []
 
     def _mutex(self, node: Any) -> list[Value]:
         name, (pipe, mutex, mode) = _op_name(node), node.args
-        stated: dict[str, str | int] = {"op_type": _pipe(pipe.value), "mode": literal(mode) or 0}
+        stated = {"op_type": sync.pipe_name(pipe.value), "mode": literal(mode) or 0}
         if (number := literal(mutex)) is None:
             return self._create(f"{name}_dyn", self._values.index(mutex), **stated)
         return self._create(name, buf_id=number, **stated)
@@ -122,7 +116,3 @@ class Pipes:
 
 def _op_name(node: Any) -> str:
     return callee(node).replace("tl.ascend_", "pto.")
-
-
-def _pipe(name: str) -> str:
-    return f"PIPE_{name.removeprefix('PIPE_')}"

@@ -122,19 +122,16 @@ class _VerifyTool(_Tool):  # type: ignore[misc]
             self.pipeline = None
 
 
-def _look_up(
-    reporter: Reporter,
-    real: Callable[..., Any],
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
-) -> Any:
+def _look_up(reporter: Reporter, real: partial[Any]) -> Any:
     """A hit runs no pass, and the kernel may have been cached without a check."""
     __tracebackhide__ = True
     with reporter.isolated():
-        function = keywords["func"]
-        if isinstance(function, tvm.tirx.PrimFunc) and is_pto(keywords["backend_context"].target):
+        function = real.keywords["func"]
+        if isinstance(function, tvm.tirx.PrimFunc) and is_pto(
+            real.keywords["backend_context"].target
+        ):
             verify_function(function, reporter)
-    return real(*arguments, **keywords)
+    return real()
 
 
 def install_hooks(patches: Patches, reporter: Reporter) -> None:

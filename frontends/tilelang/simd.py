@@ -15,47 +15,13 @@ from ptoas_check.validator.ir.types import Type, scalar
 SIMD_PREFIX = "tl.simd."
 _MASK_DTYPE, _MERGING = "bool", "MODE_MERGING"
 #: These take the VPTO op's operands in its order, and give one register.
-_PLAIN = frozenset(
-    [
-        "vabs",
-        "vadd",
-        "vadds",
-        "vand",
-        "vcadd",
-        "vcgadd",
-        "vcgmax",
-        "vcgmin",
-        "vcmax",
-        "vcmin",
-        "vcpadd",
-        "vdiv",
-        "vdup",
-        "vexp",
-        "vln",
-        "vlrelu",
-        "vmax",
-        "vmaxs",
-        "vmin",
-        "vmins",
-        "vmul",
-        "vmuls",
-        "vneg",
-        "vnot",
-        "vor",
-        "vprelu",
-        "vrelu",
-        "vsel",
-        "vselr",
-        "vshl",
-        "vshls",
-        "vshr",
-        "vshrs",
-        "vsqrt",
-        "vsqz",
-        "vsub",
-        "vxor",
-    ]
+_PLAIN = (
+    *("vabs", "vadd", "vadds", "vand", "vcadd", "vcgadd", "vcgmax", "vcgmin", "vcmax", "vcmin"),
+    *("vcpadd", "vdiv", "vdup", "vexp", "vln", "vlrelu", "vmax", "vmaxs", "vmin", "vmins", "vmul"),
+    *("vmuls", "vneg", "vnot", "vor", "vprelu", "vrelu", "vsel", "vselr", "vshl", "vshls", "vshr"),
+    *("vshrs", "vsqrt", "vsqz", "vsub", "vxor"),
 )
+_ON_MASKS = ("pand", "pnot", "por", "ppack", "psel", "punpack", "pxor")
 #: These update the register that their first argument points to.
 _UPDATING = ("vmula", "vmadd", "vaxpy", "chistv2", "dhistv2")
 #: How many low lanes hold a reduction's results. Under `MODE_MERGING` the rest stay as they were.
@@ -64,9 +30,7 @@ _REDUCED_LANES = {"vcadd": 1, "vcmax": 2, "vcmin": 2, "vcgadd": 8, "vcgmax": 8, 
 _WORDS = {
     **dict.fromkeys(("NORM_B8", "NORM_B16", "NORM_B32"), "NORM"),
     "BLK": "BRC_BLK",
-    "UNPK4_B8": "UNPK4",
-    "UNPK4_B16": "UNPK4",
-    "UNPK4_B32": "UNPK4",
+    **dict.fromkeys(("UNPK4_B8", "UNPK4_B16", "UNPK4_B32"), "UNPK4"),
     "INC_ORDER": "ASC",
     "DEC_ORDER": "DESC",
     "RS_ENABLE": "SAT",
@@ -93,8 +57,7 @@ class Simd:
         self._elements = values.session.rules.elements
         self._handlers: dict[str, Callable[[_Call], list[Value]]] = {
             **dict.fromkeys(_PLAIN, self._plain),
-            **dict.fromkeys(("pand", "por", "pxor", "pnot", "psel"), self._on_masks),
-            **dict.fromkeys(("ppack", "punpack"), self._on_masks),
+            **dict.fromkeys(_ON_MASKS, self._on_masks),
             **dict.fromkeys(("pintlv", "pdintlv"), self._interleave_masks),
             **dict.fromkeys(("pset", "pge"), self._pattern),
             **dict.fromkeys(("vaddc", "vsubc", "vaddcs", "vsubcs"), self._with_carry),

@@ -14,7 +14,7 @@ from ptoas_check.frontends.static.library import Library, Package, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
 from ptoas_check.frontends.static.operators import attempt
 from ptoas_check.frontends.static.regions import framed
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import Exit, Machine
 from ptoas_check.frontends.static.values import (
     Builtin,
     Context,
@@ -26,7 +26,6 @@ from ptoas_check.frontends.static.values import (
     items_of,
 )
 from ptoas_check.frontends.tilelang import static_kernels, static_memory
-from ptoas_check.frontends.tilelang.dtypes import split_dtype
 from ptoas_check.frontends.tilelang.objects import (
     DTypeName,
     Registers,
@@ -40,9 +39,13 @@ from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, scalar
 
 _LANGUAGE = r"tilelang\.(?:\w+\.)?language\.(.+)|tilelang\.tvm\.tirx?\.(decl_buffer)"
+_ALIASES = {
+    "tilelang.cdiv": "tilelang.language.ceildiv",
+    "tilelang.tvm.DataType": "tilelang.language.dtype",
+}
 _SERIAL_LOOPS = ("serial", "Serial", "Pipelined", "unroll", "Unroll")
 _OTHER_LOOPS = ("vectorized", "Vectorized", "parallel")
-_SCOPES = ("Cube", "SimtVF", "Vector")
+_SCOPES = ("Cube", "PerCoreTask", "SimtVF", "Stage", "Task", "Vector")
 _INTEGER_FUNCTIONS: dict[str, tuple[str, Callable[..., object]]] = {
     **dict.fromkeys(("ceildiv", "cdiv"), ("ceildiv", lambda left, right: -(-left // right))),
     "floordiv": ("//", lambda left, right: left // right),
@@ -55,6 +58,7 @@ _INTEGER_FUNCTIONS: dict[str, tuple[str, Callable[..., object]]] = {
 class TileLangLibrary(Library):
     language = "tilelang"
     counter_type = scalar("si32")
+    carries, floors_remainders = False, True
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
@@ -77,8 +81,9 @@ class TileLangLibrary(Library):
             "dtype": lambda call: dtype_of(self, call.argument(0, "")) or UNKNOWN,
             "grid": lambda call: DeviceLoop([[each] for each in call.positional]),
             "if_then_else": self._select,
+            "loop_break": lambda call: machine.scope.jumps.add(Exit.BREAK),
+            "meta_var": lambda call: call.argument(0, "value"),
             "reinterpret": self._reinterpret,
-            "simd.mem_bar": lambda call: self.memory_barrier(call.argument(0, "mem_type")),
             "vmi.alloc_local": self._alloc_registers,
             "vmi.alloc_var": self._alloc_register,
         }
@@ -99,20 +104,18 @@ class TileLangLibrary(Library):
             return Native(self._kernels.autotune)
         if path.endswith(".AutoTuner.from_kernel"):
             return Native(self._kernels.tune)
-        parts = re.fullmatch(_LANGUAGE, path)
+        parts = re.fullmatch(_LANGUAGE, _ALIASES.get(path, path))
         return (parts and self._member(parts[1] or parts[2])) or External(path)
 
     def _member(self, name: str) -> object:
         namespace, _, function = name.partition(".")
         if name in self._members:
             return self._members[name]
-        if namespace in ("simd", "vmi") and (
-            function in self.surface.differences or "alloc" in name
-        ):
+        if namespace not in ("simd", "vmi"):
+            return dtype_of(self, name)
+        if function in self.surface.differences or "alloc" in name:
             return Native(lambda call: self.machine.escape(*call.arguments))  # it builds no op
-        if namespace in ("simd", "vmi"):
-            return self.vmi_function(function) if namespace == "vmi" else self.physical_function()
-        return dtype_of(self, name) if split_dtype(name)[0] in self.surface.dtypes else None
+        return self.vmi_function(function) if namespace == "vmi" else self.physical_function()
 
     def argument_value(self, value: object) -> object:
         if region := region_of(value):
@@ -128,11 +131,10 @@ class TileLangLibrary(Library):
             return Native(lambda call: cast(self, value, call.argument(0, "dtype")))
         if name != "dtype":
             return NotImplemented
-        type = value.value.type if value.is_register else None
+        if not (value.is_register and (type := value.value.type)):
+            return UNKNOWN
         # A register of one lane has a scalar's dtype.
-        return (
-            type and dtype_of(self, self.session.spelling.type(type).removesuffix("x1"))
-        ) or UNKNOWN
+        return dtype_of(self, self.session.spelling.type(type).removesuffix("x1")) or UNKNOWN
 
     def declared(self, annotation: object) -> object:
         return self._kernels.tensor(annotation)
@@ -180,16 +182,11 @@ class TileLangLibrary(Library):
         if isinstance(lanes, int) and legal and lanes not in legal:
             site, words = self.machine.site(call.node), {"op": "`SimdVF`", "value": "`lanes`"}
             found = self.session.fault("attribute-value", site, str(lanes), **words)
-            origin = self.origin_of(lanes)
+            found = found._replace(expected=tuple(map(str, legal)), expected_kind="lane counts")
+            if origin := self.origin_of(lanes):
+                label = origin._replace(text=f"{lanes} from {origin.text}")
+                found = found._replace(related=(label, *found.related))
             with self.checking():
-                found = found._replace(
-                    expected=tuple(map(str, legal)),
-                    expected_kind="lane counts",
-                    related=(
-                        *([origin._replace(text=f"{lanes} from {origin.text}")] if origin else ()),
-                        *found.related,
-                    ),
-                )
                 self.session.report([found])
         return Context(self._vector_scope)
 

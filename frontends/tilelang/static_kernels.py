@@ -184,7 +184,7 @@ def _call_with_each(
             return
         is_known = isinstance(configuration, Table) and not configuration.lost
         pairs = configuration.items() if is_known and isinstance(configuration, Table) else ()
-        values, sources, _ = row({str(name): value for name, value in pairs}, written)
+        values, sources, *_ = row({str(name): value for name, value in pairs}, written)
         inputs = {**call.inputs, **{id(values[name]): [each] for name, each in sources.items()}}
         keywords = {**call.keywords, **values}
         with suppress(RaisedError):  # the tuner passes over a configuration that the kernel rejects

@@ -6,12 +6,12 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
+from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import operators
 from ptoas_check.frontends.static.library import Library
 from ptoas_check.frontends.static.values import Invocation, Table, items_of
 from ptoas_check.frontends.tilelang.objects import Buffer, Region, region_of
-from ptoas_check.validator.ir.core import Attribute
 
 _ALLOCATORS = {
     **{f"alloc_{space}": f"shared.{space}" for space in ("l1", "l0a", "l0b", "l0c")},
@@ -81,9 +81,7 @@ def _annotate(attribute: str, library: Library, call: Invocation) -> object:
     for buffer, given in table.items() if isinstance(table, Table) else ():
         if isinstance(buffer, Buffer) and (op := buffer.value.producer):
             count = (items_of(given) or [given])[0]
-            value: Attribute = (
-                int(count) if attribute == "versions" and isinstance(count, int) else None
-            )
+            value = int(count) if attribute == "versions" and isinstance(count, int) else None
             op.attributes = {**op.attributes, attribute: value}
             buffer.shape = None if attribute == "shape" else buffer.shape
     return None
@@ -94,9 +92,16 @@ def _flag(op: str, library: Library, call: Invocation) -> object:
     if not (isinstance(pipes, str) and isinstance(event, int)):
         return NotImplemented
     source, _, destination = pipes.partition("_")
-    attributes = {"src_pipe": f"PIPE_{source}", "dst_pipe": f"PIPE_{destination}"}
-    library.builder.create(op, attributes={**attributes, "event_id": f"EVENT_ID{event}"})
+    sync.flag(library.builder, op, source, destination, event)
     return None
+
+
+def _memory_barrier(library: Library, call: Invocation) -> None:
+    sync.memory_barrier(library.builder, call.argument(0, "mem_type"))
+
+
+def _pipe_barrier(library: Library, call: Invocation) -> None:
+    sync.pipe_barrier(library.builder, call.argument(0, "pipe_t"))
 
 
 def _assume(library: Library, call: Invocation) -> None:
@@ -109,11 +114,12 @@ FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
     "access_ptr": _access_ptr,
     "annotate_buffer_versions": partial(_annotate, "versions"),
     "annotate_layout": partial(_annotate, "shape"),
-    "ascend_pipe_barrier": lambda library, call: library.pipe_barrier(call.argument(0, "pipe_t")),
+    "ascend_pipe_barrier": _pipe_barrier,
     "ascend_set_flag": partial(_flag, "pto.set_flag"),
     "ascend_wait_flag": partial(_flag, "pto.wait_flag"),
     "assume": _assume,
     "copy": _copy,
     "decl_buffer": _decl_buffer,
     "empty": _empty,
+    "simd.mem_bar": _memory_barrier,
 }

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from types import ModuleType, SimpleNamespace
@@ -13,6 +14,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+from ptoas_check.frontends.runtime.patches import Patches
 
 #: Not quite the device `cpu`, so torch copies a tensor that is sent there, as a transfer would.
 _DEVICE = torch.device("cpu", 0)
@@ -36,7 +39,7 @@ class _NpuOnCpu(TorchFunctionMode):
         keywords = {key: _DEVICE if _is_npu(it) else it for key, it in (kwargs or {}).items()}
         if func is torch.device and _is_npu(args[0] if args else (kwargs or {}).get("type")):
             return _DEVICE
-        if func is torch.Tensor.to:
+        if func in (torch.Tensor.to, torch._C._nn._parse_to):  # the second is for `Module.to`
             args = [_DEVICE if _is_npu(each) else each for each in args]
         result = func(*args, **keywords)
         # A result that is fetched must not change when the kernel runs again.
@@ -72,23 +75,19 @@ def _npu_module() -> ModuleType:
     )
 
 
-@contextmanager
-def npu_on_cpu() -> Iterator[None]:
+def _to_npu(movable: Any, *arguments: object, **keywords: object) -> Any:
+    return movable.to(_DEVICE)
+
+
+def npu_on_cpu(patches: Patches) -> None:
     if "torch_npu" in sys.modules or find_spec("torch_npu"):
-        yield
         return
-    npu = _npu_module()
-    added = (
-        (torch, "npu", npu),
-        (torch.Tensor, "npu", lambda tensor, *arguments, **keywords: tensor.to(_DEVICE)),
-        (torch.Tensor, "is_npu", True),
-    )
-    with ExitStack() as stack:
-        for owner, name, value in added:
-            setattr(owner, name, value)
-            stack.callback(delattr, owner, name)
-        for module in (npu, _module("torch_npu", npu=npu)):
-            sys.modules[module.__name__] = module
-            stack.callback(sys.modules.pop, module.__name__, None)
-        stack.enter_context(_NpuOnCpu())
-        yield
+    patches.replace(torch, "npu", npu := _npu_module())
+    patches.replace(torch.Tensor, "is_npu", True)
+    for kind in (torch.Tensor, torch.nn.Module):
+        patches.replace(kind, "npu", _to_npu)
+    for module in (npu, _module("torch_npu", npu=npu)):
+        sys.modules[module.__name__] = module
+        patches.on_undo(partial(sys.modules.pop, module.__name__, None))
+    patches.on_undo((stack := ExitStack()).close)
+    stack.enter_context(_NpuOnCpu())

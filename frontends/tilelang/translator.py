@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import Argument, Call, Site
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
@@ -191,7 +192,7 @@ class Translator:
         outer = [parent, *parent.ancestors()] if parent else []
         if not any(op.name == "pto.vecscope" for op in outer):
             return self._builder.region("pto.vecscope")
-        self._builder.create("pto.mem_bar", attributes={"kind": "VST_VLD"})
+        sync.memory_barrier(self._builder, "VST_VLD")
         return nullcontext()
 
     def _bind_core_index(self, variable: Any, tag: str, extent: Any) -> None:

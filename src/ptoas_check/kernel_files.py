@@ -6,13 +6,13 @@ import ast
 import contextlib
 import inspect
 import os
-import runpy
 import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from ptoas_check.backend.errors import ArgumentError
+from ptoas_check.frontends.runtime.script import run_file
 from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.running import Checked, NotAKernelError, checked
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
@@ -30,7 +30,7 @@ def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
         raise ArgumentError(f"{path} is Python: name its kernel with --entry, which runs the file")
     name, call = _parsed(entry)
     with _running(path):
-        names = runpy.run_path(path)
+        names = run_file(path, "<kernel>")
         if name not in names:
             raise ArgumentError(f"{path} defines no `{name}`{did_you_mean(name, names)}")
         kernel = names[name]
@@ -47,8 +47,9 @@ def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
 def _made(maker: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     """A call of a jit kernel itself would compile it for a device, or launch it."""
     if hasattr(maker, "get_tir"):
-        function, configs = maker.get_tir(*arguments, **keywords), maker.pass_configs
-        return function.with_attr("tilelang_pass_configs", configs) if configs else function
+        from ptoas_check.frontends.tilelang.compiled import specialised
+
+        return specialised(maker, *arguments, **keywords)
     return getattr(maker, "compile", maker)(*arguments, **keywords)
 
 
@@ -66,8 +67,7 @@ def _parsed(entry: str) -> tuple[str, tuple[list[Any], dict[str, Any]] | None]:
 @contextlib.contextmanager
 def _running(path: str) -> Iterator[None]:
     """What the file prints stays out of the command's output, and it sees none of our flags."""
-    saved = sys.argv, sys.path
-    sys.argv, sys.path = [path], [os.path.dirname(os.path.abspath(path)), *sys.path]
+    saved = sys.argv, [*sys.path]
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
@@ -79,8 +79,9 @@ def _running(path: str) -> Iterator[None]:
         frames = list(traceback.walk_tb(error.__traceback__))
         if frames[-1][0].f_globals.get("__name__", "").startswith("ptoas_check."):
             raise
-        lines = [line for frame, line in frames if frame.f_code.co_filename == path]
+        names = (path, os.path.abspath(path))
+        lines = [line for frame, line in frames if frame.f_code.co_filename in names]
         place = f"{path}:{lines[-1]}" if lines else path
         raise ArgumentError(f"{place}: {type(error).__name__}: {error}") from None
     finally:
-        sys.argv, sys.path = saved
+        sys.argv, sys.path[:] = saved

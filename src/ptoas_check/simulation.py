@@ -1,9 +1,9 @@
-"""`simulate`. docs/simulate.md describes it."""
+"""Runs the kernels that TileLang compiles on the CPU. docs/simulate.md describes it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -25,9 +25,8 @@ def simulate(*, max_steps: int = MAX_STEPS, settings: Settings | None = None) ->
     from ptoas_check.frontends.tilelang.cpu import run_on_cpu
     from ptoas_check.frontends.tilelang.torch_device import npu_on_cpu
 
-    with ExitStack() as stack:
-        stack.enter_context(npu_on_cpu())
-        stack.callback((patches := Patches()).undo)
+    with Patches() as patches:
+        npu_on_cpu(patches)
         run_on_cpu(patches, partial(_load, max_steps, settings))
         yield
 

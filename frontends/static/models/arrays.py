@@ -27,6 +27,7 @@ _ALIASES = {
 _CONSTRUCTORS = ("empty", "ones", "rand", "randn", "zeros")
 #: These give an array like their own.
 _MOVES = ("clone", "contiguous", "cpu", "cuda", "detach", "npu")
+_FILLS = ("copy_", "fill_", "normal_", "uniform_", "zero_")
 _CASTS = {"bfloat16": "bfloat16", "double": "float64", "float": "float32", "half": "float16"}
 
 
@@ -38,8 +39,9 @@ class ArrayDType(Model):
         self._is_torch, self.name = is_torch, name
 
     def __eq__(self, other: object) -> bool:
-        same_library = isinstance(other, ArrayDType) and other._is_torch == self._is_torch
-        return same_library and isinstance(other, ArrayDType) and other.name == self.name
+        if not isinstance(other, ArrayDType):
+            return False
+        return (other._is_torch, other.name) == (self._is_torch, self.name)
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -68,7 +70,9 @@ class _Array(Model):
         self._shape, self._dtype = shape, dtype
 
     def attribute(self, name: str) -> object:
-        if name in _MOVES:
+        if name.endswith("_") and name not in _FILLS:  # it may change the array in place
+            self._shape = UNKNOWN
+        if name in _MOVES or name in _FILLS:
             return Native(lambda call: self)
         if name in _CASTS:
             return Native(lambda call: _Array(self._shape, ArrayDType(True, _CASTS[name])))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.static.classes import Class, Descriptor, Instance, namespace
+from ptoas_check.frontends.static.classes import Class, Descriptor
 from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.containers import new_set, new_table
 from ptoas_check.frontends.static.functions import Function, Partial
@@ -89,11 +89,11 @@ def _text(value: object) -> object:
 
 def _getattr(machine: Machine, call: Invocation) -> object:
     owner, name = call.argument(0, ""), call.argument(1, "")
-    if isinstance(name, str) and len(call.positional) < 3:
+    if len(call.positional) > 2:  # with a default it asks whether the attribute is there
+        return UNKNOWN
+    if isinstance(name, str):
         return machine.attribute(owner, name)
-    # With a default it asks whether the attribute is there, as `hasattr` does.
-    is_op = isinstance(owner, Model) and len(call.positional) < 3
-    return owner.unknown_attribute() if is_op and isinstance(owner, Model) else UNKNOWN
+    return owner.unknown_attribute() if isinstance(owner, Model) else UNKNOWN
 
 
 def _isinstance(machine: Machine, call: Invocation) -> object:
@@ -107,11 +107,8 @@ def _isinstance(machine: Machine, call: Invocation) -> object:
     if Model in kinds or isinstance(value, Unknown | Members):
         return UNKNOWN
     if isinstance(value, Model) and not isinstance(value, str):
-        return (
-            False
-            if value.is_plain or (isinstance(value, Device) and value.is_register)
-            else UNKNOWN
-        )
+        is_register = isinstance(value, Device) and value.is_register
+        return False if value.is_plain or is_register else UNKNOWN
     return isinstance(value, kinds)
 
 
@@ -145,25 +142,6 @@ def _unchanged(machine: Machine, call: Invocation) -> object:
     if isinstance(function := call.argument(0, ""), Model):
         return function
     return Native(partial(_unchanged, machine))
-
-
-def _dataclass(machine: Machine, call: Invocation) -> object:
-    if not isinstance(made := call.argument(0, ""), Class):
-        return NotImplemented if call.positional else Native(partial(_dataclass, machine))
-    made.is_record = True
-    return made
-
-
-def _field(machine: Machine, call: Invocation) -> object:
-    return call.argument(None, "default")
-
-
-def _replace(machine: Machine, call: Invocation) -> object:
-    if not isinstance(old := call.argument(0, ""), Instance) or not old.of.is_record:
-        return NotImplemented
-    fields = {name: old.members[name] for name in old.of.fields if name in old.members}
-    keywords = {**(fields if call.complete else {}), **call.keywords}
-    return old.of.call(call._replace(positional=[], keywords=keywords))
 
 
 def _super(machine: Machine, call: Invocation) -> object:
@@ -200,6 +178,10 @@ class _Globals(Model):
         self._scope.forget_constants()
 
 
+def _exec(machine: Machine, call: Invocation) -> object:
+    return machine.escape(*call.positional[1:] or [_Globals(machine)])
+
+
 def _descriptor(kind: str) -> Behaviour:
     return lambda machine, call: Descriptor(kind, call.argument(0, ""))
 
@@ -214,14 +196,14 @@ MODELS: dict[str, Behaviour] = {
     },
     **{f"builtins.{f.__name__}": over_items(f) for f in (enumerate, list, reversed, zip)},
     **dict.fromkeys(("builtins.frozenset", "builtins.set"), _set),
+    **dict.fromkeys(("functools.cache", "functools.lru_cache"), _unchanged),
+    **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), _unchanged),
     "builtins.all": _quantifier(decides=False),
     "builtins.any": _quantifier(decides=True),
     "builtins.bool": _bool,
     "builtins.classmethod": _descriptor("classmethod"),
     "builtins.dict": make_dict,
-    "builtins.exec": lambda machine, call: machine.escape(
-        *call.positional[1:] or [_Globals(machine)]
-    ),
+    "builtins.exec": _exec,
     "builtins.getattr": _getattr,
     "builtins.globals": lambda machine, call: _Globals(machine),
     "builtins.hasattr": lambda machine, call: UNKNOWN,
@@ -237,20 +219,11 @@ MODELS: dict[str, Behaviour] = {
     "builtins.super": _super,
     "builtins.tuple": over_items(lambda items=(): items, tuple),
     "contextlib.suppress": lambda machine, call: Catcher(Kind.OPAQUE),
-    "dataclasses.dataclass": _dataclass,
-    "dataclasses.field": _field,
-    "dataclasses.replace": _replace,
-    "functools.cache": _unchanged,
     "functools.cached_property": _descriptor("property"),
-    "functools.lru_cache": _unchanged,
     "functools.partial": _partial,
     "functools.reduce": _reduce,
     "functools.wraps": lambda machine, call: Native(partial(_unchanged, machine)),
     "itertools.chain": over_items(itertools.chain),
     "itertools.product": product,
-    "types.SimpleNamespace": lambda machine, call: (
-        namespace(machine, call.keywords)
-        if call.complete and not call.positional
-        else NotImplemented
-    ),
+    "typing.cast": lambda machine, call: call.argument(1, "val"),
 }

@@ -25,7 +25,9 @@ def method(machine: Machine, owner: object, name: str) -> object:
         return Native(partial(over_plain(getattr(owner, name)), machine))
     if isinstance(owner, str) and name == "replace":
         return Native(partial(_replace, machine, owner))
-    if isinstance(owner, Table) and name in ("copy", "get", "items", "keys", "update", "values"):
+    if isinstance(owner, Table) and name in ("get", "pop", "setdefault"):
+        return Native(partial(_look_up, machine, owner, name))
+    if isinstance(owner, Table) and name in ("copy", "items", "keys", "update", "values"):
         return Native(partial(_table_method, machine, owner, name))
     if type(owner) is Items and name in ("append", "copy", "extend", "pop"):
         return Native(partial(_list_method, machine, owner, name))
@@ -40,13 +42,16 @@ def _replace(machine: Machine, text: str, call: Invocation) -> object:
     return UNKNOWN
 
 
+def _look_up(machine: Machine, table: Table, name: str, call: Invocation) -> object:
+    key, default = call.argument(0, ""), call.argument(1, "", UNKNOWN if name == "pop" else None)
+    # Another library's dtype may equal a key that is spelt differently.
+    is_known = machine.is_key(key) and (key in table or not getattr(key, "is_foreign", False))
+    if is_known and (name == "get" or (machine.can_change(table) and len(table) < LARGEST)):
+        return getattr(table, name)(key, default)
+    return machine.escape(*table.values() if name == "get" else [table], *call.positional)
+
+
 def _table_method(machine: Machine, table: Table, name: str, call: Invocation) -> object:
-    if name == "get":
-        key = call.argument(0, "")
-        # Another library's dtype may equal a key that is spelt differently.
-        if machine.is_key(key) and (key in table or not getattr(key, "is_foreign", False)):
-            return table.get(key, call.argument(1, "", None))
-        return machine.escape(*table.values(), *call.positional)
     machine.spend_on(len(table))
     if name == "copy":
         return machine.new(Table(table))

@@ -11,7 +11,15 @@ from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Class, Instance
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Invocation, Model, Mutable, Native, Table, items_of
+from ptoas_check.frontends.static.values import (
+    Invocation,
+    Model,
+    Mutable,
+    Namespace,
+    Native,
+    Table,
+    items_of,
+)
 from ptoas_check.validator.diagnostics.model import Label
 
 _FLAGS = {"store_true": [False, True], "store_false": [True, False]}
@@ -25,9 +33,14 @@ class _Option(NamedTuple):
 
 
 class _Parser(Model, Mutable):
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, command: str, call: Invocation) -> None:
+        self._machine, self._command = machine, command
         self._options: dict[str, _Option] = {}
+        self._subparsers: dict[object, _Parser] = {}
+        #: The name of the option whose values are the subcommands.
+        self._subcommand = ""
+        for parent in items_of(call.argument(None, "parents")) or ():
+            self._options |= parent._options if isinstance(parent, _Parser) else {}
 
     def attribute(self, name: str) -> object:
         if name in ("add_argument_group", "add_mutually_exclusive_group"):
@@ -36,7 +49,12 @@ class _Parser(Model, Mutable):
             return Native(lambda call: (self._parse(call), UNKNOWN))
         if name in ("error", "exit"):
             return self._machine.external("sys.exit")
-        methods = {"add_argument": self._add, "parse_args": self._parse, "set_defaults": self._set}
+        methods = {
+            "add_argument": self._add,
+            "add_subparsers": self._add_subparsers,
+            "parse_args": self._parse,
+            "set_defaults": self._set,
+        }
         return Native(methods[name]) if name in methods else NotImplemented
 
     def _add(self, call: Invocation) -> object:
@@ -46,7 +64,7 @@ class _Parser(Model, Mutable):
         if not isinstance(name, str):
             return NotImplemented
         values = self._values(call) if name not in self._options else []
-        self._options[name] = _Option(values or [UNKNOWN], self._machine.scope.file, call.node)
+        self._options[name] = _Option(values, self._machine.scope.file, call.node)
         return UNKNOWN
 
     def _values(self, call: Invocation) -> Sequence[object]:
@@ -64,6 +82,21 @@ class _Parser(Model, Mutable):
         others = [each for each in choices if not machine.equal(each, default)]
         return others if default is None else [default, *others]
 
+    def _add_subparsers(self, call: Invocation) -> object:
+        machine, commands = self._machine, list[object]()
+        if not isinstance(dest := call.argument(None, "dest", ""), str):
+            return NotImplemented
+        self._subcommand = dest
+        self._options[dest] = _Option(commands, machine.scope.file, call.node)
+
+        def add_parser(call: Invocation) -> object:
+            commands.append(name := call.argument(0, "name"))
+            if not isinstance(name, str):
+                return NotImplemented
+            return self._subparsers.setdefault(name, machine.new(_Parser(machine, name, call)))
+
+        return Namespace({"add_parser": Native(add_parser)})
+
     def _set(self, call: Invocation) -> object:
         for name, value in call.keywords.items():
             self._options[name] = _Option([value], self._machine.scope.file, call.node)
@@ -73,23 +106,32 @@ class _Parser(Model, Mutable):
         machine = self._machine
         if items_of(call.argument(0, "args", None)) or len(call.arguments) > 1:
             return UNKNOWN
+        parsed = machine.new(_Parsed(machine))
+        parser: _Parser | None = self
+        while parser and not parser.lost:
+            parser = parser._choose(parsed)
+        return UNKNOWN if parser else parsed
+
+    def _choose(self, parsed: _Parsed) -> _Parser | None:
+        """Sets this run's value of each option, and returns the parser of its subcommand."""
+        machine = self._machine
         machine.spend(len(self._options))
-        parsed = machine.new(_Parsed(machine, Class(machine, (), (), {})))
-        parsed.sources = {}
         for name, (values, file, node) in self._options.items():
-            machine.offered[node] = len(values)
-            if machine.chosen is not None:
-                value = parsed.members[name] = values[machine.chosen.get(node, 0) % len(values)]
-                shown = f"with {name}={value!r}" if isinstance(value, int | str) else None
-                label = Label(file.span(node), shown) if shown else None
+            machine.offered[option := (self._command, node)] = len(values)
+            parsed.members[name] = UNKNOWN
+            if machine.chosen is not None and values:
+                value = parsed.members[name] = values[machine.chosen.get(option, 0) % len(values)]
+                is_shown = isinstance(value, int | str)
+                label = Label(file.span(node), f"with {name}={value!r}") if is_shown else None
                 parsed.sources[name] = Dependency(is_known=True, label=label)
-            else:
-                parsed.members[name] = UNKNOWN
-        return parsed
+        command = parsed.members.get(self._subcommand)
+        return self._subparsers.get(command) if isinstance(command, str) else None
 
 
 class _Parsed(Instance):
-    sources: dict[str, Dependency]
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine, Class(machine, {}))
+        self.sources: dict[str, Dependency] = {}
 
     def attribute(self, name: str) -> object:
         if name in self.sources:
@@ -98,7 +140,7 @@ class _Parsed(Instance):
 
 
 def _parser(machine: Machine, call: Invocation) -> object:
-    return machine.new(_Parser(machine))
+    return machine.new(_Parser(machine, "", call))
 
 
 def _vars(machine: Machine, call: Invocation) -> object:

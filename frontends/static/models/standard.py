@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from ptoas_check.frontends.static.models import arrays, builtins, options, testing
+from ptoas_check.frontends.static.models import arrays, builtins, options, records, testing
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Builtin, External
 
-_MODELS = {**builtins.MODELS, **options.MODELS, **testing.MODELS}
+_MODELS = {**builtins.MODELS, **options.MODELS, **records.MODELS, **testing.MODELS}
 _CONSTANTS = {"math.inf": math.inf, "math.pi": math.pi, "typing.TYPE_CHECKING": False}
 
 

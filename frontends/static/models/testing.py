@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -37,6 +37,8 @@ class Row(NamedTuple):
     #: For each value, where it was written.
     sources: Mapping[str, Dependency]
     conditions: Sequence[PathCondition] = ()
+    #: The names whose values go to their fixtures, as `request.param`.
+    indirect: Collection[str] = ()
 
 
 def row(
@@ -80,9 +82,11 @@ class _Mark(Mark):
         if self._name != "parametrize" or not keys:
             return []
         is_bare = isinstance(names, str) and "," not in names
-        is_direct = self._given.argument(2, "indirect", False) is False
-        entries = items_of(self._given.argument(1, "argvalues")) if is_direct else None
-        return rows_of(self._machine, keys, entries or [UNKNOWN], is_bare, self._written)
+        entries = items_of(self._given.argument(1, "argvalues")) or [UNKNOWN]
+        indirect = self._given.argument(2, "indirect", False)
+        named = () if indirect is False else items_of(indirect) or keys
+        rows = _rows(self._machine, keys, entries, is_bare, self._written)
+        return [each._replace(indirect=[key for key in keys if key in named]) for each in rows]
 
 
 class _Param(Model):
@@ -106,7 +110,7 @@ def lists_of(marks: Sequence[Mark]) -> list[list[Row]]:
     return [rows for mark in marks if isinstance(mark, _Mark) and (rows := mark.rows())]
 
 
-def rows_of(
+def _rows(
     machine: Machine, names: Sequence[str], entries: Sequence[object], is_bare: bool, at: Choice
 ) -> list[Row]:
     rows = []
@@ -125,11 +129,12 @@ def rows_of(
 class Fixture(Model):
     def __init__(self, machine: Machine, function: Function, options: Invocation) -> None:
         self.function = function
-        entries = items_of(options.argument(None, "params", None)) or ()
-        #: The values of `request.param`, under the fixture's name.
-        self.rows = rows_of(
-            machine, [function.name], entries, True, (machine.scope.file, options.node)
-        )
+        name = options.argument(None, "name")
+        self.name = name if isinstance(name, str) else function.name
+        self.is_automatic = options.argument(None, "autouse") is True
+        entries = items_of(options.argument(None, "params")) or ()
+        rows = _rows(machine, [self.name], entries, True, (machine.scope.file, options.node))
+        self.rows = [each._replace(indirect=[self.name]) for each in rows]
 
 
 def _fixture(machine: Machine, options: Invocation | None, call: Invocation) -> object:
@@ -160,6 +165,14 @@ def raises(machine: Machine, call: Invocation) -> object:
                 machine.invoke(callee, Invocation(call.positional[at:], call.keywords))
             break
     return Catcher(Kind.REFUSAL)
+
+
+def forget_patched(machine: Machine, call: Invocation) -> None:
+    """`mock.patch` and `monkeypatch.setattr` can name a module's constant in a text."""
+    target, node = call.argument(0, "target"), call.node
+    is_patch = isinstance(node, ast.Call) and called_name(node) in ("patch", "setattr")
+    if is_patch and isinstance(target, str) and (module := target.rpartition(".")[0].strip(".")):
+        machine.escape(machine.module(module, 0))
 
 
 def _context_manager(machine: Machine, call: Invocation) -> object:

@@ -1,0 +1,32 @@
+"""Builds flags and barriers. A pipe may be named with or without its `PIPE_`, or be unknown."""
+
+from __future__ import annotations
+
+from ptoas_check.validator.ir.builder import Builder
+from ptoas_check.validator.ir.core import Attribute, Value
+
+
+def pipe_name(pipe: object) -> str | None:
+    return f"PIPE_{pipe.removeprefix('PIPE_')}" if isinstance(pipe, str) else None
+
+
+def flag(
+    builder: Builder, op: str, source: object, destination: object, event: int | Value
+) -> None:
+    """`op` is `pto.set_flag` or `pto.wait_flag`."""
+    pipes: dict[str, Attribute] = {
+        "src_pipe": pipe_name(source),
+        "dst_pipe": pipe_name(destination),
+    }
+    if isinstance(event, int):
+        builder.create(op, attributes={**pipes, "event_id": f"EVENT_ID{event}"})
+    else:
+        builder.create(f"{op}_dyn", [event], attributes=pipes)
+
+
+def pipe_barrier(builder: Builder, pipe: object) -> None:
+    builder.create("pto.barrier", attributes={"pipe": pipe_name(pipe)})
+
+
+def memory_barrier(builder: Builder, kind: object) -> None:
+    builder.create("pto.mem_bar", attributes={"kind": str(kind) if isinstance(kind, str) else None})
