@@ -64,8 +64,8 @@ class Call(NamedTuple):
     complete: bool = True
 
 
-class Misfit(NamedTuple):
-    """Why Python would refuse a call: a rule's code, and the argument at fault."""
+class BindError(NamedTuple):
+    """Why Python would refuse a call: a rule code, and the argument at fault."""
 
     code: str
     argument: str
@@ -78,12 +78,12 @@ class Bound(NamedTuple):
     arguments: dict[str, Argument]
 
 
-def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | Misfit | None:
+def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | BindError | None:
     """Fits a call to the first of its function's entries that takes it.
 
     `None` means that the rules say nothing of this form of the function.
     """
-    misfit = None
+    error = None
     for function in surface.functions.get(call.function, ()):
         if set(versions).isdisjoint(function.versions):
             continue
@@ -96,15 +96,15 @@ def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | Misfi
         fitted = _fit(surface, function, call)
         if isinstance(fitted, Bound):
             return fitted
-        misfit = misfit or fitted
-    return misfit
+        error = error or fitted
+    return error
 
 
 def _is_absent(argument: Argument | None) -> bool:
     return argument is None or argument.value is None
 
 
-def _fit(surface: Surface, function: Function, call: Call) -> Bound | Misfit:
+def _fit(surface: Surface, function: Function, call: Call) -> Bound | BindError:
     names = [parameter.name for parameter in function.parameters]
     in_order = [parameter.name for parameter in function.parameters if parameter.positional]
     positional = call.positional
@@ -114,21 +114,21 @@ def _fit(surface: Surface, function: Function, call: Call) -> Bound | Misfit:
     arguments = dict(zip(in_order, positional, strict=False))
     for extra in positional[len(in_order) :]:
         if _may_be_given(extra):
-            return Misfit("argument-conflict", extra.text or "a further argument")
+            return BindError("argument-conflict", extra.text or "a further argument")
     for name, argument in call.keywords.items():
         if name in names and name not in arguments:
             arguments[name] = argument
         elif name not in surface.ignored and _may_be_given(argument):
-            return Misfit("argument-conflict", name)
+            return BindError("argument-conflict", name)
     if not call.complete:
         arguments = {name: arguments.get(name, Argument(UNKNOWN)) for name in names}
     arguments = {name: each for name, each in arguments.items() if not _is_absent(each)}
     for parameter in function.parameters:
         if not parameter.optional and parameter.name not in arguments:
-            return Misfit("missing-argument", parameter.name)
+            return BindError("missing-argument", parameter.name)
     return Bound(function, arguments)
 
 
 def _may_be_given(argument: Argument) -> bool:
-    """Some functions name a parameter only to refuse any value for it but `None`."""
+    """`None` and unknown values pass, since a frontend may accept `None` for any extra keyword."""
     return argument.value is not None and not isinstance(argument.value, Unknown)

@@ -21,7 +21,7 @@ class Operand(NamedTuple):
     text: str | None
 
 
-class Sorted(NamedTuple):
+class OpParts(NamedTuple):
     rule: OpRule
     #: By role, in the order of the rule. One that repeats is numbered, as in `channels 1`.
     operands: dict[str, Operand]
@@ -35,7 +35,7 @@ class Sorted(NamedTuple):
         return Operation(self.rule.name, values, roles, self.attributes, results, span)
 
 
-def sort_arguments(session: Session, bound: Bound) -> Sorted:
+def op_parts(session: Session, bound: Bound) -> OpParts:
     surface, function = session.surface, bound.function
     rule = surface.rules.op(function.op or "")
     assert rule is not None
@@ -62,7 +62,7 @@ def sort_arguments(session: Session, bound: Bound) -> Sorted:
         if name not in rule.operands and not _is_unset_flag(surface, rule, name, argument.value)
     }
     unknown = (role for role, each in given.items() if isinstance(each.value, Unknown))
-    return Sorted(rule, operands, attributes, tuple(each for each in unknown if each in optional))
+    return OpParts(rule, operands, attributes, tuple(each for each in unknown if each in optional))
 
 
 def _by_role(surface: Surface, bound: Bound) -> tuple[dict[str, Argument], set[str]]:
@@ -139,7 +139,7 @@ def _split_addresses(session: Session, rule: OpRule, given: dict[str, Argument])
 
 
 def _advanced(session: Session, address: Address, numbers: object) -> object:
-    """An address's offset, plus one that counts numbers even where they share an element."""
+    """Adds an offset in the language's numbers, of which one element may hold several."""
     builder, type = session.builder, address.pointer.type
     if isinstance(numbers, int) and not isinstance(numbers, bool):
         step = builder.constant(int(numbers))
@@ -155,7 +155,7 @@ def _advanced(session: Session, address: Address, numbers: object) -> object:
 def _operand(
     session: Session, bound: Bound, rule: OpRule, role: str, given: dict[str, Argument]
 ) -> Value:
-    """A scalar takes the type that its place needs, unless it is of another kind of number."""
+    """Converts an argument. A scalar is cast to the type that the op needs, if its kind fits."""
     builder, argument = session.builder, given[role].value
     needed = _needed_type(rule, role, given)
     if isinstance(argument, int | float) and not isinstance(argument, bool):
@@ -192,7 +192,7 @@ def _fits(session: Session, value: Value, element: str | None) -> bool:
 
 
 def _needed_type(rule: OpRule, role: str, given: dict[str, Argument]) -> Type | None:
-    """That of a scalar, if the op or one of its registers settles it."""
+    """The type of a scalar operand, if the op or one of its registers determines it."""
     pattern = rule.common.operands.get(role)
     if pattern is None or pattern.kind != "scalar":
         return None

@@ -1,4 +1,4 @@
-"""A report is about one file, so a fault in another file's helper is shown at its call."""
+"""Moves a fault in another file's helper to its call, since a report is about one file."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ptoas_check.frontends.common.syntax import CallSite
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, in_source_order
 
 
-def seen_from(path: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+def relocated(path: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     """Moves each diagnostic that the file at `path` causes elsewhere to its place in that file."""
     return in_source_order(_moved(path, found) for found in diagnostics)
 

@@ -21,7 +21,7 @@ def is_register(value: object) -> bool:
 
 
 def number(builder: Builder, value: int | float, type: Type) -> Value:
-    """A constant. Those of `arith` are signless, so one with a sign takes a cast."""
+    """A constant. `arith` constants are signless, so a signed or unsigned type needs a cast."""
     if type.element is None or (bits := integer_bits(type)) is None:
         return builder.constant(float(value) if type.element else value + 0, type)
     whole = int(value) if math.isfinite(value) else 0

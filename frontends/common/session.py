@@ -45,7 +45,7 @@ class Session(Checker):
         self.report(self.verify(self.builder.insert(op)))
 
     def faults_of(self, op: Operation) -> list[Diagnostic]:
-        """Those that an op would have if it were built and used."""
+        """The diagnostics that an op would get if it were built and used."""
         scratch = OpChecker(self.settings, self.spelling)
         return [*scratch.check(op, self.scalars), *scratch.deferred(op, [op])]
 
@@ -67,7 +67,7 @@ class Session(Checker):
             self.write(Value(declared, name), value, site)
 
     def fault(self, code: str, site: Site, given: str | None = None, **words: str) -> Diagnostic:
-        """One that no op can show."""
+        """Makes a diagnostic for a call that builds no op."""
         found = diagnostic(self.rules, code, site.span, given=given or "", **words)
         value = words.get("value", "").strip("`") or None
         return found._replace(value=value, given=given, related=site.callers)
@@ -81,8 +81,8 @@ class Session(Checker):
         self.scalars = Scalars(self.rules)
         return list(self.analyse(block.operations))
 
-    def hand_over(self, deliver: Callable[[list[Diagnostic]], None]) -> None:
-        """Delivers what has been found since the last time, for a guard that stops at a fault."""
+    def flush(self, deliver: Callable[[list[Diagnostic]], None]) -> None:
+        """Passes on the diagnostics found since the last flush."""
         __tracebackhide__ = True
         recent, self._recent = self._recent, []
         deliver(recent)
@@ -105,7 +105,7 @@ class Session(Checker):
         return kept
 
     def _is_first_of_its_origin(self, found: Diagnostic) -> bool:
-        """One wrong constant gives one error, however many values it reaches."""
+        """Keeps one error for each wrong constant, however many values it reaches."""
         causes = {(found.code, label) for label in found.related if isinstance(label, Origin)}
         is_first = self._reported_origins.isdisjoint(causes)
         self._reported_origins |= causes

@@ -12,23 +12,23 @@ from ptoas_check.validator.ir.types import Type
 class _PythonSpelling(Spelling):
     def __init__(self, surface: Surface) -> None:
         self.surface = surface.language
-        self._spelling = surface
+        self._surface = surface
 
     def op(self, name: str) -> str:
-        function = self._spelling.function_for(name)
+        function = self._surface.function_for(name)
         return function.name if function else super().op(name)
 
     def element(self, element: str) -> str:
-        return self._spelling.dtype_name(element) or element.removeprefix("!pto.")
+        return self._surface.dtype_name(element) or element.removeprefix("!pto.")
 
     def has_element(self, element: str) -> bool:
-        return self._spelling.dtype_name(element) is not None
+        return self._surface.dtype_name(element) is not None
 
     def space(self, space: str) -> str:
-        return self._spelling.space_name(space) or space
+        return self._surface.space_name(space) or space
 
     def argument(self, op: str, role: str) -> str:
-        function = self._spelling.function_for(op)
+        function = self._surface.function_for(op)
         parameter = function and function.parameter(role)
         return parameter.name if parameter else role
 
@@ -48,7 +48,7 @@ class _PtodslSpelling(_PythonSpelling):
 class _TileLangSpelling(_PythonSpelling):
     def type(self, type: Type) -> str:
         element = self.element(type.element) if type.element else "?"
-        numbers = self._spelling.numbers_in_lane(type.element)
+        numbers = self._surface.numbers_in_lane(type.element)
         lanes = "?" if type.lanes is None else type.lanes * numbers
         match type.kind:
             case "vreg":

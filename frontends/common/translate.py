@@ -6,19 +6,19 @@ from collections.abc import Iterable
 
 from ptoas_check.frontends.common.calls import (
     Argument,
+    BindError,
     Bound,
     Call,
     Element,
-    Misfit,
     Site,
     Unknown,
     bind,
 )
-from ptoas_check.frontends.common.operands import Operand, Sorted, sort_arguments
-from ptoas_check.frontends.common.readings import legal_reading
+from ptoas_check.frontends.common.operands import Operand, OpParts, op_parts
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import ELEMENT, LANES, RESULTS
 from ptoas_check.frontends.common.syntax import Origin
+from ptoas_check.frontends.common.unknowns import resolve_unknowns
 from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, mask, vreg
@@ -37,7 +37,7 @@ def translate(session: Session, call: Call) -> list[Value] | None:
         if not call.complete:
             session.skip(call.site, "some of its arguments are not known")
         return translate_bound(session, bound, call.site)
-    if isinstance(bound, Misfit):
+    if isinstance(bound, BindError):
         found = session.fault(bound.code, call.site, op=spelt, value=f"`{bound.argument}`")
     elif call.function in surface.functions or call.function in surface.differences:
         leave_unchecked(session, call)
@@ -86,7 +86,7 @@ class _Translation:
             value = self._result(self._function.declares, None)
             self._session.add_type(value, self._site)
             return [value]
-        parts = sort_arguments(self._session, self._bound)
+        parts = op_parts(self._session, self._bound)
         # A value of unknown type may have another role than the one that it was given.
         if untyped := [v for v in _values_in(self._bound.arguments.values()) if v.type is None]:
             self._session.builder.opaque(untyped)
@@ -109,7 +109,7 @@ class _Translation:
         return results
 
     def _unknown_form(self) -> str | None:
-        """The argument that decides which op it is, or how many values it has, if not known."""
+        """The name of an unknown argument that selects the op or its number of results."""
         for name, roles, *_ in self._function.parameters:
             decides = name == self._function.only_with or name[0] == "*" or RESULTS in roles
             if decides and isinstance(self._bound.arguments.get(name, Argument(0)).value, Unknown):
@@ -160,7 +160,7 @@ class _Translation:
             is_illegal(mask(lanes)) for lanes in packed
         )
 
-    def _written_results(self, parts: Sorted) -> list[Value]:
+    def _written_results(self, parts: OpParts) -> list[Value]:
         """The first result, if the call says something of its type. The checker infers the rest."""
         patterns = list(parts.rule.signatures[-1].results.values())
         if not patterns:
@@ -202,7 +202,7 @@ class _Translation:
         return None
 
     def _add_steps(
-        self, parts: Sorted, source: Operand, steps: Iterable[tuple[str, str]]
+        self, parts: OpParts, source: Operand, steps: Iterable[tuple[str, str]]
     ) -> list[Value] | None:
         """A conversion in several ops. The first `vcvt` among them has the author's attributes."""
         type, numbers_in_lane = source.value.type, self._surface.numbers_in_lane
@@ -212,7 +212,7 @@ class _Translation:
         for op, element in steps:
             rule = self._session.rules.op(op)
             assert rule is not None
-            step = Sorted(rule, {rule.operands[0]: source}, {})
+            step = OpParts(rule, {rule.operands[0]: source}, {})
             if rule is parts.rule:
                 step, attributes = step._replace(attributes=attributes), {}
             whole = numbers and numbers % numbers_in_lane(element) == 0
@@ -222,9 +222,9 @@ class _Translation:
             source = Operand(result, None)
         return [source.value]
 
-    def _add(self, parts: Sorted, results: list[Value]) -> list[Value] | None:
+    def _add(self, parts: OpParts, results: list[Value]) -> list[Value] | None:
         session, site = self._session, self._site
-        parts = legal_reading(session, parts, results, site)
+        parts = resolve_unknowns(session, parts, results, site)
         op = parts.operation(results, site.span)
         op.spelling = self._function.name
         session.add(op, site, [operand.text for operand in parts.operands.values()])

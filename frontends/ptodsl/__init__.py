@@ -1,1 +1,1 @@
-"""PTODSL: its names for the static checker, and the guard round its tracing."""
+"""PTODSL: its names for the static checker, and the guard around its tracing."""

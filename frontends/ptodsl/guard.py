@@ -19,7 +19,7 @@ from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.ptodsl.module import TracedCall
 from ptoas_check.frontends.ptodsl.trace import Trace
 from ptoas_check.frontends.runtime.call_sites import current_call
-from ptoas_check.frontends.runtime.guarded_call import guarded_call, written_call
+from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Program
@@ -57,8 +57,8 @@ class _Guard(threading.local):
                     self._on_program(program)
         return real()
 
-    def ruled_call(self, function: str, real: partial[Any]) -> Any:
-        """A call that the rules cover. Outside a trace it can only name a type."""
+    def vmi_call(self, function: str, real: partial[Any]) -> Any:
+        """Checks a call that the rules cover. Outside a trace it can only name a type."""
         __tracebackhide__ = True
         if self._is_building:
             return real()
@@ -67,7 +67,7 @@ class _Guard(threading.local):
             written = current_call(function)
             written = written._replace(site=written.site._replace(target=trace.target))
             values = trace.values(written.site)
-            call = written_call(function, written, real, values.argument)
+            call = source_call(function, written, real, values.argument)
         if call is None:
             return real()
 
@@ -77,7 +77,7 @@ class _Guard(threading.local):
             op = ops[-1] if ops and ops[-1].span == written.site.span else None
             return self._build(TracedCall(written.site, op), real)
 
-        deliver = partial(values.session.hand_over, trace.deliver)
+        deliver = partial(values.session.flush, trace.deliver)
         built, results = guarded_call(values.session, call, build, deliver, self._reporter)
         values.add_results(built, results)
         return built
@@ -124,13 +124,11 @@ def install_hooks(
     """`on_program` gets the IR of each kernel that has been checked."""
     guard = _Guard(reporter, on_program)
     for name, _ in _functions(pto.vmi):
-        patches.wrap(pto.vmi, name, partial(guard.ruled_call, name))
+        patches.wrap(pto.vmi, name, partial(guard.vmi_call, name))
     for owner in (pto, pto.tile, scalar):
         for name, home in _functions(owner):
             if name in _GATHERS:
-                patches.wrap(
-                    owner, name, partial(guard.ruled_call, f"tile.{name.removeprefix('t')}")
-                )
+                patches.wrap(owner, name, partial(guard.vmi_call, f"tile.{name.removeprefix('t')}"))
             elif name in _REGION_OPS:
                 patches.wrap(owner, name, partial(guard.region_call, name))
             elif home.startswith(_OP_BUILDERS):

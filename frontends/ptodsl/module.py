@@ -80,7 +80,7 @@ def _paired_values(op: Operation, traced: Any) -> Iterator[tuple[Value, Any]]:
 
 
 def _place(ops: list[ParsedOperation], site: Site) -> None:
-    """An operator is no call, so its op takes the place of a call beside it."""
+    """Gives a call's location to the ops before it that have none, such as those of operators."""
     for op in ops:
         op.place, op.labels = site.span, site.callers
         if op.name == "scf.for" and (counter := op.body.arguments[0].name):

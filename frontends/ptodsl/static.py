@@ -11,14 +11,14 @@ from ptoas_check.frontends.ptodsl import static_control, static_memory
 from ptoas_check.frontends.ptodsl.static_memory import element_of
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.coverage import PHYSICAL_FUNCTIONS
-from ptoas_check.frontends.static.library import DType, Library, Package
-from ptoas_check.frontends.static.operators import attempt
+from ptoas_check.frontends.static.library import DType, Library, OpNamespace
+from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
     Context,
-    Device,
     External,
     Invocation,
+    KernelValue,
     Namespace,
     Native,
     items_of,
@@ -59,7 +59,7 @@ class PtodslLibrary(Library):
             **dict.fromkeys(_SUBKERNELS, subkernel),
             "const_expr": const_expr,
             "jit": self.decorator(partial(static_control.Kernel, self, const_expr)),
-            "vmi": Package(machine, lambda name: self.resolve(f"{_PTO}vmi.{name}")),
+            "vmi": OpNamespace(machine, lambda name: self.resolve(f"{_PTO}vmi.{name}")),
         }
 
     def resolve(self, path: str) -> object:
@@ -83,7 +83,9 @@ class PtodslLibrary(Library):
     def _getter(self, op: str, call: Invocation) -> object:
         """The block's index, and the like."""
         if op in dialects.OPS:
-            return arithmetic.typed(self.machine, Device(self.builder.value(op, (), I64)), None)
+            return arithmetic.typed(
+                self.machine, KernelValue(self.builder.value(op, (), I64)), None
+            )
         return self.machine.opaque(scalar(None))
 
     def _const(self, call: Invocation) -> object:
@@ -102,9 +104,9 @@ class PtodslLibrary(Library):
         if name == "load" and (pointer := pointer_in(first)) and not call.keywords:
             offset = arithmetic.as_scalar(machine, second or 0)
             type = scalar(pointer.type and pointer.type.element)
-            return Device(self.builder.value("pto.load", [pointer, offset], type))
+            return KernelValue(self.builder.value("pto.load", [pointer, offset], type))
         given = [each for each in call.positional if not isinstance(each, int | float)]
-        on_scalars = all(isinstance(each, Device) and each.kind == "scalar" for each in given)
+        on_scalars = all(isinstance(each, KernelValue) and each.kind == "scalar" for each in given)
         if name in _ARITHMETIC and given and on_scalars and len(call.positional) == 2:
             return arithmetic.binary(machine, _ARITHMETIC[name], *call.positional)
         machine.escape(*call.arguments)
@@ -125,10 +127,10 @@ class PtodslLibrary(Library):
 
     def _static_range(self, call: Invocation) -> object:
         known = all(isinstance(bound, int) for bound in call.positional)
-        items = items_of(attempt(range, *call.positional)) if known else None
+        items = items_of(fold(range, *call.positional)) if known else None
         self.machine.spend_on(len(items or ()))
         return UNKNOWN if items is None else tuple(items)
 
 
 def _as_python(value: object) -> object:
-    return UNKNOWN if isinstance(value, Device) else value
+    return UNKNOWN if isinstance(value, KernelValue) else value

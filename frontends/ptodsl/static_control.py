@@ -14,7 +14,7 @@ from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.regions import before, counting
 from ptoas_check.frontends.static.state import common_type
-from ptoas_check.frontends.static.values import Context, Device, Invocation, Model, Native
+from ptoas_check.frontends.static.values import Context, Invocation, KernelValue, Model, Native
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
@@ -43,13 +43,14 @@ class Subkernel(Decorated):
                 result = self.function.run(call, self._language, convert)
             parts = result if type(result) is tuple else (result,)
             builder.create(
-                "func.return", [each.value for each in parts if isinstance(each, Device)]
+                "func.return", [each.value for each in parts if isinstance(each, KernelValue)]
             )
         returned = iter(builder.call(op, operands).results)
         if result is None or result is NotImplemented:
             return result
         parts = tuple(
-            Device(next(returned)) if isinstance(p, Device) else machine.escape(p) for p in parts
+            KernelValue(next(returned)) if isinstance(p, KernelValue) else machine.escape(p)
+            for p in parts
         )
         return parts if type(result) is tuple else parts[0]
 
@@ -60,17 +61,19 @@ class Subkernel(Decorated):
         type = _declared_type(annotation)
         if annotation is None and isinstance(value, int) and not isinstance(value, bool):
             type = INDEX
-        if annotation is self._const_expr or not (type or isinstance(value, Device | int | float)):
+        if annotation is self._const_expr or not (
+            type or isinstance(value, KernelValue | int | float)
+        ):
             return value
         with machine.builder.inside(caller):
             if type and type.kind == "scalar":
                 operand = as_scalar(machine, value, type)
             else:
-                operand = (value if isinstance(value, Device) else machine.opaque(type)).value
+                operand = (value if isinstance(value, KernelValue) else machine.opaque(type)).value
         if operand.type and operand.type.kind == "tile":
             return value
         operands.append(operand)
-        return Device(body.add_argument(Value(operand.type, origin=operand.origin)))
+        return KernelValue(body.add_argument(Value(operand.type, origin=operand.origin)))
 
 
 def _declared_type(annotation: object) -> Type | None:
@@ -119,7 +122,7 @@ def _entry_parameter(function: Operation, value: object, annotation: object) -> 
     if (type := _declared_type(annotation)) is None:
         return value
     origin = annotation.label if isinstance(annotation, TypeName) else None
-    return Device(function.body.add_argument(Value(type, origin=origin)))
+    return KernelValue(function.body.add_argument(Value(type, origin=origin)))
 
 
 class Loop(Model):
@@ -135,7 +138,7 @@ class Loop(Model):
     @contextmanager
     def context(self, node: ast.With) -> Iterator[object]:
         with counting(self._machine, self._bounds) as loop:
-            self._counter = Device(loop.body.arguments[0])
+            self._counter = KernelValue(loop.body.arguments[0])
             self._entering = {name: self._read(name) for name in self._variables}
             yield self if self._variables else self._counter
 
@@ -146,11 +149,11 @@ class Loop(Model):
         return self._counter if name == "iv" else self._entering.get(name, UNKNOWN)
 
     def _value(self, given: object) -> Value:
-        return (given if isinstance(given, Device) else self._machine.opaque(None)).value
+        return (given if isinstance(given, KernelValue) else self._machine.opaque(None)).value
 
     def _read(self, name: object) -> object:
         if isinstance(name, str) and name in self._variables:
-            return Device(self._machine.builder.read(self._variables[name]))
+            return KernelValue(self._machine.builder.read(self._variables[name]))
         return UNKNOWN
 
     def _carry(self, call: Invocation) -> object:
@@ -194,13 +197,13 @@ class Branches(Model):
                 lambda node: self._machine.assuming(block=self._op.blocks[name == "else_"])
             )
         if name in self._variables:
-            return Device(self._machine.builder.read(self._variables[name]))
+            return KernelValue(self._machine.builder.read(self._variables[name]))
         return Native(self._assign) if name == "assign" else UNKNOWN
 
     def _assign(self, call: Invocation) -> object:
         machine = self._machine
         for name, given in call.keywords.items():
-            value = (given if isinstance(given, Device) else machine.opaque(None)).value
+            value = (given if isinstance(given, KernelValue) else machine.opaque(None)).value
             if name not in self._variables:
                 with before(machine, self._op):
                     self._variables[name] = machine.builder.declare(value.type, name)

@@ -9,7 +9,13 @@ from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.arithmetic import as_scalar, offset_pointer
 from ptoas_check.frontends.static.library import DType, Library, TypeName
-from ptoas_check.frontends.static.values import Device, Invocation, Native, items_of, pointer_in
+from ptoas_check.frontends.static.values import (
+    Invocation,
+    KernelValue,
+    Native,
+    items_of,
+    pointer_in,
+)
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, Type, ptr
 
@@ -35,17 +41,17 @@ def _castptr(library: Library, call: Invocation) -> object:
     address = pointer_in(source) or as_scalar(library.machine, source, I64)
     pointer = library.builder.value("pto.castptr", [address], type.type)
     pointer.origin = type.label
-    return Device(pointer)
+    return KernelValue(pointer)
 
 
 def _addptr(library: Library, call: Invocation) -> object:
     base = call.argument(0, "base_ptr")
-    if not isinstance(base, Device):
+    if not isinstance(base, KernelValue):
         return library.machine.opaque(None)
     return offset_pointer(library.machine, base, call.argument(1, "index_offset"))
 
 
-class _Tile(Device):
+class _Tile(KernelValue):
     def __init__(self, library: Library, value: Value, shape: object = UNKNOWN) -> None:
         super().__init__(value)
         self._builder = library.builder
@@ -63,7 +69,7 @@ class _Tile(Device):
             "pto.tile_buf_addr", [self.value], ptr(type.element, type.space)
         )
         pointer.origin = self.value.origin
-        return Device(pointer)
+        return KernelValue(pointer)
 
 
 def _alloc_tile(library: Library, call: Invocation) -> object:

@@ -46,7 +46,7 @@ class Trace:
         return location
 
     def add_region_call(self, name: str, site: Site | None) -> None:
-        """Its op is built later and without a location, so it is placed from the inside."""
+        """Notes a loop, branch or scope. PTODSL builds its op later, without a location."""
         self._place_enclosing_op()
         self._region_calls[name] = site
 

@@ -22,7 +22,7 @@ _CHOICES = (int, str, Element)
 _RUNNERS = ("_pytest", "pluggy", "IPython")
 
 
-class Written(NamedTuple):
+class SourceCall(NamedTuple):
     """A call in the source. `node` is `None` where only its line is known."""
 
     site: Site
@@ -81,8 +81,8 @@ class IndexedFile(PythonFile):
         loops = reversed(self._loops.get(counter, []))
         return next((each for each in loops if each.lineno <= line <= (each.end_lineno or 0)), None)
 
-    def written(self, call: ast.Call) -> Written:
-        return Written(Site(self.span(call), self.names_for(call)), self, call)
+    def written(self, call: ast.Call) -> SourceCall:
+        return SourceCall(Site(self.span(call), self.names_for(call)), self, call)
 
     def running_call(self, frame: FrameType, function: str | None) -> ast.Call | None:
         candidates = self._on_line.get(frame.f_lineno, [])
@@ -144,11 +144,11 @@ def _is_standard(frame: FrameType | None) -> bool:
     return package in sys.stdlib_module_names and package not in _PASSED_OVER
 
 
-def current_call(function: str) -> Written:
+def current_call(function: str) -> SourceCall:
     """The user's call that has led to the guard of `function`."""
     frames = list(user_frames())
     if not frames:
-        return Written(Site(Span("<unknown>", 1)))
+        return SourceCall(Site(Span("<unknown>", 1)))
     path, calls = frames[0].f_code.co_filename, []
     for outer in frames[1:]:
         if (file := indexed_file(outer.f_code.co_filename)) and (
@@ -159,7 +159,7 @@ def current_call(function: str) -> Written:
     node = file.running_call(frames[0], function.rpartition(".")[2]) if file else None
     if file is None or node is None:
         line = frames[0].f_lineno
-        found = Written(Site(file.line_span(line) if file else Span(path, line)))
+        found = SourceCall(Site(file.line_span(line) if file else Span(path, line)))
     else:
         found = file.written(node)
     return found._replace(site=found.site._replace(callers=callers(calls, path)))

@@ -1,4 +1,4 @@
-"""What the guards of both frontends do round one call of a VMI function."""
+"""What the guards of both frontends do around one call of a VMI function."""
 
 from __future__ import annotations
 
@@ -9,21 +9,21 @@ from typing import Any
 from ptoas_check.frontends.common.calls import Bound, Call, bind
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import leave_unchecked, translate, translate_bound
-from ptoas_check.frontends.runtime.call_sites import Written
+from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Value
 
 
-def written_call(
-    function: str, written: Written, real: partial[Any], convert: Callable[[Any], object]
+def source_call(
+    function: str, written: SourceCall, real: partial[Any], convert: Callable[[Any], object]
 ) -> Call:
     positional = [written.argument(convert(value), at) for at, value in enumerate(real.args)]
     named = {name: written.argument(convert(value), name) for name, value in real.keywords.items()}
     return Call(function, positional, named, written.site)
 
 
-def fitted(session: Session, call: Call) -> Bound | None:
-    """The installed frontend may take arguments that the rules do not know."""
+def bind_if_known(session: Session, call: Call) -> Bound | None:
+    """Binds a call, unless the installed frontend takes arguments that the rules do not know."""
     if call.function not in session.surface.functions:
         return None
     bound = bind(session.surface, call, session.versions)
@@ -40,7 +40,7 @@ def guarded_call(
     """Checks a call and then builds it. Returns what `build` does, and the call's results."""
     __tracebackhide__ = True
     results: list[Value] = []
-    if bound := fitted(session, call):
+    if bound := bind_if_known(session, call):
         with reporter.isolated():
             results = translate_bound(session, bound, call.site) or []
             deliver()

@@ -12,7 +12,7 @@ import sys
 import threading
 import traceback
 
-from ptoas_check.frontends.common.relocate import seen_from
+from ptoas_check.frontends.common.relocate import relocated
 from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file, package_of
 from ptoas_check.frontends.runtime.import_hook import ImportHook
 from ptoas_check.frontends.runtime.reporter import Collector
@@ -107,7 +107,7 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
     )
     return Report(
         path,
-        seen_from(path, found),
+        relocated(path, found),
         listed(collector.unchecked),
         unknown_addresses=listed(collector.unknown_addresses),
     )
@@ -124,8 +124,8 @@ def _stopped(error: BaseException, path: str, settings: Settings) -> Diagnostic:
     located = re.search(rf'{re.escape(path)}"?:(\d+):\d+', str(error))
     line = int(located[1]) if located else lines[-1] if lines else 1
     span = file.line_span(line) if (file := indexed_file(path)) else Span(path, line)
-    said = " ".join(str(error).split())
-    reason = f"{type(error).__name__}: {said}" if said else type(error).__name__
+    message = " ".join(str(error).split())
+    reason = f"{type(error).__name__}: {message}" if message else type(error).__name__
     last = frames[-1][0]
     names = [str(frame.f_globals.get("__name__")) for frame, _ in frames]
     is_native = not last.f_code.co_filename.endswith(".py")

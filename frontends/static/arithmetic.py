@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptoas_check.frontends.common.scalars import convert, floor_mod, is_integer, number
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Device, Literal
+from ptoas_check.frontends.static.values import Foldable, KernelValue
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
 
@@ -30,28 +30,28 @@ def as_scalar(machine: Machine, value: object, type: Type = INDEX) -> Value:
     """A number of Python's or of the kernel's, or an unknown one, as a scalar of `type`."""
     if isinstance(value, int | float):
         return number(machine.builder, value, type)
-    if isinstance(value, Device) and value.kind == "scalar":
+    if isinstance(value, KernelValue) and value.kind == "scalar":
         return convert(machine.builder, value.value, type)
-    return machine.opaque(type, *[value] if isinstance(value, Device) else []).value
+    return machine.opaque(type, *[value] if isinstance(value, KernelValue) else []).value
 
 
 def constant(machine: Machine, value: object) -> object:
-    """A scalar of the kernel as a number of Python's, if the compiler can fold it."""
-    if isinstance(value, Device) and value.kind == "scalar":
+    """Folds a kernel's scalar to a Python number, or to `None` if it is not constant."""
+    if isinstance(value, KernelValue) and value.kind == "scalar":
         return machine.scalars.constant(value.value)
     return value
 
 
-def typed(machine: Machine, value: object, element: str | None) -> Device:
+def typed(machine: Machine, value: object, element: str | None) -> KernelValue:
     """What calling a dtype, or a cast, gives."""
     return _derived(as_scalar(machine, value, scalar(element)), value)
 
 
-def binary(machine: Machine, symbol: str, left: object, right: object) -> Device:
-    """One of the operands at least is the kernel's."""
-    if isinstance(left, Device) and left.kind == "ptr" and symbol == "+":
+def binary(machine: Machine, symbol: str, left: object, right: object) -> KernelValue:
+    """Builds a binary op. At least one operand is a kernel value."""
+    if isinstance(left, KernelValue) and left.kind == "ptr" and symbol == "+":
         return offset_pointer(machine, left, right)
-    if any(isinstance(each, Device) and each.kind != "scalar" for each in (left, right)):
+    if any(isinstance(each, KernelValue) and each.kind != "scalar" for each in (left, right)):
         machine.escape(left, right)
         return machine.opaque(None)
     type = _result_type(symbol, left, right)
@@ -66,46 +66,48 @@ def binary(machine: Machine, symbol: str, left: object, right: object) -> Device
     return _derived(convert(machine.builder, result, type), left, right)
 
 
-def offset_pointer(machine: Machine, pointer: Device, elements: object) -> Device:
+def offset_pointer(machine: Machine, pointer: KernelValue, elements: object) -> KernelValue:
     result = machine.builder.addptr(pointer.value, as_scalar(machine, elements))
     result.origin = pointer.value.origin
-    return Device(result)
+    return KernelValue(result)
 
 
-def compare(machine: Machine, symbol: str, left: object, right: object) -> Device:
+def compare(machine: Machine, symbol: str, left: object, right: object) -> KernelValue:
     if _is_float(left) or _is_float(right):
         return _derived(machine.opaque(I1).value, left, right)
     lhs, rhs = (as_scalar(machine, each) for each in (left, right))
     return _derived(machine.builder.compare(_PREDICATES[symbol], lhs, rhs), left, right)
 
 
-def as_condition(machine: Machine, value: object) -> Device:
-    if isinstance(value, Device) and value.value.type == I1:
+def as_condition(machine: Machine, value: object) -> KernelValue:
+    if isinstance(value, KernelValue) and value.value.type == I1:
         return value
     return compare(machine, "!=", value, 0)
 
 
-def negation(machine: Machine, value: Device) -> Device:
+def negation(machine: Machine, value: KernelValue) -> KernelValue:
     true = number(machine.builder, 1, I1)
     return _derived(machine.builder.arith("xori", as_condition(machine, value).value, true), value)
 
 
-def select(machine: Machine, condition: Device, left: object, right: object) -> object:
+def select(machine: Machine, condition: KernelValue, left: object, right: object) -> object:
     """One of two values, as the kernel chooses when it runs."""
     if not all(map(_is_integer, (left, right))):
         return machine.join(left, right)
     operands = [as_scalar(machine, each) for each in (left, right)]
     result = machine.builder.arith("select", as_condition(machine, condition).value, *operands)
-    return Device(convert(machine.builder, result, _result_type("", left, right)))
+    return KernelValue(convert(machine.builder, result, _result_type("", left, right)))
 
 
-def _derived(value: Value, *sources: object) -> Device:
-    may_fold = all(isinstance(each, Literal) or not isinstance(each, Device) for each in sources)
-    return Literal(value) if may_fold else Device(value)
+def _derived(value: Value, *sources: object) -> KernelValue:
+    may_fold = all(
+        isinstance(each, Foldable) or not isinstance(each, KernelValue) for each in sources
+    )
+    return Foldable(value) if may_fold else KernelValue(value)
 
 
 def _element(value: object) -> str | None:
-    return value.value.type.element if isinstance(value, Device) and value.value.type else None
+    return value.value.type.element if isinstance(value, KernelValue) and value.value.type else None
 
 
 def _is_float(value: object) -> bool:
@@ -113,7 +115,7 @@ def _is_float(value: object) -> bool:
 
 
 def _is_integer(value: object) -> bool:
-    is_scalar = isinstance(value, Device) and value.kind == "scalar"
+    is_scalar = isinstance(value, KernelValue) and value.kind == "scalar"
     return isinstance(value, int) or (is_scalar and is_integer(_element(value) or ""))
 
 
@@ -125,5 +127,5 @@ def _result_type(symbol: str, left: object, right: object) -> Type:
         return scalar(element)
     has_fraction = symbol == "/" or isinstance(left, float) or isinstance(right, float)
     is_narrow = not element.endswith(("32", "64", "index"))
-    is_mixed = not (isinstance(left, Device) and isinstance(right, Device))
+    is_mixed = not (isinstance(left, KernelValue) and isinstance(right, KernelValue))
     return scalar(None if has_fraction or (is_narrow and is_mixed) else element)

@@ -13,7 +13,7 @@ from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondit
 from ptoas_check.frontends.static.expressions import conditions_for
 from ptoas_check.frontends.static.regions import Bindings, before, framed
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError, common_type
-from ptoas_check.frontends.static.values import Device, Expired, Literal
+from ptoas_check.frontends.static.values import Expired, Foldable, KernelValue
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import I1
 
@@ -42,13 +42,13 @@ def execute_if(machine: Machine, node: ast.If) -> Exit | None:
         return machine.execute(node.body if holds else node.orelse)
     del machine.reads[first:]
     runs = [partial(machine.execute, block) for block in (node.body, node.orelse)]
-    if isinstance(test, Device) and not isinstance(test, Literal) and machine.scope.language:
+    if isinstance(test, KernelValue) and not isinstance(test, Foldable) and machine.scope.language:
         machine.locate(node.test)
         op = machine.builder.if_else(as_condition(machine, test).value)
         return fork(machine, node, [Path(partial(_in_frame, machine, node, r)) for r in runs], op)
     conditions = (conditions_for(machine, node.test, test, each, inputs) for each in (True, False))
     if any(isinstance(block[-1], ast.Raise) for block in (node.body, node.orelse) if block):
-        _guard(machine, node.test)
+        _add_guard(machine, node.test)
     return fork(machine, node, list(map(Path, runs, conditions)))
 
 
@@ -56,11 +56,11 @@ def execute_assert(machine: Machine, node: ast.Assert) -> None:
     if (holds := machine.truth(machine.evaluate(node.test))) is False:
         raise RaisedError
     if holds is None:
-        _guard(machine, node.test)
+        _add_guard(machine, node.test)
 
 
-def _guard(machine: Machine, test: ast.expr) -> None:
-    """A program that asks unknown code about a value, and stops if told to, may never use it."""
+def _add_guard(machine: Machine, test: ast.expr) -> None:
+    """Records a check such as `assert supported(n)`, which may stop the program for this `n`."""
     inputs = []
     for name in _asked_about(test):
         scope = next((each for each in machine.scope.chain() if name in each.names), None)
@@ -140,44 +140,46 @@ def _merge(
             continue
         if branch and (expired := [each for each in values if isinstance(each, Expired)]):
             scope.names[name] = expired[0]
-        elif branch and carries and len(devices := _devices(values)) == 2:
+        elif branch and carries and len(devices := _kernel_values(values)) == 2:
             scope.names[name] = _branch_result(machine, branch, bindings.targets[name], devices)
         else:
             scope.names[name] = reduce(machine.join, values)
         scope.dependencies.setdefault(name, Dependency()).inputs.update(inputs)
 
 
-def _devices(values: Sequence[object]) -> list[Device]:
-    return [each for each in values if isinstance(each, Device)]
+def _kernel_values(values: Sequence[object]) -> list[KernelValue]:
+    return [each for each in values if isinstance(each, KernelValue)]
 
 
 def _branch_result(
-    machine: Machine, branch: Operation, target: ast.AST, devices: Sequence[Device]
+    machine: Machine, branch: Operation, target: ast.AST, devices: Sequence[KernelValue]
 ) -> object:
     builder, (first, second) = machine.builder, devices
     if not isinstance(target, ast.Name) or first.value.type != second.value.type:
         are_registers = first.is_register and second.is_register
         if are_registers and isinstance(target, ast.Name):
-            return _Unmerged(machine, target, first, second)
+            return _Mismatched(machine, target, first, second)
         return machine.join(first, second)
     with before(machine, branch):
         variable = builder.declare(first.value.type, target.id)
     for block, device in zip(branch.blocks, devices, strict=True):
         with builder.inside(block):
             builder.write(variable, device.value)
-    return Device(builder.read(variable))
+    return KernelValue(builder.read(variable))
 
 
-class _Unmerged(Device):
-    """Registers of two types, from the two sides of a branch. That is a fault once it is read."""
+class _Mismatched(KernelValue):
+    """The join of registers of two types. Reading it is a fault."""
 
-    def __init__(self, machine: Machine, target: ast.Name, first: Device, second: Device) -> None:
+    def __init__(
+        self, machine: Machine, target: ast.Name, first: KernelValue, second: KernelValue
+    ) -> None:
         type = common_type(first.value.type, second.value.type)
         super().__init__(machine.opaque(type, first, second).value)
         self._machine, self._scope, self._target = machine, machine.scope, target
         self._variable, self._second = Value(first.value.type, target.id), second.value
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         machine = self._machine
         if machine.scope is self._scope and self._scope.language:
             with machine.builder.inside(Block()):

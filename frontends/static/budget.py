@@ -1,14 +1,14 @@
-"""The work that is left, and the questions about values whose cost grows with their size."""
+"""The step budget, and the tests of values that are charged to it by their size."""
 
 from __future__ import annotations
 
 from ptoas_check.frontends.common.calls import Unknown
 from ptoas_check.frontends.static.values import (
-    LARGEST,
-    Device,
-    Members,
+    MAX_ITEMS,
+    KernelValue,
     Model,
     Mutable,
+    SetValue,
     contents,
     pointer_in,
 )
@@ -38,10 +38,10 @@ class Budget:
         pending, size = [value], 1
         while pending:
             item = pending.pop()
-            if isinstance(item, Members) or (isinstance(item, Mutable) and item.lost):
+            if isinstance(item, SetValue) or (isinstance(item, Mutable) and item.has_escaped):
                 return False
             if isinstance(item, tuple | list | dict):
-                if (size := size + len(item)) > LARGEST:
+                if (size := size + len(item)) > MAX_ITEMS:
                     return False
                 self.spend(len(item) // 2)
                 pending += item.values() if isinstance(item, dict) else item
@@ -64,6 +64,6 @@ class Budget:
         if left is None or right is None:
             return left is right
         if not (self.is_plain(left) and self.is_plain(right)):
-            return True if left is right and not isinstance(left, Device) else None
+            return True if left is right and not isinstance(left, KernelValue) else None
         is_mixed = any(isinstance(each, Model) and each.is_foreign for each in (left, right))
         return None if is_mixed and type(left) is not type(right) else left == right

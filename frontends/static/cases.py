@@ -31,7 +31,7 @@ def is_test(function: Function) -> bool:
 
 
 def _is_collected(made: Class) -> bool:
-    """By pytest for its name, or by unittest for a base that is not followed."""
+    """Whether pytest collects the class for its name, or unittest may for an unknown base."""
     return made.name.startswith("Test") or not (made.is_known or made.descendants)
 
 
@@ -39,10 +39,10 @@ class Cases:
     def __init__(self, machine: Machine, test: Function, conftests: Sequence[Module]) -> None:
         self._machine, self.test = machine, test
         self._class = test.owner if isinstance(test.owner, Class) else None
-        lineage = self._class.lineage if self._class else []
-        namespaces = [*(each.members for each in lineage), test.scope.names]
+        mro = self._class.mro if self._class else []
+        namespaces = [*(each.members for each in mro), test.scope.names]
         marks = [mark for names in namespaces for mark in marks_in(names.get("pytestmark"))]
-        marks += [*test.marks, *(mark for each in lineage for mark in each.marks)]
+        marks += [*test.marks, *(mark for each in mro for mark in each.marks)]
         self._conditions = conditions_of(marks)
         self._lists = lists_of(marks)
         namespaces += [each.members for each in conftests]
@@ -58,7 +58,7 @@ class Cases:
         self.count = math.prod(map(len, self._lists))
 
     def _used_fixtures(self, namespaces: Sequence[Mapping[str, object]]) -> dict[str, Fixture]:
-        """Each comes after those that it uses. The nearest namespace is the first."""
+        """The test's fixtures, in dependency order. Earlier namespaces override later ones."""
         self._machine.spend_on(sum(map(len, namespaces)) // 4)
         values = (value for names in reversed(namespaces) for value in names.values())
         unused = {each.name: each for each in values if isinstance(each, Fixture)}
@@ -78,7 +78,7 @@ class Cases:
         return used
 
     def covering(self) -> Iterator[Sequence[Row]]:
-        """As few as have every entry of every list among them."""
+        """The fewest cases that include every row of every parameter list."""
         for indices in self._diagonal():
             yield [rows[at] for rows, at in zip(self._lists, indices, strict=True)]
 

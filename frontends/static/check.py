@@ -87,11 +87,11 @@ def _syntax_error(source: Source, settings: Settings, error: SyntaxError) -> Rep
 
 
 def _report(source: Source, evaluator: Evaluator, gaps: Iterable[Unchecked]) -> Report:
-    from ptoas_check.frontends.common.relocate import seen_from
+    from ptoas_check.frontends.common.relocate import relocated
 
     sessions, found = (
         evaluator.findings.sessions,
-        seen_from(source.path, evaluator.findings.settle()),
+        relocated(source.path, evaluator.findings.reported()),
     )
     return Report(
         source.path,

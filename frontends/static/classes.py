@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.functions import Function, Mark, Partial, Wrapped
-from ptoas_check.frontends.static.operators import attempt
+from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import External, Invocation, Model, Mutable, Native
 
@@ -47,10 +47,10 @@ class Class(Model, Mutable):
         self.name, self._body = (node.name, node.body) if node else ("", [])
         self.marks: list[Mark] = []
         self._bases = [base for base in bases if isinstance(base, Class)]
-        inherited = [each for base in self._bases[:1] for each in base.lineage]
-        self.lineage: list[Class] = [self, *inherited[:_MOST_ANCESTORS]]
+        inherited = [each for base in self._bases[:1] for each in base.mro]
+        self.mro: list[Class] = [self, *inherited[:_MOST_ANCESTORS]]
         self.descendants: list[Class] = []
-        for ancestor in self.lineage[1:]:
+        for ancestor in self.mro[1:]:
             ancestor.descendants.append(self)
         paths = [base.path if isinstance(base, External) else None for base in bases]
         plain = sum(path in _PLAIN_BASES for path in paths)
@@ -119,14 +119,14 @@ class Class(Model, Mutable):
         return None if self._enumerators is None else tuple(self._enumerators.values())
 
     def _defined(self, name: str) -> object:
-        return next((c.members[name] for c in self.lineage if name in c.members), _MISSING)
+        return next((c.members[name] for c in self.mro if name in c.members), _MISSING)
 
     def method(self, name: str) -> object:
         found = self._defined(name)
         return found.function if isinstance(found, Descriptor) else found
 
-    def release(self) -> None:
-        for name in [name for each in self.lineage for name in each.members]:
+    def on_escape(self) -> None:
+        for name in [name for each in self.mro for name in each.members]:
             if isinstance(function := self.method(name), Function):
                 function.forget_effects()
 
@@ -172,11 +172,11 @@ class Instance(Model, Mutable):
 
     def __init__(self, machine: Machine, of: Class, members: Mapping[str, object] = {}) -> None:
         self._machine, self.of, self.members = machine, of, dict(members)
-        sized = any(name in each.members for each in of.lineage for name in _TRUTH)
+        sized = any(name in each.members for each in of.mro for name in _TRUTH)
         self.truth = None if sized else True
 
     def attribute(self, name: str) -> object:
-        if self.of.lineage[1:] and name.startswith("__") and not name.endswith("__"):
+        if self.of.mro[1:] and name.startswith("__") and not name.endswith("__"):
             return UNKNOWN  # each class has its own attribute of this name
         return self.members[name] if name in self.members else self.of.member(name, self)
 
@@ -189,14 +189,14 @@ class Instance(Model, Mutable):
     def item(self, index: object) -> object:
         items = self.iterate()
         if items is not None and isinstance(index, int):
-            return attempt(items.__getitem__, index)
+            return fold(items.__getitem__, index)
         return self.call_method("__getitem__", Invocation([index], {}))
 
     def method(self, name: str) -> object:
         return self.of.method(name)
 
-    def release(self) -> None:
-        self.of.release()
+    def on_escape(self) -> None:
+        self.of.on_escape()
 
     def call_method(self, name: str, call: Invocation) -> object:
         method = self.of.member(name, self)

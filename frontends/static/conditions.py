@@ -52,7 +52,7 @@ class Dependency:
 
 
 def ancestors(roots: Iterable[Dependency]) -> set[Dependency]:
-    """These, and all that they were computed from."""
+    """The roots, and every variable that they were computed from."""
     found = set(roots)
     pending = list(found)
     while pending:
@@ -63,7 +63,7 @@ def ancestors(roots: Iterable[Dependency]) -> set[Dependency]:
 
 
 def sources(roots: Iterable[Dependency]) -> list[Label]:
-    """Where the values that these were computed from entered the program."""
+    """The labels of the test cases, options and configurations that the roots depend on."""
     return sorted({each.label for each in ancestors(roots) if each.label})
 
 

@@ -10,7 +10,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import LARGEST, Members, Table, items_of
+from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, SetValue, items_of
 
 _Node = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
@@ -24,7 +24,7 @@ def spread(
     for node in nodes:
         value = evaluate(node.value if isinstance(node, ast.Starred) else node)
         more = items_of(value) if isinstance(node, ast.Starred) else (value,)
-        if complete and more is not None and len(items) <= LARGEST:
+        if complete and more is not None and len(items) <= MAX_ITEMS:
             machine.spend_on(len(more))
             items += more
         else:
@@ -36,14 +36,14 @@ def spread(
 def new_set(machine: Machine, items: Sequence[object]) -> object:
     machine.spend_on(len(items))
     if all(map(machine.is_key, items)):
-        return machine.new(Members(dict.fromkeys(items)))
+        return machine.new(SetValue(dict.fromkeys(items)))
     return machine.escape(*items)
 
 
-def new_table(machine: Machine, pairs: Sequence[Any]) -> object:
+def new_dict(machine: Machine, pairs: Sequence[Any]) -> object:
     machine.spend_on(len(pairs))
-    if len(pairs) <= LARGEST and all(machine.is_key(key) for key, _ in pairs):
-        return machine.new(Table(pairs))
+    if len(pairs) <= MAX_ITEMS and all(machine.is_key(key) for key, _ in pairs):
+        return machine.new(DictValue(pairs))
     return machine.escape(*pairs)
 
 
@@ -61,12 +61,12 @@ def _dict(machine: Machine, node: ast.Dict) -> object:
     for key, item in zip(node.keys, node.values, strict=True):
         if key is not None:
             pairs.append((machine.evaluate(key), machine.evaluate(item)))
-        elif isinstance(more := machine.evaluate(item), Table):
+        elif isinstance(more := machine.evaluate(item), DictValue):
             machine.spend_on(len(more))
             pairs += more.items()
         else:
             pairs.append((UNKNOWN, more))
-    return new_table(machine, pairs)
+    return new_dict(machine, pairs)
 
 
 class _Comprehension:
@@ -119,7 +119,7 @@ def _comprehension(machine: Machine, node: _Node) -> object:
     if not made.items:
         machine.coverage.rule_out(ast.iter_child_nodes(node))
     if isinstance(node, ast.DictComp):
-        return new_table(machine, made.items)
+        return new_dict(machine, made.items)
     is_set = isinstance(node, ast.SetComp)
     return new_set(machine, made.items) if is_set else machine.new_list(made.items)
 

@@ -50,8 +50,8 @@ class Index:
                 self.parents[child] = node
                 pending.append(child)
 
-    def lineage(self, node: ast.AST | None) -> Iterator[ast.AST]:
-        """It, and the nodes that hold it."""
+    def enclosing(self, node: ast.AST | None) -> Iterator[ast.AST]:
+        """The node and its ancestors, innermost first."""
         while node:
             yield node
             node = self.parents.get(node)
@@ -77,11 +77,11 @@ class Coverage:
         return Index(self._file.tree)
 
     def rule_out(self, nodes: Iterable[ast.AST]) -> None:
-        """Known values keep this code from running, this time at least."""
+        """Notes that known values keep these nodes from running on the current path."""
         self._ruled_out.update(nodes)
 
     def follow_alone(self, function: ast.AST, has_run: bool) -> None:
-        """It is about to run with unknown arguments, and only what that rules out is dead."""
+        """Notes that a function will run with unknown arguments. Earlier proofs in it lapse."""
         if function not in self._followed_alone and has_run:
             self._ruled_out.difference_update(descendants(function))
         self._followed_alone.add(function)
@@ -94,7 +94,9 @@ class Coverage:
 
     def is_reached(self, node: ast.AST) -> bool:
         """Whether its statement has run."""
-        return next(n for n in self.index.lineage(node) if isinstance(n, ast.stmt)) in self.reached
+        return (
+            next(n for n in self.index.enclosing(node) if isinstance(n, ast.stmt)) in self.reached
+        )
 
     def is_dead(self, node: ast.AST) -> bool:
         """Whether it was always ruled out, or is in a function that only dead code names."""
@@ -102,7 +104,7 @@ class Coverage:
 
     def _is_dead(self, node: ast.AST, proofs: _Proofs) -> bool:
         is_ruled_out = False
-        for each in self.index.lineage(node):
+        for each in self.index.enclosing(node):
             if each in self._ruled_out:
                 is_ruled_out |= each not in self.reached and each not in self.cut_off
             if isinstance(each, ast.FunctionDef):
@@ -146,7 +148,7 @@ def _looks_like_op(call: ast.Call, op_names: Container[str]) -> bool:
 
 
 def _passes_op_on(call: ast.Call) -> bool:
-    """As `map(vmi.vexp, rows)` and `getattr(vmi, name)` do."""
+    """Whether a call passes an op or its namespace on, as `map(vmi.vexp, rows)` does."""
     members = (each.value for each in call.args if isinstance(each, ast.Attribute))
     return any(_last_name(each) in _NAMESPACES for each in (*call.args, *members))
 

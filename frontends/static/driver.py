@@ -22,11 +22,11 @@ from ptoas_check.frontends.static.models.testing import Row, is_named_like_raise
 from ptoas_check.frontends.static.modules import Module, Modules, forget_settings
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import Option, RaisedError
-from ptoas_check.frontends.static.values import Invocation, Items, Table
+from ptoas_check.frontends.static.values import DictValue, Invocation, ListValue
 from ptoas_check.validator.diagnostics.model import Label, Unchecked
 
 #: The steps for each statement of a module, each function and each test.
-STEPS_FOR_A_START = 400_000
+STEPS_FOR_AN_ENTRY = 400_000
 #: The steps for a file in all, which grow with its size.
 STEPS_FOR_A_FILE, STEPS_FOR_A_CHARACTER = 1_500_000, 2
 MOST_OPTION_VALUES = 32
@@ -42,10 +42,10 @@ class Driver:
         self._unfinished_tests: list[tuple[Cases, Iterator[Sequence[Row]], bool]] = []
 
     def run(self, as_script: bool) -> Iterable[Unchecked]:
-        """Returns what it has not checked."""
+        """Follows the file, and returns the ops that it could not check."""
         self._with_each_option(partial(self._script, as_script))
         machine = self._machine
-        self._start(machine.file.tree, partial(forget_settings, machine.scope))
+        self._run_entry(machine.file.tree, partial(forget_settings, machine.scope))
         self._run_uncalled()
         while self._unfinished_tests:
             self._finish_test(*self._unfinished_tests.pop())
@@ -73,7 +73,7 @@ class Driver:
         for statement in machine.file.tree.body:
             if not as_script and _is_main_block(statement):
                 self._coverage.rule_out([statement])
-            elif not self._start(statement, partial(machine.execute, [statement])):
+            elif not self._run_entry(statement, partial(machine.execute, [statement])):
                 machine.scope.names.update(dict.fromkeys(machine.assignments[statement], UNKNOWN))
 
     def _with_each_option(self, action: Callable[[], object]) -> None:
@@ -81,26 +81,33 @@ class Driver:
         machine = self._machine
         pending, seen, runs = deque[dict[Option, int]]([{}]), set[Option](), 0
         while pending and runs <= MOST_OPTION_VALUES:
-            machine.offered, machine.chosen, runs = {}, (chosen := pending.popleft()), runs + 1
+            machine.option_counts, machine.option_choices, runs = (
+                {},
+                (chosen := pending.popleft()),
+                runs + 1,
+            )
             action()
-            for option, count in machine.offered.items():  # a subcommand brings options of its own
+            for (
+                option,
+                count,
+            ) in machine.option_counts.items():  # a subcommand brings options of its own
                 if option not in seen:
                     seen.add(option)
                     pending += ({**chosen, option: at} for at in range(1, count))
         for _, node in {[*chosen][-1] for chosen in pending}:
             self._count(node, "not all of its choices were followed")
         if seen and self._coverage.unreached(self._op_names):
-            machine.chosen = None  # a user may give other values, which take other branches
+            machine.option_choices = None  # a user may give other values, which take other branches
             action()
 
-    def _start(
+    def _run_entry(
         self, node: ast.AST, action: Callable[[], object], assumed: Sequence[PathCondition] = ()
     ) -> bool:
-        """Returns whether `action` came to its end."""
+        """Runs one entry point under its own budget. Returns whether it came to its end."""
         machine = self._machine
         if self._steps <= 0:
             return False
-        machine.steps_left = allowed = min(STEPS_FOR_A_START, self._steps)
+        machine.steps_left = allowed = min(STEPS_FOR_AN_ENTRY, self._steps)
         machine.reads, guards = [], len(machine.guards)
         try:
             with machine.tracing("main", Trace(assumed=assumed)):
@@ -121,12 +128,12 @@ class Driver:
         self._coverage.count(self._machine.file.line_span(getattr(node, "lineno", 1)), reason)
 
     def _forget_variables(self) -> None:
-        """What was cut off may have changed them."""
+        """Makes the globals and containers unknown, since abandoned code may have changed them."""
         names = self._machine.scope.names
         names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
         for value in names.values():
-            if isinstance(value, Items | Table | Instance):
-                value.lost = True
+            if isinstance(value, ListValue | DictValue | Instance):
+                value.has_escaped = True
 
     def _run_uncalled(self) -> None:
         """Other files may call what this one does not, and with any arguments.
@@ -171,7 +178,7 @@ class Driver:
         """The functions that may take a path to an op that the calls in sight did not."""
         coverage = self._coverage
         for call in coverage.unreached(self._op_names):
-            for function in filter(None, map(self._functions.get, coverage.index.lineage(call))):
+            for function in filter(None, map(self._functions.get, coverage.index.enclosing(call))):
                 if call in coverage.reached or coverage.is_dead(call):
                     break
                 if _identity(function) not in self._tried:
@@ -197,7 +204,7 @@ class Driver:
                 made.build(call) if isinstance(made, Decorated) else machine.invoke(made, call)
             )
 
-        start = partial(self._start, function.node, assumed=uncalled)
+        start = partial(self._run_entry, function.node, assumed=uncalled)
         self._with_each_option(partial(start, partial(build, Invocation([], {}, complete=False))))
         if function.defaults and not had_run:
             defaults = Dependency(is_known=True)
@@ -207,10 +214,10 @@ class Driver:
             start(partial(build, call, PathCondition(label, [defaults])))
 
     def _unreached_expectations(self, function: Function) -> list[PathCondition]:
-        """A test that was not followed to its end may have expected this function to fail."""
+        """The condition for a function that unreached code may call under `pytest.raises`."""
         coverage = self._coverage
         for use in coverage.index.reads.get(function.name, ())[:_MOST_USES]:
-            for node in () if coverage.is_reached(use) else coverage.index.lineage(use):
+            for node in () if coverage.is_reached(use) else coverage.index.enclosing(use):
                 calls = (
                     [i.context_expr for i in node.items] if isinstance(node, ast.With) else [node]
                 )
@@ -221,27 +228,27 @@ class Driver:
         return []
 
     def _run_test(self, function: Function) -> None:
-        """The cases that bring a new value come first. The others wait until all else is done."""
+        """Runs the cases that bring a new value, and queues the other combinations."""
         machine, made = self._machine, list[Cases]()
         ops_built, conftests = machine.findings.ops_built, self._conftests
-        self._start(function.node, lambda: made.append(Cases(machine, function, conftests)))
+        self._run_entry(function.node, lambda: made.append(Cases(machine, function, conftests)))
         for cases in made:
             before, covering = ops_built.total(), cases.covering()
-            self._run_cases(cases, covering, STEPS_FOR_A_START)
+            self._run_cases(cases, covering, STEPS_FOR_AN_ENTRY)
             rest = chain(covering, cases.others())
             self._unfinished_tests.append((cases, rest, ops_built.total() > before))
 
     def _finish_test(self, cases: Cases, rest: Iterator[Sequence[Row]], builds_ops: bool) -> None:
-        """Most tests that build no op with any single value have nothing to do with VMI."""
-        steps = STEPS_FOR_A_START if builds_ops else STEPS_FOR_A_LOOP
+        """Runs the other combinations. A test that has built no op gets a smaller budget."""
+        steps = STEPS_FOR_AN_ENTRY if builds_ops else STEPS_FOR_A_LOOP
         if not self._run_cases(cases, rest, steps) and builds_ops:
             self._count(cases.test.node, f"not all of its {cases.count:,} cases were followed")
 
     def _run_cases(self, cases: Cases, rest: Iterator[Sequence[Row]], steps: int) -> bool:
-        """Returns whether it got through them all."""
+        """Runs cases for up to `steps`. Returns whether it finished them."""
         limit = max(self._steps - steps, 0)
         for case in rest:
-            self._start(cases.test.node, partial(cases.run, case))
+            self._run_entry(cases.test.node, partial(cases.run, case))
             if self._steps <= limit:
                 return False
         return True

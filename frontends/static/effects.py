@@ -44,7 +44,7 @@ def effects_of(function: ast.FunctionDef | ast.Lambda) -> Effects:
 
 
 def own_nodes(function: ast.FunctionDef | ast.Lambda) -> Iterator[ast.AST]:
-    """Those of its body, but not of the functions in it."""
+    """The nodes of a function's body, without those of nested functions."""
     pending: list[ast.AST] = (
         [*function.body] if isinstance(function.body, list) else [function.body]
     )

@@ -18,9 +18,9 @@ from ptoas_check.frontends.static.modules import Modules
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
-    Device,
     External,
     Invocation,
+    KernelValue,
     Model,
     Mutable,
     with_origin,
@@ -48,10 +48,10 @@ class Evaluator(Machine):
         value = expressions.evaluate(self, node, names)
         if type(value) is int or type(value) is str:
             return with_origin(value, (self.scope.file, node))
-        if isinstance(value, Mutable) and value.lost:
+        if isinstance(value, Mutable) and value.has_escaped:
             return UNKNOWN
         if isinstance(value, Model):
-            value.mention(self.scope.file, node)
+            value.on_read(self.scope.file, node)
         return value
 
     def execute(self, statements: Sequence[ast.stmt]) -> Exit | None:
@@ -97,11 +97,11 @@ class Evaluator(Machine):
         found = owner.attribute(name) if isinstance(owner, Model) else NotImplemented
         if found is NotImplemented and isinstance(owner, str | int | tuple | list | dict):
             found = method(self, owner, name)
-        if found is NotImplemented and isinstance(owner, Device) and len(self.libraries) == 1:
+        if found is NotImplemented and isinstance(owner, KernelValue) and len(self.libraries) == 1:
             found = next(iter(self.libraries.values())).attribute_of(owner, name)
         if found is NotImplemented:
             # It may be a method that changes its owner.
-            return self.escape(owner) if isinstance(owner, Mutable | Device) else UNKNOWN
+            return self.escape(owner) if isinstance(owner, Mutable | KernelValue) else UNKNOWN
         return found
 
     def external(self, path: str) -> object:

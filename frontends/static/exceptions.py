@@ -16,7 +16,7 @@ from ptoas_check.frontends.static.branches import Path, fork
 from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.regions import Bindings
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
-from ptoas_check.frontends.static.values import Catcher, Model
+from ptoas_check.frontends.static.values import Model, Suppressor
 
 _CATCH_ALL = ("Exception", "BaseException")
 #: The errors with which the frontends refuse a kernel.
@@ -29,7 +29,7 @@ def execute_with(machine: Machine, node: ast.With) -> Exit | None:
         for item in node.items:
             manager = machine.evaluate(item.context_expr)
             value: object = UNKNOWN
-            if isinstance(manager, Catcher):
+            if isinstance(manager, Suppressor):
                 conditions.append(machine.condition(item.context_expr, kind=manager.kind))
             elif isinstance(manager, Model):
                 value = stack.enter_context(manager.context(node))
@@ -94,13 +94,13 @@ def _fails(node: ast.stmt) -> bool:
 
 
 def _sure_to_start(body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandler]) -> int:
-    """How many statements of a `try` are reached. A handler that names an error expects it."""
+    """How many statements of a `try` body are sure to be reached, given its handlers."""
     named = [
         each for each in handlers if each.type and getattr(each.type, "id", "") not in _CATCH_ALL
     ]
     for handler in named:
         if handler.type and re.search(_REFUSAL, ast.unparse(handler.type)):
-            return int(_fails(handler.body[-1]))  # else the program has a way round a refusal
+            return int(_fails(handler.body[-1]))  # else the program has a way around a refusal
     if named:
         return 1
     imports = (

@@ -23,15 +23,15 @@ from ptoas_check.frontends.static.modules import starred_name
 from ptoas_check.frontends.static.state import Machine, RaisedError
 from ptoas_check.frontends.static.values import (
     Builtin,
-    Device,
+    DictValue,
     Expired,
     External,
+    Foldable,
     Invocation,
-    Literal,
+    KernelValue,
     Model,
     Op,
     Range,
-    Table,
     Variable,
     items_of,
 )
@@ -53,10 +53,10 @@ def _look_up(machine: Machine, name: str) -> object:
 def conditions_for(
     machine: Machine, node: ast.expr, value: object, holds: bool, inputs: list[Dependency]
 ) -> tuple[PathCondition, ...]:
-    """Those of the code that runs if the test at `node` comes out as `holds`."""
-    if isinstance(value, Literal):
+    """The path conditions of the code that runs if the test at `node` comes out as `holds`."""
+    if isinstance(value, Foldable):
         return (machine.condition(node, kind=Kind.OPAQUE),)
-    if isinstance(value, Device):
+    if isinstance(value, KernelValue):
         return ()  # both branches of a kernel's own condition are built
     return (machine.condition(node, inputs, facts=facts_of(value, holds)),)
 
@@ -84,7 +84,7 @@ def _call(machine: Machine, node: ast.Call, names: tuple[str | None, ...]) -> ob
         value = argument(keyword.value)
         if keyword.arg is not None:
             keywords[keyword.arg] = value
-        elif isinstance(value, Table):
+        elif isinstance(value, DictValue):
             machine.spend_on(len(value))
             keywords.update({str(key): item for key, item in value.items()})
         else:
@@ -102,7 +102,7 @@ def _unknown(machine: Machine, node: ast.expr) -> object:
 
 def _constant(machine: Machine, node: ast.Constant) -> object:
     known = node.value is None or isinstance(node.value, int | float | str)
-    return operators.attempt(lambda: node.value) if known else UNKNOWN
+    return operators.fold(lambda: node.value) if known else UNKNOWN
 
 
 def _name(machine: Machine, node: ast.Name) -> object:
@@ -128,15 +128,15 @@ def _slice(machine: Machine, node: ast.Slice) -> object:
 
 def _subscript(machine: Machine, node: ast.Subscript) -> object:
     owner, index = machine.evaluate(node.value), machine.evaluate(node.slice)
-    if isinstance(owner, Device):
+    if isinstance(owner, KernelValue):
         machine.locate(node)
     if isinstance(owner, Model) and (found := owner.item(index)) is not NotImplemented:
         return found
-    if isinstance(owner, Table) and machine.is_key(index) and index in owner:
+    if isinstance(owner, DictValue) and machine.is_key(index) and index in owner:
         return owner[index]
     if isinstance(owner, tuple | list | str | range) and isinstance(index, int | slice):
         machine.spend_on(len(owner) if isinstance(owner, tuple) and type(index) is slice else 0)
-        found = operators.attempt(owner.__getitem__, index)
+        found = operators.fold(owner.__getitem__, index)
         return machine.new_list(found) if type(found) is list else found
     if isinstance(owner, tuple | list | dict):
         # Any of the items may be taken, but the container stays as it is.
@@ -191,7 +191,7 @@ def _combined(machine: Machine, values: list[object], decides: bool) -> object:
     """The `or` of values if `decides`, and else their `and`."""
     if len(values) == 1:
         return values[0]
-    if all(isinstance(each, Device) for each in values[:-1]):
+    if all(isinstance(each, KernelValue) for each in values[:-1]):
         conditions = [arithmetic.as_condition(machine, each) for each in values]
         return reduce(partial(arithmetic.binary, machine, "|" if decides else "&"), conditions)
     machine.escape(*values)
@@ -214,7 +214,7 @@ def _conditional(machine: Machine, node: ast.IfExp) -> object:
             values.append(machine.evaluate(branch))
     if not values:
         raise RaisedError
-    if isinstance(test, Device):
+    if isinstance(test, KernelValue):
         return arithmetic.select(machine, test, values[0], values[-1])
     return machine.join(values[0], values[-1])
 
@@ -231,7 +231,7 @@ def _named(machine: Machine, node: ast.NamedExpr) -> object:
 def _joined(machine: Machine, node: ast.JoinedStr) -> object:
     parts = [machine.evaluate(part) for part in node.values]
     texts = [part for part in parts if isinstance(part, str)]
-    return operators.attempt("".join, texts) if len(texts) == len(parts) else UNKNOWN
+    return operators.fold("".join, texts) if len(texts) == len(parts) else UNKNOWN
 
 
 def _formatted(machine: Machine, node: ast.FormattedValue) -> object:

@@ -1,4 +1,4 @@
-"""Collects a file's diagnostics, and settles how grave those under a path condition are."""
+"""Collects a file's diagnostics, and decides the severity of those under a path condition."""
 
 from __future__ import annotations
 
@@ -83,14 +83,14 @@ class Findings:
             self.add(session, trace, found, conditions, is_certain)
         trace.module, trace.places, trace.inputs = Block(), {}, set()
 
-    def settle(self) -> list[Diagnostic]:
-        """Those that are reported. An error stands for the warnings of its fault at its place."""
+    def reported(self) -> list[Diagnostic]:
+        """The final diagnostics. An error replaces the warnings with the same code and place."""
         standing = [each for each in self._found if not each.trace.is_refusal_expected]
         standing.sort(key=lambda each: each.diagnostic.severity != "error")
         errors = {(d.code, d.span) for d, _, _ in standing if d.severity == "error"}
         return [
-            reported
+            kept
             for found, session, _ in standing
             if found.severity == "error" or (found.code, found.span) not in errors
-            for reported in session.report([found])
+            for kept in session.report([found])
         ]

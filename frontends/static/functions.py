@@ -12,7 +12,14 @@ from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.effects import Effects, effects_of, is_generator
 from ptoas_check.frontends.static.scopes import Language, Scope
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
-from ptoas_check.frontends.static.values import Device, Invocation, Items, Model, Mutable, Table
+from ptoas_check.frontends.static.values import (
+    DictValue,
+    Invocation,
+    KernelValue,
+    ListValue,
+    Model,
+    Mutable,
+)
 
 DEEPEST_CALL = 24
 DEEPEST_RECURSION = 9
@@ -34,13 +41,13 @@ class Function(Model):
         self._annotations: dict[str, object] = {}
         self._annotation_scope = machine.scope
         #: The path conditions and the calls under which it was defined. They hold for its closure.
-        self.conditions, self.makers = machine.conditions, machine.callers
+        self.conditions, self.definition_callers = machine.conditions, machine.callers
         #: What a frontend's decorator made of it.
         self.decorated: Model = self
         #: The class that it is a method of.
         self.owner: Model | None = None
         self.marks: list[Mark] = []
-        self.has_run = self.has_escaped = self._is_releasing = False
+        self.has_run = self.has_escaped = self._is_forgetting = False
         signature, first = node.args, len(machine.reads)
         ordered = [*signature.posonlyargs, *signature.args]
         self._ordered = [parameter.arg for parameter in ordered]
@@ -65,7 +72,7 @@ class Function(Model):
     def effects(self) -> Effects:
         return effects_of(self.node)
 
-    def release(self) -> None:
+    def on_escape(self) -> None:
         self.has_escaped = True
         self._machine.coverage.escaped.add(self.node)
         self.forget_effects()
@@ -73,12 +80,12 @@ class Function(Model):
     def forget_effects(self) -> None:
         """Forgets what it, and the functions that it calls, may change."""
         pending, seen = [self], {self}
-        while pending and not self._is_releasing:
-            self._is_releasing = True  # what it changes may hold it in turn
+        while pending and not self._is_forgetting:
+            self._is_forgetting = True  # what it changes may hold it in turn
             try:
                 callees = set(pending.pop()._forget_changed()) - seen
             finally:
-                self._is_releasing = False
+                self._is_forgetting = False
             seen |= callees
             pending += callees
 
@@ -105,7 +112,7 @@ class Function(Model):
             homes[name][name] = UNKNOWN
 
     def read_annotations(self) -> None:
-        """Only a frontend's decorator asks for them, while their scope is still as it was."""
+        """Evaluates the annotations. Frontend decorators call it while their scope is unchanged."""
         machine, first = self._machine, len(self._machine.reads)
         with machine.inside(self._annotation_scope):
             for parameter in self.parameters:
@@ -127,7 +134,9 @@ class Function(Model):
         self.has_run = True
         scope = machine.new(Scope(self.scope.file, self.scope))
         scope.language, scope.first_read = language, len(machine.reads)
-        callers = dict.fromkeys([(machine.scope.file, call.node), *machine.callers, *self.makers])
+        callers = dict.fromkeys(
+            [(machine.scope.file, call.node), *machine.callers, *self.definition_callers]
+        )
         machine.stack.append((self.node, self))
         try:
             with machine.inside(scope, tuple(callers)), machine.restoring():
@@ -144,7 +153,7 @@ class Function(Model):
             return machine.evaluate(self.node.body, call.names)
         if scope.file.may_yield and is_generator(self.node):
             machine.assume()  # it is followed at once, but runs bit by bit
-            scope.yielded = machine.new(Items())
+            scope.yielded = machine.new(ListValue())
         try:
             if machine.execute(self.node.body) is not Exit.RETURN:
                 scope.returned.append(None)
@@ -162,7 +171,7 @@ class Function(Model):
                 inputs = call.inputs_of(value)
             if convert and name in nodes:
                 value = convert(value, self._annotations.get(name))
-                if isinstance(value, Device):
+                if isinstance(value, KernelValue):
                     value.value.name = value.value.name or name
             machine.bind(name, value, inputs)
             if name in nodes:
@@ -180,7 +189,7 @@ class Function(Model):
         if signature.vararg:
             bound[signature.vararg.arg] = further if call.complete else machine.escape(further)
         if signature.kwarg:
-            table = machine.new(Table(others.items()))
+            table = machine.new(DictValue(others.items()))
             bound[signature.kwarg.arg] = table if call.complete else machine.escape(table)
         return bound
 
@@ -235,9 +244,9 @@ class Partial(Model):
     def __init__(self, machine: Machine, callee: object, given: Invocation) -> None:
         self._machine, self._callee, self._given = machine, callee, given
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         if isinstance(self._callee, Model):
-            self._callee.mention(file, node)
+            self._callee.on_read(file, node)
 
     def call(self, call: Invocation) -> object:
         self._machine.spend_on(len(call.arguments) + len(self._given.arguments))

@@ -36,7 +36,7 @@ _FEATURES = (
 
 def newer_syntax(error: SyntaxError, line: str) -> tuple[str, str] | None:
     """The version of Python that the faulty line seems to need, and the feature that it uses."""
-    for version, feature, written, said in _FEATURES:
-        if sys.version_info < version and said in error.msg and re.match(written, line[:400]):
+    for version, feature, written, message in _FEATURES:
+        if sys.version_info < version and message in error.msg and re.match(written, line[:400]):
             return "{}.{}".format(*version), feature
     return None

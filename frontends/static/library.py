@@ -18,7 +18,14 @@ from ptoas_check.frontends.static.findings import with_sources
 from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.regions import framed
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Choice, Device, Invocation, Model, Native, Op
+from ptoas_check.frontends.static.values import (
+    Invocation,
+    KernelValue,
+    Model,
+    Native,
+    Op,
+    SourceNode,
+)
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import OPAQUE, Block, Value
 from ptoas_check.validator.ir.types import Type, vreg
@@ -30,7 +37,7 @@ class DType(Model):
     """A dtype. Calling it makes a scalar."""
 
     is_plain = is_data = True
-    origin: Choice | None = None
+    origin: SourceNode | None = None
 
     def __init__(self, machine: Machine, element: str) -> None:
         self._machine, self.element = machine, element
@@ -41,7 +48,7 @@ class DType(Model):
     def __hash__(self) -> int:
         return hash(self.element)
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         self.origin = self.origin or (file, node)
 
     def call(self, call: Invocation) -> object:
@@ -58,7 +65,7 @@ class TypeName(Model):
         self.label = origin
 
 
-class _Uncovered(Op):
+class _UncheckedOp(Op):
     """A function that builds an op which is not checked. `reason` says why."""
 
     def __init__(self, machine: Machine, reason: str) -> None:
@@ -77,12 +84,12 @@ class _VmiFunction(Op):
         self._library, self._name = library, name
         self._entries = library.surface.functions.get(name, ())
         self.exists = bool(self._entries)
-        self._named_at: Choice | None = None
+        self._named_at: SourceNode | None = None
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         self._named_at = self._named_at or (file, node)
 
-    def release(self) -> None:
+    def on_escape(self) -> None:
         if self._named_at and self._entries and not self._entries[0].declares:
             span = self._named_at[0].span(self._named_at[1])
             self._library.machine.coverage.count(span, "unknown code may call it")
@@ -93,25 +100,25 @@ class _VmiFunction(Op):
             return TypeName(results[0].type, results[0].origin) if results else UNKNOWN
         if results is None:
             return self._library.machine.opaque(None) if self._entries else UNKNOWN
-        values = tuple(map(Device, results))
+        values = tuple(map(KernelValue, results))
         return values[0] if len(values) == 1 else values or None
 
 
-class Package(Model):
-    """A frontend's namespace of vector ops. Code that looks into it may be testing for one."""
+class OpNamespace(Model):
+    """A frontend's namespace of vector ops. A condition that reads it may test for an op."""
 
     def __init__(self, machine: Machine, member: Callable[[str], object]) -> None:
         self._machine, self._member = machine, member
         self._dependency = Dependency(is_known=True)
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         self._machine.reads.append(self._dependency)
 
     def attribute(self, name: str) -> object:
         return UNKNOWN if name.startswith("_") else self._member(name)
 
     def unknown_attribute(self) -> object:
-        return _Uncovered(self._machine, "it is not known which op this is")
+        return _UncheckedOp(self._machine, "it is not known which op this is")
 
 
 class Library(ABC):
@@ -137,7 +144,7 @@ class Library(ABC):
     def declared(self, annotation: object) -> object:
         return None
 
-    def attribute_of(self, value: Device, name: str) -> object:
+    def attribute_of(self, value: KernelValue, name: str) -> object:
         return NotImplemented
 
     def write(self, variable: Value, value: Value, node: ast.expr) -> None:
@@ -145,11 +152,13 @@ class Library(ABC):
             self.session.write(variable, value, self.machine.site(node))
 
     def lost_assignment(self, target: ast.Name, use: ast.Name | None) -> None:
-        """Where nothing reads it afterwards the kernel compiles, but not as its author meant."""
+        """Reports a register that a loop or branch rebinds: an error if `use` reads it later."""
         machine = self.machine
         found = self.session.fault("lost-assignment", machine.site(target), value=f"`{target.id}`")
         if use is None:
-            found = found._replace(severity="warning", detail="each round reads the first value")
+            found = found._replace(
+                severity="warning", detail="each round reads the first value"
+            )
         else:
             label = Label(machine.scope.file.span(use), "it is read here, after that has ended")
             found = found._replace(related=(label, *found.related))
@@ -157,7 +166,7 @@ class Library(ABC):
             self.session.report([found])
 
     def decorator(self, make: Callable[[Function, Invocation], object]) -> Native:
-        """One that can be used bare or with options. `make` gets the call that has the options."""
+        """Models a decorator that is used bare or with options. `make` gets the options."""
 
         def apply(options: Invocation | None, call: Invocation) -> object:
             function = call.argument(0, "")
@@ -173,7 +182,9 @@ class Library(ABC):
         return _VmiFunction(self, name)
 
     def physical_function(self) -> Op:
-        return _Uncovered(self.machine, "it is a physical vector op, and the rules cover only VMI")
+        return _UncheckedOp(
+            self.machine, "it is a physical vector op, and the rules cover only VMI"
+        )
 
     @contextmanager
     def vector_scope(self, node: ast.With) -> Iterator[object]:
@@ -216,7 +227,7 @@ class Library(ABC):
             return translate(self.session, written)
 
     def _refusals(self, written: Call, call: Invocation) -> Collection[str]:
-        """The faults that it has in every version, whatever the tested arguments are."""
+        """The codes that a call earns in every version, with its tested arguments left unknown."""
 
         def untested(argument: Argument, given: object) -> Argument:
             return Argument(UNKNOWN) if self._may_be_tested(call.inputs_of(given)) else argument
@@ -249,7 +260,7 @@ class Library(ABC):
 
     def argument_value(self, value: object) -> object:
         """A value as the translator takes it."""
-        if isinstance(value, Device):
+        if isinstance(value, KernelValue):
             return self._isolated(value.value) if value.is_register else value.value
         if isinstance(value, DType):
             return Element(value.element)
@@ -258,19 +269,19 @@ class Library(ABC):
         return self.machine.escape(value)
 
     def _isolated(self, register: Value) -> Value:
-        """What an op that may not be built asks of a register must not bind its other users."""
+        """Copies a register for a use that may not be built, so that use constrains no layout."""
         op = register.producer
         block = op.block if op else register.block
         if self._opaque_region(block) is self._opaque_region(self.builder.block):
             return register
         if op and register.type and register.type.kind == "mask" and "active_lanes" in op.roles:
             return register  # the compiler makes it again for each use
-        copy = self.machine.opaque(register.type, Device(register)).value
+        copy = self.machine.opaque(register.type, KernelValue(register)).value
         copy.origin = register.origin
         return copy
 
     def _opaque_region(self, block: Block | None) -> Block | None:
-        """The innermost one that holds `block`."""
+        """The innermost region of an opaque op that holds `block`."""
         if block is None or block.parent is None:
             return None
         if block not in self._opaque_regions:
@@ -284,5 +295,5 @@ class Library(ABC):
         return self.origin_of(dtype) if self.session.is_illegal(vreg(None, element)) else None
 
     def origin_of(self, value: object) -> Label | None:
-        origin: Choice | None = getattr(value, "origin", None)
+        origin: SourceNode | None = getattr(value, "origin", None)
         return origin and origin[0].choice(origin[1], getattr(value, "element", value))

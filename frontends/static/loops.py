@@ -13,7 +13,7 @@ from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.arithmetic import as_condition, constant
 from ptoas_check.frontends.static.branches import Path, fork
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.operators import attempt
+from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import (
     Bindings,
     before,
@@ -23,7 +23,7 @@ from ptoas_check.frontends.static.regions import (
 )
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, common_type
-from ptoas_check.frontends.static.values import Device, DeviceLoop, Range, Variable, items_of
+from ptoas_check.frontends.static.values import KernelRange, KernelValue, Range, Variable, items_of
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import INDEX
 
@@ -37,8 +37,8 @@ def execute_for(machine: Machine, node: ast.For) -> Exit | None:
     iterable, language = machine.evaluate(node.iter), machine.scope.language
     if language and isinstance(iterable, range):
         iterable = Range([iterable.start, iterable.stop, iterable.step])
-    if language and isinstance(iterable, Range | DeviceLoop):
-        loop = DeviceLoop([iterable.bounds]) if isinstance(iterable, Range) else iterable
+    if language and isinstance(iterable, Range | KernelRange):
+        loop = KernelRange([iterable.bounds]) if isinstance(iterable, Range) else iterable
         _KernelLoop(machine, language, node).build_for(node, loop)
         return machine.execute(node.orelse)
     if (items := items_of(iterable)) is None:
@@ -46,16 +46,16 @@ def execute_for(machine: Machine, node: ast.For) -> Exit | None:
         return _summarised(machine, node)
     machine.reads.append(Dependency(is_known=True))  # the parts of an item belong together
 
-    def rounds() -> Iterator[bool]:
+    def iterations() -> Iterator[bool]:
         for item in iterable if isinstance(iterable, list) else items:  # a list may grow
             machine.assign(node.target, item)
             yield True
 
-    return _unrolled(machine, node, rounds())
+    return _unrolled(machine, node, iterations())
 
 
 def execute_while(machine: Machine, node: ast.While) -> Exit | None:
-    def rounds() -> Iterator[bool | None]:
+    def iterations() -> Iterator[bool | None]:
         first = len(machine.reads)
         while (holds := machine.truth(machine.evaluate(node.test))) is not False:
             yield holds
@@ -64,7 +64,7 @@ def execute_while(machine: Machine, node: ast.While) -> Exit | None:
     if language := machine.scope.language:
         _KernelLoop(machine, language, node).build_while(node)
         return machine.execute(node.orelse)
-    return _unrolled(machine, node, rounds())
+    return _unrolled(machine, node, iterations())
 
 
 @contextmanager
@@ -77,12 +77,12 @@ def _own_jumps(machine: Machine) -> Iterator[set[object]]:
         scope.jumps = outer | (scope.jumps & {Exit.RETURN})
 
 
-def _unrolled(machine: Machine, node: _Loop, rounds: Iterable[bool | None]) -> Exit | None:
-    """Each round is `True` if it is sure to run."""
+def _unrolled(machine: Machine, node: _Loop, iterations: Iterable[bool | None]) -> Exit | None:
+    """Unrolls a Python loop. `iterations` yields `True` for each one that is sure to run."""
     limit, start = machine.steps_left - STEPS_FOR_A_LOOP, machine.conditions
-    machine.coverage.rule_out(node.body)  # until a round reaches it
+    machine.coverage.rule_out(node.body)  # until an iteration reaches it
     with _own_jumps(machine) as jumps:
-        for runs in rounds:
+        for runs in iterations:
             if not runs or machine.steps_left < limit:
                 _forget(machine, machine.assignments[node])
                 return _summarised(machine, node)
@@ -90,8 +90,8 @@ def _unrolled(machine: Machine, node: _Loop, rounds: Iterable[bool | None]) -> E
             with machine.restoring():
                 exit, assumed = machine.execute(node.body), machine.conditions[len(start) :]
             if jumps - {Exit.RETURN}:
-                _weaken(machine, bindings)
-            if jumps - {Exit.CONTINUE}:  # the rounds to come depend on it
+                _widen(machine, bindings)
+            if jumps - {Exit.CONTINUE}:  # the iterations to come depend on it
                 machine.assume(*assumed[len(machine.conditions) - len(start) :])
             if exit in (Exit.BREAK, Exit.RETURN) and Exit.CONTINUE not in jumps:
                 return exit if exit is Exit.RETURN and Exit.BREAK not in jumps else None
@@ -102,15 +102,15 @@ def _unrolled(machine: Machine, node: _Loop, rounds: Iterable[bool | None]) -> E
 
 
 def _summarised(machine: Machine, node: _Loop) -> Exit | None:
-    """Follows one round of a Python loop that runs an unknown number of times."""
+    """Follows one iteration of a Python loop that runs an unknown number of times."""
     bindings, returns = Bindings(machine, node), len(machine.scope.returned)
-    # If it raises, then the loop has no rounds or the program ends.
+    # If it raises, then the loop has no iterations or the program ends.
     with suppress(RaisedError), _own_jumps(machine), machine.assuming():
         if isinstance(node, ast.For):
             machine.assign(node.target, UNKNOWN)
         if isinstance(node, ast.For) or machine.truth(machine.evaluate(node.test)) is not False:
             machine.execute(node.body)
-    _weaken(machine, bindings)
+    _widen(machine, bindings)
     if len(machine.scope.returned) > returns:
         machine.scope.returned.append(UNKNOWN)
         machine.assume(machine.condition(node, machine.scope.result_inputs))
@@ -123,10 +123,12 @@ def _maybe_else(machine: Machine, node: _Loop) -> Exit | None:
     return fork(machine, node, paths) if node.orelse else None
 
 
-def _weaken(machine: Machine, bindings: Bindings) -> None:
-    """After rounds that may have been cut short, the kernel's values keep only their types."""
+def _widen(machine: Machine, bindings: Bindings) -> None:
+    """After iterations that may have been cut short, the kernel's values keep only their types."""
     for name, now in bindings.now().items():
-        if isinstance(now, Device) and isinstance(start := bindings.before.get(name), Device):
+        if isinstance(now, KernelValue) and isinstance(
+            start := bindings.before.get(name), KernelValue
+        ):
             machine.scope.names[name] = machine.join(start, now)
         else:
             _forget(machine, [name])
@@ -138,17 +140,17 @@ def _forget(machine: Machine, names: Iterable[str]) -> None:
             machine.bind(name, machine.escape(held))
 
 
-class _Entering(Device):
-    """What a name holds at the start of a round."""
+class _LoopEntry(KernelValue):
+    """What a name holds at the start of an iteration."""
 
     is_read = False
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         self.is_read = True
 
 
 class _KernelLoop:
-    """PTODSL carries the names that the body assigns. TileLang starts each round afresh."""
+    """PTODSL carries the names that the body assigns. TileLang starts each iteration afresh."""
 
     def __init__(self, machine: Machine, language: Language, node: _Loop) -> None:
         self._machine, self._language, self._node = machine, language, node
@@ -156,14 +158,14 @@ class _KernelLoop:
         counters = machine.assignments[node.target] if isinstance(node, ast.For) else ()
         self._held = {k: v for k, v in self._bindings.before.items() if k not in counters}
         self._variables: dict[str, Value] = {}
-        self._entering: dict[str, _Entering] = {}
+        self._entering: dict[str, _LoopEntry] = {}
         machine.locate(node.iter if isinstance(node, ast.For) else node.test)
         for name, held in self._held.items():
-            if language.carries and isinstance(held, Device):
+            if language.carries and isinstance(held, KernelValue):
                 self._variables[name] = machine.builder.declare(held.value.type, name)
                 machine.builder.write(self._variables[name], held.value)
 
-    def build_for(self, node: ast.For, loop: DeviceLoop) -> None:
+    def build_for(self, node: ast.For, loop: KernelRange) -> None:
         machine, type = self._machine, self._language.counter_type
         with framed(machine, node), _own_jumps(machine) as jumps, ExitStack() as stack:
             if loop.unrolls and self._unroll(node, loop.ranges[0]):
@@ -177,25 +179,27 @@ class _KernelLoop:
             targets = node.target.elts if isinstance(node.target, ast.Tuple) else [node.target]
             for counter, target in zip(counters, targets, strict=False):
                 counter.name = getattr(target, "id", None)
-            values = [Device(convert(machine.builder, each, type)) for each in counters]
+            values = [KernelValue(convert(machine.builder, each, type)) for each in counters]
             values = values or [machine.opaque(type) for _ in loop.ranges]
-            self._round(values[0] if len(values) == 1 else tuple(values) or UNKNOWN)
+            self._iteration(values[0] if len(values) == 1 else tuple(values) or UNKNOWN)
             for op in ops if jumps - {Exit.CONTINUE} else ():
                 with before(machine, op):
                     op.operands = [op.operands[0], machine.opaque(INDEX).value, op.operands[2]]
         self._leave()
 
     def _unroll(self, node: ast.For, bounds: Sequence[object]) -> bool:
-        """Returns whether it has built all the rounds."""
+        """Unrolls a loop with constant bounds. Returns whether it built every iteration."""
         machine, limit = self._machine, self._machine.steps_left - STEPS_FOR_A_LOOP
         constants = [constant(machine, each) for each in start_stop_step(bounds)]
-        counts = items_of(attempt(range, *constants)) or ()
+        counts = items_of(fold(range, *constants)) or ()
         for count in counts:
             assert isinstance(count, int)
             if machine.steps_left < limit or machine.scope.jumps - {Exit.CONTINUE}:
                 return False
             with machine.assuming(block=machine.builder.block):
-                self._round(Device(number(machine.builder, count, self._language.counter_type)))
+                self._iteration(
+                    KernelValue(number(machine.builder, count, self._language.counter_type))
+                )
         return bool(counts)
 
     def build_while(self, node: ast.While) -> None:
@@ -208,7 +212,7 @@ class _KernelLoop:
                 machine.builder.create("scf.condition", [condition.value])
             with machine.builder.inside(body):
                 with machine.assuming(block=body):
-                    self._round(None)
+                    self._iteration(None)
                 machine.builder.create("scf.yield")
         self._leave()
 
@@ -216,15 +220,15 @@ class _KernelLoop:
         machine, names = self._machine, self._machine.scope.names
         for name, held in self._held.items():
             if name in self._variables:
-                held = Device(machine.builder.read(self._variables[name]))
+                held = KernelValue(machine.builder.read(self._variables[name]))
             elif self._language.carries:
                 is_number = isinstance(held, int | float)
                 held = machine.opaque(None) if is_number else machine.escape(held)
-            if isinstance(held, Device) and (name in self._variables or held.is_register):
-                held = self._entering[name] = _Entering(held.value)
+            if isinstance(held, KernelValue) and (name in self._variables or held.is_register):
+                held = self._entering[name] = _LoopEntry(held.value)
             names[name] = held
 
-    def _round(self, counter: object) -> None:
+    def _iteration(self, counter: object) -> None:
         machine, node = self._machine, self._node
         self._enter()
         with suppress(RaisedError), machine.restoring():
@@ -245,13 +249,13 @@ class _KernelLoop:
                 self._language.lost_assignment(target, None)
 
     def _carry(
-        self, variable: Value, entering: _Entering, leaving: object, target: ast.Name
+        self, variable: Value, entering: _LoopEntry, leaving: object, target: ast.Name
     ) -> None:
-        """A name that the body reads before it assigns it must keep its type."""
+        """Carries a name into the next iteration. If the body reads it, it must keep its type."""
         machine = self._machine
-        type = leaving.value.type if isinstance(leaving, Device) else None
+        type = leaving.value.type if isinstance(leaving, KernelValue) else None
         must_fit = entering.is_read and entering.is_register
-        if isinstance(leaving, Device) and (must_fit or type == variable.type):
+        if isinstance(leaving, KernelValue) and (must_fit or type == variable.type):
             self._language.write(variable, leaving.value, target)
             return
         machine.escape(leaving)
@@ -264,8 +268,10 @@ class _KernelLoop:
         machine, names = self._machine, self._machine.scope.names
         for name, held in self._held.items() if self._language.carries else ():
             if name in self._variables:
-                names[name] = Device(machine.builder.read(self._variables[name]))
-            elif isinstance(held, Device | int | float):
-                names[name] = machine.opaque(held.value.type if isinstance(held, Device) else None)
+                names[name] = KernelValue(machine.builder.read(self._variables[name]))
+            elif isinstance(held, KernelValue | int | float):
+                names[name] = machine.opaque(
+                    held.value.type if isinstance(held, KernelValue) else None
+                )
             else:
                 names[name] = machine.escape(names.get(name))

@@ -22,7 +22,7 @@ from ptoas_check.frontends.static.project import (
 )
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import Machine, RaisedError
-from ptoas_check.frontends.static.values import External, Items, Model, Mutable, Op, Table
+from ptoas_check.frontends.static.values import DictValue, External, ListValue, Model, Mutable, Op
 from ptoas_check.validator.source import UnreadableError, read_text
 
 
@@ -45,7 +45,7 @@ class Module(Model, Mutable):
             self._modules.follow(self._scope)
         return self._scope
 
-    def release(self) -> None:
+    def on_escape(self) -> None:
         self._loaded().forget_constants()
 
     def method(self, name: str) -> object:
@@ -96,7 +96,7 @@ class Modules:
         return UNKNOWN if level else self.machine.external(name)
 
     def conftests(self) -> list[Module]:
-        """Those whose fixtures the file's tests can use, nearest first."""
+        """The `conftest.py` modules of the file, nearest first."""
         stems = (path.removesuffix(".py") for path in conftest_files(self.machine.file.path))
         return list(filter(None, map(self.at, stems)))
 
@@ -117,7 +117,7 @@ class Modules:
         return _parsed(os.path.relpath(path) if is_relative else path, path, status.st_mtime_ns)
 
     def follow(self, scope: Scope) -> None:
-        """Its own kernels are for its own report, so none is built."""
+        """Runs an imported module. Its kernels belong to its own report, so none is built."""
         machine = self.machine
         scope.names["__name__"] = os.path.basename(scope.file.path).removesuffix(".py")
         outer, machine.importing = machine.importing, True
@@ -133,9 +133,9 @@ class Modules:
 
 
 def forget_settings(scope: Scope) -> None:
-    """Another file may have called this module's setters first."""
+    """Forgets what a module's uncalled functions may change, as another file may call them."""
     values = list(scope.names.values())
-    has_objects = any(isinstance(each, Items | Table | Instance | Class) for each in values)
+    has_objects = any(isinstance(each, ListValue | DictValue | Instance | Class) for each in values)
     if has_objects or "global " in scope.file.text:
         for value in values:
             functions = map(value.method, value.members) if isinstance(value, Class) else [value]

@@ -12,12 +12,12 @@ from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.conditions import Symbol
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
-    LARGEST,
-    Device,
-    Items,
-    Members,
+    MAX_ITEMS,
+    DictValue,
+    KernelValue,
+    ListValue,
     Model,
-    Table,
+    SetValue,
     items_of,
 )
 
@@ -59,7 +59,7 @@ _NEGATED: dict[type[ast.cmpop], ast.cmpop] = {
 WIDEST_INTEGER = 256
 
 
-def attempt(function: Callable[..., object], *arguments: object, **keywords: object) -> object:
+def fold(function: Callable[..., object], *arguments: object, **keywords: object) -> object:
     """Runs one of Python's own functions on plain values. What it refuses is unknown.
 
     The caller makes sure that the work is bounded.
@@ -69,7 +69,7 @@ def attempt(function: Callable[..., object], *arguments: object, **keywords: obj
     except (ArithmeticError, LookupError, TypeError, ValueError):
         return UNKNOWN
     too_wide = isinstance(result, int) and result.bit_length() > WIDEST_INTEGER
-    too_long = isinstance(result, str | tuple) and len(result) > LARGEST
+    too_long = isinstance(result, str | tuple) and len(result) > MAX_ITEMS
     return UNKNOWN if too_wide or too_long or isinstance(result, complex) else result
 
 
@@ -77,29 +77,29 @@ def binary(machine: Machine, op: ast.operator, left: object, right: object) -> o
     symbol, function = _BINARY[type(op)]
     if isinstance(left, int | float) and isinstance(right, int | float):
         explodes = symbol in ("**", "<<") and abs(right) > WIDEST_INTEGER
-        return UNKNOWN if explodes else attempt(function, left, right)
-    if isinstance(left, Device) or isinstance(right, Device):
+        return UNKNOWN if explodes else fold(function, left, right)
+    if isinstance(left, KernelValue) or isinstance(right, KernelValue):
         return arithmetic.binary(machine, symbol, left, right)
-    if symbol == "|" and isinstance(left, Table) and isinstance(right, Table):
+    if symbol == "|" and isinstance(left, DictValue) and isinstance(right, DictValue):
         machine.spend_on(size := len(left) + len(right))
-        if size <= LARGEST:
-            return machine.new(Table({**left, **right}))
-    if (length := _sequence_length(symbol, left, right)) is not None and length <= LARGEST:
+        if size <= MAX_ITEMS:
+            return machine.new(DictValue({**left, **right}))
+    if (length := _sequence_length(symbol, left, right)) is not None and length <= MAX_ITEMS:
         machine.spend_on(length)
-        result = attempt(function, left, right)
+        result = fold(function, left, right)
         return machine.new_list(result) if isinstance(result, list) else result
     return machine.escape(left, right)
 
 
 def _sequence_length(symbol: str, left: object, right: object) -> int | None:
-    """That of the result, if the operator joins or repeats sequences."""
+    """The length of the result, if the operator joins or repeats sequences."""
     if symbol == "*" and isinstance(left, int):
         left, right = right, left
-    if not isinstance(left, str | tuple | Items) or Members in (type(left), type(right)):
+    if not isinstance(left, str | tuple | ListValue) or SetValue in (type(left), type(right)):
         return None
     if symbol == "*" and isinstance(right, int):
         return len(left) * max(right, 0)
-    if symbol == "+" and isinstance(right, str | tuple | Items):
+    if symbol == "+" and isinstance(right, str | tuple | ListValue):
         return len(left) + len(right)
     return None
 
@@ -107,16 +107,16 @@ def _sequence_length(symbol: str, left: object, right: object) -> int | None:
 def unary(machine: Machine, op: ast.unaryop, value: object) -> object:
     if isinstance(op, ast.Not):
         return negation(machine, value)
-    if isinstance(value, Device) and value.kind == "scalar":
+    if isinstance(value, KernelValue) and value.kind == "scalar":
         result = arithmetic.binary(machine, "-" if isinstance(op, ast.USub) else "", 0, value)
         return arithmetic.typed(machine, result, value.value.type and value.value.type.element)
-    if isinstance(value, Device):
+    if isinstance(value, KernelValue):
         return machine.opaque(None, value)
-    return attempt(_UNARY[type(op)], value) if isinstance(value, int | float) else UNKNOWN
+    return fold(_UNARY[type(op)], value) if isinstance(value, int | float) else UNKNOWN
 
 
 def negation(machine: Machine, value: object) -> object:
-    if isinstance(value, Device):
+    if isinstance(value, KernelValue):
         return arithmetic.negation(machine, value)
     if isinstance(value, Symbol):
         return Symbol(value.facts(True), value.facts(False))
@@ -124,8 +124,8 @@ def negation(machine: Machine, value: object) -> object:
 
 
 def compare(machine: Machine, op: ast.cmpop, left: object, right: object) -> object:
-    on_device = isinstance(left, Device) or isinstance(right, Device)
-    if on_device and type(op) in _ORDERS and left is not None and right is not None:
+    in_kernel = isinstance(left, KernelValue) or isinstance(right, KernelValue)
+    if in_kernel and type(op) in _ORDERS and left is not None and right is not None:
         return arithmetic.compare(machine, _ORDERS[type(op)][0], left, right)
     if type(op) in _NEGATED:
         return negation(machine, compare(machine, _NEGATED[type(op)], left, right))
@@ -140,7 +140,7 @@ def compare(machine: Machine, op: ast.cmpop, left: object, right: object) -> obj
         answer = machine.equal(left, right)
     else:
         is_plain = machine.is_plain((left, right))
-        answer = attempt(_ORDERS[type(op)][1], left, right) if is_plain else None
+        answer = fold(_ORDERS[type(op)][1], left, right) if is_plain else None
     return UNKNOWN if answer is None else answer
 
 
@@ -166,7 +166,7 @@ def _contains(machine: Machine, container: object, item: object) -> bool | None:
     if isinstance(container, str):
         machine.spend_on(len(container) // 8)
         return item in container if isinstance(item, str) else None
-    if isinstance(container, Table):
+    if isinstance(container, DictValue):
         return item in container if machine.is_key(item) else None
     if (items := items_of(container)) is None:
         return None

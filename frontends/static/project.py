@@ -31,12 +31,12 @@ def mentions_frontend(text: str) -> bool:
 
 
 def mentions_vector_ops(text: str) -> bool:
-    """Most TileLang files are for other devices."""
+    """Whether the text may have vector ops. Most TileLang files are for other devices."""
     return any(word in text for word in ("vmi", "ptodsl", "simd", "SimdVF", "vload", "vstore"))
 
 
 def imports_kernels(path: str, text: str) -> bool:
-    """A launcher names no frontend, but it chooses the sizes of the kernels that it imports."""
+    """Whether a file imports VMI code from its project, and so may choose its values."""
     pending, seen = deque(_imported_files(path, _imports(text))), set[tuple[str, int]]()
     if "def test" in text:
         pending += _stamped(conftest_files(path))
@@ -51,7 +51,7 @@ def imports_kernels(path: str, text: str) -> bool:
 
 
 def search_path(path: str, level: int) -> Iterator[str]:
-    """The file's folder, as for a script; the one that holds its package; and its project's."""
+    """The folders that imports search: the file's own, its package's and its project's."""
     if not path.lower().endswith(".py"):  # standard input has no folder
         return
     folder = os.path.dirname(os.path.abspath(path))
@@ -61,7 +61,7 @@ def search_path(path: str, level: int) -> Iterator[str]:
 
 
 def conftest_files(path: str) -> list[str]:
-    """Those that pytest would load for a test file, nearest first."""
+    """The `conftest.py` files that pytest would load for a test file, nearest first."""
     folders = (place for folder in search_path(path, 1) for place in _up_to_root(folder)[0])
     files = (os.path.join(folder, "conftest.py") for folder in folders)
     return [file for file in files if os.path.isfile(file) and file != os.path.abspath(path)]
@@ -94,7 +94,7 @@ def _holds(folder: str, *names: str) -> bool:
 
 
 def _imports(text: str) -> tuple[_Import, ...]:
-    """The text is not parsed, since most has no kernel."""
+    """Finds the imports by a pattern, since most files have no kernel and need no parse."""
     found = dict.fromkeys(re.findall(_IMPORT, f"\n{text}"))
     imports = ((len(dots), module or whole, names) for dots, module, names, whole in found)
     known = {*sys.stdlib_module_names, *_FRONTENDS}
@@ -115,7 +115,7 @@ def _imported_files(path: str, imports: Iterable[_Import]) -> Iterator[tuple[str
 
 
 def _stamped(files: Iterable[str]) -> Iterator[tuple[str, int]]:
-    """Those that are small enough to read, each with the time of its last change."""
+    """The files that are small enough to read, each with its modification time."""
     for file in files:
         if (status := os.stat(file)).st_size <= LARGEST_MODULE_BYTES:
             yield file, status.st_mtime_ns

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ptoas_check.frontends.static.arithmetic import as_scalar
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Device, Expired, Frame
+from ptoas_check.frontends.static.values import Expired, Frame, KernelValue
 from ptoas_check.validator.ir.core import Block, Operation
 
 
@@ -35,7 +35,7 @@ class Bindings:
 
 @contextmanager
 def framed(machine: Machine, statement: ast.stmt) -> Iterator[Bindings]:
-    """In TileLang, a register that is bound inside a frame cannot be read after it."""
+    """Opens a frame. In TileLang, a register bound inside one cannot be read after it."""
     outer, bindings, language = machine.frame, Bindings(machine, statement), machine.scope.language
     frame = machine.frame = Frame()
     try:
@@ -46,7 +46,9 @@ def framed(machine: Machine, statement: ast.stmt) -> Iterator[Bindings]:
         for name, value in bindings.changed().items():
             target = bindings.targets[name]
             if not (
-                isinstance(value, Device) and value.is_register and isinstance(target, ast.Name)
+                isinstance(value, KernelValue)
+                and value.is_register
+                and isinstance(target, ast.Name)
             ):
                 continue
             if name in machine.scope.maybe_variables or name == "_":
@@ -70,7 +72,7 @@ def before(machine: Machine, op: Operation) -> Iterator[None]:
 
 
 def start_stop_step(bounds: Sequence[object]) -> tuple[object, object, object]:
-    """Those of a `range` with these arguments."""
+    """The start, stop and step of a `range` with these arguments."""
     given = [each for each in bounds if each is not None]
     padded = [*([0] if len(given) < 2 else []), *given, 1, 1]
     return padded[0], padded[1], padded[2]

@@ -9,7 +9,7 @@ from typing import Protocol
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile, children
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.values import Device, Items, Model, Mutable
+from ptoas_check.frontends.static.values import KernelValue, ListValue, Model, Mutable
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type
 
@@ -31,7 +31,7 @@ class Language(Protocol):
     def declared(self, annotation: object) -> object:
         """What a name becomes when it is annotated without a value; `None` leaves it."""
 
-    def attribute_of(self, value: Device, name: str) -> object:
+    def attribute_of(self, value: KernelValue, name: str) -> object:
         """An attribute that this language gives to the values of a kernel."""
 
     def write(self, variable: Value, value: Value, node: ast.expr) -> None:
@@ -63,7 +63,7 @@ class Scope(Mutable):
         self.returned: list[object] = []
         #: What decided the value that is returned.
         self.result_inputs: set[Dependency] = set()
-        self.yielded: Items | None = None
+        self.yielded: ListValue | None = None
         #: The `break`, `continue` and `return` statements that the innermost loop may have taken.
         self.jumps: set[object] = set()
 

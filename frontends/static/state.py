@@ -24,14 +24,14 @@ from ptoas_check.frontends.static.coverage import Coverage
 from ptoas_check.frontends.static.findings import Findings, Trace
 from ptoas_check.frontends.static.scopes import Assignments, Language, Scope
 from ptoas_check.frontends.static.values import (
-    LARGEST,
-    Device,
+    MAX_ITEMS,
+    DictValue,
     Frame,
     Invocation,
-    Items,
+    KernelValue,
+    ListValue,
     Model,
     Mutable,
-    Table,
     contents,
     truth,
 )
@@ -55,11 +55,11 @@ class Exit(Enum):
 
 
 class RaisedError(Exception):
-    """The code that is followed raises."""
+    """The followed code raises an exception."""
 
 
 class SkippedError(RaisedError):
-    """It skips a test, which unlike other errors is no failure."""
+    """The followed code skips its test, which is no failure."""
 
 
 #: The calls that led to some code, innermost first.
@@ -86,8 +86,8 @@ class Machine(Budget, ABC):
         self.defined: list[Model] = []
         #: How many values each command-line option offers, and which of them this run takes if
         #: not the first. `None` leaves them all unknown.
-        self.offered: dict[Option, int] = {}
-        self.chosen: Mapping[Option, int] | None = {}
+        self.option_counts: dict[Option, int] = {}
+        self.option_choices: Mapping[Option, int] | None = {}
 
         self.importing = False
         #: The functions that are running, outermost first.
@@ -98,7 +98,7 @@ class Machine(Budget, ABC):
         self.guards: list[PathCondition] = []
         #: The variables that the enclosing statements, and the expression at hand, have read.
         self.reads: list[Dependency] = []
-        # Only what is born since the innermost uncertainty began can be changed for certain.
+        # Only an object made since the innermost uncertain path began can change for certain.
         self._clock = self._uncertain_since = 0
 
         self.builder = Builder()
@@ -140,7 +140,12 @@ class Machine(Budget, ABC):
 
     def hint(self, node: ast.Name | ast.arg, value: object) -> None:
         wanted = self.hints is not None and self.scope.file is self.file
-        if wanted and self.hints is not None and isinstance(value, Device) and value.is_register:
+        if (
+            wanted
+            and self.hints is not None
+            and isinstance(value, KernelValue)
+            and value.is_register
+        ):
             self.hints.setdefault(node, []).append(value.value)
 
     def bind(self, name: str, value: object, inputs: Iterable[Dependency] | None = None) -> None:
@@ -162,7 +167,7 @@ class Machine(Budget, ABC):
 
     def truth(self, value: object) -> bool | None:
         """Takes into account the path so far, and what the compiler can fold."""
-        if isinstance(value, Device) and value.kind == "scalar":
+        if isinstance(value, KernelValue) and value.kind == "scalar":
             constant = self.scalars.constant(value.value)
             return None if constant is None else bool(constant)
         if isinstance(value, Symbol):
@@ -201,7 +206,7 @@ class Machine(Budget, ABC):
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
-        """Ends whatever is assumed inside it."""
+        """Drops the assumptions that are made inside the block, on leaving it."""
         saved = self._uncertain_since, self.conditions, self.builder.block, self.frame
         try:
             yield
@@ -239,20 +244,20 @@ class Machine(Budget, ABC):
             self.trace, builder.target = outer, outer.target
 
     def new(self, made: _M) -> _M:
-        made.born = self._clock
+        made.created_at = self._clock
         return made
 
     def new_list(self, items: Iterable[object]) -> object:
-        made = self.new(Items(items))
+        made = self.new(ListValue(items))
         self.spend_on(len(made))
-        return made if len(made) <= LARGEST else self.escape(made)
+        return made if len(made) <= MAX_ITEMS else self.escape(made)
 
     def can_change(self, mutable: Mutable) -> bool:
         """Whether a change made now is sure to happen, and only once."""
-        return mutable.born >= self._uncertain_since
+        return mutable.created_at >= self._uncertain_since
 
     def put(
-        self, owner: Mutable, cells: dict[str, object] | Table, key: str, value: object
+        self, owner: Mutable, cells: dict[str, object] | DictValue, key: str, value: object
     ) -> None:
         if not self.can_change(owner):
             value = self.join(cells.get(key, UNKNOWN), value)
@@ -263,25 +268,25 @@ class Machine(Budget, ABC):
         operands = []
         for item in contents(values):
             self.spend(1)
-            if isinstance(item, Device) and item.kind != "scalar":
+            if isinstance(item, KernelValue) and item.kind != "scalar":
                 operands.append(item.value)
             elif isinstance(item, Mutable):
-                item.lost = True
+                item.has_escaped = True
             if isinstance(item, Model):
-                item.release()
+                item.on_escape()
         if operands:
             self._opaque_op(operands, [])
         return UNKNOWN
 
-    def opaque(self, type: Type | None, *sources: Device) -> Device:
+    def opaque(self, type: Type | None, *sources: KernelValue) -> KernelValue:
         """A value of the kernel of which only the type is known."""
         value = self._opaque_op([each.value for each in sources], [type]).results[0]
         if sources:
             value.name = sources[0].value.name
-        return Device(value)
+        return KernelValue(value)
 
     def _opaque_op(self, operands: Sequence[Value], types: Sequence[Type | None]) -> Operation:
-        """It stands at the op that made its register, which is what it leaves unchecked."""
+        """Builds an opaque op, located at the producer of the register that it leaves unchecked."""
         builder, here = self.builder, self.builder.span
         made = (each.producer for each in operands if each.type and each.type.is_virtual)
         builder.span = next((op.span for op in made if op), here)
@@ -292,7 +297,7 @@ class Machine(Budget, ABC):
         """What is known of a value that is one of these two."""
         if left is right:
             return left
-        if isinstance(left, Device) and isinstance(right, Device):
+        if isinstance(left, KernelValue) and isinstance(right, KernelValue):
             return self.opaque(common_type(left.value.type, right.value.type), left, right)
         if type(left) is type(right) and not isinstance(left, Mutable) and self.equal(left, right):
             return left

@@ -14,14 +14,14 @@ from ptoas_check.frontends.static.modules import Module, is_known_package
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
-    LARGEST,
-    Device,
+    MAX_ITEMS,
+    DictValue,
     External,
     Invocation,
-    Items,
+    KernelValue,
+    ListValue,
     Model,
     Mutable,
-    Table,
     Variable,
     items_of,
     pointer_in,
@@ -60,14 +60,14 @@ def _note_change(machine: Machine, node: ast.expr) -> None:
 def _assign_name(machine: Machine, target: ast.Name, value: object) -> None:
     scope = machine.scope
     held = scope.names.get(target.id)
-    is_stored = scope.language and isinstance(value, Device | Unknown | int | float)
+    is_stored = scope.language and isinstance(value, KernelValue | Unknown | int | float)
     if is_stored and isinstance(held, Variable) and held.frame.is_open and not pointer_in(value):
         machine.hint(target, value)
         held.store(value, target)
         return
-    if isinstance(held, Unknown) or (isinstance(held, Device) and held.kind is None):
+    if isinstance(held, Unknown) or (isinstance(held, KernelValue) and held.kind is None):
         scope.maybe_variables.add(target.id)
-    if isinstance(value, Device) and value.value.name is None:
+    if isinstance(value, KernelValue) and value.value.name is None:
         value.value.name = target.id
     machine.bind(target.id, value)
     if machine.hints is not None:
@@ -82,7 +82,9 @@ def _unpack(machine: Machine, targets: Sequence[ast.expr], value: object) -> Non
         items = [*items[:star], machine.new_list(items[star:end]), *items[end:]]
     if items is None or len(items) != len(targets):
         machine.escape(value)
-        items = [machine.opaque(None) if isinstance(value, Device) else UNKNOWN for _ in targets]
+        items = [
+            machine.opaque(None) if isinstance(value, KernelValue) else UNKNOWN for _ in targets
+        ]
     for target, item in zip(targets, items, strict=True):
         assign(machine, target.value if isinstance(target, ast.Starred) else target, item)
 
@@ -94,10 +96,10 @@ def _set_item(machine: Machine, node: ast.Subscript, value: object) -> None:
         if owner.set_item(index, value, node) is not NotImplemented:
             return
     cells: Any = owner
-    if isinstance(owner, Table) and machine.is_key(index):
-        has_cell = index in owner or (machine.can_change(owner) and len(owner) < LARGEST)
+    if isinstance(owner, DictValue) and machine.is_key(index):
+        has_cell = index in owner or (machine.can_change(owner) and len(owner) < MAX_ITEMS)
     else:
-        is_index = isinstance(owner, Items) and isinstance(index, int)
+        is_index = isinstance(owner, ListValue) and isinstance(index, int)
         has_cell = is_index and index in range(-len(cells), len(cells))
     if has_cell:
         cells[index] = value if machine.can_change(cells) else machine.join(cells[index], value)
@@ -131,7 +133,7 @@ def _annotated(machine: Machine, node: ast.AnnAssign) -> None:
 
 def _augmented(machine: Machine, node: ast.AugAssign) -> None:
     held, operand = machine.evaluate(node.target), machine.evaluate(node.value)
-    if isinstance(held, Items | Table):
+    if isinstance(held, ListValue | DictValue):
         name = {ast.Add: "extend", ast.BitOr: "update"}.get(type(node.op))
         change = machine.attribute(held, name) if name else held
         machine.invoke(change, Invocation([operand], {}, node.value))
@@ -220,7 +222,7 @@ def _import_from(machine: Machine, node: ast.ImportFrom) -> None:
 
 
 def _import_all(machine: Machine, module: object) -> None:
-    """Its names are looked up when they are wanted, but they replace those bound before."""
+    """Executes `import *`. Names are looked up lazily, but those already bound are replaced."""
     scope = machine.scope
     machine.spend_on(len(scope.names))
     scope.starred.append(module)

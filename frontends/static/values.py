@@ -14,21 +14,21 @@ from ptoas_check.frontends.static.conditions import Dependency, Kind
 from ptoas_check.validator.ir.core import Value
 
 #: The most items of a container, or characters of a text, that are followed.
-LARGEST = 4096
+MAX_ITEMS = 4096
 
 #: The expression that chose a number or a dtype.
-Choice = tuple[PythonFile, ast.expr]
+SourceNode = tuple[PythonFile, ast.expr]
 
 
 class Number(int):
-    origin: Choice
+    origin: SourceNode
 
 
 class Text(str):
-    origin: Choice
+    origin: SourceNode
 
 
-def with_origin(value: int | str, origin: Choice) -> object:
+def with_origin(value: int | str, origin: SourceNode) -> object:
     """A number or a text that remembers where it was written."""
     traced = Number(value) if isinstance(value, int) else Text(value)
     traced.origin = origin
@@ -36,21 +36,22 @@ def with_origin(value: int | str, origin: Choice) -> object:
 
 
 class Mutable:
-    """`born` tells whether a change to it is certain. Once `lost`, its contents are unknown."""
+    """An object that can change. Once it has escaped, its contents are unknown."""
 
-    born = 0
-    lost = False
+    #: A change is certain only if no uncertain path has begun since this time.
+    created_at = 0
+    has_escaped = False
 
 
-class Items(list[object], Mutable):
+class ListValue(list[object], Mutable):
     """A list."""
 
 
-class Members(Items):
+class SetValue(ListValue):
     """A set."""
 
 
-class Table(dict[object, object], Mutable):
+class DictValue(dict[object, object], Mutable):
     """A dict. Its keys are plain, or are buffers."""
 
 
@@ -79,7 +80,7 @@ class Invocation(NamedTuple):
         return (*self.positional, *self.keywords.values())
 
     def inputs_of(self, argument: object) -> Sequence[Dependency]:
-        """One that came out of a `*` or a `partial` may be computed from anything in the call."""
+        """What an argument was computed from. For one from a `*`, that is the whole call."""
         if id(argument) in self.inputs:
             return self.inputs[id(argument)]
         return [each for inputs in self.inputs.values() for each in inputs]
@@ -120,14 +121,14 @@ class Model:
         return NotImplemented
 
     def context(self, node: ast.With) -> AbstractContextManager[object]:
-        """What it does round the body of a `with`, and what that binds."""
+        """The context manager that a `with` statement enters."""
         return nullcontext(UNKNOWN)
 
-    def release(self) -> None:
-        """Unknown code gets hold of it, and may call it."""
+    def on_escape(self) -> None:
+        """Called when unknown code gets hold of it, and so may call or change it."""
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
-        """An expression that is reached gives it."""
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
+        """Called with each expression that evaluates to it."""
 
     def text(self) -> object:
         """What `str` and `print` make of it."""
@@ -184,7 +185,7 @@ class Context(Model):
         return self._manage(node)
 
 
-class Catcher(Model):
+class Suppressor(Model):
     """A context manager after which the program goes on, though its body fails."""
 
     def __init__(self, kind: Kind) -> None:
@@ -200,7 +201,7 @@ class External(Unknown):
         self.path = path
 
 
-class Device(Model):
+class KernelValue(Model):
     """A value of the kernel: a register, a mask, a pointer, a tile or a scalar."""
 
     truth = None
@@ -222,8 +223,8 @@ class Device(Model):
         return self if name == "value" else NotImplemented
 
 
-class Literal(Device):
-    """A scalar of the kernel that is made of Python's numbers alone, so a frontend may fold it."""
+class Foldable(KernelValue):
+    """A kernel's scalar that is computed from Python numbers alone, so a frontend may fold it."""
 
 
 class Expired(Model):
@@ -231,7 +232,7 @@ class Expired(Model):
 
     truth = None
 
-    def __init__(self, register: Device, bound_at: ast.Name) -> None:
+    def __init__(self, register: KernelValue, bound_at: ast.Name) -> None:
         self.register, self.bound_at = register, bound_at
 
     def parts(self) -> Sequence[object]:
@@ -250,7 +251,7 @@ class Variable(Model):
     is_data = True
     frame: Frame
 
-    def load(self) -> Device:
+    def load(self) -> KernelValue:
         raise NotImplementedError
 
     def store(self, value: object, node: ast.expr) -> None:
@@ -266,7 +267,7 @@ class Range(Model):
         self.bounds = bounds
 
 
-class DeviceLoop(Model):
+class KernelRange(Model):
     """A frontend's own loop, or a nest of them."""
 
     truth = None
@@ -276,7 +277,7 @@ class DeviceLoop(Model):
     ) -> None:
         #: The arguments of a `range` for each counter.
         self.ranges = ranges
-        #: Whether the frontend writes its rounds out.
+        #: Whether the frontend writes its iterations out.
         self.unrolls = unrolls
         #: False if the compiler makes something else of it than a loop.
         self.is_serial = is_serial
@@ -291,7 +292,7 @@ def contents(value: object) -> Iterator[object]:
         seen.add(id(item))
         yield item
         if isinstance(item, dict):
-            pending += [*item.values(), *(key for key in item if isinstance(key, Device))]
+            pending += [*item.values(), *(key for key in item if isinstance(key, KernelValue))]
         elif isinstance(item, tuple | list):
             pending += item
         elif isinstance(item, Model):
@@ -299,7 +300,7 @@ def contents(value: object) -> Iterator[object]:
 
 
 def pointer_in(value: object) -> Value | None:
-    return value.value if isinstance(value, Device) and value.kind == "ptr" else None
+    return value.value if isinstance(value, KernelValue) and value.kind == "ptr" else None
 
 
 def truth(value: object) -> bool | None:
@@ -310,10 +311,10 @@ def truth(value: object) -> bool | None:
 
 def items_of(value: object) -> Sequence[object] | None:
     """What iterating over it gives, if that is known."""
-    if isinstance(value, Mutable) and value.lost:
+    if isinstance(value, Mutable) and value.has_escaped:
         return None
     if isinstance(value, range):
-        return value if len(value[: LARGEST + 1]) <= LARGEST else None
+        return value if len(value[: MAX_ITEMS + 1]) <= MAX_ITEMS else None
     if isinstance(value, tuple | list | dict | str):
         return tuple(value)
     return value.iterate() if isinstance(value, Model) else None

@@ -62,7 +62,7 @@ class Number(NamedTuple):
 
 @lru_cache(maxsize=256)
 def number_of(dtype: str) -> Number | None:
-    """That of one lane of `dtype`."""
+    """The number type of one lane of `dtype`, if `arith` has one."""
     name = split_dtype(dtype)[0]
     if name == "bool":
         return Number(I1, UNSIGNED, 1)

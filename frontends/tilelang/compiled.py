@@ -123,7 +123,7 @@ def specialised(jit: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 @lru_cache(maxsize=8)
 def _lowered(kernel: Any) -> Lowered:
-    """The passes take far longer than a run, and a test runs one kernel many times."""
+    """Cached, since the passes take far longer than a run and tests run a kernel many times."""
     return Lowered(*_function_of(kernel))
 
 
@@ -156,13 +156,13 @@ def _program(
         translator.function(host, signature)
     if untranslated := translator.values.untranslated:
         raise _not_implemented(settings, *untranslated[0])
-    session.hand_over(partial(_raise_errors, settings))
+    session.flush(partial(_raise_errors, settings))
     promote_variables(builder.top)
     return Program(sites.source_at(start), [builder.top.operations]), signature, grid
 
 
 def _raise_errors(settings: Settings, diagnostics: Sequence[Diagnostic]) -> None:
-    """A limit of PTOAS that the backend does not share is left to the backend."""
+    """Raises the errors, unless all are limits of PTOAS that the backend does not share."""
     rule = settings.load_rules().rule
     if any(it.severity == "error" and not rule(it.code).way_through for it in diagnostics):
         raise IllegalKernelError(diagnostics)

@@ -153,7 +153,7 @@ class Expressions:
         return number_of(dtype) if self.lane is not None or split_dtype(dtype)[1] == 1 else None
 
     def typed(self, node: Any) -> Value:
-        """With the type of its dtype: a loop's counter is otherwise an `index`."""
+        """The node's value with the type of its dtype. A loop counter is otherwise an `index`."""
         value, number = self.value(node), self._number_of(node)
         return self.builder.cast(value, number.type) if number and value.type == INDEX else value
 

@@ -18,8 +18,8 @@ from tilelang.language.frame import get_let_value, has_let_value
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.runtime.call_sites import Written, current_call
-from ptoas_check.frontends.runtime.guarded_call import guarded_call, written_call
+from ptoas_check.frontends.runtime.call_sites import SourceCall, current_call
+from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang import sites
@@ -38,20 +38,20 @@ class _Guard(threading.local):
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._kernels: WeakKeyDictionary[Any, Expressions] = WeakKeyDictionary()
-        self._building: Written | None = None
+        self._building: SourceCall | None = None
 
     def call(self, function: str, real: partial[Any]) -> Any:
         __tracebackhide__ = True
         if outer := self._building:  # TileLang builds some ops from others
             built = real()
             if isinstance(built, tirx.Call):
-                sites.record(built, Written(outer.site))
+                sites.record(built, SourceCall(outer.site))
             return built
         written, call = current_call(function), None
         with self._reporter.isolated():
             values = self._values(written.site.span.path)
             values.calls = {}
-            call = written_call(function, written, real, partial(_argument, values))
+            call = source_call(function, written, real, partial(_argument, values))
 
         def build() -> Any:
             self._building = written
@@ -65,14 +65,14 @@ class _Guard(threading.local):
         if function == _ARRAY:
             built, results = build(), list[Value]()
         else:
-            deliver = partial(values.session.hand_over, self._deliver)
+            deliver = partial(values.session.flush, self._deliver)
             built, results = guarded_call(values.session, call, build, deliver, self._reporter)
         with self._reporter.isolated():
             _remember(values, built, results, written)
         return built
 
     def store(self, real: partial[Any]) -> Any:
-        """TVM refuses to store other lanes in a register variable, and names no line."""
+        """Explains a store of the wrong lanes to a register variable. TVM names no line."""
         __tracebackhide__ = True
         try:
             return real()
@@ -89,10 +89,10 @@ class _Guard(threading.local):
             name = next(iter(site.names), None) or buffer.name
             if isinstance(value := argument_value(values, stored), Value):
                 values.session.assign(name, values.storage.register_type(buffer), value, site)
-                values.session.hand_over(self._deliver)
+                values.session.flush(self._deliver)
 
     def _deliver(self, diagnostics: list[Diagnostic]) -> None:
-        """Warnings wait for the pass, which knows whether the kernel is compiled for PTO."""
+        """Delivers errors only. Warnings wait for the pass, which knows the target."""
         __tracebackhide__ = True
         self._reporter.deliver(found for found in diagnostics if found.severity == "error")
 
@@ -122,7 +122,7 @@ def _argument(values: Expressions, given: Any) -> object:
     return argument_value(values, given)
 
 
-def _remember(values: Expressions, built: Any, results: list[Value], written: Written) -> None:
+def _remember(values: Expressions, built: Any, results: list[Value], written: SourceCall) -> None:
     if isinstance(built, tirx.Buffer):
         values.storage.registers.add(identity(built.data))
         sites.record(built.data, written)
@@ -134,7 +134,7 @@ def _remember(values: Expressions, built: Any, results: list[Value], written: Wr
 
 
 def public_functions() -> dict[str, Callable[..., Any]]:
-    """Those of `T.vmi`. Its `__all__` leaves some out."""
+    """The functions of `T.vmi`. Its `__all__` leaves some out."""
     return {
         name: value
         for name, value in vars(vmi).items()
@@ -159,7 +159,7 @@ def _is_about_another_error(record: logging.LogRecord) -> bool:
 
 
 def _note_pair(guard: _Guard, real: partial[Any]) -> Any:
-    """A call with two results is bound to a variable at once, so only this sees the call."""
+    """Records a call with two results, which TileLang hides behind a variable at once."""
     if guard._building:
         sites.record(real.args[0], guard._building)
     return real()

@@ -14,7 +14,7 @@ from ptoas_check.validator.ir.types import I1
 
 #: Whether each jump leaves its loop.
 JUMPS = {"tl.loop_break": True, "tirx.break_loop": True, "tirx.continue_loop": False}
-#: Past this many rounds in one function, loops are left rolled.
+#: Past this many iterations in one function, loops are left rolled.
 _MOST_UNROLLED = 4096
 
 
@@ -22,7 +22,7 @@ class _Loop:
     def __init__(self, op: Operation) -> None:
         self.op = op
         self.jumps = 0
-        #: Variables that say whether the loop, and its current round, go on.
+        #: Variables that say whether the loop, and its current iteration, go on.
         self.flags: tuple[Value, Value] | None = None
 
 
@@ -33,7 +33,7 @@ class Loops:
         self._unrolled = 0
 
     def sequence(self, statements: Iterable[Any]) -> None:
-        """What follows a statement that may jump runs only if it did not."""
+        """Translates statements. Those after a possible jump run only if it was not taken."""
         loop = self._open[-1] if self._open else None
         jumps = loop and loop.jumps
         with ExitStack() as stack:
@@ -45,9 +45,9 @@ class Loops:
 
     def for_loop(self, node: Any) -> None:
         values, step = self._values, getattr(node, "step", None)
-        if rounds := self._rounds_to_unroll(node):
-            self._unrolled += len(rounds)
-            for number in rounds:
+        if iterations := self._iterations_to_unroll(node):
+            self._unrolled += len(iterations)
+            for number in iterations:
                 values.bind(node.loop_var, [values.storage.constant(number)])
                 self._statement(node.body)
             return
@@ -106,7 +106,7 @@ class Loops:
                 self._builder.insert(each)
         return running
 
-    def _rounds_to_unroll(self, node: Any) -> range | None:
+    def _iterations_to_unroll(self, node: Any) -> range | None:
         """TileLang unrolls a loop on request, and one whose counter picks a register's slot."""
         is_asked = bool(node.annotations.get("pragma_unroll_explicit", False))
         arrays = {key for key, slots in self._values.storage.slots.items() if len(slots) > 1}

@@ -15,12 +15,12 @@ from ptoas_check.frontends.static.models.arrays import ArrayDType
 from ptoas_check.frontends.static.regions import before
 from ptoas_check.frontends.static.values import (
     Builtin,
-    Choice,
-    Device,
     Invocation,
+    KernelValue,
     Model,
     Native,
     Range,
+    SourceNode,
     Variable,
     items_of,
 )
@@ -33,14 +33,14 @@ class DTypeName(str, Model):
     """A dtype, which in TileLang is also its name. Calling it makes a scalar."""
 
     is_data = True
-    origin: Choice | None
+    origin: SourceNode | None
     library: Library
 
     @property
     def type(self) -> Type | None:
         return type_of(self.library.surface, self)
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         self.origin = self.origin or (file, node)
 
     def call(self, call: Invocation) -> object:
@@ -72,7 +72,7 @@ def dtype_of(library: Library, given: object) -> DTypeName | None:
     return made
 
 
-def cast(library: Library, value: object, dtype: object) -> Device:
+def cast(library: Library, value: object, dtype: object) -> KernelValue:
     name = dtype_of(library, dtype)
     if name and name.type and name.type.kind == "scalar":
         return arithmetic.typed(library.machine, value, name.type.element)
@@ -80,8 +80,8 @@ def cast(library: Library, value: object, dtype: object) -> Device:
     return library.machine.opaque(None)
 
 
-class Buffer(Device):
-    """Its value is a pointer to its first element."""
+class Buffer(KernelValue):
+    """A TileLang buffer. Its IR value is a pointer to its first element."""
 
     def __init__(self, library: Library, shape: object, dtype: object, scope: object) -> None:
         self.library = library
@@ -109,12 +109,12 @@ class Buffer(Device):
             return self.library.machine.opaque(type if type and type.kind != "scalar" else None)
         indices = _tuple(index)
         starts = [_start(each) if isinstance(each, slice | Range) else each for each in indices]
-        region = Region(self, self._offset(starts))
+        region = BufferRegion(self, self._offset(starts))
         is_element = not any(isinstance(each, slice | Range) for each in indices)
-        return Place(region, type) if is_element else region
+        return BufferElement(region, type) if is_element else region
 
     def _offset(self, indices: Sequence[object]) -> object:
-        """That of an element, in numbers."""
+        """The flat offset of an element, counted in numbers and not in packed lanes."""
         machine, shape = self.library.machine, self.shape
         if shape is None or len(indices) > len(shape):
             return indices[0] if all(type(i) is not bool and i == 0 for i in indices) else UNKNOWN
@@ -133,7 +133,9 @@ class Buffer(Device):
 
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
         machine, place = self.library.machine, self.item(index)
-        if isinstance(place, Place) and not (isinstance(value, Device) and value.kind != "scalar"):
+        if isinstance(place, BufferElement) and not (
+            isinstance(value, KernelValue) and value.kind != "scalar"
+        ):
             stored = arithmetic.as_scalar(machine, value, place.type or scalar(None))
             machine.builder.create("pto.store", [*place.region.address, stored])
             return None
@@ -149,7 +151,7 @@ def _start(bounds: slice | Range) -> object:
     return 0 if start is None else start
 
 
-class Region(Model):
+class BufferRegion(Model):
     """A slice of a buffer, or what `T.access_ptr` gives."""
 
     is_data = True
@@ -169,10 +171,10 @@ class Region(Model):
         return [self.buffer]
 
 
-class Place(Device):
+class BufferElement(KernelValue):
     """`buffer[i]`: an address to a load or a store, and a scalar to anything else."""
 
-    def __init__(self, region: Region, type: Type | None) -> None:
+    def __init__(self, region: BufferRegion, type: Type | None) -> None:
         self.region, self.type = region, type
 
     @cached_property
@@ -188,11 +190,15 @@ class Place(Device):
         return [self.region]
 
 
-def region_of(value: object) -> Region | None:
+def region_of(value: object) -> BufferRegion | None:
     if isinstance(value, Buffer):
-        return Region(value, 0)
+        return BufferRegion(value, 0)
     return (
-        value.region if isinstance(value, Place) else value if isinstance(value, Region) else None
+        value.region
+        if isinstance(value, BufferElement)
+        else value
+        if isinstance(value, BufferRegion)
+        else None
     )
 
 
@@ -211,7 +217,7 @@ class TensorType(Model):
         return Buffer(self._library, shape, dtype, "global")
 
 
-class Loaded(Device):
+class Loaded(KernelValue):
     """What a variable holds. A macro that takes a `T.Ref` gets the variable itself."""
 
     def __init__(self, value: Value, slot: Slot) -> None:
@@ -229,7 +235,7 @@ class Slot(Variable):
         self._variable = library.builder.declare(holds.type, name)
         self.frame = library.machine.frame
 
-    def load(self) -> Device:
+    def load(self) -> KernelValue:
         value = self._library.builder.read(self._variable)
         value.origin = self._holds.label
         return Loaded(value, self)
@@ -240,16 +246,18 @@ class Slot(Variable):
         if self._is_checked and isinstance(value, int | float):
             element = library.surface.literals.get("int" if isinstance(value, int) else "float")
             value = arithmetic.typed(machine, value, element)
-        if self._is_checked and isinstance(value, Device):
+        if self._is_checked and isinstance(value, KernelValue):
             variable.name = machine.scope.file.short_text(node)
             library.write(variable, value.value, node)
         elif (
-            type and type.kind == "scalar" and not (isinstance(value, Device) and value.is_register)
+            type
+            and type.kind == "scalar"
+            and not (isinstance(value, KernelValue) and value.is_register)
         ):
             library.builder.write(variable, arithmetic.as_scalar(machine, value, type))
         else:
             machine.escape(value)
-            if isinstance(value, Device) and value.value.type != type:
+            if isinstance(value, KernelValue) and value.value.type != type:
                 variable.type = None  # a dtype cannot tell a scalar from a register of one lane
             self.forget()
 
@@ -257,7 +265,7 @@ class Slot(Variable):
         machine = self._library.machine
         machine.builder.write(self._variable, machine.opaque(self._variable.type).value)
 
-    def release(self) -> None:
+    def on_escape(self) -> None:
         self._library.builder.opaque([self.load().value])
         self.forget()
 
@@ -278,13 +286,13 @@ class Registers(Model):
         self._library, self._holds = library, holds
         self._declaration = library.builder.create("var.declare", (), [holds.type])
         self._slots: dict[tuple[object, ...], Slot] = {}
-        self._is_lost = False
+        self._has_escaped = False
 
     def _slot(self, index: object) -> Slot:
         machine = self._library.machine
         key = tuple(arithmetic.constant(machine, each) for each in _tuple(index))
-        if self._is_lost or not all(isinstance(each, int) and each >= 0 for each in key):
-            self.release()
+        if self._has_escaped or not all(isinstance(each, int) and each >= 0 for each in key):
+            self.on_escape()
             slot = Slot(self._library, self._holds, None, is_checked=True)
             slot.forget()
             return slot
@@ -293,9 +301,9 @@ class Registers(Model):
                 self._slots[key] = Slot(self._library, self._holds, None, is_checked=True)
         return self._slots[key]
 
-    def release(self) -> None:
-        """From now on it is not known which index holds what."""
-        self._is_lost, slots, self._slots = True, self._slots, {}
+    def on_escape(self) -> None:
+        """Forgets which index holds which register."""
+        self._has_escaped, slots, self._slots = True, self._slots, {}
         self._library.machine.escape(*slots.values())
 
     def item(self, index: object) -> object:
@@ -303,4 +311,4 @@ class Registers(Model):
 
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
         self._slot(index).store(value, node)
-        return self._library.machine.escape(value) if self._is_lost else None
+        return self._library.machine.escape(value) if self._has_escaped else None

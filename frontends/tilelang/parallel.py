@@ -12,7 +12,7 @@ from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.dtypes import type_of
 from ptoas_check.frontends.tilelang.tir import nodes_in, tirx
-from ptoas_check.frontends.tilelang.translator import Region
+from ptoas_check.frontends.tilelang.translator import ParallelRegion
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Value
@@ -20,7 +20,7 @@ from ptoas_check.validator.ir.core import Value
 VERIFIER, VECTORISER = "tl.VerifyParallelToPTO", "tl.VectorizeParallelToPTO"
 
 
-def store_lines(region: Region) -> list[Span]:
+def store_lines(region: ParallelRegion) -> list[Span]:
     found = (
         sites.statement_span(each)
         for loop in region.loops
@@ -29,10 +29,12 @@ def store_lines(region: Region) -> list[Span]:
     return [span for span in found if span]
 
 
-def explain_refusal(session: Session, regions: Iterable[Region], said: str) -> list[Diagnostic]:
+def explain_refusal(
+    session: Session, regions: Iterable[ParallelRegion], message: str
+) -> list[Diagnostic]:
     """The faults of the ops that the loops would become, or else TileLang's own words."""
     loops = [(loop, region.lanes) for region in regions for loop in region.loops]
-    named = re.search(r"loop var `(\w+)`", said)
+    named = re.search(r"loop var `(\w+)`", message)
     loops = [pair for pair in loops if named and pair[0].loop_var.name == named[1]] or loops
     for loop, lanes in loops:
         for statement in nodes_in(loop, tirx.BufferStore, tirx.Bind):
@@ -43,20 +45,20 @@ def explain_refusal(session: Session, regions: Iterable[Region], said: str) -> l
                 session.builder.opaque([stored])
     if errors := [found for found in session.finish() if found.severity == "error"]:
         return errors[:1]
-    return list(_refusals(session, [loop for loop, _ in loops], said))
+    return list(_refusals(session, [loop for loop, _ in loops], message))
 
 
 def _reads_memory(expression: Any) -> bool:
     return bool(nodes_in(expression, tirx.BufferLoad))
 
 
-def _refusals(session: Session, loops: list[Any], said: str) -> Iterator[Diagnostic]:
-    """Nothing, unless it is plain which loop is meant."""
-    place = re.search(r"region #(\d+), unit #(\d+)", said)
+def _refusals(session: Session, loops: list[Any], message: str) -> Iterator[Diagnostic]:
+    """TileLang's own refusal at the loop's line, if it is clear which loop is meant."""
+    place = re.search(r"region #(\d+), unit #(\d+)", message)
     if len(loops) > 1 and place and place.groups() == ("0", "0"):
         loops = loops[:1]
     if len(loops) == 1 and (span := sites.statement_span(loops[0])):
-        words = re.sub(r"^.*?\[VerifyParallelToPTO\] | \[at .*", "", said, flags=re.DOTALL)
+        words = re.sub(r"^.*?\[VerifyParallelToPTO\] | \[at .*", "", message, flags=re.DOTALL)
         reason = f"TileLang cannot vectorise this loop: {words}"
         yield diagnostic(session.rules, "frontend-refusal", span, reason=reason)
 

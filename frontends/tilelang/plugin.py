@@ -21,7 +21,7 @@ from ptoas_check.frontends.tilelang.parallel import (
     store_lines,
 )
 from ptoas_check.frontends.tilelang.tir import is_pto
-from ptoas_check.frontends.tilelang.translator import Region
+from ptoas_check.frontends.tilelang.translator import ParallelRegion
 from ptoas_check.frontends.tilelang.verify import (
     check_generated,
     deliver,
@@ -36,14 +36,14 @@ _Tool: Any = instrumentation.PassInstrumentationTool
 
 
 class _Pipeline:
-    """Follows one run of the passes. Each step is taken before the pass after the one it awaits."""
+    """Follows one run of the passes, and checks the module after each pass that it awaits."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._step: Callable[[Any], None] | None = None
         self._awaited: str | None = _FIRST_PASS
         #: The functions that have `T.Parallel` regions, by name.
-        self._parallel: dict[str, tuple[Any, dict[int, Region]]] = {}
+        self._parallel: dict[str, tuple[Any, dict[int, ParallelRegion]]] = {}
         #: On its way through C++ an exception keeps only its message, so it is kept here too.
         self.failure: Exception | None = None
 
@@ -78,7 +78,7 @@ class _Pipeline:
                 deliver(check_generated(function, lines, settings), self._reporter)
 
     def explain(self, error: Exception) -> None:
-        """TileLang names no line for a loop that it cannot vectorise."""
+        """Reports the line of a loop that TileLang cannot vectorise, which its error lacks."""
         if f"[{VERIFIER.removeprefix('tl.')}]" not in str(error):
             return
         for function, regions in self._parallel.values():
@@ -123,7 +123,7 @@ class _VerifyTool(_Tool):  # type: ignore[misc]
 
 
 def _look_up(reporter: Reporter, real: partial[Any]) -> Any:
-    """A hit runs no pass, and the kernel may have been cached without a check."""
+    """Checks a kernel at the cache, since a hit runs no pass and may never have been checked."""
     __tracebackhide__ = True
     with reporter.isolated():
         function = real.keywords["func"]

@@ -101,7 +101,7 @@ class Simd:
         return Type("physical_vreg", logical and logical.lanes, logical and logical.element)
 
     def as_type(self, value: Value, type: Type) -> Value:
-        """The same bits. TIR has one type for all masks, and VPTO one for each width of lane."""
+        """Bitcasts. TIR has one type for all masks, and VPTO one for each lane width."""
         if value.type == type:
             return value
         name = "pto.pbitcast" if type.kind == "physical_mask" else "pto.vbitcast"
@@ -295,7 +295,7 @@ class Simd:
         return self._create("vscatter", [value, self._pointer(base, dtype), offsets, mask], [])
 
     def _store_blocks(self, call: _Call) -> list[Value]:
-        """One integer holds both strides. With a word, the advanced pointer is the result."""
+        """One integer holds both strides. With a mode, the result is the advanced pointer."""
         source, base, strides, mask = call.nodes
         value, lanes = self._operands([source, mask], str(source.dtype))
         pointer = self._values.pointer(base)

@@ -14,7 +14,7 @@ from tilelang import ir
 
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.syntax import called_name
-from ptoas_check.frontends.runtime.call_sites import IndexedFile, Written, indexed_file
+from ptoas_check.frontends.runtime.call_sites import IndexedFile, SourceCall, indexed_file
 from ptoas_check.frontends.tilelang.tir import identity
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.source import Source
@@ -22,16 +22,16 @@ from ptoas_check.validator.source import Source
 _MOST_RECORDED = 50_000
 _UNKNOWN = Span("<TIR>", 1)
 # Each entry holds its node too, since the identity of a freed node is used again.
-_RECORDED: OrderedDict[int, tuple[Any, Written]] = OrderedDict()
+_RECORDED: OrderedDict[int, tuple[Any, SourceCall]] = OrderedDict()
 
 
-def record(node: Any, written: Written) -> None:
+def record(node: Any, written: SourceCall) -> None:
     _RECORDED[identity(node)] = node, written
     if len(_RECORDED) > _MOST_RECORDED:
         _RECORDED.popitem(last=False)
 
 
-def recorded(node: Any) -> Written | None:
+def recorded(node: Any) -> SourceCall | None:
     return entry[1] if (entry := _RECORDED.get(identity(node))) else None
 
 
@@ -58,9 +58,11 @@ def _line(span: Any) -> Span | None:
     return file.line_span(span.line) if (file := indexed_file(path)) else Span(path, span.line)
 
 
-def search(function: str, line: Span | None, variable: str | None, taken: set[ast.Call]) -> Written:
+def search(
+    function: str, line: Span | None, variable: str | None, taken: set[ast.Call]
+) -> SourceCall:
     """The call of `function` in the statement at `line`, passing over those already `taken`."""
-    fallback = Written(Site(line or _UNKNOWN, (variable,) if variable else ()))
+    fallback = SourceCall(Site(line or _UNKNOWN, (variable,) if variable else ()))
     if line is None or (file := indexed_file(line.path)) is None:
         return fallback
     named = [call for call in file.calls if called_name(call) == function]

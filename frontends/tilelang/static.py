@@ -10,18 +10,18 @@ from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import arithmetic
-from ptoas_check.frontends.static.library import Library, Package, TypeName
+from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
-from ptoas_check.frontends.static.operators import attempt
+from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import framed
 from ptoas_check.frontends.static.state import Exit, Machine
 from ptoas_check.frontends.static.values import (
     Builtin,
     Context,
-    Device,
-    DeviceLoop,
     External,
     Invocation,
+    KernelRange,
+    KernelValue,
     Native,
     items_of,
 )
@@ -79,7 +79,7 @@ class TileLangLibrary(Library):
             "cast": lambda call: cast(self, call.argument(0, ""), call.argument(1, "dtype")),
             "const": kernels.const,
             "dtype": lambda call: dtype_of(self, call.argument(0, "")) or UNKNOWN,
-            "grid": lambda call: DeviceLoop([[each] for each in call.positional]),
+            "grid": lambda call: KernelRange([[each] for each in call.positional]),
             "if_then_else": self._select,
             "loop_break": lambda call: machine.scope.jumps.add(Exit.BREAK),
             "meta_var": lambda call: call.argument(0, "value"),
@@ -93,8 +93,8 @@ class TileLangLibrary(Library):
             **dict.fromkeys(("inline", "macro"), self.decorator(kernels.macro)),
             "Ref": kernels.reference,
             "prim_func": self.decorator(kernels.prim_func),
-            "simd": Package(machine, lambda name: self._member(f"simd.{name}")),
-            "vmi": Package(machine, lambda name: self._member(f"vmi.{name}")),
+            "simd": OpNamespace(machine, lambda name: self._member(f"simd.{name}")),
+            "vmi": OpNamespace(machine, lambda name: self._member(f"vmi.{name}")),
         }
 
     def resolve(self, path: str) -> object:
@@ -126,7 +126,7 @@ class TileLangLibrary(Library):
             return str(value)
         return super().argument_value(value.load() if isinstance(value, Slot) else value)
 
-    def attribute_of(self, value: Device, name: str) -> object:
+    def attribute_of(self, value: KernelValue, name: str) -> object:
         if name == "astype":
             return Native(lambda call: cast(self, value, call.argument(0, "dtype")))
         if name != "dtype":
@@ -146,21 +146,25 @@ class TileLangLibrary(Library):
         self, symbol: str, function: Callable[..., object], call: Invocation
     ) -> object:
         if all(isinstance(value, int) for value in call.positional):
-            return attempt(function, *call.positional)
-        if len(call.positional) == 2 and any(isinstance(v, Device) for v in call.positional):
+            return fold(function, *call.positional)
+        if len(call.positional) == 2 and any(isinstance(v, KernelValue) for v in call.positional):
             return arithmetic.binary(self.machine, symbol, *call.positional)
         return self.machine.escape(*call.arguments)
 
     def _select(self, call: Invocation) -> object:
-        if len(call.positional) != 3 or not isinstance(condition := call.positional[0], Device):
+        if len(call.positional) != 3 or not isinstance(
+            condition := call.positional[0], KernelValue
+        ):
             return NotImplemented
         return arithmetic.select(self.machine, condition, *call.positional[1:])
 
     def _reinterpret(self, call: Invocation) -> object:
-        """It takes its two arguments in either order."""
+        """`T.reinterpret` takes its two arguments in either order."""
         dtypes = [name for each in call.arguments if (name := dtype_of(self, each))]
         self.machine.escape(*call.arguments)
-        is_register = any(isinstance(each, Device) and each.is_register for each in call.arguments)
+        is_register = any(
+            isinstance(each, KernelValue) and each.is_register for each in call.arguments
+        )
         type = dtypes[0].type if dtypes else None
         return self.machine.opaque(type if type and type.is_virtual == is_register else None)
 
@@ -171,9 +175,9 @@ class TileLangLibrary(Library):
 
     def _launch(self, call: Invocation) -> object:
         if list(call.positional) == [1]:
-            index = Device(self.builder.constant(0))
+            index = KernelValue(self.builder.constant(0))
         else:
-            index = Device(self.builder.value("pto.get_block_idx", (), I64))
+            index = KernelValue(self.builder.value("pto.get_block_idx", (), I64))
         block = arithmetic.typed(self.machine, index, self.counter_type.element)
         return Context(partial(self._scope, bound=block))
 
@@ -204,18 +208,18 @@ class TileLangLibrary(Library):
         bounds = [call.argument(0, "start"), call.argument(1, "stop", None)]
         bounds = [*([0] if bounds[1] is None else []), *bounds, step]
         unrolls = call.argument(None, "explicit", False) is not False
-        return DeviceLoop([bounds], unrolls=unrolls, is_serial=name in _SERIAL_LOOPS)
+        return KernelRange([bounds], unrolls=unrolls, is_serial=name in _SERIAL_LOOPS)
 
     def _parallel(self, call: Invocation) -> object:
         if self._is_in_vector_scope:
             reason = "TileLang makes the ops of this loop; `--trace` checks them"
             self.session.skip(self.machine.site(call.node), reason)
-        return DeviceLoop([[each] for each in call.positional], is_serial=False)
+        return KernelRange([[each] for each in call.positional], is_serial=False)
 
     def _persistent(self, call: Invocation) -> object:
         """Each core takes some of the domain, so its counters have no known bounds."""
         domain = items_of(call.argument(0, "domain"))
-        return DeviceLoop([[UNKNOWN, UNKNOWN] for _ in domain]) if domain else UNKNOWN
+        return KernelRange([[UNKNOWN, UNKNOWN] for _ in domain]) if domain else UNKNOWN
 
     def _alloc_var(self, call: Invocation) -> object:
         dtype, name = dtype_of(self, call.argument(0, "dtype")), next(iter(call.names), None)

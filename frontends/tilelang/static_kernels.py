@@ -17,7 +17,14 @@ from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.library import Library, TypeName
 from ptoas_check.frontends.static.models.testing import row
 from ptoas_check.frontends.static.state import Machine, RaisedError
-from ptoas_check.frontends.static.values import Device, Invocation, Model, Native, Table, items_of
+from ptoas_check.frontends.static.values import (
+    DictValue,
+    Invocation,
+    KernelValue,
+    Model,
+    Native,
+    items_of,
+)
 from ptoas_check.frontends.tilelang.objects import Buffer, DTypeName, Loaded, Slot
 from ptoas_check.validator.ir.core import Block, Value
 
@@ -53,9 +60,9 @@ class Kernels:
         return copy(annotation).at(self._body.add_argument(Value(annotation.value.type)))
 
     def _parameter(self, value: object, annotation: object) -> object:
-        """It is what its annotation says, whatever the kernel is called with."""
+        """A parameter is what its annotation says, whatever the kernel is called with."""
         if isinstance(annotation, DTypeName):
-            return Device(self._body.add_argument(Value(annotation.type)))
+            return KernelValue(self._body.add_argument(Value(annotation.type)))
         return self.tensor(annotation) or value
 
     def prim_func(self, function: Function, options: Invocation) -> object:
@@ -95,7 +102,7 @@ class _Built(Model):
     def __init__(self, machine: Machine, trace: Trace) -> None:
         self._machine, self._trace = machine, trace
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         conditions = self._machine.conditions
         self._trace.is_refusal_expected |= any(each.kind is Kind.REFUSAL for each in conditions)
 
@@ -109,7 +116,7 @@ class _Macro(Decorated):
         return self.function.run(call, self._kernels.library, self._parameter)
 
     def _parameter(self, value: object, annotation: object) -> object:
-        if annotation is not self._kernels.reference or not isinstance(value, Device):
+        if annotation is not self._kernels.reference or not isinstance(value, KernelValue):
             return value
         if isinstance(value, Loaded):
             return value.slot
@@ -166,7 +173,7 @@ class _Tuned(Decorated):
             configurations = self._machine.invoke(configurations, call)
         names = [each.arg for each in self.function.parameters[: len(call.positional)]]
         first = (items_of(configurations) or [None])[0]
-        if isinstance(first, Table) and not first.keys().isdisjoint([*names, *call.keywords]):
+        if isinstance(first, DictValue) and not first.keys().isdisjoint([*names, *call.keywords]):
             return self._kernel.call(call)  # a caller who gives the tuned values turns tuning off
         _call_with_each(self._machine, self._kernel, call, configurations)
         return UNKNOWN
@@ -182,8 +189,8 @@ def _call_with_each(
             reason = f"not all of its {len(listed):,} configurations were followed"
             machine.coverage.count(machine.scope.file.span(call.node), reason)
             return
-        is_known = isinstance(configuration, Table) and not configuration.lost
-        pairs = configuration.items() if is_known and isinstance(configuration, Table) else ()
+        is_known = isinstance(configuration, DictValue) and not configuration.has_escaped
+        pairs = configuration.items() if is_known and isinstance(configuration, DictValue) else ()
         values, sources, *_ = row({str(name): value for name, value in pairs}, written)
         inputs = {**call.inputs, **{id(values[name]): [each] for name, each in sources.items()}}
         keywords = {**call.keywords, **values}
@@ -200,7 +207,7 @@ def _new_values_first(machine: Machine, configurations: Sequence[object]) -> lis
     seen: set[object] = set()
 
     def repeats(configuration: object) -> bool:
-        pairs = configuration.items() if isinstance(configuration, Table) else ()
+        pairs = configuration.items() if isinstance(configuration, DictValue) else ()
         machine.spend(1 + len(pairs))
         new = {pair for pair in pairs if machine.is_key(pair[1])} - seen
         seen.update(new)

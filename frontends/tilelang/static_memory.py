@@ -10,8 +10,8 @@ from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import operators
 from ptoas_check.frontends.static.library import Library
-from ptoas_check.frontends.static.values import Invocation, Table, items_of
-from ptoas_check.frontends.tilelang.objects import Buffer, Region, region_of
+from ptoas_check.frontends.static.values import DictValue, Invocation, items_of
+from ptoas_check.frontends.tilelang.objects import Buffer, BufferRegion, region_of
 
 _ALLOCATORS = {
     **{f"alloc_{space}": f"shared.{space}" for space in ("l1", "l0a", "l0b", "l0c")},
@@ -64,7 +64,9 @@ def _access_ptr(library: Library, call: Invocation) -> object:
     if (base := region_of(call.argument(0, "base"))) is None:
         return NotImplemented
     offset = call.argument(None, "offset", 0)
-    return Region(base.buffer, operators.binary(library.machine, ast.Add(), base.offset, offset))
+    return BufferRegion(
+        base.buffer, operators.binary(library.machine, ast.Add(), base.offset, offset)
+    )
 
 
 def _copy(library: Library, call: Invocation) -> object:
@@ -78,7 +80,7 @@ def _copy(library: Library, call: Invocation) -> object:
 def _annotate(attribute: str, library: Library, call: Invocation) -> object:
     """The argument maps buffers to a layout, or to a count of versions."""
     table = call.argument(0, "")
-    for buffer, given in table.items() if isinstance(table, Table) else ():
+    for buffer, given in table.items() if isinstance(table, DictValue) else ():
         if isinstance(buffer, Buffer) and (op := buffer.value.producer):
             count = (items_of(given) or [given])[0]
             value = int(count) if attribute == "versions" and isinstance(count, int) else None

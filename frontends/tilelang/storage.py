@@ -37,7 +37,7 @@ class Storage:
 
     @contextmanager
     def in_prologue(self) -> Iterator[None]:
-        """Builds at the top of the function, where a value serves every use and costs no round."""
+        """Builds at the function entry, where a value dominates every use and is in no loop."""
         rest, self._entry.operations = self._entry.operations, self._prologue
         try:
             with self._builder.inside(self._entry):
@@ -153,7 +153,7 @@ class Storage:
             self._builder.write(variable, self.unknown(variable.type))
 
     def forget(self, data: Any, is_written: bool) -> None:
-        """Some slot of a register array is used, but it is not known which."""
+        """Lets every slot of a register array escape, for an index that is not constant."""
         for variable in self.slots.get(identity(data), []):
             self.escape(variable, is_written)
 

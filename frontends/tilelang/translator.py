@@ -11,7 +11,7 @@ from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import Argument, Call, Site
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
-from ptoas_check.frontends.runtime.call_sites import Written
+from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.arithmetic import number_of
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype
@@ -43,7 +43,7 @@ _OTHER_UNITS = {"SIMT_VF": "SIMT code", "CUBE": "cube code"}
 _HINTS = ("tl.launch_thread_idx", "tl.simd.alloc")
 
 
-class Region(NamedTuple):
+class ParallelRegion(NamedTuple):
     """A `T.SimdVF` block, with the `T.Parallel` loops that TileLang will make VMI ops of."""
 
     lanes: int
@@ -65,12 +65,12 @@ class Translator:
         kernels: Mapping[str, Any] | None = None,
     ) -> None:
         self.values = values = Expressions(session, self._intrinsic)
-        self.regions: dict[int, Region] = {}
+        self.regions: dict[int, ParallelRegion] = {}
         self._session, self._builder, self._storage = session, session.builder, values.storage
         self._store_lines, self._kernels = store_lines or {}, kernels
         self._loops = Loops(values, self.statement)
         self._pipes, self._simd = Pipes(values), Simd(values)
-        self._region: Region | None = None
+        self._region: ParallelRegion | None = None
         self._generated: list[Span] = []
         self._statement: Any = None
         self._taken: set[ast.Call] = set()
@@ -99,7 +99,7 @@ class Translator:
         self._storage.finish()
 
     def generated_regions(self, function: Any) -> None:
-        """Only the regions that `store_lines` names. All that is round them is unknown."""
+        """Translates only the regions that `store_lines` names. Their inputs are unknown."""
         for block in nodes_in(function.body, tirx.SBlock):
             if literal(block.annotations.get(_REGION_INDEX)) in self._store_lines:
                 self.statement(block)
@@ -149,7 +149,7 @@ class Translator:
             self._laid_out.add(identity(getattr(laid_out, "data", laid_out)))
         if _REGION_INDEX in annotations:
             index, lanes = int(annotations[_REGION_INDEX]), int(annotations.get(_REGION_LANES, 0))
-            self._region = self.regions.setdefault(index, Region(lanes, []))
+            self._region = self.regions.setdefault(index, ParallelRegion(lanes, []))
             self._generated = [*self._store_lines.get(index, ())]
         with self._vector_scope() if block.name_hint == _VECTOR_SCOPE else nullcontext():
             for buffer in block.alloc_buffers:
@@ -166,7 +166,7 @@ class Translator:
         storage, key, scope = self._storage, identity(buffer.data), buffer.scope()
         self._builder.span = sites.buffer_span(buffer) or self._builder.span
         if key in storage.registers:
-            site = (sites.recorded(buffer.data) or Written(Site(self._builder.span))).site
+            site = (sites.recorded(buffer.data) or SourceCall(Site(self._builder.span))).site
             name = next(iter(site.names), None) or buffer.name
             self._session.add_type(Value(storage.register_type(buffer), name), site)
             storage.declare(buffer, name)
@@ -265,13 +265,13 @@ class Translator:
             self._storage.forget(buffer.data, is_written=True)
 
     def _assign(self, variable: Value, stored: Any) -> None:
-        # TileLang puts a cast round a register of another dtype, and then cannot compile it.
+        # TileLang puts a cast around a register of another dtype, and then cannot compile it.
         if variable.type and variable.type.is_virtual and isinstance(stored, tirx.Cast):
             stored = stored.value
         value = self.values.typed(stored)
         type = variable.type = variable.type or value.type
         if type and type.is_virtual:
-            site = (sites.recorded(stored) or Written(Site(self._builder.span))).site
+            site = (sites.recorded(stored) or SourceCall(Site(self._builder.span))).site
             self._session.write(variable, value, site)
         elif type and type.kind.startswith("physical"):
             self._builder.write(variable, self._simd.as_type(value, type))
@@ -323,10 +323,10 @@ class Translator:
             return [value if same else self._builder.value("arith.bitcast", [value], number.type)]
         return None
 
-    def _written(self, function: str, call: Any) -> Written:
+    def _written(self, function: str, call: Any) -> SourceCall:
         if lines := self._generated:
             is_done = function == "vstore" and len(lines) > 1
-            return Written(Site(lines.pop(0) if is_done else lines[0]))
+            return SourceCall(Site(lines.pop(0) if is_done else lines[0]))
         if written := sites.recorded(call):
             return written
         statement = self._statement

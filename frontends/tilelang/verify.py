@@ -12,7 +12,7 @@ from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.signature import Signature
 from ptoas_check.frontends.tilelang.tir import tirx
-from ptoas_check.frontends.tilelang.translator import Region, Translator
+from ptoas_check.frontends.tilelang.translator import ParallelRegion, Translator
 from ptoas_check.validator.diagnostics.model import Report, Span
 from ptoas_check.validator.settings import Settings
 
@@ -23,7 +23,7 @@ def functions_of(module: Any) -> Iterator[Any]:
     return (each for each in module.functions.values() if isinstance(each, tirx.PrimFunc))
 
 
-def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, Region]]:
+def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, ParallelRegion]]:
     """The verdict on a function, and its regions that have `T.Parallel` loops, by number."""
     session, signature = Session(settings, "tilelang"), Signature(function)
     session.builder.span = start = sites.function_span(function)
@@ -52,7 +52,7 @@ def deliver(report: Report, reporter: Reporter) -> None:
     reporter.deliver(report.diagnostics)
 
 
-def verify_function(function: Any, reporter: Reporter) -> dict[int, Region]:
+def verify_function(function: Any, reporter: Reporter) -> dict[int, ParallelRegion]:
     report, regions = check_written(function, settings_for(function, reporter))
     deliver(report, reporter)
     return regions

@@ -7,8 +7,8 @@ from typing import Any
 from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Call
 from ptoas_check.frontends.common.surface import ELEMENT, LANES
 from ptoas_check.frontends.common.translate import leave_unchecked, translate_bound
-from ptoas_check.frontends.runtime.call_sites import Written
-from ptoas_check.frontends.runtime.guarded_call import fitted
+from ptoas_check.frontends.runtime.call_sites import SourceCall
+from ptoas_check.frontends.runtime.guarded_call import bind_if_known
 from ptoas_check.frontends.tilelang.arithmetic import number_of
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype, type_of
 from ptoas_check.frontends.tilelang.expressions import Expressions
@@ -51,7 +51,9 @@ def _operand(values: Expressions, node: Any) -> Value:
     return values.builder.cast(value, type) if is_number and type and type != value.type else value
 
 
-def translate_call(values: Expressions, function: str, node: Any, written: Written) -> list[Value]:
+def translate_call(
+    values: Expressions, function: str, node: Any, written: SourceCall
+) -> list[Value]:
     session = values.session
     entries = session.surface.functions.get(function, ())
     parameters = entries[0].parameters if entries else ()
@@ -68,7 +70,7 @@ def translate_call(values: Expressions, function: str, node: Any, written: Writt
         {key: written.argument(value, key) for key, value in keywords.items()},
         written.site,
     )
-    if bound := fitted(session, call):
+    if bound := bind_if_known(session, call):
         return translate_bound(session, bound, call.site) or []
     values.untranslated.append(Unchecked(written.site.span, f"this form of `{function}`"))
     return leave_unchecked(session, call)
@@ -92,7 +94,7 @@ def _positional(values: Expressions, function: str, nodes: list[Any]) -> list[ob
     return found
 
 
-def _as_written(written: Written, value: object, at: int, names: list[str]) -> Argument:
+def _as_written(written: SourceCall, value: object, at: int, names: list[str]) -> Argument:
     """Finds the argument's text. The author may have left out the offset before a mask."""
     by_name = written.argument(value, names[at] if at < len(names) else "")
     if by_name.text or written.node is None:

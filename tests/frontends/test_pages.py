@@ -39,8 +39,8 @@ def test_the_python_sessions(language, project):
 def test_the_page_gives_the_real_budgets():
     text = page("static").read_text(encoding="utf-8")
     limits = (
-        *(driver.STEPS_FOR_A_START, driver.STEPS_FOR_A_FILE, driver.MOST_OPTION_VALUES),
-        *(loops.STEPS_FOR_A_LOOP, static_kernels.STEPS_FOR_TUNING, values.LARGEST),
+        *(driver.STEPS_FOR_AN_ENTRY, driver.STEPS_FOR_A_FILE, driver.MOST_OPTION_VALUES),
+        *(loops.STEPS_FOR_A_LOOP, static_kernels.STEPS_FOR_TUNING, values.MAX_ITEMS),
         f"{functions.DEEPEST_CALL}; {functions.DEEPEST_RECURSION}",
         f"{modules.MOST_MODULES}; {modules.LARGEST_MODULE_BYTES >> 10} KiB",
     )

@@ -9,7 +9,7 @@ from functools import partial
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Choice, Invocation, Model, Native, items_of
+from ptoas_check.frontends.static.values import Invocation, Model, Native, SourceNode, items_of
 
 _LIBRARIES = ("ml_dtypes", "numpy", "torch")
 _DTYPE = r"(?:b?float|u?int)(\d+)(?:_\w+)?"
@@ -33,7 +33,7 @@ _CASTS = {"bfloat16": "bfloat16", "double": "float64", "float": "float32", "half
 
 class ArrayDType(Model):
     is_plain = is_data = is_foreign = True
-    origin: Choice | None = None
+    origin: SourceNode | None = None
 
     def __init__(self, is_torch: bool, name: str) -> None:
         self._is_torch, self.name = is_torch, name
@@ -46,7 +46,7 @@ class ArrayDType(Model):
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def mention(self, file: PythonFile, node: ast.expr) -> None:
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
         self.origin = self.origin or (file, node)
 
     def text(self) -> object:

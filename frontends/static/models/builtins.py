@@ -10,7 +10,7 @@ from typing import Any
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.classes import Class, Descriptor
 from ptoas_check.frontends.static.conditions import Kind
-from ptoas_check.frontends.static.containers import new_set, new_table
+from ptoas_check.frontends.static.containers import new_dict, new_set
 from ptoas_check.frontends.static.functions import Function, Partial
 from ptoas_check.frontends.static.models.pure import (
     Behaviour,
@@ -19,18 +19,18 @@ from ptoas_check.frontends.static.models.pure import (
     over_plain,
     product,
 )
-from ptoas_check.frontends.static.operators import attempt
+from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import Machine, RaisedError
 from ptoas_check.frontends.static.values import (
     Builtin,
-    Catcher,
-    Device,
+    DictValue,
     Invocation,
-    Members,
+    KernelValue,
     Model,
     Native,
     Range,
-    Table,
+    SetValue,
+    Suppressor,
     items_of,
 )
 
@@ -44,17 +44,19 @@ def _len(machine: Machine, call: Invocation) -> object:
 
 def _range(machine: Machine, call: Invocation) -> object:
     known = call.complete and all(isinstance(bound, int) for bound in call.positional)
-    return attempt(range, *call.positional) if known else Range(call.positional)
+    return fold(range, *call.positional) if known else Range(call.positional)
 
 
 def make_dict(machine: Machine, call: Invocation) -> object:
     source = call.argument(0, "", ())
-    pairs = source.items() if isinstance(source, Table) else map(items_of, items_of(source) or ())
+    pairs = (
+        source.items() if isinstance(source, DictValue) else map(items_of, items_of(source) or ())
+    )
     machine.spend(len(items_of(source) or ()))
     listed: list[Any] = [*pairs, *call.keywords.items()]
     if items_of(source) is None or not all(pair and len(pair) == 2 for pair in listed):
         return NotImplemented
-    return new_table(machine, listed) if call.complete else NotImplemented
+    return new_dict(machine, listed) if call.complete else NotImplemented
 
 
 def _set(machine: Machine, call: Invocation) -> object:
@@ -104,10 +106,10 @@ def _isinstance(machine: Machine, call: Invocation) -> object:
     ]
     machine.spend_on(len(names))
     kinds = tuple(_TYPES.get(name, Model) for name in names)
-    if Model in kinds or isinstance(value, Unknown | Members):
+    if Model in kinds or isinstance(value, Unknown | SetValue):
         return UNKNOWN
     if isinstance(value, Model) and not isinstance(value, str):
-        is_register = isinstance(value, Device) and value.is_register
+        is_register = isinstance(value, KernelValue) and value.is_register
         return False if value.is_plain or is_register else UNKNOWN
     return isinstance(value, kinds)
 
@@ -170,10 +172,10 @@ class _Globals(Model):
 
     def attribute(self, name: str) -> object:
         if name not in ("get", "items", "keys", "values"):
-            self.release()
+            self.on_escape()
         return UNKNOWN
 
-    def release(self) -> None:
+    def on_escape(self) -> None:
         self._machine.spend_on(len(self._scope.names))
         self._scope.forget_constants()
 
@@ -218,7 +220,7 @@ MODELS: dict[str, Behaviour] = {
     "builtins.str": lambda machine, call: _text(call.argument(0, "")),
     "builtins.super": _super,
     "builtins.tuple": over_items(lambda items=(): items, tuple),
-    "contextlib.suppress": lambda machine, call: Catcher(Kind.OPAQUE),
+    "contextlib.suppress": lambda machine, call: Suppressor(Kind.OPAQUE),
     "functools.cached_property": _descriptor("property"),
     "functools.partial": _partial,
     "functools.reduce": _reduce,

@@ -12,12 +12,12 @@ from ptoas_check.frontends.static.classes import Class, Instance
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
+    DictValue,
     Invocation,
     Model,
     Mutable,
     Namespace,
     Native,
-    Table,
     items_of,
 )
 from ptoas_check.validator.diagnostics.model import Label
@@ -108,7 +108,7 @@ class _Parser(Model, Mutable):
             return UNKNOWN
         parsed = machine.new(_Parsed(machine))
         parser: _Parser | None = self
-        while parser and not parser.lost:
+        while parser and not parser.has_escaped:
             parser = parser._choose(parsed)
         return UNKNOWN if parser else parsed
 
@@ -117,10 +117,12 @@ class _Parser(Model, Mutable):
         machine = self._machine
         machine.spend(len(self._options))
         for name, (values, file, node) in self._options.items():
-            machine.offered[option := (self._command, node)] = len(values)
+            machine.option_counts[option := (self._command, node)] = len(values)
             parsed.members[name] = UNKNOWN
-            if machine.chosen is not None and values:
-                value = parsed.members[name] = values[machine.chosen.get(option, 0) % len(values)]
+            if machine.option_choices is not None and values:
+                value = parsed.members[name] = values[
+                    machine.option_choices.get(option, 0) % len(values)
+                ]
                 is_shown = isinstance(value, int | str)
                 label = Label(file.span(node), f"with {name}={value!r}") if is_shown else None
                 parsed.sources[name] = Dependency(is_known=True, label=label)
@@ -148,7 +150,7 @@ def _vars(machine: Machine, call: Invocation) -> object:
     if not isinstance(parsed := call.argument(0, ""), _Parsed):
         return NotImplemented
     machine.reads += parsed.sources.values()
-    table = machine.new(Table(parsed.members.items()))
+    table = machine.new(DictValue(parsed.members.items()))
     machine.escape(parsed)
     return table
 

@@ -17,11 +17,11 @@ from ptoas_check.frontends.static.functions import Function, Mark
 from ptoas_check.frontends.static.models.pure import Behaviour
 from ptoas_check.frontends.static.state import Machine, RaisedError, SkippedError
 from ptoas_check.frontends.static.values import (
-    Catcher,
-    Choice,
     Invocation,
     Model,
     Native,
+    SourceNode,
+    Suppressor,
     items_of,
 )
 from ptoas_check.validator.diagnostics.model import Label
@@ -42,7 +42,7 @@ class Row(NamedTuple):
 
 
 def row(
-    values: Mapping[str, object], written: Choice, conditions: Sequence[PathCondition] = ()
+    values: Mapping[str, object], written: SourceNode, conditions: Sequence[PathCondition] = ()
 ) -> Row:
     """`written` is shown for a value that does not know its own place."""
     whole, sources = Dependency(is_known=True), {}
@@ -111,7 +111,7 @@ def lists_of(marks: Sequence[Mark]) -> list[list[Row]]:
 
 
 def _rows(
-    machine: Machine, names: Sequence[str], entries: Sequence[object], is_bare: bool, at: Choice
+    machine: Machine, names: Sequence[str], entries: Sequence[object], is_bare: bool, at: SourceNode
 ) -> list[Row]:
     rows = []
     for entry in entries:
@@ -154,17 +154,17 @@ def is_named_like_raises(node: ast.AST) -> bool:
 
 
 def raises(machine: Machine, call: Invocation) -> object:
-    """It is a context manager, or else is given a function and that function's arguments."""
+    """Models `pytest.raises`, as a context manager or with a function to call."""
     for at, callee in enumerate(call.positional, 1):
         if isinstance(callee, Model) and not isinstance(callee, str):
             expected = machine.condition(call.node, kind=Kind.REFUSAL)
             with suppress(RaisedError), machine.assuming(expected):
                 for each in call.positional:
                     if isinstance(each, Model):
-                        each.mention(machine.scope.file, call.node)
+                        each.on_read(machine.scope.file, call.node)
                 machine.invoke(callee, Invocation(call.positional[at:], call.keywords))
             break
-    return Catcher(Kind.REFUSAL)
+    return Suppressor(Kind.REFUSAL)
 
 
 def forget_patched(machine: Machine, call: Invocation) -> None:
@@ -176,7 +176,7 @@ def forget_patched(machine: Machine, call: Invocation) -> None:
 
 
 def _context_manager(machine: Machine, call: Invocation) -> object:
-    """Its generator is not followed, but may be one that catches errors."""
+    """Models `contextmanager`. The generator is not followed, but it may catch errors."""
     function = call.argument(0, "")
     nodes = list(own_nodes(function.node)) if isinstance(function, Function) else []
     machine.spend_on(len(nodes))
@@ -185,7 +185,7 @@ def _context_manager(machine: Machine, call: Invocation) -> object:
 
     def enter(call: Invocation) -> object:
         unknown = machine.escape(function, *call.arguments)
-        return Catcher(kinds[0]) if kinds else unknown
+        return Suppressor(kinds[0]) if kinds else unknown
 
     return Native(enter)
 

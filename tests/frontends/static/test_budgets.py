@@ -40,7 +40,7 @@ ENDLESS = {
 
 @pytest.fixture
 def small_budget(monkeypatch):
-    monkeypatch.setattr(driver, "STEPS_FOR_A_START", 30_000)
+    monkeypatch.setattr(driver, "STEPS_FOR_AN_ENTRY", 30_000)
     monkeypatch.setattr(driver, "STEPS_FOR_A_FILE", 100_000)
 
 

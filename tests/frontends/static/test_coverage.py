@@ -61,7 +61,7 @@ def program(rng):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_live_op_is_checked_or_counted(seed, monkeypatch):
-    monkeypatch.setattr(driver, "STEPS_FOR_A_START", 1000)
+    monkeypatch.setattr(driver, "STEPS_FOR_AN_ENTRY", 1000)
     rng = random.Random(seed)
     for text in (program(rng) for _ in range(40)):
         # Equal counts would be one choice, which is reported once.

@@ -1,20 +1,20 @@
-"""A call whose arguments are not all known may stand for several ops. Any legal one will do."""
+"""A call with unknown arguments may stand for several ops. Picks the one with fewest faults."""
 
 from __future__ import annotations
 
 from itertools import combinations
 
 from ptoas_check.frontends.common.calls import Site
-from ptoas_check.frontends.common.operands import Sorted
+from ptoas_check.frontends.common.operands import OpParts
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type
 
 
-def legal_reading(session: Session, parts: Sorted, results: list[Value], site: Site) -> Sorted:
+def resolve_unknowns(session: Session, parts: OpParts, results: list[Value], site: Site) -> OpParts:
     """The operands to check the op with, so that what is not known causes no fault."""
 
-    def faults(reading: Sorted) -> tuple[int, int]:
+    def faults(reading: OpParts) -> tuple[int, int]:
         """How many errors it has, and how many diagnostics in all."""
         op = reading.operation([Value(each.type) for each in results], site.span)
         op.target = site.target
@@ -36,7 +36,7 @@ def legal_reading(session: Session, parts: Sorted, results: list[Value], site: S
     return parts
 
 
-def _without(parts: Sorted, absent: tuple[str, ...]) -> Sorted:
+def _without(parts: OpParts, absent: tuple[str, ...]) -> OpParts:
     return parts._replace(
         operands={k: v for k, v in parts.operands.items() if k not in absent},
         attributes={k: v for k, v in parts.attributes.items() if k not in absent},
@@ -44,12 +44,12 @@ def _without(parts: Sorted, absent: tuple[str, ...]) -> Sorted:
 
 
 def _may_be_packed(type: Type | None) -> bool:
-    """A register's lanes were counted as one for each number, though its dtype is not known."""
+    """Whether a register has an unknown dtype, so that its lanes may hold several numbers."""
     return type is not None and type.kind == "vreg" and not type.element and bool(type.lanes)
 
 
-def _packed(session: Session, parts: Sorted, roles: list[str], element: str | None) -> Sorted:
-    """With these registers holding `element`. `None` leaves their lanes open too."""
+def _packed(session: Session, parts: OpParts, roles: list[str], element: str | None) -> OpParts:
+    """Retypes these registers to hold `element`. `None` makes their lanes unknown too."""
     operands = dict(parts.operands)
     for role in roles:
         value = operands[role].value
