@@ -23,7 +23,7 @@ import ptoas_check
 from ptoas_check import Report
 from ptoas_check.frontends.common.syntax import PythonFile, called_name
 from ptoas_check.frontends.static import findings
-from ptoas_check.frontends.tilelang import static_kernels
+from ptoas_check.frontends.tilelang.static import kernels as static_kernels
 
 _WIDE_DTYPES = {"float": "float64", "bfloat": "float64", "int": "int64", "uint": "uint64"}
 _PTODSL_DTYPE = r"(?:b?f|[su]?i)(?:8|16|32)"

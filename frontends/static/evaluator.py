@@ -120,9 +120,9 @@ class Evaluator(Machine):
 
 def _library(package: str, machine: Machine) -> Language:
     if package == "ptodsl":
-        from ptoas_check.frontends.ptodsl.static import PtodslLibrary
+        from ptoas_check.frontends.ptodsl.static.library import PtodslLibrary
 
         return PtodslLibrary(machine)
-    from ptoas_check.frontends.tilelang.static import TileLangLibrary
+    from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
 
     return TileLangLibrary(machine)

@@ -156,9 +156,7 @@ class Library(ABC):
         machine = self.machine
         found = self.session.fault("lost-assignment", machine.site(target), value=f"`{target.id}`")
         if use is None:
-            found = found._replace(
-                severity="warning", detail="each round reads the first value"
-            )
+            found = found._replace(severity="warning", detail="each round reads the first value")
         else:
             label = Label(machine.scope.file.span(use), "it is read here, after that has ended")
             found = found._replace(related=(label, *found.related))

@@ -17,11 +17,12 @@ from tilelang.jit import JITImpl
 from tilelang.transform.pass_config import normalize_pass_configs
 
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.tilelang import sites, verify
-from ptoas_check.frontends.tilelang.parallel import VECTORISER, store_lines
-from ptoas_check.frontends.tilelang.signature import Signature, evaluate
-from ptoas_check.frontends.tilelang.tir import identity, literal, nodes_in, tirx
-from ptoas_check.frontends.tilelang.translator import GRID_TAG, Translator
+from ptoas_check.frontends.tilelang import verify
+from ptoas_check.frontends.tilelang.tir import sites
+from ptoas_check.frontends.tilelang.tir.nodes import identity, literal, nodes_in, tirx
+from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER, store_lines
+from ptoas_check.frontends.tilelang.tir.signature import Signature, evaluate
+from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, Translator
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span

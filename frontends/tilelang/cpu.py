@@ -17,8 +17,8 @@ from tilelang.profiler import bench
 
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.tilelang.compiled import Lowered
-from ptoas_check.frontends.tilelang.signature import Signature, evaluate, numbers_per_byte
-from ptoas_check.frontends.tilelang.tir import is_pto
+from ptoas_check.frontends.tilelang.tir.nodes import is_pto
+from ptoas_check.frontends.tilelang.tir.signature import Signature, evaluate, numbers_per_byte
 
 #: Checks a kernel, and returns what runs it on all its arguments, in place.
 Loader = Callable[[Lowered], Callable[..., object]]

@@ -22,10 +22,10 @@ from ptoas_check.frontends.runtime.call_sites import SourceCall, current_call
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.frontends.tilelang import sites
-from ptoas_check.frontends.tilelang.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir import identity, tirx
-from ptoas_check.frontends.tilelang.vmi_calls import argument_value
+from ptoas_check.frontends.tilelang.tir import sites
+from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.nodes import identity, tirx
+from ptoas_check.frontends.tilelang.tir.vmi_calls import argument_value
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Value

@@ -14,14 +14,14 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.frontends.tilelang.parallel import (
+from ptoas_check.frontends.tilelang.tir.nodes import is_pto
+from ptoas_check.frontends.tilelang.tir.parallel import (
     VECTORISER,
     VERIFIER,
     explain_refusal,
     store_lines,
 )
-from ptoas_check.frontends.tilelang.tir import is_pto
-from ptoas_check.frontends.tilelang.translator import ParallelRegion
+from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion
 from ptoas_check.frontends.tilelang.verify import (
     check_generated,
     deliver,

@@ -9,10 +9,10 @@ from tilelang import tvm
 
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.frontends.tilelang import sites
-from ptoas_check.frontends.tilelang.signature import Signature
-from ptoas_check.frontends.tilelang.tir import tirx
-from ptoas_check.frontends.tilelang.translator import ParallelRegion, Translator
+from ptoas_check.frontends.tilelang.tir import sites
+from ptoas_check.frontends.tilelang.tir.nodes import tirx
+from ptoas_check.frontends.tilelang.tir.signature import Signature
+from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion, Translator
 from ptoas_check.validator.diagnostics.model import Report, Span
 from ptoas_check.validator.settings import Settings
 

@@ -189,6 +189,12 @@ def test_a_python_file_that_fails(tmp_path, text, words):
     assert (done.status, words in done.err, "Traceback" in done.err) == (2, True, False)
 
 
+def test_a_file_of_a_package_may_have_relative_imports(tmp_path):
+    support.write(tmp_path / "some_kernels/__init__.py", "ZERO = 0")
+    file = support.write(tmp_path / "some_kernels/k.py", "from . import ZERO\n1 / ZERO")
+    assert "k.py:2: ZeroDivisionError" in support.run("lower", file, "--entry", "kernel").err
+
+
 def test_a_bug_of_ours_is_not_blamed_on_the_kernel(monkeypatch, tmp_path):
     monkeypatch.setattr("ptoas_check.backend.interpreter.arithmetic.lane_wise", None)
     with pytest.raises(TypeError):

@@ -13,7 +13,7 @@ from ptoas_check.drift.cases import case_of, cases_for, nested
 from ptoas_check.drift.frontends import differences
 from ptoas_check.drift.layers import LAYERS
 from ptoas_check.drift.nesting import NESTINGS
-from ptoas_check.frontends.tilelang.translator import Translator
+from ptoas_check.frontends.tilelang.tir.translator import Translator
 from tests.support import CHECKOUT, changed_rules, run, write
 
 RULES = load_rules()

@@ -159,6 +159,16 @@ TILELANG = {
             acc = T.vmi.vadd(acc, T.vmi.vload(floats[row * 64], size=64))
         T.vmi.vstore(acc, floats[0])
     """),
+    "remainder of a negative number": tilelang("""
+        for row in T.serial(16):
+            T.vmi.vstore(T.vmi.vload(halves[(row - 1) % 16 * 64], size=64), halves[row * 64])
+            T.simd.mem_bar("VST_VLD")
+    """),
+    "explicit branch": tilelang("""
+        for row in T.serial(20):
+            with T.If(row < 16), T.Then():
+                T.vmi.vstore(T.vmi.vload(floats[row * 64], size=64), floats[row * 64])
+    """),
     "array": tilelang("""
         rows = T.vmi.alloc_local((2,), T.vmi.vreg(64, "int32"))
         rows[0] = T.vmi.vload(ints[0], size=64)

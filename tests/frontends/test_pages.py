@@ -6,7 +6,7 @@ import re
 import pytest
 
 from ptoas_check.frontends.static import check, driver, functions, loops, modules, values
-from ptoas_check.frontends.tilelang import static_kernels
+from ptoas_check.frontends.tilelang.static import kernels
 from tests.frontends.kernels import needs_ptodsl, needs_tilelang
 from tests.support import CHECKOUT, run, write
 
@@ -40,7 +40,7 @@ def test_the_page_gives_the_real_budgets():
     text = page("static").read_text(encoding="utf-8")
     limits = (
         *(driver.STEPS_FOR_AN_ENTRY, driver.STEPS_FOR_A_FILE, driver.MOST_OPTION_VALUES),
-        *(loops.STEPS_FOR_A_LOOP, static_kernels.STEPS_FOR_TUNING, values.MAX_ITEMS),
+        *(loops.STEPS_FOR_A_LOOP, kernels.STEPS_FOR_TUNING, values.MAX_ITEMS),
         f"{functions.DEEPEST_CALL}; {functions.DEEPEST_RECURSION}",
         f"{modules.MOST_MODULES}; {modules.LARGEST_MODULE_BYTES >> 10} KiB",
     )

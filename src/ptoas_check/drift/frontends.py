@@ -72,7 +72,7 @@ def _tilelang() -> _Inventory:
 
     from ptoas_check.frontends.tilelang.dtypes import split_dtype
     from ptoas_check.frontends.tilelang.guard import public_functions
-    from ptoas_check.frontends.tilelang.tir import VMI_PREFIX
+    from ptoas_check.frontends.tilelang.tir.nodes import VMI_PREFIX
 
     ops = [str(name) for name in tvm.ir.Op.list_op_names() if name.startswith(VMI_PREFIX)]
     functions = dict.fromkeys(name.removeprefix(VMI_PREFIX) for name in ops)

@@ -87,6 +87,51 @@ FOLLOWED = {
         config = dataclasses.replace(Config(), lanes=$N // 2)
         build(config.lanes * config.scale)
     """,
+    "dataclass with names that are no fields": """
+        from dataclasses import dataclass
+        from typing import ClassVar
+        class Named:
+            name: str = "rows"
+        @dataclass
+        class Config(Named):
+            BLOCK: ClassVar[int] = 32
+            rows: int
+            lanes: int
+            depth: int
+        build(Config(3, $N, 5).lanes)
+    """,
+    "dataclass whose base has a constructor": """
+        from dataclasses import dataclass
+        class Base:
+            def __init__(self, lanes=None):
+                self.lanes = 3
+        @dataclass
+        class Config(Base):
+            lanes: int
+        build(Config($N).lanes)
+    """,
+    "named tuple, unpacked": """
+        from collections import namedtuple
+        Case = namedtuple("Case", "rows, half")
+        rows, half = case = Case(3, half=$N // 2)
+        build(half + case[1])
+    """,
+    "members of an enumeration": """
+        import enum
+        class Width(enum.Enum):
+            ROW = $N
+            DEFAULT = $N
+        for width in Width:
+            build(width.value if width is Width.DEFAULT else 3)
+    """,
+    "keywords": """
+        def make(**options):
+            options.setdefault("lanes", options.pop("width", 3))
+            return build(**options)
+        make(width=$N)
+    """,
+    "walrus in a comprehension": "n = 3\n[n := each for each in (5, $N)]\nbuild(n)",
+    "work list": "todo = [3]\nfor n in todo:\n    todo += [$N] * (n == 3)\nbuild(n)",
     "named tuple": """
         from typing import NamedTuple
         class Tile(NamedTuple):
@@ -196,6 +241,38 @@ WORKING = {
         c = C()
         c.n = 96
         build(c.n)
+    """,
+    "keyword-only field": """
+        from dataclasses import dataclass, field
+        @dataclass
+        class Config:
+            rows: int = field(default=1, kw_only=True)
+            lanes: int = 96
+        build(Config(64).lanes)
+    """,
+    "descriptor": """
+        class Rounded:
+            def __get__(self, instance, owner):
+                return 64
+            def __set__(self, instance, value):
+                pass
+        class Config:
+            n = Rounded()
+        config = Config()
+        config.n = 96
+        build(config.n)
+    """,
+    "private attribute": """
+        class Base:
+            def __init__(self):
+                self.__n = 64
+            def compile(self):
+                return build(self.__n)
+        class Other(Base):
+            def __init__(self):
+                super().__init__()
+                self.__n = 96
+        Other().compile()
     """,
     "globals": "N = 96\nglobals().update(N=64)\nbuild(N)",
     "exec": "N = 96\nexec('N = 64')\nbuild(N)",

@@ -66,6 +66,33 @@ SOURCES = {
         def test_it(lanes):
             build(lanes)
     """,
+    "fixtures that share one": """
+        @pytest.fixture(name="half")
+        def make_half():
+            return $N // 2
+        @pytest.fixture
+        def lanes(half):
+            return half * 2
+        def test_it(half, lanes):
+            build(lanes)
+    """,
+    "indirect parameter": """
+        @pytest.fixture(params=[3])
+        def lanes(request):
+            return request.param * 2
+        @pytest.mark.parametrize("lanes, dtype", [($N // 2, F32)], indirect=["lanes"])
+        def test_it(lanes, dtype):
+            build(lanes, dtype)
+    """,
+    "automatic fixture": """
+        class TestIt:
+            lanes = 3
+            @pytest.fixture(autouse=True)
+            def choose(self):
+                self.lanes = $N
+            def test_it(self):
+                build(self.lanes)
+    """,
     "product": """
         import itertools
         @pytest.mark.parametrize("lanes, dtype", itertools.product([64, $N], [F16, F32]))
@@ -110,6 +137,27 @@ SOURCES = {
         parser = argparse.ArgumentParser()
         parser.add_argument("--wide", action="store_true")
         build($N if parser.parse_args().wide else 64)
+    """,
+    "choice of a subcommand": """
+        import argparse
+        common = argparse.ArgumentParser(add_help=False)
+        common.add_argument("--lanes", type=int, choices=[64, $N], default=64)
+        parser = argparse.ArgumentParser()
+        commands = parser.add_subparsers(required=True)
+        commands.add_parser("list", parents=[common]).set_defaults(run=lambda options: None)
+        compiler = commands.add_parser("compile", parents=[common])
+        compiler.set_defaults(run=lambda options: build(options.lanes))
+        options = parser.parse_args()
+        options.run(options)
+    """,
+    "torch module": """
+        import torch
+        class Layer(torch.nn.Module):
+            def __init__(self, width):
+                super().__init__()
+                self.kernel = build(tilelang.cdiv(width, 2))
+        import tilelang
+        torch.no_grad()(Layer)($N * 2)
     """,
     "torch's dtype": "import torch\nbuild({torch.half: $N, torch.float32: 3}[torch.float16])",
     "NumPy's dtype": "import numpy\nbuild({numpy.int8: $N}[numpy.dtype('int8')])",
@@ -232,6 +280,41 @@ def test_a_kernel_may_be_built_before_its_refusal_is_expected():
 
 def test_a_caller_who_gives_the_tuned_value_turns_tuning_off():
     assert static(script(_TUNED.format("[{'lanes': 96}]") + "tuned(8, lanes=64)"))[1:3] == ((), ())
+
+
+def test_a_tensor_that_changes_in_place_loses_its_shape():
+    text = "import torch\nx = torch.empty(96, 64)\nx.t_()\nbuild(x.shape[0])"
+    assert static(script(text)).diagnostics == ()
+
+
+@pytest.mark.parametrize("folder", ["", "tests", "tests/unit"])
+def test_a_conftest_gives_its_fixtures(tmp_path, folder):
+    fixtures = """
+        @pytest.fixture(params=[2, 3])
+        def times(request):
+            return request.param
+        @pytest.fixture
+        def make(times):
+            return lambda part: build(part * times)
+    """
+    write(tmp_path / folder / "conftest.py", script(fixtures))
+    test = write(tmp_path / "tests/unit/test_rows.py", "def test_it(make):\n    make(32)\n")
+    (found,) = check_file(test, settings=MEASURED).diagnostics
+    assert (found.code, found.line, found.given) == ("lane-count", 2, "float32x96")
+
+
+@pytest.mark.parametrize("target", ["sizes, 'N'", "'sizes.N'"])
+def test_a_patched_constant_is_unknown(tmp_path, target):
+    write(tmp_path / "sizes.py", "N = 96\ndef lanes():\n    return N\n")
+    text = f"""
+        import sizes
+        from sizes import lanes
+        def test_it(monkeypatch):
+            monkeypatch.setattr({target}, 64)
+            build(lanes())
+    """
+    report = check_file(write(tmp_path / "test_rows.py", script(text)), settings=MEASURED)
+    assert (report.diagnostics, bool(report.unchecked)) == ((), True)
 
 
 @pytest.mark.parametrize("home", ["kernels", "src/kernels"])

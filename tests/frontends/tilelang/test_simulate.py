@@ -32,6 +32,14 @@ def head(dtype="float32"):
                 Y[i] = X[i]
     return main
 
+def sigmoid(dtype="float16"):
+    @T.prim_func
+    def main(X: T.Tensor((4,), dtype), Y: T.Tensor((4,), dtype)):
+        with T.Kernel(1):
+            for i in T.serial(4):
+                Y[i] = T.sigmoid(X[i])
+    return main
+
 lazy = tilelang.jit(head, out_idx=0)
 
 @tilelang.jit(target="pto")
@@ -64,6 +72,24 @@ def test_an_output_is_allocated_and_shows_what_was_not_written(kernels):
             kernel(y, y)
     assert (y[:3].tolist(), y[3:].isnan().tolist()) == ([0, 1, 2], [True] * 3)
     assert "@pto.jit" in kernel.get_kernel_source()
+
+
+def test_a_tuned_function_runs_and_keeps_no_kernel(kernels, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # the tuner writes a log
+    configs = [{"dtype": "float32"}]
+    tuned = tl.autotune(configs=configs)(tl.jit(kernels["sigmoid"], out_idx=1))
+    x = torch.randn(4)
+    with ptoas_check.simulate():
+        torch.testing.assert_close(tuned()(x), x.sigmoid())
+    assert (tuned._tuner_cache, tl.autotuner.AutoTuner._memory_cache) == ({}, {})
+
+
+@stands_in
+def test_a_module_moves_to_the_device():
+    with ptoas_check.simulate():
+        layer = torch.nn.Linear(2, 3).npu().to("npu")
+        assert layer(torch.ones(2, device="npu")).shape == (3,)
+    assert not hasattr(layer, "npu")
 
 
 def test_arguments_are_written_in_place(kernels):

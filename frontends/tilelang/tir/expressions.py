@@ -8,11 +8,11 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import Address
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.tilelang import arithmetic
-from ptoas_check.frontends.tilelang.arithmetic import FLOAT, SIGNED, UNSIGNED, Number, number_of
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype, type_of
-from ptoas_check.frontends.tilelang.storage import Storage
-from ptoas_check.frontends.tilelang.tir import callee, identity, literal, tirx
+from ptoas_check.frontends.tilelang.tir import arithmetic
+from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED, UNSIGNED, Number, number_of
+from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, literal, tirx
+from ptoas_check.frontends.tilelang.tir.storage import Storage
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar

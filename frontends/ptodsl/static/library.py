@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.ptodsl import static_control, static_memory
-from ptoas_check.frontends.ptodsl.static_memory import element_of
+from ptoas_check.frontends.ptodsl.static import control, memory
+from ptoas_check.frontends.ptodsl.static.memory import element_of
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.coverage import PHYSICAL_FUNCTIONS
 from ptoas_check.frontends.static.library import DType, Library, OpNamespace
@@ -42,23 +42,23 @@ class PtodslLibrary(Library):
         super().__init__(machine)
         const_expr = Native(lambda call: _as_python(call.argument(0, "")))
         functions: dict[str, Callable[[Invocation], object]] = {
-            **{name: partial(run, self) for name, run in static_memory.FUNCTIONS.items()},
+            **{name: partial(run, self) for name, run in memory.FUNCTIONS.items()},
             "bytewidth": partial(self._from_bits, lambda bits: bits // 8),
             "const": self._const,
             "elements_per_vreg": partial(self._from_bits, self._lanes_of_register),
-            "for_": partial(static_control.Loop, self),
-            "if_": partial(static_control.Branches, self),
+            "for_": partial(control.Loop, self),
+            "if_": partial(control.Branches, self),
             "merge_jit_modules": self._merge,
             "static_range": self._static_range,
             "vecscope": lambda call: Context(self.vector_scope),
         }
-        subkernel = self.decorator(partial(static_control.Subkernel, self, const_expr))
+        subkernel = self.decorator(partial(control.Subkernel, self, const_expr))
         self._members: dict[str, object] = {
             **{name: Native(run) for name, run in functions.items()},
             **{name: Namespace(tokens) for name, tokens in self.surface.tokens.items()},
             **dict.fromkeys(_SUBKERNELS, subkernel),
             "const_expr": const_expr,
-            "jit": self.decorator(partial(static_control.Kernel, self, const_expr)),
+            "jit": self.decorator(partial(control.Kernel, self, const_expr)),
             "vmi": OpNamespace(machine, lambda name: self.resolve(f"{_PTO}vmi.{name}")),
         }
 
@@ -121,7 +121,7 @@ class PtodslLibrary(Library):
 
     def _merge(self, call: Invocation) -> object:
         for kernel in call.positional:
-            if isinstance(kernel, static_control.Kernel):
+            if isinstance(kernel, control.Kernel):
                 kernel.build(Invocation([], {}, call.node))
         return UNKNOWN
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tilelang import tvm
 
-from ptoas_check.frontends.tilelang.tir import identity, literal, nodes_in, tirx
+from ptoas_check.frontends.tilelang.tir.nodes import identity, literal, nodes_in, tirx
 
 #: The value of each variable, by its identity.
 Sizes = dict[int, int]

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ptoas_check.frontends.common import sync
-from ptoas_check.frontends.tilelang.arithmetic import number_of
-from ptoas_check.frontends.tilelang.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir import callee, literal, pointee
+from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
+from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.nodes import callee, literal, pointee
 from ptoas_check.validator.ir.core import Attribute, Value
 from ptoas_check.validator.ir.types import Type, scalar
 

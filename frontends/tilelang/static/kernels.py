@@ -25,7 +25,7 @@ from ptoas_check.frontends.static.values import (
     Native,
     items_of,
 )
-from ptoas_check.frontends.tilelang.objects import Buffer, DTypeName, Loaded, Slot
+from ptoas_check.frontends.tilelang.static.objects import Buffer, DTypeName, Loaded, Slot
 from ptoas_check.validator.ir.core import Block, Value
 
 LAUNCHES = ("Kernel", "MixedKernel")

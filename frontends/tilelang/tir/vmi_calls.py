@@ -9,10 +9,10 @@ from ptoas_check.frontends.common.surface import ELEMENT, LANES
 from ptoas_check.frontends.common.translate import leave_unchecked, translate_bound
 from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.runtime.guarded_call import bind_if_known
-from ptoas_check.frontends.tilelang.arithmetic import number_of
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype, type_of
-from ptoas_check.frontends.tilelang.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir import pointee, tirx
+from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
+from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.nodes import pointee, tirx
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX

@@ -11,7 +11,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import operators
 from ptoas_check.frontends.static.library import Library
 from ptoas_check.frontends.static.values import DictValue, Invocation, items_of
-from ptoas_check.frontends.tilelang.objects import Buffer, BufferRegion, region_of
+from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, region_of
 
 _ALLOCATORS = {
     **{f"alloc_{space}": f"shared.{space}" for space in ("l1", "l0a", "l0b", "l0c")},

@@ -9,9 +9,9 @@ from fractions import Fraction
 from typing import Any
 
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.tilelang.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.dtypes import pointer_to, split_dtype, type_of
-from ptoas_check.frontends.tilelang.tir import identity, literal
+from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
+from ptoas_check.frontends.tilelang.tir.nodes import identity, literal
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 

@@ -15,7 +15,7 @@ from tilelang import ir
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.runtime.call_sites import IndexedFile, SourceCall, indexed_file
-from ptoas_check.frontends.tilelang.tir import identity
+from ptoas_check.frontends.tilelang.tir.nodes import identity
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.source import Source
 

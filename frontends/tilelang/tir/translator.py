@@ -12,15 +12,12 @@ from ptoas_check.frontends.common.calls import Argument, Call, Site
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.runtime.call_sites import SourceCall
-from ptoas_check.frontends.tilelang import sites
-from ptoas_check.frontends.tilelang.arithmetic import number_of
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype
-from ptoas_check.frontends.tilelang.expressions import Expressions
-from ptoas_check.frontends.tilelang.loops import JUMPS, Loops
-from ptoas_check.frontends.tilelang.pipes import Pipes
-from ptoas_check.frontends.tilelang.signature import Signature
-from ptoas_check.frontends.tilelang.simd import SIMD_PREFIX, Simd
-from ptoas_check.frontends.tilelang.tir import (
+from ptoas_check.frontends.tilelang.tir import sites
+from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
+from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.loops import JUMPS, Loops
+from ptoas_check.frontends.tilelang.tir.nodes import (
     VMI_PREFIX,
     callee,
     identity,
@@ -29,7 +26,10 @@ from ptoas_check.frontends.tilelang.tir import (
     pointee,
     tirx,
 )
-from ptoas_check.frontends.tilelang.vmi_calls import translate_call
+from ptoas_check.frontends.tilelang.tir.pipes import Pipes
+from ptoas_check.frontends.tilelang.tir.signature import Signature
+from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX, Simd
+from ptoas_check.frontends.tilelang.tir.vmi_calls import translate_call
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX, scalar

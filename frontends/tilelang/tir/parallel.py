@@ -9,10 +9,10 @@ from typing import Any
 from ptoas_check.frontends.common.calls import Argument, Call, Site
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
-from ptoas_check.frontends.tilelang import sites
 from ptoas_check.frontends.tilelang.dtypes import type_of
-from ptoas_check.frontends.tilelang.tir import nodes_in, tirx
-from ptoas_check.frontends.tilelang.translator import ParallelRegion
+from ptoas_check.frontends.tilelang.tir import sites
+from ptoas_check.frontends.tilelang.tir.nodes import nodes_in, tirx
+from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Value

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ptoas_check.frontends.tilelang.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.dtypes import split_dtype, type_of
-from ptoas_check.frontends.tilelang.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir import pointee, tirx
+from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
+from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.nodes import pointee, tirx
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, scalar
 

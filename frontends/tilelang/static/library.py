@@ -14,7 +14,7 @@ from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import framed
-from ptoas_check.frontends.static.state import Exit, Machine
+from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
     Builtin,
     Context,
@@ -25,8 +25,9 @@ from ptoas_check.frontends.static.values import (
     Native,
     items_of,
 )
-from ptoas_check.frontends.tilelang import static_kernels, static_memory
-from ptoas_check.frontends.tilelang.objects import (
+from ptoas_check.frontends.tilelang.static import memory
+from ptoas_check.frontends.tilelang.static.kernels import LAUNCHES, Kernels
+from ptoas_check.frontends.tilelang.static.objects import (
     DTypeName,
     Registers,
     Slot,
@@ -62,14 +63,14 @@ class TileLangLibrary(Library):
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
-        self._kernels = kernels = static_kernels.Kernels(self)
+        self._kernels = kernels = Kernels(self)
         self._is_in_vector_scope = False
         functions: dict[str, Callable[[Invocation], object]] = {
-            **{name: partial(run, self) for name, run in static_memory.FUNCTIONS.items()},
+            **{name: partial(run, self) for name, run in memory.FUNCTIONS.items()},
             **{name: partial(self._on_integers, *it) for name, it in _INTEGER_FUNCTIONS.items()},
             **{name: partial(self._loop, name) for name in (*_SERIAL_LOOPS, *_OTHER_LOOPS)},
             **dict.fromkeys(_SCOPES, lambda call: Context(self._scope)),
-            **dict.fromkeys(static_kernels.LAUNCHES, self._launch),
+            **dict.fromkeys(LAUNCHES, self._launch),
             **dict.fromkeys(("infinity", "max_value", "min_value"), self._limit),
             "Cast": lambda call: cast(self, call.argument(1, ""), call.argument(0, "dtype")),
             "Parallel": self._parallel,
@@ -81,7 +82,6 @@ class TileLangLibrary(Library):
             "dtype": lambda call: dtype_of(self, call.argument(0, "")) or UNKNOWN,
             "grid": lambda call: KernelRange([[each] for each in call.positional]),
             "if_then_else": self._select,
-            "loop_break": lambda call: machine.scope.jumps.add(Exit.BREAK),
             "meta_var": lambda call: call.argument(0, "value"),
             "reinterpret": self._reinterpret,
             "vmi.alloc_local": self._alloc_registers,

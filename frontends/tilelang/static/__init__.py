@@ -1,0 +1,1 @@
+"""Models of TileLang for the static check, which does not import it."""

@@ -1,0 +1,1 @@
+"""Translates TIR to the program IR."""
