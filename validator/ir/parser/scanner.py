@@ -13,7 +13,7 @@ MAX_NESTING = 200
 
 NAME = r"%[\w$.\-]+"
 ALIAS = r"[!#][\w$.\-]+"
-STRING = r'"(?:[^"\\\n]|\\.)*"'
+STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
 OP_NAME = r"[A-Za-z_][\w$]*(?:\.[\w$]+)+"
 #: Ops that may be written without their dialect.
 BARE_OPS = {
@@ -29,7 +29,7 @@ _OPENING = rf'(?:{OP_NAME}|"{OP_NAME}"\s*\(|(?:{"|".join(BARE_OPS)})\b(?![.<]|\s
 
 _SPLIT = re.compile(r"// -----(?:[ \t]*|(// IR Dump .*))$", re.MULTILINE)
 _CONFLICT = re.compile(r"\n(?:<<<<<<<|>>>>>>>)")
-_COMMENT_OR_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*')
+_COMMENT_OR_STRING = re.compile(rf"{STRING}?|//.*")
 _TOKEN = re.compile(
     rf"""(?P<string>{STRING})|(?P<value>{NAME})|(?P<word>[A-Za-z_][\w$.]*)|(?P<label>\^[\w$.\-]+)
     |(?P<sigil>@{STRING}|[!\#@][\w$.\-]*)|\d[\w.]*|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")""",
