@@ -68,6 +68,9 @@ class Wording:
     def diagnostic(self, span: Span) -> Diagnostic:
         finding, check = self._finding, self._finding.check
         rule = self._rules.rule(finding.code)
+        message = rule.message_template
+        if finding.part is ABSENT and ("placeholder", "given") in message:
+            message = self._rules.rule("missing-argument").message_template
         mismatch = check is None and self._other is not None
         converts = self._is_result() and finding.field == "element"
         shown = [self._value, self._other if mismatch or converts else None]
@@ -78,7 +81,7 @@ class Wording:
             finding.code,
             self._fault.severity,
             span,
-            self._filled(rule.message_template),
+            self._filled(message),
             value=self._name(self._value)
             if self._value
             else self._argument(finding.subject) or None,

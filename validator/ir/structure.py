@@ -5,6 +5,7 @@ A type that is partly unknown fits wherever its known parts do.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from ptoas_check.rules.table import Rules
@@ -31,13 +32,22 @@ _HOLDS_TERMINATOR = {
     "scf.condition": ("scf.while",),
     "scf.yield": ("scf.",),
 }
+_DIALECT_TYPE = re.compile(r"!\w+\.\w")
 _IMPLY_YIELD = ("scf.for", "scf.if", "scf.index_switch")
 _REGION_COUNTS = {"scf.for": (1,), "scf.while": (2,), "scf.if": (1, 2), "scf.execute_region": (1,)}
 
 
 def surely_differ(one: Type | None, other: Type | None) -> bool:
-    if one is other or one is None or other is None or "other" in (one.kind, other.kind):
+    if one is other or one is None or other is None:
         return False
+    if "other" in (one.kind, other.kind):
+        # Of a type that is not modelled only the name is known, and that only if it was read.
+        is_named = all(
+            each.kind != "other" or _DIALECT_TYPE.match(each.text) for each in (one, other)
+        )
+        return (
+            is_named and str(one).partition("<")[0].strip() != str(other).partition("<")[0].strip()
+        )
     # A memref's text can be spelt in many ways.
     return any(a != b and None not in (a, b) for a, b in zip(one[:-1], other[:-1], strict=True))
 

@@ -9,6 +9,7 @@ from ptoas_check import check_text
 from tests.support import LEGAL, diagnose, faults
 
 V, W = "!pto.vmi.vreg<64xf32>", "!pto.vmi.vreg<128xf32>"
+M = "!pto.vmi.mask<64xpred>"
 GM, UB = "!pto.ptr<f32, gm>", "!pto.ptr<f32, ub>"
 HELPER = "func.func private @half(i32) -> i32\n"
 
@@ -85,6 +86,8 @@ BUILTIN = [
         None,
     ),
     ("// -----\n%s = arith.addi %n, %n : index", None),
+    ("%s = arith.addi %n, %n : indx", ("syntax", 2)),
+    ("%s = arith.constant 1.0 : float32", ("syntax", 2)),
 ]
 
 
@@ -115,6 +118,8 @@ COPY_TYPES = f"{GM}, {UB}, i64, i64, i64, i64, i64"
         (f"{COPY.replace('%w, %w, %w)', '%w, %w)')} : {COPY_TYPES}", "syntax"),
         (f"{COPY.replace('%w)', '%n)')} : {COPY_TYPES}", "type-mismatch"),
         (f"{COPY.replace('%w)', '%i)')} : {COPY_TYPES[:-3]}i32", "operand-type"),
+        (f"{COPY} : {COPY_TYPES[:-3]}int64", "syntax"),
+        (f"{COPY} : {COPY_TYPES.replace('pto.ptr', 'pto.prt', 1)}", "type-mismatch"),
         (f"%p = pto.addptr %u, %n : {UB} -> {UB}", None),
         ("%p = pto.addptr %u, %i : <f32, ub>, i32 -> <f32, ub>", None),
         (f"%p = pto.addptr %u, %i : {UB} -> {UB}", "type-mismatch"),
@@ -142,6 +147,25 @@ def test_a_loop_must_yield_the_lanes_that_it_carries():
     text = function(loop(f"scf.yield %y : {W}", "%a = %x", V), f", %x: {V}, %y: {W}")
     (found,) = diagnose(text)
     assert (found.code, found.line, found.value) == ("type-mismatch", 3, "%y")
+
+
+def test_a_misspelt_type_of_an_argument_is_named():
+    (found,) = diagnose(function("", ", %count: int"))
+    assert (found.code, found.line) == ("syntax", 1)
+    assert "`int` is not a type" in found.message
+
+
+@pytest.mark.parametrize("offset", ["", "index, "])
+def test_a_mask_is_not_taken_for_the_stride_that_is_missing(offset):
+    store = f"pto.vmi.vstore %x, %u[%n], %m {{group = 8}} : {V}, {UB}, {offset}{M}"
+    found = diagnose(function(store, f", %u: {UB}, %x: {V}, %m: {M}"))
+    assert found[0].message == "`vstore` needs `stride`"
+
+
+def test_an_attribute_that_is_left_out_is_asked_for():
+    convert = f"%y = pto.vmi.vcvt %x : {V} -> !pto.vmi.vreg<64xf16>"
+    (found,) = diagnose(function(convert, f", %x: {V}"))
+    assert (found.code, found.message) == ("saturate", "`vcvt` needs `saturate`")
 
 
 def test_a_function_must_return():

@@ -57,12 +57,8 @@ def _matching_form(rule: OpRule, syntax: Syntax) -> Form | None:
     def misfit(form: Form) -> tuple[bool, ...]:
         """An attribute tells some forms of one shape apart, and the listed types tell the rest."""
         unselected = form.selector is not None and form.selector not in syntax.attributes
-        return (
-            unselected,
-            form.selector is None,
-            len(form.typed) != len(listed),
-            form.masks != masks,
-        )
+        miscounts = len(form.typed) != len(listed), form.masks != masks
+        return unselected, any(miscounts), form.selector is None, *miscounts
 
     return min(same_shape, key=misfit, default=None)
 

@@ -44,7 +44,15 @@ class Signature(NamedTuple):
 
 def parse_type(text: str) -> Type:
     found: Type = _parse(text, "type")
+    if found.kind == "other":
+        _refuse_bare_name(text)
     return found
+
+
+def _refuse_bare_name(text: str) -> None:
+    """For text that names no scalar. Only MLIR's own types go without a `!`."""
+    if text.isidentifier() and text != "none":
+        raise TermError(f"`{text[:40]}` is not a type")
 
 
 @lru_cache(maxsize=1 << 12)
@@ -69,6 +77,7 @@ def type_in(text: str, rules: Rules) -> Type:
     try:
         return canonical(parse_type(text), rules)
     except TermError:
+        _refuse_bare_name(text)
         return Type("other", text=text)
 
 
