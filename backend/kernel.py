@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ptoas_check.backend.errors import ArgumentError, Fault
+from ptoas_check.backend.limits import waive_limits
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
@@ -49,10 +50,7 @@ class Kernel:
 
     def __post_init__(self) -> None:
         if self.settings.ptoas == ANY_VERSION and not self.settings.warnings_as_errors:
-            codes, rules = {each.code for each in self.report.errors}, self.settings.load_rules()
-            if all(code in rules.codes and rules.rule(code).way_through for code in codes):
-                warnings = (each._replace(severity="warning") for each in self.report.diagnostics)
-                self.report = self.report._replace(diagnostics=tuple(warnings))
+            self.report = waive_limits(self.report, self.program, self.settings.load_rules())
         if not self.report.ok:
             raise IllegalKernelError(self.report.diagnostics, self.report.source)
 

@@ -216,7 +216,9 @@ def _is_scope(op: Operation | None) -> bool:
 
 
 def _is_vector_made(value: Value) -> bool:
-    """A register, or the count that `plt` leaves."""
+    """A register, or the count that `plt` leaves. A function's arguments are in every scope."""
+    if value.block and value.block.parent and value.block.parent.name == "func.func":
+        return False
     return _is_register(value) or bool(value.producer and _has_registers(value.producer))
 
 

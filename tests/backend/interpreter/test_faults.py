@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ptoas_check import IllegalKernelError, Settings, check_text, lower, run
-from tests.backend.harness import fault, kernel
+from tests.backend.harness import apply, fault, kernel
 
 POINTER, VECTOR, MASK = "ptr<f32, ub>", "vreg<64xf32>", "mask<64xpred>"
 LOAD = f"%x = vmi.vload %p[%c0] : {POINTER} -> {VECTOR}"
@@ -175,6 +175,52 @@ def test_a_limit_of_ptoas_alone_stops_only_under_a_named_version(action):
     (error,) = check_text(text).errors
     assert len(action(text))
     assert fault(action, text, settings=Settings(ptoas="next")).code == error.code
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("name", "operands", "result", "attributes", "want"),
+    [
+        ("vcvt", [("si8", [-3] * 64)], ("ui32", 64), "", [2**32 - 3] * 64),
+        ("vcvt", [("ui8", [200] * 64)], ("si16", 64), "", [200] * 64),
+        ("vcvt", [("si16", [300] * 64)], ("si8", 64), 'saturate = "SAT"', [127] * 64),
+        # 0.60 verifies this one and cannot lower it, and the later verifier refuses it.
+        ("vcmax", [("ui8", [1, 9, 4, 2]), np.ones(4, bool)], ("ui8", 1), "group = 1", [9]),
+    ],
+)
+def test_what_no_version_compiles_may_still_run(run, name, operands, result, attributes, want):
+    def run_refused(text, *arguments, settings):
+        assert not check_text(text, settings=settings).ok
+        return run(text, *arguments, settings=settings)
+
+    assert apply(run_refused, name, operands, [result], attributes, Settings()).tolist() == want
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_gather_moves_any_element_type(run):
+    pointer, indices, vector = "ptr<f8E5M2, ub>", "vreg<64xui32>", "vreg<64xf8E5M2>"
+    text = kernel(
+        f"%p: {pointer}, %i: ptr<ui32, ub>",
+        f"%at = vmi.vload %i[%c0] : ptr<ui32, ub> -> {indices}",
+        f"%m = vmi.create_mask %c64 : index -> {MASK}",
+        f"%x = vmi.vgather %p, %at, %m : {pointer}, {indices}, {MASK} -> {vector}",
+        f"vmi.vstore %x, %p[%c0] : {vector}, {pointer}",
+    )
+    data, backwards = np.arange(64, dtype="u1"), np.arange(64, dtype="u4")[::-1]
+    assert [found.code for found in check_text(text).errors] == ["element-lowering"]
+    assert run(text, data, backwards, settings=Settings())[0].tolist() == backwards.tolist()
+
+
+@BOTH
+def test_a_conversion_that_a5_lacks_is_refused_as_check_refuses_it(action):
+    text = of_buffer(
+        LOAD,
+        f"%i = vmi.vinterpret_cast %x : {VECTOR} -> vreg<64xsi32>",
+        "%y = vmi.vcvt %i : vreg<64xsi32> -> vreg<64xbf16>",
+        f"%q = pto.castptr %p : {POINTER} -> ptr<bf16, ub>",
+        "vmi.vstore %y, %q[%c0] : vreg<64xbf16>, ptr<bf16, ub>",
+    )
+    assert fault(action, text).code == "conversion-lowering"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

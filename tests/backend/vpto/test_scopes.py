@@ -90,6 +90,13 @@ def test_a_loaded_register_cannot_leave_its_scope(before, after, settings):
     assert (error.code, error.line, "`%x`" in error.message) == ("scope-crossing", 6, True)
 
 
+def test_what_comes_from_an_argument_is_made_inside_the_written_scope():
+    body = f"%y = vmi.vadd %x, %x : {VECTOR}, {VECTOR} -> {VECTOR}", store("y", 0)
+    text = kernel(f"%p: {POINTER}, %x: {VECTOR}, %m: {MASK}", "pto.vecscope {", *body, "}")
+    before, _, inside = lower(text).partition("pto.vecscope")
+    assert (before.count("pto.vadd"), inside.count("pto.vadd")) == (0, 2)
+
+
 @pytest.mark.parametrize(("attributes", "scopes"), [("", 1), ("attributes {no_inline} ", 3)])
 def test_only_a_call_that_is_inlined_stands_in_a_scope(attributes, scopes):
     copy = load("x"), f"vmi.vstore %x, %p[%c128] : {VECTOR}, {POINTER}"
