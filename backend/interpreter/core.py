@@ -17,6 +17,7 @@ from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.memory import Memory, Pointer
 from ptoas_check.backend.interpreter.races import RaceDetector
+from ptoas_check.backend.interpreter.taint import Taint
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
@@ -76,6 +77,7 @@ class Core:
         self.op: Operation | None = None
         self.registers = Registers()
         self.races = RaceDetector(self.warn)
+        self.taint = Taint(self.hardware.rules, self.warn)
         self.warnings: dict[tuple[Operation | None, str], Fault] = {}
         self.fresh_byte = 0xFF if options.poison else 0
         self._memories: list[Memory] = []
@@ -149,7 +151,7 @@ class Core:
         """Runs a block, and returns what its terminator hands on."""
         if self._depth == MAX_DEPTH:
             raise Fault("step-limit", f"calls and regions nest deeper than {MAX_DEPTH} levels")
-        parent, frame = self.op, self._frame
+        parent, frame, tainted = self.op, self._frame, self.taint.vectors
         body = self._bodies.get(block) or self._prepared(block)
         self.op = parent
         self.spend(1 + len(body.actions))
@@ -158,6 +160,8 @@ class Core:
         frame.update(zip(block.arguments, arguments, strict=True))
         for self.op, action in body.actions:
             action(frame)
+            if tainted:
+                self.taint.propagate(self.op, frame)
         self.op = parent
         self._depth -= 1
         return [frame[value] for value in body.yielded]

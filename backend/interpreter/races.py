@@ -41,6 +41,12 @@ class Flag(NamedTuple):
     event: str
 
 
+class Race(NamedTuple):
+    #: For each byte that is read, whether it is in the race.
+    bytes: Array
+    fault: Fault
+
+
 class RaceDetector:
     def __init__(self, warn: Callable[[Fault], None]) -> None:
         self._warn = warn
@@ -50,6 +56,7 @@ class RaceDetector:
         self._core_starts: list[int] = []
         #: Up to this stamp, all writes are complete.
         self._settled = 0
+        self._last_writes: _Clock = {}
         self._clocks: dict[str, _Clock] = defaultdict(dict)
         self._buffers: dict[int, _Clock] = defaultdict(dict)
         self._sets: dict[Flag, deque[_Clock]] = defaultdict(deque)
@@ -101,38 +108,50 @@ class RaceDetector:
         _join(clock, self._clocks[SCALAR])
         return clock
 
-    def read_byte(self, reader: Agent, memory: Memory, address: int) -> None:
-        stamp = memory.stamps.item(address)
-        if stamp <= self._settled:
-            return
-        writer = self._writers[stamp - 1]
-        if reader.pipe is None or writer.pipe is None or writer.pipe == reader.pipe:
-            return
+    def _in_flight(self, reader: Agent) -> _Clock:
+        """The other pipes with writes that may be incomplete, and the last stamp that is not."""
+        if reader.pipe is None:
+            return {}
         # The scalar pipe issues every op, so what it has waited for is complete for all.
         own, issuer = self._clocks[reader.pipe], self._clocks[SCALAR]
-        if stamp > own.get(writer.pipe, 0) and stamp > issuer.get(writer.pipe, 0):
-            reason = (
-                f"{reader.pipe} reads byte {address} of {memory.name}, which {writer.pipe} wrote, "
-                "with no flag or barrier between"
-            )
-            help = (
-                f"set a flag from {writer.pipe} to {reader.pipe} after the write, and wait for it"
-            )
-            written = Label(writer.op.span, "written here")
-            self._warn(Fault("pipe-race", reason, reader.op, help, [written]))
+        return {
+            pipe: complete
+            for pipe, last in self._last_writes.items()
+            if pipe != reader.pipe
+            if last > (complete := max(own.get(pipe, 0), issuer.get(pipe, 0), self._settled))
+        }
 
-    def read(self, reader: Agent, memory: Memory, where: Bytes) -> None:
+    def check_read(self, reader: Agent, memory: Memory, where: Bytes) -> Race | None:
+        """Finds the bytes that another pipe has written, with nothing to order the two."""
+        if not (in_flight := self._in_flight(reader)):
+            return None
         stamps = memory.stamps[where]
-        if reader.pipe and len(stamps) and stamps.max() > self._settled:
-            starts_of_runs = np.flatnonzero(stamps[1:] != stamps[:-1]) + 1
-            for position in (0, *starts_of_runs.tolist()):
-                self.read_byte(reader, memory, _address(where, position))
+        distinct = {*stamps[:1].tolist(), *stamps[1:][stamps[1:] != stamps[:-1]].tolist()}
+        unordered = [
+            stamp
+            for stamp in distinct - {0}
+            if stamp > in_flight.get(self._writers[stamp - 1].pipe or "", stamp)
+        ]
+        if not unordered:
+            return None
+        racing = np.isin(stamps, unordered)
+        first = int(racing.argmax())
+        writer = self._writers[stamps[first] - 1]
+        reason = (
+            f"{reader.pipe} reads byte {_address(where, first)} of {memory.name}, "
+            f"which {writer.pipe} wrote, with no flag or barrier between"
+        )
+        help = f"set a flag from {writer.pipe} to {reader.pipe} after the write, and wait for it"
+        written = Label(writer.op.span, "written here")
+        return Race(racing, Fault("pipe-race", reason, reader.op, help, [written]))
 
     def write(self, writer: Agent, memory: Memory, where: Bytes, is_atomic: bool = False) -> None:
         if memory.space == "gm" and len(self._core_starts) > 1 and not is_atomic:
             self._check_other_cores(writer, memory, where)
         self._writers.append(writer)
         memory.stamps[where] = len(self._writers)
+        if writer.pipe:
+            self._last_writes[writer.pipe] = len(self._writers)
 
     def _check_other_cores(self, writer: Agent, memory: Memory, where: Bytes) -> None:
         stamps = memory.stamps[where]

@@ -58,7 +58,7 @@ class Step:
             raise Fault("run-fault", f"`{self.op.name}` needs {need}")
 
     def access(self, pipe: str | None) -> Access:
-        return Access(self.core.races, Agent(self.op, pipe))
+        return Access(self.core, Agent(self.op, pipe))
 
     def alignment(self, role: str | None = None, moves_blocks: bool = True) -> AlignmentCheck:
         return AlignmentCheck(self.core, self.op, role, moves_blocks)

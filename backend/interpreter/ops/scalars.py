@@ -199,9 +199,8 @@ def _load(step: Step) -> Execute:
     step.require(element.bytes == step.input_element().bytes, "a result as wide as its elements")
 
     def load(base: Pointer, offset: int) -> int:
-        start = address(base, offset)
-        start.memory.check(start.address, start.address + element.bytes)
-        return arith.wrapped(access.load(start, 1).item(), element.bits)
+        data = access.read(address(base, offset).aligned(element.bytes), element.bytes)
+        return arith.wrapped(int.from_bytes(data.tobytes(), "little"), element.bits)
 
     return load
 

@@ -116,7 +116,7 @@ def _gather_blocks(step: Step) -> Execute:
         source, target = src.within("ub").aligned(block).to(integer(8)), dst.to(integer(8))
         lanes = np.arange(repeats * step.hardware.blocks)
         starts = _source_offsets(step, access, offsets, lanes, source, block)
-        data = access.load_at(source, np.add.outer(starts, np.arange(block)).ravel())
+        (data,) = access.load_at(source, np.add.outer(starts, np.arange(block)).ravel())
         places = _strided(step, target, np.arange(len(data)), block_stride, repeat_stride)
         access.scatter(target, places, data)
 

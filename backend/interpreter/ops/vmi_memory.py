@@ -74,6 +74,11 @@ def _load(step: Step) -> Execute:
     repeats = instruction.lanes // lanes
     address, place, access = step.address(1), _placement(step, element, lanes), step.access(VECTOR)
 
+    def distribute(loaded: Array) -> list[Array]:
+        if channels > 1:
+            return deinterleaved(loaded, channels)
+        return [loaded.repeat(repeats) if broadcasts else loaded]
+
     def load(
         source: Pointer,
         offset: int,
@@ -84,13 +89,11 @@ def _load(step: Step) -> Execute:
         start = address(source, offset).to(element)
         offsets = place(start, **strides)
         if offsets is None and mask is None:
-            loaded = access.load(start, lanes)
+            vectors = access.load(start, lanes, distribute)
         else:
             offsets = np.arange(lanes) if offsets is None else offsets
-            loaded = _or_else(access.load_at(start, offsets, mask), mask, passthru)
-        if channels > 1:
-            return deinterleaved(loaded, channels)
-        return loaded.repeat(repeats) if broadcasts else loaded
+            vectors = access.load_at(start, offsets, mask, distribute)
+        return vectors if channels > 1 else _or_else(vectors[0], mask, passthru)
 
     return load
 

@@ -75,14 +75,12 @@ def _expansion(step: Step, family: str, element: Element) -> tuple[int, Codec]:
 @OPS.of("vlds", signature="ptr, int -> T, ptr?")
 def _load(step: Step) -> Execute:
     family, element = _distribution(step, step.instruction.element)
-    (count, expand), lane = (
-        _expansion(step, family, element),
-        storage(step.instruction.element.bits),
-    )
+    count, expand = _expansion(step, family, element)
     aligned, access = step.alignment(), step.access(VECTOR)
+    lane = storage(step.instruction.element.bits)
 
     def load(start: Pointer) -> list[Array]:
-        return [expand(access.load(aligned(start).to(element), count)).view(lane)]
+        return access.load(aligned(start).to(element), count, lambda it: [expand(it).view(lane)])
 
     return _post_updating(step, 0, step.address(1), load)
 
@@ -96,9 +94,11 @@ def _load_pair(step: Step) -> Execute:
     aligned, access = step.alignment(), step.access(VECTOR)
     size, lane = 2 * step.hardware.register_bytes, storage(step.instruction.element.bits)
 
+    def deinterleave(data: Array) -> list[Array]:
+        return [data.reshape(-1, unit)[first::2].flatten().view(lane) for first in (0, 1)]
+
     def load(start: Pointer) -> list[Array]:
-        units = access.load(aligned(start).to(_BYTE), size).reshape(-1, unit)
-        return [units[first::2].flatten().view(lane) for first in (0, 1)]
+        return access.load(aligned(start).to(_BYTE), size, deinterleave)
 
     return _post_updating(step, 0, step.address(1), load)
 
@@ -153,7 +153,7 @@ def _load_blocks(step: Step) -> Execute:
         inside = places < (start.memory.size - start.address) // element.bytes
         in_active_block = mask.reshape(blocks, -1).any(axis=1).repeat(lanes // blocks)
         active = mask[:: element.bytes] | (in_active_block & inside)
-        return [access.load_at(aligned(start).to(element), places, active)]
+        return access.load_at(aligned(start).to(element), places, active)
 
     return _by_blocks(step, 0, load)
 
@@ -194,7 +194,7 @@ def _gather_blocks(step: Step) -> Execute:
         blocks = np.zeros((count, size), np.uint8)
         for block in np.flatnonzero(active_lanes(mask, offsets)[:count]):
             start = source.within("ub").plus_bytes(int(offsets[block]))
-            blocks[block] = access.load(start.aligned(size).to(_BYTE), size)
+            blocks[block] = access.read(start.aligned(size), size)
         return blocks.ravel().view(lane)
 
     return run
@@ -225,7 +225,7 @@ def _load_mask(step: Step) -> Execute:
     kept = np.arange(bits) * size * 8 // bits
 
     def load(start: Pointer) -> list[Array]:
-        data = access.load(start.aligned(min(size, step.hardware.block_bytes)).to(_BYTE), size)
+        data = access.read(start.aligned(min(size, step.hardware.block_bytes)), size)
         return [np.unpackbits(data, bitorder="little")[kept].view(bool)]
 
     return _post_updating(step, 0, _mask_address(step, 1, size), load)
@@ -260,7 +260,7 @@ def _load_unaligned(step: Step) -> Execute:
     address = step.address(-1)
 
     def load(source: Pointer, state: None, *offset: int) -> list[Any]:
-        loaded = access.load(source.within("ub").to(element), lanes)
+        (loaded,) = access.load(source.within("ub").to(element), lanes)
         return [loaded, state, *(address(source, each) for each in offset)]
 
     return load

@@ -6,13 +6,13 @@ import warnings
 import numpy as np
 import pytest
 
-from ptoas_check import IllegalKernelError, Settings, load_rules, run
+from ptoas_check import IllegalKernelError, Settings, load_rules, lower, run
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.frontends.runtime.reporter import KernelWarning
 from ptoas_check.running import load
 from tests import support
-from tests.backend.harness import fault, kernel
+from tests.backend.harness import SETTINGS, fault, kernel
 
 GM, UB, VECTOR = "ptr<f32, gm>", "ptr<f32, ub>", "vreg<64xf32>"
 NEXT = Settings(ptoas="next")
@@ -115,6 +115,63 @@ def test_ordered_pipes_get_no_warning(body):
 )
 def test_a_read_of_what_another_pipe_wrote(body):
     assert warnings_of(*body) == [("pipe-race", 3 + len("\n".join(body).splitlines()))]
+
+
+MASK = "mask<64xpred>"
+#: The first half of `%x` is ordered after its copy, and the second half is not.
+HALF_ORDERED = (
+    f"{COPY_IN} {flags('MTE2', 'V')} {COPY_IN.replace('%ub', '%next')}",
+    LOAD.replace("%c0", "%c32"),
+    "%n = arith.index_cast %active : i64 to index",
+    f"%m = vmi.create_mask %n : index -> {MASK} %y = vmi.vbrc %s : f32 -> {VECTOR}",
+)
+STORE_ALL = f"vmi.vstore %z, %ub[%c128] : {VECTOR}, {UB}"
+
+
+@pytest.mark.parametrize("lowers", [False, True], ids=["vmi", "lowered"])
+@pytest.mark.parametrize(("active", "races"), [(32, False), (33, True)])
+@pytest.mark.parametrize(
+    "use",
+    [
+        [f"vmi.vstore %x, %ub[%c128], %m : {VECTOR}, {UB}, {MASK}"],
+        [f"%z = vmi.vsel %m, %x, %y : {MASK}, {VECTOR}, {VECTOR} -> {VECTOR}", STORE_ALL],
+        [f"%z = vmi.vmul %x, %y, %m : {VECTOR}, {VECTOR}, {MASK} -> {VECTOR}", STORE_ALL],
+        [
+            f"%sum = scf.for %i = %c0 to %c2 step %c1 iter_args(%a = %y) -> ({VECTOR}) {{",
+            f"%b = vmi.vadd %a, %x : {VECTOR}, {VECTOR} -> {VECTOR} scf.yield %b : {VECTOR} }}",
+            f"%top = vmi.vcmax %sum, %m {{group = 1}} : {VECTOR}, {MASK} -> vreg<1xf32>",
+            f"vmi.vstore %top, %ub[%c128] : vreg<1xf32>, {UB}",
+        ],
+    ],
+    ids=["store", "select", "masked op", "carried and reduced"],
+)
+def test_later_lanes_of_a_load_race_only_if_they_are_used(use, active, races, lowers):
+    text = kernel(f"%in: {GM}, %active: i64, %s: f32", SETUP, *HALF_ORDERED, *use)
+    text = lower(text, settings=NEXT) if lowers else text
+    found = warned(run, text, X, active, 1.0, settings=NEXT)[1]
+    assert [code for code, _ in found] == ["pipe-race"] * races
+    assert all(re.search("vload|vlds", text.split("\n")[line - 1]) for _, line in found)
+
+
+@pytest.mark.parametrize(
+    ("load", "racing"),
+    [
+        (
+            f'%z, %odd = vmi.vload %ub[%c0] {{dist_mode = "dintlv"}} : {UB} -> {VECTOR}, {VECTOR}',
+            32,
+        ),
+        (f"%z = vmi.vload %ub[%c0], %c16 {{group = 8}} : {UB} -> {VECTOR}", 32),
+        (f"%z = vmi.vload %ub[%c56] : {UB} -> {VECTOR}", 8),
+    ],
+    ids=["deinterleaved", "grouped", "offset"],
+)
+def test_the_first_racing_lane_of_each_kind_of_load(load, racing):
+    def storing(count):
+        mask = f"%m = vmi.create_mask %c{count} : index -> {MASK}"
+        store = f"vmi.vstore %z, %ub[%c128], %m : {VECTOR}, {UB}, {MASK}"
+        return warnings_of(HALF_ORDERED[0], load, mask, store, settings=SETTINGS)
+
+    assert (storing(racing), storing(racing + 1)) == ([], [("pipe-race", 5)])
 
 
 def test_a_wait_with_no_set_is_one_warning():
