@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import ptoas_check
-from tests.validator.kernels import Kernel
+from tests.validator.kernels import Kernel, Name
 
 DTYPES = {"f32": "f4", "f16": "f2", "i32": "i4", "i16": "i2", "ui32": "u4", "ui16": "u2"}
 DTYPES |= {"ui8": "u1"}
+BARRIER, NOT_INLINED = "pto.barrier <PIPE_ALL>", "attributes {no_inline}"
 #: What each buffer holds at the start.
 DATA = np.arange(1024) * 7 % 23 + 1
 #: The mask of an op that PTOAS 0.60 lowers without it.
@@ -124,8 +125,8 @@ def test_a_register_across_a_barrier_is_repaired_through_memory():
     def build(k, repair):
         x = k.op("vneg", k.load(64, "f32"))
         if repair:
-            return k.store(through_ub(k, x, "pto.barrier <PIPE_ALL>"))
-        k.line("pto.barrier <PIPE_ALL>")
+            return k.store(through_ub(k, x, BARRIER))
+        k.line(BARRIER)
         return k.store(x)
 
     np.testing.assert_array_equal(repaired(build, "scope-crossing", "UB")[:64], -DATA[:64])
@@ -202,3 +203,118 @@ def test_masks_of_two_widths_are_repaired_with_a_conversion(active, code, words)
     chosen = (DATA[:128] < DATA[16:144]) & (np.arange(128) < active)
     result = repaired(build, code, words)[:128]
     np.testing.assert_array_equal(result, np.where(chosen, DATA[128:256], DATA[:128]))
+
+
+def test_a_ramp_beside_strided_rows_is_repaired_through_memory():
+    def build(k, repair):
+        ramp = k.op("vci", k.number("0.0", "f32"), gives=[(128, "f32")])
+        if repair:
+            place = k.pointer("f32")
+            for row in range(8):
+                part = k.op("vci", k.number(16.0 * row, "f32"), gives=[(64, "f32")])
+                k.store(part, k.mask(64, 16), to=place, offset=24 * row)
+            k.line('pto.mem_bar "VST_VLD"')
+            ramp = k.load(128, "f32", stride=k.number(24), group=8, source=place)
+        rows = k.load(128, "f32", stride=k.number(24), group=8)
+        return k.store(k.largest(k.op("vadd", rows, ramp), 8, k.mask(128, 128)))
+
+    rows = DATA[:192].reshape(8, 24)[:, :16] + np.arange(128).reshape(8, 16)
+    np.testing.assert_array_equal(repaired(build, "ramp-layout", "in UB")[:8], rows.max(axis=1))
+
+
+def test_a_long_unsigned_ramp_is_repaired_with_a_signless_one():
+    def build(k, repair):
+        base = k.number(5, "i16")
+        if repair:
+            ramp = k.op("vci", base, gives=[(256, "i16")])
+            ramp = k.op("vinterpret_cast", ramp, gives=[(256, "ui16")])
+        else:
+            k.line(f"%base = builtin.unrealized_conversion_cast {base.text} : i16 to ui16")
+            ramp = k.op("vci", Name("%base", "ui16"), gives=[(256, "ui16")])
+        return k.store(ramp)
+
+    np.testing.assert_array_equal(repaired(build, "shape-lowering", "view")[:256], range(5, 261))
+
+
+@pytest.mark.parametrize("words", ["a constant count", "32 bits"])
+def test_a_group_mask_of_narrow_lanes_is_repaired(words):
+    def build(k, repair):
+        to, widens = (
+            k.pointer("f32" if repair and words == "32 bits" else "f16"),
+            words == "32 bits",
+        )
+
+        def body(counter):
+            count = k.number(5) if repair and not widens else k.arith("subi", 7, counter)
+            x = k.load(128, "f16")
+            mask = k.op(
+                "create_group_mask", count, gives=[(128, "pred")], num_groups=8, group_size=16
+            )
+            k.store(k.largest(k.convert(x, "f32") if repair and widens else x, 8, mask), to=to)
+
+        k.loop(body)
+        return to
+
+    want = DATA[:128].reshape(8, 16)[:, :5].max(axis=1)
+    np.testing.assert_array_equal(repaired(build, "layout-lowering", words)[:8], want)
+
+
+@pytest.mark.parametrize(
+    ("words", "between"),
+    [("open another", f"}}\n{BARRIER}\npto.vecscope {{"), ("`mem_bar`", 'pto.mem_bar "VST_VLD"')],
+)
+def test_a_barrier_in_a_scope_is_repaired(words, between):
+    def build(k, repair):
+        k.line("pto.vecscope {")
+        to = k.store(through_ub(k, k.op("vneg", k.load(64, "f32")), between if repair else BARRIER))
+        k.line("}")
+        return to
+
+    np.testing.assert_array_equal(repaired(build, "sync-in-scope", words)[:64], -DATA[:64])
+
+
+def test_a_shared_full_mask_is_repaired_with_a_written_scope():
+    def build(k, repair):
+        k.line("pto.vecscope {" * repair)
+        to = k.store(k.op("vneg", k.load(64, "f32")))
+        k.line("}" * repair)
+
+        def body(_):
+            k.line(BARRIER)
+            k.store(k.op("vadd", k.load(64, "f32", source=to), k.load(64, "f32")), to=to)
+
+        k.loop(body)
+        return to
+
+    result = repaired(build, "scope-crossing", "a `vecscope` of their own")
+    np.testing.assert_array_equal(result[:64], 2 * DATA[:64])
+
+
+def test_a_mask_from_outside_a_scope_is_repaired_with_a_new_one():
+    def build(k, repair):
+        outside = k.mask(64, 9)
+        k.line("pto.vecscope {")
+        to = k.store(k.op("vneg", k.load(64, "f32")), k.mask(64, 9) if repair else outside)
+        k.line("}")
+        return to
+
+    result = repaired(build, "scope-crossing", "make it again inside")
+    np.testing.assert_array_equal(result[:64], [*-DATA[:9], *DATA[9:64]])
+
+
+@pytest.mark.parametrize("words", ["inline the function", "pass it a pointer"])
+def test_a_register_that_is_passed_to_a_function_is_repaired(words):
+    def build(k, repair):
+        if repair and words == "pass it a pointer":
+            to = k.store(k.load(64, "f32"))
+            k.line('pto.mem_bar "VST_VLD"')
+
+            def negate(place):
+                return k.store(k.op("vneg", k.load(64, "f32", source=place)), to=place)
+
+            k.function(negate, to, NOT_INLINED)(to)
+            return to
+        x = k.load(64, "f32")
+        return k.store(k.function(lambda it: k.op("vneg", it), x, "" if repair else NOT_INLINED)(x))
+
+    np.testing.assert_array_equal(repaired(build, "scope-crossing", words)[:64], -DATA[:64])

@@ -129,13 +129,6 @@ def test_the_repair_of_a_short_broadcast_load_passes(lanes):
     assert k.found() == ()
 
 
-def test_the_repair_of_a_long_unsigned_ramp_passes():
-    k = Kernel()
-    ramp = k.op("vci", k.argument("i16"), gives=[(256, "i16")])
-    k.store(k.op("vinterpret_cast", ramp, gives=[(256, "ui16")]))
-    assert k.found() == ()
-
-
 def test_the_repair_of_a_layout_conflict_passes():
     k = Kernel()
     k.store(k.largest(k.load(64, "f32"), mask=k.mask(64, 8)))
