@@ -1,4 +1,4 @@
-"""The way into the interpreter, which is imported only here because it needs NumPy."""
+"""The interpreter's entry point and limits. Unlike the interpreter, it imports without NumPy."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ def execute(
 ) -> Outcome:
     """Runs a function on each core in turn. It writes to the arrays among `arguments`."""
     with importing_extra("running a kernel"):
-        from ptoas_check.backend.interpreter.launch import Options, launch
+        from ptoas_check.backend.interpreter.core import Options
+        from ptoas_check.backend.interpreter.launch import launch
 
     if cores is None and isinstance(grid := function.attributes.get(CORES), int):
         cores = grid

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.rules.errors import cause
 from ptoas_check.validator.source import UnreadableError
 

@@ -1,7 +1,4 @@
-"""The two ways in which the backend stops: a fault at an op, and a call that makes no sense.
-
-Any other exception is a bug of ours, and is left to say so.
-"""
+"""The backend's errors: a fault at an op, and bad arguments. Any other exception is our bug."""
 
 from __future__ import annotations
 
@@ -14,7 +11,7 @@ from ptoas_check.validator.ir.core import Operation
 
 
 class Fault(Exception):
-    """Something is wrong with an op. `code` names a rule; whoever walks the ops sets `op`."""
+    """Something is wrong with an op. `code` names a rule; `faults_at` fills in `op`."""
 
     def __init__(
         self,
@@ -48,8 +45,8 @@ def not_implemented(what: str, help: str | None = None) -> Fault:
 
 
 @contextmanager
-def blaming(op: Operation) -> Iterator[None]:
-    """Places a fault at `op`, unless it is at an op inside that."""
+def faults_at(op: Operation) -> Iterator[None]:
+    """Locates each fault that has no op yet at `op`."""
     try:
         yield
     except Fault as fault:

@@ -1,4 +1,4 @@
-"""Says plainly when an optional package is missing."""
+"""Turns a failed import of an optional package into advice on installing it."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ FORMS: tuple[Form, ...] = get_args(Form)
 
 
 def lowered(kernel: Kernel, form: Form | None) -> str:
-    """The kernel's program is changed in place, so it serves for nothing else afterwards."""
+    """Changes the kernel's program in place, so the kernel cannot be used again."""
     with kernel.reporting_faults():
         if form == "llvm":
             with importing_extra("lowering to LLVM IR"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
 
-from ptoas_check.backend.errors import blaming
+from ptoas_check.backend.errors import faults_at
 from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.validator.ir.core import Block, Operation, Program, Value
@@ -24,7 +24,7 @@ class Rewriter(ABC):
         """Builds what goes after the last op of a block."""
 
     def rewrite(self, program: Program) -> Program:
-        """The result takes over the ops of `program`."""
+        """The result reuses the ops of `program`, which is no longer valid."""
         sections = []
         for ops in program.sections:
             top = Block()
@@ -39,7 +39,7 @@ class Rewriter(ABC):
             for op in ops:
                 builder.span, builder.labels, builder.target = op.span, op.context(), op.target
                 builder.name = op.results[0].name if op.results else None
-                with blaming(op):
+                with faults_at(op):
                     if self.replace(op):
                         continue
                 builder.insert(op)

@@ -1,4 +1,4 @@
-"""One view of the ops that copy between GM and UB. Lengths and strides count bytes."""
+"""Decodes the ops that copy between GM and UB. Lengths and strides count bytes."""
 
 from __future__ import annotations
 

@@ -73,7 +73,7 @@ class AccessHistory:
         return max([*written, *(self._reads[it.space].latest(it) for it in effects.writes)])
 
 
-class Memories:
+class EffectAnalysis:
     """Resolves the operands of one function's ops to the bytes that they may touch."""
 
     def __init__(self, placement: Placement, separate_buffers: Iterable[Value]) -> None:
@@ -123,7 +123,7 @@ class Memories:
         return self._in_ub(value)
 
     def _in_ub(self, value: Value) -> Extent:
-        """A tile, or all that follows an address: masks and offsets decide an op's reach."""
+        """A tile; or all of UB from an address on, as masks and offsets are not known."""
         if value.type and value.type.kind == "tile":
             return self._from(self._placement.address(value), self._placement.tile(value).bytes)
         return self._from(value, math.inf)

@@ -20,6 +20,8 @@ from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Block, Operation, Program, Value
 from ptoas_check.validator.ir.types import I64, ptr
 
+_TRANSFERS = ("pto.tload", "pto.tstore")
+
 
 class _View(NamedTuple):
     start: Value
@@ -35,7 +37,6 @@ def is_for_tiles(kernel: Kernel) -> bool:
 
 
 def lower_to_ub(kernel: Kernel) -> Program:
-    """The result takes over the ops of the kernel."""
     targets = kernel.hardware.rules.tile_targets
     for function in kernel.program.functions:
         # For any other target, `check` has not applied the limits of these instructions.
@@ -46,6 +47,8 @@ def lower_to_ub(kernel: Kernel) -> Program:
     for op in kernel.program.walk():
         if op.name.startswith(VMI_PREFIX):
             raise Fault("not-implemented", "VMI on A2/A3", op, "use `--emit vpto`, for A5")
+        if op.is_opaque and op.name in (*_TRANSFERS, "pto.barrier"):
+            raise Fault("not-implemented", f"this form of `{op.name}`", op)
     return _Expansion(kernel).rewrite(kernel.program)
 
 
@@ -60,7 +63,7 @@ class _Expansion(Rewriter):
         self._synchronise(op)
         if op.name in ("pto.make_tensor_view", "pto.partition_view"):
             self._views[op.results[0]] = self._view(op)
-        elif op.name in ("pto.tload", "pto.tstore"):
+        elif op.name in _TRANSFERS:
             self._transfer(op)
         elif op.name in tiles.GATHERS:
             self._gather(op)
@@ -111,6 +114,8 @@ class _Expansion(Rewriter):
         builder, loads = self.builder, op.name == "pto.tload"
         in_gm, in_ub = op.operands if loads else reversed(op.operands)
         view, tile = self._known_view(in_gm), self._tile(in_ub)
+        if type_of(view.start).space != "gm":
+            raise not_implemented("moving a view that is not in GM")
         element = tile.shape.by_rows().element
         sizes, strides = ([*map(builder.known, each)] for each in (view.sizes, view.strides))
         in_view = self.hardware.element(type_of(view.start).element)

@@ -102,6 +102,9 @@ def _query(function: Function, op: Operation) -> list[LlvmValue]:
 def _transfer(function: Function, op: Operation) -> None:
     """One call for each burst, because the instruction's own strides must be whole blocks."""
     transfer = transfer_of(op)
+    spaces = [type_of(end).space for end in (transfer.source, transfer.destination)]
+    if spaces != (["gm", "ub"] if op.name in LOADS else ["ub", "gm"]):
+        raise not_implemented(f"LLVM IR for `{op.name}` from {spaces[0]} to {spaces[1]}")
     if transfer.may_pad(function.known):
         raise not_implemented("LLVM IR for a padded transfer")
     config = _packed(function, [(_BURSTS, 1), (_BURST_BLOCKS, _blocks(function, transfer.length))])

@@ -10,7 +10,7 @@ from llvmlite import binding, ir
 from ptoas_check.backend.a2a3 import intrinsics
 from ptoas_check.backend.a2a3.expansion import lower_to_ub
 from ptoas_check.backend.a2a3.llvm_function import I64, VOID, Function, LlvmValue, llvm_type
-from ptoas_check.backend.errors import blaming, not_implemented
+from ptoas_check.backend.errors import faults_at, not_implemented
 from ptoas_check.backend.kernel import Kernel, is_kernel
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import Handlers, type_of
@@ -64,11 +64,11 @@ def _module(program: Program, hardware: Hardware) -> LlvmValue:
     module.triple = ""
     declared = {}
     for op in program.functions:
-        with blaming(op):
+        with faults_at(op):
             declared[op] = _declare(module, op)
     for op, built in declared.items():
         function = Function(built, scalars, hardware)
-        with blaming(op):
+        with faults_at(op):
             if _region(function, op.regions[0], built.args):
                 raise not_implemented("LLVM IR for a function with results")
         function.builder.ret_void()
@@ -88,12 +88,12 @@ def _declare(module: LlvmValue, op: Operation) -> LlvmValue:
 
 
 def _region(function: Function, region: Region, arguments: Sequence[LlvmValue]) -> list[LlvmValue]:
-    """Builds a region, and returns what its terminator hands on."""
+    """Builds a region, and returns the operands of its terminator."""
     if len(region) > 1:
         raise not_implemented("LLVM IR for unstructured branches")
     function.define(region[0].arguments, arguments)
     for op in region[0].operations:
-        with blaming(op):
+        with faults_at(op):
             if op.name in TERMINATORS:
                 return [function[value] for value in op.operands]
             if op.name == VERBATIM or (op.results and None not in map(function.known, op.results)):

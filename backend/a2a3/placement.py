@@ -1,11 +1,11 @@
-"""What is known of each tile before the kernel runs."""
+"""The shapes and addresses of tiles, as far as they are constants."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from ptoas_check.backend.a2a3.tiles import Allocation, allocation
-from ptoas_check.backend.errors import Fault, blaming
+from ptoas_check.backend.errors import Fault, faults_at
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.validator.ir.core import Value
 
@@ -22,7 +22,7 @@ class Placement:
         producer = value.producer
         if producer is None or producer.name != "pto.alloc_tile":
             raise Fault("unresolved-address", f"`{value.name}` does not come from `alloc_tile`")
-        with blaming(producer):
+        with faults_at(producer):
             tile = self._tiles[value] = allocation(producer, self.hardware)
             tile.check_fits(self.size(tile.valid_rows), self.size(tile.valid_cols))
         return tile

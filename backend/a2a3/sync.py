@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from ptoas_check.backend.a2a3.effects import AccessHistory, Effects, Memories
+from ptoas_check.backend.a2a3.effects import AccessHistory, EffectAnalysis, Effects
 from ptoas_check.backend.a2a3.placement import Placement
-from ptoas_check.backend.errors import blaming
+from ptoas_check.backend.errors import faults_at
 from ptoas_check.validator.ir.builder import Attributes
 from ptoas_check.validator.ir.core import TERMINATORS, Block, Operation, Program
 
@@ -44,15 +44,17 @@ def plan_sync(program: Program, placement: Placement) -> Plan:
         ops = function.walk()
         if not any(op.name.startswith(_FLAGS) for op in ops):
             # A caller may pass one buffer twice.
-            memories = Memories(placement, () if function.callers else function.body.arguments)
+            analysis = EffectAnalysis(
+                placement, () if function.callers else function.body.arguments
+            )
             for block in (block for op in ops for block in op.blocks):
-                _Timeline(block, memories, plan).run()
+                _BlockPlanner(block, analysis, plan).run()
     return plan
 
 
-class _Timeline:
-    def __init__(self, block: Block, memories: Memories, plan: Plan) -> None:
-        self._block, self._memories, self._plan = block, memories, plan
+class _BlockPlanner:
+    def __init__(self, block: Block, analysis: EffectAnalysis, plan: Plan) -> None:
+        self._block, self._analysis, self._plan = block, analysis, plan
         #: For each pipe, what it has accessed since all pipes were last idle.
         self._in_flight: defaultdict[str, AccessHistory] = defaultdict(AccessHistory)
         self._clocks: defaultdict[str, _Clock] = defaultdict(dict)
@@ -63,7 +65,7 @@ class _Timeline:
 
     def run(self) -> None:
         for position, op in enumerate(self._block.operations):
-            with blaming(op):
+            with faults_at(op):
                 self._step(position, op)
         self._drain(self._block)
 
@@ -75,7 +77,7 @@ class _Timeline:
                 self._forget()
         elif op.regions or op.name == "func.call" or op.name in TERMINATORS:
             self._drain(op)
-        elif effects := self._memories.effects(op):
+        elif effects := self._analysis.effects(op):
             self._order(position, op, effects)
             self._finished_with[position] = {**self._clocks[effects.pipe], effects.pipe: position}
             self._in_flight[effects.pipe].record(position, effects)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
 from ptoas_check.backend.interpreter.core import Core
-from ptoas_check.backend.interpreter.encoding import Array, any_of, storage
 from ptoas_check.backend.interpreter.memory import Memory, Pointer
 from ptoas_check.backend.interpreter.races import Agent, Bytes, Race
 

@@ -1,4 +1,4 @@
-"""Holds the addresses of a running op against what the `memory` table of the rules asks."""
+"""Checks that the addresses of a running op are aligned as the `memory` table requires."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ptoas_check.validator.ir.core import Operation
 
 
 class AlignmentCheck:
-    """It stops the run where all the versions asked about need the alignment, and else warns.
+    """Stops the run if every version asked about needs the alignment, and warns if only some do.
 
     An op that does not move whole blocks is well defined at any element, and only the instruction
     that PTOAS picks for it is not. That is a warning too.

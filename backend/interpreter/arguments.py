@@ -11,8 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from ptoas_check.backend.errors import ArgumentError, Fault, not_implemented
 from ptoas_check.backend.interpreter.arithmetic import scalar_bits
+from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.core import Core
-from ptoas_check.backend.interpreter.encoding import Array
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.backend.target.encodings import Element, integer
@@ -20,8 +20,12 @@ from ptoas_check.validator.ir.core import Operation
 
 
 def _is_tensor(given: Any) -> bool:
-    """Whoever holds a tensor has imported torch, so we never do."""
-    return "torch" in sys.modules and isinstance(given, sys.modules["torch"].Tensor)
+    """A dense torch tensor that has data. torch is not imported unless the caller has done so."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(given, torch.Tensor):
+        return False
+    is_plain = not (given.is_quantized or given.is_nested or given.is_meta)
+    return is_plain and given.layout is torch.strided
 
 
 def copied(given: Any) -> Any:
@@ -47,7 +51,8 @@ def bind(core: Core, function: Operation, position: int, given: Any) -> Pointer 
     if given is None:  # a tensor that this launch does not use
         given = np.zeros(0, np.uint8)
     if not isinstance(given, np.ndarray) and not _is_tensor(given):
-        raise ArgumentError(f"{name} is a pointer, so it needs a NumPy array or a torch tensor")
+        kinds = "a NumPy array, or a torch tensor that is not sparse, nested, quantized or meta"
+        raise ArgumentError(f"{name} is a pointer, so it needs {kinds}")
     dtype = str(given.dtype).removeprefix("torch.")
     mismatch = f"{name} points to {element.name}, but its array holds {dtype}"
     if not _holds(given, dtype, element):
@@ -93,7 +98,7 @@ def _bytes_of(name: str, given: Any) -> Array:
 
 
 def _scalar(name: str, given: Any, element: Element) -> int:
-    if isinstance(given, np.generic) or (_is_tensor(given) and not given.shape):
+    if (isinstance(given, np.generic | np.ndarray) or _is_tensor(given)) and not given.shape:
         given = given.item()
     if element.is_packed:  # a pair is given as its bits
         element = integer(element.bits)

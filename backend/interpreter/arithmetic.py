@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.encoding import Array, decoder, storage
+from ptoas_check.backend.interpreter.codecs import Array, decoder, storage
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.validator.ir.arith import wrapped

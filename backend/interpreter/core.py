@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory, Pointer
 from ptoas_check.backend.interpreter.races import RaceDetector
 from ptoas_check.backend.interpreter.taint import Taint
@@ -36,7 +36,7 @@ Action = Callable[[Frame], None]
 
 
 class Options(NamedTuple):
-    #: `None` if nobody has said how many there are. Then one runs.
+    #: `None` if no count was given, in which case one core runs.
     cores: int | None
     #: For each core.
     max_steps: int
@@ -64,7 +64,7 @@ class _Body:
 
 
 class Core:
-    """One object plays each core in turn, so that they share the prepared ops."""
+    """Models each core of a launch in turn, so that an op is prepared once for all of them."""
 
     def __init__(
         self, kernel: Kernel, options: Options, prepare: Callable[[Core, Operation], Action]
@@ -148,7 +148,7 @@ class Core:
         return results
 
     def enter(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
-        """Runs a block, and returns what its terminator hands on."""
+        """Runs a block, and returns the operands of its terminator."""
         if self._depth == MAX_DEPTH:
             raise Fault("step-limit", f"calls and regions nest deeper than {MAX_DEPTH} levels")
         parent, frame, tainted = self.op, self._frame, self.taint.vectors

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptoas_check.backend.interpreter.encoding import Array, all_of
+from ptoas_check.backend.interpreter.codecs import Array, all_of
 
 
 def predicate(active: Array, lane_bytes: int) -> Array:

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptoas_check.backend.errors import ArgumentError, blaming
+from ptoas_check.backend.errors import ArgumentError, faults_at
 from ptoas_check.backend.interpreter.arguments import bind
-from ptoas_check.backend.interpreter.core import Core
-from ptoas_check.backend.interpreter.core import Options as Options
+from ptoas_check.backend.interpreter.core import Core, Options
 from ptoas_check.backend.interpreter.prepare import prepare
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.validator.diagnostics.model import Report
@@ -33,7 +32,7 @@ def launch(
         raise ArgumentError(f"`{function.symbol}` takes {counts}")
     core = Core(kernel, options, prepare)
     # Overflow and NaN are results like any other.
-    with np.errstate(all="ignore"), blaming(function):
+    with np.errstate(all="ignore"), faults_at(function):
         values = [bind(core, function, *each) for each in enumerate(arguments)]
         for index in range(1 if options.cores is None else options.cores):
             core.run(index, function, values)

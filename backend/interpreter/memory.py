@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.validator.ir.arith import INDEX_BITS, signed
 

@@ -64,7 +64,7 @@ def _bound(execute: Execute, instruction: Instruction, results: Sequence[Value])
         elif results:
             frame.update(zip(results, outcome, strict=True))
 
-    # Most ops have one of these forms, and a plain call is worth having for them.
+    # Most ops have one of these forms, for which a direct call is much faster.
     match results, inputs, list(keywords.items()):
         case [y], [a], []:
             return lambda frame: setitem(frame, y, execute(frame[a]))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Operation
@@ -29,7 +29,7 @@ Bytes = slice | Array
 
 
 class Agent(NamedTuple):
-    """An op that accesses memory. Without a pipe, it is for the compiler to order."""
+    """An op that accesses memory. The compiler orders one that has no pipe."""
 
     op: Operation
     pipe: str | None
@@ -50,7 +50,7 @@ class Race(NamedTuple):
 class RaceDetector:
     def __init__(self, warn: Callable[[Fault], None]) -> None:
         self._warn = warn
-        #: Who made the write with each stamp. A byte that nothing wrote has the stamp 0.
+        #: The writer of each stamp, from 1. A byte that nothing wrote has the stamp 0.
         self._writers: list[Agent] = []
         #: For each core that has started, the first stamp of its own.
         self._core_starts: list[int] = []
@@ -109,7 +109,7 @@ class RaceDetector:
         return clock
 
     def _in_flight(self, reader: Agent) -> _Clock:
-        """The other pipes with writes that may be incomplete, and the last stamp that is not."""
+        """For each other pipe that may still be writing, the stamp up to which it has finished."""
         if reader.pipe is None:
             return {}
         # The scalar pipe issues every op, so what it has waited for is complete for all.

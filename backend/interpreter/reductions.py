@@ -12,7 +12,7 @@ import operator
 import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader
-from ptoas_check.backend.interpreter.encoding import Array, Codec, all_of, float_dtype
+from ptoas_check.backend.interpreter.codecs import Array, Codec, all_of, float_dtype
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.target.encodings import Element
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.encoding import Array, Codec, any_of, decoder, encoder
+from ptoas_check.backend.interpreter.codecs import Array, Codec, any_of, decoder, encoder
 from ptoas_check.backend.target.encodings import Element, FloatFormat
 
 _TO_INTEGER: dict[str, Codec] = {

@@ -1,4 +1,4 @@
-"""What an op is prepared from, and the tables in which each family of ops says how."""
+"""`Step`, from which an op's semantics are prepared, and `OpTable`, which registers them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Execute = Callable[..., Any]
 
 
 class Step:
-    """An op that is being prepared."""
+    """One op of a kernel, with the helpers that its `Prepare` function needs."""
 
     def __init__(self, core: Core, instruction: Instruction) -> None:
         self.core, self.instruction = core, instruction

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.encoding import Array, any_of
+from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Operation, Value

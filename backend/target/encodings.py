@@ -11,10 +11,9 @@ from typing import Any, Literal, NamedTuple
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.rules.loader import load_rules
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.ir.arith import INDEX_BITS
 
 Sign = Literal["i", "si", "ui"]
-
-INDEX_BITS = 64
 
 _INTEGER = re.compile(r"([su]?i)(1|8|16|32|64)")
 _SIGNS: dict[str, Sign] = {"i": "i", "si": "si", "ui": "ui"}

@@ -1,4 +1,4 @@
-"""One view of an op for the interpreter and the lowering, in which legacy VMI ops are unified."""
+"""Decodes an op for the interpreter and the lowering. A legacy VMI op becomes its unified one."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Instruction(NamedTuple):
 
     @property
     def type(self) -> Type:
-        """That of the first result."""
+        """The type of the first result."""
         return type_of(self.op.results[0])
 
     @property

@@ -1,4 +1,4 @@
-"""What is known of the addresses of loads and stores, found before the program is changed."""
+"""Analyses the alignment of VMI loads and stores, before the lowering changes the program."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from ptoas_check.validator.memory.footprints import Footprints
 
 
 class Alignment(NamedTuple):
-    """Each says whether something is a multiple of a block."""
+    """Of an access, to whole blocks."""
 
-    #: The address must be, in every version asked about.
+    #: Whether every version asked about requires it.
     is_required: bool
     start_is_proved: bool
     stride_is_proved: bool

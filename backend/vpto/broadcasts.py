@@ -19,7 +19,7 @@ HANDLERS = Handlers(VMI_PREFIX)
 def _by_group(
     emit: Emitter, lanes: int, size: int, bits: int, make: Callable[[int, int], Value]
 ) -> list[Value]:
-    """Pieces registers together from `make(group, the place in it of the register's lane 0)`."""
+    """Blends each register from `make(group, position of the register's lane 0 in that group)`."""
     register_lanes, parts = emit.hardware.lanes(bits), []
     for start in range(0, lanes, register_lanes):
         first, last = start // size, (min(start + register_lanes, lanes) - 1) // size

@@ -102,7 +102,7 @@ def computed(emit: Emitter, lanes: int, registers: Sequence[Value], own_bits: in
 
 
 def governing(emit: Emitter, mask: Mask | None, lanes: int, bits: int) -> Sequence[Value]:
-    """The masks for an op whose spare lanes do no harm."""
+    """The masks for an op that may also compute the spare lanes of its last register."""
     if mask is None or mask.full:
         return [emit.all_lanes(bits)] * emit.hardware.registers(lanes, bits)
     return mask.parts(bits)

@@ -39,7 +39,6 @@ _CARRIERS = ("scf.", "func.", "cf.")
 
 
 def lower_to_vpto(kernel: Kernel) -> Program:
-    """The result takes over the ops of the kernel."""
     program, hardware = kernel.program, kernel.hardware
     for op in program.walk():
         target = op.target or kernel.settings.target

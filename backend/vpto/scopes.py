@@ -33,7 +33,7 @@ _SCOPE = "pto.vecscope"
 _SCALAR_LOADS = ("pto.load", "pto.load_scalar")
 
 #: Adjacent ops, and whether they share a vector scope.
-_Stretch = tuple[bool, list[Operation]]
+_Segment = tuple[bool, list[Operation]]
 
 
 class _Kind(enum.IntEnum):
@@ -67,7 +67,7 @@ def _is_rematerialisable(op: Operation | None) -> bool:
 
 def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> None:
     """Those of the `removable` ops that rematerialisation leaves unused are removed."""
-    formation = _Formation(removable)
+    formation = _ScopeFormation(removable)
     for function in program.functions:
         if not formation.run(function) and (crossings := list(scope_crossings([function], rules))):
             # A shared mask may cross too, but a loaded register is what the author can mend.
@@ -76,7 +76,7 @@ def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> No
             raise Fault("scope-crossing", "", user, words=words)
 
 
-class _Formation:
+class _ScopeFormation:
     def __init__(self, removable: set[Operation]) -> None:
         self._removable = removable
         self._kinds: dict[Operation, _Kind] = {}
@@ -87,16 +87,16 @@ class _Formation:
         for block in self._blocks(function):
             self._rematerialise_in(block)
         remove_dead_ops(function.blocks, self._removable)
-        stretches = {
+        segments = {
             block: [part for each in self._segments(block) for part in self._split(*each)]
             for block in self._blocks(function)
             if not _is_scope(block.parent)
         }
         uses = _uses([function])
-        scopes = (ops for each in stretches.values() for is_scope, ops in each if is_scope)
+        scopes = (ops for each in segments.values() for is_scope, ops in each if is_scope)
         if not is_closed or any(_has_results(ops, uses) for ops in scopes):
             return False
-        for block, each in stretches.items():
+        for block, each in segments.items():
             block.operations = []
             for is_scope, ops in each:
                 for op in [_scope_around(ops)] if is_scope else ops:
@@ -104,7 +104,7 @@ class _Formation:
         return True
 
     def _is_closed(self, function: Operation) -> bool:
-        """If not, its scopes depend on what `ptoas` inlines or merges, and are left to it."""
+        """Whether its scopes can be formed without knowing what `ptoas` inlines or merges."""
         if any(self._kind(call) < _Kind.BOUNDARY for call in function.callers):
             return False
         if any(map(_is_register, function.body.arguments)):
@@ -118,7 +118,7 @@ class _Formation:
 
     def _kind(self, op: Operation) -> _Kind:
         if op not in self._kinds:
-            self._kinds[op] = _Kind.BOUNDARY  # which a recursive call finds
+            self._kinds[op] = _Kind.BOUNDARY  # the kind of a recursive call
             self._kinds[op] = self._classify(op)
         return self._kinds[op]
 
@@ -139,18 +139,18 @@ class _Formation:
         return max(map(self._kind, ops), default=_Kind.SCALAR)
 
     def _blocks(self, holder: Operation) -> Iterator[Block]:
-        """Those that hold runs, and the bodies of the author's scopes; outer ones first."""
+        """The blocks that hold runs, and the bodies of the author's scopes; outer ones first."""
         for block in holder.blocks:
             inner = [op for op in block.operations if self._kind(op) == _Kind.BOUNDARY]
             yield block
             for op in () if _is_scope(holder) else inner:
                 yield from self._blocks(op)
 
-    def _segments(self, block: Block) -> list[_Stretch]:
-        """The ops of a block in stretches, each with whether it is a run."""
+    def _segments(self, block: Block) -> list[_Segment]:
+        """Cuts a block into runs of ops that could share a scope, and the ops between them."""
         if _is_scope(block.parent):
             return [(True, block.operations)]
-        segments = list[_Stretch]()
+        segments = list[_Segment]()
         for op in block.operations:
             is_run = self._kind(op) < _Kind.BOUNDARY and op.name not in TERMINATORS
             if not segments or (segments[-1][0] != is_run and not _is_trailing_comment(op)):
@@ -189,8 +189,8 @@ class _Formation:
             copies.update(zip(op.results, clone.results, strict=True))
             self._removable.add(clone)
 
-    def _split(self, is_run: bool, ops: list[Operation]) -> list[_Stretch]:
-        """A run as the ops before its scope, in it and after it. Scalar ops stay out if able."""
+    def _split(self, is_run: bool, ops: list[Operation]) -> list[_Segment]:
+        """Splits a run into the ops before, in and after its scope. Most scalar ops stay out."""
         positions = [at for at, op in enumerate(ops) if self._kind(op) == _Kind.VECTOR]
         if not (is_run and positions):
             return [(False, ops)]

@@ -13,7 +13,7 @@ _KIND, _SECTION = "pto.kernel_kind", "pto.section.vector"
 
 
 def mark_if_needed(function: Operation) -> None:
-    """That is, if VMI ops stand beside sections, and nothing is for the cube core."""
+    """Marks it if it has VMI ops outside its sections, and nothing for the cube core."""
     if any(_KIND in op.attributes for op in (function, function.parent) if op):
         return
     ops = function.walk()

@@ -1,4 +1,4 @@
-"""What a VMI value has become: registers, and masks of each lane width."""
+"""Lowered VMI values: a vector as physical registers, and a mask at any lane width."""
 
 from __future__ import annotations
 

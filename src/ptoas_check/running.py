@@ -39,6 +39,8 @@ class _Grid(Protocol):
 
 
 class Checked(NamedTuple):
+    """A kernel that has passed the check. Only one from TileLang has a `grid`."""
+
     kernel: Kernel
     grid: _Grid | None = None
 
@@ -111,7 +113,7 @@ class Executable:
 
     @property
     def parameters(self) -> list[Value]:
-        """Those that the caller gives."""
+        """The parameters that the caller gives; TileLang adds others for dynamic sizes."""
         return self._function.body.arguments[: self._grid.arity if self._grid else None]
 
     def run(

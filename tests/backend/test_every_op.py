@@ -20,7 +20,7 @@ UNIFIED = [
     if rule.name.startswith(VMI_PREFIX) and not rule.legacy and COMPILED.ptoas in rule.versions
 ]
 _BUFFER_BYTES = 1 << 15
-#: What docs/backend.md lists as not implemented, and layouts, which only an argument can have.
+#: What docs/lowering.md lists as not implemented, and layouts, which only an argument can have.
 _LEFT_OUT = re.compile(r'"merge"|"unpack"|tf32|vcvt .*(UZ|E4M3)>|layout<')
 
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.arithmetic import lane_wise
-from ptoas_check.backend.interpreter.encoding import Array, storage
+from ptoas_check.backend.interpreter.codecs import Array, storage
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.races import LOAD, STORE, VECTOR
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.transfers import LOADS, STORES, transfer_of
+from ptoas_check.validator.ir.arith import signed
 from ptoas_check.validator.ir.core import Value
 
 OPS = OpTable("pto.")
@@ -54,6 +55,9 @@ class Copier:
         fill: _Fill | None = None,
     ) -> None:
         """`levels` go from the inside out."""
+        least = min(signed(count, 64) for count in (length, *(it.repeats for it in levels)))
+        if least < 0:
+            raise Fault("run-fault", f"a copy cannot have a length or a count of {least}")
         if not all(level.repeats for level in levels):
             return
         self._core.spend(math.prod(level.repeats for level in levels))

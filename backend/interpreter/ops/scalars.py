@@ -11,7 +11,7 @@ import numpy as np
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter import arithmetic
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader, scalar_bits
-from ptoas_check.backend.interpreter.encoding import storage
+from ptoas_check.backend.interpreter.codecs import storage
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.races import SCALAR, VECTOR
 from ptoas_check.backend.interpreter.rounding import rounder, to_integer

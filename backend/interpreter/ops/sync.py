@@ -43,7 +43,7 @@ def _buffer_lock(step: Step) -> Execute:
         return lambda buffer, *mode: signal(pipe, buffer)
     if pipe.startswith("PIPE_") and isinstance(number, int):
         return partial(signal, pipe, number)
-    return lambda *_: races.barrier()  # a spelling that is not understood must not raise an alarm
+    return lambda *_: races.barrier()  # an unknown spelling must not cause a false race
 
 
 @OPS.of("barrier", signature="->")

@@ -13,7 +13,7 @@ import numpy as np
 from ptoas_check.backend.a2a3 import tiles
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.access import Access
-from ptoas_check.backend.interpreter.encoding import Array, decoder, storage
+from ptoas_check.backend.interpreter.codecs import Array, decoder, storage
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
 from ptoas_check.backend.interpreter.ops.dma import Copier, Repetition
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
@@ -31,7 +31,7 @@ class _Tile(NamedTuple):
     valid_cols: int
 
     def offsets(self, rows: int, cols: int) -> Array:
-        """Those of the elements in its top left corner."""
+        """The offsets of the first `cols` elements in each of its first `rows` rows."""
         self.shape.by_rows().check_fits(rows, cols)
         offsets: Array = np.add.outer(np.arange(rows) * self.shape.cols, np.arange(cols)).ravel()
         return offsets

@@ -10,7 +10,7 @@ from ptoas_check.backend.a2a3.config import fields_of
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.access import Access
 from ptoas_check.backend.interpreter.arithmetic import lane_wise
-from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
 from ptoas_check.backend.interpreter.races import VECTOR
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step

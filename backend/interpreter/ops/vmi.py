@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
-from ptoas_check.backend.interpreter.encoding import Array, storage
+from ptoas_check.backend.interpreter.codecs import Array, storage
 from ptoas_check.backend.interpreter.lanes import (
     active_before,
     deinterleaved,

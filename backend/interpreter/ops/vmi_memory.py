@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.encoding import Array, storage
+from ptoas_check.backend.interpreter.codecs import Array, storage
 from ptoas_check.backend.interpreter.lanes import active_before, deinterleaved, interleaved
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
 from ptoas_check.backend.interpreter.races import VECTOR

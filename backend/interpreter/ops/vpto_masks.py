@@ -8,7 +8,7 @@ import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.arithmetic import ON_BITS
-from ptoas_check.backend.interpreter.encoding import Array
+from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.lanes import predicate
 from ptoas_check.backend.interpreter.ops.vpto import HALVES
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.encoding import Array, Codec, storage
+from ptoas_check.backend.interpreter.codecs import Array, Codec, storage
 from ptoas_check.backend.interpreter.lanes import active_lanes, interleaved
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.ops import vmi_memory

@@ -225,6 +225,15 @@ MASK_FORM = re.sub(
             "mgather",
         ),
         (INDICES.text.replace("pto.tgather", "pto.tsel"), "not-implemented", "pto.tsel", "tsel"),
+        (INDICES.text.replace("f32, gm>", "f32, ub>"), "not-implemented", "pto.tload", "not in GM"),
+        (
+            INDICES.text.replace("return", "pto.tstore %c0\nreturn"),
+            *("not-implemented", "pto.tstore %c0", "this form"),
+        ),
+        (
+            INDICES.text.replace("offsets = [%c0,", "offsets = [%g8v,", 1),
+            *("not-implemented", "pto.partition_view", "this form"),
+        ),
         (INDICES.text.replace('"a3"', '"a5"'), "not-implemented", "func.func", "a5"),
     ],
 )

@@ -113,6 +113,14 @@ def gather_at(index):
             "misaligned-access",
             "byte 16 ",
         ),
+        (
+            [
+                "%n = arith.constant -1 : i64",
+                f"pto.mte_ub_ub %p, %p, %n nburst(%n, %n, %n) : {POINTER}, {POINTER}{', i64' * 4}",
+            ],
+            "run-fault",
+            "a count of -32",
+        ),
         (["%q = arith.divui %c8, %c0 : index"], "run-fault", "divides by zero"),
         (["pto.vadd %p : ptr<f32, ub>"], "run-fault", "its form is `T, T, mask -> T`"),
         (["%x = pto.vbr %c1 : index -> !pto.vreg<63xf32>"], "run-fault", "not a register"),
@@ -155,6 +163,21 @@ def test_arrays_keep_their_type_and_shape_and_are_not_written():
 def test_arguments_that_do_not_fit(arguments, words):
     with pytest.raises(ValueError, match=words):
         run(kernel(f"%p: {POINTER}, %n: i8"), *arguments)
+
+
+def test_a_scalar_may_be_an_array_of_no_dimensions():
+    text = kernel(f"%p: {POINTER}, %s: f32", f"pto.store_scalar %s, %p[%c0] : {POINTER}, f32")
+    assert run(text, BUFFER, np.array(2.5))[0][0] == 2.5
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_tensor_must_be_dense_and_have_data():
+    torch = pytest.importorskip("torch")
+    dense = torch.ones(4)
+    quantized = torch.quantize_per_tensor(dense, 1.0, 0, torch.quint8)
+    for tensor in (quantized, dense.to_sparse(), dense.to("meta")):
+        with pytest.raises(ValueError, match="not sparse, nested, quantized or meta"):
+            run(of_buffer(), tensor)
 
 
 def test_one_of_several_functions_must_be_named():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ptoas_check import Settings, load_rules
-from ptoas_check.backend.interpreter.encoding import decoder
+from ptoas_check.backend.interpreter.codecs import decoder
 from ptoas_check.backend.target.encodings import element_named
 from tests.backend.harness import apply, assert_same, run_vmi
 from tests.support import changed_rules
