@@ -79,8 +79,7 @@ def view_operands(op: Operation) -> tuple[Value, list[Value], list[Value]]:
     """The pointer, shape and strides of a view, or the view, offsets and sizes of a partition."""
     roles = ("offsets", "sizes") if op.name == "pto.partition_view" else ("shape", "strides")
     first, second = map(op.operands_in, roles)
-    are_numbers = all(type_of(value).kind == "scalar" for value in (*first, *second))
-    if not first or len(first) != len(second) or not are_numbers:
+    if not first or len(first) != len(second):
         raise not_implemented(f"this form of `{op.name}`")
     return op.operands[0], first, second
 

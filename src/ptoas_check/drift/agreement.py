@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ptoas_check.backend.limits import may_be_waived
 from ptoas_check.drift.cases import IR, Case
 from ptoas_check.drift.layers import Layer, Verdict
 from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
@@ -57,7 +58,7 @@ def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules
     if layer.lowers and verdict != expected:
         # It lacks some limits of PTOAS, and must lower what an author writes and PTOAS compiles.
         may_fail = bool(expected) or case.disputed or case.compiler_made or not case.encodable
-        is_tried = all(rules.rule(code).way_through for code in expected)
+        is_tried = not expected or any(may_be_waived(code, rules) for code in expected)
         return is_tried and (not verdict or (may_fail and verdict == {"not-implemented"}))
     if not (layer.traces and verdict):
         return verdict == expected

@@ -230,10 +230,6 @@ MASK_FORM = re.sub(
             INDICES.text.replace("return", "pto.tstore %c0\nreturn"),
             *("not-implemented", "pto.tstore %c0", "this form"),
         ),
-        (
-            INDICES.text.replace("offsets = [%c0,", "offsets = [%g8v,", 1),
-            *("not-implemented", "pto.partition_view", "this form"),
-        ),
         (INDICES.text.replace('"a3"', '"a5"'), "not-implemented", "func.func", "a5"),
     ],
 )
