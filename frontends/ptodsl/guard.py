@@ -102,6 +102,13 @@ class _Guard(threading.local):
                 self._trace.add_region_call(_REGION_OPS[function], site)
         return real()
 
+    def branch_assignment(self, real: partial[Any]) -> Any:
+        __tracebackhide__ = True
+        if self._trace:
+            with self._reporter.isolated():
+                self._trace.assign(real.args[0], real.keywords, current_call("assign"))
+        return real()
+
     def _build(self, call: TracedCall | None, build: Callable[[], Any]) -> Any:
         """Gives the call's ops its location, which the errors of PTOAS itself then show too."""
         __tracebackhide__ = True
@@ -135,6 +142,7 @@ def install_hooks(
                 patches.wrap(owner, name, partial(guard.other_call, name))
     patches.wrap(TracingRuntime, "build_module", guard.build_module)
     patches.wrap(TracingRuntime, "verify_module", guard.verify_module)
+    patches.wrap(pto.BranchHandle, "assign", guard.branch_assignment)
 
 
 def _functions(owner: object) -> Iterator[tuple[str, str]]:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from ptoas_check.frontends.common.calls import Site
+from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.ptodsl.module import TracedCall, read_module, region_key
 from ptoas_check.frontends.ptodsl.values import TracedValues, ir
-from ptoas_check.frontends.runtime.call_sites import user_frames
+from ptoas_check.frontends.runtime.call_sites import SourceCall, indexed_file, user_frames
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
-from ptoas_check.validator.ir.core import Program
+from ptoas_check.validator.ir.core import Program, Value
+from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.text import check_parsed
 
 
@@ -25,6 +28,7 @@ class Trace:
         self._calls: dict[Hashable, list[TracedCall]] = {}
         #: The latest call that builds each kind of op with regions.
         self._region_calls: dict[str, Site | None] = {}
+        self._branch_types: dict[tuple[object, str], Type | None] = {}
         self._delivered: set[tuple[str, Span]] = set()
 
     def values(self, site: Site) -> TracedValues:
@@ -49,6 +53,16 @@ class Trace:
         """Notes a loop, branch or scope. PTODSL builds its op later, without a location."""
         self._place_enclosing_op()
         self._region_calls[name] = site
+
+    def assign(self, branch: object, given: Mapping[str, object], call: SourceCall) -> None:
+        """Checks that both sides of a branch give each register the same type."""
+        __tracebackhide__ = True
+        values = self.values(call.site)
+        for name, each in given.items():
+            if isinstance(value := values.argument(each), Value) and is_register(value):
+                declared = self._branch_types.setdefault((branch, name), value.type)
+                values.session.assign(name, declared, value, _assignment_site(call, name))
+        values.session.flush(self.deliver)
 
     def _place_enclosing_op(self) -> None:
         op = ir.InsertionPoint.current.block.owner.operation
@@ -82,5 +96,15 @@ class Trace:
     def close(self) -> None:
         """No MLIR object may outlive the trace, even if a traceback refers to it."""
         self._calls.clear()
+        self._branch_types.clear()
         if self._values:
             self._values.clear()
+
+
+def _assignment_site(call: SourceCall, name: str) -> Site:
+    """The `assign` that PTODSL writes for an `if` is not in the source, but its target is."""
+    site, file = call.site, indexed_file(call.site.span.path)
+    is_written = call.node and called_name(call.node) == "assign"
+    if file and not is_written and (target := file.last_assignment(site.span.line, name)):
+        return site._replace(span=file.span(target))
+    return site

@@ -45,6 +45,7 @@ class IndexedFile(PythonFile):
         super().__init__(path, text)
         self.calls: list[ast.Call] = []
         self._loops: dict[str, list[ast.For]] = {}
+        self._stores: dict[str, list[ast.Name]] = {}
         self._on_line: dict[int, list[ast.Call]] = {}
         self._arguments: dict[ast.Call, dict[int | str | None, tuple[ast.expr, str]]] = {}
         self._targets: dict[ast.expr | None, ast.expr] = {}
@@ -61,6 +62,8 @@ class IndexedFile(PythonFile):
                 self._targets[node.value] = node.target
             elif isinstance(node, ast.For) and isinstance(node.target, ast.Name):
                 self._loops.setdefault(node.target.id, []).append(node)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                self._stores.setdefault(node.id, []).append(node)
             elif isinstance(node, ast.FunctionDef):
                 self._indents.add(node.col_offset)
 
@@ -80,6 +83,11 @@ class IndexedFile(PythonFile):
         """The innermost loop over `counter` that holds a line."""
         loops = reversed(self._loops.get(counter, []))
         return next((each for each in loops if each.lineno <= line <= (each.end_lineno or 0)), None)
+
+    def last_assignment(self, line: int, name: str) -> ast.Name | None:
+        """The last assignment to `name` that is not past a line."""
+        earlier = (each for each in self._stores.get(name, ()) if each.lineno <= line)
+        return max(earlier, key=self.span, default=None)
 
     def written(self, call: ast.Call) -> SourceCall:
         return SourceCall(Site(self.span(call), self.names_for(call)), self, call)

@@ -12,7 +12,7 @@ from ptoas_check.frontends.static.arithmetic import as_condition
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, Symbol
 from ptoas_check.frontends.static.expressions import conditions_for
 from ptoas_check.frontends.static.regions import Bindings, before, framed
-from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError, common_type
+from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError
 from ptoas_check.frontends.static.values import Expired, Foldable, KernelValue
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import I1
@@ -174,8 +174,9 @@ class _Mismatched(KernelValue):
     def __init__(
         self, machine: Machine, target: ast.Name, first: KernelValue, second: KernelValue
     ) -> None:
-        type = common_type(first.value.type, second.value.type)
-        super().__init__(machine.opaque(type, first, second).value)
+        joined = machine.join(first, second)
+        assert isinstance(joined, KernelValue)
+        super().__init__(joined.value)
         self._machine, self._scope, self._target = machine, machine.scope, target
         self._variable, self._second = Value(first.value.type, target.id), second.value
 

@@ -13,8 +13,8 @@ from ptoas_check.validator.diagnostics.model import Span, Unchecked
 
 #: The functions of PTODSL that build the vector ops of VPTO.
 PHYSICAL_FUNCTIONS = (
-    r"v(?!ec|reg|mi|ote)[a-z0-9_]+|p(?:[a-z]+_b\d+|and|x?or|not|sel|bitcast|(?:un)?pack|lds|st[su])"
-    r"|make_mask|chistv2"
+    r"v(?!ec|reg|mi$|ote)[a-z0-9_]+|make_mask|chistv2"
+    r"|p(?:[a-z]+_b\d+|and|x?or|not|sel|bitcast|(?:un)?pack|lds|st[su])"
 )
 _NAMESPACES = ("vmi", "simd")
 _MOST_FUNCTIONS_IN_A_PROOF = 32

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, sources
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
-from ptoas_check.validator.ir.core import Block
+from ptoas_check.validator.ir.core import Block, Operation, Value, walk
 from ptoas_check.validator.settings import ANY_VERSION
 
 Conditions = Sequence[PathCondition]
@@ -34,6 +34,21 @@ class Trace:
         self.inputs: set[Dependency] = set()
         #: Whether a test hands the finished kernel to code that is meant to fail.
         self.is_refusal_expected = False
+        #: The opaque values that stand for a name where two paths meet.
+        self.joins: list[Value] = []
+
+    def drop_unused_joins(self) -> None:
+        """A name that is not read again lets no register escape."""
+        ops = list(walk(self.module.operations)) if self.joins else []
+        uses = Counter(value for op in ops for value in op.operands)
+        unused: set[Operation] = set()
+        for value in reversed(self.joins):
+            if not uses[value] and value.producer:
+                uses.subtract(value.producer.operands)
+                unused.add(value.producer)
+        for block in {op.block for op in unused if op.block}:
+            block.operations[:] = [op for op in block.operations if op not in unused]
+        self.joins = []
 
 
 def with_sources(found: Diagnostic, inputs: Iterable[Dependency]) -> Diagnostic:
@@ -75,6 +90,7 @@ class Findings:
         """Adds the faults that only the whole of a trace shows."""
         if (session := trace.session) is None:
             return
+        trace.drop_unused_joins()
         for found in session.analyse_block(trace.module):
             found = with_sources(found, trace.inputs)
             conditions = trace.places.get(found.span, outer)

@@ -38,7 +38,7 @@ class Function(Model):
         self.name = getattr(node, "name", "<lambda>")
         self._machine = machine
         self.scope = next(scope for scope in machine.scope.chain() if not scope.is_class)
-        self._annotations: dict[str, object] = {}
+        self.annotations: dict[str, object] = {}
         self._annotation_scope = machine.scope
         #: The path conditions and the calls under which it was defined. They hold for its closure.
         self.conditions, self.definition_callers = machine.conditions, machine.callers
@@ -117,7 +117,7 @@ class Function(Model):
         with machine.inside(self._annotation_scope):
             for parameter in self.parameters:
                 if parameter.annotation:
-                    self._annotations[parameter.arg] = machine.evaluate(parameter.annotation)
+                    self.annotations[parameter.arg] = machine.evaluate(parameter.annotation)
         self._default_inputs += machine.reads[first:]
 
     def run(
@@ -170,7 +170,7 @@ class Function(Model):
             if id(value) in given or name not in nodes:
                 inputs = call.inputs_of(value)
             if convert and name in nodes:
-                value = convert(value, self._annotations.get(name))
+                value = convert(value, self.annotations.get(name))
                 if isinstance(value, KernelValue):
                     value.value.name = value.value.name or name
             machine.bind(name, value, inputs)

@@ -22,7 +22,7 @@ from ptoas_check.frontends.static.regions import (
     start_stop_step,
 )
 from ptoas_check.frontends.static.scopes import Language
-from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, common_type
+from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import KernelRange, KernelValue, Range, Variable, items_of
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import INDEX
@@ -258,20 +258,22 @@ class _KernelLoop:
         if isinstance(leaving, KernelValue) and (must_fit or type == variable.type):
             self._language.write(variable, leaving.value, target)
             return
-        machine.escape(leaving)
-        machine.builder.write(variable, machine.opaque(variable.type).value)
-        if not must_fit:
+        if entering.is_read:
+            machine.builder.write(variable, machine.opaque(variable.type).value)
+        if must_fit:
+            machine.escape(leaving)
+        else:
             del self._variables[target.id]
-            self._held[target.id] = machine.opaque(common_type(type, variable.type))
+            self._held[target.id] = leaving
 
     def _leave(self) -> None:
         machine, names = self._machine, self._machine.scope.names
         for name, held in self._held.items() if self._language.carries else ():
             if name in self._variables:
                 names[name] = KernelValue(machine.builder.read(self._variables[name]))
-            elif isinstance(held, KernelValue | int | float):
-                names[name] = machine.opaque(
-                    held.value.type if isinstance(held, KernelValue) else None
-                )
+            elif isinstance(held, KernelValue):
+                names[name] = machine.join(self._bindings.before[name], held)
+            elif isinstance(held, int | float):
+                names[name] = machine.opaque(None)
             else:
                 names[name] = machine.escape(names.get(name))

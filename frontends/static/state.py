@@ -298,7 +298,9 @@ class Machine(Budget, ABC):
         if left is right:
             return left
         if isinstance(left, KernelValue) and isinstance(right, KernelValue):
-            return self.opaque(common_type(left.value.type, right.value.type), left, right)
+            joined = self.opaque(common_type(left.value.type, right.value.type), left, right)
+            self.trace.joins.append(joined.value)
+            return joined
         if type(left) is type(right) and not isinstance(left, Mutable) and self.equal(left, right):
             return left
         if type(left) is tuple and type(right) is tuple and len(left) == len(right):

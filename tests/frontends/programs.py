@@ -79,6 +79,53 @@ PTODSL = {
         """,
         parameters="count: pto.i32",
     ),
+    "branches of two types": ptodsl(
+        """
+        if count > 0:
+            x = vmi.vload(floats, 0, size=64)
+        else:
+            x = vmi.vload(floats, 0, size=128)  # error: type-mismatch
+            vmi.vstore(x, floats, 256)
+        vmi.vstore(x, floats, 0)
+        """,
+        parameters="count: pto.i32",
+    ),
+    "name that is used again for another type": ptodsl(
+        """
+        x = vmi.vload(halves, 0, size=128)
+        vmi.vstore(x, halves, 128)
+        for row in range(4):
+            x = vmi.vload(floats, row * 64, size=64)
+            vmi.vstore(x, floats, 1024)
+        if count > 0:
+            x = vmi.vload(ints, 0, size=64)
+            vmi.vstore(x, ints, 64)
+        """,
+        parameters="count: pto.i32",
+    ),
+    "branch that changes a type": ptodsl(
+        """
+        x = vmi.vload(floats, 0, size=64)
+        if count > 0:
+            x = vmi.vload(floats, 0, size=128)  # error: type-mismatch
+        vmi.vstore(x, floats, 0)
+        """,
+        parameters="count: pto.i32",
+    ),
+    "explicit branches of two types": ptodsl(
+        """
+        with pto.if_(count > 0) as branch:
+            with branch.then_:
+                branch.assign(x=vmi.vload(floats, 0, size=64))
+            with branch.else_:
+                branch.assign(x=vmi.vload(halves, 0, size=64))  # error: type-mismatch
+        """,
+        parameters="count: pto.i32",
+    ),
+    "fewer indices than lanes": ptodsl("""
+        x, at = vmi.vload(floats, 0, size=128), vmi.vload(ints, 0, size=64)
+        y = vmi.vselr(x, at)  # error: op-lanes
+    """),
     "computed scalar": ptodsl(
         """
         x = vmi.vload(floats, 0, size=64)

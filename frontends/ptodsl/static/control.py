@@ -14,7 +14,14 @@ from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.regions import before, counting
 from ptoas_check.frontends.static.state import common_type
-from ptoas_check.frontends.static.values import Context, Invocation, KernelValue, Model, Native
+from ptoas_check.frontends.static.values import (
+    Context,
+    Invocation,
+    KernelValue,
+    Model,
+    Native,
+    items_of,
+)
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
@@ -32,19 +39,25 @@ class Subkernel(Decorated):
         self._library, self._const_expr = library, const_expr
         rewrites = options.argument(None, "ast_rewrite", True) is not False
         self._language = library if rewrites else None
+        returns = options.argument(None, "returns")
+        self._result_types = items_of(returns) or [returns]
 
     def call(self, call: Invocation) -> object:
         machine, builder = self._library.machine, self._library.builder
         operands: list[Value] = []
-        caller = builder.block
-        with builder.inside(machine.trace.module), builder.function(self.function.name, []) as op:
+        caller, name = builder.block, self.function.name
+        with builder.inside(machine.trace.module), builder.function(name, []) as op:
             with machine.restoring():
                 convert = partial(self._parameter, caller, op.body, operands)
                 result = self.function.run(call, self._language, convert)
             parts = result if type(result) is tuple else (result,)
-            builder.create(
-                "func.return", [each.value for each in parts if isinstance(each, KernelValue)]
-            )
+            values = [each.value for each in parts if isinstance(each, KernelValue)]
+            builder.create("func.return", values)
+        for at, each in enumerate(self.function.parameters):
+            declared = self.function.annotations.get(each.arg)
+            self._check_declared(each.arg, declared, call.argument(at, each.arg), call)
+        for part, declared in zip(parts, self._result_types, strict=False):
+            self._check_declared(f"{name}(...)", declared, part, call)
         returned = iter(builder.call(op, operands).results)
         if result is None or result is NotImplemented:
             return result
@@ -54,16 +67,21 @@ class Subkernel(Decorated):
         )
         return parts if type(result) is tuple else parts[0]
 
+    def _check_declared(self, name: str, declared: object, value: object, call: Invocation) -> None:
+        """PTODSL converts scalars, but a register must have the type that is declared."""
+        library, type = self._library, _declared_type(declared)
+        if type and type.is_virtual and isinstance(value, KernelValue):
+            with library.checking():
+                library.session.assign(name, type, value.value, library.machine.site(call.node))
+
     def _parameter(
         self, caller: Block, body: Block, operands: list[Value], value: object, annotation: object
     ) -> object:
-        machine = self._library.machine
-        type = _declared_type(annotation)
+        machine, type = self._library.machine, _declared_type(annotation)
         if annotation is None and isinstance(value, int) and not isinstance(value, bool):
             type = INDEX
-        if annotation is self._const_expr or not (
-            type or isinstance(value, KernelValue | int | float)
-        ):
+        is_operand = type or isinstance(value, KernelValue | int | float)
+        if annotation is self._const_expr or not is_operand:
             return value
         with machine.builder.inside(caller):
             if type and type.kind == "scalar":

@@ -75,7 +75,7 @@ PORTABLE = {
     *("size", "declared register", "64-bit register", "64-bit scalar", "element", "mask"),
     *("global memory", "pointer arithmetic", "scalar without a mask", "implicit saturate"),
     *("reassoc", "wrong keyword", "unrolled loop", "between ops", "tile gather"),
-    *("through a loop", "legal, with DMA and a branch"),
+    *("through a loop", "legal, with DMA and a branch", "explicit branches of two types"),
 }
 
 

@@ -22,6 +22,7 @@ _OPS = (
     "getattr(pto.vmi, other.name)(1, size=96)",
     "other.call(pto.vmi.create_mask, 1, size=96)",
     "pto.vlds(1, size=96)",
+    "pto.vmins(1, size=96)",
 )
 _EXPRESSIONS = (
     *("{}", "other.use({})", "other.flag and {}", "[{} for _ in other.items]", "f'{{{}}}'"),

@@ -37,6 +37,19 @@ def test_a_kernel_earns_what_it_is_marked_with(text):
     assert report.diagnostics or report.unchecked == ()
 
 
+@pytest.mark.parametrize(
+    ("given", "returned", "at_fault"), [(64, 64, []), (128, 64, ["x"]), (64, 128, ["twice(...)"])]
+)
+def test_a_function_takes_and_returns_the_registers_that_it_declares(given, returned, at_fault):
+    function = f"""
+        @pto.func(returns=vmi.vreg({returned}, pto.f32))
+        def twice(x: vmi.vreg({given}, pto.f32)):
+            return vmi.vadd(x, x)
+    """
+    report = static(ptodsl("twice(vmi.vload(floats, 0, size=64))", function))
+    assert [found.value for found in report.errors if found.code == "type-mismatch"] == at_fault
+
+
 def test_nothing_is_run_and_no_frontend_is_imported(tmp_path):
     for language in BUILDERS:
         write(tmp_path / f"{language}_k.py", with_builder(language, "build(96)\nopen('ran', 'w')"))

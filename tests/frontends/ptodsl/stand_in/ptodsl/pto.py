@@ -54,9 +54,18 @@ def vecscope():
     return body
 
 
+class BranchHandle:
+    def __init__(self):
+        self.then_, self.else_ = ir.Block(), ir.Block()
+
+    def assign(self, **values):
+        """Only the guard looks at the values: the stand-in's branches have no results."""
+
+
 def if_(condition):
-    ir.Operation("scf.if", "%", [condition._value], blocks=[body := ir.Block()])
-    return nullcontext(SimpleNamespace(then_=body))
+    branch = BranchHandle()
+    ir.Operation("scf.if", "%", [condition._value], blocks=[branch.then_])
+    return nullcontext(branch)
 
 
 def for_(start, stop, *, step):
