@@ -32,6 +32,17 @@ def rows(stride, groups, lanes, element="f32", op="vload"):
     return f"vstore %x, {place} : {register}, {pointer}"
 
 
+def narrowing_store(groups):
+    place = f"%p[%c0], %c{64 // groups} {{group = {groups}}}"
+    return f"vstore %x, {place} : vreg<64xui32>, ptr<ui8, ub>"
+
+
+def split(channels):
+    names = ", ".join(f"%part{at}" for at in range(channels))
+    parts = ", ".join([f"vreg<{8 // channels}xf32>"] * channels)
+    return f'{names} = "pto.vmi.channel_split"(%x) : (vreg<8xf32>) -> ({parts})'
+
+
 def convert(source, result, attributes=""):
     return f"%y = vcvt %x {{{attributes}}} : vreg<128x{source}> -> vreg<128x{result}>"
 
@@ -72,6 +83,12 @@ def gather(memory, offsets, result):
             "memory-element",
         ),
         (gather("f16", "i32", "f16"), "element-lowering", "offset-lowering"),
+        (f'vstore %x, %p[%c0], %m {{pmode = "merge"}} : {V}, {P}, {M}', "merge-mode", ""),
+        (f'%y = vload %p[%c0] {{pmode = "merge"}} : {P} -> {V}', "merge-mode", "merge-mode"),
+        (narrowing_store(groups=8), "", ""),
+        (narrowing_store(groups=4), "group-lowering", "group-lowering"),
+        (split(4), "", ""),
+        (split(8), "no-lowering", "no-lowering"),
         (f"%a, %b = deinterleave_extf %x : vreg<128xbf16> -> {V}, {V}", "op-version", ""),
     ],
 )
@@ -92,6 +109,25 @@ def test_a_load_of_one_value_for_each_group_is_fused_into_its_broadcast(lanes, o
     assert diagnose(text, ptoas="next") == ()
 
 
+def test_no_lane_count_is_offered_that_is_less_than_the_groups():
+    (found,) = diagnose(kernel(rows(3, 8, 8)), ptoas="next")
+    assert (found.code, found.expected) == ("group-lowering", ())
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        [rows(8, 8, 64, op="vstore")],
+        [rows(1, 8, 8), f"%z = vbrc %y {{group = 8}} : vreg<8xf32> -> {V}"],
+    ],
+)
+def test_adjoining_groups_and_broadcast_loads_no_longer_need_alignment(statements):
+    text = kernel(*(each.replace("%p[%c0]", "%p[%c3]") for each in statements))
+    (found,) = diagnose(text)
+    assert (found.code, found.versions) == ("unaligned-offset", ("0.60",))
+    assert found.notes[-1].endswith("it is gone in next")
+
+
 @pytest.mark.parametrize(
     ("source", "other", "line", "old", "new"),
     [
@@ -102,6 +138,7 @@ def test_a_load_of_one_value_for_each_group_is_fused_into_its_broadcast(lanes, o
         ("f32", "si16", "pto.vmi.vscatter(x, p, other, m)", "offset-type", ""),
         ("f16", "f16", "pto.vmi.vsstb(x, q, 0, 2, m)", "", "op-version"),
         ("f16", "f16", 'pto.vmi.vstore(x, q, 0, m, pmode="zero")', "", "removed-argument"),
+        ("f32", "ui32", "pto.vmi.vstore(pto.vmi.vgatherb(p, other, m), p, 0)", "no-lowering", ""),
     ],
 )
 def test_ptodsl(source, other, line, old, new):
@@ -111,3 +148,22 @@ def test_ptodsl(source, other, line, old, new):
 
     assert [errors(check("0.60")), errors(check("next"))] == [old, new]
     assert {found.severity for found in check("any")} == {"error" if old and new else "warning"}
+
+
+@pytest.mark.parametrize(
+    ("ptoas", "keyword", "other"), [("0.60", "elem", "dtype"), ("next", "dtype", "elem")]
+)
+def test_the_keyword_of_a_register_s_element_has_changed(ptoas, keyword, other):
+    def refusals(name):
+        text = PTODSL.format("f32", "f32", f"pto.vmi.vreg(128, {name}=pto.f32)")
+        return errors(check_text(text, path="k.py", settings=Settings(ptoas=ptoas)).diagnostics)
+
+    assert [refusals(keyword), refusals(other)] == ["", "argument-conflict"]
+
+
+def test_ptodsl_makes_offsets_unsigned_for_vgather_but_not_for_vgatherb():
+    def refusals(function):
+        text = PTODSL.format("f32", "si32", f"pto.vmi.{function}(p, other, m)")
+        return errors(check_text(text, path="k.py", settings=Settings(ptoas="next")).diagnostics)
+
+    assert [refusals("vgather"), refusals("vgatherb")] == ["", "offset-type"]
