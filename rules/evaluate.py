@@ -22,7 +22,7 @@ class _Absent:
 ABSENT = _Absent()
 
 _NO_ANSWER = (ArithmeticError, AttributeError, TypeError, ValueError)
-# What a name such as `i64` is, to rules that do not list it: known to be none of their kinds.
+# The properties of an element type that the rules do not list, such as `i64`.
 _UNLISTED = {"bits": 0, "kind": "other", "sign": "none", "packs": 1}
 
 
@@ -137,7 +137,7 @@ def _strict(function: Callable[..., Any], *operands: Evaluator) -> Evaluator:
 
 
 def _with_constant(function: Callable[..., Any], left: Evaluator, right: object) -> Evaluator:
-    """As `_strict`, for the shape that most conditions have."""
+    """A faster `_strict` for a constant right operand, which most conditions have."""
 
     def evaluate(bindings: Bindings) -> Any:
         value = left(bindings)

@@ -3,7 +3,8 @@
 A *version* is a state of PTOAS whose rules were run or read. A *release* is a number that users
 install. Entries of the rules file state facts about some of these, and a *rule set* takes each
 entry at its nearest fact: `0.76` at the nearest earlier one, and `0.76+` at the nearest later one.
-A program is checked under both, so that it gets an error only where both refuse it.
+A program is checked under both, so that it gets an error only where both refuse it. The *points*
+of the timeline are the versions and the numbered releases, oldest first.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ class VersionError(ValueError):
 
 
 class Scope(NamedTuple):
-    """How far a fault holds."""
+    """The severity of a fault, and the versions that it holds for."""
 
     severity: Literal["error", "warning"]
     #: The versions that have it, unless it holds for everything asked about.
@@ -60,7 +61,7 @@ class Timeline:
         equivalents: Mapping[str, str] | None = None,
     ) -> None:
         """`releases` maps each name to the points that it lies between, or to none if it is one."""
-        #: For each rule set, the one that stands for all those with the same rules.
+        #: Maps rule sets with equal rules to one of them, so that they are checked once.
         self.equivalents = equivalents or {}
         self._selected: dict[str, tuple[str, ...]] = {}
         self._scopes: dict[tuple[str, tuple[str, ...], tuple[str, ...]], Scope | None] = {}
@@ -85,7 +86,7 @@ class Timeline:
             self._selected[name] = tuple({self.equivalents.get(each, each): None for each in sets})
         return self._selected[name]
 
-    def versions_round(self, name: str) -> tuple[str, ...]:
+    def enclosing_versions(self, name: str) -> tuple[str, ...]:
         """The version that a release is, or the two that it lies between."""
         first, last = map(self.points.index, self._between.get(name) or self._neighbours(name))
         earlier = [each for each in self.points[: first + 1] if each in self.versions]
@@ -164,7 +165,7 @@ class Timeline:
         return tuple(dict.fromkeys((earlier, later if later in ends else later + _LATER)))
 
     def _neighbours(self, name: str) -> tuple[str, str]:
-        """The points round a release that is not listed."""
+        """The points on either side of a release that is not listed."""
         series, number = release_number(name) or ("", ())
         listed = sorted(
             (found[1], ends)
@@ -189,7 +190,10 @@ class Timeline:
         choices = ", ".join([ANY_VERSION, *self.versions, INSTALLED])
         if oldest:
             choices += f", or a release from {' or '.join(oldest.values())} on"
+        # Such as `0.1.9` for `vmi-0.1.9`, or `0.7` for `0.70`.
+        meant = [each for each in self._between if each.endswith(f"-{name}") or each == f"{name}0"]
         why = ", which is older than every release that the rules know" if too_old else ""
+        why = f" (did you mean `{meant[0]}`?)" if meant else why
         return f"ptoas cannot be `{name}`{why}; choose from {choices}"
 
 
@@ -206,7 +210,7 @@ def installed_release() -> str:
         return series + (number["number"] if number else written)
     raise VersionError(
         f"ptoas cannot be `{INSTALLED}`: neither {' nor '.join(_DISTRIBUTIONS)} is installed in "
-        "this Python environment; name the release, as `ptoas --version` prints it"
+        "this Python environment; name the release instead, such as 0.76 or vmi-0.1.9"
     )
 
 

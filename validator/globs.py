@@ -16,13 +16,22 @@ class Glob:
         """Raises `ValueError` for a malformed pattern. A relative one starts at `root`."""
         escaped_root = re.sub(r"[][{}*?\\]", r"\\\g<0>", _with_slashes(root))
         whole = pattern if os.path.isabs(pattern) else f"{escaped_root}/{pattern}"
-        self._name = _compiled(pattern)
-        self._path = _compiled(posixpath.normpath(whole))
+        self._has_slash = "/" in pattern
+        self._as_written = _compiled(pattern)
+        self._from_root = _compiled(posixpath.normpath(whole))
 
     def matches(self, path: str) -> bool:
-        """Whether it matches the whole path, or its last part."""
+        """For `per-file-ignores`: whether it matches the path from the root, or the last name."""
         whole = _with_slashes(os.path.abspath(path))
-        return bool(self._path.fullmatch(whole) or self._name.fullmatch(whole.rpartition("/")[2]))
+        name = posixpath.basename(whole)
+        return bool(self._from_root.fullmatch(whole) or self._as_written.fullmatch(name))
+
+    def excludes(self, path: str) -> bool:
+        """For `exclude`, where Ruff also tries a pattern without `/` on the absolute path."""
+        whole = _with_slashes(os.path.abspath(path))
+        if self._has_slash:
+            return bool(self._from_root.fullmatch(whole))
+        return self.matches(path) or bool(self._as_written.fullmatch(whole))
 
 
 def _with_slashes(path: str) -> str:

@@ -34,7 +34,7 @@ class Settings(NamedTuple):
     stage: str = "lowering"
     #: The target of a program that names none.
     target: str | None = None
-    #: The path of a rules file to use in place of the built-in one.
+    #: The path of a rules file that replaces or extends the built-in one.
     rules: str | None = None
     #: If not empty, only these rule codes are reported.
     select: tuple[str, ...] = ()
@@ -81,7 +81,7 @@ class Project:
 
     def excludes(self, path: str) -> bool:
         """Whether `exclude` matches this file or folder itself."""
-        return any(glob.matches(path) for glob in self._excluded)
+        return any(glob.excludes(path) for glob in self._excluded)
 
     def ignored_in(self, path: str) -> tuple[str, ...]:
         """The codes that `per-file-ignores` lists for a file."""
@@ -147,7 +147,7 @@ def is_excluded(path: str) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _read_project(path: str, *_version: int) -> Project | None:
+def _read_project(path: str, *_cache_key: int) -> Project | None:
     try:
         text = read_text(path)
     except UnreadableError as error:

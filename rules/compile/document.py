@@ -19,7 +19,7 @@ BUILT_IN_NAME = "builtin"
 
 
 class _Pairs(list[tuple[str, Any]]):
-    """A JSON object as written, before a repeated key can hide another."""
+    """A JSON object as a list of pairs, which keeps repeated keys."""
 
 
 def read_document(data: bytes, built_in: bytes, problems: Problems) -> Any:

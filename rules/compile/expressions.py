@@ -47,7 +47,10 @@ class Expressions:
         self._domains, self._problems = domains, problems
 
     def compile(self, text: str, names: Collection[str], path: Path, wanted: Sort = ANY) -> Tree:
-        """`names` are what `text` may use, best with their sorts. A faulty text is unknown."""
+        """`names` are those that `text` may use; a mapping also gives their sorts.
+
+        A faulty text is reported, and compiles to `UNKNOWN`.
+        """
         compiler = _Compiler(self._constants, self._terms, names, path)
         tree = self._problems.attempt(partial(compiler.parse, text, 0)) or UNKNOWN
         self.check(tree, names, wanted, path)

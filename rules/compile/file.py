@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.conversions import compile_conversions
 from ptoas_check.rules.compile.document import read_document, read_model
 from ptoas_check.rules.compile.layout import compile_flow
@@ -13,50 +14,50 @@ from ptoas_check.rules.compile.ops import compile_op, compile_type
 from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.compile.surfaces import compile_surfaces
 from ptoas_check.rules.compile.target import compile_target
-from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.table import ENGINE_CODES, PLACEHOLDERS, full_name
 
 
 def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[str, Any]:
-    """Raises `RulesError` with every fault that does not follow from another.
+    """Raises `RulesError` with every independent fault.
 
-    Entries that can never take effect are faults, but an older format has them only if `strict`.
+    An entry that can never take effect is a fault; in a file of format 1, only if `strict`.
     """
     problems = Problems()
     document = read_document(data, built_in, problems)
-    words = Vocabulary(read_model(document, problems), problems)
-    problems.strict = strict or not problems.supplied  # only a migration supplies anything
-    file, attempt = words.file, problems.attempt
-    words.require(ENGINE_CODES, file.rules, "rule code, and the engine reports it", ("rules",))
+    context = Context(read_model(document, problems), problems)
+    problems.strict = strict or not problems.migrated
+    file, attempt = context.file, problems.attempt
+    context.require(ENGINE_CODES, file.rules, "rule code, and the engine reports it", ("rules",))
     ops = {
-        full_name(key): attempt(partial(compile_op, words, key, op)) for key, op in file.ops.items()
+        full_name(key): attempt(partial(compile_op, context, key, op))
+        for key, op in file.ops.items()
     }
     table = {
-        **_definitions(words),
-        "types": {kind: attempt(partial(compile_type, words, kind)) for kind in file.types},
+        **_definitions(context),
+        "types": {kind: attempt(partial(compile_type, context, kind)) for kind in file.types},
         "ops": ops,
-        "missing_ops": _missing_ops(words),
-        "conversions": attempt(partial(compile_conversions, words)),
-        "rules": {code: attempt(partial(_rule, words, code)) for code in file.rules},
-        **(attempt(partial(compile_target, words)) or {}),
+        "missing_ops": _missing_ops(context),
+        "conversions": attempt(partial(compile_conversions, context)),
+        "rules": {code: attempt(partial(_rule, context, code)) for code in file.rules},
+        **(attempt(partial(compile_target, context)) or {}),
     }
     # These tables describe ops, so an op that did not compile would give false faults in them.
     if all(ops.values()):
         steps = {"memory": compile_memory, "flow": compile_flow, "surfaces": compile_surfaces}
-        table |= {key: attempt(partial(step, words, table)) for key, step in steps.items()}
+        table |= {key: attempt(partial(step, context, table)) for key, step in steps.items()}
     problems.raise_any()
     for op in filter(None, ops.values()):
         for signature in (op["common"], *op["cases"]):
             del signature["names"]
-    return {**table, "equivalents": words.equivalents()}
+    return {**table, "equivalents": context.equivalents()}
 
 
-def _definitions(words: Vocabulary) -> dict[str, Any]:
-    file, timeline = words.file, words.timeline
+def _definitions(context: Context) -> dict[str, Any]:
+    file, timeline = context.file, context.timeline
     for name, release in file.releases.items():
-        words.require(release.between, timeline.points, "version", ("releases", name, "between"))
+        context.require(release.between, timeline.points, "version", ("releases", name, "between"))
     existence = {
-        name: (words.versions(entry, (key, name)), words.unknown_in(entry, (key, name)))
+        name: tuple(context.version_range(entry, (key, name)).values())
         for key, entries in (("elements", file.elements), ("spaces", file.spaces))
         for name, entry in entries.items()
     }
@@ -68,26 +69,28 @@ def _definitions(words: Vocabulary) -> dict[str, Any]:
         ),
         "versions": {name: file.versions[name].model_dump() for name in timeline.versions},
         "targets": tuple(file.targets),
-        "sets": words.sets,
+        "sets": context.sets,
         "existence": existence,
     }
 
 
-def _missing_ops(words: Vocabulary) -> dict[str, tuple[str | None, str | None]]:
+def _missing_ops(context: Context) -> dict[str, tuple[str | None, str | None]]:
     found: dict[str, tuple[str | None, str | None]] = {}
-    for index, row in enumerate(words.file.missing_ops):
+    for index, row in enumerate(context.file.missing_ops):
         path = ("missing_ops", index)
-        if words.require(filter(None, [row.use]), words.file.ops, "op", path):
-            names = [name for name in words.members(row.names, path) if name not in words.file.ops]
+        if context.require(filter(None, [row.use]), context.file.ops, "op", path):
+            names = [
+                name for name in context.members(row.names, path) if name not in context.file.ops
+            ]
             found |= dict.fromkeys(names, (row.use, row.help))
     return found
 
 
-def _rule(words: Vocabulary, code: str) -> dict[str, Any]:
-    rule, path = words.file.rules[code], ("rules", code)
-    words.require(rule.profiles or (), words.file.profiles, "profile", (*path, "profiles"))
+def _rule(context: Context, code: str) -> dict[str, Any]:
+    rule, path = context.file.rules[code], ("rules", code)
+    context.require(rule.profiles or (), context.file.profiles, "profile", (*path, "profiles"))
     templates = {
-        f"{key}_template": words.expressions.template(text, (), PLACEHOLDERS, (*path, key))
+        f"{key}_template": context.expressions.template(text, (), PLACEHOLDERS, (*path, key))
         for key, text in (("message", rule.message), ("help", rule.help))
     }
     return {"code": code, **rule.model_dump(), **templates}

@@ -6,14 +6,14 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.signatures import Patterns
-from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.schema.file import Template
 
 
 def compile_forms(
-    words: Vocabulary,
+    context: Context,
     templates: Sequence[Template],
     signatures: Sequence[Mapping[str, Any]],
     operands: Patterns,
@@ -33,9 +33,9 @@ def compile_forms(
         literal = re.search(r"\[?'(\w+)'\]?", body)
         shape = re.sub(r"\[?'\w+'\]?", "#", body)
         roles = re.findall(r"\w+\b(?!\()", shape)
-        words.require(roles, operands, "operand", (*path, "syntax"))
+        context.require(roles, operands, "operand", (*path, "syntax"))
         attributes = filter(None, (selector, literal and literal[1]))
-        words.require(attributes, arguments, "attribute", (*path, "syntax"))
+        context.require(attributes, arguments, "attribute", (*path, "syntax"))
         listings = (
             tuple(role for role in roles if role not in left_out)
             for left_out in (untyped, always_untyped)
@@ -54,7 +54,7 @@ def compile_forms(
             }
             for typed in dict.fromkeys(listings)
         ]
-    return words.shared(tuple(forms))
+    return context.intern(tuple(forms))
 
 
 def _plain_lists(operands: Patterns) -> Iterator[str]:

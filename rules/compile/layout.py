@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.expressions import nodes
 from ptoas_check.rules.compile.signatures import valued_operands
-from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.evaluate import Tree
 from ptoas_check.rules.schema.layout import Behaviour, Limit, Rows, Seed
@@ -18,10 +18,12 @@ _ANY = "*"
 _INSERTED_NAMES = ("N", "T", "U")
 
 
-def compile_flow(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
-    """Also notes in `table` which operands' values the behaviours of each op read."""
-    flow, path = words.file.flow, ("flow",)
-    words.require(flow.inserted.values(), _behaviour_names(words), "behaviour", (*path, "inserted"))
+def compile_flow(context: Context, table: dict[str, Any]) -> dict[str, Any]:
+    """Also adds to each op's `valued` the operands whose values its behaviours read."""
+    flow, path = context.file.flow, ("flow",)
+    context.require(
+        flow.inserted.values(), _behaviour_names(context), "behaviour", (*path, "inserted")
+    )
     behaviours = {}
     by_op: dict[str, tuple[str, ...]] = {}
     reading_masks = set()
@@ -30,11 +32,11 @@ def compile_flow(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
         if written.name in behaviours:
             raise fault(at, f"there are two behaviours named `{written.name}`")
         ops = [full_name(op) for op in (*written.ops, *written.legacy)]
-        words.require(ops, table["ops"], "op", (*at, "ops"))
+        context.require(ops, table["ops"], "op", (*at, "ops"))
         entries = {op: table["ops"][op] for op in ops if op in table["ops"]}
         names = {name for entry in entries.values() for name in _names_of(entry)}
         names.update(_INSERTED_NAMES if written.name in flow.inserted.values() else ())
-        behaviours[written.name], trees = _behaviour(words, written, names, at)
+        behaviours[written.name], trees = _behaviour(context, written, names, at)
         read = {*valued_operands(trees)} - (masks := _masks_read(trees))
         for op, entry in entries.items():
             by_op[op] = (*by_op.get(op, ()), written.name)
@@ -45,12 +47,11 @@ def compile_flow(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
             if not masks.isdisjoint(entry["operands"]):
                 reading_masks.add(op)
     return {
-        "versions": words.versions(flow, path),
-        "unknown_in": words.unknown_in(flow, path),
-        "when": words.expressions.compile(flow.when, ["N"], (*path, "when")),
+        **context.version_range(flow, path),
+        "when": context.expressions.compile(flow.when, ["N"], (*path, "when")),
         "layouts": tuple((each.name, _fields(each.name), each.summary) for each in flow.layouts),
         "widening": {
-            int(times): _rows(words, rows, (*path, "widening", times))
+            int(times): _rows(context, rows, (*path, "widening", times))
             for times, rows in flow.widening.items()
         },
         "behaviours": behaviours,
@@ -60,12 +61,12 @@ def compile_flow(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _behaviour_names(words: Vocabulary) -> list[str]:
-    return [each.name for each in words.file.flow.behaviours]
+def _behaviour_names(context: Context) -> list[str]:
+    return [each.name for each in context.file.flow.behaviours]
 
 
-def _layout_names(words: Vocabulary) -> list[str]:
-    return [each.name for each in words.file.flow.layouts]
+def _layout_names(context: Context) -> list[str]:
+    return [each.name for each in context.file.flow.layouts]
 
 
 def _names_of(op: dict[str, Any]) -> set[str]:
@@ -73,7 +74,7 @@ def _names_of(op: dict[str, Any]) -> set[str]:
 
 
 def _masks_read(trees: Iterable[Tree]) -> set[str]:
-    """The masks of which `trees` ask whether every lane is on."""
+    """The masks whose `all_active` the trees read."""
     parts = (node for tree in trees for node in nodes(tree))
     return {node[2][1] for node in parts if node[:2] == ("property", "all_active")}
 
@@ -94,29 +95,29 @@ def _fields(name: str) -> dict[str, str | int]:
 
 
 def _behaviour(
-    words: Vocabulary, written: Behaviour, names: Collection[str], path: Path
+    context: Context, written: Behaviour, names: Collection[str], path: Path
 ) -> tuple[dict[str, Any], list[Tree]]:
-    phases, layouts = words.file.flow.phases, _layout_names(words)
+    phases, layouts = context.file.flow.phases, _layout_names(context)
     trees = []
 
     def expression(text: str, *key: str | int) -> Tree:
-        trees.append(words.expressions.compile(text, names, (*path, *key)))
+        trees.append(context.expressions.compile(text, names, (*path, *key)))
         return trees[-1]
 
     def guarded(key: str, index: int, entry: Rows | Seed | Limit, *parts: Any) -> tuple[Any, ...]:
-        versions = words.versions(entry, (*path, key, index))
+        versions = context.versions(entry, (*path, key, index))
         return versions, expression(entry.when, key, index), parts
 
     named = [written.fallback, *(seed.layout for seed in written.seeds)]
     named += [layout for limit in written.limits for layout in limit.layouts or ()]
-    words.require(filter(None, named), layouts, "layout", path)
-    words.require([seed.phase for seed in written.seeds], phases, "phase", (*path, "seeds"))
-    words.require([each.rule for each in written.limits], words.file.rules, "rule", path)
-    words.require([*written.ignores, *written.never_reads], names, "operand", path)
+    context.require(filter(None, named), layouts, "layout", path)
+    context.require([seed.phase for seed in written.seeds], phases, "phase", (*path, "seeds"))
+    context.require([each.rule for each in written.limits], context.file.rules, "rule", path)
+    context.require([*written.ignores, *written.never_reads], names, "operand", path)
     combined = [*written.combines, *written.combines.values()]
-    words.require(combined, _behaviour_names(words), "behaviour", (*path, "combines"))
+    context.require(combined, _behaviour_names(context), "behaviour", (*path, "combines"))
     compiled = {
-        "versions": words.versions(written, path),
+        "versions": context.versions(written, path),
         # Operands and attributes; an op that has no such name is taken to leave it out.
         "arguments": tuple(sorted(name for name in names if name.islower())),
         **{key: expression(getattr(written, key), key) for key in ("when", "partial")},
@@ -127,7 +128,7 @@ def _behaviour(
             name: expression(when, "rewritten_by") for name, when in written.rewritten_by.items()
         },
         "rows": tuple(
-            guarded("rows", at, rows, *_rows(words, rows.are, (*path, "rows", at)))
+            guarded("rows", at, rows, *_rows(context, rows.are, (*path, "rows", at)))
             for at, rows in enumerate(written.rows)
         ),
         "seeds": tuple(
@@ -136,33 +137,28 @@ def _behaviour(
             if seed.phase in phases
         ),
         "limits": tuple(
-            guarded(
-                "limits",
-                at,
-                it,
-                it.on,
-                it.layouts or layouts,
-                it.rule,
-                it.detail,
-                it.help,
-                it.surfaces,
-            )
-            for at, it in enumerate(written.limits)
+            guarded("limits", at, limit, *_limit(limit, layouts))
+            for at, limit in enumerate(written.limits)
         ),
     }
     return {**written.model_dump(exclude={"ops", "legacy"}), **compiled}, trees
 
 
-def _rows(words: Vocabulary, texts: list[str], path: Path) -> tuple[tuple[str, str], ...]:
-    """A side that the op lacks is the empty text."""
-    layouts = _layout_names(words)
+def _limit(limit: Limit, every_layout: list[str]) -> tuple[Any, ...]:
+    layouts = limit.layouts or every_layout
+    return limit.on, layouts, limit.rule, limit.detail, limit.help, limit.surfaces
+
+
+def _rows(context: Context, texts: list[str], path: Path) -> tuple[tuple[str, str], ...]:
+    """Pairs of operand and result layouts, with "" where the op has no operand or no result."""
+    layouts = _layout_names(context)
     rows: list[tuple[str, str]] = []
     for text in texts:
         left, arrow, right = (part.strip() for part in text.partition("->"))
         if not arrow:
             raise fault(path, f"`{text}` is not a row; write `operands -> results`")
         both_ways, left = left.endswith("<"), left.removesuffix("<").strip()
-        words.require({left, right} - {"", _ANY}, layouts, "layout", path)
+        context.require({left, right} - {"", _ANY}, layouts, "layout", path)
         each = layouts if _ANY in (left, right) else [""]
         rows += [(left.replace(_ANY, any_), right.replace(_ANY, any_)) for any_ in each]
         rows += [(right, left)] * both_ways

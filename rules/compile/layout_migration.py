@@ -38,7 +38,7 @@ _RELAYOUTS = {"relayout": "moves", "mask_relayout": "mask_moves"}
 
 
 def migrate_layout(document: dict[str, Any]) -> None:
-    """What format 1 did not have either is left in place, for the schema to refuse."""
+    """Keys that format 1 did not have are left in place, for the schema to refuse."""
     if not (flow := document.get("flow")):
         return
     behaviours = [_behaviour(*each) for each in flow.get("behaviours", {}).items()]
@@ -54,7 +54,7 @@ def migrate_layout(document: dict[str, Any]) -> None:
         behaviours.append({"name": name, "transfers": False, "rows": rows})
         inserted[name] = name
     layouts = flow.get("layouts", {}).items()
-    flow["layouts"] = [{"name": _renamed(name), "summary": words} for name, words in layouts]
+    flow["layouts"] = [{"name": _renamed(name), "summary": text} for name, text in layouts]
     flow.update(phases=flow.pop("ranks", []), behaviours=behaviours, inserted=inserted)
 
 

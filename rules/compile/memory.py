@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.sorts import BOOL, ELEMENT, INT, TEXT, TILE
-from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.evaluate import Tree
 from ptoas_check.rules.schema.entry import Names
@@ -24,19 +24,21 @@ _CODES = (
 _TILE_NAMES = {"dst": TILE, "U": ELEMENT}
 
 
-def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
-    memory, path = words.file.memory, ("memory",)
+def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
+    memory, path = context.file.memory, ("memory",)
     for key in ("ub_bytes", "usable_bytes"):
-        words.require(getattr(memory, key), words.file.targets, "target", (*path, key))
-    words.require(memory.tile_alignment, words.file.spaces, "space", (*path, "tile_alignment"))
+        context.require(getattr(memory, key), context.file.targets, "target", (*path, key))
+    context.require(memory.tile_alignment, context.file.spaces, "space", (*path, "tile_alignment"))
     if memory != Memory():
-        words.require(_CODES, words.file.rules, "rule code, and `memory` reports it", ("rules",))
+        context.require(
+            _CODES, context.file.rules, "rule code, and `memory` reports it", ("rules",)
+        )
     by_op: dict[str, list[dict[str, Any]]] = {}
     for index, access in enumerate(memory.accesses):
-        compiled = _access(words, access, (*path, "accesses", index))
-        for op in _ops(words, access.ops, (*path, "accesses", index)):
+        compiled = _access(context, access, (*path, "accesses", index))
+        for op in _ops(context, access.ops, (*path, "accesses", index)):
             by_op.setdefault(op, []).append(compiled)
-    compile = words.expressions.compile
+    compile = context.expressions.compile
     return {
         **memory.model_dump(
             include={"usable_bytes", "tile_alignment", "registers", "spill_bytes", "integers"}
@@ -50,31 +52,31 @@ def compile_memory(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
             for op, write in memory.tile_writes.items()
         },
         "barriers": {
-            "versions": words.versions(memory.barriers, (*path, "barriers")),
+            "versions": context.versions(memory.barriers, (*path, "barriers")),
             **memory.barriers.model_dump(include={"store_to_load", "between_loops"}),
         },
-        "lanewise": frozenset(_ops(words, memory.lanewise, (*path, "lanewise"))),
-        "reductions": frozenset(_ops(words, memory.reductions, (*path, "reductions"))),
+        "lanewise": frozenset(_ops(context, memory.lanewise, (*path, "lanewise"))),
+        "reductions": frozenset(_ops(context, memory.reductions, (*path, "reductions"))),
         "accesses": by_op,
     }
 
 
-def _ops(words: Vocabulary, names: Names, path: Path) -> list[str]:
-    """They need not be in `ops`, which lacks VPTO and DMA."""
-    return [name if "." in name else VMI_PREFIX + name for name in words.members(names, path)]
+def _ops(context: Context, names: Names, path: Path) -> list[str]:
+    """Full op names. They are not checked against `ops`, which has no VPTO or DMA ops."""
+    return [name if "." in name else VMI_PREFIX + name for name in context.members(names, path)]
 
 
-def _access(words: Vocabulary, access: Access, path: Path) -> dict[str, Any]:
-    names = {**_NAMES, **dict.fromkeys(words.file.memory.integers, INT)}
+def _access(context: Context, access: Access, path: Path) -> dict[str, Any]:
+    names = {**_NAMES, **dict.fromkeys(context.file.memory.integers, INT)}
 
     def tree(text: str, *keys: str | int) -> Tree:
         wanted = BOOL if keys[-1] == "when" else INT
-        return words.expressions.compile(text, names, (*path, *keys), wanted)
+        return context.expressions.compile(text, names, (*path, *keys), wanted)
 
     alignments = []
     for index, entry in enumerate(access.alignment):
         at = (*path, "alignment", index)
-        words.require(entry.targets or (), words.file.targets, "target", at)
+        context.require(entry.targets or (), context.file.targets, "target", at)
         alignments.append(
             {
                 **entry.model_dump(
@@ -84,8 +86,7 @@ def _access(words: Vocabulary, access: Access, path: Path) -> dict[str, Any]:
                     key: tree(getattr(entry, key), "alignment", index, key)
                     for key in ("when", "bytes", "step")
                 },
-                "versions": words.versions(entry, at),
-                "unknown_in": words.unknown_in(entry, at),
+                **context.version_range(entry, at),
             }
         )
     return {

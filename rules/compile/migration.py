@@ -26,7 +26,7 @@ _FORMAT_1_SURFACE = (
     "differences",
 )
 _FORMAT_1_ELEMENT = ("bits", "kind", "sign", "packs", "exponent", "mantissa", "versions")
-#: Following these gave wrong numbers, or changed nothing.
+#: Help lines of the first release whose advice was wrong. The built-in ones replace them.
 _WITHDRAWN_HELP = (
     "give {value} to {other} as well, or zero those lanes with `vsel`",
     "the compiler has no move between these layouts; work on whole registers under a mask",
@@ -62,11 +62,11 @@ def migrate(document: Object, built_in: Object, problems: Problems) -> None:
     for (_, code), rule in _entries(document, "rules", ()):
         if rule.get("help") in _WITHDRAWN_HELP and code in built_in["rules"]:
             rule["help"] = built_in["rules"][code]["help"]
-    _supply(document, built_in, problems.supplied)
+    _supply(document, built_in, problems.migrated)
 
 
 def _refuse_sorted_keys(document: Object, problems: Problems) -> None:
-    """Sorting has also reordered every op's operands, and nothing else would show it."""
+    """Sorted keys silently reorder operands. A set that precedes one it uses gives them away."""
     later = set(sets := _object(document, "sets"))
     for name, members in sets.items():
         later.remove(name)

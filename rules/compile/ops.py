@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.forms import compile_forms
 from ptoas_check.rules.compile.signatures import (
     Part,
@@ -15,15 +16,14 @@ from ptoas_check.rules.compile.signatures import (
     valued_operands,
     variable_sorts,
 )
-from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.schema import file as model
 from ptoas_check.rules.table import full_name
 
 
-def compile_op(words: Vocabulary, key: str, op: model.Op) -> dict[str, Any]:
+def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
     name, path = full_name(key), ("ops", key)
-    parts = list(merged_parts(words, op, path))
+    parts = list(merged_parts(context, op, path))
     templates = [part for part, _ in parts if isinstance(part, model.Template)]
     written_cases = [
         (case, (*at, "cases", index))
@@ -31,30 +31,29 @@ def compile_op(words: Vocabulary, key: str, op: model.Op) -> dict[str, Any]:
         if isinstance(part, model.Template)
         for index, case in enumerate(part.cases)
     ]
-    case_parts = [[*parts, *merged_parts(words, case, at)] for case, at in written_cases]
+    case_parts = [[*parts, *merged_parts(context, case, at)] for case, at in written_cases]
     everything = [part for listed in case_parts or [parts] for part in listed]
-    operands = patterns_of(words, everything, "operands")
-    arguments = argument_sorts(words, everything)
-    selectors = {**arguments, **variable_sorts(patterns_of(words, parts, "operands"))}
+    operands = patterns_of(context, everything, "operands")
+    arguments = argument_sorts(context, everything)
+    selectors = {**arguments, **variable_sorts(patterns_of(context, parts, "operands"))}
     cases = [
         {
-            **compile_signature(words, listed, arguments, at),
-            "when": words.expressions.condition(case.when or "True", selectors, (*at, "when")),
-            "versions": words.versions(case, at),
-            "unknown_in": words.unknown_in(case, at),
+            **compile_signature(context, listed, arguments, at),
+            "when": context.expressions.condition(case.when or "True", selectors, (*at, "when")),
+            **context.version_range(case, at),
         }
         for (case, at), listed in zip(written_cases, case_parts, strict=True)
     ]
-    config = _config_checks(words, name, operands)
-    common = compile_signature(words, [*parts, *config], arguments, None if cases else path)
+    config = _config_checks(context, name, operands)
+    common = compile_signature(context, [*parts, *config], arguments, None if cases else path)
     signatures, names = cases or [common], common["names"]
     untyped = [role for each in templates for role in each.untyped]
     segments = [tuple(segment) for each in templates for segment in each.segments]
     segmented = [role.rstrip("?") for segment in segments for role in segment]
-    words.require([*untyped, *segmented], operands, "operand", path)
-    words.require(filter(None, [op.scalar_form, op.fuses_into]), words.file.ops, "op", path)
+    context.require([*untyped, *segmented], operands, "operand", path)
+    context.require(filter(None, [op.scalar_form, op.fuses_into]), context.file.ops, "op", path)
     explain = next((each.explain for each in reversed(templates) if each.explain), None)
-    all_active = words.expressions.condition(op.all_active, names, (*path, "all_active"))
+    all_active = context.expressions.condition(op.all_active, names, (*path, "all_active"))
     conditions = [check["holds"] for each in signatures for check in each["checks"]]
     return {
         "name": name,
@@ -62,14 +61,13 @@ def compile_op(words: Vocabulary, key: str, op: model.Op) -> dict[str, Any]:
         "legacy": op.legacy,
         "scalar_form": op.scalar_form and full_name(op.scalar_form),
         "fuses_into": op.fuses_into and full_name(op.fuses_into),
-        "versions": words.versions(op, path),
-        "unknown_in": words.unknown_in(op, path),
+        **context.version_range(op, path),
         "operands": tuple(operands),
         "variadic": next((role for role, p in common["operands"].items() if p["repeats"]), None),
-        "forms": compile_forms(words, templates, signatures, operands, arguments, path),
+        "forms": compile_forms(context, templates, signatures, operands, arguments, path),
         "untyped": {role: operands[role]["text"].partition("|")[0] for role in untyped},
         "segmentations": _segmentations(segments),
-        "explain": explain and words.expressions.template(explain, names, (), (*path, "explain")),
+        "explain": explain and context.expressions.template(explain, names, (), (*path, "explain")),
         "common": common,
         "cases": tuple(cases),
         "all_active": all_active,
@@ -77,10 +75,10 @@ def compile_op(words: Vocabulary, key: str, op: model.Op) -> dict[str, Any]:
     }
 
 
-def compile_type(words: Vocabulary, kind: Any) -> dict[str, Any]:
+def compile_type(context: Context, kind: Any) -> dict[str, Any]:
     path: Path = ("types", kind)
-    parts = list(merged_parts(words, words.file.types[kind], path))
-    signature = compile_signature(words, parts, argument_sorts(words, parts), path)
+    parts = list(merged_parts(context, context.file.types[kind], path))
+    signature = compile_signature(context, parts, argument_sorts(context, parts), path)
     if [pattern["kind"] for pattern in signature["operands"].values()] != [kind]:
         raise fault((*path, "in"), f"it must hold one `{kind}` pattern")
     del signature["names"]
@@ -88,20 +86,20 @@ def compile_type(words: Vocabulary, kind: Any) -> dict[str, Any]:
 
 
 def _segmentations(segments: list[tuple[str, ...]]) -> tuple[tuple[tuple[str, ...], ...], ...]:
-    """With every segment, and then without those that are marked `role?`."""
+    """The segments in full, and also without the optional ones, which have a `role?`."""
     whole = tuple(tuple(role.rstrip("?") for role in segment) for segment in segments)
     short = tuple(segment for segment in segments if not any("?" in role for role in segment))
     return tuple(dict.fromkeys(filter(None, (whole, short))))
 
 
-def _config_checks(words: Vocabulary, op: str, operands: Iterable[str]) -> list[Part]:
+def _config_checks(context: Context, op: str, operands: Iterable[str]) -> list[Part]:
     """An operand that goes into a config word must fit its field."""
     checks: list[str | model.Check] = [
         model.Check(
             that=f"0 <= {name}.value < {1 << field.bits}",
             detail=f"its field has {field.bits} bits, and {{{name}.value}} does not fit",
         )
-        for name, field in sorted(words.file.config_fields.get(op, {}).items())
+        for name, field in sorted(context.file.config_fields.get(op, {}).items())
         if name in operands
     ]
     part = model.Signature(require={"config-field": checks})

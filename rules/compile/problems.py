@@ -16,12 +16,13 @@ class Problems:
         self._reports = 0
         #: Whether entries that load but can never take effect are faults.
         self.strict = True
-        #: Parts that the migration supplied. They may name what the file itself has dropped.
-        self.supplied: set[Path] = set()
+        #: The parts that a migration added. They may use names that the file has dropped, which
+        #: is not its author's fault.
+        self.migrated: set[Path] = set()
 
     def report(self, path: Path, problem: str) -> None:
         self._reports += 1
-        if not any(path[:length] in self.supplied for length in range(len(path) + 1)):
+        if not any(path[:length] in self.migrated for length in range(len(path) + 1)):
             self._found[json_path(path), problem] = None
 
     def lint(self, path: Path, problem: str) -> None:
@@ -46,7 +47,7 @@ class Problems:
         except RulesError as error:
             self._found.update(dict.fromkeys(error.problems))
         except (LookupError, ValueError):
-            # Only a step that has just reported an undefined name may fail to look one up.
+            # A look-up may fail only for a name that this step has reported as undefined.
             if self._reports == reports or not self._found:
                 raise
         return None

@@ -9,15 +9,15 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
 from ptoas_check.rules.compile import sorts
+from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.expressions import UNKNOWN, names_in, nodes
 from ptoas_check.rules.compile.sorts import Sort
-from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.evaluate import Tree
 from ptoas_check.rules.schema import file as model
 from ptoas_check.rules.table import PATTERN_FIELDS, PLACEHOLDERS
 
-#: A signature as written, and where. An op is the list of those that it merges.
+#: A signature as written, with its path. An op merges a list of these.
 Part = tuple[model.Signature, Path]
 #: Compiled patterns, by role.
 Patterns = Mapping[str, Mapping[str, Any]]
@@ -36,23 +36,30 @@ _ATTRIBUTE_SORTS = {
 
 
 def merged_parts(
-    words: Vocabulary, entry: model.Signature, path: Path, using: tuple[str, ...] = ()
+    context: Context, entry: model.Signature, path: Path, using: tuple[str, ...] = ()
 ) -> Iterator[Part]:
+    """The templates that `entry` uses, depth first, and then `entry` itself."""
     for name in entry.use:
-        words.require([name], words.file.templates, "template", (*path, "use"))
+        context.require([name], context.file.templates, "template", (*path, "use"))
         if name in using:
             raise fault((*path, "use"), f"`{name}` uses itself")
-        template = words.file.templates[name]
-        yield from merged_parts(words, template, ("templates", name), (*using, name))
+        template = context.file.templates[name]
+        yield from merged_parts(context, template, ("templates", name), (*using, name))
     yield entry, path
 
 
 def compile_signature(
-    words: Vocabulary, parts: Sequence[Part], arguments: Mapping[str, Sort], whole: Path | None
+    context: Context, parts: Sequence[Part], arguments: Mapping[str, Sort], whole: Path | None
 ) -> dict[str, Any]:
-    """`whole` is the path of an op or case that must infer its results; `None` for a mere base."""
+    """`whole` is the path of the op or case, or `None` for what an op's cases have in common.
+
+    Only a whole signature must be able to infer its results.
+    """
     parts = list({id(part): (part, at) for part, at in parts}.values())
-    operands, results = patterns_of(words, parts, "operands"), patterns_of(words, parts, "results")
+    operands, results = (
+        patterns_of(context, parts, "operands"),
+        patterns_of(context, parts, "results"),
+    )
     derived = [name for part, _ in parts for name in (*part.let, *part.infer)]
     names = {
         **dict.fromkeys(derived, sorts.ANY),
@@ -64,11 +71,14 @@ def compile_signature(
     }
     given = tuple(name for part, _ in parts for name in part.given)
     if whole:
-        words.require(given, variable_sorts(results), "variable of a result", (*whole, "given"))
-        _require_inferable(words, results, {*variable_sorts(operands), *derived, *given}, whole)
-    lets, defaults = _bindings(words, parts, "let", names), _bindings(words, parts, "infer", names)
+        context.require(given, variable_sorts(results), "variable of a result", (*whole, "given"))
+        _require_inferable(context, results, {*variable_sorts(operands), *derived, *given}, whole)
+    lets, defaults = (
+        _bindings(context, parts, "let", names),
+        _bindings(context, parts, "infer", names),
+    )
     checks = (
-        words.problems.attempt(partial(_check, words, *written, names))
+        context.problems.attempt(partial(_check, context, *written, names))
         for part, path in parts
         for written in _written_checks(part, path)
     )
@@ -76,7 +86,7 @@ def compile_signature(
         "operands": operands,
         "results": results,
         "attributes": {
-            key.rstrip("?"): (_domain(words, domain, (*at, "attrs", key)), key.endswith("?"))
+            key.rstrip("?"): (_domain(context, domain, (*at, "attrs", key)), key.endswith("?"))
             for part, at in parts
             for key, domain in part.attrs.items()
         },
@@ -88,20 +98,20 @@ def compile_signature(
     }
 
 
-def argument_sorts(words: Vocabulary, parts: Sequence[Part]) -> dict[str, Sort]:
+def argument_sorts(context: Context, parts: Sequence[Part]) -> dict[str, Sort]:
     """The operands and attributes that any of `parts` has."""
     names = {
         role: sorts.TILE if pattern["kind"] == "tile" else sorts.OPERAND
-        for role, pattern in patterns_of(words, parts, "operands").items()
+        for role, pattern in patterns_of(context, parts, "operands").items()
     }
     for part, at in parts:
         for key, written in part.attrs.items():
-            domain, name = _domain(words, written, (*at, "attrs", key)), key.rstrip("?")
+            domain, name = _domain(context, written, (*at, "attrs", key)), key.rstrip("?")
             if isinstance(domain, str):
                 names[name] = _ATTRIBUTE_SORTS.get(domain, sorts.ANY)
             else:
                 # A template that several ops share may test a value that only one of them has.
-                names[name] = sorts.one_of([*domain, *words.attribute_values.get(name, ())])
+                names[name] = sorts.one_of([*domain, *context.attribute_values.get(name, ())])
     return names
 
 
@@ -111,25 +121,25 @@ def variable_sorts(patterns: Patterns) -> dict[str, Sort]:
 
 
 def patterns_of(
-    words: Vocabulary, parts: Sequence[Part], side: Literal["operands", "results"]
+    context: Context, parts: Sequence[Part], side: Literal["operands", "results"]
 ) -> dict[str, dict[str, Any]]:
     """In the order first written. A later part's pattern replaces an earlier one for its role."""
     key = "in" if side == "operands" else "out"
     return dict(
-        _pattern(words, written, (*at, key, index))
+        _pattern(context, written, (*at, key, index))
         for part, at in parts
         for index, written in enumerate(getattr(part, side))
     )
 
 
-def _pattern(words: Vocabulary, written: str, path: Path) -> tuple[str, dict[str, Any]]:
+def _pattern(context: Context, written: str, path: Path) -> tuple[str, dict[str, Any]]:
     named = _ROLE.fullmatch(written)
     found = named and _PATTERN.fullmatch(named[3].replace(" ", ""))
     if not named or not found:
         raise fault(path, f"`{written}` is not `role: pattern`")
     first, *alternatives = found[0].split("|")
     kind, arguments = (found[1], found[2].split(",")) if found[1] else ("scalar", [first])
-    words.require([kind], PATTERN_FIELDS, "kind of type", path)
+    context.require([kind], PATTERN_FIELDS, "kind of type", path)
     fields = PATTERN_FIELDS[kind]
     if len(arguments) != len(fields):
         raise fault(path, f"a `{kind}` pattern has these parts: {', '.join(fields)}")
@@ -139,7 +149,7 @@ def _pattern(words: Vocabulary, written: str, path: Path) -> tuple[str, dict[str
             variables.append((field, argument))
             continue
         if field == "element" and kind != "scalar":
-            words.require([argument], words.file.elements, "element type", path)
+            context.require([argument], context.file.elements, "element type", path)
         fixed.append((field, int(argument) if argument.isdecimal() else argument))
     pattern = {
         "text": named[3],
@@ -150,23 +160,23 @@ def _pattern(words: Vocabulary, written: str, path: Path) -> tuple[str, dict[str
         "optional": bool(named[2]),
         "repeats": named[2] == "*",
     }
-    return named[1], words.shared(pattern)
+    return named[1], context.intern(pattern)
 
 
-def _require_inferable(words: Vocabulary, results: Patterns, bound: set[str], path: Path) -> None:
+def _require_inferable(context: Context, results: Patterns, bound: set[str], path: Path) -> None:
     for pattern in results.values():
         for field, name in pattern["variables"]:
             # A layout that nothing sets is left for the compiler to assign.
             if name not in bound and field != "layout":
                 how = "bind it in `in`, `let` or `infer`, or list it in `given`"
-                words.problems.report((*path, "out"), f"`{name}` cannot be inferred: {how}")
+                context.problems.report((*path, "out"), f"`{name}` cannot be inferred: {how}")
 
 
 def _bindings(
-    words: Vocabulary, parts: Sequence[Part], key: str, names: dict[str, Sort]
+    context: Context, parts: Sequence[Part], key: str, names: dict[str, Sort]
 ) -> tuple[tuple[str, Tree, tuple[str, ...]], ...]:
-    """Each comes after those that it reads. Also notes their sorts in `names`."""
-    expressions = words.expressions
+    """The `let` or `infer` bindings in dependency order. Also adds their sorts to `names`."""
+    expressions = context.expressions
     written = {
         name: (text, (*at, key, name))
         for part, at in parts
@@ -185,15 +195,15 @@ def _bindings(
     return tuple((name, trees[name], names_in(trees[name])) for name in order)
 
 
-def _domain(words: Vocabulary, domain: str | list[str], path: Path) -> str | tuple[str, ...]:
+def _domain(context: Context, domain: str | list[str], path: Path) -> str | tuple[str, ...]:
     if isinstance(domain, str) and not domain.startswith("@"):
-        words.require([domain], _ATTRIBUTE_SORTS, "kind of attribute", path)
+        context.require([domain], _ATTRIBUTE_SORTS, "kind of attribute", path)
         return domain
-    return words.members(domain, path)
+    return context.members(domain, path)
 
 
 def _written_checks(part: model.Signature, path: Path) -> Iterator[tuple[str, model.Check, Path]]:
-    """Within one object the codes go by name, so that the order of its keys means nothing."""
+    """The checks of one object are sorted by code, so that the order of its keys is irrelevant."""
     for checks in part.require if isinstance(part.require, list) else [part.require]:
         for code, written in sorted(checks.items()):
             at = (*path, "require", code)
@@ -204,12 +214,12 @@ def _written_checks(part: model.Signature, path: Path) -> Iterator[tuple[str, mo
 
 
 def _check(
-    words: Vocabulary, code: str, check: model.Check, path: Path, names: Mapping[str, Sort]
+    context: Context, code: str, check: model.Check, path: Path, names: Mapping[str, Sort]
 ) -> dict[str, Any] | None:
-    file, expressions = words.file, words.expressions
-    words.require([code], file.rules, "rule code", path)
-    words.require(check.targets or (), file.targets, "target", path)
-    words.require(check.surfaces or (), ["ir", *file.surfaces], "surface", path)
+    file, expressions = context.file, context.expressions
+    context.require([code], file.rules, "rule code", path)
+    context.require(check.targets or (), file.targets, "target", path)
+    context.require(check.surfaces or (), ["ir", *file.surfaces], "surface", path)
     that = expressions.condition(check.that, names, path)
     when = check.when and expressions.condition(check.when, names, (*path, "when"))
     reads = names_in(that)
@@ -218,7 +228,7 @@ def _check(
         return None
     if subject is None:
         raise fault(path, "the condition names nothing, so `on` must say what is at fault")
-    words.require([subject, *(check.repair or ())], names, "name", path)
+    context.require([subject, *(check.repair or ())], names, "name", path)
     texts = {
         key: text and expressions.template(text, names, PLACEHOLDERS, (*path, key))
         for key, text in (("detail", check.detail), ("help", check.help))
@@ -232,16 +242,15 @@ def _check(
         "subject": subject,
         "stage": check.stage or file.rules[code].stage,
         "profiles": file.rules[code].profiles,
-        "versions": words.versions(check, path),
-        "unknown_in": words.unknown_in(check, path),
+        **context.version_range(check, path),
         **check.model_dump(include={"targets", "surfaces", "repair"}),
         **texts,
     }
-    return words.shared(compiled)
+    return context.intern(compiled)
 
 
 def valued_operands(trees: Iterable[Tree]) -> tuple[str, ...]:
-    """The operands of which `trees` read more than the type."""
+    """The operands whose values `trees` read, and not just their types."""
     return tuple(
         {
             node[2][1]: None

@@ -12,7 +12,7 @@ from ptoas_check.rules.table import PATTERN_FIELDS
 
 
 class Sort(NamedTuple):
-    #: As a message names it.
+    #: Its name in messages.
     name: str
     #: For a text: the values that it can have, if they are known.
     values: frozenset[str] | None = None
@@ -89,7 +89,7 @@ FUNCTIONS: Mapping[str, tuple[tuple[Sort, ...], Sort]] = {
 
 
 class SortChecker:
-    """Finds the sort of a tree, and reports each part that can never mean what it says."""
+    """Finds the sort of a tree, and reports mismatched sorts and undefined quoted names."""
 
     def __init__(
         self,
@@ -172,7 +172,7 @@ class SortChecker:
         if self._is_text(found) and self._is_text(wanted):
             if _LITERAL in (found.name, wanted.name):
                 literal, other = (found, wanted) if found.name == _LITERAL else (wanted, found)
-                return self._stray_literal(literal.values or (), other)
+                return self._undefined_literal(literal.values or (), other)
             if TEXT.name in (found.name, wanted.name):
                 return None
         return f"it has {found.name} where {wanted.name} belongs"
@@ -180,7 +180,7 @@ class SortChecker:
     def _is_text(self, sort: Sort) -> bool:
         return sort.name in (TEXT.name, _LITERAL) or sort in (ELEMENT, GRANULARITY, SPACE)
 
-    def _stray_literal(self, values: Iterable[str], sort: Sort) -> str | None:
+    def _undefined_literal(self, values: Iterable[str], sort: Sort) -> str | None:
         known = sort.values or self._domains.get(sort)
         for value in sorted(values):
             if (

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ptoas_check.rules.compile import sorts
-from ptoas_check.rules.compile.vocabulary import Vocabulary
+from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.schema.surfaces import Function
 from ptoas_check.rules.table import full_name
@@ -19,59 +19,61 @@ _SPECIAL_ROLES = ("lanes", "element", "results", "_")
 _RESULT = {"T": sorts.ELEMENT, "U": sorts.ELEMENT, "N": sorts.INT}
 
 
-def compile_surfaces(words: Vocabulary, table: dict[str, Any]) -> dict[str, Any]:
+def compile_surfaces(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     compiled = {}
-    for language, surface in words.file.surfaces.items():
+    for language, surface in context.file.surfaces.items():
         functions: dict[str, list[dict[str, Any]]] = {}
         for index, entry in enumerate(surface.functions):
             path: Path = ("surfaces", language, "functions", index)
-            for name in words.members(entry.names, path):
-                function = words.problems.attempt(
-                    partial(_function, words, table, name, entry, path)
+            for name in context.members(entry.names, path):
+                function = context.problems.attempt(
+                    partial(_function, context, table, name, entry, path)
                 )
                 functions.setdefault(name, []).append(function or {})
         path = ("surfaces", language, "vectorised")
-        words.require(surface.vectorised.values(), functions, "function", path)
+        context.require(surface.vectorised.values(), functions, "function", path)
         expansions = {}
         for index, expansion in enumerate(surface.expansions):
             steps = [(full_name(op), to) for step in expansion.steps for op, to in step.items()]
             path = ("surfaces", language, "expansions", index)
-            words.require([op for op, _ in steps], table["ops"], "op", path)
+            context.require([op for op, _ in steps], table["ops"], "op", path)
             elements = [expansion.source, expansion.to, *(to for _, to in steps)]
-            words.require(elements, words.file.elements, "element type", path)
+            context.require(elements, context.file.elements, "element type", path)
             expansions[expansion.source, expansion.to] = tuple(steps)
         path = ("surfaces", language, "tolerated_lanes")
         compiled[language] = {
             **surface.model_dump(),
             "functions": functions,
             "expansions": expansions,
-            "tolerated_lanes": words.expressions.condition(surface.tolerated_lanes, _RESULT, path),
+            "tolerated_lanes": context.expressions.condition(
+                surface.tolerated_lanes, _RESULT, path
+            ),
         }
     return compiled
 
 
 def _function(
-    words: Vocabulary, table: dict[str, Any], name: str, entry: Function, path: Path
+    context: Context, table: dict[str, Any], name: str, entry: Function, path: Path
 ) -> dict[str, Any]:
     op = None if entry.declares else full_name(entry.op or name)
     scalar_op = full_name(entry.with_scalar[name]) if name in entry.with_scalar else None
-    if not words.require(filter(None, (op, scalar_op)), table["ops"], "op", path):
+    if not context.require(filter(None, (op, scalar_op)), table["ops"], "op", path):
         return {}
     parameters = tuple(_parameters(entry.takes, (*path, "takes")))
     names = [parameter[0] for parameter in parameters]
-    words.require(filter(None, (entry.only_with, entry.skippable)), names, "parameter", path)
+    context.require(filter(None, (entry.only_with, entry.skippable)), names, "parameter", path)
     rule = table["ops"].get(op)
     signatures = (rule["common"], *rule["cases"]) if rule else ()
     attributes = [key for signature in signatures for key in signature["attributes"]]
     known = [*_SPECIAL_ROLES, *attributes, *(rule["operands"] if rule else ())]
     roles = [role for parameter in parameters for role in parameter[1]]
-    words.require(roles, known, f"operand or attribute of `{name}`", (*path, "takes"))
-    words.require(entry.defaults, attributes, f"attribute of `{name}`", (*path, "defaults"))
+    context.require(roles, known, f"operand or attribute of `{name}`", (*path, "takes"))
+    context.require(entry.defaults, attributes, f"attribute of `{name}`", (*path, "defaults"))
     readable = {**dict.fromkeys(attributes, sorts.ANY), **_RESULT}
     defaults = {
         key: (
-            words.expressions.compile(default.value, readable, (*path, "defaults", key)),
-            words.expressions.condition(default.when, readable, (*path, "defaults", key)),
+            context.expressions.compile(default.value, readable, (*path, "defaults", key)),
+            context.expressions.condition(default.when, readable, (*path, "defaults", key)),
         )
         for key, default in entry.defaults.items()
     }
@@ -82,7 +84,7 @@ def _function(
         "scalar_op": scalar_op,
         "parameters": parameters,
         "defaults": defaults,
-        "versions": words.versions(entry, path),
+        "versions": context.versions(entry, path),
     }
 
 

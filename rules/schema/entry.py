@@ -10,7 +10,7 @@ Code = Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(-[a-z0-9]+)*$")]
 Expression = Annotated[str, Field(min_length=1, max_length=2000)]
 #: A list of names, one name, or `@set`.
 Names = str | list[str]
-#: What is known of each version or release named. The others take after their neighbours.
+#: Whether an entry holds, by version or release. One that is not named follows its neighbours.
 Facts = dict[str, bool | Literal["unknown"]]
 Stage = Literal["verifier", "spec", "lowering", "hazard", "trace", "merge", "backend"]
 

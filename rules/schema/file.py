@@ -78,7 +78,7 @@ class Conversion(Versioned):
 
 
 class Check(Scoped):
-    """A condition that must hold. One that is unknown is passed."""
+    """A condition that must hold. It passes if its value is unknown."""
 
     that: Expression
     when: Expression | None = None
@@ -140,7 +140,7 @@ class Op(Template, Versioned):
     fuses_into: str | None = Field(
         None, description="If that op is its only user, `fused` is the user's lane count; else 0."
     )
-    scalar_form: str | None = Field(None, description="The like op whose `rhs` is a scalar.")
+    scalar_form: str | None = Field(None, description="The same op with a scalar for `rhs`.")
 
 
 class MissingOp(Entry):
@@ -159,8 +159,10 @@ class Rule(Entry):
     summary: str
     message: str
     help: str
-    way_through: str | None = Field(None, description="A note for when only some versions refuse.")
-    needs_use: bool = Field(False, description="An unused op is dropped before it can fail so.")
+    way_through: str | None = Field(
+        None, description="A note that offers `lower`, which lacks this limit."
+    )
+    needs_use: bool = Field(False, description="Only a warning at an unused op, which PTOAS drops.")
     settings: dict[str, str] = Field({}, description="The settings that the examples need.")
     passes: Annotated[list[str], Field(min_length=1)]
     fails: Annotated[list[str], Field(min_length=1)]

@@ -57,7 +57,7 @@ class Behaviour(Versioned):
     """How some ops treat layouts and masks. The first whose `when` holds applies."""
 
     name: str
-    mirrors: str = Field("", description="The pass of the compiler that it stands for.")
+    mirrors: str = Field("", description="A comment: the compiler pass that it models.")
     ops: list[str] = []
     when: Expression = "True"
     legacy: list[str] = Field(

@@ -99,10 +99,10 @@ def check_op(
         reason = f"`{op}`: it takes at most {len(roles)} operands, not {len(texts)}"
         return OpResult((diagnostic(checker.rules, "operand-count", _NOWHERE, reason=reason),), ())
     values, made = ([Value(_parsed(text, checker)) for text in each] for each in (texts, results))
-    record = checker.builder.insert(Operation(name, values, roles, flags, made, _NOWHERE))
-    checker.report(checker.verify(record))
-    checker.builder.opaque(record.results)  # the caller will use them
-    return OpResult(checker.finish(), tuple(v.type and str(v.type) for v in record.results))
+    operation = checker.builder.insert(Operation(name, values, roles, flags, made, _NOWHERE))
+    checker.report(checker.verify(operation))
+    checker.builder.opaque(operation.results)  # an unused op has milder faults
+    return OpResult(checker.finish(), tuple(v.type and str(v.type) for v in operation.results))
 
 
 def language_of(path: str) -> Language:
@@ -115,21 +115,18 @@ def unreadable(path: str, error: Exception, settings: Settings) -> Report:
 
 
 def _roles(rule: OpRule | None, count: int, attributes: Collection[str]) -> tuple[str, ...]:
-    """The roles of operands that are given in order; too few, if the op has no more."""
+    """The roles of `count` operands that are given in order, or fewer if the op has no more."""
     if rule is None:
         return ("",) * count
     if forms := [form for form in rule.forms if len(form.roles) == count]:
-        return next(
-            (form for form in forms if form.selector in (None, *attributes)), forms[0]
-        ).roles
-    return (
-        (*rule.operands, *[rule.variadic] * count)[:count]
-        if rule.variadic
-        else rule.operands[:count]
-    )
+        selected = [form for form in forms if form.selector in (None, *attributes)]
+        return (selected or forms)[0].roles
+    roles = rule.roles_for(count)
+    return rule.operands if roles is None else roles
 
 
 def _parsed(text: str | None, checker: Checker) -> Type | None:
+    """The IR grammar has no `?`, so each is parsed as a stand-in and then set to unknown."""
     from ptoas_check.validator.ir.parser.terms import TermError, parse_type
     from ptoas_check.validator.ir.shorthand import spelt_out
 

@@ -58,6 +58,11 @@ def test_explain_shows_the_real_message():
     ("arguments", "words"),
     [
         (("show", "vad"), "did you mean `vadd`?"),
+        (("show", "vrsqrt"), "`vrsqrt`; divide by `vsqrt`"),
+        (("show", "T.vmi.vlog"), "use `vln`"),
+        (("explain", "unchecked"), "could not be checked"),
+        (("list", "--ptoas", "0.1.9"), "did you mean `vmi-0.1.9`?"),
+        (("list", "--ptoas", "0.7"), "did you mean `0.70`?"),
         (("show", "lane-count"), "rules explain lane-count"),
         (("explain", "lanecount"), "did you mean `lane-count`?"),
         (("explain", "vadd"), "rules show vadd"),
@@ -99,6 +104,12 @@ def test_diff():
 def test_diff_says_what_is_only_not_known():
     lines = run("rules", "diff", "0.60", "0.76").out.splitlines()
     assert any("descending-ramp" in line and line.endswith("not known") for line in lines)
+
+
+def test_diff_does_not_date_a_change_between_two_releases():
+    out = run("rules", "diff", "0.70", "0.72").out
+    assert "Perhaps only in PTOAS 0.70" in out
+    assert "Only in" not in out
 
 
 def test_diff_of_two_files(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from ptoas_check import Settings, load_rules, running
 from ptoas_check.catalogue import generated
-from ptoas_check.drift.agreement import agreement, untried, verdicts
+from ptoas_check.drift.agreement import agreement, missing_programs, verdicts
 from ptoas_check.drift.cases import case_of, cases_for, nested
 from ptoas_check.drift.frontends import differences
 from ptoas_check.drift.layers import LAYERS
@@ -72,7 +72,7 @@ def test_an_op_that_cannot_be_written_is_a_drift(language, tmp_path):
 
     settings = Settings(rules=changed_rules(tmp_path, change))
     rules = settings.load_rules()
-    (drift,) = untried([rules.op("pto.vmi.vexp")], cases("vexp", settings), rules)
+    (drift,) = missing_programs([rules.op("pto.vmi.vexp")], cases("vexp", settings), rules)
     assert drift.lower() == f"no use of `vexp` could be written in {language}"
 
 

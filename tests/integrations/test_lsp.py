@@ -7,7 +7,7 @@ from lsprotocol import types as lsp
 
 from ptoas_check import Settings
 from ptoas_check.lsp.analysis import Analysis, analyse
-from ptoas_check.lsp.answers import Answers
+from ptoas_check.lsp.document import CheckedDocument
 from ptoas_check.validator.source import Source
 from tests.integrations.editor import EVERYWHERE, Editor, applied
 from tests.support import HAZARDOUS, ILLEGAL, LEGAL, TILELANG, kernel, spawn, write
@@ -200,7 +200,7 @@ def test_hundreds_of_fixes_cost_few_checks(monkeypatch):
         text = text.replace("y = T.vmi.vexp(x)", f"\n{' ' * 12}".join(statements))
         analysis = analyse(Source("k.py", text), "python", Settings())
         checks.clear()
-        return list(Answers("k.py", text, "utf-16", analysis).quick_fixes(EVERYWHERE))
+        return list(CheckedDocument("k.py", text, "utf-16", analysis).quick_fixes(EVERYWHERE))
 
     checks, check = [], Analysis.report_for
     monkeypatch.setattr(Analysis, "report_for", lambda *given: checks.append(1) or check(*given))
@@ -243,5 +243,7 @@ def test_quick_fixes_for_the_first_mistakes(editor, python, before, after):
 
 def test_an_internal_error_is_shown_as_one(monkeypatch):
     monkeypatch.setattr("ptoas_check.lsp.analysis.check_source", None)
-    answers = Answers("k.pto", LEGAL, "utf-16", analyse(Source("k.pto", LEGAL), "ir", Settings()))
+    answers = CheckedDocument(
+        "k.pto", LEGAL, "utf-16", analyse(Source("k.pto", LEGAL), "ir", Settings())
+    )
     assert [found.code for found in answers.diagnostics()] == ["internal-error"]

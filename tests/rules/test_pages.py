@@ -43,7 +43,7 @@ def test_the_commands_on_files(worked_example):
 def test_pinning_a_release(tmp_path):
     write(tmp_path / "pyproject.toml", blocks("versions.md", "toml")[0])
     settings = resolve_settings(tmp_path / "k.pto")
-    assert settings.load_rules().timeline.versions_round(settings.ptoas) == ("0.60", "next")
+    assert settings.load_rules().timeline.enclosing_versions(settings.ptoas) == ("0.60", "next")
 
 
 def test_the_page_names_the_commits_and_the_newest_release():

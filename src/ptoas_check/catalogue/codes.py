@@ -42,11 +42,10 @@ def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Bloc
     flags = " ".join(f"--{name} {value}" for name, value in rule.settings.items())
     yield Paragraph(f"With `{flags}`, this fails:" if flags else "This fails:")
     language = "python" if rule.stage == "trace" or _is_python(rule.fails) else "mlir"
-    said = (
-        () if rule.stage == "trace" else _message(rule, rules, example_settings(rule, rules_path))
-    )
+    settings = example_settings(rule, rules_path)
+    message = () if rule.stage == "trace" else _message(rule, rules, settings)
     mark = "#" if language == "python" else "//"
-    yield Listing([*rule.fails, *(f"{mark} {line}" for line in said)], language)
+    yield Listing([*rule.fails, *(f"{mark} {line}" for line in message)], language)
     yield Paragraph("This passes:")
     yield Listing(rule.passes, language)
     if rule.way_through:

@@ -44,7 +44,7 @@ def conversions_page(rules: Rules, versions: Sequence[str]) -> Iterator[Block]:
 
 
 def conversion_changes(rules: Rules, sides: Mapping[str, str]) -> Iterator[Block]:
-    """`sides` has the rule set for each of two names."""
+    """`sides` maps the old and the new name to the rule set that stands for it."""
     old, new = sides
     changed: dict[tuple[str, str], dict[str, list[str]]] = {}
     unknown = 0

@@ -8,19 +8,19 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from ptoas_check.catalogue.document import Block, Listing
-from ptoas_check.catalogue.written import Written
+from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.rules.errors import Path, json_path
 
 _MISSING = object()
 
 
-def differences(old: Written, new: Written) -> Iterator[Block]:
+def differences(old: RulesSource, new: RulesSource) -> Iterator[Block]:
     if lines := list(_lines(_content(old), _content(new), ())):
         yield Listing(lines, "diff")
 
 
-def _content(written: Written) -> Any:
-    return written.file.model_dump(by_alias=True, exclude_defaults=True, exclude={"schema_"})
+def _content(source: RulesSource) -> Any:
+    return source.file.model_dump(by_alias=True, exclude_defaults=True, exclude={"schema_"})
 
 
 def _lines(old: Any, new: Any, path: Path) -> Iterator[str]:

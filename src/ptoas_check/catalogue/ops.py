@@ -9,9 +9,10 @@ from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, T
 from ptoas_check.catalogue.op_text import statement
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples, target_for
-from ptoas_check.catalogue.written import Written
+from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.rules.table import Check, OpRule, Pattern, Rules, Signature, short_name
-from ptoas_check.validator.settings import ANY_VERSION, Settings
+from ptoas_check.rules.versions import ANY_VERSION
+from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
 from ptoas_check.validator.text import check_source
 
@@ -26,7 +27,7 @@ def op_list(ops: Iterable[OpRule], rules: Rules) -> Table:
 
 
 def only_in(holds: Sequence[str], rules: Rules, unknown: Sequence[str] = ()) -> list[str]:
-    """The versions that have something, unless that is all, and those that may have it."""
+    """A remark such as `PTOAS 0.60, perhaps next`, or none if every version has the entry."""
     having = rules.timeline.named(holds)
     possible = [name for name in rules.timeline.named([*holds, *unknown]) if name not in having]
     if len(having) == len(rules.versions):
@@ -34,8 +35,8 @@ def only_in(holds: Sequence[str], rules: Rules, unknown: Sequence[str] = ()) -> 
     return [f"PTOAS {', '.join([*having, *(f'perhaps {name}' for name in possible)])}"]
 
 
-def op_page(op: OpRule, written: Written, settings: Settings) -> Iterator[Block]:
-    rules = written.rules
+def op_page(op: OpRule, source: RulesSource, settings: Settings) -> Iterator[Block]:
+    rules = source.rules
     remarks = "".join(f" ({remark})" for remark in _remarks(op, rules))
     yield Heading(f"`{short_name(op.name)}`")
     yield Paragraph(f"{op.summary[:1].upper()}{op.summary[1:]}{remarks}.")
@@ -43,7 +44,7 @@ def op_page(op: OpRule, written: Written, settings: Settings) -> Iterator[Block]
         yield Listing(examples)
     if texts := dict.fromkeys(f"`{form.text}`" for form in op.forms):
         yield Paragraph(f"Operands: {' or '.join(texts)}.")
-    shared, *cases = written.definitions(op)
+    shared, *cases = source.definitions(op)
     yield from _signature(op.common, None, shared.bindings, rules)
     for case, definition in zip(op.cases, cases, strict=True):
         where = "".join(f" ({each})" for each in only_in(case.versions, rules, case.unknown_in))
@@ -52,22 +53,22 @@ def op_page(op: OpRule, written: Written, settings: Settings) -> Iterator[Block]
         yield from _signature(case, op.common, definition.bindings, rules)
 
 
-def terms_in(ops: Iterable[OpRule], written: Written) -> Table:
+def terms_in(ops: Iterable[OpRule], source: RulesSource) -> Table:
     """The names that the ops' conditions use, and those that these use in turn."""
-    file = written.file
+    file = source.file
     meanings = {**file.constants, **file.sets, **file.terms}
     texts = [check.text for op in ops for each in op.signatures for check in each.checks]
     used: dict[str, str] = {}
     for text in texts:  # grows as it is read
         for name in re.findall(r"(?<![.'\w])\w+", text):
             if name in meanings and name not in used:
-                members = written.rules.sets.get(name)
+                members = source.rules.sets.get(name)
                 used[name] = quoted(members or [meanings[name]])
                 texts += [] if members else [str(meanings[name])]
     return Table(("Name", "Stands for"), [(f"`{name}`", used[name]) for name in sorted(used)])
 
 
-def scope(check: Check, rules: Rules) -> str:
+def _restrictions(check: Check, rules: Rules) -> str:
     limits = (check.targets, check.surfaces, check.profiles)
     return "; ".join(
         [
@@ -133,7 +134,9 @@ def _kind(noun: str, pattern: Pattern) -> str:
 
 
 def _conditions(signature: Signature, rules: Rules) -> list[tuple[str, ...]]:
-    rows = ((f"`{c.code}`", c.stage, f"`{c.text}`", scope(c, rules)) for c in signature.checks)
+    rows = (
+        (f"`{c.code}`", c.stage, f"`{c.text}`", _restrictions(c, rules)) for c in signature.checks
+    )
     return list(dict.fromkeys(rows))
 
 

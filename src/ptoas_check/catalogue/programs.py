@@ -54,7 +54,7 @@ def _free_values(ops: Sequence[ParsedOperation]) -> dict[str, Type]:
 
 
 def _masked_element(op: ParsedOperation) -> str | None:
-    """The element type whose width a mask that `op` makes is cut for."""
+    """The element type of the registers that `op` takes, which a mask that it makes must fit."""
     registers = (type for type in op.syntax.operand_types if type and type.kind == "vreg")
     return next((type.element for type in registers), None)
 

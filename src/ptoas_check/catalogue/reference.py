@@ -9,9 +9,9 @@ from ptoas_check.catalogue.codes import code_list, code_page
 from ptoas_check.catalogue.conversions import conversions_page
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
 from ptoas_check.catalogue.ops import every_op, op_list, op_page, terms_in
+from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.catalogue.types import types_page
 from ptoas_check.catalogue.versions import version_list
-from ptoas_check.catalogue.written import Written
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.settings import Settings
 
@@ -35,8 +35,8 @@ def overview(rules: Rules) -> Iterator[Block]:
 
 
 def reference(rules_path: str | None) -> Iterator[Block]:
-    written = Written(rules_path)
-    rules, settings = written.rules, Settings(rules=rules_path)
+    source = RulesSource(rules_path)
+    rules, settings = source.rules, Settings(rules=rules_path)
     yield Heading("Rule reference", 1)
     yield Paragraph(
         "Generated from the rules file. In a checkout, `python -m ptoas_check.catalogue` writes "
@@ -45,7 +45,7 @@ def reference(rules_path: str | None) -> Iterator[Block]:
     yield from overview(rules)
     yield Paragraph(_NOTATION)
     yield Heading("Types", 2)
-    yield from types_page(written)
+    yield from types_page(source)
     yield Heading("Conversions", 2)
     yield from conversions_page(rules, list(rules.versions))
     yield Heading("Rules", 2)
@@ -57,9 +57,9 @@ def reference(rules_path: str | None) -> Iterator[Block]:
     yield op_list((op for op in ops if not op.legacy), rules)
     for op in ops:
         if not op.legacy:
-            yield from op_page(op, written, settings)
+            yield from op_page(op, source, settings)
     yield Heading("Names in conditions", 2)
-    yield terms_in(ops, written)
+    yield terms_in(ops, source)
     yield Heading("Legacy ops", 2)
     yield Paragraph("The compiler makes these. `ptoas-check rules show OP` prints their rules.")
     yield op_list((op for op in ops if op.legacy), rules)

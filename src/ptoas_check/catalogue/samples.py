@@ -22,7 +22,7 @@ Choice = Mapping[str, Any]
 
 _MOST_STEPS = 4
 _REPEATS = "repeats"
-_ODD_COUNT, _ODD_WORD = 96, "other"
+_ILLEGAL_COUNT, _ILLEGAL_WORD = 96, "other"
 
 
 class Sample(NamedTuple):
@@ -34,16 +34,16 @@ class Sample(NamedTuple):
 def legal_samples(rule: OpRule, rules: Rules, settings: Settings) -> list[Sample]:
     """One for each case and form of the op that has a legal use under `settings`."""
     verifier = OpVerifier(rules, settings, "ir")
-    forms: Sequence[Form | None] = [*{form.text: form for form in reversed(rule.forms)}.values()][
-        ::-1
-    ] or [None]
+    forms: dict[str, Form] = {}
+    for each in rule.forms:  # of those that differ only in the types listed, the first
+        forms.setdefault(each.text, each)
     shapes = [
         Shape(verifier, rule, signature, form)
         for signature in rule.signatures
-        for form in forms
+        for form in forms.values() or [None]
         if form is None or _fits(form, signature)
     ]
-    # Some ops are no nearer to legal until two parts change at once, as a conversion's two types.
+    # Some ops improve only when two parts change at once, such as a conversion's two types.
     for at_once in (1, 2):
         if samples := [sample for shape in shapes if (sample := shape.search(at_once))]:
             return samples
@@ -74,7 +74,7 @@ class Shape:
             self.domains[form.selector] = self.domains[form.selector][1:]
 
     def search(self, at_once: int) -> Sample | None:
-        """Best first: changes `at_once` parts in each step, toward the fewest faults."""
+        """A best-first search for a use without faults. Each step changes `at_once` parts."""
         first = {name: values[0] for name, values in self.domains.items()}
         order = count()
         frontier: list[tuple[int, int, Choice]] = []
@@ -99,13 +99,13 @@ class Shape:
         return self._verified(choice)[1]
 
     def changes(self) -> Iterator[tuple[str, Any]]:
-        """Each value of each part, and for a count or a word one that no list holds."""
+        """Each part with each of its values, and with one illegal count or word."""
         for part, values in self.domains.items():
             yield from ((part, value) for value in values)
             if counts := [value for value in values if type(value) is int and part != _REPEATS]:
-                yield part, next(n for n in (_ODD_COUNT, max(counts) * 2) if n not in counts)
+                yield part, next(n for n in (_ILLEGAL_COUNT, max(counts) * 2) if n not in counts)
             elif part in self._signature.attributes and isinstance(values[-1], str):
-                yield part, _ODD_WORD
+                yield part, _ILLEGAL_WORD
 
     def _neighbours(self, choice: Choice, at_once: int) -> Iterator[Choice]:
         names = sorted(self.domains, key=lambda name: name not in self._signature.attributes)

@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from ptoas_check.catalogue.ops import every_op
-from ptoas_check.catalogue.written import Definition, Written
+from ptoas_check.catalogue.source import Definition, RulesSource
 from ptoas_check.rules.table import Check, Conversion, OpRule, Pattern, Rules, Signature
 
 EXPORT_VERSION = 1
@@ -23,19 +23,19 @@ def every_conversion(rules: Rules) -> Iterator[tuple[str, str, str, Conversion]]
             yield *key, conversion
 
 
-def as_json(written: Written) -> str:
-    rules = written.rules
+def as_json(source: RulesSource) -> str:
+    rules = source.rules
     shared = ("versions", "profiles", "targets", "constants", "elements", "granularities", "spaces")
     document = {
         "version": EXPORT_VERSION,
         **_fields(rules, (*shared, "sets", "releases")),
-        "terms": written.file.terms,
+        "terms": source.file.terms,
         "conversions": [
             {"ptoas": version, "from": source, "to": result}
             | _fields(conversion, ("rounding", "saturate", "lowers"))
             for version, source, result, conversion in every_conversion(rules)
         ],
-        "ops": {op.name: _op(op, written) for op in every_op(rules)},
+        "ops": {op.name: _op(op, source) for op in every_op(rules)},
         "rules": {code: _fields(rules.rule(code), _RULE_FIELDS) for code in rules.codes},
     }
     return json.dumps(document, indent=1) + "\n"
@@ -56,14 +56,14 @@ def _range(entry: OpRule | Signature | Check, rules: Rules) -> dict[str, list[st
     }
 
 
-def _op(op: OpRule, written: Written) -> dict[str, Any]:
-    shared, *cases = written.definitions(op)
+def _op(op: OpRule, source: RulesSource) -> dict[str, Any]:
+    shared, *cases = source.definitions(op)
     pairs = zip(op.signatures, cases or [shared], strict=True)
     return {
         **_fields(op, ("summary", "legacy")),
-        **_range(op, written.rules),
+        **_range(op, source.rules),
         "syntax": list(dict.fromkeys(form.text for form in op.forms)),
-        "cases": [_case(signature, each, op, written.rules) for signature, each in pairs],
+        "cases": [_case(signature, each, op, source.rules) for signature, each in pairs],
     }
 
 

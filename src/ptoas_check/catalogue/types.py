@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
 from ptoas_check.catalogue.ops import only_in
-from ptoas_check.catalogue.written import Written
+from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.rules.table import Element, Rules
 
 
-def types_page(written: Written) -> Iterator[Block]:
-    rules = written.rules
+def types_page(source: RulesSource) -> Iterator[Block]:
+    rules = source.rules
     yield Heading("Registers and masks")
     yield Paragraph(
         "A register is `vreg<NxT>` and a mask is `mask<NxG>`, each with an optional layout. "
@@ -32,13 +32,13 @@ def types_page(written: Written) -> Iterator[Block]:
     ]
     yield Table(("Space", "What it is", "Also written", "Only for"), rows)
     yield Heading("Layouts that the compiler assigns")
-    layouts = [(f"`{each.name}`", each.summary) for each in written.file.flow.layouts]
+    layouts = [(f"`{each.name}`", each.summary) for each in source.file.flow.layouts]
     yield Table(("Layout", "The value is held"), layouts)
     yield Heading("Names that conditions use")
     named = [
         *((f"`{name}`", str(value)) for name, value in rules.constants.items()),
-        *((f"`{name}`", quoted(members)) for name, members in written.file.sets.items()),
-        *((f"`{name}`", f"`{text}`") for name, text in written.file.terms.items()),
+        *((f"`{name}`", quoted(members)) for name, members in source.file.sets.items()),
+        *((f"`{name}`", f"`{text}`") for name, text in source.file.terms.items()),
     ]
     yield Table(("Name", "Stands for"), named)
 

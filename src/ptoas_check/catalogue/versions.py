@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ptoas_check.catalogue.conversions import conversion_changes
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
 from ptoas_check.catalogue.ops import every_op
-from ptoas_check.catalogue.written import Written
+from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.rules.table import OpRule, Rules, short_name
 
 _MOST_OPS_NAMED = 3
@@ -26,7 +26,7 @@ def versions_page(rules: Rules) -> Iterator[Block]:
     yield version_list(rules)
     timeline = rules.timeline
     rows = [
-        (f"`{name}`", " to ".join(timeline.versions_round(name)), release["evidence"])
+        (f"`{name}`", " to ".join(timeline.enclosing_versions(name)), release["evidence"])
         for name, release in rules.releases.items()
         if name not in rules.versions
     ]
@@ -38,41 +38,47 @@ def versions_page(rules: Rules) -> Iterator[Block]:
     )
 
 
-def changes(written: Written, old: str, new: str) -> Iterator[Block]:
-    """For a release, all that may differ is listed."""
-    ops, timeline = every_op(written.rules), written.rules.timeline
-    first, last = timeline.select(old)[0], timeline.select(new)[0 if old == new else -1]
+def changes(source: RulesSource, old: str, new: str) -> Iterator[Block]:
+    """For a release between two versions, all that may differ is listed."""
+    ops, timeline = every_op(source.rules), source.rules.timeline
+    if old == new:
+        return
+    first, last = timeline.select(old)[0], timeline.select(new)[-1]
+    is_exact = len(timeline.select(old)) == len(timeline.select(new)) == 1
+    if not is_exact:
+        yield Paragraph(
+            "Most changes are undated, so any of those below may lie between "
+            f"PTOAS {old} and {new}, or outside them."
+        )
     shared = [op for op in ops if first in op.versions and last in op.versions]
     for name, version, other in ((old, first, last), (new, last, first)):
         names = [short_name(op.name) for op in ops if version in op.versions and op not in shared]
         users: dict[tuple[str, ...], list[str]] = {}
         for op in shared:
-            in_other = _conditions(op, written, other)
-            for condition, holds in _conditions(op, written, version).items():
+            in_other = _conditions(op, source, other)
+            for condition, holds in _conditions(op, source, version).items():
                 if holds and not in_other.get(condition):
                     elsewhere = "not known" if condition in in_other else ""
                     users.setdefault((*condition, elsewhere), []).append(short_name(op.name))
         if not names and not users:
             continue
-        yield Heading(f"Only in PTOAS {name}")
+        yield Heading(f"{'Only' if is_exact else 'Perhaps only'} in PTOAS {name}")
         if names:
             yield Paragraph(f"Ops: {quoted(names)}.")
         rows = [(_abridged(names), *condition) for condition, names in users.items()]
         yield Table(("Ops", "Rule", "Stage", "Requires", "In the other"), rows)
-    yield from conversion_changes(written.rules, {old: first, new: last}) if old != new else ()
+    yield from conversion_changes(source.rules, {old: first, new: last})
 
 
-def _conditions(op: OpRule, written: Written, version: str) -> dict[tuple[str, ...], bool]:
-    """Each with whether it surely holds."""
+def _conditions(op: OpRule, source: RulesSource, version: str) -> dict[tuple[str, ...], bool]:
+    """The table rows of an op in one rule set, each with whether it surely holds."""
     found: dict[tuple[str, ...], bool] = {}
-    for case, definition in zip(op.cases, written.definitions(op)[1:], strict=True):
+    for case, definition in zip(op.cases, source.definitions(op)[1:], strict=True):
         if version in case.versions:
             found["", "", f"a case for `{definition.when}`"] = True
-    for signature in op.signatures:
+    for signature in (each for each in op.signatures if version in (each.versions or op.versions)):
         for check in signature.checks:
-            if version in (*check.versions, *check.unknown_in) and version in (
-                signature.versions or op.versions
-            ):
+            if version in (*check.versions, *check.unknown_in):
                 limits = ", ".join([*(check.targets or ()), *(check.surfaces or ())])
                 text = f"`{check.text}`" + (f" ({limits})" if limits else "")
                 found[f"`{check.code}`", check.stage, text] = version in check.versions

@@ -1,4 +1,4 @@
-"""What the subcommands share: the settings flags, input, output and complaints."""
+"""What the subcommands share: the settings flags, input, output and error messages."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from ptoas_check.validator.source import MAX_FILE_BYTES, Source, UnreadableError
 
 STDIN = "-"
 STDIN_NAME = "<stdin>"
+PTOAS_HELP = "any (default), a release such as 0.76 or vmi-0.1.9, installed, or next"
+RULES_HELP = "a rules file that replaces or extends the built-in one"
 
 
 class UsageError(Exception):
@@ -32,26 +34,18 @@ def new_parser(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"ptoas-check {command}", description=description, allow_abbrev=False
     )
-    add_settings(parser)
-    return parser
-
-
-def add_settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "settings", "Each can also be a PTOAS_CHECK_* variable, or a key of [tool.ptoas-check]."
     ).add_argument
     add("--profile", help="public (default), or internal to allow any lane count")
-    add(
-        "--ptoas",
-        metavar="RELEASE",
-        help="any (default), a release such as 0.76 or vmi-0.1.9, installed, or next",
-    )
+    add("--ptoas", metavar="RELEASE", help=PTOAS_HELP)
     add("--stage", help="lowering (default), or verifier to leave out the faults found later")
     add("--target", help="a2, a3 or a5, for a program that names none")
-    add("--rules", metavar="FILE", help="a rules file to use in place of the built-in one")
+    add("--rules", metavar="FILE", help=RULES_HELP)
     for flag, verb in (("--select", "report only"), ("--ignore", "do not report")):
         add(flag, metavar="CODES", action="extend", type=_codes, help=f"{verb} these rules")
     add("--warnings-as-errors", action=argparse.BooleanOptionalAction, help="fail on a warning")
+    return parser
 
 
 def _codes(text: str) -> list[str]:
@@ -125,6 +119,6 @@ def refuse(error: IllegalKernelError) -> int:
 
 
 def complain(message: str) -> None:
-    with contextlib.suppress(OSError):  # the status must still tell
+    with contextlib.suppress(OSError):  # the exit status still reports the failure
         for line in message.split("\n"):
             print(f"ptoas-check: {printable(line)}", file=sys.stderr)

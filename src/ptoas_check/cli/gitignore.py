@@ -1,4 +1,4 @@
-"""What git ignores: by its own word in a repository, and by the `.gitignore` files elsewhere."""
+"""Finds what git ignores: by asking it in a repository, and from `.gitignore` files elsewhere."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ptoas_check.validator.source import UnreadableError, read_text
 if TYPE_CHECKING:
     from pathspec import Pattern
 
-# A file-system monitor is a program that the repository names, and a check runs none.
+# `core.fsmonitor` would let the checked repository run a program of its choice.
 _LIST_IGNORED = "git -c core.fsmonitor=false ls-files -z -oi --exclude-standard --directory"
 # A git hook sets these for the repository that it runs in.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
@@ -71,7 +71,7 @@ Ignores = _Listed | _Patterns
 
 
 def ignores_in(folder: str) -> Ignores:
-    """For a folder that is wanted, even if it is ignored itself."""
+    """What is ignored below `folder`. If it is itself ignored, no pattern above it counts."""
     whole = Path(os.path.abspath(folder))
     root = next((each for each in (whole, *whole.parents) if (each / ".git").exists()), None)
     if root is None:

@@ -11,14 +11,15 @@ from ptoas_check.catalogue import codes, conversions, ops, reference, schema, ta
 from ptoas_check.catalogue.differences import differences
 from ptoas_check.catalogue.document import Block, Paragraph, markdown, terminal_lines
 from ptoas_check.catalogue.header import as_header
+from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.catalogue.types import types_page
-from ptoas_check.catalogue.written import Written
 from ptoas_check.cli import common
 from ptoas_check.rules.compile.document import BUILT_IN_NAME
 from ptoas_check.rules.errors import RulesError, did_you_mean
 from ptoas_check.rules.loader import BUILT_IN, SCHEMA, read_rules
 from ptoas_check.rules.table import OpRule, Rules, full_name, short_name
 from ptoas_check.rules.versions import ANY_VERSION, INSTALLED, installed_release
+from ptoas_check.validator.diagnostics.model import UNCHECKED, UNFINISHED
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.settings import Settings, resolve_settings
 
@@ -35,10 +36,8 @@ def main(argv: list[str]) -> int:
 def _parser() -> argparse.ArgumentParser:
     # Without a default, a flag is as good before the subcommand as after it.
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    shared.add_argument("--rules", metavar="FILE", help="a rules file in place of the built-in one")
-    shared.add_argument(
-        "--ptoas", metavar="VERSION", help="any (default), or one that `versions` lists"
-    )
+    shared.add_argument("--rules", metavar="FILE", help=common.RULES_HELP)
+    shared.add_argument("--ptoas", metavar="RELEASE", help=common.PTOAS_HELP)
     parser = argparse.ArgumentParser(
         "ptoas-check rules", description="Shows the rules.", parents=[shared], allow_abbrev=False
     )
@@ -98,8 +97,8 @@ def _list(_: argparse.Namespace, settings: Settings) -> int:
 
 def _show(options: argparse.Namespace, settings: Settings) -> int:
     op = _op_named(options.op, settings.load_rules())
-    written = Written(settings.rules)
-    return _print([*ops.op_page(op, written, settings), ops.terms_in([op], written)])
+    source = RulesSource(settings.rules)
+    return _print([*ops.op_page(op, source, settings), ops.terms_in([op], source)])
 
 
 def _op_named(name: str, rules: Rules) -> OpRule:
@@ -109,7 +108,11 @@ def _op_named(name: str, rules: Rules) -> OpRule:
         return op
     if name in rules.codes:
         raise common.UsageError(f"`{name}` is a rule; see `ptoas-check rules explain {name}`")
-    suggestion = did_you_mean(name.rpartition("vmi.")[2], map(short_name, rules.op_names))
+    bare = name.rpartition("vmi.")[2]
+    if bare in rules.missing_ops:
+        use, help = rules.missing_ops[bare]
+        raise common.UsageError(f"there is no op `{name}`; {f'use `{use}`' if use else help}")
+    suggestion = did_you_mean(bare, map(short_name, rules.op_names))
     raise common.UsageError(f"there is no op `{name}`{suggestion}")
 
 
@@ -119,17 +122,21 @@ def _explain(options: argparse.Namespace, settings: Settings) -> int:
         return _print(codes.code_page(rules.rule(code), rules, settings.rules))
     if rules.op(full_name(code)):
         raise common.UsageError(f"`{code}` is an op; see `ptoas-check rules show {code}`")
+    if code in (UNCHECKED, *UNFINISHED):
+        raise common.UsageError(f"`{code}` is no rule: it marks code that could not be checked")
     raise common.UsageError(f"there is no rule `{code}`{did_you_mean(code, rules.codes)}")
 
 
 def _types(_: argparse.Namespace, settings: Settings) -> int:
-    return _print(types_page(Written(settings.rules)))
+    return _print(types_page(RulesSource(settings.rules)))
 
 
 def _conversions(_: argparse.Namespace, settings: Settings) -> int:
     rules = settings.load_rules()
     asked = installed_release() if settings.ptoas == INSTALLED else settings.ptoas
-    shown = list(rules.versions) if asked == ANY_VERSION else rules.timeline.versions_round(asked)
+    shown = (
+        list(rules.versions) if asked == ANY_VERSION else rules.timeline.enclosing_versions(asked)
+    )
     return _print(conversions.conversions_page(rules, shown))
 
 
@@ -163,7 +170,7 @@ def _export(options: argparse.Namespace, settings: Settings) -> int:
     elif options.format == "cpp":
         content = as_header(rules)
     elif options.format == "tables":
-        content = tables.as_json(Written(settings.rules))
+        content = tables.as_json(RulesSource(settings.rules))
     else:
         content = read_rules(settings.rules or BUILT_IN)
     common.write_output(options.output, content)
@@ -172,16 +179,18 @@ def _export(options: argparse.Namespace, settings: Settings) -> int:
 
 def _diff(options: argparse.Namespace, settings: Settings) -> int:
     sides = options.old, options.new
-    if any(
-        side == BUILT_IN_NAME or side.endswith(".json") or os.path.isfile(side) for side in sides
-    ):
-        old, new = (Written(None if side == BUILT_IN_NAME else side) for side in sides)
+    if any(map(_names_a_file, sides)):
+        old, new = (RulesSource(None if side == BUILT_IN_NAME else side) for side in sides)
         found = list(differences(old, new))
     else:
         for side in sides:
             settings._replace(ptoas=side).load_rules()
-        found = list(versions.changes(Written(settings.rules), *sides))
+        found = list(versions.changes(RulesSource(settings.rules), *sides))
     return _print(found or [Paragraph("No rule differs.")])
+
+
+def _names_a_file(side: str) -> bool:
+    return side == BUILT_IN_NAME or side.endswith(".json") or os.path.isfile(side)
 
 
 def _drift(options: argparse.Namespace, settings: Settings) -> int:

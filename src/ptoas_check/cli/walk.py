@@ -13,7 +13,7 @@ _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 
 
 def files_in(paths: Iterable[str]) -> list[str]:
-    """In a stable order, each file once. What is named outright is never left out."""
+    """In a stable order, each file once. A path that is named is never left out."""
     found: dict[str, str] = {}
     for path in paths:
         for file in _walk(path) if os.path.isdir(path) else [path]:

@@ -25,7 +25,7 @@ class Agreement(NamedTuple):
 def verdicts(
     cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
 ) -> Iterator[tuple[Case, dict[str, Verdict]]]:
-    """Of each layer that the case reaches, by its name."""
+    """Each case with the verdict of every layer that it reaches, by the layer's name."""
     with tempfile.TemporaryDirectory(prefix="ptoas-check-drift-") as folder:
         for number, case in enumerate(cases):
             paths = {}
@@ -44,36 +44,41 @@ def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
     for case, given in verdicts(cases, layers, settings):
         found.counts.update((name, not verdict) for name, verdict in given.items())
         (first, expected), *others = given.items()
-        odd = "".join(
-            f"; the {name} {said(verdict)}"
+        dissent = "".join(
+            f"; the {name} {described(verdict)}"
             for name, verdict in others
             if not _agrees(by_name[name], verdict, expected, case, rules)
         )
-        if odd:
-            found.drifts.append(f"{case.title}: the {first} {said(expected)}{odd}")
+        if dissent:
+            found.drifts.append(f"{case.title}: the {first} {described(expected)}{dissent}")
     return found
 
 
 def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
     if layer.lowers and verdict != expected:
-        # It lacks some limits of PTOAS, and must lower what an author writes and PTOAS compiles.
-        may_fail = bool(expected) or case.disputed or case.compiler_made or not case.encodable
-        is_tried = not expected or any(may_be_waived(code, rules) for code in expected)
-        return is_tried and (not verdict or (may_fail and verdict == {"not-implemented"}))
+        return _backend_may_differ(verdict, expected, case, rules)
     if not (layer.traces and verdict):
         return verdict == expected
     by_frontend = all(rules.rule(code).stage == "trace" for code in verdict)
     # The rules do not cover which tiles a frontend can allocate.
-    is_excused = case.disputed or not case.op.startswith(VMI_PREFIX)
+    is_excused = case.versions_differ or not case.op.startswith(VMI_PREFIX)
     return is_excused if by_frontend else verdict <= expected
 
 
-def said(verdict: Verdict) -> str:
+def _backend_may_differ(verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
+    """The backend lacks some limits of PTOAS, and must lower all that every version compiles."""
+    if expected and not any(may_be_waived(code, rules) for code in expected):
+        return False
+    is_optional = expected or case.versions_differ or case.compiler_made or not case.encodable
+    return not verdict or bool(is_optional and verdict == {"not-implemented"})
+
+
+def described(verdict: Verdict) -> str:
     return f"gives {', '.join(sorted(verdict))}" if verdict else "accepts it"
 
 
-def untried(ops: Iterable[OpRule], cases: Sequence[Case], rules: Rules) -> Iterator[str]:
-    """An op that no program could be written for would agree with anything."""
+def missing_programs(ops: Iterable[OpRule], cases: Sequence[Case], rules: Rules) -> Iterator[str]:
+    """Names each op and language without a program, since nothing was compared for it."""
     tried = {(case.op, language) for case in cases for language in case.texts}
     for op in ops:
         if (op.name, IR) not in tried:
@@ -85,6 +90,8 @@ def untried(ops: Iterable[OpRule], cases: Sequence[Case], rules: Rules) -> Itera
                 continue
             # Such as an op that the language has only in some versions.
             if not all(
-                language in case.own_rules for case in cases if case.op == op.name and case.is_legal
+                language in case.with_own_rules
+                for case in cases
+                if case.op == op.name and case.is_legal
             ):
                 yield f"no use of `{short_name(op.name)}` could be written in {surface.title}"

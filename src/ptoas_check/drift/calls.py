@@ -45,25 +45,25 @@ def _argument(op: Operation, parameter: Parameter, surface: Surface) -> object:
 
 
 def is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool:
-    """Most ops are the loads and stores of many programs, so each answer is kept."""
+    """Whether a call in the language builds exactly `op`. Programs share most ops: it is cached."""
     scalars = Scalars(settings.load_rules())
     values = [(it.type, scalars.constant(it)) for it in (*op.operands, *op.results)]
     key = surface.language, op.name, op.roles, op.target, *op.attributes.items(), *values
-    answers = _answers(settings, settings.load_rules())
+    answers = _expressible_cache(settings, settings.load_rules())
     if key not in answers:
         answers[key] = _is_expressible(op, surface, settings)
     return answers[key]
 
 
 @lru_cache(maxsize=4)
-def _answers(settings: Settings, rules: Rules) -> dict[Hashable, bool]:
+def _expressible_cache(settings: Settings, rules: Rules) -> dict[Hashable, bool]:
     return {}
 
 
 def _is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool:
-    """Whether a call builds this very op, and leaves out no result type that is at fault.
+    """Translates the call, and compares the op that it builds and its faults with `op`'s.
 
-    A language cannot spell a type that it would infer otherwise, nor omit an attribute it adds.
+    They differ if the language infers another result type, or adds an attribute of its own.
     """
     function = surface.function_for(op.name)
     if function is None or len(op.roles) != len(op.operands):
@@ -82,11 +82,11 @@ def _is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool
     if len(made) != len(op.results) or not all(map(_agrees, op.results, made)):
         return False
     operands, results = list(map(_detached, op.operands)), [Value(it.type) for it in op.results]
-    meant = Operation(
+    wanted = Operation(
         op.name, operands, op.roles, op.attributes, results, op.span, target=op.target
     )
     checker = Checker(settings, session.spelling)
-    return {each.code for each in faults} == {each.code for each in checker.verify(meant)}
+    return {each.code for each in faults} == {each.code for each in checker.verify(wanted)}
 
 
 def _summary(op: Operation) -> tuple[object, ...]:
@@ -96,13 +96,13 @@ def _summary(op: Operation) -> tuple[object, ...]:
 
 
 def _detached(value: Any) -> Any:
-    """Without its producer, unless it is a scalar, whose value may matter."""
+    """A copy of a value without its producer. A scalar is kept, as its value may matter."""
     if isinstance(value, Value):
         return value if value.type and value.type.kind == "scalar" else Value(value.type)
     return tuple(map(_detached, value)) if type(value) is tuple else value
 
 
-def _agrees(meant: Value, made: Value) -> bool:
-    if meant.type is None or made.type is None:
+def _agrees(wanted: Value, made: Value) -> bool:
+    if wanted.type is None or made.type is None:
         return made.type is None
-    return all(ours in (None, theirs) for ours, theirs in zip(made.type, meant.type, strict=True))
+    return all(ours in (None, theirs) for ours, theirs in zip(made.type, wanted.type, strict=True))

@@ -15,12 +15,13 @@ from ptoas_check.drift.nesting import NESTINGS, nest
 from ptoas_check.drift.writer import BUFFER_BYTES, write_kernel
 from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
 from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules
+from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Operation, Program
 from ptoas_check.validator.ir.printer import print_program
 from ptoas_check.validator.ir.types import I64
-from ptoas_check.validator.settings import ANY_VERSION, Settings
+from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
 from ptoas_check.validator.text import check_source
 from ptoas_check.validator.verify.match import Operand, Query
@@ -39,23 +40,23 @@ class Case(NamedTuple):
     texts: dict[str, str]
     is_legal: bool
     #: Whether some versions refuse it and others do not.
-    disputed: bool
+    versions_differ: bool
     #: Whether it has a legacy op or a layout, as the compiler's own passes write them.
     compiler_made: bool
     #: Whether the rules say how each of its element types is encoded.
     encodable: bool
     #: The languages that are left out because a rule of their own applies.
-    own_rules: frozenset[str] = frozenset()
+    with_own_rules: frozenset[str] = frozenset()
 
 
 def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False) -> Iterator[Case]:
-    """Each op's legal uses, what a change to one part makes of them, and some in control flow.
+    """Each op's legal uses, their mutations in one part, and some of both in control flow.
 
     One legal and one illegal use of each VMI op are nested: in one way, or in all if `thorough`.
     """
     for number, op in enumerate(ops):
-        aimed = settings._replace(target=target_for(op))
-        cases = list(_straight_line_cases(op, aimed, thorough))
+        targeted = settings._replace(target=target_for(op))
+        cases = list(_straight_line_cases(op, targeted, thorough))
         yield from cases
         legal = [case for case in cases if case.is_legal]
         illegal = [case for case in reversed(cases) if not case.is_legal]
@@ -63,11 +64,11 @@ def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False)
         for turn, group in enumerate(groups, number):
             case = max(group, key=lambda each: len(each.texts))
             for place in NESTINGS if thorough else [list(NESTINGS)[turn % len(NESTINGS)]]:
-                yield nested(case, place, aimed)
+                yield nested(case, place, targeted)
 
 
 def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iterator[Case]:
-    """Of the changes to one part that meet the same faults, the first; or all, if `thorough`."""
+    """Unless `thorough`, a mutation is skipped if one of the same part had the same faults."""
     rules = settings.load_rules()
     verifiers = {language: OpVerifier(rules, settings, language) for language in (IR, *LANGUAGES)}
     seen: set[object] = set()
@@ -82,7 +83,7 @@ def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iter
         # Some rules hold in one language alone.
         alike = [each for each in LANGUAGES if _faults(verifiers[each], instance) == faults]
         case = case_of(op.name, text, settings, alike)
-        yield case._replace(own_rules=frozenset(LANGUAGES).difference(alike))
+        yield case._replace(with_own_rules=frozenset(LANGUAGES).difference(alike))
 
 
 def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = LANGUAGES) -> Case:
@@ -92,7 +93,7 @@ def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = L
     if _allocate_tiles(program.functions[0]):
         whole = print_program(program, rules)
     ops = [each for each in program.walk() if rules.op(each.name)]
-    able = [
+    expressible = [
         language
         for language in languages
         if all(is_expressible(each, surface_for(rules, language), settings) for each in ops)
@@ -102,9 +103,9 @@ def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = L
     return Case(
         op,
         f"`{text}`",
-        {IR: whole, **_kernels(program, able, rules)},
+        {IR: whole, **_kernels(program, expressible, rules)},
         is_legal=report.ok,
-        disputed=any(found.versions for found in report.diagnostics),
+        versions_differ=any(found.versions for found in report.diagnostics),
         compiler_made=is_legacy or any(type.is_laid_out for type in types),
         encodable=all(_is_encodable(type.element, rules) for type in types if type.element),
     )
@@ -118,7 +119,7 @@ def nested(case: Case, place: str, settings: Settings) -> Case:
     return case._replace(
         title=f"{case.title} {place}",
         texts={IR: whole, **_kernels(program, list(case.texts)[1:], rules)},
-        disputed=any(found.versions for found in _checked(whole, settings)[1].diagnostics),
+        versions_differ=any(found.versions for found in _checked(whole, settings)[1].diagnostics),
     )
 
 
@@ -152,23 +153,26 @@ def _kernels(program: Program, languages: Iterable[str], rules: Rules) -> dict[s
 
 
 def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instance]]:
-    """Each with the part that was changed. An op that never lowers starts from a verified use."""
+    """Legal uses and their mutations, each with a key for the part that was changed.
+
+    For an op that never lowers, a use that the verifier takes counts as legal.
+    """
     rules = settings.load_rules()
-    changed_already = set()
-    having = rules.timeline.named(op.versions)
-    is_had = rules.timeline.status(settings.ptoas, op.versions) != "absent"
-    for version in [settings.ptoas] if is_had and settings.ptoas != ANY_VERSION else having:
+    seen = set()
+    versions = rules.timeline.named(op.versions)
+    op_exists = rules.timeline.status(settings.ptoas, op.versions) != "absent"
+    for version in [settings.ptoas] if op_exists and settings.ptoas != ANY_VERSION else versions:
         pinned = settings._replace(ptoas=version)
         samples = legal_samples(op, rules, pinned) or legal_samples(
             op, rules, pinned._replace(stage="verifier")
         )
         for shape, choice, instance in samples:
-            if (text := statement(instance)) in changed_already:
+            if (text := statement(instance)) in seen:
                 continue
-            changed_already.add(text)
+            seen.add(text)
             yield text, instance
             # An op that the chosen version lacks is refused whatever its parts.
-            for part, value in shape.changes() if is_had else ():
+            for part, value in shape.changes() if op_exists else ():
                 changed = shape.instance({**choice, part: value})
                 if changed and not _reads_as_another_form(changed):
                     yield (instance.form and instance.form.text, part), changed

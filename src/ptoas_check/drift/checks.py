@@ -1,4 +1,4 @@
-"""Each drift check in turn."""
+"""Runs the drift checks, one after another."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ptoas_check.catalogue.generated import stale_files
 from ptoas_check.drift import upstream
-from ptoas_check.drift.agreement import agreement, untried
+from ptoas_check.drift.agreement import agreement, missing_programs
 from ptoas_check.drift.cases import cases_for
 from ptoas_check.drift.frontends import differences
 from ptoas_check.drift.layers import LAYERS
@@ -18,7 +18,7 @@ from ptoas_check.validator.settings import Settings
 
 
 class Outcome(NamedTuple):
-    """What was compared, and what was found to differ: `None` if it could not be."""
+    """What was compared, and the differences found; `None` if the check was skipped."""
 
     subject: str
     drifts: Sequence[str] | None
@@ -37,7 +37,9 @@ def outcomes(
         else:
             yield Outcome(f"{title} is not installed, so its run-time checks are left out", None)
     cases = list(cases_for(ops, settings, thorough))
-    yield Outcome(f"{len(cases)} programs for {len(ops)} ops", list(untried(ops, cases, rules)))
+    yield Outcome(
+        f"{len(cases)} programs for {len(ops)} ops", list(missing_programs(ops, cases, rules))
+    )
     layers = [layer for layer in LAYERS if layer.is_available]
     counts, drifts = agreement(cases, layers, settings)
     tally = (

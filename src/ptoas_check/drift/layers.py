@@ -60,7 +60,7 @@ def _lowered(path: Path, settings: Settings) -> Verdict:
     return Verdict()
 
 
-def _passed(path: Path, settings: Settings) -> Verdict | None:
+def _through_pass(path: Path, settings: Settings) -> Verdict | None:
     from tilelang import tvm
 
     from ptoas_check.frontends.tilelang.verify import VerifyVMI
@@ -90,13 +90,13 @@ def _quietly() -> Iterator[None]:
         logging.disable(level)
 
 
-#: The first is the one that the others are held against.
+#: The others are compared with the first.
 LAYERS = (
     Layer("IR checker", IR, _read),
     Layer("backend", IR, _lowered, lowers=True),
     Layer("PTODSL static checker", "ptodsl", _read),
     Layer("TileLang static checker", "tilelang", _read),
     Layer("PTODSL guard", "ptodsl", _traced, needs="ptodsl", traces=True),
-    Layer("TileLang pass", "tilelang", _passed, needs="tilelang"),
+    Layer("TileLang pass", "tilelang", _through_pass, needs="tilelang"),
     Layer("TileLang plugin", "tilelang", _traced, needs="tilelang", traces=True),
 )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Operation, Value
 
-#: Given the op and those after it, and the results that may be carried, builds them anew.
+#: Inserts an op and its followers inside some control flow, which may carry the given results.
 Nesting = Callable[[Builder, Sequence[Operation], Sequence[Value]], None]
 
 

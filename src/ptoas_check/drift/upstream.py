@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from ptoas_check.api import check_text
-from ptoas_check.drift.agreement import said
+from ptoas_check.drift.agreement import described
 from ptoas_check.drift.cases import IR, Case
 from ptoas_check.drift.layers import errors_in
 from ptoas_check.rules.table import VMI_PREFIX
@@ -42,7 +42,7 @@ def disagreements(cases: Sequence[Case], ptoas: str, settings: Settings) -> Iter
             if refusal and not faults and not case.compiler_made:
                 yield f"{case.title}: the IR checker accepts it; ptoas says: {refusal}"
             elif errors and not refusal:
-                yield f"{case.title}: the IR checker {said(errors)}; ptoas compiles it"
+                yield f"{case.title}: the IR checker {described(errors)}; ptoas compiles it"
     finally:
         pool.shutdown(cancel_futures=True)
 

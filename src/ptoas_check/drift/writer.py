@@ -91,7 +91,7 @@ class _Writer(ABC):
         """The expression that makes a buffer, or `None` if it has become a parameter."""
 
     def address(self, buffer: str, offset: str) -> str | None:
-        """Both in one expression, if the language wants that."""
+        """The buffer and the offset as one expression, or `None` if they are two arguments."""
         return None
 
     def declaration(self, variable: str, type: Type) -> list[str]:

@@ -28,11 +28,11 @@ class Analysis(NamedTuple):
     language: Language
     settings: Settings
     report: Report
-    #: The names between two lines, and maybe others.
+    #: The typed names from a first to a last line. It may also give those of other lines.
     hints: Callable[[int, int], Iterable[TypeHint]]
 
     def report_for(self, text: str) -> Report:
-        """The verdict on another text in the document's place."""
+        """Checks an edited text under the document's path and settings."""
         path, language = self.source.path, self.language
         return check_text(text, path=path, language=language, settings=self.settings)
 

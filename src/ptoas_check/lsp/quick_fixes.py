@@ -1,4 +1,4 @@
-"""Finds the edits that are safe to offer: a second check shows that they cure and add no fault."""
+"""Finds the edits that are safe to offer: a second check shows each fault gone, and no new one."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from ptoas_check.lsp.analysis import Analysis
-from ptoas_check.lsp.repairs import Edit, Editor
+from ptoas_check.lsp.edits import Edit, EditWriter
 from ptoas_check.validator.diagnostics.model import Diagnostic
 
 # One request checks the document again at most this often, however many faults it covers.
@@ -17,14 +17,14 @@ _MOST_CHECKS = 12
 class QuickFixes:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
-        self._editor = Editor(analysis)
+        self._writer = EditWriter(analysis)
         self._is_safe: dict[Edit, bool] = {}
 
     def for_faults(self, faults: Iterable[Diagnostic]) -> dict[Edit, list[Diagnostic]]:
         """Each safe edit, with the faults that it cures."""
         cured: dict[Edit, list[Diagnostic]] = {}
         for found in faults:
-            if edit := self._editor.edit_for(found):
+            if edit := self._writer.edit_for(found):
                 cured.setdefault(edit, []).append(found)
         # All edits are tried at once. Where that fails, each half is tried by itself.
         groups, checks = deque([sorted(cured.keys() - self._is_safe.keys())]), 0
@@ -35,7 +35,7 @@ class QuickFixes:
             if are_apart and self._cure(edits, [each for edit in edits for each in cured[edit]]):
                 self._is_safe.update(dict.fromkeys(edits, True))
             elif len(edits) > 1:
-                groups += edits[::2], edits[1::2]  # this parts neighbours that overlap
+                groups += edits[::2], edits[1::2]  # this also separates edits that overlap
             else:
                 self._is_safe[edits[0]] = False
         return {edit: faults for edit, faults in cured.items() if self._is_safe.get(edit)}
@@ -47,9 +47,8 @@ class QuickFixes:
             pieces += text[end : edit.start], edit.text
             end = edit.end
         after = self._analysis.report_for("".join(pieces) + text[end:])
-        return _codes(after.diagnostics) + _codes(faults) <= _codes(
-            self._analysis.report.diagnostics
-        )
+        before = _codes(self._analysis.report.diagnostics)
+        return _codes(after.diagnostics) + _codes(faults) <= before
 
 
 def _codes(diagnostics: Iterable[Diagnostic]) -> Counter[str]:

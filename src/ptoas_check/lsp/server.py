@@ -1,4 +1,4 @@
-"""Connects the editor's requests to the answers for its open documents."""
+"""Handles the editor's requests, and checks its open documents as they change."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pygls.lsp.server import LanguageServer
 from ptoas_check import __version__
 from ptoas_check.api import Language, language_of
 from ptoas_check.lsp.analysis import analyse
-from ptoas_check.lsp.answers import SOURCE, Answers
+from ptoas_check.lsp.document import SOURCE, CheckedDocument
 from ptoas_check.rules.errors import RulesError
 from ptoas_check.validator.settings import Settings, SettingsError, is_excluded
 from ptoas_check.validator.source import Source, normalised
@@ -28,9 +28,9 @@ class Server(LanguageServer):
         self._settings_for = settings_for
         self.open_uris: set[str] = set()
         self.was_shut_down = False
-        self._answers: dict[str, Answers] = {}
+        self._checked: dict[str, CheckedDocument] = {}
 
-    def answers(self, uri: str) -> Answers | None:
+    def checked(self, uri: str) -> CheckedDocument | None:
         """`None` for a document that is not open or is excluded, or whose settings are faulty."""
         try:
             return self._current(uri)
@@ -39,10 +39,10 @@ class Server(LanguageServer):
 
     def publish(self, uri: str) -> None:
         """Checks afresh, because the settings or an imported file may have changed too."""
-        self._answers.pop(uri, None)
+        self._checked.pop(uri, None)
         document = self.workspace.get_text_document(uri) if uri in self.open_uris else None
         try:
-            found = answers.diagnostics() if (answers := self._current(uri)) else []
+            found = checked.diagnostics() if (checked := self._current(uri)) else []
         except (RulesError, SettingsError) as error:
             top = lsp.Range(lsp.Position(0, 0), lsp.Position(0, 0))
             message = f"this file was not checked: {error}"
@@ -50,17 +50,17 @@ class Server(LanguageServer):
         version = document.version if document else None
         self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, found, version))
 
-    def _current(self, uri: str) -> Answers | None:
+    def _current(self, uri: str) -> CheckedDocument | None:
         document = self.workspace.get_text_document(uri)
         if uri not in self.open_uris or is_excluded(document.path):
             return None
-        if uri not in self._answers or self._answers[uri].text != document.source:
+        if uri not in self._checked or self._checked[uri].text != document.source:
             path, encoding = document.path, self.workspace.position_encoding or "utf-16"
             language: Language = "python" if document.language_id == "python" else language_of(path)
             source = Source(path, normalised(document.source))
             analysis = analyse(source, language, self._settings_for(path))
-            self._answers[uri] = Answers(uri, document.source, encoding, analysis)
-        return self._answers[uri]
+            self._checked[uri] = CheckedDocument(uri, document.source, encoding, analysis)
+        return self._checked[uri]
 
 
 def serve(settings_for: Callable[[str], Settings]) -> bool:
@@ -91,20 +91,20 @@ def serve(settings_for: Callable[[str], Settings]) -> bool:
 
     @server.feature(lsp.TEXT_DOCUMENT_HOVER)
     def hover(params: lsp.HoverParams) -> lsp.Hover | None:
-        answers = server.answers(params.text_document.uri)
-        return answers.hover(params.position) if answers else None
+        checked = server.checked(params.text_document.uri)
+        return checked.hover(params.position) if checked else None
 
     @server.feature(lsp.TEXT_DOCUMENT_INLAY_HINT)
     def inlay_hints(params: lsp.InlayHintParams) -> list[lsp.InlayHint]:
-        answers = server.answers(params.text_document.uri)
-        return list(answers.inlay_hints(params.range)) if answers else []
+        checked = server.checked(params.text_document.uri)
+        return list(checked.inlay_hints(params.range)) if checked else []
 
     quick_fixes_only = lsp.CodeActionOptions(code_action_kinds=[lsp.CodeActionKind.QuickFix])
 
     @server.feature(lsp.TEXT_DOCUMENT_CODE_ACTION, quick_fixes_only)
     def quick_fixes(params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
-        answers = server.answers(params.text_document.uri)
-        return list(answers.quick_fixes(params.range)) if answers else []
+        checked = server.checked(params.text_document.uri)
+        return list(checked.quick_fixes(params.range)) if checked else []
 
     @server.feature(lsp.SHUTDOWN)
     def shut_down(_: None) -> None:

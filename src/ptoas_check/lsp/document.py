@@ -1,4 +1,4 @@
-"""What the server says of one version of a document, in the protocol's terms."""
+"""One checked version of a document: its diagnostics, hints and fixes in the protocol's types."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from pathlib import Path
 from lsprotocol import types as lsp
 
 from ptoas_check.lsp.analysis import Analysis
+from ptoas_check.lsp.edits import title
 from ptoas_check.lsp.positions import Positions, touches
 from ptoas_check.lsp.quick_fixes import QuickFixes
-from ptoas_check.lsp.repairs import title
 from ptoas_check.validator.diagnostics.model import UNCHECKED, Diagnostic, Span
 from ptoas_check.validator.diagnostics.render.text import full_message, printable
 from ptoas_check.validator.source import Sources
@@ -19,7 +19,7 @@ SOURCE = "ptoas-check"
 _SEVERITIES = {"error": lsp.DiagnosticSeverity.Error, "warning": lsp.DiagnosticSeverity.Warning}
 
 
-class Answers:
+class CheckedDocument:
     def __init__(self, uri: str, text: str, encoding: str, analysis: Analysis) -> None:
         self.text = text
         self._uri = uri

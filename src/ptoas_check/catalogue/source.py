@@ -1,14 +1,14 @@
-"""The rules file as it is written, for what its compiled table no longer spells out."""
+"""A rules file's model beside its compiled table, which no longer has the text of expressions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.document import read_document, read_model
 from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.compile.signatures import Part, merged_parts
-from ptoas_check.rules.compile.vocabulary import Vocabulary
 from ptoas_check.rules.loader import BUILT_IN, load_rules, read_rules
 from ptoas_check.rules.schema import file as model
 from ptoas_check.rules.table import OpRule, full_name
@@ -21,22 +21,22 @@ class Definition(NamedTuple):
     bindings: list[str]
 
 
-class Written:
+class RulesSource:
     def __init__(self, path: str | None) -> None:
         self.rules = load_rules(path)
         problems = Problems()
         document = read_document(read_rules(path or BUILT_IN), read_rules(BUILT_IN), problems)
         self.file = read_model(document, problems)
-        self._words = Vocabulary(self.file, problems)
+        self._context = Context(self.file, problems)
         self._ops = {full_name(name): op for name, op in self.file.ops.items()}
 
     def definitions(self, op: OpRule) -> list[Definition]:
-        """That of the op's common part, and then one for each of its cases."""
-        parts = list(merged_parts(self._words, self._ops[op.name], ()))
+        """One for the op's common part, and then one for each of its cases."""
+        parts = list(merged_parts(self._context, self._ops[op.name], ()))
         cases = (c for part, _ in parts if isinstance(part, model.Template) for c in part.cases)
         return [
             _definition(None, parts),
-            *(_definition(case.when, merged_parts(self._words, case, ())) for case in cases),
+            *(_definition(case.when, merged_parts(self._context, case, ())) for case in cases),
         ]
 
 

@@ -38,7 +38,7 @@ def title(repair: Repair | ReplaceCall | WrapOperand) -> str:
     return f"Set `{repair.attribute}`{value}"
 
 
-class Editor:
+class EditWriter:
     """Writes the edits for one version of a document."""
 
     def __init__(self, analysis: Analysis) -> None:
@@ -103,9 +103,8 @@ class Editor:
         argument = f"{repair.attribute}={_literal(repair.value)}"
         if given:
             return Edit(*self._extent(given), argument)
-        ends = [
-            end for _, end in (*map(self._extent, call.args), *map(self._extent, call.keywords))
-        ]
+        arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+        ends = [self._extent(each)[1] for each in arguments]
         if not ends:
             return None
         # The last argument may be in brackets of its own.
