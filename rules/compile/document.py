@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -106,7 +107,8 @@ def _by_path(error: ValidationError, document: Any) -> dict[Path, tuple[str, str
                 path, node = (*path, key), node[key]
         if each["type"] == "missing":
             path = (*path, each["loc"][-1])
-        found[path] = each["type"], each["msg"][0].lower() + each["msg"][1:]
+        message = re.sub(r"a valid dictionary.*", "an object", each["msg"])  # JSON's word for it
+        found[path] = each["type"], message[0].lower() + message[1:]
     # Each member of a union that did not fit complains too; the deepest complaint is the real one.
     parents = {path[:length] for path in found for length in range(len(path))}
     return {path: complaint for path, complaint in found.items() if path not in parents}

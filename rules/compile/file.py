@@ -16,6 +16,13 @@ from ptoas_check.rules.compile.surfaces import compile_surfaces
 from ptoas_check.rules.compile.target import compile_target
 from ptoas_check.rules.table import ENGINE_CODES, PLACEHOLDERS, full_name
 
+#: The code reads these by name.
+_ENGINE_NAMES = {
+    "constants": ("REGISTER_BITS", "REGISTER_BYTES", "BLOCK_BYTES"),
+    "sets": ("lanes", "layouts"),
+}
+_EXAMPLE_SETTINGS = ("profile", "ptoas", "stage", "target")
+
 
 def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[str, Any]:
     """Raises `RulesError` with every independent fault.
@@ -54,6 +61,10 @@ def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[st
 
 def _definitions(context: Context) -> dict[str, Any]:
     file, timeline = context.file, context.timeline
+    for table, names in _ENGINE_NAMES.items():
+        for name in names:
+            if not getattr(file, table).get(name):
+                context.problems.lint((table, name), "it must be defined, and not be 0 or empty")
     for name, release in file.releases.items():
         context.require(release.between, timeline.points, "version", ("releases", name, "between"))
     existence = {
@@ -89,6 +100,9 @@ def _missing_ops(context: Context) -> dict[str, tuple[str | None, str | None]]:
 def _rule(context: Context, code: str) -> dict[str, Any]:
     rule, path = context.file.rules[code], ("rules", code)
     context.require(rule.profiles or (), context.file.profiles, "profile", (*path, "profiles"))
+    for name in rule.settings.keys() - _EXAMPLE_SETTINGS:
+        choices = ", ".join(_EXAMPLE_SETTINGS)
+        context.problems.lint((*path, "settings", name), f"an example can set only {choices}")
     templates = {
         f"{key}_template": context.expressions.template(text, (), PLACEHOLDERS, (*path, key))
         for key, text in (("message", rule.message), ("help", rule.help))

@@ -14,7 +14,7 @@ class Problems:
     def __init__(self) -> None:
         self._found: dict[tuple[str, str], None] = {}
         self._reports = 0
-        #: Whether entries that load but can never take effect are faults.
+        #: Whether `lint` reports anything.
         self.strict = True
         #: The parts that a migration added. They may use names that the file has dropped, which
         #: is not its author's fault.
@@ -26,7 +26,7 @@ class Problems:
             self._found[json_path(path), problem] = None
 
     def lint(self, path: Path, problem: str) -> None:
-        """Reports an entry that can never take effect."""
+        """Reports a fault that format 1 let through, such as an entry that never takes effect."""
         if self.strict:
             self.report(path, problem)
 

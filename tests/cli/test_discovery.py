@@ -32,7 +32,7 @@ RUFF_PATTERNS = [
     *("gen", "gen/", "./gen", "src/gen", "src/*.py", "src/**/k.py", "**/old", "**/k.py", "k.py"),
     *("test_*.py", "*.gen.py", "tests/*", "tests/**", "{src,gen}/k.py", "k?.gen.py", "[s-t]*.py"),
     *("*/k.py", "/gen", "gen/old", "src/../gen", "tests/a b", "**/{gen,tests}/*", "K.py", "s*c"),
-    *("[!k]*.py", "[!a-z]*", "[k/]*.py", "*pytest*"),
+    *("[!k]*.py", "[!a-z]*", "[k/]*.py", "*pytest*", "./*pytest*"),
 ]
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from ptoas_check import RulesError, Settings, load_rules, lower, resolve_settings
+from ptoas_check.catalogue.programs import whole_program
+from ptoas_check.rules.loader import BUILT_IN, read_rules
 from ptoas_check.rules.table import full_name
 from tests.support import HAZARDOUS, ILLEGAL, LEGAL, TILELANG, faults, kernel, run, write
 
@@ -24,10 +26,13 @@ warnings-as-errors = true
 """
 
 
+def unpacked(name):
+    return gzip.decompress((STORED / name).read_bytes())
+
+
 @pytest.fixture
 def stored(tmp_path):
-    data = gzip.decompress((STORED / "format-1.json.gz").read_bytes())
-    return write(tmp_path / "rules.json", data)
+    return write(tmp_path / "rules.json", unpacked("format-1.json.gz"))
 
 
 def edited(stored, change):
@@ -94,6 +99,46 @@ def test_sorted_keys_of_format_1_are_named_as_the_cause(stored):
 
 def test_no_released_rule_code_is_gone(stored):
     assert set(load_rules().codes) >= set(load_rules(stored).codes)
+
+
+def test_a_whole_file_of_format_2_drives_every_layer(tmp_path):
+    path = str(write(tmp_path / "rules.json", unpacked("format-2.json.gz")))
+    written, rules = json.loads(unpacked("format-2.json.gz")), load_rules(path)
+    assert set(rules.op_names) == set(map(full_name, written["ops"]))
+    assert set(load_rules().codes) >= set(written["rules"])
+    assert run("rules", "validate", path).status == 0
+    assert faults(ILLEGAL, rules=path) == [("element-type", 5)]
+    assert faults(HAZARDOUS, rules=path)[0] == ("unaligned-offset", 4)
+    assert "pto.vexp" in lower(LEGAL, settings=Settings(rules=path))
+    source = write(tmp_path / "kernel.py", TILELANG.replace("float32", "int32"))
+    assert run("--rules", path, source).out.startswith("error[element-type]")
+
+
+@pytest.mark.parametrize(
+    "table", ["versions", "releases", "constants", "elements", "sets", "terms", "templates", "ops"]
+)
+def test_no_name_that_an_extension_may_use_is_gone(table):
+    released, built_in = json.loads(unpacked("format-2.json.gz")), json.loads(read_rules(BUILT_IN))
+    assert built_in[table].keys() >= released[table].keys()
+
+
+@pytest.mark.parametrize(
+    ("statement", "ptoas", "expected"),
+    [
+        ("%y = vrsqrt %x : vreg<64xf32> -> vreg<64xf32>", "0.71", []),
+        ("%y = vrsqrt %x : vreg<64xf32> -> vreg<64xf32>", "0.60", ["op-version"]),
+        ("%y = vrsqrt %x : vreg<64xsi32> -> vreg<64xsi32>", "next", ["element-type"]),
+        ("%y = vexp %x : vreg<32xf32> -> vreg<32xf32>", "next", []),
+        ("%y = vln %x : vreg<64xf32> -> vreg<64xf32>", "next", []),
+        ("%y = vln %x : vreg<256xf32> -> vreg<256xf32>", "next", ["wide-logarithm"]),
+        ("%y = vload %p[%c0] : ptr<f32r, ub> -> vreg<64xf32r>", "0.71", []),
+        ("%y = vload %p[%c0] : ptr<f32, fb> -> vreg<64xf32>", "next", ["unknown-space"]),
+    ],
+)
+def test_a_stored_extension_keeps_its_verdicts(statement, ptoas, expected):
+    path = str(STORED / "format-2-extends.json")
+    found = faults(whole_program([statement], load_rules(path)), rules=path, ptoas=ptoas)
+    assert sorted({code for code, _ in found}) == expected
 
 
 def test_a_stored_configuration_keeps_every_setting(tmp_path):

@@ -97,6 +97,11 @@ def test_ir(statement, old, new):
     assert [errors(each).replace("out-of-bounds", "").strip() for each in found] == [old, new]
 
 
+def test_an_integer_offset_gets_a_whole_message():
+    (found,) = diagnose(kernel(f"%y = vload %p[%at] : {P}, i64 -> {V}"))
+    assert found.message == "`vload` cannot take `%at`, which is i64"
+
+
 def test_generic_form_without_the_repeat_stride_segment():
     load = '%y = "pto.vmi.vload"(%p, %i) {operandSegmentSizes = array<i32: 1, 1, 0, 0>}'
     assert diagnose(kernel(f"{load} : ({P}, i32) -> {V}"), ptoas="next") == ()
