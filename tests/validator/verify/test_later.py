@@ -97,6 +97,11 @@ def test_ir(statement, old, new):
     assert [errors(each).replace("out-of-bounds", "").strip() for each in found] == [old, new]
 
 
+def test_a_removed_broadcast_load_is_one_fault():
+    load = rows(1, 8, 64).replace("{group = 8}", '{group = 8, dist_mode = "brc"}')
+    assert errors(diagnose(kernel(load), ptoas="next")) == "removed-argument"
+
+
 def test_an_integer_offset_gets_a_whole_message():
     (found,) = diagnose(kernel(f"%y = vload %p[%at] : {P}, i64 -> {V}"))
     assert found.message == "`vload` cannot take `%at`, which is i64"
