@@ -57,9 +57,15 @@ class Kernel:
     @cached_property
     def hardware(self) -> Hardware:
         rules = self.settings.load_rules()
-        targets = {op.target or self.settings.target for op in self.program.functions} or {None}
+        targets = set(map(self.target_of, self.program.functions)) or {None}
         size = min(ub_bytes(rules, target) or ub_bytes(rules, None) or 0 for target in targets)
         return Hardware(rules, rules.timeline.select(self.settings.ptoas), size)
+
+    def target_of(self, op: Operation) -> str | None:
+        return op.target or self.settings.target
+
+    def is_a2a3(self, op: Operation) -> bool:
+        return self.target_of(op) in self.hardware.rules.tile_targets
 
     def entry_function(self, name: str | None) -> Operation:
         """Without a name, the only kernel, or else the only function that nothing calls."""

@@ -31,16 +31,15 @@ class _View(NamedTuple):
 
 def is_for_tiles(kernel: Kernel) -> bool:
     """Whether the program is for A2/A3 and has no VMI, which only A5 runs."""
-    ops, targets = kernel.program.walk(), kernel.hardware.rules.tile_targets
-    has_vmi = any(op.name.startswith(VMI_PREFIX) for op in ops)
-    return not has_vmi and any((op.target or kernel.settings.target) in targets for op in ops)
+    ops = kernel.program.walk()
+    return any(map(kernel.is_a2a3, ops)) and not any(op.name.startswith(VMI_PREFIX) for op in ops)
 
 
 def lower_to_ub(kernel: Kernel) -> Program:
-    targets = kernel.hardware.rules.tile_targets
     for function in kernel.program.functions:
         # For any other target, `check` has not applied the limits of these instructions.
-        if (target := function.target or kernel.settings.target) not in targets:
+        if not kernel.is_a2a3(function):
+            target = kernel.target_of(function)
             what = f"UB-level or LLVM output for {target or 'a kernel that names no target'}"
             advice = "use `--emit vpto`" if target else "give `--target a2` or `--target a3`"
             raise Fault("not-implemented", what, function, advice)

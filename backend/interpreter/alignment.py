@@ -24,7 +24,9 @@ class AlignmentCheck:
         }
         if role:  # an end of a DMA, whose bursts are given one by one
             self._needs = {version: need._replace(step=0) for version, need in self._needs.items()}
-        asked = [self._needs[version] for version in self._timeline.select(core.settings.ptoas)]
+        asked = [
+            self._needs[version] for version in self._timeline.select(core.kernel.settings.ptoas)
+        ]
         self._strictest = max(need.bytes for need in asked)
         self._may_pass = not any((need.step or 0) % need.bytes for need in asked)
 
@@ -37,7 +39,7 @@ class AlignmentCheck:
             second = start.plus_bytes(stride if need.step is None else need.step)
             if pointers := [each for each in (start, second) if each.address % need.bytes]:
                 misaligned[version] = f"{pointers[0]} is not a multiple of {need.bytes}"
-        asked = self._core.settings.ptoas
+        asked = self._core.kernel.settings.ptoas
         if scope := self._timeline.scope(asked, tuple(misaligned)):
             reason = next(filter(None, map(misaligned.get, self._timeline.select(asked))))
             fault = Fault("misaligned-access", reason, self._op, scope=scope)

@@ -69,8 +69,7 @@ class Core:
     def __init__(
         self, kernel: Kernel, options: Options, prepare: Callable[[Core, Operation], Action]
     ) -> None:
-        self.hardware, self.settings, self.options = kernel.hardware, kernel.settings, options
-        self.program = kernel.program
+        self.kernel, self.hardware, self.options = kernel, kernel.hardware, options
         self.footprints = Footprints(self.hardware.rules, Scalars(self.hardware.rules))
         self.index = 0
         #: The op that is running.

@@ -29,10 +29,6 @@ class Step:
         self.core, self.instruction = core, instruction
         self.op, self.mnemonic, self.hardware = instruction.op, instruction.mnemonic, core.hardware
 
-    @property
-    def target(self) -> str | None:
-        return self.op.target or self.core.settings.target
-
     def element(self, value: Value) -> Element:
         return self.hardware.element(type_of(value).element)
 

@@ -10,7 +10,6 @@ from ptoas_check.backend.a2a3 import tiles
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.rewriting import Rewriter
-from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import check_sizes, decode, type_of
 from ptoas_check.backend.vpto import (
     boundaries,
@@ -41,12 +40,11 @@ _CARRIERS = ("scf.", "func.", "cf.")
 def lower_to_vpto(kernel: Kernel) -> Program:
     program, hardware = kernel.program, kernel.hardware
     for op in program.walk():
-        target = op.target or kernel.settings.target
-        if op.name in tiles.GATHERS and target in hardware.rules.tile_targets:
+        if op.name in tiles.GATHERS and kernel.is_a2a3(op):
             raise Fault("not-implemented", "VPTO for an A2/A3 gather", op, "use `--emit ub`")
     for function in program.functions:
         sections.mark_if_needed(function)
-    lowering = _Lowering(program, hardware)
+    lowering = _Lowering(kernel)
     program = lowering.rewrite(program)
     form_scopes(program, lowering.builder.removable, hardware.rules)
     return program
@@ -56,16 +54,23 @@ def _is_virtual(value: Value) -> bool:
     return value.type is not None and value.type.is_virtual
 
 
+def _is_vector_barrier(op: Operation) -> bool:
+    return op.name == "pto.barrier" and op.attributes.get("pipe") == "PIPE_V"
+
+
 class _Lowering(Rewriter):
-    def __init__(self, program: Program, hardware: Hardware) -> None:
-        super().__init__(hardware)
-        self._emit = Emitter(self.builder, hardware, alignments(program, hardware))
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel.hardware)
+        self._kernel = kernel
+        self._emit = Emitter(self.builder, self.hardware, alignments(kernel.program, self.hardware))
         #: What has taken the place of a value: a `Vector`, a `Mask` or a scalar.
         self._lowered: dict[Value, Any] = {}
 
     def replace(self, op: Operation) -> bool:
         if op.name == VERBATIM:  # a comment that names a VMI op is now stale
             return VMI_PREFIX in str(op.attributes["text"])
+        if _is_vector_barrier(op):  # A5 has none, so `ptoas` erases it before it forms scopes
+            return not self._kernel.is_a2a3(op)
         check_sizes(op)
         if results := self._replacements(op):
             self._lowered.update(zip(op.results, results, strict=True))

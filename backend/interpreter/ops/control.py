@@ -84,7 +84,7 @@ def _scope(step: Step) -> Execute:
 def _call(step: Step) -> Execute:
     callee, name = step.op.callee, step.op.symbol
     if callee is None or not callee.blocks:  # a declaration, which another module may define
-        bodies = [each for each in step.core.program.functions if each.symbol == name]
+        bodies = [each for each in step.core.kernel.program.functions if each.symbol == name]
         if not bodies:
             raise Fault("run-fault", f"this file has no body for `@{name}`")
         if len(bodies) > 1:

@@ -132,7 +132,7 @@ def _transfer(step: Step) -> Execute:
 
 @OPS.of(*tiles.GATHERS)
 def _gather(step: Step) -> Execute:
-    roles, in_ub = tiles.gather_operands(step.op), step.target in step.hardware.rules.tile_targets
+    roles, in_ub = tiles.gather_operands(step.op), step.core.kernel.is_a2a3(step.op)
     if step.mnemonic == "tgather":
         gather = partial(_gather_elements, step.access(None), in_ub)
     elif in_ub:

@@ -90,6 +90,12 @@ def test_a_loaded_register_cannot_leave_its_scope(before, after, settings):
     assert (error.code, error.line, "`%x`" in error.message) == ("scope-crossing", 6, True)
 
 
+def test_a_barrier_of_the_vector_pipe_is_erased_and_ends_no_scope():
+    text = program(load("x"), "pto.barrier <PIPE_V>", store("x", 128))
+    assert ("barrier" in lower(text), lower(text).count("pto.vecscope")) == (False, 1)
+    assert_same(run_lowered(text, X, 128, 0.0)[0][128:256], X[:128])
+
+
 def test_what_comes_from_an_argument_is_made_inside_the_written_scope():
     body = f"%y = vmi.vadd %x, %x : {VECTOR}, {VECTOR} -> {VECTOR}", store("y", 0)
     text = kernel(f"%p: {POINTER}, %x: {VECTOR}, %m: {MASK}", "pto.vecscope {", *body, "}")
