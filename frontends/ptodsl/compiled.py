@@ -16,13 +16,18 @@ from ptoas_check.validator.text import check_source
 _NAME = "<kernel>"
 
 
+class _Collector(Collector):
+    def crashed(self, error: Exception) -> None:
+        raise error  # there is no compile to protect, and the text would hide the bug
+
+
 def translate(kernel: Any, settings: Settings | None) -> tuple[Program, Report]:
     """Traces it under the guard, which raises `IllegalKernelError` at the author's line.
 
     A kernel that PTODSL has traced before is read from its text, and its errors are in the report.
     """
     __tracebackhide__ = True
-    collector, programs = Collector(settings, _NAME), list[Program]()
+    collector, programs = _Collector(settings, _NAME), list[Program]()
     with Patches() as patches:
         if "ptodsl.pto" in sys.modules:
             with collector.hooking("PTODSL"):

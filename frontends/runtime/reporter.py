@@ -63,7 +63,7 @@ class Reporter:
     def note(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            warnings.warn(f"ptoas-check: {text}", KernelWarning, stacklevel=2)
+            warnings.warn_explicit(f"ptoas-check: {text}", KernelWarning, "<ptoas-check>", 0)
 
     def crashed(self, error: Exception) -> None:
         self.note(full_message(internal_error("", error)))

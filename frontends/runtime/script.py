@@ -22,20 +22,22 @@ def run_script(path: str) -> None:
     linecache.checkcache()
     importlib.invalidate_caches()
     with _restoring_process(_root(path)):
-        run_file(path, "__main__")
+        run_file(path, as_main=True)
 
 
-def run_file(path: str, name: str) -> dict[str, Any]:
-    """Runs it as `python path` would, or as `python -m` would if it has a relative import."""
+def run_file(path: str, *, as_main: bool) -> dict[str, Any]:
+    """Runs it as `python path` would, or as a module of its package if it has a relative import."""
     file, root = Path(os.path.abspath(path)), _root(path)
     sys.argv = [path]
     if _import_level(path) and root != file.parent:
         sys.path[:0] = [str(root), os.getcwd()]
         module = ".".join(file.relative_to(root).with_suffix("").parts)
-        return runpy.run_module(module, run_name=name, alter_sys=True)
+        if not as_main:
+            return vars(importlib.import_module(module))
+        return runpy.run_module(module, run_name="__main__", alter_sys=True)
     # The root lets a script in a package import that package by name.
     sys.path[:] = [str(file.parent), *sys.path, str(root)]
-    return runpy.run_path(path, run_name=name)
+    return runpy.run_path(path, run_name="__main__" if as_main else None)
 
 
 def _root(path: str) -> Path:

@@ -18,7 +18,6 @@ from ptoas_check.frontends.static.models.testing import (
     lists_of,
     marks_in,
 )
-from ptoas_check.frontends.static.modules import Module
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Invocation, Namespace, items_of
 
@@ -35,8 +34,15 @@ def _is_collected(made: Class) -> bool:
     return made.name.startswith("Test") or not (made.is_known or made.descendants)
 
 
+def fixtures_in(machine: Machine, namespaces: Sequence[Mapping[str, object]]) -> dict[str, Fixture]:
+    """By name. Earlier namespaces override later ones."""
+    machine.spend_on(sum(map(len, namespaces)))
+    values = (value for names in reversed(namespaces) for value in names.values())
+    return {each.name: each for each in values if isinstance(each, Fixture)}
+
+
 class Cases:
-    def __init__(self, machine: Machine, test: Function, conftests: Sequence[Module]) -> None:
+    def __init__(self, machine: Machine, test: Function, fixtures: Mapping[str, Fixture]) -> None:
         self._machine, self.test = machine, test
         self._class = test.owner if isinstance(test.owner, Class) else None
         mro = self._class.mro if self._class else []
@@ -45,8 +51,7 @@ class Cases:
         marks += [*test.marks, *(mark for each in mro for mark in each.marks)]
         self._conditions = conditions_of(marks)
         self._lists = lists_of(marks)
-        namespaces += [each.members for each in conftests]
-        self._fixtures = self._used_fixtures(namespaces)
+        self._fixtures = self._used_fixtures({**fixtures, **fixtures_in(machine, namespaces[:-1])})
         listed = {name for rows in self._lists for name in rows[0].values}
         self._lists += [it.rows for n, it in self._fixtures.items() if it.rows and n not in listed]
         # A base class may leave its values to the classes that inherit the test.
@@ -57,11 +62,9 @@ class Cases:
         self._lists += [[Row({"self": each}, {}) for each in owners]] if owners else []
         self.count = math.prod(map(len, self._lists))
 
-    def _used_fixtures(self, namespaces: Sequence[Mapping[str, object]]) -> dict[str, Fixture]:
-        """The test's fixtures, in dependency order. Earlier namespaces override later ones."""
-        self._machine.spend_on(sum(map(len, namespaces)) // 4)
-        values = (value for names in reversed(namespaces) for value in names.values())
-        unused = {each.name: each for each in values if isinstance(each, Fixture)}
+    def _used_fixtures(self, unused: dict[str, Fixture]) -> dict[str, Fixture]:
+        """Takes out the fixtures that the test uses, and returns them in dependency order."""
+        self._machine.spend_on(len(unused))
         for first, *_ in self._lists:  # a parameter list overrides a fixture
             for name in first.values.keys() - first.indirect:
                 unused.pop(name, None)

@@ -15,7 +15,7 @@ from ptoas_check.frontends.static.values import External, Invocation, Model, Mut
 
 NAMED_TUPLE = "typing.NamedTuple"
 _ENUM = "enum.Enum"
-_PLAIN_BASES = (NAMED_TUPLE, _ENUM, "abc.ABC", "builtins.object", "torch.nn.Module")
+_PLAIN_BASES = (NAMED_TUPLE, _ENUM, "abc.ABC", "builtins.object")
 _MISSING = object()
 _MOST_ANCESTORS = 16
 _TRUTH = ("__bool__", "__len__")

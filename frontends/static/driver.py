@@ -11,15 +11,15 @@ from itertools import chain
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
 from ptoas_check.frontends.static.budget import OutOfStepsError
-from ptoas_check.frontends.static.cases import Cases, is_test
+from ptoas_check.frontends.static.cases import Cases, fixtures_in, is_test
 from ptoas_check.frontends.static.classes import Instance
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
-from ptoas_check.frontends.static.models.testing import Row, is_named_like_raises
-from ptoas_check.frontends.static.modules import Module, Modules, forget_settings
+from ptoas_check.frontends.static.models.testing import Fixture, Row, is_named_like_raises
+from ptoas_check.frontends.static.modules import Modules, forget_settings
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import Option, RaisedError
 from ptoas_check.frontends.static.values import DictValue, Invocation, ListValue
@@ -62,8 +62,10 @@ class Driver:
         return {name for table in tables for name, entries in table.items() if entries[0].op}
 
     @cached_property
-    def _conftests(self) -> list[Module]:
-        return self._machine.modules.conftests()
+    def _fixtures(self) -> dict[str, Fixture]:
+        machine = self._machine
+        conftests = [each.members for each in machine.modules.conftests()]
+        return fixtures_in(machine, [machine.scope.names, *conftests])
 
     def _script(self, as_script: bool) -> None:
         machine = self._machine
@@ -230,8 +232,10 @@ class Driver:
     def _run_test(self, function: Function) -> None:
         """Runs the cases that bring a new value, and queues the other combinations."""
         machine, made = self._machine, list[Cases]()
-        ops_built, conftests = machine.findings.ops_built, self._conftests
-        self._run_entry(function.node, lambda: made.append(Cases(machine, function, conftests)))
+        ops_built = machine.findings.ops_built
+        self._run_entry(
+            function.node, lambda: made.append(Cases(machine, function, self._fixtures))
+        )
         for cases in made:
             before, covering = ops_built.total(), cases.covering()
             self._run_cases(cases, covering, STEPS_FOR_AN_ENTRY)

@@ -30,7 +30,7 @@ def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
         raise ArgumentError(f"{path} is Python: name its kernel with --entry, which runs the file")
     name, call = _parsed(entry)
     with _running(path):
-        names = run_file(path, "<kernel>")
+        names = run_file(path, as_main=False)
         if name not in names:
             raise ArgumentError(f"{path} defines no `{name}`{did_you_mean(name, names)}")
         kernel = names[name]

@@ -1,4 +1,4 @@
-"""The dtypes of torch and NumPy, and the dtypes and shapes of their arrays."""
+"""torch and NumPy: their dtypes, the dtypes and shapes of their arrays, and torch's modules."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.static.classes import Class, Descriptor
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Invocation, Model, Native, SourceNode, items_of
 
@@ -101,12 +102,30 @@ def _dtype(machine: Machine, call: Invocation) -> object:
     return found if isinstance(found, ArrayDType) else UNKNOWN
 
 
+def _module_class(machine: Machine) -> Class:
+    """`torch.nn.Module`."""
+
+    def forward(call: Invocation) -> object:
+        instance, *arguments = call.positional
+        method = machine.attribute(instance, "forward")
+        return machine.invoke(method, call._replace(positional=arguments))
+
+    methods = {
+        **dict.fromkeys((*_MOVES, "eval", "to", "train"), lambda call: call.argument(0, "self")),
+        "__call__": forward,
+        "__init__": lambda call: None,
+    }
+    return Class(machine, {name: Descriptor("method", Native(it)) for name, it in methods.items()})
+
+
 def member(machine: Machine, path: str) -> Model | None:
     library, _, name = path.partition(".")
     if library not in _LIBRARIES:
         return None
     if re.fullmatch(_DTYPE, name := _ALIASES.get(path, name)):
         return ArrayDType(library == "torch", name)
+    if path == "torch.nn.Module":
+        return _module_class(machine)
     if path == "numpy.dtype":
         return Native(partial(_dtype, machine))
     return Native(_construct) if name in _CONSTRUCTORS else None

@@ -265,6 +265,13 @@ def test_a_bug_of_ours_is_called_ours_and_the_kernel_still_compiles(tmp_path, fu
         assert guarded(tmp_path, text) == ()
 
 
+def test_a_bug_of_ours_is_not_hidden_from_run(tmp_path, monkeypatch):
+    kernel = execute(tmp_path, ptodsl("", after=""))["kernel"]
+    monkeypatch.setattr("ptoas_check.frontends.ptodsl.trace.read_module", None)
+    with pytest.raises(TypeError):
+        translate(kernel, MEASURED)
+
+
 def test_memory_faults_have_the_authors_lines_and_names(tmp_path):
     text = ptodsl(
         """

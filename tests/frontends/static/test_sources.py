@@ -155,9 +155,12 @@ SOURCES = {
         class Layer(torch.nn.Module):
             def __init__(self, width):
                 super().__init__()
-                self.kernel = build(tilelang.cdiv(width, 2))
+                self.lanes = tilelang.cdiv(width, 2)
+            @torch.no_grad()
+            def forward(self, x):
+                return build(self.lanes)
         import tilelang
-        torch.no_grad()(Layer)($N * 2)
+        Layer($N * 2).npu()(other.x)
     """,
     "torch's dtype": "import torch\nbuild({torch.half: $N, torch.float32: 3}[torch.float16])",
     "NumPy's dtype": "import numpy\nbuild({numpy.int8: $N}[numpy.dtype('int8')])",
