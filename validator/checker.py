@@ -156,14 +156,27 @@ class Checker:
             unchecked,
             self.unknown_addresses,
         )
-        if deferred := checker.unless_unused and [op for op in ops if op in checker.unless_unused]:
-            live = layout.live_ops(context) if is_sound else deferred
-            for op in deferred:
-                yield from checker.deferred(op, live)
+        if checker.unless_unused:
+            yield from self._deferred_faults(context, is_sound)
         for analysis in _ANALYSES if is_sound else ():
             yield from analysis(context)
         if unchecked:
             self._count(unchecked)
+
+    def _deferred_faults(self, context: Context, is_sound: bool) -> Iterator[Diagnostic]:
+        """Those that depend on what uses an op."""
+        users: dict[Operation | None, list[Operation]] = {
+            op: [] for op in context.ops if op in self._ops.unless_unused
+        }
+        if not users:
+            return
+        for op in context.ops:
+            for value in op.operands:
+                if value.producer in users:
+                    users[value.producer].append(op)
+        live = layout.live_ops(context) if is_sound else users
+        for op in filter(None, users):
+            yield from self._ops.deferred(op, users[op], op in live)
 
     def _count(self, unchecked: Iterable[Unchecked]) -> None:
         """An op counts once, for the first reason that was found."""

@@ -47,7 +47,7 @@ class Session(Checker):
     def faults_of(self, op: Operation) -> list[Diagnostic]:
         """The diagnostics that an op would get if it were built and used."""
         scratch = OpChecker(self.settings, self.spelling)
-        return [*scratch.check(op, self.scalars), *scratch.deferred(op, [op])]
+        return [*scratch.check(op, self.scalars), *scratch.deferred(op)]
 
     def add_type(self, value: Value, site: Site) -> None:
         faults = self.declare(value, site.span)

@@ -57,6 +57,10 @@ class _Masks(dict[Register, _Mask]):
                 if mask and mask.is_mask and mask not in self:
                     self[mask] = self._describe(mask)
 
+    def __missing__(self, mask: Register) -> _Mask:
+        """For an operand in a mask's place whose type is not known."""
+        return _Mask()
+
     def _describe(self, mask: Register) -> _Mask:
         node, every = mask.producer, _every_lane(mask)
         if not (node and node.plan):
@@ -69,7 +73,7 @@ class _Masks(dict[Register, _Mask]):
             on = self._always_on(node, node.plan)
             return _Mask(on, every & ~on if node.plan.partial else 0, False, False)
         if node.identity == "mask_and" and node.operands:
-            return _Mask(self.get(node.operands[1].register, _Mask()).on, every)
+            return _Mask(self[node.operands[1].register].on, every)
         return _Mask(0, every)
 
     def _always_on(self, node: Node, plan: Plan) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from ptoas_check.rules.table import short_name
 from ptoas_check.validator.diagnostics.explain import Explainer
@@ -10,7 +10,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.derivation import with_derivation
 from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
@@ -35,8 +35,6 @@ class OpChecker:
         self.unless_unused: dict[Operation, list[Diagnostic]] = {}
         self._reported_types: set[Hashable] = set()
         self._poisoned: set[Value] = set()
-        #: For the result of an op that may be fused into its user: the users so far.
-        self._users: dict[Value, list[Operation]] = {}
 
     def check(self, op: Operation, scalars: Scalars, key: Hashable = None) -> list[Diagnostic]:
         """Fills in the op's results and defaults. A result that follows a fault becomes unknown.
@@ -61,9 +59,6 @@ class OpChecker:
             _fill_results(op, outcome)
         if outcome.verdict.defaults:
             op.attributes = {**op.attributes, **outcome.verdict.defaults}
-        if self._users:
-            for value in self._users.keys() & op.operands:
-                self._users[value].append(op)
         if outcome.plain:
             self.outcomes[op] = outcome
             return []
@@ -74,18 +69,20 @@ class OpChecker:
         self._reported_types.update((each.finding.code, each.finding.part) for each in faults)
         return [self.explainer.of_type(value, each, span, None, is_chosen=True) for each in faults]
 
-    def deferred(self, op: Operation, live: Collection[Operation]) -> Iterator[Diagnostic]:
-        """The faults of lowering in `op`, which never sees an op that is not `live`."""
-        faults = self.unless_unused.pop(op, [])
-        users = self._users.pop(op.results[0], []) if op.results else []
-        outcome = self.outcomes.get(op)
-        if outcome and [user.name for user in users] == [outcome.rule.fuses_into]:
-            made = users[0].results[0].type if users[0].results else None
+    def deferred(
+        self, op: Operation, users: Sequence[Operation] = (), is_live: bool = True
+    ) -> Iterator[Diagnostic]:
+        """The faults of lowering in `op`. Lowering never sees an op that is not live."""
+        faults, outcome = self.unless_unused.pop(op, []), self.outcomes.get(op)
+        user = users[0] if len(users) == 1 else None
+        # Code that is not followed may be the op that it is fused into.
+        if outcome and outcome.may_fuse and user and user.name in (outcome.rule.fuses_into, OPAQUE):
+            made = user.results[0].type if user.results and not user.is_opaque else None
             query = outcome.verdict.query._replace(fused=made and made.lanes)
             fused = self.outcomes[op] = Outcome(self.verifier, outcome.rule, query)
             faults = [self._explained(op, fused, at) for at in range(len(fused.faults))]
         for found in faults:
-            is_dropped = found.severity == "error" and op not in live
+            is_dropped = found.severity == "error" and not is_live
             yield (
                 found._replace(severity="warning", notes=(*found.notes, _UNUSED))
                 if is_dropped
@@ -120,8 +117,6 @@ class OpChecker:
                 self.unless_unused.setdefault(op, []).append(explained)
             else:
                 found.append(explained)
-        if outcome.may_fuse:
-            self._users[op.results[0]] = []
         if outcome.is_refused or outcome.is_illegal or not self._poisoned.isdisjoint(op.operands):
             self._poisoned.update(op.results)
         else:
