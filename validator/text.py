@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ptoas_check.rules.errors import closest
-from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.rules.errors import closest, did_you_mean
+from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Unchecked
@@ -22,6 +22,12 @@ from ptoas_check.validator.source import Source, Sources
 
 #: How alike two names must be for one to pass for the other, of a VMI op and of any other op.
 _NEAR_MISS, _SLIP = 0.85, 0.92
+#: The attributes of flags and barriers, and the sets of the rules file that list their values.
+_NAME_SETS = {
+    **dict.fromkeys(("pipe", "src_pipe", "dst_pipe"), "pipes"),
+    "event_id": "events",
+    "kind": "memory_barriers",
+}
 _PHYSICAL = ("physical_vreg", "physical_mask")
 
 
@@ -84,6 +90,8 @@ class _Statements:
             self._skip(op, f"`{op.name}` is a physical vector op, which the rules do not cover")
         elif syntax.is_opaque:
             self._skip(op, f"this form of `{op.name}` is not modelled")
+        elif is_modelled and (reason := _unlisted_name(op, self._rules)):
+            self._skip(op, reason)
         elif any(type.is_virtual for type in types) and not (
             is_modelled and _carries_registers(op)
         ):
@@ -123,6 +131,15 @@ class _Statements:
                 declared.add((function, type))
                 name = next((value.name for value in values if value.type == type), None)
                 yield from self._checker.declare(Value(type, name), op.span_of(type))
+
+
+def _unlisted_name(op: Operation, rules: Rules) -> str | None:
+    """It may be misspelt, or new in a later PTOAS."""
+    for attribute, set_name in _NAME_SETS.items():
+        given, known = op.attributes.get(attribute), rules.sets.get(set_name)
+        if isinstance(given, str) and known and given not in known:
+            return f"`{given}` is not known as a value of `{attribute}`{did_you_mean(given, known)}"
+    return None
 
 
 @lru_cache(maxsize=1 << 10)

@@ -24,6 +24,10 @@ def compile_flow(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     context.require(
         flow.inserted.values(), _behaviour_names(context), "behaviour", (*path, "inserted")
     )
+    for index, each in enumerate(flow.mended):
+        at: Path = (*path, "mended", index)
+        context.require(filter(None, [each.rule]), context.file.rules, "rule", at)
+        context.require(filter(None, [each.behaviour]), _behaviour_names(context), "behaviour", at)
     behaviours = {}
     by_op: dict[str, tuple[str, ...]] = {}
     reading_masks = set()
@@ -140,8 +144,22 @@ def _behaviour(
             guarded("limits", at, limit, *_limit(limit, layouts))
             for at, limit in enumerate(written.limits)
         ),
+        "mended": _mended(context, written.name, names),
     }
     return {**written.model_dump(exclude={"ops", "legacy"}), **compiled}, trees
+
+
+def _mended(context: Context, behaviour: str, names: Collection[str]) -> tuple[Any, ...]:
+    return tuple(
+        (
+            context.versions(each, path),
+            context.expressions.compile(each.when, names, path),
+            each.rule,
+        )
+        for index, each in enumerate(context.file.flow.mended)
+        if each.behaviour in (None, behaviour)
+        for path in [("flow", "mended", index)]
+    )
 
 
 def _limit(limit: Limit, every_layout: list[str]) -> tuple[Any, ...]:

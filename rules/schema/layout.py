@@ -90,6 +90,17 @@ class Behaviour(Versioned):
     active: ActiveLanes | None = Field(None, description="The lanes that are on in the mask made.")
 
 
+class Mended(Versioned):
+    """Faults that some versions are known not to have, although their passes are not modelled."""
+
+    summary: str
+    rule: Code | None = Field(None, description="By default, the faults of every rule.")
+    behaviour: str | None = Field(
+        None, description="That of the faulty op, or of the op that chose the layout."
+    )
+    when: Expression = Field("True", description="A condition on that op.")
+
+
 class Scopes(Entry):
     """Registers live only inside a vector scope, which is written out or inferred."""
 
@@ -114,4 +125,5 @@ class Flow(Versioned):
         {}, description="The behaviours of ops that the compiler adds, from lanes `T` to `U`."
     )
     scopes: Scopes = Scopes()
+    mended: list[Mended] = []
     behaviours: list[Behaviour] = []

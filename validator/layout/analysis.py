@@ -28,19 +28,35 @@ _TRANSPARENT = frozenset(
 
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
-    rules, verifier = context.rules, context.verifier
     found: dict[tuple[str, Operation], tuple[Fault, Shapes, set[str]]] = {}
     escapes: dict[Operation, None] = {}
-    for shapes in _asked(context):
+    for shapes in _asked(context) or _stand_in(context):
         needs = _needs(context, shapes)
         for body in _graphs(context, shapes) if any(needs) else ():
             for fault in _faults(body, needs, shapes, escapes):
                 _, _, versions = found.setdefault((fault.rule, fault.op), (fault, shapes, set()))
-                versions.add(shapes.planner.version)
+                versions.update(shapes.planner.equal_versions)
     for fault, shapes, versions in found.values():
-        if scope := verifier.scope(versions, rules.flow["unknown_in"]):
+        verifier, unknown_in = context.verifier, _unknown_in(fault, shapes, context)
+        if scope := verifier.scope(sorted(versions), unknown_in):
             yield Wording(shapes.planner, context.explainer).diagnostic(fault, scope)
+        elif any(each in unknown_in for each in verifier.versions):
+            reason = (
+                f"it has `{fault.rule}` in PTOAS {shapes.planner.version}, and whether that "
+                f"holds for {verifier.settings.ptoas} is not known"
+            )
+            context.unchecked.append(Unchecked(fault.op.span, reason))
     _count_unchecked(escapes, context)
+
+
+def _unknown_in(fault: Fault, shapes: Shapes, context: Context) -> list[str]:
+    """The rule sets whose passes are not modelled, less those known to have mended its cause."""
+    mended: set[str] = set()
+    for op in (fault.op, fault.register.cause):
+        outcome = op and context.outcomes.get(op)
+        if op and outcome and (shape := shapes.of(op, outcome)):
+            mended.update(shape.plan.mended_in(fault.rule))
+    return [each for each in context.rules.flow["unknown_in"] if each not in mended]
 
 
 def live_ops(context: Context) -> set[Operation]:
@@ -62,6 +78,15 @@ def _asked(context: Context) -> list[Shapes]:
     known = context.rules.flow["versions"]
     versions = [each for each in context.verifier.versions if each in known]
     return [shapes_for(context.rules, each, context.verifier.surface) for each in versions]
+
+
+def _stand_in(context: Context) -> list[Shapes]:
+    """Where no version that is asked about is modelled, the latest that is finds the risks."""
+    rules, verifier = context.rules, context.verifier
+    if not any(each in rules.flow["unknown_in"] for each in verifier.versions):
+        return []
+    latest = [each for each in rules.versions if each in rules.flow["versions"]][-1:]
+    return [shapes_for(rules, each, verifier.surface) for each in latest]
 
 
 def _graphs(context: Context, shapes: Shapes) -> Iterator[list[Node]]:

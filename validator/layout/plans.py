@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings, Evaluator, Tree
@@ -11,6 +12,9 @@ from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.verify.match import Operand
 
 WEAK, REMATERIALIZE, FOLD, SINK = "weak-producers", "rematerialize", "fold", "sink"
+
+#: The lists of a behaviour whose entries each have versions and a condition.
+_GUARDED = ("rows", "seeds", "limits")
 
 
 class Row(NamedTuple):
@@ -54,6 +58,8 @@ class Plan:
         self.lanes: str = behaviour["lanes"]
         self.seeds: list[Seed] = []
         self.limits: dict[Row, Limit] = {}
+        #: The rule sets that no longer have the faults which it causes, of one rule or of all.
+        self.mended: list[tuple[str | None, Sequence[str]]] = []
         self.fallback: Layout | None = None
         self.rewritten_by: frozenset[str] = frozenset()
         self.partial = self.all_lanes_mask = False
@@ -63,6 +69,9 @@ class Plan:
         self.bits = 0
         #: It works in the default layout and asks for no other.
         self.is_plain = False
+
+    def mended_in(self, rule: str) -> list[str]:
+        return [each for code, versions in self.mended if code in (None, rule) for each in versions]
 
     def fails_in(self, row: Row) -> bool:
         return row in self.limits and not self.limits[row].is_hazard
@@ -87,6 +96,18 @@ class Planner:
         # By the identity of the table's trees, which is far cheaper than their content.
         self._evaluators: dict[int, Evaluator] = {}
         self._plans: dict[Hashable, Plan | None] = {}
+
+    @cached_property
+    def equal_versions(self) -> list[str]:
+        """The rule sets for which the table reads as it does for this one."""
+        behaviours = self._table["behaviours"].values()
+        entries = (entry for each in behaviours for key in _GUARDED for entry in each[key])
+        ranges = {*(each["versions"] for each in behaviours), *(entry[0] for entry in entries)}
+        return [
+            other
+            for other in self._table["versions"]
+            if all((other in each) == (self.version in each) for each in ranges)
+        ]
 
     def of_op(self, name: str, bindings: Bindings) -> Plan | None:
         """`None` if the table does not cover the op, or too little is known of it."""
@@ -162,7 +183,7 @@ class Planner:
                     for versions, when, entry in behaviour[key]
                     if self.version in versions and self._holds(when, bindings)
                 ]
-                for key in ("rows", "seeds", "limits")
+                for key in _GUARDED
             )
         except _Unknown:
             return None
@@ -215,6 +236,9 @@ class Planner:
 
         passes = behaviour["rewritten_by"].items()
         plan.rewritten_by = frozenset(name for name, when in passes if is_true(when))
+        plan.mended = [
+            (rule, versions) for versions, when, rule in behaviour["mended"] if is_true(when)
+        ]
         plan.partial = is_true(behaviour["partial"])
         plan.all_lanes_mask = is_true(behaviour["all_lanes_mask"])
         if behaviour["active"]:

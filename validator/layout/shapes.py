@@ -65,7 +65,7 @@ class Shapes:
 
     def _shape(self, op: Operation, outcome: Outcome, all_active: bool | None) -> Shape | None:
         planner, types = self.planner, [type for type in outcome.types if type]
-        if planner.version not in outcome.verdict.taken_by:
+        if planner.version in outcome.refused_by:
             return None
         operands = dict(zip(op.roles, outcome.types, strict=False))
         masks = {r: Operand(t, all_active) for r, t in operands.items() if t and t.kind == "mask"}

@@ -26,6 +26,8 @@ class Outcome:
             # Verified again as IR would be, where the bad type is written out.
             verdict = verifier.verdict(rule, query._replace(results=results))
         self.verdict = verdict = verdict._replace(results=results)
+        #: Of the rule sets that are asked about.
+        self.refused_by = [each for each in verifier.versions if each not in verdict.taken_by]
         #: Those of the operands, and then those of the results.
         self.types = (*(operand.type for operand in query.operands), *results)
         self.has_type_faults = any(map(verifier.type_verdict, self.types))

@@ -194,6 +194,9 @@ def test_an_unknown_target_is_noticed():
     [
         f"foo.consume %x : {V}",
         "%c = arit.constant 1 : i32",
+        'pto.set_flag["PIPE_MET2", "PIPE_V", "EVENT_ID0"]',
+        "pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID8>]",
+        'pto.mem_bar "VST_VDL"',
         '%m = pto.pset_b32 "PAT_ALL" : !pto.mask<b32>',
         f"{COPY} prefetch(%w) : {COPY_TYPES}, i64",
     ],

@@ -54,6 +54,31 @@ def test_a_store_can_force_a_layout_that_a_select_cannot_take(lanes, faults):
     assert k.faults() == faults
 
 
+def test_a_fault_whose_cause_is_mended_is_said_to_be_gone():
+    k = short_reduction(lambda k: k.load(8, "f32"))
+    (found,) = k.found("any")
+    assert "this holds for PTOAS 0.60; it is gone in next" in found.notes
+    assert k.report("next").unchecked == ()
+
+
+@pytest.mark.parametrize("release", ["0.61", "0.66", "0.78"])
+def test_a_later_release_is_told_that_the_fault_was_measured_in_the_first(release):
+    (found,) = short_reduction(lambda k: k.load(8, "f32")).found(release)
+    assert found.versions == ("0.60",)
+    assert any(note.startswith("this holds for PTOAS 0.60;") for note in found.notes)
+
+
+def test_any_other_fault_is_unchecked_where_the_passes_are_not_modelled():
+    k = Kernel()
+    k.store(k.op("vsel", k.mask(64), k.load(64, "f16"), k.load(64, "f16")))
+    (found,) = k.found("any")
+    assert "this holds for PTOAS 0.60; whether it holds for next is not known" in found.notes
+    report = k.report("next")
+    assert (report.diagnostics, [each.span for each in report.unchecked]) == ((), [found.span])
+    assert "`layout-lowering` in PTOAS 0.60" in report.unchecked[0].reason
+    assert k.report("next", stage="verifier").unchecked == ()
+
+
 def test_a_reduction_can_claim_the_layout_first():
     k = Kernel()
     chosen = k.op("vsel", k.mask(64), k.load(64, "f16"), k.load(64, "f16"))
