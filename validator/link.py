@@ -103,11 +103,8 @@ def _conflicts(
     for program in programs:
         functions = [op for op in program.walk() if op.name == _FUNCTION]
         if not functions:
-            reason = "it holds no function"
-            yield (
-                program.source,
-                diagnostic(rules, "merge-conflict", Span(program.source.path, 1), reason=reason),
-            )
+            span, reason = Span(program.source.path, 1), "it holds no function"
+            yield program.source, diagnostic(rules, "merge-conflict", span, reason=reason)
         for op in functions:
             targeted = targeted or (op if op.target else None)
             if targeted and op.target not in (None, targeted.target):
@@ -118,10 +115,8 @@ def _conflicts(
         public = {op.symbol: op for op in functions if op.symbol and _is_exported(op)}
         for name in filter(entries.__contains__, public):
             reason = f"`{name}` is defined by two of the modules"
-            yield (
-                program.source,
-                conflict(public[name], entries[name].span, reason, "first defined here"),
-            )
+            found = conflict(public[name], entries[name].span, reason, "first defined here")
+            yield program.source, found
         entries.update(public)
 
 

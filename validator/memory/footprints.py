@@ -28,7 +28,7 @@ class Alignment(NamedTuple):
     step: int | None = 0
     #: Whether the compiler refuses the op unless it can prove the alignment.
     provable: bool = False
-    #: Whether that proof may use the conditions round the op.
+    #: Whether that proof may use the conditions around the op.
     contextual: bool = False
     help: str | None = None
 

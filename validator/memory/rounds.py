@@ -1,4 +1,4 @@
-"""Picks rounds of the loops round an op, in which its addresses can be worked out exactly.
+"""Picks rounds of the loops around an op, in which its addresses can be worked out exactly.
 
 A fault is reported only with such a round as its witness. The rounds are the first few and the
 last two of each of the innermost loops in turn, so their number is bounded.
@@ -30,7 +30,7 @@ class Round(NamedTuple):
     scalars: Scalars
     #: Each loop that it is in, and the number of the round from 0.
     loops: tuple[tuple[Operation, int], ...] = ()
-    #: The blocks round it that may or may not run.
+    #: The blocks around it that may or may not run.
     guards: tuple[Block, ...] = ()
     #: Whether it takes a loop whose length is not known to run twice.
     is_assumed: bool = False
@@ -68,7 +68,7 @@ class Round(NamedTuple):
             if op.name in ("scf.if", "scf.for"):
                 tested += op.operands[: 1 if op.name == "scf.if" else 3]
             else:
-                tested += [*op.operands, *_counters_round(op)]
+                tested += [*op.operands, *_enclosing_counters(op)]
         ours, theirs = sources(values), sources(tested)
         return ours is None or theirs is None or not ours.isdisjoint(theirs)
 
@@ -109,7 +109,7 @@ def sources(values: Iterable[Value]) -> set[Value] | None:
             found.add(value)
         elif op is None or not _is_pure(op):
             # Nothing says that it is the same in every round.
-            inputs += _counters_round(op) if op else []
+            inputs += _enclosing_counters(op) if op else []
             inputs += [_counter(op)] if op and value.block and op.name == "scf.for" else []
             found.add(value)
         pending += [each for each in inputs if each not in seen]
@@ -131,7 +131,7 @@ def _counter(loop: Operation) -> Value:
     return loop.body.arguments[0]
 
 
-def _counters_round(op: Operation) -> list[Value]:
+def _enclosing_counters(op: Operation) -> list[Value]:
     return [_counter(each) for each in op.ancestors() if Scalars.is_loop(each)]
 
 

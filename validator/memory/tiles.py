@@ -24,9 +24,8 @@ def tile_faults(context: Context) -> Iterator[Diagnostic]:
     for tile, start in placed.items():
         assert tile.producer
         size = _bytes(context, tile) if tile in used else None
-        if found := _misplaced(context, tile, start) or _outside(
-            context, tile.producer, tile, start, size
-        ):
+        found = _misplaced(context, tile, start)
+        if found := found or _outside(context, tile.producer, tile, start, size):
             yield found
         else:
             sound[tile] = start
@@ -60,11 +59,8 @@ def _outside(
         return None
     name, place = named(tile, "the tile"), f"bytes {start} to {start + size - 1} of UB"
     verb = f"{name} takes" if op is tile.producer else f"writing {name} in whole repeats reaches"
-    last = (
-        (limit - size)
-        // context.rules.constants["BLOCK_BYTES"]
-        * context.rules.constants["BLOCK_BYTES"]
-    )
+    block = context.rules.constants["BLOCK_BYTES"]
+    last = (limit - size) // block * block
     return finding(
         context,
         "out-of-bounds",
