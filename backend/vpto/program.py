@@ -29,6 +29,7 @@ from ptoas_check.backend.vpto.scopes import form_scopes
 from ptoas_check.rules.table import VMI_PREFIX, short_name
 from ptoas_check.validator.ir.core import VERBATIM, FunctionType, Operation, Program, Value
 from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.layout.scopes import is_erased
 
 _MODULES = broadcasts, conversions, elementwise, indexed, masks, memory, reductions, shuffles
 _HANDLERS = {name: handler for module in _MODULES for name, handler in module.HANDLERS.items()}
@@ -54,10 +55,6 @@ def _is_virtual(value: Value) -> bool:
     return value.type is not None and value.type.is_virtual
 
 
-def _is_vector_barrier(op: Operation) -> bool:
-    return op.name == "pto.barrier" and op.attributes.get("pipe") == "PIPE_V"
-
-
 class _Lowering(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel.hardware)
@@ -69,7 +66,7 @@ class _Lowering(Rewriter):
     def replace(self, op: Operation) -> bool:
         if op.name == VERBATIM:  # a comment that names a VMI op is now stale
             return VMI_PREFIX in str(op.attributes["text"])
-        if _is_vector_barrier(op):  # A5 has none, so `ptoas` erases it before it forms scopes
+        if is_erased(op, self.hardware.rules):  # as `ptoas` does before it forms scopes
             return not self._kernel.is_a2a3(op)
         check_sizes(op)
         if results := self._replacements(op):

@@ -106,7 +106,13 @@ class Scopes(Entry):
 
     explicit: list[str] = Field([], description="The ops that are one.")
     outside: list[str] = Field([], description="Ops that no vector scope may hold.")
-    boundaries: list[str] = Field([], description="Further ops that end an inferred scope.")
+    boundaries: list[str] = Field(
+        [],
+        description="Further ops that end an inferred scope, unless they are unused.",
+    )
+    erased: dict[str, list[str]] = Field(
+        {}, description="Barriers that are erased before scopes are inferred, with their pipes."
+    )
 
 
 class Flow(Versioned):

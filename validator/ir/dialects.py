@@ -221,6 +221,7 @@ _define(
     is_closed=False,
 )
 _define("pto: barrier", "", "", "<$pipe>", "none")
+_define("pto: barrier_sync", "", "", "[<$op_type>]", "none", is_closed=False)
 _define("pto: mem_bar", "", "", '"$kind"', "none")
 
 # Tiles and views.

@@ -16,7 +16,7 @@ from ptoas_check.validator.layout.graph import Fault, Node, post_order
 from ptoas_check.validator.layout.lanes import dropped_masks
 from ptoas_check.validator.layout.passes import layout_faults
 from ptoas_check.validator.layout.plans import WEAK
-from ptoas_check.validator.layout.scopes import Scopes, boundary_names, misplaced_syncs
+from ptoas_check.validator.layout.scopes import Scopes, misplaced_syncs
 from ptoas_check.validator.layout.shapes import Shape, Shapes, is_register, shapes_for
 from ptoas_check.validator.layout.wording import Wording
 from ptoas_check.validator.verify.outcome import Outcome
@@ -118,7 +118,7 @@ class _Needs(NamedTuple):
 
 def _needs(context: Context, shapes: Shapes) -> _Needs:
     """Most functions need few of them, and this glance costs far less than a graph."""
-    outcomes, boundaries = context.outcomes, boundary_names(context.rules)
+    outcomes, boundaries = context.outcomes, shapes.boundaries
     lanes = scopes = layouts = False
     known = shapes.known
     for op in context.ops:
@@ -163,7 +163,7 @@ def _faults(
     nodes = canonicalize(body, planner)
     if needs.scopes:
         yield from misplaced_syncs(nodes, planner.rules)
-        yield from Scopes(planner).faults(body)
+        yield from Scopes(body, shapes).faults()
     if needs.layouts:
         escapes.update(
             {each.op: None for each in nodes if each.kind == "opaque" and _is_virtual(each)}
@@ -199,6 +199,4 @@ def scope_crossings(ops: Sequence[Operation], rules: Rules) -> Iterator[tuple[Op
         for function in (op for op in walk(ops) if op.name == "func.func" and op.regions):
             body = Builder({}, Scalars(rules), shapes).function(function, callers_known=True)
             canonicalize(body, shapes.planner)
-            yield from (
-                (each.op, each.register.value) for each in Scopes(shapes.planner).faults(body)
-            )
+            yield from ((each.op, each.register.value) for each in Scopes(body, shapes).faults())

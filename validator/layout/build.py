@@ -55,6 +55,10 @@ class Builder:
             elif not any(map(is_register, (*op.operands, *op.results))):
                 if (not op.results or op.is_opaque or op.callee) and op.name != VERBATIM:
                     body.append(self._node("effect", op, [], []))
+                elif op.name in self._shapes.boundaries:
+                    body.append(node := Node("scalar", op, None, [], []))
+                    node.identity, node.frame = op.name, self._frame
+                    node.is_used, node.reads = True, bool(op.operands)
             elif op.name == "arith.select":
                 body.append(node := self._node("region", op, [], []))
                 node.bodies = [[]]

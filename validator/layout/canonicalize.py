@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.layout.graph import Node, Use, post_order
 from ptoas_check.validator.layout.plans import Planner
 from ptoas_check.validator.layout.shapes import is_register
@@ -15,7 +16,10 @@ from ptoas_check.validator.layout.shapes import is_register
 def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
     """Returns the nodes that remain, in post-order."""
     _erase_unused(body)
-    _reorder_uses(nodes := post_order(body))
+    if _drop_unused_scalars(nodes := post_order(body)):
+        _erase_unused(body)
+        nodes = post_order(body)
+    _reorder_uses(nodes)
     if _merge_equal(body, {}):
         _erase_unused(body)
         nodes = post_order(body)
@@ -23,6 +27,22 @@ def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
         _erase_unused(body)
         return post_order(body)
     return nodes
+
+
+def _drop_unused_scalars(nodes: list[Node]) -> bool:
+    """The graph has no edges for scalars, so this follows those of the program."""
+    if not (scalars := [node for node in nodes if node.is_used]):
+        return False
+    pending = [node.op for node in nodes if not node.is_used]
+    used: set[Operation] = set()
+    while pending:
+        for value in pending.pop().operands:
+            if value.producer and value.producer not in used and not is_register(value):
+                used.add(value.producer)
+                pending.append(value.producer)
+    for node in scalars:
+        node.is_used = node.op in used
+    return not all(node.is_used for node in scalars)
 
 
 def _reorder_uses(nodes: list[Node]) -> None:
@@ -51,7 +71,7 @@ def _erase_unused(body: list[Node]) -> None:
     for node in reversed(body):
         if node.bodies:
             _simplify_region(node)
-        if node.writes or _has_users(node):
+        if node.writes or node.is_used or _has_users(node):
             kept.append(node)
         else:
             node.erase()
@@ -111,7 +131,7 @@ def _merge_equal(body: list[Node], known: dict[Hashable, Node]) -> bool:
             if first is not node:
                 for result, earlier in zip(node.results, first.results, strict=True):
                     result.replace_with(earlier)
-                changed = True
+                node.is_used, changed = False, True
         elif loads and (node.writes or not node.bodies):
             loads = {}
     while len(known) > outer:

@@ -15,8 +15,9 @@ from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.plans import Limit, Plan
 
 #: `op` has a plan, or is an op of the target. `tie` makes its operands and results one value, as
-#: a loop does. Of `opaque` nothing is known. `effect` has no registers. `exit` ends a function.
-Kind = Literal["op", "relayout", "tie", "region", "opaque", "effect", "exit"]
+#: a loop does. Of `opaque` nothing is known. `effect` has no registers, nor has `scalar`, which
+#: gives a number that no vector scope can make. `exit` ends a function.
+Kind = Literal["op", "relayout", "tie", "region", "opaque", "effect", "scalar", "exit"]
 
 
 class Register:
@@ -99,6 +100,8 @@ class Node:
     reads = writes = False
     #: Equal for ops that do the same with equal operands, unless they are never merged.
     identity: Hashable = None
+    #: Of a scalar: whether anything uses it.
+    is_used = False
     frame: Frame | None = None
     #: Of a relayout: the op whose seed asked for it.
     cause: Operation | None = None

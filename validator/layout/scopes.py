@@ -1,30 +1,31 @@
 """Mirrors `pto-infer-vpto-vecscope`: a register lives only inside one vector scope.
 
-The compiler wraps each run of vector ops in a scope. A barrier, a flag, a DMA or a call ends the
-run, and so does a loop or a branch that holds one.
+The compiler wraps each run of vector ops in a scope. A barrier, a flag, a DMA, a scalar access or
+a call ends the run, and so does a loop or a branch that holds one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.build import is_inlined
 from ptoas_check.validator.layout.graph import Fault, Node, Register, post_order
-from ptoas_check.validator.layout.plans import WEAK, Planner
+from ptoas_check.validator.layout.plans import WEAK
+from ptoas_check.validator.layout.shapes import Shapes
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
 #: Stands for the mask with every lane on, which the author never wrote.
 ALL_LANES = Register(Value(), True, 0, 0)
 
 
-@lru_cache(maxsize=8)
-def boundary_names(rules: Rules) -> frozenset[str]:
-    """The ops that end a vector scope, or are one."""
-    return frozenset(name for names in rules.flow["scopes"].values() for name in names)
+def is_erased(op: Operation, rules: Rules) -> bool:
+    """Whether it is, or may be, a barrier that the target of VMI does not have."""
+    pipes = rules.flow["scopes"]["erased"].get(op.name, ())
+    named = [each for each in op.attributes.values() if isinstance(each, str)]
+    return bool(pipes) and (not named or named[0] in pipes)
 
 
 class _Run:
@@ -44,22 +45,20 @@ class _AllLanes(NamedTuple):
 
 
 class Scopes:
-    def __init__(self, planner: Planner) -> None:
-        rules = planner.rules
-        self._default_bits, self._register_bits = (
-            planner.default_bits,
-            rules.constants["REGISTER_BITS"],
-        )
+    def __init__(self, body: list[Node], shapes: Shapes) -> None:
+        self._body, self._rules = body, shapes.planner.rules
+        self._default_bits = shapes.planner.default_bits
+        self._register_bits = self._rules.constants["REGISTER_BITS"]
         #: The widths of the lanes that each register is used with, in the block that makes it.
         self._widths: dict[Register, set[int]] = {}
-        self._table, self._names = rules.flow["scopes"], boundary_names(rules)
+        self._table, self._names = self._rules.flow["scopes"], shapes.boundaries
         self._runs: dict[Register, _Run] = {}
         #: The registers that the compiler can compute again, since no memory goes into them.
         self._pure: set[Register] = set()
         self._boundaries: dict[Node, Operation | None] = {}
 
-    def faults(self, body: list[Node]) -> Iterator[Fault]:
-        return self._block(body, {})
+    def faults(self) -> Iterator[Fault]:
+        return self._block(self._body, {})
 
     def _block(self, body: list[Node], all_lanes: dict[int, _AllLanes]) -> Iterator[Fault]:
         """A block in which scopes are inferred. `all_lanes` is of the blocks around it."""
@@ -129,8 +128,11 @@ class Scopes:
 
     def _boundary(self, node: Node) -> Operation | None:
         """The op that ends a run: the node's own, or the first that it holds."""
-        if node.op.name in self._names or (node.op.callee and not is_inlined(node.op.callee)):
-            return node.op
+        op = node.op
+        if op.name in self._names:
+            return None if is_erased(op, self._rules) else op
+        if op.callee and not is_inlined(op.callee):
+            return op
         if not node.bodies or node.kind == "opaque":
             return None
         if node not in self._boundaries:

@@ -43,6 +43,9 @@ class Shapes:
     def __init__(self, planner: Planner) -> None:
         self.planner = planner
         self.reading_masks = frozenset(planner.rules.flow["reading_masks"])
+        scopes = planner.rules.flow["scopes"]
+        #: The ops that end a vector scope, or are one.
+        self.boundaries = {*scopes["explicit"], *scopes["outside"], *scopes["boundaries"]}
         self.known: dict[Hashable, Shape | None] = {}
         self._identities: dict[Hashable, int] = {}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.validator.kernels import Kernel
+from tests.validator.kernels import Kernel, Name
 
 BARRIER = "pto.barrier <PIPE_ALL>"
 FLAG = 'pto.set_flag["PIPE_V", "PIPE_MTE3", "EVENT_ID0"]'
@@ -10,7 +10,15 @@ CROSSING = [("scope-crossing", "vstore")]
 
 
 @pytest.mark.parametrize(
-    ("between", "faults"), [(BARRIER, CROSSING), (FLAG, CROSSING), ('pto.mem_bar "VST_VLD"', [])]
+    ("between", "faults"),
+    [
+        (BARRIER, CROSSING),
+        (FLAG, CROSSING),
+        ("pto.barrier_sync [<TLOAD>]", CROSSING),
+        ('pto.mem_bar "VST_VLD"', []),
+        ("pto.barrier <PIPE_V>", []),
+        ("pto.barrier_sync [<TVEC>]", []),
+    ],
 )
 def test_a_loaded_register_ends_with_its_scope(between, faults):
     k = Kernel()
@@ -18,6 +26,42 @@ def test_a_loaded_register_ends_with_its_scope(between, faults):
     k.line(between)
     k.store(value)
     assert k.faults() == faults
+
+
+def scalar_load(k, table, name):
+    k.line(f"{name} = pto.load_scalar {table.text}[{k.number(0).text}] : {table.type} -> f32")
+    return Name(name, "f32")
+
+
+@pytest.mark.parametrize(
+    ("before", "between", "used", "faults"),
+    [
+        (False, True, {"%between"}, [("scope-crossing", "vmuls")]),
+        (True, False, {"%before"}, []),
+        (False, True, set(), []),  # it is dropped
+        (True, True, {"%before", "%between"}, []),  # it is merged with the first
+        (True, True, {"%between"}, [("scope-crossing", "vmuls")]),
+    ],
+)
+def test_a_scalar_load_that_remains_ends_the_scope(before, between, used, faults):
+    k = Kernel()
+    table, mask = k.pointer("f32"), k.mask(64, 64)
+    scalars = [scalar_load(k, table, "%before")] if before else []
+    value = k.load(64, "f32")
+    scalars += [scalar_load(k, table, "%between")] if between else []
+    for scalar in scalars:
+        value = k.op("vmuls", value, scalar, mask) if scalar.text in used else value
+    k.store(value)
+    assert k.faults() == faults
+
+
+def test_asking_for_the_core_ends_the_scope():
+    k = Kernel()
+    value = k.load(64, "f32")
+    k.line("%core = pto.get_block_idx")
+    k.line("%row = arith.index_cast %core : i64 to index")
+    k.store(value, offset=k.arith("muli", Name("%row", "index"), 64))
+    assert k.faults() == CROSSING
 
 
 def test_a_dma_ends_the_scope_and_both_ends_are_shown():
