@@ -97,7 +97,8 @@ def write_output(path: str | None, content: str | bytes) -> None:
             rest = rest[sys.stdout.buffer.write(rest) :]
         return
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe cannot be replaced
+        # A device or pipe cannot be replaced, and a folder's name gives its error here.
+        if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
             with open(path, "wb") as file:
                 file.write(data)
         else:
