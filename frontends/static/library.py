@@ -128,6 +128,7 @@ class Library(ABC):
     counter_type: Type
     carries: bool
     floors_remainders: bool
+    normalises_loops: bool
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.builder = machine, machine.builder

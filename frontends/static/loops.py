@@ -185,6 +185,11 @@ class _KernelLoop:
             for op in ops if jumps - {Exit.CONTINUE} else ():
                 with before(machine, op):
                     op.operands = [op.operands[0], machine.opaque(INDEX).value, op.operands[2]]
+            # A loop that the frontend rewrites may count down, which an `scf.for` may not.
+            for op in ops if jumps or node.orelse or self._language.normalises_loops else ():
+                if (machine.scalars.constant(op.operands[2]) or 0) < 0:
+                    with before(machine, op):
+                        op.operands = [*op.operands[:2], machine.opaque(INDEX).value]
         self._leave()
 
     def _unroll(self, node: ast.For, bounds: Sequence[object]) -> bool:

@@ -24,6 +24,8 @@ class Language(Protocol):
     carries: bool
     #: Whether a kernel's `%` has the sign of its divisor, as Python's does.
     floors_remainders: bool
+    #: Whether it rewrites every loop to count upwards.
+    normalises_loops: bool
 
     def resolve(self, path: str) -> object:
         """What a dotted name in the package stands for."""

@@ -130,13 +130,14 @@ class Machine(Budget, ABC):
     def module(self, name: str, level: int) -> object:
         """The module that an import names."""
 
-    def site(self, node: ast.expr, names: tuple[str | None, ...] = ()) -> Site:
+    def site(self, node: ast.expr | ast.stmt, names: tuple[str | None, ...] = ()) -> Site:
         file = self.scope.file
         return Site(file.span(node), names, callers(self.callers, file.path), self.trace.target)
 
     def locate(self, node: ast.expr | ast.stmt) -> None:
         """The ops that are built next are for this code."""
-        self.builder.span = self.scope.file.span(node)
+        site = self.site(node)
+        self.builder.span, self.builder.labels = site.span, site.callers
 
     def hint(self, node: ast.Name | ast.arg, value: object) -> None:
         wanted = self.hints is not None and self.scope.file is self.file

@@ -32,7 +32,7 @@ _HOLDS_TERMINATOR = {
     "scf.condition": ("scf.while",),
     "scf.yield": ("scf.",),
 }
-_DIALECT_TYPE = re.compile(r"!\w+\.\w")
+_NAMED_TYPE = re.compile(r"!\w+\.\w|(?:tensor|vector)<")
 _IMPLY_YIELD = ("scf.for", "scf.if", "scf.index_switch")
 _REGION_COUNTS = {"scf.for": (1,), "scf.while": (2,), "scf.if": (1, 2), "scf.execute_region": (1,)}
 
@@ -43,7 +43,7 @@ def surely_differ(one: Type | None, other: Type | None) -> bool:
     if "other" in (one.kind, other.kind):
         # Of a type that is not modelled only the name is known, and that only if it was read.
         is_named = all(
-            each.kind != "other" or _DIALECT_TYPE.match(each.text) for each in (one, other)
+            each.kind != "other" or _NAMED_TYPE.match(each.text) for each in (one, other)
         )
         return (
             is_named and str(one).partition("<")[0].strip() != str(other).partition("<")[0].strip()
@@ -143,6 +143,7 @@ class Structure:
             yield from self._passed(op, op.body.arguments, entering, "its first block is given")
         if op.name == "scf.for":
             yield from self._passed(op, op.operands[3:], _types(op.results), "the loop gives")
+            yield from self._step_faults(op)
         if op.name == "scf.if" and op.results and len(op.regions) == 1:
             yield self._fault("structure", op, reason="`scf.if` has results, and so needs `else`")
         may_omit_yield = op.name in _IMPLY_YIELD and not op.results
@@ -151,6 +152,15 @@ class Structure:
                 end = "return" if op.name == "func.func" else "scf.yield"
                 end = "scf.condition" if op.name == "scf.while" and block is op.body else end
                 yield self._fault("structure", op, reason=f"a block of this op must end in `{end}`")
+
+    def _step_faults(self, loop: Operation) -> _Faults:
+        step = loop.operand("step")
+        op = step.producer if step else None
+        number = op.attributes.get("value") if op and op.name == "arith.constant" else None
+        if isinstance(number, int) and number <= 0:
+            reason = f"the step of a loop must be positive, not {number}"
+            help = "count upwards, and subtract the counter from the last index"
+            yield self._fault("structure", loop, reason=reason)._replace(help=help)
 
     def _terminator_faults(self, op: Operation) -> _Faults:
         block, parent = op.block, op.parent

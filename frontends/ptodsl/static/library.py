@@ -36,7 +36,7 @@ _ARITHMETIC = {"addi": "+", "subi": "-", "muli": "*", "min": "min", "max": "max"
 class PtodslLibrary(Library):
     language = "ptodsl"
     counter_type = INDEX
-    carries, floors_remainders = True, False
+    carries, floors_remainders, normalises_loops = True, False, False
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)

@@ -59,7 +59,7 @@ _INTEGER_FUNCTIONS: dict[str, tuple[str, Callable[..., object]]] = {
 class TileLangLibrary(Library):
     language = "tilelang"
     counter_type = scalar("si32")
-    carries, floors_remainders = False, True
+    carries, floors_remainders, normalises_loops = False, True, True
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)

@@ -125,7 +125,11 @@ def gather_at(index):
         (["pto.vadd %p : ptr<f32, ub>"], "run-fault", "its form is `T, T, mask -> T`"),
         (["%x = pto.vbr %c1 : index -> !pto.vreg<63xf32>"], "run-fault", "not a register"),
         (["pto.unheard_of"], "not-implemented", "`pto.unheard_of`"),
-        (["scf.for %i = %c0 to %c1 step %c0 { scf.yield }"], "step-limit", "never ends"),
+        (
+            ["%s = arith.subi %c1, %c1 : index", "scf.for %i = %c0 to %c1 step %s { scf.yield }"],
+            "step-limit",
+            "never ends",
+        ),
         (
             ["scf.for %i = %c0 to %c999999999999 step %c1 { scf.yield }"],
             "step-limit",

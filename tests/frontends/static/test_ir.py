@@ -39,6 +39,18 @@ KERNELS = {
         "    x = vmi.vload(row, i * 64 + 3, size=64)  # warning: unaligned-offset\n"
         "    vmi.vstore(x, floats, 512 + i * 64)"
     ),
+    "loop that counts down": ptodsl(
+        "for i in range(3, -1, -1):  # error: structure\n"
+        "    vmi.vstore(vmi.vload(floats, i * 64, size=64), floats, 512)"
+    ),
+    "loop that counts down, and becomes a `while`": ptodsl(
+        "for i in range(3, -1, -1):\n"
+        "    vmi.vstore(vmi.vload(floats, i * 64, size=64), floats, 512)\n"
+        "    if i == 1:\n        break"
+    ),
+    "loop that TileLang turns around": tilelang(
+        f"for i in T.serial(3, -1, -1):\n    T.vmi.vstore({_ZERO}, floats[i * 64])"
+    ),
     "counter of an unrolled loop": tilelang(
         "for i in T.unroll(2, explicit=True):\n"
         f"    T.vmi.vstore({_ZERO}, floats[1024 - 64 + i * 8])  # warning: out-of-bounds"
@@ -75,3 +87,9 @@ KERNELS = {
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_kernel_earns_what_it_is_marked_with(name):
     assert brief(static(KERNELS[name]).diagnostics) == marked(KERNELS[name])
+
+
+def test_a_loop_does_not_show_the_callers_of_the_op_before_it():
+    helper = "def fill(to):\n    vmi.vstore(vmi.vload(to, 0, size=64), to, 512)"
+    report = static(ptodsl("fill(floats)\nfor i in range(3, -1, -1):\n    fill(floats)", helper))
+    assert [(found.code, found.related) for found in report.errors] == [("structure", ())]

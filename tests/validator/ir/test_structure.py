@@ -168,6 +168,20 @@ def test_an_attribute_that_is_left_out_is_asked_for():
     assert (found.code, found.message) == ("saturate", "`vcvt` needs `saturate`")
 
 
+@pytest.mark.parametrize(
+    ("step", "found"), [(1, []), (0, [("structure", 3)]), (-1, [("structure", 3)])]
+)
+def test_the_step_of_a_loop_is_positive(step, found):
+    body = f"%step = arith.constant {step} : index\nscf.for %k = %n to %n step %step {{\n}}"
+    assert faults(function(body)) == found
+
+
+@pytest.mark.parametrize("type", ["tensor<4xf32>", "!pto.tensor_view<?xf32>"])
+def test_a_type_that_is_not_modelled_is_no_index(type):
+    load = f"%x = pto.vmi.vload %u[%view] : {UB} -> {V}"
+    assert faults(function(load, f", %u: {UB}, %view: {type}")) == [("type-mismatch", 2)]
+
+
 def test_a_function_must_return():
     assert faults(LEGAL.replace("    return\n", "")) == [("structure", 2)]
 
