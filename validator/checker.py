@@ -48,7 +48,7 @@ class Checker:
         self.builder = Builder()
         self.scalars = Scalars(self.rules)
         self.structure = Structure(self.rules, spelling, self.is_illegal)
-        self._spelling = spelling
+        self.spelling = spelling
         self._ops = OpChecker(settings, spelling)
         self.unchecked = self._ops.unchecked
         self.unknown_addresses: list[Unchecked] = []
@@ -111,7 +111,7 @@ class Checker:
 
     def finish(self) -> tuple[Diagnostic, ...]:
         self.report(self.analyse_built())
-        return with_offers(in_source_order(self._found), self.settings, self._spelling)
+        return with_offers(in_source_order(self._found), self.settings, self.spelling)
 
     def finished_report(self, source: Source) -> Report:
         found = self.finish()
@@ -152,7 +152,7 @@ class Checker:
             self.rules,
             self.settings,
             checker.verifier,
-            checker.explainer,
+            self.spelling,
             unchecked,
             self.unknown_addresses,
         )

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.model import Unchecked
+from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.settings import Settings
@@ -31,7 +31,7 @@ class Context(NamedTuple):
     rules: Rules
     settings: Settings
     verifier: OpVerifier
-    explainer: Explainer
+    spelling: Spelling
     #: An analysis adds to these what it could not look at.
     unchecked: list[Unchecked]
     unknown_addresses: list[Unchecked]

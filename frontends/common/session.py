@@ -27,8 +27,7 @@ class Session(Checker):
     def __init__(self, settings: Settings, language: str, sources: Sources | None = None) -> None:
         rules = settings.load_rules()
         self.surface = surface_for(rules, language)
-        self.spelling = spelling_for(rules, language)
-        super().__init__(settings, self.spelling, sources)
+        super().__init__(settings, spelling_for(rules, language), sources)
         self.versions = rules.timeline.select(settings.ptoas)
         self._recent: list[Diagnostic] = []
         self._intercepted: list[Diagnostic] | None = None

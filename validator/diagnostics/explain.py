@@ -5,12 +5,15 @@ from __future__ import annotations
 from ptoas_check.rules.evaluate import Bindings, Tree
 from ptoas_check.rules.table import OpRule, Template
 from ptoas_check.validator.diagnostics.messages import filled
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.diagnostics.spelling import Spelling
+from ptoas_check.validator.diagnostics.suggest.derivation import derivation_repairs
 from ptoas_check.validator.diagnostics.suggest.operands import operand_advice
 from ptoas_check.validator.diagnostics.wording import Wording, source_of, spelt
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.verify.verifier import Fault, OpVerifier, Verdict
+
+_NO_REPAIR = "give its source a lane count, or choose a result, that makes a legal type"
 
 
 class Explainer:
@@ -51,23 +54,35 @@ class Explainer:
             return self._with_packing(found, type.lanes, type.element, is_chosen)
         return found
 
-    def sentence(self, template: Template, bindings: Bindings) -> str | None:
+    def derived(
+        self, found: Diagnostic, op: Operation, rule: OpRule, verdict: Verdict
+    ) -> Diagnostic:
+        """Adds to the fault of a result's type how the op has worked that type out."""
+        if rule.explain is None or not op.operands:
+            return found
+        bindings = dict(verdict.bindings)
+        for role, type in zip(verdict.result_roles, verdict.results, strict=False):
+            for field, name in verdict.signature.results[role].variables:
+                bindings[name] = getattr(type, field, None)
+        source = source_of(op.operands[0], op, self.spelling)
+        repairs = ", or ".join(derivation_repairs(op, rule, verdict, self.verifier, self.spelling))
+        return found._replace(
+            detail=found.detail or self._sentence(rule.explain, bindings),
+            related=(*filter(None, [source]), *found.related),
+            help=repairs or _NO_REPAIR,
+        )
+
+    def _sentence(self, template: Template, bindings: Bindings) -> str | None:
         """A template of expressions alone; `None` if one of them is unknown."""
         unknown = []
 
         def expression(tree: Tree) -> str:
             value = self.verifier.rules.evaluators.build(tree)(bindings)
             unknown.append(value is None)
-            return self.spelt(value)
+            return spelt(value, self.verifier.rules, self.spelling)
 
         text = filled(template, str, expression)
         return None if any(unknown) else text
-
-    def spelt(self, value: object) -> str:
-        return spelt(value, self.verifier.rules, self.spelling)
-
-    def source_of(self, value: Value, op: Operation | None) -> Label | None:
-        return source_of(value, op, self.spelling)
 
     def _with_packing(
         self, found: Diagnostic, lanes: int, element: str, is_chosen: bool

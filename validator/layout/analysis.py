@@ -39,7 +39,7 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
     for fault, shapes, versions in found.values():
         verifier, unknown_in = context.verifier, _unknown_in(fault, shapes, context)
         if scope := verifier.scope(sorted(versions), unknown_in):
-            yield Wording(shapes.planner, context.explainer).diagnostic(fault, scope)
+            yield Wording(shapes.planner, context.spelling).diagnostic(fault, scope)
         elif any(each in unknown_in for each in verifier.versions):
             reason = (
                 f"it has `{fault.rule}` in PTOAS {shapes.planner.version}, and whether that "

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ptoas_check.rules.versions import Scope
-from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
+from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.graph import Fault, Register
@@ -30,8 +30,8 @@ _LABELS = {
 
 
 class Wording:
-    def __init__(self, planner: Planner, explainer: Explainer) -> None:
-        self._planner, self._spelling = planner, explainer.spelling
+    def __init__(self, planner: Planner, spelling: Spelling) -> None:
+        self._planner, self._spelling = planner, spelling
 
     def diagnostic(self, fault: Fault, scope: Scope) -> Diagnostic:
         op, register, value = fault.op, fault.register, fault.register.value

@@ -37,7 +37,7 @@ def finding(
 
 
 def op_name(context: Context, op: Operation) -> str:
-    return f"`{op.spelling or context.explainer.spelling.op(op.name).removeprefix('tl.')}`"
+    return f"`{op.spelling or context.spelling.op(op.name).removeprefix('tl.')}`"
 
 
 def named(value: Value | None, otherwise: str) -> str:
@@ -80,6 +80,6 @@ def formula(sum: Affine) -> str | None:
 
 def mask_of(context: Context, active: object, lanes: int) -> str:
     """How the author makes a mask of the first `active` lanes."""
-    if context.explainer.spelling.surface == "ir":
+    if context.spelling.surface == "ir":
         return f"a `create_mask` of {active} lanes"
     return f"`create_mask({active}, size={lanes})`"

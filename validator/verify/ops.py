@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ptoas_check.rules.table import short_name
-from ptoas_check.validator.diagnostics.explain import Explainer
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
-from ptoas_check.validator.diagnostics.suggest.derivation import with_derivation
 from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
 from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
@@ -16,6 +16,9 @@ from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.outcome import Outcome, shared_outcomes
 from ptoas_check.validator.verify.unknowns import what_is_unknown
+
+if TYPE_CHECKING:
+    from ptoas_check.validator.diagnostics.explain import Explainer
 
 _UNUSED = "nothing uses its result, so the compiler may drop it first"
 
@@ -27,7 +30,7 @@ class OpChecker:
         self.settings = settings
         self.rules = settings.load_rules()
         self.verifier, self._shared = shared_outcomes(self.rules, settings, spelling.surface)
-        self.explainer = Explainer(self.verifier, spelling)
+        self._spelling = spelling
         self.unchecked: list[Unchecked] = []
         #: The ops that some version takes, and that follow no fault.
         self.outcomes: dict[Operation, Outcome] = {}
@@ -35,6 +38,13 @@ class OpChecker:
         self.unless_unused: dict[Operation, list[Diagnostic]] = {}
         self._reported_types: set[Hashable] = set()
         self._poisoned: set[Value] = set()
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        """A clean file has no need to import the wording and the search for repairs."""
+        from ptoas_check.validator.diagnostics.explain import Explainer
+
+        return Explainer(self.verifier, self._spelling)
 
     def check(self, op: Operation, scalars: Scalars, key: Hashable = None) -> list[Diagnostic]:
         """Fills in the op's results and defaults. A result that follows a fault becomes unknown.
@@ -67,7 +77,7 @@ class OpChecker:
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         faults = self.verifier.type_verdict(value.type)
         self._reported_types.update((each.finding.code, each.finding.part) for each in faults)
-        return [self.explainer.of_type(value, each, span, None, is_chosen=True) for each in faults]
+        return [self._explainer.of_type(value, each, span, None, is_chosen=True) for each in faults]
 
     def deferred(
         self, op: Operation, users: Sequence[Operation] = (), is_live: bool = True
@@ -135,7 +145,7 @@ class OpChecker:
 
     def _explained(self, op: Operation, outcome: Outcome, at: int) -> Diagnostic:
         fault, note = outcome.faults[at], outcome.notes[at]
-        return self.explainer.of_op(op, outcome.rule, outcome.verdict, fault, note)
+        return self._explainer.of_op(op, outcome.rule, outcome.verdict, fault, note)
 
     def _type_diagnostics(self, op: Operation, outcome: Outcome) -> Iterator[Diagnostic]:
         inherited, signature = set(), outcome.verdict.signature
@@ -150,17 +160,15 @@ class OpChecker:
                     self._reported_types.add(key)
                     is_chosen = is_result and not sized.isdisjoint(signature.given)
                     span = op.span_of(value.type)
-                    found = self.explainer.of_type(value, fault, span, op, is_chosen)
+                    found = self._explainer.of_type(value, fault, span, op, is_chosen)
                     if is_result:
-                        found = with_derivation(
-                            found, op, outcome.rule, outcome.verdict, self.explainer
-                        )
+                        found = self._explainer.derived(found, op, outcome.rule, outcome.verdict)
                     yield found
 
     def _unknown_op(self, op: Operation) -> Diagnostic:
         self._poisoned.update(op.results)
-        known, spelling = map(short_name, self.rules.op_names), self.explainer.spelling
-        found = unknown_op(self.rules, short_name(op.name), known, op.span, spelling)
+        known = map(short_name, self.rules.op_names)
+        found = unknown_op(self.rules, short_name(op.name), known, op.span, self._spelling)
         return found._replace(related=tuple(op.context()))
 
 

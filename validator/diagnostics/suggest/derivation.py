@@ -1,39 +1,21 @@
-"""Explains an illegal result type that an op worked out itself, and finds legal ones nearby."""
+"""Finds legal results near an illegal one that an op has worked out itself."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
 from ptoas_check.rules.table import OpRule
-from ptoas_check.validator.diagnostics.explain import Explainer
-from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
 
 
-def with_derivation(
-    found: Diagnostic, op: Operation, rule: OpRule, verdict: Verdict, explainer: Explainer
-) -> Diagnostic:
-    if rule.explain is None or not op.operands:
-        return found
-    bindings = dict(verdict.bindings)
-    for role, type in zip(verdict.result_roles, verdict.results, strict=False):
-        for field, name in verdict.signature.results[role].variables:
-            bindings[name] = getattr(type, field, None)
-    source = explainer.source_of(op.operands[0], op)
-    repairs = ", or ".join(_repairs(op, rule, verdict, explainer))
-    return found._replace(
-        detail=found.detail or explainer.sentence(rule.explain, bindings),
-        related=(*filter(None, [source]), *found.related),
-        help=repairs or "give its source a lane count, or choose a result, that makes a legal type",
-    )
-
-
-def _repairs(op: Operation, rule: OpRule, verdict: Verdict, explainer: Explainer) -> Iterator[str]:
+def derivation_repairs(
+    op: Operation, rule: OpRule, verdict: Verdict, verifier: OpVerifier, spelling: Spelling
+) -> Iterator[str]:
     """One for each thing that the author chose: a count, the result's element, the source."""
-    verifier, spelling = explainer.verifier, explainer.spelling
     source, result = op.operands[0], verdict.results[0]
     if result is None or source.type is None or source.type.lanes is None:
         return
