@@ -7,27 +7,27 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from hashlib import sha256
+from importlib.util import source_hash  # `hashlib` would load OpenSSL at every start
 
-_DIGEST_BYTES = sha256().digest_size
+_DIGEST_BYTES = len(source_hash(b""))
 _ENTRIES_KEPT = 32
 
 
 def cached(name: str, key: bytes, build: Callable[[], bytes]) -> bytes:
     """What `build()` returns, which must depend on `key` alone."""
-    digest = sha256(sys.version.encode() + key).digest()
-    file_name = f"{name}-{digest[:12].hex()}"
+    digest = source_hash(sys.version.encode() + key)
+    file_name = f"{name}-{digest.hex()}"
     for folder in _folders():
         with contextlib.suppress(OSError):
             _require_private(folder)
             with open(os.path.join(folder, file_name), "rb") as file:
                 checksum, data = file.read(_DIGEST_BYTES), file.read()
-            if checksum == sha256(digest + data).digest():
+            if checksum == source_hash(digest + data):
                 return data
     data = build()
     for folder in _folders():
         with contextlib.suppress(OSError):
-            _store(folder, file_name, sha256(digest + data).digest() + data)
+            _store(folder, file_name, source_hash(digest + data) + data)
             break
     return data
 
