@@ -78,13 +78,9 @@ class _Comprehension:
         self.is_exact = True
         self.inputs: set[Dependency] = set()
 
-    def generate(self, clauses: Sequence[ast.comprehension]) -> None:
+    def generate(self, clauses: Sequence[ast.comprehension], iterable: object) -> None:
+        """`iterable` is what the first clause goes through."""
         machine = self._machine
-        if not clauses:
-            parts = tuple(map(machine.evaluate, self._parts))
-            self.items.append(parts if len(parts) == 2 else parts[0])
-            return
-        iterable = machine.evaluate(clauses[0].iter)
         items, first = items_of(iterable), len(machine.reads)
         for item in [machine.escape(iterable)] if items is None else items:
             machine.spend(1)
@@ -94,9 +90,16 @@ class _Comprehension:
                     machine.assume()
                 machine.assign(clauses[0].target, item)
                 if all(map(self._may_pass, clauses[0].ifs)):
-                    self.generate(clauses[1:])
+                    self._continue(clauses[1:])
             self.inputs.update(machine.reads[first:])
             del machine.reads[first:]
+
+    def _continue(self, clauses: Sequence[ast.comprehension]) -> None:
+        if clauses:
+            self.generate(clauses, self._machine.evaluate(clauses[0].iter))
+        else:
+            parts = tuple(map(self._machine.evaluate, self._parts))
+            self.items.append(parts if len(parts) == 2 else parts[0])
 
     def _may_pass(self, test: ast.expr) -> bool:
         machine = self._machine
@@ -108,11 +111,14 @@ class _Comprehension:
 
 
 def _comprehension(machine: Machine, node: _Node) -> object:
-    scope = machine.new(Scope(machine.scope.file, machine.scope))
+    # Only the first iterable sees the names of a class.
+    outer = next(each for each in machine.scope.chain() if not each.is_class)
+    scope = machine.new(Scope(machine.scope.file, outer))
     scope.is_comprehension, made = True, _Comprehension(machine, node)
     scope.language, scope.first_read = machine.scope.language, len(machine.reads)
+    iterable = machine.evaluate(node.generators[0].iter)
     with machine.inside(scope):
-        made.generate(node.generators)
+        made.generate(node.generators, iterable)
     machine.reads += made.inputs
     if not made.is_exact:
         return machine.escape(*made.items)

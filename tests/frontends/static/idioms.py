@@ -131,6 +131,13 @@ FOLLOWED = {
         make(width=$N)
     """,
     "walrus in a comprehension": "n = 3\n[n := each for each in (5, $N)]\nbuild(n)",
+    "comprehension in a class": """
+        n = $N
+        class Sizes:
+            n, rows = 3, [0]
+            lanes = [n for _ in rows]
+        build(Sizes.lanes[0])
+    """,
     "work list": "todo = [3]\nfor n in todo:\n    todo += [$N] * (n == 3)\nbuild(n)",
     "named tuple": """
         from typing import NamedTuple
