@@ -7,7 +7,7 @@ functions that cannot affect it have been emptied, and it reports only on its ow
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +23,8 @@ from ptoas_check.validator.text import check_parsed, check_source
 
 _MODULE = re.compile(r'\s*"?(?:builtin\.)?module\b')
 _MODULE_OR_FUNCTION = re.compile(rf'{_MODULE.pattern}|\s*"?func\.func\b')
+#: Without these, few distinct lines remain.
+_OTHER_BYTES = bytes(set(range(256)).difference(b'{}"\n'))
 
 _Placed = TypeVar("_Placed", Diagnostic, Unchecked)
 
@@ -84,12 +86,12 @@ def _emptied_outside(text: str, own: range) -> str:
     # For each open brace its line, unless that line opens several.
     opened: list[int | None] = []
     regions: list[tuple[int, int]] = []
-    for last, line in enumerate(re.sub(STRING, "", code).split("\n")):
-        if (change := line.count("{") - line.count("}")) > 0:
+    for last, change in _depth_changes(code):
+        if change > 0:
             opened += [last] if change == 1 else [None] * change
         elif change < -1:
             del opened[change:]
-        elif change and opened and (first := opened.pop()) is not None:
+        elif opened and (first := opened.pop()) is not None:
             is_outside = last < own.start or first >= own.stop
             if is_outside and isolated.match(lines[first]):
                 while regions and regions[-1][0] > first:
@@ -98,3 +100,12 @@ def _emptied_outside(text: str, own: range) -> str:
     for first, last in regions:
         lines[first + 1 : last] = [""] * (last - first - 1)
     return "\n".join(lines)
+
+
+def _depth_changes(code: str) -> Iterator[tuple[int, int]]:
+    """Each line that opens more braces than it closes, or fewer, with the difference."""
+    marks = re.sub(r"\\.", "", code).encode(errors="replace").translate(None, _OTHER_BYTES)
+    lines = marks.decode().split("\n")
+    bare = {line: re.sub(STRING, "", line) for line in set(lines)}
+    changes = {line: each.count("{") - each.count("}") for line, each in bare.items()}
+    return ((number, changes[line]) for number, line in enumerate(lines) if changes[line])

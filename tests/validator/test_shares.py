@@ -45,7 +45,9 @@ CALLER = function(
     between="%c3 = arith.constant 3 : index\n"
     "call @load(%src, %c3) : (!pto.ptr<f32, ub>, index) -> ()",
 )
-BRACES = function("braces", between='"my.note"() {text = "}"} : () -> ()  // }\n' * 3, lanes=32)
+BRACES = function(
+    "braces", between='"my.note"() {text = "\\"}\\n"} : () -> ()  // }\n' * 3, lanes=32
+)
 
 FILES = {
     "modules": ("".join(map(module, [SHORT, *CLEAN, UNMODELLED, SHORT])), "lane-count"),
