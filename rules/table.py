@@ -1,7 +1,5 @@
 """The compiled rules, as the checker and the frontends read them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypedDict
 

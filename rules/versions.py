@@ -7,8 +7,6 @@ A program is checked under both, so that it gets an error only where both refuse
 of the timeline are the versions and the numbered releases, oldest first.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """What an analysis of the whole program is given."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The settings that every layer shares, and where they come from."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """A call of a frontend's function, as every adapter hands it to the translator."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Sorts a call's arguments into operands and attributes, converting them as the frontend does."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Bound, Element, Unknown

@@ -1,7 +1,5 @@
 """One language's spelling of VMI, as the rules file gives it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple

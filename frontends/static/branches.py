@@ -1,7 +1,5 @@
 """Executes `if` and `match`, where it may not be known which way they go."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial, reduce

@@ -1,7 +1,5 @@
 """What a function may change outside itself, for when it is not followed."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import lru_cache

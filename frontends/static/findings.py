@@ -1,7 +1,5 @@
 """Collects a file's diagnostics, and decides the severity of those under a path condition."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

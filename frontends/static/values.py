@@ -1,7 +1,5 @@
 """What the evaluator computes with: Python's own plain values, and models of all others."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext

@@ -1,7 +1,5 @@
 """Checks a file, a text, a type or an op."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence

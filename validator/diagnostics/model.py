@@ -1,7 +1,5 @@
 """What a check reports, as plain data that is the same from every layer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Literal, NamedTuple

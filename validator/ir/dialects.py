@@ -4,8 +4,6 @@ The parser, the builder, the structural verifier and the printer all read this o
 that it lacks, such as most of VPTO, has no roles, and the syntax `%a, %b {...} : A, B -> R`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """The faults that lie between ops: of layouts, of masks and of vector scopes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

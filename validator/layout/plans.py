@@ -1,7 +1,5 @@
 """Reads off the `flow` table how one op, with its own types and attributes, treats layouts."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple

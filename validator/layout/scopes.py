@@ -4,8 +4,6 @@ The compiler wraps each run of vector ops in a scope. A barrier, a flag, a DMA, 
 a call ends the run, and so does a loop or a branch that holds one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Works out once, for all equal ops, what their nodes in the graph look like."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple

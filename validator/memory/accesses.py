@@ -1,7 +1,5 @@
 """One use of a pointer by an op, and the bytes that it touches in a given round."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

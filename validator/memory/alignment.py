@@ -1,7 +1,5 @@
 """Accesses that are not aligned, and masked stores that a compiler cannot prove aligned."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property, lru_cache
 from typing import NamedTuple

@@ -4,8 +4,6 @@ It steps through the first rounds and the last of each loop, and keeps the bytes
 and not yet fenced. Inner loops take one round in each later round, so the work stays linear.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections import Counter

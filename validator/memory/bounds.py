@@ -1,7 +1,5 @@
 """Accesses that pass the ends of their buffer, or of UB."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

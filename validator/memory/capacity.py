@@ -3,8 +3,6 @@
 TileLang may give the space of a dead buffer to another, so this counts only what cannot be shared.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Live ranges over the ops in source order. They hold only ops at which a value is surely live."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Matches one op, or one type, against one signature under one rule set."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Verifies one op under every rule set in the settings, and infers its results."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 

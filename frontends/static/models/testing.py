@@ -1,7 +1,5 @@
 """pytest's marks and fixtures, and the ways in which a test expects code to fail."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Collection, Mapping, Sequence

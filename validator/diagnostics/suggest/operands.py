@@ -1,7 +1,5 @@
 """Help for an operand of the wrong kind or length, and for an op that does not exist."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 
