@@ -84,7 +84,8 @@ def test_another_name_is_refused_with_the_choices(name):
 def test_installed_reads_the_environment(tmp_path, monkeypatch, distribution, version, release):
     folder = f"{distribution.replace('-', '_')}-{version}.dist-info"
     write(tmp_path / folder / "METADATA", f"Name: {distribution}\nVersion: {version}\n")
-    monkeypatch.setattr(metadata.sys, "path", [str(tmp_path)])
+    standard = [each for each in metadata.sys.path if "-packages" not in each]
+    monkeypatch.setattr(metadata.sys, "path", [str(tmp_path), *standard])
     timeline = Timeline(["0.60", "next"], {"0.64": [], "vmi-0.1.6": ["0.60"]})
     assert timeline.select("installed") == timeline.select(release)
 
