@@ -101,21 +101,20 @@ class Checker:
         return kept
 
     def report_so_far(self, path: str) -> Report:
-        return Report(
-            path,
-            in_source_order(self._found),
-            distinct(self.unchecked),
-            unknown_addresses=distinct(self.unknown_addresses),
-            silenced=tuple(self.silenced),
-        )
+        return self._report_with(in_source_order(self._found), path)
 
     def finish(self) -> tuple[Diagnostic, ...]:
         self.report(self.analyse_built())
         return with_offers(in_source_order(self._found), self.settings, self.spelling)
 
     def finished_report(self, source: Source) -> Report:
-        found = self.finish()
-        return self.report_so_far(source.path)._replace(diagnostics=found, source=source.text)
+        return self._report_with(self.finish(), source.path, source.text)
+
+    def _report_with(
+        self, found: tuple[Diagnostic, ...], path: str, text: str | None = None
+    ) -> Report:
+        unchecked, addresses = distinct(self.unchecked), distinct(self.unknown_addresses)
+        return Report(path, found, unchecked, text, addresses, tuple(self.silenced))
 
     def _analyse_outside_functions(
         self, ops: Sequence[Operation], functions: dict[Operation, list[Operation]]

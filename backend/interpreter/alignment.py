@@ -24,9 +24,8 @@ class AlignmentCheck:
         }
         if role:  # an end of a DMA, whose bursts are given one by one
             self._needs = {version: need._replace(step=0) for version, need in self._needs.items()}
-        asked = [
-            self._needs[version] for version in self._timeline.select(core.kernel.settings.ptoas)
-        ]
+        self._ptoas = core.kernel.settings.ptoas
+        asked = [self._needs[version] for version in self._timeline.select(self._ptoas)]
         self._strictest = max(need.bytes for need in asked)
         self._may_pass = not any((need.step or 0) % need.bytes for need in asked)
 
@@ -39,9 +38,8 @@ class AlignmentCheck:
             second = start.plus_bytes(stride if need.step is None else need.step)
             if pointers := [each for each in (start, second) if each.address % need.bytes]:
                 misaligned[version] = f"{pointers[0]} is not a multiple of {need.bytes}"
-        asked = self._core.kernel.settings.ptoas
-        if scope := self._timeline.scope(asked, tuple(misaligned)):
-            reason = next(filter(None, map(misaligned.get, self._timeline.select(asked))))
+        if scope := self._timeline.scope(self._ptoas, tuple(misaligned)):
+            reason = next(filter(None, map(misaligned.get, self._timeline.select(self._ptoas))))
             fault = Fault("misaligned-access", reason, self._op, scope=scope)
             if scope.severity == "error" and self._moves_blocks:
                 raise fault

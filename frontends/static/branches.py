@@ -138,8 +138,8 @@ def _merge(
             continue
         if branch and (expired := [each for each in values if isinstance(each, Expired)]):
             scope.names[name] = expired[0]
-        elif branch and carries and len(devices := _kernel_values(values)) == 2:
-            scope.names[name] = _branch_result(machine, branch, bindings.targets[name], devices)
+        elif branch and carries and len(from_arms := _kernel_values(values)) == 2:
+            scope.names[name] = _branch_result(machine, branch, bindings.targets[name], from_arms)
         else:
             scope.names[name] = reduce(machine.join, values)
         scope.dependencies.setdefault(name, Dependency()).inputs.update(inputs)
@@ -150,9 +150,9 @@ def _kernel_values(values: Sequence[object]) -> list[KernelValue]:
 
 
 def _branch_result(
-    machine: Machine, branch: Operation, target: ast.AST, devices: Sequence[KernelValue]
+    machine: Machine, branch: Operation, target: ast.AST, from_arms: Sequence[KernelValue]
 ) -> object:
-    builder, (first, second) = machine.builder, devices
+    builder, (first, second) = machine.builder, from_arms
     if not isinstance(target, ast.Name) or first.value.type != second.value.type:
         are_registers = first.is_register and second.is_register
         if are_registers and isinstance(target, ast.Name):
@@ -160,9 +160,9 @@ def _branch_result(
         return machine.join(first, second)
     with before(machine, branch):
         variable = builder.declare(first.value.type, target.id)
-    for block, device in zip(branch.blocks, devices, strict=True):
+    for block, given in zip(branch.blocks, from_arms, strict=True):
         with builder.inside(block):
-            builder.write(variable, device.value)
+            builder.write(variable, given.value)
     return KernelValue(builder.read(variable))
 
 

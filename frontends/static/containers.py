@@ -112,8 +112,7 @@ class _Comprehension:
 
 def _comprehension(machine: Machine, node: _Node) -> object:
     # Only the first iterable sees the names of a class.
-    outer = next(each for each in machine.scope.chain() if not each.is_class)
-    scope = machine.new(Scope(machine.scope.file, outer))
+    scope = machine.new(Scope(machine.scope.file, machine.scope.closure()))
     scope.is_comprehension, made = True, _Comprehension(machine, node)
     scope.language, scope.first_read = machine.scope.language, len(machine.reads)
     iterable = machine.evaluate(node.generators[0].iter)

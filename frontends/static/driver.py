@@ -83,16 +83,12 @@ class Driver:
         machine = self._machine
         pending, seen, runs = deque[dict[Option, int]]([{}]), set[Option](), 0
         while pending and runs <= MOST_OPTION_VALUES:
-            machine.option_counts, machine.option_choices, runs = (
-                {},
-                (chosen := pending.popleft()),
-                runs + 1,
-            )
+            chosen = pending.popleft()
+            machine.option_counts, machine.option_choices = {}, chosen
+            runs += 1
             action()
-            for (
-                option,
-                count,
-            ) in machine.option_counts.items():  # a subcommand brings options of its own
+            # A subcommand brings options of its own.
+            for option, count in machine.option_counts.items():
                 if option not in seen:
                     seen.add(option)
                     pending += ({**chosen, option: at} for at in range(1, count))

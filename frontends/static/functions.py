@@ -37,7 +37,7 @@ class Function(Model):
         self.node = node
         self.name = getattr(node, "name", "<lambda>")
         self._machine = machine
-        self.scope = next(scope for scope in machine.scope.chain() if not scope.is_class)
+        self.scope = machine.scope.closure()
         self.annotations: dict[str, object] = {}
         self._annotation_scope = machine.scope
         #: The path conditions and the calls under which it was defined. They hold for its closure.

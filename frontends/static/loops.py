@@ -32,6 +32,9 @@ _Loop = ast.For | ast.While
 #: A loop that has used this many steps is not unrolled further.
 STEPS_FOR_A_LOOP = 20_000
 
+#: Positions among the operands of an `scf.for`.
+_STOP, _STEP = 1, 2
+
 
 def execute_for(machine: Machine, node: ast.For) -> Exit | None:
     iterable, language = machine.evaluate(node.iter), machine.scope.language
@@ -183,13 +186,11 @@ class _KernelLoop:
             values = values or [machine.opaque(type) for _ in loop.ranges]
             self._iteration(values[0] if len(values) == 1 else tuple(values) or UNKNOWN)
             for op in ops if jumps - {Exit.CONTINUE} else ():
-                with before(machine, op):
-                    op.operands = [op.operands[0], machine.opaque(INDEX).value, op.operands[2]]
+                _make_unknown(machine, op, _STOP)
             # A loop that the frontend rewrites may count down, which an `scf.for` may not.
             for op in ops if jumps or node.orelse or self._language.normalises_loops else ():
-                if (machine.scalars.constant(op.operands[2]) or 0) < 0:
-                    with before(machine, op):
-                        op.operands = [*op.operands[:2], machine.opaque(INDEX).value]
+                if (machine.scalars.constant(op.operands[_STEP]) or 0) < 0:
+                    _make_unknown(machine, op, _STEP)
         self._leave()
 
     def _unroll(self, node: ast.For, bounds: Sequence[object]) -> bool:
@@ -282,3 +283,9 @@ class _KernelLoop:
                 names[name] = machine.opaque(None)
             else:
                 names[name] = machine.escape(names.get(name))
+
+
+def _make_unknown(machine: Machine, loop: Operation, position: int) -> None:
+    with before(machine, loop):
+        unknown = machine.opaque(INDEX).value
+    loop.operands = [*loop.operands[:position], unknown, *loop.operands[position + 1 :]]

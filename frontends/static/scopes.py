@@ -75,6 +75,10 @@ class Scope(Mutable):
             yield scope
             scope = scope.parent
 
+    def closure(self) -> Scope:
+        """The scope that a function or comprehension written here sees: never a class body."""
+        return next(scope for scope in self.chain() if not scope.is_class)
+
     def forget_constants(self) -> None:
         """Unknown code may have assigned any name. Imports and definitions are taken to stand."""
         for name, value in self.names.items():

@@ -140,13 +140,9 @@ class Machine(Budget, ABC):
         self.builder.span, self.builder.labels = site.span, site.callers
 
     def hint(self, node: ast.Name | ast.arg, value: object) -> None:
-        wanted = self.hints is not None and self.scope.file is self.file
-        if (
-            wanted
-            and self.hints is not None
-            and isinstance(value, KernelValue)
-            and value.is_register
-        ):
+        if self.hints is None or self.scope.file is not self.file:
+            return
+        if isinstance(value, KernelValue) and value.is_register:
             self.hints.setdefault(node, []).append(value.value)
 
     def bind(self, name: str, value: object, inputs: Iterable[Dependency] | None = None) -> None:

@@ -150,16 +150,14 @@ def _behaviour(
 
 
 def _mended(context: Context, behaviour: str, names: Collection[str]) -> tuple[Any, ...]:
-    return tuple(
-        (
-            context.versions(each, path),
-            context.expressions.compile(each.when, names, path),
-            each.rule,
-        )
-        for index, each in enumerate(context.file.flow.mended)
-        if each.behaviour in (None, behaviour)
-        for path in [("flow", "mended", index)]
-    )
+    entries = []
+    for index, each in enumerate(context.file.flow.mended):
+        if each.behaviour in (None, behaviour):
+            path = ("flow", "mended", index)
+            versions = context.versions(each, path)
+            when = context.expressions.compile(each.when, names, path)
+            entries.append((versions, when, each.rule))
+    return tuple(entries)
 
 
 def _limit(limit: Limit, every_layout: list[str]) -> tuple[Any, ...]:

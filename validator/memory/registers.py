@@ -37,10 +37,8 @@ def register_faults(context: Context) -> Iterator[Diagnostic]:
 
 def _sizes(context: Context) -> dict[Value, int]:
     """The fewest registers that each vector takes."""
-    register_bytes, element_bytes = (
-        context.rules.constants["REGISTER_BYTES"],
-        context.scalars.element_bytes,
-    )
+    register_bytes = context.rules.constants["REGISTER_BYTES"]
+    element_bytes = context.scalars.element_bytes
     vectors = [value for op in context.ops for value in op.results]
     vectors += [
         value for op in context.ops if op.regions for each in op.blocks for value in each.arguments
