@@ -1,60 +1,22 @@
 """The faults that lie between ops: of layouts, of masks and of vector scopes."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
 
-from ptoas_check.rules.table import Rules
 from ptoas_check.validator.context import Context
-from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
-from ptoas_check.validator.ir.core import Operation, Value, walk
-from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.layout.build import Builder, is_inlined
-from ptoas_check.validator.layout.canonicalize import canonicalize
-from ptoas_check.validator.layout.graph import Fault, Node, post_order
-from ptoas_check.validator.layout.lanes import dropped_masks
-from ptoas_check.validator.layout.passes import layout_faults
-from ptoas_check.validator.layout.plans import WEAK
-from ptoas_check.validator.layout.scopes import Scopes, misplaced_syncs
-from ptoas_check.validator.layout.shapes import Shape, Shapes, is_register, shapes_for
-from ptoas_check.validator.layout.wording import Wording
-from ptoas_check.validator.verify.outcome import Outcome
-
-#: Ops that pass registers on, or have none.
-_TRANSPARENT = frozenset(
-    ("arith.constant", "func.func", "func.return", "scf.for", "scf.if", "scf.yield")
-)
+from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.layout.needs import needs_of
+from ptoas_check.validator.layout.shapes import Shapes, shapes_for
 
 
-def analyse(context: Context) -> Iterator[Diagnostic]:
-    found: dict[tuple[str, Operation], tuple[Fault, Shapes, set[str]]] = {}
-    escapes: dict[Operation, None] = {}
-    for shapes in _asked(context) or _stand_in(context):
-        needs = _needs(context, shapes)
-        for body in _graphs(context, shapes) if any(needs) else ():
-            for fault in _faults(body, needs, shapes, escapes):
-                _, _, versions = found.setdefault((fault.rule, fault.op), (fault, shapes, set()))
-                versions.update(shapes.planner.equal_versions)
-    for fault, shapes, versions in found.values():
-        verifier, unknown_in = context.verifier, _unknown_in(fault, shapes, context)
-        if scope := verifier.scope(sorted(versions), unknown_in):
-            yield Wording(shapes.planner, context.spelling).diagnostic(fault, scope)
-        elif any(each in unknown_in for each in verifier.versions):
-            reason = (
-                f"it has `{fault.rule}` in PTOAS {shapes.planner.version}, and whether that "
-                f"holds for {verifier.settings.ptoas} is not known"
-            )
-            context.unchecked.append(Unchecked(fault.op.span, reason))
-    _count_unchecked(escapes, context)
+def analyse(context: Context) -> Iterable[Diagnostic]:
+    versions = _asked(context) or _stand_in(context)
+    needed = {each: needs for each in versions if any(needs := needs_of(context, each))}
+    if not needed:
+        return ()
+    from ptoas_check.validator.layout import faults  # a plain kernel need not load the passes
 
-
-def _unknown_in(fault: Fault, shapes: Shapes, context: Context) -> list[str]:
-    """The rule sets whose passes are not modelled, less those known to have mended its cause."""
-    mended: set[str] = set()
-    for op in (fault.op, fault.register.cause):
-        outcome = op and context.outcomes.get(op)
-        if op and outcome and (shape := shapes.of(op, outcome)):
-            mended.update(shape.plan.mended_in(fault.rule))
-    return [each for each in context.rules.flow["unknown_in"] if each not in mended]
+    return faults.diagnostics(context, needed)
 
 
 def live_ops(context: Context) -> set[Operation]:
@@ -85,116 +47,3 @@ def _stand_in(context: Context) -> list[Shapes]:
         return []
     latest = [each for each in rules.versions if each in rules.flow["versions"]][-1:]
     return [shapes_for(rules, each, verifier.surface) for each in latest]
-
-
-def _graphs(context: Context, shapes: Shapes) -> Iterator[list[Node]]:
-    """One for each function that the compiler keeps, and one for the ops outside functions."""
-    loose = []
-    for root in context.roots:
-        if root.name != "func.func":
-            loose.append(root)
-        elif root.regions:
-            is_private = root.attributes.get("sym_visibility") == "private"
-            if not (is_private and is_inlined(root) and _has_other_caller(root)):
-                builder = Builder(context.outcomes, context.scalars, shapes)
-                yield builder.function(root, callers_known=not (is_private or root.callers))
-    if loose:
-        yield Builder(context.outcomes, context.scalars, shapes).block(loose)
-
-
-def _has_other_caller(function: Operation) -> bool:
-    return any(function not in call.ancestors() for call in function.callers)
-
-
-class _Needs(NamedTuple):
-    """The analyses that can find something."""
-
-    lanes: bool
-    scopes: bool
-    layouts: bool
-
-
-def _needs(context: Context, shapes: Shapes) -> _Needs:
-    """Most functions need few of them, and this glance costs far less than a graph."""
-    outcomes, boundaries = context.outcomes, shapes.boundaries
-    lanes = scopes = layouts = False
-    known = shapes.known
-    for op in context.ops:
-        if outcome := outcomes.get(op):
-            if (shape := known.get(outcome) or shapes.of(op, outcome)) is None:
-                layouts = True
-                continue
-            if shape.dropped is not None and not lanes:
-                maker = outcomes.get(op.operands[shape.dropped].producer)  # type: ignore[arg-type]
-                lanes = not (maker and maker.all_active)
-            layouts = layouts or not _is_plain(op, outcome, shape, context, shapes)
-        elif op.name in boundaries:
-            scopes = True
-        elif op.callee:
-            scopes = layouts = True
-        elif not layouts and op.name not in _TRANSPARENT:
-            layouts = any(map(is_register, (*op.operands, *op.results)))
-    is_lowered = context.settings.stage == "lowering"
-    return _Needs(lanes, scopes and is_lowered, layouts and is_lowered)
-
-
-def _is_plain(
-    op: Operation, outcome: Outcome, shape: Shape, context: Context, shapes: Shapes
-) -> bool:
-    for at in shape.narrow_masks:
-        maker = op.operands[at].producer
-        made = maker and maker in context.outcomes and shapes.of(maker, context.outcomes[maker])
-        if not (made and WEAK in made.plan.rewritten_by):
-            return False
-    unmasked = shapes.of(op, outcome, True) if op.name in shapes.reading_masks else shape
-    return shape.is_plain and unmasked is not None and unmasked.is_plain
-
-
-def _faults(
-    body: list[Node], needs: _Needs, shapes: Shapes, escapes: dict[Operation, None]
-) -> Iterator[Fault]:
-    planner = shapes.planner
-    if needs.lanes:
-        yield from dropped_masks(post_order(body), planner)
-    if not (needs.scopes or needs.layouts):
-        return
-    nodes = canonicalize(body, planner)
-    if needs.scopes:
-        yield from misplaced_syncs(nodes, planner.rules)
-        yield from Scopes(body, shapes).faults()
-    if needs.layouts:
-        escapes.update(
-            {each.op: None for each in nodes if each.kind == "opaque" and _is_virtual(each)}
-        )
-        yield from layout_faults(nodes, planner)
-
-
-def _is_virtual(node: Node) -> bool:
-    return any(each.value.type and each.value.type.is_virtual for each in node.registers)
-
-
-def _count_unchecked(escapes: dict[Operation, None], context: Context) -> None:
-    """Counts each op at which a register leaves the model, unless it is faulty."""
-    for op in escapes:
-        if op.name.startswith("pto.vmi."):
-            outcome = context.outcomes.get(op)
-            if not outcome or {*outcome.verdict.taken_by}.isdisjoint(
-                context.rules.flow["versions"]
-            ):
-                continue
-            reason = "the layouts of this op are not modelled"
-        elif op.name == "func.return":
-            continue
-        else:
-            reason = "a register passes through code whose layouts are not followed"
-        context.unchecked.append(Unchecked(op.span, reason))
-
-
-def scope_crossings(ops: Sequence[Operation], rules: Rules) -> Iterator[tuple[Operation, Value]]:
-    """Each op of lowered code that uses a register from another vector scope, and the register."""
-    for version in rules.flow["versions"][:1]:
-        shapes = shapes_for(rules, version)
-        for function in (op for op in walk(ops) if op.name == "func.func" and op.regions):
-            body = Builder({}, Scalars(rules), shapes).function(function, callers_known=True)
-            canonicalize(body, shapes.planner)
-            yield from ((each.op, each.register.value) for each in Scopes(body, shapes).faults())
