@@ -13,7 +13,8 @@ from ptodsl._surface_values import _SurfaceValue
 from ptoas_check.frontends.common.calls import UNKNOWN, Element
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.parser.terms import TermError, parse_type
+from ptoas_check.validator.ir.parser.literals import TermError
+from ptoas_check.validator.ir.parser.terms import parse_type
 from ptoas_check.validator.ir.types import Type
 
 #: The MLIR bindings that PTODSL has loaded. Upstream's wheel moves them into its own package.

@@ -26,14 +26,17 @@ def imported_by(code):
 
 @pytest.mark.parametrize(
     ("name", "text", "unwanted"),
-    [("k.pto", ILLEGAL, "ptoas_check.frontends"), ("k.py", TILELANG.replace("=64", "=32"), "lark")],
+    [
+        ("k.pto", ILLEGAL, "ptoas_check.frontends"),
+        ("k.py", TILELANG.replace("=64", "=32"), "ptoas_check.validator.ir.parser"),
+    ],
     ids=["ir", "python"],
 )
 def test_check_imports_nothing_heavy(tmp_path, name, text, unwanted):
     path = write(tmp_path / name, text)
     modules = imported_by(f"from ptoas_check.cli import main\nassert main([{str(path)!r}]) == 1")
     assert "ptoas_check.validator.checker" in modules
-    assert not modules & {*HEAVY, unwanted}
+    assert not modules & {*HEAVY, "lark", unwanted}
 
 
 def test_package_and_plugin_import_nothing_else():

@@ -13,9 +13,9 @@ from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute, FunctionType, Verbatim
 from ptoas_check.validator.ir.parser import terms
 from ptoas_check.validator.ir.parser.brackets import comma_separated, first_group, outside_brackets
+from ptoas_check.validator.ir.parser.literals import TermError, dictionary
 from ptoas_check.validator.ir.parser.scanner import STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
-from ptoas_check.validator.ir.parser.terms import TermError
 from ptoas_check.validator.ir.types import I1, I64, INDEX, Type, scalar
 
 _SYMBOL = rf"@({STRING}|[\w$.\-]+)"
@@ -45,7 +45,7 @@ def _declaration(text: str, rules: Rules) -> Declaration:
         raise TermError(f"`{text[:40]}` does not declare a value")
     attributes = NO_ATTRIBUTES
     if found[2]:
-        attributes = terms.dictionary(map(terms.parse_entry, comma_separated(found[2][1:-1])))
+        attributes = dictionary(map(terms.parse_entry, comma_separated(found[2][1:-1])))
     return Declaration(terms.type_in(found[1].strip(), rules), attributes)
 
 

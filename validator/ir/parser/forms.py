@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from ptoas_check.rules.table import Form, OpRule
 from ptoas_check.validator.ir.parser import terms
+from ptoas_check.validator.ir.parser.literals import TermError
 from ptoas_check.validator.ir.parser.scanner import STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
-from ptoas_check.validator.ir.parser.terms import TermError
 from ptoas_check.validator.ir.types import Type, scalar
 
 _LITERAL = re.compile(rf"{STRING}|\[\s*(?:-?\d[-\d,\s]*)?\]")

@@ -10,8 +10,8 @@ from ptoas_check.validator.ir.arith import PREDICATES
 from ptoas_check.validator.ir.core import Attribute, Verbatim
 from ptoas_check.validator.ir.dialects import Definition
 from ptoas_check.validator.ir.parser import control
+from ptoas_check.validator.ir.parser.literals import TermError
 from ptoas_check.validator.ir.parser.syntax import Syntax
-from ptoas_check.validator.ir.parser.terms import TermError
 from ptoas_check.validator.ir.types import I1, Type, scalar
 
 _PROMISES = re.compile(r"\b(?:overflow|fastmath)\s*<[^<>]*>")

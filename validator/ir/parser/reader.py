@@ -16,11 +16,11 @@ from ptoas_check.validator.ir.parser.brackets import first_group, outside_bracke
 from ptoas_check.validator.ir.parser.control import declarations
 from ptoas_check.validator.ir.parser.lines import HOLE, Lines
 from ptoas_check.validator.ir.parser.links import Unlinked, adopt_regions, link_branches, link_calls
+from ptoas_check.validator.ir.parser.literals import TermError
 from ptoas_check.validator.ir.parser.scanner import ALIAS, BARE_OPS, NAME, OP_NAME, RESULTS, STRING
 from ptoas_check.validator.ir.parser.scopes import EarlyUse, Scopes
 from ptoas_check.validator.ir.parser.statement import read_statement
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation, Syntax, Unit
-from ptoas_check.validator.ir.parser.terms import TermError
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.source import Source
 

@@ -12,9 +12,9 @@ from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.core import Attribute
 from ptoas_check.validator.ir.parser import control, forms, modelled, terms, twins
 from ptoas_check.validator.ir.parser.brackets import comma_separated, outside_brackets
+from ptoas_check.validator.ir.parser.literals import TermError, dictionary
 from ptoas_check.validator.ir.parser.scanner import STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
-from ptoas_check.validator.ir.parser.terms import TermError
 
 _VMI_TYPE = re.compile(rf"{STRING}|!pto\.vmi\.\w+(?:\s*<(?:[^<>]|<[^<>]*>)*>)?")
 _TYPED_GROUP = re.compile(r"\b(?:ins|outs)\s*\(([^():]*):([^()]*)\)")
@@ -131,4 +131,4 @@ def _read_attributes(syntax: Syntax, parts: _Parts, strict: bool) -> None:
             entries[-1] = terms.parse_entry(text)
         written.append((entries[-1][0], text))
     if entries:
-        syntax.attributes, syntax.written = terms.dictionary(entries), dict(written)
+        syntax.attributes, syntax.written = dictionary(entries), dict(written)
