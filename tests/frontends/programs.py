@@ -249,6 +249,14 @@ TILELANG = {
         "y = T.vmi.vexp(T.vmi.vload(bits[0], size=64))  # error: element-type",
         buffers='bits = T.view(floats, (1024,), "uint32")',
     ),
+    "tensor over a buffer": tilelang(
+        "T.vmi.vstore(T.vmi.vload(rows[3, 0], size=64), floats[0])",
+        buffers='rows = T.Tensor((16, 64), "float32", floats.data)',
+    ),
+    "strided tensor over a buffer": tilelang(
+        "y = T.vmi.vexp(T.vmi.vload(bits[1, 0], size=64))  # error: element-type",
+        buffers='bits = T.StridedTensor((8, 64), (128, 1), "uint32", data=floats.data)',
+    ),
     "FP4 in": tilelang(
         'T.vmi.vstore(T.vmi.vcvt(T.vmi.vload(packed[0], size=128), "bfloat16"), wide[0])',
         buffers=_FP4,

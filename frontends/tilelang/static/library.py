@@ -31,7 +31,6 @@ from ptoas_check.frontends.tilelang.static.objects import (
     DTypeName,
     Registers,
     Slot,
-    TensorType,
     cast,
     dtype_of,
     region_of,
@@ -89,7 +88,7 @@ class TileLangLibrary(Library):
         }
         self._members: dict[str, object] = {
             **{name: Native(run) for name, run in functions.items()},
-            **dict.fromkeys(("Buffer", "Tensor"), TensorType(self)),
+            **{name: memory.BufferType(self, it) for name, it in memory.BUFFER_TYPES.items()},
             **dict.fromkeys(("inline", "macro"), self.decorator(kernels.macro)),
             "Ref": kernels.reference,
             "prim_func": self.decorator(kernels.prim_func),

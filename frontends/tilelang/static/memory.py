@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import operators
 from ptoas_check.frontends.static.library import Library
-from ptoas_check.frontends.static.values import DictValue, Invocation, items_of
+from ptoas_check.frontends.static.values import DictValue, Invocation, Model, items_of
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, region_of
 
 _ALLOCATORS = {
@@ -19,6 +19,14 @@ _ALLOCATORS = {
     "alloc_global": "global",
     "alloc_local": "local",
     "alloc_fragment": "local.fragment",
+}
+#: The parameters of each `BufferType`, in order.
+BUFFER_TYPES = {
+    **dict.fromkeys(
+        ("Buffer", "decl_buffer"), ("shape", "dtype", "data", "strides", "elem_offset", "scope")
+    ),
+    "StridedTensor": ("shape", "strides", "dtype", "scope"),
+    "Tensor": ("shape", "dtype", "data", "scope"),
 }
 
 
@@ -51,13 +59,33 @@ def _view(library: Library, call: Invocation) -> object:
     return _view_of(library, source, shape, source.dtype if dtype is None else dtype)
 
 
-def _decl_buffer(library: Library, call: Invocation) -> object:
-    if not isinstance(source := call.argument(None, "data"), Buffer):
-        return NotImplemented
-    is_dense = {"strides", "elem_offset"}.isdisjoint(call.keywords) and len(call.positional) < 4
-    shape = call.argument(0, "shape") if is_dense else UNKNOWN
-    view = _view_of(library, source, shape, call.argument(1, "dtype", "float32"))
-    return view if is_dense else view.at(library.machine.opaque(view.value.type, source).value)
+class BufferType(Model):
+    """`T.Tensor` and its like. It describes a parameter or, given `data`, a view of a buffer."""
+
+    def __init__(self, library: Library, parameters: Sequence[str]) -> None:
+        self._library, self._parameters = library, parameters
+
+    def call(self, call: Invocation) -> object:
+        if not call.complete:
+            return NotImplemented
+        library = self._library
+        arguments = {**dict(zip(self._parameters, call.positional, strict=False)), **call.keywords}
+        given = {name: value for name, value in arguments.items() if value is not None}
+        is_dense = given.keys().isdisjoint(("strides", "elem_offset"))
+        shape, dtype = given.get("shape") if is_dense else UNKNOWN, given.get("dtype", "float32")
+        if "data" not in given:
+            return Buffer(library, shape, dtype, given.get("scope", "global"))
+        if not isinstance(source := given["data"], Buffer):
+            return NotImplemented
+        view = _view_of(library, source, shape, dtype)
+        if "elem_offset" in given:
+            return view.at(library.machine.opaque(view.value.type, source).value)
+        return view
+
+    def item(self, index: object) -> object:
+        if type(index) is tuple and len(index) == self._parameters.index("dtype") + 1:
+            return self.call(Invocation(index, {}))
+        return Buffer(self._library, UNKNOWN, UNKNOWN, "global")
 
 
 def _access_ptr(library: Library, call: Invocation) -> object:
@@ -121,7 +149,6 @@ FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
     "ascend_wait_flag": partial(_flag, "pto.wait_flag"),
     "assume": _assume,
     "copy": _copy,
-    "decl_buffer": _decl_buffer,
     "empty": _empty,
     "simd.mem_bar": _memory_barrier,
 }

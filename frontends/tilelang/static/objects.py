@@ -202,21 +202,6 @@ def region_of(value: object) -> BufferRegion | None:
     )
 
 
-class TensorType(Model):
-    """`T.Tensor`, which is called or subscripted to describe a kernel's parameter."""
-
-    def __init__(self, library: Library) -> None:
-        self._library = library
-
-    def call(self, call: Invocation) -> object:
-        shape, dtype = call.argument(0, "shape"), call.argument(1, "dtype", "float32")
-        return Buffer(self._library, shape, dtype, call.argument(None, "scope", "global"))
-
-    def item(self, index: object) -> object:
-        shape, dtype = parts if len(parts := _tuple(index)) == 2 else (UNKNOWN, UNKNOWN)
-        return Buffer(self._library, shape, dtype, "global")
-
-
 class Loaded(KernelValue):
     """What a variable holds. A macro that takes a `T.Ref` gets the variable itself."""
 
