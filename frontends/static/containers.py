@@ -72,7 +72,7 @@ def _dict(machine: Machine, node: ast.Dict) -> object:
 class _Comprehension:
     def __init__(self, machine: Machine, node: _Node) -> None:
         self._machine = machine
-        self._parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        self.parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         self.items: list[object] = []
         #: Whether each item is sure to be there, and just once.
         self.is_exact = True
@@ -96,15 +96,15 @@ class _Comprehension:
 
     def _continue(self, clauses: Sequence[ast.comprehension]) -> None:
         if clauses:
-            self.generate(clauses, self._machine.evaluate(clauses[0].iter))
+            self.generate(clauses, self._machine.take(clauses[0].iter))
         else:
-            parts = tuple(map(self._machine.evaluate, self._parts))
+            parts = tuple(map(self._machine.take, self.parts))
             self.items.append(parts if len(parts) == 2 else parts[0])
 
     def _may_pass(self, test: ast.expr) -> bool:
         machine = self._machine
         first = len(machine.reads)
-        if (holds := machine.truth(machine.evaluate(test))) is None:
+        if (holds := machine.truth(machine.take(test))) is None:
             self.is_exact = False
             machine.assume(machine.condition(test, machine.reads[first:]))
         return holds is not False
@@ -115,14 +115,14 @@ def _comprehension(machine: Machine, node: _Node) -> object:
     scope = machine.new(Scope(machine.scope.file, machine.scope.closure()))
     scope.is_comprehension, made = True, _Comprehension(machine, node)
     scope.language, scope.first_read = machine.scope.language, len(machine.reads)
-    iterable = machine.evaluate(node.generators[0].iter)
+    iterable = machine.take(node.generators[0].iter)
     with machine.inside(scope):
         made.generate(node.generators, iterable)
     machine.reads += made.inputs
     if not made.is_exact:
         return machine.escape(*made.items)
-    if not made.items:
-        machine.coverage.rule_out(ast.iter_child_nodes(node))
+    clauses = (each for clause in node.generators for each in (clause.iter, *clause.ifs))
+    machine.coverage.rule_out([*made.parts, *clauses])  # those that no item has reached
     if isinstance(node, ast.DictComp):
         return new_dict(machine, made.items)
     is_set = isinstance(node, ast.SetComp)

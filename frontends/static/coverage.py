@@ -63,8 +63,9 @@ class Coverage:
         #: The statements that have run, and the calls whose callee was known.
         self.reached: set[ast.AST] = set()
         self._ruled_out: set[ast.AST] = set()
-        #: The statements that an error or the budget has kept from running.
-        self.cut_off: set[ast.AST] = set()
+        #: What is not dead, though some run rules it out: the branches of expressions that were
+        #: taken, and the statements that an error or the budget has kept from running.
+        self.live: set[ast.AST] = set()
         #: The calls that were reached with a callee that is not known.
         self._unresolved: set[ast.AST] = set()
         #: The functions that unknown code has got hold of.
@@ -106,7 +107,7 @@ class Coverage:
         is_ruled_out = False
         for each in self.index.enclosing(node):
             if each in self._ruled_out:
-                is_ruled_out |= each not in self.reached and each not in self.cut_off
+                is_ruled_out |= each not in self.reached and each not in self.live
             if isinstance(each, ast.FunctionDef):
                 uses = self.index.reads.get(each.name, [])
                 if each.body[0] not in self.reached and uses and self._are_dead(each, uses, proofs):

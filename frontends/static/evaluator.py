@@ -67,7 +67,7 @@ class Evaluator(Machine):
                 else:
                     exit = None
             except (RaisedError, OutOfStepsError, RecursionError):
-                self.coverage.cut_off.update(statements[at:])
+                self.coverage.live.update(statements[at:])
                 raise
             finally:
                 del self.reads[first:]

@@ -169,7 +169,7 @@ def _boolean(machine: Machine, node: ast.BoolOp) -> object:
     with machine.restoring():
         for at, operand in enumerate(node.values, 1):
             try:
-                value = machine.evaluate(operand)
+                value = machine.take(operand)
             except RaisedError:
                 if not undecided:
                     raise
@@ -205,13 +205,13 @@ def _conditional(machine: Machine, node: ast.IfExp) -> object:
     if (holds := machine.truth(test)) is not None:
         if not isinstance(test, Symbol):
             machine.coverage.rule_out([node.orelse if holds else node.body])
-        return machine.evaluate(node.body if holds else node.orelse)
+        return machine.take(node.body if holds else node.orelse)
     inputs, values = machine.reads[first:], []
     for holds, branch in ((True, node.body), (False, node.orelse)):
         conditions = conditions_for(machine, node.test, test, holds, inputs)
         block = None if conditions else machine.builder.block
         with suppress(RaisedError), machine.assuming(*conditions, block=block):
-            values.append(machine.evaluate(branch))
+            values.append(machine.take(branch))
     if not values:
         raise RaisedError
     if isinstance(test, KernelValue):

@@ -130,6 +130,11 @@ class Machine(Budget, ABC):
     def module(self, name: str, level: int) -> object:
         """The module that an import names."""
 
+    def take(self, branch: ast.expr) -> object:
+        """Evaluates a part of an expression that other values may rule out."""
+        self.coverage.live.add(branch)
+        return self.evaluate(branch)
+
     def site(self, node: ast.expr | ast.stmt, names: tuple[str | None, ...] = ()) -> Site:
         file = self.scope.file
         return Site(file.span(node), names, callers(self.callers, file.path), self.trace.target)

@@ -44,6 +44,9 @@ _STATEMENTS = (
     "class C$:\n  @property\n  def p(self):\n{}",
     "def f$(n):\n  if n:\n{}\nf$(0)\nother.later(f$)",
     "def f$(n):\n    assert n\n{}\nf$(0)",
+    "def f$(wide=False):\n  def g$():\n{}\n  return g$ if wide else None",
+    "def f$(wide=False):\n  def g$():\n{}\n  return wide and other.use(g$)",
+    "def f$(items=()):\n  def g$():\n{}\n  return [g$ for _ in items]",
     "if True:\n    [0 for a in range(999) for b in range(999)]\n{}",
 )
 
