@@ -109,7 +109,11 @@ class Kernel(Subkernel):
         super().__init__(library, const_expr, function, options)
         self.is_kernel = options.argument(None, "entry", True) is not False
         #: One that is given as IR text has a body that is never traced.
-        self._has_source = options.argument(None, "source", None) is not None and options.complete
+        source, machine = options.argument(None, "source", None), library.machine
+        self._has_source = source is not None and options.complete
+        if self._has_source and not machine.importing and _may_hold_vmi(source):
+            span = machine.scope.file.span(options.node)
+            machine.coverage.count(span, "the kernel is IR text, which is not read from Python")
         target = options.argument(None, "target", _DEFAULT_TARGET)
         self._target = str(target) if isinstance(target, str) else None
 
@@ -134,6 +138,11 @@ class Kernel(Subkernel):
             with machine.tracing(self.function.name, Trace(True, self._target)) as op:
                 self.function.run(call, self._language, partial(_entry_parameter, op))
         return UNKNOWN
+
+
+def _may_hold_vmi(source: object) -> bool:
+    """`source` is a module's text, or else the path of a file."""
+    return not isinstance(source, str) or "pto.vmi." in source or "func.func" not in source
 
 
 def _entry_parameter(function: Operation, value: object, annotation: object) -> object:

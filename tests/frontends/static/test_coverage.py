@@ -106,6 +106,14 @@ def test_a_frontend_may_come_in_through_a_star(text):
     assert brief(static(text).diagnostics) == [("error", "lane-count", line_of(text, "size=96"))]
 
 
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [("'func.func pto.vmi.vload'", 1), ("'rows.pto'", 1), ("other.text", 1), ("'func.func'", 0)],
+)
+def test_a_kernel_that_is_given_as_ir_is_counted(source, count):
+    assert len(static(f"{_HEADER}@pto.jit(source={source})\ndef f(): pass").unchecked) == count
+
+
 def test_the_ops_past_the_budget_of_a_file_are_counted(monkeypatch):
     monkeypatch.setattr(driver, "STEPS_FOR_A_FILE", 1000)
     monkeypatch.setattr(driver, "STEPS_FOR_A_CHARACTER", 0)
