@@ -108,3 +108,10 @@ class Surface:
 @lru_cache(maxsize=16)
 def surface_for(rules: Rules, language: str) -> Surface:
     return Surface(rules, language)
+
+
+@lru_cache(maxsize=16)
+def op_names(rules: Rules) -> frozenset[str]:
+    """The functions that build an op, in any language."""
+    functions = (each for it in LANGUAGES for each in surface_for(rules, it).functions.items())
+    return frozenset(name for name, entries in functions if entries[0].op)

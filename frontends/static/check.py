@@ -53,6 +53,7 @@ def _analyse(
         raise UnreadableError(
             f"it is past the limit of {MAX_PYTHON_CHARACTERS >> 20} MiB of Python"
         )
+    from ptoas_check.frontends.common.surface import op_names
     from ptoas_check.frontends.common.syntax import PythonFile
     from ptoas_check.frontends.static.driver import Driver
     from ptoas_check.frontends.static.evaluator import Evaluator
@@ -65,7 +66,8 @@ def _analyse(
         raise UnreadableError("it is nested too deeply for Python to parse") from None
     except ValueError as error:
         raise UnreadableError(str(error)) from None
-    if not mentions_vector_ops(source.text) and not imports_kernels(source.path, source.text):
+    has_ops = mentions_vector_ops(source.text, op_names(settings.load_rules()))
+    if not has_ops and not imports_kernels(source.path, source.text):
         return Report(source.path, source=source.text), ()
     evaluator = Evaluator(file, settings)
     evaluator.hints = {} if with_hints else None

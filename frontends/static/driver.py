@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from itertools import chain
 
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
+from ptoas_check.frontends.common.surface import op_names
 from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.cases import Cases, fixtures_in, is_test
 from ptoas_check.frontends.static.classes import Instance
@@ -37,6 +37,7 @@ class Driver:
     def __init__(self, machine: Evaluator) -> None:
         self._machine, self._coverage = machine, machine.coverage
         self._steps = STEPS_FOR_A_FILE + STEPS_FOR_A_CHARACTER * len(machine.file.text)
+        self._op_names = op_names(machine.settings.load_rules())
         self._functions: dict[ast.AST, Function] = {}
         self._tried: set[object] = set()
         self._unfinished_tests: list[tuple[Cases, Iterator[Sequence[Row]], bool]] = []
@@ -54,12 +55,6 @@ class Driver:
             self._run_alone(function)
             self._run_uncalled()
         return self._coverage.gaps(self._op_names)
-
-    @cached_property
-    def _op_names(self) -> set[str]:
-        rules = self._machine.settings.load_rules()
-        tables = (surface_for(rules, language).functions for language in LANGUAGES)
-        return {name for table in tables for name, entries in table.items() if entries[0].op}
 
     @cached_property
     def _fixtures(self) -> dict[str, Fixture]:

@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from ptoas_check.validator.source import UnreadableError, read_text
 
@@ -24,15 +25,16 @@ _Import = tuple[int, str, str]
 
 
 def mentions_frontend(text: str) -> bool:
-    if any(name in text for name in _FRONTENDS):
+    # Another module may import the frontend, and pass it on under any name.
+    if any(word in text for word in (*_FRONTENDS, "SimdVF", "vload(", "vstore(")):
         return True
-    # A project may import its frontend in one place, and pass it on from there.
     return "vmi" in text and re.search(r"\bvmi\b", text) is not None
 
 
-def mentions_vector_ops(text: str) -> bool:
+def mentions_vector_ops(text: str, op_names: Iterable[str]) -> bool:
     """Whether the text may have vector ops. Most TileLang files are for other devices."""
-    return any(word in text for word in ("vmi", "ptodsl", "simd", "SimdVF", "vload", "vstore"))
+    words = chain(("vmi", "ptodsl", "simd", "SimdVF"), (f"{name}(" for name in op_names))
+    return any(word in text for word in words)
 
 
 def imports_kernels(path: str, text: str) -> bool:

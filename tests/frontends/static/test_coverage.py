@@ -114,6 +114,19 @@ def test_a_kernel_that_is_given_as_ir_is_counted(source, count):
     assert len(static(f"{_HEADER}@pto.jit(source={source})\ndef f(): pass").unchecked) == count
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("import tilelang\nfrom installed import V\ndef f(x): return V.vadd(x, x)", 1),
+        ("from installed import V\ndef f(x): return V.vexp(V.vload(x, size=64))", 2),
+        ("from installed import T, V\nwith T.SimdVF(): V.create_mask(1, size=64)", 1),
+        ("import physics\nphysics.vadd(1, 2)", 0),
+    ],
+)
+def test_the_ops_of_a_frontend_that_another_package_passes_on_are_counted(text, count):
+    assert len(static(text).unchecked) == count
+
+
 def test_the_ops_past_the_budget_of_a_file_are_counted(monkeypatch):
     monkeypatch.setattr(driver, "STEPS_FOR_A_FILE", 1000)
     monkeypatch.setattr(driver, "STEPS_FOR_A_CHARACTER", 0)
