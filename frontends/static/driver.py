@@ -19,7 +19,7 @@ from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
 from ptoas_check.frontends.static.models.testing import Fixture, Row, is_named_like_raises
-from ptoas_check.frontends.static.modules import Modules, forget_settings
+from ptoas_check.frontends.static.modules import Modules, forget_settings, module_name
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import Option, RaisedError
 from ptoas_check.frontends.static.values import DictValue, Invocation, ListValue
@@ -64,9 +64,9 @@ class Driver:
 
     def _script(self, as_script: bool) -> None:
         machine = self._machine
-        machine.scope, machine.modules = machine.new(Scope(machine.file)), Modules(machine)
-        machine.guards = []
-        machine.scope.names["__name__"] = "__main__" if as_script else UNKNOWN
+        machine.scope = machine.new(Scope(machine.file))
+        machine.modules, machine.guards = Modules(machine), []
+        machine.scope.names["__name__"] = "__main__" if as_script else module_name(machine.file)
         for statement in machine.file.tree.body:
             if not as_script and _is_main_block(statement):
                 self._coverage.rule_out([statement])

@@ -12,6 +12,8 @@ _MUTATORS = {
     *("reverse", "setdefault", "sort", "update"),
 }
 
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
 
 class Effects(NamedTuple):
     #: The names that it declares `global` or `nonlocal`.
@@ -24,7 +26,7 @@ class Effects(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def effects_of(function: ast.FunctionDef | ast.Lambda) -> Effects:
+def effects_of(function: FunctionNode) -> Effects:
     found = Effects(set(), set(), set(), set())
     for node in descendants(function):
         if isinstance(node, ast.Global | ast.Nonlocal):
@@ -41,19 +43,19 @@ def effects_of(function: ast.FunctionDef | ast.Lambda) -> Effects:
     return found
 
 
-def own_nodes(function: ast.FunctionDef | ast.Lambda) -> Iterator[ast.AST]:
+def own_nodes(function: FunctionNode) -> Iterator[ast.AST]:
     """The nodes of a function's body, without those of nested functions."""
     pending: list[ast.AST] = (
         [*function.body] if isinstance(function.body, list) else [function.body]
     )
     while pending:
         yield (node := pending.pop())
-        if not isinstance(node, ast.FunctionDef | ast.Lambda):
+        if not isinstance(node, FunctionNode):
             pending += children(node)
 
 
 @lru_cache(maxsize=1024)
-def is_generator(function: ast.FunctionDef | ast.Lambda) -> bool:
+def is_generator(function: FunctionNode) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
 
 

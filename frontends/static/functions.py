@@ -9,7 +9,7 @@ from functools import reduce
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.effects import Effects, effects_of, is_generator
+from ptoas_check.frontends.static.effects import Effects, FunctionNode, effects_of, is_generator
 from ptoas_check.frontends.static.scopes import Language, Scope
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
@@ -19,6 +19,7 @@ from ptoas_check.frontends.static.values import (
     ListValue,
     Model,
     Mutable,
+    contents,
 )
 
 DEEPEST_CALL = 24
@@ -33,7 +34,7 @@ class Mark(Model):
 
 
 class Function(Model):
-    def __init__(self, machine: Machine, node: ast.FunctionDef | ast.Lambda) -> None:
+    def __init__(self, machine: Machine, node: FunctionNode) -> None:
         self.node = node
         self.name = getattr(node, "name", "<lambda>")
         self._machine = machine
@@ -47,6 +48,8 @@ class Function(Model):
         #: The class that it is a method of.
         self.owner: Model | None = None
         self.marks: list[Mark] = []
+        #: Its results by their arguments, if it is under `functools.cache`.
+        self.cache: dict[object, object] | None = None
         self.has_run = self.has_escaped = self._is_forgetting = False
         signature, first = node.args, len(machine.reads)
         ordered = [*signature.posonlyargs, *signature.args]
@@ -63,9 +66,29 @@ class Function(Model):
             machine.defined.append(self)
 
     def call(self, call: Invocation) -> object:
-        return self.run(call)
+        result = self.run(call)
+        return result if self.cache is None else self._shared(self.cache, call, result)
+
+    def _shared(self, cache: dict[object, object], call: Invocation, result: object) -> object:
+        """A cached function is run each time, but equal calls share the lists that it gives."""
+        machine, key = self._machine, (*call.positional, *call.keywords.items())
+        parts = list(contents(result))
+        machine.spend_on(len(parts))
+        if not any(isinstance(each, Mutable) for each in parts):
+            return result
+        if call.complete and machine.is_key(key) and UNKNOWN not in cache:
+            return cache.setdefault(key, result)
+        if cache:  # it may be any earlier result
+            return machine.escape(result, *cache.values())
+        return cache.setdefault(UNKNOWN, result)
+
+    def on_assignment(self, name: str) -> None:
+        if name in ("__defaults__", "__kwdefaults__"):
+            self.defaults = {}
 
     def attribute(self, name: str) -> object:
+        if name == "cache_clear" and self.cache:
+            return self._machine.escape(*self.cache.values())
         return self.name if name == "__name__" else NotImplemented
 
     @property
@@ -124,6 +147,8 @@ class Function(Model):
         self, call: Invocation, language: Language | None = None, convert: Conversion | None = None
     ) -> object:
         machine = self._machine
+        if isinstance(self.node, ast.AsyncFunctionDef):
+            return NotImplemented  # it is not known when it runs
         depth = sum(node is self.node for node, _ in machine.stack)
         if depth >= DEEPEST_RECURSION or len(machine.stack) > DEEPEST_CALL:
             return NotImplemented

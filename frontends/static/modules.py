@@ -29,9 +29,8 @@ from ptoas_check.validator.source import UnreadableError, read_text
 class Module(Model, Mutable):
     """A file, a package or a plain folder. It is read when one of its names is first wanted."""
 
-    def __init__(self, modules: Modules, stem: str) -> None:
-        self._modules, self._stem = modules, stem
-        self._scope: Scope | None = None
+    def __init__(self, modules: Modules, stem: str, scope: Scope | None = None) -> None:
+        self._modules, self._stem, self._scope = modules, stem, scope
 
     @property
     def members(self) -> dict[str, object]:
@@ -81,12 +80,17 @@ def starred_name(machine: Machine, module: Scope, name: str) -> object:
 class Modules:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self._found: dict[str, Module | None] = {}
+        stem = os.path.abspath(machine.file.path).removesuffix(".py")
+        #: The file that is checked.
+        self._main = Module(self, stem, machine.scope)
+        self._found: dict[str, Module | None] = {stem: self._main}
         self._reads_left = MOST_MODULES
 
     def find(self, name: str, level: int) -> object:
         """The module that an import names, from the file that is being followed."""
         parts = name.split(".") if name else []
+        if not level and name == "__main__":
+            return self._main
         if not level and is_known_package(name):
             return self.machine.external(name)
         for folder in search_path(self.machine.scope.file.path, level):
@@ -119,7 +123,7 @@ class Modules:
     def follow(self, scope: Scope) -> None:
         """Runs an imported module. Its kernels belong to its own report, so none is built."""
         machine = self.machine
-        scope.names["__name__"] = os.path.basename(scope.file.path).removesuffix(".py")
+        scope.names["__name__"] = module_name(scope.file)
         outer, machine.importing = machine.importing, True
         try:
             scope.first_read = len(machine.reads)
@@ -142,6 +146,10 @@ def forget_settings(scope: Scope) -> None:
             for function in functions:
                 if isinstance(function, Function) and not function.has_run:
                     function.forget_effects()
+
+
+def module_name(file: PythonFile) -> str:
+    return os.path.basename(file.path).removesuffix(".py")
 
 
 def is_known_package(name: str) -> bool:

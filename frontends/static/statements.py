@@ -44,6 +44,8 @@ def assign(machine: Machine, target: ast.expr, value: object) -> None:
             machine.put(owner, owner.members, target.attr, value)
         else:
             machine.escape(value)
+            if isinstance(owner, Model):
+                owner.on_assignment(target.attr)
         _note_change(machine, target)
 
 
@@ -171,7 +173,7 @@ def _raise(machine: Machine, node: ast.Raise) -> None:
     raise RaisedError
 
 
-def _function(machine: Machine, node: ast.FunctionDef) -> None:
+def _function(machine: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     decorators = [machine.evaluate(each) for each in node.decorator_list]
     _define(machine, node, decorators, Function(machine, node))
 
@@ -189,7 +191,7 @@ def _class(machine: Machine, node: ast.ClassDef) -> None:
 
 def _define(
     machine: Machine,
-    node: ast.FunctionDef | ast.ClassDef,
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef,
     decorators: Sequence[object],
     defined: Function | Class,
 ) -> None:
@@ -241,7 +243,7 @@ def _import_all(machine: Machine, module: object) -> None:
 HANDLERS: dict[type[ast.stmt], Callable[[Machine, Any], Exit | None]] = {
     ast.AnnAssign: _annotated,
     ast.Assign: _assignment,
-    ast.AsyncFunctionDef: lambda machine, node: machine.bind(node.name, UNKNOWN),
+    ast.AsyncFunctionDef: _function,
     ast.AugAssign: _augmented,
     ast.Break: lambda machine, node: Exit.BREAK,
     ast.ClassDef: _class,

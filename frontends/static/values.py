@@ -125,6 +125,9 @@ class Model:
     def on_escape(self) -> None:
         """Called when unknown code gets hold of it, and so may call or change it."""
 
+    def on_assignment(self, name: str) -> None:
+        """Called when one of its attributes is assigned."""
+
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
         """Called with each expression that evaluates to it."""
 

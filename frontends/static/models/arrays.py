@@ -81,6 +81,10 @@ class _Array(Model):
             return Native(self._converted)
         return {"dtype": self._dtype, "shape": self._shape}.get(name, NotImplemented)
 
+    def on_assignment(self, name: str) -> None:
+        if name in ("data", "dtype", "shape"):
+            self._shape = self._dtype = UNKNOWN
+
     def _converted(self, call: Invocation) -> object:
         dtypes = [each for each in call.arguments if isinstance(each, ArrayDType)]
         if all(isinstance(each, str) and each.startswith(_MOVES) for each in call.arguments):

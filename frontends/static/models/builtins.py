@@ -146,6 +146,12 @@ def _unchanged(machine: Machine, call: Invocation) -> object:
     return Native(partial(_unchanged, machine))
 
 
+def _cached(machine: Machine, call: Invocation) -> object:
+    if isinstance(function := call.argument(0, ""), Function):
+        function.cache = {}
+    return function if isinstance(function, Model) else Native(partial(_cached, machine))
+
+
 def _super(machine: Machine, call: Invocation) -> object:
     function = machine.stack[-1][1] if machine.stack else None
     if call.positional or not isinstance(function, Function) or not function.parameters:
@@ -180,6 +186,18 @@ class _Globals(Model):
         self._scope.forget_constants()
 
 
+class LoadedModules(Model):
+    """`sys.modules`."""
+
+    truth = None
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def item(self, index: object) -> object:
+        return self._machine.module(index, 0) if isinstance(index, str) else UNKNOWN
+
+
 def _exec(machine: Machine, call: Invocation) -> object:
     return machine.escape(*call.positional[1:] or [_Globals(machine)])
 
@@ -198,7 +216,7 @@ MODELS: dict[str, Behaviour] = {
     },
     **{f"builtins.{f.__name__}": over_items(f) for f in (enumerate, list, reversed, zip)},
     **dict.fromkeys(("builtins.frozenset", "builtins.set"), _set),
-    **dict.fromkeys(("functools.cache", "functools.lru_cache"), _unchanged),
+    **dict.fromkeys(("functools.cache", "functools.lru_cache"), _cached),
     **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), _unchanged),
     "builtins.all": _quantifier(decides=False),
     "builtins.any": _quantifier(decides=True),

@@ -16,6 +16,8 @@ _CONSTANTS = {"math.inf": math.inf, "math.pi": math.pi, "typing.TYPE_CHECKING": 
 def standard(machine: Machine, path: str) -> object:
     if path in _MODELS:
         return Builtin(path, partial(_MODELS[path], machine))
+    if path == "sys.modules":
+        return builtins.LoadedModules(machine)
     if path in _CONSTANTS:
         return _CONSTANTS[path]
     return testing.mark(machine, path) or arrays.member(machine, path) or External(path)

@@ -11,7 +11,7 @@ from functools import lru_cache
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile, called_name
 from ptoas_check.frontends.static.conditions import Kind
-from ptoas_check.frontends.static.effects import own_nodes
+from ptoas_check.frontends.static.effects import FunctionNode, own_nodes
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.library import Library, TypeName
@@ -149,7 +149,7 @@ class _Jit(Decorated):
 
 
 @lru_cache(maxsize=256)
-def _launches(function: ast.FunctionDef | ast.Lambda) -> bool:
+def _launches(function: FunctionNode) -> bool:
     calls = (node for node in own_nodes(function) if isinstance(node, ast.Call))
     return any(called_name(call) in LAUNCHES for call in calls)
 

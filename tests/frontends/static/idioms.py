@@ -31,6 +31,15 @@ FOLLOWED = {
                 build($N)
     """,
     "global": "N = 3\ndef choose():\n    global N\n    N = $N\nchoose()\nbuild(N)",
+    "cached table": """
+        import functools
+        @functools.cache
+        def sizes(name):
+            return {"n": 3}
+        sizes("row")["n"] = $N
+        sizes("column")["n"] = 5
+        build(sizes("row")["n"])
+    """,
     "main function": "def main():\n    build($N)\nif __name__ == '__main__':\n    main()",
     "cache": """
         import functools
@@ -336,6 +345,47 @@ WORKING = {
             yield
         for _ in sizes():
             build(N)
+    """,
+    "cached table": """
+        import functools
+        @functools.cache
+        def sizes(name):
+            return {"n": 96}
+        sizes("row")["n"] = 64
+        build(sizes("row")["n"])
+    """,
+    "cached table with an unknown key": """
+        import functools, os
+        @functools.lru_cache(maxsize=None)
+        def sizes(name):
+            return [96]
+        first = sizes("/")
+        sizes(os.sep)[0] = 64
+        build(first[0])
+    """,
+    "cleared cache": """
+        import functools
+        @functools.cache
+        def sizes():
+            return [64]
+        sizes()[0] = 96
+        sizes.cache_clear()
+        build(sizes()[0])
+    """,
+    "async": """
+        import asyncio
+        sizes = [96]
+        async def choose():
+            sizes[0] = 64
+        asyncio.run(choose())
+        build(sizes[0])
+    """,
+    "new defaults": "def make(n=96):\n    build(n)\nmake.__defaults__ = (64,)\nmake()",
+    "new shape": """
+        import numpy
+        x = numpy.zeros((96, 2))
+        x.shape = (64, 3)
+        build(x.shape[0])
     """,
     "lazy generator expression": "next(build(n) for n in (64, 96))",
     "lazy any": "any(build(n) is not None for n in (64, 96))",

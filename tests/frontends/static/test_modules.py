@@ -95,6 +95,23 @@ def test_a_placeholder_that_another_file_may_set_is_unknown(tmp_path, sibling):
     assert codes(tmp_path, script, {"config.py": sibling}) == []
 
 
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("sys.modules[__name__].N = 64", []),
+        ("sys.modules[__name__].M = 64", ["lane-count"]),
+        ("setattr(sys.modules[__name__], 'N', 64)", []),
+        ("mock.patch.object(sys.modules[__name__], 'N', 64).start()", []),
+        ("mock.patch(f'{__name__}.N', 64).start()", []),
+        ("mock.patch('kernel.N', 64).start()", []),
+        ("mock.patch('os.N', 64).start()", ["lane-count"]),
+    ],
+)
+def test_a_file_may_change_its_own_constants_as_a_module(tmp_path, change, expected):
+    script = f"import sys\nfrom unittest import mock\nN = 96\n{change}\nbuild(N)"
+    assert codes(tmp_path, script, {}) == expected
+
+
 def test_a_sibling_that_changes_is_read_again(tmp_path):
     script = "from sizes import N\nbuild(N)"
     assert codes(tmp_path, script, {"sizes.py": "N = 96"}) == ["lane-count"]
