@@ -199,11 +199,13 @@ class Driver:
 
         start = partial(self._run_entry, function.node, assumed=uncalled)
         self._with_each_option(partial(start, partial(build, Invocation([], {}, complete=False))))
-        if function.defaults and not had_run:
+        # A default of `None` stands for no value, which a caller may have to give.
+        given = {k: UNKNOWN if v is None else v for k, v in function.defaults.items()}
+        if not had_run and any(value is not UNKNOWN for value in given.values()):
             defaults = Dependency(is_known=True)
-            inputs = {id(value): [defaults] for value in function.defaults.values()}
+            inputs = {id(value): [defaults] for value in given.values() if value is not UNKNOWN}
             label = Label(span, "with these defaults, which a caller may override")
-            call = Invocation([], function.defaults, inputs=inputs)
+            call = Invocation([], given, inputs=inputs)
             start(partial(build, call, PathCondition(label, [defaults])))
 
     def _unreached_expectations(self, function: Function) -> list[PathCondition]:

@@ -95,6 +95,11 @@ def test_the_body_of_a_kernel_that_is_given_as_ir_is_not_traced():
     assert brief(static(text).diagnostics) == marked(text)
 
 
+def test_a_default_of_none_is_not_taken_for_an_operand():
+    helper = "from ptodsl import pto\ndef save(to, x=None, at=0):\n    pto.vmi.vstore(x, to, at)"
+    assert static(helper).diagnostics == ()
+
+
 def test_a_condition_may_be_a_test_for_the_op():
     body = _LOAD + "if {}:\n    T.vmi.vcube(x)"
     assert static(tilelang(body.format("hasattr(T.vmi, 'vcube')"))).ok
