@@ -28,8 +28,8 @@ class Symbol(Unknown):
 
     def facts(self, holds: bool) -> Facts:
         """What follows if it is true, or false."""
-        facts = self._facts[holds]
-        return {self: holds} if facts is None or len(facts) > _MOST_FACTS else facts
+        facts = self._facts[holds] or {}
+        return {self: holds, **(facts if len(facts) <= _MOST_FACTS else {})}
 
 
 def facts_of(value: object, holds: bool) -> Facts:
@@ -96,6 +96,9 @@ class PathCondition:
     @property
     def tests_known_values(self) -> bool:
         return self.kind is not Kind.TEST or any(each.is_known for each in self.tested)
+
+    def excludes(self, facts: Facts) -> bool:
+        return any(self.facts.get(key, value) != value for key, value in facts.items())
 
     def may_test(self, dependencies: Iterable[Dependency]) -> bool:
         """Whether it may rule out the value of one of these.

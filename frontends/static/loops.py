@@ -12,7 +12,7 @@ from ptoas_check.frontends.common.scalars import convert, number
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.arithmetic import as_condition, constant
 from ptoas_check.frontends.static.branches import Path, fork
-from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.conditions import Dependency, PathCondition
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import (
     Bindings,
@@ -146,10 +146,18 @@ def _forget(machine: Machine, names: Iterable[str]) -> None:
 class _LoopEntry(KernelValue):
     """What a name holds at the start of an iteration."""
 
-    is_read = False
+    def __init__(self, machine: Machine, value: Value) -> None:
+        super().__init__(value)
+        self._machine = machine
+        #: The path conditions of its reads.
+        self.reads: set[Sequence[PathCondition]] = set()
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
-        self.is_read = True
+        self.reads.add(self._machine.conditions)
+
+    def may_be_read_under(self, conditions: Sequence[PathCondition]) -> bool:
+        facts = {key: value for each in conditions for key, value in each.facts.items()}
+        return any(not any(each.excludes(facts) for each in read) for read in self.reads)
 
 
 class _KernelLoop:
@@ -231,7 +239,7 @@ class _KernelLoop:
                 is_number = isinstance(held, int | float)
                 held = machine.opaque(None) if is_number else machine.escape(held)
             if isinstance(held, KernelValue) and (name in self._variables or held.is_register):
-                held = self._entering[name] = _LoopEntry(held.value)
+                held = self._entering[name] = _LoopEntry(machine, held.value)
             names[name] = held
 
     def _iteration(self, counter: object) -> None:
@@ -251,8 +259,10 @@ class _KernelLoop:
                 machine.scope.names[name] = self._held[name]
             elif name in self._variables and isinstance(target, ast.Name):
                 self._carry(self._variables[name], entering, leaving, target)
-            elif entering.is_read and isinstance(target, ast.Name) and name not in maybe_variables:
-                self._language.lost_assignment(target, None)
+            elif isinstance(target, ast.Name) and name not in maybe_variables:
+                assigned = machine.scope.dependencies.get(name, Dependency())
+                if entering.may_be_read_under(assigned.conditions):
+                    self._language.lost_assignment(target, None)
 
     def _carry(
         self, variable: Value, entering: _LoopEntry, leaving: object, target: ast.Name
@@ -260,11 +270,11 @@ class _KernelLoop:
         """Carries a name into the next iteration. If the body reads it, it must keep its type."""
         machine = self._machine
         type = leaving.value.type if isinstance(leaving, KernelValue) else None
-        must_fit = entering.is_read and entering.is_register
+        must_fit = entering.reads and entering.is_register
         if isinstance(leaving, KernelValue) and (must_fit or type == variable.type):
             self._language.write(variable, leaving.value, target)
             return
-        if entering.is_read:
+        if entering.reads:
             machine.builder.write(variable, machine.opaque(variable.type).value)
         if must_fit:
             machine.escape(leaving)

@@ -177,9 +177,9 @@ class Machine(Budget, ABC):
         return truth(value)
 
     def _excludes(self, value: Symbol, holds: bool) -> bool:
-        facts = facts_of(value, holds).items()
+        facts = facts_of(value, holds)
         self.spend(len(self.conditions) // 4)
-        return any(each.facts.get(k, v) != v for each in self.conditions for k, v in facts)
+        return any(each.excludes(facts) for each in self.conditions)
 
     def condition(
         self,

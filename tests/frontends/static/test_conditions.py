@@ -100,6 +100,20 @@ def test_a_default_of_none_is_not_taken_for_an_operand():
     assert static(helper).diagnostics == ()
 
 
+@pytest.mark.parametrize(("assigns", "codes"), [("not wide", []), ("wide", ["lost-assignment"])])
+def test_an_assignment_is_lost_only_if_the_same_build_reads_the_name(assigns, codes):
+    body = f"""
+        x = T.vmi.vload(floats[0], size=64)
+        for i in T.serial(4):
+            if wide:
+                T.vmi.vstore(x, floats[512])
+            if {assigns}:
+                x = T.vmi.vload(floats[64], size=64)
+    """
+    report = static(tilelang(body, "import other\nwide = other.a or other.b"))
+    assert [found.code for found in report.diagnostics] == codes
+
+
 def test_a_condition_may_be_a_test_for_the_op():
     body = _LOAD + "if {}:\n    T.vmi.vcube(x)"
     assert static(tilelang(body.format("hasattr(T.vmi, 'vcube')"))).ok
