@@ -54,24 +54,28 @@ class _Statements:
         self._checker, self._rules = checker, checker.rules
         #: Statements outside the rules that have nothing to report.
         self._plain: set[Syntax] = set()
+        self._misused: set[tuple[Value, Type]] = set()
         self._declared: set[tuple[Operation | None, Type | None]] = set()
 
     def check(self, op: ParsedOperation) -> list[Diagnostic]:
         syntax = op.syntax
-        found = []
+        misused = []
         for value, type in zip(op.operands, syntax.operand_types, strict=False):
             if value.type is not type and type:
                 # A value whose definition did not say its type has the type of its first use.
                 if surely_differ(value.type, type):
-                    found.append(self._checker.structure.mismatch(op, value, type))
+                    misused.append((value, type))
                 else:
                     value.type = type
-        if found or syntax.fault:
+        if misused or syntax.fault:
             if op.name in dialects.OPS:
                 self._checker.malformed.add(op)
-            return found
+            # One mistake in a definition gives one message, however many ops use the value.
+            fresh = [use for use in misused if use not in self._misused]
+            self._misused.update(fresh)
+            return [self._checker.structure.mismatch(op, *use) for use in fresh]
         if syntax in self._plain:
-            return found
+            return []
         if syntax.roles is not None and op.name not in dialects.OPS:
             # A statement's values may not fit its roles, as `%a#1` of one result may not.
             return self._checker.verify(op, syntax) if len(op.operands) == len(op.roles) else []

@@ -104,7 +104,8 @@ class Structure:
         elif op.name == "pto.addptr":
             yield from self._passed(op, op.operands[:1], [op.results[0].type])
         elif reason := _bad_cast(op):
-            yield self._fault("structure", op, reason=reason)
+            help = "choose the cast that goes between these two types"
+            yield self._malformed(op, reason, help)
 
     def _unmet(self, op: Operation, type: Type | None, constraint: str) -> str | None:
         if type is None or type.kind == "other" or constraint in ("", "any", "*"):
@@ -131,7 +132,9 @@ class Structure:
                 known = ", ".join(self._rules.targets)
                 yield self._fault("unknown-target", op, given=f'"{target}"', expected=known)
         elif len(op.regions) not in _REGION_COUNTS.get(op.name, (len(op.regions),)):
-            yield self._fault("structure", op, reason=f"`{op.name}` has {len(op.regions)} regions")
+            counts = " or ".join(map(str, _REGION_COUNTS[op.name]))
+            reason = f"`{op.name}` has {len(op.regions)} regions"
+            yield self._malformed(op, reason, f"give it {counts}")
         elif op.regions and op.name.startswith(("func.", "scf.")):
             yield from self._region_faults(op)
 
@@ -145,13 +148,14 @@ class Structure:
             yield from self._passed(op, op.operands[3:], _types(op.results), "the loop gives")
             yield from self._step_faults(op)
         if op.name == "scf.if" and op.results and len(op.regions) == 1:
-            yield self._fault("structure", op, reason="`scf.if` has results, and so needs `else`")
+            help = "add an `else` that yields values of the same types"
+            yield self._malformed(op, "`scf.if` has results, and so needs `else`", help)
         may_omit_yield = op.name in _IMPLY_YIELD and not op.results
         for block in () if may_omit_yield else op.blocks:
             if not _may_be_terminated(block):
-                end = "return" if op.name == "func.func" else "scf.yield"
-                end = "scf.condition" if op.name == "scf.while" and block is op.body else end
-                yield self._fault("structure", op, reason=f"a block of this op must end in `{end}`")
+                end = _terminator_of(op, block)
+                reason = f"a block of this op must end in `{end}`"
+                yield self._malformed(op, reason, f"add `{end}` as the last op of that block")
 
     def _step_faults(self, loop: Operation) -> _Faults:
         step = loop.operand("step")
@@ -160,7 +164,7 @@ class Structure:
         if isinstance(number, int) and number <= 0:
             reason = f"the step of a loop must be positive, not {number}"
             help = "count upwards, and subtract the counter from the last index"
-            yield self._fault("structure", loop, reason=reason)._replace(help=help)
+            yield self._malformed(loop, reason, help)
 
     def _terminator_faults(self, op: Operation) -> _Faults:
         block, parent = op.block, op.parent
@@ -168,9 +172,8 @@ class Structure:
             return
         is_condition = parent.name == "scf.while" and block is parent.body
         if block.operations[-1] is not op:
-            yield self._fault(
-                "structure", op, reason=f"`{op.name}` must be the last op of its block"
-            )
+            reason = f"`{op.name}` must be the last op of its block"
+            yield self._malformed(op, reason, "move the ops that follow it, or remove them")
         elif op.name.startswith("cf."):
             for target, passed in op.successors:
                 takes = f"`^{target.label}` takes"
@@ -179,7 +182,9 @@ class Structure:
             is_condition != (op.name == "scf.condition")
         ):
             reason = f"`{op.name}` cannot end this block of `{parent.name}`"
-            yield self._fault("structure", op, reason=reason)
+            has_terminator = parent.name.startswith(("func.", "scf."))
+            help = f"write `{_terminator_of(parent, block)}`" if has_terminator else "remove it"
+            yield self._malformed(op, reason, help)
         elif isinstance(signature := parent.attributes.get("function_type"), FunctionType):
             yield from self._passed(op, op.operands, signature.results, "the function returns")
         else:
@@ -203,12 +208,21 @@ class Structure:
         """An illegal type has its own error."""
         return surely_differ(one, other) and not (self._is_illegal(one) or self._is_illegal(other))
 
+    def _malformed(self, op: Operation, reason: str, help: str) -> Diagnostic:
+        return self._fault("structure", op, reason=reason)._replace(help=help)
+
     def _fault(self, code: str, at: Operation, **words: str) -> Diagnostic:
         return diagnostic(self._rules, code, at.span, **words)._replace(related=tuple(at.context()))
 
 
 def _types(values: Sequence[Value]) -> _Types:
     return [value.type for value in values]
+
+
+def _terminator_of(holder: Operation, block: Block) -> str:
+    if holder.name == "scf.while" and block is holder.body:
+        return "scf.condition"
+    return "return" if holder.name == "func.func" else "scf.yield"
 
 
 def _may_be_terminated(block: Block) -> bool:

@@ -149,6 +149,25 @@ def test_a_loop_must_yield_the_lanes_that_it_carries():
     assert (found.code, found.line, found.value) == ("type-mismatch", 3, "%y")
 
 
+def test_a_value_that_is_misused_alike_is_reported_once():
+    uses = ["%s = arith.addi %w, %i : i32", "%t = arith.muli %w, %i : i32"]
+    text = function("\n".join([*uses, "%u = arith.addi %w, %n : index"]))
+    assert faults(text) == [("type-mismatch", 2), ("type-mismatch", 4)]
+
+
+@pytest.mark.parametrize(
+    ("body", "help"),
+    [
+        (loop("%s = arith.addi %a, %a : i32"), "add `scf.yield` as the last op of that block"),
+        ("scf.for %k = %n to %n step %n {\nfunc.return\n}", "write `scf.yield`"),
+        (while_loop("scf.yield %w : i64", "scf.yield %i : i32"), "write `scf.condition`"),
+        ("pto.vecscope {\nscf.yield\n}", "remove it"),
+    ],
+)
+def test_the_help_names_the_terminator(body, help):
+    assert [found.help for found in diagnose(function(body))] == [help]
+
+
 def test_a_misspelt_type_of_an_argument_is_named():
     (found,) = diagnose(function("", ", %count: int"))
     assert (found.code, found.line) == ("syntax", 1)
