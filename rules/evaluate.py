@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -75,10 +76,10 @@ class Evaluators:
             "conversion": conversion,
             "exists": exists,
         }
-        self._built: dict[str, Evaluator] = {}
+        self._built: dict[bytes, Evaluator] = {}
 
     def build(self, tree: Tree) -> Evaluator:
-        key = repr(tree)  # as tuples, 1 and True would be one key
+        key = marshal.dumps(tree, 2)  # as tuples, 1 and True would be one key
         if key not in self._built:
             self._built[key] = self._build(tree)
         return self._built[key]

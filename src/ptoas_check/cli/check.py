@@ -60,6 +60,7 @@ def main(argv: list[str]) -> int:
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = common.new_parser("check", "Checks kernels without running them.")
+    parser.usage = "%(prog)s [OPTIONS] PATH..."
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
     add("--format", choices=("text", "json", "sarif", "github"), default="text")
