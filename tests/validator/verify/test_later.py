@@ -47,6 +47,21 @@ def convert(source, result, attributes=""):
     return f"%y = vcvt %x {{{attributes}}} : vreg<128x{source}> -> vreg<128x{result}>"
 
 
+def reduce(lanes, groups, element="f32"):
+    types = f"vreg<{lanes}x{element}>, mask<{lanes}xpred> -> vreg<{groups}x{element}>"
+    return f"%y = vcmax %x, %m {{group = {groups}}} : {types}"
+
+
+def spread(groups, lanes, element="f32", source="%x"):
+    types = f"vreg<{groups}x{element}> -> vreg<{lanes}x{element}>"
+    return f"%z = vbrc {source} {{group = {groups}}} : {types}"
+
+
+def prelu(element):
+    register = f"vreg<64x{element}>"
+    return f"%y = vprelu %x, %a, %m : {register}, {register}, {M} -> {register}"
+
+
 def gather(memory, offsets, result):
     types = f"ptr<{memory}, ub>, vreg<128x{offsets}>, mask<128xpred> -> vreg<128x{result}>"
     return f"%y = vgather %p, %o, %m : {types}"
@@ -65,6 +80,17 @@ def gather(memory, offsets, result):
         (f'%y = vload %p[%c0] {{dist_mode = "continuous"}} : {P} -> {V}', "", "removed-argument"),
         (f"%y = vcvt %x, %m : vreg<64xf16>, {M} -> {V}", "argument-conflict", ""),
         (convert("si16", "si8", 'saturate = "SAT"'), "conversion-lowering", "saturate"),
+        (reduce(8, 8), "group-lowering", ""),
+        (reduce(128, 64), "layout-conflict", ""),
+        (reduce(128, 64, "f16"), "group-lowering", "group-lowering"),
+        (spread(4, 8, "ui8"), "group-lowering", ""),
+        (spread(64, 128, "f16"), "group-lowering", "group-lowering"),
+        (rows(1, 8, 8, op="vstore"), "", ""),
+        (rows(0, 8, 8, op="vstore"), "group-lowering", "group-lowering"),
+        (prelu("f16"), "", ""),
+        (prelu("bf16"), "", "element-lowering"),
+        (gather("!pto.bf16x2", "ui32", "!pto.bf16x2"), "element-lowering", "element-lowering"),
+        ('%y = not %x {pmode = "merge"} : vreg<64xui32> -> vreg<64xui32>', "", "merge-mode"),
         (convert("!pto.hif8", "bf16"), "conversion-lowering", ""),
         (convert("ui8", "si16"), "conversion-lowering", "conversion-lowering"),
         (convert("bf16", "f8E5M2", 'rounding = "H", saturate = "SAT"'), "rounding", ""),
@@ -114,9 +140,36 @@ def test_generic_form_without_the_repeat_stride_segment():
 
 @pytest.mark.parametrize(("lanes", "old"), [(256, ""), (64, "group-lowering")])
 def test_a_load_of_one_value_for_each_group_is_fused_into_its_broadcast(lanes, old):
-    text = kernel(rows(3, 4, 4), f"%z = vbrc %y {{group = 4}} : vreg<4xf32> -> vreg<{lanes}xf32>")
+    text = kernel(rows(3, 4, 4), spread(4, lanes, source="%y"))
     assert errors(diagnose(text, ptoas="0.60")).split()[:1] == old.split()
     assert diagnose(text, ptoas="next") == ()
+
+
+@pytest.mark.parametrize(
+    ("stride", "lanes", "new"), [(1, 64, ""), (3, 128, ""), (3, 64, "group-lowering")]
+)
+def test_a_fused_load_of_groups_under_a_block_needs_a_stride_of_one(stride, lanes, new):
+    text = kernel(rows(stride, 8, 8, "f16"), spread(8, lanes, "f16", "%y"))
+    assert errors(diagnose(text, ptoas="next")) == new
+
+
+@pytest.mark.parametrize(("lanes", "new"), [(32, ""), (96, "group-lowering"), (192, "")])
+def test_a_group_divides_a_register_or_fills_whole_ones(lanes, new):
+    assert errors(diagnose(kernel(reduce(lanes, 1)), ptoas="next", profile="internal")) == new
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        rows(16, 1, 8),
+        split(2),
+        "%l, %h = vintlv %x, %x, %m : {0}, {0}, mask<1xpred> -> {0}, {0}".format("vreg<1xf32>"),
+        '%y = "pto.vmi.vlrelu"(%x, %s, %m) : ({0}, bf16, {1}) -> {0}'.format("vreg<64xbf16>", M),
+    ],
+)
+def test_what_the_later_source_does_not_settle_is_unchecked(statement):
+    report = check_text(kernel(statement), settings=Settings(ptoas="next"))
+    assert (report.diagnostics, len(report.unchecked)) == ((), 1)
 
 
 def test_no_lane_count_is_offered_that_is_less_than_the_groups():
@@ -127,6 +180,7 @@ def test_no_lane_count_is_offered_that_is_less_than_the_groups():
 @pytest.mark.parametrize(
     "statements",
     [
+        [rows(8, 8, 64)],
         [rows(8, 8, 64, op="vstore")],
         [rows(1, 8, 8), f"%z = vbrc %y {{group = 8}} : vreg<8xf32> -> {V}"],
     ],
@@ -146,6 +200,7 @@ def test_adjoining_groups_and_broadcast_loads_no_longer_need_alignment(statement
         ("hif8", "f32", "pto.vmi.vcvt(x, pto.f32)", "element-type", "element-type"),
         ("f16", "si32", "pto.vmi.vscatter(x, p, other, m)", "offset-type", "offset-type"),
         ("f32", "si16", "pto.vmi.vscatter(x, p, other, m)", "offset-type", ""),
+        ("si8", "si8", "pto.vmi.vmula(x, x, x, m)", "", "element-lowering"),
         ("f16", "f16", "pto.vmi.vsstb(x, q, 0, 2, m)", "", "op-version"),
         ("f16", "f16", 'pto.vmi.vstore(x, q, 0, m, pmode="zero")', "", "removed-argument"),
         ("f32", "ui32", "pto.vmi.vstore(pto.vmi.vgatherb(p, other, m), p, 0)", "no-lowering", ""),
@@ -169,6 +224,12 @@ def test_the_keyword_of_a_register_s_element_has_changed(ptoas, keyword, other):
         return errors(check_text(text, path="k.py", settings=Settings(ptoas=ptoas)).diagnostics)
 
     assert [refusals(keyword), refusals(other)] == ["", "argument-conflict"]
+
+
+def test_widened_offsets_do_not_gather_8_bit_floats():
+    text = PTODSL.format("f8e4m3", "ui8", "pto.vmi.vgather(p, other, m)")
+    report = check_text(text, path="k.py", settings=Settings(ptoas="next"))
+    assert errors(report.diagnostics) == "offset-type"
 
 
 def test_ptodsl_makes_offsets_unsigned_for_vgather_but_not_for_vgatherb():
