@@ -187,6 +187,7 @@ class Rule(NamedTuple):
     message: str
     help: str
     way_through: str | None
+    waived_at: Mapping[str, Tree]
     needs_use: bool
     settings: Mapping[str, str]
     passes: list[str]
@@ -259,6 +260,11 @@ class Rules:
         if code not in self._rules:
             self._rules[code] = Rule(**self._table["rules"][code])
         return self._rules[code]
+
+    def may_be_waived(self, code: str) -> bool:
+        """Whether the backend lacks the limit with this code, at some ops if not at all."""
+        rule = self.rule(code) if code in self.codes else None
+        return bool(rule and (rule.way_through or rule.waived_at))
 
     def space(self, spelling: str) -> str:
         """The usual name of a memory space."""

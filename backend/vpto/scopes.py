@@ -30,7 +30,6 @@ from ptoas_check.validator.layout.build import is_inlined
 from ptoas_check.validator.layout.faults import scope_crossings
 
 _SCOPE = "pto.vecscope"
-_SCALAR_LOADS = ("pto.load", "pto.load_scalar")
 
 #: Adjacent ops, and whether they share a vector scope.
 _Segment = tuple[bool, list[Operation]]
@@ -67,7 +66,7 @@ def _is_rematerialisable(op: Operation | None) -> bool:
 
 def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> None:
     """Those of the `removable` ops that rematerialisation leaves unused are removed."""
-    formation = _ScopeFormation(removable)
+    formation = _ScopeFormation(removable, rules)
     for function in program.functions:
         if not formation.run(function) and (crossings := list(scope_crossings([function], rules))):
             # A shared mask may cross too, but a loaded register is what the author can mend.
@@ -77,7 +76,8 @@ def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> No
 
 
 class _ScopeFormation:
-    def __init__(self, removable: set[Operation]) -> None:
+    def __init__(self, removable: set[Operation], rules: Rules) -> None:
+        self._rules = rules
         self._removable = removable
         self._kinds: dict[Operation, _Kind] = {}
 
@@ -127,13 +127,14 @@ class _ScopeFormation:
         if holder is not op or (op.regions and op.name.startswith("scf.")):
             inner = self._greatest_kind(each for it in holder.blocks for each in it.operations)
             return max(inner, _Kind.VECTOR if _has_registers(op) else _Kind.SCALAR)
-        if op.regions or op.name in ("func.call", *_SCALAR_LOADS):
+        if op.regions or op.name == "func.call":
             return _Kind.BOUNDARY
         if op.name in TERMINATORS or op.name == VERBATIM:
             return _Kind.SCALAR
         if _has_registers(op) or op.name == "pto.mem_bar":
             return _Kind.VECTOR
-        return _Kind.SCALAR if op.results and op.name in dialects.OPS else _Kind.BOUNDARY
+        is_pure = op.name in dialects.OPS and op.name not in self._rules.memory["accesses"]
+        return _Kind.SCALAR if op.results and is_pure else _Kind.BOUNDARY
 
     def _greatest_kind(self, ops: Iterable[Operation]) -> _Kind:
         return max(map(self._kind, ops), default=_Kind.SCALAR)

@@ -163,9 +163,9 @@ def _program(
 
 
 def _raise_errors(settings: Settings, diagnostics: Sequence[Diagnostic]) -> None:
-    """Raises the errors, unless all are limits of PTOAS that the backend does not share."""
-    rule = settings.load_rules().rule
-    if any(it.severity == "error" and not rule(it.code).way_through for it in diagnostics):
+    """Stops early at an error that is never waived. The backend decides on the others."""
+    errors = (it for it in diagnostics if it.severity == "error" and not it.versions)
+    if not all(settings.load_rules().may_be_waived(it.code) for it in errors):
         raise IllegalKernelError(diagnostics)
 
 

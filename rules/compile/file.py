@@ -12,6 +12,7 @@ from ptoas_check.rules.compile.layout import compile_flow
 from ptoas_check.rules.compile.memory import compile_memory
 from ptoas_check.rules.compile.ops import compile_op, compile_type
 from ptoas_check.rules.compile.problems import Problems
+from ptoas_check.rules.compile.sorts import ELEMENT
 from ptoas_check.rules.compile.surfaces import compile_surfaces
 from ptoas_check.rules.compile.target import compile_target
 from ptoas_check.rules.table import ENGINE_CODES, PLACEHOLDERS, full_name
@@ -107,4 +108,10 @@ def _rule(context: Context, code: str) -> dict[str, Any]:
         f"{key}_template": context.expressions.template(text, (), PLACEHOLDERS, (*path, key))
         for key, text in (("message", rule.message), ("help", rule.help))
     }
-    return {"code": code, **rule.model_dump(), **templates}
+    at, names = (*path, "waived_at"), dict.fromkeys("TU", ELEMENT)
+    context.require(rule.waived_at, context.file.ops, "op", at)
+    waived_at = {
+        full_name(op): context.expressions.condition(condition, names, (*at, op))
+        for op, condition in rule.waived_at.items()
+    }
+    return {"code": code, **rule.model_dump(), **templates, "waived_at": waived_at}

@@ -162,6 +162,11 @@ class Rule(Entry):
     way_through: str | None = Field(
         None, description="A note that offers `lower`, which lacks this limit."
     )
+    waived_at: dict[str, Expression] = Field(
+        {},
+        description="The ops at which `lower` lacks it, if it has it at others. Each has a "
+        "condition on `T` and `U`, the elements of the first operand and of the first result.",
+    )
     needs_use: bool = Field(False, description="Only a warning at an unused op, which PTOAS drops.")
     settings: dict[str, str] = Field({}, description="The settings that the examples need.")
     passes: Annotated[list[str], Field(min_length=1)]

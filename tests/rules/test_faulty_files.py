@@ -56,6 +56,16 @@ def added_conversion(**keys):
         (new_op(versions={"0.60": False, "0.59": True}), "$.ops.vnew.versions", "`0.59` is not"),
         (new_op(versions={"next": True}), "$.ops.vnew.versions", "each side of the change"),
         (new_op(let={"A": "B", "B": "A"}), "$.ops.vnew.let.A", "by way of itself"),
+        (
+            setting("rules/element-lowering/waived_at", {"vgathr": "True"}),
+            "$.rules.element-lowering.waived_at",
+            "`vgather`?",
+        ),
+        (
+            setting("rules/element-lowering/waived_at", {"vgather": "N > 8"}),
+            "$.rules.element-lowering.waived_at.vgather",
+            "`N`",
+        ),
         (setting("sets/spare", ["@spare"]), "$.sets.spare", "holds itself"),
         (added_conversion(to="f32"), "$.conversions[LAST]", "earlier rows decide all its pairs"),
         (added_conversion(to="tf32", when="T.bits > 99"), "$.conversions[LAST]", "holds no pair"),

@@ -50,6 +50,9 @@ def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Bloc
     yield Listing(rule.passes, language)
     if rule.way_through:
         yield Paragraph(f"Unless a version that refuses it is pinned, {rule.way_through}.")
+    if rule.waived_at:
+        ops = quoted(list(map(short_name, rule.waived_at)))
+        yield Paragraph(f"`ptoas-check lower` lacks this limit at some or all uses of {ops}.")
     users = [
         short_name(op.name)
         for op in every_op(rules)

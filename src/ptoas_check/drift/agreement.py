@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ptoas_check.backend.limits import may_be_waived
 from ptoas_check.drift.cases import IR, Case
 from ptoas_check.drift.layers import Layer, Verdict
 from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
@@ -67,7 +66,7 @@ def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules
 
 def _backend_may_differ(verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
     """The backend lacks some limits of PTOAS, and must lower all that every version compiles."""
-    if expected and not any(may_be_waived(code, rules) for code in expected):
+    if expected and not any(map(rules.may_be_waived, expected)):
         return False
     is_optional = expected or case.versions_differ or case.compiler_made or not case.encodable
     return not verdict or bool(is_optional and verdict == {"not-implemented"})

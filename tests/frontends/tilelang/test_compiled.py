@@ -221,3 +221,36 @@ def test_what_cannot_run_is_named(body, reason, tmp_path):
     text = f'def kernel(X: T.Tensor((32,), "int32")):\n    with T.Kernel(1):\n        {body}\n'
     with pytest.raises(IllegalKernelError, match=rf"not-implemented\].*{reason}"):
         load(built(tmp_path, HEADER + text))
+
+
+def converting(source, result):
+    return f"""\
+def kernel(X: T.Tensor((64,), "{source}"), Y: T.Tensor((64,), "{result}")):
+    with T.Kernel(1):
+        x, y = T.alloc_shared((64,), "{source}"), T.alloc_shared((64,), "{result}")
+        T.copy(X, x)
+        with T.SimdVF():
+            T.vmi.vstore(T.vmi.vcvt(T.vmi.vload(x[0], size=64), "{result}"), y[0])
+        T.copy(y, Y)
+"""
+
+
+def test_a_conversion_between_integers_that_ptoas_cannot_lower_runs(tmp_path):
+    kernel, x = built(tmp_path, HEADER + converting("uint8", "int32")), np.arange(192, 256)
+    with pytest.warns(ptoas_check.KernelWarning, match="conversion-lowering"):
+        _, y = ptoas_check.run(kernel, x.astype(np.uint8), np.zeros(64, np.int32))
+    assert y.tolist() == x.tolist()
+    with pytest.raises(IllegalKernelError, match="conversion-lowering"):
+        ptoas_check.lower(kernel, settings=ptoas_check.Settings(ptoas="next"))
+
+
+def test_a_conversion_that_a5_lacks_is_refused(tmp_path):
+    with pytest.raises(IllegalKernelError, match="conversion-lowering"):
+        ptoas_check.lower(built(tmp_path, HEADER + converting("int32", "bfloat16")))
+
+
+def test_a_gather_of_elements_that_ptoas_cannot_lower_runs(tmp_path):
+    kernel, x = built(tmp_path, HEADER + GATHER.replace("float32", "float16")), floats(64)
+    with pytest.warns(ptoas_check.KernelWarning, match="(element|offset)-lowering"):
+        y, _ = ptoas_check.run(kernel, x.astype(np.float16), np.arange(64, dtype=np.uint32)[::-1])
+    assert y.tolist() == x[::-1].tolist()
