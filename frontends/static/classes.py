@@ -64,7 +64,7 @@ class Class(Model, Mutable):
         #: The fields of a dataclass or a named tuple, and whether it takes them in that order.
         self.fields: list[str] = [name for base in self._bases for name in base.fields]
         self._is_ordered: bool = all(base._is_ordered for base in self._bases)
-        self.is_tuple = NAMED_TUPLE in paths
+        self.is_tuple = self.has_frozen_instances = NAMED_TUPLE in paths
         self._enumerators: dict[object, Instance] | None = None
         machine.spend_on(len(self.fields))
         for member in members.values():
@@ -174,6 +174,7 @@ class Instance(Model, Mutable):
         self._machine, self.of, self.members = machine, of, dict(members)
         sized = any(name in each.members for each in of.mro for name in _TRUTH)
         self.truth = None if sized else True
+        self.is_frozen = of.has_frozen_instances
 
     def attribute(self, name: str) -> object:
         if self.of.mro[1:] and name.startswith("__") and not name.endswith("__"):

@@ -74,7 +74,7 @@ class Function(Model):
         machine, key = self._machine, (*call.positional, *call.keywords.items())
         parts = list(contents(result))
         machine.spend_on(len(parts))
-        if not any(isinstance(each, Mutable) for each in parts):
+        if not any(isinstance(each, Mutable) and not each.is_frozen for each in parts):
             return result
         if call.complete and machine.is_key(key) and UNKNOWN not in cache:
             return cache.setdefault(key, result)

@@ -39,6 +39,8 @@ class Mutable:
     #: A change is certain only if no uncertain path has begun since this time.
     created_at = 0
     has_escaped = False
+    #: Whether Python refuses to change it, as for a named tuple.
+    is_frozen = False
 
 
 class ListValue(list[object], Mutable):

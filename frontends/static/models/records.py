@@ -10,12 +10,14 @@ from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import External, Invocation, Native, items_of
 
 
-def _dataclass(machine: Machine, call: Invocation, is_ordered: bool = True) -> object:
+def _dataclass(machine: Machine, call: Invocation, options: Invocation | None = None) -> object:
     if not call.positional:
-        return Native(partial(_dataclass, machine, is_ordered="kw_only" not in call.keywords))
+        return Native(partial(_dataclass, machine, options=call))
     if not isinstance(made := call.positional[0], Class):
         return NotImplemented
-    made.make_record(is_ordered)
+    keywords = (options or call).keywords
+    made.make_record(is_ordered="kw_only" not in keywords)
+    made.has_frozen_instances = keywords.get("frozen") is True
     return made
 
 

@@ -40,6 +40,18 @@ FOLLOWED = {
         sizes("column")["n"] = 5
         build(sizes("row")["n"])
     """,
+    "cached frozen record": """
+        import dataclasses, functools, os
+        @dataclasses.dataclass(frozen=True)
+        class Config:
+            name: str
+            lanes: int = $N
+        @functools.cache
+        def config(name):
+            return Config(name)
+        config(os.name)
+        build(config(os.sep).lanes)
+    """,
     "main function": "def main():\n    build($N)\nif __name__ == '__main__':\n    main()",
     "cache": """
         import functools
