@@ -14,7 +14,7 @@ from ptoas_check.validator.ir.core import VERBATIM, Operation, Program
 from ptoas_check.validator.ir.parser.comments import insert_comments
 from ptoas_check.validator.ir.printer import print_ops
 from ptoas_check.validator.settings import Settings, resolve_settings
-from ptoas_check.validator.source import Source, source_of
+from ptoas_check.validator.source import Source, source_of, with_bytes_escaped
 from ptoas_check.validator.text import check_source
 
 _MODULE, _FUNCTION = "builtin.module", "func.func"
@@ -36,7 +36,7 @@ def merge(*modules: str | os.PathLike[str] | Kernel, settings: Settings | None =
     if not modules:
         raise ValueError("there is nothing to merge")
     sources = [_source(each, number) for number, each in enumerate(modules, 1)]
-    return merged(sources, settings or resolve_settings())[0]
+    return with_bytes_escaped(merged(sources, settings or resolve_settings())[0])
 
 
 def _source(module: object, number: int) -> Source:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from bisect import bisect_right
 from functools import cached_property, lru_cache
@@ -13,6 +14,8 @@ from ptoas_check.rules.errors import cause
 from ptoas_check.validator.diagnostics.model import Span
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
+#: The error handler for IR that is printed again, whose comments may be in any encoding.
+KEEP_BYTES = "surrogateescape"
 
 
 class UnreadableError(Exception):
@@ -23,7 +26,7 @@ def is_python(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).lower().endswith(".py")
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+def read_text(path: str | os.PathLike[str], errors: str = "replace") -> str:
     if os.fspath(path).lower().endswith(".ipynb"):
         raise UnreadableError(
             "it is a Jupyter notebook; export its code with `jupyter nbconvert --to script`, "
@@ -35,7 +38,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
             _refuse_oversize(status.st_size)
         with open(path, "rb") as file:
             # A pipe has no size to ask for, so it is read to just past the limit.
-            return decode(file.read((status.st_size or MAX_FILE_BYTES) + 1), is_python(path))
+            data = file.read((status.st_size or MAX_FILE_BYTES) + 1)
+        return decode(data, is_python(path), errors)
     except (OSError, ValueError) as error:
         raise UnreadableError(cause(error)) from None
 
@@ -53,7 +57,7 @@ def refuse_unreadable(text: str) -> None:
         )
 
 
-def decode(data: bytes, as_python: bool = False) -> str:
+def decode(data: bytes, as_python: bool = False, errors: str = "replace") -> str:
     """Python as Python reads it; anything else as UTF-8, or as its byte-order mark says.
 
     In IR only comments and strings can be other than ASCII, so bytes of another encoding change
@@ -73,9 +77,17 @@ def decode(data: bytes, as_python: bool = False) -> str:
     else:
         import webencodings
 
-        text = webencodings.decode(data, "utf-8")[0]
+        try:
+            text = webencodings.decode(data, "utf-8", errors)[0]
+        except UnicodeError:
+            raise UnreadableError("it is UTF-16 that is damaged or cut short") from None
     refuse_unreadable(text)
     return normalised(text)
+
+
+def with_bytes_escaped(text: str) -> str:
+    """IR that a caller can print: each kept byte is spelt as in the strings of MLIR and LLVM."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) & 0xFF:X}", text)
 
 
 def normalised(text: str) -> str:
@@ -133,7 +145,7 @@ def source_of(given: str | os.PathLike[str], name: str) -> Source:
         return Source(name, normalised(given))
     path = os.fspath(given)
     try:
-        return Source(path, read_text(path))
+        return Source(path, read_text(path, KEEP_BYTES))
     except UnreadableError as error:
         raise UnreadableError(f"cannot read {path}: {error}") from None
 

@@ -17,6 +17,7 @@ from ptoas_check.backend.target.instructions import Handlers, type_of
 from ptoas_check.validator.ir import arith
 from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Operation, Program, Region
 from ptoas_check.validator.ir.scalars import Scalars
+from ptoas_check.validator.source import with_bytes_escaped
 
 _HANDLERS = Handlers()
 _HANDLERS.update(intrinsics.HANDLERS)
@@ -53,7 +54,8 @@ class _KernelAttributes(ir.FunctionAttributes):  # type: ignore[misc]
 
 def lower_to_llvm(kernel: Kernel) -> str:
     # llvmlite can only hand a module to LLVM as text.
-    module = binding.parse_assembly(str(_module(lower_to_ub(kernel), kernel.hardware)))
+    text = str(_module(lower_to_ub(kernel), kernel.hardware))
+    module = binding.parse_assembly(with_bytes_escaped(text))
     module.verify()
     module.name = "kernel"
     return str(module)

@@ -21,7 +21,14 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Report
 from ptoas_check.validator.diagnostics.render.text import plain_text
 from ptoas_check.validator.ir.core import Program, Value
 from ptoas_check.validator.settings import Settings, resolve_settings
-from ptoas_check.validator.source import Source, UnreadableError, is_python, is_text, source_of
+from ptoas_check.validator.source import (
+    Source,
+    UnreadableError,
+    is_python,
+    is_text,
+    source_of,
+    with_bytes_escaped,
+)
 from ptoas_check.validator.text import check_source
 
 
@@ -67,7 +74,7 @@ def lower(kernel: object, *, emit: Form | None = None, settings: Settings | None
     """Lowers anything that `run` takes: by default to "ub" for A2/A3, and else to "vpto"."""
     if emit not in (None, *FORMS):
         raise ValueError(f"emit cannot be {emit!r}; choose from {', '.join(map(repr, FORMS))}")
-    return lowered(checked(kernel, settings).kernel, emit)
+    return with_bytes_escaped(lowered(checked(kernel, settings).kernel, emit))
 
 
 def checked(kernel: object, settings: Settings | None) -> Checked:

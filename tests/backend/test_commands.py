@@ -172,3 +172,24 @@ def test_only_a_kernel_with_its_types_needs_ml_dtypes():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == "0.25\n"
     assert "running a kernel with bfloat16 needs ml_dtypes" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["lower", "merge"])
+def test_comments_in_another_encoding_are_kept(command, capsys):
+    Path("k.pto").write_text(SCALE, encoding="gbk")
+    assert main([command, "k.pto", "-o", "out.pto"]) == 0
+    assert "not UTF-8" in capsys.readouterr().err
+    written = Path("out.pto").read_text(encoding="utf-8")
+    assert "// \\D1\\DA\\C2\\EB\n" in written
+    assert getattr(ptoas_check, command)("k.pto") == written
+
+
+def test_llvm_ir_keeps_the_bytes_of_a_name():
+    text = (EXAMPLES / "lookup.pto").read_text(encoding="utf-8")
+    Path("k.pto").write_text(text.replace("@lookup", '@"掩码"'), encoding="gbk")
+    assert '@"\\D1\\DA\\C2\\EB' in ptoas_check.lower("k.pto", emit="llvm")
+
+
+def test_half_a_utf_16_character_is_refused(capsys):
+    Path("k.pto").write_bytes(SCALE.encode("utf-16")[:-1])
+    assert "UTF-16 that is damaged or cut short" in refused(capsys, ["lower", "k.pto"])

@@ -14,7 +14,15 @@ from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.diagnostics.render.text import printable, report_lines
 from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
-from ptoas_check.validator.source import MAX_FILE_BYTES, Source, UnreadableError, decode, read_text
+from ptoas_check.validator.source import (
+    KEEP_BYTES,
+    MAX_FILE_BYTES,
+    Source,
+    UnreadableError,
+    decode,
+    read_text,
+    with_bytes_escaped,
+)
 
 STDIN = "-"
 STDIN_NAME = "<stdin>"
@@ -63,18 +71,18 @@ def settings_from(options: argparse.Namespace, path: str | None = None) -> Setti
     return settings
 
 
-def read_standard_input() -> str:
+def read_standard_input(errors: str = "replace") -> str:
     if sys.stdin is None:
         raise UnreadableError("standard input is closed")
-    return decode(sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
+    return decode(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), errors=errors)
 
 
 def read_source(path: str) -> Source:
     """Reads a file, or standard input for `-`."""
     try:
         if path == STDIN:
-            return Source(STDIN_NAME, read_standard_input())
-        return Source(path, read_text(path))
+            return Source(STDIN_NAME, read_standard_input(KEEP_BYTES))
+        return Source(path, read_text(path, KEEP_BYTES))
     except UnreadableError as error:
         raise UsageError(f"cannot read {path}: {error}") from None
 
@@ -105,6 +113,13 @@ def write_output(path: str | None, content: str | bytes) -> None:
             replace_file(os.path.realpath(path), data)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {cause(error)}") from None
+
+
+def write_ir(path: str | None, text: str) -> None:
+    """The output is UTF-8, whatever the input was."""
+    if (escaped := with_bytes_escaped(text)) != text:
+        complain("bytes that are not UTF-8 are written as escapes; save the input as UTF-8")
+    write_output(path, escaped)
 
 
 def show(report: Report) -> None:

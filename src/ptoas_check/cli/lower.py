@@ -34,7 +34,7 @@ def main(argv: list[str]) -> int:
         else:
             raise ArgumentError("--entry is for a Python file; IR is lowered whole")
         common.show(kernel.report)
-        common.write_output(options.output, lowered(kernel, options.emit))
+        common.write_ir(options.output, lowered(kernel, options.emit))
     except IllegalKernelError as error:
         return common.refuse(error)
     except (ArgumentError, MissingExtraError) as error:

@@ -25,5 +25,5 @@ def main(argv: list[str]) -> int:
         return common.refuse(error)
     for report in reports:
         common.show(report)
-    common.write_output(options.output, text)
+    common.write_ir(options.output, text)
     return 0
