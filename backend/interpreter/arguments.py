@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,15 +30,22 @@ def _is_tensor(given: Any) -> bool:
     return is_plain and given.layout is torch.strided
 
 
-def copied(given: Any) -> Any:
-    """An array or a tensor in new memory, row by row. Anything else stays as it is."""
+def copied(given: Any, keeps_strides: bool) -> Any:
+    """An array or a tensor in new memory, by default row by row. Anything else stays as it is."""
     if isinstance(given, np.ndarray):
-        return given.copy(order="C")
+        if not keeps_strides or given.dtype.hasobject or min(given.strides, default=0) < 0:
+            return given.copy(order="C")
+        memory = bytearray(_extent(given.shape, given.strides, given.itemsize))
+        array = np.ndarray(given.shape, given.dtype, memory, strides=given.strides)
+        array[...] = given
+        return array
     if not _is_tensor(given):
         return given
     torch = sys.modules["torch"]
     # torch cannot copy some of its one-byte types as such.
     raw = given.detach().view(torch.uint8) if given.element_size() == 1 else given.detach()
+    if keeps_strides:
+        return copy.deepcopy(raw.cpu()).view(given.dtype)
     return raw.cpu().clone(memory_format=torch.contiguous_format).view(given.dtype)
 
 
@@ -78,18 +87,23 @@ def _holds(given: Any, dtype: str, element: Element) -> bool:
     return given.itemsize == element.bytes and (is_raw or not element.is_float)
 
 
+def _extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> int:
+    """The number of bytes from the start of an array's first element to the end of its last."""
+    pairs = zip(shape, strides, strict=True)
+    return sum(max(size - 1, 0) * stride for size, stride in pairs) + itemsize
+
+
 def _bytes_of(name: str, given: Any) -> Array:
     """The memory of an array itself, from its first element to its last."""
     is_array = isinstance(given, np.ndarray)
     strides = given.strides if is_array else [each * given.itemsize for each in given.stride()]
     if not (given.flags.writeable if is_array else given.device.type == "cpu"):
         raise ArgumentError(f"{name} must be in memory that the CPU can write to")
-    reaches = [(size - 1) * stride for size, stride in zip(given.shape, strides, strict=True)]
     if 0 in given.shape:
         return np.zeros(0, np.uint8)
-    if min(reaches, default=0) < 0:
+    if any(size > 1 and stride < 0 for size, stride in zip(given.shape, strides, strict=True)):
         raise ArgumentError(f"{name} cannot have a negative stride")
-    count = sum(reaches) // given.itemsize + 1
+    count = _extent(given.shape, strides, given.itemsize) // given.itemsize
     if is_array:
         raw = np.asarray(given).view(f"V{given.itemsize}")
         return as_strided(raw, (count,), (given.itemsize,)).view(np.uint8)

@@ -32,9 +32,10 @@ from ptoas_check.validator.settings import Settings, resolve_settings
 
 #: This pass hides the author's parameters behind a calling convention.
 _PACKER = "tl.MakePackedAPI"
+_TARGET = "a5"
 _MODULE: dict[str, Attribute] = {
     "pto.kernel_kind": Verbatim("#pto.kernel_kind<vector>"),
-    "pto.target_arch": "a5",
+    "pto.target_arch": _TARGET,
 }
 _PASS_CONFIGS = "tilelang_pass_configs"
 _CORES = "ptoas_check.cores"
@@ -80,6 +81,10 @@ class Translated(NamedTuple):
     @property
     def arity(self) -> int:
         return len(self.signature.parameters)
+
+    @property
+    def strided(self) -> set[int]:
+        return self.signature.strided
 
     def bind(self, arguments: Sequence[Any]) -> tuple[list[int], int]:
         """The arguments that follow the author's, and the number of cores."""
@@ -150,7 +155,7 @@ def _program(
     attributes: dict[str, Attribute] = {"pto.kernel": True}
     if literal(grid) is not None:
         attributes[_CORES] = literal(grid)
-    builder.span = start
+    builder.span, builder.target = start, _TARGET
     module = builder.region("builtin.module", (), _MODULE)
     with module, builder.function(signature.name, [], attributes):
         translator = Translator(session, lines, functions)

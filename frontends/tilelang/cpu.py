@@ -11,14 +11,19 @@ import tilelang
 import torch
 from tilelang.ascend import target as targets
 from tilelang.autotuner import tuner
-from tilelang.backend.target import register_target_detector
+from tilelang.backend.target import _TARGET_DETECTORS, register_target_detector
 from tilelang.jit.adapter.base import BaseKernelAdapter
 from tilelang.profiler import bench
 
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.tilelang.compiled import Lowered
-from ptoas_check.frontends.tilelang.tir.nodes import is_pto
-from ptoas_check.frontends.tilelang.tir.signature import Signature, evaluate, numbers_per_byte
+from ptoas_check.frontends.tilelang.tir.nodes import is_pto, tirx
+from ptoas_check.frontends.tilelang.tir.signature import (
+    Signature,
+    evaluate,
+    numbers_per_byte,
+    wrong_dtype,
+)
 
 #: Checks a kernel, and returns what runs it on all its arguments, in place.
 Loader = Callable[[Lowered], Callable[..., object]]
@@ -39,14 +44,17 @@ class _CpuAdapter(_Adapter):  # type: ignore[misc]
     def _convert_torch_func(self) -> Callable[..., Any]:
         return self._call
 
-    def _call(self, *inputs: Any) -> Any:
+    def _call(self, *inputs: Any, stream: int = -1, skip_tensor_validation: bool = False) -> Any:
         __tracebackhide__ = True
         if len(inputs) != (count := len(self.params) - len(self.result_idx)):
-            raise ValueError(f"`{self._signature.name}` takes {count} inputs, not {len(inputs)}")
+            counts = f"{count} input{'s' * (count != 1)}, not {len(inputs)}"
+            raise ValueError(f"`{self._signature.name}` takes {counts}")
         given = iter(inputs)
         arguments = [
             None if at in self.result_idx else next(given) for at in range(len(self.params))
         ]
+        if not skip_tensor_validation:
+            self._check_dtypes(arguments)
         sizes = self._signature.sizes(arguments)
         for at in self.result_idx:
             buffer = self._signature.parameters[at]
@@ -55,6 +63,16 @@ class _CpuAdapter(_Adapter):  # type: ignore[misc]
         self._run(*arguments)
         outputs = [arguments[at] for at in self.result_idx]
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def _check_dtypes(self, arguments: Sequence[Any]) -> None:
+        """`run` takes a tensor for its bits, but a launch on a device does not."""
+        for buffer, param, given in zip(
+            self._signature.parameters, self.params, arguments, strict=True
+        ):
+            if isinstance(buffer, tirx.Buffer) and isinstance(given, torch.Tensor):
+                is_packed = given.dtype is torch.int8 and numbers_per_byte(buffer) > 1
+                if given.dtype is not param.torch_dtype() and not is_packed:
+                    raise wrong_dtype(buffer, given)
 
     def get_kernel_source(self, kernel_only: bool = True) -> str:
         return str(self._artifact.kernel_source)
@@ -114,6 +132,6 @@ def run_on_cpu(patches: Patches, load: Loader) -> None:
     patches.wrap(bench, "_do_bench_impl", _timed_once)
     patches.wrap(_JIT, "_par_compile_process", _in_threads)
     # With an NPU in sight, a kernel that names no target would be compiled as Ascend C.
+    detect = _TARGET_DETECTORS["ascend"].detect
     register_target_detector("ascend", partial(targets.normalize_pto_target, "pto"), override=True)
-    detect = targets._detect_ascend_target
     patches.on_undo(partial(register_target_detector, "ascend", detect, override=True))

@@ -42,6 +42,9 @@ class _Grid(Protocol):
     @property
     def arity(self) -> int: ...
 
+    @property
+    def strided(self) -> set[int]: ...
+
     def bind(self, arguments: Sequence[Any]) -> tuple[list[int], int]: ...
 
 
@@ -137,7 +140,10 @@ class Executable:
 
         if cores is not None and (cores := operator.index(cores)) < 1:
             raise ArgumentError(f"the number of cores must be positive, not {cores}")
-        given, sizes = list(arguments if in_place else map(copied, arguments)), list[int]()
+        given, sizes = list(arguments), list[int]()
+        if not in_place:
+            strided = self._grid.strided if self._grid else ()
+            given = [copied(each, at in strided) for at, each in enumerate(given)]
         if self._grid:
             try:
                 sizes, grid = self._grid.bind(given)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -228,6 +229,10 @@ class Expressions:
         if name == "tirx.if_then_else":
             branches = (partial(self.typed, each) for each in arguments[1:])
             return [self.choose(self.condition(arguments[0]), *branches)]
+        if name == "tirx.isnan":
+            return [self._binary("NE", node, arguments[0], arguments[0])]
+        if name == "tirx.isfinite":
+            return [self.value(tirx.abs(arguments[0]) < tirx.const(math.inf, arguments[0].dtype))]
         number = self._number_of(node)
         if number and number.kind == FLOAT and name in arithmetic.FLOAT_FUNCTIONS:
             operand = self.number(arguments[0], number)
@@ -235,7 +240,7 @@ class Expressions:
         if number and name == "tirx.sigmoid":
             return [self.value(1 / (1 + tirx.exp(-arguments[0])))]
         if number and name == "tl.infinity":
-            return [self.storage.constant(float("inf"), number.type)]
+            return [self.storage.constant(math.inf, number.type)]
         return [self.opaque(f"`{name or 'a call'}`", node, arguments)]
 
     def address(self, node: Any) -> Address:

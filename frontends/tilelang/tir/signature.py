@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import reprlib
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from tilelang import tvm
@@ -31,6 +34,12 @@ class Signature:
         #: The variables in shapes and strides that are no parameters, in order of appearance.
         self.symbols = [variable for key, variable in variables.items() if key not in own]
 
+    @cached_property
+    def strided(self) -> set[int]:
+        """The positions of the buffers whose elements need not lie row by row."""
+        buffers = (it for it in enumerate(self.parameters) if isinstance(it[1], tirx.Buffer))
+        return {at for at, buffer in buffers if _is_strided(buffer)}
+
     def sizes(self, arguments: Sequence[Any]) -> Sizes:
         """Fits tensors and numbers to the parameters. One that is `None` says nothing."""
         if len(arguments) != len(self.parameters):
@@ -55,10 +64,22 @@ def _is_variable(expression: Any) -> bool:
     return isinstance(expression, tirx.Var)
 
 
+def _is_strided(buffer: Any) -> bool:
+    analyzer, shape = tvm.arith.Analyzer(), list(buffer.shape)
+    return not all(
+        analyzer.can_prove_equal(
+            stride, math.prod(shape[axis + 1 :], start=tirx.const(1, stride.dtype))
+        )
+        for axis, stride in enumerate(buffer.strides)
+    )
+
+
 def _equations(buffer: Any, given: Any) -> Iterator[tuple[Any, int, str]]:
     """Each size and stride of a buffer, with the tensor's. Both count the buffer's elements."""
-    if not hasattr(given, "shape"):
-        raise ValueError(f"`{buffer.name}` needs a tensor, not {given!r}")
+    if not hasattr(given, "shape") or not hasattr(given, "itemsize"):
+        raise ValueError(f"`{buffer.name}` needs a tensor, not {reprlib.repr(given)}")
+    if given.itemsize * 8 < buffer.dtype.bits:
+        raise wrong_dtype(buffer, given)
     shape, packing = list(given.shape), numbers_per_byte(buffer)
     if len(shape) != len(buffer.shape):
         counts = f"{len(buffer.shape)} dimensions, but it has {len(shape)}"
@@ -72,6 +93,11 @@ def _equations(buffer: Any, given: Any) -> Iterator[tuple[Any, int, str]]:
     for axis, (stride, actual) in enumerate(zip(buffer.strides, strides, strict=False)):
         if _is_variable(stride) or (shape[axis] > 1 and all(shape)):  # else it is never used
             yield stride, actual, f"stride {axis} of `{buffer.name}`"
+
+
+def wrong_dtype(buffer: Any, given: Any) -> ValueError:
+    held = str(given.dtype).removeprefix("torch.")
+    return ValueError(f"`{buffer.name}` must hold {buffer.dtype}, but it holds {held}")
 
 
 def _strides(given: Any) -> list[int]:

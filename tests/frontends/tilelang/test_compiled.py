@@ -1,5 +1,6 @@
 """TileLang kernels, lowered by the real TileLang and run against NumPy."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -113,6 +114,14 @@ def kernel(X: T.Tensor((128,), "float32"), Y: T.Tensor((4, 64), "float32"), H: T
         T.copy(h, H)
 """  # noqa: E501
 
+COLUMNS = """\
+def kernel(X: T.StridedTensor((n, 2), (1, 8), "bfloat16"), Y: T.Tensor((n, 3), "bool")):
+    with T.Kernel(n) as row:
+        Y[row, 0] = T.isnan(T.cast(X[row, 1], "float32"))
+        Y[row, 1] = T.isinf(T.cast(X[row, 1], "float32"))
+        Y[row, 2] = T.isfinite(T.cast(X[row, 1], "float32"))
+"""
+
 GATHER = """\
 def kernel(X: T.Tensor((64,), "float32"), I: T.Tensor((64,), "uint32")):
     with T.Kernel(1):
@@ -150,6 +159,28 @@ def test_a_strided_tensor_is_read_where_it_lies(rows):
     np.testing.assert_array_equal(a, z * 2 + 1)
 
 
+@pytest.mark.parametrize("as_tensor", [False, True])
+def test_a_copy_keeps_the_strides_that_a_kernel_declares(as_tensor, tmp_path):
+    x = np.array([[0] * 8, [np.nan, -np.inf, 1, *[0] * 5]], ml_dtypes.bfloat16)
+    if as_tensor:
+        x = pytest.importorskip("torch").tensor(x.astype(np.float32)).bfloat16()
+    _, y = ptoas_check.run(built(tmp_path, HEADER + COLUMNS), x.T[:3], np.zeros((3, 3), bool))
+    np.testing.assert_array_equal(y, np.eye(3))
+
+
+def test_a_strided_argument_is_not_written(tmp_path):
+    text = ROWS.replace("T.copy(a, A[row, :])", "T.copy(a, Z[row, :])")
+    z = np.ones((2, 96), np.float32)[:, :64]
+    written, _ = ptoas_check.run(built(tmp_path, HEADER + text), z, 2, floats(2, 64))
+    assert (set(z.flat), set(written.flat)) == ({1}, {3})
+
+
+def test_a_kernel_is_for_a5_whatever_the_settings(tmp_path):
+    kernel, settings = built(tmp_path, HEADER + SCALARS), ptoas_check.Settings(target="a3")
+    with pytest.raises(IllegalKernelError, match="LLVM output for a5"):
+        ptoas_check.lower(kernel, emit="ub", settings=settings)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -158,6 +189,8 @@ def test_a_strided_tensor_is_read_where_it_lies(rows):
         ((floats(128), 1, floats(2, 64)), "`Z` must have 2 dimensions, but it has 1"),
         ((floats(2, 64), 1, floats(2, 128)[:, :64]), "stride 0 of `A` must be 64, but it is 128"),
         ((1, 1, floats(2, 64)), "`Z` needs a tensor, not 1"),
+        (([0] * 999, 1, floats(2, 64)), r"not \[0, 0, 0, 0, 0, 0, \.\.\.\]"),
+        ((np.zeros((2, 64), np.uint8), 1, floats(2, 64)), "must hold float32, but it holds uint8"),
         ((floats(2, 64), 1), "`kernel` takes 3 arguments, not 2"),
     ],
 )

@@ -68,10 +68,27 @@ def test_an_output_is_allocated_and_shows_what_was_not_written(kernels):
     with ptoas_check.simulate():
         kernel = kernels["lazy"]()
         y = kernel(torch.arange(3.0))
-        with pytest.raises(ValueError, match="takes 1 inputs, not 2"):
+        with pytest.raises(ValueError, match="takes 1 input, not 2"):
             kernel(y, y)
     assert (y[:3].tolist(), y[3:].isnan().tolist()) == ([0, 1, 2], [True] * 3)
     assert "@pto.jit" in kernel.get_kernel_source()
+
+
+def test_a_call_is_validated_as_on_a_device(kernels):
+    x = torch.ones(2)
+    with ptoas_check.simulate():
+        kernel = kernels["lazy"]("int32")
+        with pytest.raises(ValueError, match="`X` must hold int32, but it holds float32"):
+            kernel(x)
+        bits = x.view(torch.uint32)
+        assert kernel(bits, stream=0, skip_tensor_validation=True)[0] == 0x3F800000
+
+
+def test_the_default_target_outlasts_an_inner_block(kernels):
+    with ptoas_check.simulate():
+        with ptoas_check.simulate():
+            pass
+        assert kernels["lazy"]()(torch.ones(1))[0] == 1
 
 
 def test_a_tuned_function_runs_and_keeps_no_kernel(kernels, monkeypatch, tmp_path):
