@@ -118,7 +118,10 @@ class _Lowering(Rewriter):
             block.arguments = self._split(block.arguments)
         if isinstance(signature := op.attributes.get("function_type"), FunctionType):
             physical = FunctionType(*map(self._physical_types, signature))
-            op.attributes = {**op.attributes, "function_type": physical}
+            # These have an entry for each value, so they no longer fit once one is split.
+            stale = () if physical == signature else ("arg_attrs", "res_attrs")
+            kept = {name: value for name, value in op.attributes.items() if name not in stale}
+            op.attributes = {**kept, "function_type": physical}
 
     def _registers(self, value: Value) -> Sequence[Value]:
         if not _is_virtual(value):

@@ -20,7 +20,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang import verify
 from ptoas_check.frontends.tilelang.tir import sites
 from ptoas_check.frontends.tilelang.tir.nodes import identity, literal, nodes_in, tirx
-from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER, store_lines
+from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER, explain_refusal, store_lines
 from ptoas_check.frontends.tilelang.tir.signature import Signature, evaluate
 from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, Translator
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
@@ -109,7 +109,12 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     settings = settings or resolve_settings(sites.function_span(function).path)
     report, regions = verify.check_written(function, settings)
     _raise_errors(settings, report.diagnostics)
-    lowered = kernel if isinstance(kernel, Lowered) else _lowered(kernel)
+    try:
+        lowered = kernel if isinstance(kernel, Lowered) else _lowered(kernel)
+    except Exception as error:
+        if found := explain_refusal(Session(settings, "tilelang"), regions.values(), str(error)):
+            raise IllegalKernelError(found) from error
+        raise
     lines = {index: store_lines(region) for index, region in regions.items()}
     if lines:
         (vectorised,) = verify.functions_of(lowered.stages[VECTORISER])

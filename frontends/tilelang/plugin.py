@@ -15,12 +15,7 @@ from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang.tir.nodes import is_pto
-from ptoas_check.frontends.tilelang.tir.parallel import (
-    VECTORISER,
-    VERIFIER,
-    explain_refusal,
-    store_lines,
-)
+from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER, explain_refusal, store_lines
 from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion
 from ptoas_check.frontends.tilelang.verify import (
     check_generated,
@@ -79,8 +74,6 @@ class _Pipeline:
 
     def explain(self, error: Exception) -> None:
         """Reports the line of a loop that TileLang cannot vectorise, which its error lacks."""
-        if f"[{VERIFIER.removeprefix('tl.')}]" not in str(error):
-            return
         for function, regions in self._parallel.values():
             with self._reporter.isolated():
                 session = Session(settings_for(function, self._reporter), "tilelang")

@@ -9,6 +9,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ptoas_check.backend.errors import ArgumentError
@@ -17,6 +18,7 @@ from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.running import Checked, NotAKernelError, checked
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.source import source_of
 
 ENTRY_HELP = (
     "for a .py file, which is then run: a kernel's name, or a call with literal arguments that "
@@ -29,6 +31,7 @@ def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
     if entry is None:
         raise ArgumentError(f"{path} is Python: name its kernel with --entry, which runs the file")
     name, call = _parsed(entry)
+    source_of(Path(path), path)  # a file that cannot be read is refused as by `check`
     with _running(path):
         names = run_file(path, as_main=False)
         if name not in names:
@@ -38,10 +41,14 @@ def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
             try:
                 kernel = _made(kernel, *(call or ([], {})))
             except TypeError as error:
+                if _lines_in(path, error):
+                    raise
                 raise ArgumentError(f"cannot call `{entry}`: {error}") from None
-        if isinstance(kernel, str | os.PathLike):
-            raise ArgumentError(f"`{entry}` is text, and not a TileLang or PTODSL kernel")
-        return checked(kernel, settings)
+        if not isinstance(kernel, str | os.PathLike):
+            with contextlib.suppress(NotAKernelError):
+                return checked(kernel, settings)
+    kind = type(kernel).__name__
+    raise ArgumentError(f"`{entry}` is of the type `{kind}`, and not a TileLang or PTODSL kernel")
 
 
 def _made(maker: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
@@ -58,7 +65,7 @@ def _parsed(entry: str) -> tuple[str, tuple[list[Any], dict[str, Any]] | None]:
         match ast.parse(entry.strip(), mode="eval").body:
             case ast.Name(name):
                 return name, None
-            case ast.Call(ast.Name(name), arguments, keywords):
+            case ast.Call(ast.Name(name), arguments, keywords) if all(it.arg for it in keywords):
                 named = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
                 return name, ([ast.literal_eval(each) for each in arguments], named)
     raise ArgumentError(f"--entry needs a name, or a call with literal arguments, not `{entry}`")
@@ -73,15 +80,16 @@ def _running(path: str) -> Iterator[None]:
             yield
     except (ArgumentError, IllegalKernelError):
         raise
-    except NotAKernelError as error:
-        raise ArgumentError(str(error)) from None
     except (Exception, SystemExit) as error:
         frames = list(traceback.walk_tb(error.__traceback__))
         if frames[-1][0].f_globals.get("__name__", "").startswith("ptoas_check."):
             raise
-        names = (path, os.path.abspath(path))
-        lines = [line for frame, line in frames if frame.f_code.co_filename in names]
-        place = f"{path}:{lines[-1]}" if lines else path
+        place = f"{path}:{lines[-1]}" if (lines := _lines_in(path, error)) else path
         raise ArgumentError(f"{place}: {type(error).__name__}: {error}") from None
     finally:
         sys.argv, sys.path[:] = saved
+
+
+def _lines_in(path: str, error: BaseException) -> list[int]:
+    names, frames = (path, os.path.abspath(path)), traceback.walk_tb(error.__traceback__)
+    return [line for frame, line in frames if frame.f_code.co_filename in names]

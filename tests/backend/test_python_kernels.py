@@ -161,7 +161,8 @@ def test_the_command_runs_a_python_file(file, entry, tmp_path):
     [
         (None, 2, "--entry, which runs the file"),
         ("kernal", 2, "did you mean `kernel`"),
-        ("number", 2, "not of the type `int`"),
+        ("number", 2, "`number` is of the type `int`"),
+        ("double(**{'lanes': 64})", 2, "literal arguments"),
         ("double(1, 2)", 2, "cannot call"),
         ("double(open('x'))", 2, "literal arguments"),
         ("double(32)", 1, "k.py:16"),
@@ -179,7 +180,8 @@ def test_an_entry_that_gives_no_legal_kernel(file, entry, status, words):
         ("\n1 / 0", "k.py:2: ZeroDivisionError"),
         ("raise SystemExit(0)", "k.py:1: SystemExit"),
         ("def", "SyntaxError"),
-        (None, "FileNotFoundError"),
+        (None, "k.py: no such file"),
+        ("def kernel():\n    return 1 + ''", "k.py:2: TypeError"),
     ],
 )
 def test_a_python_file_that_fails(tmp_path, text, words):

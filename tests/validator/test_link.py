@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ptoas_check import UnreadableError, check_text, load_rules, merge
+from ptoas_check import UnreadableError, check_text, load_rules, lower, merge
 from tests.frontends.kernels import raised_by
 from tests.support import HAZARDOUS, ILLEGAL, LEGAL, run, write
 from tests.validator.ir.test_reader import GENERIC
@@ -132,3 +132,13 @@ def test_wrong_usage_leaves_the_inputs_alone(arguments, tmp_path, monkeypatch):
     write(tmp_path / "k.py", "")
     done = run("merge", *arguments)
     assert (done.status, arguments[0] in done.err, path.read_text()) == (2, True, LEGAL)
+
+
+def test_a_generic_function_keeps_the_attributes_of_its_arguments():
+    text = """"func.func"() <{sym_name = "f", function_type = (TYPE) -> (), arg_attrs = [{a.b}]}> ({
+    ^bb0(%x: TYPE):
+      "func.return"() : () -> ()
+    }) : () -> ()"""
+    for through in (merge, lower):
+        assert "attributes {arg_attrs = [{a.b}]}" in through(text.replace("TYPE", "i32"))
+    assert "arg_attrs" not in lower(text.replace("TYPE", "!pto.vmi.vreg<128xf32>"))

@@ -148,7 +148,7 @@ class _Printer:
         arguments = self._declarations(op.body.arguments) if op.regions else inputs
         returned = f" -> {results(signature.results)}" if signature.results else ""
         header = f"func.func {f'{visibility} ' if visibility else ''}{symbol(op.symbol or '')}"
-        inline = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
+        inline = ("sym_name", "sym_visibility", "function_type")
         header += f"({arguments}){returned}{_attributes(op, inline)}"
         return [f"{header} ", ""] if op.regions else [header]
 

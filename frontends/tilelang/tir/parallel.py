@@ -17,7 +17,7 @@ from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Value
 
-VERIFIER, VECTORISER = "tl.VerifyParallelToPTO", "tl.VectorizeParallelToPTO"
+VECTORISER = "tl.VectorizeParallelToPTO"
 
 
 def store_lines(region: ParallelRegion) -> list[Span]:
@@ -32,7 +32,12 @@ def store_lines(region: ParallelRegion) -> list[Span]:
 def explain_refusal(
     session: Session, regions: Iterable[ParallelRegion], message: str
 ) -> list[Diagnostic]:
-    """The faults of the ops that the loops would become, or else TileLang's own words."""
+    """The faults of the ops that the loops would become, or else TileLang's own words.
+
+    There are none if the message is about something else.
+    """
+    if "[VerifyParallelToPTO]" not in message:
+        return []
     loops = [(loop, region.lanes) for region in regions for loop in region.loops]
     named = re.search(r"loop var `(\w+)`", message)
     loops = [pair for pair in loops if named and pair[0].loop_var.name == named[1]] or loops

@@ -50,7 +50,11 @@ class Signature:
         for parameter, given in zip(self.parameters, arguments, strict=True):
             if isinstance(parameter, tirx.Buffer):
                 equations += _equations(parameter, given) if given is not None else ()
-            elif hasattr(given, "__index__"):
+            elif str(parameter.dtype) == "handle":  # a `T.ptr`, which has no shape to fit
+                continue
+            elif getattr(given, "shape", ()):
+                raise ValueError(f"`{parameter.name}` needs a number, not a tensor")
+            elif hasattr(given, "__index__") and "float" not in str(parameter.dtype):
                 sizes[identity(parameter)] = int(given)
         # Plain variables come first, since the other expressions may need them.
         for expression, actual, what in sorted(equations, key=lambda it: not _is_variable(it[0])):

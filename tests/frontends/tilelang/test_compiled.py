@@ -191,6 +191,7 @@ def test_a_kernel_is_for_a5_whatever_the_settings(tmp_path):
         ((1, 1, floats(2, 64)), "`Z` needs a tensor, not 1"),
         (([0] * 999, 1, floats(2, 64)), r"not \[0, 0, 0, 0, 0, 0, \.\.\.\]"),
         ((np.zeros((2, 64), np.uint8), 1, floats(2, 64)), "must hold float32, but it holds uint8"),
+        ((floats(2, 64), floats(2, 64), 1), "`factor` needs a number, not a tensor"),
         ((floats(2, 64), 1), "`kernel` takes 3 arguments, not 2"),
     ],
 )
@@ -236,6 +237,14 @@ def test_a_fault_is_reported_at_the_authors_line(tmp_path):
     (found,) = raised.value.diagnostics
     assert (found.code, found.line) == ("index-range", line_of(text, "vgather"))
     assert "picked = T.vmi.vgather" in str(raised.value)
+
+
+def test_a_loop_that_tilelang_cannot_vectorise_is_refused_at_its_line(tmp_path):
+    text = HEADER + ROWS.replace("z[i] * factor", "T.tanh(z[i])")
+    with pytest.raises(IllegalKernelError) as raised:
+        ptoas_check.lower(built(tmp_path, text))
+    (found,) = raised.value.diagnostics
+    assert (found.code, found.line) == ("frontend-refusal", line_of(text, "T.Parallel"))
 
 
 def test_an_illegal_kernel_is_refused_before_it_is_lowered(tmp_path):
