@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -43,6 +44,13 @@ def test_one_files_failure_does_not_stop_the_rest(text, tmp_path):
     status, files = traced(tmp_path, text, f"open({str(tmp_path / 'ran')!r}, 'w').close()")
     assert (status, [*map(faults, files)]) == (1, [marked(text), []])
     assert (tmp_path / "ran").exists()
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python has the `type` statement")
+def test_syntax_that_is_too_new_is_named(tmp_path):
+    _, (file,) = traced(tmp_path, "import tilelang\ntype Lanes = int")
+    (found,) = file["diagnostics"]
+    assert (found["line"], "needs Python 3.12" in found["message"]) == (2, True)
 
 
 def test_a_file_runs_as_a_script_and_its_output_is_dropped(tmp_path, capfd):
