@@ -142,3 +142,10 @@ def test_a_generic_function_keeps_the_attributes_of_its_arguments():
     for through in (merge, lower):
         assert "attributes {arg_attrs = [{a.b}]}" in through(text.replace("TYPE", "i32"))
     assert "arg_attrs" not in lower(text.replace("TYPE", "!pto.vmi.vreg<128xf32>"))
+
+
+@pytest.mark.parametrize("through", [merge, lower])
+def test_a_declaration_keeps_the_attributes_of_its_signature(through):
+    declaration = "func.func private @e(i64, i32 {llvm.signext}) -> (i32 {a.b = 1 : i32})\n"
+    kept = "{arg_attrs = [{}, {llvm.signext}], res_attrs = [{a.b = 1 : i32}]}"
+    assert f"@e(i64, i32) -> i32 attributes {kept}" in through(declaration + LEGAL)

@@ -40,10 +40,14 @@ def declarations(text: str, rules: Rules) -> list[Declaration]:
     return [_declaration(item, rules) for item in comma_separated(text)]
 
 
+def _declared_parts(text: str) -> re.Match[str]:
+    if found := _DECLARATION.fullmatch(text):
+        return found
+    raise TermError(f"`{text[:40]}` does not declare a value")
+
+
 def _declaration(text: str, rules: Rules) -> Declaration:
-    if not (found := _DECLARATION.fullmatch(text)):
-        raise TermError(f"`{text[:40]}` does not declare a value")
-    attributes = NO_ATTRIBUTES
+    found, attributes = _declared_parts(text), NO_ATTRIBUTES
     if found[2]:
         attributes = dictionary(map(terms.parse_entry, comma_separated(found[2][1:-1])))
     return Declaration(terms.type_in(found[1].strip(), rules), attributes)
@@ -116,6 +120,11 @@ def _function(syntax: Syntax, signature: str | None, rules: Rules) -> tuple[Type
     _set(syntax, sym_name=named[2].strip('"'), function_type=FunctionType(inputs, results))
     if named[1]:
         _set(syntax, sym_visibility=named[1])
+    # An argument that has a name keeps its own attributes.
+    for name, text in zip(("arg_attrs", "res_attrs"), lists, strict=True):
+        if "{" in text and not text.lstrip().startswith("%"):
+            each = (_declared_parts(item)[2] or "{}" for item in comma_separated(text))
+            _set(syntax, **{name: Verbatim(f"[{', '.join(each)}]")})
     return ()
 
 
