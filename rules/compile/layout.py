@@ -124,8 +124,10 @@ def _behaviour(
         "versions": context.versions(written, path),
         # Operands and attributes; an op that has no such name is taken to leave it out.
         "arguments": tuple(sorted(name for name in names if name.islower())),
-        **{key: expression(getattr(written, key), key) for key in ("when", "partial")},
-        "all_lanes_mask": expression(written.all_lanes_mask, "all_lanes_mask"),
+        **{
+            key: expression(getattr(written, key), key)
+            for key in ("when", "partial", "all_lanes_mask", "chained")
+        },
         "active": written.active
         and tuple(expression(text, "active") for _, text in written.active),
         "rewritten_by": {

@@ -81,7 +81,12 @@ class Behaviour(Versioned):
     never_reads: list[str] = Field([], description="Masks that get a layout, and are not applied.")
     ties_masks: bool = Field(False, description="Its masks share one granularity and one layout.")
     all_lanes_mask: Expression = Field(
-        "False", description="When its code needs a mask with every lane on."
+        "False",
+        description="When its code needs a mask with every lane on. `L` is the layout that its "
+        "first register has been given.",
+    )
+    chained: Expression = Field(
+        "False", description="When each register of the mask made counts on from the one before."
     )
     lanes: Literal["made", "kept", "selected", "read", "spread", "interleaved", "deinterleaved"] = (
         Field("made", description="What it does with the lanes of its registers.")
@@ -105,6 +110,7 @@ class Scopes(Entry):
     """Registers live only inside a vector scope, which is written out or inferred."""
 
     explicit: list[str] = Field([], description="The ops that are one.")
+    isolated: list[str] = Field([], description="Those of them that see no value from outside.")
     outside: list[str] = Field([], description="Ops that no vector scope may hold.")
     boundaries: list[str] = Field(
         [],

@@ -105,20 +105,19 @@ class Kernel:
         self._close("scf.yield", otherwise)
         return results[0]
 
-    def function(self, body, like, attributes=""):
-        """A private function of one register. Returns what calls it."""
+    def function(self, body, like, attributes="", visibility="private"):
+        """A function of one register. Returns what calls it."""
         first, name = len(self._lines), f"@helper{len(self._functions)}"
         (argument,) = self._like([like], "x")
         self._close("return", result := body(argument))
-        head = f"func.func private {name}({argument.text}: {like.type}) -> {result.type}"
+        head = f"func.func {visibility} {name}({argument.text}: {like.type}) -> {result.type}"
         self._functions += [f"{head} {attributes} {{", *self._lines[first:]]
         self._lines[first:] = [""] * (len(self._lines) - first)
 
-        def call(value):
+        def call(value, attributes=""):
             (made,) = self._like([result], "r")
-            self.line(
-                f"{made.text} = func.call {name}({value.text}) : ({like.type}) -> {made.type}"
-            )
+            types = f"({like.type}) -> {made.type}"
+            self.line(f"{made.text} = func.call {name}({value.text}) {attributes} : {types}")
             return made
 
         return call

@@ -1,16 +1,18 @@
 """The faults that lie between ops: of layouts, of masks and of vector scopes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ptoas_check.validator.context import Context
-from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.needs import needs_of
-from ptoas_check.validator.layout.shapes import Shapes, shapes_for
+from ptoas_check.validator.layout.shapes import Shapes, is_register, shapes_for
 
 
 def analyse(context: Context) -> Iterable[Diagnostic]:
     versions = _asked(context) or _stand_in(context)
+    if versions and context.settings.stage == "lowering":
+        context.unchecked.extend(_fragments(context))
     needed = {each: needs for each in versions if any(needs := needs_of(context, each))}
     if not needed:
         return ()
@@ -32,6 +34,16 @@ def live_ops(context: Context) -> set[Operation]:
         shape = tables[0].of(op, outcome) if tables and outcome else None
         used.update(v for at, v in enumerate(op.operands) if not shape or at != shape.dropped)
     return live
+
+
+def _fragments(context: Context) -> Iterator[Unchecked]:
+    """The compiler refuses these as they stand, but they are fine once private and inlined."""
+    for root in context.roots:
+        if root.name == "func.func" and not root.callers:
+            for end in filter(None, (block.terminator for block in root.blocks)):
+                if any(value.producer and is_register(value) for value in end.operands):
+                    reason = "it returns a register, which lowers only where it is inlined"
+                    yield Unchecked(end.span, reason)
 
 
 def _asked(context: Context) -> list[Shapes]:

@@ -7,10 +7,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.layout.graph import Frame, Kind, Node, Register
-from ptoas_check.validator.layout.plans import WEAK
+from ptoas_check.validator.layout.plans import WEAK, Plan
 from ptoas_check.validator.layout.shapes import POINTERS, Shapes, is_register
 from ptoas_check.validator.verify.outcome import Outcome
 
+_CAST = "builtin.unrealized_conversion_cast"
 _BRANCHES = ("scf.if", "scf.index_switch")
 #: Calls are inlined until the function has this many ops more, or they nest this deep.
 _MOST_INLINED, _DEEPEST_CALL = 100_000, 32
@@ -25,6 +26,8 @@ class Builder:
         self._conditions: dict[Hashable, bool] = {}
         self._calls: list[Operation] = []
         self._inlined = 0
+        #: The function's arguments, if no caller's values take their place.
+        self._inputs: Sequence[Value] = ()
         #: Whether each mask surely has every lane on.
         self._all_active: dict[Register, bool | None] = {}
 
@@ -34,6 +37,7 @@ class Builder:
             for register in self._registers.values():
                 register.is_open = True
             return body
+        self._inputs = function.body.arguments if callers_known else ()
         for argument in self._defined(function.body.arguments):
             argument.is_open = not callers_known
         return self.block(function.body.operations, exit="exit" if callers_known else "opaque")
@@ -50,7 +54,7 @@ class Builder:
             elif op.name in ("scf.yield", "scf.condition", "func.return"):
                 if exit and (operands := self._used(op.operands)):
                     body.append(self._node(exit, op, operands, []))
-            elif op.name == "func.call" and self._can_inline(op.callee):
+            elif op.name == "func.call" and self._can_inline(op):
                 self._inline(op, body)
             elif not any(map(is_register, (*op.operands, *op.results))):
                 if (not op.results or op.is_opaque or op.callee) and op.name != VERBATIM:
@@ -85,7 +89,7 @@ class Builder:
             result = self._registers[value] = Register(value, is_mask, lanes, bits, layout)
             results.append(result)
         if outcome.all_active is not False and WEAK in plan.rewritten_by and results[0].is_mask:
-            self._all_active[results[0]] = outcome.all_active
+            self._all_active[results[0]] = outcome.all_active or self._counts_all(op, plan)
         seed = None
         if plan.ties_masks and plan.bits and operands[-1].is_mask:
             seed = operands.pop()
@@ -103,14 +107,25 @@ class Builder:
         if seed and not self._all_active.get(seed):
             body.append(self._mask_and(node, seed))
 
+    def _counts_all(self, op: Operation, plan: Plan) -> bool | None:
+        """Whether the count of a mask is a constant that covers it, once calls are inlined."""
+        scalars, planner = self._frame.scalars, self._shapes.planner
+        count = scalars.affine(op.operands[0])
+        if not count.terms:
+            active = planner.active_lanes(plan, op.roles[0], count.offset)
+            return None if active is None else active.bit_count() == plan.bindings["N"]
+        varies = (each in self._inputs or scalars.is_runtime(each) for each, _ in count.terms)
+        return False if any(varies) else None
+
     def _mask_and(self, comparison: Node, seed: Register) -> Node:
         (raw,) = comparison.results
         result = self._registers[raw.value] = raw.copy(raw.layout)
         plan = self._shapes.planner.inserted("mask_and", raw.lanes, 0)
-        node = Node("op" if plan else "opaque", comparison.op, plan, [raw, seed], [result])
-        node.identity = "mask_and"
         # The seed may be all on after all, and then the compiler leaves it out.
-        raw.is_open = plan is None or self._all_active.get(seed, False) is None
+        if self._all_active.get(seed, False) is None:
+            plan = None
+        node = Node("op" if plan else "opaque", comparison.op, plan, [raw, seed], [result])
+        node.identity, raw.is_open = "mask_and", plan is None
         return node
 
     def _condition(self, value: Value) -> Hashable:
@@ -141,6 +156,7 @@ class Builder:
         elif blocks and not any(map(is_register, (*op.results, *op.body.arguments))):
             body.append(node := Node("region", op, None, [], []))
             node.bodies = [self.block(op.body.operations)]
+            node.writes = op.name in self._shapes.boundaries  # so it stays even if it is empty
         else:
             body.append(self._opaque(op))
 
@@ -199,8 +215,8 @@ class Builder:
         if block.terminator:
             self._alias(op.results, block.terminator.operands)
 
-    def _can_inline(self, callee: Operation | None) -> bool:
-        if callee is None or not is_inlined(callee) or callee in self._calls:
+    def _can_inline(self, call: Operation) -> bool:
+        if (callee := call.callee) is None or not is_inlined(callee, call) or callee in self._calls:
             return False
         return self._inlined < _MOST_INLINED and len(self._calls) < _DEEPEST_CALL
 
@@ -271,6 +287,22 @@ class Builder:
         return register
 
 
-def is_inlined(function: Operation) -> bool:
-    kept = {"no_inline", "noinline", "pto.simt_entry"}
-    return len(function.blocks) == 1 and kept.isdisjoint(function.attributes)
+def is_inlined(function: Operation, *calls: Operation) -> bool:
+    """Whether the compiler inlines it, at each of `calls`."""
+    if len(function.blocks) != 1 or "pto.simt_entry" in function.attributes:
+        return False
+    is_marked = any("no_inline" in op.attributes for op in (function, *calls))
+    return not is_marked and scalar_cast_in(function) is None
+
+
+def scalar_cast_in(function: Operation) -> Operation | None:
+    """A cast that remains in it. MLIR cannot inline one, and each `si32` scalar is made by one."""
+    used: set[Value] = set()
+    for op in reversed(function.walk()):
+        if op.results and used.isdisjoint(op.results):
+            continue
+        if op.name != _CAST:
+            used.update(op.operands)
+        elif not any(value.producer and value.producer.name == _CAST for value in op.operands):
+            return op
+    return None

@@ -5,7 +5,7 @@ They matter to layouts: equal ops become one value, which then has one layout fo
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.layout.graph import Node, Use, post_order
@@ -20,7 +20,7 @@ def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
         _erase_unused(body)
         nodes = post_order(body)
     _reorder_uses(nodes)
-    if _merge_equal(body, {}):
+    if _merge_equal(body, {}, planner.rules.flow["scopes"]["isolated"]):
         _erase_unused(body)
         nodes = post_order(body)
     if [node for node in nodes if node.plan and node.plan.combines and _combine(node, planner)]:
@@ -113,14 +113,14 @@ def _fold_tie(tie: Node) -> bool:
     return True
 
 
-def _merge_equal(body: list[Node], known: dict[Hashable, Node]) -> bool:
+def _merge_equal(body: list[Node], known: dict[Hashable, Node], isolated: Container[str]) -> bool:
     """A load is merged only within its block, and only until something may write to memory."""
     outer = len(known)
     loads: dict[Hashable, Node] = {}
     changed = False
     for node in body:
         for inner in node.bodies:
-            changed |= _merge_equal(inner, known)
+            changed |= _merge_equal(inner, {} if node.op.name in isolated else known, isolated)
         if node.identity is not None:
             key = (node.identity, *[use.register for use in node.operands])
             table = loads if node.reads else known

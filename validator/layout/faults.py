@@ -13,8 +13,9 @@ from ptoas_check.validator.layout.graph import Fault, Node, post_order
 from ptoas_check.validator.layout.lanes import dropped_masks
 from ptoas_check.validator.layout.needs import Needs
 from ptoas_check.validator.layout.passes import layout_faults
-from ptoas_check.validator.layout.scopes import Scopes, misplaced_syncs
+from ptoas_check.validator.layout.scopes import Scopes, misplaced_syncs, returned_registers
 from ptoas_check.validator.layout.shapes import Shapes, shapes_for
+from ptoas_check.validator.layout.shared_masks import shared_mask_faults
 from ptoas_check.validator.layout.wording import Wording
 
 
@@ -23,8 +24,8 @@ def diagnostics(context: Context, needed: Mapping[Shapes, Needs]) -> Iterator[Di
     found: dict[tuple[str, Operation], tuple[Fault, Shapes, set[str]]] = {}
     escapes: dict[Operation, None] = {}
     for shapes, needs in needed.items():
-        for body in _graphs(context, shapes):
-            for fault in _faults(body, needs, shapes, escapes):
+        for body, is_helper in _graphs(context, shapes):
+            for fault in _faults(body, is_helper, needs, shapes, escapes):
                 _, _, versions = found.setdefault((fault.rule, fault.op), (fault, shapes, set()))
                 versions.update(shapes.planner.equal_versions)
     for fault, shapes, versions in found.values():
@@ -50,19 +51,24 @@ def _unknown_in(fault: Fault, shapes: Shapes, context: Context) -> list[str]:
     return [each for each in context.rules.flow["unknown_in"] if each not in mended]
 
 
-def _graphs(context: Context, shapes: Shapes) -> Iterator[list[Node]]:
-    """One for each function that the compiler keeps, and one for the ops outside functions."""
+def _graphs(context: Context, shapes: Shapes) -> Iterator[tuple[list[Node], bool]]:
+    """One for each function that the compiler keeps, and one for the ops outside functions.
+
+    Each comes with whether it is also inlined into another.
+    """
     loose = []
     for root in context.roots:
         if root.name != "func.func":
             loose.append(root)
         elif root.regions:
             is_private = root.attributes.get("sym_visibility") == "private"
-            if not (is_private and is_inlined(root) and _has_other_caller(root)):
+            is_helper = _has_other_caller(root) and is_inlined(root, *root.callers)
+            if not (is_private and is_helper):
                 builder = Builder(context.outcomes, context.scalars, shapes)
-                yield builder.function(root, callers_known=not (is_private or root.callers))
+                is_alone = is_helper or not (is_private or root.callers)
+                yield builder.function(root, callers_known=is_alone), is_helper
     if loose:
-        yield Builder(context.outcomes, context.scalars, shapes).block(loose)
+        yield Builder(context.outcomes, context.scalars, shapes).block(loose), False
 
 
 def _has_other_caller(function: Operation) -> bool:
@@ -70,7 +76,7 @@ def _has_other_caller(function: Operation) -> bool:
 
 
 def _faults(
-    body: list[Node], needs: Needs, shapes: Shapes, escapes: dict[Operation, None]
+    body: list[Node], is_helper: bool, needs: Needs, shapes: Shapes, escapes: dict[Operation, None]
 ) -> Iterator[Fault]:
     planner = shapes.planner
     if needs.lanes:
@@ -78,14 +84,19 @@ def _faults(
     if not (needs.scopes or needs.layouts):
         return
     nodes = canonicalize(body, planner)
-    if needs.scopes:
+    scopes = Scopes(body, shapes) if needs.scopes else None
+    if scopes:
         yield from misplaced_syncs(nodes, planner.rules)
-        yield from Scopes(body, shapes).faults()
-    if needs.layouts:
+        yield from scopes.faults
+        yield from returned_registers(body) if is_helper else ()
+    shares_masks = scopes and scopes.may_share_masks
+    if needs.layouts or shares_masks:
         escapes.update(
             {each.op: None for each in nodes if each.kind == "opaque" and _is_virtual(each)}
         )
         yield from layout_faults(nodes, planner)
+    if scopes and shares_masks:
+        yield from shared_mask_faults(scopes.sites, planner)
 
 
 def _is_virtual(node: Node) -> bool:
@@ -116,4 +127,4 @@ def scope_crossings(ops: Sequence[Operation], rules: Rules) -> Iterator[tuple[Op
         for function in (op for op in walk(ops) if op.name == "func.func" and op.regions):
             body = Builder({}, Scalars(rules), shapes).function(function, callers_known=True)
             canonicalize(body, shapes.planner)
-            yield from ((each.op, each.register.value) for each in Scopes(body, shapes).faults())
+            yield from ((each.op, each.register.value) for each in Scopes(body, shapes).faults)

@@ -64,6 +64,8 @@ def cast_masks(nodes: list[Node], planner: Planner) -> list[Node]:
             for use in node.operands:
                 if use.register.is_mask and use.register.bits != node.plan.bits:
                     result += _cast(use, node.plan.bits, planner)
+        elif node.makes_counted_mask and not node.results[0].is_open:
+            node.results[0].bits = node.results[0].bits or planner.default_bits
         result.append(node)
     return result
 
@@ -72,9 +74,6 @@ def _cast(use: Use, bits: int, planner: Planner) -> list[Node]:
     mask, cast = use.register, use.register.copy(use.register.layout)
     cast.bits = bits
     if mask.producer and mask.producer.is_rewritten_by(WEAK):
-        if len(mask.uses) == 1 and not mask.bits:
-            mask.bits = bits
-            return []
         node = mask.producer.clone([], cast)
     elif plan := mask.bits and planner.inserted("mask_cast", mask.lanes, mask.bits, bits):
         node = Node("op", use.node.op, plan, [mask], [cast])
@@ -86,7 +85,7 @@ def _cast(use: Use, bits: int, planner: Planner) -> list[Node]:
 
 
 def split_weak_producers(nodes: list[Node], planner: Planner) -> list[Node]:
-    """Gives each user its own copy of an op that can be made in any layout."""
+    """Gives each user but the newest its own copy of an op that can be made in any layout."""
     result = []
     for node in nodes:
         result.append(node)
@@ -102,7 +101,9 @@ def split_weak_producers(nodes: list[Node], planner: Planner) -> list[Node]:
             # All that enters a loop has one user, and so has all that a block yields.
             tied = use.node.kind == "tie" and (use.node.op, use.node.operands.index(use))
             users.setdefault(tied or use.node, []).append(use)
-        for uses in users.values():
+        *others, newest = users.values()
+        made.is_open = newest[0].node.kind == "opaque"
+        for uses in others:
             copy = made.copy(made.layout)
             copy.is_open = uses[0].node.kind == "opaque"
             result.append(node.clone([use.register for use in node.operands], copy))

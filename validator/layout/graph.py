@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.layout.plans import Limit, Plan
+from ptoas_check.validator.layout.plans import WEAK, Limit, Plan
 
 #: `op` has a plan, or is an op of the target. `tie` makes its operands and results one value, as
 #: a loop does. Of `opaque` nothing is known. `effect` has no registers, nor has `scalar`, which
@@ -137,6 +137,10 @@ class Node:
     def is_rewritten_by(self, name: str) -> bool:
         return self.plan is not None and name in self.plan.rewritten_by
 
+    @property
+    def makes_counted_mask(self) -> bool:
+        return self.is_rewritten_by(WEAK) and self.results[0].is_mask
+
 
 class Fault(NamedTuple):
     """`op` breaks `rule`, because of `register`."""
@@ -150,6 +154,8 @@ class Fault(NamedTuple):
     #: The op that brought the fault about, or where it shows.
     other: Operation | None = None
     limit: Limit | None = None
+    #: A later op that the compiler gives the same mask.
+    sharer: Operation | None = None
 
 
 def post_order(body: Sequence[Node]) -> list[Node]:

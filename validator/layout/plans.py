@@ -1,6 +1,6 @@
 """Reads off the `flow` table how one op, with its own types and attributes, treats layouts."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -60,7 +60,7 @@ class Plan:
         self.mended: list[tuple[str | None, Sequence[str]]] = []
         self.fallback: Layout | None = None
         self.rewritten_by: frozenset[str] = frozenset()
-        self.partial = self.all_lanes_mask = False
+        self.partial = self.chained = False
         #: For a mask that is a constant, a bit for each lane that is on.
         self.active: int | None = None
         #: The width of the op's own lanes, or 0 if it has only masks.
@@ -163,6 +163,11 @@ class Planner:
             self._plans[key] = self.of_behaviour(plan.name, bindings)
         return settled.active if (settled := self._plans[key]) else None
 
+    def needs_all_lanes(self, plan: Plan, layout: Layout | None) -> bool:
+        """Whether the op's code has a mask with every lane on, if its first register is in `L`."""
+        tree = self._table["behaviours"][plan.name]["all_lanes_mask"]
+        return self._evaluate(tree, {**plan.bindings, "L": layout}) is True
+
     def combined(self, producer: Plan, user: Plan) -> Plan | None:
         if (key := (producer, user)) not in self._plans:
             own = {name: value for name, value in user.bindings.items() if value is not ABSENT}
@@ -221,6 +226,15 @@ class Planner:
         part_bits = -(-lanes // parts) * layout.lane_stride * bits
         return parts * -(-part_bits // int(self.rules.constants["REGISTER_BITS"]))
 
+    def placement(self, layout: Layout, lanes: int, bits: int) -> Iterator[tuple[int, list[int]]]:
+        """The lanes of each physical register, and its place among those of its part."""
+        constants, parts = self.rules.constants, layout.factor or 1
+        size = layout.slots or constants["REGISTER_BITS"] // (bits * layout.lane_stride)
+        block = constants["BLOCK_BITS"] // bits if layout.kind == "block_deinterleaved" else 1
+        for part in range(parts):
+            own = [lane for lane in range(lanes) if lane // block % parts == part]
+            yield from enumerate(own[first : first + size] for first in range(0, len(own), size))
+
     def _cast_rows(self, bits: int, bindings: Bindings) -> list[tuple[str, str]]:
         # An op with no `U` gives the widest lanes.
         result = self.bits(bindings["U"]) if "U" in bindings else self.default_bits
@@ -238,7 +252,7 @@ class Planner:
             (rule, versions) for versions, when, rule in behaviour["mended"] if is_true(when)
         ]
         plan.partial = is_true(behaviour["partial"])
-        plan.all_lanes_mask = is_true(behaviour["all_lanes_mask"])
+        plan.chained = is_true(behaviour["chained"])
         if behaviour["active"]:
             first, size = (self._evaluate(tree, plan.bindings) for tree in behaviour["active"])
             if isinstance(first, int) and isinstance(size, int) and size > 0:

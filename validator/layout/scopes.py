@@ -10,8 +10,7 @@ from typing import NamedTuple
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.build import is_inlined
-from ptoas_check.validator.layout.graph import Fault, Node, Register, post_order
-from ptoas_check.validator.layout.plans import WEAK
+from ptoas_check.validator.layout.graph import Fault, Node, Register, Use, post_order
 from ptoas_check.validator.layout.shapes import Shapes
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
@@ -26,110 +25,99 @@ def is_erased(op: Operation, rules: Rules) -> bool:
     return bool(pipes) and (not named or named[0] in pipes)
 
 
-class _Run:
+class Run:
     """Ops that share one vector scope."""
 
-    def __init__(self, block: object) -> None:
-        self.block = block
+    def __init__(self, enclosing: tuple[int, ...]) -> None:
+        #: The identities of the blocks that it stands in, the innermost last.
+        self.enclosing, self.block = enclosing, enclosing[-1]
         #: The op that ends it.
         self.end: Operation | None = None
 
 
-class _AllLanes(NamedTuple):
-    """The first op that needs the mask with every lane on; later ops share that mask."""
+class Site(NamedTuple):
+    """An op in its scope."""
 
     node: Node
-    run: _Run
+    run: Run
+    #: It stands in the block itself, so what it makes is seen by all that follows there.
+    is_outermost: bool
+    #: Each use of a mask that is made from a count, with that mask and the op that makes it.
+    counted_masks: list[tuple[Use, Register, Node]]
 
 
 class Scopes:
+    """Finds the values that cross. Masks that are made from counts are left to `shared_masks`."""
+
     def __init__(self, body: list[Node], shapes: Shapes) -> None:
-        self._body, self._rules = body, shapes.planner.rules
-        self._default_bits = shapes.planner.default_bits
-        self._register_bits = self._rules.constants["REGISTER_BITS"]
-        #: The widths of the lanes that each register is used with, in the block that makes it.
-        self._widths: dict[Register, set[int]] = {}
+        self._rules = shapes.planner.rules
         self._table, self._names = self._rules.flow["scopes"], shapes.boundaries
-        self._runs: dict[Register, _Run] = {}
+        self._runs: dict[Register, Run] = {}
         #: The registers that the compiler can compute again, since no memory goes into them.
         self._pure: set[Register] = set()
         self._boundaries: dict[Node, Operation | None] = {}
+        self.sites: list[Site] = []
+        self.faults: list[Fault] = []
+        self._block(body, ())
 
-    def faults(self) -> Iterator[Fault]:
-        return self._block(self._body, {})
+    @property
+    def may_share_masks(self) -> bool:
+        """Whether any scope follows one that is inferred."""
+        first = next((site for site in self.sites if site.is_outermost), None)
+        return first is not None and first.run is not self.sites[-1].run
 
-    def _block(self, body: list[Node], all_lanes: dict[int, _AllLanes]) -> Iterator[Fault]:
-        """A block in which scopes are inferred. `all_lanes` is of the blocks around it."""
-        run, all_lanes = _Run(body), {**all_lanes}
+    def _block(self, body: list[Node], enclosing: tuple[int, ...]) -> None:
+        """A block in which scopes are inferred."""
+        run = Run(enclosing := (*enclosing, id(body)))
         for node in body:
             if (boundary := self._boundary(node)) is None:
-                yield from self._inside(node, run, all_lanes, is_outermost=True)
+                self._inside(node, run, is_outermost=True)
                 continue
             run.end = boundary
             for inner in node.bodies:
                 if node.op.name in self._table["explicit"]:
-                    scope = _Run(inner)
+                    seen = () if node.op.name in self._table["isolated"] else enclosing
+                    scope = Run((*seen, id(inner)))
                     for each in inner:
-                        yield from self._inside(each, scope, all_lanes, is_outermost=False)
+                        self._inside(each, scope, is_outermost=False)
                 else:
-                    yield from self._block(inner, all_lanes)
-            for user in (node, *node.ties):
-                for use in user.operands:
-                    if use.register in self._runs:
-                        yield Fault(CROSSING, node.op, use.register, other=boundary)
-            run = _Run(body)
+                    self._block(inner, enclosing)
+            passed = [use.register for user in (node, *node.ties) for use in user.operands]
+            crossing = [register for register in passed if register in self._runs]
+            if not crossing and node.op.callee and node.op.callee.blocks:
+                crossing = node.results
+            self.faults += (Fault(CROSSING, node.op, each, other=boundary) for each in crossing)
+            run = Run(enclosing)
 
-    def _inside(
-        self, node: Node, run: _Run, all_lanes: dict[int, _AllLanes], is_outermost: bool
-    ) -> Iterator[Fault]:
-        for inner in node.bodies:
+    def _inside(self, node: Node, run: Run, is_outermost: bool) -> None:
+        for inner in (*node.bodies, node.ties) if node.bodies else ():
             for each in inner:
-                yield from self._inside(each, run, all_lanes, is_outermost=False)
-        for tie in node.ties:
-            yield from self._inside(tie, run, all_lanes, is_outermost=False)
-        if node.kind in ("opaque", "exit"):
+                self._inside(each, run, is_outermost=False)
+        if node.kind in ("opaque", "exit") or not (node.operands or node.results):
             return
-        operands = [use.register for use in node.operands]
-        for register in operands:
-            made = self._runs.get(register, run)
-            bits = node.plan.bits if node.plan else 0
-            if made.block is run.block and register.is_mask:
-                self._widths.setdefault(register, set()).add(bits)
-            if made is run or (made.block is run.block and register in self._pure):
+        counted, is_pure = [], node.kind != "tie" and not node.reads
+        for use in node.operands:
+            register, maker = use.register, use.register.producer
+            # What is in no run comes from elsewhere, and may be pure.
+            made = self._runs.get(register)
+            if made is None or (register.is_mask and node.plan and node.plan.never_reads):
                 continue
-            if not self._is_made_anew(register, bits):
-                yield Fault(CROSSING, node.op, register, other=made.end)
-        if (plan := node.plan) and plan.all_lanes_mask:
-            first = all_lanes.get(plan.bits)
-            if first is None and is_outermost:
-                all_lanes[plan.bits] = _AllLanes(node, run)
-            elif first and first.run.block is not run.block:
-                yield Fault(CROSSING, first.node.op, ALL_LANES, other=first.run.end)
+            is_pure = is_pure and register in self._pure
+            if maker and maker.makes_counted_mask:
+                counted.append((use, register, maker))
+            elif made is not run and not (made.block == run.block and register in self._pure):
+                self.faults.append(Fault(CROSSING, node.op, register, other=made.end))
+        self.sites.append(Site(node, run, is_outermost, counted))
         self._runs.update(dict.fromkeys(node.results, run))
-        # What is not in a run comes from elsewhere, and may be pure.
-        from_pure = all(each in self._pure or each not in self._runs for each in operands)
-        if from_pure and node.kind != "tie" and not node.reads:
+        if is_pure:
             self._pure.update(node.results)
-
-    def _is_made_anew(self, register: Register, bits: int) -> bool:
-        """Whether a user of lanes that wide may get a copy of a mask, and keep it to itself.
-
-        The copy is merged again with an equal one that was made outside.
-        """
-        if not (register.is_mask and register.producer and register.producer.is_rewritten_by(WEAK)):
-            return False
-        outside = self._widths.get(register, ())
-        is_one_register = register.lanes * bits == self._register_bits
-        if bits in outside and is_one_register:
-            return False
-        return bool(outside) or bits not in (0, self._default_bits)
 
     def _boundary(self, node: Node) -> Operation | None:
         """The op that ends a run: the node's own, or the first that it holds."""
         op = node.op
         if op.name in self._names:
             return None if is_erased(op, self._rules) else op
-        if op.callee and not is_inlined(op.callee):
+        if op.callee and not is_inlined(op.callee, op):
             return op
         if not node.bodies or node.kind == "opaque":
             return None
@@ -137,6 +125,14 @@ class Scopes:
             inner = (self._boundary(each) for body in node.bodies for each in body)
             self._boundaries[node] = next(filter(None, inner), None)
         return self._boundaries[node]
+
+
+def returned_registers(function: list[Node]) -> Iterator[Fault]:
+    """No scope has results, so a function can give back only the registers that it was given."""
+    for node in function[-1:]:
+        for use in node.operands if node.op.name == "func.return" else ():
+            if (maker := use.register.producer) and maker.kind != "opaque":
+                yield Fault(CROSSING, node.op, use.register, other=node.op)
 
 
 def misplaced_syncs(nodes: list[Node], rules: Rules) -> Iterator[Fault]:

@@ -8,10 +8,12 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.layout.build import scalar_cast_in
 from ptoas_check.validator.layout.graph import Fault, Register
 from ptoas_check.validator.layout.plans import WEAK, Planner
 from ptoas_check.validator.layout.scopes import ALL_LANES, CROSSING, MISPLACED
 
+_RETURN = "func.return"
 #: Each language has its own word for these.
 _CONSTRUCTS = {
     "scf.for": "the loop",
@@ -21,7 +23,12 @@ _CONSTRUCTS = {
     "pto.vecscope": "a vector scope",
     "func.call": "a call that is not inlined",
     "tl.copy": "a copy",
+    _RETURN: "the end of a public function",
 }
+_MAKE_AGAIN = (
+    "make it again inside the scope that uses it; equal masks are merged, so earlier uses need a "
+    "`vecscope` of their own"
+)
 _LABELS = {
     "dropped-mask": "the inactive lanes are read here",
     CROSSING: "the vector scope ends here",
@@ -82,22 +89,28 @@ class Wording:
             other = f"{'the need' if fault.needs else 'that layout'} follows from this op"
         if fault.other:
             labels.setdefault(fault.other, other)
+        if fault.sharer:
+            labels.setdefault(fault.sharer, "the compiler uses it again here")
         return labels
 
     def _detail(self, fault: Fault) -> str | None:
-        if fault.rule == CROSSING and fault.register is ALL_LANES:
-            return "the compiler makes that mask here, and reuses it in the nested block"
+        if fault.sharer:
+            return "the compiler makes one mask for this op and a later one"
         return None
 
     def _help(self, fault: Fault) -> str | None:
         """In place of the rule's own, which is for a whole register that has been loaded."""
         register = fault.register
         if fault.rule == CROSSING:
-            if register is ALL_LANES:
+            if fault.sharer:
                 return "put the vector ops of this block in a `vecscope` of their own"
+            if fault.op.callee and scalar_cast_in(fault.op.callee):
+                return "pass its signed and unsigned scalars as arguments, so that it is inlined"
             if fault.op.callee:
                 return "let the compiler inline the function, or pass it a pointer to the data"
-            return "make it again inside the scope that uses it" if register.is_mask else None
+            if fault.op.name == _RETURN:
+                return "make the function private (in PTODSL, a plain function without `@pto.func`)"
+            return _MAKE_AGAIN if register.is_mask else None
         if fault.limit and (fault.limit.help or fault.limit.is_hazard):
             return fault.limit.help
         layouts = [each for each in (fault.has, fault.needs) if isinstance(each, Layout)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.validator.kernels import Kernel
+from tests.validator.kernels import Kernel, Name
 
 CONFLICT = [("layout-conflict", "vcmax")]
 
@@ -90,6 +90,69 @@ def test_no_register_can_be_passed_to_a_function_that_is_not_inlined():
     k.store(k.function(lambda it: k.op("vexp", it), value, "attributes {no_inline}")(value))
     assert k.faults() == [("scope-crossing", "call")]
     assert [k.op_at(each.span) for each in k.report().unchecked] == ["call"]
+
+
+@pytest.mark.parametrize(
+    ("on_function", "on_call", "faults"),
+    [("attributes {noinline}", "", []), ("", "{no_inline}", [("scope-crossing", "call")])],
+)
+def test_only_no_inline_keeps_a_call(on_function, on_call, faults):
+    k = Kernel()
+    value = k.load(64, "f32")
+    k.store(k.function(lambda it: k.op("vexp", it), value, on_function)(value, on_call))
+    assert k.faults() == faults
+
+
+def test_no_register_comes_back_from_a_function_that_is_not_inlined():
+    k = Kernel()
+    value = k.argument("!pto.vmi.vreg<64xf32>", 64, "f32")
+    k.store(k.function(lambda it: k.op("vexp", it), value, "attributes {no_inline}")(value))
+    assert k.faults() == [("scope-crossing", "call")]
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_a_function_that_makes_a_signed_scalar_is_not_inlined(is_used):
+    k = Kernel()
+
+    def body(argument):
+        k.line(f"%one = builtin.unrealized_conversion_cast {k.number(1, 'i32').text} : i32 to si32")
+        ones = k.op("vbrc", Name("%one", "si32"), gives=[(64, "si32")])
+        return k.op("vadd", argument, ones if is_used else argument)
+
+    value = k.load(64, "si32")
+    k.store(k.function(body, value)(value))
+    assert k.faults() == [("scope-crossing", "call")] * is_used
+    assert all("scalars as arguments" in found.help for found in k.found())
+
+
+@pytest.mark.parametrize("is_made", [True, False])
+def test_a_public_function_returns_no_register_of_its_own(is_made):
+    k = Kernel()
+    value = k.load(64, "f32")
+    helper = k.function(lambda it: k.op("vexp", it) if is_made else it, value, visibility="public")
+    k.store(helper(value))
+    lines = k.text().split("\n")
+    found = [(each.code, lines[each.span.line - 1].split()[0]) for each in k.found()]
+    assert found == [("scope-crossing", "return")] * is_made
+
+
+@pytest.mark.parametrize(("stage", "unchecked"), [("lowering", 1), ("verifier", 0)])
+def test_a_fragment_that_returns_a_register_is_unchecked(stage, unchecked):
+    k = Kernel()
+    k.function(lambda it: k.op("vexp", it), k.load(64, "f32"), visibility="public")
+    report = k.report(stage=stage)
+    assert (report.diagnostics, len(report.unchecked)) == ((), unchecked)
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_seed_whose_count_may_fold_is_unchecked(is_known):
+    k = Kernel()
+    k.line('%n = "other.count"() : () -> index')
+    count = k.arith("addi", Name("%n", "index"), k.number(None) if is_known else 1)
+    value = k.convert(k.load(64, "f32"), "f16", saturate="SAT")
+    k.store(value, k.compare(value, k.mask(64, count)))
+    assert k.faults() == [("layout-lowering", "vcmp")] * is_known
+    assert [k.op_at(each.span) for each in k.report().unchecked] == ["vcmp"] * (not is_known)
 
 
 def test_a_register_that_escapes_is_unchecked():

@@ -249,3 +249,12 @@ def kernel():
 """
     report = check_text(source, path="kernel.py", settings=Settings(ptoas="0.60"))
     assert (report.diagnostics, report.unchecked) == ((), ())
+
+
+@pytest.mark.parametrize(("element", "faults"), [("ui8", ["layout-conflict"]), ("ui16", [])])
+def test_a_computed_mask_spreads_over_two_lanes_but_not_four(element, faults):
+    k = Kernel()
+    mask = k.compare(k.load(64, element), k.mask(64, 64))
+    loaded = k.load(64, "f32", dist_mode="brc")
+    k.store(k.op("vsel", mask, loaded, k.load(64, "f32")))
+    assert [code for code, _ in k.faults()] == faults

@@ -155,3 +155,73 @@ def test_a_mask_is_made_anew_for_narrow_lanes(outside, faults):
 
     k.loop(body)
     assert k.faults() == faults
+
+
+def test_an_empty_scope_still_ends_the_one_before_it():
+    k = Kernel()
+    value = k.load(64, "f32")
+    k.line("pto.vecscope {\n}")
+    k.store(value)
+    assert k.faults() == CROSSING
+
+
+def test_an_isolated_scope_shares_no_mask():
+    k = Kernel()
+    to, start = k.store(k.load(64, "f32")), k.number(0)
+    k.line(f"pto.strict_vecscope({to.text}, {start.text}) {{\n^bb0(%p: {to.type}, %i: index):")
+    inner, at = to._replace(text="%p"), Name("%i", "index")
+    k.store(k.load(64, "f32", source=inner, offset=at), to=inner, offset=at)
+    k.line(f"}} : ({to.type}, index) -> ()")
+    assert k.faults() == []
+
+
+@pytest.mark.parametrize(
+    ("outside", "inside", "is_shared"),
+    [
+        ((64, "f32", 64), (128, "f32", None), True),  # a full mask, and that of an unmasked store
+        ((256, "f32", 253), (64, "f32", 61), True),  # the last register of one is the other
+        ((128, "f16", None), (256, "f16", 200), True),
+        ((64, "f32", 9), (64, "f32", 10), False),
+        ((64, "f32", 9), (128, "f16", 9), False),
+    ],
+)
+def test_masks_are_merged_register_by_register(outside, inside, is_shared):
+    k = Kernel()
+
+    def copy(lanes, element, active):
+        k.store(k.load(lanes, element), active and k.mask(lanes, active))
+
+    copy(*outside)
+    k.line("pto.vecscope {")
+    copy(*inside)
+    k.line("}")
+    assert [found.code for found in k.found()] == ["scope-crossing"] * is_shared
+    for found in k.found():
+        assert "the compiler uses it again here" in [label.text for label in found.related]
+
+
+@pytest.mark.parametrize(
+    ("lanes", "element", "active", "faults"),
+    [
+        (128, "f32", None, CROSSING),
+        (128, "f32", 100, []),
+        (64, "f32", None, []),
+        (256, "f16", None, []),  # made anew, at the width of its user
+    ],
+)
+def test_a_run_time_mask_of_several_registers_is_not_made_again(lanes, element, active, faults):
+    k = Kernel()
+    mask = k.mask(lanes, active)
+    k.line(BARRIER)
+    k.store(k.load(lanes, element), mask)
+    assert k.faults() == faults
+
+
+def test_a_mask_that_is_never_applied_crosses_nothing():
+    k = Kernel()
+    mask = k.mask(64, 64)
+    k.line("pto.vecscope {")
+    for half in k.op("vintlv", k.load(64, "f32"), k.load(64, "f32"), mask, gives=[(64, "f32")] * 2):
+        k.store(half)
+    k.line("}")
+    assert k.faults() == []
