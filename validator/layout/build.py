@@ -134,7 +134,10 @@ class Builder:
         return self._frame.number(value)
 
     def _outcome_of(self, condition: Value) -> object:
-        """Whether a condition holds, if it is a constant or a branch around it has tested it."""
+        """Whether a condition holds, if it folds or a branch around it has tested it."""
+        op = condition.producer
+        if op and op.name == "arith.cmpi" and len({*map(self._frame.number, op.operands)}) == 1:
+            return str(op.attributes.get("predicate")).endswith(("eq", "le", "ge"))
         constant = self._frame.scalars.constant(condition)
         return self._conditions.get(self._condition(condition)) if constant is None else constant
 

@@ -70,7 +70,8 @@ class Shapes:
             return None
         operands = dict(zip(op.roles, outcome.types, strict=False))
         masks = {r: Operand(t, all_active) for r, t in operands.items() if t and t.kind == "mask"}
-        plan = planner.of_op(op.name, {**outcome.verdict.bindings, **masks})
+        # Python writes no layouts, so there a result's is never bound.
+        plan = planner.of_op(op.name, {"L": NO_LAYOUT, **outcome.verdict.bindings, **masks})
         layouts = {self.fields(type)[-1] for type in types if type.is_virtual}
         if plan is None or not layouts <= {None, *planner.summaries}:
             return None

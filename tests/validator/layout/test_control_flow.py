@@ -173,6 +173,15 @@ def test_code_that_never_runs_has_no_fault(rounds, faults):
     assert k.faults() == faults
 
 
+@pytest.mark.parametrize(("predicate", "faults"), [("sgt", []), ("sge", CONFLICT)])
+def test_a_number_that_is_compared_with_itself_decides_the_branch(predicate, faults):
+    k = Kernel()
+    count = k.number(None)
+    holds = k.arith(f"cmpi {predicate},", count, count)
+    k.store(k.branch(holds, lambda: k.largest(k.load(8, "f32")), k.repeat(1, "f32")))
+    assert k.faults() == faults
+
+
 @pytest.mark.parametrize(("element", "faults"), [("f16", []), ("f32", ["granularity-conflict"])])
 def test_a_carried_mask_has_one_granularity(element, faults):
     k = Kernel()

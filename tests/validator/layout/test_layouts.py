@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ptoas_check import Settings, check_text
+from ptoas_check import Settings, check_file, check_text
 from ptoas_check.rules.loader import BUILT_IN, read_rules
 from tests.support import diagnose
 from tests.validator.kernels import Kernel
@@ -258,3 +258,16 @@ def test_a_computed_mask_spreads_over_two_lanes_but_not_four(element, faults):
     loaded = k.load(64, "f32", dist_mode="brc")
     k.store(k.op("vsel", mask, loaded, k.load(64, "f32")))
     assert [code for code, _ in k.faults()] == faults
+
+
+def test_a_grouped_ramp_is_followed_in_python(tmp_path):
+    path = tmp_path / "ramp.py"
+    path.write_text(
+        "from ptodsl import pto\n"
+        "@pto.jit(target='a5')\n"
+        "def kernel():\n"
+        "    to = pto.castptr(pto.i64(0), pto.ptr(pto.f32, 'ub'))\n"
+        "    pto.vmi.vstore(pto.vmi.vci(pto.f32(0), size=64, group=2), to, 0)\n"
+    )
+    report = check_file(path, settings=Settings(ptoas="0.60"))
+    assert (report.diagnostics, report.unchecked) == ((), ())
