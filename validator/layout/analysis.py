@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.layout.needs import needs_of
 from ptoas_check.validator.layout.shapes import Shapes, is_register, shapes_for
 
@@ -23,17 +23,12 @@ def analyse(context: Context) -> Iterable[Diagnostic]:
 
 def live_ops(context: Context) -> set[Operation]:
     """The ops that the compiler does not drop as unused."""
-    used: set[Value] = set()
-    live, tables = set(), _asked(context)
-    for op in reversed(context.ops):
-        outcome = context.outcomes.get(op)
-        is_vector_op = outcome or op.name.startswith("pto.vmi.")
-        if is_vector_op and op.results and used.isdisjoint(op.results):
-            continue
-        live.add(op)
-        shape = tables[0].of(op, outcome) if tables and outcome else None
-        used.update(v for at, v in enumerate(op.operands) if not shape or at != shape.dropped)
-    return live
+    from ptoas_check.validator.layout import faults
+
+    asked = _asked(context)
+    for shapes in asked or _stand_in(context):
+        return faults.live_ops(context, shapes, drops_masks=bool(asked))
+    return {*context.ops}
 
 
 def _fragments(context: Context) -> Iterator[Unchecked]:

@@ -15,16 +15,16 @@ from ptoas_check.validator.layout.shapes import is_register
 
 def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
     """Returns the nodes that remain, in post-order."""
-    _erase_unused(body)
+    erase_unused(body)
     if _drop_unused_scalars(nodes := post_order(body)):
-        _erase_unused(body)
+        erase_unused(body)
         nodes = post_order(body)
     _reorder_uses(nodes)
     if _merge_equal(body, {}, planner.rules.flow["scopes"]["isolated"]):
-        _erase_unused(body)
+        erase_unused(body)
         nodes = post_order(body)
     if [node for node in nodes if node.plan and node.plan.combines and _combine(node, planner)]:
-        _erase_unused(body)
+        erase_unused(body)
         return post_order(body)
     return nodes
 
@@ -66,7 +66,7 @@ def _is_replaced(node: Node | None) -> bool:
     return bool(node and node.plan and node.plan.replaced)
 
 
-def _erase_unused(body: list[Node]) -> None:
+def erase_unused(body: list[Node]) -> None:
     kept = []
     for node in reversed(body):
         if node.bodies:
@@ -89,7 +89,7 @@ def _has_users(node: Node) -> bool:
 def _simplify_region(node: Node) -> None:
     while True:
         for body in node.bodies:
-            _erase_unused(body)
+            erase_unused(body)
         ties = [tie for tie in node.ties if not _fold_tie(tie)]
         if len(ties) == len(node.ties):
             break

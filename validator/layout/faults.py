@@ -8,13 +8,13 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value, walk
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.layout.build import Builder, is_inlined
-from ptoas_check.validator.layout.canonicalize import canonicalize
+from ptoas_check.validator.layout.canonicalize import canonicalize, erase_unused
 from ptoas_check.validator.layout.graph import Fault, Node, post_order
 from ptoas_check.validator.layout.lanes import dropped_masks
 from ptoas_check.validator.layout.needs import Needs
 from ptoas_check.validator.layout.passes import layout_faults
 from ptoas_check.validator.layout.scopes import Scopes, misplaced_syncs, returned_registers
-from ptoas_check.validator.layout.shapes import Shapes, shapes_for
+from ptoas_check.validator.layout.shapes import Shapes, is_register, shapes_for
 from ptoas_check.validator.layout.shared_masks import shared_mask_faults
 from ptoas_check.validator.layout.wording import Wording
 
@@ -118,6 +118,29 @@ def _count_unchecked(escapes: dict[Operation, None], context: Context) -> None:
         else:
             reason = "a register passes through code whose layouts are not followed"
         context.unchecked.append(Unchecked(op.span, reason))
+
+
+def live_ops(context: Context, shapes: Shapes, drops_masks: bool) -> set[Operation]:
+    """Less those in a branch that folds away, and those whose registers nothing reads."""
+    read = {value for op in context.ops for value in op.operands if not is_register(value)}
+    # An op that does not lower is outside the model, but it is as pure as any other.
+    pure = {
+        op
+        for op in context.ops
+        if op.name.startswith("pto.vmi.") and op.results and read.isdisjoint(op.results)
+    }
+    live = {op for op in context.ops if not read.isdisjoint(op.results)}
+    for body, _ in _graphs(context, shapes):
+        nodes = post_order(body)
+        for node in nodes:
+            node.writes = node.writes and node.op not in pure
+            for register in node.registers:
+                register.is_open = False
+        for mask in () if drops_masks else filter(None, (node.dropped for node in nodes)):
+            mask.is_open = True
+        erase_unused(body)
+        live.update(node.op for node in post_order(body))
+    return live
 
 
 def scope_crossings(ops: Sequence[Operation], rules: Rules) -> Iterator[tuple[Operation, Value]]:

@@ -237,3 +237,32 @@ def test_a_diamond_of_rematerialised_ops_stays_linear():
         value = k.op("vadd", k.op("vexp", value), k.op("vsqrt", value))
     k.store(k.largest(value, group=2))
     assert k.faults() == []
+
+
+def unread_accumulator(k, value):
+    k.loop(lambda _, total: k.op("vadd", total, value), k.load(64, "f32"))
+
+
+def unread_argument(k, value):
+    ones = k.function(lambda _: k.op("vbrc", k.number(1.0, "f32"), gives=[(64, "f32")]), value)
+    k.store(ones(value))
+
+
+def folded_branch(k, value):
+    k.store(k.branch(k.arith("cmpi eq,", 0, 1), lambda: k.op("vexp", value), k.load(64, "f32")))
+
+
+@pytest.mark.parametrize(
+    ("use", "severity"),
+    [
+        (Kernel.store, "error"),
+        (Kernel.leak, "error"),
+        (unread_accumulator, "warning"),
+        (unread_argument, "warning"),
+        (folded_branch, "warning"),
+    ],
+)
+def test_an_op_that_does_not_lower_is_an_error_only_if_it_remains(use, severity):
+    k = Kernel()
+    use(k, k.load(64, "f32", stride=k.number(16), group=8))
+    assert [(found.code, found.severity) for found in k.found()] == [("group-lowering", severity)]
