@@ -64,9 +64,7 @@ class Builder:
                     node.identity, node.frame = op.name, self._frame
                     node.is_used, node.reads = True, bool(op.operands)
             elif op.name == "arith.select":
-                body.append(node := self._node("region", op, [], []))
-                node.bodies = [[]]
-                node.ties = [self._tie(op, op.operands[1:], op.results)]
+                self._select(op, body)
             else:
                 body.append(self._unplanned(op))
         return body
@@ -140,6 +138,14 @@ class Builder:
             return str(op.attributes.get("predicate")).endswith(("eq", "le", "ge"))
         constant = self._frame.scalars.constant(condition)
         return self._conditions.get(self._condition(condition)) if constant is None else constant
+
+    def _select(self, op: Operation, body: list[Node]) -> None:
+        if (holds := self._outcome_of(op.operands[0])) is not None:
+            self._alias(op.results, op.operands[1 if holds else 2 :])
+            return
+        body.append(node := self._node("region", op, [], []))
+        node.bodies = [[]]
+        node.ties = [self._tie(op, op.operands[1:], op.results)]
 
     def _region(self, op: Operation, body: list[Node]) -> None:
         blocks = op.blocks

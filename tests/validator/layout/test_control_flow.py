@@ -248,6 +248,12 @@ def unread_argument(k, value):
     k.store(ones(value))
 
 
+def folded_select(k, value):
+    holds, other = k.arith("cmpi eq,", 0, 1), k.load(64, "f32")
+    k.line(f"%chosen = arith.select {holds.text}, {value.text}, {other.text} : {value.type}")
+    k.store(value._replace(text="%chosen"))
+
+
 def folded_branch(k, value):
     k.store(k.branch(k.arith("cmpi eq,", 0, 1), lambda: k.op("vexp", value), k.load(64, "f32")))
 
@@ -260,6 +266,7 @@ def folded_branch(k, value):
         (unread_accumulator, "warning"),
         (unread_argument, "warning"),
         (folded_branch, "warning"),
+        (folded_select, "warning"),
     ],
 )
 def test_an_op_that_does_not_lower_is_an_error_only_if_it_remains(use, severity):
