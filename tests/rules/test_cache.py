@@ -57,7 +57,8 @@ def test_old_entries_go_and_other_files_stay(folder):
 
 
 def test_command_survives_a_damaged_cache(folder, tmp_path):
-    path = write(tmp_path / "k.pto", ILLEGAL)
+    needs_grammar = "func.func private @f(!pto.tile_buf<vec, 8x8xf32>)\n"
+    path = write(tmp_path / "k.pto", ILLEGAL + needs_grammar)
     first = spawn(path)
     entries = list(folder.iterdir())
     assert {entry.name.split("-")[0] for entry in entries} == {"grammar", "rules"}
