@@ -26,8 +26,8 @@ from ptoas_check.validator.ir.core import (
     Value,
     walk,
 )
-from ptoas_check.validator.layout.build import is_inlined
 from ptoas_check.validator.layout.faults import scope_crossings
+from ptoas_check.validator.layout.inlining import is_inlined
 
 _SCOPE = "pto.vecscope"
 

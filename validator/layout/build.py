@@ -7,11 +7,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
 from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.layout.graph import Frame, Kind, Node, Register
+from ptoas_check.validator.layout.inlining import Inlining
 from ptoas_check.validator.layout.plans import WEAK, Plan
 from ptoas_check.validator.layout.shapes import POINTERS, Shapes, is_register
 from ptoas_check.validator.verify.outcome import Outcome
 
-_CAST = "builtin.unrealized_conversion_cast"
 _BRANCHES = ("scf.if", "scf.index_switch")
 #: Calls are inlined until the function has this many ops more, or they nest this deep.
 _MOST_INLINED, _DEEPEST_CALL = 100_000, 32
@@ -24,6 +24,7 @@ class Builder:
         self._outcomes, self._frame, self._shapes = outcomes, Frame(scalars), shapes
         self._registers: dict[Value, Register] = {}
         self._conditions: dict[Hashable, bool] = {}
+        self._inlining = Inlining()
         self._calls: list[Operation] = []
         self._inlined = 0
         #: The function's arguments, if no caller's values take their place.
@@ -225,7 +226,7 @@ class Builder:
             self._alias(op.results, block.terminator.operands)
 
     def _can_inline(self, call: Operation) -> bool:
-        if (callee := call.callee) is None or not is_inlined(callee, call) or callee in self._calls:
+        if not self._inlining.inlines(call) or call.callee in self._calls:
             return False
         return self._inlined < _MOST_INLINED and len(self._calls) < _DEEPEST_CALL
 
@@ -294,24 +295,3 @@ class Builder:
             register = self._define(value)
             register.is_open, self._all_active[register] = True, None
         return register
-
-
-def is_inlined(function: Operation, *calls: Operation) -> bool:
-    """Whether the compiler inlines it, at each of `calls`."""
-    if len(function.blocks) != 1 or "pto.simt_entry" in function.attributes:
-        return False
-    is_marked = any("no_inline" in op.attributes for op in (function, *calls))
-    return not is_marked and scalar_cast_in(function) is None
-
-
-def scalar_cast_in(function: Operation) -> Operation | None:
-    """A cast that remains in it. MLIR cannot inline one, and each `si32` scalar is made by one."""
-    used: set[Value] = set()
-    for op in reversed(function.walk()):
-        if op.results and used.isdisjoint(op.results):
-            continue
-        if op.name != _CAST:
-            used.update(op.operands)
-        elif not any(value.producer and value.producer.name == _CAST for value in op.operands):
-            return op
-    return None

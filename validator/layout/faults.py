@@ -7,9 +7,10 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value, walk
 from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.layout.build import Builder, is_inlined
+from ptoas_check.validator.layout.build import Builder
 from ptoas_check.validator.layout.canonicalize import canonicalize, erase_unused
 from ptoas_check.validator.layout.graph import Fault, Node, post_order
+from ptoas_check.validator.layout.inlining import Inlining
 from ptoas_check.validator.layout.lanes import dropped_masks
 from ptoas_check.validator.layout.needs import Needs
 from ptoas_check.validator.layout.passes import layout_faults
@@ -62,7 +63,7 @@ def _graphs(context: Context, shapes: Shapes) -> Iterator[tuple[list[Node], bool
             loose.append(root)
         elif root.regions:
             is_private = root.attributes.get("sym_visibility") == "private"
-            is_helper = _has_other_caller(root) and is_inlined(root, *root.callers)
+            is_helper = _has_other_caller(root) and all(map(Inlining().inlines, root.callers))
             if not (is_private and is_helper):
                 builder = Builder(context.outcomes, context.scalars, shapes)
                 is_alone = is_helper or not (is_private or root.callers)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.layout.build import is_inlined
 from ptoas_check.validator.layout.graph import Fault, Node, Register, Use, post_order
+from ptoas_check.validator.layout.inlining import Inlining
 from ptoas_check.validator.layout.shapes import Shapes
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
@@ -52,6 +52,7 @@ class Scopes:
     def __init__(self, body: list[Node], shapes: Shapes) -> None:
         self._rules = shapes.planner.rules
         self._table, self._names = self._rules.flow["scopes"], shapes.boundaries
+        self._inlining = Inlining()
         self._runs: dict[Register, Run] = {}
         #: The registers that the compiler can compute again, since no memory goes into them.
         self._pure: set[Register] = set()
@@ -117,7 +118,7 @@ class Scopes:
         op = node.op
         if op.name in self._names:
             return None if is_erased(op, self._rules) else op
-        if op.callee and not is_inlined(op.callee, op):
+        if op.callee and not self._inlining.inlines(op):
             return op
         if not node.bodies or node.kind == "opaque":
             return None

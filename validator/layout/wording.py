@@ -8,8 +8,8 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.layout.build import scalar_cast_in
 from ptoas_check.validator.layout.graph import Fault, Register
+from ptoas_check.validator.layout.inlining import scalar_cast_in
 from ptoas_check.validator.layout.plans import WEAK, Planner
 from ptoas_check.validator.layout.scopes import ALL_LANES, CROSSING, MISPLACED
 
