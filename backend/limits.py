@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.diagnostics.model import Diagnostic, Report
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
 from ptoas_check.validator.ir.core import Operation, Program
 
 
@@ -11,7 +14,10 @@ def waive_limits(report: Report, program: Program, rules: Rules) -> Report:
     """Makes the errors warnings if, in some version of PTOAS, all of them are such limits."""
     if report.ok:
         return report
-    binding = [it for it in report.errors if not _is_waived(it, program, rules)]
+    ops: dict[Span, list[Operation]] = defaultdict(list)
+    for op in program.walk():
+        ops[op.span].append(op)
+    binding = [it for it in report.errors if not _is_waived(it, ops[it.span], rules)]
     refusing = {version for it in binding for version in it.versions or rules.timeline.versions}
     if refusing.issuperset(rules.timeline.versions):
         return report
@@ -19,14 +25,14 @@ def waive_limits(report: Report, program: Program, rules: Rules) -> Report:
     return report._replace(diagnostics=tuple(warnings))
 
 
-def _is_waived(error: Diagnostic, program: Program, rules: Rules) -> bool:
+def _is_waived(error: Diagnostic, there: Sequence[Operation], rules: Rules) -> bool:
     if not rules.may_be_waived(error.code):
         return False
     rule = rules.rule(error.code)
     if rule.way_through:
         return True
     # One line of Python may make several ops, and any of them may be the one at fault.
-    ops = [op for op in program.walk() if op.span == error.span and op.name in rule.waived_at]
+    ops = [op for op in there if op.name in rule.waived_at]
     return bool(ops) and all(
         rules.evaluators.build(rule.waived_at[op.name])(_elements(op)) for op in ops
     )
