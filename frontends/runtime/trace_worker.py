@@ -11,19 +11,18 @@ import signal
 import sys
 import threading
 import traceback
-from pathlib import Path
 
 from ptoas_check.frontends.common.relocate import relocated
 from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file, package_of
 from ptoas_check.frontends.runtime.import_hook import ImportHook
 from ptoas_check.frontends.runtime.reporter import Collector
 from ptoas_check.frontends.runtime.script import run_script
-from ptoas_check.frontends.static.check import check_python
+from ptoas_check.frontends.static.grammar import syntax_fault
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.source import source_of
+from ptoas_check.validator.source import Sources
 
 # These hand a legal kernel to tools and devices, so their errors say nothing of the kernel.
 _TOOLCHAIN = r"ptodsl\._runtime|tilelang\.(contrib|cache|jit\.adapter)"
@@ -119,11 +118,7 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
 def _stopped(error: BaseException, path: str, settings: Settings) -> Diagnostic:
     rules = settings.load_rules()
     if isinstance(error, SyntaxError) and error.filename == path:
-        span = Span(path, error.lineno or 1, max(error.offset or 1, 1))
-        # The static check can tell when the syntax is only too new for this Python.
-        errors = check_python(source_of(Path(path), path), settings).errors
-        plain = diagnostic(rules, "syntax", span, reason=error.msg)
-        return next((found for found in errors if found.code == plain.code), plain)
+        return syntax_fault(error, path, Sources(), rules)
     frames = list(traceback.walk_tb(error.__traceback__))
     lines = [line for frame, line in frames if frame.f_code.co_filename == path]
     # The guard's locations put the kernel's line into the message of MLIR's verifier.

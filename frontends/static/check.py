@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from ptoas_check.frontends.static.grammar import newer_syntax
+from ptoas_check.frontends.static.grammar import syntax_fault
 from ptoas_check.frontends.static.project import (
     imports_kernels,
     mentions_frontend,
     mentions_vector_ops,
 )
-from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, Sources, UnreadableError
@@ -61,7 +59,8 @@ def _analyse(
     try:
         file = PythonFile(source.path, source.text)
     except SyntaxError as error:
-        return _syntax_error(source, settings, error), ()
+        found = syntax_fault(error, source.path, Sources(source), settings.load_rules())
+        return Report(source.path, (found,), source=source.text), ()
     except (RecursionError, MemoryError):
         raise UnreadableError("it is nested too deeply for Python to parse") from None
     except ValueError as error:
@@ -73,19 +72,6 @@ def _analyse(
     evaluator.hints = {} if with_hints else None
     gaps = Driver(evaluator).run(as_script)
     return _report(source, evaluator, gaps), _hints(evaluator)
-
-
-def _syntax_error(source: Source, settings: Settings, error: SyntaxError) -> Report:
-    span = Span(source.path, error.lineno or 1, max(error.offset or 1, 1))
-    found = diagnostic(settings.load_rules(), "syntax", span, reason=error.msg)
-    if newer := newer_syntax(error, Sources(source).line(source.path, span.line) or ""):
-        version, what = newer
-        running = "{}.{}".format(*sys.version_info)
-        found = found._replace(
-            message=f"{what} needs Python {version}, and ptoas-check is running on {running}",
-            help=f"run ptoas-check with Python {version} or later",
-        )
-    return Report(source.path, (found,), source=source.text)
 
 
 def _report(source: Source, evaluator: Evaluator, gaps: Iterable[Unchecked]) -> Report:

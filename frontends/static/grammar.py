@@ -1,9 +1,14 @@
-"""Recognises syntax that is right, but newer than the Python that is running."""
+"""Words a syntax error. The syntax may be right, but newer than the Python that is running."""
 
 from __future__ import annotations
 
 import re
 import sys
+
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.source import Sources
 
 #: The version, the feature, and patterns for the line and for the parser's message.
 _FEATURES = (
@@ -34,9 +39,16 @@ _FEATURES = (
 )
 
 
-def newer_syntax(error: SyntaxError, line: str) -> tuple[str, str] | None:
-    """The version of Python that the faulty line seems to need, and the feature that it uses."""
+def syntax_fault(error: SyntaxError, path: str, sources: Sources, rules: Rules) -> Diagnostic:
+    """Names the version of Python that the faulty line seems to need, if that is the cause."""
+    span = Span(path, error.lineno or 1, max(error.offset or 1, 1))
+    found = diagnostic(rules, "syntax", span, reason=error.msg)
+    line = sources.line(path, span.line) or ""
     for version, feature, written, message in _FEATURES:
         if sys.version_info < version and message in error.msg and re.match(written, line[:400]):
-            return "{}.{}".format(*version), feature
-    return None
+            needed, running = ("{}.{}".format(*each) for each in (version, sys.version_info))
+            return found._replace(
+                message=f"{feature} needs Python {needed}, and ptoas-check is running on {running}",
+                help=f"run ptoas-check with Python {needed} or later",
+            )
+    return found
