@@ -73,6 +73,8 @@ class _Statements:
             # One mistake in a definition gives one message, however many ops use the value.
             fresh = [use for use in misused if use not in self._misused]
             self._misused.update(fresh)
+            if misused and not fresh:
+                self._skip(op, "it uses a value as the wrong type, as an earlier op does")
             return [self._checker.structure.mismatch(op, *use) for use in fresh]
         if syntax in self._plain:
             return []

@@ -153,6 +153,7 @@ def test_a_value_that_is_misused_alike_is_reported_once():
     uses = ["%s = arith.addi %w, %i : i32", "%t = arith.muli %w, %i : i32"]
     text = function("\n".join([*uses, "%u = arith.addi %w, %n : index"]))
     assert faults(text) == [("type-mismatch", 2), ("type-mismatch", 4)]
+    assert [each.span.line for each in check_text(text).unchecked] == [3]
 
 
 @pytest.mark.parametrize(
