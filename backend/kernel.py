@@ -11,13 +11,13 @@ from ptoas_check.backend.errors import ArgumentError, Fault
 from ptoas_check.backend.limits import waive_limits
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.versions import ANY_VERSION
+from ptoas_check.validator.analysis.footprints import ub_bytes
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
 from ptoas_check.validator.ir.core import Operation, Program, Value
 from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.memory.footprints import ub_bytes
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Sources
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.model import (
@@ -19,7 +20,6 @@ from ptoas_check.validator.diagnostics.offers import with_offers
 from ptoas_check.validator.diagnostics.spelling import IR, Spelling
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import TERMINATORS, Operation, Program, Value, walk
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.structure import Structure
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.ir.variables import promote_variables

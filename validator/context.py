@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.outcome import Outcome
 from ptoas_check.validator.verify.verifier import OpVerifier

@@ -20,9 +20,9 @@ from ptoas_check.backend.interpreter.races import RaceDetector
 from ptoas_check.backend.interpreter.taint import Taint
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.target.encodings import Element
+from ptoas_check.validator.analysis.footprints import Footprints
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.memory.footprints import Footprints
 
 #: Regions and calls, one inside another. The limit keeps Python's own stack from overflowing.
 MAX_DEPTH = 128

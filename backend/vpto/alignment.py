@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import STRIDE_ROLES
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.analysis.footprints import Footprints
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Program
-from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.memory.footprints import Footprints
 
 
 class Alignment(NamedTuple):

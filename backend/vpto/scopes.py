@@ -26,7 +26,7 @@ from ptoas_check.validator.ir.core import (
     Value,
     walk,
 )
-from ptoas_check.validator.layout.faults import scope_crossings
+from ptoas_check.validator.layout.driver import scope_crossings
 from ptoas_check.validator.layout.inlining import is_inlined
 
 _SCOPE = "pto.vecscope"

@@ -9,11 +9,11 @@ from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.spelling import spelling_for
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.common.syntax import Origin
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.settings import Settings

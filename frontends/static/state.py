@@ -35,10 +35,10 @@ from ptoas_check.frontends.static.values import (
     contents,
     truth,
 )
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
 

@@ -16,18 +16,18 @@ def analyse(context: Context) -> Iterable[Diagnostic]:
     needed = {each: needs for each in versions if any(needs := needs_of(context, each))}
     if not needed:
         return ()
-    from ptoas_check.validator.layout import faults  # a plain kernel need not load the passes
+    from ptoas_check.validator.layout import driver  # a plain kernel need not load the passes
 
-    return faults.diagnostics(context, needed)
+    return driver.diagnostics(context, needed)
 
 
 def live_ops(context: Context) -> set[Operation]:
     """The ops that the compiler does not drop as unused."""
-    from ptoas_check.validator.layout import faults
+    from ptoas_check.validator.layout import driver
 
     asked = _asked(context)
     for shapes in asked or _stand_in(context):
-        return faults.live_ops(context, shapes, drops_masks=bool(asked))
+        return driver.live_ops(context, shapes, drops_masks=bool(asked))
     return {*context.ops}
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.layout.graph import Frame, Kind, Node, Register
 from ptoas_check.validator.layout.inlining import Inlining
 from ptoas_check.validator.layout.plans import WEAK, Plan

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 
 from ptoas_check.rules.table import full_name
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import ptr, scalar, vreg
 from ptoas_check.validator.layout.build import Builder
 from ptoas_check.validator.layout.passes import layout_faults

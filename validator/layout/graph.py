@@ -9,8 +9,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.plans import WEAK, Limit, Plan
 

@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.affine import Address, Affine
+from ptoas_check.validator.analysis.affine import Address, Affine
+from ptoas_check.validator.analysis.footprints import INDEX_ROLES, Extent, Footprint, Footprints
+from ptoas_check.validator.analysis.lanes import MOST_LANES, Lanes, active_lanes, lane_values
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.memory.footprints import INDEX_ROLES, Extent, Footprint, Footprints
-from ptoas_check.validator.memory.lanes import MOST_LANES, Lanes, active_lanes, lane_values
 
 
 class Region(NamedTuple):

@@ -5,14 +5,14 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.affine import Address, Affine
+from ptoas_check.validator.analysis.footprints import Alignment, Footprint
+from ptoas_check.validator.analysis.iterations import Round, Rounds
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.affine import Address, Affine
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, buffer_shape
-from ptoas_check.validator.memory.footprints import Alignment, Footprint
-from ptoas_check.validator.memory.rounds import Round, Rounds
 from ptoas_check.validator.memory.wording import call_labels, finding, named, when
 
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.analysis.footprints import Footprint, Footprints
+from ptoas_check.validator.analysis.iterations import Rounds
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access
 from ptoas_check.validator.memory.alignment import AlignmentCheck
 from ptoas_check.validator.memory.barriers import barrier_faults
 from ptoas_check.validator.memory.bounds import BoundsCheck, depends_on
 from ptoas_check.validator.memory.capacity import capacity_faults
-from ptoas_check.validator.memory.footprints import Footprint, Footprints
 from ptoas_check.validator.memory.registers import register_faults
-from ptoas_check.validator.memory.rounds import Rounds
 from ptoas_check.validator.memory.tiles import tile_faults
 from ptoas_check.validator.memory.uses import LaneUses
 

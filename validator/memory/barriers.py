@@ -11,15 +11,15 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.affine import Affine
+from ptoas_check.validator.analysis.footprints import Extent
+from ptoas_check.validator.analysis.iterations import Round
+from ptoas_check.validator.analysis.lanes import Lanes
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
-from ptoas_check.validator.ir.affine import Affine
 from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Block, Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, buffer_bytes, buffer_shape, touched
-from ptoas_check.validator.memory.footprints import Extent
-from ptoas_check.validator.memory.lanes import Lanes
-from ptoas_check.validator.memory.rounds import Round
 from ptoas_check.validator.memory.uses import LaneUses
 from ptoas_check.validator.memory.wording import finding, named, when
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.affine import Affine
+from ptoas_check.validator.analysis.footprints import Extent, ub_bytes, usable_bytes
+from ptoas_check.validator.analysis.iterations import Round, Rounds, sources
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
-from ptoas_check.validator.ir.affine import Affine
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.memory.accesses import Access, Region, buffer_bytes, touched
-from ptoas_check.validator.memory.footprints import Extent, ub_bytes, usable_bytes
-from ptoas_check.validator.memory.rounds import Round, Rounds, sources
 from ptoas_check.validator.memory.uses import LaneUses
 from ptoas_check.validator.memory.wording import call_labels, finding, formula, mask_of, named, when
 

@@ -6,11 +6,11 @@ TileLang may give the space of a dead buffer to another, so this counts only wha
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.footprints import usable_bytes
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.accesses import Access, buffer_bytes
-from ptoas_check.validator.memory.footprints import usable_bytes
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.wording import finding, named
 

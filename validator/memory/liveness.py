@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.iterations import TRANSPARENT
 from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.memory.rounds import TRANSPARENT
 
 
 class LiveRange(NamedTuple):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ptoas_check.validator.analysis.footprints import ub_bytes
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import DYNAMIC
-from ptoas_check.validator.memory.footprints import ub_bytes
 from ptoas_check.validator.memory.wording import finding, named
 
 

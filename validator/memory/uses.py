@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cached_property
 
+from ptoas_check.validator.analysis.iterations import Round
+from ptoas_check.validator.analysis.lanes import Lanes, active_lanes
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.memory.lanes import Lanes, active_lanes
-from ptoas_check.validator.memory.rounds import Round
 
 _MOST_STEPS = 256
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ptoas_check.rules.versions import Scope
+from ptoas_check.validator.analysis.affine import Affine
+from ptoas_check.validator.analysis.iterations import Round, sources
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity
-from ptoas_check.validator.ir.affine import Affine
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.memory.rounds import Round, sources
 
 
 def finding(

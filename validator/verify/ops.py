@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ptoas_check.rules.table import short_name
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
 from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.outcome import Outcome, shared_outcomes

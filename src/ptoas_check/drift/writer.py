@@ -10,9 +10,9 @@ from ptoas_check.drift.calls import arguments_for
 from ptoas_check.frontends.common.calls import Element
 from ptoas_check.frontends.common.surface import Surface, surface_for
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.ir.types import Type, ptr
 
 _BUFFER_ELEMENTS = 4096

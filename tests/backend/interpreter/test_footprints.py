@@ -14,8 +14,8 @@ from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.running import checked
-from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.memory.footprints import Footprints
+from ptoas_check.validator.analysis.footprints import Footprints
+from ptoas_check.validator.analysis.scalars import Scalars
 from tests.backend.harness import kernel
 
 RULES = load_rules()

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings, Tree
 from ptoas_check.rules.table import Rules, short_name
+from ptoas_check.validator.analysis.lanes import is_full_mask
+from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.short_vectors import ShortVectors
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.ir.scalars import Scalars
-from ptoas_check.validator.memory.lanes import is_full_mask
-from ptoas_check.validator.memory.short_vectors import ShortVectors
 
 _MOST_SHARED_FOOTPRINTS = 20_000
 _VECTORS = ("vreg", "physical_vreg")

@@ -10,8 +10,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 
 #: Negative ones count from the end.
 _SAMPLED_ROUNDS = (1, 2, 3, 4, 5, 6, 7, 8, -2, -1)

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ptoas_check.rules.table import short_name
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.scalars import Scalars
 
 #: Longer vectors, which only compiler-made IR can have, are not followed lane by lane.
 MOST_LANES = 4096

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value, walk
-from ptoas_check.validator.ir.scalars import Scalars
 from ptoas_check.validator.layout.build import Builder
 from ptoas_check.validator.layout.canonicalize import canonicalize, erase_unused
 from ptoas_check.validator.layout.graph import Fault, Node, post_order

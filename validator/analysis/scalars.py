@@ -12,8 +12,8 @@ from bisect import bisect_right, insort
 from collections.abc import Mapping, Sequence
 
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.affine import Address, Affine
 from ptoas_check.validator.ir import arith
-from ptoas_check.validator.ir.affine import Address, Affine
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 
 from ptoas_check.rules.table import Rules, short_name
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.scalars import Scalars
 
 _MOST_DEPTH = 12
 

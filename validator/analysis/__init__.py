@@ -1,0 +1,1 @@
+"""What several checks and the backend need to know about a program."""
