@@ -33,6 +33,10 @@ class Spelling:
         """The author's name for an operand or attribute of the op."""
         return role
 
+    def word(self, op: str, attribute: str, value: Attribute) -> str:
+        """How the author writes a value of one of the op's attributes."""
+        return self.attribute(value)
+
     def attribute(self, value: Attribute) -> str:
         if isinstance(value, str):
             return f'"{value}"'
