@@ -79,6 +79,8 @@ class Footprint(NamedTuple):
 
     #: The role of the pointer.
     pointer: str
+    #: The memory that the pointer is in, such as `ub` or `gm`.
+    space: str
     writes: bool
     #: `vector`, `scalar` or `dma`.
     unit: str
@@ -132,7 +134,7 @@ class Footprints:
     def of(
         self, op: Operation, scalars: Scalars | None = None, form: Hashable = None
     ) -> tuple[Footprint, ...]:
-        """With `scalars`, its strides and lengths are those of one round of a loop.
+        """With `scalars`, its strides and lengths are those of one iteration of a loop.
 
         `form`, if given, must stand for the op's name, roles, types and attributes.
         """
@@ -167,7 +169,7 @@ class Footprints:
     def alignment(self, op: Operation, version: str, pointer: str | None = None) -> Alignment:
         """What is known to be needed of the op's first pointer, or the one in role `pointer`."""
         for footprint in self.of(op):
-            if pointer in (None, footprint.pointer):
+            if footprint.space == "ub" and pointer in (None, footprint.pointer):
                 return footprint.alignment(version, op.target) or Alignment(footprint.size)
         return Alignment(1)
 
@@ -176,7 +178,7 @@ class Footprints:
         for entry in self._table.accesses[op.name]:
             pointer = None if entry["pointer"] in decided else op.operand(entry["pointer"])
             size = pointer and self._scalars.element_bytes(pointer.type)
-            if not (pointer and size and pointer.type and pointer.type.space == "ub"):
+            if not (pointer and size and pointer.type and pointer.type.space):
                 continue
             bindings = self._bindings(op, facts, size, entry["effect"] == "write")
             holds = self._table.evaluate(entry["when"], bindings)
@@ -184,7 +186,7 @@ class Footprints:
                 decided.add(entry["pointer"])
             if holds:
                 is_post_update = any(each.type == pointer.type for each in op.results)
-                yield self._table.footprint(entry, bindings, is_post_update)
+                yield self._table.footprint(entry, bindings, pointer.type.space, is_post_update)
 
     def _bindings(self, op: Operation, facts: _Facts, size: int, writes: bool) -> Bindings:
         stored = (v for r, v in zip(op.roles, op.operands, strict=True) if r not in INDEX_ROLES)
@@ -246,7 +248,7 @@ class _Table:
         return value if isinstance(value, int) else None
 
     def footprint(
-        self, entry: Mapping[str, Any], bindings: Bindings, is_post_update: bool
+        self, entry: Mapping[str, Any], bindings: Bindings, space: str, is_post_update: bool
     ) -> Footprint:
         alignments = []
         for each in entry["alignment"]:
@@ -263,6 +265,7 @@ class _Table:
         coarsest = math.lcm(bindings["size"], *(need.bytes for need in needs))
         return Footprint(
             entry["pointer"],
+            space,
             entry["effect"] == "write",
             entry["unit"],
             bindings["size"],

@@ -1,7 +1,7 @@
-"""Picks rounds of the loops around an op, in which its addresses can be worked out exactly.
+"""Picks iterations of the loops around an op, in which its addresses can be worked out exactly.
 
-A fault is reported only with such a round as its witness. The rounds are the first few and the
-last two of each of the innermost loops in turn, so their number is bounded.
+A fault is reported only with such an iteration as its witness. The sample has the first few and
+the last two iterations of each of the innermost loops in turn, so its size is bounded.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Block, Operation, Value
 
 #: Negative ones count from the end.
-_SAMPLED_ROUNDS = (1, 2, 3, 4, 5, 6, 7, 8, -2, -1)
+_SAMPLED_ITERATIONS = (1, 2, 3, 4, 5, 6, 7, 8, -2, -1)
 _MOST_SAMPLED_LOOPS = 4
 _MOST_CALL_PATHS = 4
 _MOST_CALL_DEPTH = 4
@@ -26,9 +26,9 @@ TRANSPARENT = frozenset(("pto.vecscope", "pto.section.vector", "builtin.module",
 _Path = list[Block | Operation]
 
 
-class Round(NamedTuple):
+class Iteration(NamedTuple):
     scalars: Scalars
-    #: Each loop that it is in, and the number of the round from 0.
+    #: Each loop that it is in, and the number of the iteration from 0.
     loops: tuple[tuple[Operation, int], ...] = ()
     #: The blocks around it that may or may not run.
     guards: tuple[Block, ...] = ()
@@ -36,8 +36,8 @@ class Round(NamedTuple):
     is_assumed: bool = False
     calls: tuple[Operation, ...] = ()
 
-    def entering(self, block: Block, number: int = 0) -> Round | None:
-        """The round inside `block`; `None` if it is not reached."""
+    def entering(self, block: Block, number: int = 0) -> Iteration | None:
+        """The iteration inside `block`; `None` if it is not reached."""
         op, scalars = block.parent, self.scalars
         if op is None or op.name in TRANSPARENT:
             return self
@@ -50,8 +50,8 @@ class Round(NamedTuple):
                 number = int(number == 1)
             elif not 0 <= (number := number + trips * (number < 0)) < trips:
                 return None
-            return Round(
-                scalars.in_round(op, number),
+            return Iteration(
+                scalars.in_iteration(op, number),
                 (*self.loops, (op, number)),
                 (*self.guards, block) if trips is None else self.guards,
                 self.is_assumed or (trips is None and number > 0),
@@ -60,7 +60,7 @@ class Round(NamedTuple):
         return self._replace(guards=(*self.guards, block))
 
     def is_guarded(self, values: Iterable[Value]) -> bool:
-        """Whether a guard may be what keeps `values` from being as they are in this round."""
+        """Whether a guard may be what keeps `values` from being as they are in this iteration."""
         if not self.guards:
             return False
         tested: list[Value] = []
@@ -73,13 +73,13 @@ class Round(NamedTuple):
         return ours is None or theirs is None or not ours.isdisjoint(theirs)
 
 
-class Rounds:
+class Iterations:
     def __init__(self, scalars: Scalars) -> None:
         self._scalars = scalars
-        self._found: dict[Hashable, list[Round]] = {}
+        self._found: dict[Hashable, list[Iteration]] = {}
 
-    def of(self, op: Operation, values: Sequence[Value]) -> Iterator[Round]:
-        """Rounds in which `op` runs and `values` may differ, the earliest first."""
+    def of(self, op: Operation, values: Sequence[Value]) -> Iterator[Iteration]:
+        """Iterations in which `op` runs and `values` may differ, the earliest first."""
         for path in islice(_paths(op, _MOST_CALL_DEPTH), _MOST_CALL_PATHS):
             owners = [each.parent for each in path if isinstance(each, Block) and each.parent]
             loops = [owner for owner in owners if Scalars.is_loop(owner)]
@@ -87,8 +87,8 @@ class Rounds:
                 relevant = sources([*values, *(v for owner in owners for v in owner.operands[:3])])
                 loops = [each for each in loops if relevant is None or _counter(each) in relevant]
             if (key := (*path, None, *loops)) not in self._found:
-                rounds = (_follow(path, numbers, self._scalars) for numbers in _samples(loops))
-                self._found[key] = list({each.loops: each for each in rounds if each}.values())
+                iterations = (_follow(path, numbers, self._scalars) for numbers in _samples(loops))
+                self._found[key] = list({each.loops: each for each in iterations if each}.values())
             yield from self._found[key]
 
 
@@ -108,7 +108,7 @@ def sources(values: Iterable[Value]) -> set[Value] | None:
             inputs = inputs[0:3:2]  # its start and its step
             found.add(value)
         elif op is None or not _is_pure(op):
-            # Nothing says that it is the same in every round.
+            # Nothing says that it is the same in every iteration.
             inputs += _enclosing_counters(op) if op else []
             inputs += [_counter(op)] if op and value.block and op.name == "scf.for" else []
             found.add(value)
@@ -154,18 +154,20 @@ def _samples(loops: list[Operation]) -> Iterator[Mapping[Operation, int]]:
         numbers = dict.fromkeys(loops, others)
         yield numbers
         for loop in loops[: -_MOST_SAMPLED_LOOPS - 1 : -1]:
-            yield from ({**numbers, loop: number} for number in (0, *_SAMPLED_ROUNDS))
+            yield from ({**numbers, loop: number} for number in (0, *_SAMPLED_ITERATIONS))
         if len(loops) < 2:
             return
 
 
-def _follow(path: _Path, numbers: Mapping[Operation, int], scalars: Scalars) -> Round | None:
-    round: Round | None = Round(scalars)
+def _follow(path: _Path, numbers: Mapping[Operation, int], scalars: Scalars) -> Iteration | None:
+    iteration: Iteration | None = Iteration(scalars)
     for step in path:
-        if round is None:
+        if iteration is None:
             break
         if isinstance(step, Operation):
-            round = round._replace(scalars=round.scalars.in_call(step), calls=(*round.calls, step))
+            iteration = iteration._replace(
+                scalars=iteration.scalars.in_call(step), calls=(*iteration.calls, step)
+            )
         else:
-            round = round.entering(step, numbers.get(step.parent, 0) if step.parent else 0)
-    return round
+            iteration = iteration.entering(step, numbers.get(step.parent, 0) if step.parent else 0)
+    return iteration

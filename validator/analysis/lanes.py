@@ -116,6 +116,6 @@ def lane_values(vector: Value, scalars: Scalars, depth: int = 0) -> list[int] | 
     else:
         return None
     element = scalars.rules.elements.get(vector.type.element or "") if vector.type else None
-    # Within this range no lane has wrapped round, whatever its sign.
+    # Within this range no lane has wrapped around, whatever its sign.
     limit = 1 << element["bits"] - 1 if element and element["kind"] == "int" else 0
     return values if 0 <= min(values) <= max(values) < limit else None

@@ -1,8 +1,8 @@
 """The one analysis of integers and addresses. It works on demand, so also while IR is built.
 
 A value is an affine sum of symbols: loop counters, arguments, and results that it cannot see
-through. A pointer counts as its address in bytes. `in_round` and `in_call` give the same analysis
-with some symbols fixed, under which `min`, `//` and comparisons fold as well.
+through. A pointer counts as its address in bytes. `in_iteration` and `in_call` give the same
+analysis with some symbols fixed, under which `min`, `//` and comparisons fold as well.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ptoas_check.validator.ir.types import Type
 _COARSEST = 1 << 8
 #: A longer sum becomes a symbol, and a deeper symbol is unknown, which keeps the analysis linear.
 _MOST_TERMS = _MOST_DEPTH = 8
-#: Sums of narrower integers may well wrap round.
+#: Sums of narrower integers may well wrap around.
 _SAFE_BITS = 32
 _POINTER_OPS = ("pto.castptr", "pto.addptr", "pto.tile_buf_addr", "pto.alloc_tile")
 _FOLLOWED = frozenset((*arith.OPS, *_POINTER_OPS, "arith.select"))
@@ -143,8 +143,8 @@ class Scalars:
             return None
         return max(0, -(-length.offset // step.offset))
 
-    def in_round(self, loop: Operation, number: int) -> Scalars:
-        """The values in one round of a loop, counting from 0."""
+    def in_iteration(self, loop: Operation, number: int) -> Scalars:
+        """The values in one iteration of a loop, counting from 0."""
         if (loop, number) not in self._inner:
             fixed = {}
             for argument in loop.body.arguments:
@@ -233,7 +233,7 @@ class Scalars:
         return inputs[0].plus(inputs[1], size) if size and len(inputs) == 2 else None
 
     def _recurrence(self, symbol: Value) -> tuple[Affine | None, Affine | None]:
-        """For an argument of a loop's body: its first value, and what each round adds to it."""
+        """For an argument of a loop's body: its first value, and what each iteration adds to it."""
         loop = symbol.block.parent if symbol.block else None
         if not (loop and self.is_loop(loop)):
             return None, None

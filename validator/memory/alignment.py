@@ -5,14 +5,14 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_shape
 from ptoas_check.validator.analysis.affine import Address, Affine
 from ptoas_check.validator.analysis.footprints import Alignment, Footprint
-from ptoas_check.validator.analysis.iterations import Round, Rounds
+from ptoas_check.validator.analysis.iterations import Iteration, Iterations
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.memory.accesses import Access, buffer_shape
 from ptoas_check.validator.memory.wording import call_labels, finding, named, when
 
 
@@ -20,7 +20,7 @@ class _Fault(NamedTuple):
     alignment: Alignment
     #: The rule sets that need that alignment.
     versions: tuple[str, ...]
-    round: Round
+    iteration: Iteration
     #: How far past a boundary the access starts. It is 0 if only its step is at fault.
     excess: int = 0
     #: In place of that, a run-time value that may put it anywhere.
@@ -28,11 +28,11 @@ class _Fault(NamedTuple):
 
 
 class AlignmentCheck:
-    def __init__(self, context: Context, rounds: Rounds) -> None:
+    def __init__(self, context: Context, iterations: Iterations) -> None:
         self._context = context
-        self._rounds = rounds
+        self._iterations = iterations
 
-    def fault(self, access: Access) -> Diagnostic | None:
+    def fault(self, access: MemoryAccess) -> Diagnostic | None:
         """A refusal by all versions, or else a sure fault, or else a refusal by some."""
         context, footprint, start = self._context, access.footprint, access.start
         if footprint.coarsest and start.offset % footprint.coarsest == 0:
@@ -57,23 +57,25 @@ class AlignmentCheck:
             return refusal
         return self._hazard(access, faults, needs.get(None, ())) or refusal
 
-    def _search(self, access: Access, need: Alignment, versions: tuple[str, ...]) -> _Fault | None:
+    def _search(
+        self, access: MemoryAccess, need: Alignment, versions: tuple[str, ...]
+    ) -> _Fault | None:
         unproved = None
-        for round in self._rounds.of(access.op, access.inputs):
-            start = round.scalars.substituted(access.start)
-            known = math.gcd(need.bytes, round.scalars.multiple(Affine(0, start.terms)))
+        for iteration in self._iterations.of(access.op, access.inputs):
+            start = iteration.scalars.substituted(access.start)
+            known = math.gcd(need.bytes, iteration.scalars.multiple(Affine(0, start.terms)))
             if start.offset % known or (need.step or 0) % need.bytes:
-                return _Fault(need, versions, round, start.offset % known)
+                return _Fault(need, versions, iteration, start.offset % known)
             if (
                 need.provable
                 and not unproved
-                and (given := _free_input(start, need, round.scalars))
+                and (given := _free_input(start, need, iteration.scalars))
             ):
-                unproved = _Fault(need, versions, round, unknown=given)
+                unproved = _Fault(need, versions, iteration, unknown=given)
         return unproved
 
     def _hazard(
-        self, access: Access, faults: list[_Fault], unknown_in: tuple[str, ...]
+        self, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
     ) -> Diagnostic | None:
         outcome = self._context.outcomes.get(access.op)
         checks = outcome.verdict.signature.checks if outcome else ()
@@ -86,7 +88,7 @@ class AlignmentCheck:
         return found and found._replace(severity="warning")
 
     def _refusal(
-        self, access: Access, faults: list[_Fault], unknown_in: tuple[str, ...]
+        self, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
     ) -> Diagnostic | None:
         refused = [fault for fault in faults if fault.alignment.provable]
         if not refused or self._context.settings.stage != "lowering":
@@ -96,21 +98,21 @@ class AlignmentCheck:
             return None if refused[0].unknown else found._replace(severity="warning")
         return found
 
-    def _may_be_proved(self, access: Access, fault: _Fault) -> bool:
-        """Whether the compiler may know something that rules the fault's round out."""
-        context, round = self._context, fault.round
-        for loop, number in round.loops:
-            is_open = number and round.scalars.trip_count(loop) is None
+    def _may_be_proved(self, access: MemoryAccess, fault: _Fault) -> bool:
+        """Whether the compiler may know something that rules the fault's iteration out."""
+        context, iteration = self._context, fault.iteration
+        for loop, number in iteration.loops:
+            is_open = number and iteration.scalars.trip_count(loop) is None
             if is_open and not context.scalars.is_runtime(loop.body.arguments[0]):
                 return True
-        return fault.alignment.contextual and (self._assumes or round.is_guarded(access.inputs))
+        return fault.alignment.contextual and (self._assumes or iteration.is_guarded(access.inputs))
 
     @cached_property
     def _assumes(self) -> bool:
         return any(op.name == "tl.assume" for op in self._context.ops)
 
     def _diagnostic(
-        self, code: str, access: Access, faults: list[_Fault], unknown_in: tuple[str, ...]
+        self, code: str, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
     ) -> Diagnostic | None:
         """`None` if no version that is asked about both takes the op and has one of the faults."""
         verifier, outcome = self._context.verifier, self._context.outcomes.get(access.op)
@@ -129,7 +131,7 @@ class AlignmentCheck:
             detail=None if code == "misaligned-access" else words,
             help=_help(access, fault),
             severity=scope.severity,
-            related=call_labels(fault.round),
+            related=call_labels(fault.iteration),
             scope=scope,
         )
 
@@ -156,7 +158,7 @@ def _free_input(start: Affine, need: Alignment, scalars: Scalars) -> Value | Non
     return loose[0] if loose and all(map(scalars.is_input, loose)) else None
 
 
-def _detail(access: Access, fault: _Fault) -> str:
+def _detail(access: MemoryAccess, fault: _Fault) -> str:
     size = fault.alignment.bytes
     if fault.unknown:
         return f"its address depends on {named(fault.unknown, 'a value')}, known only at run time"
@@ -164,19 +166,19 @@ def _detail(access: Access, fault: _Fault) -> str:
         if access.footprint.unit == "dma":
             return f"the bursts of the copy are {fault.alignment.step} bytes apart"
         return f"it becomes several {access.noun}s, {fault.alignment.step} bytes apart"
-    is_block = size == fault.round.scalars.rules.constants["BLOCK_BYTES"]
+    is_block = size == fault.iteration.scalars.rules.constants["BLOCK_BYTES"]
     place = "into a block" if is_block else f"past a multiple of {size}"
     amount = f"{fault.excess} byte{'s' * (fault.excess != 1)}"
-    return f"{when(fault.round, access.inputs)}the {access.noun} starts {amount} {place}"
+    return f"{when(fault.iteration, access.inputs)}the {access.noun} starts {amount} {place}"
 
 
-def _help(access: Access, fault: _Fault) -> str:
+def _help(access: MemoryAccess, fault: _Fault) -> str:
     need, size = fault.alignment, access.footprint.size
     elements = max(need.bytes // size, 1)
     pointer = access.pointer
     while pointer.producer and pointer.producer.name == "pto.addptr":
         pointer = pointer.producer.operands[0]
-    origin = fault.round.scalars.affine(pointer)
+    origin = fault.iteration.scalars.affine(pointer)
     if not (fault.excess or fault.unknown):
         unit = f"{need.bytes} bytes" if access.footprint.unit == "dma" else f"{elements} elements"
         return need.help or f"use a stride that is a multiple of {unit}"
@@ -189,16 +191,16 @@ def _help(access: Access, fault: _Fault) -> str:
     return f"{advice}; {need.help}" if need.help else advice
 
 
-def _padding(access: Access, fault: _Fault) -> str | None:
+def _padding(access: MemoryAccess, fault: _Fault) -> str | None:
     """The shape that aligns the rows of a buffer, if the access starts at an aligned column."""
-    address = Address.of(fault.round.scalars.substituted(access.start))
+    address = Address.of(fault.iteration.scalars.substituted(access.start))
     shape, size = buffer_shape(address.base), access.footprint.size
     if not (shape and len(shape) > 1 and address.base):
         return None
     boundary = fault.alignment.bytes
     row = shape[-1] * size
     steps = [address.bytes.offset, *(times for _, times in address.bytes.terms)]
-    if not access.counts_elements_of(address.base, fault.round.scalars) or any(
+    if not access.counts_elements_of(address.base, fault.iteration.scalars) or any(
         n % row % boundary for n in steps
     ):
         return None

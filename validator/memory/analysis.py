@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.footprints import Footprint, Footprints
-from ptoas_check.validator.analysis.iterations import Rounds
+from ptoas_check.validator.analysis.iterations import Iterations
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.memory.accesses import Access
 from ptoas_check.validator.memory.alignment import AlignmentCheck
 from ptoas_check.validator.memory.barriers import barrier_faults
 from ptoas_check.validator.memory.bounds import BoundsCheck, depends_on
@@ -31,13 +31,14 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
         # An op with a fault of its own has been reported.
         if (outcome := context.outcomes.get(op)) or not op.name.startswith(VMI_PREFIX)
         for footprint in footprints.of(op, form=outcome)
+        if footprint.space == "ub"
     ]
     accesses = []
     if (pointers := _harmless_arguments(found, scalars)) is None:
-        accesses = [Access(op, footprint, footprints, scalars) for op, footprint in found]
-        rounds, uses = Rounds(scalars), LaneUses(context)
-        yield from filter(None, map(AlignmentCheck(context, rounds).fault, accesses))
-        yield from BoundsCheck(context, rounds, uses).faults(accesses)
+        accesses = [MemoryAccess(op, footprint, footprints, scalars) for op, footprint in found]
+        iterations, uses = Iterations(scalars), LaneUses(context)
+        yield from filter(None, map(AlignmentCheck(context, iterations).fault, accesses))
+        yield from BoundsCheck(context, iterations, uses).faults(accesses)
         yield from barrier_faults(context, accesses, uses)
     else:
         context.unknown_addresses.extend(map(depends_on, [op for op, _ in found], pointers))

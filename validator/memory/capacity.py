@@ -6,11 +6,11 @@ TileLang may give the space of a dead buffer to another, so this counts only wha
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_bytes
 from ptoas_check.validator.analysis.footprints import usable_bytes
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.memory.accesses import Access, buffer_bytes
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.wording import finding, named
 
@@ -24,7 +24,7 @@ class _Use(NamedTuple):
     reads: bool
 
 
-def capacity_faults(context: Context, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
+def capacity_faults(context: Context, accesses: Sequence[MemoryAccess]) -> Iterator[Diagnostic]:
     limit = usable_bytes(context.rules, context.settings.target)
     block = context.rules.constants["BLOCK_BYTES"]
     sizes = {
@@ -63,7 +63,7 @@ def _loops(op: Operation) -> list[Operation]:
 
 
 def _uses(
-    context: Context, buffers: dict[Value, int], accesses: Sequence[Access]
+    context: Context, buffers: dict[Value, int], accesses: Sequence[MemoryAccess]
 ) -> dict[Value, list[_Use]]:
     read = {(each.op, each.pointer) for each in accesses if not each.footprint.writes}
     uses: dict[Value, list[_Use]] = {}

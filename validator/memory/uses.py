@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cached_property
 
-from ptoas_check.validator.analysis.iterations import Round
+from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lanes import Lanes, active_lanes
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.ir.core import Operation, Value
@@ -26,8 +26,8 @@ class LaneUses:
                 users[value].append((op, at))
         return users
 
-    def consumer(self, load: Operation, lanes: Lanes, round: Round) -> Operation | None:
-        """An op that surely stores or reduces one of the lanes that are loaded in `round`."""
+    def consumer(self, load: Operation, lanes: Lanes, iteration: Iteration) -> Operation | None:
+        """An op that surely stores or reduces one of the lanes that are loaded in `iteration`."""
         pending = [(value, lanes.on) for value in load.results]
         seen, steps = set(pending), 0
         outer = {op.block for op in (load, *load.ancestors())}
@@ -37,10 +37,10 @@ class LaneUses:
                 if (steps := steps + 1) > _MOST_STEPS:
                     return None
                 blocks = [op.block for op in (user, *user.ancestors()) if op.block not in outer]
-                inner: Round | None = round
+                inner: Iteration | None = iteration
                 for block in reversed(blocks):
                     inner = inner.entering(block) if inner and block else None
-                if inner is None or inner.guards != round.guards:
+                if inner is None or inner.guards != iteration.guards:
                     continue
                 if not (kept := on & _passed(user, at, lanes.total, inner)):
                     continue
@@ -59,23 +59,23 @@ class LaneUses:
         is_store = op.name in self._memory["accesses"] and not op.results
         return is_store and at < len(op.roles) and op.roles[at] in ("value", "odd", "low", "high")
 
-    def _results(self, op: Operation, at: int, round: Round) -> list[Value]:
+    def _results(self, op: Operation, at: int, iteration: Iteration) -> list[Value]:
         """The values that take their lanes from operand `at`."""
         if op.name in self._memory["lanewise"] or "true_value" in op.roles:
             return op.results
         owner = op.parent
         if op.name != "scf.yield" or owner is None:
             return []
-        number = dict(round.loops).get(owner)
-        is_last = number is not None and number + 1 == round.scalars.trip_count(owner)
+        number = dict(iteration.loops).get(owner)
+        is_last = number is not None and number + 1 == iteration.scalars.trip_count(owner)
         return owner.results[at : at + 1] if is_last or owner.name == "scf.if" else []
 
 
-def _passed(op: Operation, at: int, total: int, round: Round) -> int:
+def _passed(op: Operation, at: int, total: int, iteration: Iteration) -> int:
     """The lanes of operand `at` that the op's mask surely lets through."""
     if (mask := op.operand("mask")) is None:
         return -1
-    lanes = active_lanes(mask, round.scalars)
+    lanes = active_lanes(mask, iteration.scalars)
     if lanes is None or lanes.total != total:
         return 0
     return ~lanes.on if op.roles[at] == "false_value" else lanes.on

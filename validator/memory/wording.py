@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.analysis.affine import Affine
-from ptoas_check.validator.analysis.iterations import Round, sources
+from ptoas_check.validator.analysis.iterations import Iteration, sources
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity
@@ -44,23 +44,23 @@ def named(value: Value | None, otherwise: str) -> str:
     return f"`{value.name}`" if value and value.name else otherwise
 
 
-def when(round: Round, values: Iterable[Value]) -> str:
+def when(iteration: Iteration, values: Iterable[Value]) -> str:
     """Such as "when `row` is 1, ", for the loops that `values` vary with."""
     relevant = sources(values)
     parts = []
-    for loop, number in round.loops:
+    for loop, number in iteration.loops:
         counter = loop.body.arguments[0]
         if relevant is None or counter in relevant:
-            value = round.scalars.constant(counter)
+            value = iteration.scalars.constant(counter)
             if counter.name and value is not None:
                 parts.append(f"`{counter.name}` is {value}")
             else:
-                parts.append(f"the loop at line {loop.span.line} is in round {number + 1}")
+                parts.append(f"the loop at line {loop.span.line} is in iteration {number + 1}")
     return f"when {' and '.join(parts)}, " if parts else ""
 
 
-def call_labels(round: Round) -> list[Label]:
-    return [Label(call.span, "called from here") for call in reversed(round.calls)]
+def call_labels(iteration: Iteration) -> list[Label]:
+    return [Label(call.span, "called from here") for call in reversed(iteration.calls)]
 
 
 def formula(sum: Affine) -> str | None:

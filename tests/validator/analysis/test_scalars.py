@@ -85,51 +85,52 @@ def test_a_callee_s_pointer_is_as_aligned_as_its_callers_make_it(build, scalars)
     assert [scalars.in_call(call).address(argument).bytes.offset for call in calls] == [32, 8]
 
 
-def test_counters_and_carried_values_have_ranges_and_rounds(build, scalars):
-    with loop(build, 2, 11, 4, [build.constant(100)]) as rounds:
-        counter, left = rounds.body.arguments
+def test_counters_and_carried_values_have_ranges_and_iterations(build, scalars):
+    with loop(build, 2, 11, 4, [build.constant(100)]) as iterations:
+        counter, left = iterations.body.arguments
         tail = op(build, "minsi", left, 64)
         build.create("scf.yield", [op(build, "subi", left, 40)])
-    assert scalars.trip_count(rounds) == 3
+    assert scalars.trip_count(iterations) == 3
     assert scalars.bounds(scalars.affine(counter)) == (2, 10)
     assert scalars.bounds(scalars.affine(left).plus(scalars.affine(counter), -1)) == (10, 98)
     assert (scalars.multiple(counter), scalars.multiple(left)) == (2, 4)
-    assert [scalars.in_round(rounds, n).constant(tail) for n in range(3)] == [64, 60, 20]
+    assert [scalars.in_iteration(iterations, n).constant(tail) for n in range(3)] == [64, 60, 20]
     assert scalars.constant(tail) is None
 
 
 def test_a_remainder_is_bounded_though_its_loop_is_not(build, scalars):
-    with loop(build, 0, build.n) as rounds:
-        counter = rounds.body.arguments[0]
+    with loop(build, 0, build.n) as iterations:
+        counter = iterations.body.arguments[0]
     assert scalars.bounds(scalars.affine(counter)) is None
     assert scalars.bounds(scalars.affine(op(build, "remsi", counter, 2))) == (0, 1)
     assert scalars.bounds(scalars.affine(op(build, "remsi", build.n, 2))) is None
 
 
-def test_an_inner_loop_may_depend_on_the_outer_round(build, scalars):
+def test_an_inner_loop_may_depend_on_the_outer_iteration(build, scalars):
     with loop(build, 0, 4) as outer, loop(build, 0, outer.body.arguments[0]) as inner:
         pass
     assert scalars.trip_count(inner) is None
-    assert scalars.in_round(outer, 3).trip_count(inner) == 3
+    assert scalars.in_iteration(outer, 3).trip_count(inner) == 3
 
 
 def test_a_known_condition_picks_its_value(build, scalars):
-    with loop(build, 0, 2) as rounds:
-        is_first = build.compare("eq", rounds.body.arguments[0], build.constant(0))
+    with loop(build, 0, 2) as iterations:
+        is_first = build.compare("eq", iterations.body.arguments[0], build.constant(0))
         picked = op(build, "select", is_first, 7, 9)
         branch = build.if_else(is_first, [INDEX])
         for block, number in zip(branch.blocks, (1, 2), strict=True):
             with build.inside(block):
                 build.create("scf.yield", [build.constant(number)])
     found = [
-        [scalars.in_round(rounds, n).constant(v) for v in (picked, *branch.results)] for n in (0, 1)
+        [scalars.in_iteration(iterations, n).constant(v) for v in (picked, *branch.results)]
+        for n in (0, 1)
     ]
     assert found == [[7, 1], [9, 2]]
 
 
 @pytest.mark.parametrize(("stop", "is_runtime"), [(1, False), (2, True)])
 def test_only_what_cannot_be_folded_is_a_run_time_value(build, scalars, stop, is_runtime):
-    with loop(build, 0, stop) as rounds:
-        assert scalars.is_runtime(rounds.body.arguments[0]) is is_runtime
+    with loop(build, 0, stop) as iterations:
+        assert scalars.is_runtime(iterations.body.arguments[0]) is is_runtime
     assert scalars.is_runtime(build.cast(build.n, I32))
     assert not scalars.is_runtime(build.opaque([], [INDEX]).results[0])

@@ -34,7 +34,7 @@ GM = "%gm: ptr<f32, gm>"
         ("n", None),
     ],
 )
-def test_it_names_the_round_that_is_misaligned(offset, detail):
+def test_it_names_the_iteration_that_is_misaligned(offset, detail):
     body = at("p", 0), ones("x"), loop("row", 8), store("x", "p", offset), END
     found = report(*body, arguments="%n: index").diagnostics
     assert [(each.code, each.detail) for each in found] == [("unaligned-offset", detail)] * bool(
@@ -55,7 +55,7 @@ def test_a_carried_offset_is_followed():
     assert findings(*body, "scf.yield $(at + 60) : index", END) == [("unaligned-offset", 4)]
 
 
-def test_rounds_that_do_not_run_do_not_count():
+def test_iterations_that_do_not_run_do_not_count():
     start = at("p", 0), ones("x")
     assert findings(*start, loop("row", 1), store("x", "p", "row * 4"), END) == []
     guarded = loop("row", 8), branch("row % 2 == 0"), store("x", "p", "row * 4"), END, END
@@ -170,8 +170,8 @@ def test_an_op_that_a_version_refuses_is_not_also_misaligned_there():
 
 
 def masked(offset, *, active=5, lanes=64, **options):
-    body = ones("x", lanes), mask("m", active, lanes), loop("i", "rounds")
-    arguments = "%p: ptr<f32, ub>, %n: index, %rounds: index"
+    body = ones("x", lanes), mask("m", active, lanes), loop("i", "iterations")
+    arguments = "%p: ptr<f32, ub>, %n: index, %iterations: index"
     found = report(
         *body, store("x", "p", offset, lanes, mask="m"), END, arguments=arguments, **options
     )

@@ -23,7 +23,7 @@ UB = 256 * 1024
 OVERRUN = "out-of-bounds"
 
 
-def test_a_store_past_its_buffer_names_the_round_and_the_repairs():
+def test_a_store_past_its_buffer_names_the_iteration_and_the_repairs():
     def rows(size=256, active=None):
         tail = mask("m", active or 64), store("x", "b", "row * 32", mask=active and "m")
         return buffer("b", size), ones("x"), loop("row", 8), *tail, END
@@ -76,7 +76,7 @@ def test_every_corner_of_a_nest_is_tried(offset, overruns):
     assert findings(*body, END, END) == [(OVERRUN, 5)] * overruns
 
 
-def test_a_loop_of_unknown_length_is_held_to_its_first_round():
+def test_a_loop_of_unknown_length_is_held_to_its_first_iteration():
     def stores(size):
         body = buffer("b", size), ones("x"), loop("i", "n"), store("x", "b", "i * 64"), END
         return report(*body, arguments="%n: index")

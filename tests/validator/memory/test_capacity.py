@@ -55,8 +55,8 @@ def test_a_dead_buffer_takes_no_space():
 
 
 def test_a_buffer_that_a_loop_reads_is_live_all_through_it():
-    rounds = loop("i", 4), step("a", "small", "x"), step("small", "b", "y"), END
-    assert found(*BUFFERS, fill("a"), *rounds) == [(FULL, 2)]
+    iterations = loop("i", 4), step("a", "small", "x"), step("small", "b", "y"), END
+    assert found(*BUFFERS, fill("a"), *iterations) == [(FULL, 2)]
 
 
 @pytest.mark.parametrize(("versions", "fits"), [(1, True), (2, True), (3, False)])

@@ -116,7 +116,7 @@ PTODSL = {
         top = pto.addptr(floats, 65536 - 32)
         vmi.vstore(vmi.vload(floats, 0, size=64), top, 0)  # warning: out-of-bounds
     """),
-    "round to round": ptodsl("""
+    "iteration to iteration": ptodsl("""
         for row in range(8):
             x = vmi.vload(floats, 0, size=64)  # warning: missing-barrier
             vmi.vstore(vmi.vexp(x), floats, 0)

@@ -1,4 +1,4 @@
-"""One use of a pointer by an op, and the bytes that it touches in a given round."""
+"""One use of a pointer by an op, and the bytes that it touches in a given iteration."""
 
 import math
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
 
 
-class Region(NamedTuple):
+class Placement(NamedTuple):
     address: Address
     #: `None` if it is not known.
     extent: Extent | None
 
 
-class Access:
+class MemoryAccess:
     """`start` is the address that the op takes. `given` has the kernel's inputs among its terms."""
 
     __slots__ = ("_footprints", "footprint", "given", "offset", "op", "pointer", "start")
@@ -66,20 +66,20 @@ class Access:
         return scalars.element_bytes(buffer.type) == self.footprint.size and not is_packed
 
     def footprint_in(self, scalars: Scalars) -> Footprint:
-        """With the strides and lengths of one round."""
+        """With the strides and lengths of one iteration."""
         if self.footprint.extent or self.footprint.indexed:
             return self.footprint
         footprints = self._footprints.of(self.op, scalars)
         same = (each for each in footprints if each.pointer == self.footprint.pointer)
         return next(same, self.footprint)
 
-    def region(self, scalars: Scalars) -> Region:
+    def placement(self, scalars: Scalars) -> Placement:
         footprint = self.footprint_in(scalars)
         start, extent = scalars.substituted(self.start), footprint.extent
         if footprint.indexed and self.indices and (indices := lane_values(self.indices, scalars)):
             extent = Extent(footprint.size, (), tuple(at * footprint.size for at in indices))
         address = Address.of(start.plus(Affine(footprint.start)) if footprint.start else start)
-        return Region(address, None if footprint.start is None else extent)
+        return Placement(address, None if footprint.start is None else extent)
 
     def active_lanes(self, scalars: Scalars) -> Lanes | None:
         """Those that are surely on. An op that moves no vector counts as one lane."""

@@ -1,0 +1,29 @@
+"""The uses of each value."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ptoas_check.validator.ir.core import Operation, Value
+
+
+class Use(NamedTuple):
+    op: Operation
+    #: The position of the value among the operands of `op`.
+    position: int
+
+
+class Users:
+    """The uses of values by the given ops, in source order. Later edits are not seen."""
+
+    def __init__(self, ops: Iterable[Operation]) -> None:
+        self._uses: dict[Value, list[Use]] = {}
+        for op in ops:
+            for position, value in enumerate(op.operands):
+                self._uses.setdefault(value, []).append(Use(op, position))
+
+    def of(self, value: Value) -> Sequence[Use]:
+        return self._uses.get(value, ())
+
+    def of_results(self, op: Operation) -> list[Operation]:
+        """The ops that use a result of `op`, once for each use."""
+        return [use.op for result in op.results for use in self.of(result)]
