@@ -153,7 +153,7 @@ class Builder:
         if op.name == "scf.for" and (trips := self._frame.scalars.trip_count(op)) in (0, 1):
             if trips:
                 self._alias(op.body.arguments[1:], op.operands[3:])
-                self._splice(op.body, op, body, self._frame.scalars.in_round(op, 0))
+                self._splice(op.body, op, body, self._frame.scalars.in_iteration(op, 0))
             else:
                 self._alias(op.results, op.operands[3:])
         elif op.name == "scf.if" and (taken := self._outcome_of(op.operands[0])) is not None:
