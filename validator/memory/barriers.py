@@ -1,7 +1,7 @@
 """Vector loads of bytes that a vector store of the same scope wrote, with no barrier between.
 
-It steps through the first rounds and the last of each loop, and keeps the bytes that are written
-and not yet fenced. Inner loops take one round in each later round, so the work stays linear.
+The check steps through the first iterations and the last of each loop, and keeps the bytes that are
+written and not yet fenced. After the first iteration, inner loops run once, so the work is linear.
 """
 
 import math
@@ -11,22 +11,27 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.accesses import (
+    MemoryAccess,
+    buffer_bytes,
+    buffer_shape,
+    touched,
+)
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.footprints import Extent
-from ptoas_check.validator.analysis.iterations import Round
+from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lanes import Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Block, Operation, Value
-from ptoas_check.validator.memory.accesses import Access, buffer_bytes, buffer_shape, touched
 from ptoas_check.validator.memory.uses import LaneUses
 from ptoas_check.validator.memory.wording import finding, named, when
 
-_FIRST_ROUNDS = 9
+_FIRST_ITERATIONS = 9
 _CHUNK = 256
 _INERT = TERMINATORS | {VERBATIM, "pto.store", "pto.store_scalar"}
-#: How many loops deep a round after the first is followed.
+#: How many loops deep an iteration after the first is followed.
 _LATER_DEPTH = 3
 _ANYWHERE = (-math.inf, math.inf)
 _BARRIERS = {
@@ -37,8 +42,8 @@ _BARRIERS = {
 
 
 class _Write(NamedTuple):
-    access: Access
-    round: Round
+    access: MemoryAccess
+    iteration: Iteration
 
 
 class _Bytes(NamedTuple):
@@ -59,7 +64,7 @@ class _Bytes(NamedTuple):
 
 
 def barrier_faults(
-    context: Context, accesses: Sequence[Access], uses: LaneUses
+    context: Context, accesses: Sequence[MemoryAccess], uses: LaneUses
 ) -> Iterator[Diagnostic]:
     vector = [access for access in accesses if access.footprint.unit == "vector"]
     versions = context.rules.memory["barriers"]["versions"]
@@ -67,7 +72,7 @@ def barrier_faults(
         yield from _Walk(context, vector, uses).faults()
 
 
-def _may_overlap(accesses: Sequence[Access], scalars: Scalars) -> bool:
+def _may_overlap(accesses: Sequence[MemoryAccess], scalars: Scalars) -> bool:
     """A quick test, which nearly every kernel fails."""
     stored: set[Value | None] = set()
     loaded: set[Value | None] = set()
@@ -83,7 +88,7 @@ def _may_overlap(accesses: Sequence[Access], scalars: Scalars) -> bool:
         return False
     written: dict[Value | None, tuple[float, float]] = {}
     for access in sorted(accesses, key=lambda each: not each.footprint.writes):
-        (base, offset), extent = access.region(scalars)
+        (base, offset), extent = access.placement(scalars)
         ends = scalars.bounds(offset)
         first, end = map(operator.add, ends, extent.hull) if ends and extent else _ANYWHERE
         low, high = written.get(base, (math.inf, -math.inf))
@@ -95,7 +100,7 @@ def _may_overlap(accesses: Sequence[Access], scalars: Scalars) -> bool:
 
 
 class _Walk:
-    def __init__(self, context: Context, accesses: Sequence[Access], uses: LaneUses) -> None:
+    def __init__(self, context: Context, accesses: Sequence[MemoryAccess], uses: LaneUses) -> None:
         self._context = context
         self._uses = uses
         self._barriers = context.rules.memory["barriers"]
@@ -110,7 +115,7 @@ class _Walk:
         self._found: dict[Operation, Diagnostic] = {}
 
     def faults(self) -> list[Diagnostic]:
-        start = Round(self._context.scalars)
+        start = Iteration(self._context.scalars)
         for op in self._context.roots:
             self._step(op, start, math.inf)
         return list(self._found.values())
@@ -125,20 +130,20 @@ class _Walk:
         is_boundary = op.name in ("func.call", "func.func", "pto.vecscope")
         return op.is_opaque or is_boundary or not (op.results or op.regions)
 
-    def _step(self, op: Operation, round: Round, depth: float) -> None:
-        """`depth` is how many more loops it enters, which is infinite in first rounds."""
+    def _step(self, op: Operation, iteration: Iteration, depth: float) -> None:
+        """`depth` is how many more loops it enters, which is infinite in first iterations."""
         if access := self._accesses.get(op):
-            self._access(access, round)
+            self._access(access, iteration)
         elif op not in self._accessing or depth < 0:
             self._fence(op)
-        elif round.scalars.is_loop(op):
-            self._loop(op, round, depth)
+        elif iteration.scalars.is_loop(op):
+            self._loop(op, iteration, depth)
         else:
             # The regions of any other op are scopes of their own, or may run in any order.
             for block in op.blocks:
                 if op.name != "scf.if":
                     self._unfenced.clear()
-                if inner := round.entering(block):
+                if inner := iteration.entering(block):
                     self._block(block, inner, depth)
             if op.name != "scf.if":
                 self._unfenced.clear()
@@ -147,53 +152,53 @@ class _Walk:
         if op in self._fencing:
             self._unfenced.clear()
 
-    def _block(self, block: Block, round: Round, depth: float) -> None:
+    def _block(self, block: Block, iteration: Iteration, depth: float) -> None:
         self._runs[block] += 1
         for op in block.operations:
             if op in self._accessing or op in self._fencing:
-                self._step(op, round, depth)
+                self._step(op, iteration, depth)
 
-    def _loop(self, loop: Operation, round: Round, depth: float) -> None:
-        trips = round.scalars.trip_count(loop)
+    def _loop(self, loop: Operation, iteration: Iteration, depth: float) -> None:
+        trips = iteration.scalars.trip_count(loop)
         if depth < math.inf or loop in self._scoping:
             numbers = [0]
         elif trips is None:
             numbers = [0, 1]
         else:
-            numbers = sorted({*range(min(trips, _FIRST_ROUNDS)), max(trips - 1, 0)})
+            numbers = sorted({*range(min(trips, _FIRST_ITERATIONS)), max(trips - 1, 0)})
         # PTOAS's own kernels pass with no barrier between one loop nest and the next.
-        is_nest = trips != 1 and all(outer in self._fencing for outer, _ in round.loops)
+        is_nest = trips != 1 and all(outer in self._fencing for outer, _ in iteration.loops)
         is_ordered = (
             is_nest and self._context.verifier.surface not in self._barriers["between_loops"]
         )
         if is_ordered:
             self._unfenced.clear()
         for number, following in zip(numbers, [*numbers[1:], trips], strict=True):
-            if inner := round.entering(loop.body, number):
+            if inner := iteration.entering(loop.body, number):
                 self._block(loop.body, inner, (_LATER_DEPTH if number else depth) - 1)
             if following != number + 1:
                 self._fence(loop)
         if is_ordered:
             self._unfenced.clear()
 
-    def _access(self, access: Access, round: Round) -> None:
+    def _access(self, access: MemoryAccess, iteration: Iteration) -> None:
         if access.footprint.writes:
-            for place in self._places(access, round):
+            for place in self._places(access, iteration):
                 for chunk, bits in place.chunks():
                     older = [(old & ~bits, write) for old, write in self._unfenced.get(chunk, ())]
                     kept = [each for each in older if each[0]]
-                    self._unfenced[chunk] = [(bits, _Write(access, round)), *kept]
-        elif self._unfenced and (write := self._write_seen(access, round)):
+                    self._unfenced[chunk] = [(bits, _Write(access, iteration)), *kept]
+        elif self._unfenced and (write := self._write_seen(access, iteration)):
             if access.op not in self._found:
-                self._found[access.op] = self._diagnostic(access, round, write)
+                self._found[access.op] = self._diagnostic(access, iteration, write)
             self._unfenced.clear()  # as the barrier that we ask for would
 
-    def _places(self, access: Access, round: Round) -> list[_Bytes]:
+    def _places(self, access: MemoryAccess, iteration: Iteration) -> list[_Bytes]:
         """Besides its bytes, what it shares with any access that must overlap it."""
-        (base, offset), extent = access.region(round.scalars)
-        lanes, size = access.active_lanes(round.scalars), access.footprint.size
+        (base, offset), extent = access.placement(iteration.scalars)
+        lanes, size = access.active_lanes(iteration.scalars), access.footprint.size
         terms = [*offset.terms, *([(base, 1)] if base else [])]
-        whole = buffer_bytes(base, round.scalars)
+        whole = buffer_bytes(base, iteration.scalars)
         places = []
         if extent and lanes:
             places.append(_Bytes(self._origin(terms), offset.offset, extent, lanes))
@@ -221,53 +226,58 @@ class _Walk:
             for symbol, times in terms
         )
 
-    def _writes(self, place: _Bytes, round: Round) -> Iterator[tuple[int, _Write]]:
+    def _writes(self, place: _Bytes, iteration: Iteration) -> Iterator[tuple[int, _Write]]:
         """The unfenced stores to it that have surely run, with the bytes of each chunk."""
         for chunk, bits in place.chunks():
             for written, write in self._unfenced.get(chunk, ()):
-                branches = [block for block in write.round.guards if not block.arguments]
-                if written & bits and set(round.guards).issuperset(branches):
+                branches = [block for block in write.iteration.guards if not block.arguments]
+                if written & bits and set(iteration.guards).issuperset(branches):
                     yield written & bits, write
 
-    def _write_seen(self, load: Access, round: Round) -> _Write | None:
-        for place in self._places(load, round):
-            for _, write in islice(self._writes(place, round), 1):
-                if self._is_used(load, place, round):
+    def _write_seen(self, load: MemoryAccess, iteration: Iteration) -> _Write | None:
+        for place in self._places(load, iteration):
+            for _, write in islice(self._writes(place, iteration), 1):
+                if self._is_used(load, place, iteration):
                     return write
-        (base, _), extent = load.region(round.scalars)
-        if base and extent is None and load.indices and (size := buffer_bytes(base, round.scalars)):
+        (base, _), extent = load.placement(iteration.scalars)
+        if (
+            base
+            and extent is None
+            and load.indices
+            and (size := buffer_bytes(base, iteration.scalars))
+        ):
             # A gather at unknown offsets reads what was written, if that is all of its buffer.
             whole = _Bytes(self._origin([(base, 1)]), 0, Extent(size), Lanes(1, 1))
             writes = (
-                list(self._writes(whole, round)) if size <= _CHUNK * len(self._unfenced) else []
+                list(self._writes(whole, iteration)) if size <= _CHUNK * len(self._unfenced) else []
             )
             if sum(bits.bit_count() for bits, _ in writes) == size:
                 return writes[0][1]
         return None
 
-    def _is_used(self, load: Access, place: _Bytes, round: Round) -> bool:
+    def _is_used(self, load: MemoryAccess, place: _Bytes, iteration: Iteration) -> bool:
         """A load may run on into bytes of a neighbour, in lanes that nothing uses."""
         total = place.lanes.total
 
         def is_written(lane: int) -> bool:
             only = place._replace(lanes=Lanes(1 << lane, total))
-            return any(self._writes(only, round))
+            return any(self._writes(only, iteration))
 
         if load.mask or is_written(0):
             return True
         lanes = Lanes(sum(1 << lane for lane in range(total) if is_written(lane)), total)
-        return self._uses.consumer(load.op, lanes, round) is not None
+        return self._uses.consumer(load.op, lanes, iteration) is not None
 
-    def _diagnostic(self, load: Access, round: Round, write: _Write) -> Diagnostic:
+    def _diagnostic(self, load: MemoryAccess, iteration: Iteration, write: _Write) -> Diagnostic:
         context, store = self._context, write.access
-        numbers = dict(write.round.loops)
-        is_carried = any(numbers.get(loop, number) != number for loop, number in round.loops)
+        numbers = dict(write.iteration.loops)
+        is_carried = any(numbers.get(loop, number) != number for loop, number in iteration.loops)
         base = context.scalars.address(load.pointer).base
         place = f" of {named(base, '')}" if base and base.name else ""
         detail = f"the {load.noun} reads bytes{place} that a {store.noun} wrote"
         if is_carried:
-            counters = [loop.body.arguments[0] for loop, number in round.loops if number]
-            detail = f"{when(round, counters)}{detail} in an earlier round"
+            counters = [loop.body.arguments[0] for loop, number in iteration.loops if number]
+            detail = f"{when(iteration, counters)}{detail} in an earlier iteration"
         kind = self._barriers["store_to_load"][0]
         barrier = _BARRIERS.get(context.verifier.surface, _BARRIERS["ir"]).format(kind)
         return finding(

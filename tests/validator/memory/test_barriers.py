@@ -76,13 +76,13 @@ def test_a_new_scope_needs_no_barrier():
         ("i * 64 + 64", "i * 64", False),
     ],
 )
-def test_from_one_round_to_the_next(read, written, is_missing):
+def test_from_one_iteration_to_the_next(read, written, is_missing):
     body = load("y", "p", read), store("y", "p", written), END
     assert lines(loop("i", 8), *body) == [4] * is_missing
     assert lines(loop("i", 8), BARRIER, *body) == []
 
 
-def test_it_names_the_round():
+def test_it_names_the_iteration():
     body = (
         loop("i", "n"),
         loop("j", 4),
@@ -92,7 +92,7 @@ def test_it_names_the_round():
         END,
     )
     assert only(*START, *body, END, arguments="%n: index").detail == (
-        "when `%i` is 1, the load reads bytes that a store wrote in an earlier round"
+        "when `%i` is 1, the load reads bytes that a store wrote in an earlier iteration"
     )
 
 
