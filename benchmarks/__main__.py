@@ -13,7 +13,6 @@ from benchmarks import comparisons
 _COMPARISONS = {
     "tilelang": comparisons.tilelang_file,
     "cold": comparisons.cold_starts,
-    "bulk": comparisons.bulk_inputs,
     "scaling": comparisons.scaling,
     "files": comparisons.many_files,
     "plugin": comparisons.plugin,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -17,9 +15,7 @@ from benchmarks.workloads import TILELANG_KERNEL, generic_module, nested_loops
 _LINES = 100_000
 _FILES = 2_000
 _DEPTH = 150
-_COPIES = 8
 _KERNELS = 200  # about eight minutes
-_PEER, _UNREGISTERED = "mlir-opt-19", "--allow-unregistered-dialect"
 
 
 class Bench(NamedTuple):
@@ -54,26 +50,6 @@ def cold_starts(bench: Bench) -> Iterator[Row]:
     kernel = _written(folder / "softmax.py", TILELANG_KERNEL)
     empty = (_check(kernel, PTOAS_CHECK_CACHE_DIR=str(folder / f"cache{n}")) for n in range(runs))
     yield Row("the same, with an empty cache", _shown(sorted(map(cost, empty))[runs // 2]))
-
-
-def bulk_inputs(bench: Bench) -> Iterator[Row]:
-    """Long functions with no warning, and then many small ones with their warnings."""
-    yield from _bulk(bench, f"{_LINES:,} generated lines", generic_module(_LINES))
-    if bench.corpus is None:
-        yield Row("upstream's tests", "not measured: that needs --corpus")
-        return
-    tests = gzip.decompress((bench.corpus / "speed.generic.mlir.gz").read_bytes()).decode()
-    yield from _bulk(bench, f"upstream's tests, {_COPIES} times over", tests * _COPIES)
-
-
-def _bulk(bench: Bench, name: str, text: str) -> Iterator[Row]:
-    path, work = _written(bench.folder / "bulk.mlir", text), f"{name}, against {_PEER}"
-    if not shutil.which(_PEER):
-        yield Row(work, _shown(*in_turn([_check(path)], bench.runs)), f"{_PEER} is not installed")
-        return
-    ours, peer = in_turn([_check(path), Command([_PEER, _UNREGISTERED, path])], bench.runs)
-    ratio = f"{ours.seconds / peer.seconds:.2f} times its time"
-    yield Row(work, _shown(ours), _shown(peer), ratio, "2 times, 300 MB")
 
 
 def scaling(bench: Bench) -> Iterator[Row]:

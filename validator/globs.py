@@ -1,4 +1,4 @@
-"""The file patterns of `exclude` and `per-file-ignores`, which match as Ruff's do."""
+"""The file patterns of `exclude` and `per-file-ignores`, which are written as Ruff's are."""
 
 from __future__ import annotations
 
@@ -16,22 +16,14 @@ class Glob:
         """Raises `ValueError` for a malformed pattern. A relative one starts at `root`."""
         escaped_root = re.sub(r"[][{}*?\\]", r"\\\g<0>", _with_slashes(root))
         whole = pattern if os.path.isabs(pattern) else f"{escaped_root}/{pattern}"
-        self._has_slash = "/" in pattern
         self._as_written = _compiled(pattern)
         self._from_root = _compiled(posixpath.normpath(whole))
 
     def matches(self, path: str) -> bool:
-        """For `per-file-ignores`: whether it matches the path from the root, or the last name."""
+        """Whether the pattern matches the path from the root, or the path's last name."""
         whole = _with_slashes(os.path.abspath(path))
         name = posixpath.basename(whole)
         return bool(self._from_root.fullmatch(whole) or self._as_written.fullmatch(name))
-
-    def excludes(self, path: str) -> bool:
-        """For `exclude`, where Ruff also tries a pattern without `/` on the absolute path."""
-        whole = _with_slashes(os.path.abspath(path))
-        if self._has_slash:
-            return bool(self._from_root.fullmatch(whole))
-        return self.matches(path) or bool(self._as_written.fullmatch(whole))
 
 
 def _with_slashes(path: str) -> str:

@@ -16,6 +16,8 @@ from ptoas_check.validator.source import UnreadableError, read_text
 
 EVERY_RULE = "ALL"
 STAGES = ("lowering", "verifier")
+#: The compiler that a kernel meets: PTOAS, Ascend C, or either if the source does not say.
+PTO, ASCEND, ANY_COMPILER = "pto", "ascend", "any"
 _PROJECT_KEYS = ("exclude", "per_file_ignores", "max_unchecked")
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -38,6 +40,8 @@ class Settings(NamedTuple):
     select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     warnings_as_errors: bool = False
+    #: Not a user's setting: the TileLang frontends choose it for each kernel.
+    compiler: str = PTO
 
     def load_rules(self) -> Rules:
         """The rules that these settings choose. Raises `SettingsError` if they do not fit them."""
@@ -55,13 +59,17 @@ class Settings(NamedTuple):
         return rules
 
 
+#: The settings that a user can give, as an option, a variable or a key of `pyproject.toml`.
+USER_SETTINGS = tuple(name for name in Settings._fields if name != "compiler")
+
+
 class Project:
     """One `[tool.ptoas-check]` table. Its paths and patterns start at the folder of its file."""
 
     def __init__(self, path: str = "", table: Mapping[str, object] | None = None) -> None:
         values: dict[str, Any] = {}
         for key, value in (table or {}).items():
-            names = (*Settings._fields, *_PROJECT_KEYS)
+            names = (*USER_SETTINGS, *_PROJECT_KEYS)
             if (name := key.replace("-", "_")) not in names:
                 close = did_you_mean(key, [each.replace("_", "-") for each in names])
                 raise SettingsError(f"{path}: there is no setting `{key}`{close}")
@@ -79,7 +87,7 @@ class Project:
 
     def excludes(self, path: str) -> bool:
         """Whether `exclude` matches this file or folder itself."""
-        return any(glob.excludes(path) for glob in self._excluded)
+        return any(glob.matches(path) for glob in self._excluded)
 
     def ignored_in(self, path: str) -> tuple[str, ...]:
         """The codes that `per-file-ignores` lists for a file."""
@@ -88,11 +96,11 @@ class Project:
 
     def settings(self, overrides: Mapping[str, object], ignored: tuple[str, ...] = ()) -> Settings:
         chosen = dict(self._settings)
-        for name in Settings._fields:
+        for name in USER_SETTINGS:
             if (value := from_environment(name)) is not None:
                 chosen[name] = value
         for name, value in overrides.items():
-            _require("setting", [name], Settings._fields)
+            _require("setting", [name], USER_SETTINGS)
             if value is not None:
                 chosen[name] = _converted(name, value, name)
         settings = Settings(**chosen)

@@ -22,7 +22,6 @@ from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.source import Sources
 
 # These hand a legal kernel to tools and devices, so their errors say nothing of the kernel.
 _TOOLCHAIN = r"ptodsl\._runtime|tilelang\.(contrib|cache|jit\.adapter)"
@@ -118,7 +117,7 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
 def _stopped(error: BaseException, path: str, settings: Settings) -> Diagnostic:
     rules = settings.load_rules()
     if isinstance(error, SyntaxError) and error.filename == path:
-        return syntax_fault(error, path, Sources(), rules)
+        return syntax_fault(error, path, rules)
     frames = list(traceback.walk_tb(error.__traceback__))
     lines = [line for frame, line in frames if frame.f_code.co_filename == path]
     # The guard's locations put the kernel's line into the message of MLIR's verifier.

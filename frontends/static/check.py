@@ -14,7 +14,7 @@ from ptoas_check.frontends.static.project import (
 )
 from ptoas_check.validator.diagnostics.model import Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.source import Source, Sources, UnreadableError
+from ptoas_check.validator.source import Source, UnreadableError
 
 if TYPE_CHECKING:
     from ptoas_check.frontends.static.evaluator import Evaluator
@@ -59,7 +59,7 @@ def _analyse(
     try:
         file = PythonFile(source.path, source.text)
     except SyntaxError as error:
-        found = syntax_fault(error, source.path, Sources(source), settings.load_rules())
+        found = syntax_fault(error, source.path, settings.load_rules())
         return Report(source.path, (found,), source=source.text), ()
     except (RecursionError, MemoryError):
         raise UnreadableError("it is nested too deeply for Python to parse") from None

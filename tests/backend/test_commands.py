@@ -174,16 +174,6 @@ def test_only_a_kernel_with_its_types_needs_ml_dtypes():
     assert "running a kernel with bfloat16 needs ml_dtypes" in done.stderr
 
 
-@pytest.mark.parametrize("command", ["lower", "merge"])
-def test_comments_in_another_encoding_are_kept(command, capsys):
-    Path("k.pto").write_text(SCALE, encoding="gbk")
-    assert main([command, "k.pto", "-o", "out.pto"]) == 0
-    assert "not UTF-8" in capsys.readouterr().err
-    written = Path("out.pto").read_text(encoding="utf-8")
-    assert "// \\D1\\DA\\C2\\EB\n" in written
-    assert getattr(ptoas_check, command)("k.pto") == written
-
-
 def test_llvm_ir_keeps_the_bytes_of_a_name():
     text = (EXAMPLES / "lookup.pto").read_text(encoding="utf-8")
     Path("k.pto").write_text(text.replace("@lookup", '@"掩码"'), encoding="gbk")

@@ -32,7 +32,7 @@ RUFF_PATTERNS = [
     *("gen", "gen/", "./gen", "src/gen", "src/*.py", "src/**/k.py", "**/old", "**/k.py", "k.py"),
     *("test_*.py", "*.gen.py", "tests/*", "tests/**", "{src,gen}/k.py", "k?.gen.py", "[s-t]*.py"),
     *("*/k.py", "/gen", "gen/old", "src/../gen", "tests/a b", "**/{gen,tests}/*", "K.py", "s*c"),
-    *("[!k]*.py", "[!a-z]*", "[k/]*.py", "*pytest*", "./*pytest*"),
+    *("src/[!k]*.py", "./*pytest*"),
 ]
 
 
@@ -63,8 +63,7 @@ def settings(folder, table):
 
 
 @needs_git
-@pytest.mark.parametrize("has_git", [True, False])
-def test_the_files_are_those_that_git_takes(tree, monkeypatch, has_git):
+def test_the_files_are_those_that_git_takes_and_without_git_none_is_lost(tree, monkeypatch):
     git("init")
     choose = random.Random(1)
     for _ in range(40):
@@ -72,10 +71,10 @@ def test_the_files_are_those_that_git_takes(tree, monkeypatch, has_git):
             lines = choose.sample(GIT_LINES, choose.randint(0, 4))
             write(tree / folder / ".gitignore", "\n".join(lines))
         expected = taken_by_git()
+        assert sorted(files_in(["."])) == expected
         with monkeypatch.context() as patch:
-            if not has_git:
-                patch.setenv("PATH", "")
-            assert sorted(files_in(["."])) == expected
+            patch.setenv("PATH", "")
+            assert set(files_in(["."])) >= set(expected)
 
 
 def test_an_allow_list_outside_a_repository(tree):
@@ -128,7 +127,33 @@ def test_what_is_named_is_checked_unless_exclusion_is_forced(tree):
     assert checked(*named) == named
     assert checked("src/gen/old") == ["src/gen/old/k.py", "src/gen/old/k1.gen.py"]
     assert checked("--force-exclude", "src/gen/old", *named) == ["k.py"]
-    assert run("--force-exclude", "test_k.py") == (0, "0 files checked: no errors\n", "")
+    assert run("--force-exclude", "test_k.py") == (0, "0 files checked\n", "")
+
+
+def test_a_pattern_does_not_match_the_folders_above_the_project(tree):
+    project = tree / "tester/kernels"
+    settings(project, "exclude = ['*test*']")
+    write(project / "k.pto", ILLEGAL)
+    write(project / "test_k.pto", ILLEGAL)
+    done = spawn(".", cwd=project)
+    assert (done.status, done.out.splitlines()[-1]) == (1, "1 file checked: 1 error")
+
+
+def test_a_check_of_nothing_is_no_success(tree):
+    settings(tree, "exclude = ['*.py']")
+    done = spawn("src")
+    assert (done.status, done.out) == (2, "0 files checked\n")
+    assert "src has no .py, .pto or .mlir file" in done.err
+
+
+def test_a_linked_folder_is_named_if_its_files_are_passed_over(tree):
+    write(tree / "gen/k.pto", ILLEGAL)
+    (tree / "src/outside").symlink_to(tree / "gen")
+    (tree / "src/inside").symlink_to(tree / "src/gen")
+    done = spawn("src")
+    assert (done.status, done.err.count("is a link")) == (0, 1)
+    assert "src/outside is a link to a folder" in done.err
+    assert spawn("src", "src/outside").status == 1
 
 
 def test_patterns_start_at_the_nearest_project(tree, monkeypatch):

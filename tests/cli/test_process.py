@@ -174,32 +174,12 @@ def test_a_check_that_fails_costs_only_its_own_file(tmp_path, action, cores, cod
     assert done.status == 2
 
 
-IN_SHARES = """\
-import os, sys
-from ptoas_check.cli import batch, main
-from ptoas_check.validator import shares
-
-def check_share(source, settings, share, real=shares.check_share):
-    if share.number == {killed}:
-        os.kill(os.getpid(), 9)
-    print("share", *share, file=sys.stderr, flush=True)
-    return real(source, settings, share)
-
-shares.check_share, batch._cores, batch._BYTES_FOR_EACH_SHARE = check_share, lambda: 2, 100
-sys.exit(main())
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only a forked worker inherits the probe")
-def test_a_large_file_is_shared_out_among_the_cores(tmp_path):
-    path = write(tmp_path / "k.pto", "// -----\n".join([ILLEGAL, LEGAL, ILLEGAL]))
-    whole = spawn(path, "-v")
-    shared = spawn(path, "-v", command=[sys.executable, "-c", IN_SHARES.format(killed=None)])
-    assert (shared.status, shared.out) == (1, whole.out)
-    assert shared.err.count("share") == 2
-    lost = spawn(path, command=[sys.executable, "-c", IN_SHARES.format(killed=1)])
-    assert lost.status == 2
-    assert lost.out.endswith("1 file not checked\n")
+def test_a_large_file_has_one_verdict_on_any_number_of_cores(tmp_path):
+    filler = f"  // {'-' * 94}\n" * 25_000
+    head, body = ILLEGAL.split("\n", 1)
+    text = head.replace("{pto", "{\npto").replace("} {", "\n}\n{\n") + filler + body
+    done = spawn(write(tmp_path / "k.pto", text))
+    assert (done.status, done.out.count("error[element-type]")) == (1, 1)
 
 
 def test_an_internal_error_says_that_it_is_one(tmp_path, monkeypatch):
@@ -208,7 +188,7 @@ def test_an_internal_error_says_that_it_is_one(tmp_path, monkeypatch):
 
     path = write(tmp_path / "k.pto", LEGAL)
     monkeypatch.setattr("ptoas_check.cli.batch.check_file", crash)
-    assert run(path).out.endswith("0 files checked: no errors; 1 file not checked\n")
+    assert run(path).out.endswith("0 files checked; 1 file not checked\n")
     monkeypatch.setattr("ptoas_check.cli.common.read_source", crash)
     done = run("merge", path)
     assert (done.status, done.out) == (2, "")

@@ -137,3 +137,10 @@ def test_comment_may_be_on_any_line_of_a_statement():
 def test_text_that_cannot_be_read_is_never_silenced():
     broken = commented("// ptoas-check: ignore", text=LEGAL.replace("vexp %x :", "vexp %x"))
     assert faults(broken, ignore=("syntax",), select=("rounding",)) == [("syntax", 5)]
+
+
+def test_compiler_is_no_setting_of_the_user(tmp_path, monkeypatch):
+    monkeypatch.setenv("PTOAS_CHECK_COMPILER", "ascend")
+    assert resolve_settings().compiler == "pto"
+    with pytest.raises(SettingsError, match="no setting `compiler`"):
+        resolve_settings(project(tmp_path, 'compiler = "ascend"'))

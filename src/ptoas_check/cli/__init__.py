@@ -109,7 +109,7 @@ def _usage() -> str:
     commands = "".join(f"  {name:<7}{summary}\n" for name, summary in _COMMANDS.items())
     return (
         "usage: ptoas-check [COMMAND] ...\n\n"
-        "Finds illegal VMI kernels in PTOAS IR, PTODSL and TileLang, at the author's line.\n\n"
+        "Checks, runs and lowers Ascend vector kernels in TileLang, PTODSL and PTOAS IR.\n\n"
         f"commands:\n{commands}\n"
         "`ptoas-check COMMAND --help` lists a command's options."
     )

@@ -48,12 +48,12 @@ def main(argv: list[str]) -> int:
     else:
         common.write_output(None, _formatted(reports, options.format, settings))
     sys.stdout.flush()  # so that a shared log has the complaints last
-    errors = [found for report in reports for found in report.errors]
-    unfinished = [f"{each.span.path}: {each.message}" for each in errors if each.code in UNFINISHED]
+    errors = [error for report in reports for error in report.errors]
+    unfinished = [f"{e.span.path}: {e.message}" for e in errors if e.code in UNFINISHED]
     excesses = list(_too_many_unchecked(limits, projects, reports))
     for complaint in (*unfinished, *excesses):
         common.complain(complaint)
-    if unfinished or any(found.code == "unreadable" for found in errors):
+    if unfinished or any(map(_was_not_read, reports)) or (paths and not jobs):
         return 2
     return 1 if errors or excesses else 0
 
@@ -128,11 +128,22 @@ def _check_standard_input(settings: Settings, trace: bool) -> Report:
         text = common.read_standard_input()
     except UnreadableError as error:
         return unreadable(name, error, settings)
-    imports = re.search(r"^[ \t]*(?:import \w|from [\w.]+ import |def \w+\()", text, re.MULTILINE)
-    language: Language = "python" if imports else "ir"
+    language = _language_of_input(text)
     if trace and language == "python":
         raise common.UsageError("--trace runs files; it cannot run standard input")
     return isolated(name, lambda: check_text(text, path=name, language=language, settings=settings))
+
+
+def _language_of_input(text: str) -> Language:
+    imports = re.search(r"^[ \t]*(?:import \w|from [\w.]+ import |def \w+\()", text, re.MULTILINE)
+    return "python" if imports else "ir"
+
+
+def _was_not_read(report: Report) -> bool:
+    """Python that cannot be parsed has no verdict either: a later Python may accept it."""
+    codes = {error.code for error in report.errors}
+    language = _language_of_input(report.source) if report.source else language_of(report.path)
+    return "unreadable" in codes or ("syntax" in codes and language == "python")
 
 
 def _collect(
@@ -146,7 +157,8 @@ def _collect(
             if options.format == "text" and (report.diagnostics or gaps):
                 progress.hide()
                 print_lines(report_lines(report, options.verbose), sys.stdout)
-            reports.append(report._replace(source=None))
+            is_input = report.path == common.STDIN_NAME  # only its text shows its language
+            reports.append(report if is_input else report._replace(source=None))
             progress.advance()
     finally:
         stream.close()

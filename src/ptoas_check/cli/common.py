@@ -13,7 +13,7 @@ from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.diagnostics.render.text import printable, report_lines
-from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
+from ptoas_check.validator.settings import USER_SETTINGS, Settings, SettingsError, resolve_settings
 from ptoas_check.validator.source import (
     KEEP_BYTES,
     MAX_FILE_BYTES,
@@ -21,7 +21,6 @@ from ptoas_check.validator.source import (
     UnreadableError,
     decode,
     read_text,
-    with_bytes_escaped,
 )
 
 STDIN = "-"
@@ -61,7 +60,7 @@ def _codes(text: str) -> list[str]:
 
 
 def flags_of(options: argparse.Namespace) -> dict[str, object]:
-    return {name: getattr(options, name) for name in Settings._fields}
+    return {name: getattr(options, name) for name in USER_SETTINGS}
 
 
 def settings_from(options: argparse.Namespace, path: str | None = None) -> Settings:
@@ -105,8 +104,11 @@ def write_output(path: str | None, content: str | bytes) -> None:
             rest = rest[sys.stdout.buffer.write(rest) :]
         return
     try:
+        if (descriptor := _descriptor_named(path)) is not None:
+            with open(descriptor, "wb", closefd=False) as file:
+                file.write(data)
         # A device or pipe cannot be replaced, and a folder's name gives its error here.
-        if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        elif not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
             with open(path, "wb") as file:
                 file.write(data)
         else:
@@ -115,11 +117,18 @@ def write_output(path: str | None, content: str | bytes) -> None:
         raise UsageError(f"cannot write {path}: {cause(error)}") from None
 
 
+def _descriptor_named(path: str) -> int | None:
+    """Returns the open descriptor that a path such as `/dev/stdout` or `/dev/fd/3` stands for."""
+    folder, name = os.path.split(path)
+    if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+        return int(name)
+    is_link = os.path.islink(path) and os.path.exists(path)
+    return _descriptor_named(os.path.join(folder, os.readlink(path))) if is_link else None
+
+
 def write_ir(path: str | None, text: str) -> None:
-    """The output is UTF-8, whatever the input was."""
-    if (escaped := with_bytes_escaped(text)) != text:
-        complain("bytes that are not UTF-8 are written as escapes; save the input as UTF-8")
-    write_output(path, escaped)
+    """Writes UTF-8. Bytes of the input that were in another encoding pass through unchanged."""
+    write_output(path, text.encode(errors=KEEP_BYTES))
 
 
 def show(report: Report) -> None:

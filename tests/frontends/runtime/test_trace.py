@@ -42,7 +42,7 @@ def faults(file):
 )
 def test_one_files_failure_does_not_stop_the_rest(text, tmp_path):
     status, files = traced(tmp_path, text, f"open({str(tmp_path / 'ran')!r}, 'w').close()")
-    assert (status, [*map(faults, files)]) == (1, [marked(text), []])
+    assert (status, [*map(faults, files)]) == (2 if "syntax" in text else 1, [marked(text), []])
     assert (tmp_path / "ran").exists()
 
 
@@ -50,7 +50,7 @@ def test_one_files_failure_does_not_stop_the_rest(text, tmp_path):
 def test_syntax_that_is_too_new_is_named(tmp_path):
     _, (file,) = traced(tmp_path, "import tilelang\ntype Lanes = int")
     (found,) = file["diagnostics"]
-    assert (found["line"], "needs Python 3.12" in found["message"]) == (2, True)
+    assert (found["line"], "a later Python" in found["help"]) == (2, True)
 
 
 def test_a_file_runs_as_a_script_and_its_output_is_dropped(tmp_path, capfd):

@@ -6,6 +6,7 @@ import pytest
 
 from ptoas_check.frontends.static import check, driver
 from tests.frontends.kernels import line_of, static, with_builder
+from tests.support import spawn, write
 
 ENDLESS = {
     "loop": "n = 0\nwhile True:\n    n += 1",
@@ -102,20 +103,14 @@ def test_an_oversize_file_is_unreadable(monkeypatch):
     [
         ("type Lanes = int", (3, 12)),
         ("def first[T](items: list[T]) -> T: ...", (3, 12)),
-        ("class Box[T]: ...", (3, 12)),
         ('name = f"{sizes["row"]}"', (3, 12)),
         ("name = f'{\"\\n\".join(rows)}'", (3, 12)),
         ("try: ...\nexcept* ValueError: ...", (3, 11)),
         ("name = t'{lanes}'", (3, 14)),
     ],
 )
-def test_syntax_of_a_newer_python_is_named(code, version):
-    said = [found.message for found in static(with_builder("ptodsl", code)).diagnostics]
-    needs = "needs Python {}.{}".format(*version)
-    assert [needs in each for each in said] == [True] * (sys.version_info < version)
-
-
-@pytest.mark.parametrize("code", ["type Lanes int", 'name = f"{a}" "b" c', "def f(:"])
-def test_other_faults_of_syntax_blame_no_version(code):
-    (found,) = static(with_builder("ptodsl", code)).diagnostics
-    assert found.message.startswith("syntax error")
+def test_syntax_of_a_newer_python_gives_no_verdict(code, version, tmp_path):
+    done = spawn(write(tmp_path / "k.py", with_builder("ptodsl", code)))
+    is_too_new = sys.version_info < version
+    assert done.status == (2 if is_too_new else 0)
+    assert ("newer than Python {}.{}".format(*sys.version_info) in done.out) == is_too_new

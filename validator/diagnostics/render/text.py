@@ -69,7 +69,8 @@ def summary_line(reports: Sequence[Report], verbose: bool = False) -> Line:
     if verbose and (unknown := sum(len(report.unknown_addresses) for report in reports)):
         counts.append(f"{unknown} {'address' if unknown == 1 else 'addresses'} unknown")
     style = _STYLES["error"] if errors else _STYLES["warning"] if warnings else "bold green"
-    line = [(f"{_counted(len(reports), 'file')} checked: ", ""), (", ".join(counts), style)]
+    line = [(f"{_counted(len(reports), 'file')} checked", "")]
+    line += [(": ", ""), (", ".join(counts), style)] if reports else []
     if unfinished := total - len(reports):
         line.append((f"; {_counted(unfinished, 'file')} not checked", _STYLES["error"]))
     return line
