@@ -1,10 +1,14 @@
-"""What an analysis of the whole program is given."""
+"""What an analysis of the whole program is given, and the results that analyses share."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.accesses import MemoryAccess
+from ptoas_check.validator.analysis.footprints import Footprints
+from ptoas_check.validator.analysis.iterations import Iterations
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
@@ -13,23 +17,58 @@ from ptoas_check.validator.verify.outcome import Outcome
 from ptoas_check.validator.verify.verifier import OpVerifier
 
 
-class Context(NamedTuple):
+class Context:
     """One unit of a program: functions that calls connect, or the ops outside any function.
 
-    Its structure is sound, and its variables have become values.
+    The unit's structure is sound, and its variables have become values. Each shared analysis runs
+    when it is first asked for.
     """
 
-    #: The functions, or the ops outside them.
-    roots: Sequence[Operation]
-    #: Those and all that they hold, in source order.
-    ops: Sequence[Operation]
-    #: Of each op of the rules file that some version takes, and that follows no fault.
-    outcomes: Mapping[Operation, Outcome]
-    scalars: Scalars
-    rules: Rules
-    settings: Settings
-    verifier: OpVerifier
-    spelling: Spelling
-    #: An analysis adds to these what it could not look at.
-    unchecked: list[Unchecked]
-    unknown_addresses: list[Unchecked]
+    def __init__(
+        self,
+        roots: Sequence[Operation],
+        ops: Sequence[Operation],
+        outcomes: Mapping[Operation, Outcome],
+        scalars: Scalars,
+        rules: Rules,
+        settings: Settings,
+        verifier: OpVerifier,
+        spelling: Spelling,
+        unchecked: list[Unchecked],
+        unknown_addresses: list[Unchecked],
+    ) -> None:
+        #: The functions, or the ops outside functions.
+        self.roots = roots
+        #: The roots and every op inside them, in source order.
+        self.ops = ops
+        #: The verifier's result for each legal op. Faulty ops and their users are left out.
+        self.outcomes = outcomes
+        self.scalars = scalars
+        self.rules = rules
+        self.settings = settings
+        self.verifier = verifier
+        self.spelling = spelling
+        #: Analyses add the ops that they could not judge, and the addresses that they do not know.
+        self.unchecked = unchecked
+        self.unknown_addresses = unknown_addresses
+
+    @cached_property
+    def users(self) -> Users:
+        return Users(self.ops)
+
+    @cached_property
+    def iterations(self) -> Iterations:
+        return Iterations(self.scalars)
+
+    @cached_property
+    def accesses(self) -> list[MemoryAccess]:
+        """The reads and writes in every memory space, in source order, except by faulty ops."""
+        footprints = Footprints(self.rules, self.scalars)
+        described = self.rules.memory["accesses"]
+        return [
+            MemoryAccess(op, footprint, footprints, self.scalars)
+            for op in self.ops
+            if op.name in described
+            if (outcome := self.outcomes.get(op)) or not self.rules.op(op.name)
+            for footprint in footprints.of(op, form=outcome)
+        ]

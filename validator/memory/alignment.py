@@ -8,7 +8,7 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_shape
 from ptoas_check.validator.analysis.affine import Address, Affine
 from ptoas_check.validator.analysis.footprints import Alignment, Footprint
-from ptoas_check.validator.analysis.iterations import Iteration, Iterations
+from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
@@ -28,9 +28,8 @@ class _Fault(NamedTuple):
 
 
 class AlignmentCheck:
-    def __init__(self, context: Context, iterations: Iterations) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
-        self._iterations = iterations
 
     def fault(self, access: MemoryAccess) -> Diagnostic | None:
         """A refusal by all versions, or else a sure fault, or else a refusal by some."""
@@ -61,7 +60,7 @@ class AlignmentCheck:
         self, access: MemoryAccess, need: Alignment, versions: tuple[str, ...]
     ) -> _Fault | None:
         unproved = None
-        for iteration in self._iterations.of(access.op, access.inputs):
+        for iteration in self._context.iterations.of(access.op, access.inputs):
             start = iteration.scalars.substituted(access.start)
             known = math.gcd(need.bytes, iteration.scalars.multiple(Affine(0, start.terms)))
             if start.offset % known or (need.step or 0) % need.bytes:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ptoas_check.validator.analysis.accesses import MemoryAccess, Placement, buffer_bytes, touched
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.footprints import Extent, ub_bytes, usable_bytes
-from ptoas_check.validator.analysis.iterations import Iteration, Iterations, sources
+from ptoas_check.validator.analysis.iterations import Iteration, sources
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
@@ -28,9 +28,8 @@ class _Overrun(NamedTuple):
 
 
 class BoundsCheck:
-    def __init__(self, context: Context, iterations: Iterations, uses: LaneUses) -> None:
+    def __init__(self, context: Context, uses: LaneUses) -> None:
         self._context = context
-        self._iterations = iterations
         self._uses = uses
 
     def faults(self, accesses: Sequence[MemoryAccess]) -> Iterator[Diagnostic]:
@@ -68,7 +67,7 @@ class BoundsCheck:
             return None
         found: list[_Overrun] = []
         unknown = None
-        for iteration in self._iterations.of(access.op, access.inputs):
+        for iteration in self._context.iterations.of(access.op, access.inputs):
             placement = access.placement(iteration.scalars)
             limit = self._limit(access, placement.address.base)
             unknown = unknown or _what_is_unknown(access, placement, limit, iteration)

@@ -6,7 +6,7 @@ TileLang may give the space of a dead buffer to another, so this counts only wha
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_bytes
+from ptoas_check.validator.analysis.accesses import buffer_bytes
 from ptoas_check.validator.analysis.footprints import usable_bytes
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
@@ -24,7 +24,7 @@ class _Use(NamedTuple):
     reads: bool
 
 
-def capacity_faults(context: Context, accesses: Sequence[MemoryAccess]) -> Iterator[Diagnostic]:
+def capacity_faults(context: Context) -> Iterator[Diagnostic]:
     limit = usable_bytes(context.rules, context.settings.target)
     block = context.rules.constants["BLOCK_BYTES"]
     sizes = {
@@ -39,7 +39,7 @@ def capacity_faults(context: Context, accesses: Sequence[MemoryAccess]) -> Itera
     positions = Positions(context.ops)
     ranges = [
         live
-        for buffer, uses in _uses(context, sizes, accesses).items()
+        for buffer, uses in _uses(context, sizes).items()
         for live in _live_ranges(buffer, sizes[buffer], uses, positions)
     ]
     at, live = peak(ranges)
@@ -62,10 +62,8 @@ def _loops(op: Operation) -> list[Operation]:
     return [each for each in op.ancestors() if each.name == "scf.for"]
 
 
-def _uses(
-    context: Context, buffers: dict[Value, int], accesses: Sequence[MemoryAccess]
-) -> dict[Value, list[_Use]]:
-    read = {(each.op, each.pointer) for each in accesses if not each.footprint.writes}
+def _uses(context: Context, buffers: dict[Value, int]) -> dict[Value, list[_Use]]:
+    read = {(each.op, each.pointer) for each in context.accesses if not each.footprint.writes}
     uses: dict[Value, list[_Use]] = {}
     for op in context.ops:
         for value in () if op.name in _ADDRESS_OPS else op.operands:

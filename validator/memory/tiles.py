@@ -19,11 +19,10 @@ def tile_faults(context: Context) -> Iterator[Diagnostic]:
         if op.name == "pto.alloc_tile" and op.results
         if (start := context.scalars.tile_address(op)) is not None
     }
-    used = {value for op in context.ops for value in op.operands} if placed else set()
     sound = {}
     for tile, start in placed.items():
         assert tile.producer
-        size = _bytes(context, tile) if tile in used else None
+        size = _bytes(context, tile) if context.users.of(tile) else None
         found = _misplaced(context, tile, start)
         if found := found or _outside(context, tile.producer, tile, start, size):
             yield found

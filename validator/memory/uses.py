@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from functools import cached_property
-
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lanes import Lanes, active_lanes
 from ptoas_check.validator.context import Context
@@ -18,14 +15,6 @@ class LaneUses:
         self._context = context
         self._memory = context.rules.memory
 
-    @cached_property
-    def _users(self) -> dict[Value, list[tuple[Operation, int]]]:
-        users = defaultdict(list)
-        for op in self._context.ops:
-            for at, value in enumerate(op.operands):
-                users[value].append((op, at))
-        return users
-
     def consumer(self, load: Operation, lanes: Lanes, iteration: Iteration) -> Operation | None:
         """An op that surely stores or reduces one of the lanes that are loaded in `iteration`."""
         pending = [(value, lanes.on) for value in load.results]
@@ -33,7 +22,7 @@ class LaneUses:
         outer = {op.block for op in (load, *load.ancestors())}
         while pending:
             value, on = pending.pop()
-            for user, at in self._users[value]:
+            for user, at in self._context.users.of(value):
                 if (steps := steps + 1) > _MOST_STEPS:
                     return None
                 blocks = [op.block for op in (user, *user.ancestors()) if op.block not in outer]
