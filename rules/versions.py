@@ -7,16 +7,24 @@ A program is checked under both, so that it gets an error only where both refuse
 of the timeline are the versions and the numbered releases, oldest first.
 """
 
+import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 ANY_VERSION = "any"
 INSTALLED = "installed"
+#: The default: the installed release, or else every release that the kernel's frontend works with.
+AUTO = "auto"
+#: Before a release, as in `>=0.64`, it also asks about every later one.
+FROM = ">="
 _LATER = "+"
 _RELEASE = re.compile(r"(?P<series>[a-z]+-)?v?(?P<number>[0-9]{1,9}(?:\.[0-9]{1,9}){1,3})")
-#: The distributions that install `ptoas`, with the prefix of their releases' names.
-_DISTRIBUTIONS = {"ptoas": "", "ptoas-vmi": "vmi-"}
+#: The folder that pip leaves for `ptoas` or `ptoas-vmi`.
+_DIST_INFO = re.compile(r"ptoas(?P<vmi>[-_]vmi)?-(?P<number>[0-9]+(?:\.[0-9]+)+).*\.dist-info")
 
 Status = Literal["holds", "absent", "unknown"]
 
@@ -29,16 +37,30 @@ class Scope(NamedTuple):
     """The severity of a fault, and the versions that it holds for."""
 
     severity: Literal["error", "warning"]
-    #: The versions that have it, unless it holds for everything asked about.
+    #: The versions with the fault. Empty if every release that was asked about has the fault.
     versions: tuple[str, ...]
-    #: Whether it persists, is gone or is not known in other versions.
+    #: Says whether the fault persists, is gone or is not known in other versions.
     note: str | None
 
 
 def release_number(name: str) -> tuple[str, tuple[int, ...]] | None:
     """The series and number of a name such as `0.76` or `vmi-0.1.9`."""
-    found = _RELEASE.fullmatch(name)
-    return found and (found["series"] or "", tuple(map(int, found["number"].split("."))))
+    match = _RELEASE.fullmatch(name)
+    return match and (match["series"] or "", tuple(map(int, match["number"].split("."))))
+
+
+def is_range(name: str) -> bool:
+    """Whether a choice of PTOAS stands for many releases."""
+    return name == ANY_VERSION or name.startswith(FROM)
+
+
+def described(name: str) -> str:
+    """A release or range in words, for a summary."""
+    if name == ANY_VERSION:
+        return "any PTOAS release"
+    if name.startswith(FROM):
+        return f"PTOAS {name.removeprefix(FROM)} and later"
+    return f"the installed PTOAS {name}" if name == installed_release() else f"PTOAS {name}"
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
@@ -52,6 +74,8 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 
 
 class Timeline:
+    """The versions and releases that the rules know, in order."""
+
     def __init__(
         self,
         versions: Iterable[str],
@@ -70,26 +94,41 @@ class Timeline:
             ordered = [point for point in self.points if point in ends]
             if ordered:
                 self._between.setdefault(name, (ordered[0], ordered[-1]))
-        self.rule_sets = tuple(each for point in self.points for each in self._sets(point, point))
+        self.rule_sets = tuple(name for point in self.points for name in self._sets(point, point))
+
+    def settle(self, name: str, frontend_range: str = ANY_VERSION) -> str:
+        """Replaces `installed` and `auto` by the release or range that they stand for here."""
+        if name not in (INSTALLED, AUTO):
+            return name
+        release = installed_release()
+        if name == AUTO:
+            # The `ptoas` on PyPI is older than VMI, and says nothing of the user's compiler.
+            return release if release and self._knows(release) else frontend_range
+        if release is None:
+            raise VersionError(
+                f"ptoas cannot be `{INSTALLED}`: neither ptoas nor ptoas-vmi is installed in this "
+                "Python environment (pre-commit runs a hook in one of its own); name your release, "
+                'as in `--ptoas 0.76` or `ptoas = "vmi-0.1.9"`, or remove the setting'
+            )
+        return release
 
     def select(self, name: str) -> tuple[str, ...]:
         """The rule sets that `--ptoas NAME` asks about. Raises `VersionError`."""
-        if name not in self._selected:
-            if name == ANY_VERSION:
-                sets = tuple(each for version in self.versions for each in self.select(version))
-            elif name == INSTALLED:
-                sets = self.select(installed_release())
-            else:
-                sets = self._sets(*(self._between.get(name) or self._neighbours(name)))
-            self._selected[name] = tuple({self.equivalents.get(each, each): None for each in sets})
+        if (name := self.settle(name)) not in self._selected:
+            ends = map(self._bounds, self._samples(name))
+            sets = (rule_set for earlier, later in ends for rule_set in self._sets(earlier, later))
+            self._selected[name] = tuple({self.equivalents.get(key, key): None for key in sets})
         return self._selected[name]
 
     def enclosing_versions(self, name: str) -> tuple[str, ...]:
-        """The version that a release is, or the two that it lies between."""
-        first, last = map(self.points.index, self._between.get(name) or self._neighbours(name))
-        earlier = [each for each in self.points[: first + 1] if each in self.versions]
-        later = [each for each in self.points[last:] if each in self.versions]
-        return tuple(dict.fromkeys([*earlier[-1:], *later[:1]]))
+        """The versions that a release or range covers, or lies between."""
+        samples = self._samples(self.settle(name))
+        first = self.points.index(self._bounds(samples[0])[0])
+        last = self.points.index(self._bounds(samples[-1])[1])
+        earlier = [point for point in self.points[: first + 1] if point in self.versions]
+        within = [point for point in self.points[first:last] if point in self.versions]
+        later = [point for point in self.points[last:] if point in self.versions]
+        return tuple(dict.fromkeys([*earlier[-1:], *within, *later[:1]]))
 
     def resolve(self, facts: Mapping[str, Status]) -> dict[str, Status]:
         """An entry's status in each rule set, given its status at some points."""
@@ -103,26 +142,26 @@ class Timeline:
         return resolved
 
     def status(self, name: str, holds: Collection[str], unknown: Collection[str] = ()) -> Status:
-        """For a version or release, the status of what holds in the rule sets `holds`."""
+        """A fault's status in a version or release, given the rule sets that have the fault."""
         sets = self.select(name)
-        if all(each in holds for each in sets):
+        if all(rule_set in holds for rule_set in sets):
             return "holds"
-        return "unknown" if any(each in holds or each in unknown for each in sets) else "absent"
+        return "absent" if set(sets).isdisjoint([*holds, *unknown]) else "unknown"
 
     def named(self, holds: Collection[str]) -> tuple[str, ...]:
-        """The versions for which something surely holds."""
-        return tuple(each for each in self.versions if self.status(each, holds) == "holds")
+        """The versions that surely have a fault, given the rule sets that have it."""
+        return tuple(name for name in self.versions if self.status(name, holds) == "holds")
 
     def scope(
         self, asked: str, holds: tuple[str, ...], unknown: tuple[str, ...] = ()
     ) -> Scope | None:
         """How to report a fault under `--ptoas ASKED`, or `None` if it holds for nothing asked."""
-        if (key := (asked, holds, unknown)) not in self._scopes:
+        if (key := (self.settle(asked), holds, unknown)) not in self._scopes:
             self._scopes[key] = self._scope(*key)
         return self._scopes[key]
 
     def _scope(self, asked: str, holds: Collection[str], unknown: Collection[str]) -> Scope | None:
-        having = [each for each in self.select(asked) if each in holds]
+        having = [rule_set for rule_set in self.select(asked) if rule_set in holds]
         if not having:
             return None
         note = self._note(asked, holds, unknown)
@@ -135,19 +174,19 @@ class Timeline:
         if all(status == "holds" for status in statuses.values()):
             return None
         # A release is worth naming where it dates a change, or is the one asked about.
-        shown = {}
+        shown, oldest_asked = {}, asked.removeprefix(FROM)
         for at, name in enumerate(self.points):
             status = statuses[name]
             changed = at > 0 and status != statuses[self.points[at - 1]] and status != "unknown"
-            if name in (*self.versions, asked) or changed:
+            if name in (*self.versions, oldest_asked) or changed:
                 shown[name] = status
         having = [name for name in shown if shown[name] == "holds"]
         first = self.points.index(having[0]) if having else len(self.points)
         absent = [name for name in shown if shown[name] == "absent"]
         gone = [name for name in absent if self.points.index(name) > first]
         open_ = [name for name in shown if shown[name] == "unknown"]
-        if asked != ANY_VERSION and self.status(asked, holds, unknown) == "unknown":
-            open_.insert(0, installed_release() if asked == INSTALLED else asked)
+        if not is_range(asked) and self.status(asked, holds, unknown) == "unknown":
+            open_.insert(0, asked)
         parts = [f"this holds for PTOAS {_listed(having)}"] if having else []
         if before := [name for name in absent if name not in gone]:
             parts.append(f"it does not hold for {_listed(before)}")
@@ -156,6 +195,27 @@ class Timeline:
         if open_:
             parts.append(f"whether it holds for {_listed(dict.fromkeys(open_))} is not known")
         return "; ".join(parts)
+
+    def _samples(self, name: str) -> tuple[str, ...]:
+        """The releases that stand for a choice: a range's first one, and each later version."""
+        if name == ANY_VERSION:
+            return self.versions
+        if not name.startswith(FROM):
+            return (name,)
+        first = name.removeprefix(FROM)
+        later_points = self.points[self.points.index(self._bounds(first)[1]) :]
+        return (first, *(point for point in later_points if point in self.versions))
+
+    def _bounds(self, release: str) -> tuple[str, str]:
+        """The point that a release is, twice, or the two points that it lies between."""
+        return self._between.get(release) or self._neighbours(release)
+
+    def _knows(self, release: str) -> bool:
+        try:
+            self._bounds(release)
+        except VersionError:
+            return False
+        return True
 
     def _sets(self, earlier: str, later: str) -> tuple[str, ...]:
         # Nothing lies beyond the two ends, so there the nearest facts on both sides are the same.
@@ -166,14 +226,14 @@ class Timeline:
         """The points on either side of a release that is not listed."""
         series, number = release_number(name) or ("", ())
         listed = sorted(
-            (found[1], ends)
-            for each, ends in self._between.items()
-            if (found := release_number(each)) and found[0] == series
+            (parts[1], ends)
+            for release, ends in self._between.items()
+            if (parts := release_number(release)) and parts[0] == series
         )
         if not series:
             number = number[:2]  # a patch release has its minor release's rules
-        earlier = [ends for each, ends in listed if each <= number]
-        later = [ends for each, ends in listed if each >= number]
+        earlier = [ends for other, ends in listed if other <= number]
+        later = [ends for other, ends in listed if other >= number]
         if not earlier:
             raise VersionError(self._advice(name, too_old=bool(number and listed)))
         if later:
@@ -182,34 +242,32 @@ class Timeline:
 
     def _advice(self, name: str, too_old: bool) -> str:
         oldest: dict[str, str] = {}
-        for each in self._between:
-            if found := release_number(each):
-                oldest.setdefault(found[0], each)
-        choices = ", ".join([ANY_VERSION, *self.versions, INSTALLED])
+        for release in self._between:
+            if parts := release_number(release):
+                oldest.setdefault(parts[0], release)
+        choices = ", ".join([AUTO, ANY_VERSION, *self.versions, INSTALLED])
         if oldest:
             choices += f", or a release from {' or '.join(oldest.values())} on"
         # Such as `0.1.9` for `vmi-0.1.9`, or `0.7` for `0.70`.
-        meant = [each for each in self._between if each.endswith(f"-{name}") or each == f"{name}0"]
+        meant = [key for key in self._between if key.endswith(f"-{name}") or key == f"{name}0"]
         why = ", which is older than every release that the rules know" if too_old else ""
         why = f" (did you mean `{meant[0]}`?)" if meant else why
         return f"ptoas cannot be `{name}`{why}; choose from {choices}"
 
 
-def installed_release() -> str:
-    """The release of PTOAS in this Python environment. Raises `VersionError` if there is none."""
-    from importlib.metadata import PackageNotFoundError, version
+def installed_release() -> str | None:
+    """The release of PTOAS in this Python environment."""
+    return _release_in(tuple(sys.path))
 
-    for distribution, series in _DISTRIBUTIONS.items():
-        try:
-            written = version(distribution)
-        except PackageNotFoundError:
-            continue
-        number = _RELEASE.match(written)
-        return series + (number["number"] if number else written)
-    raise VersionError(
-        f"ptoas cannot be `{INSTALLED}`: neither {' nor '.join(_DISTRIBUTIONS)} is installed in "
-        "this Python environment; name the release instead, such as 0.76 or vmi-0.1.9"
-    )
+
+@lru_cache(maxsize=4)
+def _release_in(folders: tuple[str, ...]) -> str | None:
+    # Every check asks this, and importing `importlib.metadata` would slow each start.
+    for folder in folders:
+        with suppress(OSError):
+            for match in filter(None, map(_DIST_INFO.fullmatch, sorted(os.listdir(folder or ".")))):
+                return ("vmi-" if match["vmi"] else "") + match["number"]
+    return None
 
 
 def _listed(names: Iterable[str]) -> str:

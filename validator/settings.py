@@ -10,7 +10,7 @@ from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.rules.loader import load_rules
 from ptoas_check.rules.table import Rules
 from ptoas_check.rules.versions import ANY_VERSION as ANY_VERSION
-from ptoas_check.rules.versions import VersionError
+from ptoas_check.rules.versions import VersionError, is_range
 from ptoas_check.validator.globs import Glob
 from ptoas_check.validator.source import UnreadableError, read_text
 
@@ -58,6 +58,18 @@ class Settings(NamedTuple):
                 raise SettingsError(f"there is no rule `{code}`{did_you_mean(code, rules.codes)}")
         return rules
 
+    def with_release(self, frontend_range: str = ANY_VERSION) -> "Settings":
+        """Replaces `auto` and `installed` in `ptoas` by the release or range that they stand for.
+
+        `frontend_range` holds the releases that the kernel's frontend works with.
+        """
+        return self._replace(ptoas=self.load_rules().timeline.settle(self.ptoas, frontend_range))
+
+    @property
+    def names_release(self) -> bool:
+        """Whether kernels are checked for one release of PTOAS, and not for a range."""
+        return not is_range(self.with_release().ptoas)
+
 
 #: The settings that a user can give, as an option, a variable or a key of `pyproject.toml`.
 USER_SETTINGS = tuple(name for name in Settings._fields if name != "compiler")
@@ -71,7 +83,7 @@ class Project:
         for key, value in (table or {}).items():
             names = (*USER_SETTINGS, *_PROJECT_KEYS)
             if (name := key.replace("-", "_")) not in names:
-                close = did_you_mean(key, [each.replace("_", "-") for each in names])
+                close = did_you_mean(key, [known.replace("_", "-") for known in names])
                 raise SettingsError(f"{path}: there is no setting `{key}`{close}")
             values[name] = _converted(name, value, f"{path}: `{key}`")
         self.root = os.path.dirname(path)
@@ -192,7 +204,7 @@ def _converted(name: str, value: object, origin: str) -> object:
         if not isinstance(value, dict):
             raise SettingsError(f"{origin} must be a table of file patterns and their rule codes")
         return {
-            key: _converted("ignore", each, f"{origin}: `{key}`") for key, each in value.items()
+            key: _converted("ignore", codes, f"{origin}: `{key}`") for key, codes in value.items()
         }
     if name == "max_unchecked":
         if not str(value).isdecimal():

@@ -1,12 +1,12 @@
 """Releases and further versions, between the two whose rules are known."""
 
 import json
-from importlib import metadata
+import sys
 
 import pytest
 
 from ptoas_check import Settings, SettingsError, check_text, load_rules
-from ptoas_check.rules.versions import Timeline
+from ptoas_check.rules.versions import described
 from tests.support import kernel, write
 
 V, M, P = "vreg<64xf32>", "mask<64xpred>", "ptr<f32, ub>"
@@ -45,6 +45,8 @@ def verdict(statement, ptoas, rules=None):
         (REPEAT_STRIDE, "0.60", "clean"),
         (REPEAT_STRIDE, "0.64", "warning"),
         (REPEAT_STRIDE, "0.66", "error"),
+        (REPEAT_STRIDE, ">=0.60", "warning"),
+        (REPEAT_STRIDE, ">=0.66", "error"),
         (BYTE_OFFSETS, "0.76", "warning"),
         (BYTE_OFFSETS, "next", "unchecked"),
     ],
@@ -71,29 +73,66 @@ def test_a_note_says_how_the_other_versions_stand(statement, ptoas, note):
     assert report(statement, ptoas).diagnostics[0].notes[0] == note
 
 
-@pytest.mark.parametrize("name", ["0.59", "vmi-0.1.3", "latest", "", "0.61+", "9" * 5000])
+@pytest.mark.parametrize(
+    "name", ["0.59", "vmi-0.1.3", "latest", "", "0.61+", ">=", ">=any", "9" * 5000]
+)
 def test_another_name_is_refused_with_the_choices(name):
     with pytest.raises(SettingsError, match=r"next, installed, or a release from 0\.60 or vmi-0"):
         Settings(ptoas=name).load_rules()
 
 
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Takes PTOAS out of the environment, and gives a function that puts one release in."""
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if "-packages" not in path])
+
+    def install(distribution):
+        write(tmp_path / f"{distribution}.dist-info/METADATA", "")
+        sys.path.insert(0, str(tmp_path))
+
+    return install
+
+
+@pytest.mark.parametrize("setting", ["installed", "auto"])
 @pytest.mark.parametrize(
-    ("distribution", "version", "release"),
-    [("ptoas", "0.64.dev3+g12ab", "0.64"), ("ptoas-vmi", "0.1.6", "vmi-0.1.6")],
+    ("distribution", "release"),
+    [("ptoas-0.64.dev3+g12ab", "0.64"), ("ptoas_vmi-0.1.6", "vmi-0.1.6")],
 )
-def test_installed_reads_the_environment(tmp_path, monkeypatch, distribution, version, release):
-    folder = f"{distribution.replace('-', '_')}-{version}.dist-info"
-    write(tmp_path / folder / "METADATA", f"Name: {distribution}\nVersion: {version}\n")
-    standard = [each for each in metadata.sys.path if "-packages" not in each]
-    monkeypatch.setattr(metadata.sys, "path", [str(tmp_path), *standard])
-    timeline = Timeline(["0.60", "next"], {"0.64": [], "vmi-0.1.6": ["0.60"]})
-    assert timeline.select("installed") == timeline.select(release)
+def test_the_installed_release_is_found(install, setting, distribution, release):
+    install(distribution)
+    settings = Settings(ptoas=setting)
+    assert (settings.with_release(">=0.70").ptoas, settings.names_release) == (release, True)
+    assert described(release) == f"the installed PTOAS {release}"
 
 
-def test_installed_without_ptoas_says_what_to_do(monkeypatch):
-    monkeypatch.setattr(metadata.sys, "path", [])
-    with pytest.raises(ValueError, match="name the release"):
-        Timeline(["0.60"], {}).select("installed")
+@pytest.mark.parametrize("distribution", ["ptoas_check-0.76", "ptoas-0.1.1"])
+def test_auto_without_a_known_release_is_the_range_of_the_frontend(install, distribution):
+    install(distribution)
+    settings = Settings(ptoas="auto")
+    assert (settings.with_release().ptoas, settings.names_release) == ("any", False)
+    assert settings.with_release(">=0.64").ptoas == ">=0.64"
+
+
+def test_any_keeps_its_meaning_beside_an_installed_release(install):
+    install("ptoas-0.76")
+    assert Settings(ptoas="any").with_release(">=0.64").ptoas == "any"
+
+
+@pytest.mark.usefixtures("install")
+def test_installed_without_ptoas_says_what_to_write():
+    with pytest.raises(SettingsError, match=r"pre-commit.*`--ptoas 0\.76`"):
+        Settings(ptoas="installed").load_rules()
+
+
+@pytest.mark.parametrize(
+    ("choice", "versions"),
+    [
+        ("0.60", ["0.60"]),
+        *((name, ["0.60", "next"]) for name in ("0.70", ">=0.60", ">=0.70", "any")),
+    ],
+)
+def test_the_versions_around_a_choice(choice, versions):
+    assert list(load_rules().timeline.enclosing_versions(choice)) == versions
 
 
 @pytest.fixture(scope="module")

@@ -51,7 +51,7 @@ def test_project_file_as_windows_saves_it(tmp_path):
     [
         ('profil = "public"', "did you mean `profile`"),
         ("ptoas = 0.60", "in quotes"),
-        ('ptoas = "0.6"', "choose from any, 0.60, next"),
+        ('ptoas = "0.6"', "choose from auto, any, 0.60, next"),
         ("ignore = [1]", "list of rule codes"),
         ('ignore = ["lane-cont"]', "did you mean `lane-count`"),
         ('warnings-as-errors = "maybe"', "true or false"),
