@@ -104,6 +104,8 @@ class Report(NamedTuple):
     unknown_addresses: tuple[Unchecked, ...] = ()
     #: The errors that settings and comments have silenced.
     silenced: tuple[Diagnostic, ...] = ()
+    #: The PTOAS release or range that was checked for. `None` if no kernel meets PTOAS.
+    ptoas: str | None = None
 
     @property
     def errors(self) -> tuple[Diagnostic, ...]:

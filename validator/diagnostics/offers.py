@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.diagnostics.spelling import IR, Spelling
 from ptoas_check.validator.settings import Settings
@@ -18,7 +17,7 @@ def with_offers(
     codes = {found.code for found in diagnostics}.intersection(rules.codes)
     offers = {code: offer for code in codes if (offer := rules.rule(code).way_through)}
     errors = {found.code for found in diagnostics if found.severity == "error"}
-    if errors and (settings.ptoas != ANY_VERSION or not errors <= offers.keys()):
+    if errors and (settings.names_release or not errors <= offers.keys()):
         return tuple(diagnostics)
     command = "`ptoas-check lower`" if spelling is IR else "`ptoas-check lower FILE --entry NAME`"
 
