@@ -20,3 +20,7 @@ class IllegalKernelError(Exception):
     def __str__(self) -> str:
         path = self.diagnostics[0].span.path if self.diagnostics else ""
         return "\n" + plain_text(Report(path, self.diagnostics, source=self.source))
+
+
+class CannotRunError(IllegalKernelError):
+    """The program may be legal, but it needs something that ptoas-check does not implement."""
