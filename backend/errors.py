@@ -6,8 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.rules.versions import Scope
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Operation
+
+NOT_IMPLEMENTED = "not-implemented"
 
 
 class Fault(Exception):
@@ -22,6 +25,7 @@ class Fault(Exception):
         related: Sequence[Label] = (),
         scope: Scope | None = None,
         words: Mapping[str, str] | None = None,
+        row: int | None = None,
     ) -> None:
         super().__init__(reason)
         self.code = code
@@ -34,14 +38,20 @@ class Fault(Exception):
         self.scope = scope
         #: For the other placeholders in the rule's message.
         self.words = words or {}
+        #: In a run, the position of the faulty core or thread among those that are running.
+        self.row = row
 
 
 class ArgumentError(ValueError):
     """The caller's arguments do not fit the kernel."""
 
 
+class CannotRunError(IllegalKernelError):
+    """The kernel may well be legal, but it needs something that the backend does not implement."""
+
+
 def not_implemented(what: str, help: str | None = None) -> Fault:
-    return Fault("not-implemented", what, help=help)
+    return Fault(NOT_IMPLEMENTED, what, help=help)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from ptoas_check.backend.errors import ArgumentError, Fault
+from ptoas_check.backend.errors import NOT_IMPLEMENTED, ArgumentError, CannotRunError, Fault
 from ptoas_check.backend.limits import waive_limits
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.versions import ANY_VERSION
@@ -49,7 +49,8 @@ class Kernel:
     settings: Settings
 
     def __post_init__(self) -> None:
-        if self.settings.ptoas == ANY_VERSION and not self.settings.warnings_as_errors:
+        self.settings = self.settings.with_release(self.report.ptoas or ANY_VERSION)
+        if not self.settings.names_release and not self.settings.warnings_as_errors:
             self.report = waive_limits(self.report, self.program, self.settings.load_rules())
         if not self.report.ok:
             raise IllegalKernelError(self.report.diagnostics, self.report.source)
@@ -96,7 +97,8 @@ class Kernel:
             yield
         except Fault as fault:
             found = self._diagnostic(fault)._replace(severity="error")
-            raise IllegalKernelError([found], self.report.source) from None
+            kind = CannotRunError if fault.code == NOT_IMPLEMENTED else IllegalKernelError
+            raise kind([found], self.report.source) from None
         except Exception as error:
             # The backend relies on the verifier, so a silenced error of that is to blame.
             rule = self.hardware.rules.rule
