@@ -7,6 +7,7 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.footprints import Footprints
 from ptoas_check.validator.analysis.iterations import Iterations
+from ptoas_check.validator.analysis.lane_uses import LaneUses
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.diagnostics.model import Unchecked
@@ -55,6 +56,10 @@ class Context:
     @cached_property
     def users(self) -> Users:
         return Users(self.ops)
+
+    @cached_property
+    def lane_uses(self) -> LaneUses:
+        return LaneUses(self.users, self.rules)
 
     @cached_property
     def iterations(self) -> Iterations:

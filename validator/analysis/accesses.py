@@ -12,12 +12,12 @@ from ptoas_check.validator.ir.core import Operation, Value
 
 class Placement(NamedTuple):
     address: Address
-    #: `None` if it is not known.
+    #: `None` if the extent is not known.
     extent: Extent | None
 
 
 class MemoryAccess:
-    """`start` is the address that the op takes. `given` has the kernel's inputs among its terms."""
+    """`start` is the address that the op takes, and `given` are the kernel's inputs in that sum."""
 
     __slots__ = ("_footprints", "footprint", "given", "offset", "op", "pointer", "start")
 
@@ -52,7 +52,7 @@ class MemoryAccess:
 
     @property
     def inputs(self) -> list[Value]:
-        """The operands that decide which bytes it touches."""
+        """The operands that decide which bytes are touched."""
         return [
             value
             for role, value in zip(self.op.roles, self.op.operands, strict=True)
@@ -60,13 +60,13 @@ class MemoryAccess:
         ]
 
     def counts_elements_of(self, buffer: Value, scalars: Scalars) -> bool:
-        """Whether its elements are those that the author's shape of `buffer` counts."""
+        """Whether the access's elements are those that the author's shape of `buffer` counts."""
         element = buffer.type and scalars.rules.elements.get(buffer.type.element or "")
         is_packed = bool(element and element["packs"] > 1)
         return scalars.element_bytes(buffer.type) == self.footprint.size and not is_packed
 
     def footprint_in(self, scalars: Scalars) -> Footprint:
-        """With the strides and lengths of one iteration."""
+        """The footprint with the strides and lengths of one iteration."""
         if self.footprint.extent or self.footprint.indexed:
             return self.footprint
         footprints = self._footprints.of(self.op, scalars)
@@ -82,11 +82,22 @@ class MemoryAccess:
         return Placement(address, None if footprint.start is None else extent)
 
     def active_lanes(self, scalars: Scalars) -> Lanes | None:
-        """Those that are surely on. An op that moves no vector counts as one lane."""
+        """The lanes that are on, if known. An op that moves no vector counts as one lane."""
         if self.mask:
             return active_lanes(self.mask, scalars)
         lanes = self.footprint.lanes or 1
         return Lanes.first(lanes, lanes) if 0 < lanes <= MOST_LANES else None
+
+    def reach(self, extent: Extent | None, scalars: Scalars) -> range | None:
+        """The bytes, from the access's address, that hold every lane which may be on."""
+        if not self.footprint.is_sized:
+            # TileLang cuts its own copies to fit their buffers.
+            return range(1) if self.footprint.unit == "dma" else None
+        lanes = self.active_lanes(scalars)
+        if extent is None or lanes is None or lanes.are_all_on or extent.rows > MOST_LANES:
+            return extent and range(*extent.hull)
+        runs = touched(extent, lanes)
+        return range(min(runs)[0], max(end for _, end in runs)) if runs else range(0)
 
 
 def touched(extent: Extent, lanes: Lanes) -> list[tuple[int, int]]:
@@ -109,8 +120,13 @@ def touched(extent: Extent, lanes: Lanes) -> list[tuple[int, int]]:
     return runs
 
 
+def is_allocation(op: Operation | None) -> bool:
+    """Whether `op` makes a TileLang buffer or a tile."""
+    return op is not None and op.name in ("tl.alloc", "pto.alloc_tile")
+
+
 def buffer_shape(base: Value | None) -> tuple[int, ...] | None:
-    """That of a TileLang buffer, or of a tile that the compiler places."""
+    """The shape of a TileLang buffer, or of a tile that the compiler places."""
     op = base and base.producer
     if not (base and op and base.type):
         return None

@@ -1,15 +1,17 @@
 """Picks iterations of the loops around an op, in which its addresses can be worked out exactly.
 
-A fault is reported only with such an iteration as its witness. The sample has the first few and
-the last two iterations of each of the innermost loops in turn, so its size is bounded.
+A fault is reported only with such an iteration as its witness. A small sample finds most faults.
+A search then covers all other iterations, by halving each loop's range until intervals decide.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.intervals import Interval
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Block, Operation, Value
 
@@ -17,7 +19,8 @@ from ptoas_check.validator.ir.core import Block, Operation, Value
 _SAMPLED_ITERATIONS = (1, 2, 3, 4, 5, 6, 7, 8, -2, -1)
 _MOST_SAMPLED_LOOPS = 4
 _MOST_CALL_PATHS = 4
-_MOST_CALL_DEPTH = 4
+_MOST_CALL_DEPTH = 8
+_MOST_SEARCH_STEPS = 400
 _MOST_SOURCES = 400
 #: Ops whose regions always run, once.
 TRANSPARENT = frozenset(("pto.vecscope", "pto.section.vector", "builtin.module", "func.func"))
@@ -28,11 +31,11 @@ _Path = list[Block | Operation]
 
 class Iteration(NamedTuple):
     scalars: Scalars
-    #: Each loop that it is in, and the number of the iteration from 0.
+    #: Each enclosing loop, and the number of its iteration from 0.
     loops: tuple[tuple[Operation, int], ...] = ()
-    #: The blocks around it that may or may not run.
+    #: The enclosing blocks that may or may not run.
     guards: tuple[Block, ...] = ()
-    #: Whether it takes a loop whose length is not known to run twice.
+    #: Whether a loop of unknown length is assumed to run twice.
     is_assumed: bool = False
     calls: tuple[Operation, ...] = ()
 
@@ -41,10 +44,9 @@ class Iteration(NamedTuple):
         op, scalars = block.parent, self.scalars
         if op is None or op.name in TRANSPARENT:
             return self
-        if op.name == "scf.if" and op.operands:
-            if (condition := scalars.constant(op.operands[0])) is not None:
-                return self if bool(condition) == (block is op.body) else None
-        elif scalars.is_loop(op):
+        if (is_taken := _is_taken(block, scalars)) is not None:
+            return self if is_taken else None
+        if scalars.is_loop(op):
             trips = scalars.trip_count(op)
             if trips is None:
                 number = int(number == 1)
@@ -58,6 +60,9 @@ class Iteration(NamedTuple):
                 self.calls,
             )
         return self._replace(guards=(*self.guards, block))
+
+    def calling(self, call: Operation) -> Iteration:
+        return self._replace(scalars=self.scalars.in_call(call), calls=(*self.calls, call))
 
     def is_guarded(self, values: Iterable[Value]) -> bool:
         """Whether a guard may be what keeps `values` from being as they are in this iteration."""
@@ -76,24 +81,113 @@ class Iteration(NamedTuple):
 class Iterations:
     def __init__(self, scalars: Scalars) -> None:
         self._scalars = scalars
-        self._found: dict[Hashable, list[Iteration]] = {}
+        self._samples: dict[Hashable, list[Iteration]] = {}
 
     def of(self, op: Operation, values: Sequence[Value]) -> Iterator[Iteration]:
-        """Iterations in which `op` runs and `values` may differ, the earliest first."""
+        """A sample of the iterations in which `op` runs and `values` may differ.
+
+        It has the first few and the last two iterations of the innermost loops, the earliest first.
+        """
         for path in islice(_paths(op, _MOST_CALL_DEPTH), _MOST_CALL_PATHS):
-            owners = [each.parent for each in path if isinstance(each, Block) and each.parent]
-            loops = [owner for owner in owners if Scalars.is_loop(owner)]
-            if len(loops) > 1:
-                relevant = sources([*values, *(v for owner in owners for v in owner.operands[:3])])
-                loops = [each for each in loops if relevant is None or _counter(each) in relevant]
-            if (key := (*path, None, *loops)) not in self._found:
+            loops = _relevant_loops(path, values)
+            if (key := (*path, None, *loops)) not in self._samples:
                 iterations = (_follow(path, numbers, self._scalars) for numbers in _samples(loops))
-                self._found[key] = list({each.loops: each for each in iterations if each}.values())
-            yield from self._found[key]
+                self._samples[key] = list({it.loops: it for it in iterations if it}.values())
+            yield from self._samples[key]
+
+    def search(
+        self, op: Operation, values: Sequence[Value], may_fault: Callable[[Scalars], bool]
+    ) -> Iterator[Iteration | None]:
+        """Every iteration in which `op` runs, except those that `may_fault` rules out.
+
+        `may_fault` is asked about whole ranges of iterations. `None` stands for iterations that
+        were not searched, because a loop's length is unknown or there are too many.
+        """
+        search = _Search(may_fault)
+        for path in _paths(op, _MOST_CALL_DEPTH):
+            yield from search.along(path, _relevant_loops(path, values), Iteration(self._scalars))
+            if search.is_exhausted:
+                yield None
+                return
+
+
+class _Search:
+    def __init__(self, may_fault: Callable[[Scalars], bool]) -> None:
+        self._may_fault = may_fault
+        self._steps = 0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._steps > _MOST_SEARCH_STEPS
+
+    def along(
+        self, path: _Path, loops: list[Operation], start: Iteration
+    ) -> Iterator[Iteration | None]:
+        iteration: Iteration | None = start
+        for at, step in enumerate(path):
+            if iteration is None:
+                return
+            if isinstance(step, Operation):
+                iteration = iteration.calling(step)
+            elif (loop := step.parent) and loop in loops:
+                rest = path[at + 1 :]
+                for number in self._numbers(loop, rest, iteration.scalars):
+                    if number is None:
+                        yield None
+                    elif inner := iteration.entering(step, number):
+                        yield from self.along(rest, loops, inner)
+                return
+            else:
+                iteration = iteration.entering(step)
+        if iteration and self._is_suspect([], iteration.scalars):
+            yield iteration
+
+    def _numbers(self, loop: Operation, rest: _Path, scalars: Scalars) -> Iterator[int | None]:
+        """The loop's iterations in which the end of `rest` may be reached and may fault."""
+        trips = scalars.trip_count(loop)
+        if trips is None:
+            yield 0
+            if self._is_suspect(rest, scalars.in_iterations(loop, Interval(1, math.inf))):
+                yield None
+        pending = [(0, trips - 1)] if trips else []
+        while pending and not self.is_exhausted:
+            first, last = pending.pop()
+            if first == last:
+                self._steps += 1
+                yield first
+            elif self._is_suspect(rest, scalars.in_iterations(loop, Interval(first, last))):
+                middle = (first + last) // 2
+                pending += (middle + 1, last), (first, middle)
+
+    def _is_suspect(self, rest: _Path, scalars: Scalars) -> bool:
+        self._steps += 1
+        for step in rest:
+            if isinstance(step, Operation):
+                scalars = scalars.in_call(step)
+            elif _is_taken(step, scalars) is False:
+                return False
+        return self._may_fault(scalars)
+
+
+def _is_taken(block: Block, scalars: Scalars) -> bool | None:
+    """Whether the `scf.if` that holds `block` enters it; `None` if unknown, or for other ops."""
+    op = block.parent
+    holds = scalars.truth(op.operands[0]) if op and op.name == "scf.if" and op.operands else None
+    return None if op is None or holds is None else holds == (block is op.body)
+
+
+def _relevant_loops(path: _Path, values: Sequence[Value]) -> list[Operation]:
+    """The loops on `path` whose counters may change `values`, or whether its end is reached."""
+    owners = [step.parent for step in path if isinstance(step, Block) and step.parent]
+    loops = [owner for owner in owners if Scalars.is_loop(owner)]
+    if not loops:
+        return loops
+    relevant = sources([*values, *(value for owner in owners for value in owner.operands[:3])])
+    return [loop for loop in loops if relevant is None or _counter(loop) in relevant]
 
 
 def sources(values: Iterable[Value]) -> set[Value] | None:
-    """The counters, arguments and unknown results that they come from; `None` if too many."""
+    """The counters, arguments and unknown results that decide `values`; `None` if too many."""
     pending = list(values)
     seen, found = set(pending), set()
     while pending:
@@ -136,16 +230,16 @@ def _enclosing_counters(op: Operation) -> list[Value]:
 
 
 def _paths(op: Operation, depth: int) -> Iterator[_Path]:
-    """A function that is called is reached only through its calls."""
+    """The ways to reach `op`. Beyond `depth` calls, a function's arguments stay unknown."""
     blocks: _Path = []
     for outer in (op, *op.ancestors()):
         op = outer
         if op.name == "func.func" or op.block is None:
             break
         blocks.insert(0, op.block)
-    if not op.callers:
+    if not (op.callers and depth):
         yield blocks
-    for call in op.callers[:_MOST_CALL_PATHS] if depth else ():
+    for call in op.callers if depth else ():
         yield from ([*path, call, *blocks] for path in _paths(call, depth - 1))
 
 
@@ -165,9 +259,7 @@ def _follow(path: _Path, numbers: Mapping[Operation, int], scalars: Scalars) -> 
         if iteration is None:
             break
         if isinstance(step, Operation):
-            iteration = iteration._replace(
-                scalars=iteration.scalars.in_call(step), calls=(*iteration.calls, step)
-            )
+            iteration = iteration.calling(step)
         else:
             iteration = iteration.entering(step, numbers.get(step.parent, 0) if step.parent else 0)
     return iteration

@@ -13,6 +13,12 @@ from collections.abc import Mapping, Sequence
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.affine import Address, Affine
+from ptoas_check.validator.analysis.intervals import (
+    UNBOUNDED,
+    Interval,
+    comparison,
+    result_interval,
+)
 from ptoas_check.validator.ir import arith
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type
@@ -24,11 +30,9 @@ _MOST_TERMS = _MOST_DEPTH = 8
 #: Sums of narrower integers may well wrap around.
 _SAFE_BITS = 32
 _POINTER_OPS = ("pto.castptr", "pto.addptr", "pto.tile_buf_addr", "pto.alloc_tile")
-_FOLLOWED = frozenset((*arith.OPS, *_POINTER_OPS, "arith.select"))
+_ARITHMETIC = frozenset((*arith.OPS, "arith.select"))
+_FOLLOWED = _ARITHMETIC.union(_POINTER_OPS)
 _EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
-_BOUNDED = ("arith.minsi", "arith.maxsi", "arith.remsi", "arith.remui")
-_Bounds = tuple[float, float]
-_UNBOUNDED = (-math.inf, math.inf)
 _RUN_TIME_SOURCES = ("pto.get_block_idx", "pto.get_subblock_idx", "pto.load", "pto.load_scalar")
 
 
@@ -37,7 +41,9 @@ class Scalars:
         self.rules = rules
         self._sums: dict[Value, Affine] = {}
         self._multiples: dict[Value, int] = {}
-        self._bounds: dict[Value, _Bounds] = {}
+        self._intervals: dict[Value, Interval] = {}
+        #: The iterations that some loops are narrowed to.
+        self._ranges: Mapping[Operation, Interval] = {}
         self._inner: dict[tuple[Operation, int], Scalars] = {}
         self._tiles: dict[Block, tuple[int, dict[str | None, list[int]]]] = {}
 
@@ -109,21 +115,26 @@ class Scalars:
         return multiple
 
     def bounds(self, sum: Affine) -> tuple[int, int] | None:
-        """Numbers that it lies between, if there are any."""
-        least, most = self._interval(sum, 0)
-        return (int(least), int(most)) if -math.inf < least <= most < math.inf else None
+        """The least and the greatest value that a sum can have, if both are finite."""
+        interval = self.interval(sum)
+        return (int(interval.least), int(interval.most)) if interval.is_finite else None
 
-    def _interval(self, sum: Affine, depth: int) -> _Bounds:
+    def interval(self, sum: Affine, depth: int = 0) -> Interval:
         least: float = sum.offset
         most: float = sum.offset
         for symbol, times in sum.terms:
-            if symbol not in self._bounds:
-                self._bounds[symbol] = _UNBOUNDED
+            if symbol not in self._intervals:
+                self._intervals[symbol] = UNBOUNDED
                 if depth < _MOST_DEPTH:
-                    self._bounds[symbol] = self._symbol_bounds(symbol, depth + 1)
-            ends = self._bounds[symbol]
+                    self._intervals[symbol] = self._symbol_interval(symbol, depth + 1)
+            ends = self._intervals[symbol]
             least, most = least + ends[times < 0] * times, most + ends[times > 0] * times
-        return least, most
+        return Interval(least, most)
+
+    def truth(self, condition: Value) -> bool | None:
+        """Whether a condition always holds, or never; `None` if it may do either."""
+        least, most = self.interval(self.affine(condition))
+        return bool(least) if least == most else None
 
     @staticmethod
     def is_loop(op: Operation) -> bool:
@@ -148,10 +159,10 @@ class Scalars:
         if (loop, number) not in self._inner:
             fixed = {}
             for argument in loop.body.arguments:
-                first, step = self._recurrence(argument)
+                first, step = self.recurrence(argument)
                 if first and (step or not number):
                     fixed[argument] = first.plus(step or Affine(), number)
-            self._inner[loop, number] = self._fixing(fixed)
+            self._inner[loop, number] = self.fixing(fixed)
         return self._inner[loop, number]
 
     def in_call(self, call: Operation) -> Scalars:
@@ -159,8 +170,14 @@ class Scalars:
         if (call, 0) not in self._inner:
             arguments = call.callee.body.arguments if call.callee and call.callee.blocks else []
             fixed = dict(zip(arguments, map(self.affine, call.operands), strict=False))
-            self._inner[call, 0] = self._fixing(fixed)
+            self._inner[call, 0] = self.fixing(fixed)
         return self._inner[call, 0]
+
+    def in_iterations(self, loop: Operation, numbers: Interval) -> Scalars:
+        """The same sums, with the intervals that hold in a range of a loop's iterations."""
+        narrowed = self.fixing({})
+        narrowed._ranges = {**self._ranges, loop: numbers}
+        return narrowed
 
     def tile_capacity(self, tile: Value) -> int | None:
         """The bytes from the start of a tile to the start of the next one."""
@@ -186,8 +203,9 @@ class Scalars:
         bits = element["bits"] if element else arith.integer_bits(type._replace(kind="scalar"))
         return -(-bits // 8) if bits else None
 
-    def _fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
-        return _Specialised(self, fixed)
+    def fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
+        """The same analysis, with these sums in place of some symbols. Later fixings win."""
+        return _Specialised(self, fixed, self._ranges)
 
     def _inputs(self, value: Value) -> Sequence[Value]:
         op = value.producer
@@ -232,7 +250,7 @@ class Scalars:
         size = self.element_bytes(op.operands[0].type)
         return inputs[0].plus(inputs[1], size) if size and len(inputs) == 2 else None
 
-    def _recurrence(self, symbol: Value) -> tuple[Affine | None, Affine | None]:
+    def recurrence(self, symbol: Value) -> tuple[Affine | None, Affine | None]:
         """For an argument of a loop's body: its first value, and what each iteration adds to it."""
         loop = symbol.block.parent if symbol.block else None
         if not (loop and self.is_loop(loop)):
@@ -275,7 +293,7 @@ class Scalars:
             is_private = passed and owner.attributes.get("sym_visibility") == "private"
             outside = _COARSEST if is_private else block_bytes if is_pointer else 1
             return math.gcd(outside, *(self.multiple(each, depth) for each in passed))
-        first, step = self._recurrence(symbol)
+        first, step = self.recurrence(symbol)
         if first and step:
             return math.gcd(self.multiple(first, depth), self.multiple(step, depth))
         if op is None or op.name not in ("arith.muli", "arith.andi", "arith.select", *_EXTREMES):
@@ -285,22 +303,35 @@ class Scalars:
             return math.prod(factors)
         return max(factors) if op.name == "arith.andi" else min(factors)
 
-    def _symbol_bounds(self, symbol: Value, depth: int) -> _Bounds:
-        first, step = self._recurrence(symbol)
-        if first and step and not step.terms and symbol.block and (loop := symbol.block.parent):
-            trips = self.trip_count(loop)
-            change = step.offset and step.offset * (
-                math.inf if trips is None else max(trips - 1, 0)
-            )
-            least, most = self._interval(first, depth)
-            return least + min(change, 0), most + max(change, 0)
+    def _symbol_interval(self, symbol: Value, depth: int) -> Interval:
+        if symbol.block and (loop := symbol.block.parent):
+            return self._carried_interval(symbol, loop, depth)
         op = symbol.producer
-        if op is None or op.name not in _BOUNDED or len(op.operands) != 2:
-            return _UNBOUNDED
-        lhs, rhs = (self._interval(self.affine(each), depth) for each in op.operands)
-        if pick := {"arith.minsi": min, "arith.maxsi": max}.get(op.name):
-            return pick(lhs[0], rhs[0]), pick(lhs[1], rhs[1])
-        return (0, min(lhs[1], rhs[1] - 1)) if lhs[0] >= 0 and rhs[0] > 0 else _UNBOUNDED
+        if op is None or op.name not in _ARITHMETIC:
+            return UNBOUNDED
+        sums = [self.affine(operand) for operand in op.operands]
+        operands = [self.interval(sum, depth) for sum in sums]
+        if op.name == "arith.cmpi" and len(sums) == 2:
+            predicate = str(op.attributes.get("predicate"))
+            is_exact = not predicate.startswith("u") or min(operands).least >= 0
+            difference = self.interval(sums[0].plus(sums[1], -1), depth)
+            return comparison(predicate, difference if is_exact else UNBOUNDED)
+        return result_interval(op, operands)
+
+    def _carried_interval(self, symbol: Value, loop: Operation, depth: int) -> Interval:
+        """The interval of a loop's counter, or of a carried value with a constant step."""
+        first, step = self.recurrence(symbol)
+        if not (first and step) or step.terms:
+            return UNBOUNDED
+        trips = self.trip_count(loop)
+        numbers = self._ranges.get(loop) or (0, math.inf if trips is None else max(trips - 1, 0))
+        changes = [step.offset and step.offset * number for number in numbers]
+        least, most = self.interval(first, depth)
+        least, most = least + min(changes), most + max(changes)
+        if self.loop_of(symbol) and step.offset > 0:
+            stop = self.interval(self.affine(loop.operands[1]), depth).most
+            most = max(least, min(most, stop - 1))
+        return Interval(least, most)
 
     def _tiles_in(self, block: Block) -> dict[str | None, list[int]]:
         """The sorted addresses in each space. A block that is being built may have grown."""
@@ -315,13 +346,16 @@ class Scalars:
 class _Specialised(Scalars):
     """Puts the sums in `fixed` for some symbols of an outer analysis."""
 
-    def __init__(self, outer: Scalars, fixed: Mapping[Value, Affine]) -> None:
+    def __init__(
+        self, outer: Scalars, fixed: Mapping[Value, Affine], ranges: Mapping[Operation, Interval]
+    ) -> None:
         super().__init__(outer.rules)
         self._outer, self._fixed = outer, fixed
         self._sums.update(fixed)
+        self._ranges = ranges
 
-    def _fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
-        return _Specialised(self._outer, {**self._fixed, **fixed})
+    def fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
+        return _Specialised(self._outer, {**self._fixed, **fixed}, self._ranges)
 
     def _inputs(self, value: Value) -> Sequence[Value]:
         symbols = [symbol for symbol, _ in self._outer.affine(value).terms]

@@ -2,17 +2,20 @@
 
 import math
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_shape
-from ptoas_check.validator.analysis.affine import Address, Affine
+from ptoas_check.validator.analysis.accesses import MemoryAccess
+from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.footprints import Alignment, Footprint
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
-from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.memory.repairs import alignment_help
+from ptoas_check.validator.memory.severity import proved, surely_runs
 from ptoas_check.validator.memory.wording import call_labels, finding, named, when
 
 
@@ -23,26 +26,24 @@ class _Fault(NamedTuple):
     iteration: Iteration
     #: How far past a boundary the access starts. It is 0 if only its step is at fault.
     excess: int = 0
-    #: In place of that, a run-time value that may put it anywhere.
+    #: In place of an excess, a run-time value that may put the access anywhere.
     unknown: Value | None = None
 
 
 class AlignmentCheck:
     def __init__(self, context: Context) -> None:
         self._context = context
+        #: The accesses that are neither proved aligned nor shown not to be.
+        self.unknown: list[Unchecked] = []
 
     def fault(self, access: MemoryAccess) -> Diagnostic | None:
         """A refusal by all versions, or else a sure fault, or else a refusal by some."""
         context, footprint, start = self._context, access.footprint, access.start
-        if footprint.coarsest and start.offset % footprint.coarsest == 0:
-            # The kernel's inputs alone show no fault, though they may defeat a proof.
-            if len(access.given) == len(start.terms) and not footprint.needs_proof:
-                return None
-            if context.scalars.multiple(start) % footprint.coarsest == 0:
-                return None
+        multiple = context.scalars.multiple(start)
+        if footprint.coarsest and multiple % footprint.coarsest == 0:
+            return None
         target = access.op.target or context.settings.target
         needs = _needs(footprint, context.rules, target, context.verifier.surface)
-        multiple = context.scalars.multiple(start)
         faults = [
             fault
             for need, versions in needs.items()
@@ -59,19 +60,27 @@ class AlignmentCheck:
     def _search(
         self, access: MemoryAccess, need: Alignment, versions: tuple[str, ...]
     ) -> _Fault | None:
-        unproved = None
-        for iteration in self._context.iterations.of(access.op, access.inputs):
+        context, op, inputs = self._context, access.op, access.inputs
+
+        def may_be_misaligned(scalars: Scalars) -> bool:
+            multiple = scalars.multiple(scalars.substituted(access.start))
+            return math.gcd(multiple, need.step or 0) % need.bytes != 0
+
+        def fault_in(iteration: Iteration) -> _Fault | None:
             start = iteration.scalars.substituted(access.start)
             known = math.gcd(need.bytes, iteration.scalars.multiple(Affine(0, start.terms)))
             if start.offset % known or (need.step or 0) % need.bytes:
                 return _Fault(need, versions, iteration, start.offset % known)
-            if (
-                need.provable
-                and not unproved
-                and (given := _free_input(start, need, iteration.scalars))
-            ):
-                unproved = _Fault(need, versions, iteration, unknown=given)
-        return unproved
+            given = need.provable and _free_input(start, need, iteration.scalars)
+            return _Fault(need, versions, iteration, unknown=given) if given else None
+
+        faults = list(filter(None, map(fault_in, context.iterations.of(op, inputs))))
+        if not faults:
+            for iteration in islice(context.iterations.search(op, inputs, may_be_misaligned), 1):
+                if iteration and (fault := fault_in(iteration)):
+                    return fault
+                self.unknown.append(Unchecked(op.span, "its alignment is not known"))
+        return min(faults, key=lambda fault: fault.unknown is not None, default=None)
 
     def _hazard(
         self, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
@@ -83,8 +92,12 @@ class AlignmentCheck:
             return None
         code = "unaligned-offset" if access.footprint.unit == "vector" else "misaligned-access"
         sure = [fault for fault in faults if not fault.unknown]
-        found = self._diagnostic(code, access, sure, unknown_in)
-        return found and found._replace(severity="warning")
+        if (found := self._diagnostic(code, access, sure, unknown_in)) is None:
+            return None
+        # What an op of unknown size becomes is the compiler's choice.
+        is_sure = found.severity == "error" and access.footprint.is_sized
+        is_sure = is_sure and all(surely_runs(self._context, access, it.iteration) for it in sure)
+        return found._replace(severity=proved(self._context, is_sure))
 
     def _refusal(
         self, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
@@ -128,7 +141,9 @@ class AlignmentCheck:
             access.op,
             reason=words if code == "misaligned-access" else str(fault.alignment.bytes),
             detail=None if code == "misaligned-access" else words,
-            help=_help(access, fault),
+            help=alignment_help(
+                access, fault.alignment, fault.iteration, fault.excess, fault.unknown
+            ),
             severity=scope.severity,
             related=call_labels(fault.iteration),
             scope=scope,
@@ -139,7 +154,7 @@ class AlignmentCheck:
 def _needs(
     footprint: Footprint, rules: Rules, target: str | None, surface: str
 ) -> dict[Alignment | None, tuple[str, ...]]:
-    """The rule sets that need each alignment. Under `None` are those of which it is not known."""
+    """The rule sets that need each alignment, with `None` for an unknown alignment."""
     needs: dict[Alignment | None, tuple[str, ...]] = {}
     for version in rules.timeline.rule_sets:
         need = footprint.alignment(version, target, surface)
@@ -169,39 +184,3 @@ def _detail(access: MemoryAccess, fault: _Fault) -> str:
     place = "into a block" if is_block else f"past a multiple of {size}"
     amount = f"{fault.excess} byte{'s' * (fault.excess != 1)}"
     return f"{when(fault.iteration, access.inputs)}the {access.noun} starts {amount} {place}"
-
-
-def _help(access: MemoryAccess, fault: _Fault) -> str:
-    need, size = fault.alignment, access.footprint.size
-    elements = max(need.bytes // size, 1)
-    pointer = access.pointer
-    while pointer.producer and pointer.producer.name == "pto.addptr":
-        pointer = pointer.producer.operands[0]
-    origin = fault.iteration.scalars.affine(pointer)
-    if not (fault.excess or fault.unknown):
-        unit = f"{need.bytes} bytes" if access.footprint.unit == "dma" else f"{elements} elements"
-        return need.help or f"use a stride that is a multiple of {unit}"
-    if origin.offset % need.bytes:
-        place = f", such as {origin.offset + -origin.offset % need.bytes}" * (not origin.terms)
-        return f"put {named(pointer, 'the buffer')} at a multiple of {need.bytes} bytes{place}"
-    if fault.unknown and fault.unknown in dict(origin.terms):
-        return f"compute the address as a multiple of {need.bytes}, as in `n * {need.bytes}`"
-    advice = _padding(access, fault) or f"use an offset that is a multiple of {elements} elements"
-    return f"{advice}; {need.help}" if need.help else advice
-
-
-def _padding(access: MemoryAccess, fault: _Fault) -> str | None:
-    """The shape that aligns the rows of a buffer, if the access starts at an aligned column."""
-    address = Address.of(fault.iteration.scalars.substituted(access.start))
-    shape, size = buffer_shape(address.base), access.footprint.size
-    if not (shape and len(shape) > 1 and address.base):
-        return None
-    boundary = fault.alignment.bytes
-    row = shape[-1] * size
-    steps = [address.bytes.offset, *(times for _, times in address.bytes.terms)]
-    if not access.counts_elements_of(address.base, fault.iteration.scalars) or any(
-        n % row % boundary for n in steps
-    ):
-        return None
-    padded = (*shape[:-1], (row + -row % boundary) // size)
-    return f"pad the rows of {named(address.base, 'the buffer')}: give it the shape {padded}"

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ptoas_check.validator.context import Context
-from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.memory.alignment import AlignmentCheck
 from ptoas_check.validator.memory.barriers import barrier_faults
 from ptoas_check.validator.memory.bounds import BoundsCheck
 from ptoas_check.validator.memory.capacity import capacity_faults
 from ptoas_check.validator.memory.registers import register_faults
 from ptoas_check.validator.memory.tiles import tile_faults
-from ptoas_check.validator.memory.uses import LaneUses
 
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
     accesses = [access for access in context.accesses if access.footprint.space == "ub"]
-    uses = LaneUses(context)
-    yield from filter(None, map(AlignmentCheck(context).fault, accesses))
-    yield from BoundsCheck(context, uses).faults(accesses)
-    yield from barrier_faults(context, accesses, uses)
+    alignment = AlignmentCheck(context)
+    noted = len(context.unknown_addresses)
+    yield from _once_per_place(filter(None, map(alignment.fault, accesses)))
+    yield from _once_per_place(BoundsCheck(context).faults(accesses))
+    counted = {place.span for place in context.unknown_addresses[noted:]}
+    context.unknown_addresses += (it for it in alignment.unknown if it.span not in counted)
+    yield from barrier_faults(context, accesses, context.lane_uses)
     yield from capacity_faults(context)
     yield from tile_faults(context)
     yield from register_faults(context)
+
+
+def _once_per_place(faults: Iterable[Diagnostic]) -> Iterable[Diagnostic]:
+    """A line in a Python loop or helper becomes several ops. Keeps its first error or warning."""
+    kept: dict[Span, Diagnostic] = {}
+    for fault in sorted(faults, key=lambda fault: fault.severity != "error"):
+        kept.setdefault(fault.span, fault)
+    return kept.values()

@@ -20,12 +20,12 @@ from ptoas_check.validator.analysis.accesses import (
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.footprints import Extent
 from ptoas_check.validator.analysis.iterations import Iteration
+from ptoas_check.validator.analysis.lane_uses import LaneUses
 from ptoas_check.validator.analysis.lanes import Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Block, Operation, Value
-from ptoas_check.validator.memory.uses import LaneUses
 from ptoas_check.validator.memory.wording import finding, named, when
 
 _FIRST_ITERATIONS = 9

@@ -1,18 +1,32 @@
 """Accesses that pass the ends of their buffer, or of UB."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
-from ptoas_check.validator.analysis.accesses import MemoryAccess, Placement, buffer_bytes, touched
-from ptoas_check.validator.analysis.affine import Affine
-from ptoas_check.validator.analysis.footprints import Extent, ub_bytes, usable_bytes
-from ptoas_check.validator.analysis.iterations import Iteration, sources
+from ptoas_check.validator.analysis.accesses import (
+    MemoryAccess,
+    Placement,
+    buffer_bytes,
+    is_allocation,
+)
+from ptoas_check.validator.analysis.footprints import ub_bytes, usable_bytes
+from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.memory.uses import LaneUses
-from ptoas_check.validator.memory.wording import call_labels, finding, formula, mask_of, named, when
+from ptoas_check.validator.memory.repairs import overrun_help
+from ptoas_check.validator.memory.severity import proved, surely_runs
+from ptoas_check.validator.memory.wording import (
+    NOT_SEARCHED,
+    call_labels,
+    finding,
+    named,
+    unit_of,
+    when,
+)
 
 
 class _Overrun(NamedTuple):
@@ -20,23 +34,26 @@ class _Overrun(NamedTuple):
     #: The buffer, or `None` for UB, and its size.
     base: Value | None
     limit: int
-    #: The first byte that it touches, and the one after the last.
+    #: The first byte touched, and the one after the last.
     first: int
     end: int
     #: For a load from a buffer, the op that uses the lanes from outside.
     consumer: Operation | None = None
 
+    @property
+    def excess(self) -> int:
+        return max(self.end - self.limit, -self.first)
+
 
 class BoundsCheck:
-    def __init__(self, context: Context, uses: LaneUses) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
-        self._uses = uses
 
     def faults(self, accesses: Sequence[MemoryAccess]) -> Iterator[Diagnostic]:
-        """Also notes the accesses whose bytes are not known."""
-        overruns = {access: found for access in accesses if (found := self._overrun(access))}
+        """The worst overrun comes first. Accesses whose bytes are not known are noted."""
+        overruns = {access: overrun for access in accesses if (overrun := self._overrun(access))}
         faulty = {access.op for access in overruns}
-        for access, overrun in overruns.items():
+        for access, overrun in sorted(overruns.items(), key=lambda pair: -pair[1].excess):
             # One mask on the store cures both.
             if overrun.consumer not in faulty:
                 yield self._diagnostic(access, overrun)
@@ -48,63 +65,69 @@ class BoundsCheck:
         size = usable_bytes if access.footprint.writes else ub_bytes
         return size(context.rules, access.op.target or context.settings.target)
 
+    def _may_overrun(self, access: MemoryAccess, scalars: Scalars) -> bool:
+        placement = access.placement(scalars)
+        base, offset = placement.address
+        starts, limit = scalars.bounds(offset), self._limit(access, base)
+        reach = access.reach(placement.extent, scalars)
+        if reach is not None and not reach:
+            return False
+        if not (starts and reach and limit):
+            return True
+        return starts[0] + reach.start < 0 or starts[1] + reach.stop > limit
+
     def _overrun(self, access: MemoryAccess) -> _Overrun | None:
-        """The worst that the sampled iterations show."""
+        """The worst overrun in the sampled iterations, or else the first in all others."""
+        context, op, inputs = self._context, access.op, access.inputs
+        may_overrun = partial(self._may_overrun, access)
+        overruns: list[_Overrun] = []
         if access.given:
-            self._context.unknown_addresses.append(depends_on(access.op, access.given[0]))
+            unknown: str | None = f"its address depends on {named(access.given[0], 'an input')}"
+        elif not may_overrun(context.scalars):
             return None
-        scalars = self._context.scalars
-        (base, offset), extent = access.placement(scalars)
-        ends, limit = scalars.bounds(offset), self._limit(access, base)
-        if not access.footprint.is_sized:
-            extent = Extent(0)
-        if (
-            limit
-            and extent
-            and ends
-            and -ends[0] <= extent.hull[0] <= extent.hull[1] <= limit - ends[1]
-        ):
-            return None
-        found: list[_Overrun] = []
-        unknown = None
-        for iteration in self._context.iterations.of(access.op, access.inputs):
+        else:
+            sample = filter(lambda it: may_overrun(it.scalars), context.iterations.of(op, inputs))
+            verdicts = list(self._verdicts(access, sample))
+            if not verdicts:
+                rest = self._verdicts(access, context.iterations.search(op, inputs, may_overrun))
+                verdicts = list(islice(rest, 1))
+            overruns = [verdict for verdict in verdicts if isinstance(verdict, _Overrun)]
+            unknown = next((verdict for verdict in verdicts if isinstance(verdict, str)), None)
+        if unknown and not overruns:
+            context.unknown_addresses.append(Unchecked(op.span, unknown))
+        return max(overruns, key=lambda overrun: overrun.excess, default=None)
+
+    def _verdicts(
+        self, access: MemoryAccess, iterations: Iterable[Iteration | None]
+    ) -> Iterator[_Overrun | str]:
+        """For each iteration that is not harmless: its overrun, or why that is not known."""
+        for iteration in iterations:
+            if iteration is None:
+                yield NOT_SEARCHED
+                continue
             placement = access.placement(iteration.scalars)
             limit = self._limit(access, placement.address.base)
-            unknown = unknown or _what_is_unknown(access, placement, limit, iteration)
-            if (
-                limit
-                and placement.extent
-                and not (placement.address.bytes.terms or iteration.is_assumed)
-            ):
-                overrun = self._in_iteration(access, placement, placement.extent, limit, iteration)
-                if overrun and iteration.is_guarded(access.inputs):
-                    unknown = unknown or "it is in bounds only under a condition that is not known"
-                elif overrun:
-                    found.append(overrun)
-        if unknown and not found:
-            self._note(access, unknown)
-        return max(found, key=lambda each: max(each.end - each.limit, -each.first), default=None)
+            if unknown := _what_is_unknown(access, placement, limit, iteration):
+                yield unknown
+            elif limit and (overrun := self._in_iteration(access, placement, limit, iteration)):
+                if iteration.is_assumed:
+                    yield NOT_SEARCHED
+                elif iteration.is_guarded(access.inputs):
+                    yield "it is in bounds only under a condition that is not known"
+                else:
+                    yield overrun
 
     def _in_iteration(
-        self,
-        access: MemoryAccess,
-        placement: Placement,
-        extent: Extent,
-        limit: int,
-        iteration: Iteration,
+        self, access: MemoryAccess, placement: Placement, limit: int, iteration: Iteration
     ) -> _Overrun | None:
-        base, start = placement.address.base, placement.address.bytes.offset
-        first, end = (start + each for each in extent.hull)
-        lanes = access.active_lanes(iteration.scalars)
-        if (first >= 0 and end <= limit) or not (lanes and lanes.on):
+        (base, (start, _)), extent = placement
+        lanes, reach = (
+            access.active_lanes(iteration.scalars),
+            access.reach(extent, iteration.scalars),
+        )
+        if not (extent and lanes and reach):
             return None
-        if not lanes.are_all_on:
-            if not (runs := touched(extent, lanes)):
-                return None
-            first, end = start + min(runs)[0], start + max(end for _, end in runs)
-        if first >= 0 and end <= limit:
-            return None
-        overrun = _Overrun(iteration, base, limit, first, end)
+        overrun = _Overrun(iteration, base, limit, start + reach.start, start + reach.stop)
         if base is None or access.footprint.writes or access.footprint.unit != "vector":
             return overrun
         outside = sum(
@@ -112,21 +135,33 @@ class BoundsCheck:
             for lane, (low, high) in enumerate(extent.lane_bytes(lanes.total))
             if start + high <= 0 or start + low >= limit
         )
-        consumer = self._uses.consumer(access.op, lanes._replace(on=lanes.on & outside), iteration)
+        lanes = lanes._replace(on=lanes.on & outside)
+        consumer = self._context.lane_uses.consumer(access.op, lanes, iteration)
         return overrun._replace(consumer=consumer) if consumer else None
 
-    def _note(self, access: MemoryAccess, reason: str) -> None:
-        self._context.unknown_addresses.append(Unchecked(access.op.span, reason))
+    def _is_harmful(self, access: MemoryAccess, overrun: _Overrun) -> bool:
+        """Whether the overrun surely faults, overwrites other data or changes a result."""
+        if overrun.base is None:
+            return True
+        if access.footprint.writes or access.footprint.unit == "dma":
+            # The next buffer starts on a block.
+            padding = -overrun.limit % self._context.rules.constants["BLOCK_BYTES"]
+            return overrun.first < 0 or overrun.end > overrun.limit + padding
+        # Lanes that are stored, or reduced by groups, may end up where nothing reads them.
+        results = overrun.consumer.results if overrun.consumer else ()
+        return any(result.type and result.type.lanes == 1 for result in results)
 
     def _diagnostic(self, access: MemoryAccess, overrun: _Overrun) -> Diagnostic:
         context, (iteration, base, limit, first, end, consumer) = self._context, overrun
-        code, size, unit = "out-of-bounds", *_unit(access, base, context.scalars)
+        code, size, unit = "out-of-bounds", *unit_of(access, base, context.scalars)
         place = f"{named(base, 'its buffer')}, which has {limit // size}"
+        is_sure = self._is_harmful(access, overrun) and surely_runs(context, access, iteration)
         if base is None:
             whole = ub_bytes(context.rules, access.op.target or context.settings.target) or limit
             place = f"UB, which has {whole}"
             if first >= 0 and end <= whole:
                 code, place = "ub-capacity", f"UB, and those from {limit} on hold the stack"
+                is_sure = False
         reach = f"reaches {unit} {first // size} to {(end - 1) // size} of {place}"
         related = call_labels(iteration)
         if consumer:
@@ -134,44 +169,15 @@ class BoundsCheck:
             related.insert(0, Label(consumer.span, f"the lanes from outside it are {verb} here"))
         if base and base.producer:
             related.append(Label(base.producer.span, "allocated here"))
-        reason = f"{when(iteration, access.inputs)}the {access.noun} {reach}"
-        help = self._help(access, overrun)
-        return finding(context, code, access.op, reason=reason, help=help, related=related)
-
-    def _help(self, access: MemoryAccess, overrun: _Overrun) -> str:
-        context, (_, base, limit, first, end, consumer) = self._context, overrun
-        size, unit = _unit(access, base, context.scalars)
-        block = context.rules.constants["BLOCK_BYTES"]
-        if first < 0:
-            return f"start the {access.noun} at least {-(first // size)} {unit} later"
-        if base is None:
-            excess = end - limit + (limit - end) % block
-            return f"move the buffer down by at least {excess} bytes, or make it smaller"
-        enlarge = f"give {named(base, 'the buffer')} at least {-(-end // size)} {unit}"
-        (_, offset), extent = access.placement(context.scalars)
-        size, lanes = access.footprint.size, access.footprint.lanes or 0
-        is_plain = extent == Extent(lanes * size) and "group" not in access.op.attributes
-        # A store can take a mask only where it is aligned.
-        if not is_plain or (not consumer and context.scalars.multiple(offset) % block):
-            return enlarge
-        terms = tuple((symbol, -times // size) for symbol, times in offset.terms)
-        left = formula(Affine((limit - offset.offset) // size, terms)) or "the elements left"
-        if first >= limit and not terms:
-            return enlarge
-        masked = "reduction" if consumer and consumer.results else "store"
-        advice = f"mask the {masked} with {mask_of(context, left, lanes)}"
-        return advice if consumer else f"{advice}, or {enlarge}"
-
-
-def depends_on(op: Operation, given: Value) -> Unchecked:
-    return Unchecked(op.span, f"its address depends on {named(given, 'an input')}")
-
-
-def _unit(access: MemoryAccess, base: Value | None, scalars: Scalars) -> tuple[int, str]:
-    """What a message counts in: its size in bytes, and its name."""
-    if base and access.counts_elements_of(base, scalars):
-        return access.footprint.size, "elements"
-    return 1, "bytes"
+        return finding(
+            context,
+            code,
+            access.op,
+            reason=f"{when(iteration, access.inputs)}the {access.noun} {reach}",
+            help=overrun_help(context, access, base, limit, range(first, end), consumer),
+            severity=proved(context, is_sure),
+            related=related,
+        )
 
 
 def _what_is_unknown(
@@ -179,21 +185,13 @@ def _what_is_unknown(
 ) -> str | None:
     (base, offset), extent = placement
     if base and limit is None:
-        is_buffer = base.producer and base.producer.name in ("tl.alloc", "pto.alloc_tile")
-        part = "size" if is_buffer else "address"
+        part = "size" if is_allocation(base.producer) else "address"
         return f"the {part} of {named(base, 'its buffer')} is not known"
     if offset.terms:
         return f"its address depends on {named(offset.terms[0][0], 'a value')}, which is not known"
-    if extent is None and access.footprint.is_sized:
+    if extent is None:
         part = "offsets are" if access.footprint.indexed else "length or stride is"
         return f"its {part} not known"
-    if iteration.is_assumed:
-        relevant = sources(filter(None, (access.pointer, access.offset)))
-        open_ended = [argument for block in iteration.guards for argument in block.arguments]
-        if relevant is None or not relevant.isdisjoint(open_ended):
-            return "its address varies with a loop whose length is not known"
-    if extent and limit and access.mask and not access.active_lanes(iteration.scalars):
-        first, end = extent.hull
-        if offset.offset + first < 0 or offset.offset + end > limit:
-            return "it is in bounds only under a mask that is not known"
+    if access.mask and not access.active_lanes(iteration.scalars):
+        return "it is in bounds only under a mask that is not known"
     return None

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ptoas_check.validator.analysis.accesses import buffer_bytes
-from ptoas_check.validator.analysis.footprints import usable_bytes
+from ptoas_check.validator.analysis.footprints import ub_bytes, usable_bytes
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
+from ptoas_check.validator.memory.severity import proved
 from ptoas_check.validator.memory.wording import finding, named
 
 _ADDRESS_OPS = ("pto.addptr", "pto.castptr")
@@ -20,7 +21,7 @@ _ADDRESS_OPS = ("pto.addptr", "pto.castptr")
 class _Use(NamedTuple):
     #: What TileLang schedules as one: a vector scope, or an op outside any.
     task: Operation
-    #: Whether it needs what the buffer held before.
+    #: Whether the task needs what the buffer held before.
     reads: bool
 
 
@@ -105,7 +106,7 @@ def _live_ranges(
 def _diagnostic(
     context: Context, live: list[LiveRange], sizes: dict[Value, int], where: Operation, limit: int
 ) -> Diagnostic:
-    """It points at the first buffer that does not fit beside those before it."""
+    """The diagnostic points at the first buffer that does not fit beside those before it."""
     total, needed = 0, sum(each.size for each in live)
     culprit = next(each for each in live if (total := total + each.size) > limit)
 
@@ -120,7 +121,9 @@ def _diagnostic(
     is_versioned = any(each.size > sizes[each.value] for each in live)
     advice = "use smaller tiles" + ", or fewer versions" * is_versioned
     # TileLang's scheduler refuses a loop that does not fit, unless it is told the versions.
-    is_scheduled = _loops(where) and all(_stated_versions(each) == 1 for each in sizes)
+    is_scheduled = bool(_loops(where)) and all(_stated_versions(each) == 1 for each in sizes)
+    is_refused = is_scheduled and _all_used_in(context, live, where)
+    exceeds_ub = needed > (ub_bytes(context.rules, context.settings.target) or limit)
     return finding(
         context,
         "ub-capacity",
@@ -128,7 +131,7 @@ def _diagnostic(
         reason=f"{needed} bytes are live at once, and there is room for {limit}",
         detail=takes(culprit),
         help=f"free at least {needed - limit} bytes: {advice}",
-        severity="error" if is_scheduled and _all_used_in(context, live, where) else "warning",
+        severity=proved(context, is_refused or exceeds_ub),
         related=related,
     )
 
@@ -139,4 +142,4 @@ def _all_used_in(context: Context, live: list[LiveRange], where: Operation) -> b
         for op in _loops(where)[-1].walk()
         for value in op.operands
     }
-    return context.settings.stage == "lowering" and all(each.value in used for each in live)
+    return all(each.value in used for each in live)

@@ -9,6 +9,7 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import DYNAMIC
+from ptoas_check.validator.memory.severity import proved
 from ptoas_check.validator.memory.wording import finding, named
 
 
@@ -66,7 +67,7 @@ def _outside(
         op,
         reason=f"{verb} {place}, which has {limit}",
         help=f"give {name} an `addr` of at most {last}" if last >= 0 else f"make {name} smaller",
-        severity="error" if context.settings.stage == "lowering" else "warning",
+        severity=proved(context),
     )
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ptoas_check.rules.versions import Scope
-from ptoas_check.validator.analysis.affine import Affine
+from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.iterations import Iteration, sources
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity
 from ptoas_check.validator.ir.core import Operation, Value
+
+NOT_SEARCHED = "its address varies with a loop that is too long to search, or of unknown length"
 
 
 def finding(
@@ -63,23 +66,8 @@ def call_labels(iteration: Iteration) -> list[Label]:
     return [Label(call.span, "called from here") for call in reversed(iteration.calls)]
 
 
-def formula(sum: Affine) -> str | None:
-    """Such as `256 - row * 128`, if every symbol has a name."""
-    text = str(sum.offset)
-    for symbol, times in sum.terms:
-        if not symbol.name:
-            return None
-        name = (
-            symbol.name if symbol.name.lstrip("%").isalnum() or symbol.block else f"({symbol.name})"
-        )
-        text += (
-            f" {'-' if times < 0 else '+'} {name}{'' if abs(times) == 1 else f' * {abs(times)}'}"
-        )
-    return text
-
-
-def mask_of(context: Context, active: object, lanes: int) -> str:
-    """How the author makes a mask of the first `active` lanes."""
-    if context.spelling.surface == "ir":
-        return f"a `create_mask` of {active} lanes"
-    return f"`create_mask({active}, size={lanes})`"
+def unit_of(access: MemoryAccess, base: Value | None, scalars: Scalars) -> tuple[int, str]:
+    """What a message counts in: its size in bytes, and its name."""
+    if base and access.counts_elements_of(base, scalars):
+        return access.footprint.size, "elements"
+    return 1, "bytes"

@@ -85,7 +85,7 @@ def test_bytes_have_no_reduction(element, warned):
 def test_constant_offsets_must_be_aligned(offset, warned):
     k = Kernel()
     k.store(k.load(64, "f32", offset=offset))
-    assert warnings(k) == [("unaligned-offset", "vload")] * warned
+    assert k.faults() == [("unaligned-offset", "vload")] * warned
 
 
 @pytest.mark.parametrize(("order", "warned"), [("DESC", True), ("ASC", False)])

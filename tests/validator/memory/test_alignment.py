@@ -79,7 +79,10 @@ def test_the_help_gives_a_shape_that_works():
     def rows_of(pitch):
         return buffer("a", 8, pitch), ones("x"), loop("r", 8), store("x", "a", f"r * {pitch}"), END
 
-    assert only(*rows_of(100)).help == "pad the rows of `%a`: give it the shape (8, 104)"
+    assert (
+        only(*rows_of(100)).help
+        == "pad the rows of `%a`: give it the shape (8, 104), and copy only the first 100 columns"
+    )
     assert findings(*rows_of(104)) == []
 
 
@@ -196,7 +199,7 @@ def test_a_short_store_under_a_full_mask_needs_no_proof():
 
 def test_a_refusal_by_some_versions_is_a_warning():
     assert masked("n", ptoas="any") == [("unproved-alignment", "warning")]
-    assert masked("4", ptoas="any") == [("unaligned-offset", "warning")]
+    assert masked("4", ptoas="any") == [("unaligned-offset", "error")]
     assert masked("n", ptoas="0.60") == []
 
 

@@ -1,8 +1,13 @@
 """Accesses that pass the end of a buffer or of UB, and addresses that are not known."""
 
+import re
+
+import numpy as np
 import pytest
 
+from ptoas_check import run
 from tests.validator.memory.programs import (
+    BARRIER,
     END,
     add,
     at,
@@ -10,6 +15,7 @@ from tests.validator.memory.programs import (
     buffer,
     copy_in,
     findings,
+    kernel,
     load,
     loop,
     mask,
@@ -23,17 +29,80 @@ UB = 256 * 1024
 OVERRUN = "out-of-bounds"
 
 
-def test_a_store_past_its_buffer_names_the_iteration_and_the_repairs():
-    def rows(size=256, active=None):
-        tail = mask("m", active or 64), store("x", "b", "row * 32", mask=active and "m")
-        return buffer("b", size), ones("x"), loop("row", 8), *tail, END
-
-    found = only(*rows())
-    assert (found.code, found.severity, found.line) == (OVERRUN, "warning", 5)
+def test_a_store_past_its_buffer_is_an_error_that_names_the_iteration():
+    found = only(buffer("b", 256), ones("x"), loop("row", 8), store("x", "b", "row * 32"), END)
+    assert (found.code, found.severity, found.line) == (OVERRUN, "error", 4)
     assert "when `%row` is 7, the store reaches elements 224 to 287 of `%b`" in found.message
-    assert "of 256 - %row * 32 lanes" in found.help
-    assert "at least 288 elements" in found.help
-    assert findings(*rows(active="256 - row * 32")) == findings(*rows(size=288)) == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "offset"),
+    [(8, 32, "i * 32"), (3, 104, "i * 104 + j * 64"), (1, 104, "j * 64"), (3, 64, "i * 64 + 8")],
+)
+def test_the_mask_that_the_help_names_gives_the_numbers_meant(rows, columns, offset):
+    """The kernel doubles a buffer in place, so a lane that is stored twice shows."""
+
+    def doubling(count=None):
+        nest = loop("i", rows), loop("j", -(-columns // 64))
+        tail = [mask("m", count)] if count else []
+        body = load("x", "b", offset), add("y", "x", "x"), *tail
+        return *nest, BARRIER, *body, store("y", "b", offset, mask=count and "m"), END, END
+
+    help = only(buffer("b", rows * columns), *doubling()).help
+    count = re.search(r"`create_mask` of (.*) lanes", help)[1].replace("%", "")
+    assert findings(buffer("b", rows * columns), *doubling(count)) == []
+    data = np.arange(rows * columns + 64, dtype=np.float32)
+    (result,) = run(kernel(*doubling(count), arguments="%b: ptr<f32, ub>"), data.copy())
+    meant = data.copy()
+    meant[8 if offset.endswith("+ 8") else 0 : rows * columns] *= 2
+    np.testing.assert_array_equal(result, meant)
+
+
+@pytest.mark.parametrize("trips", [32, 1_000_000])
+@pytest.mark.parametrize("condition", ["i == 12", "i * 3 == 36", "i // 4 == 3"])
+def test_the_one_iteration_that_a_condition_names_is_found(trips, condition):
+    def stores(size):
+        body = loop("i", trips), branch(condition), store("x", "b", "i * 64"), END, END
+        return report(buffer("b", size), ones("x"), *body)
+
+    (found,) = stores(13 * 64 - 32).diagnostics
+    assert (found.severity, "`%i` is 12" in found.message) == ("error", True)
+    assert (stores(16 * 64).diagnostics, stores(16 * 64).unknown_addresses) == ((), ())
+
+
+def test_a_misaligned_store_in_one_iteration_is_found():
+    body = loop("i", 32), branch("i == 13"), store("x", "b", "i * 4"), END, END
+    assert findings(buffer("b", 1024), ones("x"), *body) == [("unaligned-offset", 5)]
+
+
+@pytest.mark.parametrize(
+    ("trips", "condition"), [("n", "i == 12"), (1_000_000, "i * i % 1000003 == 1000002")]
+)
+def test_iterations_that_are_not_searched_are_counted(trips, condition):
+    body = loop("i", trips), branch(condition), store("x", "b", "i * 64"), END, END
+    found = report(buffer("b", 128), ones("x"), *body, arguments="%n: index")
+    assert (found.diagnostics, len(found.unknown_addresses)) == ((), 1)
+
+
+def test_a_fault_at_the_sixth_call_is_found():
+    helper = "func.func private @put(%p: ptr<f32, ub>) {", ones("x"), store("x", "p"), "return", END
+    calls = [
+        f"{at(f'p{n}', address)} func.call @put(%p{n}) : (ptr<f32, ub>) -> ()"
+        for n, address in enumerate([0] * 5 + [UB])
+    ]
+    assert [code for code, _ in findings(*calls, more=helper)] == [OVERRUN]
+
+
+def test_what_depends_on_an_unknown_value_or_may_be_harmless_is_a_warning():
+    def severity(*body):
+        return only(buffer("b", 100), ones("x"), *body, arguments="%n: index").severity
+
+    overrun = store("x", "b", 64)
+    assert severity(loop("i", "n"), overrun, END) == "error"
+    assert severity(branch("n < 1"), overrun, END) == "error"
+    assert severity(store("x", "b"), branch("n < 1"), overrun, END) == "warning"
+    assert severity(store("x", "b", 40)) == "warning"  # it ends in the padding of its last block
+    assert severity(at("p", 0), load("y", "b", 64), store("y", "p")) == "warning"
 
 
 @pytest.mark.parametrize(

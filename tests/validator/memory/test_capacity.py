@@ -41,6 +41,7 @@ def test_it_points_at_the_buffer_that_does_not_fit():
     fault = only(*two(124 * KIB + 1))
     assert (fault.code, fault.severity, fault.line) == (FULL, "warning", 2)
     assert fault.help.startswith("free at least 32 bytes")
+    assert only(*two(132 * KIB + 1)).severity == "error"
 
 
 BUFFERS = buffer("a", 160 * KIB), buffer("b", 160 * KIB), buffer("small", 64)

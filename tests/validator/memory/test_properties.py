@@ -32,10 +32,12 @@ def random_kernel(seed):
     counters = ["i", "j", "k"][: pick([0, 1, 1, 2, 2, 3])]
     opening = []
     for depth, counter in enumerate(counters):
-        stop = pick([0, 1, 2, 3, 4, 12, *([f"{counters[depth - 1]} + 1"] if depth else [])])
+        stop = pick([0, 1, 2, 3, 4, 12, 20, *([f"{counters[depth - 1]} + 1"] if depth else [])])
         opening.append(loop(counter, stop, pick([0, 0, 1]), pick([1, 1, 2])))
     if counters and pick([True, False, False]):
-        opening.append(branch(pick(["{} < 2", "{} % 2 == 0", "{} == 3"]).format(pick(counters))))
+        opening.append(
+            branch(pick(["{} < 2", "{} % 2 == 0", "{} == 3", "{} == 13"]).format(pick(counters)))
+        )
     offset = offset_over(counters, pick)
     rest = pick(["", "", "", f", $({pick([64, 68, 256])}) {{group = 2}}"]) if lanes == 128 else ""
     active = pick([lanes, lanes // 2, f"{size} - ({offset})", f"{size + 8} - ({offset})"])

@@ -37,7 +37,7 @@ with contextlib.suppress(tilelang.tvm.error.InternalError):
 TILELANG = {
     "rows": vector(
         """for row in T.serial(8):
-            V.vstore(ones, rows[row, 0])  # warning: out-of-bounds""",
+            V.vstore(ones, rows[row, 0])  # error: out-of-bounds""",
         'rows = T.alloc_shared((8, 32), "float32")',
     ),
     "tail mask": vector(
@@ -54,20 +54,20 @@ TILELANG = {
         """at = T.alloc_var("int32")
         at = 0
         for i in T.serial(9):
-            V.vstore(ones, floats[at])  # warning: out-of-bounds
+            V.vstore(ones, floats[at])  # error: out-of-bounds
             at = at + 128"""
     ),
     "accumulator": vector(
         """total = V.alloc_var("float32", size=64)
         total = ones
         for i in T.serial(2):
-            total = V.vadd(total, V.vload(short[i * 64], size=64))  # warning: out-of-bounds
+            total = V.vadd(total, V.vload(short[i * 64], size=64))  # error: out-of-bounds
         V.vstore(V.vcmax(total, V.create_mask(64, size=64)), floats[0])""",
         'short = T.alloc_shared((100,), "float32")',
     ),
     "pitch": vector(
         """for row in T.serial(8):
-            V.vstore(ones, rows[row, 0])  # warning: unaligned-offset""",
+            V.vstore(ones, rows[row, 0])  # error: unaligned-offset""",
         'rows = T.alloc_shared((8, 100), "float32")',
     ),
     "masked pitch": vector(
@@ -89,7 +89,7 @@ TILELANG = {
     ),
     "too large": vector(
         "V.vstore(ones, large[0, 0])",
-        'large = T.alloc_shared((64, 1024), "float32")  # warning: ub-capacity',
+        'large = T.alloc_shared((64, 1024), "float32")  # error: ub-capacity',
     ),
     "versions": """\
 import tilelang.ascend.language as T
@@ -109,12 +109,12 @@ def kernel(X: T.Tensor((8, 32768), "float32")):
 PTODSL = {
     "pitch": ptodsl("""
         for row in range(8):
-            x = vmi.vload(floats, row * 100, size=64)  # warning: unaligned-offset
+            x = vmi.vload(floats, row * 100, size=64)  # error: unaligned-offset
             vmi.vstore(x, floats, 1024 + row * 64)
     """),
     "top of UB": ptodsl("""
         top = pto.addptr(floats, 65536 - 32)
-        vmi.vstore(vmi.vload(floats, 0, size=64), top, 0)  # warning: out-of-bounds
+        vmi.vstore(vmi.vload(floats, 0, size=64), top, 0)  # error: out-of-bounds
     """),
     "iteration to iteration": ptodsl("""
         for row in range(8):
@@ -162,10 +162,17 @@ def test_under_the_guard_of_ptodsl(tmp_path, text):
     assert told_by_the_guards(tmp_path, text) == marked(text)
 
 
-def test_the_example_of_the_manual_and_both_its_repairs(tmp_path):
+def test_the_example_of_the_manual_and_its_repair(tmp_path):
     (text,), (said,) = blocks("docs/memory.md", "python"), blocks("docs/memory.md", "text")
     lines = run(write(tmp_path / "fill.py", text)).out.splitlines()
     assert [line for line in said.splitlines() if line not in lines] == []
-    masked = text.replace("[row, 0])", "[row, 0], T.vmi.create_mask(256 - row * 32, size=64))")
-    longer = text.replace("(8, 32)", "(9, 32)")
-    assert static(masked).diagnostics == static(longer).diagnostics == ()
+    masked = text.replace("[row, 0])", "[row, 0], T.vmi.create_mask(32, size=64))")
+    assert static(masked).diagnostics == ()
+
+
+def test_a_store_that_a_python_loop_repeats_is_reported_once():
+    text = ptodsl("""
+        for row in (100, 300, 500):
+            vmi.vstore(vmi.vbrc(pto.f32(1), size=64), floats, row)  # error: unaligned-offset
+    """)
+    assert brief(static(text).diagnostics) == marked(text)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lanes import Lanes, active_lanes
-from ptoas_check.validator.context import Context
+from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.ir.core import Operation, Value
 
 _MOST_STEPS = 256
 
 
 class LaneUses:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._memory = context.rules.memory
+    def __init__(self, users: Users, rules: Rules) -> None:
+        self._users = users
+        self._memory = rules.memory
 
     def consumer(self, load: Operation, lanes: Lanes, iteration: Iteration) -> Operation | None:
         """An op that surely stores or reduces one of the lanes that are loaded in `iteration`."""
@@ -22,7 +23,7 @@ class LaneUses:
         outer = {op.block for op in (load, *load.ancestors())}
         while pending:
             value, on = pending.pop()
-            for user, at in self._context.users.of(value):
+            for user, at in self._users.of(value):
                 if (steps := steps + 1) > _MOST_STEPS:
                     return None
                 blocks = [op.block for op in (user, *user.ancestors()) if op.block not in outer]
