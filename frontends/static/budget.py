@@ -12,7 +12,11 @@ from ptoas_check.frontends.static.values import (
     contents,
     pointer_in,
 )
+from ptoas_check.validator.ir.builder import Builder
+from ptoas_check.validator.ir.core import Operation
 
+#: Building, verifying and analysing one op takes about as long as this many steps.
+STEPS_FOR_AN_OP = 4
 #: How many items of a container Python's own code handles in the time of one step.
 ITEMS_IN_A_STEP = 8
 
@@ -67,3 +71,15 @@ class Budget:
             return True if left is right and not isinstance(left, KernelValue) else None
         is_mixed = any(isinstance(each, Model) and each.is_foreign for each in (left, right))
         return None if is_mixed and type(left) is not type(right) else left == right
+
+
+class ChargingBuilder(Builder):
+    """Charges each op to a budget. It never raises, so no op is left half built."""
+
+    def __init__(self, budget: Budget) -> None:
+        super().__init__()
+        self._budget = budget
+
+    def insert(self, op: Operation) -> Operation:
+        self._budget.steps_left -= STEPS_FOR_AN_OP
+        return super().insert(op)

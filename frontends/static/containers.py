@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.lazy import lazily
 from ptoas_check.frontends.static.scopes import Scope
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, SetValue, items_of
@@ -111,11 +113,17 @@ class _Comprehension:
 
 
 def _comprehension(machine: Machine, node: _Node) -> object:
-    # Only the first iterable sees the names of a class.
+    # Only the first iterable is evaluated at once, and sees the names of a class.
+    first = len(machine.reads)
+    iterable = machine.take(node.generators[0].iter)
+    collect = partial(_collected, machine, node, iterable, first)
+    return lazily(machine, collect, iterable) if isinstance(node, ast.GeneratorExp) else collect()
+
+
+def _collected(machine: Machine, node: _Node, iterable: object, first_read: int) -> object:
     scope = machine.new(Scope(machine.scope.file, machine.scope.closure()))
     scope.is_comprehension, made = True, _Comprehension(machine, node)
-    scope.language, scope.first_read = machine.scope.language, len(machine.reads)
-    iterable = machine.take(node.generators[0].iter)
+    scope.language, scope.first_read = machine.scope.language, first_read
     with machine.inside(scope):
         made.generate(node.generators, iterable)
     machine.reads += made.inputs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -29,6 +29,8 @@ from ptoas_check.validator.diagnostics.model import Label, Unchecked
 STEPS_FOR_AN_ENTRY = 400_000
 #: The steps for a file in all, which grow with its size.
 STEPS_FOR_A_FILE, STEPS_FOR_A_CHARACTER = 1_500_000, 2
+#: The steps for all the uncalled kernels that one `def` makes. A factory can make any number.
+STEPS_FOR_A_DEFINITION = 50_000
 MOST_OPTION_VALUES = 32
 _MOST_USES = 16
 
@@ -40,6 +42,7 @@ class Driver:
         self._op_names = op_names(machine.settings.load_rules())
         self._functions: dict[ast.AST, Function] = {}
         self._tried: set[object] = set()
+        self._spent_on: Counter[ast.AST] = Counter()
         self._unfinished_tests: list[tuple[Cases, Iterator[Sequence[Row]], bool]] = []
 
     def run(self, as_script: bool) -> Iterable[Unchecked]:
@@ -146,9 +149,17 @@ class Driver:
             elif plain or kernels or waiting:
                 function = (plain or kernels).popleft() if plain or kernels else waiting.pop()
                 if self._is_uncalled(function):
-                    self._run_alone(function)
+                    self._run_if_affordable(function)
             else:
                 return
+
+    def _run_if_affordable(self, function: Function) -> None:
+        if self._spent_on[function.node] > STEPS_FOR_A_DEFINITION:
+            self._count(function.node, "not all the kernels that it defines were followed")
+            return
+        before = self._steps
+        self._run_alone(function)
+        self._spent_on[function.node] += before - self._steps
 
     def _has_unreached_use(self, function: Function) -> bool:
         uses = () if function.has_run else self._coverage.index.reads.get(function.name, ())

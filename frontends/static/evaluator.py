@@ -11,6 +11,7 @@ from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static import branches, exceptions, expressions, loops, statements
 from ptoas_check.frontends.static.budget import OutOfStepsError
+from ptoas_check.frontends.static.lazy import is_stale
 from ptoas_check.frontends.static.models import testing
 from ptoas_check.frontends.static.models.methods import method
 from ptoas_check.frontends.static.models.standard import standard
@@ -21,6 +22,7 @@ from ptoas_check.frontends.static.values import (
     External,
     Invocation,
     KernelValue,
+    LazyValue,
     Model,
     Mutable,
     with_origin,
@@ -48,8 +50,13 @@ class Evaluator(Machine):
         value = expressions.evaluate(self, node, names)
         if type(value) is int or type(value) is str:
             return with_origin(value, (self.scope.file, node))
-        if isinstance(value, Mutable) and value.has_escaped:
-            return UNKNOWN
+        if isinstance(value, Mutable):
+            if isinstance(value, LazyValue) and (value.is_used_up or is_stale(self, value)):
+                self.escape(value)
+            if value.has_escaped:
+                return UNKNOWN
+            if self.watched is not None:
+                self.watched.append((value, None))
         if isinstance(value, Model):
             value.on_read(self.scope.file, node)
         return value

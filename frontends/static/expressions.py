@@ -45,6 +45,8 @@ def _look_up(machine: Machine, name: str) -> object:
         if name in scope.names:
             if variable := scope.dependencies.get(name):
                 machine.reads.append(variable)
+            if machine.watched is not None:
+                machine.watched.append((scope, name))
             return scope.names[name]
     found = starred_name(machine, scope, name)
     return machine.external(f"builtins.{name}") if found is UNKNOWN else found

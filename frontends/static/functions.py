@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.effects import Effects, FunctionNode, effects_of, is_generator
+from ptoas_check.frontends.static.lazy import lazily
 from ptoas_check.frontends.static.scopes import Language, Scope
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
@@ -95,6 +96,10 @@ class Function(Model):
     def effects(self) -> Effects:
         return effects_of(self.node)
 
+    @property
+    def _is_generator(self) -> bool:
+        return self.scope.file.may_yield and is_generator(self.node)
+
     def on_escape(self) -> None:
         self.has_escaped = True
         self._machine.coverage.escaped.add(self.node)
@@ -166,7 +171,8 @@ class Function(Model):
         try:
             with machine.inside(scope, tuple(callers)), machine.restoring():
                 self._bind(call, convert)
-                result = self._body(call)
+                body = partial(self._body, call)
+                result = lazily(machine, body) if self._is_generator else body()
         finally:
             machine.stack.pop()
         machine.reads += scope.result_inputs
@@ -176,7 +182,7 @@ class Function(Model):
         machine, scope = self._machine, self._machine.scope
         if isinstance(self.node, ast.Lambda):
             return machine.evaluate(self.node.body, call.names)
-        if scope.file.may_yield and is_generator(self.node):
+        if self._is_generator:
             machine.assume()  # it is followed at once, but runs bit by bit
             scope.yielded = machine.new(ListValue())
         try:

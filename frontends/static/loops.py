@@ -13,6 +13,7 @@ from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.arithmetic import as_condition, constant
 from ptoas_check.frontends.static.branches import Path, fork
 from ptoas_check.frontends.static.conditions import Dependency, PathCondition
+from ptoas_check.frontends.static.lazy import is_stale
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import (
     Bindings,
@@ -30,7 +31,7 @@ from ptoas_check.validator.ir.types import INDEX
 _Loop = ast.For | ast.While
 
 #: A loop that has used this many steps is not unrolled further.
-STEPS_FOR_A_LOOP = 20_000
+STEPS_FOR_A_LOOP = 40_000
 
 #: Positions among the operands of an `scf.for`.
 _STOP, _STEP = 1, 2
@@ -51,6 +52,9 @@ def execute_for(machine: Machine, node: ast.For) -> Exit | None:
 
     def iterations() -> Iterator[bool]:
         for item in iterable if isinstance(iterable, list) else items:  # a list may grow
+            if is_stale(machine, iterable):
+                machine.escape(iterable)
+                yield False
             machine.assign(node.target, item)
             yield True
 

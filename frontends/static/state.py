@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Site, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile, callers
-from ptoas_check.frontends.static.budget import Budget
+from ptoas_check.frontends.static.budget import Budget, ChargingBuilder
 from ptoas_check.frontends.static.conditions import (
     Dependency,
     Facts,
@@ -25,6 +25,7 @@ from ptoas_check.frontends.static.findings import Findings, Trace
 from ptoas_check.frontends.static.scopes import Assignments, Language, Scope
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,
+    Cell,
     DictValue,
     Frame,
     Invocation,
@@ -37,7 +38,6 @@ from ptoas_check.frontends.static.values import (
 )
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
@@ -98,10 +98,12 @@ class Machine(Budget, ABC):
         self.guards: list[PathCondition] = []
         #: The variables that the enclosing statements, and the expression at hand, have read.
         self.reads: list[Dependency] = []
+        #: The cells that have been read, while a lazy value is computed.
+        self.watched: list[Cell] | None = None
         # Only an object made since the innermost uncertain path began can change for certain.
         self._clock = self._uncertain_since = 0
 
-        self.builder = Builder()
+        self.builder = ChargingBuilder(self)
         self.scalars = Scalars(settings.load_rules())
         self.trace = Trace()
         self.frame = Frame()

@@ -51,6 +51,18 @@ class SetValue(ListValue):
     """A set."""
 
 
+#: A scope and one of its names, or a container and `None`.
+Cell = tuple[object, str | None]
+
+
+class LazyValue(ListValue):
+    """The items of a generator, a `zip`, a `map` or a dict view. See `lazy`."""
+
+    #: The cells that it was computed from, each with its state at that time.
+    sources: dict[tuple[int, str | None], tuple[Cell, Sequence[object]]]
+    is_iterator = is_used_up = False
+
+
 class DictValue(dict[object, object], Mutable):
     """A dict. Its keys are plain, or are buffers."""
 
@@ -316,6 +328,8 @@ def items_of(value: object) -> Sequence[object] | None:
     """What iterating over it gives, if that is known."""
     if isinstance(value, Mutable) and value.has_escaped:
         return None
+    if isinstance(value, LazyValue):
+        value.is_used_up = value.is_iterator
     if isinstance(value, range):
         return value if len(value[: MAX_ITEMS + 1]) <= MAX_ITEMS else None
     if isinstance(value, tuple | list | dict | str):

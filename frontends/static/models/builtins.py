@@ -12,6 +12,7 @@ from ptoas_check.frontends.static.classes import Class, Descriptor
 from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.containers import new_dict, new_set
 from ptoas_check.frontends.static.functions import Function, Partial
+from ptoas_check.frontends.static.lazy import lazily
 from ptoas_check.frontends.static.models.pure import (
     Behaviour,
     over_items,
@@ -26,6 +27,7 @@ from ptoas_check.frontends.static.values import (
     DictValue,
     Invocation,
     KernelValue,
+    LazyValue,
     Model,
     Native,
     Range,
@@ -106,7 +108,7 @@ def _isinstance(machine: Machine, call: Invocation) -> object:
     ]
     machine.spend_on(len(names))
     kinds = tuple(_TYPES.get(name, Model) for name in names)
-    if Model in kinds or isinstance(value, Unknown | SetValue):
+    if Model in kinds or isinstance(value, Unknown | SetValue | LazyValue):
         return UNKNOWN
     if isinstance(value, Model) and not isinstance(value, str):
         is_register = isinstance(value, KernelValue) and value.is_register
@@ -122,6 +124,10 @@ def _map(machine: Machine, call: Invocation) -> object:
     machine.spend(sum(len(each or ()) for each in columns))
     calls = [call._replace(positional=row, keywords={}, names=()) for row in rows]
     return machine.new_list([machine.invoke(call.positional[0], each) for each in calls])
+
+
+def _lazy(behaviour: Behaviour) -> Behaviour:
+    return lambda machine, call: lazily(machine, partial(behaviour, machine, call), *call.arguments)
 
 
 def _reduce(machine: Machine, call: Invocation) -> object:
@@ -214,7 +220,7 @@ MODELS: dict[str, Behaviour] = {
         f"math.{f.__name__}": over_numbers(f)
         for f in (math.ceil, math.floor, math.gcd, math.log2, math.prod, math.sqrt)
     },
-    **{f"builtins.{f.__name__}": over_items(f) for f in (enumerate, list, reversed, zip)},
+    **{f"builtins.{f.__name__}": _lazy(over_items(f)) for f in (enumerate, reversed, zip)},
     **dict.fromkeys(("builtins.frozenset", "builtins.set"), _set),
     **dict.fromkeys(("functools.cache", "functools.lru_cache"), _cached),
     **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), _unchanged),
@@ -229,7 +235,8 @@ MODELS: dict[str, Behaviour] = {
     "builtins.hasattr": lambda machine, call: UNKNOWN,
     "builtins.isinstance": _isinstance,
     "builtins.len": _len,
-    "builtins.map": _map,
+    "builtins.list": over_items(list),
+    "builtins.map": _lazy(_map),
     "builtins.print": _print,
     "builtins.property": _descriptor("property"),
     "builtins.range": _range,
@@ -243,7 +250,7 @@ MODELS: dict[str, Behaviour] = {
     "functools.partial": _partial,
     "functools.reduce": _reduce,
     "functools.wraps": lambda machine, call: Native(partial(_unchanged, machine)),
-    "itertools.chain": over_items(itertools.chain),
+    "itertools.chain": _lazy(over_items(itertools.chain)),
     "itertools.product": product,
     "typing.cast": lambda machine, call: call.argument(1, "val"),
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.static.lazy import lazily
 from ptoas_check.frontends.static.models.builtins import make_dict
 from ptoas_check.frontends.static.models.pure import over_plain
 from ptoas_check.frontends.static.operators import fold
@@ -63,7 +64,8 @@ def _dict_method(machine: Machine, table: DictValue, name: str, call: Invocation
     if name == "copy":
         return machine.new(DictValue(table))
     if name != "update":
-        return tuple(getattr(table, name)())
+        view = partial(machine.new_list, getattr(table, name)())
+        return lazily(machine, view, table, is_iterator=False)
     more = make_dict(machine, call)
     if not (isinstance(more, DictValue) and machine.can_change(table) and len(table) < MAX_ITEMS):
         return machine.escape(table, *call.arguments)

@@ -17,10 +17,10 @@ from ptoas_check.cli import common
 from ptoas_check.cli.batch import Job, check_all, isolated
 from ptoas_check.cli.progress import Progress
 from ptoas_check.cli.walk import files_in
-from ptoas_check.rules.versions import ANY_VERSION
+from ptoas_check.rules.versions import ANY_VERSION, AUTO, INSTALLED, described
 from ptoas_check.validator.diagnostics.model import UNFINISHED, Report
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
-from ptoas_check.validator.diagnostics.render.text import PIN_HINT, report_lines, summary_line
+from ptoas_check.validator.diagnostics.render.text import PIN_HINT, Line, report_lines, summary_line
 from ptoas_check.validator.settings import (
     Project,
     Settings,
@@ -44,7 +44,8 @@ def main(argv: list[str]) -> int:
     reports = _collect(_reports(jobs, options), len(jobs), options)
     if options.format == "text":
         hints = [PIN_HINT] if any(map(_pinning_would_help, jobs, reports)) else []
-        print_lines([*hints, summary_line(reports, options.verbose)], sys.stdout)
+        summary = summary_line(reports, options.verbose) + _chosen_releases(jobs, reports)
+        print_lines([*hints, summary], sys.stdout)
     else:
         common.write_output(None, _formatted(reports, options.format, settings))
     sys.stdout.flush()  # so that a shared log has the complaints last
@@ -167,7 +168,16 @@ def _collect(
 
 
 def _pinning_would_help(job: Job, report: Report) -> bool:
-    return job[1].ptoas == ANY_VERSION and any(found.versions for found in report.diagnostics)
+    used = job[1]._replace(ptoas=report.ptoas or job[1].ptoas)
+    return any(found.versions for found in report.diagnostics) and not used.names_release
+
+
+def _chosen_releases(jobs: Sequence[Job], reports: Sequence[Report]) -> Line:
+    """The summary's last words: the PTOAS releases that were used, where no setting names them."""
+    pairs = zip(jobs, reports, strict=True)
+    used = {report.ptoas for (_, settings), report in pairs if settings.ptoas in (AUTO, INSTALLED)}
+    names = sorted(described(name) for name in used if name and name != ANY_VERSION)
+    return [(f" ({'; '.join(names)})", "")] if names else []
 
 
 def _formatted(reports: list[Report], format: str, settings: Settings) -> str:

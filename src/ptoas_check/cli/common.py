@@ -25,7 +25,10 @@ from ptoas_check.validator.source import (
 
 STDIN = "-"
 STDIN_NAME = "<stdin>"
-PTOAS_HELP = "any (default), a release such as 0.76 or vmi-0.1.9, installed, or next"
+PTOAS_HELP = (
+    "auto (default), any, a release such as 0.76 or vmi-0.1.9, a range such as >=0.70, "
+    "installed, or next"
+)
 RULES_HELP = "a rules file that replaces or extends the built-in one"
 
 

@@ -18,7 +18,6 @@ from ptoas_check.rules.compile.document import BUILT_IN_NAME
 from ptoas_check.rules.errors import RulesError, did_you_mean
 from ptoas_check.rules.loader import BUILT_IN, SCHEMA, read_rules
 from ptoas_check.rules.table import OpRule, Rules, full_name, short_name
-from ptoas_check.rules.versions import ANY_VERSION, INSTALLED, installed_release
 from ptoas_check.validator.diagnostics.model import UNCHECKED, UNFINISHED
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.settings import Settings, resolve_settings
@@ -133,10 +132,7 @@ def _types(_: argparse.Namespace, settings: Settings) -> int:
 
 def _conversions(_: argparse.Namespace, settings: Settings) -> int:
     rules = settings.load_rules()
-    asked = installed_release() if settings.ptoas == INSTALLED else settings.ptoas
-    shown = (
-        list(rules.versions) if asked == ANY_VERSION else rules.timeline.enclosing_versions(asked)
-    )
+    shown = rules.timeline.enclosing_versions(settings.ptoas)
     return _print(conversions.conversions_page(rules, shown))
 
 

@@ -161,7 +161,7 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
     seen = set()
     versions = rules.timeline.named(op.versions)
     op_exists = rules.timeline.status(settings.ptoas, op.versions) != "absent"
-    for version in [settings.ptoas] if op_exists and settings.ptoas != ANY_VERSION else versions:
+    for version in [settings.ptoas] if op_exists and settings.names_release else versions:
         pinned = settings._replace(ptoas=version)
         samples = legal_samples(op, rules, pinned) or legal_samples(
             op, rules, pinned._replace(stage="verifier")

@@ -15,6 +15,8 @@ FOLLOWED = {
     "list that grows": "sizes = [64]\nsizes.append($N)\nfor n in sizes:\n    build(n)",
     "comprehension": "kernels = [build(n) for n in (3, 64, $N) if n > 8]",
     "zip": "for n, dtype in zip((64, $N), (F16, F32)):\n    build(n, dtype)",
+    "lazy values": "t, k = {'a': $N}, 1\nview = t.values()\nlen(view)\n"
+    "sizes = (n * k for n in map(int, view))\nother = 2\nbuild(*sizes)",
     "text": "name = f'v{$N}_f32'\nbuild(int(name.split('_')[0].removeprefix('v')))",
     "stars": "build(*[$N], **{'dtype': F16})",
     "default": "def make(n=$N):\n    return build(n)\nmake()",
@@ -178,6 +180,17 @@ FOLLOWED = {
 
 #: Each is a working program, though 96 would be an illegal count. None may earn an error.
 WORKING = {
+    "generator whose name changes": "n = 96\nsizes = (n for _ in 'a')\nn = 64\nbuild(*sizes)",
+    "generator function": "def f():\n    yield n\nn = 96\nsizes = f()\nn = 64\nbuild(*sizes)",
+    "generator of an attribute": "class C:\n    n = 96\n"
+    "sizes = (C.n for _ in 'a')\nC.n = 64\nbuild(*sizes)",
+    "generator that is used up": "sizes = (n for n in [96])\nlist(sizes)\nbuild(*sizes)",
+    "zip of a list": "a = [96]\nrows = zip(a)\na[0] = 64\nfor row in rows:\n    build(*row)",
+    "map of a changed zip": "a = [96]\nsizes = map(sum, zip(a))\na[0] = 64\nbuild(*sizes)",
+    "map whose name changes": "n = 96\nsizes = map(lambda _: n, 'a')\nn = 64\nbuild(*sizes)",
+    "view of a changed dict": "t = {'a': 96}\nsizes = t.values()\nt['a'] = 64\nbuild(*sizes)",
+    "source that the loop changes": "a = [64, 96]\n"
+    "for _, n in enumerate(a):\n    a[1] = 64\n    build(n)",
     "dead branch": "WIDE = False\nbuild(96 if WIDE else 64)\nif WIDE:\n    build(96)",
     "short circuit": "False and build(96)\nTrue or build(96)\nbuild(64)",
     "overridden default": "def make(n=96):\n    return build(n)\nmake(64)",

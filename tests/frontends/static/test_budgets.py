@@ -70,6 +70,44 @@ def test_a_file_has_a_budget_of_its_own(small_budget):
     assert report.diagnostics == ()
 
 
+SELF_MADE = """
+from ptodsl import pto
+
+def make(lanes):
+    @pto.jit(target="a5", mode="explicit", kernel_kind="vector")
+    def kernel():
+        ub = pto.castptr(pto.i64(0), pto.ptr(pto.f32, "ub"))
+        pto.vmi.vstore(pto.vmi.vload(ub, 0, size=lanes), ub, 0)
+        {inside}
+    return kernel
+
+{outside}
+"""
+COUNTING_OPS = """
+import sys
+from ptoas_check.cli import main
+from ptoas_check.validator.ir.core import Block
+
+built, append = [], Block.append
+Block.append = lambda block, op: built.append(None) or append(block, op)
+status = main()
+print(len(built), file=sys.stderr)
+sys.exit(status)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("inside", "outside"), [("make(128)", "make(64).compile()"), ("", "while True:\n    make(64)")]
+)
+def test_a_factory_without_end_is_given_up_early(inside, outside, tmp_path):
+    path = write(tmp_path / "k.py", SELF_MADE.format(inside=inside, outside=outside))
+    done = spawn("-v", path, command=[sys.executable, "-c", COUNTING_OPS])
+    assert done.status == 0
+    assert "not all the kernels that it defines were followed" in done.out
+    assert 0 < int(done.err) < 15_000
+
+
 def test_a_function_that_is_cut_off_may_have_changed_a_constant(small_budget):
     script = """
         N = 96

@@ -30,6 +30,7 @@ def as_json(reports: Sequence[Report]) -> str:
     files = [
         {
             "path": report.path,
+            "ptoas": report.ptoas,
             "unchecked": len(report.unchecked),
             "unknown_addresses": len(report.unknown_addresses),
             "diagnostics": [_json_diagnostic(found) for found in report.diagnostics],
