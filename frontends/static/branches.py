@@ -50,6 +50,14 @@ def execute_if(machine: Machine, node: ast.If) -> Exit | None:
     return fork(machine, node, list(map(Path, runs, conditions)))
 
 
+def execute_after_jump(machine: Machine, rest: Sequence[ast.stmt]) -> Exit | None:
+    """PTODSL puts what follows a run-time `break` or `continue` into a branch with results."""
+    branch = machine.builder.if_else(machine.opaque(I1).value)
+    statement = ast.copy_location(ast.If(ast.Constant(True), list(rest), []), rest[0])
+    paths = [Path(partial(machine.execute, block)) for block in (rest, ())]
+    return fork(machine, statement, paths, branch)
+
+
 def execute_assert(machine: Machine, node: ast.Assert) -> None:
     if (holds := machine.truth(machine.evaluate(node.test))) is False:
         raise RaisedError
@@ -93,18 +101,23 @@ def fork(
     They are the regions of `branch` if the kernel chooses between them, and else of an opaque op.
     """
     op, bindings = branch or machine.builder.opaque([]), Bindings(machine, node)
-    ends, exits = [], []
+    scope, ends, exits = machine.scope, [], []
+    may_have_jumped = scope.may_have_jumped
+    # PTODSL makes a flag of a jump, so an arm that jumps still gives the branch its results.
+    has_results = bool(branch and scope.language and scope.language.carries)
     for at, path in enumerate(paths):
         block = op.blocks[at] if branch else op.add_region()
+        scope.may_have_jumped = False
         try:
             with machine.assuming(*path.conditions, block=block):
                 exit = path.run()
-            if exit is None:
+            if exit is None or has_results:
                 ends.append(_End(path, block, bindings.now()))
-            else:
+            elif exit is not Exit.RETURN:
+                machine.escape(*bindings.changed().values())
+            if exit is not None:
                 exits.append(exit)
-                machine.scope.jumps.add(exit)
-                machine.escape(*bindings.changed().values() if exit is not Exit.RETURN else ())
+                scope.jumps.add(exit)
         except SkippedError:
             tests = (each for each in path.conditions if each.kind is Kind.TEST)
             machine.guards += [each for each in tests if each.tests_known_values]
@@ -112,15 +125,20 @@ def fork(
             pass  # then the program ends, so what follows is as sure as it was
         finally:
             bindings.restore()
+            may_have_jumped |= scope.may_have_jumped
+    scope.may_have_jumped = may_have_jumped
     if not ends and not exits:
         raise RaisedError
     inputs = [each for path in paths for condition in path.conditions for each in condition.inputs]
     _merge(machine, bindings, ends, branch, inputs)
-    if exits and branch and ends:
+    goes_on = len(ends) > (len(exits) if has_results else 0)
+    if exits and has_results:
+        scope.may_have_jumped = True
+    elif exits and branch and ends:
         machine.assume(block=machine.builder.if_else(machine.opaque(I1).value).body)
     elif exits and ends:
         machine.assume(*ends[0].path.conditions)
-    return None if ends else min(exits, key=lambda exit: exit.value)
+    return None if goes_on else min(exits, key=lambda exit: exit.value)
 
 
 def _merge(

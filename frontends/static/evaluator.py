@@ -82,6 +82,8 @@ class Evaluator(Machine):
                 self.spend_on(len(statements) - at)
                 self.coverage.rule_out(statements[at:])
                 return exit
+            if self.scope.may_have_jumped and at < len(statements):
+                return branches.execute_after_jump(self, statements[at:])
         return None
 
     def assign(self, target: ast.expr, value: object) -> None:

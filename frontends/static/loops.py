@@ -77,11 +77,12 @@ def execute_while(machine: Machine, node: ast.While) -> Exit | None:
 @contextmanager
 def _own_jumps(machine: Machine) -> Iterator[set[object]]:
     scope = machine.scope
-    outer, scope.jumps = scope.jumps, set()
+    outer, scope.jumps, may_have_jumped = scope.jumps, set(), scope.may_have_jumped
     try:
         yield scope.jumps
     finally:
         scope.jumps = outer | (scope.jumps & {Exit.RETURN})
+        scope.may_have_jumped = may_have_jumped
 
 
 def _unrolled(machine: Machine, node: _Loop, iterations: Iterable[bool | None]) -> Exit | None:
@@ -275,6 +276,8 @@ class _KernelLoop:
         machine = self._machine
         type = leaving.value.type if isinstance(leaving, KernelValue) else None
         must_fit = entering.reads and entering.is_register
+        if isinstance(leaving, KernelValue) and must_fit:
+            leaving.on_read(machine.scope.file, target)  # by the next iteration
         if isinstance(leaving, KernelValue) and (must_fit or type == variable.type):
             self._language.write(variable, leaving.value, target)
             return

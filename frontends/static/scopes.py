@@ -68,6 +68,8 @@ class Scope(Mutable):
         self.yielded: ListValue | None = None
         #: The `break`, `continue` and `return` statements that the innermost loop may have taken.
         self.jumps: set[object] = set()
+        #: Whether the kernel may have skipped the rest of this iteration. Only PTODSL sets it.
+        self.may_have_jumped = False
 
     def chain(self) -> Iterator[Scope]:
         scope: Scope | None = self
