@@ -73,6 +73,7 @@ def test_json(tmp_path):
     write(tmp_path / "b.pto", ILLEGAL)
     report = json.loads(run(".", "--format", "json").out)
     (found,) = report["files"][1].pop("diagnostics")
+    assert all(file.pop("ptoas") in (None, "any") for file in report["files"])
     assert report == {
         "version": 1,
         "files": [

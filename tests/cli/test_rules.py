@@ -66,7 +66,7 @@ def test_explain_shows_the_real_message():
         (("show", "lane-count"), "rules explain lane-count"),
         (("explain", "lanecount"), "did you mean `lane-count`?"),
         (("explain", "vadd"), "rules show vadd"),
-        (("diff", "0.60", "0.59"), "choose from any, 0.60, next"),
+        (("diff", "0.60", "0.59"), "choose from auto, any, 0.60, next"),
         (("conversions", "--ptoas", "9"), "ptoas cannot be `9`"),
     ],
 )

@@ -36,7 +36,7 @@ _ZERO = "T.vmi.vbrc(T.float32(0), size=64)"
 KERNELS = {
     "offset from arithmetic": ptodsl(
         "row = pto.addptr(floats, 64)\nfor i in range(4):\n"
-        "    x = vmi.vload(row, i * 64 + 3, size=64)  # warning: unaligned-offset\n"
+        "    x = vmi.vload(row, i * 64 + 3, size=64)  # error: unaligned-offset\n"
         "    vmi.vstore(x, floats, 512 + i * 64)"
     ),
     "loop that counts down": ptodsl(
@@ -53,7 +53,7 @@ KERNELS = {
     ),
     "counter of an unrolled loop": tilelang(
         "for i in T.unroll(2, explicit=True):\n"
-        f"    T.vmi.vstore({_ZERO}, floats[1024 - 64 + i * 8])  # warning: out-of-bounds"
+        f"    T.vmi.vstore({_ZERO}, floats[1024 - 64 + i * 8])  # error: out-of-bounds"
     ),
     "condition that keeps a tail in bounds": tilelang(
         f"for i in T.serial(17):\n    if i < 16:\n        T.vmi.vstore({_ZERO}, floats[i * 64])"
@@ -63,7 +63,7 @@ KERNELS = {
         "    if i == 15:\n        break"
     ),
     "rows of a view": tilelang(
-        f"T.vmi.vstore({_ZERO}, rows[-1, 8])  # warning: out-of-bounds",
+        f"T.vmi.vstore({_ZERO}, rows[-1, 8])  # error: out-of-bounds",
         buffers="rows = T.reshape(floats, (16, 64))",
     ),
     "two types from a branch": ptodsl(
