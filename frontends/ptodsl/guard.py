@@ -10,10 +10,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
-
-from ptodsl import pto, scalar
-from ptodsl._tracing.runtime import TracingRuntime
 
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.ptodsl.module import TracedCall
@@ -24,10 +24,11 @@ from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Program
 
+_TITLE = "PTODSL"
 #: The names of the tile gathers in `pto.tile` and in `pto`.
 _GATHERS = ("gather", "gatherb", "tgather", "tgatherb")
 #: The modules whose functions build ops. Those of the others, such as `jit`, are left alone.
-_OP_BUILDERS = ("ptodsl._ops", "ptodsl._tile_namespace", "ptodsl.scalar")
+_OP_BUILDERS = ("ptodsl._ops", "ptodsl._tile_namespace", "ptodsl.scalar", "ptodsl._scalar")
 #: The functions that return a context manager, and the op that it builds when it is entered.
 _REGION_OPS = {"for_": "scf.for", "if_": "scf.if", "vecscope": "pto.vecscope"}
 
@@ -44,7 +45,10 @@ class _Guard(threading.local):
         outer, trace = (self._trace, self._is_building), Trace(real.args[0], self._reporter)
         self._trace, self._is_building = trace, False
         try:
-            return real()
+            built = real()
+            if not trace.is_checked:  # the hook on `verify_module` is lost
+                self._check(trace, built[0])
+            return built
         finally:
             trace.close()
             self._trace, self._is_building = outer
@@ -52,10 +56,14 @@ class _Guard(threading.local):
     def verify_module(self, real: partial[Any]) -> Any:
         __tracebackhide__ = True
         if self._trace and self._trace.runtime is real.args[0]:
-            with self._reporter.isolated():
-                if program := self._trace.check(real.args[1]):
-                    self._on_program(program)
+            self._check(self._trace, real.args[1])
         return real()
+
+    def _check(self, trace: Trace, module: Any) -> None:
+        __tracebackhide__ = True
+        with self._reporter.isolated():
+            if program := trace.check(module):
+                self._on_program(program)
 
     def vmi_call(self, function: str, real: partial[Any]) -> Any:
         """Checks a call that the rules cover. Outside a trace it can only name a type."""
@@ -128,25 +136,41 @@ class _Guard(threading.local):
 def install_hooks(
     patches: Patches, reporter: Reporter, on_program: Callable[[Program], None] = lambda _: None
 ) -> None:
-    """`on_program` gets the IR of each kernel that has been checked."""
-    guard = _Guard(reporter, on_program)
-    for name, _ in _functions(pto.vmi):
-        patches.wrap(pto.vmi, name, partial(guard.vmi_call, name))
-    for owner in (pto, pto.tile, scalar):
-        for name, home in _functions(owner):
-            if name in _GATHERS:
-                patches.wrap(owner, name, partial(guard.vmi_call, f"tile.{name.removeprefix('t')}"))
-            elif name in _REGION_OPS:
-                patches.wrap(owner, name, partial(guard.region_call, name))
-            elif home.startswith(_OP_BUILDERS):
-                patches.wrap(owner, name, partial(guard.other_call, name))
-    patches.wrap(TracingRuntime, "build_module", guard.build_module)
-    patches.wrap(TracingRuntime, "verify_module", guard.verify_module)
-    patches.wrap(pto.BranchHandle, "assign", guard.branch_assignment)
+    """`on_program` gets the IR of each kernel that has been checked.
+
+    Only the hook on `build_module` is essential. Each other one makes a report earlier or more
+    exact, and is installed on its own.
+    """
+    guard, pto = _Guard(reporter, on_program), import_module("ptodsl.pto")
+    runtime = import_module("ptodsl._tracing.runtime").TracingRuntime
+    patches.wrap(runtime, "build_module", guard.build_module)
+    with reporter.hooking(_TITLE):
+        patches.wrap(runtime, "verify_module", guard.verify_module)
+    with reporter.hooking(_TITLE):
+        patches.wrap(pto.BranchHandle, "assign", guard.branch_assignment)
+    with reporter.hooking(_TITLE):
+        for name, _ in _functions(pto.vmi):
+            patches.wrap(pto.vmi, name, partial(guard.vmi_call, name))
+    with reporter.hooking(_TITLE):
+        _wrap_builders(patches, guard, pto.tile)
+    _wrap_builders(patches, guard, pto)
+    if find_spec("ptodsl.scalar"):  # from 0.63 on, its functions are in `pto`
+        _wrap_builders(patches, guard, import_module("ptodsl.scalar"))
+
+
+def _wrap_builders(patches: Patches, guard: _Guard, owner: object) -> None:
+    for name, home in _functions(owner):
+        if name in _GATHERS:
+            patches.wrap(owner, name, partial(guard.vmi_call, f"tile.{name.removeprefix('t')}"))
+        elif name in _REGION_OPS:
+            patches.wrap(owner, name, partial(guard.region_call, name))
+        elif home.startswith(_OP_BUILDERS):
+            patches.wrap(owner, name, partial(guard.other_call, name))
 
 
 def _functions(owner: object) -> Iterator[tuple[str, str]]:
     """The name of each public function, and the module that defines it."""
-    for name in dir(owner):
-        if not name.startswith("_") and hasattr(found := getattr(owner, name), "__code__"):
-            yield name, found.__module__
+    # `dir` of a module would list the standard library, which PTODSL loads only on first use.
+    for name in list(vars(owner)) if isinstance(owner, ModuleType) else dir(owner):
+        if not name.startswith("_") and hasattr(member := getattr(owner, name), "__code__"):
+            yield name, member.__module__

@@ -23,6 +23,7 @@ class Trace:
     def __init__(self, runtime: object, reporter: Reporter) -> None:
         self.runtime = runtime
         self.target = getattr(getattr(runtime, "module_spec", None), "target_arch", None)
+        self.is_checked = False
         self._reporter = reporter
         self._values: TracedValues | None = None
         self._calls: dict[Hashable, list[TracedCall]] = {}
@@ -77,6 +78,7 @@ class Trace:
     def check(self, module: Any) -> Program | None:
         """Returns the kernel's IR, unless it made no call or cannot be read."""
         __tracebackhide__ = True
+        self.is_checked = True
         if not (self._values and self._calls):
             return None
         session = self._values.session
@@ -88,7 +90,7 @@ class Trace:
             return None
         check_parsed(program, checker := Session(session.settings, "ptodsl"))
         report = checker.finished_report(program.source)
-        self._reporter.checked(report.unchecked, report.unknown_addresses)
+        self._reporter.checked(report.unchecked, report.unknown_addresses, report.ptoas)
         found = report.diagnostics
         self.deliver([each for each in found if (each.code, each.span) not in self._delivered])
         return program

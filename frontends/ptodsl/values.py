@@ -8,7 +8,6 @@ from functools import reduce
 from typing import Any
 
 from ptodsl import pto
-from ptodsl._surface_values import _SurfaceValue
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Element
 from ptoas_check.frontends.common.session import Session
@@ -19,10 +18,12 @@ from ptoas_check.validator.ir.types import Type
 
 #: The MLIR bindings that PTODSL has loaded. Upstream's wheel moves them into its own package.
 ir: Any = sys.modules.get("ptoas.mlir.ir") or sys.modules["mlir.ir"]
+#: PTODSL builds the second from 0.63 on.
+_CONSTANTS = ("arith.constant", "pto.constant")
 
 
 class TracedValues:
-    """Knows types and literal constants. All else waits for the finished module."""
+    """Maps MLIR values to ours, with their types and literal constants but no producers."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -67,7 +68,7 @@ class TracedValues:
 
     def _new_value(self, raw: Any) -> Value:
         type, owner = self._type(raw), raw.owner
-        is_constant = not isinstance(owner, ir.Block) and owner.operation.name == "arith.constant"
+        is_constant = not isinstance(owner, ir.Block) and owner.operation.name in _CONSTANTS
         if type and is_constant and isinstance(number := owner.attributes["value"], ir.IntegerAttr):
             return self.session.builder.constant(number.value, type)
         return Value(type)
@@ -84,5 +85,6 @@ class TracedValues:
 
 def _mlir_value(given: object) -> Any:
     # The public `value` raises for a value that has left its scope, which is PTODSL's to report.
-    raw = given._value if isinstance(given, _SurfaceValue) else given
+    is_wrapper = type(given).__module__.startswith("ptodsl.")
+    raw = getattr(given, "__dict__", {}).get("_value") if is_wrapper else given
     return raw if isinstance(raw, ir.Value) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -13,9 +13,12 @@ from typing import Any
 
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.source import Source, UnreadableError, read_text
 
-#: For a module of each frontend, our module that installs its guards once it has loaded.
+Receiver = Callable[[Iterable[Diagnostic]], None]
+
+#: Maps a frontend's module to our module that installs its guard.
 _GUARDS = {
     "ptodsl.pto": "ptoas_check.frontends.ptodsl.guard",
     "tilelang": "ptoas_check.frontends.tilelang.plugin",
@@ -31,6 +34,8 @@ class ImportHook:
     """A finder that asks the other finders, and wraps the loader that they return."""
 
     def __init__(self, reporter: Reporter, checks_modules: bool) -> None:
+        #: The files whose static diagnostics go to a function, and not to the reporter.
+        self.diverted: dict[str, Receiver] = {}
         self._reporter = reporter
         self._checks_modules = checks_modules
         self._patches = Patches()
@@ -52,9 +57,8 @@ class ImportHook:
         if not (may_hold_kernels or name in _GUARDS) or self not in sys.meta_path:
             return None
         finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (
-            each.find_spec(name, path, target) for each in finders if hasattr(each, "find_spec")
-        )
+        modern = (finder for finder in finders if hasattr(finder, "find_spec"))
+        specs = (finder.find_spec(name, path, target) for finder in modern)
         spec = next(filter(None, specs), None)
         if spec is None or not hasattr(spec.loader, "exec_module"):
             return spec
@@ -67,7 +71,7 @@ class ImportHook:
         return spec
 
     def _guard(self, name: str) -> None:
-        with self._reporter.hooking(name.partition(".")[0]):
+        with self._reporter.installing(name.partition(".")[0]):
             import_module(_GUARDS[name]).install_hooks(self._patches, self._reporter)
 
     def _check(self, path: str) -> None:
@@ -78,7 +82,8 @@ class ImportHook:
         with self._reporter.isolated(), suppress(UnreadableError):
             source = Source(path, read_text(path))
             report = check_python(source, self._reporter.settings_for(path), as_script=False)
-            self._reporter.deliver(found for found in report.diagnostics if found.code != "syntax")
+            deliver = self.diverted.get(path, self._reporter.deliver)
+            deliver(found for found in report.diagnostics if found.code != "syntax")
 
 
 def _may_hold_kernels(path: str) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Literal
 
-from ptoas_check.frontends.runtime.import_hook import ImportHook
-from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.frontends.runtime.import_hook import ImportHook, Receiver
+from ptoas_check.frontends.runtime.reporter import GuardError, Reporter
 from ptoas_check.validator.settings import Settings
 
 
 class Installation:
-    """What `install` returns. Leaving a `with` block puts back what held before it."""
+    """What `install` returns. Leaving a `with` block restores the earlier mode and settings."""
 
     def __init__(self, wanted: Reporter) -> None:
         self._wanted = wanted
@@ -19,7 +19,12 @@ class Installation:
         return self
 
     def __exit__(self, *_: object) -> None:
-        _STACK.update([each for each in _STACK.installations if each is not self])
+        _STACK.update([other for other in _STACK.installations if other is not self])
+
+    def divert(self, path: str, receive: Receiver) -> None:
+        """When the file at `path` is imported, `receive` gets its diagnostics. None is raised."""
+        if _STACK.running:
+            _STACK.running[0].diverted[path] = receive
 
 
 class _Stack:
@@ -27,23 +32,23 @@ class _Stack:
 
     def __init__(self) -> None:
         self.installations: list[Installation] = []
-        self._running: tuple[ImportHook, Reporter] | None = None
+        self.running: tuple[ImportHook, Reporter] | None = None
 
     def update(self, installations: list[Installation]) -> None:
         self.installations = installations
         if not installations:
-            if self._running:
-                self._running[0].stop()
-            self._running = None
+            if self.running:
+                self.running[0].stop()
+            self.running = None
             return
         wanted = installations[-1]._wanted
-        if self._running:
-            reporter = self._running[1]
+        if self.running:
+            reporter = self.running[1]
             reporter.mode, reporter.settings = wanted.mode, wanted.settings
         else:
             reporter = Reporter(wanted.mode, wanted.settings)
-            self._running = ImportHook(reporter, checks_modules=True), reporter
-            self._running[0].start()
+            self.running = ImportHook(reporter, checks_modules=True), reporter
+            self.running[0].start()
 
 
 _STACK = _Stack()
@@ -58,7 +63,11 @@ def install(
     Without `settings`, each file has those that `ptoas-check` would find for it.
     """
     installation = Installation(Reporter(mode, settings))
-    _STACK.update([*_STACK.installations, installation])
+    try:
+        _STACK.update([*_STACK.installations, installation])
+    except GuardError:
+        uninstall()  # only the first installation starts the hook
+        raise
     return installation
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from ptoas_check.rules.errors import RulesError
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import (
+    CHECK_STOPPED,
     Diagnostic,
     Report,
     Span,
@@ -23,6 +24,10 @@ MODES = ("error", "warn")
 
 class KernelWarning(UserWarning):
     """A diagnostic that does not stop the kernel, or a note that something was not checked."""
+
+
+class GuardError(RuntimeError):
+    """A frontend lacks what its guard cannot do without, so its kernels would pass unseen."""
 
 
 class Reporter:
@@ -56,21 +61,32 @@ class Reporter:
         warnings.warn_explicit(text, KernelWarning, found.span.path, found.line)
 
     def checked(
-        self, unchecked: Iterable[Unchecked], unknown_addresses: Iterable[Unchecked] = ()
+        self,
+        unchecked: Iterable[Unchecked],
+        unknown_addresses: Iterable[Unchecked] = (),
+        ptoas: str | None = None,
     ) -> None:
-        """Called when a kernel has been checked to its end, with what could not be checked."""
+        """Called at the end of a kernel's check, with those fields of its report."""
 
     def note(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
             warnings.warn_explicit(f"ptoas-check: {text}", KernelWarning, "<ptoas-check>", 0)
 
+    def lost_hook(self, text: str) -> None:
+        self.note(text)
+
+    def lost_guard(self, error: GuardError) -> None:
+        if self.mode == "error":
+            raise error
+        self.note(str(error))
+
     def crashed(self, error: Exception) -> None:
         self.note(full_message(internal_error("", error)))
 
     @contextmanager
     def isolated(self) -> Iterator[None]:
-        """Runs our own code. A bug in it is reported as ours, and does not stop the compile."""
+        """Runs our own code. A bug there is reported as ours, and the compile goes on."""
         __tracebackhide__ = True
         try:
             yield
@@ -81,12 +97,23 @@ class Reporter:
 
     @contextmanager
     def hooking(self, title: str) -> Iterator[None]:
-        """Installs hooks on a frontend's private names, which another release may lack."""
+        """Installs one hook that the guard can do without, as another release may lack its name."""
         try:
             yield
         except (AttributeError, ImportError) as error:
-            reason = f"this {title} is not as expected ({type(error).__name__}: {error})"
-            self.note(f"{reason}, so some checks are left out")
+            self.lost_hook(f"{_unexpected(title, error)}, so some checks are left out")
+
+    @contextmanager
+    def installing(self, title: str) -> Iterator[None]:
+        """Installs a frontend's guard. A missing name is an error, unless `hooking` takes it."""
+        try:
+            yield
+        except (AttributeError, ImportError) as error:
+            self.lost_guard(GuardError(f"{_unexpected(title, error)}, so no kernel is checked"))
+
+
+def _unexpected(title: str, error: Exception) -> str:
+    return f"this {title} is not as expected ({type(error).__name__}: {error})"
 
 
 class Collector(Reporter):
@@ -94,6 +121,8 @@ class Collector(Reporter):
 
     def __init__(self, settings: Settings | None = None, path: str = "") -> None:
         super().__init__()
+        #: A hook is installed once, so every later file is checked without a lost one.
+        self._lost_hooks: list[str] = []
         self.begin(settings, path)
 
     def begin(self, settings: Settings | None, path: str) -> None:
@@ -103,6 +132,9 @@ class Collector(Reporter):
         self.unchecked: list[Unchecked] = []
         self.unknown_addresses: list[Unchecked] = []
         self.kernels = 0
+        self.ptoas: str | None = None
+        for text in self._lost_hooks:
+            self.note(text)
 
     def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.found += (new := list(diagnostics))
@@ -110,14 +142,28 @@ class Collector(Reporter):
             raise IllegalKernelError(errors)
 
     def checked(
-        self, unchecked: Iterable[Unchecked], unknown_addresses: Iterable[Unchecked] = ()
+        self,
+        unchecked: Iterable[Unchecked],
+        unknown_addresses: Iterable[Unchecked] = (),
+        ptoas: str | None = None,
     ) -> None:
         self.kernels += 1
+        self.ptoas = ptoas or self.ptoas
         self.unchecked += unchecked
         self.unknown_addresses += unknown_addresses
 
     def note(self, text: str) -> None:
         self.unchecked.append(Unchecked(Span(self._path, 1), text))
+
+    def lost_hook(self, text: str) -> None:
+        self._lost_hooks.append(text)
+        self.note(text)
+
+    def lost_guard(self, error: GuardError) -> None:
+        help = "check the file without `--trace`, and please report this release of the frontend"
+        span = Span(self._path, 1)
+        self.found.append(Diagnostic(CHECK_STOPPED, "error", span, str(error), help=help))
+        raise error
 
     def crashed(self, error: Exception) -> None:
         self.found.append(internal_error(self._path, error))

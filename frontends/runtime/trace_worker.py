@@ -91,7 +91,7 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
     if os.getpid() != worker:  # a fork of the script ends with the script
         sys.exit()
     if not collector.kernels and not collector.found:
-        collector.note("no VMI kernel was compiled when the file ran")
+        collector.note("no kernel was compiled when the file ran")
 
     def shown(span: Span) -> Span:
         return span._replace(path=path) if span.path == whole else span
@@ -111,6 +111,7 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
         relocated(path, found),
         listed(collector.unchecked),
         unknown_addresses=listed(collector.unknown_addresses),
+        ptoas=collector.ptoas,
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.ptodsl.static import control, memory
+from ptoas_check.frontends.ptodsl.static import control, memory, scalars
 from ptoas_check.frontends.ptodsl.static.memory import element_of
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.coverage import PHYSICAL_FUNCTIONS
@@ -22,7 +22,6 @@ from ptoas_check.frontends.static.values import (
     Namespace,
     Native,
     items_of,
-    pointer_in,
 )
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.types import I64, INDEX, scalar
@@ -30,7 +29,6 @@ from ptoas_check.validator.ir.types import I64, INDEX, scalar
 _PTO, _SCALAR = "ptodsl.pto.", "ptodsl.scalar."
 _ALIASES = {"tgather": "tile.gather"}
 _SUBKERNELS = ("cube", "func", "simd", "simt", "tileop")
-_ARITHMETIC = {"addi": "+", "subi": "-", "muli": "*", "min": "min", "max": "max"}
 
 
 class PtodslLibrary(Library):
@@ -43,8 +41,8 @@ class PtodslLibrary(Library):
         const_expr = Native(lambda call: _as_python(call.argument(0, "")))
         functions: dict[str, Callable[[Invocation], object]] = {
             **{name: partial(run, self) for name, run in memory.FUNCTIONS.items()},
+            **{name: partial(run, machine) for name, run in scalars.FUNCTIONS.items()},
             "bytewidth": partial(self._from_bits, lambda bits: bits // 8),
-            "const": self._const,
             "elements_per_vreg": partial(self._from_bits, self._lanes_of_register),
             "for_": partial(control.Loop, self),
             "if_": partial(control.Branches, self),
@@ -63,9 +61,7 @@ class PtodslLibrary(Library):
         }
 
     def resolve(self, path: str) -> object:
-        if path.startswith(_SCALAR):
-            return Native(partial(self._scalar_function, path.removeprefix(_SCALAR)))
-        name = path.removeprefix(_PTO)
+        name = path.removeprefix(_PTO).removeprefix(_SCALAR)
         name, surface = _ALIASES.get(name, name), self.surface
         if name in self._members:
             return self._members[name]
@@ -87,30 +83,6 @@ class PtodslLibrary(Library):
                 self.machine, KernelValue(self.builder.value(op, (), I64)), None
             )
         return self.machine.opaque(scalar(None))
-
-    def _const(self, call: Invocation) -> object:
-        dtype = call.argument(None, "dtype", None)
-        element = INDEX.element if dtype is None else element_of(dtype)
-        return arithmetic.typed(self.machine, call.argument(0, "value"), element)
-
-    def _scalar_function(self, name: str, call: Invocation) -> object:
-        machine, first = self.machine, call.argument(0, "")
-        second = call.argument(1, "dtype", None)
-        if name == "cast":
-            return arithmetic.typed(machine, first, element_of(second))
-        if name == "index_cast":
-            value, element = (first, "index") if second is None else (second, element_of(first))
-            return arithmetic.typed(machine, value, element)
-        if name == "load" and (pointer := pointer_in(first)) and not call.keywords:
-            offset = arithmetic.as_scalar(machine, second or 0)
-            type = scalar(pointer.type and pointer.type.element)
-            return KernelValue(self.builder.value("pto.load", [pointer, offset], type))
-        given = [each for each in call.positional if not isinstance(each, int | float)]
-        on_scalars = all(isinstance(each, KernelValue) and each.kind == "scalar" for each in given)
-        if name in _ARITHMETIC and given and on_scalars and len(call.positional) == 2:
-            return arithmetic.binary(machine, _ARITHMETIC[name], *call.positional)
-        machine.escape(*call.arguments)
-        return machine.opaque(scalar(None) if on_scalars and name != "load" else None)
 
     def _lanes_of_register(self, bits: int) -> int:
         return self.session.rules.constants["REGISTER_BITS"] // bits

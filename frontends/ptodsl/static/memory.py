@@ -17,7 +17,7 @@ from ptoas_check.frontends.static.values import (
     pointer_in,
 )
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I64, Type, ptr
+from ptoas_check.validator.ir.types import I64, Type, ptr, scalar
 
 _ORDERS = {"RowMajor": "row_major", "ColMajor": "col_major"}
 _ENDS = ("source", "destination")
@@ -27,6 +27,10 @@ _LOOP = ("loop_count", "loop_source_stride", "loop_destination_stride")
 
 def element_of(dtype: object) -> str | None:
     return dtype.element if isinstance(dtype, DType) else None
+
+
+def is_scalar(value: object) -> bool:
+    return isinstance(value, KernelValue) and value.kind == "scalar"
 
 
 def _pointer_type(library: Library, dtype: object, space: object) -> TypeName:
@@ -103,6 +107,33 @@ def _dimensions(shape: object) -> tuple[int | None, int | None]:
     return sizes[0] if len(sizes) == 2 else 1, sizes[-1]
 
 
+def _element_at(
+    library: Library, call: Invocation, first: int, name: str
+) -> tuple[Value, Value] | None:
+    """The pointer and offset of a scalar load or store. `first` is the pointer's position."""
+    pointer = pointer_in(call.argument(first, name))
+    if pointer is None or call.keywords.keys() - {name, "offset", "value"}:
+        return None
+    return pointer, as_scalar(library.machine, call.argument(first + 1, "offset", None) or 0)
+
+
+def _load(name: str, library: Library, call: Invocation) -> object:
+    if (address := _element_at(library, call, 0, name)) is None:
+        return NotImplemented
+    type = scalar(address[0].type and address[0].type.element)
+    return KernelValue(library.builder.value("pto.load", address, type))
+
+
+def _store(pointer_at: int, value_at: int, name: str, library: Library, call: Invocation) -> object:
+    value = call.argument(value_at, "value")
+    address = _element_at(library, call, pointer_at, name)
+    if address is None or not (isinstance(value, int | float) or is_scalar(value)):
+        return NotImplemented
+    stored = as_scalar(library.machine, value, scalar(address[0].type and address[0].type.element))
+    library.builder.create("pto.store", [*address, stored])
+    return None
+
+
 def _transfer(op: str, length_at: int, library: Library, call: Invocation) -> object:
     source, destination = (pointer_in(call.argument(*it)) for it in enumerate(_ENDS))
     loops = items_of(call.argument(None, "loops", None) or ())
@@ -110,12 +141,12 @@ def _transfer(op: str, length_at: int, library: Library, call: Invocation) -> ob
     is_known = loops is not None and all(len(group) == 3 for group in groups)
     if not (source and destination and is_known) or call.argument(None, "pad", None) is not None:
         return NotImplemented
-    scalar = partial(as_scalar, library.machine, type=I64)
+    as_i64 = partial(as_scalar, library.machine, type=I64)
     operands: dict[str, Value | list[Value]] = {"source": source, "destination": destination}
-    operands["length"] = scalar(call.argument(length_at, "len_burst"))
-    operands.update(zip(_BURST, map(scalar, groups[0]), strict=True))
+    operands["length"] = as_i64(call.argument(length_at, "len_burst"))
+    operands.update(zip(_BURST, map(as_i64, groups[0]), strict=True))
     operands.update(
-        {role: [scalar(each[at]) for each in groups[1:]] for at, role in enumerate(_LOOP)}
+        {role: [as_i64(group[at]) for group in groups[1:]] for at, role in enumerate(_LOOP)}
     )
     library.builder.create(op, operands)
     return None
@@ -140,6 +171,8 @@ FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
     "alloc_tile": _alloc_tile,
     "castptr": _castptr,
     "gm_ptr": lambda library, call: _pointer_type(library, call.argument(0, "elem"), "gm"),
+    "load": partial(_load, "ptr_or_ref"),
+    "load_scalar": partial(_load, "ptr_value"),
     "mem_bar": _memory_barrier,
     **dict.fromkeys(("mte_gm_ub", "mte_load"), partial(_transfer, "pto.mte_gm_ub", 3)),
     **dict.fromkeys(("mte_ub_gm", "mte_store"), partial(_transfer, "pto.mte_ub_gm", 2)),
@@ -149,5 +182,7 @@ FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
         library, call.argument(0, "elem"), call.argument(1, "space", "ub")
     ),
     "set_flag": partial(_flag, "pto.set_flag"),
+    "store": partial(_store, 1, 0, "ptr_or_ref"),
+    "store_scalar": partial(_store, 0, 2, "ptr_value"),
     "wait_flag": partial(_flag, "pto.wait_flag"),
 }

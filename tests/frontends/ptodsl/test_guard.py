@@ -30,6 +30,7 @@ from tests.frontends.kernels import (
 from tests.frontends.programs import PTODSL
 from tests.support import CHECKOUT, spawn, write
 
+ANY = ptoas_check.Settings(ptoas="any")
 EXAMPLE = (CHECKOUT / "examples/ptodsl/scale_rows.py").read_text(encoding="utf-8")
 STAND_IN = None if find_spec("ptodsl") else Path(__file__).with_name("stand_in")
 
@@ -293,11 +294,29 @@ def test_translating_a_kernel_gives_its_ir_at_the_authors_lines(tmp_path):
         return execute(tmp_path, text.replace("kernel.compile()", ""))["kernel"]
 
     text = ptodsl("for_all = vmi.vload(floats, 3, size=64)\nvmi.vstore(for_all, floats, 0)")
-    program, report = translate(built := kernel(text), MEASURED)
+    program, report = translate(built := kernel(text), ANY)
     (load,) = (op for op in program.walk() if op.name == "pto.vmi.vload")
     assert (load.results[0].name, load.span.line) == ("for_all", line_of(text, "vload"))
     assert brief(report.diagnostics) == [("warning", "unaligned-offset", load.span.line)]
-    # By now PTODSL has cached it, and only its text can be read.
-    assert [found.code for found in translate(built, MEASURED)[1].warnings] == ["unaligned-offset"]
+    (again,) = translate(built, ANY)[1].diagnostics  # by now PTODSL has cached the module
+    assert (again.code, again.span) == ("unaligned-offset", load.span)
     illegal = kernel(PTODSL["element"])
     assert brief(raised_by(lambda: translate(illegal, MEASURED))) == marked(PTODSL["element"])
+
+
+def test_a_kernel_that_was_compiled_without_the_guard_has_the_authors_lines(tmp_path):
+    text = ptodsl("vmi.vstore(vmi.vload(floats, 0, size=96), floats, 0)  # error: lane-count")
+    _, report = translate(execute(tmp_path, text)["kernel"], MEASURED)
+    assert brief(report.diagnostics) == marked(text)
+
+
+@pytest.mark.parametrize("change", ["[96]", "[]"])
+def test_a_cached_kernel_is_judged_as_it_was_compiled(tmp_path, change):
+    text = ptodsl(
+        "vmi.vstore(vmi.vload(floats, 0, size=LANES[0]), floats, 0)",
+        before="LANES = [64]",
+        after=f"kernel.compile()\nLANES[:] = {change}",
+    )
+    program, report = translate(execute(tmp_path, text)["kernel"], MEASURED)
+    (load,) = (op for op in program.walk() if op.name == "pto.vmi.vload")
+    assert (load.results[0].type.lanes, report.diagnostics) == (64, ())

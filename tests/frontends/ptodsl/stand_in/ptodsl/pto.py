@@ -21,7 +21,7 @@ class _Dtype:
         return typed(number, self._name)
 
 
-f32, f16, si32, i32, i64 = map(_Dtype, ("f32", "f16", "si32", "i32", "i64"))
+f32, f16, si32, i32, i64, index = map(_Dtype, ("f32", "f16", "si32", "i32", "i64", "index"))
 vmi, tile, static_range = _vmi.Namespace(), SimpleNamespace(gather=tgather), range
 
 
@@ -38,7 +38,9 @@ class _Kernel:
         return self
 
     def mlir_module(self):
-        self._module = self._module or self._runtime.build_module()[0]
+        if self._module is None:
+            self._module_factory = self._runtime.build_module
+            self._module = self._module_factory()[0]
         return self._module
 
     def mlir_text(self):

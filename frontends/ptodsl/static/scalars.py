@@ -1,0 +1,83 @@
+"""PTODSL's scalar functions. They are in `scalar` up to 0.62, and in `pto` from 0.63 on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from ptoas_check.frontends.ptodsl.static.memory import element_of, is_scalar
+from ptoas_check.frontends.static import arithmetic
+from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.values import Invocation, KernelValue
+from ptoas_check.validator.ir.types import INDEX, scalar
+
+_OPERATORS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "addi": "+",
+    "subi": "-",
+    "muli": "*",
+    "div": "/",
+    "floordiv": "//",
+    "rem": "%",
+    "shl": "<<",
+    "shr": ">>",
+    **{name: name for name in ("ceildiv", "max", "min")},
+}
+#: The functions whose results are not followed.
+_OTHERS = ("abs", "cmp", "exp", "log", "maximum", "minimum", "neg", "sqrt")
+
+
+def _on_scalars(call: Invocation) -> bool:
+    return all(is_scalar(value) or isinstance(value, int | float) for value in call.positional)
+
+
+def _other(machine: Machine, call: Invocation) -> object:
+    machine.escape(*call.arguments)
+    return machine.opaque(scalar(None) if _on_scalars(call) else None)
+
+
+def _operator(symbol: str, machine: Machine, call: Invocation) -> object:
+    if len(call.positional) == 2 and _on_scalars(call) and any(map(is_scalar, call.positional)):
+        return arithmetic.binary(machine, symbol, *call.positional)
+    return _other(machine, call)
+
+
+def _const(machine: Machine, call: Invocation) -> object:
+    dtype = call.argument(None, "dtype", None)
+    element = INDEX.element if dtype is None else element_of(dtype)
+    return arithmetic.typed(machine, call.argument(0, "value"), element)
+
+
+def _cast(machine: Machine, call: Invocation) -> object:
+    element = element_of(call.argument(1, "dtype"))
+    return arithmetic.typed(machine, call.argument(0, "value"), element)
+
+
+def _bitcast(machine: Machine, call: Invocation) -> object:
+    return machine.opaque(scalar(element_of(call.argument(1, "dtype"))))
+
+
+def _index_cast(machine: Machine, call: Invocation) -> object:
+    first, second = call.argument(0, "type_or_val"), call.argument(1, "val", None)
+    value, element = (first, INDEX.element) if second is None else (second, element_of(first))
+    return arithmetic.typed(machine, value, element)
+
+
+def _select(machine: Machine, call: Invocation) -> object:
+    condition, *choices = call.positional or [None]
+    if isinstance(condition, KernelValue) and len(choices) == 2 and all(map(is_scalar, choices)):
+        return arithmetic.select(machine, condition, *choices)
+    return _other(machine, call)
+
+
+FUNCTIONS: dict[str, Callable[[Machine, Invocation], object]] = {
+    **{name: partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
+    **dict.fromkeys(_OTHERS, _other),
+    "bitcast": _bitcast,
+    "cast": _cast,
+    "const": _const,
+    "index_cast": _index_cast,
+    "select": _select,
+}
