@@ -10,24 +10,32 @@ from collections.abc import Callable, Iterator
 from importlib.util import source_hash  # `hashlib` would load OpenSSL at every start
 
 _DIGEST_BYTES = len(source_hash(b""))
-_ENTRIES_KEPT = 32
+_MOST_BYTES = 32 * 2**20
 
 
-def cached(name: str, key: bytes, build: Callable[[], bytes]) -> bytes:
-    """What `build()` returns, which must depend on `key` alone."""
+def cached(
+    name: str, key: bytes, build: Callable[[], bytes], most_bytes: int = _MOST_BYTES
+) -> bytes:
+    """What `build()` returns, which must depend on `key` alone.
+
+    The entries of one name take at most `most_bytes`; the least recently used go first.
+    """
     digest = source_hash(sys.version.encode() + key)
     file_name = f"{name}-{digest.hex()}"
     for folder in _folders():
         with contextlib.suppress(OSError):
             _require_private(folder)
-            with open(os.path.join(folder, file_name), "rb") as file:
+            with open(path := os.path.join(folder, file_name), "rb") as file:
                 checksum, data = file.read(_DIGEST_BYTES), file.read()
             if checksum == source_hash(digest + data):
+                with contextlib.suppress(OSError):  # a read-only cache still serves
+                    os.utime(path)
                 return data
     data = build()
     for folder in _folders():
         with contextlib.suppress(OSError):
             _store(folder, file_name, source_hash(digest + data) + data)
+            _evict(folder, file_name, most_bytes)
             break
     return data
 
@@ -69,13 +77,18 @@ def _require_private(folder: str) -> None:
 def _store(folder: str, file_name: str, content: bytes) -> None:
     os.makedirs(folder, mode=0o700, exist_ok=True)
     _require_private(folder)
-    path = os.path.join(folder, file_name)
-    replace_file(path, content)
+    replace_file(os.path.join(folder, file_name), content)
+
+
+def _evict(folder: str, file_name: str, most_bytes: int) -> None:
+    """Removes the oldest of the entries that are named like `file_name`."""
     prefix, _, digits = file_name.rpartition("-")
     ours = [
         entry
         for entry in os.scandir(folder)
         if entry.name.startswith(f"{prefix}-") and len(entry.name) == len(prefix) + 1 + len(digits)
     ]
-    for entry in sorted(ours, key=lambda entry: entry.stat().st_mtime)[:-_ENTRIES_KEPT]:
-        os.unlink(entry.path)
+    total = 0
+    for entry in sorted(ours, key=lambda entry: entry.stat().st_mtime_ns, reverse=True):
+        if (total := total + entry.stat().st_size) > most_bytes:
+            os.unlink(entry.path)

@@ -51,9 +51,20 @@ def test_old_entries_go_and_other_files_stay(folder):
     cached("entry", b"", bytes)
     notes = write(folder / "entry-notes.txt", "mine")
     for number in range(100):
-        cached("entry", b"%d" % number, bytes)
-    assert len(os.listdir(folder)) == 33
+        cached("entry", b"%d" % number, lambda: bytes(1000), most_bytes=10_500)
+    assert len(os.listdir(folder)) == 11
     assert notes.read_text() == "mine"
+
+
+def test_entry_that_was_read_lately_outlives_a_newer_one(folder):
+    def entry(key, content):
+        return cached("entry", key, lambda: content * 1000, most_bytes=2500)[:1]
+
+    entry(b"read", b"a"), entry(b"idle", b"b")
+    for path in folder.iterdir():
+        os.utime(path, (0, 0))
+    entry(b"read", b"?"), entry(b"new", b"c")
+    assert (entry(b"read", b"?"), entry(b"idle", b"?")) == (b"a", b"?")
 
 
 def test_command_survives_a_damaged_cache(folder, tmp_path):
