@@ -1,53 +1,51 @@
-"""RMSNorm of bfloat16 rows with FP8 output. The cores take turns at tiles of rows."""
+"""RMSNorm of bfloat16 rows, written as production kernels are: with `T.simd`, and no target."""
 
 import tilelang
 import tilelang.ascend.language as T
+import torch
 
-LANES = 256
-TILE_ROWS = 4
-
-
-@T.macro
-def normalise(x, w, y, row, width, scale, eps):
-    every = T.vmi.create_mask(LANES, size=LANES)
-    squares = T.vmi.alloc_var("float32", size=LANES)
-    squares = T.vmi.vbrc(T.float32(0), size=LANES)
-    for part in T.serial(width // LANES):
-        values = T.vmi.vcvt(T.vmi.vload(x[row, part * LANES], size=LANES), "float32")
-        squares = T.vmi.vmula(squares, values, values, every)
-    total = T.vmi.vbrc(T.vmi.vcadd(squares, every, reassoc=True), size=LANES)
-    rms = T.vmi.vsqrt(T.vmi.vadds(T.vmi.vmuls(total, 1 / width, every), eps, every))
-    for part in T.serial(width // LANES):
-        values = T.vmi.vcvt(T.vmi.vload(x[row, part * LANES], size=LANES), "float32")
-        weights = T.vmi.vload(w[part * LANES], size=LANES)
-        scaled = T.vmi.vmuls(T.vmi.vmul(T.vmi.vdiv(values, rms), weights), scale, every)
-        T.vmi.vstore(T.vmi.vcvt(scaled, "float8_e4m3fn"), y[row, part * LANES])
+LANES = 64  # a register holds this many float32 numbers
 
 
-@tilelang.jit(target="pto", out_idx=-1)
-def rmsnorm(width, cores=4, eps=1e-6):
-    """Gives `kernel(x, weight, scale)`, for any number of rows. `width` is a multiple of 256."""
+@tilelang.jit(out_idx=-1)
+def rmsnorm_kernel(width, cores, eps):
     rows = T.dynamic("rows")
 
     @T.prim_func
     def main(
         X: T.Tensor((rows, width), "bfloat16"),
         W: T.Tensor((width,), "float32"),
-        scale: T.float32,
-        Y: T.Tensor((rows, width), "float8_e4m3fn"),
+        Y: T.Tensor((rows, width), "bfloat16"),
     ):
         with T.Kernel(cores) as core:
-            x = T.alloc_shared((TILE_ROWS, width), "bfloat16")
+            x = T.alloc_shared((width,), "bfloat16")
             w = T.alloc_shared((width,), "float32")
-            y = T.alloc_shared((TILE_ROWS, width), "float8_e4m3fn")
+            y = T.alloc_shared((width,), "bfloat16")
             T.copy(W, w)
-            for turn in T.Pipelined(T.ceildiv(rows, cores * TILE_ROWS), num_stages=2):
-                first = (turn * cores + core) * TILE_ROWS
-                if first < rows:
-                    T.copy(X[first : first + TILE_ROWS, :], x)
-                    with T.SimdVF():
-                        for row in T.serial(T.min(TILE_ROWS, rows - first)):
-                            normalise(x, w, y, row, width, scale, eps)
-                    T.copy(y, Y[first : first + TILE_ROWS, :])
+            for row in T.Persistent([rows], cores, core, group_size=1, num_stages=2):
+                T.copy(X[row, :], x)
+                with T.SimdVF():
+                    squares = T.simd.alloc_var("float32")
+                    squares = T.simd.vdup(0.0, "float32")
+                    for part in T.serial(width // LANES):
+                        halves = T.simd.vld(x[part * LANES], dist="UNPK_B16")
+                        values = T.simd.vcvt(halves, "float32", part=0)
+                        squares = T.simd.vadd(squares, T.simd.vmul(values, values))
+                    mean = T.simd.vmuls(T.simd.vdupv(T.simd.vcadd(squares)), 1 / width)
+                    rms = T.simd.vsqrt(T.simd.vadds(mean, eps))
+                    for part in T.serial(width // LANES):
+                        halves = T.simd.vld(x[part * LANES], dist="UNPK_B16")
+                        values = T.simd.vdiv(T.simd.vcvt(halves, "float32", part=0), rms)
+                        scaled = T.simd.vmul(values, T.simd.vld(w[part * LANES]))
+                        T.simd.vsts(y[part * LANES], T.simd.vcvt(scaled, "bfloat16"), dist="PK_B32")
+                T.copy(y, Y[row, :])
 
     return main
+
+
+def rmsnorm(x, weight, eps=1e-6):
+    """Takes any number of rows, whose width is a multiple of 64."""
+    if x.shape[1] % LANES:
+        raise ValueError(f"the width must be a multiple of {LANES}, not {x.shape[1]}")
+    cores = torch.npu.get_device_properties(x.device).vector_core_num
+    return rmsnorm_kernel(x.shape[1], cores, eps)(x, weight)

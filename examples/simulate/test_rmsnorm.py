@@ -9,9 +9,7 @@ pytest.importorskip("tilelang")
 import torch
 from rmsnorm import rmsnorm
 
-pytestmark = pytest.mark.filterwarnings("error:(?s).*warning\\[")
-
-FP8_MAX = 448
+pytestmark = pytest.mark.filterwarnings("error::ptoas_check.KernelWarning")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -21,19 +19,11 @@ def on_the_cpu():
         yield
 
 
-def reference(x, weight, scale):
-    normalised = torch.nn.functional.rms_norm(x.float(), x.shape[1:], weight, eps=1e-6)
-    return (normalised * scale).clamp(-FP8_MAX, FP8_MAX).to(torch.float8_e4m3fn)
-
-
-@pytest.mark.parametrize(("rows", "scale"), [(1, 1.0), (16, 32.0), (37, 32.0), (8, 1000.0)])
-def test_rmsnorm(rows, scale):
+@pytest.mark.parametrize("rows", [1, 64, 200])
+def test_rmsnorm(rows):
     torch.manual_seed(0)
-    x, weight = torch.randn(rows, 1024, dtype=torch.bfloat16), torch.randn(1024)
+    x = torch.randn(rows, 1024, dtype=torch.bfloat16, device="npu")
+    weight = torch.randn(1024, device="npu")
 
-    y = rmsnorm(1024)(x.npu(), weight.npu(), scale).cpu()
-
-    # The sums are taken in another order, so a rare value rounds to the next FP8 number.
-    steps = y.view(torch.uint8).int() - reference(x, weight, scale).view(torch.uint8).int()
-    assert steps.abs().max() <= 1
-    assert steps.count_nonzero() <= y.numel() // 1000
+    expected = torch.nn.functional.rms_norm(x.float(), (1024,), weight, eps=1e-6)
+    torch.testing.assert_close(rmsnorm(x, weight), expected.bfloat16())

@@ -1,8 +1,4 @@
-"""Turns a TileLang kernel into a program that can be run and lowered.
-
-TileLang's own passes come first. After them, copies are DMA, buffers have addresses, flags are in
-place and `T.Parallel` loops are VMI ops.
-"""
+"""Turns a TileLang kernel into a program that can be run and lowered."""
 
 from __future__ import annotations
 
@@ -12,61 +8,38 @@ from typing import Any, NamedTuple
 
 import tilelang
 from tilelang import tvm
-from tilelang.backend.target import determine_target
 from tilelang.jit import JITImpl
-from tilelang.transform.pass_config import normalize_pass_configs
 
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang import verify
+from ptoas_check.frontends.tilelang.lowered import Lowered
 from ptoas_check.frontends.tilelang.tir import sites
-from ptoas_check.frontends.tilelang.tir.nodes import identity, literal, nodes_in, tirx
-from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER, explain_refusal, store_lines
+from ptoas_check.frontends.tilelang.tir.nodes import (
+    VMI_PREFIX,
+    callee,
+    identity,
+    is_pto,
+    literal,
+    nodes_in,
+    tirx,
+)
+from ptoas_check.frontends.tilelang.tir.parallel import explain_refusal, store_lines
 from ptoas_check.frontends.tilelang.tir.signature import Signature, evaluate
-from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, Translator
-from ptoas_check.validator.diagnostics.error import IllegalKernelError
+from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX
+from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, SIMT_BLOCK, Translator
+from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
 from ptoas_check.validator.ir.core import Attribute, Program, Verbatim
 from ptoas_check.validator.ir.variables import promote_variables
-from ptoas_check.validator.settings import Settings, resolve_settings
+from ptoas_check.validator.settings import ASCEND, PTO, Settings, resolve_settings
 
-#: This pass hides the author's parameters behind a calling convention.
-_PACKER = "tl.MakePackedAPI"
 _TARGET = "a5"
 _MODULE: dict[str, Attribute] = {
     "pto.kernel_kind": Verbatim("#pto.kernel_kind<vector>"),
     "pto.target_arch": _TARGET,
 }
-_PASS_CONFIGS = "tilelang_pass_configs"
 _CORES = "ptoas_check.cores"
-
-
-class Lowered:
-    """A function, and what TileLang's passes make of it. Their errors pass through."""
-
-    def __init__(self, function: Any, pass_configs: Mapping[str, Any] | None = None) -> None:
-        self.function = function
-        self.stages: dict[str, Any] = {}
-        own = function.attrs.get(_PASS_CONFIGS, {}) if function.attrs else {}
-        config = normalize_pass_configs({**own, **(pass_configs or {})})
-        target = determine_target("pto", return_object=True)
-        instruments = [_Recorder(self.stages)]
-        with tvm.transform.PassContext(opt_level=3, config=config, instruments=instruments), target:
-            self.artifact = tilelang.lower(function, target=target)
-
-
-@tvm.ir.instrument.pass_instrument
-class _Recorder:
-    def __init__(self, stages: dict[str, Any]) -> None:
-        self._stages = stages
-
-    def run_before_pass(self, module: Any, info: Any) -> None:
-        if info.name == _PACKER:
-            self._stages[_PACKER] = module
-
-    def run_after_pass(self, module: Any, info: Any) -> None:
-        if info.name == VECTORISER:
-            self._stages[VECTORISER] = module
 
 
 class Translated(NamedTuple):
@@ -77,6 +50,8 @@ class Translated(NamedTuple):
     signature: Signature
     #: How many cores run it, in terms of its parameters.
     grid: Any
+    #: The settings that it was checked under, with the compiler that it meets.
+    settings: Settings
 
     @property
     def arity(self) -> int:
@@ -105,55 +80,60 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
         if any(each.default is each.empty for each in kernel.signature.parameters.values()):
             raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
         kernel = specialised(kernel)
-    function, _ = _function_of(kernel)
+    lowered = kernel if isinstance(kernel, Lowered) else _lowered(kernel)
+    function = lowered.function
     settings = settings or resolve_settings(sites.function_span(function).path)
+    settings = settings._replace(compiler=PTO if is_pto(lowered.target) else ASCEND)
     report, regions = verify.check_written(function, settings)
     _raise_errors(settings, report.diagnostics)
     try:
-        lowered = kernel if isinstance(kernel, Lowered) else _lowered(kernel)
+        placed = lowered.placed
     except Exception as error:
         if found := explain_refusal(Session(settings, "tilelang"), regions.values(), str(error)):
             raise IllegalKernelError(found) from error
         raise
     lines = {index: store_lines(region) for index, region in regions.items()}
     if lines:
-        (vectorised,) = verify.functions_of(lowered.stages[VECTORISER])
+        (vectorised,) = verify.functions_of(lowered.vectorised)
         more = verify.check_generated(vectorised, lines, settings)
         report = report._replace(diagnostics=(*report.diagnostics, *more.diagnostics))
     _raise_errors(settings, report.diagnostics)
-    program, signature, grid = _program(lowered, lines, settings)
-    return Translated(program, report, signature, grid)
+    program, signature, grid = _program(placed, sites.function_span(function), lines, settings)
+    return Translated(program, report, signature, grid, settings)
 
 
-def specialised(jit: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """The function that a call would compile, with the jit function's pass configuration."""
+def specialised(jit: Any, /, *arguments: Any, **keywords: Any) -> Lowered:
+    """The kernel that a call of a jit function would compile."""
     function = jit.get_tir(*arguments, **keywords)
-    configs = {**function.attrs.get(_PASS_CONFIGS, {}), **(jit.pass_configs or {})}
-    return function.with_attr(_PASS_CONFIGS, configs) if configs else function
+    target = _likely_target(function) if jit.target in (None, "auto") else jit.target
+    return Lowered(function, target, jit.pass_configs)
 
 
 @lru_cache(maxsize=8)
 def _lowered(kernel: Any) -> Lowered:
-    """Cached, since the passes take far longer than a run and tests run a kernel many times."""
-    return Lowered(*_function_of(kernel))
-
-
-def _function_of(kernel: Any) -> tuple[Any, Mapping[str, Any] | None]:
-    if isinstance(kernel, Lowered):
-        return kernel.function, None
     if isinstance(kernel, tilelang.JITKernel):
-        return kernel.prim_func, kernel.pass_configs
-    return kernel, None
+        return Lowered(kernel.prim_func, kernel.target, kernel.pass_configs)
+    return Lowered(kernel, _likely_target(kernel), None)
+
+
+def _likely_target(function: Any) -> str:
+    """Code in the style of `T.simd` or SIMT, with no `T.vmi`, is written for `ascend`."""
+    nodes = nodes_in(function.body, tirx.Call, tirx.SBlock)
+    names = {callee(node) or getattr(node, "name_hint", "") for node in nodes}
+    if any(name.startswith(VMI_PREFIX) for name in names):
+        return "pto"
+    is_physical = SIMT_BLOCK in names or any(name.startswith(SIMD_PREFIX) for name in names)
+    return "ascend" if is_physical else "pto"
 
 
 def _program(
-    lowered: Lowered, lines: Mapping[int, list[Span]], settings: Settings
+    placed: Any, start: Span, lines: Mapping[int, list[Span]], settings: Settings
 ) -> tuple[Program, Signature, Any]:
     """The host function, with its one launch inlined."""
-    functions = {key.name_hint: it for key, it in lowered.stages[_PACKER].functions.items()}
+    functions = {key.name_hint: it for key, it in placed.functions.items()}
     (host,) = (each for each in functions.values() if each.attrs.get("tirx.is_entry_func"))
     session, signature = Session(settings, "tilelang"), Signature(host)
-    builder, start = session.builder, sites.function_span(lowered.function)
+    builder = session.builder
     if (grid := _grid(host, functions)) is None:
         what = "a function that does not launch exactly one kernel"
         raise _not_implemented(settings, start, what)
@@ -196,6 +176,6 @@ def _grid(host: Any, functions: Mapping[str, Any]) -> Any:
     return grid
 
 
-def _not_implemented(settings: Settings, span: Span, what: str) -> IllegalKernelError:
+def _not_implemented(settings: Settings, span: Span, what: str) -> CannotRunError:
     found = diagnostic(settings.load_rules(), "not-implemented", span, reason=what)
-    return IllegalKernelError([found._replace(help="run this kernel on a device")])
+    return CannotRunError([found._replace(help="run this kernel on a device")])

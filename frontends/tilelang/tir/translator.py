@@ -35,11 +35,12 @@ from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX, scalar
 
 GRID_TAG = "blockIdx.x"
+SIMT_BLOCK = "SIMT_VF"
 _REGISTER_MARK = "tl.vmi.alloc_kind"
 _REGION_INDEX, _REGION_LANES = "tl.vf_source_index", "tl.simdvf_lanes"
 _VECTOR_SCOPE = "SIMD_VF"
 _VERSIONS, _LAYOUTS = "tl.buffer_versions_map", "layout_map"
-_OTHER_UNITS = {"SIMT_VF": "SIMT code", "CUBE": "cube code"}
+_OTHER_UNITS = {SIMT_BLOCK: "SIMT code", "CUBE": "cube code"}
 _HINTS = ("tl.launch_thread_idx", "tl.simd.alloc")
 
 

@@ -4,19 +4,23 @@ import doctest
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
 import ptoas_check
 from ptoas_check import IllegalKernelError
+from ptoas_check.validator.diagnostics.error import CannotRunError
 from tests.frontends.kernels import execute
 from tests.frontends.lowering import built, tl
 from tests.frontends.programs import TILELANG
 from tests.support import CHECKOUT, write
 
 torch = pytest.importorskip("torch")
-stands_in = pytest.mark.skipif(bool(find_spec("torch_npu")), reason="torch_npu is installed")
+pytestmark = pytest.mark.skipif(bool(find_spec("torch_npu")), reason="torch_npu is installed")
 
 PAGE = CHECKOUT / "docs/simulate.md"
 KERNELS = """\
@@ -51,10 +55,25 @@ def eager(X):
         Y[core] = X[core] + core
     return Y
 
+def external(times=1):
+    @T.prim_func
+    def main(X: T.Tensor((1,), "float32")):
+        with T.Kernel(1):
+            X[0] = T.call_extern("float32", "mystery", X[0]) * times
+    return main
+
+def scalar(dtype):
+    @T.prim_func
+    def main(Y: T.Tensor((1,), "int32"), value: T.dtype(dtype)):
+        with T.Kernel(1):
+            Y[0] = value
+    return main
+
 @T.prim_func
-def simt(X: T.Tensor((32,), "int32")):
-    with T.Kernel(1), T.SimtVF(threads=32):
-        X[T.get_thread_binding()] = 1
+def mapped(X: T.Tensor((1,), "int32")):
+    T.annotate_host_mapped_buffers(X)
+    with T.Kernel(1):
+        X[0] = 7
 """
 
 
@@ -64,89 +83,134 @@ def kernels(tmp_path, monkeypatch):
     return execute(tmp_path, KERNELS)
 
 
-def test_an_output_is_allocated_and_shows_what_was_not_written(kernels):
+@pytest.fixture
+def simulating():
     with ptoas_check.simulate():
-        kernel = kernels["lazy"]()
-        y = kernel(torch.arange(3.0))
-        with pytest.raises(ValueError, match="takes 1 input, not 2"):
-            kernel(y, y)
-    assert (y[:3].tolist(), y[3:].isnan().tolist()) == ([0, 1, 2], [True] * 3)
-    assert "@pto.jit" in kernel.get_kernel_source()
+        yield
 
 
-def test_a_call_is_validated_as_on_a_device(kernels):
-    x = torch.ones(2)
-    with ptoas_check.simulate():
-        kernel = kernels["lazy"]("int32")
-        with pytest.raises(ValueError, match="`X` must hold int32, but it holds float32"):
-            kernel(x)
-        bits = x.view(torch.uint32)
-        assert kernel(bits, stream=0, skip_tensor_validation=True)[0] == 0x3F800000
+def test_an_output_is_allocated_and_shows_what_was_not_written(kernels, simulating):
+    kernel = kernels["lazy"]()
+    y = kernel(torch.arange(3.0).npu())
+    assert (y[:3].tolist(), y[3:].isnan().tolist(), y.is_npu) == ([0, 1, 2], [True] * 3, True)
+    with pytest.raises(ValueError, match="takes 1 input, not 2"):
+        kernel(y, y)
 
 
-def test_the_default_target_outlasts_an_inner_block(kernels):
-    with ptoas_check.simulate():
-        with ptoas_check.simulate():
-            pass
-        assert kernels["lazy"]()(torch.ones(1))[0] == 1
+@pytest.mark.parametrize(
+    ("target", "word"), [(None, "__global__"), ("ascend", "__global__"), ("pto", "@pto.jit")]
+)
+def test_a_kernel_is_lowered_for_the_target_that_a_device_picks(kernels, simulating, target, word):
+    kernel = tl.compile(kernels["head"](), target=target, out_idx=0)
+    assert word in kernel.get_kernel_source()
+    assert kernel(torch.ones(1).npu())[0] == 1
 
 
+def test_a_call_is_validated_as_on_a_device(kernels, simulating):
+    kernel = kernels["lazy"]("int32")
+    with pytest.raises(ValueError, match="`X` must hold int32, but it holds float32"):
+        kernel(torch.ones(2).npu())
+    with pytest.raises(ValueError, match="`X` must be on the device"):
+        kernel(torch.ones(2, dtype=torch.int32))
+
+
+def test_a_mapped_buffer_is_pinned_host_memory(kernels, simulating):
+    kernel = tl.compile(kernels["mapped"])
+    kernel(pinned := torch.zeros(1, dtype=torch.int32, pin_memory=True))
+    assert pinned.item() == 7
+    with pytest.raises(ValueError, match="`X` must be pinned"):
+        kernel(torch.zeros(1, dtype=torch.int32))
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("uint32", 5), ("int32", np.int64(5))])
+def test_only_the_ctypes_launcher_refuses_some_scalars(kernels, simulating, dtype, value):
+    function = kernels["scalar"](dtype)
+    assert tl.compile(function, target="pto", out_idx=0)(value).item() == 5
+    with pytest.raises(ValueError, match='execution_backend="pto" cannot pass'):
+        tl.compile(function, target="pto", out_idx=0, execution_backend="pto")(value)
+
+
+def test_the_ctypes_launcher_takes_a_stream_but_no_expression_as_a_size(kernels, simulating):
+    x, y = torch.ones(1).npu().view(torch.uint32), torch.zeros(2, dtype=torch.int32).npu()
+    function = kernels["head"]("int32")
+    tl.compile(function, execution_backend="cython")(y, x, stream=0, skip_tensor_validation=True)
+    assert y[0] == 0x3F800000
+    with pytest.raises(ValueError, match="cannot size the output `Y`"):
+        tl.compile(function, out_idx=0, execution_backend="cython")(x)
+
+
+def test_arguments_are_written_in_place(kernels, simulating):
+    y = torch.zeros(6, dtype=torch.bfloat16).npu()
+    (kernel,) = tl.par_compile([kernels["head"]("bfloat16")], target="pto", executor="process")
+    kernel(y[2:].npu(), torch.ones(2, dtype=torch.bfloat16).npu())
+    assert y.tolist() == [0, 0, 1, 1, 0, 0]
+
+
+@pytest.mark.slow
 def test_a_tuned_function_runs_and_keeps_no_kernel(kernels, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)  # the tuner writes a log
-    configs = [{"dtype": "float32"}]
-    tuned = tl.autotune(configs=configs)(tl.jit(kernels["sigmoid"], out_idx=1))
-    x = torch.randn(4)
+    tuned = tl.autotune(configs=[{"dtype": "float32"}])(tl.jit(kernels["sigmoid"], out_idx=1))
     with ptoas_check.simulate():
+        x = torch.randn(4).npu()
         torch.testing.assert_close(tuned()(x), x.sigmoid())
     assert (tuned._tuner_cache, tl.autotuner.AutoTuner._memory_cache) == ({}, {})
 
 
-@stands_in
-def test_a_module_moves_to_the_device():
-    with ptoas_check.simulate():
-        layer = torch.nn.Linear(2, 3).npu().to("npu")
-        assert layer(torch.ones(2, device="npu")).shape == (3,)
-    assert not hasattr(layer, "npu")
-
-
-def test_arguments_are_written_in_place(kernels):
-    y = torch.zeros(4, dtype=torch.bfloat16)
-    with ptoas_check.simulate():
-        (kernel,) = tl.par_compile([kernels["head"]("bfloat16")], target="pto", executor="process")
-        kernel(y, torch.ones(2, dtype=torch.bfloat16))
-    assert y.tolist() == [1, 1, 0, 0]
-
-
-def test_an_illegal_kernel_is_refused_when_it_is_compiled(tmp_path):
-    with ptoas_check.simulate(), pytest.raises(IllegalKernelError, match="lane-count"):
+def test_an_illegal_kernel_is_refused_when_it_is_compiled(tmp_path, simulating):
+    with pytest.raises(IllegalKernelError, match="lane-count"):
         tl.compile(built(tmp_path, TILELANG["size"]), target="pto")
 
 
-def test_simt_code_compiles_and_is_refused_when_it_is_called(kernels):
-    with ptoas_check.simulate():
-        kernel = tl.compile(kernels["simt"], target="pto")
-        with pytest.raises(IllegalKernelError, match="SIMT code"):
-            kernel(torch.zeros(32, dtype=torch.int32))
+def test_what_cannot_run_compiles_and_is_refused_when_it_is_called(kernels, simulating):
+    kernel = tl.compile(kernels["external"]())
+    with pytest.raises(CannotRunError, match="not-implemented"):
+        kernel(torch.zeros(1).npu())
 
 
-@stands_in
-def test_a_transfer_is_a_copy():
-    from tilelang.ascend.target import check_ascend_availability
-
-    host = torch.zeros(2)
-    with ptoas_check.simulate():
-        import torch_npu
-
-        moved = [host.npu(), host.to("npu:0"), host.to(device=torch.device("npu")), host.cpu()]
-        for tensor in moved:
-            tensor += torch.ones(2, device="npu")
-        torch_npu.npu.synchronize()
-        assert check_ascend_availability()
-    assert [each.tolist() for each in (host, *moved)] == [[0, 0], *[[1, 1]] * 4]
+@pytest.mark.slow
+def test_the_tuner_passes_on_why_no_configuration_ran(kernels, simulating, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CannotRunError):
+        tl.autotune(configs=[{"times": 2}, {"times": 3}])(tl.jit(kernels["external"]))()
 
 
-@stands_in
-def test_everything_is_undone_and_nothing_is_cached(kernels, tmp_path):
+def test_a_second_compilation_runs_no_pass(kernels, simulating, monkeypatch, tmp_path):
+    monkeypatch.setenv("PTOAS_CHECK_CACHE_DIR", str(tmp_path / "ours"))
+    lowerings, lower = [], tl.lower
+    monkeypatch.setattr(tl, "lower", lambda *a, **k: lowerings.append(1) or lower(*a, **k))
+
+    def passes_run(dtype="float32", **options):
+        lowerings.clear()
+        kernel = tl.compile(kernels["head"](dtype), out_idx=0, **options)
+        assert kernel(torch.ones(1, dtype=getattr(torch, dtype)).npu())[0] == 1
+        return bool(lowerings)
+
+    assert (passes_run(), passes_run()) == (True, False)
+    assert passes_run("int32")
+    assert passes_run(target="pto")
+    assert passes_run(pass_configs={"tirx.disable_vectorize": True})
+    monkeypatch.setenv("TILELANG_DISABLE_CACHE", "1")
+    assert passes_run()
+
+
+def test_a_block_outlasts_an_earlier_one_of_another_thread(kernels):
+    is_inside, may_go_on = threading.Event(), threading.Event()
+
+    def later():
+        with ptoas_check.simulate():
+            is_inside.set()
+            may_go_on.wait()
+            return kernels["lazy"]()(torch.ones(1).npu())[0].item()
+
+    with ThreadPoolExecutor(1) as pool:
+        with ptoas_check.simulate():
+            result = pool.submit(later)
+            is_inside.wait()
+        may_go_on.set()
+    assert (result.result(), torch.npu.is_available()) == (1, False)
+
+
+def test_everything_is_undone_and_tilelang_caches_nothing(kernels, tmp_path):
     eager, was_cached = kernels["eager"], tl.env.is_cache_enabled()
     with pytest.raises(KeyError), ptoas_check.simulate():
         with ptoas_check.simulate():
@@ -155,12 +219,10 @@ def test_everything_is_undone_and_nothing_is_cached(kernels, tmp_path):
         raise KeyError
     assert (eager._kernel_cache, tl.env.is_cache_enabled()) == ({}, was_cached)
     assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file()] == []
-    assert not (hasattr(torch, "npu") or hasattr(torch.Tensor, "npu") or find_spec("torch_npu"))
-    with pytest.raises(RuntimeError, match="npu"):
-        torch.device("npu")
+    assert not (torch.npu.is_available() or hasattr(torch.Tensor, "npu") or find_spec("torch_npu"))
 
 
-@stands_in
+@pytest.mark.slow
 def test_the_page(project, monkeypatch):
     monkeypatch.setattr(type(tl.env), "is_print_on_compilation_enabled", lambda _: False)
     kernel, test = re.findall(r"^```python\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S)

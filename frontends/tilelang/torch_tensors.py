@@ -1,0 +1,162 @@
+"""Tensors of torch's device `npu`, kept in host memory and computed by torch's CPU kernels.
+
+They are plain tensors of torch's backend for third parties, as those of `torch_npu` are. So torch
+itself copies on a transfer, and follows the device through views and autograd.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+NPU = "npu"
+#: Every byte of fresh device memory starts as this, which is NaN in most floats, so a gap shows.
+_UNWRITTEN = 0xFF
+_HOST = torch.device("cpu")
+_CPU_KERNELS: Any = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+_aten: Any = torch.ops.aten
+#: The CPU kernels of these ops change only shapes and strides, so they serve any device.
+_VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex")
+#: Unless they are named here, torch builds these ops from others that a CPU does not have.
+_WHOLE = ("convolution", "convolution_backward", "_to_copy", "copy_")
+#: These ops take host tensors beside those of the device.
+_TRANSFERS = ("copy_", "_to_copy", "index", "index_put", "index_put_", "_index_put_impl_")
+
+#: The storages of the device. Each one's `memory` is the host storage that owns its bytes.
+_LIVE: WeakSet[Any] = WeakSet()
+
+
+def on_host(tensor: torch.Tensor) -> torch.Tensor:
+    """A host tensor that shares the bytes of a device tensor."""
+    storage: Any = tensor.untyped_storage()
+    host = torch.empty(0, dtype=tensor.dtype, device=_HOST)
+    if size := storage.nbytes():  # else an op may resize it, as it does an empty `out=`
+        shared: Any = torch._C._construct_storage_from_data_pointer(storage.data_ptr(), _HOST, size)
+        shared.memory = storage
+        return host.set_(shared, *_layout(tensor))
+    return host.resize_(tensor.shape)
+
+
+def bytes_around(address: int) -> torch.Tensor | None:
+    """All the bytes of the live device allocation that holds an address."""
+    for storage in list(_LIVE):
+        if 0 <= address - storage.data_ptr() < storage.nbytes():
+            return torch.empty(0, dtype=torch.uint8, device=_HOST).set_(storage.memory)
+    return None
+
+
+def fill_unwritten(host: torch.Tensor) -> torch.Tensor:
+    host.untyped_storage().fill_(0 if host.dtype == torch.bool else _UNWRITTEN)
+    return host
+
+
+def _layout(tensor: torch.Tensor) -> tuple[Any, Any, Any]:
+    return tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def _adopt(host: torch.Tensor, tensor: torch.Tensor | None = None) -> torch.Tensor:
+    """Hands the memory of a host tensor over to a device tensor, which by default is new."""
+    memory, device = host.untyped_storage(), torch.device(NPU, 0)
+    storage: Any = torch._C._construct_storage_from_data_pointer(
+        memory.data_ptr(), device, memory.nbytes()
+    )
+    storage.memory = memory
+    _LIVE.add(storage)
+    if tensor is None:
+        tensor = torch._C._acc.create_empty_tensor((0,), host.dtype)
+    return _set(tensor, storage, *_layout(host))
+
+
+def _set(tensor: torch.Tensor, storage: Any, *layout: Any) -> torch.Tensor:
+    _aten.set_.source_Storage_storage_offset.redispatch(_CPU_KERNELS, tensor, storage, *layout)
+    return tensor
+
+
+def _run(op: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Runs any op with its CPU kernel. Results are on the device unless the op names the host."""
+    leaves = tree_leaves((arguments, keywords))
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+    if op.overloadpacket.__name__ not in _TRANSFERS and any(
+        tensor.is_cpu and tensor.dim() for tensor in tensors
+    ):
+        raise RuntimeError(f"`{op}` needs all its tensors on one device, but got npu:0 and cpu")
+    aliases = {id(it): (it, on_host(it)) for it in tensors if it.device.type == NPU}
+
+    def to_host(leaf: object) -> object:
+        if isinstance(leaf, torch.device) and leaf.type == NPU:
+            return _HOST
+        return aliases[id(leaf)][1] if id(leaf) in aliases else leaf
+
+    target = keywords.get("device")
+    arguments, keywords = tree_map(to_host, (arguments, keywords))
+    if keywords.get("pin_memory"):
+        keywords["pin_memory"] = False
+    results = op(*arguments, **keywords)
+    given = {id(tensor): tensor for tensor in tensors}
+    for tensor, host in aliases.values():
+        given[id(host)] = tensor
+        if host.untyped_storage().data_ptr() != tensor.untyped_storage().data_ptr():
+            _adopt(host, tensor)
+        elif _layout(host) != _layout(tensor):
+            _set(tensor, tensor.untyped_storage(), *_layout(host))
+
+    def to_device(leaf: object) -> object:
+        if not isinstance(leaf, torch.Tensor) or target == _HOST:
+            return leaf
+        return given[id(leaf)] if id(leaf) in given else _adopt(leaf)
+
+    return tree_map(to_device, results)
+
+
+def _allocate(op: Any, *arguments: Any, **keywords: Any) -> torch.Tensor:
+    return _adopt(fill_unwritten(op(*arguments, **{**keywords, "device": _HOST})))
+
+
+def _resize(tensor: torch.Tensor, shape: list[int], **keywords: Any) -> torch.Tensor:
+    """Memory that grows is copied, since views of the old memory may live on."""
+    wanted = torch.empty(shape, dtype=tensor.dtype, device="meta", **keywords)
+    old: Any = tensor.untyped_storage()
+    if (size := (tensor.storage_offset() + wanted.numel()) * tensor.itemsize) > old.nbytes():
+        grown = torch.full((size,), _UNWRITTEN, dtype=torch.uint8, device=_HOST)
+        grown[: old.nbytes()] = on_host(tensor.new_empty(0, dtype=torch.uint8).set_(old))
+        old = _adopt(grown).untyped_storage()
+    return _set(tensor, old, tensor.storage_offset(), shape, wanted.stride())
+
+
+def _set_storage(tensor: torch.Tensor, storage: Any) -> torch.Tensor:
+    return _set(tensor, storage, 0, [storage.nbytes() // tensor.itemsize], [1])
+
+
+def _new_storage(kind: Any, *arguments: Any, device: Any = None, **keywords: Any) -> Any:
+    """torch has no allocator for a device that is written in Python, and would crash."""
+    if device is None or torch.device(device).type != NPU:
+        return torch._C.StorageBase.__new__(kind, *arguments, device=device, **keywords)
+    host = torch.UntypedStorage(*arguments, device=_HOST)
+    return _adopt(torch.empty(0, dtype=torch.uint8, device=_HOST).set_(host)).untyped_storage()
+
+
+def register_kernels() -> list[Any]:
+    """Gives the device its kernels, for as long as the returned libraries are kept."""
+    kernels: dict[str, Callable[..., object]] = {
+        "empty.memory_format": partial(_allocate, _aten.empty.memory_format),
+        "empty_strided": partial(_allocate, _aten.empty_strided.default),
+        "resize_": _resize,
+        "set_.source_Storage": _set_storage,
+        "set_.source_Storage_storage_offset": _set,
+        "set_.source_Tensor": lambda tensor, to: _set(tensor, to.untyped_storage(), *_layout(to)),
+        "record_stream": lambda tensor, stream: None,
+        **{name: partial(getattr(_aten, name).default.redispatch, _CPU_KERNELS) for name in _VIEWS},
+        **{name: partial(_run, getattr(_aten, name).default) for name in _WHOLE},
+    }
+    storages: Any = torch.UntypedStorage
+    storages.__new__ = _new_storage
+    named, rest = (torch.library.Library(space, "IMPL") for space in ("aten", "_"))
+    for name, kernel in kernels.items():
+        named.impl(name, kernel, "PrivateUse1")
+    rest.fallback(_run, "PrivateUse1")
+    return [named, rest]
