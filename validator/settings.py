@@ -76,7 +76,7 @@ USER_SETTINGS = tuple(name for name in Settings._fields if name != "compiler")
 
 
 class Project:
-    """One `[tool.ptoas-check]` table. Its paths and patterns start at the folder of its file."""
+    """One `[tool.ptoas-check]` table. Paths and patterns start at the folder of its file."""
 
     def __init__(self, path: str = "", table: Mapping[str, object] | None = None) -> None:
         values: dict[str, Any] = {}

@@ -17,7 +17,7 @@ from typing import Any
 
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.ptodsl.module import TracedCall
-from ptoas_check.frontends.ptodsl.trace import Trace
+from ptoas_check.frontends.ptodsl.trace import KernelTrace
 from ptoas_check.frontends.runtime.call_sites import current_call
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
@@ -37,12 +37,12 @@ class _Guard(threading.local):
     def __init__(self, reporter: Reporter, on_program: Callable[[Program], None]) -> None:
         self._reporter = reporter
         self._on_program = on_program
-        self._trace: Trace | None = None
+        self._trace: KernelTrace | None = None
         self._is_building = False
 
     def build_module(self, real: partial[Any]) -> Any:
         __tracebackhide__ = True
-        outer, trace = (self._trace, self._is_building), Trace(real.args[0], self._reporter)
+        outer, trace = (self._trace, self._is_building), KernelTrace(real.args[0], self._reporter)
         self._trace, self._is_building = trace, False
         try:
             built = real()
@@ -59,7 +59,7 @@ class _Guard(threading.local):
             self._check(self._trace, real.args[1])
         return real()
 
-    def _check(self, trace: Trace, module: Any) -> None:
+    def _check(self, trace: KernelTrace, module: Any) -> None:
         __tracebackhide__ = True
         with self._reporter.isolated():
             if program := trace.check(module):
@@ -70,7 +70,7 @@ class _Guard(threading.local):
         __tracebackhide__ = True
         if self._is_building:
             return real()
-        trace, call = self._trace or Trace(None, self._reporter), None
+        trace, call = self._trace or KernelTrace(None, self._reporter), None
         with self._reporter.isolated():
             written = current_call(function)
             written = written._replace(site=written.site._replace(target=trace.target))

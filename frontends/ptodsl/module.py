@@ -16,8 +16,10 @@ from ptoas_check.validator.source import Source
 
 
 class TracedCall(NamedTuple):
+    """One call of a PTODSL function during a trace."""
+
     site: Site
-    #: The op that the translator made of it, for a call that the rules cover.
+    #: The op that the translator built, if the rules cover the call.
     op: Operation | None = None
 
 
@@ -61,7 +63,7 @@ def read_module(
 def _paired(
     ops: Iterable[Operation], traced: Iterable[Any]
 ) -> Iterator[tuple[ParsedOperation, Any]]:
-    """Each op that was read, and its original. A terminator may be left out of the text."""
+    """Pairs each parsed op with its MLIR op. The text may leave a terminator out."""
     for op, original in zip(ops, traced, strict=False):
         if isinstance(op, ParsedOperation):
             yield op, original
@@ -80,7 +82,7 @@ def _paired_values(op: Operation, traced: Any) -> Iterator[tuple[Value, Any]]:
 
 
 def _place(ops: list[ParsedOperation], site: Site) -> None:
-    """Gives a call's location to the ops before it that have none, such as those of operators."""
+    """Gives a call's location to the preceding ops that have none, such as an operator's."""
     for op in ops:
         op.place, op.labels = site.span, site.callers
         if op.name == "scf.for" and (counter := op.body.arguments[0].name):

@@ -19,7 +19,9 @@ from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.text import check_parsed
 
 
-class Trace:
+class KernelTrace:
+    """The calls and values of one kernel, from the start of its trace to its verification."""
+
     def __init__(self, runtime: object, reporter: Reporter) -> None:
         self.runtime = runtime
         self.target = getattr(getattr(runtime, "module_spec", None), "target_arch", None)
@@ -33,14 +35,14 @@ class Trace:
         self._delivered: set[tuple[str, Span]] = set()
 
     def values(self, site: Site) -> TracedValues:
-        """The first call decides which file's settings the kernel has."""
+        """The kernel's values. The file of its first call gives the settings."""
         if self._values is None:
             settings = self._reporter.settings_for(site.span.path)
             self._values = TracedValues(Session(settings, "ptodsl"))
         return self._values
 
     def add_call(self, call: TracedCall) -> Any:
-        """Returns the MLIR location for its ops."""
+        """Records a call, and returns the MLIR location for the ops that it builds."""
         location = ir.Location.file(*call.site.span[:3])
         self._calls.setdefault(str(location), []).append(call)
         values = self.values(call.site)
@@ -59,8 +61,8 @@ class Trace:
         """Checks that both sides of a branch give each register the same type."""
         __tracebackhide__ = True
         values = self.values(call.site)
-        for name, each in given.items():
-            if isinstance(value := values.argument(each), Value) and is_register(value):
+        for name, assigned in given.items():
+            if isinstance(value := values.argument(assigned), Value) and is_register(value):
                 declared = self._branch_types.setdefault((branch, name), value.type)
                 values.session.assign(name, declared, value, _assignment_site(call, name))
         values.session.flush(self.deliver)
@@ -76,7 +78,7 @@ class Trace:
         self._reporter.deliver(diagnostics)
 
     def check(self, module: Any) -> Program | None:
-        """Returns the kernel's IR, unless it made no call or cannot be read."""
+        """Checks the finished module. Returns its IR, unless that is empty or cannot be read."""
         __tracebackhide__ = True
         self.is_checked = True
         if not (self._values and self._calls):
@@ -91,12 +93,12 @@ class Trace:
         check_parsed(program, checker := Session(session.settings, "ptodsl"))
         report = checker.finished_report(program.source)
         self._reporter.checked(report.unchecked, report.unknown_addresses, report.ptoas)
-        found = report.diagnostics
-        self.deliver([each for each in found if (each.code, each.span) not in self._delivered])
+        faults = report.diagnostics
+        self.deliver([fault for fault in faults if (fault.code, fault.span) not in self._delivered])
         return program
 
     def close(self) -> None:
-        """No MLIR object may outlive the trace, even if a traceback refers to it."""
+        """Drops every MLIR object, since a traceback may keep this trace alive."""
         self._calls.clear()
         self._branch_types.clear()
         if self._values:

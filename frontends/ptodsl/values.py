@@ -56,8 +56,10 @@ class TracedValues:
         return self._values[raw]
 
     def add_results(self, built: Any, results: Sequence[Value]) -> None:
-        for each, value in zip(built if type(built) is tuple else [built], results, strict=False):
-            if (raw := _mlir_value(each)) is not None:
+        for wrapper, value in zip(
+            built if type(built) is tuple else [built], results, strict=False
+        ):
+            if (raw := _mlir_value(wrapper)) is not None:
                 self._values[raw] = value
 
     def add_names(self, variables: Mapping[str, object]) -> None:

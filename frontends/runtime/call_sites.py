@@ -1,4 +1,4 @@
-"""Finds, from the running Python's frames, where in the user's source a call is."""
+"""Finds a running call in the user's source, from Python's frames."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ptoas_check.frontends.common.syntax import PythonFile, called_name, callers
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.source import normalised
 
-#: The packages whose frames lie between those of a kernel.
+#: The packages whose frames can lie between two frames of the user's kernel.
 FRONTEND_PACKAGES = ("ptodsl", "ptoas", "tilelang", "tvm", "tvm_ffi")
 _PASSED_OVER = (*FRONTEND_PACKAGES, "ptoas_check", "contextlib", "functools")
 _CHOICES = (int, str, Element)
@@ -23,7 +23,7 @@ _RUNNERS = ("_pytest", "pluggy", "IPython")
 
 
 class SourceCall(NamedTuple):
-    """A call in the source. `node` is `None` where only its line is known."""
+    """A call in the source. `node` is `None` if only the line is known."""
 
     site: Site
     file: IndexedFile | None = None
@@ -31,15 +31,15 @@ class SourceCall(NamedTuple):
 
     def argument(self, value: object, key: int | str) -> Argument:
         """Adds what the author wrote for the argument at a position, or of a name."""
-        if not (self.file and self.node and (found := self.file.arguments(self.node).get(key))):
+        if not (self.file and self.node and (written := self.file.arguments(self.node).get(key))):
             return Argument(value)
-        node, text = found
+        node, text = written
         origin = self.file.choice(node, value) if isinstance(value, _CHOICES) else None
         return Argument(value, text, origin)
 
 
 class IndexedFile(PythonFile):
-    """A file with its calls sorted by line."""
+    """A Python file, with its calls, loops and assignments indexed by line and name."""
 
     def __init__(self, path: str, text: str) -> None:
         super().__init__(path, text)
@@ -68,12 +68,14 @@ class IndexedFile(PythonFile):
                 self._indents.add(node.col_offset)
 
     def arguments(self, call: ast.Call) -> Mapping[int | str | None, tuple[ast.expr, str]]:
-        """Each argument and its text, by its position or its keyword."""
+        """Maps a position or keyword to the argument's node and text."""
         if call not in self._arguments:
             nodes: dict[int | str | None, ast.expr] = {k.arg: k.value for k in call.keywords}
-            if not any(isinstance(each, ast.Starred) for each in call.args):
+            if not any(isinstance(argument, ast.Starred) for argument in call.args):
                 nodes.update(enumerate(call.args))
-            self._arguments[call] = {key: (it, self.short_text(it)) for key, it in nodes.items()}
+            self._arguments[call] = {
+                key: (node, self.short_text(node)) for key, node in nodes.items()
+            }
         return self._arguments[call]
 
     def names_for(self, call: ast.Call) -> tuple[str | None, ...]:
@@ -82,11 +84,11 @@ class IndexedFile(PythonFile):
     def enclosing_loop(self, line: int, counter: str) -> ast.For | None:
         """The innermost loop over `counter` that holds a line."""
         loops = reversed(self._loops.get(counter, []))
-        return next((each for each in loops if each.lineno <= line <= (each.end_lineno or 0)), None)
+        return next((loop for loop in loops if loop.lineno <= line <= (loop.end_lineno or 0)), None)
 
     def last_assignment(self, line: int, name: str) -> ast.Name | None:
         """The last assignment to `name` that is not past a line."""
-        earlier = (each for each in self._stores.get(name, ()) if each.lineno <= line)
+        earlier = (store for store in self._stores.get(name, ()) if store.lineno <= line)
         return max(earlier, key=self.span, default=None)
 
     def written(self, call: ast.Call) -> SourceCall:
@@ -167,7 +169,7 @@ def current_call(function: str) -> SourceCall:
     node = file.running_call(frames[0], function.rpartition(".")[2]) if file else None
     if file is None or node is None:
         line = frames[0].f_lineno
-        found = SourceCall(Site(file.line_span(line) if file else Span(path, line)))
+        call = SourceCall(Site(file.line_span(line) if file else Span(path, line)))
     else:
-        found = file.written(node)
-    return found._replace(site=found.site._replace(callers=callers(calls, path)))
+        call = file.written(node)
+    return call._replace(site=call.site._replace(callers=callers(calls, path)))

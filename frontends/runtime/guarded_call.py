@@ -1,4 +1,4 @@
-"""What the guards of both frontends do around one call of a VMI function."""
+"""What the guards of both frontends do around one call of a function that the rules cover."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def guarded_call(
     deliver: Callable[[], None],
     reporter: Reporter,
 ) -> tuple[Any, list[Value]]:
-    """Checks a call and then builds it. Returns what `build` does, and the call's results."""
+    """Checks a call, then runs `build`. Returns the built value, and the results in our IR."""
     __tracebackhide__ = True
     results: list[Value] = []
     if bound := bind_if_known(session, call):

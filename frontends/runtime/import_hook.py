@@ -1,4 +1,4 @@
-"""Installs a frontend's guards when it is imported, and checks kernel modules before they run."""
+"""Guards a frontend once it is imported, and checks kernel modules before they run."""
 
 from __future__ import annotations
 

@@ -28,7 +28,7 @@ class Installation:
 
 
 class _Stack:
-    """The active installations. They share one hook, with the latest mode and settings."""
+    """The active installations, which share one hook with the latest mode and settings."""
 
     def __init__(self) -> None:
         self.installations: list[Installation] = []

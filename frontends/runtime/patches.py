@@ -6,13 +6,15 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-#: Gets the real function, bound to the call's `args` and `keywords`.
+#: A wrapper gets the real function, bound to the call's `args` and `keywords`.
 Wrapper = Callable[[partial[Any]], Any]
 
 _ABSENT = object()
 
 
 class Patches:
+    """The attributes that a guard has replaced, and how to restore them."""
+
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
         self._is_active = True
@@ -28,7 +30,7 @@ class Patches:
 
         def undo() -> None:
             if vars(owner).get(name) is not value:
-                return  # someone has replaced it in turn
+                return  # other code has replaced the attribute since
             if previous is _ABSENT:
                 delattr(owner, name)
             else:
@@ -44,7 +46,7 @@ class Patches:
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             __tracebackhide__ = True
             call = partial(real, *arguments, **keywords)
-            # `from ... import name` keeps this function after it is undone.
+            # `from ... import name` keeps this function after the patch is undone.
             return wrapper(call) if self._is_active else call()
 
         self.replace(owner, name, guarded)

@@ -1,4 +1,4 @@
-"""What the run-time guards do with what they find."""
+"""Raises, warns of or records the diagnostics of the run-time guards."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class GuardError(RuntimeError):
 
 
 class Reporter:
-    """In `error` mode an error is raised. All else is a Python warning, given once."""
+    """Raises errors in `error` mode. Any other diagnostic is a Python warning, given once."""
 
     def __init__(self, mode: str = "error", settings: Settings | None = None) -> None:
         if mode not in MODES:
@@ -117,7 +117,7 @@ def _unexpected(title: str, error: Exception) -> str:
 
 
 class Collector(Reporter):
-    """Records all that the guards find. An error still stops the kernel, as it would for a user."""
+    """Records every diagnostic, for a report. An error still stops the kernel."""
 
     def __init__(self, settings: Settings | None = None, path: str = "") -> None:
         super().__init__()

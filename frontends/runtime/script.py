@@ -18,7 +18,7 @@ from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_
 
 
 def run_script(path: str) -> None:
-    """Runs it as `__main__`, and leaves the process ready for the next one."""
+    """Runs a file as `__main__`, and leaves the process ready for the next file."""
     linecache.checkcache()
     importlib.invalidate_caches()
     with _restoring_process(_root(path)):
@@ -26,7 +26,7 @@ def run_script(path: str) -> None:
 
 
 def run_file(path: str, *, as_main: bool) -> dict[str, Any]:
-    """Runs it as `python path` would, or as a module of its package if it has a relative import."""
+    """Runs a file as `python path` would, or as `python -m` if it has a relative import."""
     file, root = Path(os.path.abspath(path)), _root(path)
     sys.argv = [path]
     if _import_level(path) and root != file.parent:
@@ -44,7 +44,7 @@ def _root(path: str) -> Path:
     """The folder that holds the file's package."""
     file = Path(os.path.abspath(path))
     folders = file.parents[_import_level(path) :]
-    return next((each for each in folders if not (each / "__init__.py").exists()), file.parent)
+    return next((path for path in folders if not (path / "__init__.py").exists()), file.parent)
 
 
 def _import_level(path: str) -> int:
@@ -55,17 +55,17 @@ def _import_level(path: str) -> int:
 
 @contextlib.contextmanager
 def _restoring_process(root: Path) -> Iterator[None]:
-    """Afterwards the user's modules are forgotten, and installed packages stay loaded."""
+    """On leaving, forgets the user's modules. Installed packages stay loaded."""
     search_path, modules, environment = [*sys.path], set(sys.modules), dict(os.environ)
     streams = sys.stdout, sys.stderr
-    libraries = [os.path.dirname(os.__file__), *(each for each in sys.path if "-packages" in each)]
-    installed = tuple(os.path.join(each, "") for each in libraries)
+    libraries = [os.path.dirname(os.__file__), *(path for path in sys.path if "-packages" in path)]
+    installed = tuple(os.path.join(path, "") for path in libraries)
     try:
         yield
     finally:
         if hook := sys.modules.get("ptoas_check.frontends.runtime.install"):
             hook.uninstall()
-        added = tuple(os.path.join(each, "") for each in {str(root), *sys.path} - {*search_path})
+        added = tuple(os.path.join(path, "") for path in {str(root), *sys.path} - {*search_path})
         homes = {name: _home_of(sys.modules[name]) for name in sys.modules.keys() - modules}
         for name, home in homes.items():
             is_ours = name.partition(".")[0] in (*FRONTEND_PACKAGES, "ptoas_check")
@@ -74,7 +74,7 @@ def _restoring_process(root: Path) -> Iterator[None]:
                 del sys.modules[name]
         # A frontend extends the path when it is imported, and may need that again.
         sys.path[:] = search_path + [
-            each for each in sys.path if each.startswith(installed) and each not in search_path
+            path for path in sys.path if path.startswith(installed) and path not in search_path
         ]
         sys.stdout, sys.stderr = streams
         os.environ.clear()

@@ -1,7 +1,7 @@
 """Runs a Python file under the guards, in a process of its own.
 
 The process lives on for the next file, so that a frontend is imported only once. If a file ends
-it, or leaves threads or processes running in it, the next file gets a new one.
+the process, or leaves threads or child processes running, the next file gets a new process.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ class _Tracer:
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
-    """Ends the process, and all that it has started."""
+    """Kills the process and its process group."""
     if sys.platform == "win32":
         process.kill()
     else:
@@ -88,7 +88,7 @@ _TRACER = _Tracer()
 
 
 def trace_file(path: str, settings: Settings, timeout: float | None = None) -> Report:
-    """Runs the file as `__main__`. What it prints is dropped; if it fails, that is a diagnostic."""
+    """Runs the file as `__main__`. Its output is dropped, and its failure is a diagnostic."""
     rules = settings.load_rules()
     try:
         text = read_text(path)

@@ -23,7 +23,7 @@ from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
 
-# These hand a legal kernel to tools and devices, so their errors say nothing of the kernel.
+# These modules hand a legal kernel to tools and devices, so their errors say nothing of the kernel.
 _TOOLCHAIN = r"ptodsl\._runtime|tilelang\.(contrib|cache|jit\.adapter)"
 
 
@@ -100,11 +100,11 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
         return tuple(sorted({Unchecked(shown(span), reason) for span, reason in gaps}))
 
     found = (
-        each._replace(
-            span=shown(each.span),
-            related=tuple(label._replace(span=shown(label.span)) for label in each.related),
+        fault._replace(
+            span=shown(fault.span),
+            related=tuple(label._replace(span=shown(label.span)) for label in fault.related),
         )
-        for each in collector.found
+        for fault in collector.found
     )
     return Report(
         path,

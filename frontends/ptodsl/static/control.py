@@ -30,7 +30,7 @@ _DEFAULT_TARGET = "a5"
 
 
 class Subkernel(Decorated):
-    """A function of the IR. It is built afresh for each call."""
+    """What `pto.func` and its kin make: a function of the IR, built afresh for each call."""
 
     def __init__(
         self, library: Library, const_expr: object, function: Function, options: Invocation
@@ -51,11 +51,11 @@ class Subkernel(Decorated):
                 convert = partial(self._parameter, caller, op.body, operands)
                 result = self.function.run(call, self._language, convert)
             parts = result if type(result) is tuple else (result,)
-            values = [each.value for each in parts if isinstance(each, KernelValue)]
+            values = [part.value for part in parts if isinstance(part, KernelValue)]
             builder.create("func.return", values)
-        for at, each in enumerate(self.function.parameters):
-            declared = self.function.annotations.get(each.arg)
-            self._check_declared(each.arg, declared, call.argument(at, each.arg), call)
+        for at, parameter in enumerate(self.function.parameters):
+            declared = self.function.annotations.get(parameter.arg)
+            self._check_declared(parameter.arg, declared, call.argument(at, parameter.arg), call)
         for part, declared in zip(parts, self._result_types, strict=False):
             self._check_declared(f"{name}(...)", declared, part, call)
         returned = iter(builder.call(op, operands).results)
@@ -100,15 +100,15 @@ def _declared_type(annotation: object) -> Type | None:
     return annotation.type if isinstance(annotation, TypeName) else None
 
 
-class Kernel(Subkernel):
-    """What `pto.jit` makes. It is traced when it is compiled, or else printed or launched."""
+class KernelHandle(Subkernel):
+    """What `pto.jit` makes. Compiling, printing or launching it traces the kernel."""
 
     def __init__(
         self, library: Library, const_expr: object, function: Function, options: Invocation
     ) -> None:
         super().__init__(library, const_expr, function, options)
         self.is_kernel = options.argument(None, "entry", True) is not False
-        #: One that is given as IR text has a body that is never traced.
+        # The body of a kernel that is given as IR text is never traced.
         source, machine = options.argument(None, "source", None), library.machine
         self._has_source = source is not None and options.complete
         if self._has_source and not machine.importing and _may_hold_vmi(source):
@@ -152,7 +152,7 @@ def _entry_parameter(function: Operation, value: object, annotation: object) -> 
     return KernelValue(function.body.add_argument(Value(type, origin=origin)))
 
 
-class Loop(Model):
+class CarryingLoop(Model):
     """`pto.for_`, with the values that `carry` names."""
 
     def __init__(self, library: Library, call: Invocation) -> None:
@@ -204,7 +204,7 @@ class Loop(Model):
         return self._read(call.argument(0, "name"))
 
 
-class Branches(Model):
+class BranchHandle(Model):
     """`pto.if_`, with the values that its branches `assign`."""
 
     def __init__(self, library: Library, call: Invocation) -> None:

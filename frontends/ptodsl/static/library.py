@@ -44,8 +44,8 @@ class PtodslLibrary(Library):
             **{name: partial(run, machine) for name, run in scalars.FUNCTIONS.items()},
             "bytewidth": partial(self._from_bits, lambda bits: bits // 8),
             "elements_per_vreg": partial(self._from_bits, self._lanes_of_register),
-            "for_": partial(control.Loop, self),
-            "if_": partial(control.Branches, self),
+            "for_": partial(control.CarryingLoop, self),
+            "if_": partial(control.BranchHandle, self),
             "merge_jit_modules": self._merge,
             "static_range": self._static_range,
             "vecscope": lambda call: Context(self.vector_scope),
@@ -56,7 +56,7 @@ class PtodslLibrary(Library):
             **{name: Namespace(tokens) for name, tokens in self.surface.tokens.items()},
             **dict.fromkeys(_SUBKERNELS, subkernel),
             "const_expr": const_expr,
-            "jit": self.decorator(partial(control.Kernel, self, const_expr)),
+            "jit": self.decorator(partial(control.KernelHandle, self, const_expr)),
             "vmi": OpNamespace(machine, lambda name: self.resolve(f"{_PTO}vmi.{name}")),
         }
 
@@ -93,7 +93,7 @@ class PtodslLibrary(Library):
 
     def _merge(self, call: Invocation) -> object:
         for kernel in call.positional:
-            if isinstance(kernel, control.Kernel):
+            if isinstance(kernel, control.KernelHandle):
                 kernel.build(Invocation([], {}, call.node))
         return UNKNOWN
 
