@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right, insort
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.affine import Address, Affine
@@ -33,6 +33,7 @@ _POINTER_OPS = ("pto.castptr", "pto.addptr", "pto.tile_buf_addr", "pto.alloc_til
 _ARITHMETIC = frozenset((*arith.OPS, "arith.select"))
 _FOLLOWED = _ARITHMETIC.union(_POINTER_OPS)
 _EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
+_DIVISIONS = [name for name in arith.BINARY if "div" in name or "rem" in name]
 _RUN_TIME_SOURCES = ("pto.get_block_idx", "pto.get_subblock_idx", "pto.load", "pto.load_scalar")
 
 
@@ -89,21 +90,23 @@ class Scalars:
     def address(self, pointer: Value) -> Address:
         return Address.of(self.affine(pointer))
 
-    def is_runtime(self, value: Value) -> bool:
-        """True only when it is certain that the compiler cannot fold it to a constant."""
-        terms = self.affine(value).terms
-        return bool(terms) and all(self._varies(symbol) for symbol, _ in terms)
+    def is_runtime(self, value: Value, inputs: Container[Value] = ()) -> bool:
+        """True only when it is certain that the compiler cannot fold `value` to a constant.
+
+        `inputs` are further values that are known not to be constants.
+        """
+        return self._varies(self.affine(value), inputs, 0)
 
     @staticmethod
     def is_input(symbol: Value) -> bool:
-        """Whether it comes into the kernel from outside, and so may be any number."""
+        """Whether a symbol comes into the kernel from outside, and so may be any number."""
         if symbol.block and (owner := symbol.block.parent):
             # A function that is called gets inlined, and then its arguments may be constants.
             return owner.name == "func.func" and symbol.block is owner.body and not owner.callers
         return symbol.producer is not None and symbol.producer.name in _RUN_TIME_SOURCES
 
     def multiple(self, value: Value | Affine, depth: int = 0) -> int:
-        """A power of two that divides it. Buffers and a kernel's pointers start on a block."""
+        """A power of two that divides `value`. Buffers and a kernel's pointers start on a block."""
         sum = value if isinstance(value, Affine) else self.affine(value)
         multiple = math.gcd(_COARSEST, sum.offset)
         for symbol, times in sum.terms:
@@ -138,14 +141,15 @@ class Scalars:
 
     @staticmethod
     def is_loop(op: Operation) -> bool:
-        """Whether it is an `scf.for` with its bounds and its counter."""
+        """Whether `op` is an `scf.for` with its bounds and its counter."""
         is_for = op.name == "scf.for" and len(op.operands) >= 3
         return is_for and bool(op.blocks and op.body.arguments)
 
-    def loop_of(self, symbol: Value) -> Operation | None:
-        """The `scf.for` whose counter it is."""
+    @classmethod
+    def loop_of(cls, symbol: Value) -> Operation | None:
+        """The `scf.for` whose counter is `symbol`."""
         op = symbol.block.parent if symbol.block else None
-        return op if op and self.is_loop(op) and symbol is op.body.arguments[0] else None
+        return op if op and cls.is_loop(op) and symbol is op.body.arguments[0] else None
 
     def trip_count(self, loop: Operation) -> int | None:
         start, stop, step = map(self.affine, loop.operands[:3])
@@ -263,20 +267,32 @@ class Scalars:
         step = self.affine(end.operands[at - 1]).plus(Affine.of(symbol), -1)
         return self.affine(loop.operands[at + 2]), None if step.terms else step
 
-    def _varies(self, symbol: Value, depth: int = 0) -> bool:
-        if depth > _MOST_DEPTH:
+    def _varies(self, sum: Affine, inputs: Container[Value], depth: int) -> bool:
+        if not sum.terms or depth > _MOST_DEPTH:
             return False
-        if loop := self.loop_of(symbol):
-            # A loop that runs once is unrolled, and its counter becomes a constant.
-            start, stop, step = map(self.affine, loop.operands[:3])
-            if not (start.terms or stop.terms or step.terms):
-                return (self.trip_count(loop) or 0) > 1
-            varying = [self._varies(each, depth + 1) for each, _ in stop.terms]
-            return not start.terms and bool(varying) and all(varying)
-        if (op := symbol.producer) and op.name in ("arith.minsi", "arith.maxsi", *arith.CASTS):
-            symbols = [each for value in op.operands for each, _ in self.affine(value).terms]
-            return len(symbols) == 1 and self._varies(symbols[0], depth + 1)
-        return self.is_input(symbol)
+        return all(self._symbol_varies(symbol, inputs, depth + 1) for symbol, _ in sum.terms)
+
+    def _symbol_varies(self, symbol: Value, inputs: Container[Value], depth: int) -> bool:
+        if symbol in inputs or self.is_input(symbol):
+            return True
+        if symbol.block and (loop := symbol.block.parent) and self.is_loop(loop):
+            first, step = self.recurrence(symbol)
+            if first and self._varies(first, inputs, depth):
+                return True
+            if not (first and step) or step == Affine():
+                return False
+            # A loop that runs once is unrolled, and its arguments become their first values.
+            if (trips := self.trip_count(loop)) is not None:
+                return trips > 1
+            start, stop = map(self.affine, loop.operands[:2])
+            return self._varies(stop.plus(start, -1), inputs, depth)
+        op = symbol.producer
+        sums = [self.affine(operand) for operand in op.operands] if op else []
+        if op and op.name in (*_EXTREMES, *arith.CASTS):
+            return any(self._varies(sum, inputs, depth) for sum in sums)
+        # A division folds only if its divisor is one.
+        is_division = op and op.name in _DIVISIONS and not sums[-1].terms and sums[-1].offset > 1
+        return bool(is_division) and self._varies(sums[0], inputs, depth)
 
     def _symbol_multiple(self, symbol: Value, depth: int) -> int:
         op, owner = symbol.producer, symbol.block and symbol.block.parent

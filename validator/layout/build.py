@@ -27,7 +27,7 @@ class Builder:
         self._inlining = Inlining()
         self._calls: list[Operation] = []
         self._inlined = 0
-        #: The function's arguments, if no caller's values take their place.
+        #: The arguments of the function that is compiled by itself. They never fold.
         self._inputs: Sequence[Value] = ()
         #: Whether each mask surely has every lane on.
         self._all_active: dict[Register, bool | None] = {}
@@ -38,7 +38,7 @@ class Builder:
             for register in self._registers.values():
                 register.is_open = True
             return body
-        self._inputs = function.body.arguments if callers_known else ()
+        self._inputs = function.body.arguments
         for argument in self._defined(function.body.arguments):
             argument.is_open = not callers_known
         return self.block(function.body.operations, exit="exit" if callers_known else "opaque")
@@ -113,7 +113,7 @@ class Builder:
         if not count.terms:
             active = planner.active_lanes(plan, op.roles[0], count.offset)
             return None if active is None else active.bit_count() == plan.bindings["N"]
-        varies = (each in self._inputs or scalars.is_runtime(each) for each, _ in count.terms)
+        varies = (scalars.is_runtime(symbol, self._inputs) for symbol, _ in count.terms)
         return False if any(varies) else None
 
     def _mask_and(self, comparison: Node, seed: Register) -> Node:

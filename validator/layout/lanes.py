@@ -1,15 +1,17 @@
 """Finds the masks that the compiler drops, where the lanes that they should zero are read.
 
-It works back from the stores and reductions, with a bit for each lane that they read.
+The analysis works back from the stores and reductions, with a bit for each lane that they read.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.layout.counts import may_exceed, runtime_count
 from ptoas_check.validator.layout.graph import Fault, Node, Register
 from ptoas_check.validator.layout.plans import Plan, Planner
 
@@ -19,19 +21,48 @@ class _Mask(NamedTuple):
     on: int = 0
     off: int = 0
     is_constant: bool = False
-    #: Whether other masks or lanes decide it.
+    #: Whether other masks or lanes decide the mask.
     is_computed: bool = True
+    #: How many of the first lanes are on, if only the running kernel knows that.
+    count: Affine | None = None
 
 
 class _Read(NamedTuple):
     lanes: int
-    #: Those that are read without passing a mask that is not constant.
+    #: The lanes that are read under no mask, or only under constant ones.
     unguarded: int
+    #: The lanes that are read under a tail mask too, by that mask's run-time count.
+    under_tail: Mapping[Affine, int]
     reader: Operation
 
     def under(self, lanes: int, mask: _Mask) -> _Read:
-        unguarded = self.unguarded & lanes if mask.is_constant else 0
-        return _Read(self.lanes & lanes, unguarded, self.reader)
+        if mask.is_constant:
+            return self.mapped(lanes.__and__)
+        tails = {}
+        if mask.count is not None and lanes == mask.on:
+            tails[mask.count] = self.unguarded | self.under_tail.get(mask.count, 0)
+        return _Read(self.lanes & lanes, 0, tails, self.reader)
+
+    def mapped(self, change: Callable[[int], int]) -> _Read:
+        tails = {count: change(lanes) for count, lanes in self.under_tail.items()}
+        return _Read(change(self.lanes), change(self.unguarded), tails, self.reader)
+
+    def joined(self, other: _Read) -> _Read:
+        tails = dict(self.under_tail)
+        for count, lanes in other.under_tail.items():
+            tails[count] = tails.get(count, 0) | lanes
+        return _Read(self.lanes | other.lanes, self.unguarded | other.unguarded, tails, self.reader)
+
+    def sees(self, mask: _Mask) -> bool:
+        """Whether a lane that `mask` turns off is read."""
+        # A computed mask may well be implied by another computed mask that is applied later.
+        if (self.unguarded if mask.is_computed else self.lanes) & mask.off:
+            return True
+        hidden = Affine(mask.on.bit_length()) if mask.is_constant else mask.count
+        return any(
+            lanes & mask.off and (mask.is_computed or (hidden and may_exceed(count, hidden)))
+            for count, lanes in self.under_tail.items()
+        )
 
 
 def dropped_masks(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
@@ -39,14 +70,10 @@ def dropped_masks(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
     dropping = [(node, node.dropped) for node in nodes if node.dropped and masks[node.dropped].off]
     reads = _reads(nodes, masks) if dropping else {}
     for node, register in dropping:
-        mask = masks[register]
         if not node.results:
             yield Fault("dropped-store-mask", node.op, register)
-        elif read := reads.get(node.results[0]):
-            # A computed mask may well be implied by one that is applied later.
-            lanes = read.unguarded if mask.is_computed else read.lanes
-            if lanes & mask.off:
-                yield Fault("dropped-mask", node.op, register, other=read.reader)
+        elif (read := reads.get(node.results[0])) and read.sees(masks[register]):
+            yield Fault("dropped-mask", node.op, register, other=read.reader)
 
 
 class _Masks(dict[Register, _Mask]):
@@ -71,7 +98,8 @@ class _Masks(dict[Register, _Mask]):
             return _Mask(every, every)
         if not node.plan.ties_masks:
             on = self._always_on(node, node.plan)
-            return _Mask(on, every & ~on if node.plan.partial else 0, False, False)
+            off = every & ~on if node.plan.partial else 0
+            return _Mask(on, off, False, False, runtime_count(node, mask.lanes))
         if node.identity == "mask_and" and node.operands:
             return _Mask(self[node.operands[1].register].on, every)
         return _Mask(0, every)
@@ -92,9 +120,8 @@ def _reads(nodes: list[Node], masks: _Masks) -> dict[Register, _Read]:
         node, _ = pending.popitem()
         for register, read in _operand_reads(node, reads, masks):
             if earlier := reads.get(register):
-                lanes, unguarded = earlier.lanes | read.lanes, earlier.unguarded | read.unguarded
-                read = _Read(lanes, unguarded, earlier.reader)
-            if read.lanes and read != earlier:
+                read = earlier.joined(read)
+            if (read.lanes or read.under_tail) and read != earlier:
                 reads[register] = read
                 if register.producer:
                     pending[register.producer] = None
@@ -110,7 +137,7 @@ def _operand_reads(
         return
     made = [(at, reads[result]) for at, result in enumerate(node.results) if result in reads]
     if kind == "read":
-        made = [(0, _Read(-1, -1, node.op))]
+        made = [(0, _Read(-1, -1, {}, node.op))]
     # Where masks are the operands, only the seed of a comparison is a guard.
     has_data = not all(operand.is_mask for operand in operands)
     guard = node.dropped or next((r for r in reversed(operands) if r.is_mask), None)
@@ -120,8 +147,11 @@ def _operand_reads(
             own = read
             if kind in ("spread", "interleaved", "deinterleaved"):
                 ends = (at, node.results[at].lanes, index, operand.lanes)
-                lanes, unguarded = (_origins(kind, each, *ends) for each in read[:2])
-                own = _Read(lanes, unguarded, read.reader)
+                own = read.mapped(partial(_origins, kind, *ends))
+                # A tail says nothing of the lanes that have moved.
+                own = (
+                    own if kind == "spread" and ends[1] == ends[3] else own._replace(under_tail={})
+                )
             elif mask and operand is not guard:
                 is_second_choice = kind == "selected" and index == len(operands) - 1
                 own = read.under(mask.off if is_second_choice else mask.on, mask)
@@ -129,8 +159,11 @@ def _operand_reads(
 
 
 @lru_cache(maxsize=256)
-def _origins(kind: str, lanes: int, result: int, made: int, operand: int, size: int) -> int:
-    """The lanes of an operand of `size` lanes that `lanes` of a result of `made` come from."""
+def _origins(kind: str, result: int, made: int, operand: int, size: int, lanes: int) -> int:
+    """Maps `lanes` of a result back to an operand.
+
+    `result` and `operand` are their positions, and `made` and `size` their lane counts.
+    """
     origins = 0
     for lane in (lane for lane in range(made) if lanes >> lane & 1):
         if kind == "spread":

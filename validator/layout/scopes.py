@@ -1,7 +1,7 @@
 """Mirrors `pto-infer-vpto-vecscope`: a register lives only inside one vector scope.
 
 The compiler wraps each run of vector ops in a scope. A barrier, a flag, a DMA, a scalar access or
-a call ends the run, and so does a loop or a branch that holds one.
+a call ends the run. So does a loop or a branch that holds one, or that holds no vector op.
 """
 
 from collections.abc import Iterator
@@ -124,8 +124,24 @@ class Scopes:
             return None
         if node not in self._boundaries:
             inner = (self._boundary(each) for body in node.bodies for each in body)
-            self._boundaries[node] = next(filter(None, inner), None)
+            self._boundaries[node] = next(filter(None, inner), op if only_chooses(node) else None)
         return self._boundaries[node]
+
+
+def only_chooses(node: Node) -> bool:
+    """Whether a loop or a branch passes registers on, holds no vector op, and is not simplified.
+
+    A branch that holds nothing becomes a select, and two that nest directly become one.
+    """
+    inner = [each for body in node.bodies for each in body]
+    if not (node.ties and inner) or any(
+        it.kind not in ("region", "tie") for it in post_order(inner)
+    ):
+        return False
+    if node.op.name != "scf.if":
+        return True
+    then = [op for op in node.op.body.operations[:-1] if op.name != "arith.constant"]
+    return then != [each.op for each in inner] or len(then) > 1 or then[0].name != "scf.if"
 
 
 def returned_registers(function: list[Node]) -> Iterator[Fault]:

@@ -73,16 +73,27 @@ def _first_register(node: Node) -> Register:
 
 
 def _emitted(nodes: list[Node]) -> set[Node]:
-    """Less the ops that only compute a mask which is never applied."""
+    """The nodes that an effect needs. `vmi-to-vpto` erases the others, lowered or not.
+
+    A loop or a branch stays or goes as a whole.
+    """
+    siblings = {phi: node.ties for node in nodes for phi in node.ties}
+    pending = [node for node in nodes if _has_effect(node)]
     emitted: set[Node] = set()
-    for node in reversed(nodes):
-        if node in emitted or node.writes or node.kind not in ("op", "relayout"):
+    while pending:
+        if (node := pending.pop()) not in emitted:
             emitted.add(node)
             applies_masks = not (node.plan and node.plan.never_reads)
             operands = (use.register for use in node.operands)
-            needed = (each.producer for each in operands if applies_masks or not each.is_mask)
-            emitted.update(filter(None, needed))
+            needed = (it.producer for it in operands if applies_masks or not it.is_mask)
+            pending += (*filter(None, needed), *node.ties, *siblings.get(node, ()))
     return emitted
+
+
+def _has_effect(node: Node) -> bool:
+    if node.kind == "region":
+        return any(_has_effect(inner) for body in node.bodies for inner in body)
+    return node.writes and not (node.kind == "op" and node.results)
 
 
 def certain_faults(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
