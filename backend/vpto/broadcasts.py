@@ -85,9 +85,9 @@ def _ramp(emit: Emitter, instruction: Instruction, base: Value) -> Vector:
     lanes, element = instruction.lanes, instruction.element
     size, bits = lanes // instruction.groups, element.bits
     descends = instruction.text("order") == "DESC"
-    if lanes == size <= emit.hardware.lanes(bits):
-        ramp = emit.op("vci", [base], emit.register_type(element), order="DESC" if descends else "")
-        return Vector(lanes, element, [ramp])
+    # A descending `pto.vci` ends at its base, where that of VMI starts.
+    if lanes == size <= emit.hardware.lanes(bits) and not descends:
+        return Vector(lanes, element, [emit.op("vci", [base], emit.register_type(element))])
     # Exact steps first, so that adding the base is all that rounds.
     if size < emit.hardware.lanes(bits) and is_power_of_two(size):
         steps = [emit.low_bits(emit.lane_numbers(bits), size)] * emit.hardware.registers(

@@ -67,12 +67,12 @@ def _is_rematerialisable(op: Operation | None) -> bool:
 def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> None:
     """Those of the `removable` ops that rematerialisation leaves unused are removed."""
     formation = _ScopeFormation(removable, rules)
-    for function in program.functions:
-        if not formation.run(function) and (crossings := list(scope_crossings([function], rules))):
-            # A shared mask may cross too, but a loaded register is what the author can mend.
-            user, value = min(crossings, key=lambda it: _is_rematerialisable(it[1].producer))
-            words = {"value": f"`{value.name}`", "other": "the end of its vector scope"}
-            raise Fault("scope-crossing", "", user, words=words)
+    left = [function for function in program.functions if not formation.run(function)]
+    if crossings := list(scope_crossings(left, rules)):
+        # A shared mask may cross too, but a loaded register is what the author can mend.
+        user, value = min(crossings, key=lambda it: _is_rematerialisable(it[1].producer))
+        words = {"value": f"`{value.name}`", "other": "the end of its vector scope"}
+        raise Fault("scope-crossing", "", user, words=words)
 
 
 class _ScopeFormation:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.core import Operation
-
 
 class Interval(NamedTuple):
     """Both ends are included, and either may be infinite."""
@@ -32,21 +30,21 @@ def comparison(predicate: str, difference: Interval) -> Interval:
     return _EITHER if len(outcomes) != 1 else _TRUE if True in outcomes else _FALSE
 
 
-def result_interval(op: Operation, operands: Sequence[Interval]) -> Interval:
-    """Assumes that the op does not overflow."""
-    if op.name == "arith.select" and len(operands) == 3:
+def result_interval(name: str, operands: Sequence[Interval]) -> Interval:
+    """The result of the op `name`, if it does not overflow."""
+    if name == "arith.select" and len(operands) == 3:
         condition, then, otherwise = operands
         hull = Interval(min(then.least, otherwise.least), max(then.most, otherwise.most))
         return {_TRUE: then, _FALSE: otherwise}.get(condition, hull)
     if len(operands) != 2:
         return UNBOUNDED
     lhs, rhs = operands
-    if pick := {"arith.minsi": min, "arith.maxsi": max}.get(op.name):
+    if pick := {"arith.minsi": min, "arith.maxsi": max}.get(name):
         return Interval(pick(lhs.least, rhs.least), pick(lhs.most, rhs.most))
-    if lhs.least >= 0 and rhs.least >= 0 and (compute := _NON_NEGATIVE.get(op.name)):
+    if lhs.least >= 0 and rhs.least >= 0 and (compute := _NON_NEGATIVE.get(name)):
         return compute(lhs, rhs)
-    if op.name in ("arith.andi", "arith.remui") and rhs.least > 0:
-        return Interval(0, rhs.most - (op.name == "arith.remui"))
+    if name in ("arith.andi", "arith.remui") and rhs.least > 0:
+        return Interval(0, rhs.most - (name == "arith.remui"))
     return UNBOUNDED
 
 

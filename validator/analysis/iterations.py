@@ -128,6 +128,7 @@ class _Search:
             if iteration is None:
                 return
             if isinstance(step, Operation):
+                self._steps += 1
                 iteration = iteration.calling(step)
             elif (loop := step.parent) and loop in loops:
                 rest = path[at + 1 :]

@@ -33,6 +33,7 @@ _POINTER_OPS = ("pto.castptr", "pto.addptr", "pto.tile_buf_addr", "pto.alloc_til
 _ARITHMETIC = frozenset((*arith.OPS, "arith.select"))
 _FOLLOWED = _ARITHMETIC.union(_POINTER_OPS)
 _EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
+_CHOICES = ("arith.select", "scf.if")
 _DIVISIONS = [name for name in arith.BINARY if "div" in name or "rem" in name]
 _RUN_TIME_SOURCES = ("pto.get_block_idx", "pto.get_subblock_idx", "pto.load", "pto.load_scalar")
 
@@ -134,6 +135,21 @@ class Scalars:
             least, most = least + ends[times < 0] * times, most + ends[times > 0] * times
         return Interval(least, most)
 
+    def extreme(self, symbol: Value) -> tuple[str, list[Affine]] | None:
+        """The op and the operands of a signed minimum or maximum, also one spelt as a select."""
+        op = symbol.producer
+        if op and op.name in ("arith.minsi", "arith.maxsi") and len(op.operands) == 2:
+            return op.name, [*map(self.affine, op.operands)]
+        test = op.operands[0].producer if op and op.name == "arith.select" and op.operands else None
+        predicate = test.attributes.get("predicate") if test and test.name == "arith.cmpi" else None
+        if not (op and test) or predicate not in ("slt", "sle", "sgt", "sge"):
+            return None
+        compared, chosen = ([*map(self.affine, it)] for it in (test.operands, op.operands[1:]))
+        if chosen not in (compared, compared[::-1]):
+            return None
+        is_minimum = (predicate in ("slt", "sle")) == (chosen == compared)
+        return "arith.minsi" if is_minimum else "arith.maxsi", chosen
+
     def truth(self, condition: Value) -> bool | None:
         """Whether a condition always holds, or never; `None` if it may do either."""
         least, most = self.interval(self.affine(condition))
@@ -228,7 +244,7 @@ class Scalars:
         if op.name == "arith.constant":
             number = op.attributes.get("value")
             return _number(number, value) if may_be_integer and isinstance(number, int) else None
-        if op.name in ("arith.select", "scf.if"):
+        if op.name in _CHOICES:
             return _selected(*inputs) if len(inputs) == 3 else None
         if op.is_opaque or not inputs or len(op.results) != 1:
             return None
@@ -286,13 +302,18 @@ class Scalars:
                 return trips > 1
             start, stop = map(self.affine, loop.operands[:2])
             return self._varies(stop.plus(start, -1), inputs, depth)
-        op = symbol.producer
-        sums = [self.affine(operand) for operand in op.operands] if op else []
-        if op and op.name in (*_EXTREMES, *arith.CASTS):
+        if (op := symbol.producer) is None:
+            return False
+        sums = [self.affine(operand) for operand in Scalars._inputs(self, symbol)]
+        if op.name in (*_EXTREMES, *arith.CASTS):
             return any(self._varies(sum, inputs, depth) for sum in sums)
+        if op.name == "arith.cmpi" and len(sums) == 2:
+            return self._varies(sums[0].plus(sums[1], -1), inputs, depth)
+        if op.name in _CHOICES and len(sums) == 3:
+            return sums[1] != sums[2] and self._varies(sums[0], inputs, depth)
         # A division folds only if its divisor is one.
-        is_division = op and op.name in _DIVISIONS and not sums[-1].terms and sums[-1].offset > 1
-        return bool(is_division) and self._varies(sums[0], inputs, depth)
+        is_division = op.name in _DIVISIONS and not sums[-1].terms and sums[-1].offset > 1
+        return is_division and self._varies(sums[0], inputs, depth)
 
     def _symbol_multiple(self, symbol: Value, depth: int) -> int:
         op, owner = symbol.producer, symbol.block and symbol.block.parent
@@ -325,14 +346,14 @@ class Scalars:
         op = symbol.producer
         if op is None or op.name not in _ARITHMETIC:
             return UNBOUNDED
-        sums = [self.affine(operand) for operand in op.operands]
+        name, sums = self.extreme(symbol) or (op.name, [*map(self.affine, op.operands)])
         operands = [self.interval(sum, depth) for sum in sums]
         if op.name == "arith.cmpi" and len(sums) == 2:
             predicate = str(op.attributes.get("predicate"))
             is_exact = not predicate.startswith("u") or min(operands).least >= 0
             difference = self.interval(sums[0].plus(sums[1], -1), depth)
             return comparison(predicate, difference if is_exact else UNBOUNDED)
-        return result_interval(op, operands)
+        return result_interval(name, operands)
 
     def _carried_interval(self, symbol: Value, loop: Operation, depth: int) -> Interval:
         """The interval of a loop's counter, or of a carried value with a constant step."""

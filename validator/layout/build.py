@@ -13,18 +13,20 @@ from ptoas_check.validator.layout.shapes import POINTERS, Shapes, is_register
 from ptoas_check.validator.verify.outcome import Outcome
 
 _BRANCHES = ("scf.if", "scf.index_switch")
-#: Calls are inlined until the function has this many ops more, or they nest this deep.
-_MOST_INLINED, _DEEPEST_CALL = 100_000, 32
 
 
-class Builder:
+class GraphBuilder:
     def __init__(
-        self, outcomes: Mapping[Operation, Outcome], scalars: Scalars, shapes: Shapes
+        self,
+        outcomes: Mapping[Operation, Outcome],
+        scalars: Scalars,
+        shapes: Shapes,
+        inlining: Inlining,
     ) -> None:
         self._outcomes, self._frame, self._shapes = outcomes, Frame(scalars), shapes
         self._registers: dict[Value, Register] = {}
         self._conditions: dict[Hashable, bool] = {}
-        self._inlining = Inlining()
+        self._inlining = inlining
         self._calls: list[Operation] = []
         self._inlined = 0
         #: The arguments of the function that is compiled by itself. They never fold.
@@ -55,7 +57,7 @@ class Builder:
             elif op.name in ("scf.yield", "scf.condition", "func.return"):
                 if exit and (operands := self._used(op.operands)):
                     body.append(self._node(exit, op, operands, []))
-            elif op.name == "func.call" and self._can_inline(op):
+            elif op.name == "func.call" and self._inlining.follows(op, self._calls):
                 self._inline(op, body)
             elif not any(map(is_register, (*op.operands, *op.results))):
                 if (not op.results or op.is_opaque or op.callee) and op.name != VERBATIM:
@@ -225,16 +227,11 @@ class Builder:
         if block.terminator:
             self._alias(op.results, block.terminator.operands)
 
-    def _can_inline(self, call: Operation) -> bool:
-        if not self._inlining.inlines(call) or call.callee in self._calls:
-            return False
-        return self._inlined < _MOST_INLINED and len(self._calls) < _DEEPEST_CALL
-
     def _inline(self, call: Operation, body: list[Node]) -> None:
         assert call.callee is not None
         block = call.callee.body
         self._alias(block.arguments, call.operands)
-        self._inlined += len(call.callee.walk())
+        self._inlined += 1
         self._calls.append(call.callee)
         self._splice(block, call, body, self._frame.scalars.in_call(call))
         self._calls.pop()

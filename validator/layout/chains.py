@@ -9,7 +9,8 @@ from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import ptr, scalar, vreg
-from ptoas_check.validator.layout.build import Builder
+from ptoas_check.validator.layout.build import GraphBuilder
+from ptoas_check.validator.layout.inlining import Inlining
 from ptoas_check.validator.layout.passes import layout_faults
 from ptoas_check.validator.layout.shapes import shapes_for
 from ptoas_check.validator.verify.match import Operand, Query
@@ -43,7 +44,8 @@ class Chains:
         ops.append(_op("vstore", stored, {}, []))
         outcomes = {op: outcome for op in ops if (outcome := self._outcome(op))}
         for shapes in (shapes_for(rules, version) for version in versions):
-            if layout_faults(Builder(outcomes, Scalars(rules), shapes).block(ops), shapes.planner):
+            builder = GraphBuilder(outcomes, Scalars(rules), shapes, Inlining())
+            if layout_faults(builder.block(ops), shapes.planner):
                 return False
         return True
 

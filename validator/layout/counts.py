@@ -30,11 +30,10 @@ def may_exceed(count: Affine, other: Affine) -> bool:
 def _unclamped(count: Affine, lanes: int, scalars: Scalars) -> Affine:
     """Takes off `min(count, lanes)` and `max(count, 0)`, which the mask applies anyway."""
     while len(count.terms) == 1 and count == Affine.of(symbol := count.terms[0][0]):
-        op = symbol.producer
-        if op is None or op.name not in ("arith.minsi", "arith.maxsi") or len(op.operands) != 2:
+        if (extreme := scalars.extreme(symbol)) is None:
             break
-        limit, inner = sorted(map(scalars.affine, op.operands), key=lambda sum: bool(sum.terms))
-        is_idle = limit.offset >= lanes if op.name == "arith.minsi" else limit.offset <= 0
+        limit, inner = sorted(extreme[1], key=lambda sum: bool(sum.terms))
+        is_idle = limit.offset >= lanes if extreme[0] == "arith.minsi" else limit.offset <= 0
         if limit.terms or not is_idle:
             break
         count = inner

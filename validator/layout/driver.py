@@ -1,16 +1,17 @@
 """Builds the graphs of one unit of a program, runs the passes on them, and reports their faults."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value, walk
-from ptoas_check.validator.layout.build import Builder
+from ptoas_check.validator.layout.build import GraphBuilder
 from ptoas_check.validator.layout.canonicalize import canonicalize, erase_unused
 from ptoas_check.validator.layout.graph import Fault, Node, post_order
-from ptoas_check.validator.layout.inlining import Inlining
+from ptoas_check.validator.layout.inlining import Inlining, is_private
 from ptoas_check.validator.layout.lanes import dropped_masks
 from ptoas_check.validator.layout.needs import Needs
 from ptoas_check.validator.layout.passes import layout_faults
@@ -57,23 +58,18 @@ def _graphs(context: Context, shapes: Shapes) -> Iterator[tuple[list[Node], bool
 
     Each comes with whether it is also inlined into another.
     """
-    loose = []
+    inlining = Inlining(len(context.ops))
+    builder = partial(GraphBuilder, context.outcomes, context.scalars, shapes, inlining)
     for root in context.roots:
-        if root.name != "func.func":
-            loose.append(root)
-        elif root.regions:
-            is_private = root.attributes.get("sym_visibility") == "private"
-            is_helper = _has_other_caller(root) and all(map(Inlining().inlines, root.callers))
-            if not (is_private and is_helper):
-                builder = Builder(context.outcomes, context.scalars, shapes)
-                is_alone = is_helper or not (is_private or root.callers)
-                yield builder.function(root, callers_known=is_alone), is_helper
-    if loose:
-        yield Builder(context.outcomes, context.scalars, shapes).block(loose), False
-
-
-def _has_other_caller(function: Operation) -> bool:
-    return any(function not in call.ancestors() for call in function.callers)
+        if root.name == "func.func" and root.regions:
+            is_helper = inlining.is_helper(root)
+            if not (is_private(root) and is_helper):
+                is_alone = is_helper or not (is_private(root) or root.callers)
+                yield builder().function(root, callers_known=is_alone), is_helper
+    if loose := [root for root in context.roots if root.name != "func.func"]:
+        yield builder().block(loose), False
+    reason = "there are too many calls to follow their layouts"
+    context.unchecked += (Unchecked(call.span, reason) for call in inlining.skipped)
 
 
 def _faults(
@@ -144,11 +140,16 @@ def live_ops(context: Context, shapes: Shapes, drops_masks: bool) -> set[Operati
     return live
 
 
-def scope_crossings(ops: Sequence[Operation], rules: Rules) -> Iterator[tuple[Operation, Value]]:
+def scope_crossings(
+    functions: Sequence[Operation], rules: Rules
+) -> Iterator[tuple[Operation, Value]]:
     """Each op of lowered code that uses a register from another vector scope, and the register."""
+    inlining, scalars = Inlining(len(walk(functions))), Scalars(rules)
     for version in rules.flow["versions"][:1]:
         shapes = shapes_for(rules, version)
-        for function in (op for op in walk(ops) if op.name == "func.func" and op.regions):
-            body = Builder({}, Scalars(rules), shapes).function(function, callers_known=True)
+        for function in functions:
+            body = GraphBuilder({}, scalars, shapes, inlining).function(
+                function, callers_known=True
+            )
             canonicalize(body, shapes.planner)
             yield from ((each.op, each.register.value) for each in Scopes(body, shapes).faults)
