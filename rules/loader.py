@@ -86,6 +86,6 @@ class _Packed(Mapping[str, Any]):
 
 def _compiler_source() -> bytes:
     """A table is stale when the code that compiled it has changed, too."""
-    folders = [os.path.join(_FOLDER, name) for name in ("", "schema", "compile")]
+    folders = [os.path.join(_FOLDER, name) for name in ("", "schema", "compile", "migrate")]
     paths = sorted(entry.path for folder in folders for entry in os.scandir(folder))
     return b"".join(read_rules(path) for path in paths if path.endswith(".py"))

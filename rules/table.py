@@ -1,13 +1,16 @@
 """The compiled rules, as the checker and the frontends read them."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypedDict
 
 from ptoas_check.rules.evaluate import Evaluator, Evaluators, Tree
+from ptoas_check.rules.syntax import Assembly, Form, Parameter
 from ptoas_check.rules.versions import Timeline
 
-FORMAT = 2
+FORMAT = 3
 VMI_PREFIX = "pto.vmi."
+SCALAR_PIPE, VECTOR_PIPE = "PIPE_S", "PIPE_V"
 
 #: The parts of each kind of pattern, as fields of a type.
 PATTERN_FIELDS = {
@@ -18,6 +21,7 @@ PATTERN_FIELDS = {
     "physical_vreg": ("lanes", "element"),
     "physical_mask": ("granularity",),
     "scalar": ("element",),
+    "any": (),
 }
 #: What a message may name in braces; docs/changing-the-rules.md says what each stands for.
 PLACEHOLDERS = (
@@ -39,7 +43,7 @@ Template = tuple[str | Tree, ...]
 
 
 def full_name(op: str) -> str:
-    return op if op.startswith("pto.") else VMI_PREFIX + op
+    return op if "." in op else VMI_PREFIX + op
 
 
 def short_name(op: str) -> str:
@@ -76,6 +80,11 @@ class Space(TypedDict):
     aliases: list[str]
 
 
+class Family(TypedDict):
+    reason: str
+    ops: list[str]
+
+
 class Pattern(NamedTuple):
     text: str
     kind: str
@@ -103,6 +112,7 @@ class Check(NamedTuple):
     unknown_in: tuple[str, ...]
     targets: list[str] | None
     surfaces: list[str] | None
+    compilers: list[str] | None
     repair: Mapping[str, str | bool | None] | None
     detail: Template | None
     help: Template | None
@@ -129,17 +139,36 @@ class Signature(NamedTuple):
     unknown_in: tuple[str, ...] = ()
 
 
-class Form(NamedTuple):
-    """One way to write an op's operands in custom IR syntax."""
+class Synchronisation(NamedTuple):
+    """`rules.schema.effects.Synchronisation` describes the fields."""
 
-    text: str
-    shape: str
-    roles: tuple[str, ...]
-    #: The roles whose types the text lists, and how many of those are masks.
-    typed: tuple[str, ...]
-    masks: int
-    selector: str | None
-    literal: str | None
+    kind: str
+    pipe: str | None
+    to: str | None
+    id: str | None
+    mode: str | None
+
+
+class Effects(NamedTuple):
+    """What an op does besides making results. `rules.schema.effects` describes the fields."""
+
+    pipe: str | None = None
+    accesses: tuple[Mapping[str, Any], ...] = ()
+    sync: Synchronisation | None = None
+    lanes: str | None = None
+    scope: str | None = None
+    state: str | None = None
+    erased_for: tuple[str, ...] = ()
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether the op's results depend on its operands alone, and it does nothing else."""
+        return not (self.accesses or self.sync or self.state)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether the op only computes, loads or stores a scalar or an address."""
+        return self.pipe in (None, SCALAR_PIPE) and not self.sync and self.scope != "outside"
 
 
 class OpRule(NamedTuple):
@@ -151,11 +180,11 @@ class OpRule(NamedTuple):
     versions: tuple[str, ...]
     unknown_in: tuple[str, ...]
     operands: tuple[str, ...]
-    variadic: str | None
-    forms: tuple[Form, ...]
-    untyped: Mapping[str, str]
-    #: The ways in which `operandSegmentSizes` may group the roles.
-    segmentations: tuple[tuple[tuple[str, ...], ...], ...]
+    assembly: Assembly
+    #: `None` if they are not known.
+    effects: Effects | None
+    #: Why the op is counted as unchecked even where its signature fits.
+    unchecked: str | None
     explain: Template | None
     #: What holds in every case. An op without cases has nothing else.
     common: Signature
@@ -168,15 +197,10 @@ class OpRule(NamedTuple):
     def signatures(self) -> tuple[Signature, ...]:
         return self.cases or (self.common,)
 
-    def roles_for(self, count: int) -> tuple[str, ...] | None:
-        """The roles of `count` operands in generic form, or `None` if that is too many."""
-        roles = list(self.operands)
-        if self.variadic:
-            roles += [self.variadic] * (count - len(roles))
-        for role, pattern in reversed(list(self.common.operands.items())):
-            if pattern.optional and len(roles) > count:
-                roles.remove(role)
-        return tuple(roles[:count]) if count <= len(roles) else None
+    @property
+    def is_logical(self) -> bool:
+        """Whether it is an op of VMI, which the compiler lowers to physical ones."""
+        return self.name.startswith(VMI_PREFIX)
 
 
 class Rule(NamedTuple):
@@ -229,6 +253,12 @@ class Rules:
         self.surfaces: Mapping[str, Any] = table["surfaces"]
         #: Names that authors try: the op to use in their place, or else some help.
         self.missing_ops: Mapping[str, tuple[str | None, str | None]] = table["missing_ops"]
+        #: Scalar ops of later PTOAS, with their equal in MLIR: one, or a signed and an unsigned.
+        self.aliases: Mapping[str, list[str]] = table["aliases"]
+        #: The pipe that each kind of op runs on, by the name that locks and events give the kind.
+        self.op_type_pipes: Mapping[str, str] = table["op_type_pipes"]
+        #: Families of code that no rule covers, such as `cube`, with the reason to count them.
+        self.unchecked: Mapping[str, Family] = table["unchecked"]
         self.op_names: tuple[str, ...] = tuple(table["ops"])
         self.codes: tuple[str, ...] = tuple(table["rules"])
         self.evaluators = Evaluators(
@@ -244,13 +274,21 @@ class Rules:
         """The rule for an op's full name."""
         if (rule := self._ops.get(name)) is None and (entry := self._table["ops"].get(name)):
             built = {
-                "forms": tuple(Form(**form) for form in entry["forms"]),
+                "assembly": _assembly(entry["assembly"]),
+                "effects": entry["effects"] and _effects(entry["effects"]),
                 "all_active": self.evaluators.build(entry["all_active"]),
                 "common": self._signature(entry["common"]),
                 "cases": tuple(map(self._signature, entry["cases"])),
             }
             rule = self._ops[name] = OpRule(**{**entry, **built})
         return rule
+
+    def family(self, name: str) -> Family | None:
+        """The family of unchecked code that an op without a rule belongs to."""
+        for family in self.unchecked.values():
+            if any(fnmatchcase(name, pattern) for pattern in family["ops"]):
+                return family
+        return None
 
     def type(self, kind: str) -> Signature | None:
         entry = self._table["types"].get(kind)
@@ -297,3 +335,14 @@ class Rules:
             versions=entry.get("versions", ()),
             unknown_in=entry.get("unknown_in", ()),
         )
+
+
+def _assembly(entry: Mapping[str, Any]) -> Assembly:
+    return Assembly(**entry)._replace(
+        parameters=tuple(map(Parameter._make, entry["parameters"])),
+        forms=tuple(map(Form._make, entry["forms"])),
+    )
+
+
+def _effects(entry: Mapping[str, Any]) -> Effects:
+    return Effects(**entry)._replace(sync=entry["sync"] and Synchronisation(**entry["sync"]))

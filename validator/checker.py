@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.filters import Filter
@@ -18,14 +20,23 @@ from ptoas_check.validator.diagnostics.model import (
 )
 from ptoas_check.validator.diagnostics.offers import with_offers
 from ptoas_check.validator.diagnostics.spelling import IR, Spelling
+from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import TERMINATORS, Operation, Program, Value, walk
+from ptoas_check.validator.ir.core import (
+    OPAQUE,
+    TERMINATORS,
+    VERBATIM,
+    Operation,
+    Program,
+    Value,
+    walk,
+)
 from ptoas_check.validator.ir.structure import Structure
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.layout import analysis as layout
 from ptoas_check.validator.memory import analysis as memory
-from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.settings import ASCEND, Settings
 from ptoas_check.validator.source import Source, Sources
 from ptoas_check.validator.verify.ops import OpChecker
 
@@ -43,7 +54,7 @@ class Checker:
     def __init__(
         self, settings: Settings, spelling: Spelling = IR, sources: Sources | None = None
     ) -> None:
-        self.settings = settings
+        self.settings = settings = settings.with_release()
         self.rules = settings.load_rules()
         self.builder = Builder()
         self.scalars = Scalars(self.rules)
@@ -54,7 +65,7 @@ class Checker:
         self.unknown_addresses: list[Unchecked] = []
         #: The errors that settings and comments have silenced.
         self.silenced: list[Diagnostic] = []
-        #: Modelled ops with a fault of their own, beside which no analysis can be trusted.
+        #: Ops outside VMI with a fault of their own, beside which no analysis can be trusted.
         self.malformed: set[Operation] = set()
         #: The places of the first `_indexed` unchecked ops.
         self._counted: set[Span] = set()
@@ -63,10 +74,26 @@ class Checker:
         self._found: list[Diagnostic] = []
 
     def verify(self, op: Operation, key: Hashable = None) -> list[Diagnostic]:
-        """The op's own faults. Its results are inferred, and unknown if they follow a fault."""
-        if key or op.name.startswith(VMI_PREFIX) or self.rules.op(op.name):
-            return self._ops.check(op, self.scalars, key)
-        return list(self.structure.assignment_faults(op)) if op.name == "var.write" else []
+        """The op's own faults. Its results are inferred, and unknown if they follow a fault.
+
+        An op that nothing defines is counted as unchecked.
+        """
+        is_logical = op.name.startswith(VMI_PREFIX)
+        if is_logical or self.rules.op(op.name):
+            found = self._ops.check(op, self.scalars, key)
+            if not is_logical and op in self._ops.rejected:
+                self.malformed.add(op)
+            return found
+        if op.name == "var.write":
+            return list(self.structure.assignment_faults(op))
+        if op.name not in dialects.OPS and op.name not in (OPAQUE, VERBATIM):
+            family = self.rules.family(op.name)
+            self.count(op.span, family["reason"] if family else f"`{op.name}` has no rule")
+        return []
+
+    def count(self, span: Span, reason: str) -> None:
+        """Counts an op as unchecked."""
+        self.unchecked.append(Unchecked(span, reason))
 
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         """The faults of a type that is written out, as an argument's or an annotation's is."""
@@ -83,11 +110,21 @@ class Checker:
             yield from self._analyse_unit(*_take_connected(functions))
 
     def analyse_built(self) -> Iterator[Diagnostic]:
-        """The same for all that `builder` has built, after which it starts afresh."""
+        """The faults of all that `builder` has built, after which it starts afresh."""
         top, self.builder = self.builder.top, Builder()
         promote_variables(top)
         self.scalars = Scalars(self.rules)  # it can now see through the variables
-        return self.analyse(top.operations)
+        unverified = filter(self._is_unverified, walk(top.operations))
+        return chain(
+            [found for op in unverified for found in self.verify(op)], self.analyse(top.operations)
+        )
+
+    def _is_unverified(self, op: Operation) -> bool:
+        """Whether a frontend built the op and left it. It converts scalars and addresses itself."""
+        if op in self._ops.outcomes or op in self._ops.rejected:
+            return False
+        effects = effects_of(op, self.rules)
+        return effects is None or not effects.is_scalar
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Keeps those that the settings and comments let through, and returns them."""
@@ -114,7 +151,8 @@ class Checker:
         self, found: tuple[Diagnostic, ...], path: str, text: str | None = None
     ) -> Report:
         unchecked, addresses = distinct(self.unchecked), distinct(self.unknown_addresses)
-        return Report(path, found, unchecked, text, addresses, tuple(self.silenced))
+        ptoas = None if self.settings.compiler == ASCEND else self.settings.ptoas
+        return Report(path, found, unchecked, text, addresses, tuple(self.silenced), ptoas)
 
     def _analyse_outside_functions(
         self, ops: Sequence[Operation], functions: dict[Operation, list[Operation]]

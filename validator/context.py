@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from ptoas_check.rules.table import Rules
+from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.footprints import Footprints
 from ptoas_check.validator.analysis.iterations import Iterations
@@ -74,6 +74,6 @@ class Context:
             MemoryAccess(op, footprint, footprints, self.scalars)
             for op in self.ops
             if op.name in described
-            if (outcome := self.outcomes.get(op)) or not self.rules.op(op.name)
+            if (outcome := self.outcomes.get(op)) or not op.name.startswith(VMI_PREFIX)
             for footprint in footprints.of(op, form=outcome)
         ]

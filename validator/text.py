@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ptoas_check.rules.errors import closest, did_you_mean
+from ptoas_check.rules.errors import closest
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Unchecked
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report
 from ptoas_check.validator.diagnostics.spelling import IR
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.core import Operation, Program, Value, walk
@@ -22,13 +22,6 @@ from ptoas_check.validator.source import Source, Sources
 
 #: How alike two names must be for one to pass for the other, of a VMI op and of any other op.
 _NEAR_MISS, _SLIP = 0.85, 0.92
-#: The attributes of flags and barriers, and the sets of the rules file that list their values.
-_NAME_SETS = {
-    **dict.fromkeys(("pipe", "src_pipe", "dst_pipe"), "pipes"),
-    "event_id": "events",
-    "kind": "memory_barriers",
-}
-_PHYSICAL = ("physical_vreg", "physical_mask")
 
 
 def check_source(source: Source, settings: Settings) -> tuple[Program, Report]:
@@ -68,7 +61,7 @@ class _Statements:
                 else:
                     value.type = type
         if misused or syntax.fault:
-            if op.name in dialects.OPS:
+            if not op.name.startswith(VMI_PREFIX):
                 self._checker.malformed.add(op)
             # One mistake in a definition gives one message, however many ops use the value.
             fresh = [use for use in misused if use not in self._misused]
@@ -92,25 +85,25 @@ class _Statements:
         if is_modelled and (found := list(checker.structure.operand_faults(op))):
             checker.malformed.add(op)
             yield from found
-        elif op.name.startswith("pto.") and any(type.kind in _PHYSICAL for type in types):
-            self._skip(op, f"`{op.name}` is a physical vector op, which the rules do not cover")
         elif syntax.is_opaque:
             self._skip(op, f"this form of `{op.name}` is not modelled")
-        elif is_modelled and (reason := _unlisted_name(op, self._rules)):
-            self._skip(op, reason)
         elif any(type.is_virtual for type in types) and not (
             is_modelled and _carries_registers(op)
         ):
             yield from self._unmodelled_faults(op)
-        elif op.name not in dialects.OPS and (meant := _modelled_like(op.name)):
+        elif is_modelled:
+            if not illegal and len(syntax.operand_types) == len(op.operands):
+                self._plain.add(syntax)
+        elif not self._rules.family(op.name) and (meant := _modelled_like(op.name, self._rules)):
             self._skip(op, f"`{op.name}` is not modelled, though `{meant}` is")
-        elif not illegal and len(syntax.operand_types) == len(op.operands):
-            self._plain.add(syntax)
+        else:
+            yield from checker.verify(op)
 
     def _unmodelled_faults(self, op: ParsedOperation) -> Iterator[Diagnostic]:
         """For an op of another dialect that touches a VMI value."""
         dialect, _, last = op.name.rpartition(".")
-        meant = closest(op.name, self._rules.op_names, _NEAR_MISS)
+        logical = [name for name in self._rules.op_names if name.startswith(VMI_PREFIX)]
+        meant = closest(op.name, logical, _NEAR_MISS)
         rule = self._rules.op(VMI_PREFIX + last)
         if rule and (not rule.legacy or dialect in ("vmi", "pto")):
             meant = rule.name
@@ -122,7 +115,7 @@ class _Statements:
             self._skip(op, f"`{op.name}` is not modelled, and it touches a VMI value")
 
     def _skip(self, op: ParsedOperation, reason: str) -> None:
-        self._checker.unchecked.append(Unchecked(op.span, reason))
+        self._checker.count(op.span, reason)
 
     def _declaration_faults(self, op: ParsedOperation, illegal: list[Type]) -> Iterator[Diagnostic]:
         """Reports the VMI types that another dialect's op spells out, once in each function."""
@@ -139,21 +132,11 @@ class _Statements:
                 yield from self._checker.declare(Value(type, name), op.span_of(type))
 
 
-def _unlisted_name(op: Operation, rules: Rules) -> str | None:
-    """It may be misspelt, or new in a later PTOAS."""
-    for attribute, set_name in _NAME_SETS.items():
-        given, known = op.attributes.get(attribute), rules.sets.get(set_name)
-        if isinstance(given, str) and known and given not in known:
-            return f"`{given}` is not known as a value of `{attribute}`{did_you_mean(given, known)}"
-    return None
-
-
 @lru_cache(maxsize=1 << 10)
-def _modelled_like(name: str) -> str | None:
-    return closest(name, dialects.OPS, _SLIP)
+def _modelled_like(name: str, rules: Rules) -> str | None:
+    return closest(name, [*dialects.OPS, *rules.op_names], _SLIP)
 
 
 def _carries_registers(op: Operation) -> bool:
     """Whether the analyses follow registers through this modelled op."""
-    is_control_flow = op.name.startswith(("func.", "scf.", "cf."))
-    return is_control_flow or op.name in ("arith.select", "pto.unspecified_value")
+    return op.name.startswith(("func.", "scf.", "cf.")) or op.name == "arith.select"

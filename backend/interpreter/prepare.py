@@ -23,7 +23,8 @@ from ptoas_check.backend.interpreter.ops import (
 from ptoas_check.backend.interpreter.signatures import check_signature
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.backend.target.instructions import Instruction, decode
-from ptoas_check.validator.ir import dialects
+from ptoas_check.rules.table import VMI_PREFIX, Rules
+from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 
 _FAMILIES = (control, sync, scalars, dma, vmi, vmi_memory, vpto, vpto_masks, vpto_memory, tiles, ub)
@@ -34,7 +35,7 @@ def prepare(core: Core, op: Operation) -> Action:
     if op.name == OPAQUE:
         help = "run the kernel object itself, or the IR that it compiles to"
         raise not_implemented("running code that could not be translated to IR", help)
-    instruction = _in_declared_order(decode(op, core.hardware))
+    instruction = _in_declared_order(decode(op, core.hardware), core.hardware.rules)
     if (semantics := OPS.get(instruction.name)) is None:
         raise not_implemented(f"running `{op.name}`")
     if op.is_opaque:
@@ -44,10 +45,11 @@ def prepare(core: Core, op: Operation) -> Action:
     return _bound(semantics.prepare(Step(core, instruction)), instruction, op.results)
 
 
-def _in_declared_order(instruction: Instruction) -> Instruction:
+def _in_declared_order(instruction: Instruction, rules: Rules) -> Instruction:
     """The custom form of an op may list its operands in another order than the generic one."""
     op = instruction.op
-    if (definition := dialects.OPS.get(op.name)) is None or not op.roles:
+    definition = None if op.name.startswith(VMI_PREFIX) else assembly_of(op.name, rules)
+    if definition is None or not op.roles:
         return instruction
     inputs = (value for each in definition.parameters for value in op.operands_in(each.role))
     return instruction._replace(inputs=tuple(inputs))

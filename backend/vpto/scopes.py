@@ -16,7 +16,7 @@ from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.backend.rewriting import remove_dead_ops
 from ptoas_check.backend.vpto.emitter import ALIGN
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.ir.core import (
     TERMINATORS,
     VERBATIM,
@@ -133,8 +133,7 @@ class _ScopeFormation:
             return _Kind.SCALAR
         if _has_registers(op) or op.name == "pto.mem_bar":
             return _Kind.VECTOR
-        is_pure = op.name in dialects.OPS and op.name not in self._rules.memory["accesses"]
-        return _Kind.SCALAR if op.results and is_pure else _Kind.BOUNDARY
+        return _Kind.SCALAR if is_pure(op, self._rules) else _Kind.BOUNDARY
 
     def _greatest_kind(self, ops: Iterable[Operation]) -> _Kind:
         return max(map(self._kind, ops), default=_Kind.SCALAR)

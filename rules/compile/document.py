@@ -10,9 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ptoas_check.rules.compile.migration import migrate, migrate_encoding
 from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.errors import Path, fault
+from ptoas_check.rules.migrate.formats import migrated, older_format, recoded
+from ptoas_check.rules.overlay import merged
 from ptoas_check.rules.schema.file import RulesFile
 from ptoas_check.rules.table import FORMAT
 
@@ -25,34 +26,21 @@ class _Pairs(list[tuple[str, Any]]):
 
 def read_document(data: bytes, built_in: bytes, problems: Problems) -> Any:
     """The whole file in the current format, as plain JSON."""
-    document = _read_json(migrate_encoding(data), problems)
+    document = _read_json(recoded(data), problems)
     if not isinstance(document, dict):
         return document
     written = document.get("format")
     if type(written) is int and written > FORMAT:
         raise fault(("format",), f"format {written} needs a newer ptoas-check; this reads {FORMAT}")
-    if "extends" in document:
-        if written == 1:
-            raise fault(("extends",), f'this needs `"format": {FORMAT}`')
-        if document.pop("extends") != BUILT_IN_NAME:
-            raise fault(("extends",), f'only "{BUILT_IN_NAME}" can be extended')
-        return merged(json.loads(built_in), document)
-    if written == 1:
-        migrate(document, json.loads(built_in), problems)
-    return document
-
-
-def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Objects merge by key, `null` removes a key, and any other value replaces the old one."""
-    result = dict(base)
-    for key, value in changes.items():
-        if value is None and key in result:
-            del result[key]
-        elif isinstance(value, dict) and isinstance(result.get(key), dict):
-            result[key] = merged(result[key], value)
-        else:
-            result[key] = value
-    return result
+    is_overlay = "extends" in document
+    if is_overlay and written == 1:
+        raise fault(("extends",), f'this needs `"format": {FORMAT}`')
+    if is_overlay and document.pop("extends") != BUILT_IN_NAME:
+        raise fault(("extends",), f'only "{BUILT_IN_NAME}" can be extended')
+    if older := older_format(document, is_overlay):
+        problems.format = older
+        return migrated(document, json.loads(built_in), is_overlay, problems)
+    return merged(json.loads(built_in), document) if is_overlay else document
 
 
 def read_model(document: Any, problems: Problems) -> RulesFile:

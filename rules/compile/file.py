@@ -22,20 +22,21 @@ _ENGINE_NAMES = {
     "constants": ("REGISTER_BITS", "REGISTER_BYTES", "BLOCK_BYTES"),
     "sets": ("lanes", "layouts"),
 }
+_DIALECTS = ("pto.", "tl.")
 _EXAMPLE_SETTINGS = ("profile", "ptoas", "stage", "target")
 
 
-def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[str, Any]:
+def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> dict[str, Any]:
     """Raises `RulesError` with every independent fault.
 
-    An entry that can never take effect is a fault; in a file of format 1, only if `strict`.
+    An entry that can never take effect is a fault; in a file of format 1, only if `validating`.
     """
-    problems = Problems()
+    problems = Problems(validating)
     document = read_document(data, built_in, problems)
     context = Context(read_model(document, problems), problems)
-    problems.strict = strict or not problems.migrated
     file, attempt = context.file, problems.attempt
     context.require(ENGINE_CODES, file.rules, "rule code, and the engine reports it", ("rules",))
+    _check_op_names(context)
     ops = {
         full_name(key): attempt(partial(compile_op, context, key, op))
         for key, op in file.ops.items()
@@ -45,6 +46,7 @@ def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[st
         "types": {kind: attempt(partial(compile_type, context, kind)) for kind in file.types},
         "ops": ops,
         "missing_ops": _missing_ops(context),
+        **file.model_dump(include={"aliases", "op_type_pipes", "unchecked"}),
         "conversions": attempt(partial(compile_conversions, context)),
         "rules": {code: attempt(partial(_rule, context, code)) for code in file.rules},
         **(attempt(partial(compile_target, context)) or {}),
@@ -58,6 +60,20 @@ def compile_rules(data: bytes, built_in: bytes, strict: bool = False) -> dict[st
         for signature in (op["common"], *op["cases"]):
             del signature["names"]
     return {**table, "equivalents": context.equivalents()}
+
+
+def _check_op_names(context: Context) -> None:
+    """Each op has one definition: here, as an alias, or in the code that models MLIR's dialects."""
+    file, report = context.file, context.problems.report
+    seen = set(file.aliases)
+    for key in file.ops:
+        if not (name := full_name(key)).startswith(_DIALECTS):
+            report(("ops", key), f"the rules define only the ops of {' and '.join(_DIALECTS)}")
+        elif name in seen:
+            report(("ops", key), f"`{name}` is defined twice")
+        seen.add(name)
+    pipes = context.sets.get("pipes", ())
+    context.require(file.op_type_pipes.values(), pipes, "pipe", ("op_type_pipes",))
 
 
 def _definitions(context: Context) -> dict[str, Any]:
@@ -88,12 +104,10 @@ def _definitions(context: Context) -> dict[str, Any]:
 
 def _missing_ops(context: Context) -> dict[str, tuple[str | None, str | None]]:
     found: dict[str, tuple[str | None, str | None]] = {}
-    for index, row in enumerate(context.file.missing_ops):
-        path = ("missing_ops", index)
-        if context.require(filter(None, [row.use]), context.file.ops, "op", path):
-            names = [
-                name for name in context.members(row.names, path) if name not in context.file.ops
-            ]
+    for key, row in context.file.missing_ops.items():
+        path, ops = ("missing_ops", key), context.file.ops
+        if context.require(filter(None, [row.use]), ops, "op", path):
+            names = [name for name in (key, *context.members(row.also, path)) if name not in ops]
             found |= dict.fromkeys(names, (row.use, row.help))
     return found
 

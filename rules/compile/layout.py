@@ -1,4 +1,4 @@
-"""Compiles `flow` to plain tables. Each entry keeps the versions that it holds in."""
+"""Compiles `layout` to plain tables. Each entry keeps the versions that it holds in."""
 
 from __future__ import annotations
 
@@ -20,30 +20,25 @@ _INSERTED_NAMES = ("N", "T", "U")
 
 def compile_flow(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     """Also adds to each op's `valued` the operands whose values its behaviours read."""
-    flow, path = context.file.flow, ("flow",)
-    context.require(
-        flow.inserted.values(), _behaviour_names(context), "behaviour", (*path, "inserted")
-    )
+    file, flow, path = context.file, context.file.layout, ("layout",)
+    context.require(flow.inserted.values(), flow.behaviours, "behaviour", (*path, "inserted"))
     for index, each in enumerate(flow.mended):
         at: Path = (*path, "mended", index)
         context.require(filter(None, [each.rule]), context.file.rules, "rule", at)
-        context.require(filter(None, [each.behaviour]), _behaviour_names(context), "behaviour", at)
+        context.require(filter(None, [each.behaviour]), flow.behaviours, "behaviour", at)
+    by_op = {full_name(key): tuple(op.behaviours) for key, op in file.ops.items() if op.behaviours}
+    for key, op_entry in file.ops.items():
+        at = ("ops", key, "behaviours")
+        context.require(op_entry.behaviours, flow.behaviours, "behaviour", at)
     behaviours = {}
-    by_op: dict[str, tuple[str, ...]] = {}
     reading_masks = set()
-    for index, written in enumerate(flow.behaviours):
-        at = (*path, "behaviours", index)
-        if written.name in behaviours:
-            raise fault(at, f"there are two behaviours named `{written.name}`")
-        ops = [full_name(op) for op in (*written.ops, *written.legacy)]
-        context.require(ops, table["ops"], "op", (*at, "ops"))
-        entries = {op: table["ops"][op] for op in ops if op in table["ops"]}
+    for behaviour, written in flow.behaviours.items():
+        entries = {op: table["ops"][op] for op, listed in by_op.items() if behaviour in listed}
         names = {name for entry in entries.values() for name in _names_of(entry)}
-        names.update(_INSERTED_NAMES if written.name in flow.inserted.values() else ())
-        behaviours[written.name], trees = _behaviour(context, written, names, at)
+        names.update(_INSERTED_NAMES if behaviour in flow.inserted.values() else ())
+        behaviours[behaviour], trees = _behaviour(context, behaviour, written, names)
         read = {*valued_operands(trees)} - (masks := _masks_read(trees))
         for op, entry in entries.items():
-            by_op[op] = (*by_op.get(op, ()), written.name)
             roles = [
                 role for role in entry["operands"] if flow.legacy_names.get(role, role) in read
             ]
@@ -61,16 +56,30 @@ def compile_flow(context: Context, table: dict[str, Any]) -> dict[str, Any]:
         "behaviours": behaviours,
         "by_op": by_op,
         "reading_masks": tuple(sorted(reading_masks)),
-        **flow.model_dump(include={"legacy_names", "inserted", "scopes"}),
+        "scopes": _scopes(table["ops"]),
+        **flow.model_dump(include={"legacy_names", "inserted"}),
     }
 
 
-def _behaviour_names(context: Context) -> list[str]:
-    return [each.name for each in context.file.flow.behaviours]
+def _scopes(ops: dict[str, Any]) -> dict[str, Any]:
+    effects = {name: op["effects"] for name, op in ops.items() if op["effects"]}
+
+    def placed(*scopes: str) -> list[str]:
+        return [name for name, each in effects.items() if each["scope"] in scopes]
+
+    return {
+        "explicit": placed("opens", "isolates"),
+        "isolated": placed("isolates"),
+        "outside": placed("outside"),
+        "boundaries": placed("boundary"),
+        "erased": {
+            name: each["erased_for"] for name, each in effects.items() if each["erased_for"]
+        },
+    }
 
 
 def _layout_names(context: Context) -> list[str]:
-    return [each.name for each in context.file.flow.layouts]
+    return [each.name for each in context.file.layout.layouts]
 
 
 def _names_of(op: dict[str, Any]) -> set[str]:
@@ -99,10 +108,10 @@ def _fields(name: str) -> dict[str, str | int]:
 
 
 def _behaviour(
-    context: Context, written: Behaviour, names: Collection[str], path: Path
+    context: Context, name: str, written: Behaviour, names: Collection[str]
 ) -> tuple[dict[str, Any], list[Tree]]:
-    phases, layouts = context.file.flow.phases, _layout_names(context)
-    trees = []
+    phases, layouts = context.file.layout.phases, _layout_names(context)
+    path, trees = ("layout", "behaviours", name), []
 
     def expression(text: str, *key: str | int) -> Tree:
         trees.append(context.expressions.compile(text, names, (*path, *key)))
@@ -119,7 +128,7 @@ def _behaviour(
     context.require([each.rule for each in written.limits], context.file.rules, "rule", path)
     context.require([*written.ignores, *written.never_reads], names, "operand", path)
     combined = [*written.combines, *written.combines.values()]
-    context.require(combined, _behaviour_names(context), "behaviour", (*path, "combines"))
+    context.require(combined, context.file.layout.behaviours, "behaviour", (*path, "combines"))
     compiled = {
         "versions": context.versions(written, path),
         # Operands and attributes; an op that has no such name is taken to leave it out.
@@ -146,16 +155,16 @@ def _behaviour(
             guarded("limits", at, limit, *_limit(limit, layouts))
             for at, limit in enumerate(written.limits)
         ),
-        "mended": _mended(context, written.name, names),
+        "mended": _mended(context, name, names),
     }
-    return {**written.model_dump(exclude={"ops", "legacy"}), **compiled}, trees
+    return {"name": name, **written.model_dump(), **compiled}, trees
 
 
 def _mended(context: Context, behaviour: str, names: Collection[str]) -> tuple[Any, ...]:
     entries = []
-    for index, each in enumerate(context.file.flow.mended):
+    for index, each in enumerate(context.file.layout.mended):
         if each.behaviour in (None, behaviour):
-            path = ("flow", "mended", index)
+            path = ("layout", "mended", index)
             versions = context.versions(each, path)
             when = context.expressions.compile(each.when, names, path)
             entries.append((versions, when, each.rule))

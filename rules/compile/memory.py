@@ -8,9 +8,8 @@ from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.sorts import BOOL, ELEMENT, INT, TEXT, TILE
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.evaluate import Tree
-from ptoas_check.rules.schema.entry import Names
 from ptoas_check.rules.schema.memory import Access, Memory
-from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.rules.table import VMI_PREFIX, full_name
 
 _NAMES = {
     **dict.fromkeys(("op", "mode"), TEXT),
@@ -33,11 +32,8 @@ def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
         context.require(
             _CODES, context.file.rules, "rule code, and `memory` reports it", ("rules",)
         )
-    by_op: dict[str, list[dict[str, Any]]] = {}
-    for index, access in enumerate(memory.accesses):
-        compiled = _access(context, access, (*path, "accesses", index))
-        for op in _ops(context, access.ops, (*path, "accesses", index)):
-            by_op.setdefault(op, []).append(compiled)
+    effects = {name: op["effects"] for name, op in table["ops"].items() if op["effects"]}
+    lanes = {name: each["lanes"] for name, each in effects.items() if name.startswith(VMI_PREFIX)}
     compile = context.expressions.compile
     return {
         **memory.model_dump(
@@ -48,25 +44,24 @@ def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
             for target, size in memory.ub_bytes.items()
         },
         "tile_writes": {
-            op: (compile(write.bytes, _TILE_NAMES, (*path, "tile_writes", op), INT), write.targets)
-            for op, write in memory.tile_writes.items()
+            full_name(key): (
+                compile(op.tile_write.bytes, _TILE_NAMES, ("ops", key, "tile_write"), INT),
+                op.tile_write.targets,
+            )
+            for key, op in context.file.ops.items()
+            if op.tile_write
         },
         "barriers": {
             "versions": context.versions(memory.barriers, (*path, "barriers")),
             **memory.barriers.model_dump(include={"store_to_load", "between_loops"}),
         },
-        "lanewise": frozenset(_ops(context, memory.lanewise, (*path, "lanewise"))),
-        "reductions": frozenset(_ops(context, memory.reductions, (*path, "reductions"))),
-        "accesses": by_op,
+        "lanewise": frozenset(name for name in lanes if lanes[name] == "lanewise"),
+        "reductions": frozenset(name for name in lanes if lanes[name] == "reduction"),
+        "accesses": {name: each["accesses"] for name, each in effects.items() if each["accesses"]},
     }
 
 
-def _ops(context: Context, names: Names, path: Path) -> list[str]:
-    """Full op names. They are not checked against `ops`, which has no VPTO or DMA ops."""
-    return [name if "." in name else VMI_PREFIX + name for name in context.members(names, path)]
-
-
-def _access(context: Context, access: Access, path: Path) -> dict[str, Any]:
+def compile_access(context: Context, access: Access, path: Path) -> dict[str, Any]:
     names = {**_NAMES, **dict.fromkeys(context.file.memory.integers, INT)}
 
     def tree(text: str, *keys: str | int) -> Tree:
@@ -80,7 +75,7 @@ def _access(context: Context, access: Access, path: Path) -> dict[str, Any]:
         alignments.append(
             {
                 **entry.model_dump(
-                    include={"provable", "contextual", "help", "targets", "surfaces"}
+                    include={"provable", "contextual", "help", "targets", "surfaces", "compilers"}
                 ),
                 **{
                     key: tree(getattr(entry, key), "alignment", index, key)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from ptoas_check.rules.compile.assembly import compile_assembly
 from ptoas_check.rules.compile.context import Context
-from ptoas_check.rules.compile.forms import compile_forms
+from ptoas_check.rules.compile.effects import compile_effects
 from ptoas_check.rules.compile.signatures import (
     Part,
     argument_sorts,
@@ -44,13 +45,11 @@ def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
         }
         for (case, at), listed in zip(written_cases, case_parts, strict=True)
     ]
-    config = _config_checks(context, name, operands)
+    config = _config_checks(op, operands, path)
     common = compile_signature(context, [*parts, *config], arguments, None if cases else path)
     signatures, names = cases or [common], common["names"]
-    untyped = [role for each in templates for role in each.untyped]
-    segments = [tuple(segment) for each in templates for segment in each.segments]
-    segmented = [role.rstrip("?") for segment in segments for role in segment]
-    context.require([*untyped, *segmented], operands, "operand", path)
+    families = context.file.unchecked
+    context.require(filter(None, [op.unchecked]), families, "family", (*path, "unchecked"))
     context.require(filter(None, [op.scalar_form, op.fuses_into]), context.file.ops, "op", path)
     explain = next((each.explain for each in reversed(templates) if each.explain), None)
     all_active = context.expressions.condition(op.all_active, names, (*path, "all_active"))
@@ -63,10 +62,11 @@ def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
         "fuses_into": op.fuses_into and full_name(op.fuses_into),
         **context.version_range(op, path),
         "operands": tuple(operands),
-        "variadic": next((role for role, p in common["operands"].items() if p["repeats"]), None),
-        "forms": compile_forms(context, templates, signatures, operands, arguments, path),
-        "untyped": {role: operands[role]["text"].partition("|")[0] for role in untyped},
-        "segmentations": _segmentations(segments),
+        "assembly": context.intern(
+            compile_assembly(context, templates, [common, *cases], operands, arguments, path)
+        ),
+        "effects": compile_effects(context, templates, arguments, path),
+        "unchecked": op.unchecked and families[op.unchecked].reason,
         "explain": explain and context.expressions.template(explain, names, (), (*path, "explain")),
         "common": common,
         "cases": tuple(cases),
@@ -85,22 +85,15 @@ def compile_type(context: Context, kind: Any) -> dict[str, Any]:
     return signature
 
 
-def _segmentations(segments: list[tuple[str, ...]]) -> tuple[tuple[tuple[str, ...], ...], ...]:
-    """The segments in full, and also without the optional ones, which have a `role?`."""
-    whole = tuple(tuple(role.rstrip("?") for role in segment) for segment in segments)
-    short = tuple(segment for segment in segments if not any("?" in role for role in segment))
-    return tuple(dict.fromkeys(filter(None, (whole, short))))
-
-
-def _config_checks(context: Context, op: str, operands: Iterable[str]) -> list[Part]:
+def _config_checks(op: model.Op, operands: Iterable[str], path: Path) -> list[Part]:
     """An operand that goes into a config word must fit its field."""
     checks: list[str | model.Check] = [
         model.Check(
             that=f"0 <= {name}.value < {1 << field.bits}",
             detail=f"its field has {field.bits} bits, and {{{name}.value}} does not fit",
         )
-        for name, field in sorted(context.file.config_fields.get(op, {}).items())
+        for name, field in sorted(op.config.items())
         if name in operands
     ]
     part = model.Signature(require={"config-field": checks})
-    return [(part, ("config_fields", op))] if checks else []
+    return [(part, (*path, "config"))] if checks else []

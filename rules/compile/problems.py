@@ -6,16 +6,19 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
 from ptoas_check.rules.errors import Path, RulesError, did_you_mean, json_path
+from ptoas_check.rules.table import FORMAT
 
 T = TypeVar("T")
 
 
 class Problems:
-    def __init__(self) -> None:
+    def __init__(self, validating: bool = False) -> None:
+        """`validating` also reports the faults that do not stop an older file from loading."""
+        self._validating = validating
         self._found: dict[tuple[str, str], None] = {}
         self._reports = 0
-        #: Whether `lint` reports anything.
-        self.strict = True
+        #: The format that the file was written in.
+        self.format = FORMAT
         #: The parts that a migration added. They may use names that the file has dropped, which
         #: is not its author's fault.
         self.migrated: set[Path] = set()
@@ -27,8 +30,14 @@ class Problems:
 
     def lint(self, path: Path, problem: str) -> None:
         """Reports a fault that format 1 let through, such as an entry that never takes effect."""
-        if self.strict:
+        if self._validating or self.format > 1:
             self.report(path, problem)
+
+    def advise_known(self, op: str, known: Collection[str], path: Path) -> bool:
+        """Reports a name that is no op, which format 2 let through. Returns whether it is one."""
+        if self._validating or self.format > 2:
+            self.require([op], known, "op", path)
+        return op in known
 
     def require(
         self, names: Iterable[object], known: Collection[str], what: str, path: Path

@@ -23,7 +23,7 @@ Part = tuple[model.Signature, Path]
 Patterns = Mapping[str, Mapping[str, Any]]
 
 _ROLE = re.compile(r"(\w+)([?*]?): *(.*)", re.DOTALL)
-_PATTERN = re.compile(r"(\w+)<([^<>]*)>|[!\w.]+(?:\|[!\w.]+)*")
+_PATTERN = re.compile(r"(\w+)<([^<>]*)>|[@!\w.]+(?:\|[@!\w.]+)*")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9]*")
 _ATTRIBUTE_SORTS = {
     "int": sorts.INT,
@@ -137,8 +137,10 @@ def _pattern(context: Context, written: str, path: Path) -> tuple[str, dict[str,
     found = named and _PATTERN.fullmatch(named[3].replace(" ", ""))
     if not named or not found:
         raise fault(path, f"`{written}` is not `role: pattern`")
-    first, *alternatives = found[0].split("|")
+    first, *alternatives = context.members(found[0].split("|"), path) or ["any"]
     kind, arguments = (found[1], found[2].split(",")) if found[1] else ("scalar", [first])
+    if first == "any":
+        kind, arguments = first, []
     context.require([kind], PATTERN_FIELDS, "kind of type", path)
     fields = PATTERN_FIELDS[kind]
     if len(arguments) != len(fields):
@@ -243,7 +245,7 @@ def _check(
         "stage": check.stage or file.rules[code].stage,
         "profiles": file.rules[code].profiles,
         **context.version_range(check, path),
-        **check.model_dump(include={"targets", "surfaces", "repair"}),
+        **check.model_dump(include={"targets", "surfaces", "compilers", "repair"}),
         **texts,
     }
     return context.intern(compiled)

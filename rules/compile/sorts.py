@@ -46,8 +46,9 @@ def list_of(item: Sort) -> Sort:
 
 
 _OPERAND = {
-    "kind": one_of([*PATTERN_FIELDS, "memref", "other"]),
+    "kind": one_of([*PATTERN_FIELDS.keys() - {"any"}, "memref", "other"]),
     "element": ELEMENT,
+    "space": SPACE,
     **dict.fromkeys(("value", "count"), INT),
     **dict.fromkeys(("runtime", "all_active"), BOOL),
 }

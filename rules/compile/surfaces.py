@@ -23,15 +23,16 @@ def compile_surfaces(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     compiled = {}
     for language, surface in context.file.surfaces.items():
         functions: dict[str, list[dict[str, Any]]] = {}
-        for index, entry in enumerate(surface.functions):
-            path: Path = ("surfaces", language, "functions", index)
-            for name in context.members(entry.names, path):
-                function = context.problems.attempt(
-                    partial(_function, context, table, name, entry, path)
-                )
-                functions.setdefault(name, []).append(function or {})
+        for name, written in surface.functions.items():
+            path: Path = ("surfaces", language, "functions", name)
+            listed = written if isinstance(written, list) else [written]
+            for index, entry in enumerate(listed):
+                at = (*path, index) if listed is written else path
+                step = partial(_function, context, table, name, entry, at)
+                if function := context.problems.attempt(step):
+                    functions.setdefault(name, []).append(function)
         path = ("surfaces", language, "vectorised")
-        context.require(surface.vectorised.values(), functions, "function", path)
+        context.require(surface.vectorised.values(), surface.functions, "function", path)
         expansions = {}
         for index, expansion in enumerate(surface.expansions):
             steps = [(full_name(op), to) for step in expansion.steps for op, to in step.items()]
@@ -56,7 +57,7 @@ def _function(
     context: Context, table: dict[str, Any], name: str, entry: Function, path: Path
 ) -> dict[str, Any]:
     op = None if entry.declares else full_name(entry.op or name)
-    scalar_op = full_name(entry.with_scalar[name]) if name in entry.with_scalar else None
+    scalar_op = entry.with_scalar and full_name(entry.with_scalar)
     if not context.require(filter(None, (op, scalar_op)), table["ops"], "op", path):
         return {}
     parameters = tuple(_parameters(entry.takes, (*path, "takes")))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.schema.entry import Versioned
 from ptoas_check.rules.table import full_name
 
 
@@ -13,31 +14,29 @@ def compile_target(context: Context) -> dict[str, Any]:
     context.require(file.tile_targets, file.targets, "target", ("tile_targets",))
     return {
         "tile_targets": tuple(file.tile_targets),
-        "synonyms": _synonyms(context),
+        "synonyms": {
+            full_name(key): (full_name(op.same_as), op.implies)
+            for key, op in file.ops.items()
+            if op.same_as and context.require([op.same_as], file.ops, "op", ("ops", key, "same_as"))
+        },
         "vpto": _vpto(context),
-        **file.model_dump(include={"config_fields"}),
+        "config_fields": {
+            full_name(key): op.model_dump(include={"config"})["config"]
+            for key, op in file.ops.items()
+            if op.config
+        },
     }
-
-
-def _synonyms(context: Context) -> dict[str, tuple[str, dict[str, str | int]]]:
-    """For each op's full name: the op that it is run and lowered as, and the implied attributes."""
-    synonyms = {}
-    for index, row in enumerate(context.file.synonyms):
-        names = context.members(row.ops, ("synonyms", index))
-        context.require([row.of, *names], context.file.ops, "op", ("synonyms", index))
-        synonyms.update({full_name(name): (full_name(row.of), row.attrs) for name in names})
-    return synonyms
 
 
 def _ignored_masks(context: Context) -> dict[str, tuple[str, ...]]:
     """By full name, the rule sets in which the op's mask has no effect."""
-    ignored = {}
-    for index, row in enumerate(context.file.vpto.ignored_masks):
-        path = ("vpto", "ignored_masks", index)
-        names = context.members(row.ops, path)
-        context.require(names, context.file.ops, "op", path)
-        ignored.update(dict.fromkeys(map(full_name, names), context.versions(row, path)))
-    return ignored
+    return {
+        full_name(key): context.versions(
+            Versioned(versions=op.ignores_mask), ("ops", key, "ignores_mask")
+        )
+        for key, op in context.file.ops.items()
+        if op.ignores_mask
+    }
 
 
 def _vpto(context: Context) -> dict[str, Any]:
@@ -46,6 +45,8 @@ def _vpto(context: Context) -> dict[str, Any]:
         path = ("vpto", "conversions", index)
         form = context.members(row.rounding, path), row.saturates
         conversions.update(dict.fromkeys(context.element_pairs(row.source, row.to, path), form))
+    for name in vpto.instructions:
+        context.problems.advise_known(f"pto.{name}", context.file.ops, ("vpto", "instructions"))
     return {
         "elements": context.elements(vpto.elements, ("vpto", "elements")),
         "instructions": {

@@ -28,3 +28,6 @@ class Versioned(Entry):
 class Scoped(Versioned):
     targets: list[str] | None = Field(None, description="It holds only for these targets.")
     surfaces: list[str] | None = Field(None, description="It holds only in these languages.")
+    compilers: list[Literal["pto", "ascend"]] | None = Field(
+        None, description="It holds only for these compilers: PTOAS, or TileLang's Ascend C target."
+    )

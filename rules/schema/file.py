@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ptoas_check.rules.schema.effects import Effects
 from ptoas_check.rules.schema.entry import (
     Code,
     Entry,
@@ -16,10 +17,10 @@ from ptoas_check.rules.schema.entry import (
     Stage,
     Versioned,
 )
-from ptoas_check.rules.schema.layout import Flow
-from ptoas_check.rules.schema.memory import Memory
+from ptoas_check.rules.schema.layout import Layouts
+from ptoas_check.rules.schema.memory import Memory, TileWrite
 from ptoas_check.rules.schema.surfaces import Surface
-from ptoas_check.rules.schema.target import TargetTables
+from ptoas_check.rules.schema.target import ConfigField, Vpto
 
 
 class Version(Entry):
@@ -124,11 +125,17 @@ class Template(Signature):
     syntax: list[str] | None = Field(
         None, description="The custom forms, if not a plain list of the operands."
     )
-    untyped: list[str] = Field([], description="Operands whose type the custom form leaves out.")
+    open: bool = Field(False, description="It has further forms, which are counted as unchecked.")
+    untyped: list[str] = Field([], description="Roles whose type the custom form leaves out.")
+    type_order: Literal["text", "generic"] = Field(
+        "text", description="The order of the operand types in the custom form."
+    )
+    type_keywords: dict[str, str] = Field({}, description="A word that precedes a role's type.")
     segments: list[list[str]] = Field(
         [], description="The roles of each operand segment. One with `role?` may be missing."
     )
     explain: str | None = Field(None, description="Says how the result got its type.")
+    effects: Effects | None = Field(None, description="Without them, it may do anything.")
 
 
 class Op(Template, Versioned):
@@ -141,14 +148,34 @@ class Op(Template, Versioned):
         None, description="If that op is its only user, `fused` is the user's lane count; else 0."
     )
     scalar_form: str | None = Field(None, description="The same op with a scalar for `rhs`.")
+    unchecked: str | None = Field(None, description="The family that it is counted under.")
+    behaviours: list[str] = Field(
+        [],
+        description="Its behaviours in `layout`. The first whose `when` holds applies; a legacy "
+        "op takes its last in any case.",
+    )
+    same_as: str | None = Field(None, description="The op that it is run and lowered as.")
+    implies: dict[str, str | int] = Field({}, description="The attributes that it gives that op.")
+    ignores_mask: Facts | None = Field(
+        None, description="The versions that make it an instruction without a mask."
+    )
+    config: dict[str, ConfigField] = Field({}, description="The fields of its A2/A3 config word.")
+    tile_write: TileWrite | None = None
 
 
 class MissingOp(Entry):
-    """Names that authors try, and that no op has."""
+    """A name that authors try, and that no op has."""
 
-    names: Names
+    also: Names = Field([], description="Further names with the same advice.")
     use: str | None = Field(None, description="The op that does the same with the same operands.")
     help: str | None = Field(None, description="Otherwise, how to get the same result.")
+
+
+class Family(Entry):
+    """Code that no rule covers. Each of its ops is counted as unchecked."""
+
+    reason: str
+    ops: list[str] = Field(description="Full names, in which `*` stands for any text.")
 
 
 class Rule(Entry):
@@ -173,27 +200,38 @@ class Rule(Entry):
     fails: Annotated[list[str], Field(min_length=1)]
 
 
-class RulesFile(TargetTables):
+class RulesFile(Entry):
     """The only source of legality for ptoas-check."""
 
     schema_: str | None = Field(None, alias="$schema")
-    format: Literal[2]
+    format: Literal[3]
     versions: Annotated[dict[str, Version], Field(min_length=1)]
     releases: dict[str, Release] = {}
     profiles: dict[str, str]
     targets: list[str]
+    tile_targets: list[str] = Field(
+        [], description="The targets that gather in UB, and have no vector registers."
+    )
     constants: dict[str, int]
     elements: dict[str, Element]
     granularities: dict[str, Granularity]
     spaces: dict[str, Space]
     sets: dict[str, list[str | int]] = Field(description="`@name` stands for another set.")
     terms: dict[str, Expression] = Field({}, description="Named expressions.")
-    types: dict[Literal["vreg", "mask", "ptr"], Signature]
+    types: dict[Literal["vreg", "mask", "ptr", "physical_vreg", "physical_mask"], Signature]
     conversions: list[Conversion]
     templates: dict[str, Template]
-    ops: dict[str, Op] = Field(description="A name without `pto.` is in `pto.vmi`.")
-    missing_ops: list[MissingOp] = []
-    flow: Flow = Flow()
+    ops: dict[str, Op] = Field(description="A name without a dot is in `pto.vmi`.")
+    aliases: dict[str, Annotated[list[str], Field(min_length=1, max_length=2)]] = Field(
+        {}, description="A scalar op's equal in `arith` or `math`, or its signed and unsigned one."
+    )
+    op_type_pipes: dict[str, str] = Field(
+        {}, description="The pipe of each kind of op that a lock or an event may name."
+    )
+    unchecked: dict[str, Family] = {}
+    missing_ops: dict[str, MissingOp] = {}
+    vpto: Vpto = Vpto()
+    layout: Layouts = Layouts()
     memory: Memory = Memory()
     surfaces: dict[str, Surface] = {}
     rules: dict[Code, Rule]

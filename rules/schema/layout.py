@@ -1,4 +1,4 @@
-"""The shape of `flow`: how the compiler lays lanes out in registers, and where that fails."""
+"""The shape of `layout`: how the compiler lays lanes out in registers, and where that fails."""
 
 from __future__ import annotations
 
@@ -54,15 +54,10 @@ class ActiveLanes(Entry):
 
 
 class Behaviour(Versioned):
-    """How some ops treat layouts and masks. The first whose `when` holds applies."""
+    """How some ops treat layouts and masks. An op lists its behaviours by name."""
 
-    name: str
     mirrors: str = Field("", description="A comment: the compiler pass that it models.")
-    ops: list[str] = []
     when: Expression = "True"
-    legacy: list[str] = Field(
-        [], description="Legacy ops. The last behaviour to list one takes it whatever `when` says."
-    )
     rows: list[Rows] = Field([], description="The layouts that it works in.")
     casts: bool = Field(False, description="It also has the rows of `widening`, or their inverse.")
     seeds: list[Seed] = []
@@ -106,22 +101,7 @@ class Mended(Versioned):
     when: Expression = Field("True", description="A condition on that op.")
 
 
-class Scopes(Entry):
-    """Registers live only inside a vector scope, which is written out or inferred."""
-
-    explicit: list[str] = Field([], description="The ops that are one.")
-    isolated: list[str] = Field([], description="Those of them that see no value from outside.")
-    outside: list[str] = Field([], description="Ops that no vector scope may hold.")
-    boundaries: list[str] = Field(
-        [],
-        description="Further ops that end an inferred scope, unless they are unused.",
-    )
-    erased: dict[str, list[str]] = Field(
-        {}, description="Barriers that are erased before scopes are inferred, with their pipes."
-    )
-
-
-class Flow(Versioned):
+class Layouts(Versioned):
     """Ops that no behaviour covers are unchecked, and nothing is said that depends on them."""
 
     when: Expression = Field("True", description="The lane counts `N` that the tables hold for.")
@@ -136,6 +116,5 @@ class Flow(Versioned):
     inserted: dict[Inserted, str] = Field(
         {}, description="The behaviours of ops that the compiler adds, from lanes `T` to `U`."
     )
-    scopes: Scopes = Scopes()
     mended: list[Mended] = []
-    behaviours: list[Behaviour] = []
+    behaviours: dict[str, Behaviour] = {}

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry, Expression, Names, Scoped, Versioned
+from ptoas_check.rules.schema.entry import Entry, Expression, Scoped, Versioned
 
 
 class Alignment(Scoped):
@@ -30,9 +30,8 @@ class Level(Entry):
 
 
 class Access(Entry):
-    """The bytes that some ops touch. For each pointer, the first whose `when` holds applies."""
+    """The bytes that an op touches through one pointer."""
 
-    ops: Names
     when: Expression = "True"
     pointer: str = Field(description="The role of the pointer. `offset` is added to it.")
     effect: Literal["read", "write"]
@@ -70,13 +69,10 @@ class Memory(Entry):
     ub_bytes: dict[str, Expression] = Field({}, description="The size of UB on each target.")
     usable_bytes: dict[str, int] = Field({}, description="Where the top of UB is reserved.")
     tile_alignment: dict[str, int] = Field({}, description="For a tile's address, by space.")
-    tile_writes: dict[str, TileWrite] = {}
     registers: int | None = Field(None, gt=0, description="The vector registers of a core.")
     spill_bytes: int = Field(0, ge=0, description="The stack for those that do not fit.")
     barriers: Barriers = Barriers()
-    lanewise: Names = Field([], description="Ops that make each lane from that lane alone.")
-    reductions: Names = Field([], description="Ops that fold their active lanes together.")
     integers: dict[str, list[str]] = Field(
         {}, description="Names for expressions, each with the attributes or operands that give it."
     )
-    accesses: list[Access] = []
+    accesses: dict[str, Access] = Field({}, description="Accesses that several ops share.")

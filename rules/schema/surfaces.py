@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry, Expression, Names, Versioned
+from ptoas_check.rules.schema.entry import Entry, Expression, Versioned
 
 
 class Default(Entry):
@@ -21,9 +21,8 @@ class Default(Entry):
 
 
 class Function(Versioned):
-    """Functions that are called alike. A name may have one entry for each range of versions."""
+    """How one function of a language is called, and the op that it builds."""
 
-    names: Names
     takes: str = Field(
         description="The parameters, as in Python. `name?` is optional. `name:role` gives the "
         "op's name for it, or `lanes` or `element` of the result, or `_` to pass over it. "
@@ -35,7 +34,7 @@ class Function(Versioned):
         None, description="It builds no op, but names a type of this kind."
     )
     only_with: str | None = Field(None, description="The entry needs this argument to be given.")
-    with_scalar: dict[str, str] = Field({}, description="The op built when `rhs` is a scalar.")
+    with_scalar: str | None = Field(None, description="The op built when `rhs` is a scalar.")
     commutes: bool = Field(False, description="Whether the scalar may also come first.")
     skippable: str | None = Field(None, description="A parameter that a mask may stand in for.")
     retypes: dict[str, str] = Field({}, description="Scalar types that it converts first.")
@@ -73,7 +72,9 @@ class Surface(Entry):
     tolerated_lanes: Expression = Field(
         "False", description="When an illegal size that the author wrote, `N` x `T`, only warns."
     )
-    functions: list[Function] = []
+    functions: dict[str, Function | list[Function]] = Field(
+        {}, description="Of a function's several entries, the first that fits a call applies."
+    )
     expansions: list[Expansion] = []
     vectorised: dict[str, str] = Field(
         {}, description="The function that each operator in a parallel loop becomes."

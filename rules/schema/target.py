@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry, Names, Versioned
+from ptoas_check.rules.schema.entry import Entry, Names
 
 
 class ConversionInstruction(Entry):
@@ -16,12 +16,6 @@ class ConversionInstruction(Entry):
     saturates: bool = False
 
 
-class IgnoredMask(Versioned):
-    """VMI ops that become an instruction without a mask, so that theirs has no effect."""
-
-    ops: Names
-
-
 class Vpto(Entry):
     """The instructions of A5 that `lower` chooses from."""
 
@@ -31,7 +25,6 @@ class Vpto(Entry):
     )
     pattern_lanes: list[int] = Field([], description="The counts that `pset` has a pattern for.")
     conversions: list[ConversionInstruction] = []
-    ignored_masks: list[IgnoredMask] = []
 
 
 class ConfigField(Entry):
@@ -39,22 +32,3 @@ class ConfigField(Entry):
 
     low: int = Field(ge=0, lt=64)
     bits: int = Field(gt=0, le=64)
-
-
-class Synonyms(Entry):
-    """Ops that are run and lowered as another op."""
-
-    of: str
-    ops: Names
-    attrs: dict[str, str | int] = Field({}, description="The attributes that their names imply.")
-
-
-class TargetTables(Entry):
-    """These keys stand at the top of the file."""
-
-    tile_targets: list[str] = Field(
-        [], description="The targets that gather in UB, and have no vector registers."
-    )
-    synonyms: list[Synonyms] = []
-    vpto: Vpto = Vpto()
-    config_fields: dict[str, dict[str, ConfigField]] = {}

@@ -116,10 +116,10 @@ def _roles(rule: OpRule | None, count: int, attributes: Collection[str]) -> tupl
     """The roles of `count` operands that are given in order, or fewer if the op has no more."""
     if rule is None:
         return ("",) * count
-    if forms := [form for form in rule.forms if len(form.roles) == count]:
+    if forms := [form for form in rule.assembly.forms if len(form.roles) == count]:
         selected = [form for form in forms if form.selector in (None, *attributes)]
         return (selected or forms)[0].roles
-    roles = rule.roles_for(count)
+    roles = rule.assembly.roles_for(count)
     return rule.operands if roles is None else roles
 
 

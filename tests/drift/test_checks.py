@@ -67,7 +67,7 @@ def test_a_backend_with_settings_of_its_own_is_a_drift(monkeypatch):
 @pytest.mark.parametrize("language", ["ptodsl", "tilelang"])
 def test_an_op_that_cannot_be_written_is_a_drift(language, tmp_path):
     def change(rules):
-        entry = next(f for f in rules["surfaces"][language]["functions"] if "vexp" in f["names"])
+        entry = rules["surfaces"][language]["functions"]["vexp"]
         entry["takes"] = "source, mask, extra:_, *, pmode?"
 
     settings = Settings(rules=changed_rules(tmp_path, change))
@@ -77,12 +77,12 @@ def test_an_op_that_cannot_be_written_is_a_drift(language, tmp_path):
 
 
 def without_an_op(surface):
-    next(f for f in surface["functions"] if "vsqrt" in f["names"])["names"].remove("vsqrt")
+    del surface["functions"]["vsqrt"]
     surface.get("vectorised", {}).pop("tirx.sqrt", None)
 
 
 def without_an_argument(surface):
-    entry = next(f for f in surface["functions"] if f["names"] == "vci")
+    entry = surface["functions"]["vci"]
     entry["takes"] = entry["takes"].replace(", order?", "")
 
 

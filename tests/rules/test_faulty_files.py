@@ -70,7 +70,18 @@ def added_conversion(**keys):
         (added_conversion(to="f32"), "$.conversions[LAST]", "earlier rows decide all its pairs"),
         (added_conversion(to="tf32", when="T.bits > 99"), "$.conversions[LAST]", "holds no pair"),
         (setting("extends", "theirs.json"), "$.extends", 'only "builtin"'),
-        (new_op(syntax=["x, y"]), "$.ops.vnew.syntax", "`y`"),
+        (new_op(syntax=["%x, %y"]), "$.ops.vnew.syntax", "`y`"),
+        (new_op(syntax=["%x {, %x"]), "$.ops.vnew.syntax", "not closed"),
+        (new_op(effects={"pipe": "PIPE_X"}), "$.ops.vnew.effects", "`PIPE_X` is not"),
+        (new_op(effects={"accesses": ["lode"]}), "$.ops.vnew.effects.accesses[0]", "`load`?"),
+        (new_op(effects={"accesses": ["load"]}), "$.ops.vnew.effects.accesses[0]", "`source`"),
+        (new_op(effects={"sync": {"kind": "set", "id": "n"}}), "$.ops.vnew.effects.sync", "`n`"),
+        (new_op(same_as="vaddd"), "$.ops.vnew.same_as", "`vadd`?"),
+        (new_op(behaviours=["lode"]), "$.ops.vnew.behaviours", "`load`?"),
+        (setting("ops/pto.vmi.vadd", {"summary": "adds"}), '$.ops["pto.vmi.vadd"]', "twice"),
+        (setting("ops/pto.addi", {"summary": "adds"}), '$.ops["pto.addi"]', "twice"),
+        (setting("ops/arith.addi", {"summary": "adds"}), '$.ops["arith.addi"]', "only the ops"),
+        (setting("vpto/instructions/vaddd", "f32"), "$.vpto.instructions", "`pto.vadd`?"),
         (new_op(reqire={}), "$.ops.vnew.reqire", "not permitted"),
         (setting("templates/pmode/use", ["pmode"]), "$.templates.pmode.use", "uses itself"),
         (setting("sets/spare", ["f32", "f61"]), "$.sets.spare", "`f61`"),
@@ -209,7 +220,7 @@ def test_key_order_means_nothing(tmp_path):
     assert list(shuffled.versions) == list(rules.versions)
     for name in rules.op_names:
         ours, theirs = rules.op(name), shuffled.op(name)
-        assert (theirs.operands, theirs.forms) == (ours.operands, ours.forms)
+        assert (theirs.operands, theirs.assembly) == (ours.operands, ours.assembly)
         for one, other in zip(ours.signatures, theirs.signatures, strict=True):
             assert list(one.results) == list(other.results)
             assert [let.name for let in one.defaults] == [let.name for let in other.defaults]

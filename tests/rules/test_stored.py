@@ -43,7 +43,7 @@ def edited(stored, change):
 
 def test_a_stored_rules_file_keeps_all_its_ops_and_rules(stored):
     written, rules = json.loads(stored.read_bytes()), load_rules(stored)
-    assert set(rules.op_names) == set(map(full_name, written["ops"]))
+    assert set(rules.op_names) >= set(map(full_name, written["ops"]))
     assert set(rules.codes) >= set(written["rules"])
     assert run("rules", "validate", stored).status == 0
 
@@ -104,7 +104,7 @@ def test_no_released_rule_code_is_gone(stored):
 def test_a_whole_file_of_format_2_drives_every_layer(tmp_path):
     path = str(write(tmp_path / "rules.json", unpacked("format-2.json.gz")))
     written, rules = json.loads(unpacked("format-2.json.gz")), load_rules(path)
-    assert set(rules.op_names) == set(map(full_name, written["ops"]))
+    assert set(rules.op_names) >= set(map(full_name, written["ops"]))
     assert set(load_rules().codes) >= set(written["rules"])
     assert run("rules", "validate", path).status == 0
     assert faults(ILLEGAL, rules=path) == [("element-type", 5)]

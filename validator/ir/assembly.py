@@ -1,111 +1,117 @@
-"""Reads and writes an op's operands by the `syntax` of its definition in `dialects`."""
+"""Reads and writes an op's operands by one of its forms. `rules.syntax` describes the language."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.core import Attribute, Operation, Value
+from ptoas_check.rules.syntax import Assembly, Form, Group, pieces_of
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.core import Attribute, Operation
 
-_PIECE = re.compile(r'%\w+(?:\.\.\.)?|["<]?\$\w+[">]?|\{|\}\*?|\w+|\s+|.')
-_LITERAL = re.compile(r'"([^"]*)"|(?:#[\w.]+)?<\s*"?(\w+)"?\s*>|(-?\w+)')
+_LITERAL = re.compile(r'"((?:[^"\\]|\\.)*)"|(?:#[\w.]+)?<\s*"?(\w+)"?\s*>|(-?\w+)')
 _TOKEN = re.compile(rf"{_LITERAL.pattern}|\S")
+_NUMBER = re.compile(r"-?\d{1,18}")
+_NAMED = re.compile(r"([%$])(\w+)")
+
+#: An operand's role with `None`, or an attribute's name with its value.
+_Read = list[tuple[str, Attribute]]
 
 
-class _Group(NamedTuple):
-    pieces: Sequence[str | _Group]
-    repeats: bool
-
-
-@cache
-def _parsed(syntax: str) -> Sequence[str | _Group]:
-    open_groups: list[list[str | _Group]] = [[]]
-    for piece in _PIECE.findall(syntax):
-        if piece == "{":
-            open_groups.append([])
-        elif piece[0] == "}":
-            group = _Group(open_groups.pop(), piece == "}*")
-            open_groups[-1].append(group)
-        else:
-            open_groups[-1].append(piece)
-    return open_groups[0]
-
-
-def inline_attributes(syntax: str | None) -> list[str]:
-    """The attributes that the custom form spells among its operands."""
-    return re.findall(r"\$(\w+)", syntax or "")
+def assembly_of(name: str, rules: Rules) -> Assembly | None:
+    """How the op is written, by the rules or else by `dialects`. No name is in both."""
+    definition = rules.op(name) or dialects.OPS.get(name)
+    return definition.assembly if definition else None
 
 
 def literal(text: str) -> int | str | None:
     """The word in `"PIPE_V"`, `<PIPE_V>` or `#pto.pipe<PIPE_V>`, or a number."""
-    if not (found := _LITERAL.fullmatch(text)):
+    if not (match := _LITERAL.fullmatch(text)):
         return None
-    word = found[found.lastindex or 0]
-    return int(word) if re.fullmatch(r"-?\d{1,18}", found[3] or "") else word
+    word = match[match.lastindex or 0]
+    return int(word) if _NUMBER.fullmatch(match[3] or "") else word
 
 
 class Reading(NamedTuple):
+    form: Form
     roles: tuple[str, ...]
     attributes: Mapping[str, Attribute]
 
 
-def read(syntax: str, head: str) -> Reading | None:
-    """`head` has `%` for each operand."""
+@lru_cache(maxsize=1 << 12)
+def read(form: Form, head: str) -> Reading | None:
+    """`head` is the text before the op's attributes and types, with `%` for each operand."""
     tokens = [token[0] for token in _TOKEN.finditer(head)]
-    found: list[tuple[str, Attribute]] = []
-    if _match(_parsed(syntax), tokens, 0, found) != len(tokens):
+    parts: _Read = []
+    if _match(pieces_of(form.text), tokens, 0, parts) != len(tokens):
         return None
-    roles = tuple(name for name, value in found if value is None)
-    return Reading(roles, {name: value for name, value in found if value is not None})
+    roles = tuple(name for name, value in parts if value is None)
+    return Reading(form, roles, {name: value for name, value in parts if value is not None})
 
 
-def _match(
-    pieces: Sequence[str | _Group], tokens: list[str], at: int, found: list[tuple[str, Attribute]]
-) -> int | None:
-    """Returns the position after the pieces, and adds their operands and attributes to `found`."""
+def _match(pieces: Sequence[str | Group], tokens: list[str], at: int, parts: _Read) -> int | None:
+    """Returns the position after the pieces, and adds their operands and attributes to `parts`."""
     for piece in pieces:
         token = tokens[at] if at < len(tokens) else ""
-        if isinstance(piece, _Group):
-            inner: list[tuple[str, Attribute]] = []
-            while (end := _match(piece.pieces, tokens, at, inner)) is not None:
-                found += inner
+        if isinstance(piece, Group):
+            inner: _Read = []
+            while (end := _match(piece.pieces, tokens, at, inner)) is not None and end > at:
+                parts += inner
                 at, inner = end, []
                 if not piece.repeats:
                     break
         elif piece.endswith("..."):
-            while tokens[at : at + 1] == ["%"]:
-                found.append((piece[1:-3], None))
-                at += 1 + (tokens[at + 1 : at + 3] == [",", "%"])
+            at = _match_list(piece, tokens, at, parts)
         elif "$" in piece:
-            if (value := literal(token)) is None:
+            if (value := literal(token)) is None or (piece[0] == '"' and token[0] != '"'):
                 return None
-            found.append((piece.strip('"<$>'), value))
+            parts.append((piece.strip('"<$>'), value))
             at += 1
         elif not piece.isspace():
             if token != ("%" if piece[0] == "%" else piece):
                 return None
-            found += [(piece[1:], None)] * (token == "%")
+            parts += [(piece[1:], None)] * (token == "%")
             at += 1
     return at
 
 
-def write(syntax: str, op: Operation, name_of: Callable[[Value], str]) -> tuple[str, list[int]]:
-    """The text, and the position of each operand in it."""
+def _match_list(piece: str, tokens: list[str], at: int, parts: _Read) -> int:
+    def is_item(position: int) -> bool:
+        token = tokens[position] if position < len(tokens) else ""
+        return token == "%" if piece[0] == "%" else bool(_NUMBER.fullmatch(token))
+
+    name, items = piece[1:-3], []
+    while is_item(at):
+        items.append(tokens[at])
+        at += 1 + (tokens[at + 1 : at + 2] == [","] and is_item(at + 2))
+    parts += [(name, None)] * len(items) if piece[0] == "%" else [(name, tuple(map(int, items)))]
+    return at
+
+
+class Writing(NamedTuple):
+    text: str
+    #: The position in the op of each operand in the text.
+    order: list[int]
+
+
+def write(form: Form, op: Operation, name_at: Callable[[int], str]) -> Writing | None:
+    """`None` if the form does not have the op's operands and attributes."""
     waiting: dict[str, list[int]] = {}
     for at, role in enumerate(op.roles):
         waiting.setdefault(role, []).append(at)
     order: list[int] = []
 
-    def is_present(piece: str | _Group) -> bool:
-        if isinstance(piece, _Group) or not (named := re.search(r"([%$])(\w+)", piece)):
+    def is_present(piece: str | Group) -> bool:
+        if isinstance(piece, Group) or not (named := _NAMED.search(piece)):
             return False
         return bool(waiting.get(named[2])) if named[1] == "%" else named[2] in op.attributes
 
-    def words(pieces: Sequence[str | _Group]) -> Iterator[str]:
+    def words(pieces: Sequence[str | Group]) -> Iterator[str]:
         for piece in pieces:
-            if isinstance(piece, _Group):
+            if isinstance(piece, Group):
                 while any(map(is_present, piece.pieces)):
                     yield from words(piece.pieces)
                     if not piece.repeats:
@@ -115,8 +121,29 @@ def write(syntax: str, op: Operation, name_of: Callable[[Value], str]) -> tuple[
                 queue = waiting.get(piece.strip("%."), [])
                 taken = [queue.pop(0) for _ in range(len(queue) if piece[-1] == "." else 1)]
                 order.extend(taken)
-                yield ", ".join(name_of(op.operands[at]) for at in taken)
+                yield ", ".join(map(name_at, taken))
+            elif named := _NAMED.search(piece):
+                yield _attribute(piece, op.attributes[named[2]])
             else:
-                yield re.sub(r"\$(\w+)", lambda name: str(op.attributes[name[1]]), piece)
+                yield piece
 
-    return " ".join("".join(words(_parsed(syntax))).split()), order
+    try:
+        text = " ".join("".join(words(pieces_of(form.text))).split())
+    except LookupError:
+        return None
+    is_selected = form.selector is None or form.selector in op.attributes
+    return Writing(text, order) if is_selected and len(order) == len(op.operands) else None
+
+
+def _attribute(piece: str, value: Attribute) -> str:
+    if isinstance(value, tuple) and piece.endswith("..."):
+        return ", ".join(map(str, value))
+    if piece[0] == '"':
+        return quoted(str(value))
+    return f"<{value}>" if piece[0] == "<" else str(value)
+
+
+def quoted(text: str) -> str:
+    """Escapes that were read are still in `text`, so only what would end the string is changed."""
+    escaped = re.sub(r'(\\.)|["\\\x00-\x1f]', lambda m: m[1] or f"\\{ord(m[0]):02X}", text)
+    return f'"{escaped}"'

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 
+from ptoas_check.rules.loader import load_rules
 from ptoas_check.validator.diagnostics.model import Label, Span
-from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.arith import integer_bits
+from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import (
     NO_ATTRIBUTES,
     OPAQUE,
@@ -52,7 +54,7 @@ class Builder:
         types: Iterable[Type | None] = (),
         attributes: Attributes = NO_ATTRIBUTES,
     ) -> Operation:
-        """An op with results of these types. One of the rules file needs its operands by role."""
+        """An op with results of these types."""
         values: list[Value] = []
         roles: tuple[str, ...] = ()
         if isinstance(operands, Mapping):
@@ -61,8 +63,7 @@ class Builder:
                 values, roles = [*values, *listed], (*roles, *[role] * len(listed))
         else:
             values = list(operands)
-            if definition := dialects.OPS.get(name):
-                roles = definition.roles(len(values)) or ()
+            roles = _generic_roles(name, len(values))
         results = [Value(type) for type in types]
         op = Operation(name, values, roles, attributes, results, self.span)
         op.target, op.labels = self.target, self.labels
@@ -193,6 +194,13 @@ class Builder:
 
     def write(self, variable: Value, value: Value) -> None:
         self.create("var.write", [variable, value])
+
+
+@cache
+def _generic_roles(name: str, count: int) -> tuple[str, ...]:
+    """Code that gives operands in order knows the order of the built-in rules."""
+    assembly = assembly_of(name, load_rules())
+    return (assembly and assembly.roles_for(count)) or ()
 
 
 def _types(values: Iterable[Value]) -> tuple[Type, ...]:

@@ -11,7 +11,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.ir import dialects, statements
+from ptoas_check.validator.ir import statements
+from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import (
     VERBATIM,
     Block,
@@ -116,13 +117,11 @@ class _Printer:
         return [*pieces, f"{last} loc({location})" if location else last]
 
     def _plain(self, op: Operation) -> _Pieces:
-        if (rule := self._rules.op(op.name)) is not None:
-            return [statements.ruled_op(rule, op, self._name)]
         if op.regions:
             operands = f"({self._list(op.operands)})" if op.operands else ""
             between = [" "] * (len(op.regions) - 1)
             return [f"{op.name}{operands} ", *between, dictionary(op)]
-        return [statements.modelled_op(dialects.OPS.get(op.name), op, self._name)]
+        return [statements.statement(assembly_of(op.name, self._rules), op, self._name)]
 
     def _list(self, values: Iterable[Value]) -> str:
         return ", ".join(map(self._name, values))
@@ -158,8 +157,7 @@ class _Printer:
         return [f"{head}{dictionary(op, ['callee'])} : ({types(op.operands)}) -> {made}"]
 
     def modelled(self, op: Operation) -> _Pieces:
-        text = statements.modelled_op(dialects.OPS[op.name], op, self._name)
-        return [text.removeprefix("func.")]
+        return [self._plain(op)[0].removeprefix("func.")]
 
     def for_loop(self, op: Operation) -> _Pieces:
         (counter, *carried), (start, stop, step, *inits) = op.body.arguments, op.operands

@@ -17,3 +17,8 @@ _LONG = {
 def spelt_out(text: str) -> str:
     """Turns `vreg<64xf32>` into `!pto.vmi.vreg<64xf32>`, and leaves full names alone."""
     return re.sub(rf"(?<![\w.])({'|'.join(_LONG)})(?=<)", lambda short: _LONG[short[1]], text)
+
+
+def shortened(statement: str) -> str:
+    """A statement with the short names of its VMI op and types. Physical types have none."""
+    return re.sub(r"^pto\.vmi\.|[!#]pto\.vmi\.|!pto\.(?=(?:ptr|tile_buf)<)", "", statement)

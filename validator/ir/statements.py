@@ -7,11 +7,10 @@ import re
 import struct
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from ptoas_check.rules.table import OpRule
-from ptoas_check.validator.ir import assembly
+from ptoas_check.rules.syntax import Assembly
+from ptoas_check.validator.ir.assembly import quoted, write
 from ptoas_check.validator.ir.core import Attribute, Dense, FunctionType, Operation, Value, Verbatim
-from ptoas_check.validator.ir.dialects import Definition
-from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
+from ptoas_check.validator.ir.types import I1, Type, scalar
 
 _Namer = Callable[[Value], str]
 _SEGMENTS = "operandSegmentSizes"
@@ -19,60 +18,44 @@ _SEGMENTS = "operandSegmentSizes"
 _PACKED = {"f64": (">d", 8), "f32": (">f", 4), "f16": (">e", 2), "bf16": (">f", 2)}
 
 
-def modelled_op(definition: Definition | None, op: Operation, name_of: _Namer) -> str:
-    """An op of `dialects`, or one in the usual syntax if it has no definition."""
+def statement(
+    assembly: Assembly | None, op: Operation, name_of: _Namer, in_full: bool = False
+) -> str:
+    """The op in the first of its forms that fits, and in the usual syntax if it has no definition.
+
+    `in_full` also lists the types that are optional.
+    """
     if op.name == "arith.constant":
         return f"{op.name} {constant(op.attributes['value'], op.results[0].type)}"
-    if definition is None or definition.syntax is None:
-        head = ", ".join(map(name_of, op.operands))
-        return f"{op.name} {head}".rstrip() + dictionary(op) + _signature(op.operands, op.results)
-    head, order = assembly.write(definition.syntax, op, name_of)
-    roles, operands = [op.roles[at] for at in order], [op.operands[at] for at in order]
-    offset = op.operand("offset")
-    if offset and offset.type != INDEX:  # as later PTOAS writes it
-        definition = definition._replace(untyped=())
-    typed = definition.typed_operands(roles)
-    listed = [f"{definition.type_keywords.get(roles[at], '')} {operands[at].type}" for at in typed]
-    text = f"{op.name}{' ' * (head[:1] not in '[(')}{head}"
-    text += dictionary(op, [_SEGMENTS, *assembly.inline_attributes(definition.syntax)])
-    match definition.types:
-        case "same":
-            return f"{text} : {operands[typed[-1]].type}"
-        case "cast":
-            return f"{text} : {types(operands)} to {types(op.results)}"
-        case "grouped":
-            return _with_grouped_types(text, op, name_of)
-        case "none":
-            return text
-    return text + _signature([each.strip() for each in listed], op.results)
-
-
-def ruled_op(rule: OpRule, op: Operation, name_of: _Namer) -> str:
-    """An op of the rules file, in the first of its forms that has these operands."""
-    forms = [form for form in rule.forms if sorted(form.roles) == sorted(op.roles)]
-    form = next((each for each in forms if each.selector in (None, *op.attributes)), None)
-    if form is None:
-        operands, made = ", ".join(map(name_of, op.operands)), [each.type for each in op.results]
+    operands = ", ".join(map(name_of, op.operands))
+    if assembly is None:
         return (
-            f'"{op.name}"({operands}){dictionary(op)} : ({types(op.operands)}) -> {results(made)}'
+            f"{op.name} {operands}".rstrip() + dictionary(op) + _signature(op.operands, op.results)
         )
-    by_role = {role: iter(op.operands_in(role)) for role in form.roles}
-    values = [next(by_role[role]) for role in form.roles]
-    names = map(name_of, values)
+    for form in assembly.forms:
+        if writing := write(form, op, lambda at: name_of(op.operands[at])):
+            text = f"{op.name}{' ' * (writing.text[:1] not in '[(')}{writing.text}"
+            text += dictionary(op, [_SEGMENTS, *form.attributes])
+            if "ins(" in form.text:
+                return _with_grouped_types(text, op, name_of)
+            return text + _type_list(assembly, op, writing.order, in_full)
+    made = results([value.type for value in op.results])
+    return f'"{op.name}"({operands}){dictionary(op)} : ({types(op.operands)}) -> {made}'
 
-    def spelt(word: re.Match[str]) -> str:
-        return attribute(op.attributes[word[1]]) if word[1] else next(names)
 
-    head = re.sub(r"\[?'(\w+)'\]?|\w+\b(?!\()", spelt, form.text.partition(" {")[0])
-    text = f"{op.name} {head}".rstrip() + dictionary(op, [_SEGMENTS, form.literal or ""])
-    if "ins(" in head:
-        return _with_grouped_types(text, op, name_of)
+def _type_list(assembly: Assembly, op: Operation, order: Sequence[int], in_full: bool) -> str:
+    operands = [(assembly.parameter(op.roles[at]), op.operands[at]) for at in order]
+    # A type that is not the implied one can only be listed.
+    in_full |= any(each.implied and value.type != scalar(each.implied) for each, value in operands)
     typed = [
-        value
-        for role, value in zip(form.roles, values, strict=True)
-        if role not in rule.untyped or value.type != scalar(rule.untyped[role])
+        operands[at] for at in assembly.typed_operands([op.roles[at] for at in order], in_full)
     ]
-    return text + _signature(typed, op.results)
+    if assembly.type_list == "same":
+        return f" : {typed[-1][1].type}"
+    if assembly.type_list == "cast":
+        return f" : {types(op.operands)} to {types(op.results)}"
+    listed = [f"{parameter.keyword} {value.type}".strip() for parameter, value in typed]
+    return _signature(listed, () if assembly.implied_results else op.results)
 
 
 def _with_grouped_types(text: str, op: Operation, name_of: _Namer) -> str:
@@ -99,7 +82,7 @@ def results(made: Sequence[Type | None]) -> str:
 
 
 def symbol(name: str) -> str:
-    return f"@{name}" if re.fullmatch(r"[A-Za-z_][\w$.]*", name, re.ASCII) else f"@{_quoted(name)}"
+    return f"@{name}" if re.fullmatch(r"[A-Za-z_][\w$.]*", name, re.ASCII) else f"@{quoted(name)}"
 
 
 def dictionary(op: Operation, inline: Collection[str] = ()) -> str:
@@ -128,7 +111,7 @@ def attribute(value: Attribute) -> str:
         case float():
             return _float(value, "f64")
         case str():
-            return _quoted(value)
+            return quoted(value)
         case Verbatim():
             return value.text
         case FunctionType():
@@ -167,9 +150,3 @@ def _float(value: float, element: str) -> str:
         return f"0x{struct.pack(layout, value)[:size].hex().upper()}"
     digits, mark, exponent = repr(value).partition("e")
     return f"{digits}{'' if '.' in digits else '.0'}{mark}{exponent}"
-
-
-def _quoted(text: str) -> str:
-    """Escapes that were read are still in `text`, so only what would end the string is changed."""
-    escaped = re.sub(r'(\\.)|["\\\x00-\x1f]', lambda m: m[1] or f"\\{ord(m[0]):02X}", text)
-    return f'"{escaped}"'

@@ -14,6 +14,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.arith import integer_bits
+from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import TERMINATORS, Block, FunctionType, Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type
 
@@ -21,8 +22,6 @@ _Faults = Iterator[Diagnostic]
 _Types = Sequence[Type | None]
 
 _CONSTRAINTS: dict[str, tuple[str, Callable[[Type], bool]]] = {
-    "buffer": ("a pointer", lambda type: type.kind in ("ptr", "memref")),
-    "ptr": ("a pointer", lambda type: type.kind == "ptr"),
     "integer": ("an integer", lambda type: integer_bits(type) is not None),
     "float": ("a float", lambda type: type.kind == "scalar" and not integer_bits(type)),
     "number": ("a scalar", lambda type: type.kind == "scalar"),
@@ -81,12 +80,10 @@ class Structure:
             )
 
     def operand_faults(self, op: Operation) -> _Faults:
-        """Those of a modelled op that was read from text. A frontend converts scalars by itself."""
+        """The type faults of an op of `dialects` in text. A frontend converts scalars itself."""
         definition = dialects.OPS[op.name]
-        constraints = {each.role: each.constraint for each in definition.parameters}
-        # Later PTOAS takes an offset of any integer type.
-        constraints |= {"offset": "integer"}
-        wanted = [*map(constraints.__getitem__, op.roles), *[definition.result] * len(op.results)]
+        wanted = [definition.operands[role] for role in op.roles]
+        wanted += [definition.result] * len(op.results)
         for value, constraint in zip((*op.operands, *op.results), wanted, strict=False):
             if need := self._unmet(op, value.type, constraint):
                 assert value.type is not None
@@ -97,12 +94,10 @@ class Structure:
         if definition.result != "*" and len(op.results) != bool(definition.result):
             words = {"expected": str(int(bool(definition.result))), "part": str(len(op.results))}
             yield self._fault("result-count", op, op=f"`{op.name}`", **words)
-        elif definition.types == "same":
-            same = [op.operands[at] for at in definition.typed_operands(op.roles)]
+        elif definition.assembly.type_list == "same":
+            same = [op.operands[at] for at in definition.assembly.typed_operands(op.roles)]
             same += op.results if definition.result != "i1" else ()
             yield from self._passed(op, same, [same[0].type] * len(same))
-        elif op.name == "pto.addptr":
-            yield from self._passed(op, op.operands[:1], [op.results[0].type])
         elif reason := _bad_cast(op):
             help = "choose the cast that goes between these two types"
             yield self._malformed(op, reason, help)
@@ -168,7 +163,9 @@ class Structure:
 
     def _terminator_faults(self, op: Operation) -> _Faults:
         block, parent = op.block, op.parent
-        if block is None or parent is None or parent.name not in dialects.OPS or parent.is_opaque:
+        if block is None or parent is None or parent.is_opaque:
+            return
+        if assembly_of(parent.name, self._rules) is None:
             return
         is_condition = parent.name == "scf.while" and block is parent.body
         if block.operations[-1] is not op:
@@ -240,12 +237,7 @@ def _bad_cast(op: Operation) -> str | None:
     if source is None or result is None or "other" in (source.kind, result.kind):
         return None
     have, want = integer_bits(source), integer_bits(result)
-    if op.name == "pto.castptr":
-        is_legal = (source.kind in ("ptr", "memref") or have) and (result.kind == "ptr" or want)
-        is_legal = (
-            is_legal and not (have and want) and (have or want or source.space == result.space)
-        )
-    elif op.name.startswith("arith.index_cast"):
+    if op.name.startswith("arith.index_cast"):
         is_legal = (source == INDEX) != (result == INDEX)
     elif have and want and op.name in ("arith.extsi", "arith.extui", "arith.trunci"):
         is_legal = INDEX not in (source, result) and (

@@ -50,7 +50,7 @@ class GraphBuilder:
         body: list[Node] = []
         outcomes = self._outcomes
         for op in ops:
-            if outcome := outcomes.get(op):
+            if (outcome := outcomes.get(op)) and outcome.rule.is_logical:
                 self._ruled(op, outcome, body)
             elif op.regions:
                 self._region(op, body)

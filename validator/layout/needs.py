@@ -25,7 +25,7 @@ def needs_of(context: Context, shapes: Shapes) -> Needs:
     lanes = scopes = layouts = False
     known = shapes.known
     for op in context.ops:
-        if outcome := outcomes.get(op):
+        if (outcome := outcomes.get(op)) and outcome.rule.is_logical:
             if (shape := known.get(outcome) or shapes.of(op, outcome)) is None:
                 layouts = True
                 continue

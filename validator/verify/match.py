@@ -123,10 +123,18 @@ class Match:
         if repeated:
             self.result_roles = [repeated] * len(declared)
             self.bindings[repeated] = Operand(None, count=len(declared))
-        elif settled and self.query.declares_results and len(declared) != len(patterns):
-            self._found(Finding("result-count", "", part=len(declared), expected=(len(patterns),)))
+        else:
+            required = sum(not pattern.optional for pattern in patterns.values())
+            self.result_roles = self.result_roles[: max(required, len(declared))]
+            self.bindings.update(dict.fromkeys(patterns, ABSENT))
+        count = len(self.result_roles)
+        if settled and self.query.declares_results and len(declared) != count:
+            self._found(Finding("result-count", "", part=len(declared), expected=(count,)))
         for at, role in enumerate(self.result_roles):
-            self._match(role, patterns[role], declared[at] if at < len(declared) else None)
+            type = declared[at] if at < len(declared) else None
+            if not repeated:
+                self.bindings[role] = Operand(type)
+            self._match(role, patterns[role], type)
 
     def run(self, checks: Iterable[Check]) -> None:
         bindings = self.bindings
@@ -156,7 +164,9 @@ class Match:
     def results(self) -> tuple[Type | None, ...]:
         return tuple(self._filled(self.signature.results[role]) for role in self.result_roles)
 
-    def _filled(self, pattern: Pattern) -> Type:
+    def _filled(self, pattern: Pattern) -> Type | None:
+        if pattern.kind == "any":
+            return None
         fields: dict[str, Any] = dict(pattern.fixed)
         for field, name in pattern.variables:
             fields[field] = (self._verified or self.bindings).get(name)
@@ -188,7 +198,7 @@ class Match:
     def _match(self, role: str, pattern: Pattern, type: Type | None) -> None:
         for field, name in pattern.variables:
             self._origins.setdefault(name, (role, field))
-        if type is None:
+        if type is None or pattern.kind == "any":
             return
         if type.kind != pattern.kind and (type.kind, pattern.kind) != ("memref", "ptr"):
             self._found(Finding("operand-kind", role, expected=(pattern.kind,)))

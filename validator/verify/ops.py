@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ptoas_check.rules.table import short_name
+from ptoas_check.rules.table import VMI_PREFIX, short_name
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
@@ -34,6 +34,8 @@ class OpChecker:
         self.unchecked: list[Unchecked] = []
         #: The ops that some version takes, and that follow no fault.
         self.outcomes: dict[Operation, Outcome] = {}
+        #: The other ops that have been checked.
+        self.rejected: set[Operation] = set()
         #: The faults that depend on what uses the op's results.
         self.unless_unused: dict[Operation, list[Diagnostic]] = {}
         self._reported_types: set[Hashable] = set()
@@ -128,7 +130,7 @@ class OpChecker:
             else:
                 found.append(explained)
         if outcome.is_refused or outcome.is_illegal or not self._poisoned.isdisjoint(op.operands):
-            self._poisoned.update(op.results)
+            self._reject(op)
         else:
             self.outcomes[op] = outcome
             if not outcome.is_known and (
@@ -165,9 +167,13 @@ class OpChecker:
                         found = self._explainer.derived(found, op, outcome.rule, outcome.verdict)
                     yield found
 
-    def _unknown_op(self, op: Operation) -> Diagnostic:
+    def _reject(self, op: Operation) -> None:
+        self.rejected.add(op)
         self._poisoned.update(op.results)
-        known = map(short_name, self.rules.op_names)
+
+    def _unknown_op(self, op: Operation) -> Diagnostic:
+        self._reject(op)
+        known = [short_name(name) for name in self.rules.op_names if name.startswith(VMI_PREFIX)]
         found = unknown_op(self.rules, short_name(op.name), known, op.span, self._spelling)
         return found._replace(related=tuple(op.context()))
 

@@ -14,6 +14,8 @@ _FIELD_NAMES = {"lanes": "lane count", "element": "element type", "space": "memo
 
 def what_is_unknown(rule: OpRule, verdict: Verdict, op: Operation | None = None) -> str | None:
     """`op` gives the operands their names."""
+    if rule.unchecked:
+        return rule.unchecked
     query = verdict.query
     for at, (role, operand) in enumerate(zip(query.roles, query.operands, strict=True)):
         if part := _unknown_part(operand.type):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings
-from ptoas_check.rules.table import Check, OpRule, Rules, Signature
+from ptoas_check.rules.table import PATTERN_FIELDS, Check, OpRule, Rules, Signature
 from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.model import Severity
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute
@@ -53,7 +53,7 @@ class OpVerifier:
         self._open_types: set[Type] = set()
         self._sound_types: dict[Type | None, Type | None] = {None: None}
         self._checks: dict[tuple[int, str, str | None], tuple[Signature, list[Check]]] = {}
-        self._type_rules = {kind: rules.type(kind) for kind in ("vreg", "mask", "ptr")}
+        self._type_rules = {kind: rules.type(kind) for kind in PATTERN_FIELDS}
         self._functions: dict[str, list[Mapping[str, Any]]] = {}
         for entries in self.language.get("functions", {}).values():
             for entry in entries:

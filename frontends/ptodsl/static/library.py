@@ -23,7 +23,6 @@ from ptoas_check.frontends.static.values import (
     Native,
     items_of,
 )
-from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.types import I64, INDEX, scalar
 
 _PTO, _SCALAR = "ptodsl.pto.", "ptodsl.scalar."
@@ -78,7 +77,7 @@ class PtodslLibrary(Library):
 
     def _getter(self, op: str, call: Invocation) -> object:
         """The block's index, and the like."""
-        if op in dialects.OPS:
+        if (rule := self.machine.settings.load_rules().op(op)) and rule.assembly.implied_results:
             return arithmetic.typed(
                 self.machine, KernelValue(self.builder.value(op, (), I64)), None
             )

@@ -42,7 +42,7 @@ def op_page(op: OpRule, source: RulesSource, settings: Settings) -> Iterator[Blo
     yield Paragraph(f"{op.summary[:1].upper()}{op.summary[1:]}{remarks}.")
     if examples := _examples(op, rules, settings):
         yield Listing(examples)
-    if texts := dict.fromkeys(f"`{form.text}`" for form in op.forms):
+    if texts := [f"`{form}`" for form in op.assembly.forms if form.text]:
         yield Paragraph(f"Operands: {' or '.join(texts)}.")
     shared, *cases = source.definitions(op)
     yield from _signature(op.common, None, shared.bindings, rules)
@@ -85,7 +85,7 @@ def _remarks(op: OpRule, rules: Rules) -> list[str]:
 def _examples(op: OpRule, rules: Rules, settings: Settings) -> list[str]:
     """Uses that pass a whole check: in every version if possible, else in one."""
     named = rules.timeline.named(op.versions)
-    for version in (ANY_VERSION, *named) if settings.ptoas == ANY_VERSION else (settings.ptoas,):
+    for version in (settings.ptoas,) if settings.names_release else (ANY_VERSION, *named):
         if rules.timeline.status(version, op.versions) != "holds":
             continue
         strict = Settings(ptoas=version, target=target_for(op), rules=settings.rules)

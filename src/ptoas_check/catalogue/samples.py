@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from ptoas_check.catalogue.op_text import Instance
 from ptoas_check.rules.evaluate import ABSENT
-from ptoas_check.rules.table import Form, OpRule, Pattern, Rules, Signature
+from ptoas_check.rules.syntax import Form
+from ptoas_check.rules.table import OpRule, Pattern, Rules, Signature
 from ptoas_check.validator.ir.core import Dense
 from ptoas_check.validator.ir.types import NO_LAYOUT, Layout, Type
 from ptoas_check.validator.settings import Settings
@@ -22,6 +23,7 @@ Choice = Mapping[str, Any]
 
 _MOST_STEPS = 4
 _REPEATS = "repeats"
+_ANY_TYPE = {"kind": "scalar", "element": "i64"}
 _ILLEGAL_COUNT, _ILLEGAL_WORD = 96, "other"
 
 
@@ -34,13 +36,10 @@ class Sample(NamedTuple):
 def legal_samples(rule: OpRule, rules: Rules, settings: Settings) -> list[Sample]:
     """One for each case and form of the op that has a legal use under `settings`."""
     verifier = OpVerifier(rules, settings, "ir")
-    forms: dict[str, Form] = {}
-    for each in rule.forms:  # of those that differ only in the types listed, the first
-        forms.setdefault(each.text, each)
     shapes = [
         Shape(verifier, rule, signature, form)
         for signature in rule.signatures
-        for form in forms.values() or [None]
+        for form in rule.assembly.forms or [None]
         if form is None or _fits(form, signature)
     ]
     # Some ops improve only when two parts change at once, such as a conversion's two types.
@@ -116,7 +115,12 @@ class Shape:
     def _verified(self, choice: Choice) -> tuple[int, Instance | None]:
         signature, verifier = self._signature, self._verifier
         operands = _typed({role: signature.operands[role] for role in self._roles}, choice)
-        results = _typed(signature.results, choice)
+        required = {
+            role: each
+            for role, each in signature.results.items()
+            if not each.optional or each.repeats
+        }
+        results = _typed(required, choice)
         attributes = {n: choice[n] for n in signature.attributes if choice[n] is not ABSENT}
 
         def verdict() -> Verdict:
@@ -143,7 +147,9 @@ def _typed(patterns: Mapping[str, Pattern], choice: Choice) -> list[tuple[str, T
         if pattern.kind == "tile":
             fields |= dict.fromkeys(("cols", "valid_cols"), choice[f"{role}.cols"])
             fields |= {"rows": 1, "valid_rows": 1, "order": "row_major"}
-        fields |= {"kind": pattern.kind, **dict(pattern.fixed)}
+        fields |= (
+            _ANY_TYPE if pattern.kind == "any" else {"kind": pattern.kind, **dict(pattern.fixed)}
+        )
         typed += [(role, Type(**fields))] * (choice[_REPEATS] if pattern.repeats else 1)
     return typed
 
@@ -169,6 +175,8 @@ def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[s
     for at, (role, pattern) in enumerate([*operands, *signature.results.items()]):
         for field, name in pattern.variables:
             values = by_field[field]
+            if field == "granularity" and pattern.kind == "physical_mask":
+                values = [each for each in reversed(values) if rules.granularities[each]["bits"]]
             if at >= len(operands) and name not in signature.given:
                 values = [None, *values]
             elif field == "element" and name in signature.given:  # a cast to another type

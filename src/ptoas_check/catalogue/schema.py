@@ -37,7 +37,7 @@ def validated(data: bytes) -> Rules:
     import jsonschema
 
     built_in = read_rules(BUILT_IN)
-    rules = Rules(compile_rules(data, built_in, strict=True))
+    rules = Rules(compile_rules(data, built_in, validating=True))
     validator = jsonschema.Draft202012Validator(_schema())
     errors = validator.iter_errors(read_document(data, built_in, Problems()))
     if problems := [(json_path(tuple(each.absolute_path)), each.message[:200]) for each in errors]:

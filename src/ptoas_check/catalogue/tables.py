@@ -62,7 +62,7 @@ def _op(op: OpRule, source: RulesSource) -> dict[str, Any]:
     return {
         **_fields(op, ("summary", "legacy")),
         **_range(op, source.rules),
-        "syntax": list(dict.fromkeys(form.text for form in op.forms)),
+        "syntax": [str(form) for form in op.assembly.forms],
         "cases": [_case(signature, each, op, source.rules) for signature, each in pairs],
     }
 

@@ -32,7 +32,7 @@ def types_page(source: RulesSource) -> Iterator[Block]:
     ]
     yield Table(("Space", "What it is", "Also written", "Only for"), rows)
     yield Heading("Layouts that the compiler assigns")
-    layouts = [(f"`{each.name}`", each.summary) for each in source.file.flow.layouts]
+    layouts = [(f"`{each.name}`", each.summary) for each in source.file.layout.layouts]
     yield Table(("Layout", "The value is held"), layouts)
     yield Heading("Names that conditions use")
     named = [

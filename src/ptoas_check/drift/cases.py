@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ptoas_check.drift.calls import is_expressible
 from ptoas_check.drift.nesting import NESTINGS, nest
 from ptoas_check.drift.writer import BUFFER_BYTES, write_kernel
 from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
+from ptoas_check.rules.syntax import Form
 from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules
 from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.diagnostics.model import Report
@@ -175,14 +177,18 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
             for part, value in shape.changes() if op_exists else ():
                 changed = shape.instance({**choice, part: value})
                 if changed and not _reads_as_another_form(changed):
-                    yield (instance.form and instance.form.text, part), changed
+                    yield (instance.form and str(instance.form), part), changed
 
 
 def _reads_as_another_form(op: Instance) -> bool:
     """Forms of one shape are told apart by an attribute, such as `group`."""
     form = op.form
-    rivals = (each for each in op.rule.forms if form and each.shape == form.shape)
+    rivals = (each for each in op.rule.assembly.forms if form and _shape(each) == _shape(form))
     return any(each.selector in op.attributes and not (form and form.selector) for each in rivals)
+
+
+def _shape(form: Form) -> str:
+    return re.sub(r"%\w+", "%", form.text)
 
 
 def _faults(verifier: OpVerifier, op: Instance) -> frozenset[tuple[str, str]]:

@@ -123,10 +123,10 @@ COPY_TYPES = f"{GM}, {UB}, i64, i64, i64, i64, i64"
         (f"%p = pto.addptr %u, %n : {UB} -> {UB}", None),
         ("%p = pto.addptr %u, %i : <f32, ub>, i32 -> <f32, ub>", None),
         (f"%p = pto.addptr %u, %i : {UB} -> {UB}", "type-mismatch"),
-        (f"%p = pto.addptr %u, %n : {UB} -> {GM}", "type-mismatch"),
+        (f"%p = pto.addptr %u, %n : {UB} -> {GM}", "memory-space"),
         (f"%p = pto.castptr %w : i64 -> {UB}", None),
-        (f"%p = pto.castptr %g : {GM} -> {UB}", "structure"),
-        (f"%p = pto.castptr %f : f32 -> {UB}", "structure"),
+        (f"%p = pto.castptr %g : {GM} -> {UB}", "pointer-cast"),
+        (f"%p = pto.castptr %f : f32 -> {UB}", "pointer-cast"),
         ('pto.set_flag["PIPE_V", "PIPE_MTE3", "EVENT_ID0"]', None),
         ('pto.set_flag["PIPE_V", "EVENT_ID0"]', "syntax"),
         ('pto.set_flag["PIPE_V", "EVENT_ID0", "PIPE_MTE3"]', "syntax"),
@@ -228,16 +228,27 @@ def test_an_unknown_target_is_noticed():
     [
         f"foo.consume %x : {V}",
         "%c = arit.constant 1 : i32",
-        'pto.set_flag["PIPE_MET2", "PIPE_V", "EVENT_ID0"]',
-        "pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID8>]",
-        'pto.mem_bar "VST_VDL"',
-        '%m = pto.pset_b32 "PAT_ALL" : !pto.mask<b32>',
+        "%t = pto.get_tid_x : i32",
+        "%b = memref.alloc() : memref<4xf32>",
+        "pto.mte_gm_l1 %g, %g : !pto.ptr<f32, gm>, !pto.ptr<f32, gm>",
         f"{COPY} prefetch(%w) : {COPY_TYPES}, i64",
     ],
 )
 def test_what_is_not_modelled_is_counted(body):
     report = check_text(function(body, f", %g: {GM}, %u: {UB}, %x: {V}"))
     assert (report.errors, [each.span.line for each in report.unchecked][:1]) == ((), [2])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'pto.set_flag["PIPE_MET2", "PIPE_V", "EVENT_ID0"]',
+        "pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID8>]",
+        'pto.mem_bar "VST_VDL"',
+    ],
+)
+def test_a_pipe_or_event_that_does_not_exist_is_refused(body):
+    assert faults(function(body), ptoas="0.60") == [("attribute-value", 2)]
 
 
 def test_a_symbol_may_be_quoted():

@@ -152,7 +152,8 @@ def test_a_seed_whose_count_may_fold_is_unchecked(is_known):
     value = k.convert(k.load(64, "f32"), "f16", saturate="SAT")
     k.store(value, k.compare(value, k.mask(64, count)))
     assert k.faults() == [("layout-lowering", "vcmp")] * is_known
-    assert [k.op_at(each.span) for each in k.report().unchecked] == ["vcmp"] * (not is_known)
+    _, *unchecked = k.report().unchecked  # the first is the count's own op
+    assert [k.op_at(each.span) for each in unchecked] == ["vcmp"] * (not is_known)
 
 
 def test_a_register_that_escapes_is_unchecked():

@@ -189,7 +189,7 @@ def test_a_long_chain_needs_no_recursion():
 
 def test_the_tables_alone_decide(tmp_path):
     rules = json.loads(read_rules(BUILT_IN))
-    (relayout,) = (each for each in rules["flow"]["behaviours"] if each["name"] == "relayout")
+    relayout = rules["layout"]["behaviours"]["relayout"]
     relayout["rows"].append({"when": "N <= 8", "are": ["slots = 8 <-> contiguous"]})
     (changed := tmp_path / "rules.json").write_text(json.dumps(rules))
     assert short_reduction(lambda k: k.load(8, "f32")).faults(rules=str(changed)) == []
@@ -207,8 +207,8 @@ def test_a_conflict_of_masks_in_one_function_hides_no_fault_in_the_next():
 
 def test_a_limit_holds_in_its_own_versions(tmp_path):
     rules = json.loads(read_rules(BUILT_IN))
-    rules["flow"]["versions"] = None
-    (select,) = (each for each in rules["flow"]["behaviours"] if each["name"] == "select")
+    rules["layout"]["versions"] = None
+    select = rules["layout"]["behaviours"]["select"]
     select["limits"][0]["versions"] = {"0.60": True, "next": False}
     (changed := tmp_path / "rules.json").write_text(json.dumps(rules))
     k = Kernel()

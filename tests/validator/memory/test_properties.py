@@ -91,7 +91,7 @@ def bounds_outcome(seed, rules):
 
 
 def without_alignments(rules):
-    for access in rules["memory"]["accesses"]:
+    for access in rules["memory"]["accesses"].values():
         access.pop("alignment", None)
 
 

@@ -18,11 +18,11 @@ def test_a_smaller_ub_changes_the_verdict(tmp_path):
 
 def test_faults_of_the_table_are_named(tmp_path):
     def change(document):
-        document["memory"]["accesses"][0]["row"] = "lanes_of_it * size"
+        document["memory"]["accesses"]["load"]["row"] = "lanes_of_it * size"
         document["memory"]["usable_bytes"]["a55"] = 1
         del document["rules"]["missing-barrier"]
 
     with pytest.raises(RulesError) as raised:
         load_rules(changed_rules(tmp_path, change))
     paths = {path for path, _ in raised.value.problems}
-    assert paths == {"$.memory.accesses[0].row", "$.memory.usable_bytes", "$.rules"}
+    assert paths == {"$.memory.accesses.load.row", "$.memory.usable_bytes", "$.rules"}

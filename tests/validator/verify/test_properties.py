@@ -61,7 +61,7 @@ def test_knowing_less_never_makes_a_legal_op_illegal(op, data):
 @given(instances())
 def test_text_and_api_give_one_verdict(op):
     # In text, an attribute such as `group` gives the operands the roles of its own form.
-    selectors = {form.selector for form in op.rule.forms} & op.attributes.keys()
+    selectors = {form.selector for form in op.rule.assembly.forms} & op.attributes.keys()
     assume(not selectors or op.form.selector in selectors)
     from_text = errors(diagnose(kernel(statement(op)), **VERIFIER._asdict()))
     assume("result-count" not in from_text)  # the API adds the results that are left out

@@ -57,7 +57,7 @@ def read_custom(syntax: Syntax, signature: str | None, rules: Rules) -> None:
     """`signature` is what follows the statement's colon."""
     syntax.result_types = ()
     syntax.operand_types = _READERS[syntax.name](syntax, signature, rules)
-    syntax.roles = dialects.OPS[syntax.name].roles(len(syntax.operand_types))
+    syntax.roles = dialects.OPS[syntax.name].assembly.roles_for(len(syntax.operand_types))
 
 
 def read_generic(syntax: Syntax, rules: Rules) -> None:

@@ -1,113 +1,157 @@
-"""Gives each operand of a statement its role, by the forms that the rules file lists for the op."""
+"""Gives each operand of a statement its role and type, by the op's `Assembly`."""
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Sequence
 
-from ptoas_check.rules.table import Form, OpRule
-from ptoas_check.validator.ir.parser import terms
+from ptoas_check.rules.syntax import Assembly
+from ptoas_check.validator.ir import assembly as forms
+from ptoas_check.validator.ir.arith import PREDICATES
+from ptoas_check.validator.ir.core import Attribute, Verbatim
 from ptoas_check.validator.ir.parser.literals import TermError
-from ptoas_check.validator.ir.parser.scanner import STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
 from ptoas_check.validator.ir.types import Type, scalar
 
-_LITERAL = re.compile(rf"{STRING}|\[\s*(?:-?\d[-\d,\s]*)?\]")
-_NARROW_NUMBER = re.compile(r".*=\s*-?\d+\s*:\s*(?!i64)(\w+)")
-_GENERIC_OPERANDS = re.compile(r"\((?:%(?:,%)*)?\)")
+_PROMISES = re.compile(r"\b(?:overflow|fastmath)\s*<[^<>]*>")
+_NUMBERED_LOOP = re.compile(r"\bloop\d(?=\s*\()")
+#: The operands, any blocks that a branch may go to, and what is left of any regions.
+_GENERIC_OPERANDS = re.compile(r"\((?:%(?:,%)*)?\)(?:\[\^.*\])?(?:\(.*\))?")
+_UNQUOTED_ATTRIBUTE = re.compile(r'(?<!")\$(\w+)')
 
 
-def bind(rule: OpRule, syntax: Syntax) -> None:
-    """Sets the roles and operand types of `syntax`, or its fault."""
-    for name, entry in syntax.written.items():
-        is_known = any(name in case.attributes for case in rule.signatures)
-        if is_known and (narrow := _NARROW_NUMBER.fullmatch(entry)):
-            raise TermError(f"`{name}` is an i64 attribute, not {narrow[1]}")
+class OperandCountError(TermError):
+    """The op has no form with these operands."""
+
+
+def bind(assembly: Assembly, syntax: Syntax) -> None:
+    """Sets the roles and types of `syntax`. Raises `TermError` if its text does not fit."""
     if syntax.generic:
-        _bind_generic(rule, syntax)
-    elif form := _matching_form(rule, syntax):
-        _bind_custom(rule, form, syntax)
-    elif not rule.forms:
-        raise TermError(f'it has only the generic form, `"{rule.name}"(...) : (...) -> ...`')
+        _bind_generic(assembly, syntax)
     else:
-        written = " or ".join(dict.fromkeys(f"`{form.text}`" for form in rule.forms))
-        syntax.fault = ("operand-count", f"its operands are {written}")
+        _bind_custom(assembly, syntax)
+    _name_predicate(syntax)
 
 
-def bind_if_listed(rule: OpRule, syntax: Syntax) -> None:
-    """For an op outside VMI, the rules cover only some forms. The others pass, like any op's."""
-    if syntax.generic:
-        with contextlib.suppress(TermError):
-            _bind_generic(rule, syntax)
-        roles = syntax.roles or ()
-        if syntax.fault or not any(set(roles) == set(form.roles) for form in rule.forms):
-            syntax.roles = syntax.fault = None
-    elif (form := _matching_form(rule, syntax)) and len(syntax.listed_types) == len(form.roles):
-        syntax.roles, syntax.operand_types = form.roles, syntax.listed_types
-    syntax.is_opaque = syntax.roles is None
+def _bind_custom(assembly: Assembly, syntax: Syntax) -> None:
+    if not assembly.forms:
+        raise TermError(f'it has only the generic form, `"{syntax.name}"(...) : (...) -> ...`')
+    head = _NUMBERED_LOOP.sub("loop", _PROMISES.sub("", syntax.head))
+    readings = [reading for form in assembly.forms if (reading := forms.read(form, head))]
+    if not readings:
+        written = " or ".join(f"`{form}`" for form in assembly.forms if form.text)
+        raise OperandCountError(f"its operands are {written}" if written else "it has no operands")
+    if readings[1:]:
+        readings.sort(key=lambda reading: _misfit(assembly, reading, syntax))
+    _, roles, attributes = readings[0]
+    if attributes:
+        syntax.attributes = {**syntax.attributes, **attributes}
+    syntax.operand_types = _operand_types(assembly, syntax, roles)
+    if syntax.result_types is None:
+        syntax.result_types = _result_types(assembly, syntax, roles)
+    syntax.roles = roles
 
 
-def _matching_form(rule: OpRule, syntax: Syntax) -> Form | None:
-    shape = "".join(_LITERAL.sub("#", syntax.head).split()).replace(",[", "[")
-    same_shape = [form for form in rule.forms if form.shape == shape]
+def _misfit(assembly: Assembly, reading: forms.Reading, syntax: Syntax) -> tuple[bool, ...]:
+    """An attribute tells some forms that read alike apart, and the listed types tell the rest."""
+    selector, listed = reading.form.selector, syntax.listed_types
+    typed = _typed(assembly, reading.roles, listed)
+    masks = sum(assembly.parameter(reading.roles[at]).is_mask for at in typed)
+    miscounts = len(typed) != len(listed), masks != sum(type.kind == "mask" for type in listed)
+    is_unselected = selector is not None and selector not in syntax.attributes
+    return is_unselected, any(miscounts), selector is None, *miscounts
+
+
+def _typed(assembly: Assembly, roles: Sequence[str], listed: Sequence[Type]) -> list[int]:
+    in_full = assembly.typed_operands(roles, in_full=True)
+    return in_full if len(in_full) == len(listed) else assembly.typed_operands(roles)
+
+
+def _operand_types(
+    assembly: Assembly, syntax: Syntax, roles: tuple[str, ...]
+) -> tuple[Type | None, ...]:
     listed = syntax.listed_types
-    masks = sum(type.kind == "mask" for type in listed)
-
-    def misfit(form: Form) -> tuple[bool, ...]:
-        """An attribute tells some forms of one shape apart, and the listed types tell the rest."""
-        unselected = form.selector is not None and form.selector not in syntax.attributes
-        miscounts = len(form.typed) != len(listed), form.masks != masks
-        return unselected, any(miscounts), form.selector is None, *miscounts
-
-    return min(same_shape, key=misfit, default=None)
-
-
-def _bind_custom(rule: OpRule, form: Form, syntax: Syntax) -> None:
-    if form.literal:
-        literal = _LITERAL.search(syntax.head)
-        assert literal is not None
-        syntax.attributes = {**syntax.attributes, form.literal: terms.parse_attribute(literal[0])}
-    listed: Sequence[Type] = syntax.listed_types
-    if not form.roles and syntax.result_types is None:
-        listed, syntax.result_types = (), syntax.listed_types
-    typed = form.typed
+    typed = assembly.typed_operands(roles)
+    if assembly.type_list == "same":  # `select` may list the type of its condition first
+        listed = listed[len(typed) < len(roles) and len(listed) > 1 :] * len(typed)
+    elif not typed and syntax.result_types is None:
+        listed = ()  # the list is that of the results
+    else:
+        typed = _typed(assembly, roles, listed)
     if len(listed) != len(typed):
-        names = ", ".join(f"`{role}`" for role in typed) or "no operand"
+        names = ", ".join(f"`{roles[at]}`" for at in typed) or "no operand"
         raise TermError(f"it must list a type for {names}, and lists {len(listed)}")
     types = dict(zip(typed, listed, strict=True))
-    syntax.roles = form.roles
-    syntax.operand_types = tuple(
-        types.get(role) or scalar(rule.untyped[role]) for role in form.roles
+    # What selects between vectors is a vector too.
+    is_scalar = assembly.type_list != "same" or listed[-1].kind != "other"
+    implied = (assembly.parameter(role).implied if is_scalar else None for role in roles)
+    return tuple(
+        types.get(at) or (scalar(element) if element else None)
+        for at, element in enumerate(implied)
     )
-    syntax.result_types = syntax.result_types or ()
 
 
-def _bind_generic(rule: OpRule, syntax: Syntax) -> None:
+def _result_types(
+    assembly: Assembly, syntax: Syntax, roles: Sequence[str]
+) -> tuple[Type, ...] | None:
+    """The results of a statement that has no arrow."""
+    listed, implied = syntax.listed_types, tuple(map(scalar, assembly.implied_results))
+    if assembly.type_list != "same":
+        return implied or (() if assembly.typed_operands(roles) else listed)
+    if not implied:
+        return listed[-1:]
+    return implied if listed[-1].kind == "scalar" else None
+
+
+def _bind_generic(assembly: Assembly, syntax: Syntax) -> None:
     if not _GENERIC_OPERANDS.fullmatch("".join(syntax.head.split())):
         raise TermError("its operands must be a list of values in brackets")
     count = syntax.head.count("%")
     if syntax.result_types is None or len(syntax.listed_types) != count:
         raise TermError(f"its type must list {count} operand types, an arrow and the result types")
     syntax.operand_types = syntax.listed_types
-    syntax.roles = (
-        _segment_roles(rule, syntax, count) if rule.segmentations else rule.roles_for(count)
-    )
-    if syntax.roles is None:
-        most = len(rule.operands)
-        syntax.fault = ("operand-count", f"it takes at most {most} operands, not {count}")
+    roles = _generic_roles(assembly, syntax, count)
+    if roles is None:
+        most = len(assembly.parameters)
+        raise OperandCountError(f"it takes at most {most} operands, not {count}")
+    for role, arity, *_ in assembly.parameters:
+        if not arity and role not in roles:
+            raise OperandCountError(f"it needs the operand `{role}`")
+    syntax.roles = roles
+    words: dict[str, Attribute] = {
+        name: forms.literal(value.text)
+        for form in assembly.forms
+        for name in _UNQUOTED_ATTRIBUTE.findall(form.text)
+        if isinstance(value := syntax.attributes.get(name), Verbatim)
+    }
+    if words:
+        syntax.attributes = {**syntax.attributes, **words}
 
 
-def _segment_roles(rule: OpRule, syntax: Syntax, count: int) -> tuple[str, ...]:
+def _generic_roles(assembly: Assembly, syntax: Syntax, count: int) -> tuple[str, ...] | None:
     written = syntax.attributes.get("operandSegmentSizes")
     sizes = [size for size in written if isinstance(size, int)] if type(written) is tuple else []
-    segments = next((each for each in rule.segmentations if len(each) == len(sizes)), None)
+    if not assembly.segmentations and (not sizes or syntax.name.startswith("cf.")):
+        return assembly.roles_for(count)
+    choices = assembly.segmentations or [
+        [(role,) * (count if arity == "*" else 1) for role, arity, *_ in assembly.parameters]
+    ]
+    segments = next((choice for choice in choices if len(choice) == len(sizes)), None)
     if segments is None or sum(sizes) != count:
-        lengths = " or ".join(str(len(each)) for each in rule.segmentations)
+        lengths = " or ".join(str(len(choice)) for choice in choices)
         raise TermError(f"it needs `operandSegmentSizes`: {lengths} sizes, sum {count}")
     roles: list[str] = []
     for size, segment in zip(sizes, segments, strict=True):
         if not 0 <= size <= len(segment):
-            syntax.fault = ("operand-count", f"one of its segments cannot hold {size} operands")
+            raise OperandCountError(f"one of its segments cannot hold {size} operands")
         roles += segment[:size]
     return tuple(roles)
+
+
+def _name_predicate(syntax: Syntax) -> None:
+    if names := PREDICATES.get(syntax.name):
+        given = syntax.attributes.get("predicate")
+        name = names[given] if isinstance(given, int) and 0 <= given < len(names) else given
+        if name not in names:
+            raise TermError(f"`{given}` is not a predicate")
+        syntax.attributes = {**syntax.attributes, "predicate": name}

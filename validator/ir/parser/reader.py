@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
-from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Program, Region, Value
 from ptoas_check.validator.ir.parser import scanner
 from ptoas_check.validator.ir.parser.aliases import Aliases, without_location
@@ -215,7 +215,8 @@ class _Reader:
         names = (
             name
             for name, index, assigned in _NAME_AND_ROLE.findall(header)
-            if assigned or not (op in dialects.OPS or index or name in self._scopes.visible)
+            if assigned
+            or not (assembly_of(op, self._rules) or index or name in self._scopes.visible)
         )
         return [Value(name=name) for name in dict.fromkeys(names)]
 

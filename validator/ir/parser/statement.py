@@ -7,12 +7,15 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from ptoas_check.rules.syntax import Assembly
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import Attribute
-from ptoas_check.validator.ir.parser import control, forms, modelled, terms, twins
+from ptoas_check.validator.ir.parser import control, forms, terms
 from ptoas_check.validator.ir.parser.brackets import comma_separated, outside_brackets
 from ptoas_check.validator.ir.parser.literals import TermError, dictionary
+from ptoas_check.validator.ir.parser.scalar_aliases import unaliased
 from ptoas_check.validator.ir.parser.scanner import STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
 
@@ -22,6 +25,8 @@ _TYPED_GROUP = re.compile(r"\b(?:ins|outs)\s*\(([^():]*):([^()]*)\)")
 _LATER_REGION = re.compile(r"(?<=[\s)>])(?:else|do|case|default)\b")
 _CAST = re.compile(r"\sto\s")
 _TYPE_KEYWORD = re.compile(r"(?<=,)\s*(?:loop\d?|pad)\s+(?=[\w!])")
+_NARROW_NUMBER = re.compile(r".*=\s*-?\d+\s*:\s*(?!i64)(\w+)")
+_CLAUSE = re.compile(r"\b([a-z_]\w*)\s*[(=]")
 
 
 class _Parts(NamedTuple):
@@ -50,8 +55,8 @@ def _split(text: str) -> _Parts:
 def read_statement(name: str, generic: bool, text: str, rules: Rules) -> Syntax:
     """`text` follows the op's name. It has `%` for each value, and lacks its regions."""
     parts = _split(text)
-    if not generic and (twin := twins.twin_of(name, parts.head)):
-        syntax = _read(twin.name, generic, parts._replace(head=twin.head), text, rules)
+    if not generic and (equal := unaliased(name, parts.head, rules)):
+        syntax = _read(equal.name, generic, parts._replace(head=equal.head), text, rules)
         types = (*syntax.listed_types, *(syntax.result_types or ()))
         if not syntax.fault and all(type.kind == "scalar" for type in types):
             return syntax
@@ -68,7 +73,8 @@ def _read(name: str, generic: bool, parts: _Parts, text: str, rules: Rules) -> S
         else:
             _read_other(syntax, parts, text, rules)
     except TermError as error:
-        syntax.fault = ("syntax", str(error))
+        is_count = isinstance(error, forms.OperandCountError) and name.startswith(VMI_PREFIX)
+        syntax.fault = ("operand-count" if is_count else "syntax", str(error))
     if syntax.fault:
         syntax.roles, syntax.operand_types = None, ()
     return syntax
@@ -77,11 +83,15 @@ def _read(name: str, generic: bool, parts: _Parts, text: str, rules: Rules) -> S
 def _read_vmi(syntax: Syntax, parts: _Parts, rules: Rules) -> None:
     _read_attributes(syntax, parts, strict=True)
     syntax.listed_types, syntax.result_types = terms.signature_in(parts.signature or "", rules)
-    if rule := rules.op(syntax.name):
-        forms.bind(rule, syntax)
-    else:
+    if not (rule := rules.op(syntax.name)):
         # The checker reports an op that the rules lack.
         syntax.roles = ("",) * parts.head.count("%")
+        return
+    for name, entry in syntax.written.items():
+        is_known = any(name in case.attributes for case in rule.signatures)
+        if is_known and (narrow := _NARROW_NUMBER.fullmatch(entry)):
+            raise TermError(f"`{name}` is an i64 attribute, not {narrow[1]}")
+    forms.bind(rule.assembly, syntax)
 
 
 def _read_other(syntax: Syntax, parts: _Parts, text: str, rules: Rules) -> None:
@@ -89,19 +99,39 @@ def _read_other(syntax: Syntax, parts: _Parts, text: str, rules: Rules) -> None:
         found = (each for each in _VMI_TYPE.findall(text) if each[0] == "!")
         syntax.vmi_types = tuple(map(terms.parse_type, found))
     _read_attributes(syntax, parts, strict=False)
-    definition = dialects.OPS.get(syntax.name)
-    if definition and definition.syntax is None and not syntax.generic:
+    assembly = assembly_of(syntax.name, rules)
+    if syntax.vmi_types and syntax.name.startswith("pto.") and rules.op(_namesake(syntax.name)):
+        assembly = None  # the checker suggests that op
+    if assembly is None:
+        with contextlib.suppress(TermError):
+            _read_types(syntax, parts, rules)
+        if syntax.result_types is None and "%" not in parts.head:
+            syntax.result_types = syntax.listed_types[-1:] or None
+        return
+    is_structured = syntax.name in dialects.OPS and not assembly.forms
+    if is_structured and not syntax.generic:
         control.read_custom(syntax, parts.signature, rules)
         return
     try:
         _read_types(syntax, parts, rules)
+        forms.bind(assembly, syntax)
     except TermError:
-        if definition and definition.is_closed:
+        if not assembly.is_open and not _has_new_clause(assembly, syntax):
             raise
-    if definition:
-        modelled.bind(definition, syntax, rules)
-    elif rule := rules.op(syntax.name):
-        forms.bind_if_listed(rule, syntax)
+        syntax.roles, syntax.is_opaque = None, True
+    if is_structured:
+        control.read_generic(syntax, rules)
+
+
+def _namesake(name: str) -> str:
+    """The VMI op that has the same name as a physical one."""
+    return VMI_PREFIX + name.removeprefix("pto.")
+
+
+def _has_new_clause(assembly: Assembly, syntax: Syntax) -> bool:
+    """Whether the text has a clause that no form has, which a later PTOAS may well have added."""
+    known = {clause for form in assembly.forms for clause in _CLAUSE.findall(form.text)}
+    return syntax.name.startswith("pto.") and not known.issuperset(_CLAUSE.findall(syntax.head))
 
 
 def _read_types(syntax: Syntax, parts: _Parts, rules: Rules) -> None:
@@ -117,8 +147,6 @@ def _read_types(syntax: Syntax, parts: _Parts, rules: Rules) -> None:
         syntax.listed_types, syntax.result_types = terms.signature_in(text, rules)
         if syntax.generic and len(syntax.listed_types) == values:
             syntax.operand_types = syntax.listed_types
-        elif syntax.result_types is None and not values:
-            syntax.result_types = syntax.listed_types[-1:] or None
 
 
 def _read_attributes(syntax: Syntax, parts: _Parts, strict: bool) -> None:

@@ -1,4 +1,4 @@
-"""Rewrites the `flow` table of rules format 1, as plain JSON, in the current format."""
+"""Rewrites the `flow` table of rules format 1, as plain JSON, in format 2."""
 
 from __future__ import annotations
 

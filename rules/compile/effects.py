@@ -1,0 +1,43 @@
+"""Compiles the `effects` of one op."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.memory import compile_access
+from ptoas_check.rules.errors import Path
+from ptoas_check.rules.schema.effects import Effects
+from ptoas_check.rules.schema.file import Template
+
+
+def compile_effects(
+    context: Context, templates: Sequence[Template], arguments: Collection[str], path: Path
+) -> dict[str, Any] | None:
+    """`None` if neither the op nor any of its templates states them, which leaves them unknown."""
+    if not (stated := [template.effects for template in templates if template.effects]):
+        return None
+    keys = {key: getattr(effects, key) for effects in stated for key in effects.model_fields_set}
+    effects, path = Effects(**keys), (*path, "effects")
+    context.require(filter(None, [effects.pipe]), context.sets.get("pipes", ()), "pipe", path)
+    sync = effects.sync and effects.sync.model_dump()
+    named = [name for key, name in (sync or {}).items() if name and key != "kind"]
+    context.require(named, arguments, "operand or attribute", (*path, "sync"))
+    accesses, shared = [], context.file.memory.accesses
+    for index, entry in enumerate(effects.accesses):
+        at: Path = (*path, "accesses", index)
+        if isinstance(entry, str):
+            if not context.require([entry], shared, "access", at):
+                continue
+            entry, defined_at = shared[entry], ("memory", "accesses", entry)
+        else:
+            defined_at = at
+        if context.require([entry.pointer], arguments, "operand", at):
+            accesses.append(context.intern(compile_access(context, entry, defined_at)))
+    return {
+        **effects.model_dump(include={"pipe", "lanes", "scope", "state"}),
+        "accesses": tuple(accesses),
+        "sync": sync,
+        "erased_for": tuple(effects.erased_for),
+    }

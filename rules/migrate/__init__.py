@@ -1,0 +1,1 @@
+"""Opens rules files of older formats."""

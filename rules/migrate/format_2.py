@@ -1,0 +1,132 @@
+"""Rewrites a rules file or an overlay of format 2, as plain JSON, in format 3.
+
+Format 2 described only VMI ops and four gathers, so a file is given the other built-in ops.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+
+from ptoas_check.rules.compile.problems import Problems
+from ptoas_check.rules.errors import Path
+from ptoas_check.rules.migrate.format_2_tables import OpTables
+from ptoas_check.rules.migrate.plain import Object, entries, members, supply
+from ptoas_check.rules.overlay import merged
+
+_GATHERS = ("pto.tgather", "pto.tgatherb", "pto.ub.vgather", "pto.ub.vgatherb")
+_EXPRESSION_NAMES = ("constants", "sets", "terms")
+_SIGNATURE_KEYS = ("use", "in", "out", "given", "let", "infer", "require", "cases", "explain")
+#: The keys of an op that format 2 kept in other tables, or did not have.
+_NEW_KEYS = ("behaviours", "same_as", "implies", "ignores_mask", "config", "tile_write")
+#: Format 2 took every VMI op for one that works on registers alone, unless a table said more.
+_VECTOR_OP = {"pipe": "PIPE_V", "scope": "inside"}
+
+
+def has_old_shape(overlay: Object) -> bool:
+    """Whether an overlay holds something that only format 2 has."""
+    forms = (text for each in _signatures(overlay) for text in each.get("syntax") or ())
+    has_old_forms = any("%" not in str(text) and "$" not in str(text) for text in forms)
+    return has_old_forms or "flow" in overlay or OpTables.is_in(overlay)
+
+
+def to_format_3(document: Object, built_in: Object, is_overlay: bool, problems: Problems) -> Object:
+    own = members(document, "ops")
+    for signature in _signatures(document):
+        if isinstance(signature.get("syntax"), list):
+            signature["syntax"] = [*map(_form, signature["syntax"])]
+    tables = OpTables(document, all_stated=not is_overlay and problems.format == 2)
+    if "flow" in document:
+        document["layout"] = document.pop("flow")
+    # The ops that are built in only since format 3.
+    later = {name for name in built_in["ops"] if "." in name and name not in _GATHERS}
+    redefined = {name: own.pop(name) for name in later if name in own}
+    names = set(own)
+    if is_overlay:
+        document = merged(built_in, document)
+    else:
+        _supply(document, built_in, later, problems.migrated)
+    ops = document["ops"]
+    for name, entry in redefined.items():
+        ops[name] = _redefined(built_in["ops"][name], entry, built_in)
+        problems.migrated |= {("ops", name, key) for key in ("effects", "syntax")}
+    for name in names & ops.keys():
+        _complete(name, ops[name], built_in, problems.migrated)
+    tables.attach(document, built_in, later, problems)
+    return {**document, "format": 3}
+
+
+def _signatures(document: Object) -> list[Object]:
+    return [entry for table in ("templates", "ops") for _, entry in entries(document, table)]
+
+
+def _form(text: str) -> str:
+    """`source[offset], stride {group}` as `%source[%offset], %stride if $group`."""
+    body, _, selector = text.removesuffix("}").partition(" {")
+    body = re.sub(r"(?<!['\w])\w+\b(?![('])", r"%\g<0>", body)
+    body = re.sub(r"'(\w+)'", r'"$\1"', re.sub(r"\['(\w+)'\]", r"[$\1...]", body))
+    return f"{body} if ${selector}" if selector else body
+
+
+def _supply(document: Object, built_in: Object, later: set[str], supplied: set[Path]) -> None:
+    """Gives a whole file the tables, ops and rule codes that it lacks, and the names they use."""
+    supply(document, {key: built_in[key] for key in built_in if key != "layout"}, (), supplied)
+    defined = {name for table in _EXPRESSION_NAMES for name in document[table]}
+    tables = {
+        **{key: built_in[key] for key in ("templates", "rules", "types")},
+        "ops": {name: op for name, op in built_in["ops"].items() if name in later},
+    }
+    for table in _EXPRESSION_NAMES:
+        tables[table] = {
+            name: each for name, each in built_in[table].items() if name not in defined
+        }
+    for table, new in tables.items():
+        supply(document[table], new, (table,), supplied)
+    for key in ("integers", "accesses"):
+        own = document["memory"].setdefault(key, {})
+        supply(own, built_in["memory"][key], ("memory", key), supplied)
+
+
+def _resolved(entry: Object, key: str, document: Object) -> list[Object]:
+    """The values of `key` in the templates that an op uses, and then in the op."""
+    templates = (members(document["templates"], name) for name in entry.get("use", ()))
+    inherited = [value for each in templates for value in _resolved(each, key, document)]
+    return [*inherited, entry[key]] if key in entry else inherited
+
+
+def _merged_objects(entry: Object, key: str, document: Object) -> Object:
+    return {name: value for each in _resolved(entry, key, document) for name, value in each.items()}
+
+
+def _complete(name: str, op: Object, built_in: Object, supplied: set[Path]) -> None:
+    """Gives one of the file's own ops what the built-in op of its name has since format 3."""
+    namesake = built_in["ops"].get(name, {})
+    supply(
+        op, {key: namesake[key] for key in _NEW_KEYS if key in namesake}, ("ops", name), supplied
+    )
+    if "." in name:
+        op["open"] = True
+    effects = _merged_objects(namesake, "effects", built_in)
+    if effects or "." not in name:
+        op["effects"] = {**({} if "." in name else _VECTOR_OP), **effects}
+
+
+def _redefined(namesake: Object, entry: Object | None, built_in: Object) -> Object:
+    """A file's own signature for an op that is built in now. The built-in roles are kept."""
+    if entry is None:
+        return namesake
+    renamed: dict[str, str] = {}
+    for side in ("in", "out"):
+        patterns = [pattern for listed in _resolved(namesake, side, built_in) for pattern in listed]
+        renamed |= zip(_roles(entry.get(side, ())), _roles(patterns), strict=False)
+    text = re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), json.dumps(entry))
+    kept = {key: value for key, value in namesake.items() if key not in _SIGNATURE_KEYS}
+    kept |= {key: _merged_objects(namesake, key, built_in) for key in ("attrs", "effects")}
+    for key in ("syntax", "untyped"):
+        if stated := _resolved(namesake, key, built_in):
+            kept[key] = stated[-1]
+    return {**kept, **json.loads(text), "open": True}
+
+
+def _roles(patterns: list[str]) -> list[str]:
+    return list(dict.fromkeys(re.split(r"\W", pattern)[0] for pattern in patterns))

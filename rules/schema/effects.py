@@ -1,0 +1,52 @@
+"""The shape of an op's `effects`: its pipe, the bytes that it touches, and how it synchronises."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from ptoas_check.rules.schema.entry import Entry
+from ptoas_check.rules.schema.memory import Access
+
+
+class Synchronisation(Entry):
+    """What a flag, lock or barrier does. The other keys name its attributes or operands."""
+
+    kind: Literal["set", "wait", "acquire", "release", "barrier", "fence", "arrive", "meet"] = (
+        Field(
+            description="A `barrier` drains a pipe. A `fence` orders a vector scope's accesses. "
+            "Cores `arrive` at a flag of all cores, and `meet` when they wait for it."
+        )
+    )
+    pipe: str | None = Field(None, description="The pipe that it acts on, or that sets the flag.")
+    to: str | None = Field(None, description="The pipe that waits for the flag.")
+    id: str | None = Field(None, description="The number of the flag or lock.")
+    mode: str | None = Field(None, description="A lock's mode, or the accesses a fence orders.")
+
+
+class Effects(Entry):
+    """Keys merge from an op's templates, and the last wins. An empty object means a pure op."""
+
+    pipe: str | None = Field(None, description="The pipe that runs it.")
+    accesses: list[str | Access] = Field(
+        [],
+        description="Each is written out, or names one of `memory.accesses`. For each pointer, "
+        "the first whose `when` holds applies.",
+    )
+    sync: Synchronisation | None = None
+    lanes: Literal["lanewise", "select", "reduction"] | None = Field(
+        None,
+        description="Each lane is made from that lane alone, or chosen by a mask, or the active "
+        "lanes are folded together.",
+    )
+    scope: Literal["inside", "written", "boundary", "outside", "opens", "isolates"] | None = Field(
+        None,
+        description="Its place to a vector scope: `inside` one, which may be inferred, or a "
+        "`written` one; a `boundary` ends an inferred scope; no scope may hold one that is "
+        "`outside`. It `opens` a scope, or `isolates` one from the values around it.",
+    )
+    state: str | None = Field(None, description="Hidden state that it reads or changes.")
+    erased_for: list[str] = Field(
+        [], description="The pipes for which the compiler erases this barrier on A5."
+    )
