@@ -28,3 +28,10 @@ def test_comments_in_another_encoding_pass_through(command, tmp_path):
     assert comment in (tmp_path / "out.pto").read_bytes()
     # A caller of the API gets text that it can print.
     assert "// \\D1\\DA\\C2\\EB " in getattr(ptoas_check, command)(kernel)
+
+
+def test_an_empty_file_does_not_replace_the_output(tmp_path):
+    output = write(tmp_path / "out.pto", "earlier")
+    done = spawn("lower", write(tmp_path / "k.pto", "\n"), "-o", output)
+    assert (done.status, output.read_text()) == (2, "earlier")
+    assert "nothing to lower" in done.err

@@ -11,12 +11,14 @@ from ptoas_check.catalogue import generated
 from ptoas_check.drift.agreement import agreement, missing_programs, verdicts
 from ptoas_check.drift.cases import case_of, cases_for, nested
 from ptoas_check.drift.frontends import differences
-from ptoas_check.drift.layers import LAYERS
+from ptoas_check.drift.layers import LAYERS, Verdict
 from ptoas_check.drift.nesting import NESTINGS
 from ptoas_check.frontends.tilelang.tir.translator import Translator
 from tests.support import CHECKOUT, changed_rules, run, write
 
+pytestmark = pytest.mark.slow
 RULES = load_rules()
+SETTINGS = Settings(ptoas="any", compiler="pto")
 IN_PROCESS = [layer for layer in LAYERS if layer.needs is None or layer.name == "TileLang pass"]
 needs_ptodsl = pytest.mark.skipif(not find_spec("ptodsl"), reason="needs PTODSL")
 
@@ -28,7 +30,7 @@ def one_generated_file(monkeypatch):
 
 
 def cases(op, settings=None, thorough=False):
-    return list(cases_for([RULES.op(f"pto.vmi.{op}")], settings or Settings(), thorough))
+    return list(cases_for([RULES.op(f"pto.vmi.{op}")], settings or SETTINGS, thorough))
 
 
 def test_the_layers_agree():
@@ -50,15 +52,32 @@ def test_a_pass_that_skips_an_op_is_a_drift(monkeypatch):
     monkeypatch.setattr(
         Translator, "_intrinsic", lambda *a: [] if a[1] == "tl.vmi.vexp" else real(*a)
     )
-    drifts = agreement(cases("vexp"), IN_PROCESS, Settings()).drifts
+    drifts = agreement(cases("vexp"), IN_PROCESS, SETTINGS).drifts
     assert drifts
-    assert all(each.endswith("; the TileLang pass accepts it") for each in drifts)
+    assert all("; the TileLang pass accepts it" in drift for drift in drifts)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "words"),
+    [
+        (Verdict(warnings=frozenset(["rounding"])), "accepts it and warns of rounding"),
+        (Verdict(unchecked=2), "accepts it and leaves 2 unchecked"),
+    ],
+)
+@pytest.mark.parametrize("layer", LAYERS[2:], ids=lambda layer: layer.name)
+def test_another_warning_or_unchecked_count_is_a_drift(layer, verdict, words):
+    case = case_of("pto.vmi.vexp", "%y = vexp %x : vreg<64xf32> -> vreg<64xf32>", SETTINGS)
+    layers = [LAYERS[0], layer._replace(check=lambda *_: verdict)]
+    (drift,) = agreement([case], layers, SETTINGS).drifts
+    assert drift.endswith(f"the IR checker accepts it; the {layer.name} {words}")
 
 
 def test_a_backend_with_settings_of_its_own_is_a_drift(monkeypatch):
     check = running.check_source
-    monkeypatch.setattr(running, "check_source", lambda text, _: check(text, Settings("internal")))
-    drifts = agreement(cases("vexp"), IN_PROCESS, Settings()).drifts
+    monkeypatch.setattr(
+        running, "check_source", lambda text, _: check(text, SETTINGS._replace(profile="internal"))
+    )
+    drifts = agreement(cases("vexp"), IN_PROCESS, SETTINGS).drifts
     assert {drift.rpartition(": ")[2] for drift in drifts} == {
         "the IR checker gives lane-count; the backend accepts it"
     }
@@ -70,7 +89,7 @@ def test_an_op_that_cannot_be_written_is_a_drift(language, tmp_path):
         entry = rules["surfaces"][language]["functions"]["vexp"]
         entry["takes"] = "source, mask, extra:_, *, pmode?"
 
-    settings = Settings(rules=changed_rules(tmp_path, change))
+    settings = SETTINGS._replace(rules=changed_rules(tmp_path, change))
     rules = settings.load_rules()
     (drift,) = missing_programs([rules.op("pto.vmi.vexp")], cases("vexp", settings), rules)
     assert drift.lower() == f"no use of `vexp` could be written in {language}"
@@ -120,7 +139,7 @@ def test_a_name_in_a_rules_file_never_becomes_code(tmp_path):
         surface = rules["surfaces"]["tilelang"]
         surface["dtypes"] = {"float32 or exit()": "f32", **surface["dtypes"]}
 
-    written = cases("vexp", Settings(rules=changed_rules(tmp_path, change)))
+    written = cases("vexp", SETTINGS._replace(rules=changed_rules(tmp_path, change)))
     kernels = [case.texts["tilelang"] for case in written if "tilelang" in case.texts]
     assert kernels
     assert not any("exit()" in text for text in kernels)
@@ -161,9 +180,9 @@ def test_a_missing_ptoas_is_wrong_usage(tmp_path):
     ],
 )
 def test_a_frontend_may_refuse_only_what_some_version_does(statement, is_drift):
-    refusing = LAYERS[-1]._replace(check=lambda *_: frozenset(["frontend-refusal"]))
-    case = case_of(f"pto.vmi.{statement.split()[2]}", statement, Settings())
-    found = agreement([case], [LAYERS[0], refusing], Settings())
+    refusing = LAYERS[-1]._replace(check=lambda *_: Verdict(frozenset(["frontend-refusal"])))
+    case = case_of(f"pto.vmi.{statement.split()[2]}", statement, SETTINGS)
+    found = agreement([case], [LAYERS[0], refusing], SETTINGS)
     assert bool(found.drifts) == is_drift
 
 
@@ -171,22 +190,22 @@ def test_a_frontend_may_refuse_only_what_some_version_does(statement, is_drift):
 def test_the_layers_agree_in_control_flow(place):
     """The conversion's result does not fit the loop or the branch that carries its source."""
     exponential, widening = (
-        nested(case_of(f"pto.vmi.{op}", f"%y = {op} %x : {types}", Settings()), place, Settings())
+        nested(case_of(f"pto.vmi.{op}", f"%y = {op} %x : {types}", SETTINGS), place, SETTINGS)
         for op, types in (
             ("vexp", "vreg<64xf32> -> vreg<64xf32>"),
             ("vcvt", "vreg<64xf16> -> vreg<64xf32>"),
         )
     )
-    (_, legal), (_, carried) = verdicts([exponential, widening], IN_PROCESS, Settings())
-    expected = set() if place == "in a function" else {"type-mismatch"}
-    assert legal == {layer.name: set() for layer in IN_PROCESS}
+    (_, legal), (_, carried) = verdicts([exponential, widening], IN_PROCESS, SETTINGS)
+    expected = Verdict(frozenset(() if place == "in a function" else ["type-mismatch"]))
+    assert legal == {layer.name: Verdict() for layer in IN_PROCESS}
     assert len(carried) >= len(IN_PROCESS) - 1  # TileLang itself may refuse to build it
     assert carried == dict.fromkeys(carried, expected)
 
 
 def test_an_op_that_the_backend_cannot_lower_is_a_drift(tmp_path):
     path = changed_rules(tmp_path, lambda rules: rules["vpto"]["instructions"].update(vexp="f32"))
-    settings = Settings(rules=path)
+    settings = SETTINGS._replace(rules=path)
     drifts = agreement(cases("vexp", settings), LAYERS[:2], settings).drifts
     assert drifts
     assert all("f16" in each and each.endswith("backend gives not-implemented") for each in drifts)

@@ -74,6 +74,12 @@ class Editor:
         answer = self._request(lsp.TEXT_DOCUMENT_HOVER, params)
         return answer and answer.contents.value
 
+    def completions(self, uri, line, character):
+        params = lsp.CompletionParams(
+            lsp.TextDocumentIdentifier(uri), lsp.Position(line, character)
+        )
+        return {item.label: item for item in self._request(lsp.TEXT_DOCUMENT_COMPLETION, params)}
+
     def hints(self, uri, range=EVERYWHERE):
         params = lsp.InlayHintParams(lsp.TextDocumentIdentifier(uri), range)
         answer = self._request(lsp.TEXT_DOCUMENT_INLAY_HINT, params)

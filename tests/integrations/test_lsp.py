@@ -247,3 +247,24 @@ def test_an_internal_error_is_shown_as_one(monkeypatch):
         "k.pto", LEGAL, "utf-16", analyse(Source("k.pto", LEGAL), "ir", Settings())
     )
     assert [found.code for found in answers.diagnostics()] == ["internal-error"]
+
+
+OPS = [
+    ("import tilelang\n" + CHINESE + "T.vmi.", "python", "vexp", "vlds"),
+    ("from ptodsl import pto\npto.vmi.", "python", "vexp", "vlds"),
+    ("\n%y = pto.vmi.", "mlir", "vexp", "vlds"),
+]
+
+
+@pytest.mark.parametrize(("text", "language", "offered", "absent"), OPS)
+def test_ops_are_completed_and_explained(editor, tmp_path, text, language, offered, absent):
+    uri = (tmp_path / f"k.{'py' if language == 'python' else 'pto'}").as_uri()
+    line, end = text.count("\n"), len(text.rpartition("\n")[2].encode("utf-16-le")) // 2
+    editor.open(uri, text, language)
+    items = editor.completions(uri, line, end)
+    assert (offered in items, absent in items) == (True, False)
+    assert editor.completions(uri, 0, 0) == {}
+    editor.type(uri, f"{text}{offered}(x)")
+    hover = editor.hover(uri, line, end + 1)
+    assert items[offered].documentation[1:] in hover
+    assert (f"```python\n{items[offered].detail}\n" in hover) == (language == "python")

@@ -12,7 +12,7 @@ from ptoas_check.drift.checks import outcomes
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.diagnostics.render.text import printable
-from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.settings import PTO, Settings
 
 
 def report_drift(
@@ -22,8 +22,9 @@ def report_drift(
         if (found := shutil.which(ptoas)) is None:
             raise UsageError(f"cannot run {ptoas}: there is no such program")
         ptoas = os.path.abspath(found)
-    # A silenced rule could hide a drift.
-    whole = Settings(settings.profile, settings.ptoas, rules=settings.rules)
+    # A silenced rule could hide a drift, and each language would choose its own default releases.
+    release = settings.with_release().ptoas
+    whole = Settings(settings.profile, release, rules=settings.rules, compiler=PTO)
     status = 0
     for subject, drifts in outcomes(ops, whole, thorough, ptoas):
         word = ("drift", "bold red") if drifts else ("skipped" if drifts is None else "ok", "bold")

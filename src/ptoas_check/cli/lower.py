@@ -33,6 +33,8 @@ def main(argv: list[str]) -> int:
             kernel, _ = checked(common.read_source(options.file), settings)
         else:
             raise ArgumentError("--entry is for a Python file; IR is lowered whole")
+        if not kernel.program.walk():
+            raise ArgumentError(f"{options.file} is empty: there is nothing to lower")
         common.show(kernel.report)
         common.write_ir(options.output, lowered(kernel, options.emit))
     except IllegalKernelError as error:

@@ -1,10 +1,10 @@
-"""Requires one verdict, with one set of codes, from every layer."""
+"""Requires one verdict, with the same errors, warnings and unchecked ops, from every layer."""
 
 from __future__ import annotations
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,39 +41,38 @@ def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
     found = Agreement(Counter(), [])
     rules, by_name = settings.load_rules(), {layer.name: layer for layer in layers}
     for case, given in verdicts(cases, layers, settings):
-        found.counts.update((name, not verdict) for name, verdict in given.items())
+        found.counts.update((name, not verdict.errors) for name, verdict in given.items())
         (first, expected), *others = given.items()
         dissent = "".join(
-            f"; the {name} {described(verdict)}"
+            f"; the {name} {verdict}"
             for name, verdict in others
             if not _agrees(by_name[name], verdict, expected, case, rules)
         )
         if dissent:
-            found.drifts.append(f"{case.title}: the {first} {described(expected)}{dissent}")
+            found.drifts.append(f"{case.title}: the {first} {expected}{dissent}")
     return found
 
 
 def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
-    if layer.lowers and verdict != expected:
-        return _backend_may_differ(verdict, expected, case, rules)
-    if not (layer.traces and verdict):
+    errors = verdict.errors
+    if layer.lowers:  # it leaves warnings and counts to the IR checker
+        return errors == expected.errors or _backend_may_differ(
+            errors, expected.errors, case, rules
+        )
+    if not (layer.traces and errors):
         return verdict == expected
-    by_frontend = all(rules.rule(code).stage == "trace" for code in verdict)
+    by_frontend = all(rules.rule(code).stage == "trace" for code in errors)
     # The rules do not cover which tiles a frontend can allocate.
     is_excused = case.versions_differ or not case.op.startswith(VMI_PREFIX)
-    return is_excused if by_frontend else verdict <= expected
+    return is_excused if by_frontend else errors <= expected.errors
 
 
-def _backend_may_differ(verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
+def _backend_may_differ(errors: Set[str], expected: Set[str], case: Case, rules: Rules) -> bool:
     """The backend lacks some limits of PTOAS, and must lower all that every version compiles."""
     if expected and not any(map(rules.may_be_waived, expected)):
         return False
     is_optional = expected or case.versions_differ or case.compiler_made or not case.encodable
-    return not verdict or bool(is_optional and verdict == {"not-implemented"})
-
-
-def described(verdict: Verdict) -> str:
-    return f"gives {', '.join(sorted(verdict))}" if verdict else "accepts it"
+    return not errors or bool(is_optional and errors == {"not-implemented"})
 
 
 def missing_programs(ops: Iterable[OpRule], cases: Sequence[Case], rules: Rules) -> Iterator[str]:

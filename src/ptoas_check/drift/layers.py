@@ -6,7 +6,7 @@ import contextlib
 import logging
 import runpy
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -16,11 +16,22 @@ from ptoas_check.drift.cases import IR
 from ptoas_check.frontends.runtime.trace_client import trace_file
 from ptoas_check.running import lower
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
-from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.settings import Settings
 
-#: The codes of a program's errors; none if it is legal.
-Verdict = frozenset[str]
+
+class Verdict(NamedTuple):
+    """The codes of a program's errors and warnings, and how many of its ops are unchecked."""
+
+    errors: frozenset[str] = frozenset()
+    warnings: frozenset[str] = frozenset()
+    unchecked: int = 0
+
+    def __str__(self) -> str:
+        parts = [f"gives {', '.join(sorted(self.errors))}" if self.errors else "accepts it"]
+        parts += [f"warns of {', '.join(sorted(self.warnings))}"] * bool(self.warnings)
+        parts += [f"leaves {self.unchecked} unchecked"] * bool(self.unchecked)
+        return " and ".join(parts)
 
 
 class Layer(NamedTuple):
@@ -40,41 +51,38 @@ class Layer(NamedTuple):
         return self.needs is None or find_spec(self.needs) is not None
 
 
-def errors_in(diagnostics: Iterable[Diagnostic]) -> Verdict:
-    return frozenset(found.code for found in diagnostics if found.severity == "error")
+def _verdict(report: Report) -> Verdict:
+    """How much of an illegal program can still be checked depends on the types that it spells."""
+    errors = frozenset(error.code for error in report.errors)
+    warnings = frozenset(warning.code for warning in report.warnings)
+    return Verdict(errors, warnings - errors, 0 if errors else len(report.unchecked))
 
 
 def _read(path: Path, settings: Settings) -> Verdict:
-    return errors_in(check_file(path, settings=settings).diagnostics)
+    return _verdict(check_file(path, settings=settings))
 
 
 def _traced(path: Path, settings: Settings) -> Verdict:
-    return errors_in(trace_file(str(path), settings).diagnostics)
+    return _verdict(trace_file(str(path), settings))
 
 
 def _lowered(path: Path, settings: Settings) -> Verdict:
     try:
         lower(path, settings=settings)
     except IllegalKernelError as error:
-        return errors_in(error.diagnostics)
+        return _verdict(Report(str(path), error.diagnostics))
     return Verdict()
 
 
 def _through_pass(path: Path, settings: Settings) -> Verdict | None:
-    from tilelang import tvm
-
-    from ptoas_check.frontends.tilelang.verify import VerifyVMI
+    from ptoas_check.frontends.tilelang.verify import check_written
 
     with _quietly():
         try:
             kernel = runpy.run_path(str(path))["kernel"]
         except Exception:  # unguarded, TileLang refuses some kernels as it builds them
             return None
-        try:
-            VerifyVMI(settings)(tvm.IRModule({"kernel": kernel}))
-        except IllegalKernelError as error:
-            return errors_in(error.diagnostics)
-    return Verdict()
+        return _verdict(check_written(kernel, settings)[0])
 
 
 @contextlib.contextmanager

@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path
 
 from ptoas_check.api import check_text
-from ptoas_check.drift.agreement import described
 from ptoas_check.drift.cases import IR, Case
-from ptoas_check.drift.layers import errors_in
+from ptoas_check.drift.layers import Verdict
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.settings import Settings
 
 _FLAGS = ("--pto-arch=a5", "--pto-backend=vpto", "--emit-vpto")
+_NOT_REFUSED = ("hazard", "spec")
 _SECONDS = 120
 _MOST_QUOTED = 200
 
@@ -36,13 +36,14 @@ def disagreements(cases: Sequence[Case], ptoas: str, settings: Settings) -> Iter
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
         for case, refusal in zip(cases, pool.map(partial(_refusal, ptoas), cases), strict=True):
-            found = check_text(case.texts[IR], settings=settings).diagnostics
-            faults = [each for each in found if rules.rule(each.code).stage != "hazard"]
-            errors = errors_in(each for each in faults if rules.rule(each.code).stage != "spec")
+            report = check_text(case.texts[IR], settings=settings)
+            stages = {fault.code: rules.rule(fault.code).stage for fault in report.diagnostics}
+            faults = set(stages.values()) - {"hazard"}
+            errors = frozenset(e.code for e in report.errors if stages[e.code] not in _NOT_REFUSED)
             if refusal and not faults and not case.compiler_made:
                 yield f"{case.title}: the IR checker accepts it; ptoas says: {refusal}"
             elif errors and not refusal:
-                yield f"{case.title}: the IR checker {described(errors)}; ptoas compiles it"
+                yield f"{case.title}: the IR checker {Verdict(errors)}; ptoas compiles it"
     finally:
         pool.shutdown(cancel_futures=True)
 

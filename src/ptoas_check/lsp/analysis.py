@@ -83,5 +83,5 @@ def _named_in(op: ParsedOperation, source: Source) -> Iterator[TypeHint]:
         if (value := values.get(found[0])) and value.type:
             # Only a register or a mask is worth a label, and a function spells out its own.
             is_new = value.producer is op or (value in arguments and op.name != "func.func")
-            labelled = is_new and value.type.is_virtual
+            labelled = is_new and value.type.kind.endswith(("vreg", "mask"))
             yield TypeHint(source.span(*found.span()), found[0], IR.type(value.type), labelled)

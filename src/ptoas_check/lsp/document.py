@@ -9,6 +9,7 @@ from lsprotocol import types as lsp
 
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.edits import title
+from ptoas_check.lsp.ops import OpName, op_manual, op_name_at
 from ptoas_check.lsp.positions import Positions, touches
 from ptoas_check.lsp.quick_fixes import QuickFixes
 from ptoas_check.validator.diagnostics.model import UNCHECKED, Diagnostic, Span
@@ -39,7 +40,31 @@ class CheckedDocument:
             if (range := self._positions.range(hint.span)).start <= at < range.end:
                 text = printable(f"{hint.name}: {hint.type_text}")
                 return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.PlainText, text), range)
-        return None
+        return self._op_hover(at)
+
+    def _op_hover(self, at: lsp.Position) -> lsp.Hover | None:
+        start, name, ops = self._op_name(at)
+        if (op := next((op for op in ops if op.name == name), None)) is None:
+            return None
+        calls = "".join(f"```python\n{signature}\n```\n" for signature in op.signatures)
+        text = calls + op_manual(op.rule.name, self._analysis.settings)
+        span = Span("", at.line + 1, start + 1, at.line + 1, start + len(name) + 1)
+        content = lsp.MarkupContent(lsp.MarkupKind.Markdown, text)
+        return lsp.Hover(content, self._positions.range(span))
+
+    def completions(self, at: lsp.Position) -> Iterator[lsp.CompletionItem]:
+        for op in self._op_name(at).ops:
+            yield lsp.CompletionItem(
+                op.name,
+                kind=lsp.CompletionItemKind.Function,
+                detail=next(iter(op.signatures), None),
+                documentation=op.rule.summary,
+                tags=[lsp.CompletionItemTag.Deprecated] if op.rule.legacy else None,
+            )
+
+    def _op_name(self, at: lsp.Position) -> OpName:
+        line, column = self._positions.line_and_column(at)
+        return op_name_at(self.text, line, column, self._analysis.language, self._analysis.settings)
 
     def inlay_hints(self, shown: lsp.Range) -> Iterator[lsp.InlayHint]:
         for hint in self._analysis.hints(shown.start.line + 1, shown.end.line + 1):

@@ -28,6 +28,13 @@ class Positions:
         start = max(span.column, len(line) - len(line.lstrip()) + 1)
         return lsp.Range(self._position(span.line, start), self._position(span.line, len(line) + 1))
 
+    def line_and_column(self, at: lsp.Position) -> tuple[str, int]:
+        """The line of a position, and the number of characters before it there."""
+        line = self._lines[index := self._index(at.line + 1)]
+        before = line.encode(self._codec, "surrogatepass")[: at.character * self._unit]
+        mark = 0 if index else self._mark
+        return line[mark:], len(before.decode(self._codec, "ignore")) - mark
+
     def _index(self, line: int) -> int:
         return min(max(line, 1), len(self._lines)) - 1
 

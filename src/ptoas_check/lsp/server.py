@@ -94,6 +94,11 @@ def serve(settings_for: Callable[[str], Settings]) -> bool:
         checked = server.checked(params.text_document.uri)
         return checked.hover(params.position) if checked else None
 
+    @server.feature(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions(trigger_characters=["."]))
+    def completions(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
+        checked = server.checked(params.text_document.uri)
+        return list(checked.completions(params.position)) if checked else []
+
     @server.feature(lsp.TEXT_DOCUMENT_INLAY_HINT)
     def inlay_hints(params: lsp.InlayHintParams) -> list[lsp.InlayHint]:
         checked = server.checked(params.text_document.uri)

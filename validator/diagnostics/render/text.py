@@ -12,7 +12,7 @@ from ptoas_check.validator.source import Source, Sources
 Line = list[tuple[str, str]]
 
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
-_FRAME = "bold blue"
+FRAME = "bold blue"
 _WIDEST_LINE = 200
 _LONGEST_EXCERPT = 4
 _LONGEST_TEXT = 1000
@@ -55,7 +55,7 @@ def report_lines(report: Report, verbose: bool = False) -> Iterator[Line]:
         gaps = {"unchecked": report.unchecked, "unknown address": report.unknown_addresses}
         for heading, places in gaps.items():
             for span, reason in places:
-                yield [(heading, _FRAME), (printable(f": {_place(span)}: {reason}"), "")]
+                yield [(heading, FRAME), (printable(f": {_place(span)}: {reason}"), "")]
 
 
 def summary_line(reports: Sequence[Report], verbose: bool = False) -> Line:
@@ -63,16 +63,16 @@ def summary_line(reports: Sequence[Report], verbose: bool = False) -> Line:
     errors = sum(len(report.errors) for report in reports)
     warnings = sum(len(report.warnings) for report in reports)
     unchecked = sum(len(report.unchecked) for report in reports)
-    counts = [_counted(errors, "error") if errors else "no errors"]
-    counts += [_counted(warnings, "warning")] if warnings else []
-    counts += [f"{_counted(unchecked, 'op')} unchecked"] if unchecked else []
+    counts = [counted(errors, "error") if errors else "no errors"]
+    counts += [counted(warnings, "warning")] if warnings else []
+    counts += [f"{counted(unchecked, 'op')} unchecked"] if unchecked else []
     if verbose and (unknown := sum(len(report.unknown_addresses) for report in reports)):
         counts.append(f"{unknown} {'address' if unknown == 1 else 'addresses'} unknown")
     style = _STYLES["error"] if errors else _STYLES["warning"] if warnings else "bold green"
-    line = [(f"{_counted(len(reports), 'file')} checked", "")]
+    line = [(f"{counted(len(reports), 'file')} checked", "")]
     line += [(": ", ""), (", ".join(counts), style)] if reports else []
     if unfinished := total - len(reports):
-        line.append((f"; {_counted(unfinished, 'file')} not checked", _STYLES["error"]))
+        line.append((f"; {counted(unfinished, 'file')} not checked", _STYLES["error"]))
     return line
 
 
@@ -97,7 +97,7 @@ def _is_finished(report: Report) -> bool:
     return not any(found.code in UNFINISHED for found in report.diagnostics)
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
@@ -118,11 +118,11 @@ def _diagnostic_lines(found: Diagnostic, sources: Sources) -> list[Line]:
     margin = " " * len(str(highest))
     for path, labels in by_file.items():
         arrow = "-->" if path == found.span.path else ":::"
-        lines.append([(f"{margin}{arrow} ", _FRAME), (printable(_place(labels[0].span)), "")])
+        lines.append([(f"{margin}{arrow} ", FRAME), (printable(_place(labels[0].span)), "")])
         if found.code not in _ABOUT_WHOLE_FILE:
             labels.sort(key=attrgetter("span"))
             lines += _excerpt(labels, main, style, margin, sources)
-    equals = (f"{margin} = ", _FRAME)
+    equals = (f"{margin} = ", FRAME)
     for heading, text in footnotes(found):
         lines.append([equals, (heading, "bold"), (f": {printable(text)}", "")])
     return lines
@@ -131,19 +131,19 @@ def _diagnostic_lines(found: Diagnostic, sources: Sources) -> list[Line]:
 def _excerpt(
     labels: Iterable[Label], main: Label, style: str, margin: str, sources: Sources
 ) -> Iterator[Line]:
-    bar = (f"{margin} | ", _FRAME)
+    bar = (f"{margin} | ", FRAME)
     shown = None
     for label in labels:
         (path, first, column, last, end_column), words = label
-        mark, color = ("^", style) if label is main else ("-", _FRAME)
+        mark, color = ("^", style) if label is main else ("-", FRAME)
         if (line := sources.line(path, first)) is None:
             if words:
-                yield [(f"{margin} = ", _FRAME), (printable(f"line {first}: {words}"), "")]
+                yield [(f"{margin} = ", FRAME), (printable(f"line {first}: {words}"), "")]
             continue
         if shown is None:
             yield [bar]
         elif first > shown[0] + 1:
-            yield [("...", _FRAME)]
+            yield [("...", FRAME)]
         final = min(last, first + _LONGEST_EXCERPT - 1) if label is main and last > first else first
         for number in range(first, final + 1):
             if number > first:
@@ -152,7 +152,7 @@ def _excerpt(
             end = end_column - 1 if number == last else len(line.rstrip())
             text, before, marked = _window(line, start, end)
             if shown != (number, text):
-                yield [(f"{str(number).rjust(len(margin))} | ", _FRAME), (text, "")]
+                yield [(f"{str(number).rjust(len(margin))} | ", FRAME), (text, "")]
             after = f" {printable(words)}" if number == final and words else ""
             yield [bar, (f"{' ' * before}{mark * (marked or 1)}{after}", color)]
             shown = (number, text)
