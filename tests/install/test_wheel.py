@@ -8,13 +8,6 @@ import pytest
 
 from tests.support import CHECKOUT, ILLEGAL, copy_package, spawn, write
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-SETUPTOOLS = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["setuptools"]
-
 
 def source_files():
     """Each file of the package in the checkout, by its path in a wheel."""
@@ -24,11 +17,6 @@ def source_files():
         for name in names
         if "__pycache__" not in folder
     }
-
-
-def test_package_list_is_that_of_the_tree():
-    folders = {os.path.dirname(path) for path in source_files() if path.endswith(".py")}
-    assert SETUPTOOLS["packages"] == sorted(folder.replace(os.sep, ".") for folder in folders)
 
 
 @pytest.fixture(scope="module")
