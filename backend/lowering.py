@@ -10,6 +10,7 @@ from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.vpto.program import lower_to_vpto
 from ptoas_check.validator.ir.parser.comments import insert_comments
 from ptoas_check.validator.ir.printer import print_program
+from ptoas_check.validator.ir.respelling import Respelling
 
 Form = Literal["vpto", "ub", "llvm", "vmi"]
 
@@ -18,6 +19,9 @@ FORMS: tuple[Form, ...] = get_args(Form)
 
 def lowered(kernel: Kernel, form: Form | None) -> str:
     """Changes the kernel's program in place, so the kernel cannot be used again."""
+    rules, settings = kernel.hardware.rules, kernel.settings
+    release = settings.ptoas if settings.names_release else None
+    spelling = Respelling.for_program(kernel.program, rules, release)
     with kernel.reporting_faults():
         if form == "llvm":
             with importing_extra("lowering to LLVM IR"):
@@ -30,4 +34,4 @@ def lowered(kernel: Kernel, form: Form | None) -> str:
             program = lower_to_ub(kernel)
         else:
             program = lower_to_vpto(kernel)
-    return print_program(program, kernel.hardware.rules)
+    return print_program(program, rules, spelling)

@@ -181,6 +181,8 @@ class OpRule(NamedTuple):
     unknown_in: tuple[str, ...]
     operands: tuple[str, ...]
     assembly: Assembly
+    #: The rule sets whose custom form lists the offset's type, and those where that is not known.
+    typed_offset_in: tuple[tuple[str, ...], tuple[str, ...]] | None
     #: `None` if they are not known.
     effects: Effects | None
     #: Why the op is counted as unchecked even where its signature fits.

@@ -19,6 +19,7 @@ from ptoas_check.rules.compile.signatures import (
 )
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.schema import file as model
+from ptoas_check.rules.schema.entry import Facts, Versioned
 from ptoas_check.rules.table import full_name
 
 
@@ -51,6 +52,8 @@ def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
     families = context.file.unchecked
     context.require(filter(None, [op.unchecked]), families, "family", (*path, "unchecked"))
     context.require(filter(None, [op.scalar_form, op.fuses_into]), context.file.ops, "op", path)
+    stated = ((each, at) for each, at in reversed(parts) if isinstance(each, model.Template))
+    typed_offset = next(((each.typed_offset, at) for each, at in stated if each.typed_offset), None)
     explain = next((each.explain for each in reversed(templates) if each.explain), None)
     all_active = context.expressions.condition(op.all_active, names, (*path, "all_active"))
     conditions = [check["holds"] for each in signatures for check in each["checks"]]
@@ -65,6 +68,7 @@ def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
         "assembly": context.intern(
             compile_assembly(context, templates, [common, *cases], operands, arguments, path)
         ),
+        "typed_offset_in": typed_offset and _rule_sets(context, *typed_offset),
         "effects": compile_effects(context, templates, arguments, path),
         "unchecked": op.unchecked and families[op.unchecked].reason,
         "explain": explain and context.expressions.template(explain, names, (), (*path, "explain")),
@@ -83,6 +87,10 @@ def compile_type(context: Context, kind: Any) -> dict[str, Any]:
         raise fault((*path, "in"), f"it must hold one `{kind}` pattern")
     del signature["names"]
     return signature
+
+
+def _rule_sets(context: Context, facts: Facts, path: Path) -> tuple[tuple[str, ...], ...]:
+    return tuple(context.version_range(Versioned(versions=facts), (*path, "typed_offset")).values())
 
 
 def _config_checks(op: model.Op, operands: Iterable[str], path: Path) -> list[Part]:

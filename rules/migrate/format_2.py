@@ -106,6 +106,8 @@ def _complete(name: str, op: Object, built_in: Object, supplied: set[Path]) -> N
     )
     if "." in name:
         op["open"] = True
+    if stated := _resolved(namesake, "typed_offset", built_in):
+        supply(op, {"typed_offset": stated[-1]}, ("ops", name), supplied)
     effects = _merged_objects(namesake, "effects", built_in)
     if effects or "." not in name:
         op["effects"] = {**({} if "." in name else _VECTOR_OP), **effects}

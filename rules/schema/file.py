@@ -127,6 +127,9 @@ class Template(Signature):
     )
     open: bool = Field(False, description="It has further forms, which are counted as unchecked.")
     untyped: list[str] = Field([], description="Roles whose type the custom form leaves out.")
+    typed_offset: Facts | None = Field(
+        None, description="The versions whose custom form lists the offset's type after all."
+    )
     type_order: Literal["text", "generic"] = Field(
         "text", description="The order of the operand types in the custom form."
     )

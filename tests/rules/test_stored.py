@@ -153,3 +153,67 @@ def test_a_stored_configuration_keeps_every_setting(tmp_path):
         ignore=("dropped-mask",),
         warnings_as_errors=True,
     )
+
+
+def overlay(tmp_path, **tables):
+    document = {"format": 2, "extends": "builtin", **tables}
+    return str(write(tmp_path / "overlay.json", json.dumps(document)))
+
+
+@pytest.fixture(scope="module")
+def released():
+    return json.loads(unpacked("format-2.json.gz"))
+
+
+def test_an_overlay_of_format_2_may_replace_any_list(released, tmp_path):
+    new_op = {"summary": "is new", "use": ["unary"], "syntax": ["source", "source, mask"]}
+    flow, memory, tilelang = released["flow"], released["memory"], released["surfaces"]["tilelang"]
+    next(each for each in flow["behaviours"] if "vexp" in each.get("ops", ()))["ops"] += ["vnew"]
+    function = {"names": ["vnew"], "takes": "source, mask?"}
+    path = overlay(
+        tmp_path,
+        ops={"vnew": new_op},
+        synonyms=[*released["synonyms"], {"of": "vexp", "ops": "vnew"}],
+        missing_ops=[{"names": ["vold"], "use": "vnew"}],
+        flow={"behaviours": flow["behaviours"], "scopes": flow["scopes"]},
+        memory={"accesses": memory["accesses"], "lanewise": [*memory["lanewise"], "vnew"]},
+        surfaces={"tilelang": {"functions": [*tilelang["functions"], function]}},
+    )
+    assert run("rules", "validate", path).status == 0
+    assert faults(HAZARDOUS, rules=path) == faults(HAZARDOUS)
+    assert "pto.vexp" in lower(LEGAL.replace("vexp", "vnew"), settings=Settings(rules=path))
+    assert (
+        "`vnew`"
+        in run("--rules", path, write(tmp_path / "k.pto", LEGAL.replace("vexp", "vold"))).out
+    )
+    source = write(tmp_path / "kernel.py", TILELANG.replace("vexp", "vnew"))
+    assert run("--rules", path, "--max-unchecked", 0, source).status == 0
+
+
+def test_a_list_of_format_2_replaces_what_the_built_in_ops_say(tmp_path):
+    assert faults(HAZARDOUS, rules=overlay(tmp_path, memory={"accesses": []})) == []
+
+
+def test_a_name_that_is_no_op_still_loads_and_validate_refuses_it(tmp_path):
+    path = overlay(tmp_path, memory={"lanewise": ["vaddd"]})
+    assert faults(LEGAL, rules=path) == []
+    assert "`vaddd` is not a defined op; did you mean `vadd`?" in run("rules", "validate", path).err
+
+
+def test_a_rule_of_format_2_for_an_op_that_is_now_built_in_keeps_its_verdicts(tmp_path):
+    register, mask = "physical_vreg<N,T>", "physical_mask<G>"
+    entry = {
+        "summary": "the exponential",
+        "in": [f"input: {register}", f"lanes_on: {mask}"],
+        "out": [f"output: {register}"],
+        "require": {"element-type": "input.element == 'f16'"},
+    }
+    path = overlay(tmp_path, ops={"pto.vexp": entry})
+    lowered = lower(LEGAL)
+    assert [code for code, _ in faults(lowered, rules=path)] == ["element-type"]
+    assert faults(lower(LEGAL.replace("64xf32", "128xf16").replace("f32", "f16")), rules=path) == []
+
+
+def test_an_overlay_that_names_no_format_is_told_by_its_shape(tmp_path):
+    path = write(tmp_path / "old.json", '{"extends": "builtin", "memory": {"accesses": []}}')
+    assert faults(HAZARDOUS, rules=str(path)) == []

@@ -22,20 +22,22 @@ from ptoas_check.validator.ir.core import (
     Region,
     Value,
 )
+from ptoas_check.validator.ir.respelling import Respelling
 from ptoas_check.validator.ir.statements import dictionary, results, symbol, types
 from ptoas_check.validator.ir.types import INDEX
 
 _INDENT = "  "
+_AS_WRITTEN = Respelling()
 #: An op's text, cut at its regions.
 _Pieces = Sequence[str]
 
 
-def print_program(program: Program, rules: Rules) -> str:
-    return "// -----\n".join(print_ops(section, rules) for section in program.sections)
+def print_program(program: Program, rules: Rules, spelling: Respelling = _AS_WRITTEN) -> str:
+    return "// -----\n".join(print_ops(section, rules, spelling) for section in program.sections)
 
 
-def print_ops(ops: Iterable[Operation], rules: Rules) -> str:
-    printer = _Printer(rules)
+def print_ops(ops: Iterable[Operation], rules: Rules, spelling: Respelling = _AS_WRITTEN) -> str:
+    printer = _Printer(rules, spelling)
     for op in ops:
         printer.op(op, "")
     return "".join(f"{line}\n" for line in printer.lines)
@@ -71,9 +73,9 @@ def _stem(value: Value) -> str:
 
 
 class _Printer:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, spelling: Respelling) -> None:
         self.lines: list[str] = []
-        self._rules = rules
+        self._rules, self._spelling = rules, spelling
         self._name = _Names()
         self._labels: dict[Block, str] = {}
 
@@ -110,7 +112,8 @@ class _Printer:
 
     def _pieces(self, op: Operation) -> _Pieces:
         spell = None if op.is_opaque else _STRUCTURED.get(op.name)
-        if spell is None and (written := op.written(self._name)):
+        keeps_text = self._spelling.keeps_text(op, self._rules)
+        if spell is None and keeps_text and (written := op.written(self._name)):
             return written
         *pieces, last = spell(self, op) if spell else self._plain(op)
         location = op.written_location()
@@ -121,7 +124,8 @@ class _Printer:
             operands = f"({self._list(op.operands)})" if op.operands else ""
             between = [" "] * (len(op.regions) - 1)
             return [f"{op.name}{operands} ", *between, dictionary(op)]
-        return [statements.statement(assembly_of(op.name, self._rules), op, self._name)]
+        in_full = self._spelling.types_offset(op, self._rules)
+        return [statements.statement(assembly_of(op.name, self._rules), op, self._name, in_full)]
 
     def _list(self, values: Iterable[Value]) -> str:
         return ", ".join(map(self._name, values))

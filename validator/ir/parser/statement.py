@@ -59,6 +59,7 @@ def read_statement(name: str, generic: bool, text: str, rules: Rules) -> Syntax:
         syntax = _read(equal.name, generic, parts._replace(head=equal.head), text, rules)
         types = (*syntax.listed_types, *(syntax.result_types or ()))
         if not syntax.fault and all(type.kind == "scalar" for type in types):
+            syntax.is_alias = True
             return syntax
     return _read(name, generic, parts, text, rules)
 

@@ -39,6 +39,8 @@ class Syntax:
     fault: tuple[str, str] | None = None
     #: Whether the op is modelled, but not in this form.
     is_opaque = False
+    #: Whether the text names the op by an alias, as `pto.addi` names `arith.addi`.
+    is_alias = False
 
     def __init__(self, name: str, head: str, generic: bool) -> None:
         self.name = name
