@@ -187,6 +187,8 @@ class OpRule(NamedTuple):
     effects: Effects | None
     #: Why the op is counted as unchecked even where its signature fits.
     unchecked: str | None
+    #: `rules.schema.cost.Cost` describes the keys.
+    cost: Mapping[str, Any] | None
     explain: Template | None
     #: What holds in every case. An op without cases has nothing else.
     common: Signature
@@ -252,6 +254,7 @@ class Rules:
         self.vpto: Mapping[str, Any] = table["vpto"]
         self.flow: Mapping[str, Any] = table["flow"]
         self.memory: Mapping[str, Any] = table["memory"]
+        self.pipeline: Mapping[str, Any] = table["pipeline"]
         self.surfaces: Mapping[str, Any] = table["surfaces"]
         #: Names that authors try: the op to use in their place, or else some help.
         self.missing_ops: Mapping[str, tuple[str | None, str | None]] = table["missing_ops"]

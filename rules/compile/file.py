@@ -37,6 +37,7 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> dic
     file, attempt = context.file, problems.attempt
     context.require(ENGINE_CODES, file.rules, "rule code, and the engine reports it", ("rules",))
     _check_op_names(context)
+    _check_pipeline(context)
     ops = {
         full_name(key): attempt(partial(compile_op, context, key, op))
         for key, op in file.ops.items()
@@ -46,7 +47,7 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> dic
         "types": {kind: attempt(partial(compile_type, context, kind)) for kind in file.types},
         "ops": ops,
         "missing_ops": _missing_ops(context),
-        **file.model_dump(include={"aliases", "op_type_pipes", "unchecked"}),
+        **file.model_dump(include={"aliases", "op_type_pipes", "unchecked", "pipeline"}),
         "conversions": attempt(partial(compile_conversions, context)),
         "rules": {code: attempt(partial(_rule, context, code)) for code in file.rules},
         **(attempt(partial(compile_target, context)) or {}),
@@ -74,6 +75,13 @@ def _check_op_names(context: Context) -> None:
         seen.add(name)
     pipes = context.sets.get("pipes", ())
     context.require(file.op_type_pipes.values(), pipes, "pipe", ("op_type_pipes",))
+
+
+def _check_pipeline(context: Context) -> None:
+    pipeline, path = context.file.pipeline, ("pipeline", "families")
+    context.require([pipeline.default_family], pipeline.families, "family", path)
+    for name, family in pipeline.families.items():
+        context.require(filter(None, [family.ports]), pipeline.ports, "ports", (*path, name))
 
 
 def _definitions(context: Context) -> dict[str, Any]:

@@ -55,6 +55,9 @@ def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
     stated = ((each, at) for each, at in reversed(parts) if isinstance(each, model.Template))
     typed_offset = next(((each.typed_offset, at) for each, at in stated if each.typed_offset), None)
     explain = next((each.explain for each in reversed(templates) if each.explain), None)
+    cost = next((each.cost for each in reversed(templates) if each.cost), None)
+    priced = [cost.family] if cost else []
+    context.require(priced, context.file.pipeline.families, "family", (*path, "cost"))
     all_active = context.expressions.condition(op.all_active, names, (*path, "all_active"))
     conditions = [check["holds"] for each in signatures for check in each["checks"]]
     return {
@@ -71,6 +74,7 @@ def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
         "typed_offset_in": typed_offset and _rule_sets(context, *typed_offset),
         "effects": compile_effects(context, templates, arguments, path),
         "unchecked": op.unchecked and families[op.unchecked].reason,
+        "cost": cost and cost.model_dump(),
         "explain": explain and context.expressions.template(explain, names, (), (*path, "explain")),
         "common": common,
         "cases": tuple(cases),

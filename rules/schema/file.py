@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ptoas_check.rules.schema.cost import Cost, Pipeline
 from ptoas_check.rules.schema.effects import Effects
 from ptoas_check.rules.schema.entry import (
     Code,
@@ -139,6 +140,7 @@ class Template(Signature):
     )
     explain: str | None = Field(None, description="Says how the result got its type.")
     effects: Effects | None = Field(None, description="Without them, it may do anything.")
+    cost: Cost | None = Field(None, description="What `profile` takes its instruction to cost.")
 
 
 class Op(Template, Versioned):
@@ -236,5 +238,6 @@ class RulesFile(Entry):
     vpto: Vpto = Vpto()
     layout: Layouts = Layouts()
     memory: Memory = Memory()
+    pipeline: Pipeline
     surfaces: dict[str, Surface] = {}
     rules: dict[Code, Rule]
