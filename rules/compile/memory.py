@@ -55,6 +55,7 @@ def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
             "versions": context.versions(memory.barriers, (*path, "barriers")),
             **memory.barriers.model_dump(include={"store_to_load", "between_loops"}),
         },
+        "claims": memory.claims and context.version_range(memory.claims, (*path, "claims")),
         "lanewise": frozenset(name for name in lanes if lanes[name] == "lanewise"),
         "reductions": frozenset(name for name in lanes if lanes[name] == "reduction"),
         "accesses": {name: each["accesses"] for name, each in effects.items() if each["accesses"]},

@@ -72,6 +72,7 @@ class Memory(Entry):
     registers: int | None = Field(None, gt=0, description="The vector registers of a core.")
     spill_bytes: int = Field(0, ge=0, description="The stack for those that do not fit.")
     barriers: Barriers = Barriers()
+    claims: Versioned | None = Field(None, description="The versions that verify `pto.alignment`.")
     integers: dict[str, list[str]] = Field(
         {}, description="Names for expressions, each with the attributes or operands that give it."
     )

@@ -15,6 +15,8 @@ UNZIP = f"%a, %b = vunzip %x : {V} -> vreg<64xui16>, vreg<64xui16>"
 REPEAT_STRIDE = f"vstore %x, %p[%c0], %block, %repeat, %m : {V}, {P}, {M}"
 WIDE_SELECT = "%z = vselr %x, %y : vreg<128xf32>, vreg<128xui32> -> vreg<128xf32>"
 BYTE_OFFSETS = f"%y = vgatherb %p, %o, %m : {P}, vreg<64xui32>, {M} -> {V}"
+MASKED_CONVERSION = f"%y = vcvt %x, %m : vreg<64xf16>, {M} -> {V}"
+SHORT_SUM = "%y = vcmax %x, %m {group = 1} : vreg<8xf32>, mask<8xpred> -> vreg<1xf32>"
 SHORT_SCATTER = f"vscatter %x, %p, %o, %m : vreg<8xf32>, {P}, vreg<8xui32>, mask<8xpred>"
 
 
@@ -26,7 +28,7 @@ def report(statement, ptoas, rules=None):
 def verdict(statement, ptoas, rules=None):
     found = report(statement, ptoas, rules)
     severities = {each.severity for each in found.diagnostics}
-    is_open = any("not known whether" in each.reason for each in found.unchecked)
+    is_open = any("not known" in gap.reason for gap in found.unchecked)
     return min(severities, default="unchecked" if is_open else "clean")
 
 
@@ -37,14 +39,22 @@ def verdict(statement, ptoas, rules=None):
         (MERGE, "vmi-0.1.9", "error"),
         (UNZIP, "vmi-0.1.6", "error"),
         (UNZIP, "0.61", "warning"),
-        (UNZIP, "0.69", "warning"),
-        (UNZIP, "0.78.1", "warning"),
+        (UNZIP, "0.64", "clean"),
+        (UNZIP, "0.69", "clean"),
+        (UNZIP, "0.78.1", "clean"),
+        (UNZIP, ">=0.64", "clean"),
+        (MASKED_CONVERSION, "0.64", "error"),
+        (MASKED_CONVERSION, "0.78", "warning"),
+        (MASKED_CONVERSION, "0.79", "clean"),
+        (SHORT_SUM, "0.60", "error"),
+        (SHORT_SUM, "vmi-0.1.9", "unchecked"),
+        (SHORT_SUM, "0.61", "unchecked"),
         (UNZIP, "vmi-0.1.7", "warning"),
         (UNZIP, "vmi-0.1.12", "warning"),
         (UNZIP, "0.90", "clean"),
         (REPEAT_STRIDE, "0.60", "clean"),
-        (REPEAT_STRIDE, "0.64", "warning"),
-        (REPEAT_STRIDE, "0.66", "error"),
+        (REPEAT_STRIDE, "0.63", "warning"),
+        (REPEAT_STRIDE, "0.64", "error"),
         (REPEAT_STRIDE, ">=0.60", "warning"),
         (REPEAT_STRIDE, ">=0.66", "error"),
         (BYTE_OFFSETS, "0.76", "warning"),
@@ -59,11 +69,11 @@ def test_a_release_is_checked_as_its_neighbours(statement, ptoas, expected):
     ("statement", "ptoas", "note"),
     [
         (WIDE_SELECT, "0.60", "every known version of PTOAS has this limit"),
-        (SHORT_SCATTER, "0.60", "this holds for PTOAS 0.60; it is gone in next"),
+        (SHORT_SCATTER, "0.60", "this holds for PTOAS 0.60; it is gone in 0.64"),
         (BYTE_OFFSETS, "any", "this holds for PTOAS 0.60; whether it holds for next is not known"),
-        (REPEAT_STRIDE, "any", "this holds for PTOAS 0.66 and next; it does not hold for 0.60"),
+        (REPEAT_STRIDE, "any", "this holds for PTOAS 0.64 and next; it does not hold for 0.60"),
         (
-            SHORT_SCATTER,
+            MASKED_CONVERSION,
             "0.76",
             "this holds for PTOAS 0.60; it is gone in next; whether it holds for 0.76 is not known",
         ),
@@ -165,10 +175,10 @@ def three_versions(tmp_path_factory):
     [
         pytest.param(MERGE, "error error error error", id="both neighbours refuse"),
         pytest.param(UNZIP, "error clean clean warning", id="a dated op"),
-        pytest.param(SHORT_SCATTER, "error warning clean warning", id="an undated limit"),
+        pytest.param(MASKED_CONVERSION, "error warning clean warning", id="an undated limit"),
         pytest.param(BYTE_OFFSETS, "error warning unchecked warning", id="an unmeasured limit"),
         pytest.param(
-            "%y = vcvt %x : vreg<128xf16> -> vreg<128xbf16>",
+            "%y = vcvt %x : vreg<128xf8E5M2> -> vreg<128xbf16>",
             "error warning clean warning",
             id="a conversion",
         ),
@@ -183,11 +193,7 @@ def three_versions(tmp_path_factory):
         pytest.param(
             "%y = vbrc %s : f32 -> vreg<2xf32>", "clean error error warning", id="an old lane count"
         ),
-        pytest.param(
-            "%y = vcmax %x, %m {group = 1} : vreg<8xf32>, mask<8xpred> -> vreg<1xf32>",
-            "error warning clean warning",
-            id="a layout",
-        ),
+        pytest.param(SHORT_SUM, "error clean clean warning", id="a layout"),
     ],
 )
 def test_a_third_version(three_versions, statement, expected):

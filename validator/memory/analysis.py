@@ -10,6 +10,7 @@ from ptoas_check.validator.memory.alignment import AlignmentCheck
 from ptoas_check.validator.memory.barriers import barrier_faults
 from ptoas_check.validator.memory.bounds import BoundsCheck
 from ptoas_check.validator.memory.capacity import capacity_faults
+from ptoas_check.validator.memory.claims import claim_faults
 from ptoas_check.validator.memory.registers import register_faults
 from ptoas_check.validator.memory.tiles import tile_faults
 
@@ -23,6 +24,7 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
     counted = {place.span for place in context.unknown_addresses[noted:]}
     context.unknown_addresses += (it for it in alignment.unknown if it.span not in counted)
     yield from barrier_faults(context, accesses, context.lane_uses)
+    yield from claim_faults(context)
     yield from capacity_faults(context)
     yield from tile_faults(context)
     yield from register_faults(context)

@@ -55,7 +55,7 @@ def test_the_dropped_mask_is_a_hazard_of_one_version():
     k, _, result = masked_exponential(20)
     k.store(result)
     assert [found.versions for found in k.found("any")] == [("0.60",)]
-    assert "it is gone in next" in k.found("any")[0].notes[0]
+    assert "it is gone in 0.64" in k.found("any")[0].notes[0]
     assert k.found("next") == k.report("next").unchecked == ()
 
 

@@ -57,15 +57,14 @@ def test_a_store_can_force_a_layout_that_a_select_cannot_take(lanes, faults):
 def test_a_fault_whose_cause_is_mended_is_said_to_be_gone():
     k = short_reduction(lambda k: k.load(8, "f32"))
     (found,) = k.found("any")
-    assert "this holds for PTOAS 0.60; it is gone in next" in found.notes
+    assert "this holds for PTOAS 0.60; it is gone in 0.64" in found.notes
     assert k.report("next").unchecked == ()
 
 
-@pytest.mark.parametrize("release", ["0.61", "0.66", "0.78"])
-def test_a_later_release_is_told_that_the_fault_was_measured_in_the_first(release):
-    (found,) = short_reduction(lambda k: k.load(8, "f32")).found(release)
-    assert found.versions == ("0.60",)
-    assert any(note.startswith("this holds for PTOAS 0.60;") for note in found.notes)
+@pytest.mark.parametrize(("release", "unchecked"), [("0.61", 1), ("0.66", 0), ("0.78", 0)])
+def test_a_later_release_is_not_warned_of_a_fault_of_the_first(release, unchecked):
+    report = short_reduction(lambda k: k.load(8, "f32")).report(release)
+    assert (report.diagnostics, len(report.unchecked)) == ((), unchecked)
 
 
 def test_any_other_fault_is_unchecked_where_the_passes_are_not_modelled():

@@ -189,7 +189,7 @@ def test_adjoining_groups_and_broadcast_loads_no_longer_need_alignment(statement
     text = kernel(*(each.replace("%p[%c0]", "%p[%c3]") for each in statements))
     (found,) = diagnose(text)
     assert (found.code, found.versions) == ("unaligned-offset", ("0.60",))
-    assert found.notes[-1].endswith("it is gone in next")
+    assert "it is gone in" in found.notes[-1]
 
 
 @pytest.mark.parametrize(
