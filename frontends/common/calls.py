@@ -1,6 +1,6 @@
 """A call of a frontend's function, as every adapter hands it to the translator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.surface import Function, Surface
@@ -24,7 +24,7 @@ class Element(NamedTuple):
 
 
 class Address(NamedTuple):
-    """A place in a buffer. It is a pointer and an offset, or else the scalar that lies there.
+    """A place in a buffer. An op takes it as a pointer and an offset, or as the scalar there.
 
     The offset is an index, and counts the pointer's elements.
     """
@@ -46,9 +46,9 @@ class Site(NamedTuple):
     """Where a call is."""
 
     span: Span
-    #: The variables that its results are assigned to.
+    #: The variables that the call's results are assigned to.
     names: tuple[str | None, ...] = ()
-    #: The calls that led to it, innermost first.
+    #: The calls that led to this one, innermost first.
     callers: tuple[Label, ...] = ()
     target: str | None = None
 
@@ -70,10 +70,17 @@ class BindError(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """A call's arguments, by their parameters' names. Those that are `None` are left out."""
+    """A call's arguments, by their parameters' names. An argument of `None` is left out."""
 
     function: Function
     arguments: dict[str, Argument]
+    #: The call, and the function's further entries. One of them applies if `function.when` fails.
+    later: tuple[Surface, Call, Sequence[Function]] | None = None
+
+    def with_later_entries(self) -> Iterator["Bound"]:
+        yield self
+        if self.later and isinstance(bound := _first_fit(*self.later), Bound):
+            yield from bound.with_later_entries()
 
 
 def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | BindError | None:
@@ -81,19 +88,22 @@ def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | BindE
 
     `None` means that the rules say nothing of this form of the function.
     """
+    entries = surface.functions.get(call.function, ())
+    current = [entry for entry in entries if not set(versions).isdisjoint(entry.versions)]
+    return _first_fit(surface, call, current)
+
+
+def _first_fit(
+    surface: Surface, call: Call, entries: Sequence[Function]
+) -> Bound | BindError | None:
     error = None
-    for function in surface.functions.get(call.function, ()):
-        if set(versions).isdisjoint(function.versions):
-            continue
-        if (
-            function.only_with
-            and call.complete
-            and _is_absent(call.keywords.get(function.only_with))
-        ):
+    for at, function in enumerate(entries):
+        needed = function.only_with
+        if needed and call.complete and _is_absent(call.keywords.get(needed)):
             continue
         fitted = _fit(surface, function, call)
         if isinstance(fitted, Bound):
-            return fitted
+            return fitted._replace(later=(surface, call, entries[at + 1 :]))
         error = error or fitted
     return error
 
@@ -120,9 +130,11 @@ def _fit(surface: Surface, function: Function, call: Call) -> Bound | BindError:
             return BindError("argument-conflict", name)
     if not call.complete:
         arguments = {name: arguments.get(name, Argument(UNKNOWN)) for name in names}
-    arguments = {name: each for name, each in arguments.items() if not _is_absent(each)}
+    arguments = {name: given for name, given in arguments.items() if given.value is not None}
     for parameter in function.parameters:
-        if not parameter.optional and parameter.name not in arguments:
+        if parameter.default is not None:
+            arguments.setdefault(parameter.name, Argument(parameter.default))
+        elif not parameter.optional and parameter.name not in arguments:
             return BindError("missing-argument", parameter.name)
     return Bound(function, arguments)
 

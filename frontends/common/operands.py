@@ -1,17 +1,23 @@
-"""Sorts a call's arguments into operands and attributes, converting them as the frontend does."""
+"""Turns a call's arguments into operands and attributes, converting them as the frontend does."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Bound, Element, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Element, Unknown
+from ptoas_check.frontends.common.casts import first_lanes, recast
+from ptoas_check.frontends.common.forms import CallForm
 from ptoas_check.frontends.common.scalars import convert, is_integer, is_register, number
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.surface import ELEMENT, IGNORED, LANES, RESULTS, Surface
+from ptoas_check.frontends.common.surface import MASK, OFFSET, Function, Surface
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
-_OFFSET, _MASK = "offset", "mask"
+_NOT_VALUES = (
+    *((Element, "a dtype"), (str, "a text"), (bool, "a bool")),
+    *((tuple, "several values"), (int | float, "a number")),
+)
 
 
 class Operand(NamedTuple):
@@ -21,7 +27,7 @@ class Operand(NamedTuple):
 
 class OpParts(NamedTuple):
     rule: OpRule
-    #: By role, in the order of the rule. One that repeats is numbered, as in `channels 1`.
+    #: By role, in the order of the rule. A role that repeats is numbered, as in `channels 1`.
     operands: dict[str, Operand]
     attributes: dict[str, Attribute]
     #: The operands and attributes whose arguments are not known, and so may be `None`.
@@ -33,73 +39,51 @@ class OpParts(NamedTuple):
         return Operation(self.rule.name, values, roles, self.attributes, results, span)
 
 
-def op_parts(session: Session, bound: Bound) -> OpParts:
-    surface, function = session.surface, bound.function
-    rule = surface.rules.op(function.op or "")
+def op_parts(session: Session, form: CallForm) -> OpParts:
+    surface, function, rule, given = session.surface, form.function, form.rule, dict(form.given)
     assert rule is not None
-    given, optional = _by_role(surface, bound)
+    casts = {role: form.evaluate(tree) for role, tree in function.casts.items()}
     scalar_rule = surface.rules.op(function.scalar_op or "")
     if scalar_rule and (pair := _register_and_scalar(given, rule, function.commutes)):
-        others = {role: each for role, each in given.items() if role not in rule.operands[:2]}
+        others = {role: it for role, it in given.items() if role not in rule.operands[:2]}
         rule, given = scalar_rule, {**dict(zip(scalar_rule.operands, pair, strict=False)), **others}
-    _split_addresses(session, rule, given)
-    operands = {
-        role: Operand(_operand(session, bound, rule, role, given), given[role].text)
-        for role in rule.operands
-        if role in given
-    }
-    for role, pattern in rule.common.operands.items():
-        if pattern.repeats and role in given and type(values := given[role].value) is tuple:
-            del operands[role]
-            for at, value in enumerate(values):
-                operand = _operand(session, bound, rule, role, {role: Argument(value)})
-                operands[f"{role} {at}"] = Operand(operand, None)
+    _split_addresses(session, rule, given, casts)
+    if function.all_lanes and MASK not in given:
+        bits = casts.get(MASK) or form.evaluate(function.all_lanes)
+        given[MASK] = Argument(first_lanes(session, bits))
+
+    def operand(role: str, argument: Argument) -> Operand:
+        if cast := casts.get(role):
+            value = _cast_operand(session, argument.value, cast)
+        else:
+            needed = _needed_type(rule, role, given)
+            if cast is None and role in casts and _takes_scalar(rule, role, argument.value):
+                needed = scalar(None)  # the frontend casts it, to a type that is not known
+            value = _operand(session, function, argument.value, needed)
+        return Operand(value, argument.text)
+
+    operands = {}
+    for role in (role for role in rule.operands if role in given):
+        pattern, values = rule.common.operands.get(role), given[role].value
+        if pattern and pattern.repeats and type(values) is tuple:
+            operands |= {f"{role} {at}": operand(role, Argument(v)) for at, v in enumerate(values)}
+        else:
+            operands[role] = operand(role, given[role])
     attributes = {
         name: _attribute(surface, name, argument.value)
         for name, argument in given.items()
         if name not in rule.operands and not _is_unset_flag(surface, rule, name, argument.value)
     }
-    unknown = (role for role, each in given.items() if isinstance(each.value, Unknown))
-    return OpParts(rule, operands, attributes, tuple(each for each in unknown if each in optional))
+    unsure = (role for role in given if role in form.optional and _is_unknown(given[role]))
+    return OpParts(rule, operands, attributes, tuple(unsure))
 
 
-def _by_role(surface: Surface, bound: Bound) -> tuple[dict[str, Argument], set[str]]:
-    """The arguments that are operands or attributes, and the roles that may be left out."""
-    given: dict[str, Argument] = {}
-    optional: set[str] = set()
-    for name, (role, *second), is_positional, is_optional in bound.function.parameters:
-        if name not in bound.arguments or role in (LANES, ELEMENT, RESULTS, IGNORED):
-            continue
-        argument = given[role] = bound.arguments[name]
-        value = argument.value
-        if role == _MASK and surface.masks_in_lists and type(value) is tuple and len(value) < 2:
-            given[role] = argument._replace(value=value[0] if value else None)
-        if not is_positional and (argument.text or "").isdigit():
-            given[role] = argument._replace(text=name)  # its keyword says more than `8` does
-        optional.update([role] if is_optional else second)
-        if second and type(value) is tuple and len(value) == 2:
-            given[role], given[second[0]] = map(Argument, value)
-        elif second and _has_no_type(value) and not _is_result_of_an_op(surface, value):
-            given[second[0]] = Argument(UNKNOWN)
-    skipped = given.get(bound.function.skippable or "")
-    if skipped and _MASK not in given:
-        if is_register(skipped.value):
-            given[_MASK] = given.pop(bound.function.skippable or "")
-        elif _has_no_type(skipped.value):
-            given[_MASK] = Argument(UNKNOWN, skipped.text)
-            if isinstance(skipped.value, Value):
-                given[bound.function.skippable or ""] = Argument(UNKNOWN)
-    return {k: v for k, v in given.items() if v.value is not None}, optional - {_OFFSET}
+def _takes_scalar(rule: OpRule, role: str, argument: object) -> bool:
+    return isinstance(argument, int | float) or rule.common.operands[role].kind == "scalar"
 
 
-def _has_no_type(value: object) -> bool:
-    return isinstance(value, Unknown) or (isinstance(value, Value) and value.type is None)
-
-
-def _is_result_of_an_op(surface: Surface, value: object) -> bool:
-    return isinstance(value, Value) and bool(
-        value.producer and surface.rules.op(value.producer.name)
-    )
+def _is_unknown(argument: Argument) -> bool:
+    return isinstance(argument.value, Unknown)
 
 
 def _register_and_scalar(
@@ -116,23 +100,26 @@ def _register_and_scalar(
     return (right, left) if commutes and is_scalar(left.value) else None
 
 
-def _split_addresses(session: Session, rule: OpRule, given: dict[str, Argument]) -> None:
-    """Where the op wants a pointer, a place in a buffer is that and an offset."""
+def _split_addresses(
+    session: Session, rule: OpRule, given: dict[str, Argument], casts: Mapping[str, object]
+) -> None:
+    """Splits a place in a buffer into a pointer and an offset, where the op wants a pointer."""
     for role, pattern in rule.common.operands.items():
         if pattern.kind != "ptr" or role not in given:
             continue
         if not isinstance(address := given[role].value, Address):
-            if _OFFSET in rule.operands:
-                given.setdefault(_OFFSET, Argument(UNKNOWN))
+            if OFFSET in rule.operands:
+                given.setdefault(OFFSET, Argument(UNKNOWN))
             continue
         pointer, offset = address
         text = pointer.name or given[role].text
-        if _OFFSET not in rule.operands:
+        if OFFSET not in rule.operands or casts.get(role):
             pointer = session.builder.addptr(pointer, offset)
-        elif further := given.get(_OFFSET):
-            given[_OFFSET] = further._replace(value=_advanced(session, address, further.value))
+            given.update({OFFSET: Argument(0)} if OFFSET in rule.operands else {})
+        elif further := given.get(OFFSET):
+            given[OFFSET] = further._replace(value=_advanced(session, address, further.value))
         else:
-            given[_OFFSET] = Argument(offset)
+            given[OFFSET] = Argument(offset)
         given[role] = Argument(pointer, text)
 
 
@@ -150,12 +137,28 @@ def _advanced(session: Session, address: Address, numbers: object) -> object:
     return builder.arith("addi", convert(builder, address.offset, INDEX), step)
 
 
-def _operand(
-    session: Session, bound: Bound, rule: OpRule, role: str, given: dict[str, Argument]
-) -> Value:
+def _cast_operand(session: Session, argument: object, cast: int | str) -> Value:
+    """Converts an argument that the frontend casts, to a width of mask or to an element."""
+    needed = scalar(cast) if isinstance(cast, str) else None
+    if needed and isinstance(argument, int | float):
+        return number(session.builder, argument, needed)
+    return recast(session, _value_of(session, argument, needed), cast)
+
+
+def _value_of(session: Session, argument: object, needed: Type | None) -> Value:
+    """An argument as a value of the IR. An unknown one gets the type `needed`."""
+    if isinstance(argument, Value):
+        return argument
+    if isinstance(argument, Address):
+        element = argument.pointer.type and argument.pointer.type.element
+        return session.builder.value("pto.load_scalar", list(argument), scalar(element))
+    text = next((text for kind, text in _NOT_VALUES if isinstance(argument, kind)), None)
+    return session.builder.opaque([], [Type("other", text=text) if text else needed]).results[0]
+
+
+def _operand(session: Session, function: Function, argument: object, needed: Type | None) -> Value:
     """Converts an argument. A scalar is cast to the type that the op needs, if its kind fits."""
-    builder, argument = session.builder, given[role].value
-    needed = _needed_type(rule, role, given)
+    builder = session.builder
     if isinstance(argument, int | float) and not isinstance(argument, bool):
         kind = "int" if isinstance(argument, int) else "float"
         if needed:
@@ -164,20 +167,13 @@ def _operand(
         if literal := session.surface.literals.get(kind):
             return number(builder, argument, scalar(literal))
         return Value(Type("other", text=f"a bare Python {kind}"))
-    if isinstance(argument, Address):
-        element = argument.pointer.type and argument.pointer.type.element
-        argument = builder.value("pto.load_scalar", list(argument), scalar(element))
-    if not isinstance(argument, Value):
-        kinds = ((Element, "a dtype"), (str, "a text"), (bool, "a bool"), (tuple, "several values"))
-        text = next((text for kind, text in kinds if isinstance(argument, kind)), None)
-        return builder.opaque([], [Type("other", text=text) if text else needed]).results[0]
-    if argument.type and argument.type.kind != "scalar":
-        return argument
-    element = argument.type and argument.type.element
-    if needed and _fits(session, argument, needed.element):
-        return convert(builder, argument, needed)
-    retyped = bound.function.retypes.get(element or "")
-    return convert(builder, argument, scalar(retyped)) if retyped else argument
+    value = _value_of(session, argument, needed)
+    if (value.type and value.type.kind != "scalar") or not function.converts_scalars:
+        return value
+    if needed and _fits(session, value, needed.element):
+        return convert(builder, value, needed)
+    retyped = function.retypes.get((value.type and value.type.element) or "")
+    return convert(builder, value, scalar(retyped)) if retyped else value
 
 
 def _fits(session: Session, value: Value, element: str | None) -> bool:

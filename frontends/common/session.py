@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.spelling import spelling_for
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.common.syntax import Origin
-from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
+from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Sources
 from ptoas_check.validator.verify.ops import OpChecker
@@ -27,6 +26,7 @@ class Session(Checker):
     def __init__(self, settings: Settings, language: str, sources: Sources | None = None) -> None:
         rules = settings.load_rules()
         self.surface = surface_for(rules, language)
+        settings = settings.with_release(self.surface.ptoas)
         super().__init__(settings, spelling_for(rules, language), sources)
         self.versions = rules.timeline.select(settings.ptoas)
         self._recent: list[Diagnostic] = []
@@ -39,9 +39,15 @@ class Session(Checker):
         builder.span, builder.labels, builder.target = site.span, site.callers, site.target
 
     def add(self, op: Operation, site: Site, names: Sequence[str | None]) -> None:
-        """Checks an op. Its diagnostics call the operands by `names`, as its author does there."""
+        """Checks an op. Diagnostics call the operands by `names`, as the author does there."""
         op.labels, op.target, op.operand_names = site.callers, site.target, names
         self.report(self.verify(self.builder.insert(op)))
+
+    def build(self, name: str, operands: Mapping[str, Value], type: Type, **words: str) -> Value:
+        """Builds and checks an op of one result that the frontend adds to the author's."""
+        op = self.builder.create(name, operands, [type], words)
+        self.report(self.verify(op))
+        return op.results[0]
 
     def faults_of(self, op: Operation) -> list[Diagnostic]:
         """The diagnostics that an op would get if it were built and used."""
@@ -72,13 +78,15 @@ class Session(Checker):
         return found._replace(value=value, given=given, related=site.callers)
 
     def skip(self, site: Site, reason: str) -> None:
-        self.unchecked.append(Unchecked(site.span, reason))
+        self.count(site.span, reason)
 
     def analyse_block(self, block: Block) -> list[Diagnostic]:
         """The faults between the ops of one kernel, where a file has several."""
-        promote_variables(block)
-        self.scalars = Scalars(self.rules)
-        return list(self.analyse(block.operations))
+        shared, self.builder = self.builder, Builder(block)
+        try:
+            return list(self.analyse_built())
+        finally:
+            self.builder = shared
 
     def flush(self, deliver: Callable[[list[Diagnostic]], None]) -> None:
         """Passes on the diagnostics found since the last flush."""

@@ -28,9 +28,16 @@ class _PythonSpelling(Spelling):
         return self._surface.space_name(space) or space
 
     def argument(self, op: str, role: str) -> str:
-        function = self._surface.function_for(op)
-        parameter = function and function.parameter(role)
-        return parameter.name if parameter else role
+        parameters = (function.parameter(role) for function in self._surface.functions_for(op))
+        return next((parameter.name for parameter in parameters if parameter), role)
+
+    def word(self, op: str, attribute: str, value: Attribute) -> str:
+        for function in self._surface.functions_for(op):
+            table = self._surface.words.get(function.words.get(attribute, ""), {})
+            for written, word in table.items():
+                if word in (value, (value,)):
+                    return self.attribute(written)  # type: ignore[arg-type]
+        return self.attribute(value)
 
     def attribute(self, value: Attribute) -> str:
         return "an unknown value" if value is None else super().attribute(value)
@@ -51,7 +58,9 @@ class _TileLangSpelling(_PythonSpelling):
         numbers = self._surface.numbers_in_lane(type.element)
         lanes = "?" if type.lanes is None else type.lanes * numbers
         match type.kind:
-            case "vreg":
+            case "physical_mask":
+                return f"a mask of {(type.granularity or '?').removeprefix('b')}-bit lanes"
+            case "vreg" | "physical_vreg":
                 return f"{element}x{lanes}"
             case "mask":
                 return f"boolx{lanes}"

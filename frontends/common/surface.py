@@ -1,16 +1,18 @@
-"""One language's spelling of VMI, as the rules file gives it."""
+"""One language's functions and names, as the rules file gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ptoas_check.rules.evaluate import Tree
-from ptoas_check.rules.table import Rules
+from ptoas_check.rules.evaluate import Evaluator, Tree
+from ptoas_check.rules.table import Rules, Template
 
 LANGUAGES = ("ptodsl", "tilelang")
 
 #: The roles of parameters that are neither operands nor attributes.
 LANES, ELEMENT, RESULTS, IGNORED = "lanes", "element", "results", "_"
+MASK, OFFSET = "mask", "offset"
+_BITS: Tree = ("property", "bits", ("name", "T"))
 
 
 class Parameter(NamedTuple):
@@ -19,6 +21,8 @@ class Parameter(NamedTuple):
     roles: tuple[str, ...]
     positional: bool
     optional: bool
+    #: The value that Python gives it when the call does not.
+    default: int | str | None
 
 
 class Function(NamedTuple):
@@ -36,11 +40,23 @@ class Function(NamedTuple):
     retypes: Mapping[str, str]
     #: Each default's value, and the condition for it.
     defaults: Mapping[str, tuple[Tree, Tree]]
+    when: Tree | None
+    words: Mapping[str, str]
+    closed: list[str]
+    folds_case: bool
+    sets: Mapping[str, tuple[Tree, Tree]]
+    casts: Mapping[str, Tree]
+    converts_scalars: bool
+    fits_uncast: Tree | None
+    all_lanes: Tree | None
+    merged_lanes: Tree | None
+    returns: list[str] | None
+    updates: str | None
 
     def parameter(self, role: str) -> Parameter | None:
-        for each in self.parameters:
-            if role in each.roles:
-                return each
+        for parameter in self.parameters:
+            if role in parameter.roles:
+                return parameter
         return None
 
 
@@ -56,6 +72,7 @@ class Surface:
         self.language = language
         self.title: str = table["title"]
         self.tested: list[str] = table["tested"]
+        self.ptoas: str = table["ptoas"]
         self.dtypes: Mapping[str, str] = table["dtypes"]
         self.memory_dtypes: Mapping[str, str] = table["memory_dtypes"]
         self.literals: Mapping[str, str] = table["literals"]
@@ -69,15 +86,12 @@ class Surface:
         self.vectorised: Mapping[str, str] = table["vectorised"]
         self.differences: Mapping[str, str] = table["differences"]
         self.expansions: Mapping[tuple[str, str], tuple[tuple[str, str], ...]] = table["expansions"]
+        #: For each table of words, the IR's word for each of the author's.
+        self.words: Mapping[str, Mapping[object, Template | int]] = table["words"]
         self.functions = {
-            name: tuple(
-                Function(
-                    **{**entry, "parameters": tuple(map(Parameter._make, entry["parameters"]))}
-                )
-                for entry in entries
-            )
-            for name, entries in table["functions"].items()
+            name: tuple(map(_function, entries)) for name, entries in table["functions"].items()
         }
+        self._evaluators: dict[int, Evaluator] = {}
         self._counts_packed_numbers: bool = table["counts_packed_numbers"]
         #: The elements of which a lane holds several of the language's numbers.
         self.packed = sorted({e for e in self.dtypes.values() if self.numbers_in_lane(e) > 1})
@@ -94,15 +108,31 @@ class Surface:
         """What a buffer of this dtype holds."""
         return self.memory_dtypes.get(dtype) or self.dtypes.get(dtype)
 
+    def bits(self, element: str | None) -> int | None:
+        """The width of an element, if it has one."""
+        return self.evaluator(_BITS)({"T": element}) or None
+
     def numbers_in_lane(self, element: str | None) -> int:
         """How many of the language's lanes make one lane of IR."""
         known = self.rules.elements.get(element or "")
         return known["packs"] if known and self._counts_packed_numbers else 1
 
+    def functions_for(self, op: str) -> Iterator[Function]:
+        """The entries that build an op, given its full name."""
+        return (entry for entries in self.functions.values() for entry in entries if entry.op == op)
+
     def function_for(self, op: str) -> Function | None:
-        """The function that builds an op, given its full name."""
-        entries = (entry for entries in self.functions.values() for entry in entries)
-        return next((entry for entry in entries if entry.op == op), None)
+        return next(self.functions_for(op), None)
+
+    def evaluator(self, tree: Tree) -> Evaluator:
+        """The compiled form of one of this surface's expressions."""
+        if id(tree) not in self._evaluators:
+            self._evaluators[id(tree)] = self.rules.evaluators.build(tree)
+        return self._evaluators[id(tree)]
+
+
+def _function(entry: Mapping[str, Any]) -> Function:
+    return Function(**{**entry, "parameters": tuple(map(Parameter._make, entry["parameters"]))})
 
 
 @lru_cache(maxsize=16)
@@ -113,5 +143,5 @@ def surface_for(rules: Rules, language: str) -> Surface:
 @lru_cache(maxsize=16)
 def op_names(rules: Rules) -> frozenset[str]:
     """The functions that build an op, in any language."""
-    functions = (each for it in LANGUAGES for each in surface_for(rules, it).functions.items())
-    return frozenset(name for name, entries in functions if entries[0].op)
+    tables = (rules.surfaces[language]["functions"] for language in LANGUAGES)
+    return frozenset(name for table in tables for name in table if table[name][0]["op"])

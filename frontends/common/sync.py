@@ -1,4 +1,4 @@
-"""Builds flags and barriers. A pipe may be named with or without its `PIPE_`, or be unknown."""
+"""Builds flags, locks and barriers. A pipe may lack its `PIPE_`, or be unknown."""
 
 from __future__ import annotations
 
@@ -22,6 +22,26 @@ def flag(
         builder.create(op, attributes={**pipes, "event_id": f"EVENT_ID{event}"})
     else:
         builder.create(f"{op}_dyn", [event], attributes=pipes)
+
+
+def lock(builder: Builder, op: str, pipe: object, number: int | Value, mode: int | None) -> None:
+    """`op` is `pto.get_buf` or `pto.rls_buf`."""
+    stated: dict[str, Attribute] = {"op_type": pipe_name(pipe), "mode": mode}
+    if isinstance(number, int):
+        builder.create(op, attributes={**stated, "buf_id": number})
+    else:
+        builder.create(f"{op}_dyn", [number], attributes=stated)
+
+
+def cross_core_flag(
+    builder: Builder, op: str, pipe: object, event: int | Value, mode: int | None
+) -> None:
+    """`op` is `pto.sync.set` or `pto.sync.wait`."""
+    stated: dict[str, Attribute] = {"pipe": pipe_name(pipe), "ffts_mode": mode}
+    if isinstance(event, int):
+        builder.create(op, attributes={**stated, "event_id": event})
+    else:
+        builder.create(op, [event], attributes=stated)
 
 
 def pipe_barrier(builder: Builder, pipe: object) -> None:

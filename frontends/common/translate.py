@@ -9,16 +9,18 @@ from ptoas_check.frontends.common.calls import (
     BindError,
     Bound,
     Call,
-    Element,
     Site,
     Unknown,
     bind,
 )
+from ptoas_check.frontends.common.casts import PREDICATE, REGISTER, register_type
+from ptoas_check.frontends.common.forms import CallForm, applicable_form
 from ptoas_check.frontends.common.operands import Operand, OpParts, op_parts
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.surface import ELEMENT, LANES, RESULTS
+from ptoas_check.frontends.common.surface import ELEMENT, LANES, RESULTS, Surface
 from ptoas_check.frontends.common.syntax import Origin
 from ptoas_check.frontends.common.unknowns import resolve_unknowns
+from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, mask, vreg
@@ -44,16 +46,27 @@ def translate(session: Session, call: Call) -> list[Value] | None:
         return None
     else:
         place = call.site.span, session.spelling, f" in {surface.title}"
-        found = unknown_op(session.rules, call.function, surface.functions, *place)
+        found = unknown_op(session.rules, call.function, _siblings(surface, call.function), *place)
         found = found._replace(related=call.site.callers)
     session.report([found])
     _opaque(session, call)
     return None
 
 
+def _siblings(surface: Surface, function: str) -> list[str]:
+    """The functions in the namespace of `function`."""
+    namespace = function.rpartition(".")[0]
+    return [name for name in surface.functions if name.rpartition(".")[0] == namespace]
+
+
 def translate_bound(session: Session, bound: Bound, site: Site) -> list[Value] | None:
+    return translate_form(session, applicable_form(session, bound), site)
+
+
+def translate_form(session: Session, form: CallForm, site: Site) -> list[Value] | None:
     session.locate(site)
-    return _Translation(session, bound, site).results()
+    translation = _Translation(session, form, site)
+    return translation.results() if form.applies else translation.without_op()
 
 
 def leave_unchecked(session: Session, call: Call, types: Iterable[Type | None] = ()) -> list[Value]:
@@ -74,19 +87,37 @@ def _values_in(arguments: Iterable[Argument]) -> list[Value]:
 
 
 class _Translation:
-    def __init__(self, session: Session, bound: Bound, site: Site) -> None:
+    def __init__(self, session: Session, form: CallForm, site: Site) -> None:
         self._session, self._surface = session, session.surface
-        self._bound, self._function, self._site = bound, bound.function, site
-        self._size = self._argument(LANES)
-        self._dtype = self._argument(ELEMENT)
-        self._element = self._chosen_element()
+        self._form, self._bound, self._function, self._site = form, form.bound, form.function, site
+        self._size, self._dtype = form.argument(LANES), form.argument(ELEMENT)
+        self._check_words()
+        form.apply_sets()
+        self._element = form.element
+
+    def without_op(self) -> list[Value] | None:
+        """The results of a call that no entry applies to, or none that is known."""
+        form, function = self._form, self._function
+        assert form.rule is not None
+        key = next(iter(form.options), None)
+        if form.applies is None:
+            self._session.skip(self._site, f"it is not known which op this `{function.name}` is")
+        elif key:
+            self._refuse_value(key, form.get(key))
+        else:
+            self._session.skip(self._site, f"the rules do not cover this form of `{function.name}`")
+        patterns = form.rule.common.results
+        roles = function.returns or [role for role in patterns if not patterns[role].optional]
+        types = [self._physical_type(patterns[role].kind) for role in roles]
+        operands = _values_in(self._bound.arguments.values())
+        return self._session.builder.opaque(operands, types).results
 
     def results(self) -> list[Value] | None:
         if self._function.declares:
             value = self._result(self._function.declares, None)
             self._session.add_type(value, self._site)
             return [value]
-        parts = op_parts(self._session, self._bound)
+        parts = op_parts(self._session, self._form)
         # A value of unknown type may have another role than the one that it was given.
         if untyped := [v for v in _values_in(self._bound.arguments.values()) if v.type is None]:
             self._session.builder.opaque(untyped)
@@ -106,7 +137,10 @@ class _Translation:
         if converts and may_pack and "" in pair and self._surface.packed:
             for value in results or ():  # how many lanes its numbers fill depends on both dtypes
                 value.type = value.type and value.type._replace(lanes=None)
-        return results
+        if results is None or self._function.returns is None:
+            return results
+        by_role = dict(zip(parts.rule.common.results, results, strict=False))
+        return self._named([by_role[role] for role in self._function.returns])
 
     def _unknown_form(self) -> str | None:
         """The name of an unknown argument that selects the op or its number of results."""
@@ -116,27 +150,24 @@ class _Translation:
                 return name
         return None
 
-    def _argument(self, role: str) -> Argument | None:
-        parameter = self._function.parameter(role)
-        return self._bound.arguments.get(parameter.name) if parameter else None
+    def _refuse_value(
+        self, key: str, given: object, help: str | None = None, expected: Iterable[object] = ()
+    ) -> None:
+        """Reports an argument that the frontend itself refuses. `key` is its role or its name."""
+        parameter, spelt = self._function.parameter(key), self._session.spelling.attribute
+        name = parameter.name if parameter else key
+        words = {"op": f"`{self._function.name}`", "value": f"`{name}`"}
+        found = self._session.fault("attribute-value", self._site, spelt(given), **words)  # type: ignore[arg-type]
+        shown = tuple(map(spelt, expected))  # type: ignore[arg-type]
+        self._session.report([found._replace(help=help or found.help, expected=shown)])
 
-    def _refuse_value(self, role: str, given: object, help: str) -> None:
-        parameter = self._function.parameter(role)
-        assert parameter is not None
-        shown = f'"{given}"' if isinstance(given, str) else str(given)
-        words = {"op": f"`{self._function.name}`", "value": f"`{parameter.name}`"}
-        found = self._session.fault("attribute-value", self._site, shown, **words)
-        self._session.report([found._replace(help=help)])
-
-    def _chosen_element(self) -> str | None:
-        given = self._dtype and self._dtype.value
-        if isinstance(given, Element):
-            return given.name
-        if not isinstance(given, str) or not self._surface.literals:
-            return None
-        if given not in self._surface.dtypes and (name := self._surface.dtype_name(given)):
-            self._refuse_value(ELEMENT, given, f'{self._surface.title} spells it "{name}"')
-        return self._surface.dtypes.get(given)
+    def _check_words(self) -> None:
+        surface, dtype = self._surface, self._dtype and self._dtype.value
+        for key, written in self._form.refused.items():
+            self._refuse_value(key, written, expected=surface.words[self._function.words[key]])
+        is_foreign = isinstance(dtype, str) and surface.literals and dtype not in surface.dtypes
+        if is_foreign and (name := surface.dtype_name(str(dtype))):
+            self._refuse_value(ELEMENT, dtype, f'{surface.title} spells it "{name}"')
 
     def _lanes(self, element: str | None) -> int | None:
         given = self._size and self._size.value
@@ -166,14 +197,29 @@ class _Translation:
         if not patterns:
             return []
         if self._function.parameter(RESULTS):
-            count = (self._argument(RESULTS) or Argument(_DEFAULT_RESULTS)).value
+            count = (self._form.argument(RESULTS) or Argument(_DEFAULT_RESULTS)).value
             return (
                 [Value() for _ in range(min(count, _MOST_RESULTS))]
                 if isinstance(count, int)
                 else []
             )
-        source = next((each.value for each in parts.operands.values()), None)
+        if patterns[0].kind in (REGISTER, PREDICATE) or self._function.returns:
+            return self._written_physical_results(parts.rule)
+        source = next((operand.value for operand in parts.operands.values()), None)
         return [self._result(patterns[0].kind, source)]
+
+    def _written_physical_results(self, rule: OpRule) -> list[Value]:
+        """An optional result is there only if the function returns it."""
+        patterns, returned = rule.common.results, self._function.returns or ()
+        roles = [role for role in patterns if role in returned or not patterns[role].optional]
+        first = self._physical_type(patterns[roles[0]].kind) if self._element else None
+        return [Value(first), *(Value() for _ in roles[1:])]
+
+    def _physical_type(self, kind: str) -> Type | None:
+        """What the call itself says of a result of this kind."""
+        if kind == PREDICATE:
+            return Type("physical_mask", granularity=self._element)
+        return register_type(self._surface, self._element) if kind == REGISTER else None
 
     def _result(self, kind: str, source: Value | None) -> Value:
         name = self._site.names[0] if self._site.names else None
@@ -228,9 +274,12 @@ class _Translation:
         op = parts.operation(results, site.span)
         op.spelling = self._function.name
         session.add(op, site, [operand.text for operand in parts.operands.values()])
-        for value, name in zip(op.results, site.names, strict=False):
+        return op.results if self._function.returns else self._named(op.results)
+
+    def _named(self, results: list[Value]) -> list[Value]:
+        for value, name in zip(results, self._site.names, strict=False):
             value.name = name
-        return op.results
+        return results
 
 
 def _element_of(value: Value | None) -> str | None:

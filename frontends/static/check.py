@@ -81,13 +81,15 @@ def _report(source: Source, evaluator: Evaluator, gaps: Iterable[Unchecked]) -> 
         evaluator.findings.sessions,
         relocated(source.path, evaluator.findings.reported()),
     )
+    main = max(sessions, key=evaluator.findings.ops_built.__getitem__, default=None)
     return Report(
         source.path,
-        tuple(each for each in found if each.span.path == source.path),
+        tuple(fault for fault in found if fault.span.path == source.path),
         _once_for_a_place(chain(*(session.unchecked for session in sessions), gaps)),
         source.text,
         _once_for_a_place(chain(*(session.unknown_addresses for session in sessions))),
         tuple(chain(*(session.silenced for session in sessions))),
+        main.report_so_far(source.path).ptoas if main else None,
     )
 
 

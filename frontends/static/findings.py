@@ -1,4 +1,4 @@
-"""Collects a file's diagnostics, and decides the severity of those under a path condition."""
+"""Collects a file's diagnostics, and lowers their severity where a path condition is unknown."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,6 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, sources
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Block, Operation, Value, walk
-from ptoas_check.validator.settings import ANY_VERSION
 
 Conditions = Sequence[PathCondition]
 _SOURCES_SHOWN = 3
@@ -18,17 +17,23 @@ class Trace:
     """The IR of one kernel, or of code that is followed outside any kernel."""
 
     def __init__(
-        self, is_kernel: bool = False, target: str | None = None, assumed: Conditions = ()
+        self,
+        is_kernel: bool = False,
+        target: str | None = None,
+        assumed: Conditions = (),
+        compiler: str | None = None,
     ) -> None:
         self.is_kernel, self.target = is_kernel, target
-        #: Conditions for its own ops, which do not hold for the kernels that it builds.
+        #: The compiler that the code meets, unless that is its language's usual one.
+        self.compiler = compiler
+        #: Conditions for the trace's own ops, which do not hold for the kernels that it builds.
         self.assumed = assumed
         self.module = Block()
-        #: That of its language. Only code that has a VMI op gets one.
+        #: The session that analyses the trace. Code with nothing to check has none.
         self.session: Session | None = None
-        #: For the place of each VMI op, the fewest conditions that it was built under.
+        #: For the place of each vector op, the fewest conditions that the op was built under.
         self.places: dict[Span, Conditions] = {}
-        #: What its VMI ops' arguments were computed from.
+        #: What the arguments of the vector ops were computed from.
         self.inputs: set[Dependency] = set()
         #: Whether a test hands the finished kernel to code that is meant to fail.
         self.is_refusal_expected = False
@@ -36,7 +41,7 @@ class Trace:
         self.joins: list[Value] = []
 
     def drop_unused_joins(self) -> None:
-        """A name that is not read again lets no register escape."""
+        """Drops the joins of names that are not read again, so that no register escapes by one."""
         ops = list(walk(self.module.operations)) if self.joins else []
         uses = Counter(value for op in ops for value in op.operands)
         unused: set[Operation] = set()
@@ -92,7 +97,7 @@ class Findings:
         for found in session.analyse_block(trace.module):
             found = with_sources(found, trace.inputs)
             conditions = trace.places.get(found.span, outer)
-            in_every_version = session.settings.ptoas == ANY_VERSION and not found.versions
+            in_every_version = not session.settings.names_release and not found.versions
             is_certain = in_every_version and not any(c.tests_known_values for c in conditions)
             self.add(session, trace, found, conditions, is_certain)
         trace.module, trace.places, trace.inputs = Block(), {}, set()

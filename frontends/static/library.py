@@ -10,6 +10,7 @@ from functools import cache, partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Argument, Call, Element, Site, Unknown
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.static import arithmetic
@@ -29,7 +30,7 @@ from ptoas_check.frontends.static.values import (
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import OPAQUE, Block, Value
 from ptoas_check.validator.ir.types import Type, vreg
-from ptoas_check.validator.settings import ANY_VERSION
+from ptoas_check.validator.settings import ANY_VERSION, PTO
 from ptoas_check.validator.source import Source, Sources
 
 
@@ -79,7 +80,9 @@ class _UncheckedOp(Op):
         return machine.opaque(None)
 
 
-class _VmiFunction(Op):
+class _SurfaceFunction(Op):
+    """A function that the rules list under `surfaces`."""
+
     def __init__(self, library: Library, name: str) -> None:
         self._library, self._name = library, name
         self._entries = library.surface.functions.get(name, ())
@@ -125,6 +128,7 @@ class Library(ABC):
     """The `Language` of one frontend."""
 
     language: str
+    usual_compiler = PTO
     counter_type: Type
     carries: bool
     floors_remainders: bool
@@ -132,12 +136,21 @@ class Library(ABC):
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.builder = machine, machine.builder
-        source = Source(machine.file.path, machine.file.text)
-        self.session = Session(machine.settings, self.language, Sources(source))
-        self.session.builder = machine.builder
-        self.surface = self.session.surface
-        machine.findings.sessions.append(self.session)
+        self.surface = surface_for(machine.settings.load_rules(), self.language)
+        self._sources = Sources(Source(machine.file.path, machine.file.text))
+        self._sessions: dict[str, Session] = {}
         self._opaque_regions: dict[Block, Block | None] = {}
+
+    @property
+    def session(self) -> Session:
+        """The session for the compiler that the code at hand meets."""
+        machine, compiler = self.machine, self.machine.trace.compiler or self.usual_compiler
+        if compiler not in self._sessions:
+            settings = machine.settings._replace(compiler=compiler)
+            session = self._sessions[compiler] = Session(settings, self.language, self._sources)
+            session.builder = machine.builder
+            machine.findings.sessions.append(session)
+        return self._sessions[compiler]
 
     @abstractmethod
     def resolve(self, path: str) -> object: ...
@@ -157,7 +170,9 @@ class Library(ABC):
         machine = self.machine
         found = self.session.fault("lost-assignment", machine.site(target), value=f"`{target.id}`")
         if use is None:
-            found = found._replace(severity="warning", detail="each round reads the first value")
+            found = found._replace(
+                severity="warning", detail="each iteration reads the first value"
+            )
         else:
             label = Label(machine.scope.file.span(use), "it is read here, after that has ended")
             found = found._replace(related=(label, *found.related))
@@ -177,8 +192,11 @@ class Library(ABC):
 
         return Native(partial(apply, None))
 
-    def vmi_function(self, name: str) -> Op:
-        return _VmiFunction(self, name)
+    def function(self, name: str) -> Op:
+        """The function of this name in the language's surface."""
+        return _SurfaceFunction(self, name)
+
+    vmi_function = function
 
     def physical_function(self) -> Op:
         return _UncheckedOp(
@@ -223,7 +241,10 @@ class Library(ABC):
         written = self._written(name, call, site)
         refusals = cache(partial(self._refusals, written, call))
         with self.checking(lambda found: found.code in refusals()):
-            return translate(self.session, written)
+            return self.translate_call(self.session, written)
+
+    def translate_call(self, session: Session, call: Call) -> list[Value] | None:
+        return translate(session, call)
 
     def _refusals(self, written: Call, call: Invocation) -> Collection[str]:
         """The codes that a call earns in every version, with its tested arguments left unknown."""
@@ -238,7 +259,7 @@ class Library(ABC):
         positional = list(map(untested, written.positional, call.positional))
         keywords = {key: untested(it, call.keywords[key]) for key, it in written.keywords.items()}
         with session.intercepting() as faults:
-            translate(session, written._replace(positional=positional, keywords=keywords))
+            self.translate_call(session, written._replace(positional=positional, keywords=keywords))
         return {found.code for found in faults if found.severity == "error"}
 
     def _written(self, name: str, call: Invocation, site: Site) -> Call:
@@ -260,7 +281,7 @@ class Library(ABC):
     def argument_value(self, value: object) -> object:
         """A value as the translator takes it."""
         if isinstance(value, KernelValue):
-            return self._isolated(value.value) if value.is_register else value.value
+            return self._isolated(value.value) if value.kind in ("vreg", "mask") else value.value
         if isinstance(value, DType):
             return Element(value.element)
         if value is None or isinstance(value, int | float | str | Unknown):

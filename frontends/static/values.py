@@ -232,7 +232,7 @@ class KernelValue(Model):
     @property
     def is_register(self) -> bool:
         """Whether it is surely a register or a mask."""
-        return self.kind in ("vreg", "mask")
+        return self.kind in ("vreg", "mask", "physical_vreg", "physical_mask")
 
     def attribute(self, name: str) -> object:
         return self if name == "value" else NotImplemented

@@ -2,36 +2,52 @@
 
 from __future__ import annotations
 
+import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from ptoas_check.rules.compile import sorts
 from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.errors import Path, fault
-from ptoas_check.rules.schema.surfaces import Function
+from ptoas_check.rules.evaluate import Tree
+from ptoas_check.rules.schema.surfaces import Default, Function, Supplied, Surface
 from ptoas_check.rules.table import full_name
 
-_PARAMETER = r"(?P<name>\*?\w+)(?::(?P<roles>\w+(?:\+\w+)?))?(?P<optional>\?)?"
+_DEFAULT = r"0|[1-9]\d{0,8}|True|False|'\w*'"
+_PARAMETER = (
+    rf"(?P<name>\*?\w+)(?::(?P<roles>\w+(?:\+\w+)?))?(?P<optional>\?|=(?P<default>{_DEFAULT}))?"
+)
 # The lanes and element of the result, how many results, and an argument that changes no verdict.
 _SPECIAL_ROLES = ("lanes", "element", "results", "_")
 _RESULT = {"T": sorts.ELEMENT, "U": sorts.ELEMENT, "N": sorts.INT}
+_CALL = {
+    "T": sorts.ELEMENT,
+    "U": sorts.ELEMENT,
+    "G": sorts.GRANULARITY,
+    "compiler": sorts.one_of(("pto", "ascend", "any")),
+}
+_AS_WRITTEN = {
+    *("declares", "only_with", "commutes", "skippable", "retypes", "words", "closed"),
+    *("folds_case", "converts_scalars", "returns", "updates"),
+}
+_EXPRESSIONS = {
+    **dict.fromkeys(("when", "fits_uncast"), sorts.BOOL),
+    **dict.fromkeys(("all_lanes", "merged_lanes"), sorts.INT),
+}
+_Parameter = tuple[str, tuple[str, ...], bool, bool, int | str | None]
 
 
 def compile_surfaces(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     compiled = {}
     for language, surface in context.file.surfaces.items():
         functions: dict[str, list[dict[str, Any]]] = {}
-        for name, written in surface.functions.items():
-            path: Path = ("surfaces", language, "functions", name)
-            listed = written if isinstance(written, list) else [written]
-            for index, entry in enumerate(listed):
-                at = (*path, index) if listed is written else path
-                step = partial(_function, context, table, name, entry, at)
-                if function := context.problems.attempt(step):
-                    functions.setdefault(name, []).append(function)
-        path = ("surfaces", language, "vectorised")
+        for name, entry, at in _entries(context, surface, ("surfaces", language, "functions")):
+            step = partial(_function, context, table, surface, name, entry, at)
+            if function := context.problems.attempt(step):
+                functions.setdefault(name, []).append(function)
+        path: Path = ("surfaces", language, "vectorised")
         context.require(surface.vectorised.values(), surface.functions, "function", path)
         expansions = {}
         for index, expansion in enumerate(surface.expansions):
@@ -45,6 +61,7 @@ def compile_surfaces(context: Context, table: dict[str, Any]) -> dict[str, Any]:
         compiled[language] = {
             **surface.model_dump(),
             "functions": functions,
+            "words": _words(context, surface, ("surfaces", language, "words")),
             "expansions": expansions,
             "tolerated_lanes": context.expressions.condition(
                 surface.tolerated_lanes, _RESULT, path
@@ -53,50 +70,132 @@ def compile_surfaces(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     return compiled
 
 
+def _entries(
+    context: Context, surface: Surface, path: Path
+) -> Iterator[tuple[str, Function, Path]]:
+    """Each entry of each function, with the keys that it takes from the function it is `like`."""
+    first: dict[str, Function] = {}
+    for name, written in surface.functions.items():
+        listed = written if isinstance(written, list) else [written]
+        for index, entry in enumerate(listed):
+            at = (*path, name, index) if listed is written else (*path, name)
+            if entry.like and not context.require([entry.like], first, "earlier function", at):
+                continue
+            own = {key: getattr(entry, key) for key in (*entry.model_fields_set, "op")}
+            whole = first[entry.like].model_copy(update=own) if entry.like else entry
+            first.setdefault(name, whole)
+            yield name, whole, at
+
+
+def _words(context: Context, surface: Surface, path: Path) -> dict[str, dict[object, object]]:
+    """Each table, turned round to lead from a spelling to the IR's word."""
+    template = context.expressions.template
+    return {
+        name: {
+            spelling: int(word) if word.isdecimal() else template(word, _CALL, (), (*path, name))
+            for word, spellings in table.items()
+            for spelling in spellings
+        }
+        for name, table in surface.words.items()
+    }
+
+
 def _function(
-    context: Context, table: dict[str, Any], name: str, entry: Function, path: Path
+    context: Context,
+    table: dict[str, Any],
+    surface: Surface,
+    name: str,
+    entry: Function,
+    path: Path,
 ) -> dict[str, Any]:
-    op = None if entry.declares else full_name(entry.op or name)
+    namespace, _, bare = name.rpartition(".")
+    op = None if entry.declares else full_name(entry.op or (f"pto.{bare}" if namespace else name))
     scalar_op = entry.with_scalar and full_name(entry.with_scalar)
     if not context.require(filter(None, (op, scalar_op)), table["ops"], "op", path):
         return {}
+    if entry.takes is None:
+        raise fault(path, "give `takes`, or a function that this one is `like`")
     parameters = tuple(_parameters(entry.takes, (*path, "takes")))
-    names = [parameter[0] for parameter in parameters]
-    context.require(filter(None, (entry.only_with, entry.skippable)), names, "parameter", path)
     rule = table["ops"].get(op)
     signatures = (rule["common"], *rule["cases"]) if rule else ()
     attributes = [key for signature in signatures for key in signature["attributes"]]
-    known = [*_SPECIAL_ROLES, *attributes, *(rule["operands"] if rule else ())]
-    roles = [role for parameter in parameters for role in parameter[1]]
-    context.require(roles, known, f"operand or attribute of `{name}`", (*path, "takes"))
-    context.require(entry.defaults, attributes, f"attribute of `{name}`", (*path, "defaults"))
-    readable = {**dict.fromkeys(attributes, sorts.ANY), **_RESULT}
-    defaults = {
-        key: (
-            context.expressions.compile(default.value, readable, (*path, "defaults", key)),
-            context.expressions.condition(default.when, readable, (*path, "defaults", key)),
-        )
-        for key, default in entry.defaults.items()
+    operands, results = (rule["operands"], rule["common"]["results"]) if rule else ((), ())
+    options = [parameter[0] for parameter in parameters if parameter[1] == ("_",)]
+    names, roles = [*(each[0] for each in parameters)], [*attributes, *operands]
+    named = filter(None, (entry.only_with, entry.skippable, entry.updates))
+    used_roles = [role for parameter in parameters for role in parameter[1]]
+    for key, used, known, what in (
+        ("takes", named, names, "parameter"),
+        ("takes", used_roles, [*_SPECIAL_ROLES, *roles], f"operand or attribute of `{name}`"),
+        ("defaults", entry.defaults, attributes, f"attribute of `{name}`"),
+        ("words", entry.words, [*roles, *options], "role or `_` parameter"),
+        ("words", entry.words.values(), surface.words, "table of words"),
+        ("closed", entry.closed, entry.words, "key of `words`"),
+        ("sets", entry.sets, [*roles, "element"], f"operand or attribute of `{name}`"),
+        ("casts", entry.casts, operands, f"operand of `{name}`"),
+        ("returns", entry.returns or (), results, f"result of `{name}`"),
+    ):
+        context.require(used, known, what, (*path, key))
+    readable = {
+        **dict.fromkeys(operands, sorts.OPERAND),
+        **dict.fromkeys((*attributes, *options), sorts.ANY),
     }
     return {
-        **entry.model_dump(include={"declares", "only_with", "commutes", "skippable", "retypes"}),
+        **entry.model_dump(include=_AS_WRITTEN),
+        **_expressions(context, entry, {**readable, **_CALL}, path),
+        "defaults": _pairs(
+            context,
+            entry.defaults,
+            {**dict.fromkeys(attributes, sorts.ANY), **_RESULT},
+            (*path, "defaults"),
+        ),
         "name": name,
         "op": op,
         "scalar_op": scalar_op,
         "parameters": parameters,
-        "defaults": defaults,
         "versions": context.versions(entry, path),
     }
 
 
-def _parameters(takes: str, path: Path) -> Iterator[tuple[str, tuple[str, ...], bool, bool]]:
-    """Each parameter's name and roles, whether it can be positional, and whether it is optional."""
+def _expressions(
+    context: Context, entry: Function, names: Mapping[str, sorts.Sort], path: Path
+) -> dict[str, Any]:
+    """The keys whose expressions are evaluated on a call."""
+    compile = context.expressions.compile
+    compiled: dict[str, Any] = {
+        key: (text := getattr(entry, key)) and compile(text, names, (*path, key), wanted)
+        for key, wanted in _EXPRESSIONS.items()
+    }
+    casts = {role: compile(it, names, (*path, "casts", role)) for role, it in entry.casts.items()}
+    return {**compiled, "casts": casts, "sets": _pairs(context, entry.sets, names, (*path, "sets"))}
+
+
+def _pairs(
+    context: Context,
+    entries: Mapping[str, Default | Supplied],
+    names: Mapping[str, sorts.Sort],
+    path: Path,
+) -> dict[str, tuple[Tree, Tree]]:
+    """The value and the condition of each entry."""
+    return {
+        key: (
+            context.expressions.compile(entry.value, names, (*path, key)),
+            context.expressions.condition(entry.when, names, (*path, key)),
+        )
+        for key, entry in entries.items()
+    }
+
+
+def _parameters(takes: str, path: Path) -> Iterator[_Parameter]:
+    """Each parameter as the fields of `frontends.common.surface.Parameter`."""
     positional = True
-    for text in map(str.strip, takes.split(",")):
+    for text in map(str.strip, takes.split(",")) if takes else ():
         if text == "*":
             positional = False
         elif parts := re.fullmatch(_PARAMETER, text):
             roles = tuple((parts["roles"] or parts["name"].lstrip("*")).split("+"))
-            yield parts["name"], roles, positional, bool(parts["optional"])
+            default = ast.literal_eval(parts["default"]) if parts["default"] else None
+            yield parts["name"], roles, positional, bool(parts["optional"]), default
         else:
-            raise fault(path, f"`{text}` is not `name`, `name:role` or `*`, with or without `?`")
+            forms = "`name`, `name:role` or `*`, with or without `?` or a default"
+            raise fault(path, f"`{text}` is not {forms}")

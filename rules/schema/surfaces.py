@@ -1,4 +1,4 @@
-"""The shape of `surfaces`: how each Python frontend spells VMI."""
+"""The shape of `surfaces`: how each Python frontend spells the ops."""
 
 from __future__ import annotations
 
@@ -20,16 +20,34 @@ class Default(Entry):
     when: Expression = "True"
 
 
-class Function(Versioned):
-    """How one function of a language is called, and the op that it builds."""
+class Supplied(Entry):
+    """An argument that the frontend decides on. Where `when` is false, the op gets none."""
 
-    takes: str = Field(
-        description="The parameters, as in Python. `name?` is optional. `name:role` gives the "
-        "op's name for it, or `lanes` or `element` of the result, or `_` to pass over it. "
-        "`name:a+b` is one value or a pair, `name:results` the number of results, and `*name` "
-        "any number of values."
+    value: Expression
+    when: Expression = "True"
+
+
+class Function(Versioned):
+    """How one function of a language is called, and the op that it builds.
+
+    A bare name is a function of VMI. A physical one has its namespace, as in `simd.vadd`.
+    Except in `defaults`, expressions may use each operand and attribute by its role, each `_`
+    parameter by its name, the `compiler`, the element `T` of the op's first register or pointer,
+    the element `U` that the call names, and the granularity `G` of the first mask.
+    """
+
+    like: str | None = Field(
+        None, description="An earlier function, whose first entry gives all keys but `op`."
+    )
+    takes: str | None = Field(
+        None,
+        description="The parameters, as in Python. `name?` is optional, and `name=1` has a "
+        "default. `name:role` gives the op's name for it, or `lanes` or `element` of the result, "
+        "or `_` if the op does not get it. `name:a+b` is one value or a pair, `name:results` the "
+        "number of results, and `*name` any number of values.",
     )
     op: str | None = Field(None, description="The op that it builds, if not that of its name.")
+    when: Expression | None = Field(None, description="The entry applies only if this holds.")
     declares: Literal["vreg", "mask"] | None = Field(
         None, description="It builds no op, but names a type of this kind."
     )
@@ -39,6 +57,35 @@ class Function(Versioned):
     skippable: str | None = Field(None, description="A parameter that a mask may stand in for.")
     retypes: dict[str, str] = Field({}, description="Scalar types that it converts first.")
     defaults: dict[str, Default] = {}
+    words: dict[str, str] = Field(
+        {}, description="For a role or a `_` parameter, its table among the language's `words`."
+    )
+    closed: list[str] = Field(
+        [], description="The keys of `words` that take no other value. Elsewhere one passes as is."
+    )
+    folds_case: bool = Field(False, description="Whether the keys of `words` are upper-cased.")
+    sets: dict[str, Supplied] = Field({}, description="By role. `element` is the result's.")
+    casts: dict[str, Expression] = Field(
+        {},
+        description="What the frontend casts an operand to: the bits of a mask's lanes, or the "
+        "element of a register, a pointer or a scalar. 0 or '' leaves the operand as it is.",
+    )
+    converts_scalars: bool = Field(
+        True, description="Whether a typed scalar is converted to the type that the op names."
+    )
+    fits_uncast: Expression | None = Field(
+        None,
+        description="If given, TileLang's `pto` generator drops the casts on the scalar. This "
+        "says whether the bare scalar then still reaches the op's type.",
+    )
+    all_lanes: Expression | None = Field(
+        None, description="The bits of the lanes of the full mask that stands for a missing one."
+    )
+    merged_lanes: Expression | None = Field(
+        None, description="How many low lanes a merging call writes, if its mask does not say."
+    )
+    returns: list[str] | None = Field(None, description="The op's results that Python gets.")
+    updates: str | None = Field(None, description="The parameter that the result is stored to.")
 
 
 class Expansion(Entry):
@@ -54,6 +101,7 @@ class Surface(Entry):
 
     title: str = ""
     tested: list[str] = Field([], description="The frontend's releases that this was run with.")
+    ptoas: str = Field("any", description="The releases of PTOAS that the frontend works with.")
     dtypes: dict[str, str] = Field({}, description="Name to element. Diagnostics use the first.")
     memory_dtypes: dict[str, str] = Field({}, description="Dtypes that differ in a buffer.")
     literals: dict[Literal["int", "float"], str] = Field(
@@ -64,6 +112,11 @@ class Surface(Entry):
     )
     spaces: dict[str, str] = Field({}, description="Name to space. Diagnostics use the first.")
     tokens: dict[str, dict[str, str]] = Field({}, description="Classes of named attribute values.")
+    words: dict[str, dict[str, list[str | int | bool]]] = Field(
+        {},
+        description="Tables from a word of the IR to the author's spellings. Diagnostics use the "
+        "first. A word may hold an `{expression}`, and one of digits is a number.",
+    )
     ignored: list[str] = Field([], description="Keywords of any function that change no verdict.")
     upper_cased: list[str] = Field([], description="Attributes that may be written in any case.")
     set_if_named: list[str] = Field([], description="Flags that even `False` sets.")

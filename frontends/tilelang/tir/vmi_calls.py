@@ -61,7 +61,7 @@ def translate_call(
     positional = _positional(values, function, list(node.args))
     keywords = {str(key): _annotation(values, it) for key, it in node.annotations.items()}
     # A call that TileLang made itself may say only in its dtype what its result is.
-    for name, (role, *_), _, optional in parameters:
+    for name, (role, *_), _, optional, _ in parameters:
         if role in _IN_DTYPE and not optional and name not in keywords:
             keywords[name] = split_dtype(str(node.dtype))[_IN_DTYPE.index(role)]
     call = Call(

@@ -10,7 +10,7 @@ BODIES = {
     "past the end in the last round": """
         for row in T.serial(17):
             x = T.vmi.vload(ints[0], size=64)
-            T.vmi.vstore(T.vmi.vcvt(x, "float32"), floats[row * 64])  # warning: out-of-bounds
+            T.vmi.vstore(T.vmi.vcvt(x, "float32"), floats[row * 64])  # error: out-of-bounds
     """,
     "a condition keeps it inside": """
         for row in T.serial(17):

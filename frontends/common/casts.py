@@ -1,0 +1,57 @@
+"""Builds the casts and default masks that a frontend puts before a physical op."""
+
+from __future__ import annotations
+
+from ptoas_check.frontends.common.scalars import convert
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.surface import Surface
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type, scalar
+
+REGISTER, PREDICATE = "physical_vreg", "physical_mask"
+
+
+def register_type(surface: Surface, element: str | None) -> Type:
+    """The physical register that holds `element`."""
+    bits = surface.bits(element)
+    lanes = surface.rules.constants["REGISTER_BITS"] // bits if bits else None
+    return Type("physical_vreg", lanes, element)
+
+
+def predicate_type(bits: int | None) -> Type:
+    return Type("physical_mask", granularity=f"b{bits}" if bits else None)
+
+
+def bitcast(session: Session, value: Value, type: Type) -> Value:
+    """A physical register or mask, viewed as another type of the same kind."""
+    if value.type == type:
+        return value
+    name = "pto.pbitcast" if type.kind == PREDICATE else "pto.vbitcast"
+    cast = session.build(name, {"source": value}, type)
+    cast.name = value.name
+    return cast
+
+
+def recast(session: Session, value: Value, wanted: int | str) -> Value:
+    """Casts a mask to `wanted` bits, or a register, pointer or scalar to the element `wanted`."""
+    type, builder = value.type, session.builder
+    if isinstance(wanted, int):
+        is_mask = type and type.kind == PREDICATE
+        return bitcast(session, value, predicate_type(wanted)) if is_mask else value
+    if type is None or type.kind == "scalar":
+        return convert(builder, value, scalar(wanted))
+    if type.kind == REGISTER:
+        return bitcast(session, value, register_type(session.surface, wanted))
+    if type.kind != "ptr" or type.element == wanted:
+        return value
+    view = builder.value("pto.castptr", [value], type._replace(element=wanted))
+    view.name = value.name
+    return view
+
+
+def first_lanes(session: Session, bits: int | None, pattern: str = "PAT_ALL") -> Value:
+    """A mask of a fixed pattern, for lanes of `bits`."""
+    name = f"pto.pset_b{bits}"
+    if session.rules.op(name) is None:
+        return session.builder.opaque([], [predicate_type(None)]).results[0]
+    return session.build(name, {}, predicate_type(bits), pattern=pattern)

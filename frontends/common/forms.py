@@ -1,0 +1,193 @@
+"""Chooses the entry of a function that applies to a call, and gives the arguments their roles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Bound, Element, Unknown
+from ptoas_check.frontends.common.scalars import is_register
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.surface import ELEMENT, IGNORED, LANES, MASK, OFFSET, RESULTS
+from ptoas_check.rules.evaluate import ABSENT, Tree
+from ptoas_check.rules.table import Template
+from ptoas_check.validator.diagnostics.messages import filled
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type, scalar
+from ptoas_check.validator.verify.match import Operand
+
+_RESULT_ROLES = (LANES, ELEMENT, RESULTS)
+_HOLDERS = ("physical_vreg", "vreg", "ptr")
+
+
+class CallForm:
+    """A call under one entry of its function. The entry's expressions are evaluated on it."""
+
+    def __init__(self, session: Session, bound: Bound) -> None:
+        self._session, self._surface = session, session.surface
+        self.bound, self.function = bound, bound.function
+        self.rule = session.rules.op(self.function.op or "")
+        #: The operands and attributes, by role.
+        self.given: dict[str, Argument] = {}
+        #: The arguments that only expressions read, by the parameter's name.
+        self.options: dict[str, Argument] = {}
+        #: The roles that may be left out.
+        self.optional: set[str] = set()
+        #: The keys of `given` and `options` whose value the frontend refuses, with that value.
+        self.refused: dict[str, object] = {}
+        #: The element that the call names for its result, or the granularity of a mask.
+        self.element = self._named_element()
+        self._assign_roles()
+        for key, table in self.function.words.items():
+            self._translate_word(key, self._surface.words[table])
+        #: Whether the entry's `when` holds; `None` if that is not known.
+        self.applies: bool | None = self.evaluate(when) if (when := self.function.when) else True
+
+    def argument(self, role: str) -> Argument | None:
+        parameter = self.function.parameter(role)
+        return self.bound.arguments.get(parameter.name) if parameter else None
+
+    def evaluate(self, tree: Tree) -> Any:
+        """The value of an expression, or `None` if it is not known."""
+        return self._surface.evaluator(tree)(self)  # type: ignore[arg-type]
+
+    def apply_sets(self) -> None:
+        """Supplies, overrides or drops the arguments that the frontend decides on."""
+        changes = {
+            role: (self.evaluate(value), self.evaluate(when))
+            for role, (value, when) in self.function.sets.items()
+        }
+        for role, (value, applies) in changes.items():
+            if role == ELEMENT:
+                self.element = value if applies else self.element
+            elif applies is False or value is ABSENT:
+                self.given.pop(role, None)
+            else:
+                self.given[role] = Argument(UNKNOWN if None in (applies, value) else value)
+                self.optional.update([role] if applies is None else ())
+
+    def get(self, name: str) -> object:
+        """What a name stands for in an expression."""
+        match name:
+            case "T":
+                return self._first_element()
+            case "U":
+                return self.element
+            case "G":
+                masks = (type for _, type in self._types() if type and type.kind == "physical_mask")
+                return next((type.granularity for type in masks), None)
+            case "compiler":
+                return self._session.settings.compiler
+            case "version":
+                return self._session.versions[-1]
+        if (argument := self.options.get(name) or self.given.get(name)) is None:
+            return ABSENT
+        constant = self._constant(argument.value)
+        if name in self.options or not (self.rule and name in self.rule.operands):
+            return constant
+        number = constant if isinstance(constant, int | float) else None
+        is_runtime = isinstance(argument.value, Value) and number is None
+        return Operand(self._type_of(argument.value), number, is_runtime)
+
+    def _types(self) -> Iterator[tuple[str, Type | None]]:
+        """The kind that the op wants of each operand, and the operand's type."""
+        for role, pattern in self.rule.common.operands.items() if self.rule else ():
+            if role in self.given:
+                yield pattern.kind, self._type_of(self.given[role].value)
+
+    def _first_element(self) -> str | None:
+        for wanted, type in self._types():
+            if wanted in _HOLDERS or (type and type.kind in _HOLDERS):
+                return type and type.element
+        return None
+
+    def _type_of(self, value: object) -> Type | None:
+        if isinstance(value, Value | Address):
+            return value.type if isinstance(value, Value) else value.pointer.type
+        if isinstance(value, int | float):
+            return scalar(self._surface.literals.get("int" if isinstance(value, int) else "float"))
+        return None if isinstance(value, Unknown) else Type("other")
+
+    def _constant(self, value: object) -> object:
+        if isinstance(value, Value):
+            return self._session.scalars.constant(value)
+        if isinstance(value, Element):
+            return value.name
+        return value if isinstance(value, int | float | str) else None
+
+    def _named_element(self) -> str | None:
+        dtype = (self.argument(ELEMENT) or Argument(None)).value
+        if isinstance(dtype, Element):
+            return dtype.name
+        is_name = isinstance(dtype, str) and self._surface.literals
+        return self._surface.dtypes.get(str(dtype)) if is_name else None
+
+    def _assign_roles(self) -> None:
+        given, arguments = self.given, self.bound.arguments
+        for name, (role, *second), is_positional, is_optional, _ in self.function.parameters:
+            if name not in arguments or role in _RESULT_ROLES:
+                continue
+            if role == IGNORED:
+                self.options[name] = arguments[name]
+                continue
+            argument = given[role] = arguments[name]
+            value = argument.value
+            is_listed = role == MASK and self._surface.masks_in_lists and type(value) is tuple
+            if is_listed and isinstance(value, tuple) and len(value) < 2:
+                given[role] = argument._replace(value=value[0] if value else None)
+            if not is_positional and (argument.text or "").isdigit():
+                given[role] = argument._replace(text=name)  # the keyword says more than `8` does
+            self.optional.update([role] if is_optional else second)
+            if second and type(value) is tuple and len(value) == 2:
+                given[role], given[second[0]] = map(Argument, value)
+            elif second and _has_no_type(value) and not self._is_result_of_an_op(value):
+                given[second[0]] = Argument(UNKNOWN)
+        if (skippable := self.function.skippable) in given and MASK not in given:
+            self._move_mask(skippable)
+        self.given = {role: it for role, it in given.items() if it.value is not None}
+        self.optional.discard(OFFSET)
+
+    def _move_mask(self, role: str) -> None:
+        """The author may have written the mask in the place of the argument in `role`."""
+        given, skipped = self.given, self.given[role]
+        if is_register(skipped.value):
+            given[MASK] = given.pop(role)
+        elif _has_no_type(skipped.value):
+            given[MASK] = Argument(UNKNOWN, skipped.text)
+            if isinstance(skipped.value, Value):
+                given[role] = Argument(UNKNOWN)
+
+    def _is_result_of_an_op(self, value: object) -> bool:
+        op = value.producer if isinstance(value, Value) else None
+        rule = self._session.rules.op(op.name) if op else None
+        return bool(rule and rule.is_logical)
+
+    def _translate_word(self, key: str, table: Mapping[object, Template | int]) -> None:
+        """Replaces the author's word by the IR's."""
+        arguments = self.options if key in self.options else self.given
+        if key not in arguments or (written := self._constant(arguments[key].value)) is None:
+            return
+        if self.function.folds_case and isinstance(written, str):
+            written = written.strip().upper()
+        word = table.get(written)
+        value: object = written if word is None else word
+        if isinstance(word, tuple):
+            parts = [self.evaluate(part) for part in word if not isinstance(part, str)]
+            value = (
+                UNKNOWN if None in parts else filled(word, str, lambda it: f"{self.evaluate(it)}")
+            )
+        elif word is None and key in self.function.closed:
+            self.refused[key], value = written, UNKNOWN
+        arguments[key] = arguments[key]._replace(value=value)
+
+
+def applicable_form(session: Session, bound: Bound) -> CallForm:
+    """The call under the first entry that may apply, or else under the last."""
+    for candidate in bound.with_later_entries():
+        if (form := CallForm(session, candidate)).applies is not False:
+            break
+    return form
+
+
+def _has_no_type(value: object) -> bool:
+    return isinstance(value, Unknown) or (isinstance(value, Value) and value.type is None)
