@@ -7,6 +7,9 @@ import pytest
 
 from tests.support import TILELANG, spawn, write
 
+pytestmark = pytest.mark.slow
+needs_tilelang = pytest.mark.skipif(not find_spec("tilelang"), reason="needs TileLang")
+
 USERS_TESTS = """\
 import runpy
 
@@ -16,6 +19,25 @@ def test_legal():
 def test_illegal():
     runpy.run_path("illegal.py", run_name="__main__")
 """
+KERNEL_TESTS = """\
+import tilelang
+import tilelang.ascend.language as T
+import torch
+
+def kernel(lanes, step):
+    @T.prim_func
+    def main(X: T.Tensor((192,), "float32")):
+        with T.Kernel(1):
+            x = T.alloc_shared((192,), "float32")
+            T.copy(X, x)
+            with T.SimdVF():
+                T.vmi.vstore(T.vmi.vload(x[step], size=lanes), x[128])
+            T.copy(x, X)
+    return tilelang.compile(main, target="pto")
+
+def test_legal():
+    kernel(64, 0)
+"""
 
 
 def users_run(folder, *arguments):
@@ -24,7 +46,7 @@ def users_run(folder, *arguments):
     return spawn(*arguments, command=command, cwd=folder, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1})
 
 
-@pytest.mark.skipif(not find_spec("tilelang"), reason="needs TileLang")
+@needs_tilelang
 def test_flag_fails_the_test_that_builds_an_illegal_kernel(tmp_path):
     write(tmp_path / "legal.py", TILELANG)
     write(tmp_path / "illegal.py", TILELANG.replace("size=64", "size=32"))
@@ -38,7 +60,7 @@ def test_flag_fails_the_test_that_builds_an_illegal_kernel(tmp_path):
     assert len(failure.splitlines()) < 25
 
 
-@pytest.mark.skipif(not find_spec("tilelang"), reason="needs TileLang")
+@needs_tilelang
 def test_a_kernel_in_the_test_module_warns_and_asserts_are_still_rewritten(tmp_path):
     hazardous = TILELANG.replace("source[0]", "source[3]")
     write(tmp_path / "test_kernels.py", f"{hazardous}\ndef test_sum():\n    assert 1 + 1 == 3\n")
@@ -64,3 +86,61 @@ def test_a_module_is_checked_whoever_imports_it(tmp_path, importer):
     assert done.status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
     assert "kernels.py:11:17" in done.out + done.err
     assert len((done.out + done.err).splitlines()) < 40
+
+
+@needs_tilelang
+def test_an_illegal_test_fails_alone(tmp_path):
+    more = """
+def test_by_a_helper():
+    kernel(32, 0)
+
+def test_never_built():
+    @tilelang.jit(target="pto")
+    def unused():
+        with T.Kernel(1), T.SimdVF():
+            T.vmi.vbrc(T.float32(0), size=48)
+"""
+    write(tmp_path / "test_k.py", KERNEL_TESTS + more)
+    done = users_run(tmp_path, "--ptoas-check", "--ptoas-cpu")
+    assert " 2 failed, 1 passed" in done.out
+    assert "kernels for PTOAS are checked for" in done.out
+
+
+@needs_tilelang
+def test_a_warning_is_printed_once(tmp_path):
+    more = """
+def test_first():
+    kernel(64, 0)
+    @T.prim_func
+    def main(X: T.Tensor((128,), "float32")):
+        with T.Kernel(1):
+            x = T.alloc_shared((128,), "float32")
+            with T.SimdVF():
+                T.vmi.vstore(T.vmi.vbrc(T.float32(1), size=64), x[0])
+                T.vmi.vstore(T.vmi.vload(x[0], size=64), x[64])  # no barrier
+            T.copy(x, X)
+    tilelang.compile(main, target="pto")(torch.zeros(128).npu())
+"""
+    write(tmp_path / "test_k.py", KERNEL_TESTS + more)
+    done = users_run(tmp_path, "--ptoas-check", "--ptoas-cpu")
+    assert (done.out.count("warning["), done.out.count("# no barrier")) == (1, 1)
+
+
+@needs_tilelang
+def test_a_kernel_that_needs_a_device_is_a_skip(tmp_path):
+    more = """
+def test_cube():
+    @T.prim_func
+    def main(A: T.Tensor((16, 16), "float16"), C: T.Tensor((16, 16), "float32")):
+        with T.Kernel(1):
+            a, c = T.alloc_l1((16, 16), "float16"), T.alloc_l0c((16, 16), "float32")
+            T.copy(A, a)
+            T.gemm(a, a, c, transpose_B=True, clear_accum=True)
+            T.copy(c, C)
+    tilelang.compile(main, out_idx=1)(torch.ones(16, 16).half().npu())
+"""
+    write(tmp_path / "test_k.py", KERNEL_TESTS + more)
+    done = users_run(tmp_path, "--ptoas-cpu", "-rs")
+    assert (done.status, " 1 passed, 1 skipped" in done.out) == (0, True)
+    assert "1 test needs a device" in done.out
+    assert "cube code" in done.out.partition("SKIPPED")[2]
