@@ -24,9 +24,11 @@ from ptoas_check.frontends.tilelang.tir.nodes import (
     tirx,
 )
 from ptoas_check.frontends.tilelang.tir.parallel import explain_refusal, store_lines
+from ptoas_check.frontends.tilelang.tir.placement import placement
 from ptoas_check.frontends.tilelang.tir.signature import Signature, evaluate
 from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX
-from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, SIMT_BLOCK, Translator
+from ptoas_check.frontends.tilelang.tir.simt import SIMT_BLOCK
+from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, Translator
 from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
@@ -87,18 +89,18 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     report, regions = verify.check_written(function, settings)
     _raise_errors(settings, report.diagnostics)
     try:
-        placed = lowered.placed
+        vectorised = lowered.vectorised
     except Exception as error:
         if found := explain_refusal(Session(settings, "tilelang"), regions.values(), str(error)):
             raise IllegalKernelError(found) from error
         raise
     lines = {index: store_lines(region) for index, region in regions.items()}
     if lines:
-        (vectorised,) = verify.functions_of(lowered.vectorised)
-        more = verify.check_generated(vectorised, lines, settings)
+        (generated,) = verify.functions_of(vectorised)
+        more = verify.check_generated(generated, lines, settings)
         report = report._replace(diagnostics=(*report.diagnostics, *more.diagnostics))
     _raise_errors(settings, report.diagnostics)
-    program, signature, grid = _program(placed, sites.function_span(function), lines, settings)
+    program, signature, grid = _program(lowered, lines, settings)
     return Translated(program, report, signature, grid, settings)
 
 
@@ -127,13 +129,13 @@ def _likely_target(function: Any) -> str:
 
 
 def _program(
-    placed: Any, start: Span, lines: Mapping[int, list[Span]], settings: Settings
+    lowered: Lowered, lines: Mapping[int, list[Span]], settings: Settings
 ) -> tuple[Program, Signature, Any]:
     """The host function, with its one launch inlined."""
-    functions = {key.name_hint: it for key, it in placed.functions.items()}
+    functions = {key.name_hint: it for key, it in lowered.placed.functions.items()}
     (host,) = (each for each in functions.values() if each.attrs.get("tirx.is_entry_func"))
     session, signature = Session(settings, "tilelang"), Signature(host)
-    builder = session.builder
+    builder, start = session.builder, sites.function_span(lowered.function)
     if (grid := _grid(host, functions)) is None:
         what = "a function that does not launch exactly one kernel"
         raise _not_implemented(settings, start, what)
@@ -144,6 +146,7 @@ def _program(
     module = builder.region("builtin.module", (), _MODULE)
     with module, builder.function(signature.name, [], attributes):
         translator = Translator(session, lines, functions)
+        translator.values.places = placement(lowered.vectorised, lowered.unmerged, lowered.placed)
         translator.function(host, signature)
     if untranslated := translator.values.untranslated:
         raise _not_implemented(settings, *untranslated[0])

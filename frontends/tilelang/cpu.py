@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from tilelang.ascend import debug
 from tilelang.ascend.target import normalize_ascend_target, target_is_ascend
 from tilelang.autotuner import tuner
 from tilelang.backend.target import _TARGET_DETECTORS, register_target_detector
+from tilelang.language.eager.builder import Builder
 from tilelang.profiler import bench
 from tilelang.utils import device
 
@@ -23,6 +25,7 @@ from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKerne
 
 #: Checks a kernel, and returns its launch.
 Loader = Callable[[Lowered], Launch]
+_PACKAGE = os.path.join(os.path.dirname(tilelang.__file__), "")
 _CACHES = ("_call_form_cache", "_kernel_cache", "_tuner_cache")
 # The package's attribute of this name is the decorator.
 _JIT: Any = importlib.import_module("tilelang.jit")
@@ -91,6 +94,12 @@ def _bench(real: partial[Any]) -> Any:
     return [time] * len(quantiles) if len(quantiles) > 1 else time
 
 
+def _at_authors_line(real: partial[Any]) -> None:
+    """A statement of TileLang's own macros, such as `T.print`, keeps the line that called it."""
+    if not real.args[1].startswith(_PACKAGE):
+        real()
+
+
 def _in_threads(real: partial[Any]) -> Any:
     """Other processes would hand their kernels over through TileLang's cache."""
     return tilelang.par_compile(*real.args, **real.keywords)
@@ -105,6 +114,7 @@ def run_on_cpu(patches: Patches, load: Loader) -> None:
     patches.wrap(tuner.AutoTuner, "run", _tune)
     patches.wrap(bench, "_do_bench_impl", _bench)
     patches.wrap(_JIT, "_par_compile_process", _in_threads)
+    patches.wrap(Builder, "set_fileline", _at_authors_line)
     # TileLang looked for a device when it was imported. Without one it leaves out assertions.
     patches.replace(debug, "_IS_ASCEND_AVAILABLE", True)
     patches.replace(device, "IS_NPU", stands_in())

@@ -14,6 +14,12 @@ from ptoas_check.validator.ir.types import I1, Type, scalar
 
 SIGNED, UNSIGNED, FLOAT = range(3)
 _F32 = scalar("f32")
+#: The type of each FP8 dtype, and the largest finite number, at which a cast saturates.
+_FP8 = {
+    "float8_e4m3": ("f8E4M3FN", 448.0),
+    "float8_e4m3fn": ("f8E4M3FN", 448.0),
+    "float8_e5m2": ("f8E5M2", 57344.0),
+}
 
 #: The op for signed integers, unsigned integers and floats.
 BINARY: dict[str, tuple[str | None, str | None, str | None]] = {
@@ -47,8 +53,14 @@ FLOAT_FUNCTIONS = {
     "tirx.nearbyint": "math.roundeven",
     **{
         f"tirx.{name}": f"math.{name}"
-        for name in ("ceil", "exp", "exp2", "floor", "log", "log2", "rsqrt", "sqrt", "trunc")
+        for name in (
+            *("ceil", "cos", "erf", "exp", "exp2", "floor", "log", "log1p", "log2"),
+            *("rsqrt", "sin", "sqrt", "tanh", "trunc"),
+        )
     },
+    "tirx.copysign": "math.copysign",
+    "tirx.fmod": "arith.remf",
+    "tirx.pow": "math.powf",
 }
 
 
@@ -70,7 +82,7 @@ def number_of(dtype: str) -> Number | None:
         return Number(scalar(f"i{found[2]}"), UNSIGNED if found[1] else SIGNED, int(found[2]))
     if found := re.fullmatch(r"(b?f)loat(16|32|64)", name):
         return Number(scalar(found[1] + found[2]), FLOAT, int(found[2]))
-    return None
+    return Number(scalar(_FP8[name][0]), FLOAT, 8) if name in _FP8 else None
 
 
 def binary(builder: Builder, operator: str, kind: int, lhs: Value, rhs: Value) -> Value:
@@ -90,7 +102,12 @@ def convert(builder: Builder, value: Value, source: Number, target: Number) -> V
         return binary(builder, "NE", source.kind, value, zero)
     if FLOAT not in (source.kind, target.kind):
         return builder.cast(value, target.type, source.kind == SIGNED)
-    if source.kind != FLOAT:
+    if target.kind == FLOAT and target.bits == 8 and source.type != target.type:
+        limit = dict(_FP8.values())[target.type.element or ""]
+        value = convert(builder, value, source, Number(_F32, FLOAT, 32))
+        value = builder.arith("minimumf", value, builder.constant(limit, _F32))
+        name, value = "truncf", builder.arith("maximumf", value, builder.constant(-limit, _F32))
+    elif source.kind != FLOAT:
         name = "sitofp" if source.kind == SIGNED else "uitofp"
     elif target.kind != FLOAT:
         name = "fptosi" if target.kind == SIGNED else "fptoui"
@@ -101,3 +118,22 @@ def convert(builder: Builder, value: Value, source: Number, target: Number) -> V
     else:
         name = "extf" if source.bits < target.bits else "truncf"
     return builder.value(f"arith.{name}", [value], target.type)
+
+
+def repacked(
+    builder: Builder, parts: list[Value], source: Number, target: Number, skipped: int
+) -> Value:
+    """The bits of `parts`, lowest first and less the `skipped` ones, as one value of `target`."""
+
+    def bitcast(value: Value, type: Type) -> Value:
+        return value if value.type == type else builder.value("arith.bitcast", [value], type)
+
+    if source.bits == target.bits:
+        return bitcast(parts[0], target.type)
+    narrow, wide = scalar(f"i{source.bits}"), scalar(f"i{max(source.bits, target.bits)}")
+    bits, *higher = (builder.cast(bitcast(part, narrow), wide, False) for part in parts)
+    for position, part in enumerate(higher, 1):
+        shifted = builder.arith("shli", part, builder.constant(position * source.bits, wide))
+        bits = builder.arith("ori", bits, shifted)
+    bits = builder.arith("shrui", bits, builder.constant(skipped, wide))
+    return bitcast(builder.cast(bits, scalar(f"i{target.bits}")), target.type)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.common.calls import Address
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype, type_of
+from ptoas_check.frontends.tilelang.dtypes import split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir import arithmetic
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED, UNSIGNED, Number, number_of
 from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, literal, tirx
+from ptoas_check.frontends.tilelang.tir.placement import Placed
 from ptoas_check.frontends.tilelang.tir.storage import Storage
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Value
@@ -42,6 +44,8 @@ class Expressions:
         self.lane: int | None = None
         #: The calls of the current statement, which may use one node several times.
         self.calls: dict[int, tuple[Any, list[Value]]] = {}
+        #: The buffer of each access to UB, once TileLang has given the buffers addresses.
+        self.places: Mapping[int, Placed] = {}
         self._intrinsics, self._definition = intrinsics, definition
         # Each entry holds its node too, since the identity of a freed node is used again.
         self._bound: dict[int, tuple[Any, list[Value]]] = {}
@@ -55,6 +59,7 @@ class Expressions:
             "Not": lambda node: self._inverted(node.a),
             "Ramp": self._ramp,
             "Select": self._select,
+            "Shuffle": self._shuffle,
             "Var": self._variable,
         }
 
@@ -149,6 +154,21 @@ class Expressions:
         self.calls = calls
         return op.results[0]
 
+    @contextmanager
+    def in_lane(self, lane: int | None) -> Iterator[None]:
+        outer = self.lane, self.calls
+        self.lane, self.calls = lane, {}
+        yield
+        self.lane, self.calls = outer
+
+    def lanes(self, node: Any, wanted: range | None = None) -> list[Value]:
+        """The scalars of a short vector, which TileLang makes of scalar code."""
+        values, count = [], split_dtype(str(node.dtype))[1]
+        for lane in wanted or range(count):
+            with self.in_lane(lane if count > 1 else None):
+                values.append(self.typed(node))
+        return values
+
     def _number_of(self, node: Any) -> Number | None:
         dtype = str(node.dtype)
         return number_of(dtype) if self.lane is not None or split_dtype(dtype)[1] == 1 else None
@@ -165,6 +185,8 @@ class Expressions:
 
     def _variable(self, variable: Any) -> Value:
         if entry := self._bound.get(identity(variable)):
+            if self.lane is not None and len(entry[1]) > 1:
+                return entry[1][self.lane]
             return next(iter(entry[1]), None) or self.storage.unknown()
         if pointer := self.storage.known_pointer(variable):
             return pointer
@@ -176,7 +198,8 @@ class Expressions:
         return self._variable(variable)
 
     def _let(self, node: Any) -> Value:
-        self.bind(node.var, self.results(node.value))
+        is_scalar = self.lane is None
+        self.bind(node.var, self.results(node.value) if is_scalar else self.lanes(node.value))
         return self.value(node.body)
 
     def _binary(self, operator: str, node: Any, lhs: Any, rhs: Any) -> Value:
@@ -211,6 +234,27 @@ class Expressions:
     def _ramp(self, node: Any) -> Value:
         return self._in_lane(node, node.base + node.stride * (self.lane or 0))
 
+    def _shuffle(self, node: Any) -> Value:
+        lane = literal(node.indices[(self.lane or 0) % len(node.indices)])
+        if lane is not None and self._number_of(node):
+            for vector in node.vectors:
+                if lane < (count := split_dtype(str(vector.dtype))[1]):
+                    return self.lanes(vector, range(lane, lane + 1))[0]
+                lane -= count
+        return self.opaque("`Shuffle`", node, node.vectors)
+
+    def reinterpreted(self, node: Any) -> Value | None:
+        """The bits of a scalar or a short vector, as the current lane of another dtype."""
+        source, target = number_of(str(node.args[0].dtype)), self._number_of(node)
+        if source is None or target is None:
+            return None
+        start = (self.lane or 0) * target.bits if split_dtype(str(node.dtype))[1] > 1 else 0
+        (first, skipped), count = divmod(start, source.bits), max(target.bits // source.bits, 1)
+        parts = self.lanes(node.args[0], range(first, first + count))
+        if any(part.type != source.type for part in parts):
+            return None
+        return arithmetic.repacked(self.builder, parts, source, target, skipped)
+
     def _call(self, name: str, node: Any) -> list[Value]:
         arguments = node.args
         if name.endswith(".pair_get"):
@@ -235,8 +279,8 @@ class Expressions:
             return [self.value(tirx.abs(arguments[0]) < tirx.const(math.inf, arguments[0].dtype))]
         number = self._number_of(node)
         if number and number.kind == FLOAT and name in arithmetic.FLOAT_FUNCTIONS:
-            operand = self.number(arguments[0], number)
-            return [self.builder.value(arithmetic.FLOAT_FUNCTIONS[name], [operand], number.type)]
+            operands = [self.number(argument, number) for argument in arguments]
+            return [self.builder.value(arithmetic.FLOAT_FUNCTIONS[name], operands, number.type)]
         if number and name == "tirx.sigmoid":
             return [self.value(1 / (1 + tirx.exp(-arguments[0])))]
         if number and name == "tl.infinity":
@@ -250,7 +294,8 @@ class Expressions:
             return self.address(node.args[0])
         if name == _OF_DATA:
             annotation, data, offset = node.args[:3]
-            return self._at(data, str(annotation.dtype), self.index(offset))
+            dtype = str(annotation.dtype)
+            return self.placed(node, dtype) or self._at(data, dtype, self.index(offset))
         if isinstance(node, tirx.BufferLoad) and str(node.dtype) != "handle":
             return self.element(node.buffer, node.indices)
         return Address(self.value(node), self.storage.constant(0))
@@ -266,8 +311,21 @@ class Expressions:
     def element(self, buffer: Any, indices: Sequence[Any]) -> Address:
         return self._at(buffer.data, str(buffer.dtype), self._flat_index(buffer, indices))
 
+    def placed(self, access: Any, dtype: str) -> Address | None:
+        """The address of an access to UB from the start of its own buffer, if that is known."""
+        if (place := self.places.get(identity(access))) is None:
+            return None
+        return self._from(
+            self.storage.start_of(place.buffer, dtype), dtype, self.index(place.offset)
+        )
+
     def _at(self, data: Any, dtype: str, offset: Value) -> Address:
-        return Address(self.storage.pointer(data, dtype), self.storage.scaled(offset, dtype))
+        return self._from(self.storage.pointer(data, dtype), dtype, offset)
+
+    def _from(self, start: Value, dtype: str, offset: Value) -> Address:
+        """An element of a buffer may itself be a short vector."""
+        lane = self.storage.constant((self.lane or 0) % split_dtype(dtype)[1])
+        return Address(start, self.plus(self.storage.scaled(offset, dtype), lane))
 
     def _flat_index(self, buffer: Any, indices: Sequence[Any]) -> Value:
         total = zero = self.storage.constant(0)
@@ -297,7 +355,7 @@ class Expressions:
         buffer = node.buffer
         if variable := self.variable_at(buffer, node.indices):
             return self.builder.read(variable)
-        if not holds_registers(buffer.scope()):
+        if not self.storage.holds_registers(buffer):
             if self.lane is not None or split_dtype(str(node.dtype))[1] == 1:
                 return self.load(self.element(buffer, node.indices), str(node.dtype))
             pointer = self.storage.pointer(buffer.data, str(buffer.dtype))
@@ -317,12 +375,12 @@ class Expressions:
             return self.builder.compare("ne", value, self.storage.constant(0, scalar(element)))
         return self.builder.cast(value, number.type)
 
-    def store(self, address: Address, node: Any) -> None:
-        value, pointer = self.typed(node), address.pointer
+    def store(self, address: Address, value: Value, dtype: str) -> None:
+        pointer = address.pointer
         held = scalar(pointer.type and pointer.type.element)
-        if (number := number_of(str(node.dtype))) and value.type == number.type:
+        if (number := number_of(dtype)) and value.type == number.type:
             value = value if number.kind == FLOAT else self.builder.cast(value, held, False)
         if value.type == held:
             self.builder.create("pto.store", [*address, value])
         else:
-            self.opaque_value(f"a store of `{node.dtype}`", [pointer, value], None)
+            self.opaque_value(f"a store of `{dtype}`", [pointer, value], None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.common import sync
@@ -23,6 +24,8 @@ _IN_ORDER = {
     "pto.mte_ub_gm": ["length", "bursts", "source_stride", "destination_stride", "cache"],
 }
 _ATOMIC_TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+#: The mode of a cross-core flag at which all cores of one kind meet.
+_ALL_CORES = 0
 
 
 class Pipes:
@@ -33,6 +36,8 @@ class Pipes:
             "tirx.tvm_storage_sync": lambda node: self._barrier("PIPE_ALL"),
             "tl.ascend_copy_gm_to_ubuf": lambda node: self._dma("pto.mte_gm_ub", _TO_UB, node),
             "tl.ascend_copy_ubuf_to_gm": lambda node: self._dma("pto.mte_ub_gm", _TO_GM, node),
+            "tl.ascend_cross_core_set_flag": partial(self._cross_core, "pto.sync.set"),
+            "tl.ascend_cross_core_wait_flag": partial(self._cross_core, "pto.sync.wait"),
             "tl.ascend_get_buf": self._mutex,
             "tl.ascend_pipe_barrier": lambda node: self._barrier(node.args[0].value),
             "tl.ascend_read_gm_bypass_dcache": self._read,
@@ -92,7 +97,8 @@ class Pipes:
         return [self._values.load(self._values.address(node.args[0]), str(node.dtype))]
 
     def _write(self, node: Any) -> list[Value]:
-        self._values.store(self._values.address(node.args[0]), node.args[1])
+        values, (target, stored) = self._values, node.args
+        values.store(values.address(target), values.typed(stored), str(stored.dtype))
         return []
 
     def _barrier(self, pipe: str) -> list[Value]:
@@ -105,6 +111,15 @@ class Pipes:
         number = self._values.index(event) if literal(event) is None else event.value
         sync.flag(self._builder, _op_name(node), source, destination, number)
         return []
+
+    def _cross_core(self, name: str, node: Any) -> list[Value]:
+        mode, pipe, event = node.args
+        if literal(mode) != _ALL_CORES:
+            return [self._values.opaque("a flag between cube and vector cores", node, [event])]
+        stated: dict[str, Attribute] = {"pipe": sync.pipe_name(pipe.value), "ffts_mode": _ALL_CORES}
+        if (number := literal(event)) is None:
+            return self._create(name, self._values.index(event), **stated)
+        return self._create(name, event_id=number, **stated)
 
     def _mutex(self, node: Any) -> list[Value]:
         name, (pipe, mutex, mode) = _op_name(node), node.args

@@ -9,14 +9,16 @@ from fractions import Fraction
 from typing import Any
 
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.tilelang.dtypes import pointer_to, split_dtype, type_of
+from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.tir.nodes import identity, literal
+from ptoas_check.frontends.tilelang.tir.placement import UbBuffer
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
 #: A longer array of registers is not followed.
 _MOST_SLOTS = 1024
+_EXTENT, _VERSIONS = "ptoas_check.extent", "ptoas_check.versions"
 
 
 class Storage:
@@ -34,6 +36,7 @@ class Storage:
         self._prologue: list[Operation] = []
         self._constants: dict[tuple[str, Type], Value] = {}
         self._views: dict[Value, dict[Type, Value]] = {}
+        self._starts: dict[UbBuffer, Value] = {}
 
     @contextmanager
     def in_prologue(self) -> Iterator[None]:
@@ -122,11 +125,24 @@ class Storage:
 
     def place_at_zero(self, buffer: Any) -> None:
         """TileLang merges all buffers of a memory into one, which starts at its first byte."""
-        type = self.pointer_type(str(buffer.dtype), buffer.scope())
-        start = self.constant(0, scalar("i64"))
+        self.bind(buffer.data, self._ub_pointer(0, str(buffer.dtype)), is_invariant=True)
+
+    def start_of(self, buffer: UbBuffer, dtype: str) -> Value:
+        """A pointer that carries the buffer's extent, so that a run sees an overrun."""
+        if buffer not in self._starts:
+            pointer = self._starts[buffer] = self._ub_pointer(buffer.start, dtype)
+            pointer.name, self._views[pointer] = buffer.name, {}
+            pointer.attributes = {_EXTENT: buffer.size, _VERSIONS: buffer.versions}
+        return self.view(self._starts[buffer], self.pointer_type(dtype, None).element)
+
+    def _ub_pointer(self, address: int, dtype: str) -> Value:
+        start = self.constant(address, scalar("i64"))
         with self.in_prologue():
-            pointer = self._builder.value("pto.castptr", [start], type)
-        self.bind(buffer.data, pointer, is_invariant=True)
+            return self._builder.value("pto.castptr", [start], self.pointer_type(dtype, "shared"))
+
+    def holds_registers(self, buffer: Any) -> bool:
+        """A local array of a SIMT thread is memory."""
+        return holds_registers(buffer.scope()) and self.known_pointer(buffer.data) is None
 
     def declare(self, buffer: Any, name: str) -> None:
         """What is neither a number nor a VMI register takes the type of its first value."""

@@ -13,7 +13,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype
-from ptoas_check.frontends.tilelang.tir import sites
+from ptoas_check.frontends.tilelang.tir import debug, sites
 from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
 from ptoas_check.frontends.tilelang.tir.expressions import Expressions
 from ptoas_check.frontends.tilelang.tir.loops import JUMPS, Loops
@@ -29,13 +29,13 @@ from ptoas_check.frontends.tilelang.tir.nodes import (
 from ptoas_check.frontends.tilelang.tir.pipes import Pipes
 from ptoas_check.frontends.tilelang.tir.signature import Signature
 from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX, Simd
+from ptoas_check.frontends.tilelang.tir.simt import SIMT_BLOCK, THREAD_TAG, Simt
 from ptoas_check.frontends.tilelang.tir.vmi_calls import translate_call
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX, scalar
 
 GRID_TAG = "blockIdx.x"
-SIMT_BLOCK = "SIMT_VF"
 _REGISTER_MARK = "tl.vmi.alloc_kind"
 _REGION_INDEX, _REGION_LANES = "tl.vf_source_index", "tl.simdvf_lanes"
 _VECTOR_SCOPE = "SIMD_VF"
@@ -70,7 +70,7 @@ class Translator:
         self._session, self._builder, self._storage = session, session.builder, values.storage
         self._store_lines, self._kernels = store_lines or {}, kernels
         self._loops = Loops(values, self.statement)
-        self._pipes, self._simd = Pipes(values), Simd(values)
+        self._pipes, self._simd, self._simt = Pipes(values), Simd(values), Simt(values)
         self._region: ParallelRegion | None = None
         self._generated: list[Span] = []
         self._statement: Any = None
@@ -139,6 +139,10 @@ class Translator:
         values.opaque_value(what, [*dict.fromkeys(used)], None)
 
     def _block(self, block: Any) -> None:
+        if block.name_hint == SIMT_BLOCK and self._kernels is not None:
+            with self._simt.section(block):
+                self.statement(block.body)
+            return
         if block.name_hint in _OTHER_UNITS:
             self._opaque(_OTHER_UNITS[block.name_hint], block)
             return
@@ -171,6 +175,8 @@ class Translator:
             name = next(iter(site.names), None) or buffer.name
             self._session.add_type(Value(storage.register_type(buffer), name), site)
             storage.declare(buffer, name)
+        elif holds_registers(scope) and self._simt.is_open and not _is_scalar_variable(buffer):
+            self._simt.allocate(buffer)
         elif holds_registers(scope):
             storage.declare(buffer, buffer.name)
         elif self._kernels is None:
@@ -204,6 +210,8 @@ class Translator:
             index = self._builder.cast(core, INDEX)
             index.name = variable.name
             self.values.bind(variable, [index])
+        elif tag.startswith(THREAD_TAG) and self._simt.is_open:
+            self.values.bind(variable, [self._simt.thread_index(tag)])
 
     def _for(self, loop: Any) -> None:
         if loop.kind == tirx.ForKind.THREAD_BINDING:
@@ -237,6 +245,8 @@ class Translator:
             type = self._storage.pointer_type(dtype, variable.type_annotation.storage_scope)
             pointer = self._builder.value("pto.castptr", [self.values.integer(value.args[0])], type)
             self._storage.bind(variable, pointer)
+        elif self._simt.is_open and split_dtype(str(value.dtype))[1] > 1:
+            self.values.bind(variable, self.values.lanes(value))
         elif results := self.values.results(value):
             self.values.bind(variable, results)
             if results[0].type and results[0].type.kind == "ptr":
@@ -248,18 +258,25 @@ class Translator:
 
     def _store(self, node: Any) -> None:
         values, buffer, stored = self.values, node.buffer, node.value
-        lanes = split_dtype(str(node.indices[-1].dtype))[1] if node.indices else 1
-        # TileLang makes short vectors of scalar code, which here is scalar again.
-        for values.lane in range(lanes) if lanes > 1 else [None]:
-            values.calls = {}
-            self._store_one(buffer, node.indices, stored)
-        values.lane = None
+        is_short = self._simt.is_open or any(it.dtype.lanes > 1 for it in node.indices)
+        count = split_dtype(str(stored.dtype))[1] if is_short else 1
+        lanes = range(count) if count > 1 else [None]
+        if self._storage.holds_registers(buffer):
+            for lane in lanes:
+                with values.in_lane(lane):
+                    self._store_register(buffer, node.indices, stored)
+            return
+        # All lanes are computed before any is stored, as they may read what they replace.
+        scalars = values.lanes(stored) if is_short else [values.typed(stored)]
+        for lane, value in zip(lanes, scalars, strict=True):
+            with values.in_lane(lane):
+                address = values.placed(node, str(buffer.dtype))
+                address = address or values.element(buffer, node.indices)
+                values.store(address, value, str(stored.dtype))
 
-    def _store_one(self, buffer: Any, indices: Sequence[Any], stored: Any) -> None:
+    def _store_register(self, buffer: Any, indices: Sequence[Any], stored: Any) -> None:
         values = self.values
-        if not holds_registers(buffer.scope()):
-            values.store(values.element(buffer, indices), stored)
-        elif variable := values.variable_at(buffer, indices):
+        if variable := values.variable_at(buffer, indices):
             self._assign(variable, stored)
         else:
             values.opaque(f"a run-time index into `{buffer.name}`", stored, [stored])
@@ -292,6 +309,12 @@ class Translator:
             return self._builder.create("tl.assume").results
         if name.startswith(SIMD_PREFIX):
             return self._simd.translate(name.removeprefix(SIMD_PREFIX), node)
+        if name in debug.ASSERTIONS:
+            return debug.assertion(self.values, node)
+        if name == "tirx.call_extern" and node.args[0].value in debug.PRINTS:
+            return debug.print_call(self.values, node)
+        if self._simt.is_open and name in self._simt.handlers:
+            return self._simt.handlers[name](node)
         if name in self._pipes.handlers:
             return self._pipes.handlers[name](node)
         if name in JUMPS:
@@ -311,6 +334,8 @@ class Translator:
         return []
 
     def _reinterpret(self, node: Any) -> list[Value] | None:
+        if self._simt.is_open and (repacked := self.values.reinterpreted(node)):
+            return [repacked]
         value, dtype = self.values.typed(node.args[0]), str(node.dtype)
         kind, number = value.type and value.type.kind, number_of(dtype)
         if kind == "vreg":
@@ -334,3 +359,7 @@ class Translator:
         is_bound = isinstance(statement, tirx.Bind) and statement.value.same_as(call)
         variable = statement.var.name if is_bound else None
         return sites.search(function, self._builder.span, variable, self._taken)
+
+
+def _is_scalar_variable(buffer: Any) -> bool:
+    return bool(buffer.scope() == "local.var" and buffer.dtype.lanes == 1)

@@ -255,7 +255,7 @@ def test_an_illegal_kernel_is_refused_before_it_is_lowered(tmp_path):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("with T.SimtVF(threads=32):\n            X[T.get_thread_binding()] = 1", "SIMT code"),
+        ('X[0] = T.call_extern("int32", "mystery")', "call_extern"),
         ("X[0] = 1\n    with T.Kernel(2):\n        X[1] = 2", "exactly one kernel"),
     ],
 )
