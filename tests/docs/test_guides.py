@@ -19,7 +19,7 @@ from tests.docs.test_pages import blocks
 from tests.integrations.editor import Editor
 from tests.support import CHECKOUT, HAZARDOUS, ILLEGAL, TILELANG, run, write
 
-COMMANDS, EDITOR, CI = (f"docs/{name}.md" for name in ("commands", "editor", "ci"))
+COMMANDS, INTEGRATIONS = "docs/commands.md", "docs/integrations.md"
 PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 
 
@@ -88,7 +88,7 @@ def test_the_export_formats():
     assert [status for status, _ in outputs] == [0, 0, 0, 0]
 
 
-@pytest.mark.parametrize("page", [COMMANDS, CI])
+@pytest.mark.parametrize("page", [COMMANDS, INTEGRATIONS])
 def test_the_project_settings(page, tmp_path):
     write(tmp_path / "pyproject.toml", blocks(page, "toml")[0])
     wanted = Settings(ptoas="0.60", ignore=("unaligned-offset",), warnings_as_errors=True)
@@ -110,12 +110,12 @@ def test_the_suppressions(language):
 
 
 def test_the_workflow_steps(tmp_path):
-    annotate, scan = re.findall(r"- run: (.*)", text_of(CI))
+    annotate, scan = re.findall(r"- run: (.*)", text_of(INTEGRATIONS))
     done = shell(annotate)
     assert done.returncode == 1
     assert "file=examples/mistakes/to_half.pto,line=6," in done.stdout
     assert shell(scan).returncode == 1
-    (uploaded,) = re.findall(r"sarif_file: (.*)", text_of(CI))
+    (uploaded,) = re.findall(r"sarif_file: (.*)", text_of(INTEGRATIONS))
     results = json.loads((tmp_path / uploaded).read_text())["runs"][0]["results"]
     assert len(results) == len(done.stdout.splitlines())
 
@@ -125,15 +125,18 @@ def test_the_pytest_examples(tmp_path):
     # The import hook refuses the module before it runs, so this needs no TileLang.
     write(tmp_path / "kernels.py", illegal)
     write(tmp_path / "test_kernels.py", "def test_builds():\n    import kernels\n")
-    assert "error[lane-count]" in shell(f"{blocks(CI, 'sh')[0].strip()} test_kernels.py").stdout
-    write(tmp_path / "pyproject.toml", blocks(CI, "toml")[1])
+    assert (
+        "error[lane-count]"
+        in shell(f"{blocks(INTEGRATIONS, 'sh')[0].strip()} test_kernels.py").stdout
+    )
+    write(tmp_path / "pyproject.toml", blocks(INTEGRATIONS, "toml")[1])
     assert "error[lane-count]" in shell("pytest test_kernels.py").stdout
 
 
 def test_both_editors_start_a_server_that_answers(tmp_path):
     tomllib = pytest.importorskip("tomllib")
-    helix = tomllib.loads(blocks(EDITOR, "toml")[0])["language-server"]["ptoas-check"]
-    neovim = re.findall(r'"(.*?)"', re.search(r"cmd = \{.*\}", blocks(EDITOR, "lua")[0])[0])
+    helix = tomllib.loads(blocks(INTEGRATIONS, "toml")[-1])["language-server"]["ptoas-check"]
+    neovim = re.findall(r'"(.*?)"', re.search(r"cmd = \{.*\}", blocks(INTEGRATIONS, "lua")[0])[0])
     assert neovim == [helix["command"], *helix["args"]]
     editor = Editor(command=[shutil.which(neovim[0], path=PATH), *neovim[1:]])
     found = editor.open((tmp_path / "k.pto").as_uri(), ILLEGAL)
