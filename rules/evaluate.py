@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import marshal
 import operator
+import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 #: A node's name, then its parts.
@@ -14,7 +16,7 @@ Evaluator = Callable[[Bindings], Any]
 
 
 class _Absent:
-    """An optional operand or attribute that was not given. Unlike unknown, it can be compared."""
+    """An optional operand or attribute that was not given. It is known, so it can be compared."""
 
     def __repr__(self) -> str:
         return "absent"
@@ -23,8 +25,21 @@ class _Absent:
 ABSENT = _Absent()
 
 _NO_ANSWER = (ArithmeticError, AttributeError, TypeError, ValueError)
-# The properties of an element type that the rules do not list, such as `i64`.
-_UNLISTED = {"bits": 0, "kind": "other", "sign": "none", "packs": 1}
+_INTEGER = re.compile(r"([su]?)i([1-9][0-9]{0,3})")
+_SIGNS = {"s": "signed", "u": "unsigned", "": "signless"}
+
+
+@lru_cache(maxsize=256)
+def unlisted_element(name: str) -> Mapping[str, Any]:
+    """The properties of a type that `elements` lacks. MLIR's own, such as `si64`, have theirs."""
+    if integer := _INTEGER.fullmatch(name):
+        return {"bits": int(integer[2]), "kind": "int", "sign": _SIGNS[integer[1]], "packs": 1}
+    bits, kind = (64, "float") if name == "f64" else (0, "other")
+    return {"bits": bits, "kind": kind, "sign": "none", "packs": 1}
+
+
+def _integer(sign: str, bits: int) -> str | None:
+    return next((f"{prefix}i{bits}" for prefix in _SIGNS if _SIGNS[prefix] == sign), None)
 
 
 def _number_after(text: str, prefix: str) -> int:
@@ -54,10 +69,12 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "not in": lambda item, items: item not in items,
     "list": lambda *items: items,
     "ceil_div": lambda left, right: -(-left // right),
+    "integer": _integer,
     "len": len,
     "max": max,
     "min": min,
     "number_after": _number_after,
+    "remove_prefix": str.removeprefix,
 }
 
 
@@ -67,15 +84,10 @@ class Evaluators:
     def __init__(
         self,
         named: Mapping[str, Mapping[str, Any]],
-        conversion: Callable[[str, str, str], object],
-        exists: Callable[[str, str], bool | None],
+        **by_version: Callable[..., object],
     ) -> None:
-        """`conversion` and `exists` take the rule set before their own arguments."""
-        self._named = named
-        self._by_version: dict[str, Callable[..., object]] = {
-            "conversion": conversion,
-            "exists": exists,
-        }
+        """The functions in `by_version` take the rule set before their own arguments."""
+        self._named, self._by_version = named, by_version
         self._built: dict[bytes, Evaluator] = {}
 
     def build(self, tree: Tree) -> Evaluator:
@@ -116,7 +128,7 @@ class Evaluators:
         def evaluate(bindings: Bindings) -> Any:
             value = owner(bindings)
             if isinstance(value, str):
-                return named.get(value, _UNLISTED).get(name)
+                return (named.get(value) or unlisted_element(value)).get(name)
             return getattr(value, name, None)
 
         return evaluate

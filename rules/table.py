@@ -230,6 +230,7 @@ class Conversion(NamedTuple):
     saturate: tuple[str, ...] | None = None
     #: `None` if it is not known.
     lowers: bool | None = None
+    part: tuple[str, ...] | None = None
 
 
 class Rules:
@@ -267,7 +268,10 @@ class Rules:
         self.op_names: tuple[str, ...] = tuple(table["ops"])
         self.codes: tuple[str, ...] = tuple(table["rules"])
         self.evaluators = Evaluators(
-            {**self.granularities, **self.elements}, self.conversion, self.exists
+            {**self.granularities, **self.elements},
+            conversion=self.conversion,
+            physical_conversion=self.physical_conversion,
+            exists=self.exists,
         )
         self._space_names: dict[str, str] = {
             alias: name for name, space in self.spaces.items() for alias in space["aliases"]
@@ -315,6 +319,10 @@ class Rules:
 
     def conversion(self, version: str, source: str, result: str) -> Conversion:
         entry = self._table["conversions"][version].get((source, result))
+        return Conversion(True, *entry) if entry else Conversion(False)
+
+    def physical_conversion(self, version: str, source: str, result: str) -> Conversion:
+        entry = self._table["physical_conversions"][version].get((source, result))
         return Conversion(True, *entry) if entry else Conversion(False)
 
     def exists(self, version: str, name: str) -> bool | None:

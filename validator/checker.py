@@ -38,9 +38,10 @@ from ptoas_check.validator.layout import analysis as layout
 from ptoas_check.validator.memory import analysis as memory
 from ptoas_check.validator.settings import ASCEND, Settings
 from ptoas_check.validator.source import Source, Sources
+from ptoas_check.validator.verify import placement, streams
 from ptoas_check.validator.verify.ops import OpChecker
 
-_ANALYSES = (layout.analyse, memory.analyse)
+_ANALYSES = (placement.analyse, streams.analyse, layout.analyse, memory.analyse)
 _FLOW_OPS = TERMINATORS | {"func.call"}
 
 
@@ -79,7 +80,7 @@ class Checker:
         An op that nothing defines is counted as unchecked.
         """
         is_logical = op.name.startswith(VMI_PREFIX)
-        if is_logical or self.rules.op(op.name):
+        if is_logical or self.rules.op(op.name) or self.is_missing(op.name):
             found = self._ops.check(op, self.scalars, key)
             if not is_logical and op in self._ops.rejected:
                 self.malformed.add(op)
@@ -98,6 +99,10 @@ class Checker:
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         """The faults of a type that is written out, as an argument's or an annotation's is."""
         return self._ops.declare(value, span)
+
+    def is_missing(self, name: str) -> bool:
+        """Whether an op's name has no rule because there is no such op."""
+        return not self.rules.op(name) and self._ops.is_missing(name)
 
     def is_illegal(self, type: Type | None) -> bool:
         return bool(self._ops.verifier.type_faults(type))

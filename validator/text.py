@@ -94,7 +94,9 @@ class _Statements:
         elif is_modelled:
             if not illegal and len(syntax.operand_types) == len(op.operands):
                 self._plain.add(syntax)
-        elif not self._rules.family(op.name) and (meant := _modelled_like(op.name, self._rules)):
+        elif checker.is_missing(op.name) or self._rules.family(op.name):
+            yield from checker.verify(op)
+        elif meant := _modelled_like(op.name, self._rules):
             self._skip(op, f"`{op.name}` is not modelled, though `{meant}` is")
         else:
             yield from checker.verify(op)

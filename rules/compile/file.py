@@ -48,7 +48,10 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> dic
         "ops": ops,
         "missing_ops": _missing_ops(context),
         **file.model_dump(include={"aliases", "op_type_pipes", "unchecked", "pipeline"}),
-        "conversions": attempt(partial(compile_conversions, context)),
+        **{
+            key: attempt(partial(compile_conversions, context, key))
+            for key in ("conversions", "physical_conversions")
+        },
         "rules": {code: attempt(partial(_rule, context, code)) for code in file.rules},
         **(attempt(partial(compile_target, context)) or {}),
     }

@@ -33,8 +33,8 @@ FIELDS = {
     "granularity": GRANULARITY,
     "space": SPACE,
 }
-# Scalars and dense attributes can have these, though no register does.
-_SCALAR_ONLY = re.compile(r"index|f64|[su]?i(1|64)")
+#: The types that scalars and physical registers can have, though `elements` lacks them.
+UNLISTED = re.compile(r"index|f64|[su]?i(1|64)")
 
 
 def one_of(values: Iterable[str]) -> Sort:
@@ -66,7 +66,7 @@ _PROPERTIES: Mapping[str, Mapping[str, Sort]] = {
     },
     CONVERSION.name: {
         **dict.fromkeys(("exists", "lowers"), BOOL),
-        **dict.fromkeys(("rounding", "saturate"), list_of(TEXT)),
+        **dict.fromkeys(("rounding", "saturate", "part"), list_of(TEXT)),
     },
     DENSE.name: {"element": ELEMENT, "size": INT},
     OPERAND.name: _OPERAND,
@@ -80,6 +80,9 @@ PROPERTIES = tuple({name: None for properties in _PROPERTIES.values() for name i
 #: The sorts of each function's arguments, and that of its result.
 FUNCTIONS: Mapping[str, tuple[tuple[Sort, ...], Sort]] = {
     "conversion": ((ELEMENT, ELEMENT), CONVERSION),
+    "physical_conversion": ((ELEMENT, ELEMENT), CONVERSION),
+    "integer": ((TEXT, INT), ELEMENT),
+    "remove_prefix": ((TEXT, TEXT), TEXT),
     "exists": ((TEXT,), BOOL),
     "ceil_div": ((INT, INT), INT),
     "len": ((ANY,), INT),
@@ -184,11 +187,7 @@ class SortChecker:
     def _undefined_literal(self, values: Iterable[str], sort: Sort) -> str | None:
         known = sort.values or self._domains.get(sort)
         for value in sorted(values):
-            if (
-                known
-                and value not in known
-                and not (sort == ELEMENT and _SCALAR_ONLY.fullmatch(value))
-            ):
+            if known and value not in known and not (sort == ELEMENT and UNLISTED.fullmatch(value)):
                 what = f"one of {', '.join(sorted(known))}" if sort.values else sort.name
                 return f"`{value}` is not {what}{did_you_mean(value, known)}"
         return None

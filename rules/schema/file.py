@@ -76,6 +76,7 @@ class Conversion(Versioned):
     when: Expression | None = Field(None, description="Narrows the pairs, `T` to `U`.")
     rounding: Names = Field([], description="The modes that may be given.")
     saturate: Names = Field([], description="If there are any, one must be given.")
+    part: Names = Field([], description="The lanes that a physical conversion must choose from.")
     lowers: bool | Facts = Field(True, description="Whether the pair lowers.")
 
 
@@ -225,6 +226,9 @@ class RulesFile(Entry):
     terms: dict[str, Expression] = Field({}, description="Named expressions.")
     types: dict[Literal["vreg", "mask", "ptr", "physical_vreg", "physical_mask"], Signature]
     conversions: list[Conversion]
+    physical_conversions: list[Conversion] = Field(
+        [], description="Those of `pto.vcvt`, where a row that lists modes or parts needs one."
+    )
     templates: dict[str, Template]
     ops: dict[str, Op] = Field(description="A name without a dot is in `pto.vmi`.")
     aliases: dict[str, Annotated[list[str], Field(min_length=1, max_length=2)]] = Field(

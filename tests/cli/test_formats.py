@@ -29,7 +29,8 @@ def test_text(tmp_path):
         "5 |     %y = pto.vmi.vexp %x : !pto.vmi.vreg<64xsi32> -> !pto.vmi.vreg<64xsi32>\n"
         f"  |     {'^' * 71}\n"
         "  = legal element types: f32, f16\n"
-        "  = help: for `%x`, first convert to f32; this can lose precision\n"
+        "  = help: for `%x`, first convert to f32, and afterwards change the result back;"
+        " this can lose precision\n"
         "\n"
         "1 file checked: 1 error\n"
     )

@@ -11,12 +11,20 @@ from ptoas_check.validator.diagnostics.messages import filled
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Repair, Span
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.legal_sets import legal_values
-from ptoas_check.validator.diagnostics.suggest.routes import CONVERT, Route, Step, routes_among
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.diagnostics.suggest.retyping import Retyping
+from ptoas_check.validator.diagnostics.suggest.routes import CONVERTERS
+from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.verify.verifier import Fault, OpVerifier
 
-_KINDS = {"vreg": "register", "ptr": "pointer"}
+_KINDS = {
+    "vreg": "register",
+    "ptr": "pointer",
+    "physical_vreg": "physical register",
+    "physical_mask": "physical mask",
+}
+#: A help line lists at most this many element types. The diagnostic shows them all anyway.
+_MOST_LISTED = 6
 _SET_NAMES = {
     "lanes": "lane counts",
     "element": "element types",
@@ -57,6 +65,7 @@ class Wording:
     ) -> None:
         self._verifier, self._rules, self._spelling = verifier, verifier.rules, spelling
         self._fault, self._finding, self._op = fault, fault.finding, op
+        self._signature = signature
         self._value = values.get(fault.finding.subject)
         self._other = values.get(fault.finding.other or "")
         target = (op and op.target) or verifier.settings.target
@@ -77,6 +86,9 @@ class Wording:
         sources = [source_of(value, self._op, self._spelling) for value in shown if value]
         given = self._given() if self._value or finding.part not in (None, ABSENT) else None
         repair = check and check.repair and Repair(*next(iter(check.repair.items())))
+        help = self._filled((check and check.help) or rule.help_template)
+        if meant := self._in_another_case():
+            help, repair = f"write {self._word(meant)}", Repair(finding.subject, meant)
         return Diagnostic(
             finding.code,
             self._fault.severity,
@@ -88,12 +100,24 @@ class Wording:
             given=given,
             expected=tuple(map(self._spelt, self._legal)),
             expected_kind="results" if converts else _SET_NAMES.get(finding.field or "", "values"),
-            help=self._filled((check and check.help) or rule.help_template),
+            help=help,
             detail=self._detail(mismatch),
             related=(*filter(None, sources), *(self._op.context() if self._op else ())),
             versions=self._fault.versions,
             repair=repair or None,
         )
+
+    def _in_another_case(self) -> str | None:
+        """The legal value of an attribute that differs from the given one only in case."""
+        given = self._finding.part
+        if self._value or not isinstance(given, str):
+            return None
+        return next((word for word in self._legal if str(word).lower() == given.lower()), None)
+
+    def _word(self, value: Attribute) -> str:
+        if self._op is None:
+            return self._spelling.attribute(value)
+        return self._spelling.word(self._op.name, self._finding.subject, value)
 
     def _detail(self, mismatch: bool) -> str | None:
         if self._finding.check and self._finding.check.detail:
@@ -151,7 +175,7 @@ class Wording:
         if self._value:
             return self._type(self._value.type)
         part = self._finding.part
-        return "nothing" if part is ABSENT else self._spelling.attribute(part)
+        return "nothing" if part is ABSENT else self._word(part)
 
     def _other_given(self) -> str:
         return self._type(self._other.type if self._other else None)
@@ -190,33 +214,30 @@ class Wording:
         return "ptr" in kinds and "mask" not in kinds
 
     def _route(self) -> str:
-        usable = tuple(filter(self._spelling.has_element, self._rules.elements))
-        routes, part = routes_among(self._verifier, usable), self._finding.part
-        if self._value is None or self._value.type is None or self._value.type.kind != "vreg":
-            return f"use {self._expected() or 'another element type'}"
-        lanes = self._value.type.lanes
-        if self._finding.code.startswith("conversion"):
-            if self._other_field() == part:
-                return "both types are the same, so leave the conversion out"
-            route = routes.shortest(self._other_field(), (part,), lanes, exact=True)
-            return self._steps(route) if route else "no chain of conversions leads there either"
+        finding, type = self._finding, self._value and self._value.type
+        expected = self._expected() or "another element type"
+        if len(self._legal) > _MOST_LISTED:
+            expected = "a legal element type"
+        if type is None or type.kind not in CONVERTERS or self._op is None:
+            return f"use {expected}"
+        retyping = Retyping(self._verifier, self._spelling, type, self._op.attributes)
+        if finding.code.startswith("conversion"):
+            return retyping.conversion(self._other_field(), finding.part)
         if self._is_result():
-            return f"make the result {self._expected() or 'another element type'}"
-        if route := routes.shortest(part, self._legal, lanes, exact=False):
-            return f"for {self._value_words()}, first {self._steps(route)}"
-        return f"use {self._expected() or 'another element type'}"
+            return f"make the result {expected}"
+        name, element = self._value_words(), finding.part
+        if finding.check is None and self._other:
+            help = retyping.agreement(name, element, self._other_words(), self._other_field())
+        else:
+            is_data = not finding.code.startswith("offset")
+            help = retyping.operand(name, element, self._legal, is_data, self._sets_result())
+        return help or f"use {expected}"
 
-    def _steps(self, route: Route) -> str:
-        lost = f"; this can lose {' and '.join(route.losses)}" if route.losses else ""
-        padding = [f"pad to {route.lanes} lanes"] if route.lanes else []
-        return ", then ".join([*padding, *map(self._step, route.steps)]) + lost
-
-    def _step(self, step: Step) -> str:
-        element = self._spelling.element(step.element)
-        if step.op != CONVERT:
-            return f"view as {element} with `{self._spelling.op(step.op)}`"
-        modes = (f" ({name}={self._spelling.attribute(v)})" for name, v in step.attributes.items())
-        return f"convert to {element}{''.join(modes)}"
+    def _sets_result(self) -> bool:
+        """Whether a result's type has the variable that is at fault."""
+        results, check = self._signature.results.values(), self._finding.check
+        variables = (name for pattern in results for _, name in pattern.variables)
+        return check is not None and check.subject in variables
 
 
 _PLACEHOLDERS: dict[str, Callable[[Wording], str]] = {

@@ -213,12 +213,15 @@ class Match:
                 continue
             if bound is None:
                 self.bindings[name], self._origins[name] = part, (role, field)
-            elif bound != part:
+            # The lanes of a physical register follow from its element, which has its own fault.
+            elif bound != part and (pattern.kind, field) != ("physical_vreg", "lanes"):
                 other = self._origins[name][0]
-                code = self._mismatch_code(field, pattern, other)
+                code = self._mismatch_code(role, field, pattern, other)
                 self._found(Finding(code, role, field, part, other, (bound,)), name)
 
-    def _mismatch_code(self, field: str, pattern: Pattern, other: str) -> str:
+    def _mismatch_code(self, role: str, field: str, pattern: Pattern, other: str) -> str:
+        if role in self.signature.results and pattern.kind in ("ptr", "physical_vreg"):
+            return "result-type"
         other_pattern = self.signature.operands.get(other) or self.signature.results[other]
         kinds = {pattern.kind, other_pattern.kind}
         if field == "lanes":

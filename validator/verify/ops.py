@@ -20,6 +20,7 @@ from ptoas_check.validator.verify.unknowns import what_is_unknown
 if TYPE_CHECKING:
     from ptoas_check.validator.diagnostics.explain import Explainer
 
+_VECTOR_PREFIX = "pto.v"
 _UNUSED = "nothing uses its result, so the compiler may drop it first"
 
 
@@ -75,6 +76,12 @@ class OpChecker:
             self.outcomes[op] = outcome
             return []
         return self._report_op(op, outcome)
+
+    def is_missing(self, name: str) -> bool:
+        """Whether a name without a rule is surely no op: all the measured vector ops have rules."""
+        versions = (self.rules.versions.get(version) for version in self.verifier.versions)
+        is_measured = all(version and version["evidence"] == "run" for version in versions)
+        return is_measured and name.startswith(_VECTOR_PREFIX) and not self.rules.family(name)
 
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         faults = self.verifier.type_verdict(value.type)
@@ -173,7 +180,9 @@ class OpChecker:
 
     def _unknown_op(self, op: Operation) -> Diagnostic:
         self._reject(op)
-        known = [short_name(name) for name in self.rules.op_names if name.startswith(VMI_PREFIX)]
+        is_logical = op.name.startswith(VMI_PREFIX)
+        names = (name for name in self.rules.op_names if name.startswith(VMI_PREFIX) == is_logical)
+        known = map(short_name, names)
         found = unknown_op(self.rules, short_name(op.name), known, op.span, self._spelling)
         return found._replace(related=tuple(op.context()))
 

@@ -87,7 +87,8 @@ _SHARED: dict[Hashable, _Shared] = {}
 
 def shared_outcomes(rules: Rules, settings: Settings, surface: str) -> _Shared:
     """Files repeat each other's ops, so checkers with equal settings share the outcomes."""
-    key = (rules, settings.profile, settings.ptoas, settings.stage, settings.target, surface)
+    asked = (settings.profile, settings.ptoas, settings.compiler, settings.stage, settings.target)
+    key = (rules, *asked, surface)
     if key not in _SHARED or len(_SHARED[key][1]) > _MOST_SHARED:
         _SHARED[key] = OpVerifier(rules, settings, surface), {}
     return _SHARED[key]

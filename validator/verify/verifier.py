@@ -9,17 +9,20 @@ from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.model import Severity
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute
 from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.settings import ANY_COMPILER, ASCEND, PTO, Settings
 from ptoas_check.validator.verify.match import Finding, Match, Operand, Query, choose_case
 
 _EVERYWHERE = "every known version of PTOAS has this limit"
+_ONE_COMPILER = 'this holds for target="{}" only'
 
 
 class Fault(NamedTuple):
     finding: Finding
     severity: Severity
-    #: The versions that have it, unless that is all of those checked.
+    #: The versions that have the fault, unless that is all of those checked.
     versions: tuple[str, ...] = ()
+    #: The one compiler that has the fault, where the kernel may meet either.
+    compiler: str | None = None
 
 
 class Verdict(NamedTuple):
@@ -38,7 +41,11 @@ class Verdict(NamedTuple):
 
 
 class OpVerifier:
-    """Knows nothing of names and places, so that equal queries can share one verdict."""
+    """Judges ops without their names and places, so that equal queries can share one verdict.
+
+    Ascend C has one rule set: the checks of the newest version that hold in every version. Where
+    the compiler is not known, an op is judged for both, and only what both refuse is an error.
+    """
 
     def __init__(self, rules: Rules, settings: Settings, surface: str) -> None:
         self.rules = rules
@@ -46,6 +53,14 @@ class OpVerifier:
         self.surface = surface
         #: The rule sets that the settings ask about.
         self.versions = rules.timeline.select(settings.ptoas)
+        self._compiler = ASCEND if settings.compiler == ASCEND else PTO
+        if self._compiler == ASCEND:
+            self.versions = (rules.timeline.equivalents[rules.timeline.versions[-1]],)
+        self._ascend = (
+            OpVerifier(rules, settings._replace(compiler=ASCEND), surface)
+            if settings.compiler == ANY_COMPILER
+            else None
+        )
         #: The surface's entry in the rules file; IR has none.
         self.language: Mapping[str, Any] = rules.surfaces.get(surface, {})
         self._every_version = tuple(dict.fromkeys(rules.timeline.equivalents.values()))
@@ -60,7 +75,7 @@ class OpVerifier:
                 self._functions.setdefault(entry["op"], []).append(entry)
 
     def checks(self, signature: Signature, version: str, target: str | None) -> list[Check]:
-        """Those that the settings switch on, the verifier's before the lowering's."""
+        """The checks that the settings switch on, the verifier's before the lowering's."""
         key = (id(signature), version, target)
         if key not in self._checks:
             enabled = [
@@ -71,13 +86,22 @@ class OpVerifier:
                 and (check.profiles is None or self.settings.profile in check.profiles)
                 and (check.targets is None or target in check.targets)
                 and (check.surfaces is None or self.surface in check.surfaces)
+                and (check.compilers is None or self._compiler in check.compilers)
+                and (self._compiler == PTO or self._is_everywhere(check.versions))
             ]
             self._checks[key] = signature, sorted(enabled, key=lambda c: c.stage == "lowering")
         return self._checks[key][1]
 
     def scope(self, holds: Collection[str], unknown: Collection[str] = ()) -> Scope | None:
         """How to report a fault that the rule sets `holds` have, or `None` if none is asked for."""
-        return self.rules.timeline.scope(self.settings.ptoas, tuple(holds), tuple(unknown))
+        is_everywhere = self._is_everywhere(holds)
+        if self._compiler == ASCEND:
+            return Scope("error", (), None) if is_everywhere else None
+        scope = self._release_scope(holds, unknown)
+        if scope and self._ascend and not is_everywhere:
+            note = "; ".join(filter(None, [_ONE_COMPILER.format(PTO), scope.note]))
+            return scope._replace(severity="warning", note=note)
+        return scope
 
     def type_rule(self, type: Type) -> Signature | None:
         return self._type_rules.get(type.kind)
@@ -103,7 +127,10 @@ class OpVerifier:
 
     def verdict(self, rule: OpRule, query: Query) -> Verdict:
         """The faults of the op itself. What is wrong with a type is unknown to the op's rules."""
-        query = self._sound_query(query)
+        verdict = self._own_verdict(rule, self._sound_query(query))
+        return _for_both(verdict, self._ascend.verdict(rule, query)) if self._ascend else verdict
+
+    def _own_verdict(self, rule: OpRule, query: Query) -> Verdict:
         matches = {version: self._match(rule, query, version) for version in self.versions}
         taken_by = tuple(version for version, match in matches.items() if not match.is_refused)
         chosen = matches[(taken_by or self.versions)[0]]
@@ -126,8 +153,16 @@ class OpVerifier:
 
     def op_note(self, rule: OpRule, query: Query, fault: Fault) -> str | None:
         """Says whether an op's fault persists, is gone or is not known in the other versions."""
+        if fault.compiler:
+            return _ONE_COMPILER.format(fault.compiler)
         matches = {version: self._match(rule, query, version) for version in self._every_version}
-        return self._note(matches, fault)
+        check = fault.finding.check
+        # A physical op that no compiler is blamed for runs into a limit of the hardware.
+        is_of_ptoas = rule.is_logical or bool(check and check.compilers)
+        is_limit = (
+            is_of_ptoas and fault.finding.stage == "lowering" and len(self.rules.versions) > 1
+        )
+        return self._note(matches, fault) or (_EVERYWHERE if is_limit else None)
 
     def type_note(self, type: Type, fault: Fault) -> str | None:
         return self._note(self._type_matches(type, self._every_version), fault)
@@ -142,6 +177,14 @@ class OpVerifier:
             if version not in finding.check.versions or finding.check.holds(bindings) is not False:
                 return False
         return True
+
+    def _is_everywhere(self, holds: Collection[str]) -> bool:
+        return all(version in holds for version in self._every_version)
+
+    def _release_scope(self, holds: Collection[str], unknown: Collection[str] = ()) -> Scope | None:
+        if self._compiler == ASCEND:
+            return None
+        return self.rules.timeline.scope(self.settings.ptoas, tuple(holds), tuple(unknown))
 
     def _sound_query(self, query: Query) -> Query:
         sound = self._sound
@@ -176,7 +219,7 @@ class OpVerifier:
         held_as = version
         if version in rule.unknown_in or (case and version in case.unknown_in):
             match.is_open = True
-        elif version not in rule.versions:
+        elif version not in rule.versions and self._compiler == PTO:
             named = self.rules.timeline.named(rule.versions)
             match.add(Finding("op-version", "", expected=named))
             # An op that this version lacks is still held to its own rules.
@@ -221,7 +264,7 @@ class OpVerifier:
         # Versions that refuse an op for different reasons still leave no way to compile it.
         unanimous = any(set(seen) == matches.keys() for seen in refusals)
         for finding, seen in found.values():
-            scope = self.scope(seen)
+            scope = self._release_scope(seen)
             versions = scope.versions if scope else ()
             if finding.stage != "hazard" and refused and (not versions or not unanimous):
                 yield Fault(finding, "error", versions)
@@ -234,13 +277,31 @@ class OpVerifier:
             version
             for version, match in matches.items()
             if any(each[:3] == finding[:3] for each in match.findings)
-            # An error says which versions it is for. Else, another refusal is no way out.
+            # A version that was not asked about is no way out if it refuses for another reason.
             or (match.is_refused and finding.stage != "hazard" and version not in self.versions)
         ]
-        scope = self.scope(holds, [version for version in matches if matches[version].is_open])
-        if scope and scope.note:
-            return scope.note
-        return _EVERYWHERE if finding.stage == "lowering" and len(self.rules.versions) > 1 else None
+        scope = self._release_scope(holds, [name for name in matches if matches[name].is_open])
+        return scope.note if scope else None
+
+
+def _for_both(pto: Verdict, ascend: Verdict) -> Verdict:
+    """The verdict for a kernel that may meet either compiler."""
+    verdicts = {PTO: pto, ASCEND: ascend}
+    seen = [{fault.finding[:3] for fault in verdict.faults} for verdict in verdicts.values()]
+    shared, both_refuse = seen[0] & seen[1], not (pto.taken_by or ascend.taken_by)
+    faults = [fault for fault in pto.faults if fault.finding[:3] in shared]
+    if not both_refuse:
+        faults = [fault._replace(severity="warning") for fault in faults]
+    # Compilers that refuse an op for different reasons still leave no way to compile it.
+    stays_error = both_refuse and not faults
+    faults += [
+        fault._replace(severity=fault.severity if stays_error else "warning", compiler=compiler)
+        for compiler, verdict in verdicts.items()
+        for fault in verdict.faults
+        if fault.finding[:3] not in shared
+    ]
+    taker = ascend if ascend.taken_by and not pto.taken_by else pto
+    return taker._replace(faults=tuple(faults), is_open=pto.is_open or ascend.is_open)
 
 
 def _agreed(first: Type | None, *others: Type | None) -> Type | None:

@@ -60,7 +60,7 @@ def test_a_mode_that_no_conversion_takes_is_refused_whatever_the_types():
 def test_f32_reaches_fp4_by_way_of_bf16():
     found = tilelang('vcvt(x, "float4_e2m1fn")')[0]
     assert found.help.startswith("pad to 128 lanes, then convert to bfloat16")
-    assert found.help.endswith("then convert to float4_e2m1fn")
+    assert found.help.endswith("then convert to float4_e2m1fn; this can lose precision")
     wide = TILELANG.replace("size=64", "size=128").replace(
         'result = T.alloc_shared((1024,), "float32")',
         'result = T.alloc_shared((1024,), "float4_e2m1fn")',

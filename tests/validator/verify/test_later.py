@@ -1,5 +1,7 @@
 """What the newest PTOAS source takes and refuses, beside what 0.60 does."""
 
+import re
+
 import pytest
 
 from ptoas_check import Settings, check_text
@@ -120,7 +122,9 @@ def gather(memory, offsets, result):
 )
 def test_ir(statement, old, new):
     found = [diagnose(kernel(statement), ptoas=name) for name in ("0.60", "next")]
-    assert [errors(each).replace("out-of-bounds", "").strip() for each in found] == [old, new]
+    assert [
+        re.sub("out-of-bounds|unaligned-offset", "", errors(each)).strip() for each in found
+    ] == [old, new]
 
 
 def test_a_removed_broadcast_load_is_one_fault():

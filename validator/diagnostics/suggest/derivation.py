@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.spelling import Spelling
@@ -15,11 +15,11 @@ from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
 def derivation_repairs(
     op: Operation, rule: OpRule, verdict: Verdict, verifier: OpVerifier, spelling: Spelling
 ) -> Iterator[str]:
-    """One for each thing that the author chose: a count, the result's element, the source."""
+    """A repair for each choice of the author: a count, the result's element, the source."""
     source, result = op.operands[0], verdict.results[0]
     if result is None or source.type is None or source.type.lanes is None:
         return
-    counts = verifier.rules.sets.get("lanes", ())
+    lanes, counts = source.type.lanes, verifier.rules.sets.get("lanes", ())
     operands = tuple(Operand(value.type) for value in op.operands)
     asked = Query(op.roles, operands, op.attributes, (result._replace(lanes=None),))
 
@@ -30,22 +30,34 @@ def derivation_repairs(
         if type(value) is int:
             for count in sorted(counts, key=lambda count: abs(count - value)):
                 if legal(asked._replace(attributes={**op.attributes, name: count})):
-                    yield f"use {spelling.argument(op.name, name)}={count}"
+                    yield _fewer_groups(
+                        spelling.argument(op.name, name), value, count, lanes, counts
+                    )
                     break
     for element in _alike(
         verifier, result.element, filter(spelling.has_element, verifier.rules.elements)
     ):
         wanted = result._replace(lanes=None, element=element)
         if element != source.type.element and (made := legal(asked._replace(results=(wanted,)))):
-            yield f"make the result {spelling.type(made)}"
+            yield f"make the result {spelling.type(made)}, and whatever uses it too"
             break
-    lanes = source.type.lanes
     for count in sorted(counts, key=lambda count: (count < lanes, abs(count - lanes))):
         resized = tuple(Operand(v.type and v.type._replace(lanes=count)) for v in op.operands)
         if legal(asked._replace(operands=resized)):
             name = op.name_of(source) or ""
-            yield f"start from {count} lanes" + (name and f" of `{name}`")
+            rest = "mask off the lanes that were added" if count > lanes else "repeat for the rest"
+            yield f"start from {count} lanes{name and f' of `{name}`'}, and {rest}"
             break
+
+
+def _fewer_groups(name: str, given: int, legal: int, lanes: int, counts: Collection[int]) -> str:
+    """Another number of groups is another computation, unless the source is split to match."""
+    pieces, rest = divmod(given, legal)
+    if not rest and lanes % pieces == 0 and lanes // pieces in counts:
+        return (
+            f"split the source into {pieces} of {lanes // pieces} lanes, each with {name}={legal}"
+        )
+    return f"use {name}={legal}, and lay the data out so that no two of its groups are joined"
 
 
 def _legal_result(verifier: OpVerifier, rule: OpRule, query: Query) -> Type | None:
@@ -56,7 +68,7 @@ def _legal_result(verifier: OpVerifier, rule: OpRule, query: Query) -> Type | No
 
 
 def _alike(verifier: OpVerifier, element: str | None, candidates: Iterable[str]) -> list[str]:
-    """Those of the same kind and sign first."""
+    """The candidates, with those of the element's kind and sign first."""
     elements = verifier.rules.elements
     if element is None or element not in elements:
         return list(candidates)

@@ -1,22 +1,45 @@
-"""Finds the shortest legal way from one element type to another, and what it loses."""
+"""Finds the legal chain of conversions between two element types that loses the least."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, islice
 from typing import NamedTuple
 
-from ptoas_check.rules.table import Element, full_name
-from ptoas_check.validator.ir.types import vreg
+from ptoas_check.rules.table import Conversion, Element, full_name
+from ptoas_check.validator.diagnostics.suggest.losses import Numbers, convert_numbers, numbers_of
+from ptoas_check.validator.ir.types import Kind, Type, vreg
 from ptoas_check.validator.layout.chains import Chains
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier
 
-CONVERT, VIEW = full_name("vcvt"), full_name("vinterpret_cast")
 _LONGEST = 5
-_MOST_TRIED = 8
+#: How many routes with equal losses are tried against the layout model.
+_MOST_TRIED = 6
+_CLAMP, _OVERFLOW = "SAT", "NOSAT"
+
+
+class Converters(NamedTuple):
+    """The ops that convert and view one kind of register, and the attributes of a conversion."""
+
+    kind: Kind
+    convert: str
+    view: str
+    rounding: str
+    saturate: str
+
+    @property
+    def is_physical(self) -> bool:
+        return self.kind == "physical_vreg"
+
+
+CONVERTERS = {
+    "vreg": Converters(
+        "vreg", full_name("vcvt"), full_name("vinterpret_cast"), "rounding", "saturate"
+    ),
+    "physical_vreg": Converters("physical_vreg", "pto.vcvt", "pto.vbitcast", "rnd", "sat"),
+}
 
 
 class Step(NamedTuple):
@@ -25,6 +48,8 @@ class Step(NamedTuple):
     attributes: Mapping[str, str]
     #: The ops and their results, if the author's frontend builds this one call from several.
     expansion: tuple[tuple[str, str], ...] = ()
+    #: The values of `part` that a physical conversion chooses from.
+    parts: tuple[str, ...] = ()
 
     @property
     def links(self) -> list[tuple[str, str, Mapping[str, str]]]:
@@ -33,32 +58,42 @@ class Step(NamedTuple):
 
 class Route(NamedTuple):
     steps: tuple[Step, ...]
-    #: "range", "precision", both or neither.
-    losses: tuple[str, ...]
-    #: The lane count that it needs, if the author's own will not do.
+    #: Some of `losses.LOSSES`.
+    losses: frozenset[str]
+    #: The numbers that are left at the end.
+    numbers: Numbers
+    #: The lane count that the route needs, if the author's own will not do.
     lanes: int | None = None
 
 
-class _Reach(NamedTuple):
-    lowest: float
-    highest: float
-    digits: int
-    fractions: bool
-
-
 class Routes:
-    def __init__(self, verifier: OpVerifier, usable: tuple[str, ...]) -> None:
-        self._verifier = verifier
+    """`rounding` and `saturate` are the modes that the author asked for, if any."""
+
+    def __init__(
+        self,
+        verifier: OpVerifier,
+        converters: Converters,
+        usable: tuple[str, ...],
+        rounding: object = None,
+        saturate: object = None,
+    ) -> None:
+        self._verifier, self._converters = verifier, converters
+        self._rounding, self._saturate = rounding, saturate
         self._elements = {name: verifier.rules.elements[name] for name in usable}
+        # A physical conversion takes a signless integer as signed, and a logical one as unsigned.
+        self._rooms = {
+            name: numbers_of(element, converters.is_physical)
+            for name, element in self._elements.items()
+        }
         self._chains = Chains(verifier)
         self._found: dict[Hashable, Route | None] = {}
         self._compiled: dict[Hashable, bool] = {}
-        self._steps: dict[str, dict[str, Step]] = {}
+        self._steps: dict[str, list[Step]] = {}
 
-    def shortest(
+    def best(
         self, source: str, goals: tuple[str, ...], lanes: int | None, exact: bool
     ) -> Route | None:
-        """With `exact`, the author asked for the goal, so what that cannot hold is no loss."""
+        """With `exact`, the author asked for the one goal, so what that cannot hold is no loss."""
         if (key := (source, goals, lanes, exact)) not in self._found:
             self._found[key] = self._search(*key)
         return self._found[key]
@@ -66,14 +101,20 @@ class Routes:
     def _search(
         self, source: str, goals: tuple[str, ...], lanes: int | None, exact: bool
     ) -> Route | None:
-        routes = [self._route(path, exact) for path in self._paths(source, goals)]
-        routes.sort(key=lambda route: (len(route.steps), len(route.losses)))
+        goals = tuple(goal for goal in goals if goal in self._elements)
+        if source not in self._elements or not goals:
+            return None
+        asked = self._rooms[goals[0]] if exact else None
+        arrivals = sorted(self._arrivals(source, goals, asked), key=_loss_count)
+        routes = [
+            r for _, tied in groupby(arrivals, _loss_count) for r in islice(tied, _MOST_TRIED)
+        ]
         counts = self._verifier.rules.sets.get("lanes", ())
-        if not routes or lanes is None or lanes not in counts:
+        if self._converters.is_physical or lanes is None or lanes not in counts:
             return next(iter(routes), None)
         # Steps that are each legal can still fail together, and most do on short registers.
         for count in [lanes, *(count for count in counts if count > lanes)]:
-            for route in routes[:_MOST_TRIED]:
+            for route in routes:
                 key = (count, source, *(step.element for step in route.steps))
                 if key not in self._compiled:
                     self._compiled[key] = self._compiles(count, source, route.steps)
@@ -83,98 +124,126 @@ class Routes:
 
     def _compiles(self, lanes: int, source: str, steps: tuple[Step, ...]) -> bool:
         links = [link for step in steps for link in step.links]
-        elements, count = self._verifier.rules.elements, lanes
-        for before, (op, after, _) in zip(
-            [source, *(link[1] for link in links)], links, strict=False
-        ):
-            if op == VIEW:
+        elements, count, before = self._verifier.rules.elements, lanes, source
+        for op, after, _ in links:
+            if op == self._converters.view:
                 count = count * elements[before]["bits"] // elements[after]["bits"]
             if self._verifier.type_faults(vreg(count, after)):
                 return False
+            before = after
         return self._chains.passes(lanes, source, links)
 
-    def _paths(self, source: str, goals: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-        """The shortest paths, and those one step longer."""
-        paths: list[tuple[str, ...]] = [(source,)] if source in self._elements else []
-        first_reached = {source: 0}
-        arrived = _LONGEST
-        for length in range(1, _LONGEST + 1):
-            paths = [
-                (*path, reached)
-                for path in paths
-                for reached in self._steps_from(path[-1])
-                if reached not in path and first_reached.setdefault(reached, length) >= length - 1
-            ]
-            for path in paths:
-                if path[-1] in goals:
-                    arrived = min(arrived, length)
-                    yield path
-            if length > arrived:
-                return
+    def _arrivals(
+        self, source: str, goals: tuple[str, ...], asked: Numbers | None
+    ) -> Iterator[Route]:
+        """Breadth first. A type may be passed twice, as f32 is before and after a rounding."""
+        start = Route((), frozenset(), self._rooms[source])
+        frontier = [(source, start)]
+        seen = {(source, start.losses, start.numbers)}
+        ends = (source, *goals)
+        keeps_low_bits = self._saturate == _OVERFLOW and not (
+            asked is None or asked.has_fractions or start.numbers.has_fractions
+        )
+        longest = _LONGEST
+        while frontier and len(frontier[0][1].steps) < longest:
+            reached: dict[Hashable, tuple[str, Route]] = {}
+            for element, route in frontier:
+                for step in self._steps_from(element):
+                    if (
+                        self._elements[step.element]["sign"] == "signless"
+                        and step.element not in ends
+                    ):
+                        continue
+                    longer = self._extended(route, element, step, asked, keeps_low_bits)
+                    if (state := (step.element, longer.losses, longer.numbers)) not in seen:
+                        reached.setdefault((element, state), (step.element, longer))
+            seen.update((end, route.losses, route.numbers) for end, route in reached.values())
+            for end, route in reached.values():
+                if end in goals:
+                    # Past a route that loses nothing, only a few more are needed to fall back on.
+                    longest = longest if route.losses else min(longest, len(route.steps) + 1)
+                    yield route
+            frontier = [(end, route) for end, route in reached.values() if end not in goals]
 
-    def _route(self, path: tuple[str, ...], exact: bool) -> Route:
-        reaches = [_reach(self._elements[element]) for element in path]
-        ends = [reaches[0], reaches[-1]] if exact else [reaches[0]]
-        lowest, highest = max(end.lowest for end in ends), min(end.highest for end in ends)
-        digits, fractions = min(end.digits for end in ends), all(end.fractions for end in ends)
-        lost = {
-            "range": any(each.lowest > lowest or each.highest < highest for each in reaches),
-            "precision": any(
-                each.digits < digits if each.fractions else fractions for each in reaches
-            ),
-        }
-        steps = tuple(self._steps_from(source)[result] for source, result in pairwise(path))
-        return Route(steps, tuple(loss for loss, happens in lost.items() if happens))
+    def _extended(
+        self, route: Route, source: str, step: Step, asked: Numbers | None, keeps_low_bits: bool
+    ) -> Route:
+        """`keeps_low_bits` says that the author asked for an integer conversion that wraps."""
+        before, after = self._elements[source], self._elements[step.element]
+        room, held = self._rooms[step.element], route.numbers
+        is_clamped = step.attributes.get(self._converters.saturate) == _CLAMP
+        if step.op == self._converters.view and before["sign"] == "signless" and not route.steps:
+            held = room  # the view only says which sign the author's bits have
+        wraps = before["kind"] == after["kind"] == "int" and not is_clamped
+        numbers, lost = convert_numbers(held, room, asked, wraps or keeps_low_bits)
+        if keeps_low_bits and wraps and asked and room.span >= asked.span:
+            lost = frozenset()
+        return Route((*route.steps, step), route.losses | lost, numbers)
 
-    def _steps_from(self, source: str) -> dict[str, Step]:
+    def _steps_from(self, source: str) -> list[Step]:
         if source not in self._steps:
-            candidates = self._candidates(source)
-            self._steps[source] = {s.element: s for s in candidates if self._is_clean(source, s)}
+            steps = (self._step(source, result) for result in self._elements)
+            self._steps[source] = [step for step in steps if step and self._is_clean(source, step)]
         return self._steps[source]
 
-    def _candidates(self, source: str) -> Iterator[Step]:
-        verifier, given = self._verifier, self._elements[source]
-        for name, element in self._elements.items():
-            found = [
-                verifier.rules.conversion(version, source, name) for version in verifier.versions
-            ]
-            if expansion := verifier.language.get("expansions", {}).get((source, name)):
-                yield Step(CONVERT, name, {}, expansion)
-            elif all(conversion.lowers for conversion in found):
-                shared = set.intersection(*(set(each.saturate or ()) for each in found))
-                modes = [mode for mode in found[0].saturate or () if mode in shared]
-                yield Step(CONVERT, name, {"saturate": modes[0]} if modes else {})
-            elif _same_numbers(given, element):
-                yield Step(VIEW, name, {})
+    def _step(self, source: str, result: str) -> Step | None:
+        verifier, converters = self._verifier, self._converters
+        expansions = {} if converters.is_physical else verifier.language.get("expansions", {})
+        if expansion := expansions.get((source, result)):
+            return Step(converters.convert, result, {}, expansion)
+        rules = verifier.rules
+        table = rules.physical_conversion if converters.is_physical else rules.conversion
+        rows = [table(version, source, result) for version in verifier.versions]
+        if all(row.lowers for row in rows):
+            modes = self._modes(rows, result)
+            return Step(converters.convert, result, modes, parts=rows[0].part or ())
+        if source != result and _same_numbers(self._elements[source], self._elements[result]):
+            return Step(converters.view, result, {})
+        return None
+
+    def _modes(self, rows: list[Conversion], result: str) -> dict[str, str]:
+        """The author's modes. Failing those, the ones that give what NumPy gives, where it can."""
+        converters, modes = self._converters, {}
+        roundings = _shared([row.rounding or () for row in rows])
+        if self._rounding in roundings:
+            modes[converters.rounding] = str(self._rounding)
+        elif roundings and converters.is_physical:
+            modes[converters.rounding] = roundings[0]
+        # Clamping a float that has infinities would lose them, and NaN too.
+        natural = _OVERFLOW if self._rooms[result].has_infinities else _CLAMP
+        saturations = _shared([row.saturate or () for row in rows])
+        for mode in (self._saturate, natural, *saturations):
+            if mode in saturations:
+                return {**modes, converters.saturate: str(mode)}
+        return modes
 
     def _is_clean(self, source: str, step: Step) -> bool:
         rule = self._verifier.rules.op(step.op)
         if rule is None or step.expansion:
             return rule is not None
-        operand, result = Operand(vreg(None, source)), vreg(None, step.element)
-        query = Query(rule.operands[:1], (operand,), step.attributes, (result,))
+        kind = self._converters.kind
+        roles = [role for role, pattern in rule.common.operands.items() if not pattern.optional]
+        operands = (Operand(Type(kind, element=source)), *(Operand(None) for _ in roles[1:]))
+        attributes = {**step.attributes, **({"part": step.parts[0]} if step.parts else {})}
+        query = Query(tuple(roles), operands, attributes, (Type(kind, element=step.element),))
         return not self._verifier.verdict(rule, query).faults
 
 
-@lru_cache(maxsize=16)
-def routes_among(verifier: OpVerifier, usable: tuple[str, ...]) -> Routes:
-    """Shared, because finding the legal steps takes longer than checking a file."""
-    return Routes(verifier, usable)
+#: Shared, because finding the legal steps takes longer than checking a file.
+routes_among = lru_cache(maxsize=32)(Routes)
+
+
+def _loss_count(route: Route) -> int:
+    return len(route.losses)
+
+
+def _shared(lists: list[tuple[str, ...]]) -> list[str]:
+    return [mode for mode in lists[0] if all(mode in modes for modes in lists)]
 
 
 def _same_numbers(one: Element, other: Element) -> bool:
     """Whether a view is of use: it changes an integer's sign, or packs or unpacks floats."""
     if one["kind"] == other["kind"] == "int":
         return one["bits"] == other["bits"]
-    formats = [
-        (each["exponent"], each["mantissa"], each["bits"] // each["packs"]) for each in (one, other)
-    ]
+    formats = [(e["exponent"], e["mantissa"], e["bits"] // e["packs"]) for e in (one, other)]
     return one["packs"] != other["packs"] and formats[0] == formats[1]
-
-
-def _reach(element: Element) -> _Reach:
-    if element["kind"] == "float":
-        highest = math.ldexp(2, min(2 ** element["exponent"] // 2 - 1, 1000))
-        return _Reach(-highest, highest, element["mantissa"] + 1, True)
-    digits = element["bits"] - (element["sign"] == "signed")
-    return _Reach(-(2**digits) if element["sign"] == "signed" else 0, 2**digits - 1, digits, False)

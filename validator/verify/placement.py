@@ -1,0 +1,43 @@
+"""Checks that vector scopes do not nest, and that an op which needs a written scope has one."""
+
+from collections.abc import Iterator
+
+from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.context import Context
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label
+from ptoas_check.validator.diagnostics.spelling import IR
+from ptoas_check.validator.ir.core import Operation
+
+_OPENS = ("opens", "isolates")
+
+
+def analyse(context: Context) -> Iterator[Diagnostic]:
+    for op in context.ops:
+        effects = effects_of(op, context.rules)
+        if effects and effects.scope in (*_OPENS, "written"):
+            yield from _faults(context, op, effects.scope)
+
+
+def _faults(context: Context, op: Operation, place: str) -> Iterator[Diagnostic]:
+    scope = next((parent for parent in op.ancestors() if _opens_scope(context, parent)), None)
+    if scope and place in _OPENS and context.settings.stage == "lowering":
+        reason, help = (
+            "stands inside another vector scope",
+            "keep its body, and drop the inner scope",
+        )
+    elif not scope and place == "written" and context.spelling is IR:
+        # A Python function may be called from inside a scope, so only IR is held to this.
+        reason = "must stand inside a vector scope that is written out"
+        help = "put it, and the vector ops that it serves, inside one `pto.vecscope`"
+    else:
+        return
+    name = f"`{op.spelling or context.spelling.op(op.name)}`"
+    fault = diagnostic(context.rules, "op-placement", op.span, op=name, reason=reason)
+    opening = [Label(scope.span, "the scope opens here")] if scope else []
+    yield fault._replace(help=help, related=(*opening, *op.context()))
+
+
+def _opens_scope(context: Context, op: Operation) -> bool:
+    effects = effects_of(op, context.rules)
+    return bool(effects and effects.scope in _OPENS)
