@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.timing import Command, Cost, cost, in_turn
+from benchmarks.timing import Command, ProcessCost, cost, in_turn
 from benchmarks.workloads import TILELANG_KERNEL, generic_module, nested_loops
 
 _LINES = 100_000
@@ -19,7 +19,7 @@ _KERNELS = 200  # about eight minutes
 
 
 class Bench(NamedTuple):
-    #: For the files that it writes.
+    #: The folder for generated inputs.
     folder: Path
     runs: int
     #: The conformance suites.
@@ -77,11 +77,11 @@ def plugin(bench: Bench) -> Iterator[Row]:
         return
     command = [sys.executable, "-m", "benchmarks.plugin", str(bench.corpus), str(_KERNELS)]
     *_, ratios, medians = subprocess.check_output(command, text=True).splitlines()
-    _, ours, _, peer = (f"{float(each) * 1000:.1f} ms" for each in medians.split())
+    _, ours, _, peer = (f"{float(median) * 1000:.1f} ms" for median in medians.split())
     yield Row(work, ours, peer, ratios, "10% more")
 
 
-def _scaling(work: str, whole: Cost, tenth: Cost) -> Row:
+def _scaling(work: str, whole: ProcessCost, tenth: ProcessCost) -> Row:
     time, memory = whole.seconds / tenth.seconds, whole.megabytes / tenth.megabytes
     ratio = f"{time:.1f} times the time, {memory:.1f} the memory"
     return Row(f"{work}, against a tenth", _shown(whole), _shown(tenth), ratio, "11 times")
@@ -93,7 +93,7 @@ def _check(path: Path, **environment: str) -> Command:
     return Command(words, {"PYTHONDONTWRITEBYTECODE": "", **environment})
 
 
-def _shown(cost: Cost) -> str:
+def _shown(cost: ProcessCost) -> str:
     return f"{cost.seconds:.2f} s ({cost.cpu_seconds:.2f} s CPU), {cost.megabytes:.0f} MB"
 
 

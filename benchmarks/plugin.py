@@ -38,14 +38,14 @@ def _seconds(path: Path, is_guarded: bool) -> tuple[float, float]:
 
 
 def _round(number: int, path: Path) -> tuple[float, ...]:
-    """Whichever goes second finds warmer caches, so they take turns."""
+    """Times a kernel with and without the plugin, in alternating order, since caches warm up."""
     order = (True, False) if number % 2 else (False, True)
     seconds = {is_guarded: _seconds(path, is_guarded) for is_guarded in order}
     return (*seconds[True], *seconds[False])
 
 
 def _kernels_of(corpus: Path, count: int, folder: Path) -> Iterator[Path]:
-    """Evenly spaced. Each is lowered once, so that the plugin has never seen it."""
+    """Picks evenly spaced kernels. Each is lowered only once, so no cache of the plugin helps."""
     with gzip.open(corpus / "kernels.jsonl.gz", "rt", encoding="utf-8") as file:
         cases = [json.loads(line) for line in file]
     for case in cases[:: max(len(cases) // count, 1)]:
@@ -63,7 +63,7 @@ def main() -> None:
         paths = [options.input] * (options.count + _WARM_UP)
         if options.input.is_dir():
             paths = list(_kernels_of(options.input, options.count, Path(folder)))
-        rounds = [_round(*each) for each in enumerate(paths)][_WARM_UP:]
+        rounds = [_round(*candidate) for candidate in enumerate(paths)][_WARM_UP:]
     lowering = statistics.median(ours / stock - 1 for _, ours, _, stock in rounds)
     both = statistics.median((a + b) / (c + d) - 1 for a, b, c, d in rounds)
     print(f"Median of {len(rounds)}: lower takes {lowering:.1%} more; with building, {both:.1%}.")

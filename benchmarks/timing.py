@@ -16,17 +16,17 @@ _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 class Command(NamedTuple):
     words: Sequence[str | os.PathLike[str]]
-    #: Variables to set for it.
+    #: Extra environment variables.
     environment: Mapping[str, str] | None = None
 
 
-class Cost(NamedTuple):
+class ProcessCost(NamedTuple):
     seconds: float
     cpu_seconds: float
     megabytes: float
 
 
-def cost(command: Command) -> Cost:
+def cost(command: Command) -> ProcessCost:
     """Exits if the command fails, since a run that stops early would look fast."""
     environment = {**os.environ, **(command.environment or {})}
     with tempfile.TemporaryFile() as output:
@@ -38,13 +38,14 @@ def cost(command: Command) -> Cost:
         if process.returncode:
             output.seek(0)
             sys.exit(f"{command.words} failed:\n{output.read(2000).decode(errors='replace')}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _RSS_UNIT / 1e6)
+    return ProcessCost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _RSS_UNIT / 1e6)
 
 
-def in_turn(commands: Sequence[Command], runs: int) -> list[Cost]:
-    """The median cost of each. They take turns, so that a busy spell slows all of them alike."""
-    rounds = [[cost(command) for command in commands] for _ in range(runs + 1)]
-    warm = rounds[1:]
+def in_turn(commands: Sequence[Command], runs: int) -> list[ProcessCost]:
+    """Returns each command's median cost. Commands alternate, so a busy spell slows all alike."""
+    timings = [[cost(command) for command in commands] for _ in range(runs + 1)]
+    warm = timings[1:]
     return [
-        Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*warm, strict=True)
+        ProcessCost(*map(statistics.median, zip(*costs, strict=True)))
+        for costs in zip(*warm, strict=True)
     ]

@@ -88,7 +88,9 @@ def _function(name: str, generator: random.Random) -> list[str]:
         value = f"%{len(lines)}"
         types[value] = result
         head = f'"{name}"({", ".join(operands)}){properties and f" <{{{properties}}}>"}'
-        signature = f"({', '.join(types[each] for each in operands)}) -> {result or '()'}"
+        signature = (
+            f"({', '.join(types[operand_name] for operand_name in operands)}) -> {result or '()'}"
+        )
         lines.append(f"      {value + ' = ' if result else ''}{head} : {signature}")
         return value
 
@@ -100,7 +102,7 @@ def _function(name: str, generator: random.Random) -> list[str]:
         sizes = "operandSegmentSizes = array<i32: 1, 1, 0, 0, 0>"
         return op("pto.vmi.vload", ["%src", offset], register, sizes)
 
-    bounds = ", ".join(index(each) for each in (0, lanes * generator.randrange(2, 64), lanes))
+    bounds = ", ".join(index(bound) for bound in (0, lanes * generator.randrange(2, 64), lanes))
     active = op("pto.vmi.create_mask", [index(lanes)], mask)
     lines += [f'    "scf.for"({bounds}) ({{', "    ^bb0(%at: index):"]
     values = [load(), load()]

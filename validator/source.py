@@ -58,7 +58,7 @@ def refuse_unreadable(text: str) -> None:
 
 
 def decode(data: bytes, as_python: bool = False, errors: str = "replace") -> str:
-    """Python as Python reads it; anything else as UTF-8, or as its byte-order mark says.
+    """Decodes Python as Python does, and other text as UTF-8 or by its byte-order mark.
 
     In IR only comments and strings can be other than ASCII, so bytes of another encoding change
     no verdict.
@@ -160,9 +160,9 @@ class Sources:
         if path not in self._known:
             try:
                 # A location may name anything, and reading a device or a pipe could block.
-                found = Source(path, read_text(path)) if os.path.isfile(path) else None
+                opened = Source(path, read_text(path)) if os.path.isfile(path) else None
             except UnreadableError:
-                found = None
-            self._known[path] = found
+                opened = None
+            self._known[path] = opened
         source = self._known[path]
         return source.line(number) if source else None

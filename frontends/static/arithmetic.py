@@ -51,15 +51,15 @@ def binary(machine: Machine, symbol: str, left: object, right: object) -> Kernel
     """Builds a binary op. At least one operand is a kernel value."""
     if isinstance(left, KernelValue) and left.kind == "ptr" and symbol == "+":
         return offset_pointer(machine, left, right)
-    if any(isinstance(each, KernelValue) and each.kind != "scalar" for each in (left, right)):
+    if any(isinstance(side, KernelValue) and side.kind != "scalar" for side in (left, right)):
         machine.escape(left, right)
         return machine.opaque(None)
     type = _result_type(symbol, left, right)
     if symbol not in _OPS or _is_float(left) or _is_float(right):
         return _derived(machine.opaque(type).value, left, right)
     within = I1 if type == I1 and symbol in "&|^" else INDEX
-    operands = [as_scalar(machine, each, within) for each in (left, right)]
-    if symbol == "%" and any(each.floors_remainders for each in machine.libraries.values()):
+    operands = [as_scalar(machine, side, within) for side in (left, right)]
+    if symbol == "%" and any(library.floors_remainders for library in machine.libraries.values()):
         result = floor_mod(machine.builder, *operands)
     else:
         result = machine.builder.arith(_OPS[symbol], *operands)
@@ -75,7 +75,7 @@ def offset_pointer(machine: Machine, pointer: KernelValue, elements: object) -> 
 def compare(machine: Machine, symbol: str, left: object, right: object) -> KernelValue:
     if _is_float(left) or _is_float(right):
         return _derived(machine.opaque(I1).value, left, right)
-    lhs, rhs = (as_scalar(machine, each) for each in (left, right))
+    lhs, rhs = (as_scalar(machine, side) for side in (left, right))
     return _derived(machine.builder.compare(_PREDICATES[symbol], lhs, rhs), left, right)
 
 
@@ -91,17 +91,17 @@ def negation(machine: Machine, value: KernelValue) -> KernelValue:
 
 
 def select(machine: Machine, condition: KernelValue, left: object, right: object) -> object:
-    """One of two values, as the kernel chooses when it runs."""
+    """Builds a run-time choice between two values."""
     if not all(map(_is_integer, (left, right))):
         return machine.join(left, right)
-    operands = [as_scalar(machine, each) for each in (left, right)]
+    operands = [as_scalar(machine, side) for side in (left, right)]
     result = machine.builder.arith("select", as_condition(machine, condition).value, *operands)
     return KernelValue(convert(machine.builder, result, _result_type("", left, right)))
 
 
 def _derived(value: Value, *sources: object) -> KernelValue:
     may_fold = all(
-        isinstance(each, Foldable) or not isinstance(each, KernelValue) for each in sources
+        isinstance(source, Foldable) or not isinstance(source, KernelValue) for source in sources
     )
     return Foldable(value) if may_fold else KernelValue(value)
 
@@ -120,8 +120,8 @@ def _is_integer(value: object) -> bool:
 
 
 def _result_type(symbol: str, left: object, right: object) -> Type:
-    """The frontends promote mixed types each in its own way, so those are left open."""
-    elements = {_element(each) for each in (left, right) if not isinstance(each, int | float)}
+    """Returns the result type, which is open for mixed types: frontends promote differently."""
+    elements = {_element(side) for side in (left, right) if not isinstance(side, int | float)}
     element = elements.pop() if len(elements) == 1 else None
     if element is None or not is_integer(element):
         return scalar(element)

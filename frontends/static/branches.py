@@ -44,7 +44,9 @@ def execute_if(machine: Machine, node: ast.If) -> Exit | None:
         machine.locate(node.test)
         op = machine.builder.if_else(as_condition(machine, test).value)
         return fork(machine, node, [Path(partial(_in_frame, machine, node, r)) for r in runs], op)
-    conditions = (conditions_for(machine, node.test, test, each, inputs) for each in (True, False))
+    conditions = (
+        conditions_for(machine, node.test, test, outcome, inputs) for outcome in (True, False)
+    )
     if any(isinstance(block[-1], ast.Raise) for block in (node.body, node.orelse) if block):
         _add_guard(machine, node.test)
     return fork(machine, node, list(map(Path, runs, conditions)))
@@ -69,7 +71,7 @@ def _add_guard(machine: Machine, test: ast.expr) -> None:
     """Records a check such as `assert supported(n)`, which may stop the program for this `n`."""
     inputs = []
     for name in _asked_about(test):
-        scope = next((each for each in machine.scope.chain() if name in each.names), None)
+        scope = next((scope for scope in machine.scope.chain() if name in scope.names), None)
         if scope and name in scope.dependencies and machine.is_plain(scope.names[name]):
             inputs.append(scope.dependencies[name])
     if inputs:
@@ -81,11 +83,11 @@ def _asked_about(test: ast.expr) -> list[str]:
     if isinstance(test, ast.UnaryOp):
         return _asked_about(test.operand)
     if isinstance(test, ast.BoolOp):
-        return [name for each in test.values for name in _asked_about(each)]
+        return [name for part in test.values for name in _asked_about(part)]
     asked = [*test.args, *(k.value for k in test.keywords)] if isinstance(test, ast.Call) else []
     if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In | ast.NotIn):
         asked = [test.left]
-    return [each.id for each in asked if isinstance(each, ast.Name)]
+    return [test.id for test in asked if isinstance(test, ast.Name)]
 
 
 def _in_frame(machine: Machine, node: ast.If, run: Callable[[], Exit | None]) -> Exit | None:
@@ -119,8 +121,8 @@ def fork(
                 exits.append(exit)
                 scope.jumps.add(exit)
         except SkippedError:
-            tests = (each for each in path.conditions if each.kind is Kind.TEST)
-            machine.guards += [each for each in tests if each.tests_known_values]
+            tests = (condition for condition in path.conditions if condition.kind is Kind.TEST)
+            machine.guards += [tested for tested in tests if tested.tests_known_values]
         except RaisedError:
             pass  # then the program ends, so what follows is as sure as it was
         finally:
@@ -129,7 +131,12 @@ def fork(
     scope.may_have_jumped = may_have_jumped
     if not ends and not exits:
         raise RaisedError
-    inputs = [each for path in paths for condition in path.conditions for each in condition.inputs]
+    inputs = [
+        dependency
+        for path in paths
+        for condition in path.conditions
+        for dependency in condition.inputs
+    ]
     _merge(machine, bindings, ends, branch, inputs)
     goes_on = len(ends) > (len(exits) if has_results else 0)
     if exits and has_results:
@@ -154,7 +161,7 @@ def _merge(
         values = [end.names[name] for end in ends if name in end.names]
         if all(value is bindings.before.get(name, ends) for value in values):
             continue
-        if branch and (expired := [each for each in values if isinstance(each, Expired)]):
+        if branch and (expired := [value for value in values if isinstance(value, Expired)]):
             scope.names[name] = expired[0]
         elif branch and carries and len(from_arms := _kernel_values(values)) == 2:
             scope.names[name] = _branch_result(machine, branch, bindings.targets[name], from_arms)
@@ -164,7 +171,7 @@ def _merge(
 
 
 def _kernel_values(values: Sequence[object]) -> list[KernelValue]:
-    return [each for each in values if isinstance(each, KernelValue)]
+    return [value for value in values if isinstance(value, KernelValue)]
 
 
 def _branch_result(
@@ -219,7 +226,7 @@ def execute_match(machine: Machine, node: ast.Match) -> Exit | None:
     else:
         possible.append([])
     machine.coverage.rule_out(
-        each for case in node.cases if case.body not in possible for each in case.body
+        statement for case in node.cases if case.body not in possible for statement in case.body
     )
     machine.scope.result_inputs.update(inputs := machine.reads[first:])
     if len(possible) == 1:
@@ -235,7 +242,7 @@ def _matches(machine: Machine, pattern: ast.pattern, subject: object) -> bool | 
     if isinstance(pattern, ast.MatchSingleton):
         return machine.equal(pattern.value, subject)
     if isinstance(pattern, ast.MatchOr):
-        answers = {_matches(machine, each, subject) for each in pattern.patterns}
+        answers = {_matches(machine, option, subject) for option in pattern.patterns}
         return True if True in answers else None if None in answers else False
     if isinstance(pattern, ast.MatchAs):
         if pattern.name:

@@ -29,7 +29,7 @@ class Budget:
     steps_left = 0
 
     def spend(self, steps: int) -> None:
-        """Call it before the work, since it raises if that is too much."""
+        """Charges work in advance. Raises `OutOfStepsError` if the budget cannot pay."""
         self.steps_left -= steps
         if self.steps_left < 0:
             raise OutOfStepsError
@@ -38,7 +38,7 @@ class Budget:
         self.spend(items // ITEMS_IN_A_STEP)
 
     def is_plain(self, value: object) -> bool:
-        """Whether it is known in full and small, so that Python's own operators can work on it."""
+        """Whether a value is small and fully known, so that Python's operators can work on it."""
         pending, size = [value], 1
         while pending:
             item = pending.pop()
@@ -59,7 +59,7 @@ class Budget:
     def is_key(self, value: object) -> bool:
         if isinstance(value, int | str) or pointer_in(value):
             return True
-        unhashable = (isinstance(each, list | dict | slice) for each in contents(value))
+        unhashable = (isinstance(part, list | dict | slice) for part in contents(value))
         return self.is_plain(value) and not any(unhashable)
 
     def equal(self, left: object, right: object) -> bool | None:
@@ -69,7 +69,7 @@ class Budget:
             return left is right
         if not (self.is_plain(left) and self.is_plain(right)):
             return True if left is right and not isinstance(left, KernelValue) else None
-        is_mixed = any(isinstance(each, Model) and each.is_foreign for each in (left, right))
+        is_mixed = any(isinstance(side, Model) and side.is_foreign for side in (left, right))
         return None if is_mixed and type(left) is not type(right) else left == right
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.static.classes import Class, Instance
+from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.effects import is_generator
 from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.models.testing import (
+    CaseRow,
     Fixture,
-    Row,
     conditions_of,
     lists_of,
     marks_in,
@@ -38,7 +38,7 @@ def fixtures_in(machine: Machine, namespaces: Sequence[Mapping[str, object]]) ->
     """By name. Earlier namespaces override later ones."""
     machine.spend_on(sum(map(len, namespaces)))
     values = (value for names in reversed(namespaces) for value in names.values())
-    return {each.name: each for each in values if isinstance(each, Fixture)}
+    return {entry.name: entry for entry in values if isinstance(entry, Fixture)}
 
 
 class Cases:
@@ -46,20 +46,24 @@ class Cases:
         self._machine, self.test = machine, test
         self._class = test.owner if isinstance(test.owner, Class) else None
         mro = self._class.mro if self._class else []
-        namespaces = [*(each.members for each in mro), test.scope.names]
+        namespaces = [*(base.members for base in mro), test.scope.names]
         marks = [mark for names in namespaces for mark in marks_in(names.get("pytestmark"))]
-        marks += [*test.marks, *(mark for each in mro for mark in each.marks)]
+        marks += [*test.marks, *(mark for base in mro for mark in base.marks)]
         self._conditions = conditions_of(marks)
         self._lists = lists_of(marks)
         self._fixtures = self._used_fixtures({**fixtures, **fixtures_in(machine, namespaces[:-1])})
         listed = {name for rows in self._lists for name in rows[0].values}
-        self._lists += [it.rows for n, it in self._fixtures.items() if it.rows and n not in listed]
+        self._lists += [
+            candidate.rows
+            for n, candidate in self._fixtures.items()
+            if candidate.rows and n not in listed
+        ]
         # A base class may leave its values to the classes that inherit the test.
         classes = [self._class, *self._class.descendants] if self._class else []
         owners = [
-            each for each in classes if _is_collected(each) and each.method(test.name) is test
+            owner for owner in classes if _is_collected(owner) and owner.method(test.name) is test
         ]
-        self._lists += [[Row({"self": each}, {}) for each in owners]] if owners else []
+        self._lists += [[CaseRow({"self": owner}, {}) for owner in owners]] if owners else []
         self.count = math.prod(map(len, self._lists))
 
     def _used_fixtures(self, unused: dict[str, Fixture]) -> dict[str, Fixture]:
@@ -73,19 +77,19 @@ class Cases:
         def use(names: Iterable[str]) -> None:
             for name in names:
                 if fixture := unused.pop(name, None):
-                    use(each.arg for each in fixture.function.parameters)
+                    use(parameter.arg for parameter in fixture.function.parameters)
                     used[name] = fixture
 
         use([name for name, fixture in unused.items() if fixture.is_automatic])
-        use(each.arg for each in self.test.parameters)
+        use(parameter.arg for parameter in self.test.parameters)
         return used
 
-    def covering(self) -> Iterator[Sequence[Row]]:
+    def covering(self) -> Iterator[Sequence[CaseRow]]:
         """The fewest cases that include every row of every parameter list."""
         for indices in self._diagonal():
             yield [rows[at] for rows, at in zip(self._lists, indices, strict=True)]
 
-    def others(self) -> Iterator[Sequence[Row]]:
+    def others(self) -> Iterator[Sequence[CaseRow]]:
         covered = set(self._diagonal())
         for indices in product(*(range(len(rows)) for rows in self._lists)):
             if indices not in covered:
@@ -95,16 +99,19 @@ class Cases:
         sizes = list(map(len, self._lists))
         return (tuple(at % size for size in sizes) for at in range(max(sizes, default=1)))
 
-    def run(self, case: Sequence[Row]) -> None:
+    def run(self, case: Sequence[CaseRow]) -> None:
         machine = self._machine
-        if conditions := [*self._conditions, *(each for row in case for each in row.conditions)]:
+        if conditions := [
+            *self._conditions,
+            *(condition for row in case for condition in row.conditions),
+        ]:
             machine.assume(*conditions)
         values = {name: value for row in case for name, value in row.values.items()}
         sources = {name: [source] for row in case for name, source in row.sources.items()}
         parameters = {name: values.pop(name, UNKNOWN) for row in case for name in row.indirect}
         owner: list[object] = [UNKNOWN] if self._class else []
         if isinstance(made := values.pop("self", None), Class):
-            owner = [machine.new(Instance(machine, made))]
+            owner = [machine.new(ClassInstance(machine, made))]
             for set_up in map(made.method, _SET_UP):
                 if isinstance(set_up, Function):
                     set_up.run(Invocation(owner, {}, complete=False))
@@ -126,11 +133,11 @@ class Cases:
         sources: Mapping[str, Sequence[Dependency]],
     ) -> object:
         owner = owner if function.parameters and function.parameters[0].arg == "self" else []
-        names = [each.arg for each in function.parameters[len(owner) :]]
+        names = [parameter.arg for parameter in function.parameters[len(owner) :]]
         keywords = {
             n: values.get(n, UNKNOWN) for n in names if n in values or n not in function.defaults
         }
-        inputs: dict[int, list[Dependency]] = {id(each): [] for each in owner}
+        inputs: dict[int, list[Dependency]] = {id(holder): [] for holder in owner}
         for name, value in keywords.items():
             inputs.setdefault(id(value), []).extend(sources.get(name, ()))
         return self._machine.invoke(function, Invocation(owner, keywords, inputs=inputs))

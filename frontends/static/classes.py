@@ -47,14 +47,14 @@ class Class(Model, Mutable):
         self.name, self._body = (node.name, node.body) if node else ("", [])
         self.marks: list[Mark] = []
         self._bases = [base for base in bases if isinstance(base, Class)]
-        inherited = [each for base in self._bases[:1] for each in base.mro]
+        inherited = [parent for base in self._bases[:1] for parent in base.mro]
         self.mro: list[Class] = [self, *inherited[:_MOST_ANCESTORS]]
         self.descendants: list[Class] = []
         for ancestor in self.mro[1:]:
             ancestor.descendants.append(self)
         paths = [base.path if isinstance(base, External) else None for base in bases]
         plain = sum(path in _PLAIN_BASES for path in paths)
-        #: Whether all that its instances do is written in it and its bases.
+        #: Whether the source of the class and its bases shows all that an instance does.
         self.is_known: bool = (
             len(bases) == plain + sum(base.is_known for base in self._bases)
             and len(self._bases) <= 1
@@ -65,7 +65,7 @@ class Class(Model, Mutable):
         self.fields: list[str] = [name for base in self._bases for name in base.fields]
         self._is_ordered: bool = all(base._is_ordered for base in self._bases)
         self.is_tuple = self.has_frozen_instances = NAMED_TUPLE in paths
-        self._enumerators: dict[object, Instance] | None = None
+        self._enumerators: dict[object, ClassInstance] | None = None
         machine.spend_on(len(self.fields))
         for member in members.values():
             function = member.function if isinstance(member, Descriptor) else member
@@ -77,7 +77,7 @@ class Class(Model, Mutable):
             self._make_enum()
 
     def make_record(self, is_ordered: bool = True) -> None:
-        """Gives it a constructor that takes its annotated names, as `dataclass` does."""
+        """Gives the class a constructor for its annotated names, as `dataclass` does."""
         for node in self._body:
             if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
                 self._machine.spend(4)
@@ -90,7 +90,7 @@ class Class(Model, Mutable):
 
     def _set_fields(self, call: Invocation) -> object:
         instance, *values = call.positional
-        if not isinstance(instance, Instance) or (values and not self._is_ordered):
+        if not isinstance(instance, ClassInstance) or (values and not self._is_ordered):
             return NotImplemented
         instance.members.update({} if call.complete else dict.fromkeys(self.fields, UNKNOWN))
         instance.members.update(zip(self.fields, values, strict=False), **call.keywords)
@@ -108,7 +108,7 @@ class Class(Model, Mutable):
         else:
             self._enumerators = {}
             for name, value in values.items():
-                member = Instance(self._machine, self, {"name": name, "value": value})
+                member = ClassInstance(self._machine, self, {"name": name, "value": value})
                 member.is_plain = not isinstance(value, Model) or value.is_plain
                 # A second name for a value is an alias.
                 key = value if self._machine.is_key(value) else member
@@ -122,11 +122,11 @@ class Class(Model, Mutable):
         return next((c.members[name] for c in self.mro if name in c.members), _MISSING)
 
     def method(self, name: str) -> object:
-        found = self._defined(name)
-        return found.function if isinstance(found, Descriptor) else found
+        member = self._defined(name)
+        return member.function if isinstance(member, Descriptor) else member
 
     def on_escape(self) -> None:
-        for name in [name for each in self.mro for name in each.members]:
+        for name in [name for base in self.mro for name in base.members]:
             if isinstance(function := self.method(name), Function):
                 function.forget_effects()
 
@@ -135,19 +135,19 @@ class Class(Model, Mutable):
         return isinstance(self._defined(name), Descriptor | Unknown | Wrapped)
 
     def inherited(self, instance: object) -> object:
-        """What `super()` gives in its methods."""
-        if not isinstance(instance, Instance):
+        """Returns what `super()` gives in the class's methods."""
+        if not isinstance(instance, ClassInstance):
             return self._machine.escape(instance)
         return _Inherited(self._bases[0], instance) if self._bases else UNKNOWN
 
-    def member(self, name: str, instance: Instance | None) -> object:
-        found = self._defined(name)
-        if found is _MISSING:
+    def member(self, name: str, instance: ClassInstance | None) -> object:
+        member = self._defined(name)
+        if member is _MISSING:
             return NotImplemented
-        if isinstance(found, Wrapped):  # it may be a descriptor of any kind
-            return self._machine.escape(found, instance)
-        kind = "method" if isinstance(found, Function) else getattr(found, "kind", None)
-        function = found.function if isinstance(found, Descriptor) else found
+        if isinstance(member, Wrapped):  # it may be a descriptor of any kind
+            return self._machine.escape(member, instance)
+        kind = "method" if isinstance(member, Function) else getattr(member, "kind", None)
+        function = member.function if isinstance(member, Descriptor) else member
         owner = self if kind == "classmethod" else instance
         if kind not in ("method", "classmethod", "property") or owner is None:
             return function
@@ -162,17 +162,17 @@ class Class(Model, Mutable):
     def call(self, call: Invocation) -> object:
         if not self.is_known:
             return NotImplemented
-        instance = self._machine.new(Instance(self._machine, self))
+        instance = self._machine.new(ClassInstance(self._machine, self))
         instance.call_method("__init__", call)
         return instance
 
 
-class Instance(Model, Mutable):
+class ClassInstance(Model, Mutable):
     is_data = True
 
     def __init__(self, machine: Machine, of: Class, members: Mapping[str, object] = {}) -> None:
         self._machine, self.of, self.members = machine, of, dict(members)
-        sized = any(name in each.members for each in of.mro for name in _TRUTH)
+        sized = any(name in base.members for base in of.mro for name in _TRUTH)
         self.truth = None if sized else True
         self.is_frozen = of.has_frozen_instances
 
@@ -217,7 +217,7 @@ class Instance(Model, Mutable):
 
 
 class _Inherited(Model):
-    def __init__(self, base: Class, instance: Instance) -> None:
+    def __init__(self, base: Class, instance: ClassInstance) -> None:
         self._base, self._instance = base, instance
 
     def attribute(self, name: str) -> object:

@@ -27,7 +27,7 @@ class Symbol(Unknown):
         self._facts = if_false, if_true
 
     def facts(self, holds: bool) -> Facts:
-        """What follows if it is true, or false."""
+        """Returns the facts that follow if the symbol is true, or false."""
         facts = self._facts[holds] or {}
         return {self: holds, **(facts if len(facts) <= _MOST_FACTS else {})}
 
@@ -45,32 +45,32 @@ class Dependency:
         self.inputs: set[Dependency] = set()
         #: Where a value that no call passes comes from, such as a test's parameter list.
         self.label = label
-        #: Whether it has held a known value, which could be at fault.
+        #: Whether the variable has held a known value, which could be at fault.
         self.is_known = is_known
-        #: The path conditions under which it was last assigned.
+        #: The path conditions of the variable's last assignment.
         self.conditions: Sequence[PathCondition] = ()
 
 
 def ancestors(roots: Iterable[Dependency]) -> set[Dependency]:
     """The roots, and every variable that they were computed from."""
-    found = set(roots)
-    pending = list(found)
+    reached = set(roots)
+    pending = list(reached)
     while pending:
-        more = pending.pop().inputs - found
-        found |= more
+        more = pending.pop().inputs - reached
+        reached |= more
         pending += more
-    return found
+    return reached
 
 
 def sources(roots: Iterable[Dependency]) -> list[Label]:
     """The labels of the test cases, options and configurations that the roots depend on."""
-    return sorted({each.label for each in ancestors(roots) if each.label})
+    return sorted({dependency.label for dependency in ancestors(roots) if dependency.label})
 
 
 class Kind(Enum):
-    #: It is an expression that tests its inputs and nothing else.
+    #: The condition is an expression that tests its inputs and nothing else.
     TEST = auto()
-    #: It is not understood, and may rule out any value.
+    #: The condition is not understood, and may rule out any value.
     OPAQUE = auto()
     #: The code is meant to fail, as under `pytest.raises`.
     REFUSAL = auto()
@@ -95,22 +95,22 @@ class PathCondition:
 
     @property
     def tests_known_values(self) -> bool:
-        return self.kind is not Kind.TEST or any(each.is_known for each in self.tested)
+        return self.kind is not Kind.TEST or any(tested.is_known for tested in self.tested)
 
     def excludes(self, facts: Facts) -> bool:
         return any(self.facts.get(key, value) != value for key, value in facts.items())
 
     def may_test(self, dependencies: Iterable[Dependency]) -> bool:
-        """Whether it may rule out the value of one of these.
+        """Whether the condition may rule out the value of one of these variables.
 
         It may also contradict the condition under which that value was chosen.
         """
         return self.kind is not Kind.TEST or any(
-            each in self.tested
+            dependency in self.tested
             or (
-                self not in each.conditions
-                and any(not self.tested.isdisjoint(other.tested) for other in each.conditions)
+                self not in dependency.conditions
+                and any(not self.tested.isdisjoint(other.tested) for other in dependency.conditions)
             )
-            for each in dependencies
-            if each.is_known
+            for dependency in dependencies
+            if dependency.is_known
         )

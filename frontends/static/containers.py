@@ -10,7 +10,7 @@ from typing import Any
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.lazy import lazily
-from ptoas_check.frontends.static.scopes import Scope
+from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, SetValue, items_of
 
@@ -81,7 +81,7 @@ class _Comprehension:
         self.inputs: set[Dependency] = set()
 
     def generate(self, clauses: Sequence[ast.comprehension], iterable: object) -> None:
-        """`iterable` is what the first clause goes through."""
+        """Collects the items of `clauses`, the first of which iterates over `iterable`."""
         machine = self._machine
         items, first = items_of(iterable), len(machine.reads)
         for item in [machine.escape(iterable)] if items is None else items:
@@ -121,7 +121,7 @@ def _comprehension(machine: Machine, node: _Node) -> object:
 
 
 def _collected(machine: Machine, node: _Node, iterable: object, first_read: int) -> object:
-    scope = machine.new(Scope(machine.scope.file, machine.scope.closure()))
+    scope = machine.new(NameScope(machine.scope.file, machine.scope.closure()))
     scope.is_comprehension, made = True, _Comprehension(machine, node)
     scope.language, scope.first_read = machine.scope.language, first_read
     with machine.inside(scope):
@@ -129,7 +129,7 @@ def _collected(machine: Machine, node: _Node, iterable: object, first_read: int)
     machine.reads += made.inputs
     if not made.is_exact:
         return machine.escape(*made.items)
-    clauses = (each for clause in node.generators for each in (clause.iter, *clause.ifs))
+    clauses = (test for clause in node.generators for test in (clause.iter, *clause.ifs))
     machine.coverage.rule_out([*made.parts, *clauses])  # those that no item has reached
     if isinstance(node, ast.DictComp):
         return new_dict(machine, made.items)

@@ -12,15 +12,15 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import op_names
 from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.cases import Cases, fixtures_in, is_test
-from ptoas_check.frontends.static.classes import Instance
+from ptoas_check.frontends.static.classes import ClassInstance
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
-from ptoas_check.frontends.static.models.testing import Fixture, Row, is_named_like_raises
+from ptoas_check.frontends.static.models.testing import CaseRow, Fixture, is_named_like_raises
 from ptoas_check.frontends.static.modules import Modules, forget_settings, module_name
-from ptoas_check.frontends.static.scopes import Scope
+from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Option, RaisedError
 from ptoas_check.frontends.static.values import DictValue, Invocation, ListValue
 from ptoas_check.validator.diagnostics.model import Label, Unchecked
@@ -43,7 +43,7 @@ class Driver:
         self._functions: dict[ast.AST, Function] = {}
         self._tried: set[object] = set()
         self._spent_on: Counter[ast.AST] = Counter()
-        self._unfinished_tests: list[tuple[Cases, Iterator[Sequence[Row]], bool]] = []
+        self._unfinished_tests: list[tuple[Cases, Iterator[Sequence[CaseRow]], bool]] = []
 
     def run(self, as_script: bool) -> Iterable[Unchecked]:
         """Follows the file, and returns the ops that it could not check."""
@@ -62,12 +62,12 @@ class Driver:
     @cached_property
     def _fixtures(self) -> dict[str, Fixture]:
         machine = self._machine
-        conftests = [each.members for each in machine.modules.conftests()]
+        conftests = [conftest.members for conftest in machine.modules.conftests()]
         return fixtures_in(machine, [machine.scope.names, *conftests])
 
     def _script(self, as_script: bool) -> None:
         machine = self._machine
-        machine.scope = machine.new(Scope(machine.file))
+        machine.scope = machine.new(NameScope(machine.file))
         machine.modules, machine.guards = Modules(machine), []
         machine.scope.names["__name__"] = "__main__" if as_script else module_name(machine.file)
         for statement in machine.file.tree.body:
@@ -77,7 +77,7 @@ class Driver:
                 machine.scope.names.update(dict.fromkeys(machine.assignments[statement], UNKNOWN))
 
     def _with_each_option(self, action: Callable[[], object]) -> None:
-        """Runs it with the defaults of its command line, and then with each other choice."""
+        """Runs `action` with the command line's defaults, and then with each other choice."""
         machine = self._machine
         pending, seen, runs = deque[dict[Option, int]]([{}]), set[Option](), 0
         while pending and runs <= MOST_OPTION_VALUES:
@@ -128,7 +128,7 @@ class Driver:
         names = self._machine.scope.names
         names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
         for value in names.values():
-            if isinstance(value, ListValue | DictValue | Instance):
+            if isinstance(value, ListValue | DictValue | ClassInstance):
                 value.has_escaped = True
 
     def _run_uncalled(self) -> None:
@@ -141,7 +141,7 @@ class Driver:
         waiting: list[Function] = []
         while self._steps > 0:
             new, self._machine.defined = self._machine.defined, []
-            for function in (each for each in new if isinstance(each, Function)):
+            for function in (defined for defined in new if isinstance(defined, Function)):
                 self._functions[function.node] = function
                 (kernels if _is_kernel(function) else plain).append(function)
             if plain and self._has_unreached_use(plain[0]):
@@ -246,13 +246,15 @@ class Driver:
             rest = chain(covering, cases.others())
             self._unfinished_tests.append((cases, rest, ops_built.total() > before))
 
-    def _finish_test(self, cases: Cases, rest: Iterator[Sequence[Row]], builds_ops: bool) -> None:
+    def _finish_test(
+        self, cases: Cases, rest: Iterator[Sequence[CaseRow]], builds_ops: bool
+    ) -> None:
         """Runs the other combinations. A test that has built no op gets a smaller budget."""
         steps = STEPS_FOR_AN_ENTRY if builds_ops else STEPS_FOR_A_LOOP
         if not self._run_cases(cases, rest, steps) and builds_ops:
             self._count(cases.test.node, f"not all of its {cases.count:,} cases were followed")
 
-    def _run_cases(self, cases: Cases, rest: Iterator[Sequence[Row]], steps: int) -> bool:
+    def _run_cases(self, cases: Cases, rest: Iterator[Sequence[CaseRow]], steps: int) -> bool:
         """Runs cases for up to `steps`. Returns whether it finished them."""
         limit = max(self._steps - steps, 0)
         for case in rest:

@@ -15,32 +15,32 @@ _MUTATORS = {
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
-class Effects(NamedTuple):
-    #: The names that it declares `global` or `nonlocal`.
+class SideEffects(NamedTuple):
+    #: The names that the function declares `global` or `nonlocal`.
     rebinds: set[str]
-    #: The names, its own too, whose items or attributes it changes.
+    #: The names, local ones too, whose items or attributes the function changes.
     mutates: set[str]
-    #: Each name that it calls, or calls a method of, with that method's name.
+    #: Each name that the function calls, or calls a method of, with that method's name.
     calls: set[tuple[str, str | None]]
     own: set[str]
 
 
 @lru_cache(maxsize=1024)
-def effects_of(function: FunctionNode) -> Effects:
-    found = Effects(set(), set(), set(), set())
+def effects_of(function: FunctionNode) -> SideEffects:
+    effects = SideEffects(set(), set(), set(), set())
     for node in descendants(function):
         if isinstance(node, ast.Global | ast.Nonlocal):
-            found.rebinds.update(node.names)
+            effects.rebinds.update(node.names)
         elif isinstance(node, ast.arg):
-            found.own.add(node.arg)
+            effects.own.add(node.arg)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            found.own.add(node.id)
+            effects.own.add(node.id)
         elif isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
-            found.mutates.update(_root(node))
+            effects.mutates.update(_root(node))
         elif isinstance(node, ast.Call):
-            _add_call(found, node)
-    found.own.difference_update(found.rebinds)
-    return found
+            _add_call(effects, node)
+    effects.own.difference_update(effects.rebinds)
+    return effects
 
 
 def own_nodes(function: FunctionNode) -> Iterator[ast.AST]:
@@ -59,21 +59,21 @@ def is_generator(function: FunctionNode) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
 
 
-def _add_call(found: Effects, call: ast.Call) -> None:
+def _add_call(effects: SideEffects, call: ast.Call) -> None:
     callee = call.func
     if isinstance(callee, ast.Name):
-        found.calls.add((callee.id, None))
+        effects.calls.add((callee.id, None))
         if callee.id == "setattr" and call.args:
-            found.mutates.update(_root(call.args[0]))
+            effects.mutates.update(_root(call.args[0]))
     elif isinstance(callee, ast.Attribute):
         if callee.attr in _MUTATORS:
-            found.mutates.update(_root(callee))
+            effects.mutates.update(_root(callee))
         if isinstance(callee.value, ast.Name):
-            found.calls.add((callee.value.id, callee.attr))
+            effects.calls.add((callee.value.id, callee.attr))
 
 
 def _root(node: ast.expr) -> Iterator[str]:
-    """`a` of `a.b[0]`."""
+    """Yields the name that an expression starts from: `a` for `a.b[0]`."""
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
     if isinstance(node, ast.Name):

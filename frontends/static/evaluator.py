@@ -103,15 +103,15 @@ class Evaluator(Machine):
     def attribute(self, owner: object, name: str) -> object:
         if isinstance(owner, External):
             return self.external(f"{owner.path}.{name}")
-        found = owner.attribute(name) if isinstance(owner, Model) else NotImplemented
-        if found is NotImplemented and isinstance(owner, str | int | tuple | list | dict):
-            found = method(self, owner, name)
-        if found is NotImplemented and isinstance(owner, KernelValue) and len(self.libraries) == 1:
-            found = next(iter(self.libraries.values())).attribute_of(owner, name)
-        if found is NotImplemented:
+        member = owner.attribute(name) if isinstance(owner, Model) else NotImplemented
+        if member is NotImplemented and isinstance(owner, str | int | tuple | list | dict):
+            member = method(self, owner, name)
+        if member is NotImplemented and isinstance(owner, KernelValue) and len(self.libraries) == 1:
+            member = next(iter(self.libraries.values())).attribute_of(owner, name)
+        if member is NotImplemented:
             # It may be a method that changes its owner.
             return self.escape(owner) if isinstance(owner, Mutable | KernelValue) else UNKNOWN
-        return found
+        return member
 
     def external(self, path: str) -> object:
         package = path.partition(".")[0]

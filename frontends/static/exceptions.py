@@ -44,7 +44,7 @@ def execute_with(machine: Machine, node: ast.With) -> Exit | None:
 
 
 def execute_try(machine: Machine, node: Any, following: Sequence[ast.stmt]) -> Exit | None:
-    """`node` is a `try` of either kind. `following` holds the next statement, if there is one."""
+    """Executes a `try` or `try*`. `following` holds the next statement, if there is one."""
 
     def handle(handler: ast.ExceptHandler) -> Exit | None:
         for name, now in bindings.changed().items():  # the body may have stopped at any point
@@ -78,8 +78,8 @@ def execute_try(machine: Machine, node: Any, following: Sequence[ast.stmt]) -> E
 
 
 def _must_fail(node: ast.Try, following: Sequence[ast.stmt]) -> bool:
-    """Whether it is a test that fails unless its body raises."""
-    ends = [each.body[-1] for each in node.handlers if not _fails(each.body[-1])]
+    """Whether a `try` is a test that fails unless its body raises."""
+    ends = [handler.body[-1] for handler in node.handlers if not _fails(handler.body[-1])]
     leave = all(isinstance(end, ast.Return | ast.Continue) for end in ends)
     without_error = [node.body[-1], *node.orelse[-1:], *(following if leave else ())]
     return bool(ends) and any(map(_fails, without_error))
@@ -96,7 +96,9 @@ def _fails(node: ast.stmt) -> bool:
 def _sure_to_start(body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandler]) -> int:
     """How many statements of a `try` body are sure to be reached, given its handlers."""
     named = [
-        each for each in handlers if each.type and getattr(each.type, "id", "") not in _CATCH_ALL
+        handler
+        for handler in handlers
+        if handler.type and getattr(handler.type, "id", "") not in _CATCH_ALL
     ]
     for handler in named:
         if handler.type and re.search(_REFUSAL, ast.unparse(handler.type)):
@@ -104,7 +106,9 @@ def _sure_to_start(body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandle
     if named:
         return 1
     imports = (
-        at for at, each in enumerate(body, 1) if isinstance(each, ast.Import | ast.ImportFrom)
+        at
+        for at, statement in enumerate(body, 1)
+        if isinstance(statement, ast.Import | ast.ImportFrom)
     )
     return next(imports, len(body)) if handlers else len(body)
 

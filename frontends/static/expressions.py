@@ -48,8 +48,8 @@ def _look_up(machine: Machine, name: str) -> object:
             if machine.watched is not None:
                 machine.watched.append((scope, name))
             return scope.names[name]
-    found = starred_name(machine, scope, name)
-    return machine.external(f"builtins.{name}") if found is UNKNOWN else found
+    starred = starred_name(machine, scope, name)
+    return machine.external(f"builtins.{name}") if starred is UNKNOWN else starred
 
 
 def conditions_for(
@@ -132,14 +132,14 @@ def _subscript(machine: Machine, node: ast.Subscript) -> object:
     owner, index = machine.evaluate(node.value), machine.evaluate(node.slice)
     if isinstance(owner, KernelValue):
         machine.locate(node)
-    if isinstance(owner, Model) and (found := owner.item(index)) is not NotImplemented:
-        return found
+    if isinstance(owner, Model) and (item := owner.item(index)) is not NotImplemented:
+        return item
     if isinstance(owner, DictValue) and machine.is_key(index) and index in owner:
         return owner[index]
     if isinstance(owner, tuple | list | str | range) and isinstance(index, int | slice):
         machine.spend_on(len(owner) if isinstance(owner, tuple) and type(index) is slice else 0)
-        found = operators.fold(owner.__getitem__, index)
-        return machine.new_list(found) if type(found) is list else found
+        item = operators.fold(owner.__getitem__, index)
+        return machine.new_list(item) if type(item) is list else item
     if isinstance(owner, tuple | list | dict):
         # Any of the items may be taken, but the container stays as it is.
         return machine.escape(*(owner.values() if isinstance(owner, dict) else owner))
@@ -193,11 +193,11 @@ def _combined(machine: Machine, values: list[object], decides: bool) -> object:
     """The `or` of values if `decides`, and else their `and`."""
     if len(values) == 1:
         return values[0]
-    if all(isinstance(each, KernelValue) for each in values[:-1]):
-        conditions = [arithmetic.as_condition(machine, each) for each in values]
+    if all(isinstance(value, KernelValue) for value in values[:-1]):
+        conditions = [arithmetic.as_condition(machine, value) for value in values]
         return reduce(partial(arithmetic.binary, machine, "|" if decides else "&"), conditions)
     machine.escape(*values)
-    facts = {key: it for each in values for key, it in facts_of(each, not decides).items()}
+    facts = {key: fact for value in values for key, fact in facts_of(value, not decides).items()}
     return Symbol(if_false=facts) if decides else Symbol(if_true=facts)
 
 
@@ -224,7 +224,7 @@ def _conditional(machine: Machine, node: ast.IfExp) -> object:
 def _named(machine: Machine, node: ast.NamedExpr) -> object:
     name, scope = node.target.id, machine.scope
     if scope.is_comprehension:
-        outer = next(each for each in scope.chain() if not each.is_comprehension)
+        outer = next(enclosing for enclosing in scope.chain() if not enclosing.is_comprehension)
         scope.homes[name] = outer.homes.get(name, outer)
     machine.assign(node.target, value := machine.evaluate(node.value, (name,)))
     return value

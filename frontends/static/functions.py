@@ -9,9 +9,9 @@ from functools import partial, reduce
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.effects import Effects, FunctionNode, effects_of, is_generator
+from ptoas_check.frontends.static.effects import FunctionNode, SideEffects, effects_of, is_generator
 from ptoas_check.frontends.static.lazy import lazily
-from ptoas_check.frontends.static.scopes import Language, Scope
+from ptoas_check.frontends.static.scopes import Language, NameScope
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
     DictValue,
@@ -42,14 +42,14 @@ class Function(Model):
         self.scope = machine.scope.closure()
         self.annotations: dict[str, object] = {}
         self._annotation_scope = machine.scope
-        #: The path conditions and the calls under which it was defined. They hold for its closure.
+        #: The path conditions and callers of the definition, which also hold for the closure.
         self.conditions, self.definition_callers = machine.conditions, machine.callers
-        #: What a frontend's decorator made of it.
+        #: The object that a frontend's decorator made of this function.
         self.decorated: Model = self
-        #: The class that it is a method of.
+        #: The class, if this is a method.
         self.owner: Model | None = None
         self.marks: list[Mark] = []
-        #: Its results by their arguments, if it is under `functools.cache`.
+        #: The result for each set of arguments, under `functools.cache`.
         self.cache: dict[object, object] | None = None
         self.has_run = self.has_escaped = self._is_forgetting = False
         signature, first = node.args, len(machine.reads)
@@ -61,7 +61,9 @@ class Function(Model):
             *zip(ordered[::-1], signature.defaults[::-1], strict=False),
             *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
         ]
-        self.defaults = {each.arg: machine.evaluate(value) for each, value in defaults if value}
+        self.defaults = {
+            parameter.arg: machine.evaluate(value) for parameter, value in defaults if value
+        }
         self._default_inputs = machine.reads[first:]
         if machine.scope.file is machine.file:
             machine.defined.append(self)
@@ -75,7 +77,7 @@ class Function(Model):
         machine, key = self._machine, (*call.positional, *call.keywords.items())
         parts = list(contents(result))
         machine.spend_on(len(parts))
-        if not any(isinstance(each, Mutable) and not each.is_frozen for each in parts):
+        if not any(isinstance(part, Mutable) and not part.is_frozen for part in parts):
             return result
         if call.complete and machine.is_key(key) and UNKNOWN not in cache:
             return cache.setdefault(key, result)
@@ -93,7 +95,7 @@ class Function(Model):
         return self.name if name == "__name__" else NotImplemented
 
     @property
-    def effects(self) -> Effects:
+    def effects(self) -> SideEffects:
         return effects_of(self.node)
 
     @property
@@ -106,7 +108,7 @@ class Function(Model):
         self.forget_effects()
 
     def forget_effects(self) -> None:
-        """Forgets what it, and the functions that it calls, may change."""
+        """Forgets the values that this function and its callees may change."""
         pending, seen = [self], {self}
         while pending and not self._is_forgetting:
             self._is_forgetting = True  # what it changes may hold it in turn
@@ -118,7 +120,7 @@ class Function(Model):
             pending += callees
 
     def _forget_changed(self) -> Iterator[Function]:
-        """Yields the functions that it calls."""
+        """Forgets the values that this function changes, and yields its callees."""
         machine, (rebinds, mutates, calls, own) = self._machine, self.effects
         machine.spend(1 + (len(calls) + len(mutates)) // 2)
         homes = {
@@ -162,7 +164,7 @@ class Function(Model):
             return NotImplemented
         machine.spend(1 + len(self.parameters) + len(machine.stack) // 4)
         self.has_run = True
-        scope = machine.new(Scope(self.scope.file, self.scope))
+        scope = machine.new(NameScope(self.scope.file, self.scope))
         scope.language, scope.first_read = language, len(machine.reads)
         callers = dict.fromkeys(
             [(machine.scope.file, call.node), *machine.callers, *self.definition_callers]
@@ -228,7 +230,7 @@ class Function(Model):
 class Decorated(Model):
     """A function as a frontend's decorator gives it back."""
 
-    #: Whether it is a whole kernel, and not a part of others.
+    #: Whether the function is a whole kernel, and not a part of others.
     is_kernel = False
 
     def __init__(self, function: Function) -> None:
@@ -237,7 +239,7 @@ class Decorated(Model):
         function.read_annotations()
 
     def build(self, call: Invocation) -> object:
-        """Has the frontend build it."""
+        """Builds the function's IR, as the frontend would."""
         return self.call(call)
 
 
@@ -252,7 +254,9 @@ class Wrapped(Model):
 
     def call(self, call: Invocation) -> object:
         machine, arguments = self._machine, Dependency(is_known=True)
-        inputs = {id(each): [arguments, *call.inputs_of(each)] for each in call.arguments}
+        inputs = {
+            id(argument): [arguments, *call.inputs_of(argument)] for argument in call.arguments
+        }
         condition = machine.condition(call.node, [arguments])
         condition.label = self._label
         machine.escape(self._inner)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
-from ptoas_check.frontends.static.scopes import Scope
+from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Cell, LazyValue, ListValue, Mutable
 
@@ -49,7 +49,7 @@ def _state(machine: Machine, cell: Cell) -> Sequence[object]:
     """The value of a name, or the objects that a container holds directly."""
     owner, name = cell
     state: list[object] = [isinstance(owner, Mutable) and owner.has_escaped]
-    if isinstance(owner, Scope):
+    if isinstance(owner, NameScope):
         state.append(owner.names.get(name or ""))
     elif isinstance(owner, list):
         state += owner

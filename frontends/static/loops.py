@@ -154,15 +154,15 @@ class _LoopEntry(KernelValue):
     def __init__(self, machine: Machine, value: Value) -> None:
         super().__init__(value)
         self._machine = machine
-        #: The path conditions of its reads.
+        #: The path conditions under which the name is read.
         self.reads: set[Sequence[PathCondition]] = set()
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
         self.reads.add(self._machine.conditions)
 
     def may_be_read_under(self, conditions: Sequence[PathCondition]) -> bool:
-        facts = {key: value for each in conditions for key, value in each.facts.items()}
-        return any(not any(each.excludes(facts) for each in read) for read in self.reads)
+        facts = {key: value for condition in conditions for key, value in condition.facts.items()}
+        return any(not any(condition.excludes(facts) for condition in read) for read in self.reads)
 
 
 class _KernelLoop:
@@ -188,14 +188,14 @@ class _KernelLoop:
                 return
             ops: list[Operation] = []
             if loop.is_serial and not loop.unrolls:
-                ops = [stack.enter_context(counting(machine, each)) for each in loop.ranges]
+                ops = [stack.enter_context(counting(machine, bounds)) for bounds in loop.ranges]
             else:
                 stack.enter_context(machine.assuming())
             counters = [op.body.arguments[0] for op in ops]
             targets = node.target.elts if isinstance(node.target, ast.Tuple) else [node.target]
             for counter, target in zip(counters, targets, strict=False):
                 counter.name = getattr(target, "id", None)
-            values = [KernelValue(convert(machine.builder, each, type)) for each in counters]
+            values = [KernelValue(convert(machine.builder, counter, type)) for counter in counters]
             values = values or [machine.opaque(type) for _ in loop.ranges]
             self._iteration(values[0] if len(values) == 1 else tuple(values) or UNKNOWN)
             for op in ops if jumps - {Exit.CONTINUE} else ():
@@ -209,7 +209,7 @@ class _KernelLoop:
     def _unroll(self, node: ast.For, bounds: Sequence[object]) -> bool:
         """Unrolls a loop with constant bounds. Returns whether it built every iteration."""
         machine, limit = self._machine, self._machine.steps_left - STEPS_FOR_A_LOOP
-        constants = [constant(machine, each) for each in start_stop_step(bounds)]
+        constants = [constant(machine, bound) for bound in start_stop_step(bounds)]
         counts = items_of(fold(range, *constants)) or ()
         for count in counts:
             assert isinstance(count, int)

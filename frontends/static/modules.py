@@ -11,7 +11,7 @@ from functools import lru_cache
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.classes import Class, Instance
+from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.project import (
     LARGEST_MODULE_BYTES,
@@ -20,7 +20,7 @@ from ptoas_check.frontends.static.project import (
     conftest_files,
     search_path,
 )
-from ptoas_check.frontends.static.scopes import Scope
+from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Machine, RaisedError
 from ptoas_check.frontends.static.values import DictValue, External, ListValue, Model, Mutable, Op
 from ptoas_check.validator.source import UnreadableError, read_text
@@ -29,18 +29,18 @@ from ptoas_check.validator.source import UnreadableError, read_text
 class Module(Model, Mutable):
     """A file, a package or a plain folder. It is read when one of its names is first wanted."""
 
-    def __init__(self, modules: Modules, stem: str, scope: Scope | None = None) -> None:
+    def __init__(self, modules: Modules, stem: str, scope: NameScope | None = None) -> None:
         self._modules, self._stem, self._scope = modules, stem, scope
 
     @property
     def members(self) -> dict[str, object]:
         return self._loaded().names
 
-    def _loaded(self) -> Scope:
+    def _loaded(self) -> NameScope:
         if self._scope is None:
             package = os.path.join(self._stem, PACKAGE_FILE)
             file = self._modules.read(package if os.path.isfile(package) else f"{self._stem}.py")
-            self._scope = Scope(file or PythonFile(self._stem, ""))
+            self._scope = NameScope(file or PythonFile(self._stem, ""))
             self._modules.follow(self._scope)
         return self._scope
 
@@ -62,9 +62,9 @@ class Module(Model, Mutable):
         return inner or starred_name(machine, scope, name)
 
 
-def starred_name(machine: Machine, module: Scope, name: str) -> object:
+def starred_name(machine: Machine, module: NameScope, name: str) -> object:
     """What a module's `from ... import *` statements give a name."""
-    found: object = UNKNOWN
+    member: object = UNKNOWN
     for source in reversed(module.starred):
         machine.spend(1)
         # Only the project's own modules are known well enough to hide a built-in.
@@ -73,8 +73,8 @@ def starred_name(machine: Machine, module: Scope, name: str) -> object:
             if not isinstance(value, Unknown) and (not isinstance(value, Op) or value.exists):
                 return value
             if isinstance(value, External) and value.path.partition(".")[0] in LANGUAGES:
-                found = value
-    return found
+                member = value
+    return member
 
 
 class Modules:
@@ -120,7 +120,7 @@ class Modules:
         is_relative = not os.path.isabs(self.machine.file.path)
         return _parsed(os.path.relpath(path) if is_relative else path, path, status.st_mtime_ns)
 
-    def follow(self, scope: Scope) -> None:
+    def follow(self, scope: NameScope) -> None:
         """Runs an imported module. Its kernels belong to its own report, so none is built."""
         machine = self.machine
         scope.names["__name__"] = module_name(scope.file)
@@ -136,10 +136,12 @@ class Modules:
             machine.importing = outer
 
 
-def forget_settings(scope: Scope) -> None:
+def forget_settings(scope: NameScope) -> None:
     """Forgets what a module's uncalled functions may change, as another file may call them."""
     values = list(scope.names.values())
-    has_objects = any(isinstance(each, ListValue | DictValue | Instance | Class) for each in values)
+    has_objects = any(
+        isinstance(value, ListValue | DictValue | ClassInstance | Class) for value in values
+    )
     if has_objects or "global " in scope.file.text:
         for value in values:
             functions = map(value.method, value.members) if isinstance(value, Class) else [value]

@@ -156,7 +156,7 @@ def _tested(symbol: Symbol, op: ast.cmpop, constant: Hashable) -> Symbol:
 def _identical(machine: Machine, left: object, right: object) -> bool | None:
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return None
-    if any(each is None or isinstance(each, bool) for each in (left, right)) or left is right:
+    if any(side is None or isinstance(side, bool) for side in (left, right)) or left is right:
         return left is right
     same = machine.equal(left, right)
     return same if not same or (isinstance(left, Model) and isinstance(right, Model)) else None
@@ -171,9 +171,9 @@ def _contains(machine: Machine, container: object, item: object) -> bool | None:
     if (items := items_of(container)) is None:
         return None
     answer: bool | None = False
-    for each in items:
+    for candidate in items:
         machine.spend(1)
-        if same := machine.equal(item, each):
+        if same := machine.equal(item, candidate):
             return True
         answer = None if same is None else answer
     return answer

@@ -20,7 +20,7 @@ _TEST_FOLDERS = ("test", "testing", "tests")
 _FRONTENDS = ("ptodsl", "tilelang")
 _IMPORT = r"\n[ \t]*(?:from (\.*)([\w.]*) import (\([^)]*|.*)|import ([\w.]+))"
 
-#: The count of its leading dots, its module, and the text of the names that it takes from that.
+#: An import: the number of leading dots, the module, and the text of the imported names.
 _Import = tuple[int, str, str]
 
 
@@ -97,10 +97,10 @@ def _holds(folder: str, *names: str) -> bool:
 
 def _imports(text: str) -> tuple[_Import, ...]:
     """Finds the imports by a pattern, since most files have no kernel and need no parse."""
-    found = dict.fromkeys(re.findall(_IMPORT, f"\n{text}"))
-    imports = ((len(dots), module or whole, names) for dots, module, names, whole in found)
+    statements = dict.fromkeys(re.findall(_IMPORT, f"\n{text}"))
+    imports = ((len(dots), module or whole, names) for dots, module, names, whole in statements)
     known = {*sys.stdlib_module_names, *_FRONTENDS}
-    return tuple(each for each in imports if each[0] or each[1].partition(".")[0] not in known)
+    return tuple(entry for entry in imports if entry[0] or entry[1].partition(".")[0] not in known)
 
 
 def _imported_files(path: str, imports: Iterable[_Import]) -> Iterator[tuple[str, int]]:

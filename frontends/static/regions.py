@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 from ptoas_check.frontends.static.arithmetic import as_scalar
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Expired, Frame, KernelValue
+from ptoas_check.frontends.static.values import Expired, KernelFrame, KernelValue
 from ptoas_check.validator.ir.core import Block, Operation
 
 
 class Bindings:
-    """What the names that a statement may assign hold before it."""
+    """The values that a statement's assigned names held before the statement."""
 
     def __init__(self, machine: Machine, statement: ast.stmt) -> None:
         self.targets = machine.assignments[statement]
@@ -37,7 +37,7 @@ class Bindings:
 def framed(machine: Machine, statement: ast.stmt) -> Iterator[Bindings]:
     """Opens a frame. In TileLang, a register bound inside one cannot be read after it."""
     outer, bindings, language = machine.frame, Bindings(machine, statement), machine.scope.language
-    frame = machine.frame = Frame()
+    frame = machine.frame = KernelFrame()
     try:
         yield bindings
     finally:
@@ -67,13 +67,13 @@ def before(machine: Machine, op: Operation) -> Iterator[None]:
     at = next(at for at in reversed(range(len(ops))) if ops[at] is op)
     machine.spend_on((len(ops) - at) // 4)
     ops[at:at] = made.operations
-    for each in made.operations:
-        each.block = op.block
+    for moved in made.operations:
+        moved.block = op.block
 
 
 def start_stop_step(bounds: Sequence[object]) -> tuple[object, object, object]:
     """The start, stop and step of a `range` with these arguments."""
-    given = [each for each in bounds if each is not None]
+    given = [bound for bound in bounds if bound is not None]
     padded = [*([0] if len(given) < 2 else []), *given, 1, 1]
     return padded[0], padded[1], padded[2]
 
@@ -81,6 +81,6 @@ def start_stop_step(bounds: Sequence[object]) -> tuple[object, object, object]:
 @contextmanager
 def counting(machine: Machine, bounds: Sequence[object]) -> Iterator[Operation]:
     """Builds inside an `scf.for` over a `range` with these arguments."""
-    start, stop, step = (as_scalar(machine, each) for each in start_stop_step(bounds))
+    start, stop, step = (as_scalar(machine, bound) for bound in start_stop_step(bounds))
     with machine.builder.for_loop(start, stop, step) as loop, machine.assuming(block=loop.body):
         yield loop

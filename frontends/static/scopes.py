@@ -24,14 +24,14 @@ class Language(Protocol):
     carries: bool
     #: Whether a kernel's `%` has the sign of its divisor, as Python's does.
     floors_remainders: bool
-    #: Whether it rewrites every loop to count upwards.
+    #: Whether the frontend rewrites every loop to count upwards.
     normalises_loops: bool
 
     def resolve(self, path: str) -> object:
         """What a dotted name in the package stands for."""
 
     def declared(self, annotation: object) -> object:
-        """What a name becomes when it is annotated without a value; `None` leaves it."""
+        """Returns the value of a name that is only annotated, or `None` to leave it unbound."""
 
     def attribute_of(self, value: KernelValue, name: str) -> object:
         """An attribute that this language gives to the values of a kernel."""
@@ -43,16 +43,16 @@ class Language(Protocol):
         """Reports a register that a loop or a branch binds, but does not pass on to a use."""
 
 
-class Scope(Mutable):
+class NameScope(Mutable):
     """The names of a module, a class body, a comprehension or one call of a function."""
 
-    def __init__(self, file: PythonFile, parent: Scope | None = None) -> None:
+    def __init__(self, file: PythonFile, parent: NameScope | None = None) -> None:
         self.file = file
         self.parent = parent
         self.names: dict[str, object] = {}
         self.dependencies: dict[str, Dependency] = {}
         #: Where the names that are declared `global` or `nonlocal` live.
-        self.homes: dict[str, Scope] = {}
+        self.homes: dict[str, NameScope] = {}
         #: The modules of `from ... import *`.
         self.starred: list[object] = []
         #: The frontend that rewrites this code's loops and assignments, if one does.
@@ -71,13 +71,13 @@ class Scope(Mutable):
         #: Whether the kernel may have skipped the rest of this iteration. Only PTODSL sets it.
         self.may_have_jumped = False
 
-    def chain(self) -> Iterator[Scope]:
-        scope: Scope | None = self
+    def chain(self) -> Iterator[NameScope]:
+        scope: NameScope | None = self
         while scope:
             yield scope
             scope = scope.parent
 
-    def closure(self) -> Scope:
+    def closure(self) -> NameScope:
         """The scope that a function or comprehension written here sees: never a class body."""
         return next(scope for scope in self.chain() if not scope.is_class)
 
@@ -97,14 +97,14 @@ class Assignments:
 
     def __getitem__(self, statement: ast.AST) -> Mapping[str, ast.AST]:
         if statement not in self._found:
-            found = self._found[statement] = {}
+            bound = self._found[statement] = {}
             pending = [statement]
             while pending:
                 node = pending.pop()
                 if name := _bound_by(node):
-                    found[name] = node
+                    bound[name] = node
                 if node is not statement and isinstance(node, _COMPOUND):
-                    found |= self[node]
+                    bound |= self[node]
                 elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda):
                     pending += reversed(children(node))
         return self._found[statement]

@@ -22,13 +22,13 @@ from ptoas_check.frontends.static.conditions import (
 )
 from ptoas_check.frontends.static.coverage import Coverage
 from ptoas_check.frontends.static.findings import Findings, Trace
-from ptoas_check.frontends.static.scopes import Assignments, Language, Scope
+from ptoas_check.frontends.static.scopes import Assignments, Language, NameScope
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,
     Cell,
     DictValue,
-    Frame,
     Invocation,
+    KernelFrame,
     KernelValue,
     ListValue,
     Model,
@@ -74,7 +74,7 @@ class Machine(Budget, ABC):
     def __init__(self, file: PythonFile, settings: Settings) -> None:
         self.file = file
         self.settings = settings
-        self.scope = Scope(file)
+        self.scope = NameScope(file)
         self.libraries: dict[str, Language] = {}
         self.assignments = Assignments()
         self.coverage = Coverage(file)
@@ -106,11 +106,11 @@ class Machine(Budget, ABC):
         self.builder = ChargingBuilder(self)
         self.scalars = Scalars(settings.load_rules())
         self.trace = Trace()
-        self.frame = Frame()
+        self.frame = KernelFrame()
 
     @abstractmethod
     def evaluate(self, node: ast.expr, names: tuple[str | None, ...] = ()) -> object:
-        """`names` are the variables that the value is assigned to."""
+        """Evaluates an expression, whose value will be assigned to `names`."""
 
     @abstractmethod
     def execute(self, statements: Sequence[ast.stmt]) -> Exit | None: ...
@@ -153,7 +153,7 @@ class Machine(Budget, ABC):
             self.hints.setdefault(node, []).append(value.value)
 
     def bind(self, name: str, value: object, inputs: Iterable[Dependency] | None = None) -> None:
-        """Unless `inputs` says otherwise, the value depends on all that has just been read."""
+        """Binds a name. By default its value depends on all that has just been read."""
         scope = self.scope.homes.get(name, self.scope)
         value = Symbol() if value is UNKNOWN else value
         if scope is self.scope:
@@ -175,13 +175,15 @@ class Machine(Budget, ABC):
             constant = self.scalars.constant(value.value)
             return None if constant is None else bool(constant)
         if isinstance(value, Symbol):
-            return next((not each for each in (True, False) if self._excludes(value, each)), None)
+            return next(
+                (not outcome for outcome in (True, False) if self._excludes(value, outcome)), None
+            )
         return truth(value)
 
     def _excludes(self, value: Symbol, holds: bool) -> bool:
         facts = facts_of(value, holds)
         self.spend(len(self.conditions) // 4)
-        return any(each.excludes(facts) for each in self.conditions)
+        return any(condition.excludes(facts) for condition in self.conditions)
 
     def condition(
         self,
@@ -224,7 +226,7 @@ class Machine(Budget, ABC):
             yield
 
     @contextmanager
-    def inside(self, scope: Scope, callers: Callers | None = None) -> Iterator[None]:
+    def inside(self, scope: NameScope, callers: Callers | None = None) -> Iterator[None]:
         outer = self.scope, self.callers
         self.scope, self.callers = scope, self.callers if callers is None else callers
         try:
@@ -241,7 +243,7 @@ class Machine(Budget, ABC):
             with self.restoring(), builder.inside(trace.module):
                 attributes = {"pto.entry": True} if trace.is_kernel else {}
                 with builder.function(name, [], attributes) as function, self.restoring():
-                    self.frame = Frame()
+                    self.frame = KernelFrame()
                     yield function
             self.findings.analyse(trace, self.path_conditions)
         finally:
@@ -284,7 +286,7 @@ class Machine(Budget, ABC):
 
     def opaque(self, type: Type | None, *sources: KernelValue) -> KernelValue:
         """A value of the kernel of which only the type is known."""
-        value = self._opaque_op([each.value for each in sources], [type]).results[0]
+        value = self._opaque_op([source.value for source in sources], [type]).results[0]
         if sources:
             value.name = sources[0].value.name
         return KernelValue(value)
@@ -292,7 +294,9 @@ class Machine(Budget, ABC):
     def _opaque_op(self, operands: Sequence[Value], types: Sequence[Type | None]) -> Operation:
         """Builds an opaque op, located at the producer of the register that it leaves unchecked."""
         builder, here = self.builder, self.builder.span
-        made = (each.producer for each in operands if each.type and each.type.is_virtual)
+        made = (
+            operand.producer for operand in operands if operand.type and operand.type.is_virtual
+        )
         builder.span = next((op.span for op in made if op), here)
         op, builder.span = builder.opaque(operands, types), here
         return op
@@ -315,7 +319,7 @@ class Machine(Budget, ABC):
 
 
 def common_type(left: Type | None, right: Type | None) -> Type | None:
-    """The parts on which they agree."""
+    """Returns a type with only the parts on which two types agree."""
     if left is None or right is None or left.kind != right.kind:
         return None
     parts = (ours if ours == theirs else None for ours, theirs in zip(left, right, strict=True))

@@ -8,10 +8,10 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static import operators
-from ptoas_check.frontends.static.classes import Class, Instance
+from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.functions import Function, Mark, Wrapped
 from ptoas_check.frontends.static.modules import Module, is_known_package
-from ptoas_check.frontends.static.scopes import Scope
+from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,
@@ -38,9 +38,9 @@ def assign(machine: Machine, target: ast.expr, value: object) -> None:
         _note_change(machine, target)
     elif isinstance(target, ast.Attribute):
         owner = machine.evaluate(target.value)
-        if isinstance(owner, Instance) and owner.of.intercepts(target.attr):
+        if isinstance(owner, ClassInstance) and owner.of.intercepts(target.attr):
             machine.escape(owner, value)
-        elif isinstance(owner, Instance | Class | Module):
+        elif isinstance(owner, ClassInstance | Class | Module):
             machine.put(owner, owner.members, target.attr, value)
         else:
             machine.escape(value)
@@ -54,7 +54,7 @@ def _note_change(machine: Machine, node: ast.expr) -> None:
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
     name = getattr(node, "id", "")
-    scope = next((each for each in machine.scope.chain() if name in each.names), None)
+    scope = next((outer for outer in machine.scope.chain() if name in outer.names), None)
     if scope and isinstance(scope.names[name], Mutable) and name in scope.dependencies:
         scope.dependencies[name].inputs.update(machine.own_reads())
 
@@ -78,7 +78,7 @@ def _assign_name(machine: Machine, target: ast.Name, value: object) -> None:
 
 def _unpack(machine: Machine, targets: Sequence[ast.expr], value: object) -> None:
     items = items_of(value)
-    star = next((at for at, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+    star = next((at for at, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     if items is not None and star is not None and len(items) >= len(targets) - 1:
         end = len(items) - (len(targets) - 1 - star)
         items = [*items[:star], machine.new_list(items[star:end]), *items[end:]]
@@ -174,14 +174,14 @@ def _raise(machine: Machine, node: ast.Raise) -> None:
 
 
 def _function(machine: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-    decorators = [machine.evaluate(each) for each in node.decorator_list]
+    decorators = [machine.evaluate(decorator) for decorator in node.decorator_list]
     _define(machine, node, decorators, Function(machine, node))
 
 
 def _class(machine: Machine, node: ast.ClassDef) -> None:
-    decorators = [machine.evaluate(each) for each in node.decorator_list]
-    bases = [machine.evaluate(each) for each in (*node.bases, *(k.value for k in node.keywords))]
-    body = machine.new(Scope(machine.scope.file, machine.scope))
+    decorators = [machine.evaluate(decorator) for decorator in node.decorator_list]
+    bases = [machine.evaluate(base) for base in (*node.bases, *(k.value for k in node.keywords))]
+    body = machine.new(NameScope(machine.scope.file, machine.scope))
     body.is_class, body.first_read = True, len(machine.reads)
     with machine.inside(body):
         machine.execute(node.body)

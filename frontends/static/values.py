@@ -18,17 +18,17 @@ MAX_ITEMS = 4096
 SourceNode = tuple[PythonFile, ast.expr]
 
 
-class Number(int):
+class TracedInt(int):
     origin: SourceNode
 
 
-class Text(str):
+class TracedText(str):
     origin: SourceNode
 
 
 def with_origin(value: int | str, origin: SourceNode) -> object:
     """A number or a text that remembers where it was written."""
-    traced = Number(value) if isinstance(value, int) else Text(value)
+    traced = TracedInt(value) if isinstance(value, int) else TracedText(value)
     traced.origin = origin
     return traced
 
@@ -39,7 +39,7 @@ class Mutable:
     #: A change is certain only if no uncertain path has begun since this time.
     created_at = 0
     has_escaped = False
-    #: Whether Python refuses to change it, as for a named tuple.
+    #: Whether Python refuses to change the object, as for a named tuple.
     is_frozen = False
 
 
@@ -58,7 +58,7 @@ Cell = tuple[object, str | None]
 class LazyValue(ListValue):
     """The items of a generator, a `zip`, a `map` or a dict view. See `lazy`."""
 
-    #: The cells that it was computed from, each with its state at that time.
+    #: The cells that the items were computed from, each with its state at that time.
     sources: dict[tuple[int, str | None], tuple[Cell, Sequence[object]]]
     is_iterator = is_used_up = False
 
@@ -95,15 +95,15 @@ class Invocation(NamedTuple):
         """What an argument was computed from. For one from a `*`, that is the whole call."""
         if id(argument) in self.inputs:
             return self.inputs[id(argument)]
-        return [each for inputs in self.inputs.values() for each in inputs]
+        return [dependency for inputs in self.inputs.values() for dependency in inputs]
 
 
 class Model:
     """An object whose behaviour is known in part. `NotImplemented` stands for the rest."""
 
-    #: Whether it equals only what `==` says that it does, so that it can be a key.
+    #: Whether Python's `==` on the model is exact, so that the model can be a key.
     is_plain = False
-    #: Whether it is another library's dtype, which may equal values of other types.
+    #: Whether the object is another library's dtype, which may equal values of other types.
     is_foreign = False
     #: False for functions, classes and modules, which no condition can find fault with.
     is_data = False
@@ -117,7 +117,7 @@ class Model:
         return UNKNOWN
 
     def method(self, name: str) -> object:
-        """The function of that name, if it can be had without running anything."""
+        """Returns the method of this name, if no code has to run to find it."""
         return None
 
     def call(self, call: Invocation) -> object:
@@ -137,20 +137,20 @@ class Model:
         return nullcontext(UNKNOWN)
 
     def on_escape(self) -> None:
-        """Called when unknown code gets hold of it, and so may call or change it."""
+        """Called when unknown code gets hold of the object, and so may call or change it."""
 
     def on_assignment(self, name: str) -> None:
-        """Called when one of its attributes is assigned."""
+        """Called when one of the object's attributes is assigned."""
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
-        """Called with each expression that evaluates to it."""
+        """Called with each expression that evaluates to the object."""
 
     def text(self) -> object:
-        """What `str` and `print` make of it."""
+        """Returns the text that `str` and `print` give."""
         return UNKNOWN
 
     def parts(self) -> Sequence[object]:
-        """What unknown code could reach through it."""
+        """Returns the values that unknown code could reach through the object."""
         return ()
 
 
@@ -231,7 +231,7 @@ class KernelValue(Model):
 
     @property
     def is_register(self) -> bool:
-        """Whether it is surely a register or a mask."""
+        """Whether the value is surely a register or a mask."""
         return self.kind in ("vreg", "mask", "physical_vreg", "physical_mask")
 
     def attribute(self, name: str) -> object:
@@ -254,7 +254,7 @@ class Expired(Model):
         return [self.register]
 
 
-class Frame:
+class KernelFrame:
     """A loop, a branch or a scope of a kernel, which its variables do not outlive."""
 
     is_open = True
@@ -264,7 +264,7 @@ class Variable(Model):
     """A kernel's mutable variable. Assigning to its name stores, and does not bind."""
 
     is_data = True
-    frame: Frame
+    frame: KernelFrame
 
     def load(self) -> KernelValue:
         raise NotImplementedError
@@ -294,7 +294,7 @@ class KernelRange(Model):
         self.ranges = ranges
         #: Whether the frontend writes its iterations out.
         self.unrolls = unrolls
-        #: False if the compiler makes something else of it than a loop.
+        #: False if the compiler vectorises or distributes the loop.
         self.is_serial = is_serial
 
 
@@ -325,7 +325,7 @@ def truth(value: object) -> bool | None:
 
 
 def items_of(value: object) -> Sequence[object] | None:
-    """What iterating over it gives, if that is known."""
+    """Returns the items that iterating over a value gives, if they are known."""
     if isinstance(value, Mutable) and value.has_escaped:
         return None
     if isinstance(value, LazyValue):

@@ -11,7 +11,7 @@ from ptoas_check.catalogue import generated
 from ptoas_check.drift.agreement import agreement, missing_programs, verdicts
 from ptoas_check.drift.cases import case_of, cases_for, nested
 from ptoas_check.drift.frontends import differences
-from ptoas_check.drift.layers import LAYERS, Verdict
+from ptoas_check.drift.layers import LAYERS, LayerVerdict
 from ptoas_check.drift.nesting import NESTINGS
 from ptoas_check.frontends.tilelang.tir.translator import Translator
 from tests.support import CHECKOUT, changed_rules, run, write
@@ -60,8 +60,8 @@ def test_a_pass_that_skips_an_op_is_a_drift(monkeypatch):
 @pytest.mark.parametrize(
     ("verdict", "words"),
     [
-        (Verdict(warnings=frozenset(["rounding"])), "accepts it and warns of rounding"),
-        (Verdict(unchecked=2), "accepts it and leaves 2 unchecked"),
+        (LayerVerdict(warnings=frozenset(["rounding"])), "accepts it and warns of rounding"),
+        (LayerVerdict(unchecked=2), "accepts it and leaves 2 unchecked"),
     ],
 )
 @pytest.mark.parametrize("layer", LAYERS[2:], ids=lambda layer: layer.name)
@@ -180,7 +180,7 @@ def test_a_missing_ptoas_is_wrong_usage(tmp_path):
     ],
 )
 def test_a_frontend_may_refuse_only_what_some_version_does(statement, is_drift):
-    refusing = LAYERS[-1]._replace(check=lambda *_: Verdict(frozenset(["frontend-refusal"])))
+    refusing = LAYERS[-1]._replace(check=lambda *_: LayerVerdict(frozenset(["frontend-refusal"])))
     case = case_of(f"pto.vmi.{statement.split()[2]}", statement, SETTINGS)
     found = agreement([case], [LAYERS[0], refusing], SETTINGS)
     assert bool(found.drifts) == is_drift
@@ -197,8 +197,8 @@ def test_the_layers_agree_in_control_flow(place):
         )
     )
     (_, legal), (_, carried) = verdicts([exponential, widening], IN_PROCESS, SETTINGS)
-    expected = Verdict(frozenset(() if place == "in a function" else ["type-mismatch"]))
-    assert legal == {layer.name: Verdict() for layer in IN_PROCESS}
+    expected = LayerVerdict(frozenset(() if place == "in a function" else ["type-mismatch"]))
+    assert legal == {layer.name: LayerVerdict() for layer in IN_PROCESS}
     assert len(carried) >= len(IN_PROCESS) - 1  # TileLang itself may refuse to build it
     assert carried == dict.fromkeys(carried, expected)
 

@@ -8,7 +8,11 @@ import pytest
 from tests.docs.test_pages import blocks
 from tests.support import ILLEGAL, LEGAL, TILELANG, copy_package, spawn, write
 
-CONFIG = blocks("docs/integrations.md", "yaml")[-1].replace("REPOSITORY", "{repo}").replace("REVISION", "v1")
+CONFIG = (
+    blocks("docs/integrations.md", "yaml")[-1]
+    .replace("REPOSITORY", "{repo}")
+    .replace("REVISION", "v1")
+)
 
 
 def committed(folder):

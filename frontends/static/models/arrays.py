@@ -86,8 +86,10 @@ class _Array(Model):
             self._shape = self._dtype = UNKNOWN
 
     def _converted(self, call: Invocation) -> object:
-        dtypes = [each for each in call.arguments if isinstance(each, ArrayDType)]
-        if all(isinstance(each, str) and each.startswith(_MOVES) for each in call.arguments):
+        dtypes = [argument for argument in call.arguments if isinstance(argument, ArrayDType)]
+        if all(
+            isinstance(argument, str) and argument.startswith(_MOVES) for argument in call.arguments
+        ):
             return self
         return _Array(self._shape, dtypes[0] if dtypes else UNKNOWN)
 
@@ -102,8 +104,8 @@ def _construct(call: Invocation) -> object:
 
 def _dtype(machine: Machine, call: Invocation) -> object:
     given = call.argument(0, "dtype")
-    found = member(machine, f"numpy.{given}") if isinstance(given, str) else given
-    return found if isinstance(found, ArrayDType) else UNKNOWN
+    known = member(machine, f"numpy.{given}") if isinstance(given, str) else given
+    return known if isinstance(known, ArrayDType) else UNKNOWN
 
 
 def _module_class(machine: Machine) -> Class:
@@ -119,7 +121,9 @@ def _module_class(machine: Machine) -> Class:
         "__call__": forward,
         "__init__": lambda call: None,
     }
-    return Class(machine, {name: Descriptor("method", Native(it)) for name, it in methods.items()})
+    return Class(
+        machine, {name: Descriptor("method", Native(method)) for name, method in methods.items()}
+    )
 
 
 def member(machine: Machine, path: str) -> Model | None:

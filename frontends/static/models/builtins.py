@@ -36,7 +36,7 @@ from ptoas_check.frontends.static.values import (
     items_of,
 )
 
-_TYPES = {each.__name__: each for each in (bool, dict, float, int, list, str, tuple)}
+_TYPES = {kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)}
 
 
 def _len(machine: Machine, call: Invocation) -> object:
@@ -103,8 +103,8 @@ def _getattr(machine: Machine, call: Invocation) -> object:
 def _isinstance(machine: Machine, call: Invocation) -> object:
     value, asked = call.argument(0, ""), call.argument(1, "")
     names = [
-        each.name if isinstance(each, Builtin) else ""
-        for each in (asked if type(asked) is tuple else [asked])
+        kind.name if isinstance(kind, Builtin) else ""
+        for kind in (asked if type(asked) is tuple else [asked])
     ]
     machine.spend_on(len(names))
     kinds = tuple(_TYPES.get(name, Model) for name in names)
@@ -117,13 +117,13 @@ def _isinstance(machine: Machine, call: Invocation) -> object:
 
 
 def _map(machine: Machine, call: Invocation) -> object:
-    columns = [items_of(each) for each in call.positional[1:]]
+    columns = [items_of(column) for column in call.positional[1:]]
     if not columns or None in columns:
         return NotImplemented
     rows = zip(*filter(None, columns), strict=False) if all(columns) else ()
-    machine.spend(sum(len(each or ()) for each in columns))
+    machine.spend(sum(len(column or ()) for column in columns))
     calls = [call._replace(positional=row, keywords={}, names=()) for row in rows]
-    return machine.new_list([machine.invoke(call.positional[0], each) for each in calls])
+    return machine.new_list([machine.invoke(call.positional[0], inner) for inner in calls])
 
 
 def _lazy(behaviour: Behaviour) -> Behaviour:

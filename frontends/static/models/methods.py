@@ -19,7 +19,7 @@ from ptoas_check.frontends.static.values import (
     items_of,
 )
 
-#: None gives more than a few times what it is given.
+#: The methods of `str` whose result is at most a few times as long as the text.
 _TEXT_METHODS = {
     *("endswith", "isdigit", "lower", "lstrip", "partition", "removeprefix", "removesuffix"),
     *("rpartition", "rsplit", "rstrip", "split", "startswith", "strip", "upper"),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.classes import Class, Instance
+from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
@@ -58,8 +58,8 @@ class _Parser(Model, Mutable):
         return Native(methods[name]) if name in methods else NotImplemented
 
     def _add(self, call: Invocation) -> object:
-        names = [each for each in call.positional if isinstance(each, str)]
-        long = [each for each in names if each.startswith("--")] or names
+        names = [argument for argument in call.positional if isinstance(argument, str)]
+        long = [name for name in names if name.startswith("--")] or names
         name = call.argument(None, "dest", long[0].lstrip("-").replace("-", "_") if long else None)
         if not isinstance(name, str):
             return NotImplemented
@@ -79,7 +79,7 @@ class _Parser(Model, Mutable):
         choices = items_of(call.argument(None, "choices")) or ()
         if "nargs" in call.keywords:
             choices = ()
-        others = [each for each in choices if not machine.equal(each, default)]
+        others = [choice for choice in choices if not machine.equal(choice, default)]
         return others if default is None else [default, *others]
 
     def _add_subparsers(self, call: Invocation) -> object:
@@ -130,7 +130,7 @@ class _Parser(Model, Mutable):
         return self._subparsers.get(command) if isinstance(command, str) else None
 
 
-class _Parsed(Instance):
+class _Parsed(ClassInstance):
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine, Class(machine, {}))
         self.sources: dict[str, Dependency] = {}
@@ -146,7 +146,7 @@ def _parser(machine: Machine, call: Invocation) -> object:
 
 
 def _vars(machine: Machine, call: Invocation) -> object:
-    """A change to the dict would change the options too, so those are unknown from now on."""
+    """Models `vars`. The dict shares the options' storage, so they become unknown."""
     if not isinstance(parsed := call.argument(0, ""), _Parsed):
         return NotImplemented
     machine.reads += parsed.sources.values()

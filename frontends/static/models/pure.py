@@ -15,20 +15,20 @@ Behaviour = Callable[[Machine, Invocation], object]
 
 
 def read_only(machine: Machine, call: Invocation) -> object:
-    """A function that changes none of its arguments, but may hand back a part of one."""
+    """Models a function that changes none of its arguments, but may hand back a part of one."""
     for value in call.positional:
         machine.escape(*(items_of(value) or ()))
     return machine.escape(*call.keywords.values())
 
 
 def over_plain(function: Callable[..., object]) -> Behaviour:
-    """For a function whose work is about the size of its arguments."""
+    """Models a function whose work is about the size of its arguments."""
 
     def run(machine: Machine, call: Invocation) -> object:
-        given = [_listed(each) for each in call.positional]
+        given = [_listed(argument) for argument in call.positional]
         if not call.complete or not machine.is_plain((*given, *call.keywords.values())):
             return read_only(machine, call)
-        machine.spend_on(sum(len(each) for each in given if isinstance(each, str)) // 8)
+        machine.spend_on(sum(len(argument) for argument in given if isinstance(argument, str)) // 8)
         result = fold(function, *given, **call.keywords)
         return machine.new_list(result) if type(result) is list else result
 
@@ -43,15 +43,15 @@ def _listed(value: object) -> object:
 
 
 def over_numbers(function: Callable[..., object]) -> Behaviour:
-    """For a function that could make far more than it is given, if given anything but numbers."""
+    """Models a function that is cheap on numbers, but could explode on other values."""
     run = over_plain(function)
 
     def checked(machine: Machine, call: Invocation) -> object:
-        numbers = [n for each in call.arguments for n in items_of(each) or [each]]
+        numbers = [n for argument in call.arguments for n in items_of(argument) or [argument]]
         machine.spend_on(len(numbers))
-        if not all(isinstance(each, int | float) for each in numbers):
+        if not all(isinstance(number, int | float) for number in numbers):
             return read_only(machine, call)
-        bits = sum(each.bit_length() for each in numbers if isinstance(each, int))
+        bits = sum(number.bit_length() for number in numbers if isinstance(number, int))
         return (
             read_only(machine, call)
             if function is math.prod and bits > MAX_ITEMS
@@ -62,12 +62,17 @@ def over_numbers(function: Callable[..., object]) -> Behaviour:
 
 
 def over_items(function: Callable[..., Any], kind: type[Any] = list) -> Behaviour:
-    """For a function of iterables that gives no more items than they have, and looks into none."""
+    """Models a function that rearranges the items of iterables without inspecting them."""
 
     def run(machine: Machine, call: Invocation) -> object:
-        sequences = [each if isinstance(each, int) else items_of(each) for each in call.positional]
-        machine.spend_on(sum(len(each) for each in sequences if isinstance(each, Sequence)))
-        is_known = call.complete and all(each is not None for each in sequences)
+        sequences = [
+            argument if isinstance(argument, int) else items_of(argument)
+            for argument in call.positional
+        ]
+        machine.spend_on(
+            sum(len(sequence) for sequence in sequences if isinstance(sequence, Sequence))
+        )
+        is_known = call.complete and all(sequence is not None for sequence in sequences)
         if not is_known or not machine.is_plain(tuple(call.keywords.values())):
             return read_only(machine, call)
         made = fold(lambda: kind(function(*sequences, **call.keywords)))
@@ -78,12 +83,12 @@ def over_items(function: Callable[..., Any], kind: type[Any] = list) -> Behaviou
 
 def product(machine: Machine, call: Invocation) -> object:
     repeat, factors = call.argument(None, "repeat", 1), [items_of(v) for v in call.positional]
-    known = [each for each in factors if each is not None]
+    known = [factor for factor in factors if factor is not None]
     if len(known) < len(factors) or not isinstance(repeat, int) or len(known) * repeat > MAX_ITEMS:
         return read_only(machine, call)
     known, count = known * max(repeat, 0) if known else [], 1
-    for each in known:
-        count = min(count * len(each), MAX_ITEMS + 1)
+    for factor in known:
+        count = min(count * len(factor), MAX_ITEMS + 1)
     if count > MAX_ITEMS:
         return read_only(machine, call)
     machine.spend_on(count * len(known) + sum(map(len, known)))

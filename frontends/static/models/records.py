@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ptoas_check.frontends.static.classes import NAMED_TUPLE, Class, Instance
+from ptoas_check.frontends.static.classes import NAMED_TUPLE, Class, ClassInstance
 from ptoas_check.frontends.static.models.pure import Behaviour
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import External, Invocation, Native, items_of
@@ -22,7 +22,7 @@ def _dataclass(machine: Machine, call: Invocation, options: Invocation | None = 
 
 
 def _replace(machine: Machine, call: Invocation) -> object:
-    if not isinstance(old := call.argument(0, ""), Instance) or not old.of.fields:
+    if not isinstance(old := call.argument(0, ""), ClassInstance) or not old.of.fields:
         return NotImplemented
     fields = {name: old.members[name] for name in old.of.fields if name in old.members}
     keywords = {**(fields if call.complete else {}), **call.keywords}
@@ -41,7 +41,7 @@ def _named_tuple(machine: Machine, call: Invocation) -> object:
 def _namespace(machine: Machine, call: Invocation) -> object:
     if call.positional or not call.complete:
         return NotImplemented
-    return machine.new(Instance(machine, Class(machine, {}), call.keywords))
+    return machine.new(ClassInstance(machine, Class(machine, {}), call.keywords))
 
 
 MODELS: dict[str, Behaviour] = {

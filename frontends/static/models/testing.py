@@ -28,7 +28,7 @@ _RAISES = r"(?i)raises|(assert|expect|must|should)_?(error|fail(s|ure)?|raise|re
 _LONGEST_SHOWN = 40
 
 
-class Row(NamedTuple):
+class CaseRow(NamedTuple):
     """One entry of a parameter list."""
 
     values: Mapping[str, object]
@@ -41,8 +41,8 @@ class Row(NamedTuple):
 
 def row(
     values: Mapping[str, object], written: SourceNode, conditions: Sequence[PathCondition] = ()
-) -> Row:
-    """`written` is shown for a value that does not know its own place."""
+) -> CaseRow:
+    """Makes one case's row. `written` locates the values that have no origin of their own."""
     whole, sources = Dependency(is_known=True), {}
     for name, value in values.items():
         file, node = getattr(value, "origin", None) or written
@@ -50,7 +50,7 @@ def row(
         text = f"with {name}={value!r}" if is_short else f"with this `{name}`"
         sources[name] = Dependency(is_known=True, label=Label(file.span(node), text))
         sources[name].inputs.add(whole)  # a test of one value may rule out its whole row
-    return Row(values, sources, conditions)
+    return CaseRow(values, sources, conditions)
 
 
 class _Mark(Mark):
@@ -73,10 +73,10 @@ class _Mark(Mark):
         label = Label(self._written[0].span(given.node), "the test is skipped, or may fail")
         return [PathCondition(label, kind=Kind.REFUSAL if must_fail else Kind.OPAQUE)]
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[CaseRow]:
         names = self._given.argument(0, "argnames")
         listed = names.split(",") if isinstance(names, str) else items_of(names) or ()
-        keys = [each.strip() for each in listed if isinstance(each, str) and each.strip()]
+        keys = [entry.strip() for entry in listed if isinstance(entry, str) and entry.strip()]
         if self._name != "parametrize" or not keys:
             return []
         is_bare = isinstance(names, str) and "," not in names
@@ -84,7 +84,7 @@ class _Mark(Mark):
         indirect = self._given.argument(2, "indirect", False)
         named = () if indirect is False else items_of(indirect) or keys
         rows = _rows(self._machine, keys, entries, is_bare, self._written)
-        return [each._replace(indirect=[key for key in keys if key in named]) for each in rows]
+        return [row._replace(indirect=[key for key in keys if key in named]) for row in rows]
 
 
 class _Param(Model):
@@ -97,20 +97,22 @@ class _Param(Model):
 
 
 def marks_in(value: object) -> list[Mark]:
-    return [each for each in items_of(value) or [value] if isinstance(each, Mark)]
+    return [item for item in items_of(value) or [value] if isinstance(item, Mark)]
 
 
 def conditions_of(marks: Sequence[Mark]) -> list[PathCondition]:
-    return [each for mark in marks if isinstance(mark, _Mark) for each in mark.conditions()]
+    return [
+        condition for mark in marks if isinstance(mark, _Mark) for condition in mark.conditions()
+    ]
 
 
-def lists_of(marks: Sequence[Mark]) -> list[list[Row]]:
+def lists_of(marks: Sequence[Mark]) -> list[list[CaseRow]]:
     return [rows for mark in marks if isinstance(mark, _Mark) and (rows := mark.rows())]
 
 
 def _rows(
     machine: Machine, names: Sequence[str], entries: Sequence[object], is_bare: bool, at: SourceNode
-) -> list[Row]:
+) -> list[CaseRow]:
     rows = []
     for entry in entries:
         machine.spend(1 + len(names))
@@ -132,7 +134,7 @@ class Fixture(Model):
         self.is_automatic = options.argument(None, "autouse") is True
         entries = items_of(options.argument(None, "params")) or ()
         rows = _rows(machine, [self.name], entries, True, (machine.scope.file, options.node))
-        self.rows = [each._replace(indirect=[self.name]) for each in rows]
+        self.rows = [row._replace(indirect=[self.name]) for row in rows]
 
 
 def _fixture(machine: Machine, options: Invocation | None, call: Invocation) -> object:
@@ -147,7 +149,7 @@ def mark(machine: Machine, path: str) -> Model | None:
 
 
 def is_named_like_raises(node: ast.AST) -> bool:
-    """Whether it calls `self.assertRaises`, or another library's helper of that kind."""
+    """Whether a node calls `self.assertRaises`, or another library's helper of that kind."""
     return isinstance(node, ast.Call) and bool(re.search(_RAISES, called_name(node) or ""))
 
 
@@ -157,16 +159,16 @@ def raises(machine: Machine, call: Invocation) -> object:
         if isinstance(callee, Model) and not isinstance(callee, str):
             expected = machine.condition(call.node, kind=Kind.REFUSAL)
             with suppress(RaisedError), machine.assuming(expected):
-                for each in call.positional:
-                    if isinstance(each, Model):
-                        each.on_read(machine.scope.file, call.node)
+                for argument in call.positional:
+                    if isinstance(argument, Model):
+                        argument.on_read(machine.scope.file, call.node)
                 machine.invoke(callee, Invocation(call.positional[at:], call.keywords))
             break
     return Suppressor(Kind.REFUSAL)
 
 
 def forget_patched(machine: Machine, call: Invocation) -> None:
-    """`mock.patch` and `monkeypatch.setattr` can name a module's constant in a text."""
+    """Forgets a module's constant that `mock.patch` or `monkeypatch.setattr` names in a text."""
     target, node = call.argument(0, "target"), call.node
     is_patch = isinstance(node, ast.Call) and called_name(node) in ("patch", "setattr")
     if is_patch and isinstance(target, str) and (module := target.rpartition(".")[0].strip(".")):

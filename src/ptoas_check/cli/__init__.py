@@ -21,7 +21,7 @@ _COMMANDS = {
     "lsp": "serve diagnostics to an editor",
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
-#: Imports leave no garbage, and the default would have them searched for it many times.
+#: Imports leave no garbage, yet the default threshold would collect many times during them.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -87,7 +87,7 @@ def _command(arguments: list[str]) -> str:
 
 
 def _prepare_streams() -> None:
-    """A stream that was closed at the start takes what is printed, and drops it."""
+    """Replaces a closed standard stream by one that drops its output."""
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is None:
             setattr(sys, name, stream := open(os.devnull, "w"))  # noqa: SIM115
@@ -106,7 +106,7 @@ def _release_streams() -> None:
 
 
 def _usage() -> str:
-    commands = "".join(f"  {name:<7}{summary}\n" for name, summary in _COMMANDS.items())
+    commands = "".join(f"  {name:<9}{summary}\n" for name, summary in _COMMANDS.items())
     return (
         "usage: ptoas-check [COMMAND] ...\n\n"
         "Checks, runs and lowers Ascend vector kernels in TileLang, PTODSL and PTOAS IR.\n\n"

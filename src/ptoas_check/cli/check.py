@@ -141,7 +141,7 @@ def _language_of_input(text: str) -> Language:
 
 
 def _was_not_read(report: Report) -> bool:
-    """Python that cannot be parsed has no verdict either: a later Python may accept it."""
+    """Whether a file is unreadable, or is Python that only a later Python might parse."""
     codes = {error.code for error in report.errors}
     language = _language_of_input(report.source) if report.source else language_of(report.path)
     return "unreadable" in codes or ("syntax" in codes and language == "python")
@@ -150,7 +150,7 @@ def _was_not_read(report: Report) -> bool:
 def _collect(
     stream: Generator[Report, None, None], total: int, options: argparse.Namespace
 ) -> list[Report]:
-    """The text form is printed as it comes, so that no file's source need be kept."""
+    """Gathers the reports. Text is printed at once, so that no file's source need be kept."""
     reports, progress = [], Progress(total)
     try:
         for report in stream:
@@ -169,7 +169,7 @@ def _collect(
 
 def _pinning_would_help(job: Job, report: Report) -> bool:
     used = job[1]._replace(ptoas=report.ptoas or job[1].ptoas)
-    return any(found.versions for found in report.diagnostics) and not used.names_release
+    return any(fault.versions for fault in report.diagnostics) and not used.names_release
 
 
 def _chosen_releases(jobs: Sequence[Job], reports: Sequence[Report]) -> Line:

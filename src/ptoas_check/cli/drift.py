@@ -19,9 +19,9 @@ def report_drift(
     ops: Sequence[OpRule], settings: Settings, thorough: bool, ptoas: str | None
 ) -> int:
     if ptoas is not None:
-        if (found := shutil.which(ptoas)) is None:
+        if (program := shutil.which(ptoas)) is None:
             raise UsageError(f"cannot run {ptoas}: there is no such program")
-        ptoas = os.path.abspath(found)
+        ptoas = os.path.abspath(program)
     # A silenced rule could hide a drift, and each language would choose its own default releases.
     release = settings.with_release().ptoas
     whole = Settings(settings.profile, release, rules=settings.rules, compiler=PTO)

@@ -177,12 +177,12 @@ def _diff(options: argparse.Namespace, settings: Settings) -> int:
     sides = options.old, options.new
     if any(map(_names_a_file, sides)):
         old, new = (RulesSource(None if side == BUILT_IN_NAME else side) for side in sides)
-        found = list(differences(old, new))
+        changes = list(differences(old, new))
     else:
         for side in sides:
             settings._replace(ptoas=side).load_rules()
-        found = list(versions.changes(RulesSource(settings.rules), *sides))
-    return _print(found or [Paragraph("No rule differs.")])
+        changes = list(versions.changes(RulesSource(settings.rules), *sides))
+    return _print(changes or [Paragraph("No rule differs.")])
 
 
 def _names_a_file(side: str) -> bool:

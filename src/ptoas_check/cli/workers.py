@@ -51,7 +51,7 @@ def in_workers(
                 for worker in workers:
                     worker.top_up(waiting, batch)
                 ready = wait([worker.pipe for worker in workers if worker.assigned])
-                for worker in [each for each in workers if each.pipe in ready]:
+                for worker in [worker for worker in workers if worker.pipe in ready]:
                     receive(worker)
             yield done.pop(index)
     finally:
@@ -70,7 +70,7 @@ class _Worker:
         self._process = context.Process(target=_serve, args=(tasks, theirs, self.pipe), daemon=True)
         with theirs:
             self._process.start()
-        #: The tasks that it has been sent and has not answered, by their indices.
+        #: The indices of the tasks that the worker has yet to answer.
         self.assigned: deque[int] = deque()
 
     def top_up(self, waiting: deque[int], size: int) -> None:

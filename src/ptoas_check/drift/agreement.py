@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
-from ptoas_check.drift.cases import IR, Case
-from ptoas_check.drift.layers import Layer, Verdict
+from ptoas_check.drift.cases import IR, DriftCase
+from ptoas_check.drift.layers import Layer, LayerVerdict
 from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
 from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules, short_name
 from ptoas_check.validator.settings import Settings
@@ -22,8 +22,8 @@ class Agreement(NamedTuple):
 
 
 def verdicts(
-    cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
-) -> Iterator[tuple[Case, dict[str, Verdict]]]:
+    cases: Iterable[DriftCase], layers: Sequence[Layer], settings: Settings
+) -> Iterator[tuple[DriftCase, dict[str, LayerVerdict]]]:
     """Each case with the verdict of every layer that it reaches, by the layer's name."""
     with tempfile.TemporaryDirectory(prefix="ptoas-check-drift-") as folder:
         for number, case in enumerate(cases):
@@ -37,11 +37,11 @@ def verdicts(
             yield case, {name: verdict for name, verdict in given.items() if verdict is not None}
 
 
-def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings) -> Agreement:
-    found = Agreement(Counter(), [])
+def agreement(cases: Iterable[DriftCase], layers: Sequence[Layer], settings: Settings) -> Agreement:
+    result = Agreement(Counter(), [])
     rules, by_name = settings.load_rules(), {layer.name: layer for layer in layers}
     for case, given in verdicts(cases, layers, settings):
-        found.counts.update((name, not verdict.errors) for name, verdict in given.items())
+        result.counts.update((name, not verdict.errors) for name, verdict in given.items())
         (first, expected), *others = given.items()
         dissent = "".join(
             f"; the {name} {verdict}"
@@ -49,11 +49,13 @@ def agreement(cases: Iterable[Case], layers: Sequence[Layer], settings: Settings
             if not _agrees(by_name[name], verdict, expected, case, rules)
         )
         if dissent:
-            found.drifts.append(f"{case.title}: the {first} {expected}{dissent}")
-    return found
+            result.drifts.append(f"{case.title}: the {first} {expected}{dissent}")
+    return result
 
 
-def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules: Rules) -> bool:
+def _agrees(
+    layer: Layer, verdict: LayerVerdict, expected: LayerVerdict, case: DriftCase, rules: Rules
+) -> bool:
     errors = verdict.errors
     if layer.lowers:  # it leaves warnings and counts to the IR checker
         return errors == expected.errors or _backend_may_differ(
@@ -67,7 +69,9 @@ def _agrees(layer: Layer, verdict: Verdict, expected: Verdict, case: Case, rules
     return is_excused if by_frontend else errors <= expected.errors
 
 
-def _backend_may_differ(errors: Set[str], expected: Set[str], case: Case, rules: Rules) -> bool:
+def _backend_may_differ(
+    errors: Set[str], expected: Set[str], case: DriftCase, rules: Rules
+) -> bool:
     """The backend lacks some limits of PTOAS, and must lower all that every version compiles."""
     if expected and not any(map(rules.may_be_waived, expected)):
         return False
@@ -75,7 +79,9 @@ def _backend_may_differ(errors: Set[str], expected: Set[str], case: Case, rules:
     return not errors or bool(is_optional and errors == {"not-implemented"})
 
 
-def missing_programs(ops: Iterable[OpRule], cases: Sequence[Case], rules: Rules) -> Iterator[str]:
+def missing_programs(
+    ops: Iterable[OpRule], cases: Sequence[DriftCase], rules: Rules
+) -> Iterator[str]:
     """Names each op and language without a program, since nothing was compared for it."""
     tried = {(case.op, language) for case in cases for language in case.texts}
     for op in ops:

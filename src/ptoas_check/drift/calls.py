@@ -47,7 +47,7 @@ def _argument(op: Operation, parameter: Parameter, surface: Surface) -> object:
 def is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool:
     """Whether a call in the language builds exactly `op`. Programs share most ops: it is cached."""
     scalars = Scalars(settings.load_rules())
-    values = [(it.type, scalars.constant(it)) for it in (*op.operands, *op.results)]
+    values = [(value.type, scalars.constant(value)) for value in (*op.operands, *op.results)]
     key = surface.language, op.name, op.roles, op.target, *op.attributes.items(), *values
     answers = _expressible_cache(settings, settings.load_rules())
     if key not in answers:
@@ -69,29 +69,40 @@ def _is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool
     if function is None or len(op.roles) != len(op.operands):
         return False
     elements = (value.type.element for value in (*op.operands, *op.results) if value.type)
-    if any(f"{function.name}({each})" in surface.differences for each in elements):
+    if any(f"{function.name}({element})" in surface.differences for element in elements):
         return False
     session, arguments = Session(settings, surface.language), arguments_for(op, function, surface)
-    keywords = {parameter.name: Argument(_detached(it)) for parameter, it in arguments.items()}
+    keywords = {
+        parameter.name: Argument(_detached(argument)) for parameter, argument in arguments.items()
+    }
     with session.intercepting() as faults:
         translate(session, Call(function.name, (), keywords, Site(op.span, target=op.target)))
-    built = [each for each in session.builder.top.operations if session.rules.op(each.name)]
+    built = [
+        candidate
+        for candidate in session.builder.top.operations
+        if session.rules.op(candidate.name)
+    ]
     if len(built) != 1 or _summary(built[0]) != _summary(op):
         return False
     made = built[0].results
     if len(made) != len(op.results) or not all(map(_agrees, op.results, made)):
         return False
-    operands, results = list(map(_detached, op.operands)), [Value(it.type) for it in op.results]
+    operands, results = (
+        list(map(_detached, op.operands)),
+        [Value(result.type) for result in op.results],
+    )
     wanted = Operation(
         op.name, operands, op.roles, op.attributes, results, op.span, target=op.target
     )
     checker = Checker(settings, session.spelling)
-    return {each.code for each in faults} == {each.code for each in checker.verify(wanted)}
+    return {fault.code for fault in faults} == {fault.code for fault in checker.verify(wanted)}
 
 
 def _summary(op: Operation) -> tuple[object, ...]:
     types = {role: value.type for role, value in zip(op.roles, op.operands, strict=True)}
-    attributes = {key: it for key, it in op.attributes.items() if key != "operandSegmentSizes"}
+    attributes = {
+        key: attribute for key, attribute in op.attributes.items() if key != "operandSegmentSizes"
+    }
     return op.name, types, attributes
 
 

@@ -32,7 +32,7 @@ from ptoas_check.validator.verify.verifier import OpVerifier
 IR = "ir"
 
 
-class Case(NamedTuple):
+class DriftCase(NamedTuple):
     """One op between loads and stores."""
 
     op: str
@@ -41,17 +41,19 @@ class Case(NamedTuple):
     #: The whole program in IR, and in each language that can say the same.
     texts: dict[str, str]
     is_legal: bool
-    #: Whether some versions refuse it and others do not.
+    #: Whether some versions refuse the program and others do not.
     versions_differ: bool
-    #: Whether it has a legacy op or a layout, as the compiler's own passes write them.
+    #: Whether the program has a legacy op or a layout, as the compiler's own passes write them.
     compiler_made: bool
-    #: Whether the rules say how each of its element types is encoded.
+    #: Whether the rules say how each of the program's element types is encoded.
     encodable: bool
     #: The languages that are left out because a rule of their own applies.
     with_own_rules: frozenset[str] = frozenset()
 
 
-def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False) -> Iterator[Case]:
+def cases_for(
+    ops: Iterable[OpRule], settings: Settings, thorough: bool = False
+) -> Iterator[DriftCase]:
     """Each op's legal uses, their mutations in one part, and some of both in control flow.
 
     One legal and one illegal use of each VMI op are nested: in one way, or in all if `thorough`.
@@ -64,13 +66,13 @@ def cases_for(ops: Iterable[OpRule], settings: Settings, thorough: bool = False)
         illegal = [case for case in reversed(cases) if not case.is_legal]
         groups = filter(None, (legal, illegal)) if op.name.startswith(VMI_PREFIX) else ()
         for turn, group in enumerate(groups, number):
-            case = max(group, key=lambda each: len(each.texts))
+            case = max(group, key=lambda candidate: len(candidate.texts))
             for place in NESTINGS if thorough else [list(NESTINGS)[turn % len(NESTINGS)]]:
                 yield nested(case, place, targeted)
 
 
-def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iterator[Case]:
-    """Unless `thorough`, a mutation is skipped if one of the same part had the same faults."""
+def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iterator[DriftCase]:
+    """Yields the cases. Unless `thorough`, each part is mutated once for each set of faults."""
     rules = settings.load_rules()
     verifiers = {language: OpVerifier(rules, settings, language) for language in (IR, *LANGUAGES)}
     seen: set[object] = set()
@@ -83,37 +85,43 @@ def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iter
             continue
         seen.add((change, faults))
         # Some rules hold in one language alone.
-        alike = [each for each in LANGUAGES if _faults(verifiers[each], instance) == faults]
+        alike = [
+            language for language in LANGUAGES if _faults(verifiers[language], instance) == faults
+        ]
         case = case_of(op.name, text, settings, alike)
         yield case._replace(with_own_rules=frozenset(LANGUAGES).difference(alike))
 
 
-def case_of(op: str, text: str, settings: Settings, languages: Iterable[str] = LANGUAGES) -> Case:
+def case_of(
+    op: str, text: str, settings: Settings, languages: Iterable[str] = LANGUAGES
+) -> DriftCase:
     rules = settings.load_rules()
     whole = whole_program([text], rules, settings.target)
     program, report = _checked(whole, settings)
     if _allocate_tiles(program.functions[0]):
         whole = print_program(program, rules)
-    ops = [each for each in program.walk() if rules.op(each.name)]
+    ops = [candidate for candidate in program.walk() if rules.op(candidate.name)]
     expressible = [
         language
         for language in languages
-        if all(is_expressible(each, surface_for(rules, language), settings) for each in ops)
+        if all(is_expressible(inner, surface_for(rules, language), settings) for inner in ops)
     ]
-    types = [value.type for each in ops for value in (*each.operands, *each.results) if value.type]
+    types = [
+        value.type for inner in ops for value in (*inner.operands, *inner.results) if value.type
+    ]
     is_legacy = (rule := rules.op(op)) is not None and rule.legacy
-    return Case(
+    return DriftCase(
         op,
         f"`{text}`",
         {IR: whole, **_kernels(program, expressible, rules)},
         is_legal=report.ok,
-        versions_differ=any(found.versions for found in report.diagnostics),
+        versions_differ=any(fault.versions for fault in report.diagnostics),
         compiler_made=is_legacy or any(type.is_laid_out for type in types),
         encodable=all(_is_encodable(type.element, rules) for type in types if type.element),
     )
 
 
-def nested(case: Case, place: str, settings: Settings) -> Case:
+def nested(case: DriftCase, place: str, settings: Settings) -> DriftCase:
     """The same op and stores, in the control flow that `place` names."""
     rules, (program, _) = settings.load_rules(), _checked(case.texts[IR], settings)
     nest(next(op for op in program.walk() if op.name == case.op), NESTINGS[place], case.is_legal)
@@ -121,7 +129,7 @@ def nested(case: Case, place: str, settings: Settings) -> Case:
     return case._replace(
         title=f"{case.title} {place}",
         texts={IR: whole, **_kernels(program, list(case.texts)[1:], rules)},
-        versions_differ=any(found.versions for found in _checked(whole, settings)[1].diagnostics),
+        versions_differ=any(fault.versions for fault in _checked(whole, settings)[1].diagnostics),
     )
 
 
@@ -150,7 +158,9 @@ def _checked(text: str, settings: Settings) -> tuple[Program, Report]:
 
 
 def _kernels(program: Program, languages: Iterable[str], rules: Rules) -> dict[str, str]:
-    texts = {each: write_kernel(program.functions[0], each, rules) for each in languages}
+    texts = {
+        language: write_kernel(program.functions[0], language, rules) for language in languages
+    }
     return {language: text for language, text in texts.items() if text}
 
 
@@ -181,10 +191,10 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
 
 
 def _reads_as_another_form(op: Instance) -> bool:
-    """Forms of one shape are told apart by an attribute, such as `group`."""
+    """Whether an attribute, such as `group`, would make the parser choose another form."""
     form = op.form
-    rivals = (each for each in op.rule.assembly.forms if form and _shape(each) == _shape(form))
-    return any(each.selector in op.attributes and not (form and form.selector) for each in rivals)
+    rivals = (rival for rival in op.rule.assembly.forms if form and _shape(rival) == _shape(form))
+    return any(rival.selector in op.attributes and not (form and form.selector) for rival in rivals)
 
 
 def _shape(form: Form) -> str:
@@ -200,5 +210,5 @@ def _faults(verifier: OpVerifier, op: Instance) -> frozenset[tuple[str, str]]:
         (fault.finding.code, fault.severity) for fault in verifier.verdict(op.rule, query).faults
     )
     types = (type for _, type in (*op.operands, *op.results))
-    of_types = ((found.code, "error") for type in types for found in verifier.type_faults(type))
+    of_types = ((fault.code, "error") for type in types for fault in verifier.type_faults(type))
     return frozenset((*of_op, *of_types))

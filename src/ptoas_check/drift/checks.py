@@ -17,7 +17,7 @@ from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.settings import Settings
 
 
-class Outcome(NamedTuple):
+class DriftOutcome(NamedTuple):
     """What was compared, and the differences found; `None` if the check was skipped."""
 
     subject: str
@@ -26,18 +26,22 @@ class Outcome(NamedTuple):
 
 def outcomes(
     ops: Sequence[OpRule], settings: Settings, thorough: bool = False, ptoas: str | None = None
-) -> Iterator[Outcome]:
+) -> Iterator[DriftOutcome]:
     rules = settings.load_rules()
     stale = [f"{path} is stale; run `python -m ptoas_check.catalogue`" for path in stale_files()]
-    yield Outcome("the generated files", stale)
+    yield DriftOutcome("the generated files", stale)
     for language in LANGUAGES:
         title = surface_for(rules, language).title
         if find_spec(language):
-            yield Outcome(f"the ops, arguments and dtypes of {title}", differences(rules, language))
+            yield DriftOutcome(
+                f"the ops, arguments and dtypes of {title}", differences(rules, language)
+            )
         else:
-            yield Outcome(f"{title} is not installed, so its run-time checks are left out", None)
+            yield DriftOutcome(
+                f"{title} is not installed, so its run-time checks are left out", None
+            )
     cases = list(cases_for(ops, settings, thorough))
-    yield Outcome(
+    yield DriftOutcome(
         f"{len(cases)} programs for {len(ops)} ops", list(missing_programs(ops, cases, rules))
     )
     layers = [layer for layer in LAYERS if layer.is_available]
@@ -46,8 +50,8 @@ def outcomes(
         f"\n  {name}: {counts[name, True]} accepted, {counts[name, False]} refused"
         for name, *_ in layers
     )
-    yield Outcome(f"one verdict from every layer{''.join(tally)}", drifts)
+    yield DriftOutcome(f"one verdict from every layer{''.join(tally)}", drifts)
     if ptoas:
         cases = upstream.for_ptoas(cases)
-        found = list(upstream.disagreements(cases, ptoas, settings))
-        yield Outcome(f"{len(cases)} programs through {ptoas}", found)
+        refusals = list(upstream.disagreements(cases, ptoas, settings))
+        yield DriftOutcome(f"{len(cases)} programs through {ptoas}", refusals)

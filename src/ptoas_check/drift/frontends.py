@@ -19,7 +19,7 @@ class _Inventory(NamedTuple):
 
 
 def differences(rules: Rules, language: str) -> list[str]:
-    """What the frontend has and the rules lack, less the differences that the rules list.
+    """Lists what the frontend has and the rules lack, except the rules' known differences.
 
     Raises `ImportError` if the frontend is not installed.
     """
@@ -38,7 +38,10 @@ def _lacking(surface: Surface, inventory: _Inventory) -> Iterator[tuple[str, str
             yield "op", name
         elif function:
             entries = surface.functions[name]
-            known = {*surface.ignored, *(each.name for e in entries for each in e.parameters)}
+            known = {
+                *surface.ignored,
+                *(parameter.name for e in entries for parameter in e.parameters),
+            }
             for parameter in inspect.signature(function).parameters.values():
                 if parameter.name not in known and parameter.kind != parameter.VAR_KEYWORD:
                     yield "argument", f"{name}.{parameter.name}"

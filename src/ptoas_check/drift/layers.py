@@ -20,7 +20,7 @@ from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.settings import Settings
 
 
-class Verdict(NamedTuple):
+class LayerVerdict(NamedTuple):
     """The codes of a program's errors and warnings, and how many of its ops are unchecked."""
 
     errors: frozenset[str] = frozenset()
@@ -38,12 +38,12 @@ class Layer(NamedTuple):
     name: str
     language: str
     #: Gives `None` for a program that never reaches the layer.
-    check: Callable[[Path, Settings], Verdict | None]
-    #: The package without which it cannot run.
+    check: Callable[[Path, Settings], LayerVerdict | None]
+    #: The package without which the layer cannot run.
     needs: str | None = None
-    #: Whether it runs the whole frontend, which is of one version and stops at its first fault.
+    #: Whether the layer runs the real frontend, which has one version and stops at a fault.
     traces: bool = False
-    #: Whether it generates code, and so has limits of its own.
+    #: Whether the layer generates code, and so has limits of its own.
     lowers: bool = False
 
     @property
@@ -51,30 +51,30 @@ class Layer(NamedTuple):
         return self.needs is None or find_spec(self.needs) is not None
 
 
-def _verdict(report: Report) -> Verdict:
-    """How much of an illegal program can still be checked depends on the types that it spells."""
+def _verdict(report: Report) -> LayerVerdict:
+    """Sums a report up. Beside an error, unchecked ops do not count: only IR spells every type."""
     errors = frozenset(error.code for error in report.errors)
     warnings = frozenset(warning.code for warning in report.warnings)
-    return Verdict(errors, warnings - errors, 0 if errors else len(report.unchecked))
+    return LayerVerdict(errors, warnings - errors, 0 if errors else len(report.unchecked))
 
 
-def _read(path: Path, settings: Settings) -> Verdict:
+def _read(path: Path, settings: Settings) -> LayerVerdict:
     return _verdict(check_file(path, settings=settings))
 
 
-def _traced(path: Path, settings: Settings) -> Verdict:
+def _traced(path: Path, settings: Settings) -> LayerVerdict:
     return _verdict(trace_file(str(path), settings))
 
 
-def _lowered(path: Path, settings: Settings) -> Verdict:
+def _lowered(path: Path, settings: Settings) -> LayerVerdict:
     try:
         lower(path, settings=settings)
     except IllegalKernelError as error:
         return _verdict(Report(str(path), error.diagnostics))
-    return Verdict()
+    return LayerVerdict()
 
 
-def _through_pass(path: Path, settings: Settings) -> Verdict | None:
+def _through_pass(path: Path, settings: Settings) -> LayerVerdict | None:
     from ptoas_check.frontends.tilelang.verify import check_written
 
     with _quietly():
@@ -87,7 +87,7 @@ def _through_pass(path: Path, settings: Settings) -> Verdict | None:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """TileLang logs the whole source of a kernel that it refuses."""
+    """Silences TileLang, which logs the whole source of a kernel that it refuses."""
     level = logging.root.manager.disable
     logging.disable()
     try:

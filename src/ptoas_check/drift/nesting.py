@@ -12,7 +12,7 @@ Nesting = Callable[[Builder, Sequence[Operation], Sequence[Value]], None]
 
 
 def nest(op: Operation, nesting: Nesting, is_legal: bool) -> None:
-    """The result of an illegal op is never carried, as only IR text would give it a type."""
+    """Nests `op`. An illegal op's result is not carried, as only IR text would give it a type."""
     block = op.block
     assert block is not None
     builder, at = Builder(block), block.operations.index(op)
@@ -26,9 +26,9 @@ def nest(op: Operation, nesting: Nesting, is_legal: bool) -> None:
 def _in_loop(
     builder: Builder, ops: Sequence[Operation], results: Sequence[Value], conditional: bool = False
 ) -> None:
-    """The op's first register is carried, so its result does not fit if the op changes the type."""
+    """Nests in a loop that carries the op's first register, so a change of type is a fault."""
     op, zero = ops[0], builder.constant(0)
-    loads = [each.producer for each in _registers(op.operands) if each.producer][:1]
+    loads = [register.producer for register in _registers(op.operands) if register.producer][:1]
     inits = [load.results[0] for load in loads]
     with builder.for_loop(zero, builder.constant(2), builder.constant(1), inits) as loop:
         counter, *carried = loop.body.arguments
@@ -59,9 +59,13 @@ def _in_function(builder: Builder, ops: Sequence[Operation], _: Sequence[Value])
     """Constants are made again in the function, and every other value is an argument."""
     caller = builder.block.parent
     assert caller is not None and caller.block is not None
-    free = dict.fromkeys(each for op in ops for each in op.operands if each.producer not in ops)
-    constants = [op for each in free if (op := each.producer) and op.name == "arith.constant"]
-    inner = {each: Value(each.type, each.name) for each in free if each.producer not in constants}
+    free = dict.fromkeys(
+        operand for op in ops for operand in op.operands if operand.producer not in ops
+    )
+    constants = [op for value in free if (op := value.producer) and op.name == "arith.constant"]
+    inner = {
+        value: Value(value.type, value.name) for value in free if value.producer not in constants
+    }
     arguments = list(inner)
     with (
         builder.inside(caller.block),

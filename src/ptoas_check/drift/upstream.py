@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from ptoas_check.api import check_text
-from ptoas_check.drift.cases import IR, Case
-from ptoas_check.drift.layers import Verdict
+from ptoas_check.drift.cases import IR, DriftCase
+from ptoas_check.drift.layers import LayerVerdict
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.settings import Settings
 
@@ -22,12 +22,12 @@ _SECONDS = 120
 _MOST_QUOTED = 200
 
 
-def for_ptoas(cases: Sequence[Case]) -> list[Case]:
+def for_ptoas(cases: Sequence[DriftCase]) -> list[DriftCase]:
     """The tile gathers go through another pipeline, which needs a whole kernel."""
     return [case for case in cases if case.op.startswith(VMI_PREFIX)]
 
 
-def disagreements(cases: Sequence[Case], ptoas: str, settings: Settings) -> Iterator[str]:
+def disagreements(cases: Sequence[DriftCase], ptoas: str, settings: Settings) -> Iterator[str]:
     """A warning allows either outcome. So does an error that only the specification asks for.
 
     The rules hold compiler-made IR to the verifier alone, so `ptoas` may refuse more of that.
@@ -43,12 +43,12 @@ def disagreements(cases: Sequence[Case], ptoas: str, settings: Settings) -> Iter
             if refusal and not faults and not case.compiler_made:
                 yield f"{case.title}: the IR checker accepts it; ptoas says: {refusal}"
             elif errors and not refusal:
-                yield f"{case.title}: the IR checker {Verdict(errors)}; ptoas compiles it"
+                yield f"{case.title}: the IR checker {LayerVerdict(errors)}; ptoas compiles it"
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _refusal(ptoas: str, case: Case) -> str | None:
+def _refusal(ptoas: str, case: DriftCase) -> str | None:
     with tempfile.TemporaryDirectory(prefix="ptoas-check-drift-") as folder:
         Path(folder, "kernel.pto").write_text(case.texts[IR], encoding="utf-8")
         command = [ptoas, *_FLAGS, "kernel.pto", "-o", "lowered.pto"]

@@ -148,12 +148,14 @@ class _Writer(ABC):
                 yield from (header, *lines)
 
     def _call(self, call: Operation, callee: Operation) -> str:
-        """Also writes the callee. An integer that has to be a constant is spelt out in it."""
+        """Writes a call and its callee, in which an integer that must be constant is spelt out."""
         self._outer = dict(zip(callee.body.arguments, call.operands, strict=True))
         passed = [
-            it for it in self._outer if self.has_scalar_parameters or not integer_bits(it.type)
+            argument
+            for argument in self._outer
+            if self.has_scalar_parameters or not integer_bits(argument.type)
         ]
-        arguments = ", ".join(self._text(self._outer[each]) for each in passed)
+        arguments = ", ".join(self._text(self._outer[argument]) for argument in passed)
         header = f"{self.helper}def {callee.symbol}({', '.join(self._name(passed))}):"
         self._helpers += "\n".join([header, *_indented(self._block(callee.body)), "\n\n"])
         return f"{callee.symbol}({arguments})"
@@ -224,7 +226,7 @@ class _Writer(ABC):
         return name
 
     def _scalar_dtype(self, type: Type) -> str:
-        """An op converts an integer to the type that it needs."""
+        """Spells a scalar's dtype. Any integer will do, since ops convert integers themselves."""
         if integer_bits(type) and not self.surface.dtype_name(type.element or ""):
             return self.element(self.surface.literals.get("int"))
         return self.element(type.element)

@@ -28,7 +28,7 @@ class Analysis(NamedTuple):
     language: Language
     settings: Settings
     report: Report
-    #: The typed names from a first to a last line. It may also give those of other lines.
+    #: Gives the typed names between two lines, and perhaps more.
     hints: Callable[[int, int], Iterable[TypeHint]]
 
     def report_for(self, text: str) -> Report:
@@ -57,7 +57,7 @@ def _analyse_half_typed(source: Source, settings: Settings) -> tuple[Report, lis
     report, hints = analyse_python(source, settings)
     latest, lines, broken = report, source.text.split("\n"), set()
     for _ in range(_MOST_BROKEN_LINES):
-        line = next((found.line for found in latest.errors if found.code == "syntax"), None)
+        line = next((error.line for error in latest.errors if error.code == "syntax"), None)
         if line is None or line > len(lines):
             break
         broken.add(line)
@@ -79,9 +79,9 @@ def _ir_hints(program: Program, first: int, last: int) -> Iterator[TypeHint]:
 def _named_in(op: ParsedOperation, source: Source) -> Iterator[TypeHint]:
     arguments = op.regions[0][0].arguments if op.regions else []
     values = {value.name: value for value in (*op.operands, *arguments, *op.results)}
-    for found in _VALUE.finditer(source.text, op.start, op.header_end):
-        if (value := values.get(found[0])) and value.type:
+    for match in _VALUE.finditer(source.text, op.start, op.header_end):
+        if (value := values.get(match[0])) and value.type:
             # Only a register or a mask is worth a label, and a function spells out its own.
             is_new = value.producer is op or (value in arguments and op.name != "func.func")
             labelled = is_new and value.type.kind.endswith(("vreg", "mask"))
-            yield TypeHint(source.span(*found.span()), found[0], IR.type(value.type), labelled)
+            yield TypeHint(source.span(*match.span()), match[0], IR.type(value.type), labelled)

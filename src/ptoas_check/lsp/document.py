@@ -10,7 +10,7 @@ from lsprotocol import types as lsp
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.edits import title
 from ptoas_check.lsp.ops import OpName, op_manual, op_name_at
-from ptoas_check.lsp.positions import Positions, touches
+from ptoas_check.lsp.positions import EditorPositions, touches
 from ptoas_check.lsp.quick_fixes import QuickFixes
 from ptoas_check.validator.diagnostics.model import UNCHECKED, Diagnostic, Span
 from ptoas_check.validator.diagnostics.render.text import full_message, printable
@@ -26,14 +26,14 @@ class CheckedDocument:
         self._uri = uri
         self._encoding = encoding
         self._analysis = analysis
-        self._positions = Positions(text, encoding)
+        self._positions = EditorPositions(text, encoding)
         self._other_files = Sources()
         self._quick_fixes = QuickFixes(analysis)
 
     def diagnostics(self) -> list[lsp.Diagnostic]:
         report = self._analysis.report
         hints = (gap.as_diagnostic() for gap in report.unchecked if gap.span.path == report.path)
-        return [self._diagnostic(found) for found in (*report.diagnostics, *hints)]
+        return [self._diagnostic(fault) for fault in (*report.diagnostics, *hints)]
 
     def hover(self, at: lsp.Position) -> lsp.Hover | None:
         for hint in self._analysis.hints(at.line + 1, at.line + 1):
@@ -74,7 +74,7 @@ class CheckedDocument:
 
     def quick_fixes(self, chosen: lsp.Range) -> Iterator[lsp.CodeAction]:
         faults = self._analysis.report.diagnostics
-        touched = (each for each in faults if touches(self._positions.range(each.span), chosen))
+        touched = (fault for fault in faults if touches(self._positions.range(fault.span), chosen))
         for edit, cured in self._quick_fixes.for_faults(touched).items():
             range = self._positions.range(self._analysis.source.span(edit.start, edit.end))
             assert cured[0].repair
@@ -86,17 +86,17 @@ class CheckedDocument:
                 edit=lsp.WorkspaceEdit({self._uri: [lsp.TextEdit(range, edit.text)]}),
             )
 
-    def _diagnostic(self, found: Diagnostic) -> lsp.Diagnostic:
-        is_hint = found.code == UNCHECKED
+    def _diagnostic(self, fault: Diagnostic) -> lsp.Diagnostic:
+        is_hint = fault.code == UNCHECKED
         return lsp.Diagnostic(
-            range=self._positions.range(found.span),
-            message=full_message(found),
-            severity=lsp.DiagnosticSeverity.Hint if is_hint else _SEVERITIES[found.severity],
-            code=found.code,
+            range=self._positions.range(fault.span),
+            message=full_message(fault),
+            severity=lsp.DiagnosticSeverity.Hint if is_hint else _SEVERITIES[fault.severity],
+            code=fault.code,
             source=SOURCE,
             related_information=[
                 lsp.DiagnosticRelatedInformation(self._location(place), printable(text))
-                for place, text in found.related
+                for place, text in fault.related
             ],
         )
 
@@ -104,6 +104,6 @@ class CheckedDocument:
         if span.path == self._analysis.source.path:
             return lsp.Location(self._uri, self._positions.range(span))
         line = self._other_files.line(span.path, span.line) or ""
-        start = Positions(line, self._encoding).range(Span(span.path, 1, span.column)).start
+        start = EditorPositions(line, self._encoding).range(Span(span.path, 1, span.column)).start
         at = lsp.Position(max(span.line - 1, 0), start.character)
         return lsp.Location(Path(span.path).absolute().as_uri(), lsp.Range(at, at))

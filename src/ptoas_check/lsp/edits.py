@@ -45,13 +45,13 @@ class EditWriter:
         self._analysis = analysis
         self._source = analysis.source
 
-    def edit_for(self, found: Diagnostic) -> Edit | None:
-        """`None` if it has no repair, or the text does not hold what the repair would change."""
-        repair, (_, line, column, end_line, end_column) = found.repair, found.span
+    def edit_for(self, fault: Diagnostic) -> Edit | None:
+        """Returns the edit that makes a diagnostic's repair, if the text allows one."""
+        repair, (_, line, column, end_line, end_column) = fault.repair, fault.span
         if repair is None:
             return None
         if self._analysis.language == "ir":
-            return _ir_edit(self._source, found.span, repair) if type(repair) is Repair else None
+            return _ir_edit(self._source, fault.span, repair) if type(repair) is Repair else None
         extent = self._source.offset(line, column), self._source.offset(end_line, end_column)
         if (call := self._calls.get(extent)) is None:
             return None
@@ -83,28 +83,32 @@ class EditWriter:
         return offset(node.lineno, node.col_offset), end
 
     def _operand(self, call: ast.Call, name: str, role: str) -> ast.expr | None:
-        if any(isinstance(each, ast.Starred) for each in call.args):
+        if any(isinstance(argument, ast.Starred) for argument in call.args):
             return None
         rules = self._analysis.settings.load_rules()
         for language in LANGUAGES:
             for function in surface_for(rules, language).functions.get(name, ()):
-                names = [each.name for each in function.parameters if each.positional]
+                names = [
+                    parameter.name for parameter in function.parameters if parameter.positional
+                ]
                 given = dict(zip(names, call.args, strict=False))
-                given |= {each.arg or "": each.value for each in call.keywords}
+                given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
                 if (parameter := function.parameter(role)) and parameter.name in given:
                     return given[parameter.name]
         return None
 
     def _set_keyword(self, call: ast.Call, repair: Repair) -> Edit | None:
         text = self._source.text
-        given = next((each for each in call.keywords if each.arg == repair.attribute), None)
+        given = next(
+            (keyword for keyword in call.keywords if keyword.arg == repair.attribute), None
+        )
         if repair.value is None:
             return _without_argument(text, *self._extent(given)) if given else None
         argument = f"{repair.attribute}={_literal(repair.value)}"
         if given:
             return Edit(*self._extent(given), argument)
         arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
-        ends = [self._extent(each)[1] for each in arguments]
+        ends = [self._extent(argument)[1] for argument in arguments]
         if not ends:
             return None
         # The last argument may be in brackets of its own.
@@ -136,10 +140,10 @@ def _ir_edit(source: Source, span: Span, repair: Repair) -> Edit | None:
     for mark, first, last in outside_brackets(text):
         if mark == ":":
             return Edit(start + first, start + first, f"{{{entry}}} ") if added else None
-        if found := re.fullmatch(r"(<?\{)(.*)(\}>?)", text[first:last], re.DOTALL):
-            kept = [each for each in comma_separated(found[2]) if _key(each) != repair.attribute]
+        if match := re.fullmatch(r"(<?\{)(.*)(\}>?)", text[first:last], re.DOTALL):
+            kept = [entry for entry in comma_separated(match[2]) if _key(entry) != repair.attribute]
             if entries := ", ".join([*kept, *added]):
-                return Edit(start + first, start + last, found[1] + entries + found[3])
+                return Edit(start + first, start + last, match[1] + entries + match[3])
             return Edit(start + len(text[:first].rstrip(" ")), start + last, "")
     return None
 

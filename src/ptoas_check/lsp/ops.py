@@ -19,7 +19,7 @@ _VMI = "vmi"
 
 class NamedOp(NamedTuple):
     name: str
-    #: The ways to call it, in Python.
+    #: The Python signatures of the op's function.
     signatures: tuple[str, ...]
     rule: OpRule
 
@@ -33,7 +33,7 @@ class OpName(NamedTuple):
 
 
 def op_name_at(text: str, line: str, column: int, language: Language, settings: Settings) -> OpName:
-    """`column` counts the characters of `line`, which is part of `text`, before the cursor."""
+    """Finds the dotted name at `column` of `line`, which is a line of `text`."""
     for match in _DOTTED_NAME.finditer(line):
         if match.start(2) <= column <= match.end():
             path = match[1].removesuffix(".")

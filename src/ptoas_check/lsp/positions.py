@@ -12,7 +12,7 @@ from ptoas_check.validator.diagnostics.model import Span
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
 
-class Positions:
+class EditorPositions:
     def __init__(self, text: str, encoding: str) -> None:
         # Not `splitlines`: a form feed or U+2028 ends no line in an editor.
         self._lines = re.split(r"\r\n|\r|\n", text)
@@ -20,7 +20,7 @@ class Positions:
         self._mark = int(text.startswith("\ufeff"))  # a check does not count it
 
     def range(self, span: Span) -> lsp.Range:
-        """A span without an end runs to the end of its line."""
+        """Converts a span. One without an end runs to the end of its line."""
         line = self._lines[self._index(span.line)]
         if span.end_line:
             end = self._position(span.end_line, span.end_column)

@@ -23,16 +23,16 @@ class QuickFixes:
     def for_faults(self, faults: Iterable[Diagnostic]) -> dict[Edit, list[Diagnostic]]:
         """Each safe edit, with the faults that it cures."""
         cured: dict[Edit, list[Diagnostic]] = {}
-        for found in faults:
-            if edit := self._writer.edit_for(found):
-                cured.setdefault(edit, []).append(found)
+        for fault in faults:
+            if edit := self._writer.edit_for(fault):
+                cured.setdefault(edit, []).append(fault)
         # All edits are tried at once. Where that fails, each half is tried by itself.
         groups, checks = deque([sorted(cured.keys() - self._is_safe.keys())]), 0
         while groups and groups[0] and checks < _MOST_CHECKS:
             edits = groups.popleft()
             are_apart = all(first.end < second.start for first, second in pairwise(edits))
             checks += are_apart
-            if are_apart and self._cure(edits, [each for edit in edits for each in cured[edit]]):
+            if are_apart and self._cure(edits, [fault for edit in edits for fault in cured[edit]]):
                 self._is_safe.update(dict.fromkeys(edits, True))
             elif len(edits) > 1:
                 groups += edits[::2], edits[1::2]  # this also separates edits that overlap
@@ -52,4 +52,4 @@ class QuickFixes:
 
 
 def _codes(diagnostics: Iterable[Diagnostic]) -> Counter[str]:
-    return Counter(found.code for found in diagnostics)
+    return Counter(fault.code for fault in diagnostics)

@@ -31,7 +31,7 @@ class Server(LanguageServer):
         self._checked: dict[str, CheckedDocument] = {}
 
     def checked(self, uri: str) -> CheckedDocument | None:
-        """`None` for a document that is not open or is excluded, or whose settings are faulty."""
+        """Returns the checked document, unless it is closed, excluded or has faulty settings."""
         try:
             return self._current(uri)
         except (RulesError, SettingsError):
@@ -42,13 +42,17 @@ class Server(LanguageServer):
         self._checked.pop(uri, None)
         document = self.workspace.get_text_document(uri) if uri in self.open_uris else None
         try:
-            found = checked.diagnostics() if (checked := self._current(uri)) else []
+            diagnostics = checked.diagnostics() if (checked := self._current(uri)) else []
         except (RulesError, SettingsError) as error:
             top = lsp.Range(lsp.Position(0, 0), lsp.Position(0, 0))
             message = f"this file was not checked: {error}"
-            found = [lsp.Diagnostic(top, message, lsp.DiagnosticSeverity.Error, source=SOURCE)]
+            diagnostics = [
+                lsp.Diagnostic(top, message, lsp.DiagnosticSeverity.Error, source=SOURCE)
+            ]
         version = document.version if document else None
-        self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, found, version))
+        self.text_document_publish_diagnostics(
+            lsp.PublishDiagnosticsParams(uri, diagnostics, version)
+        )
 
     def _current(self, uri: str) -> CheckedDocument | None:
         document = self.workspace.get_text_document(uri)

@@ -33,27 +33,27 @@ def as_json(reports: Sequence[Report]) -> str:
             "ptoas": report.ptoas,
             "unchecked": len(report.unchecked),
             "unknown_addresses": len(report.unknown_addresses),
-            "diagnostics": [_json_diagnostic(found) for found in report.diagnostics],
+            "diagnostics": [_json_diagnostic(fault) for fault in report.diagnostics],
         }
         for report in reports
     ]
     return json.dumps({"version": REPORT_VERSION, "files": files}) + "\n"
 
 
-def _json_diagnostic(found: Diagnostic) -> dict[str, Any]:
+def _json_diagnostic(fault: Diagnostic) -> dict[str, Any]:
     return {
-        "code": found.code,
-        "severity": found.severity,
-        **_json_place(found.span),
-        "message": found.message,
-        "value": found.value,
-        "given": found.given,
-        "expected": found.expected,
-        "help": found.help,
-        "detail": found.detail,
-        "notes": found.notes,
-        "versions": found.versions,
-        "related": [{**_json_place(span), "message": text} for span, text in found.related],
+        "code": fault.code,
+        "severity": fault.severity,
+        **_json_place(fault.span),
+        "message": fault.message,
+        "value": fault.value,
+        "given": fault.given,
+        "expected": fault.expected,
+        "help": fault.help,
+        "detail": fault.detail,
+        "notes": fault.notes,
+        "versions": fault.versions,
+        "related": [{**_json_place(span), "message": text} for span, text in fault.related],
     }
 
 
@@ -68,17 +68,19 @@ def _json_place(span: Span) -> dict[str, Any]:
 
 
 def as_github(reports: Sequence[Report]) -> str:
-    faults = [_annotation(found, found.severity) for each in reports for found in each.diagnostics]
-    return "".join([*faults, *(_annotation(found, "notice") for found in _unchecked(reports))])
+    faults = [
+        _annotation(fault, fault.severity) for report in reports for fault in report.diagnostics
+    ]
+    return "".join([*faults, *(_annotation(gap, "notice") for gap in _unchecked(reports))])
 
 
 def _unchecked(reports: Sequence[Report]) -> list[Diagnostic]:
     return [gap.as_diagnostic() for report in reports for gap in report.unchecked]
 
 
-def _annotation(found: Diagnostic, level: str) -> str:
-    path, line, column, end_line, end_column = found.span
-    properties = {"title": f"ptoas-check ({found.code})", "file": printable(path), "line": line}
+def _annotation(fault: Diagnostic, level: str) -> str:
+    path, line, column, end_line, end_column = fault.span
+    properties = {"title": f"ptoas-check ({fault.code})", "file": printable(path), "line": line}
     if end_line > line:
         properties["endLine"] = end_line
     else:  # GitHub takes columns only within one line
@@ -87,7 +89,7 @@ def _annotation(found: Diagnostic, level: str) -> str:
         f"{name}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in properties.items()
     )
-    return f"::{level} {listed}::{_escaped(full_message(found))}\n"
+    return f"::{level} {listed}::{_escaped(full_message(fault))}\n"
 
 
 def _escaped(text: str) -> str:
@@ -95,14 +97,14 @@ def _escaped(text: str) -> str:
 
 
 def as_sarif(reports: Sequence[Report], rules: Rules, version: str) -> str:
-    faults = [found for report in reports for found in report.diagnostics]
+    faults = [fault for report in reports for fault in report.diagnostics]
     diagnostics = [*faults, *_unchecked(reports)]
-    codes = sorted({found.code for found in diagnostics})
+    codes = sorted({fault.code for fault in diagnostics})
     described = [_sarif_rule(code, rules) for code in codes]
     run = {
         "tool": {"driver": {"name": "ptoas-check", "version": version, "rules": described}},
         "columnKind": "unicodeCodePoints",
-        "results": [_sarif_result(found, codes.index(found.code)) for found in diagnostics],
+        "results": [_sarif_result(fault, codes.index(fault.code)) for fault in diagnostics],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}) + "\n"
@@ -128,16 +130,16 @@ def _sarif_rule(code: str, rules: Rules) -> dict[str, Any]:
     }
 
 
-def _sarif_result(found: Diagnostic, rule_index: int) -> dict[str, Any]:
+def _sarif_result(fault: Diagnostic, rule_index: int) -> dict[str, Any]:
     return {
-        "ruleId": found.code,
+        "ruleId": fault.code,
         "ruleIndex": rule_index,
-        "level": "note" if found.code == UNCHECKED else found.severity,
-        "message": _sarif_message(full_message(found)),
-        "locations": [_sarif_location(found.span)],
+        "level": "note" if fault.code == UNCHECKED else fault.severity,
+        "message": _sarif_message(full_message(fault)),
+        "locations": [_sarif_location(fault.span)],
         "relatedLocations": [
             {"id": index, **_sarif_location(span), "message": _sarif_message(printable(text))}
-            for index, (span, text) in enumerate(found.related)
+            for index, (span, text) in enumerate(fault.related)
         ],
     }
 

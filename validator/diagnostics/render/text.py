@@ -48,8 +48,8 @@ def plain_line(line: Line) -> str:
 def report_lines(report: Report, verbose: bool = False) -> Iterator[Line]:
     known = [Source(report.path, report.source)] if report.source is not None else []
     sources = Sources(*known)
-    for found in report.diagnostics:
-        yield from _diagnostic_lines(found, sources)
+    for fault in report.diagnostics:
+        yield from _diagnostic_lines(fault, sources)
         yield []
     if verbose:
         gaps = {"unchecked": report.unchecked, "unknown address": report.unknown_addresses}
@@ -76,25 +76,25 @@ def summary_line(reports: Sequence[Report], verbose: bool = False) -> Line:
     return line
 
 
-def footnotes(found: Diagnostic) -> Iterator[tuple[str, str]]:
+def footnotes(fault: Diagnostic) -> Iterator[tuple[str, str]]:
     """What follows the message, as pairs of a heading and its text."""
-    if found.expected:
-        yield f"legal {found.expected_kind}", ", ".join(found.expected)
-    for note in found.notes:
+    if fault.expected:
+        yield f"legal {fault.expected_kind}", ", ".join(fault.expected)
+    for note in fault.notes:
         yield "note", note
-    if found.help:
-        yield "help", found.help
+    if fault.help:
+        yield "help", fault.help
 
 
-def full_message(found: Diagnostic) -> str:
+def full_message(fault: Diagnostic) -> str:
     """The message with all that the text form shows below it."""
-    lines = [found.message, *filter(None, [found.detail])]
-    lines += [f"{heading}: {text}" for heading, text in footnotes(found)]
+    lines = [fault.message, *filter(None, [fault.detail])]
+    lines += [f"{heading}: {text}" for heading, text in footnotes(fault)]
     return "\n".join(map(printable, lines))
 
 
 def _is_finished(report: Report) -> bool:
-    return not any(found.code in UNFINISHED for found in report.diagnostics)
+    return not any(fault.code in UNFINISHED for fault in report.diagnostics)
 
 
 def counted(count: int, noun: str) -> str:
@@ -105,25 +105,25 @@ def _place(span: Span) -> str:
     return f"{span.path}:{span.line}:{span.column}"
 
 
-def _diagnostic_lines(found: Diagnostic, sources: Sources) -> list[Line]:
-    style, main = _STYLES[found.severity], Label(found.span, found.detail or "")
+def _diagnostic_lines(fault: Diagnostic, sources: Sources) -> list[Line]:
+    style, main = _STYLES[fault.severity], Label(fault.span, fault.detail or "")
     lines = [
-        [(f"{found.severity}[{found.code}]", style), (f": {printable(found.message)}", "bold")]
+        [(f"{fault.severity}[{fault.code}]", style), (f": {printable(fault.message)}", "bold")]
     ]
     by_file: dict[str, list[Label]] = {}
     highest = 0
-    for label in dict.fromkeys((main, *found.related)):
+    for label in dict.fromkeys((main, *fault.related)):
         by_file.setdefault(label.span.path, []).append(label)
         highest = max(highest, label.span.line, label.span.end_line)
     margin = " " * len(str(highest))
     for path, labels in by_file.items():
-        arrow = "-->" if path == found.span.path else ":::"
+        arrow = "-->" if path == fault.span.path else ":::"
         lines.append([(f"{margin}{arrow} ", FRAME), (printable(_place(labels[0].span)), "")])
-        if found.code not in _ABOUT_WHOLE_FILE:
+        if fault.code not in _ABOUT_WHOLE_FILE:
             labels.sort(key=attrgetter("span"))
             lines += _excerpt(labels, main, style, margin, sources)
     equals = (f"{margin} = ", FRAME)
-    for heading, text in footnotes(found):
+    for heading, text in footnotes(fault):
         lines.append([equals, (heading, "bold"), (f": {printable(text)}", "")])
     return lines
 
