@@ -196,6 +196,8 @@ def _exists(real: partial[Any]) -> Any:
 def provide_device(patches: Patches) -> None:
     if not stands_in():
         return
+    if not hasattr(torch._C, "_acc"):
+        raise ImportError(f"torch {torch.__version__} is too old for a device written in Python")
     npu, _ = _register_device()
     patches.replace(npu, "is_available", lambda: True)
     patches.replace(torch, "Generator", _AnyGenerator("Generator", (), {}))

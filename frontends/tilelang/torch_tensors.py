@@ -6,6 +6,7 @@ itself copies on a transfer, and follows the device through views and autograd.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -84,7 +85,8 @@ def _run(op: Any, *arguments: Any, **keywords: Any) -> Any:
     if op.overloadpacket.__name__ not in _TRANSFERS and any(
         tensor.is_cpu and tensor.dim() for tensor in tensors
     ):
-        raise RuntimeError(f"`{op}` needs all its tensors on one device, but got npu:0 and cpu")
+        mixed = f"`{op.overloadpacket.__name__}` has tensors on both npu:0 and cpu"
+        warnings.warn(f"{mixed}, which a real device refuses", RuntimeWarning, stacklevel=3)
     aliases = {id(it): (it, on_host(it)) for it in tensors if it.device.type == NPU}
 
     def to_host(leaf: object) -> object:
@@ -96,7 +98,12 @@ def _run(op: Any, *arguments: Any, **keywords: Any) -> Any:
     arguments, keywords = tree_map(to_host, (arguments, keywords))
     if keywords.get("pin_memory"):
         keywords["pin_memory"] = False
-    results = op(*arguments, **keywords)
+    # torch hands a number over as it was written, also where the op's schema wants a tensor.
+    has_number = any(
+        isinstance(given, int | float) and str(parameter.type) == "Tensor"
+        for given, parameter in zip(arguments, op._schema.arguments, strict=False)
+    )
+    results = (op.overloadpacket if has_number else op)(*arguments, **keywords)
     given = {id(tensor): tensor for tensor in tensors}
     for tensor, host in aliases.values():
         given[id(host)] = tensor
@@ -140,6 +147,18 @@ def _new_storage(kind: Any, *arguments: Any, device: Any = None, **keywords: Any
     return _adopt(torch.empty(0, dtype=torch.uint8, device=_HOST).set_(host)).untyped_storage()
 
 
+def _overload(name: str) -> Any:
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(_aten, packet), overload or "default")
+
+
+def _structured_ops() -> set[str]:
+    """By default torch runs these as an allocation and an `out=` op, which takes twice as long."""
+    registered = torch._C._dispatch_get_registrations_for_dispatch_key
+    both = set(registered("CompositeExplicitAutogradNonFunctional")) & set(registered("CPU"))
+    return {name.removeprefix("aten::") for name in both if name.startswith("aten::")}
+
+
 def register_kernels() -> list[Any]:
     """Gives the device its kernels, for as long as the returned libraries are kept."""
     kernels: dict[str, Callable[..., object]] = {
@@ -151,7 +170,7 @@ def register_kernels() -> list[Any]:
         "set_.source_Tensor": lambda tensor, to: _set(tensor, to.untyped_storage(), *_layout(to)),
         "record_stream": lambda tensor, stream: None,
         **{name: partial(getattr(_aten, name).default.redispatch, _CPU_KERNELS) for name in _VIEWS},
-        **{name: partial(_run, getattr(_aten, name).default) for name in _WHOLE},
+        **{name: partial(_run, _overload(name)) for name in (*_WHOLE, *_structured_ops())},
     }
     storages: Any = torch.UntypedStorage
     storages.__new__ = _new_storage

@@ -37,10 +37,10 @@ def test_a_transfer_copies_only_between_devices():
     assert (x.device.type, x.is_npu, host.is_npu, host.cpu() is host) == ("npu", True, False, True)
 
 
-def test_an_op_refuses_tensors_of_two_devices():
+def test_host_and_device_tensors_do_not_mix():
     x = torch.ones(2, device="npu")
-    with pytest.raises(RuntimeError, match="device"):
-        torch.cat([x, torch.ones(2)])
+    with pytest.warns(RuntimeWarning, match="which a real device refuses"):
+        assert (x * torch.ones(2)).is_npu
     with pytest.raises(TypeError, match="numpy"):
         x.numpy()
     assert (x + torch.tensor(1.0))[torch.tensor([0])].item() == 2
@@ -53,6 +53,7 @@ def test_an_op_refuses_tensors_of_two_devices():
         lambda x: F.rms_norm(x, (4,)) + F.layer_norm(x, (4,)),
         lambda x: F.conv1d(x[None], x[:2, :3, None]),
         lambda x: x[x > 0].cumsum(0),
+        lambda x: x * ((x.detach().view(torch.int32) >> 23 & 0xFF) % 3 * 0.5),
         lambda x: torch.cat([x.topk(2).values, x.sort().values[:, ::2]]),
         lambda x: x.bfloat16().float().masked_fill(x < 0, 2),
     ],
