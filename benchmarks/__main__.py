@@ -11,8 +11,9 @@ from pathlib import Path
 from benchmarks import comparisons
 
 _COMPARISONS = {
-    "tilelang": comparisons.tilelang_file,
+    "tilelang": comparisons.tilelang_files,
     "cold": comparisons.cold_starts,
+    "tile-kernels": comparisons.tile_kernels,
     "scaling": comparisons.scaling,
     "files": comparisons.many_files,
     "plugin": comparisons.plugin,
@@ -24,6 +25,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5, help="how many to take the median of")
     parser.add_argument("--only", choices=[*_COMPARISONS, "backend"], action="append")
     parser.add_argument("--corpus", type=Path, help="the folder of the conformance suites")
+    parser.add_argument("--tile-kernels", type=Path, help="the folder of that package")
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be at least 1")
@@ -33,10 +35,10 @@ def main() -> None:
     print(
         f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}; "
         f"medians of {options.runs} runs.\n\n"
-        "| Work | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|"
+        "| Work | Ours | Peer | Ratio |\n|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as folder:
-        bench = comparisons.Bench(Path(folder), options.runs, options.corpus)
+        bench = comparisons.Bench(Path(folder), options.runs, options.corpus, options.tile_kernels)
         for name in filter(chosen.__contains__, _COMPARISONS):
             for row in _COMPARISONS[name](bench):
                 print(f"| {' | '.join(row)} |", flush=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.timing import Command, ProcessCost, cost, in_turn
-from benchmarks.workloads import TILELANG_KERNEL, generic_module, nested_loops
+from benchmarks.workloads import TILELANG_KERNELS, generic_module, nested_loops
 
 _LINES = 100_000
 _FILES = 2_000
@@ -24,35 +24,46 @@ class Bench(NamedTuple):
     runs: int
     #: The conformance suites.
     corpus: Path | None
+    #: The package of DeepSeek's tile-kernels.
+    tile_kernels: Path | None
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     work: str
     ours: str
     peer: str = ""
     ratio: str = ""
-    target: str = ""
 
 
-def tilelang_file(bench: Bench) -> Iterator[Row]:
-    folder, runs, _ = bench
-    kernel, work = _written(folder / "softmax.py", TILELANG_KERNEL), "one TileLang file"
-    if find_spec("tilelang") is None:
-        yield Row(work, _shown(in_turn([_check(kernel)], runs)[0]), "TileLang is not installed")
-        return
-    ours, peer = in_turn([_check(kernel), Command([sys.executable, kernel])], runs)
-    ratio = f"{peer.seconds / ours.seconds:.1f} times faster"
-    yield Row(f"{work}, against tilelang.lower", _shown(ours), _shown(peer), ratio, "30 times")
+def tilelang_files(bench: Bench) -> Iterator[TableRow]:
+    for kind, text in TILELANG_KERNELS.items():
+        kernel, work = _written(bench.folder / "softmax.py", text), f"one {kind} file in TileLang"
+        if find_spec("tilelang") is None:
+            (ours,) = in_turn([_check(kernel)], bench.runs)
+            yield TableRow(work, _shown(ours), "TileLang is not installed")
+            continue
+        ours, peer = in_turn([_check(kernel), Command([sys.executable, kernel])], bench.runs)
+        wall, cpu = peer.seconds / ours.seconds, peer.cpu_seconds / ours.cpu_seconds
+        ratio = f"{wall:.1f} times as fast ({cpu:.1f} in CPU time)"
+        yield TableRow(f"{work}, against tilelang.lower", _shown(ours), _shown(peer), ratio)
 
 
-def cold_starts(bench: Bench) -> Iterator[Row]:
-    folder, runs, _ = bench
-    kernel = _written(folder / "softmax.py", TILELANG_KERNEL)
-    empty = (_check(kernel, PTOAS_CHECK_CACHE_DIR=str(folder / f"cache{n}")) for n in range(runs))
-    yield Row("the same, with an empty cache", _shown(sorted(map(cost, empty))[runs // 2]))
+def cold_starts(bench: Bench) -> Iterator[TableRow]:
+    kernel, runs = _written(bench.folder / "softmax.py", TILELANG_KERNELS["VMI"]), bench.runs
+    caches = (str(bench.folder / f"cache{run}") for run in range(runs))
+    costs = sorted(cost(_check(kernel, PTOAS_CHECK_CACHE_DIR=cache)) for cache in caches)
+    yield TableRow("the VMI file, with an empty cache", _shown(costs[runs // 2]))
 
 
-def scaling(bench: Bench) -> Iterator[Row]:
+def tile_kernels(bench: Bench) -> Iterator[TableRow]:
+    work = "all of DeepSeek's tile-kernels"
+    if bench.tile_kernels is None:
+        yield TableRow(work, "not measured: that needs --tile-kernels")
+    else:
+        yield TableRow(work, _shown(*in_turn([_check(bench.tile_kernels)], bench.runs)))
+
+
+def scaling(bench: Bench) -> Iterator[TableRow]:
     for work, make, size in (
         (f"ten times the ops ({_LINES:,})", generic_module, _LINES),
         (f"ten times the loop depth ({_DEPTH})", nested_loops, _DEPTH),
@@ -61,8 +72,8 @@ def scaling(bench: Bench) -> Iterator[Row]:
         yield _scaling(work, *in_turn(list(map(_check, paths)), bench.runs))
 
 
-def many_files(bench: Bench) -> Iterator[Row]:
-    folder, runs, _ = bench
+def many_files(bench: Bench) -> Iterator[TableRow]:
+    folder, runs = bench.folder, bench.runs
     for number in range(_FILES):
         part = "tenth" if number < _FILES // 10 else "rest"
         _written(folder / "many" / part / f"{number}.mlir", generic_module(50, seed=number))
@@ -70,21 +81,21 @@ def many_files(bench: Bench) -> Iterator[Row]:
     yield _scaling(f"ten times the files ({_FILES:,})", whole, tenth)
 
 
-def plugin(bench: Bench) -> Iterator[Row]:
+def plugin(bench: Bench) -> Iterator[TableRow]:
     work = "tilelang.lower with the plugin, against without"
     if find_spec("tilelang") is None or bench.corpus is None:
-        yield Row(work, "not measured: that needs TileLang and --corpus")
+        yield TableRow(work, "not measured: that needs TileLang and --corpus")
         return
     command = [sys.executable, "-m", "benchmarks.plugin", str(bench.corpus), str(_KERNELS)]
     *_, ratios, medians = subprocess.check_output(command, text=True).splitlines()
     _, ours, _, peer = (f"{float(median) * 1000:.1f} ms" for median in medians.split())
-    yield Row(work, ours, peer, ratios, "10% more")
+    yield TableRow(work, ours, peer, ratios)
 
 
-def _scaling(work: str, whole: ProcessCost, tenth: ProcessCost) -> Row:
+def _scaling(work: str, whole: ProcessCost, tenth: ProcessCost) -> TableRow:
     time, memory = whole.seconds / tenth.seconds, whole.megabytes / tenth.megabytes
     ratio = f"{time:.1f} times the time, {memory:.1f} the memory"
-    return Row(f"{work}, against a tenth", _shown(whole), _shown(tenth), ratio, "11 times")
+    return TableRow(f"{work}, against a tenth", _shown(whole), _shown(tenth), ratio)
 
 
 def _check(path: Path, **environment: str) -> Command:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 
-TILELANG_KERNEL = """\
+_SOFTMAX = """\
 import tilelang
 import tilelang.ascend.language as T
 
@@ -18,6 +18,18 @@ def softmax(X: T.Tensor((ROWS * LANES,), "float32"), Y: T.Tensor((ROWS * LANES,)
         weights = T.alloc_shared((ROWS * LANES,), "float32")
         T.copy(X, scores)
         with T.SimdVF():
+{body}        T.copy(weights, Y)
+
+
+def lower():
+    with tilelang.tvm.target.Target({{"kind": "ascend", "keys": ["pto", "ascend"]}}):
+        return tilelang.lower(softmax, target="pto")
+
+
+if __name__ == "__main__":
+    lower()
+"""
+_VMI = """\
             mask = T.vmi.create_mask(LANES, size=LANES)
             for row in T.serial(ROWS):
                 x = T.vmi.vload(scores[row * LANES], size=LANES)
@@ -27,17 +39,15 @@ def softmax(X: T.Tensor((ROWS * LANES,), "float32"), Y: T.Tensor((ROWS * LANES,)
                 total = T.vmi.vcadd(powers, mask, group=1, reassoc=True)
                 y = T.vmi.vdiv(powers, T.vmi.vbrc(total, size=LANES), mask)
                 T.vmi.vstore(y, weights[row * LANES], mask)
-        T.copy(weights, Y)
-
-
-def lower():
-    with tilelang.tvm.target.Target({"kind": "ascend", "keys": ["pto", "ascend"]}):
-        return tilelang.lower(softmax, target="pto")
-
-
-if __name__ == "__main__":
-    lower()
 """
+_SIMD = """\
+            for row in T.serial(ROWS):
+                x = T.simd.vld(scores[row * LANES])
+                powers = T.simd.vexp(T.simd.vsub(x, T.simd.vdupv(T.simd.vcmax(x))))
+                y = T.simd.vdiv(powers, T.simd.vdupv(T.simd.vcadd(powers)))
+                T.simd.vsts(weights[row * LANES], y)
+"""
+TILELANG_KERNELS = {"VMI": _SOFTMAX.format(body=_VMI), "T.simd": _SOFTMAX.format(body=_SIMD)}
 
 _BINARY = ("vadd", "vsub", "vmul", "vmax", "vmin")
 _UNARY = ("vabs", "vexp", "vneg", "vsqrt")

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from benchmarks.timing import Command, cost
-from benchmarks.workloads import TILELANG_KERNEL, generic_module, nested_loops
+from benchmarks.workloads import TILELANG_KERNELS, generic_module, nested_loops
 from ptoas_check import check_text
 
 
@@ -14,9 +14,9 @@ from ptoas_check import check_text
     [
         ("k.mlir", generic_module(2000), ("f32", "si32")),
         ("k.pto", nested_loops(20, 2), ("f32", "si64")),
-        ("k.py", TILELANG_KERNEL, ("float32", "int32")),
+        *(("k.py", text, ("float32", "int32")) for text in TILELANG_KERNELS.values()),
     ],
-    ids=["ir", "loops", "python"],
+    ids=["ir", "loops", *TILELANG_KERNELS],
 )
 def test_workload_is_legal_and_fully_checked(path, text, element):
     report = check_text(text, path=path)
