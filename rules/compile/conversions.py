@@ -47,8 +47,8 @@ def compile_conversions(context: Context, key: str) -> dict[str, Pairs]:
         if size == sum(map(len, tables.values())):
             why = "earlier rows decide all its pairs" if held else "it holds no pair"
             context.problems.lint(path, f"this row can never match: {why}")
-    distinct = {repr(each): each for each in tables.values()}
-    return {version: distinct[repr(each)] for version, each in tables.items()}
+    distinct = {repr(table): table for table in tables.values()}
+    return {version: distinct[repr(table)] for version, table in tables.items()}
 
 
 def _elements(context: Context, names: Names, path: Path) -> tuple[str, ...]:

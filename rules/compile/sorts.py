@@ -12,7 +12,7 @@ from ptoas_check.rules.table import PATTERN_FIELDS
 
 
 class Sort(NamedTuple):
-    #: Its name in messages.
+    #: The sort's name in messages.
     name: str
     #: For a text: the values that it can have, if they are known.
     values: frozenset[str] | None = None
@@ -105,10 +105,10 @@ class SortChecker:
         self._names, self._domains, self._report = names, domains, report
 
     def expect(self, tree: Tree, wanted: Sort) -> Sort:
-        found = self.sort_of(tree)
-        if problem := self._mismatch(found, wanted):
+        actual = self.sort_of(tree)
+        if problem := self._mismatch(actual, wanted):
             self._report(problem)
-        return found
+        return actual
 
     def sort_of(self, tree: Tree) -> Sort:
         node, *parts = tree
@@ -147,7 +147,7 @@ class SortChecker:
             return ANY
         known = _PROPERTIES.get(owner.name, {})
         if name not in known:
-            others = f"; it has {', '.join(f'`{each}`' for each in known)}" if known else ""
+            others = f"; it has {', '.join(f'`{member}`' for member in known)}" if known else ""
             self._report(f"{owner.name} has no `{name}`{others}")
         if (owner, name) == (LAYOUT, "kind") and LAYOUT in self._domains:
             return one_of(self._domains[LAYOUT])
@@ -166,20 +166,20 @@ class SortChecker:
                 first = other
         return first
 
-    def _mismatch(self, found: Sort, wanted: Sort) -> str | None:
-        if ANY in (found, wanted):
+    def _mismatch(self, actual: Sort, wanted: Sort) -> str | None:
+        if ANY in (actual, wanted):
             return None
-        if found.item and wanted.item:
-            return self._mismatch(found.item, wanted.item)
-        if found.name == wanted.name:
+        if actual.item and wanted.item:
+            return self._mismatch(actual.item, wanted.item)
+        if actual.name == wanted.name:
             return None
-        if self._is_text(found) and self._is_text(wanted):
-            if _LITERAL in (found.name, wanted.name):
-                literal, other = (found, wanted) if found.name == _LITERAL else (wanted, found)
+        if self._is_text(actual) and self._is_text(wanted):
+            if _LITERAL in (actual.name, wanted.name):
+                literal, other = (actual, wanted) if actual.name == _LITERAL else (wanted, actual)
                 return self._undefined_literal(literal.values or (), other)
-            if TEXT.name in (found.name, wanted.name):
+            if TEXT.name in (actual.name, wanted.name):
                 return None
-        return f"it has {found.name} where {wanted.name} belongs"
+        return f"it has {actual.name} where {wanted.name} belongs"
 
     def _is_text(self, sort: Sort) -> bool:
         return sort.name in (TEXT.name, _LITERAL) or sort in (ELEMENT, GRANULARITY, SPACE)
@@ -195,9 +195,9 @@ class SortChecker:
 
 def _constant(value: object) -> Sort:
     if isinstance(value, tuple):
-        if value and all(isinstance(each, str) for each in value):
+        if value and all(isinstance(member, str) for member in value):
             return list_of(Sort(_LITERAL, frozenset(value)))
-        return list_of(INT if value and all(type(each) is int for each in value) else ANY)
+        return list_of(INT if value and all(type(member) is int for member in value) else ANY)
     if isinstance(value, str):
         return Sort(_LITERAL, frozenset([value]))
     return ANY if value is None else BOOL if isinstance(value, bool) else INT

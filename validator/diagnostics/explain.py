@@ -9,7 +9,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.derivation import derivation_repairs
 from ptoas_check.validator.diagnostics.suggest.operands import operand_advice
-from ptoas_check.validator.diagnostics.wording import Wording, source_of, spelt
+from ptoas_check.validator.diagnostics.wording import FaultWording, source_of, spelt
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.verify.verifier import Fault, OpVerifier, Verdict
 
@@ -24,56 +24,60 @@ class Explainer:
     def of_op(
         self, op: Operation, rule: OpRule, verdict: Verdict, fault: Fault, note: str | None
     ) -> Diagnostic:
-        """`note` says how other versions stand."""
+        """The diagnostic for an op's fault. `note` says whether other versions have the fault."""
         verifier, spelling, finding = self.verifier, self.spelling, fault.finding
         named = [
             *zip(op.roles, op.operands, strict=True),
             *zip(verdict.result_roles, op.results, strict=False),
         ]
-        wording = Wording(verifier, spelling, fault, verdict.signature, dict(reversed(named)), op)
-        found, notes = wording.diagnostic(op.span), [note] if note else []
+        wording = FaultWording(
+            verifier, spelling, fault, verdict.signature, dict(reversed(named)), op
+        )
+        diagnostic, notes = wording.diagnostic(op.span), [note] if note else []
         if finding.subject not in verdict.query.attributes and finding.subject in op.attributes:
             added = f"{finding.subject}={spelling.attribute(finding.part)}"
             notes.append(f"{verifier.language['title']} adds {added} when none is given")
         if advice := operand_advice(verifier.rules, rule, op, finding, spelling):
-            found = found._replace(help=advice.help, repair=advice.repair)
-        return found._replace(notes=tuple(notes)) if notes else found
+            diagnostic = diagnostic._replace(help=advice.help, repair=advice.repair)
+        return diagnostic._replace(notes=tuple(notes)) if notes else diagnostic
 
     def of_type(
         self, value: Value, fault: Fault, span: Span, op: Operation | None, is_chosen: bool
     ) -> Diagnostic:
-        """`is_chosen` says that the author wrote the type's size, and no op worked it out."""
+        """The diagnostic for an illegal type. `is_chosen` says that the author wrote its size."""
         verifier, type = self.verifier, value.type
         signature = type and verifier.type_rule(type)
         assert type is not None and signature is not None
         values = {fault.finding.subject: value}
-        found = Wording(verifier, self.spelling, fault, signature, values, op).diagnostic(span)
+        diagnostic = FaultWording(verifier, self.spelling, fault, signature, values, op).diagnostic(
+            span
+        )
         if note := verifier.type_note(type, fault):
-            found = found._replace(notes=(note,))
-        if found.code == "lane-count" and type.lanes and type.element:
-            return self._with_packing(found, type.lanes, type.element, is_chosen)
-        return found
+            diagnostic = diagnostic._replace(notes=(note,))
+        if diagnostic.code == "lane-count" and type.lanes and type.element:
+            return self._with_packing(diagnostic, type.lanes, type.element, is_chosen)
+        return diagnostic
 
     def derived(
-        self, found: Diagnostic, op: Operation, rule: OpRule, verdict: Verdict
+        self, diagnostic: Diagnostic, op: Operation, rule: OpRule, verdict: Verdict
     ) -> Diagnostic:
-        """Adds to the fault of a result's type how the op has worked that type out."""
+        """Adds to a diagnostic of a result's type how the op derived that type."""
         if rule.explain is None or not op.operands:
-            return found
+            return diagnostic
         bindings = dict(verdict.bindings)
         for role, type in zip(verdict.result_roles, verdict.results, strict=False):
             for field, name in verdict.signature.results[role].variables:
                 bindings[name] = getattr(type, field, None)
         source = source_of(op.operands[0], op, self.spelling)
         repairs = ", or ".join(derivation_repairs(op, rule, verdict, self.verifier, self.spelling))
-        return found._replace(
-            detail=found.detail or self._sentence(rule.explain, bindings),
-            related=(*filter(None, [source]), *found.related),
+        return diagnostic._replace(
+            detail=diagnostic.detail or self._sentence(rule.explain, bindings),
+            related=(*filter(None, [source]), *diagnostic.related),
             help=repairs or _NO_REPAIR,
         )
 
     def _sentence(self, template: Template, bindings: Bindings) -> str | None:
-        """A template of expressions alone; `None` if one of them is unknown."""
+        """Fills in a template that has only expressions. `None` if an expression is unknown."""
         unknown = []
 
         def expression(tree: Tree) -> str:
@@ -85,16 +89,16 @@ class Explainer:
         return None if any(unknown) else text
 
     def _with_packing(
-        self, found: Diagnostic, lanes: int, element: str, is_chosen: bool
+        self, diagnostic: Diagnostic, lanes: int, element: str, is_chosen: bool
     ) -> Diagnostic:
-        """Some languages count the numbers that a register holds, and not its lanes."""
+        """Rewords a lane-count fault for a language that counts packed numbers, and not lanes."""
         rules, language = self.verifier.rules, self.verifier.language
         packs = rules.elements[element]["packs"] if element in rules.elements else 1
         if packs == 1 or not language.get("counts_packed_numbers"):
-            return found
+            return diagnostic
         note = f"{packs} numbers share a lane, so these {lanes * packs} fill {lanes}"
-        found = found._replace(notes=(*found.notes, note))
+        diagnostic = diagnostic._replace(notes=(*diagnostic.notes, note))
         if lanes * packs in rules.sets.get("lanes", ()):
-            found = found._replace(help=f"use {lanes * packs * packs} numbers")
+            diagnostic = diagnostic._replace(help=f"use {lanes * packs * packs} numbers")
         tolerated = rules.evaluators.build(language["tolerated_lanes"])({"N": lanes, "T": element})
-        return found._replace(severity="warning") if tolerated and is_chosen else found
+        return diagnostic._replace(severity="warning") if tolerated and is_chosen else diagnostic

@@ -24,18 +24,18 @@ class Filter:
         self._silenced: dict[tuple[str, int], Collection[str]] = {}
 
     def apply(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-        kept = [found for found in diagnostics if self._is_reported(found)]
+        kept = [diagnostic for diagnostic in diagnostics if self._is_reported(diagnostic)]
         if self._settings.warnings_as_errors:
-            return [found._replace(severity="error") for found in kept]
+            return [diagnostic._replace(severity="error") for diagnostic in kept]
         return kept
 
-    def _is_reported(self, found: Diagnostic) -> bool:
-        if (code := found.code) in _ALWAYS_REPORTED:
+    def _is_reported(self, diagnostic: Diagnostic) -> bool:
+        if (code := diagnostic.code) in _ALWAYS_REPORTED:
             return True
         select, ignore = self._settings.select, self._settings.ignore
         if _lists(ignore, code) or (select and not _lists(select, code)):
             return False
-        path, first, _, last, _ = found.span
+        path, first, _, last, _ = diagnostic.span
         lines = range(first, min(max(first, last), first + _LONGEST_STATEMENT) + 1)
         return not any(_lists(self._silenced_at(path, line), code) for line in lines)
 
@@ -43,7 +43,7 @@ class Filter:
         if (path, line) not in self._silenced:
             text = self._sources.line(path, line) or ""
             comments = re.finditer(_IGNORE, text) if _MARKER in text else ()
-            lists = [EVERY_RULE if found[1] is None else found[1] for found in comments]
+            lists = [EVERY_RULE if comment[1] is None else comment[1] for comment in comments]
             self._silenced[path, line] = tuple(" ".join(lists).replace(",", " ").split())
         return self._silenced[path, line]
 

@@ -68,7 +68,7 @@ class Diagnostic(NamedTuple):
     expected_kind: str = "values"
     related: tuple[Label, ...] = ()
     notes: tuple[str, ...] = ()
-    #: The PTOAS versions that it holds for, when that is not all of those checked.
+    #: The PTOAS versions that have the fault, unless all that were checked have it.
     versions: tuple[str, ...] = ()
     #: A change that is certain to cure the fault, which an editor offers as a quick fix.
     repair: Repair | ReplaceCall | WrapOperand | None = None
@@ -109,11 +109,15 @@ class Report(NamedTuple):
 
     @property
     def errors(self) -> tuple[Diagnostic, ...]:
-        return tuple(found for found in self.diagnostics if found.severity == "error")
+        return tuple(
+            diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"
+        )
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        return tuple(found for found in self.diagnostics if found.severity == "warning")
+        return tuple(
+            diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "warning"
+        )
 
     @property
     def ok(self) -> bool:
@@ -138,13 +142,13 @@ def internal_error(path: str, error: BaseException) -> Diagnostic:
 
 
 def in_source_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    """Sorted by place. A place that is reached twice, as a loop's body is, reports a fault once."""
+    """The diagnostics, sorted by place. A line that is reached twice reports a fault once."""
     first: dict[tuple[Span, str, str], Diagnostic] = {}
-    for found in diagnostics:
-        first.setdefault((found.span, found.code, found.message), found)
-    return tuple(sorted(first.values(), key=lambda found: found.span[:3]))
+    for diagnostic in diagnostics:
+        first.setdefault((diagnostic.span, diagnostic.code, diagnostic.message), diagnostic)
+    return tuple(sorted(first.values(), key=lambda diagnostic: diagnostic.span[:3]))
 
 
 def distinct(places: Iterable[Unchecked]) -> tuple[Unchecked, ...]:
-    """In source order. They come nearly sorted, which a set would undo."""
+    """The places in source order, each once. They come nearly sorted, so no set is used."""
     return tuple([place for place, _ in groupby(sorted(places))])

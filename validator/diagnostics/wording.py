@@ -37,7 +37,7 @@ _SET_NAMES = {
 def spelt(value: object, rules: Rules, spelling: Spelling) -> str:
     """The value of an expression, as the author would write it."""
     if type(value) is tuple:
-        return ", ".join(spelt(each, rules, spelling) for each in value)
+        return ", ".join(spelt(member, rules, spelling) for member in value)
     if isinstance(value, str) and value in rules.spaces:
         return spelling.space(value)
     if isinstance(value, str) and value in rules.elements:
@@ -46,14 +46,14 @@ def spelt(value: object, rules: Rules, spelling: Spelling) -> str:
 
 
 def source_of(value: Value, op: Operation | None, spelling: Spelling) -> Label | None:
-    """Where a value got its type."""
+    """A label at the place where a value got its type."""
     if value.origin or value.producer is None or value.producer is op or value.type is None:
         return value.origin
     name = f"`{value.name}` is " if value.name else ""
     return Label(value.producer.span, f"{name}{spelling.type(value.type)}, from here")
 
 
-class Wording:
+class FaultWording:
     def __init__(
         self,
         verifier: OpVerifier,
@@ -240,16 +240,16 @@ class Wording:
         return check is not None and check.subject in variables
 
 
-_PLACEHOLDERS: dict[str, Callable[[Wording], str]] = {
-    "op": Wording._op_words,
-    "value": Wording._value_words,
-    "reason": Wording._value_words,
-    "given": Wording._given,
-    "part": Wording._part,
-    "other": Wording._other_words,
-    "other_given": Wording._other_given,
-    "other_part": Wording._other_part,
-    "expected": Wording._expected,
-    "nearest": Wording._nearest,
-    "route": Wording._route,
+_PLACEHOLDERS: dict[str, Callable[[FaultWording], str]] = {
+    "op": FaultWording._op_words,
+    "value": FaultWording._value_words,
+    "reason": FaultWording._value_words,
+    "given": FaultWording._given,
+    "part": FaultWording._part,
+    "other": FaultWording._other_words,
+    "other_given": FaultWording._other_given,
+    "other_part": FaultWording._other_part,
+    "expected": FaultWording._expected,
+    "nearest": FaultWording._nearest,
+    "route": FaultWording._route,
 }

@@ -58,11 +58,11 @@ class Finding(NamedTuple):
     """A fault, before it is put into words."""
 
     code: str
-    #: The role or attribute at fault; the field of its type, if any; and what that holds.
+    #: The role or attribute at fault, the faulty field of its type, and that field's value.
     subject: str
     field: str | None = None
     part: Any = None
-    #: The role that it disagrees with.
+    #: The role that the subject disagrees with.
     other: str | None = None
     expected: tuple[Any, ...] = ()
     stage: str = "verifier"
@@ -75,7 +75,7 @@ class Match:
 
     #: Flags that the author's frontend sets even when they are given as `False`.
     lenient_flags: Collection[str] = ()
-    #: Whether a fault was found that is no mere hazard.
+    #: Whether the op has a fault that is more than a hazard.
     is_refused = False
     #: Whether a rule that the op breaks may or may not hold in this rule set.
     is_open = False
@@ -92,7 +92,7 @@ class Match:
         self.query = query
         # The role and field that each variable is blamed on.
         self._origins: dict[str, tuple[str, str]] = {}
-        # What a fault has been found in. It stays unknown, so that one mistake gives one message.
+        # The names that have a fault. They stay unknown, so that one mistake gives one message.
         self._poisoned: set[str] = set()
         # The bindings before the first fault of lowering, which leaves an op's types as they are.
         self._verified: Bindings | None = None
@@ -117,7 +117,7 @@ class Match:
                 self._found(Finding("missing-argument", role))
 
     def bind_results(self, settled: bool) -> None:
-        """`settled` is false for the part of an op that its cases share."""
+        """`settled` is false where the op's case is not known, and so neither are its results."""
         patterns, declared = self.signature.results, self.query.results
         repeated = next((role for role, pattern in patterns.items() if pattern.repeats), None)
         if repeated:
@@ -242,12 +242,12 @@ class Match:
             self.is_open = True
             return
         role, field = self._origins.get(name, (name, None))
-        other = next((each for each in self.query.roles if each != role), None)
+        other = next((given for given in self.query.roles if given != role), None)
         part, bindings = self.bindings.get(name), dict(self.bindings)
         if check.stage == "lowering":
             self._verified = self._verified or bindings
-        found = Finding(check.code, role, field, part, other, (), check.stage, check, bindings)
-        self._found(found, name)
+        finding = Finding(check.code, role, field, part, other, (), check.stage, check, bindings)
+        self._found(finding, name)
 
     def _found(self, finding: Finding, name: str | None = None) -> None:
         self.add(finding)
@@ -268,7 +268,7 @@ def choose_case(rule: OpRule, query: Query, version: str) -> Signature | None:
         return rule.common
     common = Match(rule.common, query, version)
     common.bind_arguments(rule)
-    # A case may change an operand's kind, so one that does not fit the common part is still known.
+    # A case may change an operand's kind, so an operand stays known even if it does not fit here.
     common.bindings.update(zip(query.roles, query.operands, strict=True))
     for case in rule.cases:
         if (version in case.versions or version in case.unknown_in) and case.when:

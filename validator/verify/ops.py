@@ -14,7 +14,7 @@ from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
 from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
-from ptoas_check.validator.verify.outcome import Outcome, shared_outcomes
+from ptoas_check.validator.verify.outcome import MASK_KINDS, Outcome, shared_outcomes
 from ptoas_check.validator.verify.unknowns import what_is_unknown
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _UNUSED = "nothing uses its result, so the compiler may drop it first"
 
 
 class OpChecker:
-    """Ops must come producers first."""
+    """Checks ops one at a time. Each op must come after the producers of its operands."""
 
     def __init__(self, settings: Settings, spelling: Spelling) -> None:
         self.settings = settings
@@ -33,7 +33,7 @@ class OpChecker:
         self.verifier, self._shared = shared_outcomes(self.rules, settings, spelling.surface)
         self._spelling = spelling
         self.unchecked: list[Unchecked] = []
-        #: The ops that some version takes, and that follow no fault.
+        #: The outcome of each op that some version takes, unless an operand comes from a faulty op.
         self.outcomes: dict[Operation, Outcome] = {}
         #: The other ops that have been checked.
         self.rejected: set[Operation] = set()
@@ -44,7 +44,7 @@ class OpChecker:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        """A clean file has no need to import the wording and the search for repairs."""
+        """Imported late, since a clean file needs neither the wording nor the repairs."""
         from ptoas_check.validator.diagnostics.explain import Explainer
 
         return Explainer(self.verifier, self._spelling)
@@ -85,8 +85,10 @@ class OpChecker:
 
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         faults = self.verifier.type_verdict(value.type)
-        self._reported_types.update((each.finding.code, each.finding.part) for each in faults)
-        return [self._explainer.of_type(value, each, span, None, is_chosen=True) for each in faults]
+        self._reported_types.update((fault.finding.code, fault.finding.part) for fault in faults)
+        return [
+            self._explainer.of_type(value, fault, span, None, is_chosen=True) for fault in faults
+        ]
 
     def deferred(
         self, op: Operation, users: Sequence[Operation] = (), is_live: bool = True
@@ -94,25 +96,25 @@ class OpChecker:
         """The faults of lowering in `op`. Lowering never sees an op that is not live."""
         faults, outcome = self.unless_unused.pop(op, []), self.outcomes.get(op)
         user = users[0] if len(users) == 1 else None
-        # Code that is not followed may be the op that it is fused into.
+        # An opaque user may be the op that this one is fused into.
         if outcome and outcome.may_fuse and user and user.name in (outcome.rule.fuses_into, OPAQUE):
             made = user.results[0].type if user.results and not user.is_opaque else None
             query = outcome.verdict.query._replace(fused=made and made.lanes)
             fused = self.outcomes[op] = Outcome(self.verifier, outcome.rule, query)
             faults = [self._explained(op, fused, at) for at in range(len(fused.faults))]
-        for found in faults:
-            is_dropped = found.severity == "error" and not is_live
+        for diagnostic in faults:
+            is_dropped = diagnostic.severity == "error" and not is_live
             yield (
-                found._replace(severity="warning", notes=(*found.notes, _UNUSED))
+                diagnostic._replace(severity="warning", notes=(*diagnostic.notes, _UNUSED))
                 if is_dropped
-                else found
+                else diagnostic
             )
 
     def _facts(self, value: Value, scalars: Scalars) -> _Facts:
         kind = value.type and value.type.kind
         if kind == "tile":
             return None, False, scalars.tile_capacity(value)
-        if kind == "mask":
+        if kind in MASK_KINDS:
             made = self.outcomes.get(value.producer) if value.producer else None
             return made.all_active if made else None, False, None
         return scalars.constant(value), scalars.is_runtime(value), None
@@ -129,13 +131,13 @@ class OpChecker:
         return Query(op.roles, operands, op.attributes, written, op.declares_results, target)
 
     def _report_op(self, op: Operation, outcome: Outcome) -> list[Diagnostic]:
-        found = list(self._type_diagnostics(op, outcome)) if outcome.has_type_faults else []
+        diagnostics = list(self._type_diagnostics(op, outcome)) if outcome.has_type_faults else []
         for at, fault in enumerate(outcome.faults):
             explained = self._explained(op, outcome, at)
             if outcome.may_fuse or outcome.needs_use(fault):
                 self.unless_unused.setdefault(op, []).append(explained)
             else:
-                found.append(explained)
+                diagnostics.append(explained)
         if outcome.is_refused or outcome.is_illegal or not self._poisoned.isdisjoint(op.operands):
             self._reject(op)
         else:
@@ -150,7 +152,7 @@ class OpChecker:
         if outcome.is_refused and not op.declares_results:
             for value in op.results:
                 value.type = None
-        return found
+        return diagnostics
 
     def _explained(self, op: Operation, outcome: Outcome, at: int) -> Diagnostic:
         fault, note = outcome.faults[at], outcome.notes[at]
@@ -158,7 +160,9 @@ class OpChecker:
 
     def _type_diagnostics(self, op: Operation, outcome: Outcome) -> Iterator[Diagnostic]:
         inherited, signature = set(), outcome.verdict.signature
-        sized = {name for each in signature.results.values() for _, name in each.variables[:1]}
+        sized = {
+            name for pattern in signature.results.values() for _, name in pattern.variables[:1]
+        }
         for value in (*op.operands, *op.results):
             is_result = value.producer is op
             for fault in self.verifier.type_verdict(value.type):
@@ -169,10 +173,12 @@ class OpChecker:
                     self._reported_types.add(key)
                     is_chosen = is_result and not sized.isdisjoint(signature.given)
                     span = op.span_of(value.type)
-                    found = self._explainer.of_type(value, fault, span, op, is_chosen)
+                    diagnostic = self._explainer.of_type(value, fault, span, op, is_chosen)
                     if is_result:
-                        found = self._explainer.derived(found, op, outcome.rule, outcome.verdict)
-                    yield found
+                        diagnostic = self._explainer.derived(
+                            diagnostic, op, outcome.rule, outcome.verdict
+                        )
+                    yield diagnostic
 
     def _reject(self, op: Operation) -> None:
         self.rejected.add(op)
@@ -183,11 +189,11 @@ class OpChecker:
         is_logical = op.name.startswith(VMI_PREFIX)
         names = (name for name in self.rules.op_names if name.startswith(VMI_PREFIX) == is_logical)
         known = map(short_name, names)
-        found = unknown_op(self.rules, short_name(op.name), known, op.span, self._spelling)
-        return found._replace(related=tuple(op.context()))
+        diagnostic = unknown_op(self.rules, short_name(op.name), known, op.span, self._spelling)
+        return diagnostic._replace(related=tuple(op.context()))
 
 
-#: An operand's constant value, whether it is surely none, and a tile's capacity.
+#: An operand's constant value, whether it is surely not constant, and a tile's capacity.
 _Facts = tuple[float | None, bool, int | None]
 
 

@@ -12,11 +12,12 @@ from ptoas_check.validator.verify.match import Query
 from ptoas_check.validator.verify.unknowns import what_is_unknown
 from ptoas_check.validator.verify.verifier import Fault, OpVerifier
 
+MASK_KINDS = ("mask", "physical_mask")
 _MOST_SHARED = 50_000
 
 
 class Outcome:
-    """Equal ops share one, also across files, so an analysis can cache what it derives from it."""
+    """The verdict on an op. Equal ops share one, so an analysis can use it as a cache key."""
 
     def __init__(self, verifier: OpVerifier, rule: OpRule, query: Query) -> None:
         self._verifier, self.rule = verifier, rule
@@ -26,51 +27,53 @@ class Outcome:
             # Verified again as IR would be, where the bad type is written out.
             verdict = verifier.verdict(rule, query._replace(results=results))
         self.verdict = verdict = verdict._replace(results=results)
-        #: Of the rule sets that are asked about.
-        self.refused_by = [each for each in verifier.versions if each not in verdict.taken_by]
-        #: Those of the operands, and then those of the results.
+        #: The rule sets that are asked about and refuse the op.
+        self.refused_by = [name for name in verifier.versions if name not in verdict.taken_by]
+        #: The types of the operands, and then of the results.
         self.types = (*(operand.type for operand in query.operands), *results)
         self.has_type_faults = any(map(verifier.type_verdict, self.types))
         illegal = {
-            (each.field, each.part)
+            (finding.field, finding.part)
             for type in (self.types if self.has_type_faults else ())
-            for each in verifier.type_faults(type)
+            for finding in verifier.type_faults(type)
         }
         self.is_illegal = bool(illegal)
-        #: A limit of lowering on a part that is illegal anyway is left out.
+        #: The op's faults, without limits of lowering on a part that is illegal anyway.
         self.faults = [
             fault
             for fault in verdict.faults
             if fault.finding.stage != "lowering" or fault.finding[2:4] not in illegal
         ]
         stages = {fault.finding.stage for fault in self.faults}
-        #: Whether the verifier of every version stops at it.
+        #: Whether the verifier of every version refuses the op.
         self.is_refused = not verdict.taken_by and not stages.isdisjoint(("verifier", "spec"))
         self.may_fuse = bool(rule.fuses_into and results) and any(
             fault.finding.check and "fused" in fault.finding.check.reads for fault in self.faults
         )
         self.is_known = what_is_unknown(rule, verdict) is None
-        #: Whether the rules do not know if a version takes it, and no fault says as much.
+        #: Whether the op has no fault, yet the rules do not know if every version takes it.
         self.is_open = (
             not self.faults
             and not self.has_type_faults
             and (verdict.is_open or any(map(verifier.is_open_type, results)))
         )
-        #: Nothing to report and nothing unknown, as for nearly every op.
+        #: Whether there is nothing to report and nothing unknown, as for nearly every op.
         self.plain = self.is_known and not (self.faults or self.has_type_faults or self.is_open)
-        makes_mask = any(type and type.kind == "mask" for type in results)
+        makes_mask = any(type and type.kind in MASK_KINDS for type in results)
         #: For an op that makes a mask, whether every lane is surely on.
         self.all_active = rule.all_active(verdict.bindings) if makes_mask else None
 
     @cached_property
     def notes(self) -> list[str | None]:
-        """For each fault, how the other versions stand."""
-        return [self._verifier.op_note(self.rule, self.verdict.query, each) for each in self.faults]
+        """For each fault, a note on the versions that were not asked about."""
+        return [
+            self._verifier.op_note(self.rule, self.verdict.query, fault) for fault in self.faults
+        ]
 
     def needs_use(self, fault: Fault) -> bool:
-        """Whether it is an error only if the op is used: lowering never sees an unused op."""
+        """Whether a fault is an error only if the op is used. Lowering never sees an unused op."""
         # A fault of some versions is an error only because the others refuse the op too.
-        causes = [each for each in self.faults if each.versions] if fault.versions else [fault]
+        causes = [other for other in self.faults if other.versions] if fault.versions else [fault]
         return any(map(self._is_late, causes))
 
     def _is_late(self, fault: Fault) -> bool:
@@ -97,7 +100,7 @@ def shared_outcomes(rules: Rules, settings: Settings, surface: str) -> _Shared:
 def _completed(
     written: tuple[Type | None, ...], inferred: tuple[Type | None, ...]
 ) -> tuple[Type | None, ...]:
-    """The written types, with what they leave open taken from the inferred ones."""
+    """The written result types, with their unknown parts taken from the inferred types."""
     if written == inferred:
         return written
     completed = list(inferred)

@@ -1,4 +1,4 @@
-"""Checks that vector scopes do not nest, and that an op which needs a written scope has one."""
+"""Checks vector scopes: they do not nest, their captures fit, and ops that need one have one."""
 
 from collections.abc import Iterator
 
@@ -17,15 +17,15 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
         effects = effects_of(op, context.rules)
         if effects and effects.scope in (*_OPENS, "written"):
             yield from _faults(context, op, effects.scope)
+        if effects and effects.scope == "isolates" and op.regions:
+            yield from _capture_faults(context, op)
 
 
 def _faults(context: Context, op: Operation, place: str) -> Iterator[Diagnostic]:
     scope = next((parent for parent in op.ancestors() if _opens_scope(context, parent)), None)
     if scope and place in _OPENS and context.settings.stage == "lowering":
-        reason, help = (
-            "stands inside another vector scope",
-            "keep its body, and drop the inner scope",
-        )
+        reason = "stands inside another vector scope"
+        help = "keep its body, and drop the inner scope"
     elif not scope and place == "written" and context.spelling is IR:
         # A Python function may be called from inside a scope, so only IR is held to this.
         reason = "must stand inside a vector scope that is written out"
@@ -36,6 +36,15 @@ def _faults(context: Context, op: Operation, place: str) -> Iterator[Diagnostic]
     fault = diagnostic(context.rules, "op-placement", op.span, op=name, reason=reason)
     opening = [Label(scope.span, "the scope opens here")] if scope else []
     yield fault._replace(help=help, related=(*opening, *op.context()))
+
+
+def _capture_faults(context: Context, scope: Operation) -> Iterator[Diagnostic]:
+    """An isolated scope sees each captured value as a block argument of the same type."""
+    for value, argument in zip(scope.operands, scope.body.arguments, strict=False):
+        if value.type and argument.type and value.type != argument.type:
+            given, used = map(context.spelling.type, (value.type, argument.type))
+            words = {"value": f"`{value.name}`", "given": given, "other_given": used}
+            yield diagnostic(context.rules, "type-mismatch", scope.span, **words)
 
 
 def _opens_scope(context: Context, op: Operation) -> bool:

@@ -15,10 +15,10 @@ _STATE = "align"
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
     members = [op for op in context.ops if _STATE in op.roles]
-    return _Streams(context).faults(members) if members else iter(())
+    return _AlignChains(context).faults(members) if members else iter(())
 
 
-class _Streams:
+class _AlignChains:
     def __init__(self, context: Context) -> None:
         self._context = context
 

@@ -13,7 +13,7 @@ _FIELD_NAMES = {"lanes": "lane count", "element": "element type", "space": "memo
 
 
 def what_is_unknown(rule: OpRule, verdict: Verdict, op: Operation | None = None) -> str | None:
-    """`op` gives the operands their names."""
+    """The reason why an op is not fully checked, if it is not. `op` names the operands."""
     if rule.unchecked:
         return rule.unchecked
     query = verdict.query

@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
     bindings: Bindings
     #: The rule sets that have no fault with the op.
     taken_by: tuple[str, ...]
-    #: Whether some of those may have one that is not known.
+    #: Whether one of those rule sets may have a fault that the rules do not know.
     is_open: bool
     #: The attributes that the author's frontend adds.
     defaults: Mapping[str, Attribute]
@@ -117,8 +117,10 @@ class OpVerifier:
         return self._type_verdicts[type]
 
     def type_faults(self, type: Type | None) -> tuple[Finding, ...]:
-        """What makes a type illegal in every rule set."""
-        return tuple(each.finding for each in self.type_verdict(type) if each.severity == "error")
+        """The findings that make a type illegal in every rule set."""
+        return tuple(
+            fault.finding for fault in self.type_verdict(type) if fault.severity == "error"
+        )
 
     def is_open_type(self, type: Type | None) -> bool:
         """Whether it is not known, for some rule set, if the type exists."""
@@ -188,16 +190,20 @@ class OpVerifier:
 
     def _sound_query(self, query: Query) -> Query:
         sound = self._sound
-        if all(sound(each.type) is each.type for each in query.operands):
+        if all(sound(operand.type) is operand.type for operand in query.operands):
             operands = query.operands
         else:
-            operands = tuple(each._replace(type=sound(each.type)) for each in query.operands)
+            operands = tuple(
+                operand._replace(type=sound(operand.type)) for operand in query.operands
+            )
         return query._replace(operands=operands, results=tuple(map(sound, query.results)))
 
     def _sound(self, type: Type | None) -> Type | None:
         """The type, with its illegal parts unknown."""
         if type not in self._sound_types:
-            unknown: dict[str, Any] = {each.field or "": None for each in self.type_faults(type)}
+            unknown: dict[str, Any] = {
+                finding.field or "": None for finding in self.type_faults(type)
+            }
             self._sound_types[type] = type._replace(**unknown) if type and unknown else None
         return self._sound_types[type] or type
 
@@ -231,9 +237,9 @@ class OpVerifier:
         return match
 
     def _as_built(self, rule: OpRule, query: Query, version: str) -> Query:
-        """With the attributes that this version's frontend adds when the author leaves them out."""
-        entries = (each for each in self._functions[rule.name] if version in each["versions"])
-        defaults = next((each["defaults"] for each in entries if each["defaults"]), None)
+        """The query, with the attributes that this version's frontend adds by default."""
+        entries = (entry for entry in self._functions[rule.name] if version in entry["versions"])
+        defaults = next((entry["defaults"] for entry in entries if entry["defaults"]), None)
         if not defaults:
             return query
         source = query.operands[0].type if query.operands else None
@@ -253,17 +259,17 @@ class OpVerifier:
         return query._replace(attributes={**query.attributes, **added})
 
     def _faults(self, matches: Mapping[str, Match]) -> Iterator[Fault]:
-        found: dict[tuple[str, str, str | None], tuple[Finding, list[str]]] = {}
+        findings: dict[tuple[str, str, str | None], tuple[Finding, list[str]]] = {}
         for version, match in matches.items():
             for finding in match.findings:
-                found.setdefault(finding[:3], (finding, []))[1].append(version)
-        if not found:
+                findings.setdefault(finding[:3], (finding, []))[1].append(version)
+        if not findings:
             return
         refused = all(match.is_refused for match in matches.values())
-        refusals = [seen for finding, seen in found.values() if finding.stage != "hazard"]
+        refusals = [seen for finding, seen in findings.values() if finding.stage != "hazard"]
         # Versions that refuse an op for different reasons still leave no way to compile it.
         unanimous = any(set(seen) == matches.keys() for seen in refusals)
-        for finding, seen in found.values():
+        for finding, seen in findings.values():
             scope = self._release_scope(seen)
             versions = scope.versions if scope else ()
             if finding.stage != "hazard" and refused and (not versions or not unanimous):
@@ -276,7 +282,7 @@ class OpVerifier:
         holds = [
             version
             for version, match in matches.items()
-            if any(each[:3] == finding[:3] for each in match.findings)
+            if any(other[:3] == finding[:3] for other in match.findings)
             # A version that was not asked about is no way out if it refuses for another reason.
             or (match.is_refused and finding.stage != "hazard" and version not in self.versions)
         ]
@@ -305,7 +311,7 @@ def _for_both(pto: Verdict, ascend: Verdict) -> Verdict:
 
 
 def _agreed(first: Type | None, *others: Type | None) -> Type | None:
-    """What every version infers for a result."""
+    """A result's type, with the parts unknown on which the versions disagree."""
     if first is None or any(other is None or other.kind != first.kind for other in others):
         return None
     columns = zip(first, *filter(None, others), strict=True)

@@ -1,4 +1,4 @@
-"""Finds legal results near an illegal one that an op has worked out itself."""
+"""Finds repairs for a result whose illegal type the op itself has derived."""
 
 from __future__ import annotations
 

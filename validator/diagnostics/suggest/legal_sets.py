@@ -13,7 +13,7 @@ from ptoas_check.validator.verify.verifier import OpVerifier
 def legal_values(
     verifier: OpVerifier, signature: Signature, finding: Finding, target: str | None
 ) -> tuple[Any, ...]:
-    """Values that every version in the settings takes; failing that, the refusing version."""
+    """The values that every version takes; if there are none, those of the refusing version."""
     if finding.check is None:
         return finding.expected
     candidates = tuple(_candidates(verifier.rules, signature, finding))

@@ -25,11 +25,11 @@ def unknown_op(
     """`known` are the names that the author could have meant; `where` is like ` in TileLang`."""
     use, help = rules.missing_ops.get(name, (None, None))
     reason = where if use or help else where + did_you_mean(name, known)
-    found = diagnostic(rules, "unknown-op", span, op=f"`{name}`", reason=reason)
+    fault = diagnostic(rules, "unknown-op", span, op=f"`{name}`", reason=reason)
     if use:
         repair = None if spelling is IR else ReplaceCall(use)
-        return found._replace(help=f"use `{use}`", repair=repair)
-    return found._replace(help=help or found.help)
+        return fault._replace(help=f"use `{use}`", repair=repair)
+    return fault._replace(help=help or fault.help)
 
 
 def operand_advice(
@@ -48,7 +48,9 @@ def operand_advice(
 
 def _for_scalar(rule: OpRule, op: Operation, role: str, spelling: Spelling) -> Advice | None:
     value = op.operand(role)
-    types = [each.type for each in op.operands if each.type and each.type.kind == "vreg"]
+    types = [
+        operand.type for operand in op.operands if operand.type and operand.type.kind == "vreg"
+    ]
     if not (value and value.type and types and value.type.kind in ("scalar", "other")):
         return None
     if rule.scalar_form and role == rule.operands[1]:
@@ -68,7 +70,7 @@ def _for_scalar(rule: OpRule, op: Operation, role: str, spelling: Spelling) -> A
 def _for_short_register(
     rules: Rules, op: Operation, roles: Iterable[str], spelling: Spelling
 ) -> Advice | None:
-    """A reduction's result, used with the register that it came from."""
+    """Advice for a reduction's result that is used with a whole register."""
     sized = [
         (value.type.lanes, role, op.name_of(value) or spelling.argument(op.name, role))
         for role in roles

@@ -6,7 +6,12 @@ from collections.abc import Mapping
 
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.losses import LOSSES
-from ptoas_check.validator.diagnostics.suggest.routes import CONVERTERS, Route, Step, routes_among
+from ptoas_check.validator.diagnostics.suggest.routes import (
+    CONVERTERS,
+    Route,
+    RouteStep,
+    routes_among,
+)
 from ptoas_check.validator.ir.core import Attribute
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.verify.verifier import OpVerifier
@@ -90,7 +95,7 @@ class Retyping:
             return None
         widths = (name for name in legal if self._elements[name]["bits"] == given["bits"])
         integer = next(widths, None)
-        return integer and self._step(Step(self._converters.view, integer, {}))
+        return integer and self._step(RouteStep(self._converters.view, integer, {}))
 
     def _whole(self, route: Route, afterwards: str = "") -> str:
         splits = any(step.parts for step in route.steps)
@@ -101,7 +106,7 @@ class Retyping:
         padding = [f"pad to {route.lanes} lanes"] if route.lanes else []
         return ", then ".join([*padding, *map(self._step, route.steps)])
 
-    def _step(self, step: Step) -> str:
+    def _step(self, step: RouteStep) -> str:
         spelling, element = self._spelling, self._spelling.element(step.element)
         if step.op == self._converters.view:
             return f"view as {element} with `{spelling.op(step.op)}`"

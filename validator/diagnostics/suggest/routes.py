@@ -42,7 +42,7 @@ CONVERTERS = {
 }
 
 
-class Step(NamedTuple):
+class RouteStep(NamedTuple):
     op: str
     element: str
     attributes: Mapping[str, str]
@@ -57,7 +57,7 @@ class Step(NamedTuple):
 
 
 class Route(NamedTuple):
-    steps: tuple[Step, ...]
+    steps: tuple[RouteStep, ...]
     #: Some of `losses.LOSSES`.
     losses: frozenset[str]
     #: The numbers that are left at the end.
@@ -88,7 +88,7 @@ class Routes:
         self._chains = Chains(verifier)
         self._found: dict[Hashable, Route | None] = {}
         self._compiled: dict[Hashable, bool] = {}
-        self._steps: dict[str, list[Step]] = {}
+        self._steps: dict[str, list[RouteStep]] = {}
 
     def best(
         self, source: str, goals: tuple[str, ...], lanes: int | None, exact: bool
@@ -122,7 +122,7 @@ class Routes:
                     return route if count == lanes else route._replace(lanes=count)
         return None
 
-    def _compiles(self, lanes: int, source: str, steps: tuple[Step, ...]) -> bool:
+    def _compiles(self, lanes: int, source: str, steps: tuple[RouteStep, ...]) -> bool:
         links = [link for step in steps for link in step.links]
         elements, count, before = self._verifier.rules.elements, lanes, source
         for op, after, _ in links:
@@ -166,7 +166,12 @@ class Routes:
             frontier = [(end, route) for end, route in reached.values() if end not in goals]
 
     def _extended(
-        self, route: Route, source: str, step: Step, asked: Numbers | None, keeps_low_bits: bool
+        self,
+        route: Route,
+        source: str,
+        step: RouteStep,
+        asked: Numbers | None,
+        keeps_low_bits: bool,
     ) -> Route:
         """`keeps_low_bits` says that the author asked for an integer conversion that wraps."""
         before, after = self._elements[source], self._elements[step.element]
@@ -180,25 +185,25 @@ class Routes:
             lost = frozenset()
         return Route((*route.steps, step), route.losses | lost, numbers)
 
-    def _steps_from(self, source: str) -> list[Step]:
+    def _steps_from(self, source: str) -> list[RouteStep]:
         if source not in self._steps:
             steps = (self._step(source, result) for result in self._elements)
             self._steps[source] = [step for step in steps if step and self._is_clean(source, step)]
         return self._steps[source]
 
-    def _step(self, source: str, result: str) -> Step | None:
+    def _step(self, source: str, result: str) -> RouteStep | None:
         verifier, converters = self._verifier, self._converters
         expansions = {} if converters.is_physical else verifier.language.get("expansions", {})
         if expansion := expansions.get((source, result)):
-            return Step(converters.convert, result, {}, expansion)
+            return RouteStep(converters.convert, result, {}, expansion)
         rules = verifier.rules
         table = rules.physical_conversion if converters.is_physical else rules.conversion
         rows = [table(version, source, result) for version in verifier.versions]
         if all(row.lowers for row in rows):
             modes = self._modes(rows, result)
-            return Step(converters.convert, result, modes, parts=rows[0].part or ())
+            return RouteStep(converters.convert, result, modes, parts=rows[0].part or ())
         if source != result and _same_numbers(self._elements[source], self._elements[result]):
-            return Step(converters.view, result, {})
+            return RouteStep(converters.view, result, {})
         return None
 
     def _modes(self, rows: list[Conversion], result: str) -> dict[str, str]:
@@ -217,7 +222,7 @@ class Routes:
                 return {**modes, converters.saturate: str(mode)}
         return modes
 
-    def _is_clean(self, source: str, step: Step) -> bool:
+    def _is_clean(self, source: str, step: RouteStep) -> bool:
         rule = self._verifier.rules.op(step.op)
         if rule is None or step.expansion:
             return rule is not None
