@@ -287,3 +287,74 @@ def test_the_repair_of_an_ordered_comparison_is_false_for_nan():
     left, right = np.tile(np.array([[1, np.nan, 2, 3], [2, 5, 2, np.nan]], "f4"), 16)
     made = result_of(k, left, right, dtype="f4", lanes=64)
     np.testing.assert_array_equal(made, np.where((left < right) | (left > right), left, right))
+
+
+def scaled(k, op, value, number):
+    return k.op(op, value, k.number(f"{number:.9e}", "f32"), k.mask(64, 64))
+
+
+def ones(k):
+    return k.op("vbrc", k.number(1.0, "f32"), gives=[(64, "f32")])
+
+
+def logistic(k, value):
+    return k.op("vdiv", ones(k), scaled(k, "vadds", k.op("vexp", value), 1))
+
+
+RECIPES = {
+    "vrsqrt": (lambda k, x: k.op("vdiv", ones(k), k.op("vsqrt", x)), lambda x: x**-0.5),
+    "vrec": (lambda k, x: k.op("vdiv", ones(k), x), np.reciprocal),
+    "vexp2": (lambda k, x: k.op("vexp", scaled(k, "vmuls", x, np.log(2))), np.exp2),
+    "vlog2": (lambda k, x: scaled(k, "vmuls", k.op("vln", x), 1 / np.log(2)), np.log2),
+    "vsigmoid": (lambda k, x: logistic(k, k.op("vneg", x)), lambda x: 1 / (1 + np.exp(-x))),
+    "vtanh": (
+        lambda k, x: scaled(
+            k, "vadds", scaled(k, "vmuls", logistic(k, scaled(k, "vmuls", x, 2)), -2), 1
+        ),
+        np.tanh,
+    ),
+    "vfloor": (
+        lambda k, x: k.convert(k.convert(x, "si32", rounding="F", saturate="SAT"), "f32"),
+        np.floor,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_recipe_for_a_missing_op_computes_it(name):
+    k = Kernel()
+    k.store(k.op(name, k.load(64, "f32")))
+    (fault,) = k.found()
+    build, wanted = RECIPES[name]
+    k = Kernel()
+    k.store(build(k, k.load(64, "f32")))
+    used = set(re.findall(r"pto\.vmi\.(v\w+) ", k.text())) - {"vload", "vstore", "vbrc"}
+    assert used == set(re.findall(r"`(v\w+)`", fault.help)) - {"vbrc"}
+    numbers = np.linspace(0.3, 20, 64, dtype="f4")
+    made = result_of(k, numbers, dtype="f4", lanes=64)
+    np.testing.assert_allclose(made, wanted(numbers.astype("f8")), rtol=2e-6)
+
+
+def test_padding_a_reduction_under_a_mask_keeps_its_result():
+    k = Kernel()
+    k.store(k.largest(k.load(48, "f32")))
+    lanes = int(re.search(r"load (\d+) lanes", k.found()[0].help)[1])
+    k = Kernel()
+    k.store(k.largest(k.load(lanes, "f32"), mask=k.mask(lanes, 48)))
+    assert result_of(k, np.arange(lanes, dtype="f4"), dtype="f4", lanes=8)[0] == 47
+
+
+def test_selecting_small_floats_as_integers_keeps_their_bits():
+    def select(k, one, other):
+        return k.op("vsel", k.mask(256, 100), one, other)
+
+    k = Kernel()
+    k.store(select(k, k.load(256, "f8E5M2"), k.load(256, "f8E5M2")))
+    assert "view the data as integers of its width" in k.found()[0].help
+    k = Kernel()
+    views = [k.op("vinterpret_cast", k.load(256, "f8E5M2"), gives=[(256, "ui8")]) for _ in "ab"]
+    k.store(k.op("vinterpret_cast", select(k, *views), gives=[(256, "f8E5M2")]))
+    bits = np.arange(256, dtype="u1")
+    inputs = [codes.view(DTYPES["f8E5M2"]) for codes in (bits, ~bits)]
+    made = result_of(k, *inputs, dtype=DTYPES["f8E5M2"], lanes=256)
+    assert made.view("u1").tolist() == np.where(bits < 100, bits, ~bits).tolist()

@@ -41,6 +41,9 @@ def derivation_repairs(
         if element != source.type.element and (made := legal(asked._replace(results=(wanted,)))):
             yield f"make the result {spelling.type(made)}, and whatever uses it too"
             break
+    producer = source.producer and verifier.rules.op(source.producer.name)
+    if producer and producer.explain:
+        return  # the source's lanes are derived too, so the author cannot choose them
     for count in sorted(counts, key=lambda count: (count < lanes, abs(count - lanes))):
         resized = tuple(Operand(v.type and v.type._replace(lanes=count)) for v in op.operands)
         if legal(asked._replace(operands=resized)):
@@ -54,9 +57,8 @@ def _fewer_groups(name: str, given: int, legal: int, lanes: int, counts: Collect
     """Another number of groups is another computation, unless the source is split to match."""
     pieces, rest = divmod(given, legal)
     if not rest and lanes % pieces == 0 and lanes // pieces in counts:
-        return (
-            f"split the source into {pieces} of {lanes // pieces} lanes, each with {name}={legal}"
-        )
+        size = lanes // pieces
+        return f"split the source into {pieces} pieces of {size} lanes, each with {name}={legal}"
     return f"use {name}={legal}, and lay the data out so that no two of its groups are joined"
 
 
