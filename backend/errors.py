@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.rules.versions import Scope
-from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Operation
 
@@ -44,10 +43,6 @@ class Fault(Exception):
 
 class ArgumentError(ValueError):
     """The caller's arguments do not fit the kernel."""
-
-
-class CannotRunError(IllegalKernelError):
-    """The kernel may well be legal, but it needs something that the backend does not implement."""
 
 
 def not_implemented(what: str, help: str | None = None) -> Fault:

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from ptoas_check.backend.errors import NOT_IMPLEMENTED, ArgumentError, CannotRunError, Fault
+from ptoas_check.backend.errors import NOT_IMPLEMENTED, ArgumentError, Fault
 from ptoas_check.backend.limits import waive_limits
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.analysis.footprints import ub_bytes
-from ptoas_check.validator.diagnostics.error import IllegalKernelError
+from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKernelError
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
@@ -47,6 +47,8 @@ class Kernel:
     program: Program
     report: Report
     settings: Settings
+    #: The language that its author wrote it in, as the rules name it.
+    surface: str = "ir"
 
     def __post_init__(self) -> None:
         self.settings = self.settings.with_release(self.report.ptoas or ANY_VERSION)
@@ -72,12 +74,12 @@ class Kernel:
         """Without a name, the only kernel, or else the only function that nothing calls."""
         functions = self.program.functions
         if name is not None:
-            found = [each for each in functions if each.symbol == name.removeprefix("@")]
+            entries = [op for op in functions if op.symbol == name.removeprefix("@")]
         else:
-            roots = [each for each in functions if not each.callers]
-            found = list(filter(is_kernel, functions)) or roots
-        if len(found) == 1:
-            return found[0]
+            roots = [op for op in functions if not op.callers]
+            entries = list(filter(is_kernel, functions)) or roots
+        if len(entries) == 1:
+            return entries[0]
         if not functions:
             raise ArgumentError("there is no function to run")
         names = ", ".join(f"`{function.symbol}`" for function in functions)
@@ -86,9 +88,18 @@ class Kernel:
 
     def report_of(self, warnings: Iterable[Fault]) -> Report:
         """The warnings of a run, filtered as those of the check are."""
-        found = [self._diagnostic(each)._replace(severity="warning") for each in warnings]
-        kept = Filter(self.settings, Sources(self.program.source)).apply(found)
+        kept = self._filter.apply(
+            self._diagnostic(fault)._replace(severity="warning") for fault in warnings
+        )
         return Report(self.report.path, tuple(kept), source=self.report.source)
+
+    def reports(self, fault: Fault) -> bool:
+        """Whether neither the settings nor a comment silence a finding."""
+        return bool(self._filter.apply([self._diagnostic(fault)]))
+
+    @cached_property
+    def _filter(self) -> Filter:
+        return Filter(self.settings, Sources(self.program.source))
 
     @contextmanager
     def reporting_faults(self) -> Iterator[None]:
@@ -96,9 +107,9 @@ class Kernel:
         try:
             yield
         except Fault as fault:
-            found = self._diagnostic(fault)._replace(severity="error")
+            shown = self._diagnostic(fault)._replace(severity="error")
             kind = CannotRunError if fault.code == NOT_IMPLEMENTED else IllegalKernelError
-            raise kind([found], self.report.source) from None
+            raise kind([shown], self.report.source) from None
         except Exception as error:
             # The backend relies on the verifier, so a silenced error of that is to blame.
             rule = self.hardware.rules.rule
@@ -109,11 +120,11 @@ class Kernel:
     def _diagnostic(self, fault: Fault) -> Diagnostic:
         op, scope = fault.op, fault.scope
         span = op.span if op else Span(self.report.path, 1)
-        found = diagnostic(
+        shown = diagnostic(
             self.hardware.rules, fault.code, span, reason=fault.reason, **fault.words
         )
-        return found._replace(
-            help=fault.help or found.help,
+        return shown._replace(
+            help=fault.help or shown.help,
             related=(*fault.related, *(op.context() if op else ())),
             notes=(scope.note,) if scope and scope.note else (),
             versions=scope.versions if scope else (),

@@ -1,140 +1,150 @@
-"""Reads and writes memory for one op. Every access is checked for its bounds and for races."""
+"""Reads and writes memory for one op, and checks the bounds of each access."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
-from ptoas_check.backend.interpreter.core import Core
-from ptoas_check.backend.interpreter.memory import Memory, Pointer
-from ptoas_check.backend.interpreter.races import Agent, Bytes, Race
+from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.interpreter.bus import Combine
+from ptoas_check.backend.interpreter.codecs import Array, all_of, any_of, storage
+from ptoas_check.backend.interpreter.machine import Machine
+from ptoas_check.backend.interpreter.memory import Pointer, Touch, TouchKind
+from ptoas_check.backend.interpreter.rows import per_row
+from ptoas_check.validator.ir.core import Operation
 
 _BYTE = storage(8)
 
-#: Makes the vectors that a load gives from the elements that it has read.
-Distribute = Callable[[Array], list[Array]]
-
-
-def one_vector(elements: Array) -> list[Array]:
-    return [elements]
-
 
 class Access:
-    """`read` and `gather` use all that they read. Of a load, only the first lane is surely used."""
+    """`read`, `write` and `update` count in bytes, and the other methods in elements.
 
-    def __init__(self, core: Core, agent: Agent) -> None:
-        self._core, self._races, self._agent = core, core.races, agent
+    `offsets` and `mask` are shaped like vectors. What is masked off is not touched, and reads as 0.
+    """
 
-    def read(self, start: Pointer, count: int) -> Array:
-        """A view of `count` bytes."""
-        memory, where = start.memory, slice(start.address, start.address + count)
-        if count:
-            memory.check(where.start, where.stop)
-            self._warn_of_races(memory, where)
-        return memory.data[where]
+    def __init__(self, machine: Machine, op: Operation, pipe: str | None) -> None:
+        self._machine, self._op, self._pipe = machine, op, pipe
 
-    def write(self, start: Pointer, data: Array, is_atomic: bool = False) -> None:
-        memory, address, _ = start
-        if size := data.nbytes:
-            memory.check(address, address + size)
-            self._races.write(self._agent, memory, slice(address, address + size), is_atomic)
-            memory.data[address : address + size] = data.view(_BYTE)
+    def read(
+        self,
+        start: Pointer,
+        length: int,
+        offsets: Array | None = None,
+        mask: Array | None = None,
+        kind: TouchKind = "exact",
+        stays_inside: bool = False,
+    ) -> Array:
+        """A run of `length` bytes at `start`, or one at each offset from there."""
+        if (touch := self._touch(start, length, offsets, mask, kind, stays_inside)) is None:
+            return np.zeros((1, length * (1 if offsets is None else offsets.shape[1])), _BYTE)
+        return self._machine.bus.read(touch)
 
-    def load(self, start: Pointer, count: int, distribute: Distribute = one_vector) -> list[Array]:
-        """Adjacent elements."""
-        memory, address, element = start
-        end = address + count * element.bytes
-        if address % element.bytes or not 0 <= address < memory.size or end > len(memory.data):
-            start.aligned(element.bytes).memory.check(address, end)
-        elements = memory.data[address:end].copy().view(storage(element.bits))
-        vectors = distribute(elements)
-        if race := self._races.check_read(self._agent, memory, slice(address, end)):
-            self._taint(race, elements, slice(None), distribute, vectors)
-        return vectors
+    def write(
+        self, start: Pointer, data: Array, offsets: Array | None = None, mask: Array | None = None
+    ) -> None:
+        """`data` is cut into one run for each offset. Where runs overlap, the last one wins."""
+        data = np.ascontiguousarray(data).view(_BYTE)
+        if touch := self._touch(start, _run_length(data, offsets), offsets, mask, "exact", True):
+            self._machine.bus.write(touch, data)
+
+    def spoil(self, start: Pointer, length: int, offsets: Array | None = None) -> None:
+        """Overwrites runs with bytes whose value is not defined."""
+        if touch := self._touch(start, length, offsets, None, "filler", False):
+            self._machine.bus.write(touch, self._machine.fresh_byte)
+
+    def update(
+        self, start: Pointer, data: Array, combine: Combine, offsets: Array | None = None
+    ) -> Array:
+        """An atomic `write`. Returns the bytes that each row has found."""
+        data = np.ascontiguousarray(data).view(_BYTE)
+        touch = self._touch(start, _run_length(data, offsets), offsets, None, "atomic", True)
+        return self._machine.bus.update(touch, data, combine) if touch else data
+
+    def load(self, start: Pointer, count: int) -> Array:
+        """Adjacent elements, of which only the first is surely used."""
+        size = start.element.bytes
+        data = self.read(start.aligned(size), count * size, kind="load")
+        return data.view(storage(start.element.bits))
+
+    def gather(
+        self, start: Pointer, offsets: Array, mask: Array | None = None, kind: TouchKind = "exact"
+    ) -> Array:
+        size = start.element.bytes
+        data = self.read(start.aligned(size), size, offsets * size, mask, kind)
+        return data.view(storage(start.element.bits))
 
     def store(self, start: Pointer, bits: Array, mask: Array | None = None) -> None:
         """Memory that is narrower than the lanes gets their low bits."""
-        if mask is not None and (count := mask.tobytes().find(0)) >= 0:
-            if any_of(mask[count:]):
-                self.scatter(start, np.arange(len(bits)), bits, mask)
+        if mask is not None and not all_of(mask):
+            count = int(mask[0].argmin())
+            if len(mask) > 1 or any_of(mask[:, count:]):
+                self.scatter(start, np.arange(bits.shape[1])[None], bits, mask)
                 return
-            bits = bits[:count]
-        if len(bits):
-            lanes = np.ascontiguousarray(bits, storage(start.element.bits))
+            bits = bits[:, :count]
+        if bits.size:
+            lanes = bits.astype(storage(start.element.bits), copy=False)
             self.write(start.aligned(start.element.bytes), lanes)
-
-    def load_at(
-        self,
-        start: Pointer,
-        offsets: Array,
-        mask: Array | None = None,
-        distribute: Distribute = one_vector,
-    ) -> list[Array]:
-        """The elements at these offsets. An inactive lane reads nothing and is zero."""
-        active = slice(None) if mask is None else mask
-        elements, where = _elements_at(start, offsets, active)
-        vectors = distribute(elements)
-        if race := self._races.check_read(self._agent, start.memory, where):
-            self._taint(race, elements, active, distribute, vectors)
-        return vectors
-
-    def gather(self, start: Pointer, offsets: Array, mask: Array | None = None) -> Array:
-        elements, where = _elements_at(start, offsets, slice(None) if mask is None else mask)
-        self._warn_of_races(start.memory, where)
-        return elements
 
     def scatter(
         self, start: Pointer, offsets: Array, bits: Array, mask: Array | None = None
     ) -> None:
         """Where offsets repeat, the highest lane wins."""
-        if mask is not None:
-            offsets, bits = offsets[mask], bits[mask]
-        if any_of(offsets[1:] <= offsets[:-1]):
-            offsets, last = np.unique(offsets[::-1], return_index=True)
-            bits = bits[::-1][last]
-        where = _bytes_at(start, offsets)
-        self._races.write(self._agent, start.memory, where)
-        lanes = np.ascontiguousarray(bits, storage(start.element.bits))
-        start.memory.data[where] = lanes.view(np.uint8)
+        size, lanes = start.element.bytes, bits.astype(storage(start.element.bits), copy=False)
+        self.write(start.aligned(size), lanes, offsets * size, mask)
 
-    def _warn_of_races(self, memory: Memory, where: Bytes) -> None:
-        if race := self._races.check_read(self._agent, memory, where):
-            self._core.warn(race.fault)
+    def atomic(self, start: Pointer, bits: Array, combine: Combine) -> Array:
+        """Stores `combine(old, bits)` for one row after another, and returns the old elements."""
+        lane = storage(start.element.bits)
 
-    def _taint(
+        def on_bytes(old: Array, given: Array) -> Array:
+            return combine(old.view(lane), given.view(lane)).astype(lane).view(_BYTE)
+
+        start = start.aligned(start.element.bytes)
+        return self.update(start, bits.astype(lane, copy=False), on_bytes).view(lane)
+
+    def _touch(
         self,
-        race: Race,
-        elements: Array,
-        active: slice | Array,
-        distribute: Distribute,
-        vectors: list[Array],
-    ) -> None:
-        if any_of(race.bytes[: elements.itemsize]):
-            self._core.warn(race.fault)
-            return
-        flags = np.zeros_like(elements)
-        flags[active] = race.bytes.view(elements.dtype)
-        for vector, lanes in zip(vectors, distribute(flags), strict=True):
-            self._core.taint.mark(vector, lanes != 0, race.fault)
+        start: Pointer,
+        length: int,
+        offsets: Array | None,
+        mask: Array | None,
+        kind: TouchKind,
+        stays_inside: bool,
+    ) -> Touch | None:
+        """`None` if no byte is touched. With `stays_inside`, the pointer's buffer bounds it too."""
+        memory, starts, _, extent = start
+        if offsets is None and isinstance(starts, int):
+            low = last = starts
+        else:
+            starts = np.asarray(per_row(starts) if offsets is None else per_row(starts) + offsets)
+            if mask is None or all_of(mask):
+                mask, used = None, starts
+            else:
+                starts, mask = np.broadcast_arrays(starts, mask)
+                used = starts[mask]
+            if not used.size:
+                return None
+            low, last = int(used.min()), int(used.max())
+        if not length:
+            return None
+        rows, hull = self._machine.rows, (low, last + length)
+        touch = Touch(self._op, self._pipe, memory, rows, starts, length, mask, extent, kind, hull)
+        limit = memory.size + (memory.slack if kind == "load" and last < memory.size else 0)
+        if low < 0 or hull[1] > limit:
+            raise _out_of_bounds(touch, memory.name, 0, memory.size, memory.size)
+        if extent and stays_inside:
+            # A buffer owns the rest of its last block.
+            room = extent.size + -extent.size % self._machine.block_bytes
+            if low < extent.start or hull[1] > extent.start + room:
+                raise _out_of_bounds(touch, f"`{extent.name}`", extent.start, extent.size, room)
+        return touch
 
 
-def _elements_at(start: Pointer, offsets: Array, active: slice | Array) -> tuple[Array, Array]:
-    """With the positions of the bytes that are read."""
-    where = _bytes_at(start, offsets[active])
-    elements = np.zeros(len(offsets), storage(start.element.bits))
-    elements[active] = start.memory.data[where].view(elements.dtype)
-    return elements, where
+def _run_length(data: Array, offsets: Array | None) -> int:
+    length: int = data.shape[1] // (1 if offsets is None else offsets.shape[1] or 1)
+    return length
 
 
-def _bytes_at(start: Pointer, offsets: Array) -> Array:
-    """The positions of the bytes of these elements."""
-    size = start.element.bytes
-    if len(offsets):
-        first, last = int(offsets.min()), int(offsets.max())
-        start.aligned(size).memory.check(
-            start.address + first * size, start.address + (last + 1) * size
-        )
-    positions: Array = np.add.outer(offsets * size, np.arange(size)) + start.address
-    return positions.ravel()
+def _out_of_bounds(touch: Touch, name: str, origin: int, size: int, room: int) -> Fault:
+    row, first, last = touch.outside(origin, origin + room)
+    reason = f"it reaches bytes {first - origin} to {last - origin} of {name}, which has {size}"
+    return Fault("out-of-bounds", reason, row=row)

@@ -1,10 +1,11 @@
-"""Checks that the addresses of a running op are aligned as the `memory` table requires."""
+"""Checks that the addresses of a running op are aligned as the rules require."""
 
 from __future__ import annotations
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.core import Core
+from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import Pointer
+from ptoas_check.backend.interpreter.rows import Number
 from ptoas_check.validator.ir.core import Operation
 
 
@@ -15,33 +16,40 @@ class AlignmentCheck:
     that PTOAS picks for it is not. That is a warning too.
     """
 
-    def __init__(self, core: Core, op: Operation, role: str | None, moves_blocks: bool) -> None:
-        self._core, self._op, self._moves_blocks = core, op, moves_blocks
-        self._timeline = core.hardware.rules.timeline
+    def __init__(
+        self, machine: Machine, op: Operation, role: str | None, moves_blocks: bool
+    ) -> None:
+        self._machine, self._op, self._moves_blocks = machine, op, moves_blocks
+        self._timeline = machine.hardware.rules.timeline
         self._needs = {
-            version: core.footprints.alignment(op, version, role)
+            version: machine.footprints.alignment(op, version, role)
             for version in self._timeline.rule_sets
         }
         if role:  # an end of a DMA, whose bursts are given one by one
             self._needs = {version: need._replace(step=0) for version, need in self._needs.items()}
-        self._ptoas = core.kernel.settings.ptoas
+        self._ptoas = machine.kernel.settings.ptoas
         asked = [self._needs[version] for version in self._timeline.select(self._ptoas)]
         self._strictest = max(need.bytes for need in asked)
         self._may_pass = not any((need.step or 0) % need.bytes for need in asked)
 
-    def __call__(self, start: Pointer, stride: int = 0) -> Pointer:
-        """`stride` is the distance in bytes to the next row, if there is one."""
-        if self._may_pass and not (start.address | stride) % self._strictest:
+    def __call__(self, start: Pointer, stride: Number = 0) -> Pointer:
+        """`stride` is the distance in bytes to the next group or burst, if there is one."""
+        rest = (start.address | stride) % self._strictest
+        if self._may_pass and not (rest if isinstance(rest, int) else rest.any()):
             return start
-        misaligned = {}
+        misaligned: dict[str, tuple[str, int]] = {}
         for version, need in self._needs.items():
-            second = start.plus_bytes(stride if need.step is None else need.step)
-            if pointers := [each for each in (start, second) if each.address % need.bytes]:
-                misaligned[version] = f"{pointers[0]} is not a multiple of {need.bytes}"
+            for pointer in (start.plus_bytes(stride if need.step is None else need.step), start):
+                if (row := pointer.misaligned_row(need.bytes)) is not None:
+                    reason = f"{pointer.describe(row)} is not a multiple of {need.bytes}"
+                    misaligned[version] = reason, row
         if scope := self._timeline.scope(self._ptoas, tuple(misaligned)):
-            reason = next(filter(None, map(misaligned.get, self._timeline.select(self._ptoas))))
-            fault = Fault("misaligned-access", reason, self._op, scope=scope)
+            asked = self._timeline.select(self._ptoas)
+            reason, row = next(filter(None, map(misaligned.get, asked)))
+            fault = Fault("misaligned-access", reason, self._op, scope=scope, row=row)
             if scope.severity == "error" and self._moves_blocks:
                 raise fault
-            self._core.warn(fault)
+            # The check has warned already if it could work out the address.
+            if all(seen.span != self._op.span for seen in self._machine.kernel.report.diagnostics):
+                self._machine.warn(fault)
         return start

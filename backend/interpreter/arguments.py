@@ -14,8 +14,8 @@ from numpy.lib.stride_tricks import as_strided
 from ptoas_check.backend.errors import ArgumentError, Fault, not_implemented
 from ptoas_check.backend.interpreter.arithmetic import scalar_bits
 from ptoas_check.backend.interpreter.codecs import Array
-from ptoas_check.backend.interpreter.core import Core
-from ptoas_check.backend.interpreter.memory import Pointer
+from ptoas_check.backend.interpreter.machine import Machine
+from ptoas_check.backend.interpreter.memory import Memory, Pointer
 from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.validator.ir.core import Operation
@@ -49,12 +49,12 @@ def copied(given: Any, keeps_strides: bool) -> Any:
     return raw.cpu().clone(memory_format=torch.contiguous_format).view(given.dtype)
 
 
-def bind(core: Core, function: Operation, position: int, given: Any) -> Pointer | int:
+def bind(machine: Machine, function: Operation, position: int, given: Any) -> Pointer | int:
     parameter = function.body.arguments[position]
     type, name = parameter.type, argument_name(position, parameter)
     if type is None or not (type.kind == "scalar" or is_buffer(type)):
         raise not_implemented(f"an entry function that takes `{type}`")
-    element = core.hardware.element(type.element)
+    element = machine.hardware.element(type.element)
     if type.kind == "scalar":
         return _scalar(name, given, element)
     if given is None:  # a tensor that this launch does not use
@@ -67,8 +67,9 @@ def bind(core: Core, function: Operation, position: int, given: Any) -> Pointer 
     if not _holds(given, dtype, element):
         raise ArgumentError(mismatch)
     if "float" in dtype and not element.is_float:
-        core.warn(Fault("argument-type", mismatch, function))
-    return Pointer(core.add_memory(name, type.space or "gm", _bytes_of(name, given)), 0, element)
+        machine.warn(Fault("argument-type", mismatch, function))
+    memory = Memory(name, type.space or "gm", bytes_of(name, given)[None])
+    return Pointer(machine.addresses.add(memory), 0, element)
 
 
 def _holds(given: Any, dtype: str, element: Element) -> bool:
@@ -93,10 +94,10 @@ def _extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> int:
     return sum(max(size - 1, 0) * stride for size, stride in pairs) + itemsize
 
 
-def _bytes_of(name: str, given: Any) -> Array:
+def bytes_of(name: str, given: Any) -> Array:
     """The memory of an array itself, from its first element to its last."""
     is_array = isinstance(given, np.ndarray)
-    strides = given.strides if is_array else [each * given.itemsize for each in given.stride()]
+    strides = given.strides if is_array else [step * given.itemsize for step in given.stride()]
     if not (given.flags.writeable if is_array else given.device.type == "cpu"):
         raise ArgumentError(f"{name} must be in memory that the CPU can write to")
     if 0 in given.shape:

@@ -1,7 +1,6 @@
 """What the lane-wise ops compute. VMI and VPTO agree on this, and differ only in their masks.
 
-A vector is an array of the bits of its lanes, which keeps the payload of a NaN. A scalar is the
-`int` of its bits, and a mask is an array of `bool`.
+Values are held as their bits, which keeps the payload of a NaN.
 """
 
 from __future__ import annotations
@@ -13,8 +12,9 @@ from functools import cache
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.codecs import Array, decoder, storage
+from ptoas_check.backend.interpreter.codecs import Array, Codec, any_of, decoder, storage
 from ptoas_check.backend.interpreter.rounding import rounder
+from ptoas_check.backend.interpreter.rows import Scalar, column
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.validator.ir.arith import wrapped
 
@@ -23,11 +23,17 @@ Compute = Callable[..., Array]
 
 def maximum(a: Array, b: Array) -> Array:
     """A NaN wins and +0 is above -0, so the order of the operands never matters."""
-    return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
+    greater: Array = np.maximum(a, b)
+    if greater.dtype.kind == "f" and any_of(a == b):
+        return np.where(a == b, np.where(np.signbit(a), b, a), greater)
+    return greater
 
 
 def minimum(a: Array, b: Array) -> Array:
-    return np.where(a == b, np.where(np.signbit(a), a, b), np.minimum(a, b))
+    lesser: Array = np.minimum(a, b)
+    if lesser.dtype.kind == "f" and any_of(a == b):
+        return np.where(a == b, np.where(np.signbit(a), a, b), lesser)
+    return lesser
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
@@ -89,39 +95,39 @@ RELATIONS: dict[str, Compute] = {
     "one": lambda a, b: (a < b) | (a > b),
 }
 WITH_SCALAR = {f"{name}s": name for name in ("vadd", "vmul", "vmax", "vmin", "vshl", "vshr")}
-#: IEEE 754 fixes the results of these, so they need no wider type.
+#: IEEE 754 fixes the results of these, and float32 is wide enough to round a narrower type once.
 _EXACTLY_ROUNDED = ("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vsqrt")
-_FLOAT32 = np.dtype(np.float32)
+#: The special function unit computes these. It takes a subnormal f32 for zero, and gives none.
+_FLUSHING = ("vexp", "vln", "vsqrt", "vdiv")
 
 LANE_WISE = (*_ON_NUMBERS, *ON_BITS, *WITH_SCALAR)
 
 
+def as_vector(operand: Scalar, element: Element) -> Array:
+    """A vector as it is, and a scalar as a vector of one lane of `element`."""
+    if isinstance(operand, int):
+        return np.array([[wrapped(operand, element.bits)]], storage(element.bits))
+    return operand if operand.ndim == 2 else column(operand).astype(storage(element.bits))
+
+
 @cache
-def reader(element: Element, widens: bool = True) -> Callable[[Array | int], Array]:
-    """From a vector or a scalar to its numbers. Without `widens`, f32 stays float32."""
+def reader(element: Element, widens: bool = True) -> Callable[[Scalar], Array]:
+    """From a vector or a scalar to its numbers. `widens` is as for `decoder`."""
     if element.is_packed:
         raise not_implemented(f"arithmetic on `{element.name}`")
-    decode, lane = decoder(element), storage(element.bits)
-
-    is_native = not widens and element.format is not None and element.format.dtype == "float32"
-
-    def read(operand: Array | int) -> Array:
-        if isinstance(operand, int):
-            operand = np.array([wrapped(operand, element.bits)], lane)
-        return operand.view(_FLOAT32) if is_native else decode(operand)
-
-    return read
+    decode = decoder(element, widens)
+    return lambda operand: decode(as_vector(operand, element))
 
 
 def scalar_bits(number: float, element: Element) -> int:
     if element.is_packed:
         raise not_implemented(f"a number of the type `{element.name}`")
     if element.is_float:
-        return int(rounder(element)(np.array([number], np.float64))[0])
+        return int(rounder(element)(np.array([[number]], np.float64))[0, 0])
     return wrapped(int(number), element.bits)
 
 
-def lane_wise(name: str, element: Element) -> Compute:
+def lane_wise(name: str, element: Element, precision: str = "") -> Compute:
     """One of `LANE_WISE`, from bits to bits, on lanes that are read as `element`."""
     if name in ON_BITS:
         return ON_BITS[name]
@@ -136,8 +142,22 @@ def lane_wise(name: str, element: Element) -> Compute:
     read, write = reader(element, base not in _EXACTLY_ROUNDED), rounder(element)
     compute = _ON_NUMBERS[base]
     if name in ("vshls", "vshrs"):  # the count is an i16 whatever the lanes are
-        return lambda x, count: write(compute(read(x), np.array([min(count, 63)])))
+        return lambda x, count: write(compute(read(x), column(count).astype(np.int64)))
+    if name in _FLUSHING and element.name == "f32" and precision != "ftz_false":
+        flush = _flushing(element)
+        return lambda *operands: flush(write(compute(*(read(flush(x)) for x in operands))))
     return lambda *operands: write(compute(*map(read, operands)))
+
+
+def _flushing(element: Element) -> Codec:
+    """Makes each subnormal lane a zero of the same sign."""
+    sign, exponent = 1 << element.bits - 1, element.format and element.format.infinity
+
+    def flush(bits: Array) -> Array:
+        is_tiny = bits & (exponent or 0) == 0
+        return np.where(is_tiny, bits & sign, bits) if any_of(is_tiny) else bits
+
+    return flush
 
 
 def comparison(relation: Compute, element: Element) -> Compute:
@@ -149,9 +169,7 @@ def comparison(relation: Compute, element: Element) -> Compute:
 def exp_of_difference(element: Element, result: Element) -> Compute:
     """The difference is rounded to f32."""
     read, write = reader(element, widens=False), rounder(result)
-    return lambda x, offset: write(
-        np.exp((read(x) - read(offset)).astype(_FLOAT32, copy=False), dtype=np.float64)
-    )
+    return lambda x, offset: write(np.exp(read(x) - read(offset), dtype=np.float64))
 
 
 def wide_product(element: Element) -> Callable[[Array, Array], list[Array]]:
@@ -175,7 +193,7 @@ def with_carry(name: str, lhs: Array, rhs: Array, carry: Array | None = None) ->
     return [total.astype(lhs.dtype), total >> lhs.itemsize * 8 != 0]
 
 
-def ramp(steps: Array, order: str, element: Element) -> Callable[[int], Array]:
+def ramp(offsets: Array, element: Element) -> Callable[[Scalar], Array]:
+    """From a base to the base plus each offset."""
     read, write = reader(element), rounder(element)
-    offsets = -steps if order == "DESC" else steps
     return lambda base: write(read(base) + offsets)

@@ -1,4 +1,4 @@
-"""Turns bits into numbers and back. Floats are worked on as float64, which holds each exactly."""
+"""Turns bits into numbers and back. Floats are worked on as float64, or float32 where that does."""
 
 from __future__ import annotations
 
@@ -16,14 +16,16 @@ from ptoas_check.backend.target.encodings import Element, FloatFormat
 Array = NDArray[Any]
 Codec = Callable[[Array], Array]
 
+_FEW = 1024
+
 
 def all_of(mask: Array) -> bool:
     """For the lanes of one vector, this is many times faster than `mask.all()`."""
-    return 0 not in mask.tobytes()
+    return 0 not in mask.tobytes() if mask.size <= _FEW else bool(mask.all())
 
 
 def any_of(mask: Array) -> bool:
-    return 1 in mask.tobytes()
+    return 1 in mask.tobytes() if mask.size <= _FEW else bool(mask.any())
 
 
 @cache
@@ -41,26 +43,30 @@ def float_dtype(name: str) -> np.dtype[Any]:
         import ml_dtypes
     if not hasattr(ml_dtypes, name):
         raise not_implemented(f"the type `{name}`, which ml_dtypes lacks")
-    found: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-    return found
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 @cache
-def decoder(element: Element) -> Codec:
-    """From bits to int64 or float64. A packed element gives two numbers."""
+def decoder(element: Element, widens: bool = True) -> Codec:
+    """From bits to int64 or float64. A packed element gives two numbers.
+
+    Without `widens`, a float of at most 32 bits becomes float32, which also holds it exactly.
+    """
     format = element.format
     if format is None:
         lane = np.dtype(f"{'i' if element.sign == 'si' else 'u'}{element.bytes}")
         return lambda bits: bits.view(lane).astype(np.int64)
+    number = np.float64 if widens or format.bits > 32 else np.float32
     if format.bits > 8:
         lane = float_dtype(format.dtype or "")
-        return lambda bits: bits.view(lane).astype(np.float64)
-    values = _values(format)
+        return lambda bits: bits.view(lane).astype(number, copy=False)
+    values = _values(format).astype(number)
     if format.bits == 8:
         return lambda bits: values.take(bits.view(np.uint8))
     low, high = np.arange(256) & 0xF, np.arange(256) >> 4
     pairs = np.stack([values[low], values[high]], axis=-1)
-    return lambda bits: pairs.take(bits.view(np.uint8), axis=0).ravel()
+    return lambda bits: pairs.take(bits.view(np.uint8), axis=0).reshape(len(bits), -1)
 
 
 @cache
@@ -75,9 +81,9 @@ def encoder(element: Element) -> Codec:
     def encode(numbers: Array) -> Array:
         codes = search(numbers) if search else numbers.astype(dtype, copy=False).view(code)
         if any_of(is_nan := np.isnan(numbers)):
-            codes[is_nan] = format.nan or 0
+            codes = np.where(is_nan, code.type(format.nan or 0), codes)
         if format.bits == 4:
-            codes = codes[0::2] | codes[1::2] << 4
+            codes = codes[:, 0::2] | codes[:, 1::2] << 4
         return codes if code is lane else codes.view(lane)
 
     return encode

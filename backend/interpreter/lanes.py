@@ -9,48 +9,73 @@ from ptoas_check.backend.interpreter.codecs import Array, all_of
 
 def predicate(active: Array, lane_bytes: int) -> Array:
     """The physical mask that enables these lanes. It has one entry for each byte of a register."""
-    bits = np.zeros(len(active) * lane_bytes, bool)
-    bits[::lane_bytes] = active
-    return bits
+    return active.astype(f"u{lane_bytes}", order="C").view(bool)
 
 
 def active_lanes(predicate: Array, register: Array) -> Array:
     """The lanes of a register that a physical mask enables."""
-    return predicate[:: register.itemsize]
+    return predicate[:, :: register.itemsize]
 
 
 def zeroed_outside(lanes: Array, mask: Array) -> Array:
-    return lanes if all_of(mask) else lanes * mask
+    return lanes if all_of(mask) else np.multiply(lanes, mask, order="C")
 
 
 def active_before(mask: Array) -> Array:
-    """For each lane, how many of those before it are active."""
-    counts: Array = np.cumsum(mask) - mask
+    """For each lane, how many of the lanes before it are active."""
+    counts: Array = mask.cumsum(axis=1) - mask
     return counts
 
 
 def padded(lanes: Array, count: int) -> Array:
-    """With zeros after them, up to `count`."""
-    result = np.zeros(count, lanes.dtype)
-    result[: len(lanes)] = lanes
+    """Appends zeros, up to `count` lanes."""
+    result = np.zeros((len(lanes), count), lanes.dtype)
+    result[:, : lanes.shape[1]] = lanes
     return result
 
 
+def permuted(source: Array, indices: Array) -> Array:
+    """Takes each lane from the lane of `source` that its index names."""
+    if len(indices) == 1:
+        return source.take(indices[0], axis=1)
+    return source.take(indices + source.shape[1] * np.arange(len(source))[:, None])
+
+
+def compressed(source: Array, mask: Array) -> Array:
+    """Moves the active lanes to the front, and makes the others zero."""
+    return permuted(source * mask, np.argsort(~mask, axis=1, kind="stable"))
+
+
 def interleaved(*channels: Array) -> Array:
-    lanes = np.empty(len(channels[0]) * len(channels), channels[0].dtype)
+    rows, count = max(map(len, channels)), len(channels)
+    lanes = np.empty((rows, channels[0].shape[1] * count), channels[0].dtype)
     for first, channel in enumerate(channels):
-        lanes[first :: len(channels)] = channel
+        lanes[:, first::count] = channel
     return lanes
 
 
 def deinterleaved(lanes: Array, channels: int) -> list[Array]:
-    return [lanes[first::channels].copy() for first in range(channels)]
+    return [lanes[:, first::channels].copy() for first in range(channels)]
+
+
+def halves(lanes: Array) -> list[Array]:
+    middle = lanes.shape[1] // 2
+    return [lanes[:, :middle], lanes[:, middle:]]
+
+
+def joined(lhs: Array, rhs: Array) -> Array:
+    return np.ascontiguousarray(np.concatenate(np.broadcast_arrays(lhs, rhs), axis=1))
+
+
+def in_half(lanes: Array, half: int) -> Array:
+    """Twice as many lanes: these in the lower half (0) or the higher (1), and zeros."""
+    zeros = np.zeros_like(lanes)
+    return joined(zeros, lanes) if half else joined(lanes, zeros)
 
 
 def interleaved_pair(lhs: Array, rhs: Array) -> list[Array]:
-    lanes = interleaved(lhs, rhs)
-    return [lanes[: len(lhs)], lanes[len(lhs) :]]
+    return halves(interleaved(lhs, rhs))
 
 
 def deinterleaved_pair(lhs: Array, rhs: Array) -> list[Array]:
-    return deinterleaved(np.concatenate([lhs, rhs]), 2)
+    return deinterleaved(joined(lhs, rhs), 2)

@@ -1,91 +1,260 @@
-"""UB, the caller's buffers, and pointers into them."""
+"""UB, the caller's buffers, pointers into them, and the bytes that one access touches."""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.interpreter.codecs import Array, any_of
+from ptoas_check.backend.interpreter.rows import Number, Rows, first_true, in_row, per_row
 from ptoas_check.backend.target.encodings import Element
-from ptoas_check.validator.ir.arith import INDEX_BITS, signed
+from ptoas_check.validator.ir.core import Operation
+
+#: Copies of a memory that lie a power of two apart would compete for one set of the CPU's cache.
+_STAGGER = 320
+_PAGE = 4096
+_HALF, _WHOLE = 1 << 63, 1 << 64
 
 
 class Memory:
-    def __init__(self, name: str, space: str, data: Array, base: int, slack: int = 0) -> None:
+    """A buffer of the caller's. All rows share it, so `data` has a single row."""
+
+    def __init__(self, name: str, space: str, data: Array) -> None:
         self.name = name
         self.space = space
         self.data = data
+        self.size: int = data.shape[1]
+        #: How far a vector load that starts inside may pass the end.
+        self.slack = 0
         #: The address that a pointer to its first byte has as an integer.
-        self.base = base
-        #: Of `data`, the last `slack` bytes are only for vector loads that pass the end.
-        self.size = len(data) - slack
+        self.base = 0
 
-    @cached_property
-    def stamps(self) -> Array:
-        """For each byte, the number of the last write to it."""
-        return np.zeros(len(self.data), np.uint32)
+    def copies(self, rows: Rows) -> Array | slice:
+        """The row of `data` that each running row uses."""
+        return slice(None)
 
-    def check(self, start: int, end: int) -> None:
-        if not 0 <= start <= end <= self.size:
-            reason = f"it reaches bytes {start} to {end - 1} of {self.name}, which has {self.size}"
-            raise Fault("out-of-bounds", reason)
+    def prepare(self, end: int) -> None:
+        """Makes the bytes below `end` ready for use."""
+
+
+class Scratch(Memory):
+    """Memory of which each core has a copy or, in the space `local`, each thread.
+
+    Bytes get their fresh value when they are first reached, as most kernels use little of UB.
+    """
+
+    def __init__(
+        self, name: str, space: str, size: int, copies: int, fresh: int, slack: int = 0
+    ) -> None:
+        pitch = size + slack + (_STAGGER if size > _PAGE else 0)
+        super().__init__(name, space, np.empty((copies, pitch), np.uint8))
+        self.size, self.slack, self._fresh, self._ready = size, slack, fresh, 0
+
+    def alike(self, fresh: int) -> Scratch:
+        """A new memory of the same shape."""
+        return Scratch(self.name, self.space, self.size, len(self.data), fresh, self.slack)
+
+    def reset(self) -> None:
+        self._ready = 0
+
+    def copies(self, rows: Rows) -> Array | slice:
+        if rows.is_batch:
+            return slice(len(rows.slots))
+        return rows.places if self.space == "local" else rows.slots
+
+    def prepare(self, end: int) -> None:
+        if end > self._ready:
+            self.data[:, self._ready : end + _PAGE] = self._fresh
+            self._ready = end + _PAGE
+
+
+class Extent(NamedTuple):
+    """A buffer that a frontend has placed in a memory."""
+
+    name: str
+    start: int
+    size: int
 
 
 class Pointer(NamedTuple):
     memory: Memory
     #: In bytes, from the start of `memory`.
-    address: int
+    address: Number
     element: Element
+    #: The buffer that it was derived from, if that is known.
+    extent: Extent | None = None
 
-    def __str__(self) -> str:
-        return f"byte {self.address} of {self.memory.name}"
+    def describe(self, row: int = 0) -> str:
+        return f"byte {in_row(self.address, row)} of {self.memory.name}"
 
-    def plus(self, elements: int) -> Pointer:
+    def plus(self, elements: Number) -> Pointer:
         return self.plus_bytes(elements * self.element.bytes)
 
-    def plus_bytes(self, count: int) -> Pointer:
-        """`count` may be the bits of a negative `index`."""
-        return Pointer(self.memory, signed(self.address + count, INDEX_BITS), self.element)
+    def plus_bytes(self, count: Number) -> Pointer:
+        """Addresses wrap at 64 bits, so `count` may be the bits of a negative `index`."""
+        memory, address, element, extent = self
+        if not isinstance(count, int):
+            address = address + count.astype(np.int64, copy=False)
+        elif isinstance(address, int):
+            address = (address + count + _HALF) % _WHOLE - _HALF
+        else:
+            address = address + ((count + _HALF) % _WHOLE - _HALF)
+        return Pointer(memory, address, element, extent)
 
     def to(self, element: Element) -> Pointer:
-        return self if element is self.element else Pointer(self.memory, self.address, element)
+        if element is self.element:
+            return self
+        return Pointer(self.memory, self.address, element, self.extent)
 
     def within(self, space: str) -> Pointer:
-        if self.memory.space != space:
+        """A thread's own memory counts as UB."""
+        if self.memory.space != space and (space, self.memory.space) != ("ub", "local"):
             reason = f"it needs a pointer to {space}, and {self.memory.name} is not there"
             raise Fault("run-fault", reason)
         return self
 
+    def misaligned_row(self, alignment: int) -> int | None:
+        rest = self.address % alignment
+        if isinstance(rest, int):
+            return 0 if rest else None
+        return int(rest.argmax()) if rest.any() else None
+
     def aligned(self, alignment: int) -> Pointer:
-        if self.address % alignment:
-            raise Fault("misaligned-access", f"{self} is not a multiple of {alignment}")
+        if (row := self.misaligned_row(alignment)) is not None:
+            reason = f"{self.describe(row)} is not a multiple of {alignment}"
+            raise Fault("misaligned-access", reason, row=row)
         return self
+
+    @property
+    def bytes_left(self) -> Number:
+        """From here to the end of the memory, in the shape that combines with a vector."""
+        return per_row(self.memory.size - self.address)
 
     def checked_indices(self, indices: Array, mask: Array | None = None) -> Array:
         """The lanes of `indices` as unsigned offsets, each of which names an element."""
-        offsets = indices.astype(np.int64)
-        count = (self.memory.size - self.address) // self.element.bytes
+        offsets, count = indices.astype(np.int64), self.bytes_left // self.element.bytes
         check_indices(offsets, count, mask, f"from this pointer to the end of {self.memory.name}")
         return offsets
 
 
 def check_indices(
-    indices: Array, count: int, mask: Array | None, where: str, unit: str = "elements"
+    indices: Array, count: Number, mask: Array | None, where: str, unit: str = "elements"
 ) -> None:
     beyond = (indices < 0) | (indices >= count)
-    if (lanes := np.flatnonzero(beyond if mask is None else beyond & mask)).size:
-        reason = (
-            f"lane {lanes[0]} has index {indices[lanes[0]]}, "
-            f"and there are {max(count, 0)} {unit} {where}"
-        )
-        raise Fault("index-range", reason)
+    if any_of(beyond := beyond if mask is None else beyond & mask):
+        raise index_fault(indices, count, beyond, f"{unit} {where}")
+
+
+def index_fault(indices: Array, count: Number, beyond: Array, what: str) -> Fault:
+    row, lane = first_true(beyond)
+    index, limit = (np.broadcast_to(part, beyond.shape)[row, lane] for part in (indices, count))
+    reason = f"lane {lane} has index {index}, and there are {max(limit, 0)} {what}"
+    return Fault("index-range", reason, row=row)
 
 
 def check_alignment(byte_offsets: Array, alignment: int) -> None:
-    if (lanes := np.flatnonzero(byte_offsets % alignment)).size:
-        offset = byte_offsets[lanes[0]]
-        reason = f"lane {lanes[0]} has offset {offset}, not a multiple of {alignment}"
-        raise Fault("misaligned-access", reason, help="the offsets count bytes")
+    if any_of(misaligned := byte_offsets % alignment != 0):
+        row, lane = first_true(misaligned)
+        reason = f"lane {lane} has offset {byte_offsets[row, lane]}, not a multiple of {alignment}"
+        raise Fault("misaligned-access", reason, help="the offsets count bytes", row=row)
+
+
+#: Of a "load", only the first element is surely used. "filler" is what a copy writes past its data.
+TouchKind = Literal["exact", "load", "atomic", "filler"]
+
+
+class Touch(NamedTuple):
+    """The bytes of one access: for each row, some runs of `length` bytes."""
+
+    op: Operation
+    #: `None` for an op that the compiler orders.
+    pipe: str | None
+    memory: Memory
+    rows: Rows
+    #: An `int` for one run at the same place in every row, and else `int64[rows or 1, runs]`.
+    starts: Number
+    length: int
+    #: Which runs take part, in the shape of `starts`. `None` means all.
+    active: Array | None
+    extent: Extent | None
+    kind: TouchKind
+    #: The lowest byte of all runs, and the end of the highest.
+    hull: tuple[int, int]
+
+    @property
+    def bytes_per_row(self) -> int:
+        return self.length * (1 if isinstance(self.starts, int) else self.starts.shape[1])
+
+    def address_of(self, row: int, position: int) -> int:
+        """Where the byte at `position` of a row's data lies in memory."""
+        run, byte = divmod(position, self.length)
+        starts = np.atleast_2d(self.starts)
+        return int(starts[row % len(starts), run]) + byte
+
+    def of_active_runs(self, data: Array) -> Array:
+        """`data` with zeros in place of the inactive runs."""
+        return data if self.active is None else data * self.active.repeat(self.length, axis=1)
+
+    def runs(self) -> tuple[Array, Array]:
+        """The row and the start of each active run."""
+        starts = np.atleast_2d(self.starts)
+        shape = len(self.rows), starts.shape[1]
+        active = np.broadcast_to(True if self.active is None else self.active, shape)
+        return np.nonzero(active)[0], np.broadcast_to(starts, shape)[active]
+
+    def outside(self, low: int, high: int) -> tuple[int, int, int]:
+        """The first row that reaches out of `low` to `high`, with its first and its last byte."""
+        rows, starts = self.runs()
+        row = int(rows[((starts < low) | (starts > high - self.length)).argmax()])
+        own = starts[rows == row]
+        return row, int(own.min()), int(own.max()) + self.length - 1
+
+    def take(self, memory: Memory) -> Array:
+        """These bytes of `memory`, as `uint8[rows or 1, bytes]`. An inactive run is zero."""
+        memory.prepare(self.hull[1])
+        if isinstance(self.starts, int):
+            return memory.data[memory.copies(self.rows), self.starts : self.hull[1]].copy()
+        windows, places, active = self.windows(memory)
+        if active is None:
+            taken = np.ascontiguousarray(windows[places])
+        else:
+            taken = np.zeros(places.shape, windows.dtype)
+            taken[active] = windows[places[active]]
+        return taken.view(np.uint8)
+
+    def put(self, memory: Memory, data: Array | int) -> None:
+        """Writes `uint8[rows or 1, bytes]`, or one value to each byte. The last run wins."""
+        memory.prepare(self.hull[1])
+        if isinstance(self.starts, int):
+            if not isinstance(data, int) and len(memory.data) == 1:
+                data = data[-1]
+            memory.data[memory.copies(self.rows), self.starts : self.hull[1]] = data
+            return
+        windows, places, active = self.windows(memory)
+        if isinstance(data, int):
+            data = np.full((1, self.length), data, np.uint8)
+        places, runs = np.broadcast_arrays(places, data.view(windows.dtype))
+        if active is None:
+            windows[places.ravel()] = runs.ravel()
+        else:
+            active = np.broadcast_to(active, places.shape)
+            windows[places[active]] = runs[active]
+
+    def windows(self, memory: Memory) -> tuple[Array, Array, Array | None]:
+        """`memory` as a run at every byte, with the index of each run there and its activity."""
+        data, places = memory.data, np.atleast_2d(self.starts)
+        if len(data) > 1:
+            copies = np.arange(len(data))[memory.copies(self.rows)]
+            places = places + copies[:, None] * data.shape[1]
+        count = data.size - self.length + 1
+        windows: Array = np.ndarray((count,), _run_type(self.length), data, strides=(1,))
+        active = None if self.active is None else np.broadcast_to(self.active, places.shape)
+        return windows, places, active
+
+
+@lru_cache(maxsize=256)
+def _run_type(length: int) -> np.dtype[Any]:
+    return np.dtype(f"{'u' if length in (1, 2, 4, 8) else 'V'}{length}")

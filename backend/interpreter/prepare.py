@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from operator import setitem
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.core import Action, Core, Frame
+from ptoas_check.backend.interpreter.machine import Action, Frame, Machine
 from ptoas_check.backend.interpreter.ops import (
     control,
+    cores,
     dma,
+    pointers,
     scalars,
-    sync,
     tiles,
     ub,
     vmi,
@@ -20,29 +21,39 @@ from ptoas_check.backend.interpreter.ops import (
     vpto_masks,
     vpto_memory,
 )
-from ptoas_check.backend.interpreter.signatures import check_signature
 from ptoas_check.backend.interpreter.steps import Execute, Step
+from ptoas_check.backend.interpreter.values import Mixed, diverting
 from ptoas_check.backend.target.instructions import Instruction, decode
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 
-_FAMILIES = (control, sync, scalars, dma, vmi, vmi_memory, vpto, vpto_masks, vpto_memory, tiles, ub)
-OPS = {name: semantics for family in _FAMILIES for name, semantics in family.OPS.items()}
+_FAMILIES = (
+    *(control, cores, scalars, pointers, dma, tiles, ub),
+    *(vmi, vmi_memory, vpto, vpto_masks, vpto_memory),
+)
+OPS = {name: handler for family in _FAMILIES for name, handler in family.OPS.items()}
+#: The kinds of value that always fit in one array, however the rows differ.
+_NEVER_MIXED = ("scalar", "vreg", "mask", "physical_vreg", "physical_mask")
 
 
-def prepare(core: Core, op: Operation) -> Action:
+def prepare(machine: Machine, op: Operation) -> Action:
     if op.name == OPAQUE:
         help = "run the kernel object itself, or the IR that it compiles to"
         raise not_implemented("running code that could not be translated to IR", help)
-    instruction = _in_declared_order(decode(op, core.hardware), core.hardware.rules)
-    if (semantics := OPS.get(instruction.name)) is None:
+    instruction = _in_declared_order(decode(op, machine.hardware), machine.hardware.rules)
+    if (handler := OPS.get(instruction.name)) is None:
         raise not_implemented(f"running `{op.name}`")
     if op.is_opaque:
         raise not_implemented(f"running this form of `{op.name}`")
-    if semantics.signature is not None:
-        check_signature(instruction, semantics.signature, core.hardware)
-    return _bound(semantics.prepare(Step(core, instruction)), instruction, op.results)
+    step = Step(machine, instruction)
+    execute = step.execute = _taking_keywords_last(handler(step), instruction)
+    for observer in machine.observers:
+        execute = observer.around(step, execute)
+    may_be_mixed = any(not it.type or it.type.kind not in _NEVER_MIXED for it in step.operands)
+    if may_be_mixed and not step.passes_values_on:
+        execute = diverting(Mixed, execute, step.unmixed(execute), len(step.operands))
+    return _bound(execute, step.operands, op.results)
 
 
 def _in_declared_order(instruction: Instruction, rules: Rules) -> Instruction:
@@ -51,29 +62,39 @@ def _in_declared_order(instruction: Instruction, rules: Rules) -> Instruction:
     definition = None if op.name.startswith(VMI_PREFIX) else assembly_of(op.name, rules)
     if definition is None or not op.roles:
         return instruction
-    inputs = (value for each in definition.parameters for value in op.operands_in(each.role))
-    return instruction._replace(inputs=tuple(inputs))
+    roles = [parameter.role for parameter in definition.parameters]
+    pairs = [(role, value) for role in roles for value in op.operands_in(role)]
+    return instruction._replace(
+        inputs=tuple(value for _, value in pairs), roles=tuple(role for role, _ in pairs)
+    )
 
 
-def _bound(execute: Execute, instruction: Instruction, results: Sequence[Value]) -> Action:
-    inputs, keywords = instruction.inputs, instruction.keywords
+def _taking_keywords_last(execute: Execute, instruction: Instruction) -> Execute:
+    """Observers see every operand by position."""
+    names, count = tuple(instruction.keywords), len(instruction.inputs)
+    if not names:
+        return execute
+    if names == ("mask",):
+        return lambda *operands: execute(*operands[:count], mask=operands[count])
+    return lambda *operands: execute(
+        *operands[:count], **dict(zip(names, operands[count:], strict=True))
+    )
 
+
+def _bound(execute: Execute, operands: Sequence[Value], results: Sequence[Value]) -> Action:
     def act(frame: Frame) -> None:
-        named = {name: frame[value] for name, value in keywords.items()} if keywords else {}
-        outcome = execute(*map(frame.__getitem__, inputs), **named)
+        outcome = execute(*map(frame.__getitem__, operands))
         if len(results) == 1:
             frame[results[0]] = outcome
         elif results:
             frame.update(zip(results, outcome, strict=True))
 
     # Most ops have one of these forms, for which a direct call is much faster.
-    match results, inputs, list(keywords.items()):
-        case [y], [a], []:
+    match results, operands:
+        case [y], [a]:
             return lambda frame: setitem(frame, y, execute(frame[a]))
-        case [y], [a, b], []:
+        case [y], [a, b]:
             return lambda frame: setitem(frame, y, execute(frame[a], frame[b]))
-        case [y], [a], [("mask", m)]:
-            return lambda frame: setitem(frame, y, execute(frame[a], mask=frame[m]))
-        case [y], [a, b], [("mask", m)]:
-            return lambda frame: setitem(frame, y, execute(frame[a], frame[b], mask=frame[m]))
+        case [y], [a, b, c]:
+            return lambda frame: setitem(frame, y, execute(frame[a], frame[b], frame[c]))
     return act

@@ -12,7 +12,8 @@ import operator
 import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader
-from ptoas_check.backend.interpreter.codecs import Array, Codec, all_of, float_dtype
+from ptoas_check.backend.interpreter.codecs import Array, Codec, all_of, any_of, float_dtype
+from ptoas_check.backend.interpreter.lanes import padded
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.target.encodings import Element
 
@@ -25,7 +26,7 @@ def reduction(kind: str, element: Element, lanes: int, groups: int, register_lan
     if not element.is_float:
         combine = operator.methodcaller("sum" if kind == "add" else kind, axis=1)
     elif kind == "add":
-        combine = _tree_sum(element, groups, lanes // groups, register_lanes)
+        combine = _tree_sum(element, lanes // groups, register_lanes)
     else:
         combine = functools.partial(_extreme, kind == "max")
 
@@ -33,7 +34,7 @@ def reduction(kind: str, element: Element, lanes: int, groups: int, register_lan
         numbers = read(bits)
         if not all_of(mask):
             numbers = np.where(mask, numbers, identity)
-        return write(combine(numbers.reshape(groups, -1)))
+        return write(combine(numbers.reshape(-1, lanes // groups)).reshape(-1, groups))
 
     return reduce
 
@@ -48,50 +49,48 @@ def _identity(kind: str, element: Element) -> float:
     return -bound if kind == "max" else bound
 
 
-def _extreme(is_maximum: bool, rows: Array) -> Array:
-    extreme: Array = (np.maximum if is_maximum else np.minimum).reduce(rows, axis=1)
-    if 0 not in extreme.tolist():
+def _extreme(is_maximum: bool, groups: Array) -> Array:
+    extreme: Array = (np.maximum if is_maximum else np.minimum).reduce(groups, axis=1)
+    if not any_of(extreme == 0):
         return extreme
     # NumPy may return either zero, where +0 has to count as the greater.
-    has_zero = ((rows == 0) & (np.signbit(rows) != is_maximum)).any(axis=1)
+    has_zero = ((groups == 0) & (np.signbit(groups) != is_maximum)).any(axis=1)
     return np.where((extreme == 0) & has_zero, 0.0 if is_maximum else -0.0, extreme)
 
 
-def _tree_sum(element: Element, groups: int, size: int, register_lanes: int) -> Codec:
-    """The additions are laid out once, over arrays that every call uses again."""
+def _tree_sum(element: Element, size: int, register_lanes: int) -> Codec:
+    """Sums each group of `size` numbers."""
     add: Compute = np.add
     if element.format and element.format.bits > 8:
         dtype = float_dtype(element.format.dtype or "")
     else:
         dtype, read, write = np.dtype(np.float64), reader(element), rounder(element)
 
-        def add(a: Array, b: Array, out: Array) -> Array:
-            out[...] = read(write((a + b).ravel())).reshape(a.shape)
-            return out
+        def add(a: Array, b: Array) -> Array:
+            return read(write(a + b))
 
     width = min(register_lanes, 1 << (size - 1).bit_length())
-    padded = np.zeros((groups, size + -size % width), dtype)
-    lanes, additions = padded[:, :size], []
-    level, *registers = np.hsplit(padded, padded.shape[1] // width)
-    for register in registers:
-        additions.append((level, register, level := np.empty_like(register, order="C")))
-    level = level.reshape(-1)
-    while len(level) > groups:
-        additions.append((level[0::2], level[1::2], level := np.empty(len(level) // 2, dtype)))
 
-    def total(rows: Array) -> Array:
-        lanes[...] = rows
-        for a, b, out in additions:
-            add(a, b, out)
+    def total(groups: Array) -> Array:
+        lanes = groups.astype(dtype, copy=False)
+        if size % width:
+            lanes = padded(lanes, size + -size % width)
+        level = functools.reduce(add, (lanes[:, at : at + width] for at in range(0, size, width)))
+        level = level.reshape(1, -1)
+        while level.size > len(groups):
+            level = add(level[:, 0::2], level[:, 1::2])
         totals: Array = level.astype(np.float64) + 0.0  # a sum starts from +0, so it is never -0
         return totals
 
     return total
 
 
-def histogram(totals: Array, samples: Array, cumulative: bool, first_bin: int = 0) -> Array:
-    end = first_bin + len(totals)
-    counts = np.bincount(samples, minlength=end)
-    bins = (np.cumsum(counts) if cumulative else counts)[first_bin:end]
-    updated: Array = totals + bins.astype(totals.dtype)
+def histogram(totals: Array, samples: Array, mask: Array, is_cumulative: bool) -> Array:
+    """Adds to each bin the number of active samples that equal it, or that are at most it."""
+    samples, mask = np.broadcast_arrays(samples, mask)
+    rows, bins = len(samples), max(totals.shape[1], int(samples.max()) + 1)
+    keys = samples + bins * np.arange(rows)[:, None]
+    counts = np.bincount(keys[mask], minlength=rows * bins).reshape(rows, bins)
+    counts = counts.cumsum(axis=1) if is_cumulative else counts
+    updated: Array = totals + counts[:, : totals.shape[1]].astype(totals.dtype)
     return updated

@@ -7,9 +7,11 @@ from functools import cache
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.codecs import Array, Codec, any_of, decoder, encoder
+from ptoas_check.backend.interpreter.codecs import Array, Codec, any_of, decoder, encoder, storage
 from ptoas_check.backend.target.encodings import Element, FloatFormat
 
+#: From this many lanes on, a conversion is worth the table that speeds it up.
+_TABLE_LANES = 1024
 _TO_INTEGER: dict[str, Codec] = {
     "R": np.rint,
     "Z": np.trunc,
@@ -66,39 +68,76 @@ def rounder(element: Element, mode: str = "R", saturates: bool = False) -> Codec
     if format is None:
         return encode
     round_and_encode = encode
-    # NumPy's cast is right for its own types. That of ml_dtypes would round twice.
+    # NumPy's cast is right for its own types. That of ml_dtypes goes through float32.
     if mode != "R" or not hasattr(np, format.dtype or ""):
-        to_format = _to_format(format, mode)
+        to_format, casts_float32 = _to_format(format, mode), mode == "R" and format.bits > 8
 
         def round_and_encode(numbers: Array) -> Array:
-            return encode(to_format(numbers))
+            if casts_float32 and numbers.dtype == np.float32:
+                return encode(numbers)
+            return encode(to_format(numbers.astype(np.float64, copy=False)))
 
     if not saturates and format.nan is not None:
         return round_and_encode
 
     def saturate(numbers: Array) -> Array:
-        clamped = np.minimum(np.maximum(numbers, -format.largest), format.largest)
+        if np.abs(numbers).max() <= format.largest:
+            return round_and_encode(numbers)
+        clamped = numbers.clip(-format.largest, format.largest)
         clamped[np.isnan(numbers)] = 0
         return round_and_encode(clamped)
 
     return saturate
 
 
+@cache
 def converter(source: Element, result: Element, mode: str, saturation: str) -> Codec:
     """From bits to bits. `saturation` is "SAT", "NOSAT", or "" where the op has no such choice."""
     if source.is_packed != result.is_packed or source.bits == 64 or result.bits == 64:
         raise not_implemented(f"the conversion from `{source.name}` to `{result.name}`")
-    decode, encode = decoder(source), rounder(result, mode, saturation == "SAT")
-    if result.is_float:
-        return lambda bits: encode(decode(bits).astype(np.float64, copy=False))
+    if not result.is_float:
+        return _to_integer_type(source, result, mode, saturation)
+    decode, encode = decoder(source, widens=False), rounder(result, mode, saturation == "SAT")
+    if not source.is_float:
+        return lambda bits: encode(decode(bits).astype(np.float64))
+
+    def convert(bits: Array) -> Array:
+        return encode(decode(bits))
+
+    return _by_table(convert, source) if result.bits == 8 and not result.is_packed else convert
+
+
+def _by_table(convert: Codec, source: Element) -> Codec:
+    """Rounding to 8 bits is slow, so many lanes at once are looked up by their upper 16 bits.
+
+    Of the lower bits of an f32, it only matters whether any is set. The last upper bit says so.
+    """
+    shift = max(source.bits - 16, 0)
+
+    @cache
+    def table() -> Array:
+        return convert(np.arange(1 << source.bits - shift, dtype=storage(source.bits)) << shift)
+
+    def look_up(bits: Array) -> Array:
+        if bits.size < _TABLE_LANES:
+            return convert(bits)
+        lower = (1 << shift) - 1
+        return table().take(((bits & lower) + lower | bits) >> shift)
+
+    return look_up
+
+
+def _to_integer_type(source: Element, result: Element, mode: str, saturation: str) -> Codec:
+    decode, encode = decoder(source), encoder(result)
     rounded = to_integer(mode) if source.is_float else None
     saturates = saturation == "SAT" or (source.is_float and not saturation)
-    least, greatest = result.limits
 
     def convert(bits: Array) -> Array:
         numbers = rounded(np.nan_to_num(decode(bits))) if rounded else decode(bits)
         if saturates:
-            numbers = np.minimum(np.maximum(numbers, least), greatest)
-        return encode(np.fmod(numbers, 1 << result.bits).astype(np.int64))
+            numbers = numbers.clip(*result.limits)
+        elif rounded:
+            numbers = np.fmod(numbers, 1 << result.bits)
+        return encode(numbers.astype(np.int64, copy=False))
 
     return convert

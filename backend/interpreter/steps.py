@@ -3,31 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.access import Access
 from ptoas_check.backend.interpreter.alignment import AlignmentCheck
-from ptoas_check.backend.interpreter.core import Core
+from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import Pointer
-from ptoas_check.backend.interpreter.races import Agent
+from ptoas_check.backend.interpreter.rows import Number, Scalar, agreeing, signed
+from ptoas_check.backend.interpreter.undefined import Cause, Undefined, Use
+from ptoas_check.backend.interpreter.values import Execute, Mixed, merged, merged_lists, taken
 from ptoas_check.backend.target.encodings import Element
-from ptoas_check.backend.target.instructions import Instruction, type_of
+from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
+from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
 from ptoas_check.validator.ir.core import Value
 
+__all__ = ["Execute", "OpTable", "Step"]
+
 _T = TypeVar("_T")
 
-#: Takes the values of an op's inputs and keywords. Gives its one result, or a list of several.
-Execute = Callable[..., Any]
+#: By the full name of each op, the function that makes its `Execute` from its `Step`.
+OpTable = Handlers
 
 
 class Step:
-    """One op of a kernel, with the helpers that its `Prepare` function needs."""
+    """One op of a kernel, with the helpers that its handler and the observers need."""
 
-    def __init__(self, core: Core, instruction: Instruction) -> None:
-        self.core, self.instruction = core, instruction
-        self.op, self.mnemonic, self.hardware = instruction.op, instruction.mnemonic, core.hardware
+    #: What the handler has made, before any observer wrapped it. It takes the values of `operands`.
+    execute: Execute
+
+    def __init__(self, machine: Machine, instruction: Instruction) -> None:
+        self.machine, self.instruction, self.hardware = machine, instruction, machine.hardware
+        self.op, self.mnemonic = instruction.op, instruction.mnemonic
+        self.operands = (*instruction.inputs, *instruction.keywords.values())
+        self.effects = effects_of(self.op, self.hardware.rules)
+        self.touches_memory = False
+
+    @property
+    def passes_values_on(self) -> bool:
+        """Whether the op gives its operands to a region or a function, and does not look inside."""
+        return bool(self.op.regions) or self.op.name == "func.call"
 
     def element(self, value: Value) -> Element:
         return self.hardware.element(type_of(value).element)
@@ -40,8 +59,8 @@ class Step:
         return self.instruction.reading(self.element(self.instruction.inputs[position]))
 
     def by_value(self, operands: Sequence[Any]) -> dict[Value, Any]:
-        """What each input holds."""
-        return dict(zip(self.instruction.inputs, operands, strict=True))
+        """What each operand holds."""
+        return dict(zip(self.operands, operands, strict=True))
 
     def choice(self, attribute: str, choices: Mapping[str, _T], default: str = "") -> _T:
         word = self.instruction.text(attribute, default)
@@ -53,51 +72,77 @@ class Step:
         if not holds:
             raise Fault("run-fault", f"`{self.op.name}` needs {need}")
 
-    def access(self, pipe: str | None) -> Access:
-        return Access(self.core, Agent(self.op, pipe))
+    def left_open(self, bits: Any, shadow: Array, reason: str, help: str) -> Undefined:
+        """A result of which the specification does not define the bits in `shadow`."""
+        fault = Fault("run-fault", reason, self.op, help)
+        return Undefined(bits, shadow, Cause(fault, Use.COMPUTED))
+
+    def access(self) -> Access:
+        self.touches_memory = True
+        return Access(self.machine, self.op, self._pipe())
+
+    def _pipe(self) -> str | None:
+        """Inside a region that runs on a pipe, such as a vector scope, all ops run on that pipe."""
+        rules, ancestors = self.hardware.rules, list(self.op.ancestors())
+        for ancestor in ancestors:
+            if (effects := effects_of(ancestor, rules)) and effects.pipe:
+                return effects.pipe
+        pipe = self.effects.pipe if self.effects else None
+        # A function may be called both inside such a region and outside.
+        return None if pipe == "PIPE_S" and any(op.callers for op in ancestors) else pipe
+
+    def getter(self, register: str, initial: int = 0) -> Callable[[], Scalar]:
+        """Reads a special register of each running core."""
+        return lambda: self.machine.registers.get(register, self.machine.rows, initial)
+
+    def setter(self, register: str, initial: int = 0) -> Callable[[Scalar], None]:
+        return lambda value: self.machine.registers.set(register, self.machine.rows, value, initial)
 
     def alignment(self, role: str | None = None, moves_blocks: bool = True) -> AlignmentCheck:
-        return AlignmentCheck(self.core, self.op, role, moves_blocks)
+        return AlignmentCheck(self.machine, self.op, role, moves_blocks)
 
-    def as_signed(self, value: Value) -> Callable[[int], int]:
+    def as_signed(self, value: Value) -> Callable[[Scalar], Number]:
         """Reads the bits of `value` as a number that may be negative."""
-        sign = _sign_bit(value)
-        return lambda raw: (raw ^ sign) - sign
+        bits = integer_bits(value.type) or INDEX_BITS
+        return lambda scalar: signed(scalar, bits)
 
-    def address(self, position: int, space: str | None = "ub") -> Callable[[Pointer, int], Pointer]:
+    def address(
+        self, position: int, space: str | None = "ub"
+    ) -> Callable[[Pointer, Scalar], Pointer]:
         """Adds the input at `position`, an offset in elements, to a pointer into `space`."""
-        sign = _sign_bit(self.instruction.inputs[position])
+        bits = integer_bits(self.instruction.inputs[position].type) or INDEX_BITS
+        if space is None:
+            return lambda base, offset: base.plus(signed(offset, bits))
+        return lambda base, offset: base.within(space).plus(signed(offset, bits))
 
-        def address(base: Pointer, offset: int) -> Pointer:
-            memory, start, element = base.within(space) if space else base
-            return Pointer(memory, start + ((offset ^ sign) - sign) * element.bytes, element)
+    def uniform(self, execute: Execute, addresses: bool = False) -> Execute:
+        """Lets `execute` take plain `int`s: it runs for each group of rows that agree on them.
 
-        return address
+        With `addresses`, the rows of a group also agree on the address of each pointer.
+        """
 
+        def key(operand: Any) -> Array | None:
+            if addresses and isinstance(operand, Pointer):
+                operand = operand.address
+            return operand if isinstance(operand, np.ndarray) and operand.ndim == 1 else None
 
-def _sign_bit(value: Value) -> int:
-    return 1 << (integer_bits(value.type) or INDEX_BITS) - 1
+        return self._in_groups(execute, key)
 
+    def unmixed(self, execute: Execute) -> Execute:
+        """The same for groups of rows in which no operand is `Mixed`."""
+        return self._in_groups(execute, lambda value: value.which if type(value) is Mixed else None)
 
-Prepare = Callable[[Step], Execute]
+    def _in_groups(self, execute: Execute, key: Callable[[Any], Array | None]) -> Execute:
+        machine, results = self.machine, len(self.op.results)
 
+        def run(*operands: Any) -> Any:
+            if not (keys := [array for array in map(key, operands) if array is not None]):
+                return execute(*operands)
+            parts = []
+            for picks in agreeing(keys):
+                with machine.only(picks):
+                    parts.append((picks, execute(*(taken(value, picks) for value in operands))))
+            merge = merged if results == 1 else merged_lists
+            return merge(parts, len(machine.rows)) if results else None
 
-class Semantics(NamedTuple):
-    prepare: Prepare
-    #: For an op that the checker does not verify; see `signatures`.
-    signature: str | None
-
-
-class OpTable(dict[str, Semantics]):
-    """By the full name of each op."""
-
-    def __init__(self, prefix: str = "") -> None:
-        super().__init__()
-        self._prefix = prefix
-
-    def of(self, *names: str, signature: str | None = None) -> Callable[[Prepare], Prepare]:
-        def register(prepare: Prepare) -> Prepare:
-            self.update({self._prefix + name: Semantics(prepare, signature) for name in names})
-            return prepare
-
-        return register
+        return run

@@ -44,6 +44,8 @@ class Instruction(NamedTuple):
     inputs: tuple[Value, ...]
     keywords: Mapping[str, Value]
     attributes: Mapping[str, Attribute]
+    #: The role of each input, and then of each keyword. It is empty where the op gives none.
+    roles: tuple[str, ...]
 
     @property
     def mnemonic(self) -> str:
@@ -113,7 +115,8 @@ class Instruction(NamedTuple):
 def decode(op: Operation, hardware: Hardware) -> Instruction:
     check_sizes(op)
     if not op.name.startswith(VMI_PREFIX):
-        return Instruction(op, hardware, op.name, tuple(op.operands), {}, op.attributes)
+        roles = op.roles or ("",) * len(op.operands)
+        return Instruction(op, hardware, op.name, tuple(op.operands), {}, op.attributes, roles)
     name, implied = hardware.rules.synonyms.get(op.name, (op.name, {}))
     attributes = {_ATTRIBUTE_SYNONYMS.get(key, key): value for key, value in op.attributes.items()}
     attributes.update(implied)
@@ -126,7 +129,8 @@ def decode(op: Operation, hardware: Hardware) -> Instruction:
     keywords = {_KEYWORDS[role]: value for role, value in operands if role in _KEYWORDS}
     if not set(hardware.rules.vpto["ignored_masks"].get(name, ())).isdisjoint(hardware.versions):
         keywords.pop("mask", None)
-    return Instruction(op, hardware, name, inputs, keywords, attributes)
+    roles = (*(role for role, _ in operands if role not in _KEYWORDS), *keywords)
+    return Instruction(op, hardware, name, inputs, keywords, attributes, roles)
 
 
 def type_of(value: Value) -> Type:

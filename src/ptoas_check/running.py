@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ptoas_check.backend.api import MAX_STEPS, execute
+from ptoas_check.backend.api import MAX_STEPS, Options, execute
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.kernel import Kernel, is_buffer
@@ -19,7 +19,7 @@ from ptoas_check.frontends.runtime.reporter import KernelWarning
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report
 from ptoas_check.validator.diagnostics.render.text import plain_text
-from ptoas_check.validator.ir.core import Program, Value
+from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import (
     Source,
@@ -61,7 +61,8 @@ def run(
     entry: str | None = None,
     cores: int | None = None,
     max_steps: int = MAX_STEPS,
-    poison: bool = False,
+    poison: bool = True,
+    trap_nan: bool = False,
     settings: Settings | None = None,
 ) -> tuple[Any, ...]:
     """Runs IR text, the file at a path, or a TileLang or PTODSL kernel on the CPU.
@@ -70,7 +71,9 @@ def run(
     as they are; the result holds what each array has become, with the same type and shape.
     """
     loaded = load(kernel, entry=entry, settings=settings)
-    return loaded.run(*arguments, cores=cores, max_steps=max_steps, poison=poison)
+    return loaded.run(
+        *arguments, cores=cores, max_steps=max_steps, poison=poison, trap_nan=trap_nan
+    )
 
 
 def lower(kernel: object, *, emit: Form | None = None, settings: Settings | None = None) -> str:
@@ -96,18 +99,16 @@ def checked(kernel: object, settings: Settings | None) -> Checked:
 
 
 def _from_python(kernel: object, settings: Settings | None) -> Checked:
-    def settings_of(program: Program) -> Settings:
-        return settings or resolve_settings(next((op.span.path for op in program.functions), None))
-
     if hasattr(kernel, "mlir_text"):
         program, report = ptodsl.translate(kernel, settings)
-        return Checked(Kernel(program, report, settings_of(program)))
+        path = next((function.span.path for function in program.functions), None)
+        return Checked(Kernel(program, report, settings or resolve_settings(path), "ptodsl"))
     if "tilelang" in sys.modules:  # else it is not one, and the import would take seconds
         from ptoas_check.frontends.tilelang import compiled as tilelang
 
         if tilelang.is_kernel(kernel):
             made = tilelang.translate(kernel, settings)
-            return Checked(Kernel(made.program, made.report, settings_of(made.program)), made)
+            return Checked(Kernel(made.program, made.report, made.settings, "tilelang"), made)
     kinds = "IR text, a path, or a TileLang or PTODSL kernel"
     raise NotAKernelError(f"the kernel must be {kinds}, not of the type `{type(kernel).__name__}`")
 
@@ -126,24 +127,21 @@ class Executable:
         """The parameters that the caller gives; TileLang adds others for dynamic sizes."""
         return self._function.body.arguments[: self._grid.arity if self._grid else None]
 
-    def run(
-        self,
-        *arguments: Any,
-        cores: int | None = None,
-        max_steps: int = MAX_STEPS,
-        poison: bool = False,
-        in_place: bool = False,
-    ) -> tuple[Any, ...]:
-        """With `in_place`, the kernel writes to the caller's own arrays, as on a device."""
+    def run(self, *arguments: Any, in_place: bool = False, **launch: Any) -> tuple[Any, ...]:
+        """With `in_place`, the kernel writes to the caller's own arrays, as on a device.
+
+        The other keywords are the fields of `Options`.
+        """
         with importing_extra("running a kernel"):
             from ptoas_check.backend.interpreter.arguments import copied
 
-        if cores is not None and (cores := operator.index(cores)) < 1:
+        options = Options(**launch)
+        if (cores := options.cores) is not None and (cores := operator.index(cores)) < 1:
             raise ArgumentError(f"the number of cores must be positive, not {cores}")
         given, sizes = list(arguments), list[int]()
         if not in_place:
             strided = self._grid.strided if self._grid else ()
-            given = [copied(each, at in strided) for at, each in enumerate(given)]
+            given = [copied(argument, at in strided) for at, argument in enumerate(given)]
         if self._grid:
             try:
                 sizes, grid = self._grid.bind(given)
@@ -152,7 +150,9 @@ class Executable:
             if cores not in (None, grid):
                 raise ArgumentError(f"the kernel has a grid of {grid}, so it cannot run on {cores}")
             cores = grid
-        outcome = execute(self._kernel, self._function, given + sizes, cores, max_steps, poison)
+        outcome = execute(
+            self._kernel, self._function, given + sizes, options._replace(cores=cores)
+        )
         if not outcome.report.ok:
             raise IllegalKernelError(outcome.report.diagnostics, outcome.report.source)
         self._deliver(outcome.report)
@@ -168,7 +168,7 @@ class Executable:
         self._warn(report._replace(diagnostics=new))
 
 
-def _as_python_warnings(report: Report) -> None:
+def as_python_warnings(report: Report) -> None:
     for found in report.diagnostics:
         text = plain_text(report._replace(diagnostics=(found,), unchecked=())).rstrip()
         warnings.warn_explicit(f"\n{text}", KernelWarning, found.span.path, found.line)
@@ -178,4 +178,4 @@ def load(
     kernel: object, *, entry: str | None = None, settings: Settings | None = None
 ) -> Executable:
     """Checks anything that `run` takes."""
-    return Executable(checked(kernel, settings), entry, _as_python_warnings)
+    return Executable(checked(kernel, settings), entry, as_python_warnings)

@@ -1,13 +1,22 @@
-"""Structured control flow and calls."""
+"""Structured control flow and calls. Where rows disagree, each path runs with its own rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.interpreter.machine import Machine
+from ptoas_check.backend.interpreter.rows import Scalar, agreeing, column, signed
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, signed, wrapped
+from ptoas_check.backend.interpreter.undefined import Undefined
+from ptoas_check.backend.interpreter.values import Part, merged_lists, taken
+from ptoas_check.validator.diagnostics.model import Label
+from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, wrapped
+from ptoas_check.validator.ir.core import Block
 
 OPS = OpTable()
 
@@ -16,44 +25,123 @@ def _giving_results(step: Step, run: Callable[..., list[Any]]) -> Execute:
     return run if len(step.op.results) != 1 else lambda *operands: run(*operands)[0]
 
 
+def _decided(step: Step, value: Scalar | Undefined) -> Scalar:
+    """The bits of a scalar on which the path depends."""
+    if not isinstance(value, Undefined):
+        return value
+    use = Label(step.op.span, "the undefined bits decide the path here")
+    step.machine.stop(value.cause.reported(use))
+    bits: Scalar = value.bits
+    return bits
+
+
+def _all_taken(values: Sequence[Any], picks: Array) -> list[Any]:
+    return [taken(value, picks) for value in values]
+
+
 @OPS.of("scf.for")
 def _for(step: Step) -> Execute:
-    enter, body = step.core.enter, step.op.body
+    machine, body = step.machine, step.op.body
     bits = integer_bits(body.arguments[0].type) or INDEX_BITS
-    is_signed = not step.op.attributes.get("unsignedCmp")
+    ones, is_signed = wrapped(-1, bits), not step.op.attributes.get("unsignedCmp")
 
-    def run(start: int, stop: int, stride: int, *initial: Any) -> list[Any]:
-        if is_signed:
-            start, stop, stride = signed(start, bits), signed(stop, bits), signed(stride, bits)
-        if stride <= 0 and start < stop:
-            raise Fault("step-limit", f"the loop never ends, because its step is {stride}")
-        carried = list(initial)
-        for position in range(start, stop, max(stride, 1)):
-            carried = enter(body, [wrapped(position, bits), *carried])
+    def iterate(numbers: range, start: Scalar, stride: Scalar, carried: list[Any]) -> list[Any]:
+        machine.iterations.append(iteration := [step.op, 0])
+        for iteration[1] in numbers:
+            carried = machine.enter(body, [start + (iteration[1] * stride & ones) & ones, *carried])
+        machine.iterations.pop()
         return carried
 
+    def run(*operands: Any) -> list[Any]:
+        start, stop, stride = (_decided(step, bound) for bound in operands[:3])
+        trips, carried = _trip_counts(start, stop, stride, bits, is_signed), list(operands[3:])
+        if isinstance(trips, int):
+            return iterate(range(trips), start, stride, carried)
+        # All rows run the iterations that they share, and then the rows that have more go on.
+        parts: list[Part] = []
+        going, done = np.arange(len(trips)), 0
+        for count in np.unique(trips).tolist():
+            with machine.only(going):
+                steps = _all_taken((start, stride), going)
+                carried = iterate(range(done, count), steps[0], steps[1], carried)
+            going, carried = _retire(parts, going, trips[going] > count, carried)
+            done = count
+        return merged_lists(parts, len(trips))
+
     return _giving_results(step, run)
+
+
+def _trip_counts(start: Scalar, stop: Scalar, stride: Scalar, bits: int, is_signed: bool) -> Scalar:
+    if not (isinstance(start, int) and isinstance(stop, int) and isinstance(stride, int)):
+        start, stop, stride = np.broadcast_arrays(*(column(x)[:, 0] for x in (start, stop, stride)))
+    first, last, step = (signed(x, bits) if is_signed else x for x in (start, stop, stride))
+    runs = first < last
+    if np.any(is_endless := runs & (step <= 0)):
+        row = int(np.argmax(is_endless))
+        reason = f"the loop never ends, because its step is {np.ravel(step)[row]}"
+        raise Fault("step-limit", reason, row=row)
+    return ((stop - start - 1 & wrapped(-1, bits)) // (stride + (stride == 0)) + 1) * runs
+
+
+def _retire(
+    parts: list[Part], going: Array, goes_on: Array, carried: list[Any]
+) -> tuple[Array, list[Any]]:
+    """Adds the rows that leave a loop to `parts`. Returns the other rows, with their values."""
+    leaving, staying = np.flatnonzero(~goes_on), np.flatnonzero(goes_on)
+    parts.append((going[leaving], _all_taken(carried, leaving)))
+    return going[staying], _all_taken(carried, staying) if len(staying) else []
 
 
 @OPS.of("scf.while")
 def _while(step: Step) -> Execute:
-    enter, (before, after) = step.core.enter, (region[0] for region in step.op.regions)
+    machine, (before, after) = step.machine, (region[0] for region in step.op.regions)
+
+    def test(arguments: Sequence[Any]) -> tuple[Scalar, list[Any]]:
+        goes_on, *carried = machine.enter(before, arguments)
+        return _decided(step, goes_on), carried
 
     def run(*initial: Any) -> list[Any]:
-        goes_on, *carried = enter(before, initial)
-        while goes_on:
-            goes_on, *carried = enter(before, enter(after, carried))
-        return carried
+        parts: list[Part] = []
+        going = np.arange(len(machine.rows))
+        machine.iterations.append(iteration := [step.op, 0])
+        with machine.unbounded():
+            goes_on, carried = test(initial)
+            while np.any(goes_on):
+                if not np.all(goes_on):
+                    going, carried = _retire(parts, going, np.not_equal(goes_on, 0), carried)
+                with machine.only(going):
+                    goes_on = 1
+                    while isinstance(goes_on, int) and goes_on:
+                        machine.count_step()
+                        carried = machine.enter(after, carried)
+                        iteration[1] += 1
+                        goes_on, carried = test(carried)
+        machine.iterations.pop()
+        return merged_lists([*parts, (going, carried)], len(machine.rows))
 
     return _giving_results(step, run)
+
+
+def _branch(machine: Machine, selector: Scalar, path: Callable[[int], Block | None]) -> list[Any]:
+    def run(choice: int) -> list[Any]:
+        return machine.enter(block) if (block := path(choice)) else []
+
+    if isinstance(selector, int):
+        return run(selector)
+    parts = []
+    for picks in agreeing([selector]):
+        with machine.only(picks):
+            parts.append((picks, run(int(selector[picks[0]]))))
+    return merged_lists(parts, len(selector))
 
 
 @OPS.of("scf.if")
 def _if(step: Step) -> Execute:
     then, *others = (region[0] for region in step.op.regions if region)
+    otherwise = others[0] if others else None
 
-    def run(condition: int) -> list[Any]:
-        return step.core.enter(then if condition else others[0]) if condition or others else []
+    def run(condition: Scalar) -> list[Any]:
+        return _branch(step.machine, _decided(step, condition), lambda x: then if x else otherwise)
 
     return _giving_results(step, run)
 
@@ -62,12 +150,16 @@ def _if(step: Step) -> Execute:
 def _switch(step: Step) -> Execute:
     *blocks, default = (region[0] for region in step.op.regions)
     values = step.op.attributes.get("cases")
-    numbers = [each for each in values if isinstance(each, int)] if type(values) is tuple else []
+    numbers = [case for case in values if isinstance(case, int)] if type(values) is tuple else []
     step.require(len(numbers) == len(blocks), "one value for each case")
     cases = {
         wrapped(number, INDEX_BITS): block for number, block in zip(numbers, blocks, strict=True)
     }
-    return _giving_results(step, lambda selector: step.core.enter(cases.get(selector, default)))
+
+    def run(selector: Scalar) -> list[Any]:
+        return _branch(step.machine, _decided(step, selector), lambda x: cases.get(x, default))
+
+    return _giving_results(step, run)
 
 
 @OPS.of("scf.execute_region", "pto.vecscope", "pto.strict_vecscope", "pto.section.vector")
@@ -77,25 +169,25 @@ def _scope(step: Step) -> Execute:
     step.require(fits, "a region with one argument for each operand")
     yielded = op.body.terminator.operands if op.body.terminator else ()
     step.require(len(op.blocks) > 1 or len(yielded) == len(op.results), "to yield its results")
-    return _giving_results(step, lambda *captured: step.core.enter(op.body, captured))
+    return _giving_results(step, lambda *captured: step.machine.enter(op.body, captured))
 
 
 @OPS.of("func.call")
 def _call(step: Step) -> Execute:
-    callee, name = step.op.callee, step.op.symbol
+    machine, callee, name = step.machine, step.op.callee, step.op.symbol
     if callee is None or not callee.blocks:  # a declaration, which another module may define
-        bodies = [each for each in step.core.kernel.program.functions if each.symbol == name]
+        bodies = [op for op in machine.kernel.program.functions if op.symbol == name]
         if not bodies:
             raise Fault("run-fault", f"this file has no body for `@{name}`")
         if len(bodies) > 1:
             raise not_implemented(f"a call to `@{name}`, which several modules define")
         (callee,) = bodies
-        types = [tuple(each.type for each in side) for side in (step.op.operands, step.op.results)]
+        types = [tuple(it.type for it in side) for side in (step.op.operands, step.op.results)]
         fits = tuple(types) == callee.attributes.get("function_type")
         step.require(fits, f"the types with which another module defines `@{name}`")
-    return _giving_results(step, lambda *arguments: step.core.call(callee, arguments))
+    return _giving_results(step, lambda *arguments: machine.call(callee, arguments))
 
 
-@OPS.of("pto.trap", signature="->")
+@OPS.of("pto.trap")
 def _trap(step: Step) -> Execute:
-    raise Fault("run-fault", "the kernel traps here")
+    raise Fault("run-fault", "the kernel traps here", row=0)

@@ -1,4 +1,4 @@
-"""`arith` and `math` on scalars, and pointers."""
+"""`arith` and `math` on scalars."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.interpreter import arithmetic
+from ptoas_check.backend.interpreter import arithmetic, integers
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader, scalar_bits
-from ptoas_check.backend.interpreter.codecs import storage
+from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
 from ptoas_check.backend.interpreter.memory import Pointer
-from ptoas_check.backend.interpreter.races import SCALAR, VECTOR
 from ptoas_check.backend.interpreter.rounding import rounder, to_integer
+from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column, first_true, signed
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
+from ptoas_check.backend.interpreter.undefined import REGISTER, UNWRITTEN, Cause, Undefined
+from ptoas_check.backend.interpreter.values import merged, taken
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.ir import arith
-from ptoas_check.validator.ir.core import Operation
 
 OPS = OpTable()
 
@@ -30,7 +31,7 @@ _UNARY: dict[str, Compute] = {
     "math.rsqrt": lambda x: 1 / np.sqrt(x),
     "math.round": to_integer("A"),
     "math.roundeven": np.rint,
-    "math.erf": np.vectorize(math.erf),
+    "math.erf": np.vectorize(math.erf, otypes=[float]),
     **{f"math.{name}": getattr(np, name) for name in ("exp", "exp2", "expm1", "sqrt")},
     **{f"math.{name}": getattr(np, name) for name in ("floor", "ceil", "trunc", "log", "log2")},
     **{f"math.{name}": getattr(np, name) for name in ("log1p", "sin", "cos", "tanh")},
@@ -70,92 +71,144 @@ def _constant(step: Step) -> Execute:
     return lambda: bits
 
 
-@OPS.of("pto.unspecified_value", signature="-> any")
+@OPS.of("pto.unspecified_value")
 def _unspecified(step: Step) -> Execute:
     """A vector holds what fresh UB does, and anything else is zero."""
-    type = step.instruction.type
-    value: Any = 0
+    type, name = step.instruction.type, step.op.results[0].name
+    if type.kind == "ptr":
+        return lambda: Pointer(step.machine.addresses.ub, 0, step.instruction.element)
+    bits: Scalar
     if type.kind in ("mask", "physical_mask"):
-        value = np.zeros(type.lanes or step.hardware.register_bytes, bool)
+        shadow = np.ones((1, type.lanes or step.hardware.register_bytes), bool)
+        bits = ~shadow
     elif type.kind in ("vreg", "physical_vreg"):
-        element = step.instruction.element
-        size = step.instruction.lanes * element.bytes
-        value = np.full(size, step.core.fresh_byte, np.uint8).view(storage(element.bits))
-    elif type.kind == "ptr":
-        value = Pointer(step.core.ub, 0, step.instruction.element)
-    elif type.kind != "scalar":
+        shadow = ~np.zeros((1, step.instruction.lanes), storage(step.instruction.element.bits))
+        bits = shadow * bool(step.machine.fresh_byte)
+    elif type.kind == "scalar":
+        bits, shadow = 0, column(arith.wrapped(-1, step.instruction.element.bits))
+    else:
         raise not_implemented(f"an unspecified `{type}`")
+    reason = f"{f'`{name}`' if name else 'this register'} is used before anything is written to it"
+    fault = Fault(UNWRITTEN, reason, step.op, "give it a first value")
+    value = Undefined(bits, shadow, Cause(fault, home=REGISTER))
     return lambda: value
 
 
-@OPS.of(*arith.BINARY, "arith.cmpi", signature="int, int -> int")
-@OPS.of(*set(arith.CASTS) - {_CONVERSION_CAST}, signature="int -> int")
-def _integer(step: Step) -> Execute:
-    compute = arith.evaluator(step.op, step.input_element().bits, step.instruction.element.bits)
-    if "div" not in step.mnemonic and "rem" not in step.mnemonic:
-        return compute
+def _require_scalars(step: Step) -> None:
+    if any(type_of(value).kind != "scalar" for value in (*step.operands, *step.op.results)):
+        raise not_implemented(f"`{step.op.name}` other than on scalars")
 
-    def divide(dividend: int, divisor: int) -> int:
-        if not divisor:
-            raise Fault("run-fault", "it divides by zero")
-        return compute(dividend, divisor)
+
+@OPS.of(*set(arith.OPS) - {_CONVERSION_CAST})
+def _integer(step: Step) -> Execute:
+    _require_scalars(step)
+    widths = step.input_element().bits, step.instruction.element.bits
+    once, by_row = arith.evaluator(step.op, *widths), integers.by_row(step.op, *widths)
+    if len(step.operands) == 1:
+        return lambda a: once(a) if type(a) is int else by_row(a)
+    if "div" not in step.mnemonic and "rem" not in step.mnemonic:
+        return lambda a, b: once(a, b) if type(a) is int is type(b) else by_row(a, b)
+
+    def divide(a: Scalar, b: Scalar) -> Scalar:
+        if not (b if isinstance(b, int) else b.all()):
+            raise Fault("run-fault", "it divides by zero", row=int(np.argmin(b)))
+        return once(a, b) if type(a) is int is type(b) else by_row(a, b)
 
     return divide
 
 
-@OPS.of(*_ON_BITS, signature="int -> int")
+@OPS.of(*_ON_BITS)
 def _on_bits(step: Step) -> Execute:
+    _require_scalars(step)
     compute, bits = _ON_BITS[step.op.name], step.input_element().bits
-    return lambda value: compute(value, bits)
+
+    def run(value: Scalar) -> Scalar:
+        distinct, which = np.unique(column(value), return_inverse=True)
+        return as_scalar(np.array([compute(x, bits) for x in distinct.tolist()], np.uint64)[which])
+
+    return run
 
 
-@OPS.of(*_UNARY, signature="float -> float")
-@OPS.of(*_BINARY, signature="float, float -> float")
-@OPS.of("math.fma", signature="float, float, float -> float")
+@OPS.of(*_FLOAT_OPS)
 def _float(step: Step) -> Execute:
+    _require_scalars(step)
     compute, read = _FLOAT_OPS[step.op.name], reader(step.input_element())
     step.require(not step.instruction.element.is_packed, "a result that is one number")
     write = rounder(step.instruction.element)
-    return lambda *operands: write(compute(*map(read, operands))).item()
+    return lambda *operands: as_scalar(write(compute(*map(read, operands))))
 
 
-@OPS.of("arith.cmpf", signature="float, float -> int")
+@OPS.of("arith.cmpf")
 def _compare_floats(step: Step) -> Execute:
+    _require_scalars(step)
     name = step.choice("predicate", {name: name for name in arith.PREDICATES["arith.cmpf"]})
     read, relation = reader(step.input_element()), arithmetic.RELATIONS.get(name[1:])
 
-    def compare(lhs: int, rhs: int) -> int:
-        a, b = read(lhs).item(), read(rhs).item()
-        if math.isnan(a) or math.isnan(b):
-            return int(name == "true" or name.startswith("u"))
-        return int(relation(a, b) if relation else name in ("ord", "true"))
+    def compare(lhs: Scalar, rhs: Scalar) -> Scalar:
+        a, b = read(lhs), read(rhs)
+        if_ordered = relation(a, b) if relation else name in ("ord", "true")
+        if_not = name == "true" or name.startswith("u")
+        return as_scalar(np.where(np.isnan(a) | np.isnan(b), if_not, if_ordered))
 
     return compare
 
 
-@OPS.of("arith.sitofp", "arith.uitofp", signature="int -> float")
+@OPS.of("arith.sitofp", "arith.uitofp")
 def _to_float(step: Step) -> Execute:
-    as_signed, element = step.as_signed(step.op.operands[0]), step.instruction.element
+    _require_scalars(step)
+    bits, element = step.input_element().bits, step.instruction.element
+    step.require(not element.is_packed, "a result that is one number")
+    write = rounder(element)
 
-    def convert(bits: int) -> int:
-        value = as_signed(bits) if step.mnemonic == "sitofp" else bits
-        # Rounding to odd keeps float64 from rounding a wide integer a first time.
-        excess = max(abs(value).bit_length() - 53, 0) if element.bits < 64 else 0
-        kept, lost = divmod(value, 1 << excess)
-        return scalar_bits((kept | bool(lost)) << excess, element)
+    def convert(value: Scalar) -> Scalar:
+        integer = np.asarray(
+            signed(column(value), bits) if step.mnemonic == "sitofp" else column(value)
+        )
+        if bits > 32 and element.bits < 64:
+            # Rounding to odd keeps float64 from rounding a wide integer a first time.
+            odd = (integer >> 11 | (integer & 0x7FF != 0)) << 11
+            integer = np.where(np.abs(integer.astype(np.float64)) < 2.0**53, integer, odd)
+        return as_scalar(write(integer.astype(np.float64)))
 
     return convert
 
 
-@OPS.of("arith.fptosi", "arith.fptoui", signature="float -> int")
+@OPS.of("arith.fptosi", "arith.fptoui")
 def _to_integer(step: Step) -> Execute:
-    read, element = reader(step.input_element()), step.instruction.element
-    return lambda value: scalar_bits(np.nan_to_num(read(value)).item(), element)
+    """A number that the result cannot hold leaves it undefined."""
+    _require_scalars(step)
+    read = reader(step.input_element())
+    element = step.instruction.element.with_sign("si" if step.mnemonic == "fptosi" else "ui")
+    (least, greatest), ones = element.limits, np.uint64(arith.wrapped(-1, element.bits))
+
+    def convert(value: Scalar) -> Scalar | Undefined:
+        number = np.trunc(read(value))
+        is_open = ~((number >= float(least)) & (number < float(greatest + 1)))
+        whole: Array = np.where(is_open, 0, number).astype(np.int64 if least else np.uint64)
+        bits = as_scalar(whole.astype(np.uint64) & ones)
+        if not any_of(is_open):
+            return bits
+        reason = f"{number[first_true(is_open)]} has no defined value as {element.name}"
+        return step.left_open(bits, is_open * ones, reason, "clamp the number first")
+
+    return convert
 
 
-@OPS.of("arith.select", signature="int, any, any -> any")
+@OPS.of("arith.select")
 def _select(step: Step) -> Execute:
-    return lambda condition, if_true, if_false: if_true if condition else if_false
+    if type_of(step.operands[0]).kind != "scalar":
+        raise not_implemented("`arith.select` other than on a scalar condition")
+
+    def select(condition: Scalar, if_true: Any, if_false: Any) -> Any:
+        if isinstance(condition, int):
+            return if_true if condition else if_false
+        if step.instruction.type.kind == "scalar":
+            return as_scalar(np.where(column(condition), column(if_true), column(if_false)))
+        sides = (np.flatnonzero(condition), if_true), (np.flatnonzero(condition == 0), if_false)
+        parts = [(picks, taken(value, picks)) for picks, value in sides if len(picks)]
+        return merged(parts, len(condition))
+
+    return select
 
 
 @OPS.of("arith.bitcast", _CONVERSION_CAST)
@@ -166,47 +219,3 @@ def _same_bits(step: Step) -> Execute:
     if not are_scalars or len({step.element(value).bits for value in ends}) != 1:
         raise not_implemented(f"`{step.op.name}` other than between scalars of one width")
     return lambda value: value
-
-
-@OPS.of("pto.castptr", signature="int|ptr -> int|ptr")
-def _cast_pointer(step: Step) -> Execute:
-    type, element = step.instruction.type, step.instruction.element
-    if type_of(step.op.operands[0]).kind == "scalar":
-        step.require(type.kind != "scalar", "a pointer on one side")
-        return lambda address: step.core.pointer(address, type.space, element)
-    if type.kind == "scalar":
-        return lambda pointer: arith.wrapped(pointer.memory.base + pointer.address, element.bits)
-    return lambda pointer: pointer.to(element)
-
-
-@OPS.of("pto.addptr", signature="ptr, int -> ptr")
-def _add_to_pointer(step: Step) -> Execute:
-    return step.address(1, space=None)
-
-
-def _scalar_pipe(op: Operation) -> str | None:
-    """In a vector scope, scalar ops run on the vector pipe. A callee may be in one or not."""
-    ancestors = list(op.ancestors())
-    if any(each.name.endswith("vecscope") for each in ancestors):
-        return VECTOR
-    return None if any(each.callers for each in ancestors) else SCALAR
-
-
-@OPS.of("pto.load_scalar", "pto.load", signature="ptr, int -> scalar")
-def _load(step: Step) -> Execute:
-    address, access = step.address(1, space=None), step.access(_scalar_pipe(step.op))
-    element = step.instruction.element
-    step.require(element.bytes == step.input_element().bytes, "a result as wide as its elements")
-
-    def load(base: Pointer, offset: int) -> int:
-        data = access.read(address(base, offset).aligned(element.bytes), element.bytes)
-        return arith.wrapped(int.from_bytes(data.tobytes(), "little"), element.bits)
-
-    return load
-
-
-@OPS.of("pto.store_scalar", "pto.store", signature="ptr, int, scalar ->")
-def _store(step: Step) -> Execute:
-    address, access = step.address(1, space=None), step.access(_scalar_pipe(step.op))
-    lane = storage(step.input_element(2).bits)
-    return lambda base, offset, value: access.store(address(base, offset), np.array([value], lane))

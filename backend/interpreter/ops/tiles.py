@@ -33,8 +33,8 @@ class _Tile(NamedTuple):
     def offsets(self, rows: int, cols: int) -> Array:
         """The offsets of the first `cols` elements in each of its first `rows` rows."""
         self.shape.by_rows().check_fits(rows, cols)
-        offsets: Array = np.add.outer(np.arange(rows) * self.shape.cols, np.arange(cols)).ravel()
-        return offsets
+        offsets: Array = np.add.outer(np.arange(rows) * self.shape.cols, np.arange(cols))
+        return offsets.reshape(1, -1)
 
     def integers(self, access: Access, rows: int, cols: int) -> Array:
         if rows > self.valid_rows or cols > self.valid_cols:
@@ -57,12 +57,12 @@ def _as_view(step: Step, value: object) -> _View:
     return value
 
 
-@OPS.of("pto.alloc_tile", signature="int* -> tile")
+@OPS.of("pto.alloc_tile")
 def _allocate(step: Step) -> Execute:
     """A tile without an address gets memory of its own."""
-    shape, core = tiles.allocation(step.op, step.hardware), step.core
+    shape, machine = tiles.allocation(step.op, step.hardware), step.machine
     name = f"the tile `{step.op.results[0].name}`" if step.op.results[0].name else "a tile"
-    own = None if shape.address else core.add_local_memory(name, shape.bytes, slack=MAX_LANES)
+    own = None if shape.address else machine.core_memory(name, shape.bytes, slack=MAX_LANES)
 
     def allocate(*operands: int) -> _Tile:
         held = step.by_value(operands)
@@ -72,27 +72,32 @@ def _allocate(step: Step) -> Execute:
         )
         shape.check_fits(rows, cols)
         address = held[shape.address] if shape.address else own.base if own else 0
-        start = core.pointer(address, "ub", shape.element).aligned(step.hardware.block_bytes)
-        start.memory.check(start.address, start.address + shape.bytes)
+        start = machine.addresses.at(address, "ub", shape.element)
+        if (
+            not 0
+            <= start.aligned(step.hardware.block_bytes).address
+            <= start.memory.size - shape.bytes
+        ):
+            reason = f"a tile of {shape.bytes} bytes does not fit at {start.describe()}"
+            raise Fault("out-of-bounds", f"{reason}, which has {start.memory.size}", row=0)
         return _Tile(shape, start, rows, cols)
 
-    return allocate
+    return step.uniform(allocate)
 
 
-@OPS.of("pto.tile_buf_addr", signature="tile -> ptr")
+@OPS.of("pto.tile_buf_addr")
 def _address(step: Step) -> Execute:
     element = step.instruction.element
     return lambda tile: tile.start.to(element)
 
 
-@OPS.of("pto.make_tensor_view", signature="ptr, int* -> other")
-@OPS.of("pto.partition_view", signature="other, int* -> other")
+@OPS.of("pto.make_tensor_view", "pto.partition_view")
 def _view(step: Step) -> Execute:
     source, *lists = tiles.view_operands(step.op)
 
     def run(*operands: Any) -> _View:
         held = step.by_value(operands)
-        first, second = ([signed(held[value], INDEX_BITS) for value in each] for each in lists)
+        first, second = ([signed(held[value], INDEX_BITS) for value in values] for values in lists)
         step.require(len(first) == len(second), "two lists of one length")
         if step.mnemonic == "make_tensor_view":
             return _View(held[source], first, second)
@@ -101,18 +106,17 @@ def _view(step: Step) -> Execute:
         offset = sum(count * stride for count, stride in zip(first, whole.strides, strict=True))
         return _View(whole.start.plus(offset), second, whole.strides)
 
-    return run
+    return step.uniform(run, addresses=True)
 
 
-@OPS.of("pto.tensor_view_addr", signature="other -> ptr")
+@OPS.of("pto.tensor_view_addr")
 def _view_address(step: Step) -> Execute:
     return lambda view: _as_view(step, view).start.to(step.instruction.element)
 
 
-@OPS.of("pto.tload", signature="other, tile ->")
-@OPS.of("pto.tstore", signature="tile, other ->")
+@OPS.of("pto.tload", "pto.tstore")
 def _transfer(step: Step) -> Execute:
-    loads, copy = step.mnemonic == "tload", Copier(step, None)
+    loads, copy = step.mnemonic == "tload", Copier(step)
 
     def run(source: Any, destination: Any) -> None:
         view, tile = (
@@ -132,11 +136,11 @@ def _transfer(step: Step) -> Execute:
 
 @OPS.of(*tiles.GATHERS)
 def _gather(step: Step) -> Execute:
-    roles, in_ub = tiles.gather_operands(step.op), step.core.kernel.is_a2a3(step.op)
+    roles, in_ub = tiles.gather_operands(step.op), step.machine.kernel.is_a2a3(step.op)
     if step.mnemonic == "tgather":
-        gather = partial(_gather_elements, step.access(None), in_ub)
+        gather = partial(_gather_elements, step.access(), in_ub)
     elif in_ub:
-        gather = partial(_gather_blocks, step.access(None), step.hardware.block_bytes)
+        gather = partial(_gather_blocks, step.access(), step.hardware.block_bytes)
     else:
         raise not_implemented("`tgatherb` for other targets than A2/A3", "name the target")
 
@@ -171,8 +175,8 @@ def _gather_blocks(access: Access, block: int, src: _Tile, offsets: _Tile, dst: 
     addresses = offsets.integers(access, rows, blocks)
     check_alignment(addresses, block)
     check_indices(addresses, src.shape.bytes, None, "in the source tile", "bytes")
-    within = addresses.reshape(rows, blocks, 1) + np.arange(block)
-    wanted = within.reshape(rows, blocks * block)[:, :row_bytes]
-    gathered = access.gather(src.start.to(integer(8)), wanted.ravel())
+    within = addresses.reshape(len(addresses), rows, blocks, 1) + np.arange(block)
+    wanted = within.reshape(len(addresses), rows, blocks * block)[:, :, :row_bytes]
+    gathered = access.gather(src.start.to(integer(8)), wanted.reshape(len(addresses), -1))
     lanes = gathered.view(storage(dst.shape.element.bits))
     access.scatter(dst.start, dst.offsets(rows, dst.valid_cols), lanes)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,21 +13,32 @@ from ptoas_check.backend.interpreter.access import Access
 from ptoas_check.backend.interpreter.arithmetic import lane_wise
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
-from ptoas_check.backend.interpreter.races import VECTOR
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import Element, integer
 
 OPS = OpTable("pto.ub.")
 
 
-@OPS.of("set_mask_count", "set_mask_norm", signature="->")
+#: Whether the mask is a count of elements, and its two words.
+_COUNTS, _WORDS, _ALL_LANES = "mask mode", ("mask 0", "mask 1"), (1 << 64) - 1
+
+
+@OPS.of("set_mask_count", "set_mask_norm")
 def _set_mode(step: Step) -> Execute:
-    return lambda: setattr(step.core.registers, "counts_elements", step.mnemonic.endswith("count"))
+    return partial(step.setter(_COUNTS), int(step.mnemonic.endswith("count")))
 
 
-@OPS.of("set_mask", signature="int, int ->")
+@OPS.of("set_mask")
 def _set_mask(step: Step) -> Execute:
-    return lambda *words: setattr(step.core.registers, "vector_mask", words)
+    setters = [step.setter(word, _ALL_LANES) for word in _WORDS]
+    return lambda *words: [put(word) for put, word in zip(setters, words, strict=True)]
+
+
+def _under_mask(step: Step, run: Execute) -> Execute:
+    """`run` takes the mode and the words of the mask, and then the operands."""
+    getters = [step.getter(_COUNTS), *(step.getter(word, _ALL_LANES) for word in _WORDS)]
+    grouped = step.uniform(lambda *values: run(values[:3], *values[3:]), addresses=True)
+    return lambda *operands: grouped(*(get() for get in getters), *operands)
 
 
 def _field_check(step: Step) -> Callable[..., object]:
@@ -36,16 +48,16 @@ def _field_check(step: Step) -> Callable[..., object]:
     ]
 
 
-def _active(step: Step, element: Element, repeats: int) -> Array:
+def _active(step: Step, mask: Sequence[int], element: Element, repeats: int) -> Array:
     """The numbers of the lanes that take part. In count mode the repeat field is ignored."""
-    words, lanes = step.core.registers.vector_mask, step.hardware.lanes(element.bits)
-    if step.core.registers.counts_elements:
+    (counts_elements, *words), lanes = mask, step.hardware.lanes(element.bits)
+    if counts_elements:
         if words[0] * element.bytes > step.hardware.ub_bytes:
             raise Fault("out-of-bounds", f"the mask counts {words[0]} elements, more than UB holds")
-        return np.arange(words[0])
+        return np.arange(words[0])[None]
     step.require(lanes <= 64 * len(words), "elements of 16 bits or more, or count mode")
     enabled = [words[lane // 64] >> lane % 64 & 1 for lane in range(lanes)]
-    return np.flatnonzero(np.tile(enabled, repeats))
+    return np.flatnonzero(np.tile(enabled, repeats))[None]
 
 
 def _strided(
@@ -65,59 +77,63 @@ def _source_offsets(
 ) -> Array:
     """The byte offsets that these lanes read."""
     table = offsets.within("ub").aligned(step.hardware.block_bytes)
-    found = access.gather(table, lanes).astype(np.int64)
-    check_alignment(found, unit)
-    size = source.memory.size - source.address
-    check_indices(found, size, None, f"from the source to the end of {source.memory.name}", "bytes")
-    return found
+    starts = access.gather(table, lanes).astype(np.int64)
+    check_alignment(starts, unit)
+    size = source.bytes_left
+    check_indices(
+        starts, size, None, f"from the source to the end of {source.memory.name}", "bytes"
+    )
+    return starts
 
 
-@OPS.of("vmuls", signature="ptr, ptr, int, int, int, int, int, int ->")
+@OPS.of("vmuls")
 def _multiply(step: Step) -> Execute:
     element = step.input_element()
     if element.is_float:
         raise not_implemented("`pto.ub.vmuls` on floats")
     step.require(element.bits == step.input_element(1).bits, "pointers to one width")
-    check, multiply, access = _field_check(step), lane_wise("vmuls", element), step.access(VECTOR)
+    check, multiply, access = _field_check(step), lane_wise("vmuls", element), step.access()
 
-    def run(dst: Pointer, src: Pointer, factor: int, *fields: int) -> None:
+    def run(mask: Sequence[int], dst: Pointer, src: Pointer, factor: int, *fields: int) -> None:
         check(*fields)
         repeats, dst_block, src_block, dst_repeat, src_repeat = fields
-        lanes = _active(step, element, repeats)
+        lanes = _active(step, mask, element, repeats)
         values = access.gather(src, _strided(step, src, lanes, src_block, src_repeat))
         places = _strided(step, dst, lanes, dst_block, dst_repeat)
         access.scatter(dst, places, multiply(values, factor))
 
-    return run
+    return _under_mask(step, run)
 
 
-@OPS.of("vgather", signature="ptr, ptr, int, int, int ->")
+@OPS.of("vgather")
 def _gather(step: Step) -> Execute:
-    check, access = _field_check(step), step.access(VECTOR)
+    check, access = _field_check(step), step.access()
 
-    def run(dst: Pointer, offsets: Pointer, address: int, stride: int, repeats: int) -> None:
-        source, size = step.core.pointer(address, "ub", dst.element), dst.element.bytes
+    def run(
+        mask: Sequence[int], dst: Pointer, offsets: Pointer, address: int, stride: int, repeats: int
+    ) -> None:
+        source, size = step.machine.addresses.at(address, "ub", dst.element), dst.element.bytes
         check(source.address, stride, repeats)
-        lanes = _active(step, dst.element, repeats)
+        lanes = _active(step, mask, dst.element, repeats)
         indices = _source_offsets(step, access, offsets, lanes, source, size) // size
         access.scatter(dst, _strided(step, dst, lanes, 1, stride), access.gather(source, indices))
 
-    return run
+    return _under_mask(step, run)
 
 
-@OPS.of("vgatherb", signature="ptr, ptr, ptr, int, int, int ->")
+@OPS.of("vgatherb")
 def _gather_blocks(step: Step) -> Execute:
     """No mask applies."""
-    check, access, block = _field_check(step), step.access(VECTOR), step.hardware.block_bytes
+    check, access, block = _field_check(step), step.access(), step.hardware.block_bytes
 
     def run(dst: Pointer, offsets: Pointer, src: Pointer, *fields: int) -> None:
         check(src.address, *fields)
         repeat_stride, block_stride, repeats = fields
         source, target = src.within("ub").aligned(block).to(integer(8)), dst.to(integer(8))
-        lanes = np.arange(repeats * step.hardware.blocks)
+        lanes = np.arange(repeats * step.hardware.blocks)[None]
         starts = _source_offsets(step, access, offsets, lanes, source, block)
-        (data,) = access.load_at(source, np.add.outer(starts, np.arange(block)).ravel())
-        places = _strided(step, target, np.arange(len(data)), block_stride, repeat_stride)
+        data = access.read(source, block, starts, kind="load")
+        places = _strided(step, target, np.arange(data.shape[1])[None], block_stride, repeat_stride)
         access.scatter(target, places, data)
 
-    return run
+    return step.uniform(run, addresses=True)

@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
-from ptoas_check.backend.interpreter.codecs import Array, storage
+from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
 from ptoas_check.backend.interpreter.lanes import (
     active_before,
+    compressed,
     deinterleaved,
     deinterleaved_pair,
     interleaved,
     interleaved_pair,
-    padded,
+    permuted,
     zeroed_outside,
 )
-from ptoas_check.backend.interpreter.memory import check_indices
+from ptoas_check.backend.interpreter.memory import index_fault
+from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, per_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
+from ptoas_check.backend.interpreter.undefined import Cause, Undefined, Use
 from ptoas_check.backend.target.encodings import default_rounding
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.arith import wrapped
@@ -44,7 +47,8 @@ def _result_lane(step: Step) -> np.dtype[Any]:
 def _lane_wise(step: Step) -> Execute:
     if step.instruction.type.kind == "mask":
         return _masked(step, arithmetic.ON_BITS[step.mnemonic])
-    return _masked(step, arithmetic.lane_wise(step.mnemonic, step.input_element()))
+    precision = step.instruction.text("precision")
+    return _masked(step, arithmetic.lane_wise(step.mnemonic, step.input_element(), precision))
 
 
 @OPS.of("vlrelu", "vprelu")
@@ -127,46 +131,45 @@ def _reduce(step: Step) -> Execute:
 @OPS.of("vchist", "vdhist")
 def _histogram(step: Step) -> Execute:
     cumulative = step.mnemonic == "vchist"
-    return lambda totals, source, mask: reductions.histogram(totals, source[mask], cumulative)
+    return lambda totals, source, mask: reductions.histogram(totals, source, mask, cumulative)
 
 
 @OPS.of("vbrc")
 def _broadcast(step: Step) -> Execute:
     lanes, element = step.instruction.lanes, step.instruction.element
     if sources := step.input_lanes():
-        return lambda source: source.repeat(lanes // sources)
-    lane = _result_lane(step)
-    return lambda scalar: np.array([wrapped(scalar, element.bits)], lane).repeat(lanes)
+        return lambda source: source.repeat(lanes // sources, axis=1)
+    return lambda scalar: arithmetic.as_vector(scalar, element).repeat(lanes, axis=1)
 
 
 def _lane_in_group(step: Step) -> Array:
     lanes = step.instruction.lanes
-    return np.arange(lanes) % (lanes // step.instruction.groups)
+    return np.arange(lanes)[None] % (lanes // step.instruction.groups)
 
 
 @OPS.of("vci")
 def _ramp(step: Step) -> Execute:
-    instruction = step.instruction
-    return arithmetic.ramp(_lane_in_group(step), instruction.text("order"), instruction.element)
+    direction = -1 if step.instruction.text("order") == "DESC" else 1
+    return arithmetic.ramp(direction * _lane_in_group(step), step.instruction.element)
 
 
 @OPS.of("constant")
 def _constant(step: Step) -> Execute:
     element = step.instruction.element
     bits = [
-        wrapped(each, element.bits)
-        if isinstance(each, int)
-        else arithmetic.scalar_bits(each, element)
-        for each in step.instruction.dense_values
+        wrapped(number, element.bits)
+        if isinstance(number, int)
+        else arithmetic.scalar_bits(number, element)
+        for number in step.instruction.dense_values
     ]
-    vector = np.array(bits, _result_lane(step))
+    vector = np.array([bits], _result_lane(step))
     return lambda: vector
 
 
 @OPS.of("create_mask", "create_group_mask")
 def _create_mask(step: Step) -> Execute:
     lanes, as_signed = _lane_in_group(step), step.as_signed(step.op.operands[0])
-    return lambda count: lanes < as_signed(count)
+    return lambda count: lanes < per_row(as_signed(count))
 
 
 @OPS.of("pge")
@@ -179,20 +182,32 @@ def _pattern_mask(step: Step) -> Execute:
 @OPS.of("plt")
 def _tail_mask(step: Step) -> Execute:
     lanes, as_signed = _lane_in_group(step), step.as_signed(step.op.operands[0])
-    return lambda rest: [lanes < as_signed(rest), max(as_signed(rest) - len(lanes), 0)]
+
+    def run(rest: Scalar) -> list[Any]:
+        count = per_row(as_signed(rest))
+        return [lanes < count, as_scalar(np.maximum(np.atleast_1d(count) - lanes.size, 0))]
+
+    return run
 
 
 @OPS.of("constant_mask")
 def _constant_mask(step: Step) -> Execute:
-    mask = np.array(step.instruction.dense_values, bool)
+    mask = np.array([step.instruction.dense_values], bool)
     return lambda: mask
 
 
 @OPS.of("vselr")
 def _permute(step: Step) -> Execute:
-    def permute(source: Array, indices: Array) -> Array:
-        check_indices(indices, len(source), None, "in the source")
-        return source.take(indices)
+    """A lane whose index is out of range is undefined, which is a fault only if it is used."""
+    count = step.input_lanes()
+
+    def permute(source: Array, indices: Array) -> Array | Undefined:
+        if not any_of(beyond := indices >= count):
+            return permuted(source, indices.astype(np.intp))
+        fault = index_fault(indices, count, beyond, "elements in the source")
+        shadow, fault.op = beyond * ~np.zeros(1, source.dtype), step.op
+        bits = permuted(source, (indices * ~beyond).astype(np.intp)) | shadow
+        return Undefined(bits, shadow, Cause(fault, Use.DECISIVE))
 
     return permute
 
@@ -200,12 +215,12 @@ def _permute(step: Step) -> Execute:
 @OPS.of("shuffle")
 def _shuffle(step: Step) -> Execute:
     indices = np.array(step.op.attributes["indices"])
-    return lambda source: source.take(indices)
+    return lambda source: source.take(indices, axis=1)
 
 
 @OPS.of("compress")
 def _compress(step: Step) -> Execute:
-    return lambda source, mask: padded(source[mask], len(source))
+    return compressed
 
 
 @OPS.of("active_prefix_index")

@@ -8,9 +8,14 @@ import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.codecs import Array, storage
-from ptoas_check.backend.interpreter.lanes import active_before, deinterleaved, interleaved
+from ptoas_check.backend.interpreter.lanes import (
+    active_before,
+    compressed,
+    deinterleaved,
+    interleaved,
+)
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
-from ptoas_check.backend.interpreter.races import VECTOR
+from ptoas_check.backend.interpreter.rows import Scalar, column, per_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.rules.table import VMI_PREFIX
@@ -26,40 +31,44 @@ def block_offsets(step: Step, element: Element, lanes: int) -> Callable[..., Arr
     block_lanes = step.hardware.block_bytes // element.bytes
     block, lane = np.divmod(np.arange(lanes), block_lanes)
 
-    def offsets(block_stride: int, repeat_stride: int = 0) -> Array:
-        first, stride = min(repeat_stride, _LARGEST_STRIDE), min(block_stride, _LARGEST_STRIDE)
-        found: Array = (first + block * stride) * block_lanes + lane
-        return found
+    def offsets(block_stride: Scalar, repeat_stride: Scalar = 0) -> Array:
+        first, stride = (
+            np.minimum(column(count), _LARGEST_STRIDE).astype(np.int64)
+            for count in (repeat_stride, block_stride)
+        )
+        places: Array = (first + block * stride) * block_lanes + lane
+        return places
 
     return offsets
 
 
 def _placement(step: Step, element: Element, lanes: int) -> Callable[..., Array | None]:
     """From the start and the strides to the offset of each lane; `None` if they are adjacent."""
-    keywords, rows = step.instruction.keywords, step.instruction.groups
-    whole_blocks = lanes // rows * element.bytes % step.hardware.block_bytes == 0
+    keywords, groups = step.instruction.keywords, step.instruction.groups
+    whole_blocks = lanes // groups * element.bytes % step.hardware.block_bytes == 0
     aligned = step.alignment(moves_blocks=whole_blocks or "block_stride" in keywords)
     if "block_stride" in keywords:
         by_blocks = block_offsets(step, element, lanes)
 
-        def in_blocks(start: Pointer, **strides: int) -> Array:
+        def in_blocks(start: Pointer, **strides: Scalar) -> Array:
             aligned(start)
             return by_blocks(**strides)
 
         return in_blocks
-    row, column = np.divmod(np.arange(lanes), lanes // rows)
-    as_signed = step.as_signed(keywords["stride"]) if "stride" in keywords else int
+    group, lane = np.divmod(np.arange(lanes)[None], lanes // groups)
 
-    def in_rows(start: Pointer, stride: int = 0) -> Array | None:
-        if rows == 1:
+    def in_groups(start: Pointer, stride: Scalar = 0) -> Array | None:
+        if groups == 1:
             aligned(start)
             return None
-        pitch = max(-_LARGEST_STRIDE, min(as_signed(stride), _LARGEST_STRIDE))
+        pitch = step.as_signed(keywords["stride"])(stride) if "stride" in keywords else 0
         aligned(start, pitch * element.bytes)
-        offsets: Array | None = None if pitch * rows == lanes else row * pitch + column
+        if isinstance(pitch, int) and pitch * groups == lanes:
+            return None
+        offsets: Array = group * np.clip(per_row(pitch), -_LARGEST_STRIDE, _LARGEST_STRIDE) + lane
         return offsets
 
-    return in_rows
+    return in_groups
 
 
 def _or_else(loaded: Array, mask: Array | None, passthru: Array | None) -> Array:
@@ -72,28 +81,25 @@ def _load(step: Step) -> Execute:
     element, broadcasts = instruction.element, instruction.text("dist_mode") == "brc"
     lanes = instruction.groups if broadcasts else channels * instruction.lanes
     repeats = instruction.lanes // lanes
-    address, place, access = step.address(1), _placement(step, element, lanes), step.access(VECTOR)
-
-    def distribute(loaded: Array) -> list[Array]:
-        if channels > 1:
-            return deinterleaved(loaded, channels)
-        return [loaded.repeat(repeats) if broadcasts else loaded]
+    address, place, access = step.address(1), _placement(step, element, lanes), step.access()
 
     def load(
         source: Pointer,
-        offset: int,
+        offset: Scalar,
         mask: Array | None = None,
         passthru: Array | None = None,
-        **strides: int,
+        **strides: Scalar,
     ) -> Array | list[Array]:
         start = address(source, offset).to(element)
         offsets = place(start, **strides)
         if offsets is None and mask is None:
-            vectors = access.load(start, lanes, distribute)
+            loaded = access.load(start, lanes)
         else:
-            offsets = np.arange(lanes) if offsets is None else offsets
-            vectors = access.load_at(start, offsets, mask, distribute)
-        return vectors if channels > 1 else _or_else(vectors[0], mask, passthru)
+            offsets = np.arange(lanes)[None] if offsets is None else offsets
+            loaded = access.gather(start, offsets, mask, "load")
+        if channels > 1:
+            return deinterleaved(loaded, channels)
+        return _or_else(loaded.repeat(repeats, axis=1) if broadcasts else loaded, mask, passthru)
 
     return load
 
@@ -103,14 +109,21 @@ def _store(step: Step) -> Execute:
     """A grouped store to narrower memory keeps the low bits of each lane."""
     channels = len(step.instruction.inputs) - 2
     place = _placement(step, step.input_element(), channels * step.input_lanes(2))
-    address, access = step.address(1), step.access(VECTOR)
+    address, access = step.address(1), step.access()
 
     def store(
-        destination: Pointer, offset: int, *values: Array, mask: Array | None = None, **strides: int
+        destination: Pointer,
+        offset: Scalar,
+        *values: Array,
+        mask: Array | None = None,
+        **strides: Scalar,
     ) -> None:
         start, bits = address(destination, offset), values[0]
         if channels > 1:
-            bits, mask = interleaved(*values), None if mask is None else mask.repeat(channels)
+            bits, mask = (
+                interleaved(*values),
+                None if mask is None else mask.repeat(channels, axis=1),
+            )
         if (offsets := place(start, **strides)) is None:
             access.store(start, bits, mask)
         else:
@@ -121,9 +134,9 @@ def _store(step: Step) -> Execute:
 
 @OPS.of("expand_load")
 def _expand(step: Step) -> Execute:
-    address, access = step.address(1), step.access(VECTOR)
+    address, access = step.address(1), step.access()
 
-    def expand(source: Pointer, offset: int, mask: Array, passthru: Array) -> Array:
+    def expand(source: Pointer, offset: Scalar, mask: Array, passthru: Array) -> Array:
         loaded = access.gather(address(source, offset), active_before(mask), mask)
         return _or_else(loaded, mask, passthru)
 
@@ -132,14 +145,16 @@ def _expand(step: Step) -> Execute:
 
 @OPS.of("compress_store")
 def _compress(step: Step) -> Execute:
-    address, access = step.address(2), step.access(VECTOR)
-    return lambda value, base, offset, mask: access.store(address(base, offset), value[mask])
+    address, access = step.address(2), step.access()
+    return lambda value, base, offset, mask: access.store(
+        address(base, offset), compressed(value, mask), compressed(mask, mask)
+    )
 
 
 @OPS.of("vgather")
 def gather(step: Step) -> Execute:
     """A source that is narrower than the result is extended with zeros."""
-    access, lane = step.access(VECTOR), storage(step.instruction.element.bits)
+    access, lane = step.access(), storage(step.instruction.element.bits)
 
     def run(source: Pointer, indices: Array, mask: Array, passthru: Array | None = None) -> Array:
         loaded = access.gather(source.within("ub"), source.checked_indices(indices, mask), mask)
@@ -164,7 +179,7 @@ def _gather_by_bytes(step: Step) -> Execute:
 
 @OPS.of("vscatter")
 def scatter(step: Step) -> Execute:
-    access = step.access(VECTOR)
+    access = step.access()
     return lambda value, base, indices, mask: access.scatter(
         base.within("ub"), base.checked_indices(indices, mask), value, mask
     )

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import numpy as np
 
-from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.arithmetic import ON_BITS
 from ptoas_check.backend.interpreter.codecs import Array
-from ptoas_check.backend.interpreter.lanes import predicate
+from ptoas_check.backend.interpreter.lanes import (
+    deinterleaved_pair,
+    halves,
+    in_half,
+    interleaved_pair,
+    predicate,
+)
 from ptoas_check.backend.interpreter.ops.vpto import HALVES
+from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 
 OPS = OpTable("pto.")
@@ -25,76 +32,74 @@ def _lane_bytes(step: Step) -> int:
 
 
 def _lane_numbers(step: Step) -> Array:
-    return np.arange(step.hardware.register_bytes // _lane_bytes(step))
+    return np.arange(step.hardware.register_bytes // _lane_bytes(step))[None]
 
 
-@OPS.of(*_in_each_width("pset", "pge"), signature="-> mask")
+@OPS.of(*_in_each_width("pset", "pge"))
 def _pattern(step: Step) -> Execute:
     lanes, pattern = _lane_numbers(step), step.instruction.text("pattern")
+    # `H` and `Q` are the lowest half and quarter, as the vendor's reference has them.
+    counts = {"ALL": lanes.size, "ALLF": 0, "H": lanes.size // 2, "Q": lanes.size // 4}
     if counted := re.fullmatch(r"PAT_VL(\d{1,3})", pattern):
-        count = int(counted[1])
-    elif pattern in ("PAT_ALL", "PAT_ALLF"):
-        count = len(lanes) if pattern == "PAT_ALL" else 0
+        active = lanes < int(counted[1])
+    elif pattern in ("PAT_M3", "PAT_M4"):
+        active = lanes % int(pattern[-1]) == 0
     else:
-        raise not_implemented(f"the mask pattern `{pattern}`")
-    mask = predicate(lanes < count, _lane_bytes(step))
+        active = lanes < step.choice("pattern", {f"PAT_{name}": n for name, n in counts.items()})
+    mask = predicate(active, _lane_bytes(step))
     return lambda: mask
 
 
-@OPS.of(*_in_each_width("plt"), signature="int -> mask, int")
+@OPS.of(*_in_each_width("plt"))
 def _tail(step: Step) -> Execute:
     lanes, size = _lane_numbers(step), _lane_bytes(step)
-    return lambda rest: [predicate(lanes < rest, size), max(rest - len(lanes), 0)]
+
+    def run(rest: Scalar) -> list[Any]:
+        count = column(rest).astype(np.int64)
+        return [predicate(lanes < count, size), as_scalar(np.maximum(count - lanes.size, 0))]
+
+    return run
 
 
-@OPS.of(*_in_each_width("pltm"), signature="int, int -> mask")
+@OPS.of(*_in_each_width("pltm"))
 def _tail_of_iteration(step: Step) -> Execute:
     lanes, size = _lane_numbers(step), _lane_bytes(step)
-    return lambda iteration, bound: predicate(lanes < bound - iteration * len(lanes), size)
+    return lambda iteration, bound: predicate(
+        lanes + column(iteration) * lanes.size < column(bound), size
+    )
 
 
-@OPS.of("pand", "por", "pxor", signature="mask, mask, mask -> mask")
-@OPS.of("pnot", signature="mask, mask -> mask")
+@OPS.of("pand", "por", "pxor", "pnot")
 def _logic(step: Step) -> Execute:
     compute = ON_BITS[f"v{step.mnemonic[1:]}"]
     return lambda *masks: compute(*masks[:-1]) & masks[-1]
 
 
-@OPS.of("psel", signature="mask, mask, mask -> mask")
+@OPS.of("psel")
 def _select(step: Step) -> Execute:
     return lambda if_true, if_false, selector: np.where(selector, if_true, if_false)
 
 
-@OPS.of("pbitcast", signature="mask -> mask")
+@OPS.of("pbitcast")
 def _reinterpret(step: Step) -> Execute:
     return lambda mask: mask
 
 
-@OPS.of("ppack", signature="mask -> mask")
+@OPS.of("ppack")
 def _pack(step: Step) -> Execute:
     half = step.choice("part", HALVES)
-
-    def run(mask: Array) -> Array:
-        result = np.zeros_like(mask)
-        result.reshape(2, -1)[half] = mask[::2]
-        return result
-
-    return run
+    return lambda mask: in_half(mask[:, ::2], half)
 
 
-@OPS.of("punpack", signature="mask -> mask")
+@OPS.of("punpack")
 def _unpack(step: Step) -> Execute:
     half = step.choice("part", HALVES)
-    return lambda mask: predicate(mask.reshape(2, -1)[half], 2)
+    return lambda mask: predicate(halves(mask)[half], 2)
 
 
-@OPS.of(*_in_each_width("pintlv"), signature="mask, mask -> mask, mask")
+@OPS.of(*_in_each_width("pintlv", "pdintlv"))
 def _interleave(step: Step) -> Execute:
-    size = _lane_bytes(step)
-    return lambda *masks: np.stack([mask.reshape(-1, size) for mask in masks], 1).reshape(2, -1)
-
-
-@OPS.of(*_in_each_width("pdintlv"), signature="mask, mask -> mask, mask")
-def _deinterleave(step: Step) -> Execute:
-    size = _lane_bytes(step)
-    return lambda *masks: np.concatenate(masks).reshape(-1, 2, size).swapaxes(0, 1).reshape(2, -1)
+    """The bits of a lane stay together."""
+    lane = f"u{_lane_bytes(step)}"
+    shuffle = interleaved_pair if step.mnemonic.startswith("pintlv") else deinterleaved_pair
+    return lambda lhs, rhs: [half.view(bool) for half in shuffle(lhs.view(lane), rhs.view(lane))]

@@ -10,10 +10,10 @@ import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.codecs import Array, Codec, storage
-from ptoas_check.backend.interpreter.lanes import active_lanes, interleaved
-from ptoas_check.backend.interpreter.memory import Pointer
+from ptoas_check.backend.interpreter.lanes import active_lanes, deinterleaved, interleaved
+from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
 from ptoas_check.backend.interpreter.ops import vmi_memory
-from ptoas_check.backend.interpreter.races import VECTOR
+from ptoas_check.backend.interpreter.rows import Scalar
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import type_of
@@ -38,7 +38,7 @@ def _unknown_mode(step: Step) -> Exception:
 
 
 def _post_updating(
-    step: Step, position: int, advance: Callable[[Pointer, int], Pointer], access: Execute
+    step: Step, position: int, advance: Callable[[Pointer, Scalar], Pointer], access: Execute
 ) -> Execute:
     """The pointer is at `position` and its offset follows; `access` gets one pointer for both.
 
@@ -64,70 +64,70 @@ def _expansion(step: Step, family: str, element: Element) -> tuple[int, Codec]:
         wide = storage(element.bits * _PACKING[family])
         return lanes // _PACKING[family], lambda bits: bits.astype(wide, copy=False)
     if distinct := {"BRC": 1, "E2B": blocks, "US": lanes // 2}.get(family):
-        return distinct, lambda bits: bits.repeat(lanes // distinct)
+        return distinct, lambda bits: bits.repeat(lanes // distinct, axis=1)
     if family == "BRC_BLK":
         return lanes // blocks, lambda bits: np.tile(bits, blocks)
     if family == "DS":
-        return 2 * lanes, lambda bits: bits[::2].copy()
+        return 2 * lanes, lambda bits: bits[:, ::2].copy()
     raise _unknown_mode(step)
 
 
-@OPS.of("vlds", signature="ptr, int -> T, ptr?")
+@OPS.of("vlds")
 def _load(step: Step) -> Execute:
     family, element = _distribution(step, step.instruction.element)
     count, expand = _expansion(step, family, element)
-    aligned, access = step.alignment(), step.access(VECTOR)
+    aligned, access = step.alignment(), step.access()
     lane = storage(step.instruction.element.bits)
 
     def load(start: Pointer) -> list[Array]:
-        return access.load(aligned(start).to(element), count, lambda it: [expand(it).view(lane)])
+        return [expand(access.load(aligned(start).to(element), count)).view(lane)]
 
     return _post_updating(step, 0, step.address(1), load)
 
 
-@OPS.of("vldsx2", signature="ptr, int -> T, T, ptr?")
+@OPS.of("vldsx2")
 def _load_pair(step: Step) -> Execute:
     family, element = _distribution(step, step.instruction.element)
     if family not in ("DINTLV", "BDINTLV"):
         raise _unknown_mode(step)
     unit = element.bytes if family == "DINTLV" else step.hardware.block_bytes
-    aligned, access = step.alignment(), step.access(VECTOR)
+    aligned, access = step.alignment(), step.access()
     size, lane = 2 * step.hardware.register_bytes, storage(step.instruction.element.bits)
 
-    def deinterleave(data: Array) -> list[Array]:
-        return [data.reshape(-1, unit)[first::2].flatten().view(lane) for first in (0, 1)]
-
     def load(start: Pointer) -> list[Array]:
-        return access.load(aligned(start).to(_BYTE), size, deinterleave)
+        units = access.load(aligned(start).to(_BYTE), size).view(
+            f"{'u' if unit <= 8 else 'V'}{unit}"
+        )
+        return [channel.view(lane) for channel in deinterleaved(units, 2)]
 
     return _post_updating(step, 0, step.address(1), load)
 
 
-@OPS.of("vsts", signature="T, ptr, int, mask -> ptr?")
+@OPS.of("vsts")
 def _store(step: Step) -> Execute:
     family, element = _distribution(step, step.input_element())
     if family not in ("1PT", "NORM", "PK", "PK4") or element.bytes < _PACKING.get(family, 1):
         raise _unknown_mode(step)
     stored, lane = integer(element.bits // _PACKING.get(family, 1)), storage(element.bits)
-    aligned, access = step.alignment(), step.access(VECTOR)
+    aligned, access = step.alignment(), step.access()
 
     def store(value: Array, start: Pointer, mask: Array) -> None:
         lanes = value.view(lane)
         if family == "1PT":  # it ignores its mask
-            access.store(aligned(start).to(stored), lanes[:1])
+            access.store(aligned(start).to(stored), lanes[:, :1])
         else:
             access.store(aligned(start).to(stored), lanes, active_lanes(mask, lanes))
 
     return _post_updating(step, 1, step.address(2), store)
 
 
-@OPS.of("vstsx2", signature="T, T, ptr, int, mask ->")
+@OPS.of("vstsx2")
 def _store_pair(step: Step) -> Execute:
     """It ignores its mask."""
     family, element = _distribution(step, step.input_element())
     if family != "INTLV":
         raise _unknown_mode(step)
-    address, aligned, access = step.address(3), step.alignment(), step.access(VECTOR)
+    address, aligned, access = step.address(3), step.alignment(), step.access()
     lane = storage(element.bits)
     return lambda even, odd, base, offset, mask: access.write(
         aligned(address(base, offset)), interleaved(even.view(lane), odd.view(lane))
@@ -141,39 +141,39 @@ def _by_blocks(step: Step, position: int, access: Execute) -> Execute:
     return lambda *operands: run(*operands[:-3], operands[-2], operands[-3], operands[-1])
 
 
-@OPS.of("vsldb", signature="ptr, int, int, mask -> T, ptr?")
+@OPS.of("vsldb")
 def _load_blocks(step: Step) -> Execute:
     """A block is read whole if any of its lanes is active, though a buffer may end within it."""
     element, lanes, blocks = step.instruction.element, step.instruction.lanes, step.hardware.blocks
     offsets = vmi_memory.block_offsets(step, element, lanes)
-    aligned, access = step.alignment(), step.access(VECTOR)
+    aligned, access = step.alignment(), step.access()
 
-    def load(start: Pointer, block_stride: int, mask: Array) -> list[Array]:
+    def load(start: Pointer, block_stride: Scalar, mask: Array) -> list[Array]:
         places = offsets(block_stride)
-        inside = places < (start.memory.size - start.address) // element.bytes
-        in_active_block = mask.reshape(blocks, -1).any(axis=1).repeat(lanes // blocks)
-        active = mask[:: element.bytes] | (in_active_block & inside)
-        return access.load_at(aligned(start).to(element), places, active)
+        inside = places < start.bytes_left // element.bytes
+        in_active_block = mask.reshape(len(mask), blocks, -1).any(axis=2)
+        active = mask[:, :: element.bytes] | (in_active_block.repeat(lanes // blocks, 1) & inside)
+        return [access.gather(aligned(start).to(element), places, active, "load")]
 
     return _by_blocks(step, 0, load)
 
 
-@OPS.of("vsstb", signature="T, ptr, int, int, mask -> ptr?")
+@OPS.of("vsstb")
 def _store_blocks(step: Step) -> Execute:
-    element, aligned, access = step.input_element(), step.alignment(), step.access(VECTOR)
+    element, aligned, access = step.input_element(), step.alignment(), step.access()
     offsets = vmi_memory.block_offsets(step, element, step.input_lanes())
 
-    def store(value: Array, start: Pointer, block_stride: int, mask: Array) -> None:
+    def store(value: Array, start: Pointer, block_stride: Scalar, mask: Array) -> None:
         start = aligned(start).to(element)
         access.scatter(start, offsets(block_stride), value, active_lanes(mask, value))
 
     return _by_blocks(step, 1, store)
 
 
-@OPS.of("vgather2", "vgather2_bc", signature="ptr, T, mask -> T|U")
+@OPS.of("vgather2", "vgather2_bc")
 def _gather(step: Step) -> Execute:
     """Elements that are narrower than their indices fill the low part of each index's lane."""
-    access, lane = step.access(VECTOR), storage(step.instruction.element.bits)
+    access, lane = step.access(), storage(step.instruction.element.bits)
     fits = step.input_element().bits <= step.input_element(1).bits
     step.require(fits, "indices at least as wide as its elements")
 
@@ -185,60 +185,59 @@ def _gather(step: Step) -> Execute:
     return run
 
 
-@OPS.of("vgatherb", signature="ptr, T, mask -> T|U")
+@OPS.of("vgatherb")
 def _gather_blocks(step: Step) -> Execute:
     size, count = step.hardware.block_bytes, step.hardware.blocks
-    access, lane = step.access(VECTOR), storage(step.instruction.element.bits)
+    access, lane = step.access(), storage(step.instruction.element.bits)
 
     def run(source: Pointer, offsets: Array, mask: Array) -> Array:
-        blocks = np.zeros((count, size), np.uint8)
-        for block in np.flatnonzero(active_lanes(mask, offsets)[:count]):
-            start = source.within("ub").plus_bytes(int(offsets[block]))
-            blocks[block] = access.read(start.aligned(size), size)
-        return blocks.ravel().view(lane)
+        active = active_lanes(mask, offsets)[:, :count]
+        starts = offsets[:, :count].astype(np.int64) * active
+        check_alignment(starts, size)
+        return access.read(source.within("ub").aligned(size), size, starts, active).view(lane)
 
     return run
 
 
-@OPS.of("vscatter", signature="T, ptr, T|U, mask ->")
+@OPS.of("vscatter")
 def _scatter(step: Step) -> Execute:
     """Bytes have only half as many indices as lanes, and the even lanes are stored."""
     ratio, scatter = step.input_lanes() // step.input_lanes(2), vmi_memory.scatter(step)
     step.require(ratio > 0, "indices at least as wide as its elements")
     return lambda value, base, indices, mask: scatter(
-        value[::ratio], base, indices, active_lanes(mask, indices)
+        value[:, ::ratio], base, indices, active_lanes(mask, indices)
     )
 
 
-def _mask_address(step: Step, position: int, size: int) -> Callable[[Pointer, int], Pointer]:
+def _mask_address(step: Step, position: int, size: int) -> Callable[[Pointer, Scalar], Pointer]:
     """The offset of an immediate form counts whole accesses, of at most a block; others, bytes."""
     unit = min(size, step.hardware.block_bytes) if step.mnemonic.endswith("i") else 1
     as_signed = step.as_signed(step.op.operands[position])
     return lambda base, offset: base.plus_bytes(as_signed(offset) * unit)
 
 
-@OPS.of("plds", "pldi", signature="ptr, int -> mask, ptr?")
+@OPS.of("plds", "pldi")
 def _load_mask(step: Step) -> Execute:
     """`US` doubles each bit that it loads, and `DS` keeps every second one."""
-    bits, access = step.hardware.register_bytes, step.access(VECTOR)
+    bits, access = step.hardware.register_bytes, step.access()
     size = bits // step.choice("dist", {"NORM": 8, "US": 16, "DS": 4})
     kept = np.arange(bits) * size * 8 // bits
 
     def load(start: Pointer) -> list[Array]:
         data = access.read(start.aligned(min(size, step.hardware.block_bytes)), size)
-        return [np.unpackbits(data, bitorder="little")[kept].view(bool)]
+        return [np.unpackbits(data, axis=1, bitorder="little").take(kept, axis=1).view(bool)]
 
     return _post_updating(step, 0, _mask_address(step, 1, size), load)
 
 
-@OPS.of("psts", "psti", signature="mask, ptr, int -> ptr?")
+@OPS.of("psts", "psti")
 def _store_mask(step: Step) -> Execute:
     """`PK` keeps every second bit."""
-    stride, access = step.choice("dist", {"NORM": 1, "PK": 2}), step.access(VECTOR)
+    stride, access = step.choice("dist", {"NORM": 1, "PK": 2}), step.access()
     size = step.hardware.register_bytes // 8 // stride
 
     def store(mask: Array, start: Pointer) -> None:
-        access.write(start.aligned(size), np.packbits(mask[::stride], bitorder="little"))
+        access.write(start.aligned(size), np.packbits(mask[:, ::stride], axis=1, bitorder="little"))
 
     return _post_updating(step, 1, _mask_address(step, 2, size), store)
 
@@ -247,38 +246,37 @@ def _store_mask(step: Step) -> Execute:
 # at once, so that state is empty.
 
 
-@OPS.of("vldas", "init_align", signature="ptr? -> other")
-@OPS.of("vstar", signature="other, ptr ->")
+@OPS.of("vldas", "init_align", "vstar")
 def _pass_state(step: Step) -> Execute:
     return lambda *operands: None
 
 
-@OPS.of("vldus", signature="ptr, other, int? -> T, other, ptr?")
+@OPS.of("vldus")
 def _load_unaligned(step: Step) -> Execute:
     step.require(len(step.op.operands) == len(step.op.results), "an offset to update its pointer")
-    element, lanes, access = step.instruction.element, step.instruction.lanes, step.access(VECTOR)
+    element, lanes, access = step.instruction.element, step.instruction.lanes, step.access()
     address = step.address(-1)
 
-    def load(source: Pointer, state: None, *offset: int) -> list[Any]:
-        (loaded,) = access.load(source.within("ub").to(element), lanes)
-        return [loaded, state, *(address(source, each) for each in offset)]
+    def load(source: Pointer, state: None, *offset: Scalar) -> list[Any]:
+        loaded = access.load(source.within("ub").to(element), lanes)
+        return [loaded, state, *(address(source, count) for count in offset)]
 
     return load
 
 
-@OPS.of("vstus", signature="other, int, T, ptr -> other, ptr?")
+@OPS.of("vstus")
 def _store_unaligned(step: Step) -> Execute:
-    access, as_signed = step.access(VECTOR), step.as_signed(step.op.operands[1])
+    access, as_signed = step.access(), step.as_signed(step.op.operands[1])
 
     def store(state: None, count: int, value: Array, base: Pointer) -> list[Any] | None:
-        bits = value.view(storage(base.element.bits))[: max(as_signed(count), 0)]
+        bits = value.view(storage(base.element.bits))[:, : max(as_signed(count), 0)]
         access.store(base.within("ub"), bits)
-        return [state, base.plus(len(bits))] if len(step.op.results) > 1 else state
+        return [state, base.plus(bits.shape[1])] if len(step.op.results) > 1 else state
 
-    return store
+    return step.uniform(store)
 
 
-@OPS.of("vstas", signature="other, ptr, int -> ptr?")
+@OPS.of("vstas")
 def _end_stream(step: Step) -> Execute:
     address = step.address(2)
     return lambda state, base, offset: address(base, offset)

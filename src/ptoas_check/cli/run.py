@@ -12,7 +12,7 @@ from ptoas_check.backend.extras import MissingExtraError, importing_extra
 from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.cli import common
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
-from ptoas_check.running import Executable, checked
+from ptoas_check.running import Checked, Executable, checked
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.source import is_python
@@ -32,10 +32,24 @@ def main(argv: list[str]) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = common.new_parser("run", "Checks a kernel, then runs it on the CPU.")
+    add_run_arguments(parser)
+    add = parser.add_argument
+    add("-o", "--output", metavar="OUT.npz", required=True, help="gets their bytes as out<K>")
+    add(
+        "--poison",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="fill fresh UB with NaN bytes, as by default, or with zeros",
+    )
+    add("--trap-nan", action="store_true", help="stop where a NaN or an infinity is first made")
+    return parser
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """The options of each command that runs a kernel."""
     add = parser.add_argument
     add("file", metavar="FILE", help="a .pto, .mlir or .py file, or - for standard input")
     add("--inputs", metavar="IN.npz", help="holds in<K> for each pointer argument K, from 0")
-    add("-o", "--output", metavar="OUT.npz", required=True, help="gets their bytes as out<K>")
     add("--entry", metavar="NAME", help=f"the function to run, if there are several; {ENTRY_HELP}")
     add(
         "--arg",
@@ -45,44 +59,58 @@ def _parser() -> argparse.ArgumentParser:
         help="a scalar argument, by its position or its name",
     )
     add("--cores", metavar="N", type=int, help="how many cores run it, if it has no grid")
-    add("--poison", action="store_true", help="fill fresh UB with NaN bytes, and not with zeros")
     add(
         "--max-steps",
         metavar="N",
         type=int,
         default=MAX_STEPS,
-        help="stop a core that is still running after N steps (default: %(default)s)",
+        help="stop a `while` loop or a recursion after N steps (default: %(default)s)",
     )
-    return parser
+
+
+def given_arguments(options: argparse.Namespace, declared: list[Value]) -> dict[int, Any]:
+    """The arguments that `--arg` and `--inputs` give, by their positions."""
+    with importing_extra("running a kernel"):
+        from ptoas_check.backend.archives import read_arrays
+
+    arguments: dict[int, Any] = dict(_scalars(options.arg, declared))
+    if options.inputs is not None:
+        names = {f"in{at}": at for at in _buffers(declared)}
+        arrays = read_arrays(options.inputs, names)
+        arguments |= {names[name]: array for name, array in arrays.items()}
+    return arguments
+
+
+def _buffers(declared: list[Value]) -> list[int]:
+    return [at for at, parameter in enumerate(declared) if is_buffer(parameter.type)]
+
+
+def checked_of(options: argparse.Namespace) -> tuple[Checked, str | None]:
+    """The kernel that the options name, and the function of it to run."""
+    settings = common.settings_from(options, options.file)
+    if is_python(options.file):
+        return checked_entry(options.file, options.entry, settings), None
+    return checked(common.read_source(options.file), settings), options.entry
 
 
 def _run(options: argparse.Namespace) -> None:
-    settings = common.settings_from(options, options.file)
-    if is_python(options.file):
-        kernel = Executable(checked_entry(options.file, options.entry, settings), None, common.show)
-    else:
-        source = common.read_source(options.file)
-        kernel = Executable(checked(source, settings), options.entry, common.show)
+    kernel = Executable(*checked_of(options), common.show)
     with importing_extra("running a kernel"):
-        from ptoas_check.backend.archives import as_archive, read_arrays
+        from ptoas_check.backend.archives import as_archive
 
-    declared = kernel.parameters
-    arguments: dict[int, Any] = dict(_scalars(options.arg, declared))
-    names = {f"in{at}": at for at, it in enumerate(declared) if is_buffer(it.type)}
-    if options.inputs is not None:
-        arrays = read_arrays(options.inputs, names)
-        arguments |= {names[name]: array for name, array in arrays.items()}
-    for at, parameter in enumerate(declared):
+    arguments, buffers = given_arguments(options, kernel.parameters), _buffers(kernel.parameters)
+    for at, parameter in enumerate(kernel.parameters):
         if at not in arguments:
-            way = f"as `in{at}` in --inputs" if f"in{at}" in names else f"with --arg {at}=VALUE"
+            way = f"as `in{at}` in --inputs" if at in buffers else f"with --arg {at}=VALUE"
             raise ArgumentError(f"{argument_name(at, parameter)} is missing; give it {way}")
-    buffers = kernel.run(
+    arrays = kernel.run(
         *(arguments[at] for at in sorted(arguments)),
         cores=options.cores,
         max_steps=options.max_steps,
         poison=options.poison,
+        trap_nan=options.trap_nan,
     )
-    outputs = {f"out{at}": array for at, array in zip(names.values(), buffers, strict=True)}
+    outputs = {f"out{at}": array for at, array in zip(buffers, arrays, strict=True)}
     common.write_output(options.output, as_archive(outputs))
 
 

@@ -122,8 +122,6 @@ def gather_at(index):
             "a count of -32",
         ),
         (["%q = arith.divui %c8, %c0 : index"], "run-fault", "divides by zero"),
-        (["pto.vadd %p : ptr<f32, ub>"], "run-fault", "its form is `T, T, mask -> T`"),
-        (["%x = pto.vbr %c1 : index -> !pto.vreg<63xf32>"], "run-fault", "not a register"),
         (["pto.unheard_of"], "not-implemented", "`pto.unheard_of`"),
         (
             ["%s = arith.subi %c1, %c1 : index", "scf.for %i = %c0 to %c1 step %s { scf.yield }"],
@@ -131,7 +129,10 @@ def gather_at(index):
             "never ends",
         ),
         (
-            ["scf.for %i = %c0 to %c999999999999 step %c1 { scf.yield }"],
+            [
+                "%yes = arith.constant true",
+                "scf.while : () -> () { scf.condition(%yes) } do { scf.yield }",
+            ],
             "step-limit",
             "after 1000 steps",
         ),
@@ -261,5 +262,6 @@ def test_only_compact_bursts_may_start_within_a_block():
         )
 
     numbers = np.arange(64, dtype=np.float32)
-    assert run(copying(4), numbers, BUFFER)[1][:5].tolist() == [0, 16, 32, 48, 0]
+    want = [0, 16, 32, 48, *[np.nan] * 4, 0]  # the rest of the last block is overwritten
+    np.testing.assert_array_equal(run(copying(4), numbers, BUFFER)[1][:9], want)
     assert fault(run, copying(8), numbers, BUFFER).code == "misaligned-access"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ptoas_check import Settings, check_text, load_rules
-from ptoas_check.backend.api import execute
-from ptoas_check.backend.interpreter.races import RaceDetector
+from ptoas_check.backend.api import Options, execute
+from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.catalogue.op_text import statement
 from ptoas_check.catalogue.programs import whole_program
@@ -100,23 +100,18 @@ def programs(name):
     return list(found.items())
 
 
-@pytest.fixture
-def touched(monkeypatch):
-    """The bytes of UB that each op reads or writes, as the race detector is told them."""
-    seen = {}
+class Touched(Observer):
+    """The bytes that each op reads or writes, by space."""
 
-    def recording(method, writes):
-        def record(detector, agent, memory, where, *rest):
-            if memory.space == "ub":
-                positions = np.arange(len(memory.data))[where].tolist()
-                seen.setdefault((agent.op, writes), set()).update(positions)
-            return method(detector, agent, memory, where, *rest)
+    def __init__(self):
+        self.bytes = {}
 
-        return record
+    def read(self, touch, writes=False):
+        positions = np.add.outer(touch.runs()[1], np.arange(touch.length)).ravel().tolist()
+        self.bytes.setdefault((touch.op, touch.memory.space, writes), set()).update(positions)
 
-    monkeypatch.setattr(RaceDetector, "check_read", recording(RaceDetector.check_read, False))
-    monkeypatch.setattr(RaceDetector, "write", recording(RaceDetector.write, True))
-    return seen
+    def write(self, touch):
+        self.read(touch, writes=True)
 
 
 def with_constants(text):
@@ -140,23 +135,18 @@ def stated_bytes(op, footprint, scalars):
 
 
 @pytest.mark.parametrize("name", SIZED)
-def test_the_table_and_the_interpreter_agree(name, touched):
+def test_the_table_and_the_interpreter_agree(name):
     compared = 0
     for text, settings in programs(name):
         program = checked(with_constants(text), settings).kernel
         function, scalars = program.entry_function(None), Scalars(RULES)
         parameters = function.body.arguments
-        execute(
-            program,
-            function,
-            [np.zeros(1 << 16, "u1") if is_buffer(it.type) else 0 for it in parameters],
-        )
-        for op in (each for each in function.walk() if each.name == name):
+        arguments = [np.zeros(1 << 16, "u1") if is_buffer(it.type) else 0 for it in parameters]
+        execute(program, function, arguments, Options(observers=[touched := Touched()]))
+        for op in (op for op in function.walk() if op.name == name):
             footprints = Footprints(RULES, scalars).of(op)
-            stated = {it.writes: stated_bytes(op, it, scalars) for it in footprints}
-            ran = {
-                writes: touched[op, writes] for writes in (False, True) if (op, writes) in touched
-            }
+            stated = {(it.space, it.writes): stated_bytes(op, it, scalars) for it in footprints}
+            ran = {key[1:]: positions for key, positions in touched.bytes.items() if key[0] is op}
             assert ran == stated, text
             compared += 1
     assert compared

@@ -1,0 +1,1 @@
+"""The checks and measurements that watch a kernel run."""

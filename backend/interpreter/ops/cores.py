@@ -1,0 +1,138 @@
+"""The numbers of cores, their control register, and the flags and barriers that order work.
+
+The ops of one core run in program order here, so its own flags never block: the race observer works
+out what a device would keep in order. Cores run in step, so they meet at a flag without waiting.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.interpreter.machine import Machine
+from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
+from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
+from ptoas_check.backend.kernel import Kernel
+from ptoas_check.validator.ir.core import Operation
+
+OPS = OpTable("pto.")
+
+CONTROL = "CTRL"
+_SIGNALS = ("sync.set", "set_cross_block")
+_WAITS = ("sync.wait", "wait_cross_block")
+
+
+@OPS.of("set_flag", "wait_flag", "set_flag_dyn", "wait_flag_dyn")
+@OPS.of("get_buf", "rls_buf", "get_buf_dyn", "rls_buf_dyn")
+@OPS.of("barrier", "dsb", "mem_bar", "dcci")
+def _order_only(step: Step) -> Execute:
+    return lambda *operands: None
+
+
+def waits_for_cores(kernel: Kernel) -> bool:
+    return any(OPS.get(op.name) is _wait_for_cores for op in kernel.program.walk())
+
+
+def _of_event(step: Step, execute: Execute) -> Execute:
+    """`execute` takes the number of a flag between all cores, whether it is fixed or computed."""
+    if step.op.attributes.get("ffts_mode", 2 if ".sync." in step.op.name else 0) != 0:
+        raise not_implemented("a flag between a cube core and vector cores")
+    if step.operands:
+        return step.uniform(execute)
+    return partial(execute, step.op.attributes.get("event_id"))
+
+
+def _count(machine: Machine, counter: str) -> Scalar:
+    """Adds one to a counter of each running core."""
+    count = machine.registers.get(counter, machine.rows) + 1
+    machine.registers.set(counter, machine.rows, count)
+    return count
+
+
+@OPS.of(*_SIGNALS)
+def _signal_cores(step: Step) -> Execute:
+    return _of_event(step, lambda event: _count(step.machine, f"sets of {event}"))
+
+
+@OPS.of(*_WAITS)
+def _wait_for_cores(step: Step) -> Execute:
+    """A wait passes once every core has set its flag as often as this core has waited for it."""
+    machine = step.machine
+    if len(machine.batch) < (machine.options.cores or 1):
+        raise not_implemented(f"more than {len(machine.batch)} cores that wait for each other")
+
+    def wait(event: int) -> None:
+        waits = int(column(_count(machine, f"waits for {event}")).max())
+        if deadlock := _deadlock(machine, step.op, event, waits):
+            if machine.rows.is_batch:
+                raise deadlock
+            machine.at_end.append(partial(_settle, machine, step.op, event, waits))
+
+    return _of_event(step, wait)
+
+
+def _deadlock(machine: Machine, op: Operation, event: int, waits: int) -> Fault | None:
+    is_late = column(machine.registers.get(f"sets of {event}", machine.batch)) < waits
+    if not is_late.any():
+        return None
+    times = f" {waits} times" if waits > 1 else ""
+    reason = (
+        f"this waits for every core, and core {is_late.argmax()} does not set flag {event}{times}"
+    )
+    return Fault("unmatched-wait", reason, op, "set the flag on every core, once before each wait")
+
+
+def _settle(machine: Machine, op: Operation, event: int, waits: int) -> None:
+    """Some cores have passed a wait while the others, on another path, had yet to run."""
+    refusal = not_implemented("cores that wait for each other in different branches")
+    refusal.op = op
+    raise _deadlock(machine, op, event, waits) or refusal
+
+
+@OPS.of("get_block_idx")
+def _core_index(step: Step) -> Execute:
+    machine = step.machine
+
+    def index() -> Scalar:
+        if machine.options.cores is None:
+            reason = "the kernel asks for the index of its core, and only core 0 has run"
+            machine.warn(Fault("core-count", reason, step.op))
+        return as_scalar(machine.rows.cores)
+
+    return index
+
+
+@OPS.of("get_block_num")
+def _core_count(step: Step) -> Execute:
+    return lambda: step.machine.options.cores or 1
+
+
+@OPS.of("get_subblock_idx", "get_subblock_num")
+def _subblock(step: Step) -> Execute:
+    """A kernel without cube code has one vector core in each block."""
+    return lambda: int(step.mnemonic.endswith("num"))
+
+
+@OPS.of("get_ctrl")
+def _get_control(step: Step) -> Execute:
+    return step.getter(CONTROL)
+
+
+@OPS.of("set_ctrl")
+def _set_control(step: Step) -> Execute:
+    return step.setter(CONTROL)
+
+
+@OPS.of("sbitset0", "sbitset1")
+def _change_bit(step: Step) -> Execute:
+    def change(word: Scalar, position: Scalar) -> Scalar:
+        bit = 1 << (column(position) & 63)
+        return as_scalar(column(word) | bit if step.mnemonic == "sbitset1" else column(word) & ~bit)
+
+    return change
+
+
+@OPS.of("set_store_atomic_cfg")
+def _configure_atomic_stores(step: Step) -> Execute:
+    """This concerns only the scalar unit's atomic stores, which the model lacks."""
+    return lambda configuration: None
