@@ -135,6 +135,7 @@ def test_transfers_take_bursts_loops_and_padding(run):
         "pto.mte_gm_ub %from, %ub, %n0, %n6 nburst(%n2, %n20, %n32)",
         "  loop(%n2, %n128, %n64) pad(%fill)",
         "  : ptr<i16, gm>, ptr<i16, ub>, i64, i64, i64, i64, i64, loop i64, i64, i64, pad i16",
+        "pto.barrier <PIPE_ALL>",
         "pto.mte_ub_gm %ub, %to, %n128 nburst(%n1, %n0, %n0)",
         "  : ptr<i16, ub>, ptr<i16, gm>, i64, i64, i64, i64",
     )
