@@ -18,7 +18,7 @@ _GATHERS = ("pto.tgather", "pto.tgatherb", "pto.ub.vgather", "pto.ub.vgatherb")
 _EXPRESSION_NAMES = ("constants", "sets", "terms")
 _SIGNATURE_KEYS = ("use", "in", "out", "given", "let", "infer", "require", "cases", "explain")
 #: The keys of an op that format 2 kept in other tables, or did not have.
-_NEW_KEYS = ("behaviours", "same_as", "implies", "ignores_mask", "config", "tile_write")
+_NEW_KEYS = ("behaviours", "same_as", "implies", "ignores_mask", "config", "tile_write", "cost")
 #: Format 2 took every VMI op for one that works on registers alone, unless a table said more.
 _VECTOR_OP = {"pipe": "PIPE_V", "scope": "inside"}
 
@@ -51,7 +51,7 @@ def to_format_3(document: Object, built_in: Object, is_overlay: bool, problems: 
         ops[name] = _redefined(built_in["ops"][name], entry, built_in)
         problems.migrated |= {("ops", name, key) for key in ("effects", "syntax")}
     for name in names & ops.keys():
-        _complete(name, ops[name], built_in, problems.migrated)
+        _complete(name, ops[name], document, built_in, problems.migrated)
     tables.attach(document, built_in, later, problems)
     return {**document, "format": 3}
 
@@ -98,7 +98,9 @@ def _merged_objects(entry: Object, key: str, document: Object) -> Object:
     return {name: value for each in _resolved(entry, key, document) for name, value in each.items()}
 
 
-def _complete(name: str, op: Object, built_in: Object, supplied: set[Path]) -> None:
+def _complete(
+    name: str, op: Object, document: Object, built_in: Object, supplied: set[Path]
+) -> None:
     """Gives one of the file's own ops what the built-in op of its name has since format 3."""
     namesake = built_in["ops"].get(name, {})
     supply(
@@ -106,11 +108,15 @@ def _complete(name: str, op: Object, built_in: Object, supplied: set[Path]) -> N
     )
     if "." in name:
         op["open"] = True
-    if stated := _resolved(namesake, "typed_offset", built_in):
-        supply(op, {"typed_offset": stated[-1]}, ("ops", name), supplied)
-    effects = _merged_objects(namesake, "effects", built_in)
-    if effects or "." not in name:
-        op["effects"] = {**({} if "." in name else _VECTOR_OP), **effects}
+    if not _resolved(op, "typed_offset", document):
+        for stated in _resolved(namesake, "typed_offset", built_in)[-1:]:
+            supply(op, {"typed_offset": stated}, ("ops", name), supplied)
+    effects = {
+        **({} if "." in name else _VECTOR_OP),
+        **_merged_objects(namesake, "effects", built_in),
+    }
+    if effects.keys() - _merged_objects(op, "effects", document).keys():
+        op["effects"] = effects
 
 
 def _redefined(namesake: Object, entry: Object | None, built_in: Object) -> Object:

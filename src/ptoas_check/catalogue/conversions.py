@@ -39,8 +39,25 @@ def conversions_page(rules: Rules, versions: Sequence[str]) -> Iterator[Block]:
         *((_label(n, groups), f"alike: {quoted(all)}") for n, all in groups.items() if all[1:]),
     ]
     yield Table(("Mark", "Meaning"), legend)
+    yield from _physical_conversions(rules, version)
     for old, new in pairwise(versions):
         yield from conversion_changes(rules, {old: old, new: new})
+
+
+def _physical_conversions(rules: Rules, version: str) -> Iterator[Block]:
+    results: dict[tuple[str, Conversion], list[str]] = {}
+    for source, result in product(rules.elements, repeat=2):
+        if (row := rules.physical_conversion(version, source, result)).exists:
+            results.setdefault((source, row), []).append(result)
+    rows = [
+        (
+            f"`{source}`",
+            *(quoted(each or ()) for each in (listed, row.rounding, row.saturate, row.part)),
+        )
+        for (source, row), listed in results.items()
+    ]
+    yield Heading(f"Conversions of `pto.vcvt` in PTOAS {version}")
+    yield Table(("From", "To", "`rnd`", "`sat`", "`part`"), rows)
 
 
 def conversion_changes(rules: Rules, sides: Mapping[str, str]) -> Iterator[Block]:
@@ -52,7 +69,10 @@ def conversion_changes(rules: Rules, sides: Mapping[str, str]) -> Iterator[Block
         before, after = (rules.conversion(version, source, result) for version in sides.values())
         if before == after:
             continue
-        if before[:-1] == after[:-1] and None in (before.lowers, after.lowers):
+        if before._replace(lowers=None) == after._replace(lowers=None) and None in (
+            before.lowers,
+            after.lowers,
+        ):
             unknown += 1
         else:
             by_source = changed.setdefault((_described(before), _described(after)), {})

@@ -44,6 +44,7 @@ def op_page(op: OpRule, source: RulesSource, settings: Settings) -> Iterator[Blo
         yield Listing(examples)
     if texts := [f"`{form}`" for form in op.assembly.forms if form.text]:
         yield Paragraph(f"Operands: {' or '.join(texts)}.")
+    yield Paragraph(_effects(op))
     shared, *cases = source.definitions(op)
     yield from _signature(op.common, None, shared.bindings, rules)
     for case, definition in zip(op.cases, cases, strict=True):
@@ -69,7 +70,7 @@ def terms_in(ops: Iterable[OpRule], source: RulesSource) -> Table:
 
 
 def _restrictions(check: Check, rules: Rules) -> str:
-    limits = (check.targets, check.surfaces, check.profiles)
+    limits = (check.targets, check.surfaces, check.compilers, check.profiles)
     return "; ".join(
         [
             *only_in(check.versions, rules, check.unknown_in),
@@ -79,7 +80,18 @@ def _restrictions(check: Check, rules: Rules) -> str:
 
 
 def _remarks(op: OpRule, rules: Rules) -> list[str]:
-    return ["legacy"] * op.legacy + only_in(op.versions, rules, op.unknown_in)
+    remarks = ["legacy"] * op.legacy + ["counted as unchecked"] * bool(op.unchecked)
+    return remarks + only_in(op.versions, rules, op.unknown_in)
+
+
+def _effects(op: OpRule) -> str:
+    if (effects := op.effects) is None:
+        return "Its effects are not known."
+    touched = {f"{access['effect']}s `{access['pointer']}`": None for access in effects.accesses}
+    facts = [f"runs on `{effects.pipe}`"] * bool(effects.pipe) + [*touched]
+    facts += [f"synchronises (`{effects.sync.kind}`)"] if effects.sync else []
+    facts += [f"uses the `{effects.state}` state"] * bool(effects.state)
+    return f"It {', '.join(facts) or 'has no effects'}."
 
 
 def _examples(op: OpRule, rules: Rules, settings: Settings) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import combinations, count, product
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from ptoas_check.rules.evaluate import ABSENT
 from ptoas_check.rules.syntax import Form
 from ptoas_check.rules.table import OpRule, Pattern, Rules, Signature
 from ptoas_check.validator.ir.core import Dense
-from ptoas_check.validator.ir.types import NO_LAYOUT, Layout, Type
+from ptoas_check.validator.ir.types import I64, NO_LAYOUT, Layout, Type, ptr, scalar
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
@@ -23,7 +24,6 @@ Choice = Mapping[str, Any]
 
 _MOST_STEPS = 4
 _REPEATS = "repeats"
-_ANY_TYPE = {"kind": "scalar", "element": "i64"}
 _ILLEGAL_COUNT, _ILLEGAL_WORD = 96, "other"
 
 
@@ -114,13 +114,15 @@ class Shape:
 
     def _verified(self, choice: Choice) -> tuple[int, Instance | None]:
         signature, verifier = self._signature, self._verifier
-        operands = _typed({role: signature.operands[role] for role in self._roles}, choice)
+        operands = _typed(
+            {role: signature.operands[role] for role in self._roles}, choice, verifier.rules
+        )
         required = {
             role: each
             for role, each in signature.results.items()
             if not each.optional or each.repeats
         }
-        results = _typed(required, choice)
+        results = _typed(required, choice, verifier.rules)
         attributes = {n: choice[n] for n in signature.attributes if choice[n] is not ABSENT}
 
         def verdict() -> Verdict:
@@ -140,17 +142,19 @@ class Shape:
         return faults, instance if is_whole else None
 
 
-def _typed(patterns: Mapping[str, Pattern], choice: Choice) -> list[tuple[str, Type]]:
+def _typed(patterns: Mapping[str, Pattern], choice: Choice, rules: Rules) -> list[tuple[str, Type]]:
     typed = []
     for role, pattern in patterns.items():
-        fields: dict[str, Any] = {field: choice[name] for field, name in pattern.variables}
+        fields: dict[str, Any] = {field: choice.get(name) for field, name in pattern.variables}
+        fields |= {"kind": pattern.kind, **dict(pattern.fixed)}
         if pattern.kind == "tile":
             fields |= dict.fromkeys(("cols", "valid_cols"), choice[f"{role}.cols"])
             fields |= {"rows": 1, "valid_rows": 1, "order": "row_major"}
-        fields |= (
-            _ANY_TYPE if pattern.kind == "any" else {"kind": pattern.kind, **dict(pattern.fixed)}
-        )
-        typed += [(role, Type(**fields))] * (choice[_REPEATS] if pattern.repeats else 1)
+        elif pattern.kind == "physical_vreg" and fields["element"]:
+            bits = rules.elements[fields["element"]]["bits"]
+            fields["lanes"] = rules.constants["REGISTER_BITS"] // bits
+        type = choice[f"{role}.type"] if pattern.kind == "any" else Type(**fields)
+        typed += [(role, type)] * (choice[_REPEATS] if pattern.repeats else 1)
     return typed
 
 
@@ -160,7 +164,8 @@ def _is_open(pattern: Pattern, type: Type) -> bool:
 
 def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[str, list[Any]]:
     """The most ordinary value of each part comes first."""
-    full = rules.constants["REGISTER_BITS"] // next(iter(rules.elements.values()))["bits"]
+    element = next(iter(rules.elements))
+    full = rules.constants["REGISTER_BITS"] // rules.elements[element]["bits"]
     lanes = sorted(rules.sets["lanes"], key=lambda lanes: (lanes < full, abs(lanes - full)))
     by_field: dict[str, list[Any]] = {
         "lanes": lanes,
@@ -174,6 +179,8 @@ def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[s
     operands = [(role, signature.operands[role]) for role in roles]
     for at, (role, pattern) in enumerate([*operands, *signature.results.items()]):
         for field, name in pattern.variables:
+            if (pattern.kind, field) == ("physical_vreg", "lanes"):
+                continue  # they fill the register
             values = by_field[field]
             if field == "granularity" and pattern.kind == "physical_mask":
                 values = [each for each in reversed(values) if rules.granularities[each]["bits"]]
@@ -182,7 +189,9 @@ def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[s
             elif field == "element" and name in signature.given:  # a cast to another type
                 values = [*values[1:], values[0]]
             domains.setdefault(name, values)
-        if pattern.kind == "tile":
+        if pattern.kind == "any":
+            domains[f"{role}.type"] = [I64, scalar(element), ptr(element, next(iter(rules.spaces)))]
+        elif pattern.kind == "tile":
             domains[f"{role}.cols"] = lanes
         if pattern.repeats:
             domains[_REPEATS] = [2, 1]
@@ -192,7 +201,7 @@ def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[s
             "count": counts,
             "flag": [True],
             "ints": [tuple(range(counts[0]))],
-            "dense": [Dense(next(iter(rules.elements)), full, (0.0,)), Dense("i1", full, (1,))],
+            "dense": [Dense(element, full, (0.0,)), Dense("i1", full, (1,))],
         }
         if kind == "text":
             by_kind[kind] = _texts(rules, signature, name)
@@ -201,9 +210,19 @@ def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[s
 
 
 def _texts(rules: Rules, signature: Signature, attribute: str) -> list[str]:
-    """Words that a text attribute may take: those of the sets named like it, and its prefixes."""
-    named = (values for name, values in rules.sets.items() if attribute[:-1] in name)
-    conditions = " ".join(check.text for check in signature.checks)
-    prefixes = re.findall(rf"number_after\({attribute}, '(\w+)'\)", conditions)
-    words = [*(f"{prefix}1" for prefix in prefixes), *(word for each in named for word in each)]
-    return list(dict.fromkeys(words)) or [attribute]
+    """The words that the op's conditions mention for a text attribute."""
+    conditions = " ".join(check.text for check in signature.checks if attribute in check.reads)
+    words = [f"{prefix}1" for prefix in re.findall(r"number_after\(\w+, '(\w+)'\)", conditions)]
+    for quoted, field, name in re.findall(
+        r"'(\w+)'|\.(rounding|saturate|part)\b|(\w+)", conditions
+    ):
+        words += _modes(rules, field) if field else rules.sets.get(name, [quoted] if quoted else ())
+    return list(dict.fromkeys(word for word in words if isinstance(word, str))) or [attribute]
+
+
+@cache
+def _modes(rules: Rules, field: str) -> list[str]:
+    """The rounding modes, saturation modes or parts that any conversion takes."""
+    pairs = product(rules.versions, rules.elements, rules.elements)
+    rows = (find(*key) for key in pairs for find in (rules.conversion, rules.physical_conversion))
+    return list(dict.fromkeys(mode for row in rows for mode in getattr(row, field) or ()))

@@ -12,7 +12,7 @@ from ptoas_check.catalogue.source import Definition, RulesSource
 from ptoas_check.rules.table import Check, Conversion, OpRule, Pattern, Rules, Signature
 
 EXPORT_VERSION = 1
-_CHECK_FIELDS = ("code", "text", "stage", "profiles", "targets", "surfaces")
+_CHECK_FIELDS = ("code", "text", "stage", "profiles", "targets", "surfaces", "compilers")
 _RULE_FIELDS = ("stage", "summary", "message", "help", "settings", "passes", "fails")
 
 

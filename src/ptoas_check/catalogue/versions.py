@@ -79,7 +79,9 @@ def _conditions(op: OpRule, source: RulesSource, version: str) -> dict[tuple[str
     for signature in (each for each in op.signatures if version in (each.versions or op.versions)):
         for check in signature.checks:
             if version in (*check.versions, *check.unknown_in):
-                limits = ", ".join([*(check.targets or ()), *(check.surfaces or ())])
+                limits = ", ".join(
+                    [*(check.targets or ()), *(check.surfaces or ()), *(check.compilers or ())]
+                )
                 text = f"`{check.text}`" + (f" ({limits})" if limits else "")
                 found[f"`{check.code}`", check.stage, text] = version in check.versions
     return found
