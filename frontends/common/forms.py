@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Bound, Element, Unknown
 from ptoas_check.frontends.common.scalars import is_register
@@ -138,14 +138,30 @@ class CallForm:
             if not is_positional and (argument.text or "").isdigit():
                 given[role] = argument._replace(text=name)  # the keyword says more than `8` does
             self.optional.update([role] if is_optional else second)
-            if second and type(value) is tuple and len(value) == 2:
-                given[role], given[second[0]] = map(Argument, value)
-            elif second and _has_no_type(value) and not self._is_result_of_an_op(value):
-                given[second[0]] = Argument(UNKNOWN)
+            if second:
+                self._spread(name, value, (role, *second))
         if (skippable := self.function.skippable) in given and MASK not in given:
             self._move_mask(skippable)
         self.given = {role: it for role, it in given.items() if it.value is not None}
         self.optional.discard(OFFSET)
+
+    def _spread(self, name: str, value: object, roles: tuple[str, ...]) -> None:
+        """Gives the items of a tuple, or the columns of a list of tuples, a role each."""
+        assert self.rule is not None
+        pattern, parts = self.rule.common.operands.get(roles[0]), value
+        if pattern and pattern.repeats:
+            rows = value if type(value) is tuple else (UNKNOWN,)
+            filled_rows = (
+                row if _has_length(row, roles) else (UNKNOWN,) * len(roles) for row in rows
+            )
+            parts = tuple(zip(*filled_rows, strict=True)) or ((),) * len(roles)
+        if _has_length(parts, roles):
+            texts = [f"{name}[{at}]" if len(roles) > 2 else None for at in range(len(roles))]
+            self.given.update(zip(roles, map(Argument, parts, texts), strict=True))
+        elif type(value) is tuple and len(value) == 1:
+            self.given[roles[0]] = self.given[roles[0]]._replace(value=value[0])
+        elif _has_no_type(value) and not self._is_result_of_an_op(value):
+            self.given.update(dict.fromkeys(roles[1:], Argument(UNKNOWN)))
 
     def _move_mask(self, role: str) -> None:
         """The author may have written the mask in the place of the argument in `role`."""
@@ -187,6 +203,10 @@ def applicable_form(session: Session, bound: Bound) -> CallForm:
         if (form := CallForm(session, candidate)).applies is not False:
             break
     return form
+
+
+def _has_length(value: object, roles: tuple[str, ...]) -> TypeGuard[tuple[object, ...]]:
+    return type(value) is tuple and len(value) == len(roles)
 
 
 def _has_no_type(value: object) -> bool:

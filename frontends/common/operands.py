@@ -56,8 +56,9 @@ def op_parts(session: Session, form: CallForm) -> OpParts:
         if cast := casts.get(role):
             value = _cast_operand(session, argument.value, cast)
         else:
-            needed = _needed_type(rule, role, given)
-            if cast is None and role in casts and _takes_scalar(rule, role, argument.value):
+            needed = _needed_type(rule, role, given) or _literal_type(form, argument.value)
+            is_cast = cast is None and role in casts and not needed
+            if is_cast and _takes_scalar(rule, role, argument.value):
                 needed = scalar(None)  # the frontend casts it, to a type that is not known
             value = _operand(session, function, argument.value, needed)
         return Operand(value, argument.text)
@@ -76,6 +77,12 @@ def op_parts(session: Session, form: CallForm) -> OpParts:
     }
     unsure = (role for role in given if role in form.optional and _is_unknown(given[role]))
     return OpParts(rule, operands, attributes, tuple(unsure))
+
+
+def _literal_type(form: CallForm, argument: object) -> Type | None:
+    kind = "float" if isinstance(argument, float) else "int" if isinstance(argument, int) else ""
+    element = form.function.literals.get(kind)
+    return scalar(form.evaluate(element)) if element else None
 
 
 def _takes_scalar(rule: OpRule, role: str, argument: object) -> bool:

@@ -17,7 +17,7 @@ _BITS: Tree = ("property", "bits", ("name", "T"))
 
 class Parameter(NamedTuple):
     name: str
-    #: One role, or two where the argument may be a pair.
+    #: One role, or several where the argument may be a tuple.
     roles: tuple[str, ...]
     positional: bool
     optional: bool
@@ -46,6 +46,7 @@ class Function(NamedTuple):
     folds_case: bool
     sets: Mapping[str, tuple[Tree, Tree]]
     casts: Mapping[str, Tree]
+    literals: Mapping[str, Tree]
     converts_scalars: bool
     fits_uncast: Tree | None
     all_lanes: Tree | None

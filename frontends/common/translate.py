@@ -143,9 +143,12 @@ class _Translation:
         return self._named([by_role[role] for role in self._function.returns])
 
     def _unknown_form(self) -> str | None:
-        """The name of an unknown argument that selects the op or its number of results."""
-        for name, roles, *_ in self._function.parameters:
+        """The name of an unknown argument that selects the op, or what results it has."""
+        is_physical = self._form.rule is not None and not self._form.rule.is_logical
+        for name, roles, _, is_optional, _ in self._function.parameters:
             decides = name == self._function.only_with or name[0] == "*" or RESULTS in roles
+            # Without this argument the op's rule would infer the result, perhaps wrongly.
+            decides |= is_physical and is_optional and ELEMENT in roles
             if decides and isinstance(self._bound.arguments.get(name, Argument(0)).value, Unknown):
                 return name
         return None
@@ -203,7 +206,7 @@ class _Translation:
                 if isinstance(count, int)
                 else []
             )
-        if patterns[0].kind in (REGISTER, PREDICATE) or self._function.returns:
+        if not parts.rule.is_logical:
             return self._written_physical_results(parts.rule)
         source = next((operand.value for operand in parts.operands.values()), None)
         return [self._result(patterns[0].kind, source)]
@@ -212,8 +215,10 @@ class _Translation:
         """An optional result is there only if the function returns it."""
         patterns, returned = rule.common.results, self._function.returns or ()
         roles = [role for role in patterns if role in returned or not patterns[role].optional]
-        first = self._physical_type(patterns[roles[0]].kind) if self._element else None
-        return [Value(first), *(Value() for _ in roles[1:])]
+        results = [Value() for _ in roles]
+        if results and self._element:
+            results[0].type = self._physical_type(patterns[roles[0]].kind)
+        return results
 
     def _physical_type(self, kind: str) -> Type | None:
         """What the call itself says of a result of this kind."""

@@ -1,7 +1,7 @@
 """Checks a PTODSL kernel while it is traced.
 
-Each `pto.vmi` call and tile gather is checked before PTODSL builds the op, so that our diagnostic
-comes ahead of PTODSL's own error. The finished module is then read back and checked as a whole.
+Each call that the rules cover is checked before PTODSL builds the op, so that our diagnostic comes
+ahead of PTODSL's own error. The finished module is then read back and checked as a whole.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ class _Guard(threading.local):
             if program := trace.check(module):
                 self._on_program(program)
 
-    def vmi_call(self, function: str, real: partial[Any]) -> Any:
+    def covered_call(self, function: str, real: partial[Any]) -> Any:
         """Checks a call that the rules cover. Outside a trace it can only name a type."""
         __tracebackhide__ = True
         if self._is_building:
@@ -91,13 +91,15 @@ class _Guard(threading.local):
         return built
 
     def other_call(self, function: str, real: partial[Any]) -> Any:
-        """A call that builds pointers, DMA, flags and so on. Only its place is noted."""
+        """Checks a call outside VMI if the rules cover it, and else only notes its place."""
         __tracebackhide__ = True
-        call = None
+        call, is_covered = None, False
         if self._trace and not self._is_building:
             with self._reporter.isolated():
                 call = TracedCall(current_call(function).site)
-        return self._build(call, real)
+                functions = self._trace.values(call.site).session.surface.functions
+                is_covered = f"pto.{function}" in functions
+        return self.covered_call(f"pto.{function}", real) if is_covered else self._build(call, real)
 
     def region_call(self, function: str, real: partial[Any]) -> Any:
         __tracebackhide__ = True
@@ -150,22 +152,22 @@ def install_hooks(
         patches.wrap(pto.BranchHandle, "assign", guard.branch_assignment)
     with reporter.hooking(_TITLE):
         for name, _ in _functions(pto.vmi):
-            patches.wrap(pto.vmi, name, partial(guard.vmi_call, name))
+            patches.wrap(pto.vmi, name, partial(guard.covered_call, name))
     with reporter.hooking(_TITLE):
-        _wrap_builders(patches, guard, pto.tile)
+        _wrap_builders(patches, guard, pto.tile, "tile.")
     _wrap_builders(patches, guard, pto)
     if find_spec("ptodsl.scalar"):  # from 0.63 on, its functions are in `pto`
         _wrap_builders(patches, guard, import_module("ptodsl.scalar"))
 
 
-def _wrap_builders(patches: Patches, guard: _Guard, owner: object) -> None:
+def _wrap_builders(patches: Patches, guard: _Guard, owner: object, prefix: str = "") -> None:
     for name, home in _functions(owner):
         if name in _GATHERS:
-            patches.wrap(owner, name, partial(guard.vmi_call, f"tile.{name.removeprefix('t')}"))
+            patches.wrap(owner, name, partial(guard.covered_call, f"tile.{name.removeprefix('t')}"))
         elif name in _REGION_OPS:
             patches.wrap(owner, name, partial(guard.region_call, name))
         elif home.startswith(_OP_BUILDERS):
-            patches.wrap(owner, name, partial(guard.other_call, name))
+            patches.wrap(owner, name, partial(guard.other_call, prefix + name))
 
 
 def _functions(owner: object) -> Iterator[tuple[str, str]]:

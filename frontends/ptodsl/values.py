@@ -20,6 +20,7 @@ from ptoas_check.validator.ir.types import Type
 ir: Any = sys.modules.get("ptoas.mlir.ir") or sys.modules["mlir.ir"]
 #: PTODSL builds the second from 0.63 on.
 _CONSTANTS = ("arith.constant", "pto.constant")
+_PHYSICAL = ("!pto.vreg", "!pto.mask")
 
 
 class TracedValues:
@@ -41,6 +42,10 @@ class TracedValues:
         self._values.clear()
 
     def argument(self, given: Any) -> object:
+        if type(given).__name__ == "PIPE":
+            return given.name
+        if type(given).__name__ == "TileSliceValue":
+            return UNKNOWN  # the finished module has its pointer and offset
         if given is None or isinstance(given, int | float | str):
             return given
         if isinstance(given, tuple | list):
@@ -48,7 +53,8 @@ class TracedValues:
         if id(given) in self._elements:
             return Element(self._elements[id(given)])
         if isinstance(given, ir.Type):
-            return Element(str(given))
+            parsed = self._type(given)
+            return Element((parsed and (parsed.element or parsed.granularity)) or str(given))
         if (raw := _mlir_value(given)) is None:
             return UNKNOWN
         if raw not in self._values:
@@ -59,7 +65,9 @@ class TracedValues:
         for wrapper, value in zip(
             built if type(built) is tuple else [built], results, strict=False
         ):
-            if (raw := _mlir_value(wrapper)) is not None:
+            raw = _mlir_value(wrapper)
+            # A physical result keeps the type that PTODSL gave it, which an argument may name.
+            if raw is not None and not str(raw.type).startswith(_PHYSICAL):
                 self._values[raw] = value
 
     def add_names(self, variables: Mapping[str, object]) -> None:
@@ -69,15 +77,15 @@ class TracedValues:
                 self.names.setdefault(raw, name)
 
     def _new_value(self, raw: Any) -> Value:
-        type, owner = self._type(raw), raw.owner
+        type, owner = self._type(raw.type), raw.owner
         is_constant = not isinstance(owner, ir.Block) and owner.operation.name in _CONSTANTS
         if type and is_constant and isinstance(number := owner.attributes["value"], ir.IntegerAttr):
             return self.session.builder.constant(number.value, type)
         return Value(type)
 
-    def _type(self, raw: Any) -> Type | None:
+    def _type(self, mlir_type: Any) -> Type | None:
         try:
-            type = parse_type(str(raw.type))
+            type = parse_type(str(mlir_type))
         except TermError:
             return None
         if type.space is not None:

@@ -17,7 +17,7 @@ from ptoas_check.rules.table import full_name
 
 _DEFAULT = r"0|[1-9]\d{0,8}|True|False|'\w*'"
 _PARAMETER = (
-    rf"(?P<name>\*?\w+)(?::(?P<roles>\w+(?:\+\w+)?))?(?P<optional>\?|=(?P<default>{_DEFAULT}))?"
+    rf"(?P<name>\*?\w+)(?::(?P<roles>\w+(?:\+\w+)*))?(?P<optional>\?|=(?P<default>{_DEFAULT}))?"
 )
 # The lanes and element of the result, how many results, and an argument that changes no verdict.
 _SPECIAL_ROLES = ("lanes", "element", "results", "_")
@@ -167,7 +167,11 @@ def _expressions(
         for key, wanted in _EXPRESSIONS.items()
     }
     casts = {role: compile(it, names, (*path, "casts", role)) for role, it in entry.casts.items()}
-    return {**compiled, "casts": casts, "sets": _pairs(context, entry.sets, names, (*path, "sets"))}
+    literals = {
+        kind: compile(it, names, (*path, "literals", kind)) for kind, it in entry.literals.items()
+    }
+    sets = _pairs(context, entry.sets, names, (*path, "sets"))
+    return {**compiled, "casts": casts, "literals": literals, "sets": sets}
 
 
 def _pairs(

@@ -43,8 +43,9 @@ class Function(Versioned):
         None,
         description="The parameters, as in Python. `name?` is optional, and `name=1` has a "
         "default. `name:role` gives the op's name for it, or `lanes` or `element` of the result, "
-        "or `_` if the op does not get it. `name:a+b` is one value or a pair, `name:results` the "
-        "number of results, and `*name` any number of values.",
+        "or `_` if the op does not get it. `name:a+b` is one value or a tuple, or a list of tuples "
+        "if the roles repeat. `name:results` is the number of results, and `*name` any number of "
+        "values.",
     )
     op: str | None = Field(None, description="The op that it builds, if not that of its name.")
     when: Expression | None = Field(None, description="The entry applies only if this holds.")
@@ -69,6 +70,9 @@ class Function(Versioned):
         {},
         description="What the frontend casts an operand to: the bits of a mask's lanes, or the "
         "element of a register, a pointer or a scalar. 0 or '' leaves the operand as it is.",
+    )
+    literals: dict[Literal["int", "float"], Expression] = Field(
+        {}, description="The element of a bare number, where the op does not say which."
     )
     converts_scalars: bool = Field(
         True, description="Whether a typed scalar is converted to the type that the op names."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
@@ -15,6 +15,7 @@ from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.regions import before, counting
 from ptoas_check.frontends.static.state import common_type
 from ptoas_check.frontends.static.values import (
+    NOWHERE,
     Context,
     Invocation,
     KernelValue,
@@ -100,6 +101,39 @@ def _declared_type(annotation: object) -> Type | None:
     return annotation.type if isinstance(annotation, TypeName) else None
 
 
+class ThreadFunction(Subkernel):
+    """What `pto.simt` makes. It runs on the vector pipe, and `[x, y, z]` gives its threads."""
+
+    def item(self, index: object) -> object:
+        return self
+
+    def call(self, call: Invocation) -> object:
+        with _threads(self._library, call.node):
+            super().call(call)
+        return None
+
+
+class Simt(Model):
+    """`pto.simt`: a decorator, or with a shape of threads the context of inline SIMT code."""
+
+    def __init__(self, library: Library, decorator: object, node: ast.expr = NOWHERE) -> None:
+        self._library, self._decorator, self._node = library, decorator, node
+
+    def call(self, call: Invocation) -> object:
+        made = self._library.machine.invoke(self._decorator, call)
+        return Simt(self._library, made, call.node) if isinstance(made, Native) else made
+
+    def context(self, node: ast.With) -> AbstractContextManager[object]:
+        return _threads(self._library, self._node)
+
+
+@contextmanager
+def _threads(library: Library, node: ast.expr) -> Iterator[None]:
+    library.machine.locate(node)
+    with library.builder.region("pto.section.simt"):
+        yield
+
+
 class KernelHandle(Subkernel):
     """What `pto.jit` makes. Compiling, printing or launching it traces the kernel."""
 
@@ -136,6 +170,7 @@ class KernelHandle(Subkernel):
             return self.call(call)
         if not machine.importing and not self._has_source:
             with machine.tracing(self.function.name, Trace(True, self._target)) as op:
+                machine.trace.session = self._library.session
                 self.function.run(call, self._language, partial(_entry_parameter, op))
         return UNKNOWN
 

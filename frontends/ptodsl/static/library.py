@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
-from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.ptodsl.static import control, memory, scalars
-from ptoas_check.frontends.ptodsl.static.memory import element_of
-from ptoas_check.frontends.static import arithmetic
-from ptoas_check.frontends.static.coverage import PHYSICAL_FUNCTIONS
-from ptoas_check.frontends.static.library import DType, Library, OpNamespace
+from ptoas_check.frontends.common.calls import UNKNOWN, Element
+from ptoas_check.frontends.common.surface import OFFSET, Function
+from ptoas_check.frontends.ptodsl.static import control, memory, registers, scalars
+from ptoas_check.frontends.ptodsl.static.memory import TileAddress
+from ptoas_check.frontends.static.library import DType, Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
@@ -21,13 +21,41 @@ from ptoas_check.frontends.static.values import (
     KernelValue,
     Namespace,
     Native,
+    Op,
+    Range,
     items_of,
+    pointer_in,
 )
-from ptoas_check.validator.ir.types import I64, INDEX, scalar
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import INDEX, scalar
 
 _PTO, _SCALAR = "ptodsl.pto.", "ptodsl.scalar."
-_ALIASES = {"tgather": "tile.gather"}
-_SUBKERNELS = ("cube", "func", "simd", "simt", "tileop")
+_ALIASES = {"tgather": "tile.gather", "PAT": "MaskPattern"}
+_SUBKERNELS = ("cube", "func", "simd", "tileop")
+#: The members of `pto` that hold further functions.
+_NAMESPACES = ("pipe", "tile")
+#: The functions of `pto` that describe something, and build no op.
+_DESCRIPTIONS = ("empty_like", "get_op_attr", "struct_type", "vec_type")
+
+
+class _UncoveredFunction(Op):
+    """A function of `pto` that the rules do not cover, as those of cube, SIMT and tile code."""
+
+    exists = False
+
+    def __init__(self, library: Library, name: str) -> None:
+        self._library, self._name = library, name
+
+    def call(self, call: Invocation) -> object:
+        machine, name = self._library.machine, self._name
+        family = self._library.session.rules.family("pto." + name.replace("tile.", "t"))
+        reason = family["reason"] if family else f"the rules do not cover `pto.{name}`"
+        if not machine.importing:
+            machine.coverage.count(machine.scope.file.span(call.node), reason)
+        machine.locate(call.node)
+        machine.builder.opaque([])  # it may hold a flag or a barrier
+        machine.escape(*call.arguments)
+        return machine.opaque(scalar(None)) if name.startswith("get_") else machine.opaque(None)
 
 
 class PtodslLibrary(Library):
@@ -38,24 +66,29 @@ class PtodslLibrary(Library):
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
         const_expr = Native(lambda call: _as_python(call.argument(0, "")))
+        models = {**memory.FUNCTIONS, **registers.FUNCTIONS}
         functions: dict[str, Callable[[Invocation], object]] = {
-            **{name: partial(run, self) for name, run in memory.FUNCTIONS.items()},
+            **{name: partial(run, self) for name, run in models.items()},
             **{name: partial(run, machine) for name, run in scalars.FUNCTIONS.items()},
-            "bytewidth": partial(self._from_bits, lambda bits: bits // 8),
-            "elements_per_vreg": partial(self._from_bits, self._lanes_of_register),
             "for_": partial(control.CarryingLoop, self),
             "if_": partial(control.BranchHandle, self),
+            "init_core": lambda call: None,  # it only resets the core's control registers
             "merge_jit_modules": self._merge,
+            "range": lambda call: Range(call.positional),
+            "section": self._section,
             "static_range": self._static_range,
             "vecscope": lambda call: Context(self.vector_scope),
         }
         subkernel = self.decorator(partial(control.Subkernel, self, const_expr))
+        threads = self.decorator(partial(control.ThreadFunction, self, const_expr))
         self._members: dict[str, object] = {
             **{name: Native(run) for name, run in functions.items()},
             **{name: Namespace(tokens) for name, tokens in self.surface.tokens.items()},
             **dict.fromkeys(_SUBKERNELS, subkernel),
+            **registers.MASK_TYPES,
             "const_expr": const_expr,
             "jit": self.decorator(partial(control.KernelHandle, self, const_expr)),
+            "simt": control.Simt(self, threads),
             "vmi": OpNamespace(machine, lambda name: self.resolve(f"{_PTO}vmi.{name}")),
         }
 
@@ -67,28 +100,36 @@ class PtodslLibrary(Library):
         if name in surface.dtypes:
             return DType(self.machine, surface.dtypes[name])
         if name.startswith("vmi.") or (name.startswith("tile.") and name in surface.functions):
-            return self.vmi_function(name.removeprefix("vmi."))
-        if name.startswith(("BarrierType.", "Pipe.")):
-            return name.partition(".")[2]
-        if name.startswith("get_") and name not in ("get_op_attr", "get_buf"):
-            return Native(partial(self._getter, f"pto.{name}"))
-        is_physical = re.fullmatch(PHYSICAL_FUNCTIONS, name)
-        return self.physical_function() if is_physical else External(path)
+            return self.function(name.removeprefix("vmi."))
+        if f"pto.{name}" in surface.functions:
+            return self.function(f"pto.{name}")
+        is_function = name != path and name[0].islower()
+        if is_function and name not in (*_NAMESPACES, *_DESCRIPTIONS):
+            return _UncoveredFunction(self, name)
+        return External(path)
 
-    def _getter(self, op: str, call: Invocation) -> object:
-        """The block's index, and the like."""
-        if (rule := self.machine.settings.load_rules().op(op)) and rule.assembly.implied_results:
-            return arithmetic.typed(
-                self.machine, KernelValue(self.builder.value(op, (), I64)), None
-            )
-        return self.machine.opaque(scalar(None))
+    def translate(self, name: str, call: Invocation) -> list[Value] | None:
+        if name.startswith("pto."):
+            call = _with_slice_offset(self.surface.functions[name][0], call)
+        return super().translate(name, call)
 
-    def _lanes_of_register(self, bits: int) -> int:
-        return self.session.rules.constants["REGISTER_BITS"] // bits
+    def argument_value(self, value: object) -> object:
+        if isinstance(value, TypeName) and (element := registers.element_in(value.type)):
+            return Element(element)
+        if isinstance(value, tuple | list) and (items := items_of(value)) is not None:
+            self.machine.spend_on(len(items))
+            return tuple(map(self.argument_value, items))
+        return super().argument_value(value)
 
-    def _from_bits(self, compute: Callable[[int], int], call: Invocation) -> object:
-        element = self.session.rules.elements.get(element_of(call.argument(0, "dtype")) or "")
-        return compute(element["bits"]) if element else UNKNOWN
+    def _section(self, call: Invocation) -> object:
+        """`pto.section("cube")` or `pto.section("vector")`."""
+        return Context(partial(self._in_section, call.argument(0, "kind") == "vector", call.node))
+
+    @contextmanager
+    def _in_section(self, is_vector: bool, call: ast.expr, node: ast.With) -> Iterator[object]:
+        self.machine.locate(call)
+        with self.builder.region("pto.section.vector" if is_vector else "pto.section.cube"):
+            yield None
 
     def _merge(self, call: Invocation) -> object:
         for kernel in call.positional:
@@ -101,6 +142,19 @@ class PtodslLibrary(Library):
         items = items_of(fold(range, *call.positional)) if known else None
         self.machine.spend_on(len(items or ()))
         return UNKNOWN if items is None else tuple(items)
+
+
+def _with_slice_offset(function: Function, call: Invocation) -> Invocation:
+    """A load or store of a tile's slice, as in `vlds(tile[row, col:])`, takes no offset."""
+    roles = [parameter.roles[0] for parameter in function.parameters]
+    at = roles.index(OFFSET) if OFFSET in roles else 0
+    if not 0 < at <= len(call.positional):
+        return call
+    address, needed = call.positional[at - 1], [p for p in function.parameters if not p.optional]
+    is_short = any(p.name not in call.keywords for p in needed[len(call.positional) :])
+    if isinstance(address, TileAddress) or (is_short and not pointer_in(address)):
+        return call._replace(positional=[*call.positional[:at], 0, *call.positional[at:]])
+    return call
 
 
 def _as_python(value: object) -> object:

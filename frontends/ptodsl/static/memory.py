@@ -1,18 +1,18 @@
-"""PTODSL's pointers, tiles, transfers and barriers, as the static checker builds them."""
+"""PTODSL's pointers, tiles, and scalar loads and stores, as the static checker builds them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
 
-from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.static.arithmetic import as_scalar, offset_pointer
+from ptoas_check.frontends.static.arithmetic import as_scalar, binary, offset_pointer
 from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.values import (
     Invocation,
     KernelValue,
     Native,
+    Range,
     items_of,
     pointer_in,
 )
@@ -20,9 +20,6 @@ from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, Type, ptr, scalar
 
 _ORDERS = {"RowMajor": "row_major", "ColMajor": "col_major"}
-_ENDS = ("source", "destination")
-_BURST = ("bursts", "source_stride", "destination_stride")
-_LOOP = ("loop_count", "loop_source_stride", "loop_destination_stride")
 
 
 def element_of(dtype: object) -> str | None:
@@ -55,18 +52,35 @@ def _addptr(library: Library, call: Invocation) -> object:
     return offset_pointer(library.machine, base, call.argument(1, "index_offset"))
 
 
+class TileAddress(KernelValue):
+    """What `tile[row, col]` or `tile[row, col:]` gives: a pointer to that element."""
+
+
 class _Tile(KernelValue):
     def __init__(self, library: Library, value: Value, shape: object = UNKNOWN) -> None:
         super().__init__(value)
-        self._builder = library.builder
+        self._machine, self._builder = library.machine, library.builder
         self._shape = UNKNOWN if (sizes := items_of(shape)) is None else tuple(sizes)
 
     def attribute(self, name: str) -> object:
         if name == "as_ptr":
-            return Native(self._as_pointer)
+            return Native(lambda call: self._as_pointer())
         return self._shape if name == "shape" else super().attribute(name)
 
-    def _as_pointer(self, call: Invocation) -> object:
+    def item(self, index: object) -> object:
+        machine, tile = self._machine, self.value.type
+        *row, column = index if type(index) is tuple else [index]
+        if isinstance(column, slice | Range):
+            column = (column.start if isinstance(column, slice) else column.bounds[0]) or 0
+        offset = KernelValue(as_scalar(machine, column))
+        if row:
+            rows = KernelValue(as_scalar(machine, row[0]))
+            width = tile.cols if tile and tile.order == _ORDERS["RowMajor"] else None
+            start = binary(machine, "*", rows, KernelValue(as_scalar(machine, width)))
+            offset = binary(machine, "+", start, offset)
+        return TileAddress(offset_pointer(machine, self._as_pointer(), offset).value)
+
+    def _as_pointer(self) -> KernelValue:
         type = self.value.type
         assert type is not None
         pointer = self._builder.value(
@@ -134,38 +148,6 @@ def _store(pointer_at: int, value_at: int, name: str, library: Library, call: In
     return None
 
 
-def _transfer(op: str, length_at: int, library: Library, call: Invocation) -> object:
-    source, destination = (pointer_in(call.argument(*it)) for it in enumerate(_ENDS))
-    loops = items_of(call.argument(None, "loops", None) or ())
-    groups = [items_of(each) or () for each in (call.argument(None, "nburst"), *(loops or ()))]
-    is_known = loops is not None and all(len(group) == 3 for group in groups)
-    if not (source and destination and is_known) or call.argument(None, "pad", None) is not None:
-        return NotImplemented
-    as_i64 = partial(as_scalar, library.machine, type=I64)
-    operands: dict[str, Value | list[Value]] = {"source": source, "destination": destination}
-    operands["length"] = as_i64(call.argument(length_at, "len_burst"))
-    operands.update(zip(_BURST, map(as_i64, groups[0]), strict=True))
-    operands.update(
-        {role: [as_i64(group[at]) for group in groups[1:]] for at, role in enumerate(_LOOP)}
-    )
-    library.builder.create(op, operands)
-    return None
-
-
-def _flag(op: str, library: Library, call: Invocation) -> None:
-    given = call.argument(None, "event_id", 0)
-    event = given if isinstance(given, int) else as_scalar(library.machine, given)
-    sync.flag(library.builder, op, call.argument(0, "src"), call.argument(1, "dst"), event)
-
-
-def _memory_barrier(library: Library, call: Invocation) -> None:
-    sync.memory_barrier(library.builder, call.argument(0, "barrier_type"))
-
-
-def _pipe_barrier(library: Library, call: Invocation) -> None:
-    sync.pipe_barrier(library.builder, call.argument(0, "pipe"))
-
-
 FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
     "addptr": _addptr,
     "alloc_tile": _alloc_tile,
@@ -173,16 +155,9 @@ FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
     "gm_ptr": lambda library, call: _pointer_type(library, call.argument(0, "elem"), "gm"),
     "load": partial(_load, "ptr_or_ref"),
     "load_scalar": partial(_load, "ptr_value"),
-    "mem_bar": _memory_barrier,
-    **dict.fromkeys(("mte_gm_ub", "mte_load"), partial(_transfer, "pto.mte_gm_ub", 3)),
-    **dict.fromkeys(("mte_ub_gm", "mte_store"), partial(_transfer, "pto.mte_ub_gm", 2)),
-    "mte_ub_ub": partial(_transfer, "pto.mte_ub_ub", 2),
-    "pipe_barrier": _pipe_barrier,
     "ptr": lambda library, call: _pointer_type(
         library, call.argument(0, "elem"), call.argument(1, "space", "ub")
     ),
-    "set_flag": partial(_flag, "pto.set_flag"),
     "store": partial(_store, 1, 0, "ptr_or_ref"),
     "store_scalar": partial(_store, 0, 2, "ptr_value"),
-    "wait_flag": partial(_flag, "pto.wait_flag"),
 }

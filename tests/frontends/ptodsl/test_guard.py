@@ -28,6 +28,7 @@ from tests.frontends.kernels import (
     static,
 )
 from tests.frontends.programs import PTODSL
+from tests.frontends.ptodsl.physical import PHYSICAL
 from tests.support import CHECKOUT, spawn, write
 
 ANY = ptoas_check.Settings(ptoas="any")
@@ -70,12 +71,13 @@ WHOLE = {
         parameters='source: pto.ptr(pto.f32, "gm"), count: pto.i32',
     ),
 }
-PROGRAMS = PTODSL | WHOLE
+PROGRAMS = PTODSL | WHOLE | {f"physical {name}": text for name, text in PHYSICAL.items()}
 #: Those that use no more of the language than the stand-in has.
 PORTABLE = {
     *("size", "declared register", "64-bit register", "64-bit scalar", "element", "mask"),
     *("global memory", "pointer arithmetic", "scalar without a mask", "implicit saturate"),
     *("reassoc", "wrong keyword", "unrolled loop", "between ops", "tile gather"),
+    *("physical event", "physical copy the wrong way"),
     *("through a loop", "legal, with DMA and a branch", "explicit branches of two types"),
 }
 
@@ -222,10 +224,10 @@ def traced(folder, *texts):
     return done.status, json.loads(done.out)["files"]
 
 
-def test_trace_reports_faults_and_counts_physical_ops(tmp_path):
-    physical = ptodsl("pto.vlds(floats, pto.const(0))")
+def test_trace_reports_faults_and_counts_simt_ops(tmp_path):
+    threads = ptodsl("pto.get_clock32()")
     status, files = traced(
-        tmp_path, WHOLE["through a loop"], WHOLE["legal, with DMA and a branch"], physical
+        tmp_path, WHOLE["through a loop"], WHOLE["legal, with DMA and a branch"], threads
     )
     assert [[each["code"] for each in file["diagnostics"]] for file in files] == [
         ["layout-conflict"],

@@ -121,9 +121,7 @@ def test_a_misspelt_op_gets_a_suggestion():
     assert "vload" in found.message
 
 
-@pytest.mark.parametrize(
-    "text", [ptodsl("y = pto.vadd(1, 2, size=96)"), tilelang("y = T.simd.vadd(1, 2, size=96)")]
-)
+@pytest.mark.parametrize("text", [tilelang("y = T.simd.vadd(1, 2, size=96)")])
 def test_a_physical_op_of_the_same_name_is_counted_as_unchecked(text):
     report = static(text)
     assert report.diagnostics == ()

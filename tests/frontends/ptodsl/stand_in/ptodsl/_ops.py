@@ -32,9 +32,8 @@ def mem_bar(kind):
     build("pto.mem_bar", f'"{kind}"')
 
 
-def vlds(source, offset):
-    type = "!pto.vreg<64xf32>"
-    return build("pto.vlds", f"%[%] : {source.type} -> {type}", [source, typed(offset)], type)
+def get_clock32():
+    return build("pto.get_clock32", ": i32", [], "i32")
 
 
 def alloc_tile(*, shape, dtype, addr):

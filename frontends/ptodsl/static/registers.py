@@ -1,0 +1,109 @@
+"""PTODSL's physical register types, and the functions that it composes of several ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.casts import PREDICATE, REGISTER, predicate_type, register_type
+from ptoas_check.frontends.ptodsl.static.memory import element_of
+from ptoas_check.frontends.static.arithmetic import typed
+from ptoas_check.frontends.static.library import Library, TypeName
+from ptoas_check.frontends.static.values import Invocation, KernelValue
+from ptoas_check.validator.ir.types import I32, Type
+
+MASK_TYPES = {f"mask_b{bits}": TypeName(predicate_type(bits)) for bits in (8, 16, 32)}
+
+
+def element_in(type: Type | None) -> str | None:
+    """The element of a physical register, or the granularity of a physical mask."""
+    if type is None or type.kind not in (REGISTER, PREDICATE):
+        return None
+    return type.element or type.granularity
+
+
+def _vreg_type(library: Library, call: Invocation) -> object:
+    return TypeName(register_type(library.surface, element_of(call.argument(1, "elem"))))
+
+
+def _mask_type(library: Library, call: Invocation) -> object:
+    bits = call.argument(0, "bits", "b32")
+    return MASK_TYPES.get(f"mask_{bits}", UNKNOWN) if isinstance(bits, str) else UNKNOWN
+
+
+def _byte_width(library: Library, call: Invocation) -> object:
+    bits = library.surface.bits(element_of(call.argument(0, "dtype")))
+    return bits // 8 if bits else UNKNOWN
+
+
+def _register_lanes(library: Library, call: Invocation) -> object:
+    return register_type(library.surface, element_of(call.argument(0, "dtype"))).lanes or UNKNOWN
+
+
+def _unspecified_value(library: Library, call: Invocation) -> object:
+    type = call.argument(0, "result_type")
+    return library.machine.opaque(type.type if isinstance(type, TypeName) else None)
+
+
+class _CountedMask(KernelValue):
+    """What `make_mask` gives for a count: a mask, which unpacks to itself and what remains."""
+
+    def __init__(self, mask: KernelValue, remaining: KernelValue) -> None:
+        super().__init__(mask.value)
+        self._parts = mask, remaining
+
+    def iterate(self) -> Sequence[object]:
+        return self._parts
+
+    def attribute(self, name: str) -> object:
+        return self._parts[1] if name == "scalar_out" else super().attribute(name)
+
+
+def _make_mask(library: Library, call: Invocation) -> object:
+    made, count = library.function("pto.make_mask").call(call), call.argument(1, "value")
+    if not isinstance(made, tuple):
+        return made
+    type = count.value.type if isinstance(count, KernelValue) else I32
+    return _CountedMask(made[0], typed(library.machine, made[1], type and type.element))
+
+
+def _apply(library: Library, call: Invocation, name: str, *arguments: object) -> object:
+    """One of the ops of a composed function, at the place of the author's call."""
+    step = call._replace(positional=arguments, keywords={}, complete=True)
+    return library.function(f"pto.{name}").call(step)
+
+
+def _reciprocal(of_root: bool, library: Library, call: Invocation) -> object:
+    value, mask = call.argument(0, "inp"), call.argument(1, "mask")
+    value = _apply(library, call, "vsqrt", value, mask) if of_root else value
+    zeros = _apply(library, call, "vmuls", value, 0, mask)
+    return _apply(
+        library, call, "vdiv", _apply(library, call, "vadds", zeros, 1, mask), value, mask
+    )
+
+
+def _bitwise_with_scalar(name: str, library: Library, call: Invocation) -> object:
+    value, mask = call.argument(0, "inp"), call.argument(2, "mask")
+    element = element_in(value.value.type) if isinstance(value, KernelValue) else None
+    scalar = typed(library.machine, call.argument(1, "scalar"), element)
+    return _apply(library, call, name, value, _apply(library, call, "vbr", scalar), mask)
+
+
+def _then_relu(name: str, library: Library, call: Invocation) -> object:
+    lhs, rhs, mask = (call.argument(at, key) for at, key in enumerate(("lhs", "rhs", "mask")))
+    return _apply(library, call, "vrelu", _apply(library, call, name, lhs, rhs, mask), mask)
+
+
+FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
+    "bytewidth": _byte_width,
+    "elements_per_vreg": _register_lanes,
+    "make_mask": _make_mask,
+    "mask_type": _mask_type,
+    "unspecified_value": _unspecified_value,
+    "vrec": partial(_reciprocal, False),
+    "vreg_type": _vreg_type,
+    "vrsqrt": partial(_reciprocal, True),
+    **{f"{name}s": partial(_bitwise_with_scalar, name) for name in ("vand", "vor", "vxor")},
+    **{f"{name}relu": partial(_then_relu, name) for name in ("vadd", "vsub")},
+}
