@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.scopes import scope_of
 from ptoas_check.validator.ir import arith
 from ptoas_check.validator.ir.builder import Attributes, Builder, Operands
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Block, Operation, Value
@@ -46,7 +47,11 @@ class FoldingBuilder(Builder):
     ) -> list[Value]:
         key, block = _key(name, operands, types, attributes), self.block
         homes = {value.producer.block if value.producer else value.block for value in operands}
-        while key not in self._shared[block] and block not in homes and (outer := _outside(block)):
+        while (
+            key not in self._shared[block]
+            and block not in homes
+            and (outer := _outside(block, self.scalars.rules))
+        ):
             block = outer
         if key not in self._shared[block]:
             op = self._removable(self.create(name, operands, types, attributes))
@@ -134,10 +139,10 @@ class FoldingBuilder(Builder):
         return op
 
 
-def _outside(block: Block) -> Block | None:
+def _outside(block: Block, rules: Rules) -> Block | None:
     """The enclosing block, if ops may be hoisted to it."""
     op = block.parent
-    is_open = op and (op.name.startswith("scf.") or op.name == "pto.vecscope")
+    is_open = op and (op.name.startswith("scf.") or scope_of(op, rules) == "opens")
     return op.block if op and is_open and all(len(each) == 1 for each in op.regions) else None
 
 

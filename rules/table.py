@@ -2,15 +2,28 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from ptoas_check.rules.evaluate import Evaluator, Evaluators, Tree
 from ptoas_check.rules.syntax import Assembly, Form, Parameter
 from ptoas_check.rules.versions import Timeline
 
+if TYPE_CHECKING:
+    from ptoas_check.rules.entries import AccessEntry, LayoutTable, MemoryTable, VptoTable
+
 FORMAT = 3
 VMI_PREFIX = "pto.vmi."
 SCALAR_PIPE, VECTOR_PIPE = "PIPE_S", "PIPE_V"
+
+#: The fields of each A2/A3 config word, in the order of the op's last operands.
+CONFIG_FIELDS = {
+    "pto.ub.vgatherb": ("source_address", "repeat_stride", "block_stride", "repeat"),
+    "pto.ub.vgather": ("source_address", "repeat_stride", "repeat"),
+    "pto.ub.vmuls": (
+        *("repeat", "dst_block_stride", "src_block_stride"),
+        *("dst_repeat_stride", "src_repeat_stride"),
+    ),
+}
 
 #: The parts of each kind of pattern, as fields of a type.
 PATTERN_FIELDS = {
@@ -153,12 +166,14 @@ class Effects(NamedTuple):
     """What an op does besides making results. `rules.schema.effects` describes the fields."""
 
     pipe: str | None = None
-    accesses: tuple[Mapping[str, Any], ...] = ()
+    accesses: "tuple[AccessEntry, ...]" = ()
     sync: Synchronisation | None = None
     lanes: str | None = None
     scope: str | None = None
     state: str | None = None
     erased_for: tuple[str, ...] = ()
+    #: `first` and `of_each`.
+    active: tuple[Tree, Tree] | None = None
 
     @property
     def is_pure(self) -> bool:
@@ -252,9 +267,9 @@ class Rules:
         self.config_fields: Mapping[str, Mapping[str, Mapping[str, int]]] = table["config_fields"]
         self.tile_targets: tuple[str, ...] = table["tile_targets"]
         self.synonyms: Mapping[str, tuple[str, Mapping[str, str | int]]] = table["synonyms"]
-        self.vpto: Mapping[str, Any] = table["vpto"]
-        self.flow: Mapping[str, Any] = table["flow"]
-        self.memory: Mapping[str, Any] = table["memory"]
+        self.vpto: VptoTable = table["vpto"]
+        self.layout: LayoutTable = table["layout"]
+        self.memory: MemoryTable = table["memory"]
         self.pipeline: Mapping[str, Any] = table["pipeline"]
         self.surfaces: Mapping[str, Any] = table["surfaces"]
         #: Names that authors try: the op to use in their place, or else some help.

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from ptoas_check.rules.table import VMI_PREFIX, Rules
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.accesses import MemoryAccess
+from ptoas_check.validator.analysis.calls import unreachable_ops
 from ptoas_check.validator.analysis.footprints import Footprints
 from ptoas_check.validator.analysis.iterations import Iterations
 from ptoas_check.validator.analysis.lane_uses import LaneUses
@@ -54,6 +55,10 @@ class Context:
         self.unknown_addresses = unknown_addresses
 
     @cached_property
+    def unreachable(self) -> set[Operation]:
+        return unreachable_ops(self.roots)
+
+    @cached_property
     def users(self) -> Users:
         return Users(self.ops)
 
@@ -69,11 +74,11 @@ class Context:
     def accesses(self) -> list[MemoryAccess]:
         """The reads and writes in every memory space, in source order, except by faulty ops."""
         footprints = Footprints(self.rules, self.scalars)
-        described = self.rules.memory["accesses"]
         return [
             MemoryAccess(op, footprint, footprints, self.scalars)
             for op in self.ops
-            if op.name in described
-            if (outcome := self.outcomes.get(op)) or not op.name.startswith(VMI_PREFIX)
+            if (rule := self.rules.op(op.name)) and rule.effects and rule.effects.accesses
+            # A frontend leaves its scalar loads and stores unverified.
+            if (outcome := self.outcomes.get(op)) or rule.effects.is_scalar
             for footprint in footprints.of(op, form=outcome)
         ]

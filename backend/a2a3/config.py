@@ -7,17 +7,8 @@ from typing import NamedTuple
 
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.rules.table import CONFIG_FIELDS
 from ptoas_check.validator.ir.arith import signed
-
-#: The field that each operand fills. Those before them are passed as they are.
-_TRAILING_OPERANDS = {
-    "pto.ub.vgatherb": ("source_address", "repeat_stride", "block_stride", "repeat"),
-    "pto.ub.vgather": ("source_address", "repeat_stride", "repeat"),
-    "pto.ub.vmuls": (
-        *("repeat", "dst_block_stride", "src_block_stride"),
-        *("dst_repeat_stride", "src_repeat_stride"),
-    ),
-}
 
 
 class Field(NamedTuple):
@@ -39,9 +30,8 @@ class Field(NamedTuple):
 
 
 def fields_of(hardware: Hardware, op: str) -> Mapping[str, Field]:
-    """In the order of the op's last operands."""
+    """The fields of the op's config word, in the order of its last operands."""
     places = hardware.rules.config_fields[op]
     return {
-        name: Field(name, places[name]["low"], places[name]["bits"])
-        for name in _TRAILING_OPERANDS[op]
+        name: Field(name, places[name]["low"], places[name]["bits"]) for name in CONFIG_FIELDS[op]
     }

@@ -16,7 +16,7 @@ from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.rewriting import Rewriter
 from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.analysis.effects import is_logical
 from ptoas_check.validator.ir.core import Block, Operation, Program, Value
 from ptoas_check.validator.ir.types import I64, ptr
 
@@ -32,7 +32,9 @@ class _View(NamedTuple):
 def is_for_tiles(kernel: Kernel) -> bool:
     """Whether the program is for A2/A3 and has no VMI, which only A5 runs."""
     ops = kernel.program.walk()
-    return any(map(kernel.is_a2a3, ops)) and not any(op.name.startswith(VMI_PREFIX) for op in ops)
+    return any(map(kernel.is_a2a3, ops)) and not any(
+        is_logical(op, kernel.hardware.rules) for op in ops
+    )
 
 
 def lower_to_ub(kernel: Kernel) -> Program:
@@ -44,7 +46,7 @@ def lower_to_ub(kernel: Kernel) -> Program:
             advice = "use `--emit vpto`" if target else "give `--target a2` or `--target a3`"
             raise Fault("not-implemented", what, function, advice)
     for op in kernel.program.walk():
-        if op.name.startswith(VMI_PREFIX):
+        if is_logical(op, kernel.hardware.rules):
             raise Fault("not-implemented", "VMI on A2/A3", op, "use `--emit vpto`, for A5")
         if op.is_opaque and op.name in (*_TRANSFERS, "pto.barrier"):
             raise Fault("not-implemented", f"this form of `{op.name}`", op)

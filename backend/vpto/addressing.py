@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ptoas_check.backend.target.encodings import Element
-from ptoas_check.backend.vpto.alignment import Alignment
+from ptoas_check.backend.vpto.alignment import BlockAlignment
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.indexed import Request, index_bits
 from ptoas_check.backend.vpto.values import Mask
@@ -39,7 +39,7 @@ class Access:
         start: tuple[Value, Value],
         rows: int,
         stride: Value | None,
-        alignment: Alignment,
+        alignment: BlockAlignment,
     ) -> Access:
         size, block_lanes = lanes // rows, emit.hardware.block_bytes // element.bytes
         if stride is None or rows == 1:

@@ -10,7 +10,7 @@ from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.backend.vpto.alignment import Alignment
+from ptoas_check.backend.vpto.alignment import BlockAlignment
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import I32, Type, scalar
 
@@ -35,7 +35,10 @@ def is_power_of_two(count: int) -> bool:
 
 class Emitter:
     def __init__(
-        self, builder: FoldingBuilder, hardware: Hardware, alignments: Mapping[Operation, Alignment]
+        self,
+        builder: FoldingBuilder,
+        hardware: Hardware,
+        alignments: Mapping[Operation, BlockAlignment],
     ) -> None:
         self.builder = builder
         self.hardware = hardware

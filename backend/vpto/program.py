@@ -27,9 +27,10 @@ from ptoas_check.backend.vpto.alignment import alignments
 from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.backend.vpto.scopes import form_scopes
 from ptoas_check.rules.table import VMI_PREFIX, short_name
+from ptoas_check.validator.analysis.effects import is_logical
+from ptoas_check.validator.analysis.scopes import is_erased
 from ptoas_check.validator.ir.core import VERBATIM, FunctionType, Operation, Program, Value
 from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.layout.scopes import is_erased
 
 _MODULES = broadcasts, conversions, elementwise, indexed, masks, memory, reductions, shuffles
 _HANDLERS = {name: handler for module in _MODULES for name, handler in module.HANDLERS.items()}
@@ -44,7 +45,7 @@ def lower_to_vpto(kernel: Kernel) -> Program:
         if op.name in tiles.GATHERS and kernel.is_a2a3(op):
             raise Fault("not-implemented", "VPTO for an A2/A3 gather", op, "use `--emit ub`")
     for function in program.functions:
-        sections.mark_if_needed(function)
+        sections.mark_if_needed(function, hardware.rules)
     lowering = _Lowering(kernel)
     program = lowering.rewrite(program)
     form_scopes(program, lowering.builder.removable, hardware.rules)
@@ -84,7 +85,7 @@ class _Lowering(Rewriter):
             return [boundaries.choose(emit, condition, if_true, if_false, type_of(op.results[0]))]
         if op.name == "pto.unspecified_value" and is_virtual:
             return [boundaries.zero(emit, type_of(op.results[0]))]
-        if not op.name.startswith(VMI_PREFIX):
+        if not is_logical(op, self.hardware.rules):
             return None
         instruction = decode(op, self.hardware)
         if instruction.name not in _HANDLERS:

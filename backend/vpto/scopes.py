@@ -12,11 +12,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.backend.rewriting import remove_dead_ops
 from ptoas_check.backend.vpto.emitter import ALIGN
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.analysis.effects import is_pure
+from ptoas_check.validator.analysis.effects import effects_of, is_pure
+from ptoas_check.validator.analysis.scopes import opens_scope
 from ptoas_check.validator.ir.core import (
     TERMINATORS,
     VERBATIM,
@@ -55,22 +55,17 @@ def _has_registers(op: Operation) -> bool:
     return any(map(_is_register, (*op.operands, *op.results)))
 
 
-def _is_rematerialisable(op: Operation | None) -> bool:
-    if op is None:
-        return False
-    touches_memory = any(
-        is_buffer(it.type) or it.type == ALIGN for it in (*op.operands, *op.results)
-    )
-    return not (touches_memory or op.regions or op.name == "func.call")
+def _is_rematerialisable(op: Operation | None, rules: Rules) -> bool:
+    return op is not None and is_pure(op, rules) and all(it.type != ALIGN for it in op.results)
 
 
 def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> None:
-    """Those of the `removable` ops that rematerialisation leaves unused are removed."""
+    """Also removes the `removable` ops that rematerialisation leaves unused."""
     formation = _ScopeFormation(removable, rules)
     left = [function for function in program.functions if not formation.run(function)]
     if crossings := list(scope_crossings(left, rules)):
         # A shared mask may cross too, but a loaded register is what the author can mend.
-        user, value = min(crossings, key=lambda it: _is_rematerialisable(it[1].producer))
+        user, value = min(crossings, key=lambda it: _is_rematerialisable(it[1].producer, rules))
         words = {"value": f"`{value.name}`", "other": "the end of its vector scope"}
         raise Fault("scope-crossing", "", user, words=words)
 
@@ -90,7 +85,7 @@ class _ScopeFormation:
         segments = {
             block: [part for each in self._segments(block) for part in self._split(*each)]
             for block in self._blocks(function)
-            if not _is_scope(block.parent)
+            if not opens_scope(block.parent, self._rules)
         }
         uses = _uses([function])
         scopes = (ops for each in segments.values() for is_scope, ops in each if is_scope)
@@ -104,7 +99,7 @@ class _ScopeFormation:
         return True
 
     def _is_closed(self, function: Operation) -> bool:
-        """Whether its scopes can be formed without knowing what `ptoas` inlines or merges."""
+        """Whether scopes can be formed here without knowing what `ptoas` inlines or merges."""
         if any(self._kind(call) < _Kind.BOUNDARY for call in function.callers):
             return False
         if any(map(_is_register, function.body.arguments)):
@@ -131,7 +126,9 @@ class _ScopeFormation:
             return _Kind.BOUNDARY
         if op.name in TERMINATORS or op.name == VERBATIM:
             return _Kind.SCALAR
-        if _has_registers(op) or op.name == "pto.mem_bar":
+        effects = effects_of(op, self._rules)
+        is_fence = effects and effects.sync and effects.sync.kind == "fence"
+        if _has_registers(op) or is_fence or (effects and effects.scope in ("inside", "written")):
             return _Kind.VECTOR
         return _Kind.SCALAR if is_pure(op, self._rules) else _Kind.BOUNDARY
 
@@ -143,12 +140,12 @@ class _ScopeFormation:
         for block in holder.blocks:
             inner = [op for op in block.operations if self._kind(op) == _Kind.BOUNDARY]
             yield block
-            for op in () if _is_scope(holder) else inner:
+            for op in () if opens_scope(holder, self._rules) else inner:
                 yield from self._blocks(op)
 
     def _segments(self, block: Block) -> list[_Segment]:
         """Cuts a block into runs of ops that could share a scope, and the ops between them."""
-        if _is_scope(block.parent):
+        if opens_scope(block.parent, self._rules):
             return [(True, block.operations)]
         segments = list[_Segment]()
         for op in block.operations:
@@ -171,11 +168,11 @@ class _ScopeFormation:
             block.operations += ops
 
     def _rematerialise(self, register: Value, block: Block, copies: dict[Value, Value]) -> None:
-        """Appends copies of the vector ops that it comes from, if none of them reads memory."""
+        """Appends copies of the vector ops that make `register`, if none of them reads memory."""
         order, pending = dict[Operation, None](), [(register, False)]
         while pending:  # not by recursion, as chains can be long
             value, is_ready = pending.pop()
-            if (op := value.producer) is None or not _is_rematerialisable(op):
+            if (op := value.producer) is None or not _is_rematerialisable(op, self._rules):
                 return
             if is_ready:
                 order[op] = None
@@ -209,10 +206,6 @@ class _ScopeFormation:
 
 def _is_trailing_comment(op: Operation) -> bool:
     return op.name == VERBATIM and bool(op.attributes.get("trailing"))
-
-
-def _is_scope(op: Operation | None) -> bool:
-    return op is not None and op.name in (_SCOPE, "pto.strict_vecscope")
 
 
 def _is_vector_made(value: Value) -> bool:

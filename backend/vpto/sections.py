@@ -6,14 +6,15 @@ its own, and no register can leave one. It does not do that to VMI ops.
 
 from __future__ import annotations
 
-from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.effects import is_logical
 from ptoas_check.validator.ir.core import Operation, Verbatim, walk
 
 _KIND, _SECTION = "pto.kernel_kind", "pto.section.vector"
 
 
-def mark_if_needed(function: Operation) -> None:
-    """Marks it if it has VMI ops outside its sections, and nothing for the cube core."""
+def mark_if_needed(function: Operation, rules: Rules) -> None:
+    """Marks a function that has VMI ops outside its sections, and nothing for the cube core."""
     if any(_KIND in op.attributes for op in (function, function.parent) if op):
         return
     ops = function.walk()
@@ -22,5 +23,5 @@ def mark_if_needed(function: Operation) -> None:
     if _SECTION not in names or "pto.section.cube" in names or spaces - {None, "gm", "ub"}:
         return
     beside = walk(op for block in function.blocks for op in block.operations if op.name != _SECTION)
-    if any(op.name.startswith(VMI_PREFIX) for op in beside):
+    if any(is_logical(op, rules) for op in beside):
         function.attributes = {_KIND: Verbatim(f"#{_KIND}<vector>"), **function.attributes}

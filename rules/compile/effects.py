@@ -39,5 +39,10 @@ def compile_effects(
         **effects.model_dump(include={"pipe", "lanes", "scope", "state"}),
         "accesses": tuple(accesses),
         "sync": sync,
+        "active": effects.active
+        and tuple(
+            context.expressions.compile(text, {*arguments, "N"}, (*path, "active", key))
+            for key, text in effects.active
+        ),
         "erased_for": tuple(effects.erased_for),
     }

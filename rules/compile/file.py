@@ -8,7 +8,7 @@ from typing import Any
 from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.conversions import compile_conversions
 from ptoas_check.rules.compile.document import read_document, read_model
-from ptoas_check.rules.compile.layout import compile_flow
+from ptoas_check.rules.compile.layout import compile_layout
 from ptoas_check.rules.compile.memory import compile_memory
 from ptoas_check.rules.compile.ops import compile_op, compile_type
 from ptoas_check.rules.compile.problems import Problems
@@ -57,7 +57,7 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> dic
     }
     # These tables describe ops, so an op that did not compile would give false faults in them.
     if all(ops.values()):
-        steps = {"memory": compile_memory, "flow": compile_flow, "surfaces": compile_surfaces}
+        steps = {"memory": compile_memory, "layout": compile_layout, "surfaces": compile_surfaces}
         table |= {key: attempt(partial(step, context, table)) for key, step in steps.items()}
     problems.raise_any()
     for op in filter(None, ops.values()):

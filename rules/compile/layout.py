@@ -18,63 +18,45 @@ _ANY = "*"
 _INSERTED_NAMES = ("N", "T", "U")
 
 
-def compile_flow(context: Context, table: dict[str, Any]) -> dict[str, Any]:
+def compile_layout(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     """Also adds to each op's `valued` the operands whose values its behaviours read."""
-    file, flow, path = context.file, context.file.layout, ("layout",)
-    context.require(flow.inserted.values(), flow.behaviours, "behaviour", (*path, "inserted"))
-    for index, each in enumerate(flow.mended):
+    file, layout, path = context.file, context.file.layout, ("layout",)
+    context.require(layout.inserted.values(), layout.behaviours, "behaviour", (*path, "inserted"))
+    for index, each in enumerate(layout.mended):
         at: Path = (*path, "mended", index)
         context.require(filter(None, [each.rule]), context.file.rules, "rule", at)
-        context.require(filter(None, [each.behaviour]), flow.behaviours, "behaviour", at)
+        context.require(filter(None, [each.behaviour]), layout.behaviours, "behaviour", at)
     by_op = {full_name(key): tuple(op.behaviours) for key, op in file.ops.items() if op.behaviours}
     for key, op_entry in file.ops.items():
         at = ("ops", key, "behaviours")
-        context.require(op_entry.behaviours, flow.behaviours, "behaviour", at)
+        context.require(op_entry.behaviours, layout.behaviours, "behaviour", at)
     behaviours = {}
     reading_masks = set()
-    for behaviour, written in flow.behaviours.items():
+    for behaviour, written in layout.behaviours.items():
         entries = {op: table["ops"][op] for op, listed in by_op.items() if behaviour in listed}
         names = {name for entry in entries.values() for name in _names_of(entry)}
-        names.update(_INSERTED_NAMES if behaviour in flow.inserted.values() else ())
+        names.update(_INSERTED_NAMES if behaviour in layout.inserted.values() else ())
         behaviours[behaviour], trees = _behaviour(context, behaviour, written, names)
         read = {*valued_operands(trees)} - (masks := _masks_read(trees))
         for op, entry in entries.items():
             roles = [
-                role for role in entry["operands"] if flow.legacy_names.get(role, role) in read
+                role for role in entry["operands"] if layout.legacy_names.get(role, role) in read
             ]
             entry["valued"] = tuple(dict.fromkeys([*entry["valued"], *roles]))
             if not masks.isdisjoint(entry["operands"]):
                 reading_masks.add(op)
     return {
-        **context.version_range(flow, path),
-        "when": context.expressions.compile(flow.when, ["N"], (*path, "when")),
-        "layouts": tuple((each.name, _fields(each.name), each.summary) for each in flow.layouts),
+        **context.version_range(layout, path),
+        "when": context.expressions.compile(layout.when, ["N"], (*path, "when")),
+        "layouts": tuple((each.name, _fields(each.name), each.summary) for each in layout.layouts),
         "widening": {
             int(times): _rows(context, rows, (*path, "widening", times))
-            for times, rows in flow.widening.items()
+            for times, rows in layout.widening.items()
         },
         "behaviours": behaviours,
         "by_op": by_op,
         "reading_masks": tuple(sorted(reading_masks)),
-        "scopes": _scopes(table["ops"]),
-        **flow.model_dump(include={"legacy_names", "inserted"}),
-    }
-
-
-def _scopes(ops: dict[str, Any]) -> dict[str, Any]:
-    effects = {name: op["effects"] for name, op in ops.items() if op["effects"]}
-
-    def placed(*scopes: str) -> list[str]:
-        return [name for name, each in effects.items() if each["scope"] in scopes]
-
-    return {
-        "explicit": placed("opens", "isolates"),
-        "isolated": placed("isolates"),
-        "outside": placed("outside"),
-        "boundaries": placed("boundary"),
-        "erased": {
-            name: each["erased_for"] for name, each in effects.items() if each["erased_for"]
-        },
+        **layout.model_dump(include={"legacy_names", "inserted"}),
     }
 
 
@@ -135,10 +117,8 @@ def _behaviour(
         "arguments": tuple(sorted(name for name in names if name.islower())),
         **{
             key: expression(getattr(written, key), key)
-            for key in ("when", "partial", "all_lanes_mask", "chained")
+            for key in ("when", "all_lanes_mask", "own_mask", "chained")
         },
-        "active": written.active
-        and tuple(expression(text, "active") for _, text in written.active),
         "rewritten_by": {
             name: expression(when, "rewritten_by") for name, when in written.rewritten_by.items()
         },

@@ -9,7 +9,7 @@ from ptoas_check.rules.compile.sorts import BOOL, ELEMENT, INT, TEXT, TILE
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.evaluate import Tree
 from ptoas_check.rules.schema.memory import Access, Memory
-from ptoas_check.rules.table import VMI_PREFIX, full_name
+from ptoas_check.rules.table import full_name
 
 _NAMES = {
     **dict.fromkeys(("op", "mode"), TEXT),
@@ -32,8 +32,6 @@ def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
         context.require(
             _CODES, context.file.rules, "rule code, and `memory` reports it", ("rules",)
         )
-    effects = {name: op["effects"] for name, op in table["ops"].items() if op["effects"]}
-    lanes = {name: each["lanes"] for name, each in effects.items() if name.startswith(VMI_PREFIX)}
     compile = context.expressions.compile
     return {
         **memory.model_dump(
@@ -56,9 +54,6 @@ def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
             **memory.barriers.model_dump(include={"store_to_load", "between_loops"}),
         },
         "claims": memory.claims and context.version_range(memory.claims, (*path, "claims")),
-        "lanewise": frozenset(name for name in lanes if lanes[name] == "lanewise"),
-        "reductions": frozenset(name for name in lanes if lanes[name] == "reduction"),
-        "accesses": {name: each["accesses"] for name, each in effects.items() if each["accesses"]},
     }
 
 
@@ -86,8 +81,9 @@ def compile_access(context: Context, access: Access, path: Path) -> dict[str, An
             }
         )
     return {
-        **access.model_dump(include={"pointer", "effect", "unit", "indexed"}),
+        **access.model_dump(include={"pointer", "effect", "unit", "indexed", "ignores_mask"}),
         "when": tree(access.when, "when"),
+        "offset_bytes": tree(access.offset_bytes, "offset_bytes"),
         "start": tree(access.start, "start"),
         "row": access.row and tree(access.row, "row"),
         "levels": tuple(

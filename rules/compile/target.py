@@ -6,12 +6,16 @@ from typing import Any
 
 from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.schema.entry import Versioned
-from ptoas_check.rules.table import full_name
+from ptoas_check.rules.table import CONFIG_FIELDS, full_name
 
 
 def compile_target(context: Context) -> dict[str, Any]:
     file = context.file
     context.require(file.tile_targets, file.targets, "target", ("tile_targets",))
+    for name, fields in CONFIG_FIELDS.items() if file.tile_targets else ():
+        if context.require([name], file.ops, "op, and `lower` emits it", ("ops",)):
+            kind = "config field, and `lower` fills it"
+            context.require(fields, file.ops[name].config, kind, ("ops", name, "config"))
     return {
         "tile_targets": tuple(file.tile_targets),
         "synonyms": {

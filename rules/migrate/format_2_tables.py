@@ -103,6 +103,10 @@ class OpTables:
             self._document["layout"]["behaviours"] = {}
         for row in behaviours or ():
             name = row.pop("name")
+            row.pop("partial", None)
+            if active := row.pop("active", None):
+                for op in self._ops(row.get("ops", ()), path):
+                    op["effects"] = {**op.get("effects", {}), "active": active}
             for op in self._ops([*row.pop("ops", ()), *row.pop("legacy", ())], path):
                 op["behaviours"] = [*op.get("behaviours", ()), name]
             self._document["layout"]["behaviours"][name] = row

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry
+from ptoas_check.rules.schema.entry import Entry, Expression
 from ptoas_check.rules.schema.memory import Access
 
 
@@ -25,6 +25,13 @@ class Synchronisation(Entry):
     mode: str | None = Field(None, description="A lock's mode, or the accesses a fence orders.")
 
 
+class ActiveLanes(Entry):
+    """The `first` lanes `of_each` group are on, out of `N`."""
+
+    first: Expression
+    of_each: Expression = "N"
+
+
 class Effects(Entry):
     """Keys merge from an op's templates, and the last wins. An empty object means a pure op."""
 
@@ -40,6 +47,7 @@ class Effects(Entry):
         description="Each lane is made from that lane alone, or chosen by a mask, or the active "
         "lanes are folded together.",
     )
+    active: ActiveLanes | None = Field(None, description="The lanes that are on in the mask made.")
     scope: Literal["inside", "written", "boundary", "outside", "opens", "isolates"] | None = Field(
         None,
         description="Its place to a vector scope: `inside` one, which may be inferred, or a "

@@ -48,11 +48,6 @@ class Limit(Versioned):
     help: str | None = Field(None, description="In place of the rule's own help.")
 
 
-class ActiveLanes(Entry):
-    first: Expression
-    of_each: Expression = "N"
-
-
 class Behaviour(Versioned):
     """How some ops treat layouts and masks. An op lists its behaviours by name."""
 
@@ -80,14 +75,15 @@ class Behaviour(Versioned):
         description="When its code needs a mask with every lane on. `L` is the layout that its "
         "first register has been given.",
     )
+    own_mask: Expression = Field(
+        "0", description="The first lanes for which its code makes a mask of its own, given `L`."
+    )
     chained: Expression = Field(
         "False", description="When each register of the mask made counts on from the one before."
     )
     lanes: Literal["made", "kept", "selected", "read", "spread", "interleaved", "deinterleaved"] = (
         Field("made", description="What it does with the lanes of its registers.")
     )
-    partial: Expression = Field("False", description="When the mask made may have lanes off.")
-    active: ActiveLanes | None = Field(None, description="The lanes that are on in the mask made.")
 
 
 class Mended(Versioned):

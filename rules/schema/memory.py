@@ -36,12 +36,14 @@ class Access(Entry):
     pointer: str = Field(description="The role of the pointer. `offset` is added to it.")
     effect: Literal["read", "write"]
     unit: Literal["vector", "scalar", "dma"] = "vector"
+    offset_bytes: Expression = Field("size", description="What one unit of `offset` counts.")
     start: Expression = Field("0", description="Bytes that are added to the address.")
     row: Expression | None = Field(
         None, description="The adjoining bytes at each address. The lanes share all rows evenly."
     )
     levels: list[Level] = []
     indexed: bool = Field(False, description="Each lane has its own offset, in elements.")
+    ignores_mask: bool = Field(False, description="Every lane is moved, whatever the mask.")
     alignment: list[Alignment] = Field([], description="Where none holds, that of an element.")
 
 

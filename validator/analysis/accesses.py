@@ -30,13 +30,13 @@ class MemoryAccess:
         self.offset = None if footprint.is_post_update else op.operand("offset")
         self.start = scalars.affine(self.pointer)
         if self.offset:
-            self.start = self.start.plus(scalars.affine(self.offset), footprint.size)
+            self.start = self.start.plus(scalars.affine(self.offset), footprint.offset_bytes)
         self.given = [symbol for symbol, _ in self.start.terms if scalars.is_input(symbol)]
         self._footprints = footprints
 
     @property
     def mask(self) -> Value | None:
-        return self.op.operand("mask")
+        return None if self.footprint.ignores_mask else self.op.operand("mask")
 
     @property
     def noun(self) -> str:

@@ -29,6 +29,12 @@ def is_pure(op: Operation, rules: Rules) -> bool:
     return bool(effects and effects.is_pure and op.results and not (op.regions or op.callee))
 
 
+def is_logical(op: Operation, rules: Rules) -> bool:
+    """Whether the op is one of VMI."""
+    rule = rules.op(op.name)
+    return rule is not None and rule.is_logical
+
+
 def named_pipe(op: Operation, attribute: str | None, rules: Rules) -> str | None:
     """The pipe that an attribute of a flag, lock or barrier names, itself or by a kind of op."""
     name = op.attributes.get(attribute or "")

@@ -1,19 +1,23 @@
-"""What each op reads and writes, and the alignment that it needs, by the rules' `memory` table."""
+"""What each op reads and writes, and the alignment that it needs, by its effects."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings, Tree
 from ptoas_check.rules.table import Rules, short_name
+from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.lanes import is_full_mask
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.short_vectors import ShortVectors
 from ptoas_check.validator.ir.core import Operation
+
+if TYPE_CHECKING:
+    from ptoas_check.rules.entries import AccessEntry
 
 _MOST_SHARED_FOOTPRINTS = 20_000
 _VECTORS = ("vreg", "physical_vreg")
@@ -61,7 +65,7 @@ class Extent(NamedTuple):
             rows = [start + at * pitch for at in range(count) for start in rows]
         total = len(rows) * self.row
         for lane in range(lanes):
-            row, column = divmod(lane * total // lanes, self.row)
+            row, column = divmod(lane * total // lanes, self.row or 1)
             yield rows[row] + column, rows[row] + column + -(-total // lanes)
 
 
@@ -87,20 +91,22 @@ class Footprint(NamedTuple):
     #: The bytes of an element in memory, and the lanes of the op's vector if it has one.
     size: int
     lanes: int | None
-    #: Bytes that are added to the address.
+    #: What one unit of the op's `offset` counts, and further bytes that are added to the address.
+    offset_bytes: int
     start: int | None
-    #: Such an op of VPTO adds its offsets only afterwards, to the pointer that it returns.
+    #: A post-update op adds its offsets only afterwards, to the pointer that it returns.
     is_post_update: bool
-    #: `None` if it depends on an index vector, or on what is not known.
+    #: `None` if the extent depends on an index vector, or on what is not known.
     extent: Extent | None
     indexed: bool
-    #: Whether the table says how many bytes it touches.
+    ignores_mask: bool
+    #: Whether the rules say how many bytes are touched.
     is_sized: bool
-    #: In the order in which they apply; `None` if it cannot be told whether one does.
+    #: The first that applies decides. `None` stands for one that may or may not apply.
     alignments: tuple[tuple[_Applies, Alignment | None], ...]
-    #: What satisfies all of them; `None` if no address does, because of a step.
+    #: What satisfies every alignment; `None` if no address does, because of a step.
     coarsest: int | None
-    #: Whether any of them must be provable.
+    #: Whether any alignment must be provable.
     needs_proof: bool
 
     def alignment(self, version: str, target: str | None, surface: str = "ir") -> Alignment | None:
@@ -121,7 +127,7 @@ def ub_bytes(rules: Rules, target: str | None) -> int | None:
 
 
 def usable_bytes(rules: Rules, target: str | None) -> int | None:
-    """The same without the top of UB, which the device compiler keeps for its stack."""
+    """The size of UB without its top, which the device compiler keeps for its stack."""
     return _table(rules).usable_bytes.get(target)
 
 
@@ -134,14 +140,15 @@ class Footprints:
     def of(
         self, op: Operation, scalars: Scalars | None = None, form: Hashable = None
     ) -> tuple[Footprint, ...]:
-        """With `scalars`, its strides and lengths are those of one iteration of a loop.
+        """With `scalars`, strides and lengths are those of one iteration of a loop.
 
         `form`, if given, must stand for the op's name, roles, types and attributes.
         """
         table, short = self._table, self._short
         if (found := table.footprints.get(form)) is not None:
             return found
-        if op.name not in table.accesses or len(op.roles) != len(op.operands):
+        effects = effects_of(op, self._scalars.rules)
+        if not (effects and effects.accesses) or len(op.roles) != len(op.operands):
             return ()
         if form is None:
             types = tuple([value.type for value in (*op.operands, *op.results)])
@@ -163,7 +170,7 @@ class Footprints:
         if (found := table.footprints.get(key)) is None:
             if len(table.footprints) > _MOST_SHARED_FOOTPRINTS:
                 table.footprints.clear()
-            found = table.footprints[key] = tuple(self._footprints(op, facts))
+            found = table.footprints[key] = tuple(self._footprints(op, effects.accesses, facts))
         return found
 
     def alignment(self, op: Operation, version: str, pointer: str | None = None) -> Alignment:
@@ -173,9 +180,11 @@ class Footprints:
                 return footprint.alignment(version, op.target) or Alignment(footprint.size)
         return Alignment(1)
 
-    def _footprints(self, op: Operation, facts: _Facts) -> Iterator[Footprint]:
+    def _footprints(
+        self, op: Operation, entries: tuple[AccessEntry, ...], facts: _Facts
+    ) -> Iterator[Footprint]:
         decided = set()
-        for entry in self._table.accesses[op.name]:
+        for entry in entries:
             pointer = None if entry["pointer"] in decided else op.operand(entry["pointer"])
             size = pointer and self._scalars.element_bytes(pointer.type)
             if not (pointer and size and pointer.type and pointer.type.space):
@@ -200,6 +209,7 @@ class Footprints:
             **dict.fromkeys(names.values(), ABSENT),
             **{name: value if isinstance(value, int) else None for name, value in given.items()},
             **dict(reversed(facts.integers)),
+            "further": _further(facts.integers),
             "op": short_name(op.name),
             "mode": sized[1] if sized else mode,
             "N": vectors[0].lanes if vectors else None,
@@ -213,6 +223,15 @@ class Footprints:
         if facts.fused_lanes:
             bindings.update(mode="brc", group=bindings["N"], N=facts.fused_lanes)
         return bindings
+
+
+def _further(integers: Iterable[tuple[str, object]]) -> list[dict[str, object]]:
+    """The second operands of the roles that have several, then the third, and so on."""
+    by_name: dict[str, list[object]] = {}
+    for name, value in integers:
+        by_name.setdefault(name, []).append(value)
+    rest = {name: values[1:] for name, values in by_name.items() if values[1:]}
+    return [dict(zip(rest, values, strict=True)) for values in zip(*rest.values(), strict=False)]
 
 
 class _Facts(NamedTuple):
@@ -230,12 +249,12 @@ class _Table:
     def __init__(self, rules: Rules) -> None:
         memory = rules.memory
         self._evaluators = rules.evaluators
-        self.accesses: Mapping[str, list[Mapping[str, Any]]] = memory["accesses"]
         self.integers = {each: name for name, given in memory["integers"].items() for each in given}
         self.ub_bytes: dict[str | None, int | None] = {
             target: self._integer(size, {}) for target, size in memory["ub_bytes"].items()
         }
-        self.usable_bytes = {**self.ub_bytes, **memory["usable_bytes"]}
+        self.usable_bytes = dict(self.ub_bytes)
+        self.usable_bytes.update(memory["usable_bytes"].items())
         for sizes in (self.ub_bytes, self.usable_bytes):
             sizes[None] = max(filter(None, sizes.values()), default=None)
         self.footprints: dict[Hashable, tuple[Footprint, ...]] = {}
@@ -248,17 +267,17 @@ class _Table:
         return value if isinstance(value, int) else None
 
     def footprint(
-        self, entry: Mapping[str, Any], bindings: Bindings, space: str, is_post_update: bool
+        self, entry: AccessEntry, bindings: Bindings, space: str, is_post_update: bool
     ) -> Footprint:
         alignments = []
         for each in entry["alignment"]:
             if (holds := self.evaluate(each["when"], bindings)) is not False:
-                size, step = (self._integer(each[key], bindings) for key in ("bytes", "step"))
+                size, step = (self._integer(it, bindings) for it in (each["bytes"], each["step"]))
                 known = holds and size and size > 0
                 alignment = Alignment(
                     size or 1, step, each["provable"], each["contextual"], each["help"]
                 )
-                targets, surfaces = (tuple(each[key] or ()) for key in ("targets", "surfaces"))
+                targets, surfaces = tuple(each["targets"] or ()), tuple(each["surfaces"] or ())
                 applies = _Applies(each["versions"], each["unknown_in"], targets, surfaces)
                 alignments.append((applies, alignment if known else None))
         needs = [need for _, need in alignments if need]
@@ -270,26 +289,36 @@ class _Table:
             entry["unit"],
             bindings["size"],
             bindings["N"],
+            self._integer(entry["offset_bytes"], bindings) or bindings["size"],
             0 if is_post_update else self._integer(entry["start"], bindings),
             is_post_update,
             self._extent(entry, bindings),
             entry["indexed"],
+            entry["ignores_mask"],
             bool(entry["row"]) or entry["indexed"],
             tuple(alignments),
             None if any((need.step or 0) % need.bytes for need in needs) else coarsest,
             any(need.provable for need in needs),
         )
 
-    def _extent(self, entry: Mapping[str, Any], bindings: Bindings) -> Extent | None:
-        row = entry["row"] and self._integer(entry["row"], bindings)
+    def _levels(self, entry: AccessEntry, bindings: Bindings) -> Iterator[list[int | None]]:
+        """The last level repeats for each further operand of its roles, as for nested loops."""
+        for trees in entry["levels"]:
+            yield [self._integer(tree, bindings) for tree in trees]
+        for further in bindings["further"] if entry["levels"] else ():
+            yield [self._integer(tree, {**bindings, **further}) for tree in entry["levels"][-1]]
+
+    def _extent(self, entry: AccessEntry, bindings: Bindings) -> Extent | None:
+        row = self._integer(entry["row"], bindings) if entry["row"] else None
         levels = []
-        for level in entry["levels"]:
-            count, pitch = (self._integer(tree, bindings) for tree in level)
+        for count, pitch in self._levels(entry, bindings):
+            if 0 in (row, count):
+                return Extent(0)
             if count != 1:
                 if count is None or pitch is None or count < 1:
                     return None
                 levels.append((count, pitch))
-        return Extent(row, tuple(levels)) if row and row > 0 else None
+        return Extent(row, tuple(levels)) if row is not None and row >= 0 else None
 
 
 @lru_cache(maxsize=8)

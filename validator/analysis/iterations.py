@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ptoas_check.validator.analysis.intervals import Interval
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.scopes import runs_once
 from ptoas_check.validator.ir.core import Block, Operation, Value
 
 #: Negative ones count from the end.
@@ -22,8 +23,6 @@ _MOST_CALL_PATHS = 4
 _MOST_CALL_DEPTH = 8
 _MOST_SEARCH_STEPS = 400
 _MOST_SOURCES = 400
-#: Ops whose regions always run, once.
-TRANSPARENT = frozenset(("pto.vecscope", "pto.section.vector", "builtin.module", "func.func"))
 
 #: What leads to an op, from the outside in: the blocks that hold it, and the calls.
 _Path = list[Block | Operation]
@@ -42,7 +41,7 @@ class Iteration(NamedTuple):
     def entering(self, block: Block, number: int = 0) -> Iteration | None:
         """The iteration inside `block`; `None` if it is not reached."""
         op, scalars = block.parent, self.scalars
-        if op is None or op.name in TRANSPARENT:
+        if op is None or runs_once(op, scalars.rules):
             return self
         if (is_taken := _is_taken(block, scalars)) is not None:
             return self if is_taken else None

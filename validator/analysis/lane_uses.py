@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.analysis.footprints import INDEX_ROLES
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lanes import Lanes, active_lanes
 from ptoas_check.validator.analysis.users import Users
@@ -14,7 +16,7 @@ _MOST_STEPS = 256
 class LaneUses:
     def __init__(self, users: Users, rules: Rules) -> None:
         self._users = users
-        self._memory = rules.memory
+        self._rules = rules
 
     def consumer(self, load: Operation, lanes: Lanes, iteration: Iteration) -> Operation | None:
         """An op that surely stores or reduces one of the lanes that are loaded in `iteration`."""
@@ -32,7 +34,7 @@ class LaneUses:
                     inner = inner.entering(block) if inner and block else None
                 if inner is None or inner.guards != iteration.guards:
                     continue
-                if not (kept := on & _passed(user, at, lanes.total, inner)):
+                if not (kept := on & self._passed(user, at, lanes.total, inner)):
                     continue
                 if self._consumes(user, at):
                     return user
@@ -44,14 +46,28 @@ class LaneUses:
         return None
 
     def _consumes(self, op: Operation, at: int) -> bool:
-        if op.name in self._memory["reductions"]:
-            return True
-        is_store = op.name in self._memory["accesses"] and not op.results
-        return is_store and at < len(op.roles) and op.roles[at] in ("value", "odd", "low", "high")
+        effects, type = effects_of(op, self._rules), op.operands[at].type
+        if not (effects and type and type.kind.endswith("vreg") and at < len(op.roles)):
+            return False
+        is_store = any(access["effect"] == "write" for access in effects.accesses)
+        return effects.lanes == "reduction" or (is_store and op.roles[at] not in INDEX_ROLES)
+
+    def _passed(self, op: Operation, at: int, total: int, iteration: Iteration) -> int:
+        """The lanes of operand `at` that the op's mask surely lets through."""
+        if (mask := op.operand("mask")) is None:
+            return -1
+        lanes = active_lanes(mask, iteration.scalars)
+        if lanes is None or lanes.total != total:
+            return 0
+        effects = effects_of(op, self._rules)
+        last_choice = len(op.roles) - 1 - (op.roles[-1] == "mask")
+        return (
+            ~lanes.on if effects and effects.lanes == "select" and at == last_choice else lanes.on
+        )
 
     def _results(self, op: Operation, at: int, iteration: Iteration) -> list[Value]:
         """The values that take their lanes from operand `at`."""
-        if op.name in self._memory["lanewise"] or "true_value" in op.roles:
+        if (effects := effects_of(op, self._rules)) and effects.lanes in ("lanewise", "select"):
             return op.results
         owner = op.parent
         if op.name != "scf.yield" or owner is None:
@@ -59,13 +75,3 @@ class LaneUses:
         number = dict(iteration.loops).get(owner)
         is_last = number is not None and number + 1 == iteration.scalars.trip_count(owner)
         return owner.results[at : at + 1] if is_last or owner.name == "scf.if" else []
-
-
-def _passed(op: Operation, at: int, total: int, iteration: Iteration) -> int:
-    """The lanes of operand `at` that the op's mask surely lets through."""
-    if (mask := op.operand("mask")) is None:
-        return -1
-    lanes = active_lanes(mask, iteration.scalars)
-    if lanes is None or lanes.total != total:
-        return 0
-    return ~lanes.on if op.roles[at] == "false_value" else lanes.on

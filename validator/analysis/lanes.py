@@ -6,18 +6,19 @@ A set of lanes is an integer, with bit `i` for lane `i`.
 from __future__ import annotations
 
 import operator
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from functools import reduce
 from typing import NamedTuple
 
-from ptoas_check.rules.table import short_name
+from ptoas_check.rules.evaluate import ABSENT, Bindings
+from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.verify.match import Operand
 
 #: Longer vectors, which only compiler-made IR can have, are not followed lane by lane.
 MOST_LANES = 4096
 _MOST_DEPTH = 6
-_PHYSICAL_MASK = re.compile(r"pto\.(pset|pge|plt)_b(8|16|32)")
 _LANE_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "vadd": operator.add,
     "vsub": operator.sub,
@@ -33,7 +34,7 @@ _LANE_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 
 
 class Lanes(NamedTuple):
-    """The lanes of a mask that are surely on, out of `total`."""
+    """The lanes of a mask that are on, out of `total`."""
 
     on: int
     total: int
@@ -47,45 +48,70 @@ class Lanes(NamedTuple):
         return self.on + 1 == 1 << self.total
 
 
+def counted_lanes(op: Operation, count: float | None, rules: Rules) -> Lanes | None:
+    """The lanes that `op` turns on by its `active` effect, if its operand, if any, is `count`."""
+    rule, total = rules.op(op.name), _lane_count(op.results[0], rules) if op.results else None
+    if not (rule and rule.effects and rule.effects.active and total and 0 < total <= MOST_LANES):
+        return None
+    bindings = _bindings(op, rule, total, Operand(None, count))
+    first, size = (rules.evaluators.build(tree)(bindings) for tree in rule.effects.active)
+    if not (isinstance(first, int) and isinstance(size, int) and size > 0):
+        return None
+    group = Lanes.first(first, min(size, total)).on
+    return Lanes(sum(group << start for start in range(0, total, size)) % (1 << total), total)
+
+
 def active_lanes(mask: Value, scalars: Scalars, depth: int = 0) -> Lanes | None:
-    """`None` if no lane is known to be on."""
-    op = mask.producer
-    if op is None or mask.type is None or depth > _MOST_DEPTH:
+    """The lanes that are on, if the mask is a constant."""
+    op, rules = mask.producer, scalars.rules
+    if op is None or depth > _MOST_DEPTH:
         return None
-    name, count = short_name(op.name), mask.type.lanes
-    if physical := _PHYSICAL_MASK.fullmatch(name):
-        name, count = physical[1], scalars.rules.constants["REGISTER_BITS"] // int(physical[2])
-    if not count or not 0 < count <= MOST_LANES:
+    name, total = operation_name(op, rules), _lane_count(mask, rules)
+    if name not in ("pbitcast", "vand", "vor"):
+        return counted_lanes(op, scalars.constant(op.operands[0]) if op.operands else None, rules)
+    inputs = [lanes for it in op.operands if (lanes := active_lanes(it, scalars, depth + 1))]
+    if not (total and inputs) or len(inputs) != len(op.operands):
         return None
-    if name in ("pset", "pge"):
-        pattern = re.fullmatch(r"PAT_(?:ALL|VL(\d{1,4}))", str(op.attributes.get("pattern")))
-        return pattern and Lanes.first(int(pattern[1] or count), count)
-    if name in ("create_mask", "plt", "create_group_mask"):
-        active = scalars.constant(op.operands[0]) if op.operands else None
-        size = op.attributes.get("group_size", count)
-        if not (isinstance(active, int) and isinstance(size, int) and size > 0):
-            return None
-        group = Lanes.first(active, min(size, count)).on
-        return Lanes(sum(group << start for start in range(0, count - size + 1, size)), count)
-    if name in ("mask_and", "vand", "mask_or", "vor") and len(op.operands) == 2:
-        lhs, rhs = (active_lanes(each, scalars, depth + 1) for each in op.operands)
-        if lhs and rhs:
-            return Lanes(lhs.on & rhs.on if name.endswith("and") else lhs.on | rhs.on, count)
-    return None
+    if name != "pbitcast":
+        return Lanes(reduce(_LANE_ARITHMETIC[name], (lanes.on for lanes in inputs)), total)
+    # A lane is on if the bit of its first byte is.
+    on, before = inputs[0]
+    places = (divmod(lane * before, total) for lane in range(total))
+    return Lanes(sum((on >> at & (not rest)) << to for to, (at, rest) in enumerate(places)), total)
 
 
-def is_full_mask(mask: Value, scalars: Scalars) -> bool | None:
-    """Whether the compiler sees that every lane is on; `None` if we cannot tell."""
+def is_full_mask(mask: Value, scalars: Scalars, inputs: Container[Value] = ()) -> bool | None:
+    """Whether the compiler sees that every lane is on; `None` if we cannot tell.
+
+    `inputs` are values that are known not to fold to constants.
+    """
     op = mask.producer
-    if op is None or op.is_opaque or op.regions or not (mask.type and mask.type.lanes):
+    rule = scalars.rules.op(op.name) if op else None
+    if not (op and rule and mask.type and mask.type.lanes):
         return None
-    name = short_name(op.name)
-    if name in ("create_mask", "plt", "create_group_mask") and op.operands:
-        active = scalars.constant(op.operands[0])
-        if active is None:
-            return False if scalars.is_runtime(op.operands[0]) else None
-        return active >= mask.type.lanes if name == "create_mask" else None
-    return True if name == "pset" else False if name in ("vcmp", "vcmps") else None
+    count = Operand(None)
+    for first in op.operands[:1]:
+        count = Operand(None, scalars.constant(first), scalars.is_runtime(first, inputs))
+    is_full: bool | None = rule.all_active(_bindings(op, rule, mask.type.lanes, count))
+    return is_full
+
+
+def operation_name(op: Operation, rules: Rules) -> str:
+    """What the op computes: one name for a VMI op, its legacy forms and its physical namesake."""
+    name, _ = rules.synonyms.get(op.name, (op.name, None))
+    return name.rpartition(".")[2] if rules.op(op.name) else ""
+
+
+def _lane_count(mask: Value, rules: Rules) -> int | None:
+    if mask.type is None or mask.type.kind != "physical_mask":
+        return mask.type.lanes if mask.type else None
+    granularity = rules.granularities.get(mask.type.granularity or "")
+    return rules.constants["REGISTER_BITS"] // granularity["bits"] if granularity else None
+
+
+def _bindings(op: Operation, rule: OpRule, lanes: int, count: Operand) -> Bindings:
+    left_out = dict.fromkeys(rule.common.attributes, ABSENT)
+    return {**left_out, **op.attributes, **dict.fromkeys(op.roles[:1], count), "N": lanes}
 
 
 def lane_values(vector: Value, scalars: Scalars, depth: int = 0) -> list[int] | None:
@@ -104,12 +130,15 @@ def lane_values(vector: Value, scalars: Scalars, depth: int = 0) -> list[int] | 
             if len(known := known or lane_values(operand, scalars, depth + 1) or []) != lanes:
                 return None
             inputs.append(known)
-    name = short_name(op.name)
+    name = operation_name(op, scalars.rules)
     if op.attributes.get("group", 1) != 1 or op.attributes.get("order", "ASC") != "ASC":
         return None
     if name == "vci":
         name, inputs = "vadd", [*inputs, list(range(lanes))]
-    if name in ("vbrc", "vinterpret_cast", "vcvt") and len(inputs) == 1:
+    # A physical `vcvt` moves lanes, and a physical `vdup` of a register repeats one of them.
+    is_splat = name in ("vbrc", "vbr", "vdup") and scalars.constant(op.operands[0]) is not None
+    is_cast = name in ("vinterpret_cast", "vbitcast", "vcvt") and "part" not in op.attributes
+    if (is_splat or is_cast) and len(inputs) == 1:
         values = inputs[0]
     elif (compute := _LANE_ARITHMETIC.get(name.removesuffix("s"))) and len(inputs) == 2:
         values = list(map(compute, *inputs))

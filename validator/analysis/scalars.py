@@ -284,9 +284,8 @@ class Scalars:
         return self.affine(loop.operands[at + 2]), None if step.terms else step
 
     def _varies(self, sum: Affine, inputs: Container[Value], depth: int) -> bool:
-        if not sum.terms or depth > _MOST_DEPTH:
-            return False
-        return all(self._symbol_varies(symbol, inputs, depth + 1) for symbol, _ in sum.terms)
+        symbols = dict(sum.terms) if depth <= _MOST_DEPTH else ()
+        return any(self._symbol_varies(symbol, inputs, depth + 1) for symbol in symbols)
 
     def _symbol_varies(self, symbol: Value, inputs: Container[Value], depth: int) -> bool:
         if symbol in inputs or self.is_input(symbol):

@@ -5,20 +5,19 @@ from collections.abc import Iterable, Iterator
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.layout.needs import needs_of
-from ptoas_check.validator.layout.shapes import Shapes, is_register, shapes_for
+from ptoas_check.validator.layout.outlines import Outlines, is_register, outlines_for
+from ptoas_check.validator.settings import ASCEND
 
 
 def analyse(context: Context) -> Iterable[Diagnostic]:
     versions = _asked(context) or _stand_in(context)
-    if versions and context.settings.stage == "lowering":
-        context.unchecked.extend(_fragments(context))
-    needed = {each: needs for each in versions if any(needs := needs_of(context, each))}
-    if not needed:
+    if not versions or context.settings.compiler == ASCEND:
         return ()
-    from ptoas_check.validator.layout import driver  # a plain kernel need not load the passes
+    if context.settings.stage == "lowering":
+        context.unchecked.extend(_fragments(context))
+    from ptoas_check.validator.layout import driver
 
-    return driver.diagnostics(context, needed)
+    return driver.diagnostics(context, versions)
 
 
 def live_ops(context: Context) -> set[Operation]:
@@ -26,13 +25,13 @@ def live_ops(context: Context) -> set[Operation]:
     from ptoas_check.validator.layout import driver
 
     asked = _asked(context)
-    for shapes in asked or _stand_in(context):
-        return driver.live_ops(context, shapes, drops_masks=bool(asked))
-    return {*context.ops}
+    for outlines in asked or _stand_in(context):
+        return driver.live_ops(context, outlines, drops_masks=bool(asked))
+    return {*context.ops} - context.unreachable
 
 
 def _fragments(context: Context) -> Iterator[Unchecked]:
-    """The compiler refuses these as they stand, but they are fine once private and inlined."""
+    """Functions that return a register. They lower only once they are private and inlined."""
     for root in context.roots:
         if root.name == "func.func" and not root.callers:
             for end in filter(None, (block.terminator for block in root.blocks)):
@@ -41,16 +40,16 @@ def _fragments(context: Context) -> Iterator[Unchecked]:
                     yield Unchecked(end.span, reason)
 
 
-def _asked(context: Context) -> list[Shapes]:
-    known = context.rules.flow["versions"]
+def _asked(context: Context) -> list[Outlines]:
+    known = context.rules.layout["versions"]
     versions = [each for each in context.verifier.versions if each in known]
-    return [shapes_for(context.rules, each, context.verifier.surface) for each in versions]
+    return [outlines_for(context.rules, each, context.verifier.surface) for each in versions]
 
 
-def _stand_in(context: Context) -> list[Shapes]:
+def _stand_in(context: Context) -> list[Outlines]:
     """Where no version that is asked about is modelled, the latest that is finds the risks."""
     rules, verifier = context.rules, context.verifier
-    if not any(each in rules.flow["unknown_in"] for each in verifier.versions):
+    if not any(each in rules.layout["unknown_in"] for each in verifier.versions):
         return []
-    latest = [each for each in rules.versions if each in rules.flow["versions"]][-1:]
-    return [shapes_for(rules, each, verifier.surface) for each in latest]
+    latest = [each for each in rules.versions if each in rules.layout["versions"]][-1:]
+    return [outlines_for(rules, each, verifier.surface) for each in latest]

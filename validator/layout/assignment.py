@@ -48,7 +48,7 @@ def assign_layouts(nodes: list[Node], default: Layout) -> list[Fault]:
 
 def _definitions(nodes: list[Node]) -> list[Register]:
     """In the compiler's order: a loop's result, then its argument; a function's arguments last."""
-    made = [r for node in nodes for r in node.results[:: -1 if node.kind == "tie" else 1]]
+    made = [r for node in nodes for r in node.results[:: -1 if node.kind == "phi" else 1]]
     given = [use.register for node in nodes for use in node.operands if not use.register.producer]
     return [*made, *dict.fromkeys(given)]
 
@@ -65,9 +65,9 @@ class _Constraints:
 
     def add(self, node: Node) -> None:
         plan = node.plan
-        if node.kind == "tie" or (plan and plan.ties_masks and not plan.bits):
+        if node.kind == "phi" or (plan and plan.ties_masks and not plan.bits):
             # The root of a class is a loop's initial value, and a branch's result.
-            is_branch = node.kind == "tie" and not node.results[0].is_argument
+            is_branch = node.kind == "phi" and not node.results[0].is_argument
             first, *others = node.results + node.registers if is_branch else node.registers
             for other in others:
                 self._unite(node, first, other)

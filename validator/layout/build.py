@@ -4,15 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.analysis.lanes import is_full_mask
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.scopes import ends_scope
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
 from ptoas_check.validator.layout.graph import Frame, Kind, Node, Register
 from ptoas_check.validator.layout.inlining import Inlining
-from ptoas_check.validator.layout.plans import WEAK, Plan
-from ptoas_check.validator.layout.shapes import POINTERS, Shapes, is_register
+from ptoas_check.validator.layout.outlines import Outlines, is_register
+from ptoas_check.validator.layout.plans import WEAK
 from ptoas_check.validator.verify.outcome import Outcome
 
 _BRANCHES = ("scf.if", "scf.index_switch")
+
+
+def only_makes_results(op: Operation, rules: Rules) -> bool:
+    """Whether `op` is a vector op that can go once nothing uses its results."""
+    effects = effects_of(op, rules)
+    if not (effects and effects.pipe and op.results) or effects.sync or effects.state:
+        return False
+    return all(access["effect"] == "read" for access in effects.accesses)
 
 
 class GraphBuilder:
@@ -20,10 +32,11 @@ class GraphBuilder:
         self,
         outcomes: Mapping[Operation, Outcome],
         scalars: Scalars,
-        shapes: Shapes,
+        outlines: Outlines,
         inlining: Inlining,
     ) -> None:
-        self._outcomes, self._frame, self._shapes = outcomes, Frame(scalars), shapes
+        self._outcomes, self._frame, self._outlines = outcomes, Frame(scalars), outlines
+        self._rules = scalars.rules
         self._registers: dict[Value, Register] = {}
         self._conditions: dict[Hashable, bool] = {}
         self._inlining = inlining
@@ -62,7 +75,7 @@ class GraphBuilder:
             elif not any(map(is_register, (*op.operands, *op.results))):
                 if (not op.results or op.is_opaque or op.callee) and op.name != VERBATIM:
                     body.append(self._node("effect", op, [], []))
-                elif op.name in self._shapes.boundaries:
+                elif ends_scope(op, self._rules):
                     body.append(node := Node("scalar", op, None, [], []))
                     node.identity, node.frame = op.name, self._frame
                     node.is_used, node.reads = True, bool(op.operands)
@@ -73,55 +86,47 @@ class GraphBuilder:
         return body
 
     def _ruled(self, op: Operation, outcome: Outcome, body: list[Node]) -> None:
-        shapes, values = self._shapes, op.operands
+        outlines, values = self._outlines, op.operands
         all_active: bool | None = False
-        if op.name in shapes.reading_masks:
+        if op.name in outlines.reading_masks:
             for value in values:
                 if value.type and value.type.kind == "mask":
                     all_active = self._all_active.get(self._register(value), False)
-        if (shape := shapes.of(op, outcome, all_active)) is None:
+        if (outline := outlines.of(op, outcome, all_active)) is None:
             body.append(self._opaque(op))
             return
-        plan = shape.plan
-        operands = [self._register(values[at]) for at in shape.registers]
+        plan = outline.plan
+        operands = [self._register(values[at]) for at in outline.registers]
         results = []
-        for at, is_mask, lanes, bits, layout in shape.results:
+        for at, is_mask, lanes, bits, layout in outline.results:
             value = op.results[at]
             result = self._registers[value] = Register(value, is_mask, lanes, bits, layout)
             results.append(result)
-        if outcome.all_active is not False and WEAK in plan.rewritten_by and results[0].is_mask:
-            self._all_active[results[0]] = outcome.all_active or self._counts_all(op, plan)
+        if WEAK in plan.rewritten_by and results[0].is_mask:
+            is_full = is_full_mask(results[0].value, self._frame.scalars, self._inputs)
+            self._all_active[results[0]] = is_full
         seed = None
         if plan.ties_masks and plan.bits and operands[-1].is_mask:
             seed = operands.pop()
         body.append(
-            node := Node("relayout" if shape.is_relayout else "op", op, plan, operands, results)
+            node := Node("relayout" if outline.is_relayout else "op", op, plan, operands, results)
         )
-        if shape.dropped is not None:
-            node.dropped = self._register(values[shape.dropped])
-        if shape.accesses_memory:
+        if outline.dropped is not None:
+            node.dropped = self._register(values[outline.dropped])
+        if outline.accesses_memory:
             node.reads, node.writes = bool(results), not results
         elif not (plan.pure or plan.replaced):
             node.writes = True  # as far as the compiler knows, so it stays even if it is unused
+        node.frame = self._frame
         if plan.pure and results:
-            node.identity, node.frame = shape.identity, self._frame
+            node.identity = outline.identity
         if seed and not self._all_active.get(seed):
             body.append(self._mask_and(node, seed))
-
-    def _counts_all(self, op: Operation, plan: Plan) -> bool | None:
-        """Whether the count of a mask is a constant that covers it, once calls are inlined."""
-        scalars, planner = self._frame.scalars, self._shapes.planner
-        count = scalars.affine(op.operands[0])
-        if not count.terms:
-            active = planner.active_lanes(plan, op.roles[0], count.offset)
-            return None if active is None else active.bit_count() == plan.bindings["N"]
-        varies = (scalars.is_runtime(symbol, self._inputs) for symbol, _ in count.terms)
-        return False if any(varies) else None
 
     def _mask_and(self, comparison: Node, seed: Register) -> Node:
         (raw,) = comparison.results
         result = self._registers[raw.value] = raw.copy(raw.layout)
-        plan = self._shapes.planner.inserted("mask_and", raw.lanes, 0)
+        plan = self._outlines.planner.inserted("mask_and", raw.lanes, 0)
         # The seed may be all on after all, and then the compiler leaves it out.
         if self._all_active.get(seed, False) is None:
             plan = None
@@ -148,7 +153,7 @@ class GraphBuilder:
             return
         body.append(node := self._node("region", op, [], []))
         node.bodies = [[]]
-        node.ties = [self._tie(op, op.operands[1:], op.results)]
+        node.phis = [self._phi(op, op.operands[1:], op.results)]
 
     def _region(self, op: Operation, body: list[Node]) -> None:
         blocks = op.blocks
@@ -168,7 +173,7 @@ class GraphBuilder:
         elif blocks and not any(map(is_register, (*op.results, *op.body.arguments))):
             body.append(node := Node("region", op, None, [], []))
             node.bodies = [self.block(op.body.operations)]
-            node.writes = op.name in self._shapes.boundaries  # so it stays even if it is empty
+            node.writes = ends_scope(op, self._rules)  # so it stays even if it is empty
         else:
             body.append(self._opaque(op))
 
@@ -193,24 +198,24 @@ class GraphBuilder:
             ]
         else:
             groups = [(given, [op.results])]
-        node.ties = [
-            self._tie(op, values[: len(incoming)], values[len(incoming) :])
+        node.phis = [
+            self._phi(op, values[: len(incoming)], values[len(incoming) :])
             for incoming, outgoing in groups
             for values in zip(*incoming, *outgoing, strict=False)
             if any(map(is_register, values))
         ]
         return node
 
-    def _tie(self, op: Operation, incoming: Sequence[Value], outgoing: Sequence[Value]) -> Node:
+    def _phi(self, op: Operation, incoming: Sequence[Value], outgoing: Sequence[Value]) -> Node:
         operands = [self._register(value) for value in incoming]
         results = [
             self._register(value) if value.block else self._define(value) for value in outgoing
         ]
-        node = Node("tie", op, None, operands, results)
-        shapes = {
+        node = Node("phi", op, None, operands, results)
+        outlines = {
             (each.is_mask, each.lanes, each.is_mask or each.bits) for each in operands + results
         }
-        if len(shapes) > 1:
+        if len(outlines) > 1:
             for register in operands + results:
                 register.is_open = True
         return node
@@ -237,16 +242,18 @@ class GraphBuilder:
         self._calls.pop()
 
     def _unplanned(self, op: Operation) -> Node:
-        """An op of the target has no layouts, but it has a place among the vector scopes."""
-        values = (*op.operands, *op.results)
-        if not op.name.startswith("pto.") or any(not v.type or v.type.is_virtual for v in values):
+        """A physical op has no layouts, but it has a place among the vector scopes."""
+        effects, values = effects_of(op, self._rules), (*op.operands, *op.results)
+        if not (effects and effects.pipe) or any(not v.type or v.type.is_virtual for v in values):
             return self._opaque(op)
         node = Node("op", op, None, self._used(op.operands), self._defined(op.results))
-        if not node.results or any(v.type and v.type.kind in POINTERS for v in op.operands):
-            node.reads, node.writes = bool(node.results), not node.results
-        elif len(node.results) == len(op.results):
+        node.reads = bool(effects.accesses)
+        node.writes = not only_makes_results(op, self._rules)
+        if effects.is_pure and len(node.results) == len(op.results):
             node.identity = (op.name, op.results[0].type, *op.attributes.items())
             node.frame = self._frame
+        # A result that is no register may be used, and the graph does not follow it.
+        node.writes |= len(node.results) < len(op.results) and node.reads
         return node
 
     def _opaque(self, op: Operation) -> Node:
@@ -281,7 +288,7 @@ class GraphBuilder:
         return [self._define(value) for value in values if is_register(value)]
 
     def _define(self, value: Value) -> Register:
-        fields = self._shapes.fields(value.type) if value.type else (False, 0, 0, None)
+        fields = self._outlines.fields(value.type) if value.type else (False, 0, 0, None)
         register = self._registers[value] = Register(value, *fields)
         register.is_argument = value.block is not None
         register.is_open = not register.lanes or not (register.is_mask or register.bits)

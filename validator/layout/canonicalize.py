@@ -5,12 +5,14 @@ They matter to layouts: equal ops become one value, which then has one layout fo
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable
+from collections.abc import Hashable
 
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.scopes import scope_of
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.layout.graph import Node, Use, post_order
+from ptoas_check.validator.layout.outlines import is_register
 from ptoas_check.validator.layout.plans import Planner
-from ptoas_check.validator.layout.shapes import is_register
 
 
 def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
@@ -20,7 +22,7 @@ def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
         erase_unused(body)
         nodes = post_order(body)
     _reorder_uses(nodes)
-    if _merge_equal(body, {}, planner.rules.flow["scopes"]["isolated"]):
+    if _merge_equal(body, {}, planner.rules):
         erase_unused(body)
         nodes = post_order(body)
     if [node for node in nodes if node.plan and node.plan.combines and _combine(node, planner)]:
@@ -82,45 +84,46 @@ def _has_users(node: Node) -> bool:
     for result in node.results:
         if result.uses or result.is_open:
             return True
-    # A value that only goes round a loop does not keep the loop alive.
-    return any(each.uses for tie in node.ties for each in tie.results if not each.is_argument)
+    # A value that is only carried from one iteration to the next does not keep the loop alive.
+    return any(each.uses for phi in node.phis for each in phi.results if not each.is_argument)
 
 
 def _simplify_region(node: Node) -> None:
     while True:
         for body in node.bodies:
             erase_unused(body)
-        ties = [tie for tie in node.ties if not _fold_tie(tie)]
-        if len(ties) == len(node.ties):
+        phis = [phi for phi in node.phis if not _fold_phi(phi)]
+        if len(phis) == len(node.phis):
             break
-        node.ties = ties
+        node.phis = phis
     node.writes |= any(inner.writes for body in node.bodies for inner in body)
 
 
-def _fold_tie(tie: Node) -> bool:
+def _fold_phi(phi: Node) -> bool:
     """Erases a carried value or a branch result that is unused, or is always the same value."""
-    incoming = {use.register for use in tie.operands}
+    incoming = {use.register for use in phi.operands}
     # A loop that yields its initial value stays as it is while it reads its argument.
-    is_read = any(each.uses and each.is_argument and each not in incoming for each in tie.results)
-    incoming.difference_update(tie.results)
-    if len(incoming) == 1 < len(tie.operands) and not is_read:
+    is_read = any(each.uses and each.is_argument and each not in incoming for each in phi.results)
+    incoming.difference_update(phi.results)
+    if len(incoming) == 1 < len(phi.operands) and not is_read:
         (same,) = incoming
-        for result in tie.results:
+        for result in phi.results:
             result.replace_with(same)
-    elif _has_users(tie):
+    elif _has_users(phi):
         return False
-    tie.erase()
+    phi.erase()
     return True
 
 
-def _merge_equal(body: list[Node], known: dict[Hashable, Node], isolated: Container[str]) -> bool:
+def _merge_equal(body: list[Node], known: dict[Hashable, Node], rules: Rules) -> bool:
     """A load is merged only within its block, and only until something may write to memory."""
     outer = len(known)
     loads: dict[Hashable, Node] = {}
     changed = False
     for node in body:
         for inner in node.bodies:
-            changed |= _merge_equal(inner, {} if node.op.name in isolated else known, isolated)
+            is_isolated = scope_of(node.op, rules) == "isolates"
+            changed |= _merge_equal(inner, {} if is_isolated else known, rules)
         if node.identity is not None:
             key = (node.identity, *[use.register for use in node.operands])
             table = loads if node.reads else known

@@ -11,8 +11,8 @@ from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import ptr, scalar, vreg
 from ptoas_check.validator.layout.build import GraphBuilder
 from ptoas_check.validator.layout.inlining import Inlining
+from ptoas_check.validator.layout.outlines import outlines_for
 from ptoas_check.validator.layout.passes import layout_faults
-from ptoas_check.validator.layout.shapes import shapes_for
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.outcome import Outcome
 from ptoas_check.validator.verify.verifier import OpVerifier
@@ -29,7 +29,7 @@ class Chains:
     def passes(self, lanes: int, element: str, chain: Iterable[Link]) -> bool:
         """`lanes` is the count of the load. A `vinterpret_cast` keeps the number of bits."""
         verifier, rules = self._verifier, self._verifier.rules
-        versions = [each for each in verifier.versions if each in rules.flow["versions"]]
+        versions = [each for each in verifier.versions if each in rules.layout["versions"]]
         if verifier.settings.stage != "lowering" or not versions:
             return True
         value, offset = Value(vreg(lanes, element)), Value(scalar("index"))
@@ -43,9 +43,9 @@ class Chains:
         stored = {"value": value, "destination": Value(ptr(element, None)), "offset": offset}
         ops.append(_op("vstore", stored, {}, []))
         outcomes = {op: outcome for op in ops if (outcome := self._outcome(op))}
-        for shapes in (shapes_for(rules, version) for version in versions):
-            builder = GraphBuilder(outcomes, Scalars(rules), shapes, Inlining())
-            if layout_faults(builder.block(ops), shapes.planner):
+        for outlines in (outlines_for(rules, version) for version in versions):
+            builder = GraphBuilder(outcomes, Scalars(rules), outlines, Inlining())
+            if layout_faults(builder.block(ops), outlines.planner):
                 return False
         return True
 

@@ -25,7 +25,7 @@ def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Fault]
         for mask in own + made:
             if bits := mask.bits or (node.plan.bits if node.plan and mask in made else 0):
                 widths.setdefault(classes.root(mask), (bits, node.op))
-        if node.kind == "tie" or (node.plan and node.plan.ties_masks and not node.plan.bits):
+        if node.kind == "phi" or (node.plan and node.plan.ties_masks and not node.plan.bits):
             for mask in (own + made)[1:]:
                 first, other = classes.root(own[0]), classes.root(mask)
                 needs, has = widths.get(first), widths.get(other)
@@ -99,7 +99,7 @@ def split_weak_producers(nodes: list[Node], planner: Planner) -> list[Node]:
         users: dict[Hashable, list[Use]] = {}
         for use in made.uses:
             # All that enters a loop has one user, and so has all that a block yields.
-            tied = use.node.kind == "tie" and (use.node.op, use.node.operands.index(use))
+            tied = use.node.kind == "phi" and (use.node.op, use.node.operands.index(use))
             users.setdefault(tied or use.node, []).append(use)
         *others, newest = users.values()
         made.is_open = newest[0].node.kind == "opaque"

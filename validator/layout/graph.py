@@ -14,10 +14,10 @@ from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.plans import WEAK, Limit, Plan
 
-#: `op` has a plan, or is an op of the target. `tie` makes its operands and results one value, as
+#: `op` has a plan, or is an op of the target. `phi` makes its operands and results one value, as
 #: a loop does. Of `opaque` nothing is known. `effect` has no registers, nor has `scalar`, which
 #: gives a number that no vector scope can make. `exit` ends a function.
-Kind = Literal["op", "relayout", "tie", "region", "opaque", "effect", "scalar", "exit"]
+Kind = Literal["op", "relayout", "phi", "region", "opaque", "effect", "scalar", "exit"]
 
 
 class Register:
@@ -93,7 +93,7 @@ class Node:
 
     bodies: Sequence[list[Node]] = ()
     #: Of a region: a node for each value that it carries or gives.
-    ties: Sequence[Node] = ()
+    phis: Sequence[Node] = ()
     #: A mask that the author gave, and the compiler drops.
     dropped: Register | None = None
     #: What it does to memory.
@@ -127,7 +127,7 @@ class Node:
         for use in self.operands:
             del use.register.uses[use]
         self.operands = []
-        for body in (*self.bodies, self.ties):
+        for body in (*self.bodies, self.phis):
             for node in body:
                 node.erase()
 
@@ -156,16 +156,18 @@ class Fault(NamedTuple):
     limit: Limit | None = None
     #: A later op that the compiler gives the same mask.
     sharer: Operation | None = None
+    #: The carried value that an op with a dropped mask adds to.
+    accumulator: Value | None = None
 
 
 def post_order(body: Sequence[Node]) -> list[Node]:
-    """The nodes as the compiler walks them: a region's ops, then its ties, then itself."""
+    """The nodes as the compiler walks them: a region's ops, then its phis, then itself."""
     found: list[Node] = []
     for node in body:
         if node.bodies:
             for inner in node.bodies:
                 found += post_order(inner)
-            found += node.ties
+            found += node.phis
         found.append(node)
     return found
 
@@ -180,7 +182,7 @@ def live_nodes(roots: Iterable[Node]) -> list[Node]:
                 producer
                 for use in stack[-1].operands
                 if (producer := use.register.producer) and producer not in order
-                if producer.kind != "tie"
+                if producer.kind != "phi"
             ]
             if needed:
                 stack += reversed(needed)

@@ -44,10 +44,6 @@ class Inlining:
         return is_called and all(map(self.inlines, function.callers))
 
 
-def is_private(function: Operation) -> bool:
-    return function.attributes.get("sym_visibility") == "private"
-
-
 def is_inlined(function: Operation) -> bool:
     """Whether the compiler inlines `function` at the calls that allow it."""
     is_kept = not {"no_inline", "pto.simt_entry"}.isdisjoint(function.attributes)

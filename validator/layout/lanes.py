@@ -10,10 +10,10 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ptoas_check.validator.analysis.affine import Affine
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.analysis.lanes import active_lanes, counted_lanes
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.counts import may_exceed, runtime_count
 from ptoas_check.validator.layout.graph import Fault, Node, Register
-from ptoas_check.validator.layout.plans import Plan, Planner
 
 
 class _Mask(NamedTuple):
@@ -24,7 +24,7 @@ class _Mask(NamedTuple):
     #: Whether other masks or lanes decide the mask.
     is_computed: bool = True
     #: How many of the first lanes are on, if only the running kernel knows that.
-    count: Affine | None = None
+    tail: Affine | None = None
 
 
 class _Read(NamedTuple):
@@ -39,8 +39,8 @@ class _Read(NamedTuple):
         if mask.is_constant:
             return self.mapped(lanes.__and__)
         tails = {}
-        if mask.count is not None and lanes == mask.on:
-            tails[mask.count] = self.unguarded | self.under_tail.get(mask.count, 0)
+        if mask.tail is not None and lanes == mask.on:
+            tails[mask.tail] = self.unguarded | self.under_tail.get(mask.tail, 0)
         return _Read(self.lanes & lanes, 0, tails, self.reader)
 
     def mapped(self, change: Callable[[int], int]) -> _Read:
@@ -58,27 +58,41 @@ class _Read(NamedTuple):
         # A computed mask may well be implied by another computed mask that is applied later.
         if (self.unguarded if mask.is_computed else self.lanes) & mask.off:
             return True
-        hidden = Affine(mask.on.bit_length()) if mask.is_constant else mask.count
+        hidden = Affine(mask.on.bit_length()) if mask.is_constant else mask.tail
         return any(
             lanes & mask.off and (mask.is_computed or (hidden and may_exceed(count, hidden)))
             for count, lanes in self.under_tail.items()
         )
 
 
-def dropped_masks(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
-    masks = _Masks(nodes, planner)
+def dropped_masks(nodes: list[Node]) -> Iterator[Fault]:
+    if not any(node.dropped for node in nodes):
+        return
+    masks = _Masks(nodes)
     dropping = [(node, node.dropped) for node in nodes if node.dropped and masks[node.dropped].off]
     reads = _reads(nodes, masks) if dropping else {}
     for node, register in dropping:
         if not node.results:
             yield Fault("dropped-store-mask", node.op, register)
         elif (read := reads.get(node.results[0])) and read.sees(masks[register]):
-            yield Fault("dropped-mask", node.op, register, other=read.reader)
+            fault = Fault("dropped-mask", node.op, register, other=read.reader)
+            yield fault._replace(accumulator=_accumulator(node))
+
+
+def _accumulator(node: Node) -> Value | None:
+    """The operand that a loop carries the node's result back to."""
+    carried: set[Register] = set()
+    pending = [node.results[0]]
+    while pending:
+        phis = (use.node for use in pending.pop().uses if use.node.kind == "phi")
+        reached = {result for phi in phis for result in phi.results} - carried
+        carried |= reached
+        pending += reached
+    return next((use.register.value for use in node.operands if use.register in carried), None)
 
 
 class _Masks(dict[Register, _Mask]):
-    def __init__(self, nodes: list[Node], planner: Planner) -> None:
-        self._planner = planner
+    def __init__(self, nodes: list[Node]) -> None:
         for node in nodes:
             for mask in (*[use.register for use in node.operands], node.dropped):
                 if mask and mask.is_mask and mask not in self:
@@ -92,25 +106,23 @@ class _Masks(dict[Register, _Mask]):
         node, every = mask.producer, _every_lane(mask)
         if not (node and node.plan):
             return _Mask()
-        if (active := node.plan.active) is not None:
-            return _Mask(active, every & ~active, True, False)
         if node.plan.bits:
             return _Mask(every, every)
-        if not node.plan.ties_masks:
-            on = self._always_on(node, node.plan)
-            off = every & ~on if node.plan.partial else 0
-            return _Mask(on, off, False, False, runtime_count(node, mask.lanes))
         if node.identity == "mask_and" and node.operands:
             return _Mask(self[node.operands[1].register].on, every)
-        return _Mask(0, every)
-
-    def _always_on(self, node: Node, plan: Plan) -> int:
-        """The lanes of a mask that are on for the least value that its count can have."""
-        if node.frame is None or len(node.op.operands) != 1:
-            return 0
+        if node.plan.ties_masks or node.frame is None:
+            return _Mask(0, every)
         scalars = node.frame.scalars
-        bounds = scalars.bounds(scalars.affine(node.op.operands[0]))
-        return (bounds and self._planner.active_lanes(plan, node.op.roles[0], bounds[0])) or 0
+        if constant := active_lanes(mask.value, scalars):
+            return _Mask(constant.on, every & ~constant.on, True, False)
+        if len(node.op.operands) != 1:
+            return _Mask(is_computed=False)
+        (count,) = node.op.operands
+        bounds = scalars.bounds(scalars.affine(count))
+        fewest = counted_lanes(node.op, bounds[0], scalars.rules) if bounds else None
+        on = fewest.on if fewest else 0
+        off = every & ~on if scalars.is_runtime(count) else 0
+        return _Mask(on, off, False, False, runtime_count(node, mask.lanes))
 
 
 def _reads(nodes: list[Node], masks: _Masks) -> dict[Register, _Read]:
@@ -132,7 +144,7 @@ def _operand_reads(
     node: Node, reads: dict[Register, _Read], masks: _Masks
 ) -> Iterator[tuple[Register, _Read]]:
     operands = [use.register for use in node.operands]
-    kind = node.plan.lanes if node.plan else "kept" if node.kind == "tie" else "made"
+    kind = node.plan.lanes if node.plan else "kept" if node.kind == "phi" else "made"
     if kind == "made" or not operands:
         return
     made = [(at, reads[result]) for at, result in enumerate(node.results) if result in reads]

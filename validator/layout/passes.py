@@ -32,7 +32,7 @@ def layout_faults(nodes: list[Node], planner: Planner) -> list[Fault]:
     contradictions = assign_layouts(nodes, planner.default)
     early = [*contradictions, *misfits(nodes, planner.default)]
     _, nodes = components.split(nodes, [fault.register for fault in early])
-    faults += [*early, *unsupported(optimise_relayouts(nodes, planner))]
+    faults += [*early, *unsupported(optimise_relayouts(nodes, planner), planner.rules)]
     return [*_independent(faults)]
 
 

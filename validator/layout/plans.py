@@ -1,18 +1,17 @@
-"""Reads off the `flow` table how one op, with its own types and attributes, treats layouts."""
+"""Reads from the `layout` table how one op, with its own types and attributes, treats layouts."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings, Evaluator, Tree
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.verify.match import Operand
+
+if TYPE_CHECKING:
+    from ptoas_check.rules.entries import BehaviourEntry, Guarded
 
 WEAK, REMATERIALIZE, FOLD, SINK = "weak-producers", "rematerialize", "fold", "sink"
-
-#: The lists of a behaviour whose entries each have versions and a condition.
-_GUARDED = ("rows", "seeds", "limits")
 
 
 class Row(NamedTuple):
@@ -33,40 +32,36 @@ class Limit(NamedTuple):
     rule: str
     detail: str
     help: str | None
-    #: It compiles, and gives wrong numbers.
+    #: The op compiles, and gives wrong numbers.
     is_hazard: bool
 
 
 class Plan:
     """A behaviour with its conditions settled; `rules/schema/layout.py` explains the fields."""
 
-    def __init__(self, behaviour: Mapping[str, Any], bindings: Bindings, rows: list[Row]) -> None:
-        self.name: str = behaviour["name"]
+    def __init__(self, behaviour: "BehaviourEntry", bindings: Bindings, rows: list[Row]) -> None:
+        self.name = behaviour["name"]
         self.bindings = bindings
         self.rows = rows
         self.by_source = _grouped(rows, [row.source for row in rows])
         self.by_result = _grouped(rows, [row.result for row in rows])
-        self.transfers: bool = behaviour["transfers"]
-        self.combines: Mapping[str, str] = behaviour["combines"]
-        self.replaced: bool = behaviour["replaced"]
-        self.pure: bool = behaviour["pure"]
-        self.ignores: list[str] = behaviour["ignores"]
-        self.never_reads: list[str] = behaviour["never_reads"]
-        self.ties_masks: bool = behaviour["ties_masks"]
-        self.lanes: str = behaviour["lanes"]
+        self.transfers = behaviour["transfers"]
+        self.combines = behaviour["combines"]
+        self.replaced = behaviour["replaced"]
+        self.pure = behaviour["pure"]
+        self.ignores = behaviour["ignores"]
+        self.never_reads = behaviour["never_reads"]
+        self.ties_masks = behaviour["ties_masks"]
+        self.lanes = behaviour["lanes"]
         self.seeds: list[Seed] = []
         self.limits: dict[Row, Limit] = {}
-        #: The rule sets that no longer have the faults which it causes, of one rule or of all.
+        #: The rule sets that no longer have the op's faults, of one rule or of all.
         self.mended: list[tuple[str | None, Sequence[str]]] = []
         self.fallback: Layout | None = None
         self.rewritten_by: frozenset[str] = frozenset()
-        self.partial = self.chained = False
-        #: For a mask that is a constant, a bit for each lane that is on.
-        self.active: int | None = None
+        self.chained = False
         #: The width of the op's own lanes, or 0 if it has only masks.
         self.bits = 0
-        #: It works in the default layout and asks for no other.
-        self.is_plain = False
 
     def mended_in(self, rule: str) -> list[str]:
         return [each for code, versions in self.mended if code in (None, rule) for each in versions]
@@ -84,7 +79,7 @@ class Planner:
 
     def __init__(self, rules: Rules, version: str, surface: str) -> None:
         self._surface = surface
-        self.rules, self.version, self._table = rules, version, rules.flow
+        self.rules, self.version, self._table = rules, version, rules.layout
         self._layouts = {name: Layout(**fields) for name, fields, _ in self._table["layouts"]}
         self.summaries = {self._layouts[name]: text for name, _, text in self._table["layouts"]}
         self.default = next(iter(self.summaries), Layout("contiguous"))
@@ -99,7 +94,7 @@ class Planner:
     def equal_versions(self) -> list[str]:
         """The rule sets for which the table reads as it does for this one."""
         behaviours = self._table["behaviours"].values()
-        entries = (entry for each in behaviours for key in _GUARDED for entry in each[key])
+        entries = (entry for each in behaviours for listed in _guarded(each) for entry in listed)
         ranges = {*(each["versions"] for each in behaviours), *(entry[0] for entry in entries)}
         return [
             other
@@ -146,7 +141,7 @@ class Planner:
         return plan.name in map(self._table["inserted"].get, kinds)
 
     def has_limits(self, plan: Plan) -> bool:
-        """Under any conditions."""
+        """Whether the behaviour has a limit under any conditions."""
         return bool(self._table["behaviours"][plan.name]["limits"])
 
     def with_granularity(self, plan: Plan, bits: int) -> Plan:
@@ -156,17 +151,15 @@ class Planner:
             self._plans[key] = self.of_behaviour(plan.name, bindings)
         return self._plans[key] or plan
 
-    def active_lanes(self, plan: Plan, role: str, count: int) -> int | None:
-        """The lanes that an op turns on if its operand `role` is `count`."""
-        if (key := (plan, role, count)) not in self._plans:
-            bindings = {**plan.bindings, role: Operand(None, count)}
-            self._plans[key] = self.of_behaviour(plan.name, bindings)
-        return settled.active if (settled := self._plans[key]) else None
-
     def needs_all_lanes(self, plan: Plan, layout: Layout | None) -> bool:
         """Whether the op's code has a mask with every lane on, if its first register is in `L`."""
         tree = self._table["behaviours"][plan.name]["all_lanes_mask"]
         return self._evaluate(tree, {**plan.bindings, "L": layout}) is True
+
+    def own_mask(self, plan: Plan, layout: Layout) -> int:
+        """The first lanes for which the op's code makes a mask, if its register is in `layout`."""
+        tree = self._table["behaviours"][plan.name]["own_mask"]
+        return self._evaluate(tree, {**plan.bindings, "L": layout}) or 0
 
     def combined(self, producer: Plan, user: Plan) -> Plan | None:
         if (key := (producer, user)) not in self._plans:
@@ -183,10 +176,10 @@ class Planner:
             groups, seeds, limits = (
                 [
                     entry
-                    for versions, when, entry in behaviour[key]
+                    for versions, when, entry in listed
                     if self.version in versions and self._holds(when, bindings)
                 ]
-                for key in _GUARDED
+                for listed in _guarded(behaviour)
             )
         except _Unknown:
             return None
@@ -197,7 +190,7 @@ class Planner:
         if not rows and name not in self._table["inserted"].values():
             return None
         plan = Plan(behaviour, bindings, rows)
-        plan.bits, plan.fallback = bits, self._layouts.get(behaviour["fallback"])
+        plan.bits, plan.fallback = bits, self._layouts.get(behaviour["fallback"] or "")
         for phase, kind, layout in seeds:
             first = rows[0].source if kind.endswith("use") else rows[0].result
             plan.seeds.append(Seed(phase, kind, self._layouts.get(layout) or first or self.default))
@@ -242,7 +235,7 @@ class Planner:
         rows = self._table["widening"].get(wide // narrow, ()) if narrow else ()
         return [row if bits < result else row[::-1] for row in rows]
 
-    def _settle(self, plan: Plan, behaviour: Mapping[str, Any]) -> None:
+    def _settle(self, plan: Plan, behaviour: "BehaviourEntry") -> None:
         def is_true(tree: Tree) -> bool:
             return self._evaluate(tree, plan.bindings) is True
 
@@ -251,19 +244,7 @@ class Planner:
         plan.mended = [
             (rule, versions) for versions, when, rule in behaviour["mended"] if is_true(when)
         ]
-        plan.partial = is_true(behaviour["partial"])
         plan.chained = is_true(behaviour["chained"])
-        if behaviour["active"]:
-            first, size = (self._evaluate(tree, plan.bindings) for tree in behaviour["active"])
-            if isinstance(first, int) and isinstance(size, int) and size > 0:
-                group = (1 << min(max(first, 0), size)) - 1
-                plan.active = sum(group << at for at in range(0, plan.bindings["N"], size))
-        # The limits of a weak producer may depend on a granularity that it does not have yet.
-        plan.is_plain = (
-            all(seed.layout == self.default for seed in plan.seeds)
-            and any({*row} <= {self.default, None} and row not in plan.limits for row in plan.rows)
-            and not (WEAK in plan.rewritten_by and "G" in plan.bindings and behaviour["limits"])
-        )
 
     def _evaluate(self, tree: Tree, bindings: Bindings) -> Any:
         if (evaluator := self._evaluators.get(id(tree))) is None:
@@ -274,6 +255,10 @@ class Planner:
         if (holds := self._evaluate(tree, bindings)) is None:
             raise _Unknown
         return bool(holds)
+
+
+def _guarded(behaviour: "BehaviourEntry") -> "tuple[Guarded, ...]":
+    return behaviour["rows"], behaviour["seeds"], behaviour["limits"]
 
 
 def _grouped(rows: list[Row], keys: Iterable[Layout | None]) -> dict[Layout | None, list[Row]]:

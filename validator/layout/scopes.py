@@ -8,30 +8,23 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.scopes import ends_scope, opens_scope, scope_of
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.graph import Fault, Node, Register, Use, post_order
 from ptoas_check.validator.layout.inlining import Inlining
-from ptoas_check.validator.layout.shapes import Shapes
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
-#: Stands for the mask with every lane on, which the author never wrote.
-ALL_LANES = Register(Value(), True, 0, 0)
-
-
-def is_erased(op: Operation, rules: Rules) -> bool:
-    """Whether it is, or may be, a barrier that the target of VMI does not have."""
-    pipes = rules.flow["scopes"]["erased"].get(op.name, ())
-    named = [each for each in op.attributes.values() if isinstance(each, str)]
-    return bool(pipes) and (not named or named[0] in pipes)
+#: Stands for a mask that the compiler makes, and that the author never wrote.
+IMPLICIT_MASK = Register(Value(), True, 0, 0)
 
 
 class Run:
     """Ops that share one vector scope."""
 
     def __init__(self, enclosing: tuple[int, ...]) -> None:
-        #: The identities of the blocks that it stands in, the innermost last.
+        #: The identities of the blocks that hold the run, the innermost last.
         self.enclosing, self.block = enclosing, enclosing[-1]
-        #: The op that ends it.
+        #: The op that ends the run.
         self.end: Operation | None = None
 
 
@@ -40,7 +33,7 @@ class Site(NamedTuple):
 
     node: Node
     run: Run
-    #: It stands in the block itself, so what it makes is seen by all that follows there.
+    #: The op is not nested in a loop or a branch, so all later ops of the block see its results.
     is_outermost: bool
     #: Each use of a mask that is made from a count, with that mask and the op that makes it.
     counted_masks: list[tuple[Use, Register, Node]]
@@ -49,9 +42,8 @@ class Site(NamedTuple):
 class Scopes:
     """Finds the values that cross. Masks that are made from counts are left to `shared_masks`."""
 
-    def __init__(self, body: list[Node], shapes: Shapes) -> None:
-        self._rules = shapes.planner.rules
-        self._table, self._names = self._rules.flow["scopes"], shapes.boundaries
+    def __init__(self, body: list[Node], rules: Rules) -> None:
+        self._rules = rules
         self._inlining = Inlining()
         self._runs: dict[Register, Run] = {}
         #: The registers that the compiler can compute again, since no memory goes into them.
@@ -76,14 +68,14 @@ class Scopes:
                 continue
             run.end = boundary
             for inner in node.bodies:
-                if node.op.name in self._table["explicit"]:
-                    seen = () if node.op.name in self._table["isolated"] else enclosing
+                if opens_scope(node.op, self._rules):
+                    seen = () if scope_of(node.op, self._rules) == "isolates" else enclosing
                     scope = Run((*seen, id(inner)))
                     for each in inner:
                         self._inside(each, scope, is_outermost=False)
                 else:
                     self._block(inner, enclosing)
-            passed = [use.register for user in (node, *node.ties) for use in user.operands]
+            passed = [use.register for user in (node, *node.phis) for use in user.operands]
             crossing = [register for register in passed if register in self._runs]
             if not crossing and node.op.callee and node.op.callee.blocks:
                 crossing = node.results
@@ -91,12 +83,12 @@ class Scopes:
             run = Run(enclosing)
 
     def _inside(self, node: Node, run: Run, is_outermost: bool) -> None:
-        for inner in (*node.bodies, node.ties) if node.bodies else ():
+        for inner in (*node.bodies, node.phis) if node.bodies else ():
             for each in inner:
                 self._inside(each, run, is_outermost=False)
         if node.kind in ("opaque", "exit") or not (node.operands or node.results):
             return
-        counted, is_pure = [], node.kind != "tie" and not node.reads
+        counted, is_pure = [], node.kind != "phi" and not node.reads
         for use in node.operands:
             register, maker = use.register, use.register.producer
             # What is in no run comes from elsewhere, and may be pure.
@@ -116,26 +108,24 @@ class Scopes:
     def _boundary(self, node: Node) -> Operation | None:
         """The op that ends a run: the node's own, or the first that it holds."""
         op = node.op
-        if op.name in self._names:
-            return None if is_erased(op, self._rules) else op
-        if op.callee and not self._inlining.inlines(op):
+        if ends_scope(op, self._rules) or (op.callee and not self._inlining.inlines(op)):
             return op
         if not node.bodies or node.kind == "opaque":
             return None
         if node not in self._boundaries:
             inner = (self._boundary(each) for body in node.bodies for each in body)
-            self._boundaries[node] = next(filter(None, inner), op if only_chooses(node) else None)
+            self._boundaries[node] = next(filter(None, inner), op if _only_chooses(node) else None)
         return self._boundaries[node]
 
 
-def only_chooses(node: Node) -> bool:
+def _only_chooses(node: Node) -> bool:
     """Whether a loop or a branch passes registers on, holds no vector op, and is not simplified.
 
     A branch that holds nothing becomes a select, and two that nest directly become one.
     """
     inner = [each for body in node.bodies for each in body]
-    if not (node.ties and inner) or any(
-        it.kind not in ("region", "tie") for it in post_order(inner)
+    if not (node.phis and inner) or any(
+        it.kind not in ("region", "phi") for it in post_order(inner)
     ):
         return False
     if node.op.name != "scf.if":
@@ -154,9 +144,8 @@ def returned_registers(function: list[Node]) -> Iterator[Fault]:
 
 def misplaced_syncs(nodes: list[Node], rules: Rules) -> Iterator[Fault]:
     """Barriers and flags inside a vector scope that is written out."""
-    table = rules.flow["scopes"]
     for scope in nodes:
-        if scope.op.name in table["explicit"]:
+        if scope.bodies and opens_scope(scope.op, rules):
             for node in post_order([each for body in scope.bodies for each in body]):
-                if node.op.name in table["outside"]:
-                    yield Fault(MISPLACED, node.op, ALL_LANES, other=scope.op)
+                if scope_of(node.op, rules) == "outside":
+                    yield Fault(MISPLACED, node.op, IMPLICIT_MASK, other=scope.op)

@@ -1,7 +1,7 @@
 """Mirrors the `cse` that follows `vmi-to-vpto`, where it ties one vector scope to another.
 
 A mask that is made from a count becomes one predicate for each physical register, and an unmasked
-op gets one with every lane on. Equal predicates are merged before scopes are inferred, so ops
+op gets one of its own. Equal predicates are merged before scopes are inferred, so ops
 that have no value in common can still share one.
 """
 
@@ -9,18 +9,19 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.lanes import active_lanes
 from ptoas_check.validator.layout.graph import Fault, Node, Register
-from ptoas_check.validator.layout.plans import Planner
-from ptoas_check.validator.layout.scopes import ALL_LANES, CROSSING, Site
+from ptoas_check.validator.layout.plans import Plan, Planner
+from ptoas_check.validator.layout.scopes import CROSSING, IMPLICIT_MASK, Site
 
 
 class _Predicate(NamedTuple):
-    """Equal for those that the compiler merges."""
+    """The compiler merges predicates that are equal."""
 
     bits: int
     #: A bit for each lane that is on, or what the lanes are worked out from.
     lanes: Hashable
-    #: It counts on from the predicate before it, so it cannot be made again by itself.
+    #: A chained predicate counts on from the one before, so it cannot be made again by itself.
     is_chained: bool = False
 
 
@@ -38,7 +39,7 @@ def shared_mask_faults(sites: Sequence[Site], planner: Planner) -> Iterator[Faul
                 if site.is_outermost:
                     made[predicate].append((site, mask))
             elif first.run.block != run.block or (predicate.is_chained and first.run is not run):
-                if source is mask is not ALL_LANES:
+                if source is mask is not IMPLICIT_MASK:
                     yield Fault(CROSSING, site.node.op, mask, other=first.run.end)
                 else:
                     yield Fault(
@@ -58,7 +59,7 @@ class _Predicates:
     def of_site(
         self, site: Site, read: Container[Hashable]
     ) -> Iterator[tuple[Register, _Predicate]]:
-        """Those that the op's code has, each with the mask that the author wrote for it."""
+        """The predicates in the op's code, each with the mask that the author wrote for it."""
         node = site.node
         # A mask stays where it was written for one user, and each other gets a copy beside it.
         if node.makes_counted_mask and (mask := node.results[0]).uses:
@@ -68,24 +69,31 @@ class _Predicates:
         for use, mask, maker in site.counted_masks:
             yield from ((mask, each) for each in self._of(use.register, maker))
         if node.plan and (registers := node.registers):
-            layout = registers[0].layout
-            if self._planner.needs_all_lanes(node.plan, layout):
-                bits = node.plan.bits or (layout and registers[0].bits * layout.lane_stride)
-                if bits:
-                    yield ALL_LANES, _Predicate(bits, (1 << self._register_bits // bits) - 1)
+            yield from ((IMPLICIT_MASK, it) for it in self._implicit(node.plan, registers[0]))
+
+    def _implicit(self, plan: Plan, first: Register) -> Iterator[_Predicate]:
+        layout = first.layout
+        stride = layout.lane_stride if layout else 0
+        bits = plan.bits or first.bits * stride
+        if bits and self._planner.needs_all_lanes(plan, layout):
+            yield _Predicate(bits, (1 << self._register_bits // bits) - 1)
+        if bits and layout and (count := self._planner.own_mask(plan, layout)):
+            # A counted mask would be a `pset`, of the pattern ALL if it fills its register.
+            is_plt = layout.kind == "contiguous" and stride == 1
+            is_unlike = is_plt or count * bits * stride == self._register_bits
+            yield _Predicate(bits * stride, ("own", count) if is_unlike else (1 << count) - 1)
 
     def _of(self, mask: Register, maker: Node) -> Iterator[_Predicate]:
         layout, plan, frame = mask.layout, maker.plan, maker.frame
         if not (layout and mask.bits and plan and frame):
             yield _Predicate(0, mask)
             return
-        bits, active = mask.bits * layout.lane_stride, plan.active
+        bits, active = mask.bits * layout.lane_stride, active_lanes(mask.value, frame.scalars)
         counts = tuple(map(frame.number, maker.op.operands))
-        if active is None and counts and isinstance(counts[0], int):
-            active = self._planner.active_lanes(plan, maker.op.roles[0], counts[0])
         for at, lanes in self._planner.placement(layout, mask.lanes, mask.bits):
             if active is None:
                 source = (maker.identity, counts, layout.factor, layout.slots, lanes[0])
                 yield _Predicate(bits, source, plan.chained and at > 0)
             else:
-                yield _Predicate(bits, sum((active >> it & 1) << to for to, it in enumerate(lanes)))
+                on = sum((active.on >> lane & 1) << to for to, lane in enumerate(lanes))
+                yield _Predicate(bits, on)

@@ -6,18 +6,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.lanes import operation_name
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.graph import Fault, Node, Register
 from ptoas_check.validator.layout.plans import Plan, Planner, Row
 from ptoas_check.validator.layout.relayout import can_relayout
 
 CONFLICT, UNSUPPORTED = "layout-conflict", "layout-lowering"
+SPARE_LANES = "spare-lanes"
+_MOST_DEPTH = 32
 
 
 def misfits(nodes: list[Node], default: Layout) -> Iterator[Fault]:
     """Ops that assignment left with layouts that are in none of their rows."""
     for node in nodes:
-        if node.kind == "tie":
+        if node.kind == "phi":
             wanted = node.results[0].layout
             for each in node.registers:
                 if each.layout != wanted:
@@ -46,7 +50,7 @@ def _misfit(node: Node, plan: Plan, default: Layout) -> Fault | None:
     return None
 
 
-def unsupported(nodes: list[Node]) -> Iterator[Fault]:
+def unsupported(nodes: list[Node], rules: Rules) -> Iterator[Fault]:
     """Relayouts that do not exist, and ops in layouts that they give no code or wrong code in."""
     emitted = None
     for node in nodes:
@@ -62,7 +66,7 @@ def unsupported(nodes: list[Node]) -> Iterator[Fault]:
                 yield Fault(CONFLICT, node.op, moved, moved.layout, row.result, node.cause, limit)
         elif limit and (blamed := source if limit.on_operands else result):
             emitted = emitted or _emitted(nodes)
-            if node in emitted:
+            if node in emitted and (limit.rule != SPARE_LANES or _may_spill(node, rules)):
                 yield Fault(limit.rule, node.op, blamed, blamed.layout, None, blamed.cause, limit)
 
 
@@ -72,12 +76,35 @@ def _first_register(node: Node) -> Register:
     return node.operands[-1].register if first.is_mask else first
 
 
+def _may_spill(store: Node, rules: Rules) -> bool:
+    """Whether the store's mask may be on in the lanes of its register that its vector leaves spare.
+
+    A mask that is made from a count is off there. A comparison or a negation works on them too.
+    """
+    known: dict[Register, bool] = {}
+
+    def spills(mask: Register, depth: int) -> bool:
+        if mask not in known and (node := mask.producer) and depth < _MOST_DEPTH:
+            known[mask] = False
+            masks = (use.register for use in node.operands if use.register.is_mask)
+            inputs = [spills(operand, depth + 1) for operand in masks]
+            name = operation_name(node.op, rules)
+            if node.identity == "mask_and" or (name == "vand" and node.kind == "op"):
+                known[mask] = all(inputs)
+            else:
+                is_negation = name == "vnot" and node.kind == "op"
+                known[mask] = is_negation or len(inputs) < len(node.operands) or any(inputs)
+        return known.get(mask, False)
+
+    return any(spills(use.register, 0) for use in store.operands if use.register.is_mask)
+
+
 def _emitted(nodes: list[Node]) -> set[Node]:
     """The nodes that an effect needs. `vmi-to-vpto` erases the others, lowered or not.
 
     A loop or a branch stays or goes as a whole.
     """
-    siblings = {phi: node.ties for node in nodes for phi in node.ties}
+    siblings = {phi: node.phis for node in nodes for phi in node.phis}
     pending = [node for node in nodes if _has_effect(node)]
     emitted: set[Node] = set()
     while pending:
@@ -86,7 +113,7 @@ def _emitted(nodes: list[Node]) -> set[Node]:
             applies_masks = not (node.plan and node.plan.never_reads)
             operands = (use.register for use in node.operands)
             needed = (it.producer for it in operands if applies_masks or not it.is_mask)
-            pending += (*filter(None, needed), *node.ties, *siblings.get(node, ()))
+            pending += (*filter(None, needed), *node.phis, *siblings.get(node, ()))
     return emitted
 
 

@@ -6,12 +6,13 @@ from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.diagnostics.spelling import Spelling
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.graph import Fault, Register
 from ptoas_check.validator.layout.inlining import scalar_cast_in
+from ptoas_check.validator.layout.outlines import is_register
 from ptoas_check.validator.layout.plans import WEAK, Planner
-from ptoas_check.validator.layout.scopes import ALL_LANES, CROSSING, MISPLACED
+from ptoas_check.validator.layout.scopes import CROSSING, IMPLICIT_MASK, MISPLACED
 
 _RETURN = "func.return"
 #: Each language has its own word for these.
@@ -29,6 +30,7 @@ _MAKE_AGAIN = (
     "make it again inside the scope that uses it; equal masks are merged, so earlier uses need a "
     "`vecscope` of their own"
 )
+_ONLY_CHOOSES = "put this code in a `vecscope`: none is inferred around a branch with no vector op"
 _LABELS = {
     "dropped-mask": "the inactive lanes are read here",
     CROSSING: "the vector scope ends here",
@@ -43,7 +45,7 @@ class Wording:
     def diagnostic(self, fault: Fault, scope: Scope) -> Diagnostic:
         op, register, value = fault.op, fault.register, fault.register.value
         name = value.name and f"`{op.name_of(value) or value.name}`"
-        name = name or ("the mask with every lane on" if register is ALL_LANES else "this value")
+        name = name or ("the compiler's own mask" if register is IMPLICIT_MASK else "this value")
         found = diagnostic(
             self._planner.rules,
             fault.rule,
@@ -99,9 +101,13 @@ class Wording:
         return None
 
     def _help(self, fault: Fault) -> str | None:
-        """In place of the rule's own, which is for a whole register that has been loaded."""
+        """`None` leaves the rule's own help, which is for a whole register that has been loaded."""
         register = fault.register
+        if fault.rule == "dropped-mask":
+            return self._selection(fault)
         if fault.rule == CROSSING:
+            if fault.other and fault.other.name.startswith("scf."):
+                return _ONLY_CHOOSES
             if fault.sharer:
                 return "put the vector ops of this block in a `vecscope` of their own"
             if fault.op.callee and scalar_cast_in(fault.op.callee):
@@ -115,11 +121,26 @@ class Wording:
             return fault.limit.help
         layouts = [each for each in (fault.has, fault.needs) if isinstance(each, Layout)]
         if layouts and register.is_mask and not self._is_made_anew(register):
-            return "compare lanes as wide as those that the mask guards: convert them with `vcvt`"
+            return "compare lanes as wide as those that the mask guards: widen one side with `vcvt`"
         if sum(bool(layout.slots) for layout in layouts) == 1 and register.bits:
             whole = self._planner.rules.constants["REGISTER_BITS"] // register.bits
             return f"work on whole registers of {whole} lanes, under a mask of {register.lanes}"
         return None
+
+    @staticmethod
+    def _selection(fault: Fault) -> str:
+        """A masked op gives zero in its inactive lanes, which would wipe an accumulator."""
+
+        def name(value: Value, otherwise: str) -> str:
+            return f"`{written}`" if (written := fault.op.name_of(value)) else otherwise
+
+        mask = name(fault.register.value, "the mask")
+        advice = f"follow it with `vsel`: pick the result where {mask} is on, and elsewhere"
+        if fault.accumulator:
+            return f"{advice} the old {name(fault.accumulator, 'accumulator')}"
+        if sum(map(is_register, fault.op.operands)) > 2:
+            return f"{advice} zero, or the operand that it accumulates into"
+        return f"{advice} zero"
 
     @staticmethod
     def _is_made_anew(register: Register) -> bool:

@@ -95,9 +95,10 @@ class AlignmentCheck:
         if (found := self._diagnostic(code, access, sure, unknown_in)) is None:
             return None
         # What an op of unknown size becomes is the compiler's choice.
-        is_sure = found.severity == "error" and access.footprint.is_sized
-        is_sure = is_sure and all(surely_runs(self._context, access, it.iteration) for it in sure)
-        return found._replace(severity=proved(self._context, is_sure))
+        is_sure = access.footprint.is_sized and all(
+            surely_runs(self._context, access, fault.iteration) for fault in sure
+        )
+        return found if is_sure else found._replace(severity="warning")
 
     def _refusal(
         self, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
@@ -144,7 +145,7 @@ class AlignmentCheck:
             help=alignment_help(
                 access, fault.alignment, fault.iteration, fault.excess, fault.unknown
             ),
-            severity=scope.severity,
+            severity=proved(self._context, access.op, scope.severity == "error"),
             related=call_labels(fault.iteration),
             scope=scope,
         )

@@ -175,7 +175,7 @@ class BoundsCheck:
             access.op,
             reason=f"{when(iteration, access.inputs)}the {access.noun} {reach}",
             help=overrun_help(context, access, base, limit, range(first, end), consumer),
-            severity=proved(context, is_sure),
+            severity=proved(context, access.op, is_sure),
             related=related,
         )
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ptoas_check.validator.analysis.accesses import buffer_bytes
+from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.analysis.footprints import ub_bytes, usable_bytes
+from ptoas_check.validator.analysis.scopes import opens_scope
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.severity import proved
 from ptoas_check.validator.memory.wording import finding, named
-
-_ADDRESS_OPS = ("pto.addptr", "pto.castptr")
 
 
 class _Use(NamedTuple):
@@ -37,7 +37,7 @@ def capacity_faults(context: Context) -> Iterator[Diagnostic]:
     }
     if not limit or sum(size * _stated_versions(each) for each, size in sizes.items()) <= limit:
         return
-    positions = Positions(context.ops)
+    positions = Positions(context.ops, context.rules)
     ranges = [
         live
         for buffer, uses in _uses(context, sizes).items()
@@ -67,11 +67,11 @@ def _uses(context: Context, buffers: dict[Value, int]) -> dict[Value, list[_Use]
     read = {(each.op, each.pointer) for each in context.accesses if not each.footprint.writes}
     uses: dict[Value, list[_Use]] = {}
     for op in context.ops:
-        for value in () if op.name in _ADDRESS_OPS else op.operands:
+        for value in () if is_pure(op, context.rules) else op.operands:
             is_pointer = value.type and value.type.kind == "ptr"
             if is_pointer and (buffer := context.scalars.address(value).base) in buffers and buffer:
                 holders = list(op.ancestors())
-                task = next((each for each in holders[::-1] if each.name == "pto.vecscope"), op)
+                task = next((it for it in holders[::-1] if opens_scope(it, context.rules)), op)
                 earlier = uses.setdefault(buffer, [])
                 # What is in an opaque region may never be built.
                 is_built = not any(each.is_opaque for each in holders)
@@ -131,7 +131,7 @@ def _diagnostic(
         reason=f"{needed} bytes are live at once, and there is room for {limit}",
         detail=takes(culprit),
         help=f"free at least {needed - limit} bytes: {advice}",
-        severity=proved(context, is_refused or exceeds_ub),
+        severity=proved(context, where, is_refused or exceeds_ub),
         related=related,
     )
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ptoas_check.validator.analysis.iterations import TRANSPARENT
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.scopes import runs_once
 from ptoas_check.validator.ir.core import Block, Operation, Value
 
 
@@ -17,11 +18,12 @@ class LiveRange(NamedTuple):
 
 
 class Positions:
-    def __init__(self, ops: Sequence[Operation]) -> None:
+    def __init__(self, ops: Sequence[Operation], rules: Rules) -> None:
+        self._rules = rules
         self.of = {op: at for at, op in enumerate(ops)}
 
     def end(self, op: Operation) -> int:
-        """The position of the last op that it holds."""
+        """The position of the last op inside `op`."""
         while op.regions and (
             inner := [block.operations[-1] for block in op.blocks if block.operations]
         ):
@@ -31,7 +33,7 @@ class Positions:
     def live_until(self, origin: Block | None, user: Operation) -> int:
         """The first op at which a value from the block `origin` may be dead, given this use.
 
-        A use in a loop holds it to the end of the loop, and one in a branch only up to the branch.
+        A use in a loop keeps it live to the loop's end, and one in a branch only up to the branch.
         """
         if user.block is origin:
             return self.of[user]
@@ -43,7 +45,7 @@ class Positions:
         for op in reversed(between):
             if op.name in ("scf.for", "scf.while"):
                 return self.end(op) + 1
-            if op.name not in TRANSPARENT:
+            if not runs_once(op, self._rules):
                 return self.of[op]
         return self.of[user]
 

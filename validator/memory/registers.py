@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
@@ -10,18 +10,15 @@ from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.wording import finding
 
-#: It takes more ops than this to make so many vectors, and to use them all afterwards.
-_FEWEST_OPS = 16
-
 
 def register_faults(context: Context) -> Iterator[Diagnostic]:
     rules = context.rules
     registers, spill_bytes = rules.memory["registers"], rules.memory["spill_bytes"]
-    if not registers or len(context.ops) < _FEWEST_OPS:
+    if not registers:
         return
     slots = spill_bytes // rules.constants["REGISTER_BYTES"]
     sizes = _sizes(context)
-    if _most_live(context.ops, sizes) <= registers + slots:
+    if sum(sizes.values()) <= registers + slots:
         return
     live = peak(_live_ranges(context, sizes))[1]
     if (needed := sum(each.size for each in live)) > registers + slots:
@@ -51,27 +48,9 @@ def _sizes(context: Context) -> dict[Value, int]:
     return {value: by_type[value.type] for value in vectors if value.type in by_type}
 
 
-def _most_live(ops: Sequence[Operation], sizes: dict[Value, int]) -> int:
-    """A quick upper bound: only a value that is used in its own block is taken to end."""
-    live: set[Value] = set()
-    now = most = lasting = 0
-    for op in reversed(ops):
-        for value in op.results:
-            if value in live:
-                now -= sizes[value]
-        for value in op.operands:
-            if value in sizes and value not in live:
-                live.add(value)
-                now += sizes[value]
-                if value.producer is None or value.producer.block is not op.block:
-                    lasting += sizes[value]
-        most = max(most, now)
-    return most + lasting
-
-
 def _live_ranges(context: Context, sizes: dict[Value, int]) -> list[LiveRange]:
-    """Each holds the ops that the value is live across: those that neither make it nor end it."""
-    positions = Positions(context.ops)
+    """A value's range leaves out the op that makes the value, and the last op that uses it."""
+    positions = Positions(context.ops, context.rules)
     ends: dict[Value, int] = {}
     # An op whose results nothing uses is dropped, and keeps nothing alive.
     for op in reversed(context.ops):

@@ -8,9 +8,10 @@ from ptoas_check.validator.diagnostics.model import Severity
 from ptoas_check.validator.ir.core import Operation
 
 
-def proved(context: Context, is_sure: bool = True) -> Severity:
+def proved(context: Context, op: Operation, is_sure: bool = True) -> Severity:
     """Under `--stage verifier`, only what the verifier refuses is an error."""
-    return "error" if is_sure and context.settings.stage == "lowering" else "warning"
+    is_compiled = context.settings.stage == "lowering" and op not in context.unreachable
+    return "error" if is_sure and is_compiled else "warning"
 
 
 def surely_runs(context: Context, access: MemoryAccess, iteration: Iteration) -> bool:

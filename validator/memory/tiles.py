@@ -67,7 +67,7 @@ def _outside(
         op,
         reason=f"{verb} {place}, which has {limit}",
         help=f"give {name} an `addr` of at most {last}" if last >= 0 else f"make {name} smaller",
-        severity=proved(context),
+        severity=proved(context, op),
     )
 
 
@@ -81,7 +81,8 @@ def _bytes(context: Context, tile: Value) -> int | None:
 def _written_bytes(context: Context, op: Operation) -> int | None:
     """How far the op writes into its last operand, where that may pass the end of the tile."""
     tree, targets = context.rules.memory["tile_writes"].get(op.name, (None, ()))
-    if op not in context.outcomes or (op.target or context.settings.target) not in targets:
+    target = op.target or context.settings.target
+    if tree is None or op not in context.outcomes or target not in targets:
         return None
     if (type := op.operands[-1].type) is None or DYNAMIC in (type.valid_rows, type.valid_cols):
         return None

@@ -56,7 +56,7 @@ class _AlignChains:
 
     def _nested_fault(self, op: Operation, state: Value) -> Diagnostic | None:
         """The versions that were measured want the state defined in the loop's own body."""
-        measured = self._context.rules.flow
+        measured = self._context.rules.layout
         scope = self._context.verifier.scope(measured["versions"], measured["unknown_in"])
         return scope and self._fault(op, state, "is made in a scope or branch of a loop")._replace(
             severity=scope.severity,

@@ -21,7 +21,8 @@ from tests.backend.harness import kernel
 RULES = load_rules()
 VERSIONS = [Settings(ptoas=version, stage="verifier") for version in RULES.versions]
 #: The ops for which the table states bytes, and not only an index vector or an alignment.
-SIZED = [name for name, entries in RULES.memory["accesses"].items() if entries[0]["row"]]
+EFFECTS = {name: RULES.op(name).effects for name in RULES.op_names}
+SIZED = [name for name, it in EFFECTS.items() if it and it.accesses and it.accesses[0]["row"]]
 #: What cannot run: forms that are not implemented, layouts, and vector accesses outside UB.
 LEFT_OUT = re.compile(r'"merge"|"unpack"|tf32|layout<|ptr<[^,]+, (?!ub)')
 #: Every scalar argument has a value of its own, which is a whole number of blocks of any element.

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ptoas_check import Settings, check_text
 from tests.validator.kernels import Kernel, Name
 
 CONFLICT = [("layout-conflict", "vcmax")]
@@ -274,3 +275,82 @@ def test_an_op_that_does_not_lower_is_an_error_only_if_it_remains(use, severity)
     k = Kernel()
     use(k, k.load(64, "f32", stride=k.number(16), group=8))
     assert [(found.code, found.severity) for found in k.found()] == [("group-lowering", severity)]
+
+
+@pytest.mark.parametrize(
+    "count",
+    [
+        lambda k, n, carried: carried,
+        lambda k, n, carried: k.arith("minsi", k.arith("subi", n, carried), 64),
+        lambda k, n, carried: k.arith("remsi", n, 64),
+    ],
+)
+def test_a_seed_whose_count_cannot_fold_is_followed(count):
+    k = Kernel()
+    n = k.number(None)
+
+    def body(_, carried):
+        x = k.load(64, "f16")
+        keep = k.compare(x, k.mask(64, count(k, n, carried)))
+        k.store(k.op("vsel", keep, x, k.op("vneg", x)))
+        return k.arith("subi", carried, 64)
+
+    k.loop(body, k.number(640))
+    assert [code for code, _ in k.faults()] == ["layout-lowering"]
+    assert k.report().unchecked == ()
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_an_op_that_only_a_dead_loop_uses_need_not_lower(is_stored):
+    k = Kernel()
+    wide, every = k.convert(k.load(128, "f8E4M3FN"), "f32"), k.mask(128, 128)
+
+    def body(_, best):
+        k.op("vdintlv", k.load(128, "f32"), wide, every, gives=[(128, "f32")] * 2)
+        return k.op("vmax", best, k.largest(wide, 8, every))
+
+    result = k.loop(body, k.repeat(8, "f32"))
+    if is_stored:
+        k.store(result)
+    assert k.faults() == [("layout-lowering", "vcvt")] * is_stored
+
+
+@pytest.mark.parametrize("is_called", [True, False])
+@pytest.mark.parametrize("code", ["layout-conflict", "conversion-lowering", "out-of-bounds"])
+def test_a_private_function_that_nothing_calls_gets_only_warnings(code, is_called):
+    k = Kernel()
+
+    def body(argument):
+        def at(address, element):
+            name = Name(f"%{element}_{address}", f"!pto.ptr<{element}, ub>")
+            k.line(
+                f"{name.text} = pto.castptr {k.number(address, 'i64').text} : i64 -> {name.type}"
+            )
+            return name
+
+        if code == "layout-conflict":
+            value = k.largest(k.load(8, "f32", source=at(0, "f32")), mask=k.mask(8, 8))
+        elif code == "conversion-lowering":
+            value = k.convert(k.load(128, "si32", source=at(0, "si32")), "f16")
+        else:
+            value = k.load(64, "f32", source=at(1 << 18, "f32"))
+        k.store(value, to=at(4096, value.element))
+        return argument
+
+    call = k.function(body, start := k.repeat(64, "f32"))
+    k.store(call(start) if is_called else start)
+    found = [(each.code, each.severity) for each in k.found()]
+    assert found == [(code, "error" if is_called else "warning")]
+
+
+def test_calls_beyond_a_linear_budget_are_counted():
+    functions = [
+        f"func.func {'private' * (n < 29)} @f{n}(%p: !pto.ptr<f32, ub>) {{\n"
+        + f"func.call @f{n - 1}(%p) : (!pto.ptr<f32, ub>) -> ()\n" * 2 * (n > 0)
+        + "%c = arith.constant 0 : index\n"
+        "%x = pto.vmi.vload %p[%c] : !pto.ptr<f32, ub> -> !pto.vmi.vreg<64xf32>\nreturn\n}"
+        for n in range(30)
+    ]
+    report = check_text("\n".join(functions), settings=Settings(ptoas="0.60"))
+    assert report.ok
+    assert {"too many calls" in place.reason for place in report.unchecked} == {True}

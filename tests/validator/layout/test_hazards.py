@@ -51,6 +51,62 @@ def test_lanes_that_are_masked_again_or_may_be_are_not_observed(use):
     assert warnings(k) == []
 
 
+@pytest.mark.parametrize(
+    ("count", "faults"),
+    [
+        (lambda k, n, left, carried: left, []),
+        (lambda k, n, left, carried: carried, []),
+        (lambda k, n, left, carried: k.arith("minsi", left, 64), []),
+        (lambda k, n, left, carried: k.arith("subi", left, 1), []),
+        (lambda k, n, left, carried: k.arith("addi", left, 1), DROPPED),
+        (lambda k, n, left, carried: n, DROPPED),
+    ],
+)
+def test_a_tail_mask_hides_a_dropped_one_only_if_its_count_is_no_greater(count, faults):
+    k = Kernel()
+    n = k.number(None)
+
+    def body(counter, carried):
+        left = k.arith("subi", n, k.arith("muli", counter, 64))
+        result = k.op("vexp", k.load(64, "f32"), k.mask(64, left))
+        k.store(result, k.mask(64, count(k, n, left, carried)))
+        return k.arith("subi", carried, 64)
+
+    k.loop(body, n)
+    assert warnings(k) == faults
+
+
+def test_a_tail_mask_does_not_hide_a_dropped_comparison():
+    k = Kernel()
+    x = k.load(64, "f32")
+    k.store(k.op("vexp", x, k.compare(x, k.mask(64, 64))), k.mask(64))
+    assert warnings(k) == DROPPED
+
+
+@pytest.mark.parametrize(
+    ("lanes", "make", "spills"),
+    [
+        (64, lambda k, x: k.compare(x, k.mask(64, 64)), True),
+        (64, lambda k, x: k.op("vnot", k.mask(64, 9), gives=[(64, "pred")]), True),
+        (64, lambda k, x: joined(k, "vor", x), True),
+        (64, lambda k, x: joined(k, "vand", x), False),
+        (64, lambda k, x: k.compare(x, k.mask(64, 9)), False),
+        (64, lambda k, x: k.mask(64), False),
+        (128, lambda k, x: k.compare(x, k.mask(128, 128)), False),
+    ],
+)
+def test_a_computed_mask_is_on_past_the_end_of_a_short_block_store(lanes, make, spills):
+    k = Kernel()
+    x = k.load(lanes, "f16")
+    k.store(x, make(k, x), [k.number(2, "i16")], "vsstb")
+    assert warnings(k) == [("spare-lanes", "vsstb")] * spills
+
+
+def joined(k, op, x):
+    every = k.mask(64, 64)
+    return k.op(op, k.compare(x, every), every, gives=[(64, "pred")])
+
+
 def test_the_dropped_mask_is_a_hazard_of_one_version():
     k, _, result = masked_exponential(20)
     k.store(result)

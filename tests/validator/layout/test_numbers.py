@@ -56,6 +56,22 @@ def test_a_dropped_mask_is_repaired_with_a_selection():
     assert repaired(build, "dropped-mask", "`vsel`")[0] == (DATA[:100] ** 2).sum()
 
 
+def test_a_masked_accumulation_is_repaired_with_the_old_accumulator():
+    def build(k, repair):
+        row = k.pointer("f32")
+
+        def body(counter, product):
+            start = k.arith("muli", counter, 64)
+            tail = k.mask(64, k.arith("subi", 100, start))
+            new = k.op("vmul", product, k.load(64, "f32", offset=start, source=row), tail)
+            return k.op("vsel", tail, new, product) if repair else new
+
+        return k.store(k.loop(body, filled(k, 64, "0.5"), rounds=2))
+
+    meant = DATA[:64] * np.append(DATA[64:100], [1] * 28) / 2
+    np.testing.assert_array_equal(repaired(build, "dropped-mask", "the old `%x")[:64], meant)
+
+
 def test_a_masked_interleaving_store_is_repaired_with_two_stores():
     def build(k, repair):
         even, odd, to = k.load(64, "f32"), k.load(64, "f32", offset=64), k.pointer("f32")
@@ -168,7 +184,7 @@ def test_a_selection_of_half_a_register_is_repaired_in_wider_lanes():
         both = [k.load(64, "f16"), k.load(64, "f16", offset=64)]
         both = [k.convert(each, "f32") for each in both] if repair else both
         chosen = k.op("vsel", k.mask(64, 20), *both)
-        return k.store(k.convert(chosen, "f16", saturate="SAT") if repair else chosen)
+        return k.store(k.convert(chosen, "f16", saturate="NOSAT") if repair else chosen)
 
     result = repaired(build, "layout-lowering", "32 bits")
     np.testing.assert_array_equal(result[:64], [*DATA[:20], *DATA[84:128]])

@@ -225,3 +225,44 @@ def test_a_mask_that_is_never_applied_crosses_nothing():
         k.store(half)
     k.line("}")
     assert k.faults() == []
+
+
+@pytest.mark.parametrize(
+    ("is_nested", "is_scoped", "fails"), [(1, 0, True), (1, 1, False), (0, 0, False)]
+)
+def test_no_scope_is_inferred_around_branches_that_only_choose(is_nested, is_scoped, fails):
+    k = Kernel()
+    n = k.number(None)
+    k.line("pto.vecscope {" * is_scoped)
+    one, other = k.load(64, "f32"), k.load(64, "f32")
+
+    def inner():
+        return k.branch(k.arith("cmpi ne,", n, 2), lambda: one, other) if is_nested else one
+
+    k.store(k.branch(k.arith("cmpi ne,", n, 0), inner, other))
+    k.line("}" * is_scoped)
+    assert {(it.code, "`vecscope`" in it.help) for it in k.found()} == (
+        {("scope-crossing", True)} if fails else set()
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "inside", "faults"),
+    [
+        ((64, "f16"), (64, "f16"), CROSSING),
+        ((64, "ui8"), (64, "ui8"), CROSSING),
+        ((1, "f32"), (1, "f32"), CROSSING),
+        ((64, "f16"), (64, "f32"), []),
+        ((1, "f32"), (64, "f32"), []),
+    ],
+)
+def test_stores_of_part_of_a_register_share_their_predicate(before, inside, faults):
+    k = Kernel()
+    k.store(k.load(*before))
+
+    def body(_):
+        k.line(BARRIER)
+        k.store(k.load(*inside))
+
+    k.loop(body)
+    assert k.faults() == faults

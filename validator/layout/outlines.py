@@ -13,48 +13,42 @@ from ptoas_check.validator.verify.outcome import Outcome
 
 _MASKS = ("mask", "physical_mask")
 REGISTERS = ("vreg", "physical_vreg", *_MASKS)
-POINTERS = ("ptr", "memref")
-_MOST_SHAPES = 50_000
+_MOST_OUTLINES = 50_000
 
 
-class Shape(NamedTuple):
+class Outline(NamedTuple):
     """What all ops with one outcome share."""
 
     plan: Plan
-    #: The positions of its registers, of those that are masks for narrow lanes, and of the mask
-    #: that it drops.
+    #: The positions of the op's registers, and of the mask that the compiler drops.
     registers: tuple[int, ...]
-    narrow_masks: tuple[int, ...]
     dropped: int | None
     #: For each result that is a register: its position, and the fields of its `Register`.
     results: tuple[tuple[int, bool, int, int, Layout | None], ...]
     accesses_memory: bool
     is_relayout: bool
-    #: With nothing but such ops, every layout and every granularity is the default.
-    is_plain: bool
     identity: Hashable
 
 
-class Shapes:
-    """Caches the shape of each outcome, under one version."""
+class Outlines:
+    """Caches the outline of each outcome, under one version."""
 
     def __init__(self, planner: Planner) -> None:
         self.planner = planner
-        self.reading_masks = frozenset(planner.rules.flow["reading_masks"])
-        scopes = planner.rules.flow["scopes"]
-        #: The ops that end a vector scope, or are one.
-        self.boundaries = {*scopes["explicit"], *scopes["outside"], *scopes["boundaries"]}
-        self.known: dict[Hashable, Shape | None] = {}
+        self.reading_masks = frozenset(planner.rules.layout["reading_masks"])
+        self._known: dict[Hashable, Outline | None] = {}
         self._identities: dict[Hashable, int] = {}
 
-    def of(self, op: Operation, outcome: Outcome, all_active: bool | None = False) -> Shape | None:
-        """`all_active` is said of the op's mask."""
+    def of(
+        self, op: Operation, outcome: Outcome, all_active: bool | None = False
+    ) -> Outline | None:
+        """`all_active` is whether the op's mask has every lane on."""
         key = outcome if all_active is False else (outcome, all_active)
-        if key not in self.known:
-            if len(self.known) > _MOST_SHAPES:
-                self.known.clear()
-            self.known[key] = self._shape(op, outcome, all_active)
-        return self.known[key]
+        if key not in self._known:
+            if len(self._known) > _MOST_OUTLINES:
+                self._known.clear()
+            self._known[key] = self._outline(op, outcome, all_active)
+        return self._known[key]
 
     def fields(self, type: Type) -> tuple[bool, int, int, Layout | None]:
         layout = None if type.layout == NO_LAYOUT else type.layout
@@ -64,7 +58,7 @@ class Shapes:
         bits = self.planner.bits(type.granularity if is_mask else type.element)
         return is_mask, type.lanes or 0, bits, layout
 
-    def _shape(self, op: Operation, outcome: Outcome, all_active: bool | None) -> Shape | None:
+    def _outline(self, op: Operation, outcome: Outcome, all_active: bool | None) -> Outline | None:
         planner, types = self.planner, [type for type in outcome.types if type]
         if planner.version in outcome.refused_by:
             return None
@@ -87,18 +81,13 @@ class Shapes:
         if None in made or not all(lanes for _, _, lanes, _, _ in results):
             return None
         identity = (op.name, frozenset(op.attributes.items()), made)
-        is_narrow = 0 < plan.bits < planner.default_bits
-        return Shape(
+        return Outline(
             plan,
             registers=tuple(registers),
-            narrow_masks=tuple(at for at in registers if is_narrow and kinds[at] == "mask"),
             dropped=dropped,
             results=tuple(results),
-            accesses_memory=any(kind in POINTERS for kind in kinds),
+            accesses_memory=bool(outcome.rule.effects and outcome.rule.effects.accesses),
             is_relayout=planner.is_inserted(plan, "relayout", "mask_relayout"),
-            is_plain=plan.is_plain
-            and not any(type.is_laid_out for type in types)
-            and not (is_narrow and any(is_mask for _, is_mask, *_ in results)),
             identity=self._identities.setdefault(identity, len(self._identities)),
         )
 
@@ -108,5 +97,5 @@ def is_register(value: Value) -> bool:
 
 
 @lru_cache(maxsize=16)
-def shapes_for(rules: Rules, version: str, surface: str = "ir") -> Shapes:
-    return Shapes(Planner(rules, version, surface))
+def outlines_for(rules: Rules, version: str, surface: str = "ir") -> Outlines:
+    return Outlines(Planner(rules, version, surface))
