@@ -38,10 +38,11 @@ from ptoas_check.validator.layout import analysis as layout
 from ptoas_check.validator.memory import analysis as memory
 from ptoas_check.validator.settings import ASCEND, Settings
 from ptoas_check.validator.source import Source, Sources
+from ptoas_check.validator.sync import analysis as sync
 from ptoas_check.validator.verify import placement, streams
 from ptoas_check.validator.verify.ops import OpChecker
 
-_ANALYSES = (placement.analyse, streams.analyse, layout.analyse, memory.analyse)
+_ANALYSES = (placement.analyse, streams.analyse, layout.analyse, memory.analyse, sync.analyse)
 _FLOW_OPS = TERMINATORS | {"func.call"}
 
 

@@ -23,7 +23,7 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
     yield from _once_per_place(BoundsCheck(context).faults(accesses))
     counted = {place.span for place in context.unknown_addresses[noted:]}
     context.unknown_addresses += (it for it in alignment.unknown if it.span not in counted)
-    yield from barrier_faults(context, accesses, context.lane_uses)
+    yield from barrier_faults(context, accesses)
     yield from claim_faults(context)
     yield from capacity_faults(context)
     yield from tile_faults(context)

@@ -1,0 +1,231 @@
+"""Says which flags to write and where, in the author's language."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.sync.engine import Engine
+from ptoas_check.validator.sync.events import EVERY_PIPE, Flag, Mismatch, Race, Signal
+from ptoas_check.validator.sync.signals import scope_of, signal_op
+
+#: How each language writes a flag, a flag whose id is computed, and a barrier.
+_SYNTAX = {
+    "ir": (
+        'pto.{0}_flag["PIPE_{1}", "PIPE_{2}", "EVENT_ID{3}"]',
+        "pto.{0}_flag_dyn[<PIPE_{1}>, <PIPE_{2}>, {3}]",
+        "pto.barrier <PIPE_{0}>",
+    ),
+    "ptodsl": (*['pto.{0}_flag("{1}", "{2}", event_id={3})'] * 2, 'pto.pipe_barrier("{0}")'),
+    "tilelang": (*['T.ascend_{0}_flag("{1}_{2}", {3})'] * 2, 'T.ascend_pipe_barrier("PIPE_{0}")'),
+}
+_PARTNERS = {"set": "wait", "wait": "set"}
+
+
+def short(pipe: str) -> str:
+    return pipe.removeprefix("PIPE_")
+
+
+def site(op: Operation, other: Operation | None = None) -> Span:
+    """Where an op stands among its neighbours. For an op in a Python helper, that is the call."""
+    stack, shared = _call_stack(op), 0
+    for neighbour in filter(None, (op.parent, None if other is op else other)):
+        pairs = zip(stack, _call_stack(neighbour), strict=False)
+        shared = max(shared, len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))))
+    return next((span for span in stack[shared:] if span.path == op.span.path), op.span)
+
+
+def _call_stack(op: Operation) -> list[Span]:
+    return [*(label.span for label in reversed(op.labels)), op.span]
+
+
+def _loops(op: Operation) -> list[Operation]:
+    return [holder for holder in op.ancestors() if holder.name in ("scf.for", "scf.while")]
+
+
+def _before(op: Operation, other: Operation | None = None) -> str:
+    return f"before line {site(op, other).line}"
+
+
+def _after(op: Operation, other: Operation | None = None) -> str:
+    return f"after {'the block at ' if op.regions else ''}line {site(op, other).line}"
+
+
+class Repairs:
+    """The first engine has found the fault, and the others have seen more of the kernel's flags.
+
+    `ops` are those of the kernel, and `surface` is its author's language.
+    """
+
+    def __init__(
+        self, engines: Sequence[Engine], ops: Sequence[Operation], rules: Rules, surface: str
+    ) -> None:
+        self._engines, self._rules = engines, rules
+        self._syntax = _SYNTAX.get(surface, _SYNTAX["ir"])
+        self._positions = {op: at for at, op in enumerate(ops)}
+        signals = (found.signal for op in ops if (found := signal_op(op, rules)))
+        self._flags = [signal for signal in signals if signal and signal.kind in _PARTNERS]
+
+    def race(self, race: Race) -> str:
+        source, destination = race.earlier.pipe, race.later.pipe
+        earlier, later = self._statements(race.earlier.op, race.later.op)
+        before = _before(later, earlier)
+        if source == destination:
+            return f"write {self._barrier(source)} {before}"
+        if (signal := race.ignored_set) and (repair := self._late_wait(signal, later, before)):
+            return repair
+        if (flag := self._free_flag(source, destination)) is None:
+            return f"write {self._barrier(EVERY_PIPE)} {before}"
+        post, wait = self._all("set", [flag]), self._all("wait", [flag])
+        # The set follows all the work of its pipe that it can, so that one flag does for all.
+        work = [earlier, *self._work(earlier, source)]
+        if self._positions[earlier] < self._positions[later]:
+            last = [op for op in work if self._positions[op] < self._positions[later]][-1]
+            return f"write {post} {_after(last, later)}, and {wait} {before}"
+        if earlier is not later and (loops := _loops(later)):
+            after = _after(work[-1], later)
+            return f"write {wait} {before}, and {post} {after}; {self._priming([flag], loops[0])}"
+        return f"write {post} and {wait} {before}"
+
+    def mismatch(self, mismatch: Mismatch) -> str:
+        signal = mismatch.signal
+        if mismatch.kind == "id":
+            return f"keep the id below {signal.ids}, for example with a remainder"
+        if mismatch.kind in ("nested", "held"):
+            return f"release lock {signal.id} on {short(signal.pipe)} after the work that it guards"
+        if mismatch.kind == "leftover":
+            flags = [flag for flag, balance in self._engines[0].balance.items() if balance > 0]
+            return (
+                f"write {self._all('wait', flags)} {_after(self._last_flag())}, or remove the set"
+            )
+        if mismatch.first and mismatch.first.op is not signal.op and not signal.loops:
+            return self._either(signal, "remove one of the sets, or give it another id")
+        return self._unpaired(signal, mismatch.first)
+
+    def _late_wait(self, signal: Signal, later: Operation, before: str) -> str | None:
+        """For a race that a set would have prevented, had it been waited for in time."""
+        waits = [wait.op for wait in self._partners(signal, _loops(later)[:1])]
+        if not waits:
+            line, wait = site(signal.op).line, self._partner(signal)
+            return f"nothing here waits for the set at line {line}: write {wait} {before}"
+        if len(waits) > 1:
+            return None
+        line = site(waits[0]).line
+        if waits[0].block is not later.block:
+            return f"the wait at line {line} is skipped: give it the same guards as its set"
+        is_late = self._positions[waits[0]] > self._positions[later]
+        return f"move the wait at line {line} to {before}" if is_late else None
+
+    def _unpaired(self, signal: Signal, first_set: Signal | None) -> str:
+        """For a wait that sticks, or for a set that is repeated in a loop."""
+        op, loops, kind = signal.op, _loops(signal.op), _PARTNERS[signal.kind]
+        near, anywhere = self._partners(signal, loops[:1]), self._partners(signal)
+        is_primed = any(self._positions[it.op] < self._positions[op] for it in anywhere)
+        if loops and not (first_set or is_primed) and self._partners(signal, loops[-1:]):
+            loop = next(loop for loop in loops if self._partners(signal, [loop]))
+            starved = (
+                flag
+                for it in self._engines
+                for wait, flag in it.starved
+                if loop in wait.ancestors()
+            )
+            flags = [flag for flag in dict.fromkeys(starved) if flag[:2] == signal.flag[:2]]
+            is_drained = any(loop not in it.op.ancestors() for it in self._same(signal, "wait"))
+            return self._priming(flags, loop, is_drained)
+        if near and (not first_set or near[0].op.block is not op.block):
+            line = site(near[0].op).line
+            if (
+                near[0].op.block is op.block
+                and self._positions[near[0].op] > self._positions[op]
+                and not loops
+            ):
+                return f"move the set at line {line} to {_before(op)}"
+            return f"give this {signal.kind} and the {kind} at line {line} the same id and guards"
+        for other in self._flags:
+            is_alike = other.flag[:2] == signal.flag[:2] or other.id == signal.id
+            if other.kind == kind and is_alike and not self._partners(other):
+                return (
+                    f"the {kind} at line {site(other.op).line} has no {signal.kind}: "
+                    "give the two the same pipes and id"
+                )
+        # A flag that is primed goes from the end of one iteration to the start of the next.
+        made = max((self._positions[id.producer] for id in op.operands if id.producer), default=0)
+        work = [it for it in self._work(op, signal.peer) if loops and self._positions[it] > made]
+        if work and (is_primed if first_set is None else first_set.op is not op):
+            place = _before(work[0]) if first_set else _after(work[-1])
+            return f"write {self._partner(signal)} {place}"
+        return self._either(signal, f"remove the {signal.kind}")
+
+    def _either(self, signal: Signal, otherwise: str) -> str:
+        is_repeated = signal.kind == "set" and signal.loops and not self._partners(signal)
+        place = _after(signal.op) if is_repeated else _before(signal.op)
+        return f"write {self._partner(signal)} {place}, or {otherwise}"
+
+    def _priming(self, flags: Sequence[Flag], loop: Operation, is_drained: bool = False) -> str:
+        priming = f"to prime it, write {self._all('set', flags)} {_before(loop)}"
+        draining = f", and to drain it, {self._all('wait', flags)} {_after(loop)}"
+        return priming if is_drained else priming + draining
+
+    def _statements(self, first: Operation, second: Operation) -> tuple[Operation, Operation]:
+        """The ops that hold the two in a common block. If there are none, the second's scope."""
+        holders = {op.block: op for op in (first, *first.ancestors())}
+        outside = scope_of(second, self._rules) or second
+        for op in (outside, *outside.ancestors()):
+            if holders.get(op.block, op) is not op and op.name != "func.func":
+                return holders[op.block], op
+        return outside, outside
+
+    def _work(self, beside: Operation, pipe: str) -> list[Operation]:
+        """The statements in the block of `beside` that give a pipe work."""
+        return [
+            statement
+            for statement in (beside.block.operations if beside.block else ())
+            if any(
+                (it := effects_of(op, self._rules)) and it.accesses and it.pipe == pipe
+                for op in statement.walk()
+            )
+        ]
+
+    def _last_flag(self) -> Operation:
+        """The statement of its function that holds the last flag."""
+        holders = [self._flags[-1].op, *self._flags[-1].op.ancestors()]
+        return next(op for op in holders if op.parent and op.parent.name == "func.func")
+
+    def _same(self, signal: Signal, kind: str) -> list[Signal]:
+        """The sets, or the waits, that may be of the signal's flag."""
+        return [
+            other
+            for other in self._flags
+            if other.kind == kind and other.flag[:2] == signal.flag[:2]
+            if other.id == signal.id or other.op.operands or signal.op.operands
+        ]
+
+    def _partners(self, signal: Signal, inside: Sequence[Operation] = ()) -> list[Signal]:
+        found = self._same(signal, _PARTNERS[signal.kind])
+        return [other for other in found if set(inside) <= set(other.op.ancestors())]
+
+    def _free_flag(self, source: str, destination: str) -> Flag | None:
+        used = {flag for engine in self._engines for flag in engine.balance}
+        used |= {signal.flag for signal in self._flags if not signal.op.operands}
+        flags = (Flag(source, destination, id) for id in range(self._rules.constants["EVENT_IDS"]))
+        return next((flag for flag in flags if flag not in used), None)
+
+    def _partner(self, signal: Signal) -> str:
+        """The wait for a set or the set for a wait, with the same expression for its id."""
+        op, kind = signal.op, _PARTNERS[signal.kind]
+        if not op.operands:
+            return self._all(kind, [signal.flag])
+        if name := op.name_of(op.operands[0]):
+            return f"`{self._syntax[1].format(kind, *map(short, signal.flag[:2]), name)}`"
+        return f"a {kind} with the pipes and the id of line {site(op).line}"
+
+    def _all(self, kind: str, flags: Iterable[Flag]) -> str:
+        calls = (self._syntax[0].format(kind, *map(short, flag[:2]), flag.id) for flag in flags)
+        return " and ".join(f"`{call}`" for call in calls)
+
+    def _barrier(self, pipe: str) -> str:
+        return f"`{self._syntax[2].format(short(pipe))}`"

@@ -1,0 +1,286 @@
+"""The bytes that an op touches in one iteration of the walk, over all the loops inside that."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_bytes, touched
+from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.analysis.footprints import Extent
+from ptoas_check.validator.analysis.iterations import Iteration
+from ptoas_check.validator.analysis.lanes import MOST_LANES, Lanes
+from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.context import Context
+from ptoas_check.validator.ir.core import Block, Value
+from ptoas_check.validator.sync.events import Certainty, Overlap, PipeAccess
+from ptoas_check.validator.sync.wording import byte_of
+
+_MOST_ITERATIONS = 512
+
+#: Runs of bytes, each up to the byte after it.
+_Runs = Sequence[tuple[int, int]]
+
+
+class _Piece(NamedTuple):
+    """The access in one iteration of the inner loops."""
+
+    iteration: Iteration
+    #: The unknown terms of its address. Only pieces with equal origins can be compared.
+    origin: Hashable
+    start: int
+    extent: Extent
+    #: The lanes that are on; `None` if it is not known which are.
+    lanes: Lanes | None
+    #: Whether `extent` is all that the op may touch, and not just a stand-in.
+    is_placed: bool
+    #: How sure it is that the piece touches its bytes, or its first lane if `lanes` is `None`.
+    certainty: Certainty
+
+    def runs(self, lanes: Lanes | None) -> _Runs:
+        """The bytes of some lanes, or of all."""
+        if lanes and not lanes.are_all_on:
+            runs: Iterable[tuple[int, int]] = touched(self.extent, lanes)
+        else:
+            runs = self.extent.lane_bytes(self.extent.rows)
+        return [(self.start + first, self.start + end) for first, end in runs]
+
+
+class _Bytes:
+    """A set of bytes, as sorted runs for each origin."""
+
+    def __init__(self, pieces: Iterable[tuple[Hashable, _Runs]]) -> None:
+        gathered: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
+        for origin, runs in pieces:
+            gathered[origin] += runs
+        #: The starts and the ends of the runs, in turn.
+        self.edges: dict[Hashable, list[int]] = {}
+        for origin, runs in gathered.items():
+            edges = self.edges[origin] = []
+            for first, end in sorted(runs):
+                if edges and first <= edges[-1]:
+                    edges[-1] = max(edges[-1], end)
+                else:
+                    edges += first, end
+
+    def first_in(self, origin: Hashable, runs: _Runs) -> int | None:
+        edges = self.edges.get(origin, [])
+        for first, end in runs:
+            at = bisect_right(edges, first)
+            if at % 2 or (at < len(edges) and edges[at] < end):
+                return first if at % 2 else edges[at]
+        return None
+
+
+class StaticAccess(PipeAccess):
+    """`blocks` lead from the iteration's block to the op."""
+
+    def __init__(
+        self,
+        context: Context,
+        access: MemoryAccess,
+        pipe: str,
+        iteration: Iteration,
+        blocks: Sequence[Block],
+    ) -> None:
+        self._context, self.iteration, self._blocks = context, iteration, blocks
+        self.access, self.loops, self.noun = access, iteration.loops, access.noun
+        scalars, footprint = iteration.scalars, access.footprint
+        (base, offset), extent = access.placement(scalars)
+        self.base = _root(base, scalars)
+        self.buffer_size = buffer_bytes(self.base, scalars)
+        start, end = scalars.interval(offset) if self.base is base else (-math.inf, math.inf)
+        first, last = extent.hull if extent else (-math.inf if footprint.indexed else 0, math.inf)
+        start, end = start + first, end + last
+        if self.buffer_size:
+            start, end = max(start, 0), min(end, self.buffer_size)
+        is_plain = footprint.unit != "vector" and not (blocks or offset.terms)
+        self.is_dense = bool(is_plain and extent and extent.rows == 1 and self.base is base)
+        memory = footprint.space, self.base
+        super().__init__(access.op, pipe, memory, footprint.writes, start, end)
+
+    def overlap(self, earlier: PipeAccess) -> Overlap | None:
+        assert isinstance(earlier, StaticAccess)
+        writer, other = (earlier, self) if earlier.writes else (self, earlier)
+        origins = {piece.origin for piece in (*self._pieces, *earlier._pieces)}
+        if all(
+            writer._possible.first_in(it.origin, it.runs(it.lanes)) is None for it in other._pieces
+        ):
+            is_known = self._is_known and earlier._is_known and len(origins) < 2
+            if is_known or not (self._pieces and earlier._pieces):
+                return None
+        if self.pipe == earlier.pipe and self._may_be_atomic:
+            return Overlap(Certainty.UNKNOWN)
+        for certainty in (Certainty.PROVED, Certainty.LIKELY):
+            if (byte := other._first_used(writer._written(certainty), certainty)) is not None:
+                return Overlap(certainty, self._name(byte))
+        if (self.is_scattered and fills_buffer([earlier])) or (
+            earlier.is_scattered and fills_buffer([self])
+        ):
+            return Overlap(Certainty.LIKELY, self._name(0))
+        return Overlap(Certainty.UNKNOWN)
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether it is a gather or a scatter whose offsets are not known."""
+        return self.access.footprint.indexed and any(not it.is_placed for it in self._pieces)
+
+    def relative(self) -> StaticAccess:
+        """Measures an access with no inner loop from its origin, as if that were a memory."""
+        (piece,) = self._pieces
+        first, end = piece.extent.hull
+        self.memory, self.start, self.end = (
+            (self.memory, piece.origin),
+            piece.start + first,
+            piece.start + end,
+        )
+        return self
+
+    @property
+    def _may_be_atomic(self) -> bool:
+        effects = (effects_of(op, self._context.rules) for op in self._context.ops)
+        return any(effect and effect.state == "atomic" for effect in effects)
+
+    @cached_property
+    def _pieces(self) -> list[_Piece]:
+        return list(
+            map(self._piece, islice(_inside(self.iteration, self._blocks), _MOST_ITERATIONS))
+        )
+
+    @cached_property
+    def _is_known(self) -> bool:
+        """Whether the pieces hold every byte that may be touched."""
+        return len(self._pieces) < _MOST_ITERATIONS and all(
+            piece.is_placed
+            and all(
+                piece.iteration.scalars.trip_count(loop)
+                for loop, _ in piece.iteration.loops[len(self.loops) :]
+            )
+            for piece in self._pieces
+        )
+
+    @cached_property
+    def _possible(self) -> _Bytes:
+        return _Bytes((piece.origin, piece.runs(piece.lanes)) for piece in self._pieces)
+
+    def _piece(self, iteration: Iteration) -> _Piece:
+        access, scalars = self.access, iteration.scalars
+        (base, offset), extent = access.placement(scalars)
+        lanes, start = access.active_lanes(scalars), offset.offset
+        terms = [*offset.terms, *([(base, 1)] if base and base is not self.base else [])]
+        is_placed = extent is not None and extent.rows <= MOST_LANES
+        if extent is None and access.indices and (total := access.footprint.lanes):
+            # One index vector under one mask reaches the same bytes twice, whatever it holds.
+            terms += [
+                (access.indices, start),
+                *([(access.mask, 0)] if access.mask and not lanes else []),
+            ]
+            start, extent, lanes = 0, Extent(total), lanes or Lanes.first(total, total)
+        elif extent is None or not is_placed:
+            extent, lanes = Extent(access.footprint.size), None
+        is_sure = lanes and iteration.guards == self.iteration.guards
+        origin = frozenset((*term, _instance(term[0], iteration)) for term in terms)
+        certainty = Certainty.PROVED if is_sure else Certainty.LIKELY
+        return _Piece(iteration, origin, start, extent, lanes, is_placed, certainty)
+
+    def _sure_runs(self, piece: _Piece) -> _Runs:
+        """An unmasked load may run on past its data, so only its first lane is sure to matter."""
+        total = piece.lanes.total if piece.lanes else 0
+        is_whole_load = total > 1 and not (self.writes or self.access.mask)
+        if piece.lanes is None or is_whole_load:
+            first = piece.start + piece.extent.starts[0]
+            return [(first, first + self.access.footprint.size)]
+        return piece.runs(piece.lanes)
+
+    def _written(self, certainty: Certainty) -> _Bytes:
+        sure = (piece for piece in self._pieces if piece.certainty >= certainty)
+        return _Bytes((piece.origin, self._sure_runs(piece)) for piece in sure)
+
+    def _first_used(self, written: _Bytes, certainty: Certainty) -> int | None:
+        """The first of the written bytes that this access overwrites, or reads to some effect."""
+        sure = [piece for piece in self._pieces if piece.certainty >= certainty]
+        for piece in sure:
+            if (byte := written.first_in(piece.origin, self._sure_runs(piece))) is not None:
+                return byte
+        for piece in () if self.writes else sure:
+            byte = written.first_in(piece.origin, piece.runs(piece.lanes))
+            if byte is not None and piece.lanes and self._uses(piece, piece.lanes.total, written):
+                return byte
+        return None
+
+    def _uses(self, piece: _Piece, total: int, written: _Bytes) -> bool:
+        """Whether a lane that is loaded from the written bytes is stored or reduced."""
+        lanes = sum(
+            1 << lane
+            for lane, (first, end) in enumerate(piece.extent.lane_bytes(total))
+            if written.first_in(piece.origin, [(piece.start + first, piece.start + end)])
+            is not None
+        )
+        uses = self._context.lane_uses
+        return uses.consumer(self.op, Lanes(lanes, total), piece.iteration) is not None
+
+    def _name(self, byte: int) -> str:
+        if self.base:
+            return byte_of(byte, self.base.name, self.access.footprint.space)
+        pointer = self.access.pointer
+        while pointer.producer and (source := _source(pointer)):
+            pointer = source
+        start = self.iteration.scalars.affine(pointer)
+        name = None if start.terms else pointer.name
+        return byte_of(byte - start.offset if name else byte, name, self.access.footprint.space)
+
+
+def fills_buffer(accesses: Sequence[StaticAccess]) -> bool:
+    """Whether accesses to one buffer together touch all of it."""
+    pieces = [piece for access in accesses for piece in access._pieces]
+    sure = _Bytes(
+        (it.origin, it.runs(it.lanes)) for it in pieces if it.certainty == Certainty.PROVED
+    )
+    edges, size = sure.edges.get(frozenset()), accesses[0].buffer_size
+    return bool(size and edges and edges[0] <= 0 and edges[1] >= size)
+
+
+def _inside(iteration: Iteration, blocks: Sequence[Block]) -> Iterator[Iteration]:
+    """The iterations of the innermost block. A loop of unknown length gives its first."""
+    if not blocks:
+        yield iteration
+        return
+    op = blocks[0].parent
+    trips = iteration.scalars.trip_count(op) if op and Scalars.is_loop(op) else None
+    for number in range(1 if trips is None else min(trips, _MOST_ITERATIONS)):
+        if inner := iteration.entering(blocks[0], number):
+            yield from _inside(inner, blocks[1:])
+
+
+def _source(pointer: Value) -> Value | None:
+    """The pointer that another is made from, or that a carried one starts as."""
+    op, block = pointer.producer, pointer.block
+    owner = op or (block.parent if block else None)
+    if owner and Scalars.is_loop(owner):
+        carried = owner.results if op else owner.body.arguments[1:]
+        return dict(zip(carried, owner.operands[3:], strict=False)).get(pointer)
+    pointers = (
+        [value for value in op.operands if value.type and value.type.kind == "ptr"] if op else []
+    )
+    return pointers[0] if len(pointers) == 1 else None
+
+
+def _root(base: Value | None, scalars: Scalars) -> Value | None:
+    """The buffer that an address is in, where its base is a pointer that was not followed."""
+    while base and (source := _source(base)):
+        base = scalars.address(source).base
+    return base
+
+
+def _instance(symbol: Value, iteration: Iteration) -> Hashable:
+    """An unknown value may differ in each iteration of the loops around it, and in each call."""
+    block = symbol.producer.block if symbol.producer else symbol.block
+    holders = [block.parent, *block.parent.ancestors()] if block and block.parent else []
+    if any(holder.callers for holder in holders):
+        return iteration.calls, iteration.loops
+    return tuple(entry for entry in iteration.loops if entry[0] in holders)
