@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Literal, get_args
 
 from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub
+from ptoas_check.backend.errors import faults_at, not_implemented
 from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.vpto.program import lower_to_vpto
 from ptoas_check.validator.ir.parser.comments import insert_comments
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.printer import print_program
 from ptoas_check.validator.ir.respelling import Respelling
 
@@ -23,6 +25,7 @@ def lowered(kernel: Kernel, form: Form | None) -> str:
     release = settings.ptoas if settings.names_release else None
     spelling = Respelling.for_program(kernel.program, rules, release)
     with kernel.reporting_faults():
+        _refuse_stand_ins(kernel)
         if form == "llvm":
             with importing_extra("lowering to LLVM IR"):
                 from ptoas_check.backend.a2a3.llvm import lower_to_llvm
@@ -35,3 +38,13 @@ def lowered(kernel: Kernel, form: Form | None) -> str:
         else:
             program = lower_to_vpto(kernel)
     return print_program(program, rules, spelling)
+
+
+def _refuse_stand_ins(kernel: Kernel) -> None:
+    """A frontend builds SIMT code, prints and asserts only to be run. PTOAS cannot read them."""
+    for op in kernel.program.walk():
+        rule = kernel.hardware.rules.op(op.name)
+        is_stand_in = op.name.startswith("tl.") or bool(rule and rule.unchecked)
+        if is_stand_in and not isinstance(op, ParsedOperation):
+            with faults_at(op):
+                raise not_implemented("lowering SIMT code, `T.print` or `T.device_assert`")

@@ -84,18 +84,18 @@ class Parameter(NamedTuple):
     #: "" for one operand, `?` for at most one, `*` for any number.
     arity: str = ""
     is_mask: bool = False
-    #: Whether a custom form lists its type.
+    #: Whether a custom form lists the operand's type.
     typed: Literal["always", "optionally", "never"] = "always"
-    #: Its scalar type where none is listed.
+    #: The operand's scalar type where none is listed.
     implied: str | None = None
-    #: A word that stands before its type.
+    #: A word that stands before the operand's type.
     keyword: str = ""
 
 
 class Assembly(NamedTuple):
     """How an op is written, in custom and in generic form."""
 
-    #: In the order of the generic form.
+    #: The operands, in the order of the generic form.
     parameters: tuple[Parameter, ...]
     #: An op without forms has only the generic one.
     forms: tuple[Form, ...]

@@ -115,12 +115,12 @@ class Check(NamedTuple):
     text: str
     holds: Evaluator
     reads: tuple[str, ...]
-    #: Whether it reads a table that may not know the answer for some rule set.
+    #: Whether the check reads a table that may not know the answer for some rule set.
     asks_version: bool
     subject: str
     stage: str
     profiles: list[str] | None
-    #: The rule sets in which it holds, and those for which that is not known.
+    #: The rule sets in which the check holds, and those for which that is not known.
     versions: tuple[str, ...]
     unknown_in: tuple[str, ...]
     targets: list[str] | None
@@ -198,7 +198,7 @@ class OpRule(NamedTuple):
     assembly: Assembly
     #: The rule sets whose custom form lists the offset's type, and those where that is not known.
     typed_offset_in: tuple[tuple[str, ...], tuple[str, ...]] | None
-    #: `None` if they are not known.
+    #: `None` if the effects are not known.
     effects: Effects | None
     #: Why the op is counted as unchecked even where its signature fits.
     unchecked: str | None
@@ -218,7 +218,7 @@ class OpRule(NamedTuple):
 
     @property
     def is_logical(self) -> bool:
-        """Whether it is an op of VMI, which the compiler lowers to physical ones."""
+        """Whether the op belongs to VMI, which the compiler lowers to physical ops."""
         return self.name.startswith(VMI_PREFIX)
 
 
@@ -243,7 +243,7 @@ class Conversion(NamedTuple):
     exists: bool
     rounding: tuple[str, ...] | None = None
     saturate: tuple[str, ...] | None = None
-    #: `None` if it is not known.
+    #: `None` if it is not known whether the pair lowers.
     lowers: bool | None = None
     part: tuple[str, ...] | None = None
 

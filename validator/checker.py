@@ -126,14 +126,14 @@ class Checker:
         )
 
     def _is_unverified(self, op: Operation) -> bool:
-        """Whether a frontend built the op and left it. It converts scalars and addresses itself."""
+        """Whether a built op still needs verifying. A frontend answers for its own scalar ops."""
         if op in self._ops.outcomes or op in self._ops.rejected:
             return False
         effects = effects_of(op, self.rules)
         return effects is None or not effects.is_scalar
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-        """Keeps those that the settings and comments let through, and returns them."""
+        """Keeps and returns the diagnostics that the settings and comments let through."""
         kept = []
         for found in diagnostics:
             if passed := self._filter.apply([found]):
@@ -163,7 +163,7 @@ class Checker:
     def _analyse_outside_functions(
         self, ops: Sequence[Operation], functions: dict[Operation, list[Operation]]
     ) -> Iterator[Diagnostic]:
-        """Also gathers each function with all that it holds."""
+        """Analyses the ops outside any function, and adds each function and its ops to `functions`."""
         loose = []
         for op in ops:
             if op.name == "func.func":
@@ -207,7 +207,7 @@ class Checker:
             self._count(unchecked)
 
     def _deferred_faults(self, context: Context, is_sound: bool) -> Iterator[Diagnostic]:
-        """Those that depend on what uses an op."""
+        """The faults that depend on what uses an op's results."""
         users: dict[Operation | None, list[Operation]] = {
             op: [] for op in context.ops if op in self._ops.unless_unused
         }

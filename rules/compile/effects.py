@@ -15,7 +15,7 @@ from ptoas_check.rules.schema.file import Template
 def compile_effects(
     context: Context, templates: Sequence[Template], arguments: Collection[str], path: Path
 ) -> dict[str, Any] | None:
-    """`None` if neither the op nor any of its templates states them, which leaves them unknown."""
+    """The fields of `Effects`, or `None` if neither the op nor a template states any."""
     if not (stated := [template.effects for template in templates if template.effects]):
         return None
     keys = {key: getattr(effects, key) for effects in stated for key in effects.model_fields_set}

@@ -123,7 +123,7 @@ def variable_sorts(patterns: Patterns) -> dict[str, Sort]:
 def patterns_of(
     context: Context, parts: Sequence[Part], side: Literal["operands", "results"]
 ) -> dict[str, dict[str, Any]]:
-    """In the order first written. A later part's pattern replaces an earlier one for its role."""
+    """The patterns by role, in the order first written. A later part overrides a pattern."""
     key = "in" if side == "operands" else "out"
     return dict(
         _pattern(context, written, (*at, key, index))

@@ -75,7 +75,7 @@ CASTS = (
     "builtin.unrealized_conversion_cast",
 )
 OPS = frozenset((*BINARY, *CASTS, "arith.cmpi"))
-#: In the order in which the generic form numbers them.
+#: The predicates of each comparison, in the order in which the generic form numbers them.
 PREDICATES = {
     "arith.cmpi": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
     "arith.cmpf": (

@@ -98,7 +98,7 @@ class Writing(NamedTuple):
 
 
 def write(form: Form, op: Operation, name_at: Callable[[int], str]) -> Writing | None:
-    """`None` if the form does not have the op's operands and attributes."""
+    """Spells the op's operands. `None` if the form has other operands or attributes."""
     waiting: dict[str, list[int]] = {}
     for at, role in enumerate(op.roles):
         waiting.setdefault(role, []).append(at)

@@ -168,14 +168,14 @@ class Builder:
             yield op
 
     def while_loop(self, inits: Sequence[Value] = ()) -> Operation:
-        """Its first block is to end in `scf.condition`, and its second in `scf.yield`."""
+        """An `scf.while`. End its first block in `scf.condition`, and its second in `scf.yield`."""
         op = self.create("scf.while", inits, [value.type for value in inits])
         for _ in range(2):
             op.add_region(Value(value.type, value.name) for value in inits)
         return op
 
     def if_else(self, condition: Value, types: Iterable[Type | None] = ()) -> Operation:
-        """Build each of its two `blocks` with `inside`, and end them in `scf.yield` for results."""
+        """An `scf.if`. Build its two `blocks` with `inside`, and yield any results."""
         op = self.create("scf.if", [condition], types)
         for _ in range(2):
             op.add_region()

@@ -51,9 +51,9 @@ NO_ATTRIBUTES: Mapping[str, Attribute] = MappingProxyType({})
 class Value:
     """The result of an op, or the argument of a block. Identity links it to its uses."""
 
-    #: The block whose argument it is.
+    #: The block that has this value as an argument.
     block: Block | None = None
-    #: Those of a function's argument, such as `pto.alignment`.
+    #: The attributes of a function's argument, such as `pto.alignment`.
     attributes = NO_ATTRIBUTES
 
     def __init__(
@@ -64,10 +64,10 @@ class Value:
         origin: Label | None = None,
     ) -> None:
         self.type = type
-        #: What the author calls it: `%x`, `scale`, or the text of an expression.
+        #: What the author calls the value: `%x`, `scale`, or the text of an expression.
         self.name = name
         self.producer = producer
-        #: Where its type was chosen. Values with one origin share one report of a bad type.
+        #: Where the value's type was chosen. Values with one origin share one report of a bad type.
         self.origin = origin
 
     def __repr__(self) -> str:
@@ -104,7 +104,7 @@ class Block:
 
     @property
     def terminator(self) -> Operation | None:
-        """`None` where an `scf.yield` of nothing is left out, or the region needs none."""
+        """The block's terminator. `None` if an empty `scf.yield` is left out, or none is needed."""
         last = self.operations[-1] if self.operations else None
         return last if last and last.name in TERMINATORS else None
 
@@ -139,7 +139,7 @@ class Operation:
     operand_names: Sequence[str | None] = ()
     #: Further places to show with any diagnostic of this op, such as its call sites.
     labels: Sequence[Label] = ()
-    #: Whether it lists all its results, so that a missing one is a fault.
+    #: Whether the op lists all its results, so that a missing one is a fault.
     declares_results = False
 
     def __init__(
@@ -180,11 +180,11 @@ class Operation:
 
     @property
     def is_opaque(self) -> bool:
-        """Whether its name says nothing: it was not followed, or its form is not modelled."""
+        """Whether the op's name says nothing: the op was not followed, or its form is not modelled."""
         return self.name == OPAQUE
 
     def written(self, name_of: Callable[[Value], str]) -> list[str] | None:
-        """The text that it was read from, less its results and cut at its regions."""
+        """The op's source text, without its results and cut at its regions."""
         return None
 
     def written_attribute(self, name: str) -> str | None:
@@ -217,7 +217,7 @@ class Operation:
         return self.block.parent if self.block else None
 
     def ancestors(self) -> Iterator[Operation]:
-        """The ops that hold it, from the inside out."""
+        """The ops that hold this one, from the inside out."""
         op = self.parent
         while op:
             yield op
@@ -271,11 +271,11 @@ def link_call(call: Operation, function: Operation) -> None:
 class Program(NamedTuple):
     """One file, or one kernel."""
 
-    #: The text that its spans point into: IR, or the author's Python.
+    #: The text that the ops' spans point into: IR, or the author's Python.
     source: Source
     #: The top-level ops of each part of the file. Parts share nothing.
     sections: list[list[Operation]]
-    #: Faults of the text itself. Those of its ops are for the checker to find.
+    #: Faults of the text itself. The checker finds the faults of the ops.
     diagnostics: Sequence[Diagnostic] = ()
 
     def walk(self) -> list[Operation]:
@@ -283,5 +283,5 @@ class Program(NamedTuple):
 
     @property
     def functions(self) -> list[Operation]:
-        """Those that have a body."""
+        """The functions that have a body."""
         return [op for op in self.walk() if op.name == "func.func" and op.regions]

@@ -11,11 +11,11 @@ from ptoas_check.validator.ir import arith
 class Definition(NamedTuple):
     """A constraint is a scalar type, one of `integer`, `float` and `number`, or "" for any."""
 
-    #: Without forms where the parser and the printer have code for the op.
+    #: The assembly has no forms where the parser and the printer have code for the op.
     assembly: Assembly
     #: The constraint on each operand, by role.
     operands: Mapping[str, str]
-    #: The constraint on its one result: `any` for none, "" without a result, `*` for any number.
+    #: The constraint on the op's result: `any` for none, "" without a result, `*` for any number.
     result: str
 
 

@@ -40,7 +40,7 @@ def surely_differ(one: Type | None, other: Type | None) -> bool:
     if one is other or one is None or other is None:
         return False
     if "other" in (one.kind, other.kind):
-        # Of a type that is not modelled only the name is known, and that only if it was read.
+        # A type that is not modelled has only a name, and only if it was read from text.
         is_named = all(
             each.kind != "other" or _NAMED_TYPE.match(each.text) for each in (one, other)
         )
@@ -67,7 +67,7 @@ class Structure:
         )
 
     def assignment_faults(self, op: Operation) -> _Faults:
-        """Those of a `var.write`."""
+        """The faults of a `var.write`."""
         variable, value = op.operands
         if variable.type and value.type and self._conflict(variable.type, value.type):
             held, given = map(self._spelling.type, (variable.type, value.type))
@@ -114,7 +114,7 @@ class Structure:
         return "a signless integer" if has_sign and op.name.startswith("arith.") else None
 
     def flow_faults(self, op: Operation) -> _Faults:
-        """Those of an op that holds regions, ends a block or calls, once the program is whole."""
+        """The faults of an op that holds regions, ends a block or calls, in a whole program."""
         if op.name in TERMINATORS:
             yield from self._terminator_faults(op)
         elif op.name == "func.call" and op.callee:

@@ -52,17 +52,17 @@ class Type(NamedTuple):
 
     @property
     def is_virtual(self) -> bool:
-        """Whether it is a register or a mask of VMI."""
+        """Whether the type is a register or a mask of VMI."""
         return self.kind in ("vreg", "mask")
 
     def completed_by(self, other: Type) -> Type:
-        """With the parts that it leaves open taken from `other`."""
+        """This type, with its unknown parts taken from `other`."""
         pairs = zip(self, other, strict=True)
         return Type._make(rest if part is None else part for part, rest in pairs)
 
     @property
     def is_laid_out(self) -> bool:
-        """Whether it spells out what the compiler would choose."""
+        """Whether the type spells out a layout or granularity that the compiler would choose."""
         return self.layout not in (None, NO_LAYOUT) or self.granularity not in (None, "pred")
 
     def __str__(self) -> str:

@@ -34,7 +34,7 @@ class Sample(NamedTuple):
 
 
 def legal_samples(rule: OpRule, rules: Rules, settings: Settings) -> list[Sample]:
-    """One for each case and form of the op that has a legal use under `settings`."""
+    """A sample for each case and form of the op that has a legal use under `settings`."""
     verifier = OpVerifier(rules, settings, "ir")
     shapes = [
         Shape(verifier, rule, signature, form)

@@ -31,7 +31,7 @@ class RulesSource:
         self._ops = {full_name(name): op for name, op in self.file.ops.items()}
 
     def definitions(self, op: OpRule) -> list[Definition]:
-        """One for the op's common part, and then one for each of its cases."""
+        """The definition of the op's common part, and then of each of its cases."""
         parts = list(merged_parts(self._context, self._ops[op.name], ()))
         cases = (c for part, _ in parts if isinstance(part, model.Template) for c in part.cases)
         return [

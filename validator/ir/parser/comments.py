@@ -11,7 +11,7 @@ from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
 
 def insert_comments(program: Program) -> None:
-    """Each becomes a `VERBATIM` op: after the op on whose line it is, or before the next one.
+    """Adds each comment as a `VERBATIM` op: after the op on its line, or before the next op.
 
     A terminator stays last. A program that was not read from text is left as it is.
     """

@@ -26,7 +26,7 @@ class Lines:
     """Lines count from 0 here."""
 
     def __init__(self, source: Source) -> None:
-        #: With spaces in place of its comments.
+        #: The text, with spaces in place of its comments.
         self.text = text = without_comments(source.text)
         pieces = _USE.split(text)
         self.names = pieces[1::2]

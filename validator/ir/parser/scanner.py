@@ -73,7 +73,7 @@ class Stop(NamedTuple):
 class Section(NamedTuple):
     start: int
     limit: int
-    #: Whether a pass printed it, which may leave out the functions that it calls.
+    #: Whether a pass printed the section, and so may have left out functions that it calls.
     is_dump: bool
 
 

@@ -21,7 +21,7 @@ class Syntax:
     """What a statement says once its value names are taken out. Equal statements share one."""
 
     attributes = NO_ATTRIBUTES
-    #: The text of each entry of its attribute dictionaries.
+    #: The text of each entry of the statement's attribute dictionaries.
     written: Mapping[str, str] = {}
     #: The types after the colon and before any arrow, as they are listed.
     listed_types: tuple[Type, ...] = ()
@@ -31,7 +31,7 @@ class Syntax:
     result_types: tuple[Type, ...] | None = None
     #: The role of each operand, for an op that is modelled.
     roles: tuple[str, ...] | None = None
-    #: The label of each block that it may go to, and the operands that go there.
+    #: The label of each block that a branch may go to, and the operands that go there.
     successors: Sequence[tuple[str, slice]] = ()
     #: The register and mask types that a statement of another dialect spells out.
     vmi_types: tuple[Type, ...] = ()
@@ -58,12 +58,12 @@ class Unit(NamedTuple):
 
 
 class ParsedOperation(Operation):
-    """`source.text[start:end]` is its whole statement."""
+    """`source.text[start:end]` is the op's whole statement."""
 
     declares_results = True
     #: Where the text of each region starts and ends.
     extents: Sequence[tuple[int, int]] = ()
-    #: Where its author wrote it, if the text was generated.
+    #: Where the author wrote the op, if the text was generated.
     place: Span | None = None
 
     def __init__(

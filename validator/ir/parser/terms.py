@@ -97,7 +97,7 @@ def signature_in(text: str, rules: Rules) -> Signature:
 
 @lru_cache(maxsize=1 << 12)
 def canonical(type: Type, rules: Rules) -> Type:
-    """With the usual name of its space. Equal types become one object, which compares at once."""
+    """The type with the usual name of its space. Equal types become one object."""
     return type if type.space is None else type._replace(space=rules.space(type.space))
 
 
