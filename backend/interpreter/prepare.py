@@ -10,9 +10,12 @@ from ptoas_check.backend.interpreter.machine import Action, Frame, Machine
 from ptoas_check.backend.interpreter.ops import (
     control,
     cores,
+    debug,
     dma,
     pointers,
     scalars,
+    simt,
+    simt_random,
     tiles,
     ub,
     vmi,
@@ -31,6 +34,7 @@ from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 _FAMILIES = (
     *(control, cores, scalars, pointers, dma, tiles, ub),
     *(vmi, vmi_memory, vpto, vpto_masks, vpto_memory),
+    *(simt, simt_random, debug),
 )
 OPS = {name: handler for family in _FAMILIES for name, handler in family.OPS.items()}
 #: The kinds of value that always fit in one array, however the rows differ.

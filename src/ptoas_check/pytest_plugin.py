@@ -27,6 +27,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="run the kernels that TileLang compiles for an NPU on the CPU",
     )
+    group.addoption(
+        "--ptoas-trap-nan",
+        action="store_true",
+        help="with --ptoas-cpu, stop at the op that first makes a NaN or an infinity",
+    )
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
@@ -40,6 +45,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config, options: Any) -> None:
+    if options.ptoas_trap_nan and not options.ptoas_cpu:
+        raise pytest.UsageError("ptoas-check: --ptoas-trap-nan needs --ptoas-cpu")
     if not (options.ptoas_check or options.ptoas_cpu) or config.pluginmanager.has_plugin(_NAME):
         return
     from ptoas_check.frontends.runtime.reporter import GuardError
@@ -51,6 +58,6 @@ def _start(config: pytest.Config, options: Any) -> None:
         if options.ptoas_check:
             config.pluginmanager.register(ModuleChecks(stack.enter_context(ptoas_check.install())))
         if options.ptoas_cpu:
-            stack.enter_context(ptoas_check.simulate())
+            stack.enter_context(ptoas_check.simulate(trap_nan=options.ptoas_trap_nan))
     except (ptoas_check.RulesError, ptoas_check.SettingsError, GuardError, ImportError) as error:
         raise pytest.UsageError(f"ptoas-check: {error}") from None

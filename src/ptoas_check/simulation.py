@@ -9,12 +9,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ptoas_check import running
+from ptoas_check.backend.api import MAX_STEPS
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.validator.diagnostics.error import CannotRunError
 from ptoas_check.validator.settings import Settings
-
-#: For each core. Real tests are longer than the kernels that `run` has its limit for.
-MAX_STEPS = 100_000_000
 
 
 class _Block(NamedTuple):
@@ -54,27 +52,31 @@ class _Simulation:
     def _load(self, kernel: Any) -> Callable[..., object]:
         """A worker of TileLang has no block of its own, and gets the latest of any thread."""
         __tracebackhide__ = True
+        from ptoas_check.frontends.tilelang.torch_tensors import bytes_around
+
         own = [block for block in self._blocks if block.thread == threading.get_ident()]
         block = (own or self._blocks)[-1]
         try:
             loaded = running.load(kernel, settings=block.settings)
         except CannotRunError as error:
             return partial(_refuse, error)  # a test may only want to read the generated source
-        return partial(loaded.run, in_place=True, **block.options)
+        return partial(loaded.run, in_place=True, reach=bytes_around, **block.options)
 
 
 _SIMULATION = _Simulation()
 
 
 @contextmanager
-def simulate(*, max_steps: int = MAX_STEPS, settings: Settings | None = None) -> Iterator[None]:
+def simulate(
+    *, max_steps: int = MAX_STEPS, trap_nan: bool = False, settings: Settings | None = None
+) -> Iterator[None]:
     """Meanwhile, a kernel that TileLang compiles for an NPU is checked, and runs on the CPU.
 
     Where `torch_npu` is not installed, torch gets a device `npu` that is kept in host memory.
     """
     from ptoas_check.frontends.tilelang.torch_device import in_this_thread
 
-    block = _Block(threading.get_ident(), settings, {"max_steps": max_steps, "poison": True})
+    block = _Block(threading.get_ident(), settings, {"max_steps": max_steps, "trap_nan": trap_nan})
     try:
         _SIMULATION.enter(block)
         with in_this_thread():

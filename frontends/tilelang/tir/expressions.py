@@ -117,6 +117,8 @@ class Expressions:
             if kind == "Add":
                 return self.plus(lhs, rhs)
             return arithmetic.binary(self.builder, kind, SIGNED, lhs, rhs)
+        if kind == "Cast" and (str(node.value.dtype), str(node.dtype)) == ("int32", "int64"):
+            return self.index(node.value)
         if kind == "FloorDiv" and literal(node.a) is not None and literal(node.b):
             return self.storage.constant(node.a.value // node.b.value)  # a merged buffer's start
         if kind == "Var" and (value := self._variable(node)).type == INDEX:

@@ -87,7 +87,8 @@ def _split(offset: Any) -> tuple[int, Any] | None:
     if isinstance(offset, tirx.Add):
         pairs = [(offset.a, offset.b), (offset.b, offset.a)]
     for term, rest in pairs:
-        term = term.value if isinstance(term, tirx.Broadcast) else term
+        while isinstance(term, tirx.Broadcast | tirx.Cast):
+            term = term.value
         if isinstance(term, tirx.FloorDiv) and literal(term.a) is not None and literal(term.b):
             return term.a.value // 8, rest
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -74,29 +74,29 @@ class Simt:
         storage.bind(buffer.data, pointer)
 
     def _warp_reduce(self, reduction: str, node: Any) -> list[Value] | None:
-        return self._combined(f"pto.redux_{reduction}", [], node.args[0], str(node.dtype))
+        return self._combined(f"pto.redux_{reduction}", {}, node.args[0], str(node.dtype))
 
     def _all_reduce(self, node: Any) -> list[Value] | None:
         if not (match := _ALL_REDUCE.fullmatch(node.args[0].value)):
             return None
         kind, (threads, stride, first) = match[1].lower(), map(int, match.groups()[1:])
         group = {"kind": _REDUCTIONS[kind], "threads": threads, "stride": stride, "first": first}
-        return self._combined("tl.all_reduce", [], node.args[1], str(node.dtype), **group)
+        return self._combined("tl.all_reduce", {}, node.args[1], str(node.dtype), **group)
 
     def _atomic(self, reduction: str, node: Any) -> list[Value] | None:
         target, operand = node.args[:2]
         if split_dtype(dtype := pointee(target))[1] > 1:
             return None
         pointer = self._values.pointer(target)
-        return self._combined(f"pto.atomic_{reduction}", [pointer], operand, dtype)
+        return self._combined(f"pto.atomic_{reduction}", {"pointer": pointer}, operand, dtype)
 
     def _combined(
-        self, name: str, before: list[Value], operand: Any, dtype: str, **attributes: Any
+        self, name: str, before: Mapping[str, Value], operand: Any, dtype: str, **attributes: Any
     ) -> list[Value] | None:
         """An op that adds or compares a scalar, and so needs the signedness that its type lacks."""
         if (number := number_of(dtype)) is None:
             return None
-        operands = [*before, self._values.number(operand, number)]
+        operands = {**before, "value": self._values.number(operand, number)}
         return [self._builder.value(name, operands, number.type, attributes | _signedness(number))]
 
     def _ballot(self, predicate: Any) -> Value:
