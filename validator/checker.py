@@ -163,7 +163,7 @@ class Checker:
     def _analyse_outside_functions(
         self, ops: Sequence[Operation], functions: dict[Operation, list[Operation]]
     ) -> Iterator[Diagnostic]:
-        """Analyses the ops outside any function, and adds each function and its ops to `functions`."""
+        """Analyses the ops outside any function, and gathers the functions in `functions`."""
         loose = []
         for op in ops:
             if op.name == "func.func":

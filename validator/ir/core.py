@@ -180,7 +180,7 @@ class Operation:
 
     @property
     def is_opaque(self) -> bool:
-        """Whether the op's name says nothing: the op was not followed, or its form is not modelled."""
+        """Whether the op was not followed, or is written in a form that is not modelled."""
         return self.name == OPAQUE
 
     def written(self, name_of: Callable[[Value], str]) -> list[str] | None:
