@@ -116,7 +116,7 @@ def reader(element: Element, widens: bool = True) -> Callable[[Scalar], Array]:
     if element.is_packed:
         raise not_implemented(f"arithmetic on `{element.name}`")
     decode = decoder(element, widens)
-    return lambda operand: decode(as_vector(operand, element))
+    return lambda x: decode(x if type(x) is np.ndarray and x.ndim == 2 else as_vector(x, element))
 
 
 def scalar_bits(number: float, element: Element) -> int:

@@ -37,7 +37,6 @@ class Bus:
         """Combines each run with memory, as if one after another. Returns what each run found."""
         for writer in self._writers:
             writer(touch)
-        touch.memory.prepare(touch.hull[1])
         windows, places, _ = touch.windows(touch.memory)
         shape = len(touch.rows), places.shape[1]
         places = np.broadcast_to(places, shape).ravel()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -16,16 +17,14 @@ from ptoas_check.backend.target.encodings import Element, FloatFormat
 Array = NDArray[Any]
 Codec = Callable[[Array], Array]
 
-_FEW = 1024
-
 
 def all_of(mask: Array) -> bool:
-    """For the lanes of one vector, this is many times faster than `mask.all()`."""
-    return 0 not in mask.tobytes() if mask.size <= _FEW else bool(mask.all())
+    """For arrays the size of vectors, this is several times faster than `mask.all()`."""
+    return 0 not in mask.tobytes()
 
 
 def any_of(mask: Array) -> bool:
-    return 1 in mask.tobytes() if mask.size <= _FEW else bool(mask.any())
+    return 1 in mask.tobytes()
 
 
 @cache
@@ -60,7 +59,9 @@ def decoder(element: Element, widens: bool = True) -> Codec:
     number = np.float64 if widens or format.bits > 32 else np.float32
     if format.bits > 8:
         lane = float_dtype(format.dtype or "")
-        return lambda bits: bits.view(lane).astype(number, copy=False)
+        if lane == number:
+            return methodcaller("view", lane)
+        return lambda bits: bits.view(lane).astype(number)
     values = _values(format).astype(number)
     if format.bits == 8:
         return lambda bits: values.take(bits.view(np.uint8))

@@ -24,6 +24,7 @@ from ptoas_check.backend.interpreter.registers import SpecialRegisters
 from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.backend.interpreter.values import taken
 from ptoas_check.backend.kernel import Kernel
+from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.analysis.footprints import Footprints
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
@@ -50,6 +51,8 @@ class _NarrowedFrame(Frame):
 
 class _Body(NamedTuple):
     actions: list[tuple[Operation, Action]]
+    #: The actions without those that give the same results in every iteration of a loop.
+    varying: list[tuple[Operation, Action]]
     yielded: Sequence[Value]
 
 
@@ -138,17 +141,20 @@ class Machine:
         self._frame = caller
         return results
 
-    def enter(self, block: Block, arguments: Iterable[Any] = ()) -> list[Any]:
-        """Runs a block, and returns the operands of its terminator."""
+    def enter(self, block: Block, arguments: Iterable[Any] = (), again: bool = False) -> list[Any]:
+        """Runs a block, and returns the operands of its terminator.
+
+        `again` says that the block has just run with the same rows and the same outer values.
+        """
         if self._depth == MAX_DEPTH:
             raise Fault("step-limit", f"calls and regions nest deeper than {MAX_DEPTH} levels")
         parent, frame = self.op, self._frame
-        actions, yielded = self._bodies.get(block) or self._prepared(block)
+        actions, varying, yielded = self._bodies.get(block) or self._prepared(block)
         for entering in self._entering:
             entering(block, self.rows)
         self._depth += 1
         frame.update(zip(block.arguments, arguments, strict=True))
-        for self.op, action in actions:
+        for self.op, action in varying if again else actions:
             action(frame)
         self.op = parent
         self._depth -= 1
@@ -210,7 +216,12 @@ class Machine:
         end = None if last is None or last.name.startswith("cf.") else last
         ops = [op for op in block.operations if op is not end and op.name != VERBATIM]
         actions = [(op, self._action(op)) for op in ops]
-        self.op, self._bodies[block] = parent, _Body(actions, end.operands if end else ())
+        varying, changing = [], set(block.arguments)
+        for op, action in actions:
+            if not (is_pure(op, self.hardware.rules) and changing.isdisjoint(op.operands)):
+                varying.append((op, action))
+                changing.update(op.results)
+        self.op, self._bodies[block] = parent, _Body(actions, varying, end.operands if end else ())
         return self._bodies[block]
 
     def _action(self, op: Operation) -> Action:

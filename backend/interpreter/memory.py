@@ -32,12 +32,9 @@ class Memory:
         #: The address that a pointer to its first byte has as an integer.
         self.base = 0
 
-    def copies(self, rows: Rows) -> Array | slice:
-        """The row of `data` that each running row uses."""
+    def copies(self, rows: Rows, end: int) -> Array | slice:
+        """The row of `data` that each running row uses, made ready for use up to the byte `end`."""
         return slice(None)
-
-    def prepare(self, end: int) -> None:
-        """Makes the bytes below `end` ready for use."""
 
 
 class Scratch(Memory):
@@ -60,15 +57,13 @@ class Scratch(Memory):
     def reset(self) -> None:
         self._ready = 0
 
-    def copies(self, rows: Rows) -> Array | slice:
-        if rows.is_batch:
-            return slice(len(rows.slots))
-        return rows.places if self.space == "local" else rows.slots
-
-    def prepare(self, end: int) -> None:
+    def copies(self, rows: Rows, end: int) -> Array | slice:
         if end > self._ready:
             self.data[:, self._ready : end + _PAGE] = self._fresh
             self._ready = end + _PAGE
+        if rows.is_batch:
+            return slice(len(rows.slots))
+        return rows.places if self.space == "local" else rows.slots
 
 
 class Extent(NamedTuple):
@@ -90,12 +85,10 @@ class Pointer(NamedTuple):
     def describe(self, row: int = 0) -> str:
         return f"byte {in_row(self.address, row)} of {self.memory.name}"
 
-    def plus(self, elements: Number) -> Pointer:
-        return self.plus_bytes(elements * self.element.bytes)
-
-    def plus_bytes(self, count: Number) -> Pointer:
-        """Addresses wrap at 64 bits, so `count` may be the bits of a negative `index`."""
+    def plus(self, count: Number, unit: int | None = None) -> Pointer:
+        """Moves by elements, or by units of `unit` bytes. Addresses wrap at 64 bits."""
         memory, address, element, extent = self
+        count = count * (unit or element.bytes)
         if not isinstance(count, int):
             address = address + count.astype(np.int64, copy=False)
         elif isinstance(address, int):
@@ -104,8 +97,12 @@ class Pointer(NamedTuple):
             address = address + ((count + _HALF) % _WHOLE - _HALF)
         return Pointer(memory, address, element, extent)
 
+    def plus_bytes(self, count: Number) -> Pointer:
+        return self.plus(count, 1)
+
     def to(self, element: Element) -> Pointer:
-        if element is self.element:
+        """A pointer for accesses, which only look at the width of its elements."""
+        if element.bits == self.element.bits:
             return self
         return Pointer(self.memory, self.address, element, self.extent)
 
@@ -123,6 +120,8 @@ class Pointer(NamedTuple):
         return int(rest.argmax()) if rest.any() else None
 
     def aligned(self, alignment: int) -> Pointer:
+        if isinstance(self.address, int) and not self.address % alignment:
+            return self
         if (row := self.misaligned_row(alignment)) is not None:
             reason = f"{self.describe(row)} is not a multiple of {alignment}"
             raise Fault("misaligned-access", reason, row=row)
@@ -214,9 +213,9 @@ class Touch(NamedTuple):
 
     def take(self, memory: Memory) -> Array:
         """These bytes of `memory`, as `uint8[rows or 1, bytes]`. An inactive run is zero."""
-        memory.prepare(self.hull[1])
         if isinstance(self.starts, int):
-            return memory.data[memory.copies(self.rows), self.starts : self.hull[1]].copy()
+            start, end = self.hull
+            return memory.data[memory.copies(self.rows, end), start:end].copy()
         windows, places, active = self.windows(memory)
         if active is None:
             taken = np.ascontiguousarray(windows[places])
@@ -227,11 +226,10 @@ class Touch(NamedTuple):
 
     def put(self, memory: Memory, data: Array | int) -> None:
         """Writes `uint8[rows or 1, bytes]`, or one value to each byte. The last run wins."""
-        memory.prepare(self.hull[1])
         if isinstance(self.starts, int):
-            if not isinstance(data, int) and len(memory.data) == 1:
-                data = data[-1]
-            memory.data[memory.copies(self.rows), self.starts : self.hull[1]] = data
+            start, end = self.hull
+            last = data[-1] if len(memory.data) == 1 and not isinstance(data, int) else data
+            memory.data[memory.copies(self.rows, end), start:end] = last
             return
         windows, places, active = self.windows(memory)
         if isinstance(data, int):
@@ -246,8 +244,8 @@ class Touch(NamedTuple):
     def windows(self, memory: Memory) -> tuple[Array, Array, Array | None]:
         """`memory` as a run at every byte, with the index of each run there and its activity."""
         data, places = memory.data, np.atleast_2d(self.starts)
+        copies = np.arange(len(data))[memory.copies(self.rows, self.hull[1])]
         if len(data) > 1:
-            copies = np.arange(len(data))[memory.copies(self.rows)]
             places = places + copies[:, None] * data.shape[1]
         count = data.size - self.length + 1
         windows: Array = np.ndarray((count,), _run_type(self.length), data, strides=(1,))

@@ -7,7 +7,15 @@ from functools import cache
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.codecs import Array, Codec, any_of, decoder, encoder, storage
+from ptoas_check.backend.interpreter.codecs import (
+    Array,
+    Codec,
+    all_of,
+    any_of,
+    decoder,
+    encoder,
+    storage,
+)
 from ptoas_check.backend.target.encodings import Element, FloatFormat
 
 #: From this many lanes on, a conversion is worth the table that speeds it up.
@@ -81,7 +89,7 @@ def rounder(element: Element, mode: str = "R", saturates: bool = False) -> Codec
         return round_and_encode
 
     def saturate(numbers: Array) -> Array:
-        if np.abs(numbers).max() <= format.largest:
+        if all_of(np.abs(numbers) <= format.largest):
             return round_and_encode(numbers)
         clamped = numbers.clip(-format.largest, format.largest)
         clamped[np.isnan(numbers)] = 0

@@ -31,6 +31,15 @@ class Stain(NamedTuple):
 class _Shadow(NamedTuple):
     bits: Scratch
     origins: Scratch
+    #: 1 at each address that is known to be defined in all copies, which spares a look at `bits`.
+    settled: bytearray
+
+    def is_settled(self, touch: Touch) -> bool:
+        return self.settled.find(0, *touch.hull) < 0
+
+    def mark(self, touch: Touch, is_settled: bool) -> None:
+        start, end = touch.hull
+        self.settled[start:end] = bytes([is_settled]) * (end - start)
 
 
 class Shadows:
@@ -49,10 +58,11 @@ class Shadows:
         for shadow in self._of.values():
             shadow.bits.reset()
             shadow.origins.reset()
+            shadow.settled[:] = bytes(len(shadow.settled))
 
     def read(self, touch: Touch, suspects: Sequence[Suspect]) -> Stain | None:
-        stain = None
-        if (shadow := self._shadow(touch.memory)) and (bits := touch.take(shadow.bits)).any():
+        stain, shadow = None, self._shadow(touch.memory)
+        if shadow and not shadow.is_settled(touch) and (bits := touch.take(shadow.bits)).any():
             stain = Stain(bits, self._cause(touch, bits, shadow))
         for suspect in suspects:
             bits = suspect.bytes * np.uint8(0xFF)
@@ -62,30 +72,34 @@ class Shadows:
         return stain
 
     def define(self, touch: Touch) -> None:
-        if not (shadow := self._shadow(touch.memory)):
+        if not (shadow := self._shadow(touch.memory)) or shadow.is_settled(touch):
             return
         if touch.kind != "atomic":
             touch.put(shadow.bits, 0)
+            if touch.rows.is_batch and isinstance(touch.starts, int):
+                shadow.mark(touch, is_settled=True)
         elif stain := self.read(touch, ()):
             self.write(touch, stain.shadow, _as_accumulator(stain.cause, touch))
 
     def spoil(self, touch: Touch) -> None:
-        if shadow := self._shadow(touch.memory):
-            touch.put(shadow.bits, 0xFF)
-            touch.put(shadow.origins, self._number(touch.op, touch.op))
+        self._stain(touch, 0xFF, self._number(touch.op, touch.op))
 
     def write(self, touch: Touch, bits: Array, cause: Cause) -> None:
-        if not (shadow := self._shadow(touch.memory)):
-            return
         if cause.use == Use.COMPUTED and cause.home == (touch.memory, touch.hull[0]):
             cause = _as_accumulator(cause, touch)
-        touch.put(shadow.bits, bits)
         key = cause.fault.op, cause.fault.code, cause.use, cause.label
-        touch.put(shadow.origins, self._number(key, cause._replace(home=None)))
+        self._stain(touch, bits, self._number(key, cause._replace(home=None)))
+
+    def _stain(self, touch: Touch, bits: Array | int, origin: int) -> None:
+        if shadow := self._shadow(touch.memory):
+            touch.put(shadow.bits, bits)
+            touch.put(shadow.origins, origin)
+            shadow.mark(touch, is_settled=False)
 
     def _shadow(self, memory: Memory) -> _Shadow | None:
         if (shadow := self._of.get(memory)) is None and isinstance(memory, Scratch):
-            shadow = self._of[memory] = _Shadow(memory.alike(0xFF), memory.alike(0))
+            settled = bytearray(memory.data.shape[1])
+            shadow = self._of[memory] = _Shadow(memory.alike(0xFF), memory.alike(0), settled)
         return shadow
 
     def _number(self, key: object, origin: Cause | Operation) -> int:

@@ -48,7 +48,8 @@ def _for(step: Step) -> Execute:
     def iterate(numbers: range, start: Scalar, stride: Scalar, carried: list[Any]) -> list[Any]:
         machine.iterations.append(iteration := [step.op, 0])
         for iteration[1] in numbers:
-            carried = machine.enter(body, [start + (iteration[1] * stride & ones) & ones, *carried])
+            counter = start + (iteration[1] * stride & ones) & ones
+            carried = machine.enter(body, [counter, *carried], iteration[1] > numbers.start)
         machine.iterations.pop()
         return carried
 

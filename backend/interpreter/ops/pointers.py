@@ -35,7 +35,7 @@ def _cast(step: Step) -> Execute:
         addresses = step.machine.addresses
         return _with_extent(step, lambda address: addresses.pointer(address, type.space, element))
     if type.kind != "scalar":
-        return _with_extent(step, lambda pointer: pointer.to(element))
+        return _with_extent(step, lambda pointer: pointer._replace(element=element))
 
     def as_integer(pointer: Pointer) -> Scalar:
         address = pointer.plus_bytes(pointer.memory.base).address

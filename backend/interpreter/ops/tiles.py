@@ -88,7 +88,7 @@ def _allocate(step: Step) -> Execute:
 @OPS.of("pto.tile_buf_addr")
 def _address(step: Step) -> Execute:
     element = step.instruction.element
-    return lambda tile: tile.start.to(element)
+    return lambda tile: tile.start._replace(element=element)
 
 
 @OPS.of("pto.make_tensor_view", "pto.partition_view")
@@ -111,7 +111,7 @@ def _view(step: Step) -> Execute:
 
 @OPS.of("pto.tensor_view_addr")
 def _view_address(step: Step) -> Execute:
-    return lambda view: _as_view(step, view).start.to(step.instruction.element)
+    return lambda view: _as_view(step, view).start._replace(element=step.instruction.element)
 
 
 @OPS.of("pto.tload", "pto.tstore")

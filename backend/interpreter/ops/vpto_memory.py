@@ -49,7 +49,7 @@ def _post_updating(
 
     def run(*operands: Any) -> Any:
         base, offset = operands[position : position + 2]
-        moved = advance(base.within("ub"), offset)
+        moved = advance(base, offset)
         values = access(*operands[:position], base if updates else moved, *operands[position + 2 :])
         outcome = [*(values or ()), moved] if updates else values
         return outcome[0] if len(results) == 1 else outcome
