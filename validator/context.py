@@ -7,7 +7,6 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.calls import unreachable_ops
 from ptoas_check.validator.analysis.footprints import Footprints
-from ptoas_check.validator.analysis.iterations import Iterations
 from ptoas_check.validator.analysis.lane_uses import LaneUses
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
@@ -67,10 +66,6 @@ class Context:
         return LaneUses(self.users, self.rules)
 
     @cached_property
-    def iterations(self) -> Iterations:
-        return Iterations(self.scalars)
-
-    @cached_property
     def accesses(self) -> list[MemoryAccess]:
         """The reads and writes in every memory space, in source order, except by faulty ops."""
         footprints = Footprints(self.rules, self.scalars)
@@ -79,6 +74,6 @@ class Context:
             for op in self.ops
             if (rule := self.rules.op(op.name)) and rule.effects and rule.effects.accesses
             # A frontend leaves its scalar loads and stores unverified.
-            if (outcome := self.outcomes.get(op)) or rule.effects.is_scalar
-            for footprint in footprints.of(op, form=outcome)
+            if op in self.outcomes or rule.effects.is_scalar
+            for footprint in footprints.of(op)
         ]

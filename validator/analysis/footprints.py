@@ -137,22 +137,13 @@ class Footprints:
         self._scalars = scalars
         self._short = ShortVectors(rules, scalars)
 
-    def of(
-        self, op: Operation, scalars: Scalars | None = None, form: Hashable = None
-    ) -> tuple[Footprint, ...]:
-        """With `scalars`, strides and lengths are those of one iteration of a loop.
-
-        `form`, if given, must stand for the op's name, roles, types and attributes.
-        """
+    def of(self, op: Operation, scalars: Scalars | None = None) -> tuple[Footprint, ...]:
+        """With `scalars`, strides and lengths are those of one iteration of a loop."""
         table, short = self._table, self._short
-        if (found := table.footprints.get(form)) is not None:
-            return found
         effects = effects_of(op, self._scalars.rules)
         if not (effects and effects.accesses) or len(op.roles) != len(op.operands):
             return ()
-        if form is None:
-            types = tuple([value.type for value in (*op.operands, *op.results)])
-            form = (op.name, op.roles, types, tuple(op.attributes.items()))
+        types = tuple([value.type for value in (*op.operands, *op.results)])
         integers = [
             (name, (scalars or self._scalars).constant(value))
             for role, value in zip(op.roles, op.operands, strict=True)
@@ -166,7 +157,7 @@ class Footprints:
             short.fused_lanes(op) if is_short and op.results else None,
             bool(vector and is_short and not op.results and short.is_packed(vector)),
         )
-        key = (form, facts) if mask or integers or is_short else form
+        key = (op.name, op.roles, types, tuple(op.attributes.items()), facts)
         if (found := table.footprints.get(key)) is None:
             if len(table.footprints) > _MOST_SHARED_FOOTPRINTS:
                 table.footprints.clear()
@@ -235,7 +226,7 @@ def _further(integers: Iterable[tuple[str, object]]) -> list[dict[str, object]]:
 
 
 class _Facts(NamedTuple):
-    """What a footprint depends on besides the op's form."""
+    """What a footprint depends on besides the op's name, types and attributes."""
 
     integers: tuple[tuple[str, int | float | None], ...]
     all_active: bool | None

@@ -1,14 +1,13 @@
-"""Picks iterations of the loops around an op, in which its addresses can be worked out exactly.
+"""Searches the loops around an op for iterations in which its addresses show a fault.
 
-A fault is reported only with such an iteration as its witness. A small sample finds most faults.
-A search then covers all other iterations, by halving each loop's range until intervals decide.
+A fault is reported only with such an iteration as its witness. The search halves each loop's range
+until intervals rule a part out, so a loop of a million iterations takes some twenty steps.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ptoas_check.validator.analysis.intervals import Interval
@@ -16,12 +15,8 @@ from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.scopes import runs_once
 from ptoas_check.validator.ir.core import Block, Operation, Value
 
-#: Negative ones count from the end.
-_SAMPLED_ITERATIONS = (1, 2, 3, 4, 5, 6, 7, 8, -2, -1)
-_MOST_SAMPLED_LOOPS = 4
-_MOST_CALL_PATHS = 4
 _MOST_CALL_DEPTH = 8
-_MOST_SEARCH_STEPS = 400
+_MOST_STEPS = 400
 _MOST_SOURCES = 400
 
 #: What leads to an op, from the outside in: the blocks that hold it, and the calls.
@@ -39,7 +34,7 @@ class Iteration(NamedTuple):
     calls: tuple[Operation, ...] = ()
 
     def entering(self, block: Block, number: int = 0) -> Iteration | None:
-        """The iteration inside `block`; `None` if it is not reached."""
+        """The iteration inside `block`; `None` if it is not reached. -1 is a loop's last."""
         op, scalars = block.parent, self.scalars
         if op is None or runs_once(op, scalars.rules):
             return self
@@ -77,65 +72,44 @@ class Iteration(NamedTuple):
         return ours is None or theirs is None or not ours.isdisjoint(theirs)
 
 
-class Iterations:
-    def __init__(self, scalars: Scalars) -> None:
-        self._scalars = scalars
-        self._samples: dict[Hashable, list[Iteration]] = {}
+class Search:
+    """The iterations in which `op` runs, except those that `may_fault` rules out.
 
-    def of(self, op: Operation, values: Sequence[Value]) -> Iterator[Iteration]:
-        """A sample of the iterations in which `op` runs and `values` may differ.
+    `may_fault` is asked about whole ranges of iterations. Only the loops that can change `values`,
+    or whether `op` runs, are searched.
+    """
 
-        It has the first few and the last two iterations of the innermost loops, the earliest first.
-        """
-        for path in islice(_paths(op, _MOST_CALL_DEPTH), _MOST_CALL_PATHS):
-            loops = _relevant_loops(path, values)
-            if (key := (*path, None, *loops)) not in self._samples:
-                iterations = (_follow(path, numbers, self._scalars) for numbers in _samples(loops))
-                self._samples[key] = list({it.loops: it for it in iterations if it}.values())
-            yield from self._samples[key]
-
-    def search(
+    def __init__(
         self, op: Operation, values: Sequence[Value], may_fault: Callable[[Scalars], bool]
-    ) -> Iterator[Iteration | None]:
-        """Every iteration in which `op` runs, except those that `may_fault` rules out.
+    ) -> None:
+        self._op, self._values, self._may_fault = op, values, may_fault
+        self._steps_left, self._backwards = 0, False
 
-        `may_fault` is asked about whole ranges of iterations. `None` stands for iterations that
-        were not searched, because a loop's length is unknown or there are too many.
-        """
-        search = _Search(may_fault)
-        for path in _paths(op, _MOST_CALL_DEPTH):
-            yield from search.along(path, _relevant_loops(path, values), Iteration(self._scalars))
-            if search.is_exhausted:
+    def run(self, scalars: Scalars, backwards: bool = False) -> Iterator[Iteration | None]:
+        """`None` stands for the iterations that are left out, as too many or of unknown number."""
+        self._steps_left, self._backwards = _MOST_STEPS, backwards
+        for path in _paths(self._op, _MOST_CALL_DEPTH):
+            yield from self._along(path, _relevant_loops(path, self._values), Iteration(scalars))
+            if self._steps_left <= 0:
                 yield None
                 return
 
-
-class _Search:
-    def __init__(self, may_fault: Callable[[Scalars], bool]) -> None:
-        self._may_fault = may_fault
-        self._steps = 0
-
-    @property
-    def is_exhausted(self) -> bool:
-        return self._steps > _MOST_SEARCH_STEPS
-
-    def along(
-        self, path: _Path, loops: list[Operation], start: Iteration
+    def _along(
+        self, path: _Path, loops: list[Operation], iteration: Iteration | None
     ) -> Iterator[Iteration | None]:
-        iteration: Iteration | None = start
         for at, step in enumerate(path):
             if iteration is None:
                 return
             if isinstance(step, Operation):
-                self._steps += 1
+                self._steps_left -= 1
                 iteration = iteration.calling(step)
             elif (loop := step.parent) and loop in loops:
                 rest = path[at + 1 :]
                 for number in self._numbers(loop, rest, iteration.scalars):
                     if number is None:
                         yield None
-                    elif inner := iteration.entering(step, number):
-                        yield from self.along(rest, loops, inner)
+                    else:
+                        yield from self._along(rest, loops, iteration.entering(step, number))
                 return
             else:
                 iteration = iteration.entering(step)
@@ -148,19 +122,19 @@ class _Search:
         if trips is None:
             yield 0
             if self._is_suspect(rest, scalars.in_iterations(loop, Interval(1, math.inf))):
-                yield None
+                yield from (1, None)
         pending = [(0, trips - 1)] if trips else []
-        while pending and not self.is_exhausted:
+        while pending and self._steps_left > 0:
             first, last = pending.pop()
             if first == last:
-                self._steps += 1
+                self._steps_left -= 1
                 yield first
             elif self._is_suspect(rest, scalars.in_iterations(loop, Interval(first, last))):
-                middle = (first + last) // 2
-                pending += (middle + 1, last), (first, middle)
+                halves = [(first, (first + last) // 2), ((first + last) // 2 + 1, last)]
+                pending += halves if self._backwards else reversed(halves)
 
     def _is_suspect(self, rest: _Path, scalars: Scalars) -> bool:
-        self._steps += 1
+        self._steps_left -= 1
         for step in rest:
             if isinstance(step, Operation):
                 scalars = scalars.in_call(step)
@@ -241,25 +215,3 @@ def _paths(op: Operation, depth: int) -> Iterator[_Path]:
         yield blocks
     for call in op.callers if depth else ():
         yield from ([*path, call, *blocks] for path in _paths(call, depth - 1))
-
-
-def _samples(loops: list[Operation]) -> Iterator[Mapping[Operation, int]]:
-    for others in (0, -1):
-        numbers = dict.fromkeys(loops, others)
-        yield numbers
-        for loop in loops[: -_MOST_SAMPLED_LOOPS - 1 : -1]:
-            yield from ({**numbers, loop: number} for number in (0, *_SAMPLED_ITERATIONS))
-        if len(loops) < 2:
-            return
-
-
-def _follow(path: _Path, numbers: Mapping[Operation, int], scalars: Scalars) -> Iteration | None:
-    iteration: Iteration | None = Iteration(scalars)
-    for step in path:
-        if iteration is None:
-            break
-        if isinstance(step, Operation):
-            iteration = iteration.calling(step)
-        else:
-            iteration = iteration.entering(step, numbers.get(step.parent, 0) if step.parent else 0)
-    return iteration

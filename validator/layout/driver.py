@@ -5,6 +5,7 @@ from functools import partial
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.calls import is_private
+from ptoas_check.validator.analysis.effects import is_logical
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
@@ -20,11 +21,13 @@ from ptoas_check.validator.layout.scopes import Scopes, misplaced_syncs, returne
 from ptoas_check.validator.layout.shared_masks import shared_mask_faults
 from ptoas_check.validator.layout.wording import Wording
 
+_FRAGMENT = "it returns a register, which lowers only where it is inlined"
 
-def diagnostics(context: Context, versions: Sequence[Outlines]) -> Iterator[Diagnostic]:
+
+def diagnostics(context: Context) -> Iterator[Diagnostic]:
     found: dict[tuple[str, Operation], tuple[Fault, Outlines, set[str]]] = {}
-    escapes: dict[Operation, None] = {}
-    for outlines in versions:
+    escapes: dict[Operation, str] = {}
+    for outlines in _modelled(context):
         for body, is_helper in _graphs(context, outlines):
             for fault in _faults(body, is_helper, context, outlines, escapes):
                 _, _, holds = found.setdefault((fault.rule, fault.op), (fault, outlines, set()))
@@ -41,7 +44,16 @@ def diagnostics(context: Context, versions: Sequence[Outlines]) -> Iterator[Diag
                 f"holds for {verifier.settings.ptoas} is not known"
             )
             context.unchecked.append(Unchecked(fault.op.span, reason))
-    _count_unchecked(escapes, context)
+    context.unchecked += (Unchecked(op.span, reason) for op, reason in escapes.items())
+
+
+def _modelled(context: Context) -> list[Outlines]:
+    """The modelled versions that are asked about. Failing those, the latest finds the risks."""
+    rules, asked = context.rules, context.verifier.versions
+    versions = [version for version in asked if version in rules.layout["versions"]]
+    if not versions and any(version in rules.layout["unknown_in"] for version in asked):
+        versions = [it for it in rules.versions if it in rules.layout["versions"]][-1:]
+    return [outlines_for(rules, version, context.verifier.surface) for version in versions]
 
 
 def _unknown_in(fault: Fault, outlines: Outlines, context: Context) -> list[str]:
@@ -78,7 +90,7 @@ def _faults(
     is_helper: bool,
     context: Context,
     outlines: Outlines,
-    escapes: dict[Operation, None],
+    escapes: dict[Operation, str],
 ) -> Iterator[Fault]:
     planner = outlines.planner
     yield from dropped_masks(post_order(body))
@@ -88,36 +100,36 @@ def _faults(
     scopes = Scopes(body, planner.rules)
     yield from misplaced_syncs(nodes, planner.rules)
     yield from scopes.faults
-    yield from returned_registers(body) if is_helper else ()
-    escapes.update({node.op: None for node in nodes if node.kind == "opaque" and _is_virtual(node)})
+    for returned in returned_registers(body):
+        if is_helper:
+            yield returned
+        elif not (returned.op.parent and returned.op.parent.callers):
+            escapes[returned.op] = _FRAGMENT
+    for node in nodes:
+        if node.kind == "opaque" and (reason := _escape(node, context)):
+            escapes[node.op] = reason
     yield from layout_faults(nodes, planner)
-    if scopes.may_share_masks:
+    if len({site.run for site in scopes.sites}) > 1:
         yield from shared_mask_faults(scopes.sites, planner)
 
 
-def _is_virtual(node: Node) -> bool:
-    return any(each.value.type and each.value.type.is_virtual for each in node.registers)
+def _escape(node: Node, context: Context) -> str | None:
+    """Why an op at which a register leaves the model is unchecked. A faulty op is not."""
+    op, types = node.op, (register.value.type for register in node.registers)
+    if op.name == "func.return" or not any(type and type.is_virtual for type in types):
+        return None
+    if not is_logical(op, context.rules):
+        return "a register passes through code whose layouts are not followed"
+    taken_by = context.outcomes[op].verdict.taken_by if op in context.outcomes else ()
+    is_taken = any(version in context.rules.layout["versions"] for version in taken_by)
+    return "the layouts of this op are not modelled" if is_taken else None
 
 
-def _count_unchecked(escapes: dict[Operation, None], context: Context) -> None:
-    """Counts each op at which a register leaves the model, unless the op is faulty."""
-    for op in escapes:
-        if (rule := context.rules.op(op.name)) and rule.is_logical:
-            outcome = context.outcomes.get(op)
-            if not outcome or {*outcome.verdict.taken_by}.isdisjoint(
-                context.rules.layout["versions"]
-            ):
-                continue
-            reason = "the layouts of this op are not modelled"
-        elif op.name == "func.return":
-            continue
-        else:
-            reason = "a register passes through code whose layouts are not followed"
-        context.unchecked.append(Unchecked(op.span, reason))
-
-
-def live_ops(context: Context, outlines: Outlines, drops_masks: bool) -> set[Operation]:
-    """The ops that remain once branches are folded, and unused registers and functions dropped."""
+def live_ops(context: Context) -> set[Operation]:
+    """The ops that remain once branches are folded, and unused registers are dropped."""
+    if not (modelled := _modelled(context)):
+        return set(context.ops)
+    drops_masks = modelled[0].planner.version in context.verifier.versions
     read = {value for op in context.ops for value in op.operands if not is_register(value)}
     # An op that does not lower is outside the model, but is dropped like any other.
     pure = {
@@ -126,7 +138,7 @@ def live_ops(context: Context, outlines: Outlines, drops_masks: bool) -> set[Ope
         if op.results and read.isdisjoint(op.results) and only_makes_results(op, context.rules)
     }
     live = {op for op in context.ops if not read.isdisjoint(op.results)}
-    for body, _ in _graphs(context, outlines):
+    for body, _ in _graphs(context, modelled[0]):
         nodes = post_order(body)
         for node in nodes:
             node.writes = node.writes and node.op not in pure
@@ -136,7 +148,7 @@ def live_ops(context: Context, outlines: Outlines, drops_masks: bool) -> set[Ope
             mask.is_open = True
         erase_unused(body)
         live.update(node.op for node in post_order(body))
-    return live - context.unreachable
+    return live
 
 
 def scope_crossings(

@@ -11,8 +11,6 @@ from ptoas_check.validator.layout.plans import WEAK, Planner
 
 def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
     """A computed mask has the width of its lanes, and masks that are tied share one."""
-    if not any(map(_has_computed_mask, nodes)):
-        return
     classes = Classes()
     widths: dict[Register, tuple[int, Operation]] = {}
     masks: dict[Register, None] = {}
@@ -44,16 +42,6 @@ def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Fault]
             mask.is_open = True
         else:
             mask.bits = planner.default_bits
-
-
-def _has_computed_mask(node: Node) -> bool:
-    """Any other mask is made anew for each user, at that user's width."""
-    for use in node.operands:
-        if (mask := use.register).is_mask and not (
-            node.plan and node.plan.bits and mask.producer and mask.producer.is_rewritten_by(WEAK)
-        ):
-            return True
-    return False
 
 
 def cast_masks(nodes: list[Node], planner: Planner) -> list[Node]:

@@ -6,7 +6,6 @@ The passes rewrite this copy, so the program stays as its author wrote it.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from ptoas_check.validator.analysis.scalars import Scalars
@@ -209,32 +208,13 @@ class Classes:
         return register
 
 
-class Components(Classes):
-    """Registers that ops connect, however distantly."""
-
-    def __init__(self, nodes: list[Node]) -> None:
-        super().__init__()
-        self._nodes = nodes
-        self.open = [each for node in nodes for each in node.results if each.is_open]
-        self.open += [
-            use.register for node in nodes for use in node.operands if use.register.is_open
-        ]
-
-    def split(self, nodes: list[Node], marked: list[Register]) -> tuple[list[Node], list[Node]]:
-        """The nodes that are connected to a marked register, and the others."""
-        if not marked:
-            return [], nodes
-        self._connect()
-        roots = {*map(self.root, marked)}
-        sides: tuple[list[Node], list[Node]] = ([], [])
-        for node in nodes:
-            if registers := node.registers:
-                sides[self.root(registers[0]) not in roots].append(node)
-        return sides
-
-    def _connect(self) -> None:
-        for node in self._nodes:
-            for one, other in pairwise(node.registers):
-                if (root := self.root(one)) is not (joined := self.root(other)):
-                    self.parents[joined] = root
-        self._nodes = []
+def connected(nodes: list[Node], marked: Iterable[Register]) -> tuple[list[Node], list[Node]]:
+    """The nodes that ops connect to a marked register, however distantly, and the other nodes."""
+    pending, reached = list(marked), set[Node]()
+    while pending:
+        register = pending.pop()
+        for node in (register.producer, *(use.node for use in register.uses)):
+            if node and node not in reached:
+                reached.add(node)
+                pending += node.registers
+    return [it for it in nodes if it in reached], [it for it in nodes if it not in reached]

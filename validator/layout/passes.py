@@ -10,14 +10,10 @@ from ptoas_check.validator.layout.granularity import (
     cast_masks,
     split_weak_producers,
 )
-from ptoas_check.validator.layout.graph import Components, Fault, Node
+from ptoas_check.validator.layout.graph import Fault, Node, connected
 from ptoas_check.validator.layout.plans import Planner
 from ptoas_check.validator.layout.relayout import optimise_relayouts
-from ptoas_check.validator.layout.verify import (
-    certain_faults,
-    misfits,
-    unsupported,
-)
+from ptoas_check.validator.layout.verify import certain_faults, misfits, unsupported
 
 
 def layout_faults(nodes: list[Node], planner: Planner) -> list[Fault]:
@@ -25,13 +21,12 @@ def layout_faults(nodes: list[Node], planner: Planner) -> list[Fault]:
     if conflicts := [*assign_granularities(nodes, planner)]:
         return conflicts
     nodes = split_weak_producers(cast_masks(nodes, planner), planner)
-    components = Components(nodes)
     # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
-    unknown, nodes = components.split(nodes, components.open)
+    unknown, nodes = connected(nodes, (it for node in nodes for it in node.registers if it.is_open))
     faults = [*certain_faults(unknown, planner)]
     contradictions = assign_layouts(nodes, planner.default)
     early = [*contradictions, *misfits(nodes, planner.default)]
-    _, nodes = components.split(nodes, [fault.register for fault in early])
+    _, nodes = connected(nodes, (fault.register for fault in early))
     faults += [*early, *unsupported(optimise_relayouts(nodes, planner), planner.rules)]
     return [*_independent(faults)]
 

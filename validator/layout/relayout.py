@@ -25,11 +25,7 @@ def can_relayout(
 
 def optimise_relayouts(nodes: list[Node], planner: Planner) -> list[Node]:
     """Returns the nodes that the compiler then emits code for."""
-    for node in nodes:
-        for use in node.operands:
-            if node.kind == "relayout" or (use.wanted and use.wanted != use.register.layout):
-                return _Relayouts(nodes, planner).optimise()
-    return nodes
+    return _Relayouts(nodes, planner).optimise()
 
 
 class _Relayouts:

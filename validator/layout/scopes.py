@@ -53,12 +53,6 @@ class Scopes:
         self.faults: list[Fault] = []
         self._block(body, ())
 
-    @property
-    def may_share_masks(self) -> bool:
-        """Whether any scope follows one that is inferred."""
-        first = next((site for site in self.sites if site.is_outermost), None)
-        return first is not None and first.run is not self.sites[-1].run
-
     def _block(self, body: list[Node], enclosing: tuple[int, ...]) -> None:
         """A block in which scopes are inferred."""
         run = Run(enclosing := (*enclosing, id(body)))

@@ -9,7 +9,7 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.footprints import Alignment, Footprint
-from ptoas_check.validator.analysis.iterations import Iteration
+from ptoas_check.validator.analysis.iterations import Iteration, Search
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
@@ -17,6 +17,8 @@ from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.memory.repairs import alignment_help
 from ptoas_check.validator.memory.severity import proved, surely_runs
 from ptoas_check.validator.memory.wording import call_labels, finding, named, when
+
+_MOST_SUSPECTS = 4
 
 
 class _Fault(NamedTuple):
@@ -60,27 +62,22 @@ class AlignmentCheck:
     def _search(
         self, access: MemoryAccess, need: Alignment, versions: tuple[str, ...]
     ) -> _Fault | None:
-        context, op, inputs = self._context, access.op, access.inputs
-
         def may_be_misaligned(scalars: Scalars) -> bool:
             multiple = scalars.multiple(scalars.substituted(access.start))
             return math.gcd(multiple, need.step or 0) % need.bytes != 0
 
-        def fault_in(iteration: Iteration) -> _Fault | None:
+        search = Search(access.op, access.inputs, may_be_misaligned)
+        suspects, unproved = list(islice(search.run(self._context.scalars), _MOST_SUSPECTS)), None
+        for iteration in filter(None, suspects):
             start = iteration.scalars.substituted(access.start)
             known = math.gcd(need.bytes, iteration.scalars.multiple(Affine(0, start.terms)))
             if start.offset % known or (need.step or 0) % need.bytes:
                 return _Fault(need, versions, iteration, start.offset % known)
-            given = need.provable and _free_input(start, need, iteration.scalars)
-            return _Fault(need, versions, iteration, unknown=given) if given else None
-
-        faults = list(filter(None, map(fault_in, context.iterations.of(op, inputs))))
-        if not faults:
-            for iteration in islice(context.iterations.search(op, inputs, may_be_misaligned), 1):
-                if iteration and (fault := fault_in(iteration)):
-                    return fault
-                self.unknown.append(Unchecked(op.span, "its alignment is not known"))
-        return min(faults, key=lambda fault: fault.unknown is not None, default=None)
+            if need.provable and (given := _free_input(start, need, iteration.scalars)):
+                unproved = unproved or _Fault(need, versions, iteration, unknown=given)
+        if suspects and not unproved:
+            self.unknown.append(Unchecked(access.op.span, "its alignment is not known"))
+        return unproved
 
     def _hazard(
         self, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]

@@ -12,7 +12,7 @@ from ptoas_check.validator.analysis.accesses import (
     is_allocation,
 )
 from ptoas_check.validator.analysis.footprints import ub_bytes, usable_bytes
-from ptoas_check.validator.analysis.iterations import Iteration
+from ptoas_check.validator.analysis.iterations import Iteration, Search
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
@@ -27,6 +27,9 @@ from ptoas_check.validator.memory.wording import (
     unit_of,
     when,
 )
+
+#: The search goes on past this many iterations whose addresses are not known.
+_MOST_VERDICTS = 4
 
 
 class _Overrun(NamedTuple):
@@ -77,24 +80,21 @@ class BoundsCheck:
         return starts[0] + reach.start < 0 or starts[1] + reach.stop > limit
 
     def _overrun(self, access: MemoryAccess) -> _Overrun | None:
-        """The worst overrun in the sampled iterations, or else the first in all others."""
-        context, op, inputs = self._context, access.op, access.inputs
-        may_overrun = partial(self._may_overrun, access)
-        overruns: list[_Overrun] = []
+        """The worse of the first overrun and the last."""
+        context = self._context
+        verdicts: list[_Overrun | str] = []
         if access.given:
-            unknown: str | None = f"its address depends on {named(access.given[0], 'an input')}"
-        elif not may_overrun(context.scalars):
-            return None
-        else:
-            sample = filter(lambda it: may_overrun(it.scalars), context.iterations.of(op, inputs))
-            verdicts = list(self._verdicts(access, sample))
-            if not verdicts:
-                rest = self._verdicts(access, context.iterations.search(op, inputs, may_overrun))
-                verdicts = list(islice(rest, 1))
-            overruns = [verdict for verdict in verdicts if isinstance(verdict, _Overrun)]
-            unknown = next((verdict for verdict in verdicts if isinstance(verdict, str)), None)
-        if unknown and not overruns:
-            context.unknown_addresses.append(Unchecked(op.span, unknown))
+            verdicts = [f"its address depends on {named(access.given[0], 'an input')}"]
+        elif self._may_overrun(access, context.scalars):
+            search = Search(access.op, access.inputs, partial(self._may_overrun, access))
+            verdicts += islice(self._verdicts(access, search.run(context.scalars)), _MOST_VERDICTS)
+            if verdicts:
+                verdicts += islice(
+                    self._verdicts(access, search.run(context.scalars, backwards=True)), 1
+                )
+        overruns = [verdict for verdict in verdicts if isinstance(verdict, _Overrun)]
+        if verdicts and not overruns:
+            context.unknown_addresses.append(Unchecked(access.op.span, str(verdicts[0])))
         return max(overruns, key=lambda overrun: overrun.excess, default=None)
 
     def _verdicts(

@@ -66,7 +66,7 @@ def test_the_one_iteration_that_a_condition_names_is_found(trips, condition):
         return report(buffer("b", size), ones("x"), *body)
 
     (found,) = stores(13 * 64 - 32).diagnostics
-    assert (found.severity, "`%i` is 12" in found.message) == ("error", True)
+    assert (found.severity, "`%i` is 1" in found.message) == ("error", True)
     assert (stores(16 * 64).diagnostics, stores(16 * 64).unknown_addresses) == ((), ())
 
 
