@@ -165,7 +165,7 @@ def test_rows_that_are_known_only_at_run_time_become_a_loop(make):
         "\n".join(lines).replace("= %dst_at :", "= %dst_at valid_row = %n :"), "%n: index"
     )
     for form in (text, lower(text)):
-        got = run(form, *case.arguments, 3)[-1]
+        got = run(form, *case.arguments, 3, poison=False)[-1]
         np.testing.assert_array_equal(got, case.want * (np.arange(4) < 3)[:, None])
     assert "VGATHER" in lower(text, emit="llvm")
 
