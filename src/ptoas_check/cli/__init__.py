@@ -16,6 +16,7 @@ _COMMANDS = {
     "check": "check .pto, .mlir and .py files and folders (the default)",
     "rules": "list, explain, validate, compare and export the rules",
     "run": "run a kernel on the CPU",
+    "profile": "estimate where a kernel's cycles and UB go",
     "lower": "lower a kernel to VPTO, UB-level IR or LLVM IR",
     "merge": "join modules into one",
     "lsp": "serve diagnostics to an editor",
@@ -40,8 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _reporting_errors(arguments: list[str]) -> int:
-    from ptoas_check.cli.common import USER_ERRORS, complain
+    from ptoas_check.cli.common import complain, refuse, user_errors
     from ptoas_check.rules.errors import cause
+    from ptoas_check.validator.diagnostics.error import IllegalKernelError
     from ptoas_check.validator.diagnostics.model import internal_error
     from ptoas_check.validator.diagnostics.render.text import full_message
 
@@ -51,7 +53,9 @@ def _reporting_errors(arguments: list[str]) -> int:
         return status
     except BrokenPipeError:
         raise
-    except USER_ERRORS as error:
+    except IllegalKernelError as error:
+        return refuse(error)
+    except user_errors() as error:
         complain(str(error))
     except OSError as error:  # such as a full disk behind standard output
         complain(f"{error.filename}: {cause(error)}" if error.filename else cause(error))

@@ -36,7 +36,12 @@ class UsageError(Exception):
     """Wrong usage, or input that cannot be read. Its message is printed, and the status is 2."""
 
 
-USER_ERRORS = (UsageError, SettingsError, RulesError, UnreadableError)
+def user_errors() -> tuple[type[Exception], ...]:
+    """The exceptions whose message is all that the user needs."""
+    from ptoas_check.backend.errors import ArgumentError
+    from ptoas_check.backend.extras import MissingExtraError
+
+    return ArgumentError, MissingExtraError, RulesError, SettingsError, UnreadableError, UsageError
 
 
 def new_parser(command: str, description: str) -> argparse.ArgumentParser:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from ptoas_check.backend.errors import ArgumentError
-from ptoas_check.backend.extras import MissingExtraError
 from ptoas_check.backend.lowering import FORMS, lowered
 from ptoas_check.cli import common
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
 from ptoas_check.running import checked
-from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.source import is_python
 
 
@@ -26,19 +24,14 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     common.protect_inputs(options.output, options.file)
     settings = common.settings_from(options, options.file)
-    try:
-        if is_python(options.file):
-            kernel, _ = checked_entry(options.file, options.entry, settings)
-        elif options.entry is None:
-            kernel, _ = checked(common.read_source(options.file), settings)
-        else:
-            raise ArgumentError("--entry is for a Python file; IR is lowered whole")
-        if not kernel.program.walk():
-            raise ArgumentError(f"{options.file} is empty: there is nothing to lower")
-        common.show(kernel.report)
-        common.write_ir(options.output, lowered(kernel, options.emit))
-    except IllegalKernelError as error:
-        return common.refuse(error)
-    except (ArgumentError, MissingExtraError) as error:
-        raise common.UsageError(str(error)) from None
+    if is_python(options.file):
+        kernel, _ = checked_entry(options.file, options.entry, settings)
+    elif options.entry is None:
+        kernel, _ = checked(common.read_source(options.file), settings)
+    else:
+        raise ArgumentError("--entry is for a Python file; IR is lowered whole")
+    if not kernel.program.walk():
+        raise ArgumentError(f"{options.file} is empty: there is nothing to lower")
+    common.show(kernel.report)
+    common.write_ir(options.output, lowered(kernel, options.emit))
     return 0

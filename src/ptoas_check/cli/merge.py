@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ptoas_check.api import language_of
 from ptoas_check.cli import common
-from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.link import merged
 
 
@@ -19,10 +18,7 @@ def main(argv: list[str]) -> int:
             raise common.UsageError(f"{path} is Python; merge its kernels with `ptoas_check.merge`")
     common.protect_inputs(options.output, *options.files)
     settings = common.settings_from(options, options.files[0])
-    try:
-        text, reports = merged([common.read_source(path) for path in options.files], settings)
-    except IllegalKernelError as error:
-        return common.refuse(error)
+    text, reports = merged([common.read_source(path) for path in options.files], settings)
     for report in reports:
         common.show(report)
     common.write_ir(options.output, text)

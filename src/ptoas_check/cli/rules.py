@@ -14,6 +14,7 @@ from ptoas_check.catalogue.header import as_header
 from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.catalogue.types import types_page
 from ptoas_check.cli import common
+from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.rules.compile.document import BUILT_IN_NAME
 from ptoas_check.rules.errors import RulesError, did_you_mean
 from ptoas_check.rules.loader import BUILT_IN, SCHEMA, read_rules
@@ -101,8 +102,10 @@ def _show(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _op_named(name: str, rules: Rules) -> OpRule:
-    # Authors write `T.vmi.vadd`, and `tgather` for `pto.tgather`.
-    spellings = (full_name(name), f"pto.{name}", full_name(name.rpartition("vmi.")[2]))
+    # Authors write `T.vmi.vadd` or `T.simd.vld`, and `tgather` for `pto.tgather`.
+    called = surface_for(rules, "tilelang").functions.get(name.removeprefix("T."), ())
+    spellings = [full_name(name), f"pto.{name}", full_name(name.rpartition("vmi.")[2])]
+    spellings += [function.op for function in called if function.op]
     if op := next(filter(None, map(rules.op, spellings)), None):
         return op
     if name in rules.codes:

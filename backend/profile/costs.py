@@ -1,0 +1,69 @@
+"""Reads from the rules what one instruction costs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.ir.core import Operation
+
+
+class Timing(NamedTuple):
+    """`rules.schema.cost` describes the fields."""
+
+    ports: tuple[int, ...]
+    latency: int
+    forwarding: int
+    in_flight: int | None
+    unit: str | None
+    interval: int
+    is_measured: bool
+    touches_memory: bool
+    is_barrier: bool
+
+
+class Costs(dict[Operation, Timing | None]):
+    """The timing of each op, or `None` for an op that is no vector instruction."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules, self.pipeline = rules, rules.pipeline
+
+    def __missing__(self, op: Operation) -> Timing | None:
+        self[op] = timing = self._timing(op)
+        return timing
+
+    def _timing(self, op: Operation) -> Timing | None:
+        rule, effects = self.rules.op(op.name), effects_of(op, self.rules)
+        types = [value.type for value in (*op.operands, *op.results) if value.type]
+        registers = [type for type in types if type.kind.startswith("physical")]
+        if rule is None or op.regions or not (rule.cost or registers):
+            return None
+        cost = rule.cost or {"family": self.pipeline["default_family"]}
+        family = self.pipeline["families"][cost["family"]]
+        if family["ports"] is None:
+            return None
+        group = self.pipeline["ports"][family["ports"]]
+        is_half = any(type.element in ("f16", "bf16") for type in registers)
+        latency = (is_half and cost.get("half_latency")) or cost.get("latency")
+        return Timing(
+            tuple(group["numbers"]),
+            latency or family["latency"],
+            family["forwarding"],
+            group["in_flight"],
+            family["unit"],
+            family["interval"],
+            is_measured=bool(latency),
+            touches_memory=bool(effects and effects.accesses),
+            is_barrier=bool(effects and effects.sync),
+        )
+
+    def loads(self, timing: Timing) -> dict[str, float]:
+        """For how many cycles one instruction keeps each group of ports, and its unit, busy."""
+        held = max(1.0, timing.latency / timing.in_flight) if timing.in_flight else 1.0
+        loads = {
+            name: held / len(group["numbers"])
+            for name, group in self.pipeline["ports"].items()
+            if set(timing.ports) <= set(group["numbers"])
+        }
+        return loads | ({timing.unit: timing.interval / len(timing.ports)} if timing.unit else {})

@@ -1,0 +1,135 @@
+"""Sums up a recorded run by core, scope, loop, source line and buffer."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from ptoas_check.backend.api import EXTENT
+from ptoas_check.backend.kernel import Kernel
+from ptoas_check.backend.profile.costs import Costs
+from ptoas_check.backend.profile.estimate import Estimator, Tally
+from ptoas_check.backend.profile.model import (
+    LineCost,
+    LoopCost,
+    Profile,
+    ScopeCost,
+    Traffic,
+    UbBuffer,
+)
+from ptoas_check.backend.profile.recorder import Direction, Recorder
+from ptoas_check.backend.profile.scheduler import LOOPS, Place
+from ptoas_check.validator.analysis.footprints import usable_bytes
+from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.ir.core import Operation, Value
+
+VERSIONS = "ptoas_check.versions"
+_LEFT_OUT = (
+    "Cycles are estimates of the vendor's simulator, not device times. "
+    "Copies and scalar code are not timed."
+)
+
+
+def ub_bases(kernel: Kernel) -> dict[Value, int]:
+    """The UB pointers that the program makes from a constant, each with that address."""
+    scalars, bases = Scalars(kernel.hardware.rules), dict[Value, int]()
+    for op in kernel.program.walk():
+        is_cast = op.name == "pto.castptr" and (type := op.results[0].type) and type.space == "ub"
+        if is_cast and isinstance(address := scalars.constant(op.operands[0]), int):
+            bases[op.results[0]] = address
+    return bases
+
+
+def summarise(
+    kernel: Kernel, recorder: Recorder, estimator: Estimator, notes: Sequence[str]
+) -> Profile:
+    costs = estimator.costs
+    # The blocks of a grid that is larger than the device are dealt to its cores in turn.
+    cores = max(min(len(recorder.paths), costs.pipeline["cores"]), 1)
+    tallies, moved = [Tally() for _ in range(cores)], [0] * cores
+    for block, path in recorder.paths.items():
+        tallies[block % cores].add(estimator.tally(path), 1)
+        moved[block % cores] += recorder.bytes[block]
+    cycles = [round(tally.total(tally.counts)) for tally in tallies]
+    tally = tallies[busiest := cycles.index(max(cycles))]
+    timed = [(timing, n) for place, n in tally.counts.items() if (timing := costs[place[-1]])]
+    unmeasured = sum(count for timing, count in timed if not timing.is_measured)
+    buffers = sorted(set(_buffers(kernel, recorder)))
+    ends = [buffer.address + buffer.size for buffer in buffers]
+    ub_bytes = max([usable_bytes(costs.rules, None) or kernel.hardware.ub_bytes, *ends])
+    notes = [_LEFT_OUT, *notes]
+    if recorder.has_simt:
+        notes.append("SIMT code is not timed.")
+    if len(recorder.paths) > cores:
+        notes.append(f"The {len(recorder.paths):,} blocks are dealt to {cores} cores in turn.")
+    return Profile(
+        vector_cycles=cycles[busiest],
+        busiest_core=busiest,
+        core_cycles=tuple(cycles),
+        core_bytes=tuple(moved),
+        unmeasured=unmeasured and round(unmeasured / sum(count for _, count in timed), 4),
+        has_simt=recorder.has_simt,
+        scopes=tuple(ScopeCost(*_totals(tally, at)) for at in tally.counts if len(at) == 1),
+        loops=tuple(_loops(tally, estimator)),
+        lines=tuple(sorted(_lines(tally, costs))),
+        traffic=tuple(_traffic(recorder)),
+        buffers=tuple(buffers),
+        ub_bytes=ub_bytes,
+        ub_free=ub_bytes - _covered(buffers),
+        notes=tuple(notes),
+    )
+
+
+def _line(op: Operation) -> tuple[str, int]:
+    return op.span.path, op.span.line
+
+
+def _totals(tally: Tally, place: Place) -> tuple[str, int, int, int]:
+    return *_line(place[-1]), round(tally.counts[place]), round(tally.total(tally.within(place)))
+
+
+def _loops(tally: Tally, estimator: Estimator) -> Iterator[LoopCost]:
+    for place in tally.counts:
+        if len(place) > 1 and place[-1].name in LOOPS and len(tally.within(place)) > 1:
+            yield LoopCost(*_totals(tally, place), estimator.limit(tally, place))
+
+
+def _lines(tally: Tally, costs: Costs) -> Iterator[LineCost]:
+    lines: dict[tuple[str, int], list[Place]] = defaultdict(list)
+    for place in tally.counts:
+        if len(place) == 1 or costs[place[-1]]:
+            lines[_line(place[-1])].append(place)
+    for line, places in lines.items():
+        instructions = sum(tally.counts[place] for place in places if len(place) > 1)
+        yield LineCost(*line, round(instructions), round(tally.total(places)))
+
+
+def _traffic(recorder: Recorder) -> Iterator[Traffic]:
+    lines: dict[tuple[str, int, Direction], Counter[int]] = defaultdict(Counter)
+    for (op, direction), bursts in recorder.bursts.items():
+        lines[(*_line(op), direction)] += bursts
+    for key, bursts in sorted(lines.items()):
+        if total := sum(size * count for size, count in bursts.items()):
+            yield Traffic(*key, total, dict(sorted(bursts.items())))
+
+
+def _buffers(kernel: Kernel, recorder: Recorder) -> Iterator[UbBuffer]:
+    """Where the program gives a buffer no size, the bytes that the run touched are its size."""
+    bases = ub_bases(kernel)
+    for pointer, address in bases.items():
+        size, versions = pointer.attributes.get(EXTENT), pointer.attributes.get(VERSIONS)
+        if isinstance(size, int) and isinstance(versions, int):
+            yield UbBuffer(address, size, pointer.name or "", versions)
+    for base, end in recorder.ends.items():
+        limit = min((other for other in recorder.ends if other > base), default=end)
+        name = next((pointer.name for pointer in bases if bases[pointer] == base), None)
+        yield UbBuffer(base, min(end, limit) - base, name or "", 1)
+
+
+def _covered(buffers: Sequence[UbBuffer]) -> int:
+    """The bytes in any of these sorted buffers. They overlap where TileLang reuses space."""
+    covered = end = 0
+    for buffer in buffers:
+        covered += max(buffer.address + buffer.size - max(buffer.address, end), 0)
+        end = max(end, buffer.address + buffer.size)
+    return covered
