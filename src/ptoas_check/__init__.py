@@ -1,4 +1,4 @@
-"""Finds illegal VMI programs at the author's source line. docs/api.md describes these names."""
+"""Checks, runs and profiles Ascend vector kernels. docs/api.md describes these names."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from ptoas_check.api import OpResult, check_file, check_op, check_text, check_type
     from ptoas_check.frontends.runtime.install import install, uninstall
     from ptoas_check.frontends.runtime.reporter import KernelWarning
+    from ptoas_check.profiling import Profile, profile
     from ptoas_check.rules.errors import RulesError
     from ptoas_check.rules.loader import load_rules
     from ptoas_check.running import lower, run
     from ptoas_check.simulation import simulate
-    from ptoas_check.validator.diagnostics.error import IllegalKernelError
+    from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKernelError
     from ptoas_check.validator.diagnostics.model import Diagnostic, Report
     from ptoas_check.validator.link import merge
     from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
@@ -25,23 +26,26 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": ("OpResult", "check_file", "check_op", "check_text", "check_type"),
     "simulation": ("simulate",),
+    "profiling": ("Profile", "profile"),
     "frontends.runtime.reporter": ("KernelWarning",),
     "running": ("lower", "run"),
     "frontends.runtime.install": ("install", "uninstall"),
     "validator.link": ("merge",),
     "rules.errors": ("RulesError",),
     "rules.loader": ("load_rules",),
-    "validator.diagnostics.error": ("IllegalKernelError",),
+    "validator.diagnostics.error": ("CannotRunError", "IllegalKernelError"),
     "validator.diagnostics.model": ("Diagnostic", "Report"),
     "validator.settings": ("Settings", "SettingsError", "resolve_settings"),
     "validator.source": ("UnreadableError",),
 }
 
 __all__ = [
+    "CannotRunError",
     "Diagnostic",
     "IllegalKernelError",
     "KernelWarning",
     "OpResult",
+    "Profile",
     "Report",
     "RulesError",
     "Settings",
@@ -55,6 +59,7 @@ __all__ = [
     "load_rules",
     "lower",
     "merge",
+    "profile",
     "resolve_settings",
     "run",
     "simulate",
