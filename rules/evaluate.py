@@ -118,8 +118,6 @@ class Evaluators:
                 return _strict(_OPERATIONS[parts[0]], *map(self._build, parts[1:]))
             case "not":
                 return _negation(self._build(parts[0]))
-            case _ if len(parts) == 2 and parts[1][0] == "constant" and parts[1][1] is not None:
-                return _with_constant(_OPERATIONS[node], self._build(parts[0]), parts[1][1])
         return _strict(_OPERATIONS[node], *map(self._build, parts))
 
     def _property(self, name: str, owner: Evaluator) -> Evaluator:
@@ -143,19 +141,6 @@ def _strict(function: Callable[..., Any], *operands: Evaluator) -> Evaluator:
             return None
         try:
             return function(*values)
-        except _NO_ANSWER:
-            return None
-
-    return evaluate
-
-
-def _with_constant(function: Callable[..., Any], left: Evaluator, right: object) -> Evaluator:
-    """A faster `_strict` for a constant right operand, which most conditions have."""
-
-    def evaluate(bindings: Bindings) -> Any:
-        value = left(bindings)
-        try:
-            return None if value is None else function(value, right)
         except _NO_ANSWER:
             return None
 

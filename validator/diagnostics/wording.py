@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from ptoas_check.rules.evaluate import ABSENT
@@ -14,7 +13,6 @@ from ptoas_check.validator.diagnostics.suggest.legal_sets import legal_values
 from ptoas_check.validator.diagnostics.suggest.retyping import Retyping
 from ptoas_check.validator.diagnostics.suggest.routes import CONVERTERS
 from ptoas_check.validator.ir.core import Attribute, Operation, Value
-from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.verify.verifier import Fault, OpVerifier
 
 _KINDS = {
@@ -85,6 +83,7 @@ class FaultWording:
         shown = [self._value, self._other if mismatch or converts else None]
         sources = [source_of(value, self._op, self._spelling) for value in shown if value]
         given = self._given() if self._value or finding.part not in (None, ABSENT) else None
+        name = self._name(self._value) if self._value else self._argument(finding.subject)
         repair = check and check.repair and Repair(*next(iter(check.repair.items())))
         help = self._filled((check and check.help) or rule.help_template)
         if meant := self._in_another_case():
@@ -94,9 +93,7 @@ class FaultWording:
             self._fault.severity,
             span,
             self._filled(message),
-            value=self._name(self._value)
-            if self._value
-            else self._argument(finding.subject) or None,
+            value=name or None,
             given=given,
             expected=tuple(map(self._spelt, self._legal)),
             expected_kind="results" if converts else _SET_NAMES.get(finding.field or "", "values"),
@@ -123,14 +120,14 @@ class FaultWording:
         if self._finding.check and self._finding.check.detail:
             return self._filled(self._finding.check.detail)
         if mismatch:
-            return f"{self._given()} against {self._other_given()}"
+            return f"{self._given()} against {self._placeholder('other_given')}"
         return None
 
     def _filled(self, template: Template) -> str:
         build = self._rules.evaluators.build
         return filled(
             template,
-            lambda name: _PLACEHOLDERS[name](self),
+            self._placeholder,
             lambda tree: spelt(build(tree)(self._finding.bindings), self._rules, self._spelling),
         )
 
@@ -158,36 +155,34 @@ class FaultWording:
             return _KINDS.get(part, str(part))
         return spelt(part, self._rules, self._spelling)
 
-    def _type(self, type: Type | None) -> str:
-        return self._spelling.type(type) if type else "of unknown type"
+    def _placeholder(self, name: str) -> str:
+        op, finding = self._op, self._finding
+        match name:
+            case "op":
+                return (
+                    f"`{op.spelling or self._spelling.op(op.name)}`" if op else "this declaration"
+                )
+            case "value" | "reason":
+                return self._named(self._value, finding.subject)
+            case "other":
+                return self._named(self._other, finding.other or "")
+            case "other_given":
+                return self._type(self._other)
+            case "part" | "other_part":
+                return self._spelt(finding.part if name == "part" else self._other_field())
+        words = {"given": self._given, "expected": self._expected, "nearest": self._nearest}
+        return words.get(name, self._route)()
 
-    def _op_words(self) -> str:
-        op = self._op
-        return f"`{op.spelling or self._spelling.op(op.name)}`" if op else "this declaration"
-
-    def _value_words(self) -> str:
-        return self._named(self._value, self._finding.subject)
-
-    def _other_words(self) -> str:
-        return self._named(self._other, self._finding.other or "")
+    def _type(self, value: Value | None) -> str:
+        return self._spelling.type(value.type) if value and value.type else "of unknown type"
 
     def _given(self) -> str:
         if self._value:
-            return self._type(self._value.type)
-        part = self._finding.part
-        return "nothing" if part is ABSENT else self._word(part)
-
-    def _other_given(self) -> str:
-        return self._type(self._other.type if self._other else None)
-
-    def _part(self) -> str:
-        return self._spelt(self._finding.part)
+            return self._type(self._value)
+        return "nothing" if self._finding.part is ABSENT else self._word(self._finding.part)
 
     def _other_field(self) -> Any:
         return getattr(self._other and self._other.type, self._finding.field or "", None)
-
-    def _other_part(self) -> str:
-        return self._spelt(self._other_field())
 
     def _expected(self) -> str:
         unit = " lanes" if self._finding.field == "lanes" else ""
@@ -202,7 +197,7 @@ class FaultWording:
         if above and self._is_unmasked_load():
             return (
                 f"load {min(above)} lanes, mask the store to the first {lanes}, and pad the buffer "
-                f"to hold the whole load; {self._op_words()} takes no mask"
+                f"to hold the whole load; {self._placeholder('op')} takes no mask"
             )
         if above:
             return f"use {min(above)} lanes, with a mask that leaves the first {lanes} active"
@@ -220,36 +215,18 @@ class FaultWording:
             expected = "a legal element type"
         if type is None or type.kind not in CONVERTERS or self._op is None:
             return f"use {expected}"
-        retyping = Retyping(self._verifier, self._spelling, type, self._op.attributes)
+        retyping = Retyping(self._verifier, self._spelling, type, self._op)
         if finding.code.startswith("conversion"):
             return retyping.conversion(self._other_field(), finding.part)
         if self._is_result():
             return f"make the result {expected}"
-        name, element = self._value_words(), finding.part
+        name, element = self._placeholder("value"), finding.part
         if finding.check is None and self._other:
-            help = retyping.agreement(name, element, self._other_words(), self._other_field())
+            other = self._placeholder("other")
+            help = retyping.agreement(name, element, other, self._other_field())
         else:
-            is_data = not finding.code.startswith("offset")
-            help = retyping.operand(name, element, self._legal, is_data, self._sets_result())
+            results = self._signature.results.values()
+            variables = {variable for pattern in results for _, variable in pattern.variables}
+            sets_result = finding.check is not None and finding.check.subject in variables
+            help = retyping.operand(name, element, self._legal, sets_result)
         return help or f"use {expected}"
-
-    def _sets_result(self) -> bool:
-        """Whether a result's type has the variable that is at fault."""
-        results, check = self._signature.results.values(), self._finding.check
-        variables = (name for pattern in results for _, name in pattern.variables)
-        return check is not None and check.subject in variables
-
-
-_PLACEHOLDERS: dict[str, Callable[[FaultWording], str]] = {
-    "op": FaultWording._op_words,
-    "value": FaultWording._value_words,
-    "reason": FaultWording._value_words,
-    "given": FaultWording._given,
-    "part": FaultWording._part,
-    "other": FaultWording._other_words,
-    "other_given": FaultWording._other_given,
-    "other_part": FaultWording._other_part,
-    "expected": FaultWording._expected,
-    "nearest": FaultWording._nearest,
-    "route": FaultWording._route,
-}

@@ -12,13 +12,14 @@ from ptoas_check.validator.ir.types import DYNAMIC, NO_LAYOUT, Type
 
 _MISSPELT = 0.8
 _TILE_SIZES = ("rows", "cols", "valid_rows", "valid_cols")
+#: For each kind of attribute: the type of its values, and how messages describe them.
 _ATTRIBUTE_KINDS = {
-    "int": int,
-    "count": int,
-    "flag": bool,
-    "text": str,
-    "ints": tuple,
-    "dense": Dense,
+    "int": (int, "a whole number"),
+    "count": (int, "a positive number"),
+    "flag": (bool, "the bare name"),
+    "text": (str, "a text in quotes"),
+    "ints": (tuple, "a list of whole numbers"),
+    "dense": (Dense, "dense<...>"),
 }
 
 
@@ -186,7 +187,8 @@ class Match:
             elif value is False and name in self.lenient_flags:
                 continue
             elif value not in (ABSENT, None) and not _fits(value, domain):
-                self._found(Finding("attribute-value", name, part=value, expected=_shown(domain)))
+                legal = _ATTRIBUTE_KINDS[domain][1:] if isinstance(domain, str) else domain
+                self._found(Finding("attribute-value", name, part=value, expected=legal))
         if rule is None or (rule.cases and self.signature is rule.common):
             return
         for name in sorted(given.keys() - declared.keys() - {"operandSegmentSizes"}):
@@ -281,18 +283,6 @@ def choose_case(rule: OpRule, query: Query, version: str) -> Signature | None:
 def _fits(value: object, domain: str | Sequence[str]) -> bool:
     if not isinstance(domain, str):
         return value in domain
-    if type(value) is not _ATTRIBUTE_KINDS[domain]:
+    if type(value) is not _ATTRIBUTE_KINDS[domain][0]:
         return False
     return value is not False and not (domain == "count" and isinstance(value, int) and value < 1)
-
-
-def _shown(domain: str | tuple[str, ...]) -> tuple[str, ...]:
-    words = {
-        "int": "a whole number",
-        "count": "a positive number",
-        "flag": "the bare name",
-        "text": "a text in quotes",
-        "ints": "a list of whole numbers",
-        "dense": "dense<...>",
-    }
-    return (words[domain],) if isinstance(domain, str) else domain

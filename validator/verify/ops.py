@@ -103,12 +103,10 @@ class OpChecker:
             fused = self.outcomes[op] = Outcome(self.verifier, outcome.rule, query)
             faults = [self._explained(op, fused, at) for at in range(len(fused.faults))]
         for diagnostic in faults:
-            is_dropped = diagnostic.severity == "error" and not is_live
-            yield (
-                diagnostic._replace(severity="warning", notes=(*diagnostic.notes, _UNUSED))
-                if is_dropped
-                else diagnostic
-            )
+            if diagnostic.severity == "error" and not is_live:
+                yield diagnostic._replace(severity="warning", notes=(*diagnostic.notes, _UNUSED))
+            else:
+                yield diagnostic
 
     def _facts(self, value: Value, scalars: Scalars) -> _Facts:
         kind = value.type and value.type.kind
@@ -124,10 +122,8 @@ class OpChecker:
             Operand(value.type, *facts.get(role, ()))
             for role, value in zip(op.roles, op.operands, strict=True)
         )
-        written, target = (
-            tuple(value.type for value in op.results),
-            op.target or self.settings.target,
-        )
+        written = tuple(value.type for value in op.results)
+        target = op.target or self.settings.target
         return Query(op.roles, operands, op.attributes, written, op.declares_results, target)
 
     def _report_op(self, op: Operation, outcome: Outcome) -> list[Diagnostic]:

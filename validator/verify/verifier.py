@@ -44,23 +44,19 @@ class OpVerifier:
     """Judges ops without their names and places, so that equal queries can share one verdict.
 
     Ascend C has one rule set: the checks of the newest version that hold in every version. Where
-    the compiler is not known, an op is judged for both, and only what both refuse is an error.
+    the compiler is not known, `ASCEND` judges an op beside the rule sets, as one more of them.
     """
 
     def __init__(self, rules: Rules, settings: Settings, surface: str) -> None:
         self.rules = rules
         self.settings = settings
         self.surface = surface
+        self._is_ascend, newest = settings.compiler == ASCEND, rules.timeline.versions[-1]
+        self._newest = rules.timeline.equivalents[newest]
+        self._asked = newest if self._is_ascend else settings.ptoas
         #: The rule sets that the settings ask about.
-        self.versions = rules.timeline.select(settings.ptoas)
-        self._compiler = ASCEND if settings.compiler == ASCEND else PTO
-        if self._compiler == ASCEND:
-            self.versions = (rules.timeline.equivalents[rules.timeline.versions[-1]],)
-        self._ascend = (
-            OpVerifier(rules, settings._replace(compiler=ASCEND), surface)
-            if settings.compiler == ANY_COMPILER
-            else None
-        )
+        self.versions = rules.timeline.select(self._asked)
+        self._judges = (*self.versions, *([ASCEND] if settings.compiler == ANY_COMPILER else []))
         #: The surface's entry in the rules file; IR has none.
         self.language: Mapping[str, Any] = rules.surfaces.get(surface, {})
         self._every_version = tuple(dict.fromkeys(rules.timeline.equivalents.values()))
@@ -78,30 +74,31 @@ class OpVerifier:
         """The checks that the settings switch on, the verifier's before the lowering's."""
         key = (id(signature), version, target)
         if key not in self._checks:
+            compiler = ASCEND if self._is_ascend or version == ASCEND else PTO
             enabled = [
                 check
                 for check in signature.checks
-                if (version in check.versions or version in check.unknown_in)
+                if (
+                    version in (*check.versions, *check.unknown_in)
+                    if compiler == PTO
+                    else self._is_everywhere(check.versions)
+                )
                 and (check.stage != "lowering" or self.settings.stage == "lowering")
                 and (check.profiles is None or self.settings.profile in check.profiles)
                 and (check.targets is None or target in check.targets)
                 and (check.surfaces is None or self.surface in check.surfaces)
-                and (check.compilers is None or self._compiler in check.compilers)
-                and (self._compiler == PTO or self._is_everywhere(check.versions))
+                and (check.compilers is None or compiler in check.compilers)
             ]
             self._checks[key] = signature, sorted(enabled, key=lambda c: c.stage == "lowering")
         return self._checks[key][1]
 
     def scope(self, holds: Collection[str], unknown: Collection[str] = ()) -> Scope | None:
         """How to report a fault that the rule sets `holds` have, or `None` if none is asked for."""
-        is_everywhere = self._is_everywhere(holds)
-        if self._compiler == ASCEND:
-            return Scope("error", (), None) if is_everywhere else None
         scope = self._release_scope(holds, unknown)
-        if scope and self._ascend and not is_everywhere:
-            note = "; ".join(filter(None, [_ONE_COMPILER.format(PTO), scope.note]))
-            return scope._replace(severity="warning", note=note)
-        return scope
+        if scope is None or self.settings.compiler == PTO or self._is_everywhere(holds):
+            return scope
+        note = "; ".join(filter(None, [_ONE_COMPILER.format(PTO), scope.note]))
+        return None if self._is_ascend else scope._replace(severity="warning", note=note)
 
     def type_rule(self, type: Type) -> Signature | None:
         return self._type_rules.get(type.kind)
@@ -129,24 +126,20 @@ class OpVerifier:
 
     def verdict(self, rule: OpRule, query: Query) -> Verdict:
         """The faults of the op itself. What is wrong with a type is unknown to the op's rules."""
-        verdict = self._own_verdict(rule, self._sound_query(query))
-        return _for_both(verdict, self._ascend.verdict(rule, query)) if self._ascend else verdict
-
-    def _own_verdict(self, rule: OpRule, query: Query) -> Verdict:
-        matches = {version: self._match(rule, query, version) for version in self.versions}
+        operands = (operand._replace(type=self._sound(operand.type)) for operand in query.operands)
+        results = tuple(map(self._sound, query.results))
+        query = query._replace(operands=tuple(operands), results=results)
+        matches = {judge: self._match(rule, query, judge) for judge in self._judges}
         taken_by = tuple(version for version, match in matches.items() if not match.is_refused)
         chosen = matches[(taken_by or self.versions)[0]]
         inferred = {matches[version].results(): None for version in taken_by}
-        results = (
-            tuple(map(_agreed, *inferred)) if len(inferred) > 1 else next(iter(inferred), None)
-        )
         given = chosen.query.attributes
         return Verdict(
             query,
             chosen.signature,
             tuple(self._faults(matches)),
             tuple(chosen.result_roles),
-            chosen.results() if results is None else results,
+            tuple(map(_agreed, *inferred)) if len(inferred) > 1 else chosen.results(),
             chosen.bindings,
             taken_by,
             any(matches[version].is_open for version in taken_by),
@@ -155,15 +148,12 @@ class OpVerifier:
 
     def op_note(self, rule: OpRule, query: Query, fault: Fault) -> str | None:
         """Says whether an op's fault persists, is gone or is not known in the other versions."""
-        if fault.compiler:
-            return _ONE_COMPILER.format(fault.compiler)
+        if fault.compiler or self._is_ascend:
+            return fault.compiler and _ONE_COMPILER.format(fault.compiler)
         matches = {version: self._match(rule, query, version) for version in self._every_version}
-        check = fault.finding.check
         # A physical op that no compiler is blamed for runs into a limit of the hardware.
-        is_of_ptoas = rule.is_logical or bool(check and check.compilers)
-        is_limit = (
-            is_of_ptoas and fault.finding.stage == "lowering" and len(self.rules.versions) > 1
-        )
+        is_of_ptoas = rule.is_logical or (fault.finding.check and fault.finding.check.compilers)
+        is_limit = is_of_ptoas and fault.finding.stage == "lowering" and len(matches) > 1
         return self._note(matches, fault) or (_EVERYWHERE if is_limit else None)
 
     def type_note(self, type: Type, fault: Fault) -> str | None:
@@ -184,19 +174,7 @@ class OpVerifier:
         return all(version in holds for version in self._every_version)
 
     def _release_scope(self, holds: Collection[str], unknown: Collection[str] = ()) -> Scope | None:
-        if self._compiler == ASCEND:
-            return None
-        return self.rules.timeline.scope(self.settings.ptoas, tuple(holds), tuple(unknown))
-
-    def _sound_query(self, query: Query) -> Query:
-        sound = self._sound
-        if all(sound(operand.type) is operand.type for operand in query.operands):
-            operands = query.operands
-        else:
-            operands = tuple(
-                operand._replace(type=sound(operand.type)) for operand in query.operands
-            )
-        return query._replace(operands=operands, results=tuple(map(sound, query.results)))
+        return self.rules.timeline.scope(self._asked, tuple(holds), tuple(unknown))
 
     def _sound(self, type: Type | None) -> Type | None:
         """The type, with its illegal parts unknown."""
@@ -217,15 +195,16 @@ class OpVerifier:
                 match.run(self.checks(signature, version, None))
         return matches
 
-    def _match(self, rule: OpRule, query: Query, version: str) -> Match:
+    def _match(self, rule: OpRule, query: Query, judge: str) -> Match:
+        version = self._newest if judge == ASCEND else judge
         if rule.name in self._functions:
             query = self._as_built(rule, query, version)
         case = choose_case(rule, query, version)
         match = Match(case or rule.common, query, version)
-        held_as = version
+        held_as = judge
         if version in rule.unknown_in or (case and version in case.unknown_in):
             match.is_open = True
-        elif version not in rule.versions and self._compiler == PTO:
+        elif version not in rule.versions and not (self._is_ascend or judge == ASCEND):
             named = self.rules.timeline.named(rule.versions)
             match.add(Finding("op-version", "", expected=named))
             # An op that this version lacks is still held to its own rules.
@@ -267,15 +246,18 @@ class OpVerifier:
             return
         refused = all(match.is_refused for match in matches.values())
         refusals = [seen for finding, seen in findings.values() if finding.stage != "hazard"]
-        # Versions that refuse an op for different reasons still leave no way to compile it.
+        # Judges that refuse an op for different reasons still leave no way to compile it.
         unanimous = any(set(seen) == matches.keys() for seen in refusals)
         for finding, seen in findings.values():
             scope = self._release_scope(seen)
             versions = scope.versions if scope else ()
-            if finding.stage != "hazard" and refused and (not versions or not unanimous):
-                yield Fault(finding, "error", versions)
+            is_of_ptoas = ASCEND in matches and ASCEND not in seen
+            compiler = PTO if is_of_ptoas else ASCEND if seen == [ASCEND] else None
+            is_partial = bool(versions or compiler)
+            if finding.stage != "hazard" and refused and not (is_partial and unanimous):
+                yield Fault(finding, "error", versions, compiler)
             elif finding.stage != "hazard" or not refused or finding.check is None:
-                yield Fault(finding, "warning", versions)
+                yield Fault(finding, "warning", versions, compiler)
 
     def _note(self, matches: Mapping[str, Match], fault: Fault) -> str | None:
         finding = fault.finding
@@ -288,26 +270,6 @@ class OpVerifier:
         ]
         scope = self._release_scope(holds, [name for name in matches if matches[name].is_open])
         return scope.note if scope else None
-
-
-def _for_both(pto: Verdict, ascend: Verdict) -> Verdict:
-    """The verdict for a kernel that may meet either compiler."""
-    verdicts = {PTO: pto, ASCEND: ascend}
-    seen = [{fault.finding[:3] for fault in verdict.faults} for verdict in verdicts.values()]
-    shared, both_refuse = seen[0] & seen[1], not (pto.taken_by or ascend.taken_by)
-    faults = [fault for fault in pto.faults if fault.finding[:3] in shared]
-    if not both_refuse:
-        faults = [fault._replace(severity="warning") for fault in faults]
-    # Compilers that refuse an op for different reasons still leave no way to compile it.
-    stays_error = both_refuse and not faults
-    faults += [
-        fault._replace(severity=fault.severity if stays_error else "warning", compiler=compiler)
-        for compiler, verdict in verdicts.items()
-        for fault in verdict.faults
-        if fault.finding[:3] not in shared
-    ]
-    taker = ascend if ascend.taken_by and not pto.taken_by else pto
-    return taker._replace(faults=tuple(faults), is_open=pto.is_open or ascend.is_open)
 
 
 def _agreed(first: Type | None, *others: Type | None) -> Type | None:

@@ -19,20 +19,11 @@ class Numbers(NamedTuple):
     has_fractions: bool
     has_infinities: bool
 
-    @property
-    def span(self) -> float:
-        return self.highest - self.lowest
-
     def clamped_to(self, limits: "Numbers") -> "Numbers":
         lowest, highest = max(self.lowest, limits.lowest), min(self.highest, limits.highest)
         whole_digits = int(max(-lowest - 1, highest)).bit_length()
         digits = self.digits if self.has_fractions else min(self.digits, whole_digits)
         return self._replace(lowest=lowest, highest=highest, digits=digits)
-
-    def rounds_like(self, other: "Numbers") -> bool:
-        return self.has_fractions == other.has_fractions and (
-            self.digits == other.digits or not self.has_fractions
-        )
 
 
 def numbers_of(element: Element, signless_is_signed: bool) -> Numbers:
@@ -63,7 +54,7 @@ def convert_numbers(
     rounds = needed.digits > room.digits if room.has_fractions else held.has_fractions
     lost = {
         RANGE: overflows,
-        PRECISION: rounds and not (goal and goal.rounds_like(room)),
+        PRECISION: rounds and not (goal and _grid(goal) == _grid(room)),
         SPECIALS: held.has_infinities and (goal or held).has_infinities and not room.has_infinities,
     }
     has_fractions = held.has_fractions and room.has_fractions
@@ -74,3 +65,8 @@ def convert_numbers(
         room if wraps and overflows else kept.clamped_to(room),
         frozenset(loss for loss, happens in lost.items() if happens),
     )
+
+
+def _grid(numbers: Numbers) -> int:
+    """Types with the same grid round alike. Every integer type has the grid 0."""
+    return numbers.digits if numbers.has_fractions else 0

@@ -2,125 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from ptoas_check.validator.diagnostics.spelling import Spelling
+from ptoas_check.validator.diagnostics.suggest import routes
 from ptoas_check.validator.diagnostics.suggest.losses import LOSSES
-from ptoas_check.validator.diagnostics.suggest.routes import (
-    CONVERTERS,
-    Route,
-    RouteStep,
-    routes_among,
-)
-from ptoas_check.validator.ir.core import Attribute
+from ptoas_check.validator.diagnostics.suggest.routes import Route, RouteStep
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.verify.verifier import OpVerifier
 
 
 class Retyping:
-    """Repairs for one register type. `attributes` are those of the op at fault."""
+    """Repairs for a register that `op` takes or makes."""
 
-    def __init__(
-        self,
-        verifier: OpVerifier,
-        spelling: Spelling,
-        register: Type,
-        attributes: Mapping[str, Attribute],
-    ) -> None:
-        self._elements, self._spelling = verifier.rules.elements, spelling
-        self._lanes, self._converters = register.lanes, CONVERTERS[register.kind]
-        usable = tuple(filter(spelling.has_element, self._elements))
-        modes = map(attributes.get, (self._converters.rounding, self._converters.saturate))
-        self._routes = routes_among(verifier, self._converters, usable, *modes)
+    def __init__(self, verifier: OpVerifier, spelling: Spelling, register: Type, op: Operation):
+        self._verifier, self._spelling, self._register = verifier, spelling, register
+        self._convert, self._view, *modes = routes.CONVERTERS[register.kind]
+        self._modes = tuple(map(op.attributes.get, modes))
+        elements = verifier.rules.elements
+        self._elements = {name: elements[name] for name in filter(spelling.has_element, elements)}
+        self._integers = [name for name in self._elements if elements[name]["kind"] == "int"]
 
     def conversion(self, source: str, result: str) -> str:
         """In place of a conversion that does not exist."""
         if source == result:
             return "both types are the same, so leave the conversion out"
-        route = self._routes.best(source, (result,), self._lanes, exact=True)
-        if route:
-            return self._whole(route)
-        if self._converters.is_physical and not {source, result} <= self._elements.keys():
-            return "64-bit integers convert only to and from f32 and si32, so go by way of those"
+        if route := self._route(source, (result,), exact=True):
+            return self._words(route)
+        if not {source, result} <= self._verifier.rules.elements.keys():
+            return "go by way of a 32-bit type"
         return "no chain of conversions leads there either"
 
     def agreement(self, name: str, element: str, other_name: str, other: str) -> str | None:
         """For two registers that must have one type: converts the one that loses less."""
-        choices = [
-            (route, converted)
-            for converted, source, goal in ((name, element, other), (other_name, other, element))
-            if (route := self._routes.best(source, (goal,), self._lanes, exact=False))
+        ways = [(name, element, (other,)), (other_name, other, (element,))]
+        losses = [
+            len(r.losses) if (r := self._route(*way[1:])) else len(LOSSES) + 1 for way in ways
         ]
-        if not choices:
-            return None
-        route, converted = min(choices, key=lambda choice: len(choice[0].losses))
-        help = f"for {converted}, first {self._whole(route)}"
-        for viewed, source, goal in ((name, element, other), (other_name, other, element)):
-            if view := self._view_for_bits(source, (goal,)):
-                return f"if the bits of {viewed} are meant, {view}; otherwise, {help}"
-        return help
+        views = [way for way in ways if self._as_bits(*way[1:])]
+        return self.operand(*(views[0] if views else ways[losses.index(min(losses))]))
 
     def operand(
-        self, name: str, element: str, legal: tuple[str, ...], is_data: bool, sets_result: bool
+        self, name: str, element: str, legal: tuple[str, ...], sets_result: bool = False
     ) -> str | None:
-        """For an operand that must have a `legal` type.
-
-        `is_data` is false for offsets. `sets_result` says that the result has the operand's type.
-        """
-        route = self._routes.best(element, legal, self._lanes, exact=False)
-        view = self._view_for_bits(element, legal) if is_data else None
+        """For an operand that must have a `legal` type. `sets_result`: the result has it too."""
+        route = self._route(element, legal)
+        if integer := self._as_bits(element, legal):
+            view = self._step(RouteStep(self._view, integer, {}))
+            value = f"; to work on its value, {self._words(route)}" if route else ""
+            return f"to work on the bits of {name}, {view}{value}"
         if route is None:
-            return view and f"to work on the bits of {name}, {view}"
-        if view:
-            return (
-                f"to work on the bits of {name}, {view}; to work on its value, {self._whole(route)}"
-            )
-        (*earlier, last), back = route.steps, ", and afterwards change the result back"
-        widens = self._elements[last.element]["bits"] > self._elements[element]["bits"]
-        if sets_result and last.parts and widens and not earlier:
-            parts = ", ".join(self._word("part", part) for part in last.parts)
-            back = "; afterwards convert each result back into its part, and join them with `vor`"
-            steps = f"{self._steps(route)}, once for each `part` ({parts})"
-            return f"for {name}, first {steps}{back}{_losses(route)}"
-        return f"for {name}, first {self._whole(route, back if sets_result else '')}"
+            return None
+        back, (step, *further) = ", and afterwards change the result back", route.steps
+        widens = self._elements[step.element]["bits"] > self._elements[element]["bits"]
+        if sets_result and step.parts and widens and not further:
+            parts = ", ".join(self._spelling.word(step.op, "part", part) for part in step.parts)
+            back = f", once for each `part` ({parts}); afterwards convert each result back"
+            back += " into its part, and join them with `vor`"
+            route = route._replace(steps=(step._replace(parts=()),))
+        return f"for {name}, first {self._words(route, back if sets_result else '')}"
 
-    def _view_for_bits(self, element: str, legal: tuple[str, ...]) -> str | None:
-        """A float that is given to an op on integers is most likely meant for its bits."""
+    def _route(self, source: str, goals: tuple[str, ...], exact: bool = False) -> Route | None:
+        # Only integers keep the low bits of a conversion that is meant to wrap.
+        wraps = routes.OVERFLOW in self._modes and {source, *goals} <= {*self._integers}
+        usable = tuple(self._integers if wraps else self._elements)
+        among = routes.routes_among(self._verifier, self._register.kind, usable, self._modes)
+        return among.best(source, goals, self._register.lanes, exact)
+
+    def _as_bits(self, element: str, legal: tuple[str, ...]) -> str | None:
+        """The integer type to view a float as, where an op takes only integers."""
         given = self._elements.get(element)
-        if given is None or given["kind"] != "float":
+        if given is None or given["kind"] != "float" or not {*legal} <= {*self._integers}:
             return None
-        if any(
-            name not in self._elements or self._elements[name]["kind"] != "int" for name in legal
-        ):
-            return None
-        widths = (name for name in legal if self._elements[name]["bits"] == given["bits"])
-        integer = next(widths, None)
-        return integer and self._step(RouteStep(self._converters.view, integer, {}))
+        return next((name for name in legal if self._elements[name]["bits"] == given["bits"]), None)
 
-    def _whole(self, route: Route, afterwards: str = "") -> str:
-        splits = any(step.parts for step in route.steps)
-        parts = "; each change of width needs a `part`, and keeps to its lanes" if splits else ""
-        return self._steps(route) + afterwards + parts + _losses(route)
-
-    def _steps(self, route: Route) -> str:
+    def _words(self, route: Route, afterwards: str = "") -> str:
         padding = [f"pad to {route.lanes} lanes"] if route.lanes else []
-        return ", then ".join([*padding, *map(self._step, route.steps)])
+        clauses = [", then ".join([*padding, *map(self._step, route.steps)]) + afterwards]
+        if any(step.parts for step in route.steps):
+            clauses.append("each change of width needs a `part`, and keeps to its lanes")
+        if lost := [loss for loss in LOSSES if loss in route.losses]:
+            clauses.append(f"this can lose {(', ' if LOSSES[-1] in lost else ' and ').join(lost)}")
+        return "; ".join(clauses)
 
     def _step(self, step: RouteStep) -> str:
         spelling, element = self._spelling, self._spelling.element(step.element)
-        if step.op == self._converters.view:
+        if step.op == self._view:
             return f"view as {element} with `{spelling.op(step.op)}`"
         modes = ", ".join(
-            f"{spelling.argument(step.op, name)}={self._word(name, value)}"
+            f"{spelling.argument(step.op, name)}={spelling.word(step.op, name, value)}"
             for name, value in step.attributes.items()
         )
         return f"convert to {element} ({modes})" if modes else f"convert to {element}"
-
-    def _word(self, attribute: str, value: str) -> str:
-        return self._spelling.word(self._converters.convert, attribute, value)
-
-
-def _losses(route: Route) -> str:
-    lost = [loss for loss in LOSSES if loss in route.losses]
-    joint = ", " if len(lost) > 2 or LOSSES[-1] in lost else " and "
-    return f"; this can lose {joint.join(lost)}" if lost else ""
