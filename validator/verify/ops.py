@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ptoas_check.rules.table import VMI_PREFIX, short_name
+from ptoas_check.validator.analysis.calls import is_private
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
@@ -130,7 +131,9 @@ class OpChecker:
         diagnostics = list(self._type_diagnostics(op, outcome)) if outcome.has_type_faults else []
         for at, fault in enumerate(outcome.faults):
             explained = self._explained(op, outcome, at)
-            if outcome.may_fuse or outcome.needs_use(fault):
+            # The compiler drops a private function that nothing calls before it lowers anything.
+            may_drop = fault.finding.stage == "lowering" and any(map(is_private, op.ancestors()))
+            if outcome.may_fuse or may_drop or outcome.needs_use(fault):
                 self.unless_unused.setdefault(op, []).append(explained)
             else:
                 diagnostics.append(explained)

@@ -4,6 +4,7 @@ import pytest
 
 from ptoas_check import Settings, check_op
 from tests.support import codes, diagnose, kernel
+from tests.validator.kernels import Kernel
 
 V, M, P = "vreg<64xf32>", "mask<64xpred>", "ptr<f32, ub>"
 
@@ -167,3 +168,12 @@ def test_what_only_some_versions_refuse_is_a_warning():
     assert (found.code, found.severity, found.versions) == ("conversion", "warning", ("0.60",))
     assert [found.severity for found in diagnose(text, ptoas="0.60")] == ["error"]
     assert diagnose(text, ptoas="next") == ()
+
+
+@pytest.mark.parametrize(("is_called", "severity"), [(True, "error"), (False, "warning")])
+def test_a_limit_of_lowering_in_a_private_function_needs_a_call(is_called, severity):
+    k = Kernel()
+    value = k.load(256, "si8")
+    call = k.function(lambda value: k.op("vmula", value, value, value), value)
+    k.store(call(value) if is_called else value)
+    assert [(fault.code, fault.severity) for fault in k.found()] == [("element-lowering", severity)]
