@@ -10,7 +10,7 @@ from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.rules.loader import load_rules
 from ptoas_check.rules.table import Rules
 from ptoas_check.rules.versions import ANY_VERSION as ANY_VERSION
-from ptoas_check.rules.versions import VersionError, is_range
+from ptoas_check.rules.versions import AUTO, VersionError, is_range
 from ptoas_check.validator.globs import Glob
 from ptoas_check.validator.source import UnreadableError, read_text
 
@@ -30,7 +30,7 @@ class Settings(NamedTuple):
     """Equal settings give equal verdicts, in every layer."""
 
     profile: str = "public"
-    ptoas: str = ANY_VERSION
+    ptoas: str = AUTO
     stage: str = "lowering"
     #: The target of a program that names none.
     target: str | None = None

@@ -3,7 +3,7 @@
 import pytest
 
 from ptoas_check import Settings, SettingsError, resolve_settings
-from tests.support import HAZARDOUS, ILLEGAL, LEGAL, diagnose, faults, run, write
+from tests.support import HAZARDOUS, ILLEGAL, LEGAL, TILELANG, diagnose, faults, run, write
 
 ODD_LANES = LEGAL.replace("64x", "32x")
 
@@ -144,3 +144,16 @@ def test_compiler_is_no_setting_of_the_user(tmp_path, monkeypatch):
     assert resolve_settings().compiler == "pto"
     with pytest.raises(SettingsError, match="no setting `compiler`"):
         resolve_settings(project(tmp_path, 'compiler = "ascend"'))
+
+
+def test_the_default_release_is_the_installed_one_or_those_of_the_frontend(tmp_path):
+    halves = "low, high = T.vmi.vunzip(x)\n            y = T.vmi.vzip(low, high, T.float32)"
+    path = write(tmp_path / "k.py", TILELANG.replace("y = T.vmi.vexp(x)", halves))
+    assert run(path).out == "1 file checked: no errors (PTOAS 0.64 and later)\n"
+    assert "warning[op-version]" in run(path, "--ptoas", "any").out
+    write(tmp_path / "site/ptoas-0.60.dist-info/METADATA", "")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(tmp_path / "site")
+        done = run(path)
+    assert (done.status, "error[op-version]" in done.out) == (1, True)
+    assert done.out.endswith("(the installed PTOAS 0.60)\n")
