@@ -138,7 +138,7 @@ def _program(
     builder, start = session.builder, sites.function_span(lowered.function)
     if (grid := _grid(host, functions)) is None:
         what = "a function that does not launch exactly one kernel"
-        raise _not_implemented(settings, start, what)
+        raise not_implemented(settings, start, what)
     attributes: dict[str, Attribute] = {"pto.kernel": True}
     if literal(grid) is not None:
         attributes[_CORES] = literal(grid)
@@ -149,7 +149,7 @@ def _program(
         translator.values.places = placement(lowered.vectorised, lowered.unmerged, lowered.placed)
         translator.function(host, signature)
     if untranslated := translator.values.untranslated:
-        raise _not_implemented(settings, *untranslated[0])
+        raise not_implemented(settings, *untranslated[0])
     session.flush(partial(_raise_errors, settings))
     promote_variables(builder.top)
     return Program(sites.source_at(start), [builder.top.operations]), signature, grid
@@ -179,6 +179,6 @@ def _grid(host: Any, functions: Mapping[str, Any]) -> Any:
     return grid
 
 
-def _not_implemented(settings: Settings, span: Span, what: str) -> CannotRunError:
+def not_implemented(settings: Settings, span: Span, what: str) -> CannotRunError:
     found = diagnostic(settings.load_rules(), "not-implemented", span, reason=what)
     return CannotRunError([found._replace(help="run this kernel on a device")])

@@ -18,10 +18,13 @@ from tilelang.profiler import bench
 from tilelang.utils import device
 
 from ptoas_check.frontends.runtime.patches import Patches
+from ptoas_check.frontends.tilelang.compiled import not_implemented
 from ptoas_check.frontends.tilelang.launcher import CpuLauncher, Launch
 from ptoas_check.frontends.tilelang.lowered import Lowered
 from ptoas_check.frontends.tilelang.torch_device import Event, stands_in
 from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKernelError
+from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.settings import resolve_settings
 
 #: Checks a kernel, and returns its launch.
 Loader = Callable[[Lowered], Launch]
@@ -89,6 +92,8 @@ def _bench(real: partial[Any]) -> Any:
     start = Event(enable_timing=True)
     start.record()
     real.args[0]()
+    if real.keywords["backend"] == "msprof_detail":
+        raise not_implemented(resolve_settings(), Span(bench.__file__, 1), "a profile of the pipes")
     (end := Event()).record()
     time, quantiles = start.elapsed_time(end), real.keywords["quantiles"] or ()
     return [time] * len(quantiles) if len(quantiles) > 1 else time

@@ -127,6 +127,22 @@ def test_first():
 
 
 @needs_tilelang
+def test_the_nan_trap_is_an_option_of_the_cpu_model(tmp_path):
+    more = """
+def test_overflow():
+    @T.prim_func
+    def main(X: T.Tensor((1,), "float32")):
+        with T.Kernel(1):
+            X[0] = X[0] * X[0]
+    tilelang.compile(main)(torch.tensor([1e30]).npu())
+"""
+    write(tmp_path / "test_k.py", KERNEL_TESTS + more)
+    assert users_run(tmp_path, "--ptoas-trap-nan").status == pytest.ExitCode.USAGE_ERROR
+    done = users_run(tmp_path, "--ptoas-cpu", "--ptoas-trap-nan")
+    assert " 1 failed, 1 passed" in done.out and "error[non-finite]" in done.out
+
+
+@needs_tilelang
 def test_a_kernel_that_needs_a_device_is_a_skip(tmp_path):
     more = """
 def test_cube():

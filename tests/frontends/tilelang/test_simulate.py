@@ -69,6 +69,21 @@ def scalar(dtype):
             Y[0] = value
     return main
 
+def doubling(times):
+    @T.prim_func
+    def main(X: T.Tensor((64,), "float32")):
+        with T.Kernel(1):
+            x = T.alloc_shared((64,), "float32")
+            T.copy(X, x)
+            with T.SimdVF():
+                value = T.simd.alloc_var("float32")
+                value = T.simd.vld(x[0])
+                for _ in T.serial(times):
+                    value = T.simd.vadd(value, value)
+                T.simd.vsts(x[0], value)
+            T.copy(x, X)
+    return main
+
 @T.prim_func
 def mapped(X: T.Tensor((1,), "int32")):
     T.annotate_host_mapped_buffers(X)
@@ -154,6 +169,25 @@ def test_a_tuned_function_runs_and_keeps_no_kernel(kernels, monkeypatch, tmp_pat
         x = torch.randn(4).npu()
         torch.testing.assert_close(tuned()(x), x.sigmoid())
     assert (tuned._tuner_cache, tl.autotuner.AutoTuner._memory_cache) == ({}, {})
+
+
+def test_a_benchmark_gives_the_estimate_and_launches_once(kernels, simulating):
+    x, kernel = torch.ones(64).npu(), tl.compile(function := kernels["doubling"](10))
+    cycles = ptoas_check.profile(function).vector_cycles
+    assert tl.profiler.do_bench(lambda: kernel(x)) == pytest.approx(cycles / 1e6)
+    assert x[0] == 2**10
+
+
+@pytest.mark.slow
+def test_the_tuner_picks_the_fewest_cycles(kernels, simulating, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    configs = [{"times": times} for times in (9, 8, 10)]
+    assert tl.autotune(configs=configs)(tl.jit(kernels["doubling"]))().config == {"times": 8}
+
+
+def test_the_nan_trap_stops_at_an_overflow(kernels):
+    with ptoas_check.simulate(trap_nan=True), pytest.raises(IllegalKernelError, match="non-finite"):
+        tl.compile(kernels["doubling"](10))(torch.full((64,), 1e37).npu())
 
 
 def test_an_illegal_kernel_is_refused_when_it_is_compiled(tmp_path, simulating):
