@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of
@@ -19,8 +20,10 @@ class Timing(NamedTuple):
     unit: str | None
     interval: int
     is_measured: bool
-    touches_memory: bool
-    is_barrier: bool
+    touches_memory: bool = False
+    is_barrier: bool = False
+    #: The numbers of plain instructions that refine the result, step by step.
+    refined: tuple[int, ...] = ()
 
 
 class Costs(dict[Operation, Timing | None]):
@@ -28,6 +31,9 @@ class Costs(dict[Operation, Timing | None]):
 
     def __init__(self, rules: Rules) -> None:
         self.rules, self.pipeline = rules, rules.pipeline
+        self._default = {"family": self.pipeline["default_family"]}
+        #: The timing of an instruction of which nothing is known.
+        self.plain = self._priced(self._default)
 
     def __missing__(self, op: Operation) -> Timing | None:
         self[op] = timing = self._timing(op)
@@ -39,12 +45,19 @@ class Costs(dict[Operation, Timing | None]):
         registers = [type for type in types if type.kind.startswith("physical")]
         if rule is None or op.regions or not (rule.cost or registers):
             return None
-        cost = rule.cost or {"family": self.pipeline["default_family"]}
-        family = self.pipeline["families"][cost["family"]]
-        if family["ports"] is None:
+        cost = rule.cost or self._default
+        if self.pipeline["families"][cost["family"]]["ports"] is None:
             return None
+        timing = self._priced(cost, any(type.element in ("f16", "bf16") for type in registers))
+        return timing._replace(
+            touches_memory=bool(effects and effects.accesses),
+            is_barrier=bool(effects and effects.sync),
+            refined=tuple(cost.get("refined", {}).get(op.attributes.get("precision"), ())),
+        )
+
+    def _priced(self, cost: Mapping[str, Any], is_half: bool = False) -> Timing:
+        family = self.pipeline["families"][cost["family"]]
         group = self.pipeline["ports"][family["ports"]]
-        is_half = any(type.element in ("f16", "bf16") for type in registers)
         latency = (is_half and cost.get("half_latency")) or cost.get("latency")
         return Timing(
             tuple(group["numbers"]),
@@ -54,8 +67,6 @@ class Costs(dict[Operation, Timing | None]):
             family["unit"],
             family["interval"],
             is_measured=bool(latency),
-            touches_memory=bool(effects and effects.accesses),
-            is_barrier=bool(effects and effects.sync),
         )
 
     def loads(self, timing: Timing) -> dict[str, float]:
@@ -66,4 +77,6 @@ class Costs(dict[Operation, Timing | None]):
             for name, group in self.pipeline["ports"].items()
             if set(timing.ports) <= set(group["numbers"])
         }
+        for name, cycles in self.loads(self.plain).items() if timing.refined else ():
+            loads[name] = loads.get(name, 0) + cycles * sum(timing.refined)
         return loads | ({timing.unit: timing.interval / len(timing.ports)} if timing.unit else {})

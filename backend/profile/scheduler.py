@@ -61,7 +61,14 @@ class Schedule:
             if op in run.inner:
                 values = self._run_inside(op, run, values, loops, weight)
             elif timing := self._costs[op]:
-                values = [self._issue(timing, values, (*loops, op), weight)] * len(op.results)
+                self.counts[place := (*loops, op)] += weight
+                ready = self._issue(timing, values, place, weight)
+                for count in timing.refined:
+                    step = (
+                        self._issue(self._costs.plain, [ready], place, weight) for _ in range(count)
+                    )
+                    ready = max(step)
+                values = [ready] * len(op.results)
             else:  # a cast or a choice of registers is ready when they are
                 values = [max(values, default=_AT_ONCE)] * len(op.results)
             self._bind(op.results, values)
@@ -94,7 +101,6 @@ class Schedule:
     def _issue(
         self, timing: Timing, operands: Sequence[_Ready], place: Place, weight: float
     ) -> _Ready:
-        self.counts[place] += weight
         if timing.is_barrier:
             self._fence = self._memory_end if self._obeys_barriers else 0
             return _AT_ONCE

@@ -100,7 +100,8 @@ def _lines(tally: Tally, costs: Costs) -> Iterator[LineCost]:
         if len(place) == 1 or costs[place[-1]]:
             lines[_line(place[-1])].append(place)
     for line, places in lines.items():
-        instructions = sum(tally.counts[place] for place in places if len(place) > 1)
+        timed = ((tally.counts[place], costs[place[-1]]) for place in places)
+        instructions = sum(count * (1 + sum(timing.refined)) for count, timing in timed if timing)
         yield LineCost(*line, round(instructions), round(tally.total(places)))
 
 

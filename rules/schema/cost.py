@@ -17,6 +17,11 @@ class Cost(Entry):
     family: str = Field(description="One of `pipeline.families`.")
     latency: Count | None = Field(None, description="Measured cycles from issue to completion.")
     half_latency: Count | None = Field(None, description="The latency for 16-bit floats.")
+    refined: dict[str, list[Count]] = Field(
+        {},
+        description="For each `precision` that is a routine, the instructions that follow: their "
+        "number at each step of its chain of dependences.",
+    )
 
 
 class Ports(Entry):

@@ -117,6 +117,14 @@ def test_an_op_without_a_measured_latency_has_its_familys():
     assert (result.vector_cycles, result.unmeasured) == (23 + 6 + (13 - 2) + 9 + 12, 0.3333)
 
 
+def test_an_exact_division_is_a_routine():
+    division = compute("%y", "vdiv", "%x", "%x").replace(" :", ' {precision = "exact"} :')
+    result = profile(program(*loop(100, load("%x"), division)))
+    assert [line.instructions for line in result.lines][-2:] == [100, 2100]
+    assert result.loops[0].limit == "the arithmetic ports"
+    assert result.loops[0].cycles >= 2100 / 2
+
+
 def test_the_figures_come_from_the_rules(tmp_path):
     text = program(compute("%y", "vexp", "%first"), store("%y", "%c0"))
     slower = changed_rules(
