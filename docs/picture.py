@@ -1,19 +1,41 @@
-"""Draws the README's picture from a real check. Run it from the top of the checkout."""
+"""Draws the README's pictures from real runs. Run it from the top of the checkout."""
 
 from html import escape
 from pathlib import Path
 
 from ptoas_check import Settings, check_file
-from ptoas_check.validator.diagnostics.render.text import plain_line, report_lines
+from ptoas_check.backend.profile.render import profile_lines
+from ptoas_check.kernel_files import checked_entry
+from ptoas_check.profiling import Profiler
+from ptoas_check.validator.diagnostics.render.text import Line, plain_line, report_lines
+from ptoas_check.validator.source import Sources
 
 KERNEL = "examples/mistakes/quantize.py"
 PICTURE = Path("docs/diagnostic.svg")
-_COLOURS = {"red": "#ff7b72", "blue": "#79c0ff", "yellow": "#e3b341", "green": "#7ee787"}
+PROFILE_PICTURE = Path("docs/profile.svg")
+_COLOURS = {
+    "cyan": "#76e3ea",
+    "red": "#ff7b72",
+    "blue": "#79c0ff",
+    "yellow": "#e3b341",
+    "green": "#7ee787",
+}
 _CELL_WIDTH, _CELL_HEIGHT, _MARGIN = 8, 19, 16
 
 
 def picture() -> str:
-    lines = [line for line in report_lines(check_file(KERNEL, settings=Settings())) if line]
+    return _drawn([line for line in report_lines(check_file(KERNEL, settings=Settings())) if line])
+
+
+def profile_picture() -> str:
+    profiler = Profiler(checked_entry("examples/tutorial/silu.py", "silu(8)", Settings()))
+    lines = profile_lines(profiler.run_made_up({}, ""), Sources())
+    return _drawn(
+        [[(text.replace(f"{Path.cwd()}/", ""), style) for text, style in line] for line in lines]
+    )
+
+
+def _drawn(lines: list[Line]) -> str:
     width = max(len(plain_line(line)) for line in lines) * _CELL_WIDTH + 2 * _MARGIN
     height = len(lines) * _CELL_HEIGHT + 2 * _MARGIN
     rows = []
@@ -37,3 +59,4 @@ def _piece(text: str, style: str) -> str:
 
 if __name__ == "__main__":
     PICTURE.write_text(picture(), encoding="utf-8")
+    PROFILE_PICTURE.write_text(profile_picture(), encoding="utf-8")

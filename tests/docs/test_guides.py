@@ -55,7 +55,7 @@ def test_the_stated_limits_are_those_of_the_code():
     assert numbers == [MAX_FILE_BYTES, MAX_PYTHON_CHARACTERS, MAX_NESTING, MAX_RULES_BYTES]
 
 
-@pytest.mark.parametrize("command", ["check", "run", "lower", "merge", "lsp"])
+@pytest.mark.parametrize("command", ["check", "run", "profile", "lower", "merge", "lsp"])
 def test_every_flag_is_described(command):
     flags = set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", run(command, "--help").out))
     pages = "".join(map(text_of, (COMMANDS, "docs/running.md", "docs/lowering.md")))
