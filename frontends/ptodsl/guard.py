@@ -25,8 +25,6 @@ from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Program
 
 _TITLE = "PTODSL"
-#: The names of the tile gathers in `pto.tile` and in `pto`.
-_GATHERS = ("gather", "gatherb", "tgather", "tgatherb")
 #: The modules whose functions build ops. Those of the others, such as `jit`, are left alone.
 _OP_BUILDERS = ("ptodsl._ops", "ptodsl._tile_namespace", "ptodsl.scalar", "ptodsl._scalar")
 #: The functions that return a context manager, and the op that it builds when it is entered.
@@ -65,41 +63,31 @@ class _Guard(threading.local):
             if program := trace.check(module):
                 self._on_program(program)
 
-    def covered_call(self, function: str, real: partial[Any]) -> Any:
-        """Checks a call that the rules cover. Outside a trace it can only name a type."""
+    def op_call(self, function: str, is_vmi: bool, real: partial[Any]) -> Any:
+        """Checks a call if the rules cover it. Outside a trace, VMI can still name a type."""
         __tracebackhide__ = True
-        if self._is_building:
+        if self._is_building or not (self._trace or is_vmi):
             return real()
-        trace, call = self._trace or KernelTrace(None, self._reporter), None
+        trace, site, call = self._trace or KernelTrace(None, self._reporter), None, None
         with self._reporter.isolated():
             written = current_call(function)
-            written = written._replace(site=written.site._replace(target=trace.target))
-            values = trace.values(written.site)
-            call = source_call(function, written, real, values.argument)
+            site = written.site._replace(target=trace.target)
+            values = trace.values(site)
+            if is_vmi or function in values.session.surface.functions:
+                call = source_call(function, written._replace(site=site), real, values.argument)
         if call is None:
-            return real()
+            return self._build(site and TracedCall(site), real)
 
         def build() -> Any:
             __tracebackhide__ = True
             ops = values.session.builder.top.operations
-            op = ops[-1] if ops and ops[-1].span == written.site.span else None
-            return self._build(TracedCall(written.site, op), real)
+            op = ops[-1] if ops and ops[-1].span == call.site.span else None
+            return self._build(TracedCall(call.site, op), real)
 
         deliver = partial(values.session.flush, trace.deliver)
         built, results = guarded_call(values.session, call, build, deliver, self._reporter)
         values.add_results(built, results)
         return built
-
-    def other_call(self, function: str, real: partial[Any]) -> Any:
-        """Checks a call outside VMI if the rules cover it, and else only notes its place."""
-        __tracebackhide__ = True
-        call, is_covered = None, False
-        if self._trace and not self._is_building:
-            with self._reporter.isolated():
-                call = TracedCall(current_call(function).site)
-                functions = self._trace.values(call.site).session.surface.functions
-                is_covered = f"pto.{function}" in functions
-        return self.covered_call(f"pto.{function}", real) if is_covered else self._build(call, real)
 
     def region_call(self, function: str, real: partial[Any]) -> Any:
         __tracebackhide__ = True
@@ -152,22 +140,21 @@ def install_hooks(
         patches.wrap(pto.BranchHandle, "assign", guard.branch_assignment)
     with reporter.hooking(_TITLE):
         for name, _ in _functions(pto.vmi):
-            patches.wrap(pto.vmi, name, partial(guard.covered_call, name))
+            patches.wrap(pto.vmi, name, partial(guard.op_call, name, True))
     with reporter.hooking(_TITLE):
-        _wrap_builders(patches, guard, pto.tile, "tile.")
+        _wrap_builders(patches, guard, pto.tile, "tile")
     _wrap_builders(patches, guard, pto)
     if find_spec("ptodsl.scalar"):  # from 0.63 on, its functions are in `pto`
         _wrap_builders(patches, guard, import_module("ptodsl.scalar"))
 
 
-def _wrap_builders(patches: Patches, guard: _Guard, owner: object, prefix: str = "") -> None:
+def _wrap_builders(patches: Patches, guard: _Guard, owner: object, namespace: str = "pto") -> None:
     for name, home in _functions(owner):
-        if name in _GATHERS:
-            patches.wrap(owner, name, partial(guard.covered_call, f"tile.{name.removeprefix('t')}"))
-        elif name in _REGION_OPS:
+        if name in _REGION_OPS:
             patches.wrap(owner, name, partial(guard.region_call, name))
         elif home.startswith(_OP_BUILDERS):
-            patches.wrap(owner, name, partial(guard.other_call, prefix + name))
+            function = "tile.gather" if name == "tgather" else f"{namespace}.{name}"
+            patches.wrap(owner, name, partial(guard.op_call, function, False))
 
 
 def _functions(owner: object) -> Iterator[tuple[str, str]]:

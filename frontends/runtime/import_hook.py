@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -36,14 +36,18 @@ class ImportHook:
     def __init__(self, reporter: Reporter, checks_modules: bool) -> None:
         #: The files whose static diagnostics go to a function, and not to the reporter.
         self.diverted: dict[str, Receiver] = {}
-        self._reporter = reporter
+        self.reporter = reporter
         self._checks_modules = checks_modules
         self._patches = Patches()
 
-    def start(self) -> None:
-        sys.meta_path.insert(0, self)
-        for name in _GUARDS.keys() & sys.modules.keys():
-            self._guard(name)
+    def start(self) -> ImportHook:
+        with ExitStack() as on_failure:
+            on_failure.callback(self.stop)
+            sys.meta_path.insert(0, self)
+            for name in _GUARDS.keys() & sys.modules.keys():
+                self._guard(name)
+            on_failure.pop_all()
+        return self
 
     def stop(self) -> None:
         if self in sys.meta_path:
@@ -71,18 +75,18 @@ class ImportHook:
         return spec
 
     def _guard(self, name: str) -> None:
-        with self._reporter.installing(name.partition(".")[0]):
-            import_module(_GUARDS[name]).install_hooks(self._patches, self._reporter)
+        with self.reporter.hooking(name.partition(".")[0], is_essential=True):
+            import_module(_GUARDS[name]).install_hooks(self._patches, self.reporter)
 
     def _check(self, path: str) -> None:
         __tracebackhide__ = True
         from ptoas_check.frontends.static.check import check_python
 
         # Python itself will refuse a file that cannot be read or parsed.
-        with self._reporter.isolated(), suppress(UnreadableError):
+        with self.reporter.isolated(), suppress(UnreadableError):
             source = Source(path, read_text(path))
-            report = check_python(source, self._reporter.settings_for(path), as_script=False)
-            deliver = self.diverted.get(path, self._reporter.deliver)
+            report = check_python(source, self.reporter.settings_for(path), as_script=False)
+            deliver = self.diverted.get(path, self.reporter.deliver)
             deliver(found for found in report.diagnostics if found.code != "syntax")
 
 

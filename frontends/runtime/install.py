@@ -5,53 +5,37 @@ from __future__ import annotations
 from typing import Literal
 
 from ptoas_check.frontends.runtime.import_hook import ImportHook, Receiver
-from ptoas_check.frontends.runtime.reporter import GuardError, Reporter
+from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.settings import Settings
 
 
 class Installation:
     """What `install` returns. Leaving a `with` block restores the earlier mode and settings."""
 
-    def __init__(self, wanted: Reporter) -> None:
-        self._wanted = wanted
+    def __init__(self, hook: ImportHook, wanted: Reporter) -> None:
+        self._hook, self._mode, self._settings = hook, wanted.mode, wanted.settings
 
     def __enter__(self) -> Installation:
         return self
 
     def __exit__(self, *_: object) -> None:
-        _STACK.update([other for other in _STACK.installations if other is not self])
+        if self in _ACTIVE:
+            _ACTIVE.remove(self)
+        if _ACTIVE:
+            _ACTIVE[-1]._apply()
+        else:
+            self._hook.stop()
 
     def divert(self, path: str, receive: Receiver) -> None:
         """When the file at `path` is imported, `receive` gets its diagnostics. None is raised."""
-        if _STACK.running:
-            _STACK.running[0].diverted[path] = receive
+        self._hook.diverted[path] = receive
+
+    def _apply(self) -> None:
+        self._hook.reporter.mode, self._hook.reporter.settings = self._mode, self._settings
 
 
-class _Stack:
-    """The active installations, which share one hook with the latest mode and settings."""
-
-    def __init__(self) -> None:
-        self.installations: list[Installation] = []
-        self.running: tuple[ImportHook, Reporter] | None = None
-
-    def update(self, installations: list[Installation]) -> None:
-        self.installations = installations
-        if not installations:
-            if self.running:
-                self.running[0].stop()
-            self.running = None
-            return
-        wanted = installations[-1]._wanted
-        if self.running:
-            reporter = self.running[1]
-            reporter.mode, reporter.settings = wanted.mode, wanted.settings
-        else:
-            reporter = Reporter(wanted.mode, wanted.settings)
-            self.running = ImportHook(reporter, checks_modules=True), reporter
-            self.running[0].start()
-
-
-_STACK = _Stack()
+#: The installations in force, which share one hook with the mode and settings of the latest.
+_ACTIVE: list[Installation] = []
 
 
 def install(
@@ -62,15 +46,14 @@ def install(
     In `error` mode a fault raises `IllegalKernelError`; in `warn` mode it is a Python warning.
     Without `settings`, each file has those that `ptoas-check` would find for it.
     """
-    installation = Installation(Reporter(mode, settings))
-    try:
-        _STACK.update([*_STACK.installations, installation])
-    except GuardError:
-        uninstall()  # only the first installation starts the hook
-        raise
+    wanted = Reporter(mode, settings)
+    hook = _ACTIVE[0]._hook if _ACTIVE else ImportHook(wanted, checks_modules=True).start()
+    _ACTIVE.append(installation := Installation(hook, wanted))
+    installation._apply()
     return installation
 
 
 def uninstall() -> None:
     """Undoes every `install`."""
-    _STACK.update([])
+    while _ACTIVE:
+        _ACTIVE[-1].__exit__()

@@ -73,13 +73,10 @@ class Reporter:
             self._warned.add(text)
             warnings.warn_explicit(f"ptoas-check: {text}", KernelWarning, "<ptoas-check>", 0)
 
-    def lost_hook(self, text: str) -> None:
+    def lost_hook(self, text: str, is_essential: bool) -> None:
+        if is_essential and self.mode == "error":
+            raise GuardError(text)
         self.note(text)
-
-    def lost_guard(self, error: GuardError) -> None:
-        if self.mode == "error":
-            raise error
-        self.note(str(error))
 
     def crashed(self, error: Exception) -> None:
         self.note(full_message(internal_error("", error)))
@@ -96,24 +93,14 @@ class Reporter:
             self.crashed(error)
 
     @contextmanager
-    def hooking(self, title: str) -> Iterator[None]:
-        """Installs one hook that the guard can do without, as another release may lack its name."""
+    def hooking(self, title: str, is_essential: bool = False) -> Iterator[None]:
+        """Installs hooks on a frontend's private names, which another release may lack."""
         try:
             yield
         except (AttributeError, ImportError) as error:
-            self.lost_hook(f"{_unexpected(title, error)}, so some checks are left out")
-
-    @contextmanager
-    def installing(self, title: str) -> Iterator[None]:
-        """Installs a frontend's guard. A missing name is an error, unless `hooking` takes it."""
-        try:
-            yield
-        except (AttributeError, ImportError) as error:
-            self.lost_guard(GuardError(f"{_unexpected(title, error)}, so no kernel is checked"))
-
-
-def _unexpected(title: str, error: Exception) -> str:
-    return f"this {title} is not as expected ({type(error).__name__}: {error})"
+            cause = f"this {title} is not as expected ({type(error).__name__}: {error})"
+            loss = "no kernel is checked" if is_essential else "some checks are left out"
+            self.lost_hook(f"{cause}, so {loss}", is_essential)
 
 
 class Collector(Reporter):
@@ -155,15 +142,12 @@ class Collector(Reporter):
     def note(self, text: str) -> None:
         self.unchecked.append(Unchecked(Span(self._path, 1), text))
 
-    def lost_hook(self, text: str) -> None:
-        self._lost_hooks.append(text)
-        self.note(text)
-
-    def lost_guard(self, error: GuardError) -> None:
-        help = "check the file without `--trace`, and please report this release of the frontend"
-        span = Span(self._path, 1)
-        self.found.append(Diagnostic(CHECK_STOPPED, "error", span, str(error), help=help))
-        raise error
+    def lost_hook(self, text: str, is_essential: bool) -> None:
+        if is_essential:  # recorded too, as the script may catch the exception
+            self.found.append(Diagnostic(CHECK_STOPPED, "error", Span(self._path, 1), text))
+        else:
+            self._lost_hooks.append(text)
+        super().lost_hook(text, is_essential)
 
     def crashed(self, error: Exception) -> None:
         self.found.append(internal_error(self._path, error))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
@@ -15,7 +15,6 @@ from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.regions import before, counting
 from ptoas_check.frontends.static.state import common_type
 from ptoas_check.frontends.static.values import (
-    NOWHERE,
     Context,
     Invocation,
     KernelValue,
@@ -108,29 +107,16 @@ class ThreadFunction(Subkernel):
         return self
 
     def call(self, call: Invocation) -> object:
-        with _threads(self._library, call.node):
+        with section(self._library, "simt", call.node):
             super().call(call)
         return None
 
 
-class Simt(Model):
-    """`pto.simt`: a decorator, or with a shape of threads the context of inline SIMT code."""
-
-    def __init__(self, library: Library, decorator: object, node: ast.expr = NOWHERE) -> None:
-        self._library, self._decorator, self._node = library, decorator, node
-
-    def call(self, call: Invocation) -> object:
-        made = self._library.machine.invoke(self._decorator, call)
-        return Simt(self._library, made, call.node) if isinstance(made, Native) else made
-
-    def context(self, node: ast.With) -> AbstractContextManager[object]:
-        return _threads(self._library, self._node)
-
-
 @contextmanager
-def _threads(library: Library, node: ast.expr) -> Iterator[None]:
+def section(library: Library, kind: str, node: ast.expr) -> Iterator[None]:
+    """Builds inside the `vector`, `cube` or `simt` part of a kernel."""
     library.machine.locate(node)
-    with library.builder.region("pto.section.simt"):
+    with library.builder.region(f"pto.section.{kind}"):
         yield
 
 
@@ -187,6 +173,18 @@ def _entry_parameter(function: Operation, value: object, annotation: object) -> 
     return KernelValue(function.body.add_argument(Value(type, origin=origin)))
 
 
+def _value_of(library: Library, given: object) -> Value:
+    return (given if isinstance(given, KernelValue) else library.machine.opaque(None)).value
+
+
+def _write(library: Library, variable: Value, value: Value, call: Invocation) -> None:
+    """Assigns a variable. PTODSL converts scalars, but a register must keep its type."""
+    if KernelValue(variable).is_register:
+        library.write(variable, value, call.node)
+    else:
+        library.builder.write(variable, value)
+
+
 class CarryingLoop(Model):
     """`pto.for_`, with the values that `carry` names."""
 
@@ -210,9 +208,6 @@ class CarryingLoop(Model):
             return Native(methods[name])
         return self._counter if name == "iv" else self._entering.get(name, UNKNOWN)
 
-    def _value(self, given: object) -> Value:
-        return (given if isinstance(given, KernelValue) else self._machine.opaque(None)).value
-
     def _read(self, name: object) -> object:
         if isinstance(name, str) and name in self._variables:
             return KernelValue(self._machine.builder.read(self._variables[name]))
@@ -221,18 +216,14 @@ class CarryingLoop(Model):
     def _carry(self, call: Invocation) -> object:
         builder = self._machine.builder
         for name, given in call.keywords.items():
-            value = self._value(given)
+            value = _value_of(self._library, given)
             self._variables[name] = builder.declare(value.type, name)
             builder.write(self._variables[name], value)
         return self if call.complete else NotImplemented
 
     def _update(self, call: Invocation) -> object:
         for name, variable in self._variables.items():
-            value = self._value(call.keywords.get(name))
-            if variable.type and variable.type.is_virtual:
-                self._library.write(variable, value, call.node)
-            else:
-                self._machine.builder.write(variable, value)
+            _write(self._library, variable, _value_of(self._library, call.keywords.get(name)), call)
         return None
 
     def _final(self, call: Invocation) -> object:
@@ -265,14 +256,12 @@ class BranchHandle(Model):
     def _assign(self, call: Invocation) -> object:
         machine = self._machine
         for name, given in call.keywords.items():
-            value = (given if isinstance(given, KernelValue) else machine.opaque(None)).value
+            value = _value_of(self._library, given)
             if name not in self._variables:
                 with before(machine, self._op):
                     self._variables[name] = machine.builder.declare(value.type, name)
             variable = self._variables[name]
-            if variable.type and variable.type.is_virtual:
-                self._library.write(variable, value, call.node)
-            else:
+            if not KernelValue(variable).is_register:
                 variable.type = common_type(variable.type, value.type)
-                machine.builder.write(variable, value)
+            _write(self._library, variable, value, call)
         return None

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Element
-from ptoas_check.frontends.common.surface import OFFSET, Function
+from ptoas_check.frontends.common.surface import OFFSET, Parameter
 from ptoas_check.frontends.ptodsl.static import control, memory, registers, scalars
 from ptoas_check.frontends.ptodsl.static.memory import TileAddress
 from ptoas_check.frontends.static.library import DType, Library, OpNamespace, TypeName
@@ -58,6 +56,17 @@ class _UncoveredFunction(Op):
         return machine.opaque(scalar(None)) if name.startswith("get_") else machine.opaque(None)
 
 
+class _SimtOptions(Context):
+    """What `pto.simt(...)` gives without a function: a decorator, or a context for inline code."""
+
+    def __init__(self, library: Library, decorator: Native, call: Invocation) -> None:
+        super().__init__(lambda node: control.section(library, "simt", call.node))
+        self._decorator = decorator
+
+    def call(self, call: Invocation) -> object:
+        return self._decorator.call(call)
+
+
 class PtodslLibrary(Library):
     language = "ptodsl"
     counter_type = INDEX
@@ -88,7 +97,7 @@ class PtodslLibrary(Library):
             **registers.MASK_TYPES,
             "const_expr": const_expr,
             "jit": self.decorator(partial(control.KernelHandle, self, const_expr)),
-            "simt": control.Simt(self, threads),
+            "simt": Native(partial(self._simt, threads)),
             "vmi": OpNamespace(machine, lambda name: self.resolve(f"{_PTO}vmi.{name}")),
         }
 
@@ -110,7 +119,7 @@ class PtodslLibrary(Library):
 
     def translate(self, name: str, call: Invocation) -> list[Value] | None:
         if name.startswith("pto."):
-            call = _with_slice_offset(self.surface.functions[name][0], call)
+            call = _with_slice_offset(self.surface.functions[name][0].parameters, call)
         return super().translate(name, call)
 
     def argument_value(self, value: object) -> object:
@@ -122,14 +131,12 @@ class PtodslLibrary(Library):
         return super().argument_value(value)
 
     def _section(self, call: Invocation) -> object:
-        """`pto.section("cube")` or `pto.section("vector")`."""
-        return Context(partial(self._in_section, call.argument(0, "kind") == "vector", call.node))
+        kind = "vector" if call.argument(0, "kind") == "vector" else "cube"
+        return Context(lambda node: control.section(self, kind, call.node))
 
-    @contextmanager
-    def _in_section(self, is_vector: bool, call: ast.expr, node: ast.With) -> Iterator[object]:
-        self.machine.locate(call)
-        with self.builder.region("pto.section.vector" if is_vector else "pto.section.cube"):
-            yield None
+    def _simt(self, decorator: Native, call: Invocation) -> object:
+        made = decorator.call(call)
+        return _SimtOptions(self, made, call) if isinstance(made, Native) else made
 
     def _merge(self, call: Invocation) -> object:
         for kernel in call.positional:
@@ -144,13 +151,13 @@ class PtodslLibrary(Library):
         return UNKNOWN if items is None else tuple(items)
 
 
-def _with_slice_offset(function: Function, call: Invocation) -> Invocation:
+def _with_slice_offset(parameters: Sequence[Parameter], call: Invocation) -> Invocation:
     """A load or store of a tile's slice, as in `vlds(tile[row, col:])`, takes no offset."""
-    roles = [parameter.roles[0] for parameter in function.parameters]
+    roles = [parameter.roles[0] for parameter in parameters]
     at = roles.index(OFFSET) if OFFSET in roles else 0
     if not 0 < at <= len(call.positional):
         return call
-    address, needed = call.positional[at - 1], [p for p in function.parameters if not p.optional]
+    address, needed = call.positional[at - 1], [p for p in parameters if not p.optional]
     is_short = any(p.name not in call.keywords for p in needed[len(call.positional) :])
     if isinstance(address, TileAddress) or (is_short and not pointer_in(address)):
         return call._replace(positional=[*call.positional[:at], 0, *call.positional[at:]])

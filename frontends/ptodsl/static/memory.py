@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.static.arithmetic import as_scalar, binary, offset_pointer
+from ptoas_check.frontends.static.arithmetic import as_scalar, offset_pointer
 from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.values import (
     Invocation,
@@ -24,10 +24,6 @@ _ORDERS = {"RowMajor": "row_major", "ColMajor": "col_major"}
 
 def element_of(dtype: object) -> str | None:
     return dtype.element if isinstance(dtype, DType) else None
-
-
-def is_scalar(value: object) -> bool:
-    return isinstance(value, KernelValue) and value.kind == "scalar"
 
 
 def _pointer_type(library: Library, dtype: object, space: object) -> TypeName:
@@ -72,13 +68,10 @@ class _Tile(KernelValue):
         *row, column = index if type(index) is tuple else [index]
         if isinstance(column, slice | Range):
             column = (column.start if isinstance(column, slice) else column.bounds[0]) or 0
-        offset = KernelValue(as_scalar(machine, column))
-        if row:
-            rows = KernelValue(as_scalar(machine, row[0]))
-            width = tile.cols if tile and tile.order == _ORDERS["RowMajor"] else None
-            start = binary(machine, "*", rows, KernelValue(as_scalar(machine, width)))
-            offset = binary(machine, "+", start, offset)
-        return TileAddress(offset_pointer(machine, self._as_pointer(), offset).value)
+        width = tile.cols if tile and tile.order == _ORDERS["RowMajor"] else None
+        rows, pitch, columns = (as_scalar(machine, it) for it in (*(row[:1] or [0]), width, column))
+        offset = self._builder.arith("addi", self._builder.arith("muli", rows, pitch), columns)
+        return TileAddress(offset_pointer(machine, self._as_pointer(), KernelValue(offset)).value)
 
     def _as_pointer(self) -> KernelValue:
         type = self.value.type
@@ -121,30 +114,17 @@ def _dimensions(shape: object) -> tuple[int | None, int | None]:
     return sizes[0] if len(sizes) == 2 else 1, sizes[-1]
 
 
-def _element_at(
-    library: Library, call: Invocation, first: int, name: str
-) -> tuple[Value, Value] | None:
-    """The pointer and offset of a scalar load or store. `first` is the pointer's position."""
-    pointer = pointer_in(call.argument(first, name))
-    if pointer is None or call.keywords.keys() - {name, "offset", "value"}:
-        return None
-    return pointer, as_scalar(library.machine, call.argument(first + 1, "offset", None) or 0)
-
-
-def _load(name: str, library: Library, call: Invocation) -> object:
-    if (address := _element_at(library, call, 0, name)) is None:
+def _scalar_access(order: tuple[str, ...], library: Library, call: Invocation) -> object:
+    """A scalar load, or a store if `order`, the names of its parameters, has a `value`."""
+    given = {name: call.argument(at, name, None) for at, name in enumerate(order)}
+    pointer = pointer_in(given.get("ptr_or_ref") or given.get("ptr_value"))
+    if pointer is None or pointer.type is None or call.keywords.keys() - given.keys():
         return NotImplemented
-    type = scalar(address[0].type and address[0].type.element)
-    return KernelValue(library.builder.value("pto.load", address, type))
-
-
-def _store(pointer_at: int, value_at: int, name: str, library: Library, call: Invocation) -> object:
-    value = call.argument(value_at, "value")
-    address = _element_at(library, call, pointer_at, name)
-    if address is None or not (isinstance(value, int | float) or is_scalar(value)):
-        return NotImplemented
-    stored = as_scalar(library.machine, value, scalar(address[0].type and address[0].type.element))
-    library.builder.create("pto.store", [*address, stored])
+    machine, type = library.machine, scalar(pointer.type.element)
+    address = [pointer, as_scalar(machine, given["offset"] or 0)]
+    if "value" not in given:
+        return KernelValue(library.builder.value("pto.load", address, type))
+    library.builder.create("pto.store", [*address, as_scalar(machine, given["value"], type)])
     return None
 
 
@@ -153,11 +133,11 @@ FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
     "alloc_tile": _alloc_tile,
     "castptr": _castptr,
     "gm_ptr": lambda library, call: _pointer_type(library, call.argument(0, "elem"), "gm"),
-    "load": partial(_load, "ptr_or_ref"),
-    "load_scalar": partial(_load, "ptr_value"),
+    "load": partial(_scalar_access, ("ptr_or_ref", "offset")),
+    "load_scalar": partial(_scalar_access, ("ptr_value", "offset")),
     "ptr": lambda library, call: _pointer_type(
         library, call.argument(0, "elem"), call.argument(1, "space", "ub")
     ),
-    "store": partial(_store, 1, 0, "ptr_or_ref"),
-    "store_scalar": partial(_store, 0, 2, "ptr_value"),
+    "store": partial(_scalar_access, ("value", "ptr_or_ref", "offset")),
+    "store_scalar": partial(_scalar_access, ("ptr_value", "offset", "value")),
 }

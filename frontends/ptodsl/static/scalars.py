@@ -5,32 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from ptoas_check.frontends.ptodsl.static.memory import element_of, is_scalar
+from ptoas_check.frontends.ptodsl.static.memory import element_of
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Invocation, KernelValue
 from ptoas_check.validator.ir.types import INDEX, scalar
 
 _OPERATORS = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "addi": "+",
-    "subi": "-",
-    "muli": "*",
-    "div": "/",
-    "floordiv": "//",
-    "rem": "%",
-    "shl": "<<",
-    "shr": ">>",
-    **{name: name for name in ("ceildiv", "max", "min")},
+    "+": ("add", "addi"),
+    "-": ("sub", "subi"),
+    "*": ("mul", "muli"),
+    "//": ("floordiv",),
+    "%": ("rem",),
+    "<<": ("shl",),
+    ">>": ("shr",),
+    **{name: (name,) for name in ("ceildiv", "max", "min")},
 }
 #: The functions whose results are not followed.
-_OTHERS = ("abs", "cmp", "exp", "log", "maximum", "minimum", "neg", "sqrt")
+_OTHERS = ("abs", "cmp", "div", "exp", "log", "maximum", "minimum", "neg", "sqrt")
+
+
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, KernelValue) and value.kind == "scalar"
 
 
 def _on_scalars(call: Invocation) -> bool:
-    return all(is_scalar(value) or isinstance(value, int | float) for value in call.positional)
+    return all(_is_scalar(value) or isinstance(value, int | float) for value in call.positional)
 
 
 def _other(machine: Machine, call: Invocation) -> object:
@@ -39,7 +39,7 @@ def _other(machine: Machine, call: Invocation) -> object:
 
 
 def _operator(symbol: str, machine: Machine, call: Invocation) -> object:
-    if len(call.positional) == 2 and _on_scalars(call) and any(map(is_scalar, call.positional)):
+    if len(call.positional) == 2 and _on_scalars(call) and any(map(_is_scalar, call.positional)):
         return arithmetic.binary(machine, symbol, *call.positional)
     return _other(machine, call)
 
@@ -67,13 +67,13 @@ def _index_cast(machine: Machine, call: Invocation) -> object:
 
 def _select(machine: Machine, call: Invocation) -> object:
     condition, *choices = call.positional or [None]
-    if isinstance(condition, KernelValue) and len(choices) == 2 and all(map(is_scalar, choices)):
+    if isinstance(condition, KernelValue) and len(choices) == 2 and all(map(_is_scalar, choices)):
         return arithmetic.select(machine, condition, *choices)
     return _other(machine, call)
 
 
 FUNCTIONS: dict[str, Callable[[Machine, Invocation], object]] = {
-    **{name: partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
+    **{name: partial(_operator, symbol) for symbol in _OPERATORS for name in _OPERATORS[symbol]},
     **dict.fromkeys(_OTHERS, _other),
     "bitcast": _bitcast,
     "cast": _cast,

@@ -62,6 +62,7 @@ WHOLE = {
         """
         pto.mte_gm_ub(source, floats, 0, 1024, nburst=(1, 0, 0))
         pto.set_flag("MTE2", "V", event_id=0)
+        pto.wait_flag("MTE2", "V", event_id=0)
         with pto.for_(0, 4, step=1) as row:
             with pto.if_(count > 0) as branch:
                 with branch.then_:

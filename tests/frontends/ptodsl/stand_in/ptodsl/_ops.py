@@ -28,6 +28,10 @@ def set_flag(source, destination, *, event_id=0):
     build("pto.set_flag", f"[<PIPE_{source}>, <PIPE_{destination}>, <EVENT_ID{event_id}>]")
 
 
+def wait_flag(source, destination, *, event_id=0):
+    build("pto.wait_flag", f"[<PIPE_{source}>, <PIPE_{destination}>, <EVENT_ID{event_id}>]")
+
+
 def mem_bar(kind):
     build("pto.mem_bar", f'"{kind}"')
 
