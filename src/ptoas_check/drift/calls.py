@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 from ptoas_check.frontends.common.calls import Argument, Call, Element, Site
 from ptoas_check.frontends.common.session import Session
@@ -17,80 +18,93 @@ from ptoas_check.frontends.common.surface import (
     Surface,
 )
 from ptoas_check.frontends.common.translate import translate
-from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.settings import Settings
 
-
-def arguments_for(op: Operation, function: Function, surface: Surface) -> dict[Parameter, object]:
-    given = ((parameter, _argument(op, parameter, surface)) for parameter in function.parameters)
-    return {parameter: value for parameter, value in given if value is not None}
+#: The values to try for a parameter that only selects the op, such as a mask's width.
+_WIDTHS = (8, 16, 32)
 
 
-def _argument(op: Operation, parameter: Parameter, surface: Surface) -> object:
-    role = parameter.roles[0]
-    type = op.results[0].type if op.results else None
-    if role == LANES and type and type.lanes is not None:
-        return type.lanes * surface.numbers_in_lane(type.element)
-    if role == ELEMENT and type and type.element:
-        source = op.operands[0].type
-        is_implied = parameter.optional and source and source.element == type.element
-        return None if is_implied else Element(type.element)
-    if role in op.roles:
-        values = tuple(filter(None, map(op.operand, parameter.roles)))
-        return values if len(values) > 1 else values[0]
-    return None if role == IGNORED else op.attributes.get(role)
+class FoundCall(NamedTuple):
+    function: Function
+    #: The arguments that are no operands of the op.
+    options: dict[Parameter, object]
+
+    def arguments(self, op: Operation) -> dict[Parameter, object]:
+        given = {
+            parameter: _operands(op, parameter) or self.options.get(parameter)
+            for parameter in self.function.parameters
+        }
+        return {parameter: value for parameter, value in given.items() if value is not None}
 
 
-def is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool:
-    """Whether a call in the language builds exactly `op`. Programs share most ops: it is cached."""
-    scalars = Scalars(settings.load_rules())
+def call_for(op: Operation, surface: Surface, settings: Settings) -> FoundCall | None:
+    """Returns a call that builds `op`. Programs share most ops, so the answers are cached."""
+    scalars, known = Scalars(surface.rules), _known_calls(surface, settings)
     values = [(value.type, scalars.constant(value)) for value in (*op.operands, *op.results)]
-    key = surface.language, op.name, op.roles, op.target, *op.attributes.items(), *values
-    answers = _expressible_cache(settings, settings.load_rules())
-    if key not in answers:
-        answers[key] = _is_expressible(op, surface, settings)
-    return answers[key]
+    key = op.name, op.roles, op.target, *op.attributes.items(), *values
+    if key not in known:
+        calls = (
+            FoundCall(function, dict(zip(function.parameters, options, strict=True)))
+            for function in surface.functions_for(op.name)
+            for options in product(
+                *(_options(op, function, p, surface) for p in function.parameters)
+            )
+        )
+        known[key] = next((call for call in calls if _builds(call, op, surface, settings)), None)
+    return known[key]
 
 
-@lru_cache(maxsize=4)
-def _expressible_cache(settings: Settings, rules: Rules) -> dict[Hashable, bool]:
+@lru_cache(maxsize=8)
+def _known_calls(surface: Surface, settings: Settings) -> dict[Hashable, FoundCall | None]:
     return {}
 
 
-def _is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool:
+def _operands(op: Operation, parameter: Parameter) -> object:
+    values = tuple(filter(None, map(op.operand, parameter.roles)))
+    return values[0] if len(values) == 1 else values
+
+
+def _options(
+    op: Operation, function: Function, parameter: Parameter, surface: Surface
+) -> Sequence[object]:
+    """The arguments that might give `op` its attribute or result type. `None` leaves one out."""
+    role, type = parameter.roles[0], op.results[0].type if op.results else None
+    if role == LANES and type and type.lanes is not None:
+        return [type.lanes * surface.numbers_in_lane(type.element)]
+    if role == ELEMENT and type and type.element:
+        source = op.operands[0].type if op.operands else None
+        is_implied = parameter.optional and source and source.element == type.element
+        return [None if is_implied else Element(type.element)]
+    if role == ELEMENT and type and type.kind == "physical_mask" and not parameter.optional:
+        return [Element(type.granularity or "")]
+    if role == IGNORED:
+        return [None, *_WIDTHS] if function.when else [None]
+    if (value := op.attributes.get(role)) is None:
+        return [None]
+    words = surface.words.get(function.words.get(role, ""), {})
+    return [*(spelling for spelling, word in words.items() if word in (value, (value,))), value]
+
+
+def _builds(call: FoundCall, op: Operation, surface: Surface, settings: Settings) -> bool:
     """Translates the call, and compares the op that it builds and its faults with `op`'s.
 
-    They differ if the language infers another result type, or adds an attribute of its own.
+    They differ if the language casts an operand, or infers another result type.
     """
-    function = surface.function_for(op.name)
-    if function is None or len(op.roles) != len(op.operands):
-        return False
+    name = call.function.name
     elements = (value.type.element for value in (*op.operands, *op.results) if value.type)
-    if any(f"{function.name}({element})" in surface.differences for element in elements):
+    if any(f"{name}({element})" in surface.differences for element in elements):
         return False
-    session, arguments = Session(settings, surface.language), arguments_for(op, function, surface)
-    keywords = {
-        parameter.name: Argument(_detached(argument)) for parameter, argument in arguments.items()
-    }
+    session = Session(settings, surface.language)
+    keywords = {p.name: Argument(_detached(value)) for p, value in call.arguments(op).items()}
     with session.intercepting() as faults:
-        translate(session, Call(function.name, (), keywords, Site(op.span, target=op.target)))
-    built = [
-        candidate
-        for candidate in session.builder.top.operations
-        if session.rules.op(candidate.name)
-    ]
-    if len(built) != 1 or _summary(built[0]) != _summary(op):
+        translate(session, Call(name, (), keywords, Site(op.span, target=op.target)))
+    built = [made for made in session.builder.top.operations if surface.rules.op(made.name)]
+    if len(built) != 1 or len(op.roles) != len(op.operands) or not _is_like(built[0], op, surface):
         return False
-    made = built[0].results
-    if len(made) != len(op.results) or not all(map(_agrees, op.results, made)):
-        return False
-    operands, results = (
-        list(map(_detached, op.operands)),
-        [Value(result.type) for result in op.results],
-    )
+    operands, results = list(map(_detached, op.operands)), [Value(v.type) for v in op.results]
     wanted = Operation(
         op.name, operands, op.roles, op.attributes, results, op.span, target=op.target
     )
@@ -98,12 +112,20 @@ def _is_expressible(op: Operation, surface: Surface, settings: Settings) -> bool
     return {fault.code for fault in faults} == {fault.code for fault in checker.verify(wanted)}
 
 
-def _summary(op: Operation) -> tuple[object, ...]:
-    types = {role: value.type for role, value in zip(op.roles, op.operands, strict=True)}
-    attributes = {
-        key: attribute for key, attribute in op.attributes.items() if key != "operandSegmentSizes"
-    }
-    return op.name, types, attributes
+def _is_like(built: Operation, op: Operation, surface: Surface) -> bool:
+    """A physical op may gain attributes, since its functions have defaults for them."""
+    rule = surface.rules.op(op.name)
+    names = {*op.attributes, *(built.attributes if rule and rule.is_logical else ())}
+    ours, theirs = (
+        (
+            side.name,
+            {role: value.type for role, value in zip(side.roles, side.operands, strict=True)},
+            [side.attributes.get(name) for name in names - {"operandSegmentSizes"}],
+            len(side.results),
+        )
+        for side in (built, op)
+    )
+    return ours == theirs and all(map(_agrees, op.results, built.results))
 
 
 def _detached(value: Any) -> Any:

@@ -11,18 +11,16 @@ from ptoas_check.backend.target.encodings import element_named
 from ptoas_check.catalogue.op_text import Instance, constant, statement
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples, target_for
-from ptoas_check.drift.calls import is_expressible
 from ptoas_check.drift.nesting import NESTINGS, nest
-from ptoas_check.drift.writer import BUFFER_BYTES, write_kernel
-from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
+from ptoas_check.drift.plumbing import add_plumbing
+from ptoas_check.drift.writer import write_kernel
+from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.rules.syntax import Form
-from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules
+from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.diagnostics.model import Report
-from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Operation, Program
+from ptoas_check.validator.ir.core import Program
 from ptoas_check.validator.ir.printer import print_program
-from ptoas_check.validator.ir.types import I64
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
 from ptoas_check.validator.text import check_source
@@ -64,7 +62,7 @@ def cases_for(
         yield from cases
         legal = [case for case in cases if case.is_legal]
         illegal = [case for case in reversed(cases) if not case.is_legal]
-        groups = filter(None, (legal, illegal)) if op.name.startswith(VMI_PREFIX) else ()
+        groups = filter(None, (legal, illegal)) if op.is_logical else ()
         for turn, group in enumerate(groups, number):
             case = max(group, key=lambda candidate: len(candidate.texts))
             for place in NESTINGS if thorough else [list(NESTINGS)[turn % len(NESTINGS)]]:
@@ -98,25 +96,22 @@ def case_of(
     rules = settings.load_rules()
     whole = whole_program([text], rules, settings.target)
     program, report = _checked(whole, settings)
-    if _allocate_tiles(program.functions[0]):
-        whole = print_program(program, rules)
+    rule = rules.op(op)
+    assert rule
+    if not rule.is_logical:
+        add_plumbing(program.functions[0], rules)
+        program, report = _checked(whole := print_program(program, rules), settings)
     ops = [candidate for candidate in program.walk() if rules.op(candidate.name)]
-    expressible = [
-        language
-        for language in languages
-        if all(is_expressible(inner, surface_for(rules, language), settings) for inner in ops)
-    ]
     types = [
         value.type for inner in ops for value in (*inner.operands, *inner.results) if value.type
     ]
-    is_legacy = (rule := rules.op(op)) is not None and rule.legacy
     return DriftCase(
         op,
         f"`{text}`",
-        {IR: whole, **_kernels(program, expressible, rules)},
+        {IR: whole, **_kernels(program, languages, settings)},
         is_legal=report.ok,
         versions_differ=any(fault.versions for fault in report.diagnostics),
-        compiler_made=is_legacy or any(type.is_laid_out for type in types),
+        compiler_made=rule.legacy or any(type.is_laid_out for type in types),
         encodable=all(_is_encodable(type.element, rules) for type in types if type.element),
     )
 
@@ -128,7 +123,7 @@ def nested(case: DriftCase, place: str, settings: Settings) -> DriftCase:
     whole = print_program(program, rules)
     return case._replace(
         title=f"{case.title} {place}",
-        texts={IR: whole, **_kernels(program, list(case.texts)[1:], rules)},
+        texts={IR: whole, **_kernels(program, list(case.texts)[1:], settings)},
         versions_differ=any(fault.versions for fault in _checked(whole, settings)[1].diagnostics),
     )
 
@@ -141,25 +136,13 @@ def _is_encodable(element: str, rules: Rules) -> bool:
     return True
 
 
-def _allocate_tiles(function: Operation) -> bool:
-    """Gives each tile argument an address, which the backend needs. Says if there were any."""
-    body, builder = function.body, Builder()
-    tiles = [value for value in body.arguments if value.type and value.type.kind == "tile"]
-    for number, tile in enumerate(tiles):
-        address = builder.constant(number * BUFFER_BYTES, I64)
-        builder.insert(Operation("pto.alloc_tile", [address], ("addr",), {}, [tile], function.span))
-        body.arguments.remove(tile)
-    body.operations[:0] = builder.top.operations
-    return bool(tiles)
-
-
 def _checked(text: str, settings: Settings) -> tuple[Program, Report]:
     return check_source(Source("", text), settings._replace(ptoas=ANY_VERSION))
 
 
-def _kernels(program: Program, languages: Iterable[str], rules: Rules) -> dict[str, str]:
+def _kernels(program: Program, languages: Iterable[str], settings: Settings) -> dict[str, str]:
     texts = {
-        language: write_kernel(program.functions[0], language, rules) for language in languages
+        language: write_kernel(program.functions[0], language, settings) for language in languages
     }
     return {language: text for language, text in texts.items() if text}
 

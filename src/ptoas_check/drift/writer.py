@@ -6,14 +6,14 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
-from ptoas_check.drift.calls import arguments_for
+from ptoas_check.drift.calls import call_for
 from ptoas_check.frontends.common.calls import Element
 from ptoas_check.frontends.common.surface import Surface, surface_for
-from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type, ptr
+from ptoas_check.validator.settings import Settings
 
 _BUFFER_ELEMENTS = 4096
 BUFFER_BYTES = 4 * _BUFFER_ELEMENTS
@@ -50,15 +50,15 @@ class _InexpressibleError(Exception):
     """The language has no way to say this."""
 
 
-def write_kernel(function: Operation, language: str, rules: Rules) -> str | None:
+def write_kernel(function: Operation, language: str, settings: Settings) -> str | None:
     """The text of a file that builds `function` when it is run, or `None` if the language cannot.
 
-    Each op must be expressible in the language. An operand that no op makes is a pointer, a tile
-    or a scalar, and the control flow is what `nesting` builds.
+    An operand that no op makes is a pointer, a tile or a scalar, and the control flow is what
+    `nesting` builds.
     """
     writer = _TileLang if language == "tilelang" else _Ptodsl
     try:
-        return writer(surface_for(rules, language), rules).file(function)
+        return writer(surface_for(settings.load_rules(), language), settings).file(function)
     except _InexpressibleError:
         return None
 
@@ -74,17 +74,14 @@ class _Writer(ABC):
     #: If not, a float is read from memory, and an integer is a constant, as a stride must be.
     has_scalar_parameters = True
 
-    def __init__(self, surface: Surface, rules: Rules) -> None:
-        self.surface, self._rules, self._scalars = surface, rules, Scalars(rules)
+    def __init__(self, surface: Surface, settings: Settings) -> None:
+        self.surface, self._settings, self._scalars = surface, settings, Scalars(surface.rules)
         self.parameters: list[str] = []
         self._memory: list[str] = []
         self._helpers = ""
         self._names: dict[Value, str] = {}
         #: What the caller passes for each argument of a called function.
         self._outer: dict[Value, Value] = {}
-
-    @abstractmethod
-    def dtype(self, name: str) -> str: ...
 
     @abstractmethod
     def memory(self, name: str, type: Type, address: int) -> str | None:
@@ -99,7 +96,8 @@ class _Writer(ABC):
         return []
 
     def file(self, function: Operation) -> str:
-        body = list(self._block(function.body))
+        if not (body := list(self._block(function.body))):
+            raise _InexpressibleError
         memory, code = (
             "".join(f"{' ' * indent}{line}\n" for line in lines)
             for indent, lines in zip(self.indents, (self._memory, body), strict=True)
@@ -110,9 +108,12 @@ class _Writer(ABC):
         )
 
     def element(self, element: str | None) -> str:
-        if (name := self.surface.dtype_name(element or "")) is None:
+        is_mask = element in self.surface.rules.granularities
+        if (
+            name := f"mask_{element}" if is_mask else self.surface.dtype_name(element or "")
+        ) is None:
             raise _InexpressibleError
-        return self.dtype(name)
+        return _dotted(self.namespace, name)
 
     def _block(self, block: Block, variables: Sequence[str] = ()) -> Iterator[str]:
         """What the block yields is assigned to `variables`."""
@@ -127,8 +128,8 @@ class _Writer(ABC):
                 yield self._call(op, op.callee)
             elif op.name == "arith.cmpi":
                 self._names[op.results[0]] = " > ".join(map(self._text, op.operands))
-            elif self._rules.op(op.name):
-                yield self._statement(op)
+            elif self.surface.rules.op(op.name) and op.name != "pto.alloc_tile":
+                yield from self._statements(op)
 
     def _loop(self, op: Operation) -> Iterator[str]:
         (counter, *carried), (_, stop, _, *inits) = op.body.arguments, op.operands
@@ -169,10 +170,10 @@ class _Writer(ABC):
         for value in values:
             yield from self.declaration(self._names[value], value.type) if value.type else ()
 
-    def _statement(self, op: Operation) -> str:
-        if (function := self.surface.function_for(op.name)) is None:
+    def _statements(self, op: Operation) -> Iterator[str]:
+        if (found := call_for(op, self.surface, self._settings)) is None:
             raise _InexpressibleError
-        given = arguments_for(op, function, self.surface)
+        function, given = found.function, found.arguments(op)
         texts = {parameter.name: self._text(value) for parameter, value in given.items()}
         for parameter, value in given.items():
             is_pointer = isinstance(value, Value) and value.type and value.type.kind == "ptr"
@@ -180,15 +181,25 @@ class _Writer(ABC):
             if place:
                 texts[parameter.name] = place
                 texts.pop(_OFFSET, None)
+        targets, rule = self._name(op.results), self.surface.rules.op(op.name)
+        if function.updates:  # the function changes a variable in place
+            (variable,), targets = targets, []
+            yield from self._declarations(op.results)
+            yield f"{variable} = {texts[function.updates]}"
+            texts[function.updates] = variable
+        elif function.returns and rule:
+            by_role = dict(zip(rule.common.results, targets, strict=False))
+            targets = [by_role[role] for role in function.returns]
         arguments, in_order = [], True
         for parameter in function.parameters:
             in_order &= parameter.positional and parameter.name in texts
             if parameter.name in texts:
                 arguments.append(("" if in_order else f"{parameter.name}=") + texts[parameter.name])
-        targets = ", ".join(self._name(op.results))
-        namespace = self.namespace if "." not in function.name else self.namespace.partition(".")[0]
-        call = f"{_dotted(namespace, function.name)}({', '.join(arguments)})"
-        return f"{targets} = {call}" if targets else call
+        name = (
+            function.name.removeprefix("pto.") if "." in function.name else f"vmi.{function.name}"
+        )
+        call = f"{_dotted(self.namespace, name)}({', '.join(arguments)})"
+        yield f"{', '.join(targets)} = {call}" if targets else call
 
     def _text(self, value: object) -> str:
         if isinstance(value, Element):
@@ -244,10 +255,7 @@ def _indented(lines: Iterable[str]) -> list[str]:
 
 
 class _Ptodsl(_Writer):
-    template, namespace, loop, indents = _PTODSL, "pto.vmi", "range", (4, 4)
-
-    def dtype(self, name: str) -> str:
-        return _dotted("pto", name)
+    template, namespace, loop, indents = _PTODSL, "pto", "range", (4, 4)
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if (space := self.surface.space_name(type.space or "")) is None:
@@ -268,11 +276,8 @@ class _Ptodsl(_Writer):
 
 
 class _TileLang(_Writer):
-    template, namespace, loop, indents = _TILELANG, "T.vmi", "T.serial", (8, 12)
+    template, namespace, loop, indents = _TILELANG, "T", "T.serial", (8, 12)
     helper, has_scalar_parameters = "@T.macro\n", False
-
-    def dtype(self, name: str) -> str:
-        return _dotted("T", name)
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if type.kind != "ptr" or (scope := self.surface.space_name(type.space or "")) is None:
@@ -287,5 +292,7 @@ class _TileLang(_Writer):
         return f"{buffer}[{offset}]"
 
     def declaration(self, variable: str, type: Type) -> list[str]:
+        if not type.is_virtual:
+            return [f"{variable} = T.simd.alloc_var({self.element(type.element)})"]
         size = (type.lanes or 0) * self.surface.numbers_in_lane(type.element)
         return [f"{variable} = T.vmi.alloc_var({self.element(type.element)}, size={size})"]
