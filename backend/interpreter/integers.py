@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ _ON_SIGNED: dict[str, _Binary] = {
 def by_row(op: Operation, bits: int, result_bits: int) -> Callable[..., Scalar]:
     """One of `arith.OPS`, as a function of operands of `bits` bits."""
     name, kept = op.name.removeprefix("arith."), np.uint64(arith.wrapped(-1, result_bits))
-    compute: Callable[..., Array]
+    compute: Callable[..., Any]
     if op.name in arith.CASTS:
         compute, is_signed = operator.pos, op.name in arith.SIGN_EXTENDING_CASTS
     elif name == "cmpi":

@@ -36,9 +36,7 @@ def padded(lanes: Array, count: int) -> Array:
 
 def permuted(source: Array, indices: Array) -> Array:
     """Takes each lane from the lane of `source` that its index names."""
-    if len(indices) == 1:
-        return source.take(indices[0], axis=1)
-    return source.take(indices + source.shape[1] * np.arange(len(source))[:, None])
+    return np.take_along_axis(source, indices, axis=1)
 
 
 def compressed(source: Array, mask: Array) -> Array:
@@ -63,8 +61,9 @@ def halves(lanes: Array) -> list[Array]:
     return [lanes[:, :middle], lanes[:, middle:]]
 
 
-def joined(lhs: Array, rhs: Array) -> Array:
-    return np.ascontiguousarray(np.concatenate(np.broadcast_arrays(lhs, rhs), axis=1))
+def joined(*parts: Array) -> Array:
+    rows = max(map(len, parts))
+    return np.ascontiguousarray(np.hstack([np.broadcast_to(x, (rows, x.shape[1])) for x in parts]))
 
 
 def in_half(lanes: Array, half: int) -> Array:

@@ -20,13 +20,14 @@ from ptoas_check.backend.interpreter.bus import Bus
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory, Scratch
 from ptoas_check.backend.interpreter.observer import Observer, overriding
-from ptoas_check.backend.interpreter.registers import SpecialRegisters
 from ptoas_check.backend.interpreter.rows import Rows
+from ptoas_check.backend.interpreter.undefined import Cause, Use
 from ptoas_check.backend.interpreter.values import taken
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.analysis.footprints import Footprints
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
 
 #: Regions and calls, one inside another. The limit keeps Python's own stack from overflowing.
@@ -78,7 +79,8 @@ class Machine:
         self.addresses = AddressSpace(ub, reach)
         #: All cores of the current batch, and the rows among them that are running.
         self.batch = self.rows = Rows.of_cores(range(width))
-        self.registers = SpecialRegisters(self.batch)
+        #: The special registers that ops have set, each as `uint64[cores of the batch]`.
+        self.registers: dict[str, Array] = {}
         #: The op that is running.
         self.op: Operation | None = None
         #: Each enclosing loop, outermost first, as `[op, the number of its iteration]`.
@@ -113,10 +115,21 @@ class Machine:
         if self.options.checks and self.kernel.reports(fault):
             raise fault
 
+    def blame(self, cause: Cause, use: Label) -> None:
+        """Reports undefined bits that have had an effect, as gravely as their use deserves."""
+        if cause.use == Use.DECISIVE:
+            self.stop(cause.reported(use))
+        elif cause.use == Use.COMPUTED and self.options.checks:
+            self.warn(cause.reported(use))
+
+    def current(self, value: Value) -> Any:
+        """What a value of the running function holds."""
+        return self._frame[value]
+
     def run(self, cores: range, function: Operation, arguments: Sequence[Any]) -> None:
         """Runs a kernel from its start to its end on a batch of cores."""
         self.batch = self.rows = Rows.of_cores(cores)
-        self.op, self.registers = function, SpecialRegisters(self.batch)
+        self.op, self.registers = function, {}
         for memory in self.addresses.memories:
             if isinstance(memory, Scratch):
                 memory.reset()

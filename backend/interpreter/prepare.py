@@ -9,6 +9,7 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.machine import Action, Frame, Machine
 from ptoas_check.backend.interpreter.ops import (
     control,
+    conversions,
     cores,
     debug,
     dma,
@@ -16,6 +17,7 @@ from ptoas_check.backend.interpreter.ops import (
     scalars,
     simt,
     simt_random,
+    sorts,
     tiles,
     ub,
     vmi,
@@ -33,12 +35,10 @@ from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 
 _FAMILIES = (
     *(control, cores, scalars, pointers, dma, tiles, ub),
-    *(vmi, vmi_memory, vpto, vpto_masks, vpto_memory),
+    *(vmi, vmi_memory, vpto, vpto_masks, vpto_memory, conversions, sorts),
     *(simt, simt_random, debug),
 )
 OPS = {name: handler for family in _FAMILIES for name, handler in family.OPS.items()}
-#: The kinds of value that always fit in one array, however the rows differ.
-_NEVER_MIXED = ("scalar", "vreg", "mask", "physical_vreg", "physical_mask")
 
 
 def prepare(machine: Machine, op: Operation) -> Action:
@@ -46,7 +46,7 @@ def prepare(machine: Machine, op: Operation) -> Action:
         help = "run the kernel object itself, or the IR that it compiles to"
         raise not_implemented("running code that could not be translated to IR", help)
     instruction = _in_declared_order(decode(op, machine.hardware), machine.hardware.rules)
-    if (handler := OPS.get(instruction.name)) is None:
+    if (handler := OPS.get(instruction.name) or cores.ordering(op, machine.hardware.rules)) is None:
         raise not_implemented(f"running `{op.name}`")
     if op.is_opaque:
         raise not_implemented(f"running this form of `{op.name}`")
@@ -54,7 +54,7 @@ def prepare(machine: Machine, op: Operation) -> Action:
     execute = step.execute = _taking_keywords_last(handler(step), instruction)
     for observer in machine.observers:
         execute = observer.around(step, execute)
-    may_be_mixed = any(not it.type or it.type.kind not in _NEVER_MIXED for it in step.operands)
+    may_be_mixed = any(not it.type or it.type.kind not in step.BIT_KINDS for it in step.operands)
     if may_be_mixed and not step.passes_values_on:
         execute = diverting(Mixed, execute, step.unmixed(execute), len(step.operands))
     return _bound(execute, step.operands, op.results)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -101,13 +102,13 @@ def rounder(element: Element, mode: str = "R", saturates: bool = False) -> Codec
 @cache
 def converter(source: Element, result: Element, mode: str, saturation: str) -> Codec:
     """From bits to bits. `saturation` is "SAT", "NOSAT", or "" where the op has no such choice."""
-    if source.is_packed != result.is_packed or source.bits == 64 or result.bits == 64:
+    if source.is_packed != result.is_packed:
         raise not_implemented(f"the conversion from `{source.name}` to `{result.name}`")
     if not result.is_float:
         return _to_integer_type(source, result, mode, saturation)
     decode, encode = decoder(source, widens=False), rounder(result, mode, saturation == "SAT")
     if not source.is_float:
-        return lambda bits: encode(decode(bits).astype(np.float64))
+        return lambda bits: encode(as_float(decode(bits), result))
 
     def convert(bits: Array) -> Array:
         return encode(decode(bits))
@@ -139,13 +140,33 @@ def _to_integer_type(source: Element, result: Element, mode: str, saturation: st
     decode, encode = decoder(source), encoder(result)
     rounded = to_integer(mode) if source.is_float else None
     saturates = saturation == "SAT" or (source.is_float and not saturation)
+    least, greatest = result.limits
 
     def convert(bits: Array) -> Array:
         numbers = rounded(np.nan_to_num(decode(bits))) if rounded else decode(bits)
-        if saturates:
-            numbers = numbers.clip(*result.limits)
-        elif rounded:
-            numbers = np.fmod(numbers, 1 << result.bits)
+        if saturates:  # a float may round the upper limit up, so that is put in afterwards
+            whole = numbers.clip(least, greatest).astype(np.int64)
+            return encode(np.where(numbers >= greatest, greatest, whole))
+        if rounded:  # the low bits, as a signed number
+            numbers = np.fmod(numbers, 2.0**64)
+            numbers -= 2.0**64 * ((numbers >= 2.0**63) * 1 - (numbers < -(2.0**63)))
         return encode(numbers.astype(np.int64, copy=False))
 
     return convert
+
+
+def as_float(integers: Array, result: Element) -> Array:
+    """Rounding to odd keeps float64 from rounding a wide integer before `result` does."""
+    numbers = integers.astype(np.float64)
+    if result.bits == 64 or all_of(is_exact := np.abs(numbers) < 2.0**53):
+        return numbers
+    return np.where(is_exact, numbers, (integers >> 11 | (integers & 0x7FF != 0)) << 11)
+
+
+def range_test(source: Element, result: Element) -> Callable[[Array], bool]:
+    """Whether every lane is a number within the range of `result`."""
+    decode = decoder(source, widens=False)
+    greatest = result.format.largest if result.format else result.signless_as("si").limits[1]
+    if result.sign == "si" or result.format:
+        return lambda bits: all_of(np.abs(decode(bits)) <= greatest)
+    return lambda bits: all_of((decode(bits) >= 0) & (decode(bits) <= greatest))

@@ -86,7 +86,7 @@ def in_row(value: Scalar, row: int) -> int:
 
 def first_true(flags: Array) -> tuple[int, int]:
     """The row and the lane of the first entry that is set."""
-    return divmod(int(flags.argmax()), flags.shape[1])
+    return divmod(int(flags.argmax()), int(flags.shape[1]))
 
 
 def agreeing(keys: Sequence[Array]) -> list[Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,12 +14,14 @@ from ptoas_check.backend.interpreter.alignment import AlignmentCheck
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import Pointer
-from ptoas_check.backend.interpreter.rows import Number, Scalar, agreeing, signed
-from ptoas_check.backend.interpreter.undefined import Cause, Undefined, Use
-from ptoas_check.backend.interpreter.values import Execute, Mixed, merged, merged_lists, taken
+from ptoas_check.backend.interpreter.rows import Number, Scalar, agreeing, as_scalar, signed
+from ptoas_check.backend.interpreter.undefined import UNSPECIFIED, Cause, Use, partly_undefined
+from ptoas_check.backend.interpreter.values import Execute, Mixed, merged_lists, taken
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
+from ptoas_check.rules.table import SCALAR_PIPE
 from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
 from ptoas_check.validator.ir.core import Value
 
@@ -33,6 +36,8 @@ OpTable = Handlers
 class Step:
     """One op of a kernel, with the helpers that its handler and the observers need."""
 
+    #: The kinds of value that are plain bits, and so fit in one array however the rows differ.
+    BIT_KINDS = ("scalar", "vreg", "mask", "physical_vreg", "physical_mask")
     #: What the handler has made, before any observer wrapped it. It takes the values of `operands`.
     execute: Execute
 
@@ -72,16 +77,31 @@ class Step:
         if not holds:
             raise Fault("run-fault", f"`{self.op.name}` needs {need}")
 
-    def left_open(self, bits: Any, shadow: Array, reason: str, help: str) -> Undefined:
+    def listed(self, outcome: Any) -> list[Any]:
+        """The results in what an `Execute` has given."""
+        return [outcome] if len(self.op.results) == 1 else list(outcome) if self.op.results else []
+
+    def unlisted(self, results: list[Any]) -> Any:
+        return results[0] if len(self.op.results) == 1 else results
+
+    def left_open(self, bits: Any, shadow: Any, reason: str, help: str) -> Any:
         """A result of which the specification does not define the bits in `shadow`."""
-        fault = Fault("run-fault", reason, self.op, help)
-        return Undefined(bits, shadow, Cause(fault, Use.COMPUTED))
+        fault = Fault(UNSPECIFIED, reason, self.op, help)
+        return partly_undefined(bits, shadow, Cause(fault, Use.COMPUTED))
+
+    def use(self, what: str) -> Label:
+        return Label(self.op.span, f"the undefined bits go into {what} here")
+
+    def blame(self, cause: Cause, what: str) -> None:
+        """Reports undefined bits on which this op cannot act."""
+        self.machine.blame(cause.used(Use.DECISIVE, self.use(what)), self.use(what))
 
     def access(self) -> Access:
         self.touches_memory = True
-        return Access(self.machine, self.op, self._pipe())
+        return Access(self.machine, self.op, self.pipe)
 
-    def _pipe(self) -> str | None:
+    @cached_property
+    def pipe(self) -> str | None:
         """Inside a region that runs on a pipe, such as a vector scope, all ops run on that pipe."""
         rules, ancestors = self.hardware.rules, list(self.op.ancestors())
         for ancestor in ancestors:
@@ -89,14 +109,27 @@ class Step:
                 return effects.pipe
         pipe = self.effects.pipe if self.effects else None
         # A function may be called both inside such a region and outside.
-        return None if pipe == "PIPE_S" and any(op.callers for op in ancestors) else pipe
+        return None if pipe == SCALAR_PIPE and any(op.callers for op in ancestors) else pipe
 
     def getter(self, register: str, initial: int = 0) -> Callable[[], Scalar]:
         """Reads a special register of each running core."""
-        return lambda: self.machine.registers.get(register, self.machine.rows, initial)
+
+        def read() -> Scalar:
+            values = self.machine.registers.get(register)
+            return initial if values is None else as_scalar(values[self.machine.rows.slots])
+
+        return read
 
     def setter(self, register: str, initial: int = 0) -> Callable[[Scalar], None]:
-        return lambda value: self.machine.registers.set(register, self.machine.rows, value, initial)
+        def write(value: Scalar) -> None:
+            machine = self.machine
+            values = np.full(
+                len(machine.batch), machine.registers.get(register, initial), np.uint64
+            )
+            values[machine.rows.slots] = value
+            machine.registers[register] = values
+
+        return write
 
     def alignment(self, role: str | None = None, moves_blocks: bool = True) -> AlignmentCheck:
         return AlignmentCheck(self.machine, self.op, role, moves_blocks)
@@ -133,7 +166,7 @@ class Step:
         return self._in_groups(execute, lambda value: value.which if type(value) is Mixed else None)
 
     def _in_groups(self, execute: Execute, key: Callable[[Any], Array | None]) -> Execute:
-        machine, results = self.machine, len(self.op.results)
+        machine = self.machine
 
         def run(*operands: Any) -> Any:
             if not (keys := [array for array in map(key, operands) if array is not None]):
@@ -141,8 +174,8 @@ class Step:
             parts = []
             for picks in agreeing(keys):
                 with machine.only(picks):
-                    parts.append((picks, execute(*(taken(value, picks) for value in operands))))
-            merge = merged if results == 1 else merged_lists
-            return merge(parts, len(machine.rows)) if results else None
+                    outcome = execute(*(taken(value, picks) for value in operands))
+                    parts.append((picks, self.listed(outcome)))
+            return self.unlisted(merged_lists(parts, len(machine.rows)))
 
         return run

@@ -10,7 +10,13 @@ import numpy as np
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.rows import as_number
-from ptoas_check.backend.interpreter.undefined import Undefined, gravest, partly_undefined
+from ptoas_check.backend.interpreter.undefined import (
+    Undefined,
+    bits_of,
+    gravest,
+    partly_undefined,
+    shadow_of,
+)
 
 #: Takes the values of an op's operands. Gives its one result, or a list of several.
 Execute = Callable[..., Any]
@@ -52,14 +58,17 @@ def merged(parts: Sequence[Part], count: int) -> Any:
     """One value for `count` rows, each of which is in one of the parts."""
     values = [value for _, value in parts]
     first = values[0]
-    if len(parts) == 1 or (_is_uniform(first) and all(value is first for value in values)):
+    if len(parts) == 1:
         return first
-    if undefined := [value for value in values if type(value) is Undefined]:
-        return _merged_undefined(parts, count, undefined)
+    if causes := [value.cause for value in values if type(value) is Undefined]:
+        bits, shadow = (
+            merged([(at, of(x)) for at, x in parts], count) for of in (bits_of, shadow_of)
+        )
+        return Undefined(bits, shadow, gravest(causes))
     if not isinstance(first, int | np.ndarray):
         return _merged_objects(parts, count)
     is_vector = np.ndim(first) == 2
-    whole = np.empty((count, first.shape[1]), first.dtype) if is_vector else np.empty(count, "u8")  # type: ignore[union-attr]
+    whole = np.empty((count, *np.shape(first)[1:]), values[0].dtype if is_vector else np.uint64)
     for picks, value in parts:
         whole[picks] = value
     return whole if is_vector else as_number(whole)
@@ -70,19 +79,6 @@ def merged_lists(parts: Sequence[Part], count: int) -> list[Any]:
     positions = [picks for picks, _ in parts]
     columns = zip(*(values for _, values in parts), strict=True)
     return [merged(list(zip(positions, values, strict=True)), count) for values in columns]
-
-
-def _is_uniform(value: Any) -> bool:
-    return isinstance(value, int) or (isinstance(value, np.ndarray) and len(value) == 1)
-
-
-def _merged_undefined(parts: Sequence[Part], count: int, undefined: list[Undefined]) -> Undefined:
-    shadow = np.zeros((count, undefined[0].shadow.shape[1]), undefined[0].shadow.dtype)
-    for picks, value in parts:
-        if type(value) is Undefined:
-            shadow[picks] = value.shadow
-    bits = [(picks, value.bits if type(value) is Undefined else value) for picks, value in parts]
-    return Undefined(merged(bits, count), shadow, gravest(undefined))
 
 
 def _merged_objects(parts: Sequence[Part], count: int) -> Any:

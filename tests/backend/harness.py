@@ -33,7 +33,7 @@ def kernel(parameters, *body):
     text = f"func.func @kernel({parameters}) {{\n{constants}\n{text}\nreturn\n}}\n"
     text = re.sub(r"(?<![.\w])(vreg|mask)<", r"!pto.vmi.\1<", text)
     text = re.sub(r"(?<![.\w])ptr<", "!pto.ptr<", text)
-    return re.sub(r"(?m)(^|= )(\"?)vmi\.", r"\1\2pto.vmi.", text)
+    return re.sub(r"(?<![.\w])vmi\.", "pto.vmi.", text)
 
 
 def run_vmi(text, *arguments, settings=SETTINGS):

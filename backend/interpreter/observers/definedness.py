@@ -1,7 +1,6 @@
 """Tracks which bits of memory and of values are defined, in the manner of MemorySanitizer.
 
-Each private memory has a shadow, in which a set bit marks an undefined one. Nothing is reported
-until undefined bits reach a buffer of the caller's, a branch or an address.
+Nothing is reported until undefined bits reach a buffer of the caller's, a branch or an address.
 
 No op needs rules of its own for this. An op on values is run again with other bits in place of the
 undefined ones, and the bits of its results that change are undefined. A load or a store is run
@@ -12,18 +11,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.bus import Bus, Combine
-from ptoas_check.backend.interpreter.codecs import Array
-from ptoas_check.backend.interpreter.memory import Touch
+from ptoas_check.backend.interpreter.codecs import Array, any_of
+from ptoas_check.backend.interpreter.memory import Scratch, Touch
 from ptoas_check.backend.interpreter.observer import Observer
-from ptoas_check.backend.interpreter.observers.shadows import Shadows, Stain
-from ptoas_check.backend.interpreter.rows import Rows, as_scalar, column
+from ptoas_check.backend.interpreter.observers.shadows import Shadows
+from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.backend.interpreter.undefined import (
     REGISTER,
@@ -33,6 +33,7 @@ from ptoas_check.backend.interpreter.undefined import (
     bits_of,
     gravest,
     partly_undefined,
+    shadow_of,
 )
 from ptoas_check.backend.interpreter.values import diverting
 from ptoas_check.validator.diagnostics.model import Label
@@ -41,28 +42,30 @@ from ptoas_check.validator.diagnostics.model import Label
 #: with either sign and, where there is one, NaN.
 _TRIALS = (0x00, 0xFF, 0x7B, 0xFB)
 #: The roles of the operands that a memory op moves. Its other operands say where, and which lanes.
-_DATA_ROLES = ("value", "odd", "low", "high", "passthru")
+_STORED = ("value", "odd", "low", "high")
+_MOVED = (*_STORED, "passthru")
 
 
 class Definedness(Observer):
     def __init__(self) -> None:
         self._shadows = Shadows()
-        #: The undefined bytes that the running op has read last.
-        self._stain: Stain | None = None
+        #: The bytes that the running op has read last, if some of them are undefined.
+        self._loaded: Undefined | None = None
+        #: The special registers as the running op found them, since a store may change them.
+        self._registers: dict[str, Array] = {}
 
     def begin(self, rows: Rows) -> None:
-        self._shadows.reset()
+        self._shadows = Shadows()
 
     def read(self, touch: Touch) -> None:
-        self._stain = self._shadows.read(touch, self.machine.bus.suspects)
+        self._loaded = self._shadows.read(touch, self.machine.bus.suspects)
 
     def write(self, touch: Touch) -> None:
         """An op that writes as many bytes as it has read is a copy, and copies their shadow too."""
-        stain, self._stain = self._stain, None
         if touch.kind == "filler":
             self._shadows.spoil(touch)
-        elif stain and stain.shadow.shape[1] == touch.bytes_per_row:
-            self._store(touch, stain.shadow, stain.cause)
+        elif self._loaded and self._loaded.shadow.shape[1] == touch.bytes_per_row:
+            self._store(self._loaded.cause, touch, self._loaded.shadow)
         else:
             self._shadows.define(touch)
 
@@ -70,277 +73,178 @@ class Definedness(Observer):
         if step.passes_values_on or not step.operands:
             return execute
         if not step.touches_memory:
-            return diverting(
-                Undefined, execute, partial(self._compute, step, execute), len(step.operands)
-            )
+            special = partial(_compute, step, execute)
+            return diverting(Undefined, execute, special, len(step.operands))
 
         def accessing(*operands: Any) -> Any:
-            self._stain = None
+            self._loaded = None
             if Undefined in map(type, operands):
                 return self._access(step, execute, operands)
             outcome = execute(*operands)
-            return self._loaded(step, operands, outcome) if self._stain else outcome
+            return self._move(step, operands, outcome) if self._loaded else outcome
 
         return accessing
 
-    def _compute(self, step: Step, execute: Execute, *operands: Any) -> Any:
-        """Runs an op on values, of which some are undefined."""
-        cause = gravest(value for value in operands if type(value) is Undefined)
-        if any(result.type and result.type.kind == "ptr" for result in step.op.results):
-            self._stop(step, cause, "an address")
-        outcome = self._blaming(step, cause, "this op", partial(execute, *map(bits_of, operands)))
-        results = _listed(step, outcome)
-        shadows = [
-            np.zeros_like(_lanes(bits_of(result))) if _is_bits(bits_of(result)) else None
-            for result in results
-        ]
-        is_move = True
-        for byte, trial in _trials(step, operands) if results else ():
-            with suppress(Fault):
-                for at, tried in enumerate(_listed(step, step.execute(*trial))):
-                    if (shadow := shadows[at]) is not None:
-                        lanes = _lanes(bits_of(tried))
-                        changed = lanes ^ _lanes(bits_of(results[at]))
-                        shadows[at] = shadow | changed
-                        is_move = is_move and (
-                            byte is None or not ((lanes ^ _filled(byte, lanes)) & changed).any()
-                        )
-        cause = _after(step, operands, cause, is_move)
-        return _unlisted(
-            step, [_with_shadow(*pair, cause) for pair in zip(results, shadows, strict=True)]
-        )
-
     def _access(self, step: Step, execute: Execute, operands: Sequence[Any]) -> Any:
-        """Runs a load or a store, of which some operands are undefined."""
-        steering = [
-            value
-            for value, role in zip(operands, step.instruction.roles, strict=True)
-            if type(value) is Undefined and role not in _DATA_ROLES
-        ]
-        run = partial(execute, *map(bits_of, operands))
+        """Runs a load or a store that has undefined operands."""
+        pairs = list(zip(step.instruction.roles, operands, strict=True))
+        steering = {role: x for role, x in pairs if type(x) is Undefined and role not in _MOVED}
+        self._registers = self.machine.registers.copy()
         if not steering:
-            outcome = run()
-        else:
-            # A gather may still drop the lanes of undefined indices, and a masked op their bytes.
-            cause, mask = gravest(steering), _mask(step, operands)
-            for value in steering:
-                is_lost = not step.op.results and value.shadow.dtype != bool
-                if np.ndim(value.bits) < 2 or (is_lost and _active(value.shadow, mask).any()):
-                    self._stop(step, cause, "an address")
-            outcome = self._blaming(step, cause, "an address", run)
-        outcome = self._loaded(step, operands, outcome)
-        for value in steering:
-            outcome = self._steered(step, operands, outcome, value)
-        return outcome
+            return self._move(step, operands, execute(*map(bits_of, operands)))
+        cause = gravest(value.cause for value in steering.values())
+        # The lanes that a gather loads by undefined indices may still be dropped.
+        mask = dict(pairs).get("mask", False)
+        doubtful = shadow_of(mask)
+        for index in (value for role, value in steering.items() if role != "mask"):
+            lanes = _under_mask(index.shadow, bits_of(mask))
+            if lanes is None or (any_of(lanes) and not step.op.results):
+                step.blame(cause, "an address")
+                return self._move(step, operands, execute(*map(bits_of, operands)))
+            doubtful = doubtful | lanes
+        outcome = self._move(step, operands, _blaming(step, cause, execute, operands))
+        # Whatever the doubtful lanes load or store is undefined as a whole.
+        cause = cause.used(
+            Use.DECISIVE, step.use("a choice" if "mask" in steering else "an address")
+        )
+        replaced = {"mask": doubtful}
+        for role, value in pairs:
+            if role in _MOVED:
+                replaced[role] = shadow_of(bits_of(value)) | _filled(
+                    0xFF * (role in _STORED), value
+                )
+        shadows = [replaced.get(role, bits_of(value)) for role, value in pairs]
+        return self._replay(step, shadows, np.full((1, 1), 0xFF, np.uint8), outcome, cause)
 
-    def _loaded(self, step: Step, operands: Sequence[Any], outcome: Any) -> Any:
-        """Replays a memory op on the shadows of its data, and gives its results their shadows."""
-        roles = step.instruction.roles
-        data = [value for value, role in zip(operands, roles, strict=True) if role in _DATA_ROLES]
-        sources = [value for value in (*data, self._stain) if isinstance(value, Undefined | Stain)]
-        if not sources or not (data or step.op.results):
+    def _move(self, step: Step, operands: Sequence[Any], outcome: Any) -> Any:
+        """Moves the shadows of the data that a load or a store has just moved."""
+        pairs = list(zip(step.instruction.roles, operands, strict=True))
+        data = [x for role, x in pairs if role in _MOVED and type(x) is Undefined]
+        data += [self._loaded] if self._loaded and step.op.results else []
+        if not data:
             return outcome
-        cause = max((source.cause for source in sources), key=lambda cause: cause.use)
-        shadows = [
-            _shadow_of(value) if role in _DATA_ROLES else bits_of(value)
-            for value, role in zip(operands, roles, strict=True)
-        ]
-        replayed = self._replay(step, shadows, partial(self._store, cause=cause))
-        pairs = zip(_listed(step, outcome), _listed(step, replayed), strict=True)
-        return _unlisted(
-            step,
-            [
-                _with_shadow(result, _lanes(shadow) if _is_bits(shadow) else None, cause)
-                for result, shadow in pairs
-            ],
-        )
-
-    def _steered(
-        self, step: Step, operands: Sequence[Any], outcome: Any, steering: Undefined
-    ) -> Any:
-        """What undefined lanes of a mask or of indices load or store is undefined as a whole."""
-        is_mask = steering.shadow.dtype == bool
-        cause = steering.cause.used(
-            Use.DECISIVE, _label(step, "a choice" if is_mask else "an address")
-        )
-        lanes = steering.shadow if is_mask else _active(steering.shadow, _mask(step, operands))
-        results = _listed(step, outcome)
-        if results and np.ndim(bits := bits_of(results[0])) == 2:
-            spread = _resized(lanes, bits.shape[1]) * _filled(0xFF, bits)
-            return _unlisted(step, [_with_shadow(results[0], spread, cause), *results[1:]])
-        if is_mask:
-            ones = [
-                _filled(0xFF, bits_of(value)) | bits_of(value)
-                if role in _DATA_ROLES
-                else bits_of(value)
-                for value, role in zip(operands, step.instruction.roles, strict=True)
-            ]
-            ones[step.instruction.roles.index("mask")] = lanes
-            self._replay(step, ones, partial(self._store, cause=cause))
-        return outcome
+        shadows = [shadow_of(x) if role in _MOVED else bits_of(x) for role, x in pairs]
+        loaded = self._loaded.shadow if self._loaded else np.zeros((1, 1), np.uint8)
+        return self._replay(step, shadows, loaded, outcome, gravest(x.cause for x in data))
 
     def _replay(
-        self, step: Step, operands: Sequence[Any], store: Callable[[Touch, Array], None]
+        self, step: Step, shadows: Sequence[Any], loaded: Array, outcome: Any, cause: Cause
     ) -> Any:
-        bus, self.machine.bus = self.machine.bus, _ShadowBus(self._stain, store)
-        try:
-            return step.execute(*operands)
-        finally:
-            self.machine.bus = bus
+        """Runs a memory op on shadows, and marks the results that it gave on the data."""
+        machine = self.machine
+        real = machine.bus, machine.registers
+        machine.bus = _ShadowBus(loaded, partial(self._store, cause))
+        machine.registers = self._registers.copy()
+        replayed = step.listed(step.execute(*shadows))
+        machine.bus, machine.registers = real
+        pairs = zip(step.listed(outcome), replayed, strict=True)
+        return step.unlisted([partly_undefined(*pair, cause) for pair in pairs])
 
-    def _store(self, touch: Touch, shadow: Array, cause: Cause) -> None:
-        if self._shadows.keeps(touch.memory):
+    def _store(self, cause: Cause, touch: Touch, shadow: Array) -> None:
+        """The caller's buffers have no shadow: what reaches them is a result."""
+        if isinstance(touch.memory, Scratch):
             self._shadows.write(touch, shadow, cause)
-        elif cause.use > Use.MOVED and touch.of_active_runs(shadow).any():
-            fault = cause.reported(
-                Label(touch.op.span, f"the result reaches {touch.memory.name} here")
-            )
-            if cause.use == Use.DECISIVE:
-                self.machine.stop(fault)
-            elif self.machine.options.checks:
-                self.machine.warn(fault)
-
-    def _stop(self, step: Step, cause: Cause, use: str) -> None:
-        self.machine.stop(cause.reported(_label(step, use)))
-
-    def _blaming(self, step: Step, cause: Cause, use: str, run: Callable[[], Any]) -> Any:
-        """A fault of an op whose operands are undefined is reported as what has caused it."""
-        try:
-            return run()
-        except Fault:
-            self._stop(step, cause, use)
-            raise
+        elif touch.of_active_runs(shadow).any():
+            arrival = Label(touch.op.span, f"the result reaches {touch.memory.name} here")
+            if shadow.all(axis=1).any():  # with no data beside them, the bytes are no padding
+                cause = cause.used(Use.COMPUTED, arrival)
+            self.machine.blame(cause, arrival)
 
 
 class _ShadowBus(Bus):
     """Takes the place of the bus while an op is replayed on shadows."""
 
-    def __init__(self, stain: Stain | None, store: Callable[[Touch, Array], None]) -> None:
+    def __init__(self, loaded: Array, store: Callable[[Touch, Array], None]) -> None:
         super().__init__([])
-        self._stain, self._store = stain, store
+        self._loaded, self._store = loaded, store
 
     def read(self, touch: Touch) -> Array:
-        return self._stain.shadow if self._stain else np.zeros((1, touch.bytes_per_row), np.uint8)
+        return touch.of_active_runs(self._loaded | np.zeros(touch.bytes_per_row, np.uint8))
 
-    def write(self, touch: Touch, data: Array | int) -> None:
-        if not isinstance(data, int):
-            self._store(touch, data)
+    def write(self, touch: Touch, data: Any) -> None:
+        self._store(touch, data)
 
     def update(self, touch: Touch, data: Array, combine: Combine) -> Array:
         self._store(touch, data)
         return np.zeros_like(data)
 
 
+def _compute(step: Step, execute: Execute, *operands: Any) -> Any:
+    """Runs an op on values, of which some are undefined."""
+    cause = gravest(value.cause for value in operands if type(value) is Undefined)
+    if not all(result.type and result.type.kind in step.BIT_KINDS for result in step.op.results):
+        step.blame(cause, "an address")
+        return execute(*map(bits_of, operands))
+    results = step.listed(_blaming(step, cause, execute, operands))
+    tried = []
+    for byte, trial in _trials(step, operands) if results else ():
+        with suppress(Fault):
+            tried.append((byte, step.listed(step.execute(*trial))))
+    for at, result in enumerate(results):
+        variants = [(byte, bits_of(outcome[at])) for byte, outcome in tried]
+        shadow = reduce(
+            or_, (bits ^ bits_of(result) for _, bits in variants), shadow_of(bits_of(result))
+        )
+        # An op that only moves bits leaves each trial's byte in all the bits that it changes.
+        is_move = all(
+            byte is None or not np.any((bits ^ _filled(byte, bits)) & shadow)
+            for byte, bits in variants
+        )
+        results[at] = partly_undefined(result, shadow, _after(step, operands, cause, is_move))
+    return step.unlisted(results)
+
+
+def _blaming(step: Step, cause: Cause, execute: Execute, operands: Sequence[Any]) -> Any:
+    """If an op faults on undefined operands, they are to blame."""
+    try:
+        return execute(*map(bits_of, operands))
+    except Fault:
+        step.blame(cause, "an address" if step.touches_memory else "this op")
+        raise
+
+
 def _trials(step: Step, operands: Sequence[Any]) -> Iterator[tuple[int | None, list[Any]]]:
     """Other values that the operands might have, with the byte if all undefined bytes are one."""
-    undefined = {id(value): value for value in operands if type(value) is Undefined}.values()
+    undefined = {id(value): value for value in operands if type(value) is Undefined}
 
-    def trial(bits_for: Callable[[Undefined], Any]) -> list[Any]:
-        return [
-            _replaced(value, bits_for(value)) if type(value) is Undefined else value
-            for value in operands
-        ]
+    def trial(fills: Sequence[Any]) -> list[Any]:
+        pairs = zip(undefined.items(), fills, strict=True)
+        tried = {key: x.bits ^ (x.bits ^ fill) & x.shadow for (key, x), fill in pairs}
+        return [tried.get(id(value), value) for value in operands]
 
     for byte in _TRIALS:
-        yield byte, trial(lambda value, byte=byte: _filled(byte, value.shadow))  # type: ignore[misc]
+        yield byte, trial([_filled(byte, value) for value in undefined.values()])
     for chosen in undefined if len(undefined) > 1 else ():  # so that `x - y` is not always zero
-        yield (
-            None,
-            trial(lambda value, chosen=chosen: _filled(0x7B * (value is chosen), value.shadow)),
-        )  # type: ignore[misc]
-    if len(operands) > 1 and "cmp" in step.mnemonic:  # so that `x == y` can hold
-        lhs, rhs = (_lanes(bits_of(value)) for value in operands[:2])
-        yield (
-            None,
-            trial(
-                lambda value: (
-                    (rhs if value is operands[0] else lhs).astype(value.shadow.dtype)
-                    if value.shadow.dtype != bool
-                    else False
-                )
-            ),
-        )
+        yield None, trial([_filled(0x7B * (key == chosen), x) for key, x in undefined.items()])
+    if "cmp" in step.mnemonic and len(undefined) == 1:  # so that `x == y` can hold
+        for value, other in (operands[:2], operands[1::-1]):
+            if type(value) is Undefined and np.ndim(bits_of(other)) in (0, np.ndim(value.bits)):
+                yield None, trial([bits_of(other) & _filled(0xFF, value)])
 
 
 def _after(step: Step, operands: Sequence[Any], cause: Cause, is_move: bool) -> Cause:
     """The cause of an op's undefined results, with the use that the op makes of them."""
     if step.effects and step.effects.lanes == "reduction":
-        return cause.used(Use.DECISIVE, _label(step, "a reduction"))
-    pairs = zip(operands, step.instruction.roles, strict=True)
-    if any(type(value) is Undefined and role in ("mask", "condition") for value, role in pairs):
-        return cause.used(Use.DECISIVE, _label(step, "a choice"))
+        return cause.used(Use.DECISIVE, step.use("a reduction"))
+    pairs = zip(step.instruction.roles, operands, strict=True)
+    if any(role in ("mask", "condition") and type(value) is Undefined for role, value in pairs):
+        return cause.used(Use.DECISIVE, step.use("a choice"))
     if is_move:
         return cause
     if cause.home == REGISTER:
-        return cause.used(Use.DECISIVE, _label(step, "an accumulator"))
-    return cause.used(Use.COMPUTED, _label(step, "a computation"))
+        return cause.used(Use.DECISIVE, step.use("an accumulator"))
+    return cause.used(Use.COMPUTED, step.use("a computation"))
 
 
-def _label(step: Step, use: str) -> Label:
-    return Label(step.op.span, f"the undefined bits go into {use} here")
+def _filled(byte: int, like: Any) -> Any:
+    """A lane of a vector or a mask, or a scalar, in which every byte is `byte`."""
+    lane = bits_of(like).dtype if np.ndim(bits_of(like)) else np.dtype(np.uint64)
+    return bool(byte) if lane.kind == "b" else int.from_bytes(bytes([byte]) * lane.itemsize)
 
 
-def _listed(step: Step, outcome: Any) -> list[Any]:
-    return [outcome] if len(step.op.results) == 1 else list(outcome) if step.op.results else []
-
-
-def _unlisted(step: Step, results: list[Any]) -> Any:
-    return results[0] if len(step.op.results) == 1 else results
-
-
-def _is_bits(value: Any) -> bool:
-    return isinstance(value, int | np.ndarray)
-
-
-def _lanes(bits: Any) -> Array:
-    """A vector or a mask as it is, and a scalar as one lane."""
-    lanes: Array = bits if np.ndim(bits) == 2 else column(bits)
+def _under_mask(shadow: Any, mask: Any) -> Array | None:
+    """A mask like `mask`, of its active lanes that are undefined. `None` for a scalar."""
+    if np.ndim(shadow) < 2 or np.ndim(mask) < 2:
+        return None
+    lanes: Array = (shadow != 0).repeat(mask.shape[1] // shadow.shape[1], axis=1) & mask
     return lanes
-
-
-def _filled(byte: int, like: Array) -> Any:
-    """A lane of the type of `like` in which every byte is `byte`."""
-    if like.dtype == bool:
-        return np.bool_(byte & 1)
-    return like.dtype.type(int.from_bytes(bytes([byte]) * like.itemsize, "little"))
-
-
-def _replaced(value: Undefined, bits: Any) -> Any:
-    """The value with `bits` in place of its undefined bits."""
-    lanes = _lanes(value.bits) & ~value.shadow | bits & value.shadow
-    return lanes if np.ndim(value.bits) == 2 else as_scalar(lanes)
-
-
-def _shadow_of(value: Any) -> Any:
-    """The shadow in the form of the value itself, so that a handler can move it."""
-    bits = bits_of(value)
-    shadow = value.shadow if type(value) is Undefined else np.zeros_like(_lanes(bits))
-    return shadow if np.ndim(bits) == 2 else as_scalar(shadow)
-
-
-def _with_shadow(result: Any, shadow: Array | None, cause: Cause) -> Any:
-    if shadow is None:
-        return result
-    if type(result) is Undefined:
-        return Undefined(
-            result.bits, result.shadow | shadow, gravest([result, result._replace(cause=cause)])
-        )
-    return partly_undefined(result, shadow, cause)
-
-
-def _mask(step: Step, operands: Sequence[Any]) -> Array | None:
-    roles = step.instruction.roles
-    mask: Array | None = bits_of(operands[roles.index("mask")]) if "mask" in roles else None
-    return mask
-
-
-def _resized(flags: Array, lanes: int) -> Array:
-    """Flags for each lane, from those of wider or narrower lanes over the same bytes."""
-    count = flags.shape[1]
-    return flags[:, :: count // lanes] if count >= lanes else flags.repeat(lanes // count, axis=1)
-
-
-def _active(shadow: Array, mask: Array | None) -> Array:
-    """The lanes that are undefined and not masked off."""
-    lanes: Array = shadow != 0
-    return lanes if mask is None else lanes & _resized(mask, lanes.shape[1])

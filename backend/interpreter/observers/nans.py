@@ -13,63 +13,49 @@ from ptoas_check.backend.interpreter.codecs import Array, any_of, decoder
 from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.interpreter.rows import first_true
 from ptoas_check.backend.interpreter.steps import Execute, Step
+from ptoas_check.backend.interpreter.undefined import bits_of
 from ptoas_check.validator.ir.core import Value
-
-_NUMERIC = ("scalar", "vreg", "physical_vreg")
 
 
 class NanTrap(Observer):
     def around(self, step: Step, execute: Execute) -> Execute:
-        op = step.op
-        if step.passes_values_on or step.touches_memory or len(op.results) != 1:
+        results = step.op.results
+        if step.passes_values_on or step.touches_memory or len(results) != 1:
             return execute
-        floats = [at for at, value in enumerate(step.operands) if _is_float(step, value)]
-        if not floats or not _is_float(step, op.results[0]):
+        floats = {at: value for at, value in enumerate(step.operands) if _is_float(step, value)}
+        if not floats or not _is_float(step, results[0]):
             return execute
 
         def trapping(*operands: Any) -> Any:
-            result = execute(*operands)
-            if not isinstance(result, int | np.ndarray):
-                return result
-            made = _numbers(step, op.results[0], result)
-            if any_of(~np.isfinite(made)) and not _is_bit_cast(operands, result):
-                self._check(
-                    step, made, [_numbers(step, step.operands[at], operands[at]) for at in floats]
-                )
+            bits = bits_of(result := execute(*operands))
+            made = _numbers(step, results[0], bits)
+            is_bit_cast = bits is operands[0] or np.may_share_memory(bits, operands[0])
+            if any_of(~np.isfinite(made)) and not is_bit_cast:
+                inputs = [_numbers(step, value, operands[at]) for at, value in floats.items()]
+                self._check(step, made, [_sources(step, numbers, made) for numbers in inputs])
             return result
 
         return trapping
 
-    def _check(self, step: Step, made: Array, inputs: Sequence[Array]) -> None:
-        is_new, sources = ~np.isfinite(made), []
-        for numbers in inputs:
-            source = _sources(step, numbers, made.shape[1])
-            is_new = is_new & np.isfinite(source).all(axis=2)
-            sources.append(source)
+    def _check(self, step: Step, made: Array, sources: Sequence[Array]) -> None:
+        is_new = ~np.isfinite(made)
+        for source in sources:
+            is_new &= np.isfinite(source).all(axis=2)
         if not any_of(is_new):
             return
         row, lane = first_true(is_new)
-        shown = [
-            _shown(np.broadcast_to(it, (*is_new.shape, it.shape[2]))[row, lane]) for it in sources
-        ]
-        places = [f"lane {lane}"] if made.shape[1] > 1 else []
+        operands = " and ".join(_described(source[row, lane]) for source in sources)
+        reason = f"`{step.op.spelling or step.mnemonic}` makes {made[row, lane]} from {operands}"
+        if made.shape[1] > 1:
+            reason += f", in lane {lane}"
         if numbers := [str(number) for _, number in self.machine.iterations]:
-            places.append(
-                f"iteration {numbers[0] if len(numbers) == 1 else f'({_listed(numbers)})'}"
-            )
-        value = np.broadcast_to(made, is_new.shape)[row, lane]
-        reason = f"`{step.op.spelling or step.mnemonic}` makes {value} from {' and '.join(shown)}"
-        self.machine.stop(
-            Fault("non-finite", reason + (f", in {' of '.join(places)}" if places else ""), row=row)
-        )
-
-
-def _listed(words: Sequence[str]) -> str:
-    return ", ".join(words)
+            reason += f", in iteration {' / '.join(numbers)}"
+        self.machine.stop(Fault("non-finite", reason, row=row))
 
 
 def _is_float(step: Step, value: Value) -> bool:
-    return bool(value.type and value.type.kind in _NUMERIC) and step.element(value).is_float
+    has_numbers = value.type and value.type.kind in step.BIT_KINDS and "mask" not in value.type.kind
+    return bool(has_numbers) and step.element(value).is_float
 
 
 def _numbers(step: Step, value: Value, bits: Any) -> Array:
@@ -77,22 +63,15 @@ def _numbers(step: Step, value: Value, bits: Any) -> Array:
     return decoder(element, widens=False)(as_vector(bits, element))
 
 
-def _is_bit_cast(operands: Sequence[Any], result: Any) -> bool:
-    return len(operands) == 1 and (result is operands[0] or np.shares_memory(operands[0], result))
+def _sources(step: Step, numbers: Array, made: Array) -> Array:
+    """For each row and lane of a result, the lanes of an operand that it may come from."""
+    is_reduced = step.effects and step.effects.lanes == "reduction"
+    groups = step.instruction.groups if is_reduced else min(numbers.shape[1], made.shape[1])
+    grouped = numbers.reshape(len(numbers), groups, -1).repeat(made.shape[1] // groups, axis=1)
+    return np.broadcast_to(grouped, (*made.shape, grouped.shape[2]))
 
 
-def _sources(step: Step, numbers: Array, lanes: int) -> Array:
-    """For each lane of a result, the lanes of an operand that it may come from."""
-    rows, count = numbers.shape
-    if step.effects and step.effects.lanes == "lanewise" and count == lanes:
-        return numbers[:, :, None]
-    if step.mnemonic == "vcvt" and count != lanes:  # a lane stays within its 32-bit word
-        words = numbers.reshape(rows, min(count, lanes), -1)
-        return words.repeat(lanes // words.shape[1], axis=1)
-    return numbers[:, None, :]
-
-
-def _shown(numbers: Array) -> str:
+def _described(numbers: Array) -> str:
     if len(numbers) == 1:
         return str(numbers[0])
     return f"{len(numbers)} lanes between {numbers.min()!s} and {numbers.max()!s}"

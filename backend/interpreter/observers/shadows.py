@@ -13,19 +13,12 @@ from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory, Scratch, Touch
 from ptoas_check.backend.interpreter.observer import Suspect
 from ptoas_check.backend.interpreter.rows import first_true
-from ptoas_check.backend.interpreter.undefined import UNWRITTEN, Cause, Use
+from ptoas_check.backend.interpreter.undefined import UNWRITTEN, Cause, Undefined, Use
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Operation
 
 #: Each undefined byte has the number of its origin, where 0 means that nothing has written it.
 _MOST_ORIGINS = 255
-
-
-class Stain(NamedTuple):
-    """The undefined bits of one read."""
-
-    shadow: Array
-    cause: Cause
 
 
 class _Shadow(NamedTuple):
@@ -49,25 +42,15 @@ class Shadows:
         self._origins: list[Cause | Operation] = []
         self._numbers: dict[object, int] = {}
 
-    @staticmethod
-    def keeps(memory: Memory) -> bool:
-        """The caller's buffers have no shadow: what reaches them is a result."""
-        return isinstance(memory, Scratch)
-
-    def reset(self) -> None:
-        for shadow in self._of.values():
-            shadow.bits.reset()
-            shadow.origins.reset()
-            shadow.settled[:] = bytes(len(shadow.settled))
-
-    def read(self, touch: Touch, suspects: Sequence[Suspect]) -> Stain | None:
+    def read(self, touch: Touch, suspects: Sequence[Suspect]) -> Undefined | None:
+        """The shadow and the cause of the bytes that are read, if any are undefined."""
         stain, shadow = None, self._shadow(touch.memory)
         if shadow and not shadow.is_settled(touch) and (bits := touch.take(shadow.bits)).any():
-            stain = Stain(bits, self._cause(touch, bits, shadow))
+            stain = Undefined(None, bits, self._cause(touch, bits, shadow))
         for suspect in suspects:
             bits = suspect.bytes * np.uint8(0xFF)
-            stain = Stain(
-                bits | stain.shadow if stain else bits, Cause(suspect.fault, Use.DECISIVE)
+            stain = Undefined(
+                None, bits | stain.shadow if stain else bits, Cause(suspect.fault, Use.DECISIVE)
             )
         return stain
 

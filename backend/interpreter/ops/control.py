@@ -14,7 +14,6 @@ from ptoas_check.backend.interpreter.rows import Scalar, agreeing, column, signe
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import Undefined
 from ptoas_check.backend.interpreter.values import Part, merged_lists, taken
-from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, wrapped
 from ptoas_check.validator.ir.core import Block
 
@@ -22,15 +21,14 @@ OPS = OpTable()
 
 
 def _giving_results(step: Step, run: Callable[..., list[Any]]) -> Execute:
-    return run if len(step.op.results) != 1 else lambda *operands: run(*operands)[0]
+    return lambda *operands: step.unlisted(run(*operands))
 
 
 def _decided(step: Step, value: Scalar | Undefined) -> Scalar:
     """The bits of a scalar on which the path depends."""
     if not isinstance(value, Undefined):
         return value
-    use = Label(step.op.span, "the undefined bits decide the path here")
-    step.machine.stop(value.cause.reported(use))
+    step.blame(value.cause, "a choice")
     bits: Scalar = value.bits
     return bits
 
@@ -46,10 +44,10 @@ def _for(step: Step) -> Execute:
     ones, is_signed = wrapped(-1, bits), not step.op.attributes.get("unsignedCmp")
 
     def iterate(numbers: range, start: Scalar, stride: Scalar, carried: list[Any]) -> list[Any]:
-        machine.iterations.append(iteration := [step.op, 0])
-        for iteration[1] in numbers:
-            counter = start + (iteration[1] * stride & ones) & ones
-            carried = machine.enter(body, [counter, *carried], iteration[1] > numbers.start)
+        machine.iterations.append([step.op, 0])
+        for number in numbers:
+            machine.iterations[-1][1], counter = number, start + (number * stride & ones) & ones
+            carried = machine.enter(body, [counter, *carried], again=number > numbers.start)
         machine.iterations.pop()
         return carried
 
@@ -72,7 +70,7 @@ def _for(step: Step) -> Execute:
     return _giving_results(step, run)
 
 
-def _trip_counts(start: Scalar, stop: Scalar, stride: Scalar, bits: int, is_signed: bool) -> Scalar:
+def _trip_counts(start: Any, stop: Any, stride: Any, bits: int, is_signed: bool) -> Any:
     if not (isinstance(start, int) and isinstance(stop, int) and isinstance(stride, int)):
         start, stop, stride = np.broadcast_arrays(*(column(x)[:, 0] for x in (start, stop, stride)))
     first, last, step = (signed(x, bits) if is_signed else x for x in (start, stop, stride))
@@ -104,7 +102,7 @@ def _while(step: Step) -> Execute:
     def run(*initial: Any) -> list[Any]:
         parts: list[Part] = []
         going = np.arange(len(machine.rows))
-        machine.iterations.append(iteration := [step.op, 0])
+        machine.iterations.append([step.op, 0])
         with machine.unbounded():
             goes_on, carried = test(initial)
             while np.any(goes_on):
@@ -115,7 +113,7 @@ def _while(step: Step) -> Execute:
                     while isinstance(goes_on, int) and goes_on:
                         machine.count_step()
                         carried = machine.enter(after, carried)
-                        iteration[1] += 1
+                        machine.iterations[-1][1] += 1
                         goes_on, carried = test(carried)
         machine.iterations.pop()
         return merged_lists([*parts, (going, carried)], len(machine.rows))

@@ -6,25 +6,32 @@ out what a device would keep in order. Cores run in step, so they meet at a flag
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
+
+import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.kernel import Kernel
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.ir.core import Operation
 
 OPS = OpTable("pto.")
 
 CONTROL = "CTRL"
-_SIGNALS = ("sync.set", "set_cross_block")
-_WAITS = ("sync.wait", "wait_cross_block")
 
 
-@OPS.of("set_flag", "wait_flag", "set_flag_dyn", "wait_flag_dyn")
-@OPS.of("get_buf", "rls_buf", "get_buf_dyn", "rls_buf_dyn")
-@OPS.of("barrier", "dsb", "mem_bar", "dcci")
+def ordering(op: Operation, rules: Rules) -> Callable[[Step], Execute] | None:
+    """The handler of an op that only orders the work of its own core, as its effects say."""
+    sync = (effects := effects_of(op, rules)) and effects.sync
+    return _order_only if sync and sync.kind not in ("arrive", "meet") else None
+
+
+@OPS.of("dcci")
 def _order_only(step: Step) -> Execute:
     return lambda *operands: None
 
@@ -42,19 +49,18 @@ def _of_event(step: Step, execute: Execute) -> Execute:
     return partial(execute, step.op.attributes.get("event_id"))
 
 
-def _count(machine: Machine, counter: str) -> Scalar:
+def _count(step: Step, counter: str) -> Scalar:
     """Adds one to a counter of each running core."""
-    count = machine.registers.get(counter, machine.rows) + 1
-    machine.registers.set(counter, machine.rows, count)
+    step.setter(counter)(count := step.getter(counter)() + 1)
     return count
 
 
-@OPS.of(*_SIGNALS)
+@OPS.of("sync.set", "set_cross_block")
 def _signal_cores(step: Step) -> Execute:
-    return _of_event(step, lambda event: _count(step.machine, f"sets of {event}"))
+    return _of_event(step, lambda event: _count(step, f"sets of {event}"))
 
 
-@OPS.of(*_WAITS)
+@OPS.of("sync.wait", "wait_cross_block")
 def _wait_for_cores(step: Step) -> Execute:
     """A wait passes once every core has set its flag as often as this core has waited for it."""
     machine = step.machine
@@ -62,7 +68,7 @@ def _wait_for_cores(step: Step) -> Execute:
         raise not_implemented(f"more than {len(machine.batch)} cores that wait for each other")
 
     def wait(event: int) -> None:
-        waits = int(column(_count(machine, f"waits for {event}")).max())
+        waits = int(column(_count(step, f"waits for {event}")).max())
         if deadlock := _deadlock(machine, step.op, event, waits):
             if machine.rows.is_batch:
                 raise deadlock
@@ -72,7 +78,7 @@ def _wait_for_cores(step: Step) -> Execute:
 
 
 def _deadlock(machine: Machine, op: Operation, event: int, waits: int) -> Fault | None:
-    is_late = column(machine.registers.get(f"sets of {event}", machine.batch)) < waits
+    is_late = machine.registers.get(f"sets of {event}", np.zeros(1)) < waits
     if not is_late.any():
         return None
     times = f" {waits} times" if waits > 1 else ""

@@ -13,7 +13,7 @@ from ptoas_check.backend.interpreter import arithmetic, integers
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader, scalar_bits
 from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
 from ptoas_check.backend.interpreter.memory import Pointer
-from ptoas_check.backend.interpreter.rounding import rounder, to_integer
+from ptoas_check.backend.interpreter.rounding import as_float, rounder, to_integer
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column, first_true, signed
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import REGISTER, UNWRITTEN, Cause, Undefined
@@ -77,7 +77,8 @@ def _unspecified(step: Step) -> Execute:
     type, name = step.instruction.type, step.op.results[0].name
     if type.kind == "ptr":
         return lambda: Pointer(step.machine.addresses.ub, 0, step.instruction.element)
-    bits: Scalar
+    bits: Any
+    shadow: Any
     if type.kind in ("mask", "physical_mask"):
         shadow = np.ones((1, type.lanes or step.hardware.register_bytes), bool)
         bits = ~shadow
@@ -85,7 +86,7 @@ def _unspecified(step: Step) -> Execute:
         shadow = ~np.zeros((1, step.instruction.lanes), storage(step.instruction.element.bits))
         bits = shadow * bool(step.machine.fresh_byte)
     elif type.kind == "scalar":
-        bits, shadow = 0, column(arith.wrapped(-1, step.instruction.element.bits))
+        bits, shadow = 0, arith.wrapped(-1, step.instruction.element.bits)
     else:
         raise not_implemented(f"an unspecified `{type}`")
     reason = f"{f'`{name}`' if name else 'this register'} is used before anything is written to it"
@@ -161,14 +162,8 @@ def _to_float(step: Step) -> Execute:
     write = rounder(element)
 
     def convert(value: Scalar) -> Scalar:
-        integer = np.asarray(
-            signed(column(value), bits) if step.mnemonic == "sitofp" else column(value)
-        )
-        if bits > 32 and element.bits < 64:
-            # Rounding to odd keeps float64 from rounding a wide integer a first time.
-            odd = (integer >> 11 | (integer & 0x7FF != 0)) << 11
-            integer = np.where(np.abs(integer.astype(np.float64)) < 2.0**53, integer, odd)
-        return as_scalar(write(integer.astype(np.float64)))
+        integer = signed(column(value), bits) if step.mnemonic == "sitofp" else column(value)
+        return as_scalar(write(as_float(np.asarray(integer), element)))
 
     return convert
 
@@ -181,7 +176,7 @@ def _to_integer(step: Step) -> Execute:
     element = step.instruction.element.with_sign("si" if step.mnemonic == "fptosi" else "ui")
     (least, greatest), ones = element.limits, np.uint64(arith.wrapped(-1, element.bits))
 
-    def convert(value: Scalar) -> Scalar | Undefined:
+    def convert(value: Scalar) -> Any:
         number = np.trunc(read(value))
         is_open = ~((number >= float(least)) & (number < float(greatest + 1)))
         whole: Array = np.where(is_open, 0, number).astype(np.int64 if least else np.uint64)
@@ -189,7 +184,7 @@ def _to_integer(step: Step) -> Execute:
         if not any_of(is_open):
             return bits
         reason = f"{number[first_true(is_open)]} has no defined value as {element.name}"
-        return step.left_open(bits, is_open * ones, reason, "clamp the number first")
+        return step.left_open(bits, as_scalar(is_open * ones), reason, "clamp the number first")
 
     return convert
 

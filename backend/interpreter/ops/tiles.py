@@ -116,6 +116,7 @@ def _view_address(step: Step) -> Execute:
 
 @OPS.of("pto.tload", "pto.tstore")
 def _transfer(step: Step) -> Execute:
+    step.pipe = None
     loads, copy = step.mnemonic == "tload", Copier(step)
 
     def run(source: Any, destination: Any) -> None:
@@ -136,6 +137,7 @@ def _transfer(step: Step) -> Execute:
 
 @OPS.of(*tiles.GATHERS)
 def _gather(step: Step) -> Execute:
+    step.pipe = None
     roles, in_ub = tiles.gather_operands(step.op), step.machine.kernel.is_a2a3(step.op)
     if step.mnemonic == "tgather":
         gather = partial(_gather_elements, step.access(), in_ub)

@@ -15,6 +15,7 @@ from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import Element, integer
+from ptoas_check.rules.table import VECTOR_PIPE
 
 OPS = OpTable("pto.ub.")
 
@@ -39,6 +40,11 @@ def _under_mask(step: Step, run: Execute) -> Execute:
     getters = [step.getter(_COUNTS), *(step.getter(word, _ALL_LANES) for word in _WORDS)]
     grouped = step.uniform(lambda *values: run(values[:3], *values[3:]), addresses=True)
     return lambda *operands: grouped(*(get() for get in getters), *operands)
+
+
+def _access(step: Step) -> Access:
+    step.pipe = VECTOR_PIPE
+    return step.access()
 
 
 def _field_check(step: Step) -> Callable[..., object]:
@@ -92,7 +98,7 @@ def _multiply(step: Step) -> Execute:
     if element.is_float:
         raise not_implemented("`pto.ub.vmuls` on floats")
     step.require(element.bits == step.input_element(1).bits, "pointers to one width")
-    check, multiply, access = _field_check(step), lane_wise("vmuls", element), step.access()
+    check, multiply, access = _field_check(step), lane_wise("vmuls", element), _access(step)
 
     def run(mask: Sequence[int], dst: Pointer, src: Pointer, factor: int, *fields: int) -> None:
         check(*fields)
@@ -107,7 +113,7 @@ def _multiply(step: Step) -> Execute:
 
 @OPS.of("vgather")
 def _gather(step: Step) -> Execute:
-    check, access = _field_check(step), step.access()
+    check, access = _field_check(step), _access(step)
 
     def run(
         mask: Sequence[int], dst: Pointer, offsets: Pointer, address: int, stride: int, repeats: int
@@ -124,7 +130,7 @@ def _gather(step: Step) -> Execute:
 @OPS.of("vgatherb")
 def _gather_blocks(step: Step) -> Execute:
     """No mask applies."""
-    check, access, block = _field_check(step), step.access(), step.hardware.block_bytes
+    check, access, block = _field_check(step), _access(step), step.hardware.block_bytes
 
     def run(dst: Pointer, offsets: Pointer, src: Pointer, *fields: int) -> None:
         check(src.address, *fields)

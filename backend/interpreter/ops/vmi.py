@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
+from ptoas_check.backend.interpreter import arithmetic, reductions
 from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
 from ptoas_check.backend.interpreter.lanes import (
     active_before,
@@ -23,7 +23,6 @@ from ptoas_check.backend.interpreter.memory import index_fault
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, per_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import Cause, Undefined, Use
-from ptoas_check.backend.target.encodings import default_rounding
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.arith import wrapped
 
@@ -87,27 +86,6 @@ def _compare(step: Step) -> Execute:
 @OPS.of("vsel")
 def _select(step: Step) -> Execute:
     return lambda if_true, if_false, mask: np.where(mask, if_true, if_false)
-
-
-def _converter(step: Step) -> Execute:
-    instruction, result = step.instruction, step.instruction.element
-    return rounding.converter(
-        step.input_element(),
-        instruction.reading(result, "result_sign"),
-        instruction.text("rounding", default_rounding(result)),
-        instruction.text("saturate"),
-    )
-
-
-@OPS.of("vcvt")
-def _convert(step: Step) -> Execute:
-    return _masked(step, _converter(step))
-
-
-@OPS.of("deinterleave_extf")
-def _widen_channels(step: Step) -> Execute:
-    convert = _converter(step)
-    return lambda source: deinterleaved(convert(source), 2)
 
 
 @OPS.of("vinterpret_cast")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptoas_check.backend.interpreter import arithmetic, reductions, rounding
+from ptoas_check.backend.interpreter import arithmetic, reductions
 from ptoas_check.backend.interpreter.codecs import Array, decoder, encoder, storage
 from ptoas_check.backend.interpreter.lanes import (
     active_before,
@@ -19,14 +19,12 @@ from ptoas_check.backend.interpreter.lanes import (
     predicate,
     zeroed_outside,
 )
+from ptoas_check.backend.interpreter.ops.conversions import PARTS
 from ptoas_check.backend.interpreter.rows import Scalar
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 
 OPS = OpTable("pto.")
 
-_PARTS = {"EVEN": 0, "ODD": 1, "P0": 0, "P1": 1, "P2": 2, "P3": 3}
-_PARTS |= {f"PART_{name}": part for name, part in _PARTS.items()}
-_SATURATION = {"RS_ENABLE": "SAT", "RS_DISABLE": "NOSAT"}
 HALVES = {"LOWER": 0, "HIGHER": 1}
 
 
@@ -47,7 +45,7 @@ def _exp_of_difference(step: Step) -> Execute:
     ratio, result = step.input_lanes() // step.instruction.lanes, step.instruction.element
     step.require(ratio > 0 and result.is_float, "a float result at least as wide as its operands")
     compute = _masked(step, arithmetic.exp_of_difference(step.input_element(), result))
-    part = step.choice("part", _PARTS) % ratio
+    part = step.choice("part", PARTS) % ratio
     return lambda *operands: compute(*operands)[:, part::ratio].copy()
 
 
@@ -77,47 +75,6 @@ def _compare(step: Step) -> Execute:
 @OPS.of("vsel")
 def _select(step: Step) -> Execute:
     return lambda first, second, mask: np.where(active_lanes(mask, first), first, second)
-
-
-@OPS.of("vcvt")
-def _convert(step: Step) -> Execute:
-    """The narrower side has more lanes, and `part` picks every second or fourth of them."""
-    instruction, source = step.instruction, step.input_element()
-    result = target = instruction.reading(instruction.element)
-    if source.is_packed != result.is_packed:  # FP4 converts to and from pairs of bf16 lanes
-        pairs = step.hardware.element("!pto.bf16x2")
-        source, target = (source, pairs) if source.is_packed else (pairs, target)
-    part = step.choice("part", _PARTS, "EVEN")
-    widening, narrowing = target.bits // source.bits, source.bits // target.bits
-    ratio = max(widening, narrowing)
-    step.require(ratio == 1 or part < ratio, f"a part below {ratio}")
-    mode, saturation = instruction.text("rnd", "R"), instruction.text("sat")
-    convert = rounding.converter(
-        source, target, mode.removeprefix("ROUND_"), _SATURATION.get(saturation, saturation)
-    )
-    word, lane = storage(max(source.bits, target.bits)), storage(source.bits)
-    shift = word.type(part % ratio * min(source.bits, target.bits))
-    governing = slice(part * source.bytes if widening > 1 else 0, None, word.itemsize)
-
-    def run(register: Array, mask: Array) -> Array:
-        # A word holds one lane of the wider side, and the part lies within it.
-        words = register.view(word)
-        bits = (words >> shift if shift else words).astype(lane) if widening > 1 else words
-        converted = zeroed_outside(convert(bits), mask[:, governing]).astype(word, copy=False)
-        return (converted << shift if shift and narrowing > 1 else converted).view(
-            storage(result.bits)
-        )
-
-    return run
-
-
-@OPS.of("vtrc")
-def _round(step: Step) -> Execute:
-    element, mode = step.input_element(), step.instruction.text("round_mode")
-    step.require(element.is_float, "floats")
-    read, write = arithmetic.reader(element), rounding.rounder(element)
-    rounded = rounding.to_integer(mode.removeprefix("ROUND_"))
-    return _masked(step, lambda source: write(rounded(read(source))))
 
 
 @OPS.of("vbitcast")

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.codecs import Array, Codec, storage
-from ptoas_check.backend.interpreter.lanes import active_lanes, deinterleaved, interleaved
+from ptoas_check.backend.interpreter.lanes import (
+    active_lanes,
+    compressed,
+    deinterleaved,
+    interleaved,
+)
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
 from ptoas_check.backend.interpreter.ops import vmi_memory
-from ptoas_check.backend.interpreter.rows import Scalar
+from ptoas_check.backend.interpreter.rows import Scalar, as_scalar
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
+from ptoas_check.backend.interpreter.undefined import bits_of
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import type_of
 
@@ -72,7 +79,7 @@ def _expansion(step: Step, family: str, element: Element) -> tuple[int, Codec]:
     raise _unknown_mode(step)
 
 
-@OPS.of("vlds")
+@OPS.of("vlds", "uvld")
 def _load(step: Step) -> Execute:
     family, element = _distribution(step, step.instruction.element)
     count, expand = _expansion(step, family, element)
@@ -274,6 +281,43 @@ def _store_unaligned(step: Step) -> Execute:
         return [state, base.plus(bits.shape[1])] if len(step.op.results) > 1 else state
 
     return step.uniform(store)
+
+
+@OPS.of("pstu")
+def _store_mask_unaligned(step: Step) -> Execute:
+    """It stores one bit for each lane, and a lane is as wide as the pointer's elements."""
+    access = step.access()
+
+    def store(state: None, mask: Array, base: Pointer) -> list[Any]:
+        data = np.packbits(mask[:, :: base.element.bytes], axis=1, bitorder="little")
+        access.write(base, data)
+        return [state, base.plus_bytes(data.shape[1])]
+
+    return store
+
+
+@OPS.of("vstur")
+def _store_squeezed(step: Step) -> Execute:
+    """It stores the lanes that `vsqz` has kept, at the byte offset in the register AR."""
+    squeeze = step.operands[1].producer
+    if squeeze is None or squeeze.name != "pto.vsqz":
+        raise not_implemented("`pto.vstur` of anything but the result of `pto.vsqz`")
+    access, get_offset, set_offset = step.access(), step.getter("AR"), step.setter("AR")
+    advances = step.instruction.text("mode") == "POST_UPDATE"
+
+    def store(state: None, value: Array, base: Pointer) -> None:
+        kept = active_lanes(bits_of(step.machine.current(squeeze.operands[1])), value)
+        start = base.plus_bytes(get_offset()).to(step.input_element(1))
+        access.store(start, value, compressed(kept, kept))
+        if advances:
+            set_offset(get_offset() + as_scalar(kept.sum(axis=1) * value.itemsize))
+
+    return store
+
+
+@OPS.of("sprclr")
+def _clear_offset(step: Step) -> Execute:
+    return partial(step.setter("AR"), 0)
 
 
 @OPS.of("vstas")

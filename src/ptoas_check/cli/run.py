@@ -8,26 +8,13 @@ from typing import Any
 
 from ptoas_check.backend.api import MAX_STEPS
 from ptoas_check.backend.errors import ArgumentError
-from ptoas_check.backend.extras import MissingExtraError, importing_extra
+from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.cli import common
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
 from ptoas_check.running import Checked, Executable, checked
-from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.source import is_python
-
-
-def main(argv: list[str]) -> int:
-    options = _parser().parse_args(argv)
-    common.protect_inputs(options.output, options.file, options.inputs)
-    try:
-        _run(options)
-    except IllegalKernelError as error:
-        return common.refuse(error)
-    except (ArgumentError, MissingExtraError) as error:
-        raise common.UsageError(str(error)) from None
-    return 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -93,7 +80,9 @@ def checked_of(options: argparse.Namespace) -> tuple[Checked, str | None]:
     return checked(common.read_source(options.file), settings), options.entry
 
 
-def _run(options: argparse.Namespace) -> None:
+def main(argv: list[str]) -> int:
+    options = _parser().parse_args(argv)
+    common.protect_inputs(options.output, options.file, options.inputs)
     kernel = Executable(*checked_of(options), common.show)
     with importing_extra("running a kernel"):
         from ptoas_check.backend.archives import as_archive
@@ -112,6 +101,7 @@ def _run(options: argparse.Namespace) -> None:
     )
     outputs = {f"out{at}": array for at, array in zip(buffers, arrays, strict=True)}
     common.write_output(options.output, as_archive(outputs))
+    return 0
 
 
 def _scalars(assignments: list[str], declared: list[Value]) -> dict[int, float]:
