@@ -44,7 +44,6 @@ class AccessEntry(TypedDict):
 class BarrierTable(TypedDict):
     versions: Versions
     store_to_load: list[str]
-    between_loops: list[str]
 
 
 class MemoryTable(TypedDict):

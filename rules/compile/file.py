@@ -19,7 +19,7 @@ from ptoas_check.rules.table import ENGINE_CODES, PLACEHOLDERS, full_name
 
 #: The code reads these by name.
 _ENGINE_NAMES = {
-    "constants": ("REGISTER_BITS", "REGISTER_BYTES", "BLOCK_BYTES"),
+    "constants": ("REGISTER_BITS", "REGISTER_BYTES", "BLOCK_BYTES", "EVENT_IDS", "LOCK_IDS"),
     "sets": ("lanes", "layouts"),
 }
 _DIALECTS = ("pto.", "tl.")

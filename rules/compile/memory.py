@@ -51,7 +51,7 @@ def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
         },
         "barriers": {
             "versions": context.versions(memory.barriers, (*path, "barriers")),
-            **memory.barriers.model_dump(include={"store_to_load", "between_loops"}),
+            "store_to_load": memory.barriers.store_to_load,
         },
         "claims": memory.claims and context.version_range(memory.claims, (*path, "claims")),
     }

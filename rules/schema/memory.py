@@ -60,9 +60,6 @@ class Barriers(Versioned):
     store_to_load: list[str] = Field(
         [], description="The kinds of `mem_bar` that order a vector store before a vector load."
     )
-    between_loops: list[str] = Field(
-        [], description="The languages in which the start or end of a loop nest does not do so."
-    )
 
 
 class Memory(Entry):

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.analysis.intervals import Interval
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.scopes import runs_once
@@ -68,7 +69,7 @@ class Iteration(NamedTuple):
                 tested += op.operands[: 1 if op.name == "scf.if" else 3]
             else:
                 tested += [*op.operands, *_enclosing_counters(op)]
-        ours, theirs = sources(values), sources(tested)
+        ours, theirs = sources(values, self.scalars), sources(tested, self.scalars)
         return ours is None or theirs is None or not ours.isdisjoint(theirs)
 
 
@@ -89,7 +90,8 @@ class Search:
         """`None` stands for the iterations that are left out, as too many or of unknown number."""
         self._steps_left, self._backwards = _MOST_STEPS, backwards
         for path in _paths(self._op, _MOST_CALL_DEPTH):
-            yield from self._along(path, _relevant_loops(path, self._values), Iteration(scalars))
+            loops = _relevant_loops(path, self._values, scalars)
+            yield from self._along(path, loops, Iteration(scalars))
             if self._steps_left <= 0:
                 yield None
                 return
@@ -150,17 +152,18 @@ def _is_taken(block: Block, scalars: Scalars) -> bool | None:
     return None if op is None or holds is None else holds == (block is op.body)
 
 
-def _relevant_loops(path: _Path, values: Sequence[Value]) -> list[Operation]:
+def _relevant_loops(path: _Path, values: Sequence[Value], scalars: Scalars) -> list[Operation]:
     """The loops on `path` whose counters may change `values`, or whether its end is reached."""
     owners = [step.parent for step in path if isinstance(step, Block) and step.parent]
     loops = [owner for owner in owners if Scalars.is_loop(owner)]
     if not loops:
         return loops
-    relevant = sources([*values, *(value for owner in owners for value in owner.operands[:3])])
+    controls = [value for owner in owners for value in owner.operands[:3]]
+    relevant = sources([*values, *controls], scalars)
     return [loop for loop in loops if relevant is None or _counter(loop) in relevant]
 
 
-def sources(values: Iterable[Value]) -> set[Value] | None:
+def sources(values: Iterable[Value], scalars: Scalars) -> set[Value] | None:
     """The counters, arguments and unknown results that decide `values`; `None` if too many."""
     pending = list(values)
     seen, found = set(pending), set()
@@ -175,9 +178,9 @@ def sources(values: Iterable[Value]) -> set[Value] | None:
         elif op and op.name == "scf.for" and value is _counter(op):
             inputs = inputs[0:3:2]  # its start and its step
             found.add(value)
-        elif op is None or not _is_pure(op):
+        elif op is None or not is_pure(op, scalars.rules) or scalars.is_input(value):
             # Nothing says that it is the same in every iteration.
-            inputs += _enclosing_counters(op) if op else []
+            inputs += _enclosing_counters(op) if op and (op.operands or op.is_opaque) else []
             inputs += [_counter(op)] if op and value.block and op.name == "scf.for" else []
             found.add(value)
         pending += [each for each in inputs if each not in seen]
@@ -185,14 +188,6 @@ def sources(values: Iterable[Value]) -> set[Value] | None:
         if len(seen) > _MOST_SOURCES:
             return None
     return found
-
-
-def _is_pure(op: Operation) -> bool:
-    """Whether its results follow from its operands alone."""
-    if op.name.startswith("pto.vmi."):
-        return not any(value.type and value.type.kind == "ptr" for value in op.operands)
-    pointer_ops = ("pto.addptr", "pto.castptr", "pto.tile_buf_addr", "pto.alloc_tile", "tl.alloc")
-    return op.name.startswith(("arith.", "builtin.")) or op.name in pointer_ops
 
 
 def _counter(loop: Operation) -> Value:

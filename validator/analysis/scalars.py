@@ -11,8 +11,9 @@ import math
 from bisect import bisect_right, insort
 from collections.abc import Container, Mapping, Sequence
 
-from ptoas_check.rules.table import Rules
+from ptoas_check.rules.table import SCALAR_PIPE, Rules
 from ptoas_check.validator.analysis.affine import Address, Affine
+from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.intervals import (
     UNBOUNDED,
     Interval,
@@ -35,7 +36,6 @@ _FOLLOWED = _ARITHMETIC.union(_POINTER_OPS)
 _EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
 _CHOICES = ("arith.select", "scf.if")
 _DIVISIONS = [name for name in arith.BINARY if "div" in name or "rem" in name]
-_RUN_TIME_SOURCES = ("pto.get_block_idx", "pto.get_subblock_idx", "pto.load", "pto.load_scalar")
 
 
 class Scalars:
@@ -98,13 +98,14 @@ class Scalars:
         """
         return self._varies(self.affine(value), inputs, 0)
 
-    @staticmethod
-    def is_input(symbol: Value) -> bool:
+    def is_input(self, symbol: Value) -> bool:
         """Whether a symbol comes into the kernel from outside, and so may be any number."""
         if symbol.block and (owner := symbol.block.parent):
             # A function that is called gets inlined, and then its arguments may be constants.
             return owner.name == "func.func" and symbol.block is owner.body and not owner.callers
-        return symbol.producer is not None and symbol.producer.name in _RUN_TIME_SOURCES
+        # The scalar unit loads it from memory, or asks the core for it.
+        effects = effects_of(symbol.producer, self.rules) if symbol.producer else None
+        return effects is not None and effects.pipe == SCALAR_PIPE and not effects.state
 
     def multiple(self, value: Value | Affine, depth: int = 0) -> int:
         """A power of two that divides `value`. Buffers and a kernel's pointers start on a block."""

@@ -204,6 +204,12 @@ class GraphBuilder:
             for values in zip(*incoming, *outgoing, strict=False)
             if any(map(is_register, values))
         ]
+        node.frame = self._frame
+        # A number that is computed inside keeps the op from becoming a select.
+        makers = (it.producer for values in given for it in values if not is_register(it))
+        node.is_used = not any(bodies) and any(
+            it and it.block in blocks and self._frame.keeps(it) for it in makers
+        )
         return node
 
     def _phi(self, op: Operation, incoming: Sequence[Value], outgoing: Sequence[Value]) -> Node:

@@ -35,7 +35,7 @@ def _drop_unused_scalars(nodes: list[Node]) -> bool:
     """The graph has no edges for scalars, so this follows those of the program."""
     if not (scalars := [node for node in nodes if node.is_used]):
         return False
-    pending = [node.op for node in nodes if not node.is_used]
+    pending = [node.op for node in nodes if not node.is_used or node.writes]
     used: set[Operation] = set()
     while pending:
         for value in pending.pop().operands:

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.ir.arith import CASTS
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.plans import WEAK, Limit, Plan
@@ -41,11 +42,10 @@ class Register:
         self.value, self.is_mask, self.lanes, self.bits = value, is_mask, lanes, bits
         self.layout = layout
         self.producer: Node | None = None
-        #: The oldest first.
+        #: The oldest use comes first.
         self.uses: dict[Use, None] = {}
-        #: Whether it comes from, or goes to, something that the table does not cover.
+        #: Whether the register comes from, or goes to, something that the table does not cover.
         self.is_open = False
-        #: Whether it is the argument of a block.
         self.is_argument = False
         #: The op whose seed decided the layout.
         self.cause: Operation | None = None
@@ -86,23 +86,38 @@ class Frame(NamedTuple):
         constant = self.scalars.constant(value)
         return (self.scalars.affine(value), self.call) if constant is None else constant
 
+    def keeps(self, op: Operation) -> bool:
+        """Whether a scalar op neither folds nor is merged with an equal op that comes before it."""
+        if not op.results or self.scalars.constant(op.results[0]) is not None:
+            return False
+        operands = [*map(self.number, op.operands)]
+        if self.number(op.results[0]) in operands and op.name not in CASTS:
+            return False
+        for holder in op.ancestors():
+            siblings = holder.block.operations if holder.block else [holder]
+            for other in siblings[: siblings.index(holder)]:
+                is_alike = (other.name, other.attributes) == (op.name, op.attributes)
+                if is_alike and [*map(self.number, other.operands)] == operands:
+                    return False
+        return True
+
 
 class Node:
     """One op. What a pass adds keeps the `op` that it was added for."""
 
     bodies: Sequence[list[Node]] = ()
-    #: Of a region: a node for each value that it carries or gives.
+    #: A node for each register that a loop carries, or that a branch gives.
     phis: Sequence[Node] = ()
     #: A mask that the author gave, and the compiler drops.
     dropped: Register | None = None
-    #: What it does to memory.
+    #: What the op does to memory.
     reads = writes = False
     #: Equal for ops that do the same with equal operands, unless they are never merged.
     identity: Hashable = None
-    #: Of a scalar: whether anything uses it.
+    #: Whether the op gives a number that something uses.
     is_used = False
     frame: Frame | None = None
-    #: Of a relayout: the op whose seed asked for it.
+    #: The op whose seed asked for a relayout.
     cause: Operation | None = None
 
     def __init__(

@@ -108,24 +108,29 @@ class Scopes:
             return None
         if node not in self._boundaries:
             inner = (self._boundary(each) for body in node.bodies for each in body)
-            self._boundaries[node] = next(filter(None, inner), op if _only_chooses(node) else None)
+            own = op if _lacks_vector_ops(node) else None
+            self._boundaries[node] = next(filter(None, inner), own)
         return self._boundaries[node]
 
 
-def _only_chooses(node: Node) -> bool:
-    """Whether a loop or a branch passes registers on, holds no vector op, and is not simplified.
-
-    A branch that holds nothing becomes a select, and two that nest directly become one.
-    """
-    inner = [each for body in node.bodies for each in body]
-    if not (node.phis and inner) or any(
-        it.kind not in ("region", "phi") for it in post_order(inner)
-    ):
+def _lacks_vector_ops(node: Node) -> bool:
+    """Whether a loop or a branch holds no vector op, and is not simplified away."""
+    op, inner = node.op, [each for body in node.bodies for each in body]
+    if node.frame is None or any(it.kind not in ("region", "phi") for it in post_order(inner)):
         return False
-    if node.op.name != "scf.if":
-        return True
-    then = [op for op in node.op.body.operations[:-1] if op.name != "arith.constant"]
-    return then != [each.op for each in inner] or len(then) > 1 or then[0].name != "scf.if"
+    if node.is_used or not node.phis:
+        return node.is_used
+    if op.name != "scf.if":
+        # A loop that surely runs and yields only outside values is replaced by those.
+        yields_argument = any(phi.operands[-1].register.is_argument for phi in node.phis)
+        is_counted = op.name == "scf.for" and node.frame.scalars.trip_count(op) is not None
+        return bool(inner) or yields_argument or not is_counted
+    # An empty branch becomes a select, and so do two that nest directly and share their `else`.
+    if len(inner) != 1 or inner != node.bodies[0] or inner[0].op.name != "scf.if":
+        return bool(inner)
+    otherwise, nested = ({phi.operands[-1].register for phi in it.phis} for it in (node, *inner))
+    scalars = (it for it in op.body.operations if not it.regions)
+    return otherwise != nested or any(map(node.frame.keeps, scalars))
 
 
 def returned_registers(function: list[Node]) -> Iterator[Fault]:

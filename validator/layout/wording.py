@@ -30,7 +30,7 @@ _MAKE_AGAIN = (
     "make it again inside the scope that uses it; equal masks are merged, so earlier uses need a "
     "`vecscope` of their own"
 )
-_ONLY_CHOOSES = "put this code in a `vecscope`: none is inferred around a branch with no vector op"
+_NO_VECTOR_OP = "put this code in a `vecscope`: none is inferred around a branch with no vector op"
 _LABELS = {
     "dropped-mask": "the inactive lanes are read here",
     CROSSING: "the vector scope ends here",
@@ -107,7 +107,7 @@ class Wording:
             return self._selection(fault)
         if fault.rule == CROSSING:
             if fault.other and fault.other.name.startswith("scf."):
-                return _ONLY_CHOOSES
+                return _NO_VECTOR_OP
             if fault.sharer:
                 return "put the vector ops of this block in a `vecscope` of their own"
             if fault.op.callee and scalar_cast_in(fault.op.callee):

@@ -4,6 +4,7 @@ TileLang may give the space of a dead buffer to another, so this counts only wha
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from ptoas_check.validator.analysis.accesses import buffer_bytes
@@ -11,7 +12,7 @@ from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.analysis.footprints import ub_bytes, usable_bytes
 from ptoas_check.validator.analysis.scopes import opens_scope
 from ptoas_check.validator.context import Context
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.severity import proved
@@ -47,6 +48,12 @@ def capacity_faults(context: Context) -> Iterator[Diagnostic]:
     if sum(each.size for each in live) > limit:
         live.sort(key=lambda each: positions.of[_alloc(each.value)])
         yield _diagnostic(context, live, sizes, context.ops[at], limit)
+        return
+    used = {each.value: each.size for each in ranges}
+    totals = zip(used, accumulate(used.values()), strict=True)
+    if buffer := next((buffer for buffer, total in totals if total > limit), None):
+        reason = "it fits UB only if TileLang gives it the space of a dead buffer"
+        context.unchecked.append(Unchecked(_alloc(buffer).span, reason))
 
 
 def _alloc(buffer: Value) -> Operation:

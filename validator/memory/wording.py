@@ -49,7 +49,7 @@ def named(value: Value | None, otherwise: str) -> str:
 
 def when(iteration: Iteration, values: Iterable[Value]) -> str:
     """Such as "when `row` is 1, ", for the loops that `values` vary with."""
-    relevant = sources(values)
+    relevant = sources(values, iteration.scalars)
     parts = []
     for loop, number in iteration.loops:
         counter = loop.body.arguments[0]

@@ -137,7 +137,7 @@ class _FunctionCheck:
         if not isinstance(race := finding.fault, Race):
             return False
         accesses = [it.access for it in (race.earlier, race.later) if isinstance(it, StaticAccess)]
-        used = sources(value for access in accesses for value in access.inputs)
+        used = sources((it for access in accesses for it in access.inputs), self._context.scalars)
         is_chosen = used is None or not used.isdisjoint(self._scenarios.inputs)
         return is_chosen and accesses[0].footprint.space == "gm"
 

@@ -39,7 +39,9 @@ class Scenarios:
     def __init__(self, context: Context, outline: Outline, function: Operation) -> None:
         self._scalars = context.scalars
         controlled = [(op, outline.controls([op])) for op in context.ops if op in outline.stepped]
-        self._sites = [(op, sources(values) or set()) for op, values in controlled if values]
+        self._sites = [
+            (op, sources(values, self._scalars) or set()) for op, values in controlled if values
+        ]
         used = set().union(*(inputs for _, inputs in self._sites))
         self._counters = [value for value in used if context.scalars.loop_of(value)]
         results = [
@@ -47,10 +49,14 @@ class Scenarios:
         ]
         numbers = [value for value in (*function.body.arguments, *results) if _is_number(value)]
         #: Two cores stand for the grid, so its size is 2 and a core's index is 0 or 1.
-        self._grid = {value: 0 if _is_index(value) else 2 for value in numbers if _is_grid(value)}
+        self._grid = {
+            value: 0 if _is_index(value) else 2
+            for value in numbers
+            if _is_grid(value, self._scalars)
+        }
         inputs = [value for value in numbers if value in used and self._grid.get(value, 0) == 0]
-        loaded = [value for value in inputs if Scalars.is_input(value) and _is_loaded(value)]
-        opaque = [value for value in inputs if not Scalars.is_input(value)]
+        loaded = [value for value in inputs if self._scalars.is_input(value) and _is_loaded(value)]
+        opaque = [value for value in inputs if not self._scalars.is_input(value)]
         if len(opaque) > _MOST_OPAQUE or any(map(_is_in_loop, opaque)):
             inputs, opaque = [value for value in inputs if value not in opaque], []
         #: Whether a chosen value stands for one that was not followed, and so may be impossible.
@@ -126,8 +132,8 @@ def _is_loaded(value: Value) -> bool:
     return bool(value.producer and value.producer.operands)
 
 
-def _is_grid(value: Value) -> bool:
-    return bool(value.producer) and Scalars.is_input(value) and not _is_loaded(value)
+def _is_grid(value: Value, scalars: Scalars) -> bool:
+    return bool(value.producer) and scalars.is_input(value) and not _is_loaded(value)
 
 
 def _is_index(value: Value) -> bool:

@@ -252,6 +252,7 @@ def test_no_scope_is_inferred_around_branches_that_only_choose(is_nested, is_sco
         ((64, "f16"), (64, "f16"), CROSSING),
         ((64, "ui8"), (64, "ui8"), CROSSING),
         ((1, "f32"), (1, "f32"), CROSSING),
+        ((4, "f32"), (4, "f32"), CROSSING),
         ((64, "f16"), (64, "f32"), []),
         ((1, "f32"), (64, "f32"), []),
     ],
@@ -265,4 +266,21 @@ def test_stores_of_part_of_a_register_share_their_predicate(before, inside, faul
         k.store(k.load(*inside))
 
     k.loop(body)
+    assert k.faults() == faults
+
+
+@pytest.mark.parametrize(
+    ("computes", "faults"),
+    [
+        (lambda n: ("addi", n, 1), CROSSING),
+        (lambda n: ("addi", n, 0), []),  # it folds
+        (lambda n: ("muli", n, 2), []),  # it may be merged with the one before the branch
+    ],
+)
+def test_a_branch_that_computes_a_number_ends_the_scope(computes, faults):
+    k = Kernel()
+    n, value = k.number(None), k.load(64, "f32")
+    k.arith("muli", n, 2)
+    row = k.branch(k.argument("i1"), lambda: k.arith(*computes(n)), n)
+    k.store(value, offset=k.arith("muli", row, 64))
     assert k.faults() == faults

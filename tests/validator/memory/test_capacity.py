@@ -13,6 +13,7 @@ from tests.validator.memory.programs import (
     loop,
     ones,
     only,
+    report,
     store,
 )
 
@@ -51,6 +52,8 @@ def test_a_dead_buffer_takes_no_space():
     assert found(*BUFFERS, step("a", "small", "x")) == []
     phases = fill("a"), step("a", "small", "x"), step("small", "b", "y")
     assert found(*BUFFERS, *phases) == []
+    reused = report(*BUFFERS, *phases, arguments="%gm: ptr<f32, gm>").unchecked
+    assert [place.span.line for place in reused if "dead buffer" in place.reason] == [2]
     assert found(*BUFFERS, *phases, fill("a"), step("a", "small", "z")) == []
     assert found(*BUFFERS, *phases, step("a", "small", "z")) == [(FULL, 2)]
 

@@ -1,5 +1,7 @@
 """The `memory` table of the rules decides the findings."""
 
+import json
+
 import pytest
 
 from ptoas_check import RulesError, Settings, check_text, load_rules
@@ -26,3 +28,14 @@ def test_faults_of_the_table_are_named(tmp_path):
         load_rules(changed_rules(tmp_path, change))
     paths = {path for path, _ in raised.value.problems}
     assert paths == {"$.memory.accesses.load.row", "$.memory.usable_bytes", "$.rules"}
+
+
+@pytest.mark.parametrize(
+    "removal",
+    [{"ops": {"pto.ub.vgather": {"config": {"repeat": None}}}}, {"constants": {"EVENT_IDS": None}}],
+)
+def test_rules_that_lack_what_the_backend_needs_are_refused(tmp_path, removal):
+    path = tmp_path / "overlay.json"
+    path.write_text(json.dumps({"format": 3, "extends": "builtin", **removal}))
+    with pytest.raises(RulesError, match=r"`(repeat|EVENT_IDS)`"):
+        Settings(rules=str(path)).load_rules()
