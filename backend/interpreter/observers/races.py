@@ -1,9 +1,262 @@
-"""Finds accesses whose order a device would not keep."""
+"""Feeds the happens-before engine what a run does, and stops the run at a race or a hang.
+
+Cores that have run the same flags share one engine, which is forked when they part. The accesses of
+an op are gathered until the next flag or another pipe's work, so a vector loop is fed as a whole.
+"""
 
 from __future__ import annotations
 
-from ptoas_check.backend.interpreter.observer import Observer
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.interpreter.memory import Touch
+from ptoas_check.backend.interpreter.observer import Observer, Suspect
+from ptoas_check.backend.interpreter.observers.global_races import GlobalRace, global_races
+from ptoas_check.backend.interpreter.observers.touched import CORE_PITCH, Touched
+from ptoas_check.backend.interpreter.rows import Rows, signed
+from ptoas_check.backend.interpreter.steps import Step
+from ptoas_check.backend.interpreter.values import Execute
+from ptoas_check.validator.analysis.iterations import Iteration
+from ptoas_check.validator.analysis.lane_uses import LaneUses
+from ptoas_check.validator.analysis.lanes import Lanes
+from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.users import Users
+from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
+from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.sync.engine import Engine, race_certainty
+from ptoas_check.validator.sync.events import (
+    SCALAR,
+    VECTOR,
+    Certainty,
+    Finding,
+    Loops,
+    PipeAccess,
+    Race,
+    Signal,
+)
+from ptoas_check.validator.sync.repairs import Repairs
+from ptoas_check.validator.sync.signals import signal_op
+from ptoas_check.validator.sync.wording import describe, describe_core_race
 
 
 class Races(Observer):
-    pass
+    def __init__(self) -> None:
+        #: The engines of this batch, each with a bit for each of its cores.
+        self._groups: dict[Engine, int] = {}
+        #: The engine of each core that has finished, and the accesses to GM.
+        self._finished: dict[int, Engine] = {}
+        self._log: list[Touched] = []
+        #: The rows and the pipe of the last access, and a bit for each core of those rows.
+        self._rows: Rows | None = None
+        self._pipe: str | None = None
+        self._cores = 0
+        self._gathered: dict[Hashable, tuple[Touched, int]] = {}
+        self._hazards: dict[Hashable, list[tuple[Touched, Engine]]] = {}
+        self._faults: dict[tuple[Operation, Operation], Fault] = {}
+        self._whole_loads: dict[Operation, bool] = {}
+        self._reported: set[Operation] = set()
+        #: The loops that messages name: those that have been seen to hold a flag or a copy.
+        self._named_loops: set[Operation] = set()
+
+    def begin(self, rows: Rows) -> None:
+        self._groups = {Engine(): (1 << len(rows)) - 1}
+
+    def around(self, step: Step, execute: Execute) -> Execute:
+        signal, computed = signal_op(step.op, self.machine.hardware.rules) or (None, None)
+        if signal is None:
+            return execute
+        bits = computed and (integer_bits(computed.type) or INDEX_BITS)
+
+        def signalling(*operands: Any) -> Any:
+            self._flush()
+            slots, loops = self.machine.rows.slots, self._loops(are_named=True)
+            ids = signed(operands[0], bits) if bits else signal.id
+            if isinstance(ids, int):
+                self._signal(
+                    signal._replace(id=ids, loops=loops), self._cores_of(self.machine.rows)
+                )
+            else:
+                for id in np.unique(ids).tolist():
+                    self._signal(signal._replace(id=id, loops=loops), _bits(slots[ids == id]))
+            return execute(*operands)
+
+        return signalling
+
+    def read(self, touch: Touch) -> Suspect | None:
+        if touch.kind != "load" or self._uses_last_lane(touch.op):
+            self._gather(touch, writes=False)
+            return None
+        # The rest of the register may hold a neighbour's bytes, in lanes that nothing uses.
+        if isinstance(touch.starts, int):
+            self._gather(touch, False, (touch.starts, touch.starts + 1))
+        else:
+            active = None if touch.active is None else touch.active[:, :1]
+            self._gather(touch._replace(starts=touch.starts[:, :1], length=1, active=active), False)
+        return self._suspect(touch)
+
+    def write(self, touch: Touch) -> None:
+        self._gather(touch, writes=True)
+
+    def end(self, rows: Rows) -> None:
+        self._flush()
+        for engine, cores in self._groups.items():
+            engine.finish()
+            self._report(engine, cores)
+            self._finished |= {
+                core: engine for slot, core in enumerate(rows.cores.tolist()) if cores >> slot & 1
+            }
+
+    def finish(self) -> None:
+        found = max(
+            global_races(self._log, self._finished), key=lambda race: race.certainty, default=None
+        )
+        if found:
+            is_proved = found.certainty == Certainty.PROVED
+            (self.machine.stop if is_proved else self.machine.warn)(self._global_fault(found))
+
+    def _gather(self, touch: Touch, writes: bool, run: tuple[int, int] | None = None) -> None:
+        pipe = touch.pipe
+        if pipe is None or touch.memory.space == "local":
+            return
+        if pipe != self._pipe:
+            self._flush()
+            self._pipe = pipe
+        cores = self._cores if touch.rows is self._rows else self._cores_of(touch.rows)
+        is_copy = pipe not in (SCALAR, VECTOR)
+        if (entry := self._gathered.get(key := (touch.op, writes, touch.memory, cores))) is None:
+            noun = "copy" if is_copy else "store" if writes else "load"
+            entry = self._gathered[key] = Touched(touch, writes, noun, self._loops(is_copy)), cores
+        if isinstance(touch.starts, int):
+            entry[0].uniform.add(run or touch.hull)
+        else:
+            entry[0].add(touch)
+        if is_copy:  # even one op's copies may overtake each other
+            self._flush()
+
+    def _flush(self) -> None:
+        for access, cores in self._gathered.values():
+            access.close(is_everywhere=cores.bit_count() == len(self.machine.batch))
+            if access.memory is None:
+                self._log.append(access)
+            for engine, members in self._groups.items():
+                if members & cores:
+                    self._feed(engine, access)
+        self._gathered.clear()
+        self._hazards.clear()
+
+    def _signal(self, signal: Signal, cores: int) -> None:
+        for engine, members in list(self._groups.items()):
+            if members & cores:
+                if members & ~cores:
+                    self._groups[engine.fork()] = members & ~cores
+                    self._groups[engine] = members & cores
+                self._feed(engine, signal)
+
+    def _feed(self, engine: Engine, event: Signal | PipeAccess) -> None:
+        engine.feed(event)
+        if engine.finding and engine.has_failed:
+            self._report(engine, self._groups[engine])
+
+    def _report(self, engine: Engine, cores: int) -> None:
+        if (finding := engine.finding) is None or finding.event.op in self._reported:
+            return
+        core = self.machine.batch.cores[(cores & -cores).bit_length() - 1]
+        is_everywhere = cores.bit_count() == (self.machine.options.cores or 1)
+        fault = self._fault(finding, engine, "" if is_everywhere else f" (on core {core})")
+        if finding.certainty == Certainty.PROVED:
+            self._reported.add(finding.event.op)
+            self.machine.stop(fault)
+        else:
+            self.machine.warn(fault)
+
+    def _suspect(self, touch: Touch) -> Suspect | None:
+        """The bytes of a load that another pipe may still be writing."""
+        if (hazards := self._hazards.get(key := (touch.memory, self._cores))) is None:
+            hazards = self._hazards[key] = list(self._writes_in_flight(touch))
+        for write, engine in hazards:
+            if write.start < touch.hull[1] and touch.hull[0] < write.end:
+                starts = np.atleast_2d(touch.starts) + touch.rows.cores[:, None] * CORE_PITCH
+                places = (starts[:, :, None] + np.arange(touch.length)).reshape(len(starts), -1)
+                if (racing := write.holds(places)).any():
+                    if (touch.op, write.op) not in self._faults:
+                        load = Touched(touch, False, "load", self._loops())
+                        race = Race(
+                            write, load, load.overlap_at(int(places[racing][0]) % CORE_PITCH)
+                        )
+                        self._faults[touch.op, write.op] = self._fault(
+                            Finding(Certainty.PROVED, 0, race), engine
+                        )
+                    return Suspect(racing, self._faults[touch.op, write.op])
+        return None
+
+    def _writes_in_flight(self, touch: Touch) -> Iterator[tuple[Touched, Engine]]:
+        probe = PipeAccess(touch.op, touch.pipe or "", touch.memory, False, 0, touch.memory.size)
+        for engine, members in self._groups.items():
+            if members & self._cores and not engine.is_held_up(probe.pipe):
+                for write in engine.unordered(probe):
+                    is_proved = race_certainty(write, engine.stamp(probe)) == Certainty.PROVED
+                    if is_proved and isinstance(write.access, Touched):
+                        yield write.access, engine
+
+    def _fault(self, finding: Finding, engine: Engine, condition: str = "") -> Fault:
+        kernel = self.machine.kernel
+        text = describe(
+            finding, Repairs([engine], self._ops, kernel.hardware.rules, kernel.surface), condition
+        )
+        words = dict(text.words)
+        return Fault(
+            text.code, words.pop("reason"), finding.event.op, text.help, text.related, words=words
+        )
+
+    def _global_fault(self, found: GlobalRace) -> Fault:
+        if found.cores[0] == found.cores[1]:
+            return self._fault(
+                Finding(found.certainty, 0, found.race), self._finished[found.cores[0]]
+            )
+        reason, label = describe_core_race(found.race, *found.cores)
+        return Fault("core-race", reason, found.race.later.op, related=[label])
+
+    @cached_property
+    def _ops(self) -> list[Operation]:
+        return self.machine.kernel.program.walk()
+
+    @cached_property
+    def _lane_uses(self) -> LaneUses:
+        return LaneUses(Users(self._ops), self.machine.hardware.rules)
+
+    def _uses_last_lane(self, load: Operation) -> bool:
+        """Whether the program's text shows that the whole of a load is stored or reduced."""
+        if (is_used := self._whole_loads.get(load)) is None:
+            type = load.results[0].type if len(load.results) == 1 else None
+            last = Lanes(1 << type.lanes - 1, type.lanes) if type and type.lanes else None
+            anywhere = Iteration(Scalars(self.machine.hardware.rules))
+            is_used = self._whole_loads[load] = bool(
+                last and self._lane_uses.consumer(load, last, anywhere)
+            )
+        return is_used
+
+    def _cores_of(self, rows: Rows) -> int:
+        if rows is not self._rows:
+            self._rows, self._cores = (
+                rows,
+                (1 << len(rows)) - 1 if rows.is_batch else _bits(rows.slots),
+            )
+        return self._cores
+
+    def _loops(self, are_named: bool = False) -> Loops:
+        iterations = self.machine.iterations
+        if are_named:
+            self._named_loops.update(loop for loop, _ in iterations)
+        return tuple((loop, number) for loop, number in iterations if loop in self._named_loops)
+
+
+def _bits(slots: Array) -> int:
+    """A bit for each of these positions in the batch."""
+    flags = np.zeros(slots[-1] + 1, np.bool_)
+    flags[slots] = True
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
