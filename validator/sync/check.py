@@ -56,8 +56,11 @@ def _rank(finding: Finding) -> tuple[bool, int, bool, Span]:
 
     An id that runs out of range may need a count that the kernel never has, so it comes last.
     """
-    is_id = isinstance(finding.fault, Mismatch) and finding.fault.kind == "id"
-    return is_id, -finding.certainty, not finding.event.loops, site(finding.event.op)
+    return _is_id(finding), -finding.certainty, not finding.event.loops, site(finding.event.op)
+
+
+def _is_id(finding: Finding) -> bool:
+    return isinstance(finding.fault, Mismatch) and finding.fault.kind == "id"
 
 
 class _FunctionCheck:
@@ -110,7 +113,9 @@ class _FunctionCheck:
             self._scenarios.are_guesses
             or self._function.attributes.get("tl.scheduled", False) is None
         )
-        if not is_always and (is_guess or self._depends_on_strides(finding)):
+        # An id that follows a counter, like an address, limits the count to what the author allows.
+        is_limit = _is_id(finding) and sum(bool(it and _is_id(it)) for it in reaching) == 1
+        if not is_always and (is_guess or is_limit or self._depends_on_strides(finding)):
             self._unchecked.setdefault(op, "it depends on values that are not known")
             return None
         if not any(other.finding and other.is_complete for other in trials):
