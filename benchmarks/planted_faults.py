@@ -2,8 +2,9 @@
 
     python -m benchmarks.planted_faults FOLDER... [--sample N] [--show]
 
-It gives the share of VMI calls that are checked in full, and the share of planted faults that give
-an error. Faults are planted one at a time, and no file on disk is changed.
+It gives the share of calls of VMI and `T.simd` that are checked in full, and the share of planted
+faults that give an error. Faults are planted one at a time, and no file on disk is changed. Some
+slips in `T.simd` give a legal kernel that computes something else, and count as misses.
 """
 
 from __future__ import annotations
@@ -28,6 +29,26 @@ from ptoas_check.frontends.tilelang.static import kernels as static_kernels
 _WIDE_DTYPES = {"float": "float64", "bfloat": "float64", "int": "int64", "uint": "uint64"}
 _PTODSL_DTYPE = r"(?:b?f|[su]?i)(?:8|16|32)"
 _LANES = (64, 128, 256)
+#: For `T.simd`: the dtype, `dist` and width of mask that an author may write in place of each.
+_SLIPS: dict[object, object] = {
+    "float32": "bfloat16",
+    "bfloat16": "float32",
+    "float16": "float32",
+    "int32": "uint32",
+    "uint32": "int32",
+    "int16": "int32",
+    "uint16": "uint32",
+    "uint8": "uint16",
+    "float8_e4m3fn": "uint8",
+    "float4_e2m1fn": "float8_e4m3fn",
+    8: 16,
+    16: 32,
+    32: 16,
+}
+_MISSPELT_DISTS = {"ONEPT_": "1PT_", "UNPK": "PK", "PK": "UNPK", "BRC": "BRD", "DINTLV": "INTLV"}
+_OTHER_WIDTH = {"_B8": "_B16", "_B16": "_B32", "_B32": "_B16"}
+#: The position of the dtype among the arguments of these functions of `T.simd`.
+_DTYPE_AT = {"vcvt": 1, "vdup": 1, "vci": 1}
 
 
 class Fault(NamedTuple):
@@ -39,7 +60,7 @@ class Fault(NamedTuple):
 
 
 class Kernels:
-    """The VMI calls of one file, and the faults that can be planted in them."""
+    """The vector calls of one file, and the faults that can be planted in them."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.text = path, path.read_text(encoding="utf-8")
@@ -58,6 +79,9 @@ class Kernels:
 
     def faults(self) -> Iterator[Fault]:
         for call in self.ops:
+            if _is_physical(call):
+                yield from self._physical_faults(call)
+                continue
             name, keywords = called_name(call), {each.arg: each.value for each in call.keywords}
             if "size" in keywords:
                 for place, node in self._written(keywords["size"]):
@@ -77,8 +101,43 @@ class Kernels:
                 if wide := _widened(node):
                     yield Fault("dtype", place, node, wide)
 
+    def _physical_faults(self, call: ast.Call) -> Iterator[Fault]:
+        name, keywords = called_name(call), {it.arg: it.value for it in call.keywords}
+        dtypes = [*self._dtypes(call)] if name == "vld" else []
+        if name in _DTYPE_AT and len(call.args) > 1:
+            dtypes = [*self._written(call.args[_DTYPE_AT[name]])]
+        for place, node in dtypes:
+            dtype = ast.unparse(node).removeprefix("T.").strip("'")
+            if dtype in _SLIPS:
+                yield Fault("dtype", place, node, f'"{_SLIPS[dtype]}"')
+        for place, node in self._constants(keywords.get("dist")):
+            for kind, slips in (("dist name", _MISSPELT_DISTS), ("dist width", _OTHER_WIDTH)):
+                for old in [old for old in slips if old in str(node.value)][:1]:
+                    yield Fault(kind, place, node, repr(str(node.value).replace(old, slips[old])))
+        for place, node in self._constants(keywords.get("part")):
+            if isinstance(node.value, int):
+                yield Fault("part, another half", place, node, str(node.value ^ 1))
+                yield Fault("part, a quarter", place, node, str(node.value ^ 2))
+        for place, node in self._constants(call.args[0] if name == "pset" else None):
+            yield Fault("mask width", place, node, str(_SLIPS[node.value]))
+        for place, node in self._constants(
+            call.args[1] if name == "pset" and call.args[1:] else None
+        ):
+            yield Fault("mask pattern", place, node, '"PAT_VL6"')
+        if name in ("vld", "vld2", "vsts") and isinstance(address := call.args[0], ast.Subscript):
+            last = getattr(address.slice, "elts", [address.slice])[-1]
+            is_single = re.search("BRC|ONEPT", ast.unparse(keywords.get("dist") or call.func))
+            if last.lineno == last.end_lineno:
+                kind = "offset of one element" if is_single else "offset"
+                yield Fault(kind, "inline", last, f"({ast.unparse(last)}) + 3")
+
+    def _constants(self, given: ast.expr | None) -> Iterator[tuple[str, ast.Constant]]:
+        for place, node in self._written(given) if given else ():
+            if isinstance(node, ast.Constant):
+                yield place, node
+
     def _is_used(self, mask: ast.Call) -> bool:
-        """Whether another op takes it."""
+        """Whether another op takes the mask."""
         parent = self._parents[mask]
         if not isinstance(parent, ast.Assign):
             return parent in self.ops
@@ -90,7 +149,7 @@ class Kernels:
         """Where the dtype of a conversion, or that of the memory of a load, is written."""
         if called_name(call) in ("vcvt", "vinterpret_cast") and len(call.args) > 1:
             yield from self._written(call.args[1])
-        if called_name(call) == "vload" and call.args:
+        if called_name(call) in ("vload", "vld") and call.args:
             roots = [node for node in ast.walk(call.args[0]) if isinstance(node, ast.Name)]
             root = min(roots, key=lambda node: node.col_offset, default=None)
             for _, memory in self._written(root) if root else ():
@@ -151,9 +210,12 @@ class Kernels:
 
 def _is_op(call: ast.Call) -> bool:
     is_declaration = called_name(call) in ("vreg", "mask", "alloc_var", "alloc_local")
-    return not is_declaration and bool(
-        re.fullmatch(r"(\w+\.)*(vmi|V)\.\w+", ast.unparse(call.func))
-    )
+    is_logical = re.fullmatch(r"(\w+\.)*(vmi|V)\.\w+", ast.unparse(call.func))
+    return not is_declaration and (bool(is_logical) or _is_physical(call))
+
+
+def _is_physical(call: ast.Call) -> bool:
+    return re.fullmatch(r"(\w+\.)*(simd|S)\.\w+", ast.unparse(call.func)) is not None
 
 
 def _widened(node: ast.expr) -> str | None:
@@ -184,7 +246,8 @@ def measure(folder: Path, sample: int, show: bool) -> Counter[str]:
     counts: Counter[str] = Counter()
     planted: list[tuple[Kernels, Report, Fault]] = []
     for path in sorted(folder.rglob("*.py")):
-        if "vmi" not in path.read_text(encoding="utf-8") or not (kernels := Kernels(path)).ops:
+        has_ops = re.search("vmi|simd", path.read_text(encoding="utf-8"))
+        if not (has_ops and (kernels := Kernels(path)).ops):
             continue
         report = kernels.check()
         unchecked = {span[1:3] for span, _ in report.unchecked if span.path == str(path)}

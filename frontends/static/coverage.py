@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -11,15 +10,10 @@ from functools import cached_property
 from ptoas_check.frontends.common.syntax import PythonFile, called_name, children, descendants
 from ptoas_check.validator.diagnostics.model import Span, Unchecked
 
-#: The functions of PTODSL that build the vector ops of VPTO.
-PHYSICAL_FUNCTIONS = (
-    r"v(?!ec|reg|mi$|ote)[a-z0-9_]+|make_mask|chistv2"
-    r"|p(?:[a-z]+_b\d+|and|x?or|not|sel|bitcast|(?:un)?pack|lds|st[su])"
-)
 _NAMESPACES = ("vmi", "simd")
 _MOST_FUNCTIONS_IN_A_PROOF = 32
 
-#: Whether the uses of a function that were not followed are all dead.
+#: For each function, whether all its uses that were not followed are dead.
 _Proofs = dict[ast.AST, bool]
 
 
@@ -33,6 +27,8 @@ class Index:
         self.reads: defaultdict[str, list[ast.AST]] = defaultdict(list)
         #: The names that some function declares global.
         self.globals: set[str] = set()
+        #: The names that stand for a frontend's namespace of vector ops.
+        self.namespaces = set(_NAMESPACES)
         pending: list[ast.AST] = [tree]
         while pending:
             node = pending.pop()
@@ -46,6 +42,10 @@ class Index:
                 self.calls.append(node)
             elif isinstance(node, ast.Global):
                 self.globals.update(node.names)
+            elif isinstance(node, ast.alias) and node.name.rpartition(".")[2] in _NAMESPACES:
+                self.namespaces.add(node.asname or node.name)
+            elif isinstance(node, ast.Assign) and _last_name(node.value) in _NAMESPACES:
+                self.namespaces.update(filter(None, map(_last_name, node.targets)))
             for child in children(node):
                 self.parents[child] = node
                 pending.append(child)
@@ -63,8 +63,8 @@ class Coverage:
         #: The statements that have run, and the calls whose callee was known.
         self.reached: set[ast.AST] = set()
         self._ruled_out: set[ast.AST] = set()
-        #: What is not dead, though some run rules it out: the branches of expressions that were
-        #: taken, and the statements that an error or the budget has kept from running.
+        #: Nodes that some run rules out, but that are not dead: branches of expressions that were
+        #: taken, and statements that an error or the budget has kept from running.
         self.live: set[ast.AST] = set()
         #: The calls that were reached with a callee that is not known.
         self._unresolved: set[ast.AST] = set()
@@ -94,29 +94,33 @@ class Coverage:
         self.unchecked.append(Unchecked(span, reason))
 
     def is_reached(self, node: ast.AST) -> bool:
-        """Whether its statement has run."""
+        """Whether the statement that holds the node has run."""
         return (
             next(n for n in self.index.enclosing(node) if isinstance(n, ast.stmt)) in self.reached
         )
 
     def is_dead(self, node: ast.AST) -> bool:
-        """Whether it was always ruled out, or is in a function that only dead code names."""
+        """Whether the node was always ruled out, or is in a function that only dead code names."""
         return self._is_dead(node, {})
 
     def _is_dead(self, node: ast.AST, proofs: _Proofs) -> bool:
         is_ruled_out = False
-        for each in self.index.enclosing(node):
-            if each in self._ruled_out:
-                is_ruled_out |= each not in self.reached and each not in self.live
-            if isinstance(each, ast.FunctionDef):
-                uses = self.index.reads.get(each.name, [])
-                if each.body[0] not in self.reached and uses and self._are_dead(each, uses, proofs):
+        for outer in self.index.enclosing(node):
+            if outer in self._ruled_out:
+                is_ruled_out |= outer not in self.reached and outer not in self.live
+            if isinstance(outer, ast.FunctionDef):
+                uses = self.index.reads.get(outer.name, [])
+                if (
+                    outer.body[0] not in self.reached
+                    and uses
+                    and self._are_dead(outer, uses, proofs)
+                ):
                     return True
-                if is_ruled_out and children(each.args):
+                if is_ruled_out and children(outer.args):
                     # A call that was not followed may give other arguments.
                     unseen = [use for use in uses if not self.is_reached(use)]
-                    has_others = each in self.escaped or not self._are_dead(each, unseen, proofs)
-                    is_ruled_out = each in self._followed_alone or not has_others
+                    has_others = outer in self.escaped or not self._are_dead(outer, unseen, proofs)
+                    is_ruled_out = outer in self._followed_alone or not has_others
         return is_ruled_out
 
     def _are_dead(self, function: ast.AST, uses: Sequence[ast.AST], proofs: _Proofs) -> bool:
@@ -128,30 +132,27 @@ class Coverage:
     def unreached(self, op_names: Container[str]) -> list[ast.Call]:
         """The calls that look like vector ops, and have not come up."""
         calls = (c for c in self.index.calls if c not in self.reached and c not in self._unresolved)
-        return [each for each in calls if _looks_like_op(each, op_names) or _passes_op_on(each)]
+        return [c for c in calls if self._looks_like_op(c, op_names) or self._passes_op_on(c)]
 
     def gaps(self, op_names: Container[str]) -> Iterator[Unchecked]:
         yield from self.unchecked
         for call in self.index.calls:
-            if call in self._unresolved and _looks_like_op(call, op_names):
+            if call in self._unresolved and self._looks_like_op(call, op_names):
                 callee = self._file.short_text(call.func)
                 yield Unchecked(self._file.span(call), f"it is not known what `{callee}` is")
         for call in self.unreached(op_names):
             if not self.is_dead(call):
                 yield Unchecked(self._file.span(call), "the check did not reach it")
 
+    def _looks_like_op(self, call: ast.Call, op_names: Container[str]) -> bool:
+        name = called_name(call) or ""
+        owner = _last_name(call.func.value) if isinstance(call.func, ast.Attribute) else None
+        return owner in self.index.namespaces or name in op_names or f"{owner}.{name}" in op_names
 
-def _looks_like_op(call: ast.Call, op_names: Container[str]) -> bool:
-    name = called_name(call) or ""
-    owner = _last_name(call.func.value) if isinstance(call.func, ast.Attribute) else None
-    is_physical = owner == "pto" and re.fullmatch(PHYSICAL_FUNCTIONS, name)
-    return owner in _NAMESPACES or name in op_names or bool(is_physical)
-
-
-def _passes_op_on(call: ast.Call) -> bool:
-    """Whether a call passes an op or its namespace on, as `map(vmi.vexp, rows)` does."""
-    members = (each.value for each in call.args if isinstance(each, ast.Attribute))
-    return any(_last_name(each) in _NAMESPACES for each in (*call.args, *members))
+    def _passes_op_on(self, call: ast.Call) -> bool:
+        """Whether a call passes an op or its namespace on, as `map(vmi.vexp, rows)` does."""
+        owners = (given.value for given in call.args if isinstance(given, ast.Attribute))
+        return any(_last_name(node) in self.index.namespaces for node in (*call.args, *owners))
 
 
 def _last_name(node: ast.expr) -> str | None:

@@ -196,13 +196,6 @@ class Library(ABC):
         """The function of this name in the language's surface."""
         return _SurfaceFunction(self, name)
 
-    vmi_function = function
-
-    def physical_function(self) -> Op:
-        return _UncheckedOp(
-            self.machine, "it is a physical vector op, and the rules cover only VMI"
-        )
-
     @contextmanager
     def vector_scope(self, node: ast.With) -> Iterator[object]:
         with self.builder.region("pto.vecscope"), framed(self.machine, node):

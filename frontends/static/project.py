@@ -33,7 +33,10 @@ def mentions_frontend(text: str) -> bool:
 
 def mentions_vector_ops(text: str, op_names: Iterable[str]) -> bool:
     """Whether the text may have vector ops. Most TileLang files are for other devices."""
-    words = chain(("vmi", "ptodsl", "simd", "SimdVF"), (f"{name}(" for name in op_names))
+    words = chain(
+        ("vmi", "ptodsl", "simd", "SimdVF", "SimtVF", "tilelang.ascend"),
+        (f"{name}(" for name in op_names),
+    )
     return any(word in text for word in words)
 
 
@@ -130,4 +133,4 @@ def _summary(path: str, _modified: int) -> tuple[bool, tuple[_Import, ...]]:
         text = read_text(path)
     except UnreadableError:
         return False, ()
-    return "vmi" in text and mentions_frontend(text), _imports(text)
+    return ("vmi" in text or "simd" in text) and mentions_frontend(text), _imports(text)

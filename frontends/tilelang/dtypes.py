@@ -1,10 +1,11 @@
-"""TileLang's dtypes and buffers, as VMI types."""
+"""TileLang's dtypes and buffers, as types of the IR."""
 
 from __future__ import annotations
 
 import re
 from functools import lru_cache
 
+from ptoas_check.frontends.common.casts import predicate_type, register_type
 from ptoas_check.frontends.common.surface import Surface
 from ptoas_check.validator.ir.types import Type, mask, ptr, scalar, vreg
 
@@ -15,7 +16,7 @@ _REGISTER_SCOPE = "local"
 
 @lru_cache(maxsize=256)
 def split_dtype(dtype: str) -> tuple[str, int]:
-    """The name of its elements, and its lanes."""
+    """The name of a dtype's elements, and its lanes."""
     vector = re.fullmatch(r"(.+)x(\d{1,9})", dtype)
     return (vector[1], int(vector[2])) if vector else (dtype, 1)
 
@@ -30,6 +31,14 @@ def type_of(surface: Surface, dtype: str, is_register: bool = False) -> Type | N
         return mask(numbers)
     lanes, rest = divmod(numbers, surface.numbers_in_lane(element))
     return vreg(None if rest else lanes, element)
+
+
+def physical_type(surface: Surface, dtype: str | None) -> Type | None:
+    """The register or mask of `T.simd` that holds numbers of this dtype."""
+    name = split_dtype(dtype or "")[0]
+    if name == _PREDICATE:
+        return predicate_type(None)
+    return register_type(surface, surface.dtypes[name]) if name in surface.dtypes else None
 
 
 def pointer_to(surface: Surface, dtype: str | None, scope: str | None) -> Type:

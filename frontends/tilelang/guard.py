@@ -1,4 +1,8 @@
-"""Checks each `T.vmi` call as it is built, ahead of TileLang's own checks, and notes its site."""
+"""Checks each vector call as it is built, ahead of TileLang's own checks, and notes its site.
+
+The target is not known yet. A call of `T.vmi` is held to PTOAS, and one of `T.simd` to what both
+compilers refuse.
+"""
 
 from __future__ import annotations
 
@@ -7,28 +11,33 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tilelang.ascend.language import vmi
+from tilelang.ascend.language import simd, vmi
 from tilelang.language import dtypes
 from tilelang.language.eager import builder
 from tilelang.language.frame import get_let_value, has_let_value
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.runtime.call_sites import SourceCall, current_call
-from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
+from ptoas_check.frontends.runtime.guarded_call import bind_if_known, guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.frontends.tilelang.dtypes import holds_registers
+from ptoas_check.frontends.tilelang.simd import NAMESPACE, translate_simd
 from ptoas_check.frontends.tilelang.tir import sites
 from ptoas_check.frontends.tilelang.tir.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir.nodes import identity, tirx
+from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, tirx
+from ptoas_check.frontends.tilelang.tir.simd import simd_argument
 from ptoas_check.frontends.tilelang.tir.vmi_calls import argument_value
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.settings import ANY_COMPILER, PTO
 
 _ARRAY = "alloc_local"
 _NOT_OPS = ("inside_vmi", "require_vmi_scope")
@@ -37,35 +46,42 @@ _NOT_OPS = ("inside_vmi", "require_vmi_scope")
 class _Guard(threading.local):
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._kernels: WeakKeyDictionary[Any, Expressions] = WeakKeyDictionary()
-        self._building: SourceCall | None = None
+        self._kernels: WeakKeyDictionary[Any, dict[str, Expressions]] = WeakKeyDictionary()
+        self.building: SourceCall | None = None
 
     def call(self, function: str, real: partial[Any]) -> Any:
         __tracebackhide__ = True
-        if outer := self._building:  # TileLang builds some ops from others
+        if outer := self.building:  # TileLang builds some ops from others
             built = real()
             if isinstance(built, tirx.Call):
                 sites.record(built, SourceCall(outer.site))
             return built
-        written, call = current_call(function), None
+        written, call, is_physical = current_call(function), None, function.startswith(NAMESPACE)
         with self._reporter.isolated():
-            values = self._values(written.site.span.path)
+            values = self._values(written.site.span.path, ANY_COMPILER if is_physical else PTO)
             values.calls = {}
-            call = source_call(function, written, real, partial(_argument, values))
+            convert = partial(_simd_argument if is_physical else _argument, values)
+            call = source_call(function, written, real, convert)
 
         def build() -> Any:
-            self._building = written
+            self.building = written
             try:
                 return real()
             finally:
-                self._building = None
+                self.building = None
 
         if call is None:
             return build()
-        if function == _ARRAY:
-            built, results = build(), list[Value]()
+        deliver, results = partial(values.session.flush, self._deliver), list[Value]()
+        if is_physical:
+            with self._reporter.isolated():
+                if bind_if_known(values.session, call):  # the pass counts any other call
+                    results = translate_simd(values.session, call) or []
+                    deliver()
+            built = build()
+        elif function == _ARRAY:
+            built = build()
         else:
-            deliver = partial(values.session.flush, self._deliver)
             built, results = guarded_call(values.session, call, build, deliver, self._reporter)
         with self._reporter.isolated():
             _remember(values, built, results, written)
@@ -84,7 +100,7 @@ class _Guard(threading.local):
     def _explain_store(self, buffer: Any, stored: Any) -> None:
         __tracebackhide__ = True
         site = (sites.recorded(stored) or current_call("")).site
-        values = self._values(site.span.path)
+        values = self._values(site.span.path, PTO)
         if identity(buffer.data) in values.storage.registers:
             name = next(iter(site.names), None) or buffer.name
             if isinstance(value := argument_value(values, stored), Value):
@@ -96,15 +112,15 @@ class _Guard(threading.local):
         __tracebackhide__ = True
         self._reporter.deliver(found for found in diagnostics if found.severity == "error")
 
-    def _values(self, path: str) -> Expressions:
+    def _values(self, path: str, compiler: str) -> Expressions:
+        """The values of the kernel that is being built."""
         kernel = builder.Builder.current()
-        if kernel is not None and kernel in self._kernels:
-            return self._kernels[kernel]
-        session = Session(self._reporter.settings_for(path), "tilelang")
-        values = Expressions(session, lambda name, node: None, _let_value)
-        if kernel is not None:
-            self._kernels[kernel] = values
-        return values
+        known = {} if kernel is None else self._kernels.setdefault(kernel, {})
+        if compiler not in known:
+            settings = self._reporter.settings_for(path)._replace(compiler=compiler)
+            session = Session(settings, "tilelang")
+            known[compiler] = Expressions(session, lambda name, node: None, _let_value)
+        return known[compiler]
 
 
 def _let_value(variable: Any) -> Any:
@@ -112,7 +128,7 @@ def _let_value(variable: Any) -> Any:
 
 
 def _argument(values: Expressions, given: Any) -> object:
-    if isinstance(given, tuple | list | vmi.VmiPair):
+    if isinstance(given, tuple | list | vmi.VmiPair | simd.SimdPair):
         return tuple(Value() for _ in range(len(given)))
     if isinstance(given, type) or type(given).__name__ == "dtype":  # Python's, NumPy's or torch's
         try:
@@ -122,23 +138,33 @@ def _argument(values: Expressions, given: Any) -> object:
     return argument_value(values, given)
 
 
+def _simd_argument(values: Expressions, given: Any) -> object:
+    is_place = isinstance(given, tirx.BufferLoad) and not holds_registers(given.buffer.scope())
+    if isinstance(given, tirx.PrimExpr) and not is_place:
+        return simd_argument(values, given)
+    return _argument(values, given)
+
+
 def _remember(values: Expressions, built: Any, results: list[Value], written: SourceCall) -> None:
     if isinstance(built, tirx.Buffer):
         values.storage.registers.add(identity(built.data))
         sites.record(built.data, written)
-    elif isinstance(built, vmi.VmiPair):
+    elif isinstance(built, vmi.VmiPair | simd.SimdPair):
         values.bind(built._pair, results)
     elif isinstance(built, tirx.Call):
         values.bind(built, results)
-        sites.record(built, written)
+        # `T.simd.vselr` hides its op behind a view of the result.
+        sites.record(built.args[0] if callee(built) == "tirx.reinterpret" else built, written)
 
 
-def public_functions() -> dict[str, Callable[..., Any]]:
-    """The functions of `T.vmi`. Its `__all__` leaves some out."""
+def public_functions(module: ModuleType = vmi) -> dict[str, Callable[..., Any]]:
+    """The functions of `T.vmi` or `T.simd`, of which `__all__` leaves some out."""
     return {
         name: value
-        for name, value in vars(vmi).items()
-        if isinstance(value, FunctionType) and value.__module__ == vmi.__name__ and name[0] != "_"
+        for name, value in vars(module).items()
+        if isinstance(value, FunctionType)
+        and value.__module__ == module.__name__
+        and name[0] != "_"
     }
 
 
@@ -148,6 +174,11 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
         if name not in _NOT_OPS:
             patches.wrap(vmi, name, partial(guard.call, name))
     patches.wrap(vmi, "_wrap_pair", partial(_note_pair, guard))
+    surface = surface_for(reporter.settings_for(None).load_rules(), "tilelang")
+    for name in public_functions(simd):
+        if NAMESPACE + name not in surface.differences:
+            patches.wrap(simd, name, partial(guard.call, NAMESPACE + name))
+    patches.wrap(simd, "_bind", partial(_note_pair, guard))
     patches.wrap(builder.tirx, "buffer_store", guard.store)
     builder.logger.addFilter(_is_about_another_error)
     patches.on_undo(partial(builder.logger.removeFilter, _is_about_another_error))
@@ -160,6 +191,6 @@ def _is_about_another_error(record: logging.LogRecord) -> bool:
 
 def _note_pair(guard: _Guard, real: partial[Any]) -> Any:
     """Records a call with two results, which TileLang hides behind a variable at once."""
-    if guard._building:
-        sites.record(real.args[0], guard._building)
+    if guard.building:
+        sites.record(real.args[0], guard.building)
     return real()

@@ -1,4 +1,4 @@
-"""Runs the pass in every TileLang compilation for PTO, and on every look-up in its cache."""
+"""Runs the pass in every TileLang compilation for Ascend, and on every look-up in its cache."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.frontends.tilelang.tir.nodes import is_pto
+from ptoas_check.frontends.tilelang.targets import compiler_of
 from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER, explain_refusal, store_lines
 from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion
 from ptoas_check.frontends.tilelang.verify import (
@@ -27,6 +27,7 @@ from ptoas_check.frontends.tilelang.verify import (
 
 _TITLE = "TileLang"
 _FIRST_PASS = "tirx.BindTarget"
+_VECTORISERS = (VECTORISER, "tl.AscendSimdVFLowerParallel")
 _Tool: Any = instrumentation.PassInstrumentationTool
 
 
@@ -36,34 +37,29 @@ class _Pipeline:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._step: Callable[[Any], None] | None = None
-        self._awaited: str | None = _FIRST_PASS
+        self._awaited: dict[str, Callable[[Any], None]] = {_FIRST_PASS: self._check_written}
         #: The functions that have `T.Parallel` regions, by name.
         self._parallel: dict[str, tuple[Any, dict[int, ParallelRegion]]] = {}
         #: On its way through C++ an exception keeps only its message, so it is kept here too.
         self.failure: Exception | None = None
 
     def before_pass(self, module: Any, info: Any) -> None:
-        if self._step:
-            step, self._step = self._step, None
-            try:
-                with self._reporter.isolated():
+        step, self._step = self._step, self._awaited.pop(info.name, None)
+        try:
+            with self._reporter.isolated():
+                if step:
                     step(module)
-            except Exception as error:
-                self.failure = error
-                raise
-        elif self._awaited and info.name == self._awaited:
-            self._step = (
-                self._check_written if self._awaited == _FIRST_PASS else self._check_generated
-            )
-            self._awaited = None
+        except Exception as error:
+            self.failure = error
+            raise
 
     def _check_written(self, module: Any) -> None:
         for function in functions_of(module):
-            if not is_pto(function.attrs.get("target")):
+            if not compiler_of(function.attrs.get("target")):
                 continue
             if regions := verify_function(function, self._reporter):
                 self._parallel[str(function.attrs.get("global_symbol"))] = function, regions
-                self._awaited = VECTORISER
+                self._awaited |= dict.fromkeys(_VECTORISERS, self._check_generated)
 
     def _check_generated(self, module: Any) -> None:
         for function in functions_of(module):
@@ -119,11 +115,9 @@ def _look_up(reporter: Reporter, real: partial[Any]) -> Any:
     """Checks a kernel at the cache, since a hit runs no pass and may never have been checked."""
     __tracebackhide__ = True
     with reporter.isolated():
-        function = real.keywords["func"]
-        if isinstance(function, tvm.tirx.PrimFunc) and is_pto(
-            real.keywords["backend_context"].target
-        ):
-            verify_function(function, reporter)
+        function, target = real.keywords["func"], real.keywords["backend_context"].target
+        if isinstance(function, tvm.tirx.PrimFunc) and compiler_of(target):
+            verify_function(function, reporter, target)
     return real()
 
 
@@ -131,10 +125,9 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
     tested = surface_for(reporter.settings_for(None).load_rules(), "tilelang").tested
     if (version := tilelang.__version__.partition("+")[0]) not in tested:
         reporter.note(f"TileLang {version} is untested (tested: {', '.join(tested)})")
-    with reporter.hooking(_TITLE):
-        name = f"ptoas-check-{id(reporter)}"
-        instrumentation.register_pass_instrumentation_tool(name, partial(_VerifyTool, reporter))
-        patches.on_undo(partial(instrumentation.unregister_pass_instrumentation_tool, name))
+    name = f"ptoas-check-{id(reporter)}"
+    instrumentation.register_pass_instrumentation_tool(name, partial(_VerifyTool, reporter))
+    patches.on_undo(partial(instrumentation.unregister_pass_instrumentation_tool, name))
     with reporter.hooking(_TITLE):
         from tilelang.cache.kernel_cache import KernelCache
 

@@ -9,12 +9,13 @@ from tilelang import tvm
 
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.frontends.tilelang.targets import SCHEDULED, compiler_of, wrong_target
 from ptoas_check.frontends.tilelang.tir import sites
-from ptoas_check.frontends.tilelang.tir.nodes import tirx
+from ptoas_check.frontends.tilelang.tir.nodes import VMI_PREFIX, callee, nodes_in, tirx
 from ptoas_check.frontends.tilelang.tir.signature import Signature
 from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion, Translator
 from ptoas_check.validator.diagnostics.model import Report, Span
-from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.settings import ANY_COMPILER, PTO, Settings
 
 _NAME = "ptoas_check.VerifyVMI"
 
@@ -24,18 +25,22 @@ def functions_of(module: Any) -> Iterator[Any]:
 
 
 def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, ParallelRegion]]:
-    """The verdict on a function, and its regions that have `T.Parallel` loops, by number."""
+    """The verdict on a function, and its regions that have `T.Parallel` loops, by number.
+
+    The order between its pipes is left for `check_placed`, since TileLang may yet add flags.
+    """
     session, signature = Session(settings, "tilelang"), Signature(function)
     session.builder.span = start = sites.function_span(function)
-    with session.builder.function(signature.name, []):
+    with session.builder.function(signature.name, [], {SCHEDULED: True}) as op:
         translator = Translator(session)
         translator.function(function, signature)
+    session.report(wrong_target(session, [op]))
     regions = {index: region for index, region in translator.regions.items() if region.loops}
     return session.finished_report(sites.source_at(start)), regions
 
 
 def check_generated(function: Any, lines: Mapping[int, list[Span]], settings: Settings) -> Report:
-    """The verdict on the regions that `lines` names, once their loops have become VMI ops."""
+    """The verdict on the regions that `lines` names, once their loops have become vector ops."""
     session = Session(settings, "tilelang")
     session.builder.span = start = sites.function_span(function)
     with session.builder.function("regions", []):
@@ -43,17 +48,25 @@ def check_generated(function: Any, lines: Mapping[int, list[Span]], settings: Se
     return session.finished_report(sites.source_at(start))
 
 
-def settings_for(function: Any, reporter: Reporter) -> Settings:
-    return reporter.settings or reporter.settings_for(sites.function_span(function).path)
+def settings_for(function: Any, reporter: Reporter, target: Any = None) -> Settings:
+    """The settings for a function, with the compiler of `target` or of the function's own."""
+    settings = reporter.settings or reporter.settings_for(sites.function_span(function).path)
+    compiler = compiler_of(target or (function.attrs or {}).get("target"))
+    if compiler is None:
+        calls = nodes_in(function.body, tirx.Call)
+        compiler = PTO if any(callee(it).startswith(VMI_PREFIX) for it in calls) else ANY_COMPILER
+    return settings._replace(compiler=compiler)
 
 
 def deliver(report: Report, reporter: Reporter) -> None:
-    reporter.checked(report.unchecked, report.unknown_addresses)
+    reporter.checked(report.unchecked, report.unknown_addresses, report.ptoas)
     reporter.deliver(report.diagnostics)
 
 
-def verify_function(function: Any, reporter: Reporter) -> dict[int, ParallelRegion]:
-    report, regions = check_written(function, settings_for(function, reporter))
+def verify_function(
+    function: Any, reporter: Reporter, target: Any = None
+) -> dict[int, ParallelRegion]:
+    report, regions = check_written(function, settings_for(function, reporter, target))
     deliver(report, reporter)
     return regions
 

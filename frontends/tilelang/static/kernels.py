@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile, called_name
@@ -14,7 +15,7 @@ from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.effects import FunctionNode, own_nodes
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
-from ptoas_check.frontends.static.library import Library, TypeName
+from ptoas_check.frontends.static.library import TypeName
 from ptoas_check.frontends.static.models.testing import row
 from ptoas_check.frontends.static.state import Machine, RaisedError
 from ptoas_check.frontends.static.values import (
@@ -25,8 +26,19 @@ from ptoas_check.frontends.static.values import (
     Native,
     items_of,
 )
-from ptoas_check.frontends.tilelang.static.objects import Buffer, DTypeName, Loaded, Slot
+from ptoas_check.frontends.tilelang.static.compilations import (
+    Compilation,
+    Compilations,
+    scheduler_setting,
+)
+from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferElement, DTypeName
+from ptoas_check.frontends.tilelang.static.variables import ElementReference, Loaded, Slot
+from ptoas_check.frontends.tilelang.targets import SCHEDULED, wrong_target
 from ptoas_check.validator.ir.core import Block, Value
+from ptoas_check.validator.ir.types import Type
+
+if TYPE_CHECKING:
+    from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
 
 LAUNCHES = ("Kernel", "MixedKernel")
 _BUILDING_METHODS = ("compile", "get_kernel_source", "get_tir")
@@ -35,23 +47,51 @@ STEPS_FOR_TUNING = 200_000
 
 
 class Kernels:
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: TileLangLibrary) -> None:
         self.library, self.machine = library, library.machine
         #: `T.Ref`.
         self.reference = Model()
         #: The keywords of the call of a kernel, which may give its `T.const` names.
         self.constants: Mapping[str, object] = {}
+        self.compilations = Compilations(self.machine)
+        #: How the `jit` function that is running compiles the kernel that it makes.
+        self.jit_compilation: Compilation | None = None
+        #: How the kernel at hand is compiled.
+        self.compilation = Compilation()
         self._body = Block()
 
     def build(self, function: Function, call: Invocation) -> object:
-        trace, outer = Trace(is_kernel=True), self._body
+        compilation = self.jit_compilation or self.compilations.of_function(function)
+        trace = Trace(is_kernel=True, compiler=compilation.compiler)
+        outer = self._body, self.compilation
         try:
             with self.machine.tracing(function.name, trace) as op:
-                self._body = op.body
+                self._body, self.compilation = op.body, compilation
+                self.set_scheduled(compilation.is_scheduled is not False)
                 function.run(call, self.library, self._parameter)
+                if session := trace.session:
+                    with self.library.checking():
+                        session.report(wrong_target(session, [op]))
         finally:
-            self._body = outer
+            self._body, self.compilation = outer
         return _Built(self.machine, trace)
+
+    def annotate_pass_configs(self, call: Invocation) -> None:
+        if (setting := scheduler_setting(call.argument(0, "configs"))) is not True:
+            self.compilation = self.compilation._replace(is_scheduled=setting)
+            self.set_scheduled(setting is not False)
+
+    def set_scheduled(self, is_scheduled: bool | None) -> None:
+        """Says whether TileLang has yet to place the flags of the code at hand."""
+        function = self.machine.trace.module.operations[0]
+        function.attributes = {**function.attributes, SCHEDULED: is_scheduled}
+
+    def note_pipe_op(self, is_flag: bool) -> None:
+        """The scheduler is on by default. Only a flag written by hand casts doubt on that."""
+        if not self.machine.trace.is_kernel:
+            self.set_scheduled(True)
+        elif is_flag:
+            self.set_scheduled(self.compilation.is_scheduled)
 
     def tensor(self, annotation: object) -> Buffer | None:
         """The parameter of the kernel at hand that an annotation describes."""
@@ -59,10 +99,14 @@ class Kernels:
             return None
         return copy(annotation).at(self._body.add_argument(Value(annotation.value.type)))
 
+    def argument(self, type: Type | None, name: str | None = None) -> KernelValue:
+        """A scalar that the kernel at hand is given when it is launched."""
+        return KernelValue(self._body.add_argument(Value(type, name)))
+
     def _parameter(self, value: object, annotation: object) -> object:
         """A parameter is what its annotation says, whatever the kernel is called with."""
         if isinstance(annotation, DTypeName):
-            return KernelValue(self._body.add_argument(Value(annotation.type)))
+            return self.argument(annotation.type)
         return self.tensor(annotation) or value
 
     def prim_func(self, function: Function, options: Invocation) -> object:
@@ -74,7 +118,7 @@ class Kernels:
         return _Macro(self, function)
 
     def jit(self, function: Function, options: Invocation) -> object:
-        return _Jit(self, function)
+        return _Jit(self, function, self.compilations.of_jit(function, options))
 
     def const(self, call: Invocation) -> object:
         if not isinstance(names := call.argument(0, "name"), str):
@@ -118,6 +162,8 @@ class _Macro(Decorated):
     def _parameter(self, value: object, annotation: object) -> object:
         if annotation is not self._kernels.reference or not isinstance(value, KernelValue):
             return value
+        if isinstance(value, BufferElement):
+            return ElementReference(value.region)
         if isinstance(value, Loaded):
             return value.slot
         library = self._kernels.library
@@ -132,9 +178,9 @@ class _Jit(Decorated):
 
     is_kernel = True
 
-    def __init__(self, kernels: Kernels, function: Function) -> None:
+    def __init__(self, kernels: Kernels, function: Function, compilation: Compilation) -> None:
         super().__init__(function)
-        self._kernels = kernels
+        self._kernels, self._compilation = kernels, compilation
         self._is_eager = _launches(function.node)
 
     def attribute(self, name: str) -> object:
@@ -142,9 +188,14 @@ class _Jit(Decorated):
 
     def call(self, call: Invocation) -> object:
         kernels = self._kernels
-        if not kernels.machine.importing:
-            kernels.constants = call.keywords
+        if kernels.machine.importing:
+            return UNKNOWN
+        outer, kernels.jit_compilation = kernels.jit_compilation, self._compilation
+        kernels.constants = call.keywords
+        try:
             kernels.build(self.function, call) if self._is_eager else self.function.run(call)
+        finally:
+            kernels.jit_compilation = outer
         return UNKNOWN
 
 

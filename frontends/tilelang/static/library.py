@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
-from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.calls import UNKNOWN, Call
+from ptoas_check.frontends.common.casts import recast
+from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
@@ -22,21 +24,30 @@ from ptoas_check.frontends.static.values import (
     Invocation,
     KernelRange,
     KernelValue,
+    Model,
     Native,
+    Op,
     items_of,
 )
+from ptoas_check.frontends.tilelang import flags
+from ptoas_check.frontends.tilelang.buffers import Buffers
+from ptoas_check.frontends.tilelang.dtypes import physical_type, pointer_to
+from ptoas_check.frontends.tilelang.simd import NAMESPACE, translate_simd
 from ptoas_check.frontends.tilelang.static import memory
 from ptoas_check.frontends.tilelang.static.kernels import LAUNCHES, Kernels
 from ptoas_check.frontends.tilelang.static.objects import (
+    BufferElement,
+    Cast,
     DTypeName,
-    Registers,
-    Slot,
     cast,
     dtype_of,
     region_of,
 )
+from ptoas_check.frontends.tilelang.static.variables import Loaded, Registers, Slot
+from ptoas_check.frontends.tilelang.targets import SCHEDULER
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, scalar
+from ptoas_check.validator.settings import ANY_COMPILER, PTO
 
 _LANGUAGE = r"tilelang\.(?:\w+\.)?language\.(.+)|tilelang\.tvm\.tirx?\.(decl_buffer)"
 _ALIASES = {
@@ -45,7 +56,11 @@ _ALIASES = {
 }
 _SERIAL_LOOPS = ("serial", "Serial", "Pipelined", "unroll", "Unroll")
 _OTHER_LOOPS = ("vectorized", "Vectorized", "parallel")
-_SCOPES = ("Cube", "PerCoreTask", "SimtVF", "Stage", "Task", "Vector")
+_SCOPES = ("PerCoreTask", "Stage", "Task", "Vector")
+#: The op that holds the code of each other unit.
+_SECTIONS = {"Cube": "pto.section.cube", "SimtVF": "pto.section.simt"}
+#: The functions that take a buffer and yet do nothing when the kernel runs.
+_HINTS = ("alloc_", "annotate_", "assume_", "print", "reducer_")
 _INTEGER_FUNCTIONS: dict[str, tuple[str, Callable[..., object]]] = {
     **dict.fromkeys(("ceildiv", "cdiv"), ("ceildiv", lambda left, right: -(-left // right))),
     "floordiv": ("//", lambda left, right: left // right),
@@ -57,18 +72,23 @@ _INTEGER_FUNCTIONS: dict[str, tuple[str, Callable[..., object]]] = {
 
 class TileLangLibrary(Library):
     language = "tilelang"
+    usual_compiler = ANY_COMPILER
     counter_type = scalar("si32")
     carries, floors_remainders, normalises_loops = False, True, True
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
-        self._kernels = kernels = Kernels(self)
-        self._is_in_vector_scope = False
+        self.kernels = kernels = Kernels(self)
+        #: `SimdVF`, `SimtVF` or `Cube`, inside one of them.
+        self._unit: str | None = None
+        self._is_physical_call = False
+        self._buffers: dict[Session, Buffers] = {}
         functions: dict[str, Callable[[Invocation], object]] = {
             **{name: partial(run, self) for name, run in memory.FUNCTIONS.items()},
             **{name: partial(self._on_integers, *it) for name, it in _INTEGER_FUNCTIONS.items()},
             **{name: partial(self._loop, name) for name in (*_SERIAL_LOOPS, *_OTHER_LOOPS)},
             **dict.fromkeys(_SCOPES, lambda call: Context(self._scope)),
+            **{name: partial(self._other_unit, name) for name in _SECTIONS},
             **dict.fromkeys(LAUNCHES, self._launch),
             **dict.fromkeys(("infinity", "max_value", "min_value"), self._limit),
             "Cast": lambda call: cast(self, call.argument(1, ""), call.argument(0, "dtype")),
@@ -76,6 +96,7 @@ class TileLangLibrary(Library):
             "Persistent": self._persistent,
             "SimdVF": self._simd_vf,
             "alloc_var": self._alloc_var,
+            "annotate_pass_configs": kernels.annotate_pass_configs,
             "cast": lambda call: cast(self, call.argument(0, ""), call.argument(1, "dtype")),
             "const": kernels.const,
             "dtype": lambda call: dtype_of(self, call.argument(0, "")) or UNKNOWN,
@@ -83,6 +104,10 @@ class TileLangLibrary(Library):
             "if_then_else": self._select,
             "meta_var": lambda call: call.argument(0, "value"),
             "reinterpret": self._reinterpret,
+            "simd.alloc_local": lambda call: Registers(self, self._physical(call, 1)),
+            "simd.alloc_var": self._alloc_physical_register,
+            "simd.make_ubuf_ptr": self._alloc_pointer,
+            "simd.pair_get": self._pair_get,
             "vmi.alloc_local": self._alloc_registers,
             "vmi.alloc_var": self._alloc_register,
         }
@@ -98,23 +123,64 @@ class TileLangLibrary(Library):
 
     def resolve(self, path: str) -> object:
         if path in ("tilelang.jit", "tilelang.jit.jit"):
-            return self.decorator(self._kernels.jit)
+            return self.decorator(self.kernels.jit)
         if path in ("tilelang.autotune", "tilelang.autotuner.autotune"):
-            return Native(self._kernels.autotune)
+            return Native(self.kernels.autotune)
         if path.endswith(".AutoTuner.from_kernel"):
-            return Native(self._kernels.tune)
-        parts = re.fullmatch(_LANGUAGE, _ALIASES.get(path, path))
-        return (parts and self._member(parts[1] or parts[2])) or External(path)
+            return Native(self.kernels.tune)
+        if (key := path.partition(".PassConfigKey.")[2]).isidentifier():
+            return SCHEDULER if key == "TL_ENABLE_AUTO_SCHEDULE" else key
+        if not (parts := re.fullmatch(_LANGUAGE, _ALIASES.get(path, path))):
+            return External(path)
+        name = parts[1] or parts[2]
+        if name in LAUNCHES and path.startswith("tilelang.ascend."):
+            return Native(self._launch_on_ascend)
+        if member := self._member(name):
+            return member
+        is_function = name.islower() and name.isidentifier() and not name.startswith(_HINTS)
+        return _Operation(self, name) if is_function else External(path)
 
     def _member(self, name: str) -> object:
-        namespace, _, function = name.partition(".")
         if name in self._members:
             return self._members[name]
-        if namespace not in ("simd", "vmi"):
+        if not name.startswith((NAMESPACE, "vmi.")):
             return dtype_of(self, name)
-        if function in self.surface.differences or "alloc" in name:
+        function = name.removeprefix("vmi.")
+        if function in self.surface.differences:
             return Native(lambda call: self.machine.escape(*call.arguments))  # it builds no op
-        return self.vmi_function(function) if namespace == "vmi" else self.physical_function()
+        entries = self.surface.functions.get(function)
+        is_updating = entries and entries[0].updates
+        return _UpdatingFunction(self, function) if is_updating else self.function(function)
+
+    @property
+    def buffers(self) -> Buffers:
+        session = self.session
+        return self._buffers.get(session) or self._buffers.setdefault(session, Buffers(session))
+
+    def translate(self, name: str, call: Invocation) -> list[Value] | None:
+        self._is_physical_call = name.startswith(NAMESPACE)
+        if not self._is_physical_call:
+            self._assume_pto()
+        return super().translate(name, call)
+
+    def translate_call(self, session: Session, call: Call) -> list[Value] | None:
+        is_physical = call.function.startswith(NAMESPACE)
+        return (translate_simd if is_physical else super().translate_call)(session, call)
+
+    def _assume_pto(self) -> None:
+        """Only PTOAS compiles VMI, so code that uses VMI is taken for `pto` unless it says not."""
+        if not (self.machine.trace.is_kernel and self.kernels.compilation.is_named):
+            self.machine.trace.compiler = PTO
+
+    def unknown_operation(self, name: str, call: Invocation) -> object:
+        """Leaves an op that no rule covers, so that it is counted."""
+        self.machine.locate(call.node)
+        self.builder.create(f"tl.{name}")
+        return self.machine.escape(*call.arguments)
+
+    def write(self, variable: Value, value: Value, node: ast.expr) -> None:
+        with self.checking():
+            self.buffers.write(variable, value, self.machine.site(node))
 
     def argument_value(self, value: object) -> object:
         if region := region_of(value):
@@ -123,6 +189,8 @@ class TileLangLibrary(Library):
             value = dtype_of(self, value) or UNKNOWN
         if isinstance(value, DTypeName):
             return str(value)
+        if isinstance(value, Cast) and self._is_physical_call:
+            return value.as_written()
         return super().argument_value(value.load() if isinstance(value, Slot) else value)
 
     def attribute_of(self, value: KernelValue, name: str) -> object:
@@ -130,13 +198,17 @@ class TileLangLibrary(Library):
             return Native(lambda call: cast(self, value, call.argument(0, "dtype")))
         if name != "dtype":
             return NotImplemented
+        if isinstance(value, BufferElement):
+            return value.region.buffer.dtype or UNKNOWN
         if not (value.is_register and (type := value.value.type)):
             return UNKNOWN
+        if type.kind == "physical_mask":
+            return dtype_of(self, "boolx256")
         # A register of one lane has a scalar's dtype.
         return dtype_of(self, self.session.spelling.type(type).removesuffix("x1")) or UNKNOWN
 
     def declared(self, annotation: object) -> object:
-        return self._kernels.tensor(annotation)
+        return self.kernels.tensor(annotation)
 
     def _limit(self, call: Invocation) -> object:
         return cast(self, UNKNOWN, call.argument(0, "dtype"))
@@ -159,18 +231,29 @@ class TileLangLibrary(Library):
 
     def _reinterpret(self, call: Invocation) -> object:
         """`T.reinterpret` takes its two arguments in either order."""
-        dtypes = [name for each in call.arguments if (name := dtype_of(self, each))]
+        dtype = next(filter(None, (dtype_of(self, given) for given in call.arguments)), None)
+        value = next((given for given in call.arguments if isinstance(given, KernelValue)), None)
+        type = dtype.type if dtype else None
+        if dtype and type and type.kind == "vreg":
+            if value and value.kind == "physical_vreg" and type.element:
+                self.session.locate(self.machine.site(call.node))
+                with self.checking():
+                    return KernelValue(recast(self.session, value.value, type.element))
+            if self._is_physical_call and not (value and value.kind):
+                self.machine.escape(*call.arguments)
+                return self.machine.opaque(physical_type(self.surface, dtype))
         self.machine.escape(*call.arguments)
-        is_register = any(
-            isinstance(each, KernelValue) and each.is_register for each in call.arguments
-        )
-        type = dtypes[0].type if dtypes else None
+        is_register = value is not None and value.is_register
         return self.machine.opaque(type if type and type.is_virtual == is_register else None)
 
     @contextmanager
     def _scope(self, node: ast.With, bound: object = UNKNOWN) -> Iterator[object]:
         with framed(self.machine, node):
             yield bound
+
+    def _launch_on_ascend(self, call: Invocation) -> object:
+        self.machine.trace.session = self.session
+        return self._launch(call)
 
     def _launch(self, call: Invocation) -> object:
         if list(call.positional) == [1]:
@@ -191,16 +274,27 @@ class TileLangLibrary(Library):
                 found = found._replace(related=(label, *found.related))
             with self.checking():
                 self.session.report([found])
-        return Context(self._vector_scope)
+        return Context(partial(self._inside, "SimdVF", "pto.vecscope"))
+
+    def _other_unit(self, name: str, call: Invocation) -> object:
+        return Context(partial(self._inside, name, _SECTIONS[name]))
 
     @contextmanager
-    def _vector_scope(self, node: ast.With) -> Iterator[object]:
-        outer, self._is_in_vector_scope = self._is_in_vector_scope, True
+    def _inside(self, name: str, op: str, node: ast.With) -> Iterator[object]:
+        """Builds the body of `T.SimdVF` or the like, in the region of `op`."""
+        machine, outer = self.machine, self._unit
+        machine.trace.session = self.session
+        machine.locate(node.items[0].context_expr)
+        self._unit = name
+        # TileLang makes a barrier of a vector scope that is inside another.
+        is_nested = outer == name == "SimdVF"
+        if is_nested:
+            flags.memory_barrier(self.builder, "VST_VLD")
         try:
-            with self.vector_scope(node) as bound:
-                yield bound
+            with nullcontext() if is_nested else self.builder.region(op), framed(machine, node):
+                yield UNKNOWN
         finally:
-            self._is_in_vector_scope = outer
+            self._unit = outer
 
     def _loop(self, name: str, call: Invocation) -> object:
         step = None if name == "Pipelined" else call.argument(2, "step", None)
@@ -210,7 +304,7 @@ class TileLangLibrary(Library):
         return KernelRange([bounds], unrolls=unrolls, is_serial=name in _SERIAL_LOOPS)
 
     def _parallel(self, call: Invocation) -> object:
-        if self._is_in_vector_scope:
+        if self._unit == "SimdVF":
             reason = "TileLang makes the ops of this loop; `--trace` checks them"
             self.session.skip(self.machine.site(call.node), reason)
         return KernelRange([[each] for each in call.positional], is_serial=False)
@@ -227,12 +321,38 @@ class TileLangLibrary(Library):
         slot.store(UNKNOWN if init is None or isinstance(init, str) else init, call.node)
         return slot
 
+    def _physical(self, call: Invocation, at: int) -> TypeName:
+        """The type of the register whose element is the `dtype` of an allocation."""
+        dtype = dtype_of(self, call.argument(at, "dtype"))
+        return TypeName(physical_type(self.surface, dtype))
+
+    def _alloc_physical_register(self, call: Invocation) -> object:
+        return Slot(self, self._physical(call, 0), next(iter(call.names), None), is_checked=True)
+
+    def _alloc_pointer(self, call: Invocation) -> object:
+        start, dtype = region_of(call.argument(0, "buf_access")), call.argument(1, "dtype")
+        if start is None:
+            return NotImplemented
+        type = pointer_to(self.surface, dtype_of(self, dtype), start.buffer.scope)
+        slot = Slot(self, TypeName(type), next(iter(call.names), None), is_checked=False)
+        slot.store(KernelValue(self.builder.addptr(*start.address)), call.node)
+        return slot
+
+    def _pair_get(self, call: Invocation) -> object:
+        pair, index = (
+            call.argument(0, "pair"),
+            arithmetic.constant(self.machine, call.argument(1, "index")),
+        )
+        is_known = isinstance(pair, tuple) and isinstance(index, int) and 0 <= index < len(pair)
+        return pair[index] if is_known else NotImplemented  # type: ignore[index]
+
     def _alloc_register(self, call: Invocation) -> object:
         declared = self.translate("alloc_var", call)
         holds = TypeName(declared[0].type, declared[0].origin) if declared else TypeName(None)
         return Slot(self, holds, next(iter(call.names), None), is_checked=True)
 
     def _alloc_registers(self, call: Invocation) -> object:
+        self._assume_pto()
         given = call.argument(1, "vreg_type")
         if dtype := dtype_of(self, given):
             given = TypeName(dtype.type)
@@ -240,3 +360,38 @@ class TileLangLibrary(Library):
                 value = Value(dtype.type, next(iter(call.names), None))
                 self.session.add_type(value, self.machine.site(call.node))
         return Registers(self, given if isinstance(given, TypeName) else TypeName(None))
+
+
+class _Operation(Model):
+    """A function of TileLang that is not modelled. With a buffer, it does work on the device."""
+
+    truth = None
+
+    def __init__(self, library: TileLangLibrary, name: str) -> None:
+        self._library, self._name = library, name
+
+    def call(self, call: Invocation) -> object:
+        regions = (given for given in call.arguments if not isinstance(given, BufferElement))
+        if self._name.startswith("ascend_") or any(map(region_of, regions)):
+            return self._library.unknown_operation(self._name, call)
+        return self._library.machine.escape(*call.arguments)
+
+
+class _UpdatingFunction(Op):
+    """A function such as `T.simd.vmula`, which stores its result in one of its arguments."""
+
+    def __init__(self, library: TileLangLibrary, name: str) -> None:
+        self._library, self._name = library, name
+
+    def call(self, call: Invocation) -> object:
+        library, machine = self._library, self._library.machine
+        function = library.surface.functions[self._name][0]
+        names = [parameter.name for parameter in function.parameters]
+        assert function.updates is not None
+        destination = call.argument(names.index(function.updates), function.updates)
+        results = library.translate(self._name, call)
+        if isinstance(destination, Loaded):
+            destination.slot.store(KernelValue(results[0]) if results else UNKNOWN, call.node)
+        else:
+            machine.escape(*map(KernelValue, results or ()))
+        return None

@@ -1,17 +1,22 @@
-"""TileLang's allocations, views, copies and barriers, as the static checker builds them."""
+"""TileLang's allocations, views, copies and flags, as the static checker builds them."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import operators
-from ptoas_check.frontends.static.library import Library
 from ptoas_check.frontends.static.values import DictValue, Invocation, Model, items_of
-from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, region_of
+from ptoas_check.frontends.tilelang import flags
+from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, index_of, region_of
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import ptr
+
+if TYPE_CHECKING:
+    from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
 
 _ALLOCATORS = {
     **{f"alloc_{space}": f"shared.{space}" for space in ("l1", "l0a", "l0b", "l0c")},
@@ -30,28 +35,24 @@ BUFFER_TYPES = {
 }
 
 
-def _alloc(scope: str, library: Library, call: Invocation) -> object:
+def _alloc(scope: str, library: TileLangLibrary, call: Invocation) -> object:
     shape, dtype = call.argument(0, "shape"), call.argument(1, "dtype")
     buffer = Buffer(library, shape, dtype, call.argument(2, "scope", scope))
-    sizes = [int(size) for size in buffer.shape or () if isinstance(size, int)]
-    is_known = bool(sizes) and len(sizes) == len(buffer.shape or ())
-    elements = (*sizes[:-1], -(-sizes[-1] // buffer.packing)) if is_known else None
-    assert buffer.value.type is not None
-    return buffer.at(library.builder.buffer(buffer.value.type, elements))
+    return buffer.at(library.buffers.allocate(buffer.dtype, buffer.scope, buffer.sizes()))
 
 
-def _empty(library: Library, call: Invocation) -> object:
+def _empty(library: TileLangLibrary, call: Invocation) -> object:
     is_pair = len(call.positional) == 2 and items_of(call.positional[0]) is not None
     buffer = Buffer(library, UNKNOWN, call.argument(1 if is_pair else None, "dtype"), "global")
     return buffer.at(library.machine.opaque(buffer.value.type).value)
 
 
-def _view_of(library: Library, source: Buffer, shape: object, dtype: object) -> Buffer:
+def _view_of(library: TileLangLibrary, source: Buffer, shape: object, dtype: object) -> Buffer:
     view = Buffer(library, shape, dtype, source.scope)
     return view.at(library.builder.value("pto.castptr", [source.value], view.value.type))
 
 
-def _view(library: Library, call: Invocation) -> object:
+def _view(library: TileLangLibrary, call: Invocation) -> object:
     if not isinstance(source := call.argument(0, "src"), Buffer):
         return NotImplemented
     shape, dtype = call.argument(1, "shape", None), call.argument(2, "dtype", None)
@@ -62,7 +63,7 @@ def _view(library: Library, call: Invocation) -> object:
 class BufferType(Model):
     """`T.Tensor` and its like. It describes a parameter or, given `data`, a view of a buffer."""
 
-    def __init__(self, library: Library, parameters: Sequence[str]) -> None:
+    def __init__(self, library: TileLangLibrary, parameters: Sequence[str]) -> None:
         self._library, self._parameters = library, parameters
 
     def call(self, call: Invocation) -> object:
@@ -88,24 +89,42 @@ class BufferType(Model):
         return Buffer(self._library, UNKNOWN, UNKNOWN, "global")
 
 
-def _access_ptr(library: Library, call: Invocation) -> object:
+def _access_ptr(library: TileLangLibrary, call: Invocation) -> object:
     if (base := region_of(call.argument(0, "base"))) is None:
         return NotImplemented
-    offset = call.argument(None, "offset", 0)
-    return BufferRegion(
-        base.buffer, operators.binary(library.machine, ast.Add(), base.offset, offset)
+    further = operators.binary(
+        library.machine, ast.Add(), base.further, call.argument(None, "offset", 0)
     )
+    return BufferRegion(base.buffer, base.indices, further)
 
 
-def _copy(library: Library, call: Invocation) -> object:
-    ends = [region_of(call.argument(at, name)) for at, name in enumerate(("src", "dst"))]
-    if None in ends:
-        return NotImplemented
-    library.builder.create("tl.copy", [library.builder.addptr(*end.address) for end in ends if end])
+def _copy(library: TileLangLibrary, call: Invocation) -> object:
+    """An end that is a single element takes its extents from the other end."""
+    library.kernels.note_pipe_op(is_flag=False)
+    source, destination = (region_of(call.argument(*key)) for key in enumerate(("src", "dst")))
+    if source is None or destination is None:
+        return _unknown_copy(library, call)
+    ours, theirs = source.extents(), destination.extents()
+    if not (call.complete and (ours or theirs)):
+        return _unknown_copy(library, call)
+    options = {name for name, value in call.keywords.items() if not _is_off(value)} - {"src", "dst"}
+    library.machine.locate(call.node)
+    library.buffers.copy(source.as_end(ours or theirs), destination.as_end(theirs or ours), options)
     return None
 
 
-def _annotate(attribute: str, library: Library, call: Invocation) -> object:
+def _unknown_copy(library: TileLangLibrary, call: Invocation) -> object:
+    library.machine.locate(call.node)
+    ends = (library.machine.opaque(ptr(None, None)).value for _ in range(2))
+    library.builder.create("tl.copy", list(ends))
+    return library.machine.escape(*call.arguments)
+
+
+def _is_off(option: object) -> bool:
+    return option is None or option is False
+
+
+def _annotate(attribute: str, library: TileLangLibrary, call: Invocation) -> object:
     """The argument maps buffers to a layout, or to a count of versions."""
     table = call.argument(0, "")
     for buffer, given in table.items() if isinstance(table, DictValue) else ():
@@ -117,38 +136,64 @@ def _annotate(attribute: str, library: Library, call: Invocation) -> object:
     return None
 
 
-def _flag(op: str, library: Library, call: Invocation) -> object:
-    pipes, event = call.argument(0, "hard_event"), call.argument(1, "event_id")
-    if not (isinstance(pipes, str) and isinstance(event, int)):
-        return NotImplemented
-    source, _, destination = pipes.partition("_")
-    sync.flag(library.builder, op, source, destination, event)
-    return None
+def _identifier(library: TileLangLibrary, call: Invocation, at: int, name: str) -> int | Value:
+    """The number of a flag or a lock, which the kernel may compute."""
+    library.machine.locate(call.node)
+    library.kernels.note_pipe_op(is_flag=True)
+    index = index_of(library, call.argument(at, name))
+    return library.buffers.value(index) if index is None else index
 
 
-def _memory_barrier(library: Library, call: Invocation) -> None:
-    sync.memory_barrier(library.builder, call.argument(0, "mem_type"))
+def _mode(mode: object) -> int | None:
+    return int(mode) if isinstance(mode, int) else None
 
 
-def _pipe_barrier(library: Library, call: Invocation) -> None:
-    sync.pipe_barrier(library.builder, call.argument(0, "pipe_t"))
+def _flag(op: str, library: TileLangLibrary, call: Invocation) -> None:
+    pipes = call.argument(0, "hard_event")
+    source, _, destination = pipes.partition("_") if isinstance(pipes, str) else (None,) * 3
+    event = _identifier(library, call, 1, "event_id")
+    flags.flag(library.builder, op, source, destination, event)
 
 
-def _assume(library: Library, call: Invocation) -> None:
+def _lock(op: str, library: TileLangLibrary, call: Invocation) -> None:
+    number, mode = _identifier(library, call, 1, "buf_id"), _mode(call.argument(2, "mode", 0))
+    flags.lock(library.builder, op, call.argument(0, "pipe"), number, mode)
+
+
+def _cross_core_flag(op: str, library: TileLangLibrary, call: Invocation) -> None:
+    event, mode = _identifier(library, call, 2, "flag_id"), _mode(call.argument(0, "mode_id"))
+    flags.cross_core_flag(library.builder, op, call.argument(1, "pipe"), event, mode)
+
+
+def _all_cores_flag(op: str, library: TileLangLibrary, call: Invocation) -> None:
+    _cross_core_flag(op, library, call._replace(positional=[0, *call.positional]))
+
+
+def _pipe_barrier(library: TileLangLibrary, call: Invocation) -> None:
+    library.machine.locate(call.node)
+    flags.pipe_barrier(library.builder, call.argument(0, "pipe_t"))
+
+
+def _assume(library: TileLangLibrary, call: Invocation) -> None:
     library.builder.create("tl.assume")
 
 
-FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
+FUNCTIONS: dict[str, Callable[[TileLangLibrary, Invocation], object]] = {
     **{name: partial(_alloc, scope) for name, scope in _ALLOCATORS.items()},
     **dict.fromkeys(("reshape", "view"), _view),
     "access_ptr": _access_ptr,
     "annotate_buffer_versions": partial(_annotate, "versions"),
     "annotate_layout": partial(_annotate, "shape"),
+    "ascend_cross_core_set_flag": partial(_cross_core_flag, "pto.sync.set"),
+    "ascend_cross_core_wait_flag": partial(_cross_core_flag, "pto.sync.wait"),
+    "ascend_get_buf": partial(_lock, "pto.get_buf"),
     "ascend_pipe_barrier": _pipe_barrier,
+    "ascend_rls_buf": partial(_lock, "pto.rls_buf"),
     "ascend_set_flag": partial(_flag, "pto.set_flag"),
+    "ascend_sync_inter_arrive": partial(_all_cores_flag, "pto.sync.set"),
+    "ascend_sync_inter_wait": partial(_all_cores_flag, "pto.sync.wait"),
     "ascend_wait_flag": partial(_flag, "pto.wait_flag"),
     "assume": _assume,
     "copy": _copy,
     "empty": _empty,
-    "simd.mem_bar": _memory_barrier,
 }

@@ -1,4 +1,4 @@
-"""The dtypes, buffers and variables of a TileLang kernel, as the static checker follows them."""
+"""The dtypes and buffers of a TileLang kernel, as the static checker follows them."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import ast
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Address
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static import arithmetic, operators
-from ptoas_check.frontends.static.library import Library, TypeName
+from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.models.arrays import ArrayDType
-from ptoas_check.frontends.static.regions import before
 from ptoas_check.frontends.static.values import (
     Builtin,
     Invocation,
@@ -21,12 +20,16 @@ from ptoas_check.frontends.static.values import (
     Native,
     Range,
     SourceNode,
-    Variable,
     items_of,
 )
+from ptoas_check.frontends.tilelang.buffers import Axis, Index, Region
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
+from ptoas_check.frontends.tilelang.simd import CastScalar
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, scalar
+
+if TYPE_CHECKING:
+    from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
 
 
 class DTypeName(str, Model):
@@ -34,7 +37,7 @@ class DTypeName(str, Model):
 
     is_data = True
     origin: SourceNode | None
-    library: Library
+    library: TileLangLibrary
 
     @property
     def type(self) -> Type | None:
@@ -56,7 +59,7 @@ class DTypeName(str, Model):
         return NotImplemented
 
 
-def dtype_of(library: Library, given: object) -> DTypeName | None:
+def dtype_of(library: TileLangLibrary, given: object) -> DTypeName | None:
     """The dtype that a name, a dtype of any library, `int` or `float` stands for."""
     name, surface = (
         given.name if isinstance(given, Builtin | ArrayDType) else given,
@@ -72,27 +75,62 @@ def dtype_of(library: Library, given: object) -> DTypeName | None:
     return made
 
 
-def cast(library: Library, value: object, dtype: object) -> KernelValue:
+class Cast(KernelValue):
+    """A scalar that a cast has made of a run-time one."""
+
+    def __init__(self, value: Value, operand: KernelValue) -> None:
+        super().__init__(value)
+        self._operand = operand
+        self._is_named = False
+
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
+        self._is_named |= isinstance(node, ast.Name)
+
+    def as_written(self) -> Value | CastScalar:
+        """TileLang binds a named value to a variable, which hides the casts under it."""
+        if self._is_named:
+            return self.value
+        operand, element = self._operand, self.value.type and self.value.type.element
+        inner = operand.as_written() if isinstance(operand, Cast) else operand.value
+        _, source, elements = inner if isinstance(inner, CastScalar) else (None, inner, ())
+        return CastScalar(self.value, source, (*elements, element))
+
+
+def cast(library: TileLangLibrary, value: object, dtype: object) -> KernelValue:
     name = dtype_of(library, dtype)
-    if name and name.type and name.type.kind == "scalar":
-        return arithmetic.typed(library.machine, value, name.type.element)
-    library.machine.escape(value)
-    return library.machine.opaque(None)
+    if not (name and name.type and name.type.kind == "scalar"):
+        library.machine.escape(value)
+        return library.machine.opaque(None)
+    made = arithmetic.typed(library.machine, value, name.type.element)
+    is_runtime = isinstance(value, KernelValue) and type(made) is KernelValue
+    return Cast(made.value, value) if is_runtime and isinstance(value, KernelValue) else made
+
+
+def index_of(library: TileLangLibrary, value: object) -> Index:
+    """An integer of Python's or of the kernel's, as the builder of buffers takes it."""
+    if isinstance(value, int):
+        return int(value)
+    if not (isinstance(value, KernelValue) and value.kind == "scalar"):
+        library.machine.escape(value)
+        return None
+    constant = arithmetic.constant(library.machine, value)
+    return constant if isinstance(constant, int) else arithmetic.as_scalar(library.machine, value)
 
 
 class Buffer(KernelValue):
     """A TileLang buffer. Its IR value is a pointer to its first element."""
 
-    def __init__(self, library: Library, shape: object, dtype: object, scope: object) -> None:
+    def __init__(
+        self, library: TileLangLibrary, shape: object, dtype: object, scope: object
+    ) -> None:
         self.library = library
         self.dtype = dtype_of(library, dtype)
         self.scope = scope if isinstance(scope, str) else None
         sizes = (shape,) if isinstance(shape, int) else items_of(shape)
-        #: `None` also where its elements do not lie row by row.
+        #: `None` also where the elements do not lie row by row.
         self.shape = None if sizes is None else tuple(sizes)
         type = pointer_to(library.surface, self.dtype, self.scope)
         super().__init__(Value(type, origin=library.origin_of_illegal(dtype, type.element)))
-        self.packing = library.surface.numbers_in_lane(type.element)
 
     def at(self, pointer: Value) -> Buffer:
         pointer.origin, self.value = self.value.origin, pointer
@@ -103,69 +141,84 @@ class Buffer(KernelValue):
             return Native(lambda call: self.scope or UNKNOWN)
         return {"data": self, "dtype": self.dtype, "shape": self.shape}.get(name) or UNKNOWN
 
+    def sizes(self) -> list[Index] | None:
+        return (self.shape and [index_of(self.library, size) for size in self.shape]) or None
+
     def item(self, index: object) -> object:
         type = self.dtype.type if self.dtype else None
         if self.scope is None or holds_registers(self.scope):
             return self.library.machine.opaque(type if type and type.kind != "scalar" else None)
-        indices = _tuple(index)
-        starts = [_start(each) if isinstance(each, slice | Range) else each for each in indices]
-        region = BufferRegion(self, self._offset(starts))
-        is_element = not any(isinstance(each, slice | Range) for each in indices)
+        region = BufferRegion(self, index if isinstance(index, tuple) else (index,))
+        is_element = not any(isinstance(part, slice | Range) for part in region.indices)
         return BufferElement(region, type) if is_element else region
-
-    def _offset(self, indices: Sequence[object]) -> object:
-        """The flat offset of an element, counted in numbers and not in packed lanes."""
-        machine, shape = self.library.machine, self.shape
-        if shape is None or len(indices) > len(shape):
-            return indices[0] if all(type(i) is not bool and i == 0 for i in indices) else UNKNOWN
-        offset: object = 0
-        for at, size in enumerate(shape):
-            index = indices[at] if at < len(indices) else 0
-            if isinstance(index, int) and index < 0:
-                index = operators.binary(machine, ast.Add(), size, index)
-            if offset != 0:
-                offset = operators.binary(machine, ast.Mult(), offset, size)
-            if index != 0:
-                offset = (
-                    operators.binary(machine, ast.Add(), offset, index) if offset != 0 else index
-                )
-        return offset
 
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
         machine, place = self.library.machine, self.item(index)
-        if isinstance(place, BufferElement) and not (
-            isinstance(value, KernelValue) and value.kind != "scalar"
-        ):
-            stored = arithmetic.as_scalar(machine, value, place.type or scalar(None))
-            machine.builder.create("pto.store", [*place.region.address, stored])
-            return None
-        return machine.escape(self, value)
+        is_scalar = not isinstance(value, KernelValue) or value.kind == "scalar"
+        if not (isinstance(place, BufferElement) and is_scalar):
+            return machine.escape(self, value)
+        stored = arithmetic.as_scalar(machine, value, place.type or scalar(None))
+        machine.builder.create("pto.store", [*place.region.address, stored])
+        return None
 
 
-def _tuple(index: object) -> tuple[object, ...]:
-    return index if type(index) is tuple else (index,)
-
-
-def _start(bounds: slice | Range) -> object:
-    start = bounds.start if isinstance(bounds, slice) else bounds.bounds[0]
-    return 0 if start is None else start
+def _bounds(index: object) -> tuple[object, object]:
+    """The start and the stop of a slice. A single index is a start alone."""
+    if not isinstance(index, slice | Range):
+        return index, None
+    start, stop = (index.start, index.stop) if isinstance(index, slice) else index.bounds[:2]
+    return 0 if start is None else start, stop
 
 
 class BufferRegion(Model):
-    """A slice of a buffer, or what `T.access_ptr` gives."""
+    """A buffer with the indices and slices that follow it, or what `T.access_ptr` gives."""
 
     is_data = True
 
-    def __init__(self, buffer: Buffer, offset: object) -> None:
-        self.buffer, self.offset = buffer, offset
+    def __init__(self, buffer: Buffer, indices: Sequence[object], further: object = 0) -> None:
+        #: `further` is a count of elements past the place that `indices` name.
+        self.buffer, self.indices, self.further = buffer, indices, further
+
+    def _starts(self) -> list[Index]:
+        return [index_of(self.buffer.library, _bounds(index)[0]) for index in self.indices]
 
     @property
     def address(self) -> Address:
-        buffer, offset = self.buffer, self.offset
-        machine = buffer.library.machine
-        if buffer.packing > 1:
-            offset = operators.binary(machine, ast.FloorDiv(), offset, buffer.packing)
-        return Address(buffer.value, arithmetic.as_scalar(machine, offset))
+        buffer, library = self.buffer, self.buffer.library
+        buffers, starts, sizes = library.buffers, self._starts(), buffer.sizes()
+        if sizes is None or len(starts) > len(sizes):
+            offset = None if any(start != 0 for start in starts) else 0
+        else:
+            offset = buffers.flat_index(starts, sizes, buffers.dense_strides(sizes))
+        offset = buffers.add(offset, index_of(library, self.further))
+        return Address(buffer.value, buffers.value(buffers.pointer_offset(offset, buffer.dtype)))
+
+    def extents(self) -> list[Index] | None:
+        """The extent along each axis. `None` for a single element, which has none of its own."""
+        library, sizes = self.buffer.library, self.buffer.sizes()
+        if not self.indices:
+            return sizes or [None]
+        if not any(isinstance(index, slice | Range) for index in self.indices):
+            return None
+        extents: list[Index] = []
+        for at, (index, start) in enumerate(zip(self.indices, self._starts(), strict=True)):
+            size, stop = sizes[at] if sizes and at < len(sizes) else None, _bounds(index)[1]
+            end = size if stop is None else index_of(library, stop)
+            is_slice = isinstance(index, slice | Range)
+            extents.append(library.buffers.subtract(end, start) if is_slice else 1)
+        return extents
+
+    def as_end(self, extents: Sequence[Index] | None) -> Region:
+        """The region as an end of a copy. `extents` are those of its last axes."""
+        library, sizes = self.buffer.library, self.buffer.sizes()
+        pointer = library.builder.addptr(*self.address)
+        if not (sizes and extents) or len(self.indices) not in (0, len(sizes)):
+            return Region(pointer, None)
+        padded = [*[1] * len(sizes), *extents][-max(len(sizes), len(extents)) :]
+        if len(padded) > len(sizes):
+            return Region(pointer, None)
+        starts, strides = self._starts() or [0] * len(sizes), library.buffers.dense_strides(sizes)
+        return Region(pointer, list(map(Axis, starts, padded, sizes, strides)))
 
     def parts(self) -> Sequence[object]:
         return [self.buffer]
@@ -192,108 +245,7 @@ class BufferElement(KernelValue):
 
 def region_of(value: object) -> BufferRegion | None:
     if isinstance(value, Buffer):
-        return BufferRegion(value, 0)
-    return (
-        value.region
-        if isinstance(value, BufferElement)
-        else value
-        if isinstance(value, BufferRegion)
-        else None
-    )
-
-
-class Loaded(KernelValue):
-    """What a variable holds. A macro that takes a `T.Ref` gets the variable itself."""
-
-    def __init__(self, value: Value, slot: Slot) -> None:
-        super().__init__(value)
-        self.slot = slot
-
-
-class Slot(Variable):
-    """What `alloc_var` gives. Only one for a register has its stores checked."""
-
-    def __init__(
-        self, library: Library, holds: TypeName, name: str | None, is_checked: bool
-    ) -> None:
-        self._library, self._holds, self._is_checked = library, holds, is_checked
-        self._variable = library.builder.declare(holds.type, name)
-        self.frame = library.machine.frame
-
-    def load(self) -> KernelValue:
-        value = self._library.builder.read(self._variable)
-        value.origin = self._holds.label
-        return Loaded(value, self)
-
-    def store(self, value: object, node: ast.expr) -> None:
-        library, variable = self._library, self._variable
-        machine, type = library.machine, variable.type
-        if self._is_checked and isinstance(value, int | float):
-            element = library.surface.literals.get("int" if isinstance(value, int) else "float")
-            value = arithmetic.typed(machine, value, element)
-        if self._is_checked and isinstance(value, KernelValue):
-            variable.name = machine.scope.file.short_text(node)
-            library.write(variable, value.value, node)
-        elif (
-            type
-            and type.kind == "scalar"
-            and not (isinstance(value, KernelValue) and value.is_register)
-        ):
-            library.builder.write(variable, arithmetic.as_scalar(machine, value, type))
-        else:
-            machine.escape(value)
-            if isinstance(value, KernelValue) and value.value.type != type:
-                variable.type = None  # a dtype cannot tell a scalar from a register of one lane
-            self.forget()
-
-    def forget(self) -> None:
-        machine = self._library.machine
-        machine.builder.write(self._variable, machine.opaque(self._variable.type).value)
-
-    def on_escape(self) -> None:
-        self._library.builder.opaque([self.load().value])
-        self.forget()
-
-    def item(self, index: object) -> object:
-        return self.load()
-
-    def set_item(self, index: object, value: object, node: ast.expr) -> object:
-        self.store(value, node)
-        return None
-
-
-class Registers(Model):
-    """What `T.vmi.alloc_local` gives: a variable for each index."""
-
-    is_data = True
-
-    def __init__(self, library: Library, holds: TypeName) -> None:
-        self._library, self._holds = library, holds
-        self._declaration = library.builder.create("var.declare", (), [holds.type])
-        self._slots: dict[tuple[object, ...], Slot] = {}
-        self._has_escaped = False
-
-    def _slot(self, index: object) -> Slot:
-        machine = self._library.machine
-        key = tuple(arithmetic.constant(machine, each) for each in _tuple(index))
-        if self._has_escaped or not all(isinstance(each, int) and each >= 0 for each in key):
-            self.on_escape()
-            slot = Slot(self._library, self._holds, None, is_checked=True)
-            slot.forget()
-            return slot
-        if key not in self._slots:
-            with before(machine, self._declaration):
-                self._slots[key] = Slot(self._library, self._holds, None, is_checked=True)
-        return self._slots[key]
-
-    def on_escape(self) -> None:
-        """Forgets which index holds which register."""
-        self._has_escaped, slots, self._slots = True, self._slots, {}
-        self._library.machine.escape(*slots.values())
-
-    def item(self, index: object) -> object:
-        return self._slot(index).load()
-
-    def set_item(self, index: object, value: object, node: ast.expr) -> object:
-        self._slot(index).store(value, node)
-        return self._library.machine.escape(value) if self._has_escaped else None
+        return BufferRegion(value, ())
+    if isinstance(value, BufferElement):
+        return value.region
+    return value if isinstance(value, BufferRegion) else None

@@ -10,6 +10,7 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import Address
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.tilelang.buffers import Index
 from ptoas_check.frontends.tilelang.dtypes import split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir import arithmetic
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED, UNSIGNED, Number, number_of
@@ -46,6 +47,8 @@ class Expressions:
         self.calls: dict[int, tuple[Any, list[Value]]] = {}
         #: The buffer of each access to UB, once TileLang has given the buffers addresses.
         self.places: Mapping[int, Placed] = {}
+        #: Whether TileLang compiles with `tl.enable_fast_math`.
+        self.is_fast_math = False
         self._intrinsics, self._definition = intrinsics, definition
         # Each entry holds its node too, since the identity of a freed node is used again.
         self._bound: dict[int, tuple[Any, list[Value]]] = {}
@@ -329,17 +332,21 @@ class Expressions:
         lane = self.storage.constant((self.lane or 0) % split_dtype(dtype)[1])
         return Address(start, self.plus(self.storage.scaled(offset, dtype), lane))
 
+    def folded(self, node: Any) -> int | Value:
+        """An integer as a Python number if it is a literal, and else as an `index`."""
+        return self.index(node) if (known := literal(node)) is None else known
+
+    def strides(self, buffer: Any) -> list[Index]:
+        if buffer.strides:
+            return [self.folded(stride) for stride in buffer.strides]
+        return self.storage.buffers.dense_strides([None, *map(self.folded, buffer.shape[1:])])
+
     def _flat_index(self, buffer: Any, indices: Sequence[Any]) -> Value:
-        total = zero = self.storage.constant(0)
-        strides = list(buffer.strides)
-        for axis, (node, size) in enumerate(zip(indices, buffer.shape, strict=True)):
-            term = self.index(size + node if (literal(node) or 0) < 0 else node)
-            if strides and term is not zero and literal(strides[axis]) != 1:
-                term = self.builder.arith("muli", term, self.index(strides[axis]))
-            elif not strides and total is not zero:
-                total = self.builder.arith("muli", total, self.index(size))
-            total = self.plus(total, term)
-        return self.plus(total, self.index(buffer.elem_offset))
+        buffers, starts = self.storage.buffers, [self.folded(index) for index in indices]
+        is_negative = any(isinstance(start, int) and start < 0 for start in starts)
+        sizes = [self.folded(size) if is_negative else None for size in buffer.shape]
+        flat = buffers.flat_index(starts, sizes, self.strides(buffer))
+        return buffers.value(buffers.add(flat, self.folded(buffer.elem_offset)))
 
     def slot(self, node: Any) -> Value | None:
         """The variable that a pointer expression names, if it is to a register's slot."""
@@ -356,7 +363,7 @@ class Expressions:
     def _load(self, node: Any) -> Value:
         buffer = node.buffer
         if variable := self.variable_at(buffer, node.indices):
-            return self.builder.read(variable)
+            return self.storage.buffers.read(variable)
         if not self.storage.holds_registers(buffer):
             if self.lane is not None or split_dtype(str(node.dtype))[1] == 1:
                 return self.load(self.element(buffer, node.indices), str(node.dtype))

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ptoas_check.frontends.common import sync
+from ptoas_check.frontends.tilelang import flags
+from ptoas_check.frontends.tilelang.buffers import Axis, Region
 from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
 from ptoas_check.frontends.tilelang.tir.expressions import Expressions
-from ptoas_check.frontends.tilelang.tir.nodes import callee, literal, pointee
+from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, literal, pointee
 from ptoas_check.validator.ir.core import Attribute, Value
 from ptoas_check.validator.ir.types import Type, scalar
 
@@ -57,7 +58,21 @@ class Pipes:
 
     def _copy(self, node: Any) -> list[Value]:
         """`T.copy`, which TileLang has yet to cut to its buffers and turn into DMA."""
-        return self._create("tl.copy", *map(self._values.pointer, node.args[:2]))
+        options = {str(name) for name in node.annotations}
+        source, destination = map(self._region, node.args[:2])
+        self._values.storage.buffers.copy(source, destination, options)
+        return []
+
+    def _region(self, node: Any) -> Region:
+        values, pointer = self._values, self._values.pointer(node)
+        if (
+            callee(node) != "tl.region"
+            or identity(node.args[0].buffer.data) in values.storage.laid_out
+        ):
+            return Region(pointer, None)
+        load, _, *extents = node.args
+        columns = ([*map(values.folded, it)] for it in (load.indices, extents, load.buffer.shape))
+        return Region(pointer, list(map(Axis, *columns, values.strides(load.buffer))))
 
     def _dma(self, name: str, roles: list[str], node: Any) -> list[Value]:
         values = self._values
@@ -102,31 +117,29 @@ class Pipes:
         return []
 
     def _barrier(self, pipe: str) -> list[Value]:
-        sync.pipe_barrier(self._builder, pipe)
+        flags.pipe_barrier(self._builder, pipe)
         return []
 
     def _flag(self, node: Any) -> list[Value]:
         pipes, event = node.args
         source, _, destination = str(pipes.value).partition("_")
-        number = self._values.index(event) if literal(event) is None else event.value
-        sync.flag(self._builder, _op_name(node), source, destination, number)
+        flags.flag(self._builder, _op_name(node), source, destination, self._values.folded(event))
         return []
 
     def _cross_core(self, name: str, node: Any) -> list[Value]:
         mode, pipe, event = node.args
         if literal(mode) != _ALL_CORES:
             return [self._values.opaque("a flag between cube and vector cores", node, [event])]
-        stated: dict[str, Attribute] = {"pipe": sync.pipe_name(pipe.value), "ffts_mode": _ALL_CORES}
-        if (number := literal(event)) is None:
-            return self._create(name, self._values.index(event), **stated)
-        return self._create(name, event_id=number, **stated)
+        flags.cross_core_flag(
+            self._builder, name, pipe.value, self._values.folded(event), _ALL_CORES
+        )
+        return []
 
     def _mutex(self, node: Any) -> list[Value]:
-        name, (pipe, mutex, mode) = _op_name(node), node.args
-        stated = {"op_type": sync.pipe_name(pipe.value), "mode": literal(mode) or 0}
-        if (number := literal(mutex)) is None:
-            return self._create(f"{name}_dyn", self._values.index(mutex), **stated)
-        return self._create(name, buf_id=number, **stated)
+        pipe, mutex, mode = node.args
+        number = self._values.folded(mutex)
+        flags.lock(self._builder, _op_name(node), pipe.value, number, literal(mode) or 0)
+        return []
 
 
 def _op_name(node: Any) -> str:

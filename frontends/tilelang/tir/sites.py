@@ -7,18 +7,20 @@ from __future__ import annotations
 
 import ast
 import linecache
-from collections import OrderedDict
-from typing import Any
+from collections import OrderedDict, defaultdict
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from tilelang import ir
 
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.runtime.call_sites import IndexedFile, SourceCall, indexed_file
-from ptoas_check.frontends.tilelang.tir.nodes import identity
+from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, tirx
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.source import Source
 
+_Node = TypeVar("_Node", bound=ast.expr)
 _MOST_RECORDED = 50_000
 _UNKNOWN = Span("<TIR>", 1)
 # Each entry holds its node too, since the identity of a freed node is used again.
@@ -58,35 +60,79 @@ def _line(span: Any) -> Span | None:
     return file.line_span(span.line) if (file := indexed_file(path)) else Span(path, span.line)
 
 
-def search(
-    function: str, line: Span | None, variable: str | None, taken: set[ast.Call]
-) -> SourceCall:
-    """The call of `function` in the statement at `line`, passing over those already `taken`."""
-    fallback = SourceCall(Site(line or _UNKNOWN, (variable,) if variable else ()))
-    if line is None or (file := indexed_file(line.path)) is None:
-        return fallback
-    named = [call for call in file.calls if called_name(call) == function]
-    # A statement that calls a macro or a function has a line that need not hold its ops.
-    choices = (
-        _in_statement(file, line.line, named),
-        _only([call for call in named if variable in file.names_for(call)]),
-        _only(named),
-    )
-    if not (calls := next(filter(None, choices), None)):
-        return fallback
-    calls.sort(key=lambda call: (call.end_lineno, call.end_col_offset))
-    if taken.issuperset(calls):  # the statement is built once more
-        taken.difference_update(calls)
-    taken.add(call := next(call for call in calls if call not in taken))
-    return file.written(call)
+class SiteFinder:
+    """Finds in the source the calls that the guard has not recorded, for one function of TIR."""
+
+    def __init__(self, kernel: Span) -> None:
+        self._kernel = kernel
+        self._taken: set[ast.expr] = set()
+
+    def statement(self, node: Any) -> Span | None:
+        """A statement's line. TileLang binds a macro's argument at the macro's `def`."""
+        line = statement_span(node)
+        file = indexed_file(line.path) if line and isinstance(node, tirx.Bind) else None
+        macro = _functions(file).get(line.line) if file and line else None
+        if not (file and macro):
+            return line
+        inner = callee(node.value).rpartition(".")[2]
+        for home in filter(None, (file, indexed_file(self._kernel.path))):
+            given = [_argument(call, macro, node.var.name) for call in _calls(home)[macro.name]]
+            written = [argument for argument in given if argument]
+            calls = [it for it in written if isinstance(it, ast.Call) and called_name(it) == inner]
+            if written:
+                return home.line_span(self._next(calls or written).lineno)
+        return line
+
+    def call(self, function: str, line: Span | None, variable: str | None) -> SourceCall:
+        """The next call of `function` in the statement at `line`, which binds `variable`."""
+        fallback = SourceCall(Site(line or _UNKNOWN, (variable,) if variable else ()))
+        if line is None or (file := indexed_file(line.path)) is None:
+            return fallback
+        named = _calls(file)[function]
+        # A statement that calls a macro or a function has a line that need not hold its ops.
+        calls = (
+            [call for call in named if line.line <= call.lineno <= _last_line(file, line.line)]
+            or _only([call for call in named if variable in file.names_for(call)])
+            or _only(named)
+        )
+        return file.written(self._next(calls)) if calls else fallback
+
+    def _next(self, nodes: list[_Node]) -> _Node:
+        """The first of the nodes, in Python's order of evaluation, that has not been given yet."""
+        nodes = sorted(nodes, key=lambda node: (node.end_lineno, node.end_col_offset))
+        if self._taken.issuperset(nodes):  # the statement is built once more
+            self._taken.difference_update(nodes)
+        self._taken.add(chosen := next(node for node in nodes if node not in self._taken))
+        return chosen
+
+
+@lru_cache(maxsize=64)
+def _calls(file: IndexedFile) -> defaultdict[str | None, list[ast.Call]]:
+    """The calls of a file, by the name of their function."""
+    by_name: defaultdict[str | None, list[ast.Call]] = defaultdict(list)
+    for call in file.calls:
+        by_name[called_name(call)].append(call)
+    return by_name
+
+
+@lru_cache(maxsize=64)
+def _functions(file: IndexedFile) -> dict[int, ast.FunctionDef]:
+    """The functions of a file, by the lines of their `def` and their decorators."""
+    functions = (node for node in ast.walk(file.tree) if isinstance(node, ast.FunctionDef))
+    return {node.lineno: it for it in functions for node in (it, *it.decorator_list)}
+
+
+@lru_cache(maxsize=4096)
+def _last_line(file: IndexedFile, line: int) -> int:
+    """Where the calls that start on a line end."""
+    return max((it.end_lineno or line for it in file.calls if it.lineno == line), default=line)
+
+
+def _argument(call: ast.Call, function: ast.FunctionDef, name: str) -> ast.expr | None:
+    names = [parameter.arg for parameter in function.args.args]
+    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+    return {**dict(zip(names, call.args, strict=False)), **keywords}.get(name)
 
 
 def _only(calls: list[ast.Call]) -> list[ast.Call]:
     return calls if len(calls) == 1 else []
-
-
-def _in_statement(file: IndexedFile, line: int, calls: list[ast.Call]) -> list[ast.Call]:
-    last = max(
-        (call.end_lineno or line for call in file.calls if call.lineno == line), default=line
-    )
-    return [call for call in calls if line <= call.lineno <= last]

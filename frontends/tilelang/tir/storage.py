@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from typing import Any
 
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.tilelang.buffers import Buffers
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.tir.nodes import identity, literal
@@ -27,8 +27,11 @@ class Storage:
     def __init__(self, session: Session) -> None:
         self._builder, self._surface = session.builder, session.surface
         self._scalars = session.scalars
+        self.buffers = Buffers(session, self.constant)
         #: The buffers that hold VMI registers.
         self.registers: set[int] = set()
+        #: The buffers whose elements do not lie row by row.
+        self.laid_out: set[int] = set()
         self.slots: dict[int, list[Value]] = {}
         # Each entry holds its node too, since the identity of a freed node is used again.
         self._pointers: dict[int, tuple[Any, Value]] = {}
@@ -61,17 +64,11 @@ class Storage:
     def pointer_type(self, dtype: str, scope: str | None) -> Type:
         return pointer_to(self._surface, split_dtype(dtype)[0], scope)
 
-    def _width(self, dtype: str) -> Fraction:
-        """Of a buffer's element, in those of its pointer: a half for FP4."""
-        name, lanes = split_dtype(dtype)
-        return Fraction(lanes, self._surface.numbers_in_lane(self._surface.dtypes.get(name)))
-
     def scaled(self, offset: Value, dtype: str) -> Value:
-        """An offset in a buffer's elements, in those of its pointer."""
-        if offset is self.constant(0) or (width := self._width(dtype)) == 1:
+        """Converts an offset in a buffer's elements to one in its pointer's."""
+        if offset is self.constant(0):
             return offset
-        name, factor = ("muli", width) if width > 1 else ("divsi", 1 / width)
-        return self._builder.arith(name, offset, self.constant(int(factor)))
+        return self.buffers.value(self.buffers.pointer_offset(offset, dtype))
 
     def bind(self, data: Any, pointer: Value, is_invariant: bool = False) -> None:
         """An invariant pointer is an argument of the function, or is made in its prologue."""
@@ -108,18 +105,11 @@ class Storage:
         view.name = pointer.name
         return view
 
-    def allocate(self, buffer: Any, versions: int | None, has_layout: bool) -> None:
+    def allocate(self, buffer: Any, versions: int | None) -> None:
         """A buffer whose address TileLang has yet to choose."""
-        dtype = str(buffer.dtype)
-        shape: list[Any] = [literal(size) for size in buffer.shape]
-        if shape and shape[-1]:
-            shape[-1] = math.ceil(shape[-1] * self._width(dtype))
-        is_dense = not (has_layout or buffer.strides)
-        pointer = self._builder.buffer(
-            self.pointer_type(dtype, buffer.scope()),
-            tuple(shape) if is_dense else None,
-            {"versions": versions} if versions else {},
-        )
+        has_layout = identity(buffer.data) in self.laid_out
+        shape = None if has_layout or buffer.strides else [literal(size) for size in buffer.shape]
+        pointer = self.buffers.allocate(str(buffer.dtype), buffer.scope(), shape, versions)
         pointer.name = buffer.name
         self.bind(buffer.data, pointer)
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from ptoas_check.frontends.common import sync
 from ptoas_check.frontends.common.calls import Argument, Call, Site
+from ptoas_check.frontends.common.casts import PREDICATE, REGISTER, bitcast
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.runtime.call_sites import SourceCall
-from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype
+from ptoas_check.frontends.tilelang import flags
+from ptoas_check.frontends.tilelang.dtypes import holds_registers, physical_type, split_dtype
 from ptoas_check.frontends.tilelang.tir import debug, sites
 from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
 from ptoas_check.frontends.tilelang.tir.expressions import Expressions
@@ -28,7 +28,7 @@ from ptoas_check.frontends.tilelang.tir.nodes import (
 )
 from ptoas_check.frontends.tilelang.tir.pipes import Pipes
 from ptoas_check.frontends.tilelang.tir.signature import Signature
-from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX, Simd
+from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX, simd_call
 from ptoas_check.frontends.tilelang.tir.simt import SIMT_BLOCK, THREAD_TAG, Simt
 from ptoas_check.frontends.tilelang.tir.vmi_calls import translate_call
 from ptoas_check.validator.diagnostics.model import Span
@@ -40,7 +40,13 @@ _REGISTER_MARK = "tl.vmi.alloc_kind"
 _REGION_INDEX, _REGION_LANES = "tl.vf_source_index", "tl.simdvf_lanes"
 _VECTOR_SCOPE = "SIMD_VF"
 _VERSIONS, _LAYOUTS = "tl.buffer_versions_map", "layout_map"
-_OTHER_UNITS = {SIMT_BLOCK: "SIMT code", "CUBE": "cube code"}
+#: The name and the op of the code of each other unit.
+_OTHER_UNITS = {
+    SIMT_BLOCK: ("SIMT code", "pto.section.simt"),
+    "CUBE": ("cube code", "pto.section.cube"),
+}
+_PHYSICAL = (REGISTER, PREDICATE)
+_OPERATIONS = ("tl.tileop.", "tl.ascend_", "tl.atomic_")
 _HINTS = ("tl.launch_thread_idx", "tl.simd.alloc")
 
 
@@ -70,13 +76,12 @@ class Translator:
         self._session, self._builder, self._storage = session, session.builder, values.storage
         self._store_lines, self._kernels = store_lines or {}, kernels
         self._loops = Loops(values, self.statement)
-        self._pipes, self._simd, self._simt = Pipes(values), Simd(values), Simt(values)
+        self._pipes, self._simt = Pipes(values), Simt(values)
         self._region: ParallelRegion | None = None
         self._generated: list[Span] = []
         self._statement: Any = None
-        self._taken: set[ast.Call] = set()
+        self._sites = sites.SiteFinder(session.builder.span)
         self._versions: dict[int, int | None] = {}
-        self._laid_out: set[int] = set()
         self._visitors: dict[str, Callable[[Any], object]] = {
             "AllocBuffer": self._allocation,
             "AssertStmt": lambda node: None,
@@ -120,7 +125,7 @@ class Translator:
         kind = type(node).__name__
         if kind != "SeqStmt":
             self._statement, self.values.calls = node, {}
-            self._session.locate(Site(sites.statement_span(node) or self._builder.span))
+            self._session.locate(Site(self._sites.statement(node) or self._builder.span))
         if visit := self._visitors.get(kind):
             visit(node)
         else:
@@ -144,14 +149,16 @@ class Translator:
                 self.statement(block.body)
             return
         if block.name_hint in _OTHER_UNITS:
-            self._opaque(_OTHER_UNITS[block.name_hint], block)
+            what, section = _OTHER_UNITS[block.name_hint]
+            with self._builder.region(section):
+                self._opaque(what, block)
             return
         annotations, outer = dict(block.annotations.items()), (self._region, self._generated)
         self._storage.registers.update(map(identity, annotations.get(_REGISTER_MARK, ())))
         for data, versions in annotations.get(_VERSIONS, {}).items():
             self._versions[identity(data)] = literal(versions)
         for laid_out in annotations.get(_LAYOUTS, ()):
-            self._laid_out.add(identity(getattr(laid_out, "data", laid_out)))
+            self._storage.laid_out.add(identity(getattr(laid_out, "data", laid_out)))
         if _REGION_INDEX in annotations:
             index, lanes = int(annotations[_REGION_INDEX]), int(annotations.get(_REGION_LANES, 0))
             self._region = self.regions.setdefault(index, ParallelRegion(lanes, []))
@@ -180,7 +187,7 @@ class Translator:
         elif holds_registers(scope):
             storage.declare(buffer, buffer.name)
         elif self._kernels is None:
-            storage.allocate(buffer, self._versions.get(key), key in self._laid_out)
+            storage.allocate(buffer, self._versions.get(key))
         elif scope == "shared.dyn":
             storage.place_at_zero(buffer)
         else:
@@ -199,7 +206,7 @@ class Translator:
         outer = [parent, *parent.ancestors()] if parent else []
         if not any(op.name == "pto.vecscope" for op in outer):
             return self._builder.region("pto.vecscope")
-        sync.memory_barrier(self._builder, "VST_VLD")
+        flags.memory_barrier(self._builder, "VST_VLD")
         return nullcontext()
 
     def _bind_core_index(self, variable: Any, tag: str, extent: Any) -> None:
@@ -220,6 +227,8 @@ class Translator:
         elif loop.kind == tirx.ForKind.PARALLEL and self._awaits_vectorising(loop):
             if self._region:
                 self._region.loops.append(loop)
+            else:
+                self._session.count(self._builder.span, "TileLang makes the ops of this loop")
             self._opaque("`T.Parallel`", loop)
         else:
             self._loops.for_loop(loop)
@@ -284,15 +293,17 @@ class Translator:
 
     def _assign(self, variable: Value, stored: Any) -> None:
         # TileLang puts a cast around a register of another dtype, and then cannot compile it.
-        if variable.type and variable.type.is_virtual and isinstance(stored, tirx.Cast):
+        dtype, is_logical = str(stored.dtype), variable.type and variable.type.is_virtual
+        is_wide = self.values.lane is None and split_dtype(dtype)[1] > 1
+        if (is_logical or is_wide) and isinstance(stored, tirx.Cast):
             stored = stored.value
         value = self.values.typed(stored)
+        if variable.type is None and value.type and value.type.kind in _PHYSICAL:
+            variable.type = physical_type(self._session.surface, dtype)
         type = variable.type = variable.type or value.type
-        if type and type.is_virtual:
+        if type and (type.is_virtual or type.kind in _PHYSICAL):
             site = (sites.recorded(stored) or SourceCall(Site(self._builder.span))).site
-            self._session.write(variable, value, site)
-        elif type and type.kind.startswith("physical"):
-            self._builder.write(variable, self._simd.as_type(value, type))
+            self._storage.buffers.write(variable, value, site)
         elif value.type == type:
             self._builder.write(variable, value)
         else:
@@ -308,7 +319,8 @@ class Translator:
         if name == "tirx.assume":
             return self._builder.create("tl.assume").results
         if name.startswith(SIMD_PREFIX):
-            return self._simd.translate(name.removeprefix(SIMD_PREFIX), node)
+            function = name.removeprefix(SIMD_PREFIX)
+            return simd_call(self.values, function, node, self._written(function, node))
         if name in debug.ASSERTIONS:
             return debug.assertion(self.values, node)
         if name == "tirx.call_extern" and node.args[0].value in debug.PRINTS:
@@ -323,6 +335,8 @@ class Translator:
             return self._reinterpret(node)
         if not name and (kernel := (self._kernels or {}).get(node.op.name_hint)):
             return self._inline(kernel, node.args)
+        if name.startswith(_OPERATIONS):  # this op has no rule, and so is counted
+            self._builder.create(f"tl.{name.rpartition('.')[2]}")
         return None
 
     def _inline(self, kernel: Any, arguments: Sequence[Any]) -> list[Value]:
@@ -342,8 +356,8 @@ class Translator:
             arguments = [Argument(value), Argument(split_dtype(dtype)[0])]
             call = Call("vinterpret_cast", arguments, {}, Site(self._builder.span))
             return translate(self._session, call)
-        if kind == "physical_vreg":
-            return [self._simd.as_type(value, self._simd.register_type(dtype))]
+        if kind == "physical_vreg" and (type := physical_type(self._session.surface, dtype)):
+            return [bitcast(self._session, value, type)] if type.kind == kind else None
         if kind == "scalar" and number and number_of(str(node.args[0].dtype)):
             same = value.type == number.type
             return [value if same else self._builder.value("arith.bitcast", [value], number.type)]
@@ -351,14 +365,14 @@ class Translator:
 
     def _written(self, function: str, call: Any) -> SourceCall:
         if lines := self._generated:
-            is_done = function == "vstore" and len(lines) > 1
+            is_done = function in ("vstore", "vsts") and len(lines) > 1
             return SourceCall(Site(lines.pop(0) if is_done else lines[0]))
         if written := sites.recorded(call):
             return written
         statement = self._statement
         is_bound = isinstance(statement, tirx.Bind) and statement.value.same_as(call)
         variable = statement.var.name if is_bound else None
-        return sites.search(function, self._builder.span, variable, self._taken)
+        return self._sites.call(function, self._builder.span, variable)
 
 
 def _is_scalar_variable(buffer: Any) -> bool:

@@ -36,11 +36,11 @@ def argument_value(values: Expressions, given: Any) -> object:
         return values.element(given.buffer, [extent.min for extent in given.region])
     if isinstance(given, tirx.BufferLoad) and not holds_registers(given.buffer.scope()):
         return values.address(given)
-    return _operand(values, given) if isinstance(given, tirx.PrimExpr) else UNKNOWN
+    return signed_operand(values, given) if isinstance(given, tirx.PrimExpr) else UNKNOWN
 
 
-def _operand(values: Expressions, node: Any) -> Value:
-    """A scalar gets the sign of its dtype, which the op's result may take."""
+def signed_operand(values: Expressions, node: Any) -> Value:
+    """An operand. A scalar gets the sign of its dtype, which the op's result may take."""
     dtype = str(node.dtype)
     type = type_of(values.session.surface, dtype)
     value = values.value(node)
@@ -84,7 +84,7 @@ def _positional(values: Expressions, function: str, nodes: list[Any]) -> list[ob
         node = nodes.pop(0)
         if len(found) != _ADDRESS_AT.get(function):
             is_text = isinstance(node, tirx.StringImm)
-            found.append(str(node.value) if is_text else _operand(values, node))
+            found.append(str(node.value) if is_text else signed_operand(values, node))
             continue
         pointer, offset = values.address(node)
         further = values.storage.scaled(values.index(nodes.pop(0)), pointee(node))

@@ -121,15 +121,6 @@ def test_a_misspelt_op_gets_a_suggestion():
     assert "vload" in found.message
 
 
-@pytest.mark.parametrize("text", [tilelang("y = T.simd.vadd(1, 2, size=96)")])
-def test_a_physical_op_of_the_same_name_is_counted_as_unchecked(text):
-    report = static(text)
-    assert report.diagnostics == ()
-    assert [(span.line, "physical" in why) for span, why in report.unchecked] == [
-        (line_of(text, "vadd"), True)
-    ]
-
-
 def test_a_loop_may_not_change_the_type_that_it_carries():
     text = ptodsl("""
         x = vmi.vload(halves, 0, size=64)

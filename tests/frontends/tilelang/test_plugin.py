@@ -7,7 +7,7 @@ import pytest
 import ptoas_check
 from ptoas_check import IllegalKernelError
 from ptoas_check.frontends.runtime import call_sites
-from ptoas_check.frontends.runtime.reporter import KernelWarning
+from ptoas_check.frontends.runtime.reporter import GuardError, KernelWarning
 from tests.frontends.kernels import (
     MEASURED,
     brief,
@@ -212,7 +212,6 @@ def test_an_untested_version_is_named_once_and_still_checked(tmp_path, monkeypat
 @pytest.mark.parametrize(
     "part",
     [
-        "tilelang.instrumentation.register_pass_instrumentation_tool",
         "tilelang.ascend.language.vmi._wrap_pair",
         "tilelang.cache.kernel_cache.KernelCache.lookup",
     ],
@@ -222,6 +221,12 @@ def test_a_missing_part_of_tilelang_breaks_no_compile(part, tmp_path, monkeypatc
     with pytest.warns(KernelWarning, match="some checks are left out"):
         assert compiled(tmp_path / "a", TILELANG["one lane"]) == ()
         assert brief(compiled(tmp_path / "b", TILELANG["size"])) == marked(TILELANG["size"])
+
+
+def test_a_tilelang_that_cannot_run_the_pass_is_an_error(monkeypatch):
+    monkeypatch.delattr("tilelang.instrumentation.register_pass_instrumentation_tool")
+    with pytest.raises(GuardError, match="no kernel is checked"):
+        ptoas_check.install(settings=MEASURED)
 
 
 def test_an_argument_that_the_rules_lack_is_no_error(tmp_path, monkeypatch):

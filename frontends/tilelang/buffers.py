@@ -1,0 +1,237 @@
+"""Builds the IR for TileLang's buffers, copies and register variables.
+
+The static checker and the translator of TIR both build through this, so that they cannot differ.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence, Set
+from fractions import Fraction
+from typing import NamedTuple
+
+from ptoas_check.frontends.common.calls import Site
+from ptoas_check.frontends.common.casts import PREDICATE, bitcast
+from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.tilelang.dtypes import pointer_to, split_dtype
+from ptoas_check.validator.ir.core import Attribute, Value
+from ptoas_check.validator.ir.types import I64, INDEX, Type, scalar
+
+#: A constant, a value of type `index`, or `None` if it is not known.
+Index = int | Value | None
+_DMA = {("gm", "ub"): "pto.mte_gm_ub", ("ub", "gm"): "pto.mte_ub_gm"}
+#: The keywords of `T.copy` that add padding, and all those that leave it one plain transfer.
+_PADDING = {"pad_value", "data_select"}
+_PLAIN_OPTIONS = {"l2_cache_ctrl", *_PADDING}
+#: In the region of one of these, a copy is loads and stores.
+_VECTOR_FUNCTIONS = ("pto.vecscope", "pto.section.simt")
+
+
+class Axis(NamedTuple):
+    """One dimension of a region of a buffer. All counts are of the buffer's elements."""
+
+    start: Index
+    extent: Index
+    size: Index
+    stride: Index
+
+
+class Region(NamedTuple):
+    """One end of a copy."""
+
+    #: To the region's first element.
+    pointer: Value
+    #: `None` if they are not known.
+    axes: Sequence[Axis] | None
+
+
+class _Run(NamedTuple):
+    """One dimension of a copy: its count of elements, and their stride at each end."""
+
+    extent: Index
+    strides: tuple[Index, Index]
+
+
+class Buffers:
+    """`constant` builds an integer of a type, where the caller wants its constants."""
+
+    def __init__(
+        self, session: Session, constant: Callable[[int, Type], Value] | None = None
+    ) -> None:
+        self._session, self._surface = session, session.surface
+        self._constant = constant or session.builder.constant
+        #: The type of the last value in each variable for a physical register or mask.
+        self._held: dict[Value, Type] = {}
+
+    def value(self, index: Index, type: Type = INDEX) -> Value:
+        builder = self._session.builder
+        if index is None:
+            return builder.opaque([], [type]).results[0]
+        return self._constant(index, type) if isinstance(index, int) else builder.cast(index, type)
+
+    def folded(self, index: Index) -> Index:
+        constant = self._session.scalars.constant(index) if isinstance(index, Value) else None
+        return constant if isinstance(constant, int) else index
+
+    def add(self, lhs: Index, rhs: Index) -> Index:
+        if 0 in (lhs, rhs):
+            return rhs if lhs == 0 else lhs
+        return self._compute("addi", int.__add__, lhs, rhs)
+
+    def subtract(self, lhs: Index, rhs: Index) -> Index:
+        return lhs if rhs == 0 else self.folded(self._compute("subi", int.__sub__, lhs, rhs))
+
+    def multiply(self, lhs: Index, rhs: Index) -> Index:
+        if 0 in (lhs, rhs):
+            return 0
+        if 1 in (lhs, rhs):
+            return rhs if lhs == 1 else lhs
+        return self._compute("muli", int.__mul__, lhs, rhs)
+
+    def _compute(self, name: str, fold: Callable[[int, int], int], lhs: Index, rhs: Index) -> Index:
+        if lhs is None or rhs is None:
+            return None
+        if isinstance(lhs, int) and isinstance(rhs, int):
+            return fold(lhs, rhs)
+        return self._session.builder.arith(name, self.value(lhs), self.value(rhs))
+
+    def dense_strides(self, shape: Sequence[Index]) -> list[Index]:
+        strides: list[Index] = [1]
+        for size in reversed(shape[1:]):
+            strides.insert(0, self.multiply(strides[0], size))
+        return strides[: len(shape)]
+
+    def flat_index(
+        self, indices: Sequence[Index], shape: Sequence[Index], strides: Sequence[Index]
+    ) -> Index:
+        """Counts the buffer's elements. A negative index counts from the end of its axis."""
+        total: Index = 0
+        for index, size, stride in zip(indices, shape, strides, strict=False):
+            wrapped = self.add(size, index) if isinstance(index, int) and index < 0 else index
+            total = self.add(total, self.multiply(wrapped, stride))
+        return total
+
+    def _lanes_per_element(self, dtype: str | None) -> Fraction:
+        """How many of the pointer's elements one of the buffer's takes: a half for FP4."""
+        name, lanes = split_dtype(dtype or "")
+        return Fraction(lanes, self._surface.numbers_in_lane(self._surface.dtypes.get(name)))
+
+    def pointer_offset(self, offset: Index, dtype: str | None) -> Index:
+        """Converts a count of a buffer's elements to one of its pointer's."""
+        width = self._lanes_per_element(dtype)
+        scaled = self.multiply(offset, width.numerator)
+        if width.denominator == 1:
+            return scaled
+        return self._compute("floordivsi", int.__floordiv__, scaled, width.denominator)
+
+    def allocate(
+        self,
+        dtype: str | None,
+        scope: str | None,
+        shape: Sequence[Index] | None,
+        versions: int | None = None,
+    ) -> Value:
+        """A buffer whose address TileLang has yet to choose. Only a dense one has a `shape`."""
+        sizes = [size for size in shape or () if isinstance(size, int)]
+        elements = None
+        if sizes and len(sizes) == len(shape or ()):
+            elements = (*sizes[:-1], math.ceil(sizes[-1] * self._lanes_per_element(dtype)))
+        attributes: dict[str, Attribute] = {"versions": versions} if versions else {}
+        type = pointer_to(self._surface, dtype and split_dtype(dtype)[0], scope)
+        return self._session.builder.buffer(type, elements, attributes)
+
+    def copy(self, source: Region, destination: Region, options: Set[str]) -> None:
+        """Builds `T.copy` with these keywords: as the DMA that it becomes, or else unchecked."""
+        parent = self._session.builder.block.parent
+        is_dma = options <= _PLAIN_OPTIONS and not any(
+            op.name in _VECTOR_FUNCTIONS for op in ((parent, *parent.ancestors()) if parent else ())
+        )
+        ends = {"source": source.pointer, "destination": destination.pointer}
+        first, second = (end.type or Type("ptr") for end in ends.values())
+        name = _DMA.get((first.space or "", second.space or ""))
+        if not (is_dma and name) or (first.element and second.element not in (first.element, None)):
+            self._session.builder.create("tl.copy", ends)
+            return
+        element = first.element or second.element
+        runs = self._runs(source.axes, destination.axes, ub=int(second.space == "ub"))
+        rows, row = runs if runs else [_Run(None, (None, None))] * 2
+        length = self._bytes(row.extent, element)
+        strides = [length if rows.extent == 1 else self._bytes(it, element) for it in rows.strides]
+        sizes = {"length": length, "bursts": rows.extent, "cache": 0}
+        sizes |= {"source_stride": strides[0], "destination_stride": strides[1]}
+        operands = {**ends, **{role: self.value(size, I64) for role, size in sizes.items()}}
+        if not options.isdisjoint(_PADDING) and second.space == "ub":
+            operands["pad_value"] = self.value(None, scalar(f"i{self._surface.bits(element) or 8}"))
+        self._session.builder.create(name, operands)
+
+    def _bytes(self, count: Index, element: str | None) -> Index:
+        if (bits := self._surface.bits(element)) is None:
+            return None
+        packing = self._surface.numbers_in_lane(element)
+        lanes = (
+            self._compute("floordivsi", int.__floordiv__, count, packing) if packing > 1 else count
+        )
+        return self.multiply(lanes, bits // 8)
+
+    def _runs(
+        self, source: Sequence[Axis] | None, destination: Sequence[Axis] | None, ub: int
+    ) -> tuple[_Run, _Run] | None:
+        """A copy as rows of adjacent elements, if it is that. `ub` says which end is in UB."""
+        if source is None or destination is None:
+            return None
+        ends = [[axis for axis in axes if axis.extent != 1] for axes in (source, destination)]
+        if len(ends[0]) != len(ends[1]):
+            return None
+        runs = [_Run(1, (1, 1))]
+        for pair in reversed(list(zip(*ends, strict=True))):
+            extents = [axis.extent for axis in pair]
+            if all(isinstance(extent, int) for extent in extents) and extents[0] != extents[1]:
+                return None
+            extent, strides = self._cut(pair[ub]), (pair[0].stride, pair[1].stride)
+            inner = runs[0]
+            if all(map(_spans, [inner.extent] * 2, inner.strides, strides)):
+                runs[0] = inner._replace(extent=self.multiply(inner.extent, extent))
+            else:
+                runs.insert(0, _Run(extent, strides))
+        if len(runs) > 2:
+            return None
+        return runs[0] if len(runs) == 2 else _Run(1, (0, 0)), runs[-1]
+
+    def _cut(self, axis: Axis) -> Index:
+        """The extent, which TileLang cuts off at the end of the buffer."""
+        if axis.start == 0 and axis.extent is axis.size:
+            return axis.extent
+        return self._compute("minsi", min, axis.extent, self.subtract(axis.size, axis.start))
+
+    def read(self, variable: Value) -> Value:
+        value = self._session.builder.read(variable)
+        held = self._held.get(variable)
+        return bitcast(self._session, value, held) if held else value
+
+    def write(self, variable: Value, value: Value, site: Site) -> None:
+        """Checks and builds a store to a variable for a register or a mask.
+
+        TileLang has one type for all masks, and types some unsigned results as signed. Such a value
+        keeps its own type for the reads that follow.
+        """
+        declared, given = variable.type, value.type
+        if declared and given and given.kind == declared.kind == PREDICATE:
+            declared = variable.type = declared.completed_by(given)
+        if declared and given and self._is_view(value, declared):
+            self._held[variable] = given
+            value = bitcast(self._session, value, declared)
+        else:
+            self._held.pop(variable, None)
+        self._session.write(variable, value, site)
+
+    def _is_view(self, value: Value, declared: Type) -> bool:
+        given, op = value.type, value.producer
+        if given is None or given.kind != declared.kind or given == declared:
+            return False
+        is_packed = op is not None and op.name == "pto.vpack" and given.lanes == declared.lanes
+        return bool(given.granularity) if given.kind == PREDICATE else is_packed
+
+
+def _spans(extent: Index, stride: Index, outer_stride: Index) -> bool:
+    """Whether an axis ends just where the next step of the axis outside it starts."""
+    return isinstance(extent, int) and isinstance(stride, int) and extent * stride == outer_stride
