@@ -59,6 +59,14 @@ PHYSICAL = {
         "source, floats, 0, 64, nburst=(1, 0, 0), loops=[(2, 64, 1 << 20)]",
         "# error: out-of-bounds",
     ),
+    "a fraction for integers": stored("pto.vmuls(k, 1.5, b32)", "# error: scalar-type", "ints"),
+    "an integer for floats": stored("pto.vadds(x, n, b32)", "# error: scalar-type"),
+    "the seed of an unused comparison": kernel('pto.vcmp(x, x, b16, "lt")  # error: mask-width'),
+    "bytes of FP8": kernel(
+        "fp8 = pto.vbitcast(x, pto.f8e4m3)\npto.vintlv(fp8, fp8)  # error: element-type"
+    ),
+    "lock": ptodsl('pto.get_buf("V", 32)  # error: attribute-value'),
+    "flag between cores": ptodsl('pto.set_cross_block("MTE3", 16)  # error: attribute-value'),
     "event": ptodsl('pto.set_flag("V", "MTE3", event_id=8)  # error: attribute-value'),
     "computed event and locks": ptodsl(
         """
