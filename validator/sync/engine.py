@@ -273,7 +273,7 @@ class Engine:
         access = stamped.access
         if access.memory is None:
             self.log.append(stamped)
-        elif not self.has_failed:
+        elif access.start < access.end and not self.has_failed:
             self._check(stamped)
             key = access.memory, access.pipe, access.writes
             (self._histories.get(key) or self._histories.setdefault(key, History())).record(stamped)

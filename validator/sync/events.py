@@ -91,6 +91,7 @@ class Race(NamedTuple):
     is_unsettled: bool = False
     #: A set that follows `earlier`, and whose wait is missing before `later`.
     ignored_set: Signal | None = None
+    kind: str = "race"
 
 
 class Mismatch(NamedTuple):

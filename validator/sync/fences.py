@@ -115,7 +115,7 @@ class FenceCheck:
 
     def _access(self, access: MemoryAccess, iteration: Iteration) -> None:
         pipe = _STORES if access.footprint.writes else _LOADS
-        placed = StaticAccess(self._context, access, pipe, iteration, ())
+        placed = StaticAccess(self._context, access, pipe, iteration, access.op)
         if placed.writes:
             self._stores[placed.base][placed] = self._edges
             self._engine.feed(placed.relative())

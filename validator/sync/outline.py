@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.sync.events import SCALAR, VECTOR
-from ptoas_check.validator.sync.signals import SignalOp, scope_of, signal_op
+from ptoas_check.validator.sync.events import SCALAR, VECTOR, Signal
+from ptoas_check.validator.sync.signals import UNKNOWN, signal_of, vector_region
+
+REMAINDERS = ("arith.remsi", "arith.remui", "arith.andi")
 
 
 class Outline:
@@ -21,8 +23,8 @@ class Outline:
     """
 
     def __init__(self, context: Context) -> None:
-        self._rules = context.rules
-        self.signals: dict[Operation, SignalOp] = {}
+        self.context = context
+        self.signals: dict[Operation, Signal] = {}
         #: The ops that may hold a flag, for all that is known.
         self.unknown: set[Operation] = set()
         #: For each op, the accesses that it makes or holds, with their pipes.
@@ -34,9 +36,11 @@ class Outline:
                 for op in (access.op, *access.op.ancestors()):
                     self.accesses[op].append((access, pipe))
         for op in context.ops:
-            if (found := signal_op(op, context.rules)) and found.signal:
-                self.signals[op] = found
-            elif not (found or op.results or op.regions or scope_of(op, self._rules)):
+            if isinstance(signal := signal_of(op, context.rules), Signal):
+                self.signals[op] = signal
+            elif signal == UNKNOWN and not (
+                op.results or op.regions or vector_region(op, context.rules)
+            ):
                 self.unknown.add(op)
         calls = [op for op in context.ops if op.callee and op.callee.regions]
         mixed = [op for op, held in self.accesses.items() if len({pipe for _, pipe in held}) > 1]
@@ -44,21 +48,19 @@ class Outline:
 
     def controls(self, ops: Iterable[Operation]) -> list[Value]:
         """The values that decide which of these ops run, and with which ids."""
-        values: list[Value] = []
-        for op in ops:
-            if op in self.signals:
-                values += filter(None, [self.signals[op].id])
-            elif op in self.stepped and op.regions:
-                values += op.operands[:3]
-            elif op.name == "scf.condition" and op.parent in self.stepped:
-                values += op.operands[:1]
-        return values
+        deciding = (op for op in ops if op in self.signals or (op.regions and op in self.stepped))
+        return [value for op in deciding for value in (*op.operands[:3], *_tested(op))]
 
     def _pipe(self, op: Operation) -> str | None:
         """A scalar access inside a vector scope belongs to the vector pipe."""
-        effects = effects_of(op, self._rules)
+        effects = effects_of(op, self.context.rules)
         pipe = effects.pipe if effects else None
-        return VECTOR if pipe == SCALAR and scope_of(op, self._rules) else pipe
+        return VECTOR if pipe == SCALAR and vector_region(op, self.context.rules) else pipe
+
+
+def _tested(op: Operation) -> Sequence[Value]:
+    end = op.body.terminator if op.name == "scf.while" else None
+    return end.operands[:1] if end else ()
 
 
 def with_ancestors(ops: Iterable[Operation]) -> set[Operation]:

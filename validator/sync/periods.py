@@ -1,87 +1,67 @@
 """Picks the iterations of a long loop that stand for all of them.
 
 Ids, slots and guards such as `i % 2` repeat after a period. Guards such as `i + 2 < n` change once.
-The walk takes some periods at each end of the loop and around each such change.
+The sample has two periods at each end of the loop and around each such change.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import chain
 
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.sync.outline import Outline
+from ptoas_check.validator.sync.outline import REMAINDERS, Outline
 
 #: A remainder that only an address depends on counts up to this, the most buffers in rotation.
 _MOST_SLOTS = 8
-_REMAINDERS = {"arith.remsi": 0, "arith.remui": 0, "arith.andi": 1}
-_UNEVEN = ("div", "shr")
+_SHORT = 12
 
 
-class Period(NamedTuple):
-    loop: Operation
-    #: The remainders in the loop, and whether each decides an id or a guard.
-    remainders: list[tuple[Operation, bool]]
-    comparisons: list[Operation]
-
-    def length(self, scalars: Scalars) -> int | None:
-        """`None` if it is not known."""
-        length = 2
-        for op, is_control in self.remainders:
-            if not isinstance(constant := scalars.constant(op.operands[1]), int):
-                if is_control and op.name != "arith.andi":
-                    return None
-                continue
-            modulus = 1 << constant.bit_length() if _REMAINDERS[op.name] else abs(constant)
-            if modulus and (is_control or modulus <= _MOST_SLOTS):
-                length = math.lcm(length, modulus)
-        return length
-
-    def iterations(self, trips: int, length: int, scalars: Scalars) -> Iterator[int]:
-        """The numbers to walk, in order. Each gap is a whole number of periods."""
-        number = 0
-        for change in sorted({0, *self._changes(trips, scalars), trips}):
-            number += max(change - 2 * length - number, 0) // length * length
-            end = max(min(change + 2 * length + 1, trips), number)
-            yield from range(number, end)
-            number = end
-
-    def _changes(self, trips: int, scalars: Scalars) -> Iterator[int]:
-        """The iterations in which the two sides of a comparison cross."""
-        first, second = (scalars.in_iteration(self.loop, number) for number in (0, 1))
-        for op in self.comparisons:
-            lhs, rhs = op.operands
-            gap, next_gap = (it.affine(lhs).plus(it.affine(rhs), -1) for it in (first, second))
-            if slope := next_gap.offset - gap.offset:
-                yield min(max(-gap.offset // slope, 0), trips)
+def sample(
+    outline: Outline, loop: Operation, trips: int, scalars: Scalars
+) -> tuple[int, Iterable[int]]:
+    """The period, and the iterations to walk. Each gap is a whole number of periods."""
+    ops = loop.walk()[1:] if trips > _SHORT else []
+    made = _producers(outline.controls(ops), loop)
+    control = {op for op in made if None in map(scalars.constant, op.results)}
+    tests = [op for op in control if op.name.startswith(("arith.cmpi", "arith.min", "arith.max"))]
+    is_uneven = (
+        any("div" in op.name or "shr" in op.name for op in control)
+        or any(op.callee and op.operands for op in ops)
+        or loop in _producers((value for op in tests for value in op.operands), loop)
+    )
+    period = 2
+    for op in (op for op in ops if op.name in REMAINDERS):
+        if isinstance(number := scalars.constant(op.operands[-1]), int):
+            modulus = 1 << number.bit_length() if op.name == "arith.andi" else abs(number) or 1
+            period = math.lcm(period, modulus if op in control or modulus <= _MOST_SLOTS else 1)
+        else:
+            is_uneven |= op in control and op.name != "arith.andi"
+    if is_uneven or not ops:
+        return period, range(trips)
+    changes, windows, end = {0, trips}, [], 0
+    for lhs, rhs in (op.operands for op in tests):
+        first, second = (scalars.in_iteration(loop, number) for number in (0, 1))
+        gap, next_gap = (it.affine(lhs).offset - it.affine(rhs).offset for it in (first, second))
+        changes.add(min(max(gap // (gap - next_gap), 0), trips) if gap != next_gap else 0)
+    for change in sorted(changes):
+        start = end + max(change - 2 * period - end, 0) // period * period
+        windows.append(range(start, end := max(min(change + 2 * period + 1, trips), start)))
+    return period, chain(*windows)
 
 
-def period_of(loop: Operation, outline: Outline, scalars: Scalars) -> Period | None:
-    """`None` if an id or a guard may change in ways that no period describes."""
-    ops = loop.walk()[1:]
-    control = _producers(outline.controls(ops), loop, set(ops))
-    is_uneven = any(word in op.name for op in control for word in _UNEVEN)
-    if is_uneven or any(op.callee and op in outline.stepped and op.operands for op in ops):
-        return None
-    remainders = [(op, op in control) for op in ops if op.name in _REMAINDERS and op.operands[1:]]
-    return Period(loop, remainders, [op for op in control if op.name == "arith.cmpi"])
-
-
-def _producers(values: Iterable[Value], loop: Operation, inside: set[Operation]) -> set[Operation]:
-    """The ops of a loop that the values are computed from, in this iteration or an earlier one."""
+def _producers(values: Iterable[Value], loop: Operation) -> set[Operation]:
+    """The ops of a loop that the values come from, with the loop itself if it carries one."""
     found: set[Operation] = set()
-    pending = list(values)
-    seen = set(pending)
+    pending = [value for value in values if value is not loop.body.arguments[0]]
     while pending:
         value = pending.pop()
         op = value.producer or (value.block.parent if value.block else None)
-        if op is None or not (op in inside or (op is loop and value is not loop.body.arguments[0])):
-            continue
-        found.add(op)
-        ends = filter(None, (block.terminator for block in op.blocks))
-        inputs = {*op.operands, *(yielded for end in ends for yielded in end.operands)} - seen
-        pending += inputs
-        seen |= inputs
+        if op and op not in found and (op is loop or loop in op.ancestors()):
+            found.add(op)
+            ends = filter(None, (block.terminator for block in op.blocks))
+            inputs = (*op.operands, *(yielded for end in ends for yielded in end.operands))
+            pending += [value for value in inputs if value is not loop.body.arguments[0]]
     return found

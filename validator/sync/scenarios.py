@@ -7,14 +7,16 @@ time, while the others have values under which their loops run a few times.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.iterations import sources
-from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
+from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.sync.outline import Outline
+from ptoas_check.validator.sync.events import Race
+from ptoas_check.validator.sync.outline import REMAINDERS, Outline
+from ptoas_check.validator.sync.signals import loops_around
+from ptoas_check.validator.sync.static_access import StaticAccess
 
 #: Values that grow slowly enough for `n // tile` to take each small count.
 _LADDER = sorted({*range(4), *(step << shift for step in range(4, 8) for shift in range(28))})
@@ -26,120 +28,100 @@ _MOST_VALUES = 10
 _MOST_OPAQUE = 2
 
 Scenario = Mapping[Value, int]
-
-
-class _Behaviour(NamedTuple):
-    trips: tuple[int | None, ...]
-    guards: tuple[float | None, ...]
+#: The counts of some loops, and the outcomes of some guards.
+_Behaviour = tuple[tuple[int, ...], tuple[float | None, ...]]
 
 
 class Scenarios:
     """The inputs that a function's loops, guards and ids depend on, and values for them."""
 
     def __init__(self, context: Context, outline: Outline, function: Operation) -> None:
-        self._scalars = context.scalars
-        controlled = [(op, outline.controls([op])) for op in context.ops if op in outline.stepped]
-        self._sites = [
-            (op, sources(values, self._scalars) or set()) for op, values in controlled if values
-        ]
-        used = set().union(*(inputs for _, inputs in self._sites))
-        self._counters = [value for value in used if context.scalars.loop_of(value)]
-        results = [
-            value for op in context.ops if not (op.regions or op.callee) for value in op.results
-        ]
-        numbers = [value for value in (*function.body.arguments, *results) if _is_number(value)]
+        scalars = self._scalars = context.scalars
+        controls = {op: outline.controls([op]) for op in context.ops if op in outline.stepped}
+        self._sites = {op: sources(values, scalars) or set() for op, values in controls.items()}
+        used = set[Value]().union(*self._sites.values())
+        self._counters = [value for value in used if scalars.loop_of(value)]
+        self._inputs = [value for value in function.body.arguments if value in used]
         #: Two cores stand for the grid, so its size is 2 and a core's index is 0 or 1.
-        self._grid = {
-            value: 0 if _is_index(value) else 2
-            for value in numbers
-            if _is_grid(value, self._scalars)
+        self._grid: dict[Value, int] = {}
+        loaded, opaque = list[Value](), list[Value]()
+        for op in context.ops:
+            for value in () if op.regions or op.callee else op.results:
+                is_number = value in used and (not value.type or integer_bits(value.type))
+                if scalars.is_input(value) and not op.operands:
+                    self._grid[value] = 0 if op.name.endswith("idx") else 2
+                elif is_number:
+                    (loaded if scalars.is_input(value) else opaque).append(value)
+        varying = {
+            value for value in loaded + opaque if value.producer and loops_around(value.producer)
         }
-        inputs = [value for value in numbers if value in used and self._grid.get(value, 0) == 0]
-        loaded = [value for value in inputs if self._scalars.is_input(value) and _is_loaded(value)]
-        opaque = [value for value in inputs if not self._scalars.is_input(value)]
-        if len(opaque) > _MOST_OPAQUE or any(map(_is_in_loop, opaque)):
-            inputs, opaque = [value for value in inputs if value not in opaque], []
-        #: Whether a chosen value stands for one that was not followed, and so may be impossible.
-        self.are_guesses = bool(opaque)
+        if len(opaque) > _MOST_OPAQUE or varying.intersection(opaque):
+            opaque = []
+        #: Whether the values may be ones that the kernel cannot have.
+        self.are_guesses = bool(opaque or loaded[1:] or varying.intersection(loaded))
+        cores = [value for value, number in self._grid.items() if value in used and not number]
         # Two loads may read the same address, so all loads get one value.
-        self._groups = [[value] for value in inputs if value not in loaded] + [loaded] * bool(
-            loaded
-        )
-        self.inputs = inputs
+        groups = [*([value] for value in (*self._inputs, *opaque)), cores, loaded]
+        self._groups = list(filter(None, groups))
+        self._inputs += opaque + loaded
 
     def __iter__(self) -> Iterator[Scenario]:
         """The scenarios, each input's smallest values first."""
-        usual = {**dict.fromkeys(self.inputs, 1), **self._grid}
+        usual = dict.fromkeys(self._inputs, 1) | self._grid
         for group in self._groups:
-            if group[0] not in self._grid:
-                tried = self._values(group, usual)
-                usual |= dict.fromkeys(group, max(tried, key=lambda it: _richness(it, tried[it])))
-        values = [list(self._values(group, usual)) for group in self._groups]
-        pairs = list(zip(self._groups, values, strict=True))
-        scenarios = [usual | dict.fromkeys(group, it) for group, tried in pairs for it in tried]
-        smallest = usual | {value: tried[0] for group, tried in pairs for value in group}
-        distinct = {tuple(it.values()): it for it in (*scenarios, usual, smallest)}
-        return iter(distinct.values())
+            # Enough iterations to go round three buffers, and otherwise a value that is true.
+            tried = self._values(group, usual)
+            best = max(tried, key=lambda it: (sum(min(n, _FEW - 1) for n in tried[it]), it > 0))
+            usual |= dict.fromkeys(group, self._grid.get(group[0], best))
+        scenarios, smallest = [], usual.copy()
+        for group in self._groups:
+            numbers = list(self._values(group, usual))
+            scenarios += [usual | dict.fromkeys(group, number) for number in numbers]
+            smallest |= dict.fromkeys(group, numbers[0])
+        return iter({tuple(it.values()): it for it in (*scenarios, usual, smallest)}.values())
 
-    def _values(self, group: Sequence[Value], others: Scenario) -> dict[int, _Behaviour]:
-        sites = [op for op, inputs in self._sites if not inputs.isdisjoint(group)]
-        last = self._behaviour(sites, {**others, **dict.fromkeys(group, _LADDER[-1])})
-        compared = {number + step for number in self._compared(sites) for step in (0, 1)}
+    def describe(self, scenario: Scenario) -> str:
+        """Such as ", when `n` is 2"."""
+        values = (group[0] for group in self._groups)
+        parts = (f"{f'`{it.name}`' if it.name else 'an input'} is {scenario[it]}" for it in values)
+        return f", when {' and '.join(parts)}"
+
+    def decide(self, race: Race) -> bool:
+        """Whether the accesses may meet only because a value for a loop also serves as a stride."""
+        sides = race.earlier, race.later
+        starts = {side.access.start for side in sides if isinstance(side, StaticAccess)}
+        if len(starts) == 1 and race.earlier.loops == race.later.loops:
+            return False
+        terms = [symbol for start in starts for symbol, _ in start.terms]
+        strides = [it for it in terms if not (it.producer and it.producer.name in REMAINDERS)]
+        used = sources(strides, self._scalars)
+        return used is None or not used.isdisjoint(self._inputs)
+
+    def _values(self, group: Sequence[Value], others: Scenario) -> dict[int, tuple[int, ...]]:
+        """The values to try, each with the counts that it gives."""
+        sites = [op for op, inputs in self._sites.items() if not inputs.isdisjoint(group)]
+        tests = [op.operands[0].producer for op in sites if op.name == "scf.if"]
+        constants = [self._scalars.constant(it) for test in tests if test for it in test.operands]
+        compared = {it + step for it in constants if isinstance(it, int) for step in (0, 1)}
+        numbers = (0, 1) if group[0] in self._grid else sorted({*_LADDER, *compared})
+        last = self._behaviour(sites, {**others, **dict.fromkeys(group, numbers[-1])}, _MANY)
         found: dict[_Behaviour, int] = {}
-        for number in (0, 1) if group[0] in self._grid else sorted({*_LADDER, *compared}):
-            behaviour = self._behaviour(sites, {**others, **dict.fromkeys(group, number)})
-            if not any(trips and _FEW < trips < _MANY for trips in behaviour.trips[:1]):
+        for number in (number for number in numbers if number >= 0):
+            behaviour = self._behaviour(sites, {**others, **dict.fromkeys(group, number)}, number)
+            if not any(_FEW < trips < _MANY for trips in behaviour[0][:1]):
                 found.setdefault(behaviour, number)
-            if None in behaviour.trips and number <= _FEW:  # as in a callee, which is not probed
-                found[_Behaviour((*behaviour.trips, number), ())] = number
-            if behaviour == last and number >= max((_FEW, *compared)):
+            if behaviour == last and number >= max(compared, default=0):
                 break
-        kept = sorted({number: behaviour for behaviour, number in found.items()}.items())
-        return dict(kept[: _MOST_VALUES - 1] + kept[_MOST_VALUES - 1 :][-1:])
+        tried = [(number, trips) for (trips, _), number in found.items()] or [(1, ())]
+        return dict([*tried[: _MOST_VALUES - 1], tried[-1]])
 
-    def _behaviour(self, sites: Sequence[Operation], scenario: Scenario) -> _Behaviour:
+    def _behaviour(self, sites: Sequence[Operation], scenario: Scenario, count: int) -> _Behaviour:
+        """`count` stands in for a count that cannot be probed, as in a callee."""
         fixed = {value: Affine(number) for value, number in scenario.items()}
-        loops = [op for op in sites if Scalars.is_loop(op)]
+        counters = (dict.fromkeys(self._counters, Affine(number)) for number in _PROBES)
+        probes = [self._scalars.fixing(fixed | numbers) for numbers in counters]
+        loops = [op for op in sites if self._scalars.is_loop(op)]
         guards = [op.operands[0] for op in sites if op not in loops and op.operands]
-        probes = [
-            self._scalars.fixing(fixed | dict.fromkeys(self._counters, Affine(number)))
-            for number in _PROBES[: None if guards else 1]
-        ]
-        trips = (probes[0].trip_count(loop) for loop in loops)
-        return _Behaviour(
-            tuple(count and min(count, _MANY) for count in trips),
-            tuple(probe.constant(guard) for guard in guards for probe in probes),
-        )
-
-    def _compared(self, sites: Sequence[Operation]) -> Iterator[int]:
-        """The constants that guards compare with."""
-        for test in filter(None, (op.operands[0].producer for op in sites if op.name == "scf.if")):
-            constants = map(self._scalars.constant, test.operands)
-            yield from (it for it in constants if isinstance(it, int) and 0 <= it < _LADDER[-1])
-
-
-def _richness(number: int, behaviour: _Behaviour) -> tuple[int, bool]:
-    """Enough iterations to go round three buffers, and otherwise a value that is true."""
-    return sum(min(trips or 0, _FEW - 1) for trips in behaviour.trips), number > 0
-
-
-def _is_number(value: Value) -> bool:
-    type = value.type
-    return type is None or (type.kind == "scalar" and not str(type.element).startswith(("f", "b")))
-
-
-def _is_loaded(value: Value) -> bool:
-    return bool(value.producer and value.producer.operands)
-
-
-def _is_grid(value: Value, scalars: Scalars) -> bool:
-    return bool(value.producer) and scalars.is_input(value) and not _is_loaded(value)
-
-
-def _is_index(value: Value) -> bool:
-    return bool(value.producer and value.producer.name.endswith("idx"))
-
-
-def _is_in_loop(value: Value) -> bool:
-    holders = value.producer.ancestors() if value.producer else ()
-    return any(Scalars.is_loop(op) or op.name == "scf.while" for op in holders)
+        counts = (count if it is None else it for it in map(probes[0].trip_count, loops))
+        outcomes = (probe.constant(guard) for guard in guards for probe in probes)
+        return tuple(min(trips, _MANY) for trips in counts), tuple(outcomes)

@@ -3,57 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Final, Literal
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of, named_pipe
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.events import EVERY_PIPE, SCALAR, VECTOR, Signal
 
 #: The constant of the rules that says how many ids each kind has.
 _ID_COUNTS = {"set": "EVENT_IDS", "wait": "EVENT_IDS", "acquire": "LOCK_IDS", "release": "LOCK_IDS"}
 #: The mode in which a lock does not wait, and that in which all cores meet.
 _NON_BLOCKING, _ALL_CORES = 1, 0
+#: Stands for the signal of an op that may order anything.
+UNKNOWN: Final = "unknown"
 
 
-class SignalOp(NamedTuple):
-    #: `None` if the op orders nothing between pipes.
-    signal: Signal | None
-    #: The operand that gives the signal its id, if that is computed.
-    id: Value | None = None
-
-
-def signal_op(op: Operation, rules: Rules) -> SignalOp | None:
-    """`None` if it is not known what the op orders."""
+def signal_of(op: Operation, rules: Rules) -> Signal | Literal["unknown"] | None:
+    """The op's `Signal`; `None` if it orders no pipes; or `UNKNOWN`. An operand gives the id."""
     if (effects := effects_of(op, rules)) is None:
-        return None
+        return UNKNOWN
     if (sync := effects.sync) is None:
-        return SignalOp(None)
+        return None
     kind, mode = sync.kind, op.attributes.get(sync.mode or "")
     if kind == "fence":
-        return SignalOp(_fence(op, mode)) if isinstance(mode, str) else None
+        return _fence(op, mode) if isinstance(mode, str) else UNKNOWN
     pipe = named_pipe(op, sync.pipe, rules) if sync.pipe else EVERY_PIPE
     peer = named_pipe(op, sync.to, rules) if sync.to else ""
-    if pipe is None or peer is None:
-        return None
-    if EVERY_PIPE in (pipe, peer) and kind not in ("arrive", "meet"):
-        return SignalOp(Signal(op, "barrier", EVERY_PIPE))
-    if kind == "barrier":
-        return SignalOp(Signal(op, kind, pipe))
+    is_between_cores = kind in ("arrive", "meet")
+    if pipe is None or peer is None or (is_between_cores and sync.mode and mode != _ALL_CORES):
+        return UNKNOWN
+    if kind == "barrier" or (EVERY_PIPE in (pipe, peer) and not is_between_cores):
+        return Signal(op, "barrier", EVERY_PIPE if peer else pipe)
     if kind == "acquire" and mode == _NON_BLOCKING:
-        return SignalOp(None)
-    if kind in ("arrive", "meet") and sync.mode and mode != _ALL_CORES:
-        return None
-    computed = next(iter(op.operands), None)
-    written = str(op.attributes.get(sync.id or "")).removeprefix("EVENT_ID")
-    if not (computed or written.isdecimal()):
         return None
     pipe, peer = (peer, pipe) if kind == "wait" else (pipe, peer)
-    # The verifier checks an id that is written out.
-    ids = rules.constants[_ID_COUNTS[kind]] if computed and kind in _ID_COUNTS else None
-    return SignalOp(
-        Signal(op, kind, pipe, peer, 0 if computed else int(written), (), ids), computed
-    )
+    if op.operands and sync.id:  # the verifier checks only an id that is written out
+        return Signal(op, kind, pipe, peer, ids=rules.constants.get(_ID_COUNTS.get(kind, "")))
+    written = str(op.attributes.get(sync.id or "")).removeprefix("EVENT_ID")
+    return Signal(op, kind, pipe, peer, int(written)) if written.isdecimal() else UNKNOWN
 
 
 def has_flags(ops: Iterable[Operation], rules: Rules) -> bool:
@@ -62,13 +49,18 @@ def has_flags(ops: Iterable[Operation], rules: Rules) -> bool:
     return any(effect.sync and effect.sync.kind in _ID_COUNTS for effect in effects)
 
 
-def scope_of(op: Operation, rules: Rules) -> Operation | None:
+def vector_region(op: Operation, rules: Rules) -> Operation | None:
     """The outermost vector scope or SIMT region around an op."""
     found = None
     for holder in op.ancestors():
         effects = effects_of(holder, rules)
         found = holder if effects and effects.pipe == VECTOR else found
     return found
+
+
+def loops_around(op: Operation) -> list[Operation]:
+    """From the inside out."""
+    return [holder for holder in op.ancestors() if holder.name in ("scf.for", "scf.while")]
 
 
 def _fence(op: Operation, mode: str) -> Signal | None:

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, permutations, takewhile
 from typing import NamedTuple
 
 from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_bytes, touched
@@ -17,9 +17,8 @@ from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lanes import MOST_LANES, Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
-from ptoas_check.validator.ir.core import Block, Value
+from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.sync.events import Certainty, Overlap, PipeAccess
-from ptoas_check.validator.sync.wording import byte_of
 
 _MOST_ITERATIONS = 512
 
@@ -78,7 +77,7 @@ class _Bytes:
 
 
 class StaticAccess(PipeAccess):
-    """`blocks` lead from the iteration's block to the op."""
+    """`statement` is the op itself, or the op around it that the walk takes as a whole."""
 
     def __init__(
         self,
@@ -86,9 +85,9 @@ class StaticAccess(PipeAccess):
         access: MemoryAccess,
         pipe: str,
         iteration: Iteration,
-        blocks: Sequence[Block],
+        statement: Operation,
     ) -> None:
-        self._context, self.iteration, self._blocks = context, iteration, blocks
+        self._context, self.iteration, self._statement = context, iteration, statement
         self.access, self.loops, self.noun = access, iteration.loops, access.noun
         scalars, footprint = iteration.scalars, access.footprint
         (base, offset), extent = access.placement(scalars)
@@ -99,7 +98,7 @@ class StaticAccess(PipeAccess):
         start, end = start + first, end + last
         if self.buffer_size:
             start, end = max(start, 0), min(end, self.buffer_size)
-        is_plain = footprint.unit != "vector" and not (blocks or offset.terms)
+        is_plain = footprint.unit != "vector" and statement is access.op and not offset.terms
         self.is_dense = bool(is_plain and extent and extent.rows == 1 and self.base is base)
         memory = footprint.space, self.base
         super().__init__(access.op, pipe, memory, footprint.writes, start, end)
@@ -119,8 +118,8 @@ class StaticAccess(PipeAccess):
         for certainty in (Certainty.PROVED, Certainty.LIKELY):
             if (byte := other._first_used(writer._written(certainty), certainty)) is not None:
                 return Overlap(certainty, self._name(byte))
-        if (self.is_scattered and fills_buffer([earlier])) or (
-            earlier.is_scattered and fills_buffer([self])
+        if any(
+            one.is_scattered and fills_buffer([it]) for one, it in permutations((self, earlier))
         ):
             return Overlap(Certainty.LIKELY, self._name(0))
         return Overlap(Certainty.UNKNOWN)
@@ -132,13 +131,9 @@ class StaticAccess(PipeAccess):
 
     def relative(self) -> StaticAccess:
         """Measures an access with no inner loop from its origin, as if that were a memory."""
-        (piece,) = self._pieces
-        first, end = piece.extent.hull
-        self.memory, self.start, self.end = (
-            (self.memory, piece.origin),
-            piece.start + first,
-            piece.start + end,
-        )
+        for piece in self._pieces:
+            self.memory = self.memory, piece.origin
+            self.start, self.end = (piece.start + edge for edge in piece.extent.hull)
         return self
 
     @property
@@ -148,9 +143,10 @@ class StaticAccess(PipeAccess):
 
     @cached_property
     def _pieces(self) -> list[_Piece]:
-        return list(
-            map(self._piece, islice(_inside(self.iteration, self._blocks), _MOST_ITERATIONS))
-        )
+        inner = takewhile(lambda op: op is not self._statement, (self.op, *self.op.ancestors()))
+        iterations = _inside(self.iteration, [op.block for op in inner if op.block][::-1])
+        pieces = map(self._piece, islice(iterations, _MOST_ITERATIONS))
+        return [piece for piece in pieces if piece.extent.row]
 
     @cached_property
     def _is_known(self) -> bool:
@@ -225,14 +221,13 @@ class StaticAccess(PipeAccess):
         return uses.consumer(self.op, Lanes(lanes, total), piece.iteration) is not None
 
     def _name(self, byte: int) -> str:
-        if self.base:
-            return byte_of(byte, self.base.name, self.access.footprint.space)
-        pointer = self.access.pointer
-        while pointer.producer and (source := _source(pointer)):
+        pointer = self.base or self.access.pointer
+        while not self.base and pointer.producer and (source := _source(pointer)):
             pointer = source
-        start = self.iteration.scalars.affine(pointer)
-        name = None if start.terms else pointer.name
-        return byte_of(byte - start.offset if name else byte, name, self.access.footprint.space)
+        start = self.iteration.scalars.address(pointer).bytes
+        if pointer.name and not start.terms:
+            return f"byte {byte - start.offset} of `{pointer.name}`"
+        return f"byte {byte} of {self.access.footprint.space.upper()}"
 
 
 def fills_buffer(accesses: Sequence[StaticAccess]) -> bool:
@@ -277,10 +272,14 @@ def _root(base: Value | None, scalars: Scalars) -> Value | None:
     return base
 
 
+def holders(symbol: Value) -> list[Operation]:
+    """The ops around the place where a value is defined."""
+    block = symbol.producer.block if symbol.producer else symbol.block
+    return [block.parent, *block.parent.ancestors()] if block and block.parent else []
+
+
 def _instance(symbol: Value, iteration: Iteration) -> Hashable:
     """An unknown value may differ in each iteration of the loops around it, and in each call."""
-    block = symbol.producer.block if symbol.producer else symbol.block
-    holders = [block.parent, *block.parent.ancestors()] if block and block.parent else []
-    if any(holder.callers for holder in holders):
+    if any(holder.callers for holder in holders(symbol)):
         return iteration.calls, iteration.loops
-    return tuple(entry for entry in iteration.loops if entry[0] in holders)
+    return tuple(entry for entry in iteration.loops if entry[0] in holders(symbol))

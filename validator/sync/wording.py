@@ -1,13 +1,30 @@
-"""Puts a fault of order into words, for the static check and for a run alike."""
+"""Puts a fault of order into words, with the flags to write in the author's language."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.sync.events import Finding, Loops, Mismatch, PipeAccess, Race
-from ptoas_check.validator.sync.repairs import Repairs, short, site
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.diagnostics.model import Label, Span
+from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.sync.engine import Engine
+from ptoas_check.validator.sync.events import EVERY_PIPE, Flag, Loops, Mismatch, Race, Signal
+from ptoas_check.validator.sync.signals import loops_around, signal_of, vector_region
 
+#: How each language writes a flag, a flag whose id is computed, and a barrier.
+_SYNTAX = {
+    "ir": (
+        'pto.{0}_flag["PIPE_{1}", "PIPE_{2}", "EVENT_ID{3}"]',
+        "pto.{0}_flag_dyn[<PIPE_{1}>, <PIPE_{2}>, {3}]",
+        "pto.barrier <PIPE_{0}>",
+    ),
+    "ptodsl": (*['pto.{0}_flag("{1}", "{2}", event_id={3})'] * 2, 'pto.pipe_barrier("{0}")'),
+    "tilelang": (*['T.ascend_{0}_flag("{1}_{2}", {3})'] * 2, 'T.ascend_pipe_barrier("PIPE_{0}")'),
+}
+_PARTNERS = {"set": "wait", "wait": "set"}
 #: The code of each kind of mismatch, and its message.
 _MISMATCHES = {
     "stuck": ("unmatched-wait", "{pipe} waits for ever for {flag}{when}, so the core hangs"),
@@ -18,6 +35,7 @@ _MISMATCHES = {
     "held": ("unmatched-set", "{pipe} still holds lock {id} when the kernel ends"),
     "id": ("attribute-value", "its id{when}"),
 }
+_UNSETTLED = "; the device probably keeps them in order, but does not promise to"
 
 
 class Description(NamedTuple):
@@ -28,67 +46,29 @@ class Description(NamedTuple):
     related: tuple[Label, ...]
 
 
-def describe(finding: Finding, repairs: Repairs, condition: str = "") -> Description:
-    """`condition` names the inputs that the fault needs, such as ", when `n` is 2"."""
-    if isinstance(finding.fault, Race):
-        return _race(finding.fault, condition, repairs.race(finding.fault))
-    return _mismatch(finding.fault, condition, repairs.mismatch(finding.fault))
+def _short(pipe: str) -> str:
+    return pipe.removeprefix("PIPE_")
 
 
-def describe_core_race(race: Race, first: int, second: int) -> tuple[str, Label]:
-    """The reason, and a label for the earlier access."""
-    verb, other_verb = ("writes" if it.writes else "reads" for it in (race.later, race.earlier))
-    between = "a barrier that is not promised to order them" if race.is_unsettled else "no barrier"
-    reason = (
-        f"core {second} {verb} {race.overlap.where}, which core {first} {other_verb}, "
-        f"with {between} between the cores"
-    )
-    return reason, Label(race.earlier.op.span, f"core {first} {other_verb} here")
+def site(op: Operation, other: Operation | None = None) -> Span:
+    """Where an op stands among its neighbours. For an op in a Python helper, that is the call."""
+    stack, shared = _call_stack(op), 0
+    for neighbour in filter(None, (op.parent, None if other is op else other)):
+        pairs = zip(stack, _call_stack(neighbour), strict=False)
+        shared = max(shared, len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))))
+    return next((span for span in stack[shared:] if span.path == op.span.path), op.span)
 
 
-def byte_of(byte: int, buffer: str | None, space: str) -> str:
-    return f"byte {byte} of {f'`{buffer}`' if buffer else space.upper()}"
+def _call_stack(op: Operation) -> list[Span]:
+    return [*(label.span for label in reversed(op.labels)), op.span]
 
 
-def _race(race: Race, condition: str, help: str) -> Description:
-    earlier, later = race.earlier, race.later
-    verb = "overwrite" if later.writes else "read"
-    done = "written" if earlier.writes else "read"
-    reason = (
-        f"{_subject(later)}{_when(later.loops)} may {verb} {race.overlap.where} "
-        f"before {_subject(earlier)} has {done} it{condition}"
-    )
-    if race.is_unsettled:
-        reason += "; the device probably keeps them in order, but does not promise to"
-    label = Label(earlier.op.span, f"{done} here{_when(earlier.loops)}")
-    return Description("pipe-race", {"reason": reason}, help, (label,))
+def _before(op: Operation, other: Operation | None = None) -> str:
+    return f"before line {site(op, other).line}"
 
 
-def _mismatch(mismatch: Mismatch, condition: str, help: str) -> Description:
-    signal, first = mismatch.signal, mismatch.first
-    code, message = _MISMATCHES[mismatch.kind]
-    source, destination, number = signal.flag
-    reason = message.format(
-        pipe=short(signal.pipe),
-        flag=f"flag {number} from {short(source)} to {short(destination)}",
-        id=number,
-        when=_when(signal.loops),
-    )
-    reason += condition
-    words = {
-        "reason": reason,
-        "op": f"`{signal.op.spelling or signal.op.name}`",
-        "given": str(number),
-        "value": reason,
-    }
-    if first is None:
-        return Description(code, words, help, ())
-    text = f"first {'set' if first.kind == 'set' else 'taken'} here{_when(first.loops)}"
-    return Description(code, words, help, (Label(site(first.op), text),))
-
-
-def _subject(access: PipeAccess) -> str:
-    return f"the {access.noun} on {short(access.pipe)}"
+def _after(op: Operation, other: Operation | None = None) -> str:
+    return f"after {'the block at ' if op.regions else ''}line {site(op, other).line}"
 
 
 def _when(loops: Loops) -> str:
@@ -104,3 +84,207 @@ def _when(loops: Loops) -> str:
 def _ordinal(number: int) -> str:
     suffixes = {} if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}
     return f"{number}{suffixes.get(number % 10, 'th')}"
+
+
+class Wording:
+    """The first engine has found the fault, and the others have seen more of the kernel's flags.
+
+    `ops` are those of the kernel, and `surface` is its author's language.
+    """
+
+    def __init__(
+        self, engines: Sequence[Engine], ops: Sequence[Operation], rules: Rules, surface: str
+    ) -> None:
+        self._engines, self._rules = engines, rules
+        self._syntax = _SYNTAX.get(surface, _SYNTAX["ir"])
+        self._positions = {op: at for at, op in enumerate(ops)}
+        signals = (signal_of(op, rules) for op in ops)
+        self._flags = [
+            signal for signal in signals if isinstance(signal, Signal) and signal.kind in _PARTNERS
+        ]
+
+    def describe(self, fault: Race | Mismatch, condition: str = "") -> Description:
+        """`condition` names the inputs that the fault needs, such as ", when `n` is 2"."""
+        if isinstance(fault, Race):
+            earlier, later = fault.earlier, fault.later
+            verb, done = (
+                "overwrite" if later.writes else "read",
+                "written" if earlier.writes else "read",
+            )
+            reason = (
+                f"the {later.noun} on {_short(later.pipe)}{_when(later.loops)} may {verb} "
+                f"{fault.overlap.where} before the {earlier.noun} on {_short(earlier.pipe)} "
+                f"has {done} it{condition}{_UNSETTLED if fault.is_unsettled else ''}"
+            )
+            label = Label(earlier.op.span, f"{done} here{_when(earlier.loops)}")
+            return Description("pipe-race", {"reason": reason}, self._for_race(fault), (label,))
+        signal, first, (code, message) = fault.signal, fault.first, _MISMATCHES[fault.kind]
+        flag = "flag {2} from {0} to {1}".format(*map(_short, signal.flag[:2]), signal.id)
+        fields = {"pipe": _short(signal.pipe), "flag": flag, "id": signal.id}
+        reason = message.format(**fields, when=_when(signal.loops)) + condition
+        name = f"`{signal.op.spelling or signal.op.name}`"
+        words = {"reason": reason, "op": name, "given": str(signal.id), "value": reason}
+        related = (Label(site(first.op), f"first here{_when(first.loops)}"),) if first else ()
+        return Description(code, words, self._for_mismatch(fault), related)
+
+    def _for_race(self, race: Race) -> str:
+        source, destination = race.earlier.pipe, race.later.pipe
+        earlier, later = self._statements(race.earlier.op, race.later.op)
+        before = _before(later, earlier)
+        if source == destination:
+            return f"write {self._barrier(source)} {before}"
+        if (signal := race.ignored_set) and (repair := self._late_wait(signal, later, before)):
+            return repair
+        if (flag := self._free_flag(source, destination)) is None:
+            return f"write {self._barrier(EVERY_PIPE)} {before}"
+        post, wait = self._all("set", [flag]), self._all("wait", [flag])
+        # The set follows all the work of its pipe that it can, so that one flag does for all.
+        work = [earlier, *self._work(earlier, source)]
+        if self._positions[earlier] < self._positions[later]:
+            last = [op for op in work if self._positions[op] < self._positions[later]][-1]
+            return f"write {post} {_after(last, later)}, and {wait} {before}"
+        if earlier is not later and (loops := loops_around(later)):
+            after = _after(work[-1], later)
+            return f"write {wait} {before}, and {post} {after}; {self._priming([flag], loops[0])}"
+        return f"write {post} and {wait} {before}"
+
+    def _for_mismatch(self, mismatch: Mismatch) -> str:
+        signal = mismatch.signal
+        if mismatch.kind == "id":
+            return f"keep the id below {signal.ids}, for example with a remainder"
+        if mismatch.kind in ("nested", "held"):
+            return (
+                f"release lock {signal.id} on {_short(signal.pipe)} after the work that it guards"
+            )
+        if mismatch.kind == "leftover":
+            flags = [flag for flag, balance in self._engines[0].balance.items() if balance > 0]
+            return (
+                f"write {self._all('wait', flags)} {_after(self._last_flag())}, or remove the set"
+            )
+        if mismatch.first and mismatch.first.op is not signal.op and not signal.loops:
+            return self._either(signal, "remove one of the sets, or give it another id")
+        return self._unpaired(signal, mismatch.first)
+
+    def _late_wait(self, signal: Signal, later: Operation, before: str) -> str | None:
+        """For a race that a set would have prevented, had it been waited for in time."""
+        waits = [wait.op for wait in self._partners(signal, loops_around(later)[:1])]
+        if not waits:
+            line, wait = site(signal.op).line, self._partner(signal)
+            return f"nothing here waits for the set at line {line}: write {wait} {before}"
+        if len(waits) > 1:
+            return None
+        line = site(waits[0]).line
+        if waits[0].block is not later.block:
+            return f"the wait at line {line} is skipped: give it the same guards as its set"
+        is_late = self._positions[waits[0]] > self._positions[later]
+        return f"move the wait at line {line} to {before}" if is_late else None
+
+    def _unpaired(self, signal: Signal, first_set: Signal | None) -> str:
+        """For a wait that sticks, or for a set that is repeated in a loop."""
+        op, loops, kind = signal.op, loops_around(signal.op), _PARTNERS[signal.kind]
+        near, anywhere = self._partners(signal, loops[:1]), self._partners(signal)
+        is_primed = any(self._positions[it.op] < self._positions[op] for it in anywhere)
+        if loops and not (first_set or is_primed) and self._partners(signal, loops[-1:]):
+            loop = next(loop for loop in loops if self._partners(signal, [loop]))
+            starved = (
+                flag
+                for it in self._engines
+                for wait, flag in it.starved
+                if loop in wait.ancestors()
+            )
+            flags = [flag for flag in dict.fromkeys(starved) if flag[:2] == signal.flag[:2]]
+            is_drained = any(loop not in it.op.ancestors() for it in self._same(signal, "wait"))
+            return self._priming(flags, loop, is_drained)
+        if near and (not first_set or near[0].op.block is not op.block):
+            line = site(near[0].op).line
+            if (
+                near[0].op.block is op.block
+                and self._positions[near[0].op] > self._positions[op]
+                and not loops
+            ):
+                return f"move the set at line {line} to {_before(op)}"
+            return f"give this {signal.kind} and the {kind} at line {line} the same id and guards"
+        for other in self._flags:
+            is_alike = other.flag[:2] == signal.flag[:2] or other.id == signal.id
+            if other.kind == kind and is_alike and not self._partners(other):
+                return (
+                    f"the {kind} at line {site(other.op).line} has no {signal.kind}: "
+                    "give the two the same pipes and id"
+                )
+        # A flag that is primed goes from the end of one iteration to the start of the next.
+        made = max((self._positions[id.producer] for id in op.operands if id.producer), default=0)
+        work = [it for it in self._work(op, signal.peer) if loops and self._positions[it] > made]
+        if work and (is_primed if first_set is None else first_set.op is not op):
+            place = _before(work[0]) if first_set else _after(work[-1])
+            return f"write {self._partner(signal)} {place}"
+        return self._either(signal, f"remove the {signal.kind}")
+
+    def _either(self, signal: Signal, otherwise: str) -> str:
+        is_repeated = signal.kind == "set" and signal.loops and not self._partners(signal)
+        place = _after(signal.op) if is_repeated else _before(signal.op)
+        return f"write {self._partner(signal)} {place}, or {otherwise}"
+
+    def _priming(self, flags: Sequence[Flag], loop: Operation, is_drained: bool = False) -> str:
+        priming = f"to prime it, write {self._all('set', flags)} {_before(loop)}"
+        draining = f", and to drain it, {self._all('wait', flags)} {_after(loop)}"
+        return priming if is_drained else priming + draining
+
+    def _statements(self, first: Operation, second: Operation) -> tuple[Operation, Operation]:
+        """The ops that hold the two in a common block. If there are none, the second's scope."""
+        holders = {op.block: op for op in (first, *first.ancestors())}
+        outside = vector_region(second, self._rules) or second
+        for op in (outside, *outside.ancestors()):
+            if holders.get(op.block, op) is not op and op.name != "func.func":
+                return holders[op.block], op
+        return outside, outside
+
+    def _work(self, beside: Operation, pipe: str) -> list[Operation]:
+        """The statements in the block of `beside` that give a pipe work."""
+        return [
+            statement
+            for statement in (beside.block.operations if beside.block else ())
+            if any(
+                (it := effects_of(op, self._rules)) and it.accesses and it.pipe == pipe
+                for op in statement.walk()
+            )
+        ]
+
+    def _last_flag(self) -> Operation:
+        """The statement of its function that holds the last flag."""
+        holders = [self._flags[-1].op, *self._flags[-1].op.ancestors()]
+        return next(op for op in holders if op.parent and op.parent.name == "func.func")
+
+    def _same(self, signal: Signal, kind: str) -> list[Signal]:
+        """The sets, or the waits, that may be of the signal's flag."""
+        return [
+            other
+            for other in self._flags
+            if other.kind == kind and other.flag[:2] == signal.flag[:2]
+            if other.id == signal.id or other.op.operands or signal.op.operands
+        ]
+
+    def _partners(self, signal: Signal, inside: Sequence[Operation] = ()) -> list[Signal]:
+        found = self._same(signal, _PARTNERS[signal.kind])
+        return [other for other in found if set(inside) <= set(other.op.ancestors())]
+
+    def _free_flag(self, source: str, destination: str) -> Flag | None:
+        used = {flag for engine in self._engines for flag in engine.balance}
+        used |= {signal.flag for signal in self._flags if not signal.op.operands}
+        flags = (Flag(source, destination, id) for id in range(self._rules.constants["EVENT_IDS"]))
+        return next((flag for flag in flags if flag not in used), None)
+
+    def _partner(self, signal: Signal) -> str:
+        """The wait for a set or the set for a wait, with the same expression for its id."""
+        op, kind = signal.op, _PARTNERS[signal.kind]
+        if not op.operands:
+            return self._all(kind, [signal.flag])
+        if name := op.name_of(op.operands[0]):
+            return f"`{self._syntax[1].format(kind, *map(_short, signal.flag[:2]), name)}`"
+        return f"a {kind} with the pipes and the id of line {site(op).line}"
+
+    def _all(self, kind: str, flags: Iterable[Flag]) -> str:
+        calls = (self._syntax[0].format(kind, *map(_short, flag[:2]), flag.id) for flag in flags)
+        return " and ".join(f"`{call}`" for call in calls)
+
+    def _barrier(self, pipe: str) -> str:
+        return f"`{self._syntax[2].format(_short(pipe))}`"

@@ -16,7 +16,7 @@ from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Touch
 from ptoas_check.backend.interpreter.observer import Observer, Suspect
-from ptoas_check.backend.interpreter.observers.global_races import GlobalRace, global_races
+from ptoas_check.backend.interpreter.observers.global_races import global_races
 from ptoas_check.backend.interpreter.observers.touched import CORE_PITCH, Touched
 from ptoas_check.backend.interpreter.rows import Rows, signed
 from ptoas_check.backend.interpreter.steps import Step
@@ -26,6 +26,7 @@ from ptoas_check.validator.analysis.lane_uses import LaneUses
 from ptoas_check.validator.analysis.lanes import Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
+from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.engine import Engine, race_certainty
@@ -33,15 +34,14 @@ from ptoas_check.validator.sync.events import (
     SCALAR,
     VECTOR,
     Certainty,
-    Finding,
     Loops,
+    Mismatch,
     PipeAccess,
     Race,
     Signal,
 )
-from ptoas_check.validator.sync.repairs import Repairs
-from ptoas_check.validator.sync.signals import signal_op
-from ptoas_check.validator.sync.wording import describe, describe_core_race
+from ptoas_check.validator.sync.signals import signal_of
+from ptoas_check.validator.sync.wording import Wording
 
 
 class Races(Observer):
@@ -67,10 +67,9 @@ class Races(Observer):
         self._groups = {Engine(): (1 << len(rows)) - 1}
 
     def around(self, step: Step, execute: Execute) -> Execute:
-        signal, computed = signal_op(step.op, self.machine.hardware.rules) or (None, None)
-        if signal is None:
+        if not isinstance(signal := signal_of(step.op, self.machine.hardware.rules), Signal):
             return execute
-        bits = computed and (integer_bits(computed.type) or INDEX_BITS)
+        bits = step.op.operands and (integer_bits(step.op.operands[0].type) or INDEX_BITS)
 
         def signalling(*operands: Any) -> Any:
             self._flush()
@@ -117,7 +116,9 @@ class Races(Observer):
         )
         if found:
             is_proved = found.certainty == Certainty.PROVED
-            (self.machine.stop if is_proved else self.machine.warn)(self._global_fault(found))
+            (self.machine.stop if is_proved else self.machine.warn)(
+                self._global_fault(found.race, *found.cores)
+            )
 
     def _gather(self, touch: Touch, writes: bool, run: tuple[int, int] | None = None) -> None:
         pipe = touch.pipe
@@ -167,7 +168,7 @@ class Races(Observer):
             return
         core = self.machine.batch.cores[(cores & -cores).bit_length() - 1]
         is_everywhere = cores.bit_count() == (self.machine.options.cores or 1)
-        fault = self._fault(finding, engine, "" if is_everywhere else f" (on core {core})")
+        fault = self._fault(finding.fault, engine, "" if is_everywhere else f" (on core {core})")
         if finding.certainty == Certainty.PROVED:
             self._reported.add(finding.event.op)
             self.machine.stop(fault)
@@ -188,9 +189,7 @@ class Races(Observer):
                         race = Race(
                             write, load, load.overlap_at(int(places[racing][0]) % CORE_PITCH)
                         )
-                        self._faults[touch.op, write.op] = self._fault(
-                            Finding(Certainty.PROVED, 0, race), engine
-                        )
+                        self._faults[touch.op, write.op] = self._fault(race, engine)
                     return Suspect(racing, self._faults[touch.op, write.op])
         return None
 
@@ -203,23 +202,23 @@ class Races(Observer):
                     if is_proved and isinstance(write.access, Touched):
                         yield write.access, engine
 
-    def _fault(self, finding: Finding, engine: Engine, condition: str = "") -> Fault:
+    def _fault(self, fault: Race | Mismatch, engine: Engine, condition: str = "") -> Fault:
         kernel = self.machine.kernel
-        text = describe(
-            finding, Repairs([engine], self._ops, kernel.hardware.rules, kernel.surface), condition
-        )
-        words = dict(text.words)
-        return Fault(
-            text.code, words.pop("reason"), finding.event.op, text.help, text.related, words=words
-        )
+        wording = Wording([engine], self._ops, kernel.hardware.rules, kernel.surface)
+        code, words, help, related = wording.describe(fault, condition)
+        op = fault.later.op if isinstance(fault, Race) else fault.signal.op
+        return Fault(code, words.pop("reason"), op, help, related, words=words)
 
-    def _global_fault(self, found: GlobalRace) -> Fault:
-        if found.cores[0] == found.cores[1]:
-            return self._fault(
-                Finding(found.certainty, 0, found.race), self._finished[found.cores[0]]
-            )
-        reason, label = describe_core_race(found.race, *found.cores)
-        return Fault("core-race", reason, found.race.later.op, related=[label])
+    def _global_fault(self, race: Race, first: int, second: int) -> Fault:
+        if first == second:
+            return self._fault(race, self._finished[first])
+        verb, other = ("writes" if side.writes else "reads" for side in (race.later, race.earlier))
+        reason = (
+            f"core {second} {verb} {race.overlap.where}, which core {first} {other}, with no "
+            f"barrier between the cores{' that is promised to order them' * race.is_unsettled}"
+        )
+        label = Label(race.earlier.op.span, f"core {first} {other} here")
+        return Fault("core-race", reason, race.later.op, related=[label])
 
     @cached_property
     def _ops(self) -> list[Operation]:

@@ -10,7 +10,6 @@ import numpy as np
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Touch
 from ptoas_check.validator.sync.events import Certainty, Loops, Overlap, PipeAccess
-from ptoas_check.validator.sync.wording import byte_of
 
 #: A place is `core * CORE_PITCH + address`, so that one sorted array holds the runs of all cores.
 CORE_PITCH = 1 << 44
@@ -93,7 +92,7 @@ class Touched(PipeAccess):
     def overlap_at(self, address: int) -> Overlap:
         extent = self.extent
         if extent and 0 <= address - extent.start < extent.size:
-            return Overlap(Certainty.PROVED, byte_of(address - extent.start, extent.name, "ub"))
+            return Overlap(Certainty.PROVED, f"byte {address - extent.start} of `{extent.name}`")
         return Overlap(Certainty.PROVED, f"byte {address} of {self.buffer.name}")
 
 

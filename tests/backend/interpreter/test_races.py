@@ -37,7 +37,7 @@ def meet(source="MTE3", destination="MTE2"):
 
 
 def stops(*statements, **options):
-    errors, warnings = run(kernel(*statements), **{'cores': 1, **options})
+    errors, warnings = run(kernel(*statements), **{"cores": 1, **options})
     assert warnings == []
     return [(error.code, error.line) for error in errors]
 

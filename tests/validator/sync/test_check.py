@@ -134,11 +134,7 @@ ERRORS = {
 @pytest.mark.parametrize("name", ERRORS)
 def test_one_mistake_gives_one_error(name):
     statements, code, line = ERRORS[name]
-    found = findings(*statements)
-    if name == "not drained":  # too long to confirm without skipping
-        assert found == [("warning", code, line)]
-    else:
-        assert found == [("error", code, line)]
+    assert findings(*statements) == [("error", code, line)]
 
 
 @pytest.mark.parametrize(
