@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
+from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.codecs import Array, Codec, storage
 from ptoas_check.backend.interpreter.lanes import (
     active_lanes,
@@ -216,7 +217,7 @@ def _scatter(step: Step) -> Execute:
     )
 
 
-def _mask_address(step: Step, position: int, size: int) -> Callable[[Pointer, Scalar], Pointer]:
+def _byte_address(step: Step, position: int, size: int) -> Callable[[Pointer, Scalar], Pointer]:
     """The offset of an immediate form counts whole accesses, of at most a block; others, bytes."""
     unit = min(size, step.hardware.block_bytes) if step.mnemonic.endswith("i") else 1
     as_signed = step.as_signed(step.op.operands[position])
@@ -234,7 +235,7 @@ def _load_mask(step: Step) -> Execute:
         data = access.read(start.aligned(min(size, step.hardware.block_bytes)), size)
         return [np.unpackbits(data, axis=1, bitorder="little").take(kept, axis=1).view(bool)]
 
-    return _post_updating(step, 0, _mask_address(step, 1, size), load)
+    return _post_updating(step, 0, _byte_address(step, 1, size), load)
 
 
 @OPS.of("psts", "psti")
@@ -246,7 +247,7 @@ def _store_mask(step: Step) -> Execute:
     def store(mask: Array, start: Pointer) -> None:
         access.write(start.aligned(size), np.packbits(mask[:, ::stride], axis=1, bitorder="little"))
 
-    return _post_updating(step, 1, _mask_address(step, 2, size), store)
+    return _post_updating(step, 1, _byte_address(step, 2, size), store)
 
 
 # The ops for unaligned streams pass on the bytes of a partial block. Here each access is complete
@@ -318,6 +319,16 @@ def _store_squeezed(step: Step) -> Execute:
 @OPS.of("sprclr")
 def _clear_offset(step: Step) -> Execute:
     return partial(step.setter("AR"), 0)
+
+
+@OPS.of("sprsti", "sprsts")
+def _store_offset(step: Step) -> Execute:
+    access, offset, word = step.access(), step.getter("AR"), integer(32)
+
+    def store(start: Pointer) -> None:
+        access.store(start.to(word), as_vector(offset(), word))
+
+    return _post_updating(step, 0, _byte_address(step, 1, word.bytes), store)
 
 
 @OPS.of("vstas")

@@ -170,7 +170,9 @@ ON_VALUES = [
     rule
     for rule in map(RULES.op, RULES.op_names)
     if rule.name in OPS and "0.60" in rule.versions and rule.effects
-    if rule.effects.is_pure and rule.effects.scope == "inside" and not re.search("align|layout", rule.name)
+    if rule.effects.is_pure
+    and rule.effects.scope == "inside"
+    and not re.search("align|layout", rule.name)
 ]
 
 

@@ -1,0 +1,227 @@
+"""Physical ops, and the points on which the model follows the device, against NumPy."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from ptoas_check import KernelWarning, Settings, run
+from ptoas_check.backend.interpreter import rounding
+from ptoas_check.backend.target.encodings import element_named
+from tests.backend.harness import fault, kernel
+
+SETTINGS = Settings(ptoas="next", stage="verifier", ignore=("missing-barrier",))
+X = np.arange(64, dtype=np.float32)
+F32, ALL = "!pto.vreg<64xf32>", "!pto.mask<b32>"
+
+
+def through(*body, x=X, source="f32", result="f32", dtype="f4", **options):
+    """Loads `%x` from `%p`. The body may use the mask `%all`, and writes to `%q`."""
+    lanes = 256 // x.itemsize
+    text = kernel(
+        f"%p: ptr<{source}, ub>, %q: ptr<{result}, ub>",
+        f'pto.vecscope {{ %all = pto.pset_b32 "PAT_ALL" : {ALL}',
+        f"%x = pto.vlds %p[%c0] : ptr<{source}, ub> -> !pto.vreg<{lanes}x{source}>",
+        *body,
+        "}",
+    )
+    return run(text, x, np.zeros(128, dtype), settings=SETTINGS, **options)[1]
+
+
+def stored(type=F32, mask="%all", element="f32", mode=""):
+    return f"pto.vsts %y, %q[%c0], {mask} {mode} : {type}, ptr<{element}, ub>, {ALL}"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "lanes"),
+    [("H", range(32)), ("Q", range(16)), ("M3", range(0, 64, 3)), ("M4", range(0, 64, 4))],
+)
+def test_mask_patterns(pattern, lanes):
+    mask = f'%m = pto.pset_b32 "PAT_{pattern}" : {ALL}'
+    y = through(mask, stored(mask="%m").replace("%y", "%x"), x=X + 1)
+    assert np.flatnonzero(y).tolist() == list(lanes)
+
+
+def test_a_descending_ramp_ends_at_its_base():
+    ramp = f'%s = arith.constant 10.0 : f32 %y = pto.vci %s {{order = "DESC"}} : f32 -> {F32}'
+    assert through(ramp, stored())[:64].tolist() == list(range(73, 9, -1))
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "flushed", "kept"),
+    [
+        ("vexp", -90, 0, np.exp(-90)),
+        ("vln", 1e-40, -np.inf, np.log(1e-40)),
+        ("vsqrt", 1e-40, 0, 1e-20),
+    ],
+)
+def test_the_special_function_unit_flushes_subnormals(op, x, flushed, kept):
+    def first_lane(attributes):
+        line = f"%y = pto.{op} %x, %all {attributes} : {F32}, {ALL} -> {F32}"
+        return through(line, stored(), x=np.full(64, x, np.float32))[0]
+
+    assert first_lane("") == flushed
+    assert first_lane('{precision = "ftz_false"}') == pytest.approx(kept, rel=1e-4, abs=0)
+
+
+def test_a_quotient_of_subnormals_is_nan():
+    line = f"%y = pto.vdiv %x, %x, %all : {F32}, {F32}, {ALL} -> {F32}"
+    assert np.isnan(through(line, stored(), x=np.full(64, 1e-40, np.float32))[0])
+
+
+def test_a_pair_is_stored_interleaved_whatever_the_mask():
+    y = through(
+        f'%y = pto.vneg %x, %all : {F32}, {ALL} -> {F32} %none = pto.pset_b32 "PAT_ALLF" : {ALL}',
+        f'pto.vstsx2 %x, %y, %q[%c0], "INTLV_B32", %none : {F32}, {F32}, ptr<f32, ub>, index, {ALL}',
+    )
+    assert y.reshape(64, 2).T.tolist() == [X.tolist(), (-X).tolist()]
+
+
+def test_conversions_of_64_bit_lanes():
+    wide, x = "!pto.vreg<32xsi64>", np.zeros(64, np.float32)
+    x[:8:2] = -2.5, 1e30, -1e30, 2.0**40
+    line = (
+        f'%y = pto.vcvt %x, %all {{rnd = "R", sat = "SAT", part = "EVEN"}} : {F32}, {ALL} -> {wide}'
+    )
+    mode = '{dist = "NORM_B32"}'
+    y = through(line, stored(wide, element="si64", mode=mode), x=x, result="si64", dtype="i8")
+    assert y[:4].tolist() == [-2, 2**63 - 1, -(2**63), 2**40]
+    line = f'%y = pto.vcvt %x, %all {{rnd = "R", part = "ODD"}} : {wide}, {ALL} -> {F32}'
+    y = through(line, stored(), x=np.full(32, 2**60 + 2**36 + 1), source="si64")
+    assert y[:2].tolist() == [0, 2.0**60 + 2.0**37]
+
+
+def test_scaling_and_narrowing_at_once():
+    half = "!pto.vreg<128xf16>"
+    line = f'%s = arith.constant 0.5 : f32 %y = pto.vmulscvt %x, %s, %all, "A", "ODD" : {F32}, f32, {ALL} -> {half}'
+    mask = f'%m = pto.pset_b16 "PAT_ALL" : !pto.mask<b16> {stored(half, "%m", "f16")}'
+    y = through(line, mask.replace(ALL, "!pto.mask<b16>"), result="f16", dtype="f2")
+    assert (y[1::2].tolist(), y[::2].any()) == ((X / 2).tolist(), False)
+
+
+def test_squeezed_lanes_are_appended_to_a_stream():
+    def append(state, pattern):
+        return (
+            f'%m{state} = pto.pset_b32 "{pattern}" : {ALL} '
+            f"%k{state} = pto.vsqz %x, %m{state} : {F32}, {ALL} -> {F32} "
+            f'%s{state + 1} = pto.vstur %s{state}, %k{state}, %q, "POST_UPDATE" '
+            f": !pto.align, {F32}, ptr<f32, ub> -> !pto.align"
+        )
+
+    y = through(
+        'pto.sprclr "AR" %s0 = pto.init_align : !pto.align',
+        append(0, "PAT_M4"),
+        append(1, "PAT_VL3"),
+        "pto.vstar %s2, %q : !pto.align, ptr<f32, ub>",
+        x=X + 1,
+    )
+    assert y[:20].tolist() == [*range(1, 64, 4), 1, 2, 3, 0]
+
+
+def test_masks_are_appended_to_a_stream():
+    types = f"!pto.align, {ALL}, ptr<ui32, ub> -> !pto.align, ptr<ui32, ub>"
+    y = through(
+        f'%m = pto.pset_b32 "PAT_VL3" : {ALL} %s0 = pto.init_align : !pto.align',
+        f"%s1, %q1 = pto.pstu %s0, %m, %q : {types}",
+        f"%s2, %q2 = pto.pstu %s1, %all, %q1 : {types}",
+        "%z = arith.constant 0 : i32 pto.vstas %s2, %q2, %z : !pto.align, ptr<ui32, ub>, i32",
+        result="ui32",
+        dtype="u4",
+    )
+    assert y[:5].tolist() == [7, 0, 2**32 - 1, 2**32 - 1, 0]
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_groups_are_sorted_and_then_merged(stops):
+    pointer = "ptr<f32, ub>"
+    text = kernel(
+        f"%scores: {pointer}, %indices: ptr<i32, ub>, %groups: {pointer}, %merged: {pointer}",
+        f"pto.vbitsort %groups, %scores, %indices, %c2 : {pointer}, {pointer}, ptr<i32, ub>, index",
+        f"%second = pto.addptr %groups, %c64 : {pointer} -> {pointer} pto.barrier <PIPE_V>",
+        f"%counts = arith.constant {32 << 16 | 32} : i64",
+        f"%config = arith.constant {stops << 12 | 0b11 << 8 | 1} : i64",
+        "pto.vmrgsort4 %merged, %groups, %second, %groups, %groups, %counts, %config",
+        f"  : {', '.join([pointer] * 5)}, i64, i64",
+    )
+    scores = np.random.default_rng(0).integers(1, 40, 64).astype(np.float32)
+    buffers = scores, np.arange(64, dtype="i4"), *np.zeros((2, 128), np.float32)
+    merged = run(text, *buffers, settings=SETTINGS)[3]
+    order = np.argsort(-scores, kind="stable")
+    count = (
+        min(np.flatnonzero(order < 32)[-1], np.flatnonzero(order >= 32)[-1]) + 1 if stops else 64
+    )
+    assert merged[0::2].tolist() == [*scores[order[:count]], *[0] * (64 - count)]
+    assert merged.view("i4")[1::2][:count].tolist() == order[:count].tolist()
+
+
+def test_the_control_register_keeps_what_is_set():
+    text = kernel(
+        "%out: ptr<i64, gm>",
+        "%old = pto.get_ctrl : i64 %bit = arith.constant 56 : i64",
+        "%new = pto.sbitset1 %old, %bit : i64, i64 -> i64 pto.set_ctrl %new : i64",
+        "pto.set_store_atomic_cfg %bit : i64 %now = pto.get_ctrl : i64",
+        "pto.store_scalar %now, %out[%c0] : ptr<i64, gm>, i64",
+    )
+    assert run(text, np.zeros(1, np.int64))[0].tolist() == [1 << 56]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_under_the_global_saturation_mode_is_a_warning():
+    def narrowing(control, last):
+        half = "!pto.vreg<128xf16>"
+        text = kernel(
+            "%p: ptr<f32, ub>, %q: ptr<f16, ub>",
+            f"%mode = arith.constant {control} : i64 pto.set_ctrl %mode : i64",
+            f'%all = pto.pset_b32 "PAT_ALL" : {ALL} %x = pto.vlds %p[%c0] : ptr<f32, ub> -> {F32}',
+            f'%y = pto.vcvt %x, %all {{rnd = "R", sat = "SAT", part = "EVEN"}} : {F32}, {ALL} -> {half}',
+            stored(half, element="f16", mode='{dist = "PK_B32"}'),
+        )
+        return run(text, np.r_[X[:63], last].astype("f4"), np.zeros(64, "f2"), settings=SETTINGS)[1]
+
+    assert narrowing(0, 1e9)[63] == narrowing(1 << 60, 65510)[63] == 65504
+    with pytest.warns(KernelWarning, match="unspecified-result.*out of the range of f16"):
+        assert narrowing(1 << 60, 1e9)[63] == 65504
+
+
+@pytest.mark.parametrize("source", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("result", ["f8E4M3FN", "f8E5M2", "!pto.hif8"])
+def test_many_lanes_at_once_round_as_few_do(source, result):
+    element, random = element_named(source), np.random.default_rng(0)
+    dtype = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}[source]
+    ties = np.ldexp(random.integers(-64, 64, 2048), random.integers(-25, 11, 2048)).astype(dtype)
+    bits = ties.view(f"u{element.bytes}") ^ random.integers(0, 2, 2048, f"u{element.bytes}")
+    for mode in "RAZFCO":
+        convert = rounding.converter(element, element_named(result), mode, "SAT")
+        with np.errstate(all="ignore"):
+            few = np.hstack([convert(part[None]) for part in bits.reshape(4, -1)])
+            np.testing.assert_array_equal(convert(bits[None]), few)
+
+
+def test_the_trap_names_the_op_the_lane_the_iteration_and_the_operands():
+    body = (
+        f"%e = scf.for %i = %c0 to %c3 step %c1 iter_args(%v = %x) -> ({F32}) {{",
+        f"%w = pto.vexp %v, %all : {F32}, {ALL} -> {F32}",
+        f"scf.yield %w : {F32} }} %y = pto.vsub %e, %e, %all : {F32}, {F32}, {ALL} -> {F32}",
+        stored(),
+    )
+    assert np.isnan(through(*body)[5])
+    error = fault(through, *body, trap_nan=True)
+    assert (error.code, error.line) == ("non-finite", 6)
+    assert error.message == "`vexp` makes inf from 148.41316, in lane 5, in iteration 1"
+
+
+def test_the_trap_spares_what_was_not_finite_before_and_bit_casts():
+    x = np.r_[np.nan, -np.inf, X[2:] / 7].astype(np.float32)
+    y = through(
+        f"%h = pto.vbitcast %x : {F32} -> !pto.vreg<128xf16>",
+        f"%y = pto.vadd %x, %x, %all : {F32}, {F32}, {ALL} -> {F32}",
+        stored(),
+        x=x,
+        trap_nan=True,
+    )
+    np.testing.assert_array_equal(y[:64], 2 * x)
+
+
+def test_the_trap_follows_a_sum():
+    line = f"%y = pto.vcadd %x, %all : {F32}, {ALL} -> {F32}"
+    error = fault(through, line, stored(), x=np.full(64, 1e38, np.float32), trap_nan=True)
+    assert error.message == "`vcadd` makes inf from 64 lanes between 1e+38 and 1e+38, in lane 0"
