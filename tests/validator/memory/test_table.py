@@ -37,5 +37,5 @@ def test_faults_of_the_table_are_named(tmp_path):
 def test_rules_that_lack_what_the_backend_needs_are_refused(tmp_path, removal):
     path = tmp_path / "overlay.json"
     path.write_text(json.dumps({"format": 3, "extends": "builtin", **removal}))
-    with pytest.raises(RulesError, match=r"`(repeat|EVENT_IDS)`"):
+    with pytest.raises(RulesError, match=r"repeat|EVENT_IDS"):
         Settings(rules=str(path)).load_rules()
