@@ -186,6 +186,7 @@ def test_a_long_chain_needs_no_recursion():
     assert len(k.found()) == 1
 
 
+@pytest.mark.slow
 def test_the_tables_alone_decide(tmp_path):
     rules = json.loads(read_rules(BUILT_IN))
     relayout = rules["layout"]["behaviours"]["relayout"]
@@ -204,6 +205,7 @@ def test_a_conflict_of_masks_in_one_function_hides_no_fault_in_the_next():
     assert [each.code for each in found] == ["granularity-conflict", "layout-conflict"]
 
 
+@pytest.mark.slow
 def test_a_limit_holds_in_its_own_versions(tmp_path):
     rules = json.loads(read_rules(BUILT_IN))
     rules["layout"]["versions"] = None

@@ -5,6 +5,7 @@ import re
 import warnings
 
 import numpy as np
+import pytest
 
 from ptoas_check import IllegalKernelError, Settings, check_text, run
 from tests.support import changed_rules
@@ -95,12 +96,14 @@ def without_alignments(rules):
         access.pop("alignment", None)
 
 
+@pytest.mark.slow
 def test_alignment_findings_are_the_faults_that_happen():
     outcomes = {seed: alignment_outcome(seed) for seed in SEEDS}
     assert [seed for seed, (found, met) in outcomes.items() if found != met] == []
     assert 10 < sum(bool(found) for found, _ in outcomes.values()) < len(SEEDS) - 10
 
 
+@pytest.mark.slow
 def test_each_bounds_finding_happens_and_no_store_is_missed(tmp_path):
     rules = changed_rules(tmp_path, without_alignments)
     outcomes = {seed: bounds_outcome(seed, rules) for seed in SEEDS}

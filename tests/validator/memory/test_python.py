@@ -152,6 +152,7 @@ def told_by_the_guards(folder, text):
 
 @needs_tilelang
 @pytest.mark.parametrize("text", TILELANG.values(), ids=TILELANG)
+@pytest.mark.slow
 def test_under_the_guard_of_tilelang(tmp_path, text):
     assert told_by_the_guards(tmp_path, text + LOWER) == marked(text)
 

@@ -9,6 +9,7 @@ from tests.support import changed_rules
 from tests.validator.memory.programs import at, kernel, ones, store
 
 
+@pytest.mark.slow
 def test_a_smaller_ub_changes_the_verdict(tmp_path):
     text = kernel(at("p", 4096), ones("x"), store("x", "p"))
     small = {"ub_bytes": {"a5": "4096"}, "usable_bytes": {}}
@@ -18,6 +19,7 @@ def test_a_smaller_ub_changes_the_verdict(tmp_path):
     assert found.code == "out-of-bounds"
 
 
+@pytest.mark.slow
 def test_faults_of_the_table_are_named(tmp_path):
     def change(document):
         document["memory"]["accesses"]["load"]["row"] = "lanes_of_it * size"
@@ -34,6 +36,7 @@ def test_faults_of_the_table_are_named(tmp_path):
     "removal",
     [{"ops": {"pto.ub.vgather": {"config": {"repeat": None}}}}, {"constants": {"EVENT_IDS": None}}],
 )
+@pytest.mark.slow
 def test_rules_that_lack_what_the_backend_needs_are_refused(tmp_path, removal):
     path = tmp_path / "overlay.json"
     path.write_text(json.dumps({"format": 3, "extends": "builtin", **removal}))
