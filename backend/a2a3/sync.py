@@ -15,10 +15,10 @@ from ptoas_check.backend.a2a3.placement import Placement
 from ptoas_check.backend.errors import faults_at
 from ptoas_check.validator.ir.builder import Attributes
 from ptoas_check.validator.ir.core import TERMINATORS, Block, Operation, Program
+from ptoas_check.validator.sync.analysis import flags_and_copies
 from ptoas_check.validator.sync.engine import Engine
 from ptoas_check.validator.sync.events import EVERY_PIPE, Flag, PipeAccess, Signal
 from ptoas_check.validator.sync.history import Clock
-from ptoas_check.validator.sync.signals import has_flags
 
 
 class PlannedOp(NamedTuple):
@@ -42,7 +42,7 @@ def plan_sync(program: Program, placement: Placement) -> Plan:
     rules = placement.hardware.rules
     for function in program.functions:
         ops = function.walk()
-        if not has_flags(ops, rules):
+        if not flags_and_copies(ops, rules)[0]:
             # A caller may pass one buffer twice.
             analysis = EffectAnalysis(
                 placement, () if function.callers else function.body.arguments

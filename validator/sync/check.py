@@ -11,8 +11,7 @@ from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.events import Certainty, Finding, Race
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.scenarios import Scenarios
-from ptoas_check.validator.sync.signals import has_flags
-from ptoas_check.validator.sync.walk import SCHEDULED, Walk
+from ptoas_check.validator.sync.walk import Walk
 from ptoas_check.validator.sync.wording import Wording, site
 
 _KERNEL_MARKS = ("pto.kernel", "pto.aicore", "pto.entry")
@@ -20,26 +19,9 @@ _KERNEL_MARKS = ("pto.kernel", "pto.aicore", "pto.entry")
 _OPEN_ENDED = ("stuck", "early", "leftover", "held")
 
 
-def order_faults(context: Context) -> Iterator[Diagnostic]:
-    """TileLang's scheduler places flags. So does the lowering for A2 and A3, if there are none."""
+def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
+    """The function's first fault. If it has none, what could not be judged is counted."""
     unchecked: dict[Operation, str] = {}
-    for function in context.roots:
-        if function.name != "func.func" or function.callers or not function.regions:
-            continue
-        is_a2a3 = (function.target or context.settings.target) in context.rules.tile_targets
-        flags = [op for op in context.ops if has_flags([op], context.rules)]
-        if function.attributes.get(SCHEDULED, False) is not False:
-            unchecked |= dict.fromkeys(flags[:1], "TileLang may add flags of its own to these")
-        elif (flags or not is_a2a3) and (found := _first_fault(context, function, unchecked)):
-            yield found
-            return
-    for op, reason in unchecked.items():
-        context.unchecked.append(Unchecked(op.span, f"its order is not checked: {reason}"))
-
-
-def _first_fault(
-    context: Context, function: Operation, unchecked: dict[Operation, str]
-) -> Diagnostic | None:
     outline = Outline(context)
     scenarios = Scenarios(context, outline, function)
     walks: list[Walk] = []
@@ -73,8 +55,10 @@ def _first_fault(
             calls = (Label(op.span, "the op is here"), *op.context())
             related = (*text.related, *(label for label in calls if label.span != span))
             found = diagnostic(context.rules, text.code, span, **text.words)
-            return found._replace(severity=severity, help=text.help, related=related)
-    return None
+            yield found._replace(severity=severity, help=text.help, related=related)
+            return
+    for op, reason in unchecked.items():
+        context.unchecked.append(Unchecked(op.span, f"its order is not checked: {reason}"))
 
 
 def _rank(finding: Finding) -> tuple[bool, int, bool, Span]:

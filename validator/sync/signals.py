@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Final, Literal
 
 from ptoas_check.rules.table import Rules
@@ -41,12 +40,6 @@ def signal_of(op: Operation, rules: Rules) -> Signal | Literal["unknown"] | None
         return Signal(op, kind, pipe, peer, ids=rules.constants.get(_ID_COUNTS.get(kind, "")))
     written = str(op.attributes.get(sync.id or "")).removeprefix("EVENT_ID")
     return Signal(op, kind, pipe, peer, int(written)) if written.isdecimal() else UNKNOWN
-
-
-def has_flags(ops: Iterable[Operation], rules: Rules) -> bool:
-    """Whether any of the ops is a flag or a lock."""
-    effects = filter(None, (effects_of(op, rules) for op in ops))
-    return any(effect.sync and effect.sync.kind in _ID_COUNTS for effect in effects)
 
 
 def vector_region(op: Operation, rules: Rules) -> Operation | None:

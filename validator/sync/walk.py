@@ -7,14 +7,13 @@ from collections.abc import Mapping, Sequence
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.sync.analysis import SCHEDULED
 from ptoas_check.validator.sync.engine import Engine, Event
 from ptoas_check.validator.sync.events import Race
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.periods import sample
 from ptoas_check.validator.sync.static_access import StaticAccess, holders
 
-#: Says of a TileLang function whether the scheduler will place flags; `None` if that is not known.
-SCHEDULED = "tl.scheduled"
 #: The budget of a walk: a fixed part, and a part for each op.
 _STEPS, _STEPS_PER_OP = 20_000, 50
 _MOST_CALL_DEPTH = 16
