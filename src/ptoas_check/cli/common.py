@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import os
 import sys
+from functools import partial
 
 from ptoas_check.rules.cache import replace_file
 from ptoas_check.rules.errors import RulesError, cause
@@ -46,8 +47,10 @@ def user_errors() -> tuple[type[Exception], ...]:
 
 def new_parser(command: str, description: str) -> argparse.ArgumentParser:
     """A parser that already has the settings flags."""
+    # Without a width, argparse imports `shutil` and its compressors at every start.
+    formatter = partial(argparse.HelpFormatter, width=80)
     parser = argparse.ArgumentParser(
-        prog=f"ptoas-check {command}", description=description, allow_abbrev=False
+        f"ptoas-check {command}", None, description, formatter_class=formatter, allow_abbrev=False
     )
     add = parser.add_argument_group(
         "settings", "Each can also be a PTOAS_CHECK_* variable, or a key of [tool.ptoas-check]."
