@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
-from ptoas_check.drift.cases import IR, DriftCase
+from ptoas_check.drift.cases import IR, DriftCase, languages_of
 from ptoas_check.drift.layers import Layer, LayerVerdict
-from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
+from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules, short_name
 from ptoas_check.validator.settings import Settings
 
@@ -83,19 +83,12 @@ def missing_programs(
     ops: Iterable[OpRule], cases: Sequence[DriftCase], rules: Rules
 ) -> Iterator[str]:
     """Names each op and language without a program, since nothing was compared for it."""
-    tried = {(case.op, language) for case in cases for language in case.texts}
     for op in ops:
-        if (op.name, IR) not in tried:
+        if not (own := [case for case in cases if case.op == op.name]):
             yield f"no legal use of `{short_name(op.name)}` was found"
-            continue
-        for language in LANGUAGES:
-            surface = surface_for(rules, language)
-            if not surface.function_for(op.name) or (op.name, language) in tried:
-                continue
+        for language in languages_of(op, rules) if own else ():
             # Such as an op that the language has only in some versions.
-            if not all(
-                language in case.with_own_rules
-                for case in cases
-                if case.op == op.name and case.is_legal
-            ):
-                yield f"no use of `{short_name(op.name)}` could be written in {surface.title}"
+            has_own_rules = all(language in case.with_own_rules for case in own if case.is_legal)
+            if not (has_own_rules or any(language in case.texts for case in own)):
+                title = surface_for(rules, language).title
+                yield f"no use of `{short_name(op.name)}` could be written in {title}"

@@ -14,7 +14,7 @@ from ptoas_check.catalogue.samples import legal_samples, target_for
 from ptoas_check.drift.nesting import NESTINGS, nest
 from ptoas_check.drift.plumbing import add_plumbing
 from ptoas_check.drift.writer import write_kernel
-from ptoas_check.frontends.common.surface import LANGUAGES
+from ptoas_check.frontends.common.surface import LANGUAGES, OFFSET, surface_for
 from ptoas_check.rules.syntax import Form
 from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.rules.versions import ANY_VERSION
@@ -74,12 +74,14 @@ def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iter
     rules = settings.load_rules()
     verifiers = {language: OpVerifier(rules, settings, language) for language in (IR, *LANGUAGES)}
     seen: set[object] = set()
+    unwritten = set(languages_of(op, rules))
     for change, instance in _instances(op, settings):
         if (text := statement(instance)) in seen:
             continue
         seen.add(text)
         faults = _faults(verifiers[IR], instance)
-        if (change, faults) in seen and not thorough:
+        is_new = thorough or (change, faults) not in seen
+        if not (is_new or unwritten):
             continue
         seen.add((change, faults))
         # Some rules hold in one language alone.
@@ -87,7 +89,20 @@ def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iter
             language for language in LANGUAGES if _faults(verifiers[language], instance) == faults
         ]
         case = case_of(op.name, text, settings, alike)
-        yield case._replace(with_own_rules=frozenset(LANGUAGES).difference(alike))
+        if is_new or not unwritten.isdisjoint(case.texts):
+            yield case._replace(with_own_rules=frozenset(LANGUAGES).difference(alike))
+        unwritten -= case.texts.keys()
+
+
+def languages_of(op: OpRule, rules: Rules) -> Iterator[str]:
+    """The languages with a function that takes the op's operands as they are."""
+    needed = {role for role, pattern in op.common.operands.items() if not pattern.optional}
+    for language in LANGUAGES:
+        for function in surface_for(rules, language).functions_for(op.name):
+            taken = {role for parameter in function.parameters for role in parameter.roles}
+            if needed <= {OFFSET, *taken} - function.words.keys() or op.is_logical:
+                yield language
+                break
 
 
 def case_of(

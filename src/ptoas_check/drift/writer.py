@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ptoas_check.drift.calls import call_for
 from ptoas_check.frontends.common.calls import Element
-from ptoas_check.frontends.common.surface import Surface, surface_for
+from ptoas_check.frontends.common.surface import OFFSET, Surface, surface_for
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Block, Operation, Value
@@ -17,7 +17,6 @@ from ptoas_check.validator.settings import Settings
 
 _BUFFER_ELEMENTS = 4096
 BUFFER_BYTES = 4 * _BUFFER_ELEMENTS
-_OFFSET = "offset"
 
 _PTODSL = """\
 from ptodsl import pto
@@ -177,10 +176,10 @@ class _Writer(ABC):
         texts = {parameter.name: self._text(value) for parameter, value in given.items()}
         for parameter, value in given.items():
             is_pointer = isinstance(value, Value) and value.type and value.type.kind == "ptr"
-            place = is_pointer and self.address(texts[parameter.name], texts.get(_OFFSET, "0"))
+            place = is_pointer and self.address(texts[parameter.name], texts.get(OFFSET, "0"))
             if place:
                 texts[parameter.name] = place
-                texts.pop(_OFFSET, None)
+                texts.pop(OFFSET, None)
         targets, rule = self._name(op.results), self.surface.rules.op(op.name)
         if function.updates:  # the function changes a variable in place
             (variable,), targets = targets, []
