@@ -96,6 +96,17 @@ class Evaluators:
             self._built[key] = self._build(tree)
         return self._built[key]
 
+    def deferred(self, tree: Tree) -> Evaluator:
+        """As `build`, on the first call. Most checks belong to cases that a file never meets."""
+        built: list[Evaluator] = []
+
+        def evaluate(bindings: Bindings) -> Any:
+            if not built:
+                built.append(self._build(tree))
+            return built[0](bindings)
+
+        return evaluate
+
     def _build(self, tree: Tree) -> Evaluator:
         node, *parts = tree
         match node:

@@ -44,13 +44,13 @@ def read_rules(path: str | os.PathLike[str]) -> bytes:
 
 @cache
 def _built_in() -> Rules:
-    return _compiled(read_rules(BUILT_IN))
+    return _compiled(_read(BUILT_IN))
 
 
 @lru_cache(maxsize=8)
 def _compiled(data: bytes) -> Rules:
     # A file may extend the built-in rules, or be given tables from them.
-    built_in = read_rules(BUILT_IN)
+    built_in = _read(BUILT_IN)
 
     def build() -> bytes:
         from ptoas_check.rules.compile.file import compile_rules
@@ -88,4 +88,9 @@ def _compiler_source() -> bytes:
     """A table is stale when the code that compiled it has changed, too."""
     folders = [os.path.join(_FOLDER, name) for name in ("", "schema", "compile", "migrate")]
     paths = sorted(entry.path for folder in folders for entry in os.scandir(folder))
-    return b"".join(read_rules(path) for path in paths if path.endswith(".py"))
+    return b"".join(_read(path) for path in paths if path.endswith(".py"))
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()

@@ -346,7 +346,7 @@ class Rules:
         return None if version in unknown_in else version in versions
 
     def _signature(self, entry: Mapping[str, Any]) -> Signature:
-        build = self.evaluators.build
+        build = self.evaluators.deferred
         return Signature(
             operands={role: Pattern(**pattern) for role, pattern in entry["operands"].items()},
             results={role: Pattern(**pattern) for role, pattern in entry["results"].items()},
