@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ptoas_check.rules.evaluate import ABSENT
-from ptoas_check.rules.table import Rules, Signature, Template
+from ptoas_check.rules.table import VMI_PREFIX, Rules, Signature, Template
 from ptoas_check.validator.diagnostics.messages import filled
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Repair, Span
 from ptoas_check.validator.diagnostics.spelling import Spelling
@@ -15,6 +16,7 @@ from ptoas_check.validator.diagnostics.suggest.routes import CONVERTERS
 from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.verify.verifier import Fault, OpVerifier
 
+_QUOTED = re.compile(r'`(?P<op>\w+)`|"(?P<word>\w+)"')
 _KINDS = {
     "vreg": "register",
     "ptr": "pointer",
@@ -85,7 +87,7 @@ class FaultWording:
         given = self._given() if self._value or finding.part not in (None, ABSENT) else None
         name = self._name(self._value) if self._value else self._argument(finding.subject)
         repair = check and check.repair and Repair(*next(iter(check.repair.items())))
-        help = self._filled((check and check.help) or rule.help_template)
+        help = self._filled(self._respelt((check and check.help) or rule.help_template))
         if meant := self._in_another_case():
             help, repair = f"write {self._word(meant)}", Repair(finding.subject, meant)
         return Diagnostic(
@@ -103,6 +105,19 @@ class FaultWording:
             versions=self._fault.versions,
             repair=repair or None,
         )
+
+    def _respelt(self, help: Template) -> Template:
+        """The help of a physical op, with the ops and words in it as the author spells them."""
+
+        def respell(quoted: re.Match[str]) -> str:
+            if quoted["word"]:
+                return self._word(quoted["word"])
+            name = f"pto.{quoted['op']}"
+            return f"`{self._spelling.op(name)}`" if self._rules.op(name) else quoted[0]
+
+        if self._op is None or self._op.name.startswith(VMI_PREFIX):
+            return help
+        return tuple(_QUOTED.sub(respell, text) if isinstance(text, str) else text for text in help)
 
     def _in_another_case(self) -> str | None:
         """The legal value of an attribute that differs from the given one only in case."""

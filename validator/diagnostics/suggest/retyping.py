@@ -57,7 +57,7 @@ class Retyping:
         if sets_result and step.parts and widens and not further:
             parts = ", ".join(self._spelling.word(step.op, "part", part) for part in step.parts)
             back = f", once for each `part` ({parts}); afterwards convert each result back"
-            back += " into its part, and join them with `vor`"
+            back += f" into its part, and join them with `{self._spelling.op('pto.vor')}`"
             route = route._replace(steps=(step._replace(parts=()),))
         return f"for {name}, first {self._words(route, back if sets_result else '')}"
 
