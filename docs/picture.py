@@ -2,6 +2,7 @@
 
 from html import escape
 from pathlib import Path
+from textwrap import wrap
 
 from ptoas_check import Settings, check_file
 from ptoas_check.backend.profile.render import profile_lines
@@ -10,7 +11,7 @@ from ptoas_check.profiling import Profiler
 from ptoas_check.validator.diagnostics.render.text import Line, plain_line, report_lines
 from ptoas_check.validator.source import Sources
 
-KERNEL = "examples/mistakes/quantize.py"
+KERNEL = "examples/mistakes/decay.py"
 PICTURE = Path("docs/diagnostic.svg")
 PROFILE_PICTURE = Path("docs/profile.svg")
 _COLOURS = {
@@ -21,10 +22,20 @@ _COLOURS = {
     "green": "#7ee787",
 }
 _CELL_WIDTH, _CELL_HEIGHT, _MARGIN = 8, 19, 16
+_COLUMNS = 104
 
 
 def picture() -> str:
-    return _drawn([line for line in report_lines(check_file(KERNEL, settings=Settings())) if line])
+    lines = filter(None, report_lines(check_file(KERNEL, settings=Settings())))
+    return _drawn([row for line in lines for row in _wrapped(line)])
+
+
+def _wrapped(line: Line) -> list[Line]:
+    """Breaks the last piece of a long line, as a help line is too wide for a page."""
+    *head, (text, style) = line
+    indent = len(plain_line(head))
+    first, *rest = wrap(text, _COLUMNS - indent) if indent + len(text) > _COLUMNS else [text]
+    return [[*head, (first, style)], *([(" " * indent + row, style)] for row in rest)]
 
 
 def profile_picture() -> str:

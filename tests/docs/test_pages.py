@@ -44,9 +44,9 @@ def test_the_picture_shows_what_the_checker_says():
 def test_each_example_of_a_mistake_makes_just_that_mistake():
     files = json.loads(run("--format", "json", "examples/mistakes").out)["files"]
     assert [[found["code"] for found in file["diagnostics"]] for file in files] == [
+        ["no-instruction"],
         ["out-of-bounds"],
         ["lane-count"],
-        ["layout-conflict"],
         ["conversion-lowering"],
     ]
 

@@ -2,13 +2,15 @@
 
 import random
 import re
+import runpy
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from ptoas_check import Settings, check_text, load_rules, run
+from ptoas_check import Settings, check_file, check_text, load_rules, run
 from ptoas_check.validator.diagnostics.model import Repair
+from tests.support import CHECKOUT, write
 
 RULES = load_rules()
 
@@ -257,22 +259,27 @@ def modes_in(text):
     return dict(re.findall(r'(\w+)="(\w+)"', text))
 
 
+def exponential(numbers):
+    """Rounded to f32 first, as the kernel's is."""
+    return np.exp(numbers.astype("f8")).astype("f4").astype(numbers.dtype)
+
+
 def test_the_repair_of_a_missing_instruction_gives_every_lane():
     (fault,) = lanewise("vexp", "bf16").check().diagnostics
     wide, parts = re.search(
         r"convert to (\w+), once for each `part` \((.*?)\)", fault.help
     ).groups()
-    assert fault.help.endswith("back into its part, and join them with `vor`")
+    assert fault.help.endswith("into the same parts, and join those with `vor`")
     p = Program()
     value, halves = p.load("bf16"), []
     for part in re.findall(r"\w+", parts):
         half = p.convert(value, wide, part=part)
         half = p.op("vexp", [half, p.mask_for(half)], half[1])
-        halves.append(p.convert(half, "bf16", rnd="R", sat="NOSAT", part=part))
+        halves.append(p.convert(half, "bf16", **modes_in(fault.help), part=part))
     assert p.store(p.op("vor", [*halves, p.mask(16)], value[1])).faults() == []
-    numbers = np.linspace(-8, 8, 128).astype(ml_dtypes.bfloat16)
+    numbers = np.array([*np.linspace(-8, 8, 126), np.inf, -np.inf]).astype(ml_dtypes.bfloat16)
     _, made = run(p.text(), numbers, np.zeros_like(numbers))
-    np.testing.assert_array_equal(made, np.exp(numbers.astype("f4")).astype(numbers.dtype))
+    np.testing.assert_array_equal(made, exponential(numbers))
 
 
 @pytest.mark.parametrize(
@@ -307,6 +314,23 @@ def test_the_repair_of_a_mask_turns_on_the_lanes_that_were_counted():
     )
     _, made = run(p.text(), np.ones(128, "f2"), np.zeros(128, "f2"))
     assert made.tolist() == [-1] * 8 + [0] * 120
+
+
+@pytest.mark.slow
+def test_the_repair_of_the_first_example_of_the_readme_gives_the_exponential(tmp_path):
+    pytest.importorskip("tilelang")
+    example = CHECKOUT / "examples/mistakes/decay.py"
+    (fault,) = check_file(example).diagnostics
+    modes = re.search(r"convert to bfloat16 \((.*?)\)", fault.help)[1]
+    half = 'S.vcvt(S.vexp(S.vcvt(gate, "float32", part={0})), "bfloat16", {1}, part={0})'
+    repair = f"S.vor({half.format(0, modes)}, {half.format(1, modes)})"
+    mended = write(tmp_path / "decay.py", example.read_text().replace("S.vexp(gate)", repair))
+    assert check_file(mended).diagnostics == ()
+    kernel = runpy.run_path(str(mended))["get_decay_kernel"].get_tir()
+    gates = np.linspace(-20, 20, 8 * 1024).reshape(8, -1).astype(ml_dtypes.bfloat16)
+    gates[0, :2] = np.inf, -np.inf
+    _, made = run(kernel, gates, np.zeros_like(gates))
+    np.testing.assert_array_equal(made, exponential(gates))
 
 
 def random_statement(generator, rule):

@@ -52,14 +52,17 @@ class Retyping:
             return f"to work on the bits of {name}, {view}{value}"
         if route is None:
             return None
-        back, (step, *further) = ", and afterwards change the result back", route.steps
+        (step, *further), back = route.steps, self._route(route.steps[-1].element, (element,), True)
         widens = self._elements[step.element]["bits"] > self._elements[element]["bits"]
-        if sets_result and step.parts and widens and not further:
-            parts = ", ".join(self._spelling.word(step.op, "part", part) for part in step.parts)
-            back = f", once for each `part` ({parts}); afterwards convert each result back"
-            back += f" into its part, and join them with `{self._spelling.op('pto.vor')}`"
-            route = route._replace(steps=(step._replace(parts=()),))
-        return f"for {name}, first {self._words(route, back if sets_result else '')}"
+        if not (sets_result and step.parts and widens and back and not further):
+            afterwards = ", and afterwards change the result back" if sets_result else ""
+            return f"for {name}, first {self._words(route, afterwards)}"
+        parts = ", ".join(self._spelling.word(step.op, "part", part) for part in step.parts)
+        join, narrowing = self._spelling.op("pto.vor"), ", then ".join(map(self._step, back.steps))
+        afterwards = f"; afterwards {narrowing} into the same parts, and join those with `{join}`"
+        route = route._replace(steps=(step._replace(parts=()),))
+        each_part = f", once for each `part` ({parts})"
+        return f"for {name}, first {self._words(route, each_part + afterwards)}"
 
     def _route(self, source: str, goals: tuple[str, ...], exact: bool = False) -> Route | None:
         # Only integers keep the low bits of a conversion that is meant to wrap.
