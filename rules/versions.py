@@ -103,7 +103,9 @@ class Timeline:
         release = installed_release()
         if name == AUTO:
             # The `ptoas` on PyPI is older than VMI, and says nothing of the user's compiler.
-            return release if release and self._knows(release) else frontend_range
+            with suppress(VersionError):
+                return release if release and self._bounds(release) else frontend_range
+            return frontend_range
         if release is None:
             raise VersionError(
                 f"ptoas cannot be `{INSTALLED}`: neither ptoas nor ptoas-vmi is installed in this "
@@ -121,14 +123,13 @@ class Timeline:
         return self._selected[name]
 
     def enclosing_versions(self, name: str) -> tuple[str, ...]:
-        """The versions that a release or range covers, or lies between."""
-        samples = self._samples(self.settle(name))
-        first = self.points.index(self._bounds(samples[0])[0])
-        last = self.points.index(self._bounds(samples[-1])[1])
+        """The version that a release is, or the two that it lies between. For a range, all."""
+        if is_range(name := self.settle(name)):
+            return self.versions
+        first, last = map(self.points.index, self._bounds(name))
         earlier = [point for point in self.points[: first + 1] if point in self.versions]
-        within = [point for point in self.points[first:last] if point in self.versions]
         later = [point for point in self.points[last:] if point in self.versions]
-        return tuple(dict.fromkeys([*earlier[-1:], *within, *later[:1]]))
+        return tuple(dict.fromkeys([*earlier[-1:], *later[:1]]))
 
     def resolve(self, facts: Mapping[str, Status]) -> dict[str, Status]:
         """An entry's status in each rule set, given its status at some points."""
@@ -209,13 +210,6 @@ class Timeline:
     def _bounds(self, release: str) -> tuple[str, str]:
         """The point that a release is, twice, or the two points that it lies between."""
         return self._between.get(release) or self._neighbours(release)
-
-    def _knows(self, release: str) -> bool:
-        try:
-            self._bounds(release)
-        except VersionError:
-            return False
-        return True
 
     def _sets(self, earlier: str, later: str) -> tuple[str, ...]:
         # Nothing lies beyond the two ends, so there the nearest facts on both sides are the same.

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Collector
-from ptoas_check.validator.diagnostics.model import Diagnostic, Report, in_source_order
+from ptoas_check.validator.diagnostics.model import Report, in_source_order
 from ptoas_check.validator.ir.core import Program
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import source_of
@@ -19,20 +18,8 @@ _NAME = "<kernel>"
 
 
 class _KernelCollector(Collector):
-    def __init__(self, settings: Settings | None) -> None:
-        super().__init__(settings, _NAME)
-        self.programs: list[Program] = []
-        self.raises = True
-        self.bug: Exception | None = None
-
-    def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
-        if self.raises:
-            super().deliver(diagnostics)
-        else:
-            self.found += diagnostics
-
     def crashed(self, error: Exception) -> None:
-        self.bug = self.bug or error
+        raise error  # there is no compile to protect, and the text would hide the bug
 
 
 def translate(kernel: Any, settings: Settings | None) -> tuple[Program, Report]:
@@ -41,31 +28,22 @@ def translate(kernel: Any, settings: Settings | None) -> tuple[Program, Report]:
     The errors of a kernel that PTODSL had already traced are in the report instead.
     """
     __tracebackhide__ = True
-    collector = _KernelCollector(settings)
+    collector, programs = _KernelCollector(settings, _NAME), list[Program]()
     with Patches() as patches:
         if "ptodsl.pto" in sys.modules:
             # Without the guard the kernel's text is still checked, so nothing passes unseen.
             with collector.hooking("PTODSL"):
                 from ptoas_check.frontends.ptodsl.guard import install_hooks
 
-                install_hooks(patches, collector, collector.programs.append)
+                install_hooks(patches, collector, programs.append)
         text = kernel.mlir_text()
-        if not collector.programs:
-            collector.raises = False
-            if _traced_again(kernel) != text:
-                collector.programs.clear()
-    if collector.bug:
-        raise collector.bug  # falling back on the text would hide it
-    if not collector.programs:
+        collector.mode = "warn"  # a second trace counts only if it ends with the same text
+        is_traced = bool(programs) or _traced_again(kernel) == text
+    if not (is_traced and programs):
         return check_source(source_of(text, _NAME), settings or resolve_settings())
-    report = Report(
-        _NAME,
-        in_source_order(collector.found),
-        tuple(collector.unchecked),
-        unknown_addresses=tuple(collector.unknown_addresses),
-        ptoas=collector.ptoas,
-    )
-    return collector.programs[-1], report
+    found, addresses = in_source_order(collector.found), tuple(collector.unknown_addresses)
+    report = Report(_NAME, found, tuple(collector.unchecked), None, addresses)
+    return programs[-1], report._replace(ptoas=collector.ptoas)
 
 
 def _traced_again(kernel: Any) -> str | None:

@@ -52,13 +52,10 @@ class Reporter:
                 errors.append(found)
             elif (key := (found.code, found.span[:2], found.message)) not in self._warned:
                 self._warned.add(key)
-                self.warn(found)
+                text = "\n" + plain_text(Report(found.span.path, (found,))).rstrip()
+                warnings.warn_explicit(text, KernelWarning, found.span.path, found.line)
         if errors:
             raise IllegalKernelError(errors)
-
-    def warn(self, found: Diagnostic) -> None:
-        text = "\n" + plain_text(Report(found.span.path, (found,))).rstrip()
-        warnings.warn_explicit(text, KernelWarning, found.span.path, found.line)
 
     def checked(
         self,
@@ -125,7 +122,8 @@ class Collector(Reporter):
 
     def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.found += (new := list(diagnostics))
-        if errors := [found for found in new if found.severity == "error"]:
+        errors = [found for found in new if found.severity == "error"]
+        if errors and self.mode == "error":
             raise IllegalKernelError(errors)
 
     def checked(

@@ -106,13 +106,8 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
         )
         for fault in collector.found
     )
-    return Report(
-        path,
-        relocated(path, found),
-        listed(collector.unchecked),
-        unknown_addresses=listed(collector.unknown_addresses),
-        ptoas=collector.ptoas,
-    )
+    gaps, addresses = listed(collector.unchecked), listed(collector.unknown_addresses)
+    return Report(path, relocated(path, found), gaps, None, addresses, ptoas=collector.ptoas)
 
 
 def _stopped(error: BaseException, path: str, settings: Settings) -> Diagnostic:

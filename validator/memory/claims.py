@@ -45,7 +45,7 @@ def _may_be(value: Value, kind: str) -> bool:
     return value.type is None or value.type.kind == kind
 
 
-def _bad_number(alignment: Attribute, address: int | None) -> str | None:
+def _bad_number(alignment: Attribute, address: float | None) -> str | None:
     if type(alignment) is not int:
         return "it must be an integer"
     if alignment <= 0 or alignment.bit_count() != 1:

@@ -131,7 +131,7 @@ class KernelHandle(Subkernel):
         # The body of a kernel that is given as IR text is never traced.
         source, machine = options.argument(None, "source", None), library.machine
         self._has_source = source is not None and options.complete
-        if self._has_source and not machine.importing and _may_hold_vmi(source):
+        if self._has_source and not machine.importing:
             span = machine.scope.file.span(options.node)
             machine.coverage.count(span, "the kernel is IR text, which is not read from Python")
         target = options.argument(None, "target", _DEFAULT_TARGET)
@@ -159,11 +159,6 @@ class KernelHandle(Subkernel):
                 machine.trace.session = self._library.session
                 self.function.run(call, self._language, partial(_entry_parameter, op))
         return UNKNOWN
-
-
-def _may_hold_vmi(source: object) -> bool:
-    """`source` is a module's text, or else the path of a file."""
-    return not isinstance(source, str) or "pto.vmi." in source or "func.func" not in source
 
 
 def _entry_parameter(function: Operation, value: object, annotation: object) -> object:

@@ -37,7 +37,7 @@ _DESCRIPTIONS = ("empty_like", "get_op_attr", "struct_type", "vec_type")
 
 
 class _UncoveredFunction(Op):
-    """A function of `pto` that the rules do not cover, as those of cube, SIMT and tile code."""
+    """A function of `pto` with no entry in the rules, such as those of cube, SIMT and tile code."""
 
     exists = False
 
@@ -47,7 +47,7 @@ class _UncoveredFunction(Op):
     def call(self, call: Invocation) -> object:
         machine, name = self._library.machine, self._name
         family = self._library.session.rules.family("pto." + name.replace("tile.", "t"))
-        reason = family["reason"] if family else f"the rules do not cover `pto.{name}`"
+        reason = family["reason"] if family else f"the static check does not follow `pto.{name}`"
         if not machine.importing:
             machine.coverage.count(machine.scope.file.span(call.node), reason)
         machine.locate(call.node)

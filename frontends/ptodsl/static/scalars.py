@@ -7,6 +7,7 @@ from functools import partial
 
 from ptoas_check.frontends.ptodsl.static.memory import element_of
 from ptoas_check.frontends.static import arithmetic
+from ptoas_check.frontends.static.library import DType
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Invocation, KernelValue
 from ptoas_check.validator.ir.types import INDEX, scalar
@@ -22,7 +23,7 @@ _OPERATORS = {
     **{name: (name,) for name in ("ceildiv", "max", "min")},
 }
 #: The functions whose results are not followed.
-_OTHERS = ("abs", "cmp", "div", "exp", "log", "maximum", "minimum", "neg", "sqrt")
+_OTHERS = "abs bitcast cmp div exp log maximum minimum neg select sqrt"
 
 
 def _is_scalar(value: object) -> bool:
@@ -30,7 +31,7 @@ def _is_scalar(value: object) -> bool:
 
 
 def _on_scalars(call: Invocation) -> bool:
-    return all(_is_scalar(value) or isinstance(value, int | float) for value in call.positional)
+    return all(_is_scalar(it) or isinstance(it, int | float | DType) for it in call.positional)
 
 
 def _other(machine: Machine, call: Invocation) -> object:
@@ -55,29 +56,16 @@ def _cast(machine: Machine, call: Invocation) -> object:
     return arithmetic.typed(machine, call.argument(0, "value"), element)
 
 
-def _bitcast(machine: Machine, call: Invocation) -> object:
-    return machine.opaque(scalar(element_of(call.argument(1, "dtype"))))
-
-
 def _index_cast(machine: Machine, call: Invocation) -> object:
     first, second = call.argument(0, "type_or_val"), call.argument(1, "val", None)
     value, element = (first, INDEX.element) if second is None else (second, element_of(first))
     return arithmetic.typed(machine, value, element)
 
 
-def _select(machine: Machine, call: Invocation) -> object:
-    condition, *choices = call.positional or [None]
-    if isinstance(condition, KernelValue) and len(choices) == 2 and all(map(_is_scalar, choices)):
-        return arithmetic.select(machine, condition, *choices)
-    return _other(machine, call)
-
-
 FUNCTIONS: dict[str, Callable[[Machine, Invocation], object]] = {
     **{name: partial(_operator, symbol) for symbol in _OPERATORS for name in _OPERATORS[symbol]},
-    **dict.fromkeys(_OTHERS, _other),
-    "bitcast": _bitcast,
+    **dict.fromkeys(_OTHERS.split(), _other),
     "cast": _cast,
     "const": _const,
     "index_cast": _index_cast,
-    "select": _select,
 }

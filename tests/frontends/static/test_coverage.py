@@ -108,7 +108,12 @@ def test_a_frontend_may_come_in_through_a_star(text):
 
 @pytest.mark.parametrize(
     ("source", "count"),
-    [("'func.func pto.vmi.vload'", 1), ("'rows.pto'", 1), ("other.text", 1), ("'func.func'", 0)],
+    [
+        ("'func.func pto.vmi.vload'", 1),
+        ("'rows.pto'", 1),
+        ("other.text", 1),
+        ("'func.func pto.vlds'", 1),
+    ],
 )
 def test_a_kernel_that_is_given_as_ir_is_counted(source, count):
     assert len(static(f"{_HEADER}@pto.jit(source={source})\ndef f(): pass").unchecked) == count
