@@ -26,7 +26,7 @@ def silu(tiles, cores=8):
                     for j in T.serial(TILE // 64):
                         x = S.vld(ub[slot, j * 64])
                         e = S.vexp(S.vmuls(x, -1.0))
-                        y = S.vdiv(x, S.vadds(e, 1.0))
+                        y = S.vdiv(x, S.vadds(e, 1.0), precision="ftz_true")
                         S.vsts(ub[slot, j * 64], y)
                 T.ascend_set_flag("V_MTE3", slot)
                 T.ascend_wait_flag("V_MTE3", slot)
