@@ -20,7 +20,8 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
             continue
         # For A2 and A3, the lowering places the flags of a function that has none.
         is_a2a3 = (function.target or context.settings.target) in context.rules.tile_targets
-        if function.attributes.get(SCHEDULED, False) is not False:
+        is_scheduled = function.attributes.get(SCHEDULED, False)
+        if is_scheduled or (is_scheduled is None and not flags):
             reason = "its order is not checked: TileLang may add flags of its own to these"
             context.unchecked += [Unchecked(op.span, reason) for op in flags[:1]]
         elif flags or not is_a2a3:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Span, Unchecked
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Unchecked
 from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.sync.analysis import SCHEDULED
 from ptoas_check.validator.sync.events import Certainty, Finding, Race
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.scenarios import Scenarios
@@ -47,8 +48,11 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
         elif not (fault.kind == "early" and walk.unchecked):
             engines = [other.engine for other in (walk, *walks)]
             wording = Wording(engines, context.ops, context.rules, context.spelling.surface)
-            text = wording.describe(fault, "" if is_always else scenarios.describe(walk.inputs))
-            is_proved = is_always and finding.certainty == Certainty.PROVED
+            condition = "" if is_always else scenarios.describe(walk.inputs)
+            if function.attributes.get(SCHEDULED, False) is None:
+                condition += ", if TileLang's scheduler is off"
+            text = wording.describe(fault, condition)
+            is_proved = not condition and finding.certainty == Certainty.PROVED
             severity: Severity = "error" if is_proved and not scenarios.are_guesses else "warning"
             # A flag in a Python helper is reported at the helper's call, which gives it its pipes.
             span = op.span if isinstance(fault, Race) else site(op)
@@ -61,7 +65,8 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
         context.unchecked.append(Unchecked(op.span, f"its order is not checked: {reason}"))
 
 
-def _rank(finding: Finding) -> tuple[bool, int, bool, Span]:
-    """A fault in a loop says more than what it causes after the loop, at another count."""
-    is_id = finding.fault.kind == "id"
-    return is_id, -finding.certainty, not finding.event.loops, site(finding.event.op)
+def _rank(finding: Finding) -> tuple[bool, int, bool, int]:
+    """A fault in a loop says more than what it causes outside the loop, at another count."""
+    kind, event = finding.fault.kind, finding.event
+    line = site(event.op).line * (-1 if kind == "leftover" else 1)
+    return kind == "id", -finding.certainty, not event.loops, line

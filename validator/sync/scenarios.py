@@ -92,10 +92,11 @@ class Scenarios:
         starts = {side.access.start for side in sides if isinstance(side, StaticAccess)}
         if len(starts) == 1 and race.earlier.loops == race.later.loops:
             return False
-        terms = [symbol for start in starts for symbol, _ in start.terms]
-        strides = [it for it in terms if not (it.producer and it.producer.name in REMAINDERS)]
-        used = sources(strides, self._scalars)
-        return used is None or not used.isdisjoint(self._inputs)
+        symbols = [symbol for start in starts for symbol, _ in start.terms]
+        for symbol in symbols:  # which grows meanwhile
+            if (op := symbol.producer) and op.name not in REMAINDERS and not op.regions:
+                symbols += [value for value in op.operands if value not in symbols]
+        return any(symbol in self._inputs for symbol in symbols)
 
     def _values(self, group: Sequence[Value], others: Scenario) -> dict[int, tuple[int, ...]]:
         """The values to try, each with the counts that it gives."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.diagnostics.model import Label, Span
+from ptoas_check.validator.ir.arith import CASTS
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.engine import Engine
 from ptoas_check.validator.sync.events import EVERY_PIPE, Flag, Loops, Mismatch, Race, Signal
@@ -52,11 +53,16 @@ def _short(pipe: str) -> str:
 
 def site(op: Operation, other: Operation | None = None) -> Span:
     """Where an op stands among its neighbours. For an op in a Python helper, that is the call."""
-    stack, shared = _call_stack(op), 0
+    stack, siblings = _call_stack(op), op.block.operations if op.block else [op]
+    shared = min(_shared(stack, sibling) for sibling in (siblings[0], siblings[-1]))
     for neighbour in filter(None, (op.parent, None if other is op else other)):
-        pairs = zip(stack, _call_stack(neighbour), strict=False)
-        shared = max(shared, len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))))
+        shared = max(shared, _shared(stack, neighbour))
     return next((span for span in stack[shared:] if span.path == op.span.path), op.span)
+
+
+def _shared(stack: Sequence[Span], op: Operation) -> int:
+    pairs = zip(stack, _call_stack(op), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _call_stack(op: Operation) -> list[Span]:
@@ -278,7 +284,10 @@ class Wording:
         op, kind = signal.op, _PARTNERS[signal.kind]
         if not op.operands:
             return self._all(kind, [signal.flag])
-        if name := op.name_of(op.operands[0]):
+        id = op.operands[0]
+        while not op.name_of(id) and id.producer and id.producer.name in CASTS:
+            id = id.producer.operands[0]
+        if name := op.name_of(id):
             return f"`{self._syntax[1].format(kind, *map(_short, signal.flag[:2]), name)}`"
         return f"a {kind} with the pipes and the id of line {site(op).line}"
 

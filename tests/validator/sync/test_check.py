@@ -259,6 +259,18 @@ def test_a_stride_that_is_also_a_count_gives_no_false_race():
     assert findings(*tiles) == []
 
 
+def test_an_index_that_is_loaded_is_not_taken_to_repeat():
+    index = "%table = pto.castptr %w512 : i64 -> ptr<i32, ub> "
+    index += "%raw = pto.load_scalar %table[%i] : ptr<i32, ub> -> i32 "
+    index += "%row = arith.index_cast %raw : i32 to index"
+    assert unchecked(loop("i", 4), index, branch("0 < row"), copy_out(0, "row"), END, END) == [4]
+
+
+def test_skipped_iterations_give_no_false_race():
+    behind = branch("600 < i"), copy_in(0, "i - 595", source="out"), END
+    assert findings(loop("i", 1000), *behind, pair("MTE3_MTE2"), copy_out(0, "i"), END) == []
+
+
 def test_fragments_are_spared():
     assert unchecked(peek(), compute(), memory.ones("v"), memory.store("v", "x")) == []
     assert unchecked(wait("MTE2_V"), compute(), is_entry=False) == [1]

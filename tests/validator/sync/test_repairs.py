@@ -144,6 +144,19 @@ def test_source_that_tilelang_will_schedule_needs_no_flags():
     assert static(TILELANG.replace("SCHEDULE: False", "SCHEDULE: True")).diagnostics == ()
 
 
+def test_flags_beside_the_scheduler_are_counted_or_doubted():
+    assert len(static(TILELANG.replace("SCHEDULE: False", "SCHEDULE: True")).unchecked) == 1
+    (found,) = static(TILELANG.replace("SCHEDULE: False", "SCHEDULE: unknown()")).diagnostics
+    assert found.severity == "warning"
+    assert found.message.endswith("if TileLang's scheduler is off")
+
+
+def test_the_call_of_a_factory_is_no_place_for_a_flag():
+    text = TILELANG.replace("build()", "build(count)").replace("(4)", "(count)") + "build(4)\n"
+    (found,) = static(text).diagnostics
+    assert static(repaired(text, found.help)).diagnostics == ()
+
+
 def test_a_wrong_id_points_at_the_set():
     (found,) = check(kernel(copy_in(), post("MTE2_V", 1), wait("MTE2_V", 2), compute())).diagnostics
     assert found.help.startswith("the set at line 2 has no wait")
