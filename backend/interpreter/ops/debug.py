@@ -7,7 +7,7 @@ import os
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.arithmetic import reader
+from ptoas_check.backend.interpreter.ops.simt import number_reader
 from ptoas_check.backend.interpreter.rows import Scalar, column, in_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.validator.diagnostics.render.text import printable
@@ -36,10 +36,8 @@ def _print(step: Step) -> Execute:
         if not operands:
             return text
         *index, bits = (in_row(operand, row) for operand in operands)
-        sign = "ui" if step.instruction.text("signedness") == "unsigned" else "si"
-        element = step.element(step.operands[-1]).signless_as(sign)
-        number = reader(element)(bits)[0, 0]
-        number = np.float32(number) if element.is_float and element.bits < 64 else number
+        number = number_reader(step, step.operands[-1])(bits)[0, 0]
+        number = np.float32(number) if isinstance(number, np.floating) else number
         return f"{text}{index or ''} = {number!s}"
 
     def execute(*operands: Scalar) -> None:

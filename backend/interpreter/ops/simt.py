@@ -6,14 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ptoas_check.backend.interpreter.arithmetic import reader
+from ptoas_check.backend.interpreter.arithmetic import as_vector, reader
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.backend.target.encodings import Element
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.core import Operation, Value
 
 OPS = OpTable()
 
@@ -72,9 +71,12 @@ def _local_array(step: Step) -> Execute:
     return allocate
 
 
-def _element(step: Step) -> Element:
-    is_unsigned = "unsigned" in step.instruction.text("signedness")
-    return step.instruction.element.signless_as("ui" if is_unsigned else "si")
+def number_reader(step: Step, value: Value) -> Callable[[Scalar], Array]:
+    """From the bits of a scalar to its numbers, with the signedness that the op states."""
+    element = step.element(value)
+    if step.instruction.text("signedness") == "unsigned":
+        return lambda bits: as_vector(bits, element).astype(np.uint64)
+    return reader(element.signless_as("si"))
 
 
 def _over_groups(step: Step, combine: np.ufunc, groups: Array, numbers: Array) -> Array:
@@ -88,8 +90,8 @@ def _over_groups(step: Step, combine: np.ufunc, groups: Array, numbers: Array) -
 
 
 def _reduction(step: Step, kind: str, group_of: Callable[[Array], Array]) -> Execute:
-    element, threads = _element(step), _threads(step)
-    read, write = reader(element), rounder(element)
+    read, write = number_reader(step, step.operands[-1]), rounder(step.instruction.element)
+    threads = _threads(step)
     return lambda value: as_scalar(
         write(_over_groups(step, _COMBINE[kind], group_of(threads()), read(value)))
     )
@@ -127,9 +129,8 @@ def _ballot(step: Step) -> Execute:
 
 @OPS.of(*(f"pto.atomic_{kind}" for kind in _COMBINE))
 def _atomic(step: Step) -> Execute:
-    element, access = _element(step), step.access()
-    read, write = reader(element), rounder(element)
-    operate = _COMBINE[step.op.name.rpartition("_")[2]]
+    read, write = number_reader(step, step.operands[-1]), rounder(step.instruction.element)
+    operate, access = _COMBINE[step.op.name.rpartition("_")[2]], step.access()
 
     def combine(old: Array, given: Array) -> Array:
         return write(operate(read(old), read(given)))

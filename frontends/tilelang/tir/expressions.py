@@ -29,7 +29,7 @@ _OF_DATA = "tirx.tvm_access_ptr"
 
 
 class Expressions:
-    """The values of one function. `definition` gives what an unbound variable stands for."""
+    """Builds the values of one function. `definition` looks up a variable that is not bound."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Expressions:
     ) -> None:
         self.session, self.builder = session, session.builder
         self.storage = Storage(session)
-        #: What became an opaque op, and so cannot be run.
+        #: The constructs that became opaque ops, and so cannot be run.
         self.untranslated: list[Unchecked] = []
         #: The lane of a short vector that is being computed, as scalar code does one at a time.
         self.lane: int | None = None
@@ -73,7 +73,7 @@ class Expressions:
         return entry[1] if (entry := self._bound.get(identity(node))) else []
 
     def results(self, node: Any) -> list[Value]:
-        """A call may have two results or none, and a variable stands for all of them."""
+        """All values of an expression: a call, or a variable bound to one, may have two or none."""
         if isinstance(node, tirx.Var):
             return self.bound(node) or [self._variable(node)]
         if not isinstance(node, tirx.Call):
@@ -93,7 +93,7 @@ class Expressions:
         return self.opaque(f"`{kind}`", node, [])
 
     def number(self, node: Any, wanted: Number) -> Value:
-        """A scalar, converted if it is of another dtype."""
+        """Builds a scalar, and converts it to the wanted type."""
         value, number = self.value(node), number_of(str(node.dtype))
         if number is None or value.type not in (number.type, INDEX):
             return self.opaque_value(f"`{node.dtype}` as a scalar", [value], wanted.type)
@@ -129,7 +129,7 @@ class Expressions:
         return self.builder.cast(self.number(node, number), INDEX, number.kind == SIGNED)
 
     def plus(self, lhs: Value, rhs: Value) -> Value:
-        """The sum of two indices. Most addresses have a term that is zero."""
+        """Adds two indices. Most addresses have a zero term, which needs no op."""
         if (zero := self.storage.constant(0)) in (lhs, rhs):
             return rhs if lhs is zero else lhs
         return self.builder.arith("addi", lhs, rhs)
@@ -138,10 +138,12 @@ class Expressions:
         return self.number(node, Number(I1, UNSIGNED, 1))
 
     def opaque(self, what: str, node: Any, operands: Sequence[Any]) -> Value:
-        """The result of `node`, of whose meaning nothing is known."""
-        values = [self.value(each) for each in operands if not isinstance(each, tirx.StringImm)]
+        """Builds an opaque op for an expression whose meaning is not known."""
+        values = [
+            self.value(operand) for operand in operands if not isinstance(operand, tirx.StringImm)
+        ]
         # A register of one lane has a scalar's dtype.
-        is_scalar = not any(each.type and each.type.is_virtual for each in values)
+        is_scalar = not any(value.type and value.type.is_virtual for value in values)
         number = self._number_of(node) if is_scalar else None
         return self.opaque_value(what, values, number.type if number else None)
 
@@ -228,7 +230,7 @@ class Expressions:
         operands = [node.condition, node.true_value, node.false_value]
         if (number := self._number_of(node)) is None:
             return self.opaque(f"`Select` on `{node.dtype}`", node, operands)
-        choices = (self.number(each, number) for each in operands[1:])
+        choices = (self.number(choice, number) for choice in operands[1:])
         return self.builder.arith("select", self.condition(node.condition), *choices)
 
     def _in_lane(self, node: Any, scalar: Any) -> Value:
@@ -276,7 +278,7 @@ class Expressions:
         if name == "tirx.likely":
             return self.results(arguments[0])
         if name == "tirx.if_then_else":
-            branches = (partial(self.typed, each) for each in arguments[1:])
+            branches = (partial(self.typed, branch) for branch in arguments[1:])
             return [self.choose(self.condition(arguments[0]), *branches)]
         if name == "tirx.isnan":
             return [self._binary("NE", node, arguments[0], arguments[0])]
@@ -314,15 +316,22 @@ class Expressions:
         return pointer if is_start else self.builder.addptr(pointer, offset)
 
     def element(self, buffer: Any, indices: Sequence[Any]) -> Address:
-        return self._at(buffer.data, str(buffer.dtype), self._flat_index(buffer, indices))
+        dtype = str(buffer.dtype)
+        flat = self._flat_index(buffer, [self._of_element(index, dtype) for index in indices])
+        return self._at(buffer.data, dtype, flat)
 
     def placed(self, access: Any, dtype: str) -> Address | None:
         """The address of an access to UB from the start of its own buffer, if that is known."""
         if (place := self.places.get(identity(access))) is None:
             return None
-        return self._from(
-            self.storage.start_of(place.buffer, dtype), dtype, self.index(place.offset)
-        )
+        offset = self.index(self._of_element(place.offset, dtype))
+        return self._from(self.storage.start_of(place.buffer, dtype), dtype, offset)
+
+    def _of_element(self, index: Any, dtype: str) -> Any:
+        """A ramp counts a buffer's elements, each of which may hold several lanes."""
+        if self.lane is None or not isinstance(index, tirx.Ramp):
+            return index
+        return index.base + index.stride * (self.lane // split_dtype(dtype)[1])
 
     def _at(self, data: Any, dtype: str, offset: Value) -> Address:
         return self._from(self.storage.pointer(data, dtype), dtype, offset)

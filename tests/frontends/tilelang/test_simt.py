@@ -120,6 +120,26 @@ def test_atomics_of_all_threads_and_cores_add_up(launch):
     assert y.tolist() == [*(x % 4).bincount().tolist(), x.max() - 50]
 
 
+def test_an_unsigned_atomic_compares_all_64_bits(launch):
+    body = """
+        with T.SimtVF(threads=2):
+            T.atomic_max(Y[0], X[T.get_thread_binding()])
+"""
+    x = torch.tensor([2**63 + 1, 7], dtype=torch.uint64)
+    assert launch(source(body, '(2,), "uint64"', '(1,), "uint64"'), x).item() == 2**63 + 1
+
+
+def test_a_ramp_indexes_an_array_of_short_vectors(launch):
+    body = """
+        with T.SimtVF(threads=1):
+            pairs = T.alloc_local((3,), "float32x2")
+            for k in T.serial(3):
+                pairs[k] = X[T.Ramp(2 * k, 1, 2)]
+            Y[T.Ramp(0, 1, 4)] = pairs[T.Ramp(1, 1, 2)]
+"""
+    assert launch(source(body, y='(4,), "float32"'), torch.arange(128.0)).tolist() == [2, 3, 4, 5]
+
+
 def test_philox_gives_the_published_answer():
     """The known answer of Random123 for a counter and a key of zeros."""
     zero = np.zeros(1, np.uint64)
