@@ -45,14 +45,14 @@ _CORES = "ptoas_check.cores"
 
 
 class Translated(NamedTuple):
-    """The function takes the author's parameters in order, and then the variables of shapes."""
+    """A kernel as IR, whose function takes the author's parameters and then the dynamic sizes."""
 
     program: Program
     report: Report
     signature: Signature
-    #: How many cores run it, in terms of its parameters.
+    #: The number of cores, as a TIR expression of the parameters.
     grid: Any
-    #: The settings that it was checked under, with the compiler that it meets.
+    #: The settings of the check, with the compiler that the kernel meets.
     settings: Settings
 
     @property
@@ -69,7 +69,7 @@ class Translated(NamedTuple):
         if (cores := evaluate(self.grid, sizes)) is None:
             raise ValueError(f"the arguments do not settle the grid, `{self.grid}`")
         # A variable that only absent tensors have is 0, as in TileLang.
-        return [sizes.get(identity(each), 0) for each in self.signature.symbols], cores
+        return [sizes.get(identity(symbol), 0) for symbol in self.signature.symbols], cores
 
 
 def is_kernel(given: object) -> bool:
@@ -79,7 +79,10 @@ def is_kernel(given: object) -> bool:
 def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     """Raises `IllegalKernelError` for an illegal kernel, and for one that cannot be translated."""
     if isinstance(kernel, JITImpl):
-        if any(each.default is each.empty for each in kernel.signature.parameters.values()):
+        if any(
+            parameter.default is parameter.empty
+            for parameter in kernel.signature.parameters.values()
+        ):
             raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
         kernel = specialised(kernel)
     lowered = kernel if isinstance(kernel, Lowered) else _lowered(kernel)
@@ -91,8 +94,8 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     try:
         vectorised = lowered.vectorised
     except Exception as error:
-        if found := explain_refusal(Session(settings, "tilelang"), regions.values(), str(error)):
-            raise IllegalKernelError(found) from error
+        if faults := explain_refusal(Session(settings, "tilelang"), regions.values(), str(error)):
+            raise IllegalKernelError(faults) from error
         raise
     lines = {index: store_lines(region) for index, region in regions.items()}
     if lines:
@@ -131,9 +134,11 @@ def _likely_target(function: Any) -> str:
 def _program(
     lowered: Lowered, lines: Mapping[int, list[Span]], settings: Settings
 ) -> tuple[Program, Signature, Any]:
-    """The host function, with its one launch inlined."""
+    """Translates the host function, with its one launch inlined."""
     functions = {key.name_hint: it for key, it in lowered.placed.functions.items()}
-    (host,) = (each for each in functions.values() if each.attrs.get("tirx.is_entry_func"))
+    (host,) = (
+        function for function in functions.values() if function.attrs.get("tirx.is_entry_func")
+    )
     session, signature = Session(settings, "tilelang"), Signature(host)
     builder, start = session.builder, sites.function_span(lowered.function)
     if (grid := _grid(host, functions)) is None:
@@ -166,19 +171,19 @@ def _grid(host: Any, functions: Mapping[str, Any]) -> Any:
     """The number of cores of the one launch, in terms of the host's parameters."""
     nodes = nodes_in(host.body, tirx.Bind, tirx.Call, tirx.For, tirx.While)
     launches = [it for it in nodes if isinstance(getattr(it, "op", None), tvm.ir.GlobalVar)]
-    if len(launches) != 1 or any(isinstance(each, tirx.For | tirx.While) for each in nodes):
+    if len(launches) != 1 or any(isinstance(node, tirx.For | tirx.While) for node in nodes):
         return None
     kernel, substitute = functions[launches[0].op.name_hint], tirx.stmt_functor.substitute
     grid = tirx.const(1)
-    for each in nodes_in(kernel.body, tirx.AttrStmt):
-        if each.attr_key == "thread_extent" and each.node.thread_tag == GRID_TAG:
-            grid = substitute(each.value, dict(zip(kernel.params, launches[0].args, strict=True)))
-    for each in reversed(nodes):
-        if isinstance(each, tirx.Bind):
-            grid = substitute(grid, {each.var: each.value})
+    for node in nodes_in(kernel.body, tirx.AttrStmt):
+        if node.attr_key == "thread_extent" and node.node.thread_tag == GRID_TAG:
+            grid = substitute(node.value, dict(zip(kernel.params, launches[0].args, strict=True)))
+    for node in reversed(nodes):
+        if isinstance(node, tirx.Bind):
+            grid = substitute(grid, {node.var: node.value})
     return grid
 
 
 def not_implemented(settings: Settings, span: Span, what: str) -> CannotRunError:
-    found = diagnostic(settings.load_rules(), "not-implemented", span, reason=what)
-    return CannotRunError([found._replace(help="run this kernel on a device")])
+    refusal = diagnostic(settings.load_rules(), "not-implemented", span, reason=what)
+    return CannotRunError([refusal._replace(help="run this kernel on a device")])

@@ -66,8 +66,8 @@ def _parsed(entry: str) -> tuple[str, tuple[list[Any], dict[str, Any]] | None]:
             case ast.Name(name):
                 return name, None
             case ast.Call(ast.Name(name), arguments, keywords) if all(it.arg for it in keywords):
-                named = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
-                return name, ([ast.literal_eval(each) for each in arguments], named)
+                named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
+                return name, ([ast.literal_eval(argument) for argument in arguments], named)
     raise ArgumentError(f"--entry needs a name, or a call with literal arguments, not `{entry}`")
 
 

@@ -78,10 +78,10 @@ def number_of(dtype: str) -> Number | None:
     name = split_dtype(dtype)[0]
     if name == "bool":
         return Number(I1, UNSIGNED, 1)
-    if found := re.fullmatch(r"(u?)int(8|16|32|64)", name):
-        return Number(scalar(f"i{found[2]}"), UNSIGNED if found[1] else SIGNED, int(found[2]))
-    if found := re.fullmatch(r"(b?f)loat(16|32|64)", name):
-        return Number(scalar(found[1] + found[2]), FLOAT, int(found[2]))
+    if match := re.fullmatch(r"(u?)int(8|16|32|64)", name):
+        return Number(scalar(f"i{match[2]}"), UNSIGNED if match[1] else SIGNED, int(match[2]))
+    if match := re.fullmatch(r"(b?f)loat(16|32|64)", name):
+        return Number(scalar(match[1] + match[2]), FLOAT, int(match[2]))
     return Number(scalar(_FP8[name][0]), FLOAT, 8) if name in _FP8 else None
 
 

@@ -102,27 +102,27 @@ class Loops:
         ops, block.operations = block.operations, []
         with self._if_set(running):
             self._builder.write(active, self._truth(1))
-            for each in ops:
-                self._builder.insert(each)
+            for moved in ops:
+                self._builder.insert(moved)
         return running
 
     def _iterations_to_unroll(self, node: Any) -> range | None:
-        """TileLang unrolls a loop on request, and one whose counter picks a register's slot."""
+        """A loop is unrolled if the author asks for it, or if its counter picks a register."""
         is_asked = bool(node.annotations.get("pragma_unroll_explicit", False))
         arrays = {key for key, slots in self._values.storage.slots.items() if len(slots) > 1}
         if not (is_asked or arrays) or getattr(node, "step", None) is not None:
             return None
-        start, count = (self._constant(each) for each in (node.min, node.extent))
+        start, count = (self._constant(bound) for bound in (node.min, node.extent))
         if start is None or count is None or self._unrolled + count > _MOST_UNROLLED:
             return None
         inside = nodes_in(node.body, tirx.BufferLoad, tirx.BufferStore, tirx.Call)
-        if any(callee(each) in JUMPS for each in inside):
+        if any(callee(inner) in JUMPS for inner in inside):
             return None
         indices = (
             index
-            for each in inside
-            if not isinstance(each, tirx.Call) and identity(each.buffer.data) in arrays
-            for index in each.indices
+            for access in inside
+            if not isinstance(access, tirx.Call) and identity(access.buffer.data) in arrays
+            for index in access.indices
         )
         picks_slot = any(
             it.same_as(node.loop_var) for at in indices for it in nodes_in(at, tirx.Var)

@@ -21,20 +21,20 @@ VECTORISER = "tl.VectorizeParallelToPTO"
 
 
 def store_lines(region: ParallelRegion) -> list[Span]:
-    found = (
-        sites.statement_span(each)
+    spans = (
+        sites.statement_span(store)
         for loop in region.loops
-        for each in nodes_in(loop, tirx.BufferStore)
+        for store in nodes_in(loop, tirx.BufferStore)
     )
-    return [span for span in found if span]
+    return [span for span in spans if span]
 
 
 def explain_refusal(
     session: Session, regions: Iterable[ParallelRegion], message: str
 ) -> list[Diagnostic]:
-    """The faults of the ops that the loops would become, or else TileLang's own words.
+    """Locates TileLang's refusal of a loop: as a fault of its ops, or else in TileLang's words.
 
-    There are none if the message is about something else.
+    The result is empty if `message` is not such a refusal.
     """
     if "[VerifyParallelToPTO]" not in message:
         return []
@@ -48,7 +48,7 @@ def explain_refusal(
             if span and (is_store or _reads_memory(statement.value)):
                 stored = _Vectoriser(session, lanes, Site(span)).value(statement.value)
                 session.builder.opaque([stored])
-    if errors := [found for found in session.finish() if found.severity == "error"]:
+    if errors := [fault for fault in session.finish() if fault.severity == "error"]:
         return errors[:1]
     return list(_refusals(session, [loop for loop, _ in loops], message))
 

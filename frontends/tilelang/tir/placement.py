@@ -14,7 +14,7 @@ from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, literal, 
 _UB = "shared.dyn"
 
 
-class UbBuffer(NamedTuple):
+class PlacedBuffer(NamedTuple):
     name: str
     start: int
     #: In bytes, of all its versions.
@@ -23,7 +23,7 @@ class UbBuffer(NamedTuple):
 
 
 class Placed(NamedTuple):
-    buffer: UbBuffer
+    buffer: PlacedBuffer
     #: From the buffer's start, in the elements of the access.
     offset: Any
     #: Held because the identity of a freed node is used again.
@@ -46,7 +46,7 @@ def placement(versioned: Any, unmerged: Any, merged: Any) -> dict[int, Placed]:
     for (_, data, _), (node, merged_data, offset) in zip(before, after, strict=True):
         split = (0, offset) if data.name == merged_data.name else _split(offset)
         if split and (buffer := buffers.get(identity(data))) and (size := _size(buffer)):
-            held = UbBuffer(buffer.name, split[0], size, versions.get(data.name, 1))
+            held = PlacedBuffer(buffer.name, split[0], size, versions.get(data.name, 1))
             places[identity(node)] = Placed(held, split[1], node)
     return places
 

@@ -21,7 +21,7 @@ class Signature:
         buffers = function.buffer_map
         self.name = str(function.attrs.get("global_symbol", "main")) if function.attrs else "main"
         #: A buffer or a variable for each of the author's parameters.
-        self.parameters = [buffers.get(each, each) for each in function.params]
+        self.parameters = [buffers.get(handle, handle) for handle in function.params]
         variables = {
             identity(variable): variable
             for buffer in self.parameters
@@ -41,7 +41,7 @@ class Signature:
         return {at for at, buffer in buffers if _is_strided(buffer)}
 
     def sizes(self, arguments: Sequence[Any]) -> Sizes:
-        """Fits tensors and numbers to the parameters. One that is `None` says nothing."""
+        """Fits tensors and numbers to the parameters. An argument of `None` gives no size."""
         if len(arguments) != len(self.parameters):
             counts = f"{len(self.parameters)} arguments, not {len(arguments)}"
             raise ValueError(f"`{self.name}` takes {counts}")
@@ -79,7 +79,7 @@ def _is_strided(buffer: Any) -> bool:
 
 
 def _equations(buffer: Any, given: Any) -> Iterator[tuple[Any, int, str]]:
-    """Each size and stride of a buffer, with the tensor's. Both count the buffer's elements."""
+    """Pairs each size and stride of a buffer with the tensor's, in the buffer's elements."""
     if not hasattr(given, "shape") or not hasattr(given, "itemsize"):
         raise ValueError(f"`{buffer.name}` needs a tensor, not {reprlib.repr(given)}")
     if given.itemsize * 8 < buffer.dtype.bits:
@@ -111,18 +111,18 @@ def _strides(given: Any) -> list[int]:
 
 
 def numbers_per_byte(buffer: Any) -> int:
-    """More than one for FP4, whose tensors hold pairs."""
+    """How many numbers a buffer packs in a byte: two for FP4, and else one."""
     is_bool = str(buffer.dtype) == "bool"
     return 1 if is_bool else max(8 // int(buffer.dtype.bits * buffer.dtype.lanes), 1)
 
 
 def _solve(expression: Any, actual: int, sizes: Sizes) -> None:
     """Finds the one unknown variable of an expression that is linear in it."""
-    unknown = {identity(each) for each in nodes_in(expression, tirx.Var)} - sizes.keys()
+    unknown = {identity(variable) for variable in nodes_in(expression, tirx.Var)} - sizes.keys()
     if len(unknown) != 1:
         return
     (key,) = unknown
-    at_zero, at_one = (evaluate(expression, {**sizes, key: each}) for each in (0, 1))
+    at_zero, at_one = (evaluate(expression, {**sizes, key: size}) for size in (0, 1))
     if at_zero is not None and at_one is not None and at_one != at_zero:
         sizes[key] = (actual - at_zero) // (at_one - at_zero)
 
@@ -132,6 +132,10 @@ def evaluate(expression: Any, sizes: Sizes) -> int | None:
         return known
     if _is_variable(expression):
         return sizes.get(identity(expression))
-    variables = [each for each in nodes_in(expression, tirx.Var) if identity(each) in sizes]
-    numbers = {each: tirx.const(sizes[identity(each)], each.dtype) for each in variables}
+    variables = [
+        variable for variable in nodes_in(expression, tirx.Var) if identity(variable) in sizes
+    ]
+    numbers = {
+        variable: tirx.const(sizes[identity(variable)], variable.dtype) for variable in variables
+    }
     return literal(tvm.arith.Analyzer().simplify(tirx.stmt_functor.substitute(expression, numbers)))

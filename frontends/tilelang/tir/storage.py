@@ -1,4 +1,4 @@
-"""What the IR has for each TIR buffer: a pointer, or one variable for each register slot."""
+"""Maps each TIR buffer to a pointer, or to one variable for each of its register slots."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ptoas_check.frontends.tilelang.buffers import Buffers
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.tir.nodes import identity, literal
-from ptoas_check.frontends.tilelang.tir.placement import UbBuffer
+from ptoas_check.frontends.tilelang.tir.placement import PlacedBuffer
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
@@ -39,7 +39,7 @@ class Storage:
         self._prologue: list[Operation] = []
         self._constants: dict[tuple[str, Type], Value] = {}
         self._views: dict[Value, dict[Type, Value]] = {}
-        self._starts: dict[UbBuffer, Value] = {}
+        self._starts: dict[PlacedBuffer, Value] = {}
 
     @contextmanager
     def in_prologue(self) -> Iterator[None]:
@@ -106,7 +106,7 @@ class Storage:
         return view
 
     def allocate(self, buffer: Any, versions: int | None) -> None:
-        """A buffer whose address TileLang has yet to choose."""
+        """Declares a buffer whose address TileLang has yet to choose."""
         has_layout = identity(buffer.data) in self.laid_out
         shape = None if has_layout or buffer.strides else [literal(size) for size in buffer.shape]
         pointer = self.buffers.allocate(str(buffer.dtype), buffer.scope(), shape, versions)
@@ -117,7 +117,7 @@ class Storage:
         """TileLang merges all buffers of a memory into one, which starts at its first byte."""
         self.bind(buffer.data, self._ub_pointer(0, str(buffer.dtype)), is_invariant=True)
 
-    def start_of(self, buffer: UbBuffer, dtype: str) -> Value:
+    def start_of(self, buffer: PlacedBuffer, dtype: str) -> Value:
         """A pointer that carries the buffer's extent, so that a run sees an overrun."""
         if buffer not in self._starts:
             pointer = self._starts[buffer] = self._ub_pointer(buffer.start, dtype)
@@ -131,11 +131,11 @@ class Storage:
             return self._builder.value("pto.castptr", [start], self.pointer_type(dtype, "shared"))
 
     def holds_registers(self, buffer: Any) -> bool:
-        """A local array of a SIMT thread is memory."""
+        """Whether a buffer is variables. A local array of a SIMT thread is memory instead."""
         return holds_registers(buffer.scope()) and self.known_pointer(buffer.data) is None
 
     def declare(self, buffer: Any, name: str) -> None:
-        """What is neither a number nor a VMI register takes the type of its first value."""
+        """Declares a variable for each slot. A physical one is typed by its first write."""
         sizes = [literal(size) or math.inf for size in buffer.shape]
         if (count := math.prod(sizes)) > _MOST_SLOTS:
             return

@@ -132,15 +132,15 @@ class Translator:
             self._opaque(f"`{kind}`", node)
 
     def _opaque(self, what: str, node: Any) -> None:
-        """An op that uses all that the statement does."""
+        """Builds an opaque op that uses every value and buffer of a statement."""
         values, used = self.values, list[Value]()
-        for each in nodes_in(node, tirx.BufferLoad, tirx.BufferStore, tirx.Var):
-            if isinstance(each, tirx.Var):
-                used += filter(None, [*values.bound(each), self._storage.known_pointer(each)])
-            elif pointer := self._storage.known_pointer(each.buffer.data):
+        for part in nodes_in(node, tirx.BufferLoad, tirx.BufferStore, tirx.Var):
+            if isinstance(part, tirx.Var):
+                used += filter(None, [*values.bound(part), self._storage.known_pointer(part)])
+            elif pointer := self._storage.known_pointer(part.buffer.data):
                 used.append(pointer)
             else:
-                self._storage.forget(each.buffer.data, isinstance(each, tirx.BufferStore))
+                self._storage.forget(part.buffer.data, isinstance(part, tirx.BufferStore))
         values.opaque_value(what, [*dict.fromkeys(used)], None)
 
     def _block(self, block: Any) -> None:
@@ -201,7 +201,7 @@ class Translator:
         self.statement(node.body)
 
     def _vector_scope(self) -> AbstractContextManager[object]:
-        """TileLang makes a barrier of a scope that is inside another."""
+        """Opens a vector scope. Inside another one, TileLang emits a barrier instead."""
         parent = self._builder.block.parent
         outer = [parent, *parent.ancestors()] if parent else []
         if not any(op.name == "pto.vecscope" for op in outer):
