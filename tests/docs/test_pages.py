@@ -23,11 +23,16 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def test_the_first_command_of_the_readme_warns_and_succeeds():
+def test_the_first_command_of_the_readme_finds_an_error():
     command = blocks("README.md", "sh")[0].partition("&& ptoas-check")[2]
-    for version in ("any", "0.60", "next"):
-        done = run(*shlex.split(command), "--ptoas", version)
-        assert (done.status, done.out.partition(":")[0]) == (0, "warning[out-of-bounds]")
+    done = run(*shlex.split(command))
+    assert (done.status, done.out.partition(":")[0]) == (1, "error[no-instruction]")
+
+
+def test_the_readme_quotes_the_test_that_it_links():
+    (quoted,) = blocks("README.md", "python")
+    test = (CHECKOUT / "examples/simulate/test_rmsnorm.py").read_text()
+    assert [line for line in quoted.splitlines() if line not in test] == []
 
 
 def test_ci_runs_the_test_command_of_the_readme():

@@ -78,7 +78,7 @@ def added_conversion(**keys):
         (new_op(effects={"sync": {"kind": "set", "id": "n"}}), "$.ops.vnew.effects.sync", "`n`"),
         (new_op(same_as="vaddd"), "$.ops.vnew.same_as", "`vadd`?"),
         (new_op(behaviours=["lode"]), "$.ops.vnew.behaviours", "`load`?"),
-        (setting("ops/pto.vmi.vadd", {"summary": "adds"}), '$.ops["pto.vmi.vadd"]', "twice"),
+        (setting("ops/pto.vmi.pack", {"summary": "adds"}), '$.ops["pto.vmi.pack"]', "twice"),
         (setting("ops/pto.addi", {"summary": "adds"}), '$.ops["pto.addi"]', "twice"),
         (setting("ops/arith.addi", {"summary": "adds"}), '$.ops["arith.addi"]', "only the ops"),
         (setting("vpto/instructions/vaddd", "f32"), "$.vpto.instructions", "`pto.vadd`?"),

@@ -121,15 +121,14 @@ COPY_TYPES = f"{GM}, {UB}, i64, i64, i64, i64, i64"
         (f"{COPY} : {COPY_TYPES[:-3]}int64", "syntax"),
         (f"{COPY} : {COPY_TYPES.replace('pto.ptr', 'pto.prt', 1)}", "type-mismatch"),
         (f"%p = pto.addptr %u, %n : {UB} -> {UB}", None),
-        ("%p = pto.addptr %u, %i : <f32, ub>, i32 -> <f32, ub>", None),
         (f"%p = pto.addptr %u, %i : {UB} -> {UB}", "type-mismatch"),
-        (f"%p = pto.addptr %u, %n : {UB} -> {GM}", "memory-space"),
+        (f"%p = pto.addptr %u, %n : {UB} -> {GM}", "result-type"),
         (f"%p = pto.castptr %w : i64 -> {UB}", None),
         (f"%p = pto.castptr %g : {GM} -> {UB}", "pointer-cast"),
         (f"%p = pto.castptr %f : f32 -> {UB}", "pointer-cast"),
         ('pto.set_flag["PIPE_V", "PIPE_MTE3", "EVENT_ID0"]', None),
         ('pto.set_flag["PIPE_V", "EVENT_ID0"]', "syntax"),
-        ('pto.set_flag["PIPE_V", "EVENT_ID0", "PIPE_MTE3"]', "syntax"),
+        ('pto.set_flag["PIPE_V", "PIPE_MTE3", "PIPE_MTE3"]', "attribute-value"),
         ("%s = pto.mini %i, %i signed : i32\n%t = pto.cmpi lt %s, %i unsigned : i32", None),
         ("%s = pto.addi %i, %w : i32", "type-mismatch"),
         (f"%y = vmi.vexp %x : {V} -> {V}", "unknown-op"),
@@ -229,7 +228,7 @@ def test_an_unknown_target_is_noticed():
         f"foo.consume %x : {V}",
         "%c = arit.constant 1 : i32",
         "%t = pto.get_tid_x : i32",
-        "%b = memref.alloc() : memref<4xf32>",
+        "%buffer = memref.alloc() : memref<4xf32>",
         "pto.mte_gm_l1 %g, %g : !pto.ptr<f32, gm>, !pto.ptr<f32, gm>",
         f"{COPY} prefetch(%w) : {COPY_TYPES}, i64",
     ],
@@ -249,6 +248,12 @@ def test_what_is_not_modelled_is_counted(body):
 )
 def test_a_pipe_or_event_that_does_not_exist_is_refused(body):
     assert faults(function(body), ptoas="0.60") == [("attribute-value", 2)]
+
+
+def test_only_later_releases_take_an_integer_offset():
+    text = function("%p = pto.addptr %u, %i : <f32, ub>, i32 -> <f32, ub>", f", %u: {UB}")
+    assert faults(text, ptoas="0.60") == [("operand-type", 2)]
+    assert faults(text, ptoas="0.76") == []
 
 
 def test_a_symbol_may_be_quoted():

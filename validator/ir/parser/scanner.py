@@ -43,15 +43,6 @@ _BLOCK_HEADER = re.compile(r"\^[\w$.\-]+\s*[(:]")
 _DICTIONARY = re.compile(rf"\{{\s*(?:\}}|(?P<key>[A-Za-z_][\w$.]*|{STRING})\s*(?P<then>[=,}}]))")
 #: After a line break: the next line surely starts another statement, or closes the region.
 NEXT_STATEMENT = rf'(?=\s*(?:(?:{NAME}(?::\d+|, {NAME})? = )?"?[a-z]+\.[a-z]|\}}|return\b))'
-# What stands before and after a region in the generic form, as MLIR prints it.
-_PLAIN = r'[^(){}\[\]"\n]*'
-_PROPERTIES = rf"\{{{_PLAIN}(?:(?:\({_PLAIN}\)|{STRING}){_PLAIN})*\}}"
-_BEFORE_REGION = re.compile(
-    rf"\({_PLAIN}\)(?: <{_PROPERTIES}>)? \((?=\{{\n{NEXT_STATEMENT}|\{{\n *\^)"
-)
-_AFTER_REGION = re.compile(
-    rf"\)(?: {_PROPERTIES})? : \({_PLAIN}\) -> \({_PLAIN}\)(?=\n{NEXT_STATEMENT})"
-)
 _CLOSES = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -132,13 +123,6 @@ def refuse_nesting(depth: int) -> None:
 
 def scan(text: str, start: int, limit: int, brackets: list[int], holds_regions: bool) -> Stop:
     """Scans the rest of a statement. `brackets` keeps the open ones across a region."""
-    if not brackets and (usual := _BEFORE_REGION.match(text, start, limit)):
-        brackets.append(usual.end() - 1)
-        return Stop(usual.end(), True)
-    in_regions = len(brackets) == 1 and text[brackets[0]] == "("
-    if in_regions and (usual := _AFTER_REGION.match(text, start, limit)):
-        brackets.clear()
-        return Stop(usual.end(), False)
     passed = start
     while token := (_INSIDE_BRACKETS if brackets else _TOKEN).search(text, passed, limit):
         (at, passed), kind = token.span(), token.lastgroup
