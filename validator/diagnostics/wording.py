@@ -224,7 +224,7 @@ class FaultWording:
         return "ptr" in kinds and "mask" not in kinds
 
     def _route(self) -> str:
-        finding, type = self._finding, self._value and self._value.type
+        finding, type = self._finding, self._value.type if self._value else None
         expected = self._expected() or "another element type"
         if len(self._legal) > _MOST_LISTED:
             expected = "a legal element type"

@@ -49,8 +49,9 @@ def _source_fault(context: Context, op: Operation, state: Value) -> Diagnostic |
         fault = _fault(context, op, state, "is made in a scope or branch inside a loop")
         help = "put the loop inside the scope, and start the stream in the loop's body"
         return fault._replace(severity=measured.severity, versions=measured.versions, help=help)
-    if origin.block and context.spelling is IR:  # a Python function is inlined
-        return _fault(context, op, state, "does not come from an op that starts a stream")
+    is_argument = origin.block and context.spelling is IR  # a Python function is inlined
+    if is_argument or (origin.producer and origin.producer.name == "scf.if"):
+        return _fault(context, op, state, "does not come from one op that starts a stream")
     direction = _direction(context, origin.producer)
     if direction not in (None, _direction(context, op)):
         return _fault(context, op, state, f"belongs to a stream of {direction}")
@@ -83,8 +84,10 @@ def _origin(state: Value) -> Value:
         if block and block.parent and block.parent.name == "scf.for":
             # The loop's counter is the first argument, and its bounds are three operands.
             state = block.parent.operands[block.arguments.index(state) + 2]
-        elif op and op.name in ("scf.for", "scf.if") and (end := op.body.terminator):
-            state = end.operands[op.results.index(state)]
+        elif op and op.name in ("scf.for", "scf.if"):
+            ends = filter(None, (block.terminator for block in op.blocks))
+            origins = {_origin(end.operands[op.results.index(state)]) for end in ends}
+            return origins.pop() if len(origins) == 1 else state
         elif op and (earlier := op.operand(_STATE)):
             state = earlier
         else:
@@ -94,7 +97,7 @@ def _origin(state: Value) -> Value:
 def _are_alternatives(uses: Sequence[Use], state: Value) -> bool:
     """Whether each use is in a branch of its own of one `scf.if`, which gives the next state."""
     blocks = [use.op.block for use in uses]
-    branch, *others = {block and block.parent for block in blocks}
+    branch, *others = {use.op.parent for use in uses}
     if others or branch is None or branch.name != "scf.if" or len(set(blocks)) < len(blocks):
         return False
     yields_state = any(result.type == state.type for result in branch.results)

@@ -10,7 +10,7 @@ import pytest
 
 from ptoas_check import Settings, check_file, check_text, load_rules, run
 from ptoas_check.validator.diagnostics.model import Repair
-from tests.support import CHECKOUT, write
+from tests import support
 
 RULES = load_rules()
 
@@ -194,6 +194,28 @@ def test_each_compiler_has_its_own_limits(program, code, severities):
         assert compiler != "ascend" or not notes
 
 
+@pytest.mark.parametrize(
+    ("element", "space", "loops", "bursts", "codes"),
+    [
+        ("i8", "gm", 2, 1, []),
+        ("ui8", "gm", 3, 1, []),
+        ("i8", "gm", 3, 1, ["element-lowering"]),
+        ("f32", "ub", 0, 1, ["copy-direction"]),
+        ("f32", "gm", 0, 1 << 21, ["config-field"]),
+    ],
+)
+def test_copies(element, space, loops, bursts, codes):
+    ends = f"!pto.ptr<{element}, ub>", f"!pto.ptr<{element}, {space}>"
+    groups, types = " loop(%n, %n, %n)" * loops, ", loop i64, i64, i64" * loops
+    text = f"""func.func @kernel(%from: {ends[0]}, %to: {ends[1]}, %n: i64) {{
+        %k = arith.constant {bursts} : i64
+        pto.mte_ub_gm %from, %to, %n nburst(%k, %n, %n){groups}
+            : {ends[0]}, {ends[1]}, i64, i64, i64, i64{types}
+        return
+        }}"""
+    assert [code for code, _ in support.faults(text, ptoas="0.60")] == codes
+
+
 def stream(*lines, arguments=""):
     """`A = store B` and `A = load B` continue a stream, and `flush A` ends one."""
     pointer, vector, state = "!pto.ptr<f32, ub>", register("f32"), "!pto.align"
@@ -244,6 +266,8 @@ BRANCH = "%r = scf.if %flag -> (!pto.align) {"
         (["%a = start loads", CARRIED, "%b = load %s", "yield %s", "}"], [("align-chain", 4)]),
         (["for {", "scf.if %flag {", "%a = start loads", "%b = load %a", "}", "}"],
          [("align-chain", 4)]),
+        ([BRANCH, "%a = start stores", "yield %a", "} else {", "%b = start stores", "yield %b", "}",
+          "flush %r"], [("align-chain", 8)]),
         (["pto.vecscope {", "}"], [("op-placement", 1)]),
     ],
 )  # fmt: skip
@@ -319,12 +343,14 @@ def test_the_repair_of_a_mask_turns_on_the_lanes_that_were_counted():
 @pytest.mark.slow
 def test_the_repair_of_the_first_example_of_the_readme_gives_the_exponential(tmp_path):
     pytest.importorskip("tilelang")
-    example = CHECKOUT / "examples/mistakes/decay.py"
+    example = support.CHECKOUT / "examples/mistakes/decay.py"
     (fault,) = check_file(example).diagnostics
     modes = re.search(r"convert to bfloat16 \((.*?)\)", fault.help)[1]
     half = 'S.vcvt(S.vexp(S.vcvt(gate, "float32", part={0})), "bfloat16", {1}, part={0})'
     repair = f"S.vor({half.format(0, modes)}, {half.format(1, modes)})"
-    mended = write(tmp_path / "decay.py", example.read_text().replace("S.vexp(gate)", repair))
+    mended = support.write(
+        tmp_path / "decay.py", example.read_text().replace("S.vexp(gate)", repair)
+    )
     assert check_file(mended).diagnostics == ()
     kernel = runpy.run_path(str(mended))["get_decay_kernel"].get_tir()
     gates = np.linspace(-20, 20, 8 * 1024).reshape(8, -1).astype(ml_dtypes.bfloat16)
