@@ -34,11 +34,20 @@ def cases(op, settings=None, thorough=False):
 
 
 def test_the_layers_agree():
-    done = run("rules", "drift", "vexp", "vintlv", "vgather", "tgatherb")
+    done = run("rules", "drift", "vexp", "vintlv", "vgather", "tgatherb", "pto.vmula")
     assert (done.status, done.err) == (0, "")
     tallies = [line.split() for line in done.out.splitlines() if line.endswith("refused")]
     assert len(tallies) == sum(layer.is_available for layer in LAYERS)
     assert all(int(words[-4]) and int(words[-2]) for words in tallies)
+
+
+@pytest.mark.parametrize("op", ["vexp", "vaddc", "vsts", "plt_b16"])
+def test_a_physical_op_reaches_every_layer(op):
+    programs = cases_for([RULES.op(f"pto.{op}")], SETTINGS)
+    counts, drifts = agreement(programs, IN_PROCESS, SETTINGS)
+    assert drifts == []
+    assert [layer.name for layer in IN_PROCESS if not counts[layer.name, True]] == []
+    assert op != "vexp" or all(counts[layer.name, False] for layer in IN_PROCESS)
 
 
 def test_thorough_tries_every_element_type():

@@ -253,6 +253,11 @@ OPS = [
     ("import tilelang\n" + CHINESE + "T.vmi.", "python", "vexp", "vlds"),
     ("from ptodsl import pto\npto.vmi.", "python", "vexp", "vlds"),
     ("\n%y = pto.vmi.", "mlir", "vexp", "vlds"),
+    ("import tilelang\nx = T.simd.", "python", "vld", "vload"),
+    ("from tilelang.ascend.language import simd as S\nS.", "python", "vdupv", "vload"),
+    ("import tilelang\nS = T.simd\nS.", "python", "vexp", "vload"),
+    ("from ptodsl import pto\npto.", "python", "vlds", "vld"),
+    ("\n%y = pto.", "mlir", "vlds", "vload"),
 ]
 
 
@@ -268,3 +273,11 @@ def test_ops_are_completed_and_explained(editor, tmp_path, text, language, offer
     hover = editor.hover(uri, line, end + 1)
     assert items[offered].documentation[1:] in hover
     assert (f"```python\n{items[offered].detail}\n" in hover) == (language == "python")
+
+
+def test_a_physical_register_has_a_hover_and_a_hint(editor, python):
+    text = TILELANG.replace("T.vmi.vload(source[0], size=64)", "T.simd.vld(source[0])")
+    text = text.replace("T.vmi.vexp", "T.simd.vexp").replace("T.vmi.vstore(y, result[0])", "pass")
+    editor.open(python, text, "python")
+    assert editor.hover(python, 10, 12) == "x: float32x64"
+    assert editor.hints(python) == [(10, 13, ": float32x64"), (11, 13, ": float32x64")]

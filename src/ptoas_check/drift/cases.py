@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -70,28 +71,27 @@ def cases_for(
 
 
 def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iterator[DriftCase]:
-    """Yields the cases. Unless `thorough`, each part is mutated once for each set of faults."""
+    """Yields the cases. Unless `thorough`, each kind of mutation is written once per language."""
     rules = settings.load_rules()
     verifiers = {language: OpVerifier(rules, settings, language) for language in (IR, *LANGUAGES)}
-    seen: set[object] = set()
-    unwritten = set(languages_of(op, rules))
-    for change, instance in _instances(op, settings):
+    # For each changed part and its faults, the languages that have no program yet.
+    wanted: dict[object, set[str]] = defaultdict(lambda: {IR, *languages_of(op, rules)})
+    seen = set()
+    for part, instance in _instances(op, settings):
         if (text := statement(instance)) in seen:
             continue
         seen.add(text)
         faults = _faults(verifiers[IR], instance)
-        is_new = thorough or (change, faults) not in seen
-        if not (is_new or unwritten):
+        if not (thorough or wanted[part, faults]):
             continue
-        seen.add((change, faults))
         # Some rules hold in one language alone.
         alike = [
             language for language in LANGUAGES if _faults(verifiers[language], instance) == faults
         ]
         case = case_of(op.name, text, settings, alike)
-        if is_new or not unwritten.isdisjoint(case.texts):
+        if thorough or not wanted[part, faults].isdisjoint(case.texts):
             yield case._replace(with_own_rules=frozenset(LANGUAGES).difference(alike))
-        unwritten -= case.texts.keys()
+        wanted[part, faults] -= case.texts.keys()
 
 
 def languages_of(op: OpRule, rules: Rules) -> Iterator[str]:
