@@ -44,11 +44,11 @@ def without_a_conversion(rules):
 def test_a_changed_rule_reaches_the_layer(layer, change, statement, code, tmp_path):
     if not layer.is_available:
         pytest.skip(f"needs {layer.needs}")
-    case = case_of("", statement, Settings())
+    case = case_of(f"pto.vmi.{statement.split()[2]}", statement, Settings())
 
     def verdict(settings):
         ((_, given),) = verdicts([case], [layer], settings)
-        return given[layer.name]
+        return given[layer.name].errors
 
     assert verdict(Settings()) == set()
     assert verdict(Settings(rules=changed_rules(tmp_path, change))) == {code}

@@ -80,5 +80,6 @@ def _tilelang() -> _Inventory:
     ops = [str(name) for name in tvm.ir.Op.list_op_names() if name.startswith(VMI_PREFIX)]
     functions = dict.fromkeys(name.removeprefix(VMI_PREFIX) for name in ops)
     functions.update(public_functions())
+    functions.update({f"simd.{name}": f for name, f in public_functions(language.simd).items()})
     names = (name for name, value in _public(language).items() if isinstance(value, language.dtype))
     return _Inventory(functions, sorted({split_dtype(name)[0] for name in names}), {})
