@@ -38,6 +38,8 @@ def read_arrays(path: str, names: Collection[str]) -> dict[str, Array]:
 
 def _array(name: str, data: bytes) -> Array:
     """The header is checked first, because NumPy would allocate whatever it claims."""
+    # ml_dtypes saves e5m2 as a float of one byte, which NumPy cannot read back.
+    data = data.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1)
     file, npy = io.BytesIO(data), np.lib.format
     is_short = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(file)

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import real_shapes
 from ptoas_check import IllegalKernelError, Settings, lower, run
 from ptoas_check.backend.api import execute
 from ptoas_check.running import checked
@@ -27,6 +28,7 @@ _VECTOR_OP = re.compile(r"pto\.(?![vp]bitcast|vecscope)([vp]\w+|[cd]histv2)")
 
 def main(corpus: Path | None = None) -> None:
     _softmax()
+    real_shapes.main()
     if corpus:
         _execution(sorted((corpus / "execute").iterdir()))
         _grid(corpus / "grid.jsonl.gz")

@@ -31,10 +31,9 @@ class Access:
         offsets: Array | None = None,
         mask: Array | None = None,
         kind: TouchKind = "exact",
-        stays_inside: bool = False,
     ) -> Array:
         """A run of `length` bytes at `start`, or one at each offset from there."""
-        if (touch := self._touch(start, length, offsets, mask, kind, stays_inside)) is None:
+        if (touch := self._touch(start, length, offsets, mask, kind)) is None:
             return np.zeros((1, length * (1 if offsets is None else offsets.shape[1])), _BYTE)
         return self._machine.bus.read(touch)
 
@@ -48,7 +47,7 @@ class Access:
 
     def spoil(self, start: Pointer, length: int, offsets: Array | None = None) -> None:
         """Overwrites runs with bytes whose value is not defined."""
-        if touch := self._touch(start, length, offsets, None, "filler", False):
+        if touch := self._touch(start, length, offsets, None, "filler"):
             self._machine.bus.write(touch, self._machine.fresh_byte)
 
     def update(
@@ -62,7 +61,7 @@ class Access:
     def load(self, start: Pointer, count: int) -> Array:
         """Adjacent elements, of which only the first is surely used."""
         size = start.element.bytes
-        data = self.read(start.aligned(size), count * size, kind="load")
+        data = self.read(start.aligned(size), count * size, None, None, "load")
         return data.view(storage(start.element.bits))
 
     def gather(
@@ -108,9 +107,9 @@ class Access:
         offsets: Array | None,
         mask: Array | None,
         kind: TouchKind,
-        stays_inside: bool,
+        is_bounded: bool = False,
     ) -> Touch | None:
-        """`None` if no byte is touched. With `stays_inside`, the pointer's buffer bounds it too."""
+        """`None` if no byte is touched. With `is_bounded`, the pointer's buffer bounds it too."""
         memory, starts, _, extent = start
         if offsets is None and isinstance(starts, int):
             low = last = starts
@@ -131,7 +130,7 @@ class Access:
         limit = memory.size + (memory.slack if kind == "load" and last < memory.size else 0)
         if low < 0 or hull[1] > limit:
             raise _out_of_bounds(touch, memory.name, 0, memory.size, memory.size)
-        if extent and stays_inside:
+        if extent and is_bounded:
             # A buffer owns the rest of its last block.
             room = extent.size + -extent.size % self._machine.block_bytes
             if low < extent.start or hull[1] > extent.start + room:

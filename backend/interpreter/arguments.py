@@ -74,12 +74,13 @@ def bind(machine: Machine, function: Operation, position: int, given: Any) -> Po
 
 def _holds(given: Any, dtype: str, element: Element) -> bool:
     """An integer type may carry the bits of any type of its width, and bytes those of any type."""
+    format = element.format
     if isinstance(given, np.ndarray):
         if given.dtype.hasobject or given.dtype.kind in "SU" or not given.dtype.isnative:
             return False
         if given.dtype.type is np.void:  # an `.npz` file keeps only the width of an ml_dtypes type
-            dtype = "uint"
-    format = element.format
+            is_foreign = format is not None and not hasattr(np, format.dtype or "")
+            return is_foreign and given.itemsize == element.bytes
     if dtype == "uint8" or (format and dtype == format.dtype):
         return True
     # A type that the array libraries lack has to come as integers, of either sign.

@@ -76,13 +76,14 @@ def encoder(element: Element) -> Codec:
     format, lane = element.format, storage(element.bits)
     if format is None:
         return lambda numbers: numbers.astype(lane)
+    code, nan = storage(format.bits), format.nan or 0
     dtype = float_dtype(format.dtype or "") if format.bits > 8 else None
-    search, code = None if dtype is not None else _search(format), storage(format.bits)
+    search = None if dtype is not None else _search(format)
 
     def encode(numbers: Array) -> Array:
         codes = search(numbers) if search else numbers.astype(dtype, copy=False).view(code)
         if any_of(is_nan := np.isnan(numbers)):
-            codes = np.where(is_nan, code.type(format.nan or 0), codes)
+            codes = np.where(is_nan, code.type(nan), codes)
         if format.bits == 4:
             codes = codes[:, 0::2] | codes[:, 1::2] << 4
         return codes if code is lane else codes.view(lane)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ptoas_check.backend.interpreter.codecs import Array, all_of
@@ -19,6 +21,20 @@ def active_lanes(predicate: Array, register: Array) -> Array:
 
 def zeroed_outside(lanes: Array, mask: Array) -> Array:
     return lanes if all_of(mask) else np.multiply(lanes, mask, order="C")
+
+
+def masking(lanes: slice) -> Callable[[Array, Array], Array]:
+    """`zeroed_outside` for a physical mask, of which `lanes` picks the bits that count."""
+    full = None
+
+    def apply(result: Array, mask: Array) -> Array:
+        nonlocal full  # most ops get the same full mask every time
+        if mask is full or all_of(mask[:, lanes]):
+            full = mask
+            return result
+        return zeroed_outside(result, mask[:, lanes])
+
+    return apply
 
 
 def active_before(mask: Array) -> Array:

@@ -48,7 +48,8 @@ class Scratch(Memory):
     ) -> None:
         pitch = size + slack + (_STAGGER if size > _PAGE else 0)
         super().__init__(name, space, np.empty((copies, pitch), np.uint8))
-        self.size, self.slack, self._fresh, self._ready = size, slack, fresh, 0
+        self.size, self.slack, self._fresh = size, slack, fresh
+        self.reset()
 
     def alike(self, fresh: int) -> Scratch:
         """A new memory of the same shape."""
@@ -56,6 +57,8 @@ class Scratch(Memory):
 
     def reset(self) -> None:
         self._ready = 0
+        #: Which of its bits are undefined, for the observer that tracks them.
+        self.shadow: Any = None
 
     def copies(self, rows: Rows, end: int) -> Array | slice:
         if end > self._ready:
@@ -105,13 +108,6 @@ class Pointer(NamedTuple):
         if element.bits == self.element.bits:
             return self
         return Pointer(self.memory, self.address, element, self.extent)
-
-    def within(self, space: str) -> Pointer:
-        """A thread's own memory counts as UB."""
-        if self.memory.space != space and (space, self.memory.space) != ("ub", "local"):
-            reason = f"it needs a pointer to {space}, and {self.memory.name} is not there"
-            raise Fault("run-fault", reason)
-        return self
 
     def misaligned_row(self, alignment: int) -> int | None:
         rest = self.address % alignment

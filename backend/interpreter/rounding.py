@@ -90,8 +90,6 @@ def rounder(element: Element, mode: str = "R", saturates: bool = False) -> Codec
         return round_and_encode
 
     def saturate(numbers: Array) -> Array:
-        if all_of(np.abs(numbers) <= format.largest):
-            return round_and_encode(numbers)
         clamped = numbers.clip(-format.largest, format.largest)
         clamped[np.isnan(numbers)] = 0
         return round_and_encode(clamped)

@@ -139,14 +139,12 @@ class Step:
         bits = integer_bits(value.type) or INDEX_BITS
         return lambda scalar: signed(scalar, bits)
 
-    def address(
-        self, position: int, space: str | None = "ub"
-    ) -> Callable[[Pointer, Scalar], Pointer]:
-        """Adds the input at `position`, an offset in elements, to a pointer into `space`."""
+    def address(self, position: int) -> Callable[[Pointer, Scalar], Pointer]:
+        """Adds the input at `position`, an offset in elements, to a pointer."""
         bits = integer_bits(self.instruction.inputs[position].type) or INDEX_BITS
-        if space is None:
-            return lambda base, offset: base.plus(signed(offset, bits))
-        return lambda base, offset: base.within(space).plus(signed(offset, bits))
+        if bits == INDEX_BITS:  # addresses wrap at this width, so the sign does not matter
+            return Pointer.plus
+        return lambda base, offset: base.plus(signed(offset, bits))
 
     def uniform(self, execute: Execute, addresses: bool = False) -> Execute:
         """Lets `execute` take plain `int`s: it runs for each group of rows that agree on them.

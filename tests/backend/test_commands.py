@@ -14,6 +14,7 @@ import pytest
 import ptoas_check
 from ptoas_check.backend import archives
 from ptoas_check.cli import main
+from tests import support
 from tests.backend.harness import kernel
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "backend"
@@ -183,3 +184,16 @@ def test_llvm_ir_keeps_the_bytes_of_a_name():
 def test_half_a_utf_16_character_is_refused(capsys):
     Path("k.pto").write_bytes(SCALE.encode("utf-16")[:-1])
     assert "UTF-16 that is damaged or cut short" in refused(capsys, ["lower", "k.pto"])
+
+
+@pytest.mark.parametrize(
+    ("element", "dtype", "status"),
+    [("f8E5M2", "float8_e5m2", 0), ("bf16", "bfloat16", 0), ("f16", "bfloat16", 2)],
+)
+def test_an_archive_keeps_only_the_width_of_the_types_that_numpy_lacks(
+    tmp_path, element, dtype, status
+):
+    path = support.write(tmp_path / "k.pto", kernel(f"%p: ptr<{element}, gm>"))
+    np.savez(tmp_path / "in.npz", in0=np.ones(4, getattr(ml_dtypes, dtype)))
+    done = support.run("run", path, "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz")
+    assert done.status == status

@@ -23,7 +23,6 @@ from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.backend.interpreter.memory import Scratch, Touch
 from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.interpreter.observers.shadows import Shadows
-from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.backend.interpreter.undefined import (
     REGISTER,
@@ -53,9 +52,6 @@ class Definedness(Observer):
         self._loaded: Undefined | None = None
         #: The special registers as the running op found them, since a store may change them.
         self._registers: dict[str, Array] = {}
-
-    def begin(self, rows: Rows) -> None:
-        self._shadows = Shadows()
 
     def read(self, touch: Touch) -> None:
         self._loaded = self._shadows.read(touch, self.machine.bus.suspects)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -35,16 +34,25 @@ class _Shadow(NamedTuple):
         self.settled[start:end] = bytes([is_settled]) * (end - start)
 
 
+def _shadow(memory: Memory) -> _Shadow | None:
+    if not isinstance(memory, Scratch):
+        return None
+    if memory.shadow is None:
+        settled = bytearray(memory.data.shape[1])
+        memory.shadow = _Shadow(memory.alike(0xFF), memory.alike(0), settled)
+    shadow: _Shadow = memory.shadow
+    return shadow
+
+
 class Shadows:
     def __init__(self) -> None:
-        self._of: WeakKeyDictionary[Memory, _Shadow] = WeakKeyDictionary()
         #: For each origin from 1, the cause of the value that was stored or the copy that overran.
         self._origins: list[Cause | Operation] = []
         self._numbers: dict[object, int] = {}
 
     def read(self, touch: Touch, suspects: Sequence[Suspect]) -> Undefined | None:
         """The shadow and the cause of the bytes that are read, if any are undefined."""
-        stain, shadow = None, self._shadow(touch.memory)
+        stain, shadow = None, _shadow(touch.memory)
         if shadow and not shadow.is_settled(touch) and (bits := touch.take(shadow.bits)).any():
             stain = Undefined(None, bits, self._cause(touch, bits, shadow))
         for suspect in suspects:
@@ -55,7 +63,7 @@ class Shadows:
         return stain
 
     def define(self, touch: Touch) -> None:
-        if not (shadow := self._shadow(touch.memory)) or shadow.is_settled(touch):
+        if not (shadow := _shadow(touch.memory)) or shadow.is_settled(touch):
             return
         if touch.kind != "atomic":
             touch.put(shadow.bits, 0)
@@ -74,16 +82,10 @@ class Shadows:
         self._stain(touch, bits, self._number(key, cause._replace(home=None)))
 
     def _stain(self, touch: Touch, bits: Array | int, origin: int) -> None:
-        if shadow := self._shadow(touch.memory):
+        if shadow := _shadow(touch.memory):
             touch.put(shadow.bits, bits)
             touch.put(shadow.origins, origin)
             shadow.mark(touch, is_settled=False)
-
-    def _shadow(self, memory: Memory) -> _Shadow | None:
-        if (shadow := self._of.get(memory)) is None and isinstance(memory, Scratch):
-            settled = bytearray(memory.data.shape[1])
-            shadow = self._of[memory] = _Shadow(memory.alike(0xFF), memory.alike(0), settled)
-        return shadow
 
     def _number(self, key: object, origin: Cause | Operation) -> int:
         """Once the numbers run out, bytes count as if nothing had written them."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ptoas_check.backend.interpreter import arithmetic, rounding
 from ptoas_check.backend.interpreter.codecs import Array, storage
-from ptoas_check.backend.interpreter.lanes import deinterleaved, zeroed_outside
+from ptoas_check.backend.interpreter.lanes import deinterleaved, masking, zeroed_outside
 from ptoas_check.backend.interpreter.ops.cores import CONTROL
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import Element, default_rounding
@@ -29,10 +29,9 @@ def _saturating(step: Step, saturation: str, build: Callable[[str], Execute]) ->
     TileLang's kernels always start in that mode. It saturates integers, and for floats it is
     whatever the process has set before.
     """
-    stated, control = build(saturation), step.getter(CONTROL)
     if not saturation or (saturation == "SAT" and not step.instruction.element.is_float):
-        return stated
-    other = build("NOSAT" if saturation == "SAT" else "SAT")
+        return build(saturation)
+    clamping, wrapping, control = build("SAT"), build("NOSAT"), step.getter(CONTROL)
     fits = rounding.range_test(step.input_element(), step.instruction.element)
     is_global = step.machine.kernel.surface == "tilelang"
     reason = (
@@ -41,11 +40,15 @@ def _saturating(step: Step, saturation: str, build: Callable[[str], Execute]) ->
     )
 
     def convert(source: Array, *operands: Any, **keywords: Any) -> Any:
-        result = stated(source, *operands, **keywords)
-        if not (is_global or np.any(control() & _GLOBAL_SATURATION)) or fits(source):
+        if fits(source):
+            return wrapping(source, *operands, **keywords)
+        clamped, wrapped = (form(source, *operands, **keywords) for form in (clamping, wrapping))
+        result = clamped if saturation == "SAT" else wrapped
+        if not (is_global or np.any(control() & _GLOBAL_SATURATION)):
             return result
-        differences = result ^ other(source, *operands, **keywords)
-        return step.left_open(result, differences, reason, "clamp the lanes before converting them")
+        return step.left_open(
+            result, clamped ^ wrapped, reason, "clamp the lanes before converting them"
+        )
 
     return convert
 
@@ -80,14 +83,15 @@ def _physical(step: Step, source: Element, saturation: str) -> Execute:
     narrow, wide = sorted((source.bits, target.bits))
     word, widens = storage(wide), source.bits < target.bits
     shift = step.choice("part", PARTS, "EVEN") * narrow % wide
-    governing = slice(shift // 8 if widens else 0, None, word.itemsize)
+    masked = masking(slice(shift // 8 if widens else 0, None, word.itemsize))
+    lane = storage(result.bits)
 
     def run(register: Array, mask: Array) -> Array:
         bits = register.view(word)
         if widens:
             bits = (bits >> shift if shift else bits).astype(storage(narrow))
-        words = zeroed_outside(convert(bits), mask[:, governing]).astype(word, copy=False)
-        return (words << shift if shift and not widens else words).view(storage(result.bits))
+        words = masked(convert(bits), mask).astype(word, copy=False)
+        return (words << shift if shift and not widens else words).view(lane)
 
     return run
 

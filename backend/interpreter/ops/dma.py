@@ -151,7 +151,7 @@ def _load(step: Step) -> Execute:
                 pattern = _pattern(step, padding.value, held[padding.value])
             fill = _Fill(pattern, *(held[count] for count in padding.counts))
         levels = [Repetition(*(held[value] for value in level)) for level in transfer.levels]
-        ends = held[transfer.source].within("gm"), held[transfer.destination].within("ub")
+        ends = held[transfer.source], held[transfer.destination]
         copy(*ends, held[transfer.length], levels, fill)
 
     grouped = step.uniform(run)
@@ -166,7 +166,7 @@ def _store(step: Step) -> Execute:
     def run(operation: int, type: int, *operands: Any) -> None:
         held = step.by_value(operands)
         levels = [Repetition(*(held[value] for value in level)) for level in transfer.levels]
-        ends = held[transfer.source].within("ub"), held[transfer.destination].within("gm")
+        ends = held[transfer.source], held[transfer.destination]
         combine = _combination(step, operation, type, held[transfer.length]) if operation else None
         copy(*ends, held[transfer.length], levels, combine=combine)
 
@@ -182,7 +182,7 @@ def _copy_within(step: Step) -> Execute:
     def run(source: Pointer, destination: Pointer, *fields: int) -> None:
         bursts, length, *gaps = fields[-4:]
         level = Repetition(bursts, *((length + gap) * block for gap in gaps))
-        copy(source.within("ub"), destination.within("ub"), length * block, [level])
+        copy(source, destination, length * block, [level])
 
     return step.uniform(run)
 

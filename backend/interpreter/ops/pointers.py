@@ -47,12 +47,12 @@ def _cast(step: Step) -> Execute:
 
 @OPS.of("addptr")
 def _add(step: Step) -> Execute:
-    return _with_extent(step, step.address(1, space=None))
+    return _with_extent(step, step.address(1))
 
 
 @OPS.of("load_scalar", "load")
 def _load(step: Step) -> Execute:
-    address, access = step.address(1, space=None), step.access()
+    address, access = step.address(1), step.access()
     element = step.instruction.element
     step.require(element.bytes == step.input_element().bytes, "a result as wide as its elements")
     lane, ones = storage(element.bits), wrapped(-1, element.bits)
@@ -66,7 +66,7 @@ def _load(step: Step) -> Execute:
 
 @OPS.of("store_scalar", "store")
 def _store(step: Step) -> Execute:
-    address, access, element = step.address(1, space=None), step.access(), step.input_element(2)
+    address, access, element = step.address(1), step.access(), step.input_element(2)
     return lambda base, offset, value: access.store(
         address(base, offset), as_vector(value, element)
     )

@@ -71,7 +71,7 @@ def _strided(
 ) -> Array:
     """Where these lanes lie, in elements."""
     block_lanes = step.hardware.block_bytes // start.element.bytes
-    start.within("ub").aligned(step.hardware.block_bytes)
+    start.aligned(step.hardware.block_bytes)
     blocks, lane = np.divmod(lanes, block_lanes)
     repeat, block = np.divmod(blocks, step.hardware.blocks)
     offsets: Array = (repeat * repeat_stride + block * block_stride) * block_lanes + lane
@@ -82,7 +82,7 @@ def _source_offsets(
     step: Step, access: Access, offsets: Pointer, lanes: Array, source: Pointer, unit: int
 ) -> Array:
     """The byte offsets that these lanes read."""
-    table = offsets.within("ub").aligned(step.hardware.block_bytes)
+    table = offsets.aligned(step.hardware.block_bytes)
     starts = access.gather(table, lanes).astype(np.int64)
     check_alignment(starts, unit)
     size = source.bytes_left
@@ -135,7 +135,7 @@ def _gather_blocks(step: Step) -> Execute:
     def run(dst: Pointer, offsets: Pointer, src: Pointer, *fields: int) -> None:
         check(src.address, *fields)
         repeat_stride, block_stride, repeats = fields
-        source, target = src.within("ub").aligned(block).to(integer(8)), dst.to(integer(8))
+        source, target = src.aligned(block).to(integer(8)), dst.to(integer(8))
         lanes = np.arange(repeats * step.hardware.blocks)[None]
         starts = _source_offsets(step, access, offsets, lanes, source, block)
         data = access.read(source, block, starts, kind="load")

@@ -157,7 +157,7 @@ def gather(step: Step) -> Execute:
     access, lane = step.access(), storage(step.instruction.element.bits)
 
     def run(source: Pointer, indices: Array, mask: Array, passthru: Array | None = None) -> Array:
-        loaded = access.gather(source.within("ub"), source.checked_indices(indices, mask), mask)
+        loaded = access.gather(source, source.checked_indices(indices, mask), mask)
         return _or_else(loaded.astype(lane, copy=False), mask, passthru)
 
     return run
@@ -181,5 +181,5 @@ def _gather_by_bytes(step: Step) -> Execute:
 def scatter(step: Step) -> Execute:
     access = step.access()
     return lambda value, base, indices, mask: access.scatter(
-        base.within("ub"), base.checked_indices(indices, mask), value, mask
+        base, base.checked_indices(indices, mask), value, mask
     )

@@ -14,6 +14,7 @@ from ptoas_check.backend.interpreter.lanes import (
     halves,
     in_half,
     interleaved_pair,
+    masking,
     padded,
     permuted,
     predicate,
@@ -30,8 +31,8 @@ HALVES = {"LOWER": 0, "HIGHER": 1}
 
 def _masked(step: Step, compute: Execute) -> Execute:
     """`compute` of all operands but the last, which is the mask of its result."""
-    size = step.input_element().bytes
-    return lambda *operands: zeroed_outside(compute(*operands[:-1]), operands[-1][:, ::size])
+    masked = masking(slice(None, None, step.input_element().bytes))
+    return lambda *operands: masked(compute(*operands[:-1]), operands[-1])
 
 
 @OPS.of(*arithmetic.LANE_WISE)
@@ -43,7 +44,6 @@ def _lane_wise(step: Step) -> Execute:
 @OPS.of("vexpdif")
 def _exp_of_difference(step: Step) -> Execute:
     ratio, result = step.input_lanes() // step.instruction.lanes, step.instruction.element
-    step.require(ratio > 0 and result.is_float, "a float result at least as wide as its operands")
     compute = _masked(step, arithmetic.exp_of_difference(step.input_element(), result))
     part = step.choice("part", PARTS) % ratio
     return lambda *operands: compute(*operands)[:, part::ratio].copy()
@@ -97,7 +97,6 @@ def _sum(step: Step) -> Execute:
     if result.bits == element.bits:
         reduce = _reduction(step, "add", 1)
         return lambda source, mask: padded(reduce(source, mask), lanes)
-    step.require(not element.is_float and not result.is_float, "integers, to widen them")
     read, write = decoder(element), encoder(result)
     return lambda source, mask: padded(
         write((read(source) * active_lanes(mask, source)).sum(axis=1, keepdims=True)), lanes
@@ -131,7 +130,6 @@ def _add_pairs(step: Step) -> Execute:
 
 @OPS.of("chistv2", "dhistv2")
 def _histogram(step: Step) -> Execute:
-    step.require(step.input_element(1).bits == 8, "samples of 8 bits")
     cumulative = step.mnemonic == "chistv2"
 
     def run(totals: Array, source: Array, mask: Array, half: int) -> Array:
@@ -173,17 +171,13 @@ def _interleave(step: Step) -> Execute:
 
 @OPS.of("vpack")
 def _pack(step: Step) -> Execute:
-    lanes, half = step.instruction.lanes, step.choice("part", HALVES)
-    step.require(lanes == 2 * step.input_lanes(), "a result with lanes of half the width")
-    lane = storage(step.instruction.element.bits)
+    half, lane = step.choice("part", HALVES), storage(step.instruction.element.bits)
     return lambda source: in_half(source.astype(lane), half)
 
 
 @OPS.of("vzunpack", "vsunpack")
 def _unpack(step: Step) -> Execute:
     source, result = step.input_element(), step.instruction.element
-    step.require(result.bits == 2 * source.bits, "a result with lanes of twice the width")
-    step.require(not source.is_float and not result.is_float, "integers")
     read = decoder(source.with_sign("si" if step.mnemonic == "vsunpack" else "ui"))
     write = encoder(result)
 

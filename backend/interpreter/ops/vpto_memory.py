@@ -182,12 +182,10 @@ def _store_blocks(step: Step) -> Execute:
 def _gather(step: Step) -> Execute:
     """Elements that are narrower than their indices fill the low part of each index's lane."""
     access, lane = step.access(), storage(step.instruction.element.bits)
-    fits = step.input_element().bits <= step.input_element(1).bits
-    step.require(fits, "indices at least as wide as its elements")
 
     def run(source: Pointer, indices: Array, mask: Array) -> Array:
         active = active_lanes(mask, indices)
-        loaded = access.gather(source.within("ub"), source.checked_indices(indices, active), active)
+        loaded = access.gather(source, source.checked_indices(indices, active), active)
         return loaded.astype(indices.dtype, copy=False).view(lane)
 
     return run
@@ -202,7 +200,7 @@ def _gather_blocks(step: Step) -> Execute:
         active = active_lanes(mask, offsets)[:, :count]
         starts = offsets[:, :count].astype(np.int64) * active
         check_alignment(starts, size)
-        return access.read(source.within("ub").aligned(size), size, starts, active).view(lane)
+        return access.read(source.aligned(size), size, starts, active).view(lane)
 
     return run
 
@@ -211,7 +209,6 @@ def _gather_blocks(step: Step) -> Execute:
 def _scatter(step: Step) -> Execute:
     """Bytes have only half as many indices as lanes, and the even lanes are stored."""
     ratio, scatter = step.input_lanes() // step.input_lanes(2), vmi_memory.scatter(step)
-    step.require(ratio > 0, "indices at least as wide as its elements")
     return lambda value, base, indices, mask: scatter(
         value[:, ::ratio], base, indices, active_lanes(mask, indices)
     )
@@ -261,12 +258,11 @@ def _pass_state(step: Step) -> Execute:
 
 @OPS.of("vldus")
 def _load_unaligned(step: Step) -> Execute:
-    step.require(len(step.op.operands) == len(step.op.results), "an offset to update its pointer")
     element, lanes, access = step.instruction.element, step.instruction.lanes, step.access()
     address = step.address(-1)
 
     def load(source: Pointer, state: None, *offset: Scalar) -> list[Any]:
-        loaded = access.load(source.within("ub").to(element), lanes)
+        loaded = access.load(source.to(element), lanes)
         return [loaded, state, *(address(source, count) for count in offset)]
 
     return load
@@ -278,7 +274,7 @@ def _store_unaligned(step: Step) -> Execute:
 
     def store(state: None, count: int, value: Array, base: Pointer) -> list[Any] | None:
         bits = value.view(storage(base.element.bits))[:, : max(as_signed(count), 0)]
-        access.store(base.within("ub"), bits)
+        access.store(base, bits)
         return [state, base.plus(bits.shape[1])] if len(step.op.results) > 1 else state
 
     return step.uniform(store)

@@ -51,8 +51,8 @@ class Program:
         mixed, name = next(self.names), next(self.names)
         op = self.random.choice(["addi", "muli", "xori", "subi", "maxsi"])
         lhs, rhs = self.random.choices(numbers, k=2)
-        line = f"{mixed} = arith.{op} {lhs}, {rhs} : index {name} = arith.remui {mixed}, %c{bound} : index"
-        return line, name
+        line = f"{mixed} = arith.{op} {lhs}, {rhs} : index"
+        return f"{line} {name} = arith.remui {mixed}, %c{bound} : index", name
 
     def place(self, numbers):
         line, block = self.number(numbers, 24)
@@ -94,7 +94,8 @@ class Program:
         body, last = self.block(carried, [*numbers, counter], depth)
         head = f"scf.for {counter} = {start} to {stop} step %c2 iter_args({carried} = {vector})"
         return (
-            f"{first} {second} {result} = {head} -> ({VECTOR}) {{\n{body} scf.yield {last} : {VECTOR} }}",
+            f"{first} {second} {result} = {head} -> ({VECTOR}) {{\n"
+            f"{body} scf.yield {last} : {VECTOR} }}",
             result,
         )
 
@@ -103,7 +104,8 @@ class Program:
         i, v, j, w, test, less, result = itertools.islice(self.names, 7)
         body, last = self.block(w, [*numbers, j], depth)
         return (
-            f"{line} {result}:2 = scf.while ({i} = {start}, {v} = {vector}) : ({types}) -> ({types}) {{\n"
+            f"{line} {result}:2 = scf.while ({i} = {start}, {v} = {vector}) "
+            f": ({types}) -> ({types}) {{\n"
             f"{test} = arith.cmpi sgt, {i}, %c0 : index scf.condition({test}) {i}, {v} : {types}\n"
             f"}} do {{\n^bb0({j}: index, {w}: {VECTOR}):\n{body}\n"
             f"{less} = arith.subi {j}, %c1 : index scf.yield {less}, {last} : {types} }}"

@@ -40,6 +40,7 @@ UB, GM = "ptr<f32, ub>", "ptr<f32, gm>"
 REGISTER, MASK = "!pto.vreg<64xf32>", "!pto.mask<b32>"
 HALVES, BYTES, INDICES = "!pto.vreg<128xf16>", "!pto.vreg<256xui8>", "!pto.vreg<64xi32>"
 ALIGN, WORDS = "!pto.align", "ptr<ui32, ub>"
+RESAMPLING = "E2B_B16", "E2B_B32", "US_B8", "US_B16", "DS_B8", "DS_B16"
 COUNTS = "%i0", "%i1", "%i2", "%i3", "%i64", "%i96", "%i128", "%i1024"
 SETUP = (
     *(f"{name} = arith.constant {name[2:]} : i64" for name in COUNTS),
@@ -67,8 +68,7 @@ OTHER_OPS = [
     f"%y = pto.vlds %p[%c8] : {UB} -> {REGISTER}",
     *(
         f'%y = pto.vlds %p[%c8] {{dist = "{mode}"}} : {UB} -> {BYTES}'
-        for mode in ("NORM", "BRC_BLK", "UNPK4", *sized("BRC", "UNPK"), "E2B_B16", "E2B_B32")
-        + ("US_B8", "US_B16", "DS_B8", "DS_B16")
+        for mode in ("NORM", "BRC_BLK", "UNPK4", *sized("BRC", "UNPK"), *RESAMPLING)
     ),
     f"%y = pto.uvld %p[%c3] : {UB} -> {REGISTER}",
     f"%y, %next = pto.vlds %p[%c8] : {UB} -> {REGISTER}, {UB}",

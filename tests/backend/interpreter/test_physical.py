@@ -71,7 +71,8 @@ def test_a_quotient_of_subnormals_is_nan():
 def test_a_pair_is_stored_interleaved_whatever_the_mask():
     y = through(
         f'%y = pto.vneg %x, %all : {F32}, {ALL} -> {F32} %none = pto.pset_b32 "PAT_ALLF" : {ALL}',
-        f'pto.vstsx2 %x, %y, %q[%c0], "INTLV_B32", %none : {F32}, {F32}, ptr<f32, ub>, index, {ALL}',
+        'pto.vstsx2 %x, %y, %q[%c0], "INTLV_B32", %none',
+        f"  : {F32}, {F32}, ptr<f32, ub>, index, {ALL}",
     )
     assert y.reshape(64, 2).T.tolist() == [X.tolist(), (-X).tolist()]
 
@@ -92,7 +93,8 @@ def test_conversions_of_64_bit_lanes():
 
 def test_scaling_and_narrowing_at_once():
     half = "!pto.vreg<128xf16>"
-    line = f'%s = arith.constant 0.5 : f32 %y = pto.vmulscvt %x, %s, %all, "A", "ODD" : {F32}, f32, {ALL} -> {half}'
+    line = '%s = arith.constant 0.5 : f32 %y = pto.vmulscvt %x, %s, %all, "A", "ODD"'
+    line += f" : {F32}, f32, {ALL} -> {half}"
     mask = f'%m = pto.pset_b16 "PAT_ALL" : !pto.mask<b16> {stored(half, "%m", "f16")}'
     y = through(line, mask.replace(ALL, "!pto.mask<b16>"), result="f16", dtype="f2")
     assert (y[1::2].tolist(), y[::2].any()) == ((X / 2).tolist(), False)
@@ -172,7 +174,8 @@ def test_an_overflow_under_the_global_saturation_mode_is_a_warning():
             "%p: ptr<f32, ub>, %q: ptr<f16, ub>",
             f"%mode = arith.constant {control} : i64 pto.set_ctrl %mode : i64",
             f'%all = pto.pset_b32 "PAT_ALL" : {ALL} %x = pto.vlds %p[%c0] : ptr<f32, ub> -> {F32}',
-            f'%y = pto.vcvt %x, %all {{rnd = "R", sat = "SAT", part = "EVEN"}} : {F32}, {ALL} -> {half}',
+            '%y = pto.vcvt %x, %all {rnd = "R", sat = "SAT", part = "EVEN"}',
+            f"  : {F32}, {ALL} -> {half}",
             stored(half, element="f16", mode='{dist = "PK_B32"}'),
         )
         return run(text, np.r_[X[:63], last].astype("f4"), np.zeros(64, "f2"), settings=SETTINGS)[1]
