@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ptoas_check.backend.a2a3.config import Field, fields_of
-from ptoas_check.backend.a2a3.llvm_function import I64, Function, LlvmValue
+from ptoas_check.backend.a2a3.llvm_function import I64, LlvmFunction, LlvmValue
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.target.instructions import Handlers, type_of
 from ptoas_check.backend.transfers import LOADS, STORES, Level, transfer_of
@@ -25,7 +25,7 @@ _QUERIES = {
 }
 
 
-def _packed(function: Function, fields: Iterable[tuple[Field, LlvmValue | int]]) -> LlvmValue:
+def _packed(function: LlvmFunction, fields: Iterable[tuple[Field, LlvmValue | int]]) -> LlvmValue:
     """The constant fields are folded. Any other is masked, so that it cannot reach a neighbour."""
     builder, folded, parts = function.builder, 0, []
     for field, value in fields:
@@ -39,7 +39,7 @@ def _packed(function: Function, fields: Iterable[tuple[Field, LlvmValue | int]])
     return word
 
 
-def _number(function: Function, value: Value) -> LlvmValue | int:
+def _number(function: LlvmFunction, value: Value) -> LlvmValue | int:
     """An integer, or the address of a pointer."""
     if (constant := function.known(value)) is not None:
         return constant
@@ -49,10 +49,12 @@ def _number(function: Function, value: Value) -> LlvmValue | int:
 
 
 @HANDLERS.of("pto.ub.vgather", "pto.ub.vgatherb", "pto.ub.vmuls")
-def _with_config(function: Function, op: Operation) -> None:
+def _with_config(function: LlvmFunction, op: Operation) -> None:
     fields = fields_of(function.hardware, op.name).values()
     passed, packed = op.operands[: -len(fields)], op.operands[-len(fields) :]
-    config = _packed(function, zip(fields, (_number(function, it) for it in packed), strict=True))
+    config = _packed(
+        function, zip(fields, (_number(function, operand) for operand in packed), strict=True)
+    )
     name = op.name.rpartition(".")[2].upper()
     element = function.hardware.element(type_of(passed[0]).element)
     if name == "VMULS" and (element.is_float or element.bits not in (16, 32)):
@@ -62,25 +64,25 @@ def _with_config(function: Function, op: Operation) -> None:
 
 
 @HANDLERS.of("pto.ub.set_mask_count", "pto.ub.set_mask_norm")
-def _set_mode(function: Function, op: Operation) -> None:
+def _set_mode(function: LlvmFunction, op: Operation) -> None:
     control = function.intrinsic("GET.CTRL", result=I64)
     change = "SBITSET1" if op.name.endswith("count") else "SBITSET0"
     function.intrinsic("SET.CTRL", function.intrinsic(change, control, _COUNT_MODE_BIT, result=I64))
 
 
 @HANDLERS.of("pto.ub.set_mask")
-def _set_mask(function: Function, op: Operation) -> None:
+def _set_mask(function: LlvmFunction, op: Operation) -> None:
     for half, value in enumerate(op.operands):
         function.intrinsic("MOVEMASK", half, function[value])
 
 
 @HANDLERS.of("pto.barrier")
-def _barrier(function: Function, op: Operation) -> None:
+def _barrier(function: LlvmFunction, op: Operation) -> None:
     function.intrinsic("BARRIER", _pipe(op, "pipe"))
 
 
 @HANDLERS.of("pto.set_flag", "pto.wait_flag")
-def _flag(function: Function, op: Operation) -> None:
+def _flag(function: LlvmFunction, op: Operation) -> None:
     event = int(str(op.attributes["event_id"]).removeprefix("EVENT_ID"))
     name = "SET.FLAG.IMM" if op.name == "pto.set_flag" else "WAIT.FLAG.IMM"
     function.intrinsic(name, _pipe(op, "src_pipe"), _pipe(op, "dst_pipe"), event)
@@ -94,12 +96,12 @@ def _pipe(op: Operation, attribute: str) -> int:
 
 
 @HANDLERS.of(*_QUERIES)
-def _query(function: Function, op: Operation) -> list[LlvmValue]:
+def _query(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     return [function.intrinsic(_QUERIES[op.name], result=I64)]
 
 
 @HANDLERS.of(*LOADS, *STORES)
-def _transfer(function: Function, op: Operation) -> None:
+def _transfer(function: LlvmFunction, op: Operation) -> None:
     """One call for each burst, because the instruction's own strides must be whole blocks."""
     transfer = transfer_of(op)
     spaces = [type_of(end).space for end in (transfer.source, transfer.destination)]
@@ -128,7 +130,7 @@ def _transfer(function: Function, op: Operation) -> None:
     copy(function[transfer.source], function[transfer.destination], levels)
 
 
-def _blocks(function: Function, length: Value) -> LlvmValue | int:
+def _blocks(function: LlvmFunction, length: Value) -> LlvmValue | int:
     block, constant = function.hardware.block_bytes, function.known(length)
     if function.scalars.multiple(length) % block == 0:
         return (

@@ -9,7 +9,7 @@ from llvmlite import binding, ir
 
 from ptoas_check.backend.a2a3 import intrinsics
 from ptoas_check.backend.a2a3.expansion import lower_to_ub
-from ptoas_check.backend.a2a3.llvm_function import I64, VOID, Function, LlvmValue, llvm_type
+from ptoas_check.backend.a2a3.llvm_function import I64, VOID, LlvmFunction, LlvmValue, llvm_type
 from ptoas_check.backend.errors import faults_at, not_implemented
 from ptoas_check.backend.kernel import Kernel, is_kernel
 from ptoas_check.backend.target.hardware import Hardware
@@ -69,7 +69,7 @@ def _module(program: Program, hardware: Hardware) -> LlvmValue:
         with faults_at(op):
             declared[op] = _declare(module, op)
     for op, built in declared.items():
-        function = Function(built, scalars, hardware)
+        function = LlvmFunction(built, scalars, hardware)
         with faults_at(op):
             if _region(function, op.regions[0], built.args):
                 raise not_implemented("LLVM IR for a function with results")
@@ -89,7 +89,9 @@ def _declare(module: LlvmValue, op: Operation) -> LlvmValue:
     return function
 
 
-def _region(function: Function, region: Region, arguments: Sequence[LlvmValue]) -> list[LlvmValue]:
+def _region(
+    function: LlvmFunction, region: Region, arguments: Sequence[LlvmValue]
+) -> list[LlvmValue]:
     """Builds a region, and returns the operands of its terminator."""
     if len(region) > 1:
         raise not_implemented("LLVM IR for unstructured branches")
@@ -106,12 +108,12 @@ def _region(function: Function, region: Region, arguments: Sequence[LlvmValue]) 
     return []
 
 
-def _operands(function: Function, op: Operation) -> list[LlvmValue]:
+def _operands(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     return [function[value] for value in op.operands]
 
 
 @_HANDLERS.of("scf.for")
-def _for(function: Function, op: Operation) -> list[LlvmValue]:
+def _for(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     if op.attributes.get("unsignedCmp"):
         raise not_implemented("LLVM IR for a loop with unsigned bounds")
     values = _operands(function, op)
@@ -119,7 +121,7 @@ def _for(function: Function, op: Operation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of("scf.if")
-def _if(function: Function, op: Operation) -> list[LlvmValue]:
+def _if(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     builder, arrivals = function.builder, []
     with builder.if_else(function[op.operands[0]]) as branches:
         for branch, region in itertools.zip_longest(branches, op.regions):
@@ -135,25 +137,25 @@ def _if(function: Function, op: Operation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of("pto.section.vector")
-def _section(function: Function, op: Operation) -> list[LlvmValue]:
+def _section(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     return _region(function, op.regions[0], ())
 
 
 @_HANDLERS.of("func.call")
-def _call(function: Function, op: Operation) -> None:
+def _call(function: LlvmFunction, op: Operation) -> None:
     if (callee := function.builder.module.globals.get(op.symbol)) is None or op.results:
         raise not_implemented("LLVM IR for a call with results, of a kernel, or out of the file")
     function.builder.call(callee, _operands(function, op))
 
 
 @_HANDLERS.of(*(f"arith.{name}" for name in _ARITHMETIC))
-def _arithmetic(function: Function, op: Operation) -> list[LlvmValue]:
+def _arithmetic(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     build = getattr(function.builder, _ARITHMETIC[op.name.removeprefix("arith.")])
     return [build(*_operands(function, op))]
 
 
 @_HANDLERS.of("arith.cmpi", *(f"arith.{name}" for name in _EXTREMES))
-def _compare(function: Function, op: Operation) -> list[LlvmValue]:
+def _compare(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     builder, operands = function.builder, _operands(function, op)
     predicate = _EXTREMES.get(op.name.removeprefix("arith.")) or str(op.attributes["predicate"])
     compare = builder.icmp_signed if predicate.startswith("s") else builder.icmp_unsigned
@@ -162,13 +164,13 @@ def _compare(function: Function, op: Operation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of(*arith.CASTS)
-def _cast(function: Function, op: Operation) -> list[LlvmValue]:
+def _cast(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     type, signed = llvm_type(type_of(op.results[0])), op.name in arith.SIGN_EXTENDING_CASTS
     return [function.resized(function[op.operands[0]], type, signed)]
 
 
 @_HANDLERS.of("pto.castptr")
-def _cast_pointer(function: Function, op: Operation) -> list[LlvmValue]:
+def _cast_pointer(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     (value,), result = _operands(function, op), type_of(op.results[0])
     if type_of(op.operands[0]).kind != "ptr":
         return [function.builder.inttoptr(value, llvm_type(result))]
@@ -176,7 +178,7 @@ def _cast_pointer(function: Function, op: Operation) -> list[LlvmValue]:
 
 
 @_HANDLERS.of("pto.addptr")
-def _add_to_pointer(function: Function, op: Operation) -> list[LlvmValue]:
+def _add_to_pointer(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
     pointer, offset = _operands(function, op)
     size = function.hardware.element(type_of(op.operands[0]).element).bytes
     return [function.advanced(pointer, function.resized(offset, signed=True), I64(size))]

@@ -31,7 +31,7 @@ def llvm_type(type: Type) -> LlvmType:
     raise not_implemented(f"LLVM IR for a value of `{type}`")
 
 
-class Function:
+class LlvmFunction:
     def __init__(self, function: LlvmValue, scalars: Scalars, hardware: Hardware) -> None:
         self.builder = ir.IRBuilder(function.append_basic_block("entry"))
         self.scalars = scalars
@@ -57,7 +57,9 @@ class Function:
         self, name: str, *arguments: LlvmValue | int, result: LlvmType = VOID
     ) -> LlvmValue:
         module, full_name = self.builder.module, f"llvm.hivm.{name}"
-        values = [I64(it) if isinstance(it, int) else it for it in arguments]
+        values = [
+            I64(argument) if isinstance(argument, int) else argument for argument in arguments
+        ]
         type = ir.FunctionType(result, [value.type for value in values])
         callee = module.globals.get(full_name) or ir.Function(module, type, full_name)
         return self.builder.call(callee, values)

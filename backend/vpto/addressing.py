@@ -15,7 +15,7 @@ from ptoas_check.validator.ir.types import I16, INDEX
 
 
 @dataclass(frozen=True)
-class Access:
+class RowAccess:
     """Rows of `size` lanes. The first is at `pointer[offset]`, and they lie `stride` apart."""
 
     emit: Emitter
@@ -40,7 +40,7 @@ class Access:
         rows: int,
         stride: Value | None,
         alignment: BlockAlignment,
-    ) -> Access:
+    ) -> RowAccess:
         size, block_lanes = lanes // rows, emit.hardware.block_bytes // element.bytes
         if stride is None or rows == 1:
             stride = emit.builder.constant(size)
@@ -63,7 +63,7 @@ class Access:
         start: tuple[Value, Value],
         block_stride: Value,
         repeat_stride: Value | None,
-    ) -> Access:
+    ) -> RowAccess:
         builder, block_lanes = emit.builder, emit.hardware.block_bytes // element.bytes
 
         def in_elements(blocks: Value) -> Value:

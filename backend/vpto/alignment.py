@@ -22,16 +22,19 @@ class BlockAlignment(NamedTuple):
 
 
 def alignments(program: Program, hardware: Hardware) -> dict[Operation, BlockAlignment]:
-    scalars, block, found = Scalars(hardware.rules), hardware.block_bytes, {}
+    scalars, block, by_op = Scalars(hardware.rules), hardware.block_bytes, {}
     footprints = Footprints(hardware.rules, scalars)
     for op in program.walk():
         pointer, offset = op.operand("source") or op.operand("destination"), op.operand("offset")
         if is_logical(op, hardware.rules) and pointer and offset:
             size = scalars.element_bytes(pointer.type) or 1
             strides = filter(None, map(op.operand, STRIDE_ROLES))
-            found[op] = BlockAlignment(
-                all(footprints.alignment(op, each).bytes >= block for each in hardware.versions),
+            by_op[op] = BlockAlignment(
+                all(
+                    footprints.alignment(op, version).bytes >= block
+                    for version in hardware.versions
+                ),
                 min(scalars.multiple(pointer), scalars.multiple(offset) * size) >= block,
                 all(scalars.multiple(stride) * size >= block for stride in strides),
             )
-    return found
+    return by_op

@@ -33,8 +33,10 @@ def _by_register(
 ) -> Iterator[tuple[Value, ...]]:
     """For each register, the operands as `element` and then the mask."""
     columns = [
-        it.registers(emit, element) if isinstance(it, Vector) else [it] * len(first.parts)
-        for it in (first, *rest)
+        operand.registers(emit, element)
+        if isinstance(operand, Vector)
+        else [operand] * len(first.parts)
+        for operand in (first, *rest)
     ]
     return zip(*columns, masks.governing(emit, mask, first.lanes, first.bits), strict=True)
 
@@ -130,7 +132,7 @@ def _multiply_add(
 ) -> Vector:
     element = computing_type(emit, instruction, first)
     if emit.has("vmula", element):
-        # It accumulates in place, so its own mask would leave the addend in inactive lanes.
+        # `vmula` accumulates in place, so its mask would leave the addend in inactive lanes.
         total = _apply(emit, "vmula", element, first, *rest, mask=None)
         return masks.zeroed_outside(emit, total, mask)
     product = _apply(

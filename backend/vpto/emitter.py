@@ -54,7 +54,7 @@ class Emitter:
         return ConversionForm(*form) if form else None
 
     def element_of(self, value: Value) -> Element:
-        """Of a register, a scalar, or what a pointer points to."""
+        """The element type of a register, a scalar or a pointer."""
         return self.hardware.element(type_of(value).element)
 
     def register_type(self, element: Element) -> Type:
@@ -66,7 +66,7 @@ class Emitter:
         return self.builder.value(f"pto.{name}", operands, type, attributes)
 
     def cast(self, register: Value, element: Element) -> Value:
-        """The same bits as another type, which costs no instruction."""
+        """Views a register's bits as another type, which costs no instruction."""
         if register.producer and register.producer.name == "pto.vbitcast":
             (register,) = register.producer.operands
         type = self.register_type(element)
@@ -78,7 +78,10 @@ class Emitter:
         """An `int` is a scalar operand: a shift count, or one of the register's element type."""
         bits = self.element_of(first).bits
         scalar_bits = 16 if name in ("vshls", "vshrs") else bits
-        operands = [self.scalar(it, scalar_bits) if isinstance(it, int) else it for it in rest]
+        operands = [
+            self.scalar(operand, scalar_bits) if isinstance(operand, int) else operand
+            for operand in rest
+        ]
         return self.op(name, [first, *operands, mask or self.all_lanes(bits)], first.type)
 
     def compare(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto import broadcasts, indexed, masks, shuffles
-from ptoas_check.backend.vpto.addressing import Access
+from ptoas_check.backend.vpto.addressing import RowAccess
 from ptoas_check.backend.vpto.emitter import ALIGN, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import VMI_PREFIX
@@ -32,35 +32,35 @@ def _access(
     stride: Value | None = None,
     block_stride: Value | None = None,
     repeat_stride: Value | None = None,
-) -> Access:
+) -> RowAccess:
     start = indexed.ub_pointer(emit, buffer, element), emit.builder.cast(offset, INDEX)
     if block_stride:
-        return Access.of_blocks(emit, element, lanes, start, block_stride, repeat_stride)
+        return RowAccess.of_blocks(emit, element, lanes, start, block_stride, repeat_stride)
     stride = stride and emit.builder.cast(stride, INDEX)
     alignment = emit.alignments[instruction.op]
-    return Access.of_rows(emit, element, lanes, start, instruction.groups, stride, alignment)
+    return RowAccess.of_rows(emit, element, lanes, start, instruction.groups, stride, alignment)
 
 
-def _vlds(access: Access, lane: int, mode: str = "") -> Value:
+def _vlds(access: RowAccess, lane: int, mode: str = "") -> Value:
     emit, operands = access.emit, [access.pointer, access.offset_of(lane)]
     types = [emit.register_type(access.element)]
     return emit.builder.load("pto.vlds", operands, types, {"dist": mode} if mode else {})[0]
 
 
-def _vsts(access: Access, lane: int, register: Value, mask: Value, mode: str = "") -> None:
+def _vsts(access: RowAccess, lane: int, register: Value, mask: Value, mode: str = "") -> None:
     emit = access.emit
     operands = [emit.cast(register, access.element), access.pointer, access.offset_of(lane), mask]
     emit.builder.create("pto.vsts", operands, (), {"dist": mode} if mode else {})
 
 
-def _load_unaligned(access: Access, lane: int) -> Value:
+def _load_unaligned(access: RowAccess, lane: int) -> Value:
     builder, pointer = access.emit.builder, access.pointer_to(lane)
     (state,) = builder.load("pto.vldas", [pointer], [ALIGN])
     types = [access.emit.register_type(access.element), ALIGN]
     return builder.load("pto.vldus", [pointer, state], types)[0]
 
 
-def _store_unaligned(access: Access, registers: Sequence[Value]) -> None:
+def _store_unaligned(access: RowAccess, registers: Sequence[Value]) -> None:
     """Each `vstus` holds back the bytes of its last block, and `vstas` writes what is left."""
     builder, lanes = access.emit.builder, access.lanes // len(registers)
     run = len(registers) if access.is_contiguous else access.size // lanes
@@ -73,19 +73,19 @@ def _store_unaligned(access: Access, registers: Sequence[Value]) -> None:
         builder.create("pto.vstas", [state, pointer, builder.constant(0, I32)])
 
 
-def _strides(access: Access) -> list[Value]:
+def _strides(access: RowAccess) -> list[Value]:
     """The block stride, and the repeat stride, which is always zero."""
     constant = access.emit.builder.constant
     return [access.block_stride or constant(1, I16), constant(0, I16)]
 
 
-def _load_blocks(access: Access, lane: int, mask: Value) -> Value:
+def _load_blocks(access: RowAccess, lane: int, mask: Value) -> Value:
     emit, operands = access.emit, [access.pointer_to(lane), *_strides(access), mask]
     type = emit.register_type(access.element)
     return emit.builder.load("pto.vsldb", operands, [type])[0]
 
 
-def _loaded(access: Access, mask: Mask) -> Vector:
+def _loaded(access: RowAccess, mask: Mask) -> Vector:
     """Inactive lanes are undefined."""
     emit, element, lanes, bits = access.emit, access.element, access.lanes, access.element.bits
     moves_registers, leading = access.moves_registers(bits), list[Value]()

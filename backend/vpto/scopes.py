@@ -56,7 +56,9 @@ def _has_registers(op: Operation) -> bool:
 
 
 def _is_rematerialisable(op: Operation | None, rules: Rules) -> bool:
-    return op is not None and is_pure(op, rules) and all(it.type != ALIGN for it in op.results)
+    return (
+        op is not None and is_pure(op, rules) and all(result.type != ALIGN for result in op.results)
+    )
 
 
 def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> None:
@@ -88,7 +90,7 @@ class _ScopeFormation:
             if not opens_scope(block.parent, self._rules)
         }
         uses = _uses([function])
-        scopes = (ops for each in segments.values() for is_scope, ops in each if is_scope)
+        scopes = (ops for value in segments.values() for is_scope, ops in value if is_scope)
         if not is_closed or any(_has_results(ops, uses) for ops in scopes):
             return False
         for block, each in segments.items():
@@ -120,7 +122,7 @@ class _ScopeFormation:
     def _classify(self, op: Operation) -> _Kind:
         holder = op.callee if op.callee and is_inlined(op.callee) else op
         if holder is not op or (op.regions and op.name.startswith("scf.")):
-            inner = self._greatest_kind(each for it in holder.blocks for each in it.operations)
+            inner = self._greatest_kind(op for block in holder.blocks for op in block.operations)
             return max(inner, _Kind.VECTOR if _has_registers(op) else _Kind.SCALAR)
         if op.regions or op.name == "func.call":
             return _Kind.BOUNDARY
@@ -178,7 +180,7 @@ class _ScopeFormation:
                 order[op] = None
             elif op not in order and value not in copies:
                 pending.append((value, True))
-                pending += [(each, False) for each in op.operands if _is_vector_made(each)]
+                pending += [(operand, False) for operand in op.operands if _is_vector_made(operand)]
         for op in order:
             clone = block.append(copy.copy(op))
             clone.operands = [copies.get(value, value) for value in op.operands]

@@ -61,7 +61,7 @@ def compile_layout(context: Context, table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _layout_names(context: Context) -> list[str]:
-    return [each.name for each in context.file.layout.layouts]
+    return [layout.name for layout in context.file.layout.layouts]
 
 
 def _names_of(op: dict[str, Any]) -> set[str]:
@@ -107,7 +107,7 @@ def _behaviour(
     named += [layout for limit in written.limits for layout in limit.layouts or ()]
     context.require(filter(None, named), layouts, "layout", path)
     context.require([seed.phase for seed in written.seeds], phases, "phase", (*path, "seeds"))
-    context.require([each.rule for each in written.limits], context.file.rules, "rule", path)
+    context.require([limit.rule for limit in written.limits], context.file.rules, "rule", path)
     context.require([*written.ignores, *written.never_reads], names, "operand", path)
     combined = [*written.combines, *written.combines.values()]
     context.require(combined, context.file.layout.behaviours, "behaviour", (*path, "combines"))

@@ -10,7 +10,7 @@ from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
 
 
-class Placement(NamedTuple):
+class PlacedExtent(NamedTuple):
     address: Address
     #: `None` if the extent is not known.
     extent: Extent | None
@@ -70,16 +70,18 @@ class MemoryAccess:
         if self.footprint.extent or self.footprint.indexed:
             return self.footprint
         footprints = self._footprints.of(self.op, scalars)
-        same = (each for each in footprints if each.pointer == self.footprint.pointer)
+        same = (
+            footprint for footprint in footprints if footprint.pointer == self.footprint.pointer
+        )
         return next(same, self.footprint)
 
-    def placement(self, scalars: Scalars) -> Placement:
+    def placement(self, scalars: Scalars) -> PlacedExtent:
         footprint = self.footprint_in(scalars)
         start, extent = scalars.substituted(self.start), footprint.extent
         if footprint.indexed and self.indices and (indices := lane_values(self.indices, scalars)):
             extent = Extent(footprint.size, (), tuple(at * footprint.size for at in indices))
         address = Address.of(start.plus(Affine(footprint.start)) if footprint.start else start)
-        return Placement(address, None if footprint.start is None else extent)
+        return PlacedExtent(address, None if footprint.start is None else extent)
 
     def active_lanes(self, scalars: Scalars) -> Lanes | None:
         """The lanes that are on, if known. An op that moves no vector counts as one lane."""

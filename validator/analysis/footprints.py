@@ -158,11 +158,11 @@ class Footprints:
             bool(vector and is_short and not op.results and short.is_packed(vector)),
         )
         key = (op.name, op.roles, types, tuple(op.attributes.items()), facts)
-        if (found := table.footprints.get(key)) is None:
+        if (cached := table.footprints.get(key)) is None:
             if len(table.footprints) > _MOST_SHARED_FOOTPRINTS:
                 table.footprints.clear()
-            found = table.footprints[key] = tuple(self._footprints(op, effects.accesses, facts))
-        return found
+            cached = table.footprints[key] = tuple(self._footprints(op, effects.accesses, facts))
+        return cached
 
     def alignment(self, op: Operation, version: str, pointer: str | None = None) -> Alignment:
         """What is known to be needed of the op's first pointer, or the one in role `pointer`."""
@@ -185,7 +185,7 @@ class Footprints:
             if holds is not False:
                 decided.add(entry["pointer"])
             if holds:
-                is_post_update = any(each.type == pointer.type for each in op.results)
+                is_post_update = any(result.type == pointer.type for result in op.results)
                 yield self._table.footprint(entry, bindings, pointer.type.space, is_post_update)
 
     def _bindings(self, op: Operation, facts: _Facts, size: int, writes: bool) -> Bindings:
@@ -261,15 +261,15 @@ class _Table:
         self, entry: AccessEntry, bindings: Bindings, space: str, is_post_update: bool
     ) -> Footprint:
         alignments = []
-        for each in entry["alignment"]:
-            if (holds := self.evaluate(each["when"], bindings)) is not False:
-                size, step = (self._integer(it, bindings) for it in (each["bytes"], each["step"]))
+        for rule in entry["alignment"]:
+            if (holds := self.evaluate(rule["when"], bindings)) is not False:
+                size, step = (self._integer(it, bindings) for it in (rule["bytes"], rule["step"]))
                 known = holds and size and size > 0
                 alignment = Alignment(
-                    size or 1, step, each["provable"], each["contextual"], each["help"]
+                    size or 1, step, rule["provable"], rule["contextual"], rule["help"]
                 )
-                targets, surfaces = tuple(each["targets"] or ()), tuple(each["surfaces"] or ())
-                applies = _Applies(each["versions"], each["unknown_in"], targets, surfaces)
+                targets, surfaces = tuple(rule["targets"] or ()), tuple(rule["surfaces"] or ())
+                applies = _Applies(rule["versions"], rule["unknown_in"], targets, surfaces)
                 alignments.append((applies, alignment if known else None))
         needs = [need for _, need in alignments if need]
         coarsest = math.lcm(bindings["size"], *(need.bytes for need in needs))

@@ -166,28 +166,28 @@ def _relevant_loops(path: _Path, values: Sequence[Value], scalars: Scalars) -> l
 def sources(values: Iterable[Value], scalars: Scalars) -> set[Value] | None:
     """The counters, arguments and unknown results that decide `values`; `None` if too many."""
     pending = list(values)
-    seen, found = set(pending), set()
+    seen, leaves = set(pending), set()
     while pending:
         value = pending.pop()
         op = value.block.parent if value.block else value.producer
         inputs = list(op.operands) if op else []
         if op and op.name == "func.func" and value in op.body.arguments:
             at = op.body.arguments.index(value)
-            inputs = [each for call in op.callers for each in call.operands[at : at + 1]]
-            found.add(value)
+            inputs = [operand for call in op.callers for operand in call.operands[at : at + 1]]
+            leaves.add(value)
         elif op and op.name == "scf.for" and value is _counter(op):
             inputs = inputs[0:3:2]  # its start and its step
-            found.add(value)
+            leaves.add(value)
         elif op is None or not is_pure(op, scalars.rules) or scalars.is_input(value):
             # Nothing says that it is the same in every iteration.
             inputs += _enclosing_counters(op) if op and (op.operands or op.is_opaque) else []
             inputs += [_counter(op)] if op and value.block and op.name == "scf.for" else []
-            found.add(value)
-        pending += [each for each in inputs if each not in seen]
+            leaves.add(value)
+        pending += [operand for operand in inputs if operand not in seen]
         seen.update(inputs)
         if len(seen) > _MOST_SOURCES:
             return None
-    return found
+    return leaves
 
 
 def _counter(loop: Operation) -> Value:
@@ -195,7 +195,7 @@ def _counter(loop: Operation) -> Value:
 
 
 def _enclosing_counters(op: Operation) -> list[Value]:
-    return [_counter(each) for each in op.ancestors() if Scalars.is_loop(each)]
+    return [_counter(holder) for holder in op.ancestors() if Scalars.is_loop(holder)]
 
 
 def _paths(op: Operation, depth: int) -> Iterator[_Path]:

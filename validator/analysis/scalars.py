@@ -65,19 +65,24 @@ class Scalars:
         needed = self._inputs(value)
         if all(map(sums.__contains__, needed)):
             return self._settle(value, needed)
-        inputs, pending = {value: needed}, [value, *[each for each in needed if each is not value]]
+        inputs, pending = (
+            {value: needed},
+            [value, *[source for source in needed if source is not value]],
+        )
         while pending:  # not by recursion, as chains of scalars can be long
             top = pending[-1]
             if top not in inputs and top not in sums:
                 needed = inputs[top] = self._inputs(top)
-                pending += [each for each in needed if each not in sums and each not in inputs]
+                pending += [
+                    source for source in needed if source not in sums and source not in inputs
+                ]
             elif pending.pop() not in sums:
                 self._settle(top, inputs[top])
         return sums[value]
 
     def _settle(self, value: Value, inputs: Sequence[Value]) -> Affine:
         sums = self._sums
-        sum = self._sum(value, [sums.get(each) or Affine.of(each) for each in inputs])
+        sum = self._sum(value, [sums.get(operand) or Affine.of(operand) for operand in inputs])
         sums[value] = sum = sum if sum and len(sum.terms) <= _MOST_TERMS else Affine.of(value)
         return sum
 
@@ -145,7 +150,9 @@ class Scalars:
         predicate = test.attributes.get("predicate") if test and test.name == "arith.cmpi" else None
         if not (op and test) or predicate not in ("slt", "sle", "sgt", "sge"):
             return None
-        compared, chosen = ([*map(self.affine, it)] for it in (test.operands, op.operands[1:]))
+        compared, chosen = (
+            [*map(self.affine, operand)] for operand in (test.operands, op.operands[1:])
+        )
         if chosen not in (compared, compared[::-1]):
             return None
         is_minimum = (predicate in ("slt", "sle")) == (chosen == compared)
@@ -195,7 +202,7 @@ class Scalars:
         return self._inner[call, 0]
 
     def in_iterations(self, loop: Operation, numbers: Interval) -> Scalars:
-        """The same sums, with the intervals that hold in a range of a loop's iterations."""
+        """An analysis whose intervals hold in a range of a loop's iterations."""
         narrowed = self.fixing({})
         narrowed._ranges = {**self._ranges, loop: numbers}
         return narrowed
@@ -206,8 +213,8 @@ class Scalars:
         if not (op and tile.type) or (start := self.tile_address(op)) is None:
             return None
         later = []
-        for each in (op, *op.ancestors()):
-            starts = self._tiles_in(each.block).get(tile.type.space, []) if each.block else []
+        for holder in (op, *op.ancestors()):
+            starts = self._tiles_in(holder.block).get(tile.type.space, []) if holder.block else []
             later += starts[(at := bisect_right(starts, start)) : at + 1]
         return min(later) - start if later else None
 
@@ -225,7 +232,7 @@ class Scalars:
         return -(-bits // 8) if bits else None
 
     def fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
-        """The same analysis, with these sums in place of some symbols. Later fixings win."""
+        """An analysis with these sums in place of some symbols. Later fixings win."""
         return _Specialised(self, fixed, self._ranges)
 
     def _inputs(self, value: Value) -> Sequence[Value]:
@@ -253,11 +260,11 @@ class Scalars:
             return self._pointer(op, inputs)
         if len(inputs) != (1 if op.name in arith.CASTS else 2):
             return None
-        if not any(each.terms for each in inputs):
+        if not any(operand.terms for operand in inputs):
             operand_bits = arith.integer_bits(op.operands[0].type) or arith.INDEX_BITS
             compute = arith.evaluator(op, operand_bits, bits or arith.INDEX_BITS)
             try:
-                raw = compute(*(arith.wrapped(each.offset, operand_bits) for each in inputs))
+                raw = compute(*(arith.wrapped(operand.offset, operand_bits) for operand in inputs))
             except ZeroDivisionError:
                 return None
             return _number(raw, value) if may_be_integer else None
@@ -325,17 +332,17 @@ class Scalars:
             return block_bytes
         if owner and owner.name == "func.func" and symbol.block is owner.body:
             at = owner.body.arguments.index(symbol)
-            passed = [each for call in owner.callers for each in call.operands[at : at + 1]]
+            passed = [operand for call in owner.callers for operand in call.operands[at : at + 1]]
             is_pointer = symbol.type is not None and symbol.type.kind in ("ptr", "tile")
             is_private = passed and owner.attributes.get("sym_visibility") == "private"
             outside = _COARSEST if is_private else block_bytes if is_pointer else 1
-            return math.gcd(outside, *(self.multiple(each, depth) for each in passed))
+            return math.gcd(outside, *(self.multiple(argument, depth) for argument in passed))
         first, step = self.recurrence(symbol)
         if first and step:
             return math.gcd(self.multiple(first, depth), self.multiple(step, depth))
         if op is None or op.name not in ("arith.muli", "arith.andi", "arith.select", *_EXTREMES):
             return 1
-        factors = [self.multiple(each, depth) for each in op.operands[-2:]] or [1]
+        factors = [self.multiple(operand, depth) for operand in op.operands[-2:]] or [1]
         if op.name == "arith.muli":
             return math.prod(factors)
         return max(factors) if op.name == "arith.andi" else min(factors)

@@ -51,8 +51,8 @@ class ShortVectors:
             return False
         vectors = [value for value in op.operands if value.type and value.type.kind == "vreg"]
         if effects.lanes == "lanewise":
-            made = [each for each in vectors if not self._is_splat(each)]
-            return bool(made) and all(self.is_packed(each, depth + 1) for each in made)
+            made = [vector for vector in vectors if not self._is_splat(vector)]
+            return bool(made) and all(self.is_packed(vector, depth + 1) for vector in made)
         if effects.lanes == "reduction" and vectors and (source := vectors[0].type):
             size = (source.lanes or 0) * (self._scalars.element_bytes(source) or 0)
             groups = _groups(op) or 1

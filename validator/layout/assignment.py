@@ -10,13 +10,13 @@ from collections import defaultdict
 
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.layout.graph import Classes, Fault, Node, Register, Use
-from ptoas_check.validator.layout.plans import Row, Seed
+from ptoas_check.validator.layout.graph import Breach, Classes, Edge, Node, Register
+from ptoas_check.validator.layout.plans import PlanSeed, Row
 
 _RESULTS, _DATA_USES, _MASK_USES = range(3)
 
 
-def assign_layouts(nodes: list[Node], default: Layout) -> list[Fault]:
+def assign_layouts(nodes: list[Node], default: Layout) -> list[Breach]:
     """Sets `layout` on every register that can have one, and `wanted` on uses that need another.
 
     Returns the seeds that contradict each other.
@@ -57,9 +57,9 @@ class _Constraints:
     """The seeds of each phase, and the classes of values that must have one layout."""
 
     def __init__(self) -> None:
-        self.seeds: dict[tuple[int, int], list[tuple[Node, Seed]]] = defaultdict(list)
+        self.seeds: dict[tuple[int, int], list[tuple[Node, PlanSeed]]] = defaultdict(list)
         self.classes = Classes()
-        self.faults: list[Fault] = []
+        self.faults: list[Breach] = []
         #: For each class, its natural and its preferred layout, and the op that each comes from.
         self._seeded: dict[Register, dict[str, tuple[Layout, Operation]]] = {}
 
@@ -92,7 +92,7 @@ class _Constraints:
         for kind, theirs in self._seeded.get(joined, {}).items():
             layout, op = ours.setdefault(kind, theirs)
             if layout != theirs[0]:
-                self.faults.append(Fault("layout-conflict", node.op, other, theirs[0], layout, op))
+                self.faults.append(Breach("layout-conflict", node.op, other, theirs[0], layout, op))
 
 
 class _Propagator:
@@ -112,7 +112,7 @@ class _Propagator:
                 register.layout, register.cause = layout, cause
                 self._pending.append(register)
 
-    def seed_use(self, use: Use, layout: Layout) -> None:
+    def seed_use(self, use: Edge, layout: Layout) -> None:
         plan, cause = use.node.plan, use.node.op
         if plan and not (plan.transfers and use.register.layout in plan.by_source):
             self._request_use(use, layout, cause)
@@ -151,7 +151,7 @@ class _Propagator:
             for register in node.results:
                 self.request(register, result, cause)
 
-    def _request_use(self, use: Use, layout: Layout, cause: Operation | None) -> None:
+    def _request_use(self, use: Edge, layout: Layout, cause: Operation | None) -> None:
         register = use.register
         # A user has no say in the layout of a block's argument, such as an accumulator.
         if register.layout is None and not register.is_argument:

@@ -206,9 +206,9 @@ class GraphBuilder:
         ]
         node.frame = self._frame
         # A number that is computed inside keeps the op from becoming a select.
-        makers = (it.producer for values in given for it in values if not is_register(it))
+        makers = (value.producer for values in given for value in values if not is_register(value))
         node.is_used = not any(bodies) and any(
-            it and it.block in blocks and self._frame.keeps(it) for it in makers
+            maker and maker.block in blocks and self._frame.keeps(maker) for maker in makers
         )
         return node
 

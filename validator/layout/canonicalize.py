@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.scopes import scope_of
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.layout.graph import Node, Use, post_order
+from ptoas_check.validator.layout.graph import Edge, Node, post_order
 from ptoas_check.validator.layout.outlines import is_register
 from ptoas_check.validator.layout.plans import Planner
 
@@ -55,7 +55,7 @@ def _reorder_uses(nodes: list[Node]) -> None:
     shared = {use.register for node in nodes for use in node.operands if len(use.register.uses) > 1}
     places = {node: at for at, node in enumerate(nodes)} if shared else {}
 
-    def age(use: Use) -> int:
+    def age(use: Edge) -> int:
         at = places[use.node]
         return 2 * len(nodes) - at if _is_replaced(use.node) else at
 
@@ -85,7 +85,7 @@ def _has_users(node: Node) -> bool:
         if result.uses or result.is_open:
             return True
     # A value that is only carried from one iteration to the next does not keep the loop alive.
-    return any(each.uses for phi in node.phis for each in phi.results if not each.is_argument)
+    return any(result.uses for phi in node.phis for result in phi.results if not result.is_argument)
 
 
 def _simplify_region(node: Node) -> None:
@@ -103,7 +103,9 @@ def _fold_phi(phi: Node) -> bool:
     """Erases a carried value or a branch result that is unused, or is always the same value."""
     incoming = {use.register for use in phi.operands}
     # A loop that yields its initial value stays as it is while it reads its argument.
-    is_read = any(each.uses and each.is_argument and each not in incoming for each in phi.results)
+    is_read = any(
+        result.uses and result.is_argument and result not in incoming for result in phi.results
+    )
     incoming.difference_update(phi.results)
     if len(incoming) == 1 < len(phi.operands) and not is_read:
         (same,) = incoming

@@ -29,7 +29,7 @@ class Chains:
     def passes(self, lanes: int, element: str, chain: Iterable[Link]) -> bool:
         """`lanes` is the count of the load. A `vinterpret_cast` keeps the number of bits."""
         verifier, rules = self._verifier, self._verifier.rules
-        versions = [each for each in verifier.versions if each in rules.layout["versions"]]
+        versions = [version for version in verifier.versions if version in rules.layout["versions"]]
         if verifier.settings.stage != "lowering" or not versions:
             return True
         value, offset = Value(vreg(lanes, element)), Value(scalar("index"))

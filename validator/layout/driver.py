@@ -12,33 +12,33 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value, walk
 from ptoas_check.validator.layout.build import GraphBuilder, only_makes_results
 from ptoas_check.validator.layout.canonicalize import canonicalize, erase_unused
-from ptoas_check.validator.layout.graph import Fault, Node, post_order
+from ptoas_check.validator.layout.graph import Breach, Node, post_order
 from ptoas_check.validator.layout.inlining import Inlining
 from ptoas_check.validator.layout.lanes import dropped_masks
 from ptoas_check.validator.layout.outlines import Outlines, is_register, outlines_for
 from ptoas_check.validator.layout.passes import layout_faults
-from ptoas_check.validator.layout.scopes import Scopes, misplaced_syncs, returned_registers
+from ptoas_check.validator.layout.scopes import VectorScopes, misplaced_syncs, returned_registers
 from ptoas_check.validator.layout.shared_masks import shared_mask_faults
-from ptoas_check.validator.layout.wording import Wording
+from ptoas_check.validator.layout.wording import LayoutWording
 
 _FRAGMENT = "it returns a register, which lowers only where it is inlined"
 
 
 def diagnostics(context: Context) -> Iterator[Diagnostic]:
-    found: dict[tuple[str, Operation], tuple[Fault, Outlines, set[str]]] = {}
+    faults: dict[tuple[str, Operation], tuple[Breach, Outlines, set[str]]] = {}
     escapes: dict[Operation, str] = {}
     for outlines in _modelled(context):
         for body, is_helper in _graphs(context, outlines):
             for fault in _faults(body, is_helper, context, outlines, escapes):
-                _, _, holds = found.setdefault((fault.rule, fault.op), (fault, outlines, set()))
+                _, _, holds = faults.setdefault((fault.rule, fault.op), (fault, outlines, set()))
                 holds.update(outlines.planner.equal_versions)
-    for fault, outlines, holds in found.values():
+    for fault, outlines, holds in faults.values():
         verifier, unknown_in = context.verifier, _unknown_in(fault, outlines, context)
         if scope := verifier.scope(sorted(holds), unknown_in):
             if fault.op in context.unreachable:
                 scope = scope._replace(severity="warning")
-            yield Wording(outlines.planner, context.spelling).diagnostic(fault, scope)
-        elif any(each in unknown_in for each in verifier.versions):
+            yield LayoutWording(outlines.planner, context.spelling).diagnostic(fault, scope)
+        elif any(version in unknown_in for version in verifier.versions):
             reason = (
                 f"it has `{fault.rule}` in PTOAS {outlines.planner.version}, and whether that "
                 f"holds for {verifier.settings.ptoas} is not known"
@@ -52,18 +52,20 @@ def _modelled(context: Context) -> list[Outlines]:
     rules, asked = context.rules, context.verifier.versions
     versions = [version for version in asked if version in rules.layout["versions"]]
     if not versions and any(version in rules.layout["unknown_in"] for version in asked):
-        versions = [it for it in rules.versions if it in rules.layout["versions"]][-1:]
+        versions = [version for version in rules.versions if version in rules.layout["versions"]][
+            -1:
+        ]
     return [outlines_for(rules, version, context.verifier.surface) for version in versions]
 
 
-def _unknown_in(fault: Fault, outlines: Outlines, context: Context) -> list[str]:
+def _unknown_in(fault: Breach, outlines: Outlines, context: Context) -> list[str]:
     """The rule sets whose passes are not modelled, except those that have mended the fault."""
     mended: set[str] = set()
     for op in (fault.op, fault.register.cause):
         outcome = op and context.outcomes.get(op)
         if op and outcome and (outline := outlines.of(op, outcome)):
             mended.update(outline.plan.mended_in(fault.rule))
-    return [each for each in context.rules.layout["unknown_in"] if each not in mended]
+    return [version for version in context.rules.layout["unknown_in"] if version not in mended]
 
 
 def _graphs(context: Context, outlines: Outlines) -> Iterator[tuple[list[Node], bool]]:
@@ -91,13 +93,13 @@ def _faults(
     context: Context,
     outlines: Outlines,
     escapes: dict[Operation, str],
-) -> Iterator[Fault]:
+) -> Iterator[Breach]:
     planner = outlines.planner
     yield from dropped_masks(post_order(body))
     if context.settings.stage != "lowering":
         return
     nodes = canonicalize(body, planner)
-    scopes = Scopes(body, planner.rules)
+    scopes = VectorScopes(body, planner.rules)
     yield from misplaced_syncs(nodes, planner.rules)
     yield from scopes.faults
     for returned in returned_registers(body):
@@ -163,4 +165,6 @@ def scope_crossings(
                 function, callers_known=True
             )
             canonicalize(body, outlines.planner)
-            yield from ((each.op, each.register.value) for each in Scopes(body, rules).faults)
+            yield from (
+                (fault.op, fault.register.value) for fault in VectorScopes(body, rules).faults
+            )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.layout.graph import Classes, Fault, Node, Register, Use
+from ptoas_check.validator.layout.graph import Breach, Classes, Edge, Node, Register
 from ptoas_check.validator.layout.plans import WEAK, Planner
 
 
-def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
+def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Breach]:
     """A computed mask has the width of its lanes, and masks that are tied share one."""
     classes = Classes()
     widths: dict[Register, tuple[int, Operation]] = {}
@@ -29,7 +29,7 @@ def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Fault]
                 needs, has = widths.get(first), widths.get(other)
                 if needs and has and needs[0] != has[0]:
                     blamed = has[1] if needs[1] is node.op else needs[1]
-                    yield Fault("granularity-conflict", node.op, mask, has[0], needs[0], blamed)
+                    yield Breach("granularity-conflict", node.op, mask, has[0], needs[0], blamed)
                 elif first is not other:
                     classes.parents[other] = first
                     if has:
@@ -58,7 +58,7 @@ def cast_masks(nodes: list[Node], planner: Planner) -> list[Node]:
     return result
 
 
-def _cast(use: Use, bits: int, planner: Planner) -> list[Node]:
+def _cast(use: Edge, bits: int, planner: Planner) -> list[Node]:
     mask, cast = use.register, use.register.copy(use.register.layout)
     cast.bits = bits
     if mask.producer and mask.producer.is_rewritten_by(WEAK):
@@ -84,7 +84,7 @@ def split_weak_producers(nodes: list[Node], planner: Planner) -> list[Node]:
             node.plan = planner.with_granularity(node.plan, made.bits)
         if len(made.uses) < 2:
             continue
-        users: dict[Hashable, list[Use]] = {}
+        users: dict[Hashable, list[Edge]] = {}
         for use in made.uses:
             # All that enters a loop has one user, and so has all that a block yields.
             tied = use.node.kind == "phi" and (use.node.op, use.node.operands.index(use))

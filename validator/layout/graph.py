@@ -12,7 +12,7 @@ from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.arith import CASTS
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.layout.plans import WEAK, Limit, Plan
+from ptoas_check.validator.layout.plans import WEAK, Plan, PlanLimit
 
 #: `op` has a plan, or is an op of the target. `phi` makes its operands and results one value, as
 #: a loop does. Of `opaque` nothing is known. `effect` has no registers, nor has `scalar`, which
@@ -43,7 +43,7 @@ class Register:
         self.layout = layout
         self.producer: Node | None = None
         #: The oldest use comes first.
-        self.uses: dict[Use, None] = {}
+        self.uses: dict[Edge, None] = {}
         #: Whether the register comes from, or goes to, something that the table does not cover.
         self.is_open = False
         self.is_argument = False
@@ -59,7 +59,9 @@ class Register:
             use.set(other)
 
 
-class Use:
+class Edge:
+    """A node's use of a register."""
+
     __slots__ = ("cause", "node", "register", "wanted")
 
     def __init__(self, node: Node, register: Register) -> None:
@@ -82,7 +84,7 @@ class Frame(NamedTuple):
     call: int = 0
 
     def number(self, value: Value) -> Hashable:
-        """Equal for scalars and pointers that the compiler finds equal."""
+        """A key that is equal for the scalars and pointers that the compiler finds equal."""
         constant = self.scalars.constant(value)
         return (self.scalars.affine(value), self.call) if constant is None else constant
 
@@ -112,7 +114,7 @@ class Node:
     dropped: Register | None = None
     #: What the op does to memory.
     reads = writes = False
-    #: Equal for ops that do the same with equal operands, unless they are never merged.
+    #: Ops with one identity and equal operands are merged. `None` is never merged.
     identity: Hashable = None
     #: Whether the op gives a number that something uses.
     is_used = False
@@ -129,7 +131,7 @@ class Node:
         results: list[Register],
     ) -> None:
         self.kind, self.op, self.plan, self.results = kind, op, plan, results
-        self.operands = [Use(self, register) for register in operands] if operands else []
+        self.operands = [Edge(self, register) for register in operands] if operands else []
         for result in results:
             result.producer = self
 
@@ -156,7 +158,7 @@ class Node:
         return self.is_rewritten_by(WEAK) and self.results[0].is_mask
 
 
-class Fault(NamedTuple):
+class Breach(NamedTuple):
     """`op` breaks `rule`, because of `register`."""
 
     rule: str
@@ -167,7 +169,7 @@ class Fault(NamedTuple):
     needs: Layout | int | None = None
     #: The op that brought the fault about, or where it shows.
     other: Operation | None = None
-    limit: Limit | None = None
+    limit: PlanLimit | None = None
     #: A later op that the compiler gives the same mask.
     sharer: Operation | None = None
     #: The carried value that an op with a dropped mask adds to.
@@ -176,14 +178,14 @@ class Fault(NamedTuple):
 
 def post_order(body: Sequence[Node]) -> list[Node]:
     """The nodes as the compiler walks them: a region's ops, then its phis, then itself."""
-    found: list[Node] = []
+    ordered: list[Node] = []
     for node in body:
         if node.bodies:
             for inner in node.bodies:
-                found += post_order(inner)
-            found += node.phis
-        found.append(node)
-    return found
+                ordered += post_order(inner)
+            ordered += node.phis
+        ordered.append(node)
+    return ordered
 
 
 def live_nodes(roots: Iterable[Node]) -> list[Node]:
@@ -232,4 +234,6 @@ def connected(nodes: list[Node], marked: Iterable[Register]) -> tuple[list[Node]
             if node and node not in reached:
                 reached.add(node)
                 pending += node.registers
-    return [it for it in nodes if it in reached], [it for it in nodes if it not in reached]
+    return [node for node in nodes if node in reached], [
+        node for node in nodes if node not in reached
+    ]

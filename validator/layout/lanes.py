@@ -13,7 +13,7 @@ from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.lanes import active_lanes, counted_lanes
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.counts import may_exceed, runtime_count
-from ptoas_check.validator.layout.graph import Fault, Node, Register
+from ptoas_check.validator.layout.graph import Breach, Node, Register
 
 
 class _Mask(NamedTuple):
@@ -65,7 +65,7 @@ class _Read(NamedTuple):
         )
 
 
-def dropped_masks(nodes: list[Node]) -> Iterator[Fault]:
+def dropped_masks(nodes: list[Node]) -> Iterator[Breach]:
     if not any(node.dropped for node in nodes):
         return
     masks = _Masks(nodes)
@@ -73,9 +73,9 @@ def dropped_masks(nodes: list[Node]) -> Iterator[Fault]:
     reads = _reads(nodes, masks) if dropping else {}
     for node, register in dropping:
         if not node.results:
-            yield Fault("dropped-store-mask", node.op, register)
+            yield Breach("dropped-store-mask", node.op, register)
         elif (read := reads.get(node.results[0])) and read.sees(masks[register]):
-            fault = Fault("dropped-mask", node.op, register, other=read.reader)
+            fault = Breach("dropped-mask", node.op, register, other=read.reader)
             yield fault._replace(accumulator=_accumulator(node))
 
 

@@ -16,7 +16,7 @@ REGISTERS = ("vreg", "physical_vreg", *_MASKS)
 _MOST_OUTLINES = 50_000
 
 
-class Outline(NamedTuple):
+class OpOutline(NamedTuple):
     """What all ops with one outcome share."""
 
     plan: Plan
@@ -36,12 +36,12 @@ class Outlines:
     def __init__(self, planner: Planner) -> None:
         self.planner = planner
         self.reading_masks = frozenset(planner.rules.layout["reading_masks"])
-        self._known: dict[Hashable, Outline | None] = {}
+        self._known: dict[Hashable, OpOutline | None] = {}
         self._identities: dict[Hashable, int] = {}
 
     def of(
         self, op: Operation, outcome: Outcome, all_active: bool | None = False
-    ) -> Outline | None:
+    ) -> OpOutline | None:
         """`all_active` is whether the op's mask has every lane on."""
         key = outcome if all_active is False else (outcome, all_active)
         if key not in self._known:
@@ -58,7 +58,9 @@ class Outlines:
         bits = self.planner.bits(type.granularity if is_mask else type.element)
         return is_mask, type.lanes or 0, bits, layout
 
-    def _outline(self, op: Operation, outcome: Outcome, all_active: bool | None) -> Outline | None:
+    def _outline(
+        self, op: Operation, outcome: Outcome, all_active: bool | None
+    ) -> OpOutline | None:
         planner, types = self.planner, [type for type in outcome.types if type]
         if planner.version in outcome.refused_by:
             return None
@@ -81,7 +83,7 @@ class Outlines:
         if None in made or not all(lanes for _, _, lanes, _, _ in results):
             return None
         identity = (op.name, frozenset(op.attributes.items()), made)
-        return Outline(
+        return OpOutline(
             plan,
             registers=tuple(registers),
             dropped=dropped,

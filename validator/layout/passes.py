@@ -10,19 +10,21 @@ from ptoas_check.validator.layout.granularity import (
     cast_masks,
     split_weak_producers,
 )
-from ptoas_check.validator.layout.graph import Fault, Node, connected
+from ptoas_check.validator.layout.graph import Breach, Node, connected
 from ptoas_check.validator.layout.plans import Planner
 from ptoas_check.validator.layout.relayout import optimise_relayouts
 from ptoas_check.validator.layout.verify import certain_faults, misfits, unsupported
 
 
-def layout_faults(nodes: list[Node], planner: Planner) -> list[Fault]:
+def layout_faults(nodes: list[Node], planner: Planner) -> list[Breach]:
     """`nodes` are canonical and in post-order."""
     if conflicts := [*assign_granularities(nodes, planner)]:
         return conflicts
     nodes = split_weak_producers(cast_masks(nodes, planner), planner)
     # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
-    unknown, nodes = connected(nodes, (it for node in nodes for it in node.registers if it.is_open))
+    unknown, nodes = connected(
+        nodes, (register for node in nodes for register in node.registers if register.is_open)
+    )
     faults = [*certain_faults(unknown, planner)]
     contradictions = assign_layouts(nodes, planner.default)
     early = [*contradictions, *misfits(nodes, planner.default)]
@@ -31,7 +33,7 @@ def layout_faults(nodes: list[Node], planner: Planner) -> list[Fault]:
     return [*_independent(faults)]
 
 
-def _independent(faults: list[Fault]) -> Iterator[Fault]:
+def _independent(faults: list[Breach]) -> Iterator[Breach]:
     """One error for each op, for each value, and for each seed that went wrong."""
     seen: set[object] = set()
     for fault in faults:

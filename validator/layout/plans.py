@@ -21,13 +21,13 @@ class Row(NamedTuple):
     result: Layout | None
 
 
-class Seed(NamedTuple):
+class PlanSeed(NamedTuple):
     phase: int
     kind: str
     layout: Layout
 
 
-class Limit(NamedTuple):
+class PlanLimit(NamedTuple):
     on_operands: bool
     rule: str
     detail: str
@@ -53,8 +53,8 @@ class Plan:
         self.never_reads = behaviour["never_reads"]
         self.ties_masks = behaviour["ties_masks"]
         self.lanes = behaviour["lanes"]
-        self.seeds: list[Seed] = []
-        self.limits: dict[Row, Limit] = {}
+        self.seeds: list[PlanSeed] = []
+        self.limits: dict[Row, PlanLimit] = {}
         #: The rule sets that no longer have the op's faults, of one rule or of all.
         self.mended: list[tuple[str | None, Sequence[str]]] = []
         self.fallback: Layout | None = None
@@ -64,7 +64,12 @@ class Plan:
         self.bits = 0
 
     def mended_in(self, rule: str) -> list[str]:
-        return [each for code, versions in self.mended if code in (None, rule) for each in versions]
+        return [
+            version
+            for code, versions in self.mended
+            if code in (None, rule)
+            for version in versions
+        ]
 
     def fails_in(self, row: Row) -> bool:
         return row in self.limits and not self.limits[row].is_hazard
@@ -94,18 +99,23 @@ class Planner:
     def equal_versions(self) -> list[str]:
         """The rule sets for which the table reads as it does for this one."""
         behaviours = self._table["behaviours"].values()
-        entries = (entry for each in behaviours for listed in _guarded(each) for entry in listed)
-        ranges = {*(each["versions"] for each in behaviours), *(entry[0] for entry in entries)}
+        entries = (
+            entry for behaviour in behaviours for listed in _guarded(behaviour) for entry in listed
+        )
+        ranges = {
+            *(behaviour["versions"] for behaviour in behaviours),
+            *(entry[0] for entry in entries),
+        }
         return [
             other
             for other in self._table["versions"]
-            if all((other in each) == (self.version in each) for each in ranges)
+            if all((other in span) == (self.version in span) for span in ranges)
         ]
 
     def of_op(self, name: str, bindings: Bindings) -> Plan | None:
         """`None` if the table does not cover the op, or too little is known of it."""
         rule, aliases = self.rules.op(name), self._table["legacy_names"]
-        listed = [self._table["behaviours"][each] for each in self._table["by_op"].get(name, ())]
+        listed = [self._table["behaviours"][key] for key in self._table["by_op"].get(name, ())]
         listed = [behaviour for behaviour in listed if self.version in behaviour["versions"]]
         bindings = {**bindings, "version": self.version}
         if is_legacy := bool(rule and rule.legacy):
@@ -193,12 +203,14 @@ class Planner:
         plan.bits, plan.fallback = bits, self._layouts.get(behaviour["fallback"] or "")
         for phase, kind, layout in seeds:
             first = rows[0].source if kind.endswith("use") else rows[0].result
-            plan.seeds.append(Seed(phase, kind, self._layouts.get(layout) or first or self.default))
+            plan.seeds.append(
+                PlanSeed(phase, kind, self._layouts.get(layout) or first or self.default)
+            )
         for on, names, rule, detail, help, surfaces in limits:
             if surfaces and self._surface not in surfaces:
                 continue
             is_hazard = self.rules.rule(rule).stage == "hazard"
-            limit = Limit(on == "operands", rule, detail, help, is_hazard)
+            limit = PlanLimit(on == "operands", rule, detail, help, is_hazard)
             layouts = [self._layouts[name] for name in names]
             for row in rows:
                 if (row.source if limit.on_operands else row.result) in layouts:

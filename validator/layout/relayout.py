@@ -162,8 +162,12 @@ class _Relayouts:
 def _sources(node: Node) -> list[Register]:
     """What the operands were, if each is a relayout from one and the same layout."""
     producers = [use.register.producer for use in node.operands]
-    sources = [each.operands[0].register for each in producers if each and each.kind == "relayout"]
-    is_uniform = len(sources) == len(producers) and len({it.layout for it in sources}) == 1
+    sources = [
+        producer.operands[0].register
+        for producer in producers
+        if producer and producer.kind == "relayout"
+    ]
+    is_uniform = len(sources) == len(producers) and len({source.layout for source in sources}) == 1
     return sources if is_uniform else []
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.scopes import ends_scope, opens_scope, scope_of
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.layout.graph import Fault, Node, Register, Use, post_order
+from ptoas_check.validator.layout.graph import Breach, Edge, Node, Register, post_order
 from ptoas_check.validator.layout.inlining import Inlining
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
@@ -28,7 +28,7 @@ class Run:
         self.end: Operation | None = None
 
 
-class Site(NamedTuple):
+class ScopedOp(NamedTuple):
     """An op in its scope."""
 
     node: Node
@@ -36,10 +36,10 @@ class Site(NamedTuple):
     #: The op is not nested in a loop or a branch, so all later ops of the block see its results.
     is_outermost: bool
     #: Each use of a mask that is made from a count, with that mask and the op that makes it.
-    counted_masks: list[tuple[Use, Register, Node]]
+    counted_masks: list[tuple[Edge, Register, Node]]
 
 
-class Scopes:
+class VectorScopes:
     """Finds the values that cross. Masks that are made from counts are left to `shared_masks`."""
 
     def __init__(self, body: list[Node], rules: Rules) -> None:
@@ -49,8 +49,8 @@ class Scopes:
         #: The registers that the compiler can compute again, since no memory goes into them.
         self._pure: set[Register] = set()
         self._boundaries: dict[Node, Operation | None] = {}
-        self.sites: list[Site] = []
-        self.faults: list[Fault] = []
+        self.sites: list[ScopedOp] = []
+        self.faults: list[Breach] = []
         self._block(body, ())
 
     def _block(self, body: list[Node], enclosing: tuple[int, ...]) -> None:
@@ -65,21 +65,23 @@ class Scopes:
                 if opens_scope(node.op, self._rules):
                     seen = () if scope_of(node.op, self._rules) == "isolates" else enclosing
                     scope = Run((*seen, id(inner)))
-                    for each in inner:
-                        self._inside(each, scope, is_outermost=False)
+                    for child in inner:
+                        self._inside(child, scope, is_outermost=False)
                 else:
                     self._block(inner, enclosing)
             passed = [use.register for user in (node, *node.phis) for use in user.operands]
             crossing = [register for register in passed if register in self._runs]
             if not crossing and node.op.callee and node.op.callee.blocks:
                 crossing = node.results
-            self.faults += (Fault(CROSSING, node.op, each, other=boundary) for each in crossing)
+            self.faults += (
+                Breach(CROSSING, node.op, register, other=boundary) for register in crossing
+            )
             run = Run(enclosing)
 
     def _inside(self, node: Node, run: Run, is_outermost: bool) -> None:
         for inner in (*node.bodies, node.phis) if node.bodies else ():
-            for each in inner:
-                self._inside(each, run, is_outermost=False)
+            for child in inner:
+                self._inside(child, run, is_outermost=False)
         if node.kind in ("opaque", "exit") or not (node.operands or node.results):
             return
         counted, is_pure = [], node.kind != "phi" and not node.reads
@@ -93,8 +95,8 @@ class Scopes:
             if maker and maker.makes_counted_mask:
                 counted.append((use, register, maker))
             elif made is not run and not (made.block == run.block and register in self._pure):
-                self.faults.append(Fault(CROSSING, node.op, register, other=made.end))
-        self.sites.append(Site(node, run, is_outermost, counted))
+                self.faults.append(Breach(CROSSING, node.op, register, other=made.end))
+        self.sites.append(ScopedOp(node, run, is_outermost, counted))
         self._runs.update(dict.fromkeys(node.results, run))
         if is_pure:
             self._pure.update(node.results)
@@ -107,7 +109,7 @@ class Scopes:
         if not node.bodies or node.kind == "opaque":
             return None
         if node not in self._boundaries:
-            inner = (self._boundary(each) for body in node.bodies for each in body)
+            inner = (self._boundary(child) for body in node.bodies for child in body)
             own = op if _lacks_vector_ops(node) else None
             self._boundaries[node] = next(filter(None, inner), own)
         return self._boundaries[node]
@@ -115,8 +117,10 @@ class Scopes:
 
 def _lacks_vector_ops(node: Node) -> bool:
     """Whether a loop or a branch holds no vector op, and is not simplified away."""
-    op, inner = node.op, [each for body in node.bodies for each in body]
-    if node.frame is None or any(it.kind not in ("region", "phi") for it in post_order(inner)):
+    op, inner = node.op, [child for body in node.bodies for child in body]
+    if node.frame is None or any(
+        child.kind not in ("region", "phi") for child in post_order(inner)
+    ):
         return False
     if node.is_used or not node.phis:
         return node.is_used
@@ -128,23 +132,25 @@ def _lacks_vector_ops(node: Node) -> bool:
     # An empty branch becomes a select, and so do two that nest directly and share their `else`.
     if len(inner) != 1 or inner != node.bodies[0] or inner[0].op.name != "scf.if":
         return bool(inner)
-    otherwise, nested = ({phi.operands[-1].register for phi in it.phis} for it in (node, *inner))
-    scalars = (it for it in op.body.operations if not it.regions)
+    otherwise, nested = (
+        {phi.operands[-1].register for phi in child.phis} for child in (node, *inner)
+    )
+    scalars = (inner for inner in op.body.operations if not inner.regions)
     return otherwise != nested or any(map(node.frame.keeps, scalars))
 
 
-def returned_registers(function: list[Node]) -> Iterator[Fault]:
+def returned_registers(function: list[Node]) -> Iterator[Breach]:
     """No scope has results, so a function can give back only the registers that it was given."""
     for node in function[-1:]:
         for use in node.operands if node.op.name == "func.return" else ():
             if (maker := use.register.producer) and maker.kind != "opaque":
-                yield Fault(CROSSING, node.op, use.register, other=node.op)
+                yield Breach(CROSSING, node.op, use.register, other=node.op)
 
 
-def misplaced_syncs(nodes: list[Node], rules: Rules) -> Iterator[Fault]:
+def misplaced_syncs(nodes: list[Node], rules: Rules) -> Iterator[Breach]:
     """Barriers and flags inside a vector scope that is written out."""
     for scope in nodes:
         if scope.bodies and opens_scope(scope.op, rules):
-            for node in post_order([each for body in scope.bodies for each in body]):
+            for node in post_order([child for body in scope.bodies for child in body]):
                 if scope_of(node.op, rules) == "outside":
-                    yield Fault(MISPLACED, node.op, IMPLICIT_MASK, other=scope.op)
+                    yield Breach(MISPLACED, node.op, IMPLICIT_MASK, other=scope.op)

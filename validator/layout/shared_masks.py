@@ -10,9 +10,9 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ptoas_check.validator.analysis.lanes import active_lanes
-from ptoas_check.validator.layout.graph import Fault, Node, Register
+from ptoas_check.validator.layout.graph import Breach, Node, Register
 from ptoas_check.validator.layout.plans import Plan, Planner
-from ptoas_check.validator.layout.scopes import CROSSING, IMPLICIT_MASK, Site
+from ptoas_check.validator.layout.scopes import CROSSING, IMPLICIT_MASK, ScopedOp
 
 
 class _Predicate(NamedTuple):
@@ -25,24 +25,24 @@ class _Predicate(NamedTuple):
     is_chained: bool = False
 
 
-def shared_mask_faults(sites: Sequence[Site], planner: Planner) -> Iterator[Fault]:
+def shared_mask_faults(sites: Sequence[ScopedOp], planner: Planner) -> Iterator[Breach]:
     """The layout passes have run on the nodes of `sites`."""
     predicates = _Predicates(planner)
     read = {_typed(mask, use.register) for site in sites for use, mask, _ in site.counted_masks}
-    made: dict[_Predicate, list[tuple[Site, Register]]] = defaultdict(list)
+    made: dict[_Predicate, list[tuple[ScopedOp, Register]]] = defaultdict(list)
     for site in sites:
         run = site.run
         for mask, predicate in predicates.of_site(site, read):
-            visible = (it for it in made[predicate] if it[0].run.block in run.enclosing)
+            visible = (vector for vector in made[predicate] if vector[0].run.block in run.enclosing)
             first, source = next(visible, (None, mask))
             if first is None:
                 if site.is_outermost:
                     made[predicate].append((site, mask))
             elif first.run.block != run.block or (predicate.is_chained and first.run is not run):
                 if source is mask is not IMPLICIT_MASK:
-                    yield Fault(CROSSING, site.node.op, mask, other=first.run.end)
+                    yield Breach(CROSSING, site.node.op, mask, other=first.run.end)
                 else:
-                    yield Fault(
+                    yield Breach(
                         CROSSING, first.node.op, source, other=first.run.end, sharer=site.node.op
                     )
 
@@ -57,17 +57,17 @@ class _Predicates:
         self._register_bits: int = planner.rules.constants["REGISTER_BITS"]
 
     def of_site(
-        self, site: Site, read: Container[Hashable]
+        self, site: ScopedOp, read: Container[Hashable]
     ) -> Iterator[tuple[Register, _Predicate]]:
         """The predicates in the op's code, each with the mask that the author wrote for it."""
         node = site.node
         # A mask stays where it was written for one user, and each other gets a copy beside it.
         if node.makes_counted_mask and (mask := node.results[0]).uses:
             if _typed(mask, mask) in read:
-                yield from ((mask, each) for each in self._of(mask, node))
+                yield from ((mask, made) for made in self._of(mask, node))
             return
         for use, mask, maker in site.counted_masks:
-            yield from ((mask, each) for each in self._of(use.register, maker))
+            yield from ((mask, made) for made in self._of(use.register, maker))
         if node.plan and (registers := node.registers):
             yield from ((IMPLICIT_MASK, it) for it in self._implicit(node.plan, registers[0]))
 

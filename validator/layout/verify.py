@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.lanes import operation_name
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.layout.graph import Fault, Node, Register
+from ptoas_check.validator.layout.graph import Breach, Node, Register
 from ptoas_check.validator.layout.plans import Plan, Planner, Row
 from ptoas_check.validator.layout.relayout import can_relayout
 
@@ -18,25 +18,27 @@ SPARE_LANES = "spare-lanes"
 _MOST_DEPTH = 32
 
 
-def misfits(nodes: list[Node], default: Layout) -> Iterator[Fault]:
+def misfits(nodes: list[Node], default: Layout) -> Iterator[Breach]:
     """Ops that assignment left with layouts that are in none of their rows."""
     for node in nodes:
         if node.kind == "phi":
             wanted = node.results[0].layout
-            for each in node.registers:
-                if each.layout != wanted:
+            for register in node.registers:
+                if register.layout != wanted:
                     cause = node.results[0].cause
-                    yield Fault(CONFLICT, node.op, each, each.layout, wanted, cause)
+                    yield Breach(CONFLICT, node.op, register, register.layout, wanted, cause)
         elif node.plan and node.kind == "op" and (fault := _misfit(node, node.plan, default)):
             yield fault
 
 
-def _misfit(node: Node, plan: Plan, default: Layout) -> Fault | None:
+def _misfit(node: Node, plan: Plan, default: Layout) -> Breach | None:
     made = node.results[0].layout if node.results else None
     rows = plan.by_result.get(made)
     for result in node.results:
         if not rows or result.layout != made:
-            return Fault(UNSUPPORTED, node.op, result, result.layout or default, other=result.cause)
+            return Breach(
+                UNSUPPORTED, node.op, result, result.layout or default, other=result.cause
+            )
     if not (rows and (wanted := rows[0].source) and node.operands):
         return None
     if len(rows) > 1:
@@ -46,11 +48,11 @@ def _misfit(node: Node, plan: Plan, default: Layout) -> Fault | None:
     for use in node.operands:
         if (layout := use.wanted or use.register.layout) != wanted:
             cause = node.results[0].cause if node.results else None
-            return Fault(CONFLICT, node.op, use.register, layout or default, wanted, cause)
+            return Breach(CONFLICT, node.op, use.register, layout or default, wanted, cause)
     return None
 
 
-def unsupported(nodes: list[Node], rules: Rules) -> Iterator[Fault]:
+def unsupported(nodes: list[Node], rules: Rules) -> Iterator[Breach]:
     """Relayouts that do not exist, and ops in layouts that they give no code or wrong code in."""
     emitted = None
     for node in nodes:
@@ -63,11 +65,11 @@ def unsupported(nodes: list[Node], rules: Rules) -> Iterator[Fault]:
         limit = plan.limits.get(row)
         if node.kind == "relayout" and (moved := node.operands[0].register).layout != row.result:
             if limit or row not in plan.rows:
-                yield Fault(CONFLICT, node.op, moved, moved.layout, row.result, node.cause, limit)
+                yield Breach(CONFLICT, node.op, moved, moved.layout, row.result, node.cause, limit)
         elif limit and (blamed := source if limit.on_operands else result):
             emitted = emitted or _emitted(nodes)
             if node in emitted and (limit.rule != SPARE_LANES or _may_spill(node, rules)):
-                yield Fault(limit.rule, node.op, blamed, blamed.layout, None, blamed.cause, limit)
+                yield Breach(limit.rule, node.op, blamed, blamed.layout, None, blamed.cause, limit)
 
 
 def _first_register(node: Node) -> Register:
@@ -112,7 +114,9 @@ def _emitted(nodes: list[Node]) -> set[Node]:
             emitted.add(node)
             applies_masks = not (node.plan and node.plan.never_reads)
             operands = (use.register for use in node.operands)
-            needed = (it.producer for it in operands if applies_masks or not it.is_mask)
+            needed = (
+                operand.producer for operand in operands if applies_masks or not operand.is_mask
+            )
             pending += (*filter(None, needed), *node.phis, *siblings.get(node, ()))
     return emitted
 
@@ -123,7 +127,7 @@ def _has_effect(node: Node) -> bool:
     return node.writes and not (node.kind == "op" and node.results)
 
 
-def certain_faults(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
+def certain_faults(nodes: list[Node], planner: Planner) -> Iterator[Breach]:
     """Works forward with every layout that a value could have; an unknown value has them all."""
     possible: dict[Register, list[Layout | None]] = {}
     for node in nodes:
@@ -137,14 +141,14 @@ def certain_faults(nodes: list[Node], planner: Planner) -> Iterator[Fault]:
             fitting = [
                 row
                 for row in rows
-                if any(can_relayout(register, each, row.source, planner) for each in layouts)
+                if any(can_relayout(register, layout, row.source, planner) for layout in layouts)
             ]
             if not fitting:
                 own = plan.by_source.get(layouts[0])
                 if limit := own and plan.limits.get(own[0]):
-                    yield Fault(UNSUPPORTED, node.op, register, layouts[0], limit=limit)
+                    yield Breach(UNSUPPORTED, node.op, register, layouts[0], limit=limit)
                 else:
-                    yield Fault(CONFLICT, node.op, register, layouts[0], rows[0].source)
+                    yield Breach(CONFLICT, node.op, register, layouts[0], rows[0].source)
             rows = fitting
         if rows:
             made = [*dict.fromkeys(row.result for row in rows)]

@@ -8,7 +8,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.layout.graph import Fault, Register
+from ptoas_check.validator.layout.graph import Breach, Register
 from ptoas_check.validator.layout.inlining import scalar_cast_in
 from ptoas_check.validator.layout.outlines import is_register
 from ptoas_check.validator.layout.plans import WEAK, Planner
@@ -38,15 +38,15 @@ _LABELS = {
 }
 
 
-class Wording:
+class LayoutWording:
     def __init__(self, planner: Planner, spelling: Spelling) -> None:
         self._planner, self._spelling = planner, spelling
 
-    def diagnostic(self, fault: Fault, scope: Scope) -> Diagnostic:
+    def diagnostic(self, fault: Breach, scope: Scope) -> Diagnostic:
         op, register, value = fault.op, fault.register, fault.register.value
         name = value.name and f"`{op.name_of(value) or value.name}`"
         name = name or ("the compiler's own mask" if register is IMPLICIT_MASK else "this value")
-        found = diagnostic(
+        worded = diagnostic(
             self._planner.rules,
             fault.rule,
             op.span,
@@ -56,22 +56,24 @@ class Wording:
             part=_spelt(fault.has, register),
             expected=_spelt(fault.needs, register),
         )
-        layouts = [each for each in (fault.needs, fault.has) if isinstance(each, Layout)]
-        notes = [f"{_spelt(each, register)} is {self._planner.summaries[each]}" for each in layouts]
+        layouts = [side for side in (fault.needs, fault.has) if isinstance(side, Layout)]
+        notes = [
+            f"{_spelt(layout, register)} is {self._planner.summaries[layout]}" for layout in layouts
+        ]
         labels = self._labels(fault, name)
         labels.pop(op, None)
-        return found._replace(
-            severity="warning" if found.severity == "warning" else scope.severity,
+        return worded._replace(
+            severity="warning" if worded.severity == "warning" else scope.severity,
             versions=scope.versions,
             value=value.name,
             given=value.type and self._spelling.type(value.type),
             detail=fault.limit.detail if fault.limit else self._detail(fault),
-            help=self._help(fault) or found.help,
+            help=self._help(fault) or worded.help,
             related=(*(Label(at.span, text) for at, text in labels.items()), *op.context()),
             notes=(*(["; ".join(notes)] if notes else ()), *filter(None, [scope.note])),
         )
 
-    def _labels(self, fault: Fault, name: str) -> dict[Operation, str]:
+    def _labels(self, fault: Breach, name: str) -> dict[Operation, str]:
         """Each op is shown once, with the most that can be said of it."""
         register, labels = fault.register, {}
         value = register.value
@@ -95,12 +97,12 @@ class Wording:
             labels.setdefault(fault.sharer, "the compiler uses it again here")
         return labels
 
-    def _detail(self, fault: Fault) -> str | None:
+    def _detail(self, fault: Breach) -> str | None:
         if fault.sharer:
             return "the compiler makes one mask for this op and a later one"
         return None
 
-    def _help(self, fault: Fault) -> str | None:
+    def _help(self, fault: Breach) -> str | None:
         """`None` leaves the rule's own help, which is for a whole register that has been loaded."""
         register = fault.register
         if fault.rule == "dropped-mask":
@@ -119,7 +121,7 @@ class Wording:
             return _MAKE_AGAIN if register.is_mask else None
         if fault.limit and (fault.limit.help or fault.limit.is_hazard):
             return fault.limit.help
-        layouts = [each for each in (fault.has, fault.needs) if isinstance(each, Layout)]
+        layouts = [side for side in (fault.has, fault.needs) if isinstance(side, Layout)]
         if layouts and register.is_mask and not self._is_made_anew(register):
             return "compare lanes as wide as those that the mask guards: widen one side with `vcvt`"
         if sum(bool(layout.slots) for layout in layouts) == 1 and register.bits:
@@ -128,7 +130,7 @@ class Wording:
         return None
 
     @staticmethod
-    def _selection(fault: Fault) -> str:
+    def _selection(fault: Breach) -> str:
         """A masked op gives zero in its inactive lanes, which would wipe an accumulator."""
 
         def name(value: Value, otherwise: str) -> str:

@@ -21,7 +21,7 @@ from ptoas_check.validator.memory.wording import call_labels, finding, named, wh
 _MOST_SUSPECTS = 4
 
 
-class _Fault(NamedTuple):
+class _Misalignment(NamedTuple):
     alignment: Alignment
     #: The rule sets that need that alignment.
     versions: tuple[str, ...]
@@ -32,7 +32,7 @@ class _Fault(NamedTuple):
     unknown: Value | None = None
 
 
-class AlignmentCheck:
+class StaticAlignment:
     def __init__(self, context: Context) -> None:
         self._context = context
         #: The accesses that are neither proved aligned nor shown not to be.
@@ -61,7 +61,7 @@ class AlignmentCheck:
 
     def _search(
         self, access: MemoryAccess, need: Alignment, versions: tuple[str, ...]
-    ) -> _Fault | None:
+    ) -> _Misalignment | None:
         def may_be_misaligned(scalars: Scalars) -> bool:
             multiple = scalars.multiple(scalars.substituted(access.start))
             return math.gcd(multiple, need.step or 0) % need.bytes != 0
@@ -72,15 +72,15 @@ class AlignmentCheck:
             start = iteration.scalars.substituted(access.start)
             known = math.gcd(need.bytes, iteration.scalars.multiple(Affine(0, start.terms)))
             if start.offset % known or (need.step or 0) % need.bytes:
-                return _Fault(need, versions, iteration, start.offset % known)
+                return _Misalignment(need, versions, iteration, start.offset % known)
             if need.provable and (given := _free_input(start, need, iteration.scalars)):
-                unproved = unproved or _Fault(need, versions, iteration, unknown=given)
+                unproved = unproved or _Misalignment(need, versions, iteration, unknown=given)
         if suspects and not unproved:
             self.unknown.append(Unchecked(access.op.span, "its alignment is not known"))
         return unproved
 
     def _hazard(
-        self, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
+        self, access: MemoryAccess, faults: list[_Misalignment], unknown_in: tuple[str, ...]
     ) -> Diagnostic | None:
         outcome = self._context.outcomes.get(access.op)
         checks = outcome.verdict.signature.checks if outcome else ()
@@ -89,26 +89,26 @@ class AlignmentCheck:
             return None
         code = "unaligned-offset" if access.footprint.unit == "vector" else "misaligned-access"
         sure = [fault for fault in faults if not fault.unknown]
-        if (found := self._diagnostic(code, access, sure, unknown_in)) is None:
+        if (reported := self._diagnostic(code, access, sure, unknown_in)) is None:
             return None
         # What an op of unknown size becomes is the compiler's choice.
         is_sure = access.footprint.is_sized and all(
             surely_runs(self._context, access, fault.iteration) for fault in sure
         )
-        return found if is_sure else found._replace(severity="warning")
+        return reported if is_sure else reported._replace(severity="warning")
 
     def _refusal(
-        self, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
+        self, access: MemoryAccess, faults: list[_Misalignment], unknown_in: tuple[str, ...]
     ) -> Diagnostic | None:
         refused = [fault for fault in faults if fault.alignment.provable]
         if not refused or self._context.settings.stage != "lowering":
             return None
-        found = self._diagnostic("unproved-alignment", access, refused, unknown_in)
-        if found and self._may_be_proved(access, refused[0]):
-            return None if refused[0].unknown else found._replace(severity="warning")
-        return found
+        reported = self._diagnostic("unproved-alignment", access, refused, unknown_in)
+        if reported and self._may_be_proved(access, refused[0]):
+            return None if refused[0].unknown else reported._replace(severity="warning")
+        return reported
 
-    def _may_be_proved(self, access: MemoryAccess, fault: _Fault) -> bool:
+    def _may_be_proved(self, access: MemoryAccess, fault: _Misalignment) -> bool:
         """Whether the compiler may know something that rules the fault's iteration out."""
         context, iteration = self._context, fault.iteration
         for loop, number in iteration.loops:
@@ -122,7 +122,11 @@ class AlignmentCheck:
         return any(op.name == "tl.assume" for op in self._context.ops)
 
     def _diagnostic(
-        self, code: str, access: MemoryAccess, faults: list[_Fault], unknown_in: tuple[str, ...]
+        self,
+        code: str,
+        access: MemoryAccess,
+        faults: list[_Misalignment],
+        unknown_in: tuple[str, ...],
     ) -> Diagnostic | None:
         """`None` if no version that is asked about both takes the op and has one of the faults."""
         verifier, outcome = self._context.verifier, self._context.outcomes.get(access.op)
@@ -170,7 +174,7 @@ def _free_input(start: Affine, need: Alignment, scalars: Scalars) -> Value | Non
     return loose[0] if loose and all(map(scalars.is_input, loose)) else None
 
 
-def _detail(access: MemoryAccess, fault: _Fault) -> str:
+def _detail(access: MemoryAccess, fault: _Misalignment) -> str:
     size = fault.alignment.bytes
     if fault.unknown:
         return f"its address depends on {named(fault.unknown, 'a value')}, known only at run time"

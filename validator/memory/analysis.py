@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
-from ptoas_check.validator.memory.alignment import AlignmentCheck
+from ptoas_check.validator.memory.alignment import StaticAlignment
 from ptoas_check.validator.memory.barriers import barrier_faults
-from ptoas_check.validator.memory.bounds import BoundsCheck
+from ptoas_check.validator.memory.bounds import StaticBounds
 from ptoas_check.validator.memory.capacity import capacity_faults
 from ptoas_check.validator.memory.claims import claim_faults
 from ptoas_check.validator.memory.registers import register_faults
@@ -17,10 +17,10 @@ from ptoas_check.validator.memory.tiles import tile_faults
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
     accesses = [access for access in context.accesses if access.footprint.space == "ub"]
-    alignment = AlignmentCheck(context)
+    alignment = StaticAlignment(context)
     noted = len(context.unknown_addresses)
     yield from _once_per_place(filter(None, map(alignment.fault, accesses)))
-    yield from _once_per_place(BoundsCheck(context).faults(accesses))
+    yield from _once_per_place(StaticBounds(context).faults(accesses))
     counted = {place.span for place in context.unknown_addresses[noted:]}
     context.unknown_addresses += (it for it in alignment.unknown if it.span not in counted)
     yield from barrier_faults(context, accesses)

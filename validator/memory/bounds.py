@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ptoas_check.validator.analysis.accesses import (
     MemoryAccess,
-    Placement,
+    PlacedExtent,
     buffer_bytes,
     is_allocation,
 )
@@ -48,7 +48,7 @@ class _Overrun(NamedTuple):
         return max(self.end - self.limit, -self.first)
 
 
-class BoundsCheck:
+class StaticBounds:
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -118,7 +118,7 @@ class BoundsCheck:
                     yield overrun
 
     def _in_iteration(
-        self, access: MemoryAccess, placement: Placement, limit: int, iteration: Iteration
+        self, access: MemoryAccess, placement: PlacedExtent, limit: int, iteration: Iteration
     ) -> _Overrun | None:
         (base, (start, _)), extent = placement
         lanes, reach = (
@@ -181,7 +181,7 @@ class BoundsCheck:
 
 
 def _what_is_unknown(
-    access: MemoryAccess, placement: Placement, limit: int | None, iteration: Iteration
+    access: MemoryAccess, placement: PlacedExtent, limit: int | None, iteration: Iteration
 ) -> str | None:
     (base, offset), extent = placement
     if base and limit is None:

@@ -19,7 +19,7 @@ from ptoas_check.validator.memory.severity import proved
 from ptoas_check.validator.memory.wording import finding, named
 
 
-class _Use(NamedTuple):
+class _BufferUse(NamedTuple):
     #: What TileLang schedules as one: a vector scope, or an op outside any.
     task: Operation
     #: Whether the task needs what the buffer held before.
@@ -36,7 +36,7 @@ def capacity_faults(context: Context) -> Iterator[Diagnostic]:
         if op.results[0].type.space == "ub"
         and (size := buffer_bytes(op.results[0], context.scalars))
     }
-    if not limit or sum(size * _stated_versions(each) for each, size in sizes.items()) <= limit:
+    if not limit or sum(size * _stated_versions(buffer) for buffer, size in sizes.items()) <= limit:
         return
     positions = Positions(context.ops, context.rules)
     ranges = [
@@ -45,11 +45,11 @@ def capacity_faults(context: Context) -> Iterator[Diagnostic]:
         for live in _live_ranges(buffer, sizes[buffer], uses, positions)
     ]
     at, live = peak(ranges)
-    if sum(each.size for each in live) > limit:
-        live.sort(key=lambda each: positions.of[_alloc(each.value)])
+    if sum(live_range.size for live_range in live) > limit:
+        live.sort(key=lambda span: positions.of[_alloc(span.value)])
         yield _diagnostic(context, live, sizes, context.ops[at], limit)
         return
-    used = {each.value: each.size for each in ranges}
+    used = {span.value: span.size for span in ranges}
     totals = zip(used, accumulate(used.values()), strict=True)
     if buffer := next((buffer for buffer, total in totals if total > limit), None):
         reason = "it fits UB only if TileLang gives it the space of a dead buffer"
@@ -67,28 +67,32 @@ def _stated_versions(buffer: Value) -> int:
 
 
 def _loops(op: Operation) -> list[Operation]:
-    return [each for each in op.ancestors() if each.name == "scf.for"]
+    return [holder for holder in op.ancestors() if holder.name == "scf.for"]
 
 
-def _uses(context: Context, buffers: dict[Value, int]) -> dict[Value, list[_Use]]:
-    read = {(each.op, each.pointer) for each in context.accesses if not each.footprint.writes}
-    uses: dict[Value, list[_Use]] = {}
+def _uses(context: Context, buffers: dict[Value, int]) -> dict[Value, list[_BufferUse]]:
+    read = {
+        (access.op, access.pointer) for access in context.accesses if not access.footprint.writes
+    }
+    uses: dict[Value, list[_BufferUse]] = {}
     for op in context.ops:
         for value in () if is_pure(op, context.rules) else op.operands:
             is_pointer = value.type and value.type.kind == "ptr"
             if is_pointer and (buffer := context.scalars.address(value).base) in buffers and buffer:
                 holders = list(op.ancestors())
-                task = next((it for it in holders[::-1] if opens_scope(it, context.rules)), op)
+                task = next(
+                    (holder for holder in holders[::-1] if opens_scope(holder, context.rules)), op
+                )
                 earlier = uses.setdefault(buffer, [])
                 # What is in an opaque region may never be built.
-                is_built = not any(each.is_opaque for each in holders)
+                is_built = not any(holder.is_opaque for holder in holders)
                 if is_built and not (earlier and earlier[-1].task is task):
-                    earlier.append(_Use(task, (op, value) in read))
+                    earlier.append(_BufferUse(task, (op, value) in read))
     return {buffer: found for buffer, found in uses.items() if found}
 
 
 def _live_ranges(
-    buffer: Value, size: int, uses: Sequence[_Use], positions: Positions
+    buffer: Value, size: int, uses: Sequence[_BufferUse], positions: Positions
 ) -> list[LiveRange]:
     loops = _loops(uses[0].task)
     if loops and not uses[0].reads and (versions := _stated_versions(buffer)) > 1:
@@ -114,21 +118,25 @@ def _diagnostic(
     context: Context, live: list[LiveRange], sizes: dict[Value, int], where: Operation, limit: int
 ) -> Diagnostic:
     """The diagnostic points at the first buffer that does not fit beside those before it."""
-    total, needed = 0, sum(each.size for each in live)
-    culprit = next(each for each in live if (total := total + each.size) > limit)
+    total, needed = 0, sum(live_range.size for live_range in live)
+    culprit = next(live_range for live_range in live if (total := total + live_range.size) > limit)
 
     def takes(each: LiveRange) -> str:
         versions = each.size // sizes[each.value]
         times = f", as {versions} versions" * (versions > 1)
         return f"{named(each.value, 'this buffer')} takes {each.size} bytes{times}"
 
-    related = [Label(_alloc(each.value).span, takes(each)) for each in live if each is not culprit]
+    related = [
+        Label(_alloc(live_range.value).span, takes(live_range))
+        for live_range in live
+        if live_range is not culprit
+    ]
     if related:
         related.append(Label(where.span, "they are live together here"))
-    is_versioned = any(each.size > sizes[each.value] for each in live)
+    is_versioned = any(live_range.size > sizes[live_range.value] for live_range in live)
     advice = "use smaller tiles" + ", or fewer versions" * is_versioned
     # TileLang's scheduler refuses a loop that does not fit, unless it is told the versions.
-    is_scheduled = bool(_loops(where)) and all(_stated_versions(each) == 1 for each in sizes)
+    is_scheduled = bool(_loops(where)) and all(_stated_versions(buffer) == 1 for buffer in sizes)
     is_refused = is_scheduled and _all_used_in(context, live, where)
     exceeds_ub = needed > (ub_bytes(context.rules, context.settings.target) or limit)
     return finding(
@@ -149,4 +157,4 @@ def _all_used_in(context: Context, live: list[LiveRange], where: Operation) -> b
         for op in _loops(where)[-1].walk()
         for value in op.operands
     }
-    return all(each.value in used for each in live)
+    return all(live_range.value in used for live_range in live)

@@ -56,11 +56,11 @@ def _holders(block: Block | None) -> list[Operation]:
 
 def peak(ranges: Sequence[LiveRange]) -> tuple[int, list[LiveRange]]:
     """The first position at which the sizes add up to the most, and the ranges that hold it."""
-    ranges = [each for each in ranges if each.first <= each.last]
-    changes = [0] * (max((each.last for each in ranges), default=0) + 2)
-    for each in ranges:
-        changes[each.first] += each.size
-        changes[each.last + 1] -= each.size
+    ranges = [span for span in ranges if span.first <= span.last]
+    changes = [0] * (max((span.last for span in ranges), default=0) + 2)
+    for span in ranges:
+        changes[span.first] += span.size
+        changes[span.last + 1] -= span.size
     totals = list(accumulate(changes))
     at = totals.index(max(totals))
-    return at, [each for each in ranges if each.first <= at <= each.last]
+    return at, [span for span in ranges if span.first <= at <= span.last]

@@ -21,8 +21,8 @@ def register_faults(context: Context) -> Iterator[Diagnostic]:
     if sum(sizes.values()) <= registers + slots:
         return
     live = peak(_live_ranges(context, sizes))[1]
-    if (needed := sum(each.size for each in live)) > registers + slots:
-        last = max(live, key=lambda each: each.first).value
+    if (needed := sum(live_range.size for live_range in live)) > registers + slots:
+        last = max(live, key=lambda span: span.first).value
         op = last.producer or (last.block and last.block.parent)
         if op:
             detail = (
@@ -38,7 +38,11 @@ def _sizes(context: Context) -> dict[Value, int]:
     element_bytes = context.scalars.element_bytes
     vectors = [value for op in context.ops for value in op.results]
     vectors += [
-        value for op in context.ops if op.regions for each in op.blocks for value in each.arguments
+        value
+        for op in context.ops
+        if op.regions
+        for block in op.blocks
+        for value in block.arguments
     ]
     by_type = {
         type: -(-type.lanes * (element_bytes(type) or 0) // register_bytes)

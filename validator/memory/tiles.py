@@ -24,9 +24,9 @@ def tile_faults(context: Context) -> Iterator[Diagnostic]:
     for tile, start in placed.items():
         assert tile.producer
         size = _bytes(context, tile) if context.users.of(tile) else None
-        found = _misplaced(context, tile, start)
-        if found := found or _outside(context, tile.producer, tile, start, size):
-            yield found
+        fault = _misplaced(context, tile, start)
+        if fault := fault or _outside(context, tile.producer, tile, start, size):
+            yield fault
         else:
             sound[tile] = start
     for op in context.ops if sound else ():

@@ -28,11 +28,11 @@ def finding(
     related: Iterable[Label] = (),
     scope: Scope | None = None,
 ) -> Diagnostic:
-    found = diagnostic(context.rules, code, op.span, op=op_name(context, op), reason=reason)
-    return found._replace(
+    worded = diagnostic(context.rules, code, op.span, op=op_name(context, op), reason=reason)
+    return worded._replace(
         severity=severity,
         detail=detail,
-        help=help or found.help,
+        help=help or worded.help,
         related=(*related, *op.context()),
         versions=scope.versions if scope else (),
         notes=(scope.note,) if scope and scope.note else (),
