@@ -86,7 +86,7 @@ class CallForm:
         if name in self.options or not (self.rule and name in self.rule.operands):
             return constant
         number = constant if isinstance(constant, int | float) else None
-        is_runtime = isinstance(argument.value, Value) and number is None
+        is_runtime = isinstance(argument.value, Value | Address) and number is None
         return Operand(self._type_of(argument.value), number, is_runtime)
 
     def _types(self) -> Iterator[tuple[str, Type | None]]:

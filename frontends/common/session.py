@@ -15,7 +15,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type
-from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.settings import ANY_VERSION, PTO, Settings
 from ptoas_check.validator.source import Sources
 from ptoas_check.validator.verify.ops import OpChecker
 
@@ -28,7 +28,10 @@ class Session(Checker):
         self.surface = surface_for(rules, language)
         settings = settings.with_release(self.surface.ptoas)
         super().__init__(settings, spelling_for(rules, language), sources)
-        self.versions = rules.timeline.select(settings.ptoas)
+        #: The rule sets whose functions the author may call. Ascend C is held to no release.
+        self.versions = rules.timeline.select(
+            settings.ptoas if settings.compiler == PTO else ANY_VERSION
+        )
         self._recent: list[Diagnostic] = []
         self._intercepted: list[Diagnostic] | None = None
         self._reported_origins: set[tuple[str, Origin]] = set()

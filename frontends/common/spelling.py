@@ -53,6 +53,9 @@ class _PtodslSpelling(_PythonSpelling):
 
 
 class _TileLangSpelling(_PythonSpelling):
+    def op(self, name: str) -> str:
+        return "T.reinterpret" if name == "pto.vbitcast" else super().op(name)
+
     def type(self, type: Type) -> str:
         element = self.element(type.element) if type.element else "?"
         numbers = self._surface.numbers_in_lane(type.element)

@@ -91,8 +91,8 @@ class _Translation:
         self._session, self._surface = session, session.surface
         self._form, self._bound, self._function, self._site = form, form.bound, form.function, site
         self._size, self._dtype = form.argument(LANES), form.argument(ELEMENT)
-        self._check_words()
         form.apply_sets()
+        self._check_words()
         self._element = form.element
 
     def without_op(self) -> list[Value] | None:
@@ -108,7 +108,10 @@ class _Translation:
             self._session.skip(self._site, f"the rules do not cover this form of `{function.name}`")
         patterns = form.rule.common.results
         roles = function.returns or [role for role in patterns if not patterns[role].optional]
-        types = [self._physical_type(patterns[role].kind) for role in roles]
+        kinds = [patterns[role].kind for role in roles]
+        types = [
+            self._physical_type(it) if self._element or it == PREDICATE else None for it in kinds
+        ]
         operands = _values_in(self._bound.arguments.values())
         return self._session.builder.opaque(operands, types).results
 
@@ -167,7 +170,8 @@ class _Translation:
     def _check_words(self) -> None:
         surface, dtype = self._surface, self._dtype and self._dtype.value
         for key, written in self._form.refused.items():
-            self._refuse_value(key, written, expected=surface.words[self._function.words[key]])
+            if key in self._form.given or key in self._form.options:
+                self._refuse_value(key, written, expected=surface.words[self._function.words[key]])
         is_foreign = isinstance(dtype, str) and surface.literals and dtype not in surface.dtypes
         if is_foreign and (name := surface.dtype_name(str(dtype))):
             self._refuse_value(ELEMENT, dtype, f'{surface.title} spells it "{name}"')

@@ -13,7 +13,7 @@ from ptoas_check.frontends.static.project import (
     mentions_vector_ops,
 )
 from ptoas_check.validator.diagnostics.model import Report, Span, Unchecked
-from ptoas_check.validator.settings import Settings
+from ptoas_check.validator.settings import PTO, Settings
 from ptoas_check.validator.source import Source, UnreadableError
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _report(source: Source, evaluator: Evaluator, gaps: Iterable[Unchecked]) -> 
         evaluator.findings.sessions,
         relocated(source.path, evaluator.findings.reported()),
     )
-    main = max(sessions, key=evaluator.findings.ops_built.__getitem__, default=None)
+    releases = (session.settings.ptoas for session in sessions if session.settings.compiler == PTO)
     return Report(
         source.path,
         tuple(fault for fault in found if fault.span.path == source.path),
@@ -89,7 +89,7 @@ def _report(source: Source, evaluator: Evaluator, gaps: Iterable[Unchecked]) -> 
         source.text,
         _once_for_a_place(chain(*(session.unknown_addresses for session in sessions))),
         tuple(chain(*(session.silenced for session in sessions))),
-        main.report_so_far(source.path).ptoas if main else None,
+        next(releases, None),
     )
 
 

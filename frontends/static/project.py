@@ -18,6 +18,7 @@ PACKAGE_FILE = "__init__.py"
 _PROJECT_FILES = (".git", "pyproject.toml", "setup.cfg", "setup.py")
 _TEST_FOLDERS = ("test", "testing", "tests")
 _FRONTENDS = ("ptodsl", "tilelang")
+_NAMESPACES = ("vmi", "simd")
 _IMPORT = r"\n[ \t]*(?:from (\.*)([\w.]*) import (\([^)]*|.*)|import ([\w.]+))"
 
 #: An import: the number of leading dots, the module, and the text of the imported names.
@@ -41,15 +42,20 @@ def mentions_vector_ops(text: str, op_names: Iterable[str]) -> bool:
 
 
 def imports_kernels(path: str, text: str) -> bool:
-    """Whether a file imports VMI code from its project, and so may choose its values."""
+    """Whether a file imports vector code from its project, and so may choose its values.
+
+    `T.simd` code has no lane counts to choose, and a library's wrappers pass it only the dtypes of
+    their tensors. So only a test or a script is followed into it.
+    """
+    wanted = set(_NAMESPACES if "def test" in text or "__main__" in text else _NAMESPACES[:1])
     pending, seen = deque(_imported_files(path, _imports(text))), set[tuple[str, int]]()
     if "def test" in text:
         pending += _stamped(conftest_files(path))
     while pending and len(seen) < MOST_MODULES:
         if (file := pending.popleft()) not in seen:
             seen.add(file)
-            holds_kernels, imports = _summary(*file)
-            if holds_kernels:
+            namespaces, imports = _summary(*file)
+            if namespaces & wanted:
                 return True
             pending += _imported_files(file[0], imports)
     return False
@@ -127,10 +133,12 @@ def _stamped(files: Iterable[str]) -> Iterator[tuple[str, int]]:
 
 
 @lru_cache(maxsize=4096)
-def _summary(path: str, _modified: int) -> tuple[bool, tuple[_Import, ...]]:
-    """Whether a module has VMI code, and what it imports."""
+def _summary(path: str, _modified: int) -> tuple[set[str], tuple[_Import, ...]]:
+    """The namespaces of vector ops that a module names, and what it imports."""
     try:
         text = read_text(path)
     except UnreadableError:
-        return False, ()
-    return ("vmi" in text or "simd" in text) and mentions_frontend(text), _imports(text)
+        return set(), ()
+    return {name for name in _NAMESPACES if name in text and mentions_frontend(text)}, _imports(
+        text
+    )

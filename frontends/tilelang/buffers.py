@@ -5,9 +5,7 @@ The static checker and the translator of TIR both build through this, so that th
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence, Set
-from fractions import Fraction
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.calls import Site
@@ -19,6 +17,8 @@ from ptoas_check.validator.ir.types import I64, INDEX, Type, scalar
 
 #: A constant, a value of type `index`, or `None` if it is not known.
 Index = int | Value | None
+#: An op with no rule, which gets a copy counted as unchecked.
+OTHER_COPY = "tl.other_copy"
 _DMA = {("gm", "ub"): "pto.mte_gm_ub", ("ub", "gm"): "pto.mte_ub_gm"}
 #: The keywords of `T.copy` that add padding, and all those that leave it one plain transfer.
 _PADDING = {"pad_value", "data_select"}
@@ -111,18 +111,18 @@ class Buffers:
             total = self.add(total, self.multiply(wrapped, stride))
         return total
 
-    def _lanes_per_element(self, dtype: str | None) -> Fraction:
-        """How many of the pointer's elements one of the buffer's takes: a half for FP4."""
-        name, lanes = split_dtype(dtype or "")
-        return Fraction(lanes, self._surface.numbers_in_lane(self._surface.dtypes.get(name)))
-
     def pointer_offset(self, offset: Index, dtype: str | None) -> Index:
-        """Converts a count of a buffer's elements to one of its pointer's."""
-        width = self._lanes_per_element(dtype)
-        scaled = self.multiply(offset, width.numerator)
-        if width.denominator == 1:
-            return scaled
-        return self._compute("floordivsi", int.__floordiv__, scaled, width.denominator)
+        """Converts a count of a buffer's elements to one of its pointer's: a half for FP4."""
+        name, lanes = split_dtype(dtype or "")
+        return self._in_lanes(self.multiply(offset, lanes), self._surface.dtypes.get(name))
+
+    def _in_lanes(self, numbers: Index, element: str | None) -> Index:
+        packing = self._surface.numbers_in_lane(element)
+        return (
+            self._compute("floordivsi", int.__floordiv__, numbers, packing)
+            if packing > 1
+            else numbers
+        )
 
     def allocate(
         self,
@@ -135,7 +135,8 @@ class Buffers:
         sizes = [size for size in shape or () if isinstance(size, int)]
         elements = None
         if sizes and len(sizes) == len(shape or ()):
-            elements = (*sizes[:-1], math.ceil(sizes[-1] * self._lanes_per_element(dtype)))
+            negated = self.pointer_offset(-sizes[-1], dtype)  # so that it rounds up
+            elements = (*sizes[:-1], -negated) if isinstance(negated, int) else None
         attributes: dict[str, Attribute] = {"versions": versions} if versions else {}
         type = pointer_to(self._surface, dtype and split_dtype(dtype)[0], scope)
         return self._session.builder.buffer(type, elements, attributes)
@@ -151,6 +152,7 @@ class Buffers:
         name = _DMA.get((first.space or "", second.space or ""))
         if not (is_dma and name) or (first.element and second.element not in (first.element, None)):
             self._session.builder.create("tl.copy", ends)
+            self._session.builder.create(OTHER_COPY)
             return
         element = first.element or second.element
         runs = self._runs(source.axes, destination.axes, ub=int(second.space == "ub"))
@@ -165,13 +167,8 @@ class Buffers:
         self._session.builder.create(name, operands)
 
     def _bytes(self, count: Index, element: str | None) -> Index:
-        if (bits := self._surface.bits(element)) is None:
-            return None
-        packing = self._surface.numbers_in_lane(element)
-        lanes = (
-            self._compute("floordivsi", int.__floordiv__, count, packing) if packing > 1 else count
-        )
-        return self.multiply(lanes, bits // 8)
+        bits = self._surface.bits(element)
+        return self.multiply(self._in_lanes(count, element), bits and bits // 8)
 
     def _runs(
         self, source: Sequence[Axis] | None, destination: Sequence[Axis] | None, ub: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ptoas_check.frontends.common.session import Session
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Attribute, Value
 
@@ -10,18 +11,19 @@ def pipe_name(pipe: object) -> str | None:
     return f"PIPE_{pipe.removeprefix('PIPE_')}" if isinstance(pipe, str) else None
 
 
-def flag(
-    builder: Builder, op: str, source: object, destination: object, event: int | Value
-) -> None:
-    """`op` is `pto.set_flag` or `pto.wait_flag`."""
-    pipes: dict[str, Attribute] = {
-        "src_pipe": pipe_name(source),
-        "dst_pipe": pipe_name(destination),
-    }
-    if isinstance(event, int):
-        builder.create(op, attributes={**pipes, "event_id": f"EVENT_ID{event}"})
+def flag(session: Session, op: str, pipes: object, event: int | Value) -> None:
+    """`op` is `pto.set_flag` or `pto.wait_flag`, and `pipes` is a text such as "MTE2_V".
+
+    TileLang makes a lock of a flag whose id is too large, so such an id goes in as an operand.
+    """
+    builder = session.builder
+    ends = pipes.partition("_")[::2] if isinstance(pipes, str) else (None, None)
+    stated = dict(zip(("src_pipe", "dst_pipe"), map(pipe_name, ends), strict=True))
+    if isinstance(event, int) and f"EVENT_ID{event}" in session.rules.sets["events"]:
+        builder.create(op, attributes={**stated, "event_id": f"EVENT_ID{event}"})
     else:
-        builder.create(f"{op}_dyn", [event], attributes=pipes)
+        number = builder.constant(event) if isinstance(event, int) else event
+        builder.create(f"{op}_dyn", [number], attributes=stated)
 
 
 def lock(builder: Builder, op: str, pipe: object, number: int | Value, mode: int | None) -> None:

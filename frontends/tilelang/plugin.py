@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -15,65 +15,85 @@ from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang.targets import compiler_of
-from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER, explain_refusal, store_lines
+from ptoas_check.frontends.tilelang.tir.parallel import explain_refusal, store_lines
+from ptoas_check.frontends.tilelang.tir.placement import placement
 from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion
 from ptoas_check.frontends.tilelang.verify import (
     check_generated,
+    check_placed,
     deliver,
     functions_of,
     settings_for,
     verify_function,
 )
+from ptoas_check.validator.settings import Settings
 
 _TITLE = "TileLang"
-_FIRST_PASS = "tirx.BindTarget"
-_VECTORISERS = (VECTORISER, "tl.AscendSimdVFLowerParallel")
+#: The passes whose input is the function as written, with vector ops for its `T.Parallel` loops,
+#: with UB buffers apart for the last time, and with all flags and addresses.
+_WRITTEN, _VECTORISED = "tl.MaterializeKernelLaunch", "tl.AscendLowerTileOp"
+_UNMERGED, _PLACED = "tl.MergeUBAllocations", "tl.MakePackedAPI"
 _Tool: Any = instrumentation.PassInstrumentationTool
 
 
 class _Pipeline:
-    """Follows one run of the passes, and checks the module after each pass that it awaits."""
+    """Follows one run of the passes, and checks the module at three stages."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._step: Callable[[Any], None] | None = None
-        self._awaited: dict[str, Callable[[Any], None]] = {_FIRST_PASS: self._check_written}
-        #: The functions that have `T.Parallel` regions, by name.
-        self._parallel: dict[str, tuple[Any, dict[int, ParallelRegion]]] = {}
+        self._steps = {
+            _WRITTEN: self._check_written,
+            _VECTORISED: self._check_generated,
+            _PLACED: self._check_placed,
+        }
+        #: The module that each pass got when it first ran.
+        self._inputs: dict[str, Any] = {}
+        #: The settings and the `T.Parallel` regions of each function for Ascend, by its name.
+        self._functions: dict[str, tuple[Settings, dict[int, ParallelRegion]]] = {}
         #: On its way through C++ an exception keeps only its message, so it is kept here too.
         self.failure: Exception | None = None
 
     def before_pass(self, module: Any, info: Any) -> None:
-        step, self._step = self._step, self._awaited.pop(info.name, None)
+        if info.name in self._inputs or info.name not in (*self._steps, _UNMERGED):
+            return
+        self._inputs[info.name] = module
         try:
             with self._reporter.isolated():
-                if step:
-                    step(module)
+                if info.name in self._steps:
+                    self._steps[info.name](module)
         except Exception as error:
             self.failure = error
             raise
 
     def _check_written(self, module: Any) -> None:
         for function in functions_of(module):
-            if not compiler_of(function.attrs.get("target")):
-                continue
-            if regions := verify_function(function, self._reporter):
-                self._parallel[str(function.attrs.get("global_symbol"))] = function, regions
-                self._awaited |= dict.fromkeys(_VECTORISERS, self._check_generated)
+            if compiler_of(function.attrs.get("target")):
+                regions = verify_function(function, self._reporter)
+                self._functions[_name(function)] = settings_for(function, self._reporter), regions
 
     def _check_generated(self, module: Any) -> None:
         for function in functions_of(module):
-            if entry := self._parallel.get(str(function.attrs.get("global_symbol"))):
-                lines = {index: store_lines(region) for index, region in entry[1].items()}
-                settings = settings_for(entry[0], self._reporter)
+            settings, regions = self._functions.get(_name(function), (None, {}))
+            if settings and regions:
+                lines = {index: store_lines(region) for index, region in regions.items()}
                 deliver(check_generated(function, lines, settings), self._reporter)
+
+    def _check_placed(self, module: Any) -> None:
+        if len(self._functions) == 1:
+            ((settings, _),) = self._functions.values()
+            places = placement(self._inputs[_VECTORISED], self._inputs[_UNMERGED], module)
+            self._reporter.deliver(check_placed(module, places, settings))
 
     def explain(self, error: Exception) -> None:
         """Reports the line of a loop that TileLang cannot vectorise, which its error lacks."""
-        for function, regions in self._parallel.values():
+        for settings, regions in self._functions.values():
             with self._reporter.isolated():
-                session = Session(settings_for(function, self._reporter), "tilelang")
+                session = Session(settings, "tilelang")
                 self._reporter.deliver(explain_refusal(session, regions.values(), str(error)))
+
+
+def _name(function: Any) -> str:
+    return str(function.attrs.get("global_symbol"))
 
 
 @tvm.ir.instrument.pass_instrument

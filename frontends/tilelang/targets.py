@@ -14,8 +14,6 @@ from ptoas_check.validator.settings import ASCEND, PTO
 
 #: The compiler for each name of a target.
 COMPILERS = {"pto": PTO, "ascend": ASCEND, "asc": ASCEND}
-#: The attribute of a function that says whether TileLang has yet to place flags in it.
-SCHEDULED = "tl.scheduled"
 #: The pass configuration that turns TileLang's scheduler on or off.
 SCHEDULER = "tl.enable_auto_schedule"
 

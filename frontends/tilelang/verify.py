@@ -9,15 +9,19 @@ from tilelang import tvm
 
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.frontends.tilelang.targets import SCHEDULED, compiler_of, wrong_target
+from ptoas_check.frontends.tilelang.targets import compiler_of, wrong_target
 from ptoas_check.frontends.tilelang.tir import sites
 from ptoas_check.frontends.tilelang.tir.nodes import VMI_PREFIX, callee, nodes_in, tirx
+from ptoas_check.frontends.tilelang.tir.placement import Placed
 from ptoas_check.frontends.tilelang.tir.signature import Signature
 from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion, Translator
-from ptoas_check.validator.diagnostics.model import Report, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
 from ptoas_check.validator.settings import ANY_COMPILER, PTO, Settings
+from ptoas_check.validator.sync.analysis import SCHEDULED
 
 _NAME = "ptoas_check.VerifyVMI"
+_ENTRY = "tirx.is_entry_func"
+_ORDER_CODES = ("pipe-race", "unmatched-wait", "unmatched-set")
 
 
 def functions_of(module: Any) -> Iterator[Any]:
@@ -27,7 +31,7 @@ def functions_of(module: Any) -> Iterator[Any]:
 def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, ParallelRegion]]:
     """The verdict on a function, and its regions that have `T.Parallel` loops, by number.
 
-    The order between its pipes is left for `check_placed`, since TileLang may yet add flags.
+    The order between pipes is left for `check_placed`, since TileLang may yet add flags.
     """
     session, signature = Session(settings, "tilelang"), Signature(function)
     session.builder.span = start = sites.function_span(function)
@@ -46,6 +50,21 @@ def check_generated(function: Any, lines: Mapping[int, list[Span]], settings: Se
     with session.builder.function("regions", []):
         Translator(session, lines).generated_regions(function)
     return session.finished_report(sites.source_at(start))
+
+
+def check_placed(module: Any, places: Mapping[int, Placed], settings: Settings) -> list[Diagnostic]:
+    """The races and hangs of a module in which TileLang has placed all flags and buffers."""
+    kernels = {key.name_hint: function for key, function in module.functions.items()}
+    (host,) = (function for function in kernels.values() if function.attrs.get(_ENTRY))
+    session, signature = Session(settings, "tilelang"), Signature(host)
+    session.builder.span = sites.function_span(host)
+    with session.builder.function(signature.name, [], {"pto.entry": True}):
+        translator = Translator(session, kernels=kernels)
+        translator.values.places = places
+        translator.function(host, signature)
+    if translator.values.untranslated:  # `check_written` has counted it
+        return []
+    return [found for found in session.finish() if found.code in _ORDER_CODES]
 
 
 def settings_for(function: Any, reporter: Reporter, target: Any = None) -> Settings:

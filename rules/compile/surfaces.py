@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -74,17 +74,22 @@ def _entries(
     context: Context, surface: Surface, path: Path
 ) -> Iterator[tuple[str, Function, Path]]:
     """Each entry of each function, with the keys that it takes from the function it is `like`."""
-    first: dict[str, Function] = {}
     for name, written in surface.functions.items():
         listed = written if isinstance(written, list) else [written]
         for index, entry in enumerate(listed):
             at = (*path, name, index) if listed is written else (*path, name)
-            if entry.like and not context.require([entry.like], first, "earlier function", at):
-                continue
-            own = {key: getattr(entry, key) for key in (*entry.model_fields_set, "op")}
-            whole = first[entry.like].model_copy(update=own) if entry.like else entry
-            first.setdefault(name, whole)
-            yield name, whole, at
+            if whole := context.problems.attempt(partial(_completed, surface, entry, at)):
+                yield name, whole, at
+
+
+def _completed(surface: Surface, entry: Function, path: Path, seen: Sequence[str] = ()) -> Function:
+    if entry.like is None:
+        return entry
+    if entry.like in seen or not (written := surface.functions.get(entry.like)):
+        raise fault(path, f"`like` names `{entry.like}`, which is no function or leads in a circle")
+    first = written[0] if isinstance(written, list) else written
+    own = {key: getattr(entry, key) for key in (*entry.model_fields_set, "op")}
+    return _completed(surface, first, path, (*seen, entry.like)).model_copy(update=own)
 
 
 def _words(context: Context, surface: Surface, path: Path) -> dict[str, dict[object, object]]:

@@ -37,7 +37,7 @@ class Function(Versioned):
     """
 
     like: str | None = Field(
-        None, description="An earlier function, whose first entry gives all keys but `op`."
+        None, description="Another function, whose first entry gives all keys but `op`."
     )
     takes: str | None = Field(
         None,
@@ -69,7 +69,7 @@ class Function(Versioned):
     casts: dict[str, Expression] = Field(
         {},
         description="What the frontend casts an operand to: the bits of a mask's lanes, or the "
-        "element of a register, a pointer or a scalar. 0 or '' leaves the operand as it is.",
+        "element of a register, a pointer or a scalar. 0 leaves a mask as it is.",
     )
     literals: dict[Literal["int", "float"], Expression] = Field(
         {}, description="The element of a bare number, where the op does not say which."

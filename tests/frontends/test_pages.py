@@ -50,9 +50,15 @@ def test_the_page_gives_the_real_budgets():
     assert f"| {check.MAX_PYTHON_CHARACTERS >> 20} MiB |" in text
 
 
+CLEAN = {
+    "ptodsl": "1 file checked: no errors\n",
+    "tilelang": "1 file checked: no errors (PTOAS 0.64 and later)\n",
+}
+
+
 @pytest.mark.parametrize("language", FILES)
 def test_the_example_is_legal(language):
-    assert run(CHECKOUT / "examples" / language)[:2] == (0, "1 file checked: no errors\n")
+    assert run(CHECKOUT / "examples" / language)[:2] == (0, CLEAN[language])
 
 
 @pytest.mark.parametrize(
@@ -61,4 +67,4 @@ def test_the_example_is_legal(language):
 )
 def test_the_example_runs(language):
     done = run("--trace", CHECKOUT / "examples" / language)
-    assert done[:2] == (0, "1 file checked: no errors\n")
+    assert done[:2] == (0, CLEAN[language])

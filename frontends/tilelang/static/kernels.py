@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -29,13 +28,13 @@ from ptoas_check.frontends.static.values import (
 from ptoas_check.frontends.tilelang.static.compilations import (
     Compilation,
     Compilations,
-    scheduler_setting,
+    turns_scheduler_off,
 )
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferElement, DTypeName
 from ptoas_check.frontends.tilelang.static.variables import ElementReference, Loaded, Slot
-from ptoas_check.frontends.tilelang.targets import SCHEDULED, wrong_target
+from ptoas_check.frontends.tilelang.targets import wrong_target
 from ptoas_check.validator.ir.core import Block, Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.sync.analysis import SCHEDULED
 
 if TYPE_CHECKING:
     from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
@@ -67,7 +66,7 @@ class Kernels:
         try:
             with self.machine.tracing(function.name, trace) as op:
                 self._body, self.compilation = op.body, compilation
-                self.set_scheduled(compilation.is_scheduled is not False)
+                self.set_scheduled(not compilation.is_manual)
                 function.run(call, self.library, self._parameter)
                 if session := trace.session:
                     with self.library.checking():
@@ -77,36 +76,25 @@ class Kernels:
         return _Built(self.machine, trace)
 
     def annotate_pass_configs(self, call: Invocation) -> None:
-        if (setting := scheduler_setting(call.argument(0, "configs"))) is not True:
-            self.compilation = self.compilation._replace(is_scheduled=setting)
-            self.set_scheduled(setting is not False)
+        if turns_scheduler_off(call.argument(0, "configs")):
+            self.set_scheduled(False)
 
-    def set_scheduled(self, is_scheduled: bool | None) -> None:
-        """Says whether TileLang has yet to place the flags of the code at hand."""
+    def set_scheduled(self, is_scheduled: bool) -> None:
+        """Says whether TileLang may yet place flags in the code at hand."""
         function = self.machine.trace.module.operations[0]
         function.attributes = {**function.attributes, SCHEDULED: is_scheduled}
-
-    def note_pipe_op(self, is_flag: bool) -> None:
-        """The scheduler is on by default. Only a flag written by hand casts doubt on that."""
-        if not self.machine.trace.is_kernel:
-            self.set_scheduled(True)
-        elif is_flag:
-            self.set_scheduled(self.compilation.is_scheduled)
 
     def tensor(self, annotation: object) -> Buffer | None:
         """The parameter of the kernel at hand that an annotation describes."""
         if not isinstance(annotation, Buffer):
             return None
-        return copy(annotation).at(self._body.add_argument(Value(annotation.value.type)))
-
-    def argument(self, type: Type | None, name: str | None = None) -> KernelValue:
-        """A scalar that the kernel at hand is given when it is launched."""
-        return KernelValue(self._body.add_argument(Value(type, name)))
+        tensor = Buffer(self.library, annotation.shape, annotation.dtype, annotation.scope)
+        return tensor.at(self._body.add_argument(Value(tensor.value.type)))
 
     def _parameter(self, value: object, annotation: object) -> object:
         """A parameter is what its annotation says, whatever the kernel is called with."""
         if isinstance(annotation, DTypeName):
-            return self.argument(annotation.type)
+            return KernelValue(self._body.add_argument(Value(annotation.type)))
         return self.tensor(annotation) or value
 
     def prim_func(self, function: Function, options: Invocation) -> object:

@@ -34,6 +34,7 @@ from ptoas_check.frontends.tilelang.buffers import Buffers
 from ptoas_check.frontends.tilelang.dtypes import physical_type, pointer_to
 from ptoas_check.frontends.tilelang.simd import NAMESPACE, translate_simd
 from ptoas_check.frontends.tilelang.static import memory
+from ptoas_check.frontends.tilelang.static.compilations import config_key
 from ptoas_check.frontends.tilelang.static.kernels import LAUNCHES, Kernels
 from ptoas_check.frontends.tilelang.static.objects import (
     BufferElement,
@@ -44,7 +45,6 @@ from ptoas_check.frontends.tilelang.static.objects import (
     region_of,
 )
 from ptoas_check.frontends.tilelang.static.variables import Loaded, Registers, Slot
-from ptoas_check.frontends.tilelang.targets import SCHEDULER
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, scalar
 from ptoas_check.validator.settings import ANY_COMPILER, PTO
@@ -61,6 +61,7 @@ _SCOPES = ("PerCoreTask", "Stage", "Task", "Vector")
 _SECTIONS = {"Cube": "pto.section.cube", "SimtVF": "pto.section.simt"}
 #: The functions that take a buffer and yet do nothing when the kernel runs.
 _HINTS = ("alloc_", "annotate_", "assume_", "print", "reducer_")
+_UPDATE_HELP = "it takes the result, so give a variable from `T.simd.alloc_var` or `alloc_local`"
 _INTEGER_FUNCTIONS: dict[str, tuple[str, Callable[..., object]]] = {
     **dict.fromkeys(("ceildiv", "cdiv"), ("ceildiv", lambda left, right: -(-left // right))),
     "floordiv": ("//", lambda left, right: left // right),
@@ -129,7 +130,7 @@ class TileLangLibrary(Library):
         if path.endswith(".AutoTuner.from_kernel"):
             return Native(self.kernels.tune)
         if (key := path.partition(".PassConfigKey.")[2]).isidentifier():
-            return SCHEDULER if key == "TL_ENABLE_AUTO_SCHEDULE" else key
+            return config_key(key)
         if not (parts := re.fullmatch(_LANGUAGE, _ALIASES.get(path, path))):
             return External(path)
         name = parts[1] or parts[2]
@@ -172,10 +173,16 @@ class TileLangLibrary(Library):
         if not (self.machine.trace.is_kernel and self.kernels.compilation.is_named):
             self.machine.trace.compiler = PTO
 
+    def locate_pipe_op(self, call: Invocation) -> None:
+        """Places a copy or a flag. Outside a kernel, more flags may come from the scheduler."""
+        self.machine.locate(call.node)
+        if not self.machine.trace.is_kernel:
+            self.kernels.set_scheduled(True)
+
     def unknown_operation(self, name: str, call: Invocation) -> object:
         """Leaves an op that no rule covers, so that it is counted."""
         self.machine.locate(call.node)
-        self.builder.create(f"tl.{name}")
+        self.builder.create(name)
         return self.machine.escape(*call.arguments)
 
     def write(self, variable: Value, value: Value, node: ast.expr) -> None:
@@ -373,7 +380,7 @@ class _Operation(Model):
     def call(self, call: Invocation) -> object:
         regions = (given for given in call.arguments if not isinstance(given, BufferElement))
         if self._name.startswith("ascend_") or any(map(region_of, regions)):
-            return self._library.unknown_operation(self._name, call)
+            return self._library.unknown_operation(f"tl.{self._name}", call)
         return self._library.machine.escape(*call.arguments)
 
 
@@ -392,6 +399,12 @@ class _UpdatingFunction(Op):
         results = library.translate(self._name, call)
         if isinstance(destination, Loaded):
             destination.slot.store(KernelValue(results[0]) if results else UNKNOWN, call.node)
-        else:
-            machine.escape(*map(KernelValue, results or ()))
+            return None
+        machine.escape(*map(KernelValue, results or ()))
+        op = destination.value.producer if isinstance(destination, KernelValue) else None
+        if op and op.spelling:  # the result of another call, which cannot change
+            words = {"op": f"`{self._name}`", "value": f"`{function.updates}`"}
+            found = library.session.fault("operand-value", machine.site(call.node), **words)
+            with library.checking():
+                library.session.report([found._replace(help=_UPDATE_HELP)])
         return None

@@ -11,9 +11,9 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import operators
 from ptoas_check.frontends.static.values import DictValue, Invocation, Model, items_of
 from ptoas_check.frontends.tilelang import flags
+from ptoas_check.frontends.tilelang.buffers import OTHER_COPY
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, index_of, region_of
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import ptr
 
 if TYPE_CHECKING:
     from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
@@ -57,6 +57,7 @@ def _view(library: TileLangLibrary, call: Invocation) -> object:
         return NotImplemented
     shape, dtype = call.argument(1, "shape", None), call.argument(2, "dtype", None)
     shape = source.shape if shape is None and dtype is None else shape
+    shape = shape if call.argument(3, "strides", None) is None else UNKNOWN
     return _view_of(library, source, shape, source.dtype if dtype is None else dtype)
 
 
@@ -100,24 +101,14 @@ def _access_ptr(library: TileLangLibrary, call: Invocation) -> object:
 
 def _copy(library: TileLangLibrary, call: Invocation) -> object:
     """An end that is a single element takes its extents from the other end."""
-    library.kernels.note_pipe_op(is_flag=False)
     source, destination = (region_of(call.argument(*key)) for key in enumerate(("src", "dst")))
-    if source is None or destination is None:
-        return _unknown_copy(library, call)
+    if source is None or destination is None or not call.complete:
+        return library.unknown_operation(OTHER_COPY, call)
     ours, theirs = source.extents(), destination.extents()
-    if not (call.complete and (ours or theirs)):
-        return _unknown_copy(library, call)
     options = {name for name, value in call.keywords.items() if not _is_off(value)} - {"src", "dst"}
-    library.machine.locate(call.node)
+    library.locate_pipe_op(call)
     library.buffers.copy(source.as_end(ours or theirs), destination.as_end(theirs or ours), options)
     return None
-
-
-def _unknown_copy(library: TileLangLibrary, call: Invocation) -> object:
-    library.machine.locate(call.node)
-    ends = (library.machine.opaque(ptr(None, None)).value for _ in range(2))
-    library.builder.create("tl.copy", list(ends))
-    return library.machine.escape(*call.arguments)
 
 
 def _is_off(option: object) -> bool:
@@ -138,8 +129,7 @@ def _annotate(attribute: str, library: TileLangLibrary, call: Invocation) -> obj
 
 def _identifier(library: TileLangLibrary, call: Invocation, at: int, name: str) -> int | Value:
     """The number of a flag or a lock, which the kernel may compute."""
-    library.machine.locate(call.node)
-    library.kernels.note_pipe_op(is_flag=True)
+    library.locate_pipe_op(call)
     index = index_of(library, call.argument(at, name))
     return library.buffers.value(index) if index is None else index
 
@@ -149,10 +139,8 @@ def _mode(mode: object) -> int | None:
 
 
 def _flag(op: str, library: TileLangLibrary, call: Invocation) -> None:
-    pipes = call.argument(0, "hard_event")
-    source, _, destination = pipes.partition("_") if isinstance(pipes, str) else (None,) * 3
     event = _identifier(library, call, 1, "event_id")
-    flags.flag(library.builder, op, source, destination, event)
+    flags.flag(library.session, op, call.argument(0, "hard_event"), event)
 
 
 def _lock(op: str, library: TileLangLibrary, call: Invocation) -> None:

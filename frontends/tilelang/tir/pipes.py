@@ -122,8 +122,9 @@ class Pipes:
 
     def _flag(self, node: Any) -> list[Value]:
         pipes, event = node.args
-        source, _, destination = str(pipes.value).partition("_")
-        flags.flag(self._builder, _op_name(node), source, destination, self._values.folded(event))
+        flags.flag(
+            self._values.session, _op_name(node), str(pipes.value), self._values.folded(event)
+        )
         return []
 
     def _cross_core(self, name: str, node: Any) -> list[Value]:
