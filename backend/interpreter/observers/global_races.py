@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,15 +20,10 @@ from ptoas_check.validator.sync.events import Certainty, PipeAccess, Race
 from ptoas_check.validator.sync.history import Stamped
 
 
-class GlobalRace(NamedTuple):
-    certainty: Certainty
-    race: Race
-    #: The cores of the earlier access and of the later one.
-    cores: tuple[int, int]
-
-
-def global_races(log: Sequence[Touched], engines: Mapping[int, Engine]) -> Iterator[GlobalRace]:
-    """`log` has the accesses in the order in which they ran, and `engines` that of each core."""
+def global_races(
+    log: Sequence[Touched], engines: Mapping[int, Engine]
+) -> Iterator[tuple[Race, int, int]]:
+    """Each race, with its two cores. `log` is in the order of the run, and `engines` by core."""
 
     @cache
     def stamps(engine: Engine) -> dict[PipeAccess, Stamped]:
@@ -52,8 +46,8 @@ def global_races(log: Sequence[Touched], engines: Mapping[int, Engine]) -> Itera
                 certainty = core_race_certainty(earlier, engines[core].arrivals, later)
             if certainty:
                 overlap = accesses[second].overlap_at(address)
-                race = Race(earlier.access, later.access, overlap, certainty < Certainty.PROVED)
-                yield GlobalRace(certainty, race, (core, other))
+                is_unsettled = certainty < Certainty.PROVED
+                yield Race(earlier.access, later.access, overlap, is_unsettled), core, other
 
 
 def _conflicts(accesses: Sequence[Touched], groups: Array) -> list[list[int]]:

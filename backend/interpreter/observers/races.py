@@ -7,13 +7,13 @@ an op are gathered until the next flag or another pipe's work, so a vector loop 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import Touch
 from ptoas_check.backend.interpreter.observer import Observer, Suspect
 from ptoas_check.backend.interpreter.observers.global_races import global_races
@@ -29,7 +29,8 @@ from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.sync.engine import Engine, race_certainty
+from ptoas_check.validator.sync.analysis import flags_and_copies
+from ptoas_check.validator.sync.engine import Engine, Event, race_certainty
 from ptoas_check.validator.sync.events import (
     SCALAR,
     VECTOR,
@@ -57,31 +58,36 @@ class Races(Observer):
         self._cores = 0
         self._gathered: dict[Hashable, tuple[Touched, int]] = {}
         self._hazards: dict[Hashable, list[tuple[Touched, Engine]]] = {}
-        self._faults: dict[tuple[Operation, Operation], Fault] = {}
+        self._faults: dict[Hashable, Fault] = {}
         self._whole_loads: dict[Operation, bool] = {}
-        self._reported: set[Operation] = set()
         #: The loops that messages name: those that have been seen to hold a flag or a copy.
         self._named_loops: set[Operation] = set()
+
+    def start(self, machine: Machine) -> None:
+        super().start(machine)
+        self._rules, self._ops = machine.hardware.rules, machine.kernel.program.walk()
+        self._lane_uses = LaneUses(Users(self._ops), self._rules)
+        #: A fragment, with no copy and no flag, has nothing to order within a core.
+        is_fragment = not any(flags_and_copies(self._ops, self._rules))
+        self._spaces = ("gm",) if is_fragment else ("gm", "ub")
 
     def begin(self, rows: Rows) -> None:
         self._groups = {Engine(): (1 << len(rows)) - 1}
 
     def around(self, step: Step, execute: Execute) -> Execute:
-        if not isinstance(signal := signal_of(step.op, self.machine.hardware.rules), Signal):
+        if not isinstance(signal := signal_of(step.op, self._rules), Signal):
             return execute
         bits = step.op.operands and (integer_bits(step.op.operands[0].type) or INDEX_BITS)
 
         def signalling(*operands: Any) -> Any:
             self._flush()
-            slots, loops = self.machine.rows.slots, self._loops(are_named=True)
+            rows, timed = self.machine.rows, signal._replace(loops=self._loops(are_named=True))
             ids = signed(operands[0], bits) if bits else signal.id
             if isinstance(ids, int):
-                self._signal(
-                    signal._replace(id=ids, loops=loops), self._cores_of(self.machine.rows)
-                )
+                self._signal(timed._replace(id=ids), self._cores_of(rows))
             else:
                 for id in np.unique(ids).tolist():
-                    self._signal(signal._replace(id=id, loops=loops), _bits(slots[ids == id]))
+                    self._signal(timed._replace(id=id), _bits(rows.slots[ids == id]))
             return execute(*operands)
 
         return signalling
@@ -96,7 +102,7 @@ class Races(Observer):
         else:
             active = None if touch.active is None else touch.active[:, :1]
             self._gather(touch._replace(starts=touch.starts[:, :1], length=1, active=active), False)
-        return self._suspect(touch)
+        return self._suspect(touch) if touch.pipe else None
 
     def write(self, touch: Touch) -> None:
         self._gather(touch, writes=True)
@@ -106,23 +112,22 @@ class Races(Observer):
         for engine, cores in self._groups.items():
             engine.finish()
             self._report(engine, cores)
-            self._finished |= {
-                core: engine for slot, core in enumerate(rows.cores.tolist()) if cores >> slot & 1
-            }
+            slots = (slot for slot in range(len(rows)) if cores >> slot & 1)
+            self._finished |= {int(rows.cores[slot]): engine for slot in slots}
 
     def finish(self) -> None:
-        found = max(
-            global_races(self._log, self._finished), key=lambda race: race.certainty, default=None
-        )
-        if found:
-            is_proved = found.certainty == Certainty.PROVED
-            (self.machine.stop if is_proved else self.machine.warn)(
-                self._global_fault(found.race, *found.cores)
+        for race, first, second in global_races(self._log, self._finished):
+            is_within_core = first == second
+            fault = (
+                self._fault(race, self._finished[first])
+                if is_within_core
+                else _core_race(race, first, second)
             )
+            (self.machine.warn if race.is_unsettled else self.machine.stop)(fault)
 
     def _gather(self, touch: Touch, writes: bool, run: tuple[int, int] | None = None) -> None:
         pipe = touch.pipe
-        if pipe is None or touch.memory.space == "local":
+        if pipe is None or touch.memory.space not in self._spaces:
             return
         if pipe != self._pipe:
             self._flush()
@@ -158,22 +163,21 @@ class Races(Observer):
                     self._groups[engine] = members & cores
                 self._feed(engine, signal)
 
-    def _feed(self, engine: Engine, event: Signal | PipeAccess) -> None:
+    def _feed(self, engine: Engine, event: Event) -> None:
         engine.feed(event)
-        if engine.finding and engine.has_failed:
+        if engine.has_failed:
             self._report(engine, self._groups[engine])
 
     def _report(self, engine: Engine, cores: int) -> None:
-        if (finding := engine.finding) is None or finding.event.op in self._reported:
-            return
-        core = self.machine.batch.cores[(cores & -cores).bit_length() - 1]
-        is_everywhere = cores.bit_count() == (self.machine.options.cores or 1)
-        fault = self._fault(finding.fault, engine, "" if is_everywhere else f" (on core {core})")
-        if finding.certainty == Certainty.PROVED:
-            self._reported.add(finding.event.op)
-            self.machine.stop(fault)
-        else:
-            self.machine.warn(fault)
+        if finding := engine.finding:
+            engine.finding = None  # if a comment silences this fault, others are still found
+            core = self.machine.batch.cores[(cores & -cores).bit_length() - 1]
+            is_everywhere = cores.bit_count() == (self.machine.options.cores or 1)
+            fault = self._fault(
+                finding.fault, engine, "" if is_everywhere else f" (on core {core})"
+            )
+            is_proved = finding.certainty == Certainty.PROVED
+            (self.machine.stop if is_proved else self.machine.warn)(fault)
 
     def _suspect(self, touch: Touch) -> Suspect | None:
         """The bytes of a load that another pipe may still be writing."""
@@ -184,13 +188,9 @@ class Races(Observer):
                 starts = np.atleast_2d(touch.starts) + touch.rows.cores[:, None] * CORE_PITCH
                 places = (starts[:, :, None] + np.arange(touch.length)).reshape(len(starts), -1)
                 if (racing := write.holds(places)).any():
-                    if (touch.op, write.op) not in self._faults:
-                        load = Touched(touch, False, "load", self._loops())
-                        race = Race(
-                            write, load, load.overlap_at(int(places[racing][0]) % CORE_PITCH)
-                        )
-                        self._faults[touch.op, write.op] = self._fault(race, engine)
-                    return Suspect(racing, self._faults[touch.op, write.op])
+                    load = Touched(touch, False, "load", self._loops())
+                    race = Race(write, load, load.overlap_at(int(places[racing][0])))
+                    return Suspect(racing, self._fault(race, engine))
         return None
 
     def _writes_in_flight(self, touch: Touch) -> Iterator[tuple[Touched, Engine]]:
@@ -202,49 +202,29 @@ class Races(Observer):
                     if is_proved and isinstance(write.access, Touched):
                         yield write.access, engine
 
-    def _fault(self, fault: Race | Mismatch, engine: Engine, condition: str = "") -> Fault:
-        kernel = self.machine.kernel
-        wording = Wording([engine], self._ops, kernel.hardware.rules, kernel.surface)
-        code, words, help, related = wording.describe(fault, condition)
-        op = fault.later.op if isinstance(fault, Race) else fault.signal.op
-        return Fault(code, words.pop("reason"), op, help, related, words=words)
-
-    def _global_fault(self, race: Race, first: int, second: int) -> Fault:
-        if first == second:
-            return self._fault(race, self._finished[first])
-        verb, other = ("writes" if side.writes else "reads" for side in (race.later, race.earlier))
-        reason = (
-            f"core {second} {verb} {race.overlap.where}, which core {first} {other}, with no "
-            f"barrier between the cores{' that is promised to order them' * race.is_unsettled}"
-        )
-        label = Label(race.earlier.op.span, f"core {first} {other} here")
-        return Fault("core-race", reason, race.later.op, related=[label])
-
-    @cached_property
-    def _ops(self) -> list[Operation]:
-        return self.machine.kernel.program.walk()
-
-    @cached_property
-    def _lane_uses(self) -> LaneUses:
-        return LaneUses(Users(self._ops), self.machine.hardware.rules)
+    def _fault(self, found: Race | Mismatch, engine: Engine, condition: str = "") -> Fault:
+        """Each op's fault is worded once."""
+        op = found.later.op if isinstance(found, Race) else found.signal.op
+        if (
+            key := (op, found.kind, isinstance(found, Race) and found.is_unsettled)
+        ) not in self._faults:
+            wording = Wording([engine], self._ops, self._rules, self.machine.kernel.surface)
+            code, words, help, related = wording.describe(found, condition)
+            self._faults[key] = Fault(code, words.pop("reason"), op, help, related, words=words)
+        return self._faults[key]
 
     def _uses_last_lane(self, load: Operation) -> bool:
         """Whether the program's text shows that the whole of a load is stored or reduced."""
-        if (is_used := self._whole_loads.get(load)) is None:
+        if load not in self._whole_loads:
             type = load.results[0].type if len(load.results) == 1 else None
             last = Lanes(1 << type.lanes - 1, type.lanes) if type and type.lanes else None
-            anywhere = Iteration(Scalars(self.machine.hardware.rules))
-            is_used = self._whole_loads[load] = bool(
-                last and self._lane_uses.consumer(load, last, anywhere)
-            )
-        return is_used
+            user = last and self._lane_uses.consumer(load, last, Iteration(Scalars(self._rules)))
+            self._whole_loads[load] = bool(user)
+        return self._whole_loads[load]
 
     def _cores_of(self, rows: Rows) -> int:
         if rows is not self._rows:
-            self._rows, self._cores = (
-                rows,
-                (1 << len(rows)) - 1 if rows.is_batch else _bits(rows.slots),
-            )
+            self._rows, self._cores = rows, _bits(rows.slots)
         return self._cores
 
     def _loops(self, are_named: bool = False) -> Loops:
@@ -252,6 +232,16 @@ class Races(Observer):
         if are_named:
             self._named_loops.update(loop for loop, _ in iterations)
         return tuple((loop, number) for loop, number in iterations if loop in self._named_loops)
+
+
+def _core_race(race: Race, first: int, second: int) -> Fault:
+    verb, other = ("writes" if side.writes else "reads" for side in (race.later, race.earlier))
+    reason = (
+        f"core {second} {verb} {race.overlap.where}, which core {first} {other}, with no "
+        f"barrier between the cores{' that is promised to order them' * race.is_unsettled}"
+    )
+    label = Label(race.earlier.op.span, f"core {first} {other} here")
+    return Fault("core-race", reason, race.later.op, related=[label])
 
 
 def _bits(slots: Array) -> int:

@@ -79,18 +79,14 @@ class Touched(PipeAccess):
         at = np.searchsorted(starts, places, "right") - 1
         return (at >= 0) & (places < ends[at])
 
-    def shared_places(self, other: Touched) -> Array:
-        """The first place of each run that the two have in common."""
-        ours, theirs = self.runs()[0], other.runs()[0]
-        return np.concatenate([ours[other.holds(ours)], theirs[self.holds(theirs)]])
-
     def overlap(self, earlier: PipeAccess) -> Overlap | None:
         assert isinstance(earlier, Touched)
-        shared = self.shared_places(earlier)
-        return self.overlap_at(int(shared.min()) % CORE_PITCH) if len(shared) else None
+        ours, theirs = self.runs()[0], earlier.runs()[0]
+        shared = np.concatenate([ours[earlier.holds(ours)], theirs[self.holds(theirs)]])
+        return self.overlap_at(int(shared.min())) if len(shared) else None
 
-    def overlap_at(self, address: int) -> Overlap:
-        extent = self.extent
+    def overlap_at(self, place: int) -> Overlap:
+        extent, address = self.extent, place % CORE_PITCH
         if extent and 0 <= address - extent.start < extent.size:
             return Overlap(Certainty.PROVED, f"byte {address - extent.start} of `{extent.name}`")
         return Overlap(Certainty.PROVED, f"byte {address} of {self.buffer.name}")

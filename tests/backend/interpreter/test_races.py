@@ -74,6 +74,12 @@ def test_what_the_sources_leave_open_only_warns():
 
 def test_a_comment_lets_the_run_go_on():
     assert stops(copy_in(), f"{compute()}  // ptoas-check: ignore[pipe-race]") == []
+    silenced = f"{compute()}  // ptoas-check: ignore[pipe-race]"
+    assert stops(copy_in(), silenced, copy_out()) == [("pipe-race", 3)]
+
+
+def test_a_fragment_is_spared():
+    assert stops(memory.ones("v"), memory.store("v", "x"), peek()) == []
 
 
 @pytest.mark.parametrize("lowers", [False, True], ids=["vmi", "lowered"])
