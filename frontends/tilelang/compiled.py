@@ -13,12 +13,12 @@ from tilelang.jit import JITImpl
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang import verify
 from ptoas_check.frontends.tilelang.lowered import Lowered
+from ptoas_check.frontends.tilelang.targets import compiler_of
 from ptoas_check.frontends.tilelang.tir import sites
 from ptoas_check.frontends.tilelang.tir.nodes import (
     VMI_PREFIX,
     callee,
     identity,
-    is_pto,
     literal,
     nodes_in,
     tirx,
@@ -34,7 +34,7 @@ from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
 from ptoas_check.validator.ir.core import Attribute, Program, Verbatim
 from ptoas_check.validator.ir.variables import promote_variables
-from ptoas_check.validator.settings import ASCEND, PTO, Settings, resolve_settings
+from ptoas_check.validator.settings import Settings, resolve_settings
 
 _TARGET = "a5"
 _MODULE: dict[str, Attribute] = {
@@ -88,7 +88,7 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     lowered = kernel if isinstance(kernel, Lowered) else _lowered(kernel)
     function = lowered.function
     settings = settings or resolve_settings(sites.function_span(function).path)
-    settings = settings._replace(compiler=PTO if is_pto(lowered.target) else ASCEND)
+    settings = settings._replace(compiler=compiler_of(lowered.target) or settings.compiler)
     report, regions = verify.check_written(function, settings)
     _raise_errors(settings, report.diagnostics)
     try:
@@ -152,6 +152,7 @@ def _program(
     with module, builder.function(signature.name, [], attributes):
         translator = Translator(session, lines, functions)
         translator.values.places = placement(lowered.vectorised, lowered.unmerged, lowered.placed)
+        translator.values.is_fast_math = bool(lowered.config.get("tl.enable_fast_math"))
         translator.function(host, signature)
     if untranslated := translator.values.untranslated:
         raise not_implemented(settings, *untranslated[0])

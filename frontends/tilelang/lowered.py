@@ -39,7 +39,7 @@ class Lowered:
         self.function = function
         self.target = determine_target(target, return_object=True)
         own = function.attrs.get(_PASS_CONFIGS, {}) if function.attrs else {}
-        self._config = normalize_pass_configs({**own, **(pass_configs or {})})
+        self.config = normalize_pass_configs({**own, **(pass_configs or {})})
 
     @cached_property
     def vectorised(self) -> Any:
@@ -78,13 +78,13 @@ class Lowered:
 
     def _key(self) -> bytes:
         """The saved function includes its source lines, which diagnostics are given at."""
-        config = sorted((str(name), str(value)) for name, value in self._config.items())
+        config = sorted((str(name), str(value)) for name, value in self.config.items())
         settings = _ENTRY_FORMAT, tilelang.__version__, str(self.target), config
         return f"{settings}{tvm.ir.save_json(self.function)}".encode()
 
     def _run_passes(self) -> bytes:
         modules: dict[str, Any] = {}
-        passes = tvm.transform.PassContext(3, config=self._config, instruments=[_Recorder(modules)])
+        passes = tvm.transform.PassContext(3, config=self.config, instruments=[_Recorder(modules)])
         with passes, self.target:
             artifact = tilelang.lower(self.function, target=self.target)
         modules |= {"host": artifact.host_mod, "device": artifact.device_mod}

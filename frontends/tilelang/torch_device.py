@@ -66,17 +66,18 @@ class Event:
 
 
 class Stream:
+    current: ClassVar[Stream]
     npu_stream = 0
 
     def __init__(self, device: object = None, priority: int = 0) -> None:
         self.device, self.priority = torch.device(NPU, 0), priority
 
     def __enter__(self) -> Stream:
-        self._outer, _Streams.current = _Streams.current, self
+        self._outer, Stream.current = Stream.current, self
         return self
 
     def __exit__(self, *_: object) -> None:
-        _Streams.current = self._outer
+        Stream.current = self._outer
 
     def record_event(self, event: Event | None = None) -> Event:
         (event := event or Event()).record(self)
@@ -86,10 +87,6 @@ class Stream:
         return True
 
     wait_event = wait_stream = synchronize = _nothing
-
-
-class _Streams:
-    current: Stream
 
 
 class _AnyGenerator(type):
@@ -169,9 +166,9 @@ def _register_device() -> tuple[ModuleType, list[Any]]:
         Event=Event,
         Stream=Stream,
         stream=lambda stream: stream or nullcontext(),
-        current_stream=lambda device=None: _Streams.current,
+        current_stream=lambda device=None: Stream.current,
         default_stream=lambda device=None: default_stream,
-        set_stream=partial(setattr, _Streams, "current"),
+        set_stream=partial(setattr, Stream, "current"),
         **dict.fromkeys(idle, _nothing),
     )
     torch.utils.rename_privateuse1_backend(NPU)
@@ -179,7 +176,7 @@ def _register_device() -> tuple[ModuleType, list[Any]]:
     hooks: Any = backend_registration
     torch._C._acc.register_python_privateuseone_hook(hooks._DummyPrivateUse1Hook())
     torch._C._acc.register_python_privateuseone_device_guard(hooks._DummyDeviceGuard())
-    _Streams.current = default_stream = Stream()
+    Stream.current = default_stream = Stream()
     return npu, register_kernels()
 
 

@@ -96,8 +96,6 @@ def _run(op: Any, *arguments: Any, **keywords: Any) -> Any:
 
     target = keywords.get("device")
     arguments, keywords = tree_map(to_host, (arguments, keywords))
-    if keywords.get("pin_memory"):
-        keywords["pin_memory"] = False
     # torch hands a number over as it was written, also where the op's schema wants a tensor.
     has_number = any(
         isinstance(given, int | float) and str(parameter.type) == "Tensor"

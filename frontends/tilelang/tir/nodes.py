@@ -40,7 +40,3 @@ def nodes_in(root: Any, *kinds: type) -> list[Any]:
     nodes: list[Any] = []
     tirx.stmt_functor.post_order_visit(root, nodes.append)
     return [node for node in nodes if isinstance(node, kinds)]
-
-
-def is_pto(target: Any) -> bool:
-    return target is not None and "pto" in target.keys
