@@ -25,7 +25,7 @@ from ptoas_check.frontends.tilelang.tir.nodes import (
 )
 from ptoas_check.frontends.tilelang.tir.parallel import explain_refusal, store_lines
 from ptoas_check.frontends.tilelang.tir.placement import placement
-from ptoas_check.frontends.tilelang.tir.signature import Signature, evaluate
+from ptoas_check.frontends.tilelang.tir.signature import TirSignature, evaluate
 from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX
 from ptoas_check.frontends.tilelang.tir.simt import SIMT_BLOCK
 from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, Translator
@@ -49,7 +49,7 @@ class Translated(NamedTuple):
 
     program: Program
     report: Report
-    signature: Signature
+    signature: TirSignature
     #: The number of cores, as a TIR expression of the parameters.
     grid: Any
     #: The settings of the check, with the compiler that the kernel meets.
@@ -133,13 +133,13 @@ def _likely_target(function: Any) -> str:
 
 def _program(
     lowered: Lowered, lines: Mapping[int, list[Span]], settings: Settings
-) -> tuple[Program, Signature, Any]:
+) -> tuple[Program, TirSignature, Any]:
     """Translates the host function, with its one launch inlined."""
     functions = {key.name_hint: it for key, it in lowered.placed.functions.items()}
     (host,) = (
         function for function in functions.values() if function.attrs.get("tirx.is_entry_func")
     )
-    session, signature = Session(settings, "tilelang"), Signature(host)
+    session, signature = Session(settings, "tilelang"), TirSignature(host)
     builder, start = session.builder, sites.function_span(lowered.function)
     if (grid := _grid(host, functions)) is None:
         what = "a function that does not launch exactly one kernel"

@@ -46,7 +46,7 @@ def _compile(load: Loader, real: partial[Any]) -> Any:
         try:
             load(lowered)
         except IllegalKernelError as cause:
-            raise refusal from cause.with_traceback(None)
+            raise refusal from cause
         raise
     return CpuLauncher(lowered, out_idx, kernel.execution_backend, load(lowered))
 

@@ -30,7 +30,7 @@ from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang.dtypes import holds_registers
 from ptoas_check.frontends.tilelang.simd import NAMESPACE, translate_simd
 from ptoas_check.frontends.tilelang.tir import sites
-from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues
 from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, tirx
 from ptoas_check.frontends.tilelang.tir.simd import simd_argument
 from ptoas_check.frontends.tilelang.tir.vmi_calls import argument_value
@@ -46,7 +46,7 @@ _NOT_OPS = ("inside_vmi", "require_vmi_scope")
 class _Guard(threading.local):
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._kernels: WeakKeyDictionary[Any, dict[str, Expressions]] = WeakKeyDictionary()
+        self._kernels: WeakKeyDictionary[Any, dict[str, TirValues]] = WeakKeyDictionary()
         self.building: SourceCall | None = None
 
     def call(self, function: str, real: partial[Any]) -> Any:
@@ -112,14 +112,14 @@ class _Guard(threading.local):
         __tracebackhide__ = True
         self._reporter.deliver(found for found in diagnostics if found.severity == "error")
 
-    def _values(self, path: str, compiler: str) -> Expressions:
+    def _values(self, path: str, compiler: str) -> TirValues:
         """The values of the kernel that is being built."""
         kernel = builder.Builder.current()
         known = {} if kernel is None else self._kernels.setdefault(kernel, {})
         if compiler not in known:
             settings = self._reporter.settings_for(path)._replace(compiler=compiler)
             session = Session(settings, "tilelang")
-            known[compiler] = Expressions(session, lambda name, node: None, _let_value)
+            known[compiler] = TirValues(session, lambda name, node: None, _let_value)
         return known[compiler]
 
 
@@ -127,7 +127,7 @@ def _let_value(variable: Any) -> Any:
     return get_let_value(variable) if has_let_value(variable) else None
 
 
-def _argument(values: Expressions, given: Any) -> object:
+def _argument(values: TirValues, given: Any) -> object:
     if isinstance(given, tuple | list | vmi.VmiPair | simd.SimdPair):
         return tuple(Value() for _ in range(len(given)))
     if isinstance(given, type) or type(given).__name__ == "dtype":  # Python's, NumPy's or torch's
@@ -138,14 +138,14 @@ def _argument(values: Expressions, given: Any) -> object:
     return argument_value(values, given)
 
 
-def _simd_argument(values: Expressions, given: Any) -> object:
+def _simd_argument(values: TirValues, given: Any) -> object:
     is_place = isinstance(given, tirx.BufferLoad) and not holds_registers(given.buffer.scope())
     if isinstance(given, tirx.PrimExpr) and not is_place:
         return simd_argument(values, given)
     return _argument(values, given)
 
 
-def _remember(values: Expressions, built: Any, results: list[Value], written: SourceCall) -> None:
+def _remember(values: TirValues, built: Any, results: list[Value], written: SourceCall) -> None:
     if isinstance(built, tirx.Buffer):
         values.storage.registers.add(identity(built.data))
         sites.record(built.data, written)

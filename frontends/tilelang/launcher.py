@@ -12,8 +12,8 @@ from tilelang.jit.adapter.base import BaseKernelAdapter
 from ptoas_check.frontends.tilelang.lowered import Lowered
 from ptoas_check.frontends.tilelang.tir.nodes import literal, tirx
 from ptoas_check.frontends.tilelang.tir.signature import (
-    Signature,
     Sizes,
+    TirSignature,
     evaluate,
     numbers_per_byte,
     wrong_dtype,
@@ -35,7 +35,7 @@ _Adapter: Any = BaseKernelAdapter
 class CpuLauncher(_Adapter):  # type: ignore[misc]
     def __init__(self, lowered: Lowered, out_idx: Any, backend: str, launch: Launch) -> None:
         self.prim_func, self._artifact, self._launch = lowered.function, lowered.artifact, launch
-        self._backend, self._signature = backend, Signature(lowered.function)
+        self._backend, self._signature = backend, TirSignature(lowered.function)
         self._host_mapped = get_host_mapped_params(lowered.function)
         super().__init__(None, lowered.artifact.params, out_idx)
 

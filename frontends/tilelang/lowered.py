@@ -19,6 +19,7 @@ from tilelang.engine.lower import extrac_params
 from tilelang.engine.param import CompiledArtifact
 from tilelang.env import CacheState, env
 from tilelang.transform.pass_config import normalize_pass_configs
+from tvm_ffi.serialization import from_json_graph_str  # `tvm.ir.load_json` takes six times as long
 
 from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER
 from ptoas_check.rules.cache import cached
@@ -44,22 +45,22 @@ class Lowered:
     @cached_property
     def vectorised(self) -> Any:
         """The module just after its `T.Parallel` loops became vector ops."""
-        return tvm.ir.load_json(self._stages["vectorised"])
+        return from_json_graph_str(self._stages["vectorised"])
 
     @cached_property
     def unmerged(self) -> Any:
         """The last module in which each UB buffer is an allocation of its own."""
-        return tvm.ir.load_json(self._stages["unmerged"])
+        return from_json_graph_str(self._stages["unmerged"])
 
     @cached_property
     def placed(self) -> Any:
         """The last module that has the author's parameters. All flags are placed by then."""
-        return tvm.ir.load_json(self._stages["placed"])
+        return from_json_graph_str(self._stages["placed"])
 
     @cached_property
     def artifact(self) -> Any:
         """What `tilelang.lower` returns."""
-        host, device = (tvm.ir.load_json(self._stages[part]) for part in ("host", "device"))
+        host, device = (from_json_graph_str(self._stages[part]) for part in ("host", "device"))
         parameters, source = extrac_params(self.function), self._stages["source"]
         return CompiledArtifact(host, device, parameters, source, target=self.target)
 

@@ -6,11 +6,11 @@ import math
 from collections.abc import Mapping
 
 from ptoas_check.frontends.tilelang.tir.nodes import identity, nodes_in, tirx
-from ptoas_check.frontends.tilelang.tir.signature import Signature, evaluate, numbers_per_byte
+from ptoas_check.frontends.tilelang.tir.signature import TirSignature, evaluate, numbers_per_byte
 
 
 def tensor_layout(
-    signature: Signature, position: int, numbers: Mapping[int, float]
+    signature: TirSignature, position: int, numbers: Mapping[int, float]
 ) -> tuple[list[int], list[int], int] | None:
     """The shape, the strides in bytes and the item size of a parameter, if it has a shape.
 

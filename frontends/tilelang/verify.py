@@ -13,7 +13,7 @@ from ptoas_check.frontends.tilelang.targets import compiler_of, wrong_target
 from ptoas_check.frontends.tilelang.tir import sites
 from ptoas_check.frontends.tilelang.tir.nodes import VMI_PREFIX, callee, nodes_in, tirx
 from ptoas_check.frontends.tilelang.tir.placement import Placed
-from ptoas_check.frontends.tilelang.tir.signature import Signature
+from ptoas_check.frontends.tilelang.tir.signature import TirSignature
 from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion, Translator
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
 from ptoas_check.validator.settings import ANY_COMPILER, PTO, Settings
@@ -33,7 +33,7 @@ def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, 
 
     The order between pipes is left for `check_placed`, since TileLang may yet add flags.
     """
-    session, signature = Session(settings, "tilelang"), Signature(function)
+    session, signature = Session(settings, "tilelang"), TirSignature(function)
     session.builder.span = start = sites.function_span(function)
     with session.builder.function(signature.name, [], {SCHEDULED: True}) as op:
         translator = Translator(session)
@@ -56,7 +56,7 @@ def check_placed(module: Any, places: Mapping[int, Placed], settings: Settings) 
     """The races and hangs of a module in which TileLang has placed all flags and buffers."""
     kernels = {key.name_hint: function for key, function in module.functions.items()}
     (host,) = (function for function in kernels.values() if function.attrs.get(_ENTRY))
-    session, signature = Session(settings, "tilelang"), Signature(host)
+    session, signature = Session(settings, "tilelang"), TirSignature(host)
     session.builder.span = sites.function_span(host)
     with session.builder.function(signature.name, [], {"pto.entry": True}):
         translator = Translator(session, kernels=kernels)

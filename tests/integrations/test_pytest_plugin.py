@@ -24,19 +24,19 @@ import tilelang
 import tilelang.ascend.language as T
 import torch
 
-def kernel(lanes, step):
+def kernel(lanes, target="pto"):
     @T.prim_func
     def main(X: T.Tensor((192,), "float32")):
         with T.Kernel(1):
             x = T.alloc_shared((192,), "float32")
             T.copy(X, x)
             with T.SimdVF():
-                T.vmi.vstore(T.vmi.vload(x[step], size=lanes), x[128])
+                T.vmi.vstore(T.vmi.vload(x[0], size=lanes), x[128])
             T.copy(x, X)
-    return tilelang.compile(main, target="pto")
+    return tilelang.compile(main, target=target)
 
 def test_legal():
-    kernel(64, 0)
+    kernel(64)
 """
 
 
@@ -92,7 +92,7 @@ def test_a_module_is_checked_whoever_imports_it(tmp_path, importer):
 def test_an_illegal_test_fails_alone(tmp_path):
     more = """
 def test_by_a_helper():
-    kernel(32, 0)
+    kernel(32)
 
 def test_never_built():
     @tilelang.jit(target="pto")
@@ -110,20 +110,26 @@ def test_never_built():
 def test_a_warning_is_printed_once(tmp_path):
     more = """
 def test_first():
-    kernel(64, 0)
     @T.prim_func
     def main(X: T.Tensor((128,), "float32")):
         with T.Kernel(1):
             x = T.alloc_shared((128,), "float32")
             with T.SimdVF():
-                T.vmi.vstore(T.vmi.vbrc(T.float32(1), size=64), x[0])
-                T.vmi.vstore(T.vmi.vload(x[0], size=64), x[64])  # no barrier
+                T.simd.vsts(x[0], T.simd.vdup(1.0, "float32"))
+                T.simd.vsts(x[64], T.simd.vld(x[0]))  # no barrier
             T.copy(x, X)
-    tilelang.compile(main, target="pto")(torch.zeros(128).npu())
+    tilelang.compile(main)(torch.zeros(128).npu())
 """
     write(tmp_path / "test_k.py", KERNEL_TESTS + more)
     done = users_run(tmp_path, "--ptoas-check", "--ptoas-cpu")
     assert (done.out.count("warning["), done.out.count("# no barrier")) == (1, 1)
+
+
+@needs_tilelang
+def test_a_refusal_of_tilelang_is_shown_as_the_fault_behind_it(tmp_path):
+    write(tmp_path / "test_k.py", KERNEL_TESTS + "def test_no_target():\n    kernel(64, None)\n")
+    done = users_run(tmp_path, "--ptoas-cpu")
+    assert " 1 failed, 1 passed" in done.out and "error[wrong-target]" in done.out
 
 
 @needs_tilelang

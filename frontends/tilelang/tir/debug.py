@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ptoas_check.frontends.tilelang.tir.arithmetic import UNSIGNED, number_of
-from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues
 from ptoas_check.validator.ir.core import Attribute, Value
 
 ASSERTIONS = ("tl.device_assert", "tl.device_assert_with_msg")
 PRINTS = ("debug_print_msg", "debug_print_var", "debug_print_buffer_value")
 
 
-def assertion(values: Expressions, node: Any) -> list[Value]:
+def assertion(values: TirValues, node: Any) -> list[Value]:
     condition, *message = node.args
     # TileLang appends a stack of macros, where a diagnostic has the source line itself.
     text = str(message[0].value).partition("\n  at ")[0].strip() if message else ""
@@ -21,7 +21,7 @@ def assertion(values: Expressions, node: Any) -> list[Value]:
     ).results
 
 
-def print_call(values: Expressions, node: Any) -> list[Value] | None:
+def print_call(values: TirValues, node: Any) -> list[Value] | None:
     """The operands are the index of an element, if it is one, and the value, if there is one."""
     _, message, *rest = node.args
     text, operands = str(message.value), []

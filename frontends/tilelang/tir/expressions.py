@@ -28,7 +28,7 @@ _OF_ELEMENT = ("tl.access_ptr", "tl.region", "tirx.address_of")
 _OF_DATA = "tirx.tvm_access_ptr"
 
 
-class Expressions:
+class TirValues:
     """Builds the values of one function. `definition` looks up a variable that is not bound."""
 
     def __init__(

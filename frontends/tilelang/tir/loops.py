@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues
 from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, nodes_in, tirx
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import I1
@@ -27,7 +27,7 @@ class _Loop:
 
 
 class Loops:
-    def __init__(self, values: Expressions, statement: Callable[[Any], None]) -> None:
+    def __init__(self, values: TirValues, statement: Callable[[Any], None]) -> None:
         self._values, self._builder, self._statement = values, values.builder, statement
         self._open: list[_Loop] = []
         self._unrolled = 0

@@ -9,7 +9,7 @@ from typing import Any
 from ptoas_check.frontends.tilelang import flags
 from ptoas_check.frontends.tilelang.buffers import Axis, Region
 from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
-from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues
 from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, literal, pointee
 from ptoas_check.validator.ir.core import Attribute, Value
 from ptoas_check.validator.ir.types import Type, scalar
@@ -30,7 +30,7 @@ _ALL_CORES = 0
 
 
 class Pipes:
-    def __init__(self, values: Expressions) -> None:
+    def __init__(self, values: TirValues) -> None:
         self._values, self._builder = values, values.builder
         self._paddings: dict[Type, Value] = {}
         self.handlers: dict[str, Callable[[Any], list[Value] | None]] = {

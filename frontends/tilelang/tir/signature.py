@@ -16,7 +16,7 @@ from ptoas_check.frontends.tilelang.tir.nodes import identity, literal, nodes_in
 Sizes = dict[int, int]
 
 
-class Signature:
+class TirSignature:
     def __init__(self, function: Any) -> None:
         buffers = function.buffer_map
         self.name = str(function.attrs.get("global_symbol", "main")) if function.attrs else "main"

@@ -9,7 +9,7 @@ from ptoas_check.frontends.common.surface import ELEMENT, Function
 from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.tilelang.dtypes import physical_type, split_dtype
 from ptoas_check.frontends.tilelang.simd import NAMESPACE, CastScalar, translate_simd
-from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues
 from ptoas_check.frontends.tilelang.tir.nodes import pointee, tirx
 from ptoas_check.frontends.tilelang.tir.vmi_calls import signed_operand
 from ptoas_check.validator.ir.core import OPAQUE, Value
@@ -30,7 +30,7 @@ _CONVERSION_WORDS: dict[str, tuple[str, object]] = {
 _PRECISIONS = ("ftz_true", "exact", "ftz_false")
 
 
-def simd_argument(values: Expressions, node: Any) -> object:
+def simd_argument(values: TirValues, node: Any) -> object:
     """An expression as `translate_simd` takes it."""
     if isinstance(node, tirx.StringImm):
         return str(node.value)
@@ -48,7 +48,7 @@ def simd_argument(values: Expressions, node: Any) -> object:
     return CastScalar(value, signed_operand(values, source), tuple(elements)) if elements else value
 
 
-def _register(values: Expressions, value: Value, dtype: str) -> Value:
+def _register(values: TirValues, value: Value, dtype: str) -> Value:
     """Gives a register its dtype's type, if no op has given it one."""
     op = value.producer
     if value.type is None and op and op.name in (OPAQUE, "var.read"):
@@ -58,7 +58,7 @@ def _register(values: Expressions, value: Value, dtype: str) -> Value:
     return value
 
 
-def simd_call(values: Expressions, name: str, node: Any, written: SourceCall) -> list[Value] | None:
+def simd_call(values: TirValues, name: str, node: Any, written: SourceCall) -> list[Value] | None:
     """Translates a call. Gives `None` for a function that the rules do not have."""
     session, nodes = values.session, list(node.args)
     if not (entries := session.surface.functions.get(NAMESPACE + name)):
@@ -89,7 +89,7 @@ def simd_call(values: Expressions, name: str, node: Any, written: SourceCall) ->
 
 
 def _call(
-    values: Expressions,
+    values: TirValues,
     function: Function,
     node: Any,
     dtype: str,

@@ -11,7 +11,7 @@ from typing import Any
 
 from ptoas_check.frontends.tilelang.dtypes import split_dtype
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED, Number, number_of
-from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues
 from ptoas_check.frontends.tilelang.tir.nodes import literal, nodes_in, pointee, tirx
 from ptoas_check.validator.ir.core import Attribute, Value
 from ptoas_check.validator.ir.types import I1, ptr, scalar
@@ -24,7 +24,7 @@ _I32, _I64 = scalar("i32"), scalar("i64")
 
 
 class Simt:
-    def __init__(self, values: Expressions) -> None:
+    def __init__(self, values: TirValues) -> None:
         self._values, self._builder = values, values.builder
         #: Whether a block is being translated.
         self.is_open = False

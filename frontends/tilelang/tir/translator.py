@@ -15,7 +15,7 @@ from ptoas_check.frontends.tilelang import flags
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, physical_type, split_dtype
 from ptoas_check.frontends.tilelang.tir import debug, sites
 from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
-from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues
 from ptoas_check.frontends.tilelang.tir.loops import JUMPS, Loops
 from ptoas_check.frontends.tilelang.tir.nodes import (
     VMI_PREFIX,
@@ -27,7 +27,7 @@ from ptoas_check.frontends.tilelang.tir.nodes import (
     tirx,
 )
 from ptoas_check.frontends.tilelang.tir.pipes import Pipes
-from ptoas_check.frontends.tilelang.tir.signature import Signature
+from ptoas_check.frontends.tilelang.tir.signature import TirSignature
 from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX, simd_call
 from ptoas_check.frontends.tilelang.tir.simt import SIMT_BLOCK, THREAD_TAG, Simt
 from ptoas_check.frontends.tilelang.tir.vmi_calls import translate_call
@@ -71,7 +71,7 @@ class Translator:
         store_lines: Mapping[int, list[Span]] | None = None,
         kernels: Mapping[str, Any] | None = None,
     ) -> None:
-        self.values = values = Expressions(session, self._intrinsic)
+        self.values = values = TirValues(session, self._intrinsic)
         self.regions: dict[int, ParallelRegion] = {}
         self._session, self._builder, self._storage = session, session.builder, values.storage
         self._store_lines, self._kernels = store_lines or {}, kernels
@@ -98,7 +98,7 @@ class Translator:
             "While": self._loops.while_loop,
         }
 
-    def function(self, function: Any, signature: Signature) -> None:
+    def function(self, function: Any, signature: TirSignature) -> None:
         for parameter in (*signature.parameters, *signature.symbols):
             self._parameter(parameter)
         self.statement(function.body)

@@ -11,7 +11,7 @@ from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.runtime.guarded_call import bind_if_known
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
-from ptoas_check.frontends.tilelang.tir.expressions import Expressions
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues
 from ptoas_check.frontends.tilelang.tir.nodes import pointee, tirx
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Value
@@ -22,7 +22,7 @@ _ADDRESS_AT = {"vload": 0, "vgather": 0, "vstore": 1, "vscatter": 1}
 _IN_DTYPE = (ELEMENT, LANES)
 
 
-def argument_value(values: Expressions, given: Any) -> object:
+def argument_value(values: TirValues, given: Any) -> object:
     """An argument or an annotation, as the shared translator takes it."""
     if given is None or isinstance(given, int | float):
         return given
@@ -39,7 +39,7 @@ def argument_value(values: Expressions, given: Any) -> object:
     return signed_operand(values, given) if isinstance(given, tirx.PrimExpr) else UNKNOWN
 
 
-def signed_operand(values: Expressions, node: Any) -> Value:
+def signed_operand(values: TirValues, node: Any) -> Value:
     """An operand. A scalar gets the sign of its dtype, which the op's result may take."""
     dtype = str(node.dtype)
     type = type_of(values.session.surface, dtype)
@@ -51,9 +51,7 @@ def signed_operand(values: Expressions, node: Any) -> Value:
     return values.builder.cast(value, type) if is_number and type and type != value.type else value
 
 
-def translate_call(
-    values: Expressions, function: str, node: Any, written: SourceCall
-) -> list[Value]:
+def translate_call(values: TirValues, function: str, node: Any, written: SourceCall) -> list[Value]:
     session = values.session
     entries = session.surface.functions.get(function, ())
     parameters = entries[0].parameters if entries else ()
@@ -76,7 +74,7 @@ def translate_call(
     return leave_unchecked(session, call)
 
 
-def _positional(values: Expressions, function: str, nodes: list[Any]) -> list[object]:
+def _positional(values: TirValues, function: str, nodes: list[Any]) -> list[object]:
     if function == "create_mask":
         return [values.index(each) for each in nodes]
     found: list[object] = []
@@ -103,7 +101,7 @@ def _as_written(written: SourceCall, value: object, at: int, names: list[str]) -
     return written.argument(value, len(written.node.args) - 1 if follows_offset else at)
 
 
-def _annotation(values: Expressions, value: Any) -> object:
+def _annotation(values: TirValues, value: Any) -> object:
     if isinstance(value, tirx.IntImm):
         return bool(value.value) if str(value.dtype) == "bool" else value.value
     return argument_value(values, value)
