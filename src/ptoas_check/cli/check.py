@@ -160,7 +160,7 @@ def _collect(
                 print_lines(report_lines(report, options.verbose), sys.stdout)
             is_input = report.path == common.STDIN_NAME  # only its text shows its language
             reports.append(report if is_input else report._replace(source=None))
-            progress.advance()
+            progress.show(len(reports))
     finally:
         stream.close()
         progress.hide()

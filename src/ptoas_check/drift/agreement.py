@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ptoas_check.drift.cases import IR, DriftCase, languages_of
 from ptoas_check.drift.layers import Layer, LayerVerdict
 from ptoas_check.frontends.common.surface import surface_for
-from ptoas_check.rules.table import VMI_PREFIX, OpRule, Rules, short_name
+from ptoas_check.rules.table import OpRule, Rules, short_name
 from ptoas_check.validator.settings import Settings
 
 
@@ -58,23 +58,19 @@ def _agrees(
 ) -> bool:
     errors = verdict.errors
     if layer.lowers:  # it leaves warnings and counts to the IR checker
-        return errors == expected.errors or _backend_may_differ(
-            errors, expected.errors, case, rules
-        )
+        return _backend_agrees(errors, expected.errors, case, rules)
     if not (layer.traces and errors):
         return verdict == expected
     by_frontend = all(rules.rule(code).stage == "trace" for code in errors)
     # The rules do not cover which tiles a frontend can allocate.
-    is_excused = case.versions_differ or not case.op.startswith(VMI_PREFIX)
+    is_excused = case.versions_differ or "!pto.tile_buf" in case.texts[IR]
     return is_excused if by_frontend else errors <= expected.errors
 
 
-def _backend_may_differ(
-    errors: Set[str], expected: Set[str], case: DriftCase, rules: Rules
-) -> bool:
+def _backend_agrees(errors: Set[str], expected: Set[str], case: DriftCase, rules: Rules) -> bool:
     """The backend lacks some limits of PTOAS, and must lower all that every version compiles."""
-    if expected and not any(map(rules.may_be_waived, expected)):
-        return False
+    if errors == expected or (expected and not any(map(rules.may_be_waived, expected))):
+        return errors == expected
     is_optional = expected or case.versions_differ or case.compiler_made or not case.encodable
     return not errors or bool(is_optional and errors == {"not-implemented"})
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ptoas_check.backend.errors import Fault
@@ -76,18 +77,12 @@ def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iter
     verifiers = {language: OpVerifier(rules, settings, language) for language in (IR, *LANGUAGES)}
     # For each changed part and its faults, the languages that have no program yet.
     wanted: dict[object, set[str]] = defaultdict(lambda: {IR, *languages_of(op, rules)})
-    seen = set()
-    for part, instance in _instances(op, settings):
-        if (text := statement(instance)) in seen:
-            continue
-        seen.add(text)
+    for text, (part, instance) in _instances(op, settings).items():
         faults = _faults(verifiers[IR], instance)
         if not (thorough or wanted[part, faults]):
             continue
         # Some rules hold in one language alone.
-        alike = [
-            language for language in LANGUAGES if _faults(verifiers[language], instance) == faults
-        ]
+        alike = [name for name in LANGUAGES if _faults(verifiers[name], instance) == faults]
         case = case_of(op.name, text, settings, alike)
         if thorough or not wanted[part, faults].isdisjoint(case.texts):
             yield case._replace(with_own_rules=frozenset(LANGUAGES).difference(alike))
@@ -116,10 +111,9 @@ def case_of(
     if not rule.is_logical:
         add_plumbing(program.functions[0], rules)
         program, report = _checked(whole := print_program(program, rules), settings)
-    ops = [candidate for candidate in program.walk() if rules.op(candidate.name)]
-    types = [
-        value.type for inner in ops for value in (*inner.operands, *inner.results) if value.type
-    ]
+    ops = [inner for inner in program.walk() if rules.op(inner.name)]
+    values = (value for inner in ops for value in (*inner.operands, *inner.results))
+    types = [value.type for value in values if value.type]
     return DriftCase(
         op,
         f"`{text}`",
@@ -156,19 +150,17 @@ def _checked(text: str, settings: Settings) -> tuple[Program, Report]:
 
 
 def _kernels(program: Program, languages: Iterable[str], settings: Settings) -> dict[str, str]:
-    texts = {
-        language: write_kernel(program.functions[0], language, settings) for language in languages
-    }
-    return {language: text for language, text in texts.items() if text}
+    write = partial(write_kernel, program.functions[0], settings=settings)
+    return {language: text for language in languages if (text := write(language))}
 
 
-def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instance]]:
-    """Legal uses and their mutations, each with a key for the part that was changed.
+def _instances(op: OpRule, settings: Settings) -> dict[str, tuple[object, Instance]]:
+    """Legal uses and their mutations by their text, each with a key for the part that was changed.
 
     For an op that never lowers, a use that the verifier takes counts as legal.
     """
     rules = settings.load_rules()
-    seen = set()
+    instances: dict[str, tuple[object, Instance]] = {}
     versions = rules.timeline.named(op.versions)
     op_exists = rules.timeline.status(settings.ptoas, op.versions) != "absent"
     for version in [settings.ptoas] if op_exists and settings.names_release else versions:
@@ -177,15 +169,15 @@ def _instances(op: OpRule, settings: Settings) -> Iterator[tuple[object, Instanc
             op, rules, pinned._replace(stage="verifier")
         )
         for shape, choice, instance in samples:
-            if (text := statement(instance)) in seen:
+            if instances.get(text := statement(instance), (None,))[0] == text:
                 continue
-            seen.add(text)
-            yield text, instance
+            instances[text] = text, instance
             # An op that the chosen version lacks is refused whatever its parts.
             for part, value in shape.changes() if op_exists else ():
                 changed = shape.instance({**choice, part: value})
                 if changed and not _reads_as_another_form(changed):
-                    yield (instance.form and str(instance.form), part), changed
+                    instances.setdefault(statement(changed), ((str(instance.form), part), changed))
+    return instances
 
 
 def _reads_as_another_form(op: Instance) -> bool:

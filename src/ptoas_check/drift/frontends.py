@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ptoas_check.frontends.common.surface import Surface, surface_for
@@ -37,11 +38,8 @@ def _lacking(surface: Surface, inventory: _Inventory) -> Iterator[tuple[str, str
         if name not in surface.functions:
             yield "op", name
         elif function:
-            entries = surface.functions[name]
-            known = {
-                *surface.ignored,
-                *(parameter.name for e in entries for parameter in e.parameters),
-            }
+            listed = (entry.parameters for entry in surface.functions[name])
+            known = {*surface.ignored, *(parameter.name for parameter in chain(*listed))}
             for parameter in inspect.signature(function).parameters.values():
                 if parameter.name not in known and parameter.kind != parameter.VAR_KEYWORD:
                     yield "argument", f"{name}.{parameter.name}"

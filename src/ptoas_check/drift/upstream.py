@@ -13,18 +13,12 @@ from pathlib import Path
 from ptoas_check.api import check_text
 from ptoas_check.drift.cases import IR, DriftCase
 from ptoas_check.drift.layers import LayerVerdict
-from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.settings import Settings
 
 _FLAGS = ("--pto-arch=a5", "--pto-backend=vpto", "--emit-vpto")
 _NOT_REFUSED = ("hazard", "spec")
 _SECONDS = 120
 _MOST_QUOTED = 200
-
-
-def for_ptoas(cases: Sequence[DriftCase]) -> list[DriftCase]:
-    """The tile gathers go through another pipeline, which needs a whole kernel."""
-    return [case for case in cases if case.op.startswith(VMI_PREFIX)]
 
 
 def disagreements(cases: Sequence[DriftCase], ptoas: str, settings: Settings) -> Iterator[str]:
