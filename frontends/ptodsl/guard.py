@@ -16,12 +16,14 @@ from types import ModuleType
 from typing import Any
 
 from ptoas_check.frontends.common.syntax import called_name
+from ptoas_check.frontends.ptodsl import IS_IR_TEXT
 from ptoas_check.frontends.ptodsl.module import TracedCall
 from ptoas_check.frontends.ptodsl.trace import KernelTrace
 from ptoas_check.frontends.runtime.call_sites import current_call
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Program
 
 _TITLE = "PTODSL"
@@ -107,6 +109,13 @@ class _Guard(threading.local):
                 self._trace.assign(real.args[0], real.keywords, current_call("assign"))
         return real()
 
+    def jit(self, real: partial[Any]) -> Any:
+        """Counts a kernel that is given as IR text, since PTODSL never traces one."""
+        if real.keywords.get("source") is not None:
+            with self._reporter.isolated():
+                self._reporter.checked([Unchecked(current_call("jit").site.span, IS_IR_TEXT)])
+        return real()
+
     def _build(self, call: TracedCall | None, build: Callable[[], Any]) -> Any:
         """Gives the call's ops its location, which the errors of PTOAS itself then show too."""
         __tracebackhide__ = True
@@ -136,6 +145,7 @@ def install_hooks(
     patches.wrap(runtime, "build_module", guard.build_module)
     with reporter.hooking(_TITLE):
         patches.wrap(runtime, "verify_module", guard.verify_module)
+    patches.wrap(pto, "jit", guard.jit)
     with reporter.hooking(_TITLE):
         patches.wrap(pto.BranchHandle, "assign", guard.branch_assignment)
     with reporter.hooking(_TITLE):

@@ -19,7 +19,7 @@ from ptoas_check.validator.source import normalised
 FRONTEND_PACKAGES = ("ptodsl", "ptoas", "tilelang", "tvm", "tvm_ffi")
 _PASSED_OVER = (*FRONTEND_PACKAGES, "ptoas_check", "contextlib", "functools")
 _CHOICES = (int, str, Element)
-_RUNNERS = ("_pytest", "pluggy", "IPython")
+_RUNNERS = ("_pytest.", "pluggy.", "IPython.", "ptoas_check.cli")
 
 
 class SourceCall(NamedTuple):
@@ -141,7 +141,7 @@ def package_of(frame: FrameType) -> str:
 def user_frames() -> Iterator[FrameType]:
     """The user's running frames, innermost first, up to the module or the test that runs them."""
     frame: FrameType | None = sys._getframe()
-    while frame and package_of(frame) not in _RUNNERS:
+    while frame and not str(frame.f_globals.get("__name__")).startswith(_RUNNERS):
         if package_of(frame) not in _PASSED_OVER:
             yield frame
             if frame.f_code.co_name == "<module>" or _is_standard(frame.f_back):

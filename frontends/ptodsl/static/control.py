@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.ptodsl import IS_IR_TEXT
 from ptoas_check.frontends.static.arithmetic import as_condition, as_scalar
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
@@ -133,7 +134,7 @@ class KernelHandle(Subkernel):
         self._has_source = source is not None and options.complete
         if self._has_source and not machine.importing:
             span = machine.scope.file.span(options.node)
-            machine.coverage.count(span, "the kernel is IR text, which is not read from Python")
+            machine.coverage.count(span, IS_IR_TEXT)
         target = options.argument(None, "target", _DEFAULT_TARGET)
         self._target = str(target) if isinstance(target, str) else None
 

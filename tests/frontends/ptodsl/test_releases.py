@@ -96,6 +96,12 @@ def test_the_whole_kernel_is_checked_without_the_hook_on_verifying(stand_in):
     assert [fault[1:] for fault in faults(file)] == [("out-of-bounds", line_of(text, "vload"))]
 
 
+def test_a_kernel_given_as_ir_is_counted_beside_a_traced_one(stand_in):
+    text = LEGAL + '\n@pto.jit(target="a5", source="other.pto")\ndef other(): ...\n'
+    status, (file,) = stand_in.trace(text)
+    assert (status, file["unchecked"], len(static(text).unchecked)) == (0, 1, 1)
+
+
 def test_a_guard_that_cannot_be_installed_is_no_pass(stand_in):
     for path in ("_tracing/runtime.py", "pto.py"):
         stand_in.replace(path, "build_module", "renamed")
