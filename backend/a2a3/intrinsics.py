@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from ptoas_check.backend.a2a3.config import Field, fields_of
 from ptoas_check.backend.a2a3.llvm_function import I64, LlvmFunction, LlvmValue
@@ -52,9 +53,7 @@ def _number(function: LlvmFunction, value: Value) -> LlvmValue | int:
 def _with_config(function: LlvmFunction, op: Operation) -> None:
     fields = fields_of(function.hardware, op.name).values()
     passed, packed = op.operands[: -len(fields)], op.operands[-len(fields) :]
-    config = _packed(
-        function, zip(fields, (_number(function, operand) for operand in packed), strict=True)
-    )
+    config = _packed(function, zip(fields, map(partial(_number, function), packed), strict=True))
     name = op.name.rpartition(".")[2].upper()
     element = function.hardware.element(type_of(passed[0]).element)
     if name == "VMULS" and (element.is_float or element.bits not in (16, 32)):

@@ -57,9 +57,7 @@ class LlvmFunction:
         self, name: str, *arguments: LlvmValue | int, result: LlvmType = VOID
     ) -> LlvmValue:
         module, full_name = self.builder.module, f"llvm.hivm.{name}"
-        values = [
-            I64(argument) if isinstance(argument, int) else argument for argument in arguments
-        ]
+        values = [I64(given) if isinstance(given, int) else given for given in arguments]
         type = ir.FunctionType(result, [value.type for value in values])
         callee = module.globals.get(full_name) or ir.Function(module, type, full_name)
         return self.builder.call(callee, values)

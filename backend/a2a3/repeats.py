@@ -83,10 +83,7 @@ class Gathers:
         return builder.addptr(tile.start, offset)
 
     def _emit(self, name: str, *operands: Value | int) -> None:
-        values = [
-            self._builder.constant(operand, I64) if isinstance(operand, int) else operand
-            for operand in operands
-        ]
+        values = [self._builder.constant(n, I64) if isinstance(n, int) else n for n in operands]
         rule = self._hardware.rules.op(name)
         self._builder.create(
             name, dict(zip(rule.operands, values, strict=True)) if rule else values

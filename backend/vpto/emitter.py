@@ -78,10 +78,7 @@ class Emitter:
         """An `int` is a scalar operand: a shift count, or one of the register's element type."""
         bits = self.element_of(first).bits
         scalar_bits = 16 if name in ("vshls", "vshrs") else bits
-        operands = [
-            self.scalar(operand, scalar_bits) if isinstance(operand, int) else operand
-            for operand in rest
-        ]
+        operands = [self.scalar(n, scalar_bits) if isinstance(n, int) else n for n in rest]
         return self.op(name, [first, *operands, mask or self.all_lanes(bits)], first.type)
 
     def compare(

@@ -103,9 +103,7 @@ def _gather_by_bytes(
         raise not_implemented("`vgatherb` with other than one offset for each lane")
     if shift := instruction.element.bytes.bit_length() - 1:
         registers = offsets.registers(emit, integer(offsets.bits))
-        offsets = offsets.with_parts(
-            [emit.lane_wise("vshrs", register, shift) for register in registers]
-        )
+        offsets = offsets.with_parts([emit.lane_wise("vshrs", part, shift) for part in registers])
     return _gather(emit, instruction, source, offsets, mask)
 
 

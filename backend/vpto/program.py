@@ -111,10 +111,8 @@ class _Lowering(Rewriter):
         op.operands = [register for group in groups for register in group]
         op.roles = tuple(role for role, group in zip(op.roles, groups, strict=False) for _ in group)
         op.successors = [
-            successor._replace(
-                operands=slice(starts[successor.operands.start], starts[successor.operands.stop])
-            )
-            for successor in op.successors
+            edge._replace(operands=slice(starts[edge.operands.start], starts[edge.operands.stop]))
+            for edge in op.successors
         ]
         op.results = self._split(op.results)
         for block in op.blocks:

@@ -56,9 +56,7 @@ def _has_registers(op: Operation) -> bool:
 
 
 def _is_rematerialisable(op: Operation | None, rules: Rules) -> bool:
-    return (
-        op is not None and is_pure(op, rules) and all(result.type != ALIGN for result in op.results)
-    )
+    return op is not None and is_pure(op, rules) and all(v.type != ALIGN for v in op.results)
 
 
 def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> None:

@@ -17,9 +17,9 @@ class PlacedExtent(NamedTuple):
 
 
 class MemoryAccess:
-    """`start` is the address that the op takes, and `given` are the kernel's inputs in that sum."""
+    """`start` is the address that the op takes, in bytes."""
 
-    __slots__ = ("_footprints", "footprint", "given", "offset", "op", "pointer", "start")
+    __slots__ = ("_footprints", "footprint", "offset", "op", "pointer", "start")
 
     def __init__(
         self, op: Operation, footprint: Footprint, footprints: Footprints, scalars: Scalars
@@ -31,7 +31,6 @@ class MemoryAccess:
         self.start = scalars.affine(self.pointer)
         if self.offset:
             self.start = self.start.plus(scalars.affine(self.offset), footprint.offset_bytes)
-        self.given = [symbol for symbol, _ in self.start.terms if scalars.is_input(symbol)]
         self._footprints = footprints
 
     @property
@@ -65,18 +64,12 @@ class MemoryAccess:
         is_packed = bool(element and element["packs"] > 1)
         return scalars.element_bytes(buffer.type) == self.footprint.size and not is_packed
 
-    def footprint_in(self, scalars: Scalars) -> Footprint:
-        """The footprint with the strides and lengths of one iteration."""
-        if self.footprint.extent or self.footprint.indexed:
-            return self.footprint
-        footprints = self._footprints.of(self.op, scalars)
-        same = (
-            footprint for footprint in footprints if footprint.pointer == self.footprint.pointer
-        )
-        return next(same, self.footprint)
-
     def placement(self, scalars: Scalars) -> PlacedExtent:
-        footprint = self.footprint_in(scalars)
+        """Where the access lies, with the strides and lengths that `scalars` knows."""
+        footprint = self.footprint
+        if not (footprint.extent or footprint.indexed):
+            by_pointer = {known.pointer: known for known in self._footprints.of(self.op, scalars)}
+            footprint = by_pointer.get(footprint.pointer, footprint)
         start, extent = scalars.substituted(self.start), footprint.extent
         if footprint.indexed and self.indices and (indices := lane_values(self.indices, scalars)):
             extent = Extent(footprint.size, (), tuple(at * footprint.size for at in indices))

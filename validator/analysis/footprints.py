@@ -104,10 +104,6 @@ class Footprint(NamedTuple):
     is_sized: bool
     #: The first that applies decides. `None` stands for one that may or may not apply.
     alignments: tuple[tuple[_Applies, Alignment | None], ...]
-    #: What satisfies every alignment; `None` if no address does, because of a step.
-    coarsest: int | None
-    #: Whether any alignment must be provable.
-    needs_proof: bool
 
     def alignment(self, version: str, target: str | None, surface: str = "ir") -> Alignment | None:
         """What a rule set demands; `None` if that is not known."""
@@ -271,8 +267,6 @@ class _Table:
                 targets, surfaces = tuple(rule["targets"] or ()), tuple(rule["surfaces"] or ())
                 applies = _Applies(rule["versions"], rule["unknown_in"], targets, surfaces)
                 alignments.append((applies, alignment if known else None))
-        needs = [need for _, need in alignments if need]
-        coarsest = math.lcm(bindings["size"], *(need.bytes for need in needs))
         return Footprint(
             entry["pointer"],
             space,
@@ -288,8 +282,6 @@ class _Table:
             entry["ignores_mask"],
             bool(entry["row"]) or entry["indexed"],
             tuple(alignments),
-            None if any((need.step or 0) % need.bytes for need in needs) else coarsest,
-            any(need.provable for need in needs),
         )
 
     def _levels(self, entry: AccessEntry, bindings: Bindings) -> Iterator[list[int | None]]:

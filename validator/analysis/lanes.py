@@ -69,9 +69,7 @@ def active_lanes(mask: Value, scalars: Scalars, depth: int = 0) -> Lanes | None:
     name, total = operation_name(op, rules), _lane_count(mask, rules)
     if name not in ("pbitcast", "vand", "vor"):
         return counted_lanes(op, scalars.constant(op.operands[0]) if op.operands else None, rules)
-    inputs = [
-        lanes for operand in op.operands if (lanes := active_lanes(operand, scalars, depth + 1))
-    ]
+    inputs = [lanes for side in op.operands if (lanes := active_lanes(side, scalars, depth + 1))]
     if not (total and inputs) or len(inputs) != len(op.operands):
         return None
     if name != "pbitcast":

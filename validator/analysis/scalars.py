@@ -65,17 +65,13 @@ class Scalars:
         needed = self._inputs(value)
         if all(map(sums.__contains__, needed)):
             return self._settle(value, needed)
-        inputs, pending = (
-            {value: needed},
-            [value, *[source for source in needed if source is not value]],
-        )
+        inputs = {value: needed}
+        pending = [value, *[source for source in needed if source is not value]]
         while pending:  # not by recursion, as chains of scalars can be long
             top = pending[-1]
             if top not in inputs and top not in sums:
                 needed = inputs[top] = self._inputs(top)
-                pending += [
-                    source for source in needed if source not in sums and source not in inputs
-                ]
+                pending += [new for new in needed if new not in sums and new not in inputs]
             elif pending.pop() not in sums:
                 self._settle(top, inputs[top])
         return sums[value]
@@ -150,9 +146,7 @@ class Scalars:
         predicate = test.attributes.get("predicate") if test and test.name == "arith.cmpi" else None
         if not (op and test) or predicate not in ("slt", "sle", "sgt", "sge"):
             return None
-        compared, chosen = (
-            [*map(self.affine, operand)] for operand in (test.operands, op.operands[1:])
-        )
+        compared, chosen = [*map(self.affine, test.operands)], [*map(self.affine, op.operands[1:])]
         if chosen not in (compared, compared[::-1]):
             return None
         is_minimum = (predicate in ("slt", "sle")) == (chosen == compared)

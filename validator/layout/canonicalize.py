@@ -103,9 +103,7 @@ def _fold_phi(phi: Node) -> bool:
     """Erases a carried value or a branch result that is unused, or is always the same value."""
     incoming = {use.register for use in phi.operands}
     # A loop that yields its initial value stays as it is while it reads its argument.
-    is_read = any(
-        result.uses and result.is_argument and result not in incoming for result in phi.results
-    )
+    is_read = any(made.uses and made.is_argument and made not in incoming for made in phi.results)
     incoming.difference_update(phi.results)
     if len(incoming) == 1 < len(phi.operands) and not is_read:
         (same,) = incoming

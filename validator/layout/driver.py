@@ -52,9 +52,7 @@ def _modelled(context: Context) -> list[Outlines]:
     rules, asked = context.rules, context.verifier.versions
     versions = [version for version in asked if version in rules.layout["versions"]]
     if not versions and any(version in rules.layout["unknown_in"] for version in asked):
-        versions = [version for version in rules.versions if version in rules.layout["versions"]][
-            -1:
-        ]
+        versions = [name for name in rules.versions if name in rules.layout["versions"]][-1:]
     return [outlines_for(rules, version, context.verifier.surface) for version in versions]
 
 
@@ -165,6 +163,5 @@ def scope_crossings(
                 function, callers_known=True
             )
             canonicalize(body, outlines.planner)
-            yield from (
-                (fault.op, fault.register.value) for fault in VectorScopes(body, rules).faults
-            )
+            for fault in VectorScopes(body, rules).faults:
+                yield fault.op, fault.register.value

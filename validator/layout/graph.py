@@ -234,6 +234,5 @@ def connected(nodes: list[Node], marked: Iterable[Register]) -> tuple[list[Node]
             if node and node not in reached:
                 reached.add(node)
                 pending += node.registers
-    return [node for node in nodes if node in reached], [
-        node for node in nodes if node not in reached
-    ]
+    inside = [node for node in nodes if node in reached]
+    return inside, [node for node in nodes if node not in reached]

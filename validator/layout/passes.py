@@ -22,9 +22,8 @@ def layout_faults(nodes: list[Node], planner: Planner) -> list[Breach]:
         return conflicts
     nodes = split_weak_producers(cast_masks(nodes, planner), planner)
     # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
-    unknown, nodes = connected(
-        nodes, (register for node in nodes for register in node.registers if register.is_open)
-    )
+    registers = (register for node in nodes for register in node.registers)
+    unknown, nodes = connected(nodes, (register for register in registers if register.is_open))
     faults = [*certain_faults(unknown, planner)]
     contradictions = assign_layouts(nodes, planner.default)
     early = [*contradictions, *misfits(nodes, planner.default)]

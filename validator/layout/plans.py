@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings, Evaluator, Tree
@@ -64,12 +65,7 @@ class Plan:
         self.bits = 0
 
     def mended_in(self, rule: str) -> list[str]:
-        return [
-            version
-            for code, versions in self.mended
-            if code in (None, rule)
-            for version in versions
-        ]
+        return [name for code, versions in self.mended if code in (None, rule) for name in versions]
 
     def fails_in(self, row: Row) -> bool:
         return row in self.limits and not self.limits[row].is_hazard
@@ -99,9 +95,7 @@ class Planner:
     def equal_versions(self) -> list[str]:
         """The rule sets for which the table reads as it does for this one."""
         behaviours = self._table["behaviours"].values()
-        entries = (
-            entry for behaviour in behaviours for listed in _guarded(behaviour) for entry in listed
-        )
+        entries = chain.from_iterable(chain.from_iterable(map(_guarded, behaviours)))
         ranges = {
             *(behaviour["versions"] for behaviour in behaviours),
             *(entry[0] for entry in entries),

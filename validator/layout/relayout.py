@@ -162,11 +162,7 @@ class _Relayouts:
 def _sources(node: Node) -> list[Register]:
     """What the operands were, if each is a relayout from one and the same layout."""
     producers = [use.register.producer for use in node.operands]
-    sources = [
-        producer.operands[0].register
-        for producer in producers
-        if producer and producer.kind == "relayout"
-    ]
+    sources = [made.operands[0].register for made in producers if made and made.kind == "relayout"]
     is_uniform = len(sources) == len(producers) and len({source.layout for source in sources}) == 1
     return sources if is_uniform else []
 

@@ -73,9 +73,8 @@ class VectorScopes:
             crossing = [register for register in passed if register in self._runs]
             if not crossing and node.op.callee and node.op.callee.blocks:
                 crossing = node.results
-            self.faults += (
-                Breach(CROSSING, node.op, register, other=boundary) for register in crossing
-            )
+            for register in crossing:
+                self.faults.append(Breach(CROSSING, node.op, register, other=boundary))
             run = Run(enclosing)
 
     def _inside(self, node: Node, run: Run, is_outermost: bool) -> None:

@@ -35,15 +35,11 @@ class _Misalignment(NamedTuple):
 class StaticAlignment:
     def __init__(self, context: Context) -> None:
         self._context = context
-        #: The accesses that are neither proved aligned nor shown not to be.
-        self.unknown: list[Unchecked] = []
 
     def fault(self, access: MemoryAccess) -> Diagnostic | None:
         """A refusal by all versions, or else a sure fault, or else a refusal by some."""
         context, footprint, start = self._context, access.footprint, access.start
         multiple = context.scalars.multiple(start)
-        if footprint.coarsest and multiple % footprint.coarsest == 0:
-            return None
         target = access.op.target or context.settings.target
         needs = _needs(footprint, context.rules, target, context.verifier.surface)
         faults = [
@@ -76,7 +72,8 @@ class StaticAlignment:
             if need.provable and (given := _free_input(start, need, iteration.scalars)):
                 unproved = unproved or _Misalignment(need, versions, iteration, unknown=given)
         if suspects and not unproved:
-            self.unknown.append(Unchecked(access.op.span, "its alignment is not known"))
+            reason = "its alignment is not known"
+            self._context.unknown_addresses.append(Unchecked(access.op.span, reason))
         return unproved
 
     def _hazard(

@@ -17,12 +17,11 @@ from ptoas_check.validator.memory.tiles import tile_faults
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
     accesses = [access for access in context.accesses if access.footprint.space == "ub"]
-    alignment = StaticAlignment(context)
     noted = len(context.unknown_addresses)
-    yield from _once_per_place(filter(None, map(alignment.fault, accesses)))
     yield from _once_per_place(StaticBounds(context).faults(accesses))
-    counted = {place.span for place in context.unknown_addresses[noted:]}
-    context.unknown_addresses += (it for it in alignment.unknown if it.span not in counted)
+    yield from _once_per_place(filter(None, map(StaticAlignment(context).fault, accesses)))
+    first_reasons = {place.span: place for place in reversed(context.unknown_addresses[noted:])}
+    context.unknown_addresses[noted:] = first_reasons.values()
     yield from barrier_faults(context, accesses)
     yield from claim_faults(context)
     yield from capacity_faults(context)

@@ -19,17 +19,11 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.repairs import overrun_help
 from ptoas_check.validator.memory.severity import proved, surely_runs
-from ptoas_check.validator.memory.wording import (
-    NOT_SEARCHED,
-    call_labels,
-    finding,
-    named,
-    unit_of,
-    when,
-)
+from ptoas_check.validator.memory.wording import call_labels, finding, named, unit_of, when
 
 #: The search goes on past this many iterations whose addresses are not known.
 _MOST_VERDICTS = 4
+_NOT_SEARCHED = "its address varies with a loop that is too long to search, or of unknown length"
 
 
 class _Overrun(NamedTuple):
@@ -83,8 +77,8 @@ class StaticBounds:
         """The worse of the first overrun and the last."""
         context = self._context
         verdicts: list[_Overrun | str] = []
-        if access.given:
-            verdicts = [f"its address depends on {named(access.given[0], 'an input')}"]
+        if inputs := [*filter(context.scalars.is_input, dict(access.start.terms))]:
+            verdicts = [f"its address depends on {named(inputs[0], 'an input')}"]
         elif self._may_overrun(access, context.scalars):
             search = Search(access.op, access.inputs, partial(self._may_overrun, access))
             verdicts += islice(self._verdicts(access, search.run(context.scalars)), _MOST_VERDICTS)
@@ -103,7 +97,7 @@ class StaticBounds:
         """For each iteration that is not harmless: its overrun, or why that is not known."""
         for iteration in iterations:
             if iteration is None:
-                yield NOT_SEARCHED
+                yield _NOT_SEARCHED
                 continue
             placement = access.placement(iteration.scalars)
             limit = self._limit(access, placement.address.base)
@@ -111,7 +105,7 @@ class StaticBounds:
                 yield unknown
             elif limit and (overrun := self._in_iteration(access, placement, limit, iteration)):
                 if iteration.is_assumed:
-                    yield NOT_SEARCHED
+                    yield _NOT_SEARCHED
                 elif iteration.is_guarded(access.inputs):
                     yield "it is in bounds only under a condition that is not known"
                 else:

@@ -45,11 +45,11 @@ def capacity_faults(context: Context) -> Iterator[Diagnostic]:
         for live in _live_ranges(buffer, sizes[buffer], uses, positions)
     ]
     at, live = peak(ranges)
-    if sum(live_range.size for live_range in live) > limit:
-        live.sort(key=lambda span: positions.of[_alloc(span.value)])
+    if sum(held.size for held in live) > limit:
+        live.sort(key=lambda held: positions.of[_alloc(held.value)])
         yield _diagnostic(context, live, sizes, context.ops[at], limit)
         return
-    used = {span.value: span.size for span in ranges}
+    used = {held.value: held.size for held in ranges}
     totals = zip(used, accumulate(used.values()), strict=True)
     if buffer := next((buffer for buffer, total in totals if total > limit), None):
         reason = "it fits UB only if TileLang gives it the space of a dead buffer"
@@ -81,7 +81,7 @@ def _uses(context: Context, buffers: dict[Value, int]) -> dict[Value, list[_Buff
             if is_pointer and (buffer := context.scalars.address(value).base) in buffers and buffer:
                 holders = list(op.ancestors())
                 task = next(
-                    (holder for holder in holders[::-1] if opens_scope(holder, context.rules)), op
+                    (outer for outer in holders[::-1] if opens_scope(outer, context.rules)), op
                 )
                 earlier = uses.setdefault(buffer, [])
                 # What is in an opaque region may never be built.
@@ -118,22 +118,18 @@ def _diagnostic(
     context: Context, live: list[LiveRange], sizes: dict[Value, int], where: Operation, limit: int
 ) -> Diagnostic:
     """The diagnostic points at the first buffer that does not fit beside those before it."""
-    total, needed = 0, sum(live_range.size for live_range in live)
-    culprit = next(live_range for live_range in live if (total := total + live_range.size) > limit)
+    total, needed = 0, sum(held.size for held in live)
+    culprit = next(held for held in live if (total := total + held.size) > limit)
 
-    def takes(each: LiveRange) -> str:
-        versions = each.size // sizes[each.value]
+    def takes(held: LiveRange) -> str:
+        versions = held.size // sizes[held.value]
         times = f", as {versions} versions" * (versions > 1)
-        return f"{named(each.value, 'this buffer')} takes {each.size} bytes{times}"
+        return f"{named(held.value, 'this buffer')} takes {held.size} bytes{times}"
 
-    related = [
-        Label(_alloc(live_range.value).span, takes(live_range))
-        for live_range in live
-        if live_range is not culprit
-    ]
+    related = [Label(_alloc(held.value).span, takes(held)) for held in live if held is not culprit]
     if related:
         related.append(Label(where.span, "they are live together here"))
-    is_versioned = any(live_range.size > sizes[live_range.value] for live_range in live)
+    is_versioned = any(held.size > sizes[held.value] for held in live)
     advice = "use smaller tiles" + ", or fewer versions" * is_versioned
     # TileLang's scheduler refuses a loop that does not fit, unless it is told the versions.
     is_scheduled = bool(_loops(where)) and all(_stated_versions(buffer) == 1 for buffer in sizes)
@@ -157,4 +153,4 @@ def _all_used_in(context: Context, live: list[LiveRange], where: Operation) -> b
         for op in _loops(where)[-1].walk()
         for value in op.operands
     }
-    return all(live_range.value in used for live_range in live)
+    return all(held.value in used for held in live)

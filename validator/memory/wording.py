@@ -13,8 +13,6 @@ from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity
 from ptoas_check.validator.ir.core import Operation, Value
 
-NOT_SEARCHED = "its address varies with a loop that is too long to search, or of unknown length"
-
 
 def finding(
     context: Context,
@@ -28,7 +26,8 @@ def finding(
     related: Iterable[Label] = (),
     scope: Scope | None = None,
 ) -> Diagnostic:
-    worded = diagnostic(context.rules, code, op.span, op=op_name(context, op), reason=reason)
+    name = op.spelling or context.spelling.op(op.name).removeprefix("tl.")
+    worded = diagnostic(context.rules, code, op.span, op=f"`{name}`", reason=reason)
     return worded._replace(
         severity=severity,
         detail=detail,
@@ -37,10 +36,6 @@ def finding(
         versions=scope.versions if scope else (),
         notes=(scope.note,) if scope and scope.note else (),
     )
-
-
-def op_name(context: Context, op: Operation) -> str:
-    return f"`{op.spelling or context.spelling.op(op.name).removeprefix('tl.')}`"
 
 
 def named(value: Value | None, otherwise: str) -> str:
