@@ -198,6 +198,7 @@ class Checker:
             self.spelling,
             unchecked,
             self.unknown_addresses,
+            lambda found: bool(self._filter.apply([found])),
         )
         if checker.unless_unused:
             yield from self._deferred_faults(context, is_sound)

@@ -1,6 +1,6 @@
 """What an analysis of the whole program is given, and the results that analyses share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from ptoas_check.rules.table import Rules
@@ -10,7 +10,7 @@ from ptoas_check.validator.analysis.footprints import Footprints
 from ptoas_check.validator.analysis.lane_uses import LaneUses
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
-from ptoas_check.validator.diagnostics.model import Unchecked
+from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.settings import Settings
@@ -37,6 +37,7 @@ class Context:
         spelling: Spelling,
         unchecked: list[Unchecked],
         unknown_addresses: list[Unchecked],
+        is_reported: Callable[[Diagnostic], bool],
     ) -> None:
         #: The functions, or the ops outside functions.
         self.roots = roots
@@ -52,6 +53,8 @@ class Context:
         #: Analyses add the ops that they could not judge, and the addresses that they do not know.
         self.unchecked = unchecked
         self.unknown_addresses = unknown_addresses
+        #: Whether neither the settings nor a comment silence a diagnostic.
+        self.is_reported = is_reported
 
     @cached_property
     def unreachable(self) -> set[Operation]:

@@ -9,7 +9,7 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation
 
-#: Says of a TileLang function whether the scheduler will place flags; `None` if that is not known.
+#: Says of a TileLang function whether the scheduler will place flags.
 SCHEDULED = "tl.scheduled"
 
 
@@ -20,8 +20,7 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
             continue
         # For A2 and A3, the lowering places the flags of a function that has none.
         is_a2a3 = (function.target or context.settings.target) in context.rules.tile_targets
-        is_scheduled = function.attributes.get(SCHEDULED, False)
-        if is_scheduled or (is_scheduled is None and not flags):
+        if function.attributes.get(SCHEDULED):
             reason = "its order is not checked: TileLang may add flags of its own to these"
             context.unchecked += [Unchecked(op.span, reason) for op in flags[:1]]
         elif flags or not is_a2a3:

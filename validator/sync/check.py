@@ -8,7 +8,6 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Unchecked
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.sync.analysis import SCHEDULED
 from ptoas_check.validator.sync.events import Certainty, Finding, Race
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.scenarios import Scenarios
@@ -21,7 +20,7 @@ _OPEN_ENDED = ("stuck", "early", "leftover", "held")
 
 
 def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
-    """The function's first fault. If it has none, what could not be judged is counted."""
+    """The function's first fault that is not silenced. Without one, unjudged ops are counted."""
     unchecked: dict[Operation, str] = {}
     outline = Outline(context)
     scenarios = Scenarios(context, outline, function)
@@ -31,10 +30,15 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
         unchecked |= walk.unchecked
         if walk.steps < 0:
             break
-    failed = [(walk.engine.finding, walk) for walk in walks if walk.engine.finding]
-    for finding, walk in sorted(failed, key=lambda failure: _rank(failure[0])):
+    firsts = [(walk.engine.finding, walk) for walk in walks if walk.engine.finding]
+    rest = [(finding, walk) for walk in walks for finding in walk.engine.findings.values()]
+    firsts.sort(key=lambda pair: _rank(pair[0]))
+    rest.sort(key=lambda pair: pair[0].rank)
+    for at, (finding, walk) in enumerate(firsts + rest):
         op, fault = finding.event.op, finding.fault
-        others = [other.engine.finding for other in walks if op in other.reached]
+        engines = [other.engine for other in walks if op in other.reached]
+        key = op, fault.kind
+        others = [it.finding if at < len(firsts) else it.findings.get(key) for it in engines]
         is_always = all(other and other.certainty >= finding.certainty for other in others)
         if fault.kind in _OPEN_ENDED and function.attributes.keys().isdisjoint(_KERNEL_MARKS):
             unchecked.setdefault(op, "the function's caller is not known")
@@ -49,18 +53,17 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
             engines = [other.engine for other in (walk, *walks)]
             wording = Wording(engines, context.ops, context.rules, context.spelling.surface)
             condition = "" if is_always else scenarios.describe(walk.inputs)
-            if function.attributes.get(SCHEDULED, False) is None:
-                condition += ", if TileLang's scheduler is off"
             text = wording.describe(fault, condition)
-            is_proved = not condition and finding.certainty == Certainty.PROVED
+            is_proved = is_always and finding.certainty == Certainty.PROVED
             severity: Severity = "error" if is_proved and not scenarios.are_guesses else "warning"
             # A flag in a Python helper is reported at the helper's call, which gives it its pipes.
             span = op.span if isinstance(fault, Race) else site(op)
             calls = (Label(op.span, "the op is here"), *op.context())
             related = (*text.related, *(label for label in calls if label.span != span))
             found = diagnostic(context.rules, text.code, span, **text.words)
-            yield found._replace(severity=severity, help=text.help, related=related)
-            return
+            yield (found := found._replace(severity=severity, help=text.help, related=related))
+            if context.is_reported(found):
+                return
     for op, reason in unchecked.items():
         context.unchecked.append(Unchecked(op.span, f"its order is not checked: {reason}"))
 

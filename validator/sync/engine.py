@@ -80,6 +80,8 @@ class Engine:
 
     def __init__(self, overlaps_own_work: bool = False) -> None:
         self.finding: Finding | None = None
+        #: The same for each op and kind of fault.
+        self.findings: dict[tuple[Operation, str], Finding] = {}
         #: Each op that may race, with the op that it may race with.
         self.undecided: dict[Operation, Operation] = {}
         #: For each flag, its sets less its waits so far in program order, and its last set.
@@ -273,8 +275,10 @@ class Engine:
         access = stamped.access
         if access.memory is None:
             self.log.append(stamped)
-        elif access.start < access.end and not self.has_failed:
-            self._check(stamped)
+        elif access.start < access.end:
+            known = self.findings.get((access.op, "race"))
+            if not (known and known.certainty == Certainty.PROVED):
+                self._check(stamped)
             key = access.memory, access.pipe, access.writes
             (self._histories.get(key) or self._histories.setdefault(key, History())).record(stamped)
         self._last_access[access.pipe] = stamped.position
@@ -300,6 +304,8 @@ class Engine:
         return None
 
     def _found(self, certainty: Certainty, position: int, fault: Race | Mismatch) -> None:
-        old = self.finding
-        if old is None or (-certainty, position) < (-old.certainty, old.position):
-            self.finding = Finding(certainty, position, fault)
+        found = Finding(certainty, position, fault)
+        old = self.findings.get(key := (found.event.op, fault.kind))
+        if old is None or found.rank < old.rank:
+            self.findings[key] = found
+            self.finding = min(self.finding or found, found, key=lambda finding: finding.rank)

@@ -111,5 +111,9 @@ class Finding(NamedTuple):
     fault: Race | Mismatch
 
     @property
+    def rank(self) -> tuple[int, int]:
+        return -self.certainty, self.position
+
+    @property
     def event(self) -> PipeAccess | Signal:
         return self.fault.later if isinstance(self.fault, Race) else self.fault.signal

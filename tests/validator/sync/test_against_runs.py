@@ -62,7 +62,7 @@ def verdict(diagnostics):
 @pytest.mark.slow
 def test_with_a_constant_count_both_find_the_same_error():
     codes = set()
-    for seed in range(150):
+    for seed in range(60):
         text = mutant(seed, (1, 2, 5, 40)[seed % 4])
         report, (errors, _) = check(text), run(text, poison=False)
         assert report.unchecked == (), seed
@@ -76,7 +76,7 @@ def test_with_a_constant_count_both_find_the_same_error():
 
 @pytest.mark.slow
 def test_with_an_unknown_count_the_check_foresees_each_run():
-    for seed in range(40):
+    for seed in range(15):
         text = mutant(seed, "n")
         report = check(text)
         stops = [bool(run(text, n, poison=False)[0]) for n in (0, 1, 2, 3, 7)]

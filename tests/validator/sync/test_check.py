@@ -271,6 +271,12 @@ def test_skipped_iterations_give_no_false_race():
     assert findings(loop("i", 1000), *behind, pair("MTE3_MTE2"), copy_out(0, "i"), END) == []
 
 
+def test_a_silenced_fault_hides_no_other():
+    silenced = f"{compute()}  // ptoas-check: ignore[pipe-race]"
+    assert findings(copy_in(), silenced, ALL) == []
+    assert findings(copy_in(), silenced, ALL, wait("V_S")) == [("error", WAIT, 4)]
+
+
 def test_fragments_are_spared():
     assert unchecked(peek(), compute(), memory.ones("v"), memory.store("v", "x")) == []
     assert unchecked(wait("MTE2_V"), compute(), is_entry=False) == [1]

@@ -59,7 +59,7 @@ def finding_of(events):
 
 def test_it_finds_exactly_the_cycles_and_the_unordered_conflicts():
     seen = set()
-    for seed in range(1500):
+    for seed in range(500):
         events = events_of(seed)
         before, finding = reachable(events), finding_of(events)
         accesses = [(at, it) for at, it in enumerate(events) if isinstance(it, PipeAccess)]

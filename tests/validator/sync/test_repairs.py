@@ -144,11 +144,8 @@ def test_source_that_tilelang_will_schedule_needs_no_flags():
     assert static(TILELANG.replace("SCHEDULE: False", "SCHEDULE: True")).diagnostics == ()
 
 
-def test_flags_beside_the_scheduler_are_counted_or_doubted():
+def test_flags_beside_the_scheduler_are_counted():
     assert len(static(TILELANG.replace("SCHEDULE: False", "SCHEDULE: True")).unchecked) == 1
-    (found,) = static(TILELANG.replace("SCHEDULE: False", "SCHEDULE: unknown()")).diagnostics
-    assert found.severity == "warning"
-    assert found.message.endswith("if TileLang's scheduler is off")
 
 
 def test_the_call_of_a_factory_is_no_place_for_a_flag():
