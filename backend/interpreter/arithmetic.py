@@ -49,9 +49,10 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
     return np.where(nudged, np.nextafter(total, np.copysign(np.inf, error)), total)
 
 
-def _divide(a: Array, b: Array) -> Array:
-    quotient: Array = a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
-    return quotient
+def quotient(a: Array, b: Array) -> Array:
+    """That of integers is rounded towards zero."""
+    result: Array = a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    return result
 
 
 def _leaky(x: Array, slope: Array) -> Array:
@@ -67,7 +68,7 @@ _ON_NUMBERS: dict[str, Compute] = {
     "vadd": operator.add,
     "vsub": operator.sub,
     "vmul": operator.mul,
-    "vdiv": _divide,
+    "vdiv": quotient,
     "vmax": maximum,
     "vmin": minimum,
     "vneg": operator.neg,

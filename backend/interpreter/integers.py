@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ptoas_check.backend.interpreter.arithmetic import quotient
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column, signed
 from ptoas_check.validator.ir import arith
@@ -16,39 +18,27 @@ from ptoas_check.validator.ir.core import Operation
 _Binary = Callable[[Array, Array], Array]
 
 
-def _quotient(a: Array, b: Array) -> Array:
-    quotient: Array = (a - np.fmod(a, b)) // b
-    return quotient
-
-
 def _ceiling(a: Array, b: Array) -> Array:
     ceiling: Array = a // b + (a % b != 0)
     return ceiling
 
 
-_ON_UNSIGNED: dict[str, _Binary] = {
-    "addi": np.add,
-    "subi": np.subtract,
-    "muli": np.multiply,
-    "andi": np.bitwise_and,
-    "ori": np.bitwise_or,
-    "xori": np.bitwise_xor,
-    "shli": np.left_shift,
-    "shrui": np.right_shift,
-    "minui": np.minimum,
-    "maxui": np.maximum,
-    "divui": np.floor_divide,
-    "ceildivui": _ceiling,
-    "remui": np.remainder,
-}
-_ON_SIGNED: dict[str, _Binary] = {
-    "shrsi": np.right_shift,
-    "minsi": np.minimum,
-    "maxsi": np.maximum,
-    "divsi": _quotient,
-    "floordivsi": np.floor_divide,
-    "ceildivsi": _ceiling,
-    "remsi": np.fmod,
+#: By the name of each op without its suffix, which says whether the operands are signed.
+_BINARY: dict[str, _Binary] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": quotient,
+    "floordiv": np.floor_divide,
+    "ceildiv": _ceiling,
+    "rem": np.fmod,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
 }
 
 
@@ -62,7 +52,7 @@ def by_row(op: Operation, bits: int, result_bits: int) -> Callable[..., Scalar]:
         predicate = str(op.attributes["predicate"])
         compute, is_signed = getattr(operator, predicate[-2:]), predicate[0] == "s"
     else:
-        compute, is_signed = _ON_SIGNED.get(name) or _ON_UNSIGNED[name], name in _ON_SIGNED
+        compute, is_signed = _BINARY[re.sub("[su]?i$", "", name)], name.endswith("si")
 
     def run(*operands: Scalar) -> Scalar:
         numbers = (signed(column(x), bits) if is_signed else column(x) for x in operands)

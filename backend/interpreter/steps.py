@@ -53,6 +53,10 @@ class Step:
         """Whether the op gives its operands to a region or a function, and does not look inside."""
         return bool(self.op.regions) or self.op.name == "func.call"
 
+    @cached_property
+    def gives_bits(self) -> bool:
+        return all(result.type and result.type.kind in self.BIT_KINDS for result in self.op.results)
+
     def element(self, value: Value) -> Element:
         return self.hardware.element(type_of(value).element)
 

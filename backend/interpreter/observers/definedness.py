@@ -168,7 +168,7 @@ class _ShadowBus(Bus):
 def _compute(step: Step, execute: Execute, *operands: Any) -> Any:
     """Runs an op on values, of which some are undefined."""
     cause = gravest(value.cause for value in operands if type(value) is Undefined)
-    if not all(result.type and result.type.kind in step.BIT_KINDS for result in step.op.results):
+    if not step.gives_bits:
         step.blame(cause, "an address")
         return execute(*map(bits_of, operands))
     results = step.listed(_blaming(step, cause, execute, operands))

@@ -12,8 +12,9 @@ from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.rows import Scalar, agreeing, column, signed
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.backend.interpreter.undefined import Undefined
+from ptoas_check.backend.interpreter.undefined import Undefined, Use, bits_of, partly_undefined
 from ptoas_check.backend.interpreter.values import Part, merged_lists, taken
+from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, wrapped
 from ptoas_check.validator.ir.core import Block
 
@@ -137,12 +138,31 @@ def _branch(machine: Machine, selector: Scalar, path: Callable[[int], Block | No
 @OPS.of("scf.if")
 def _if(step: Step) -> Execute:
     then, *others = (region[0] for region in step.op.regions if region)
-    otherwise = others[0] if others else None
+    paths = others[0] if others else None, then
+    only_chooses = _only_chooses(step)
 
-    def run(condition: Scalar) -> list[Any]:
-        return _branch(step.machine, _decided(step, condition), lambda x: then if x else otherwise)
+    def run(condition: Scalar | Undefined) -> list[Any]:
+        if not (isinstance(condition, Undefined) and only_chooses):
+            return _branch(step.machine, _decided(step, condition), paths.__getitem__)
+        # Like the lanes of a select, results that depend on undefined bits may still be dropped.
+        bits, shadow, cause = condition
+        chosen, other = (_branch(step.machine, x, paths.__getitem__) for x in (bits, bits ^ shadow))
+        cause = cause.used(Use.DECISIVE, step.use("a choice"))
+        pairs = zip(chosen, other, strict=True)
+        return [partly_undefined(x, bits_of(x) ^ bits_of(y), cause) for x, y in pairs]
 
     return _giving_results(step, run)
+
+
+def _only_chooses(step: Step) -> bool:
+    """Whether a branch has no effect but to read memory, and gives only scalars and vectors."""
+    for op in step.op.walk():
+        effects = effects_of(op, step.hardware.rules)
+        if effects is None or effects.sync or effects.state or op.callee:
+            return False
+        if any(access["effect"] == "write" for access in effects.accesses):
+            return False
+    return step.gives_bits
 
 
 @OPS.of("scf.index_switch")

@@ -20,6 +20,7 @@ from ptoas_check.backend.interpreter.lanes import (
     zeroed_outside,
 )
 from ptoas_check.backend.interpreter.memory import index_fault
+from ptoas_check.backend.interpreter.ops.lanewise import lane_wise
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, per_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import Cause, Undefined, Use
@@ -46,8 +47,7 @@ def _result_lane(step: Step) -> np.dtype[Any]:
 def _lane_wise(step: Step) -> Execute:
     if step.instruction.type.kind == "mask":
         return _masked(step, arithmetic.ON_BITS[step.mnemonic])
-    precision = step.instruction.text("precision")
-    return _masked(step, arithmetic.lane_wise(step.mnemonic, step.input_element(), precision))
+    return lane_wise(step, _masked)
 
 
 @OPS.of("vlrelu", "vprelu")

@@ -21,6 +21,7 @@ from ptoas_check.backend.interpreter.lanes import (
     zeroed_outside,
 )
 from ptoas_check.backend.interpreter.ops.conversions import PARTS
+from ptoas_check.backend.interpreter.ops.lanewise import lane_wise
 from ptoas_check.backend.interpreter.rows import Scalar
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 
@@ -37,8 +38,7 @@ def _masked(step: Step, compute: Execute) -> Execute:
 
 @OPS.of(*arithmetic.LANE_WISE)
 def _lane_wise(step: Step) -> Execute:
-    precision = step.instruction.text("precision")
-    return _masked(step, arithmetic.lane_wise(step.mnemonic, step.input_element(), precision))
+    return lane_wise(step, _masked)
 
 
 @OPS.of("vexpdif")

@@ -150,24 +150,32 @@ def test_a_short_copy_spoils_the_rest_of_its_block_unless_it_pads():
 
 
 SCALAR = f"%s = pto.load_scalar %a[%c60] : {UB} -> f32"
+ABOVE = "%is = arith.cmpf ogt, %s, %f1 : f32"
+CHOICE = "%t = scf.if %is -> (f32) { scf.yield %f1 : f32 } else { scf.yield %f0 : f32 }"
 NUMBER = "%bits = arith.bitcast %s : f32 to i32 %i = arith.index_cast %bits : i32 to index"
 
 
 @pytest.mark.parametrize(
     "use",
     [
-        "%is = arith.cmpf ogt, %s, %f1 : f32 scf.if %is { scf.yield }",
+        f"{ABOVE} scf.if %is {{ pto.store_scalar %f1, %b[%c9] : {UB}, f32 }}",
+        f"{ABOVE} {CHOICE} pto.store_scalar %t, %b[%c0] : {UB}, f32",
         f"{NUMBER} scf.for %k = %c0 to %i step %c1 {{ scf.yield }}",
         f"{NUMBER} %j = arith.andi %i, %c8 : index {load('%v', offset='%j')}",
         f"{NUMBER} %p = pto.addptr %a, %i : {UB} -> {UB}",
         f"{NUMBER} %is = arith.cmpi eq, %i, %c77 : index %t = arith.select %is, %f1, %f0 : f32 "
         f"pto.store_scalar %t, %b[%c0] : {UB}, f32",
     ],
-    ids=["branch", "trip count", "offset", "pointer", "select"],
+    ids=["branch", "choice", "trip count", "offset", "pointer", "select"],
 )
 def test_an_undefined_scalar(use):
     error = fault(results, whole(SCALAR, use, copied_in=224, copied_out=4))
     assert (error.code, error.line) == (CODE, FIRST)
+
+
+def test_a_branch_that_only_chooses_a_value_may_be_dropped():
+    unused = f"pto.store_scalar %t, %b[%c0] : {UB}, f32"
+    assert results(whole(SCALAR, ABOVE, CHOICE, unused, copied_in=224, copied_out=0))[1] == []
 
 
 def test_only_the_cores_that_skip_a_store_have_undefined_bytes():

@@ -185,6 +185,22 @@ def test_an_overflow_under_the_global_saturation_mode_is_a_warning():
         assert narrowing(1 << 60, 1e9)[63] == 65504
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("op", "bad"), [("vshl", -1), ("vshr", -1), ("vdiv", 0)])
+def test_a_lane_that_the_specification_leaves_open_is_a_warning_if_it_is_kept(op, bad):
+    integers, x = "!pto.vreg<64xsi32>", np.r_[1, 1, 1, bad, [1] * 60].astype(np.int32)
+
+    def under(pattern):
+        mask = f'%m = pto.pset_b32 "{pattern}" : {ALL}'
+        line = f"%y = pto.{op} %x, %x, %m : {integers}, {integers}, {ALL} -> {integers}"
+        types = {"source": "si32", "result": "si32", "dtype": "i4"}
+        return through(mask, line, stored(integers, element="si32"), x=x, **types)
+
+    assert under("PAT_VL3")[3] == 0
+    with pytest.warns(KernelWarning, match="unspecified-result"):
+        under("PAT_VL4")
+
+
 @pytest.mark.parametrize("source", ["f32", "f16", "bf16"])
 @pytest.mark.parametrize("result", ["f8E4M3FN", "f8E5M2", "!pto.hif8"])
 def test_many_lanes_at_once_round_as_few_do(source, result):
