@@ -11,7 +11,7 @@ from ptoas_check.backend.kernel import Kernel
 from ptoas_check.validator.ir.core import Operation
 
 if TYPE_CHECKING:
-    from ptoas_check.backend.interpreter.launch import Outcome
+    from ptoas_check.backend.interpreter.launch import RunOutcome
     from ptoas_check.backend.interpreter.observer import Observer
 
 MAX_STEPS = 1_000_000
@@ -43,7 +43,7 @@ class Options(NamedTuple):
 
 def execute(
     kernel: Kernel, function: Operation, arguments: Sequence[Any], options: Options | None = None
-) -> Outcome:
+) -> RunOutcome:
     """Runs a function on every core. It writes to the arrays among `arguments`."""
     with importing_extra("running a kernel"):
         from ptoas_check.backend.interpreter.launch import launch

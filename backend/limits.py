@@ -21,7 +21,7 @@ def waive_limits(report: Report, program: Program, rules: Rules) -> Report:
     refusing = {version for it in binding for version in it.versions or rules.timeline.versions}
     if refusing.issuperset(rules.timeline.versions):
         return report
-    warnings = (found._replace(severity="warning") for found in report.diagnostics)
+    warnings = (diagnostic._replace(severity="warning") for diagnostic in report.diagnostics)
     return report._replace(diagnostics=tuple(warnings))
 
 

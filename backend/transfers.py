@@ -53,7 +53,7 @@ def transfer_of(op: Operation) -> Transfer:
     if (length := op.operand("length")) is None:
         raise not_implemented(f"this form of `{op.name}`")
     columns = (map(op.operands_in, roles) for roles in _LEVELS)
-    levels = [Level(*row) for each in columns for row in zip(*each, strict=False)]
+    levels = [Level(*row) for values in columns for row in zip(*values, strict=False)]
     enabled, value = op.operand("pads"), op.operand("pad_value")
     counts = [*op.operands_in("left_pad"), *op.operands_in("right_pad")]
     padding = Padding(enabled, value, counts) if enabled or value else None

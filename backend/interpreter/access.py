@@ -15,7 +15,7 @@ from ptoas_check.validator.ir.core import Operation
 _BYTE = storage(8)
 
 
-class Access:
+class Accessor:
     """`read`, `write` and `update` count in bytes, and the other methods in elements.
 
     `offsets` and `mask` are shaped like vectors. What is masked off is not touched, and reads as 0.

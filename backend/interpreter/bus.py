@@ -41,12 +41,12 @@ class Bus:
         shape = len(touch.rows), places.shape[1]
         places = np.broadcast_to(places, shape).ravel()
         given = np.broadcast_to(data.view(windows.dtype), shape).ravel()
-        found = np.empty_like(given)
+        previous = np.empty_like(given)
         for runs in _disjoint_sets(places, touch.length):
-            found[runs] = windows[places[runs]]
-            operands = (side[runs, None].view(np.uint8) for side in (found, given))
+            previous[runs] = windows[places[runs]]
+            operands = (side[runs, None].view(np.uint8) for side in (previous, given))
             windows[places[runs]] = combine(*operands).view(windows.dtype)[:, 0]
-        return found.reshape(shape).view(np.uint8)
+        return previous.reshape(shape).view(np.uint8)
 
 
 def _disjoint_sets(places: Array, length: int) -> list[Array]:

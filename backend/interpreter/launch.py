@@ -30,7 +30,7 @@ BATCH = 64
 LARGEST_BATCH = 256
 
 
-class Outcome(NamedTuple):
+class RunOutcome(NamedTuple):
     #: The warnings of the run.
     report: Report
     #: How often each op ran.
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
 def launch(
     kernel: Kernel, function: Operation, arguments: Sequence[Any], options: Options
-) -> Outcome:
+) -> RunOutcome:
     if len(arguments) != len(function.body.arguments):
         sizes = f"{len(function.body.arguments)} arguments, not {len(arguments)}"
         raise ArgumentError(f"`{function.symbol}` takes {sizes}")
@@ -61,7 +61,7 @@ def launch(
             machine.run(cores[first : first + width], function, values)
         for observer in observers:
             observer.finish()
-    return Outcome(kernel.report_of(machine.warnings.values()), counts.by_name())
+    return RunOutcome(kernel.report_of(machine.warnings.values()), counts.by_name())
 
 
 def _observers(options: Options) -> list[Observer]:

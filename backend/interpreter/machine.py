@@ -21,7 +21,7 @@ from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory, Scratch
 from ptoas_check.backend.interpreter.observer import Observer, overriding
 from ptoas_check.backend.interpreter.rows import Rows
-from ptoas_check.backend.interpreter.undefined import Cause, Use
+from ptoas_check.backend.interpreter.undefined import Cause, Influence
 from ptoas_check.backend.interpreter.values import taken
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.validator.analysis.effects import is_pure
@@ -117,9 +117,9 @@ class Machine:
 
     def blame(self, cause: Cause, use: Label) -> None:
         """Reports undefined bits that have had an effect, as gravely as their use deserves."""
-        if cause.use == Use.DECISIVE:
+        if cause.use == Influence.DECISIVE:
             self.stop(cause.reported(use))
-        elif cause.use == Use.COMPUTED and self.options.checks:
+        elif cause.use == Influence.COMPUTED and self.options.checks:
             self.warn(cause.reported(use))
 
     def current(self, value: Value) -> Any:

@@ -69,7 +69,7 @@ class Scratch(Memory):
         return rows.places if self.space == "local" else rows.slots
 
 
-class Extent(NamedTuple):
+class BufferExtent(NamedTuple):
     """A buffer that a frontend has placed in a memory."""
 
     name: str
@@ -83,7 +83,7 @@ class Pointer(NamedTuple):
     address: Number
     element: Element
     #: The buffer that it was derived from, if that is known.
-    extent: Extent | None = None
+    extent: BufferExtent | None = None
 
     def describe(self, row: int = 0) -> str:
         return f"byte {in_row(self.address, row)} of {self.memory.name}"
@@ -174,7 +174,7 @@ class Touch(NamedTuple):
     length: int
     #: Which runs take part, in the shape of `starts`. `None` means all.
     active: Array | None
-    extent: Extent | None
+    extent: BufferExtent | None
     kind: TouchKind
     #: The lowest byte of all runs, and the end of the highest.
     hull: tuple[int, int]

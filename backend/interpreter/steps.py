@@ -9,13 +9,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.interpreter.access import Access
+from ptoas_check.backend.interpreter.access import Accessor
 from ptoas_check.backend.interpreter.alignment import AlignmentCheck
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.rows import Number, Scalar, agreeing, as_scalar, signed
-from ptoas_check.backend.interpreter.undefined import UNSPECIFIED, Cause, Use, partly_undefined
+from ptoas_check.backend.interpreter.undefined import (
+    UNSPECIFIED,
+    Cause,
+    Influence,
+    partly_undefined,
+)
 from ptoas_check.backend.interpreter.values import Execute, Mixed, merged_lists, taken
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
@@ -91,18 +96,18 @@ class Step:
     def left_open(self, bits: Any, shadow: Any, reason: str, help: str) -> Any:
         """A result of which the specification does not define the bits in `shadow`."""
         fault = Fault(UNSPECIFIED, reason, self.op, help)
-        return partly_undefined(bits, shadow, Cause(fault, Use.COMPUTED))
+        return partly_undefined(bits, shadow, Cause(fault, Influence.COMPUTED))
 
     def use(self, what: str) -> Label:
         return Label(self.op.span, f"the undefined bits go into {what} here")
 
     def blame(self, cause: Cause, what: str) -> None:
         """Reports undefined bits on which this op cannot act."""
-        self.machine.blame(cause.used(Use.DECISIVE, self.use(what)), self.use(what))
+        self.machine.blame(cause.used(Influence.DECISIVE, self.use(what)), self.use(what))
 
-    def access(self) -> Access:
+    def access(self) -> Accessor:
         self.touches_memory = True
-        return Access(self.machine, self.op, self.pipe)
+        return Accessor(self.machine, self.op, self.pipe)
 
     @cached_property
     def pipe(self) -> str | None:

@@ -17,7 +17,7 @@ UNWRITTEN, UNSPECIFIED = "uninitialised-read", "unspecified-result"
 REGISTER = "register"
 
 
-class Use(IntEnum):
+class Influence(IntEnum):
     """How far undefined bits have gone, which decides what is said if they reach a result."""
 
     #: Padding that is only moved is no fault.
@@ -31,13 +31,13 @@ class Use(IntEnum):
 class Cause(NamedTuple):
     #: What to report, at the op that made the bits undefined.
     fault: Fault
-    use: Use = Use.MOVED
+    use: Influence = Influence.MOVED
     #: The op that took the bits that far.
     label: Label | None = None
     #: Where the bits would be if they were an accumulator: a register, or a memory and an address.
     home: object = None
 
-    def used(self, use: Use, label: Label) -> Cause:
+    def used(self, use: Influence, label: Label) -> Cause:
         """What the specification leaves open is never more than a warning."""
         is_graver = use > self.use and self.fault.code != UNSPECIFIED
         return self._replace(use=use, label=label) if is_graver else self

@@ -132,8 +132,8 @@ def element_named(name: str | None, rules: Rules | None = None) -> Element:
     """By default, as the built-in rules describe it."""
     if name == "index":
         return Element(name, INDEX_BITS, "i")
-    if found := _INTEGER.fullmatch(name or ""):
-        return integer(int(found[2]), _SIGNS[found[1]])
+    if spelled := _INTEGER.fullmatch(name or ""):
+        return integer(int(spelled[2]), _SIGNS[spelled[1]])
     entry = _F64 if name == "f64" else (rules or load_rules()).elements.get(name or "", {})
     if name and entry.get("exponent"):
         bits = entry["bits"] // entry["packs"]

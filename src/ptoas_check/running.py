@@ -160,18 +160,22 @@ class Executable:
         return tuple(array for array, parameter in pairs if is_buffer(parameter.type))
 
     def _deliver(self, report: Report) -> None:
-        def key(found: Diagnostic) -> tuple[object, ...]:
-            return found.code, found.span, found.value
+        def key(diagnostic: Diagnostic) -> tuple[object, ...]:
+            return diagnostic.code, diagnostic.span, diagnostic.value
 
-        new = tuple(found for found in report.diagnostics if key(found) not in self._delivered)
+        new = tuple(
+            diagnostic
+            for diagnostic in report.diagnostics
+            if key(diagnostic) not in self._delivered
+        )
         self._delivered.update(map(key, new))
         self._warn(report._replace(diagnostics=new))
 
 
 def as_python_warnings(report: Report) -> None:
-    for found in report.diagnostics:
-        text = plain_text(report._replace(diagnostics=(found,), unchecked=())).rstrip()
-        warnings.warn_explicit(f"\n{text}", KernelWarning, found.span.path, found.line)
+    for diagnostic in report.diagnostics:
+        text = plain_text(report._replace(diagnostics=(diagnostic,), unchecked=())).rstrip()
+        warnings.warn_explicit(f"\n{text}", KernelWarning, diagnostic.span.path, diagnostic.line)
 
 
 def load(

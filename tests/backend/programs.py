@@ -337,9 +337,11 @@ pto.mte_gm_ub %in, %in_ub, %c0, %in_bytes nburst(%c1, %c0, %c0)
   : !pto.ptr<ui8, gm>, !pto.ptr<ui8, ub>, i64, i64, i64, i64, i64
 pto.mte_gm_ub %out, %out_ub, %c0, %out_bytes nburst(%c1, %c0, %c0)
   : !pto.ptr<ui8, gm>, !pto.ptr<ui8, ub>, i64, i64, i64, i64, i64
+pto.barrier <PIPE_ALL>
 pto.vecscope {{
 BODY
 }}
+pto.barrier <PIPE_ALL>
 pto.mte_ub_gm %out_ub, %out, %out_bytes nburst(%c1, %c0, %c0)
   : !pto.ptr<ui8, ub>, !pto.ptr<ui8, gm>, i64, i64, i64, i64
 return

@@ -66,6 +66,7 @@ def test_each_form(rule):
 
 
 @pytest.mark.parametrize("rule", UNIFIED, ids=lambda rule: rule.name)
+@pytest.mark.slow
 def test_each_change_of_a_type_or_an_attribute(rule):
     for text in changed_programs(rule):
         if check_text(text, settings=COMPILED).ok and not _LEFT_OUT.search(text):

@@ -1,12 +1,15 @@
 """`run` and `lower` on built IR, on Python kernels, and with torch tensors."""
 
+import re
 import runpy
+import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
-from ptoas_check import IllegalKernelError, Settings, UnreadableError, lower, run
+from ptoas_check import IllegalKernelError, KernelWarning, Settings, UnreadableError, lower, run
 from ptoas_check.backend.api import execute
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.running import load
@@ -17,6 +20,7 @@ from ptoas_check.validator.ir.types import ptr, vreg
 from ptoas_check.validator.source import Source
 from tests import support
 from tests.backend.harness import fault, kernel
+from tests.frontends.ptodsl.test_releases import ODD_LANES, StandIn
 
 X = np.linspace(0, 1, 128, dtype=np.float32)
 TILELANG = """\
@@ -114,6 +118,7 @@ def negating(element):
 @pytest.mark.parametrize(
     ("element", "name"), [("bf16", "bfloat16"), ("f8E4M3FN", "float8_e4m3fn"), ("si16", "int16")]
 )
+@pytest.mark.slow
 def test_tensors_come_back_as_new_tensors(element, name):
     torch = pytest.importorskip("torch")
     x = torch.arange(64.0).reshape(8, 8).T.to(getattr(torch, name))
@@ -123,6 +128,7 @@ def test_tensors_come_back_as_new_tensors(element, name):
     assert not y.float().any()
 
 
+@pytest.mark.slow
 def test_in_place_writes_to_views_of_one_tensor():
     torch = pytest.importorskip("torch")
     both = torch.ones(2, 64, requires_grad=True)
@@ -139,6 +145,7 @@ def file(tmp_path):
 
 
 @pytest.mark.filterwarnings("error::ptoas_check.frontends.runtime.reporter.KernelWarning")
+@pytest.mark.slow
 def test_a_tilelang_kernel_runs_on_its_grid(file):
     function, x = runpy.run_path(str(file))["kernel"], X.reshape(2, 64)
     np.testing.assert_array_equal(run(function, 0 * x, x)[0], 2 * x)
@@ -148,6 +155,7 @@ def test_a_tilelang_kernel_runs_on_its_grid(file):
 
 
 @pytest.mark.parametrize("entry", ["kernel", "jitted(lanes=64)"])
+@pytest.mark.slow
 def test_the_command_runs_a_python_file(file, entry, tmp_path):
     np.savez(tmp_path / "in.npz", in0=0 * X.reshape(2, 64), in1=X.reshape(2, 64))
     options = ["--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
@@ -168,6 +176,7 @@ def test_the_command_runs_a_python_file(file, entry, tmp_path):
         ("double(32)", 1, "k.py:16"),
     ],
 )
+@pytest.mark.slow
 def test_an_entry_that_gives_no_legal_kernel(file, entry, status, words):
     done = support.run("lower", file, *(["--entry", entry] if entry else []))
     assert (done.status, done.out) == (status, "")
@@ -191,6 +200,7 @@ def test_a_python_file_that_fails(tmp_path, text, words):
     assert (done.status, words in done.err, "Traceback" in done.err) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_a_file_of_a_package_may_have_relative_imports(tmp_path):
     support.write(tmp_path / "some_kernels/__init__.py", "ZERO = 0")
     file = support.write(tmp_path / "some_kernels/k.py", "from . import ZERO\n1 / ZERO")
@@ -216,3 +226,51 @@ def test_a_silenced_error_that_stops_the_run_is_reported():
     )
     with pytest.raises(IllegalKernelError, match="lane-mismatch"):
         run(text, X, settings=Settings(ignore=("lane-mismatch",)))
+
+
+@pytest.mark.slow
+def test_the_command_shows_no_frame_of_its_own_script(tmp_path):
+    script, entry = (
+        Path(sys.executable).with_name("ptoas-check"),
+        re.search(r"def (\w+)\(", ODD_LANES)[1],
+    )
+    lazy = support.write(tmp_path / "k.py", ODD_LANES.replace(f"{entry}.compile()", ""))
+    done = StandIn(tmp_path).spawn(
+        "run", lazy, "--entry", entry, "-o", tmp_path / "out.npz", command=[script]
+    )
+    assert (done.status, "lane-count" in done.err, "called here" in done.err) == (1, True, False)
+
+
+CHECKED = """\
+import tilelang.ascend.language as T
+
+
+@T.prim_func
+def main(X: T.Tensor((56,), "float32"), Y: T.Tensor((64,), "bfloat16"), live: T.int32, n: T.int32):
+    with T.Kernel(1):
+        x = T.alloc_shared((64,), "float32")
+        y = T.alloc_shared((64,), "bfloat16")
+        T.copy(X, x[:56])
+        with T.SimdVF():
+            top = T.vmi.vcmax(T.vmi.vload(x[0], size=64), T.vmi.create_mask(live, size=64))
+            for part in T.serial(n):
+                T.vmi.vstore(T.vmi.vcvt(T.vmi.vbrc(top, size=64), "bfloat16"), y[part * 64])
+        T.copy(y, Y)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::ptoas_check.frontends.runtime.reporter.KernelWarning")
+def test_the_faults_of_a_tilelang_run_name_its_buffers(tmp_path):
+    pytest.importorskip("tilelang")
+    loaded = load(runpy.run_path(str(support.write(tmp_path / "k.py", CHECKED)))["main"])
+    x, y = np.arange(56, dtype=np.float32), np.zeros(64, ml_dtypes.bfloat16)
+    assert loaded.run(x, y, 56, 1)[1].tolist() == [55] * 64
+    unwritten, overrun = fault(loaded.run, x, y, 57, 1), fault(loaded.run, x, y, 56, 2)
+    assert (unwritten.line, unwritten.message) == (
+        11,
+        "this reads byte 224 of `x`, which nothing has written",
+    )
+    assert (overrun.line, overrun.message[-38:]) == (13, "bytes 128 to 255 of `y`, which has 128")
+    with pytest.warns(KernelWarning, match="unspecified-result"):
+        loaded.run(x + np.inf, y, 56, 1)

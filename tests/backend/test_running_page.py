@@ -36,6 +36,7 @@ def test_the_python_example():
     assert (outcome.failed, outcome.attempted > 3) == (0, True)
 
 
+@pytest.mark.slow
 def test_the_shell_examples():
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     options = {"env": os.environ | {"PATH": path}, "capture_output": True, "text": True}
@@ -45,6 +46,7 @@ def test_the_shell_examples():
     assert done.stdout.endswith("\n0.25\n")
 
 
+@pytest.mark.slow
 def test_the_tilelang_commands():
     pytest.importorskip("tilelang")
     np.savez("in.npz", in0=np.ones((2, 128), "f4"), in1=np.ones((2, 128), "f4"))
@@ -62,7 +64,7 @@ def test_the_ptodsl_command(tmp_path):
 
 def test_its_codes_exist():
     listed = set(re.findall(r"^\| `([a-z]+(?:-[a-z]+)+)` \|", TEXT, re.MULTILINE))
-    assert "pipe-race" in listed
+    assert "uninitialised-read" in listed
     assert listed <= set(load_rules().codes)
 
 

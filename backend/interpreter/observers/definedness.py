@@ -27,8 +27,8 @@ from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.backend.interpreter.undefined import (
     REGISTER,
     Cause,
+    Influence,
     Undefined,
-    Use,
     bits_of,
     gravest,
     partly_undefined,
@@ -101,7 +101,7 @@ class Definedness(Observer):
         outcome = self._move(step, operands, _blaming(step, cause, execute, operands))
         # Whatever the doubtful lanes load or store is undefined as a whole.
         cause = cause.used(
-            Use.DECISIVE, step.use("a choice" if "mask" in steering else "an address")
+            Influence.DECISIVE, step.use("a choice" if "mask" in steering else "an address")
         )
         replaced = {"mask": doubtful}
         for role, value in pairs:
@@ -143,7 +143,7 @@ class Definedness(Observer):
         elif touch.of_active_runs(shadow).any():
             arrival = Label(touch.op.span, f"the result reaches {touch.memory.name} here")
             if shadow.all(axis=1).any():  # with no data beside them, the bytes are no padding
-                cause = cause.used(Use.COMPUTED, arrival)
+                cause = cause.used(Influence.COMPUTED, arrival)
             self.machine.blame(cause, arrival)
 
 
@@ -221,15 +221,15 @@ def _trials(step: Step, operands: Sequence[Any]) -> Iterator[tuple[int | None, l
 def _after(step: Step, operands: Sequence[Any], cause: Cause, is_move: bool) -> Cause:
     """The cause of an op's undefined results, with the use that the op makes of them."""
     if step.effects and step.effects.lanes == "reduction":
-        return cause.used(Use.DECISIVE, step.use("a reduction"))
+        return cause.used(Influence.DECISIVE, step.use("a reduction"))
     pairs = zip(step.instruction.roles, operands, strict=True)
     if any(role in ("mask", "condition") and type(value) is Undefined for role, value in pairs):
-        return cause.used(Use.DECISIVE, step.use("a choice"))
+        return cause.used(Influence.DECISIVE, step.use("a choice"))
     if is_move:
         return cause
     if cause.home == REGISTER:
-        return cause.used(Use.DECISIVE, step.use("an accumulator"))
-    return cause.used(Use.COMPUTED, step.use("a computation"))
+        return cause.used(Influence.DECISIVE, step.use("an accumulator"))
+    return cause.used(Influence.COMPUTED, step.use("a computation"))
 
 
 def _filled(byte: int, like: Any) -> Any:

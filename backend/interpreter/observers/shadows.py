@@ -12,7 +12,7 @@ from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory, Scratch, Touch
 from ptoas_check.backend.interpreter.observer import Suspect
 from ptoas_check.backend.interpreter.rows import first_true
-from ptoas_check.backend.interpreter.undefined import UNWRITTEN, Cause, Undefined, Use
+from ptoas_check.backend.interpreter.undefined import UNWRITTEN, Cause, Influence, Undefined
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Operation
 
@@ -58,7 +58,9 @@ class Shadows:
         for suspect in suspects:
             bits = suspect.bytes * np.uint8(0xFF)
             stain = Undefined(
-                None, bits | stain.shadow if stain else bits, Cause(suspect.fault, Use.DECISIVE)
+                None,
+                bits | stain.shadow if stain else bits,
+                Cause(suspect.fault, Influence.DECISIVE),
             )
         return stain
 
@@ -76,7 +78,7 @@ class Shadows:
         self._stain(touch, 0xFF, self._number(touch.op, touch.op))
 
     def write(self, touch: Touch, bits: Array, cause: Cause) -> None:
-        if cause.use == Use.COMPUTED and cause.home == (touch.memory, touch.hull[0]):
+        if cause.use == Influence.COMPUTED and cause.home == (touch.memory, touch.hull[0]):
             cause = _as_accumulator(cause, touch)
         key = cause.fault.op, cause.fault.code, cause.use, cause.label
         self._stain(touch, bits, self._number(key, cause._replace(home=None)))
@@ -126,4 +128,4 @@ def _as_accumulator(cause: Cause, touch: Touch) -> Cause:
     label = Label(
         touch.op.span, "the result is stored back here, so an accumulator starts undefined"
     )
-    return cause.used(Use.DECISIVE, label)
+    return cause.used(Influence.DECISIVE, label)

@@ -12,7 +12,12 @@ from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.rows import Scalar, agreeing, column, signed
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.backend.interpreter.undefined import Undefined, Use, bits_of, partly_undefined
+from ptoas_check.backend.interpreter.undefined import (
+    Influence,
+    Undefined,
+    bits_of,
+    partly_undefined,
+)
 from ptoas_check.backend.interpreter.values import Part, merged_lists, taken
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, wrapped
@@ -147,7 +152,7 @@ def _if(step: Step) -> Execute:
         # Like the lanes of a select, results that depend on undefined bits may still be dropped.
         bits, shadow, cause = condition
         chosen, other = (_branch(step.machine, x, paths.__getitem__) for x in (bits, bits ^ shadow))
-        cause = cause.used(Use.DECISIVE, step.use("a choice"))
+        cause = cause.used(Influence.DECISIVE, step.use("a choice"))
         pairs = zip(chosen, other, strict=True)
         return [partly_undefined(x, bits_of(x) ^ bits_of(y), cause) for x, y in pairs]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ptoas_check.backend.api import EXTENT
 from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.codecs import storage
-from ptoas_check.backend.interpreter.memory import Extent, Pointer
+from ptoas_check.backend.interpreter.memory import BufferExtent, Pointer
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.instructions import type_of
@@ -22,7 +22,9 @@ def _with_extent(step: Step, execute: Execute) -> Execute:
 
     def run(*operands: object) -> Pointer:
         memory, address, element, _ = execute(*operands)
-        return Pointer(memory, address, element, Extent(result.name or "a buffer", address, size))
+        return Pointer(
+            memory, address, element, BufferExtent(result.name or "a buffer", address, size)
+        )
 
     return step.uniform(run, addresses=True)
 

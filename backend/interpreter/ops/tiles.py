@@ -12,7 +12,7 @@ import numpy as np
 
 from ptoas_check.backend.a2a3 import tiles
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.interpreter.access import Access
+from ptoas_check.backend.interpreter.access import Accessor
 from ptoas_check.backend.interpreter.codecs import Array, decoder, storage
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
 from ptoas_check.backend.interpreter.ops.dma import Copier, Repetition
@@ -24,7 +24,7 @@ from ptoas_check.validator.ir.arith import INDEX_BITS, signed
 OPS = OpTable()
 
 
-class _Tile(NamedTuple):
+class _PlacedTile(NamedTuple):
     shape: tiles.Allocation
     start: Pointer
     valid_rows: int
@@ -36,7 +36,7 @@ class _Tile(NamedTuple):
         offsets: Array = np.add.outer(np.arange(rows) * self.shape.cols, np.arange(cols))
         return offsets.reshape(1, -1)
 
-    def integers(self, access: Access, rows: int, cols: int) -> Array:
+    def integers(self, access: Accessor, rows: int, cols: int) -> Array:
         if rows > self.valid_rows or cols > self.valid_cols:
             shape = f"{self.valid_rows}x{self.valid_cols}"
             raise Fault("out-of-bounds", f"it needs {rows}x{cols} indices, and {shape} are valid")
@@ -44,15 +44,15 @@ class _Tile(NamedTuple):
         return decode(access.gather(self.start, self.offsets(rows, cols)))
 
 
-class _View(NamedTuple):
+class _TensorView(NamedTuple):
     start: Pointer
     sizes: list[int]
     strides: list[int]
 
 
-def _as_view(step: Step, value: object) -> _View:
+def _as_view(step: Step, value: object) -> _TensorView:
     """The types of views are not modelled, so only the value shows whether it is one."""
-    if not isinstance(value, _View):
+    if not isinstance(value, _TensorView):
         raise Fault("run-fault", f"`{step.op.name}` needs a view")
     return value
 
@@ -64,7 +64,7 @@ def _allocate(step: Step) -> Execute:
     name = f"the tile `{step.op.results[0].name}`" if step.op.results[0].name else "a tile"
     own = None if shape.address else machine.core_memory(name, shape.bytes, slack=MAX_LANES)
 
-    def allocate(*operands: int) -> _Tile:
+    def allocate(*operands: int) -> _PlacedTile:
         held = step.by_value(operands)
         rows, cols = (
             size if isinstance(size, int) else signed(held[size], INDEX_BITS)
@@ -80,7 +80,7 @@ def _allocate(step: Step) -> Execute:
         ):
             reason = f"a tile of {shape.bytes} bytes does not fit at {start.describe()}"
             raise Fault("out-of-bounds", f"{reason}, which has {start.memory.size}", row=0)
-        return _Tile(shape, start, rows, cols)
+        return _PlacedTile(shape, start, rows, cols)
 
     return step.uniform(allocate)
 
@@ -95,16 +95,16 @@ def _address(step: Step) -> Execute:
 def _view(step: Step) -> Execute:
     source, *lists = tiles.view_operands(step.op)
 
-    def run(*operands: Any) -> _View:
+    def run(*operands: Any) -> _TensorView:
         held = step.by_value(operands)
         first, second = ([signed(held[value], INDEX_BITS) for value in values] for values in lists)
         step.require(len(first) == len(second), "two lists of one length")
         if step.mnemonic == "make_tensor_view":
-            return _View(held[source], first, second)
+            return _TensorView(held[source], first, second)
         whole = _as_view(step, held[source])
         step.require(len(whole.sizes) == len(first), "a view of this rank")
         offset = sum(count * stride for count, stride in zip(first, whole.strides, strict=True))
-        return _View(whole.start.plus(offset), second, whole.strides)
+        return _TensorView(whole.start.plus(offset), second, whole.strides)
 
     return step.uniform(run, addresses=True)
 
@@ -146,7 +146,7 @@ def _gather(step: Step) -> Execute:
     else:
         raise not_implemented("`tgatherb` for other targets than A2/A3", "name the target")
 
-    def run(*operands: _Tile) -> None:
+    def run(*operands: _PlacedTile) -> None:
         held = step.by_value(operands)
         gather(**{role: held[value] for role, value in roles.items()})
 
@@ -154,12 +154,12 @@ def _gather(step: Step) -> Execute:
 
 
 def _gather_elements(
-    access: Access,
+    access: Accessor,
     fills_tmp: bool,
-    src: _Tile,
-    indices: _Tile,
-    dst: _Tile,
-    tmp: _Tile | None = None,
+    src: _PlacedTile,
+    indices: _PlacedTile,
+    dst: _PlacedTile,
+    tmp: _PlacedTile | None = None,
 ) -> None:
     valid = dst.valid_rows, dst.valid_cols
     numbers = indices.integers(access, *valid)
@@ -170,7 +170,9 @@ def _gather_elements(
     access.scatter(dst.start, dst.offsets(*valid), gathered)
 
 
-def _gather_blocks(access: Access, block: int, src: _Tile, offsets: _Tile, dst: _Tile) -> None:
+def _gather_blocks(
+    access: Accessor, block: int, src: _PlacedTile, offsets: _PlacedTile, dst: _PlacedTile
+) -> None:
     """Only the valid elements are written. `check` warns where the instructions write more."""
     rows, row_bytes = dst.valid_rows, dst.valid_cols * dst.shape.element.bytes
     blocks = -(-row_bytes // block)

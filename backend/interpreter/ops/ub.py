@@ -9,7 +9,7 @@ import numpy as np
 
 from ptoas_check.backend.a2a3.config import fields_of
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.interpreter.access import Access
+from ptoas_check.backend.interpreter.access import Accessor
 from ptoas_check.backend.interpreter.arithmetic import lane_wise
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
@@ -42,7 +42,7 @@ def _under_mask(step: Step, run: Execute) -> Execute:
     return lambda *operands: grouped(*(get() for get in getters), *operands)
 
 
-def _access(step: Step) -> Access:
+def _access(step: Step) -> Accessor:
     step.pipe = VECTOR_PIPE
     return step.access()
 
@@ -79,7 +79,7 @@ def _strided(
 
 
 def _source_offsets(
-    step: Step, access: Access, offsets: Pointer, lanes: Array, source: Pointer, unit: int
+    step: Step, access: Accessor, offsets: Pointer, lanes: Array, source: Pointer, unit: int
 ) -> Array:
     """The byte offsets that these lanes read."""
     table = offsets.aligned(step.hardware.block_bytes)

@@ -23,7 +23,7 @@ from ptoas_check.backend.interpreter.memory import index_fault
 from ptoas_check.backend.interpreter.ops.lanewise import lane_wise
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, per_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.backend.interpreter.undefined import Cause, Undefined, Use
+from ptoas_check.backend.interpreter.undefined import Cause, Influence, Undefined
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.arith import wrapped
 
@@ -185,7 +185,7 @@ def _permute(step: Step) -> Execute:
         fault = index_fault(indices, count, beyond, "elements in the source")
         shadow, fault.op = beyond * ~np.zeros(1, source.dtype), step.op
         bits = permuted(source, (indices * ~beyond).astype(np.intp)) | shadow
-        return Undefined(bits, shadow, Cause(fault, Use.DECISIVE))
+        return Undefined(bits, shadow, Cause(fault, Influence.DECISIVE))
 
     return permute
 

@@ -176,6 +176,7 @@ def test_a_scalar_may_be_an_array_of_no_dimensions():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_a_tensor_must_be_dense_and_have_data():
     torch = pytest.importorskip("torch")
     dense = torch.ones(4)
