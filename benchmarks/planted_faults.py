@@ -237,6 +237,8 @@ def _outcome(before: Report, after: Report) -> str:
 
 def _is_meant_to_be_refused(kernels: Kernels, fault: Fault) -> bool:
     """Whether the checker sees the fault, but in code whose refusal a test expects."""
+    if "raises" not in kernels.text and "xfail" not in kernels.text:
+        return False
     never = SimpleNamespace(REFUSAL=None)
     with patch.object(findings, "Kind", never), patch.object(static_kernels, "Kind", never):
         return _outcome(kernels.check(), kernels.check(fault)) != "nothing"

@@ -20,7 +20,7 @@ _NOT_VALUES = (
 )
 
 
-class Operand(NamedTuple):
+class NamedOperand(NamedTuple):
     value: Value
     text: str | None
 
@@ -28,7 +28,7 @@ class Operand(NamedTuple):
 class OpParts(NamedTuple):
     rule: OpRule
     #: By role, in the order of the rule. A role that repeats is numbered, as in `channels 1`.
-    operands: dict[str, Operand]
+    operands: dict[str, NamedOperand]
     attributes: dict[str, Attribute]
     #: The operands and attributes whose arguments are not known, and so may be `None`.
     may_be_absent: tuple[str, ...] = ()
@@ -52,7 +52,7 @@ def op_parts(session: Session, form: CallForm) -> OpParts:
         bits = casts.get(MASK) or form.evaluate(function.all_lanes)
         given[MASK] = Argument(first_lanes(session, bits))
 
-    def operand(role: str, argument: Argument) -> Operand:
+    def operand(role: str, argument: Argument) -> NamedOperand:
         if cast := casts.get(role):
             value = _cast_operand(session, argument.value, cast)
         else:
@@ -61,9 +61,9 @@ def op_parts(session: Session, form: CallForm) -> OpParts:
             if is_cast and _takes_scalar(rule, role, argument.value):
                 needed = scalar(None)  # the frontend casts it, to a type that is not known
             value = _operand(session, function, argument.value, needed)
-        return Operand(value, argument.text)
+        return NamedOperand(value, argument.text)
 
-    operands = {}
+    operands: dict[str, NamedOperand] = {}
     for role in (role for role in rule.operands if role in given):
         pattern, values = rule.common.operands.get(role), given[role].value
         if pattern and pattern.repeats and type(values) is tuple:

@@ -15,7 +15,7 @@ def relocated(path: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic,
 
 def _moved(path: str, found: Diagnostic) -> Diagnostic:
     calls = [
-        each for each in found.related if isinstance(each, CallSite) and each.span.path == path
+        label for label in found.related if isinstance(label, CallSite) and label.span.path == path
     ]
     if found.span.path == path or not calls:
         return found

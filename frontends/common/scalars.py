@@ -16,7 +16,7 @@ def is_integer(element: str) -> bool:
 
 
 def is_register(value: object) -> bool:
-    """Whether it is surely a register or a mask."""
+    """Whether a value is surely a register or a mask of VMI."""
     return isinstance(value, Value) and value.type is not None and value.type.is_virtual
 
 

@@ -1,4 +1,4 @@
-"""The checker as Python kernels need it: with call sites, and in their author's spelling."""
+"""A checker for Python kernels. It knows call sites, and uses the author's spelling."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Session(Checker):
         self.locate(site)
         if faults := self.verify(self.builder.create("var.write", [variable, value])):
             self.report(faults)
-            # Or the loop that carries it would be at fault too.
+            # A value of the right type keeps the enclosing loop from being at fault too.
             self.builder.write(variable, self.builder.opaque([value], [variable.type]).results[0])
 
     def assign(self, name: str, declared: Type | None, value: Value, site: Site) -> None:

@@ -21,7 +21,7 @@ class Parameter(NamedTuple):
     roles: tuple[str, ...]
     positional: bool
     optional: bool
-    #: The value that Python gives it when the call does not.
+    #: The default value in Python.
     default: int | str | None
 
 

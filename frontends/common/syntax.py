@@ -1,4 +1,4 @@
-"""Python source as diagnostics point into it: spans, the text of arguments, assigned names."""
+"""Finds spans, the text of arguments and assigned names in Python source."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class PythonFile:
         return (offset or 0) + 1
 
     def short_text(self, node: ast.expr) -> str:
-        """An expression as a name for its value."""
+        """The text of an expression, cut short enough to name a value in a message."""
         if isinstance(node, ast.Name):
             return node.id
         _, first, start, last, end = self.span(node)
@@ -85,15 +85,15 @@ class PythonFile:
 
 
 def children(node: ast.AST) -> list[ast.AST]:
-    """As `ast.iter_child_nodes`, less contexts and operators, and faster."""
-    found: list[ast.AST] = []
+    """The children of a node, without contexts and operators. Faster than `ast`'s own function."""
+    nodes: list[ast.AST] = []
     for name in _child_fields(type(node)):  # type: ignore[arg-type]
         value = getattr(node, name)
         if type(value) is list:
-            found += [each for each in value if isinstance(each, ast.AST)]
+            nodes += [item for item in value if isinstance(item, ast.AST)]
         elif isinstance(value, ast.AST):
-            found.append(value)
-    return found
+            nodes.append(value)
+    return nodes
 
 
 @cache
@@ -103,10 +103,10 @@ def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
 
 
 def descendants(node: ast.AST) -> list[ast.AST]:
-    found = children(node)
-    for each in found:  # which grows meanwhile
-        found += children(each)
-    return found
+    nodes = children(node)
+    for child in nodes:  # the list grows meanwhile
+        nodes += children(child)
+    return nodes
 
 
 def called_name(call: ast.Call) -> str | None:

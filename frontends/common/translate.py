@@ -15,7 +15,7 @@ from ptoas_check.frontends.common.calls import (
 )
 from ptoas_check.frontends.common.casts import PREDICATE, REGISTER, register_type
 from ptoas_check.frontends.common.forms import CallForm, applicable_form
-from ptoas_check.frontends.common.operands import Operand, OpParts, op_parts
+from ptoas_check.frontends.common.operands import NamedOperand, OpParts, op_parts
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import ELEMENT, LANES, RESULTS, Surface
 from ptoas_check.frontends.common.syntax import Origin
@@ -29,7 +29,7 @@ _DEFAULT_RESULTS, _MOST_RESULTS = 2, 256
 
 
 def translate(session: Session, call: Call) -> list[Value] | None:
-    """Checks a call, and returns its results if it can tell how many there are.
+    """Checks a call and returns the results, or `None` if their number is not known.
 
     A function that names a type gives one value of that type.
     """
@@ -129,8 +129,10 @@ class _Translation:
             written = self._written_results(parts)
             for value in written:
                 self._session.add_type(value, self._site)
-            return self._session.builder.opaque([], [each.type for each in written]).results or None
-        source = next(iter(parts.operands.values()), Operand(Value(), None))
+            return (
+                self._session.builder.opaque([], [value.type for value in written]).results or None
+            )
+        source = next(iter(parts.operands.values()), NamedOperand(Value(), None))
         pair = (_element_of(source.value) or "", self._element or "")
         converts = parts.rule is self._session.rules.op("pto.vmi.vcvt")
         if converts and pair in self._surface.expansions:
@@ -138,7 +140,7 @@ class _Translation:
         results = self._add(parts, self._written_results(parts))
         may_pack = self._element is None or self._surface.numbers_in_lane(self._element) > 1
         if converts and may_pack and "" in pair and self._surface.packed:
-            for value in results or ():  # how many lanes its numbers fill depends on both dtypes
+            for value in results or ():  # the result's lanes depend on both dtypes
                 value.type = value.type and value.type._replace(lanes=None)
         if results is None or self._function.returns is None:
             return results
@@ -191,7 +193,7 @@ class _Translation:
         """Whether only a dtype that packs several numbers in a lane makes this count legal."""
         is_illegal = self._session.is_illegal
         packings = map(self._surface.numbers_in_lane, self._surface.packed)
-        packed = [count // each for each in packings if count % each == 0]
+        packed = [count // packing for packing in packings if count % packing == 0]
         # Only a load, a conversion or a declaration can give such a register.
         may_be_packed = self._dtype or self._function.op == "pto.vmi.vload"
         return bool(may_be_packed and is_illegal(mask(count))) and not all(
@@ -257,7 +259,7 @@ class _Translation:
         return None
 
     def _add_steps(
-        self, parts: OpParts, source: Operand, steps: Iterable[tuple[str, str]]
+        self, parts: OpParts, source: NamedOperand, steps: Iterable[tuple[str, str]]
     ) -> list[Value] | None:
         """A conversion in several ops. The first `vcvt` among them has the author's attributes."""
         type, numbers_in_lane = source.value.type, self._surface.numbers_in_lane
@@ -274,7 +276,7 @@ class _Translation:
             lanes = numbers // numbers_in_lane(element) if numbers and whole else None
             result = Value(vreg(lanes, element, None), name)
             self._add(step, [result])
-            source = Operand(result, None)
+            source = NamedOperand(result, None)
         return [source.value]
 
     def _add(self, parts: OpParts, results: list[Value]) -> list[Value] | None:

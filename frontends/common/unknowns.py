@@ -15,20 +15,22 @@ def resolve_unknowns(session: Session, parts: OpParts, results: list[Value], sit
     """The operands to check the op with, so that what is not known causes no fault."""
 
     def faults(reading: OpParts) -> tuple[int, int]:
-        """How many errors it has, and how many diagnostics in all."""
-        op = reading.operation([Value(each.type) for each in results], site.span)
+        """The number of errors in this reading of the call, and of diagnostics in all."""
+        op = reading.operation([Value(value.type) for value in results], site.span)
         op.target = site.target
         found = session.faults_of(op)
-        return sum(each.severity == "error" for each in found), len(found)
+        return sum(fault.severity == "error" for fault in found), len(found)
 
     if (unsure := parts.may_be_absent) and any(faults(parts)):
-        subsets = (each for size in range(len(unsure) + 1) for each in combinations(unsure, size))
-        absent = min(subsets, key=lambda each: faults(_without(parts, each)))
+        subsets = (roles for size in range(len(unsure) + 1) for roles in combinations(unsure, size))
+        absent = min(subsets, key=lambda roles: faults(_without(parts, roles)))
         for role in absent:
             text = parts.operands[role].text if role in parts.operands else None
             session.skip(site, f"`{text or role}` is not known")
         parts = _without(parts, absent)
-    untyped = [role for role, each in parts.operands.items() if _may_be_packed(each.value.type)]
+    untyped = [
+        role for role, operand in parts.operands.items() if _may_be_packed(operand.value.type)
+    ]
     if untyped and session.surface.packed and faults(parts)[0]:
         for element in session.surface.packed:
             if not faults(_packed(session, parts, untyped, element))[0]:

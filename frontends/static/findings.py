@@ -95,10 +95,10 @@ class Findings:
         is_certain: bool,
     ) -> None:
         """`is_certain` says whether every version has the fault whenever its code is built."""
-        if any(each.kind is Kind.REFUSAL for each in conditions):
+        if any(condition.kind is Kind.REFUSAL for condition in conditions):
             return
         if conditions and found.severity == "error" and not is_certain:
-            blamed = next((each for each in conditions if each.tests_known_values), conditions[0])
+            blamed = next((it for it in conditions if it.tests_known_values), conditions[0])
             found = found._replace(severity="warning", related=(*found.related, blamed.label))
         self._found.append(_Finding(found, session, trace))
 
@@ -122,8 +122,8 @@ class Findings:
 
     def reported(self) -> list[Diagnostic]:
         """The final diagnostics. An error replaces the warnings with the same code and place."""
-        standing = [each for each in self._found if not each.trace.is_refusal_expected]
-        standing.sort(key=lambda each: each.diagnostic.severity != "error")
+        standing = [finding for finding in self._found if not finding.trace.is_refusal_expected]
+        standing.sort(key=lambda finding: finding.diagnostic.severity != "error")
         errors = {(d.code, d.span) for d, _, _ in standing if d.severity == "error"}
         return [
             kept

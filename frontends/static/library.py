@@ -272,7 +272,7 @@ class Library(ABC):
         return Argument(self.argument_value(value), text, self.origin_of(value))
 
     def argument_value(self, value: object) -> object:
-        """A value as the translator takes it."""
+        """Converts a value of the evaluator to an argument for the translator."""
         if isinstance(value, KernelValue):
             return self._isolated(value.value) if value.kind in ("vreg", "mask") else value.value
         if isinstance(value, DType):
@@ -288,7 +288,7 @@ class Library(ABC):
         if self._opaque_region(block) is self._opaque_region(self.builder.block):
             return register
         if op and register.type and register.type.kind == "mask" and "active_lanes" in op.roles:
-            return register  # the compiler makes it again for each use
+            return register  # the compiler builds such a mask anew for each use
         copy = self.machine.opaque(register.type, KernelValue(register)).value
         copy.origin = register.origin
         return copy

@@ -23,7 +23,7 @@ _DMA = {("gm", "ub"): "pto.mte_gm_ub", ("ub", "gm"): "pto.mte_ub_gm"}
 #: The keywords of `T.copy` that add padding, and all those that leave it one plain transfer.
 _PADDING = {"pad_value", "data_select"}
 _PLAIN_OPTIONS = {"l2_cache_ctrl", *_PADDING}
-#: In the region of one of these, a copy is loads and stores.
+#: Inside one of these ops, a copy becomes loads and stores.
 _VECTOR_FUNCTIONS = ("pto.vecscope", "pto.section.simt")
 
 
@@ -39,9 +39,9 @@ class Axis(NamedTuple):
 class Region(NamedTuple):
     """One end of a copy."""
 
-    #: To the region's first element.
+    #: Points to the region's first element.
     pointer: Value
-    #: `None` if they are not known.
+    #: `None` if the axes are not known.
     axes: Sequence[Axis] | None
 
 
@@ -53,7 +53,7 @@ class _Run(NamedTuple):
 
 
 class Buffers:
-    """`constant` builds an integer of a type, where the caller wants its constants."""
+    """Builds in one session. `constant` replaces the builder's way to make an integer."""
 
     def __init__(
         self, session: Session, constant: Callable[[int, Type], Value] | None = None
@@ -104,7 +104,7 @@ class Buffers:
     def flat_index(
         self, indices: Sequence[Index], shape: Sequence[Index], strides: Sequence[Index]
     ) -> Index:
-        """Counts the buffer's elements. A negative index counts from the end of its axis."""
+        """An element's offset in a buffer. A negative index counts from the end of its axis."""
         total: Index = 0
         for index, size, stride in zip(indices, shape, strides, strict=False):
             wrapped = self.add(size, index) if isinstance(index, int) and index < 0 else index
@@ -173,7 +173,7 @@ class Buffers:
     def _runs(
         self, source: Sequence[Axis] | None, destination: Sequence[Axis] | None, ub: int
     ) -> tuple[_Run, _Run] | None:
-        """A copy as rows of adjacent elements, if it is that. `ub` says which end is in UB."""
+        """A copy's rows and one row, or `None` for another shape. End number `ub` is in UB."""
         if source is None or destination is None:
             return None
         ends = [[axis for axis in axes if axis.extent != 1] for axes in (source, destination)]

@@ -43,7 +43,7 @@ _ARRAY = "alloc_local"
 _NOT_OPS = ("inside_vmi", "require_vmi_scope")
 
 
-class _Guard(threading.local):
+class _VectorGuard(threading.local):
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._kernels: WeakKeyDictionary[Any, dict[str, TirValues]] = WeakKeyDictionary()
@@ -169,7 +169,7 @@ def public_functions(module: ModuleType = vmi) -> dict[str, Callable[..., Any]]:
 
 
 def install_hooks(patches: Patches, reporter: Reporter) -> None:
-    guard = _Guard(reporter)
+    guard = _VectorGuard(reporter)
     for name in public_functions():
         if name not in _NOT_OPS:
             patches.wrap(vmi, name, partial(guard.call, name))
@@ -189,7 +189,7 @@ def _is_about_another_error(record: logging.LogRecord) -> bool:
     return not isinstance(sys.exc_info()[1], IllegalKernelError)
 
 
-def _note_pair(guard: _Guard, real: partial[Any]) -> Any:
+def _note_pair(guard: _VectorGuard, real: partial[Any]) -> Any:
     """Records a call with two results, which TileLang hides behind a variable at once."""
     if guard.building:
         sites.record(real.args[0], guard.building)

@@ -22,7 +22,7 @@ from ptoas_check.frontends.common.surface import MASK
 from ptoas_check.frontends.common.translate import translate, translate_form
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I16, INDEX, scalar
-from ptoas_check.validator.settings import PTO
+from ptoas_check.validator.settings import ASCEND, PTO
 
 NAMESPACE = "simd."
 _STRIDE_BITS = 16
@@ -51,6 +51,12 @@ def translate_simd(session: Session, call: Call, old: Value | None = None) -> li
     if not call.complete:
         session.skip(call.site, "some of its arguments are not known")
     form = applicable_form(session, bound)
+    if form.applies is False and not form.options:  # only the target can have ruled it out
+        op, given = f"`{call.function}`", f'"{PTO}"'
+        session.report(
+            [session.fault("wrong-target", call.site, given, op=op, expected=f'"{ASCEND}"')]
+        )
+        return None
     if form.function.fits_uncast and session.settings.compiler == PTO:
         _drop_casts(session, form, casts, call.site)
     expand = _EXPANSIONS.get(call.function, translate_form)
@@ -105,7 +111,7 @@ def _drop_casts(
 
 
 def _holds(session: Session, element: str, other: str) -> bool:
-    """Whether a cast from `other` to `element` keeps every value's bits or its number."""
+    """Whether a cast from `other` to `element` loses nothing."""
     bits = session.surface.bits
     is_wider = (bits(element) or 0) >= (bits(other) or 0) + (not is_integer(element))
     return element == other or (is_integer(element) == is_integer(other) and is_wider)
@@ -130,7 +136,7 @@ def _absolute_difference(session: Session, form: CallForm, site: Site) -> list[V
 
 
 def _lane_counts(session: Session, form: CallForm, site: Site) -> list[Value] | None:
-    """The op also takes a register, which only gives it a type."""
+    """`pto.vusqz` also takes a register, which only gives the result its type."""
     zero = [Argument(0), form.bound.arguments["dtype"]]
     zeros = translate(session, Call("simd.vdup", zero, {}, site._replace(names=())))
     form.given["source"] = Argument(zeros[0] if zeros else UNKNOWN)

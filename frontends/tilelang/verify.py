@@ -25,7 +25,9 @@ _ORDER_CODES = ("pipe-race", "unmatched-wait", "unmatched-set")
 
 
 def functions_of(module: Any) -> Iterator[Any]:
-    return (each for each in module.functions.values() if isinstance(each, tirx.PrimFunc))
+    return (
+        function for function in module.functions.values() if isinstance(function, tirx.PrimFunc)
+    )
 
 
 def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, ParallelRegion]]:

@@ -93,7 +93,7 @@ def _completed(surface: Surface, entry: Function, path: Path, seen: Sequence[str
 
 
 def _words(context: Context, surface: Surface, path: Path) -> dict[str, dict[object, object]]:
-    """Each table, turned round to lead from a spelling to the IR's word."""
+    """Inverts each table of words, so that it maps a spelling to the IR's word."""
     template = context.expressions.template
     return {
         name: {
@@ -126,7 +126,7 @@ def _function(
     attributes = [key for signature in signatures for key in signature["attributes"]]
     operands, results = (rule["operands"], rule["common"]["results"]) if rule else ((), ())
     options = [parameter[0] for parameter in parameters if parameter[1] == ("_",)]
-    names, roles = [*(each[0] for each in parameters)], [*attributes, *operands]
+    names, roles = [*(parameter[0] for parameter in parameters)], [*attributes, *operands]
     named = filter(None, (entry.only_with, entry.skippable, entry.updates))
     used_roles = [role for parameter in parameters for role in parameter[1]]
     for key, used, known, what in (

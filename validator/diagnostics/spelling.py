@@ -23,7 +23,7 @@ class Spelling:
         return element
 
     def has_element(self, element: str) -> bool:
-        """Whether an author can write it, and so whether a diagnostic may suggest it."""
+        """Whether the language has this element, so that a diagnostic may suggest it."""
         return True
 
     def space(self, space: str) -> str:

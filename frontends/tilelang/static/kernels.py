@@ -99,7 +99,7 @@ class Kernels:
 
     def prim_func(self, function: Function, options: Invocation) -> object:
         function.read_annotations()
-        function.has_run = True  # there is no other way to run it
+        function.has_run = True  # a `prim_func` runs only when it is defined
         return Model() if self.machine.importing else self.build(function, Invocation([], {}))
 
     def macro(self, function: Function, options: Invocation) -> object:
@@ -136,7 +136,7 @@ class _Built(Model):
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
         conditions = self._machine.conditions
-        self._trace.is_refusal_expected |= any(each.kind is Kind.REFUSAL for each in conditions)
+        self._trace.is_refusal_expected |= any(it.kind is Kind.REFUSAL for it in conditions)
 
 
 class _Macro(Decorated):
@@ -210,7 +210,7 @@ class _Tuned(Decorated):
         configurations = self._configurations
         if isinstance(configurations, Model):
             configurations = self._machine.invoke(configurations, call)
-        names = [each.arg for each in self.function.parameters[: len(call.positional)]]
+        names = [parameter.arg for parameter in self.function.parameters[: len(call.positional)]]
         first = (items_of(configurations) or [None])[0]
         if isinstance(first, DictValue) and not first.keys().isdisjoint([*names, *call.keywords]):
             return self._kernel.call(call)  # a caller who gives the tuned values turns tuning off
@@ -231,7 +231,7 @@ def _call_with_each(
         is_known = isinstance(configuration, DictValue) and not configuration.has_escaped
         pairs = configuration.items() if is_known and isinstance(configuration, DictValue) else ()
         values, sources, *_ = row({str(name): value for name, value in pairs}, written)
-        inputs = {**call.inputs, **{id(values[name]): [each] for name, each in sources.items()}}
+        inputs = {**call.inputs, **{id(values[name]): [source] for name, source in sources.items()}}
         keywords = {**call.keywords, **values}
         with suppress(RaisedError):  # the tuner passes over a configuration that the kernel rejects
             machine.invoke(

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Call
 from ptoas_check.frontends.common.casts import recast
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.surface import Function
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
@@ -26,7 +27,6 @@ from ptoas_check.frontends.static.values import (
     KernelValue,
     Model,
     Native,
-    Op,
     items_of,
 )
 from ptoas_check.frontends.tilelang import flags
@@ -57,8 +57,8 @@ _ALIASES = {
 _SERIAL_LOOPS = ("serial", "Serial", "Pipelined", "unroll", "Unroll")
 _OTHER_LOOPS = ("vectorized", "Vectorized", "parallel")
 _SCOPES = ("PerCoreTask", "Stage", "Task", "Vector")
-#: The op that holds the code of each other unit.
-_SECTIONS = {"Cube": "pto.section.cube", "SimtVF": "pto.section.simt"}
+#: The op that holds the code of each unit.
+_UNITS = {"Cube": "pto.section.cube", "SimdVF": "pto.vecscope", "SimtVF": "pto.section.simt"}
 #: The functions that take a buffer and yet do nothing when the kernel runs.
 _HINTS = ("alloc_", "annotate_", "assume_", "print", "reducer_")
 _UPDATE_HELP = "it takes the result, so give a variable from `T.simd.alloc_var` or `alloc_local`"
@@ -89,19 +89,20 @@ class TileLangLibrary(Library):
             **{name: partial(self._on_integers, *it) for name, it in _INTEGER_FUNCTIONS.items()},
             **{name: partial(self._loop, name) for name in (*_SERIAL_LOOPS, *_OTHER_LOOPS)},
             **dict.fromkeys(_SCOPES, lambda call: Context(self._scope)),
-            **{name: partial(self._other_unit, name) for name in _SECTIONS},
             **dict.fromkeys(LAUNCHES, self._launch),
             **dict.fromkeys(("infinity", "max_value", "min_value"), self._limit),
             "Cast": lambda call: cast(self, call.argument(1, ""), call.argument(0, "dtype")),
+            "Cube": lambda call: Context(partial(self._inside, "Cube")),
             "Parallel": self._parallel,
             "Persistent": self._persistent,
             "SimdVF": self._simd_vf,
+            "SimtVF": lambda call: Context(partial(self._inside, "SimtVF")),
             "alloc_var": self._alloc_var,
             "annotate_pass_configs": kernels.annotate_pass_configs,
             "cast": lambda call: cast(self, call.argument(0, ""), call.argument(1, "dtype")),
             "const": kernels.const,
             "dtype": lambda call: dtype_of(self, call.argument(0, "")) or UNKNOWN,
-            "grid": lambda call: KernelRange([[each] for each in call.positional]),
+            "grid": lambda call: KernelRange([[extent] for extent in call.positional]),
             "if_then_else": self._select,
             "meta_var": lambda call: call.argument(0, "value"),
             "reinterpret": self._reinterpret,
@@ -148,10 +149,8 @@ class TileLangLibrary(Library):
             return dtype_of(self, name)
         function = name.removeprefix("vmi.")
         if function in self.surface.differences:
-            return Native(lambda call: self.machine.escape(*call.arguments))  # it builds no op
-        entries = self.surface.functions.get(function)
-        is_updating = entries and entries[0].updates
-        return _UpdatingFunction(self, function) if is_updating else self.function(function)
+            return Native(lambda call: self.machine.escape(*call.arguments))  # this builds no op
+        return self.function(function)
 
     @property
     def buffers(self) -> Buffers:
@@ -162,14 +161,33 @@ class TileLangLibrary(Library):
         self._is_physical_call = name.startswith(NAMESPACE)
         if not self._is_physical_call:
             self._assume_pto()
-        return super().translate(name, call)
+        results, entries = super().translate(name, call), self.surface.functions.get(name)
+        if not (entries and entries[0].updates):
+            return results
+        self._update(entries[0], call, KernelValue(results[0]) if results else UNKNOWN)
+        return []
+
+    def _update(self, function: Function, call: Invocation, result: object) -> None:
+        """Stores the result of a function such as `vmula` in the argument that it updates."""
+        name = function.updates or ""
+        destination = call.argument([it.name for it in function.parameters].index(name), name)
+        if isinstance(destination, Loaded):
+            destination.slot.store(result, call.node)
+            return
+        self.machine.escape(result)
+        op = destination.value.producer if isinstance(destination, KernelValue) else None
+        if op and op.spelling:  # the result of another call cannot change
+            words = {"op": f"`{function.name}`", "value": f"`{name}`"}
+            fault = self.session.fault("operand-value", self.machine.site(call.node), **words)
+            with self.checking():
+                self.session.report([fault._replace(help=_UPDATE_HELP)])
 
     def translate_call(self, session: Session, call: Call) -> list[Value] | None:
         is_physical = call.function.startswith(NAMESPACE)
         return (translate_simd if is_physical else super().translate_call)(session, call)
 
     def _assume_pto(self) -> None:
-        """Only PTOAS compiles VMI, so code that uses VMI is taken for `pto` unless it says not."""
+        """Only PTOAS compiles VMI, so code with VMI and no named target is taken for `pto`."""
         if not (self.machine.trace.is_kernel and self.kernels.compilation.is_named):
             self.machine.trace.compiler = PTO
 
@@ -281,24 +299,21 @@ class TileLangLibrary(Library):
                 found = found._replace(related=(label, *found.related))
             with self.checking():
                 self.session.report([found])
-        return Context(partial(self._inside, "SimdVF", "pto.vecscope"))
-
-    def _other_unit(self, name: str, call: Invocation) -> object:
-        return Context(partial(self._inside, name, _SECTIONS[name]))
+        return Context(partial(self._inside, "SimdVF"))
 
     @contextmanager
-    def _inside(self, name: str, op: str, node: ast.With) -> Iterator[object]:
-        """Builds the body of `T.SimdVF` or the like, in the region of `op`."""
+    def _inside(self, name: str, node: ast.With) -> Iterator[object]:
+        """Builds the body of `T.SimdVF` or the like, in the region of its op."""
         machine, outer = self.machine, self._unit
         machine.trace.session = self.session
         machine.locate(node.items[0].context_expr)
         self._unit = name
-        # TileLang makes a barrier of a vector scope that is inside another.
-        is_nested = outer == name == "SimdVF"
-        if is_nested:
+        region: AbstractContextManager[object] = self.builder.region(_UNITS[name])
+        if outer == name == "SimdVF":  # TileLang makes a barrier of the inner scope
             flags.memory_barrier(self.builder, "VST_VLD")
+            region = nullcontext()
         try:
-            with nullcontext() if is_nested else self.builder.region(op), framed(machine, node):
+            with region, framed(machine, node):
                 yield UNKNOWN
         finally:
             self._unit = outer
@@ -311,10 +326,10 @@ class TileLangLibrary(Library):
         return KernelRange([bounds], unrolls=unrolls, is_serial=name in _SERIAL_LOOPS)
 
     def _parallel(self, call: Invocation) -> object:
-        if self._unit == "SimdVF":
+        if self.machine.trace.session and self._unit in (None, "SimdVF"):
             reason = "TileLang makes the ops of this loop; `--trace` checks them"
             self.session.skip(self.machine.site(call.node), reason)
-        return KernelRange([[each] for each in call.positional], is_serial=False)
+        return KernelRange([[extent] for extent in call.positional], is_serial=False)
 
     def _persistent(self, call: Invocation) -> object:
         """Each core takes some of the domain, so its counters have no known bounds."""
@@ -346,12 +361,9 @@ class TileLangLibrary(Library):
         return slot
 
     def _pair_get(self, call: Invocation) -> object:
-        pair, index = (
-            call.argument(0, "pair"),
-            arithmetic.constant(self.machine, call.argument(1, "index")),
-        )
-        is_known = isinstance(pair, tuple) and isinstance(index, int) and 0 <= index < len(pair)
-        return pair[index] if is_known else NotImplemented  # type: ignore[index]
+        index = arithmetic.constant(self.machine, call.argument(1, "index"))
+        pair = items_of(call.argument(0, "pair")) or ()
+        return next((item for at, item in enumerate(pair) if at == index), NotImplemented)
 
     def _alloc_register(self, call: Invocation) -> object:
         declared = self.translate("alloc_var", call)
@@ -382,29 +394,3 @@ class _Operation(Model):
         if self._name.startswith("ascend_") or any(map(region_of, regions)):
             return self._library.unknown_operation(f"tl.{self._name}", call)
         return self._library.machine.escape(*call.arguments)
-
-
-class _UpdatingFunction(Op):
-    """A function such as `T.simd.vmula`, which stores its result in one of its arguments."""
-
-    def __init__(self, library: TileLangLibrary, name: str) -> None:
-        self._library, self._name = library, name
-
-    def call(self, call: Invocation) -> object:
-        library, machine = self._library, self._library.machine
-        function = library.surface.functions[self._name][0]
-        names = [parameter.name for parameter in function.parameters]
-        assert function.updates is not None
-        destination = call.argument(names.index(function.updates), function.updates)
-        results = library.translate(self._name, call)
-        if isinstance(destination, Loaded):
-            destination.slot.store(KernelValue(results[0]) if results else UNKNOWN, call.node)
-            return None
-        machine.escape(*map(KernelValue, results or ()))
-        op = destination.value.producer if isinstance(destination, KernelValue) else None
-        if op and op.spelling:  # the result of another call, which cannot change
-            words = {"op": f"`{self._name}`", "value": f"`{function.updates}`"}
-            found = library.session.fault("operand-value", machine.site(call.node), **words)
-            with library.checking():
-                library.session.report([found._replace(help=_UPDATE_HELP)])
-        return None

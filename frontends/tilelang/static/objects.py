@@ -187,7 +187,7 @@ class BufferRegion(Model):
         buffer, library = self.buffer, self.buffer.library
         buffers, starts, sizes = library.buffers, self._starts(), buffer.sizes()
         if sizes is None or len(starts) > len(sizes):
-            offset = None if any(start != 0 for start in starts) else 0
+            offset: Index = None if any(start != 0 for start in starts) else 0
         else:
             offset = buffers.flat_index(starts, sizes, buffers.dense_strides(sizes))
         offset = buffers.add(offset, index_of(library, self.further))

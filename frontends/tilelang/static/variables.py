@@ -108,10 +108,10 @@ class Registers(Model):
     def _slot(self, index: object) -> Slot:
         machine = self._library.machine
         key = tuple(
-            arithmetic.constant(machine, each)
-            for each in (index if type(index) is tuple else [index])
+            arithmetic.constant(machine, part)
+            for part in (index if type(index) is tuple else [index])
         )
-        if self._has_escaped or not all(isinstance(each, int) and each >= 0 for each in key):
+        if self._has_escaped or not all(isinstance(at, int) and at >= 0 for at in key):
             self.on_escape()
             slot = Slot(self._library, self._holds, None, is_checked=True)
             slot.forget()

@@ -31,7 +31,7 @@ _PRECISIONS = ("ftz_true", "exact", "ftz_false")
 
 
 def simd_argument(values: TirValues, node: Any) -> object:
-    """An expression as `translate_simd` takes it."""
+    """Converts an expression to an argument for `translate_simd`."""
     if isinstance(node, tirx.StringImm):
         return str(node.value)
     if isinstance(node, tirx.IntImm | tirx.FloatImm):

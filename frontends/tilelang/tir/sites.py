@@ -78,7 +78,9 @@ class SiteFinder:
         for home in filter(None, (file, indexed_file(self._kernel.path))):
             given = [_argument(call, macro, node.var.name) for call in _calls(home)[macro.name]]
             written = [argument for argument in given if argument]
-            calls = [it for it in written if isinstance(it, ast.Call) and called_name(it) == inner]
+            calls: list[ast.expr] = [
+                it for it in written if isinstance(it, ast.Call) and called_name(it) == inner
+            ]
             if written:
                 return home.line_span(self._next(calls or written).lineno)
         return line
@@ -119,7 +121,11 @@ def _calls(file: IndexedFile) -> defaultdict[str | None, list[ast.Call]]:
 def _functions(file: IndexedFile) -> dict[int, ast.FunctionDef]:
     """The functions of a file, by the lines of their `def` and their decorators."""
     functions = (node for node in ast.walk(file.tree) if isinstance(node, ast.FunctionDef))
-    return {node.lineno: it for it in functions for node in (it, *it.decorator_list)}
+    return {
+        line: function
+        for function in functions
+        for line in (function.lineno, *(node.lineno for node in function.decorator_list))
+    }
 
 
 @lru_cache(maxsize=4096)
@@ -131,7 +137,7 @@ def _last_line(file: IndexedFile, line: int) -> int:
 def _argument(call: ast.Call, function: ast.FunctionDef, name: str) -> ast.expr | None:
     names = [parameter.arg for parameter in function.args.args]
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    return {**dict(zip(names, call.args, strict=False)), **keywords}.get(name)
+    return keywords.get(name) or dict(zip(names, call.args, strict=False)).get(name)
 
 
 def _only(calls: list[ast.Call]) -> list[ast.Call]:

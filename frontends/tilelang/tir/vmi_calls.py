@@ -23,7 +23,7 @@ _IN_DTYPE = (ELEMENT, LANES)
 
 
 def argument_value(values: TirValues, given: Any) -> object:
-    """An argument or an annotation, as the shared translator takes it."""
+    """Converts an argument or an annotation for the shared translator."""
     if given is None or isinstance(given, int | float):
         return given
     if isinstance(given, str):
@@ -55,7 +55,7 @@ def translate_call(values: TirValues, function: str, node: Any, written: SourceC
     session = values.session
     entries = session.surface.functions.get(function, ())
     parameters = entries[0].parameters if entries else ()
-    names = [each.name for each in parameters]
+    names = [parameter.name for parameter in parameters]
     positional = _positional(values, function, list(node.args))
     keywords = {str(key): _annotation(values, it) for key, it in node.annotations.items()}
     # A call that TileLang made itself may say only in its dtype what its result is.
@@ -76,7 +76,7 @@ def translate_call(values: TirValues, function: str, node: Any, written: SourceC
 
 def _positional(values: TirValues, function: str, nodes: list[Any]) -> list[object]:
     if function == "create_mask":
-        return [values.index(each) for each in nodes]
+        return [values.index(node) for node in nodes]
     found: list[object] = []
     while nodes:
         node = nodes.pop(0)
@@ -88,7 +88,7 @@ def _positional(values: TirValues, function: str, nodes: list[Any]) -> list[obje
         further = values.storage.scaled(values.index(nodes.pop(0)), pointee(node))
         found.append(Address(pointer, values.plus(offset, further)))
         if function == "vstore":
-            found.append(None)  # its function has a parameter for the offset, before the mask
+            found.append(None)  # `vstore` has a parameter for the offset, before the mask
     return found
 
 

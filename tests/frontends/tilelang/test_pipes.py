@@ -67,6 +67,19 @@ def test_flags_beside_the_scheduler_are_counted_and_none_are_fine():
     assert (alone.diagnostics, alone.unchecked) == ((), ())
 
 
+def test_a_helper_that_is_not_followed_may_hold_flags():
+    text = MUTANTS["pipe-race"].replace("CONFIGS", MANUAL)
+    text = text.replace("T.copy(rows", "elsewhere.wait_for_input(); T.copy(rows")
+    report = static("import elsewhere\n" + text)
+    assert (report.diagnostics, bool(report.unchecked)) == ((), True)
+
+
+def test_a_view_with_strides_has_no_known_layout():
+    view = "columns = T.view(halves, shape=(512, 2), strides=(1, 512))"
+    text = tilelang("T.simd.vsts(halves[0], T.simd.vld(columns[0, 1]))", buffers=view)
+    assert static(text).diagnostics == ()
+
+
 def test_tilelang_renumbers_a_large_event_id():
     text = DOUBLE_BUFFERED.replace('MTE3", i % 2', 'MTE3", 9').replace("CONFIGS", MANUAL)
     assert static(text).diagnostics == ()

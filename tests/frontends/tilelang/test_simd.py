@@ -136,6 +136,13 @@ def test_ascend_c_takes_masks_in_bitwise_functions(tmp_path):
     assert [found.code for found in static(kernel(body, "pto")).errors] == ["operand-kind"]
 
 
+def test_only_ascend_c_stores_two_registers_at_once(tmp_path):
+    body = "S.vst2(floats[128], S.vld(floats[0]), S.vld(floats[64]))"
+    for target, codes in ("pto", ["wrong-target"]), ("ascend", []):
+        for report in static(kernel(body, target)), passed(tmp_path, kernel(body), target):
+            assert [found.code for found in report.diagnostics] == codes
+
+
 def jitted(options, body=WRONG_MASK):
     return kernel(body, None).replace("@T.prim_func", f"@tilelang.jit({options})")
 
@@ -323,6 +330,16 @@ def test_a_fault_in_a_macros_argument_is_at_the_authors_line(tmp_path):
     text = kernel(body, before=MACRO)
     for report in static(text), passed(tmp_path, text, "pto"):
         assert brief(report.diagnostics) == marked(text)
+
+
+def test_a_test_chooses_the_dtype_of_an_imported_kernel(tmp_path):
+    factory = jitted("", "S.vsts(data[0], S.vexp(S.vld(data[0])))").replace(
+        "        T.copy(X, floats)", "        data = T.alloc_shared((256,), dtype)"
+    )
+    write(tmp_path / "kernels.py", factory.replace('"float32")):', '"float32"), dtype):'))
+    test = "from kernels import kernel\ndef test_it():\n    kernel(None, 'int32')"
+    report = ptoas_check.check_file(write(tmp_path / "test_it.py", test))
+    assert brief(report.diagnostics) == [("error", "no-instruction", 3)]
 
 
 def test_three_buffers_of_96_kib_do_not_fit():
