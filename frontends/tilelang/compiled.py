@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import tilelang
@@ -85,7 +85,9 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
         ):
             raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
         kernel = specialised(kernel)
-    lowered = kernel if isinstance(kernel, Lowered) else _lowered(kernel)
+    elif isinstance(kernel, tilelang.JITKernel):
+        kernel = Lowered(kernel.prim_func, kernel.target, kernel.pass_configs)
+    lowered = kernel if isinstance(kernel, Lowered) else Lowered(kernel, _likely_target(kernel))
     function = lowered.function
     settings = settings or resolve_settings(sites.function_span(function).path)
     settings = settings._replace(compiler=compiler_of(lowered.target) or settings.compiler)
@@ -112,13 +114,6 @@ def specialised(jit: Any, /, *arguments: Any, **keywords: Any) -> Lowered:
     function = jit.get_tir(*arguments, **keywords)
     target = _likely_target(function) if jit.target in (None, "auto") else jit.target
     return Lowered(function, target, jit.pass_configs)
-
-
-@lru_cache(maxsize=8)
-def _lowered(kernel: Any) -> Lowered:
-    if isinstance(kernel, tilelang.JITKernel):
-        return Lowered(kernel.prim_func, kernel.target, kernel.pass_configs)
-    return Lowered(kernel, _likely_target(kernel), None)
 
 
 def _likely_target(function: Any) -> str:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -36,7 +35,7 @@ _MOST_CACHE_BYTES = 256 * 2**20
 class Lowered:
     """A function and its target. The passes run on first use, and their errors pass through."""
 
-    def __init__(self, function: Any, target: Any, pass_configs: Mapping[str, Any] | None) -> None:
+    def __init__(self, function: Any, target: Any, pass_configs: Any = None) -> None:
         self.function = function
         self.target = determine_target(target, return_object=True)
         own = function.attrs.get(_PASS_CONFIGS, {}) if function.attrs else {}
@@ -66,16 +65,12 @@ class Lowered:
 
     @cached_property
     def _stages(self) -> dict[str, str]:
-        if self._bypasses_cache():
+        if env.is_cache_globally_disabled() or not CacheState.is_enabled():  # TileLang's switches
             entry = self._run_passes()
         else:
             entry = cached("lowered", self._key(), self._run_passes, _MOST_CACHE_BYTES)
         stages: dict[str, str] = json.loads(zlib.decompress(entry))
         return stages
-
-    def _bypasses_cache(self) -> bool:
-        """TileLang's own switches turn this cache off too."""
-        return bool(env.is_cache_globally_disabled() or not CacheState.is_enabled())
 
     def _key(self) -> bytes:
         """The saved function includes its source lines, which diagnostics are given at."""

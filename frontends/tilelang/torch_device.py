@@ -6,8 +6,8 @@ import operator
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
@@ -28,6 +28,7 @@ _NAME = "ptoas-check CPU model"
 _CUBE_CORES, _VECTOR_CORES = 32, 64
 #: Libraries take this file of the driver as the sign of an Ascend machine.
 _DEVICE_FILE = "/dev/davinci_manager"
+_REGISTRATION = "_setup_privateuseone_for_python_backend"
 _Generator: Any = torch.Generator
 
 
@@ -129,10 +130,6 @@ def _pin_memory(tensor: torch.Tensor, device: object = None) -> Any:
     return tensor if _is_pinned(tensor) else _pinned(tensor.clone())
 
 
-def _to_npu(movable: Any, device: object = None, non_blocking: bool = False, **more: Any) -> Any:
-    return movable.to(NPU, **more)
-
-
 def _module(name: str, **members: object) -> ModuleType:
     module = module_from_spec(ModuleSpec(name, None))
     vars(module).update(members)
@@ -171,11 +168,9 @@ def _register_device() -> tuple[ModuleType, list[Any]]:
         set_stream=partial(setattr, Stream, "current"),
         **dict.fromkeys(idle, _nothing),
     )
-    torch.utils.rename_privateuse1_backend(NPU)
-    torch._register_device_module(NPU, npu)
-    hooks: Any = backend_registration
-    torch._C._acc.register_python_privateuseone_hook(hooks._DummyPrivateUse1Hook())
-    torch._C._acc.register_python_privateuseone_device_guard(hooks._DummyDeviceGuard())
+    if not (register := getattr(backend_registration, _REGISTRATION, None)):
+        raise ImportError(f"torch {torch.__version__} is too old for a device written in Python")
+    register(NPU, npu)
     Stream.current = default_stream = Stream()
     return npu, register_kernels()
 
@@ -193,24 +188,17 @@ def _exists(real: partial[Any]) -> Any:
 def provide_device(patches: Patches) -> None:
     if not stands_in():
         return
-    if not hasattr(torch._C, "_acc"):
-        raise ImportError(f"torch {torch.__version__} is too old for a device written in Python")
     npu, _ = _register_device()
     patches.replace(npu, "is_available", lambda: True)
     patches.replace(torch, "Generator", _AnyGenerator("Generator", (), {}))
-    patches.replace(torch.Tensor, "is_npu", property(lambda tensor: tensor.device.type == NPU))
     patches.replace(torch.Tensor, "is_pinned", _is_pinned)
     patches.replace(torch.Tensor, "pin_memory", _pin_memory)
-    for kind in (torch.Tensor, torch.nn.Module):
-        patches.replace(kind, NPU, _to_npu)
     for owner in (os.path, Path):
         patches.wrap(owner, "exists", _exists)
     sys.modules["torch_npu"] = _module("torch_npu", npu=npu, __version__=torch.__version__)
     patches.on_undo(partial(sys.modules.pop, "torch_npu", None))
 
 
-@contextmanager
-def in_this_thread() -> Iterator[None]:
+def in_this_thread() -> AbstractContextManager[object]:
     """The part of the device that torch keeps for each thread."""
-    with _PinnedMemory() if stands_in() else nullcontext():
-        yield
+    return _PinnedMemory() if stands_in() else nullcontext()

@@ -62,6 +62,7 @@ def test_flag_fails_the_test_that_builds_an_illegal_kernel(tmp_path):
 
 @needs_tilelang
 def test_a_kernel_in_the_test_module_warns_and_asserts_are_still_rewritten(tmp_path):
+    write(tmp_path / "pyproject.toml", '[tool.ptoas-check]\nptoas = "0.60"')
     hazardous = TILELANG.replace("source[0]", "source[3]")
     write(tmp_path / "test_kernels.py", f"{hazardous}\ndef test_sum():\n    assert 1 + 1 == 3\n")
     done = users_run(tmp_path, "--ptoas-check")

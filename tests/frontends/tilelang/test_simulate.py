@@ -253,7 +253,7 @@ def test_everything_is_undone_and_tilelang_caches_nothing(kernels, tmp_path):
         raise KeyError
     assert (eager._kernel_cache, tl.env.is_cache_enabled()) == ({}, was_cached)
     assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file()] == []
-    assert not (torch.npu.is_available() or hasattr(torch.Tensor, "npu") or find_spec("torch_npu"))
+    assert not (torch.npu.is_available() or find_spec("torch_npu"))
 
 
 @pytest.mark.slow
