@@ -8,7 +8,7 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Unchecked
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.sync.events import Certainty, Finding, Race
+from ptoas_check.validator.sync.events import Certainty, Finding, PipeAccess
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.scenarios import Scenarios
 from ptoas_check.validator.sync.walk import Walk
@@ -35,29 +35,32 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
     firsts.sort(key=lambda pair: _rank(pair[0]))
     rest.sort(key=lambda pair: pair[0].rank)
     for at, (finding, walk) in enumerate(firsts + rest):
-        op, fault = finding.event.op, finding.fault
+        op, kind, earlier = finding.event.op, finding.kind, finding.earlier
         engines = [other.engine for other in walks if op in other.reached]
-        key = op, fault.kind
-        others = [it.finding if at < len(firsts) else it.findings.get(key) for it in engines]
+        others = [it.finding if at < len(firsts) else it.findings.get((op, kind)) for it in engines]
         is_always = all(other and other.certainty >= finding.certainty for other in others)
-        if fault.kind in _OPEN_ENDED and function.attributes.keys().isdisjoint(_KERNEL_MARKS):
+        if kind in _OPEN_ENDED and function.attributes.keys().isdisjoint(_KERNEL_MARKS):
             unchecked.setdefault(op, "the function's caller is not known")
-        elif isinstance(fault, Race) and (scenarios.decide(fault) or walk.skips_between(fault)):
-            unchecked.setdefault(op, f"it may race with line {fault.earlier.op.span.line}")
+        elif isinstance(earlier, PipeAccess) and (
+            finding.certainty == Certainty.UNKNOWN
+            or scenarios.decide(earlier, finding.event)
+            or walk.skips_between(earlier, finding.event)
+        ):
+            unchecked.setdefault(op, f"it may race with line {earlier.op.span.line}")
         elif not is_always and scenarios.are_guesses:
             unchecked.setdefault(op, "it depends on values that are not known")
-        elif not is_always and [it and it.fault.kind for it in others].count("id") == 1:
+        elif not is_always and [it and it.kind for it in others].count("id") == 1:
             # An id that follows a counter limits the count, as an address does.
             unchecked.setdefault(op, "its id exists only while the loop is short")
-        elif not (fault.kind == "early" and walk.unchecked):
+        elif not (kind == "early" and walk.unchecked):
             engines = [other.engine for other in (walk, *walks)]
             wording = Wording(engines, context.ops, context.rules, context.spelling.surface)
             condition = "" if is_always else scenarios.describe(walk.inputs)
-            text = wording.describe(fault, condition)
+            text = wording.describe(finding, condition)
             is_proved = is_always and finding.certainty == Certainty.PROVED
             severity: Severity = "error" if is_proved and not scenarios.are_guesses else "warning"
             # A flag in a Python helper is reported at the helper's call, which gives it its pipes.
-            span = op.span if isinstance(fault, Race) else site(op)
+            span = op.span if isinstance(earlier, PipeAccess) else site(op)
             calls = (Label(op.span, "the op is here"), *op.context())
             related = (*text.related, *(label for label in calls if label.span != span))
             found = diagnostic(context.rules, text.code, span, **text.words)
@@ -70,6 +73,6 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
 
 def _rank(finding: Finding) -> tuple[bool, int, bool, int]:
     """A fault in a loop says more than what it causes outside the loop, at another count."""
-    kind, event = finding.fault.kind, finding.event
+    kind, event = finding.kind, finding.event
     line = site(event.op).line * (-1 if kind == "leftover" else 1)
     return kind == "id", -finding.certainty, not event.loops, line

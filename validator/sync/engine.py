@@ -18,11 +18,10 @@ from ptoas_check.validator.sync.events import (
     SCALAR,
     VECTOR,
     Certainty,
+    Event,
     Finding,
     Flag,
-    Mismatch,
     PipeAccess,
-    Race,
     Signal,
 )
 from ptoas_check.validator.sync.history import Clock, History, Stamped
@@ -31,8 +30,6 @@ from ptoas_check.validator.sync.history import Clock, History, Stamped
 _CORES = "cores"
 #: More sets than this are never waited for in a kernel that has no earlier fault.
 _MOST_POSTED = 16
-
-Event = Signal | PipeAccess
 
 
 def joined(clock: Clock, other: Clock) -> Clock:
@@ -80,10 +77,8 @@ class Engine:
 
     def __init__(self, overlaps_own_work: bool = False) -> None:
         self.finding: Finding | None = None
-        #: The same for each op and kind of fault.
+        #: The same for each op and kind of fault, with the races that could not be decided.
         self.findings: dict[tuple[Operation, str], Finding] = {}
-        #: Each op that may race, with the op that it may race with.
-        self.undecided: dict[Operation, Operation] = {}
         #: For each flag, its sets less its waits so far in program order, and its last set.
         self.balance: dict[Flag, int] = {}
         self.last_sets: dict[Flag, tuple[int, Signal]] = {}
@@ -142,11 +137,12 @@ class Engine:
     def finish(self) -> None:
         """The kernel returns."""
         self._drain()
-        for flag, (_, signal) in sorted(self.last_sets.items(), key=lambda item: item[1][0]):
+        self._position += 1
+        for flag, (_, signal) in self.last_sets.items():
             if self.balance[flag] > 0:
-                self._found(Certainty.PROVED, self._position + 1, Mismatch("leftover", signal))
+                self._found("leftover", Certainty.PROVED, signal)
         for signal in self._held.values():
-            self._found(Certainty.LIKELY, self._position + 1, Mismatch("held", signal))
+            self._found("held", Certainty.LIKELY, signal)
 
     def is_held_up(self, pipe: str) -> bool:
         return pipe in self._queues
@@ -170,7 +166,7 @@ class Engine:
                 if history and (is_own or _may_race(pipe, writes, access)):
                     candidates = history.after(finished, access)
                     if candidates and history.forgotten > finished:
-                        self.undecided.setdefault(access.op, candidates[0].access.op)
+                        self._found("race", Certainty.UNKNOWN, access, candidates[0].access)
                     yield from candidates
 
     def order(self, finished: Clock, pipe: str) -> None:
@@ -185,23 +181,22 @@ class Engine:
 
     def _pair(self, signal: Signal) -> None:
         """Pairs flags and locks in program order."""
-        kind, position = signal.kind, self._position
+        kind = signal.kind
         if signal.ids and not 0 <= signal.id < signal.ids:
-            self._found(Certainty.PROVED, position, Mismatch("id", signal))
+            self._found("id", Certainty.PROVED, signal)
         if kind in ("set", "wait"):
             flag = signal.flag
             balance = self.balance[flag] = self.balance.get(flag, 0) + (1 if kind == "set" else -1)
             if kind == "set":
                 if balance > 1:
-                    double = Mismatch("double", signal, self.last_sets[flag][1])
-                    self._found(Certainty.PROVED, position, double)
-                self.last_sets[flag] = position, signal
+                    self._found("double", Certainty.PROVED, signal, self.last_sets[flag][1])
+                self.last_sets[flag] = self._position, signal
             elif balance < 0:
                 self.starved[signal.op, flag] = None
-                self._found(Certainty.LIKELY, position, Mismatch("early", signal))
+                self._found("early", Certainty.LIKELY, signal)
         elif kind == "acquire":
             if first := self._held.get((signal.pipe, signal.id)):
-                self._found(Certainty.LIKELY, position, Mismatch("nested", signal, first))
+                self._found("nested", Certainty.LIKELY, signal, first)
             self._held[signal.pipe, signal.id] = signal
         elif kind == "release":
             self._held.pop((signal.pipe, signal.id), None)
@@ -227,7 +222,11 @@ class Engine:
         elif kind == "release":
             self._released[event.id] = joined(self._released.get(event.id, {}), self.now(pipe))
         elif kind == "acquire":
-            if self._is_release_queued(event.id, position):
+            queued = (it for queue in self._queues.values() for at, it in queue if at < position)
+            if any(
+                isinstance(it, Signal) and it.kind == "release" and it.id == event.id
+                for it in queued
+            ):
                 return False
             self.order(self._released.get(event.id, {}), pipe)
         elif kind == "fence":
@@ -237,15 +236,6 @@ class Engine:
             if pipe not in (SCALAR, VECTOR):
                 self._likely = joined(self._likely, self._clocks[pipe])
         return True
-
-    def _is_release_queued(self, lock: int, before: int) -> bool:
-        return any(
-            at < before
-            and isinstance(event, Signal)
-            and (event.kind, event.id) == ("release", lock)
-            for queue in self._queues.values()
-            for at, event in queue
-        )
 
     def _resume(self) -> None:
         """Lets the pipes that are held up go on as far as they can."""
@@ -263,8 +253,7 @@ class Engine:
         """Every pipe finishes its work, unless one is held up for ever."""
         if self._queues:
             position, wait = min(queue[0] for queue in self._queues.values())
-            assert isinstance(wait, Signal)
-            self._found(Certainty.PROVED, position, Mismatch("stuck", wait))
+            self._keep(Finding("stuck", Certainty.PROVED, position, wait))
             self._queues, self._is_hung = {}, True
         for clock in (*self._clocks.values(), self._last_access):
             self._settled = joined(self._settled, clock)
@@ -286,15 +275,11 @@ class Engine:
     def _check(self, later: Stamped) -> None:
         # The latest access comes first, as a flag from its pipe may order the others too.
         for earlier in sorted(self.unordered(later.access), key=lambda it: -it.position):
-            certainty = race_certainty(earlier, later)
-            if certainty and (overlap := later.access.overlap(earlier.access)):
-                if overlap.certainty == Certainty.UNKNOWN:
-                    self.undecided.setdefault(later.access.op, earlier.access.op)
-                    continue
-                is_unsettled = certainty == Certainty.LIKELY
-                ignored = self._ignored_set(earlier, later.access.pipe)
-                race = Race(earlier.access, later.access, overlap, is_unsettled, ignored)
-                self._found(min(certainty, overlap.certainty), later.position, race)
+            order, access = race_certainty(earlier, later), later.access
+            if order and (overlap := access.overlap(earlier.access)):
+                kind = "race" if order == Certainty.PROVED else "unsettled"
+                details = earlier.access, overlap[1], self._ignored_set(earlier, access.pipe)
+                self._keep(Finding(kind, min(order, overlap[0]), later.position, access, *details))
 
     def _ignored_set(self, earlier: Stamped, pipe: str) -> Signal | None:
         for flag, (position, signal) in self.last_sets.items():
@@ -303,9 +288,14 @@ class Engine:
                 return signal
         return None
 
-    def _found(self, certainty: Certainty, position: int, fault: Race | Mismatch) -> None:
-        found = Finding(certainty, position, fault)
-        old = self.findings.get(key := (found.event.op, fault.kind))
+    def _found(
+        self, kind: str, certainty: Certainty, event: Event, earlier: Event | None = None
+    ) -> None:
+        self._keep(Finding(kind, certainty, self._position, event, earlier))
+
+    def _keep(self, found: Finding) -> None:
+        old = self.findings.get(key := (found.event.op, found.kind))
         if old is None or found.rank < old.rank:
             self.findings[key] = found
-            self.finding = min(self.finding or found, found, key=lambda finding: finding.rank)
+            if found.certainty and (self.finding is None or found.rank < self.finding.rank):
+                self.finding = found

@@ -50,10 +50,8 @@ class Signal(NamedTuple):
         return Flag(self.peer, self.pipe, self.id)
 
 
-class Overlap(NamedTuple):
-    certainty: Certainty
-    #: The first byte that two accesses share, such as "byte 64 of `x`".
-    where: str = ""
+#: How sure it is that two accesses share bytes, and the first of those: "byte 64 of `x`".
+Overlap = tuple[Certainty, str]
 
 
 class PipeAccess:
@@ -80,40 +78,26 @@ class PipeAccess:
 
     def overlap(self, earlier: PipeAccess) -> Overlap | None:
         """The bytes shared with an access whose bounds overlap these."""
-        return Overlap(Certainty.PROVED)
+        return Certainty.PROVED, ""
 
 
-class Race(NamedTuple):
-    earlier: PipeAccess
-    later: PipeAccess
-    overlap: Overlap
-    #: Whether the two are ordered on a reading of the sources that is not promised.
-    is_unsettled: bool = False
-    #: A set that follows `earlier`, and whose wait is missing before `later`.
-    ignored_set: Signal | None = None
-    kind: str = "race"
-
-
-class Mismatch(NamedTuple):
-    """A flag or a lock whose ops do not pair up."""
-
-    #: `stuck`, `early`, `double`, `leftover`, `nested`, `held` or `id`.
-    kind: str
-    signal: Signal
-    #: The earlier set or acquire, for `double` and `nested`.
-    first: Signal | None = None
+Event = Signal | PipeAccess
 
 
 class Finding(NamedTuple):
+    #: `race`; or, for a flag or a lock, `stuck`, `early`, `double`, `leftover`, `nested`, `held`
+    #: or `id`. A race is `unsettled` if the device probably keeps an order that is not promised.
+    kind: str
     certainty: Certainty
     #: The number of events before the fault, in program order.
     position: int
-    fault: Race | Mismatch
+    event: Event
+    #: The other access of a race, or the first of two sets or acquires.
+    earlier: Event | None = None
+    #: For a race: the first byte, and a set between the accesses that nothing has waited for.
+    where: str = ""
+    ignored_set: Signal | None = None
 
     @property
     def rank(self) -> tuple[int, int]:
         return -self.certainty, self.position
-
-    @property
-    def event(self) -> PipeAccess | Signal:
-        return self.fault.later if isinstance(self.fault, Race) else self.fault.signal

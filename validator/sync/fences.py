@@ -143,7 +143,7 @@ class FenceCheck:
         for store, *_ in self._engine.unordered(load):
             assert isinstance(store, StaticAccess)
             overlap = load.overlap(store) if has_run(store) else None
-            if overlap and overlap.certainty == Certainty.PROVED:
+            if overlap and overlap[0] == Certainty.PROVED:
                 return store
         # Unknown offsets stay within their buffer, and so meet any access to all of it.
         if load.buffer_size and (load.is_scattered or fills_buffer([load])):

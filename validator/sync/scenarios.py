@@ -13,7 +13,7 @@ from ptoas_check.validator.analysis.iterations import sources
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.sync.events import Race
+from ptoas_check.validator.sync.events import Event
 from ptoas_check.validator.sync.outline import REMAINDERS, Outline
 from ptoas_check.validator.sync.signals import loops_around
 from ptoas_check.validator.sync.static_access import StaticAccess
@@ -86,11 +86,10 @@ class Scenarios:
         parts = (f"{f'`{it.name}`' if it.name else 'an input'} is {scenario[it]}" for it in values)
         return f", when {' and '.join(parts)}"
 
-    def decide(self, race: Race) -> bool:
+    def decide(self, earlier: Event, later: Event) -> bool:
         """Whether the accesses may meet only because a value for a loop also serves as a stride."""
-        sides = race.earlier, race.later
-        starts = {side.access.start for side in sides if isinstance(side, StaticAccess)}
-        if len(starts) == 1 and race.earlier.loops == race.later.loops:
+        starts = {side.access.start for side in (earlier, later) if isinstance(side, StaticAccess)}
+        if len(starts) == 1 and earlier.loops == later.loops:
             return False
         symbols = [symbol for start in starts for symbol, _ in start.terms]
         for symbol in symbols:  # which grows meanwhile

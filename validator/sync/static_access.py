@@ -114,15 +114,15 @@ class StaticAccess(PipeAccess):
             if is_known or not (self._pieces and earlier._pieces):
                 return None
         if self.pipe == earlier.pipe and self._may_be_atomic:
-            return Overlap(Certainty.UNKNOWN)
+            return Certainty.UNKNOWN, ""
         for certainty in (Certainty.PROVED, Certainty.LIKELY):
             if (byte := other._first_used(writer._written(certainty), certainty)) is not None:
-                return Overlap(certainty, self._name(byte))
+                return certainty, self._name(byte)
         if any(
             one.is_scattered and fills_buffer([it]) for one, it in permutations((self, earlier))
         ):
-            return Overlap(Certainty.LIKELY, self._name(0))
-        return Overlap(Certainty.UNKNOWN)
+            return Certainty.LIKELY, self._name(0)
+        return Certainty.UNKNOWN, ""
 
     @property
     def is_scattered(self) -> bool:

@@ -8,8 +8,8 @@ from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.sync.analysis import SCHEDULED
-from ptoas_check.validator.sync.engine import Engine, Event
-from ptoas_check.validator.sync.events import Race
+from ptoas_check.validator.sync.engine import Engine
+from ptoas_check.validator.sync.events import Event
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.periods import sample
 from ptoas_check.validator.sync.static_access import StaticAccess, holders
@@ -42,12 +42,10 @@ class Walk:
             self.engine.finish()
         except _LostError as lost:
             self.unchecked[lost.args[0]] = lost.args[1]
-        for op, other in self.engine.undecided.items():
-            self.unchecked[op] = f"it may race with line {other.span.line}"
 
-    def skips_between(self, race: Race) -> bool:
+    def skips_between(self, earlier: Event, later: Event) -> bool:
         """Whether the accesses are in one loop, on either side of iterations that were skipped."""
-        first, second = dict(race.earlier.loops), dict(race.later.loops)
+        first, second = dict(earlier.loops), dict(later.loops)
         return any(first.get(loop, at) < at <= second.get(loop, -1) for loop, at in self._jumps)
 
     def _run(self, block: Block, iteration: Iteration, *arguments: Affine) -> list[Affine]:

@@ -12,7 +12,15 @@ from ptoas_check.validator.diagnostics.model import Label, Span
 from ptoas_check.validator.ir.arith import CASTS
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.engine import Engine
-from ptoas_check.validator.sync.events import EVERY_PIPE, Flag, Loops, Mismatch, Race, Signal
+from ptoas_check.validator.sync.events import (
+    EVERY_PIPE,
+    Event,
+    Finding,
+    Flag,
+    Loops,
+    PipeAccess,
+    Signal,
+)
 from ptoas_check.validator.sync.signals import loops_around, signal_of, vector_region
 
 #: How each language writes a flag, a flag whose id is computed, and a barrier.
@@ -109,37 +117,39 @@ class Wording:
             signal for signal in signals if isinstance(signal, Signal) and signal.kind in _PARTNERS
         ]
 
-    def describe(self, fault: Race | Mismatch, condition: str = "") -> Description:
+    def describe(self, finding: Finding, condition: str = "") -> Description:
         """`condition` names the inputs that the fault needs, such as ", when `n` is 2"."""
-        if isinstance(fault, Race):
-            earlier, later = fault.earlier, fault.later
-            verb, done = (
-                "overwrite" if later.writes else "read",
-                "written" if earlier.writes else "read",
-            )
+        event, earlier = finding.event, finding.earlier
+        if isinstance(event, PipeAccess):
+            assert isinstance(earlier, PipeAccess)
+            verb = "overwrite" if event.writes else "read"
+            done = "written" if earlier.writes else "read"
             reason = (
-                f"the {later.noun} on {_short(later.pipe)}{_when(later.loops)} may {verb} "
-                f"{fault.overlap.where} before the {earlier.noun} on {_short(earlier.pipe)} "
-                f"has {done} it{condition}{_UNSETTLED if fault.is_unsettled else ''}"
+                f"the {event.noun} on {_short(event.pipe)}{_when(event.loops)} may {verb} "
+                f"{finding.where} before the {earlier.noun} on {_short(earlier.pipe)} "
+                f"has {done} it{condition}{_UNSETTLED if finding.kind == 'unsettled' else ''}"
             )
             label = Label(earlier.op.span, f"{done} here{_when(earlier.loops)}")
-            return Description("pipe-race", {"reason": reason}, self._for_race(fault), (label,))
-        signal, first, (code, message) = fault.signal, fault.first, _MISMATCHES[fault.kind]
-        flag = "flag {2} from {0} to {1}".format(*map(_short, signal.flag[:2]), signal.id)
-        fields = {"pipe": _short(signal.pipe), "flag": flag, "id": signal.id}
-        reason = message.format(**fields, when=_when(signal.loops)) + condition
-        name = f"`{signal.op.spelling or signal.op.name}`"
-        words = {"reason": reason, "op": name, "given": str(signal.id), "value": reason}
-        related = (Label(site(first.op), f"first here{_when(first.loops)}"),) if first else ()
-        return Description(code, words, self._for_mismatch(fault), related)
+            help = self._for_race(earlier, event, finding.ignored_set)
+            return Description("pipe-race", {"reason": reason}, help, (label,))
+        code, message = _MISMATCHES[finding.kind]
+        flag = "flag {2} from {0} to {1}".format(*map(_short, event.flag[:2]), event.id)
+        fields = {"pipe": _short(event.pipe), "flag": flag, "id": event.id}
+        reason = message.format(**fields, when=_when(event.loops)) + condition
+        name = f"`{event.op.spelling or event.op.name}`"
+        words = {"reason": reason, "op": name, "given": str(event.id), "value": reason}
+        related = (Label(site(earlier.op), f"first here{_when(earlier.loops)}"),) if earlier else ()
+        return Description(
+            code, words, self._for_mismatch(finding.kind, event, earlier and earlier.op), related
+        )
 
-    def _for_race(self, race: Race) -> str:
-        source, destination = race.earlier.pipe, race.later.pipe
-        earlier, later = self._statements(race.earlier.op, race.later.op)
+    def _for_race(self, first: Event, second: Event, ignored: Signal | None) -> str:
+        source, destination = first.pipe, second.pipe
+        earlier, later = self._statements(first.op, second.op)
         before = _before(later, earlier)
         if source == destination:
             return f"write {self._barrier(source)} {before}"
-        if (signal := race.ignored_set) and (repair := self._late_wait(signal, later, before)):
+        if ignored and (repair := self._late_wait(ignored, later, before)):
             return repair
         if (flag := self._free_flag(source, destination)) is None:
             return f"write {self._barrier(EVERY_PIPE)} {before}"
@@ -154,22 +164,21 @@ class Wording:
             return f"write {wait} {before}, and {post} {after}; {self._priming([flag], loops[0])}"
         return f"write {post} and {wait} {before}"
 
-    def _for_mismatch(self, mismatch: Mismatch) -> str:
-        signal = mismatch.signal
-        if mismatch.kind == "id":
+    def _for_mismatch(self, kind: str, signal: Signal, first_set: Operation | None) -> str:
+        if kind == "id":
             return f"keep the id below {signal.ids}, for example with a remainder"
-        if mismatch.kind in ("nested", "held"):
+        if kind in ("nested", "held"):
             return (
                 f"release lock {signal.id} on {_short(signal.pipe)} after the work that it guards"
             )
-        if mismatch.kind == "leftover":
+        if kind == "leftover":
             flags = [flag for flag, balance in self._engines[0].balance.items() if balance > 0]
             return (
                 f"write {self._all('wait', flags)} {_after(self._last_flag())}, or remove the set"
             )
-        if mismatch.first and mismatch.first.op is not signal.op and not signal.loops:
+        if first_set and first_set is not signal.op and not signal.loops:
             return self._either(signal, "remove one of the sets, or give it another id")
-        return self._unpaired(signal, mismatch.first)
+        return self._unpaired(signal, first_set)
 
     def _late_wait(self, signal: Signal, later: Operation, before: str) -> str | None:
         """For a race that a set would have prevented, had it been waited for in time."""
@@ -185,7 +194,7 @@ class Wording:
         is_late = self._positions[waits[0]] > self._positions[later]
         return f"move the wait at line {line} to {before}" if is_late else None
 
-    def _unpaired(self, signal: Signal, first_set: Signal | None) -> str:
+    def _unpaired(self, signal: Signal, first_set: Operation | None) -> str:
         """For a wait that sticks, or for a set that is repeated in a loop."""
         op, loops, kind = signal.op, loops_around(signal.op), _PARTNERS[signal.kind]
         near, anywhere = self._partners(signal, loops[:1]), self._partners(signal)
@@ -220,7 +229,7 @@ class Wording:
         # A flag that is primed goes from the end of one iteration to the start of the next.
         made = max((self._positions[id.producer] for id in op.operands if id.producer), default=0)
         work = [it for it in self._work(op, signal.peer) if loops and self._positions[it] > made]
-        if work and (is_primed if first_set is None else first_set.op is not op):
+        if work and (is_primed if first_set is None else first_set is not op):
             place = _before(work[0]) if first_set else _after(work[-1])
             return f"write {self._partner(signal)} {place}"
         return self._either(signal, f"remove the {signal.kind}")

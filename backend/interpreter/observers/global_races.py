@@ -16,13 +16,13 @@ import numpy as np
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.observers.touched import CORE_PITCH, Touched
 from ptoas_check.validator.sync.engine import Engine, core_race_certainty, race_certainty
-from ptoas_check.validator.sync.events import Certainty, PipeAccess, Race
+from ptoas_check.validator.sync.events import Certainty, Finding, PipeAccess
 from ptoas_check.validator.sync.history import Stamped
 
 
 def global_races(
     log: Sequence[Touched], engines: Mapping[int, Engine]
-) -> Iterator[tuple[Race, int, int]]:
+) -> Iterator[tuple[Finding, int, int]]:
     """Each race, with its two cores. `log` is in the order of the run, and `engines` by core."""
 
     @cache
@@ -45,9 +45,9 @@ def global_races(
             else:
                 certainty = core_race_certainty(earlier, engines[core].arrivals, later)
             if certainty:
-                overlap = accesses[second].overlap_at(address)
-                is_unsettled = certainty < Certainty.PROVED
-                yield Race(earlier.access, later.access, overlap, is_unsettled), core, other
+                kind = "race" if certainty == Certainty.PROVED else "unsettled"
+                where = accesses[second].name(address)
+                yield Finding(kind, certainty, 0, later.access, earlier.access, where), core, other
 
 
 def _conflicts(accesses: Sequence[Touched], groups: Array) -> list[list[int]]:

@@ -30,15 +30,15 @@ from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.analysis import flags_and_copies
-from ptoas_check.validator.sync.engine import Engine, Event, race_certainty
+from ptoas_check.validator.sync.engine import Engine, race_certainty
 from ptoas_check.validator.sync.events import (
     SCALAR,
     VECTOR,
     Certainty,
+    Event,
+    Finding,
     Loops,
-    Mismatch,
     PipeAccess,
-    Race,
     Signal,
 )
 from ptoas_check.validator.sync.signals import signal_of
@@ -117,13 +117,10 @@ class Races(Observer):
 
     def finish(self) -> None:
         for race, first, second in global_races(self._log, self._finished):
-            is_within_core = first == second
-            fault = (
-                self._fault(race, self._finished[first])
-                if is_within_core
-                else _core_race(race, first, second)
-            )
-            (self.machine.warn if race.is_unsettled else self.machine.stop)(fault)
+            if first == second:
+                self._raise(self._fault(race, self._finished[first]), race)
+            else:
+                self._raise(_core_race(race, first, second), race)
 
     def _gather(self, touch: Touch, writes: bool, run: tuple[int, int] | None = None) -> None:
         pipe = touch.pipe
@@ -172,12 +169,13 @@ class Races(Observer):
         if finding := engine.finding:
             engine.finding = None  # if a comment silences this fault, others are still found
             core = self.machine.batch.cores[(cores & -cores).bit_length() - 1]
-            is_everywhere = cores.bit_count() == (self.machine.options.cores or 1)
-            fault = self._fault(
-                finding.fault, engine, "" if is_everywhere else f" (on core {core})"
+            is_all = cores.bit_count() == (self.machine.options.cores or 1)
+            self._raise(
+                self._fault(finding, engine, "" if is_all else f" (on core {core})"), finding
             )
-            is_proved = finding.certainty == Certainty.PROVED
-            (self.machine.stop if is_proved else self.machine.warn)(fault)
+
+    def _raise(self, fault: Fault, finding: Finding) -> None:
+        (self.machine.stop if finding.certainty == Certainty.PROVED else self.machine.warn)(fault)
 
     def _suspect(self, touch: Touch) -> Suspect | None:
         """The bytes of a load that another pipe may still be writing."""
@@ -189,7 +187,8 @@ class Races(Observer):
                 places = (starts[:, :, None] + np.arange(touch.length)).reshape(len(starts), -1)
                 if (racing := write.holds(places)).any():
                     load = Touched(touch, False, "load", self._loops())
-                    race = Race(write, load, load.overlap_at(int(places[racing][0])))
+                    where = load.name(int(places[racing][0]))
+                    race = Finding("race", Certainty.PROVED, 0, load, write, where)
                     return Suspect(racing, self._fault(race, engine))
         return None
 
@@ -202,12 +201,10 @@ class Races(Observer):
                     if is_proved and isinstance(write.access, Touched):
                         yield write.access, engine
 
-    def _fault(self, found: Race | Mismatch, engine: Engine, condition: str = "") -> Fault:
+    def _fault(self, found: Finding, engine: Engine, condition: str = "") -> Fault:
         """Each op's fault is worded once."""
-        op = found.later.op if isinstance(found, Race) else found.signal.op
-        if (
-            key := (op, found.kind, isinstance(found, Race) and found.is_unsettled)
-        ) not in self._faults:
+        op = found.event.op
+        if (key := (op, found.kind)) not in self._faults:
             wording = Wording([engine], self._ops, self._rules, self.machine.kernel.surface)
             code, words, help, related = wording.describe(found, condition)
             self._faults[key] = Fault(code, words.pop("reason"), op, help, related, words=words)
@@ -234,14 +231,15 @@ class Races(Observer):
         return tuple((loop, number) for loop, number in iterations if loop in self._named_loops)
 
 
-def _core_race(race: Race, first: int, second: int) -> Fault:
-    verb, other = ("writes" if side.writes else "reads" for side in (race.later, race.earlier))
+def _core_race(race: Finding, first: int, second: int) -> Fault:
+    assert isinstance(race.event, Touched) and isinstance(race.earlier, Touched)
+    verb, other = ("writes" if side.writes else "reads" for side in (race.event, race.earlier))
     reason = (
-        f"core {second} {verb} {race.overlap.where}, which core {first} {other}, with no "
-        f"barrier between the cores{' that is promised to order them' * race.is_unsettled}"
+        f"core {second} {verb} {race.where}, which core {first} {other}, with no barrier "
+        f"between the cores{' that is promised to order them' * (race.kind == 'unsettled')}"
     )
     label = Label(race.earlier.op.span, f"core {first} {other} here")
-    return Fault("core-race", reason, race.later.op, related=[label])
+    return Fault("core-race", reason, race.event.op, related=[label])
 
 
 def _bits(slots: Array) -> int:

@@ -83,13 +83,13 @@ class Touched(PipeAccess):
         assert isinstance(earlier, Touched)
         ours, theirs = self.runs()[0], earlier.runs()[0]
         shared = np.concatenate([ours[earlier.holds(ours)], theirs[self.holds(theirs)]])
-        return self.overlap_at(int(shared.min())) if len(shared) else None
+        return (Certainty.PROVED, self.name(int(shared.min()))) if len(shared) else None
 
-    def overlap_at(self, place: int) -> Overlap:
+    def name(self, place: int) -> str:
         extent, address = self.extent, place % CORE_PITCH
         if extent and 0 <= address - extent.start < extent.size:
-            return Overlap(Certainty.PROVED, f"byte {address - extent.start} of `{extent.name}`")
-        return Overlap(Certainty.PROVED, f"byte {address} of {self.buffer.name}")
+            return f"byte {address - extent.start} of `{extent.name}`"
+        return f"byte {address} of {self.buffer.name}"
 
 
 def _runs_of(touch: Touch) -> Runs:

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from ptoas_check.validator.sync.engine import Engine
-from ptoas_check.validator.sync.events import Certainty, PipeAccess, Race, Signal
+from ptoas_check.validator.sync.events import Certainty, PipeAccess, Signal
 
 PIPES = ("PIPE_MTE2", "PIPE_V", "PIPE_M")
 
@@ -72,8 +72,8 @@ def test_it_finds_exactly_the_cycles_and_the_unordered_conflicts():
             if (first.writes or second.writes) and abs(first.start - second.start) < 2
         }
         assert bool(finding) == bool(hangs or races), seed
-        if finding and isinstance(finding.fault, Race):
-            assert (finding.fault.earlier, finding.fault.later) in races, seed
+        if finding and finding.kind == "race":
+            assert (finding.earlier, finding.event) in races, seed
         elif finding:
             assert hangs, seed
         seen.add((hangs, bool(races)))
@@ -89,7 +89,7 @@ def test_a_fork_shares_the_past_and_not_the_future():
     for side in (engine, fork):
         side.feed(PipeAccess(4, "PIPE_V", "ub", False, 4, 12))
     assert engine.finding is None
-    assert fork.finding.fault.ignored_set.op == 2
+    assert fork.finding.ignored_set.op == 2
 
 
 @pytest.mark.parametrize("count", [100, 1000])
