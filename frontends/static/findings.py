@@ -9,6 +9,7 @@ from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondit
 from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Block, Operation, Value, walk
+from ptoas_check.validator.settings import ASCEND
 
 Conditions = Sequence[PathCondition]
 _SOURCES_SHOWN = 3
@@ -115,7 +116,8 @@ class Findings:
         for found in session.analyse_block(trace.module):
             found = with_sources(found, trace.inputs)
             conditions = trace.places.get(found.span, outer)
-            in_every_version = not session.settings.names_release and not found.versions
+            is_one_release = session.settings.names_release and session.settings.compiler != ASCEND
+            in_every_version = not is_one_release and not found.versions
             is_certain = in_every_version and not any(c.tests_known_values for c in conditions)
             self.add(session, trace, found, conditions, is_certain)
         trace.module, trace.places, trace.inputs = Block(), {}, set()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -73,7 +74,10 @@ class Compilations:
         for call in index.calls:
             if called_name(call) in _COMPILING and call.args and _is_tilelangs(call.func):
                 names = {node.id for node in ast.walk(call.args[0]) if isinstance(node, ast.Name)}
-                keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+                keywords: dict[str | None, ast.expr | None] = {
+                    it.arg: it.value for it in call.keywords
+                }
+                keywords.setdefault("pass_configs", _context_config(index.enclosing(call)))
                 options = (self._constant(keywords.get(name)) for name in _OPTIONS)
                 is_plain = None not in keywords and len(call.args) == 1
                 calls.append(
@@ -92,6 +96,14 @@ class Compilations:
             pairs = zip(node.keys, node.values, strict=True)
             return {_config_key(key): getattr(value, "value", None) for key, value in pairs if key}
         return node.value if isinstance(node, ast.Constant) else node
+
+
+def _context_config(enclosing: Iterable[ast.AST]) -> ast.expr | None:
+    """The `config` of the innermost `with PassContext(...)` among these nodes."""
+    items = (item for node in enclosing if isinstance(node, ast.With) for item in node.items)
+    calls = (item.context_expr for item in items if isinstance(item.context_expr, ast.Call))
+    contexts = (call for call in calls if called_name(call) == "PassContext")
+    return next((it.value for call in contexts for it in call.keywords if it.arg == "config"), None)
 
 
 def _config_key(node: ast.expr) -> object:

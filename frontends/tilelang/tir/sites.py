@@ -96,6 +96,7 @@ class SiteFinder:
             [call for call in named if line.line <= call.lineno <= _last_line(file, line.line)]
             or _only([call for call in named if variable in file.names_for(call)])
             or _only(named)
+            or _around_macro(file, line.line, named)
         )
         return file.written(self._next(calls)) if calls else fallback
 
@@ -132,6 +133,13 @@ def _functions(file: IndexedFile) -> dict[int, ast.FunctionDef]:
 def _last_line(file: IndexedFile, line: int) -> int:
     """Where the calls that start on a line end."""
     return max((it.end_lineno or line for it in file.calls if it.lineno == line), default=line)
+
+
+def _around_macro(file: IndexedFile, line: int, calls: list[ast.Call]) -> list[ast.Call]:
+    """The calls that take the result of the macro which ends on this line."""
+    macros = {it.name for it in _functions(file).values() if it.body[-1].lineno == line}
+    inner = {call for name in macros for call in _calls(file)[name]}
+    return [call for call in calls if not inner.isdisjoint(call.args)]
 
 
 def _argument(call: ast.Call, function: ast.FunctionDef, name: str) -> ast.expr | None:

@@ -53,6 +53,9 @@ def test_the_source_has_all_flags_when_the_scheduler_is_off(code):
     "text",
     [
         f"CONFIGS = {MANUAL}\n{MUTANTS['pipe-race']}",
+        MUTANTS["pipe-race"]
+        .replace("    return tilelang", f"    with tvm.PassContext(config={MANUAL}): tilelang")
+        .replace(", pass_configs=CONFIGS", ""),
         MUTANTS["pipe-race"].replace("@T.prim_func", f"@tilelang.jit(pass_configs={MANUAL})"),
     ],
 )

@@ -332,6 +332,16 @@ def test_a_fault_in_a_macros_argument_is_at_the_authors_line(tmp_path):
         assert brief(report.diagnostics) == marked(text)
 
 
+def test_an_op_on_a_macros_result_is_at_its_own_line(tmp_path):
+    body = """
+        put(floats[64], S.vexp(S.vld(floats[0])))
+        y = S.vexp(get(ints[0]))  # error: no-instruction
+        put(ints[64], y)
+    """
+    text = kernel(body, before=f"{MACRO}\n@T.macro\ndef get(src: T.Ref):\n    return S.vld(src)")
+    assert brief(passed(tmp_path, text, "pto").diagnostics) == marked(text)
+
+
 def test_a_test_chooses_the_dtype_of_an_imported_kernel(tmp_path):
     factory = jitted("", "S.vsts(data[0], S.vexp(S.vld(data[0])))").replace(
         "        T.copy(X, floats)", "        data = T.alloc_shared((256,), dtype)"
