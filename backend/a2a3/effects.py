@@ -1,4 +1,4 @@
-"""What each op reads and writes, and the pipe that it runs on."""
+"""The bytes that each op of an A2/A3 kernel may read and write, and its pipe."""
 
 from __future__ import annotations
 
@@ -10,11 +10,8 @@ from ptoas_check.backend.a2a3.placement import Placement
 from ptoas_check.backend.a2a3.tiles import GATHERS, gather_operands
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.transfers import LOADS, STORES, transfer_of
+from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.ir.core import Operation, Value
-
-#: They make a pointer or a view from their first operand, and touch no memory.
-_ADDRESSING = ("pto.castptr", "pto.addptr", "pto.make_tensor_view", "pto.partition_view")
-_WITHOUT_MEMORY = ("arith.", "scf.", "func.", "pto.ub.set_mask", "pto.alloc_tile", *_ADDRESSING)
 
 
 class ByteRange(NamedTuple):
@@ -35,7 +32,7 @@ class EffectAnalysis:
     """Resolves the operands of one function's ops to the bytes that they may touch."""
 
     def __init__(self, placement: Placement, separate_buffers: Iterable[Value]) -> None:
-        self._placement = placement
+        self._placement, self._rules = placement, placement.hardware.rules
         self._buffers = {
             value: ByteRange("gm", number, number + 1)
             for number, value in enumerate(separate_buffers)
@@ -56,7 +53,7 @@ class EffectAnalysis:
         if op.name == "pto.ub.vmuls":
             destination, source = map(self._in_ub, op.operands[:2])
             return PipeWork("PIPE_V", [source], [destination])
-        if op.name.startswith(_WITHOUT_MEMORY) or all(map(_is_number, op.operands)):
+        if is_pure(op, self._rules) or all(map(_is_number, op.operands)):
             return None
         raise not_implemented(f"lowering `{op.name}` for A2/A3")
 
@@ -91,8 +88,14 @@ class EffectAnalysis:
         return ByteRange("ub") if start is None else ByteRange("ub", start, start + size)
 
     def _in_gm(self, value: Value) -> ByteRange:
-        while value.producer and value.producer.name in _ADDRESSING:
-            value = value.producer.operands[0]
+        """The argument that a pointer or a view is made from, or else all of GM."""
+        while (
+            (op := value.producer)
+            and op.name.startswith("pto.")
+            and is_pure(op, self._rules)
+            and op.operands
+        ):
+            value = op.operands[0]
         return self._buffers.get(value, ByteRange("gm"))
 
 

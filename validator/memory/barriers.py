@@ -20,11 +20,8 @@ def barrier_faults(context: Context, accesses: Sequence[MemoryAccess]) -> Iterat
         return
     # Later releases of PTOAS insert the barriers, and no other compiler is known to.
     meets_ptoas = context.settings.compiler == PTO
-    scope = (
-        context.verifier.scope(context.rules.memory["barriers"]["versions"])
-        if meets_ptoas
-        else None
-    )
+    versions = context.rules.memory["barriers"]["versions"]
+    scope = context.verifier.scope(versions) if meets_ptoas else None
     if scope or not meets_ptoas:
         from ptoas_check.validator.sync.fences import FenceCheck
 
@@ -32,7 +29,7 @@ def barrier_faults(context: Context, accesses: Sequence[MemoryAccess]) -> Iterat
 
 
 def _may_overlap(accesses: Sequence[MemoryAccess], scalars: Scalars) -> bool:
-    """A quick test, which nearly every kernel fails."""
+    """Whether a load may meet a store at all. Most kernels are spared the check by this."""
     stored: set[Value | None] = set()
     loaded: set[Value | None] = set()
     for access in accesses:

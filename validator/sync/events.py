@@ -6,9 +6,10 @@ from collections.abc import Hashable
 from enum import IntEnum
 from typing import NamedTuple
 
+from ptoas_check.rules.table import SCALAR_PIPE, VECTOR_PIPE
 from ptoas_check.validator.ir.core import Operation
 
-SCALAR, VECTOR, COPY_OUT, EVERY_PIPE = "PIPE_S", "PIPE_V", "PIPE_MTE3", "PIPE_ALL"
+SCALAR, VECTOR, COPY_OUT, EVERY_PIPE = SCALAR_PIPE, VECTOR_PIPE, "PIPE_MTE3", "PIPE_ALL"
 
 #: The loops around an event from the outside in, each with the number of its iteration from 0.
 Loops = tuple[tuple[Operation, int], ...]

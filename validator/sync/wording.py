@@ -140,7 +140,10 @@ class Wording:
         words = {"reason": reason, "op": name, "given": str(event.id), "value": reason}
         related = (Label(site(earlier.op), f"first here{_when(earlier.loops)}"),) if earlier else ()
         return Description(
-            code, words, self._for_mismatch(finding.kind, event, earlier and earlier.op), related
+            code,
+            words,
+            self._for_mismatch(finding.kind, event, earlier.op if earlier else None),
+            related,
         )
 
     def _for_race(self, first: Event, second: Event, ignored: Signal | None) -> str:

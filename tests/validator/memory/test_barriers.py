@@ -2,6 +2,7 @@
 
 import pytest
 
+from ptoas_check import Settings, check_text
 from tests.validator.memory.programs import (
     BARRIER,
     END,
@@ -10,6 +11,7 @@ from tests.validator.memory.programs import (
     branch,
     buffer,
     findings,
+    kernel,
     load,
     loop,
     mask,
@@ -151,5 +153,12 @@ def test_later_versions_insert_the_barrier():
     assert only(*body, ptoas="any").versions == ("0.60",)
 
 
-def test_loop_nests_need_no_barrier_between_them_in_ir():
-    assert lines(loop("i", 4), store("x", "p", "i * 64"), END, *READ) == []
+def test_between_loop_nests_in_ir_it_is_counted_as_unchecked():
+    found = report(*START, loop("i", 4), store("x", "p", "i * 64"), END, *READ, END)
+    assert (found.diagnostics, [place.span.line for place in found.unchecked]) == ((), [6])
+
+
+def test_no_release_of_ptoas_helps_a_kernel_that_meets_ascend_c():
+    text = kernel(*START, store("x", "p"), *READ, END)
+    (found,) = check_text(text, settings=Settings(ptoas="next", compiler="ascend")).diagnostics
+    assert (found.code, found.notes) == (MISSING, ())

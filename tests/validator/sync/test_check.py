@@ -277,6 +277,26 @@ def test_a_silenced_fault_hides_no_other():
     assert findings(copy_in(), silenced, ALL, wait("V_S")) == [("error", WAIT, 4)]
 
 
+AGAIN = "func.func private @again() {", "func.call @again() : () -> ()", "return }"
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["func.call @again() : () -> ()"],
+        [loop("i", "4 // (n - n)"), pair("S_V"), END],
+        ["scf.while : () -> () {", "scf.condition($(0 < 1))", "} do {", pair("S_V"), "scf.yield }"],
+        ["scf.index_switch %n", "case 1 {", post("S_V"), "scf.yield }", "default { }"],
+        ["cf.br ^next", "^next:", wait("S_V")],
+    ],
+    ids=["recursion", "division by zero", "endless", "switch", "unstructured"],
+)
+def test_control_flow_that_cannot_be_walked_is_counted(statements):
+    report = check(kernel(pair("MTE2_V"), *statements, more=AGAIN))
+    assert not {found.code for found in report.diagnostics} & {RACE, WAIT, SET, "syntax"}
+    assert any("its order is not checked" in place.reason for place in report.unchecked)
+
+
 def test_fragments_are_spared():
     assert unchecked(peek(), compute(), memory.ones("v"), memory.store("v", "x")) == []
     assert unchecked(wait("MTE2_V"), compute(), is_entry=False) == [1]
