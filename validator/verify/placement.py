@@ -14,15 +14,14 @@ _OPENS = ("opens", "isolates")
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
     for op in context.ops:
-        effects = effects_of(op, context.rules)
-        if effects and effects.scope in (*_OPENS, "written"):
-            yield from _faults(context, op, effects.scope)
-        if effects and effects.scope == "isolates" and op.regions:
+        if (place := _place(context, op)) in (*_OPENS, "written"):
+            yield from _faults(context, op, place)
+        if place == "isolates" and op.regions:
             yield from _capture_faults(context, op)
 
 
-def _faults(context: Context, op: Operation, place: str) -> Iterator[Diagnostic]:
-    scope = next((parent for parent in op.ancestors() if _opens_scope(context, parent)), None)
+def _faults(context: Context, op: Operation, place: str | None) -> Iterator[Diagnostic]:
+    scope = next((parent for parent in op.ancestors() if _place(context, parent) in _OPENS), None)
     if scope and place in _OPENS and context.settings.stage == "lowering":
         reason = "stands inside another vector scope"
         help = "keep its body, and drop the inner scope"
@@ -47,6 +46,6 @@ def _capture_faults(context: Context, scope: Operation) -> Iterator[Diagnostic]:
             yield diagnostic(context.rules, "type-mismatch", scope.span, **words)
 
 
-def _opens_scope(context: Context, op: Operation) -> bool:
+def _place(context: Context, op: Operation) -> str | None:
     effects = effects_of(op, context.rules)
-    return bool(effects and effects.scope in _OPENS)
+    return effects.scope if effects else None

@@ -115,9 +115,8 @@ class OpVerifier:
 
     def type_faults(self, type: Type | None) -> tuple[Finding, ...]:
         """The findings that make a type illegal in every rule set."""
-        return tuple(
-            fault.finding for fault in self.type_verdict(type) if fault.severity == "error"
-        )
+        faults = self.type_verdict(type)
+        return tuple(fault.finding for fault in faults if fault.severity == "error")
 
     def is_open_type(self, type: Type | None) -> bool:
         """Whether it is not known, for some rule set, if the type exists."""
@@ -179,9 +178,7 @@ class OpVerifier:
     def _sound(self, type: Type | None) -> Type | None:
         """The type, with its illegal parts unknown."""
         if type not in self._sound_types:
-            unknown: dict[str, Any] = {
-                finding.field or "": None for finding in self.type_faults(type)
-            }
+            unknown: dict[str, Any] = {fault.field or "": None for fault in self.type_faults(type)}
             self._sound_types[type] = type._replace(**unknown) if type and unknown else None
         return self._sound_types[type] or type
 

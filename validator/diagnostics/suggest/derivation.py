@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.spelling import Spelling
@@ -24,19 +24,23 @@ def derivation_repairs(
     asked = Query(op.roles, operands, op.attributes, (result._replace(lanes=None),))
 
     def legal(query: Query) -> Type | None:
-        return _legal_result(verifier, rule, query)
+        tried = verifier.verdict(rule, query)
+        made = tried.results[0]
+        is_sound = made and made.lanes and not tried.faults and not verifier.type_faults(made)
+        return made if is_sound else None
 
     for name, value in op.attributes.items():
         if type(value) is int:
             for count in sorted(counts, key=lambda count: abs(count - value)):
                 if legal(asked._replace(attributes={**op.attributes, name: count})):
-                    yield _fewer_groups(
-                        spelling.argument(op.name, name), value, count, lanes, counts
-                    )
+                    argument = spelling.argument(op.name, name)
+                    yield _fewer_groups(argument, value, count, lanes, counts)
                     break
-    for element in _alike(
-        verifier, result.element, filter(spelling.has_element, verifier.rules.elements)
-    ):
+    # Elements of the result's own kind and sign come first.
+    families = {name: (e["kind"], e["sign"]) for name, e in verifier.rules.elements.items()}
+    kind, sign = families.get(result.element or "", (None, None))
+    usable = filter(spelling.has_element, families)
+    for element in sorted(usable, key=lambda e: (families[e][0] != kind, families[e][1] != sign)):
         wanted = result._replace(lanes=None, element=element)
         if element != source.type.element and (made := legal(asked._replace(results=(wanted,)))):
             yield f"make the result {spelling.type(made)}, and whatever uses it too"
@@ -60,22 +64,3 @@ def _fewer_groups(name: str, given: int, legal: int, lanes: int, counts: Collect
         size = lanes // pieces
         return f"split the source into {pieces} pieces of {size} lanes, each with {name}={legal}"
     return f"use {name}={legal}, and lay the data out so that no two of its groups are joined"
-
-
-def _legal_result(verifier: OpVerifier, rule: OpRule, query: Query) -> Type | None:
-    verdict = verifier.verdict(rule, query)
-    made = verdict.results[0]
-    sound = made and made.lanes and not verdict.faults and not verifier.type_faults(made)
-    return made if sound else None
-
-
-def _alike(verifier: OpVerifier, element: str | None, candidates: Iterable[str]) -> list[str]:
-    """The candidates, with those of the element's kind and sign first."""
-    elements = verifier.rules.elements
-    if element is None or element not in elements:
-        return list(candidates)
-    kind, sign = elements[element]["kind"], elements[element]["sign"]
-    return sorted(
-        candidates,
-        key=lambda name: (elements[name]["kind"] != kind, elements[name]["sign"] != sign),
-    )
