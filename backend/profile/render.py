@@ -32,6 +32,7 @@ def as_json(profile: Profile) -> str:
 def profile_lines(profile: Profile, sources: Sources) -> Iterator[Line]:
     cores = len(profile.core_cycles)
     where = f" on the busiest of {cores} cores (core {profile.busiest_core})" * (cores > 1)
+    where += ", without the SIMT code" * profile.has_simt
     yield [(f"{profile.vector_cycles:,} vector cycles", "bold"), (f", estimated{where}", "")]
     if cores > 1:
         yield _balance("cycles", profile.core_cycles)

@@ -52,8 +52,10 @@ def summarise(
         moved[block % cores] += recorder.bytes[block]
     cycles = [round(tally.total(tally.counts)) for tally in tallies]
     tally = tallies[busiest := cycles.index(max(cycles))]
-    timed = [(timing, n) for place, n in tally.counts.items() if (timing := costs[place[-1]])]
-    unmeasured = sum(count for timing, count in timed if not timing.is_measured)
+    lines = sorted(_lines(tally, costs))
+    timed = ((costs[place[-1]], count) for place, count in tally.counts.items())
+    measured = sum(count for timing, count in timed if timing and timing.is_measured)
+    instructions = sum(line.instructions for line in lines)
     buffers = sorted(set(_buffers(kernel, recorder)))
     ends = [buffer.address + buffer.size for buffer in buffers]
     ub_bytes = max([usable_bytes(costs.rules, None) or kernel.hardware.ub_bytes, *ends])
@@ -67,11 +69,11 @@ def summarise(
         busiest_core=busiest,
         core_cycles=tuple(cycles),
         core_bytes=tuple(moved),
-        unmeasured=unmeasured and round(unmeasured / sum(count for _, count in timed), 4),
+        unmeasured=round(1 - round(measured) / instructions, 4) if instructions else 0,
         has_simt=recorder.has_simt,
         scopes=tuple(ScopeCost(*_totals(tally, at)) for at in tally.counts if len(at) == 1),
         loops=tuple(_loops(tally, estimator)),
-        lines=tuple(sorted(_lines(tally, costs))),
+        lines=tuple(lines),
         traffic=tuple(_traffic(recorder)),
         buffers=tuple(buffers),
         ub_bytes=ub_bytes,

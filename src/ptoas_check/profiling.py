@@ -13,6 +13,7 @@ from ptoas_check.backend.vpto.program import lower_to_vpto
 from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.running import Checked, Executable, as_python_warnings, checked
 from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.settings import Settings
 
@@ -21,9 +22,7 @@ __all__ = ["Profile", "Profiler", "profile"]
 #: The bytes behind a made-up pointer that has no shape. Pages that stay untouched cost nothing.
 _POINTER_BYTES = 1 << 28
 _LOWERED = "VMI is timed as `ptoas-check lower` lowers it. PTOAS may choose other instructions."
-_MADE_UP = (
-    "Inputs that were not given are zeros, which matters only if the kernel branches on them."
-)
+_MADE_UP = "Inputs that were not given are zeros. If their values matter, give real ones."
 
 
 def profile(
@@ -91,9 +90,13 @@ class Profiler:
         except KeyError as missing:
             (name,) = missing.args
             raise ArgumentError(f"`{name}` is not known; give it with {way.format(name)}") from None
-        result = self.run(*arguments, in_place=True, **options)
-        is_made_up = not all(at in given for at in positions)
-        return result._replace(notes=(*result.notes, *[_MADE_UP] * is_made_up))
+        notes = () if all(at in given for at in positions) else (_MADE_UP,)
+        try:
+            result = self.run(*arguments, in_place=True, **options)
+        except IllegalKernelError as error:
+            noted = [fault._replace(notes=(*fault.notes, *notes)) for fault in error.diagnostics]
+            raise type(error)(noted, error.source) from None
+        return result._replace(notes=(*result.notes, *notes))
 
     def _made_up(self, position: int, given: Mapping[int, Any]) -> Any:
         """Raises `KeyError` for an integer that is needed, since it may set a trip count."""

@@ -107,6 +107,14 @@ def test_a_count_is_never_guessed(sizes, words):
         profile(SOFTMAX, sizes=sizes)
 
 
+def test_a_fault_says_that_the_inputs_were_made_up(tmp_path):
+    division = "%n = pto.load %in[%c0] : !pto.ptr<i64, gm> -> i64\n%count = arith.divsi %one, %n"
+    text = UNEVEN.replace("f32, gm", "i64, gm").replace("%count = arith.addi %core, %one", division)
+    done = run("profile", write(tmp_path / "k.pto", text))
+    assert (done.status, "divides by zero" in done.err) == (1, True)
+    assert "note: Inputs that were not given are zeros" in done.err
+
+
 def test_the_json_report(tmp_path):
     done = spawn("profile", write(tmp_path / "k.pto", UNEVEN), "--cores", 2, "--format", "json")
     report = json.loads(done.out)
