@@ -31,8 +31,8 @@ class Tally:
             self.counts[place] += count * times
             self.cycles[place] += other.cycles[place] * times
 
-    def within(self, outer: Place) -> list[Place]:
-        return [place for place in self.counts if place[: len(outer)] == outer]
+    def within(self, outers: list[Place]) -> list[Place]:
+        return [at for at in self.counts if any(at[: len(outer)] == outer for outer in outers)]
 
     def total(self, places: Iterable[Place]) -> float:
         return sum(self.cycles[place] for place in places)
@@ -44,9 +44,9 @@ class Estimator:
         #: The tally of a path. Cores and iterations that do the same share one.
         self.tally = cache(self._tally)
 
-    def limit(self, tally: Tally, loop: Place) -> str:
-        """Names what keeps a loop from being faster."""
-        places = tally.within(loop)
+    def limit(self, tally: Tally, loops: list[Place]) -> str:
+        """Names what keeps the copies of a loop from being faster."""
+        places = tally.within(loops)
         cycles, (resource, loads) = tally.total(places), self._busiest(tally, places)
         if tally.total(self._barriers(places)) >= _BARRIER_SHARE * cycles > 0:
             return "barriers"

@@ -90,11 +90,11 @@ def _remarks(profile: Profile) -> dict[tuple[str, int], list[str]]:
     for path, line, runs, cycles in profile.scopes:
         remarks[path, line].append(f"{counted(runs, 'run')} of {cycles / runs:,.0f} cycles")
     for path, line, iterations, cycles, limit in profile.loops:
-        rate = f"{counted(iterations, 'iteration')} of {cycles / iterations:,.1f} cycles"
+        rate = f"{counted(iterations, 'iteration')} of {cycles / (iterations or 1):,.1f} cycles"
         remarks[path, line].append(f"{rate}, limited by {printable(limit)}")
     for traffic in profile.traffic:
         remarks[traffic.path, traffic.line].append(_moved(traffic))
-    return {place: list(dict.fromkeys(texts)) for place, texts in remarks.items()}
+    return remarks
 
 
 def _moved(traffic: Traffic) -> str:

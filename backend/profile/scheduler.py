@@ -12,7 +12,7 @@ from ptoas_check.backend.profile.costs import Costs, Timing
 from ptoas_check.backend.profile.paths import BlockRun
 from ptoas_check.validator.ir.core import Operation, Value
 
-LOOPS = ("scf.for", "scf.while")
+_LOOPS = ("scf.for", "scf.while")
 #: A loop is steady after this many windows of instructions, and is then timed for as many more.
 _WINDOWS_TO_SETTLE = 8
 
@@ -81,9 +81,9 @@ class Schedule:
     def _run_inside(
         self, op: Operation, outer: BlockRun, values: Sequence[_Ready], loops: Place, weight: float
     ) -> Sequence[_Ready]:
-        loops = (*loops, op) if op.name in LOOPS else loops
+        loops = (*loops, op) if op.name in _LOOPS else loops
         for run, times in outer.inner[op]:
-            if op.name in LOOPS and run.block is op.blocks[-1]:
+            if op.name in _LOOPS and run.block is op.blocks[-1]:
                 self.counts[loops] += weight * times
             for share in self._shares(run, times):
                 values = self._run(run, values, loops, weight * share)

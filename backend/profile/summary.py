@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ptoas_check.backend.api import EXTENT
 from ptoas_check.backend.kernel import Kernel
@@ -18,7 +18,7 @@ from ptoas_check.backend.profile.model import (
     UbBuffer,
 )
 from ptoas_check.backend.profile.recorder import Direction, Recorder
-from ptoas_check.backend.profile.scheduler import LOOPS, Place
+from ptoas_check.backend.profile.scheduler import Place
 from ptoas_check.validator.analysis.footprints import usable_bytes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
@@ -52,7 +52,7 @@ def summarise(
         moved[block % cores] += recorder.bytes[block]
     cycles = [round(tally.total(tally.counts)) for tally in tallies]
     tally = tallies[busiest := cycles.index(max(cycles))]
-    lines = sorted(_lines(tally, costs))
+    lines, scopes = tuple(_lines(tally, costs)), _by_line(at for at in tally.counts if len(at) == 1)
     timed = ((costs[place[-1]], count) for place, count in tally.counts.items())
     measured = sum(count for timing, count in timed if timing and timing.is_measured)
     instructions = sum(line.instructions for line in lines)
@@ -71,9 +71,9 @@ def summarise(
         core_bytes=tuple(moved),
         unmeasured=round(1 - round(measured) / instructions, 4) if instructions else 0,
         has_simt=recorder.has_simt,
-        scopes=tuple(ScopeCost(*_totals(tally, at)) for at in tally.counts if len(at) == 1),
+        scopes=tuple(ScopeCost(*line, *_totals(tally, places)) for line, places in scopes),
         loops=tuple(_loops(tally, estimator)),
-        lines=tuple(lines),
+        lines=lines,
         traffic=tuple(_traffic(recorder)),
         buffers=tuple(buffers),
         ub_bytes=ub_bytes,
@@ -86,22 +86,29 @@ def _line(op: Operation) -> tuple[str, int]:
     return op.span.path, op.span.line
 
 
-def _totals(tally: Tally, place: Place) -> tuple[str, int, int, int]:
-    return *_line(place[-1]), round(tally.counts[place]), round(tally.total(tally.within(place)))
+def _by_line(places: Iterable[Place]) -> list[tuple[tuple[str, int], list[Place]]]:
+    """Groups places by source line. Unrolling and macros make several ops of one line."""
+    lines = defaultdict(list)
+    for place in places:
+        lines[_line(place[-1])].append(place)
+    return sorted(lines.items())
+
+
+def _totals(tally: Tally, places: list[Place]) -> tuple[int, int]:
+    """How often some scopes or loops ran, and their cycles."""
+    return round(sum(map(tally.counts.__getitem__, places))), round(
+        tally.total(tally.within(places))
+    )
 
 
 def _loops(tally: Tally, estimator: Estimator) -> Iterator[LoopCost]:
-    for place in tally.counts:
-        if len(place) > 1 and place[-1].name in LOOPS and len(tally.within(place)) > 1:
-            yield LoopCost(*_totals(tally, place), estimator.limit(tally, place))
+    enclosing = (place[:end] for place in tally.counts for end in range(2, len(place)))
+    for line, loops in _by_line(dict.fromkeys(enclosing)):
+        yield LoopCost(*line, *_totals(tally, loops), estimator.limit(tally, loops))
 
 
 def _lines(tally: Tally, costs: Costs) -> Iterator[LineCost]:
-    lines: dict[tuple[str, int], list[Place]] = defaultdict(list)
-    for place in tally.counts:
-        if len(place) == 1 or costs[place[-1]]:
-            lines[_line(place[-1])].append(place)
-    for line, places in lines.items():
+    for line, places in _by_line(at for at in tally.counts if len(at) == 1 or costs[at[-1]]):
         timed = ((tally.counts[place], costs[place[-1]]) for place in places)
         instructions = sum(count * (1 + sum(timing.refined)) for count, timing in timed if timing)
         yield LineCost(*line, round(instructions), round(tally.total(places)))

@@ -108,8 +108,10 @@ def test_a_count_is_never_guessed(sizes, words):
 
 
 def test_a_fault_says_that_the_inputs_were_made_up(tmp_path):
-    division = "%n = pto.load %in[%c0] : !pto.ptr<i64, gm> -> i64\n%count = arith.divsi %one, %n"
-    text = UNEVEN.replace("f32, gm", "i64, gm").replace("%count = arith.addi %core, %one", division)
+    division = """%x0 = pto.load %in[%c0] : !pto.ptr<f32, gm> -> f32
+        %n = arith.fptosi %x0 : f32 to i64
+        %count = arith.divsi %one, %n"""
+    text = UNEVEN.replace("%count = arith.addi %core, %one", division)
     done = run("profile", write(tmp_path / "k.pto", text))
     assert (done.status, "divides by zero" in done.err) == (1, True)
     assert "note: Inputs that were not given are zeros" in done.err
