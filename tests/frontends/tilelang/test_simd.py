@@ -374,3 +374,40 @@ def test_no_call_makes_the_check_fail(target):
         lines = ["variable = S.alloc_var('float32')", *(f"T.{name}({call})" for call in calls)]
         report = static(kernel("\n".join(lines), target))
         assert "internal-error" not in [found.code for found in report.diagnostics], lines
+
+
+EXPANDED = """
+    x, y, some = S.vld(floats[0]), S.vld(floats[64]), S.pset(32, "PAT_VL8")
+    S.vsts(floats[128], S.vabsdif(x, y))
+    S.vsts(floats[192], S.vcvt(S.vusqz(some), "float32"))
+    kept = S.alloc_local((2,), "float32")
+    kept[0], kept[1] = y, y
+    kept[0] = S.vadds(x, 100, some, mode="MODE_MERGING")
+    kept[1] = S.vcadd(x, mode="MODE_MERGING")
+    S.vsts(floats[256], kept[0])
+    S.vaxpy(kept[1], x, 2)
+    S.vsts(floats[320], kept[1])
+    S.vst2(floats[384], x, y)
+    S.vsstb(x, floats[512], 2 << 16)
+    pointer = S.make_ubuf_ptr(floats[0], "float32")
+    first, pointer = S.vld(pointer, post_inc=64)
+    second, pointer = S.vld(pointer, post_inc=64)
+    S.vsts(floats[640], S.vsub(second, first))
+"""
+
+
+@pytest.mark.slow
+def test_the_functions_that_are_more_than_one_op_give_their_numbers(tmp_path):
+    text = kernel(EXPANDED, "ascend")
+    assert (static(text).diagnostics, static(text).unchecked) == ((), ())
+    data, lane = np.arange(1024, dtype=np.float32), np.arange(64)
+    x, y = data[:64], data[64:128]
+    (out,) = ptoas_check.run(built(tmp_path, text), data)
+    rows = out.reshape(16, 64)
+    assert (rows[2] == abs(x - y)).all()
+    assert (rows[3][:9] == lane[:9]).all()
+    assert (rows[4] == np.where(lane < 8, x + 100, y)).all()
+    assert (rows[5] == 2 * x + np.where(lane < 1, x.sum(), y)).all()
+    assert (out[384:512] == np.stack([x, y], axis=1).ravel()).all()
+    assert (out[512:640].reshape(8, 16)[:, :8].ravel() == x).all()
+    assert (rows[10] == y - x).all()
