@@ -20,7 +20,6 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import ELEMENT, LANES, RESULTS, Surface
 from ptoas_check.frontends.common.syntax import Origin
 from ptoas_check.frontends.common.unknowns import resolve_unknowns
-from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, mask, vreg
@@ -97,23 +96,17 @@ class _Translation:
 
     def without_op(self) -> list[Value] | None:
         """The results of a call that no entry applies to, or none that is known."""
-        form, function = self._form, self._function
-        assert form.rule is not None
-        key = next(iter(form.options), None)
+        form, name = self._form, self._function.name
         if form.applies is None:
-            self._session.skip(self._site, f"it is not known which op this `{function.name}` is")
-        elif key:
+            self._session.skip(self._site, f"it is not known which op this `{name}` is")
+        elif key := next(iter(form.options), None):
             self._refuse_value(key, form.get(key))
         else:
-            self._session.skip(self._site, f"the rules do not cover this form of `{function.name}`")
-        patterns = form.rule.common.results
-        roles = function.returns or [role for role in patterns if not patterns[role].optional]
-        kinds = [patterns[role].kind for role in roles]
-        types = [
-            self._physical_type(it) if self._element or it == PREDICATE else None for it in kinds
-        ]
+            self._session.skip(self._site, f"the rules do not cover this form of `{name}`")
+        types = self._physical_types()
+        returned = [types[role] for role in self._function.returns or types]
         operands = _values_in(self._bound.arguments.values())
-        return self._session.builder.opaque(operands, types).results
+        return self._session.builder.opaque(operands, returned).results
 
     def results(self) -> list[Value] | None:
         if self._function.declares:
@@ -213,24 +206,22 @@ class _Translation:
                 else []
             )
         if not parts.rule.is_logical:
-            return self._written_physical_results(parts.rule)
+            return [Value(type) for type in self._physical_types().values()]
         source = next((operand.value for operand in parts.operands.values()), None)
         return [self._result(patterns[0].kind, source)]
 
-    def _written_physical_results(self, rule: OpRule) -> list[Value]:
-        """An optional result is there only if the function returns it."""
-        patterns, returned = rule.common.results, self._function.returns or ()
-        roles = [role for role in patterns if role in returned or not patterns[role].optional]
-        results = [Value() for _ in roles]
-        if results and self._element:
-            results[0].type = self._physical_type(patterns[roles[0]].kind)
-        return results
-
-    def _physical_type(self, kind: str) -> Type | None:
-        """What the call itself says of a result of this kind."""
-        if kind == PREDICATE:
-            return Type("physical_mask", granularity=self._element)
-        return register_type(self._surface, self._element) if kind == REGISTER else None
+    def _physical_types(self) -> dict[str, Type | None]:
+        """What the call itself says of each result. An optional one is there only if returned."""
+        assert self._form.rule is not None
+        types: dict[str, Type | None] = {}
+        for role, pattern in self._form.rule.common.results.items():
+            element = None if types else self._element
+            if pattern.kind == PREDICATE:
+                types[role] = Type("physical_mask", granularity=element)
+            elif not pattern.optional or role in (self._function.returns or ()):
+                is_named = element and pattern.kind == REGISTER
+                types[role] = register_type(self._surface, element) if is_named else None
+        return types
 
     def _result(self, kind: str, source: Value | None) -> Value:
         name = self._site.names[0] if self._site.names else None
