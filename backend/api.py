@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.kernel import Kernel
+from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.ir.core import Operation
 
 if TYPE_CHECKING:
-    from ptoas_check.backend.interpreter.launch import RunOutcome
     from ptoas_check.backend.interpreter.observer import Observer
 
 MAX_STEPS = 1_000_000
@@ -43,8 +43,8 @@ class Options(NamedTuple):
 
 def execute(
     kernel: Kernel, function: Operation, arguments: Sequence[Any], options: Options | None = None
-) -> RunOutcome:
-    """Runs a function on every core. It writes to the arrays among `arguments`."""
+) -> Report:
+    """Runs a function on every core. It writes to the arrays given, and returns its warnings."""
     with importing_extra("running a kernel"):
         from ptoas_check.backend.interpreter.launch import launch
 

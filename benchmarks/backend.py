@@ -17,13 +17,25 @@ import numpy as np
 
 from benchmarks import real_shapes
 from ptoas_check import IllegalKernelError, Settings, lower, run
-from ptoas_check.backend.api import execute
+from ptoas_check.backend.api import Options, execute
+from ptoas_check.backend.interpreter.observer import Observer
+from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.running import checked
+from ptoas_check.validator.ir.core import Block
 
 _SOFTMAX = Path(__file__).parents[1] / "examples" / "backend" / "softmax.pto"
 _INTERNAL = Settings(profile="internal")
 #: Vector and mask instructions, loads and stores included. A bit cast is no instruction.
 _VECTOR_OP = re.compile(r"pto\.(?![vp]bitcast|vecscope)([vp]\w+|[cd]histv2)")
+
+
+class _VectorOps(Observer):
+    count = 0
+
+    def enter(self, block: Block, rows: Rows) -> None:
+        self.count += len(rows) * sum(
+            bool(_VECTOR_OP.fullmatch(op.name)) for op in block.operations
+        )
 
 
 def main(corpus: Path | None = None) -> None:
@@ -93,8 +105,9 @@ def _executed_vector_ops(text: str, folder: Path) -> int:
             for position, argument in enumerate(case["args"])
         ]
     kernel = checked(text, _INTERNAL).kernel
-    outcome = execute(kernel, kernel.entry_function(case["entry"]), arguments)
-    return sum(count for name, count in outcome.executed.items() if _VECTOR_OP.fullmatch(name))
+    counter = _VectorOps()
+    execute(kernel, kernel.entry_function(case["entry"]), arguments, Options(observers=[counter]))
+    return counter.count
 
 
 def _grid(path: Path) -> None:

@@ -55,7 +55,7 @@ def by_row(op: Operation, bits: int, result_bits: int) -> Callable[..., Scalar]:
         compute, is_signed = _BINARY[re.sub("[su]?i$", "", name)], name.endswith("si")
 
     def run(*operands: Scalar) -> Scalar:
-        numbers = (signed(column(x), bits) if is_signed else column(x) for x in operands)
-        return as_scalar(compute(*numbers).astype(np.uint64, copy=False) & kept)
+        numbers: list[Any] = [signed(column(x), bits) if is_signed else column(x) for x in operands]
+        return as_scalar(np.asarray(compute(*numbers)).astype(np.uint64, copy=False) & kept)
 
     return run

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from ptoas_check.backend.interpreter.arguments import bind, bytes_of
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.observer import Observer
-from ptoas_check.backend.interpreter.observers.counts import Counts
 from ptoas_check.backend.interpreter.observers.definedness import Definedness
 from ptoas_check.backend.interpreter.observers.nans import NanTrap
 from ptoas_check.backend.interpreter.observers.races import Races
@@ -30,16 +28,10 @@ BATCH = 64
 LARGEST_BATCH = 256
 
 
-class RunOutcome(NamedTuple):
-    #: The warnings of the run.
-    report: Report
-    #: How often each op ran.
-    executed: Counter[str]
-
-
 def launch(
     kernel: Kernel, function: Operation, arguments: Sequence[Any], options: Options
-) -> RunOutcome:
+) -> Report:
+    """Returns the warnings of the run."""
     if len(arguments) != len(function.body.arguments):
         sizes = f"{len(function.body.arguments)} arguments, not {len(arguments)}"
         raise ArgumentError(f"`{function.symbol}` takes {sizes}")
@@ -50,7 +42,7 @@ def launch(
 
     cores = range(1 if options.cores is None else options.cores)
     width = max(min(len(cores), LARGEST_BATCH if waits_for_cores(kernel) else BATCH), 1)
-    observers = [counts := Counts(), *_observers(options)]
+    observers = _observers(options)
     machine = Machine(kernel, options, width, observers, reach, prepare)
     # Overflow and NaN are results like any other.
     with np.errstate(all="ignore"), faults_at(function):
@@ -61,7 +53,7 @@ def launch(
             machine.run(cores[first : first + width], function, values)
         for observer in observers:
             observer.finish()
-    return RunOutcome(kernel.report_of(machine.warnings.values()), counts.by_name())
+    return kernel.report_of(machine.warnings.values())
 
 
 def _observers(options: Options) -> list[Observer]:

@@ -10,6 +10,7 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, Sign
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import Attribute, Dense, Operation, Value
 from ptoas_check.validator.ir.types import Type
 
@@ -71,8 +72,8 @@ class Instruction(NamedTuple):
 
     @property
     def relation(self) -> str:
-        """What a VMI comparison tests: a relation as in C, or `one`, which no NaN satisfies."""
-        written = self.text("cmp")
+        """What a comparison tests: a relation as in C, or `one`, which no NaN satisfies."""
+        written = self.text("cmp") or self.text("cmp_mode")
         relation = written if written == "one" else written.removeprefix("o")
         if relation not in ("eq", "ne", "lt", "le", "gt", "ge", "one"):
             raise not_implemented(f"the comparison `{written}`")
@@ -115,8 +116,7 @@ class Instruction(NamedTuple):
 def decode(op: Operation, hardware: Hardware) -> Instruction:
     check_sizes(op)
     if not op.name.startswith(VMI_PREFIX):
-        roles = op.roles or ("",) * len(op.operands)
-        return Instruction(op, hardware, op.name, tuple(op.operands), {}, op.attributes, roles)
+        return _in_declared_order(op, hardware)
     name, implied = hardware.rules.synonyms.get(op.name, (op.name, {}))
     attributes = {_ATTRIBUTE_SYNONYMS.get(key, key): value for key, value in op.attributes.items()}
     attributes.update(implied)
@@ -131,6 +131,16 @@ def decode(op: Operation, hardware: Hardware) -> Instruction:
         keywords.pop("mask", None)
     roles = (*(role for role, _ in operands if role not in _KEYWORDS), *keywords)
     return Instruction(op, hardware, name, inputs, keywords, attributes, roles)
+
+
+def _in_declared_order(op: Operation, hardware: Hardware) -> Instruction:
+    """The custom form of an op may list its operands in another order than the generic one."""
+    pairs = list(zip(op.roles or ("",) * len(op.operands), op.operands, strict=True))
+    if op.roles and (assembly := assembly_of(op.name, hardware.rules)):
+        declared = [parameter.role for parameter in assembly.parameters]
+        pairs = [pair for role in declared for pair in pairs if pair[0] == role]
+    inputs, roles = tuple(value for _, value in pairs), tuple(role for role, _ in pairs)
+    return Instruction(op, hardware, op.name, inputs, {}, op.attributes, roles)
 
 
 def type_of(value: Value) -> Type:

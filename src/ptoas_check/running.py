@@ -150,12 +150,10 @@ class Executable:
             if cores not in (None, grid):
                 raise ArgumentError(f"the kernel has a grid of {grid}, so it cannot run on {cores}")
             cores = grid
-        outcome = execute(
-            self._kernel, self._function, given + sizes, options._replace(cores=cores)
-        )
-        if not outcome.report.ok:
-            raise IllegalKernelError(outcome.report.diagnostics, outcome.report.source)
-        self._deliver(outcome.report)
+        report = execute(self._kernel, self._function, given + sizes, options._replace(cores=cores))
+        if not report.ok:
+            raise IllegalKernelError(report.diagnostics, report.source)
+        self._deliver(report)
         pairs = zip(given, self.parameters, strict=True)
         return tuple(array for array, parameter in pairs if is_buffer(parameter.type))
 

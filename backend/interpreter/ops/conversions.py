@@ -39,10 +39,10 @@ def _saturating(step: Step, saturation: str, build: Callable[[str], Execute]) ->
         "and the core's saturation mode, not this op's, decides what it becomes"
     )
 
-    def convert(source: Array, *operands: Any, **keywords: Any) -> Any:
+    def convert(source: Array, *operands: Any) -> Any:
         if fits(source):
-            return wrapping(source, *operands, **keywords)
-        clamped, wrapped = (form(source, *operands, **keywords) for form in (clamping, wrapping))
+            return wrapping(source, *operands)
+        clamped, wrapped = (form(source, *operands) for form in (clamping, wrapping))
         result = clamped if saturation == "SAT" else wrapped
         if not (is_global or np.any(control() & _GLOBAL_SATURATION)):
             return result

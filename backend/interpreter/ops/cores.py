@@ -28,11 +28,13 @@ CONTROL = "CTRL"
 def ordering(op: Operation, rules: Rules) -> Callable[[Step], Execute] | None:
     """The handler of an op that only orders the work of its own core, as its effects say."""
     sync = (effects := effects_of(op, rules)) and effects.sync
-    return _order_only if sync and sync.kind not in ("arrive", "meet") else None
+    return _no_effect if sync and sync.kind not in ("arrive", "meet") else None
 
 
-@OPS.of("dcci")
-def _order_only(step: Step) -> Execute:
+@OPS.of("dcci", "set_store_atomic_cfg")
+@OPS.of(*(f"set_loop{level}_stride_{way}" for level in (1, 2) for way in ("outtoub", "ubtoout")))
+def _no_effect(step: Step) -> Execute:
+    """The model has no caches, no atomic stores of the scalar unit and no loops in registers."""
     return lambda *operands: None
 
 
@@ -136,9 +138,3 @@ def _change_bit(step: Step) -> Execute:
         return as_scalar(column(word) | bit if step.mnemonic == "sbitset1" else column(word) & ~bit)
 
     return change
-
-
-@OPS.of("set_store_atomic_cfg")
-def _configure_atomic_stores(step: Step) -> Execute:
-    """This concerns only the scalar unit's atomic stores, which the model lacks."""
-    return lambda configuration: None

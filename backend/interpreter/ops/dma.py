@@ -208,9 +208,3 @@ def _set_loop_size(step: Step) -> Execute:
             raise not_implemented("the DMA loop registers", "use `loop(...)` on the transfer")
 
     return run
-
-
-@OPS.of(*(f"set_loop{level}_stride_{way}" for level in (1, 2) for way in ("outtoub", "ubtoout")))
-def _set_loop_stride(step: Step) -> Execute:
-    """The loops run once, so their strides never apply."""
-    return lambda *strides: None

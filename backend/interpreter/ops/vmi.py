@@ -1,8 +1,7 @@
-"""The VMI ops that touch no memory. An inactive lane of a result is zero."""
+"""The ops on vectors and masks that only VMI has, or that it defines in its own way."""
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,11 @@ import numpy as np
 from ptoas_check.backend.interpreter import arithmetic, reductions
 from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
 from ptoas_check.backend.interpreter.lanes import (
-    active_before,
-    compressed,
     deinterleaved,
-    deinterleaved_pair,
     interleaved,
-    interleaved_pair,
     permuted,
-    zeroed_outside,
 )
 from ptoas_check.backend.interpreter.memory import index_fault
-from ptoas_check.backend.interpreter.ops.lanewise import lane_wise
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, per_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import Cause, Influence, Undefined
@@ -30,68 +23,8 @@ from ptoas_check.validator.ir.arith import wrapped
 OPS = OpTable(VMI_PREFIX)
 
 
-def _masked(step: Step, compute: Execute) -> Execute:
-    """`compute` with the op's mask applied to its results, if it has one."""
-    if "mask" not in step.instruction.keywords:
-        return compute
-    if len(step.op.results) > 1:
-        return lambda *operands, mask: [result * mask for result in compute(*operands)]
-    return lambda *operands, mask: zeroed_outside(compute(*operands), mask)
-
-
 def _result_lane(step: Step) -> np.dtype[Any]:
     return storage(step.instruction.element.bits)
-
-
-@OPS.of(*set(arithmetic.LANE_WISE) - {"vlrelu", "vprelu"})
-def _lane_wise(step: Step) -> Execute:
-    if step.instruction.type.kind == "mask":
-        return _masked(step, arithmetic.ON_BITS[step.mnemonic])
-    return lane_wise(step, _masked)
-
-
-@OPS.of("vlrelu", "vprelu")
-def _leaky(step: Step) -> Execute:
-    """`max(x, 0) + slope * min(x, 0)`, which is not quite what the instructions compute."""
-    add, multiply, maximum, minimum = (
-        arithmetic.lane_wise(name, step.input_element())
-        for name in ("vadd", "vmul", "vmax", "vmin")
-    )
-    return _masked(step, lambda x, slope: add(maximum(x, 0), multiply(slope, minimum(x, 0))))
-
-
-@OPS.of("vexpdif")
-def _exp_of_difference(step: Step) -> Execute:
-    return _masked(
-        step, arithmetic.exp_of_difference(step.input_element(), step.instruction.element)
-    )
-
-
-@OPS.of("vmull")
-def _wide_product(step: Step) -> Execute:
-    return _masked(step, arithmetic.wide_product(step.instruction.element))
-
-
-@OPS.of("vaddc", "vaddcs", "vsubc", "vsubcs")
-def _with_carry(step: Step) -> Execute:
-    return _masked(step, partial(arithmetic.with_carry, step.mnemonic))
-
-
-@OPS.of("vcmp", "vcmps")
-def _compare(step: Step) -> Execute:
-    relation = arithmetic.RELATIONS[step.instruction.relation]
-    return _masked(step, arithmetic.comparison(relation, step.input_element()))
-
-
-@OPS.of("vsel")
-def _select(step: Step) -> Execute:
-    return lambda if_true, if_false, mask: np.where(mask, if_true, if_false)
-
-
-@OPS.of("vinterpret_cast")
-def _reinterpret(step: Step) -> Execute:
-    lane = _result_lane(step)
-    return lambda source: source.view(lane)
 
 
 @OPS.of("ensure_layout")
@@ -194,22 +127,6 @@ def _permute(step: Step) -> Execute:
 def _shuffle(step: Step) -> Execute:
     indices = np.array(step.op.attributes["indices"])
     return lambda source: source.take(indices, axis=1)
-
-
-@OPS.of("compress")
-def _compress(step: Step) -> Execute:
-    return compressed
-
-
-@OPS.of("active_prefix_index")
-def _count_before(step: Step) -> Execute:
-    lane = _result_lane(step)
-    return lambda mask: active_before(mask).astype(lane)
-
-
-@OPS.of("vintlv", "vdintlv")
-def _interleave(step: Step) -> Execute:
-    return _masked(step, interleaved_pair if step.mnemonic == "vintlv" else deinterleaved_pair)
 
 
 @OPS.of("channel_merge", "vzip")

@@ -71,6 +71,12 @@ def _placement(step: Step, element: Element, lanes: int) -> Callable[..., Array 
     return in_groups
 
 
+def _by_keyword(step: Step, execute: Execute) -> Execute:
+    """A load or a store may have any of its optional operands, so `execute` takes them by role."""
+    names, count = tuple(step.instruction.keywords), len(step.instruction.inputs)
+    return lambda *given: execute(*given[:count], **dict(zip(names, given[count:], strict=True)))
+
+
 def _or_else(loaded: Array, mask: Array | None, passthru: Array | None) -> Array:
     return loaded if mask is None or passthru is None else np.where(mask, loaded, passthru)
 
@@ -101,7 +107,7 @@ def _load(step: Step) -> Execute:
             return deinterleaved(loaded, channels)
         return _or_else(loaded.repeat(repeats, axis=1) if broadcasts else loaded, mask, passthru)
 
-    return load
+    return _by_keyword(step, load)
 
 
 @OPS.of("vstore")
@@ -129,7 +135,7 @@ def _store(step: Step) -> Execute:
         else:
             access.scatter(start, offsets, bits, mask)
 
-    return store
+    return _by_keyword(step, store)
 
 
 @OPS.of("expand_load")

@@ -1,4 +1,4 @@
-"""The VPTO ops on registers. An inactive lane of a result is zero."""
+"""The ops on registers that only VPTO has, or that it defines in its own way."""
 
 from __future__ import annotations
 
@@ -7,80 +7,19 @@ import numpy as np
 from ptoas_check.backend.interpreter import arithmetic, reductions
 from ptoas_check.backend.interpreter.codecs import Array, decoder, encoder, storage
 from ptoas_check.backend.interpreter.lanes import (
-    active_before,
     active_lanes,
-    compressed,
-    deinterleaved_pair,
     halves,
     in_half,
-    interleaved_pair,
-    masking,
     padded,
     permuted,
-    predicate,
     zeroed_outside,
 )
-from ptoas_check.backend.interpreter.ops.conversions import PARTS
-from ptoas_check.backend.interpreter.ops.lanewise import lane_wise
 from ptoas_check.backend.interpreter.rows import Scalar
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 
 OPS = OpTable("pto.")
 
 HALVES = {"LOWER": 0, "HIGHER": 1}
-
-
-def _masked(step: Step, compute: Execute) -> Execute:
-    """`compute` of all operands but the last, which is the mask of its result."""
-    masked = masking(slice(None, None, step.input_element().bytes))
-    return lambda *operands: masked(compute(*operands[:-1]), operands[-1])
-
-
-@OPS.of(*arithmetic.LANE_WISE)
-def _lane_wise(step: Step) -> Execute:
-    return lane_wise(step, _masked)
-
-
-@OPS.of("vexpdif")
-def _exp_of_difference(step: Step) -> Execute:
-    ratio, result = step.input_lanes() // step.instruction.lanes, step.instruction.element
-    compute = _masked(step, arithmetic.exp_of_difference(step.input_element(), result))
-    part = step.choice("part", PARTS) % ratio
-    return lambda *operands: compute(*operands)[:, part::ratio].copy()
-
-
-@OPS.of("vmull")
-def _wide_product(step: Step) -> Execute:
-    multiply = arithmetic.wide_product(step.input_element())
-    return lambda lhs, rhs, mask: [half * active_lanes(mask, lhs) for half in multiply(lhs, rhs)]
-
-
-@OPS.of("vaddc", "vsubc", "vaddcs", "vsubcs")
-def _with_carry(step: Step) -> Execute:
-    def run(lhs: Array, rhs: Array, *masks: Array) -> list[Array]:
-        *carry_in, active = (active_lanes(mask, lhs) for mask in masks)
-        total, carry = arithmetic.with_carry(step.mnemonic, lhs, rhs, *carry_in)
-        return [total * active, predicate(carry & active, lhs.itemsize)]
-
-    return run
-
-
-@OPS.of("vcmp", "vcmps")
-def _compare(step: Step) -> Execute:
-    element, relation = step.input_element(), step.choice("cmp_mode", arithmetic.RELATIONS)
-    compare = _masked(step, arithmetic.comparison(relation, element))
-    return lambda *operands: predicate(compare(*operands), element.bytes)
-
-
-@OPS.of("vsel")
-def _select(step: Step) -> Execute:
-    return lambda first, second, mask: np.where(active_lanes(mask, first), first, second)
-
-
-@OPS.of("vbitcast")
-def _reinterpret(step: Step) -> Execute:
-    lane = storage(step.instruction.element.bits)
-    return lambda source: source.view(lane)
 
 
 def _reduction(step: Step, kind: str, groups: int) -> Execute:
@@ -116,15 +55,11 @@ def _extreme(step: Step) -> Execute:
     return run
 
 
-@OPS.of("vcgadd", "vcgmax", "vcgmin")
-def _reduce_blocks(step: Step) -> Execute:
-    reduce = _reduction(step, step.mnemonic.removeprefix("vcg"), step.hardware.blocks)
-    return lambda source, mask: padded(reduce(source, mask), source.shape[1])
-
-
-@OPS.of("vcpadd")
-def _add_pairs(step: Step) -> Execute:
-    reduce = _reduction(step, "add", step.input_lanes() // 2)
+@OPS.of("vcgadd", "vcgmax", "vcgmin", "vcpadd")
+def _reduce_groups(step: Step) -> Execute:
+    """A group is a block, or for `vcpadd` a pair of lanes."""
+    groups = step.input_lanes() // 2 if step.mnemonic == "vcpadd" else step.hardware.blocks
+    reduce = _reduction(step, step.mnemonic[-3:], groups)
     return lambda source, mask: padded(reduce(source, mask), source.shape[1])
 
 
@@ -164,11 +99,6 @@ def _permute(step: Step) -> Execute:
     return lambda source, indices: permuted(source, indices.astype(np.intp) % source.shape[1])
 
 
-@OPS.of("vintlv", "vdintlv")
-def _interleave(step: Step) -> Execute:
-    return interleaved_pair if step.mnemonic == "vintlv" else deinterleaved_pair
-
-
 @OPS.of("vpack")
 def _pack(step: Step) -> Execute:
     half, lane = step.choice("part", HALVES), storage(step.instruction.element.bits)
@@ -186,13 +116,3 @@ def _unpack(step: Step) -> Execute:
         return write(read(halves(register)[half]))
 
     return step.uniform(run)
-
-
-@OPS.of("vsqz")
-def _squeeze(step: Step) -> Execute:
-    return lambda source, mask: compressed(source, active_lanes(mask, source))
-
-
-@OPS.of("vusqz")
-def _count_before(step: Step) -> Execute:
-    return lambda source, mask: active_before(active_lanes(mask, source)).astype(source.dtype)

@@ -341,6 +341,6 @@ def test_a_store_may_not_leave_the_last_block_of_its_buffer(size, fits):
     buffer.attributes = {EXTENT: size}
     launch = program, program.entry_function(None), list(np.ones((2, 256), np.float32)), Options(1)
     if fits:
-        assert execute(*launch).report.ok
+        assert execute(*launch).ok
     else:
         assert "bytes 0 to 255 of `%b`, which has 224" in fault(execute, *launch).message
