@@ -266,3 +266,15 @@ def test_only_compact_bursts_may_start_within_a_block():
     want = [0, 16, 32, 48, *[np.nan] * 4, 0]  # the rest of the last block is overwritten
     np.testing.assert_array_equal(run(copying(4), numbers, BUFFER)[1][:9], want)
     assert fault(run, copying(8), numbers, BUFFER).code == "misaligned-access"
+
+
+@BOTH
+def test_a_physical_op_that_check_refuses_is_refused(action):
+    register = "!pto.vreg<64xsi32>"
+    text = of_buffer(
+        '%m = pto.pset_b32 "PAT_ALL" : !pto.mask<b32>',
+        f"%x = pto.vlds %p[%c0] : {POINTER} -> {register}",
+        f"%y = pto.vexp %x, %m : {register}, !pto.mask<b32> -> {register}",
+        f"pto.vsts %y, %p[%c0], %m : {register}, {POINTER}, !pto.mask<b32>",
+    )
+    assert [fault(action, text)] == list(check_text(text).errors)
