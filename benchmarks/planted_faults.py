@@ -126,7 +126,8 @@ class Kernels:
             yield Fault("mask pattern", place, node, '"PAT_VL6"')
         if name in ("vld", "vld2", "vsts") and isinstance(address := call.args[0], ast.Subscript):
             last = getattr(address.slice, "elts", [address.slice])[-1]
-            is_single = re.search("BRC|ONEPT", ast.unparse(keywords.get("dist") or call.func))
+            given = (*call.args, *keywords.values())
+            is_single = any(re.match("BRC|ONEPT", str(getattr(it, "value", ""))) for it in given)
             if last.lineno == last.end_lineno:
                 kind = "offset of one element" if is_single else "offset"
                 yield Fault(kind, "inline", last, f"({ast.unparse(last)}) + 3")
