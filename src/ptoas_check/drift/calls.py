@@ -76,8 +76,10 @@ def _options(
         return [type.lanes * surface.numbers_in_lane(type.element)]
     if role == ELEMENT and type and type.element:
         source = op.operands[0].type if op.operands else None
-        is_implied = parameter.optional and source and source.element == type.element
-        return [None if is_implied else Element(type.element)]
+        if source and source.element == type.element and parameter.optional:
+            return [None]
+        # A function that asks for the dtype of a physical register that it is given wants a scalar.
+        return [] if source == type and type.kind == "physical_vreg" else [Element(type.element)]
     if role == ELEMENT and type and type.kind == "physical_mask" and not parameter.optional:
         return [Element(type.granularity or "")]
     if role == IGNORED:
@@ -85,7 +87,9 @@ def _options(
     if (value := op.attributes.get(role)) is None:
         return [None]
     words = surface.words.get(function.words.get(role, ""), {})
-    return [*(spelling for spelling, word in words.items() if word in (value, (value,))), value]
+    spellings = [spelling for spelling, word in words.items() if word in (value, (value,))]
+    # Python takes any word for true, so a flag cannot be given an illegal one.
+    return spellings if isinstance(parameter.default, bool) else [*spellings, value]
 
 
 def _builds(call: FoundCall, op: Operation, surface: Surface, settings: Settings) -> bool:

@@ -75,14 +75,15 @@ def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iter
     """Yields the cases. Unless `thorough`, each kind of mutation is written once per language."""
     rules = settings.load_rules()
     verifiers = {language: OpVerifier(rules, settings, language) for language in (IR, *LANGUAGES)}
+    languages = list(languages_of(op, rules))
     # For each changed part and its faults, the languages that have no program yet.
-    wanted: dict[object, set[str]] = defaultdict(lambda: {IR, *languages_of(op, rules)})
+    wanted: dict[object, set[str]] = defaultdict(lambda: {IR, *languages})
     for text, (part, instance) in _instances(op, settings).items():
         faults = _faults(verifiers[IR], instance)
         if not (thorough or wanted[part, faults]):
             continue
         # Some rules hold in one language alone.
-        alike = [name for name in LANGUAGES if _faults(verifiers[name], instance) == faults]
+        alike = [name for name in languages if _faults(verifiers[name], instance) == faults]
         case = case_of(op.name, text, settings, alike)
         if thorough or not wanted[part, faults].isdisjoint(case.texts):
             yield case._replace(with_own_rules=frozenset(LANGUAGES).difference(alike))

@@ -18,8 +18,8 @@ def add_plumbing(function: Operation, rules: Rules) -> None:
     builder.target = function.target
     (*ops, end), arguments = body.operations, list(body.arguments)
 
-    def place(register: Type) -> list[Value]:
-        return [body.add_argument(Value(ptr(register.element, "ub"))), builder.constant(0)]
+    def place(element: str | None) -> list[Value]:
+        return [body.add_argument(Value(ptr(element, "ub"))), builder.constant(0)]
 
     for number, argument in enumerate(arguments):
         match argument.type:
@@ -27,8 +27,8 @@ def add_plumbing(function: Operation, rules: Rules) -> None:
                 made = builder.create(
                     "pto.alloc_tile", [builder.constant(number * BUFFER_BYTES, I64)]
                 )
-            case Type(kind="physical_vreg") as register:
-                made = builder.create("pto.vlds", place(register))
+            case Type(kind="physical_vreg", element=element):
+                made = builder.create("pto.vlds", place(element))
             case Type(kind="physical_mask", granularity=bits) if rules.op(f"pto.pset_{bits}"):
                 made = builder.create(f"pto.pset_{bits}", attributes=_ALL_LANES)
             case Type(text="!pto.align"):
@@ -40,17 +40,14 @@ def add_plumbing(function: Operation, rules: Rules) -> None:
     for op in ops:
         builder.insert(op)
     for result in (result for op in ops for result in op.results):
-        if (
-            (type := result.type)
-            and type.kind == "physical_vreg"
-            and type.element in rules.elements
-        ):
-            bits = f"b{min(rules.elements[type.element]['bits'], 32)}"
-            mask = builder.value(
-                f"pto.pset_{bits}", (), Type("physical_mask", granularity=bits), _ALL_LANES
-            )
-            destination, offset = place(type)
-            builder.create("pto.vsts", [result, destination, offset, mask])
+        match result.type:
+            case Type(kind="physical_vreg", element=str(element)) if element in rules.elements:
+                bits = f"b{min(rules.elements[element]['bits'], 32)}"
+                type = Type("physical_mask", granularity=bits)
+                mask = builder.value(f"pto.pset_{bits}", (), type, _ALL_LANES)
+                builder.create("pto.vsts", [result, *place(element), mask])
+            case Type(kind="physical_mask"):
+                builder.create("pto.psts", [result, *place("ui32")], attributes={"dist": "NORM"})
     body.operations = []
     for op in (*builder.top.operations, end):
         body.append(op)

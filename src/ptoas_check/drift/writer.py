@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ptoas_check.drift.calls import call_for
 from ptoas_check.frontends.common.calls import Element
 from ptoas_check.frontends.common.surface import OFFSET, Surface, surface_for
+from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Block, Operation, Value
@@ -70,7 +71,7 @@ class _Writer(ABC):
     helper = ""
     #: The indents of the statements that make memory, and of the ops.
     indents: tuple[int, int]
-    #: If not, a float is read from memory, and an integer is a constant, as a stride must be.
+    #: If not, a run-time scalar is read from memory.
     has_scalar_parameters = True
 
     def __init__(self, surface: Surface, settings: Settings) -> None:
@@ -78,6 +79,8 @@ class _Writer(ABC):
         self.parameters: list[str] = []
         self._memory: list[str] = []
         self._helpers = ""
+        #: Whether the op at hand may take a stride, which TileLang wants to be a constant.
+        self._needs_constants = True
         self._names: dict[Value, str] = {}
         #: What the caller passes for each argument of a called function.
         self._outer: dict[Value, Value] = {}
@@ -172,6 +175,7 @@ class _Writer(ABC):
     def _statements(self, op: Operation) -> Iterator[str]:
         if (found := call_for(op, self.surface, self._settings)) is None:
             raise _InexpressibleError
+        self._needs_constants = op.name.startswith(VMI_PREFIX)
         function, given = found.function, found.arguments(op)
         texts = {parameter.name: self._text(value) for parameter, value in given.items()}
         for parameter, value in given.items():
@@ -218,28 +222,27 @@ class _Writer(ABC):
         type, name = value.type, f"v{len(self._names)}"
         if type is None or type.kind not in ("scalar", "ptr", "tile"):
             raise _InexpressibleError
-        constant = self._scalars.constant(value)
+        constant, element = self._scalars.constant(value), self._scalar_element(type)
         if type.kind != "scalar":
             if made := self.memory(name, type, len(self._memory) * BUFFER_BYTES):
                 self._memory.append(f"{name} = {made}")
         elif constant is None and self.has_scalar_parameters:
-            self.parameters.append(f"{name}: {self._scalar_dtype(type)}")
-        elif constant is None and integer_bits(type):
-            return f"{self._scalar_dtype(type)}(1)"
+            self.parameters.append(f"{name}: {self.element(element)}")
+        elif constant is None and integer_bits(type) and self._needs_constants:
+            return f"{self.element(element)}(1)"
         elif constant is None:
-            return f"{self._free_value(Value(ptr(type.element, 'ub')))}[0]"
+            return f"{self._free_value(Value(ptr(element, 'ub')))}[0]"
         elif type.element == "index":
             return repr(constant)
         else:
-            return f"{self._scalar_dtype(type)}({constant!r})"
+            return f"{self.element(element)}({constant!r})"
         self._names[value] = name
         return name
 
-    def _scalar_dtype(self, type: Type) -> str:
-        """Spells a scalar's dtype. Any integer will do, since ops convert integers themselves."""
-        if integer_bits(type) and not self.surface.dtype_name(type.element or ""):
-            return self.element(self.surface.literals.get("int"))
-        return self.element(type.element)
+    def _scalar_element(self, type: Type) -> str | None:
+        """The element that stands for a scalar's. Any integer will do, since ops convert them."""
+        is_spelt = not integer_bits(type) or self.surface.dtype_name(type.element or "")
+        return type.element if is_spelt else self.surface.literals.get("int")
 
 
 def _dotted(namespace: str, name: str) -> str:
