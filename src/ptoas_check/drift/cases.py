@@ -93,10 +93,14 @@ def _straight_line_cases(op: OpRule, settings: Settings, thorough: bool) -> Iter
 def languages_of(op: OpRule, rules: Rules) -> Iterator[str]:
     """The languages with a function that takes the op's operands as they are."""
     needed = {role for role, pattern in op.common.operands.items() if not pattern.optional}
+    # No sample finds the words of an attribute that only a language restricts.
+    free = {name for name, (kind, _) in op.common.attributes.items() if kind == "text"}
+    free -= {name for check in op.common.checks for name in check.reads}
     for language in LANGUAGES:
         for function in surface_for(rules, language).functions_for(op.name):
             taken = {role for parameter in function.parameters for role in parameter.roles}
-            if needed <= {OFFSET, *taken} - function.words.keys() or op.is_logical:
+            fits = needed <= {OFFSET, *taken} - function.words.keys()
+            if op.is_logical or (fits and free.isdisjoint(function.closed)):
                 yield language
                 break
 
