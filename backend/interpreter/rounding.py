@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -159,12 +158,3 @@ def as_float(integers: Array, result: Element) -> Array:
     if result.bits == 64 or all_of(is_exact := np.abs(numbers) < 2.0**53):
         return numbers
     return np.where(is_exact, numbers, (integers >> 11 | (integers & 0x7FF != 0)) << 11)
-
-
-def range_test(source: Element, result: Element) -> Callable[[Array], bool]:
-    """Whether every lane is a number within the range of `result`."""
-    decode = decoder(source, widens=False)
-    greatest = result.format.largest if result.format else result.signless_as("si").limits[1]
-    if result.sign == "si" or result.format:
-        return lambda bits: all_of(np.abs(decode(bits)) <= greatest)
-    return lambda bits: all_of((decode(bits) >= 0) & (decode(bits) <= greatest))

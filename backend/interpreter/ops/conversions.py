@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend.interpreter import arithmetic, rounding
-from ptoas_check.backend.interpreter.codecs import Array, storage
+from ptoas_check.backend.interpreter.codecs import Array, all_of, decoder, storage
 from ptoas_check.backend.interpreter.lanes import deinterleaved, masking, zeroed_outside
 from ptoas_check.backend.interpreter.ops.cores import CONTROL
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
@@ -24,31 +24,29 @@ _GLOBAL_SATURATION = 1 << 60
 
 
 def _saturating(step: Step, saturation: str, build: Callable[[str], Execute]) -> Execute:
-    """Where the core's mode overrides the op's, lanes that depend on the mode are left open.
+    """Where the core's mode overrides `SAT`, the floats that would be clamped are left open.
 
-    TileLang's kernels always start in that mode. It saturates integers, and for floats it is
-    whatever the process has set before.
+    TileLang's kernels start in that mode, and whether it saturates depends on the process.
     """
-    if not saturation or (saturation == "SAT" and not step.instruction.element.is_float):
+    result = step.instruction.element
+    if saturation != "SAT" or result.format is None:
         return build(saturation)
-    clamping, wrapping, control = build("SAT"), build("NOSAT"), step.getter(CONTROL)
-    fits = rounding.range_test(step.input_element(), step.instruction.element)
+    clamping, plain, control = build("SAT"), build("NOSAT"), step.getter(CONTROL)
+    decode, largest = decoder(step.input_element(), widens=False), result.format.largest
     is_global = step.machine.kernel.surface == "tilelang"
     reason = (
-        f"a lane is NaN or out of the range of {step.instruction.element.name}, "
-        "and the core's saturation mode, not this op's, decides what it becomes"
+        f"a lane is NaN or out of the range of {result.name}, "
+        "and the core's saturation mode, not this op's, decides whether it is clamped"
     )
 
-    def convert(source: Array, *operands: Any) -> Any:
-        if fits(source):
-            return wrapping(source, *operands)
-        clamped, wrapped = (form(source, *operands) for form in (clamping, wrapping))
-        result = clamped if saturation == "SAT" else wrapped
+    def convert(source: Array, *mask: Array) -> Any:
+        if all_of(np.abs(decode(source)) <= largest):
+            return plain(source, *mask)
+        clamped = clamping(source, *mask)
         if not (is_global or np.any(control() & _GLOBAL_SATURATION)):
-            return result
-        return step.left_open(
-            result, clamped ^ wrapped, reason, "clamp the lanes before converting them"
-        )
+            return clamped
+        help = "clamp the lanes before converting them"
+        return step.left_open(clamped, clamped ^ plain(source, *mask), reason, help)
 
     return convert
 
