@@ -50,7 +50,7 @@ class _Launch:
 
     def _cycles(self, arguments: tuple[Any, ...]) -> int:
         """A profile runs the kernel without its checks, so all that it writes is put back."""
-        saved = []
+        saved: list[tuple[Any, Any]] = []
 
         def kept(tensor: Any) -> Any:
             if hasattr(tensor, "untyped_storage"):

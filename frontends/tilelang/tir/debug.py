@@ -24,7 +24,7 @@ def assertion(values: TirValues, node: Any) -> list[Value]:
 def print_call(values: TirValues, node: Any) -> list[Value] | None:
     """The operands are the index of an element, if it is one, and the value, if there is one."""
     _, message, *rest = node.args
-    text, operands = str(message.value), []
+    text, operands = str(message.value), list[Value]()
     if len(rest) > 1:
         name, index, *rest = rest
         # The default message only repeats the buffer's name.

@@ -170,7 +170,7 @@ class TirValues:
 
     def lanes(self, node: Any, wanted: range | None = None) -> list[Value]:
         """The scalars of a short vector, which TileLang makes of scalar code."""
-        values, count = [], split_dtype(str(node.dtype))[1]
+        values, count = list[Value](), split_dtype(str(node.dtype))[1]
         for lane in wanted or range(count):
             with self.in_lane(lane if count > 1 else None):
                 values.append(self.typed(node))

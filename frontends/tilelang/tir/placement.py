@@ -59,7 +59,7 @@ def _nodes(module: Any, kind: type) -> list[Any]:
 
 def _accesses(module: Any) -> list[tuple[Any, Any, Any]]:
     """Each access with its data and its offset. A node that occurs twice is listed twice."""
-    accesses = []
+    accesses: list[tuple[Any, Any, Any]] = []
 
     def note(node: Any) -> None:
         if isinstance(node, tirx.BufferStore):
