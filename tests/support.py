@@ -14,6 +14,11 @@ from ptoas_check import Settings, check_text, load_rules
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.cli import main
 from ptoas_check.rules.loader import BUILT_IN, read_rules
+from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.checker import Checker
+from ptoas_check.validator.ir.core import walk
+from ptoas_check.validator.ir.variables import promote_variables
+from ptoas_check.validator.source import Sources
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "ptoas_check"]
@@ -123,3 +128,18 @@ def copy_package(folder):
     for name in ("pyproject.toml", "README.md", ".pre-commit-hooks.yaml"):
         shutil.copy(CHECKOUT / name, folder)
     return folder
+
+
+def check_program(program, settings):
+    """Checks a program that was built without text, and promotes its variables."""
+    checker = Checker(settings, sources=Sources(program.source))
+    for section in program.sections:
+        for op in walk(section):
+            checker.report(checker.verify(op))
+        for op in section:
+            for block in op.blocks:
+                promote_variables(block)
+    checker.scalars = Scalars(checker.rules)
+    for section in program.sections:
+        checker.report(checker.analyse(section))
+    return checker.finished_report(program.source)

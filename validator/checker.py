@@ -27,7 +27,6 @@ from ptoas_check.validator.ir.core import (
     TERMINATORS,
     VERBATIM,
     Operation,
-    Program,
     Value,
     walk,
 )
@@ -209,18 +208,10 @@ class Checker:
 
     def _deferred_faults(self, context: Context, is_sound: bool) -> Iterator[Diagnostic]:
         """The faults that depend on what uses an op's results."""
-        users: dict[Operation | None, list[Operation]] = {
-            op: [] for op in context.ops if op in self._ops.unless_unused
-        }
-        if not users:
-            return
-        for op in context.ops:
-            for value in op.operands:
-                if value.producer in users:
-                    users[value.producer].append(op)
-        live = layout.live_ops(context) if is_sound else users
-        for op in filter(None, users):
-            yield from self._ops.deferred(op, users[op], op in live)
+        pending = [op for op in context.ops if op in self._ops.unless_unused]
+        live = layout.live_ops(context) if pending and is_sound else set(pending)
+        for op in pending:
+            yield from self._ops.deferred(op, context.users.of_results(op), op in live)
 
     def _count(self, unchecked: Iterable[Unchecked]) -> None:
         """An op counts once, for the first reason that was found."""
@@ -246,18 +237,3 @@ def _take_connected(
         return [first], ops
     roots = sorted(taken, key=lambda op: op.span)
     return roots, [op for root in roots for op in taken[root]]
-
-
-def check_program(program: Program, settings: Settings, spelling: Spelling = IR) -> Report:
-    """Checks a program that was built without text, and promotes its variables."""
-    checker = Checker(settings, spelling, Sources(program.source))
-    for section in program.sections:
-        for op in walk(section):
-            checker.report(checker.verify(op))
-        for op in section:
-            for block in op.blocks:
-                promote_variables(block)
-    checker.scalars = Scalars(checker.rules)
-    for section in program.sections:
-        checker.report(checker.analyse(section))
-    return checker.finished_report(program.source)

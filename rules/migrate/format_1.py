@@ -21,6 +21,8 @@ _SURFACE_KEYS = (
     "differences",
 )
 _ELEMENT_KEYS = ("bits", "kind", "sign", "packs", "exponent", "mantissa", "versions")
+#: The first release's test of alignment. The memory analysis now makes it, for any address.
+_OFFSET_CHECK = "offset.value * M.bits % BLOCK_BITS == 0"
 #: Help lines of the first release whose advice was wrong. The built-in ones replace them.
 _WITHDRAWN_HELP = (
     "give {value} to {other} as well, or zero those lanes with `vsel`",
@@ -39,7 +41,10 @@ def to_format_2(document: Object, built_in: Object, problems: Problems) -> None:
         for side in ("in", "out"):
             if isinstance(patterns := signature.get(side), dict):
                 signature[side] = [f"{role}: {pattern}" for role, pattern in patterns.items()]
-        if len(checks := members(signature, "require")) > 1:
+        checks = members(signature, "require")
+        if members(checks, "unaligned-offset").get("that") == _OFFSET_CHECK:
+            del checks["unaligned-offset"]
+        if len(checks) > 1:
             signature["require"] = [{code: check} for code, check in checks.items()]
     for _, surface in entries(document, "surfaces", ()):
         surface["expansions"] = surface.pop("detours", [])

@@ -13,7 +13,6 @@ from ptoas_check import IllegalKernelError, KernelWarning, Settings, UnreadableE
 from ptoas_check.backend.api import execute
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.running import load
-from ptoas_check.validator.checker import check_program
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Program, Value
 from ptoas_check.validator.ir.types import ptr, vreg
@@ -21,6 +20,7 @@ from ptoas_check.validator.source import Source
 from tests import support
 from tests.backend.harness import fault, kernel
 from tests.frontends.ptodsl.test_releases import ODD_LANES, StandIn
+from tests.support import check_program
 
 X = np.linspace(0, 1, 128, dtype=np.float32)
 TILELANG = """\

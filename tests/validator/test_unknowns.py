@@ -6,11 +6,10 @@ import pytest
 
 from benchmarks.workloads import generic_module, nested_loops
 from ptoas_check import Settings, load_rules
-from ptoas_check.validator.checker import check_program
 from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.source import Source
-from tests.support import CHECKOUT
+from tests.support import CHECKOUT, check_program
 from tests.validator.kernels import Kernel
 
 

@@ -79,11 +79,6 @@ class StaticAlignment:
     def _hazard(
         self, access: MemoryAccess, faults: list[_Misalignment], unknown_in: tuple[str, ...]
     ) -> Diagnostic | None:
-        outcome = self._context.outcomes.get(access.op)
-        checks = outcome.verdict.signature.checks if outcome else ()
-        # Rules of format 1 test the offset among the op's own checks.
-        if any(check.code == "unaligned-offset" for check in checks):
-            return None
         code = "unaligned-offset" if access.footprint.unit == "vector" else "misaligned-access"
         sure = [fault for fault in faults if not fault.unknown]
         if (reported := self._diagnostic(code, access, sure, unknown_in)) is None:
