@@ -139,6 +139,5 @@ def _summary(path: str, _modified: int) -> tuple[set[str], tuple[_Import, ...]]:
         text = read_text(path)
     except UnreadableError:
         return set(), ()
-    return {name for name in _NAMESPACES if name in text and mentions_frontend(text)}, _imports(
-        text
-    )
+    named = {name for name in _NAMESPACES if name in text and re.search(rf"\b{name}\b", text)}
+    return named if mentions_frontend(text) else set(), _imports(text)

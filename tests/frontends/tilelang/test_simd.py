@@ -218,6 +218,14 @@ def test_the_guard_comes_ahead_of_tilelangs_own_error(body, tmp_path):
         assert brief(raised_by(lambda: execute(tmp_path, text))) == marked(text)
 
 
+def test_vdup_takes_a_scalar_and_vdupv_a_register():
+    body = """
+        x = S.vdup(S.vld(floats[0]), "float32")  # error: operand-type
+        y = S.vdupv(1.0)  # error: argument-conflict
+    """
+    assert brief(static(kernel(body)).diagnostics) == marked(kernel(body))
+
+
 def test_an_accumulator_must_be_a_variable():
     text = kernel("x = S.vld(floats[0])\nS.vmula(x, x, x)  # error: operand-value")
     assert brief(static(text).diagnostics) == marked(text)
