@@ -2,13 +2,14 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial, reduce
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.arithmetic import as_condition
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, Symbol
-from ptoas_check.frontends.static.expressions import conditions_for
+from ptoas_check.frontends.static.effects import assignments
 from ptoas_check.frontends.static.regions import Bindings, before, framed
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError
 from ptoas_check.frontends.static.values import Expired, Foldable, KernelValue
@@ -25,14 +26,12 @@ class _End(NamedTuple):
     """How a path comes to the end of its statement."""
 
     path: Path
-    block: Block
     names: dict[str, object]
 
 
 def execute_if(machine: Machine, node: ast.If) -> Exit | None:
     first = len(machine.reads)
-    test = machine.evaluate(node.test)
-    inputs = machine.reads[first:]
+    test, inputs = machine.evaluate_with_inputs(node.test)
     machine.scope.result_inputs.update(inputs)
     if (holds := machine.truth(test)) is not None:
         if not isinstance(test, Symbol):
@@ -43,10 +42,8 @@ def execute_if(machine: Machine, node: ast.If) -> Exit | None:
     if isinstance(test, KernelValue) and not isinstance(test, Foldable) and machine.scope.language:
         machine.locate(node.test)
         op = machine.builder.if_else(as_condition(machine, test).value)
-        return fork(machine, node, [Path(partial(_in_frame, machine, node, r)) for r in runs], op)
-    conditions = (
-        conditions_for(machine, node.test, test, outcome, inputs) for outcome in (True, False)
-    )
+        return fork(machine, node, [Path(run) for run in runs], op)
+    conditions = (machine.conditions_for(node.test, test, holds, inputs) for holds in (True, False))
     if any(isinstance(block[-1], ast.Raise) for block in (node.body, node.orelse) if block):
         _add_guard(machine, node.test)
     return fork(machine, node, list(map(Path, runs, conditions)))
@@ -69,12 +66,9 @@ def execute_assert(machine: Machine, node: ast.Assert) -> None:
 
 def _add_guard(machine: Machine, test: ast.expr) -> None:
     """Records a check such as `assert supported(n)`, which may stop the program for this `n`."""
-    inputs = []
-    for name in _asked_about(test):
-        scope = next((scope for scope in machine.scope.chain() if name in scope.names), None)
-        if scope and name in scope.dependencies and machine.is_plain(scope.names[name]):
-            inputs.append(scope.dependencies[name])
-    if inputs:
+    homes = {name: machine.scope.home_of(name) for name in _asked_about(test)}
+    known = (name for name, home in homes.items() if machine.is_plain(home.names.get(name)))
+    if inputs := [*filter(None, (homes[name].dependencies.get(name) for name in known))]:
         machine.guards.append(machine.condition(test, inputs))
 
 
@@ -90,11 +84,6 @@ def _asked_about(test: ast.expr) -> list[str]:
     return [test.id for test in asked if isinstance(test, ast.Name)]
 
 
-def _in_frame(machine: Machine, node: ast.If, run: Callable[[], Exit | None]) -> Exit | None:
-    with framed(machine, node):
-        return run()
-
-
 def fork(
     machine: Machine, node: ast.stmt, paths: Sequence[Path], branch: Operation | None = None
 ) -> Exit | None:
@@ -107,14 +96,15 @@ def fork(
     may_have_jumped = scope.may_have_jumped
     # PTODSL makes a flag of a jump, so an arm that jumps still gives the branch its results.
     has_results = bool(branch and scope.language and scope.language.carries)
+    frame = partial(framed, machine, node) if branch else nullcontext
     for at, path in enumerate(paths):
         block = op.blocks[at] if branch else op.add_region()
         scope.may_have_jumped = False
         try:
-            with machine.assuming(*path.conditions, block=block):
+            with machine.assuming(*path.conditions, block=block), frame():
                 exit = path.run()
             if exit is None or has_results:
-                ends.append(_End(path, block, bindings.now()))
+                ends.append(_End(path, bindings.now()))
             elif exit is not Exit.RETURN:
                 machine.escape(*bindings.changed().values())
             if exit is not None:
@@ -131,13 +121,12 @@ def fork(
     scope.may_have_jumped = may_have_jumped
     if not ends and not exits:
         raise RaisedError
-    inputs = [
-        dependency
-        for path in paths
-        for condition in path.conditions
-        for dependency in condition.inputs
-    ]
-    _merge(machine, bindings, ends, branch, inputs)
+    inputs = {read for path in paths for condition in path.conditions for read in condition.inputs}
+    for name, target in bindings.targets.items():
+        values = [end.names[name] for end in ends if name in end.names]
+        if any(value is not bindings.before.get(name, ends) for value in values):
+            scope.names[name] = _merged(machine, branch, target, values)
+            scope.dependencies.setdefault(name, Dependency()).inputs.update(inputs)
     goes_on = len(ends) > (len(exits) if has_results else 0)
     if exits and has_results:
         scope.may_have_jumped = True
@@ -148,47 +137,32 @@ def fork(
     return None if goes_on else min(exits, key=lambda exit: exit.value)
 
 
-def _merge(
-    machine: Machine,
-    bindings: Bindings,
-    ends: Sequence[_End],
-    branch: Operation | None,
-    inputs: Sequence[Dependency],
-) -> None:
-    scope = machine.scope
-    carries = branch and scope.language and scope.language.carries and len(ends) == 2
-    for name in bindings.targets:
-        values = [end.names[name] for end in ends if name in end.names]
-        if all(value is bindings.before.get(name, ends) for value in values):
-            continue
-        if branch and (expired := [value for value in values if isinstance(value, Expired)]):
-            scope.names[name] = expired[0]
-        elif branch and carries and len(from_arms := _kernel_values(values)) == 2:
-            scope.names[name] = _branch_result(machine, branch, bindings.targets[name], from_arms)
-        else:
-            scope.names[name] = reduce(machine.join, values)
-        scope.dependencies.setdefault(name, Dependency()).inputs.update(inputs)
-
-
-def _kernel_values(values: Sequence[object]) -> list[KernelValue]:
-    return [value for value in values if isinstance(value, KernelValue)]
-
-
-def _branch_result(
-    machine: Machine, branch: Operation, target: ast.AST, from_arms: Sequence[KernelValue]
+def _merged(
+    machine: Machine, branch: Operation | None, target: ast.AST, values: Sequence[object]
 ) -> object:
-    builder, (first, second) = machine.builder, from_arms
-    if not isinstance(target, ast.Name) or first.value.type != second.value.type:
-        are_registers = first.is_register and second.is_register
-        if are_registers and isinstance(target, ast.Name):
+    """What a name holds after the paths that gave it these values."""
+    builder, language = machine.builder, machine.scope.language
+    if branch and (expired := [value for value in values if isinstance(value, Expired)]):
+        return expired[0]
+    given = [value for value in values if isinstance(value, KernelValue)]
+    if (
+        branch
+        and language
+        and language.carries
+        and len(given) == 2
+        and isinstance(target, ast.Name)
+    ):
+        first, second = given
+        if first.value.type == second.value.type:
+            with before(machine, branch):
+                variable = builder.declare(first.value.type, target.id)
+            for block, result in zip(branch.blocks, given, strict=True):
+                with builder.inside(block):
+                    builder.write(variable, result.value)
+            return KernelValue(builder.read(variable))
+        if first.is_register and second.is_register:
             return _Mismatched(machine, target, first, second)
-        return machine.join(first, second)
-    with before(machine, branch):
-        variable = builder.declare(first.value.type, target.id)
-    for block, given in zip(branch.blocks, from_arms, strict=True):
-        with builder.inside(block):
-            builder.write(variable, given.value)
-    return KernelValue(builder.read(variable))
+    return reduce(machine.join, values)
 
 
 class _Mismatched(KernelValue):
@@ -248,6 +222,6 @@ def _matches(machine: Machine, pattern: ast.pattern, subject: object) -> bool | 
         if pattern.name:
             machine.bind(pattern.name, subject)
         return _matches(machine, pattern.pattern, subject) if pattern.pattern else True
-    for name in machine.assignments[pattern]:
+    for name in assignments(pattern):
         machine.bind(name, machine.escape(subject))
     return None

@@ -97,9 +97,6 @@ class PathCondition:
     def tests_known_values(self) -> bool:
         return self.kind is not Kind.TEST or any(tested.is_known for tested in self.tested)
 
-    def excludes(self, facts: Facts) -> bool:
-        return any(self.facts.get(key, value) != value for key, value in facts.items())
-
     def may_test(self, dependencies: Iterable[Dependency]) -> bool:
         """Whether the condition may rule out the value of one of these variables.
 
@@ -114,3 +111,8 @@ class PathCondition:
             for dependency in dependencies
             if dependency.is_known
         )
+
+
+def contradicts(conditions: Iterable[PathCondition], facts: Facts) -> bool:
+    assumed = (fact for condition in conditions for fact in condition.facts.items())
+    return any(facts.get(key, value) != value for key, value in assumed)

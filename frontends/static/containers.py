@@ -1,18 +1,31 @@
-"""Evaluates tuples, lists, sets and dicts, written out or as comprehensions."""
+"""Makes sets, dicts, comprehensions and lazy values.
+
+Python computes a generator, a `zip`, a `map` or a dict view late, and the evaluator does so at
+once. So such a value remembers what it was computed from, and is unknown once that has changed.
+"""
 
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.lazy import lazily
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, SetValue, items_of
+from ptoas_check.frontends.static.values import (
+    MAX_ITEMS,
+    Cell,
+    DictValue,
+    Invocation,
+    LazyValue,
+    ListValue,
+    Mutable,
+    SetValue,
+    items_of,
+)
 
 _Node = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
@@ -49,96 +62,110 @@ def new_dict(machine: Machine, pairs: Sequence[Any]) -> object:
     return machine.escape(*pairs)
 
 
-def _display(machine: Machine, node: ast.Tuple | ast.List | ast.Set) -> object:
-    items, complete = spread(machine, node.elts, machine.evaluate)
-    if not complete:
-        return machine.escape(*items)
-    if isinstance(node, ast.Tuple):
-        return tuple(items)
-    return machine.new_list(items) if isinstance(node, ast.List) else new_set(machine, items)
+def make_dict(machine: Machine, call: Invocation) -> object:
+    """Models `dict`."""
+    source = call.argument(0, "", ())
+    entries = [*source.items()] if isinstance(source, DictValue) else items_of(source)
+    pairs = [*map(items_of, entries or ()), *call.keywords.items()]
+    machine.spend(len(pairs))
+    is_known = call.complete and entries is not None and all(len(pair or ()) == 2 for pair in pairs)
+    return new_dict(machine, pairs) if is_known else NotImplemented
 
 
-def _dict(machine: Machine, node: ast.Dict) -> object:
-    pairs: list[tuple[object, object]] = []
-    for key, item in zip(node.keys, node.values, strict=True):
-        if key is not None:
-            pairs.append((machine.evaluate(key), machine.evaluate(item)))
-        elif isinstance(more := machine.evaluate(item), DictValue):
-            machine.spend_on(len(more))
-            pairs += more.items()
-        else:
-            pairs.append((UNKNOWN, more))
-    return new_dict(machine, pairs)
-
-
-class _Comprehension:
-    def __init__(self, machine: Machine, node: _Node) -> None:
-        self._machine = machine
-        self.parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
-        self.items: list[object] = []
-        #: Whether each item is sure to be there, and just once.
-        self.is_exact = True
-        self.inputs: set[Dependency] = set()
-
-    def generate(self, clauses: Sequence[ast.comprehension], iterable: object) -> None:
-        """Collects the items of `clauses`, the first of which iterates over `iterable`."""
-        machine = self._machine
-        items, first = items_of(iterable), len(machine.reads)
-        for item in [machine.escape(iterable)] if items is None else items:
-            machine.spend(1)
-            with machine.restoring():
-                if items is None:
-                    self.is_exact = False
-                    machine.assume()
-                machine.assign(clauses[0].target, item)
-                if all(map(self._may_pass, clauses[0].ifs)):
-                    self._continue(clauses[1:])
-            self.inputs.update(machine.reads[first:])
-            del machine.reads[first:]
-
-    def _continue(self, clauses: Sequence[ast.comprehension]) -> None:
-        if clauses:
-            self.generate(clauses, self._machine.take(clauses[0].iter))
-        else:
-            parts = tuple(map(self._machine.take, self.parts))
-            self.items.append(parts if len(parts) == 2 else parts[0])
-
-    def _may_pass(self, test: ast.expr) -> bool:
-        machine = self._machine
-        first = len(machine.reads)
-        if (holds := machine.truth(machine.take(test))) is None:
-            self.is_exact = False
-            machine.assume(machine.condition(test, machine.reads[first:]))
-        return holds is not False
-
-
-def _comprehension(machine: Machine, node: _Node) -> object:
+def comprehension(machine: Machine, node: _Node) -> object:
     # Only the first iterable is evaluated at once, and sees the names of a class.
-    first = len(machine.reads)
+    scope = machine.new(NameScope(machine.scope.file, machine.scope.closure()))
+    scope.is_comprehension, scope.language = True, machine.scope.language
+    scope.first_read = len(machine.reads)
     iterable = machine.take(node.generators[0].iter)
-    collect = partial(_collected, machine, node, iterable, first)
+    collect = partial(_collected, machine, node, scope, iterable)
     return lazily(machine, collect, iterable) if isinstance(node, ast.GeneratorExp) else collect()
 
 
-def _collected(machine: Machine, node: _Node, iterable: object, first_read: int) -> object:
-    scope = machine.new(NameScope(machine.scope.file, machine.scope.closure()))
-    scope.is_comprehension, made = True, _Comprehension(machine, node)
-    scope.language, scope.first_read = machine.scope.language, first_read
+def _collected(machine: Machine, node: _Node, scope: NameScope, iterable: object) -> object:
+    parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+    rows: list[tuple[object, ...]] = []
+    inputs: set[Dependency] = set()
+    is_exact = True  # whether each row is sure to be there, and just once
+
+    def may_pass(test: ast.expr) -> bool:
+        nonlocal is_exact
+        first = len(machine.reads)
+        if (holds := machine.truth(machine.take(test))) is None:
+            is_exact = False
+            machine.assume(machine.condition(test, machine.reads[first:]))
+        return holds is not False
+
+    def generate(iterable: object, clause: ast.comprehension, *inner: ast.comprehension) -> None:
+        nonlocal is_exact
+        items, first = items_of(iterable), len(machine.reads)
+        is_exact &= items is not None
+        for item in [machine.escape(iterable)] if items is None else items:
+            machine.spend(1)
+            with machine.assuming() if items is None else machine.restoring():
+                machine.assign(clause.target, item)
+                if (passes := all(map(may_pass, clause.ifs))) and inner:
+                    generate(machine.take(inner[0].iter), *inner)
+                elif passes:
+                    rows.append(tuple(map(machine.take, parts)))
+            inputs.update(machine.reads[first:])
+            del machine.reads[first:]
+
     with machine.inside(scope):
-        made.generate(node.generators, iterable)
-    machine.reads += made.inputs
-    if not made.is_exact:
-        return machine.escape(*made.items)
+        generate(iterable, *node.generators)
+    machine.reads += inputs
+    if not is_exact:
+        return machine.escape(*rows)
     clauses = (test for clause in node.generators for test in (clause.iter, *clause.ifs))
-    machine.coverage.rule_out([*made.parts, *clauses])  # those that no item has reached
+    machine.coverage.rule_out([*parts, *clauses])  # those that no item has reached
     if isinstance(node, ast.DictComp):
-        return new_dict(machine, made.items)
-    is_set = isinstance(node, ast.SetComp)
-    return new_set(machine, made.items) if is_set else machine.new_list(made.items)
+        return new_dict(machine, rows)
+    items = [item for (item,) in rows]
+    return new_set(machine, items) if isinstance(node, ast.SetComp) else machine.new_list(items)
 
 
-HANDLERS: dict[type[ast.expr], Callable[[Machine, Any], object]] = {
-    **dict.fromkeys((ast.Tuple, ast.List, ast.Set), _display),
-    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), _comprehension),
-    ast.Dict: _dict,
-}
+def lazily(
+    machine: Machine, compute: Callable[[], object], *sources: object, is_iterator: bool = True
+) -> object:
+    """Makes a lazy value of the list that `compute` gives from `sources` and from what it reads."""
+    outer, machine.watched = machine.watched, [(source, None) for source in sources]
+    try:
+        items, watched = compute(), machine.watched
+    finally:
+        machine.watched = outer
+    if not isinstance(items, ListValue) or items.has_escaped:
+        return items
+    lazy = machine.new(LazyValue(items))
+    lazy.is_iterator, lazy.sources = is_iterator, {}
+    for owner, name in watched:
+        if isinstance(owner, LazyValue):
+            lazy.sources |= owner.sources
+        elif isinstance(owner, Mutable):
+            lazy.sources[id(owner), name] = (owner, name), _state(machine, (owner, name))
+    if outer is not None:
+        outer.append((lazy, None))
+    return lazy
+
+
+def is_stale(machine: Machine, value: object) -> bool:
+    """Whether `value` is lazy, and something that it was computed from has changed."""
+    for cell, before in value.sources.values() if isinstance(value, LazyValue) else ():
+        now = _state(machine, cell)
+        if len(now) != len(before) or not all(map(operator.is_, now, before)):
+            return True
+    return False
+
+
+def _state(machine: Machine, cell: Cell) -> Sequence[object]:
+    """The value of a name, or the objects that a container holds directly."""
+    owner, name = cell
+    state: list[object] = [isinstance(owner, Mutable) and owner.has_escaped]
+    if isinstance(owner, NameScope):
+        state.append(owner.names.get(name or ""))
+    elif isinstance(owner, list):
+        state += owner
+    else:  # a dict, or an object, class or module
+        table = owner if isinstance(owner, dict) else getattr(owner, "members", {})
+        state += [*table, *table.values()]
+    machine.spend(1 + len(state) // 32)
+    return state

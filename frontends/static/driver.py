@@ -14,6 +14,7 @@ from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.cases import Cases, fixtures_in, is_test
 from ptoas_check.frontends.static.classes import ClassInstance
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
+from ptoas_check.frontends.static.effects import assignments, body_of
 from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, Function
@@ -74,7 +75,7 @@ class Driver:
             if not as_script and _is_main_block(statement):
                 self._coverage.rule_out([statement])
             elif not self._run_entry(statement, partial(machine.execute, [statement])):
-                machine.scope.names.update(dict.fromkeys(machine.assignments[statement], UNKNOWN))
+                machine.scope.names.update(dict.fromkeys(assignments(statement), UNKNOWN))
 
     def _with_each_option(self, action: Callable[[], object]) -> None:
         """Runs `action` with the command line's defaults, and then with each other choice."""
@@ -173,7 +174,9 @@ class Driver:
             return bool(function.marks) or not function.has_run
         # Each kernel that a factory makes is a program of its own.
         is_own = _identity(function) is function
-        has_run = function.has_run or (not is_own and _first(function) in self._coverage.reached)
+        has_run = function.has_run or (
+            not is_own and body_of(function.node)[0] in self._coverage.reached
+        )
         if isinstance(function.node, ast.Lambda) and not function.has_escaped:
             return False
         return not has_run and not self._coverage.is_dead(function.node)
@@ -190,7 +193,7 @@ class Driver:
 
     def _run_alone(self, function: Function) -> None:
         self._tried.add(_identity(function))
-        machine, had_run = self._machine, _first(function) in self._coverage.reached
+        machine, had_run = self._machine, body_of(function.node)[0] in self._coverage.reached
         machine.scope.names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
         if is_test(function):
             self._run_test(function)
@@ -270,11 +273,6 @@ def _is_kernel(function: Function) -> bool:
 
 def _identity(function: Function) -> object:
     return function if _is_kernel(function) or function.has_escaped else function.node
-
-
-def _first(function: Function) -> ast.AST:
-    body = function.node.body
-    return body[0] if isinstance(body, list) else body
 
 
 def _is_main_block(node: ast.stmt) -> bool:

@@ -1,7 +1,7 @@
-"""What a function may change outside itself, for when it is not followed."""
+"""What a statement may assign, and what a function may change, read from syntax alone."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ _MUTATORS = {
     *("add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove"),
     *("reverse", "setdefault", "sort", "update"),
 }
+
+_COMPOUND = (ast.For, ast.If, ast.Try, ast.While, ast.With)
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -29,25 +31,32 @@ class SideEffects(NamedTuple):
 def effects_of(function: FunctionNode) -> SideEffects:
     effects = SideEffects(set(), set(), set(), set())
     for node in descendants(function):
-        if isinstance(node, ast.Global | ast.Nonlocal):
-            effects.rebinds.update(node.names)
-        elif isinstance(node, ast.arg):
-            effects.own.add(node.arg)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            effects.own.add(node.id)
-        elif isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
-            effects.mutates.update(_root(node))
-        elif isinstance(node, ast.Call):
-            _add_call(effects, node)
+        match node:
+            case ast.Global(names) | ast.Nonlocal(names):
+                effects.rebinds.update(names)
+            case ast.arg(name) | ast.Name(name, ast.Store()):
+                effects.own.add(name)
+            case ast.Subscript() | ast.Attribute() if not isinstance(node.ctx, ast.Load):
+                effects.mutates.add(root_name(node))
+            case ast.Call(ast.Name("setattr"), [owner, *_]):
+                effects.mutates.add(root_name(owner))
+            case ast.Call(ast.Name(name)):
+                effects.calls.add((name, None))
+            case ast.Call(ast.Attribute(owner, method)) if method in _MUTATORS:
+                effects.mutates.add(root_name(owner))
+        if isinstance(node, ast.Call) and isinstance(callee := node.func, ast.Attribute):
+            effects.calls.add((getattr(callee.value, "id", ""), callee.attr))
     effects.own.difference_update(effects.rebinds)
     return effects
 
 
+def body_of(function: FunctionNode) -> Sequence[ast.AST]:
+    return function.body if isinstance(function.body, list) else [function.body]
+
+
 def own_nodes(function: FunctionNode) -> Iterator[ast.AST]:
     """The nodes of a function's body, without those of nested functions."""
-    pending: list[ast.AST] = (
-        [*function.body] if isinstance(function.body, list) else [function.body]
-    )
+    pending: list[ast.AST] = [*body_of(function)]
     while pending:
         yield (node := pending.pop())
         if not isinstance(node, FunctionNode):
@@ -59,22 +68,33 @@ def is_generator(function: FunctionNode) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
 
 
-def _add_call(effects: SideEffects, call: ast.Call) -> None:
-    callee = call.func
-    if isinstance(callee, ast.Name):
-        effects.calls.add((callee.id, None))
-        if callee.id == "setattr" and call.args:
-            effects.mutates.update(_root(call.args[0]))
-    elif isinstance(callee, ast.Attribute):
-        if callee.attr in _MUTATORS:
-            effects.mutates.update(_root(callee))
-        if isinstance(callee.value, ast.Name):
-            effects.calls.add((callee.value.id, callee.attr))
-
-
-def _root(node: ast.expr) -> Iterator[str]:
-    """Yields the name that an expression starts from: `a` for `a.b[0]`."""
+def root_name(node: ast.expr) -> str:
+    """The name that an expression starts from, if there is one: `a` for `a.b[0]`."""
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
+    return getattr(node, "id", "")
+
+
+@lru_cache(maxsize=4096)
+def assignments(statement: ast.AST) -> Mapping[str, ast.AST]:
+    """The names that a statement may bind, each with the last place where it does."""
+    bound: dict[str, ast.AST] = {}
+    pending = [statement]
+    while pending:
+        node = pending.pop()
+        if name := _bound_by(node):
+            bound[name] = node
+        if node is not statement and isinstance(node, _COMPOUND):
+            bound |= assignments(node)
+        elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda):
+            pending += reversed(children(node))
+    return bound
+
+
+def _bound_by(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
-        yield node.id
+        return node.id if isinstance(node.ctx, ast.Store) else None
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    name = getattr(node, "name", None) or getattr(node, "rest", None)
+    return name if isinstance(name, str) else None

@@ -18,7 +18,7 @@ from ptoas_check.frontends.static.regions import Bindings
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import Model, Suppressor
 
-_CATCH_ALL = ("Exception", "BaseException")
+_CATCH_ALL = {"Exception", "BaseException"}
 #: The errors with which the frontends refuse a kernel.
 _REFUSAL = r"(Assertion|Internal|MLIR|Runtime|TVM|Type|Value)Error"
 
@@ -95,20 +95,14 @@ def _fails(node: ast.stmt) -> bool:
 
 def _sure_to_start(body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandler]) -> int:
     """How many statements of a `try` body are sure to be reached, given its handlers."""
-    named = [
-        handler
-        for handler in handlers
-        if handler.type and getattr(handler.type, "id", "") not in _CATCH_ALL
-    ]
-    for handler in named:
-        if handler.type and re.search(_REFUSAL, ast.unparse(handler.type)):
+    caught = {handler: ast.unparse(handler.type) for handler in handlers if handler.type}
+    for handler, errors in caught.items():
+        if re.search(_REFUSAL, errors):
             return int(_fails(handler.body[-1]))  # else the program has a way around a refusal
-    if named:
+    if not _CATCH_ALL.issuperset(caught.values()):
         return 1
     imports = (
-        at
-        for at, statement in enumerate(body, 1)
-        if isinstance(statement, ast.Import | ast.ImportFrom)
+        at for at, node in enumerate(body, 1) if isinstance(node, ast.Import | ast.ImportFrom)
     )
     return next(imports, len(body)) if handlers else len(body)
 

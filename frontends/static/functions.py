@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
+from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.effects import FunctionNode, SideEffects, effects_of, is_generator
-from ptoas_check.frontends.static.lazy import lazily
+from ptoas_check.frontends.static.containers import lazily
+from ptoas_check.frontends.static.effects import FunctionNode, effects_of, is_generator
 from ptoas_check.frontends.static.scopes import Language, NameScope
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import (
@@ -20,6 +21,7 @@ from ptoas_check.frontends.static.values import (
     ListValue,
     Model,
     Mutable,
+    Native,
     contents,
 )
 
@@ -61,9 +63,7 @@ class Function(Model):
             *zip(ordered[::-1], signature.defaults[::-1], strict=False),
             *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
         ]
-        self.defaults = {
-            parameter.arg: machine.evaluate(value) for parameter, value in defaults if value
-        }
+        self.defaults = {name.arg: machine.evaluate(value) for name, value in defaults if value}
         self._default_inputs = machine.reads[first:]
         if machine.scope.file is machine.file:
             machine.defined.append(self)
@@ -95,10 +95,6 @@ class Function(Model):
         return self.name if name == "__name__" else NotImplemented
 
     @property
-    def effects(self) -> SideEffects:
-        return effects_of(self.node)
-
-    @property
     def _is_generator(self) -> bool:
         return self.scope.file.may_yield and is_generator(self.node)
 
@@ -121,25 +117,21 @@ class Function(Model):
 
     def _forget_changed(self) -> Iterator[Function]:
         """Forgets the values that this function changes, and yields its callees."""
-        machine, (rebinds, mutates, calls, own) = self._machine, self.effects
+        machine, (rebinds, mutates, calls, own) = self._machine, effects_of(self.node)
         machine.spend(1 + (len(calls) + len(mutates)) // 2)
-        homes = {
-            name: next((scope.names for scope in self.scope.chain() if name in scope.names), {})
-            for name in {*rebinds, *mutates, *(name for name, _ in calls)} - own
-        }
         for name in mutates - own:
-            if isinstance(held := homes[name].get(name), Mutable | tuple):
+            if isinstance(held := self.scope.home_of(name).names.get(name), Mutable | tuple):
                 machine.escape(held)
         for name, method in calls:
-            held = homes.get(name, {}).get(name)
+            held = None if name in own else self.scope.home_of(name).names.get(name)
             callee = held.method(method) if method and isinstance(held, Model) else held
             callee = callee.function if isinstance(callee, Decorated) else callee
             if isinstance(callee, Function):
-                if callee.owner and set(callee._ordered[:1]) & callee.effects.mutates:
+                if callee.owner and set(callee._ordered[:1]) & effects_of(callee.node).mutates:
                     machine.escape(held)
                 yield callee
         for name in rebinds:
-            homes[name][name] = UNKNOWN
+            self.scope.home_of(name).names[name] = UNKNOWN
 
     def read_annotations(self) -> None:
         """Evaluates the annotations. Frontend decorators call it while their scope is unchanged."""
@@ -295,3 +287,17 @@ class Partial(Model):
 
     def parts(self) -> Sequence[object]:
         return [self._callee, *self._given.arguments]
+
+
+def decorator(make: Callable[[Any, Invocation], object], accepts: type[Model] = Function) -> Native:
+    """Models a decorator that is used bare or with options. `make` gets the options too."""
+
+    def apply(options: Invocation | None, call: Invocation) -> object:
+        target = call.argument(0, "")
+        if isinstance(target, accepts):
+            return make(target, options or call)
+        if options is None and not isinstance(target, Model):
+            return Native(partial(apply, call))
+        return target
+
+    return Native(partial(apply, None))

@@ -12,16 +12,11 @@ from ptoas_check.frontends.common.scalars import convert, number
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.arithmetic import as_condition, constant
 from ptoas_check.frontends.static.branches import Path, fork
-from ptoas_check.frontends.static.conditions import Dependency, PathCondition
-from ptoas_check.frontends.static.lazy import is_stale
+from ptoas_check.frontends.static.conditions import Dependency, PathCondition, contradicts
+from ptoas_check.frontends.static.containers import is_stale
+from ptoas_check.frontends.static.effects import assignments
 from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.regions import (
-    Bindings,
-    before,
-    counting,
-    framed,
-    start_stop_step,
-)
+from ptoas_check.frontends.static.regions import Bindings, before, counting, framed, start_stop_step
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
 from ptoas_check.frontends.static.values import KernelRange, KernelValue, Range, Variable, items_of
@@ -92,7 +87,7 @@ def _unrolled(machine: Machine, node: _Loop, iterations: Iterable[bool | None]) 
     with _own_jumps(machine) as jumps:
         for runs in iterations:
             if not runs or machine.steps_left < limit:
-                _forget(machine, machine.assignments[node])
+                _forget(machine, assignments(node))
                 return _summarised(machine, node)
             bindings = Bindings(machine, node)
             with machine.restoring():
@@ -162,7 +157,7 @@ class _LoopEntry(KernelValue):
 
     def may_be_read_under(self, conditions: Sequence[PathCondition]) -> bool:
         facts = {key: value for condition in conditions for key, value in condition.facts.items()}
-        return any(not any(condition.excludes(facts) for condition in read) for read in self.reads)
+        return any(not contradicts(read, facts) for read in self.reads)
 
 
 class _KernelLoop:
@@ -171,7 +166,7 @@ class _KernelLoop:
     def __init__(self, machine: Machine, language: Language, node: _Loop) -> None:
         self._machine, self._language, self._node = machine, language, node
         self._bindings = Bindings(machine, node)
-        counters = machine.assignments[node.target] if isinstance(node, ast.For) else ()
+        counters = assignments(node.target) if isinstance(node, ast.For) else ()
         self._held = {k: v for k, v in self._bindings.before.items() if k not in counters}
         self._variables: dict[str, Value] = {}
         self._entering: dict[str, _LoopEntry] = {}
@@ -252,7 +247,7 @@ class _KernelLoop:
         self._enter()
         with suppress(RaisedError), machine.restoring():
             if isinstance(node, ast.For):
-                for name in machine.assignments[node.target]:
+                for name in assignments(node.target):
                     machine.scope.names.pop(name, None)  # a counter is never stored in a variable
                 machine.assign(node.target, counter)
             if exit := machine.execute(node.body):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.frontends.static.arithmetic import as_scalar
+from ptoas_check.frontends.static.effects import assignments
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import Expired, KernelFrame, KernelValue
 from ptoas_check.validator.ir.core import Block, Operation
@@ -16,7 +17,7 @@ class Bindings:
     """The values that a statement's assigned names held before the statement."""
 
     def __init__(self, machine: Machine, statement: ast.stmt) -> None:
-        self.targets = machine.assignments[statement]
+        self.targets = assignments(statement)
         self._names = machine.scope.names
         machine.spend_on(len(self.targets))
         self.before = self.now()
@@ -44,16 +45,11 @@ def framed(machine: Machine, statement: ast.stmt) -> Iterator[Bindings]:
         frame.is_open, machine.frame = False, outer
     if language and not language.carries:
         for name, value in bindings.changed().items():
-            target = bindings.targets[name]
-            if not (
-                isinstance(value, KernelValue)
-                and value.is_register
-                and isinstance(target, ast.Name)
-            ):
+            if not (isinstance(value, KernelValue) and value.is_register):
                 continue
             if name in machine.scope.maybe_variables or name == "_":
                 machine.scope.names[name] = machine.opaque(value.value.type, value)
-            else:
+            elif isinstance(target := bindings.targets[name], ast.Name):
                 machine.scope.names[name] = Expired(value, target)
 
 

@@ -1,19 +1,17 @@
-"""The names of modules and calls, and those that a statement may assign."""
+"""The names of modules and calls, and the frontend that may rewrite their code."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Protocol
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.common.syntax import PythonFile, children
+from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.values import KernelValue, ListValue, Model, Mutable
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type
-
-_COMPOUND = (ast.For, ast.If, ast.Try, ast.While, ast.With)
 
 
 class Language(Protocol):
@@ -77,6 +75,10 @@ class NameScope(Mutable):
             yield scope
             scope = scope.parent
 
+    def home_of(self, name: str) -> NameScope:
+        """The innermost scope that binds a name, or else the module."""
+        return self.parent.home_of(name) if self.parent and name not in self.names else self
+
     def closure(self) -> NameScope:
         """The scope that a function or comprehension written here sees: never a class body."""
         return next(scope for scope in self.chain() if not scope.is_class)
@@ -87,33 +89,3 @@ class NameScope(Mutable):
             is_constant = value.is_plain if isinstance(value, Model) else True
             if is_constant and not isinstance(value, Unknown) and name != "__name__":
                 self.names[name] = UNKNOWN
-
-
-class Assignments:
-    """The names that each statement may bind, with the last place where it does."""
-
-    def __init__(self) -> None:
-        self._found: dict[ast.AST, dict[str, ast.AST]] = {}
-
-    def __getitem__(self, statement: ast.AST) -> Mapping[str, ast.AST]:
-        if statement not in self._found:
-            bound = self._found[statement] = {}
-            pending = [statement]
-            while pending:
-                node = pending.pop()
-                if name := _bound_by(node):
-                    bound[name] = node
-                if node is not statement and isinstance(node, _COMPOUND):
-                    bound |= self[node]
-                elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda):
-                    pending += reversed(children(node))
-        return self._found[statement]
-
-
-def _bound_by(node: ast.AST) -> str | None:
-    if isinstance(node, ast.Name):
-        return node.id if isinstance(node.ctx, ast.Store) else None
-    if isinstance(node, ast.alias):
-        return node.asname or node.name.partition(".")[0]
-    name = getattr(node, "name", None) or getattr(node, "rest", None)
-    return name if isinstance(name, str) else None

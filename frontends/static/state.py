@@ -18,15 +18,16 @@ from ptoas_check.frontends.static.conditions import (
     Kind,
     PathCondition,
     Symbol,
+    contradicts,
     facts_of,
 )
 from ptoas_check.frontends.static.coverage import Coverage
 from ptoas_check.frontends.static.findings import Findings, Trace
-from ptoas_check.frontends.static.scopes import Assignments, Language, NameScope
+from ptoas_check.frontends.static.scopes import Language, NameScope
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,
     Cell,
-    DictValue,
+    Foldable,
     Invocation,
     KernelFrame,
     KernelValue,
@@ -34,7 +35,6 @@ from ptoas_check.frontends.static.values import (
     Model,
     Mutable,
     contents,
-    truth,
 )
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Label
@@ -76,7 +76,6 @@ class Machine(Budget, ABC):
         self.settings = settings
         self.scope = NameScope(file)
         self.libraries: dict[str, Language] = {}
-        self.assignments = Assignments()
         self.coverage = Coverage(file)
         self.findings = Findings()
         #: The types of the names that hold registers, if they are asked for.
@@ -132,6 +131,11 @@ class Machine(Budget, ABC):
     def module(self, name: str, level: int) -> object:
         """The module that an import names."""
 
+    def evaluate_with_inputs(self, node: ast.expr) -> tuple[object, list[Dependency]]:
+        """Returns an expression's value, and the variables that it has read."""
+        first = len(self.reads)
+        return self.evaluate(node), self.reads[first:]
+
     def take(self, branch: ast.expr) -> object:
         """Evaluates a part of an expression that other values may rule out."""
         self.coverage.live.add(branch)
@@ -175,15 +179,13 @@ class Machine(Budget, ABC):
             constant = self.scalars.constant(value.value)
             return None if constant is None else bool(constant)
         if isinstance(value, Symbol):
-            return next(
-                (not outcome for outcome in (True, False) if self._excludes(value, outcome)), None
-            )
-        return truth(value)
-
-    def _excludes(self, value: Symbol, holds: bool) -> bool:
-        facts = facts_of(value, holds)
-        self.spend(len(self.conditions) // 4)
-        return any(condition.excludes(facts) for condition in self.conditions)
+            self.spend(len(self.conditions) // 2)
+            for holds in (True, False):
+                if contradicts(self.conditions, value.facts(holds)):
+                    return not holds
+        if isinstance(value, Model):
+            return value.truth
+        return None if isinstance(value, Unknown) else bool(value)
 
     def condition(
         self,
@@ -194,6 +196,16 @@ class Machine(Budget, ABC):
     ) -> PathCondition:
         label = Label(self.scope.file.span(node), "it depends on this, which is not known")
         return PathCondition(label, inputs, kind, facts)
+
+    def conditions_for(
+        self, node: ast.expr, value: object, holds: bool, inputs: list[Dependency]
+    ) -> tuple[PathCondition, ...]:
+        """The path conditions of the code that runs if the test at `node` comes out as `holds`."""
+        if isinstance(value, Foldable):
+            return (self.condition(node, kind=Kind.OPAQUE),)
+        if isinstance(value, KernelValue):
+            return ()  # both branches of a kernel's own condition are built
+        return (self.condition(node, inputs, facts=facts_of(value, holds)),)
 
     @property
     def path_conditions(self) -> tuple[PathCondition, ...]:
@@ -262,9 +274,7 @@ class Machine(Budget, ABC):
         """Whether a change made now is sure to happen, and only once."""
         return mutable.created_at >= self._uncertain_since
 
-    def put(
-        self, owner: Mutable, cells: dict[str, object] | DictValue, key: str, value: object
-    ) -> None:
+    def put(self, owner: Mutable, cells: dict[str, object], key: str, value: object) -> None:
         if not self.can_change(owner):
             value = self.join(cells.get(key, UNKNOWN), value)
         cells[key] = value

@@ -56,7 +56,7 @@ Cell = tuple[object, str | None]
 
 
 class LazyValue(ListValue):
-    """The items of a generator, a `zip`, a `map` or a dict view. See `lazy`."""
+    """The items of a generator, a `zip`, a `map` or a dict view. See `containers`."""
 
     #: The cells that the items were computed from, each with its state at that time.
     sources: dict[tuple[int, str | None], tuple[Cell, Sequence[object]]]
@@ -316,12 +316,6 @@ def contents(value: object) -> Iterator[object]:
 
 def pointer_in(value: object) -> Value | None:
     return value.value if isinstance(value, KernelValue) and value.kind == "ptr" else None
-
-
-def truth(value: object) -> bool | None:
-    if isinstance(value, Model):
-        return value.truth
-    return None if isinstance(value, Unknown) else bool(value)
 
 
 def items_of(value: object) -> Sequence[object] | None:

@@ -5,26 +5,24 @@ from __future__ import annotations
 import itertools
 import math
 from functools import partial
-from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.static.classes import Class, Descriptor
+from ptoas_check.frontends.static.classes import NAMED_TUPLE, Class, ClassInstance, Descriptor
 from ptoas_check.frontends.static.conditions import Kind
-from ptoas_check.frontends.static.containers import new_dict, new_set
-from ptoas_check.frontends.static.functions import Function, Partial
-from ptoas_check.frontends.static.lazy import lazily
+from ptoas_check.frontends.static.containers import lazily, make_dict, new_set
+from ptoas_check.frontends.static.functions import Function, Partial, decorator
 from ptoas_check.frontends.static.models.pure import (
     Behaviour,
     over_items,
     over_numbers,
     over_plain,
-    product,
+    raising,
 )
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import Machine, RaisedError
 from ptoas_check.frontends.static.values import (
     Builtin,
-    DictValue,
+    External,
     Invocation,
     KernelValue,
     LazyValue,
@@ -37,6 +35,8 @@ from ptoas_check.frontends.static.values import (
 )
 
 _TYPES = {kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)}
+#: A decorator that leaves what a function does as it is.
+_UNCHANGED = decorator(lambda function, options: function)
 
 
 def _len(machine: Machine, call: Invocation) -> object:
@@ -47,18 +47,6 @@ def _len(machine: Machine, call: Invocation) -> object:
 def _range(machine: Machine, call: Invocation) -> object:
     known = call.complete and all(isinstance(bound, int) for bound in call.positional)
     return fold(range, *call.positional) if known else Range(call.positional)
-
-
-def make_dict(machine: Machine, call: Invocation) -> object:
-    source = call.argument(0, "", ())
-    pairs = (
-        source.items() if isinstance(source, DictValue) else map(items_of, items_of(source) or ())
-    )
-    machine.spend(len(items_of(source) or ()))
-    listed: list[Any] = [*pairs, *call.keywords.items()]
-    if items_of(source) is None or not all(pair and len(pair) == 2 for pair in listed):
-        return NotImplemented
-    return new_dict(machine, listed) if call.complete else NotImplemented
 
 
 def _set(machine: Machine, call: Invocation) -> object:
@@ -102,12 +90,11 @@ def _getattr(machine: Machine, call: Invocation) -> object:
 
 def _isinstance(machine: Machine, call: Invocation) -> object:
     value, asked = call.argument(0, ""), call.argument(1, "")
-    names = [
-        kind.name if isinstance(kind, Builtin) else ""
-        for kind in (asked if type(asked) is tuple else [asked])
-    ]
-    machine.spend_on(len(names))
-    kinds = tuple(_TYPES.get(name, Model) for name in names)
+    listed = asked if type(asked) is tuple else [asked]
+    machine.spend_on(len(listed))
+    kinds = tuple(
+        _TYPES.get(kind.name, Model) if type(kind) is Builtin else Model for kind in listed
+    )
     if Model in kinds or isinstance(value, Unknown | SetValue | LazyValue):
         return UNKNOWN
     if isinstance(value, Model) and not isinstance(value, str):
@@ -130,32 +117,8 @@ def _lazy(behaviour: Behaviour) -> Behaviour:
     return lambda machine, call: lazily(machine, partial(behaviour, machine, call), *call.arguments)
 
 
-def _reduce(machine: Machine, call: Invocation) -> object:
-    items = items_of(call.argument(1, ""))
-    if items is None or not (values := [*call.positional[2:3], *items]):
-        return NotImplemented
-    machine.spend(len(values))
-    result = values[0]
-    for value in values[1:]:
-        result = machine.invoke(call.positional[0], Invocation([result, value], {}, call.node))
-    return result
-
-
 def _partial(machine: Machine, call: Invocation) -> object:
     return Partial(machine, call.argument(0, ""), call._replace(positional=call.positional[1:]))
-
-
-def _unchanged(machine: Machine, call: Invocation) -> object:
-    """A decorator, with or without options, that leaves what a function does as it is."""
-    if isinstance(function := call.argument(0, ""), Model):
-        return function
-    return Native(partial(_unchanged, machine))
-
-
-def _cached(machine: Machine, call: Invocation) -> object:
-    if isinstance(function := call.argument(0, ""), Function):
-        function.cache = {}
-    return function if isinstance(function, Model) else Native(partial(_cached, machine))
 
 
 def _super(machine: Machine, call: Invocation) -> object:
@@ -163,13 +126,9 @@ def _super(machine: Machine, call: Invocation) -> object:
     if call.positional or not isinstance(function, Function) or not function.parameters:
         return NotImplemented
     name = function.parameters[0].arg
-    instance = next((s.names[name] for s in machine.scope.chain() if name in s.names), UNKNOWN)
+    instance = machine.scope.home_of(name).names.get(name, UNKNOWN)
     owner = function.owner
     return owner.inherited(instance) if isinstance(owner, Class) else machine.escape(instance)
-
-
-def _stop(machine: Machine, call: Invocation) -> object:
-    raise RaisedError
 
 
 class _Globals(Model):
@@ -178,9 +137,6 @@ class _Globals(Model):
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         *_, self._scope = machine.scope.chain()
-
-    def item(self, index: object) -> object:
-        return self._scope.names.get(index, UNKNOWN) if isinstance(index, str) else UNKNOWN
 
     def attribute(self, name: str) -> object:
         if name not in ("get", "items", "keys", "values"):
@@ -212,8 +168,48 @@ def _descriptor(kind: str) -> Behaviour:
     return lambda machine, call: Descriptor(kind, call.argument(0, ""))
 
 
+def _decorating(model: Native) -> Behaviour:
+    return lambda machine, call: model.call(call)
+
+
+def _cached(function: Function, options: Invocation) -> object:
+    function.cache = {}
+    return function
+
+
+def _dataclass(made: Class, options: Invocation) -> object:
+    made.make_record(is_ordered="kw_only" not in options.keywords)
+    made.has_frozen_instances = options.keywords.get("frozen") is True
+    return made
+
+
+def _replace(machine: Machine, call: Invocation) -> object:
+    if not isinstance(old := call.argument(0, ""), ClassInstance) or not old.of.fields:
+        return NotImplemented
+    fields = {name: old.members[name] for name in old.of.fields if name in old.members}
+    keywords = {**(fields if call.complete else {}), **call.keywords}
+    return old.of.call(call._replace(positional=[], keywords=keywords))
+
+
+def _named_tuple(machine: Machine, call: Invocation) -> object:
+    given = call.argument(1, "field_names")
+    names = given.replace(",", " ").split() if isinstance(given, str) else items_of(given) or ()
+    machine.spend_on(len(names))
+    made = machine.new(Class(machine, {}, [External(NAMED_TUPLE)]))
+    made.fields = [name for name in names if isinstance(name, str)]
+    return made if 0 < len(made.fields) == len(names) else NotImplemented
+
+
+def _namespace(machine: Machine, call: Invocation) -> object:
+    if call.positional or not call.complete:
+        return NotImplemented
+    return machine.new(ClassInstance(machine, Class(machine, {}), call.keywords))
+
+
 MODELS: dict[str, Behaviour] = {
-    **dict.fromkeys(("builtins.exit", "builtins.quit", "os._exit", "sys.exit"), _stop),
+    **dict.fromkeys(
+        ("builtins.exit", "builtins.quit", "os._exit", "sys.exit"), raising(RaisedError)
+    ),
     **{f"builtins.{f.__name__}": over_plain(f) for f in (float, int, max, min, sorted)},
     **{f"builtins.{f.__name__}": over_numbers(f) for f in (abs, divmod, sum)},
     **{
@@ -222,8 +218,8 @@ MODELS: dict[str, Behaviour] = {
     },
     **{f"builtins.{f.__name__}": _lazy(over_items(f)) for f in (enumerate, reversed, zip)},
     **dict.fromkeys(("builtins.frozenset", "builtins.set"), _set),
-    **dict.fromkeys(("functools.cache", "functools.lru_cache"), _cached),
-    **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), _unchanged),
+    **dict.fromkeys(("functools.cache", "functools.lru_cache"), _decorating(decorator(_cached))),
+    **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), _decorating(_UNCHANGED)),
     "builtins.all": _quantifier(decides=False),
     "builtins.any": _quantifier(decides=True),
     "builtins.bool": _bool,
@@ -244,13 +240,17 @@ MODELS: dict[str, Behaviour] = {
     "builtins.staticmethod": _descriptor("staticmethod"),
     "builtins.str": lambda machine, call: _text(call.argument(0, "")),
     "builtins.super": _super,
-    "builtins.tuple": over_items(lambda items=(): items, tuple),
+    "builtins.tuple": over_items(tuple, as_tuple=True),
     "contextlib.suppress": lambda machine, call: Suppressor(Kind.OPAQUE),
+    "collections.namedtuple": _named_tuple,
+    "dataclasses.dataclass": _decorating(decorator(_dataclass, Class)),
+    "dataclasses.field": lambda machine, call: call.argument(None, "default"),
+    "dataclasses.replace": _replace,
     "functools.cached_property": _descriptor("property"),
     "functools.partial": _partial,
-    "functools.reduce": _reduce,
-    "functools.wraps": lambda machine, call: Native(partial(_unchanged, machine)),
+    "functools.wraps": lambda machine, call: _UNCHANGED,
     "itertools.chain": _lazy(over_items(itertools.chain)),
-    "itertools.product": product,
+    "itertools.product": over_items(itertools.product),
+    "types.SimpleNamespace": _namespace,
     "typing.cast": lambda machine, call: call.argument(1, "val"),
 }

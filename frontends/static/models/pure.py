@@ -1,17 +1,35 @@
-"""Runs Python's own functions on known values, once it is sure that they will not take long."""
+"""Runs Python's own functions and methods on known values, if they will not take long."""
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
+from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.static.containers import lazily, make_dict
+from ptoas_check.frontends.static.functions import Partial
 from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, Invocation, SetValue, items_of
+from ptoas_check.frontends.static.state import Machine, RaisedError
+from ptoas_check.frontends.static.values import (
+    MAX_ITEMS,
+    DictValue,
+    Invocation,
+    ListValue,
+    Native,
+    SetValue,
+    items_of,
+)
 
 Behaviour = Callable[[Machine, Invocation], object]
+
+#: The largest option of a function over items, such as the `repeat` of `product`.
+_LARGEST_OPTION = 64
+_TEXT_METHODS = {
+    *("endswith", "isdigit", "lower", "lstrip", "partition", "removeprefix", "removesuffix"),
+    *("replace", "rpartition", "rsplit", "rstrip", "split", "startswith", "strip", "upper"),
+}
 
 
 def read_only(machine: Machine, call: Invocation) -> object:
@@ -21,14 +39,22 @@ def read_only(machine: Machine, call: Invocation) -> object:
     return machine.escape(*call.keywords.values())
 
 
+def raising(error: type[RaisedError]) -> Behaviour:
+    def run(machine: Machine, call: Invocation) -> object:
+        raise error
+
+    return run
+
+
 def over_plain(function: Callable[..., object]) -> Behaviour:
-    """Models a function whose work is about the size of its arguments."""
+    """Models a function whose work is bounded by the size of its arguments."""
 
     def run(machine: Machine, call: Invocation) -> object:
         given = [_listed(argument) for argument in call.positional]
         if not call.complete or not machine.is_plain((*given, *call.keywords.values())):
             return read_only(machine, call)
-        machine.spend_on(sum(len(argument) for argument in given if isinstance(argument, str)) // 8)
+        characters = sum(len(argument) for argument in given if isinstance(argument, str))
+        machine.spend(characters**2 // MAX_ITEMS)  # `replace` can multiply two lengths
         result = fold(function, *given, **call.keywords)
         return machine.new_list(result) if type(result) is list else result
 
@@ -44,52 +70,82 @@ def _listed(value: object) -> object:
 
 def over_numbers(function: Callable[..., object]) -> Behaviour:
     """Models a function that is cheap on numbers, but could explode on other values."""
-    run = over_plain(function)
-
-    def checked(machine: Machine, call: Invocation) -> object:
-        numbers = [n for argument in call.arguments for n in items_of(argument) or [argument]]
-        machine.spend_on(len(numbers))
-        if not all(isinstance(number, int | float) for number in numbers):
-            return read_only(machine, call)
-        bits = sum(number.bit_length() for number in numbers if isinstance(number, int))
-        return (
-            read_only(machine, call)
-            if function is math.prod and bits > MAX_ITEMS
-            else run(machine, call)
-        )
-
-    return checked
-
-
-def over_items(function: Callable[..., Any], kind: type[Any] = list) -> Behaviour:
-    """Models a function that rearranges the items of iterables without inspecting them."""
 
     def run(machine: Machine, call: Invocation) -> object:
-        sequences = [
-            argument if isinstance(argument, int) else items_of(argument)
-            for argument in call.positional
-        ]
-        machine.spend_on(
-            sum(len(sequence) for sequence in sequences if isinstance(sequence, Sequence))
-        )
-        is_known = call.complete and all(sequence is not None for sequence in sequences)
-        if not is_known or not machine.is_plain(tuple(call.keywords.values())):
-            return read_only(machine, call)
-        made = fold(lambda: kind(function(*sequences, **call.keywords)))
-        return machine.new_list(made) if isinstance(made, list) else made
+        numbers = [n for argument in call.arguments for n in items_of(argument) or [argument]]
+        machine.spend_on(sum(n.bit_length() // 8 + 1 if isinstance(n, int) else 1 for n in numbers))
+        are_numbers = all(isinstance(number, int | float) for number in numbers)
+        return (over_plain(function) if are_numbers else read_only)(machine, call)
 
     return run
 
 
-def product(machine: Machine, call: Invocation) -> object:
-    repeat, factors = call.argument(None, "repeat", 1), [items_of(v) for v in call.positional]
-    known = [factor for factor in factors if factor is not None]
-    if len(known) < len(factors) or not isinstance(repeat, int) or len(known) * repeat > MAX_ITEMS:
-        return read_only(machine, call)
-    known, count = known * max(repeat, 0) if known else [], 1
-    for factor in known:
-        count = min(count * len(factor), MAX_ITEMS + 1)
-    if count > MAX_ITEMS:
-        return read_only(machine, call)
-    machine.spend_on(count * len(known) + sum(map(len, known)))
-    return machine.new_list(itertools.product(*known))
+def over_items(function: Callable[..., Any], as_tuple: bool = False) -> Behaviour:
+    """Models a function that rearranges the items of iterables without inspecting them."""
+
+    def run(machine: Machine, call: Invocation) -> object:
+        given = [value if isinstance(value, int) else items_of(value) for value in call.positional]
+        machine.spend_on(sum(len(items) for items in given if isinstance(items, Sequence)))
+        are_small = all(isinstance(n, int) and n <= _LARGEST_OPTION for n in call.keywords.values())
+        if not call.complete or None in given or not are_small:
+            return read_only(machine, call)
+        items = fold(lambda: list(islice(function(*given, **call.keywords), MAX_ITEMS + 1)))
+        if not isinstance(items, list) or len(items) > MAX_ITEMS:
+            return read_only(machine, call)
+        machine.spend_on(sum(len(item) for item in items if isinstance(item, tuple)))
+        return tuple(items) if as_tuple else machine.new_list(items)
+
+    return run
+
+
+def method(machine: Machine, owner: object, name: str) -> object:
+    """A method of a text, a number, a list or a dict, bound to its owner."""
+    is_pure = isinstance(owner, str) and name in _TEXT_METHODS
+    if is_pure or (isinstance(owner, int) and name == "bit_length"):
+        unbound = Native(partial(over_plain(getattr(type(owner), name)), machine))
+        return Partial(machine, unbound, Invocation([owner], {}))
+    if isinstance(owner, DictValue) and name in ("get", "pop", "setdefault"):
+        return Native(partial(_look_up, machine, owner, name))
+    if isinstance(owner, DictValue) and name in ("copy", "items", "keys", "update", "values"):
+        return Native(partial(_dict_method, machine, owner, name))
+    if type(owner) is ListValue and name in ("append", "copy", "extend", "pop"):
+        return Native(partial(_list_method, machine, owner, name))
+    return NotImplemented
+
+
+def _look_up(machine: Machine, table: DictValue, name: str, call: Invocation) -> object:
+    key, default = call.argument(0, ""), call.argument(1, "", UNKNOWN if name == "pop" else None)
+    # Another library's dtype may equal a key that is spelt differently.
+    is_known = machine.is_key(key) and (key in table or not getattr(key, "is_foreign", False))
+    if is_known and (name == "get" or (machine.can_change(table) and len(table) < MAX_ITEMS)):
+        return getattr(table, name)(key, default)
+    return machine.escape(*table.values() if name == "get" else [table], *call.positional)
+
+
+def _dict_method(machine: Machine, table: DictValue, name: str, call: Invocation) -> object:
+    machine.spend_on(len(table))
+    if name == "copy":
+        return machine.new(DictValue(table))
+    if name != "update":
+        view = partial(machine.new_list, getattr(table, name)())
+        return lazily(machine, view, table, is_iterator=False)
+    more = make_dict(machine, call)
+    if not (isinstance(more, DictValue) and machine.can_change(table) and len(table) < MAX_ITEMS):
+        return machine.escape(table, *call.arguments)
+    table.update(more)
+    return None
+
+
+def _list_method(machine: Machine, items: ListValue, name: str, call: Invocation) -> object:
+    if name == "copy":
+        return machine.new_list(items)
+    given = call.argument(0, "", -1)
+    added = [given] if name == "append" else items_of(given)
+    if machine.can_change(items) and len(items) < MAX_ITEMS:
+        if name == "pop" and isinstance(given, int):
+            return fold(items.pop, given)
+        if name != "pop" and added is not None:
+            machine.spend_on(len(added))
+            items += added
+            return None
+    return machine.escape(items, given)

@@ -11,8 +11,8 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.effects import own_nodes
-from ptoas_check.frontends.static.functions import Function, Mark
-from ptoas_check.frontends.static.models.pure import Behaviour
+from ptoas_check.frontends.static.functions import Function, Mark, decorator
+from ptoas_check.frontends.static.models.pure import Behaviour, raising
 from ptoas_check.frontends.static.state import Machine, RaisedError, SkippedError
 from ptoas_check.frontends.static.values import (
     Invocation,
@@ -101,9 +101,7 @@ def marks_in(value: object) -> list[Mark]:
 
 
 def conditions_of(marks: Sequence[Mark]) -> list[PathCondition]:
-    return [
-        condition for mark in marks if isinstance(mark, _Mark) for condition in mark.conditions()
-    ]
+    return [reason for mark in marks if isinstance(mark, _Mark) for reason in mark.conditions()]
 
 
 def lists_of(marks: Sequence[Mark]) -> list[list[CaseRow]]:
@@ -135,12 +133,6 @@ class Fixture(Model):
         entries = items_of(options.argument(None, "params")) or ()
         rows = _rows(machine, [self.name], entries, True, (machine.scope.file, options.node))
         self.rows = [row._replace(indirect=[self.name]) for row in rows]
-
-
-def _fixture(machine: Machine, options: Invocation | None, call: Invocation) -> object:
-    if isinstance(function := call.argument(0, "", None), Function):
-        return Fixture(machine, function, options or call)
-    return Native(partial(_fixture, machine, call)) if options is None else NotImplemented
 
 
 def mark(machine: Machine, path: str) -> Model | None:
@@ -190,19 +182,15 @@ def _context_manager(machine: Machine, call: Invocation) -> object:
     return Native(enter)
 
 
-def _stop(error: type[RaisedError], machine: Machine, call: Invocation) -> object:
-    raise error
-
-
 MODELS: dict[str, Behaviour] = {
     "contextlib.contextmanager": _context_manager,
-    "pytest.fail": partial(_stop, RaisedError),
-    "pytest.fixture": lambda machine, call: _fixture(machine, None, call),
+    "pytest.fail": raising(RaisedError),
+    "pytest.fixture": lambda machine, call: decorator(partial(Fixture, machine)).call(call),
     "pytest.importorskip": lambda machine, call: (
         machine.module(name, 0) if isinstance(name := call.argument(0, ""), str) else UNKNOWN
     ),
     "pytest.param": lambda machine, call: _Param(call),
     "pytest.raises": raises,
-    "pytest.skip": partial(_stop, SkippedError),
-    "pytest.xfail": partial(_stop, SkippedError),
+    "pytest.skip": raising(SkippedError),
+    "pytest.xfail": raising(SkippedError),
 }
