@@ -41,9 +41,7 @@ def translate(kernel: Any, settings: Settings | None) -> tuple[Program, Report]:
         is_traced = bool(programs) or _traced_again(kernel) == text
     if not (is_traced and programs):
         return check_source(source_of(text, _NAME), settings or resolve_settings())
-    found, addresses = in_source_order(collector.found), tuple(collector.unknown_addresses)
-    report = Report(_NAME, found, tuple(collector.unchecked), None, addresses)
-    return programs[-1], report._replace(ptoas=collector.ptoas)
+    return programs[-1], collector.report()._replace(diagnostics=in_source_order(collector.found))
 
 
 def _traced_again(kernel: Any) -> str | None:

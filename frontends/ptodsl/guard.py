@@ -23,7 +23,6 @@ from ptoas_check.frontends.runtime.call_sites import current_call
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Program
 
 _TITLE = "PTODSL"
@@ -113,7 +112,7 @@ class _Guard(threading.local):
         """Counts a kernel that is given as IR text, since PTODSL never traces one."""
         if real.keywords.get("source") is not None:
             with self._reporter.isolated():
-                self._reporter.checked([Unchecked(current_call("jit").site.span, IS_IR_TEXT)])
+                self._reporter.skipped(current_call("jit").site.span, IS_IR_TEXT)
         return real()
 
     def _build(self, call: TracedCall | None, build: Callable[[], Any]) -> Any:

@@ -13,7 +13,7 @@ from ptoas_check.frontends.ptodsl.module import TracedCall, read_module, region_
 from ptoas_check.frontends.ptodsl.values import TracedValues, ir
 from ptoas_check.frontends.runtime.call_sites import SourceCall, indexed_file, user_frames
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Program, Value
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.text import check_parsed
@@ -88,11 +88,11 @@ class KernelTrace:
         if program.diagnostics:
             first, *_ = next(iter(self._calls.values()))
             reason = f"the traced module could not be read: {program.diagnostics[0].message}"
-            self._reporter.checked([Unchecked(first.site.span, reason)])
+            self._reporter.skipped(first.site.span, reason)
             return None
         check_parsed(program, checker := Session(session.settings, "ptodsl"))
         report = checker.finished_report(program.source)
-        self._reporter.checked(report.unchecked, report.unknown_addresses, report.ptoas)
+        self._reporter.checked(report)
         faults = report.diagnostics
         self.deliver([fault for fault in faults if (fault.code, fault.span) not in self._delivered])
         return program

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -31,11 +31,14 @@ class SourceCall(NamedTuple):
 
     def argument(self, value: object, key: int | str) -> Argument:
         """Adds what the author wrote for the argument at a position, or of a name."""
-        if not (self.file and self.node and (written := self.file.arguments(self.node).get(key))):
+        if not (self.file and self.node):
             return Argument(value)
-        node, text = written
-        origin = self.file.choice(node, value) if isinstance(value, _CHOICES) else None
-        return Argument(value, text, origin)
+        nodes: dict[object, ast.expr] = {named.arg: named.value for named in self.node.keywords}
+        if not any(isinstance(argument, ast.Starred) for argument in self.node.args):
+            nodes.update(enumerate(self.node.args))
+        node = nodes.get(key)
+        origin = self.file.choice(node, value) if node and isinstance(value, _CHOICES) else None
+        return Argument(value, self.file.short_text(node) if node else None, origin)
 
 
 class IndexedFile(PythonFile):
@@ -47,7 +50,6 @@ class IndexedFile(PythonFile):
         self._loops: dict[str, list[ast.For]] = {}
         self._stores: dict[str, list[ast.Name]] = {}
         self._on_line: dict[int, list[ast.Call]] = {}
-        self._arguments: dict[ast.Call, dict[int | str | None, tuple[ast.expr, str]]] = {}
         self._targets: dict[ast.expr | None, ast.expr] = {}
         # The frontends compile a function again without its indent, which shifts its columns.
         self._indents = {0}
@@ -67,17 +69,6 @@ class IndexedFile(PythonFile):
             elif isinstance(node, ast.FunctionDef):
                 self._indents.add(node.col_offset)
 
-    def arguments(self, call: ast.Call) -> Mapping[int | str | None, tuple[ast.expr, str]]:
-        """Maps a position or keyword to the argument's node and text."""
-        if call not in self._arguments:
-            nodes: dict[int | str | None, ast.expr] = {k.arg: k.value for k in call.keywords}
-            if not any(isinstance(argument, ast.Starred) for argument in call.args):
-                nodes.update(enumerate(call.args))
-            self._arguments[call] = {
-                key: (node, self.short_text(node)) for key, node in nodes.items()
-            }
-        return self._arguments[call]
-
     def names_for(self, call: ast.Call) -> tuple[str | None, ...]:
         return self.assigned_names(self._targets[call]) if call in self._targets else ()
 
@@ -96,7 +87,7 @@ class IndexedFile(PythonFile):
 
     def running_call(self, frame: FrameType, function: str | None) -> ast.Call | None:
         candidates = self._on_line.get(frame.f_lineno, [])
-        first, last, start, end = _position(frame)
+        first, last, start, end = _positions(frame.f_code).get(frame.f_lasti // 2, (None,) * 4)
         if start is None or end is None:  # Python 3.10 keeps no columns
             named = [call for call in candidates if called_name(call) == function]
             on_line = [call for call in candidates if call.lineno == frame.f_lineno]
@@ -109,15 +100,10 @@ class IndexedFile(PythonFile):
         return None
 
 
-def _position(frame: FrameType) -> tuple[int | None, ...]:
-    positions = _positions(frame.f_code)
-    at = frame.f_lasti // 2
-    return positions[at] if at < len(positions) else (None,) * 4
-
-
 @lru_cache(maxsize=64)
-def _positions(code: CodeType) -> list[tuple[int | None, ...]]:
-    return list(code.co_positions()) if hasattr(code, "co_positions") else []
+def _positions(code: CodeType) -> dict[int, tuple[int | None, ...]]:
+    """The lines and columns of each instruction."""
+    return dict(enumerate(code.co_positions())) if hasattr(code, "co_positions") else {}
 
 
 _FILES: dict[str, tuple[list[str], IndexedFile | None]] = {}
@@ -156,20 +142,14 @@ def _is_standard(frame: FrameType | None) -> bool:
 
 def current_call(function: str) -> SourceCall:
     """The user's call that has led to the guard of `function`."""
-    frames = list(user_frames())
-    if not frames:
-        return SourceCall(Site(Span("<unknown>", 1)))
-    path, calls = frames[0].f_code.co_filename, []
-    for outer in frames[1:]:
-        if (file := indexed_file(outer.f_code.co_filename)) and (
-            node := file.running_call(outer, None)
-        ):
-            calls.append((file, node))
-    file = indexed_file(path)
-    node = file.running_call(frames[0], function.rpartition(".")[2]) if file else None
-    if file is None or node is None:
-        line = frames[0].f_lineno
-        call = SourceCall(Site(file.line_span(line) if file else Span(path, line)))
-    else:
-        call = file.written(node)
-    return call._replace(site=call.site._replace(callers=callers(calls, path)))
+    running = (_call_in(frame, None if at else function) for at, frame in enumerate(user_frames()))
+    call = next(running, None) or SourceCall(Site(Span("<unknown>", 1)))
+    outer = [(file, node) for _, file, node in running if file and node]
+    return call._replace(site=call.site._replace(callers=callers(outer, call.site.span.path)))
+
+
+def _call_in(frame: FrameType, function: str | None) -> SourceCall:
+    file, line = indexed_file(path := frame.f_code.co_filename), frame.f_lineno
+    if file and (node := file.running_call(frame, function and function.rpartition(".")[2])):
+        return file.written(node)
+    return SourceCall(Site(file.line_span(line) if file else Span(path, line)))

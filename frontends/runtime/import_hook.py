@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -27,7 +28,7 @@ _WITHOUT_KERNELS = {
     *sys.stdlib_module_names,
     *("numpy", "ptoas", "ptoas_check", "ptodsl", "tilelang", "torch", "tvm", "tvm_ffi"),
 }
-_KERNEL_WORDS = (b"vmi", b"ptodsl", b"SimdVF")
+_KERNEL_WORDS = "vmi|ptodsl|SimdVF"
 
 
 class ImportHook:
@@ -52,7 +53,7 @@ class ImportHook:
     def stop(self) -> None:
         if self in sys.meta_path:
             sys.meta_path.remove(self)
-        self._patches.undo()
+        self._patches.close()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -91,14 +92,9 @@ class ImportHook:
 
 
 def _may_hold_kernels(path: str) -> bool:
-    if not path.endswith(".py"):
-        return False
-    try:
-        with open(path, "rb") as file:
-            data = file.read()
-    except OSError:
-        return False
-    return any(word in data for word in _KERNEL_WORDS)
+    with suppress(UnreadableError):
+        return path.endswith(".py") and bool(re.search(_KERNEL_WORDS, read_text(path)))
+    return False
 
 
 class _Loader:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial, wraps
 from typing import Any
 
@@ -12,18 +13,8 @@ Wrapper = Callable[[partial[Any]], Any]
 _ABSENT = object()
 
 
-class Patches:
-    """The attributes that a guard has replaced, and how to restore them."""
-
-    def __init__(self) -> None:
-        self._undo: list[Callable[[], object]] = []
-        self._is_active = True
-
-    def __enter__(self) -> Patches:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.undo()
+class Patches(ExitStack):
+    """The attributes that a guard has replaced. Closing the stack restores them."""
 
     def replace(self, owner: object, name: str, value: object) -> None:
         previous = vars(owner).get(name, _ABSENT)
@@ -37,24 +28,17 @@ class Patches:
                 setattr(owner, name, previous)
 
         setattr(owner, name, value)
-        self._undo.append(undo)
+        self.callback(undo)
 
     def wrap(self, owner: object, name: str, wrapper: Wrapper) -> None:
-        real = getattr(owner, name)
+        real, active = getattr(owner, name), [wrapper]
 
         @wraps(real)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             __tracebackhide__ = True
             call = partial(real, *arguments, **keywords)
             # `from ... import name` keeps this function after the patch is undone.
-            return wrapper(call) if self._is_active else call()
+            return wrapper(call) if active else call()
 
         self.replace(owner, name, guarded)
-
-    def on_undo(self, action: Callable[[], object]) -> None:
-        self._undo.append(action)
-
-    def undo(self) -> None:
-        self._is_active = False
-        while self._undo:
-            self._undo.pop()()
+        self.callback(active.clear)

@@ -57,13 +57,12 @@ class Reporter:
         if errors:
             raise IllegalKernelError(errors)
 
-    def checked(
-        self,
-        unchecked: Iterable[Unchecked],
-        unknown_addresses: Iterable[Unchecked] = (),
-        ptoas: str | None = None,
-    ) -> None:
-        """Called at the end of a kernel's check, with those fields of its report."""
+    def checked(self, report: Report) -> None:
+        """Called at the end of a kernel's check. Its diagnostics come through `deliver`."""
+
+    def skipped(self, span: Span, reason: str) -> None:
+        """Counts a whole kernel as unchecked."""
+        self.checked(Report(span.path, unchecked=(Unchecked(span, reason),)))
 
     def note(self, text: str) -> None:
         if text not in self._warned:
@@ -113,12 +112,8 @@ class Collector(Reporter):
         """Starts afresh, for the file at `path`."""
         self.settings, self._path = settings, path
         self.found: list[Diagnostic] = []
-        self.unchecked: list[Unchecked] = []
-        self.unknown_addresses: list[Unchecked] = []
-        self.kernels = 0
-        self.ptoas: str | None = None
-        for text in self._lost_hooks:
-            self.note(text)
+        self.kernels: list[Report] = []
+        self._notes = [Unchecked(Span(path, 1), text) for text in self._lost_hooks]
 
     def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.found += (new := list(diagnostics))
@@ -126,19 +121,18 @@ class Collector(Reporter):
         if errors and self.mode == "error":
             raise IllegalKernelError(errors)
 
-    def checked(
-        self,
-        unchecked: Iterable[Unchecked],
-        unknown_addresses: Iterable[Unchecked] = (),
-        ptoas: str | None = None,
-    ) -> None:
-        self.kernels += 1
-        self.ptoas = ptoas or self.ptoas
-        self.unchecked += unchecked
-        self.unknown_addresses += unknown_addresses
+    def checked(self, report: Report) -> None:
+        self.kernels.append(report)
+
+    def report(self) -> Report:
+        """All that has been recorded since `begin`."""
+        unchecked = (*self._notes, *(gap for kernel in self.kernels for gap in kernel.unchecked))
+        addresses = tuple(gap for kernel in self.kernels for gap in kernel.unknown_addresses)
+        ptoas = next((kernel.ptoas for kernel in reversed(self.kernels) if kernel.ptoas), None)
+        return Report(self._path, tuple(self.found), unchecked, None, addresses, ptoas=ptoas)
 
     def note(self, text: str) -> None:
-        self.unchecked.append(Unchecked(Span(self._path, 1), text))
+        self._notes.append(Unchecked(Span(self._path, 1), text))
 
     def lost_hook(self, text: str, is_essential: bool) -> None:
         if is_essential:  # recorded too, as the script may catch the exception

@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Iterable
 
 from ptoas_check.frontends.common.relocate import relocated
 from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file, package_of
@@ -96,7 +97,7 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
     def shown(span: Span) -> Span:
         return span._replace(path=path) if span.path == whole else span
 
-    def listed(gaps: list[Unchecked]) -> tuple[Unchecked, ...]:
+    def listed(gaps: Iterable[Unchecked]) -> tuple[Unchecked, ...]:
         return tuple(sorted({Unchecked(shown(span), reason) for span, reason in gaps}))
 
     found = (
@@ -106,8 +107,9 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
         )
         for fault in collector.found
     )
-    gaps, addresses = listed(collector.unchecked), listed(collector.unknown_addresses)
-    return Report(path, relocated(path, found), gaps, None, addresses, ptoas=collector.ptoas)
+    report = collector.report()
+    gaps, addresses = listed(report.unchecked), listed(report.unknown_addresses)
+    return Report(path, relocated(path, found), gaps, None, addresses, ptoas=report.ptoas)
 
 
 def _stopped(error: BaseException, path: str, settings: Settings) -> Diagnostic:

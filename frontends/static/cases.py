@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.classes import Class, ClassInstance
@@ -35,7 +35,7 @@ def _is_collected(made: Class) -> bool:
 
 
 def fixtures_in(machine: Machine, namespaces: Sequence[Mapping[str, object]]) -> dict[str, Fixture]:
-    """By name. Earlier namespaces override later ones."""
+    """Maps each name to its fixture. Earlier namespaces override later ones."""
     machine.spend_on(sum(map(len, namespaces)))
     values = (value for names in reversed(namespaces) for value in names.values())
     return {entry.name: entry for entry in values if isinstance(entry, Fixture)}
@@ -53,15 +53,12 @@ class Cases:
         self._lists = lists_of(marks)
         self._fixtures = self._used_fixtures({**fixtures, **fixtures_in(machine, namespaces[:-1])})
         listed = {name for rows in self._lists for name in rows[0].values}
-        self._lists += [
-            candidate.rows
-            for n, candidate in self._fixtures.items()
-            if candidate.rows and n not in listed
-        ]
+        unlisted = (fixture for name, fixture in self._fixtures.items() if name not in listed)
+        self._lists += [fixture.rows for fixture in unlisted if fixture.rows]
         # A base class may leave its values to the classes that inherit the test.
         classes = [self._class, *self._class.descendants] if self._class else []
         owners = [
-            owner for owner in classes if _is_collected(owner) and owner.method(test.name) is test
+            made for made in classes if _is_collected(made) and made.method(test.name) is test
         ]
         self._lists += [[CaseRow({"self": owner}, {}) for owner in owners]] if owners else []
         self.count = math.prod(map(len, self._lists))
@@ -85,26 +82,17 @@ class Cases:
         return used
 
     def covering(self) -> Iterator[Sequence[CaseRow]]:
-        """The fewest cases that include every row of every parameter list."""
-        for indices in self._diagonal():
-            yield [rows[at] for rows, at in zip(self._lists, indices, strict=True)]
+        """Yields the fewest cases that include every row of every parameter list."""
+        for at in range(max(map(len, self._lists), default=1)):
+            yield [rows[at % len(rows)] for rows in self._lists]
 
     def others(self) -> Iterator[Sequence[CaseRow]]:
-        covered = set(self._diagonal())
-        for indices in product(*(range(len(rows)) for rows in self._lists)):
-            if indices not in covered:
-                yield [rows[at] for rows, at in zip(self._lists, indices, strict=True)]
-
-    def _diagonal(self) -> Iterator[tuple[int, ...]]:
-        sizes = list(map(len, self._lists))
-        return (tuple(at % size for size in sizes) for at in range(max(sizes, default=1)))
+        covered = {tuple(map(id, case)) for case in self.covering()}
+        return (case for case in product(*self._lists) if tuple(map(id, case)) not in covered)
 
     def run(self, case: Sequence[CaseRow]) -> None:
         machine = self._machine
-        if conditions := [
-            *self._conditions,
-            *(condition for row in case for condition in row.conditions),
-        ]:
+        if conditions := [*chain(self._conditions, *(row.conditions for row in case))]:
             machine.assume(*conditions)
         values = {name: value for row in case for name, value in row.values.items()}
         sources = {name: [source] for row in case for name, source in row.sources.items()}

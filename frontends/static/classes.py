@@ -16,7 +16,6 @@ from ptoas_check.frontends.static.values import External, Invocation, Model, Mut
 NAMED_TUPLE = "typing.NamedTuple"
 _ENUM = "enum.Enum"
 _PLAIN_BASES = (NAMED_TUPLE, _ENUM, "abc.ABC", "builtins.object")
-_MISSING = object()
 _MOST_ANCESTORS = 16
 _TRUTH = ("__bool__", "__len__")
 #: These change what an attribute, a call or a comparison means.
@@ -67,8 +66,7 @@ class Class(Model, Mutable):
         self.is_tuple = self.has_frozen_instances = NAMED_TUPLE in paths
         self._enumerators: dict[object, ClassInstance] | None = None
         machine.spend_on(len(self.fields))
-        for member in members.values():
-            function = member.function if isinstance(member, Descriptor) else member
+        for function in map(self.method, members):
             if isinstance(function, Function):
                 function.owner = function.owner or self
         if self.is_tuple:
@@ -119,7 +117,7 @@ class Class(Model, Mutable):
         return None if self._enumerators is None else tuple(self._enumerators.values())
 
     def _defined(self, name: str) -> object:
-        return next((c.members[name] for c in self.mro if name in c.members), _MISSING)
+        return next((c.members[name] for c in self.mro if name in c.members), NotImplemented)
 
     def method(self, name: str) -> object:
         member = self._defined(name)
@@ -142,13 +140,10 @@ class Class(Model, Mutable):
 
     def member(self, name: str, instance: ClassInstance | None) -> object:
         member = self._defined(name)
-        if member is _MISSING:
-            return NotImplemented
         if isinstance(member, Wrapped):  # it may be a descriptor of any kind
             return self._machine.escape(member, instance)
         kind = "method" if isinstance(member, Function) else getattr(member, "kind", None)
-        function = member.function if isinstance(member, Descriptor) else member
-        owner = self if kind == "classmethod" else instance
+        function, owner = self.method(name), self if kind == "classmethod" else instance
         if kind not in ("method", "classmethod", "property") or owner is None:
             return function
         given = Invocation([owner], {})

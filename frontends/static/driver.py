@@ -23,7 +23,7 @@ from ptoas_check.frontends.static.models.testing import CaseRow, Fixture, is_nam
 from ptoas_check.frontends.static.modules import Modules, forget_settings, module_name
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Option, RaisedError
-from ptoas_check.frontends.static.values import DictValue, Invocation, ListValue
+from ptoas_check.frontends.static.values import DictValue, Invocation, ListValue, Native
 from ptoas_check.validator.diagnostics.model import Label, Unchecked
 
 #: The steps for each statement of a module, each function and each test.
@@ -201,15 +201,13 @@ class Driver:
         self._coverage.follow_alone(function.node, had_run)
         span = machine.file.line_span(function.node.lineno)
         uncalled = [PathCondition(Label(span, "no kernel of this file is known to call it"))]
-
         expected = self._unreached_expectations(function)
 
         def build(call: Invocation, *conditions: PathCondition) -> None:
             machine.assume(*function.conditions, *expected, *conditions)
             made = function.decorated
-            machine.escape(
-                made.build(call) if isinstance(made, Decorated) else machine.invoke(made, call)
-            )
+            callee = Native(made.build) if isinstance(made, Decorated) else made
+            machine.escape(machine.invoke(callee, call))
 
         start = partial(self._run_entry, function.node, assumed=uncalled)
         self._with_each_option(partial(start, partial(build, Invocation([], {}, complete=False))))
@@ -227,13 +225,10 @@ class Driver:
         coverage = self._coverage
         for use in coverage.index.reads.get(function.name, ())[:_MOST_USES]:
             for node in () if coverage.is_reached(use) else coverage.index.enclosing(use):
-                calls = (
-                    [i.context_expr for i in node.items] if isinstance(node, ast.With) else [node]
-                )
-                for call in calls:
-                    if isinstance(call, ast.Call) and is_named_like_raises(call):
-                        label = Label(self._machine.file.span(call), "this may expect its refusal")
-                        return [PathCondition(label, kind=Kind.OPAQUE)]
+                managers = [item.context_expr for item in getattr(node, "items", ())]
+                for call in filter(is_named_like_raises, [node, *managers]):
+                    label = Label(self._machine.file.span(call), "this may expect its refusal")
+                    return [PathCondition(label, kind=Kind.OPAQUE)]
         return []
 
     def _run_test(self, function: Function) -> None:

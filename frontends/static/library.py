@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -16,14 +15,14 @@ from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.conditions import Dependency, ancestors
 from ptoas_check.frontends.static.findings import with_sources
-from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.regions import framed
+from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Machine
 from ptoas_check.frontends.static.values import (
+    DTypeModel,
     Invocation,
     KernelValue,
     Model,
-    Native,
     Op,
     SourceNode,
 )
@@ -34,11 +33,8 @@ from ptoas_check.validator.settings import ANY_VERSION, PTO
 from ptoas_check.validator.source import Source, Sources
 
 
-class DType(Model):
+class DType(DTypeModel):
     """A dtype. Calling it makes a scalar."""
-
-    is_plain = is_data = True
-    origin: SourceNode | None = None
 
     def __init__(self, machine: Machine, element: str) -> None:
         self._machine, self.element = machine, element
@@ -48,9 +44,6 @@ class DType(Model):
 
     def __hash__(self) -> int:
         return hash(self.element)
-
-    def on_read(self, file: PythonFile, node: ast.expr) -> None:
-        self.origin = self.origin or (file, node)
 
     def call(self, call: Invocation) -> object:
         return arithmetic.typed(self._machine, call.argument(0, ""), self.element)
@@ -124,15 +117,11 @@ class OpNamespace(Model):
         return _UncheckedOp(self._machine, "it is not known which op this is")
 
 
-class Library(ABC):
+class Library(Language):
     """The `Language` of one frontend."""
 
     language: str
     usual_compiler = PTO
-    counter_type: Type
-    carries: bool
-    floors_remainders: bool
-    normalises_loops: bool
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.builder = machine, machine.builder
@@ -152,15 +141,6 @@ class Library(ABC):
             machine.findings.sessions.append(session)
         return self._sessions[compiler]
 
-    @abstractmethod
-    def resolve(self, path: str) -> object: ...
-
-    def declared(self, annotation: object) -> object:
-        return None
-
-    def attribute_of(self, value: KernelValue, name: str) -> object:
-        return NotImplemented
-
     def write(self, variable: Value, value: Value, node: ast.expr) -> None:
         with self.checking():
             self.session.write(variable, value, self.machine.site(node))
@@ -178,19 +158,6 @@ class Library(ABC):
             found = found._replace(related=(label, *found.related))
         with self.checking():
             self.session.report([found])
-
-    def decorator(self, make: Callable[[Function, Invocation], object]) -> Native:
-        """Models a decorator that is used bare or with options. `make` gets the options."""
-
-        def apply(options: Invocation | None, call: Invocation) -> object:
-            function = call.argument(0, "")
-            if isinstance(function, Function):
-                return make(function, options or call)
-            if options is None and not isinstance(function, Model):
-                return Native(partial(apply, call))
-            return function
-
-        return Native(partial(apply, None))
 
     def function(self, name: str) -> Op:
         """The function of this name in the language's surface."""

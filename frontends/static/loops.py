@@ -129,9 +129,8 @@ def _maybe_else(machine: Machine, node: _Loop) -> Exit | None:
 def _widen(machine: Machine, bindings: Bindings) -> None:
     """After iterations that may have been cut short, the kernel's values keep only their types."""
     for name, now in bindings.now().items():
-        if isinstance(now, KernelValue) and isinstance(
-            start := bindings.before.get(name), KernelValue
-        ):
+        start = bindings.before.get(name)
+        if isinstance(now, KernelValue) and isinstance(start, KernelValue):
             machine.scope.names[name] = machine.join(start, now)
         else:
             _forget(machine, [name])
@@ -161,7 +160,7 @@ class _LoopEntry(KernelValue):
 
 
 class _KernelLoop:
-    """PTODSL carries the names that the body assigns. TileLang starts each iteration afresh."""
+    """A kernel's loop. PTODSL carries the names that its body assigns, and TileLang does not."""
 
     def __init__(self, machine: Machine, language: Language, node: _Loop) -> None:
         self._machine, self._language, self._node = machine, language, node
@@ -211,9 +210,8 @@ class _KernelLoop:
             if machine.steps_left < limit or machine.scope.jumps - {Exit.CONTINUE}:
                 return False
             with machine.assuming(block=machine.builder.block):
-                self._iteration(
-                    KernelValue(number(machine.builder, count, self._language.counter_type))
-                )
+                counter = number(machine.builder, count, self._language.counter_type)
+                self._iteration(KernelValue(counter))
         return bool(counts)
 
     def build_while(self, node: ast.While) -> None:
@@ -258,17 +256,15 @@ class _KernelLoop:
             if leaving is entering:
                 machine.scope.names[name] = self._held[name]
             elif name in self._variables and isinstance(target, ast.Name):
-                self._carry(self._variables[name], entering, leaving, target)
+                self._carry(target, entering, leaving)
             elif isinstance(target, ast.Name) and name not in maybe_variables:
                 assigned = machine.scope.dependencies.get(name, Dependency())
                 if entering.may_be_read_under(assigned.conditions):
                     self._language.lost_assignment(target, None)
 
-    def _carry(
-        self, variable: Value, entering: _LoopEntry, leaving: object, target: ast.Name
-    ) -> None:
+    def _carry(self, target: ast.Name, entering: _LoopEntry, leaving: object) -> None:
         """Carries a name into the next iteration. If the body reads it, it must keep its type."""
-        machine = self._machine
+        machine, variable = self._machine, self._variables[target.id]
         type = leaving.value.type if isinstance(leaving, KernelValue) else None
         must_fit = entering.reads and entering.is_register
         if isinstance(leaving, KernelValue) and must_fit:

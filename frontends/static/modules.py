@@ -11,18 +11,18 @@ from functools import lru_cache
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.classes import Class, ClassInstance
+from ptoas_check.frontends.static.classes import Class
 from ptoas_check.frontends.static.functions import Function
 from ptoas_check.frontends.static.project import (
-    LARGEST_MODULE_BYTES,
     MOST_MODULES,
     PACKAGE_FILE,
     conftest_files,
     search_path,
+    stamped,
 )
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Machine, RaisedError
-from ptoas_check.frontends.static.values import DictValue, External, ListValue, Model, Mutable, Op
+from ptoas_check.frontends.static.values import External, Model, Mutable, Op
 from ptoas_check.validator.source import UnreadableError, read_text
 
 
@@ -112,13 +112,9 @@ class Modules:
 
     def read(self, path: str) -> PythonFile | None:
         self._reads_left -= 1
-        if self._reads_left < 0 or not os.path.isfile(path):
-            return None
-        status = os.stat(path)
-        if status.st_size > LARGEST_MODULE_BYTES:
-            return None
-        is_relative = not os.path.isabs(self.machine.file.path)
-        return _parsed(os.path.relpath(path) if is_relative else path, path, status.st_mtime_ns)
+        shown = path if os.path.isabs(self.machine.file.path) else os.path.relpath(path)
+        files = stamped([path] if self._reads_left >= 0 else [])
+        return next((_parsed(shown, *file) for file in files), None)
 
     def follow(self, scope: NameScope) -> None:
         """Runs an imported module. Its kernels belong to its own report, so none is built."""
@@ -139,9 +135,7 @@ class Modules:
 def forget_settings(scope: NameScope) -> None:
     """Forgets what a module's uncalled functions may change, as another file may call them."""
     values = list(scope.names.values())
-    has_objects = any(
-        isinstance(value, ListValue | DictValue | ClassInstance | Class) for value in values
-    )
+    has_objects = any(isinstance(v, Mutable) and not isinstance(v, Module) for v in values)
     if has_objects or "global " in scope.file.text:
         for value in values:
             functions = map(value.method, value.members) if isinstance(value, Class) else [value]

@@ -50,7 +50,7 @@ def imports_kernels(path: str, text: str) -> bool:
     wanted = set(_NAMESPACES if "def test" in text or "__main__" in text else _NAMESPACES[:1])
     pending, seen = deque(_imported_files(path, _imports(text))), set[tuple[str, int]]()
     if "def test" in text:
-        pending += _stamped(conftest_files(path))
+        pending += stamped(conftest_files(path))
     while pending and len(seen) < MOST_MODULES:
         if (file := pending.popleft()) not in seen:
             seen.add(file)
@@ -122,12 +122,12 @@ def _imported_files(path: str, imports: Iterable[_Import]) -> Iterator[tuple[str
             if os.path.isdir(stem):
                 inner = ["__init__", *re.findall(r"\w+", names)]
                 files = [os.path.join(stem, f"{name}.py") for name in inner]
-            yield from _stamped(filter(os.path.isfile, files))
+            yield from stamped(files)
 
 
-def _stamped(files: Iterable[str]) -> Iterator[tuple[str, int]]:
+def stamped(files: Iterable[str]) -> Iterator[tuple[str, int]]:
     """The files that are small enough to read, each with its modification time."""
-    for file in files:
+    for file in filter(os.path.isfile, files):
         if (status := os.stat(file)).st_size <= LARGEST_MODULE_BYTES:
             yield file, status.st_mtime_ns
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Protocol
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
@@ -14,7 +14,7 @@ from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type
 
 
-class Language(Protocol):
+class Language(ABC):
     """What the evaluator asks of a frontend's `Library`."""
 
     counter_type: Type
@@ -25,18 +25,23 @@ class Language(Protocol):
     #: Whether the frontend rewrites every loop to count upwards.
     normalises_loops: bool
 
+    @abstractmethod
     def resolve(self, path: str) -> object:
         """What a dotted name in the package stands for."""
 
     def declared(self, annotation: object) -> object:
         """Returns the value of a name that is only annotated, or `None` to leave it unbound."""
+        return None
 
     def attribute_of(self, value: KernelValue, name: str) -> object:
         """An attribute that this language gives to the values of a kernel."""
+        return NotImplemented
 
+    @abstractmethod
     def write(self, variable: Value, value: Value, node: ast.expr) -> None:
         """Assigns a variable of the IR, whose type is fixed."""
 
+    @abstractmethod
     def lost_assignment(self, target: ast.Name, use: ast.Name | None) -> None:
         """Reports a register that a loop or a branch binds, but does not pass on to a use."""
 

@@ -154,6 +154,16 @@ class Model:
         return ()
 
 
+class DTypeModel(Model):
+    """A dtype of any library. It remembers the expression that first named it."""
+
+    is_plain = is_data = True
+    origin: SourceNode | None = None
+
+    def on_read(self, file: PythonFile, node: ast.expr) -> None:
+        self.origin = self.origin or (file, node)
+
+
 class Native(Model):
     """A function of Python or of a frontend."""
 

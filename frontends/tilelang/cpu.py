@@ -126,4 +126,4 @@ def run_on_cpu(patches: Patches, load: Loader) -> None:
     # A kernel that names no target gets `ascend`, also beside a `torch_npu` that has no device.
     detect = _TARGET_DETECTORS["ascend"].detect
     register_target_detector("ascend", partial(normalize_ascend_target, "ascend"), override=True)
-    patches.on_undo(partial(register_target_detector, "ascend", detect, override=True))
+    patches.callback(partial(register_target_detector, "ascend", detect, override=True))

@@ -181,7 +181,7 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
     patches.wrap(simd, "_bind", partial(_note_pair, guard))
     patches.wrap(builder.tirx, "buffer_store", guard.store)
     builder.logger.addFilter(_is_about_another_error)
-    patches.on_undo(partial(builder.logger.removeFilter, _is_about_another_error))
+    patches.callback(partial(builder.logger.removeFilter, _is_about_another_error))
 
 
 def _is_about_another_error(record: logging.LogRecord) -> bool:

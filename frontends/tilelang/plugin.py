@@ -147,7 +147,7 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
         reporter.note(f"TileLang {version} is untested (tested: {', '.join(tested)})")
     name = f"ptoas-check-{id(reporter)}"
     instrumentation.register_pass_instrumentation_tool(name, partial(_VerifyTool, reporter))
-    patches.on_undo(partial(instrumentation.unregister_pass_instrumentation_tool, name))
+    patches.callback(partial(instrumentation.unregister_pass_instrumentation_tool, name))
     with reporter.hooking(_TITLE):
         from tilelang.cache.kernel_cache import KernelCache
 

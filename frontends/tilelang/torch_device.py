@@ -196,7 +196,7 @@ def provide_device(patches: Patches) -> None:
     for owner in (os.path, Path):
         patches.wrap(owner, "exists", _exists)
     sys.modules["torch_npu"] = _module("torch_npu", npu=npu, __version__=torch.__version__)
-    patches.on_undo(partial(sys.modules.pop, "torch_npu", None))
+    patches.callback(partial(sys.modules.pop, "torch_npu", None))
 
 
 def in_this_thread() -> AbstractContextManager[object]:

@@ -80,7 +80,7 @@ def settings_for(function: Any, reporter: Reporter, target: Any = None) -> Setti
 
 
 def deliver(report: Report, reporter: Reporter) -> None:
-    reporter.checked(report.unchecked, report.unknown_addresses, report.ptoas)
+    reporter.checked(report)
     reporter.deliver(report.diagnostics)
 
 

@@ -97,7 +97,7 @@ class _Simulation:
             with self._lock:
                 self._blocks = [other for other in self._blocks if other is not block]
                 if not self._blocks:
-                    self._patches.undo()
+                    self._patches.close()
 
     def _load(self, kernel: Any) -> Callable[..., object]:
         """A worker of TileLang has no block of its own, and gets the latest of any thread."""

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from ptoas_check.frontends.static import check, driver, functions, loops, modules, values
+from ptoas_check.frontends.static import check, driver, functions, loops, values
+from ptoas_check.frontends.static.project import LARGEST_MODULE_BYTES, MOST_MODULES
 from ptoas_check.frontends.tilelang.static import kernels
 from tests.frontends.kernels import needs_ptodsl, needs_tilelang
 from tests.support import CHECKOUT, run, write
@@ -42,7 +43,7 @@ def test_the_page_gives_the_real_budgets():
         *(driver.STEPS_FOR_AN_ENTRY, driver.STEPS_FOR_A_FILE, driver.MOST_OPTION_VALUES),
         *(loops.STEPS_FOR_A_LOOP, kernels.STEPS_FOR_TUNING, values.MAX_ITEMS),
         f"{functions.DEEPEST_CALL}; {functions.DEEPEST_RECURSION}",
-        f"{modules.MOST_MODULES}; {modules.LARGEST_MODULE_BYTES >> 10} KiB",
+        f"{MOST_MODULES}; {LARGEST_MODULE_BYTES >> 10} KiB",
     )
     assert [
         n for n in limits if f"| {n if isinstance(n, str) else format(n, ',')}" not in text

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
@@ -30,14 +30,20 @@ _BUILDING_METHODS = ("build", "emit", "mlir_module", "mlir_text", "verify")
 _DEFAULT_TARGET = "a5"
 
 
+def _as_python(call: Invocation) -> object:
+    return UNKNOWN if isinstance(value := call.argument(0, ""), KernelValue) else value
+
+
+#: `pto.const_expr`, which is both an annotation and a function.
+CONST_EXPR = Native(_as_python)
+
+
 class Subkernel(Decorated):
     """What `pto.func` and its kin make: a function of the IR, built afresh for each call."""
 
-    def __init__(
-        self, library: Library, const_expr: object, function: Function, options: Invocation
-    ) -> None:
+    def __init__(self, library: Library, function: Function, options: Invocation) -> None:
         super().__init__(function)
-        self._library, self._const_expr = library, const_expr
+        self._library = library
         rewrites = options.argument(None, "ast_rewrite", True) is not False
         self._language = library if rewrites else None
         returns = options.argument(None, "returns")
@@ -82,7 +88,7 @@ class Subkernel(Decorated):
         if annotation is None and isinstance(value, int) and not isinstance(value, bool):
             type = INDEX
         is_operand = type or isinstance(value, KernelValue | int | float)
-        if annotation is self._const_expr or not is_operand:
+        if annotation is CONST_EXPR or not is_operand:
             return value
         with machine.builder.inside(caller):
             if type and type.kind == "scalar":
@@ -124,10 +130,8 @@ def section(library: Library, kind: str, node: ast.expr) -> Iterator[None]:
 class KernelHandle(Subkernel):
     """What `pto.jit` makes. Compiling, printing or launching it traces the kernel."""
 
-    def __init__(
-        self, library: Library, const_expr: object, function: Function, options: Invocation
-    ) -> None:
-        super().__init__(library, const_expr, function, options)
+    def __init__(self, library: Library, function: Function, options: Invocation) -> None:
+        super().__init__(library, function, options)
         self.is_kernel = options.argument(None, "entry", True) is not False
         # The body of a kernel that is given as IR text is never traced.
         source, machine = options.argument(None, "source", None), library.machine
@@ -169,95 +173,68 @@ def _entry_parameter(function: Operation, value: object, annotation: object) -> 
     return KernelValue(function.body.add_argument(Value(type, origin=origin)))
 
 
-def _value_of(library: Library, given: object) -> Value:
-    return (given if isinstance(given, KernelValue) else library.machine.opaque(None)).value
+class _Carrier(Model):
+    """An explicit loop or branch, with a variable for each value that it passes on."""
+
+    def __init__(self, library: Library, branch: Operation | None = None) -> None:
+        self._library, self._machine, self._branch = library, library.machine, branch
+        self._variables: dict[str, Value] = {}
+
+    def _read(self, name: object) -> object:
+        variable = self._variables.get(name) if isinstance(name, str) else None
+        return KernelValue(self._machine.builder.read(variable)) if variable else UNKNOWN
+
+    def _assign(self, call: Invocation) -> object:
+        """Assigns the variables. PTODSL converts scalars, but a register must keep its type."""
+        machine, variables = self._machine, self._variables
+        for name, given in (dict.fromkeys(variables) | dict(call.keywords)).items():
+            value = (given if isinstance(given, KernelValue) else machine.opaque(None)).value
+            if name in variables and KernelValue(variables[name]).is_register:
+                self._library.write(variables[name], value, call.node)
+                continue
+            if name not in variables:
+                with before(machine, self._branch) if self._branch else nullcontext():
+                    variables[name] = machine.builder.declare(value.type, name)
+            elif self._branch:
+                variables[name].type = common_type(variables[name].type, value.type)
+            machine.builder.write(variables[name], value)
+        return self if call.complete else NotImplemented
 
 
-def _write(library: Library, variable: Value, value: Value, call: Invocation) -> None:
-    """Assigns a variable. PTODSL converts scalars, but a register must keep its type."""
-    if KernelValue(variable).is_register:
-        library.write(variable, value, call.node)
-    else:
-        library.builder.write(variable, value)
-
-
-class CarryingLoop(Model):
+class CarryingLoop(_Carrier):
     """`pto.for_`, with the values that `carry` names."""
 
     def __init__(self, library: Library, call: Invocation) -> None:
-        self._library, self._machine = library, library.machine
+        super().__init__(library)
         self._bounds = call.argument(0, "start"), call.argument(1, "stop"), call.argument(2, "step")
-        self._counter: object = UNKNOWN
-        self._variables: dict[str, Value] = {}
         self._entering: dict[str, object] = {}
 
     @contextmanager
     def context(self, node: ast.With) -> Iterator[object]:
         with counting(self._machine, self._bounds) as loop:
-            self._counter = KernelValue(loop.body.arguments[0])
             self._entering = {name: self._read(name) for name in self._variables}
-            yield self if self._variables else self._counter
+            self._entering["iv"] = KernelValue(loop.body.arguments[0])
+            yield self if self._variables else self._entering["iv"]
 
     def attribute(self, name: str) -> object:
-        methods = {"carry": self._carry, "update": self._update, "final": self._final}
-        if name in methods:
-            return Native(methods[name])
-        return self._counter if name == "iv" else self._entering.get(name, UNKNOWN)
-
-    def _read(self, name: object) -> object:
-        if isinstance(name, str) and name in self._variables:
-            return KernelValue(self._machine.builder.read(self._variables[name]))
-        return UNKNOWN
-
-    def _carry(self, call: Invocation) -> object:
-        builder = self._machine.builder
-        for name, given in call.keywords.items():
-            value = _value_of(self._library, given)
-            self._variables[name] = builder.declare(value.type, name)
-            builder.write(self._variables[name], value)
-        return self if call.complete else NotImplemented
-
-    def _update(self, call: Invocation) -> object:
-        for name, variable in self._variables.items():
-            _write(self._library, variable, _value_of(self._library, call.keywords.get(name)), call)
-        return None
-
-    def _final(self, call: Invocation) -> object:
-        return self._read(call.argument(0, "name"))
+        if name == "final":
+            return Native(lambda call: self._read(call.argument(0, "name")))
+        is_assignment = name in ("carry", "update")
+        return Native(self._assign) if is_assignment else self._entering.get(name, UNKNOWN)
 
 
-class BranchHandle(Model):
+class BranchHandle(_Carrier):
     """`pto.if_`, with the values that its branches `assign`."""
 
     def __init__(self, library: Library, call: Invocation) -> None:
-        self._library, self._machine = library, library.machine
-        self._op = library.builder.if_else(
-            as_condition(self._machine, call.argument(0, "cond")).value
-        )
-        self._variables: dict[str, Value] = {}
+        condition = as_condition(library.machine, call.argument(0, "cond"))
+        super().__init__(library, branch := library.builder.if_else(condition.value))
+        self._blocks = dict(zip(("then_", "else_"), branch.blocks, strict=True))
 
-    @contextmanager
-    def context(self, node: ast.With) -> Iterator[object]:
-        yield self
+    def context(self, node: ast.With) -> AbstractContextManager[object]:
+        return nullcontext(self)
 
     def attribute(self, name: str) -> object:
-        if name in ("then_", "else_"):
-            return Context(
-                lambda node: self._machine.assuming(block=self._op.blocks[name == "else_"])
-            )
-        if name in self._variables:
-            return KernelValue(self._machine.builder.read(self._variables[name]))
-        return Native(self._assign) if name == "assign" else UNKNOWN
-
-    def _assign(self, call: Invocation) -> object:
-        machine = self._machine
-        for name, given in call.keywords.items():
-            value = _value_of(self._library, given)
-            if name not in self._variables:
-                with before(machine, self._op):
-                    self._variables[name] = machine.builder.declare(value.type, name)
-            variable = self._variables[name]
-            if not KernelValue(variable).is_register:
-                variable.type = common_type(variable.type, value.type)
-            _write(self._library, variable, value, call)
-        return None
+        if name in self._blocks:
+            return Context(lambda node: self._machine.assuming(block=self._blocks[name]))
+        return Native(self._assign) if name == "assign" else self._read(name)

@@ -7,8 +7,9 @@ from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Element
 from ptoas_check.frontends.common.surface import OFFSET, Parameter
-from ptoas_check.frontends.ptodsl.static import control, memory, registers, scalars
+from ptoas_check.frontends.ptodsl.static import control, memory, operations
 from ptoas_check.frontends.ptodsl.static.memory import TileAddress
+from ptoas_check.frontends.static.functions import decorator
 from ptoas_check.frontends.static.library import DType, Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import Machine
@@ -16,7 +17,6 @@ from ptoas_check.frontends.static.values import (
     Context,
     External,
     Invocation,
-    KernelValue,
     Namespace,
     Native,
     Op,
@@ -74,11 +74,9 @@ class PtodslLibrary(Library):
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
-        const_expr = Native(lambda call: _as_python(call.argument(0, "")))
-        models = {**memory.FUNCTIONS, **registers.FUNCTIONS}
+        models = {**memory.FUNCTIONS, **operations.FUNCTIONS}
         functions: dict[str, Callable[[Invocation], object]] = {
             **{name: partial(run, self) for name, run in models.items()},
-            **{name: partial(run, machine) for name, run in scalars.FUNCTIONS.items()},
             "for_": partial(control.CarryingLoop, self),
             "if_": partial(control.BranchHandle, self),
             "init_core": lambda call: None,  # it only resets the core's control registers
@@ -88,15 +86,15 @@ class PtodslLibrary(Library):
             "static_range": self._static_range,
             "vecscope": lambda call: Context(self.vector_scope),
         }
-        subkernel = self.decorator(partial(control.Subkernel, self, const_expr))
-        threads = self.decorator(partial(control.ThreadFunction, self, const_expr))
+        subkernel = decorator(partial(control.Subkernel, self))
+        threads = decorator(partial(control.ThreadFunction, self))
         self._members: dict[str, object] = {
             **{name: Native(run) for name, run in functions.items()},
             **{name: Namespace(tokens) for name, tokens in self.surface.tokens.items()},
             **dict.fromkeys(_SUBKERNELS, subkernel),
-            **registers.MASK_TYPES,
-            "const_expr": const_expr,
-            "jit": self.decorator(partial(control.KernelHandle, self, const_expr)),
+            **operations.MASK_TYPES,
+            "const_expr": control.CONST_EXPR,
+            "jit": decorator(partial(control.KernelHandle, self)),
             "simt": Native(partial(self._simt, threads)),
             "vmi": OpNamespace(machine, lambda name: self.resolve(f"{_PTO}vmi.{name}")),
         }
@@ -123,7 +121,7 @@ class PtodslLibrary(Library):
         return super().translate(name, call)
 
     def argument_value(self, value: object) -> object:
-        if isinstance(value, TypeName) and (element := registers.element_in(value.type)):
+        if isinstance(value, TypeName) and (element := operations.element_in(value.type)):
             return Element(element)
         if isinstance(value, tuple | list) and (items := items_of(value)) is not None:
             self.machine.spend_on(len(items))
@@ -134,8 +132,8 @@ class PtodslLibrary(Library):
         kind = "vector" if call.argument(0, "kind") == "vector" else "cube"
         return Context(lambda node: control.section(self, kind, call.node))
 
-    def _simt(self, decorator: Native, call: Invocation) -> object:
-        made = decorator.call(call)
+    def _simt(self, threads: Native, call: Invocation) -> object:
+        made = threads.call(call)
         return _SimtOptions(self, made, call) if isinstance(made, Native) else made
 
     def _merge(self, call: Invocation) -> object:
@@ -145,8 +143,7 @@ class PtodslLibrary(Library):
         return UNKNOWN
 
     def _static_range(self, call: Invocation) -> object:
-        known = all(isinstance(bound, int) for bound in call.positional)
-        items = items_of(fold(range, *call.positional)) if known else None
+        items = items_of(fold(range, *call.positional))
         self.machine.spend_on(len(items or ()))
         return UNKNOWN if items is None else tuple(items)
 
@@ -162,7 +159,3 @@ def _with_slice_offset(parameters: Sequence[Parameter], call: Invocation) -> Inv
     if isinstance(address, TileAddress) or (is_short and not pointer_in(address)):
         return call._replace(positional=[*call.positional[:at], 0, *call.positional[at:]])
     return call
-
-
-def _as_python(value: object) -> object:
-    return UNKNOWN if isinstance(value, KernelValue) else value

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Class, Descriptor
 from ptoas_check.frontends.static.state import Machine
-from ptoas_check.frontends.static.values import Invocation, Model, Native, SourceNode, items_of
+from ptoas_check.frontends.static.values import DTypeModel, Invocation, Model, Native, items_of
 
 _LIBRARIES = ("ml_dtypes", "numpy", "torch")
 _DTYPE = r"(?:b?float|u?int)(\d+)(?:_\w+)?"
@@ -32,9 +30,8 @@ _FILLS = ("copy_", "fill_", "normal_", "uniform_", "zero_")
 _CASTS = {"bfloat16": "bfloat16", "double": "float64", "float": "float32", "half": "float16"}
 
 
-class ArrayDType(Model):
-    is_plain = is_data = is_foreign = True
-    origin: SourceNode | None = None
+class ArrayDType(DTypeModel):
+    is_foreign = True
 
     def __init__(self, is_torch: bool, name: str) -> None:
         self._is_torch, self.name = is_torch, name
@@ -46,9 +43,6 @@ class ArrayDType(Model):
 
     def __hash__(self) -> int:
         return hash(self.name)
-
-    def on_read(self, file: PythonFile, node: ast.expr) -> None:
-        self.origin = self.origin or (file, node)
 
     def text(self) -> object:
         return f"torch.{self.name}" if self._is_torch else UNKNOWN
@@ -87,9 +81,7 @@ class _Array(Model):
 
     def _converted(self, call: Invocation) -> object:
         dtypes = [argument for argument in call.arguments if isinstance(argument, ArrayDType)]
-        if all(
-            isinstance(argument, str) and argument.startswith(_MOVES) for argument in call.arguments
-        ):
+        if all(isinstance(device, str) and device.startswith(_MOVES) for device in call.arguments):
             return self
         return _Array(self._shape, dtypes[0] if dtypes else UNKNOWN)
 
@@ -122,7 +114,7 @@ def _module_class(machine: Machine) -> Class:
         "__init__": lambda call: None,
     }
     return Class(
-        machine, {name: Descriptor("method", Native(method)) for name, method in methods.items()}
+        machine, {name: Descriptor("method", Native(run)) for name, run in methods.items()}
     )
 
 

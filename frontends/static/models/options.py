@@ -76,9 +76,7 @@ class _Parser(Model, Mutable):
             return []
         if isinstance(default, str) and convert is not None:
             default = machine.invoke(convert, Invocation([default], {}, call.node))
-        choices = items_of(call.argument(None, "choices")) or ()
-        if "nargs" in call.keywords:
-            choices = ()
+        choices = () if "nargs" in call.keywords else items_of(call.argument(None, "choices")) or ()
         others = [choice for choice in choices if not machine.equal(choice, default)]
         return others if default is None else [default, *others]
 
@@ -120,9 +118,8 @@ class _Parser(Model, Mutable):
             machine.option_counts[option := (self._command, node)] = len(values)
             parsed.members[name] = UNKNOWN
             if machine.option_choices is not None and values:
-                value = parsed.members[name] = values[
-                    machine.option_choices.get(option, 0) % len(values)
-                ]
+                chosen = machine.option_choices.get(option, 0) % len(values)
+                value = parsed.members[name] = values[chosen]
                 is_shown = isinstance(value, int | str)
                 label = Label(file.span(node), f"with {name}={value!r}") if is_shown else None
                 parsed.sources[name] = Dependency(is_known=True, label=label)

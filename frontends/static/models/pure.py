@@ -24,8 +24,8 @@ from ptoas_check.frontends.static.values import (
 
 Behaviour = Callable[[Machine, Invocation], object]
 
-#: The largest option of a function over items, such as the `repeat` of `product`.
-_LARGEST_OPTION = 64
+#: The most iterables that a function may combine, counting the `repeat` of `product`.
+_WIDEST_ROW = 256
 _TEXT_METHODS = {
     *("endswith", "isdigit", "lower", "lstrip", "partition", "removeprefix", "removesuffix"),
     *("replace", "rpartition", "rsplit", "rstrip", "split", "startswith", "strip", "upper"),
@@ -86,11 +86,12 @@ def over_items(function: Callable[..., Any], as_tuple: bool = False) -> Behaviou
     def run(machine: Machine, call: Invocation) -> object:
         given = [value if isinstance(value, int) else items_of(value) for value in call.positional]
         machine.spend_on(sum(len(items) for items in given if isinstance(items, Sequence)))
-        are_small = all(isinstance(n, int) and n <= _LARGEST_OPTION for n in call.keywords.values())
+        options = [1, *call.keywords.values()]
+        are_small = all(isinstance(n, int) and n * len(given) <= _WIDEST_ROW for n in options)
         if not call.complete or None in given or not are_small:
             return read_only(machine, call)
         items = fold(lambda: list(islice(function(*given, **call.keywords), MAX_ITEMS + 1)))
-        if not isinstance(items, list) or len(items) > MAX_ITEMS:
+        if not isinstance(items, list):
             return read_only(machine, call)
         machine.spend_on(sum(len(item) for item in items if isinstance(item, tuple)))
         return tuple(items) if as_tuple else machine.new_list(items)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import called_name
@@ -140,7 +140,7 @@ def mark(machine: Machine, path: str) -> Model | None:
     return _Mark(machine, name, Invocation([], {})) if name != path else None
 
 
-def is_named_like_raises(node: ast.AST) -> bool:
+def is_named_like_raises(node: ast.AST) -> TypeGuard[ast.Call]:
     """Whether a node calls `self.assertRaises`, or another library's helper of that kind."""
     return isinstance(node, ast.Call) and bool(re.search(_RAISES, called_name(node) or ""))
 

@@ -13,6 +13,7 @@ from ptoas_check.frontends.common.casts import recast
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import Function
 from ptoas_check.frontends.static import arithmetic
+from ptoas_check.frontends.static.functions import decorator
 from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
 from ptoas_check.frontends.static.operators import fold
@@ -116,16 +117,16 @@ class TileLangLibrary(Library):
         self._members: dict[str, object] = {
             **{name: Native(run) for name, run in functions.items()},
             **{name: memory.BufferType(self, it) for name, it in memory.BUFFER_TYPES.items()},
-            **dict.fromkeys(("inline", "macro"), self.decorator(kernels.macro)),
+            **dict.fromkeys(("inline", "macro"), decorator(kernels.macro)),
             "Ref": kernels.reference,
-            "prim_func": self.decorator(kernels.prim_func),
+            "prim_func": decorator(kernels.prim_func),
             "simd": OpNamespace(machine, lambda name: self._member(f"simd.{name}")),
             "vmi": OpNamespace(machine, lambda name: self._member(f"vmi.{name}")),
         }
 
     def resolve(self, path: str) -> object:
         if path in ("tilelang.jit", "tilelang.jit.jit"):
-            return self.decorator(self.kernels.jit)
+            return decorator(self.kernels.jit)
         if path in ("tilelang.autotune", "tilelang.autotuner.autotune"):
             return Native(self.kernels.autotune)
         if path.endswith(".AutoTuner.from_kernel"):

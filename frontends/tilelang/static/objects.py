@@ -14,12 +14,12 @@ from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.models.arrays import ArrayDType
 from ptoas_check.frontends.static.values import (
     Builtin,
+    DTypeModel,
     Invocation,
     KernelValue,
     Model,
     Native,
     Range,
-    SourceNode,
     items_of,
 )
 from ptoas_check.frontends.tilelang.buffers import Axis, Index, Region
@@ -32,19 +32,15 @@ if TYPE_CHECKING:
     from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
 
 
-class DTypeName(str, Model):
+class DTypeName(str, DTypeModel):
     """A dtype, which in TileLang is also its name. Calling it makes a scalar."""
 
-    is_data = True
-    origin: SourceNode | None
+    is_plain = False  # it is compared as a text
     library: TileLangLibrary
 
     @property
     def type(self) -> Type | None:
         return type_of(self.library.surface, self)
-
-    def on_read(self, file: PythonFile, node: ast.expr) -> None:
-        self.origin = self.origin or (file, node)
 
     def call(self, call: Invocation) -> object:
         return cast(self.library, call.argument(0, ""), self)

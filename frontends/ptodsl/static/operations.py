@@ -1,4 +1,7 @@
-"""PTODSL's physical register types, and the functions that it composes of several ops."""
+"""PTODSL's functions on scalars and registers that are not one entry of the rules.
+
+The scalar functions are in `scalar` up to 0.62, and in `pto` from 0.63 on.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +11,59 @@ from functools import partial
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.casts import PREDICATE, REGISTER, predicate_type, register_type
 from ptoas_check.frontends.ptodsl.static.memory import element_of
-from ptoas_check.frontends.static.arithmetic import typed
-from ptoas_check.frontends.static.library import Library, TypeName
+from ptoas_check.frontends.static.arithmetic import binary, typed
+from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.values import Invocation, KernelValue
-from ptoas_check.validator.ir.types import I32, Type
+from ptoas_check.validator.ir.types import I32, INDEX, Type, scalar
 
 MASK_TYPES = {f"mask_b{bits}": TypeName(predicate_type(bits)) for bits in (8, 16, 32)}
+
+
+_OPERATORS = {
+    "+": ("add", "addi"),
+    "-": ("sub", "subi"),
+    "*": ("mul", "muli"),
+    "//": ("floordiv",),
+    "%": ("rem",),
+    "<<": ("shl",),
+    ">>": ("shr",),
+    **{name: (name,) for name in ("ceildiv", "max", "min")},
+}
+#: The functions whose results are not followed.
+_OTHERS = "abs bitcast cmp div exp log maximum minimum neg select sqrt"
+
+
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, KernelValue) and value.kind == "scalar"
+
+
+def _on_scalars(call: Invocation) -> bool:
+    return all(_is_scalar(it) or isinstance(it, int | float | DType) for it in call.positional)
+
+
+def _other(library: Library, call: Invocation) -> object:
+    library.machine.escape(*call.arguments)
+    return library.machine.opaque(scalar(None) if _on_scalars(call) else None)
+
+
+def _operator(symbol: str, library: Library, call: Invocation) -> object:
+    if len(call.positional) == 2 and _on_scalars(call) and any(map(_is_scalar, call.positional)):
+        return binary(library.machine, symbol, *call.positional)
+    return _other(library, call)
+
+
+def _typed(library: Library, value: object, dtype: object) -> object:
+    """`const` and the casts. Without a dtype they give an index."""
+    return typed(library.machine, value, INDEX.element if dtype is None else element_of(dtype))
+
+
+def _cast(library: Library, call: Invocation) -> object:
+    return _typed(library, call.argument(0, "value"), call.argument(1, "dtype", None))
+
+
+def _index_cast(library: Library, call: Invocation) -> object:
+    first, second = call.argument(0, "type_or_val"), call.argument(1, "val", None)
+    return _typed(library, first, None) if second is None else _typed(library, second, first)
 
 
 def element_in(type: Type | None) -> str | None:
@@ -78,9 +128,8 @@ def _reciprocal(of_root: bool, library: Library, call: Invocation) -> object:
     value, mask = call.argument(0, "inp"), call.argument(1, "mask")
     value = _apply(library, call, "vsqrt", value, mask) if of_root else value
     zeros = _apply(library, call, "vmuls", value, 0, mask)
-    return _apply(
-        library, call, "vdiv", _apply(library, call, "vadds", zeros, 1, mask), value, mask
-    )
+    ones = _apply(library, call, "vadds", zeros, 1, mask)
+    return _apply(library, call, "vdiv", ones, value, mask)
 
 
 def _bitwise_with_scalar(name: str, library: Library, call: Invocation) -> object:
@@ -96,8 +145,12 @@ def _then_relu(name: str, library: Library, call: Invocation) -> object:
 
 
 FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
+    **{name: partial(_operator, symbol) for symbol in _OPERATORS for name in _OPERATORS[symbol]},
+    **dict.fromkeys(_OTHERS.split(), _other),
+    **dict.fromkeys(("cast", "const"), _cast),
     "bytewidth": _byte_width,
     "elements_per_vreg": _register_lanes,
+    "index_cast": _index_cast,
     "make_mask": _make_mask,
     "mask_type": _mask_type,
     "unspecified_value": _unspecified_value,
