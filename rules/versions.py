@@ -156,7 +156,7 @@ class Timeline:
     def scope(
         self, asked: str, holds: tuple[str, ...], unknown: tuple[str, ...] = ()
     ) -> Scope | None:
-        """How to report a fault under `--ptoas ASKED`, or `None` if it holds for nothing asked."""
+        """A fault's scope under `--ptoas ASKED`, or `None` if it holds for nothing asked."""
         if (key := (self.settle(asked), holds, unknown)) not in self._scopes:
             self._scopes[key] = self._scope(*key)
         return self._scopes[key]

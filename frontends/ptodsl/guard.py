@@ -32,7 +32,7 @@ _OP_BUILDERS = ("ptodsl._ops", "ptodsl._tile_namespace", "ptodsl.scalar", "ptods
 _REGION_OPS = {"for_": "scf.for", "if_": "scf.if", "vecscope": "pto.vecscope"}
 
 
-class _Guard(threading.local):
+class _PtodslGuard(threading.local):
     def __init__(self, reporter: Reporter, on_program: Callable[[Program], None]) -> None:
         self._reporter = reporter
         self._on_program = on_program
@@ -134,12 +134,12 @@ class _Guard(threading.local):
 def install_hooks(
     patches: Patches, reporter: Reporter, on_program: Callable[[Program], None] = lambda _: None
 ) -> None:
-    """`on_program` gets the IR of each kernel that has been checked.
+    """Installs the guard. `on_program` gets the IR of each kernel that has been checked.
 
     Only the hook on `build_module` is essential. Each other one makes a report earlier or more
     exact, and is installed on its own.
     """
-    guard, pto = _Guard(reporter, on_program), import_module("ptodsl.pto")
+    guard, pto = _PtodslGuard(reporter, on_program), import_module("ptodsl.pto")
     runtime = import_module("ptodsl._tracing.runtime").TracingRuntime
     patches.wrap(runtime, "build_module", guard.build_module)
     with reporter.hooking(_TITLE):
@@ -157,7 +157,9 @@ def install_hooks(
         _wrap_builders(patches, guard, import_module("ptodsl.scalar"))
 
 
-def _wrap_builders(patches: Patches, guard: _Guard, owner: object, namespace: str = "pto") -> None:
+def _wrap_builders(
+    patches: Patches, guard: _PtodslGuard, owner: object, namespace: str = "pto"
+) -> None:
     for name, home in _functions(owner):
         if name in _REGION_OPS:
             patches.wrap(owner, name, partial(guard.region_call, name))

@@ -35,7 +35,7 @@ def read_module(
     names: Mapping[Any, str],
     rules: Rules,
 ) -> Program:
-    """`calls` lists the calls in order, by the text of their MLIR location or by `region_key`."""
+    """Reads a module. `calls` has the calls by their MLIR location, or by `region_key`."""
     program = read_program(Source("<traced>", str(module)), rules)
     if program.diagnostics:
         return program

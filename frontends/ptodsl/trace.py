@@ -74,7 +74,7 @@ class KernelTrace:
 
     def deliver(self, diagnostics: list[Diagnostic]) -> None:
         __tracebackhide__ = True
-        self._delivered.update((found.code, found.span) for found in diagnostics)
+        self._delivered.update((fault.code, fault.span) for fault in diagnostics)
         self._reporter.deliver(diagnostics)
 
     def check(self, module: Any) -> Program | None:

@@ -1,4 +1,4 @@
-"""What the guards of both frontends do around one call of a function that the rules cover."""
+"""Checks one call of a function that the rules cover, for the guards of both frontends."""
 
 from __future__ import annotations
 

@@ -88,7 +88,7 @@ class ImportHook:
             source = Source(path, read_text(path))
             report = check_python(source, self.reporter.settings_for(path), as_script=False)
             deliver = self.diverted.get(path, self.reporter.deliver)
-            deliver(found for found in report.diagnostics if found.code != "syntax")
+            deliver(fault for fault in report.diagnostics if fault.code != "syntax")
 
 
 def _may_hold_kernels(path: str) -> bool:

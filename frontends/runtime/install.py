@@ -10,7 +10,7 @@ from ptoas_check.validator.settings import Settings
 
 
 class Installation:
-    """What `install` returns. Leaving a `with` block restores the earlier mode and settings."""
+    """The result of `install`. Leaving a `with` block restores the earlier mode and settings."""
 
     def __init__(self, hook: ImportHook, wanted: Reporter) -> None:
         self._hook, self._mode, self._settings = hook, wanted.mode, wanted.settings

@@ -47,13 +47,13 @@ class Reporter:
 
     def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
         errors = []
-        for found in diagnostics:
-            if found.severity == "error" and self.mode == "error":
-                errors.append(found)
-            elif (key := (found.code, found.span[:2], found.message)) not in self._warned:
+        for fault in diagnostics:
+            if fault.severity == "error" and self.mode == "error":
+                errors.append(fault)
+            elif (key := (fault.code, fault.span[:2], fault.message)) not in self._warned:
                 self._warned.add(key)
-                text = "\n" + plain_text(Report(found.span.path, (found,))).rstrip()
-                warnings.warn_explicit(text, KernelWarning, found.span.path, found.line)
+                text = "\n" + plain_text(Report(fault.span.path, (fault,))).rstrip()
+                warnings.warn_explicit(text, KernelWarning, fault.span.path, fault.line)
         if errors:
             raise IllegalKernelError(errors)
 
@@ -117,7 +117,7 @@ class Collector(Reporter):
 
     def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.found += (new := list(diagnostics))
-        errors = [found for found in new if found.severity == "error"]
+        errors = [fault for fault in new if fault.severity == "error"]
         if errors and self.mode == "error":
             raise IllegalKernelError(errors)
 

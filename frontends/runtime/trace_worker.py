@@ -87,7 +87,7 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
         if isinstance(error, IllegalKernelError):
             collector.found += error.diagnostics
         is_success = isinstance(error, SystemExit) and not error.code
-        if not is_success and not any(found.severity == "error" for found in collector.found):
+        if not is_success and not any(fault.severity == "error" for fault in collector.found):
             collector.found.append(_stopped(error, whole, settings))
     if os.getpid() != worker:  # a fork of the script ends with the script
         sys.exit()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ptoas_check.frontends.common.scalars import convert, floor_mod, is_integer, number
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import Foldable, KernelValue
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
@@ -26,7 +26,7 @@ _OPS = {
 _PREDICATES = {"==": "eq", "!=": "ne", "<": "slt", "<=": "sle", ">": "sgt", ">=": "sge"}
 
 
-def as_scalar(machine: Machine, value: object, type: Type = INDEX) -> Value:
+def as_scalar(machine: PyMachine, value: object, type: Type = INDEX) -> Value:
     """A number of Python's or of the kernel's, or an unknown one, as a scalar of `type`."""
     if isinstance(value, int | float):
         return number(machine.builder, value, type)
@@ -35,19 +35,19 @@ def as_scalar(machine: Machine, value: object, type: Type = INDEX) -> Value:
     return machine.opaque(type, *[value] if isinstance(value, KernelValue) else []).value
 
 
-def constant(machine: Machine, value: object) -> object:
+def constant(machine: PyMachine, value: object) -> object:
     """Folds a kernel's scalar to a Python number, or to `None` if it is not constant."""
     if isinstance(value, KernelValue) and value.kind == "scalar":
         return machine.scalars.constant(value.value)
     return value
 
 
-def typed(machine: Machine, value: object, element: str | None) -> KernelValue:
-    """What calling a dtype, or a cast, gives."""
+def typed(machine: PyMachine, value: object, element: str | None) -> KernelValue:
+    """Converts a value to a scalar of `element`, as a cast or the call of a dtype does."""
     return _derived(as_scalar(machine, value, scalar(element)), value)
 
 
-def binary(machine: Machine, symbol: str, left: object, right: object) -> KernelValue:
+def binary(machine: PyMachine, symbol: str, left: object, right: object) -> KernelValue:
     """Builds a binary op. At least one operand is a kernel value."""
     if isinstance(left, KernelValue) and left.kind == "ptr" and symbol == "+":
         return offset_pointer(machine, left, right)
@@ -66,31 +66,31 @@ def binary(machine: Machine, symbol: str, left: object, right: object) -> Kernel
     return _derived(convert(machine.builder, result, type), left, right)
 
 
-def offset_pointer(machine: Machine, pointer: KernelValue, elements: object) -> KernelValue:
+def offset_pointer(machine: PyMachine, pointer: KernelValue, elements: object) -> KernelValue:
     result = machine.builder.addptr(pointer.value, as_scalar(machine, elements))
     result.origin = pointer.value.origin
     return KernelValue(result)
 
 
-def compare(machine: Machine, symbol: str, left: object, right: object) -> KernelValue:
+def compare(machine: PyMachine, symbol: str, left: object, right: object) -> KernelValue:
     if _is_float(left) or _is_float(right):
         return _derived(machine.opaque(I1).value, left, right)
     lhs, rhs = (as_scalar(machine, side) for side in (left, right))
     return _derived(machine.builder.compare(_PREDICATES[symbol], lhs, rhs), left, right)
 
 
-def as_condition(machine: Machine, value: object) -> KernelValue:
+def as_condition(machine: PyMachine, value: object) -> KernelValue:
     if isinstance(value, KernelValue) and value.value.type == I1:
         return value
     return compare(machine, "!=", value, 0)
 
 
-def negation(machine: Machine, value: KernelValue) -> KernelValue:
+def negation(machine: PyMachine, value: KernelValue) -> KernelValue:
     true = number(machine.builder, 1, I1)
     return _derived(machine.builder.arith("xori", as_condition(machine, value).value, true), value)
 
 
-def select(machine: Machine, condition: KernelValue, left: object, right: object) -> object:
+def select(machine: PyMachine, condition: KernelValue, left: object, right: object) -> object:
     """Builds a run-time choice between two values."""
     if not all(map(_is_integer, (left, right))):
         return machine.join(left, right)

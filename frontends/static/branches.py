@@ -11,7 +11,7 @@ from ptoas_check.frontends.static.arithmetic import as_condition
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, Symbol
 from ptoas_check.frontends.static.effects import assignments
 from ptoas_check.frontends.static.regions import Bindings, before, framed
-from ptoas_check.frontends.static.state import Exit, Machine, RaisedError, SkippedError
+from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError, SkippedError
 from ptoas_check.frontends.static.values import Expired, Foldable, KernelValue
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import I1
@@ -23,13 +23,13 @@ class Path(NamedTuple):
 
 
 class _End(NamedTuple):
-    """How a path comes to the end of its statement."""
+    """A path that reaches the end of its statement, and the names that it has bound."""
 
     path: Path
     names: dict[str, object]
 
 
-def execute_if(machine: Machine, node: ast.If) -> Exit | None:
+def execute_if(machine: PyMachine, node: ast.If) -> Exit | None:
     first = len(machine.reads)
     test, inputs = machine.evaluate_with_inputs(node.test)
     machine.scope.result_inputs.update(inputs)
@@ -49,7 +49,7 @@ def execute_if(machine: Machine, node: ast.If) -> Exit | None:
     return fork(machine, node, list(map(Path, runs, conditions)))
 
 
-def execute_after_jump(machine: Machine, rest: Sequence[ast.stmt]) -> Exit | None:
+def execute_after_jump(machine: PyMachine, rest: Sequence[ast.stmt]) -> Exit | None:
     """PTODSL puts what follows a run-time `break` or `continue` into a branch with results."""
     branch = machine.builder.if_else(machine.opaque(I1).value)
     statement = ast.copy_location(ast.If(ast.Constant(True), list(rest), []), rest[0])
@@ -57,14 +57,14 @@ def execute_after_jump(machine: Machine, rest: Sequence[ast.stmt]) -> Exit | Non
     return fork(machine, statement, paths, branch)
 
 
-def execute_assert(machine: Machine, node: ast.Assert) -> None:
+def execute_assert(machine: PyMachine, node: ast.Assert) -> None:
     if (holds := machine.truth(machine.evaluate(node.test))) is False:
         raise RaisedError
     if holds is None:
         _add_guard(machine, node.test)
 
 
-def _add_guard(machine: Machine, test: ast.expr) -> None:
+def _add_guard(machine: PyMachine, test: ast.expr) -> None:
     """Records a check such as `assert supported(n)`, which may stop the program for this `n`."""
     homes = {name: machine.scope.home_of(name) for name in _asked_about(test)}
     known = (name for name, home in homes.items() if machine.is_plain(home.names.get(name)))
@@ -85,7 +85,7 @@ def _asked_about(test: ast.expr) -> list[str]:
 
 
 def fork(
-    machine: Machine, node: ast.stmt, paths: Sequence[Path], branch: Operation | None = None
+    machine: PyMachine, node: ast.stmt, paths: Sequence[Path], branch: Operation | None = None
 ) -> Exit | None:
     """Follows each path from the same start, and keeps what their ends agree on.
 
@@ -138,9 +138,9 @@ def fork(
 
 
 def _merged(
-    machine: Machine, branch: Operation | None, target: ast.AST, values: Sequence[object]
+    machine: PyMachine, branch: Operation | None, target: ast.AST, values: Sequence[object]
 ) -> object:
-    """What a name holds after the paths that gave it these values."""
+    """Merges the values that the paths have given one name."""
     builder, language = machine.builder, machine.scope.language
     if branch and (expired := [value for value in values if isinstance(value, Expired)]):
         return expired[0]
@@ -169,7 +169,7 @@ class _Mismatched(KernelValue):
     """The join of registers of two types. Reading it is a fault."""
 
     def __init__(
-        self, machine: Machine, target: ast.Name, first: KernelValue, second: KernelValue
+        self, machine: PyMachine, target: ast.Name, first: KernelValue, second: KernelValue
     ) -> None:
         joined = machine.join(first, second)
         assert isinstance(joined, KernelValue)
@@ -184,7 +184,7 @@ class _Mismatched(KernelValue):
                 self._scope.language.write(self._variable, self._second, self._target)
 
 
-def execute_match(machine: Machine, node: ast.Match) -> Exit | None:
+def execute_match(machine: PyMachine, node: ast.Match) -> Exit | None:
     first = len(machine.reads)
     subject = machine.evaluate(node.subject)
     possible: list[Sequence[ast.stmt]] = []
@@ -210,7 +210,7 @@ def execute_match(machine: Machine, node: ast.Match) -> Exit | None:
     return fork(machine, node, [Path(partial(machine.execute, b), conditions) for b in possible])
 
 
-def _matches(machine: Machine, pattern: ast.pattern, subject: object) -> bool | None:
+def _matches(machine: PyMachine, pattern: ast.pattern, subject: object) -> bool | None:
     if isinstance(pattern, ast.MatchValue):
         return machine.equal(machine.evaluate(pattern.value), subject)
     if isinstance(pattern, ast.MatchSingleton):

@@ -10,7 +10,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.effects import is_generator
-from ptoas_check.frontends.static.functions import Function
+from ptoas_check.frontends.static.functions import PyFunction
 from ptoas_check.frontends.static.models.testing import (
     CaseRow,
     Fixture,
@@ -18,13 +18,13 @@ from ptoas_check.frontends.static.models.testing import (
     lists_of,
     marks_in,
 )
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import Invocation, Namespace, items_of
 
 _SET_UP = ("setUp", "setup_method")
 
 
-def is_test(function: Function) -> bool:
+def is_test(function: PyFunction) -> bool:
     is_at_top = function.scope.parent is None and function.decorated is function
     return is_at_top and function.name.startswith("test")
 
@@ -34,7 +34,9 @@ def _is_collected(made: Class) -> bool:
     return made.name.startswith("Test") or not (made.is_known or made.descendants)
 
 
-def fixtures_in(machine: Machine, namespaces: Sequence[Mapping[str, object]]) -> dict[str, Fixture]:
+def fixtures_in(
+    machine: PyMachine, namespaces: Sequence[Mapping[str, object]]
+) -> dict[str, Fixture]:
     """Maps each name to its fixture. Earlier namespaces override later ones."""
     machine.spend_on(sum(map(len, namespaces)))
     values = (value for names in reversed(namespaces) for value in names.values())
@@ -42,7 +44,9 @@ def fixtures_in(machine: Machine, namespaces: Sequence[Mapping[str, object]]) ->
 
 
 class Cases:
-    def __init__(self, machine: Machine, test: Function, fixtures: Mapping[str, Fixture]) -> None:
+    def __init__(
+        self, machine: PyMachine, test: PyFunction, fixtures: Mapping[str, Fixture]
+    ) -> None:
         self._machine, self.test = machine, test
         self._class = test.owner if isinstance(test.owner, Class) else None
         mro = self._class.mro if self._class else []
@@ -101,7 +105,7 @@ class Cases:
         if isinstance(made := values.pop("self", None), Class):
             owner = [machine.new(ClassInstance(machine, made))]
             for set_up in map(made.method, _SET_UP):
-                if isinstance(set_up, Function):
+                if isinstance(set_up, PyFunction):
                     set_up.run(Invocation(owner, {}, complete=False))
         for name, fixture in self._fixtures.items():
             first = len(machine.reads)
@@ -115,7 +119,7 @@ class Cases:
 
     def _call(
         self,
-        function: Function,
+        function: PyFunction,
         owner: Sequence[object],
         values: Mapping[str, object],
         sources: Mapping[str, Sequence[Dependency]],

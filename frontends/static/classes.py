@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.static.functions import Function, Mark, Partial, Wrapped
+from ptoas_check.frontends.static.functions import Mark, Partial, PyFunction, Wrapped
 from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import External, Invocation, Model, Mutable, Native
 
 NAMED_TUPLE = "typing.NamedTuple"
@@ -37,7 +37,7 @@ class Class(Model, Mutable):
 
     def __init__(
         self,
-        machine: Machine,
+        machine: PyMachine,
         members: dict[str, object],
         bases: Sequence[object] = (),
         node: ast.ClassDef | None = None,
@@ -67,7 +67,7 @@ class Class(Model, Mutable):
         self._enumerators: dict[object, ClassInstance] | None = None
         machine.spend_on(len(self.fields))
         for function in map(self.method, members):
-            if isinstance(function, Function):
+            if isinstance(function, PyFunction):
                 function.owner = function.owner or self
         if self.is_tuple:
             self.make_record()
@@ -99,7 +99,7 @@ class Class(Model, Mutable):
         values = {
             name: value
             for name, value in self.members.items()
-            if not isinstance(value, Function | Descriptor) and not name.startswith("_")
+            if not isinstance(value, PyFunction | Descriptor) and not name.startswith("_")
         }
         if not self.is_known or "__init__" in self.members:
             self.members.update(dict.fromkeys(self.members, UNKNOWN))
@@ -125,7 +125,7 @@ class Class(Model, Mutable):
 
     def on_escape(self) -> None:
         for name in [name for base in self.mro for name in base.members]:
-            if isinstance(function := self.method(name), Function):
+            if isinstance(function := self.method(name), PyFunction):
                 function.forget_effects()
 
     def intercepts(self, name: str) -> bool:
@@ -142,7 +142,7 @@ class Class(Model, Mutable):
         member = self._defined(name)
         if isinstance(member, Wrapped):  # it may be a descriptor of any kind
             return self._machine.escape(member, instance)
-        kind = "method" if isinstance(member, Function) else getattr(member, "kind", None)
+        kind = "method" if isinstance(member, PyFunction) else getattr(member, "kind", None)
         function, owner = self.method(name), self if kind == "classmethod" else instance
         if kind not in ("method", "classmethod", "property") or owner is None:
             return function
@@ -165,7 +165,7 @@ class Class(Model, Mutable):
 class ClassInstance(Model, Mutable):
     is_data = True
 
-    def __init__(self, machine: Machine, of: Class, members: Mapping[str, object] = {}) -> None:
+    def __init__(self, machine: PyMachine, of: Class, members: Mapping[str, object] = {}) -> None:
         self._machine, self.of, self.members = machine, of, dict(members)
         sized = any(name in base.members for base in of.mro for name in _TRUTH)
         self.truth = None if sized else True

@@ -13,7 +13,7 @@ from functools import cached_property
 from ptoas_check.frontends.common.calls import Unknown
 from ptoas_check.validator.diagnostics.model import Label
 
-#: What a path assumes of values that are not known. Two facts conflict if their values differ.
+#: A path's assumptions about unknown values. Two facts conflict if their values differ.
 Facts = Mapping[Hashable, object]
 _MOST_FACTS = 16
 
@@ -43,7 +43,7 @@ class Dependency:
 
     def __init__(self, is_known: bool = False, label: Label | None = None) -> None:
         self.inputs: set[Dependency] = set()
-        #: Where a value that no call passes comes from, such as a test's parameter list.
+        #: The source of a value that no call passes, such as a test's parameter list.
         self.label = label
         #: Whether the variable has held a known value, which could be at fault.
         self.is_known = is_known

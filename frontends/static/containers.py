@@ -14,7 +14,7 @@ from typing import Any
 
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.scopes import NameScope
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,
     Cell,
@@ -31,7 +31,7 @@ _Node = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
 def spread(
-    machine: Machine, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], object]
+    machine: PyMachine, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], object]
 ) -> tuple[list[object], bool]:
     """The items up to the first `*` whose length is not known, and whether that is all."""
     items: list[object] = []
@@ -48,21 +48,21 @@ def spread(
     return items, complete
 
 
-def new_set(machine: Machine, items: Sequence[object]) -> object:
+def new_set(machine: PyMachine, items: Sequence[object]) -> object:
     machine.spend_on(len(items))
     if all(map(machine.is_key, items)):
         return machine.new(SetValue(dict.fromkeys(items)))
     return machine.escape(*items)
 
 
-def new_dict(machine: Machine, pairs: Sequence[Any]) -> object:
+def new_dict(machine: PyMachine, pairs: Sequence[Any]) -> object:
     machine.spend_on(len(pairs))
     if len(pairs) <= MAX_ITEMS and all(machine.is_key(key) for key, _ in pairs):
         return machine.new(DictValue(pairs))
     return machine.escape(*pairs)
 
 
-def make_dict(machine: Machine, call: Invocation) -> object:
+def make_dict(machine: PyMachine, call: Invocation) -> object:
     """Models `dict`."""
     source = call.argument(0, "", ())
     entries = [*source.items()] if isinstance(source, DictValue) else items_of(source)
@@ -72,7 +72,7 @@ def make_dict(machine: Machine, call: Invocation) -> object:
     return new_dict(machine, pairs) if is_known else NotImplemented
 
 
-def comprehension(machine: Machine, node: _Node) -> object:
+def comprehension(machine: PyMachine, node: _Node) -> object:
     # Only the first iterable is evaluated at once, and sees the names of a class.
     scope = machine.new(NameScope(machine.scope.file, machine.scope.closure()))
     scope.is_comprehension, scope.language = True, machine.scope.language
@@ -82,7 +82,7 @@ def comprehension(machine: Machine, node: _Node) -> object:
     return lazily(machine, collect, iterable) if isinstance(node, ast.GeneratorExp) else collect()
 
 
-def _collected(machine: Machine, node: _Node, scope: NameScope, iterable: object) -> object:
+def _collected(machine: PyMachine, node: _Node, scope: NameScope, iterable: object) -> object:
     parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
     rows: list[tuple[object, ...]] = []
     inputs: set[Dependency] = set()
@@ -125,7 +125,7 @@ def _collected(machine: Machine, node: _Node, scope: NameScope, iterable: object
 
 
 def lazily(
-    machine: Machine, compute: Callable[[], object], *sources: object, is_iterator: bool = True
+    machine: PyMachine, compute: Callable[[], object], *sources: object, is_iterator: bool = True
 ) -> object:
     """Makes a lazy value of the list that `compute` gives from `sources` and from what it reads."""
     outer, machine.watched = machine.watched, [(source, None) for source in sources]
@@ -147,7 +147,7 @@ def lazily(
     return lazy
 
 
-def is_stale(machine: Machine, value: object) -> bool:
+def is_stale(machine: PyMachine, value: object) -> bool:
     """Whether `value` is lazy, and something that it was computed from has changed."""
     for cell, before in value.sources.values() if isinstance(value, LazyValue) else ():
         now = _state(machine, cell)
@@ -156,7 +156,7 @@ def is_stale(machine: Machine, value: object) -> bool:
     return False
 
 
-def _state(machine: Machine, cell: Cell) -> Sequence[object]:
+def _state(machine: PyMachine, cell: Cell) -> Sequence[object]:
     """The value of a name, or the objects that a container holds directly."""
     owner, name = cell
     state: list[object] = [isinstance(owner, Mutable) and owner.has_escaped]

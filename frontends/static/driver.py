@@ -17,7 +17,7 @@ from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondit
 from ptoas_check.frontends.static.effects import assignments, body_of
 from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
-from ptoas_check.frontends.static.functions import Decorated, Function
+from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
 from ptoas_check.frontends.static.models.testing import CaseRow, Fixture, is_named_like_raises
 from ptoas_check.frontends.static.modules import Modules, forget_settings, module_name
@@ -41,7 +41,7 @@ class Driver:
         self._machine, self._coverage = machine, machine.coverage
         self._steps = STEPS_FOR_A_FILE + STEPS_FOR_A_CHARACTER * len(machine.file.text)
         self._op_names = op_names(machine.settings.load_rules())
-        self._functions: dict[ast.AST, Function] = {}
+        self._functions: dict[ast.AST, PyFunction] = {}
         self._tried: set[object] = set()
         self._spent_on: Counter[ast.AST] = Counter()
         self._unfinished_tests: list[tuple[Cases, Iterator[Sequence[CaseRow]], bool]] = []
@@ -137,12 +137,12 @@ class Driver:
 
         Callers come first, because they give their callees real arguments.
         """
-        plain: deque[Function] = deque()
-        kernels: deque[Function] = deque()
-        waiting: list[Function] = []
+        plain: deque[PyFunction] = deque()
+        kernels: deque[PyFunction] = deque()
+        waiting: list[PyFunction] = []
         while self._steps > 0:
             new, self._machine.defined = self._machine.defined, []
-            for function in (defined for defined in new if isinstance(defined, Function)):
+            for function in (defined for defined in new if isinstance(defined, PyFunction)):
                 self._functions[function.node] = function
                 (kernels if _is_kernel(function) else plain).append(function)
             if plain and self._has_unreached_use(plain[0]):
@@ -154,7 +154,7 @@ class Driver:
             else:
                 return
 
-    def _run_if_affordable(self, function: Function) -> None:
+    def _run_if_affordable(self, function: PyFunction) -> None:
         if self._spent_on[function.node] > STEPS_FOR_A_DEFINITION:
             self._count(function.node, "not all the kernels that it defines were followed")
             return
@@ -162,12 +162,12 @@ class Driver:
         self._run_alone(function)
         self._spent_on[function.node] += before - self._steps
 
-    def _has_unreached_use(self, function: Function) -> bool:
+    def _has_unreached_use(self, function: PyFunction) -> bool:
         uses = () if function.has_run else self._coverage.index.reads.get(function.name, ())
         self._steps -= len(uses) // 4
         return not all(map(self._coverage.is_reached, uses))
 
-    def _is_uncalled(self, function: Function) -> bool:
+    def _is_uncalled(self, function: PyFunction) -> bool:
         if _identity(function) in self._tried:
             return False
         if is_test(function):
@@ -181,7 +181,7 @@ class Driver:
             return False
         return not has_run and not self._coverage.is_dead(function.node)
 
-    def _with_unreached_ops(self) -> Iterator[Function]:
+    def _with_unreached_ops(self) -> Iterator[PyFunction]:
         """The functions that may take a path to an op that the calls in sight did not."""
         coverage = self._coverage
         for call in coverage.unreached(self._op_names):
@@ -191,7 +191,7 @@ class Driver:
                 if _identity(function) not in self._tried:
                     yield function
 
-    def _run_alone(self, function: Function) -> None:
+    def _run_alone(self, function: PyFunction) -> None:
         self._tried.add(_identity(function))
         machine, had_run = self._machine, body_of(function.node)[0] in self._coverage.reached
         machine.scope.names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
@@ -220,7 +220,7 @@ class Driver:
             call = Invocation([], given, inputs=inputs)
             start(partial(build, call, PathCondition(label, [defaults])))
 
-    def _unreached_expectations(self, function: Function) -> list[PathCondition]:
+    def _unreached_expectations(self, function: PyFunction) -> list[PathCondition]:
         """The condition for a function that unreached code may call under `pytest.raises`."""
         coverage = self._coverage
         for use in coverage.index.reads.get(function.name, ())[:_MOST_USES]:
@@ -231,7 +231,7 @@ class Driver:
                     return [PathCondition(label, kind=Kind.OPAQUE)]
         return []
 
-    def _run_test(self, function: Function) -> None:
+    def _run_test(self, function: PyFunction) -> None:
         """Runs the cases that bring a new value, and queues the other combinations."""
         machine, made = self._machine, list[Cases]()
         ops_built = machine.findings.ops_built
@@ -262,11 +262,11 @@ class Driver:
         return True
 
 
-def _is_kernel(function: Function) -> bool:
+def _is_kernel(function: PyFunction) -> bool:
     return isinstance(function.decorated, Decorated) and function.decorated.is_kernel
 
 
-def _identity(function: Function) -> object:
+def _identity(function: PyFunction) -> object:
     return function if _is_kernel(function) or function.has_escaped else function.node
 
 

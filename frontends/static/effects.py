@@ -1,4 +1,4 @@
-"""What a statement may assign, and what a function may change, read from syntax alone."""
+"""Reads from syntax the names that a statement may assign, or a function may change."""
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence

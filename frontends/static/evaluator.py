@@ -12,7 +12,7 @@ from ptoas_check.frontends.static.models import arrays, builtins, options, testi
 from ptoas_check.frontends.static.models.pure import method
 from ptoas_check.frontends.static.modules import Modules
 from ptoas_check.frontends.static.scopes import Language
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.statements import StatementVisitor
 from ptoas_check.frontends.static.values import (
     Builtin,
@@ -77,7 +77,7 @@ class Evaluator(StatementVisitor):
         return self.modules.find(name, level)
 
 
-def _library(package: str, machine: Machine) -> Language:
+def _library(package: str, machine: PyMachine) -> Language:
     if package == "ptodsl":
         from ptoas_check.frontends.ptodsl.static.library import PtodslLibrary
 

@@ -15,7 +15,7 @@ from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.static.branches import Path, fork
 from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.regions import Bindings
-from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
+from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
 from ptoas_check.frontends.static.values import Model, Suppressor
 
 _CATCH_ALL = {"Exception", "BaseException"}
@@ -23,7 +23,7 @@ _CATCH_ALL = {"Exception", "BaseException"}
 _REFUSAL = r"(Assertion|Internal|MLIR|Runtime|TVM|Type|Value)Error"
 
 
-def execute_with(machine: Machine, node: ast.With) -> Exit | None:
+def execute_with(machine: PyMachine, node: ast.With) -> Exit | None:
     conditions = []
     with ExitStack() as stack:
         for item in node.items:
@@ -43,7 +43,7 @@ def execute_with(machine: Machine, node: ast.With) -> Exit | None:
         return fork(machine, node, paths)
 
 
-def execute_try(machine: Machine, node: Any, following: Sequence[ast.stmt]) -> Exit | None:
+def execute_try(machine: PyMachine, node: Any, following: Sequence[ast.stmt]) -> Exit | None:
     """Executes a `try` or `try*`. `following` holds the next statement, if there is one."""
 
     def handle(handler: ast.ExceptHandler) -> Exit | None:
@@ -94,7 +94,7 @@ def _fails(node: ast.stmt) -> bool:
 
 
 def _sure_to_start(body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandler]) -> int:
-    """How many statements of a `try` body are sure to be reached, given its handlers."""
+    """Counts the statements of a `try` body that are sure to be reached, given its handlers."""
     caught = {handler: ast.unparse(handler.type) for handler in handlers if handler.type}
     for handler, errors in caught.items():
         if re.search(_REFUSAL, errors):

@@ -17,9 +17,9 @@ from ptoas_check.frontends.static.containers import (
     new_set,
     spread,
 )
-from ptoas_check.frontends.static.functions import Function
+from ptoas_check.frontends.static.functions import PyFunction
 from ptoas_check.frontends.static.modules import starred_name
-from ptoas_check.frontends.static.state import Machine, RaisedError
+from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.frontends.static.values import (
     Builtin,
     DictValue,
@@ -30,7 +30,7 @@ from ptoas_check.frontends.static.values import (
     LazyValue,
     Model,
     Mutable,
-    Op,
+    OpFunction,
     Range,
     Variable,
     items_of,
@@ -41,7 +41,7 @@ from ptoas_check.frontends.static.values import (
 _LAZY = ("all", "any", "islice", "next", "takewhile")
 
 
-class ExpressionVisitor(Machine, ast.NodeVisitor):
+class ExpressionVisitor(PyMachine, ast.NodeVisitor):
     def evaluate(self, node: ast.expr, names: tuple[str | None, ...] = ()) -> object:
         self.spend(1)
         value: object = self._call(node, names) if isinstance(node, ast.Call) else self.visit(node)
@@ -62,7 +62,7 @@ class ExpressionVisitor(Machine, ast.NodeVisitor):
         first = len(self.reads)
         callee = self.evaluate(node.func)
         inputs = {id(node): self.reads[first:]}
-        if isinstance(callee, Op):
+        if isinstance(callee, OpFunction):
             del self.reads[first:]  # or every register would depend on the namespace
 
         def argument(node: ast.expr) -> object:
@@ -263,7 +263,7 @@ class ExpressionVisitor(Machine, ast.NodeVisitor):
         return new_dict(self, pairs)
 
     def visit_Lambda(self, node: ast.Lambda) -> object:
-        return Function(self, node)
+        return PyFunction(self, node)
 
     visit_YieldFrom = visit_Yield
     visit_List = visit_Set = visit_Tuple

@@ -13,7 +13,7 @@ from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.containers import lazily
 from ptoas_check.frontends.static.effects import FunctionNode, effects_of, is_generator
 from ptoas_check.frontends.static.scopes import Language, NameScope
-from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
+from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
 from ptoas_check.frontends.static.values import (
     DictValue,
     Invocation,
@@ -36,8 +36,8 @@ class Mark(Model):
     """A decorator that leaves a function as it is, and tells a test runner how to call it."""
 
 
-class Function(Model):
-    def __init__(self, machine: Machine, node: FunctionNode) -> None:
+class PyFunction(Model):
+    def __init__(self, machine: PyMachine, node: FunctionNode) -> None:
         self.node = node
         self.name = getattr(node, "name", "<lambda>")
         self._machine = machine
@@ -115,7 +115,7 @@ class Function(Model):
             seen |= callees
             pending += callees
 
-    def _forget_changed(self) -> Iterator[Function]:
+    def _forget_changed(self) -> Iterator[PyFunction]:
         """Forgets the values that this function changes, and yields its callees."""
         machine, (rebinds, mutates, calls, own) = self._machine, effects_of(self.node)
         machine.spend(1 + (len(calls) + len(mutates)) // 2)
@@ -126,7 +126,7 @@ class Function(Model):
             held = None if name in own else self.scope.home_of(name).names.get(name)
             callee = held.method(method) if method and isinstance(held, Model) else held
             callee = callee.function if isinstance(callee, Decorated) else callee
-            if isinstance(callee, Function):
+            if isinstance(callee, PyFunction):
                 if callee.owner and set(callee._ordered[:1]) & effects_of(callee.node).mutates:
                     machine.escape(held)
                 yield callee
@@ -225,7 +225,7 @@ class Decorated(Model):
     #: Whether the function is a whole kernel, and not a part of others.
     is_kernel = False
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: PyFunction) -> None:
         self.function = function
         function.decorated = self
         function.read_annotations()
@@ -236,11 +236,11 @@ class Decorated(Model):
 
 
 class Wrapped(Model):
-    """What an unknown decorator gives. It may pass a call on, with any changes."""
+    """The result of an unknown decorator. It may pass a call on, with any changes."""
 
     truth = None
 
-    def __init__(self, machine: Machine, inner: object, decorator: ast.expr) -> None:
+    def __init__(self, machine: PyMachine, inner: object, decorator: ast.expr) -> None:
         self._machine, self._inner = machine, inner
         self._label = machine.condition(decorator).label
 
@@ -268,7 +268,7 @@ class Partial(Model):
 
     is_data = True
 
-    def __init__(self, machine: Machine, callee: object, given: Invocation) -> None:
+    def __init__(self, machine: PyMachine, callee: object, given: Invocation) -> None:
         self._machine, self._callee, self._given = machine, callee, given
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
@@ -289,7 +289,9 @@ class Partial(Model):
         return [self._callee, *self._given.arguments]
 
 
-def decorator(make: Callable[[Any, Invocation], object], accepts: type[Model] = Function) -> Native:
+def decorator(
+    make: Callable[[Any, Invocation], object], accepts: type[Model] = PyFunction
+) -> Native:
     """Models a decorator that is used bare or with options. `make` gets the options too."""
 
     def apply(options: Invocation | None, call: Invocation) -> object:

@@ -17,13 +17,13 @@ from ptoas_check.frontends.static.conditions import Dependency, ancestors
 from ptoas_check.frontends.static.findings import with_sources
 from ptoas_check.frontends.static.regions import framed
 from ptoas_check.frontends.static.scopes import Language
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import (
     DTypeModel,
     Invocation,
     KernelValue,
     Model,
-    Op,
+    OpFunction,
     SourceNode,
 )
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
@@ -36,7 +36,7 @@ from ptoas_check.validator.source import Source, Sources
 class DType(DTypeModel):
     """A dtype. Calling it makes a scalar."""
 
-    def __init__(self, machine: Machine, element: str) -> None:
+    def __init__(self, machine: PyMachine, element: str) -> None:
         self._machine, self.element = machine, element
 
     def __eq__(self, other: object) -> bool:
@@ -59,10 +59,10 @@ class TypeName(Model):
         self.label = origin
 
 
-class _UncheckedOp(Op):
+class _UncheckedOp(OpFunction):
     """A function that builds an op which is not checked. `reason` says why."""
 
-    def __init__(self, machine: Machine, reason: str) -> None:
+    def __init__(self, machine: PyMachine, reason: str) -> None:
         self._machine, self._reason = machine, reason
 
     def call(self, call: Invocation) -> object:
@@ -73,7 +73,7 @@ class _UncheckedOp(Op):
         return machine.opaque(None)
 
 
-class _SurfaceFunction(Op):
+class _SurfaceFunction(OpFunction):
     """A function that the rules list under `surfaces`."""
 
     def __init__(self, library: Library, name: str) -> None:
@@ -103,7 +103,7 @@ class _SurfaceFunction(Op):
 class OpNamespace(Model):
     """A frontend's namespace of vector ops. A condition that reads it may test for an op."""
 
-    def __init__(self, machine: Machine, member: Callable[[str], object]) -> None:
+    def __init__(self, machine: PyMachine, member: Callable[[str], object]) -> None:
         self._machine, self._member = machine, member
         self._dependency = Dependency(is_known=True)
 
@@ -123,7 +123,7 @@ class Library(Language):
     language: str
     usual_compiler = PTO
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: PyMachine) -> None:
         self.machine, self.builder = machine, machine.builder
         self.surface = surface_for(machine.settings.load_rules(), self.language)
         self._sources = Sources(Source(machine.file.path, machine.file.text))
@@ -159,7 +159,7 @@ class Library(Language):
         with self.checking():
             self.session.report([found])
 
-    def function(self, name: str) -> Op:
+    def function(self, name: str) -> OpFunction:
         """The function of this name in the language's surface."""
         return _SurfaceFunction(self, name)
 

@@ -18,7 +18,7 @@ from ptoas_check.frontends.static.effects import assignments
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import Bindings, before, counting, framed, start_stop_step
 from ptoas_check.frontends.static.scopes import Language
-from ptoas_check.frontends.static.state import Exit, Machine, RaisedError
+from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
 from ptoas_check.frontends.static.values import KernelRange, KernelValue, Range, Variable, items_of
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import INDEX
@@ -32,7 +32,7 @@ STEPS_FOR_A_LOOP = 40_000
 _STOP, _STEP = 1, 2
 
 
-def execute_for(machine: Machine, node: ast.For) -> Exit | None:
+def execute_for(machine: PyMachine, node: ast.For) -> Exit | None:
     iterable, language = machine.evaluate(node.iter), machine.scope.language
     if language and isinstance(iterable, range):
         iterable = Range([iterable.start, iterable.stop, iterable.step])
@@ -56,7 +56,7 @@ def execute_for(machine: Machine, node: ast.For) -> Exit | None:
     return _unrolled(machine, node, iterations())
 
 
-def execute_while(machine: Machine, node: ast.While) -> Exit | None:
+def execute_while(machine: PyMachine, node: ast.While) -> Exit | None:
     def iterations() -> Iterator[bool | None]:
         first = len(machine.reads)
         while (holds := machine.truth(machine.evaluate(node.test))) is not False:
@@ -70,7 +70,7 @@ def execute_while(machine: Machine, node: ast.While) -> Exit | None:
 
 
 @contextmanager
-def _own_jumps(machine: Machine) -> Iterator[set[object]]:
+def _own_jumps(machine: PyMachine) -> Iterator[set[object]]:
     scope = machine.scope
     outer, scope.jumps, may_have_jumped = scope.jumps, set(), scope.may_have_jumped
     try:
@@ -80,7 +80,7 @@ def _own_jumps(machine: Machine) -> Iterator[set[object]]:
         scope.may_have_jumped = may_have_jumped
 
 
-def _unrolled(machine: Machine, node: _Loop, iterations: Iterable[bool | None]) -> Exit | None:
+def _unrolled(machine: PyMachine, node: _Loop, iterations: Iterable[bool | None]) -> Exit | None:
     """Unrolls a Python loop. `iterations` yields `True` for each one that is sure to run."""
     limit, start = machine.steps_left - STEPS_FOR_A_LOOP, machine.conditions
     machine.coverage.rule_out(node.body)  # until an iteration reaches it
@@ -104,7 +104,7 @@ def _unrolled(machine: Machine, node: _Loop, iterations: Iterable[bool | None]) 
     return machine.execute(node.orelse)
 
 
-def _summarised(machine: Machine, node: _Loop) -> Exit | None:
+def _summarised(machine: PyMachine, node: _Loop) -> Exit | None:
     """Follows one iteration of a Python loop that runs an unknown number of times."""
     bindings, returns = Bindings(machine, node), len(machine.scope.returned)
     # If it raises, then the loop has no iterations or the program ends.
@@ -120,13 +120,13 @@ def _summarised(machine: Machine, node: _Loop) -> Exit | None:
     return _maybe_else(machine, node)
 
 
-def _maybe_else(machine: Machine, node: _Loop) -> Exit | None:
+def _maybe_else(machine: PyMachine, node: _Loop) -> Exit | None:
     conditions = [machine.condition(node, machine.own_reads())]
     paths = [Path(partial(machine.execute, block), conditions) for block in (node.orelse, ())]
     return fork(machine, node, paths) if node.orelse else None
 
 
-def _widen(machine: Machine, bindings: Bindings) -> None:
+def _widen(machine: PyMachine, bindings: Bindings) -> None:
     """After iterations that may have been cut short, the kernel's values keep only their types."""
     for name, now in bindings.now().items():
         start = bindings.before.get(name)
@@ -136,16 +136,16 @@ def _widen(machine: Machine, bindings: Bindings) -> None:
             _forget(machine, [name])
 
 
-def _forget(machine: Machine, names: Iterable[str]) -> None:
+def _forget(machine: PyMachine, names: Iterable[str]) -> None:
     for name in names:
         if not isinstance(held := machine.scope.names.get(name), Variable):
             machine.bind(name, machine.escape(held))
 
 
 class _LoopEntry(KernelValue):
-    """What a name holds at the start of an iteration."""
+    """The value of a name at the start of an iteration."""
 
-    def __init__(self, machine: Machine, value: Value) -> None:
+    def __init__(self, machine: PyMachine, value: Value) -> None:
         super().__init__(value)
         self._machine = machine
         #: The path conditions under which the name is read.
@@ -162,7 +162,7 @@ class _LoopEntry(KernelValue):
 class _KernelLoop:
     """A kernel's loop. PTODSL carries the names that its body assigns, and TileLang does not."""
 
-    def __init__(self, machine: Machine, language: Language, node: _Loop) -> None:
+    def __init__(self, machine: PyMachine, language: Language, node: _Loop) -> None:
         self._machine, self._language, self._node = machine, language, node
         self._bindings = Bindings(machine, node)
         counters = assignments(node.target) if isinstance(node, ast.For) else ()
@@ -293,7 +293,7 @@ class _KernelLoop:
                 names[name] = machine.escape(names.get(name))
 
 
-def _make_unknown(machine: Machine, loop: Operation, position: int) -> None:
+def _make_unknown(machine: PyMachine, loop: Operation, position: int) -> None:
     with before(machine, loop):
         unknown = machine.opaque(INDEX).value
     loop.operands = [*loop.operands[:position], unknown, *loop.operands[position + 1 :]]

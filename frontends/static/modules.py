@@ -12,7 +12,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Class
-from ptoas_check.frontends.static.functions import Function
+from ptoas_check.frontends.static.functions import PyFunction
 from ptoas_check.frontends.static.project import (
     MOST_MODULES,
     PACKAGE_FILE,
@@ -21,8 +21,8 @@ from ptoas_check.frontends.static.project import (
     stamped,
 )
 from ptoas_check.frontends.static.scopes import NameScope
-from ptoas_check.frontends.static.state import Machine, RaisedError
-from ptoas_check.frontends.static.values import External, Model, Mutable, Op
+from ptoas_check.frontends.static.state import PyMachine, RaisedError
+from ptoas_check.frontends.static.values import External, Model, Mutable, OpFunction
 from ptoas_check.validator.source import UnreadableError, read_text
 
 
@@ -62,15 +62,17 @@ class Module(Model, Mutable):
         return inner or starred_name(machine, scope, name)
 
 
-def starred_name(machine: Machine, module: NameScope, name: str) -> object:
-    """What a module's `from ... import *` statements give a name."""
+def starred_name(machine: PyMachine, module: NameScope, name: str) -> object:
+    """Looks a name up in a module's `from ... import *` statements."""
     member: object = UNKNOWN
     for source in reversed(module.starred):
         machine.spend(1)
         # Only the project's own modules are known well enough to hide a built-in.
         if isinstance(source, Module) or not hasattr(builtins, name):
             value = machine.attribute(source, name)
-            if not isinstance(value, Unknown) and (not isinstance(value, Op) or value.exists):
+            if not isinstance(value, Unknown) and (
+                not isinstance(value, OpFunction) or value.exists
+            ):
                 return value
             if isinstance(value, External) and value.path.partition(".")[0] in LANGUAGES:
                 member = value
@@ -78,7 +80,7 @@ def starred_name(machine: Machine, module: NameScope, name: str) -> object:
 
 
 class Modules:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: PyMachine) -> None:
         self.machine = machine
         stem = os.path.abspath(machine.file.path).removesuffix(".py")
         #: The file that is checked.
@@ -140,7 +142,7 @@ def forget_settings(scope: NameScope) -> None:
         for value in values:
             functions = map(value.method, value.members) if isinstance(value, Class) else [value]
             for function in functions:
-                if isinstance(function, Function) and not function.has_run:
+                if isinstance(function, PyFunction) and not function.has_run:
                     function.forget_effects()
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.conditions import Symbol
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,
     DictValue,
@@ -73,7 +73,7 @@ def fold(function: Callable[..., object], *arguments: object, **keywords: object
     return UNKNOWN if too_wide or too_long or isinstance(result, complex) else result
 
 
-def binary(machine: Machine, op: ast.operator, left: object, right: object) -> object:
+def binary(machine: PyMachine, op: ast.operator, left: object, right: object) -> object:
     symbol, function = _BINARY[type(op)]
     if isinstance(left, int | float) and isinstance(right, int | float):
         explodes = symbol in ("**", "<<") and abs(right) > WIDEST_INTEGER
@@ -104,7 +104,7 @@ def _sequence_length(symbol: str, left: object, right: object) -> int | None:
     return None
 
 
-def unary(machine: Machine, op: ast.unaryop, value: object) -> object:
+def unary(machine: PyMachine, op: ast.unaryop, value: object) -> object:
     if isinstance(op, ast.Not):
         return negation(machine, value)
     if isinstance(value, KernelValue) and value.kind == "scalar":
@@ -115,7 +115,7 @@ def unary(machine: Machine, op: ast.unaryop, value: object) -> object:
     return fold(_UNARY[type(op)], value) if isinstance(value, int | float) else UNKNOWN
 
 
-def negation(machine: Machine, value: object) -> object:
+def negation(machine: PyMachine, value: object) -> object:
     if isinstance(value, KernelValue):
         return arithmetic.negation(machine, value)
     if isinstance(value, Symbol):
@@ -123,7 +123,7 @@ def negation(machine: Machine, value: object) -> object:
     return UNKNOWN if (holds := machine.truth(value)) is None else not holds
 
 
-def compare(machine: Machine, op: ast.cmpop, left: object, right: object) -> object:
+def compare(machine: PyMachine, op: ast.cmpop, left: object, right: object) -> object:
     in_kernel = isinstance(left, KernelValue) or isinstance(right, KernelValue)
     if in_kernel and type(op) in _ORDERS and left is not None and right is not None:
         return arithmetic.compare(machine, _ORDERS[type(op)][0], left, right)
@@ -153,7 +153,7 @@ def _tested(symbol: Symbol, op: ast.cmpop, constant: Hashable) -> Symbol:
     return Symbol({test: False}, if_true)
 
 
-def _identical(machine: Machine, left: object, right: object) -> bool | None:
+def _identical(machine: PyMachine, left: object, right: object) -> bool | None:
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return None
     if any(side is None or isinstance(side, bool) for side in (left, right)) or left is right:
@@ -162,7 +162,7 @@ def _identical(machine: Machine, left: object, right: object) -> bool | None:
     return same if not same or (isinstance(left, Model) and isinstance(right, Model)) else None
 
 
-def _contains(machine: Machine, container: object, item: object) -> bool | None:
+def _contains(machine: PyMachine, container: object, item: object) -> bool | None:
     if isinstance(container, str):
         machine.spend_on(len(container) // 8)
         return item in container if isinstance(item, str) else None

@@ -1,4 +1,4 @@
-"""Where a file's own modules lie, and whether the file has anything to do with kernels."""
+"""Finds the modules of a file's project, and tells whether the file may hold kernels."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the loops, branches and scopes of a kernel share as they build their regions."""
+"""Helpers that build the regions of a kernel's loops, branches and scopes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ptoas_check.frontends.static.arithmetic import as_scalar
 from ptoas_check.frontends.static.effects import assignments
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import Expired, KernelFrame, KernelValue
 from ptoas_check.validator.ir.core import Block, Operation
 
@@ -16,7 +16,7 @@ from ptoas_check.validator.ir.core import Block, Operation
 class Bindings:
     """The values that a statement's assigned names held before the statement."""
 
-    def __init__(self, machine: Machine, statement: ast.stmt) -> None:
+    def __init__(self, machine: PyMachine, statement: ast.stmt) -> None:
         self.targets = assignments(statement)
         self._names = machine.scope.names
         machine.spend_on(len(self.targets))
@@ -35,7 +35,7 @@ class Bindings:
 
 
 @contextmanager
-def framed(machine: Machine, statement: ast.stmt) -> Iterator[Bindings]:
+def framed(machine: PyMachine, statement: ast.stmt) -> Iterator[Bindings]:
     """Opens a frame. In TileLang, a register bound inside one cannot be read after it."""
     outer, bindings, language = machine.frame, Bindings(machine, statement), machine.scope.language
     frame = machine.frame = KernelFrame()
@@ -54,7 +54,7 @@ def framed(machine: Machine, statement: ast.stmt) -> Iterator[Bindings]:
 
 
 @contextmanager
-def before(machine: Machine, op: Operation) -> Iterator[None]:
+def before(machine: PyMachine, op: Operation) -> Iterator[None]:
     """Builds in front of an op that is already in a block."""
     with machine.builder.inside(Block()) as made:
         yield
@@ -75,7 +75,7 @@ def start_stop_step(bounds: Sequence[object]) -> tuple[object, object, object]:
 
 
 @contextmanager
-def counting(machine: Machine, bounds: Sequence[object]) -> Iterator[Operation]:
+def counting(machine: PyMachine, bounds: Sequence[object]) -> Iterator[Operation]:
     """Builds inside an `scf.for` over a `range` with these arguments."""
     start, stop, step = (as_scalar(machine, bound) for bound in start_stop_step(bounds))
     with machine.builder.for_loop(start, stop, step) as loop, machine.assuming(block=loop.body):

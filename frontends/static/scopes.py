@@ -15,7 +15,7 @@ from ptoas_check.validator.ir.types import Type
 
 
 class Language(ABC):
-    """What the evaluator asks of a frontend's `Library`."""
+    """The part of a frontend's `Library` that the evaluator uses."""
 
     counter_type: Type
     #: Whether a kernel's loops and branches pass on the names that they assign.
@@ -27,7 +27,7 @@ class Language(ABC):
 
     @abstractmethod
     def resolve(self, path: str) -> object:
-        """What a dotted name in the package stands for."""
+        """Returns the model of a dotted name in the package."""
 
     def declared(self, annotation: object) -> object:
         """Returns the value of a name that is only annotated, or `None` to leave it unbound."""
@@ -54,7 +54,7 @@ class NameScope(Mutable):
         self.parent = parent
         self.names: dict[str, object] = {}
         self.dependencies: dict[str, Dependency] = {}
-        #: Where the names that are declared `global` or `nonlocal` live.
+        #: The scope of each name that is declared `global` or `nonlocal`.
         self.homes: dict[str, NameScope] = {}
         #: The modules of `from ... import *`.
         self.starred: list[object] = []
@@ -63,10 +63,10 @@ class NameScope(Mutable):
         #: The names that have held something unknown, which may be a variable of the kernel.
         self.maybe_variables: set[str] = set()
         self.is_class = self.is_comprehension = False
-        #: Where this code's own part of `Machine.reads` starts.
+        #: The index in `PyMachine.reads` of this code's first read.
         self.first_read = 0
         self.returned: list[object] = []
-        #: What decided the value that is returned.
+        #: The variables that decided the value that is returned.
         self.result_inputs: set[Dependency] = set()
         self.yielded: ListValue | None = None
         #: The `break`, `continue` and `return` statements that the innermost loop may have taken.

@@ -47,7 +47,7 @@ _M = TypeVar("_M", bound=Mutable)
 
 
 class Exit(Enum):
-    """How a statement leaves its block, from the nearest destination to the farthest."""
+    """The ways to leave a block, from the nearest destination to the farthest."""
 
     CONTINUE = 1
     BREAK = 2
@@ -68,8 +68,8 @@ Callers = tuple[tuple[PythonFile, ast.expr], ...]
 Option = tuple[str, ast.expr]
 
 
-class Machine(Budget, ABC):
-    """What the handlers of statements and expressions, and the models of objects, work on."""
+class PyMachine(Budget, ABC):
+    """The state that the visitors of syntax and the models of objects share."""
 
     def __init__(self, file: PythonFile, settings: Settings) -> None:
         self.file = file
@@ -125,7 +125,7 @@ class Machine(Budget, ABC):
 
     @abstractmethod
     def external(self, path: str) -> object:
-        """What a dotted name from another package stands for."""
+        """Returns the model of a dotted name from another package."""
 
     @abstractmethod
     def module(self, name: str, level: int) -> object:
@@ -174,7 +174,7 @@ class Machine(Budget, ABC):
         return self.reads[self.scope.first_read :]
 
     def truth(self, value: object) -> bool | None:
-        """Takes into account the path so far, and what the compiler can fold."""
+        """A value's truth, if the path so far or the compiler's folding decides it."""
         if isinstance(value, KernelValue) and value.kind == "scalar":
             constant = self.scalars.constant(value.value)
             return None if constant is None else bool(constant)
@@ -312,7 +312,7 @@ class Machine(Budget, ABC):
         return op
 
     def join(self, left: object, right: object, depth: int = 0) -> object:
-        """What is known of a value that is one of these two."""
+        """Merges two possible values into one that keeps what they agree on."""
         if left is right:
             return left
         if isinstance(left, KernelValue) and isinstance(right, KernelValue):

@@ -12,7 +12,7 @@ from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.effects import root_name
 from ptoas_check.frontends.static.expressions import ExpressionVisitor
-from ptoas_check.frontends.static.functions import Function, Mark, Wrapped
+from ptoas_check.frontends.static.functions import Mark, PyFunction, Wrapped
 from ptoas_check.frontends.static.modules import Module, is_known_package
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Exit, RaisedError
@@ -202,7 +202,7 @@ class StatementVisitor(ExpressionVisitor):
         raise RaisedError
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        self._define(node, [*map(self.evaluate, node.decorator_list)], Function(self, node))
+        self._define(node, [*map(self.evaluate, node.decorator_list)], PyFunction(self, node))
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
@@ -217,13 +217,13 @@ class StatementVisitor(ExpressionVisitor):
         self._define(node, decorators, self.new(Class(self, body.names, bases, node)))
 
     def _define(
-        self, node: _Definition, decorators: list[object], defined: Function | Class
+        self, node: _Definition, decorators: list[object], defined: PyFunction | Class
     ) -> None:
         value: object = defined
         for decorator, at in zip(decorators[::-1], node.decorator_list[::-1], strict=True):
             if isinstance(decorator, Mark):
                 defined.marks.append(decorator)
-            elif isinstance(decorator, Unknown) and isinstance(defined, Function):
+            elif isinstance(decorator, Unknown) and isinstance(defined, PyFunction):
                 value = Wrapped(self, value, at)
             else:
                 value = self.invoke(decorator, Invocation([value], {}, at))

@@ -1,4 +1,4 @@
-"""What the evaluator computes with: Python's own plain values, and models of all others."""
+"""The evaluator's values: Python's own plain values, and models of all others."""
 
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -75,11 +75,11 @@ class Invocation(NamedTuple):
     positional: Sequence[object]
     keywords: Mapping[str, object]
     node: ast.expr = NOWHERE
-    #: False if a `*` or `**` may add arguments that are not known.
+    #: Whether the arguments are all known. A `*` or `**` may add others.
     complete: bool = True
     #: The variables that the result is assigned to.
     names: tuple[str | None, ...] = ()
-    #: What each argument was computed from, by its `id`; and the callee, by that of `node`.
+    #: The variables that each argument has read, by its `id`. The key of the callee is `id(node)`.
     inputs: Mapping[int, Sequence[Dependency]] = MappingProxyType({})
 
     def argument(self, at: int | None, name: str, default: object = UNKNOWN) -> object:
@@ -92,7 +92,7 @@ class Invocation(NamedTuple):
         return (*self.positional, *self.keywords.values())
 
     def inputs_of(self, argument: object) -> Sequence[Dependency]:
-        """What an argument was computed from. For one from a `*`, that is the whole call."""
+        """The variables that an argument has read. One from a `*` depends on the whole call."""
         if id(argument) in self.inputs:
             return self.inputs[id(argument)]
         return [dependency for inputs in self.inputs.values() for dependency in inputs]
@@ -105,7 +105,7 @@ class Model:
     is_plain = False
     #: Whether the object is another library's dtype, which may equal values of other types.
     is_foreign = False
-    #: False for functions, classes and modules, which no condition can find fault with.
+    #: Whether a condition could rule the object out. Functions and modules are not data.
     is_data = False
     truth: bool | None = True
 
@@ -113,7 +113,7 @@ class Model:
         return NotImplemented
 
     def unknown_attribute(self) -> object:
-        """What `getattr` gives for a name that is not known."""
+        """The result of `getattr` for a name that is not known."""
         return UNKNOWN
 
     def method(self, name: str) -> object:
@@ -182,11 +182,11 @@ class Builtin(Native):
         self.name = path.removeprefix("builtins.")
 
 
-class Op(Model):
+class OpFunction(Model):
     """A frontend's function that builds a vector op."""
 
     is_data = True
-    #: False for a name that the frontend is not known to have.
+    #: Whether the frontend is known to have this name.
     exists = True
 
 
@@ -200,7 +200,7 @@ class Namespace(Model):
         return self._members.get(name, NotImplemented)
 
 
-class Context(Model):
+class Manager(Model):
     """A context manager."""
 
     def __init__(self, manage: Callable[[ast.With], AbstractContextManager[object]]) -> None:
@@ -253,7 +253,7 @@ class Foldable(KernelValue):
 
 
 class Expired(Model):
-    """What a name holds once the TileLang loop or branch that bound it to a register has ended."""
+    """A register whose name was bound in a TileLang loop or branch that has ended."""
 
     truth = None
 
@@ -304,12 +304,12 @@ class KernelRange(Model):
         self.ranges = ranges
         #: Whether the frontend writes its iterations out.
         self.unrolls = unrolls
-        #: False if the compiler vectorises or distributes the loop.
+        #: Whether the iterations run in order, and are neither vectorised nor distributed.
         self.is_serial = is_serial
 
 
 def contents(value: object) -> Iterator[object]:
-    """`value` and all that it holds, each once."""
+    """Yields a value and all that it holds, each once."""
     pending, seen = [value], set()
     while pending:
         if id(item := pending.pop()) in seen:

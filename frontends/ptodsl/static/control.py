@@ -11,14 +11,14 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.ptodsl import IS_IR_TEXT
 from ptoas_check.frontends.static.arithmetic import as_condition, as_scalar
 from ptoas_check.frontends.static.findings import Trace
-from ptoas_check.frontends.static.functions import Decorated, Function
+from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.regions import before, counting
 from ptoas_check.frontends.static.state import common_type
 from ptoas_check.frontends.static.values import (
-    Context,
     Invocation,
     KernelValue,
+    Manager,
     Model,
     Native,
     items_of,
@@ -39,9 +39,9 @@ CONST_EXPR = Native(_as_python)
 
 
 class Subkernel(Decorated):
-    """What `pto.func` and its kin make: a function of the IR, built afresh for each call."""
+    """A function under `pto.func` or the like. Its IR is built afresh for each call."""
 
-    def __init__(self, library: Library, function: Function, options: Invocation) -> None:
+    def __init__(self, library: Library, function: PyFunction, options: Invocation) -> None:
         super().__init__(function)
         self._library = library
         rewrites = options.argument(None, "ast_rewrite", True) is not False
@@ -108,7 +108,7 @@ def _declared_type(annotation: object) -> Type | None:
 
 
 class ThreadFunction(Subkernel):
-    """What `pto.simt` makes. It runs on the vector pipe, and `[x, y, z]` gives its threads."""
+    """A `pto.simt` function. It runs on the vector pipe, and `[x, y, z]` gives its threads."""
 
     def item(self, index: object) -> object:
         return self
@@ -128,9 +128,9 @@ def section(library: Library, kind: str, node: ast.expr) -> Iterator[None]:
 
 
 class KernelHandle(Subkernel):
-    """What `pto.jit` makes. Compiling, printing or launching it traces the kernel."""
+    """A `pto.jit` kernel. Compiling, printing or launching it traces the kernel."""
 
-    def __init__(self, library: Library, function: Function, options: Invocation) -> None:
+    def __init__(self, library: Library, function: PyFunction, options: Invocation) -> None:
         super().__init__(library, function, options)
         self.is_kernel = options.argument(None, "entry", True) is not False
         # The body of a kernel that is given as IR text is never traced.
@@ -202,7 +202,7 @@ class _Carrier(Model):
 
 
 class CarryingLoop(_Carrier):
-    """`pto.for_`, with the values that `carry` names."""
+    """A `pto.for_` loop, with the values that `carry` names."""
 
     def __init__(self, library: Library, call: Invocation) -> None:
         super().__init__(library)
@@ -224,7 +224,7 @@ class CarryingLoop(_Carrier):
 
 
 class BranchHandle(_Carrier):
-    """`pto.if_`, with the values that its branches `assign`."""
+    """A `pto.if_` branch, with the values that its sides `assign`."""
 
     def __init__(self, library: Library, call: Invocation) -> None:
         condition = as_condition(library.machine, call.argument(0, "cond"))
@@ -236,5 +236,5 @@ class BranchHandle(_Carrier):
 
     def attribute(self, name: str) -> object:
         if name in self._blocks:
-            return Context(lambda node: self._machine.assuming(block=self._blocks[name]))
+            return Manager(lambda node: self._machine.assuming(block=self._blocks[name]))
         return Native(self._assign) if name == "assign" else self._read(name)

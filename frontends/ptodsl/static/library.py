@@ -12,14 +12,14 @@ from ptoas_check.frontends.ptodsl.static.memory import TileAddress
 from ptoas_check.frontends.static.functions import decorator
 from ptoas_check.frontends.static.library import DType, Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import (
-    Context,
     External,
     Invocation,
+    Manager,
     Namespace,
     Native,
-    Op,
+    OpFunction,
     Range,
     items_of,
     pointer_in,
@@ -36,7 +36,7 @@ _NAMESPACES = ("pipe", "tile")
 _DESCRIPTIONS = ("empty_like", "get_op_attr", "struct_type", "vec_type")
 
 
-class _UncoveredFunction(Op):
+class _UncoveredFunction(OpFunction):
     """A function of `pto` with no entry in the rules, such as those of cube, SIMT and tile code."""
 
     exists = False
@@ -56,8 +56,8 @@ class _UncoveredFunction(Op):
         return machine.opaque(scalar(None)) if name.startswith("get_") else machine.opaque(None)
 
 
-class _SimtOptions(Context):
-    """What `pto.simt(...)` gives without a function: a decorator, or a context for inline code."""
+class _SimtOptions(Manager):
+    """The result of `pto.simt(...)` without a function: a decorator, or a context manager."""
 
     def __init__(self, library: Library, decorator: Native, call: Invocation) -> None:
         super().__init__(lambda node: control.section(library, "simt", call.node))
@@ -72,7 +72,7 @@ class PtodslLibrary(Library):
     counter_type = INDEX
     carries, floors_remainders, normalises_loops = True, False, False
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: PyMachine) -> None:
         super().__init__(machine)
         models = {**memory.FUNCTIONS, **operations.FUNCTIONS}
         functions: dict[str, Callable[[Invocation], object]] = {
@@ -84,7 +84,7 @@ class PtodslLibrary(Library):
             "range": lambda call: Range(call.positional),
             "section": self._section,
             "static_range": self._static_range,
-            "vecscope": lambda call: Context(self.vector_scope),
+            "vecscope": lambda call: Manager(self.vector_scope),
         }
         subkernel = decorator(partial(control.Subkernel, self))
         threads = decorator(partial(control.ThreadFunction, self))
@@ -130,7 +130,7 @@ class PtodslLibrary(Library):
 
     def _section(self, call: Invocation) -> object:
         kind = "vector" if call.argument(0, "kind") == "vector" else "cube"
-        return Context(lambda node: control.section(self, kind, call.node))
+        return Manager(lambda node: control.section(self, kind, call.node))
 
     def _simt(self, threads: Native, call: Invocation) -> object:
         made = threads.call(call)

@@ -49,10 +49,10 @@ def _addptr(library: Library, call: Invocation) -> object:
 
 
 class TileAddress(KernelValue):
-    """What `tile[row, col]` or `tile[row, col:]` gives: a pointer to that element."""
+    """A pointer to an element, as `tile[row, col]` or `tile[row, col:]` gives."""
 
 
-class _Tile(KernelValue):
+class _TileValue(KernelValue):
     def __init__(self, library: Library, value: Value, shape: object = UNKNOWN) -> None:
         super().__init__(value)
         self._machine, self._builder = library.machine, library.builder
@@ -85,7 +85,7 @@ class _Tile(KernelValue):
 
 def _alloc_tile(library: Library, call: Invocation) -> object:
     if call.argument(0, "tile_type", None) is not None:
-        return _Tile(library, library.machine.opaque(Type("tile")).value)
+        return _TileValue(library, library.machine.opaque(Type("tile")).value)
     space, shape = call.argument(None, "memory_space", "ub"), call.argument(None, "shape")
     pointer = _pointer_type(library, call.argument(None, "dtype"), space)
     assert pointer.type is not None
@@ -104,7 +104,7 @@ def _alloc_tile(library: Library, call: Invocation) -> object:
     operands = {} if address is None else {"addr": as_scalar(library.machine, address, I64)}
     tile = library.builder.value("pto.alloc_tile", operands, type)
     tile.origin = pointer.label
-    return _Tile(library, tile, shape)
+    return _TileValue(library, tile, shape)
 
 
 def _dimensions(shape: object) -> tuple[int | None, int | None]:

@@ -53,7 +53,7 @@ def _operator(symbol: str, library: Library, call: Invocation) -> object:
 
 
 def _typed(library: Library, value: object, dtype: object) -> object:
-    """`const` and the casts. Without a dtype they give an index."""
+    """Models `const` and the casts. Without a dtype they give an index."""
     return typed(library.machine, value, INDEX.element if dtype is None else element_of(dtype))
 
 
@@ -97,7 +97,7 @@ def _unspecified_value(library: Library, call: Invocation) -> object:
 
 
 class _CountedMask(KernelValue):
-    """What `make_mask` gives for a count: a mask, which unpacks to itself and what remains."""
+    """The mask that `make_mask` gives for a count. It unpacks to itself and the remainder."""
 
     def __init__(self, mask: KernelValue, remaining: KernelValue) -> None:
         super().__init__(mask.value)

@@ -7,7 +7,7 @@ from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.classes import Class, Descriptor
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import DTypeModel, Invocation, Model, Native, items_of
 
 _LIBRARIES = ("ml_dtypes", "numpy", "torch")
@@ -94,14 +94,14 @@ def _construct(call: Invocation) -> object:
     return _Array(shape, dtype if isinstance(dtype, ArrayDType) else UNKNOWN)
 
 
-def _dtype(machine: Machine, call: Invocation) -> object:
+def _dtype(machine: PyMachine, call: Invocation) -> object:
     given = call.argument(0, "dtype")
     known = member(machine, f"numpy.{given}") if isinstance(given, str) else given
     return known if isinstance(known, ArrayDType) else UNKNOWN
 
 
-def _module_class(machine: Machine) -> Class:
-    """`torch.nn.Module`."""
+def _module_class(machine: PyMachine) -> Class:
+    """Makes the model of `torch.nn.Module`."""
 
     def forward(call: Invocation) -> object:
         instance, *arguments = call.positional
@@ -118,7 +118,7 @@ def _module_class(machine: Machine) -> Class:
     )
 
 
-def member(machine: Machine, path: str) -> Model | None:
+def member(machine: PyMachine, path: str) -> Model | None:
     library, _, name = path.partition(".")
     if library not in _LIBRARIES:
         return None

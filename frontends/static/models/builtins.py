@@ -10,7 +10,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.classes import NAMED_TUPLE, Class, ClassInstance, Descriptor
 from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.containers import lazily, make_dict, new_set
-from ptoas_check.frontends.static.functions import Function, Partial, decorator
+from ptoas_check.frontends.static.functions import Partial, PyFunction, decorator
 from ptoas_check.frontends.static.models.pure import (
     Behaviour,
     over_items,
@@ -19,7 +19,7 @@ from ptoas_check.frontends.static.models.pure import (
     raising,
 )
 from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.state import Machine, RaisedError
+from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.frontends.static.values import (
     Builtin,
     External,
@@ -39,27 +39,27 @@ _TYPES = {kind.__name__: kind for kind in (bool, dict, float, int, list, str, tu
 _UNCHANGED = decorator(lambda function, options: function)
 
 
-def _len(machine: Machine, call: Invocation) -> object:
+def _len(machine: PyMachine, call: Invocation) -> object:
     items = items_of(call.argument(0, ""))
     return UNKNOWN if items is None else len(items)
 
 
-def _range(machine: Machine, call: Invocation) -> object:
+def _range(machine: PyMachine, call: Invocation) -> object:
     known = call.complete and all(isinstance(bound, int) for bound in call.positional)
     return fold(range, *call.positional) if known else Range(call.positional)
 
 
-def _set(machine: Machine, call: Invocation) -> object:
+def _set(machine: PyMachine, call: Invocation) -> object:
     items = items_of(call.argument(0, "", ()))
     return NotImplemented if items is None else new_set(machine, items)
 
 
-def _bool(machine: Machine, call: Invocation) -> object:
+def _bool(machine: PyMachine, call: Invocation) -> object:
     return UNKNOWN if (holds := machine.truth(call.argument(0, "", False))) is None else holds
 
 
 def _quantifier(decides: bool) -> Behaviour:
-    def run(machine: Machine, call: Invocation) -> object:
+    def run(machine: PyMachine, call: Invocation) -> object:
         items = items_of(call.argument(0, ""))
         machine.spend(len(items or ()) // 2)
         answers = {None} if items is None else set(map(machine.truth, items))
@@ -68,7 +68,7 @@ def _quantifier(decides: bool) -> Behaviour:
     return run
 
 
-def _print(machine: Machine, call: Invocation) -> None:
+def _print(machine: PyMachine, call: Invocation) -> None:
     for value in call.positional:
         _text(value)
 
@@ -79,7 +79,7 @@ def _text(value: object) -> object:
     return value.text() if isinstance(value, Model) else UNKNOWN
 
 
-def _getattr(machine: Machine, call: Invocation) -> object:
+def _getattr(machine: PyMachine, call: Invocation) -> object:
     owner, name = call.argument(0, ""), call.argument(1, "")
     if len(call.positional) > 2:  # with a default it asks whether the attribute is there
         return UNKNOWN
@@ -88,7 +88,7 @@ def _getattr(machine: Machine, call: Invocation) -> object:
     return owner.unknown_attribute() if isinstance(owner, Model) else UNKNOWN
 
 
-def _isinstance(machine: Machine, call: Invocation) -> object:
+def _isinstance(machine: PyMachine, call: Invocation) -> object:
     value, asked = call.argument(0, ""), call.argument(1, "")
     listed = asked if type(asked) is tuple else [asked]
     machine.spend_on(len(listed))
@@ -103,7 +103,7 @@ def _isinstance(machine: Machine, call: Invocation) -> object:
     return isinstance(value, kinds)
 
 
-def _map(machine: Machine, call: Invocation) -> object:
+def _map(machine: PyMachine, call: Invocation) -> object:
     columns = [items_of(column) for column in call.positional[1:]]
     if not columns or None in columns:
         return NotImplemented
@@ -117,13 +117,13 @@ def _lazy(behaviour: Behaviour) -> Behaviour:
     return lambda machine, call: lazily(machine, partial(behaviour, machine, call), *call.arguments)
 
 
-def _partial(machine: Machine, call: Invocation) -> object:
+def _partial(machine: PyMachine, call: Invocation) -> object:
     return Partial(machine, call.argument(0, ""), call._replace(positional=call.positional[1:]))
 
 
-def _super(machine: Machine, call: Invocation) -> object:
+def _super(machine: PyMachine, call: Invocation) -> object:
     function = machine.stack[-1][1] if machine.stack else None
-    if call.positional or not isinstance(function, Function) or not function.parameters:
+    if call.positional or not isinstance(function, PyFunction) or not function.parameters:
         return NotImplemented
     name = function.parameters[0].arg
     instance = machine.scope.home_of(name).names.get(name, UNKNOWN)
@@ -132,9 +132,9 @@ def _super(machine: Machine, call: Invocation) -> object:
 
 
 class _Globals(Model):
-    """What `globals()` gives. Any use but reading an item may assign any name."""
+    """The result of `globals()`. Any use but reading an item may assign any name."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: PyMachine) -> None:
         self._machine = machine
         *_, self._scope = machine.scope.chain()
 
@@ -149,18 +149,18 @@ class _Globals(Model):
 
 
 class LoadedModules(Model):
-    """`sys.modules`."""
+    """The model of `sys.modules`."""
 
     truth = None
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: PyMachine) -> None:
         self._machine = machine
 
     def item(self, index: object) -> object:
         return self._machine.module(index, 0) if isinstance(index, str) else UNKNOWN
 
 
-def _exec(machine: Machine, call: Invocation) -> object:
+def _exec(machine: PyMachine, call: Invocation) -> object:
     return machine.escape(*call.positional[1:] or [_Globals(machine)])
 
 
@@ -172,7 +172,7 @@ def _decorating(model: Native) -> Behaviour:
     return lambda machine, call: model.call(call)
 
 
-def _cached(function: Function, options: Invocation) -> object:
+def _cached(function: PyFunction, options: Invocation) -> object:
     function.cache = {}
     return function
 
@@ -183,7 +183,7 @@ def _dataclass(made: Class, options: Invocation) -> object:
     return made
 
 
-def _replace(machine: Machine, call: Invocation) -> object:
+def _replace(machine: PyMachine, call: Invocation) -> object:
     if not isinstance(old := call.argument(0, ""), ClassInstance) or not old.of.fields:
         return NotImplemented
     fields = {name: old.members[name] for name in old.of.fields if name in old.members}
@@ -191,7 +191,7 @@ def _replace(machine: Machine, call: Invocation) -> object:
     return old.of.call(call._replace(positional=[], keywords=keywords))
 
 
-def _named_tuple(machine: Machine, call: Invocation) -> object:
+def _named_tuple(machine: PyMachine, call: Invocation) -> object:
     given = call.argument(1, "field_names")
     names = given.replace(",", " ").split() if isinstance(given, str) else items_of(given) or ()
     machine.spend_on(len(names))
@@ -200,7 +200,7 @@ def _named_tuple(machine: Machine, call: Invocation) -> object:
     return made if 0 < len(made.fields) == len(names) else NotImplemented
 
 
-def _namespace(machine: Machine, call: Invocation) -> object:
+def _namespace(machine: PyMachine, call: Invocation) -> object:
     if call.positional or not call.complete:
         return NotImplemented
     return machine.new(ClassInstance(machine, Class(machine, {}), call.keywords))

@@ -1,4 +1,4 @@
-"""`argparse`. A script is followed with its defaults, and then with each choice that it offers."""
+"""Models `argparse`. A script is followed with its defaults, and then with each other choice."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import (
     DictValue,
     Invocation,
@@ -33,7 +33,7 @@ class _Option(NamedTuple):
 
 
 class _Parser(Model, Mutable):
-    def __init__(self, machine: Machine, command: str, call: Invocation) -> None:
+    def __init__(self, machine: PyMachine, command: str, call: Invocation) -> None:
         self._machine, self._command = machine, command
         self._options: dict[str, _Option] = {}
         self._subparsers: dict[object, _Parser] = {}
@@ -128,7 +128,7 @@ class _Parser(Model, Mutable):
 
 
 class _Parsed(ClassInstance):
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: PyMachine) -> None:
         super().__init__(machine, Class(machine, {}))
         self.sources: dict[str, Dependency] = {}
 
@@ -138,11 +138,11 @@ class _Parsed(ClassInstance):
         return super().attribute(name)
 
 
-def _parser(machine: Machine, call: Invocation) -> object:
+def _parser(machine: PyMachine, call: Invocation) -> object:
     return machine.new(_Parser(machine, "", call))
 
 
-def _vars(machine: Machine, call: Invocation) -> object:
+def _vars(machine: PyMachine, call: Invocation) -> object:
     """Models `vars`. The dict shares the options' storage, so they become unknown."""
     if not isinstance(parsed := call.argument(0, ""), _Parsed):
         return NotImplemented

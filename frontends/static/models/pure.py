@@ -11,7 +11,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.containers import lazily, make_dict
 from ptoas_check.frontends.static.functions import Partial
 from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.state import Machine, RaisedError
+from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,
     DictValue,
@@ -22,7 +22,7 @@ from ptoas_check.frontends.static.values import (
     items_of,
 )
 
-Behaviour = Callable[[Machine, Invocation], object]
+Behaviour = Callable[[PyMachine, Invocation], object]
 
 #: The most iterables that a function may combine, counting the `repeat` of `product`.
 _WIDEST_ROW = 256
@@ -32,7 +32,7 @@ _TEXT_METHODS = {
 }
 
 
-def read_only(machine: Machine, call: Invocation) -> object:
+def read_only(machine: PyMachine, call: Invocation) -> object:
     """Models a function that changes none of its arguments, but may hand back a part of one."""
     for value in call.positional:
         machine.escape(*(items_of(value) or ()))
@@ -40,7 +40,7 @@ def read_only(machine: Machine, call: Invocation) -> object:
 
 
 def raising(error: type[RaisedError]) -> Behaviour:
-    def run(machine: Machine, call: Invocation) -> object:
+    def run(machine: PyMachine, call: Invocation) -> object:
         raise error
 
     return run
@@ -49,7 +49,7 @@ def raising(error: type[RaisedError]) -> Behaviour:
 def over_plain(function: Callable[..., object]) -> Behaviour:
     """Models a function whose work is bounded by the size of its arguments."""
 
-    def run(machine: Machine, call: Invocation) -> object:
+    def run(machine: PyMachine, call: Invocation) -> object:
         given = [_listed(argument) for argument in call.positional]
         if not call.complete or not machine.is_plain((*given, *call.keywords.values())):
             return read_only(machine, call)
@@ -71,7 +71,7 @@ def _listed(value: object) -> object:
 def over_numbers(function: Callable[..., object]) -> Behaviour:
     """Models a function that is cheap on numbers, but could explode on other values."""
 
-    def run(machine: Machine, call: Invocation) -> object:
+    def run(machine: PyMachine, call: Invocation) -> object:
         numbers = [n for argument in call.arguments for n in items_of(argument) or [argument]]
         machine.spend_on(sum(n.bit_length() // 8 + 1 if isinstance(n, int) else 1 for n in numbers))
         are_numbers = all(isinstance(number, int | float) for number in numbers)
@@ -83,7 +83,7 @@ def over_numbers(function: Callable[..., object]) -> Behaviour:
 def over_items(function: Callable[..., Any], as_tuple: bool = False) -> Behaviour:
     """Models a function that rearranges the items of iterables without inspecting them."""
 
-    def run(machine: Machine, call: Invocation) -> object:
+    def run(machine: PyMachine, call: Invocation) -> object:
         given = [value if isinstance(value, int) else items_of(value) for value in call.positional]
         machine.spend_on(sum(len(items) for items in given if isinstance(items, Sequence)))
         options = [1, *call.keywords.values()]
@@ -99,7 +99,7 @@ def over_items(function: Callable[..., Any], as_tuple: bool = False) -> Behaviou
     return run
 
 
-def method(machine: Machine, owner: object, name: str) -> object:
+def method(machine: PyMachine, owner: object, name: str) -> object:
     """A method of a text, a number, a list or a dict, bound to its owner."""
     is_pure = isinstance(owner, str) and name in _TEXT_METHODS
     if is_pure or (isinstance(owner, int) and name == "bit_length"):
@@ -114,7 +114,7 @@ def method(machine: Machine, owner: object, name: str) -> object:
     return NotImplemented
 
 
-def _look_up(machine: Machine, table: DictValue, name: str, call: Invocation) -> object:
+def _look_up(machine: PyMachine, table: DictValue, name: str, call: Invocation) -> object:
     key, default = call.argument(0, ""), call.argument(1, "", UNKNOWN if name == "pop" else None)
     # Another library's dtype may equal a key that is spelt differently.
     is_known = machine.is_key(key) and (key in table or not getattr(key, "is_foreign", False))
@@ -123,7 +123,7 @@ def _look_up(machine: Machine, table: DictValue, name: str, call: Invocation) ->
     return machine.escape(*table.values() if name == "get" else [table], *call.positional)
 
 
-def _dict_method(machine: Machine, table: DictValue, name: str, call: Invocation) -> object:
+def _dict_method(machine: PyMachine, table: DictValue, name: str, call: Invocation) -> object:
     machine.spend_on(len(table))
     if name == "copy":
         return machine.new(DictValue(table))
@@ -137,7 +137,7 @@ def _dict_method(machine: Machine, table: DictValue, name: str, call: Invocation
     return None
 
 
-def _list_method(machine: Machine, items: ListValue, name: str, call: Invocation) -> object:
+def _list_method(machine: PyMachine, items: ListValue, name: str, call: Invocation) -> object:
     if name == "copy":
         return machine.new_list(items)
     given = call.argument(0, "", -1)

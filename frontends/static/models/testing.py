@@ -11,9 +11,9 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.effects import own_nodes
-from ptoas_check.frontends.static.functions import Function, Mark, decorator
+from ptoas_check.frontends.static.functions import Mark, PyFunction, decorator
 from ptoas_check.frontends.static.models.pure import Behaviour, raising
-from ptoas_check.frontends.static.state import Machine, RaisedError, SkippedError
+from ptoas_check.frontends.static.state import PyMachine, RaisedError, SkippedError
 from ptoas_check.frontends.static.values import (
     Invocation,
     Model,
@@ -32,7 +32,7 @@ class CaseRow(NamedTuple):
     """One entry of a parameter list."""
 
     values: Mapping[str, object]
-    #: For each value, where it was written.
+    #: The place where each value was written.
     sources: Mapping[str, Dependency]
     conditions: Sequence[PathCondition] = ()
     #: The names whose values go to their fixtures, as `request.param`.
@@ -54,12 +54,12 @@ def row(
 
 
 class _Mark(Mark):
-    def __init__(self, machine: Machine, name: str, given: Invocation) -> None:
+    def __init__(self, machine: PyMachine, name: str, given: Invocation) -> None:
         self._machine, self._name, self._given = machine, name, given
         self._written = machine.scope.file, given.node
 
     def call(self, call: Invocation) -> object:
-        if len(call.arguments) == 1 and isinstance(function := call.argument(0, ""), Function):
+        if len(call.arguments) == 1 and isinstance(function := call.argument(0, ""), PyFunction):
             function.marks.append(self)
             return function
         return _Mark(self._machine, self._name, call)
@@ -109,7 +109,11 @@ def lists_of(marks: Sequence[Mark]) -> list[list[CaseRow]]:
 
 
 def _rows(
-    machine: Machine, names: Sequence[str], entries: Sequence[object], is_bare: bool, at: SourceNode
+    machine: PyMachine,
+    names: Sequence[str],
+    entries: Sequence[object],
+    is_bare: bool,
+    at: SourceNode,
 ) -> list[CaseRow]:
     rows = []
     for entry in entries:
@@ -125,7 +129,7 @@ def _rows(
 
 
 class Fixture(Model):
-    def __init__(self, machine: Machine, function: Function, options: Invocation) -> None:
+    def __init__(self, machine: PyMachine, function: PyFunction, options: Invocation) -> None:
         self.function = function
         name = options.argument(None, "name")
         self.name = name if isinstance(name, str) else function.name
@@ -135,7 +139,7 @@ class Fixture(Model):
         self.rows = [row._replace(indirect=[self.name]) for row in rows]
 
 
-def mark(machine: Machine, path: str) -> Model | None:
+def mark(machine: PyMachine, path: str) -> Model | None:
     name = path.removeprefix("pytest.mark.")
     return _Mark(machine, name, Invocation([], {})) if name != path else None
 
@@ -145,7 +149,7 @@ def is_named_like_raises(node: ast.AST) -> TypeGuard[ast.Call]:
     return isinstance(node, ast.Call) and bool(re.search(_RAISES, called_name(node) or ""))
 
 
-def raises(machine: Machine, call: Invocation) -> object:
+def raises(machine: PyMachine, call: Invocation) -> object:
     """Models `pytest.raises`, as a context manager or with a function to call."""
     for at, callee in enumerate(call.positional, 1):
         if isinstance(callee, Model) and not isinstance(callee, str):
@@ -159,7 +163,7 @@ def raises(machine: Machine, call: Invocation) -> object:
     return Suppressor(Kind.REFUSAL)
 
 
-def forget_patched(machine: Machine, call: Invocation) -> None:
+def forget_patched(machine: PyMachine, call: Invocation) -> None:
     """Forgets a module's constant that `mock.patch` or `monkeypatch.setattr` names in a text."""
     target, node = call.argument(0, "target"), call.node
     is_patch = isinstance(node, ast.Call) and called_name(node) in ("patch", "setattr")
@@ -167,10 +171,10 @@ def forget_patched(machine: Machine, call: Invocation) -> None:
         machine.escape(machine.module(module, 0))
 
 
-def _context_manager(machine: Machine, call: Invocation) -> object:
+def _context_manager(machine: PyMachine, call: Invocation) -> object:
     """Models `contextmanager`. The generator is not followed, but it may catch errors."""
     function = call.argument(0, "")
-    nodes = list(own_nodes(function.node)) if isinstance(function, Function) else []
+    nodes = list(own_nodes(function.node)) if isinstance(function, PyFunction) else []
     machine.spend_on(len(nodes))
     kinds = [Kind.REFUSAL for node in nodes if is_named_like_raises(node)]
     kinds += [Kind.OPAQUE for node in nodes if isinstance(node, ast.ExceptHandler)]

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.syntax import called_name
-from ptoas_check.frontends.static.functions import Function
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.functions import PyFunction
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import Invocation
 from ptoas_check.frontends.tilelang.targets import COMPILERS, SCHEDULER
 from ptoas_check.validator.settings import ANY_COMPILER, ASCEND
@@ -44,22 +44,22 @@ def _compilation(target: object, backend: object, configs: object) -> Compilatio
 
 
 class Compilations:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: PyMachine) -> None:
         self._machine = machine
 
-    def of_jit(self, function: Function, options: Invocation) -> Compilation:
+    def of_jit(self, function: PyFunction, options: Invocation) -> Compilation:
         own = _compilation(*(options.argument(None, name, None) for name in _OPTIONS))
         # The file may take the function out of its `jit` wrapper, and lower it for another target.
         others = () if own.is_named else self._for(function)
         is_agreed = all(other.compiler == own.compiler for other in others)
         return own if is_agreed else own._replace(compiler=ANY_COMPILER)
 
-    def of_function(self, function: Function) -> Compilation:
+    def of_function(self, function: PyFunction) -> Compilation:
         """What all the file's compilations of a `prim_func` agree on. It is built before them."""
         columns = zip(Compilation(), *self._for(function), strict=True)
         return Compilation._make(rest[0] if len({*rest}) == 1 else open for open, *rest in columns)
 
-    def _for(self, function: Function) -> list[Compilation]:
+    def _for(self, function: PyFunction) -> list[Compilation]:
         """The calls that name the function or its factory; else those that name no function."""
         makers = (node for node, _ in self._machine.stack if isinstance(node, ast.FunctionDef))
         names = {function.name, *(node.name for node in makers)}

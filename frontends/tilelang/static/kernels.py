@@ -13,10 +13,10 @@ from ptoas_check.frontends.common.syntax import PythonFile, called_name
 from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.effects import FunctionNode, own_nodes
 from ptoas_check.frontends.static.findings import Trace
-from ptoas_check.frontends.static.functions import Decorated, Function
+from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.library import TypeName
 from ptoas_check.frontends.static.models.testing import row
-from ptoas_check.frontends.static.state import Machine, RaisedError
+from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.frontends.static.values import (
     DictValue,
     Invocation,
@@ -59,7 +59,7 @@ class Kernels:
         self.compilation = Compilation()
         self._body = Block()
 
-    def build(self, function: Function, call: Invocation) -> object:
+    def build(self, function: PyFunction, call: Invocation) -> object:
         compilation = self.jit_compilation or self.compilations.of_function(function)
         trace = Trace(is_kernel=True, compiler=compilation.compiler)
         outer = self._body, self.compilation
@@ -97,15 +97,15 @@ class Kernels:
             return KernelValue(self._body.add_argument(Value(annotation.type)))
         return self.tensor(annotation) or value
 
-    def prim_func(self, function: Function, options: Invocation) -> object:
+    def prim_func(self, function: PyFunction, options: Invocation) -> object:
         function.read_annotations()
         function.has_run = True  # a `prim_func` runs only when it is defined
         return Model() if self.machine.importing else self.build(function, Invocation([], {}))
 
-    def macro(self, function: Function, options: Invocation) -> object:
+    def macro(self, function: PyFunction, options: Invocation) -> object:
         return _Macro(self, function)
 
-    def jit(self, function: Function, options: Invocation) -> object:
+    def jit(self, function: PyFunction, options: Invocation) -> object:
         return _Jit(self, function, self.compilations.of_jit(function, options))
 
     def const(self, call: Invocation) -> object:
@@ -131,7 +131,7 @@ class Kernels:
 class _Built(Model):
     """A kernel that has been built, but may yet be handed to a test that expects its refusal."""
 
-    def __init__(self, machine: Machine, trace: Trace) -> None:
+    def __init__(self, machine: PyMachine, trace: Trace) -> None:
         self._machine, self._trace = machine, trace
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
@@ -140,7 +140,7 @@ class _Built(Model):
 
 
 class _Macro(Decorated):
-    def __init__(self, kernels: Kernels, function: Function) -> None:
+    def __init__(self, kernels: Kernels, function: PyFunction) -> None:
         super().__init__(function)
         self._kernels = kernels
 
@@ -166,7 +166,7 @@ class _Jit(Decorated):
 
     is_kernel = True
 
-    def __init__(self, kernels: Kernels, function: Function, compilation: Compilation) -> None:
+    def __init__(self, kernels: Kernels, function: PyFunction, compilation: Compilation) -> None:
         super().__init__(function)
         self._kernels, self._compilation = kernels, compilation
         self._is_eager = _launches(function.node)
@@ -219,7 +219,7 @@ class _Tuned(Decorated):
 
 
 def _call_with_each(
-    machine: Machine, kernel: object, call: Invocation, configurations: object
+    machine: PyMachine, kernel: object, call: Invocation, configurations: object
 ) -> None:
     listed = items_of(configurations) or [UNKNOWN]
     limit, written = machine.steps_left - STEPS_FOR_TUNING, (machine.scope.file, call.node)
@@ -242,7 +242,7 @@ def _call_with_each(
             )
 
 
-def _new_values_first(machine: Machine, configurations: Sequence[object]) -> list[object]:
+def _new_values_first(machine: PyMachine, configurations: Sequence[object]) -> list[object]:
     seen: set[object] = set()
 
     def repeats(configuration: object) -> bool:

@@ -18,14 +18,14 @@ from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import framed
-from ptoas_check.frontends.static.state import Machine
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import (
     Builtin,
-    Context,
     External,
     Invocation,
     KernelRange,
     KernelValue,
+    Manager,
     Model,
     Native,
     items_of,
@@ -78,7 +78,7 @@ class TileLangLibrary(Library):
     counter_type = scalar("si32")
     carries, floors_remainders, normalises_loops = False, True, True
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: PyMachine) -> None:
         super().__init__(machine)
         self.kernels = kernels = Kernels(self)
         #: `SimdVF`, `SimtVF` or `Cube`, inside one of them.
@@ -89,15 +89,15 @@ class TileLangLibrary(Library):
             **{name: partial(run, self) for name, run in memory.FUNCTIONS.items()},
             **{name: partial(self._on_integers, *it) for name, it in _INTEGER_FUNCTIONS.items()},
             **{name: partial(self._loop, name) for name in (*_SERIAL_LOOPS, *_OTHER_LOOPS)},
-            **dict.fromkeys(_SCOPES, lambda call: Context(self._scope)),
+            **dict.fromkeys(_SCOPES, lambda call: Manager(self._scope)),
             **dict.fromkeys(LAUNCHES, self._launch),
             **dict.fromkeys(("infinity", "max_value", "min_value"), self._limit),
             "Cast": lambda call: cast(self, call.argument(1, ""), call.argument(0, "dtype")),
-            "Cube": lambda call: Context(partial(self._inside, "Cube")),
+            "Cube": lambda call: Manager(partial(self._inside, "Cube")),
             "Parallel": self._parallel,
             "Persistent": self._persistent,
             "SimdVF": self._simd_vf,
-            "SimtVF": lambda call: Context(partial(self._inside, "SimtVF")),
+            "SimtVF": lambda call: Manager(partial(self._inside, "SimtVF")),
             "alloc_var": self._alloc_var,
             "annotate_pass_configs": kernels.annotate_pass_configs,
             "cast": lambda call: cast(self, call.argument(0, ""), call.argument(1, "dtype")),
@@ -287,7 +287,7 @@ class TileLangLibrary(Library):
         else:
             index = KernelValue(self.builder.value("pto.get_block_idx", (), I64))
         block = arithmetic.typed(self.machine, index, self.counter_type.element)
-        return Context(partial(self._scope, bound=block))
+        return Manager(partial(self._scope, bound=block))
 
     def _simd_vf(self, call: Invocation) -> object:
         lanes, legal = call.argument(1, "lanes", None), self.surface.scope_lanes
@@ -300,7 +300,7 @@ class TileLangLibrary(Library):
                 found = found._replace(related=(label, *found.related))
             with self.checking():
                 self.session.report([found])
-        return Context(partial(self._inside, "SimdVF"))
+        return Manager(partial(self._inside, "SimdVF"))
 
     @contextmanager
     def _inside(self, name: str, node: ast.With) -> Iterator[object]:
