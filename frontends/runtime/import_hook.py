@@ -6,11 +6,10 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
@@ -46,7 +45,7 @@ class ImportHook:
             on_failure.callback(self.stop)
             sys.meta_path.insert(0, self)
             for name in _GUARDS.keys() & sys.modules.keys():
-                self._guard(name)
+                self.guard(name)
             on_failure.pop_all()
         return self
 
@@ -67,19 +66,15 @@ class ImportHook:
         spec = next(filter(None, specs), None)
         if spec is None or not hasattr(spec.loader, "exec_module"):
             return spec
-        loader: Any = None
-        if name in _GUARDS:
-            loader = _Loader(spec, after=partial(self._guard, name))
-        elif spec.origin and _may_hold_kernels(spec.origin):
-            loader = _Loader(spec, before=partial(self._check, spec.origin))
-        spec.loader = loader or spec.loader
+        if name in _GUARDS or _may_hold_kernels(spec.origin or ""):
+            spec.loader = cast(Any, _Loader(spec, self))
         return spec
 
-    def _guard(self, name: str) -> None:
+    def guard(self, name: str) -> None:
         with self.reporter.hooking(name.partition(".")[0], is_essential=True):
             import_module(_GUARDS[name]).install_hooks(self._patches, self.reporter)
 
-    def _check(self, path: str) -> None:
+    def check(self, path: str) -> None:
         __tracebackhide__ = True
         from ptoas_check.frontends.static.check import check_python
 
@@ -100,13 +95,8 @@ def _may_hold_kernels(path: str) -> bool:
 class _Loader:
     """Stands in for a module's loader until the module runs."""
 
-    def __init__(
-        self,
-        spec: ModuleSpec,
-        before: Callable[[], None] = lambda: None,
-        after: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._spec, self._before, self._after = spec, before, after
+    def __init__(self, spec: ModuleSpec, hook: ImportHook) -> None:
+        self._spec, self._hook = spec, hook
         self._real: Any = spec.loader
 
     def __getattr__(self, name: str) -> Any:
@@ -115,6 +105,8 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         __tracebackhide__ = True
         self._spec.loader = module.__loader__ = self._real
-        self._before()
+        if self._spec.name not in _GUARDS:
+            self._hook.check(str(self._spec.origin))
         self._real.exec_module(module)
-        self._after()
+        if self._spec.name in _GUARDS:
+            self._hook.guard(self._spec.name)

@@ -188,9 +188,7 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
             conditions = [arithmetic.as_condition(self, value) for value in values]
             return reduce(partial(arithmetic.binary, self, "|" if decides else "&"), conditions)
         self.escape(*values)
-        facts = {
-            key: fact for value in values for key, fact in facts_of(value, not decides).items()
-        }
+        facts = dict(fact for value in values for fact in facts_of(value, not decides).items())
         return Symbol(if_false=facts) if decides else Symbol(if_true=facts)
 
     def visit_IfExp(self, node: ast.IfExp) -> object:
@@ -213,9 +211,9 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> object:
         name, scope = node.target.id, self.scope
-        if scope.is_comprehension:
-            outer = next(enclosing for enclosing in scope.chain() if not enclosing.is_comprehension)
-            scope.homes[name] = outer.homes.get(name, outer)
+        while scope.is_comprehension and scope.parent:
+            scope = scope.parent
+            self.scope.homes[name] = scope.homes.get(name, scope)
         self.assign(node.target, value := self.evaluate(node.value, (name,)))
         return value
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
@@ -74,11 +73,9 @@ class NameScope(Mutable):
         #: Whether the kernel may have skipped the rest of this iteration. Only PTODSL sets it.
         self.may_have_jumped = False
 
-    def chain(self) -> Iterator[NameScope]:
-        scope: NameScope | None = self
-        while scope:
-            yield scope
-            scope = scope.parent
+    @property
+    def module(self) -> NameScope:
+        return self.parent.module if self.parent else self
 
     def home_of(self, name: str) -> NameScope:
         """The innermost scope that binds a name, or else the module."""
@@ -86,7 +83,7 @@ class NameScope(Mutable):
 
     def closure(self) -> NameScope:
         """The scope that a function or comprehension written here sees: never a class body."""
-        return next(scope for scope in self.chain() if not scope.is_class)
+        return self.parent.closure() if self.parent and self.is_class else self
 
     def forget_constants(self) -> None:
         """Unknown code may have assigned any name. Imports and definitions are taken to stand."""

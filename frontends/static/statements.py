@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.static import branches, exceptions, loops, operators
+from ptoas_check.frontends.static import branches, loops, operators
 from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.effects import root_name
@@ -39,7 +39,7 @@ class StatementVisitor(ExpressionVisitor):
     visit_If = branches.execute_if
     visit_Match = branches.execute_match
     visit_While = loops.execute_while
-    visit_With = exceptions.execute_with
+    visit_With = branches.execute_with
 
     def execute(self, statements: Sequence[ast.stmt]) -> Exit | None:
         first = len(self.reads)
@@ -48,7 +48,7 @@ class StatementVisitor(ExpressionVisitor):
             try:
                 self.spend(1)
                 if hasattr(statement, "handlers"):
-                    exit = exceptions.execute_try(self, statement, statements[at : at + 1])
+                    exit = branches.execute_try(self, statement, statements[at : at + 1])
                 else:
                     exit = self.visit(statement)
             except (RaisedError, OutOfStepsError, RecursionError):
@@ -93,13 +93,8 @@ class StatementVisitor(ExpressionVisitor):
     def _assign_name(self, target: ast.Name, value: object) -> None:
         scope = self.scope
         held = scope.names.get(target.id)
-        is_stored = scope.language and isinstance(value, KernelValue | Unknown | int | float)
-        if (
-            is_stored
-            and isinstance(held, Variable)
-            and held.frame.is_open
-            and not pointer_in(value)
-        ):
+        can_store = isinstance(value, KernelValue | Unknown | int | float) and not pointer_in(value)
+        if can_store and scope.language and isinstance(held, Variable) and held.frame.is_open:
             self.hint(target, value)
             held.store(value, target)
             return
@@ -113,12 +108,10 @@ class StatementVisitor(ExpressionVisitor):
 
     def _unpack(self, targets: Sequence[ast.expr], value: object) -> None:
         items = items_of(value)
-        star = next(
-            (at for at, target in enumerate(targets) if isinstance(target, ast.Starred)), None
-        )
-        if items is not None and star is not None and len(items) >= len(targets) - 1:
-            end = len(items) - (len(targets) - 1 - star)
-            items = [*items[:star], self.new_list(items[star:end]), *items[end:]]
+        for at, target in enumerate(targets):
+            if isinstance(target, ast.Starred) and items and len(items) >= len(targets) - 1:
+                end = len(items) - (len(targets) - 1 - at)
+                items = [*items[:at], self.new_list(items[at:end]), *items[end:]]
         if items is None or len(items) != len(targets):
             self.escape(value)
             is_kernel_value = isinstance(value, KernelValue)
@@ -180,9 +173,7 @@ class StatementVisitor(ExpressionVisitor):
                 self.escape(self.evaluate(target.value))
 
     def visit_Global(self, node: ast.Global) -> None:
-        *_, module = self.scope.chain()
-        if module is not self.scope:
-            self.scope.homes.update(dict.fromkeys(node.names, module))
+        self.scope.homes.update(dict.fromkeys(node.names, self.scope.module))
 
     def visit_Nonlocal(self, node: ast.Nonlocal) -> None:
         outer = self.scope.parent or self.scope

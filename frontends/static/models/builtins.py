@@ -135,8 +135,10 @@ class _Globals(Model):
     """The result of `globals()`. Any use but reading an item may assign any name."""
 
     def __init__(self, machine: PyMachine) -> None:
-        self._machine = machine
-        *_, self._scope = machine.scope.chain()
+        self._machine, self._scope = machine, machine.scope.module
+
+    def item(self, index: object) -> object:
+        return self._scope.names.get(index, UNKNOWN) if isinstance(index, str) else UNKNOWN
 
     def attribute(self, name: str) -> object:
         if name not in ("get", "items", "keys", "values"):
