@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from ptoas_check.rules.compile import sorts
 from ptoas_check.rules.compile.expressions import Expressions
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.errors import Path
+from ptoas_check.rules.problems import Problems
 from ptoas_check.rules.schema.entry import Facts, Names, Versioned
 from ptoas_check.rules.schema.file import RulesFile
 from ptoas_check.rules.versions import Status, Timeline

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.migrate.formats import migrated, older_format, recoded
 from ptoas_check.rules.overlay import merged
+from ptoas_check.rules.problems import Problems
 from ptoas_check.rules.schema.file import RulesFile
 from ptoas_check.rules.table import FORMAT
 

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.compile.sorts import ANY, BOOL, FUNCTIONS, PROPERTIES, Sort, SortChecker
 from ptoas_check.rules.errors import Path, RulesError, did_you_mean, fault
 from ptoas_check.rules.evaluate import Tree
+from ptoas_check.rules.problems import Problems
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "+",

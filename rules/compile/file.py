@@ -11,10 +11,10 @@ from ptoas_check.rules.compile.document import read_document, read_model
 from ptoas_check.rules.compile.layout import compile_layout
 from ptoas_check.rules.compile.memory import compile_memory
 from ptoas_check.rules.compile.ops import compile_op, compile_type
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.compile.sorts import ELEMENT
 from ptoas_check.rules.compile.surfaces import compile_surfaces
 from ptoas_check.rules.compile.target import compile_target
+from ptoas_check.rules.problems import Problems
 from ptoas_check.rules.table import ENGINE_CODES, PLACEHOLDERS, full_name
 
 #: The code reads these by name.

@@ -9,10 +9,10 @@ import json
 import re
 from collections.abc import Iterator
 
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.migrate.format_1_layout import migrate_layout
 from ptoas_check.rules.migrate.plain import Object, entries, members, supply
+from ptoas_check.rules.problems import Problems
 
 _VPTO_KEYS = ("pattern_lanes", "conversions")
 _SURFACE_KEYS = (

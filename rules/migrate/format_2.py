@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import json
 import re
+from functools import reduce
+from operator import getitem
 
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.migrate.format_2_tables import OpTables
 from ptoas_check.rules.migrate.plain import Object, entries, members, supply
 from ptoas_check.rules.overlay import merged
+from ptoas_check.rules.problems import Problems
 
 _GATHERS = ("pto.tgather", "pto.tgatherb", "pto.ub.vgather", "pto.ub.vgatherb")
 _EXPRESSION_NAMES = ("constants", "sets", "terms")
@@ -83,9 +85,12 @@ def _supply(document: Object, built_in: Object, later: set[str], supplied: set[P
         }
     for table, new in tables.items():
         supply(document[table], new, (table,), supplied)
-    for key in ("integers", "accesses"):
-        own = document["memory"].setdefault(key, {})
-        supply(own, built_in["memory"][key], ("memory", key), supplied)
+    parts: list[Path] = [("memory", key) for key in ("integers", "accesses", "claims")]
+    for language in document["surfaces"].keys() & built_in["surfaces"].keys():
+        parts += [("surfaces", language, key) for key in ("words", "tokens", "differences")]
+    for *owner, key in parts:
+        own, new = (reduce(getitem, owner, file) for file in (document, built_in))
+        supply(own.setdefault(key, {}), new.get(key, {}), (*owner, key), supplied)
 
 
 def _resolved(entry: Object, key: str, document: Object) -> list[Object]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.migrate.plain import Object, entries, members
+from ptoas_check.rules.problems import Problems
 
 #: Where each table stood, and the keys of an op, or of its effects, that it becomes.
 _TABLES: dict[Path, tuple[str, ...]] = {

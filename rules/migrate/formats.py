@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.errors import fault
 from ptoas_check.rules.migrate.format_1 import to_format_2
 from ptoas_check.rules.migrate.format_2 import has_old_shape, to_format_3
 from ptoas_check.rules.migrate.plain import Object
+from ptoas_check.rules.problems import Problems
 
 
 def recoded(data: bytes) -> bytes:

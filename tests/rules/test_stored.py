@@ -10,9 +10,18 @@ from ptoas_check import RulesError, Settings, load_rules, lower, resolve_setting
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.rules.loader import BUILT_IN, read_rules
 from ptoas_check.rules.table import full_name
-from tests.support import HAZARDOUS, ILLEGAL, LEGAL, TILELANG, faults, kernel, run, write
+from tests.support import CHECKOUT, HAZARDOUS, ILLEGAL, LEGAL, TILELANG, faults, kernel, run, write
 
 STORED = Path(__file__).with_name("stored")
+PHYSICAL_PTODSL = """\
+from ptodsl import pto
+
+
+@pto.jit(target="a5")
+def kernel(p: pto.ptr(pto.bf16, "ub")):
+    mask = pto.pset_b16(pto.MaskPattern.ALL)
+    pto.vsts(pto.vexp(pto.vlds(p, 0), mask), p, 0, mask)
+"""
 CONFIGURATION = """\
 [tool.ptoas-check]
 profile = "internal"
@@ -217,3 +226,13 @@ def test_a_rule_of_format_2_for_an_op_that_is_now_built_in_keeps_its_verdicts(tm
 def test_an_overlay_that_names_no_format_is_told_by_its_shape(tmp_path):
     path = write(tmp_path / "old.json", '{"extends": "builtin", "memory": {"accesses": []}}')
     assert faults(HAZARDOUS, rules=str(path)) == []
+
+
+@pytest.mark.parametrize("name", ["format-1.json.gz", "format-2.json.gz"])
+def test_a_whole_file_gets_the_physical_ops_of_both_languages(name, tmp_path):
+    path, examples = write(tmp_path / "rules.json", unpacked(name)), CHECKOUT / "examples"
+    done = run("--rules", path, examples / "mistakes/decay.py")
+    assert done.out.startswith("error[no-instruction]")
+    assert run("--rules", path, "--max-unchecked", 0, examples / "tutorial/silu.py").status == 0
+    source = write(tmp_path / "kernel.py", PHYSICAL_PTODSL)
+    assert run("--rules", path, source).out.startswith("error[no-instruction]")

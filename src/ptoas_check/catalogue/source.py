@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ptoas_check.rules.compile.context import Context
 from ptoas_check.rules.compile.document import read_document, read_model
-from ptoas_check.rules.compile.problems import Problems
 from ptoas_check.rules.compile.signatures import Part, merged_parts
 from ptoas_check.rules.loader import BUILT_IN, load_rules, read_rules
+from ptoas_check.rules.problems import Problems
 from ptoas_check.rules.schema import file as model
 from ptoas_check.rules.table import OpRule, full_name
 
