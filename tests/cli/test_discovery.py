@@ -63,6 +63,7 @@ def settings(folder, table):
 
 
 @needs_git
+@pytest.mark.slow
 def test_the_files_are_those_that_git_takes_and_without_git_none_is_lost(tree, monkeypatch):
     git("init")
     choose = random.Random(1)

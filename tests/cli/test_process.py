@@ -160,6 +160,7 @@ sys.exit(main())
         ("None.parts", 1, "internal-error", "internal error: AttributeError"),
     ],
 )
+@pytest.mark.slow
 def test_a_check_that_fails_costs_only_its_own_file(tmp_path, action, cores, code, words):
     names, lost = [f"{number:03}.pto" for number in range(120)], ["050.pto", "051.pto", "119.pto"]
     for name in names:
@@ -174,6 +175,7 @@ def test_a_check_that_fails_costs_only_its_own_file(tmp_path, action, cores, cod
     assert done.status == 2
 
 
+@pytest.mark.slow
 def test_a_large_file_has_one_verdict_on_any_number_of_cores(tmp_path):
     filler = f"  // {'-' * 94}\n" * 25_000
     head, body = ILLEGAL.split("\n", 1)
@@ -198,6 +200,7 @@ def test_an_internal_error_says_that_it_is_one(tmp_path, monkeypatch):
 
 @posix_only
 @pytest.mark.parametrize("number", ["SIGTERM", "SIGKILL"])
+@pytest.mark.slow
 def test_workers_end_with_the_command(many_files, number):
     with started(many_files) as process:
         process.send_signal(getattr(signal, number))

@@ -74,6 +74,7 @@ def test_the_keys_of_the_json_report():
     assert sorted(described) == sorted(report["files"][0]["diagnostics"][0])
 
 
+@pytest.mark.slow
 def test_the_rules_commands():
     cells = (re.sub(r"`| \[.*", "", cell) for cell in first_cells(section(COMMANDS, "Rules")))
     commands = [cell for cell in cells if re.match(r"rules (?!drift|export --)", cell)]
@@ -81,6 +82,7 @@ def test_the_rules_commands():
     assert [command for command in commands if run(*command.split()).status] == []
 
 
+@pytest.mark.slow
 def test_the_export_formats():
     table = section(COMMANDS, "Rules").partition("`rules export --format`")[2]
     formats = [cell.split("`")[1] for cell in first_cells(table)]
@@ -109,6 +111,7 @@ def test_the_suppressions(language):
     assert check_text(text, path=path).diagnostics == ()
 
 
+@pytest.mark.slow
 def test_the_workflow_steps(tmp_path):
     annotate, scan = re.findall(r"- run: (.*)", text_of(INTEGRATIONS))
     done = shell(annotate)
@@ -120,6 +123,7 @@ def test_the_workflow_steps(tmp_path):
     assert len(results) == len(done.stdout.splitlines())
 
 
+@pytest.mark.slow
 def test_the_pytest_examples(tmp_path):
     illegal = TILELANG.replace("size=64", "size=32")
     # The import hook refuses the module before it runs, so this needs no TileLang.
@@ -133,6 +137,7 @@ def test_the_pytest_examples(tmp_path):
     assert "error[lane-count]" in shell("pytest test_kernels.py").stdout
 
 
+@pytest.mark.slow
 def test_both_editors_start_a_server_that_answers(tmp_path):
     tomllib = pytest.importorskip("tomllib")
     helix = tomllib.loads(blocks(INTEGRATIONS, "toml")[-1])["language-server"]["ptoas-check"]

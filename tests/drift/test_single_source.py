@@ -41,6 +41,7 @@ def without_a_conversion(rules):
         (without_a_conversion, WIDENING, "conversion"),
     ],
 )
+@pytest.mark.slow
 def test_a_changed_rule_reaches_the_layer(layer, change, statement, code, tmp_path):
     if not layer.is_available:
         pytest.skip(f"needs {layer.needs}")

@@ -91,6 +91,7 @@ def test_every_stage_of_typing_gets_an_answer(editor, tmp_path, name, text):
 
 
 @pytest.mark.parametrize(("encoding", "unit"), [("utf-8", 1), ("utf-16", 2), ("utf-32", 4)])
+@pytest.mark.slow
 def test_columns_after_chinese_text(python, ir, encoding, unit):
     def width(text):
         return len(text.encode(encoding + "-le" * (unit > 1))) // unit
@@ -172,6 +173,7 @@ def test_project_settings_are_read_again_on_save(editor, ir, tmp_path):
     assert editor.save(ir) == []
 
 
+@pytest.mark.slow
 def test_settings_flags(ir):
     editor = Editor("utf-16", "--ignore", "element-type")
     try:
@@ -194,6 +196,7 @@ def test_an_excluded_file_gets_no_diagnostics(editor, tmp_path):
     assert editor.open((tmp_path / "k.pto").as_uri(), ILLEGAL) != []
 
 
+@pytest.mark.slow
 def test_hundreds_of_fixes_cost_few_checks(monkeypatch):
     def fixes(*statements):
         text = TILELANG.replace("float32", "float16", 1)
@@ -213,6 +216,7 @@ def test_hundreds_of_fixes_cost_few_checks(monkeypatch):
 
 
 @pytest.mark.parametrize(("last", "status"), [(["shutdown", "exit"], 0), (["exit"], 1), ([], 1)])
+@pytest.mark.slow
 def test_the_status_is_the_one_that_the_protocol_asks_for(last, status):
     messages = [{"id": 1, "method": "initialize", "params": {"capabilities": {}}}]
     messages += [{"method": name} | ({"id": 2} if name == "shutdown" else {}) for name in last]

@@ -23,6 +23,7 @@ def committed(folder):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.slow
 def test_hook_installs_and_stops_an_illegal_kernel(tmp_path):
     """pre-commit installs the package and its dependencies, so this needs a package index."""
     hooks = committed(copy_package(tmp_path / "hooks"))

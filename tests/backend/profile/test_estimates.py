@@ -79,6 +79,7 @@ LIMITS = [
 
 
 @pytest.mark.parametrize(("body", "carried", "cycles", "limit"), LIMITS)
+@pytest.mark.slow
 def test_what_limits_a_loop(body, carried, cycles, limit):
     (timed,) = profile(program(*loop(900, *body, carried=carried))).loops
     assert (timed.iterations, timed.limit) == (900, limit)
@@ -165,6 +166,7 @@ def test_timing_the_steady_state_gives_what_timing_every_iteration_does(seed, mo
     assert shares == pytest.approx(steady.vector_cycles, abs=len(steady.lines))
 
 
+@pytest.mark.slow
 def test_a_long_loop_costs_the_scheduler_no_more_than_a_shorter_one(monkeypatch):
     issued, issue = [], scheduler.Schedule._issue
     monkeypatch.setattr(scheduler.Schedule, "_issue", lambda *a: issued.append(a) or issue(*a))
