@@ -28,6 +28,7 @@ ENDLESS = {
     "equality": "a, b = list(range(4000)), list(range(4000))\n[a == b for _ in a]",
     "nested membership": "a = [tuple(range(4000))] * 4000\nb = (*range(3999), 0)\nb in a",
     "repeated product": "import itertools\nitertools.product([0], repeat=10**12)",
+    "wide product": "import itertools\nitertools.product(*[[0, 1]] * 4000, repeat=64)",
     "merged tables": "t = dict(zip(range(2000), range(2000)))\n[t | t for _ in t for _ in t]",
     "partial": "import functools\nf, r = print, range(4000)\n"
     "for _ in r:\n    f = functools.partial(f, *r)\nf()",
