@@ -1,4 +1,7 @@
-"""Builds the graphs of one unit of a program, runs the passes on them, and reports their faults."""
+"""Builds the graphs of one unit of a program, runs the passes on them, and reports their faults.
+
+A pass is imported when a graph needs it, so physical code loads only the check of vector scopes.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,12 +17,8 @@ from ptoas_check.validator.layout.build import GraphBuilder, only_makes_results
 from ptoas_check.validator.layout.canonicalize import canonicalize, erase_unused
 from ptoas_check.validator.layout.graph import Breach, Node, post_order
 from ptoas_check.validator.layout.inlining import Inlining
-from ptoas_check.validator.layout.lanes import dropped_masks
 from ptoas_check.validator.layout.outlines import Outlines, is_register, outlines_for
-from ptoas_check.validator.layout.passes import layout_faults
 from ptoas_check.validator.layout.scopes import VectorScopes, misplaced_syncs, returned_registers
-from ptoas_check.validator.layout.shared_masks import shared_mask_faults
-from ptoas_check.validator.layout.wording import LayoutWording
 
 _FRAGMENT = "it returns a register, which lowers only where it is inlined"
 
@@ -35,6 +34,8 @@ def diagnostics(context: Context) -> Iterator[Diagnostic]:
     for fault, outlines, holds in faults.values():
         verifier, unknown_in = context.verifier, _unknown_in(fault, outlines, context)
         if scope := verifier.scope(sorted(holds), unknown_in):
+            from ptoas_check.validator.layout.wording import LayoutWording
+
             if fault.op in context.unreachable:
                 scope = scope._replace(severity="warning")
             yield LayoutWording(outlines.planner, context.spelling).diagnostic(fault, scope)
@@ -93,7 +94,11 @@ def _faults(
     escapes: dict[Operation, str],
 ) -> Iterator[Breach]:
     planner = outlines.planner
-    yield from dropped_masks(post_order(body))
+    written = post_order(body)
+    if any(node.dropped for node in written):
+        from ptoas_check.validator.layout.lanes import dropped_masks
+
+        yield from dropped_masks(written)
     if context.settings.stage != "lowering":
         return
     nodes = canonicalize(body, planner)
@@ -108,15 +113,25 @@ def _faults(
     for node in nodes:
         if node.kind == "opaque" and (reason := _escape(node, context)):
             escapes[node.op] = reason
-    yield from layout_faults(nodes, planner)
+    if any(is_logical(node.op, context.rules) or _has_logical_register(node) for node in nodes):
+        from ptoas_check.validator.layout.passes import layout_faults
+
+        yield from layout_faults(nodes, planner)
     if len({site.run for site in scopes.sites}) > 1:
+        from ptoas_check.validator.layout.shared_masks import shared_mask_faults
+
         yield from shared_mask_faults(scopes.sites, planner)
+
+
+def _has_logical_register(node: Node) -> bool:
+    types = (register.value.type for register in node.registers)
+    return any(type and type.is_virtual for type in types)
 
 
 def _escape(node: Node, context: Context) -> str | None:
     """Why an op at which a register leaves the model is unchecked. A faulty op is not."""
-    op, types = node.op, (register.value.type for register in node.registers)
-    if op.name == "func.return" or not any(type and type.is_virtual for type in types):
+    op = node.op
+    if op.name == "func.return" or not _has_logical_register(node):
         return None
     if not is_logical(op, context.rules):
         return "a register passes through code whose layouts are not followed"

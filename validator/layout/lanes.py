@@ -66,8 +66,6 @@ class _Read(NamedTuple):
 
 
 def dropped_masks(nodes: list[Node]) -> Iterator[Breach]:
-    if not any(node.dropped for node in nodes):
-        return
     masks = _Masks(nodes)
     dropping = [(node, node.dropped) for node in nodes if node.dropped and masks[node.dropped].off]
     reads = _reads(nodes, masks) if dropping else {}
