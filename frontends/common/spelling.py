@@ -18,6 +18,9 @@ class _PythonSpelling(Spelling):
         function = self._surface.function_for(name)
         return function.name if function else super().op(name)
 
+    def has_op(self, name: str) -> bool:
+        return self._surface.function_for(name) is not None or self.op(name) != super().op(name)
+
     def element(self, element: str) -> str:
         return self._surface.dtype_name(element) or element.removeprefix("!pto.")
 

@@ -16,6 +16,10 @@ class Spelling:
     def op(self, name: str) -> str:
         return short_name(name).removeprefix("pto.")
 
+    def has_op(self, name: str) -> bool:
+        """Whether the language can write this op, so that a diagnostic may suggest it."""
+        return True
+
     def type(self, type: Type) -> str:
         return str(type).replace("!pto.vmi.", "").replace("#pto.vmi.", "").removeprefix("!pto.")
 

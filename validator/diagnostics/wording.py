@@ -17,6 +17,7 @@ from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.verify.verifier import Fault, OpVerifier
 
 _QUOTED = re.compile(r'`(?P<op>\w+)`|"(?P<word>\w+)"')
+_ALTERNATIVE = re.compile(r"; or, [^;`]*`(?P<op>\w+)`$")
 _KINDS = {
     "vreg": "register",
     "ptr": "pointer",
@@ -107,7 +108,13 @@ class FaultWording:
         )
 
     def _respelt(self, help: Template) -> Template:
-        """The help of a physical op, with the ops and words in it as the author spells them."""
+        """The help of a physical op, with the ops and words in it as the author spells them.
+
+        A closing alternative is left out if the author's language lacks its op.
+        """
+
+        def if_writable(advice: re.Match[str]) -> str:
+            return advice[0] if self._spelling.has_op(f"pto.{advice['op']}") else ""
 
         def respell(quoted: re.Match[str]) -> str:
             if quoted["word"]:
@@ -117,7 +124,12 @@ class FaultWording:
 
         if self._op is None or self._op.name.startswith(VMI_PREFIX):
             return help
-        return tuple(_QUOTED.sub(respell, text) if isinstance(text, str) else text for text in help)
+        return tuple(
+            _QUOTED.sub(respell, _ALTERNATIVE.sub(if_writable, text))
+            if isinstance(text, str)
+            else text
+            for text in help
+        )
 
     def _in_another_case(self) -> str | None:
         """The legal value of an attribute that differs from the given one only in case."""

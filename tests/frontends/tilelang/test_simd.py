@@ -419,3 +419,17 @@ def test_the_functions_that_are_more_than_one_op_give_their_numbers(tmp_path):
     assert (out[384:512] == np.stack([x, y], axis=1).ravel()).all()
     assert (out[512:640].reshape(8, 16)[:, :8].ravel() == x).all()
     assert (rows[10] == y - x).all()
+
+
+def test_a_repair_names_no_op_that_tilelang_lacks():
+    text = kernel("x = S.vld(floats[0])\nS.vsts(floats[0], S.vadd(x, x, S.pset(16)))")
+    (found,) = static(text).diagnostics
+    assert (found.code, found.help) == ("mask-width", "make it anew as a b32 mask")
+
+
+def test_physical_code_loads_no_layout_pass(tmp_path):
+    path = write(tmp_path / "k.py", kernel("S.vsts(floats[0], S.vld(floats[64]))"))
+    script = f"import sys, ptoas_check; ptoas_check.check_file({str(path)!r}); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "ptoas_check.validator.layout.scopes" in loaded
+    assert "ptoas_check.validator.layout.passes" not in loaded
