@@ -5,15 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.unused import excused, unused_registers
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, sources
-from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Block, Operation, Value, walk
 from ptoas_check.validator.settings import ASCEND
 
 Conditions = Sequence[PathCondition]
 _SOURCES_SHOWN = 3
-_UNUSED = "nothing uses this register, so the compiler drops it"
 
 
 class Trace:
@@ -42,17 +41,6 @@ class Trace:
         self.is_refusal_expected = False
         #: The opaque values that stand for a name where two paths meet.
         self.joins: list[Value] = []
-
-    def unused_registers(self) -> set[Span]:
-        """The places that declare a register which nothing reads or writes. TileLang drops it."""
-        ops = walk(self.module.operations)
-        users = Users(ops)
-        declared = [
-            op
-            for op in ops
-            if op.name == "var.declare" and (type := op.results[0].type) and type.is_virtual
-        ]
-        return {op.span for op in declared} - {op.span for op in declared if users.of_results(op)}
 
     def drop_unused_joins(self) -> None:
         """Drops the joins of names that are not read again, so that no register escapes by one."""
@@ -108,11 +96,10 @@ class Findings:
         if (session := trace.session) is None:
             return
         trace.drop_unused_joins()
-        unused = trace.unused_registers()
+        unused = unused_registers(trace.module)
         for at, (found, _, owner) in enumerate(self._found if unused else ()):
-            if owner is trace and found.span in unused and found.code == "register-element":
-                found = found._replace(severity="warning", notes=(*found.notes, _UNUSED))
-                self._found[at] = _Finding(found, session, trace)
+            if owner is trace:
+                self._found[at] = _Finding(excused(found, unused), session, trace)
         for found in session.analyse_block(trace.module):
             found = with_sources(found, trace.inputs)
             conditions = trace.places.get(found.span, outer)

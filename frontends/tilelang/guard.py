@@ -39,7 +39,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.settings import ANY_COMPILER, PTO
 
-_ARRAY = "alloc_local"
+_ARRAY, _DECLARATIONS = "alloc_local", ("alloc_var", "vreg")
 _NOT_OPS = ("inside_vmi", "require_vmi_scope")
 
 
@@ -81,6 +81,9 @@ class _VectorGuard(threading.local):
             built = build()
         elif function == _ARRAY:
             built = build()
+        elif function in _DECLARATIONS:  # only the pass knows whether the register is used
+            with values.session.intercepting():
+                built, results = guarded_call(values.session, call, build, deliver, self._reporter)
         else:
             built, results = guarded_call(values.session, call, build, deliver, self._reporter)
         with self._reporter.isolated():

@@ -40,37 +40,44 @@ class Lowered:
         self.target = determine_target(target, return_object=True)
         own = function.attrs.get(_PASS_CONFIGS, {}) if function.attrs else {}
         self.config = normalize_pass_configs({**own, **(pass_configs or {})})
+        self._stages: dict[str, str] = {}
+        self._has_run_passes = False
 
     @cached_property
     def vectorised(self) -> Any:
         """The module just after its `T.Parallel` loops became vector ops."""
-        return from_json_graph_str(self._stages["vectorised"])
+        return from_json_graph_str(self._stage("vectorised"))
 
     @cached_property
     def unmerged(self) -> Any:
         """The last module in which each UB buffer is an allocation of its own."""
-        return from_json_graph_str(self._stages["unmerged"])
+        return from_json_graph_str(self._stage("unmerged"))
 
     @cached_property
     def placed(self) -> Any:
         """The last module that has the author's parameters. All flags are placed by then."""
-        return from_json_graph_str(self._stages["placed"])
+        return from_json_graph_str(self._stage("placed"))
 
     @cached_property
     def artifact(self) -> Any:
         """What `tilelang.lower` returns."""
-        host, device = (from_json_graph_str(self._stages[part]) for part in ("host", "device"))
-        parameters, source = extrac_params(self.function), self._stages["source"]
+        host, device = (from_json_graph_str(self._stage(part)) for part in ("host", "device"))
+        parameters, source = extrac_params(self.function), self._stage("source")
         return CompiledArtifact(host, device, parameters, source, target=self.target)
 
-    @cached_property
-    def _stages(self) -> dict[str, str]:
+    def _stage(self, name: str) -> str:
+        if not self._stages:
+            self.load()
+        return self._stages[name]
+
+    def load(self) -> bool:
+        """Gets the stages, and says whether they came from the cache. The plugin hooks this."""
         if env.is_cache_globally_disabled() or not CacheState.is_enabled():  # TileLang's switches
             entry = self._run_passes()
         else:
             entry = cached("lowered", self._key(), self._run_passes, _MOST_CACHE_BYTES)
-        stages: dict[str, str] = json.loads(zlib.decompress(entry))
-        return stages
+        self._stages = json.loads(zlib.decompress(entry))
+        return not self._has_run_passes
 
     def _key(self) -> bytes:
         """The saved function includes its source lines, which diagnostics are given at."""
@@ -79,6 +86,7 @@ class Lowered:
         return f"{settings}{tvm.ir.save_json(self.function)}".encode()
 
     def _run_passes(self) -> bytes:
+        self._has_run_passes = True
         modules: dict[str, Any] = {}
         passes = tvm.transform.PassContext(3, config=self.config, instruments=[_Recorder(modules)])
         with passes, self.target:

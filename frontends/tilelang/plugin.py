@@ -14,6 +14,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
+from ptoas_check.frontends.tilelang.lowered import Lowered
 from ptoas_check.frontends.tilelang.targets import compiler_of
 from ptoas_check.frontends.tilelang.tir.parallel import explain_refusal, store_lines
 from ptoas_check.frontends.tilelang.tir.placement import placement
@@ -53,14 +54,14 @@ class _Pipeline:
         #: On its way through C++ an exception keeps only its message, so it is kept here too.
         self.failure: Exception | None = None
 
-    def before_pass(self, module: Any, info: Any) -> None:
-        if info.name in self._inputs or info.name not in (*self._steps, _UNMERGED):
+    def before_pass(self, module: Any, name: str) -> None:
+        if name in self._inputs or name not in (*self._steps, _UNMERGED):
             return
-        self._inputs[info.name] = module
+        self._inputs[name] = module
         try:
             with self._reporter.isolated():
-                if info.name in self._steps:
-                    self._steps[info.name](module)
+                if name in self._steps:
+                    self._steps[name](module)
         except Exception as error:
             self.failure = error
             raise
@@ -82,7 +83,11 @@ class _Pipeline:
         if len(self._functions) == 1:
             ((settings, _),) = self._functions.values()
             places = placement(self._inputs[_VECTORISED], self._inputs[_UNMERGED], module)
-            self._reporter.deliver(check_placed(module, places, settings))
+            deliver(check_placed(module, places, settings), self._reporter)
+        elif self._functions:
+            self._reporter.note(
+                "the order between pipes is not checked in a module of several kernels"
+            )
 
     def explain(self, error: Exception) -> None:
         """Reports the line of a loop that TileLang cannot vectorise, which its error lacks."""
@@ -103,7 +108,7 @@ class _Instrument:
 
     def run_before_pass(self, module: Any, info: Any) -> None:
         if pipeline := self._tool.pipeline:
-            pipeline.before_pass(module, info)
+            pipeline.before_pass(module, info.name)
 
 
 class _VerifyTool(_Tool):  # type: ignore[misc]
@@ -134,11 +139,30 @@ class _VerifyTool(_Tool):  # type: ignore[misc]
 def _look_up(reporter: Reporter, real: partial[Any]) -> Any:
     """Checks a kernel at the cache, since a hit runs no pass and may never have been checked."""
     __tracebackhide__ = True
+    lowered = None
     with reporter.isolated():
         function, target = real.keywords["func"], real.keywords["backend_context"].target
         if isinstance(function, tvm.tirx.PrimFunc) and compiler_of(target):
             verify_function(function, reporter, target)
-    return real()
+            lowered = Lowered(function, target, real.keywords["pass_configs"])
+    key, kernel = real()
+    if lowered and kernel is not None:
+        with reporter.isolated():
+            lowered.load()
+    return key, kernel
+
+
+def _load(reporter: Reporter, real: partial[Any]) -> Any:
+    """Shows the pass the stages that came from our own cache, as a run of the passes would."""
+    __tracebackhide__ = True
+    if is_hit := real():
+        lowered, pipeline = real.args[0], _Pipeline(reporter)
+        written = tvm.IRModule.from_expr(lowered.function.with_attr("target", lowered.target))
+        pipeline.before_pass(written, _WRITTEN)
+        pipeline.before_pass(lowered.vectorised, _VECTORISED)
+        pipeline.before_pass(lowered.unmerged, _UNMERGED)
+        pipeline.before_pass(lowered.placed, _PLACED)
+    return is_hit
 
 
 def install_hooks(patches: Patches, reporter: Reporter) -> None:
@@ -148,6 +172,7 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
     name = f"ptoas-check-{id(reporter)}"
     instrumentation.register_pass_instrumentation_tool(name, partial(_VerifyTool, reporter))
     patches.callback(partial(instrumentation.unregister_pass_instrumentation_tool, name))
+    patches.wrap(Lowered, "load", partial(_load, reporter))
     with reporter.hooking(_TITLE):
         from tilelang.cache.kernel_cache import KernelCache
 

@@ -8,6 +8,7 @@ from typing import Any
 from tilelang import tvm
 
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.unused import excused, unused_registers
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.frontends.tilelang.targets import compiler_of, wrong_target
 from ptoas_check.frontends.tilelang.tir import sites
@@ -15,12 +16,13 @@ from ptoas_check.frontends.tilelang.tir.nodes import VMI_PREFIX, callee, nodes_i
 from ptoas_check.frontends.tilelang.tir.placement import Placed
 from ptoas_check.frontends.tilelang.tir.signature import TirSignature
 from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion, Translator
-from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
+from ptoas_check.validator.diagnostics.model import Report, Span, Unchecked
 from ptoas_check.validator.settings import ANY_COMPILER, PTO, Settings
-from ptoas_check.validator.sync.analysis import SCHEDULED
+from ptoas_check.validator.sync.analysis import SCHEDULED, UNORDERED
 
 _NAME = "ptoas_check.VerifyVMI"
 _ENTRY = "tirx.is_entry_func"
+_UNMADE = "this `T.Parallel` loop is not checked, since TileLang has yet to make its ops"
 _ORDER_CODES = ("pipe-race", "unmatched-wait", "unmatched-set")
 
 
@@ -42,7 +44,10 @@ def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, 
         translator.function(function, signature)
     session.report(wrong_target(session, [op]))
     regions = {index: region for index, region in translator.regions.items() if region.loops}
-    return session.finished_report(sites.source_at(start)), regions
+    unused = unused_registers(session.builder.top)
+    report = session.finished_report(sites.source_at(start))
+    diagnostics = tuple(excused(fault, unused) for fault in report.diagnostics)
+    return report._replace(diagnostics=diagnostics), regions
 
 
 def check_generated(function: Any, lines: Mapping[int, list[Span]], settings: Settings) -> Report:
@@ -54,19 +59,22 @@ def check_generated(function: Any, lines: Mapping[int, list[Span]], settings: Se
     return session.finished_report(sites.source_at(start))
 
 
-def check_placed(module: Any, places: Mapping[int, Placed], settings: Settings) -> list[Diagnostic]:
+def check_placed(module: Any, places: Mapping[int, Placed], settings: Settings) -> Report:
     """The races and hangs of a module in which TileLang has placed all flags and buffers."""
     kernels = {key.name_hint: function for key, function in module.functions.items()}
     (host,) = (function for function in kernels.values() if function.attrs.get(_ENTRY))
     session, signature = Session(settings, "tilelang"), TirSignature(host)
-    session.builder.span = sites.function_span(host)
+    session.builder.span = start = sites.function_span(host)
     with session.builder.function(signature.name, [], {"pto.entry": True}):
         translator = Translator(session, kernels=kernels)
         translator.values.places = places
         translator.function(host, signature)
-    if translator.values.untranslated:  # `check_written` has counted it
-        return []
-    return [found for found in session.finish() if found.code in _ORDER_CODES]
+    if untranslated := translator.values.untranslated:
+        span, what = untranslated[0]
+        return Report(start.path, (), (Unchecked(span, f"{UNORDERED}: {what} is not followed"),))
+    faults = tuple(fault for fault in session.finish() if fault.code in _ORDER_CODES)
+    gaps = tuple(gap for gap in session.unchecked if gap.reason.startswith(UNORDERED))
+    return Report(start.path, faults, gaps)
 
 
 def settings_for(function: Any, reporter: Reporter, target: Any = None) -> Settings:
@@ -100,7 +108,10 @@ class _Verification:
     def transform_module(self, module: Any, context: Any) -> Any:
         try:
             for function in functions_of(module):
-                verify_function(function, self._reporter)
+                for region in verify_function(function, self._reporter).values():
+                    for loop in region.loops:
+                        span = sites.statement_span(loop) or sites.function_span(function)
+                        self._reporter.note(f"{span.path}:{span.line}: {_UNMADE}")
         except Exception as error:
             self.failures[:] = [error]
             raise

@@ -193,8 +193,10 @@ _FP4 = (
 
 TILELANG = {
     "size": tilelang("x = T.vmi.vload(floats[0], size=32)  # error: lane-count"),
-    "declared register": tilelang('T.vmi.vreg(96, "float32")  # error: lane-count'),
-    "variable": tilelang('acc = T.vmi.alloc_var("float32", size=48)  # error: lane-count'),
+    "variable": tilelang("""
+        acc = T.vmi.alloc_var("float32", size=48)  # error: lane-count
+        T.vmi.vstore(acc, floats[0])
+    """),
     "variable of another type": tilelang("""
         acc = T.vmi.alloc_var("float32", size=64)
         acc = T.vmi.vload(floats[0], size=128)  # error: type-mismatch
@@ -223,6 +225,7 @@ TILELANG = {
     """),
     "array of an illegal type": tilelang("""
         rows = T.vmi.alloc_local((2,), T.vmi.vreg(16, "int32"))  # error: lane-count
+        T.vmi.vstore(rows[1], ints[0])
     """),
     "one lane": tilelang(
         _LOAD + "largest = T.vmi.vcmax(x, T.vmi.create_mask(64, size=64))\n"

@@ -11,6 +11,8 @@ from ptoas_check.validator.ir.core import Operation
 
 #: Says of a TileLang function whether the scheduler will place flags.
 SCHEDULED = "tl.scheduled"
+#: Begins the reason of each op that this analysis counts as unchecked.
+UNORDERED = "its order is not checked"
 
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
@@ -21,7 +23,7 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
         # For A2 and A3, the lowering places the flags of a function that has none.
         is_a2a3 = (function.target or context.settings.target) in context.rules.tile_targets
         if function.attributes.get(SCHEDULED):
-            reason = "its order is not checked: TileLang may add flags of its own to these"
+            reason = f"{UNORDERED}: TileLang may add flags of its own to these"
             context.unchecked += [Unchecked(op.span, reason) for op in flags[:1]]
         elif flags or not is_a2a3:
             from ptoas_check.validator.sync.check import order_faults

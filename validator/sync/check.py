@@ -8,6 +8,7 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Unchecked
 from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.sync.analysis import UNORDERED
 from ptoas_check.validator.sync.events import Certainty, Finding, PipeAccess
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.scenarios import Scenarios
@@ -68,7 +69,7 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
             if context.is_reported(found):
                 return
     for op, reason in unchecked.items():
-        context.unchecked.append(Unchecked(op.span, f"its order is not checked: {reason}"))
+        context.unchecked.append(Unchecked(op.span, f"{UNORDERED}: {reason}"))
 
 
 def _rank(finding: Finding) -> tuple[bool, int, bool, int]:

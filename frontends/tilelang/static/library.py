@@ -184,6 +184,9 @@ class TileLangLibrary(Library):
                 self.session.report([fault._replace(help=_UPDATE_HELP)])
 
     def translate_call(self, session: Session, call: Call) -> list[Value] | None:
+        if call.function == "vreg":  # the type is checked where `alloc_local` takes it
+            with session.intercepting():
+                return super().translate_call(session, call)
         is_physical = call.function.startswith(NAMESPACE)
         return (translate_simd if is_physical else super().translate_call)(session, call)
 
@@ -376,10 +379,13 @@ class TileLangLibrary(Library):
         given = call.argument(1, "vreg_type")
         if dtype := dtype_of(self, given):
             given = TypeName(dtype.type)
-            with self.checking():
-                value = Value(dtype.type, next(iter(call.names), None))
-                self.session.add_type(value, self.machine.site(call.node))
-        return Registers(self, given if isinstance(given, TypeName) else TypeName(None))
+        holds = given if isinstance(given, TypeName) else TypeName(None)
+        value, site = Value(holds.type, next(iter(call.names), None)), self.machine.site(call.node)
+        value.origin = holds.label
+        self.session.locate(site)
+        with self.checking():
+            self.session.add_type(value, site)
+        return Registers(self, holds)
 
 
 class _Operation(Model):

@@ -113,13 +113,21 @@ class Registers(Model):
         )
         if self._has_escaped or not all(isinstance(at, int) and at >= 0 for at in key):
             self.on_escape()
-            slot = Slot(self._library, self._holds, None, is_checked=True)
+            slot = self._new_slot()
             slot.forget()
             return slot
         if key not in self._slots:
             with before(machine, self._declaration):
-                self._slots[key] = Slot(self._library, self._holds, None, is_checked=True)
+                self._slots[key] = self._new_slot()
         return self._slots[key]
+
+    def _new_slot(self) -> Slot:
+        """A slot is declared at the array's place, so that its use is a use of the array."""
+        builder = self._library.builder
+        here, builder.span = builder.span, self._declaration.span
+        slot = Slot(self._library, self._holds, None, is_checked=True)
+        builder.span = here
+        return slot
 
     def on_escape(self) -> None:
         """Forgets which index holds which register."""

@@ -4,12 +4,13 @@ import pytest
 
 from ptoas_check import IllegalKernelError, Settings, load_rules
 from ptoas_check.frontends import tilelang as frontend
-from tests.frontends.kernels import MEASURED, brief, marked, raised_by, static, tilelang
+from ptoas_check.frontends.runtime.reporter import KernelWarning
+from tests.frontends.kernels import MEASURED, brief, line_of, marked, raised_by, static, tilelang
 from tests.frontends.lowering import built, module_of, tl
 from tests.frontends.programs import TILELANG
 
-# TileLang refuses these as it builds them, or they leave nothing in TIR.
-WITHOUT_TIR = {"declared register", "global memory", "another scope", "variable of another type"}
+# TileLang refuses these as it builds them.
+WITHOUT_TIR = {"global memory", "another scope", "variable of another type"}
 
 
 def verified(folder, text, settings=MEASURED):
@@ -69,3 +70,9 @@ def test_the_rules_know_every_vmi_op_of_tir():
     surface = load_rules().surfaces["tilelang"]
     assert len(names) > 50
     assert names - {*surface["functions"], *surface["differences"]} == set()
+
+
+def test_it_names_the_loops_whose_ops_it_cannot_see(tmp_path):
+    text = tilelang("for i in T.Parallel(64):\n    floats[i] *= 2", block="T.SimdVF(lanes=64)")
+    with pytest.warns(KernelWarning, match=f":{line_of(text, 'T.Parallel')}: .* is not checked"):
+        assert verified(tmp_path, text) == ()

@@ -7,7 +7,11 @@ import pytest
 import ptoas_check
 from ptoas_check import IllegalKernelError
 from ptoas_check.frontends.runtime import call_sites
-from ptoas_check.frontends.runtime.reporter import GuardError, KernelWarning
+from ptoas_check.frontends.runtime.patches import Patches
+from ptoas_check.frontends.runtime.reporter import Collector, GuardError, KernelWarning
+from ptoas_check.frontends.tilelang import plugin
+from ptoas_check.frontends.tilelang.lowered import Lowered
+from ptoas_check.frontends.tilelang.verify import check_written
 from tests.frontends.kernels import (
     MEASURED,
     brief,
@@ -111,7 +115,8 @@ def test_jit_is_checked(text, tmp_path, either_cache):
     assert brief(guarded(tmp_path, text)) == marked(text) == brief(static(text).diagnostics)
 
 
-def test_a_cache_hit_is_checked(tmp_path, monkeypatch):
+@pytest.fixture
+def hit(monkeypatch):
     from tilelang.backend.module import BackendContext
     from tilelang.cache.kernel_cache import KernelCache
 
@@ -120,6 +125,10 @@ def test_a_cache_hit_is_checked(tmp_path, monkeypatch):
     monkeypatch.setattr(type(tl.env), "is_cache_enabled", lambda _: True)
     monkeypatch.setattr(BackendContext, "toolchain_stamp", lambda *_: {})
     monkeypatch.setattr(KernelCache, "_load_kernel_from_disk", lambda *_: hit)
+    return hit
+
+
+def test_a_cache_hit_is_checked(tmp_path, hit):
     illegal = built(tmp_path / "a", TILELANG["size"])
     legal = built(tmp_path / "b", TILELANG["one lane"])
     assert tl.compile(illegal, target="pto") is hit
@@ -127,6 +136,65 @@ def test_a_cache_hit_is_checked(tmp_path, monkeypatch):
     assert tl.compile(legal, target="pto") is hit
     with pytest.raises(IllegalKernelError, match="lane-count"):
         tl.compile(illegal, target="pto")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ["lane-count", "pipe-race"])
+def test_each_cache_gives_the_diagnostics_of_the_first_run(code, tmp_path, hit, monkeypatch):
+    from tests.frontends.tilelang.test_pipes import MUTANTS
+
+    def verdict(action):
+        collector = Collector(MEASURED._replace(rules=rules))
+        collector.mode = "warn"
+        with Patches() as patches:
+            plugin.install_hooks(patches, collector)
+            action()
+        return set(brief(collector.found)), set(collector.report().unchecked)
+
+    def load():
+        loads.append(Lowered(function, "pto", configs).load())
+
+    monkeypatch.setattr(type(tl.env), "is_cache_globally_disabled", lambda _: False)
+    rules = changed_rules(tmp_path, lambda document: document["sets"]["lanes"].remove(64))
+    function = built(tmp_path, MUTANTS.get(code) or parallel("b[i] = T.exp(a[i])", "float32"))
+    configs, loads = {"tl.enable_auto_schedule": code not in MUTANTS}, []
+    first = verdict(load)
+    assert {found[1] for found in first[0]} == {code}
+    assert verdict(load) == first
+    assert loads == [False, True]
+    assert verdict(lambda: tl.compile(function, target="pto", pass_configs=configs)) == first
+
+
+def test_an_order_that_the_last_look_cannot_follow_is_counted(tmp_path):
+    external = 'T.call_extern("int32", "elsewhere")'
+    text = tilelang("T.simd.vsts(floats[0], T.simd.vld(floats[64]))", buffers=external)
+    collector = Collector(MEASURED)
+    with Patches() as patches:
+        plugin.install_hooks(patches, collector)
+        Lowered(built(tmp_path, text), "ascend").load()
+    assert any("order is not checked" in gap.reason for gap in collector.report().unchecked)
+
+
+@pytest.mark.parametrize(
+    ("call", "code"),
+    [
+        ('alloc_var("int64", size=64)', "register-element"),
+        ('alloc_var("float32", size=48)', "lane-count"),
+        ('alloc_local((2,), T.vmi.vreg(64, "float64"))', "register-element"),
+    ],
+)
+def test_an_unused_register_is_a_warning_in_every_layer(call, code, tmp_path):
+    text = tilelang(f"""
+        spare = T.vmi.{call}  # warning: {code}
+        T.vmi.vstore(T.vmi.vload(floats[0], size=64), floats[64])
+    """)
+    assert brief(static(text).diagnostics) == marked(text)
+    with pytest.warns(KernelWarning, match="nothing uses this register"):
+        assert compiled(tmp_path / "guarded", text) == ()
+    function = built(tmp_path, text)
+    assert brief(check_written(function, MEASURED)[0].diagnostics) == marked(text)
+    source = lowered(function)
+    assert "spare" not in source
 
 
 def test_another_target_is_left_alone(tmp_path):
