@@ -87,7 +87,8 @@ class IndexedFile(PythonFile):
 
     def running_call(self, frame: FrameType, function: str | None) -> ast.Call | None:
         candidates = self._on_line.get(frame.f_lineno, [])
-        first, last, start, end = _positions(frame.f_code).get(frame.f_lasti // 2, (None,) * 4)
+        positions = _positions(frame.f_code)
+        first, last, start, end = positions[frame.f_lasti // 2] if positions else (None,) * 4
         if start is None or end is None:  # Python 3.10 keeps no columns
             named = [call for call in candidates if called_name(call) == function]
             on_line = [call for call in candidates if call.lineno == frame.f_lineno]
@@ -101,9 +102,9 @@ class IndexedFile(PythonFile):
 
 
 @lru_cache(maxsize=64)
-def _positions(code: CodeType) -> dict[int, tuple[int | None, ...]]:
+def _positions(code: CodeType) -> list[tuple[int | None, ...]]:
     """The lines and columns of each instruction."""
-    return dict(enumerate(code.co_positions())) if hasattr(code, "co_positions") else {}
+    return list(code.co_positions()) if hasattr(code, "co_positions") else []
 
 
 _FILES: dict[str, tuple[list[str], IndexedFile | None]] = {}
