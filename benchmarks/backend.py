@@ -17,8 +17,9 @@ import numpy as np
 
 from benchmarks import real_shapes
 from ptoas_check import IllegalKernelError, Settings, lower, run
-from ptoas_check.backend.api import Options, execute
+from ptoas_check.backend.api import execute
 from ptoas_check.backend.interpreter.observer import Observer
+from ptoas_check.backend.interpreter.options import Options
 from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.running import checked
 from ptoas_check.validator.ir.core import Block

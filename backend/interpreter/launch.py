@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ptoas_check.backend.api import Options
 from ptoas_check.backend.errors import ArgumentError, faults_at
 from ptoas_check.backend.interpreter.arguments import bind, bytes_of
 from ptoas_check.backend.interpreter.codecs import Array
@@ -17,6 +16,7 @@ from ptoas_check.backend.interpreter.observers.definedness import Definedness
 from ptoas_check.backend.interpreter.observers.nans import NanTrap
 from ptoas_check.backend.interpreter.observers.races import Races
 from ptoas_check.backend.interpreter.ops.cores import waits_for_cores
+from ptoas_check.backend.interpreter.options import Options
 from ptoas_check.backend.interpreter.prepare import prepare
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.validator.diagnostics.model import Report

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ptoas_check.backend.api import Options
 from ptoas_check.backend.errors import NOT_IMPLEMENTED, Fault
 from ptoas_check.backend.interpreter.addresses import AddressSpace, Reach
 from ptoas_check.backend.interpreter.bus import Bus
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory, Scratch
 from ptoas_check.backend.interpreter.observer import Observer, overriding
+from ptoas_check.backend.interpreter.options import Options
 from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.backend.interpreter.undefined import Cause, Influence
 from ptoas_check.backend.interpreter.values import taken

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ptoas_check.backend.api import EXTENT
+from ptoas_check.backend.interpreter.options import EXTENT
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.profile.costs import Costs
 from ptoas_check.backend.profile.estimate import Estimator, Tally

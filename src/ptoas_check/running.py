@@ -9,9 +9,10 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ptoas_check.backend.api import MAX_STEPS, Options, execute
+from ptoas_check.backend.api import execute
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.interpreter.options import MAX_STEPS, Options
 from ptoas_check.backend.kernel import Kernel, is_buffer
 from ptoas_check.backend.lowering import FORMS, Form, lowered
 from ptoas_check.frontends.ptodsl import compiled as ptodsl

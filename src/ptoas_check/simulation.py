@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from ptoas_check.backend.api import MAX_STEPS
+from ptoas_check.backend.interpreter.options import MAX_STEPS
 from ptoas_check.validator.settings import Settings
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from ptoas_check import load_rules
-from ptoas_check.backend import api, archives
-from ptoas_check.backend.interpreter import machine
+from ptoas_check.backend import archives
+from ptoas_check.backend.interpreter import machine, options
 from ptoas_check.backend.target import instructions
 from tests.support import CHECKOUT, run
 
@@ -76,6 +76,6 @@ def test_every_flag_of_run_is_described():
 def test_its_limits_are_those_of_the_code():
     stated = re.findall(r"\| (\d[\d,]*\d|\d)( GiB)?[^|]*\|$", TEXT.partition("## Limits")[2], re.M)
     assert [int(number.replace(",", "")) << 30 * bool(unit) for number, unit in stated] == [
-        *(api.MAX_STEPS, api.MAX_CORES, machine.MAX_DEPTH),
+        *(options.MAX_STEPS, options.MAX_CORES, machine.MAX_DEPTH),
         *(instructions.MAX_LANES, archives.MAX_INPUT_BYTES),
     ]

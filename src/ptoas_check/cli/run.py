@@ -6,9 +6,9 @@ import argparse
 import contextlib
 from typing import Any
 
-from ptoas_check.backend.api import MAX_STEPS
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.interpreter.options import MAX_STEPS
 from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.cli import common
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from ptoas_check import CannotRunError, Settings, load_rules, run
-from ptoas_check.backend.api import CORES, EXTENT, Options, execute
+from ptoas_check.backend.api import execute
 from ptoas_check.backend.interpreter import integers
 from ptoas_check.backend.interpreter.observer import Observer
+from ptoas_check.backend.interpreter.options import CORES, EXTENT, Options
 from ptoas_check.backend.interpreter.prepare import OPS
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.catalogue.op_text import statement

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from ptoas_check import Settings, check_text, load_rules
-from ptoas_check.backend.api import Options, execute
+from ptoas_check.backend.api import execute
 from ptoas_check.backend.interpreter.observer import Observer
+from ptoas_check.backend.interpreter.options import Options
 from ptoas_check.backend.interpreter.prepare import OPS
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.catalogue.op_text import statement

@@ -1,0 +1,35 @@
+"""How a kernel is launched, and the limits. Unlike the interpreter, this imports without NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from ptoas_check.backend.interpreter.observer import Observer
+
+MAX_STEPS = 1_000_000
+#: A launch gives its number of blocks in 16 bits.
+MAX_CORES = 65_535
+#: The attribute in which a function that came from Python keeps its grid.
+CORES = "ptoas_check.cores"
+#: The attribute in which a pointer to the start of a buffer keeps that buffer's size in bytes.
+EXTENT = "ptoas_check.extent"
+
+
+class Options(NamedTuple):
+    """How a kernel is launched."""
+
+    #: By default the kernel's grid, and without one a single core.
+    cores: int | None = None
+    #: How often a `while` loop may repeat, or a function call itself.
+    max_steps: int = MAX_STEPS
+    #: Whether memory that nothing has written holds NaN bytes, and not zeros.
+    poison: bool = True
+    #: Whether to stop where a NaN or an infinity is first made from finite values.
+    trap_nan: bool = False
+    #: Whether to look for races and for results that depend on unwritten memory.
+    checks: bool = True
+    observers: Sequence[Observer] = ()
+    #: From an address of the host to the live tensor that holds it, if there is one.
+    reach: Callable[[int], Any] | None = None
