@@ -322,6 +322,6 @@ def test_the_example_lowers_under_the_plugin(tmp_path, capsys):
 
 @pytest.mark.parametrize("name", ["size", "macro", "op round a macro", "pair", "array"])
 def test_a_python_without_columns_gives_the_same_lines_and_names(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(call_sites, "_positions", lambda code: [])
+    monkeypatch.setattr(call_sites, "_positions", lambda code: {})
     found, expected = compiled(tmp_path, TILELANG[name]), static(TILELANG[name]).diagnostics
     assert [(d.span[1:], d.value) for d in found] == [(d.span[1:], d.value) for d in expected]
