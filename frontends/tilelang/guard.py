@@ -48,6 +48,8 @@ class _VectorGuard(threading.local):
         self._reporter = reporter
         self._kernels: WeakKeyDictionary[Any, dict[str, TirValues]] = WeakKeyDictionary()
         self.building: SourceCall | None = None
+        #: The faults of each kernel's declarations, which wait for a use of the register.
+        self._held: WeakKeyDictionary[Session, list[Diagnostic]] = WeakKeyDictionary()
 
     def call(self, function: str, real: partial[Any]) -> Any:
         __tracebackhide__ = True
@@ -72,7 +74,7 @@ class _VectorGuard(threading.local):
 
         if call is None:
             return build()
-        deliver, results = partial(values.session.flush, self._deliver), list[Value]()
+        deliver, results = partial(self._deliver, values.session), list[Value]()
         if is_physical:
             with self._reporter.isolated():
                 if bind_if_known(values.session, call):  # the pass counts any other call
@@ -82,8 +84,9 @@ class _VectorGuard(threading.local):
         elif function == _ARRAY:
             built = build()
         elif function in _DECLARATIONS:  # only the pass knows whether the register is used
-            with values.session.intercepting():
+            with values.session.intercepting() as faults:
                 built, results = guarded_call(values.session, call, build, deliver, self._reporter)
+            self._held.setdefault(values.session, []).extend(faults)
         else:
             built, results = guarded_call(values.session, call, build, deliver, self._reporter)
         with self._reporter.isolated():
@@ -108,12 +111,19 @@ class _VectorGuard(threading.local):
             name = next(iter(site.names), None) or buffer.name
             if isinstance(value := argument_value(values, stored), Value):
                 values.session.assign(name, values.storage.register_type(buffer), value, site)
-                values.session.flush(self._deliver)
+                self._deliver(values.session)
 
-    def _deliver(self, diagnostics: list[Diagnostic]) -> None:
-        """Delivers errors only. Warnings wait for the pass, which knows the target."""
+    def _deliver(self, session: Session) -> None:
+        """Delivers errors only. Warnings wait for the pass, which knows the target.
+
+        An op that makes an illegal type also brings out the declarations of that type.
+        """
         __tracebackhide__ = True
-        self._reporter.deliver(found for found in diagnostics if found.severity == "error")
+        recent: list[Diagnostic] = []
+        session.flush(recent.extend)
+        causes = {(fault.code, fault.given) for fault in recent}
+        held = [it for it in self._held.get(session, ()) if (it.code, it.given) in causes]
+        self._reporter.deliver(fault for fault in held + recent if fault.severity == "error")
 
     def _values(self, path: str, compiler: str) -> TirValues:
         """The values of the kernel that is being built."""

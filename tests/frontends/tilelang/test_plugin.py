@@ -197,6 +197,14 @@ def test_an_unused_register_is_a_warning_in_every_layer(call, code, tmp_path):
     assert "spare" not in source
 
 
+def test_the_guard_shows_the_declaration_of_a_register_that_is_used(tmp_path):
+    text = tilelang("""
+        rows = T.vmi.alloc_local((2,), T.vmi.vreg(64, "float64"))  # error: register-element
+        rows[0] = T.vmi.vbrc(T.float64(0), size=64)  # error: register-element
+    """)
+    assert brief(guarded(tmp_path, text)) == marked(text) == brief(static(text).diagnostics)
+
+
 def test_another_target_is_left_alone(tmp_path):
     def outcome():
         try:
