@@ -74,8 +74,8 @@ class Release(TypedDict):
     between: list[str]
 
 
-class Element(TypedDict):
-    """`rules.schema.file.Element` describes the keys."""
+class ElementEntry(TypedDict):
+    """`rules.schema.file.ElementModel` describes the keys."""
 
     bits: int
     kind: str
@@ -153,7 +153,7 @@ class Signature(NamedTuple):
 
 
 class Synchronisation(NamedTuple):
-    """`rules.schema.effects.Synchronisation` describes the fields."""
+    """`rules.schema.effects.SynchronisationModel` describes the fields."""
 
     kind: str
     pipe: str | None
@@ -202,7 +202,7 @@ class OpRule(NamedTuple):
     effects: Effects | None
     #: Why the op is counted as unchecked even where its signature fits.
     unchecked: str | None
-    #: `rules.schema.cost.Cost` describes the keys.
+    #: `rules.schema.cost.CostModel` describes the keys.
     cost: Mapping[str, Any] | None
     explain: Template | None
     #: What holds in every case. An op without cases has nothing else.
@@ -260,7 +260,7 @@ class Rules:
         self.profiles: Mapping[str, str] = table["profiles"]
         self.targets: tuple[str, ...] = table["targets"]
         self.constants: Mapping[str, int] = table["constants"]
-        self.elements: Mapping[str, Element] = table["elements"]
+        self.elements: Mapping[str, ElementEntry] = table["elements"]
         self.granularities: Mapping[str, Mapping[str, int]] = table["granularities"]
         self.spaces: Mapping[str, Space] = table["spaces"]
         self.sets: Mapping[str, tuple[Any, ...]] = table["sets"]

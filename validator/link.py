@@ -21,13 +21,13 @@ _MODULE, _FUNCTION = "builtin.module", "func.func"
 _TARGET = "pto.target_arch"
 
 
-class Kernel(Protocol):
+class PtodslKernel(Protocol):
     """A PTODSL kernel, or one of its compiled specialisations."""
 
     def mlir_text(self) -> str: ...
 
 
-def merge(*modules: str | os.PathLike[str] | Kernel, settings: Settings | None = None) -> str:
+def merge(*modules: str | os.PathLike[str] | PtodslKernel, settings: Settings | None = None) -> str:
     """IR text of one module that holds each of `modules`: IR text, a path or a PTODSL kernel.
 
     Raises `IllegalKernelError` if one is illegal, if their targets differ, or if two define the

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ptoas_check.frontends.common.surface import Function, Surface
+from ptoas_check.frontends.common.surface import Surface, SurfaceFunction
 from ptoas_check.validator.diagnostics.model import Label, Span
 from ptoas_check.validator.ir.core import Value
 
@@ -17,13 +17,13 @@ class Unknown:
 UNKNOWN = Unknown()
 
 
-class Element(NamedTuple):
+class NamedElement(NamedTuple):
     """A dtype, in the spelling of IR."""
 
     name: str
 
 
-class Address(NamedTuple):
+class BufferPlace(NamedTuple):
     """A place in a buffer. An op takes it as a pointer and an offset, or as the scalar there.
 
     The offset is an index, and counts the pointer's elements.
@@ -34,7 +34,7 @@ class Address(NamedTuple):
 
 
 class Argument(NamedTuple):
-    #: A `Value`, `Address`, `Element` or `Unknown`; a number, text or `None`; or a tuple of them.
+    #: A `Value`, `BufferPlace`, `NamedElement` or `Unknown`; a number, text or `None`; or a tuple of them.
     value: object
     #: What the author wrote, in short.
     text: str | None = None
@@ -72,10 +72,10 @@ class BindError(NamedTuple):
 class Bound(NamedTuple):
     """A call's arguments, by their parameters' names. An argument of `None` is left out."""
 
-    function: Function
+    function: SurfaceFunction
     arguments: dict[str, Argument]
     #: The call, and the function's further entries. One of them applies if `function.when` fails.
-    later: tuple[Surface, Call, Sequence[Function]] | None = None
+    later: tuple[Surface, Call, Sequence[SurfaceFunction]] | None = None
 
     def with_later_entries(self) -> Iterator["Bound"]:
         yield self
@@ -94,7 +94,7 @@ def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | BindE
 
 
 def _first_fit(
-    surface: Surface, call: Call, entries: Sequence[Function]
+    surface: Surface, call: Call, entries: Sequence[SurfaceFunction]
 ) -> Bound | BindError | None:
     error = None
     for at, function in enumerate(entries):
@@ -112,7 +112,7 @@ def _is_absent(argument: Argument | None) -> bool:
     return argument is None or argument.value is None
 
 
-def _fit(surface: Surface, function: Function, call: Call) -> Bound | BindError:
+def _fit(surface: Surface, function: SurfaceFunction, call: Call) -> Bound | BindError:
     names = [parameter.name for parameter in function.parameters]
     in_order = [parameter.name for parameter in function.parameters if parameter.positional]
     positional = call.positional

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeGuard
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Bound, Element, Unknown
+from ptoas_check.frontends.common.calls import (
+    UNKNOWN,
+    Argument,
+    Bound,
+    BufferPlace,
+    NamedElement,
+    Unknown,
+)
 from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import ELEMENT, IGNORED, LANES, MASK, OFFSET, RESULTS
@@ -86,7 +93,7 @@ class CallForm:
         if name in self.options or not (self.rule and name in self.rule.operands):
             return constant
         number = constant if isinstance(constant, int | float) else None
-        is_runtime = isinstance(argument.value, Value | Address) and number is None
+        is_runtime = isinstance(argument.value, Value | BufferPlace) and number is None
         return Operand(self._type_of(argument.value), number, is_runtime)
 
     def _types(self) -> Iterator[tuple[str, Type | None]]:
@@ -102,7 +109,7 @@ class CallForm:
         return None
 
     def _type_of(self, value: object) -> Type | None:
-        if isinstance(value, Value | Address):
+        if isinstance(value, Value | BufferPlace):
             return value.type if isinstance(value, Value) else value.pointer.type
         if isinstance(value, int | float):
             return scalar(self._surface.literals.get("int" if isinstance(value, int) else "float"))
@@ -111,13 +118,13 @@ class CallForm:
     def _constant(self, value: object) -> object:
         if isinstance(value, Value):
             return self._session.scalars.constant(value)
-        if isinstance(value, Element):
+        if isinstance(value, NamedElement):
             return value.name
         return value if isinstance(value, int | float | str) else None
 
     def _named_element(self) -> str | None:
         dtype = (self.argument(ELEMENT) or Argument(None)).value
-        if isinstance(dtype, Element):
+        if isinstance(dtype, NamedElement):
             return dtype.name
         is_name = isinstance(dtype, str) and self._surface.literals
         return self._surface.dtypes.get(str(dtype)) if is_name else None

@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Element, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Argument, BufferPlace, NamedElement, Unknown
 from ptoas_check.frontends.common.casts import first_lanes, recast
 from ptoas_check.frontends.common.forms import CallForm
 from ptoas_check.frontends.common.scalars import convert, is_integer, is_register, number
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.surface import MASK, OFFSET, Function, Surface
+from ptoas_check.frontends.common.surface import MASK, OFFSET, Surface, SurfaceFunction
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
 _NOT_VALUES = (
-    *((Element, "a dtype"), (str, "a text"), (bool, "a bool")),
+    *((NamedElement, "a dtype"), (str, "a text"), (bool, "a bool")),
     *((tuple, "several values"), (int | float, "a number")),
 )
 
@@ -114,7 +114,7 @@ def _split_addresses(
     for role, pattern in rule.common.operands.items():
         if pattern.kind != "ptr" or role not in given:
             continue
-        if not isinstance(address := given[role].value, Address):
+        if not isinstance(address := given[role].value, BufferPlace):
             if OFFSET in rule.operands:
                 given.setdefault(OFFSET, Argument(UNKNOWN))
             continue
@@ -130,7 +130,7 @@ def _split_addresses(
         given[role] = Argument(pointer, text)
 
 
-def _advanced(session: Session, address: Address, numbers: object) -> object:
+def _advanced(session: Session, address: BufferPlace, numbers: object) -> object:
     """Adds an offset in the language's numbers, of which one element may hold several."""
     builder, type = session.builder, address.pointer.type
     if isinstance(numbers, int) and not isinstance(numbers, bool):
@@ -156,14 +156,16 @@ def _value_of(session: Session, argument: object, needed: Type | None) -> Value:
     """An argument as a value of the IR. An unknown one gets the type `needed`."""
     if isinstance(argument, Value):
         return argument
-    if isinstance(argument, Address):
+    if isinstance(argument, BufferPlace):
         element = argument.pointer.type and argument.pointer.type.element
         return session.builder.value("pto.load_scalar", list(argument), scalar(element))
     text = next((text for kind, text in _NOT_VALUES if isinstance(argument, kind)), None)
     return session.builder.opaque([], [Type("other", text=text) if text else needed]).results[0]
 
 
-def _operand(session: Session, function: Function, argument: object, needed: Type | None) -> Value:
+def _operand(
+    session: Session, function: SurfaceFunction, argument: object, needed: Type | None
+) -> Value:
     """Converts an argument. A scalar is cast to the type that the op needs, if its kind fits."""
     builder = session.builder
     if isinstance(argument, int | float) and not isinstance(argument, bool):

@@ -15,7 +15,7 @@ MASK, OFFSET = "mask", "offset"
 _BITS: Tree = ("property", "bits", ("name", "T"))
 
 
-class Parameter(NamedTuple):
+class CallParameter(NamedTuple):
     name: str
     #: One role, or several where the argument may be a tuple.
     roles: tuple[str, ...]
@@ -25,13 +25,13 @@ class Parameter(NamedTuple):
     default: int | str | None
 
 
-class Function(NamedTuple):
-    """One way to call a function. `rules.schema.surfaces.Function` describes the fields."""
+class SurfaceFunction(NamedTuple):
+    """One way to call a function. `rules.schema.surfaces.FunctionModel` describes the fields."""
 
     name: str
     op: str | None
     declares: str | None
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[CallParameter, ...]
     versions: tuple[str, ...]
     only_with: str | None
     scalar_op: str | None
@@ -54,7 +54,7 @@ class Function(NamedTuple):
     returns: list[str] | None
     updates: str | None
 
-    def parameter(self, role: str) -> Parameter | None:
+    def parameter(self, role: str) -> CallParameter | None:
         for parameter in self.parameters:
             if role in parameter.roles:
                 return parameter
@@ -62,7 +62,7 @@ class Function(NamedTuple):
 
 
 class Surface:
-    """`rules.schema.surfaces.Surface` describes the fields."""
+    """`rules.schema.surfaces.SurfaceModel` describes the fields."""
 
     def __init__(self, rules: Rules, language: str) -> None:
         if language not in rules.surfaces:
@@ -118,11 +118,11 @@ class Surface:
         known = self.rules.elements.get(element or "")
         return known["packs"] if known and self._counts_packed_numbers else 1
 
-    def functions_for(self, op: str) -> Iterator[Function]:
+    def functions_for(self, op: str) -> Iterator[SurfaceFunction]:
         """The entries that build an op, given its full name."""
         return (entry for entries in self.functions.values() for entry in entries if entry.op == op)
 
-    def function_for(self, op: str) -> Function | None:
+    def function_for(self, op: str) -> SurfaceFunction | None:
         return next(self.functions_for(op), None)
 
     def evaluator(self, tree: Tree) -> Evaluator:
@@ -132,8 +132,10 @@ class Surface:
         return self._evaluators[id(tree)]
 
 
-def _function(entry: Mapping[str, Any]) -> Function:
-    return Function(**{**entry, "parameters": tuple(map(Parameter._make, entry["parameters"]))})
+def _function(entry: Mapping[str, Any]) -> SurfaceFunction:
+    return SurfaceFunction(
+        **{**entry, "parameters": tuple(map(CallParameter._make, entry["parameters"]))}
+    )
 
 
 @lru_cache(maxsize=16)

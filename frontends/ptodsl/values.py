@@ -9,7 +9,7 @@ from typing import Any
 
 from ptodsl import pto
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Element
+from ptoas_check.frontends.common.calls import UNKNOWN, NamedElement
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.parser.literals import TermError
@@ -51,10 +51,10 @@ class TracedValues:
         if isinstance(given, tuple | list):
             return tuple(map(self.argument, given))
         if id(given) in self._elements:
-            return Element(self._elements[id(given)])
+            return NamedElement(self._elements[id(given)])
         if isinstance(given, ir.Type):
             parsed = self._type(given)
-            return Element((parsed and (parsed.element or parsed.granularity)) or str(given))
+            return NamedElement((parsed and (parsed.element or parsed.granularity)) or str(given))
         if (raw := _mlir_value(given)) is None:
             return UNKNOWN
         if raw not in self._values:

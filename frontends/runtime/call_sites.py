@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from ptoas_check.frontends.common.calls import Argument, Element, Site
+from ptoas_check.frontends.common.calls import Argument, NamedElement, Site
 from ptoas_check.frontends.common.syntax import PythonFile, called_name, callers
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.source import normalised
@@ -18,7 +18,7 @@ from ptoas_check.validator.source import normalised
 #: The packages whose frames can lie between two frames of the user's kernel.
 FRONTEND_PACKAGES = ("ptodsl", "ptoas", "tilelang", "tvm", "tvm_ffi")
 _PASSED_OVER = (*FRONTEND_PACKAGES, "ptoas_check", "contextlib", "functools")
-_CHOICES = (int, str, Element)
+_CHOICES = (int, str, NamedElement)
 _RUNNERS = ("_pytest.", "pluggy.", "IPython.", "ptoas_check.cli")
 
 

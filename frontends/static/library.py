@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Argument, Call, Element, Site, Unknown
+from ptoas_check.frontends.common.calls import UNKNOWN, Argument, Call, NamedElement, Site, Unknown
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.frontends.common.syntax import PythonFile
@@ -243,7 +243,7 @@ class Library(Language):
         if isinstance(value, KernelValue):
             return self._isolated(value.value) if value.kind in ("vreg", "mask") else value.value
         if isinstance(value, DType):
-            return Element(value.element)
+            return NamedElement(value.element)
         if value is None or isinstance(value, int | float | str | Unknown):
             return value
         return self.machine.escape(value)

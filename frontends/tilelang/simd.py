@@ -8,7 +8,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Bound, Call, Site, bind
+from ptoas_check.frontends.common.calls import (
+    UNKNOWN,
+    Argument,
+    Bound,
+    BufferPlace,
+    Call,
+    Site,
+    bind,
+)
 from ptoas_check.frontends.common.casts import (
     first_lanes,
     predicate_type,
@@ -69,7 +77,7 @@ def _physical(session: Session, argument: Argument) -> Argument:
     value = argument.value.value if isinstance(argument.value, CastScalar) else argument.value
     if isinstance(value, Value) and (type := value.type):
         if type.kind == "ptr":
-            value = Address(value, session.builder.constant(0))
+            value = BufferPlace(value, session.builder.constant(0))
         elif type.is_virtual:
             register = register_type(session.surface, type.element)
             fits = type.kind == "vreg" and register.lanes == type.lanes
@@ -84,9 +92,9 @@ def _drop_casts(
     """Passes the op its scalar as the `pto` generator does, and warns if that changes a number."""
     role = next(role for role in form.function.casts if role != MASK)
     argument, builder = form.given[role], session.builder
-    if not isinstance(value := argument.value, Value | Address):
+    if not isinstance(value := argument.value, Value | BufferPlace):
         return
-    if isinstance(value, Address):
+    if isinstance(value, BufferPlace):
         held = scalar(value.pointer.type and value.pointer.type.element)
         value = builder.value("pto.load", list(value), held)
     _, source, elements = casts.get(value) or (value, value, ())
@@ -148,7 +156,7 @@ def _advancing_load(session: Session, form: CallForm, site: Site) -> list[Value]
     results, builder = translate_form(session, form, site), session.builder
     if results is None or "post_inc" not in form.options:
         return results
-    if not isinstance(address := form.given["source"].value, Address):
+    if not isinstance(address := form.given["source"].value, BufferPlace):
         return [*results, *builder.opaque([], [None]).results]
     step = builder.arith("addi", address.offset, _index(session, form.options["post_inc"]))
     return [*results, builder.addptr(address.pointer, step)]

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.signatures import Patterns
 from ptoas_check.rules.errors import Path, fault
-from ptoas_check.rules.schema.file import Template
+from ptoas_check.rules.schema.file import TemplateModel
 from ptoas_check.rules.syntax import Form, Parameter, pieces_of
 
 
 def compile_assembly(
-    context: Context,
-    templates: Sequence[Template],
+    context: CompileContext,
+    templates: Sequence[TemplateModel],
     signatures: Sequence[Mapping[str, Any]],
     operands: Patterns,
     arguments: Collection[str],
@@ -69,7 +69,7 @@ def _first_type(pattern: Mapping[str, Any]) -> str | None:
 
 
 def _check_form(
-    context: Context, form: Form, operands: Patterns, arguments: Collection[str], path: Path
+    context: CompileContext, form: Form, operands: Patterns, arguments: Collection[str], path: Path
 ) -> None:
     try:
         pieces_of(form.text)

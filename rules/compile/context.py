@@ -19,7 +19,7 @@ _STATUSES: dict[bool | str, Status] = {True: "holds", False: "absent", "unknown"
 _MAX_SET_DEPTH = 50
 
 
-class Context:
+class CompileContext:
     def __init__(self, file: RulesFile, problems: Problems) -> None:
         self.file, self.problems, self.require = file, problems, problems.require
         between = {name: release.between for name, release in file.releases.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import product
 
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.sorts import ELEMENT, UNLISTED
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.evaluate import Evaluators
@@ -17,7 +17,7 @@ _BY_VERSION = ("conversion", "physical_conversion", "exists")
 _LOWERS = {"holds": True, "absent": False, "unknown": None}
 
 
-def compile_conversions(context: Context, key: str) -> dict[str, Pairs]:
+def compile_conversions(context: CompileContext, key: str) -> dict[str, Pairs]:
     """`key` names the list in the file."""
     elements = {name: element.model_dump() for name, element in context.file.elements.items()}
     evaluators = Evaluators(elements, **dict.fromkeys(_BY_VERSION, lambda *_: None))
@@ -51,7 +51,7 @@ def compile_conversions(context: Context, key: str) -> dict[str, Pairs]:
     return {version: distinct[repr(table)] for version, table in tables.items()}
 
 
-def _elements(context: Context, names: Names, path: Path) -> tuple[str, ...]:
+def _elements(context: CompileContext, names: Names, path: Path) -> tuple[str, ...]:
     members = context.members(names, path)
     context.elements([name for name in members if not UNLISTED.fullmatch(str(name))], path)
     return members

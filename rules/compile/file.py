@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.conversions import compile_conversions
 from ptoas_check.rules.compile.document import read_document, read_model
 from ptoas_check.rules.compile.layout import compile_layout
@@ -33,7 +33,7 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> dic
     """
     problems = Problems(validating)
     document = read_document(data, built_in, problems)
-    context = Context(read_model(document, problems), problems)
+    context = CompileContext(read_model(document, problems), problems)
     file, attempt = context.file, problems.attempt
     context.require(ENGINE_CODES, file.rules, "rule code, and the engine reports it", ("rules",))
     _check_op_names(context)
@@ -66,7 +66,7 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> dic
     return {**table, "equivalents": context.equivalents()}
 
 
-def _check_op_names(context: Context) -> None:
+def _check_op_names(context: CompileContext) -> None:
     """Each op has one definition: here, as an alias, or in the code that models MLIR's dialects."""
     file, report = context.file, context.problems.report
     seen = set(file.aliases)
@@ -80,14 +80,14 @@ def _check_op_names(context: Context) -> None:
     context.require(file.op_type_pipes.values(), pipes, "pipe", ("op_type_pipes",))
 
 
-def _check_pipeline(context: Context) -> None:
+def _check_pipeline(context: CompileContext) -> None:
     pipeline, path = context.file.pipeline, ("pipeline", "families")
     context.require([pipeline.default_family], pipeline.families, "family", path)
     for name, family in pipeline.families.items():
         context.require(filter(None, [family.ports]), pipeline.ports, "ports", (*path, name))
 
 
-def _definitions(context: Context) -> dict[str, Any]:
+def _definitions(context: CompileContext) -> dict[str, Any]:
     file, timeline = context.file, context.timeline
     for table, names in _ENGINE_NAMES.items():
         for name in names:
@@ -113,7 +113,7 @@ def _definitions(context: Context) -> dict[str, Any]:
     }
 
 
-def _missing_ops(context: Context) -> dict[str, tuple[str | None, str | None]]:
+def _missing_ops(context: CompileContext) -> dict[str, tuple[str | None, str | None]]:
     found: dict[str, tuple[str | None, str | None]] = {}
     for key, row in context.file.missing_ops.items():
         path, ops = ("missing_ops", key), context.file.ops
@@ -123,7 +123,7 @@ def _missing_ops(context: Context) -> dict[str, tuple[str | None, str | None]]:
     return found
 
 
-def _rule(context: Context, code: str) -> dict[str, Any]:
+def _rule(context: CompileContext, code: str) -> dict[str, Any]:
     rule, path = context.file.rules[code], ("rules", code)
     context.require(rule.profiles or (), context.file.profiles, "profile", (*path, "profiles"))
     for name in rule.settings.keys() - _EXAMPLE_SETTINGS:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.expressions import nodes
 from ptoas_check.rules.compile.signatures import valued_operands
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.evaluate import Tree
-from ptoas_check.rules.schema.layout import Behaviour, Limit, Rows, Seed
+from ptoas_check.rules.schema.layout import BehaviourModel, LimitModel, RowsModel, SeedModel
 from ptoas_check.rules.table import full_name
 
 _ANY = "*"
@@ -18,7 +18,7 @@ _ANY = "*"
 _INSERTED_NAMES = ("N", "T", "U")
 
 
-def compile_layout(context: Context, table: dict[str, Any]) -> dict[str, Any]:
+def compile_layout(context: CompileContext, table: dict[str, Any]) -> dict[str, Any]:
     """Also adds to each op's `valued` the operands whose values its behaviours read."""
     file, layout, path = context.file, context.file.layout, ("layout",)
     context.require(layout.inserted.values(), layout.behaviours, "behaviour", (*path, "inserted"))
@@ -60,7 +60,7 @@ def compile_layout(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _layout_names(context: Context) -> list[str]:
+def _layout_names(context: CompileContext) -> list[str]:
     return [layout.name for layout in context.file.layout.layouts]
 
 
@@ -90,7 +90,7 @@ def _fields(name: str) -> dict[str, str | int]:
 
 
 def _behaviour(
-    context: Context, name: str, written: Behaviour, names: Collection[str]
+    context: CompileContext, name: str, written: BehaviourModel, names: Collection[str]
 ) -> tuple[dict[str, Any], list[Tree]]:
     phases, layouts = context.file.layout.phases, _layout_names(context)
     path, trees = ("layout", "behaviours", name), []
@@ -99,7 +99,9 @@ def _behaviour(
         trees.append(context.expressions.compile(text, names, (*path, *key)))
         return trees[-1]
 
-    def guarded(key: str, index: int, entry: Rows | Seed | Limit, *parts: Any) -> tuple[Any, ...]:
+    def guarded(
+        key: str, index: int, entry: RowsModel | SeedModel | LimitModel, *parts: Any
+    ) -> tuple[Any, ...]:
         versions = context.versions(entry, (*path, key, index))
         return versions, expression(entry.when, key, index), parts
 
@@ -140,7 +142,7 @@ def _behaviour(
     return {"name": name, **written.model_dump(), **compiled}, trees
 
 
-def _mended(context: Context, behaviour: str, names: Collection[str]) -> tuple[Any, ...]:
+def _mended(context: CompileContext, behaviour: str, names: Collection[str]) -> tuple[Any, ...]:
     entries = []
     for index, each in enumerate(context.file.layout.mended):
         if each.behaviour in (None, behaviour):
@@ -151,12 +153,12 @@ def _mended(context: Context, behaviour: str, names: Collection[str]) -> tuple[A
     return tuple(entries)
 
 
-def _limit(limit: Limit, every_layout: list[str]) -> tuple[Any, ...]:
+def _limit(limit: LimitModel, every_layout: list[str]) -> tuple[Any, ...]:
     layouts = limit.layouts or every_layout
     return limit.on, layouts, limit.rule, limit.detail, limit.help, limit.surfaces
 
 
-def _rows(context: Context, texts: list[str], path: Path) -> tuple[tuple[str, str], ...]:
+def _rows(context: CompileContext, texts: list[str], path: Path) -> tuple[tuple[str, str], ...]:
     """Pairs of operand and result layouts, with "" where the op has no operand or no result."""
     layouts = _layout_names(context)
     rows: list[tuple[str, str]] = []

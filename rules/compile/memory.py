@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.sorts import BOOL, ELEMENT, INT, TEXT, TILE
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.evaluate import Tree
-from ptoas_check.rules.schema.memory import Access, Memory
+from ptoas_check.rules.schema.memory import AccessModel, MemoryModel
 from ptoas_check.rules.table import full_name
 
 _NAMES = {
@@ -23,12 +23,12 @@ _CODES = (
 _TILE_NAMES = {"dst": TILE, "U": ELEMENT}
 
 
-def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
+def compile_memory(context: CompileContext, table: dict[str, Any]) -> dict[str, Any]:
     memory, path = context.file.memory, ("memory",)
     for key in ("ub_bytes", "usable_bytes"):
         context.require(getattr(memory, key), context.file.targets, "target", (*path, key))
     context.require(memory.tile_alignment, context.file.spaces, "space", (*path, "tile_alignment"))
-    if memory != Memory():
+    if memory != MemoryModel():
         context.require(
             _CODES, context.file.rules, "rule code, and `memory` reports it", ("rules",)
         )
@@ -57,7 +57,7 @@ def compile_memory(context: Context, table: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def compile_access(context: Context, access: Access, path: Path) -> dict[str, Any]:
+def compile_access(context: CompileContext, access: AccessModel, path: Path) -> dict[str, Any]:
     names = {**_NAMES, **dict.fromkeys(context.file.memory.integers, INT)}
 
     def tree(text: str, *keys: str | int) -> Tree:

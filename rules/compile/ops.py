@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ptoas_check.rules.compile.assembly import compile_assembly
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.effects import compile_effects
 from ptoas_check.rules.compile.signatures import (
     Part,
@@ -23,14 +23,14 @@ from ptoas_check.rules.schema.entry import Facts, Versioned
 from ptoas_check.rules.table import full_name
 
 
-def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
+def compile_op(context: CompileContext, key: str, op: model.OpModel) -> dict[str, Any]:
     name, path = full_name(key), ("ops", key)
     parts = list(merged_parts(context, op, path))
-    templates = [part for part, _ in parts if isinstance(part, model.Template)]
+    templates = [part for part, _ in parts if isinstance(part, model.TemplateModel)]
     written_cases = [
         (case, (*at, "cases", index))
         for part, at in parts
-        if isinstance(part, model.Template)
+        if isinstance(part, model.TemplateModel)
         for index, case in enumerate(part.cases)
     ]
     case_parts = [[*parts, *merged_parts(context, case, at)] for case, at in written_cases]
@@ -52,7 +52,7 @@ def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
     families = context.file.unchecked
     context.require(filter(None, [op.unchecked]), families, "family", (*path, "unchecked"))
     context.require(filter(None, [op.scalar_form, op.fuses_into]), context.file.ops, "op", path)
-    stated = ((each, at) for each, at in reversed(parts) if isinstance(each, model.Template))
+    stated = ((each, at) for each, at in reversed(parts) if isinstance(each, model.TemplateModel))
     typed_offset = next(((each.typed_offset, at) for each, at in stated if each.typed_offset), None)
     explain = next((each.explain for each in reversed(templates) if each.explain), None)
     cost = next((each.cost for each in reversed(templates) if each.cost), None)
@@ -83,7 +83,7 @@ def compile_op(context: Context, key: str, op: model.Op) -> dict[str, Any]:
     }
 
 
-def compile_type(context: Context, kind: Any) -> dict[str, Any]:
+def compile_type(context: CompileContext, kind: Any) -> dict[str, Any]:
     path: Path = ("types", kind)
     parts = list(merged_parts(context, context.file.types[kind], path))
     signature = compile_signature(context, parts, argument_sorts(context, parts), path)
@@ -93,19 +93,19 @@ def compile_type(context: Context, kind: Any) -> dict[str, Any]:
     return signature
 
 
-def _rule_sets(context: Context, facts: Facts, path: Path) -> tuple[tuple[str, ...], ...]:
+def _rule_sets(context: CompileContext, facts: Facts, path: Path) -> tuple[tuple[str, ...], ...]:
     return tuple(context.version_range(Versioned(versions=facts), (*path, "typed_offset")).values())
 
 
-def _config_checks(op: model.Op, operands: Iterable[str], path: Path) -> list[Part]:
+def _config_checks(op: model.OpModel, operands: Iterable[str], path: Path) -> list[Part]:
     """An operand that goes into a config word must fit its field."""
-    checks: list[str | model.Check] = [
-        model.Check(
+    checks: list[str | model.CheckModel] = [
+        model.CheckModel(
             that=f"0 <= {name}.value < {1 << field.bits}",
             detail=f"its field has {field.bits} bits, and {{{name}.value}} does not fit",
         )
         for name, field in sorted(op.config.items())
         if name in operands
     ]
-    part = model.Signature(require={"config-field": checks})
+    part = model.SignatureModel(require={"config-field": checks})
     return [(part, (*path, "config"))] if checks else []

@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
 from ptoas_check.rules.compile import sorts
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.expressions import UNKNOWN, names_in, nodes
 from ptoas_check.rules.compile.sorts import Sort
 from ptoas_check.rules.errors import Path, fault
@@ -18,7 +18,7 @@ from ptoas_check.rules.schema import file as model
 from ptoas_check.rules.table import PATTERN_FIELDS, PLACEHOLDERS
 
 #: A signature as written, with its path. An op merges a list of these.
-Part = tuple[model.Signature, Path]
+Part = tuple[model.SignatureModel, Path]
 #: Compiled patterns, by role.
 Patterns = Mapping[str, Mapping[str, Any]]
 
@@ -36,7 +36,7 @@ _ATTRIBUTE_SORTS = {
 
 
 def merged_parts(
-    context: Context, entry: model.Signature, path: Path, using: tuple[str, ...] = ()
+    context: CompileContext, entry: model.SignatureModel, path: Path, using: tuple[str, ...] = ()
 ) -> Iterator[Part]:
     """The templates that `entry` uses, depth first, and then `entry` itself."""
     for name in entry.use:
@@ -49,7 +49,10 @@ def merged_parts(
 
 
 def compile_signature(
-    context: Context, parts: Sequence[Part], arguments: Mapping[str, Sort], whole: Path | None
+    context: CompileContext,
+    parts: Sequence[Part],
+    arguments: Mapping[str, Sort],
+    whole: Path | None,
 ) -> dict[str, Any]:
     """`whole` is the path of the op or case, or `None` for what an op's cases have in common.
 
@@ -98,7 +101,7 @@ def compile_signature(
     }
 
 
-def argument_sorts(context: Context, parts: Sequence[Part]) -> dict[str, Sort]:
+def argument_sorts(context: CompileContext, parts: Sequence[Part]) -> dict[str, Sort]:
     """The operands and attributes that any of `parts` has."""
     names = {
         role: sorts.TILE if pattern["kind"] == "tile" else sorts.OPERAND
@@ -121,7 +124,7 @@ def variable_sorts(patterns: Patterns) -> dict[str, Sort]:
 
 
 def patterns_of(
-    context: Context, parts: Sequence[Part], side: Literal["operands", "results"]
+    context: CompileContext, parts: Sequence[Part], side: Literal["operands", "results"]
 ) -> dict[str, dict[str, Any]]:
     """The patterns by role, in the order first written. A later part overrides a pattern."""
     key = "in" if side == "operands" else "out"
@@ -132,7 +135,7 @@ def patterns_of(
     )
 
 
-def _pattern(context: Context, written: str, path: Path) -> tuple[str, dict[str, Any]]:
+def _pattern(context: CompileContext, written: str, path: Path) -> tuple[str, dict[str, Any]]:
     named = _ROLE.fullmatch(written)
     found = named and _PATTERN.fullmatch(named[3].replace(" ", ""))
     if not named or not found:
@@ -165,7 +168,9 @@ def _pattern(context: Context, written: str, path: Path) -> tuple[str, dict[str,
     return named[1], context.intern(pattern)
 
 
-def _require_inferable(context: Context, results: Patterns, bound: set[str], path: Path) -> None:
+def _require_inferable(
+    context: CompileContext, results: Patterns, bound: set[str], path: Path
+) -> None:
     for pattern in results.values():
         for field, name in pattern["variables"]:
             # A layout that nothing sets is left for the compiler to assign.
@@ -175,7 +180,7 @@ def _require_inferable(context: Context, results: Patterns, bound: set[str], pat
 
 
 def _bindings(
-    context: Context, parts: Sequence[Part], key: str, names: dict[str, Sort]
+    context: CompileContext, parts: Sequence[Part], key: str, names: dict[str, Sort]
 ) -> tuple[tuple[str, Tree, tuple[str, ...]], ...]:
     """The `let` or `infer` bindings in dependency order. Also adds their sorts to `names`."""
     expressions = context.expressions
@@ -197,26 +202,32 @@ def _bindings(
     return tuple((name, trees[name], names_in(trees[name])) for name in order)
 
 
-def _domain(context: Context, domain: str | list[str], path: Path) -> str | tuple[str, ...]:
+def _domain(context: CompileContext, domain: str | list[str], path: Path) -> str | tuple[str, ...]:
     if isinstance(domain, str) and not domain.startswith("@"):
         context.require([domain], _ATTRIBUTE_SORTS, "kind of attribute", path)
         return domain
     return context.members(domain, path)
 
 
-def _written_checks(part: model.Signature, path: Path) -> Iterator[tuple[str, model.Check, Path]]:
+def _written_checks(
+    part: model.SignatureModel, path: Path
+) -> Iterator[tuple[str, model.CheckModel, Path]]:
     """The checks of one object are sorted by code, so that the order of its keys is irrelevant."""
     for checks in part.require if isinstance(part.require, list) else [part.require]:
         for code, written in sorted(checks.items()):
             at = (*path, "require", code)
             listed = written if isinstance(written, list) else [written]
             for index, check in enumerate(listed):
-                whole = model.Check(that=check) if isinstance(check, str) else check
+                whole = model.CheckModel(that=check) if isinstance(check, str) else check
                 yield code, whole, (*at, index) if listed is written else at
 
 
 def _check(
-    context: Context, code: str, check: model.Check, path: Path, names: Mapping[str, Sort]
+    context: CompileContext,
+    code: str,
+    check: model.CheckModel,
+    path: Path,
+    names: Mapping[str, Sort],
 ) -> dict[str, Any] | None:
     file, expressions = context.file, context.expressions
     context.require([code], file.rules, "rule code", path)

@@ -9,10 +9,15 @@ from functools import partial
 from typing import Any
 
 from ptoas_check.rules.compile import sorts
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.evaluate import Tree
-from ptoas_check.rules.schema.surfaces import Default, Function, Supplied, Surface
+from ptoas_check.rules.schema.surfaces import (
+    DefaultModel,
+    FunctionModel,
+    SuppliedModel,
+    SurfaceModel,
+)
 from ptoas_check.rules.table import full_name
 
 _DEFAULT = r"0|[1-9]\d{0,8}|True|False|'\w*'"
@@ -39,7 +44,7 @@ _EXPRESSIONS = {
 _Parameter = tuple[str, tuple[str, ...], bool, bool, int | str | None]
 
 
-def compile_surfaces(context: Context, table: dict[str, Any]) -> dict[str, Any]:
+def compile_surfaces(context: CompileContext, table: dict[str, Any]) -> dict[str, Any]:
     compiled = {}
     for language, surface in context.file.surfaces.items():
         functions: dict[str, list[dict[str, Any]]] = {}
@@ -71,8 +76,8 @@ def compile_surfaces(context: Context, table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _entries(
-    context: Context, surface: Surface, path: Path
-) -> Iterator[tuple[str, Function, Path]]:
+    context: CompileContext, surface: SurfaceModel, path: Path
+) -> Iterator[tuple[str, FunctionModel, Path]]:
     """Each entry of each function, with the keys that it takes from the function it is `like`."""
     for name, written in surface.functions.items():
         listed = written if isinstance(written, list) else [written]
@@ -82,7 +87,9 @@ def _entries(
                 yield name, whole, at
 
 
-def _completed(surface: Surface, entry: Function, path: Path, seen: Sequence[str] = ()) -> Function:
+def _completed(
+    surface: SurfaceModel, entry: FunctionModel, path: Path, seen: Sequence[str] = ()
+) -> FunctionModel:
     if entry.like is None:
         return entry
     if entry.like in seen or not (written := surface.functions.get(entry.like)):
@@ -92,7 +99,9 @@ def _completed(surface: Surface, entry: Function, path: Path, seen: Sequence[str
     return _completed(surface, first, path, (*seen, entry.like)).model_copy(update=own)
 
 
-def _words(context: Context, surface: Surface, path: Path) -> dict[str, dict[object, object]]:
+def _words(
+    context: CompileContext, surface: SurfaceModel, path: Path
+) -> dict[str, dict[object, object]]:
     """Inverts each table of words, so that it maps a spelling to the IR's word."""
     template = context.expressions.template
     return {
@@ -106,11 +115,11 @@ def _words(context: Context, surface: Surface, path: Path) -> dict[str, dict[obj
 
 
 def _function(
-    context: Context,
+    context: CompileContext,
     table: dict[str, Any],
-    surface: Surface,
+    surface: SurfaceModel,
     name: str,
-    entry: Function,
+    entry: FunctionModel,
     path: Path,
 ) -> dict[str, Any]:
     namespace, _, bare = name.rpartition(".")
@@ -163,7 +172,7 @@ def _function(
 
 
 def _expressions(
-    context: Context, entry: Function, names: Mapping[str, sorts.Sort], path: Path
+    context: CompileContext, entry: FunctionModel, names: Mapping[str, sorts.Sort], path: Path
 ) -> dict[str, Any]:
     """The keys whose expressions are evaluated on a call."""
     compile = context.expressions.compile
@@ -180,8 +189,8 @@ def _expressions(
 
 
 def _pairs(
-    context: Context,
-    entries: Mapping[str, Default | Supplied],
+    context: CompileContext,
+    entries: Mapping[str, DefaultModel | SuppliedModel],
     names: Mapping[str, sorts.Sort],
     path: Path,
 ) -> dict[str, tuple[Tree, Tree]]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ptoas_check.rules.compile.context import Context
+from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.schema.entry import Versioned
 from ptoas_check.rules.table import CONFIG_FIELDS, full_name
 
 
-def compile_target(context: Context) -> dict[str, Any]:
+def compile_target(context: CompileContext) -> dict[str, Any]:
     file = context.file
     context.require(file.tile_targets, file.targets, "target", ("tile_targets",))
     for name, fields in CONFIG_FIELDS.items() if file.tile_targets else ():
@@ -32,7 +32,7 @@ def compile_target(context: Context) -> dict[str, Any]:
     }
 
 
-def _ignored_masks(context: Context) -> dict[str, tuple[str, ...]]:
+def _ignored_masks(context: CompileContext) -> dict[str, tuple[str, ...]]:
     """By full name, the rule sets in which the op's mask has no effect."""
     return {
         full_name(key): context.versions(
@@ -43,7 +43,7 @@ def _ignored_masks(context: Context) -> dict[str, tuple[str, ...]]:
     }
 
 
-def _vpto(context: Context) -> dict[str, Any]:
+def _vpto(context: CompileContext) -> dict[str, Any]:
     vpto, conversions = context.file.vpto, {}
     for index, row in enumerate(vpto.conversions):
         path = ("vpto", "conversions", index)

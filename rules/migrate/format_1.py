@@ -90,6 +90,7 @@ def _supply(document: Object, built_in: Object, supplied: set[Path]) -> None:
     """Adds the keys that format 1 lacked. Its missing tables come with those of format 3."""
     document.setdefault("vpto", {})
     document.setdefault("config_fields", {})
+    tables: list[tuple[Path, Object, Object, tuple[str, ...]]]
     tables = [(("vpto",), members(document, "vpto"), built_in["vpto"], _VPTO_KEYS)]
     if flow := members(document, "flow"):
         tables.append((("layout",), flow, built_in["layout"], ("versions", "when")))
@@ -98,8 +99,8 @@ def _supply(document: Object, built_in: Object, supplied: set[Path]) -> None:
     for table, old_keys in (("elements", _ELEMENT_KEYS), ("surfaces", _SURFACE_KEYS)):
         for path, entry in entries(document, table, ()):
             tables.append((path, entry, built_in[table].get(path[-1], {}), old_keys))
-    for path, own, new, old_keys in tables:
-        supply(own, {key: new[key] for key in new if key not in old_keys}, path, supplied)
+    for path, own, new, known in tables:
+        supply(own, {key: new[key] for key in new if key not in known}, path, supplied)
 
 
 def _versioned(document: Object) -> Iterator[tuple[Path, Object]]:

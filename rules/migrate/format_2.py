@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import re
 from functools import reduce
-from operator import getitem
 
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.migrate.format_2_tables import OpTables
@@ -85,11 +84,11 @@ def _supply(document: Object, built_in: Object, later: set[str], supplied: set[P
         }
     for table, new in tables.items():
         supply(document[table], new, (table,), supplied)
-    parts: list[Path] = [("memory", key) for key in ("integers", "accesses", "claims")]
+    parts: list[tuple[str, ...]] = [("memory", key) for key in ("integers", "accesses", "claims")]
     for language in document["surfaces"].keys() & built_in["surfaces"].keys():
         parts += [("surfaces", language, key) for key in ("words", "tokens", "differences")]
     for *owner, key in parts:
-        own, new = (reduce(getitem, owner, file) for file in (document, built_in))
+        own, new = (reduce(members, owner, file) for file in (document, built_in))
         supply(own.setdefault(key, {}), new.get(key, {}), (*owner, key), supplied)
 
 

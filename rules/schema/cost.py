@@ -11,7 +11,7 @@ from ptoas_check.rules.schema.entry import Entry
 Count = Annotated[int, Field(ge=1, le=1000)]
 
 
-class Cost(Entry):
+class CostModel(Entry):
     """Without a latency, an op has its family's, and a profile counts it as not measured."""
 
     family: str = Field(description="One of `pipeline.families`.")
@@ -24,14 +24,14 @@ class Cost(Entry):
     )
 
 
-class Ports(Entry):
+class PortsModel(Entry):
     """Ports that each issue one instruction, and write one result back, in a cycle."""
 
     numbers: Annotated[list[int], Field(min_length=1)]
     in_flight: Count | None = Field(None, description="The most that one port runs at once.")
 
 
-class CostFamily(Entry):
+class CostFamilyModel(Entry):
     ports: str | None = Field(None, description="Without ports, its ops are no instructions.")
     latency: Count = 1
     forwarding: Annotated[int, Field(ge=0)] = Field(
@@ -41,7 +41,7 @@ class CostFamily(Entry):
     interval: Count = 1
 
 
-class Pipeline(Entry):
+class PipelineModel(Entry):
     """The vector pipeline of one core, as the vendor's simulator shows it."""
 
     start: Count = Field(description="The cycles before a scope's first instruction.")
@@ -49,6 +49,6 @@ class Pipeline(Entry):
     dispatch: Count = Field(description="The instructions that enter the window in one cycle.")
     window: Count = Field(description="The instructions that can wait to issue.")
     cores: Count = Field(description="The vector cores of a device. A larger grid queues.")
-    ports: dict[str, Ports]
-    families: dict[str, CostFamily]
+    ports: dict[str, PortsModel]
+    families: dict[str, CostFamilyModel]
     default_family: str = Field(description="The family of a vector op that has no `cost`.")

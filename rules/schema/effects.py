@@ -7,10 +7,10 @@ from typing import Literal
 from pydantic import Field
 
 from ptoas_check.rules.schema.entry import Entry, Expression
-from ptoas_check.rules.schema.memory import Access
+from ptoas_check.rules.schema.memory import AccessModel
 
 
-class Synchronisation(Entry):
+class SynchronisationModel(Entry):
     """What a flag, lock or barrier does. The other keys name its attributes or operands."""
 
     kind: Literal["set", "wait", "acquire", "release", "barrier", "fence", "arrive", "meet"] = (
@@ -25,29 +25,31 @@ class Synchronisation(Entry):
     mode: str | None = Field(None, description="A lock's mode, or the accesses a fence orders.")
 
 
-class ActiveLanes(Entry):
+class ActiveLanesModel(Entry):
     """The `first` lanes `of_each` group are on, out of `N`."""
 
     first: Expression
     of_each: Expression = "N"
 
 
-class Effects(Entry):
+class EffectsModel(Entry):
     """Keys merge from an op's templates, and the last wins. An empty object means a pure op."""
 
     pipe: str | None = Field(None, description="The pipe that runs it.")
-    accesses: list[str | Access] = Field(
+    accesses: list[str | AccessModel] = Field(
         [],
         description="Each is written out, or names one of `memory.accesses`. For each pointer, "
         "the first whose `when` holds applies.",
     )
-    sync: Synchronisation | None = None
+    sync: SynchronisationModel | None = None
     lanes: Literal["lanewise", "select", "reduction"] | None = Field(
         None,
         description="Each lane is made from that lane alone, or chosen by a mask, or the active "
         "lanes are folded together.",
     )
-    active: ActiveLanes | None = Field(None, description="The lanes that are on in the mask made.")
+    active: ActiveLanesModel | None = Field(
+        None, description="The lanes that are on in the mask made."
+    )
     scope: Literal["inside", "written", "boundary", "outside", "opens", "isolates"] | None = Field(
         None,
         description="Its place to a vector scope: `inside` one, which may be inferred, or a "

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.cost import Cost, Pipeline
-from ptoas_check.rules.schema.effects import Effects
+from ptoas_check.rules.schema.cost import CostModel, PipelineModel
+from ptoas_check.rules.schema.effects import EffectsModel
 from ptoas_check.rules.schema.entry import (
     Code,
     Entry,
@@ -18,13 +18,13 @@ from ptoas_check.rules.schema.entry import (
     Stage,
     Versioned,
 )
-from ptoas_check.rules.schema.layout import Layouts
-from ptoas_check.rules.schema.memory import Memory, TileWrite
-from ptoas_check.rules.schema.surfaces import Surface
-from ptoas_check.rules.schema.target import ConfigField, Vpto
+from ptoas_check.rules.schema.layout import LayoutsModel
+from ptoas_check.rules.schema.memory import MemoryModel, TileWriteModel
+from ptoas_check.rules.schema.surfaces import SurfaceModel
+from ptoas_check.rules.schema.target import ConfigFieldModel, VptoModel
 
 
-class Version(Entry):
+class VersionModel(Entry):
     """A state of PTOAS whose rules were run or read. Numbers sort before other names."""
 
     summary: str
@@ -32,7 +32,7 @@ class Version(Entry):
     evidence: Literal["run", "read"] = Field(description="Whether it was run, or only read.")
 
 
-class Release(Entry):
+class ReleaseModel(Entry):
     """A release that users install, under the name that `--ptoas` takes."""
 
     evidence: str = Field(description="What is known of it.")
@@ -41,7 +41,7 @@ class Release(Entry):
     )
 
 
-class Element(Versioned):
+class ElementModel(Versioned):
     """An element type, under its IR spelling."""
 
     bits: int = Field(gt=0, description="The width of one lane.")
@@ -57,18 +57,18 @@ class Element(Versioned):
     dtype: str | None = Field(None, description="A float's name in NumPy, ml_dtypes and torch.")
 
 
-class Granularity(Entry):
+class GranularityModel(Entry):
     """A mask granularity. `bits` is the lane width that it fits, or 0 if it fits any."""
 
     bits: int = Field(ge=0)
 
 
-class Space(Versioned):
+class SpaceModel(Versioned):
     summary: str
     aliases: list[str] = []
 
 
-class Conversion(Versioned):
+class ConversionModel(Versioned):
     """A row of the conversion table. The first row that holds a pair decides it."""
 
     source: Names = Field(alias="from")
@@ -80,7 +80,7 @@ class Conversion(Versioned):
     lowers: bool | Facts = Field(True, description="Whether the pair lowers.")
 
 
-class Check(Scoped):
+class CheckModel(Scoped):
     """A condition that must hold. It passes if its value is unknown."""
 
     that: Expression
@@ -94,10 +94,10 @@ class Check(Scoped):
     )
 
 
-Checks = dict[Code, Expression | Check | list[Expression | Check]]
+Checks = dict[Code, Expression | CheckModel | list[Expression | CheckModel]]
 
 
-class Signature(Entry):
+class SignatureModel(Entry):
     """What ops, templates and cases are made of."""
 
     use: list[str] = Field([], description="Templates to merge in.")
@@ -116,14 +116,14 @@ class Signature(Entry):
     )
 
 
-class Case(Signature, Versioned):
+class CaseModel(SignatureModel, Versioned):
     """The first case whose `when` holds adds its keys to the op."""
 
     when: Expression | None = None
 
 
-class Template(Signature):
-    cases: list[Case] = []
+class TemplateModel(SignatureModel):
+    cases: list[CaseModel] = []
     syntax: list[str] | None = Field(
         None, description="The custom forms, if not a plain list of the operands."
     )
@@ -140,11 +140,13 @@ class Template(Signature):
         [], description="The roles of each operand segment. One with `role?` may be missing."
     )
     explain: str | None = Field(None, description="Says how the result got its type.")
-    effects: Effects | None = Field(None, description="Without them, it may do anything.")
-    cost: Cost | None = Field(None, description="What `profile` takes its instruction to cost.")
+    effects: EffectsModel | None = Field(None, description="Without them, it may do anything.")
+    cost: CostModel | None = Field(
+        None, description="What `profile` takes its instruction to cost."
+    )
 
 
-class Op(Template, Versioned):
+class OpModel(TemplateModel, Versioned):
     summary: str
     all_active: Expression = Field(
         "False", description="When the compiler can tell that every lane of the mask made is on."
@@ -165,11 +167,13 @@ class Op(Template, Versioned):
     ignores_mask: Facts | None = Field(
         None, description="The versions that make it an instruction without a mask."
     )
-    config: dict[str, ConfigField] = Field({}, description="The fields of its A2/A3 config word.")
-    tile_write: TileWrite | None = None
+    config: dict[str, ConfigFieldModel] = Field(
+        {}, description="The fields of its A2/A3 config word."
+    )
+    tile_write: TileWriteModel | None = None
 
 
-class MissingOp(Entry):
+class MissingOpModel(Entry):
     """A name that authors try, and that no op has."""
 
     also: Names = Field([], description="Further names with the same advice.")
@@ -177,14 +181,14 @@ class MissingOp(Entry):
     help: str | None = Field(None, description="Otherwise, how to get the same result.")
 
 
-class Family(Entry):
+class FamilyModel(Entry):
     """Code that no rule covers. Each of its ops is counted as unchecked."""
 
     reason: str
     ops: list[str] = Field(description="Full names, in which `*` stands for any text.")
 
 
-class Rule(Entry):
+class RuleModel(Entry):
     """One kind of fault. Its code never changes its meaning."""
 
     stage: Stage
@@ -211,37 +215,37 @@ class RulesFile(Entry):
 
     schema_: str | None = Field(None, alias="$schema")
     format: Literal[3]
-    versions: Annotated[dict[str, Version], Field(min_length=1)]
-    releases: dict[str, Release] = {}
+    versions: Annotated[dict[str, VersionModel], Field(min_length=1)]
+    releases: dict[str, ReleaseModel] = {}
     profiles: dict[str, str]
     targets: list[str]
     tile_targets: list[str] = Field(
         [], description="The targets that gather in UB, and have no vector registers."
     )
     constants: dict[str, int]
-    elements: dict[str, Element]
-    granularities: dict[str, Granularity]
-    spaces: dict[str, Space]
+    elements: dict[str, ElementModel]
+    granularities: dict[str, GranularityModel]
+    spaces: dict[str, SpaceModel]
     sets: dict[str, list[str | int]] = Field(description="`@name` stands for another set.")
     terms: dict[str, Expression] = Field({}, description="Named expressions.")
-    types: dict[Literal["vreg", "mask", "ptr", "physical_vreg", "physical_mask"], Signature]
-    conversions: list[Conversion]
-    physical_conversions: list[Conversion] = Field(
+    types: dict[Literal["vreg", "mask", "ptr", "physical_vreg", "physical_mask"], SignatureModel]
+    conversions: list[ConversionModel]
+    physical_conversions: list[ConversionModel] = Field(
         [], description="Those of `pto.vcvt`, where a row that lists modes or parts needs one."
     )
-    templates: dict[str, Template]
-    ops: dict[str, Op] = Field(description="A name without a dot is in `pto.vmi`.")
+    templates: dict[str, TemplateModel]
+    ops: dict[str, OpModel] = Field(description="A name without a dot is in `pto.vmi`.")
     aliases: dict[str, Annotated[list[str], Field(min_length=1, max_length=2)]] = Field(
         {}, description="A scalar op's equal in `arith` or `math`, or its signed and unsigned one."
     )
     op_type_pipes: dict[str, str] = Field(
         {}, description="The pipe of each kind of op that a lock or an event may name."
     )
-    unchecked: dict[str, Family] = {}
-    missing_ops: dict[str, MissingOp] = {}
-    vpto: Vpto = Vpto()
-    layout: Layouts = Layouts()
-    memory: Memory = Memory()
-    pipeline: Pipeline
-    surfaces: dict[str, Surface] = {}
-    rules: dict[Code, Rule]
+    unchecked: dict[str, FamilyModel] = {}
+    missing_ops: dict[str, MissingOpModel] = {}
+    vpto: VptoModel = VptoModel()
+    layout: LayoutsModel = LayoutsModel()
+    memory: MemoryModel = MemoryModel()
+    pipeline: PipelineModel
+    surfaces: dict[str, SurfaceModel] = {}
+    rules: dict[Code, RuleModel]

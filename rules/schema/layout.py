@@ -12,19 +12,19 @@ Rewrite = Literal["weak-producers", "rematerialize", "fold", "sink"]
 Inserted = Literal["relayout", "mask_relayout", "mask_cast", "mask_and"]
 
 
-class NamedLayout(Entry):
+class NamedLayoutModel(Entry):
     name: str = Field(description="The fields of a `#pto.vmi.layout`, less `num_groups`.")
     summary: str
 
 
-class Rows(Versioned):
+class RowsModel(Versioned):
     when: Expression = "True"
     are: list[str] = Field(
         description="Pairs `operands -> results` of layouts. `*` is any, and `<->` is both ways."
     )
 
 
-class Seed(Versioned):
+class SeedModel(Versioned):
     """A layout that an op asks for. The first seed to reach a value decides its layout."""
 
     phase: str
@@ -36,7 +36,7 @@ class Seed(Versioned):
     when: Expression = "True"
 
 
-class Limit(Versioned):
+class LimitModel(Versioned):
     """Layouts that the compiler will choose for the op, and then emit no code or wrong code for."""
 
     surfaces: list[str] | None = Field(None, description="It holds only in these languages.")
@@ -48,15 +48,15 @@ class Limit(Versioned):
     help: str | None = Field(None, description="In place of the rule's own help.")
 
 
-class Behaviour(Versioned):
+class BehaviourModel(Versioned):
     """How some ops treat layouts and masks. An op lists its behaviours by name."""
 
     mirrors: str = Field("", description="A comment: the compiler pass that it models.")
     when: Expression = "True"
-    rows: list[Rows] = Field([], description="The layouts that it works in.")
+    rows: list[RowsModel] = Field([], description="The layouts that it works in.")
     casts: bool = Field(False, description="It also has the rows of `widening`, or their inverse.")
-    seeds: list[Seed] = []
-    limits: list[Limit] = Field([], description="The first that holds applies.")
+    seeds: list[SeedModel] = []
+    limits: list[LimitModel] = Field([], description="The first that holds applies.")
     transfers: bool = Field(True, description="Whether layouts propagate through it.")
     fallback: str | None = Field(None, description="What it asks for when no row fits.")
     rewritten_by: dict[Rewrite, Expression] = Field(
@@ -86,7 +86,7 @@ class Behaviour(Versioned):
     )
 
 
-class Mended(Versioned):
+class MendedModel(Versioned):
     """Faults that some versions are known not to have, although their passes are not modelled."""
 
     summary: str
@@ -97,11 +97,11 @@ class Mended(Versioned):
     when: Expression = Field("True", description="A condition on that op.")
 
 
-class Layouts(Versioned):
+class LayoutsModel(Versioned):
     """Ops that no behaviour covers are unchecked, and nothing is said that depends on them."""
 
     when: Expression = Field("True", description="The lane counts `N` that the tables hold for.")
-    layouts: list[NamedLayout] = Field([], description="The first is the default.")
+    layouts: list[NamedLayoutModel] = Field([], description="The first is the default.")
     phases: list[str] = Field([], description="The order in which seeds are placed.")
     widening: dict[Literal["2", "4"], list[str]] = Field(
         {}, description="The rows of a cast to lanes that many times as wide."
@@ -112,5 +112,5 @@ class Layouts(Versioned):
     inserted: dict[Inserted, str] = Field(
         {}, description="The behaviours of ops that the compiler adds, from lanes `T` to `U`."
     )
-    mended: list[Mended] = []
-    behaviours: dict[str, Behaviour] = {}
+    mended: list[MendedModel] = []
+    behaviours: dict[str, BehaviourModel] = {}

@@ -9,7 +9,7 @@ from pydantic import Field
 from ptoas_check.rules.schema.entry import Entry, Expression, Scoped, Versioned
 
 
-class Alignment(Scoped):
+class AlignmentModel(Scoped):
     """What the address of an access must be a multiple of. The first that holds applies."""
 
     when: Expression = "True"
@@ -22,14 +22,14 @@ class Alignment(Scoped):
     help: str | None = Field(None, description="Another way to write the access.")
 
 
-class Level(Entry):
+class LevelModel(Entry):
     """A repetition of the row and of the levels before it."""
 
     count: Expression
     pitch: Expression = Field(description="In bytes.")
 
 
-class Access(Entry):
+class AccessModel(Entry):
     """The bytes that an op touches through one pointer."""
 
     when: Expression = "True"
@@ -41,20 +41,20 @@ class Access(Entry):
     row: Expression | None = Field(
         None, description="The adjoining bytes at each address. The lanes share all rows evenly."
     )
-    levels: list[Level] = []
+    levels: list[LevelModel] = []
     indexed: bool = Field(False, description="Each lane has its own offset, in elements.")
     ignores_mask: bool = Field(False, description="Every lane is moved, whatever the mask.")
-    alignment: list[Alignment] = Field([], description="Where none holds, that of an element.")
+    alignment: list[AlignmentModel] = Field([], description="Where none holds, that of an element.")
 
 
-class TileWrite(Entry):
+class TileWriteModel(Entry):
     """How far an op writes into its tile `dst` of `U`, where that may pass the tile's end."""
 
     bytes: Expression
     targets: list[str]
 
 
-class Barriers(Versioned):
+class BarriersModel(Versioned):
     """It holds for the versions that leave barriers to the author."""
 
     store_to_load: list[str] = Field(
@@ -62,7 +62,7 @@ class Barriers(Versioned):
     )
 
 
-class Memory(Entry):
+class MemoryModel(Entry):
     """What the memory analysis checks. docs/memory.md lists the names that expressions may use."""
 
     ub_bytes: dict[str, Expression] = Field({}, description="The size of UB on each target.")
@@ -70,9 +70,9 @@ class Memory(Entry):
     tile_alignment: dict[str, int] = Field({}, description="For a tile's address, by space.")
     registers: int | None = Field(None, gt=0, description="The vector registers of a core.")
     spill_bytes: int = Field(0, ge=0, description="The stack for those that do not fit.")
-    barriers: Barriers = Barriers()
+    barriers: BarriersModel = BarriersModel()
     claims: Versioned | None = Field(None, description="The versions that verify `pto.alignment`.")
     integers: dict[str, list[str]] = Field(
         {}, description="Names for expressions, each with the attributes or operands that give it."
     )
-    accesses: dict[str, Access] = Field({}, description="Accesses that several ops share.")
+    accesses: dict[str, AccessModel] = Field({}, description="Accesses that several ops share.")

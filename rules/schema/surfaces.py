@@ -9,7 +9,7 @@ from pydantic import Field
 from ptoas_check.rules.schema.entry import Entry, Expression, Versioned
 
 
-class Default(Entry):
+class DefaultModel(Entry):
     """An attribute that the frontend adds when the author leaves it out.
 
     Expressions may use the op's attributes, the first operand's element `T`, and the result's
@@ -20,14 +20,14 @@ class Default(Entry):
     when: Expression = "True"
 
 
-class Supplied(Entry):
+class SuppliedModel(Entry):
     """An argument that the frontend decides on. Where `when` is false, the op gets none."""
 
     value: Expression
     when: Expression = "True"
 
 
-class Function(Versioned):
+class FunctionModel(Versioned):
     """How one function of a language is called, and the op that it builds.
 
     A bare name is a function of VMI. A physical one has its namespace, as in `simd.vadd`.
@@ -57,7 +57,7 @@ class Function(Versioned):
     commutes: bool = Field(False, description="Whether the scalar may also come first.")
     skippable: str | None = Field(None, description="A parameter that a mask may stand in for.")
     retypes: dict[str, str] = Field({}, description="Scalar types that it converts first.")
-    defaults: dict[str, Default] = {}
+    defaults: dict[str, DefaultModel] = {}
     words: dict[str, str] = Field(
         {}, description="For a role or a `_` parameter, its table among the language's `words`."
     )
@@ -65,7 +65,7 @@ class Function(Versioned):
         [], description="The keys of `words` that take no other value. Elsewhere one passes as is."
     )
     folds_case: bool = Field(False, description="Whether the keys of `words` are upper-cased.")
-    sets: dict[str, Supplied] = Field({}, description="By role. `element` is the result's.")
+    sets: dict[str, SuppliedModel] = Field({}, description="By role. `element` is the result's.")
     casts: dict[str, Expression] = Field(
         {},
         description="What the frontend casts an operand to: the bits of a mask's lanes, or the "
@@ -92,7 +92,7 @@ class Function(Versioned):
     updates: str | None = Field(None, description="The parameter that the result is stored to.")
 
 
-class Expansion(Entry):
+class ExpansionModel(Entry):
     """A conversion that the frontend builds from several ops."""
 
     source: str = Field(alias="from")
@@ -100,7 +100,7 @@ class Expansion(Entry):
     steps: list[dict[str, str]] = Field(description="Each is an op and its result's element.")
 
 
-class Surface(Entry):
+class SurfaceModel(Entry):
     """One language."""
 
     title: str = ""
@@ -129,10 +129,10 @@ class Surface(Entry):
     tolerated_lanes: Expression = Field(
         "False", description="When an illegal size that the author wrote, `N` x `T`, only warns."
     )
-    functions: dict[str, Function | list[Function]] = Field(
+    functions: dict[str, FunctionModel | list[FunctionModel]] = Field(
         {}, description="Of a function's several entries, the first that fits a call applies."
     )
-    expansions: list[Expansion] = []
+    expansions: list[ExpansionModel] = []
     vectorised: dict[str, str] = Field(
         {}, description="The function that each operator in a parallel loop becomes."
     )

@@ -7,7 +7,7 @@ from pydantic import Field
 from ptoas_check.rules.schema.entry import Entry, Names
 
 
-class ConversionInstruction(Entry):
+class ConversionInstructionModel(Entry):
     """Pairs that one VPTO `vcvt` converts, with the attributes that it has for them."""
 
     source: Names = Field(alias="from")
@@ -16,7 +16,7 @@ class ConversionInstruction(Entry):
     saturates: bool = False
 
 
-class Vpto(Entry):
+class VptoModel(Entry):
     """The instructions of A5 that `lower` chooses from."""
 
     elements: Names = Field([], description="The types that instructions compute on and permute.")
@@ -24,10 +24,10 @@ class Vpto(Entry):
         {}, description="The types of each instruction that does not take all of `elements`."
     )
     pattern_lanes: list[int] = Field([], description="The counts that `pset` has a pattern for.")
-    conversions: list[ConversionInstruction] = []
+    conversions: list[ConversionInstructionModel] = []
 
 
-class ConfigField(Entry):
+class ConfigFieldModel(Entry):
     """Where a field lies in the config word of an A2/A3 instruction."""
 
     low: int = Field(ge=0, lt=64)

@@ -11,7 +11,7 @@ from ptoas_check.validator.diagnostics.suggest.derivation import derivation_repa
 from ptoas_check.validator.diagnostics.suggest.operands import operand_advice
 from ptoas_check.validator.diagnostics.wording import FaultWording, source_of, spelt
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.verify.verifier import Fault, OpVerifier, Verdict
+from ptoas_check.validator.verify.verifier import OpFault, OpVerifier, Verdict
 
 _NO_REPAIR = "give its source a lane count, or choose a result, that makes a legal type"
 
@@ -22,7 +22,7 @@ class Explainer:
         self.spelling = spelling
 
     def of_op(
-        self, op: Operation, rule: OpRule, verdict: Verdict, fault: Fault, note: str | None
+        self, op: Operation, rule: OpRule, verdict: Verdict, fault: OpFault, note: str | None
     ) -> Diagnostic:
         """The diagnostic for an op's fault. `note` says whether other versions have the fault."""
         verifier, spelling, finding = self.verifier, self.spelling, fault.finding
@@ -42,7 +42,7 @@ class Explainer:
         return diagnostic._replace(notes=tuple(notes)) if notes else diagnostic
 
     def of_type(
-        self, value: Value, fault: Fault, span: Span, op: Operation | None, is_chosen: bool
+        self, value: Value, fault: OpFault, span: Span, op: Operation | None, is_chosen: bool
     ) -> Diagnostic:
         """The diagnostic for an illegal type. `is_chosen` says that the author wrote its size."""
         verifier, type = self.verifier, value.type

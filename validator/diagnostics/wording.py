@@ -14,7 +14,7 @@ from ptoas_check.validator.diagnostics.suggest.legal_sets import legal_values
 from ptoas_check.validator.diagnostics.suggest.retyping import Retyping
 from ptoas_check.validator.diagnostics.suggest.routes import CONVERTERS
 from ptoas_check.validator.ir.core import Attribute, Operation, Value
-from ptoas_check.validator.verify.verifier import Fault, OpVerifier
+from ptoas_check.validator.verify.verifier import OpFault, OpVerifier
 
 _QUOTED = re.compile(r'`(?P<op>\w+)`|"(?P<word>\w+)"')
 _ALTERNATIVE = re.compile(r"; or, [^;`]*`(?P<op>\w+)`$")
@@ -59,7 +59,7 @@ class FaultWording:
         self,
         verifier: OpVerifier,
         spelling: Spelling,
-        fault: Fault,
+        fault: OpFault,
         signature: Signature,
         values: dict[str, Value],
         op: Operation | None,

@@ -9,7 +9,7 @@ from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Unchecked
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.analysis import UNORDERED
-from ptoas_check.validator.sync.events import Certainty, Finding, PipeAccess
+from ptoas_check.validator.sync.events import Certainty, OrderFault, PipeAccess
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.scenarios import Scenarios
 from ptoas_check.validator.sync.walk import Walk
@@ -72,7 +72,7 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
         context.unchecked.append(Unchecked(op.span, f"{UNORDERED}: {reason}"))
 
 
-def _rank(finding: Finding) -> tuple[bool, int, bool, int]:
+def _rank(finding: OrderFault) -> tuple[bool, int, bool, int]:
     """A fault in a loop says more than what it causes outside the loop, at another count."""
     kind, event = finding.kind, finding.event
     line = site(event.op).line * (-1 if kind == "leftover" else 1)

@@ -19,8 +19,8 @@ from ptoas_check.validator.sync.events import (
     VECTOR,
     Certainty,
     Event,
-    Finding,
     Flag,
+    OrderFault,
     PipeAccess,
     Signal,
 )
@@ -76,9 +76,9 @@ class Engine:
     """
 
     def __init__(self, overlaps_own_work: bool = False) -> None:
-        self.finding: Finding | None = None
+        self.finding: OrderFault | None = None
         #: The same for each op and kind of fault, with the races that could not be decided.
-        self.findings: dict[tuple[Operation, str], Finding] = {}
+        self.findings: dict[tuple[Operation, str], OrderFault] = {}
         #: For each flag, its sets less its waits so far in program order, and its last set.
         self.balance: dict[Flag, int] = {}
         self.last_sets: dict[Flag, tuple[int, Signal]] = {}
@@ -253,7 +253,7 @@ class Engine:
         """Every pipe finishes its work, unless one is held up for ever."""
         if self._queues:
             position, wait = min(queue[0] for queue in self._queues.values())
-            self._keep(Finding("stuck", Certainty.PROVED, position, wait))
+            self._keep(OrderFault("stuck", Certainty.PROVED, position, wait))
             self._queues, self._is_hung = {}, True
         for clock in (*self._clocks.values(), self._last_access):
             self._settled = joined(self._settled, clock)
@@ -279,7 +279,9 @@ class Engine:
             if order and (overlap := access.overlap(earlier.access)):
                 kind = "race" if order == Certainty.PROVED else "unsettled"
                 details = earlier.access, overlap[1], self._ignored_set(earlier, access.pipe)
-                self._keep(Finding(kind, min(order, overlap[0]), later.position, access, *details))
+                self._keep(
+                    OrderFault(kind, min(order, overlap[0]), later.position, access, *details)
+                )
 
     def _ignored_set(self, earlier: Stamped, pipe: str) -> Signal | None:
         for flag, (position, signal) in self.last_sets.items():
@@ -291,9 +293,9 @@ class Engine:
     def _found(
         self, kind: str, certainty: Certainty, event: Event, earlier: Event | None = None
     ) -> None:
-        self._keep(Finding(kind, certainty, self._position, event, earlier))
+        self._keep(OrderFault(kind, certainty, self._position, event, earlier))
 
-    def _keep(self, found: Finding) -> None:
+    def _keep(self, found: OrderFault) -> None:
         old = self.findings.get(key := (found.event.op, found.kind))
         if old is None or found.rank < old.rank:
             self.findings[key] = found

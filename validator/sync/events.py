@@ -85,7 +85,7 @@ class PipeAccess:
 Event = Signal | PipeAccess
 
 
-class Finding(NamedTuple):
+class OrderFault(NamedTuple):
     #: `race`; or, for a flag or a lock, `stuck`, `early`, `double`, `leftover`, `nested`, `held`
     #: or `id`. A race is `unsettled` if the device probably keeps an order that is not promised.
     kind: str

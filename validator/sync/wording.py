@@ -15,9 +15,9 @@ from ptoas_check.validator.sync.engine import Engine
 from ptoas_check.validator.sync.events import (
     EVERY_PIPE,
     Event,
-    Finding,
     Flag,
     Loops,
+    OrderFault,
     PipeAccess,
     Signal,
 )
@@ -117,7 +117,7 @@ class Wording:
             signal for signal in signals if isinstance(signal, Signal) and signal.kind in _PARTNERS
         ]
 
-    def describe(self, finding: Finding, condition: str = "") -> Description:
+    def describe(self, finding: OrderFault, condition: str = "") -> Description:
         """`condition` names the inputs that the fault needs, such as ", when `n` is 2"."""
         event, earlier = finding.event, finding.earlier
         if isinstance(event, PipeAccess):

@@ -10,7 +10,7 @@ from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Query
 from ptoas_check.validator.verify.unknowns import what_is_unknown
-from ptoas_check.validator.verify.verifier import Fault, OpVerifier
+from ptoas_check.validator.verify.verifier import OpFault, OpVerifier
 
 MASK_KINDS = ("mask", "physical_mask")
 _MOST_SHARED = 50_000
@@ -70,13 +70,13 @@ class Outcome:
             self._verifier.op_note(self.rule, self.verdict.query, fault) for fault in self.faults
         ]
 
-    def needs_use(self, fault: Fault) -> bool:
+    def needs_use(self, fault: OpFault) -> bool:
         """Whether a fault is an error only if the op is used. Lowering never sees an unused op."""
         # A fault of some versions is an error only because the others refuse the op too.
         causes = [other for other in self.faults if other.versions] if fault.versions else [fault]
         return any(map(self._is_late, causes))
 
-    def _is_late(self, fault: Fault) -> bool:
+    def _is_late(self, fault: OpFault) -> bool:
         finding, verifier = fault.finding, self._verifier
         if fault.severity != "error" or finding.stage != "lowering":
             return False

@@ -16,7 +16,7 @@ _EVERYWHERE = "every known version of PTOAS has this limit"
 _ONE_COMPILER = 'this holds for target="{}" only'
 
 
-class Fault(NamedTuple):
+class OpFault(NamedTuple):
     finding: Finding
     severity: Severity
     #: The versions that have the fault, unless that is all of those checked.
@@ -28,7 +28,7 @@ class Fault(NamedTuple):
 class Verdict(NamedTuple):
     query: Query
     signature: Signature
-    faults: tuple[Fault, ...]
+    faults: tuple[OpFault, ...]
     result_roles: tuple[str, ...]
     results: tuple[Type | None, ...]
     bindings: Bindings
@@ -60,7 +60,7 @@ class OpVerifier:
         #: The surface's entry in the rules file; IR has none.
         self.language: Mapping[str, Any] = rules.surfaces.get(surface, {})
         self._every_version = tuple(dict.fromkeys(rules.timeline.equivalents.values()))
-        self._type_verdicts: dict[Type, tuple[Fault, ...]] = {}
+        self._type_verdicts: dict[Type, tuple[OpFault, ...]] = {}
         self._open_types: set[Type] = set()
         self._sound_types: dict[Type | None, Type | None] = {None: None}
         self._checks: dict[tuple[int, str, str | None], tuple[Signature, list[Check]]] = {}
@@ -103,7 +103,7 @@ class OpVerifier:
     def type_rule(self, type: Type) -> Signature | None:
         return self._type_rules.get(type.kind)
 
-    def type_verdict(self, type: Type | None) -> tuple[Fault, ...]:
+    def type_verdict(self, type: Type | None) -> tuple[OpFault, ...]:
         if type is None:
             return ()
         if type not in self._type_verdicts:
@@ -145,7 +145,7 @@ class OpVerifier:
             {name: given[name] for name in given if name not in query.attributes} or NO_ATTRIBUTES,
         )
 
-    def op_note(self, rule: OpRule, query: Query, fault: Fault) -> str | None:
+    def op_note(self, rule: OpRule, query: Query, fault: OpFault) -> str | None:
         """Says whether an op's fault persists, is gone or is not known in the other versions."""
         if fault.compiler or self._is_ascend:
             return fault.compiler and _ONE_COMPILER.format(fault.compiler)
@@ -155,7 +155,7 @@ class OpVerifier:
         is_limit = is_of_ptoas and fault.finding.stage == "lowering" and len(matches) > 1
         return self._note(matches, fault) or (_EVERYWHERE if is_limit else None)
 
-    def type_note(self, type: Type, fault: Fault) -> str | None:
+    def type_note(self, type: Type, fault: OpFault) -> str | None:
         return self._note(self._type_matches(type, self._every_version), fault)
 
     def always_refused(self, finding: Finding, signature: Signature) -> bool:
@@ -234,7 +234,7 @@ class OpVerifier:
                 added[name] = build(value)(bindings) if applies else None
         return query._replace(attributes={**query.attributes, **added})
 
-    def _faults(self, matches: Mapping[str, Match]) -> Iterator[Fault]:
+    def _faults(self, matches: Mapping[str, Match]) -> Iterator[OpFault]:
         findings: dict[tuple[str, str, str | None], tuple[Finding, list[str]]] = {}
         for version, match in matches.items():
             for finding in match.findings:
@@ -252,11 +252,11 @@ class OpVerifier:
             compiler = PTO if is_of_ptoas else ASCEND if seen == [ASCEND] else None
             is_partial = bool(versions or compiler)
             if finding.stage != "hazard" and refused and not (is_partial and unanimous):
-                yield Fault(finding, "error", versions, compiler)
+                yield OpFault(finding, "error", versions, compiler)
             elif finding.stage != "hazard" or not refused or finding.check is None:
-                yield Fault(finding, "warning", versions, compiler)
+                yield OpFault(finding, "warning", versions, compiler)
 
-    def _note(self, matches: Mapping[str, Match], fault: Fault) -> str | None:
+    def _note(self, matches: Mapping[str, Match], fault: OpFault) -> str | None:
         finding = fault.finding
         holds = [
             version

@@ -16,13 +16,13 @@ import numpy as np
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.observers.touched import CORE_PITCH, Touched
 from ptoas_check.validator.sync.engine import Engine, core_race_certainty, race_certainty
-from ptoas_check.validator.sync.events import Certainty, Finding, PipeAccess
+from ptoas_check.validator.sync.events import Certainty, OrderFault, PipeAccess
 from ptoas_check.validator.sync.history import Stamped
 
 
 def global_races(
     log: Sequence[Touched], engines: Mapping[int, Engine]
-) -> Iterator[tuple[Finding, int, int]]:
+) -> Iterator[tuple[OrderFault, int, int]]:
     """Each race, with its two cores. `log` is in the order of the run, and `engines` by core."""
 
     @cache
@@ -47,7 +47,11 @@ def global_races(
             if certainty:
                 kind = "race" if certainty == Certainty.PROVED else "unsettled"
                 where = accesses[second].name(address)
-                yield Finding(kind, certainty, 0, later.access, earlier.access, where), core, other
+                yield (
+                    OrderFault(kind, certainty, 0, later.access, earlier.access, where),
+                    core,
+                    other,
+                )
 
 
 def _conflicts(accesses: Sequence[Touched], groups: Array) -> list[list[int]]:

@@ -36,8 +36,8 @@ from ptoas_check.validator.sync.events import (
     VECTOR,
     Certainty,
     Event,
-    Finding,
     Loops,
+    OrderFault,
     PipeAccess,
     Signal,
 )
@@ -174,7 +174,7 @@ class Races(Observer):
                 self._fault(finding, engine, "" if is_all else f" (on core {core})"), finding
             )
 
-    def _raise(self, fault: Fault, finding: Finding) -> None:
+    def _raise(self, fault: Fault, finding: OrderFault) -> None:
         (self.machine.stop if finding.certainty == Certainty.PROVED else self.machine.warn)(fault)
 
     def _suspect(self, touch: Touch) -> Suspect | None:
@@ -188,7 +188,7 @@ class Races(Observer):
                 if (racing := write.holds(places)).any():
                     load = Touched(touch, False, "load", self._loops())
                     where = load.name(int(places[racing][0]))
-                    race = Finding("race", Certainty.PROVED, 0, load, write, where)
+                    race = OrderFault("race", Certainty.PROVED, 0, load, write, where)
                     return Suspect(racing, self._fault(race, engine))
         return None
 
@@ -201,7 +201,7 @@ class Races(Observer):
                     if is_proved and isinstance(write.access, Touched):
                         yield write.access, engine
 
-    def _fault(self, found: Finding, engine: Engine, condition: str = "") -> Fault:
+    def _fault(self, found: OrderFault, engine: Engine, condition: str = "") -> Fault:
         """Each op's fault is worded once."""
         op = found.event.op
         if (key := (op, found.kind)) not in self._faults:
@@ -231,7 +231,7 @@ class Races(Observer):
         return tuple((loop, number) for loop, number in iterations if loop in self._named_loops)
 
 
-def _core_race(race: Finding, first: int, second: int) -> Fault:
+def _core_race(race: OrderFault, first: int, second: int) -> Fault:
     assert isinstance(race.event, Touched) and isinstance(race.earlier, Touched)
     verb, other = ("writes" if side.writes else "reads" for side in (race.event, race.earlier))
     reason = (

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Element
-from ptoas_check.frontends.common.surface import OFFSET, Parameter
+from ptoas_check.frontends.common.calls import UNKNOWN, NamedElement
+from ptoas_check.frontends.common.surface import OFFSET, CallParameter
 from ptoas_check.frontends.ptodsl.static import control, memory, operations
 from ptoas_check.frontends.ptodsl.static.memory import TileAddress
 from ptoas_check.frontends.static.functions import decorator
@@ -122,7 +122,7 @@ class PtodslLibrary(Library):
 
     def argument_value(self, value: object) -> object:
         if isinstance(value, TypeName) and (element := operations.element_in(value.type)):
-            return Element(element)
+            return NamedElement(element)
         if isinstance(value, tuple | list) and (items := items_of(value)) is not None:
             self.machine.spend_on(len(items))
             return tuple(map(self.argument_value, items))
@@ -148,7 +148,7 @@ class PtodslLibrary(Library):
         return UNKNOWN if items is None else tuple(items)
 
 
-def _with_slice_offset(parameters: Sequence[Parameter], call: Invocation) -> Invocation:
+def _with_slice_offset(parameters: Sequence[CallParameter], call: Invocation) -> Invocation:
     """A load or store of a tile's slice, as in `vlds(tile[row, col:])`, takes no offset."""
     roles = [parameter.roles[0] for parameter in parameters]
     at = roles.index(OFFSET) if OFFSET in roles else 0

@@ -11,7 +11,7 @@ from functools import partial
 from ptoas_check.frontends.common.calls import UNKNOWN, Call
 from ptoas_check.frontends.common.casts import recast
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.surface import Function
+from ptoas_check.frontends.common.surface import SurfaceFunction
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.functions import decorator
 from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
@@ -168,7 +168,7 @@ class TileLangLibrary(Library):
         self._update(entries[0], call, KernelValue(results[0]) if results else UNKNOWN)
         return []
 
-    def _update(self, function: Function, call: Invocation, result: object) -> None:
+    def _update(self, function: SurfaceFunction, call: Invocation, result: object) -> None:
         """Stores the result of a function such as `vmula` in the argument that it updates."""
         name = function.updates or ""
         destination = call.argument([it.name for it in function.parameters].index(name), name)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Address
+from ptoas_check.frontends.common.calls import UNKNOWN, BufferPlace
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.models.arrays import ArrayDType
@@ -179,7 +179,7 @@ class BufferRegion(Model):
         return [index_of(self.buffer.library, _bounds(index)[0]) for index in self.indices]
 
     @property
-    def address(self) -> Address:
+    def address(self) -> BufferPlace:
         buffer, library = self.buffer, self.buffer.library
         buffers, starts, sizes = library.buffers, self._starts(), buffer.sizes()
         if sizes is None or len(starts) > len(sizes):
@@ -187,7 +187,9 @@ class BufferRegion(Model):
         else:
             offset = buffers.flat_index(starts, sizes, buffers.dense_strides(sizes))
         offset = buffers.add(offset, index_of(library, self.further))
-        return Address(buffer.value, buffers.value(buffers.pointer_offset(offset, buffer.dtype)))
+        return BufferPlace(
+            buffer.value, buffers.value(buffers.pointer_offset(offset, buffer.dtype))
+        )
 
     def extents(self) -> list[Index] | None:
         """The extent along each axis. `None` for a single element, which has none of its own."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ptoas_check.frontends.common.calls import Address
+from ptoas_check.frontends.common.calls import BufferPlace
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang.buffers import Index
 from ptoas_check.frontends.tilelang.dtypes import split_dtype, type_of
@@ -294,7 +294,7 @@ class TirValues:
             return [self.storage.constant(math.inf, number.type)]
         return [self.opaque(f"`{name or 'a call'}`", node, arguments)]
 
-    def address(self, node: Any) -> Address:
+    def address(self, node: Any) -> BufferPlace:
         """Where an element of a buffer is, or what a pointer expression points to."""
         name = callee(node)
         if name in _OF_ELEMENT:
@@ -305,7 +305,7 @@ class TirValues:
             return self.placed(node, dtype) or self._at(data, dtype, self.index(offset))
         if isinstance(node, tirx.BufferLoad) and str(node.dtype) != "handle":
             return self.element(node.buffer, node.indices)
-        return Address(self.value(node), self.storage.constant(0))
+        return BufferPlace(self.value(node), self.storage.constant(0))
 
     def pointer(self, node: Any) -> Value:
         if variable := self.slot(node):  # whoever gets its address may change it
@@ -315,12 +315,12 @@ class TirValues:
         is_start = offset is self.storage.constant(0)
         return pointer if is_start else self.builder.addptr(pointer, offset)
 
-    def element(self, buffer: Any, indices: Sequence[Any]) -> Address:
+    def element(self, buffer: Any, indices: Sequence[Any]) -> BufferPlace:
         dtype = str(buffer.dtype)
         flat = self._flat_index(buffer, [self._of_element(index, dtype) for index in indices])
         return self._at(buffer.data, dtype, flat)
 
-    def placed(self, access: Any, dtype: str) -> Address | None:
+    def placed(self, access: Any, dtype: str) -> BufferPlace | None:
         """The address of an access to UB from the start of its own buffer, if that is known."""
         if (place := self.places.get(identity(access))) is None:
             return None
@@ -333,13 +333,13 @@ class TirValues:
             return index
         return index.base + index.stride * (self.lane // split_dtype(dtype)[1])
 
-    def _at(self, data: Any, dtype: str, offset: Value) -> Address:
+    def _at(self, data: Any, dtype: str, offset: Value) -> BufferPlace:
         return self._from(self.storage.pointer(data, dtype), dtype, offset)
 
-    def _from(self, start: Value, dtype: str, offset: Value) -> Address:
+    def _from(self, start: Value, dtype: str, offset: Value) -> BufferPlace:
         """An element of a buffer may itself be a short vector."""
         lane = self.storage.constant((self.lane or 0) % split_dtype(dtype)[1])
-        return Address(start, self.plus(self.storage.scaled(offset, dtype), lane))
+        return BufferPlace(start, self.plus(self.storage.scaled(offset, dtype), lane))
 
     def folded(self, node: Any) -> int | Value:
         """An integer as a Python number if it is a literal, and else as an `index`."""
@@ -384,7 +384,7 @@ class TirValues:
             value.type, value.name = self.storage.register_type(buffer), buffer.name
         return value
 
-    def load(self, address: Address, dtype: str) -> Value:
+    def load(self, address: BufferPlace, dtype: str) -> Value:
         element = address.pointer.type and address.pointer.type.element
         value = self.builder.value("pto.load", address, scalar(element))
         if (number := number_of(dtype)) is None or number.kind == FLOAT:
@@ -393,7 +393,7 @@ class TirValues:
             return self.builder.compare("ne", value, self.storage.constant(0, scalar(element)))
         return self.builder.cast(value, number.type)
 
-    def store(self, address: Address, value: Value, dtype: str) -> None:
+    def store(self, address: BufferPlace, value: Value, dtype: str) -> None:
         pointer = address.pointer
         held = scalar(pointer.type and pointer.type.element)
         if (number := number_of(dtype)) and value.type == number.type:

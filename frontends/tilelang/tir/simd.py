@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ptoas_check.frontends.common.calls import Argument, Call
-from ptoas_check.frontends.common.surface import ELEMENT, Function
+from ptoas_check.frontends.common.surface import ELEMENT, SurfaceFunction
 from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.tilelang.dtypes import physical_type, split_dtype
 from ptoas_check.frontends.tilelang.simd import NAMESPACE, CastScalar, translate_simd
@@ -90,7 +90,7 @@ def simd_call(values: TirValues, name: str, node: Any, written: SourceCall) -> l
 
 def _call(
     values: TirValues,
-    function: Function,
+    function: SurfaceFunction,
     node: Any,
     dtype: str,
     arguments: list[object],

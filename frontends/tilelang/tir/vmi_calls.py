@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ptoas_check.frontends.common.calls import UNKNOWN, Address, Argument, Call
+from ptoas_check.frontends.common.calls import UNKNOWN, Argument, BufferPlace, Call
 from ptoas_check.frontends.common.surface import ELEMENT, LANES
 from ptoas_check.frontends.common.translate import leave_unchecked, translate_bound
 from ptoas_check.frontends.runtime.call_sites import SourceCall
@@ -86,7 +86,7 @@ def _positional(values: TirValues, function: str, nodes: list[Any]) -> list[obje
             continue
         pointer, offset = values.address(node)
         further = values.storage.scaled(values.index(nodes.pop(0)), pointee(node))
-        found.append(Address(pointer, values.plus(offset, further)))
+        found.append(BufferPlace(pointer, values.plus(offset, further)))
         if function == "vstore":
             found.append(None)  # `vstore` has a parameter for the offset, before the mask
     return found

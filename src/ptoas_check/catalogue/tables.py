@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from ptoas_check.catalogue.ops import every_op
-from ptoas_check.catalogue.source import Definition, RulesSource
+from ptoas_check.catalogue.source import CaseText, RulesSource
 from ptoas_check.rules.table import Check, Conversion, OpRule, Pattern, Rules, Signature
 
 EXPORT_VERSION = 1
@@ -67,7 +67,7 @@ def _op(op: OpRule, source: RulesSource) -> dict[str, Any]:
     }
 
 
-def _case(signature: Signature, definition: Definition, op: OpRule, rules: Rules) -> dict[str, Any]:
+def _case(signature: Signature, definition: CaseText, op: OpRule, rules: Rules) -> dict[str, Any]:
     return {
         "when": definition.when,
         **_range(signature if signature.when else op, rules),

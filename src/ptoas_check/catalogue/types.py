@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
 from ptoas_check.catalogue.ops import only_in
 from ptoas_check.catalogue.source import RulesSource
-from ptoas_check.rules.table import Element, Rules
+from ptoas_check.rules.table import ElementEntry, Rules
 
 
 def types_page(source: RulesSource) -> Iterator[Block]:
@@ -51,7 +51,7 @@ def _where(name: str, rules: Rules) -> str:
     return "".join(only_in(holds, rules, unknown))
 
 
-def _kind(element: Element) -> str:
+def _kind(element: ElementEntry) -> str:
     if element["kind"] == "int":
         return f"{element['sign']} integer"
     packed = f", {element['packs']} in each lane" if element["packs"] > 1 else ""

@@ -7,15 +7,15 @@ from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
-from ptoas_check.frontends.common.calls import Argument, Call, Element, Site
+from ptoas_check.frontends.common.calls import Argument, Call, NamedElement, Site
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import (
     ELEMENT,
     IGNORED,
     LANES,
-    Function,
-    Parameter,
+    CallParameter,
     Surface,
+    SurfaceFunction,
 )
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.validator.analysis.scalars import Scalars
@@ -28,11 +28,11 @@ _WIDTHS = (8, 16, 32)
 
 
 class FoundCall(NamedTuple):
-    function: Function
+    function: SurfaceFunction
     #: The arguments that are no operands of the op.
-    options: dict[Parameter, object]
+    options: dict[CallParameter, object]
 
-    def arguments(self, op: Operation) -> dict[Parameter, object]:
+    def arguments(self, op: Operation) -> dict[CallParameter, object]:
         given = {
             parameter: _operands(op, parameter) or self.options.get(parameter)
             for parameter in self.function.parameters
@@ -62,13 +62,13 @@ def _known_calls(surface: Surface, settings: Settings) -> dict[Hashable, FoundCa
     return {}
 
 
-def _operands(op: Operation, parameter: Parameter) -> object:
+def _operands(op: Operation, parameter: CallParameter) -> object:
     values = tuple(filter(None, map(op.operand, parameter.roles)))
     return values[0] if len(values) == 1 else values
 
 
 def _options(
-    op: Operation, function: Function, parameter: Parameter, surface: Surface
+    op: Operation, function: SurfaceFunction, parameter: CallParameter, surface: Surface
 ) -> Sequence[object]:
     """The arguments that might give `op` its attribute or result type. `None` leaves one out."""
     role, type = parameter.roles[0], op.results[0].type if op.results else None
@@ -79,9 +79,11 @@ def _options(
         if source and source.element == type.element and parameter.optional:
             return [None]
         # A function that asks for the dtype of a physical register that it is given wants a scalar.
-        return [] if source == type and type.kind == "physical_vreg" else [Element(type.element)]
+        return (
+            [] if source == type and type.kind == "physical_vreg" else [NamedElement(type.element)]
+        )
     if role == ELEMENT and type and type.kind == "physical_mask" and not parameter.optional:
-        return [Element(type.granularity or "")]
+        return [NamedElement(type.granularity or "")]
     if role == IGNORED:
         return [None, *_WIDTHS] if function.when else [None]
     if (value := op.attributes.get(role)) is None:

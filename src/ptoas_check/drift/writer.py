@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
 from ptoas_check.drift.calls import call_for
-from ptoas_check.frontends.common.calls import Element
+from ptoas_check.frontends.common.calls import NamedElement
 from ptoas_check.frontends.common.surface import OFFSET, Surface, surface_for
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.analysis.scalars import Scalars
@@ -205,7 +205,7 @@ class _Writer(ABC):
         yield f"{', '.join(targets)} = {call}" if targets else call
 
     def _text(self, value: object) -> str:
-        if isinstance(value, Element):
+        if isinstance(value, NamedElement):
             return self.element(value.name)
         if isinstance(value, tuple):
             return f"({', '.join(map(self._text, value))})"

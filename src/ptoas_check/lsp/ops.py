@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ptoas_check.api import Language
-from ptoas_check.frontends.common.surface import LANGUAGES, Function, surface_for
+from ptoas_check.frontends.common.surface import LANGUAGES, SurfaceFunction, surface_for
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.settings import Settings
 
@@ -64,7 +64,7 @@ def _calls(path: str, text: str, settings: Settings) -> Iterator[NamedOp]:
                 yield NamedOp(name, tuple(dict.fromkeys(signatures)), rule)
 
 
-def _parameters(function: Function) -> str:
+def _parameters(function: SurfaceFunction) -> str:
     texts: dict[bool, list[str]] = {True: [], False: []}
     for parameter in function.parameters:
         texts[parameter.positional].append(parameter.name + "=..." * parameter.optional)

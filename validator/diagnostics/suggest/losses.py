@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from ptoas_check.rules.table import Element
+from ptoas_check.rules.table import ElementEntry
 
 RANGE, PRECISION, SPECIALS = LOSSES = ("range", "precision", "infinities and NaN")
 
@@ -26,7 +26,7 @@ class Numbers(NamedTuple):
         return self._replace(lowest=lowest, highest=highest, digits=digits)
 
 
-def numbers_of(element: Element, signless_is_signed: bool) -> Numbers:
+def numbers_of(element: ElementEntry, signless_is_signed: bool) -> Numbers:
     if element["kind"] == "float":
         highest = math.ldexp(2, min(2 ** element["exponent"] // 2 - 1, 1000))
         has_infinities = element["specials"] in ("ieee", "tapered")

@@ -9,7 +9,7 @@ from heapq import heappop, heappush
 from itertools import count, islice
 from typing import NamedTuple
 
-from ptoas_check.rules.table import Element, full_name
+from ptoas_check.rules.table import ElementEntry, full_name
 from ptoas_check.validator.diagnostics.suggest.losses import Numbers, convert_numbers, numbers_of
 from ptoas_check.validator.ir.types import Kind, Type, vreg
 from ptoas_check.validator.layout.chains import Chains
@@ -169,7 +169,7 @@ def _shared(lists: list[tuple[str, ...]]) -> list[str]:
     return [mode for mode in lists[0] if all(mode in modes for modes in lists)]
 
 
-def _same_numbers(one: Element, other: Element) -> bool:
+def _same_numbers(one: ElementEntry, other: ElementEntry) -> bool:
     """Whether a view is of use: it changes an integer's sign, or packs or unpacks floats."""
     if one["kind"] == other["kind"] == "int":
         return one["bits"] == other["bits"]

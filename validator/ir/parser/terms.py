@@ -29,7 +29,7 @@ _USUAL_VALUE = re.compile(
 _ENTRY = re.compile(r"([A-Za-z_][\w.]*)(?: = (.+))?", re.DOTALL)
 
 
-class Signature(NamedTuple):
+class TypeSignature(NamedTuple):
     """`a, b -> c`. Without an arrow, `results` is `None`."""
 
     operands: tuple[Type, ...]
@@ -62,12 +62,12 @@ def _refuse_bare_name(text: str) -> None:
 
 
 @lru_cache(maxsize=1 << 12)
-def parse_signature(text: str) -> Signature:
+def parse_signature(text: str) -> TypeSignature:
     """Signatures are many and their types few, so the parser is given one type at a time."""
     arrow = next((end for mark, _, end in outside_brackets(text) if mark == "->"), None)
     if arrow is None:
-        return Signature(_type_list(text), None)
-    return Signature(_type_list(text[: arrow - 2]), _type_list(text[arrow:]))
+        return TypeSignature(_type_list(text), None)
+    return TypeSignature(_type_list(text[: arrow - 2]), _type_list(text[arrow:]))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -87,9 +87,9 @@ def type_in(text: str, rules: Rules) -> Type:
         return Type("other", text=text)
 
 
-def signature_in(text: str, rules: Rules) -> Signature:
+def signature_in(text: str, rules: Rules) -> TypeSignature:
     operands, results = parse_signature(text)
-    return Signature(
+    return TypeSignature(
         tuple([canonical(type, rules) for type in operands]),
         results and tuple([canonical(type, rules) for type in results]),
     )
