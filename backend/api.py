@@ -1,7 +1,5 @@
 """The interpreter's entry point. Unlike the interpreter, it imports without NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reads and writes the `.npz` files of `ptoas-check run`."""
 
-from __future__ import annotations
-
 import io
 import math
 import zipfile

@@ -1,7 +1,5 @@
 """The backend's errors: a fault at an op, and bad arguments. Any other exception is our bug."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 

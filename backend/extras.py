@@ -1,7 +1,5 @@
 """Turns a failed import of an optional package into advice on installing it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -4,8 +4,6 @@ A pure op is made once, in the outermost block where its operands exist. So cons
 shared and leave loops, and callers can ask for them wherever they need them.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The backend's input: a program that `check` has passed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

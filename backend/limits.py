@@ -1,7 +1,5 @@
 """The limits of PTOAS that this backend lacks, and that therefore need not stop it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Chooses the form to lower a kernel to, lowers it and prints it."""
 
-from __future__ import annotations
-
 from typing import Literal, get_args
 
 from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub

@@ -1,7 +1,5 @@
 """Decodes the ops that copy between GM and UB. Lengths and strides count bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

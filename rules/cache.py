@@ -1,7 +1,5 @@
 """Keeps slow-to-build data between runs. A damaged, stale or missing entry is rebuilt."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

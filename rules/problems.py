@@ -1,7 +1,5 @@
 """Gathers the faults of a rules file, so that one run lists them all."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 

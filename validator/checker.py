@@ -1,7 +1,5 @@
 """The one checker: verifies each op, and then analyses the program as a whole."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """The file patterns of `exclude` and `per-file-ignores`, which are written as Ruff's are."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

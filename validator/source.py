@@ -1,7 +1,5 @@
 """Reads source files, and maps offsets to lines."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat

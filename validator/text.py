@@ -1,7 +1,5 @@
 """Checks IR text: reads it, holds each statement to the types that it lists, and verifies it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """The config words of the UB-level ops. The rules file gives the place of each field."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The bytes that each op of an A2/A3 kernel may read and write, and its pipe."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Translates a UB-level kernel to LLVM IR: its functions, control flow, integers and pointers."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

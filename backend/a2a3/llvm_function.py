@@ -1,7 +1,5 @@
 """An LLVM function that is being built, and what each value of the input has become in it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The shapes and addresses of tiles, as far as they are constants."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ptoas_check.backend.a2a3.tiles import Allocation, allocation

@@ -1,7 +1,5 @@
 """Cuts a tile gather into UB-level instructions, each of which works in repeats of 256 bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

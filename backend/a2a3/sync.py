@@ -4,8 +4,6 @@ The pipes run side by side, and even one pipe overlaps its own ops. Each block s
 all pipes idle, so that no dependence crosses a branch, a call or the back edge of a loop.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The memories of a launch, and the integers that stand for pointers into them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

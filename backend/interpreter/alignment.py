@@ -1,7 +1,5 @@
 """Checks that the addresses of a running op are aligned as the rules require."""
 
-from __future__ import annotations
-
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import Pointer

@@ -1,7 +1,5 @@
 """Turns the caller's arrays, tensors and numbers into the values of a kernel's parameters."""
 
-from __future__ import annotations
-
 import copy
 import math
 import sys

@@ -1,7 +1,5 @@
 """`Bus`, which moves the bytes of each access and tells the observers of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Reads from the rules what one instruction costs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The observer that records what a profile is computed from."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from typing import Literal

@@ -1,7 +1,5 @@
 """A list scheduler for one vector scope: instructions dispatch in order and issue out of order."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """Sums up a recorded run by core, scope, loop, source line and buffer."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 

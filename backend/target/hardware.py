@@ -1,7 +1,5 @@
 """The sizes of the vector core, as the rules give them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ptoas_check.backend.target.encodings import Element, element_named

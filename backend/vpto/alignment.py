@@ -1,7 +1,5 @@
 """Analyses the alignment of VMI loads and stores, before the lowering changes the program."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ptoas_check.backend.target.hardware import Hardware

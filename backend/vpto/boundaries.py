@@ -1,7 +1,5 @@
 """The fixed form in which VMI values cross into and out of regions and calls."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ptoas_check.backend.vpto import broadcasts, masks

@@ -1,7 +1,5 @@
 """`vcvt`. The narrower side of a conversion instruction uses only every second or fourth lane."""
 
-from __future__ import annotations
-
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, default_rounding, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction

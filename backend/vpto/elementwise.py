@@ -1,7 +1,5 @@
 """The lane-wise ops: one instruction for each register, each under its part of the mask."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Builds VPTO ops on single registers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Gathers and scatters. The instructions have 32-bit indices for 32-bit data, else 16-bit ones."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

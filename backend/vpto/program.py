@@ -1,7 +1,5 @@
 """Lowers a whole program: replaces its VMI ops, and retypes the ops that carry VMI values."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Reductions and histograms. Sums go in the interpreter's order, so they agree to the bit."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

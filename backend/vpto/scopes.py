@@ -4,8 +4,6 @@
 often fails. A register that comes from no memory is rematerialised in each scope that uses it.
 """
 
-from __future__ import annotations
-
 import copy
 import enum
 from collections import Counter

@@ -4,8 +4,6 @@ In a function that has sections and no kind, `ptoas` puts each stretch of VPTO o
 its own, and no register can leave one. It does not do that to VMI ops.
 """
 
-from __future__ import annotations
-
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import is_logical
 from ptoas_check.validator.ir.core import Operation, Verbatim, walk

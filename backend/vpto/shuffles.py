@@ -1,7 +1,5 @@
 """Moves lanes within and between registers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ptoas_check.backend.errors import not_implemented

@@ -34,7 +34,7 @@ class BufferPlace(NamedTuple):
 
 
 class Argument(NamedTuple):
-    #: A `Value`, `BufferPlace`, `NamedElement` or `Unknown`; a number, text or `None`; or a tuple of them.
+    #: A `Value`, `BufferPlace`, `NamedElement`, `Unknown`, number, text or `None`, or a tuple.
     value: object
     #: What the author wrote, in short.
     text: str | None = None

@@ -1,7 +1,5 @@
 """Builds the casts and default masks that a frontend puts before a physical op."""
 
-from __future__ import annotations
-
 from ptoas_check.frontends.common.scalars import convert
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import Surface

@@ -1,7 +1,5 @@
 """Chooses the entry of a function that applies to a call, and gives the arguments their roles."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeGuard
 

@@ -1,7 +1,5 @@
 """Moves a fault in another file's helper to its call, since a report is about one file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ptoas_check.frontends.common.syntax import CallSite

@@ -1,7 +1,5 @@
 """Builds scalars of the types that ops need."""
 
-from __future__ import annotations
-
 import math
 import re
 

@@ -1,7 +1,5 @@
 """A checker for Python kernels. It knows call sites, and uses the author's spelling."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 

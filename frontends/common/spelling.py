@@ -1,7 +1,5 @@
 """How diagnostics spell ops, types and arguments for the author of a Python kernel."""
 
-from __future__ import annotations
-
 from ptoas_check.frontends.common.surface import Surface, surface_for
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.diagnostics.spelling import Spelling

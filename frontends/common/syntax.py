@@ -1,7 +1,5 @@
 """Finds spans, the text of arguments and assigned names in Python source."""
 
-from __future__ import annotations
-
 import ast
 import warnings
 from collections.abc import Iterable

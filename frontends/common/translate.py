@@ -1,7 +1,5 @@
 """Turns a call of a frontend's function into ops of the IR, and has them checked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ptoas_check.frontends.common.calls import (

@@ -1,7 +1,5 @@
 """Gives the IR of a PTODSL kernel, for running and lowering it."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import suppress
 from typing import Any

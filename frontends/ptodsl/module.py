@@ -1,7 +1,5 @@
 """Reads a traced MLIR module as our IR, at the author's lines and with the author's names."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Records the calls of one kernel while PTODSL traces it, and then checks the kernel whole."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reads PTODSL's values, while a kernel is traced, as the arguments that the translator takes."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping, Sequence
 from functools import reduce

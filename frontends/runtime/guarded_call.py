@@ -1,7 +1,5 @@
 """Checks one call of a function that the rules cover, for the guards of both frontends."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Raises, warns of or records the diagnostics of the run-time guards."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

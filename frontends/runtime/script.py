@@ -1,7 +1,5 @@
 """Runs a user's Python file."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import importlib

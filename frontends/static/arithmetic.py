@@ -1,7 +1,5 @@
 """Builds the `arith` ops for a kernel's scalars. Integers are computed as indices."""
 
-from __future__ import annotations
-
 from ptoas_check.frontends.common.scalars import convert, floor_mod, is_integer, number
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import Foldable, KernelValue

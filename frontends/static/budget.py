@@ -1,7 +1,5 @@
 """The step budget, and the tests of values that are charged to it by their size."""
 
-from __future__ import annotations
-
 from ptoas_check.frontends.common.calls import Unknown
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,

@@ -4,8 +4,6 @@ An op that is illegal under an unknown condition is still an error, unless the c
 tested the value at fault. So the evaluator records what each variable was computed from.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property

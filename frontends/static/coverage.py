@@ -1,7 +1,5 @@
 """Accounts for every vector op in a file: it is checked, proved dead, or counted as unchecked."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The abstract interpreter: finds the model for each call, attribute and imported name."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Words a Python syntax error."""
 
-from __future__ import annotations
-
 import sys
 
 from ptoas_check.rules.table import Rules

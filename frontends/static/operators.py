@@ -1,7 +1,5 @@
 """Python's operators, on values that may be unknown or may belong to the kernel."""
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Callable, Hashable

@@ -1,7 +1,5 @@
 """Finds the modules of a file's project, and tells whether the file may hold kernels."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

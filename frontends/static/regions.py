@@ -1,7 +1,5 @@
 """Helpers that build the regions of a kernel's loops, branches and scopes."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The evaluator's state: where it is, what is certain there, and the IR that it has built."""
 
-from __future__ import annotations
-
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence

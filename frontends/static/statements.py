@@ -1,7 +1,5 @@
 """Executes statements, with a method for each kind of node."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """TileLang: its names for the static checker, the pass over TIR, and the plugin that runs it."""
 
-from __future__ import annotations
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ptoas_check.frontends.tilelang.verify import VerifyVMI

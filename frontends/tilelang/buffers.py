@@ -3,8 +3,6 @@
 The static checker and the translator of TIR both build through this, so that they cannot differ.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 

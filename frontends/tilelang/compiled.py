@@ -1,7 +1,5 @@
 """Turns a TileLang kernel into a program that can be run and lowered."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple

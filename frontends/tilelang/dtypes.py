@@ -1,7 +1,5 @@
 """TileLang's dtypes and buffers, as types of the IR."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Builds flags, locks and barriers. A pipe may lack its `PIPE_`, or be unknown."""
 
-from __future__ import annotations
-
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Attribute, Value

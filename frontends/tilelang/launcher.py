@@ -1,7 +1,5 @@
 """Stands in for TileLang's launchers: takes what they take, and refuses what they refuse."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ After the passes, copies are DMA, buffers have addresses, flags are in place and
 are vector ops. They take seconds for a kernel, far longer than checking or running it.
 """
 
-from __future__ import annotations
-
 import json
 import zlib
 from functools import cached_property

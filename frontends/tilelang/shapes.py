@@ -1,7 +1,5 @@
 """The shapes of tensors that would fit a TileLang kernel's parameters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

@@ -3,8 +3,6 @@
 The rules say how each function becomes an op. This adds what TileLang builds around that op.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Tells which compiler a TileLang target leads to, and refuses VMI where PTOAS is not reached."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Checks TIR functions, and offers that as a TVM pass that changes nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Compiles how an op is written in IR: its forms, and the types that they list."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the parts of the rules compiler share: the file, its names, its versions and its faults."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import product
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """Compiles a list of conversions to a table of pairs for each rule set."""
 
-from __future__ import annotations
-
 from itertools import product
 
 from ptoas_check.rules.compile.context import CompileContext

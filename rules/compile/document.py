@@ -1,7 +1,5 @@
 """Reads a rules file into its model: JSON, then the migration or the merge, then pydantic."""
 
-from __future__ import annotations
-
 import json
 import re
 from functools import reduce

@@ -1,7 +1,5 @@
 """Compiles the `effects` of one op."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Any
 

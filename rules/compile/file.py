@@ -1,7 +1,5 @@
 """Compiles a rules file to the plain table that `Rules` wraps."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

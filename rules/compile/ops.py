@@ -1,7 +1,5 @@
 """Compiles one op, or one type, from its templates and cases."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

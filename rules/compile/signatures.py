@@ -1,7 +1,5 @@
 """Compiles the parts that an op, a case or a type merges to one flat signature."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial

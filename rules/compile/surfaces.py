@@ -1,7 +1,5 @@
 """Compiles `surfaces` to plain tables."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Compiles the tables that the backend reads."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ptoas_check.rules.compile.context import CompileContext

@@ -3,8 +3,6 @@
 The file may be faulty, so nothing here relies on its shape; pydantic reports on that afterwards.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Rewrites the `flow` table of rules format 1, as plain JSON, in format 2."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -3,8 +3,6 @@
 Format 2 described only VMI ops and four gathers, so a file is given the other built-in ops.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from functools import reduce

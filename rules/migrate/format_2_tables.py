@@ -1,7 +1,5 @@
 """Moves what the tables of format 2 said of each op onto that op."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

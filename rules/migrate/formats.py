@@ -1,7 +1,5 @@
 """Tells a file's format, and takes it through each migration up to the current one."""
 
-from __future__ import annotations
-
 import re
 
 from ptoas_check.rules.errors import fault

@@ -1,7 +1,5 @@
 """Helpers over plain JSON whose shape has not been checked yet."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The shape of the figures from which `profile` estimates cycles."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """The shape of an op's `effects`: its pipe, the bytes that it touches, and how it synchronises."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """What the models of the rules file share."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field

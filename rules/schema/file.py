@@ -1,7 +1,5 @@
 """The shape of the rules file. The JSON Schema is generated from these models."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import Field

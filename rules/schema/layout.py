@@ -1,7 +1,5 @@
 """The shape of `layout`: how the compiler lays lanes out in registers, and where that fails."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """The shape of `memory`: what each op reads and writes, and how much the core can hold."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """The shape of `surfaces`: how each Python frontend spells the ops."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

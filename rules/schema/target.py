@@ -1,7 +1,5 @@
 """The tables that the backend reads. They decide no verdict."""
 
-from __future__ import annotations
-
 from pydantic import Field
 
 from ptoas_check.rules.schema.entry import Entry, Names

@@ -1,7 +1,5 @@
 """Checks, runs and profiles Ascend vector kernels. docs/api.md describes these names."""
 
-from __future__ import annotations
-
 from importlib import import_module
 
 __version__ = "0.1.0"

@@ -1,7 +1,5 @@
 """Takes a kernel out of a Python file for the commands `run` and `lower`, which runs that file."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import inspect

@@ -1,7 +1,5 @@
 """`profile`, for IR and for Python kernels. docs/profile.md describes it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

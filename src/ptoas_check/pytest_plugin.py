@@ -3,8 +3,6 @@
 pytest imports this module in every run, so it imports nothing more until a flag is given.
 """
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from typing import Any
 

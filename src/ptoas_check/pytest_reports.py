@@ -1,7 +1,5 @@
 """The hooks of the pytest plugin: which test a fault fails, and how pytest shows it."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Generator

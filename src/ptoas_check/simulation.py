@@ -1,7 +1,5 @@
 """Runs the kernels that TileLang compiles on the CPU. docs/simulate.md describes it."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager
 
 from ptoas_check.backend.interpreter.options import MAX_STEPS

@@ -1,7 +1,5 @@
 """What an op does besides making its results. Every check and the backend ask here."""
 
-from __future__ import annotations
-
 from ptoas_check.rules.table import Effects, Rules
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.core import VERBATIM, Operation

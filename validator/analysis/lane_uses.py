@@ -1,7 +1,5 @@
 """Follows some lanes of a loaded vector to an op that stores or reduces them."""
 
-from __future__ import annotations
-
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.footprints import INDEX_ROLES

@@ -1,7 +1,5 @@
 """Short vectors, with one lane for each group. The compiler loads and stores them differently."""
 
-from __future__ import annotations
-
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.lanes import operation_name

@@ -1,7 +1,5 @@
 """The exception that carries diagnostics to a caller."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report

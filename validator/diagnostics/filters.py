@@ -1,7 +1,5 @@
 """Applies `select`, `ignore`, `warnings-as-errors` and the comments that silence a line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable
 

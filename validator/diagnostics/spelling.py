@@ -1,7 +1,5 @@
 """How diagnostics spell ops, types and arguments. Each frontend overrides what differs."""
 
-from __future__ import annotations
-
 from ptoas_check.rules.table import short_name
 from ptoas_check.validator.ir.core import Attribute, Dense, Verbatim
 from ptoas_check.validator.ir.types import Type

@@ -3,8 +3,6 @@
 Values are raw bits, so never negative.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Callable

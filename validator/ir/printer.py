@@ -4,8 +4,6 @@ Functions and control flow are printed from their structure, so a pass may chang
 Any other op that was read from text prints as it was read, with the current names of its operands.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence

@@ -1,7 +1,5 @@
 """The short spelling of types that diagnostics, examples and the API use."""
 
-from __future__ import annotations
-
 import re
 
 _LONG = {

@@ -3,8 +3,6 @@
 A type that is partly unknown fits wherever its known parts do.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 

@@ -4,8 +4,6 @@ A variable that a loop writes becomes a carried value, and one that a branch wri
 result, but only if some read can see it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 

@@ -4,8 +4,6 @@ A layout propagates through each op that has exactly one row for it. Nothing is 
 which is why a program can fail although some other choice would have worked.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from ptoas_check.validator.ir.core import Operation

@@ -1,7 +1,5 @@
 """Builds the graph of a function. It mirrors `inline` and `vmi-lower-unified-to-legacy`."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 
 from ptoas_check.rules.table import Rules

@@ -1,7 +1,5 @@
 """Tries a chain of ops between a load and a store, to see whether its layouts fit."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping
 
 from ptoas_check.rules.table import full_name

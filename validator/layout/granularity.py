@@ -1,7 +1,5 @@
 """Mirrors `vmi-mask-granularity-assignment` and `vmi-layout-rematerialize-weak-producers`."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
 
 from ptoas_check.validator.ir.core import Operation

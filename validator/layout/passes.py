@@ -1,7 +1,5 @@
 """Runs the layout passes in the compiler's order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ptoas_check.validator.layout.assignment import assign_layouts

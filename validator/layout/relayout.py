@@ -2,8 +2,6 @@
 `vmi-layout-rematerialize`, `vmi-layout-fold` and `vmi-layout-sink-materialization`.
 """
 
-from __future__ import annotations
-
 from collections import deque
 
 from ptoas_check.validator.ir.types import Layout

@@ -1,7 +1,5 @@
 """The memory analysis: runs each check on the accesses of one unit of a program."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from ptoas_check.validator.context import Context

@@ -1,7 +1,5 @@
 """Verifies `pto.alignment`, with which a program vouches for an address."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ptoas_check.validator.context import Context

@@ -1,7 +1,5 @@
 """More live vectors than the registers and the spill stack can hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ptoas_check.validator.context import Context

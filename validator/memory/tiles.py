@@ -1,7 +1,5 @@
 """Tiles whose constant address is not aligned, or that do not lie within UB."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ptoas_check.validator.analysis.footprints import ub_bytes

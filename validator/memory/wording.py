@@ -1,7 +1,5 @@
 """The words that the memory checks share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ptoas_check.rules.versions import Scope

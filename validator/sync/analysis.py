@@ -1,7 +1,5 @@
 """Picks the functions whose order is checked. One with no copy and no flag has nothing to order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from ptoas_check.rules.table import Rules

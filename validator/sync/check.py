@@ -1,7 +1,5 @@
 """The static check of order: walks each kernel in each scenario, and reports its first fault."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ptoas_check.validator.context import Context

@@ -1,7 +1,5 @@
 """Sorts a unit's ops by what they mean for the order between pipes."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 

@@ -4,8 +4,6 @@ Ids, slots and guards such as `i % 2` repeat after a period. Guards such as `i +
 The sample has two periods at each end of the loop and around each such change.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from itertools import chain

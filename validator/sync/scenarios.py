@@ -4,8 +4,6 @@ A value is kept only if the loops and guards behave in a new way with it. One in
 time, while the others have values under which their loops run a few times.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from ptoas_check.validator.analysis.affine import Affine

@@ -1,7 +1,5 @@
 """Reads a flag, lock, barrier or fence from its op, by the op's effects."""
 
-from __future__ import annotations
-
 from typing import Final, Literal
 
 from ptoas_check.rules.table import Rules

@@ -1,7 +1,5 @@
 """Steps through a function with values for its inputs, and feeds the engine what would run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ptoas_check.validator.analysis.affine import Affine

@@ -1,7 +1,5 @@
 """Puts a fault of order into words, with the flags to write in the author's language."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What is worked out once for all ops that have the same name, types and attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from functools import cached_property
 

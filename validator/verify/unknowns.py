@@ -1,7 +1,5 @@
 """Says why an op cannot be checked in full."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 from ptoas_check.rules.table import PATTERN_FIELDS, OpRule

@@ -1,7 +1,5 @@
 """The shadows of UB and of other private memory: which bits are undefined, and why."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

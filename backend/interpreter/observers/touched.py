@@ -1,7 +1,5 @@
 """The bytes that one op has touched on each core, gathered from a run."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """PTODSL's kernels, functions and explicit control flow, as the static checker builds them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext

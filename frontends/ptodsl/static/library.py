@@ -1,7 +1,5 @@
 """PTODSL's names, as the static checker follows them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """PTODSL's pointers, tiles, and scalar loads and stores, as the static checker builds them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

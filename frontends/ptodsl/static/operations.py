@@ -3,8 +3,6 @@
 The scalar functions are in `scalar` up to 0.62, and in `pto` from 0.63 on.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Works out from the source how a kernel is compiled: for which target, and with what scheduler."""
 
-from __future__ import annotations
-
 import ast
 import os
 from collections.abc import Iterable

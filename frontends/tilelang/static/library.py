@@ -1,7 +1,5 @@
 """TileLang's names, as the static checker follows them."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Iterator

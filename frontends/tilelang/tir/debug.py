@@ -1,7 +1,5 @@
 """Translates `T.print` and `T.device_assert`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ptoas_check.frontends.tilelang.tir.arithmetic import UNSIGNED, number_of

@@ -1,7 +1,5 @@
 """Translates TIR expressions: scalars, addresses, loads and stores."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

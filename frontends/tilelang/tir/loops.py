@@ -1,7 +1,5 @@
 """Translates TIR's loops. `scf` has no `break` or `continue`, so those set variables."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial

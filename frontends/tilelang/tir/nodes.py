@@ -1,7 +1,5 @@
 """Small questions about TIR nodes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tilelang import tvm

@@ -1,7 +1,5 @@
 """Explains why TileLang would not make VMI ops of a `T.Parallel` loop, at the loop's own line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Translates the intrinsics that move data and order the pipes: copies, flags and barriers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """A TIR function's parameters, and the sizes that a call's tensors give its shape variables."""
 
-from __future__ import annotations
-
 import math
 import reprlib
 from collections.abc import Iterator, Sequence

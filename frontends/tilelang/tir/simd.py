@@ -1,7 +1,5 @@
 """Reads the `tl.simd` calls of TIR as the calls of `T.simd` that made them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ptoas_check.frontends.common.calls import Argument, Call

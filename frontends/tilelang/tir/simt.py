@@ -1,7 +1,5 @@
 """Translates `T.SimtVF` blocks, in which many threads run the same scalar code."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping

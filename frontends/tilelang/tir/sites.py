@@ -3,8 +3,6 @@
 TIR keeps only a statement's line. The guard sees more as each call is built, and leaves it here.
 """
 
-from __future__ import annotations
-
 import ast
 import linecache
 from collections import OrderedDict, defaultdict

@@ -1,7 +1,5 @@
 """Maps each TIR buffer to a pointer, or to one variable for each of its register slots."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

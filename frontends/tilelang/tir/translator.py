@@ -1,7 +1,5 @@
 """Translates a TIR function to the program IR, as written or from any stage of its lowering."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Translates the `tl.vmi` calls of TIR, through the translator that all frontends share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Argument, BufferPlace, Call

@@ -1,7 +1,5 @@
 """`python -m ptoas_check.catalogue` writes the generated files of a checkout again."""
 
-from __future__ import annotations
-
 import sys
 
 from ptoas_check.catalogue.generated import MAKERS, ROOT

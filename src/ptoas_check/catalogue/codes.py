@@ -1,7 +1,5 @@
 """The list of rule codes, and the page of one rule."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, Table, quoted

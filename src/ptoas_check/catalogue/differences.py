@@ -1,7 +1,5 @@
 """What differs between two rules files, once each is whole and in the current format."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from difflib import SequenceMatcher

@@ -1,7 +1,5 @@
 """A page as a list of blocks, laid out for a terminal or as Markdown."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The files of a checkout that are made from the built-in rules."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The type, lane and conversion tables as a C++17 header."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ptoas_check.catalogue.tables import every_conversion

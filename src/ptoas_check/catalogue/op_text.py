@@ -1,7 +1,5 @@
 """Writes one op as a statement in shorthand IR."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

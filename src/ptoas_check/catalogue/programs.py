@@ -1,7 +1,5 @@
 """Turns statements in shorthand IR into a whole kernel, as the examples of the rules need."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The overview of a rules file, and its whole reference."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
 

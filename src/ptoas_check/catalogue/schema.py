@@ -1,7 +1,5 @@
 """The JSON Schema of a rules file, and the full check of one."""
 
-from __future__ import annotations
-
 import json
 
 from ptoas_check.rules.compile.document import BUILT_IN_NAME

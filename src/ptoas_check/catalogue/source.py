@@ -1,7 +1,5 @@
 """A rules file's model beside its compiled table, which no longer has the text of expressions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The rules as JSON for other programs, with every template, set and range spelt out."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from itertools import product

@@ -1,7 +1,5 @@
 """The page of types: elements, lanes, masks, layouts and memory spaces."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted

@@ -1,7 +1,5 @@
 """The list of versions and releases, and what differs between two of them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ptoas_check.catalogue.conversions import conversion_changes

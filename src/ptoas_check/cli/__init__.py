@@ -1,7 +1,5 @@
 """The `ptoas-check` command. Each subcommand is a module here, imported only when it is run."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import io

@@ -1,7 +1,5 @@
 """Checks many files on all cores. A failure costs only its own file's report."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import os

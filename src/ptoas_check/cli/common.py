@@ -1,7 +1,5 @@
 """What the subcommands share: the settings flags, input, output and error messages."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os

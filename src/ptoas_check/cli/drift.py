@@ -1,7 +1,5 @@
 """`ptoas-check rules drift`."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

@@ -1,7 +1,5 @@
 """`ptoas-check lower`."""
 
-from __future__ import annotations
-
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.lowering import FORMS, lowered
 from ptoas_check.cli import common

@@ -1,7 +1,5 @@
 """`ptoas-check lsp`: serves diagnostics to an editor."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from functools import partial

@@ -1,7 +1,5 @@
 """`ptoas-check merge`."""
 
-from __future__ import annotations
-
 from ptoas_check.api import language_of
 from ptoas_check.cli import common
 from ptoas_check.validator.link import merged

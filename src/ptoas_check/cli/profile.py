@@ -1,7 +1,5 @@
 """`ptoas-check profile`."""
 
-from __future__ import annotations
-
 import sys
 
 from ptoas_check.backend.profile.render import as_json, profile_lines

@@ -1,7 +1,5 @@
 """`ptoas-check run`."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds the files to check in folders. Environments and ignored or excluded files are left out."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 

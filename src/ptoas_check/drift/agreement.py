@@ -1,7 +1,5 @@
 """Requires one verdict, with the same errors, warnings and unchecked ops, from every layer."""
 
-from __future__ import annotations
-
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set

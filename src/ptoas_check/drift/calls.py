@@ -1,7 +1,5 @@
 """Finds the call of a frontend's function that builds a given op."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from itertools import product

@@ -1,7 +1,5 @@
 """Makes legal and illegal programs for every op, from the rules alone."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Runs the drift checks, one after another."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 

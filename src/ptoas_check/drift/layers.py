@@ -1,7 +1,5 @@
 """Asks each layer for its verdict on a program, in the way that a user would."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import runpy

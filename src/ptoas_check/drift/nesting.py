@@ -1,7 +1,5 @@
 """Moves an op, and all that follows it, into a loop, a branch or a function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from ptoas_check.validator.ir.builder import Builder

@@ -1,7 +1,5 @@
 """Compares the rules with a real `ptoas`."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import tempfile

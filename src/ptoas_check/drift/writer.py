@@ -1,7 +1,5 @@
 """Writes a function of the program IR as a PTODSL or TileLang kernel."""
 
-from __future__ import annotations
-
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Checks one version of an open document, and finds the types of its names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial

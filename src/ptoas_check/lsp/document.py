@@ -1,7 +1,5 @@
 """One checked version of a document: its diagnostics, hints and fixes in the protocol's types."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The ops that a document can name, for completion and for the hover of an op."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Converts between our places, which count characters from 1, and the editor's."""
 
-from __future__ import annotations
-
 import re
 
 from lsprotocol import types as lsp

@@ -1,7 +1,5 @@
 """Finds the edits that are safe to offer: a second check shows each fault gone, and no new one."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """The formats that programs read: JSON, SARIF 2.1.0 and GitHub's workflow commands."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Sequence

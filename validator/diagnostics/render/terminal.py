@@ -1,7 +1,5 @@
 """Prints lines of text: in colour with rich on a terminal, and otherwise plainly."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from functools import cache

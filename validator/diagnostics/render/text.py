@@ -1,7 +1,5 @@
 """Lays a diagnostic out in the manner of rustc, as styled pieces or as plain text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 

@@ -1,7 +1,5 @@
 """Finds what would have been legal in place of a faulty part, by trying each value."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Words the repair for a register of the wrong element type."""
 
-from __future__ import annotations
-
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest import routes
 from ptoas_check.validator.diagnostics.suggest.losses import LOSSES

@@ -1,7 +1,5 @@
 """Finds the legal chain of conversions between two element types that loses the least."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cache, lru_cache

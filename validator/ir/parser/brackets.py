@@ -1,7 +1,5 @@
 """Splits text at the marks that no bracket holds."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Puts the comments of a file into its program, for a pass whose output should keep them."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections import defaultdict
 

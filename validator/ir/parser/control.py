@@ -1,7 +1,5 @@
 """Reads the ops whose syntax no table can spell: functions, control flow and constants."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache

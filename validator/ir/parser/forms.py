@@ -1,7 +1,5 @@
 """Gives each operand of a statement its role and type, by the op's `Assembly`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ Most statements fill one line, and differ from an earlier one only in their name
 reader finds such a statement by one look-up.
 """
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """Links ops to their regions, calls to their functions, and branches to their blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

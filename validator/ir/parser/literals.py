@@ -1,7 +1,5 @@
 """The smallest parts of types and attributes: numbers, named types and dictionaries."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

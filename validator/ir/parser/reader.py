@@ -1,7 +1,5 @@
 """Reads IR text into a `Program`. The checker, the backend and the editor all use this reader."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

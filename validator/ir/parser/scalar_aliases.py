@@ -1,7 +1,5 @@
 """Later PTOAS has scalar ops of its own. Each is read as its equal in `arith` or `math`."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

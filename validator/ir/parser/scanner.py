@@ -1,7 +1,5 @@
 """Finds where statements end and regions begin, without knowing any op's own syntax."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import accumulate, pairwise

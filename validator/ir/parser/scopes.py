@@ -1,7 +1,5 @@
 """Links each use of an SSA value to its definition."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ptoas_check.validator.ir.core import Block, Operation, Value

@@ -1,7 +1,5 @@
 """Splits the text of one statement into its head, attributes and types, and reads them."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from functools import lru_cache
