@@ -171,7 +171,8 @@ def _register_device() -> tuple[ModuleType, list[Any]]:
     if not (register := getattr(backend_registration, _REGISTRATION, None)):
         raise ImportError(f"torch {torch.__version__} is too old for a device written in Python")
     register(NPU, npu)
-    Stream.current = default_stream = Stream()
+    default_stream: Stream = Stream()
+    Stream.current = default_stream
     return npu, register_kernels()
 
 

@@ -21,6 +21,8 @@ _UNWRITTEN = 0xFF
 _HOST = torch.device("cpu")
 _CPU_KERNELS: Any = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _aten: Any = torch.ops.aten
+_Storage: Any = torch.UntypedStorage
+_Library: Any = torch.library.Library
 #: The CPU kernels of these ops change only shapes and strides, so they serve any device.
 _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex")
 #: Unless they are named here, torch builds these ops from others that a CPU does not have.
@@ -52,7 +54,7 @@ def bytes_around(address: int) -> torch.Tensor | None:
 
 
 def fill_unwritten(host: torch.Tensor) -> torch.Tensor:
-    host.untyped_storage().fill_(0 if host.dtype == torch.bool else _UNWRITTEN)
+    _Storage.fill_(host.untyped_storage(), 0 if host.dtype == torch.bool else _UNWRITTEN)
     return host
 
 
@@ -140,8 +142,8 @@ def _set_storage(tensor: torch.Tensor, storage: Any) -> torch.Tensor:
 def _new_storage(kind: Any, *arguments: Any, device: Any = None, **keywords: Any) -> Any:
     """torch has no allocator for a device that is written in Python, and would crash."""
     if device is None or torch.device(device).type != NPU:
-        return torch._C.StorageBase.__new__(kind, *arguments, device=device, **keywords)
-    host = torch.UntypedStorage(*arguments, device=_HOST)
+        return super(_Storage, kind).__new__(kind, *arguments, device=device, **keywords)
+    host = _Storage(*arguments, device=_HOST)
     return _adopt(torch.empty(0, dtype=torch.uint8, device=_HOST).set_(host)).untyped_storage()
 
 
@@ -170,9 +172,8 @@ def register_kernels() -> list[Any]:
         **{name: partial(getattr(_aten, name).default.redispatch, _CPU_KERNELS) for name in _VIEWS},
         **{name: partial(_run, _overload(name)) for name in (*_WHOLE, *_structured_ops())},
     }
-    storages: Any = torch.UntypedStorage
-    storages.__new__ = _new_storage
-    named, rest = (torch.library.Library(space, "IMPL") for space in ("aten", "_"))
+    _Storage.__new__ = _new_storage
+    named, rest = (_Library(space, "IMPL") for space in ("aten", "_"))
     for name, kernel in kernels.items():
         named.impl(name, kernel, "PrivateUse1")
     rest.fallback(_run, "PrivateUse1")
