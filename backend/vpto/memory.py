@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ptoas_check.backend.target.encodings import Element
+from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction
 from ptoas_check.backend.vpto import broadcasts, indexed, masks, shuffles
 from ptoas_check.backend.vpto.addressing import RowAccess
@@ -20,6 +20,12 @@ HANDLERS = Handlers(VMI_PREFIX)
 #: The modes that change the lane width on the way, by its bits in memory and in the register.
 _UNPACKING = {(8, 16): "UNPK_B8", (16, 32): "UNPK_B16", (8, 32): "UNPK4"}
 _PACKING = {(8, 16): "PK_B16", (16, 32): "PK_B32", (8, 32): "PK4_B32"}
+
+
+def _moved_as(emit: Emitter, element: Element) -> Element:
+    """PTOAS has no default load or store for some packed floats, so they move as integers."""
+    is_unsized = element.name in emit.hardware.rules.sets.get("unsized", ())
+    return integer(element.bits) if is_unsized else element
 
 
 def _access(
@@ -126,8 +132,9 @@ def _load(
 ) -> Vector | list[Vector]:
     mode, count = instruction.text("dist_mode"), len(instruction.op.results)
     lanes = instruction.groups if mode == "brc" else count * instruction.lanes
-    access = _access(emit, instruction, instruction.element, lanes, source, offset, **strides)
-    loaded = _loaded(access, mask or masks.full(emit, lanes))
+    element = instruction.element
+    access = _access(emit, instruction, _moved_as(emit, element), lanes, source, offset, **strides)
+    loaded = replace(_loaded(access, mask or masks.full(emit, lanes)), element=element)
     if mode == "brc":
         return broadcasts.repeated(emit, loaded, instruction.lanes)
     if mask and passthru:
@@ -148,6 +155,7 @@ def _store(
     value, memory = shuffles.merged(emit, values), emit.element_of(destination)
     if memory.bits < value.bits:  # a grouped store may keep only the low bits of each lane
         value = shuffles.packed(emit, value.lanes, memory, value.parts, value.bits)
+    value = replace(value, element=_moved_as(emit, value.element))
     bits, lanes = value.bits, value.lanes
     if mask and len(values) == 2:
         mask = masks.doubled(emit, mask, bits)
