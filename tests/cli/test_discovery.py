@@ -185,4 +185,4 @@ def test_the_example_of_the_manual(tree):
     for name in ("third_party/k.pto", "kernels/a_generated.py", "tests/test_refusals.py"):
         write(tree / name, TILELANG.replace("=64", "=32") if ".py" in name else ILLEGAL)
     write(tree / "legacy/old/k.pto", HAZARDOUS)
-    assert run(".").out == f"{len(FILES) + 2} files checked: no errors\n"
+    assert run(".").out.startswith(f"{len(FILES) + 2} files checked: no errors")

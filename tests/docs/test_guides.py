@@ -107,7 +107,9 @@ def test_the_suppressions(language):
         loading = re.sub(r"%x = .*", statement, HAZARDOUS.replace("%c0", "%c3"))
         text, path = re.sub(r".*vstore.*\n", "", loading), "k.pto"
     unsilenced = check_text(text.replace("ptoas-check:", ""), path=path)
-    assert [found.code for found in unsilenced.diagnostics] == ["unaligned-offset"]
+    assert [found.code for found in unsilenced.diagnostics] == re.findall(
+        r"ignore\[([\w-]+)", statement
+    )
     assert check_text(text, path=path).diagnostics == ()
 
 
