@@ -5,6 +5,7 @@ from typing import Any
 
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.migrate.plain import Object, entries, members
+from ptoas_check.rules.overlay import merged
 from ptoas_check.rules.problems import Problems
 
 #: Where each table stood, and the keys of an op, or of its effects, that it becomes.
@@ -93,7 +94,9 @@ class OpTables:
         ):
             for name, changes in self._tables.get(path, {}).items():
                 for op in self._ops([name], path):
-                    op[key] = changes and {**(op.get(key) or {}), **changes}
+                    built_in = op.pop(key, {})
+                    if changes is not None:
+                        op[key] = merged(built_in, changes)
 
     def _attach_layout(self) -> None:
         path: Path = ("flow", "behaviours")

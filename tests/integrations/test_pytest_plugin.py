@@ -104,7 +104,7 @@ def test_never_built():
     write(tmp_path / "test_k.py", KERNEL_TESTS + more)
     done = users_run(tmp_path, "--ptoas-check", "--ptoas-cpu")
     assert " 2 failed, 1 passed" in done.out
-    assert "kernels for PTOAS are checked for" in done.out
+    assert "any PTOAS release; those of TileLang for PTOAS 0.64 and later" in done.out
 
 
 @needs_tilelang

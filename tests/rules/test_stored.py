@@ -236,3 +236,11 @@ def test_a_whole_file_gets_the_physical_ops_of_both_languages(name, tmp_path):
     assert run("--rules", path, "--max-unchecked", 0, examples / "tutorial/silu.py").status == 0
     source = write(tmp_path / "kernel.py", PHYSICAL_PTODSL)
     assert run("--rules", path, source).out.startswith("error[no-instruction]")
+
+
+def test_null_in_an_overlay_of_format_2_removes_a_key(tmp_path):
+    path = overlay(tmp_path, memory={"tile_writes": {"pto.tgatherb": None}})
+    assert load_rules(path).memory["tile_writes"] == {}
+    needed = overlay(tmp_path, config_fields={"pto.ub.vgather": {"repeat": None}})
+    done = run("rules", "validate", needed)
+    assert (done.status, "`repeat`" in done.err) == (1, True)
