@@ -63,8 +63,8 @@ def _softmax(rows: int = 512, runs: int = 15) -> None:
 
     np.testing.assert_allclose(ours(), row_by_row(), rtol=1e-5)
     timers = [timeit.Timer(each, timer=time.process_time) for each in (ours, row_by_row)]
-    rounds = [[timer.timeit(1) for timer in timers] for _ in range(runs)]
-    mine, numpy = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
+    samples = [[timer.timeit(1) for timer in timers] for _ in range(runs)]
+    mine, numpy = (1000 * statistics.median(times) for times in zip(*samples, strict=True))
     print(
         f"softmax of {rows} rows: run {mine:.1f} ms, a NumPy loop {numpy:.1f} ms, "
         f"ratio {mine / numpy:.1f} (target: at most 15)"

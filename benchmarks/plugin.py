@@ -63,11 +63,11 @@ def main() -> None:
         paths = [options.input] * (options.count + _WARM_UP)
         if options.input.is_dir():
             paths = list(_kernels_of(options.input, options.count, Path(folder)))
-        rounds = [_round(*candidate) for candidate in enumerate(paths)][_WARM_UP:]
-    lowering = statistics.median(ours / stock - 1 for _, ours, _, stock in rounds)
-    both = statistics.median((a + b) / (c + d) - 1 for a, b, c, d in rounds)
-    print(f"Median of {len(rounds)}: lower takes {lowering:.1%} more; with building, {both:.1%}.")
-    print(*map(statistics.median, zip(*rounds, strict=True)))
+        samples = [_round(*candidate) for candidate in enumerate(paths)][_WARM_UP:]
+    lowering = statistics.median(ours / stock - 1 for _, ours, _, stock in samples)
+    both = statistics.median((a + b) / (c + d) - 1 for a, b, c, d in samples)
+    print(f"Median of {len(samples)}: lower takes {lowering:.1%} more; with building, {both:.1%}.")
+    print(*map(statistics.median, zip(*samples, strict=True)))
 
 
 if __name__ == "__main__":

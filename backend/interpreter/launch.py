@@ -33,7 +33,8 @@ def launch(
 ) -> Report:
     """Returns the warnings of the run."""
     if len(arguments) != len(function.body.arguments):
-        sizes = f"{len(function.body.arguments)} arguments, not {len(arguments)}"
+        count = len(function.body.arguments)
+        sizes = f"{count} argument{'s' * (count != 1)}, not {len(arguments)}"
         raise ArgumentError(f"`{function.symbol}` takes {sizes}")
 
     def reach(address: int) -> Array | None:

@@ -41,7 +41,8 @@ class TirSignature:
     def sizes(self, arguments: Sequence[Any]) -> Sizes:
         """Fits tensors and numbers to the parameters. An argument of `None` gives no size."""
         if len(arguments) != len(self.parameters):
-            counts = f"{len(self.parameters)} arguments, not {len(arguments)}"
+            count = len(self.parameters)
+            counts = f"{count} argument{'s' * (count != 1)}, not {len(arguments)}"
             raise ValueError(f"`{self.name}` takes {counts}")
         sizes: Sizes = {}
         equations: list[tuple[Any, int, str]] = []
