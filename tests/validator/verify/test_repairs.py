@@ -7,7 +7,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from ptoas_check import load_rules, run
+from ptoas_check import Settings, load_rules, run
+from tests.support import diagnose, kernel
 from tests.validator.kernels import Kernel
 
 RULES = load_rules()
@@ -358,3 +359,46 @@ def test_selecting_small_floats_as_integers_keeps_their_bits():
     inputs = [codes.view(DTYPES["f8E5M2"]) for codes in (bits, ~bits)]
     made = result_of(k, *inputs, dtype=DTYPES["f8E5M2"], lanes=256)
     assert made.view("u1").tolist() == np.where(bits < 100, bits, ~bits).tolist()
+
+
+def repaired(faulty, help, repair, *arguments, ptoas="0.60"):
+    """The arguments after a run of `repair`, which follows the help that `faulty` gets."""
+    assert help in diagnose(kernel(*faulty), ptoas=ptoas)[0].help
+    assert diagnose(kernel(*repair), ptoas=ptoas) == ()
+    return run(kernel(*repair), *arguments, settings=Settings(ptoas=ptoas))
+
+
+def test_a_ramp_that_is_subtracted_from_its_base_starts_there():
+    v = "vreg<64xf32>"
+    repair = [
+        "%zero = arith.constant 0.0 : f32",
+        f"%up = vci %zero : f32 -> {v}",
+        f"%top = vbrc %base : f32 -> {v}",
+        f"%y = vsub %top, %up : {v}, {v} -> {v}",
+    ]
+    faulty = [f'%y = vci %base {{order = "DESC"}} : f32 -> {v}']
+    made = repaired(faulty, "subtract that from the base", repair, 2.5, np.zeros(64, "f4"))
+    assert made[-1].tolist() == (2.5 - np.arange(64)).tolist()
+
+
+def test_a_gather_by_elements_replaces_one_by_bytes():
+    offsets, types = "vreg<64xui32>", "ptr<f32, ub>, vreg<64xui32>, mask<64xpred> -> vreg<64xf32>"
+    repair = [
+        "%two = arith.constant 2 : i16",
+        f"%elements = vshrs %bytes, %two, %m : {offsets}, i16, mask<64xpred> -> {offsets}",
+        f"%y = vgather %p, %elements, %m : {types}",
+    ]
+    faulty = [f"%y = vgatherb %p, %bytes, %m : {types}"]
+    table, picks = RANDOM.normal(size=256).astype("f4"), RANDOM.integers(0, 256, 64)
+    arguments = (4 * picks).astype("u4"), table, np.zeros(64, "f4")
+    made = repaired(faulty, "divide the offsets by the element's size", repair, *arguments)
+    assert made[-1].tolist() == table[picks].tolist()
+
+
+def test_blocks_added_to_the_offset_replace_a_repeat_stride():
+    strides = ["%block = arith.constant 2 : i16", "%repeat = arith.constant 3 : i16"]
+    faulty = [*strides, "%y = vload %p[%c0], %block, %repeat : ptr<f32, ub> -> vreg<64xf32>"]
+    repair = [*strides, "%y = vload %p[%c24], %block : ptr<f32, ub> -> vreg<64xf32>"]
+    table, help = np.arange(256, dtype="f4"), "add the blocks that it skipped to the offset"
+    made = repaired(faulty, help, repair, table, np.zeros(64, "f4"), ptoas="next")
+    assert made[-1].tolist() == table.reshape(32, 8)[3:19:2].ravel().tolist()
