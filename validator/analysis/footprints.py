@@ -14,7 +14,7 @@ from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.lanes import is_full_mask
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.short_vectors import ShortVectors
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.core import Attribute, Operation
 
 if TYPE_CHECKING:
     from ptoas_check.rules.entries import AccessEntry
@@ -117,6 +117,13 @@ class Footprint(NamedTuple):
         return Alignment(self.size)
 
 
+def distribution(op: Operation) -> tuple[Attribute, int | None]:
+    """The family and the lane bits of an access's mode: `UNPK` and 16 for `UNPK_B16`."""
+    mode = op.attributes.get("dist_mode", op.attributes.get("dist", ""))
+    sized = re.fullmatch(r"(\w+)_B(8|16|32|64)", str(mode))
+    return (sized[1], int(sized[2])) if sized else (mode, None)
+
+
 def ub_bytes(rules: Rules, target: str | None) -> int | None:
     """The size of UB. Without a target, that of the largest."""
     return _table(rules).ub_bytes.get(target)
@@ -188,8 +195,7 @@ class Footprints:
         stored = (v for r, v in zip(op.roles, op.operands, strict=True) if r not in INDEX_ROLES)
         values = stored if writes else op.results
         vectors = [value.type for value in values if value.type and value.type.kind in _VECTORS]
-        mode = op.attributes.get("dist_mode", op.attributes.get("dist", ""))
-        sized = re.fullmatch(r"(\w+)_B(8|16|32|64)", str(mode))
+        mode, bits = distribution(op)
         names = self._table.integers
         given = {names[name]: value for name, value in op.attributes.items() if name in names}
         bindings: dict[str, Any] = {
@@ -198,10 +204,10 @@ class Footprints:
             **dict(reversed(facts.integers)),
             "further": _further(facts.integers),
             "op": short_name(op.name),
-            "mode": sized[1] if sized else mode,
+            "mode": mode,
             "N": vectors[0].lanes if vectors else None,
             "size": size,
-            "width": int(sized[2]) // 8 if sized else size,
+            "width": bits // 8 if bits else size,
             "vectors": len(vectors) or None,
             "mask": True if "mask" in op.roles else ABSENT,
             "all_active": facts.all_active,

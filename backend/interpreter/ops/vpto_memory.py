@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -25,6 +24,7 @@ from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import bits_of
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import type_of
+from ptoas_check.validator.analysis.footprints import distribution
 
 OPS = OpTable("pto.")
 
@@ -35,10 +35,8 @@ _BYTE = integer(8)
 
 def _distribution(step: Step, default: Element) -> tuple[str, Element]:
     """The family of a mode such as `UNPK_B16`, and the lanes that it moves."""
-    mode = step.instruction.text("dist", "NORM")
-    if sized := re.fullmatch(r"(\w+)_B(8|16|32|64)", mode):
-        return sized[1], integer(int(sized[2]))
-    return mode, integer(8 if mode == "UNPK4" else default.bits)
+    family, bits = distribution(step.op)
+    return str(family or "NORM"), integer(bits or (8 if family == "UNPK4" else default.bits))
 
 
 def _unknown_mode(step: Step) -> Exception:
