@@ -8,7 +8,6 @@ import pytest
 from ptoas_check import IllegalKernelError, Settings, lower
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.lowering import lowered as lower_kernel
-from ptoas_check.validator.diagnostics.spelling import IR
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Program, Value
 from ptoas_check.validator.ir.types import ptr, vreg
@@ -191,5 +190,5 @@ def test_a_program_that_was_built_without_text():
         stored = {"value": loop.results[0], "destination": pointer, "offset": zero}
         builder.create("pto.vmi.vstore", stored)
     program = Program(Source("built", ""), [builder.top.operations])
-    report = check_program(program, Settings(), IR)
+    report = check_program(program, Settings())
     assert_same(run_vmi(lower_kernel(Kernel(program, report, Settings()), "vpto"), X)[0], 4 * X)
