@@ -87,7 +87,9 @@ def test_advice_names_only_what_the_frontend_has(language):
         for check in (check for each in rule.signatures for check in each.checks):
             if language in (check.surfaces or [language]) and lacking.isdisjoint(check.reads):
                 help = check.help or RULES.rule(check.code).help_template
-                words = re.findall(r"`(\w+)", "".join(each for each in help if type(each) is str))
+                words = re.findall(
+                    r"`(\w+(?:\.\w+)?)", "".join(each for each in help if type(each) is str)
+                )
                 physical = set() if rule.is_logical else {w for w in words if RULES.op(f"pto.{w}")}
                 known = {*functions, *keywords, *physical, "o", "pred", "index"}
                 assert set(words) <= known, check.text
