@@ -9,6 +9,7 @@ from benchmarks.workloads import TILELANG_KERNELS, generic_module, nested_loops
 from ptoas_check import check_text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "text", "element"),
     [

@@ -146,6 +146,7 @@ def without_extras(*arguments, **environment):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["softmax.pto", "lookup.pto"])
 def test_lowering_needs_no_extra_and_is_deterministic(name):
     outputs = {
@@ -154,6 +155,7 @@ def test_lowering_needs_no_extra_and_is_deterministic(name):
     assert outputs == {ptoas_check.lower(EXAMPLES / name)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [RUN, ["lower", EXAMPLES / "lookup.pto", "--emit", "llvm"]])
 def test_a_missing_extra_is_named(command):
     done = without_extras(*command)
@@ -161,6 +163,7 @@ def test_a_missing_extra_is_named(command):
     assert done.stderr.endswith("install it with `pip install 'ptoas-check[backend]'`\n")
 
 
+@pytest.mark.slow
 def test_only_a_kernel_with_its_types_needs_ml_dtypes():
     script = (
         "import sys; sys.modules['ml_dtypes'] = None; import numpy as np, ptoas_check\n"

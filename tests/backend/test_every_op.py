@@ -54,6 +54,7 @@ def assert_same_bytes(text, settings):
     assert all(map(np.array_equal, before, after)), text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", UNIFIED, ids=lambda rule: rule.name)
 def test_each_form(rule):
     """Even a form that 0.60 verifies and then fails to lower."""

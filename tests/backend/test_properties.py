@@ -7,6 +7,7 @@ from tests.backend.harness import SETTINGS, run_lowered, run_vmi
 from tests.backend.programs import RandomKernel
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_lowering_keeps_every_byte(seed):
     """Unless 0.60 is named, an unknown offset gets the unaligned instructions."""

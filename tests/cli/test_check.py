@@ -112,6 +112,7 @@ def test_ignored_files_and_environments_are_left_out_unless_named(tmp_path):
     assert checked("build", "src/a.gen.pto") == ["build/k.pto", "src/a.gen.pto"]
 
 
+@pytest.mark.slow
 def test_many_files_keep_their_order(tmp_path):
     names = [f"{number:03}.pto" for number in range(240)]
     for number, name in enumerate(names):

@@ -105,6 +105,7 @@ def relative(paths):
     return sorted(map(os.path.relpath, paths))
 
 
+@pytest.mark.slow
 @needs_ruff
 @pytest.mark.parametrize("pattern", [*RUFF_PATTERNS, "!src/**.py", "!k.py"])
 def test_patterns_match_as_in_ruff(tree, pattern):
@@ -147,6 +148,7 @@ def test_a_check_of_nothing_is_no_success(tree):
     assert "src has no .py, .pto or .mlir file" in done.err
 
 
+@pytest.mark.slow
 def test_a_linked_folder_is_named_if_its_files_are_passed_over(tree):
     write(tree / "gen/k.pto", ILLEGAL)
     (tree / "src/outside").symlink_to(tree / "gen")

@@ -9,6 +9,7 @@ import ptoas_check
 from tests.support import COMMAND, LEGAL, spawn, write
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/dev/stdout"), reason="needs /dev/stdout")
 @pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "link"])
 def test_output_to_a_log_keeps_the_earlier_lines(name, tmp_path):

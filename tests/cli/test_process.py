@@ -24,6 +24,7 @@ def imported_by(code):
     return set(done.err.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "unwanted"),
     [
@@ -39,6 +40,7 @@ def test_check_imports_nothing_heavy(tmp_path, name, text, unwanted):
     assert not modules & {*HEAVY, "lark", unwanted}
 
 
+@pytest.mark.slow
 def test_package_and_plugin_import_nothing_else():
     modules = imported_by("import ptoas_check.pytest_plugin") - imported_by("import pytest")
     assert modules <= {"ptoas_check", "ptoas_check.pytest_plugin", "__future__"}
@@ -60,6 +62,7 @@ def started(*arguments):
     return process
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("format", ["text", "json"])
 def test_closed_pipe_stops_quietly(many_files, format):
@@ -69,6 +72,7 @@ def test_closed_pipe_stops_quietly(many_files, format):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+@pytest.mark.slow
 @posix_only
 def test_closed_pipe_stops_quietly_in_colour(many_files, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
@@ -77,6 +81,7 @@ def test_closed_pipe_stops_quietly_in_colour(many_files, monkeypatch):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+@pytest.mark.slow
 @posix_only
 def test_ctrl_c_stops_quietly(many_files):
     with started(many_files) as process:
@@ -94,6 +99,7 @@ def test_full_disk_is_reported(tmp_path):
     assert done.stderr.decode().splitlines() == ["ptoas-check: no space left on device"]
 
 
+@pytest.mark.slow
 @posix_only
 def test_progress_shows_only_on_a_terminal(tmp_path):
     import pty
@@ -112,6 +118,7 @@ def test_progress_shows_only_on_a_terminal(tmp_path):
     assert b"checked 1 of 1 files" in shown
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&- >&- 2>&-"])
 def test_a_closed_stream_leaves_the_status_as_it_is(tmp_path, redirection):

@@ -30,6 +30,7 @@ def test_list_has_every_op_and_code():
     assert "vzip" not in {row[0] for row in rows("list", "--ptoas", "0.60")}
 
 
+@pytest.mark.slow
 def test_show():
     out = run("rules", "show", "vexp").out
     assert "%result = vexp %source : vreg<64xf32> -> vreg<64xf32>" in out
@@ -41,6 +42,7 @@ def test_show():
     assert rows("show", "tgatherb")[0] == ["pto.tgatherb"]
 
 
+@pytest.mark.slow
 def test_every_op_has_a_use_that_the_verifier_takes():
     def has_sample(op):
         names = RULES.timeline.named(op.versions)
@@ -112,6 +114,7 @@ def test_diff_does_not_date_a_change_between_two_releases():
     assert "Only in" not in out
 
 
+@pytest.mark.slow
 def test_diff_of_two_files(tmp_path):
     changes = {"sets": {"lanes": [1, 2, 4, 8, 32, 64, 128, 256]}, "ops": {"vexp": {"summary": "e"}}}
     mine = write(tmp_path / "mine.json", json.dumps({"format": 2, "extends": "builtin", **changes}))
@@ -131,10 +134,12 @@ def test_versions_lists_each_release_with_its_evidence():
     assert listed["vmi-0.1.6"].startswith("0.60 built from")
 
 
+@pytest.mark.slow
 def test_validate():
     assert run("rules", "validate").out.startswith("the built-in rules file is valid")
 
 
+@pytest.mark.slow
 def test_another_rules_file_before_or_after_the_subcommand(tmp_path):
     path = changed_rules(
         tmp_path, lambda rules: rules["ops"]["vexp"].update(summary="\x1b[2Jgrows")

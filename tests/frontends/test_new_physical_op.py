@@ -46,6 +46,7 @@ def in_tilelang(buffer):
     return tilelang(f"T.simd.vsts({buffer}[0], T.simd.vcbrt(T.simd.vld({buffer}[0])))")
 
 
+@pytest.mark.slow
 @either
 def test_in_ir_and_in_source(buffer, element, codes, settings):
     call = f'y = pto.vcbrt(pto.vlds({buffer}, 0), pto.pset_b32("PAT_ALL"))'
@@ -58,6 +59,7 @@ def test_in_ir_and_in_source(buffer, element, codes, settings):
         assert report.unchecked == ()
 
 
+@pytest.mark.slow
 @needs_tilelang
 @either
 def test_in_the_tilelang_pass(buffer, element, codes, settings, tmp_path, monkeypatch):

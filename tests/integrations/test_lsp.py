@@ -34,6 +34,7 @@ def python(tmp_path):
     return (tmp_path / "kernel.py").as_uri()
 
 
+@pytest.mark.slow
 def test_diagnostics_follow_the_text(editor, ir):
     assert editor.open(ir, LEGAL) == []
     (found,) = editor.type(ir, LEGAL[:-20], HAZARDOUS, ILLEGAL)
@@ -76,6 +77,7 @@ def test_half_typed_line_leaves_the_other_types(editor, python):
     assert [hint[:2] for hint in editor.hints(python)] == [(10, 13)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"), [("k.pto", LEGAL), ("k.py", TILELANG)], ids=["ir", "python"]
 )
@@ -279,6 +281,7 @@ def test_ops_are_completed_and_explained(editor, tmp_path, text, language, offer
     assert (f"```python\n{items[offered].detail}\n" in hover) == (language == "python")
 
 
+@pytest.mark.slow
 def test_a_physical_register_has_a_hover_and_a_hint(editor, python):
     text = TILELANG.replace("T.vmi.vload(source[0], size=64)", "T.simd.vld(source[0])")
     text = text.replace("T.vmi.vexp", "T.simd.vexp").replace("T.vmi.vstore(y, result[0])", "pass")

@@ -67,6 +67,7 @@ def test_entry_that_was_read_lately_outlives_a_newer_one(folder):
     assert (entry(b"read", b"?"), entry(b"idle", b"?")) == (b"a", b"?")
 
 
+@pytest.mark.slow
 def test_command_survives_a_damaged_cache(folder, tmp_path):
     needs_grammar = "func.func private @f(!pto.tile_buf<vec, 8x8xf32>)\n"
     path = write(tmp_path / "k.pto", ILLEGAL + needs_grammar)
@@ -79,6 +80,7 @@ def test_command_survives_a_damaged_cache(folder, tmp_path):
     assert spawn(path) == first
 
 
+@pytest.mark.slow
 def test_edited_rules_file_is_compiled_again(tmp_path):
     path = write(tmp_path / "k.pto", LEGAL)
     rules = changed_rules(tmp_path, lambda rules: None)
@@ -89,6 +91,7 @@ def test_edited_rules_file_is_compiled_again(tmp_path):
     assert spawn("--rules", rules, path).status == 1
 
 
+@pytest.mark.slow
 def test_home_that_cannot_be_written(tmp_path):
     # Not even root can make a folder inside a file.
     home, path = write(tmp_path / "home", ""), write(tmp_path / "k.pto", ILLEGAL)
@@ -99,6 +102,7 @@ def test_home_that_cannot_be_written(tmp_path):
     assert spawn(path, env={"PTOAS_CHECK_CACHE_DIR": home / "cache"}) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
 def test_write_that_fails_half_way_leaves_no_file(folder, tmp_path):
     limited = ["sh", "-c", 'ulimit -f 1; "$@"', "sh", *COMMAND]

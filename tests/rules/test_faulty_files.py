@@ -32,6 +32,7 @@ def added_conversion(**keys):
     return lambda rules: rules["conversions"].append({"from": "f16", **keys})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "path", "words"),
     [
@@ -103,6 +104,7 @@ def test_fault_is_named_by_its_path(tmp_path, change, path, words):
     assert words in problem
 
 
+@pytest.mark.slow
 def test_expressions_are_type_checked(tmp_path):
     mistakes = {
         "T.kind != 'flaot'": "did you mean `float`?",
@@ -125,6 +127,7 @@ def test_expressions_are_type_checked(tmp_path):
         assert words in problem
 
 
+@pytest.mark.slow
 def test_one_round_lists_every_use_of_a_removed_element(tmp_path):
     path = changed_rules(tmp_path, lambda rules: rules["elements"].pop("bf16"))
     found = problems(path)
@@ -133,11 +136,13 @@ def test_one_round_lists_every_use_of_a_removed_element(tmp_path):
     assert tables >= {"sets", "conversions", "ops", "vpto", "surfaces"}
 
 
+@pytest.mark.slow
 def test_duplicate_code(tmp_path):
     path = write(tmp_path / "r.json", TEXT.replace('"value-redefined": {', '"syntax": {'))
     assert problems(path)[0] == ("$.rules.syntax", "`syntax` is defined twice")
 
 
+@pytest.mark.slow
 def test_independent_faults_are_all_reported(tmp_path):
     def change(rules):
         rules["ops"]["vadd"]["use"] = rules["ops"]["vsub"]["use"] = ["nothing"]
@@ -147,6 +152,7 @@ def test_independent_faults_are_all_reported(tmp_path):
     assert [path for path, _ in found] == ["$.ops.vmul.sumary", "$.ops.vadd.use", "$.ops.vsub.use"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "expression",
     ["open({path!r}, 'w')", "T.__class__", "[x for x in T]", "(lambda: 1)()", "2 ** N"],
@@ -176,6 +182,7 @@ def test_file_that_is_no_rules_file(tmp_path, content, words):
     assert words in problem
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_rules_file_as_windows_saves_it(tmp_path, encoding):
     text = TEXT.replace('"the exponential"', '"指数"').replace("\n", "\r\n")
@@ -183,6 +190,7 @@ def test_rules_file_as_windows_saves_it(tmp_path, encoding):
     assert rules.op("pto.vmi.vexp").summary == "指数"
 
 
+@pytest.mark.slow
 def test_commands_name_the_file_and_the_path(tmp_path):
     path = changed_rules(tmp_path, new_op(use=["binry"]))
     for arguments, status in (
@@ -195,6 +203,7 @@ def test_commands_name_the_file_and_the_path(tmp_path):
     assert run("rules", "validate", tmp_path / "missing.json").status == 2
 
 
+@pytest.mark.slow
 def test_an_op_is_added_by_the_file_alone(tmp_path):
     op = {"summary": "the sine", "use": ["on_ieee", "unary"]}
     rules = changed_rules(tmp_path, setting("ops/vsin", op))
@@ -203,6 +212,7 @@ def test_an_op_is_added_by_the_file_alone(tmp_path):
     assert faults(ILLEGAL.replace("vexp", "vsin"), rules=rules) == [("element-type", 5)]
 
 
+@pytest.mark.slow
 def test_an_element_and_a_conversion_are_added_by_the_file_alone(tmp_path):
     def change(rules):
         rules["elements"]["f32r"] = {"bits": 32, "kind": "float", "exponent": 8, "mantissa": 10}
@@ -213,6 +223,7 @@ def test_an_element_and_a_conversion_are_added_by_the_file_alone(tmp_path):
     assert codes(convert, rules=changed_rules(tmp_path, change)) == []
 
 
+@pytest.mark.slow
 def test_key_order_means_nothing(tmp_path):
     document = json.loads(TEXT)
     shuffled = load_rules(write(tmp_path / "sorted.json", json.dumps(document, sort_keys=True)))
@@ -227,6 +238,7 @@ def test_key_order_means_nothing(tmp_path):
             assert [check.text for check in one.checks] == [check.text for check in other.checks]
 
 
+@pytest.mark.slow
 def test_a_file_can_hold_only_its_changes(tmp_path):
     changes = {
         "format": 2,

@@ -14,10 +14,12 @@ from ptoas_check.catalogue.generated import stale_files
 from tests.support import CHECKOUT, changed_rules, run, write
 
 
+@pytest.mark.slow
 def test_committed_files_are_current():
     assert not stale_files(), "run `python -m ptoas_check.catalogue`"
 
 
+@pytest.mark.slow
 def test_schema_takes_the_rules_and_refuses_a_stray_key():
     schema = json.loads(run("rules", "schema").out)
     jsonschema.Draft202012Validator.check_schema(schema)
@@ -73,6 +75,7 @@ int main() {
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 def test_cpp_header_compiles_and_holds_the_tables(tmp_path):
     awkward = '"}; /* ??/ \\ 元素'

@@ -22,6 +22,7 @@ def worked_example(tmp_path, monkeypatch):
     return write(tmp_path / "k.pto", blocks("changing-the-rules.md", "mlir")[0])
 
 
+@pytest.mark.slow
 def test_the_worked_example_adds_an_op(worked_example):
     command, said = blocks("changing-the-rules.md", "console")[0].splitlines()
     done = run(*command.split()[2:])
@@ -31,6 +32,7 @@ def test_the_worked_example_adds_an_op(worked_example):
     assert faults(legal, ptoas="next") == [("unknown-op", 2)]
 
 
+@pytest.mark.slow
 def test_the_commands_on_files(worked_example):
     lines = blocks("changing-the-rules.md", "sh")[0].splitlines()
     valid, changed, exported = (run(*shlex.split(line, comments=True)[1:]) for line in lines)

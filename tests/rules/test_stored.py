@@ -50,6 +50,7 @@ def edited(stored, change):
     return str(write(stored, json.dumps(document)))
 
 
+@pytest.mark.slow
 def test_a_stored_rules_file_keeps_all_its_ops_and_rules(stored):
     written, rules = json.loads(stored.read_bytes()), load_rules(stored)
     assert set(rules.op_names) >= set(map(full_name, written["ops"]))
@@ -57,6 +58,7 @@ def test_a_stored_rules_file_keeps_all_its_ops_and_rules(stored):
     assert run("rules", "validate", stored).status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 def test_a_stored_rules_file_opens_in_each_encoding_of_its_time(stored, encoding):
     text = stored.read_text("utf-8").replace("make the two types agree", "让两个类型一致")
@@ -79,6 +81,7 @@ def test_a_stored_rules_file_keeps_its_own_verdicts(stored):
     assert [code for code, _ in faults(wide, ptoas="0.60", rules=str(stored))] == ["shape-lowering"]
 
 
+@pytest.mark.slow
 def test_an_edited_file_with_its_own_versions_and_fewer_names(stored):
     def change(rules):
         text = json.dumps(rules).replace('"0.60"', '"ours"').replace("short_lanes", "few_lanes")
@@ -93,6 +96,7 @@ def test_an_edited_file_with_its_own_versions_and_fewer_names(stored):
     assert "pto.vexp" in lower(LEGAL, settings=Settings(rules=path))
 
 
+@pytest.mark.slow
 def test_a_check_that_never_fires_still_loads_and_validate_names_it(stored):
     check = {"element-type": "T.kind != 'flaot'"}
     path = edited(stored, lambda rules: rules["ops"]["vexp"].update(require=check))
@@ -100,16 +104,19 @@ def test_a_check_that_never_fires_still_loads_and_validate_names_it(stored):
     assert "did you mean `float`?" in run("rules", "validate", path).err
 
 
+@pytest.mark.slow
 def test_sorted_keys_of_format_1_are_named_as_the_cause(stored):
     write(stored, json.dumps(json.loads(stored.read_bytes()), sort_keys=True))
     with pytest.raises(RulesError, match="do not sort them"):
         load_rules(stored)
 
 
+@pytest.mark.slow
 def test_no_released_rule_code_is_gone(stored):
     assert set(load_rules().codes) >= set(load_rules(stored).codes)
 
 
+@pytest.mark.slow
 def test_a_whole_file_of_format_2_drives_every_layer(tmp_path):
     path = str(write(tmp_path / "rules.json", unpacked("format-2.json.gz")))
     written, rules = json.loads(unpacked("format-2.json.gz")), load_rules(path)
@@ -174,6 +181,7 @@ def released():
     return json.loads(unpacked("format-2.json.gz"))
 
 
+@pytest.mark.slow
 def test_an_overlay_of_format_2_may_replace_any_list(released, tmp_path):
     new_op = {"summary": "is new", "use": ["unary"], "syntax": ["source", "source, mask"]}
     flow, memory, tilelang = released["flow"], released["memory"], released["surfaces"]["tilelang"]
@@ -199,16 +207,19 @@ def test_an_overlay_of_format_2_may_replace_any_list(released, tmp_path):
     assert run("--rules", path, "--max-unchecked", 0, source).status == 0
 
 
+@pytest.mark.slow
 def test_a_list_of_format_2_replaces_what_the_built_in_ops_say(tmp_path):
     assert faults(HAZARDOUS, rules=overlay(tmp_path, memory={"accesses": []})) == []
 
 
+@pytest.mark.slow
 def test_a_name_that_is_no_op_still_loads_and_validate_refuses_it(tmp_path):
     path = overlay(tmp_path, memory={"lanewise": ["vaddd"]})
     assert faults(LEGAL, rules=path) == []
     assert "`vaddd` is not a defined op; did you mean `vadd`?" in run("rules", "validate", path).err
 
 
+@pytest.mark.slow
 def test_a_rule_of_format_2_for_an_op_that_is_now_built_in_keeps_its_verdicts(tmp_path):
     register, mask = "physical_vreg<N,T>", "physical_mask<G>"
     entry = {
@@ -223,6 +234,7 @@ def test_a_rule_of_format_2_for_an_op_that_is_now_built_in_keeps_its_verdicts(tm
     assert faults(lower(LEGAL.replace("64xf32", "128xf16").replace("f32", "f16")), rules=path) == []
 
 
+@pytest.mark.slow
 def test_an_overlay_that_names_no_format_is_told_by_its_shape(tmp_path):
     path = write(tmp_path / "old.json", '{"extends": "builtin", "memory": {"accesses": []}}')
     assert faults(HAZARDOUS, rules=str(path)) == []
@@ -238,6 +250,7 @@ def test_a_whole_file_gets_the_physical_ops_of_both_languages(name, tmp_path):
     assert run("--rules", path, source).out.startswith("error[no-instruction]")
 
 
+@pytest.mark.slow
 def test_null_in_an_overlay_of_format_2_removes_a_key(tmp_path):
     path = overlay(tmp_path, memory={"tile_writes": {"pto.tgatherb": None}})
     assert load_rules(path).memory["tile_writes"] == {}

@@ -36,6 +36,7 @@ def hide(op, at, type):
     op.operands = [*op.operands[:at], *hidden.results, *op.operands[at + 1 :]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ptoas", ["0.60", "next"])
 @pytest.mark.parametrize("text", KERNELS.values(), ids=KERNELS)
 def test_an_operand_that_is_not_followed_causes_no_error(text, ptoas):

@@ -51,6 +51,7 @@ def test_tile_level(case):
     np.testing.assert_array_equal(run(case.text, *case.arguments)[-1], case.want)
 
 
+@pytest.mark.slow
 def test_ub_level(case):
     lowered = lower(case.text, emit="ub")
     assert "tile_buf" not in lowered

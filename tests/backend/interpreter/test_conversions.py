@@ -69,6 +69,7 @@ def convert(run, values, source, result, **modes):
     return apply(run, "vcvt", [(source, values)], [(result, len(values))], attributes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saturate", ["SAT", "NOSAT"])
 @pytest.mark.parametrize("rounding", "RAHZ")
 @pytest.mark.parametrize("result", ["f16", "bf16", "f8E4M3FN", "f8E5M2"])

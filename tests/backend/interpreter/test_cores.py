@@ -117,6 +117,7 @@ class Program:
         return whole(load("%v"), body, store(last), copied_in=1024)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_a_random_kernel_gives_what_each_core_gives_alone(seed):
     text, cores = Program(seed).text(), 5

@@ -27,6 +27,7 @@ def test_the_limits_of_a_format(name):
     assert (format.largest, 2.0**format.min_exponent) == (limits.max, limits.smallest_normal)
 
 
+@pytest.mark.slow
 def test_a_changed_rules_file_changes_the_numbers(tmp_path):
     path = changed_rules(tmp_path, lambda rules: rules["elements"]["f8E5M2"].update(bias=14))
     settings = Settings(rules=path, stage="verifier")

@@ -180,6 +180,7 @@ def test_permutation(run, element, lanes):
     assert_same(apply(run, "vselr", operands, [(element, 128)]), x[indices])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", [1, 2, 8])
 @pytest.mark.parametrize("lanes", [8, 64, 256])
 @pytest.mark.parametrize("element", ["f32", "f16", "si16", "ui8"])

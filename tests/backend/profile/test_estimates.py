@@ -126,6 +126,7 @@ def test_an_exact_division_is_a_routine():
     assert result.loops[0].cycles >= 2100 / 2
 
 
+@pytest.mark.slow
 def test_the_figures_come_from_the_rules(tmp_path):
     text = program(compute("%y", "vexp", "%first"), store("%y", "%c0"))
     slower = changed_rules(

@@ -75,6 +75,7 @@ def test_the_busiest_core_and_the_balance():
     assert any("PTOAS may choose" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_blocks_beyond_the_cores_of_a_device_queue():
     alone, queued = profile(UNEVEN, cores=64), profile(UNEVEN, cores=66)
     assert (len(queued.core_cycles), queued.busiest_core) == (64, 1)
@@ -117,6 +118,7 @@ def test_a_fault_says_that_the_inputs_were_made_up(tmp_path):
     assert "note: Inputs that were not given are zeros" in done.err
 
 
+@pytest.mark.slow
 def test_the_json_report(tmp_path):
     done = spawn("profile", write(tmp_path / "k.pto", UNEVEN), "--cores", 2, "--format", "json")
     report = json.loads(done.out)

@@ -139,6 +139,7 @@ def test_an_op_of_another_dialect_cannot_take_a_vmi_value():
     assert (error.code, error.line) == ("not-implemented", 5)
 
 
+@pytest.mark.slow
 def test_the_rules_file_lists_the_conversion_instructions(tmp_path):
     text = whole_kernel("%y = vcvt %x : vreg<64xf16> -> vreg<64xf32>")
     assert "pto.vcvt" in lower(text)

@@ -225,6 +225,7 @@ def traced(folder, *texts):
     return done.status, json.loads(done.out)["files"]
 
 
+@pytest.mark.slow
 def test_trace_reports_faults_and_counts_simt_ops(tmp_path):
     threads = ptodsl("pto.get_clock32()")
     status, files = traced(
@@ -257,6 +258,7 @@ def test_a_carried_value_keeps_its_type(tmp_path):
     assert brief(guarded(tmp_path, text)) == marked(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", ["trace.read_module", "guard.current_call"])
 def test_a_bug_of_ours_is_called_ours_and_the_kernel_still_compiles(tmp_path, function):
     text = PTODSL["implicit saturate"]
@@ -276,6 +278,7 @@ def test_a_bug_of_ours_is_not_hidden_from_run(tmp_path, monkeypatch):
         translate(kernel, MEASURED)
 
 
+@pytest.mark.slow
 def test_memory_faults_have_the_authors_lines_and_names(tmp_path):
     text = ptodsl(
         """

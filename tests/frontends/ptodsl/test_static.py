@@ -68,6 +68,7 @@ pto.vsts(pto.vadd(total, wide, b32), floats, 1024, b32)  # error: element-mismat
     assert brief(report.diagnostics) == marked(text)
 
 
+@pytest.mark.slow
 def test_random_calls_cause_no_internal_error():
     functions = [name for name in load_rules().surfaces["ptodsl"]["functions"] if "pto." in name]
     functions += ["pto.vrec", "pto.vands", "pto.load", "pto.store", "pto.select", "pto.simt"]

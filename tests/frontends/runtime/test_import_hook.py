@@ -161,6 +161,7 @@ def test_one_import_line_installs_it(project, mode, status, said):
     assert said in done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "language",
     [pytest.param("ptodsl", marks=needs_ptodsl), pytest.param("tilelang", marks=needs_tilelang)],

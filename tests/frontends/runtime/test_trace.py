@@ -95,6 +95,7 @@ os.write(pipe, b"!")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ending", "words"), [("", "no errors"), ("os._exit(3)", "exit status 3")])
 def test_children_that_a_script_leaves_are_ended(tmp_path, lifeline, ending, words):
     write(tmp_path / "a.py", LEAVES_CHILDREN + ending)
@@ -105,6 +106,7 @@ def test_children_that_a_script_leaves_are_ended(tmp_path, lifeline, ending, wor
     assert (lifeline(), lifeline()) == (b"!", b"")
 
 
+@pytest.mark.slow
 def test_each_file_has_its_own_timeout(tmp_path):
     paths = [write(tmp_path / name, "while True: pass") for name in ("a.py", "b.py")]
     done = run("--trace", "--timeout", "0.5", *paths)
@@ -112,6 +114,7 @@ def test_each_file_has_its_own_timeout(tmp_path):
     assert run("--trace", "--timeout", "600", write(tmp_path / "c.py", "")).status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_signal_to_the_command_leaves_no_process(tmp_path, lifeline, number):
     write(tmp_path / "k.py", LEAVES_CHILDREN + "time.sleep(300)")
@@ -154,6 +157,7 @@ def test_ir_is_read_as_usual(tmp_path):
     assert (done.status, done.out.partition(":")[0]) == (1, "error[element-type]")
 
 
+@pytest.mark.slow
 @needs_tilelang
 def test_tilelang_kernels_are_checked(tmp_path):
     texts = [TILELANG[name] + LOWER for name in ("macro", "one lane", "between ops")]

@@ -46,12 +46,14 @@ def small_budget(monkeypatch):
     monkeypatch.setattr(driver, "STEPS_FOR_A_FILE", 100_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ENDLESS)
 def test_the_kernel_after_endless_code_is_checked(name, small_budget):
     report = static(with_builder("ptodsl", f"{ENDLESS[name]}\nbuild(96)"))
     assert [found.code for found in report.diagnostics] == ["lane-count"]
 
 
+@pytest.mark.slow
 def test_what_is_cut_off_is_counted_and_its_results_are_unknown(small_budget):
     text = with_builder("ptodsl", f"x = 96\n{ENDLESS['comprehension']}\nbuild(x)")
     report = static(text)
@@ -65,6 +67,7 @@ def test_a_recursion_over_something_unknown_spends_no_budget(small_budget):
     assert static(with_builder("ptodsl", f"build()\n{script}"))[1:3] == ((), ())
 
 
+@pytest.mark.slow
 def test_a_file_has_a_budget_of_its_own(small_budget):
     report = static(with_builder("ptodsl", f"{ENDLESS['comprehension']}\n" * 50 + "build(96)"))
     assert 0 < len(report.unchecked) < 10
@@ -109,6 +112,7 @@ def test_a_factory_without_end_is_given_up_early(inside, outside, tmp_path):
     assert 0 < int(done.err) < 15_000
 
 
+@pytest.mark.slow
 def test_a_function_that_is_cut_off_may_have_changed_a_constant(small_budget):
     script = """
         N = 96

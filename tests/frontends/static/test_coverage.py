@@ -63,6 +63,7 @@ def program(rng):
     return _HEADER + "\n".join(block(rng.randint(0, 3)) for _ in range(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_every_live_op_is_checked_or_counted(seed, monkeypatch):
     monkeypatch.setattr(driver, "STEPS_FOR_AN_ENTRY", 1000)

@@ -37,6 +37,7 @@ def test_a_working_program_has_no_error(language, name):
     assert static(with_builder(language, WORKING[name])).errors == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", REAL)
 def test_the_idioms_mean_what_they_claim(language, tmp_path_factory):
     def codes(text):

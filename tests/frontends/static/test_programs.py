@@ -208,6 +208,7 @@ def test_an_unknown_dtype_may_pack_two_numbers_in_a_lane(size, ok):
 LEGAL = [text for text in (*PTODSL.values(), *TILELANG.values()) if not marked(text)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", LEGAL, ids=range(len(LEGAL)))
 def test_hiding_any_argument_of_a_legal_kernel_causes_no_error(text):
     tree = ast.parse(text)

@@ -146,6 +146,7 @@ def floats(*shape):
     return np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [0, 1, 7])
 def test_shapes_settle_the_sizes_and_the_grid(rows, count):
     z = floats(count, 64)
@@ -168,6 +169,7 @@ def test_a_copy_keeps_the_strides_that_a_kernel_declares(as_tensor, tmp_path):
     np.testing.assert_array_equal(y, np.eye(3))
 
 
+@pytest.mark.slow
 def test_a_strided_argument_is_not_written(tmp_path):
     text = ROWS.replace("T.copy(a, A[row, :])", "T.copy(a, Z[row, :])")
     z = np.ones((2, 96), np.float32)[:, :64]
@@ -175,6 +177,7 @@ def test_a_strided_argument_is_not_written(tmp_path):
     assert (set(z.flat), set(written.flat)) == ({1}, {3})
 
 
+@pytest.mark.slow
 def test_a_kernel_is_for_a5_whatever_the_settings(tmp_path):
     kernel, settings = built(tmp_path, HEADER + SCALARS), ptoas_check.Settings(target="a3")
     with pytest.raises(IllegalKernelError, match="LLVM output for a5"):
@@ -200,6 +203,7 @@ def test_arguments_that_do_not_fit_are_refused(rows, arguments, message):
         rows.run(*arguments, in_place=True)
 
 
+@pytest.mark.slow
 def test_scalar_code_follows_loaded_data(tmp_path):
     kernel = load(built(tmp_path, HEADER + SCALARS))
     for count in (5, 16):
@@ -209,6 +213,7 @@ def test_scalar_code_follows_loaded_data(tmp_path):
         assert f[:2].tolist() == [3, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [None, "vmi", "vpto"])
 def test_registers_are_carried_through_loops_and_branches(form, tmp_path):
     kernel = built(tmp_path, HEADER + REGISTERS)
@@ -219,6 +224,7 @@ def test_registers_are_carried_through_loops_and_branches(form, tmp_path):
         np.testing.assert_array_equal(y, [x[:count:2].sum(0), x[1:count:2].prod(0)])
 
 
+@pytest.mark.slow
 def test_simd_runs_as_vpto(tmp_path):
     x = floats(128)
     even, odd = x[::2], x[1::2]
@@ -239,6 +245,7 @@ def test_a_fault_is_reported_at_the_authors_line(tmp_path):
     assert "picked = T.vmi.vgather" in str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_loop_that_tilelang_cannot_vectorise_is_refused_at_its_line(tmp_path):
     text = HEADER + ROWS.replace("z[i] * factor", "T.tanh(z[i])")
     with pytest.raises(IllegalKernelError) as raised:

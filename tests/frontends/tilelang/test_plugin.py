@@ -258,6 +258,7 @@ def test_a_parallel_loop_is_refused_at_its_statement(statement, dtype, tmp_path)
     assert brief(compiled(tmp_path, text)) == marked(text)
 
 
+@pytest.mark.slow
 def test_the_ops_that_tilelang_generates_are_checked(tmp_path):
     def without_64(document):
         document["sets"]["lanes"].remove(64)

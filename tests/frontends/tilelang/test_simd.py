@@ -373,6 +373,7 @@ ARGUMENTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["pto", "ascend", None])
 def test_no_call_makes_the_check_fail(target):
     rng, functions = random.Random(target or ""), surface_for(load_rules(), "tilelang").functions

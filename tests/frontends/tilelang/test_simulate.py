@@ -171,6 +171,7 @@ def test_a_tuned_function_runs_and_keeps_no_kernel(kernels, monkeypatch, tmp_pat
     assert (tuned._tuner_cache, tl.autotuner.AutoTuner._memory_cache) == ({}, {})
 
 
+@pytest.mark.slow
 def test_a_benchmark_gives_the_estimate_and_launches_once(kernels, simulating):
     x, kernel = torch.ones(64).npu(), tl.compile(function := kernels["doubling"](10))
     cycles = ptoas_check.profile(function).vector_cycles
@@ -208,6 +209,7 @@ def test_the_tuner_passes_on_why_no_configuration_ran(kernels, simulating, monke
         tl.autotune(configs=[{"times": 2}, {"times": 3}])(tl.jit(kernels["external"]))()
 
 
+@pytest.mark.slow
 def test_a_second_compilation_runs_no_pass(kernels, simulating, monkeypatch, tmp_path):
     monkeypatch.setenv("PTOAS_CHECK_CACHE_DIR", str(tmp_path / "ours"))
     lowerings, lower = [], tl.lower

@@ -61,6 +61,7 @@ def test_every_op_on_registers_runs_on_the_vector_pipe():
             assert rule.effects.pipe == "PIPE_V", rule.name
 
 
+@pytest.mark.slow
 def test_a_rule_that_an_overlay_adds_to_a_physical_op_takes_effect(tmp_path):
     changes = {"ops": {"pto.vsts": {"require": {"element-type": "T.kind == 'int'"}}}}
     overlay = write(tmp_path / "mine.json", json.dumps({"extends": "builtin", **changes}))

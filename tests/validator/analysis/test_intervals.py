@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from ptoas_check import Settings
 from ptoas_check.validator.analysis.intervals import Interval
 from ptoas_check.validator.analysis.scalars import Scalars
@@ -39,6 +41,7 @@ def expression(builder, counter, pick, depth):
     return builder.value("arith.select", [test, pick([lhs, counter]), rhs], INDEX)
 
 
+@pytest.mark.slow
 def test_random_expressions_stay_in_their_intervals():
     finite = 0
     for seed in range(400):

@@ -42,6 +42,7 @@ def test_empty_program_is_legal(text):
     assert faults(text) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [LEGAL, GENERIC])
 def test_no_truncated_file_passes(text):
     start, stop = text.index("{") + 1, text.rindex("}")
@@ -170,6 +171,7 @@ def mutated(text, random):
     return text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_mutated_programs_get_diagnostics_inside_the_text(seed):
     generator = random.Random(seed)
@@ -180,6 +182,7 @@ def test_mutated_programs_get_diagnostics_inside_the_text(seed):
             assert 1 <= found.column <= len(lines[found.line - 1]) + 1, text
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.binary(max_size=200))
 def test_any_bytes_get_a_printable_report(tmp_path_factory, content):

@@ -1,5 +1,6 @@
 """The usual spellings of types and attributes read as the grammar reads them."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,12 +29,14 @@ def test_type(text):
     assert terms.parse_type(text) == grammar.parse(text, "type")
 
 
+@pytest.mark.slow
 @settings(derandomize=True)
 @given(VALUES)
 def test_value(text):
     assert repr(terms.parse_attribute(text)) == repr(grammar.parse(text, "value"))
 
 
+@pytest.mark.slow
 @settings(derandomize=True)
 @given(st.sampled_from(["group", "pto.kernel"]), st.none() | VALUES)
 def test_entry(name, value):

@@ -343,6 +343,7 @@ def test_a_private_function_that_nothing_calls_gets_only_warnings(code, is_calle
     assert found == [(code, "error" if is_called else "warning")]
 
 
+@pytest.mark.slow
 def test_calls_beyond_a_linear_budget_are_counted():
     functions = [
         f"func.func {'private' * (n < 29)} @f{n}(%p: !pto.ptr<f32, ub>) {{\n"

@@ -177,6 +177,7 @@ def test_a_mask_that_guards_lanes_of_another_width_changes_its_layout(lanes, fau
     assert k.faults() == faults
 
 
+@pytest.mark.slow
 def test_a_long_chain_needs_no_recursion():
     k = Kernel()
     value = k.load(8, "f32")

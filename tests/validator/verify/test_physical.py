@@ -410,6 +410,7 @@ def test_fuzz_of_types_and_attributes(compiler):
                 assert_well_worded(random_statement(generator, rule), compiler=compiler)
 
 
+@pytest.mark.slow
 def test_fuzz_of_the_custom_syntax():
     generator = random.Random(0)
     texts = [conversion("f32", "bf16", rnd="R", sat="SAT", part="ODD").text()]

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -44,6 +45,7 @@ def errors(diagnostics):
     return {found.code for found in diagnostics if found.severity == "error"}
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(instances(), st.data())
 def test_knowing_less_never_makes_a_legal_op_illegal(op, data):
@@ -57,6 +59,7 @@ def test_knowing_less_never_makes_a_legal_op_illegal(op, data):
     assert errors(checked(op).diagnostics) or not errors(checked(op, operands, results).diagnostics)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(instances())
 def test_text_and_api_give_one_verdict(op):
@@ -71,6 +74,7 @@ def test_text_and_api_give_one_verdict(op):
     assert bool(from_api) == bool(from_text)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(instances())
 def test_error_under_any_version_is_an_error_under_each(op):
@@ -80,6 +84,7 @@ def test_error_under_any_version_is_an_error_under_each(op):
     assert is_refused("any") == all(map(is_refused, RULES.versions))
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(instances())
 def test_looser_settings_never_add_an_error(op):
