@@ -5,10 +5,10 @@ from typing import Any
 
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.extras import importing_extra
-from ptoas_check.backend.interpreter.options import CORES, MAX_CORES, Options
+from ptoas_check.backend.interpreter.options import MAX_CORES, Options
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.validator.diagnostics.model import Report
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.core import CORES, Operation
 
 
 def execute(

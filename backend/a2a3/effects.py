@@ -8,6 +8,7 @@ from ptoas_check.backend.a2a3.placement import Placement
 from ptoas_check.backend.a2a3.tiles import GATHERS, gather_operands
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.transfers import LOADS, STORES, transfer_of
+from ptoas_check.rules.table import VECTOR_PIPE
 from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.ir.core import Operation, Value
 
@@ -47,10 +48,10 @@ class EffectAnalysis:
         if op.name in ("pto.ub.vgather", "pto.ub.vgatherb"):
             # For `vgather` the source is only an integer, and is read all the same.
             destination, offsets, source = map(self._in_ub, op.operands[:3])
-            return PipeWork("PIPE_V", [offsets, source], [destination])
+            return PipeWork(VECTOR_PIPE, [offsets, source], [destination])
         if op.name == "pto.ub.vmuls":
             destination, source = map(self._in_ub, op.operands[:2])
-            return PipeWork("PIPE_V", [source], [destination])
+            return PipeWork(VECTOR_PIPE, [source], [destination])
         if is_pure(op, self._rules) or all(map(_is_number, op.operands)):
             return None
         raise not_implemented(f"lowering `{op.name}` for A2/A3")
@@ -62,7 +63,9 @@ class EffectAnalysis:
             written = self._placement.block_gather_bytes(operands["dst"])
             tiles["dst"] = self._from(self._placement.address(operands["dst"]), written)
         reads = [extent for role, extent in tiles.items() if role != "dst"]
-        return PipeWork("PIPE_V", reads, [tiles[role] for role in ("dst", "tmp") if role in tiles])
+        return PipeWork(
+            VECTOR_PIPE, reads, [tiles[role] for role in ("dst", "tmp") if role in tiles]
+        )
 
     def _moved(self, op: Operation, end: int) -> ByteRange:
         """The bytes of UB in a transfer, whose source is end 0."""

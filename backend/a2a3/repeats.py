@@ -10,6 +10,7 @@ from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.encodings import integer
 from ptoas_check.backend.target.hardware import Hardware
+from ptoas_check.rules.table import VECTOR_PIPE
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, ptr
 
@@ -88,5 +89,5 @@ class Gathers:
         )
 
     def _barrier(self) -> None:
-        name, attributes = barrier("PIPE_V")
+        name, attributes = barrier(VECTOR_PIPE)
         self._builder.create(name, attributes=attributes)

@@ -11,10 +11,6 @@ if TYPE_CHECKING:
 MAX_STEPS = 1_000_000
 #: A launch gives its number of blocks in 16 bits.
 MAX_CORES = 65_535
-#: The attribute in which a function that came from Python keeps its grid.
-CORES = "ptoas_check.cores"
-#: The attribute in which a pointer to the start of a buffer keeps that buffer's size in bytes.
-EXTENT = "ptoas_check.extent"
 
 
 class Options(NamedTuple):

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ptoas_check.backend.interpreter.options import EXTENT
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.profile.costs import Costs
 from ptoas_check.backend.profile.estimate import Estimator, Tally
@@ -19,9 +18,8 @@ from ptoas_check.backend.profile.recorder import Direction, Recorder
 from ptoas_check.backend.profile.scheduler import Place
 from ptoas_check.validator.analysis.footprints import usable_bytes
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.core import EXTENT, VERSIONS, Operation, Value
 
-VERSIONS = "ptoas_check.versions"
 _LEFT_OUT = (
     "Cycles are estimates of the vendor's simulator, not device times. "
     "Copies and scalar code are not timed."

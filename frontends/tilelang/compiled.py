@@ -30,7 +30,7 @@ from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, Translator
 from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
-from ptoas_check.validator.ir.core import Attribute, Program, Verbatim
+from ptoas_check.validator.ir.core import CORES, Attribute, Program, Verbatim
 from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.settings import Settings, resolve_settings
 
@@ -39,7 +39,6 @@ _MODULE: dict[str, Attribute] = {
     "pto.kernel_kind": Verbatim("#pto.kernel_kind<vector>"),
     "pto.target_arch": _TARGET,
 }
-_CORES = "ptoas_check.cores"
 
 
 class Translated(NamedTuple):
@@ -139,7 +138,7 @@ def _program(
         raise not_implemented(settings, start, what)
     attributes: dict[str, Attribute] = {"pto.kernel": True}
     if literal(grid) is not None:
-        attributes[_CORES] = literal(grid)
+        attributes[CORES] = literal(grid)
     builder.span, builder.target = start, _TARGET
     module = builder.region("builtin.module", (), _MODULE)
     with module, builder.function(signature.name, [], attributes):

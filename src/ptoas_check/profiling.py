@@ -10,7 +10,7 @@ from ptoas_check.backend.profile.model import Profile
 from ptoas_check.backend.vpto.program import lower_to_vpto
 from ptoas_check.rules.errors import did_you_mean
 from ptoas_check.running import Checked, Executable, as_python_warnings, checked
-from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.analysis.effects import effects_of, is_logical
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.settings import Settings
@@ -120,7 +120,7 @@ class Profiler:
 def _lower_if_needed(kernel: Kernel) -> list[str]:
     """Lowers VMI, and forms the scopes that a program leaves to PTOAS. Returns notes on that."""
     rules, ops = kernel.hardware.rules, kernel.program.walk()
-    has_vmi = any((rule := rules.op(op.name)) and rule.is_logical for op in ops)
+    has_vmi = any(is_logical(op, rules) for op in ops)
     scopes = {effects.scope for op in ops if (effects := effects_of(op, rules))}
     if has_vmi or ("inside" in scopes and scopes.isdisjoint(("opens", "isolates"))):
         with kernel.reporting_faults():

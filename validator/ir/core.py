@@ -19,6 +19,11 @@ from ptoas_check.validator.source import Source
 OPAQUE = "ptoas_check.opaque"
 #: Text that is no op, such as a comment. It does nothing, and prints as its `text`.
 VERBATIM = "ptoas_check.verbatim"
+#: The attribute in which a function that came from Python keeps its grid.
+CORES = "ptoas_check.cores"
+#: The attributes in which a pointer to the start of a buffer keeps the buffer's size in bytes,
+#: and its number of versions.
+EXTENT, VERSIONS = "ptoas_check.extent", "ptoas_check.versions"
 TERMINATORS = frozenset(
     ("func.return", "scf.yield", "scf.condition", "cf.br", "cf.cond_br", "cf.switch")
 )

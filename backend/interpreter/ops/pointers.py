@@ -5,11 +5,11 @@ from __future__ import annotations
 from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.codecs import storage
 from ptoas_check.backend.interpreter.memory import BufferExtent, Pointer
-from ptoas_check.backend.interpreter.options import EXTENT
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.ir.arith import wrapped
+from ptoas_check.validator.ir.core import EXTENT
 
 OPS = OpTable("pto.")
 

@@ -11,12 +11,11 @@ from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, s
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.tir.nodes import identity, literal
 from ptoas_check.frontends.tilelang.tir.placement import PlacedBuffer
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.core import EXTENT, VERSIONS, Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
 #: A longer array of registers is not followed.
 _MOST_SLOTS = 1024
-_EXTENT, _VERSIONS = "ptoas_check.extent", "ptoas_check.versions"
 
 
 class Storage:
@@ -120,7 +119,7 @@ class Storage:
         if buffer not in self._starts:
             pointer = self._starts[buffer] = self._ub_pointer(buffer.start, dtype)
             pointer.name, self._views[pointer] = buffer.name, {}
-            pointer.attributes = {_EXTENT: buffer.size, _VERSIONS: buffer.versions}
+            pointer.attributes = {EXTENT: buffer.size, VERSIONS: buffer.versions}
         return self.view(self._starts[buffer], self.pointer_type(dtype, None).element)
 
     def _ub_pointer(self, address: int, dtype: str) -> Value:

@@ -11,7 +11,7 @@ from ptoas_check import CannotRunError, Settings, load_rules, run
 from ptoas_check.backend.api import execute
 from ptoas_check.backend.interpreter import integers
 from ptoas_check.backend.interpreter.observer import Observer
-from ptoas_check.backend.interpreter.options import CORES, EXTENT, Options
+from ptoas_check.backend.interpreter.options import Options
 from ptoas_check.backend.interpreter.prepare import OPS
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.catalogue.op_text import statement
@@ -20,7 +20,7 @@ from ptoas_check.catalogue.samples import legal_samples
 from ptoas_check.running import checked
 from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.ir import arith
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.core import CORES, EXTENT, Operation
 from tests.backend.harness import fault, kernel
 from tests.backend.interpreter.kernels import (
     BARRIER,

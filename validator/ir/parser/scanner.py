@@ -39,8 +39,6 @@ _ASSIGNMENT = re.compile(rf"{RESULTS}(?P<op>\s*=\s*{_OPENING})?")
 _ALIAS = re.compile(rf"{ALIAS}[ \t]*=")
 _BLOCK_HEADER = re.compile(r"\^[\w$.\-]+\s*[(:]")
 _DICTIONARY = re.compile(rf"\{{\s*(?:\}}|(?P<key>[A-Za-z_][\w$.]*|{STRING})\s*(?P<then>[=,}}]))")
-#: After a line break: the next line surely starts another statement, or closes the region.
-NEXT_STATEMENT = rf'(?=\s*(?:(?:{NAME}(?::\d+|, {NAME})? = )?"?[a-z]+\.[a-z]|\}}|return\b))'
 _CLOSES = {"(": ")", "[": "]", "{": "}"}
 
 
