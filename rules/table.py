@@ -168,6 +168,10 @@ class Effects(NamedTuple):
     pipe: str | None = None
     accesses: "tuple[AccessEntry, ...]" = ()
     sync: Synchronisation | None = None
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    pointer: str | None = None
+    flushes: tuple[str, ...] = ()
     lanes: str | None = None
     scope: str | None = None
     state: str | None = None
@@ -178,7 +182,7 @@ class Effects(NamedTuple):
     @property
     def is_pure(self) -> bool:
         """Whether the op's results depend on its operands alone, and it does nothing else."""
-        return not (self.accesses or self.sync or self.state)
+        return not (self.accesses or self.reads or self.writes or self.sync or self.state)
 
     @property
     def is_scalar(self) -> bool:

@@ -25,6 +25,7 @@ def compile_effects(
     sync = effects.sync and effects.sync.model_dump()
     named = [name for key, name in (sync or {}).items() if name and key != "kind"]
     context.require(named, arguments, "operand or attribute", (*path, "sync"))
+    context.require([*effects.reads, *effects.writes], arguments, "operand", path)
     accesses, shared = [], context.file.memory.accesses
     for index, entry in enumerate(effects.accesses):
         at: Path = (*path, "accesses", index)
@@ -36,7 +37,7 @@ def compile_effects(
         if context.require([entry.pointer], arguments, "operand", at):
             accesses.append(context.intern(compile_access(context, entry, defined_at)))
     return {
-        **effects.model_dump(include={"pipe", "lanes", "scope", "state"}),
+        **effects.model_dump(include={"pipe", "pointer", "lanes", "scope", "state"}),
         "accesses": tuple(accesses),
         "sync": sync,
         "active": effects.active
@@ -44,5 +45,6 @@ def compile_effects(
             context.expressions.compile(text, {*arguments, "N"}, (*path, "active", key))
             for key, text in effects.active
         ),
-        "erased_for": tuple(effects.erased_for),
+        **{key: tuple(getattr(effects, key)) for key in ("reads", "writes", "erased_for")},
+        "flushes": context.members(effects.flushes, path),
     }

@@ -22,6 +22,7 @@ _TABLES: dict[Path, tuple[str, ...]] = {
 }
 #: An overlay merged these by key. The others are lists, which replaced the built-in ones.
 _OBJECTS = (("config_fields",), ("memory", "tile_writes"), ("flow", "scopes"))
+_LISTED_LANES = ("lanewise", "select", "reduction")
 _SCOPES = {"boundaries": "boundary", "outside": "outside", "explicit": "opens"}
 
 
@@ -78,7 +79,8 @@ class OpTables:
                 op.pop(key, None)
         if ("memory", "accesses") in self._tables and "effects" in op:
             op["effects"] = {**op["effects"], "accesses": []}
-        if ("memory", "lanewise") in self._tables and "effects" in op:
+        is_listed = members(op, "effects").get("lanes", "lanewise") in _LISTED_LANES
+        if ("memory", "lanewise") in self._tables and "effects" in op and is_listed:
             op["effects"] = {**op["effects"], "lanes": None}
 
     def _attach_backend(self) -> None:

@@ -7,6 +7,10 @@ from pydantic import Field
 from ptoas_check.rules.schema.entry import Entry, Expression
 from ptoas_check.rules.schema.memory import AccessModel
 
+LaneFlow = Literal[
+    "lanewise", "select", "reduction", "spread", "interleaved", "deinterleaved", "mixed"
+]
+
 
 class SynchronisationModel(Entry):
     """What a flag, lock or barrier does. The other keys name its attributes or operands."""
@@ -40,11 +44,15 @@ class EffectsModel(Entry):
         "the first whose `when` holds applies.",
     )
     sync: SynchronisationModel | None = None
-    lanes: Literal["lanewise", "select", "reduction"] | None = Field(
-        None,
-        description="Each lane is made from that lane alone, or chosen by a mask, or the active "
-        "lanes are folded together.",
+    reads: list[str] = Field(
+        [], description="Operands whose memory it reads, where `accesses` cannot say which bytes."
     )
+    writes: list[str] = Field([], description="Likewise, operands whose memory it writes.")
+    pointer: Literal["derived", "allocated"] | None = Field(
+        None, description="Its result points into its first operand's buffer, or to a new one."
+    )
+    flushes: list[str] = Field([], description="The elements whose subnormals it takes for zero.")
+    lanes: LaneFlow | None = Field(None, description="The lanes that each result lane depends on.")
     active: ActiveLanesModel | None = Field(
         None, description="The lanes that are on in the mask made."
     )
