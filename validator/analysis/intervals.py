@@ -1,7 +1,7 @@
 """Interval arithmetic for the integer ops that are not linear."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -18,6 +18,17 @@ class Interval(NamedTuple):
 
 UNBOUNDED = Interval(-math.inf, math.inf)
 _FALSE, _TRUE, _EITHER = Interval(0, 0), Interval(1, 1), Interval(0, 1)
+
+
+def coalesced(runs: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Sorts runs, each of which ends before its second number, and joins those that meet."""
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(runs):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((start, end))
+    return joined
 
 
 def comparison(predicate: str, difference: Interval) -> Interval:
