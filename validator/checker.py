@@ -1,7 +1,6 @@
 """The one checker: verifies each op, and then analyses the program as a whole."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import chain
 
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.analysis.effects import effects_of
@@ -10,24 +9,17 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.model import (
     Diagnostic,
+    Origin,
     Report,
     Span,
     Unchecked,
-    distinct,
     in_source_order,
 )
 from ptoas_check.validator.diagnostics.offers import with_offers
 from ptoas_check.validator.diagnostics.spelling import IR, Spelling
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import (
-    OPAQUE,
-    TERMINATORS,
-    VERBATIM,
-    Operation,
-    Value,
-    walk,
-)
+from ptoas_check.validator.ir.core import OPAQUE, VERBATIM, Block, Operation, Value, walk
 from ptoas_check.validator.ir.structure import Structure
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.ir.variables import promote_variables
@@ -40,14 +32,12 @@ from ptoas_check.validator.verify import placement, streams
 from ptoas_check.validator.verify.ops import OpChecker
 
 _ANALYSES = (placement.analyse, streams.analyse, layout.analyse, memory.analyse, sync.analyse)
-_FLOW_OPS = TERMINATORS | {"func.call"}
 
 
 class Checker:
     """Checks one file or one kernel.
 
-    `verify`, `declare` and `analyse` return what they find, and only `report` keeps it. A frontend
-    builds with `builder`, and `finish` analyses what it has built.
+    `verify`, `declare` and `analyse` return what they find, and only `report` keeps it.
     """
 
     def __init__(
@@ -60,17 +50,21 @@ class Checker:
         self.structure = Structure(self.rules, spelling, self.is_illegal)
         self.spelling = spelling
         self._ops = OpChecker(settings, spelling)
-        self.unchecked = self._ops.unchecked
         self.unknown_addresses: list[Unchecked] = []
         #: The errors that settings and comments have silenced.
         self.silenced: list[Diagnostic] = []
         #: Ops outside VMI with a fault of their own, beside which no analysis can be trusted.
         self.malformed: set[Operation] = set()
-        #: The places of the first `_indexed` unchecked ops.
-        self._counted: set[Span] = set()
-        self._indexed = 0
+        self._unanalysed: list[Unchecked] = []
+        self._seen_origins: set[tuple[str, Origin]] = set()
         self._filter = Filter(settings, sources or Sources())
-        self._found: list[Diagnostic] = []
+        self._reported: list[Diagnostic] = []
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        """The ops that were not fully judged. The verifier's reason hides those of the analyses."""
+        counted = {gap.span for gap in self._ops.unchecked}
+        return self._ops.unchecked + [gap for gap in self._unanalysed if gap.span not in counted]
 
     def verify(self, op: Operation, key: Hashable = None) -> list[Diagnostic]:
         """The op's own faults. Its results are inferred, and unknown if they follow a fault.
@@ -79,10 +73,10 @@ class Checker:
         """
         is_logical = op.name.startswith(VMI_PREFIX)
         if is_logical or self.rules.op(op.name) or self.is_missing(op.name):
-            found = self._ops.check(op, self.scalars, key)
+            faults = self._ops.check(op, self.scalars, key)
             if not is_logical and op in self._ops.rejected:
                 self.malformed.add(op)
-            return found
+            return faults
         if op.name == "var.write":
             return list(self.structure.assignment_faults(op))
         if op.name not in dialects.OPS and op.name not in (OPAQUE, VERBATIM):
@@ -92,7 +86,7 @@ class Checker:
 
     def count(self, span: Span, reason: str) -> None:
         """Counts an op as unchecked."""
-        self.unchecked.append(Unchecked(span, reason))
+        self._ops.unchecked.append(Unchecked(span, reason))
 
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         """The faults of a type that is written out, as an argument's or an annotation's is."""
@@ -106,21 +100,27 @@ class Checker:
         return bool(self._ops.verifier.type_faults(type))
 
     def analyse(self, ops: Sequence[Operation]) -> Iterator[Diagnostic]:
-        """The faults between the ops of one section, each of which has been verified."""
-        functions: dict[Operation, list[Operation]] = {}
-        yield from self._analyse_outside_functions(ops, functions)
-        while functions:
-            yield from self._analyse_unit(*_take_connected(functions))
+        """The faults between the ops of one section or module, each of which has been verified."""
+        loose = []
+        for op in ops:
+            if op.name == "builtin.module" and op.regions:
+                yield from self.structure.flow_faults(op)
+                yield from self.analyse(op.body.operations)
+            elif op.name != "func.func":
+                loose.append(op)
+        functions = [op for op in ops if op.name == "func.func"]
+        for roots in filter(None, [loose, *_connected_by_calls(functions)]):
+            yield from self._analyse_unit(roots)
 
-    def analyse_built(self) -> Iterator[Diagnostic]:
-        """The faults of all that `builder` has built, after which it starts afresh."""
-        top, self.builder = self.builder.top, Builder()
+    def analyse_built(self, top: Block | None = None) -> list[Diagnostic]:
+        """The faults of a block that a frontend has built, whose variables it turns into values."""
+        if top is None:
+            top, self.builder = self.builder.top, Builder()
         promote_variables(top)
         self.scalars = Scalars(self.rules)  # it can now see through the variables
         unverified = filter(self._is_unverified, walk(top.operations))
-        return chain(
-            [found for op in unverified for found in self.verify(op)], self.analyse(top.operations)
-        )
+        faults = [fault for op in unverified for fault in self.verify(op)]
+        return [*faults, *self.analyse(top.operations)]
 
     def _is_unverified(self, op: Operation) -> bool:
         """Whether a built op still needs verifying. A frontend answers for its own scalar ops."""
@@ -132,106 +132,70 @@ class Checker:
     def report(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Keeps and returns the diagnostics that the settings and comments let through."""
         kept = []
-        for found in diagnostics:
-            if passed := self._filter.apply([found]):
+        for fault in filter(self._is_first_of_its_origin, diagnostics):
+            if passed := self._filter.apply([fault]):
                 kept += passed
-            elif found.severity == "error":
-                self.silenced.append(found)
-        self._found += kept
+            elif fault.severity == "error":
+                self.silenced.append(fault)
+        self._reported += kept
         return kept
 
-    def report_so_far(self, path: str) -> Report:
-        return self._report_with(in_source_order(self._found), path)
+    def finish(self, built: Block | None = None) -> tuple[Diagnostic, ...]:
+        """All that has been reported, with the faults of a block that a frontend has built."""
+        self.report(self.analyse_built(built))
+        return with_offers(in_source_order(self._reported), self.settings, self.spelling)
 
-    def finish(self) -> tuple[Diagnostic, ...]:
-        self.report(self.analyse_built())
-        return with_offers(in_source_order(self._found), self.settings, self.spelling)
-
-    def finished_report(self, source: Source) -> Report:
-        return self._report_with(self.finish(), source.path, source.text)
-
-    def _report_with(
-        self, found: tuple[Diagnostic, ...], path: str, text: str | None = None
-    ) -> Report:
-        unchecked, addresses = distinct(self.unchecked), distinct(self.unknown_addresses)
-        ptoas = None if self.settings.compiler == ASCEND else self.settings.ptoas
-        return Report(path, found, unchecked, text, addresses, tuple(self.silenced), ptoas)
-
-    def _analyse_outside_functions(
-        self, ops: Sequence[Operation], functions: dict[Operation, list[Operation]]
-    ) -> Iterator[Diagnostic]:
-        """Analyses the ops outside any function, and gathers the functions in `functions`."""
-        loose = []
-        for op in ops:
-            if op.name == "func.func":
-                functions[op] = op.walk()
-            elif op.name == "builtin.module" and op.regions:
-                yield from self.structure.flow_faults(op)
-                yield from self._analyse_outside_functions(op.body.operations, functions)
-            else:
-                loose.append(op)
-        if loose:
-            yield from self._analyse_unit(loose, walk(loose))
-
-    def _analyse_unit(self, roots: list[Operation], ops: list[Operation]) -> Iterator[Diagnostic]:
-        checker = self._ops
-        faults = [
-            found
-            for op in ops
-            if (op.regions or op.name in _FLOW_OPS) and op not in self.malformed
-            for found in self.structure.flow_faults(op)
-        ]
-        yield from faults
-        is_sound = not faults and self.malformed.isdisjoint(ops)
-        unchecked: list[Unchecked] = []
-        context = Context(
-            roots,
-            ops,
-            checker.outcomes,
-            self.scalars,
-            self.rules,
-            self.settings,
-            checker.verifier,
-            self.spelling,
-            unchecked,
-            self.unknown_addresses,
-            lambda found: bool(self._filter.apply([found])),
+    def finished_report(self, source: Source, built: Block | None = None) -> Report:
+        return Report(
+            source.path,
+            self.finish(built),
+            tuple(sorted(set(self.unchecked))),
+            source.text,
+            tuple(sorted(set(self.unknown_addresses))),
+            tuple(self.silenced),
+            None if self.settings.compiler == ASCEND else self.settings.ptoas,
         )
-        if checker.unless_unused:
-            yield from self._deferred_faults(context, is_sound)
-        for analysis in _ANALYSES if is_sound else ():
-            yield from analysis(context)
-        if unchecked:
-            self._count(unchecked)
 
-    def _deferred_faults(self, context: Context, is_sound: bool) -> Iterator[Diagnostic]:
-        """The faults that depend on what uses an op's results."""
-        pending = [op for op in context.ops if op in self._ops.unless_unused]
+    def _is_first_of_its_origin(self, fault: Diagnostic) -> bool:
+        """Keeps one error for each wrong constant, however many values it reaches."""
+        causes = {(fault.code, label) for label in fault.related if isinstance(label, Origin)}
+        is_first = self._seen_origins.isdisjoint(causes)
+        self._seen_origins |= causes
+        return is_first
+
+    def _analyse_unit(self, roots: list[Operation]) -> Iterator[Diagnostic]:
+        ops = walk(roots)
+        well_formed = [op for op in ops if op not in self.malformed]
+        faults = [fault for op in well_formed for fault in self.structure.flow_faults(op)]
+        yield from faults
+        is_sound = not faults and len(well_formed) == len(ops)
+        context = Context(
+            roots, ops, self._ops, self.scalars, self.spelling, self._filter.is_reported
+        )
+        # Some faults depend on what uses the op's results.
+        pending = [op for op in ops if op in self._ops.unless_unused]
         live = layout.live_ops(context) if pending and is_sound else set(pending)
         for op in pending:
             yield from self._ops.deferred(op, context.users.of_results(op), op in live)
-
-    def _count(self, unchecked: Iterable[Unchecked]) -> None:
-        """An op counts once, for the first reason that was found."""
-        self._counted.update(each.span for each in self.unchecked[self._indexed :])
-        self._indexed = len(self.unchecked)
-        self.unchecked += (each for each in unchecked if each.span not in self._counted)
+        for analysis in _ANALYSES if is_sound else ():
+            yield from analysis(context)
+        self._unanalysed += context.unchecked
+        self.unknown_addresses += context.unknown_addresses
 
 
-def _take_connected(
-    functions: dict[Operation, list[Operation]],
-) -> tuple[list[Operation], list[Operation]]:
-    """Removes a function and all that calls connect it with, and gives them and their ops."""
-    first, ops = functions.popitem()
-    taken, pending = {first: ops}, [first] if functions else []
-    while pending:
-        function = pending.pop()
-        callees = [op.callee for op in taken[function] if op.callee]
-        for other in (*callees, *(op for call in function.callers for op in call.ancestors())):
-            if other in functions:
-                taken[other] = functions.pop(other)
-                pending.append(other)
-    if len(taken) == 1:
-        return [first], ops
-    roots = sorted(taken, key=lambda op: op.span)
-    return roots, [op for root in roots for op in taken[root]]
+def _connected_by_calls(functions: list[Operation]) -> Iterator[list[Operation]]:
+    """Groups the functions that call each other. Each group is in source order."""
+    neighbours: dict[Operation, list[Operation]] = {function: [] for function in functions}
+    for callee in functions:
+        for caller in (op for call in callee.callers for op in call.ancestors()):
+            if caller in neighbours:
+                neighbours[callee].append(caller)
+                neighbours[caller].append(callee)
+    while neighbours:
+        first, pending = neighbours.popitem()
+        group = [first]
+        while pending:
+            if (function := pending.pop()) in neighbours:
+                group.append(function)
+                pending += neighbours.pop(function)
+        yield sorted(group, key=lambda op: op.span)

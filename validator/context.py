@@ -1,9 +1,8 @@
 """What an analysis of the whole program is given, and the results that analyses share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.calls import unreachable_ops
 from ptoas_check.validator.analysis.footprints import Footprints
@@ -13,9 +12,7 @@ from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.verify.outcome import Outcome
-from ptoas_check.validator.verify.verifier import OpVerifier
+from ptoas_check.validator.verify.ops import OpChecker
 
 
 class Context:
@@ -29,14 +26,9 @@ class Context:
         self,
         roots: Sequence[Operation],
         ops: Sequence[Operation],
-        outcomes: Mapping[Operation, Outcome],
+        verified: OpChecker,
         scalars: Scalars,
-        rules: Rules,
-        settings: Settings,
-        verifier: OpVerifier,
         spelling: Spelling,
-        unchecked: list[Unchecked],
-        unknown_addresses: list[Unchecked],
         is_reported: Callable[[Diagnostic], bool],
     ) -> None:
         #: The functions, or the ops outside functions.
@@ -44,17 +36,17 @@ class Context:
         #: The roots and every op inside them, in source order.
         self.ops = ops
         #: The verifier's result for each legal op. Faulty ops and their users are left out.
-        self.outcomes = outcomes
-        self.scalars = scalars
-        self.rules = rules
-        self.settings = settings
-        self.verifier = verifier
-        self.spelling = spelling
-        #: Analyses add the ops that they could not judge, and the addresses that they do not know.
-        self.unchecked = unchecked
-        self.unknown_addresses = unknown_addresses
+        self.outcomes = verified.outcomes
+        self.rules, self.settings = verified.rules, verified.settings
+        self.verifier, self.scalars, self.spelling = verified.verifier, scalars, spelling
         #: Whether neither the settings nor a comment silence a diagnostic.
         self.is_reported = is_reported
+        #: Analyses add the ops that they could not judge, and the addresses that they do not know.
+        self.unchecked: list[Unchecked] = []
+        self.unknown_addresses: list[Unchecked] = []
+
+    def target_of(self, op: Operation) -> str | None:
+        return op.target or self.settings.target
 
     @cached_property
     def unreachable(self) -> set[Operation]:

@@ -22,12 +22,12 @@ class Filter:
         self._silenced: dict[tuple[str, int], Collection[str]] = {}
 
     def apply(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-        kept = [diagnostic for diagnostic in diagnostics if self._is_reported(diagnostic)]
+        kept = [diagnostic for diagnostic in diagnostics if self.is_reported(diagnostic)]
         if self._settings.warnings_as_errors:
             return [diagnostic._replace(severity="error") for diagnostic in kept]
         return kept
 
-    def _is_reported(self, diagnostic: Diagnostic) -> bool:
+    def is_reported(self, diagnostic: Diagnostic) -> bool:
         if (code := diagnostic.code) in _ALWAYS_REPORTED:
             return True
         select, ignore = self._settings.select, self._settings.ignore

@@ -1,12 +1,11 @@
 """Fills in the messages of the rules file."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ptoas_check.rules.evaluate import Tree
 from ptoas_check.rules.table import Rules, Template
-from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Span
+from ptoas_check.validator.ir.core import Operation
 
 
 def filled(
@@ -22,12 +21,22 @@ def filled(
     return "".join(map(text, template))
 
 
-def diagnostic(rules: Rules, code: str, span: Span, **words: str) -> Diagnostic:
-    """A diagnostic of rule `code`, with `words` for the placeholders of its message."""
+def diagnostic(
+    rules: Rules,
+    code: str,
+    at: Span | Operation,
+    *related: Label,
+    help: str | None = None,
+    **words: str,
+) -> Diagnostic:
+    """A diagnostic of rule `code`, with `words` for its placeholders. An op adds its call sites."""
     rule = rules.rule(code)
-    message, help = (
+    message, usual_help = (
         filled(template, lambda name: words.get(name, ""))
         for template in (rule.message_template, rule.help_template)
     )
-    severity = "warning" if rule.stage == "hazard" else "error"
-    return Diagnostic(code, severity, span, message, help=help)  # type: ignore[arg-type]
+    if isinstance(at, Operation):
+        related += tuple(at.context())
+        at = at.span
+    severity: Severity = "warning" if rule.stage == "hazard" else "error"
+    return Diagnostic(code, severity, at, message, help=help or usual_help, related=related)

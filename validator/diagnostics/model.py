@@ -1,8 +1,9 @@
 """What a check reports, as plain data that is the same from every layer."""
 
 from collections.abc import Iterable
-from itertools import groupby
 from typing import Literal, NamedTuple
+
+from ptoas_check.rules.versions import Scope
 
 Severity = Literal["error", "warning"]
 
@@ -28,6 +29,12 @@ class Span(NamedTuple):
 class Label(NamedTuple):
     span: Span
     text: str
+
+
+class Origin(Label):
+    """The expression that chose an illegal lane count or dtype. It gets one error of each code."""
+
+    __slots__ = ()
 
 
 class Repair(NamedTuple):
@@ -80,6 +87,12 @@ class Diagnostic(NamedTuple):
     @property
     def column(self) -> int:
         return self.span.column
+
+    def within(self, scope: Scope) -> "Diagnostic":
+        """This diagnostic, for a fault that only the versions in `scope` have."""
+        severity = scope.severity if self.severity == "error" else self.severity
+        notes = (*self.notes, scope.note) if scope.note else self.notes
+        return self._replace(severity=severity, versions=scope.versions, notes=notes)
 
 
 class Unchecked(NamedTuple):
@@ -147,8 +160,3 @@ def in_source_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]
     for diagnostic in diagnostics:
         first.setdefault((diagnostic.span, diagnostic.code, diagnostic.message), diagnostic)
     return tuple(sorted(first.values(), key=lambda diagnostic: diagnostic.span[:3]))
-
-
-def distinct(places: Iterable[Unchecked]) -> tuple[Unchecked, ...]:
-    """The places in source order, each once. They come nearly sorted, so no set is used."""
-    return tuple([place for place, _ in groupby(sorted(places))])

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Span
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir.types import Kind, Type
 from ptoas_check.validator.source import Source
 
 #: What a frontend could not follow. Its operands escape, nothing is known of its results, and
@@ -74,6 +74,20 @@ class Value:
         self.producer = producer
         #: Where the value's type was chosen. Values with one origin share one report of a bad type.
         self.origin = origin
+
+    @property
+    def kind(self) -> Kind | None:
+        return self.type.kind if self.type else None
+
+    @property
+    def owner(self) -> Operation | None:
+        """The op that has this value as a result, or as an argument of one of its blocks."""
+        return self.block.parent if self.block else self.producer
+
+    @property
+    def home(self) -> Block | None:
+        """The block that defines this value."""
+        return self.producer.block if self.producer else self.block
 
     def __repr__(self) -> str:
         return f"Value({self.name}: {self.type})"
@@ -227,6 +241,9 @@ class Operation:
         while op:
             yield op
             op = op.parent
+
+    def lineage(self) -> tuple[Operation, ...]:
+        return self, *self.ancestors()
 
     @property
     def body(self) -> Block:
