@@ -1,43 +1,27 @@
 """Builds the `arith` ops for a kernel's scalars. Integers are computed as indices."""
 
 from ptoas_check.frontends.common.scalars import convert, floor_mod, is_integer, number
+from ptoas_check.frontends.static.kernel import Foldable, KernelValue, is_scalar
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import Foldable, KernelValue
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
 
-_OPS = {
-    "+": "addi",
-    "-": "subi",
-    "*": "muli",
-    "//": "floordivsi",
-    "%": "remsi",
-    "<<": "shli",
-    ">>": "shrsi",
-    "&": "andi",
-    "|": "ori",
-    "^": "xori",
-    "min": "minsi",
-    "max": "maxsi",
-    "ceildiv": "ceildivsi",
-}
-_PREDICATES = {"==": "eq", "!=": "ne", "<": "slt", "<=": "sle", ">": "sgt", ">=": "sge"}
+#: The names of `binary` for the operators that `arith` has no integer op for.
+TRUE_DIVISION, OTHER = "true division", "other"
 
 
 def as_scalar(machine: PyMachine, value: object, type: Type = INDEX) -> Value:
     """A number of Python's or of the kernel's, or an unknown one, as a scalar of `type`."""
     if isinstance(value, int | float):
         return number(machine.builder, value, type)
-    if isinstance(value, KernelValue) and value.kind == "scalar":
+    if is_scalar(value):
         return convert(machine.builder, value.value, type)
     return machine.opaque(type, *[value] if isinstance(value, KernelValue) else []).value
 
 
 def constant(machine: PyMachine, value: object) -> object:
     """Folds a kernel's scalar to a Python number, or to `None` if it is not constant."""
-    if isinstance(value, KernelValue) and value.kind == "scalar":
-        return machine.scalars.constant(value.value)
-    return value
+    return machine.scalars.constant(value.value) if is_scalar(value) else value
 
 
 def typed(machine: PyMachine, value: object, element: str | None) -> KernelValue:
@@ -45,22 +29,22 @@ def typed(machine: PyMachine, value: object, element: str | None) -> KernelValue
     return _derived(as_scalar(machine, value, scalar(element)), value)
 
 
-def binary(machine: PyMachine, symbol: str, left: object, right: object) -> KernelValue:
-    """Builds a binary op. At least one operand is a kernel value."""
-    if isinstance(left, KernelValue) and left.kind == "ptr" and symbol == "+":
+def binary(machine: PyMachine, name: str, left: object, right: object) -> KernelValue:
+    """Builds the named `arith` op, such as `addi`. At least one operand is a kernel value."""
+    if isinstance(left, KernelValue) and left.kind == "ptr" and name == "addi":
         return offset_pointer(machine, left, right)
     if any(isinstance(side, KernelValue) and side.kind != "scalar" for side in (left, right)):
         machine.escape(left, right)
         return machine.opaque(None)
-    type = _result_type(symbol, left, right)
-    if symbol not in _OPS or _is_float(left) or _is_float(right):
+    type = _result_type(left, right, name == TRUE_DIVISION)
+    if name in (TRUE_DIVISION, OTHER) or _is_float(left) or _is_float(right):
         return _derived(machine.opaque(type).value, left, right)
-    within = I1 if type == I1 and symbol in "&|^" else INDEX
+    within = I1 if type == I1 and name in ("andi", "ori", "xori") else INDEX
     operands = [as_scalar(machine, side, within) for side in (left, right)]
-    if symbol == "%" and any(library.floors_remainders for library in machine.libraries.values()):
+    if name == "remsi" and any(library.floors_remainders for library in machine.libraries.values()):
         result = floor_mod(machine.builder, *operands)
     else:
-        result = machine.builder.arith(_OPS[symbol], *operands)
+        result = machine.builder.arith(name, *operands)
     return _derived(convert(machine.builder, result, type), left, right)
 
 
@@ -70,17 +54,17 @@ def offset_pointer(machine: PyMachine, pointer: KernelValue, elements: object) -
     return KernelValue(result)
 
 
-def compare(machine: PyMachine, symbol: str, left: object, right: object) -> KernelValue:
+def compare(machine: PyMachine, predicate: str, left: object, right: object) -> KernelValue:
     if _is_float(left) or _is_float(right):
         return _derived(machine.opaque(I1).value, left, right)
     lhs, rhs = (as_scalar(machine, side) for side in (left, right))
-    return _derived(machine.builder.compare(_PREDICATES[symbol], lhs, rhs), left, right)
+    return _derived(machine.builder.compare(predicate, lhs, rhs), left, right)
 
 
 def as_condition(machine: PyMachine, value: object) -> KernelValue:
     if isinstance(value, KernelValue) and value.value.type == I1:
         return value
-    return compare(machine, "!=", value, 0)
+    return compare(machine, "ne", value, 0)
 
 
 def negation(machine: PyMachine, value: KernelValue) -> KernelValue:
@@ -94,7 +78,7 @@ def select(machine: PyMachine, condition: KernelValue, left: object, right: obje
         return machine.join(left, right)
     operands = [as_scalar(machine, side) for side in (left, right)]
     result = machine.builder.arith("select", as_condition(machine, condition).value, *operands)
-    return KernelValue(convert(machine.builder, result, _result_type("", left, right)))
+    return KernelValue(convert(machine.builder, result, _result_type(left, right)))
 
 
 def _derived(value: Value, *sources: object) -> KernelValue:
@@ -113,17 +97,16 @@ def _is_float(value: object) -> bool:
 
 
 def _is_integer(value: object) -> bool:
-    is_scalar = isinstance(value, KernelValue) and value.kind == "scalar"
-    return isinstance(value, int) or (is_scalar and is_integer(_element(value) or ""))
+    return isinstance(value, int) or (is_scalar(value) and is_integer(_element(value) or ""))
 
 
-def _result_type(symbol: str, left: object, right: object) -> Type:
+def _result_type(left: object, right: object, divides: bool = False) -> Type:
     """Returns the result type, which is open for mixed types: frontends promote differently."""
     elements = {_element(side) for side in (left, right) if not isinstance(side, int | float)}
     element = elements.pop() if len(elements) == 1 else None
     if element is None or not is_integer(element):
         return scalar(element)
-    has_fraction = symbol == "/" or isinstance(left, float) or isinstance(right, float)
+    has_fraction = divides or isinstance(left, float) or isinstance(right, float)
     is_narrow = not element.endswith(("32", "64", "index"))
     is_mixed = not (isinstance(left, KernelValue) and isinstance(right, KernelValue))
     return scalar(None if has_fraction or (is_narrow and is_mixed) else element)

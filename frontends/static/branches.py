@@ -13,9 +13,10 @@ from ptoas_check.frontends.common.syntax import PythonFile, called_name
 from ptoas_check.frontends.static.arithmetic import as_condition
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, Symbol
 from ptoas_check.frontends.static.effects import assignments
+from ptoas_check.frontends.static.kernel import Expired, Foldable, KernelValue
+from ptoas_check.frontends.static.objects import Model, Suppressor
 from ptoas_check.frontends.static.regions import Bindings, before, framed
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError, SkippedError
-from ptoas_check.frontends.static.values import Expired, Foldable, KernelValue, Model, Suppressor
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import I1
 

@@ -1,15 +1,9 @@
 """The step budget, and the tests of values that are charged to it by their size."""
 
 from ptoas_check.frontends.common.calls import Unknown
-from ptoas_check.frontends.static.values import (
-    MAX_ITEMS,
-    KernelValue,
-    Model,
-    Mutable,
-    SetValue,
-    contents,
-    pointer_in,
-)
+from ptoas_check.frontends.static.kernel import KernelValue, pointer_in
+from ptoas_check.frontends.static.objects import Model, Mutable
+from ptoas_check.frontends.static.values import MAX_ITEMS, SetValue, contents
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Operation
 

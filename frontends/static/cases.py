@@ -18,8 +18,9 @@ from ptoas_check.frontends.static.models.testing import (
     lists_of,
     marks_in,
 )
+from ptoas_check.frontends.static.objects import Invocation, Namespace
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import Invocation, Namespace, items_of
+from ptoas_check.frontends.static.values import items_of
 
 _SET_UP = ("setUp", "setup_method")
 

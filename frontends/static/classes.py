@@ -9,9 +9,16 @@ from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.functions import Mark, Partial, PyFunction, Wrapped
+from ptoas_check.frontends.static.objects import (
+    External,
+    Invocation,
+    Model,
+    Mutable,
+    Namespace,
+    Native,
+)
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import External, Invocation, Model, Mutable, Native
 
 NAMED_TUPLE = "typing.NamedTuple"
 _ENUM = "enum.Enum"
@@ -162,11 +169,10 @@ class Class(Model, Mutable):
         return instance
 
 
-class ClassInstance(Model, Mutable):
-    is_data = True
-
+class ClassInstance(Namespace):
     def __init__(self, machine: PyMachine, of: Class, members: Mapping[str, object] = {}) -> None:
-        self._machine, self.of, self.members = machine, of, dict(members)
+        super().__init__(members)
+        self._machine, self.of = machine, of
         sized = any(name in base.members for base in of.mro for name in _TRUTH)
         self.truth = None if sized else True
         self.is_frozen = of.has_frozen_instances
@@ -206,9 +212,6 @@ class ClassInstance(Model, Mutable):
         entered = self.call_method("__enter__", Invocation([], {}))
         yield UNKNOWN if entered is NotImplemented else entered
         self.call_method("__exit__", Invocation([], {}, complete=False))
-
-    def parts(self) -> Sequence[object]:
-        return list(self.members.values())
 
 
 class _Inherited(Model):

@@ -13,16 +13,15 @@ from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.objects import Invocation, Mutable
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import (
     MAX_ITEMS,
     Cell,
     DictValue,
-    Invocation,
     LazyValue,
     ListValue,
-    Mutable,
     SetValue,
     items_of,
 )

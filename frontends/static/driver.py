@@ -12,7 +12,6 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import op_names
 from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.cases import Cases, fixtures_in, is_test
-from ptoas_check.frontends.static.classes import ClassInstance
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.effects import assignments, body_of
 from ptoas_check.frontends.static.evaluator import Evaluator
@@ -21,9 +20,10 @@ from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
 from ptoas_check.frontends.static.models.testing import CaseRow, Fixture, is_named_like_raises
 from ptoas_check.frontends.static.modules import Modules, forget_settings, module_name
+from ptoas_check.frontends.static.objects import Invocation, Namespace, Native
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Option, RaisedError
-from ptoas_check.frontends.static.values import DictValue, Invocation, ListValue, Native
+from ptoas_check.frontends.static.values import DictValue, ListValue
 from ptoas_check.validator.diagnostics.model import Label, Unchecked
 
 #: The steps for each statement of a module, each function and each test.
@@ -129,7 +129,7 @@ class Driver:
         names = self._machine.scope.names
         names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
         for value in names.values():
-            if isinstance(value, ListValue | DictValue | ClassInstance):
+            if isinstance(value, ListValue | DictValue | Namespace):
                 value.has_escaped = True
 
     def _run_uncalled(self) -> None:

@@ -6,20 +6,14 @@ from functools import partial
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.static.kernel import KernelValue
 from ptoas_check.frontends.static.models import arrays, builtins, options, testing
 from ptoas_check.frontends.static.models.pure import method
 from ptoas_check.frontends.static.modules import Modules
+from ptoas_check.frontends.static.objects import Builtin, External, Invocation, Model, Mutable
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.statements import StatementVisitor
-from ptoas_check.frontends.static.values import (
-    Builtin,
-    External,
-    Invocation,
-    KernelValue,
-    Model,
-    Mutable,
-)
 from ptoas_check.validator.settings import Settings
 
 _MODELS = {**builtins.MODELS, **options.MODELS, **testing.MODELS}

@@ -18,24 +18,18 @@ from ptoas_check.frontends.static.containers import (
     spread,
 )
 from ptoas_check.frontends.static.functions import PyFunction
+from ptoas_check.frontends.static.kernel import Expired, KernelValue, Range, Variable
 from ptoas_check.frontends.static.modules import starred_name
-from ptoas_check.frontends.static.state import PyMachine, RaisedError
-from ptoas_check.frontends.static.values import (
+from ptoas_check.frontends.static.objects import (
     Builtin,
-    DictValue,
-    Expired,
     External,
     Invocation,
-    KernelValue,
-    LazyValue,
     Model,
     Mutable,
     OpFunction,
-    Range,
-    Variable,
-    items_of,
-    with_origin,
 )
+from ptoas_check.frontends.static.state import PyMachine, RaisedError
+from ptoas_check.frontends.static.values import DictValue, LazyValue, items_of, with_origin
 
 # These may stop before the end of a generator, which is followed here as if it were a list.
 _LAZY = ("all", "any", "islice", "next", "takewhile")
@@ -186,7 +180,8 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
             return values[0]
         if all(isinstance(value, KernelValue) for value in values[:-1]):
             conditions = [arithmetic.as_condition(self, value) for value in values]
-            return reduce(partial(arithmetic.binary, self, "|" if decides else "&"), conditions)
+            name = "ori" if decides else "andi"
+            return reduce(partial(arithmetic.binary, self, name), conditions)
         self.escape(*values)
         facts = dict(fact for value in values for fact in facts_of(value, not decides).items())
         return Symbol(if_false=facts) if decides else Symbol(if_true=facts)

@@ -12,18 +12,11 @@ from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.containers import lazily
 from ptoas_check.frontends.static.effects import FunctionNode, effects_of, is_generator
+from ptoas_check.frontends.static.kernel import KernelValue
+from ptoas_check.frontends.static.objects import Invocation, Model, Mutable, Native
 from ptoas_check.frontends.static.scopes import Language, NameScope
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
-from ptoas_check.frontends.static.values import (
-    DictValue,
-    Invocation,
-    KernelValue,
-    ListValue,
-    Model,
-    Mutable,
-    Native,
-    contents,
-)
+from ptoas_check.frontends.static.values import DictValue, ListValue, contents
 
 DEEPEST_CALL = 24
 DEEPEST_RECURSION = 9

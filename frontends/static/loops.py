@@ -15,11 +15,12 @@ from ptoas_check.frontends.static.branches import Path, fork
 from ptoas_check.frontends.static.conditions import Dependency, PathCondition, contradicts
 from ptoas_check.frontends.static.containers import is_stale
 from ptoas_check.frontends.static.effects import assignments
+from ptoas_check.frontends.static.kernel import KernelRange, KernelValue, Range, Variable
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import Bindings, before, counting, framed, start_stop_step
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
-from ptoas_check.frontends.static.values import KernelRange, KernelValue, Range, Variable, items_of
+from ptoas_check.frontends.static.values import items_of
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import INDEX
 

@@ -13,6 +13,7 @@ from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.classes import Class
 from ptoas_check.frontends.static.functions import PyFunction
+from ptoas_check.frontends.static.objects import External, Model, Mutable, OpFunction
 from ptoas_check.frontends.static.project import (
     MOST_MODULES,
     PACKAGE_FILE,
@@ -22,7 +23,6 @@ from ptoas_check.frontends.static.project import (
 )
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
-from ptoas_check.frontends.static.values import External, Model, Mutable, OpFunction
 from ptoas_check.validator.source import UnreadableError, read_text
 
 

@@ -8,33 +8,28 @@ from typing import Any
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.conditions import Symbol
+from ptoas_check.frontends.static.kernel import KernelValue, is_scalar
+from ptoas_check.frontends.static.objects import Model
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import (
-    MAX_ITEMS,
-    DictValue,
-    KernelValue,
-    ListValue,
-    Model,
-    SetValue,
-    items_of,
-)
+from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, ListValue, SetValue, items_of
 
+#: An operator's op or predicate in `arith`, and Python's function for it.
 _Operator = tuple[str, Callable[[Any, Any], Any]]
 
 _BINARY: dict[type[ast.operator], _Operator] = {
-    ast.Add: ("+", operator.add),
-    ast.Sub: ("-", operator.sub),
-    ast.Mult: ("*", operator.mul),
-    ast.MatMult: ("@", operator.matmul),
-    ast.Div: ("/", operator.truediv),
-    ast.FloorDiv: ("//", operator.floordiv),
-    ast.Mod: ("%", operator.mod),
-    ast.Pow: ("**", operator.pow),
-    ast.LShift: ("<<", operator.lshift),
-    ast.RShift: (">>", operator.rshift),
-    ast.BitAnd: ("&", operator.and_),
-    ast.BitOr: ("|", operator.or_),
-    ast.BitXor: ("^", operator.xor),
+    ast.Add: ("addi", operator.add),
+    ast.Sub: ("subi", operator.sub),
+    ast.Mult: ("muli", operator.mul),
+    ast.MatMult: (arithmetic.OTHER, operator.matmul),
+    ast.Div: (arithmetic.TRUE_DIVISION, operator.truediv),
+    ast.FloorDiv: ("floordivsi", operator.floordiv),
+    ast.Mod: ("remsi", operator.mod),
+    ast.Pow: (arithmetic.OTHER, operator.pow),
+    ast.LShift: ("shli", operator.lshift),
+    ast.RShift: ("shrsi", operator.rshift),
+    ast.BitAnd: ("andi", operator.and_),
+    ast.BitOr: ("ori", operator.or_),
+    ast.BitXor: ("xori", operator.xor),
 }
 _UNARY: dict[type[ast.unaryop], Callable[[Any], Any]] = {
     ast.USub: operator.neg,
@@ -42,12 +37,12 @@ _UNARY: dict[type[ast.unaryop], Callable[[Any], Any]] = {
     ast.Invert: operator.invert,
 }
 _ORDERS: dict[type[ast.cmpop], _Operator] = {
-    ast.Eq: ("==", operator.eq),
-    ast.NotEq: ("!=", operator.ne),
-    ast.Lt: ("<", operator.lt),
-    ast.LtE: ("<=", operator.le),
-    ast.Gt: (">", operator.gt),
-    ast.GtE: (">=", operator.ge),
+    ast.Eq: ("eq", operator.eq),
+    ast.NotEq: ("ne", operator.ne),
+    ast.Lt: ("slt", operator.lt),
+    ast.LtE: ("sle", operator.le),
+    ast.Gt: ("sgt", operator.gt),
+    ast.GtE: ("sge", operator.ge),
 }
 _NEGATED: dict[type[ast.cmpop], ast.cmpop] = {
     ast.NotEq: ast.Eq(),
@@ -72,32 +67,32 @@ def fold(function: Callable[..., object], *arguments: object, **keywords: object
 
 
 def binary(machine: PyMachine, op: ast.operator, left: object, right: object) -> object:
-    symbol, function = _BINARY[type(op)]
+    name, function = _BINARY[type(op)]
     if isinstance(left, int | float) and isinstance(right, int | float):
-        explodes = symbol in ("**", "<<") and abs(right) > WIDEST_INTEGER
+        explodes = isinstance(op, ast.Pow | ast.LShift) and abs(right) > WIDEST_INTEGER
         return UNKNOWN if explodes else fold(function, left, right)
     if isinstance(left, KernelValue) or isinstance(right, KernelValue):
-        return arithmetic.binary(machine, symbol, left, right)
-    if symbol == "|" and isinstance(left, DictValue) and isinstance(right, DictValue):
+        return arithmetic.binary(machine, name, left, right)
+    if isinstance(op, ast.BitOr) and isinstance(left, DictValue) and isinstance(right, DictValue):
         machine.spend_on(size := len(left) + len(right))
         if size <= MAX_ITEMS:
             return machine.new(DictValue({**left, **right}))
-    if (length := _sequence_length(symbol, left, right)) is not None and length <= MAX_ITEMS:
+    if (length := _sequence_length(op, left, right)) is not None and length <= MAX_ITEMS:
         machine.spend_on(length)
         result = fold(function, left, right)
         return machine.new_list(result) if isinstance(result, list) else result
     return machine.escape(left, right)
 
 
-def _sequence_length(symbol: str, left: object, right: object) -> int | None:
+def _sequence_length(op: ast.operator, left: object, right: object) -> int | None:
     """The length of the result, if the operator joins or repeats sequences."""
-    if symbol == "*" and isinstance(left, int):
+    if isinstance(op, ast.Mult) and isinstance(left, int):
         left, right = right, left
     if not isinstance(left, str | tuple | ListValue) or SetValue in (type(left), type(right)):
         return None
-    if symbol == "*" and isinstance(right, int):
+    if isinstance(op, ast.Mult) and isinstance(right, int):
         return len(left) * max(right, 0)
-    if symbol == "+" and isinstance(right, str | tuple | ListValue):
+    if isinstance(op, ast.Add) and isinstance(right, str | tuple | ListValue):
         return len(left) + len(right)
     return None
 
@@ -105,8 +100,9 @@ def _sequence_length(symbol: str, left: object, right: object) -> int | None:
 def unary(machine: PyMachine, op: ast.unaryop, value: object) -> object:
     if isinstance(op, ast.Not):
         return negation(machine, value)
-    if isinstance(value, KernelValue) and value.kind == "scalar":
-        result = arithmetic.binary(machine, "-" if isinstance(op, ast.USub) else "", 0, value)
+    if is_scalar(value):
+        name = "subi" if isinstance(op, ast.USub) else arithmetic.OTHER
+        result = arithmetic.binary(machine, name, 0, value)
         return arithmetic.typed(machine, result, value.value.type and value.value.type.element)
     if isinstance(value, KernelValue):
         return machine.opaque(None, value)

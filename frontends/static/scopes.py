@@ -8,7 +8,9 @@ from abc import ABC, abstractmethod
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.values import KernelValue, ListValue, Model, Mutable
+from ptoas_check.frontends.static.kernel import KernelValue
+from ptoas_check.frontends.static.objects import Model, Mutable
+from ptoas_check.frontends.static.values import ListValue
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type
 

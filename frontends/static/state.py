@@ -21,19 +21,10 @@ from ptoas_check.frontends.static.conditions import (
 )
 from ptoas_check.frontends.static.coverage import Coverage
 from ptoas_check.frontends.static.findings import Findings, Trace
+from ptoas_check.frontends.static.kernel import Foldable, KernelFrame, KernelValue, is_scalar
+from ptoas_check.frontends.static.objects import Invocation, Model, Mutable
 from ptoas_check.frontends.static.scopes import Language, NameScope
-from ptoas_check.frontends.static.values import (
-    MAX_ITEMS,
-    Cell,
-    Foldable,
-    Invocation,
-    KernelFrame,
-    KernelValue,
-    ListValue,
-    Model,
-    Mutable,
-    contents,
-)
+from ptoas_check.frontends.static.values import MAX_ITEMS, Cell, ListValue, contents
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Block, Operation, Value
@@ -173,7 +164,7 @@ class PyMachine(Budget, ABC):
 
     def truth(self, value: object) -> bool | None:
         """A value's truth, if the path so far or the compiler's folding decides it."""
-        if isinstance(value, KernelValue) and value.kind == "scalar":
+        if is_scalar(value):
             constant = self.scalars.constant(value.value)
             return None if constant is None else bool(constant)
         if isinstance(value, Symbol):

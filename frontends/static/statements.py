@@ -11,22 +11,12 @@ from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.effects import root_name
 from ptoas_check.frontends.static.expressions import ExpressionVisitor
 from ptoas_check.frontends.static.functions import Mark, PyFunction, Wrapped
+from ptoas_check.frontends.static.kernel import KernelValue, Variable, pointer_in
 from ptoas_check.frontends.static.modules import Module, is_known_package
+from ptoas_check.frontends.static.objects import External, Invocation, Model, Mutable, Namespace
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Exit, RaisedError
-from ptoas_check.frontends.static.values import (
-    MAX_ITEMS,
-    DictValue,
-    External,
-    Invocation,
-    KernelValue,
-    ListValue,
-    Model,
-    Mutable,
-    Variable,
-    items_of,
-    pointer_in,
-)
+from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, ListValue, items_of
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -74,7 +64,7 @@ class StatementVisitor(ExpressionVisitor):
             owner = self.evaluate(target.value)
             if isinstance(owner, ClassInstance) and owner.of.intercepts(target.attr):
                 self.escape(owner, value)
-            elif isinstance(owner, ClassInstance | Class | Module):
+            elif isinstance(owner, Namespace | Class | Module):
                 self.put(owner, owner.members, target.attr, value)
             else:
                 self.escape(value)

@@ -10,17 +10,12 @@ from ptoas_check.frontends.ptodsl import IS_IR_TEXT
 from ptoas_check.frontends.static.arithmetic import as_condition, as_scalar
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, PyFunction
+from ptoas_check.frontends.static.kernel import KernelValue
 from ptoas_check.frontends.static.library import DType, Library, TypeName
+from ptoas_check.frontends.static.objects import Invocation, Manager, Model, Native
 from ptoas_check.frontends.static.regions import before, counting
 from ptoas_check.frontends.static.state import common_type
-from ptoas_check.frontends.static.values import (
-    Invocation,
-    KernelValue,
-    Manager,
-    Model,
-    Native,
-    items_of,
-)
+from ptoas_check.frontends.static.values import items_of
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 

@@ -8,20 +8,12 @@ from ptoas_check.frontends.common.surface import OFFSET, CallParameter
 from ptoas_check.frontends.ptodsl.static import control, memory, operations
 from ptoas_check.frontends.ptodsl.static.memory import TileAddress
 from ptoas_check.frontends.static.functions import decorator
+from ptoas_check.frontends.static.kernel import Range, pointer_in
 from ptoas_check.frontends.static.library import DType, Library, OpNamespace, TypeName
+from ptoas_check.frontends.static.objects import External, Invocation, Manager, Native, OpFunction
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import (
-    External,
-    Invocation,
-    Manager,
-    Namespace,
-    Native,
-    OpFunction,
-    Range,
-    items_of,
-    pointer_in,
-)
+from ptoas_check.frontends.static.values import items_of
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import INDEX, scalar
 
@@ -88,7 +80,6 @@ class PtodslLibrary(Library):
         threads = decorator(partial(control.ThreadFunction, self))
         self._members: dict[str, object] = {
             **{name: Native(run) for name, run in functions.items()},
-            **{name: Namespace(tokens) for name, tokens in self.surface.tokens.items()},
             **dict.fromkeys(_SUBKERNELS, subkernel),
             **operations.MASK_TYPES,
             "const_expr": control.CONST_EXPR,
@@ -102,6 +93,9 @@ class PtodslLibrary(Library):
         name, surface = _ALIASES.get(name, name), self.surface
         if name in self._members:
             return self._members[name]
+        enumeration, _, member = name.partition(".")
+        if token := surface.tokens.get(_ALIASES.get(enumeration, enumeration), {}).get(member):
+            return token
         if name in surface.dtypes:
             return DType(self.machine, surface.dtypes[name])
         if name.startswith("vmi.") or (name.startswith("tile.") and name in surface.functions):

@@ -5,15 +5,10 @@ from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.arithmetic import as_scalar, offset_pointer
+from ptoas_check.frontends.static.kernel import KernelValue, Range, pointer_in
 from ptoas_check.frontends.static.library import DType, Library, TypeName
-from ptoas_check.frontends.static.values import (
-    Invocation,
-    KernelValue,
-    Native,
-    Range,
-    items_of,
-    pointer_in,
-)
+from ptoas_check.frontends.static.objects import Invocation, Native
+from ptoas_check.frontends.static.values import items_of
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, Type, ptr, scalar
 

@@ -10,33 +10,25 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.casts import PREDICATE, REGISTER, predicate_type, register_type
 from ptoas_check.frontends.ptodsl.static.memory import element_of
 from ptoas_check.frontends.static.arithmetic import binary, typed
+from ptoas_check.frontends.static.kernel import KernelValue, is_scalar
 from ptoas_check.frontends.static.library import DType, Library, TypeName
-from ptoas_check.frontends.static.values import Invocation, KernelValue
+from ptoas_check.frontends.static.objects import Invocation
 from ptoas_check.validator.ir.types import I32, INDEX, Type, scalar
 
 MASK_TYPES = {f"mask_b{bits}": TypeName(predicate_type(bits)) for bits in (8, 16, 32)}
 
-
+#: The `arith` op of each function on two integers.
 _OPERATORS = {
-    "+": ("add", "addi"),
-    "-": ("sub", "subi"),
-    "*": ("mul", "muli"),
-    "//": ("floordiv",),
-    "%": ("rem",),
-    "<<": ("shl",),
-    ">>": ("shr",),
-    **{name: (name,) for name in ("ceildiv", "max", "min")},
+    **{name: f"{name}i" for name in ("add", "mul", "shl", "sub")},
+    **{name: name for name in ("addi", "muli", "subi")},
+    **{name: f"{name}si" for name in ("ceildiv", "floordiv", "max", "min", "rem", "shr")},
 }
 #: The functions whose results are not followed.
 _OTHERS = "abs bitcast cmp div exp log maximum minimum neg select sqrt"
 
 
-def _is_scalar(value: object) -> bool:
-    return isinstance(value, KernelValue) and value.kind == "scalar"
-
-
 def _on_scalars(call: Invocation) -> bool:
-    return all(_is_scalar(it) or isinstance(it, int | float | DType) for it in call.positional)
+    return all(is_scalar(it) or isinstance(it, int | float | DType) for it in call.positional)
 
 
 def _other(library: Library, call: Invocation) -> object:
@@ -44,9 +36,9 @@ def _other(library: Library, call: Invocation) -> object:
     return library.machine.opaque(scalar(None) if _on_scalars(call) else None)
 
 
-def _operator(symbol: str, library: Library, call: Invocation) -> object:
-    if len(call.positional) == 2 and _on_scalars(call) and any(map(_is_scalar, call.positional)):
-        return binary(library.machine, symbol, *call.positional)
+def _operator(op: str, library: Library, call: Invocation) -> object:
+    if len(call.positional) == 2 and _on_scalars(call) and any(map(is_scalar, call.positional)):
+        return binary(library.machine, op, *call.positional)
     return _other(library, call)
 
 
@@ -143,7 +135,7 @@ def _then_relu(name: str, library: Library, call: Invocation) -> object:
 
 
 FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
-    **{name: partial(_operator, symbol) for symbol in _OPERATORS for name in _OPERATORS[symbol]},
+    **{name: partial(_operator, op) for name, op in _OPERATORS.items()},
     **dict.fromkeys(_OTHERS.split(), _other),
     **dict.fromkeys(("cast", "const"), _cast),
     "bytewidth": _byte_width,

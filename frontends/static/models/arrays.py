@@ -7,8 +7,9 @@ from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.classes import Class, Descriptor
+from ptoas_check.frontends.static.objects import DTypeModel, Invocation, Model, Native
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import DTypeModel, Invocation, Model, Native, items_of
+from ptoas_check.frontends.static.values import items_of
 
 _LIBRARIES = ("ml_dtypes", "numpy", "torch")
 _DTYPE = r"(?:b?float|u?int)(\d+)(?:_\w+)?"

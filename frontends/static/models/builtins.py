@@ -11,6 +11,7 @@ from ptoas_check.frontends.static.classes import NAMED_TUPLE, Class, ClassInstan
 from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.containers import lazily, make_dict, new_set
 from ptoas_check.frontends.static.functions import Partial, PyFunction, decorator
+from ptoas_check.frontends.static.kernel import KernelValue, Range
 from ptoas_check.frontends.static.models.pure import (
     Behaviour,
     over_items,
@@ -18,21 +19,18 @@ from ptoas_check.frontends.static.models.pure import (
     over_plain,
     raising,
 )
-from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.state import PyMachine, RaisedError
-from ptoas_check.frontends.static.values import (
+from ptoas_check.frontends.static.objects import (
     Builtin,
     External,
     Invocation,
-    KernelValue,
-    LazyValue,
     Model,
+    Namespace,
     Native,
-    Range,
-    SetValue,
     Suppressor,
-    items_of,
 )
+from ptoas_check.frontends.static.operators import fold
+from ptoas_check.frontends.static.state import PyMachine, RaisedError
+from ptoas_check.frontends.static.values import LazyValue, SetValue, items_of
 
 _TYPES = {kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)}
 #: A decorator that leaves what a function does as it is.
@@ -203,9 +201,8 @@ def _named_tuple(machine: PyMachine, call: Invocation) -> object:
 
 
 def _namespace(machine: PyMachine, call: Invocation) -> object:
-    if call.positional or not call.complete:
-        return NotImplemented
-    return machine.new(ClassInstance(machine, Class(machine, {}), call.keywords))
+    is_known = call.complete and not call.positional
+    return machine.new(Namespace(call.keywords)) if is_known else NotImplemented
 
 
 MODELS: dict[str, Behaviour] = {

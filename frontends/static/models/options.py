@@ -8,18 +8,10 @@ from typing import NamedTuple
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.classes import Class, ClassInstance
 from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.objects import Invocation, Model, Mutable, Namespace, Native
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import (
-    DictValue,
-    Invocation,
-    Model,
-    Mutable,
-    Namespace,
-    Native,
-    items_of,
-)
+from ptoas_check.frontends.static.values import DictValue, items_of
 from ptoas_check.validator.diagnostics.model import Label
 
 _FLAGS = {"store_true": [False, True], "store_false": [True, False]}
@@ -127,9 +119,10 @@ class _Parser(Model, Mutable):
         return self._subparsers.get(command) if isinstance(command, str) else None
 
 
-class _Parsed(ClassInstance):
+class _Parsed(Namespace):
     def __init__(self, machine: PyMachine) -> None:
-        super().__init__(machine, Class(machine, {}))
+        super().__init__({})
+        self._machine = machine
         self.sources: dict[str, Dependency] = {}
 
     def attribute(self, name: str) -> object:

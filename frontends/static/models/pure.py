@@ -10,17 +10,10 @@ from typing import Any
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.containers import lazily, make_dict
 from ptoas_check.frontends.static.functions import Partial
+from ptoas_check.frontends.static.objects import Invocation, Native
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
-from ptoas_check.frontends.static.values import (
-    MAX_ITEMS,
-    DictValue,
-    Invocation,
-    ListValue,
-    Native,
-    SetValue,
-    items_of,
-)
+from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, ListValue, SetValue, items_of
 
 Behaviour = Callable[[PyMachine, Invocation], object]
 

@@ -13,15 +13,9 @@ from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondit
 from ptoas_check.frontends.static.effects import own_nodes
 from ptoas_check.frontends.static.functions import Mark, PyFunction, decorator
 from ptoas_check.frontends.static.models.pure import Behaviour, raising
+from ptoas_check.frontends.static.objects import Invocation, Model, Native, SourceNode, Suppressor
 from ptoas_check.frontends.static.state import PyMachine, RaisedError, SkippedError
-from ptoas_check.frontends.static.values import (
-    Invocation,
-    Model,
-    Native,
-    SourceNode,
-    Suppressor,
-    items_of,
-)
+from ptoas_check.frontends.static.values import items_of
 from ptoas_check.validator.diagnostics.model import Label
 
 _RAISES = r"(?i)raises|(assert|expect|must|should)_?(error|fail(s|ure)?|raise|re(fus|ject)\w*)$"

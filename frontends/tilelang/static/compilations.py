@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.static.functions import PyFunction
+from ptoas_check.frontends.static.objects import Invocation
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import Invocation
 from ptoas_check.frontends.tilelang.targets import COMPILERS, SCHEDULER
 from ptoas_check.validator.settings import ANY_COMPILER, ASCEND
 

@@ -14,17 +14,12 @@ from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.effects import FunctionNode, own_nodes
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, PyFunction
+from ptoas_check.frontends.static.kernel import KernelValue
 from ptoas_check.frontends.static.library import TypeName
 from ptoas_check.frontends.static.models.testing import row
+from ptoas_check.frontends.static.objects import Invocation, Model, Native
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
-from ptoas_check.frontends.static.values import (
-    DictValue,
-    Invocation,
-    KernelValue,
-    Model,
-    Native,
-    items_of,
-)
+from ptoas_check.frontends.static.values import DictValue, items_of
 from ptoas_check.frontends.tilelang.static.compilations import (
     Compilation,
     Compilations,

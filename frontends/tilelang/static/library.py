@@ -12,22 +12,21 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import SurfaceFunction
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.functions import decorator
+from ptoas_check.frontends.static.kernel import KernelRange, KernelValue
 from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
-from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.regions import framed
-from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import (
+from ptoas_check.frontends.static.objects import (
     Builtin,
     External,
     Invocation,
-    KernelRange,
-    KernelValue,
     Manager,
     Model,
     Native,
-    items_of,
 )
+from ptoas_check.frontends.static.operators import fold
+from ptoas_check.frontends.static.regions import framed
+from ptoas_check.frontends.static.state import PyMachine
+from ptoas_check.frontends.static.values import items_of
 from ptoas_check.frontends.tilelang import flags
 from ptoas_check.frontends.tilelang.buffers import Buffers
 from ptoas_check.frontends.tilelang.dtypes import physical_type, pointer_to
@@ -62,11 +61,11 @@ _UNITS = {"Cube": "pto.section.cube", "SimdVF": "pto.vecscope", "SimtVF": "pto.s
 _HINTS = ("alloc_", "annotate_", "assume_", "print", "reducer_")
 _UPDATE_HELP = "it takes the result, so give a variable from `T.simd.alloc_var` or `alloc_local`"
 _INTEGER_FUNCTIONS: dict[str, tuple[str, Callable[..., object]]] = {
-    **dict.fromkeys(("ceildiv", "cdiv"), ("ceildiv", lambda left, right: -(-left // right))),
-    "floordiv": ("//", lambda left, right: left // right),
-    "floormod": ("%", lambda left, right: left % right),
-    "min": ("min", min),
-    "max": ("max", max),
+    **dict.fromkeys(("ceildiv", "cdiv"), ("ceildivsi", lambda left, right: -(-left // right))),
+    "floordiv": ("floordivsi", lambda left, right: left // right),
+    "floormod": ("remsi", lambda left, right: left % right),
+    "min": ("minsi", min),
+    "max": ("maxsi", max),
 }
 
 

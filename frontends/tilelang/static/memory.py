@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import operators
-from ptoas_check.frontends.static.values import DictValue, Invocation, Model, items_of
+from ptoas_check.frontends.static.objects import Invocation, Model
+from ptoas_check.frontends.static.values import DictValue, items_of
 from ptoas_check.frontends.tilelang import flags
 from ptoas_check.frontends.tilelang.buffers import OTHER_COPY
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, index_of, region_of

@@ -11,17 +11,10 @@ from typing import TYPE_CHECKING
 from ptoas_check.frontends.common.calls import UNKNOWN, BufferPlace
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static import arithmetic
+from ptoas_check.frontends.static.kernel import KernelValue, Range
 from ptoas_check.frontends.static.models.arrays import ArrayDType
-from ptoas_check.frontends.static.values import (
-    Builtin,
-    DTypeModel,
-    Invocation,
-    KernelValue,
-    Model,
-    Native,
-    Range,
-    items_of,
-)
+from ptoas_check.frontends.static.objects import Builtin, DTypeModel, Invocation, Model, Native
+from ptoas_check.frontends.static.values import items_of
 from ptoas_check.frontends.tilelang.buffers import Axis, Index, Region
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
 from ptoas_check.frontends.tilelang.simd import CastScalar

@@ -6,9 +6,10 @@ import ast
 from typing import TYPE_CHECKING
 
 from ptoas_check.frontends.static import arithmetic
+from ptoas_check.frontends.static.kernel import KernelValue, Variable
 from ptoas_check.frontends.static.library import TypeName
+from ptoas_check.frontends.static.objects import Model
 from ptoas_check.frontends.static.regions import before
-from ptoas_check.frontends.static.values import KernelValue, Model, Variable
 from ptoas_check.frontends.tilelang.static.objects import BufferRegion
 from ptoas_check.validator.ir.core import Value
 
