@@ -37,7 +37,7 @@ def test_check_imports_nothing_heavy(tmp_path, name, text, unwanted):
     path = write(tmp_path / name, text)
     modules = imported_by(f"from ptoas_check.cli import main\nassert main([{str(path)!r}]) == 1")
     assert "ptoas_check.validator.checker" in modules
-    assert not modules & {*HEAVY, "lark", unwanted}
+    assert not modules & {*HEAVY, "argparse", "lark", unwanted}
 
 
 @pytest.mark.slow
@@ -145,14 +145,14 @@ def test_a_complaint_that_cannot_be_printed_keeps_its_status():
 
 SABOTAGED = """\
 import os, sys
-from ptoas_check.cli import batch, main
+from ptoas_check.cli import batch, check, main
 
-def check_file(path, settings, real=batch.check_file):
+def check_file(path, settings, real=check.check_file):
     if path in ("050.pto", "051.pto", "119.pto"):
         {action}
     return real(path, settings=settings)
 
-batch.check_file, batch._cores = check_file, lambda: {cores}
+check.check_file, batch._cores = check_file, lambda: {cores}
 sys.exit(main())
 """
 
@@ -196,7 +196,7 @@ def test_an_internal_error_says_that_it_is_one(tmp_path, monkeypatch):
         raise TypeError("no such luck")
 
     path = write(tmp_path / "k.pto", LEGAL)
-    monkeypatch.setattr("ptoas_check.cli.batch.check_file", crash)
+    monkeypatch.setattr("ptoas_check.cli.check.check_file", crash)
     assert run(path).out.endswith("0 files checked; 1 file not checked\n")
     monkeypatch.setattr("ptoas_check.cli.common.read_source", crash)
     done = run("merge", path)

@@ -1,12 +1,11 @@
 """Checks many files on all cores. A failure costs only its own file's report."""
 
-import contextlib
 import gc
 import os
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
 
-from ptoas_check.api import check_file
+from ptoas_check.cli.common import UsageError
 from ptoas_check.validator.diagnostics.model import (
     CHECK_STOPPED,
     Diagnostic,
@@ -14,50 +13,44 @@ from ptoas_check.validator.diagnostics.model import (
     Span,
     internal_error,
 )
-from ptoas_check.validator.settings import Settings
-
-Job = tuple[str, Settings]
 
 #: With fewer files, starting a worker costs more than it saves.
 _FILES_FOR_EACH_WORKER = 50
 
 
-def check_all(jobs: Sequence[Job]) -> Generator[Report, None, None]:
-    workers = min(_cores(), len(jobs) // _FILES_FOR_EACH_WORKER)
-    if workers > 1:
-        yield from _in_workers(jobs, workers)
+def check_all(
+    checks: Sequence[tuple[str, Callable[[], Report]]], in_process: bool
+) -> Generator[Report, None, None]:
+    """Runs the check of each path, and yields the reports in order."""
+    workers = min(_cores(), len(checks) // _FILES_FOR_EACH_WORKER)
+    if in_process or workers < 2:
+        for done, (path, check) in enumerate(checks, 1):
+            yield _isolated(path, check, is_last=done == len(checks))
         return
-    for done, (path, settings) in enumerate(jobs, 1):
-        yield _check(path, settings, is_last=done == len(jobs))
+    from ptoas_check.cli.workers import in_workers
 
+    def lost(index: int, cause: str) -> Report:
+        return _stopped(checks[index][0], f"its process ended by {cause}")
 
-def isolated(path: str, check: Callable[[], Report]) -> Report:
-    """Runs the check of one file, and turns a crash into that file's report."""
-    try:
-        return check()
-    except MemoryError:
-        return _stopped(path, "it ran out of memory")
-    except Exception as error:
-        return Report(path, (internal_error(path, error),))
-
-
-def _stopped(path: str, reason: str) -> Report:
-    message = f"this file was not checked: {reason}"
-    help = "check it again, by itself if memory is short"
-    return Report(path, (Diagnostic(CHECK_STOPPED, "error", Span(path, 1), message, help=help),))
+    yield from in_workers([partial(_isolated, *pair) for pair in checks], workers, lost)
 
 
 def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _check(path: str, settings: Settings, is_last: bool = False) -> Report:
+def _isolated(path: str, check: Callable[[], Report], is_last: bool = False) -> Report:
+    """Runs the check of one file, and turns a crash into that file's report."""
     # Nearly all that a check allocates lives until it ends, so collecting meanwhile is wasted.
     gc.disable()
     try:
-        report = isolated(path, lambda: check_file(path, settings=settings))
+        report = check()
+    except UsageError:
+        raise
+    except MemoryError:
+        report = _stopped(path, "it ran out of memory")
+    except Exception as error:
+        report = Report(path, (internal_error(path, error),))
     finally:
         if is_last:  # the exit frees everything sooner than the collector would
             gc.freeze()
@@ -65,13 +58,7 @@ def _check(path: str, settings: Settings, is_last: bool = False) -> Report:
     return report if report.diagnostics else report._replace(source=None)
 
 
-def _in_workers(jobs: Sequence[Job], count: int) -> Generator[Report, None, None]:
-    from ptoas_check.cli.workers import Lost, in_workers
-
-    tasks = [partial(_check, path, settings) for path, settings in jobs]
-    with contextlib.closing(in_workers(tasks, count)) as results:
-        for (path, _), result in zip(jobs, results, strict=True):
-            if isinstance(result, Lost):
-                yield _stopped(path, f"its process ended by {result.cause}")
-            else:
-                yield result
+def _stopped(path: str, reason: str) -> Report:
+    message = f"this file was not checked: {reason}"
+    help = "check it again, by itself if memory is short"
+    return Report(path, (Diagnostic(CHECK_STOPPED, "error", Span(path, 1), message, help=help),))

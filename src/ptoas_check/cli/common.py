@@ -1,10 +1,8 @@
-"""What the subcommands share: the settings flags, input, output and error messages."""
+"""What the subcommands share: settings, input, output and error messages."""
 
-import argparse
 import contextlib
 import os
 import sys
-from functools import partial
 
 from ptoas_check.rules.cache import replace_file
 from ptoas_check.rules.errors import RulesError, cause
@@ -24,11 +22,6 @@ from ptoas_check.validator.source import (
 
 STDIN = "-"
 STDIN_NAME = "<stdin>"
-PTOAS_HELP = (
-    "auto (default), any, a release such as 0.76 or vmi-0.1.9, a range such as >=0.70, "
-    "installed, or next"
-)
-RULES_HELP = "a rules file that replaces or extends the built-in one"
 
 
 class UsageError(Exception):
@@ -43,36 +36,11 @@ def user_errors() -> tuple[type[Exception], ...]:
     return ArgumentError, MissingExtraError, RulesError, SettingsError, UnreadableError, UsageError
 
 
-def new_parser(command: str, description: str) -> argparse.ArgumentParser:
-    """A parser that already has the settings flags."""
-    # Without a width, argparse imports `shutil` and its compressors at every start.
-    formatter = partial(argparse.HelpFormatter, width=80)
-    parser = argparse.ArgumentParser(
-        f"ptoas-check {command}", None, description, formatter_class=formatter, allow_abbrev=False
-    )
-    add = parser.add_argument_group(
-        "settings", "Each can also be a PTOAS_CHECK_* variable, or a key of [tool.ptoas-check]."
-    ).add_argument
-    add("--profile", help="public (default), or internal to allow any lane count")
-    add("--ptoas", metavar="RELEASE", help=PTOAS_HELP)
-    add("--stage", help="lowering (default), or verifier to leave out the faults found later")
-    add("--target", help="a2, a3 or a5, for a program that names none")
-    add("--rules", metavar="FILE", help=RULES_HELP)
-    for flag, verb in (("--select", "report only"), ("--ignore", "do not report")):
-        add(flag, metavar="CODES", action="extend", type=_codes, help=f"{verb} these rules")
-    add("--warnings-as-errors", action=argparse.BooleanOptionalAction, help="fail on a warning")
-    return parser
+def flags_of(options: object) -> dict[str, object]:
+    return {name: getattr(options, name, None) for name in USER_SETTINGS}
 
 
-def _codes(text: str) -> list[str]:
-    return text.split(",")
-
-
-def flags_of(options: argparse.Namespace) -> dict[str, object]:
-    return {name: getattr(options, name) for name in USER_SETTINGS}
-
-
-def settings_from(options: argparse.Namespace, path: str | None = None) -> Settings:
+def settings_from(options: object, path: str | None = None) -> Settings:
     """The checked settings for the file at `path`."""
     settings = resolve_settings(None if path == STDIN else path, **flags_of(options))
     settings.load_rules()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import subprocess
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,32 +20,20 @@ _LIST_IGNORED = "git -c core.fsmonitor=false ls-files -z -oi --exclude-standard 
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
-class _Listed(NamedTuple):
-    """The paths that git says it ignores. A tracked file is never among them."""
+class Ignores(NamedTuple):
+    """What is ignored in one folder."""
 
-    paths: frozenset[str]
-
-    def entering(self, folder: str) -> _Listed:
-        return self
-
-    def match(self, path: str, is_folder: bool) -> bool:
-        return bool(self.paths) and os.path.abspath(path) in self.paths
-
-
-class _Patterns(NamedTuple):
-    """The ignore files that hold in a folder, outermost first, each with its own folder."""
-
+    #: The paths that git says it ignores, if it could be asked. A tracked file is never among them.
+    listed: frozenset[str] | None = None
+    #: Otherwise the ignore files that hold here, outermost first, each with its own folder.
     files: tuple[tuple[str, PathSpec[Pattern]], ...] = ()
 
-    def entering(self, folder: str, name: str = ".gitignore") -> _Patterns:
-        try:
-            lines = read_text(os.path.join(folder, name)).split("\n")
-        except UnreadableError:
-            return self
-        from pathspec import PathSpec
-
-        spec = PathSpec([pattern for line in lines for pattern in _patterns(line)])
-        return _Patterns((*self.files, (folder, spec)))
+    def entering(self, folder: str, name: str = ".gitignore") -> Ignores:
+        if self.listed is None:
+            with contextlib.suppress(UnreadableError):
+                spec = _parsed(read_text(os.path.join(folder, name)))
+                return Ignores(None, (*self.files, (folder, spec)))
+        return self
 
     def match(self, path: str, is_folder: bool) -> bool:
         """The innermost file that has a line for `path` decides."""
@@ -53,10 +41,7 @@ class _Patterns(NamedTuple):
             name = os.path.relpath(path, folder) + ("/" if is_folder else "")
             if (is_ignored := spec.check_file(name).include) is not None:
                 return is_ignored
-        return False
-
-
-Ignores = _Listed | _Patterns
+        return bool(self.listed and os.path.abspath(path) in self.listed)
 
 
 def ignores_in(folder: str) -> Ignores:
@@ -64,18 +49,18 @@ def ignores_in(folder: str) -> Ignores:
     whole = Path(os.path.abspath(folder))
     root = next((path for path in (whole, *whole.parents) if (path / ".git").exists()), None)
     if root is None:
-        return _Patterns()
-    if (listed := _ask_git(whole)) and str(whole) not in listed.paths:
-        return listed
-    patterns = _Patterns().entering(str(root), ".git/info/exclude")
+        return Ignores()
+    if (listed := _ask_git(whole)) is not None and str(whole) not in listed:
+        return Ignores(listed)
+    patterns = Ignores().entering(str(root), ".git/info/exclude")
     for part in whole.relative_to(root).parts:
         patterns = patterns.entering(str(root))
         if patterns.match(str(root := root / part), True):
-            return _Patterns()
+            return Ignores()
     return patterns
 
 
-def _ask_git(folder: Path) -> _Listed | None:
+def _ask_git(folder: Path) -> frozenset[str] | None:
     """Returns `None` if git is missing, or refuses as it does for another user's repository."""
     environment = {name: text for name, text in os.environ.items() if name not in _HOOK_VARIABLES}
     try:
@@ -85,13 +70,15 @@ def _ask_git(folder: Path) -> _Listed | None:
     except (OSError, subprocess.CalledProcessError):
         return None
     names = os.fsdecode(listing).split("\0")[:-1]
-    return _Listed(frozenset(os.path.normpath(os.path.join(folder, name)) for name in names))
+    return frozenset(str(folder / name) for name in names)
 
 
-def _patterns(line: str) -> Iterable[Pattern]:
-    from pathspec import GitIgnoreSpec
+def _parsed(text: str) -> PathSpec[Pattern]:
+    from pathspec import GitIgnoreSpec, PathSpec
 
-    try:  # pathspec would match `a/**` with the folder `a` itself
-        return GitIgnoreSpec.from_lines([re.sub(r"/\*\*$", "/**/*", line)]).patterns
-    except (ValueError, re.error):  # git too passes over a malformed line
-        return ()
+    patterns: list[Pattern] = []
+    for line in text.split("\n"):
+        with contextlib.suppress(ValueError, re.error):  # git too passes over a malformed line
+            # pathspec would match `a/**` with the folder `a` itself.
+            patterns += GitIgnoreSpec.from_lines([re.sub(r"/\*\*$", "/**/*", line)]).patterns
+    return PathSpec(patterns)

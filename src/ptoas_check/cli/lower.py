@@ -3,13 +3,14 @@
 from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.lowering import FORMS, lowered
 from ptoas_check.cli import common
+from ptoas_check.cli.arguments import OUTPUT_HELP, CommandParser
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
 from ptoas_check.running import checked
 from ptoas_check.validator.source import is_python
 
 
 def main(argv: list[str]) -> int:
-    parser = common.new_parser("lower", "Checks a kernel, then lowers it.")
+    parser = CommandParser("lower", "Checks a kernel, then lowers it.")
     add = parser.add_argument
     add("file", metavar="FILE", help="a .pto, .mlir or .py file, or - for standard input")
     add("--entry", metavar="NAME", help=ENTRY_HELP)
@@ -18,7 +19,7 @@ def main(argv: list[str]) -> int:
         choices=FORMS,
         help="vpto for A5; ub (their default) or llvm for A2/A3 gathers; vmi for the IR itself",
     )
-    add("-o", "--output", metavar="OUT", help="the file to write, in place of standard output")
+    add("-o", "--output", metavar="OUT", help=OUTPUT_HELP)
     options = parser.parse_args(argv)
     common.protect_inputs(options.output, options.file)
     settings = common.settings_from(options, options.file)

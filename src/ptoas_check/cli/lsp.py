@@ -6,10 +6,11 @@ from functools import partial
 from importlib.util import find_spec
 
 from ptoas_check.cli import common
+from ptoas_check.cli.arguments import CommandParser
 
 
 def main(argv: list[str]) -> int:
-    parser = common.new_parser("lsp", "Runs a language server on standard input and output.")
+    parser = CommandParser("lsp", "Runs a language server on standard input and output.")
     # Some editors add this flag on their own.
     parser.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args(argv)

@@ -2,15 +2,16 @@
 
 from ptoas_check.api import language_of
 from ptoas_check.cli import common
+from ptoas_check.cli.arguments import OUTPUT_HELP, CommandParser
 from ptoas_check.validator.link import merged
 
 
 def main(argv: list[str]) -> int:
-    parser = common.new_parser("merge", "Checks modules, then joins them into one.")
+    parser = CommandParser("merge", "Checks modules, then joins them into one.")
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="a .pto or .mlir file, or - for standard input")
-    add("-o", "--output", metavar="OUT", help="the file to write, in place of standard output")
-    options = parser.parse_intermixed_args(argv) if "--" not in argv else parser.parse_args(argv)
+    add("-o", "--output", metavar="OUT", help=OUTPUT_HELP)
+    options = parser.parse_intermixed(argv)
     for path in options.files:
         if language_of(path) == "python":
             raise common.UsageError(f"{path} is Python; merge its kernels with `ptoas_check.merge`")

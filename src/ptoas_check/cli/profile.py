@@ -4,6 +4,7 @@ import sys
 
 from ptoas_check.backend.profile.render import as_json, profile_lines
 from ptoas_check.cli import common
+from ptoas_check.cli.arguments import CommandParser
 from ptoas_check.cli.run import add_run_arguments, checked_of, given_arguments
 from ptoas_check.profiling import Profiler
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
@@ -11,7 +12,7 @@ from ptoas_check.validator.source import Sources
 
 
 def main(argv: list[str]) -> int:
-    parser = common.new_parser(
+    parser = CommandParser(
         "profile",
         "Runs a kernel on the CPU, and estimates where its cycles and its UB go. Inputs that are "
         "not given are made up; --arg also gives a dynamic size.",

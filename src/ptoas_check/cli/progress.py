@@ -17,8 +17,8 @@ class Progress:
             self._shown, self._shown_at = f"checked {done} of {self._total} files", time.monotonic()
             print(self._shown, end="\r", file=sys.stderr, flush=True)
 
-    def hide(self) -> None:
-        """Clears the count, to make way for other output."""
+    def close(self) -> None:
+        """Clears the count, to make way for other output. `show` may bring it back."""
         if self._shown:
             print(" " * len(self._shown), end="\r", file=sys.stderr, flush=True)
             self._shown = ""

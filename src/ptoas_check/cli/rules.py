@@ -14,6 +14,7 @@ from ptoas_check.catalogue.header import as_header
 from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.catalogue.types import types_page
 from ptoas_check.cli import common
+from ptoas_check.cli.arguments import PTOAS_HELP, RULES_HELP
 from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.rules.compile.document import BUILT_IN_NAME
 from ptoas_check.rules.errors import RulesError, did_you_mean
@@ -36,8 +37,8 @@ def main(argv: list[str]) -> int:
 def _parser() -> argparse.ArgumentParser:
     # Without a default, a flag is as good before the subcommand as after it.
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    shared.add_argument("--rules", metavar="FILE", help=common.RULES_HELP)
-    shared.add_argument("--ptoas", metavar="RELEASE", help=common.PTOAS_HELP)
+    shared.add_argument("--rules", metavar="FILE", help=RULES_HELP)
+    shared.add_argument("--ptoas", metavar="RELEASE", help=PTOAS_HELP)
     parser = argparse.ArgumentParser(
         "ptoas-check rules", description="Shows the rules.", parents=[shared], allow_abbrev=False
     )

@@ -9,6 +9,7 @@ from ptoas_check.backend.extras import importing_extra
 from ptoas_check.backend.interpreter.options import MAX_STEPS
 from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.cli import common
+from ptoas_check.cli.arguments import CommandParser
 from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
 from ptoas_check.running import Checked, Executable, checked
 from ptoas_check.validator.ir.core import Value
@@ -16,7 +17,7 @@ from ptoas_check.validator.source import is_python
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = common.new_parser("run", "Checks a kernel, then runs it on the CPU.")
+    parser = CommandParser("run", "Checks a kernel, then runs it on the CPU.")
     add_run_arguments(parser)
     add = parser.add_argument
     add("-o", "--output", metavar="OUT.npz", required=True, help="gets their bytes as out<K>")
