@@ -1,7 +1,5 @@
 """Lowers a tile-level kernel to the UB level: pointers, transfers, repeats, flags and barriers."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable
@@ -11,13 +9,13 @@ from ptoas_check.backend.a2a3 import tiles
 from ptoas_check.backend.a2a3.config import fields_of
 from ptoas_check.backend.a2a3.placement import Placement
 from ptoas_check.backend.a2a3.repeats import Gathers, Tile
-from ptoas_check.backend.a2a3.sync import plan_sync
-from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.a2a3.sync import insert_sync
+from ptoas_check.backend.errors import Fault, faults_at, not_implemented
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.rewriting import Rewriter
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.analysis.effects import is_logical
-from ptoas_check.validator.ir.core import Block, Operation, Program, Value
+from ptoas_check.validator.ir.core import Operation, Program, Value
 from ptoas_check.validator.ir.types import I64, ptr
 
 _TRANSFERS = ("pto.tload", "pto.tstore")
@@ -50,6 +48,9 @@ def lower_to_ub(kernel: Kernel) -> Program:
             raise Fault("not-implemented", "VMI on A2/A3", op, "use `--emit vpto`, for A5")
         if op.is_opaque and op.name in (*_TRANSFERS, "pto.barrier"):
             raise Fault("not-implemented", f"this form of `{op.name}`", op)
+        if op.name in tiles.GATHERS:
+            with faults_at(op):
+                tiles.gather_operands(op)
     return _Expansion(kernel).rewrite(kernel.program)
 
 
@@ -57,11 +58,11 @@ class _Expansion(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel.hardware)
         self._placement = Placement(self.builder.known, self.hardware)
-        self._sync = plan_sync(kernel.program, self._placement)
         self._views: dict[Value, _View] = {}
+        for function in kernel.program.functions:
+            insert_sync(function, self._placement)
 
     def replace(self, op: Operation) -> bool:
-        self._synchronise(op)
         if op.name in ("pto.make_tensor_view", "pto.partition_view"):
             self._views[op.results[0]] = self._view(op)
         elif op.name in _TRANSFERS:
@@ -73,16 +74,9 @@ class _Expansion(Rewriter):
             return False
         return True
 
-    def finish(self, block: Block) -> None:
-        self._synchronise(block)
-
-    def _synchronise(self, place: Operation | Block) -> None:
-        for name, attributes in self._sync.get(place, ()):
-            self.builder.create(name, attributes=attributes)
-
     def _check_kept(self, op: Operation) -> None:
         for value in op.operands:
-            if value in self._views or (value.type and value.type.kind == "tile"):
+            if value in self._views or value.kind == "tile":
                 raise not_implemented(f"lowering `{op.name}` on the tile or view `{value.name}`")
         if op.name in self.hardware.rules.config_fields:
             fields = fields_of(self.hardware, op.name).values()
@@ -118,7 +112,7 @@ class _Expansion(Rewriter):
         if type_of(view.start).space != "gm":
             raise not_implemented("moving a view that is not in GM")
         element = tile.shape.by_rows().element
-        sizes, strides = ([*map(builder.known, each)] for each in (view.sizes, view.strides))
+        sizes, strides = [*map(builder.known, view.sizes)], [*map(builder.known, view.strides)]
         in_view = self.hardware.element(type_of(view.start).element)
         tiles.check_matrix(sizes, strides, in_view.bits == element.bits)
         tile.shape.check_fits(*sizes[-2:])

@@ -1,19 +1,14 @@
 """The UB-level ops as calls of `llvm.hivm` intrinsics."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 from ptoas_check.backend.a2a3.config import Field, fields_of
 from ptoas_check.backend.a2a3.llvm_function import I64, LlvmFunction, LlvmValue
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.target.instructions import Handlers, type_of
+from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.backend.transfers import LOADS, STORES, Level, transfer_of
 from ptoas_check.validator.ir.arith import signed
 from ptoas_check.validator.ir.core import Operation, Value
-
-HANDLERS = Handlers()
 
 _PIPES = {"S": 0, "V": 1, "M": 2, "MTE1": 3, "MTE2": 4, "MTE3": 5, "ALL": 6}
 _COUNT_MODE_BIT = 56
@@ -24,6 +19,34 @@ _QUERIES = {
     "pto.get_subblock_idx": "GET.SUBBLOCKID",
     "pto.get_subblock_num": "GET.SUBBLOCKDIM",
 }
+
+
+def call_intrinsic(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
+    """Builds the calls that an op becomes, and returns its results."""
+    call = function.intrinsic
+    match op.name:
+        case "pto.ub.vgather" | "pto.ub.vgatherb" | "pto.ub.vmuls":
+            _with_config(function, op)
+        case "pto.ub.set_mask_count" | "pto.ub.set_mask_norm":
+            control = call("GET.CTRL", result=I64)
+            change = "SBITSET1" if op.name.endswith("count") else "SBITSET0"
+            call("SET.CTRL", call(change, control, _COUNT_MODE_BIT, result=I64))
+        case "pto.ub.set_mask":
+            for half, value in enumerate(op.operands):
+                call("MOVEMASK", half, function[value])
+        case "pto.barrier":
+            call("BARRIER", _pipe(op, "pipe"))
+        case "pto.set_flag" | "pto.wait_flag":
+            event = int(str(op.attributes["event_id"]).removeprefix("EVENT_ID"))
+            name = "SET.FLAG.IMM" if op.name == "pto.set_flag" else "WAIT.FLAG.IMM"
+            call(name, _pipe(op, "src_pipe"), _pipe(op, "dst_pipe"), event)
+        case name if name in _QUERIES:
+            return [call(_QUERIES[name], result=I64)]
+        case name if name in (*LOADS, *STORES):
+            _transfer(function, op)
+        case _:
+            raise not_implemented(f"LLVM IR for `{op.name}`")
+    return []
 
 
 def _packed(function: LlvmFunction, fields: Iterable[tuple[Field, LlvmValue | int]]) -> LlvmValue:
@@ -44,47 +67,23 @@ def _number(function: LlvmFunction, value: Value) -> LlvmValue | int:
     """An integer, or the address of a pointer."""
     if (constant := function.known(value)) is not None:
         return constant
-    if type_of(value).kind == "ptr":
+    if value.kind == "ptr":
         return function.builder.ptrtoint(function[value], I64)
     return function.resized(function[value])
 
 
-@HANDLERS.of("pto.ub.vgather", "pto.ub.vgatherb", "pto.ub.vmuls")
 def _with_config(function: LlvmFunction, op: Operation) -> None:
+    """An instruction whose last operands are packed into a config word."""
     fields = fields_of(function.hardware, op.name).values()
     passed, packed = op.operands[: -len(fields)], op.operands[-len(fields) :]
-    config = _packed(function, zip(fields, map(partial(_number, function), packed), strict=True))
+    numbers = [_number(function, value) for value in packed]
+    config = _packed(function, zip(fields, numbers, strict=True))
     name = op.name.rpartition(".")[2].upper()
     element = function.hardware.element(type_of(passed[0]).element)
     if name == "VMULS" and (element.is_float or element.bits not in (16, 32)):
         raise not_implemented(f"LLVM IR for `{op.name}` on `{element.name}`")
     suffix = f"{'s' if name == 'VMULS' else 'b'}{element.bits}"
     function.intrinsic(f"{name}.{suffix}", *(function[value] for value in passed), config)
-
-
-@HANDLERS.of("pto.ub.set_mask_count", "pto.ub.set_mask_norm")
-def _set_mode(function: LlvmFunction, op: Operation) -> None:
-    control = function.intrinsic("GET.CTRL", result=I64)
-    change = "SBITSET1" if op.name.endswith("count") else "SBITSET0"
-    function.intrinsic("SET.CTRL", function.intrinsic(change, control, _COUNT_MODE_BIT, result=I64))
-
-
-@HANDLERS.of("pto.ub.set_mask")
-def _set_mask(function: LlvmFunction, op: Operation) -> None:
-    for half, value in enumerate(op.operands):
-        function.intrinsic("MOVEMASK", half, function[value])
-
-
-@HANDLERS.of("pto.barrier")
-def _barrier(function: LlvmFunction, op: Operation) -> None:
-    function.intrinsic("BARRIER", _pipe(op, "pipe"))
-
-
-@HANDLERS.of("pto.set_flag", "pto.wait_flag")
-def _flag(function: LlvmFunction, op: Operation) -> None:
-    event = int(str(op.attributes["event_id"]).removeprefix("EVENT_ID"))
-    name = "SET.FLAG.IMM" if op.name == "pto.set_flag" else "WAIT.FLAG.IMM"
-    function.intrinsic(name, _pipe(op, "src_pipe"), _pipe(op, "dst_pipe"), event)
 
 
 def _pipe(op: Operation, attribute: str) -> int:
@@ -94,12 +93,6 @@ def _pipe(op: Operation, attribute: str) -> int:
     return number
 
 
-@HANDLERS.of(*_QUERIES)
-def _query(function: LlvmFunction, op: Operation) -> list[LlvmValue]:
-    return [function.intrinsic(_QUERIES[op.name], result=I64)]
-
-
-@HANDLERS.of(*LOADS, *STORES)
 def _transfer(function: LlvmFunction, op: Operation) -> None:
     """One call for each burst, because the instruction's own strides must be whole blocks."""
     transfer = transfer_of(op)
@@ -117,10 +110,9 @@ def _transfer(function: LlvmFunction, op: Operation) -> None:
             return
         repeats, *strides = (function[value] for value in levels[-1])
 
-        def body(counter: LlvmValue) -> list[LlvmValue]:
-            ends = zip((source, destination), strides, strict=True)
-            start, end = (function.advanced(it, counter, stride) for it, stride in ends)
-            copy(start, end, levels[:-1])
+        def body(arguments: Sequence[LlvmValue]) -> list[LlvmValue]:
+            next_source = function.advanced(source, arguments[0], strides[0])
+            copy(next_source, function.advanced(destination, arguments[0], strides[1]), levels[:-1])
             return []
 
         function.loop([I64(0), repeats, I64(1)], [], body)
@@ -131,15 +123,12 @@ def _transfer(function: LlvmFunction, op: Operation) -> None:
 
 def _blocks(function: LlvmFunction, length: Value) -> LlvmValue | int:
     block, constant = function.hardware.block_bytes, function.known(length)
-    if function.scalars.multiple(length) % block == 0:
-        return (
-            function.builder.udiv(function[length], I64(block))
-            if constant is None
-            else constant // block
-        )
     advice = f"move rows of a multiple of {block} bytes"
-    if constant is None:
-        raise Fault(
-            "unknown-shape", "the rows of this transfer may end within a block", help=advice
-        )
-    raise not_implemented(f"LLVM IR for a transfer of rows of {constant} bytes", advice)
+    if constant is not None:
+        if constant % block:
+            raise not_implemented(f"LLVM IR for a transfer of rows of {constant} bytes", advice)
+        return constant // block
+    if function.scalars.multiple(length) % block:
+        reason = "the rows of this transfer may end within a block"
+        raise Fault("unknown-shape", reason, help=advice)
+    return function.builder.udiv(function[length], I64(block))

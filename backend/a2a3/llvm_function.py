@@ -74,9 +74,9 @@ class LlvmFunction:
         self,
         bounds: Sequence[LlvmValue],
         initial: Sequence[LlvmValue],
-        body: Callable[..., Sequence[LlvmValue]],
+        body: Callable[[Sequence[LlvmValue]], Sequence[LlvmValue]],
     ) -> list[LlvmValue]:
-        """Builds `body(counter, *carried)` from a start to a stop by a step, as `scf.for` does."""
+        """Builds a loop as `scf.for` runs it. `body` takes the counter and the carried values."""
         builder, (start, stop, step) = self.builder, bounds
         before = builder.block
         head, inside = (builder.append_basic_block(name) for name in ("loop", "body"))
@@ -84,7 +84,7 @@ class LlvmFunction:
         builder.position_at_end(head)
         counter, *carried = phis = [builder.phi(value.type) for value in (start, *initial)]
         builder.position_at_end(inside)
-        yielded = body(counter, *carried)
+        yielded = body(phis)
         following = [builder.add(counter, step), *yielded]
         for phi, first, later in zip(phis, (start, *initial), following, strict=True):
             phi.add_incoming(first, before)

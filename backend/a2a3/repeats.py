@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptoas_check.backend.a2a3.config import fields_of
-from ptoas_check.backend.a2a3.sync import barrier
 from ptoas_check.backend.a2a3.tiles import Allocation
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.folding import FoldingBuilder
@@ -55,7 +54,8 @@ class Gathers:
         chunk = self._hardware.lanes(element.bits)
         for row in self._rows(dst):
             for first in range(0, columns, chunk):
-                offsets, numbers, target = (self._at(it, row, first) for it in (tmp, indices, dst))
+                starts = (self._at(tile, row, first) for tile in (tmp, indices, dst))
+                offsets, numbers, target = starts
                 self._emit("pto.ub.set_mask_count")
                 self._emit("pto.ub.set_mask", min(chunk, columns - first), 0)
                 self._emit("pto.ub.vmuls", offsets, numbers, element.bytes, 1, 1, 1, blocks, blocks)
@@ -89,5 +89,4 @@ class Gathers:
         )
 
     def _barrier(self) -> None:
-        name, attributes = barrier(VECTOR_PIPE)
-        self._builder.create(name, attributes=attributes)
+        self._builder.create("pto.barrier", attributes={"pipe": VECTOR_PIPE})

@@ -66,6 +66,11 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
             yield (found := found._replace(severity=severity, help=text.help, related=related))
             if context.is_reported(found):
                 return
+    for op in context.ops:
+        rule = context.rules.op(op.name)
+        if rule and rule.effects and rule.effects.writes and not rule.unchecked:
+            unchecked.setdefault(op, "it is not known which bytes it touches")
+            break
     for op, reason in unchecked.items():
         context.unchecked.append(Unchecked(op.span, f"{UNORDERED}: {reason}"))
 
