@@ -1,18 +1,17 @@
 """Evaluates compiled expressions in three-valued logic: `None` is unknown."""
 
-from __future__ import annotations
-
-import marshal
 import operator
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from types import SimpleNamespace
+from typing import Any, Protocol
 
 #: A node's name, then its parts.
 Tree = tuple[Any, ...]
 Bindings = Mapping[str, Any]
-Evaluator = Callable[[Bindings], Any]
+_Evaluator = Callable[[Bindings], Any]
+Evaluator = _Evaluator  # TRANSITION
 
 
 class _Absent:
@@ -24,18 +23,49 @@ class _Absent:
 
 ABSENT = _Absent()
 
+#: The functions that the environment has as methods, which take the rule set first.
+_BY_VERSION = ("conversion", "physical_conversion", "exists")
 _NO_ANSWER = (ArithmeticError, AttributeError, TypeError, ValueError)
 _INTEGER = re.compile(r"([su]?)i([1-9][0-9]{0,3})")
 _SIGNS = {"s": "signed", "u": "unsigned", "": "signless"}
 
 
+class Environment(Protocol):
+    """The tables that give the names in expressions their properties."""
+
+    elements: Mapping[str, Any]
+    granularities: Mapping[str, Any]
+
+
+class Expression(str):
+    """The text of an expression. Once it is compiled, calling it gives its value."""
+
+    tree: Tree
+    environment: Environment
+
+    def __call__(self, bindings: Bindings) -> Any:
+        return self._evaluator(bindings)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"tree": self.tree, "environment": self.environment}
+
+    @cached_property
+    def _evaluator(self) -> _Evaluator:
+        """Built on the first call, since most checks belong to cases that a file never meets."""
+        return _build(self.tree, self.environment)
+
+
+#: A message in pieces: text, `("placeholder", name)` or `("value", expression)`.
+Template = tuple[str | tuple[str, Any], ...]
+
+
 @lru_cache(maxsize=256)
-def unlisted_element(name: str) -> Mapping[str, Any]:
+def unlisted_element(name: str) -> SimpleNamespace:
     """The properties of a type that `elements` lacks. MLIR's own, such as `si64`, have theirs."""
     if integer := _INTEGER.fullmatch(name):
-        return {"bits": int(integer[2]), "kind": "int", "sign": _SIGNS[integer[1]], "packs": 1}
+        return SimpleNamespace(bits=int(integer[2]), kind="int", sign=_SIGNS[integer[1]], packs=1)
     bits, kind = (64, "float") if name == "f64" else (0, "other")
-    return {"bits": bits, "kind": kind, "sign": "none", "packs": 1}
+    return SimpleNamespace(bits=bits, kind=kind, sign="none", packs=1)
 
 
 def _integer(sign: str, bits: int) -> str | None:
@@ -65,6 +95,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
+    "not": operator.not_,
     "in": lambda item, items: item in items,
     "not in": lambda item, items: item not in items,
     "list": lambda *items: items,
@@ -78,72 +109,39 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-class Evaluators:
-    """Turns trees into functions of the bindings."""
-
-    def __init__(
-        self,
-        named: Mapping[str, Mapping[str, Any]],
-        **by_version: Callable[..., object],
-    ) -> None:
-        """The functions in `by_version` take the rule set before their own arguments."""
-        self._named, self._by_version = named, by_version
-        self._built: dict[bytes, Evaluator] = {}
-
-    def build(self, tree: Tree) -> Evaluator:
-        key = marshal.dumps(tree, 2)  # as tuples, 1 and True would be one key
-        if key not in self._built:
-            self._built[key] = self._build(tree)
-        return self._built[key]
-
-    def deferred(self, tree: Tree) -> Evaluator:
-        """As `build`, on the first call. Most checks belong to cases that a file never meets."""
-        built: list[Evaluator] = []
-
-        def evaluate(bindings: Bindings) -> Any:
-            if not built:
-                built.append(self._build(tree))
-            return built[0](bindings)
-
-        return evaluate
-
-    def _build(self, tree: Tree) -> Evaluator:
-        node, *parts = tree
-        match node:
-            case "constant":
-                return lambda _: parts[0]
-            case "name":
-                return operator.methodcaller("get", parts[0])
-            case "has":
-                return lambda bindings: bindings.get(parts[0]) is not ABSENT
-            case "property":
-                return self._property(parts[0], self._build(parts[1]))
-            case "and" | "or":
-                return _connective([self._build(part) for part in parts], decides=node == "or")
-            case "if":
-                return _choice(*map(self._build, parts))
-            case "call" if parts[0] in self._by_version:
-                arguments = map(self._build, (("name", "version"), *parts[1:]))
-                return _strict(self._by_version[parts[0]], *arguments)
-            case "call":
-                return _strict(_OPERATIONS[parts[0]], *map(self._build, parts[1:]))
-            case "not":
-                return _negation(self._build(parts[0]))
-        return _strict(_OPERATIONS[node], *map(self._build, parts))
-
-    def _property(self, name: str, owner: Evaluator) -> Evaluator:
-        named = self._named
-
-        def evaluate(bindings: Bindings) -> Any:
-            value = owner(bindings)
-            if isinstance(value, str):
-                return (named.get(value) or unlisted_element(value)).get(name)
-            return getattr(value, name, None)
-
-        return evaluate
+def _build(tree: Tree, environment: Environment) -> _Evaluator:
+    node, *parts = tree
+    match node:
+        case "constant":
+            return lambda _: parts[0]
+        case "name":
+            return operator.methodcaller("get", parts[0])
+        case "has":
+            return lambda bindings: bindings.get(parts[0]) is not ABSENT
+        case "property":
+            return _property(parts[0], _build(parts[1], environment), environment)
+    operands = [_build(part, environment) for part in parts]
+    if node in ("and", "or"):
+        return _connective(operands, decides=node == "or")
+    if node in _BY_VERSION:
+        version = operator.methodcaller("get", "version")
+        return _strict(getattr(environment, node), version, *operands)
+    return _choice(*operands) if node == "if" else _strict(_OPERATIONS[node], *operands)
 
 
-def _strict(function: Callable[..., Any], *operands: Evaluator) -> Evaluator:
+def _property(name: str, owner: _Evaluator, environment: Environment) -> _Evaluator:
+    elements, granularities = environment.elements, environment.granularities
+
+    def evaluate(bindings: Bindings) -> Any:
+        value = owner(bindings)
+        if isinstance(value, str):
+            value = elements.get(value) or granularities.get(value) or unlisted_element(value)
+        return getattr(value, name, None)
+
+    return evaluate
+
+
+def _strict(function: Callable[..., Any], *operands: _Evaluator) -> _Evaluator:
     """Unknown if an operand is, or if the operation has no answer, as for `1 // 0`."""
 
     def evaluate(bindings: Bindings) -> Any:
@@ -158,11 +156,7 @@ def _strict(function: Callable[..., Any], *operands: Evaluator) -> Evaluator:
     return evaluate
 
 
-def _negation(operand: Evaluator) -> Evaluator:
-    return lambda bindings: None if (value := operand(bindings)) is None else not value
-
-
-def _connective(operands: list[Evaluator], decides: bool) -> Evaluator:
+def _connective(operands: list[_Evaluator], decides: bool) -> _Evaluator:
     def evaluate(bindings: Bindings) -> bool | None:
         outcome: bool | None = not decides
         for operand in operands:
@@ -176,7 +170,7 @@ def _connective(operands: list[Evaluator], decides: bool) -> Evaluator:
     return evaluate
 
 
-def _choice(test: Evaluator, then: Evaluator, otherwise: Evaluator) -> Evaluator:
+def _choice(test: _Evaluator, then: _Evaluator, otherwise: _Evaluator) -> _Evaluator:
     def evaluate(bindings: Bindings) -> Any:
         chosen = test(bindings)
         if chosen is None:

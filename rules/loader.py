@@ -1,22 +1,17 @@
 """Loads a rules file. pydantic is imported only when the file has not been compiled before."""
 
-from __future__ import annotations
-
-import marshal
 import os
-from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
-from typing import Any
 
 from ptoas_check.rules.cache import cached
 from ptoas_check.rules.errors import RulesError, cause
+from ptoas_check.rules.pickling import pickled, unpickled
 from ptoas_check.rules.table import Rules
 
 MAX_RULES_BYTES = 8 * 1024 * 1024
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 BUILT_IN = os.path.join(_FOLDER, "vmi.json")
 SCHEMA = os.path.join(_FOLDER, "vmi.schema.json")
-_PACKED_TABLES = ("ops", "rules")
 
 
 def load_rules(path: str | os.PathLike[str] | None = None) -> Rules:
@@ -44,44 +39,21 @@ def read_rules(path: str | os.PathLike[str]) -> bytes:
 
 @cache
 def _built_in() -> Rules:
-    return _compiled(_read(BUILT_IN))
+    return _compiled(None)
 
 
 @lru_cache(maxsize=8)
-def _compiled(data: bytes) -> Rules:
-    # A file may extend the built-in rules, or be given tables from them.
+def _compiled(data: bytes | None) -> Rules:
+    """`None` stands for the built-in file, which any other may extend or be given tables from."""
     built_in = _read(BUILT_IN)
 
     def build() -> bytes:
         from ptoas_check.rules.compile.file import compile_rules
 
-        table = compile_rules(data, built_in)
-        packed = {key: _Packed.entries_of(table[key]) for key in _PACKED_TABLES}
-        return marshal.dumps({**table, **packed})
+        return pickled(compile_rules(built_in if data is None else data, built_in))
 
-    key = _compiler_source() + built_in + data
-    table = marshal.loads(cached("rules", key, build))
-    return Rules({**table, **{key: _Packed(table[key]) for key in _PACKED_TABLES}})
-
-
-class _Packed(Mapping[str, Any]):
-    """A table whose entries are unmarshalled one by one, as a check needs few of them."""
-
-    def __init__(self, entries: Mapping[str, bytes]) -> None:
-        self._entries = entries
-
-    @staticmethod
-    def entries_of(table: Mapping[str, Any]) -> dict[str, bytes]:
-        return {name: marshal.dumps(entry) for name, entry in table.items()}
-
-    def __getitem__(self, name: str) -> Any:
-        return marshal.loads(self._entries[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
+    key = [_compiler_source(), built_in, *([] if data is None else [data])]
+    return unpickled(cached("rules", b"\0".join(key), build))
 
 
 def _compiler_source() -> bytes:

@@ -40,8 +40,8 @@ class Problems:
     def require(
         self, names: Iterable[object], known: Collection[str], what: str, path: Path
     ) -> bool:
-        """Reports each of `names` that is not `known`, and returns whether all are."""
-        missing = [name for name in names if name not in known]
+        """Reports each of `names` that is given and not `known`. Returns whether none is."""
+        missing = [name for name in names if name is not None and name not in known]
         for name in missing:
             self.report(path, f"`{name}` is not a defined {what}{did_you_mean(str(name), known)}")
         return not missing

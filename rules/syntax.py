@@ -10,8 +10,6 @@ A form spells the text between the op's name and its attributes or types:
 A form that ends in `if $name` is chosen over one that reads alike when the op has that attribute.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -27,7 +25,7 @@ TypeList = Literal["text", "generic", "same", "cast"]
 class Group(NamedTuple):
     """A part of a form that is optional, or that repeats."""
 
-    pieces: Sequence[str | Group]
+    pieces: "Sequence[str | Group]"
     repeats: bool
 
 
@@ -58,7 +56,7 @@ class Form(NamedTuple):
     selector: str | None = None
 
     @classmethod
-    def parse(cls, written: str) -> Form:
+    def parse(cls, written: str) -> "Form":
         text, _, selector = written.partition(" if $")
         return cls(text, selector or None)
 

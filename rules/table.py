@@ -1,15 +1,17 @@
 """The compiled rules, as the checker and the frontends read them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ptoas_check.rules.evaluate import Evaluator, Evaluators, Tree
-from ptoas_check.rules.syntax import Assembly, Form, Parameter
+from ptoas_check.rules.evaluate import Expression, _build
+from ptoas_check.rules.evaluate import Template as Template
+from ptoas_check.rules.syntax import Assembly
 from ptoas_check.rules.versions import Timeline
 
 if TYPE_CHECKING:
-    from ptoas_check.rules.entries import AccessEntry, LayoutTable, MemoryTable, VptoTable
+    from ptoas_check.rules.schema import cost, effects, file, layout, memory, surfaces, target
 
 FORMAT = 3
 VMI_PREFIX = "pto.vmi."
@@ -36,23 +38,6 @@ PATTERN_FIELDS = {
     "scalar": ("element",),
     "any": (),
 }
-#: What a message may name in braces; docs/changing-the-rules.md says what each stands for.
-PLACEHOLDERS = (
-    *("op", "value", "given", "part", "other", "other_given", "other_part"),
-    *("expected", "nearest", "route", "reason"),
-)
-#: Rules that follow from patterns and syntax, so that no `require` names them.
-ENGINE_CODES = (
-    *("syntax", "undefined-value", "value-redefined", "type-mismatch", "unknown-op", "op-version"),
-    *("operand-count", "operand-kind", "operand-type", "result-count", "result-type"),
-    *("missing-argument", "argument-conflict", "attribute-value", "unknown-attribute"),
-    *("lane-mismatch", "mask-lanes", "element-mismatch", "memory-element", "scalar-type"),
-    *("layout-mismatch", "granularity-mismatch", "unreadable"),
-    *("layout-conflict", "layout-lowering", "granularity-conflict", "dropped-mask"),
-)
-
-#: A message in pieces: text, `("placeholder", name)`, or an expression's tree.
-Template = tuple[str | Tree, ...]
 
 
 def full_name(op: str) -> str:
@@ -61,41 +46,6 @@ def full_name(op: str) -> str:
 
 def short_name(op: str) -> str:
     return op.removeprefix(VMI_PREFIX)
-
-
-class Version(TypedDict):
-    summary: str
-    commit: str
-    evidence: str
-
-
-class Release(TypedDict):
-    evidence: str
-    between: list[str]
-
-
-class ElementEntry(TypedDict):
-    """`rules.schema.file.ElementModel` describes the keys."""
-
-    bits: int
-    kind: str
-    sign: str
-    packs: int
-    exponent: int
-    mantissa: int
-    bias: int | None
-    specials: str
-    dtype: str | None
-
-
-class Space(TypedDict):
-    summary: str
-    aliases: list[str]
-
-
-class Family(TypedDict):
-    reason: str
-    ops: list[str]
 
 
 class Pattern(NamedTuple):
@@ -113,7 +63,7 @@ class Pattern(NamedTuple):
 class Check(NamedTuple):
     code: str
     text: str
-    holds: Evaluator
+    holds: Expression
     reads: tuple[str, ...]
     #: Whether the check reads a table that may not know the answer for some rule set.
     asks_version: bool
@@ -125,7 +75,7 @@ class Check(NamedTuple):
     unknown_in: tuple[str, ...]
     targets: list[str] | None
     surfaces: list[str] | None
-    compilers: list[str] | None
+    compilers: Sequence[str] | None
     repair: Mapping[str, str | bool | None] | None
     detail: Template | None
     help: Template | None
@@ -133,7 +83,7 @@ class Check(NamedTuple):
 
 class Binding(NamedTuple):
     name: str
-    value: Evaluator
+    value: Expression
     reads: tuple[str, ...]
 
 
@@ -147,37 +97,26 @@ class Signature(NamedTuple):
     defaults: tuple[Binding, ...]
     checks: tuple[Check, ...]
     #: For a case: its condition, and the versions that have it.
-    when: Evaluator | None = None
+    when: Expression | None = None
     versions: tuple[str, ...] = ()
     unknown_in: tuple[str, ...] = ()
-
-
-class Synchronisation(NamedTuple):
-    """`rules.schema.effects.SynchronisationModel` describes the fields."""
-
-    kind: str
-    pipe: str | None
-    to: str | None
-    id: str | None
-    mode: str | None
 
 
 class Effects(NamedTuple):
     """What an op does besides making results. `rules.schema.effects` describes the fields."""
 
     pipe: str | None = None
-    accesses: "tuple[AccessEntry, ...]" = ()
-    sync: Synchronisation | None = None
-    reads: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()
+    accesses: Any = ()  # TRANSITION "Sequence[memory.AccessModel]"
+    sync: "effects.SynchronisationModel | None" = None
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
     pointer: str | None = None
-    flushes: tuple[str, ...] = ()
+    flushes: Sequence[str] = ()
     lanes: str | None = None
+    active: "effects.ActiveLanesModel | None" = None
     scope: str | None = None
     state: str | None = None
-    erased_for: tuple[str, ...] = ()
-    #: `first` and `of_each`.
-    active: tuple[Tree, Tree] | None = None
+    erased_for: Sequence[str] = ()
 
     @property
     def is_pure(self) -> bool:
@@ -191,6 +130,8 @@ class Effects(NamedTuple):
 
 
 class OpRule(NamedTuple):
+    """One op, with its templates merged in. `rules.schema.file.OpModel` describes the fields."""
+
     name: str
     summary: str
     legacy: bool
@@ -206,13 +147,16 @@ class OpRule(NamedTuple):
     effects: Effects | None
     #: Why the op is counted as unchecked even where its signature fits.
     unchecked: str | None
-    #: `rules.schema.cost.CostModel` describes the keys.
-    cost: Mapping[str, Any] | None
+    cost: Any  # TRANSITION "cost.CostModel | None"
+    behaviours: Sequence[str]
+    ignores_mask_in: tuple[str, ...]
+    config: "Mapping[str, target.ConfigFieldModel]"
+    tile_write: "memory.TileWriteModel | None"
     explain: Template | None
     #: What holds in every case. An op without cases has nothing else.
     common: Signature
     cases: tuple[Signature, ...]
-    all_active: Evaluator
+    all_active: Expression
     #: The operands whose values matter, and not just their types.
     valued: tuple[str, ...]
 
@@ -226,23 +170,6 @@ class OpRule(NamedTuple):
         return self.name.startswith(VMI_PREFIX)
 
 
-class Rule(NamedTuple):
-    code: str
-    stage: str
-    profiles: list[str] | None
-    summary: str
-    message: str
-    help: str
-    way_through: str | None
-    waived_at: Mapping[str, Tree]
-    needs_use: bool
-    settings: Mapping[str, str]
-    passes: list[str]
-    fails: list[str]
-    message_template: Template
-    help_template: Template
-
-
 class Conversion(NamedTuple):
     exists: bool
     rounding: tuple[str, ...] | None = None
@@ -252,129 +179,102 @@ class Conversion(NamedTuple):
     part: tuple[str, ...] | None = None
 
 
+ElementEntry = Any  # TRANSITION
+Rule = Any  # TRANSITION
+
+
+class _Evaluators:  # TRANSITION
+    def __init__(self, rules: "Rules") -> None:
+        self._rules = rules
+
+    def build(self, tree: Any) -> Any:
+        if callable(tree):
+            return tree
+        return tree[1] if tree[0] == "value" else _build(tree, self._rules)
+
+
 class Rules:
-    """One compiled rules file. Ops are built when first asked for, to keep start-up short."""
+    """One compiled rules file.
 
-    def __init__(self, table: Mapping[str, Any]) -> None:
-        self._table = table
-        self.versions: Mapping[str, Version] = table["versions"]
-        self.releases: Mapping[str, Release] = table["releases"]
-        between = {name: release["between"] for name, release in self.releases.items()}
-        self.timeline = Timeline(self.versions, between, table["equivalents"])
-        self.profiles: Mapping[str, str] = table["profiles"]
-        self.targets: tuple[str, ...] = table["targets"]
-        self.constants: Mapping[str, int] = table["constants"]
-        self.elements: Mapping[str, ElementEntry] = table["elements"]
-        self.granularities: Mapping[str, Mapping[str, int]] = table["granularities"]
-        self.spaces: Mapping[str, Space] = table["spaces"]
-        self.sets: Mapping[str, tuple[Any, ...]] = table["sets"]
-        self.config_fields: Mapping[str, Mapping[str, Mapping[str, int]]] = table["config_fields"]
-        self.tile_targets: tuple[str, ...] = table["tile_targets"]
-        self.synonyms: Mapping[str, tuple[str, Mapping[str, str | int]]] = table["synonyms"]
-        self.vpto: VptoTable = table["vpto"]
-        self.layout: LayoutTable = table["layout"]
-        self.memory: MemoryTable = table["memory"]
-        self.pipeline: Mapping[str, Any] = table["pipeline"]
-        self.surfaces: Mapping[str, Any] = table["surfaces"]
-        #: Names that authors try: the op to use in their place, or else some help.
-        self.missing_ops: Mapping[str, tuple[str | None, str | None]] = table["missing_ops"]
-        #: Scalar ops of later PTOAS, with their equal in MLIR: one, or a signed and an unsigned.
-        self.aliases: Mapping[str, list[str]] = table["aliases"]
-        #: The pipe that each kind of op runs on, by the name that locks and events give the kind.
-        self.op_type_pipes: Mapping[str, str] = table["op_type_pipes"]
-        #: Families of code that no rule covers, such as `cube`, with the reason to count them.
-        self.unchecked: Mapping[str, Family] = table["unchecked"]
-        self.op_names: tuple[str, ...] = tuple(table["ops"])
-        self.codes: tuple[str, ...] = tuple(table["rules"])
-        self.evaluators = Evaluators(
-            {**self.granularities, **self.elements},
-            conversion=self.conversion,
-            physical_conversion=self.physical_conversion,
-            exists=self.exists,
-        )
-        self._space_names: dict[str, str] = {
-            alias: name for name, space in self.spaces.items() for alias in space["aliases"]
-        }
-        self._ops: dict[str, OpRule] = {}
-        self._rules: dict[str, Rule] = {}
+    An entry is typed by its model in `rules.schema`, but is a plain namespace with the model's
+    attributes: importing pydantic takes longer than a whole check.
+    """
 
-    def op(self, name: str) -> OpRule | None:
-        """The rule for an op's full name."""
-        if (rule := self._ops.get(name)) is None and (entry := self._table["ops"].get(name)):
-            built = {
-                "assembly": _assembly(entry["assembly"]),
-                "effects": entry["effects"] and _effects(entry["effects"]),
-                "all_active": self.evaluators.build(entry["all_active"]),
-                "common": self._signature(entry["common"]),
-                "cases": tuple(map(self._signature, entry["cases"])),
-            }
-            rule = self._ops[name] = OpRule(**{**entry, **built})
-        return rule
+    versions: "Mapping[str, file.VersionModel]"
+    releases: "Mapping[str, file.ReleaseModel]"
+    timeline: Timeline
+    profiles: Mapping[str, str]
+    targets: Sequence[str]
+    tile_targets: Sequence[str]
+    constants: Mapping[str, int]
+    elements: "Mapping[str, file.ElementModel]"
+    granularities: "Mapping[str, file.GranularityModel]"
+    spaces: "Mapping[str, file.SpaceModel]"
+    sets: Mapping[str, tuple[Any, ...]]
+    terms: Mapping[str, str]
+    types: Mapping[str, Signature]
+    #: For each list of conversions: by pair of elements, and then by rule set.
+    conversions: Mapping[str, Mapping[tuple[str, str], Mapping[str, Conversion]]]
+    ops: Mapping[str, OpRule]
+    op_names: Sequence[str]
+    #: The op that an op is run and lowered as, and the attributes that it gives that op.
+    synonyms: Mapping[str, tuple[str, Mapping[str, str | int]]]
+    #: Names that authors try: the op to use in their place, or else some help.
+    missing_ops: Mapping[str, tuple[str | None, str | None]]
+    aliases: Mapping[str, list[str]]
+    op_type_pipes: Mapping[str, str]
+    unchecked: "Mapping[str, file.FamilyModel]"
+    vpto: "target.VptoModel"
+    layout: "layout.LayoutsModel"
+    memory: "memory.MemoryModel"
+    pipeline: "cost.PipelineModel"
+    surfaces: "Mapping[str, surfaces.SurfaceModel]"
+    codes: "Mapping[str, file.RuleModel]"
 
-    def family(self, name: str) -> Family | None:
+    config_fields: Any  # TRANSITION
+
+    def __init__(self, compiled: "Rules | None" = None) -> None:  # TRANSITION
+        vars(self).update(vars(compiled) if compiled else {})
+
+    @property
+    def evaluators(self) -> _Evaluators:  # TRANSITION
+        return _Evaluators(self)
+
+    @cached_property
+    def op(self) -> Callable[[str], OpRule | None]:
+        """Gives the rule for an op's full name. Every analysis asks this of every op."""
+        return cache(self.ops.get)
+
+    def family(self, name: str) -> "file.FamilyModel | None":
         """The family of unchecked code that an op without a rule belongs to."""
         for family in self.unchecked.values():
-            if any(fnmatchcase(name, pattern) for pattern in family["ops"]):
+            if any(fnmatchcase(name, pattern) for pattern in family.ops):
                 return family
         return None
 
-    def type(self, kind: str) -> Signature | None:
-        entry = self._table["types"].get(kind)
-        return self._signature(entry) if entry else None
-
-    def rule(self, code: str) -> Rule:
-        if code not in self._rules:
-            self._rules[code] = Rule(**self._table["rules"][code])
-        return self._rules[code]
+    def rule(self, code: str) -> "file.RuleModel":
+        return self.codes[code]
 
     def may_be_waived(self, code: str) -> bool:
         """Whether the backend lacks the limit with this code, at some ops if not at all."""
-        rule = self.rule(code) if code in self.codes else None
+        rule = self.codes.get(code)
         return bool(rule and (rule.way_through or rule.waived_at))
 
     def space(self, spelling: str) -> str:
         """The usual name of a memory space."""
-        return self._space_names.get(spelling, spelling)
+        names = (name for name, space in self.spaces.items() if spelling in space.aliases)
+        return next(names, spelling)
 
     def conversion(self, version: str, source: str, result: str) -> Conversion:
-        entry = self._table["conversions"][version].get((source, result))
-        return Conversion(True, *entry) if entry else Conversion(False)
+        by_version = self.conversions["conversions"].get((source, result), {})
+        return by_version.get(version, Conversion(False))
 
     def physical_conversion(self, version: str, source: str, result: str) -> Conversion:
-        entry = self._table["physical_conversions"][version].get((source, result))
-        return Conversion(True, *entry) if entry else Conversion(False)
+        by_version = self.conversions["physical_conversions"].get((source, result), {})
+        return by_version.get(version, Conversion(False))
 
     def exists(self, version: str, name: str) -> bool | None:
         """Whether a rule set has this element type or memory space; `None` if that is not known."""
-        versions, unknown_in = self._table["existence"].get(name, ((), ()))
-        return None if version in unknown_in else version in versions
-
-    def _signature(self, entry: Mapping[str, Any]) -> Signature:
-        build = self.evaluators.deferred
-        return Signature(
-            operands={role: Pattern(**pattern) for role, pattern in entry["operands"].items()},
-            results={role: Pattern(**pattern) for role, pattern in entry["results"].items()},
-            attributes=entry["attributes"],
-            given=entry["given"],
-            lets=tuple(Binding(name, build(tree), reads) for name, tree, reads in entry["lets"]),
-            defaults=tuple(
-                Binding(name, build(tree), reads) for name, tree, reads in entry["defaults"]
-            ),
-            checks=tuple(
-                Check(**{**check, "holds": build(check["holds"])}) for check in entry["checks"]
-            ),
-            when=build(entry["when"]) if "when" in entry else None,
-            versions=entry.get("versions", ()),
-            unknown_in=entry.get("unknown_in", ()),
-        )
-
-
-def _assembly(entry: Mapping[str, Any]) -> Assembly:
-    return Assembly(**entry)._replace(
-        parameters=tuple(map(Parameter._make, entry["parameters"])),
-        forms=tuple(map(Form._make, entry["forms"])),
-    )
-
-
-def _effects(entry: Mapping[str, Any]) -> Effects:
-    return Effects(**entry)._replace(sync=entry["sync"] and Synchronisation(**entry["sync"]))
+        if not (entry := self.spaces.get(name) or self.elements.get(name)):
+            return False
+        return None if version in entry.unknown_in else version in entry.versions

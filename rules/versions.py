@@ -76,15 +76,10 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 class Timeline:
     """The versions and releases that the rules know, in order."""
 
-    def __init__(
-        self,
-        versions: Iterable[str],
-        releases: Mapping[str, Collection[str]],
-        equivalents: Mapping[str, str] | None = None,
-    ) -> None:
+    def __init__(self, versions: Iterable[str], releases: Mapping[str, Collection[str]]) -> None:
         """`releases` maps each name to the points that it lies between, or to none if it is one."""
         #: Maps rule sets with equal rules to one of them, so that they are checked once.
-        self.equivalents = equivalents or {}
+        self.equivalents: Mapping[str, str] = {}
         self._selected: dict[str, tuple[str, ...]] = {}
         self._scopes: dict[tuple[str, tuple[str, ...], tuple[str, ...]], Scope | None] = {}
         self.versions = in_order(versions)

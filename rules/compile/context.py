@@ -1,20 +1,34 @@
 """What the parts of the rules compiler share: the file, its names, its versions and its faults."""
 
-from collections.abc import Sequence
-from itertools import product
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterator, Sequence
+from operator import attrgetter
+from typing import Any, TypeVar, cast
 
 from ptoas_check.rules.compile import sorts
 from ptoas_check.rules.compile.expressions import Expressions
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.problems import Problems
-from ptoas_check.rules.schema.entry import Facts, Names, Versioned
+from ptoas_check.rules.schema import entry as schema
+from ptoas_check.rules.schema.entry import Entry, Facts, Names, Versioned
 from ptoas_check.rules.schema.file import RulesFile
+from ptoas_check.rules.table import Rules, full_name
+from ptoas_check.rules.transition import Record as SimpleNamespace
 from ptoas_check.rules.versions import Status, Timeline
 
 T = TypeVar("T")
+#: The rule sets in which an entry holds, and those for which that is not known.
+RuleSets = tuple[tuple[str, ...], tuple[str, ...]]
 _STATUSES: dict[bool | str, Status] = {True: "holds", False: "absent", "unknown": "unknown"}
+_SORTS = {schema.Formula: sorts.ANY, schema.Condition: sorts.BOOL, schema.Number: sorts.INT}
 _MAX_SET_DEPTH = 50
+
+
+def one_or_more(written: T | list[T], path: Path) -> Iterator[tuple[T, Path]]:
+    """The entries of a key that takes one entry or a list of them, with their paths."""
+    if isinstance(written, list):
+        yield from ((entry, (*path, index)) for index, entry in enumerate(written))
+    else:
+        yield written, path
 
 
 class CompileContext:
@@ -22,7 +36,11 @@ class CompileContext:
         self.file, self.problems, self.require = file, problems, problems.require
         between = {name: release.between for name, release in file.releases.items()}
         self.timeline = Timeline(file.versions, between)
-        self._interned: dict[str, Any] = {}
+        #: The tables compiled so far.
+        self.rules = Rules()
+        #: For each op compiled so far, the names that its expressions may read.
+        self.op_scopes: dict[str, set[str]] = {}
+        self._rule_sets: dict[RuleSets, RuleSets] = {}
         #: For each `versions` object met so far, its status in each rule set.
         self._resolved: dict[str, dict[str, Status]] = {}
         self._open_sets: set[str] = set()
@@ -38,15 +56,47 @@ class CompileContext:
         #: The values that any op lists for an attribute of each name.
         self.attribute_values = self._attribute_values()
         constants = {**file.constants, **self.sets}
-        self.expressions = Expressions(constants, file.terms, self._domains(), problems)
+        self.expressions = Expressions(constants, file.terms, self._domains(), self.rules, problems)
+
+    def compiled(self, part: T, path: Path, names: Collection[str] = (), **ready: object) -> T:
+        """A part of the file as the table holds it.
+
+        Its expressions, which may read `names`, are compiled, its references are checked, and its
+        models become plain namespaces. `ready` has the fields that the caller has compiled itself.
+        """
+        result: object = part
+        match part:
+            case schema.Formula():
+                result = self.expressions.compile(part, names, path, _SORTS[type(part)])
+            case schema.Reference():
+                self.require([part], attrgetter(part.table)(self.file), part.what, path)
+                result = full_name(str(part)) if part.table == "ops" else str(part)
+            case list():
+                result = [
+                    self.compiled(item, (*path, index) if isinstance(item, Entry) else path, names)
+                    for index, item in enumerate(part)
+                ]
+            case dict():
+                result = {
+                    self.compiled(key, path): self.compiled(item, (*path, key), names)
+                    for key, item in part.items()
+                }
+            case Entry():
+                if isinstance(part, Versioned):
+                    ready["versions"], ready["unknown_in"] = self.versions(part, path)
+                for key, value in part:
+                    if key not in ready and not key.startswith("written_"):
+                        ready[key] = self.compiled(value, (*path, key), names)
+                result = SimpleNamespace(**ready)
+        return cast(T, result)
 
     def members(self, names: Names | Sequence[str | int], path: Path) -> tuple[Any, ...]:
         """The listed values, with each `@set` spelt out."""
-        found: list[str | int] = []
+        values: list[str | int] = []
         for name in [names] if isinstance(names, str) else names:
             is_set = isinstance(name, str) and name.startswith("@")
-            found += self._set(str(name)[1:], path) if is_set else [name]
-        return tuple(dict.fromkeys(found))
+            values += self._set(str(name)[1:], path) if is_set else [name]
+        return tuple(dict.fromkeys(values))
 
     def elements(self, names: Names, path: Path) -> tuple[str, ...]:
         """As `members`, for a list of element types."""
@@ -54,20 +104,17 @@ class CompileContext:
         self.require(members, self.file.elements, "element type", path)
         return members
 
-    def element_pairs(self, sources: Names, results: Names, path: Path) -> list[tuple[str, str]]:
-        return list(product(self.elements(sources, path), self.elements(results, path)))
+    def versions(self, entry: Versioned, path: Path) -> RuleSets:
+        return self.rule_sets(entry.written_versions, (*path, "versions"))
 
-    def versions(self, entry: Versioned, path: Path) -> tuple[str, ...]:
-        """The rule sets in which `entry` holds."""
-        return self.version_range(entry, path)["versions"]
-
-    def version_range(self, entry: Versioned, path: Path) -> dict[str, tuple[str, ...]]:
-        """The rule sets in which `entry` holds, and those for which that is not known."""
-        statuses = self.statuses(entry.versions, (*path, "versions"))
-        return {
-            key: self.intern(tuple(name for name in statuses if statuses[name] == status))
-            for key, status in (("versions", "holds"), ("unknown_in", "unknown"))
-        }
+    def rule_sets(self, facts: Facts | None, path: Path) -> RuleSets:
+        statuses = self.statuses(facts, path)
+        holds, unknown = (
+            tuple(name for name in statuses if statuses[name] == status)
+            for status in ("holds", "unknown")
+        )
+        # Equal tuples are stored once, which keeps the table quick to load.
+        return self._rule_sets.setdefault((holds, unknown), (holds, unknown))
 
     def statuses(self, facts: Facts | None, path: Path) -> dict[str, Status]:
         """An entry's status in each rule set."""
@@ -86,14 +133,11 @@ class CompileContext:
         """Maps each rule set to the first one in which every entry has the same status."""
         first: dict[tuple[Status, ...], str] = {}
         return {
-            name: first.setdefault(tuple(each[name] for each in self._resolved.values()), name)
+            name: first.setdefault(
+                tuple(statuses[name] for statuses in self._resolved.values()), name
+            )
             for name in (*self.timeline.versions, *self.timeline.rule_sets)
         }
-
-    def intern(self, part: T) -> T:
-        """Equal parts are stored once, which keeps the table quick to load."""
-        found: T = self._interned.setdefault(repr(part), part)
-        return found
 
     def _set(self, name: str, used_at: Path) -> tuple[Any, ...]:
         if name in self.sets or not self.require([name], self.file.sets, "set", used_at):
@@ -112,13 +156,13 @@ class CompileContext:
         return self.sets.setdefault(name, values)
 
     def _attribute_values(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
+        by_name: dict[str, set[str]] = {}
         for table, entries in (("templates", self.file.templates), ("ops", self.file.ops)):
             for name, entry in entries.items():
                 for key, domain in entry.attrs.items():
                     values = self.members(domain, (table, name, "attrs", key))
-                    found.setdefault(key.rstrip("?"), set()).update(values)
-        return found
+                    by_name.setdefault(key.rstrip("?"), set()).update(values)
+        return by_name
 
     def _domains(self) -> dict[sorts.Sort, frozenset[str]]:
         """The names that a quoted value of each sort may have."""

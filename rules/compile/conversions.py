@@ -1,52 +1,49 @@
-"""Compiles a list of conversions to a table of pairs for each rule set."""
+"""Compiles a list of conversions to a table of pairs."""
 
 from itertools import product
 
 from ptoas_check.rules.compile.context import CompileContext
-from ptoas_check.rules.compile.sorts import ELEMENT, UNLISTED
+from ptoas_check.rules.compile.sorts import ELEMENT_PAIR, UNLISTED
 from ptoas_check.rules.errors import Path
-from ptoas_check.rules.evaluate import Evaluators
 from ptoas_check.rules.schema.entry import Names
+from ptoas_check.rules.schema.file import ConversionModel
+from ptoas_check.rules.table import Conversion
 
-_Modes = tuple[str, ...]
-#: A pair's rounding modes, its saturation modes, whether it lowers, and its parts.
-Pairs = dict[tuple[str, str], tuple[_Modes, _Modes, bool | None, _Modes]]
-_BY_VERSION = ("conversion", "physical_conversion", "exists")
+#: The conversion of one pair in each rule set that has it.
+_ByVersion = dict[str, Conversion]
 _LOWERS = {"holds": True, "absent": False, "unknown": None}
 
 
-def compile_conversions(context: CompileContext, key: str) -> dict[str, Pairs]:
+def compile_conversions(context: CompileContext, key: str) -> dict[tuple[str, str], _ByVersion]:
     """`key` names the list in the file."""
-    elements = {name: element.model_dump() for name, element in context.file.elements.items()}
-    evaluators = Evaluators(elements, **dict.fromkeys(_BY_VERSION, lambda *_: None))
-    tables: dict[str, Pairs] = {version: {} for version in context.timeline.rule_sets}
+    table: dict[tuple[str, str], _ByVersion] = {}
     for index, row in enumerate(getattr(context.file, key)):
         path = (key, index)
         listed = product(_elements(context, row.source, path), _elements(context, row.to, path))
-        names = dict.fromkeys("TU", ELEMENT)
-        when = evaluators.build(context.expressions.condition(row.when or "True", names, path))
-        held = [(t, u) for t, u in listed if when({"T": t, "U": u})]
-        modes = context.members(row.rounding, path), context.members(row.saturate, path)
-        parts = context.members(row.part, path)
-        facts = row.lowers
-        if isinstance(facts, bool):
-            facts = dict.fromkeys(context.timeline.versions, facts)
-        lowers = context.statuses(facts, (*path, "lowers"))
-        size = sum(map(len, tables.values()))
-        version_range = context.version_range(row, path)
-        for version in version_range["versions"]:
-            entry = (*modes, _LOWERS[lowers[version]], parts)
-            for pair in held:
-                tables[version].setdefault(pair, entry)
-        # A pair that is not known to exist does not make an error, and is not known to lower.
-        for version in version_range["unknown_in"]:
-            for pair in held:
-                tables[version].setdefault(pair, (*modes, None, parts))
-        if size == sum(map(len, tables.values())):
-            why = "earlier rows decide all its pairs" if held else "it holds no pair"
+        when = context.expressions.condition(row.when or "True", ELEMENT_PAIR, path)
+        pairs = [(source, to) for source, to in listed if when({"T": source, "U": to})]
+        by_version = _by_version(context, row, path)
+        if all(by_version.keys() <= table.get(pair, {}).keys() for pair in pairs):
+            why = "earlier rows decide all its pairs" if pairs else "it holds no pair"
             context.problems.lint(path, f"this row can never match: {why}")
-    distinct = {repr(table): table for table in tables.values()}
-    return {version: distinct[repr(table)] for version, table in tables.items()}
+        for pair in pairs:
+            table[pair] = by_version | table[pair] if pair in table else by_version
+    return table
+
+
+def _by_version(context: CompileContext, row: ConversionModel, path: Path) -> _ByVersion:
+    rounding, saturate, part = (
+        context.members(names, path) for names in (row.rounding, row.saturate, row.part)
+    )
+    forms = {key: Conversion(True, rounding, saturate, _LOWERS[key], part) for key in _LOWERS}
+    facts = row.lowers
+    if isinstance(facts, bool):
+        facts = dict.fromkeys(context.timeline.versions, facts)
+    lowers = context.statuses(facts, (*path, "lowers"))
+    versions, unknown_in = context.versions(row, path)
+    # A pair that is not known to exist does not make an error, and is not known to lower.
+    unknown = dict.fromkeys(unknown_in, forms["unknown"])
+    return {version: forms[lowers[version]] for version in versions} | unknown
 
 
 def _elements(context: CompileContext, names: Names, path: Path) -> tuple[str, ...]:

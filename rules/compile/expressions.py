@@ -1,16 +1,13 @@
 """Compiles rule expressions, a small subset of Python, to plain trees. Nothing reaches `eval`."""
 
-from __future__ import annotations
-
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache, partial
 
 from ptoas_check.rules.compile.sorts import ANY, BOOL, FUNCTIONS, PROPERTIES, Sort, SortChecker
 from ptoas_check.rules.errors import Path, RulesError, did_you_mean, fault
-from ptoas_check.rules.evaluate import Tree
+from ptoas_check.rules.evaluate import Environment, Expression, Template, Tree
 from ptoas_check.rules.problems import Problems
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -29,6 +26,8 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.NotIn: "not in",
 }
 UNKNOWN: Tree = ("constant", None)
+#: The properties of an operand that its type does not give.
+_VALUES = ("value", "runtime", "all_active", "capacity")
 _MAX_DEPTH = 60
 _MAX_NODES = 5000
 
@@ -41,12 +40,16 @@ class Expressions:
         constants: Mapping[str, object],
         terms: Mapping[str, str],
         domains: Mapping[Sort, frozenset[str]],
+        environment: Environment,
         problems: Problems,
     ) -> None:
         self._constants, self._terms = constants, terms
-        self._domains, self._problems = domains, problems
+        self._domains, self._environment, self._problems = domains, environment, problems
+        self._built: dict[tuple[str, Tree], Expression] = {}
 
-    def compile(self, text: str, names: Collection[str], path: Path, wanted: Sort = ANY) -> Tree:
+    def compile(
+        self, text: str, names: Collection[str], path: Path, wanted: Sort = ANY
+    ) -> Expression:
         """`names` are those that `text` may use; a mapping also gives their sorts.
 
         A faulty text is reported, and compiles to `UNKNOWN`.
@@ -54,9 +57,15 @@ class Expressions:
         compiler = _Compiler(self._constants, self._terms, names, path)
         tree = self._problems.attempt(partial(compiler.parse, text, 0)) or UNKNOWN
         self.check(tree, names, wanted, path)
-        return tree
+        return self.built(text, tree)
 
-    def condition(self, text: str, names: Collection[str], path: Path) -> Tree:
+    def built(self, text: str, tree: Tree) -> Expression:
+        """Equal expressions are one object, which keeps the table quick to load."""
+        expression = Expression(text)
+        expression.tree, expression.environment = tree, self._environment
+        return self._built.setdefault((text, tree), expression)
+
+    def condition(self, text: str, names: Collection[str], path: Path) -> Expression:
         return self.compile(text, names, path, BOOL)
 
     def check(self, tree: Tree, names: Collection[str], wanted: Sort, path: Path) -> Sort:
@@ -65,17 +74,17 @@ class Expressions:
         return SortChecker(known, self._domains, report).expect(tree, wanted)
 
     def template(
-        self, text: str, names: Collection[str], placeholders: Collection[str], path: Path
-    ) -> tuple[str | Tree, ...]:
+        self, text: str, names: Collection[str], path: Path, placeholders: Collection[str] = ()
+    ) -> Template:
         """Splits a message at each `{...}`, which is a placeholder or an expression."""
-        pieces: list[str | Tree] = []
+        pieces: list[str | tuple[str, object]] = []
         for index, piece in enumerate(re.split(r"\{([^{}\s][^{}]*)\}", text)):
             if index % 2 == 0:
                 pieces.append(piece)
             elif piece in placeholders:
                 pieces.append(("placeholder", piece))
             else:
-                pieces.append(self.compile(piece, names, path))
+                pieces.append(("value", self.compile(piece, names, path)))
         return tuple(pieces)
 
 
@@ -87,9 +96,19 @@ def nodes(tree: Tree) -> Iterator[Tree]:
                 yield from nodes(child)
 
 
-def names_in(tree: Tree) -> tuple[str, ...]:
-    """The names that `tree` reads, in the order written."""
-    return tuple(dict.fromkeys(node[1] for node in nodes(tree) if node[0] in ("name", "has")))
+def names_in(expression: Expression) -> tuple[str, ...]:
+    """The names that `expression` reads, in the order written."""
+    names = (node[1] for node in nodes(expression.tree) if node[0] in ("name", "has"))
+    return tuple(dict.fromkeys(names))
+
+
+def valued_operands(
+    expressions: Iterable[Expression], properties: Collection[str] = _VALUES
+) -> tuple[str, ...]:
+    """The operands whose values `expressions` read, and not just their types."""
+    parts = (node for expression in expressions for node in nodes(expression.tree))
+    owners = (node[2][1] for node in parts if node[0] == "property" and node[1] in properties)
+    return tuple(dict.fromkeys(owners))
 
 
 class _Compiler:
@@ -105,7 +124,7 @@ class _Compiler:
 
     def parse(self, text: str, depth: int) -> Tree:
         try:
-            body = ast.parse(text.strip(), mode="eval").body
+            body = _parsed(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise fault(self._path, f"`{text}` is not an expression") from None
         return self._tree(body, depth)
@@ -139,7 +158,7 @@ class _Compiler:
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 if name not in FUNCTIONS or len(FUNCTIONS[name][0]) != len(arguments):
                     raise fault(self._path, f"no function `{name}` takes {len(arguments)} values")
-                return ("call", name, *map(tree, arguments))
+                return (name, *map(tree, arguments))
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return ("not", tree(operand))
             case ast.BoolOp(op=op, values=values):
@@ -170,8 +189,12 @@ class _Compiler:
         return fault(self._path, f"`{name}` is not defined{did_you_mean(name, known)}")
 
 
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> ast.expr:
+    return ast.parse(text.strip(), mode="eval").body
+
+
 def _list(items: list[Tree]) -> Tree:
     if all(item[0] == "constant" for item in items):
-        values: tuple[Any, ...] = tuple(item[1] for item in items)
-        return ("constant", values)
+        return ("constant", tuple(item[1] for item in items))
     return ("list", *items)

@@ -1,109 +1,105 @@
 """Compiles one op, or one type, from its templates and cases."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from ptoas_check.rules.compile.assembly import compile_assembly
 from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.effects import compile_effects
-from ptoas_check.rules.compile.signatures import (
-    Part,
-    argument_sorts,
-    compile_signature,
-    merged_parts,
-    patterns_of,
-    valued_operands,
-    variable_sorts,
-)
+from ptoas_check.rules.compile.expressions import valued_operands
+from ptoas_check.rules.compile.signatures import MergedParts, Part, merged_parts, variable_sorts
+from ptoas_check.rules.compile.sorts import ELEMENT, TILE
 from ptoas_check.rules.errors import Path, fault
-from ptoas_check.rules.schema import file as model
-from ptoas_check.rules.schema.entry import Facts, Versioned
-from ptoas_check.rules.table import full_name
+from ptoas_check.rules.schema.entry import Formula
+from ptoas_check.rules.schema.file import CheckModel, OpModel, SignatureModel, TemplateModel
+from ptoas_check.rules.table import OpRule, Signature, full_name
+
+_TILE_NAMES = {"dst": TILE, "U": ELEMENT}
 
 
-def compile_op(context: CompileContext, key: str, op: model.OpModel) -> dict[str, Any]:
-    name, path = full_name(key), ("ops", key)
+def compile_op(context: CompileContext, key: str) -> OpRule:
+    name, op, path = full_name(key), context.file.ops[key], ("ops", key)
     parts = list(merged_parts(context, op, path))
-    templates = [part for part, _ in parts if isinstance(part, model.TemplateModel)]
+    templates = [template for template, _ in parts]
     written_cases = [
-        (case, (*at, "cases", index))
-        for part, at in parts
-        if isinstance(part, model.TemplateModel)
-        for index, case in enumerate(part.cases)
+        (case, (*at, "cases", index)) for part, at in parts for index, case in enumerate(part.cases)
     ]
+    case_parts: list[list[Part]]
     case_parts = [[*parts, *merged_parts(context, case, at)] for case, at in written_cases]
-    everything = [part for listed in case_parts or [parts] for part in listed]
-    operands = patterns_of(context, everything, "operands")
-    arguments = argument_sorts(context, everything)
-    selectors = {**arguments, **variable_sorts(patterns_of(context, parts, "operands"))}
-    cases = [
-        {
-            **compile_signature(context, listed, arguments, at),
-            "when": context.expressions.condition(case.when or "True", selectors, (*at, "when")),
-            **context.version_range(case, at),
-        }
-        for (case, at), listed in zip(written_cases, case_parts, strict=True)
-    ]
-    config = _config_checks(op, operands, path)
-    common = compile_signature(context, [*parts, *config], arguments, None if cases else path)
-    signatures, names = cases or [common], common["names"]
-    families = context.file.unchecked
-    context.require(filter(None, [op.unchecked]), families, "family", (*path, "unchecked"))
-    context.require(filter(None, [op.scalar_form, op.fuses_into]), context.file.ops, "op", path)
-    stated = ((each, at) for each, at in reversed(parts) if isinstance(each, model.TemplateModel))
-    typed_offset = next(((each.typed_offset, at) for each, at in stated if each.typed_offset), None)
-    explain = next((each.explain for each in reversed(templates) if each.explain), None)
-    cost = next((each.cost for each in reversed(templates) if each.cost), None)
-    priced = [cost.family] if cost else []
-    context.require(priced, context.file.pipeline.families, "family", (*path, "cost"))
-    all_active = context.expressions.condition(op.all_active, names, (*path, "all_active"))
-    conditions = [check["holds"] for each in signatures for check in each["checks"]]
-    return {
-        "name": name,
-        "summary": op.summary,
-        "legacy": op.legacy,
-        "scalar_form": op.scalar_form and full_name(op.scalar_form),
-        "fuses_into": op.fuses_into and full_name(op.fuses_into),
-        **context.version_range(op, path),
-        "operands": tuple(operands),
-        "assembly": context.intern(
-            compile_assembly(context, templates, [common, *cases], operands, arguments, path)
-        ),
-        "typed_offset_in": typed_offset and _rule_sets(context, *typed_offset),
-        "effects": compile_effects(context, templates, arguments, path),
-        "unchecked": op.unchecked and families[op.unchecked].reason,
-        "cost": cost and cost.model_dump(),
-        "explain": explain and context.expressions.template(explain, names, (), (*path, "explain")),
-        "common": common,
-        "cases": tuple(cases),
-        "all_active": all_active,
-        "valued": valued_operands([all_active, *conditions]),
-    }
+    everything = MergedParts(context, [*parts, *chain.from_iterable(case_parts)])
+    arguments = everything.arguments
+    shared = MergedParts(
+        context, [*parts, _config_checks(op, everything.operands, path)], arguments
+    )
+    selectors = arguments | variable_sorts(shared.operands)
+    cases, context.op_scopes[name] = [], set(shared.names)
+    for (case, at), listed in zip(written_cases, case_parts, strict=True):
+        merged = MergedParts(context, listed, arguments)
+        context.op_scopes[name].update(merged.names)
+        when = context.expressions.condition(case.when or "True", selectors, (*at, "when"))
+        versions, unknown_in = context.versions(case, at)
+        cases.append(merged.whole(at)._replace(when=when, versions=versions, unknown_in=unknown_in))
+    common = shared.signature() if cases else shared.whole(path)
+
+    def compiled(field: str) -> Any:
+        return context.compiled(getattr(op, field), (*path, field), shared.names)
+
+    context.require([op.unchecked], context.file.unchecked, "family", (*path, "unchecked"))
+    typed_offset, explain = _last(templates, "typed_offset"), _last(templates, "explain")
+    effects = [template.effects for template in templates if template.effects]
+    all_active = compiled("all_active")
+    conditions = [check.holds for signature in cases or [common] for check in signature.checks]
+    versions, unknown_in = context.versions(op, path)
+    ignores_mask = op.ignores_mask and context.rule_sets(op.ignores_mask, (*path, "ignores_mask"))
+    return OpRule(
+        name=name,
+        summary=op.summary,
+        legacy=op.legacy,
+        scalar_form=compiled("scalar_form"),
+        fuses_into=compiled("fuses_into"),
+        versions=versions,
+        unknown_in=unknown_in,
+        operands=tuple(everything.operands),
+        assembly=compile_assembly(context, templates, [common, *cases], everything, path),
+        typed_offset_in=typed_offset and context.rule_sets(typed_offset, (*path, "typed_offset")),
+        effects=compile_effects(context, effects, arguments, (*path, "effects")),
+        unchecked=op.unchecked and context.file.unchecked[op.unchecked].reason,
+        cost=context.compiled(_last(templates, "cost"), (*path, "cost")),
+        behaviours=compiled("behaviours"),
+        ignores_mask_in=ignores_mask[0] if ignores_mask else (),
+        config=compiled("config"),
+        tile_write=context.compiled(op.tile_write, (*path, "tile_write"), _TILE_NAMES),
+        explain=explain and context.expressions.template(explain, shared.names, (*path, "explain")),
+        common=common,
+        cases=tuple(cases),
+        all_active=all_active,
+        valued=valued_operands([all_active, *conditions]),
+    )
 
 
-def compile_type(context: CompileContext, kind: Any) -> dict[str, Any]:
+def compile_type(context: CompileContext, kind: Any) -> Signature:
     path: Path = ("types", kind)
     parts = list(merged_parts(context, context.file.types[kind], path))
-    signature = compile_signature(context, parts, argument_sorts(context, parts), path)
-    if [pattern["kind"] for pattern in signature["operands"].values()] != [kind]:
+    signature = MergedParts(context, parts).whole(path)
+    if [pattern.kind for pattern in signature.operands.values()] != [kind]:
         raise fault((*path, "in"), f"it must hold one `{kind}` pattern")
-    del signature["names"]
     return signature
 
 
-def _rule_sets(context: CompileContext, facts: Facts, path: Path) -> tuple[tuple[str, ...], ...]:
-    return tuple(context.version_range(Versioned(versions=facts), (*path, "typed_offset")).values())
+def _last(templates: Sequence[TemplateModel], key: str) -> Any:
+    """The value of `key` in the last template that has one."""
+    return next(filter(None, (getattr(template, key) for template in reversed(templates))), None)
 
 
-def _config_checks(op: model.OpModel, operands: Iterable[str], path: Path) -> list[Part]:
+def _config_checks(op: OpModel, operands: Iterable[str], path: Path) -> Part:
     """An operand that goes into a config word must fit its field."""
-    checks: list[str | model.CheckModel] = [
-        model.CheckModel(
-            that=f"0 <= {name}.value < {1 << field.bits}",
+    checks: list[Formula | CheckModel] = [
+        CheckModel(
+            that=Formula(f"0 <= {name}.value < {1 << field.bits}"),
             detail=f"its field has {field.bits} bits, and {{{name}.value}} does not fit",
         )
         for name, field in sorted(op.config.items())
         if name in operands
     ]
-    part = model.SignatureModel(require={"config-field": checks})
-    return [(part, (*path, "config"))] if checks else []
+    return SignatureModel(require={"config-field": checks}), (*path, "config")

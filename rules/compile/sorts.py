@@ -25,6 +25,7 @@ ELEMENT, GRANULARITY = Sort("an element type"), Sort("a granularity")
 SPACE, LAYOUT, CONVERSION = Sort("a memory space"), Sort("a layout"), Sort("a conversion")
 DENSE, OPERAND, TILE = Sort("a dense attribute"), Sort("an operand"), Sort("a tile")
 _LITERAL = "a quoted name"
+ELEMENT_PAIR = {"T": ELEMENT, "U": ELEMENT}
 #: The sort of each field of a type.
 FIELDS = {
     "lanes": INT,
@@ -126,17 +127,16 @@ class SortChecker:
             case "if":
                 self.expect(parts[0], BOOL)
                 return self._joined(parts[1:])
-            case "call":
-                arguments, result = FUNCTIONS[parts[0]]
-                for part, wanted in zip(parts[1:], arguments, strict=True):
-                    self.expect(part, wanted)
-                return result
             case "==" | "!=":
                 self.expect(parts[1], self.sort_of(parts[0]))
                 return BOOL
             case "in" | "not in":
                 self.expect(parts[1], list_of(self.sort_of(parts[0])))
                 return BOOL
+        if node in FUNCTIONS:
+            for part, wanted in zip(parts, FUNCTIONS[node][0], strict=True):
+                self.expect(part, wanted)
+            return FUNCTIONS[node][1]
         is_logic = node in ("and", "or", "not")
         for part in parts:
             self.expect(part, BOOL if is_logic else INT)

@@ -4,15 +4,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry
+from ptoas_check.rules.schema.entry import Entry, defined_in
 
 Count = Annotated[int, Field(ge=1, le=1000)]
+CostFamily = Annotated[str, defined_in("pipeline.families", "family")]
+Ports = Annotated[str, defined_in("pipeline.ports", "ports")]
 
 
 class CostModel(Entry):
     """Without a latency, an op has its family's, and a profile counts it as not measured."""
 
-    family: str = Field(description="One of `pipeline.families`.")
+    family: CostFamily = Field(description="One of `pipeline.families`.")
     latency: Count | None = Field(None, description="Measured cycles from issue to completion.")
     half_latency: Count | None = Field(None, description="The latency for 16-bit floats.")
     refined: dict[str, list[Count]] = Field(
@@ -30,7 +32,7 @@ class PortsModel(Entry):
 
 
 class CostFamilyModel(Entry):
-    ports: str | None = Field(None, description="Without ports, its ops are no instructions.")
+    ports: Ports | None = Field(None, description="Without ports, its ops are no instructions.")
     latency: Count = 1
     forwarding: Annotated[int, Field(ge=0)] = Field(
         0, description="A result is ready this much early, or as its user's family says if less."
@@ -49,4 +51,4 @@ class PipelineModel(Entry):
     cores: Count = Field(description="The vector cores of a device. A larger grid queues.")
     ports: dict[str, PortsModel]
     families: dict[str, CostFamilyModel]
-    default_family: str = Field(description="The family of a vector op that has no `cost`.")
+    default_family: CostFamily = Field(description="The family of a vector op that has no `cost`.")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry, Expression
+from ptoas_check.rules.schema.entry import Entry, Formula
 from ptoas_check.rules.schema.memory import AccessModel
 
 LaneFlow = Literal[
@@ -30,8 +30,8 @@ class SynchronisationModel(Entry):
 class ActiveLanesModel(Entry):
     """The `first` lanes `of_each` group are on, out of `N`."""
 
-    first: Expression
-    of_each: Expression = "N"
+    first: Formula
+    of_each: Formula = Formula("N")
 
 
 class EffectsModel(Entry):

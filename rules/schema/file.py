@@ -1,22 +1,28 @@
 """The shape of the rules file. The JSON Schema is generated from these models."""
 
 from typing import Annotated, Literal
+from typing import ClassVar as Compiled
 
 from pydantic import Field
 
+from ptoas_check.rules.evaluate import Template
 from ptoas_check.rules.schema.cost import CostModel, PipelineModel
 from ptoas_check.rules.schema.effects import EffectsModel
 from ptoas_check.rules.schema.entry import (
     Code,
+    Condition,
     Entry,
-    Expression,
     Facts,
+    Formula,
     Names,
+    OpName,
     Scoped,
     Stage,
+    Target,
     Versioned,
+    defined_in,
 )
-from ptoas_check.rules.schema.layout import LayoutsModel
+from ptoas_check.rules.schema.layout import Behaviour, LayoutsModel
 from ptoas_check.rules.schema.memory import MemoryModel, TileWriteModel
 from ptoas_check.rules.schema.surfaces import SurfaceModel
 from ptoas_check.rules.schema.target import ConfigFieldModel, VptoModel
@@ -71,7 +77,7 @@ class ConversionModel(Versioned):
 
     source: Names = Field(alias="from")
     to: Names
-    when: Expression | None = Field(None, description="Narrows the pairs, `T` to `U`.")
+    when: Formula | None = Field(None, description="Narrows the pairs, `T` to `U`.")
     rounding: Names = Field([], description="The modes that may be given.")
     saturate: Names = Field([], description="If there are any, one must be given.")
     part: Names = Field([], description="The lanes that a physical conversion must choose from.")
@@ -81,18 +87,21 @@ class ConversionModel(Versioned):
 class CheckModel(Scoped):
     """A condition that must hold. It passes if its value is unknown."""
 
-    that: Expression
-    when: Expression | None = None
+    that: Formula
+    when: Formula | None = None
     on: str | None = Field(None, description="The name at fault; by default the first in `that`.")
     stage: Stage | None = Field(None, description="In place of the rule's own stage.")
     detail: str | None = Field(None, description="Words under the span; `{...}` is evaluated.")
     help: str | None = Field(None, description="In place of the rule's own help.")
+    compilers: list[Literal["pto", "ascend"]] | None = Field(
+        None, description="It holds only for these compilers: PTOAS, or TileLang's Ascend C target."
+    )
     repair: dict[str, str | bool | None] | None = Field(
         None, description="An attribute to set, or with null to remove, that is sure to cure it."
     )
 
 
-Checks = dict[Code, Expression | CheckModel | list[Expression | CheckModel]]
+Checks = dict[Code, Formula | CheckModel | list[Formula | CheckModel]]
 
 
 class SignatureModel(Entry):
@@ -107,8 +116,8 @@ class SignatureModel(Entry):
         {}, description="Name to values, or to int, count, flag, text, ints or dense."
     )
     given: list[str] = Field([], description="The variables of a result that the author chooses.")
-    let: dict[str, Expression] = Field({}, description="Binds a variable, or checks a bound one.")
-    infer: dict[str, Expression] = Field({}, description="Binds a variable that nothing else has.")
+    let: dict[str, Formula] = Field({}, description="Binds a variable, or checks a bound one.")
+    infer: dict[str, Formula] = Field({}, description="Binds a variable that nothing else has.")
     require: Checks | list[Checks] = Field(
         {}, description="Tried in the order of their codes' names, or else of the list."
     )
@@ -117,7 +126,7 @@ class SignatureModel(Entry):
 class CaseModel(SignatureModel, Versioned):
     """The first case whose `when` holds adds its keys to the op."""
 
-    when: Expression | None = None
+    when: Formula | None = None
 
 
 class TemplateModel(SignatureModel):
@@ -146,21 +155,22 @@ class TemplateModel(SignatureModel):
 
 class OpModel(TemplateModel, Versioned):
     summary: str
-    all_active: Expression = Field(
-        "False", description="When the compiler can tell that every lane of the mask made is on."
+    all_active: Condition = Field(
+        Condition("False"),
+        description="When the compiler can tell that every lane of the mask made is on.",
     )
     legacy: bool = Field(False, description="Made by the compiler, and not meant for authors.")
-    fuses_into: str | None = Field(
+    fuses_into: OpName | None = Field(
         None, description="If that op is its only user, `fused` is the user's lane count; else 0."
     )
-    scalar_form: str | None = Field(None, description="The same op with a scalar for `rhs`.")
+    scalar_form: OpName | None = Field(None, description="The same op with a scalar for `rhs`.")
     unchecked: str | None = Field(None, description="The family that it is counted under.")
-    behaviours: list[str] = Field(
+    behaviours: list[Behaviour] = Field(
         [],
         description="Its behaviours in `layout`. The first whose `when` holds applies; a legacy "
         "op takes its last in any case.",
     )
-    same_as: str | None = Field(None, description="The op that it is run and lowered as.")
+    same_as: OpName | None = Field(None, description="The op that it is run and lowered as.")
     implies: dict[str, str | int] = Field({}, description="The attributes that it gives that op.")
     ignores_mask: Facts | None = Field(
         None, description="The versions that make it an instruction without a mask."
@@ -190,14 +200,14 @@ class RuleModel(Entry):
     """One kind of fault. Its code never changes its meaning."""
 
     stage: Stage
-    profiles: list[str] | None = None
+    profiles: list[Annotated[str, defined_in("profiles", "profile")]] | None = None
     summary: str
     message: str
     help: str
     way_through: str | None = Field(
         None, description="A note that offers `lower`, which lacks this limit."
     )
-    waived_at: dict[str, Expression] = Field(
+    waived_at: dict[OpName, Condition] = Field(
         {},
         description="The ops at which `lower` lacks it, if it has it at others. Each has a "
         "condition on `T` and `U`, the elements of the first operand and of the first result.",
@@ -206,6 +216,9 @@ class RuleModel(Entry):
     settings: dict[str, str] = Field({}, description="The settings that the examples need.")
     passes: Annotated[list[str], Field(min_length=1)]
     fails: Annotated[list[str], Field(min_length=1)]
+    code: Compiled[str]
+    message_template: Compiled[Template]
+    help_template: Compiled[Template]
 
 
 class RulesFile(Entry):
@@ -217,7 +230,7 @@ class RulesFile(Entry):
     releases: dict[str, ReleaseModel] = {}
     profiles: dict[str, str]
     targets: list[str]
-    tile_targets: list[str] = Field(
+    tile_targets: list[Target] = Field(
         [], description="The targets that gather in UB, and have no vector registers."
     )
     constants: dict[str, int]
@@ -225,7 +238,7 @@ class RulesFile(Entry):
     granularities: dict[str, GranularityModel]
     spaces: dict[str, SpaceModel]
     sets: dict[str, list[str | int]] = Field(description="`@name` stands for another set.")
-    terms: dict[str, Expression] = Field({}, description="Named expressions.")
+    terms: dict[str, Formula] = Field({}, description="Named expressions.")
     types: dict[Literal["vreg", "mask", "ptr", "physical_vreg", "physical_mask"], SignatureModel]
     conversions: list[ConversionModel]
     physical_conversions: list[ConversionModel] = Field(
@@ -247,3 +260,7 @@ class RulesFile(Entry):
     pipeline: PipelineModel
     surfaces: dict[str, SurfaceModel] = {}
     rules: dict[Code, RuleModel]
+
+    @property
+    def layout_names(self) -> list[str]:
+        return [layout.name for layout in self.layout.layouts]

@@ -1,19 +1,30 @@
 """The shape of `memory`: what each op reads and writes, and how much the core can hold."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ptoas_check.rules.schema.entry import Entry, Expression, Scoped, Versioned
+from ptoas_check.rules.schema.entry import (
+    Condition,
+    Entry,
+    Number,
+    Scoped,
+    Target,
+    Versioned,
+    defined_in,
+)
+
+Space = Annotated[str, defined_in("spaces", "space")]
 
 
 class AlignmentModel(Scoped):
     """What the address of an access must be a multiple of. The first that holds applies."""
 
-    when: Expression = "True"
-    bytes: Expression = "BLOCK_BYTES"
-    step: Expression = Field(
-        "0", description="The bytes between the instructions that it becomes; each is aligned."
+    when: Condition = Condition("True")
+    bytes: Number = Number("BLOCK_BYTES")
+    step: Number = Field(
+        Number("0"),
+        description="The bytes between the instructions that it becomes; each is aligned.",
     )
     provable: bool = Field(False, description="The compiler refuses it unless it can prove it.")
     contextual: bool = Field(False, description="That proof may use conditions and assumptions.")
@@ -23,20 +34,20 @@ class AlignmentModel(Scoped):
 class LevelModel(Entry):
     """A repetition of the row and of the levels before it."""
 
-    count: Expression
-    pitch: Expression = Field(description="In bytes.")
+    count: Number
+    pitch: Number = Field(description="In bytes.")
 
 
 class AccessModel(Entry):
     """The bytes that an op touches through one pointer."""
 
-    when: Expression = "True"
+    when: Condition = Condition("True")
     pointer: str = Field(description="The role of the pointer. `offset` is added to it.")
     effect: Literal["read", "write"]
     unit: Literal["vector", "scalar", "dma"] = "vector"
-    offset_bytes: Expression = Field("size", description="What one unit of `offset` counts.")
-    start: Expression = Field("0", description="Bytes that are added to the address.")
-    row: Expression | None = Field(
+    offset_bytes: Number = Field(Number("size"), description="What one unit of `offset` counts.")
+    start: Number = Field(Number("0"), description="Bytes that are added to the address.")
+    row: Number | None = Field(
         None, description="The adjoining bytes at each address. The lanes share all rows evenly."
     )
     levels: list[LevelModel] = []
@@ -48,7 +59,7 @@ class AccessModel(Entry):
 class TileWriteModel(Entry):
     """How far an op writes into its tile `dst` of `U`, where that may pass the tile's end."""
 
-    bytes: Expression
+    bytes: Number
     targets: list[str]
 
 
@@ -63,9 +74,9 @@ class BarriersModel(Versioned):
 class MemoryModel(Entry):
     """What the memory analysis checks. docs/memory.md lists the names that expressions may use."""
 
-    ub_bytes: dict[str, Expression] = Field({}, description="The size of UB on each target.")
-    usable_bytes: dict[str, int] = Field({}, description="Where the top of UB is reserved.")
-    tile_alignment: dict[str, int] = Field({}, description="For a tile's address, by space.")
+    ub_bytes: dict[Target, Number] = Field({}, description="The size of UB on each target.")
+    usable_bytes: dict[Target, int] = Field({}, description="Where the top of UB is reserved.")
+    tile_alignment: dict[Space, int] = Field({}, description="For a tile's address, by space.")
     registers: int | None = Field(None, gt=0, description="The vector registers of a core.")
     spill_bytes: int = Field(0, ge=0, description="The stack for those that do not fit.")
     barriers: BarriersModel = BarriersModel()
@@ -73,4 +84,6 @@ class MemoryModel(Entry):
     integers: dict[str, list[str]] = Field(
         {}, description="Names for expressions, each with the attributes or operands that give it."
     )
-    accesses: dict[str, AccessModel] = Field({}, description="Accesses that several ops share.")
+    written_accesses: dict[str, AccessModel] = Field(
+        {}, alias="accesses", description="Accesses that several ops share."
+    )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings
-from ptoas_check.rules.table import PATTERN_FIELDS, Check, OpRule, Rules, Signature
+from ptoas_check.rules.table import Check, OpRule, Rules, Signature
 from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.model import Severity
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute
@@ -58,13 +58,12 @@ class OpVerifier:
         self.versions = rules.timeline.select(self._asked)
         self._judges = (*self.versions, *([ASCEND] if settings.compiler == ANY_COMPILER else []))
         #: The surface's entry in the rules file; IR has none.
-        self.language: Mapping[str, Any] = rules.surfaces.get(surface, {})
+        self.language: Any = rules.surfaces.get(surface, {})
         self._every_version = tuple(dict.fromkeys(rules.timeline.equivalents.values()))
         self._type_verdicts: dict[Type, tuple[OpFault, ...]] = {}
         self._open_types: set[Type] = set()
         self._sound_types: dict[Type | None, Type | None] = {None: None}
         self._checks: dict[tuple[int, str, str | None], tuple[Signature, list[Check]]] = {}
-        self._type_rules = {kind: rules.type(kind) for kind in PATTERN_FIELDS}
         self._functions: dict[str, list[Mapping[str, Any]]] = {}
         for entries in self.language.get("functions", {}).values():
             for entry in entries:
@@ -101,7 +100,7 @@ class OpVerifier:
         return None if self._is_ascend else scope._replace(severity="warning", note=note)
 
     def type_rule(self, type: Type) -> Signature | None:
-        return self._type_rules.get(type.kind)
+        return self.rules.types.get(type.kind)
 
     def type_verdict(self, type: Type | None) -> tuple[OpFault, ...]:
         if type is None:

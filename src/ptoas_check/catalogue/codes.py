@@ -31,7 +31,7 @@ def code_list(rules: Rules) -> Table:
 
 def example_settings(rule: Rule, rules_path: str | None = None) -> Settings:
     """The settings that the rule's examples need, whatever the user's own are."""
-    return Settings(rules=rules_path)._replace(**rule.settings)  # type: ignore[arg-type]
+    return Settings(rules=rules_path)._replace(**rule.settings)
 
 
 def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Block]:

@@ -104,6 +104,6 @@ class _Kernel:
 
     def _element_under(self, mask: Type, preferred: str | None) -> str:
         elements = self._rules.elements
-        bits = self._rules.granularities.get(mask.granularity or "", {}).get("bits")
+        bits = getattr(self._rules.granularities.get(mask.granularity or ""), "bits", None)
         names = sorted(elements, key=lambda name: name != preferred)
         return next((name for name in names if elements[name]["bits"] == bits), names[0])

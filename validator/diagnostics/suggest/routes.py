@@ -170,6 +170,6 @@ def _shared(lists: list[tuple[str, ...]]) -> list[str]:
 def _same_numbers(one: ElementEntry, other: ElementEntry) -> bool:
     """Whether a view is of use: it changes an integer's sign, or packs or unpacks floats."""
     if one["kind"] == other["kind"] == "int":
-        return one["bits"] == other["bits"]
+        return bool(one["bits"] == other["bits"])
     formats = [(e["exponent"], e["mantissa"], e["bits"] // e["packs"]) for e in (one, other)]
     return one["packs"] != other["packs"] and formats[0] == formats[1]

@@ -1,0 +1,66 @@
+"""Turns compiled rules into bytes for the cache, and back."""
+
+import io
+import pickle
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ptoas_check.rules.table import Rules
+
+#: A check needs few entries of these tables, so each entry is pickled by itself.
+_LARGE_TABLES = ("ops", "types", "codes", "conversions", "surfaces")
+
+
+def pickled(rules: Rules) -> bytes:
+    tables = vars(rules) | {key: _LazyTable(getattr(rules, key), rules) for key in _LARGE_TABLES}
+    return _dumps(tables, rules)
+
+
+def unpickled(data: bytes) -> Rules:
+    rules = Rules()
+    vars(rules).update(_loads(data, rules))
+    return rules
+
+
+class _LazyTable(Mapping[str, Any]):
+    """A table whose entries are unpickled when they are first asked for."""
+
+    def __init__(self, table: Mapping[str, Any], rules: Rules) -> None:
+        self._pickles = {name: _dumps(entry, rules) for name, entry in table.items()}
+        self._rules = rules
+        self._entries: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._entries:
+            self._entries[name] = _loads(self._pickles[name], self._rules)
+        return self._entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._pickles)
+
+    def __len__(self) -> int:
+        return len(self._pickles)
+
+
+def _dumps(value: object, rules: Rules) -> bytes:
+    """Pickles a part of `rules`. Its expressions refer to the whole, which is left out."""
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: object) -> str | None:
+            return "rules" if part is rules else None
+
+    Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    return file.getvalue()
+
+
+def _loads(data: bytes, rules: Rules) -> Any:
+    unpickler = _Unpickler(io.BytesIO(data))
+    unpickler.rules = rules
+    return unpickler.load()
+
+
+class _Unpickler(pickle.Unpickler):
+    rules: Rules
+
+    def persistent_load(self, _: object) -> Rules:
+        return self.rules
