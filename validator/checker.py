@@ -132,7 +132,7 @@ class Checker:
     def report(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Keeps and returns the diagnostics that the settings and comments let through."""
         kept = []
-        for fault in filter(self._is_first_of_its_origin, diagnostics):
+        for fault in filter(self._has_new_origin, diagnostics):
             if passed := self._filter.apply([fault]):
                 kept += passed
             elif fault.severity == "error":
@@ -156,7 +156,7 @@ class Checker:
             None if self.settings.compiler == ASCEND else self.settings.ptoas,
         )
 
-    def _is_first_of_its_origin(self, fault: Diagnostic) -> bool:
+    def _has_new_origin(self, fault: Diagnostic) -> bool:
         """Keeps one error for each wrong constant, however many values it reaches."""
         causes = {(fault.code, label) for label in fault.related if isinstance(label, Origin)}
         is_first = self._seen_origins.isdisjoint(causes)

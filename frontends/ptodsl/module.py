@@ -82,7 +82,7 @@ def _paired_values(op: Operation, traced: Any) -> Iterator[tuple[Value, Any]]:
 def _place(ops: list[ParsedOperation], site: Site) -> None:
     """Gives a call's location to the preceding ops that have none, such as an operator's."""
     for op in ops:
-        op.place, op.labels = site.span, site.callers
+        op.span, op.labels = site.span, site.callers
         if op.name == "scf.for" and (counter := op.body.arguments[0].name):
             _place_at_statement(op, counter)
     ops.clear()
@@ -95,7 +95,7 @@ def _place_at_statement(loop: ParsedOperation, counter: str) -> None:
         if (file := indexed_file(place.path)) and (
             node := file.enclosing_loop(place.line, counter)
         ):
-            loop.place, loop.labels = file.span(node.iter), loop.labels[depth:]
+            loop.span, loop.labels = file.span(node.iter), loop.labels[depth:]
             return
 
 

@@ -83,11 +83,9 @@ class TracedValues:
 
     def _type(self, mlir_type: Any) -> Type | None:
         try:
-            type = parse_type(str(mlir_type))
+            type = parse_type(str(mlir_type), self.session.rules)
         except TermError:
             return None
-        if type.space is not None:
-            type = type._replace(space=self.session.rules.space(type.space))
         return None if type.kind == "other" else type
 
 

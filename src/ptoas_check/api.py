@@ -135,11 +135,9 @@ def _parsed(text: str | None, checker: Checker) -> Type | None:
     closed = re.sub(r"(vreg|mask)<\s*\?", r"\1<1", text)
     closed = re.sub(r"((?:vreg|mask)<\s*\d+\s*x\s*|ptr<\s*|,\s*)\?", r"\1unknown", closed)
     try:
-        type = parse_type(spelt_out(closed))
+        type = parse_type(spelt_out(closed), checker.rules)
     except TermError as error:
         raise ValueError(f"`{text}` is not a type: {error}") from None
-    if type.space is not None:
-        type = type._replace(space=checker.rules.space(type.space))
     known = Type._make(None if part == "unknown" else part for part in type)
     if "?" in text and known.layout == NO_LAYOUT:  # an open type leaves its layout open too
         known = known._replace(layout=None)

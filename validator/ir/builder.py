@@ -80,6 +80,10 @@ class Builder:
     def opaque(self, operands: Sequence[Value], types: Iterable[Type | None] = ()) -> Operation:
         return self.create(OPAQUE, operands, types)
 
+    def unknown(self, type: Type | None = None, operands: Sequence[Value] = ()) -> Value:
+        """A value of which only the type is known. The operands escape."""
+        return self.value(OPAQUE, operands, type)
+
     def constant(self, value: int | float, type: Type | None = INDEX) -> Value:
         return self.value("arith.constant", (), type, {"value": value})
 

@@ -182,13 +182,9 @@ class Operation:
         self.results = results
         self.target = target
         self.labels = labels
-        self._span = span
+        self.span = span
         for result in results:
             result.producer = self
-
-    @property
-    def span(self) -> Span:
-        return self._span
 
     def span_of(self, type: Type) -> Span:
         """Where the op spells out `type`; the whole op if it does not."""

@@ -14,7 +14,7 @@ from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import TERMINATORS, Block, FunctionType, Operation, Value
-from ptoas_check.validator.ir.types import INDEX, Type
+from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
 _Faults = Iterator[Diagnostic]
 _Types = Sequence[Type | None]
@@ -24,29 +24,24 @@ _CONSTRAINTS: dict[str, tuple[str, Callable[[Type], bool]]] = {
     "float": ("a float", lambda type: type.kind == "scalar" and not integer_bits(type)),
     "number": ("a scalar", lambda type: type.kind == "scalar"),
 }
-_HOLDS_TERMINATOR = {
-    "func.return": ("func.func",),
-    "scf.condition": ("scf.while",),
-    "scf.yield": ("scf.",),
-}
-_NAMED_TYPE = re.compile(r"!\w+\.\w|(?:tensor|vector)<")
 _IMPLY_YIELD = ("scf.for", "scf.if", "scf.index_switch")
 _REGION_COUNTS = {"scf.for": (1,), "scf.while": (2,), "scf.if": (1, 2), "scf.execute_region": (1,)}
 
 
 def surely_differ(one: Type | None, other: Type | None) -> bool:
-    if one is other or one is None or other is None:
+    if one == other or one is None or other is None:
         return False
     if "other" in (one.kind, other.kind):
-        # A type that is not modelled has only a name, and only if it was read from text.
-        is_named = all(
-            each.kind != "other" or _NAMED_TYPE.match(each.text) for each in (one, other)
-        )
-        return (
-            is_named and str(one).partition("<")[0].strip() != str(other).partition("<")[0].strip()
-        )
+        return None not in (names := {_name(one), _name(other)}) and len(names) > 1
     # A memref's text can be spelt in many ways.
-    return any(a != b and None not in (a, b) for a, b in zip(one[:-1], other[:-1], strict=True))
+    pairs = zip(one._replace(text=""), other._replace(text=""), strict=True)
+    return any(a != b and None not in (a, b) for a, b in pairs)
+
+
+def _name(type: Type) -> str | None:
+    """A type that is not modelled has only a name, and only if it was read from text."""
+    is_named = type.kind != "other" or re.match(r"!\w+\.\w|(?:tensor|vector)<", type.text)
+    return str(type).partition("<")[0].strip() if is_named else None
 
 
 class Structure:
@@ -56,60 +51,43 @@ class Structure:
         self._rules, self._spelling, self._is_illegal = rules, spelling, is_illegal
 
     def mismatch(self, op: Operation, value: Value, used_as: Type) -> Diagnostic:
-        assert value.type is not None
-        name, given, used = op.name_of(value), *map(self._spelling.type, (value.type, used_as))
+        name, given, used = op.name_of(value), self._spelt(value.type), self._spelt(used_as)
         words = {"value": f"`{name}`" if name else "the value", "given": given, "other_given": used}
         origin = [Label(value.producer.span, f"defined as {given}")] if value.producer else []
-        return diagnostic(self._rules, "type-mismatch", op.span, **words)._replace(
-            value=name, given=given, expected=(used,), related=(*origin, *op.context())
-        )
+        fault = diagnostic(self._rules, "type-mismatch", op, *origin, **words)
+        return fault._replace(value=name, given=given, expected=(used,))
 
     def assignment_faults(self, op: Operation) -> _Faults:
         """The faults of a `var.write`."""
         variable, value = op.operands
-        if variable.type and value.type and self._conflict(variable.type, value.type):
-            held, given = map(self._spelling.type, (variable.type, value.type))
+        if self._conflict(variable.type, value.type):
+            held, given = self._spelt(variable.type), self._spelt(value.type)
             words = {"value": f"`{variable.name}`", "given": held, "other_given": given}
-            yield self._fault("type-mismatch", op, **words)._replace(
-                value=variable.name,
-                given=held,
-                expected=(held,),
-                help=f"assign it a {held}, or use another variable",
-            )
+            help = f"assign it a {held}, or use another variable"
+            fault = diagnostic(self._rules, "type-mismatch", op, help=help, **words)
+            yield fault._replace(value=variable.name, given=held, expected=(held,))
 
     def operand_faults(self, op: Operation) -> _Faults:
         """The type faults of an op of `dialects` in text. A frontend converts scalars itself."""
-        definition = dialects.OPS[op.name]
+        definition, name = dialects.OPS[op.name], f"`{op.name}`"
         wanted = [definition.operands[role] for role in op.roles]
         wanted += [definition.result] * len(op.results)
-        for value, constraint in zip((*op.operands, *op.results), wanted, strict=False):
-            if need := self._unmet(op, value.type, constraint):
-                assert value.type is not None
-                words = {"value": f"`{value.name}`", "given": self._spelling.type(value.type)}
-                found = self._fault("operand-type", op, op=f"`{op.name}`", expected=need, **words)
-                yield found._replace(value=value.name, given=words["given"], expected=(need,))
+        for value, constraint in zip((*op.operands, *op.results), wanted, strict=True):
+            if need := _unmet(op, value.type, constraint):
+                given = self._spelt(value.type)
+                words = {"op": name, "value": f"`{value.name}`", "given": given, "expected": need}
+                fault = diagnostic(self._rules, "operand-type", op, **words)
+                yield fault._replace(value=value.name, given=given, expected=(need,))
                 return
         if definition.result != "*" and len(op.results) != bool(definition.result):
             words = {"expected": str(int(bool(definition.result))), "part": str(len(op.results))}
-            yield self._fault("result-count", op, op=f"`{op.name}`", **words)
+            yield diagnostic(self._rules, "result-count", op, op=name, **words)
         elif definition.assembly.type_list == "same":
             same = [op.operands[at] for at in definition.assembly.typed_operands(op.roles)]
             same += op.results if definition.result != "i1" else ()
             yield from self._passed(op, same, [same[0].type] * len(same))
-        elif reason := _bad_cast(op):
-            help = "choose the cast that goes between these two types"
-            yield self._malformed(op, reason, help)
-
-    def _unmet(self, op: Operation, type: Type | None, constraint: str) -> str | None:
-        if type is None or type.kind == "other" or constraint in ("", "any", "*"):
-            return None
-        if constraint not in _CONSTRAINTS:
-            return None if (type.kind, type.element) == ("scalar", constraint) else constraint
-        need, holds = _CONSTRAINTS[constraint]
-        if not holds(type):
-            return need
-        has_sign = type.kind == "scalar" and str(type.element).startswith(("si", "ui"))
-        return "a signless integer" if has_sign and op.name.startswith("arith.") else None
+        elif definition.assembly.type_list == "cast" and (reason := _bad_cast(op)):
+            yield self._malformed(op, reason, "choose the cast that goes between these two types")
 
     def flow_faults(self, op: Operation) -> _Faults:
         """The faults of an op that holds regions, ends a block or calls, in a whole program."""
@@ -123,7 +101,9 @@ class Structure:
             target = op.attributes.get("pto.target_arch")
             if isinstance(target, str) and target not in self._rules.targets:
                 known = ", ".join(self._rules.targets)
-                yield self._fault("unknown-target", op, given=f'"{target}"', expected=known)
+                yield diagnostic(
+                    self._rules, "unknown-target", op, given=f'"{target}"', expected=known
+                )
         elif len(op.regions) not in _REGION_COUNTS.get(op.name, (len(op.regions),)):
             counts = " or ".join(map(str, _REGION_COUNTS[op.name]))
             reason = f"`{op.name}` has {len(op.regions)} regions"
@@ -139,33 +119,24 @@ class Structure:
             yield from self._passed(op, op.body.arguments, entering, "its first block is given")
         if op.name == "scf.for":
             yield from self._passed(op, op.operands[3:], _types(op.results), "the loop gives")
-            yield from self._step_faults(op)
+            if (step := _constant(op.operand("step"))) is not None and step <= 0:
+                help = "count upwards, and subtract the counter from the last index"
+                yield self._malformed(op, f"the step of a loop must be positive, not {step}", help)
         if op.name == "scf.if" and op.results and len(op.regions) == 1:
             help = "add an `else` that yields values of the same types"
             yield self._malformed(op, "`scf.if` has results, and so needs `else`", help)
         may_omit_yield = op.name in _IMPLY_YIELD and not op.results
         for block in () if may_omit_yield else op.blocks:
             if not _may_be_terminated(block):
-                end = _terminator_of(op, block)
+                end = _terminator_of(op, block).removeprefix("func.")
                 reason = f"a block of this op must end in `{end}`"
                 yield self._malformed(op, reason, f"add `{end}` as the last op of that block")
 
-    def _step_faults(self, loop: Operation) -> _Faults:
-        step = loop.operand("step")
-        op = step.producer if step else None
-        number = op.attributes.get("value") if op and op.name == "arith.constant" else None
-        if isinstance(number, int) and number <= 0:
-            reason = f"the step of a loop must be positive, not {number}"
-            help = "count upwards, and subtract the counter from the last index"
-            yield self._malformed(loop, reason, help)
-
     def _terminator_faults(self, op: Operation) -> _Faults:
         block, parent = op.block, op.parent
-        if block is None or parent is None or parent.is_opaque:
+        if not (block and parent and assembly_of(parent.name, self._rules)) or parent.is_opaque:
             return
-        if assembly_of(parent.name, self._rules) is None:
-            return
-        is_condition = parent.name == "scf.while" and block is parent.body
+        wanted = _terminator_of(parent, block)
         if block.operations[-1] is not op:
             reason = f"`{op.name}` must be the last op of its block"
             yield self._malformed(op, reason, "move the ops that follow it, or remove them")
@@ -173,17 +144,14 @@ class Structure:
             for target, passed in op.successors:
                 takes = f"`^{target.label}` takes"
                 yield from self._passed(op, op.operands[passed], _types(target.arguments), takes)
-        elif not parent.name.startswith(_HOLDS_TERMINATOR[op.name]) or (
-            is_condition != (op.name == "scf.condition")
-        ):
+        elif op.name != wanted:
             reason = f"`{op.name}` cannot end this block of `{parent.name}`"
-            has_terminator = parent.name.startswith(("func.", "scf."))
-            help = f"write `{_terminator_of(parent, block)}`" if has_terminator else "remove it"
+            help = f"write `{wanted.removeprefix('func.')}`" if wanted else "remove it"
             yield self._malformed(op, reason, help)
         elif isinstance(signature := parent.attributes.get("function_type"), FunctionType):
             yield from self._passed(op, op.operands, signature.results, "the function returns")
         else:
-            goes_back = parent.name == "scf.while" and not is_condition
+            goes_back = parent.name == "scf.while" and op.name == "scf.yield"
             types = _types(parent.body.arguments if goes_back else parent.results)
             yield from self._passed(op, op.operands_in("value"), types, f"`{parent.name}` carries")
 
@@ -192,22 +160,44 @@ class Structure:
     ) -> _Faults:
         if len(values) != len(types):
             reason = f"{taker} {len(types)} value{'s' * (len(types) != 1)}, not {len(values)}"
-            yield self._fault("structure", op, reason=reason)
+            yield self._malformed(op, reason)
             return
         for value, type in zip(values, types, strict=True):
-            is_checked = type and (op.declares_results or type.is_virtual)
-            if type and is_checked and self._conflict(value.type, type):
+            if (
+                type
+                and (op.declares_results or type.is_virtual)
+                and self._conflict(value.type, type)
+            ):
                 yield self.mismatch(op, value, type)
 
-    def _conflict(self, one: Type | None, other: Type) -> bool:
+    def _conflict(self, one: Type | None, other: Type | None) -> bool:
         """An illegal type has its own error."""
         return surely_differ(one, other) and not (self._is_illegal(one) or self._is_illegal(other))
 
-    def _malformed(self, op: Operation, reason: str, help: str) -> Diagnostic:
-        return self._fault("structure", op, reason=reason)._replace(help=help)
+    def _malformed(self, op: Operation, reason: str, help: str | None = None) -> Diagnostic:
+        return diagnostic(self._rules, "structure", op, help=help, reason=reason)
 
-    def _fault(self, code: str, at: Operation, **words: str) -> Diagnostic:
-        return diagnostic(self._rules, code, at.span, **words)._replace(related=tuple(at.context()))
+    def _spelt(self, type: Type | None) -> str:
+        return self._spelling.type(type) if type else "?"
+
+
+def _unmet(op: Operation, type: Type | None, constraint: str) -> str | None:
+    """What a constraint of `dialects` needs, if the type is surely not that."""
+    if type is None or type.kind == "other" or constraint in ("", "any", "*"):
+        return None
+    if constraint not in _CONSTRAINTS:
+        return None if type == scalar(constraint) else constraint
+    need, holds = _CONSTRAINTS[constraint]
+    if not holds(type):
+        return need
+    has_sign = str(type.element).startswith(("si", "ui"))
+    return "a signless integer" if has_sign and op.name.startswith("arith.") else None
+
+
+def _constant(value: Value | None) -> int | None:
+    op = value.producer if value else None
+    number = op.attributes.get("value") if op and op.name == "arith.constant" else None
+    return number if isinstance(number, int) else None
 
 
 def _types(values: Sequence[Value]) -> _Types:
@@ -215,9 +205,11 @@ def _types(values: Sequence[Value]) -> _Types:
 
 
 def _terminator_of(holder: Operation, block: Block) -> str:
-    if holder.name == "scf.while" and block is holder.body:
-        return "scf.condition"
-    return "return" if holder.name == "func.func" else "scf.yield"
+    """The op that must end the block, or "" if none may."""
+    if holder.name.startswith("scf."):
+        is_test = holder.name == "scf.while" and block is holder.body
+        return "scf.condition" if is_test else "scf.yield"
+    return "func.return" if holder.name == "func.func" else ""
 
 
 def _may_be_terminated(block: Block) -> bool:

@@ -198,6 +198,7 @@ def test_other_dialects_pass():
         (f"%y = pto.vmi.vexp %x : {V} -> {V} junk", "syntax"),
         (f"%y, %z = pto.vmi.vexp %x : {V} -> {V}", "syntax"),
         (f'%y = "pto.vmi.vexp"(%x) : () -> {V}', "syntax"),
+        (f"%y = pto.vmi.vexp % : {V} -> {V}", "syntax"),
         (f"%y = pto.vmi.vexp x : {V} -> {V}", "operand-count"),
         (f"%y = pto.vmi.vexpp %x : {V} -> {V}", "unknown-op"),
         (f'%y = "pto.vmi.vexpp"(%x) : ({V}) -> {V}', "unknown-op"),
@@ -205,7 +206,7 @@ def test_other_dialects_pass():
     ],
 )
 def test_vmi_statement_is_never_passed_over(statement, code):
-    # Twice, because a repeated statement takes the reader's fast path.
+    # Twice, because equal statements share one parse.
     again = statement.replace("%y", "%y2").replace("%z", "%z2")
     assert verify(function(statement, again, exp("%ok", "%x"))) == [(code, 2), (code, 3)]
 

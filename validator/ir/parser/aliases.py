@@ -35,15 +35,15 @@ class Aliases:
     def expanded(self, text: str) -> str:
         if not self._texts:
             return text
-        return _ALIAS.sub(lambda found: self._texts.get(found[0], found[0]), text)
+        return _ALIAS.sub(lambda match: self._texts.get(match[0], match[0]), text)
 
     def with_locations(self, text: str) -> str:
         """`text` with the first file position of each location alias in its place."""
 
-        def spelt(found: re.Match[str]) -> str:
-            if found[0] not in self._locations:
-                return found[0]
-            place = self._first_place(found[0])
+        def spelt(match: re.Match[str]) -> str:
+            if match[0] not in self._locations:
+                return match[0]
+            place = self._first_place(match[0])
             return place[0] if place else "unknown"
 
         return _ALIAS.sub(spelt, text) if self._locations else text
@@ -53,8 +53,8 @@ class Aliases:
         if not (place := self._first_place(location)):
             return None
         path, beside = place[1], os.path.join(self._folder, place[1])
-        found = beside if not os.path.exists(path) and os.path.exists(beside) else path
-        return Span(found, int(place[2]), max(int(place[3]), 1))
+        path = beside if not os.path.exists(path) and os.path.exists(beside) else path
+        return Span(path, int(place[2]), max(int(place[3]), 1))
 
     def _first_place(self, location: str) -> re.Match[str] | None:
         pending, seen = [_PLACE_OR_ALIAS.finditer(location)], set()
@@ -74,9 +74,9 @@ def without_location(text: str) -> tuple[str, str | None]:
     """Splits off a trailing `loc(...)`; those of a function's arguments are inside brackets."""
     if text.endswith(")") and "loc(" in text:
         depth = counted = 0
-        for found in _LOCATION.finditer(text):
-            between = text[counted : found.start()]
-            depth, counted = depth + between.count("(") - between.count(")"), found.start()
+        for match in _LOCATION.finditer(text):
+            between = text[counted : match.start()]
+            depth, counted = depth + between.count("(") - between.count(")"), match.start()
             if not depth:
-                return text[: found.start()], text[found.end() : -1]
+                return text[: match.start()], text[match.end() : -1]
     return text, None

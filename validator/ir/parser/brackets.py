@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from ptoas_check.validator.ir.parser.scanner import STRING, refuse_nesting
 
-# A type with no brackets inside it is passed in one step.
-_PUNCTUATION = re.compile(rf"{STRING}|(?<=\w)<[\w ,!.?]*>|->|>=|<=|::|[(\[{{<]|[)\]}}>]|:|,")
+_PUNCTUATION = re.compile(rf"{STRING}|->|>=|<=|::|[(\[{{<>}}\]):,]")
 
 
 def outside_brackets(text: str, start: int = 0) -> Iterator[tuple[str, int, int]]:
@@ -21,10 +20,16 @@ def outside_brackets(text: str, start: int = 0) -> Iterator[tuple[str, int, int]
             depth -= 1
             if not depth:
                 yield text[opened], opened, token.end()
-        elif mark[0] == "<" and mark != "<=":
-            refuse_nesting(depth + 1)
         elif not depth and mark in (":", ",", "->"):
             yield mark, token.start(), token.end()
+
+
+def split_at(wanted: str, text: str) -> tuple[str, str | None]:
+    """The text before the first such mark, and the text after it if there is one."""
+    for mark, start, end in outside_brackets(text):
+        if mark == wanted:
+            return text[:start].strip(), text[end:].strip()
+    return text.strip(), None
 
 
 def comma_separated(text: str) -> list[str]:

@@ -16,7 +16,7 @@ def insert_comments(program: Program) -> None:
     ops = [op for op in program.walk() if isinstance(op, ParsedOperation)]
     if not ops:
         return
-    source, starts = ops[0].unit.source, [op.start for op in ops]
+    source, starts = ops[0].source, [op.start for op in ops]
     before: dict[Operation | None, list[Operation]] = defaultdict(list)
     after: dict[Operation, list[Operation]] = defaultdict(list)
     for comment in comments(source.text):
@@ -37,8 +37,8 @@ def insert_comments(program: Program) -> None:
     for listed in lists:
         merged = []
         for op in listed:
-            for each in (*before.get(op, ()), op, *after.get(op, ())):
-                each.block = op.block
-                merged.append(each)
+            for line in (*before.get(op, ()), op, *after.get(op, ())):
+                line.block = op.block
+                merged.append(line)
         listed[:] = merged
     program.sections[-1] += before[None]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ptoas_check.rules.syntax import Assembly
 from ptoas_check.validator.ir import assembly as forms
 from ptoas_check.validator.ir.arith import PREDICATES
-from ptoas_check.validator.ir.core import Attribute, Verbatim
+from ptoas_check.validator.ir.core import Verbatim
 from ptoas_check.validator.ir.parser.literals import TermError
 from ptoas_check.validator.ir.parser.syntax import Syntax
 from ptoas_check.validator.ir.types import Type, scalar
@@ -14,8 +14,7 @@ from ptoas_check.validator.ir.types import Type, scalar
 _PROMISES = re.compile(r"\b(?:overflow|fastmath)\s*<[^<>]*>")
 _NUMBERED_LOOP = re.compile(r"\bloop\d(?=\s*\()")
 #: The operands, any blocks that a branch may go to, and what is left of any regions.
-_GENERIC_OPERANDS = re.compile(r"\((?:%(?:,%)*)?\)(?:\[\^.*\])?(?:\(.*\))?")
-_UNQUOTED_ATTRIBUTE = re.compile(r'(?<!")\$(\w+)')
+_GENERIC_OPERANDS = r"\((?:%(?:,%)*)?\)(?:\[\^.*\])?(?:\(.*\))?"
 
 
 class OperandCountError(TermError):
@@ -39,11 +38,8 @@ def _bind_custom(assembly: Assembly, syntax: Syntax) -> None:
     if not readings:
         written = " or ".join(f"`{form}`" for form in assembly.forms if form.text)
         raise OperandCountError(f"its operands are {written}" if written else "it has no operands")
-    if readings[1:]:
-        readings.sort(key=lambda reading: _misfit(assembly, reading, syntax))
-    _, roles, attributes = readings[0]
-    if attributes:
-        syntax.attributes = {**syntax.attributes, **attributes}
+    _, roles, attributes = min(readings, key=lambda reading: _misfit(assembly, reading, syntax))
+    syntax.attributes |= attributes
     syntax.operand_types = _operand_types(assembly, syntax, roles)
     if syntax.result_types is None:
         syntax.result_types = _result_types(assembly, syntax, roles)
@@ -102,7 +98,7 @@ def _result_types(
 
 
 def _bind_generic(assembly: Assembly, syntax: Syntax) -> None:
-    if not _GENERIC_OPERANDS.fullmatch("".join(syntax.head.split())):
+    if not re.fullmatch(_GENERIC_OPERANDS, "".join(syntax.head.split())):
         raise TermError("its operands must be a list of values in brackets")
     count = syntax.head.count("%")
     if syntax.result_types is None or len(syntax.listed_types) != count:
@@ -116,14 +112,10 @@ def _bind_generic(assembly: Assembly, syntax: Syntax) -> None:
         if not arity and role not in roles:
             raise OperandCountError(f"it needs the operand `{role}`")
     syntax.roles = roles
-    words: dict[str, Attribute] = {
-        name: forms.literal(value.text)
-        for form in assembly.forms
-        for name in _UNQUOTED_ATTRIBUTE.findall(form.text)
-        if isinstance(value := syntax.attributes.get(name), Verbatim)
-    }
-    if words:
-        syntax.attributes = {**syntax.attributes, **words}
+    for form in assembly.forms:  # `#pto.pipe<PIPE_V>` is the word that the custom form has
+        for name in re.findall(r'(?<!")\$(\w+)', form.text):
+            if isinstance(value := syntax.attributes.get(name), Verbatim):
+                syntax.attributes[name] = forms.literal(value.text)
 
 
 def _generic_roles(assembly: Assembly, syntax: Syntax, count: int) -> tuple[str, ...] | None:
@@ -152,4 +144,4 @@ def _name_predicate(syntax: Syntax) -> None:
         name = names[given] if isinstance(given, int) and 0 <= given < len(names) else given
         if name not in names:
             raise TermError(f"`{given}` is not a predicate")
-        syntax.attributes = {**syntax.attributes, "predicate": name}
+        syntax.attributes["predicate"] = name

@@ -1,42 +1,34 @@
 """Parses one type or attribute by grammar.lark."""
 
-from __future__ import annotations
-
 import io
 import math
 import os
 import re
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import lark
 from lark import Token
 
-from ptoas_check.rules import cache as disk
+from ptoas_check.rules.cache import cached
 from ptoas_check.validator.ir import types
-from ptoas_check.validator.ir.core import Attribute, Dense, FunctionType, Verbatim
-from ptoas_check.validator.ir.parser.literals import TermError, dictionary, named_type, number
+from ptoas_check.validator.ir.core import Attribute, Dense, Verbatim
+from ptoas_check.validator.ir.parser.literals import BUILTIN_SCALAR, TermError, number, unexpected
 from ptoas_check.validator.ir.types import DYNAMIC, NO_LAYOUT, Layout, Type
 
-_STARTS = ["type", "entry", "value"]
-_TENSOR = re.compile(r"(?:tensor|vector)<((?:\d{1,18}x)*)(.+)>")
-_DENSE_ITEM = re.compile(r'"[^"]*"|[^\s,\[\]<>]+')
+_TRUTH = {"true": True, "unit": True, "false": False}
 
 
 def parse(text: str, start: str) -> Any:
-    """`start` is a rule of the grammar: `type`, `entry` or `value`."""
+    """`start` is a rule of the grammar: `type` or `value`."""
     try:
-        tree = _parser().parse(text, start)
+        term = _TermBuilder().transform(_parser().parse(text, start))
     except lark.UnexpectedInput as error:
         at_end = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
-        rest = text[error.pos_in_stream or 0 :].split()
-        found = "it ends too early" if at_end or not rest else f"`{rest[0][:40]}` is unexpected"
-        raise TermError(found) from None
-    try:
-        return _Builder().transform(tree)
+        raise unexpected("" if at_end else text[error.pos_in_stream or 0 :]) from None
     except lark.exceptions.VisitError as error:
         raise error.orig_exc from None
+    return Verbatim(text) if term is None else term
 
 
 @cache
@@ -46,11 +38,11 @@ def _parser() -> lark.Lark:
 
     def build() -> bytes:
         saved = io.BytesIO()
-        lark.Lark(grammar, parser="lalr", start=_STARTS).save(saved)
+        lark.Lark(grammar, parser="lalr", start=["type", "value"]).save(saved)
         return saved.getvalue()
 
-    key = f"{lark.__version__}\n{_STARTS}\n{grammar}".encode()
-    return lark.Lark.load(io.BytesIO(disk.cached("grammar", key, build)))
+    key = f"{lark.__version__}\n{grammar}".encode()
+    return lark.Lark.load(io.BytesIO(cached("grammar", key, build)))
 
 
 def _size(text: str) -> int:
@@ -58,39 +50,33 @@ def _size(text: str) -> int:
     return int(digits) if digits.isdigit() else DYNAMIC
 
 
+def _lanes(dimension: Token) -> int:
+    if (lanes := _size(dimension)) == DYNAMIC:
+        raise TermError("a lane count must be a number")
+    return lanes
+
+
 def _dense_item(text: str) -> int | float | str:
-    if text in ("true", "false"):
-        return int(text == "true")
+    if text in _TRUTH:
+        return int(_TRUTH[text])
     try:
         return number(text)
     except ValueError:
         return text
 
 
-def _written(value: object) -> str:
-    return value.text if isinstance(value, Verbatim) else str(value)
-
-
 @lark.v_args(inline=True)
-class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
-    """One method for each rule of grammar.lark."""
-
-    def types(self, *listed: Type) -> tuple[Type, ...]:
-        return listed
+class _TermBuilder(lark.visitors.Transformer_NonRecursive[Token, Any]):
+    """A method for each rule of grammar.lark. A value that is not modelled gives `None`."""
 
     def vreg(self, lanes: Token, element: str, layout: Layout | None) -> Type:
-        return types.vreg(self._lanes(lanes), element, layout or NO_LAYOUT)
+        return types.vreg(_lanes(lanes), element, layout or NO_LAYOUT)
 
     def mask(self, lanes: Token, granularity: Token, layout: Layout | None) -> Type:
-        return types.mask(self._lanes(lanes), str(granularity), layout or NO_LAYOUT)
-
-    def _lanes(self, dimension: Token) -> int:
-        if (lanes := _size(dimension)) == DYNAMIC:
-            raise TermError("a lane count must be a number")
-        return lanes
+        return types.mask(_lanes(lanes), str(granularity), layout or NO_LAYOUT)
 
     def physical_vreg(self, lanes: Token, element: str) -> Type:
-        return Type("physical_vreg", self._lanes(lanes), element)
+        return Type("physical_vreg", _lanes(lanes), element)
 
     def physical_mask(self, granularity: Token) -> Type:
         return Type("physical_mask", granularity=str(granularity))
@@ -98,12 +84,10 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
     def ptr(self, element: str, space: Token | None) -> Type:
         return types.ptr(element, str(space or ""))
 
-    def memref(self, shape: list[str], element: str, extras: list[str]) -> Type:
-        space = ""
-        for extra in extras:
-            if named := re.fullmatch(r"#pto\.address_space<\s*(\w+)\s*>|(\d+)", extra):
-                space = named[1] or named[2]
-        text = f"memref<{', '.join([''.join(shape) + element, *extras])}>"
+    def memref(self, shape: list[str], element: str, extras: str | None) -> Type:
+        named = re.search(r"#pto\.address_space<\s*(\w+)|, (\d+)[ :\w]*$", extras or "")
+        space = named[1] or named[2] if named else ""
+        text = f"memref<{''.join(shape)}{element}{extras or ''}>"
         return Type("memref", element=element, space=space, text=text)
 
     def tile(self, *fields: dict[str, str]) -> Type:
@@ -133,7 +117,10 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
         return {"loc": str(space)}
 
     def named(self, text: str) -> Type:
-        return named_type(text)
+        if text.startswith("!pto.vmi."):
+            raise TermError(f"`{text[:40]}` is neither `!pto.vmi.vreg` nor `!pto.vmi.mask`")
+        is_scalar = re.fullmatch(rf"{BUILTIN_SCALAR}|![\w.]+", text)
+        return types.scalar(text) if is_scalar else Type("other", text=text)
 
     def element(self, name: Token, angled: str | None) -> str:
         return name + "".join((angled or "").split())
@@ -141,8 +128,8 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
     def shape(self, *dimensions: Token) -> list[str]:
         return ["".join(dimension.split()) for dimension in dimensions]
 
-    def extras(self, *values: Attribute) -> list[str]:
-        return [_written(value) for value in values]
+    def extras(self, *parts: Token) -> str:
+        return re.sub(r"\s*,\s*", ", ", "".join(parts)).rstrip()
 
     def layout(self, kind: tuple[str, int | None], *fields: tuple[str, int | None]) -> Layout:
         known = {name: value for name, value in fields if value is not None}
@@ -157,65 +144,30 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Token, Any]):
             raise TermError(f"`{name}` must be a whole number")
         return str(name), None if value is None else int(number(value))
 
-    def attributes(self, *entries: tuple[str, Attribute] | None) -> dict[str, Attribute]:
-        return dictionary(filter(None, entries))
-
-    def entry(self, name: Token, value: Attribute) -> tuple[str, Attribute]:
-        return name.strip('"'), True if value is None else value
-
     def number(self, text: Token, _type: Type | None) -> int | float:
         return number(text)
 
     def string(self, text: Token, _type: Type | None) -> str:
         return text[1:-1]
 
-    def array(self, *items: Attribute) -> Attribute:
-        present = [item for item in items if item is not None]
-        numbers = tuple(item for item in present if isinstance(item, int))
-        if len(numbers) == len(present):
-            return numbers
-        return Verbatim(f"[{', '.join(map(_written, present))}]")
+    def array(self, *items: Attribute) -> tuple[Attribute, ...] | None:
+        return items if all(isinstance(item, int) for item in items) else None
 
-    def dense_array(self, _element: Token, numbers: tuple[int, ...] | None) -> Attribute:
-        return numbers or ()
-
-    def numbers(self, *texts: Token) -> tuple[int | float, ...]:
-        return tuple(map(number, texts))
+    def dense_array(self, _element: Token, *items: Attribute) -> tuple[Attribute, ...] | None:
+        return self.array(*items)
 
     def dense(self, angled: str, type: Type) -> Dense:
-        if not (tensor := _TENSOR.fullmatch(type.text)):
+        if not (tensor := re.fullmatch(r"(?:tensor|vector)<((?:\d{1,18}x)*)(.+)>", type.text)):
             raise TermError("`dense` needs a tensor or vector type")
         size = math.prod(int(extent) for extent in tensor[1].split("x")[:-1])
-        return Dense(tensor[2], size, tuple(map(_dense_item, _DENSE_ITEM.findall(angled))))
+        items = re.findall(r'"[^"]*"|[^\s,\[\]<>]+', angled)
+        return Dense(tensor[2], size, tuple(map(_dense_item, items)))
 
-    def nested(self, entries: Mapping[str, Attribute]) -> Verbatim:
-        pairs = (f"{name} = {_written(value)}" for name, value in entries.items())
-        return Verbatim(f"{{{', '.join(pairs)}}}")
+    def type_attribute(self, type: Type) -> bool | None:
+        return _TRUTH.get(type.text)
 
-    def verbatim(self, *parts: object) -> Verbatim:
-        return Verbatim("".join(map(str, parts)))
-
-    def dialect_attribute(self, name: Token, angled: str | None) -> Verbatim:
-        return Verbatim(name + (angled or ""))
-
-    def symbol(self, text: Token) -> Verbatim:
-        return Verbatim(str(text))
-
-    def function_type(
-        self, inputs: tuple[Type, ...] | None, _: Token, results: tuple[Type, ...]
-    ) -> FunctionType:
-        return FunctionType(inputs or (), results)
-
-    def returned(self, results: Type | tuple[Type, ...] | None) -> tuple[Type, ...]:
-        return (results,) if isinstance(results, Type) else results or ()
-
-    def resource(self, angled: str, type: Type) -> Verbatim:
-        return Verbatim(f"dense_resource{angled} : {type}")
-
-    def type_attribute(self, type: Type) -> Attribute:
-        if type.text in ("true", "false", "unit"):
-            return type.text != "false"
-        return Verbatim(str(type))
+    def verbatim(self, *_parts: object) -> None:
+        return None
 
     def angled(self, *parts: Token) -> str:
         return "".join(parts)

@@ -1,56 +1,90 @@
-"""Links ops to their regions, calls to their functions, and branches to their blocks."""
+"""Links the names of IR text to what they stand for: values, blocks and functions."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from contextlib import contextmanager
 
-from ptoas_check.validator.ir.core import Block, Operation, Region, Successor, link_call, walk
+from ptoas_check.rules.table import Rules
+from ptoas_check.validator.diagnostics.messages import diagnostic
+from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.ir.core import Block, Operation, Region, Successor, Value, link_call
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 
-
-class Unlinked(NamedTuple):
-    code: str
-    op: Operation
-    name: str
+#: The ops whose regions see no value from outside.
+ISOLATED = ("builtin.module", "func.func")
 
 
-def link_calls(module: Block, calls: Sequence[Operation], is_whole: bool) -> Iterator[Unlinked]:
-    """`calls` are those inside the module, and in no module nested in it."""
-    functions: dict[str | None, Operation] = {}
-    for op in module.operations:
-        if op.name == "func.func" and functions.setdefault(op.symbol, op) is not op and op.symbol:
-            yield Unlinked("value-redefined", op, f"@{op.symbol}")
-    for call in calls:
-        if call.symbol and (function := functions.get(call.symbol)):
-            link_call(call, function)
-        elif call.symbol and is_whole:
-            yield Unlinked("undefined-value", call, f"@{call.symbol}")
+class Linker:
+    """Resolves the names of one section, and adds to `faults` those that it cannot."""
 
+    def __init__(self, rules: Rules, faults: list[Diagnostic]) -> None:
+        self._rules, self._faults = rules, faults
+        self._visible: dict[str, Value] = {}
+        #: The uses that a later block may yet define: name, op, position, and the enclosing block.
+        self._early: list[tuple[str, Operation, int, Block | None]] = []
 
-def link_branches(region: Region) -> Iterator[Unlinked]:
-    blocks = {block.label: block for block in region}
-    for op in (block.terminator for block in region):
-        if isinstance(op, ParsedOperation) and (targets := op.syntax.successors):
-            missing = [label for label, _ in targets if label not in blocks]
-            yield from (Unlinked("undefined-value", op, f"^{label}") for label in missing)
-            if not missing:
-                op.successors = [Successor(blocks[label], passed) for label, passed in targets]
+    def lookup(self, name: str) -> Value | None:
+        return self._visible.get(name.removesuffix("#0"))  # `%r` and `%r#0` are one value
 
+    def define(self, values: Sequence[Value], at: Span | Operation) -> None:
+        for value in values:
+            name = (value.name or "").removesuffix("#0")
+            if name and self._visible.setdefault(name, value) is not value:
+                self._fault("value-redefined", at, name.partition("#")[0])
 
-def adopt_regions(op: ParsedOperation, regions: list[Region]) -> None:
-    """Completes what could not be known while the op's regions were being read."""
-    syntax, first = op.syntax, regions[0][0]
-    if syntax.generic and op.name == "func.func" and not (first.label or first.operations):
-        return  # a declaration
-    if syntax.generic and op.name == "scf.index_switch":
-        regions = [*regions[1:], regions[0]]  # the default goes last, as in the custom form
-    op.regions = regions
-    for region in regions:
-        for block in region:
-            block.parent = op
-    if syntax.generic and isinstance(target := op.attributes.get("pto.target_arch"), str):
-        for inner in walk([op]) if op.name == "builtin.module" else ():
-            inner.target = inner.target or target
-    elif not syntax.generic and op.name in ("scf.for", "scf.while"):
-        types = syntax.operand_types[2 * (op.name == "scf.for") :]
-        for argument, type in zip(first.arguments, types, strict=False):
-            argument.type = type
+    def link_operands(self, op: Operation, names: Sequence[str]) -> None:
+        op.operands = [self.lookup(name) or Value(name=name) for name in names]
+        for position, name in enumerate(names):
+            if not self.lookup(name):
+                self._early.append((name, op, position, op.block))
+
+    @contextmanager
+    def inside(self, region: Region, holder: str, outer: Block | None) -> Iterator[None]:
+        """The scope of a region that an op named `holder` has in the block `outer`."""
+        visible, early, count = self._visible, self._early, len(self._visible)
+        self._visible, self._early = {} if holder in ISOLATED else visible, []
+        yield
+        undefined: dict[str, Operation] = {}
+        for name, op, position, block in self._early:
+            value = self.lookup(name)
+            if value is None and holder not in ISOLATED:
+                early.append((name, op, position, outer))
+            # Only in a module may a use come before the definition in its own block.
+            elif value and (value.home is not block or holder == "builtin.module"):
+                op.operands = [*op.operands[:position], value, *op.operands[position + 1 :]]
+            else:
+                undefined.setdefault(name, op)
+        for name, op in undefined.items():
+            self._fault("undefined-value", op, name)
+        self._link_branches(region)
+        self._visible, self._early = visible, early
+        while len(visible) > count:
+            visible.popitem()
+
+    def _link_branches(self, region: Region) -> None:
+        blocks = {block.label: block for block in region}
+        for op in (block.terminator for block in region):
+            if isinstance(op, ParsedOperation) and (targets := op.syntax.successors):
+                missing = [label for label, _ in targets if label not in blocks]
+                for label in missing:
+                    self._fault("undefined-value", op, f"^{label}")
+                if not missing:
+                    op.successors = [Successor(blocks[label], passed) for label, passed in targets]
+
+    def link_calls(self, ops: Sequence[Operation], is_dump: bool) -> None:
+        """Links the calls among all ops of a section. A dump may leave out top-level functions."""
+        functions: dict[tuple[Operation | None, str], Operation] = {}
+        for op in ops:
+            name = op.symbol if op.name == "func.func" else None
+            if name and functions.setdefault((op.parent, name), op) is not op:
+                self._fault("value-redefined", op, f"@{name}")
+        for call in ops:
+            if call.name == "func.call" and call.symbol:
+                module = next((op for op in call.ancestors() if op.name == "builtin.module"), None)
+                if function := functions.get((module, call.symbol)):
+                    link_call(call, function)
+                elif module or not is_dump:
+                    self._fault("undefined-value", call, f"@{call.symbol}")
+
+    def _fault(self, code: str, at: Span | Operation, name: str) -> None:
+        fault = diagnostic(self._rules, code, at, value=f"`{name}`")
+        self._faults.append(fault._replace(value=name))

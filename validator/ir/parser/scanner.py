@@ -50,13 +50,6 @@ class StructureError(Exception):
         self.offset = offset
 
 
-class Stop(NamedTuple):
-    """Where a scan ended: after a statement's last character, or at the brace of a region."""
-
-    offset: int
-    at_region: bool
-
-
 class Section(NamedTuple):
     start: int
     limit: int
@@ -71,9 +64,6 @@ def sections(text: str, code: str) -> Iterator[Section]:
         for split in _SPLIT.finditer(text)
         if not text[text.rfind("\n", 0, split.start()) + 1 : split.start()].strip()
     ]
-    if not splits:
-        yield Section(0, len(text), False)
-        return
     bounds = [0, *(split.start() for split in splits), len(text)]
     parts = (re.sub(STRING, "", code[start:limit]) for start, limit in pairwise(bounds))
     depths = [0, *accumulate(part.count("{") - part.count("}") for part in parts)]
@@ -93,23 +83,16 @@ def refuse_conflict_markers(text: str, start: int, limit: int) -> None:
 
 
 def comments(text: str) -> Iterator[re.Match[str]]:
-    return (found for found in _COMMENT_OR_STRING.finditer(text) if found[0][0] == "/")
+    return (token for token in _COMMENT_OR_STRING.finditer(text) if token[0][0] == "/")
 
 
 def without_comments(text: str) -> str:
     """`text` with spaces in place of its comments, so that every offset still holds."""
-    pieces, done = [], 0
-    while (found := text.find("//", done)) >= 0:
-        start = text.rfind("\n", done, found) + 1 or done
-        end = text.find("\n", found)
-        end = len(text) if end < 0 else end
-        pieces += [text[done:start], _COMMENT_OR_STRING.sub(_blank, text[start:end])]
-        done = end
-    return "".join([*pieces, text[done:]])
+    return _COMMENT_OR_STRING.sub(_blank, text)
 
 
-def _blank(found: re.Match[str]) -> str:
-    return found[0] if found[0][0] == '"' else " " * len(found[0])
+def _blank(token: re.Match[str]) -> str:
+    return token[0] if token[0][0] == '"' else " " * len(token[0])
 
 
 def refuse_nesting(depth: int) -> None:
@@ -117,22 +100,27 @@ def refuse_nesting(depth: int) -> None:
         raise UnreadableError(f"it nests deeper than the limit of {MAX_NESTING} levels")
 
 
-def scan(text: str, start: int, limit: int, brackets: list[int], holds_regions: bool) -> Stop:
-    """Scans the rest of a statement. `brackets` keeps the open ones across a region."""
+def scan(
+    text: str, start: int, limit: int, brackets: list[int], holds_regions: bool
+) -> tuple[int, bool]:
+    """Scans to the end of a statement or to the brace of a region, and says if it is the latter.
+
+    `brackets` keeps the open ones across a region.
+    """
     passed = start
     while token := (_INSIDE_BRACKETS if brackets else _TOKEN).search(text, passed, limit):
         (at, passed), kind = token.span(), token.lastgroup
         if kind == "open":
             if token[0] == "{":
                 if text.startswith("{-#", at) and not brackets:
-                    return _end(text, start, at)
+                    return _trimmed(text, start, at), False
                 if _opens_region(text, start, at, brackets, holds_regions):
-                    return Stop(at, True)
+                    return at, True
             brackets.append(at)
             refuse_nesting(len(brackets))
         elif kind == "close":
             if not brackets and token[0] == "}":
-                return _end(text, start, at)
+                return _trimmed(text, start, at), False
             if not brackets:
                 raise StructureError(f"`{token[0]}` closes nothing", at)
             if _CLOSES[text[opened := brackets.pop()]] != token[0]:
@@ -146,19 +134,20 @@ def scan(text: str, start: int, limit: int, brackets: list[int], holds_regions: 
             names = _ASSIGNMENT.match(text, at, limit)
             assert names is not None
             if names["op"]:
-                return _end(text, start, at)
+                return _trimmed(text, start, at), False
             passed = names.end()
         elif _begins_statement(text, start, at, kind):
-            return _end(text, start, at)
+            return _trimmed(text, start, at), False
     if brackets:
         raise StructureError(f"this `{text[brackets[-1]]}` is never closed", brackets[-1])
-    return _end(text, start, limit)
+    return _trimmed(text, start, limit), False
 
 
-def _end(text: str, start: int, at: int) -> Stop:
+def _trimmed(text: str, start: int, at: int) -> int:
+    """The end of `text[start:at]` without its trailing white space."""
     while at > start and text[at - 1].isspace():
         at -= 1
-    return Stop(at, False)
+    return at
 
 
 def _begins_statement(text: str, start: int, at: int, kind: str | None) -> bool:
@@ -172,14 +161,14 @@ def _begins_statement(text: str, start: int, at: int, kind: str | None) -> bool:
         pattern = _STATEMENT
     if not pattern.match(text, at):
         return False
-    before = _end(text, start, at).offset
+    before = _trimmed(text, start, at)
     if before == start:  # directly after the op's name, as the target of `cf.br ^next(...)` is
         return "\n" in text[start:at] if kind in ("label", "sigil") else text[start - 1] != "="
     return text[before - 1] not in ",:=<" and not text.endswith("->", 0, before)
 
 
 def _opens_region(text: str, start: int, at: int, brackets: list[int], holds: bool) -> bool:
-    before = _end(text, start, at).offset
+    before = _trimmed(text, start, at)
     if text.endswith(("attributes", "<"), 0, before) or (brackets and text[brackets[-1]] != "("):
         return False
     entry = _DICTIONARY.match(text, at)

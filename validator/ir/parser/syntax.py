@@ -1,26 +1,22 @@
 """An op that was read from text, and what its text says."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from itertools import zip_longest
 
+from ptoas_check.rules.table import short_name
 from ptoas_check.validator.diagnostics.model import Label, Span
-from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Operation, Value
+from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.ir.parser.aliases import Aliases
+from ptoas_check.validator.ir.parser.brackets import outside_brackets
 from ptoas_check.validator.ir.parser.scanner import NAME, RESULTS, STRING, without_comments
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.source import Source
-
-_RESULTS = re.compile(rf"(?:{RESULTS}\s*=\s*)?")
-_USE_OR_SPACE = re.compile(rf"({STRING})|({NAME}(?:#\d+)?)|\s+")
 
 
 class Syntax:
     """What a statement says once its value names are taken out. Equal statements share one."""
 
-    attributes = NO_ATTRIBUTES
     #: The text of each entry of the statement's attribute dictionaries.
     written: Mapping[str, str] = {}
     #: The types after the colon and before any arrow, as they are listed.
@@ -39,76 +35,71 @@ class Syntax:
     fault: tuple[str, str] | None = None
     #: Whether the op is modelled, but not in this form.
     is_opaque = False
+    #: Why the text fits no form, where only a later PTOAS could have one that fits.
+    misfit: str | None = None
     #: Whether the text names the op by an alias, as `pto.addi` names `arith.addi`.
     is_alias = False
 
-    def __init__(self, name: str, head: str, generic: bool) -> None:
-        self.name = name
-        #: The text between the op's name and its attributes or types, with `%` for each value:
-        #: `%[%], "DINTLV_B32"`, or `% = % to % step % iter_args(% = %) -> (index)`.
-        self.head = head
-        self.generic = generic
+    def __init__(self, name: str, generic: bool, text: str) -> None:
+        """Cuts `text`, which follows the op's name, into its head, dictionaries and signature."""
+        self.name, self.generic, self.text = name, generic, text
+        self.attributes: dict[str, Attribute] = {}
+        self.dictionaries: list[str] = []
+        parts, done = [""], 0
+        for mark, start, end in outside_brackets(text):
+            if mark == "{" or text.startswith("<{", start):
+                self.dictionaries.append(text[start:end].strip("<>"))
+                parts[-1] += re.sub(r"\battributes\s*$", "", text[done:start])
+                done = end
+            elif mark == ":" and len(parts) == 1:
+                parts, done = [parts[0] + text[done:start], ""], end
+        parts[-1] += text[done:]
+        #: The text before the colon, with `%` for each value: `%[%], "DINTLV_B32"`.
+        self.head = " ".join(parts[0].split())
+        self.signature = parts[1].strip() if parts[1:] else None
 
-
-class Unit(NamedTuple):
-    """What the ops of one `// -----` section share."""
-
-    source: Source
-    aliases: Aliases
+    def refuse(self, code: str, reason: str) -> None:
+        self.fault = code, f"`{short_name(self.name)}`: {reason}"
+        self.roles, self.operand_types, self.successors = None, (), ()
 
 
 class ParsedOperation(Operation):
-    """`source.text[start:end]` is the op's whole statement."""
+    """An op of IR text. `bounds` has the start and end of each piece of it around its regions."""
 
     declares_results = True
-    #: Where the text of each region starts and ends.
-    extents: Sequence[tuple[int, int]] = ()
-    #: Where the author wrote the op, if the text was generated.
-    place: Span | None = None
 
     def __init__(
         self,
-        operands: list[Value],
         syntax: Syntax,
-        unit: Unit,
-        start: int,
-        end: int,
+        result_names: Sequence[str],
+        source: Source,
+        aliases: Aliases,
+        bounds: Sequence[int],
         location: str | None,
-        target: str | None,
     ) -> None:
-        # `Operation.__init__` wants a span, which is worth finding only for an op with a fault.
-        self.name = syntax.name
-        self.operands = operands
-        self.roles = syntax.roles or ()
-        self.attributes = syntax.attributes
-        self.results = []
-        self.target = target
-        self.syntax = syntax
-        self.unit = unit
-        self.start = start
-        self.end = end
+        types = syntax.result_types or ()
+        if result_names and len(types) != len(result_names):
+            results = [Value(None, name) for name in result_names]
+        else:  # results need no names
+            results = [Value(type, name) for type, name in zip_longest(types, result_names)]
+        self.start, self.header_end, self.end = bounds[0], bounds[1], bounds[-1]
+        span = source.span(self.start, self.header_end)
+        super().__init__(syntax.name, (), syntax.roles or (), syntax.attributes, results, span)
+        self.syntax, self.source = syntax, source
+        self._aliases, self._bounds = aliases, bounds
         #: The text inside a trailing `loc(...)`.
-        self.location = location
-
-    @property
-    def header_end(self) -> int:
-        return self.extents[0][0] if self.extents else self.end
-
-    @property
-    def span(self) -> Span:
-        return self.place or self.unit.source.span(self.start, self.header_end)
+        self._location = location
 
     def span_of(self, type: Type) -> Span:
-        if self.place:
-            return self.place
-        source = self.unit.source
-        found = _spelt(type).search(source.text, self.start, self.header_end)
-        if not found and type.is_virtual:
-            found = _alike(type).search(source.text, self.start, self.header_end)
-        return source.span(*found.span()) if found else self.span
+        if self.span.path != self.source.path:  # the op was placed in the Python that it came from
+            return self.span
+        spelt = _spelt(type).search(self.source.text, self.start, self.header_end)
+        if not spelt and type.is_virtual:
+            spelt = _alike(type).search(self.source.text, self.start, self.header_end)
+        return self.source.span(*spelt.span()) if spelt else self.span
 
     def context(self) -> Sequence[Label]:
-        place = self.unit.aliases.resolve(self.location) if self.location else None
+        place = self._aliases.resolve(self._location) if self._location else None
         return (*self.labels, Label(place, "written here")) if place else self.labels
 
     @property
@@ -116,26 +107,25 @@ class ParsedOperation(Operation):
         return self.syntax.is_opaque or self.syntax.fault is not None
 
     def written(self, name_of: Callable[[Value], str]) -> list[str]:
-        text, aliases, uses = self.unit.source.text, self.unit.aliases, iter(self.operands)
+        """The op's text, without its results, cut at its regions, and with its values renamed."""
+        uses, aliases = iter(self.operands), self._aliases
         declared = {value.name: value for block in self.blocks[:1] for value in block.arguments}
 
-        def spelt(found: re.Match[str]) -> str:
-            return name_of(declared.get(found[2]) or next(uses)) if found[2] else found[1] or " "
+        def spelt(token: re.Match[str]) -> str:
+            return name_of(declared.get(token[2]) or next(uses)) if token[2] else token[1] or " "
 
-        bounds = [self.start, *(at for extent in self.extents for at in extent), self.end]
-        pieces = [
-            without_comments(text[a:b]) for a, b in zip(bounds[::2], bounds[1::2], strict=True)
-        ]
-        pieces[0] = _RESULTS.sub("", pieces[0], 1)
+        extents = zip(self._bounds[::2], self._bounds[1::2], strict=True)
+        pieces = [without_comments(self.source.text[start:end]) for start, end in extents]
+        pieces[0] = re.sub(rf"^{RESULTS}\s*=\s*", "", pieces[0])
         expanded = (aliases.with_locations(aliases.expanded(piece)) for piece in pieces)
-        return [_USE_OR_SPACE.sub(spelt, piece) for piece in expanded]
+        return [re.sub(rf"({STRING})|({NAME}(?:#\d+)?)|\s+", spelt, piece) for piece in expanded]
 
     def written_attribute(self, name: str) -> str | None:
         is_unchanged = self.attributes[name] is self.syntax.attributes.get(name)
         return self.syntax.written.get(name) if is_unchanged else None
 
     def written_location(self) -> str | None:
-        return self.location and self.unit.aliases.with_locations(self.location)
+        return self._location and self._aliases.with_locations(self._location)
 
 
 def _spelt(type: Type) -> re.Pattern[str]:
