@@ -1,42 +1,37 @@
-"""The backend's errors: a fault at an op, and bad arguments. Any other exception is our bug."""
+"""The errors that the backend raises on purpose. Any other exception is a bug in it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Operation
 
 NOT_IMPLEMENTED = "not-implemented"
+_EXTRA_PACKAGES = ("llvmlite", "ml_dtypes", "numpy")
 
 
+@dataclass(eq=False)
 class Fault(Exception):
     """Something is wrong with an op. `code` names a rule; `faults_at` fills in `op`."""
 
-    def __init__(
-        self,
-        code: str,
-        reason: str,
-        op: Operation | None = None,
-        help: str | None = None,
-        related: Sequence[Label] = (),
-        scope: Scope | None = None,
-        words: Mapping[str, str] | None = None,
-        row: int | None = None,
-    ) -> None:
-        super().__init__(reason)
-        self.code = code
-        self.reason = reason
-        self.op = op
-        #: Advice that fits better than that of the rule.
-        self.help = help
-        self.related = related
-        #: The versions of PTOAS that it holds for, where they differ.
-        self.scope = scope
-        #: For the other placeholders in the rule's message.
-        self.words = words or {}
-        #: In a run, the position of the faulty core or thread among those that are running.
-        self.row = row
+    code: str
+    reason: str
+    op: Operation | None = None
+    #: Advice that replaces the rule's own.
+    help: str | None = None
+    related: Sequence[Label] = ()
+    #: The versions of PTOAS that the fault holds for, where they differ.
+    scope: Scope | None = None
+    #: The text for the other placeholders in the rule's message.
+    words: Mapping[str, str] = field(default_factory=dict)
+    #: In a run, the position of the faulty core or thread among those that are running.
+    row: int | None = None
+
+
+class MissingExtraError(ImportError):
+    """A package of the `backend` extra is not installed."""
 
 
 class ArgumentError(ValueError):
@@ -55,3 +50,16 @@ def faults_at(op: Operation) -> Iterator[None]:
     except Fault as fault:
         fault.op = fault.op or op
         raise
+
+
+@contextmanager
+def importing_extra(purpose: str) -> Iterator[None]:
+    """Turns a failed import of an optional package into advice on installing it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in _EXTRA_PACKAGES:
+            raise
+        message = f"{purpose} needs {package}; install it with `pip install 'ptoas-check[backend]'`"
+        raise MissingExtraError(message, name=package) from None

@@ -3,8 +3,7 @@
 from typing import Literal, get_args
 
 from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub
-from ptoas_check.backend.errors import faults_at, not_implemented
-from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.errors import faults_at, importing_extra, not_implemented
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.vpto.program import lower_to_vpto
 from ptoas_check.validator.ir.parser.comments import insert_comments

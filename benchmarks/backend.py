@@ -17,9 +17,8 @@ import numpy as np
 
 from benchmarks import real_shapes
 from ptoas_check import IllegalKernelError, Settings, lower, run
-from ptoas_check.backend.api import execute
+from ptoas_check.backend.interpreter.launch import execute
 from ptoas_check.backend.interpreter.observer import Observer
-from ptoas_check.backend.interpreter.options import Options
 from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.running import checked
 from ptoas_check.validator.ir.core import Block
@@ -107,7 +106,7 @@ def _executed_vector_ops(text: str, folder: Path) -> int:
         ]
     kernel = checked(text, _INTERNAL).kernel
     counter = _VectorOps()
-    execute(kernel, kernel.entry_function(case["entry"]), arguments, Options(observers=[counter]))
+    execute(kernel, kernel.entry_function(case["entry"]), arguments, [counter])
     return counter.count
 
 

@@ -35,6 +35,9 @@ class Accessor:
         """A run of `length` bytes at `start`, or one at each offset from there."""
         if (touch := self._touch(start, length, offsets, mask, kind)) is None:
             return np.zeros((1, length * (1 if offsets is None else offsets.shape[1])), _BYTE)
+        if kind == "copy" and (overrun := self._overrun(touch)):
+            overrun.help = "copy no more than the buffer holds, or make the buffer larger"
+            self._machine.warn(overrun)
         return self._machine.bus.read(touch)
 
     def write(
@@ -42,7 +45,8 @@ class Accessor:
     ) -> None:
         """`data` is cut into one run for each offset. Where runs overlap, the last one wins."""
         data = np.ascontiguousarray(data).view(_BYTE)
-        if touch := self._touch(start, _run_length(data, offsets), offsets, mask, "exact", True):
+        if touch := self._touch(start, _run_length(data, offsets), offsets, mask, "exact"):
+            self._refuse_overrun(touch)
             self._machine.bus.write(touch, data)
 
     def spoil(self, start: Pointer, length: int, offsets: Array | None = None) -> None:
@@ -53,10 +57,12 @@ class Accessor:
     def update(
         self, start: Pointer, data: Array, combine: Combine, offsets: Array | None = None
     ) -> Array:
-        """An atomic `write`. Returns the bytes that each row has found."""
-        data = np.ascontiguousarray(data).view(_BYTE)
-        touch = self._touch(start, _run_length(data, offsets), offsets, None, "atomic", True)
-        return self._machine.bus.update(touch, data, combine) if touch else data
+        """An atomic `write`. Returns what each row has found in memory."""
+        raw = np.ascontiguousarray(data).view(_BYTE)
+        if not (touch := self._touch(start, _run_length(raw, offsets), offsets, None, "atomic")):
+            return data
+        self._refuse_overrun(touch)
+        return self._machine.bus.update(touch, raw, combine).view(data.dtype)
 
     def load(self, start: Pointer, count: int) -> Array:
         """Adjacent elements, of which only the first is surely used."""
@@ -90,16 +96,6 @@ class Accessor:
         size, lanes = start.element.bytes, bits.astype(storage(start.element.bits), copy=False)
         self.write(start.aligned(size), lanes, offsets * size, mask)
 
-    def atomic(self, start: Pointer, bits: Array, combine: Combine) -> Array:
-        """Stores `combine(old, bits)` for one row after another, and returns the old elements."""
-        lane = storage(start.element.bits)
-
-        def on_bytes(old: Array, given: Array) -> Array:
-            return combine(old.view(lane), given.view(lane)).astype(lane).view(_BYTE)
-
-        start = start.aligned(start.element.bytes)
-        return self.update(start, bits.astype(lane, copy=False), on_bytes).view(lane)
-
     def _touch(
         self,
         start: Pointer,
@@ -107,9 +103,8 @@ class Accessor:
         offsets: Array | None,
         mask: Array | None,
         kind: TouchKind,
-        is_bounded: bool = False,
     ) -> Touch | None:
-        """`None` if no byte is touched. With `is_bounded`, the pointer's buffer bounds it too."""
+        """Returns `None` if no byte is touched."""
         memory, starts, _, extent = start
         if offsets is None and isinstance(starts, int):
             low = last = starts
@@ -130,12 +125,19 @@ class Accessor:
         limit = memory.size + (memory.slack if kind == "load" and last < memory.size else 0)
         if low < 0 or hull[1] > limit:
             raise _out_of_bounds(touch, memory.name, 0, memory.size, memory.size)
-        if extent and is_bounded:
-            # A buffer owns the rest of its last block.
-            room = extent.size + -extent.size % self._machine.block_bytes
-            if low < extent.start or hull[1] > extent.start + room:
-                raise _out_of_bounds(touch, f"`{extent.name}`", extent.start, extent.size, room)
         return touch
+
+    def _overrun(self, touch: Touch) -> Fault | None:
+        """The fault of leaving the pointer's buffer, which owns the rest of its last block."""
+        if extent := touch.extent:
+            room = extent.size + -extent.size % self._machine.block_bytes
+            if touch.hull[0] < extent.start or touch.hull[1] > extent.start + room:
+                return _out_of_bounds(touch, f"`{extent.name}`", extent.start, extent.size, room)
+        return None
+
+    def _refuse_overrun(self, touch: Touch) -> None:
+        if overrun := self._overrun(touch):
+            raise overrun
 
 
 def _run_length(data: Array, offsets: Array | None) -> int:
@@ -146,4 +148,4 @@ def _run_length(data: Array, offsets: Array | None) -> int:
 def _out_of_bounds(touch: Touch, name: str, origin: int, size: int, room: int) -> Fault:
     row, first, last = touch.outside(origin, origin + room)
     reason = f"it reaches bytes {first - origin} to {last - origin} of {name}, which has {size}"
-    return Fault("out-of-bounds", reason, row=row)
+    return Fault("out-of-bounds", reason, touch.op, row=row)

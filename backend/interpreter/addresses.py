@@ -1,11 +1,12 @@
 """The memories of a launch, and the integers that stand for pointers into them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.interpreter.arguments import bytes_of
 from ptoas_check.backend.interpreter.memory import Memory, Pointer, Scratch
 from ptoas_check.backend.interpreter.rows import Scalar, column
 from ptoas_check.backend.interpreter.values import Mixed, merged
@@ -14,12 +15,10 @@ from ptoas_check.backend.target.encodings import Element
 #: Memories lie this far apart as integers, above every address of the host.
 _SPACING = 1 << 48
 
-#: From an address of the host to the bytes of the live tensor that holds it, if there is one.
-Reach = Callable[[int], Array | None]
-
 
 class AddressSpace:
-    def __init__(self, ub: Scratch, reach: Reach) -> None:
+    def __init__(self, ub: Scratch, reach: Callable[[int], Any] | None) -> None:
+        """`reach` finds the live tensor that holds an address of the host, if there is one."""
         self.ub, self._reach = ub, reach
         self.memories: list[Memory] = [ub]
 
@@ -63,6 +62,7 @@ class AddressSpace:
         for memory in self.memories:
             if memory.space == "gm" and 0 <= address - memory.data.ctypes.data < memory.size:
                 return memory
-        if (data := self._reach(address)) is None:
+        if not self._reach or (tensor := self._reach(address)) is None:
             return None
+        data = bytes_of("a tensor that a pointer reaches", tensor)
         return self.add(Memory(f"the tensor at {data.ctypes.data:#x}", "gm", data[None]))

@@ -14,10 +14,8 @@ class AlignmentCheck:
     that PTOAS picks for it is not. That is a warning too.
     """
 
-    def __init__(
-        self, machine: Machine, op: Operation, role: str | None, moves_blocks: bool
-    ) -> None:
-        self._machine, self._op, self._moves_blocks = machine, op, moves_blocks
+    def __init__(self, machine: Machine, op: Operation, role: str | None = None) -> None:
+        self._machine, self._op = machine, op
         self._timeline = machine.hardware.rules.timeline
         self._needs = {
             version: machine.footprints.alignment(op, version, role)
@@ -25,12 +23,11 @@ class AlignmentCheck:
         }
         if role:  # an end of a DMA, whose bursts are given one by one
             self._needs = {version: need._replace(step=0) for version, need in self._needs.items()}
-        self._ptoas = machine.kernel.settings.ptoas
-        asked = [self._needs[version] for version in self._timeline.select(self._ptoas)]
+        asked = [self._needs[version] for version in machine.hardware.versions]
         self._strictest = max(need.bytes for need in asked)
         self._may_pass = not any((need.step or 0) % need.bytes for need in asked)
 
-    def __call__(self, start: Pointer, stride: Number = 0) -> Pointer:
+    def __call__(self, start: Pointer, stride: Number = 0, moves_blocks: bool = True) -> Pointer:
         """`stride` is the distance in bytes to the next group or burst, if there is one."""
         rest = (start.address | stride) % self._strictest
         if self._may_pass and not (rest if isinstance(rest, int) else rest.any()):
@@ -41,11 +38,10 @@ class AlignmentCheck:
                 if (row := pointer.misaligned_row(need.bytes)) is not None:
                     reason = f"{pointer.describe(row)} is not a multiple of {need.bytes}"
                     misaligned[version] = reason, row
-        if scope := self._timeline.scope(self._ptoas, tuple(misaligned)):
-            asked = self._timeline.select(self._ptoas)
-            reason, row = next(filter(None, map(misaligned.get, asked)))
+        if scope := self._timeline.scope(self._machine.kernel.settings.ptoas, tuple(misaligned)):
+            reason, row = next(filter(None, map(misaligned.get, self._machine.hardware.versions)))
             fault = Fault("misaligned-access", reason, self._op, scope=scope, row=row)
-            if scope.severity == "error" and self._moves_blocks:
+            if scope.severity == "error" and moves_blocks:
                 raise fault
             # The check has warned already if it could work out the address.
             if all(seen.span != self._op.span for seen in self._machine.kernel.report.diagnostics):

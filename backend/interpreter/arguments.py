@@ -9,14 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ptoas_check.backend.errors import ArgumentError, Fault, not_implemented
+from ptoas_check.backend.errors import ArgumentError
 from ptoas_check.backend.interpreter.arithmetic import scalar_bits
 from ptoas_check.backend.interpreter.codecs import Array
-from ptoas_check.backend.interpreter.machine import Machine
-from ptoas_check.backend.interpreter.memory import Memory, Pointer
-from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.validator.ir.core import Operation
 
 
 def _is_tensor(given: Any) -> bool:
@@ -47,14 +43,8 @@ def copied(given: Any, keeps_strides: bool) -> Any:
     return raw.cpu().clone(memory_format=torch.contiguous_format).view(given.dtype)
 
 
-def bind(machine: Machine, function: Operation, position: int, given: Any) -> Pointer | int:
-    parameter = function.body.arguments[position]
-    type, name = parameter.type, argument_name(position, parameter)
-    if type is None or not (type.kind == "scalar" or is_buffer(type)):
-        raise not_implemented(f"an entry function that takes `{type}`")
-    element = machine.hardware.element(type.element)
-    if type.kind == "scalar":
-        return _scalar(name, given, element)
+def array_of(name: str, given: Any, element: Element) -> tuple[Array, str | None]:
+    """The bytes of a pointer argument, and a warning about its type if it deserves one."""
     if given is None:  # a tensor that this launch does not use
         given = np.zeros(0, np.uint8)
     if not isinstance(given, np.ndarray) and not _is_tensor(given):
@@ -64,10 +54,7 @@ def bind(machine: Machine, function: Operation, position: int, given: Any) -> Po
     mismatch = f"{name} points to {element.name}, but its array holds {dtype}"
     if not _holds(given, dtype, element):
         raise ArgumentError(mismatch)
-    if "float" in dtype and not element.is_float:
-        machine.warn(Fault("argument-type", mismatch, function))
-    memory = Memory(name, type.space or "gm", bytes_of(name, given)[None])
-    return Pointer(machine.addresses.add(memory), 0, element)
+    return bytes_of(name, given), mismatch if "float" in dtype and not element.is_float else None
 
 
 def _holds(given: Any, dtype: str, element: Element) -> bool:
@@ -111,7 +98,8 @@ def bytes_of(name: str, given: Any) -> Array:
     return data
 
 
-def _scalar(name: str, given: Any, element: Element) -> int:
+def scalar_of(name: str, given: Any, element: Element) -> int:
+    """The bits of a scalar argument."""
     if (isinstance(given, np.generic | np.ndarray) or _is_tensor(given)) and not given.shape:
         given = given.item()
     if element.is_packed:  # a pair is given as its bits

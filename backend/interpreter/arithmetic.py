@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.codecs import Array, Codec, any_of, decoder, storage
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.interpreter.rows import Scalar, column
-from ptoas_check.backend.target.encodings import Element
+from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.validator.ir.arith import wrapped
 
 Compute = Callable[..., Array]
@@ -38,7 +38,7 @@ def minimum(a: Array, b: Array) -> Array:
 
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
     """`a * b + c`, such that the later rounding to the element type is the only one that shows."""
-    product = a * b
+    product = a * b if a.dtype.kind != "f" else np.multiply(a, b, dtype=np.float64)
     total: Array = product + c
     if total.dtype.kind != "f":
         return total
@@ -50,7 +50,7 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
 
 
 def quotient(a: Array, b: Array) -> Array:
-    """That of integers is rounded towards zero."""
+    """Integers are rounded towards zero."""
     result: Array = a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
     return result
 
@@ -64,6 +64,7 @@ def _shift_count(count: Array) -> Array:
     return np.where((count < 0) | (count > 63), 63, count)
 
 
+#: Floats come as float32, which is wide enough to round a basic operation on a narrower type once.
 _ON_NUMBERS: dict[str, Compute] = {
     "vadd": operator.add,
     "vsub": operator.sub,
@@ -74,8 +75,8 @@ _ON_NUMBERS: dict[str, Compute] = {
     "vneg": operator.neg,
     "vabs": np.abs,
     "vsqrt": np.sqrt,
-    "vexp": np.exp,
-    "vln": np.log,
+    "vexp": partial(np.exp, dtype=np.float64),
+    "vln": partial(np.log, dtype=np.float64),
     "vrelu": lambda x: np.where(x > 0, x, 0),
     "vlrelu": _leaky,
     "vprelu": _leaky,
@@ -96,11 +97,6 @@ RELATIONS: dict[str, Compute] = {
     "one": lambda a, b: (a < b) | (a > b),
 }
 WITH_SCALAR = {f"{name}s": name for name in ("vadd", "vmul", "vmax", "vmin", "vshl", "vshr")}
-#: IEEE 754 fixes the results of these, and float32 is wide enough to round a narrower type once.
-_EXACTLY_ROUNDED = ("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vsqrt")
-#: The special function unit computes these. It takes a subnormal f32 for zero, and gives none.
-_FLUSHING = ("vexp", "vln", "vsqrt", "vdiv")
-
 LANE_WISE = (*_ON_NUMBERS, *ON_BITS, *WITH_SCALAR)
 
 
@@ -128,8 +124,16 @@ def scalar_bits(number: float, element: Element) -> int:
     return wrapped(int(number), element.bits)
 
 
-def lane_wise(name: str, element: Element, precision: str = "") -> Compute:
-    """One of `LANE_WISE`, from bits to bits, on lanes that are read as `element`."""
+def constant_bits(number: float, element: Element) -> int:
+    """In a constant of a float type, an integer gives the bits in hexadecimal."""
+    return scalar_bits(number, integer(element.bits) if isinstance(number, int) else element)
+
+
+def lane_wise(name: str, element: Element, flushes: bool = False) -> Compute:
+    """One of `LANE_WISE`, from bits to bits, on lanes that are read as `element`.
+
+    With `flushes`, the op takes a subnormal for zero, and gives none.
+    """
     if name in ON_BITS:
         return ON_BITS[name]
     if name in ("vabs", "vneg") and element.is_float and element.bits > 8:
@@ -139,14 +143,13 @@ def lane_wise(name: str, element: Element, precision: str = "") -> Compute:
         element = element.with_sign("si")
     if name.startswith("vsh") and element.is_float:
         raise not_implemented(f"shifting `{element.name}`")
-    base = WITH_SCALAR.get(name, name)
-    read, write = reader(element, base not in _EXACTLY_ROUNDED), rounder(element)
-    compute = _ON_NUMBERS[base]
+    read, write = reader(element, widens=False), rounder(element)
+    compute = _ON_NUMBERS[WITH_SCALAR.get(name, name)]
     if name in ("vshls", "vshrs"):  # the count is an i16 whatever the lanes are
         return lambda x, count: write(compute(read(x), column(count).astype(np.int64)))
-    if name in _FLUSHING and element.name == "f32" and precision != "ftz_false":
+    if flushes:
         flush = _flushing(element)
-        return lambda *operands: flush(write(compute(*(read(flush(x)) for x in operands))))
+        return lambda *operands: flush(write(compute(*map(read, map(flush, operands)))))
     return lambda *operands: write(compute(*map(read, operands)))
 
 
@@ -159,42 +162,3 @@ def _flushing(element: Element) -> Codec:
         return np.where(is_tiny, bits & sign, bits) if any_of(is_tiny) else bits
 
     return flush
-
-
-def comparison(relation: Compute, element: Element) -> Compute:
-    """One of `RELATIONS`. As in C, only `ne` holds for a NaN."""
-    read = reader(element, widens=False)
-    return lambda lhs, rhs: relation(read(lhs), read(rhs))
-
-
-def exp_of_difference(element: Element, result: Element) -> Compute:
-    """The difference is rounded to f32."""
-    read, write = reader(element, widens=False), rounder(result)
-    return lambda x, offset: write(np.exp(read(x) - read(offset), dtype=np.float64))
-
-
-def wide_product(element: Element) -> Callable[[Array, Array], list[Array]]:
-    """The low and the high half. Unlike other VMI ops, this one reads signless lanes as signed."""
-    if element.is_float:
-        raise not_implemented(f"a wide product of `{element.name}`")
-    read = reader(element.signless_as("si"))
-
-    def multiply(lhs: Array, rhs: Array) -> list[Array]:
-        product = read(lhs) * read(rhs)
-        return [product.astype(lhs.dtype), (product >> element.bits).astype(lhs.dtype)]
-
-    return multiply
-
-
-def with_carry(name: str, lhs: Array, rhs: Array, carry: Array | None = None) -> list[Array]:
-    """`vaddc`, `vsubc` and their `s` forms. A subtraction carries when it does not borrow."""
-    subtracts = name.startswith("vsub")
-    addend = (~rhs if subtracts else rhs).astype(np.int64)
-    total = lhs.astype(np.int64) + addend + (subtracts if carry is None else carry)
-    return [total.astype(lhs.dtype), total >> lhs.itemsize * 8 != 0]
-
-
-def ramp(offsets: Array, element: Element) -> Callable[[Scalar], Array]:
-    """From a base to the base plus each offset."""
-    read, write = reader(element), rounder(element)
-    return lambda base: write(read(base) + offsets)

@@ -1,40 +1,35 @@
 """`Bus`, which moves the bytes of each access and tells the observers of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Touch
-from ptoas_check.backend.interpreter.observer import Observer, Suspect, overriding
 
 #: From the bytes that memory holds and those that are given, to the bytes that it holds next.
 Combine = Callable[[Array, Array], Array]
+Hook = Sequence[Callable[..., None]]
 
 
 class Bus:
-    def __init__(self, observers: list[Observer]) -> None:
-        self._readers = [observer.read for observer in overriding(observers, "read")]
-        self._writers = [observer.write for observer in overriding(observers, "write")]
-        #: What the observers of the latest read have said of it so far.
-        self.suspects: list[Suspect] = []
+    def __init__(self, readers: Hook = (), writers: Hook = ()) -> None:
+        self._readers, self._writers = readers, writers
 
     def read(self, touch: Touch) -> Array:
-        self.suspects.clear()
         for reader in self._readers:
-            if suspect := reader(touch):
-                self.suspects.append(suspect)
+            reader(touch)
         return touch.take(touch.memory)
 
     def write(self, touch: Touch, data: Array | int) -> None:
         for writer in self._writers:
-            writer(touch)
+            writer(touch, data)
         touch.put(touch.memory, data)
 
     def update(self, touch: Touch, data: Array, combine: Combine) -> Array:
         """Combines each run with memory, as if one after another. Returns what each run found."""
         for writer in self._writers:
-            writer(touch)
+            writer(touch, data)
         windows, places, _ = touch.windows(touch.memory)
         shape = len(touch.rows), places.shape[1]
         places = np.broadcast_to(places, shape).ravel()

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.errors import importing_extra, not_implemented
 from ptoas_check.backend.target.encodings import Element, FloatFormat
 
 Array = NDArray[Any]

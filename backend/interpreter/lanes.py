@@ -14,9 +14,9 @@ def predicate(active: Array, lane_bytes: int) -> Array:
     return active.astype(f"u{lane_bytes}", order="C").view(bool)
 
 
-def active_lanes(predicate: Array, register: Array) -> Array:
-    """The lanes of a register that a physical mask enables."""
-    return predicate[:, :: register.itemsize]
+def active_lanes(mask: Array, vector: Array) -> Array:
+    """The lanes of a vector that a mask enables, be it one of VMI or a physical one."""
+    return mask[:, :: mask.shape[1] // vector.shape[1]]
 
 
 def zeroed_outside(lanes: Array, mask: Array) -> Array:

@@ -1,26 +1,25 @@
 """Starts a kernel on its cores, one batch after another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ptoas_check.backend.errors import ArgumentError, faults_at
-from ptoas_check.backend.interpreter.arguments import bind, bytes_of
-from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.errors import ArgumentError, Fault, faults_at, not_implemented
+from ptoas_check.backend.interpreter.arguments import array_of, scalar_of
 from ptoas_check.backend.interpreter.machine import Machine
-from ptoas_check.backend.interpreter.observer import Observer
+from ptoas_check.backend.interpreter.memory import Memory, Pointer
+from ptoas_check.backend.interpreter.observer import Observer, hooks_of
 from ptoas_check.backend.interpreter.observers.definedness import Definedness
 from ptoas_check.backend.interpreter.observers.nans import NanTrap
 from ptoas_check.backend.interpreter.observers.races import Races
 from ptoas_check.backend.interpreter.ops.cores import waits_for_cores
-from ptoas_check.backend.interpreter.options import Options
+from ptoas_check.backend.interpreter.options import MAX_CORES, Options
 from ptoas_check.backend.interpreter.prepare import prepare
-from ptoas_check.backend.kernel import Kernel
+from ptoas_check.backend.kernel import Kernel, argument_name, is_buffer
 from ptoas_check.validator.diagnostics.model import Report
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.core import CORES, Operation
 
 #: How many cores run in step. With more, the vectors of a loop no longer fit the CPU's cache.
 BATCH = 64
@@ -28,37 +27,60 @@ BATCH = 64
 LARGEST_BATCH = 256
 
 
-def launch(
-    kernel: Kernel, function: Operation, arguments: Sequence[Any], options: Options
+def execute(
+    kernel: Kernel,
+    function: Operation,
+    arguments: Sequence[Any],
+    observers: Sequence[Observer] = (),
+    **launch: Any,
 ) -> Report:
-    """Returns the warnings of the run."""
-    if len(arguments) != len(function.body.arguments):
-        count = len(function.body.arguments)
-        sizes = f"{count} argument{'s' * (count != 1)}, not {len(arguments)}"
-        raise ArgumentError(f"`{function.symbol}` takes {sizes}")
+    """Runs a function on every core. It writes to the arrays given, and returns its warnings.
 
-    def reach(address: int) -> Array | None:
-        tensor = options.reach(address) if options.reach else None
-        return None if tensor is None else bytes_of("a tensor that a pointer reaches", tensor)
-
+    The other keywords are the fields of `Options`.
+    """
+    options = Options(**launch)
+    if options.cores is None and isinstance(grid := function.attributes.get(CORES), int):
+        options = options._replace(cores=grid)
+    _check(options, function, arguments)
     cores = range(1 if options.cores is None else options.cores)
     width = max(min(len(cores), LARGEST_BATCH if waits_for_cores(kernel) else BATCH), 1)
-    observers = _observers(options)
-    machine = Machine(kernel, options, width, observers, reach, prepare)
+    definedness = Definedness()
+    races = [Races(definedness)] if options.checks else []
+    trap = [NanTrap()] if options.trap_nan else []
+    # `Definedness` is last, so that it wraps the others and they are given plain values.
+    observers = [*races, *trap, *observers, definedness]
     # Overflow and NaN are results like any other.
-    with np.errstate(all="ignore"), faults_at(function):
-        values = [bind(machine, function, *argument) for argument in enumerate(arguments)]
+    with kernel.reporting_faults(), np.errstate(all="ignore"), faults_at(function):
+        machine = Machine(kernel, options, width, hooks_of(observers), partial(prepare, observers))
+        values = [_bind(machine, function, *argument) for argument in enumerate(arguments)]
         for observer in observers:
             observer.start(machine)
         for first in cores[::width]:
             machine.run(cores[first : first + width], function, values)
         for observer in observers:
             observer.finish()
-    return kernel.report_of(machine.warnings.values())
+        return kernel.report_of(machine.warnings.values())
 
 
-def _observers(options: Options) -> list[Observer]:
-    """`Definedness` is last, so that it wraps the others and they are given plain values."""
-    races = [Races()] if options.checks else []
-    trap = [NanTrap()] if options.trap_nan else []
-    return [*races, *trap, *options.observers, Definedness()]
+def _check(options: Options, function: Operation, arguments: Sequence[Any]) -> None:
+    if options.cores is not None and not 0 <= options.cores <= MAX_CORES:
+        raise ArgumentError(f"a kernel runs on at most {MAX_CORES} cores, not on {options.cores}")
+    if options.max_steps < 1:
+        raise ArgumentError(f"the step limit must be positive, not {options.max_steps}")
+    if len(arguments) != (count := len(function.body.arguments)):
+        sizes = f"{count} argument{'s' * (count != 1)}, not {len(arguments)}"
+        raise ArgumentError(f"`{function.symbol}` takes {sizes}")
+
+
+def _bind(machine: Machine, function: Operation, position: int, given: Any) -> Pointer | int:
+    parameter = function.body.arguments[position]
+    type, name = parameter.type, argument_name(position, parameter)
+    if type is None or not (type.kind == "scalar" or is_buffer(type)):
+        raise not_implemented(f"an entry function that takes `{type}`")
+    element = machine.hardware.element(type.element)
+    if type.kind == "scalar":
+        return scalar_of(name, given, element)
+    data, warning = array_of(name, given, element)
+    if warning:
+        machine.warn(Fault("argument-type", warning, function))
+    return Pointer(machine.addresses.add(Memory(name, type.space or "gm", data[None])), 0, element)

@@ -14,13 +14,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ptoas_check.backend.errors import NOT_IMPLEMENTED, Fault
-from ptoas_check.backend.interpreter.addresses import AddressSpace, Reach
-from ptoas_check.backend.interpreter.bus import Bus
+from ptoas_check.backend.interpreter.addresses import AddressSpace
+from ptoas_check.backend.interpreter.bus import Bus, Hook
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory, Scratch
-from ptoas_check.backend.interpreter.observer import Observer, overriding
 from ptoas_check.backend.interpreter.options import Options
-from ptoas_check.backend.interpreter.rows import Rows
+from ptoas_check.backend.interpreter.rows import Rows, Scalar, as_number
 from ptoas_check.backend.interpreter.undefined import Cause, Influence
 from ptoas_check.backend.interpreter.values import taken
 from ptoas_check.backend.kernel import Kernel
@@ -50,6 +49,17 @@ class _NarrowedFrame(Frame):
         return narrowed
 
 
+class Hooks(NamedTuple):
+    """The methods of the observers that the machine calls. `Observer` describes each."""
+
+    begin: Hook
+    enter: Hook
+    read: Hook
+    write: Hook
+    join: Hook
+    end: Hook
+
+
 class _Body(NamedTuple):
     actions: list[tuple[Operation, Action]]
     #: The actions without those that give the same results in every iteration of a loop.
@@ -65,22 +75,21 @@ class Machine:
         kernel: Kernel,
         options: Options,
         width: int,
-        observers: list[Observer],
-        reach: Reach,
+        hooks: Hooks,
         prepare: Callable[[Machine, Operation], Action],
     ) -> None:
         """`width` is the number of cores in the largest batch."""
         self.kernel, self.hardware, self.options = kernel, kernel.hardware, options
         self.block_bytes = self.hardware.block_bytes
         self.footprints = Footprints(self.hardware.rules, Scalars(self.hardware.rules))
-        self.observers, self.bus = observers, Bus(observers)
+        self._hooks, self.bus = hooks, Bus(hooks.read, hooks.write)
         self.fresh_byte = 0xFF if options.poison else 0
         ub = Scratch("UB", "ub", self.hardware.ub_bytes, width, self.fresh_byte)
-        self.addresses = AddressSpace(ub, reach)
+        self.addresses = AddressSpace(ub, options.reach)
         #: All cores of the current batch, and the rows among them that are running.
         self.batch = self.rows = Rows.of_cores(range(width))
-        #: The special registers that ops have set, each as `uint64[cores of the batch]`.
-        self.registers: dict[str, Array] = {}
+        #: The special registers that ops have set, as scalars over the cores of the batch.
+        self.registers: dict[str, Scalar] = {}
         #: The op that is running.
         self.op: Operation | None = None
         #: Each enclosing loop, outermost first, as `[op, the number of its iteration]`.
@@ -89,7 +98,6 @@ class Machine:
         #: What to do once the cores of the batch have returned.
         self.at_end: list[Callable[[], None]] = []
         self._callees: list[Operation] = []
-        self._entering = [observer.enter for observer in overriding(observers, "enter")]
         self._prepare = prepare
         self._bodies: dict[Block, _Body] = {}
         self._frame: Frame = {}
@@ -104,6 +112,16 @@ class Machine:
     def private_memory(self, name: str, size: int) -> Memory:
         """Fresh memory for each running row."""
         return Scratch(name, "local", size, int(self.rows.places[-1]) + 1, self.fresh_byte)
+
+    def register(self, name: str) -> Scalar:
+        """Reads a special register of each running core. Every register starts as zero."""
+        value: Scalar = taken(self.registers.get(name, 0), self.rows.slots)
+        return value
+
+    def set_register(self, name: str, value: Scalar) -> None:
+        values = np.full(len(self.batch), self.registers.get(name, 0), np.uint64)
+        values[self.rows.slots] = value
+        self.registers[name] = as_number(values)
 
     def warn(self, fault: Fault) -> None:
         """An op gives each kind of warning once."""
@@ -134,13 +152,13 @@ class Machine:
             if isinstance(memory, Scratch):
                 memory.reset()
         with self._running(self.batch, {}):
-            for observer in self.observers:
-                observer.begin(self.batch)
+            for begin in self._hooks.begin:
+                begin(self.batch)
             self.enter(function.body, arguments)
             while self.at_end:
                 self.at_end.pop(0)()
-            for observer in self.observers:
-                observer.end(self.batch)
+            for end in self._hooks.end:
+                end(self.batch)
 
     def call(self, function: Operation, arguments: Sequence[Any]) -> list[Any]:
         caller, self._frame = self._frame, {}
@@ -163,7 +181,7 @@ class Machine:
             raise Fault("step-limit", f"calls and regions nest deeper than {MAX_DEPTH} levels")
         parent, frame = self.op, self._frame
         actions, varying, yielded = self._bodies.get(block) or self._prepared(block)
-        for entering in self._entering:
+        for entering in self._hooks.enter:
             entering(block, self.rows)
         self._depth += 1
         frame.update(zip(block.arguments, arguments, strict=True))
@@ -182,11 +200,17 @@ class Machine:
         with self._running(self.rows.only(picks), _NarrowedFrame(self._frame, picks)):
             yield
 
-    def spawn(self, block: Block, threads: int, arguments: Sequence[Any] = ()) -> None:
+    def spawn(self, block: Block, threads: int) -> None:
         """Runs a block with `threads` SIMT threads in place of each running row."""
         picks = np.arange(len(self.rows)).repeat(threads)
         with self._running(self.rows.with_threads(threads), _NarrowedFrame(self._frame, picks)):
-            self.enter(block, [taken(argument, picks) for argument in arguments])
+            self.enter(block)
+            self.join()
+
+    def join(self) -> None:
+        """The threads of each running core wait for each other. In step, they already have."""
+        for join in self._hooks.join:
+            join()
 
     @contextmanager
     def unbounded(self) -> Iterator[None]:

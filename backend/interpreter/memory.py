@@ -157,8 +157,9 @@ def check_alignment(byte_offsets: Array, alignment: int) -> None:
         raise Fault("misaligned-access", reason, help="the offsets count bytes", row=row)
 
 
-#: Of a "load", only the first element is surely used. "filler" is what a copy writes past its data.
-TouchKind = Literal["exact", "load", "atomic", "filler"]
+#: Of a "load", only the first element is surely used. A "copy" is what a DMA reads, and "filler" is
+#: what it writes past its data.
+TouchKind = Literal["exact", "load", "copy", "atomic", "filler"]
 
 
 class Touch(NamedTuple):

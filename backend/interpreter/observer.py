@@ -1,26 +1,13 @@
 """`Observer`, through which each run-time check and measurement watches a kernel run."""
 
-from __future__ import annotations
+from collections.abc import Callable, Sequence
 
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from ptoas_check.backend.errors import Fault
-    from ptoas_check.backend.interpreter.codecs import Array
-    from ptoas_check.backend.interpreter.machine import Machine
-    from ptoas_check.backend.interpreter.memory import Touch
-    from ptoas_check.backend.interpreter.rows import Rows
-    from ptoas_check.backend.interpreter.steps import Step
-    from ptoas_check.backend.interpreter.values import Execute
-    from ptoas_check.validator.ir.core import Block
-
-
-class Suspect(NamedTuple):
-    """Bytes of a read that load as undefined. `fault` is raised only if they reach a result."""
-
-    #: `bool[rows or 1, bytes of the read]`
-    bytes: Array
-    fault: Fault
+from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.interpreter.machine import Hooks, Machine
+from ptoas_check.backend.interpreter.memory import Touch
+from ptoas_check.backend.interpreter.rows import Rows
+from ptoas_check.backend.interpreter.steps import Execute, Step
+from ptoas_check.validator.ir.core import Block
 
 
 class Observer:
@@ -42,12 +29,14 @@ class Observer:
         """Called once for each op, when it is prepared. The result runs in place of `execute`."""
         return execute
 
-    def read(self, touch: Touch) -> Suspect | None:
+    def read(self, touch: Touch) -> None:
         """Bytes are about to be read. They are in bounds."""
-        return None
 
-    def write(self, touch: Touch) -> None:
-        """Bytes are about to be written. They are in bounds."""
+    def write(self, touch: Touch, data: Array | int) -> None:
+        """Bytes are about to be written. They are in bounds. An `int` goes into every byte."""
+
+    def join(self) -> None:
+        """The SIMT threads of each running core wait for each other."""
 
     def end(self, rows: Rows) -> None:
         """The cores of a batch have returned."""
@@ -56,6 +45,9 @@ class Observer:
         """Called once, after the last batch."""
 
 
-def overriding(observers: list[Observer], method: str) -> list[Observer]:
-    default = getattr(Observer, method)
-    return [observer for observer in observers if getattr(type(observer), method) is not default]
+def hooks_of(observers: Sequence[Observer]) -> Hooks:
+    def overrides(name: str) -> list[Callable[..., None]]:
+        methods = [getattr(observer, name) for observer in observers]
+        return [method for method in methods if method.__func__ is not getattr(Observer, name)]
+
+    return Hooks._make(map(overrides, Hooks._fields))

@@ -1,12 +1,7 @@
 """How a kernel is launched, and the limits. Unlike the interpreter, this imports without NumPy."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from ptoas_check.backend.interpreter.observer import Observer
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 MAX_STEPS = 1_000_000
 #: A launch gives its number of blocks in 16 bits.
@@ -26,6 +21,5 @@ class Options(NamedTuple):
     trap_nan: bool = False
     #: Whether to look for races and for results that depend on unwritten memory.
     checks: bool = True
-    observers: Sequence[Observer] = ()
     #: From an address of the host to the live tensor that holds it, if there is one.
     reach: Callable[[int], Any] | None = None

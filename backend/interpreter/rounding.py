@@ -40,8 +40,7 @@ def to_integer(mode: str) -> Codec:
 
 def _to_format(format: FloatFormat, mode: str) -> Codec:
     """Rounds numbers to values of `format`."""
-    # For HiFloat8, H is a hybrid: ties away from zero near 1, and dithered further out. The
-    # dithering is not modelled, so there the device may give the other neighbour.
+    # For HiFloat8, H takes ties away from zero. The caller leaves open the lanes that it dithers.
     rounded_to_integer = to_integer("A" if format.is_tapered and mode == "H" else mode)
     overflow = np.nan if format.infinity is None else np.inf
 

@@ -1,9 +1,7 @@
-"""`Step`, from which an op's semantics are prepared, and `OpTable`, which registers them."""
+"""`Step`, which is all that an op's handler sees, and `OpTable`, which registers handlers."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,10 +9,12 @@ import numpy as np
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.access import Accessor
 from ptoas_check.backend.interpreter.alignment import AlignmentCheck
-from ptoas_check.backend.interpreter.codecs import Array
+from ptoas_check.backend.interpreter.arithmetic import reader
+from ptoas_check.backend.interpreter.codecs import Array, Codec, storage
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import Pointer
-from ptoas_check.backend.interpreter.rows import Number, Scalar, agreeing, as_scalar, signed
+from ptoas_check.backend.interpreter.rounding import rounder
+from ptoas_check.backend.interpreter.rows import Number, Scalar, agreeing, signed
 from ptoas_check.backend.interpreter.undefined import (
     UNSPECIFIED,
     Cause,
@@ -23,61 +23,73 @@ from ptoas_check.backend.interpreter.undefined import (
 )
 from ptoas_check.backend.interpreter.values import Execute, Mixed, merged_lists, taken
 from ptoas_check.backend.target.encodings import Element
-from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
+from ptoas_check.backend.target.instructions import Handler, Handlers, Instruction, type_of
 from ptoas_check.rules.table import SCALAR_PIPE
-from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.analysis.effects import effects_of, is_pure
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.core import Operation, Value
 
 __all__ = ["Execute", "OpTable", "Step"]
 
 _T = TypeVar("_T")
 
-#: By the full name of each op, the function that makes its `Execute` from its `Step`.
-OpTable = Handlers
 
-
-class Step:
-    """One op of a kernel, with the helpers that its handler and the observers need."""
+class Step(Instruction):
+    """One op of a running kernel, with the helpers that its handler and the observers need."""
 
     #: The kinds of value that are plain bits, and so fit in one array however the rows differ.
     BIT_KINDS = ("scalar", "vreg", "mask", "physical_vreg", "physical_mask")
-    #: What the handler has made, before any observer wrapped it. It takes the values of `operands`.
+    #: What runs the op, before any observer wraps it. It takes the values of `operands`.
     execute: Execute
 
-    def __init__(self, machine: Machine, instruction: Instruction) -> None:
-        self.machine, self.instruction, self.hardware = machine, instruction, machine.hardware
-        self.op, self.mnemonic = instruction.op, instruction.mnemonic
-        self.operands = (*instruction.inputs, *instruction.keywords.values())
-        self.effects = effects_of(self.op, self.hardware.rules)
-        self.touches_memory = False
+    def __init__(self, machine: Machine, op: Operation) -> None:
+        super().__init__(op, machine.hardware)
+        self.machine, self.effects = machine, effects_of(op, self.hardware.rules)
+        #: Whether the op gives its operands to a region or a function, and does not look inside.
+        self.passes_values_on = bool(op.regions) or op.name == "func.call"
+        self.gives_one = len(op.results) == 1 and not self.passes_values_on
+        self.takes_bits, self.gives_bits = self._are_bits(op.operands), self._are_bits(op.results)
+        self.touches_memory = not (self.takes_bits or is_pure(op, self.hardware.rules))
 
-    @property
-    def passes_values_on(self) -> bool:
-        """Whether the op gives its operands to a region or a function, and does not look inside."""
-        return bool(self.op.regions) or self.op.name == "func.call"
+    def _are_bits(self, values: Iterable[Value]) -> bool:
+        return all(value.type and value.type.kind in self.BIT_KINDS for value in values)
 
-    @cached_property
-    def gives_bits(self) -> bool:
-        return all(result.type and result.type.kind in self.BIT_KINDS for result in self.op.results)
-
-    def element(self, value: Value) -> Element:
+    def element_of(self, value: Value) -> Element:
         return self.hardware.element(type_of(value).element)
 
     def input_lanes(self, position: int = 0) -> int:
-        return type_of(self.instruction.inputs[position]).lanes or 0
+        return type_of(self.operands[position]).lanes or 0
 
     def input_element(self, position: int = 0) -> Element:
-        """The type as which the op reads the lanes of an input: never signless."""
-        return self.instruction.reading(self.element(self.instruction.inputs[position]))
+        """The type as which the op reads the lanes of an operand: never signless."""
+        return self.reading(self.element_of(self.operands[position]))
+
+    @cached_property
+    def lane(self) -> np.dtype[Any]:
+        """The type that holds the bits of one lane of the result."""
+        return storage(self.element.bits)
+
+    @cached_property
+    def decode(self) -> Callable[[Scalar], Array]:
+        """From the bits of the first operand, or of another of its type, to numbers."""
+        return reader(self.input_element())
+
+    @cached_property
+    def encode(self) -> Codec:
+        """From numbers to the bits of the result."""
+        return rounder(self.element)
+
+    def signed(self, position: int, bits: Scalar) -> Number:
+        """Reads the bits of an integer operand as a number that may be negative."""
+        return signed(bits, integer_bits(self.operands[position].type) or INDEX_BITS)
 
     def by_value(self, operands: Sequence[Any]) -> dict[Value, Any]:
         """What each operand holds."""
         return dict(zip(self.operands, operands, strict=True))
 
     def choice(self, attribute: str, choices: Mapping[str, _T], default: str = "") -> _T:
-        word = self.instruction.text(attribute, default)
+        word = self.text(attribute, default)
         if word not in choices:
             raise not_implemented(f"`{self.op.name}` with the {attribute} `{word}`")
         return choices[word]
@@ -88,10 +100,10 @@ class Step:
 
     def listed(self, outcome: Any) -> list[Any]:
         """The results in what an `Execute` has given."""
-        return [outcome] if len(self.op.results) == 1 else list(outcome) if self.op.results else []
+        return [outcome] if self.gives_one else list(outcome) if self.op.results else []
 
     def unlisted(self, results: list[Any]) -> Any:
-        return results[0] if len(self.op.results) == 1 else results
+        return results[0] if self.gives_one else results
 
     def left_open(self, bits: Any, shadow: Any, reason: str, help: str) -> Any:
         """A result of which the specification does not define the bits in `shadow`."""
@@ -105,13 +117,19 @@ class Step:
         """Reports undefined bits on which this op cannot act."""
         self.machine.blame(cause.used(Influence.DECISIVE, self.use(what)), self.use(what))
 
+    @cached_property
     def access(self) -> Accessor:
-        self.touches_memory = True
         return Accessor(self.machine, self.op, self.pipe)
+
+    @cached_property
+    def aligned(self) -> AlignmentCheck:
+        return AlignmentCheck(self.machine, self.op)
 
     @cached_property
     def pipe(self) -> str | None:
         """Inside a region that runs on a pipe, such as a vector scope, all ops run on that pipe."""
+        if any(value.type and value.type.kind == "tile" for value in self.operands):
+            return None  # the compiler puts flags between tile ops, so they are never in a race
         rules, ancestors = self.hardware.rules, list(self.op.ancestors())
         for ancestor in ancestors:
             if (effects := effects_of(ancestor, rules)) and effects.pipe:
@@ -120,69 +138,51 @@ class Step:
         # A function may be called both inside such a region and outside.
         return None if pipe == SCALAR_PIPE and any(op.callers for op in ancestors) else pipe
 
-    def getter(self, register: str, initial: int = 0) -> Callable[[], Scalar]:
-        """Reads a special register of each running core."""
+    def uniform(self, execute: Execute) -> Execute:
+        """Runs `execute` for each group of rows that agree on every scalar and special register.
 
-        def read() -> Scalar:
-            values = self.machine.registers.get(register)
-            return initial if values is None else as_scalar(values[self.machine.rows.slots])
-
-        return read
-
-    def setter(self, register: str, initial: int = 0) -> Callable[[Scalar], None]:
-        def write(value: Scalar) -> None:
-            machine = self.machine
-            values = np.full(
-                len(machine.batch), machine.registers.get(register, initial), np.uint64
-            )
-            values[machine.rows.slots] = value
-            machine.registers[register] = values
-
-        return write
-
-    def alignment(self, role: str | None = None, moves_blocks: bool = True) -> AlignmentCheck:
-        return AlignmentCheck(self.machine, self.op, role, moves_blocks)
-
-    def as_signed(self, value: Value) -> Callable[[Scalar], Number]:
-        """Reads the bits of `value` as a number that may be negative."""
-        bits = integer_bits(value.type) or INDEX_BITS
-        return lambda scalar: signed(scalar, bits)
-
-    def address(self, position: int) -> Callable[[Pointer, Scalar], Pointer]:
-        """Adds the input at `position`, an offset in elements, to a pointer."""
-        bits = integer_bits(self.instruction.inputs[position].type) or INDEX_BITS
-        if bits == INDEX_BITS:  # addresses wrap at this width, so the sign does not matter
-            return Pointer.plus
-        return lambda base, offset: base.plus(signed(offset, bits))
-
-    def uniform(self, execute: Execute, addresses: bool = False) -> Execute:
-        """Lets `execute` take plain `int`s: it runs for each group of rows that agree on them.
-
-        With `addresses`, the rows of a group also agree on the address of each pointer.
+        So it sees each of those as a plain `int`.
         """
+        return self._in_groups(execute, lambda value: value)
 
-        def key(operand: Any) -> Array | None:
-            if addresses and isinstance(operand, Pointer):
-                operand = operand.address
-            return operand if isinstance(operand, np.ndarray) and operand.ndim == 1 else None
-
-        return self._in_groups(execute, key)
+    def uniform_addresses(self, execute: Execute) -> Execute:
+        """Like `uniform`, and the rows of a group also agree on the address of each pointer."""
+        return self._in_groups(execute, lambda x: x.address if type(x) is Pointer else x)
 
     def unmixed(self, execute: Execute) -> Execute:
-        """The same for groups of rows in which no operand is `Mixed`."""
+        """Runs `execute` for each group of rows in which no operand is `Mixed`."""
         return self._in_groups(execute, lambda value: value.which if type(value) is Mixed else None)
 
-    def _in_groups(self, execute: Execute, key: Callable[[Any], Array | None]) -> Execute:
+    def _in_groups(self, execute: Execute, key_of: Callable[[Any], Any]) -> Execute:
         machine = self.machine
 
         def run(*operands: Any) -> Any:
-            if not (keys := [array for array in map(key, operands) if array is not None]):
+            keys = map(key_of, (*operands, *map(machine.register, machine.registers)))
+            if not (varying := [key for key in keys if type(key) is np.ndarray and key.ndim == 1]):
                 return execute(*operands)
             parts = []
-            for picks in agreeing(keys):
+            for picks in agreeing(varying):
                 with machine.only(picks):
                     outcome = execute(*(taken(value, picks) for value in operands))
                     parts.append((picks, self.listed(outcome)))
             return self.unlisted(merged_lists(parts, len(machine.rows)))
 
         return run
+
+
+class OpTable(Handlers):
+    """By the full name of each op, the function that makes its `Execute` from its `Step`.
+
+    `of` registers such a function, for an op that has something to work out before it first runs.
+    """
+
+    def runs(
+        self, *names: str, using: Callable[[Step, Execute], Execute] = lambda _, execute: execute
+    ) -> Callable[[Handler], Handler]:
+        """Registers a function of a `Step` and the values of its operands, wrapped by `using`."""
+
+        def register(handler: Handler) -> Handler:
+            self.of(*names)(lambda step: using(step, partial(handler, step)))
+            return handler
+
+        return register

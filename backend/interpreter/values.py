@@ -18,7 +18,8 @@ from ptoas_check.backend.interpreter.undefined import (
     shadow_of,
 )
 
-#: Takes the values of an op's operands. Gives its one result, or a list of several.
+#: Takes the values of an op's operands. Gives its one result, or else a list of them.
+#: An op that runs a region or a function always gives a list.
 Execute = Callable[..., Any]
 #: Some rows, by their positions, and the value that they have.
 Part = tuple[Array, Any]

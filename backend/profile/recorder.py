@@ -51,7 +51,7 @@ class Recorder(Observer):
     def read(self, touch: Touch) -> None:
         self._note(touch, "in")
 
-    def write(self, touch: Touch) -> None:
+    def write(self, touch: Touch, data: object) -> None:
         self._note(touch, "out")
 
     def _note(self, touch: Touch, direction: Direction) -> None:

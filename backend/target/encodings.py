@@ -6,17 +6,14 @@ import math
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.rules.loader import load_rules
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.arith import INDEX_BITS
 
-Sign = Literal["i", "si", "ui"]
-
 _INTEGER = re.compile(r"([su]?i)(1|8|16|32|64)")
-_SIGNS: dict[str, Sign] = {"i": "i", "si": "si", "ui": "ui"}
 #: The rules list the types of lanes, and this one is only ever a scalar.
 _F64: dict[str, Any] = {"bits": 64, "packs": 1, "exponent": 11, "mantissa": 52, "dtype": "float64"}
 
@@ -91,7 +88,8 @@ class Element:
 
     name: str
     bits: int
-    sign: Sign | None = None
+    #: The prefix of an integer type: `i`, `si` or `ui`.
+    sign: str = ""
     format: FloatFormat | None = None
 
     @cached_property
@@ -113,17 +111,17 @@ class Element:
         least = -(1 << self.bits - 1) if self.sign == "si" else 0
         return least, least + (1 << self.bits) - 1
 
-    def with_sign(self, sign: Sign) -> Element:
+    def with_sign(self, sign: str) -> Element:
         """The integer type of this width with `sign`; a float stays as it is."""
         return self if self.is_float else integer(self.bits, sign)
 
-    def signless_as(self, sign: Sign) -> Element:
+    def signless_as(self, sign: str) -> Element:
         """VMI reads a signless integer as unsigned, and VPTO reads it as signed."""
         return self.with_sign(sign) if self.sign == "i" else self
 
 
 @cache
-def integer(bits: int, sign: Sign = "ui") -> Element:
+def integer(bits: int, sign: str = "ui") -> Element:
     return Element(f"{sign}{bits}", bits, sign)
 
 
@@ -133,7 +131,7 @@ def element_named(name: str | None, rules: Rules | None = None) -> Element:
     if name == "index":
         return Element(name, INDEX_BITS, "i")
     if spelled := _INTEGER.fullmatch(name or ""):
-        return integer(int(spelled[2]), _SIGNS[spelled[1]])
+        return integer(int(spelled[2]), spelled[1])
     entry = _F64 if name == "f64" else (rules or load_rules()).elements.get(name or "", {})
     if name and entry.get("exponent"):
         bits = entry["bits"] // entry["packs"]

@@ -1,25 +1,25 @@
 """Decodes an op for the interpreter and the lowering. A legacy VMI op becomes its unified one."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.target.encodings import Element, Sign
+from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.assembly import assembly_of
-from ptoas_check.validator.ir.core import Attribute, Dense, Operation, Value
+from ptoas_check.validator.ir.core import Dense, Operation, Value
 from ptoas_check.validator.ir.types import Type
 
-_Handler = TypeVar("_Handler", bound=Callable[..., Any])
+Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 #: Far more than the register file holds. The limit keeps a stray digit from taking all memory.
 MAX_LANES = 1 << 14
 
-_ATTRIBUTE_SYNONYMS = {"num_groups": "group", "predicate": "cmp"}
+#: The names of attributes in the legacy ops, and in the unified ones.
+_SYNONYMS = {"num_groups": "group", "predicate": "cmp"}
 
 #: What the distance between the groups of a load or a store is called.
 STRIDE_ROLES = ("stride", "row_stride", "source_group_stride")
@@ -36,36 +36,72 @@ _KEYWORDS = {
 _LEADING = {"pto.vmi.vstore": ("destination", "offset"), "pto.vmi.vmula": ("acc",)}
 
 
-class Instruction(NamedTuple):
-    """An op as handlers take it: `handler(context, *inputs, **keywords)`."""
+class Instruction:
+    """An op in the one form that its handlers take, however it was written."""
 
-    op: Operation
-    hardware: Hardware
-    name: str
-    inputs: tuple[Value, ...]
-    keywords: Mapping[str, Value]
-    attributes: Mapping[str, Attribute]
-    #: The role of each input, and then of each keyword. It is empty where the op gives none.
-    roles: tuple[str, ...]
+    def __init__(self, op: Operation, hardware: Hardware) -> None:
+        check_sizes(op)
+        self.op, self.hardware = op, hardware
+        self.name, implied = hardware.rules.synonyms.get(op.name, (op.name, {}))
+        self.mnemonic = self.name.rpartition(".")[2]
+        self.attributes = {**op.attributes, **implied}
+        #: The roles of the last operands, which a VMI op may or may not have.
+        self.keywords: list[str] = []
+        operands = list(zip(op.roles or ("",) * len(op.operands), op.operands, strict=True))
+        if op.name.startswith(VMI_PREFIX):
+            self._unify_attributes()
+            operands = self._with_keywords_last(operands)
+        elif op.roles and (assembly := assembly_of(op.name, hardware.rules)):
+            # The custom form of an op may list its operands in another order than the generic one.
+            declared = [parameter.role for parameter in assembly.parameters]
+            operands = [pair for role in declared for pair in operands if pair[0] == role]
+        self.roles = tuple(role for role, _ in operands)
+        self.operands = tuple(value for _, value in operands)
 
-    @property
-    def mnemonic(self) -> str:
-        return self.name.rpartition(".")[2]
+    def _unify_attributes(self) -> None:
+        attributes = {_SYNONYMS.get(key, key): value for key, value in self.attributes.items()}
+        if self.op.name == "pto.vmi.cmpi" and len(written := str(attributes["cmp"])) == len("slt"):
+            attributes.update(cmp=written[1:], sign=f"{written[0]}i")
+        # Only `vsel` names the value that its inactive lanes would keep.
+        if attributes.get("pmode") == "merge" and self.mnemonic != "vsel":
+            raise not_implemented('`pmode = "merge"`', "leave it out, and blend with `vsel`")
+        if attributes.get("dist_mode") == "unpack":
+            raise not_implemented('`dist_mode = "unpack"`', "load the narrow type, then use `vcvt`")
+        self.attributes = attributes
 
-    @property
+    def _with_keywords_last(self, operands: list[tuple[str, Value]]) -> list[tuple[str, Value]]:
+        keywords = {_KEYWORDS[role]: value for role, value in operands if role in _KEYWORDS}
+        ignoring_mask = self.hardware.rules.vpto["ignored_masks"].get(self.name, ())
+        if not set(ignoring_mask).isdisjoint(self.hardware.versions):
+            keywords.pop("mask", None)
+        self.keywords = list(keywords)
+        inputs = [pair for pair in operands if pair[0] not in _KEYWORDS]
+        inputs.sort(key=lambda pair: pair[0] not in _LEADING.get(self.name, ()))
+        return [*inputs, *keywords.items()]
+
+    def by_keyword(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps a handler that takes the operands in `keywords` by name."""
+        names, count = self.keywords, -len(self.keywords)
+
+        def call(*values: Any) -> Any:
+            return handler(*values[:count], **dict(zip(names, values[count:], strict=True)))
+
+        return call if names else handler
+
+    @cached_property
     def type(self) -> Type:
         """The type of the first result."""
         return type_of(self.op.results[0])
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         return self.type.lanes or 0
 
-    @property
+    @cached_property
     def element(self) -> Element:
         return self.hardware.element(self.type.element)
 
-    @property
+    @cached_property
     def groups(self) -> int:
         groups = self.attributes.get("group")
         return groups if isinstance(groups, int) else 1
@@ -106,41 +142,11 @@ class Instruction(NamedTuple):
 
     def reading(self, element: Element, attribute: str = "sign") -> Element:
         """The type as which the op reads or writes lanes of `element`: never signless."""
-        if self.name.startswith(VMI_PREFIX):
-            signs: dict[str, Sign] = {"si": "si", "ui": "ui"}
-            stated = signs.get(self.text(attribute))
-            return element.with_sign(stated) if stated else element.signless_as("ui")
-        return element.signless_as("si")
-
-
-def decode(op: Operation, hardware: Hardware) -> Instruction:
-    check_sizes(op)
-    if not op.name.startswith(VMI_PREFIX):
-        return _in_declared_order(op, hardware)
-    name, implied = hardware.rules.synonyms.get(op.name, (op.name, {}))
-    attributes = {_ATTRIBUTE_SYNONYMS.get(key, key): value for key, value in op.attributes.items()}
-    attributes.update(implied)
-    if op.name == "pto.vmi.cmpi" and len(comparison := str(attributes["cmp"])) == len("slt"):
-        attributes.update(cmp=comparison[1:], sign=f"{comparison[0]}i")
-    _refuse_unspecified(op, name)
-    operands = list(zip(op.roles, op.operands, strict=True))
-    operands.sort(key=lambda operand: operand[0] not in _LEADING.get(name, ()))
-    inputs = tuple(value for role, value in operands if role not in _KEYWORDS)
-    keywords = {_KEYWORDS[role]: value for role, value in operands if role in _KEYWORDS}
-    if not set(hardware.rules.vpto["ignored_masks"].get(name, ())).isdisjoint(hardware.versions):
-        keywords.pop("mask", None)
-    roles = (*(role for role, _ in operands if role not in _KEYWORDS), *keywords)
-    return Instruction(op, hardware, name, inputs, keywords, attributes, roles)
-
-
-def _in_declared_order(op: Operation, hardware: Hardware) -> Instruction:
-    """The custom form of an op may list its operands in another order than the generic one."""
-    pairs = list(zip(op.roles or ("",) * len(op.operands), op.operands, strict=True))
-    if op.roles and (assembly := assembly_of(op.name, hardware.rules)):
-        declared = [parameter.role for parameter in assembly.parameters]
-        pairs = [pair for role in declared for pair in pairs if pair[0] == role]
-    inputs, roles = tuple(value for _, value in pairs), tuple(role for role, _ in pairs)
-    return Instruction(op, hardware, op.name, inputs, {}, op.attributes, roles)
+        if not self.name.startswith(VMI_PREFIX):
+            return element.signless_as("si")
+        if (stated := self.text(attribute)) in ("si", "ui"):
+            return element.with_sign(stated)
+        return element.signless_as("ui")
 
 
 def type_of(value: Value) -> Type:
@@ -151,16 +157,9 @@ def type_of(value: Value) -> Type:
 
 def check_sizes(op: Operation) -> None:
     arguments = (value for block in op.blocks for value in block.arguments)
-    if any(it.type and (it.type.lanes or 0) > MAX_LANES for it in (*op.results, *arguments)):
-        raise not_implemented(f"a value of more than {MAX_LANES} lanes", "use a loop")
-
-
-def _refuse_unspecified(op: Operation, name: str) -> None:
-    # Only `vsel` names the value that its inactive lanes would keep.
-    if op.attributes.get("pmode") == "merge" and name != "pto.vmi.vsel":
-        raise not_implemented('`pmode = "merge"`', "leave it out, and blend with `vsel`")
-    if op.attributes.get("dist_mode") == "unpack":
-        raise not_implemented('`dist_mode = "unpack"`', "load the narrow type, then use `vcvt`")
+    for value in (*op.results, *arguments):
+        if value.type and (value.type.lanes or 0) > MAX_LANES:
+            raise not_implemented(f"a value of more than {MAX_LANES} lanes", "use a loop")
 
 
 class Handlers(dict[str, Callable[..., Any]]):
@@ -170,8 +169,8 @@ class Handlers(dict[str, Callable[..., Any]]):
         super().__init__()
         self._prefix = prefix
 
-    def of(self, *names: str) -> Callable[[_Handler], _Handler]:
-        def register(handler: _Handler) -> _Handler:
+    def of(self, *names: str) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
             self.update({self._prefix + name: handler for name in names})
             return handler
 

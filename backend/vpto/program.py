@@ -8,7 +8,7 @@ from ptoas_check.backend.a2a3 import tiles
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.rewriting import Rewriter
-from ptoas_check.backend.target.instructions import check_sizes, decode, type_of
+from ptoas_check.backend.target.instructions import Instruction, check_sizes, type_of
 from ptoas_check.backend.vpto import (
     boundaries,
     broadcasts,
@@ -85,12 +85,11 @@ class _Lowering(Rewriter):
             return [boundaries.zero(emit, type_of(op.results[0]))]
         if not is_logical(op, self.hardware.rules):
             return None
-        instruction = decode(op, self.hardware)
+        instruction = Instruction(op, self.hardware)
         if instruction.name not in _HANDLERS:
             raise not_implemented(f"lowering `{short_name(op.name)}`")
-        keywords = {key: self._operand(value) for key, value in instruction.keywords.items()}
-        inputs = map(self._operand, instruction.inputs)
-        outcome = _HANDLERS[instruction.name](emit, instruction, *inputs, **keywords)
+        handler = instruction.by_keyword(_HANDLERS[instruction.name])
+        outcome = handler(emit, instruction, *map(self._operand, instruction.operands))
         return outcome if isinstance(outcome, list) else [outcome] * len(op.results)
 
     def _operand(self, value: Value) -> Any:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ptoas_check.backend.errors import ArgumentError
-from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.errors import ArgumentError, importing_extra
 from ptoas_check.backend.kernel import Kernel, argument_name, is_buffer
 from ptoas_check.backend.profile.model import Profile
 from ptoas_check.backend.vpto.program import lower_to_vpto

@@ -9,10 +9,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ptoas_check.backend.api import execute
-from ptoas_check.backend.errors import ArgumentError
-from ptoas_check.backend.extras import importing_extra
-from ptoas_check.backend.interpreter.options import MAX_STEPS, Options
+from ptoas_check.backend.errors import ArgumentError, importing_extra
+from ptoas_check.backend.interpreter.options import MAX_STEPS
 from ptoas_check.backend.kernel import Kernel, is_buffer
 from ptoas_check.backend.lowering import FORMS, Form, lowered
 from ptoas_check.frontends.ptodsl import compiled as ptodsl
@@ -128,16 +126,18 @@ class Executable:
         """The parameters that the caller gives; TileLang adds others for dynamic sizes."""
         return self._function.body.arguments[: self._grid.arity if self._grid else None]
 
-    def run(self, *arguments: Any, in_place: bool = False, **launch: Any) -> tuple[Any, ...]:
+    def run(
+        self, *arguments: Any, in_place: bool = False, cores: int | None = None, **launch: Any
+    ) -> tuple[Any, ...]:
         """With `in_place`, the kernel writes to the caller's own arrays, as on a device.
 
-        The other keywords are the fields of `Options`.
+        The other keywords are those of `execute`.
         """
         with importing_extra("running a kernel"):
             from ptoas_check.backend.interpreter.arguments import copied
+            from ptoas_check.backend.interpreter.launch import execute
 
-        options = Options(**launch)
-        if (cores := options.cores) is not None and (cores := operator.index(cores)) < 1:
+        if cores is not None and (cores := operator.index(cores)) < 1:
             raise ArgumentError(f"the number of cores must be positive, not {cores}")
         given, sizes = list(arguments), list[int]()
         if not in_place:
@@ -151,7 +151,7 @@ class Executable:
             if cores not in (None, grid):
                 raise ArgumentError(f"the kernel has a grid of {grid}, so it cannot run on {cores}")
             cores = grid
-        report = execute(self._kernel, self._function, given + sizes, options._replace(cores=cores))
+        report = execute(self._kernel, self._function, given + sizes, cores=cores, **launch)
         if not report.ok:
             raise IllegalKernelError(report.diagnostics, report.source)
         self._deliver(report)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ptoas_check import IllegalKernelError, KernelWarning, Settings, UnreadableError, lower, run
-from ptoas_check.backend.api import execute
+from ptoas_check.backend.interpreter.launch import execute
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.running import load
 from ptoas_check.validator.ir.builder import Builder

@@ -87,7 +87,7 @@ class Engine:
         #: What had finished, as promised and as is likely, at each arrival at a barrier of cores.
         self.arrivals: list[tuple[Clock, Clock]] = []
         #: The accesses with no memory, whose conflicts the caller looks for.
-        self.log: list[Stamped] = []
+        self.log: dict[PipeAccess, Stamped] = {}
         self._overlaps_own_work = overlaps_own_work
         self._position = 0
         self._queues: dict[str, deque[tuple[int, Event]]] = {}
@@ -263,7 +263,7 @@ class Engine:
     def _access(self, stamped: Stamped) -> None:
         access = stamped.access
         if access.memory is None:
-            self.log.append(stamped)
+            self.log[access] = stamped
         elif access.start < access.end:
             known = self.findings.get((access.op, "race"))
             if not (known and known.certainty == Certainty.PROVED):

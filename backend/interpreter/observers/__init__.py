@@ -1,1 +1,1 @@
-"""The checks and measurements that watch a kernel run."""
+"""The checks that watch a kernel run."""

@@ -20,9 +20,9 @@ import numpy as np
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.bus import Bus, Combine
 from ptoas_check.backend.interpreter.codecs import Array, any_of
-from ptoas_check.backend.interpreter.memory import Scratch, Touch
+from ptoas_check.backend.interpreter.memory import Touch
 from ptoas_check.backend.interpreter.observer import Observer
-from ptoas_check.backend.interpreter.observers.shadows import Shadows
+from ptoas_check.backend.interpreter.observers.shadows import shadow_for
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.backend.interpreter.undefined import (
     REGISTER,
@@ -47,23 +47,33 @@ _MOVED = (*_STORED, "passthru")
 
 class Definedness(Observer):
     def __init__(self) -> None:
-        self._shadows = Shadows()
         #: The bytes that the running op has read last, if some of them are undefined.
         self._loaded: Undefined | None = None
+        #: The bytes of the coming read that another pipe may still be writing.
+        self._racing: Undefined | None = None
         #: The special registers as the running op found them, since a store may change them.
-        self._registers: dict[str, Array] = {}
+        self._registers: dict[str, Array | int] = {}
+
+    def suspect(self, is_racing: Array, race: Fault) -> None:
+        """Makes bytes of the coming read undefined. `race` is raised if they reach a result."""
+        self._racing = Undefined(None, is_racing * np.uint8(0xFF), Cause(race, Influence.DECISIVE))
 
     def read(self, touch: Touch) -> None:
-        self._loaded = self._shadows.read(touch, self.machine.bus.suspects)
+        shadow = shadow_for(touch.memory)
+        self._loaded = shadow.read(touch) if shadow else None
+        if racing := self._racing:
+            self._loaded = partly_undefined(self._loaded, racing.shadow, racing.cause)
+            self._racing = None
 
-    def write(self, touch: Touch) -> None:
+    def write(self, touch: Touch, data: object) -> None:
         """An op that writes as many bytes as it has read is a copy, and copies their shadow too."""
-        if touch.kind == "filler":
-            self._shadows.spoil(touch)
-        elif self._loaded and self._loaded.shadow.shape[1] == touch.bytes_per_row:
-            self._store(self._loaded.cause, touch, self._loaded.shadow)
-        else:
-            self._shadows.define(touch)
+        shadow, loaded = shadow_for(touch.memory), self._loaded
+        if shadow and touch.kind == "filler":
+            shadow.spoil(touch)
+        elif loaded and loaded.shadow.shape[1] == touch.bytes_per_row:
+            self._store(loaded.cause, touch, loaded.shadow)
+        elif shadow:
+            shadow.define(touch)
 
     def around(self, step: Step, execute: Execute) -> Execute:
         if step.passes_values_on or not step.operands:
@@ -83,7 +93,7 @@ class Definedness(Observer):
 
     def _access(self, step: Step, execute: Execute, operands: Sequence[Any]) -> Any:
         """Runs a load or a store that has undefined operands."""
-        pairs = list(zip(step.instruction.roles, operands, strict=True))
+        pairs = list(zip(step.roles, operands, strict=True))
         steering = {role: x for role, x in pairs if type(x) is Undefined and role not in _MOVED}
         self._registers = self.machine.registers.copy()
         if not steering:
@@ -114,7 +124,7 @@ class Definedness(Observer):
 
     def _move(self, step: Step, operands: Sequence[Any], outcome: Any) -> Any:
         """Moves the shadows of the data that a load or a store has just moved."""
-        pairs = list(zip(step.instruction.roles, operands, strict=True))
+        pairs = list(zip(step.roles, operands, strict=True))
         data = [x for role, x in pairs if role in _MOVED and type(x) is Undefined]
         data += [self._loaded] if self._loaded and step.op.results else []
         if not data:
@@ -136,13 +146,13 @@ class Definedness(Observer):
         pairs = zip(step.listed(outcome), replayed, strict=True)
         return step.unlisted([partly_undefined(*pair, cause) for pair in pairs])
 
-    def _store(self, cause: Cause, touch: Touch, shadow: Array) -> None:
-        """The caller's buffers have no shadow: what reaches them is a result."""
-        if isinstance(touch.memory, Scratch):
-            self._shadows.write(touch, shadow, cause)
-        elif touch.of_active_runs(shadow).any():
+    def _store(self, cause: Cause, touch: Touch, bits: Array) -> None:
+        """Undefined bits that reach a buffer of the caller's are a result."""
+        if shadow := shadow_for(touch.memory):
+            shadow.store(touch, bits, cause)
+        elif touch.of_active_runs(bits).any():
             arrival = Label(touch.op.span, f"the result reaches {touch.memory.name} here")
-            if shadow.all(axis=1).any():  # with no data beside them, the bytes are no padding
+            if bits.all(axis=1).any():  # with no data beside them, the bytes are no padding
                 cause = cause.used(Influence.COMPUTED, arrival)
             self.machine.blame(cause, arrival)
 
@@ -222,7 +232,7 @@ def _after(step: Step, operands: Sequence[Any], cause: Cause, is_move: bool) -> 
     """The cause of an op's undefined results, with the use that the op makes of them."""
     if step.effects and step.effects.lanes == "reduction":
         return cause.used(Influence.DECISIVE, step.use("a reduction"))
-    pairs = zip(step.instruction.roles, operands, strict=True)
+    pairs = zip(step.roles, operands, strict=True)
     if any(role in ("mask", "condition") and type(value) is Undefined for role, value in pairs):
         return cause.used(Influence.DECISIVE, step.use("a choice"))
     if is_move:

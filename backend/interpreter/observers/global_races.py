@@ -5,39 +5,27 @@ access is compared with the write to its bytes before it and the one after it, w
 because order is transitive.
 """
 
-from __future__ import annotations
-
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.codecs import Array
-from ptoas_check.backend.interpreter.observers.touched import CORE_PITCH, Touched
+from ptoas_check.backend.interpreter.observers.touched import CORE_PITCH, Touched, byte_name
+from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.sync.engine import Engine, core_race_certainty, race_certainty
-from ptoas_check.validator.sync.events import Certainty, OrderFault, PipeAccess
-from ptoas_check.validator.sync.history import Stamped
+from ptoas_check.validator.sync.events import Certainty, OrderFault
 
 
 def global_races(
-    log: Sequence[Touched], engines: Mapping[int, Engine]
+    logs: Iterable[Sequence[Touched]], engines: Mapping[int, Engine]
 ) -> Iterator[tuple[OrderFault, int, int]]:
-    """Each race, with its two cores. `log` is in the order of the run, and `engines` by core."""
-
-    @cache
-    def stamps(engine: Engine) -> dict[PipeAccess, Stamped]:
-        return {stamped.access: stamped for stamped in engine.log}
-
-    by_buffer = defaultdict(list)
-    for access in log:
-        by_buffer[access.buffer].append(access)
+    """Yields each race with its two cores, from each buffer's log and each core's engine."""
     numbers = {engine: number for number, engine in enumerate(dict.fromkeys(engines.values()))}
     groups = np.array([numbers[engines[core]] for core in range(len(engines))])
-    for accesses in by_buffer.values():
-        for first, second, core, other, address in _conflicts(accesses, groups):
-            earlier = stamps(engines[core]).get(accesses[first])
-            later = stamps(engines[other]).get(accesses[second])
+    for log in logs:
+        for first, second, core, other, address in _conflicts(log, groups):
+            earlier, later = engines[core].log.get(log[first]), engines[other].log.get(log[second])
             if not (earlier and later):  # the core hangs before it gets there
                 continue
             if core == other:
@@ -46,12 +34,19 @@ def global_races(
                 certainty = core_race_certainty(earlier, engines[core].arrivals, later)
             if certainty:
                 kind = "race" if certainty == Certainty.PROVED else "unsettled"
-                where = accesses[second].name(address)
-                yield (
-                    OrderFault(kind, certainty, 0, later.access, earlier.access, where),
-                    core,
-                    other,
-                )
+                where = byte_name(log[second].first, address)
+                yield OrderFault(kind, certainty, 0, log[second], log[first], where), core, other
+
+
+def core_race(race: OrderFault, first: int, second: int) -> Fault:
+    assert isinstance(race.event, Touched) and isinstance(race.earlier, Touched)
+    verb, other = ("writes" if side.writes else "reads" for side in (race.event, race.earlier))
+    reason = (
+        f"core {second} {verb} {race.where}, which core {first} {other}, with no barrier "
+        f"between the cores{' that is promised to order them' * (race.kind == 'unsettled')}"
+    )
+    label = Label(race.earlier.op.span, f"core {first} {other} here")
+    return Fault("core-race", reason, race.event.op, related=[label])
 
 
 def _conflicts(accesses: Sequence[Touched], groups: Array) -> list[list[int]]:
@@ -77,15 +72,14 @@ def _conflicts(accesses: Sequence[Touched], groups: Array) -> list[list[int]]:
     order = np.argsort(piece, kind="stable")
     piece, owner, core = piece[order], owners[run[order]], cores[run[order]]
     writes = np.array([access.writes for access in accesses])[owner]
-    atomic = np.array([access.is_atomic for access in accesses])[owner]
+    atomic = np.array([access.first.kind == "atomic" for access in accesses])[owner]
     pairs = [_neighbours(writes & ~atomic, np.ones_like(writes)), _neighbours(atomic, ~writes)]
     earlier, later = np.concatenate(pairs, axis=1)
     earlier, later = (side[piece[earlier] == piece[later]] for side in (earlier, later))
-    found = np.stack(
-        [owner[earlier], owner[later], core[earlier], core[later], edges[piece[later]]]
-    )
-    kinds = np.stack([found[1], found[0], found[2] != found[3], groups[found[2]], groups[found[3]]])
-    rows: list[list[int]] = found[:, np.unique(kinds, axis=1, return_index=True)[1]].T.tolist()
+    ours, theirs = core[earlier], core[later]
+    conflicts = np.stack([owner[earlier], owner[later], ours, theirs, edges[piece[later]]])
+    kinds = np.stack([owner[later], owner[earlier], ours != theirs, groups[ours], groups[theirs]])
+    rows: list[list[int]] = conflicts.T[np.unique(kinds, axis=1, return_index=True)[1]].tolist()
     return rows
 
 

@@ -55,18 +55,18 @@ class NanTrap(Observer):
 
 def _is_float(step: Step, value: Value) -> bool:
     has_numbers = value.type and value.type.kind in step.BIT_KINDS and "mask" not in value.type.kind
-    return bool(has_numbers) and step.element(value).is_float
+    return bool(has_numbers) and step.element_of(value).is_float
 
 
 def _numbers(step: Step, value: Value, bits: Any) -> Array:
-    element = step.element(value)
+    element = step.element_of(value)
     return decoder(element, widens=False)(as_vector(bits, element))
 
 
 def _sources(step: Step, numbers: Array, made: Array) -> Array:
     """For each row and lane of a result, the lanes of an operand that it may come from."""
     is_reduced = step.effects and step.effects.lanes == "reduction"
-    groups = step.instruction.groups if is_reduced else min(numbers.shape[1], made.shape[1])
+    groups = step.groups if is_reduced else min(numbers.shape[1], made.shape[1])
     grouped = numbers.reshape(len(numbers), groups, -1).repeat(made.shape[1] // groups, axis=1)
     return np.broadcast_to(grouped, (*made.shape, grouped.shape[2]))
 

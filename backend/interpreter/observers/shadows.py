@@ -1,117 +1,82 @@
-"""The shadows of UB and of other private memory: which bits are undefined, and why."""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+"""The shadow of UB or of other private memory: which bits are undefined, and why."""
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Memory, Scratch, Touch
-from ptoas_check.backend.interpreter.observer import Suspect
+from ptoas_check.backend.interpreter.observers.touched import byte_name
 from ptoas_check.backend.interpreter.rows import first_true
 from ptoas_check.backend.interpreter.undefined import UNWRITTEN, Cause, Influence, Undefined
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.core import Operation
 
-#: Each undefined byte has the number of its origin, where 0 means that nothing has written it.
-_MOST_ORIGINS = 255
+#: An origin's number has to fit in a byte.
+_MOST_ORIGINS = 256
+_STORED_BACK = "the result is stored back here, so an accumulator starts undefined"
+
+#: Why a byte is undefined: the cause of a stored value, a copy that overran, or no write at all.
+_Origin = Cause | Operation | None
 
 
-class _Shadow(NamedTuple):
-    bits: Scratch
-    origins: Scratch
-    #: 1 at each address that is known to be defined in all copies, which spares a look at `bits`.
-    settled: bytearray
+class Shadow:
+    def __init__(self, memory: Scratch) -> None:
+        self._bits = memory.alike(0xFF)
+        #: For each undefined byte, the index of its origin in `_origins`.
+        self._origin_of = memory.alike(0)
+        self._origins: list[_Origin] = [None]
+        self._indices: dict[object, int] = {}
+        #: 1 at each address that is defined in all copies, which spares a look at `_bits`.
+        self._settled = bytearray(memory.data.shape[1])
 
-    def is_settled(self, touch: Touch) -> bool:
-        return self.settled.find(0, *touch.hull) < 0
-
-    def mark(self, touch: Touch, is_settled: bool) -> None:
-        start, end = touch.hull
-        self.settled[start:end] = bytes([is_settled]) * (end - start)
-
-
-def _shadow(memory: Memory) -> _Shadow | None:
-    if not isinstance(memory, Scratch):
-        return None
-    if memory.shadow is None:
-        settled = bytearray(memory.data.shape[1])
-        memory.shadow = _Shadow(memory.alike(0xFF), memory.alike(0), settled)
-    shadow: _Shadow = memory.shadow
-    return shadow
-
-
-class Shadows:
-    def __init__(self) -> None:
-        #: For each origin from 1, the cause of the value that was stored or the copy that overran.
-        self._origins: list[Cause | Operation] = []
-        self._numbers: dict[object, int] = {}
-
-    def read(self, touch: Touch, suspects: Sequence[Suspect]) -> Undefined | None:
+    def read(self, touch: Touch) -> Undefined | None:
         """The shadow and the cause of the bytes that are read, if any are undefined."""
-        stain, shadow = None, _shadow(touch.memory)
-        if shadow and not shadow.is_settled(touch) and (bits := touch.take(shadow.bits)).any():
-            stain = Undefined(None, bits, self._cause(touch, bits, shadow))
-        for suspect in suspects:
-            bits = suspect.bytes * np.uint8(0xFF)
-            stain = Undefined(
-                None,
-                bits | stain.shadow if stain else bits,
-                Cause(suspect.fault, Influence.DECISIVE),
-            )
-        return stain
+        if self._settled.find(0, *touch.hull) < 0 or not (bits := touch.take(self._bits)).any():
+            return None
+        return Undefined(None, bits, self._cause(touch, bits))
 
     def define(self, touch: Touch) -> None:
-        if not (shadow := _shadow(touch.memory)) or shadow.is_settled(touch):
-            return
-        if touch.kind != "atomic":
-            touch.put(shadow.bits, 0)
+        """Records a write of defined data. An atomic one leaves undefined bytes undefined."""
+        if touch.kind == "atomic":
+            if old := self.read(touch):
+                label = Label(touch.op.span, _STORED_BACK)
+                self.store(touch, old.shadow, old.cause.used(Influence.DECISIVE, label))
+        elif self._settled.find(0, *touch.hull) >= 0:
+            touch.put(self._bits, 0)
             if touch.rows.is_batch and isinstance(touch.starts, int):
-                shadow.mark(touch, is_settled=True)
-        elif stain := self.read(touch, ()):
-            self.write(touch, stain.shadow, _as_accumulator(stain.cause, touch))
+                self._settled[slice(*touch.hull)] = b"\1" * touch.length
 
     def spoil(self, touch: Touch) -> None:
-        self._stain(touch, 0xFF, self._number(touch.op, touch.op))
+        """Records the filler that a short copy writes past its data."""
+        self._stain(touch, 0xFF, touch.op, touch.op)
 
-    def write(self, touch: Touch, bits: Array, cause: Cause) -> None:
+    def store(self, touch: Touch, bits: Array, cause: Cause) -> None:
+        """Records a write of data in which `bits` are undefined."""
         if cause.use == Influence.COMPUTED and cause.home == (touch.memory, touch.hull[0]):
-            cause = _as_accumulator(cause, touch)
+            cause = cause.used(Influence.DECISIVE, Label(touch.op.span, _STORED_BACK))
         key = cause.fault.op, cause.fault.code, cause.use, cause.label
-        self._stain(touch, bits, self._number(key, cause._replace(home=None)))
+        self._stain(touch, bits, key, cause._replace(home=None))
 
-    def _stain(self, touch: Touch, bits: Array | int, origin: int) -> None:
-        if shadow := _shadow(touch.memory):
-            touch.put(shadow.bits, bits)
-            touch.put(shadow.origins, origin)
-            shadow.mark(touch, is_settled=False)
-
-    def _number(self, key: object, origin: Cause | Operation) -> int:
-        """Once the numbers run out, bytes count as if nothing had written them."""
-        if key not in self._numbers and len(self._origins) < _MOST_ORIGINS:
+    def _stain(self, touch: Touch, bits: Array | int, key: object, origin: _Origin) -> None:
+        """Once there are too many origins, bytes count as if nothing had written them."""
+        if key not in self._indices and len(self._origins) < _MOST_ORIGINS:
+            self._indices[key] = len(self._origins)
             self._origins.append(origin)
-            self._numbers[key] = len(self._origins)
-        return self._numbers.get(key, 0)
+        touch.put(self._bits, bits)
+        touch.put(self._origin_of, self._indices.get(key, 0))
+        start, end = touch.hull
+        self._settled[start:end] = bytes(end - start)
 
-    def _cause(self, touch: Touch, bits: Array, shadow: _Shadow) -> Cause:
+    def _cause(self, touch: Touch, bits: Array) -> Cause:
         """One undefined byte stands for all: the first of a load, or else the gravest."""
-        numbers, grades = touch.take(shadow.origins), bits != 0
+        indices, grades = touch.take(self._origin_of), bits != 0
         if touch.kind != "load":
             uses = [origin.use if isinstance(origin, Cause) else 0 for origin in self._origins]
-            grades = grades * np.array([0, *uses], np.uint8).take(numbers) + grades
+            grades = grades * np.array(uses, np.uint8).take(indices) + grades
         row, position = first_true(grades)
-        number = numbers[row, position]
-        origin = self._origins[number - 1] if number else None
-        if isinstance(origin, Cause):
+        if isinstance(origin := self._origins[indices[row, position]], Cause):
             return origin
-        name, address = touch.memory.name, touch.address_of(row, position)
-        if (extent := touch.extent) and 0 <= address - extent.start < extent.size:
-            name, address = f"`{extent.name}`", address - extent.start
-        place = f"byte {address} of {name}"
-        if extent and name == touch.memory.name:
-            place = f"{place}, outside `{extent.name}`"
-        home = (touch.memory, touch.hull[0]) if position == 0 else None
+        place = byte_name(touch, touch.address_of(row, position), says_outside=True)
         if origin is None:
             fault = Fault(UNWRITTEN, f"this reads {place}, which nothing has written", touch.op)
         else:
@@ -119,11 +84,13 @@ class Shadows:
             help = "mask those lanes off, or give the copy a value to pad with"
             copy = Label(origin.span, "this copy overwrites the rest of its last 32-byte block")
             fault = Fault(UNWRITTEN, reason, touch.op, help, [copy])
-        return Cause(fault, home=home)
+        return Cause(fault, home=(touch.memory, touch.hull[0]) if position == 0 else None)
 
 
-def _as_accumulator(cause: Cause, touch: Touch) -> Cause:
-    label = Label(
-        touch.op.span, "the result is stored back here, so an accumulator starts undefined"
-    )
-    return cause.used(Influence.DECISIVE, label)
+def shadow_for(memory: Memory) -> Shadow | None:
+    """The caller's buffers have no shadow, since they are defined throughout."""
+    if not isinstance(memory, Scratch):
+        return None
+    shadow: Shadow = memory.shadow or Shadow(memory)
+    memory.shadow = shadow
+    return shadow

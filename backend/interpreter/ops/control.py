@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.codecs import Array
-from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.rows import Scalar, agreeing, column, signed
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import (
@@ -26,10 +25,6 @@ from ptoas_check.validator.ir.core import Block
 OPS = OpTable()
 
 
-def _giving_results(step: Step, run: Callable[..., list[Any]]) -> Execute:
-    return lambda *operands: step.unlisted(run(*operands))
-
-
 def _decided(step: Step, value: Scalar | Undefined) -> Scalar:
     """The bits of a scalar on which the path depends."""
     if not isinstance(value, Undefined):
@@ -39,15 +34,11 @@ def _decided(step: Step, value: Scalar | Undefined) -> Scalar:
     return bits
 
 
-def _all_taken(values: Sequence[Any], picks: Array) -> list[Any]:
-    return [taken(value, picks) for value in values]
-
-
-@OPS.of("scf.for")
-def _for(step: Step) -> Execute:
+@OPS.runs("scf.for")
+def _for(step: Step, *operands: Any) -> list[Any]:
     machine, body = step.machine, step.op.body
     bits = integer_bits(body.arguments[0].type) or INDEX_BITS
-    ones, is_signed = wrapped(-1, bits), not step.op.attributes.get("unsignedCmp")
+    ones, is_signed = wrapped(-1, bits), not step.attributes.get("unsignedCmp")
 
     def iterate(numbers: range, start: Scalar, stride: Scalar, carried: list[Any]) -> list[Any]:
         machine.iterations.append([step.op, 0])
@@ -57,23 +48,21 @@ def _for(step: Step) -> Execute:
         machine.iterations.pop()
         return carried
 
-    def run(*operands: Any) -> list[Any]:
-        start, stop, stride = (_decided(step, bound) for bound in operands[:3])
-        trips, carried = _trip_counts(start, stop, stride, bits, is_signed), list(operands[3:])
-        if isinstance(trips, int):
-            return iterate(range(trips), start, stride, carried)
-        # All rows run the iterations that they share, and then the rows that have more go on.
-        parts: list[Part] = []
-        going, done = np.arange(len(trips)), 0
-        for count in np.unique(trips).tolist():
-            with machine.only(going):
-                steps = _all_taken((start, stride), going)
-                carried = iterate(range(done, count), steps[0], steps[1], carried)
-            going, carried = _retire(parts, going, trips[going] > count, carried)
-            done = count
-        return merged_lists(parts, len(trips))
-
-    return _giving_results(step, run)
+    start, stop, stride = (_decided(step, bound) for bound in operands[:3])
+    trips, carried = _trip_counts(start, stop, stride, bits, is_signed), list(operands[3:])
+    if isinstance(trips, int):
+        return iterate(range(trips), start, stride, carried)
+    # All rows run the iterations that they share, and then the rows that have more go on.
+    parts: list[Part] = []
+    going, done = np.arange(len(trips)), 0
+    for count in np.unique(trips).tolist():
+        with machine.only(going):
+            carried = iterate(
+                range(done, count), taken(start, going), taken(stride, going), carried
+            )
+        going, carried = _retire(parts, going, trips[going] > count, carried)
+        done = count
+    return merged_lists(parts, len(trips))
 
 
 def _trip_counts(start: Any, stop: Any, stride: Any, bits: int, is_signed: bool) -> Any:
@@ -93,70 +82,63 @@ def _retire(
 ) -> tuple[Array, list[Any]]:
     """Adds the rows that leave a loop to `parts`. Returns the other rows, with their values."""
     leaving, staying = np.flatnonzero(~goes_on), np.flatnonzero(goes_on)
-    parts.append((going[leaving], _all_taken(carried, leaving)))
-    return going[staying], _all_taken(carried, staying) if len(staying) else []
+    parts.append((going[leaving], [taken(value, leaving) for value in carried]))
+    return going[staying], [taken(value, staying) for value in carried] if len(staying) else []
 
 
-@OPS.of("scf.while")
-def _while(step: Step) -> Execute:
+@OPS.runs("scf.while")
+def _while(step: Step, *initial: Any) -> list[Any]:
     machine, (before, after) = step.machine, (region[0] for region in step.op.regions)
 
     def test(arguments: Sequence[Any]) -> tuple[Scalar, list[Any]]:
         goes_on, *carried = machine.enter(before, arguments)
         return _decided(step, goes_on), carried
 
-    def run(*initial: Any) -> list[Any]:
-        parts: list[Part] = []
-        going = np.arange(len(machine.rows))
-        machine.iterations.append([step.op, 0])
-        with machine.unbounded():
-            goes_on, carried = test(initial)
-            while np.any(goes_on):
-                if not np.all(goes_on):
-                    going, carried = _retire(parts, going, np.not_equal(goes_on, 0), carried)
-                with machine.only(going):
-                    goes_on = 1
-                    while isinstance(goes_on, int) and goes_on:
-                        machine.count_step()
-                        carried = machine.enter(after, carried)
-                        machine.iterations[-1][1] += 1
-                        goes_on, carried = test(carried)
-        machine.iterations.pop()
-        return merged_lists([*parts, (going, carried)], len(machine.rows))
-
-    return _giving_results(step, run)
+    parts: list[Part] = []
+    going = np.arange(len(machine.rows))
+    machine.iterations.append([step.op, 0])
+    with machine.unbounded():
+        goes_on, carried = test(initial)
+        while np.any(goes_on):
+            if not np.all(goes_on):
+                going, carried = _retire(parts, going, np.not_equal(goes_on, 0), carried)
+            with machine.only(going):
+                goes_on = 1
+                while isinstance(goes_on, int) and goes_on:
+                    machine.count_step()
+                    carried = machine.enter(after, carried)
+                    machine.iterations[-1][1] += 1
+                    goes_on, carried = test(carried)
+    machine.iterations.pop()
+    return merged_lists([*parts, (going, carried)], len(machine.rows))
 
 
-def _branch(machine: Machine, selector: Scalar, path: Callable[[int], Block | None]) -> list[Any]:
-    def run(choice: int) -> list[Any]:
-        return machine.enter(block) if (block := path(choice)) else []
-
+def _branch(
+    step: Step, selector: Scalar, cases: Mapping[int, Block], default: Block | None = None
+) -> list[Any]:
     if isinstance(selector, int):
-        return run(selector)
+        return step.machine.enter(block) if (block := cases.get(selector, default)) else []
     parts = []
     for picks in agreeing([selector]):
-        with machine.only(picks):
-            parts.append((picks, run(int(selector[picks[0]]))))
+        with step.machine.only(picks):
+            parts.append((picks, _branch(step, int(selector[picks[0]]), cases, default)))
     return merged_lists(parts, len(selector))
 
 
 @OPS.of("scf.if")
 def _if(step: Step) -> Execute:
-    then, *others = (region[0] for region in step.op.regions if region)
-    paths = others[0] if others else None, then
-    only_chooses = _only_chooses(step)
+    cases, only_chooses = dict(zip((1, 0), step.op.blocks, strict=False)), _only_chooses(step)
 
     def run(condition: Scalar | Undefined) -> list[Any]:
         if not (isinstance(condition, Undefined) and only_chooses):
-            return _branch(step.machine, _decided(step, condition), paths.__getitem__)
+            return _branch(step, _decided(step, condition), cases)
         # Like the lanes of a select, results that depend on undefined bits may still be dropped.
         bits, shadow, cause = condition
-        chosen, other = (_branch(step.machine, x, paths.__getitem__) for x in (bits, bits ^ shadow))
+        pairs = zip(_branch(step, bits, cases), _branch(step, bits ^ shadow, cases), strict=True)
         cause = cause.used(Influence.DECISIVE, step.use("a choice"))
-        pairs = zip(chosen, other, strict=True)
         return [partly_undefined(x, bits_of(x) ^ bits_of(y), cause) for x, y in pairs]
 
-    return _giving_results(step, run)
+    return run
 
 
 def _only_chooses(step: Step) -> bool:
@@ -176,14 +158,8 @@ def _switch(step: Step) -> Execute:
     values = step.op.attributes.get("cases")
     numbers = [case for case in values if isinstance(case, int)] if type(values) is tuple else []
     step.require(len(numbers) == len(blocks), "one value for each case")
-    cases = {
-        wrapped(number, INDEX_BITS): block for number, block in zip(numbers, blocks, strict=True)
-    }
-
-    def run(selector: Scalar) -> list[Any]:
-        return _branch(step.machine, _decided(step, selector), lambda x: cases.get(x, default))
-
-    return _giving_results(step, run)
+    cases = dict(zip((wrapped(number, INDEX_BITS) for number in numbers), blocks, strict=True))
+    return lambda selector: _branch(step, _decided(step, selector), cases, default)
 
 
 @OPS.of("scf.execute_region", "pto.vecscope", "pto.strict_vecscope", "pto.section.vector")
@@ -193,7 +169,7 @@ def _scope(step: Step) -> Execute:
     step.require(fits, "a region with one argument for each operand")
     yielded = op.body.terminator.operands if op.body.terminator else ()
     step.require(len(op.blocks) > 1 or len(yielded) == len(op.results), "to yield its results")
-    return _giving_results(step, lambda *captured: step.machine.enter(op.body, captured))
+    return lambda *captured: step.machine.enter(op.body, captured)
 
 
 @OPS.of("func.call")
@@ -206,10 +182,10 @@ def _call(step: Step) -> Execute:
         if len(bodies) > 1:
             raise not_implemented(f"a call to `@{name}`, which several modules define")
         (callee,) = bodies
-        types = [tuple(it.type for it in side) for side in (step.op.operands, step.op.results)]
+        types = [tuple(value.type for value in side) for side in (step.operands, step.op.results)]
         fits = tuple(types) == callee.attributes.get("function_type")
         step.require(fits, f"the types with which another module defines `@{name}`")
-    return _giving_results(step, lambda *arguments: machine.call(callee, arguments))
+    return lambda *arguments: machine.call(callee, arguments)
 
 
 @OPS.of("pto.trap")

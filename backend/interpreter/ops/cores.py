@@ -4,30 +4,27 @@ The ops of one core run in program order here, so its own flags never block: the
 out what a device would keep in order. Cores run in step, so they meet at a flag without waiting.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.interpreter.machine import Machine
+from ptoas_check.backend.errors import NOT_IMPLEMENTED, Fault, not_implemented
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
+from ptoas_check.backend.interpreter.saturation import CONTROL
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.kernel import Kernel
-from ptoas_check.rules.table import Rules
-from ptoas_check.validator.analysis.effects import effects_of
-from ptoas_check.validator.ir.core import Operation
 
 OPS = OpTable("pto.")
 
-CONTROL = "CTRL"
+_WAITS = ("sync.wait", "wait_cross_block")
+#: The bits of the control register that make copies atomic and integers saturate.
+_UNMODELLED_MODES = 0b111 << 6 | 1 << 53
 
 
-def ordering(op: Operation, rules: Rules) -> Callable[[Step], Execute] | None:
+def ordering(step: Step) -> Callable[[Step], Execute] | None:
     """The handler of an op that only orders the work of its own core, as its effects say."""
-    sync = (effects := effects_of(op, rules)) and effects.sync
+    sync = step.effects and step.effects.sync
     return _no_effect if sync and sync.kind not in ("arrive", "meet") else None
 
 
@@ -39,102 +36,90 @@ def _no_effect(step: Step) -> Execute:
 
 
 def waits_for_cores(kernel: Kernel) -> bool:
-    return any(OPS.get(op.name) is _wait_for_cores for op in kernel.program.walk())
+    return any(op.name.removeprefix("pto.") in _WAITS for op in kernel.program.walk())
 
 
 def _of_event(step: Step, execute: Execute) -> Execute:
     """`execute` takes the number of a flag between all cores, whether it is fixed or computed."""
-    if step.op.attributes.get("ffts_mode", 2 if ".sync." in step.op.name else 0) != 0:
+    if step.attributes.get("ffts_mode", 2 if ".sync." in step.op.name else 0) != 0:
         raise not_implemented("a flag between a cube core and vector cores")
     if step.operands:
         return step.uniform(execute)
-    return partial(execute, step.op.attributes.get("event_id"))
+    return partial(execute, step.attributes.get("event_id"))
 
 
 def _count(step: Step, counter: str) -> Scalar:
     """Adds one to a counter of each running core."""
-    step.setter(counter)(count := step.getter(counter)() + 1)
+    step.machine.set_register(counter, count := step.machine.register(counter) + 1)
     return count
 
 
-@OPS.of("sync.set", "set_cross_block")
-def _signal_cores(step: Step) -> Execute:
-    return _of_event(step, lambda event: _count(step, f"sets of {event}"))
+@OPS.runs("sync.set", "set_cross_block", using=_of_event)
+def _signal_cores(step: Step, event: int) -> None:
+    _count(step, f"sets of {event}")
 
 
-@OPS.of("sync.wait", "wait_cross_block")
-def _wait_for_cores(step: Step) -> Execute:
+@OPS.runs(*_WAITS, using=_of_event)
+def _wait_for_cores(step: Step, event: int) -> None:
     """A wait passes once every core has set its flag as often as this core has waited for it."""
     machine = step.machine
     if len(machine.batch) < (machine.options.cores or 1):
         raise not_implemented(f"more than {len(machine.batch)} cores that wait for each other")
+    waits = int(np.max(_count(step, f"waits for {event}")))
 
-    def wait(event: int) -> None:
-        waits = int(column(_count(step, f"waits for {event}")).max())
-        if deadlock := _deadlock(machine, step.op, event, waits):
-            if machine.rows.is_batch:
-                raise deadlock
-            machine.at_end.append(partial(_settle, machine, step.op, event, waits))
+    def settle() -> None:
+        """Some cores have passed the wait while the others, on another path, had yet to run."""
+        different = "cores that wait for each other in different branches"
+        raise _deadlock(step, event, waits) or Fault(NOT_IMPLEMENTED, different, step.op)
 
-    return _of_event(step, wait)
+    if deadlock := _deadlock(step, event, waits):
+        if machine.rows.is_batch:
+            raise deadlock
+        machine.at_end.append(settle)
 
 
-def _deadlock(machine: Machine, op: Operation, event: int, waits: int) -> Fault | None:
-    is_late = machine.registers.get(f"sets of {event}", np.zeros(1)) < waits
+def _deadlock(step: Step, event: int, waits: int) -> Fault | None:
+    is_late = np.less(step.machine.registers.get(f"sets of {event}", 0), waits)
     if not is_late.any():
         return None
-    times = f" {waits} times" if waits > 1 else ""
-    reason = (
-        f"this waits for every core, and core {is_late.argmax()} does not set flag {event}{times}"
-    )
-    return Fault("unmatched-wait", reason, op, "set the flag on every core, once before each wait")
+    flag = f"flag {event} {waits} times" if waits > 1 else f"flag {event}"
+    reason = f"this waits for every core, and core {is_late.argmax()} does not set {flag}"
+    help = "set the flag on every core, once before each wait"
+    return Fault("unmatched-wait", reason, step.op, help)
 
 
-def _settle(machine: Machine, op: Operation, event: int, waits: int) -> None:
-    """Some cores have passed a wait while the others, on another path, had yet to run."""
-    refusal = not_implemented("cores that wait for each other in different branches")
-    refusal.op = op
-    raise _deadlock(machine, op, event, waits) or refusal
+@OPS.runs("get_block_idx")
+def _core_index(step: Step) -> Scalar:
+    if step.machine.options.cores is None:
+        reason = "the kernel asks for the index of its core, and only core 0 has run"
+        step.machine.warn(Fault("core-count", reason, step.op))
+    return as_scalar(step.machine.rows.cores)
 
 
-@OPS.of("get_block_idx")
-def _core_index(step: Step) -> Execute:
-    machine = step.machine
-
-    def index() -> Scalar:
-        if machine.options.cores is None:
-            reason = "the kernel asks for the index of its core, and only core 0 has run"
-            machine.warn(Fault("core-count", reason, step.op))
-        return as_scalar(machine.rows.cores)
-
-    return index
+@OPS.runs("get_block_num")
+def _core_count(step: Step) -> int:
+    return step.machine.options.cores or 1
 
 
-@OPS.of("get_block_num")
-def _core_count(step: Step) -> Execute:
-    return lambda: step.machine.options.cores or 1
-
-
-@OPS.of("get_subblock_idx", "get_subblock_num")
-def _subblock(step: Step) -> Execute:
+@OPS.runs("get_subblock_idx", "get_subblock_num")
+def _subblock(step: Step) -> int:
     """A kernel without cube code has one vector core in each block."""
-    return lambda: int(step.mnemonic.endswith("num"))
+    return int(step.mnemonic.endswith("num"))
 
 
-@OPS.of("get_ctrl")
-def _get_control(step: Step) -> Execute:
-    return step.getter(CONTROL)
+@OPS.runs("get_ctrl")
+def _get_control(step: Step) -> Scalar:
+    return step.machine.register(CONTROL)
 
 
-@OPS.of("set_ctrl")
-def _set_control(step: Step) -> Execute:
-    return step.setter(CONTROL)
+@OPS.runs("set_ctrl")
+def _set_control(step: Step, word: Scalar) -> None:
+    if np.any(word & _UNMODELLED_MODES):
+        raise not_implemented("a control register that makes copies atomic or integers saturate")
+    step.machine.set_register(CONTROL, word)
 
 
-@OPS.of("sbitset0", "sbitset1")
-def _change_bit(step: Step) -> Execute:
-    def change(word: Scalar, position: Scalar) -> Scalar:
-        bit = 1 << (column(position) & 63)
-        return as_scalar(column(word) | bit if step.mnemonic == "sbitset1" else column(word) & ~bit)
-
-    return change
+@OPS.runs("sbitset0", "sbitset1")
+def _change_bit(step: Step, word: Scalar, position: Scalar) -> Scalar:
+    bit = 1 << (column(position) & 63)
+    return as_scalar(column(word) | bit if step.mnemonic == "sbitset1" else column(word) & ~bit)

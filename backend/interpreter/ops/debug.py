@@ -7,42 +7,31 @@ import os
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.ops.simt import number_reader
+from ptoas_check.backend.interpreter.ops.simt import numbers_of
 from ptoas_check.backend.interpreter.rows import Scalar, column, in_row
-from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
+from ptoas_check.backend.interpreter.steps import OpTable, Step
 from ptoas_check.validator.diagnostics.render.text import printable
 
 OPS = OpTable("tl.")
 
 
-@OPS.of("assert")
-def _assert(step: Step) -> Execute:
-    reason = step.instruction.text("text") or "its condition is false"
-
-    def check(condition: Scalar) -> None:
-        if not (holds := column(condition)).all():
-            step.machine.stop(Fault("failed-assertion", reason, row=int(holds.argmin())))
-
-    return check
+@OPS.runs("assert")
+def _assert(step: Step, condition: Scalar) -> None:
+    if not (holds := column(condition)).all():
+        reason = step.text("text") or "its condition is false"
+        step.machine.stop(Fault("failed-assertion", reason, row=int(holds.argmin())))
 
 
-@OPS.of("print")
-def _print(step: Step) -> Execute:
+@OPS.runs("print")
+def _print(step: Step, *operands: Scalar) -> None:
     """Prints a line for each running core or thread: a message, a value or an indexed element."""
-    machine, span, text = step.machine, step.op.span, step.instruction.text("text")
-    place = f"{os.path.basename(span.path)}:{span.line}"
-
-    def shown(operands: tuple[Scalar, ...], row: int) -> str:
-        if not operands:
-            return text
-        *index, bits = (in_row(operand, row) for operand in operands)
-        number = number_reader(step, step.operands[-1])(bits)[0, 0]
-        number = np.float32(number) if isinstance(number, np.floating) else number
-        return f"{text}{index or ''} = {number!s}"
-
-    def execute(*operands: Scalar) -> None:
-        for row, core in enumerate(machine.rows.cores if machine.options.checks else ()):
-            thread = "" if machine.rows.threads is None else f", thread {machine.rows.threads[row]}"
-            print(printable(f"{place}: core {core}{thread}: {shown(operands, row)}"))
-
-    return execute
+    rows, place = step.machine.rows, f"{os.path.basename(step.op.span.path)}:{step.op.span.line}"
+    for row, core in enumerate(rows.cores if step.machine.options.checks else ()):
+        thread = "" if rows.threads is None else f", thread {rows.threads[row]}"
+        text = step.text("text")
+        if operands:
+            *index, bits = (in_row(operand, row) for operand in operands)
+            number = numbers_of(step, bits)[0, 0]
+            number = np.float32(number) if isinstance(number, np.floating) else number
+            text += f"{index or ''} = {number!s}"
+        print(printable(f"{place}: core {core}{thread}: {text}"))

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.interpreter.alignment import AlignmentCheck
 from ptoas_check.backend.interpreter.arithmetic import lane_wise
 from ptoas_check.backend.interpreter.bus import Combine
 from ptoas_check.backend.interpreter.codecs import Array, storage
 from ptoas_check.backend.interpreter.memory import Pointer
-from ptoas_check.backend.interpreter.rows import Scalar, column
+from ptoas_check.backend.interpreter.rows import Scalar
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.backend.transfers import LOADS, STORES, transfer_of
+from ptoas_check.backend.transfers import LOADS, STORES, Padding, transfer_of
 from ptoas_check.validator.ir.arith import signed
 from ptoas_check.validator.ir.core import Value
 
@@ -46,11 +46,12 @@ class _Fill(NamedTuple):
 
 
 class Copier:
-    def __init__(self, step: Step, spoils_blocks: bool = False) -> None:
-        """With `spoils_blocks`, an unpadded burst leaves the rest of its last block undefined."""
-        self._access, self._block = step.access(), step.hardware.block_bytes
-        self._alignments = step.alignment("source"), step.alignment("destination")
-        self._spoils_blocks = spoils_blocks
+    def __init__(self, step: Step) -> None:
+        self._access, self._block = step.access, step.hardware.block_bytes
+        ends = "source", "destination"
+        self._alignments = [AlignmentCheck(step.machine, step.op, role) for role in ends]
+        #: Whether an unpadded burst leaves the rest of its last block undefined.
+        self._spoils_blocks = step.name in LOADS
 
     def __call__(
         self,
@@ -63,10 +64,8 @@ class Copier:
     ) -> None:
         """`levels` go from the inside out. With `combine`, the copy is atomic."""
         counts = [signed(count, 64) for count in (length, *(level.repeats for level in levels))]
-        if min(counts) < 0:
-            raise Fault(
-                "run-fault", f"a copy cannot have a length or a count of {min(counts)}", row=0
-            )
+        if (least := min(counts)) < 0:
+            raise Fault("run-fault", f"a copy cannot have a length or a count of {least}", row=0)
         if not (bursts := math.prod(counts[1:])):
             return
         if bursts > _MOST_BURSTS:
@@ -79,11 +78,9 @@ class Copier:
         if is_compact and strides[0] == strides[1]:  # then one burst does for all
             length, levels, repeats = length * repeats, [Repetition(1, 0, 0), *levels[1:]], 1
         read_at, written_at = (_offsets(levels, side) for side in (1, 2))
-        data = self._access.read(source, length, read_at)
+        data = self._access.read(source, length, read_at, kind="copy")
         if fill:
-            data = self._padded(
-                data, length, destination, fill, math.prod(it.repeats for it in levels)
-            )
+            data = self._padded(data.reshape(len(data), bursts, length), destination, fill)
         elif self._spoils_blocks:
             adjoining = (length * repeats, _offsets(levels[1:], 2))
             self._spoil(destination, *(adjoining if is_compact else (length, written_at)))
@@ -97,15 +94,16 @@ class Copier:
             for stride in (0, *(level[side] for level in levels if level.repeats > 1)):
                 aligned(end.plus_bytes(stride))
 
-    def _padded(self, data: Array, length: int, end: Pointer, fill: _Fill, bursts: int) -> Array:
+    def _padded(self, data: Array, end: Pointer, fill: _Fill) -> Array:
+        rows, bursts, length = data.shape
         left, right = (count * end.element.bytes for count in (fill.left, fill.right))
         size = -(-(left + length + right) // self._block) * self._block
         if size > end.memory.size:
             reason = f"a padded burst has {size} bytes, and {end.memory.name} has {end.memory.size}"
             raise Fault("out-of-bounds", reason, row=0)
-        padded = np.full((len(data), bursts, size // 8), fill.pattern, np.uint64).view(np.uint8)
-        padded[:, :, left : left + length] = data.reshape(len(data), bursts, length)
-        return padded.reshape(len(data), -1)
+        padded = np.full((rows, bursts, size // 8), fill.pattern, np.uint64).view(np.uint8)
+        padded[:, :, left : left + length] = data
+        return padded.reshape(rows, -1)
 
     def _spoil(self, start: Pointer, length: int, offsets: Array | None) -> None:
         """A buffer of the caller's may end within the block."""
@@ -126,52 +124,41 @@ def _offsets(levels: Sequence[Repetition], side: int) -> Array | None:
 
 def _pattern(step: Step, value: Value, scalar: Scalar) -> Scalar:
     """Repeats the bytes of a scalar over 64 bits."""
-    return scalar * sum(1 << shift for shift in range(0, 64, 8 * step.element(value).bytes))
+    return scalar * sum(1 << shift for shift in range(0, 64, 8 * step.element_of(value).bytes))
 
 
-def _combination(step: Step, operation: int, type: int, length: int) -> Combine:
+def _fill(step: Step, padding: Padding | None, held: dict[Value, Any]) -> _Fill | None:
+    if not padding or (padding.enabled and not held[padding.enabled]):
+        return None
+    value = padding.value
+    pattern = _pattern(step, value, held[value]) if value else step.machine.register(_PAD)
+    return _Fill(int(pattern), *(held[count] for count in padding.counts))
+
+
+def _combination(step: Step, length: int) -> Combine | None:
+    """How a copy to GM combines its bytes with those there, if it is atomic."""
+    operation, type = (int(step.machine.register(name)) for name in (_ATOMIC_OP, _ATOMIC_TYPE))
+    if not operation or step.name in LOADS:
+        return None
     element = step.hardware.element(_ATOMIC_TYPES[type].replace("s", "si"))
     if length % element.bytes:
-        raise Fault(
-            "run-fault", f"an atomic copy of {length} bytes splits an {element.name}", row=0
-        )
+        reason = f"an atomic copy of {length} bytes splits an {element.name}"
+        raise Fault("run-fault", reason, row=0)
     compute, lane = lane_wise(f"v{_ATOMIC_OPS[operation]}", element), storage(element.bits)
-    return lambda present, given: compute(present.view(lane), given.view(lane)).view(np.uint8)
+    return lambda present, given: compute(present.view(lane), given.view(lane))
 
 
-@OPS.of(*(name.removeprefix("pto.") for name in LOADS))
-def _load(step: Step) -> Execute:
-    transfer, copy = transfer_of(step.op), Copier(step, spoils_blocks=True)
-    padding, pad_register = transfer.padding, step.getter(_PAD)
-
-    def run(pattern: Any, *operands: Any) -> None:
-        held, fill = step.by_value(operands), None
-        if padding and (padding.enabled is None or held[padding.enabled]):
-            if padding.value:
-                pattern = _pattern(step, padding.value, held[padding.value])
-            fill = _Fill(pattern, *(held[count] for count in padding.counts))
-        levels = [Repetition(*(held[value] for value in level)) for level in transfer.levels]
-        ends = held[transfer.source], held[transfer.destination]
-        copy(*ends, held[transfer.length], levels, fill)
-
-    grouped = step.uniform(run)
-    return lambda *operands: grouped(pad_register(), *operands)
-
-
-@OPS.of(*(name.removeprefix("pto.") for name in STORES))
-def _store(step: Step) -> Execute:
+@OPS.of(*(name.removeprefix("pto.") for name in (*LOADS, *STORES)))
+def _transfer(step: Step) -> Execute:
     transfer, copy = transfer_of(step.op), Copier(step)
-    atomic_op, atomic_type = step.getter(_ATOMIC_OP), step.getter(_ATOMIC_TYPE)
 
-    def run(operation: int, type: int, *operands: Any) -> None:
+    def run(*operands: Any) -> None:
         held = step.by_value(operands)
+        ends, length = (held[transfer.source], held[transfer.destination]), held[transfer.length]
         levels = [Repetition(*(held[value] for value in level)) for level in transfer.levels]
-        ends = held[transfer.source], held[transfer.destination]
-        combine = _combination(step, operation, type, held[transfer.length]) if operation else None
-        copy(*ends, held[transfer.length], levels, combine=combine)
+        copy(*ends, length, levels, _fill(step, transfer.padding, held), _combination(step, length))
 
-    grouped = step.uniform(run)
-    return lambda *operands: grouped(atomic_op(), atomic_type(), *operands)
+    return step.uniform(run)
 
 
 @OPS.of("mte_ub_ub", "copy_ubuf_to_ubuf")
@@ -187,24 +174,21 @@ def _copy_within(step: Step) -> Execute:
     return step.uniform(run)
 
 
-@OPS.of("set_mov_pad_val")
-def _set_padding(step: Step) -> Execute:
-    put = step.setter(_PAD)
-    return lambda value: put(_pattern(step, step.operands[0], value))
+@OPS.runs("set_mov_pad_val")
+def _set_padding(step: Step, value: Scalar) -> None:
+    step.machine.set_register(_PAD, _pattern(step, step.operands[0], value))
 
 
-@OPS.of(*(f"set_atomic_{word}" for word in (*_ATOMIC_OPS, *_ATOMIC_TYPES)))
-def _set_atomic(step: Step) -> Execute:
+@OPS.runs(*(f"set_atomic_{word}" for word in (*_ATOMIC_OPS, *_ATOMIC_TYPES)))
+def _set_atomic(step: Step) -> None:
     word = step.mnemonic.removeprefix("set_atomic_")
     if word in _ATOMIC_OPS:
-        return partial(step.setter(_ATOMIC_OP), _ATOMIC_OPS.index(word))
-    return partial(step.setter(_ATOMIC_TYPE), _ATOMIC_TYPES.index(word))
+        step.machine.set_register(_ATOMIC_OP, _ATOMIC_OPS.index(word))
+    else:
+        step.machine.set_register(_ATOMIC_TYPE, _ATOMIC_TYPES.index(word))
 
 
-@OPS.of("set_loop_size_outtoub", "set_loop_size_ubtoout")
-def _set_loop_size(step: Step) -> Execute:
-    def run(*counts: Scalar) -> None:
-        if any((column(count) != 1).any() for count in counts):
-            raise not_implemented("the DMA loop registers", "use `loop(...)` on the transfer")
-
-    return run
+@OPS.runs("set_loop_size_outtoub", "set_loop_size_ubtoout")
+def _set_loop_size(step: Step, *counts: Scalar) -> None:
+    if any(np.any(count != 1) for count in counts):
+        raise not_implemented("the DMA loop registers", "use `loop(...)` on the transfer")

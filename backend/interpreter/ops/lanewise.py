@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter import arithmetic
-from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
+from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.backend.interpreter.lanes import (
     active_before,
+    active_lanes,
     compressed,
     deinterleaved_pair,
     interleaved_pair,
@@ -18,8 +19,10 @@ from ptoas_check.backend.interpreter.lanes import (
     predicate,
 )
 from ptoas_check.backend.interpreter.ops.conversions import PARTS
+from ptoas_check.backend.interpreter.saturation import overflowing
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.instructions import type_of
+from ptoas_check.validator.ir.core import Value
 
 OPS = OpTable("pto.")
 
@@ -28,47 +31,43 @@ def _in_both(*names: str) -> list[str]:
     return [*names, *(f"vmi.{name}" for name in names)]
 
 
-def masked(step: Step, compute: Execute) -> Execute:
-    """`compute` takes the operands before the op's mask, which is then applied to its results."""
-    if "mask" not in step.instruction.roles:
+def _masked(step: Step, compute: Execute) -> Execute:
+    """`compute` takes the operands before the op's mask, which is then applied to its results.
+
+    It takes and gives masks with one entry for each lane, as in VMI.
+    """
+    if "mask" not in step.roles:
         return compute
-    if len(step.op.results) == 1 and step.instruction.type.kind != "physical_mask":
-        is_physical = type_of(step.operands[-1]).kind == "physical_mask"
-        apply = masking(slice(None, None, step.input_element().bytes if is_physical else 1))
+    size = step.input_element().bytes if _is_physical_mask(step.operands[-1]) else 1
+    gives_masks = [*map(_is_physical_mask, step.op.results)]
+    if gives_masks == [False]:
+        apply = masking(slice(None, None, size))
         return lambda *operands: apply(compute(*operands[:-1]), operands[-1])
+    takes_masks = [*map(_is_physical_mask, step.operands)]
 
     def run(*operands: Any) -> Any:
-        return step.unlisted([x * operands[-1] for x in step.listed(compute(*operands[:-1]))])
-
-    return on_lanes(step, run)
-
-
-def on_lanes(step: Step, execute: Execute) -> Execute:
-    """`execute` takes and gives masks with one entry for each lane of the op's first operand."""
-    takes, gives = (
-        [type_of(value).kind == "physical_mask" for value in values]
-        for values in (step.operands, step.op.results)
-    )
-    size = step.input_element().bytes if any(takes) else 1
-
-    def run(*operands: Any) -> Any:
-        given = (x[:, ::size] if is_mask else x for x, is_mask in zip(operands, takes, strict=True))
-        pairs = zip(step.listed(execute(*given)), gives, strict=True)
+        pairs = zip(operands, takes_masks, strict=True)
+        *given, active = (x[:, ::size] if is_mask else x for x, is_mask in pairs)
+        pairs = zip((x * active for x in step.listed(compute(*given))), gives_masks, strict=True)
         return step.unlisted([predicate(x, size) if is_mask else x for x, is_mask in pairs])
 
-    return run if any(takes) else execute
+    return run
+
+
+def _is_physical_mask(value: Value) -> bool:
+    return type_of(value).kind == "physical_mask"
 
 
 @OPS.of(*_in_both(*arithmetic.LANE_WISE))
 def _lane_wise(step: Step) -> Execute:
     """A shift by a negative count, or an integer division by zero, leaves its lane open."""
-    if step.instruction.type.kind == "mask":
-        return masked(step, arithmetic.ON_BITS[step.mnemonic])
-    element, precision = step.input_element(), step.instruction.text("precision")
-    execute = masked(step, arithmetic.lane_wise(step.mnemonic, element, precision))
+    if step.type.kind == "mask":
+        return _masked(step, arithmetic.ON_BITS[step.mnemonic])
+    element = step.input_element()
+    execute = _masked(step, arithmetic.lane_wise(step.mnemonic, element, _flushes(step)))
     divides = step.mnemonic == "vdiv" and not element.is_float
     if not divides and not step.mnemonic.startswith("vsh"):
-        return execute
+        return execute if step.mnemonic in arithmetic.ON_BITS else overflowing(step, execute)
     read = arithmetic.reader(step.input_element(1))
     reason = "an integer lane is divided by zero" if divides else "a shift count is negative"
 
@@ -83,6 +82,13 @@ def _lane_wise(step: Step) -> Execute:
     return run
 
 
+def _flushes(step: Step) -> bool:
+    """Whether the instruction that computes the op takes its subnormals for zero."""
+    rule = step.hardware.rules.op(f"pto.{step.mnemonic}")
+    flushed = rule.effects.flushes if rule and rule.effects else ()
+    return step.element.name in flushed and step.text("precision") != "ftz_false"
+
+
 @OPS.of("vmi.vlrelu", "vmi.vprelu")
 def _leaky(step: Step) -> Execute:
     """`max(x, 0) + slope * min(x, 0)`, which is not quite what the instructions compute."""
@@ -90,56 +96,71 @@ def _leaky(step: Step) -> Execute:
         arithmetic.lane_wise(name, step.input_element())
         for name in ("vadd", "vmul", "vmax", "vmin")
     )
-    return masked(step, lambda x, slope: add(maximum(x, 0), multiply(slope, minimum(x, 0))))
+    return _masked(step, lambda x, slope: add(maximum(x, 0), multiply(slope, minimum(x, 0))))
 
 
 @OPS.of(*_in_both("vexpdif"))
 def _exp_of_difference(step: Step) -> Execute:
     """A register of f16 has twice the lanes of its result, so `part` picks every second one."""
-    ratio, result = step.input_lanes() // step.instruction.lanes, step.instruction.element
-    compute = masked(step, arithmetic.exp_of_difference(step.input_element(), result))
+    ratio = step.input_lanes() // step.lanes
+    read = arithmetic.reader(step.input_element(), widens=False)  # the difference rounds to f32
+    compute = _masked(step, lambda x, y: step.encode(np.exp(read(x) - read(y), dtype=np.float64)))
     part = step.choice("part", PARTS, "EVEN") % ratio
     return lambda *operands: np.ascontiguousarray(compute(*operands)[:, part::ratio])
 
 
-@OPS.of(*_in_both("vmull"))
-def _wide_product(step: Step) -> Execute:
-    return masked(step, arithmetic.wide_product(step.instruction.element))
+@OPS.runs(*_in_both("vmull"), using=_masked)
+def _wide_product(step: Step, lhs: Array, rhs: Array) -> list[Array]:
+    """The low and the high half. Unlike other VMI ops, this one reads signless lanes as signed."""
+    if step.element.is_float:
+        raise not_implemented(f"a wide product of `{step.element.name}`")
+    read = arithmetic.reader(step.element.signless_as("si"))
+    product = read(lhs) * read(rhs)
+    return [product.astype(lhs.dtype), (product >> step.element.bits).astype(lhs.dtype)]
 
 
-@OPS.of(*_in_both("vaddc", "vaddcs", "vsubc", "vsubcs"))
-def _with_carry(step: Step) -> Execute:
-    return masked(step, partial(arithmetic.with_carry, step.mnemonic))
+@OPS.runs(*_in_both("vaddc", "vaddcs", "vsubc", "vsubcs"), using=_masked)
+def _with_carry(step: Step, lhs: Array, rhs: Array, carry: Array | None = None) -> list[Array]:
+    """A subtraction carries when it does not borrow."""
+    subtracts = step.mnemonic.startswith("vsub")
+    addend = (~rhs if subtracts else rhs).astype(np.int64)
+    total = lhs.astype(np.int64) + addend + (subtracts if carry is None else carry)
+    return [total.astype(lhs.dtype), total >> lhs.itemsize * 8 != 0]
 
 
 @OPS.of(*_in_both("vcmp", "vcmps"))
 def _compare(step: Step) -> Execute:
-    relation = arithmetic.RELATIONS[step.instruction.relation]
-    return masked(step, arithmetic.comparison(relation, step.input_element()))
+    """As in C, only `ne` holds for a NaN."""
+    relation = arithmetic.RELATIONS[step.relation]
+    read = arithmetic.reader(step.input_element(), widens=False)
+    return _masked(step, lambda lhs, rhs: relation(read(lhs), read(rhs)))
 
 
-@OPS.of(*_in_both("vsel"))
-def _select(step: Step) -> Execute:
-    return on_lanes(step, lambda if_true, if_false, mask: np.where(mask, if_true, if_false))
+@OPS.runs(*_in_both("vsel"), "psel")
+def _select(step: Step, if_true: Array, if_false: Array, mask: Array) -> Array:
+    return np.where(active_lanes(mask, if_true), if_true, if_false)
 
 
-@OPS.of("vbitcast", "vmi.vinterpret_cast")
-def _reinterpret(step: Step) -> Execute:
-    lane = storage(step.instruction.element.bits)
-    return lambda source: source.view(lane)
+@OPS.runs("vbitcast", "vmi.vinterpret_cast")
+def _reinterpret(step: Step, source: Array) -> Array:
+    return source.view(step.lane)
+
+
+@OPS.runs("pbitcast", "vmi.ensure_layout")
+def _same_lanes(step: Step, source: Array) -> Array:
+    return source
 
 
 @OPS.of(*_in_both("vintlv", "vdintlv"))
 def _interleave(step: Step) -> Execute:
-    return masked(step, interleaved_pair if step.mnemonic == "vintlv" else deinterleaved_pair)
+    return _masked(step, interleaved_pair if step.mnemonic == "vintlv" else deinterleaved_pair)
 
 
-@OPS.of("vsqz", "vmi.compress")
-def _compress(step: Step) -> Execute:
-    return on_lanes(step, compressed)
+@OPS.runs("vsqz", "vmi.compress")
+def _compress(step: Step, source: Array, mask: Array) -> Array:
+    return compressed(source, active_lanes(mask, source))
 
 
-@OPS.of("vusqz", "vmi.active_prefix_index")
-def _count_before(step: Step) -> Execute:
-    lane = storage(step.instruction.element.bits)
-    return on_lanes(step, lambda *operands: active_before(operands[-1]).astype(lane))
+@OPS.runs("vusqz", "vmi.active_prefix_index")
+def _count_before(step: Step, *operands: Array) -> Array:
+    return active_before(active_lanes(operands[-1], operands[0])).astype(step.lane)

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from typing import Any
 
 import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.interpreter import arithmetic, integers
-from ptoas_check.backend.interpreter.arithmetic import Compute, reader, scalar_bits
-from ptoas_check.backend.interpreter.codecs import Array, any_of, storage
+from ptoas_check.backend.interpreter import arithmetic
+from ptoas_check.backend.interpreter.arithmetic import Compute
+from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.backend.interpreter.memory import Pointer
-from ptoas_check.backend.interpreter.rounding import as_float, rounder, to_integer
+from ptoas_check.backend.interpreter.rounding import as_float, to_integer
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column, first_true, signed
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import REGISTER, UNWRITTEN, Cause, Undefined
 from ptoas_check.backend.interpreter.values import merged, taken
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.ir import arith
+from ptoas_check.validator.ir.core import Operation
 
 OPS = OpTable()
 
-_UNARY: dict[str, Compute] = {
+_ON_FLOATS: dict[str, Compute] = {
     "arith.negf": operator.neg,
     "arith.extf": operator.pos,
     "arith.truncf": operator.pos,
@@ -35,8 +37,6 @@ _UNARY: dict[str, Compute] = {
     **{f"math.{name}": getattr(np, name) for name in ("exp", "exp2", "expm1", "sqrt")},
     **{f"math.{name}": getattr(np, name) for name in ("floor", "ceil", "trunc", "log", "log2")},
     **{f"math.{name}": getattr(np, name) for name in ("log1p", "sin", "cos", "tanh")},
-}
-_BINARY: dict[str, Compute] = {
     "arith.addf": operator.add,
     "arith.subf": operator.sub,
     "arith.mulf": operator.mul,
@@ -48,8 +48,25 @@ _BINARY: dict[str, Compute] = {
     "arith.minnumf": np.fmin,
     "math.powf": np.power,
     "math.copysign": np.copysign,
+    "math.fma": arithmetic.fused_multiply_add,
 }
-_FLOAT_OPS = {**_UNARY, **_BINARY, "math.fma": arithmetic.fused_multiply_add}
+#: The integer ops of `arith` on arrays, by their names without the suffix that gives their sign.
+_ON_INTEGERS: dict[str, Compute] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": arithmetic.quotient,
+    "floordiv": np.floor_divide,
+    "ceildiv": lambda a, b: a // b + (a % b != 0),
+    "rem": np.fmod,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+}
 #: Each takes the bits of an integer, and their number.
 _ON_BITS: dict[str, Execute] = {
     "math.absi": lambda x, bits: arith.wrapped(abs(arith.signed(x, bits)), bits),
@@ -57,36 +74,34 @@ _ON_BITS: dict[str, Execute] = {
     "math.ctlz": lambda x, bits: bits - x.bit_length(),
     "math.cttz": lambda x, bits: (x & -x).bit_length() - 1 if x else bits,
 }
+_FLOAT_PREDICATES = {name: name for name in arith.PREDICATES["arith.cmpf"]}
 _CONVERSION_CAST = "builtin.unrealized_conversion_cast"
 
 
 @OPS.of("arith.constant")
 def _constant(step: Step) -> Execute:
-    value, element = step.op.attributes.get("value"), step.instruction.element
-    if not isinstance(value, int | float):
+    if not isinstance(value := step.attributes.get("value"), int | float):
         raise not_implemented("a constant that is not a number")
-    # For a float type, an integer is its bits in hexadecimal.
-    is_raw = isinstance(value, int)
-    bits = arith.wrapped(int(value), element.bits) if is_raw else scalar_bits(value, element)
+    bits = arithmetic.constant_bits(value, step.element)
     return lambda: bits
 
 
 @OPS.of("pto.unspecified_value")
 def _unspecified(step: Step) -> Execute:
     """A vector holds what fresh UB does, and anything else is zero."""
-    type, name = step.instruction.type, step.op.results[0].name
+    type, name = step.type, step.op.results[0].name
     if type.kind == "ptr":
-        return lambda: Pointer(step.machine.addresses.ub, 0, step.instruction.element)
+        return lambda: Pointer(step.machine.addresses.ub, 0, step.element)
     bits: Any
     shadow: Any
     if type.kind in ("mask", "physical_mask"):
         shadow = np.ones((1, type.lanes or step.hardware.register_bytes), bool)
         bits = ~shadow
     elif type.kind in ("vreg", "physical_vreg"):
-        shadow = ~np.zeros((1, step.instruction.lanes), storage(step.instruction.element.bits))
+        shadow = ~np.zeros((1, step.lanes), step.lane)
         bits = shadow * bool(step.machine.fresh_byte)
     elif type.kind == "scalar":
-        bits, shadow = 0, arith.wrapped(-1, step.instruction.element.bits)
+        bits, shadow = 0, arith.wrapped(-1, step.element.bits)
     else:
         raise not_implemented(f"an unspecified `{type}`")
     reason = f"{f'`{name}`' if name else 'this register'} is used before anything is written to it"
@@ -95,115 +110,101 @@ def _unspecified(step: Step) -> Execute:
     return lambda: value
 
 
-def _require_scalars(step: Step) -> None:
+def _on_scalars(step: Step, execute: Execute) -> Execute:
     if any(type_of(value).kind != "scalar" for value in (*step.operands, *step.op.results)):
         raise not_implemented(f"`{step.op.name}` other than on scalars")
+    step.require(not step.element.is_packed, "a result that is one number")
+    return execute
 
 
-@OPS.of(*set(arith.OPS) - {_CONVERSION_CAST})
-def _integer(step: Step) -> Execute:
-    _require_scalars(step)
-    widths = step.input_element().bits, step.instruction.element.bits
-    once, by_row = arith.evaluator(step.op, *widths), integers.by_row(step.op, *widths)
-    if len(step.operands) == 1:
-        return lambda a: once(a) if type(a) is int else by_row(a)
-    if "div" not in step.mnemonic and "rem" not in step.mnemonic:
-        return lambda a, b: once(a, b) if type(a) is int is type(b) else by_row(a, b)
+def by_row(op: Operation, bits: int, result_bits: int) -> Execute:
+    """Like `arith.evaluator`, for scalars that differ by row."""
+    name, kept = op.name.removeprefix("arith."), np.uint64(arith.wrapped(-1, result_bits))
+    compute: Execute
+    if op.name in arith.CASTS:
+        compute, is_signed = operator.pos, op.name in arith.SIGN_EXTENDING_CASTS
+    elif name == "cmpi":
+        predicate = str(op.attributes["predicate"])
+        compute, is_signed = getattr(operator, predicate[-2:]), predicate[0] == "s"
+    else:
+        compute, is_signed = _ON_INTEGERS[re.sub("[su]?i$", "", name)], name.endswith("si")
 
-    def divide(a: Scalar, b: Scalar) -> Scalar:
-        if not (b if isinstance(b, int) else b.all()):
-            raise Fault("run-fault", "it divides by zero", row=int(np.argmin(b)))
-        return once(a, b) if type(a) is int is type(b) else by_row(a, b)
-
-    return divide
-
-
-@OPS.of(*_ON_BITS)
-def _on_bits(step: Step) -> Execute:
-    _require_scalars(step)
-    compute, bits = _ON_BITS[step.op.name], step.input_element().bits
-
-    def run(value: Scalar) -> Scalar:
-        distinct, which = np.unique(column(value), return_inverse=True)
-        return as_scalar(np.array([compute(x, bits) for x in distinct.tolist()], np.uint64)[which])
+    def run(*operands: Scalar) -> Scalar:
+        numbers = (signed(column(x), bits) if is_signed else column(x) for x in operands)
+        return as_scalar(np.asarray(compute(*numbers)).astype(np.uint64, copy=False) & kept)
 
     return run
 
 
-@OPS.of(*_FLOAT_OPS)
-def _float(step: Step) -> Execute:
-    _require_scalars(step)
-    compute, read = _FLOAT_OPS[step.op.name], reader(step.input_element())
-    step.require(not step.instruction.element.is_packed, "a result that is one number")
-    write = rounder(step.instruction.element)
-    return lambda *operands: as_scalar(write(compute(*map(read, operands))))
+@OPS.of(*set(arith.OPS) - {_CONVERSION_CAST})
+def _integer(step: Step) -> Execute:
+    widths = step.input_element().bits, step.element.bits
+    once, each_row = arith.evaluator(step.op, *widths), by_row(step.op, *widths)
+    divides = "div" in step.mnemonic or "rem" in step.mnemonic
+
+    def binary(a: Scalar, b: Scalar) -> Any:
+        if divides and not (b if isinstance(b, int) else b.all()):
+            raise Fault("run-fault", "it divides by zero", row=int(np.argmin(b)))
+        return once(a, b) if type(a) is int is type(b) else each_row(a, b)
+
+    if len(step.operands) == 1:
+        return _on_scalars(step, lambda a: once(a) if type(a) is int else each_row(a))
+    return _on_scalars(step, binary)
 
 
-@OPS.of("arith.cmpf")
-def _compare_floats(step: Step) -> Execute:
-    _require_scalars(step)
-    name = step.choice("predicate", {name: name for name in arith.PREDICATES["arith.cmpf"]})
-    read, relation = reader(step.input_element()), arithmetic.RELATIONS.get(name[1:])
-
-    def compare(lhs: Scalar, rhs: Scalar) -> Scalar:
-        a, b = read(lhs), read(rhs)
-        if_ordered = relation(a, b) if relation else name in ("ord", "true")
-        if_not = name == "true" or name.startswith("u")
-        return as_scalar(np.where(np.isnan(a) | np.isnan(b), if_not, if_ordered))
-
-    return compare
+@OPS.runs(*_ON_BITS, using=_on_scalars)
+def _on_bits(step: Step, value: Scalar) -> Scalar:
+    distinct, which = np.unique(column(value), return_inverse=True)
+    results = [_ON_BITS[step.name](x, step.element.bits) for x in distinct.tolist()]
+    return as_scalar(np.array(results, np.uint64)[which])
 
 
-@OPS.of("arith.sitofp", "arith.uitofp")
-def _to_float(step: Step) -> Execute:
-    _require_scalars(step)
-    bits, element = step.input_element().bits, step.instruction.element
-    step.require(not element.is_packed, "a result that is one number")
-    write = rounder(element)
-
-    def convert(value: Scalar) -> Scalar:
-        integer = signed(column(value), bits) if step.mnemonic == "sitofp" else column(value)
-        return as_scalar(write(as_float(np.asarray(integer), element)))
-
-    return convert
+@OPS.runs(*_ON_FLOATS, using=_on_scalars)
+def _float(step: Step, *operands: Scalar) -> Scalar:
+    return as_scalar(step.encode(_ON_FLOATS[step.name](*map(step.decode, operands))))
 
 
-@OPS.of("arith.fptosi", "arith.fptoui")
-def _to_integer(step: Step) -> Execute:
+@OPS.runs("arith.cmpf", using=_on_scalars)
+def _compare_floats(step: Step, lhs: Scalar, rhs: Scalar) -> Scalar:
+    a, b, name = step.decode(lhs), step.decode(rhs), step.choice("predicate", _FLOAT_PREDICATES)
+    relation = arithmetic.RELATIONS.get(name[1:])
+    if_ordered = relation(a, b) if relation else name in ("ord", "true")
+    if_not = name == "true" or name.startswith("u")
+    return as_scalar(np.where(np.isnan(a) | np.isnan(b), if_not, if_ordered))
+
+
+@OPS.runs("arith.sitofp", "arith.uitofp", using=_on_scalars)
+def _to_float(step: Step, value: Scalar) -> Scalar:
+    integer = step.signed(0, column(value)) if step.mnemonic == "sitofp" else column(value)
+    return as_scalar(step.encode(as_float(np.asarray(integer), step.element)))
+
+
+@OPS.runs("arith.fptosi", "arith.fptoui", using=_on_scalars)
+def _to_integer(step: Step, value: Scalar) -> Any:
     """A number that the result cannot hold leaves it undefined."""
-    _require_scalars(step)
-    read = reader(step.input_element())
-    element = step.instruction.element.with_sign("si" if step.mnemonic == "fptosi" else "ui")
+    element = step.element.with_sign(step.mnemonic.removeprefix("fpto"))
     (least, greatest), ones = element.limits, np.uint64(arith.wrapped(-1, element.bits))
-
-    def convert(value: Scalar) -> Any:
-        number = np.trunc(read(value))
-        is_open = ~((number >= float(least)) & (number < float(greatest + 1)))
-        whole: Array = np.where(is_open, 0, number).astype(np.int64 if least else np.uint64)
-        bits = as_scalar(whole.astype(np.uint64) & ones)
-        if not any_of(is_open):
-            return bits
-        reason = f"{number[first_true(is_open)]} has no defined value as {element.name}"
-        return step.left_open(bits, as_scalar(is_open * ones), reason, "clamp the number first")
-
-    return convert
+    number = np.trunc(step.decode(value))
+    is_open = ~((number >= float(least)) & (number < float(greatest + 1)))
+    whole: Array = np.where(is_open, 0, number).astype(np.int64 if least else np.uint64)
+    bits = as_scalar(whole.astype(np.uint64) & ones)
+    if not any_of(is_open):
+        return bits
+    reason = f"{number[first_true(is_open)]} has no defined value as {element.name}"
+    return step.left_open(bits, as_scalar(is_open * ones), reason, "clamp the number first")
 
 
-@OPS.of("arith.select")
-def _select(step: Step) -> Execute:
-    if type_of(step.operands[0]).kind != "scalar":
+@OPS.runs("arith.select")
+def _select(step: Step, condition: Scalar, if_true: Any, if_false: Any) -> Any:
+    if isinstance(condition, int):
+        return if_true if condition else if_false
+    if condition.ndim > 1:
         raise not_implemented("`arith.select` other than on a scalar condition")
-
-    def select(condition: Scalar, if_true: Any, if_false: Any) -> Any:
-        if isinstance(condition, int):
-            return if_true if condition else if_false
-        if step.instruction.type.kind == "scalar":
-            return as_scalar(np.where(column(condition), column(if_true), column(if_false)))
-        sides = (np.flatnonzero(condition), if_true), (np.flatnonzero(condition == 0), if_false)
-        parts = [(picks, taken(value, picks)) for picks, value in sides if len(picks)]
-        return merged(parts, len(condition))
-
-    return select
+    if step.type.kind == "scalar":
+        return as_scalar(np.where(column(condition), column(if_true), column(if_false)))
+    sides = (np.flatnonzero(condition), if_true), (np.flatnonzero(condition == 0), if_false)
+    parts = [(picks, taken(value, picks)) for picks, value in sides if len(picks)]
+    return merged(parts, len(condition))
 
 
 @OPS.of("arith.bitcast", _CONVERSION_CAST)
@@ -211,6 +212,6 @@ def _same_bits(step: Step) -> Execute:
     """This is also how a signless scalar becomes signed or unsigned."""
     ends = [*step.op.operands, *step.op.results]
     are_scalars = len(ends) == 2 and all(type_of(value).kind == "scalar" for value in ends)
-    if not are_scalars or len({step.element(value).bits for value in ends}) != 1:
+    if not are_scalars or len({step.element_of(value).bits for value in ends}) != 1:
         raise not_implemented(f"`{step.op.name}` other than between scalars of one width")
     return lambda value: value

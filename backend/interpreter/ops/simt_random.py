@@ -10,7 +10,7 @@ import numpy as np
 from ptoas_check.backend.interpreter.codecs import Array
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar
-from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
+from ptoas_check.backend.interpreter.steps import OpTable, Step
 
 OPS = OpTable("tl.")
 
@@ -42,18 +42,15 @@ def _states(generator: Pointer) -> Array:
     return generator.memory.data.view(_STATE)[:, 0]
 
 
-@OPS.of("rng_init")
-def _seed(step: Step) -> Execute:
-    def seed(key: Scalar, sequence: Scalar, offset: Scalar) -> Pointer:
-        memory = step.machine.private_memory("a random generator", _STATE.itemsize)
-        generator = Pointer(memory, 0, step.instruction.element)
-        states, rows = _states(generator), step.machine.rows.places
-        states["seed"][rows], states["sequence"][rows] = key, sequence
-        states["drawn"][rows] = (offset + _WORDS - 1) // _WORDS * _WORDS
-        states["spare"][rows] = np.nan
-        return generator
-
-    return seed
+@OPS.runs("rng_init")
+def _seed(step: Step, key: Scalar, sequence: Scalar, offset: Scalar) -> Pointer:
+    memory = step.machine.private_memory("a random generator", _STATE.itemsize)
+    generator = Pointer(memory, 0, step.element)
+    states, rows = _states(generator), step.machine.rows.places
+    states["seed"][rows], states["sequence"][rows] = key, sequence
+    states["drawn"][rows] = (offset + _WORDS - 1) // _WORDS * _WORDS
+    states["spare"][rows] = np.nan
+    return generator
 
 
 def _bits(states: Array, rows: Array) -> Array:
@@ -87,7 +84,7 @@ _DISTRIBUTIONS: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
-@OPS.of("rng_rand")
-def _draw(step: Step) -> Execute:
-    draw, machine = step.choice("distribution", _DISTRIBUTIONS), step.machine
-    return lambda state: as_scalar(draw(_states(state), machine.rows.places).view(np.uint32))
+@OPS.runs("rng_rand")
+def _draw(step: Step, generator: Pointer) -> Scalar:
+    draw = step.choice("distribution", _DISTRIBUTIONS)
+    return as_scalar(draw(_states(generator), step.machine.rows.places).view(np.uint32))

@@ -1,7 +1,4 @@
-"""Tiles and views, the transfers between them, and the tile-level gathers.
-
-The compiler puts flags between tile ops, so they run on no pipe here, and are never in a race.
-"""
+"""Tiles and views, the transfers between them, and the tile-level gathers."""
 
 from __future__ import annotations
 
@@ -72,12 +69,8 @@ def _allocate(step: Step) -> Execute:
         )
         shape.check_fits(rows, cols)
         address = held[shape.address] if shape.address else own.base if own else 0
-        start = machine.addresses.at(address, "ub", shape.element)
-        if (
-            not 0
-            <= start.aligned(step.hardware.block_bytes).address
-            <= start.memory.size - shape.bytes
-        ):
+        start = machine.addresses.at(address, "ub", shape.element).aligned(machine.block_bytes)
+        if not 0 <= start.address <= start.memory.size - shape.bytes:
             reason = f"a tile of {shape.bytes} bytes does not fit at {start.describe()}"
             raise Fault("out-of-bounds", f"{reason}, which has {start.memory.size}", row=0)
         return _PlacedTile(shape, start, rows, cols)
@@ -85,46 +78,31 @@ def _allocate(step: Step) -> Execute:
     return step.uniform(allocate)
 
 
-@OPS.of("pto.tile_buf_addr")
-def _address(step: Step) -> Execute:
-    element = step.instruction.element
-    return lambda tile: tile.start._replace(element=element)
+@OPS.runs("pto.tile_buf_addr", "pto.tensor_view_addr")
+def _address(step: Step, holder: _PlacedTile | _TensorView) -> Pointer:
+    start = holder.start if step.mnemonic == "tile_buf_addr" else _as_view(step, holder).start
+    return start._replace(element=step.element)
 
 
-@OPS.of("pto.make_tensor_view", "pto.partition_view")
-def _view(step: Step) -> Execute:
-    source, *lists = tiles.view_operands(step.op)
-
-    def run(*operands: Any) -> _TensorView:
-        held = step.by_value(operands)
-        first, second = ([signed(held[value], INDEX_BITS) for value in values] for values in lists)
-        step.require(len(first) == len(second), "two lists of one length")
-        if step.mnemonic == "make_tensor_view":
-            return _TensorView(held[source], first, second)
-        whole = _as_view(step, held[source])
-        step.require(len(whole.sizes) == len(first), "a view of this rank")
-        offset = sum(count * stride for count, stride in zip(first, whole.strides, strict=True))
-        return _TensorView(whole.start.plus(offset), second, whole.strides)
-
-    return step.uniform(run, addresses=True)
-
-
-@OPS.of("pto.tensor_view_addr")
-def _view_address(step: Step) -> Execute:
-    return lambda view: _as_view(step, view).start._replace(element=step.instruction.element)
+@OPS.runs("pto.make_tensor_view", "pto.partition_view", using=Step.uniform_addresses)
+def _view(step: Step, *operands: Any) -> _TensorView:
+    (source, *lists), held = tiles.view_operands(step.op), step.by_value(operands)
+    first, second = ([signed(held[value], INDEX_BITS) for value in values] for values in lists)
+    if step.mnemonic == "make_tensor_view":
+        return _TensorView(held[source], first, second)
+    whole = _as_view(step, held[source])
+    step.require(len(whole.sizes) == len(first), "a view of this rank")
+    offset = sum(count * stride for count, stride in zip(first, whole.strides, strict=True))
+    return _TensorView(whole.start.plus(offset), second, whole.strides)
 
 
 @OPS.of("pto.tload", "pto.tstore")
 def _transfer(step: Step) -> Execute:
-    step.pipe = None
     loads, copy = step.mnemonic == "tload", Copier(step)
 
     def run(source: Any, destination: Any) -> None:
-        view, tile = (
-            _as_view(step, source if loads else destination),
-            destination if loads else source,
-        )
-        element = tile.shape.by_rows().element
+        view, tile = (source, destination) if loads else (destination, source)
+        view, element = _as_view(step, view), tile.shape.by_rows().element
         tiles.check_matrix([*view.sizes], [*view.strides], view.start.element.bits == element.bits)
         rows, cols = view.sizes[-2:]
         tile.shape.check_fits(rows, cols)
@@ -137,43 +115,28 @@ def _transfer(step: Step) -> Execute:
 
 @OPS.of(*tiles.GATHERS)
 def _gather(step: Step) -> Execute:
-    step.pipe = None
-    roles, in_ub = tiles.gather_operands(step.op), step.machine.kernel.is_a2a3(step.op)
+    tiles.gather_operands(step.op)  # refuses the other forms
     if step.mnemonic == "tgather":
-        gather = partial(_gather_elements, step.access(), in_ub)
-    elif in_ub:
-        gather = partial(_gather_blocks, step.access(), step.hardware.block_bytes)
-    else:
+        return partial(_gather_elements, step)
+    if not step.machine.kernel.is_a2a3(step.op):
         raise not_implemented("`tgatherb` for other targets than A2/A3", "name the target")
-
-    def run(*operands: _PlacedTile) -> None:
-        held = step.by_value(operands)
-        gather(**{role: held[value] for role, value in roles.items()})
-
-    return run
+    return partial(_gather_blocks, step)
 
 
-def _gather_elements(
-    access: Accessor,
-    fills_tmp: bool,
-    src: _PlacedTile,
-    indices: _PlacedTile,
-    dst: _PlacedTile,
-    tmp: _PlacedTile | None = None,
-) -> None:
-    valid = dst.valid_rows, dst.valid_cols
+def _gather_elements(step: Step, *operands: _PlacedTile) -> None:
+    src, indices, *scratch, dst = operands
+    access, valid = step.access, (dst.valid_rows, dst.valid_cols)
     numbers = indices.integers(access, *valid)
     check_indices(numbers, src.shape.rows * src.shape.cols, None, "in the source tile")
     gathered = access.gather(src.start, numbers)
-    if tmp and fills_tmp:  # the byte offsets are worked out there
+    for tmp in scratch if step.machine.kernel.is_a2a3(step.op) else ():  # it gets the byte offsets
         access.scatter(tmp.start, tmp.offsets(*valid), numbers * src.shape.element.bytes)
     access.scatter(dst.start, dst.offsets(*valid), gathered)
 
 
-def _gather_blocks(
-    access: Accessor, block: int, src: _PlacedTile, offsets: _PlacedTile, dst: _PlacedTile
-) -> None:
+def _gather_blocks(step: Step, src: _PlacedTile, offsets: _PlacedTile, dst: _PlacedTile) -> None:
     """Only the valid elements are written. `check` warns where the instructions write more."""
+    access, block = step.access, step.hardware.block_bytes
     rows, row_bytes = dst.valid_rows, dst.valid_cols * dst.shape.element.bytes
     blocks = -(-row_bytes // block)
     addresses = offsets.integers(access, rows, blocks)

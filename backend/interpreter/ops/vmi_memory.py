@@ -1,4 +1,4 @@
-"""VMI loads, stores, gathers and scatters. They touch only the bytes of their active lanes."""
+"""VMI loads and stores, and gathers and scatters. They touch only the bytes of active lanes."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.codecs import Array, storage
 from ptoas_check.backend.interpreter.lanes import (
     active_before,
+    active_lanes,
     compressed,
     deinterleaved,
     interleaved,
 )
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
+from ptoas_check.backend.interpreter.ops.pointers import addressed
 from ptoas_check.backend.interpreter.rows import Scalar, column, per_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import Element
-from ptoas_check.rules.table import VMI_PREFIX
 
-OPS = OpTable(VMI_PREFIX)
+OPS = OpTable("pto.")
 
 #: Any larger stride is out of bounds too, and might overflow.
 _LARGEST_STRIDE = 1 << 40
@@ -44,148 +45,101 @@ def block_offsets(step: Step, element: Element, lanes: int) -> Callable[..., Arr
 
 def _placement(step: Step, element: Element, lanes: int) -> Callable[..., Array | None]:
     """From the start and the strides to the offset of each lane; `None` if they are adjacent."""
-    keywords, groups = step.instruction.keywords, step.instruction.groups
-    whole_blocks = lanes // groups * element.bytes % step.hardware.block_bytes == 0
-    aligned = step.alignment(moves_blocks=whole_blocks or "block_stride" in keywords)
-    if "block_stride" in keywords:
-        by_blocks = block_offsets(step, element, lanes)
+    size, in_blocks = lanes // step.groups, block_offsets(step, element, lanes)
+    whole_blocks = size * element.bytes % step.hardware.block_bytes == 0
+    group, lane = np.divmod(np.arange(lanes)[None], size)
 
-        def in_blocks(start: Pointer, **strides: Scalar) -> Array:
-            aligned(start)
-            return by_blocks(**strides)
-
-        return in_blocks
-    group, lane = np.divmod(np.arange(lanes)[None], lanes // groups)
-
-    def in_groups(start: Pointer, stride: Scalar = 0) -> Array | None:
-        if groups == 1:
-            aligned(start)
-            return None
-        pitch = step.as_signed(keywords["stride"])(stride) if "stride" in keywords else 0
-        aligned(start, pitch * element.bytes)
-        if isinstance(pitch, int) and pitch * groups == lanes:
+    def place(start: Pointer, stride: Scalar | None = None, **blocks: Scalar) -> Array | None:
+        if blocks or step.groups == 1:
+            step.aligned(start, 0, whole_blocks or bool(blocks))
+            return in_blocks(**blocks) if blocks else None
+        pitch = 0 if stride is None else step.signed(step.roles.index("stride"), stride)
+        step.aligned(start, pitch * element.bytes, whole_blocks)
+        if isinstance(pitch, int) and pitch == size:
             return None
         offsets: Array = group * np.clip(per_row(pitch), -_LARGEST_STRIDE, _LARGEST_STRIDE) + lane
         return offsets
 
-    return in_groups
-
-
-def _by_keyword(step: Step, execute: Execute) -> Execute:
-    """A load or a store may have any of its optional operands, so `execute` takes them by role."""
-    names, count = tuple(step.instruction.keywords), len(step.instruction.inputs)
-    return lambda *given: execute(*given[:count], **dict(zip(names, given[count:], strict=True)))
+    return place
 
 
 def _or_else(loaded: Array, mask: Array | None, passthru: Array | None) -> Array:
     return loaded if mask is None or passthru is None else np.where(mask, loaded, passthru)
 
 
-@OPS.of("vload")
+@OPS.of("vmi.vload")
 def _load(step: Step) -> Execute:
-    instruction, channels = step.instruction, len(step.op.results)
-    element, broadcasts = instruction.element, instruction.text("dist_mode") == "brc"
-    lanes = instruction.groups if broadcasts else channels * instruction.lanes
-    repeats = instruction.lanes // lanes
-    address, place, access = step.address(1), _placement(step, element, lanes), step.access()
+    channels, broadcasts = len(step.op.results), step.text("dist_mode") == "brc"
+    lanes = step.groups if broadcasts else channels * step.lanes
+    place = _placement(step, step.element, lanes)
 
     def load(
-        source: Pointer,
-        offset: Scalar,
-        mask: Array | None = None,
-        passthru: Array | None = None,
-        **strides: Scalar,
+        start: Pointer, mask: Array | None = None, passthru: Array | None = None, **strides: Scalar
     ) -> Array | list[Array]:
-        start = address(source, offset).to(element)
+        start = start.to(step.element)
         offsets = place(start, **strides)
         if offsets is None and mask is None:
-            loaded = access.load(start, lanes)
+            loaded = step.access.load(start, lanes)
         else:
             offsets = np.arange(lanes)[None] if offsets is None else offsets
-            loaded = access.gather(start, offsets, mask, "load")
+            loaded = step.access.gather(start, offsets, mask, "load")
         if channels > 1:
             return deinterleaved(loaded, channels)
-        return _or_else(loaded.repeat(repeats, axis=1) if broadcasts else loaded, mask, passthru)
-
-    return _by_keyword(step, load)
-
-
-@OPS.of("vstore")
-def _store(step: Step) -> Execute:
-    """A grouped store to narrower memory keeps the low bits of each lane."""
-    channels = len(step.instruction.inputs) - 2
-    place = _placement(step, step.input_element(), channels * step.input_lanes(2))
-    address, access = step.address(1), step.access()
-
-    def store(
-        destination: Pointer,
-        offset: Scalar,
-        *values: Array,
-        mask: Array | None = None,
-        **strides: Scalar,
-    ) -> None:
-        start, bits = address(destination, offset), values[0]
-        if channels > 1:
-            bits, mask = (
-                interleaved(*values),
-                None if mask is None else mask.repeat(channels, axis=1),
-            )
-        if (offsets := place(start, **strides)) is None:
-            access.store(start, bits, mask)
-        else:
-            access.scatter(start, offsets, bits, mask)
-
-    return _by_keyword(step, store)
-
-
-@OPS.of("expand_load")
-def _expand(step: Step) -> Execute:
-    address, access = step.address(1), step.access()
-
-    def expand(source: Pointer, offset: Scalar, mask: Array, passthru: Array) -> Array:
-        loaded = access.gather(address(source, offset), active_before(mask), mask)
+        loaded = loaded.repeat(step.lanes // lanes, axis=1) if broadcasts else loaded
         return _or_else(loaded, mask, passthru)
 
-    return expand
+    return addressed(step, step.by_keyword(load))
 
 
-@OPS.of("compress_store")
-def _compress(step: Step) -> Execute:
-    address, access = step.address(2), step.access()
-    return lambda value, base, offset, mask: access.store(
-        address(base, offset), compressed(value, mask), compressed(mask, mask)
-    )
+@OPS.of("vmi.vstore")
+def _store(step: Step) -> Execute:
+    """A grouped store to narrower memory keeps the low bits of each lane."""
+    channels = len(step.operands) - len(step.keywords) - 2
+    place = _placement(step, step.input_element(), channels * step.input_lanes(2))
+
+    def store(start: Pointer, *values: Array, mask: Array | None = None, **strides: Scalar) -> None:
+        bits = interleaved(*values) if channels > 1 else values[0]
+        if channels > 1 and mask is not None:
+            mask = mask.repeat(channels, axis=1)
+        if (offsets := place(start, **strides)) is None:
+            step.access.store(start, bits, mask)
+        else:
+            step.access.scatter(start, offsets, bits, mask)
+
+    return addressed(step, step.by_keyword(store))
 
 
-@OPS.of("vgather")
-def gather(step: Step) -> Execute:
-    """A source that is narrower than the result is extended with zeros."""
-    access, lane = step.access(), storage(step.instruction.element.bits)
-
-    def run(source: Pointer, indices: Array, mask: Array, passthru: Array | None = None) -> Array:
-        loaded = access.gather(source, source.checked_indices(indices, mask), mask)
-        return _or_else(loaded.astype(lane, copy=False), mask, passthru)
-
-    return run
+@OPS.runs("vmi.expand_load", using=addressed)
+def _expand(step: Step, start: Pointer, mask: Array, passthru: Array) -> Array:
+    return _or_else(step.access.gather(start, active_before(mask), mask), mask, passthru)
 
 
-@OPS.of("vgatherb")
-def _gather_by_bytes(step: Step) -> Execute:
-    if step.input_lanes(1) != step.instruction.lanes:
+@OPS.runs("vmi.compress_store", using=addressed)
+def _compress(step: Step, value: Array, start: Pointer, mask: Array) -> None:
+    step.access.store(start, compressed(value, mask), compressed(mask, mask))
+
+
+@OPS.runs("vmi.vgather", "vgather2", "vgather2_bc")
+def _gather(
+    step: Step, source: Pointer, indices: Array, mask: Array, passthru: Array | None = None
+) -> Array:
+    """Each index has an equal share of the result, which its element fills from the low bits."""
+    active = active_lanes(mask, indices)
+    loaded = step.access.gather(source, source.checked_indices(indices, active), active)
+    share = storage(step.element.bits * step.lanes // indices.shape[1])
+    return _or_else(loaded.astype(share, copy=False).view(step.lane), mask, passthru)
+
+
+@OPS.runs("vmi.vgatherb")
+def _gather_by_bytes(step: Step, source: Pointer, offsets: Array, mask: Array) -> Array:
+    if offsets.shape[1] != step.lanes:
         raise not_implemented("`vgatherb` with other than one offset for each lane")
-    by_index = gather(step)
-
-    def run(source: Pointer, offsets: Array, mask: Array) -> Array:
-        check_alignment(offsets * mask, source.element.bytes)
-        gathered: Array = by_index(source, offsets // source.element.bytes, mask)
-        return gathered
-
-    return run
+    check_alignment(offsets * mask, source.element.bytes)
+    return _gather(step, source, offsets // source.element.bytes, mask)
 
 
-@OPS.of("vscatter")
-def scatter(step: Step) -> Execute:
-    access = step.access()
-    return lambda value, base, indices, mask: access.scatter(
-        base, base.checked_indices(indices, mask), value, mask
-    )
+@OPS.runs("vmi.vscatter", "vscatter")
+def _scatter(step: Step, value: Array, base: Pointer, indices: Array, mask: Array) -> None:
+    """A register of bytes has only half as many indices as lanes, and its even lanes are stored."""
+    active, stored = active_lanes(mask, indices), value[:, :: value.shape[1] // indices.shape[1]]
+    step.access.scatter(base, base.checked_indices(indices, active), stored, active)

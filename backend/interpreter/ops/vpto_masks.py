@@ -37,7 +37,7 @@ def _lane_numbers(step: Step) -> Array:
 
 @OPS.of(*_in_each_width("pset", "pge"))
 def _pattern(step: Step) -> Execute:
-    lanes, pattern = _lane_numbers(step), step.instruction.text("pattern")
+    lanes, pattern = _lane_numbers(step), step.text("pattern")
     # `H` and `Q` are the lowest half and quarter, as the vendor's reference has them.
     counts = {"ALL": lanes.size, "ALLF": 0, "H": lanes.size // 2, "Q": lanes.size // 4}
     if counted := re.fullmatch(r"PAT_VL(\d{1,3})", pattern):
@@ -50,56 +50,37 @@ def _pattern(step: Step) -> Execute:
     return lambda: mask
 
 
-@OPS.of(*_in_each_width("plt"))
-def _tail(step: Step) -> Execute:
-    lanes, size = _lane_numbers(step), _lane_bytes(step)
-
-    def run(rest: Scalar) -> list[Any]:
-        count = column(rest).astype(np.int64)
-        return [predicate(lanes < count, size), as_scalar(np.maximum(count - lanes.size, 0))]
-
-    return run
+@OPS.runs(*_in_each_width("plt"))
+def _tail(step: Step, rest: Scalar) -> list[Any]:
+    lanes, count = _lane_numbers(step), column(rest).astype(np.int64)
+    left = as_scalar(np.maximum(count - lanes.size, 0))
+    return [predicate(lanes < count, _lane_bytes(step)), left]
 
 
-@OPS.of(*_in_each_width("pltm"))
-def _tail_of_iteration(step: Step) -> Execute:
-    lanes, size = _lane_numbers(step), _lane_bytes(step)
-    return lambda iteration, bound: predicate(
-        lanes + column(iteration) * lanes.size < column(bound), size
-    )
+@OPS.runs(*_in_each_width("pltm"))
+def _tail_of_iteration(step: Step, iteration: Scalar, bound: Scalar) -> Array:
+    lanes = _lane_numbers(step)
+    return predicate(lanes + column(iteration) * lanes.size < column(bound), _lane_bytes(step))
 
 
-@OPS.of("pand", "por", "pxor", "pnot")
-def _logic(step: Step) -> Execute:
-    compute = ON_BITS[f"v{step.mnemonic[1:]}"]
-    return lambda *masks: compute(*masks[:-1]) & masks[-1]
+@OPS.runs("pand", "por", "pxor", "pnot")
+def _logic(step: Step, *masks: Array) -> Any:
+    return ON_BITS[f"v{step.mnemonic[1:]}"](*masks[:-1]) & masks[-1]
 
 
-@OPS.of("psel")
-def _select(step: Step) -> Execute:
-    return lambda if_true, if_false, selector: np.where(selector, if_true, if_false)
+@OPS.runs("ppack")
+def _pack(step: Step, mask: Array) -> Array:
+    return in_half(mask[:, ::2], step.choice("part", HALVES))
 
 
-@OPS.of("pbitcast")
-def _reinterpret(step: Step) -> Execute:
-    return lambda mask: mask
+@OPS.runs("punpack")
+def _unpack(step: Step, mask: Array) -> Array:
+    return predicate(halves(mask)[step.choice("part", HALVES)], 2)
 
 
-@OPS.of("ppack")
-def _pack(step: Step) -> Execute:
-    half = step.choice("part", HALVES)
-    return lambda mask: in_half(mask[:, ::2], half)
-
-
-@OPS.of("punpack")
-def _unpack(step: Step) -> Execute:
-    half = step.choice("part", HALVES)
-    return lambda mask: predicate(halves(mask)[half], 2)
-
-
-@OPS.of(*_in_each_width("pintlv", "pdintlv"))
-def _interleave(step: Step) -> Execute:
+@OPS.runs(*_in_each_width("pintlv", "pdintlv"))
+def _interleave(step: Step, lhs: Array, rhs: Array) -> list[Array]:
     """The bits of a lane stay together."""
     lane = f"u{_lane_bytes(step)}"
     shuffle = interleaved_pair if step.mnemonic.startswith("pintlv") else deinterleaved_pair
-    return lambda lhs, rhs: [half.view(bool) for half in shuffle(lhs.view(lane), rhs.view(lane))]
+    return [half.view(bool) for half in shuffle(lhs.view(lane), rhs.view(lane))]

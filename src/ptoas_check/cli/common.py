@@ -30,8 +30,7 @@ class UsageError(Exception):
 
 def user_errors() -> tuple[type[Exception], ...]:
     """The exceptions whose message is all that the user needs."""
-    from ptoas_check.backend.errors import ArgumentError
-    from ptoas_check.backend.extras import MissingExtraError
+    from ptoas_check.backend.errors import ArgumentError, MissingExtraError
 
     return ArgumentError, MissingExtraError, RulesError, SettingsError, UnreadableError, UsageError
 

@@ -4,8 +4,7 @@ import argparse
 import contextlib
 from typing import Any
 
-from ptoas_check.backend.errors import ArgumentError
-from ptoas_check.backend.extras import importing_extra
+from ptoas_check.backend.errors import ArgumentError, importing_extra
 from ptoas_check.backend.interpreter.options import MAX_STEPS
 from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.cli import common

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 from ptoas_check import CannotRunError, Settings, load_rules, run
-from ptoas_check.backend.api import execute
-from ptoas_check.backend.interpreter import integers
+from ptoas_check.backend.interpreter.launch import execute
 from ptoas_check.backend.interpreter.observer import Observer
-from ptoas_check.backend.interpreter.options import Options
+from ptoas_check.backend.interpreter.ops import scalars
 from ptoas_check.backend.interpreter.prepare import OPS
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.catalogue.op_text import statement
@@ -201,7 +200,7 @@ def test_every_op_on_values_keeps_its_rows_apart():
                 np.zeros(1 << 14, "u1") if is_buffer(it.type) else 1
                 for it in function.body.arguments
             ]
-            execute(program, function, arguments, Options(3, checks=False, observers=[observer]))
+            execute(program, function, arguments, [observer], cores=3, checks=False)
     assert {rule.name for rule in ON_VALUES} - observer.compared == set()
 
 
@@ -219,7 +218,7 @@ def test_integer_ops_on_rows_follow_their_definition(bits):
             cases = [(a, b) for a, b in cases if b and (b < bits or "shr" not in name)] or [(0, 1)]
         widths = bits, 16 if name in arith.CASTS else 1 if predicate else bits
         with np.errstate(all="ignore"):
-            got = integers.by_row(op, *widths)(*np.array(cases, np.uint64).T)
+            got = scalars.by_row(op, *widths)(*np.array(cases, np.uint64).T)
         want = [arith.evaluator(op, *widths)(*case) for case in cases]
         assert np.broadcast_to(got, len(want)).tolist() == want, name
 
@@ -328,21 +327,29 @@ def test_pointers_in_a_table_reach_other_tensors():
         return next((it for it in others if 0 <= address - it.ctypes.data < it.nbytes), None)
 
     program = checked(text, Settings()).kernel
-    execute(program, program.entry_function(None), [table, own], Options(reach=reach))
+    execute(program, program.entry_function(None), [table, own], reach=reach)
     assert np.array(tensors).tolist() == [[-1, 0, -1, 3], [-1, 1, -1, -1], [-1, 2, -1, -1]]
     error = fault(execute, program, program.entry_function(None), [table, own])
     assert (error.code, error.message[-11:]) == ("out-of-bounds", "(on core 1)")
 
 
-@pytest.mark.parametrize(("size", "fits"), [(256, True), (228, True), (224, False)])
-def test_a_store_may_not_leave_the_last_block_of_its_buffer(size, fits):
-    program = checked(whole(load("%v"), store("%v")), SETTINGS).kernel
+def with_extent(size, copied_out=256):
+    """The arguments of `execute` for a kernel that stores 256 bytes to a buffer of `size`."""
+    program = checked(whole(load("%v"), store("%v"), copied_out=copied_out), SETTINGS).kernel
     (buffer,) = (
         op.results[0] for op in program.program.walk() if op.results and op.results[0].name == "%b"
     )
     buffer.attributes = {EXTENT: size}
-    launch = program, program.entry_function(None), list(np.ones((2, 256), np.float32)), Options(1)
-    if fits:
-        assert execute(*launch).ok
-    else:
-        assert "bytes 0 to 255 of `%b`, which has 224" in fault(execute, *launch).message
+    return program, program.entry_function(None), list(np.ones((2, 256), np.float32))
+
+
+def test_a_store_may_not_leave_the_last_block_of_its_buffer():
+    assert not execute(*with_extent(256), cores=1).diagnostics
+    assert not execute(*with_extent(228), cores=1).diagnostics
+    assert "bytes 0 to 255 of `%b`, which has 224" in fault(execute, *with_extent(224)).message
+
+
+def test_a_copy_that_reads_past_the_last_block_of_its_buffer_is_a_warning():
+    (warning,) = execute(*with_extent(256, copied_out=260), cores=1).diagnostics
+    assert (warning.code, warning.severity) == ("out-of-bounds", "warning")
+    assert "bytes 0 to 259 of `%b`, which has 256" in warning.message

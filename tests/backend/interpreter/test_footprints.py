@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from ptoas_check import Settings, check_text, load_rules
-from ptoas_check.backend.api import execute
+from ptoas_check.backend.interpreter.launch import execute
 from ptoas_check.backend.interpreter.observer import Observer
-from ptoas_check.backend.interpreter.options import Options
 from ptoas_check.backend.interpreter.prepare import OPS
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.catalogue.op_text import statement
@@ -160,7 +159,7 @@ class Touched(Observer):
         positions = np.add.outer(touch.runs()[1], np.arange(touch.length)).ravel().tolist()
         self.bytes.setdefault((touch.op, touch.memory.space, writes), set()).update(positions)
 
-    def write(self, touch):
+    def write(self, touch, data):
         self.read(touch, writes=True)
 
 
@@ -208,7 +207,7 @@ def test_the_checker_and_the_interpreter_agree(name, masking):
         function, seen = program.entry_function(None), Touched()
         parameters = function.body.arguments
         arguments = [np.zeros(1 << 16, "u1") if is_buffer(it.type) else 0 for it in parameters]
-        execute(program, function, arguments, Options(checks=False, observers=[seen]))
+        execute(program, function, arguments, [seen], checks=False)
         for op in (op for op in function.walk() if op.name == name):
             ran = {key[1:]: positions for key, positions in seen.bytes.items() if key[0] is op}
             assert ran == stated_bytes(op, Scalars(RULES)), text

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from ptoas_check import Settings, load_rules
+from ptoas_check import KernelWarning, Settings, load_rules
 from ptoas_check.backend.interpreter.codecs import decoder
 from ptoas_check.backend.target.encodings import element_named
 from tests.backend.harness import apply, assert_same, run_vmi
@@ -35,8 +35,18 @@ def test_a_changed_rules_file_changes_the_numbers(tmp_path):
     assert set(apply(run_vmi, "vcvt", ones, [("f32", 64)], settings=settings)) == {2}
 
 
+def hybrid(*numbers):
+    lanes, attributes = [("f32", np.resize(numbers, 64))], 'rounding = "H", saturate = "SAT"'
+    codes = apply(run_vmi, "vcvt", lanes, [("!pto.hif8", 64)], attributes)
+    return decoder(element_named("!pto.hif8"))(codes)[: len(numbers)].tolist()
+
+
+@pytest.mark.filterwarnings("error")
 def test_hybrid_rounding_takes_ties_away_from_zero_near_one():
-    ties = [("f32", np.resize([1.0625, -1.0625], 64))]
-    attributes = 'rounding = "H", saturate = "SAT"'
-    codes = apply(run_vmi, "vcvt", ties, [("!pto.hif8", 64)], attributes)
-    assert decoder(element_named("!pto.hif8"))(codes)[:2].tolist() == [1.125, -1.125]
+    assert hybrid(1.0625, -1.0625, 15.9, 0.126, 20, 0) == [1.125, -1.125, 16, 0.125, 20, 0]
+
+
+@pytest.mark.parametrize(("number", "nearest"), [(17, 16), (-0.12, -0.125)])
+def test_hybrid_rounding_further_out_is_left_open(number, nearest):
+    with pytest.warns(KernelWarning, match="unspecified-result.*either neighbour"):
+        assert hybrid(number) == [nearest]

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from ptoas_check import KernelWarning, Settings, run
+from ptoas_check import CannotRunError, KernelWarning, Settings, run
 from ptoas_check.backend.interpreter import rounding
 from ptoas_check.backend.target.encodings import element_named
 from tests.backend.harness import fault, kernel
@@ -183,6 +183,36 @@ def test_an_overflow_under_the_global_saturation_mode_is_a_warning():
     assert narrowing(0, 1e9)[63] == narrowing(1 << 60, 65510)[63] == 65504
     with pytest.warns(KernelWarning, match="unspecified-result.*out of the range of f16"):
         assert narrowing(1 << 60, 1e9)[63] == 65504
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("line", ["pto.vadd %x, %x, %m : {0}, {0},", "pto.vcadd %x, %m : {0},"])
+def test_f16_arithmetic_that_overflows_under_the_global_saturation_mode_is_a_warning(line):
+    half, mask = "!pto.vreg<128xf16>", "!pto.mask<b16>"
+
+    def first_lane(control, number):
+        text = kernel(
+            "%p: ptr<f16, ub>, %q: ptr<f16, ub>",
+            f"%mode = arith.constant {control} : i64 pto.set_ctrl %mode : i64",
+            f'%m = pto.pset_b16 "PAT_VL2" : {mask} %x = pto.vlds %p[%c0] : ptr<f16, ub> -> {half}',
+            f"%y = {line.format(half)} {mask} -> {half}",
+            f"pto.vsts %y, %q[%c0], %m : {half}, ptr<f16, ub>, {mask}",
+        )
+        x = np.r_[number, number, [np.nan] * 126].astype("f2")
+        return run(text, x, np.zeros(128, "f2"), settings=SETTINGS)[1][0]
+
+    assert first_lane(1 << 60, 3) == 6
+    assert first_lane(0, 6e4) == first_lane(1 << 60 | 1 << 48, 6e4) == np.inf
+    assert first_lane(1 << 60, -np.inf) == -np.inf
+    with pytest.warns(KernelWarning, match="unspecified-result.*overflows f16"):
+        assert first_lane(1 << 60, 6e4) == np.inf
+
+
+@pytest.mark.parametrize("bit", [6, 53])
+def test_a_mode_of_the_control_register_that_the_model_lacks_is_refused(bit):
+    text = kernel("", f"%mode = arith.constant {1 << bit} : i64 pto.set_ctrl %mode : i64")
+    with pytest.raises(CannotRunError, match="makes copies atomic or integers saturate"):
+        run(text)
 
 
 @pytest.mark.filterwarnings("error")

@@ -4,8 +4,6 @@ The specification leaves the order of a floating-point sum open. The model adds 
 group lane by lane, then adds neighbours in a tree, and rounds each sum to the element type.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 
@@ -13,20 +11,46 @@ import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader
 from ptoas_check.backend.interpreter.codecs import Array, Codec, all_of, any_of, float_dtype
-from ptoas_check.backend.interpreter.lanes import padded
+from ptoas_check.backend.interpreter.lanes import active_lanes, halves, in_half, padded
 from ptoas_check.backend.interpreter.rounding import rounder
+from ptoas_check.backend.interpreter.saturation import overflowing
+from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import Element
 
+OPS = OpTable("pto.")
 
-def reduction(kind: str, element: Element, lanes: int, groups: int, register_lanes: int) -> Compute:
-    """From a vector and a mask to each group's "add", "max" or "min"."""
-    read, write = reader(element, widens=False), rounder(element)
+
+@OPS.of("vmi.vcadd", "vmi.vcmax", "vmi.vcmin")
+def _reduce_vector(step: Step) -> Execute:
+    return overflowing(step, _reduction(step, step.groups), step.groups)
+
+
+@OPS.of("vcadd", "vcmax", "vcmin", "vcgadd", "vcgmax", "vcgmin", "vcpadd")
+def _reduce_register(step: Step) -> Execute:
+    """A group is the register, a block or a pair of lanes. The results are in the first lanes."""
+    groups = {"vc": 1, "vcg": step.hardware.blocks, "vcp": step.lanes // 2}[step.mnemonic[:-3]]
+    reduce = _reduction(step, groups)
+
+    def run(source: Array, mask: Array) -> Array:
+        active = active_lanes(mask, source)
+        result = padded(reduce(source, active), step.lanes)
+        if step.mnemonic in ("vcmax", "vcmin"):  # lane 1 names the first lane that has the result
+            result[:, 1] = (active & (source == result[:, :1])).argmax(axis=1)
+        return result
+
+    return overflowing(step, run, groups)
+
+
+def _reduction(step: Step, groups: int) -> Compute:
+    """From a vector and its active lanes to the "add", "max" or "min" that ends the op's name."""
+    kind, element, size = step.mnemonic[-3:], step.input_element(), step.input_lanes() // groups
+    read, write = reader(element, widens=False), step.encode
     identity = _identity(kind, element)
     combine: Codec
     if not element.is_float:
         combine = operator.methodcaller("sum" if kind == "add" else kind, axis=1)
     elif kind == "add":
-        combine = _tree_sum(element, lanes // groups, register_lanes)
+        combine = _tree_sum(element, size, step.hardware.lanes(element.bits))
     else:
         combine = functools.partial(_extreme, kind == "max")
 
@@ -34,7 +58,7 @@ def reduction(kind: str, element: Element, lanes: int, groups: int, register_lan
         numbers = read(bits)
         if not all_of(mask):
             numbers = np.where(mask, numbers, identity)
-        return write(combine(numbers.reshape(-1, lanes // groups)).reshape(-1, groups))
+        return write(combine(numbers.reshape(-1, size)).reshape(-1, groups))
 
     return reduce
 
@@ -85,12 +109,18 @@ def _tree_sum(element: Element, size: int, register_lanes: int) -> Codec:
     return total
 
 
-def histogram(totals: Array, samples: Array, mask: Array, is_cumulative: bool) -> Array:
+@OPS.runs("vmi.vchist", "vmi.vdhist")
+def _histogram(step: Step, totals: Array, samples: Array, mask: Array) -> Array:
     """Adds to each bin the number of active samples that equal it, or that are at most it."""
     samples, mask = np.broadcast_arrays(samples, mask)
     rows, bins = len(samples), max(totals.shape[1], int(samples.max()) + 1)
     keys = samples + bins * np.arange(rows)[:, None]
     counts = np.bincount(keys[mask], minlength=rows * bins).reshape(rows, bins)
-    counts = counts.cumsum(axis=1) if is_cumulative else counts
+    counts = counts.cumsum(axis=1) if "chist" in step.mnemonic else counts
     updated: Array = totals + counts[:, : totals.shape[1]].astype(totals.dtype)
     return updated
+
+
+@OPS.runs("chistv2", "dhistv2", using=Step.uniform)
+def _half_histogram(step: Step, totals: Array, samples: Array, mask: Array, half: int) -> Array:
+    return halves(_histogram(step, in_half(totals, half & 1), samples, mask))[half & 1]
