@@ -13,6 +13,7 @@ from tests.validator.sync.programs import (
     copy_in,
     copy_out,
     kernel,
+    lock,
     loop,
     pair,
     pipeline,
@@ -59,17 +60,53 @@ FAULTY = {
 }
 
 
+def assert_copies(text, tiles):
+    assert check(text).diagnostics == ()
+    source = np.arange(1, 513, dtype=np.float32)
+    result = ptoas_check.run(text, source, 0 * source, 5, 0, settings=SETTINGS)[1]
+    np.testing.assert_array_equal(result, np.where(source <= tiles * 64, source, 0))
+
+
 @pytest.mark.parametrize("name", FAULTY)
 def test_in_ir(name):
     statements, words, tiles = FAULTY[name]
     text = kernel("", *statements)
     (found,) = check(text).diagnostics
     assert words in found.help
-    text = repaired(text, found.help)
-    assert check(text).diagnostics == ()
-    source = np.arange(1, 513, dtype=np.float32)
-    result = ptoas_check.run(text, source, 0 * source, 5, 0, settings=SETTINGS)[1]
-    np.testing.assert_array_equal(result, np.where(source <= tiles * 64, source, 0))
+    assert_copies(repaired(text, found.help), tiles)
+
+
+def guarded(statement):
+    return f"{branch('i < 3')} {statement} {END}"
+
+
+def with_ids(id):
+    """A loop of one buffer, whose first flag has another id in each iteration."""
+    return pipeline(5, 1) | {"set full": post("MTE2_V", id), "wait full": wait("MTE2_V", id)}
+
+
+LOOP = pipeline(5, 1)
+LOCKED = {
+    "copy in": f"{lock('get', 'MTE2')} {copy_in()} {lock('rls', 'MTE2')}",
+    "compute": f"{lock('get', 'V')} {compute()}",
+    "release": lock("rls", "V"),
+    "copy out": " ".join(OUT),
+}
+#: A help that gives no code to insert: the faulty kernel, the one that follows it, and its tiles.
+IN_WORDS = {
+    "the same guards as its set": (LOOP | {"wait full": guarded(LOOP["wait full"])}, LOOP, 5),
+    "the same id and guards": (LOOP | {"set full": guarded(LOOP["set full"])}, LOOP, 5),
+    "the same pipes and id": (LOOP | {"set full": post("MTE2_V", 1)}, LOOP, 5),
+    "below 8, for example with a remainder": (with_ids("i * 3"), with_ids("(i * 3) % 8"), 5),
+    "release lock 0 on V after the work": (LOCKED | {"release": ""}, LOCKED, 1),
+}
+
+
+@pytest.mark.parametrize("words", IN_WORDS)
+def test_in_words(words):
+    faulty, mended, tiles = IN_WORDS[words]
+    assert words in check(kernel(*faulty.values())).diagnostics[0].help
+    assert_copies(kernel(*mended.values()), tiles)
 
 
 PTODSL = """\

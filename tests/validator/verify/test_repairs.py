@@ -265,6 +265,44 @@ def test_a_reduction_to_too_many_groups_is_split_into_the_same_computation(eleme
     assert made.ravel().tolist() == numbers.reshape(groups, -1).max(axis=1).tolist()
 
 
+def test_groups_that_are_too_short_are_padded_under_a_mask():
+    k = Kernel()
+    k.store(k.largest(k.load(8, "f32"), 8))
+    assert "pad each group to a size that lowers" in k.found()[0].help
+    k = Kernel()
+    first = k.op("create_group_mask", k.number(1), gives=[(64, "pred")], num_groups=8, group_size=8)
+    k.store(k.largest(k.load(64, "f32"), 8, first))
+    padded = RANDOM.normal(size=(8, 8)).astype("f4")
+    assert result_of(k, padded, dtype="f4", lanes=8).tolist() == padded[:, 0].tolist()
+
+
+def test_groups_that_do_not_divide_the_lanes_are_padded_to_the_next_count():
+    k = Kernel()
+    k.store(k.largest(k.load(64, "f32"), 3))
+    size, count = k.found()
+    assert "pad each one under a mask" in size.help
+    groups = int(re.search(r"group=(\d+)", count.help)[1])
+    k = Kernel()
+    shape = {"num_groups": groups, "group_size": 64 // groups}
+    mask = k.op("create_group_mask", k.number(11), gives=[(64, "pred")], **shape)
+    k.store(k.largest(k.load(64, "f32"), groups, mask))
+    padded = RANDOM.normal(size=(groups, 64 // groups)).astype("f4")
+    made = result_of(k, padded, dtype="f4", lanes=8)
+    assert made[:3].tolist() == [row[:11].max() for row in padded[:3]]
+
+
+def test_groups_at_a_stride_that_does_not_lower_are_gathered():
+    k = Kernel()
+    k.store(k.load(64, "f32", stride=k.number(10), group=8))
+    assert k.found()[0].help.endswith("load them with `vgather`")
+    k = Kernel()
+    source, offsets = k.pointer("f32"), k.load(64, "ui32")
+    k.store(k.op("vgather", source, offsets, k.mask(64, 64), gives=[(64, "f32")]))
+    rows = RANDOM.normal(size=(8, 10)).astype("f4")
+    picks = np.arange(80, dtype="u4").reshape(8, 10)[:, :8].ravel()
+    assert result_of(k, rows, picks, dtype="f4", lanes=64).tolist() == rows[:, :8].ravel().tolist()
+
+
 def test_the_repair_of_a_merging_op_keeps_an_accumulator():
     k = Kernel()
     total, mask = k.load(64, "f32"), k.mask(64, 36)
