@@ -1,14 +1,13 @@
 """Joins modules into one. It reads their text, so no MLIR object is shared or changed."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Report, Span
+from ptoas_check.validator.diagnostics.model import Label, Report, Span
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import VERBATIM, Operation, Program
 from ptoas_check.validator.ir.parser.comments import insert_comments
@@ -17,8 +16,7 @@ from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import Source, source_of, with_bytes_escaped
 from ptoas_check.validator.text import check_source
 
-_MODULE, _FUNCTION = "builtin.module", "func.func"
-_TARGET = "pto.target_arch"
+_MODULE, _TARGET = "builtin.module", "pto.target_arch"
 
 
 class PtodslKernel(Protocol):
@@ -35,7 +33,7 @@ def merge(*modules: str | os.PathLike[str] | PtodslKernel, settings: Settings | 
     """
     if not modules:
         raise ValueError("there is nothing to merge")
-    sources = [_source(each, number) for number, each in enumerate(modules, 1)]
+    sources = [_source(module, number) for number, module in enumerate(modules, 1)]
     return with_bytes_escaped(merged(sources, settings or resolve_settings())[0])
 
 
@@ -54,8 +52,7 @@ def merged(sources: Sequence[Source], settings: Settings) -> tuple[str, list[Rep
         if report.errors:
             raise IllegalKernelError(report.diagnostics, report.source)
     programs = [program for program, _ in checked]
-    for source, conflict in _conflicts(programs, settings):
-        raise IllegalKernelError([conflict], source.text)
+    _refuse_conflicts(programs, rules := settings.load_rules())
     target = next((op.target for program in programs for op in program.walk() if op.target), None)
     target = target or settings.target
     builder = Builder()
@@ -68,7 +65,7 @@ def merged(sources: Sequence[Source], settings: Settings) -> tuple[str, list[Rep
             insert_comments(program)
             for section in program.sections:
                 _add_modules(builder, section)
-    text = print_ops(builder.top.operations, settings.load_rules())
+    text = print_ops(builder.top.operations, rules)
     return text, [report for _, report in checked]
 
 
@@ -89,34 +86,28 @@ def _are_modules(ops: Sequence[Operation]) -> bool:
     return all(op.name in (_MODULE, VERBATIM) for op in ops)
 
 
-def _conflicts(
-    programs: Sequence[Program], settings: Settings
-) -> Iterator[tuple[Source, Diagnostic]]:
-    rules = settings.load_rules()
+def _refuse_conflicts(programs: Sequence[Program], rules: Rules) -> None:
+    def refuse(span: Span, reason: str, *labels: Label) -> None:
+        fault = diagnostic(rules, "merge-conflict", span, *labels, reason=reason)
+        raise IllegalKernelError([fault], program.source.text)
 
-    def conflict(op: Operation, earlier: Span, reason: str, label: str) -> Diagnostic:
-        found = diagnostic(rules, "merge-conflict", op.span, reason=reason)
-        return found._replace(related=(Label(earlier, label),))
-
-    targeted: Operation | None = None
+    first: Operation | None = None  # the first function that has a target
     entries: dict[str, Operation] = {}
     for program in programs:
-        functions = [op for op in program.walk() if op.name == _FUNCTION]
-        if not functions:
-            span, reason = Span(program.source.path, 1), "it holds no function"
-            yield program.source, diagnostic(rules, "merge-conflict", span, reason=reason)
+        if not (functions := [op for op in program.walk() if op.name == "func.func"]):
+            refuse(Span(program.source.path, 1), "it holds no function")
         for op in functions:
-            targeted = targeted or (op if op.target else None)
-            if targeted and op.target not in (None, targeted.target):
-                first = f"`{targeted.symbol}` is for {targeted.target}"
-                reason = f"`{op.symbol}` is for {op.target}, but {first}"
-                yield program.source, conflict(op, targeted.span, reason, f"for {targeted.target}")
+            first = first or (op if op.target else None)
+            if first and op.target not in (None, first.target):
+                reason = (
+                    f"`{op.symbol}` is for {op.target}, but `{first.symbol}` is for {first.target}"
+                )
+                refuse(op.span, reason, Label(first.span, f"for {first.target}"))
         # One input may have a kernel's cube and vector halves under one name.
         public = {op.symbol: op for op in functions if op.symbol and _is_exported(op)}
         for name in filter(entries.__contains__, public):
             reason = f"`{name}` is defined by two of the modules"
-            found = conflict(public[name], entries[name].span, reason, "first defined here")
-            yield program.source, found
+            refuse(public[name].span, reason, Label(entries[name].span, "first defined here"))
         entries.update(public)
 
 

@@ -1,10 +1,10 @@
 """Reads source files, and maps offsets to lines."""
 
+import codecs
 import os
 import re
-import stat
 from bisect import bisect_right
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 from typing import TypeGuard
 
@@ -31,12 +31,10 @@ def read_text(path: str | os.PathLike[str], errors: str = "replace") -> str:
             "or import ptoas_check.auto in its first cell"
         )
     try:
-        status = os.stat(path)
-        if stat.S_ISREG(status.st_mode):
-            _refuse_oversize(status.st_size)
+        _refuse_oversize(size := os.stat(path).st_size)
         with open(path, "rb") as file:
             # A pipe has no size to ask for, so it is read to just past the limit.
-            data = file.read((status.st_size or MAX_FILE_BYTES) + 1)
+            data = file.read((size or MAX_FILE_BYTES) + 1)
         return decode(data, is_python(path), errors)
     except (OSError, ValueError) as error:
         raise UnreadableError(cause(error)) from None
@@ -64,23 +62,29 @@ def decode(data: bytes, as_python: bool = False, errors: str = "replace") -> str
     _refuse_oversize(len(data))
     if data.startswith(b"ML\xefR"):
         raise UnreadableError("it is MLIR bytecode; print it as text first")
-    if as_python:
-        from importlib.util import decode_source
-
-        try:
-            text = decode_source(data)
-        except (SyntaxError, UnicodeError, LookupError) as error:
-            advice = "save it as UTF-8, or name its encoding in a `# coding:` line"
-            raise UnreadableError(f"Python cannot decode it ({error}); {advice}") from None
-    else:
-        import webencodings
-
-        try:
-            text = webencodings.decode(data, "utf-8", errors)[0]
-        except UnicodeError:
-            raise UnreadableError("it is UTF-16 that is damaged or cut short") from None
+    text = _decode_python(data) if as_python else _decode_text(data, errors)
     refuse_unreadable(text)
     return normalised(text)
+
+
+def _decode_python(data: bytes) -> str:
+    if data.isascii() and b"coding" not in data:  # spares most runs the import of the tokenizer
+        return data.decode()
+    from importlib.util import decode_source
+
+    try:
+        return decode_source(data)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        advice = "save it as UTF-8, or name its encoding in a `# coding:` line"
+        raise UnreadableError(f"Python cannot decode it ({error}); {advice}") from None
+
+
+def _decode_text(data: bytes, errors: str) -> str:
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_wide else "utf-8", errors)
+    except UnicodeError:
+        raise UnreadableError("it is UTF-16 that is damaged or cut short") from None
 
 
 def with_bytes_escaped(text: str) -> str:
@@ -89,14 +93,7 @@ def with_bytes_escaped(text: str) -> str:
 
 
 def normalised(text: str) -> str:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.lstrip("\ufeff")
-
-
-@lru_cache(maxsize=1)  # the checker and the renderer each have a `Source` of the same text
-def _line_starts(text: str) -> list[int]:
-    return [0, *accumulate([len(line) + 1 for line in text.split("\n")])][:-1]
+    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
 
 
 class Source:
@@ -107,28 +104,26 @@ class Source:
         self.text = text
 
     @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
     def line_starts(self) -> list[int]:
-        return _line_starts(self.text)
+        return [0, *accumulate(len(line) + 1 for line in self._lines[:-1])]
 
     def span(self, start: int, end: int) -> Span:
-        starts = self.line_starts
-        first = bisect_right(starts, start)
-        ends_there = first == len(starts) or end < starts[first]
-        last = first if ends_there else bisect_right(starts, end, first)
-        return Span(
-            self.path, first, start - starts[first - 1] + 1, last, end - starts[last - 1] + 1
-        )
+        return Span(self.path, *self._position(start), *self._position(end))
+
+    def _position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self.line_starts, offset)
+        return line, offset - self.line_starts[line - 1] + 1
 
     def offset(self, line: int, column: int) -> int:
         starts = self.line_starts
         return starts[line - 1] + column - 1 if line <= len(starts) else len(self.text)
 
     def line(self, number: int) -> str | None:
-        starts = self.line_starts
-        if not 1 <= number <= len(starts):
-            return None
-        end = starts[number] - 1 if number < len(starts) else len(self.text)
-        return self.text[starts[number - 1] : end]
+        return self._lines[number - 1] if 1 <= number <= len(self._lines) else None
 
 
 def is_text(given: str | os.PathLike[str]) -> TypeGuard[str]:

@@ -1,15 +1,12 @@
 """Puts a fault into words, in the author's own spelling."""
 
-from __future__ import annotations
-
-from ptoas_check.rules.evaluate import Bindings, Tree
-from ptoas_check.rules.table import OpRule, Template
+from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.messages import filled
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.derivation import derivation_repairs
 from ptoas_check.validator.diagnostics.suggest.operands import operand_advice
-from ptoas_check.validator.diagnostics.wording import FaultWording, source_of, spelt
+from ptoas_check.validator.diagnostics.wording import FaultWording, source_of, speller
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.verify.verifier import OpFault, OpVerifier, Verdict
 
@@ -20,26 +17,28 @@ class Explainer:
     def __init__(self, verifier: OpVerifier, spelling: Spelling) -> None:
         self.verifier = verifier
         self.spelling = spelling
+        #: The entry of the author's language in the rules. IR has none.
+        self._language = verifier.rules.surfaces.get(spelling.surface)
 
     def of_op(
         self, op: Operation, rule: OpRule, verdict: Verdict, fault: OpFault, note: str | None
     ) -> Diagnostic:
         """The diagnostic for an op's fault. `note` says whether other versions have the fault."""
         verifier, spelling, finding = self.verifier, self.spelling, fault.finding
-        named = [
-            *zip(op.roles, op.operands, strict=True),
-            *zip(verdict.result_roles, op.results, strict=False),
-        ]
-        wording = FaultWording(
-            verifier, spelling, fault, verdict.signature, dict(reversed(named)), op
-        )
-        diagnostic, notes = wording.diagnostic(op.span), [note] if note else []
-        if finding.subject not in verdict.query.attributes and finding.subject in op.attributes:
+        roles = (*op.roles, *verdict.result_roles)
+        named = list(zip(roles, (*op.operands, *op.results), strict=False))
+        values = dict(reversed(named))  # the first value stands for a role that repeats
+        wording = FaultWording(verifier, spelling, fault, verdict.signature, values, op)
+        diagnostic = wording.diagnostic(op.span).with_note(note)
+        is_added = finding.subject in op.attributes.keys() - verdict.query.attributes.keys()
+        if is_added and self._language:
             added = f"{finding.subject}={spelling.attribute(finding.part)}"
-            notes.append(f"{verifier.language['title']} adds {added} when none is given")
+            diagnostic = diagnostic.with_note(
+                f"{self._language.title} adds {added} when none is given"
+            )
         if advice := operand_advice(verifier.rules, rule, op, finding, spelling):
-            diagnostic = diagnostic._replace(help=advice.help, repair=advice.repair)
-        return diagnostic._replace(notes=tuple(notes)) if notes else diagnostic
+            return diagnostic._replace(help=advice.help, repair=advice.repair)
+        return diagnostic
 
     def of_type(
         self, value: Value, fault: OpFault, span: Span, op: Operation | None, is_chosen: bool
@@ -49,11 +48,8 @@ class Explainer:
         signature = type and verifier.type_rule(type)
         assert type is not None and signature is not None
         values = {fault.finding.subject: value}
-        diagnostic = FaultWording(verifier, self.spelling, fault, signature, values, op).diagnostic(
-            span
-        )
-        if note := verifier.type_note(type, fault):
-            diagnostic = diagnostic._replace(notes=(note,))
+        wording = FaultWording(verifier, self.spelling, fault, signature, values, op)
+        diagnostic = wording.diagnostic(span).with_note(verifier.type_note(type, fault))
         if diagnostic.code == "lane-count" and type.lanes and type.element:
             return self._with_packing(diagnostic, type.lanes, type.element, is_chosen)
         return diagnostic
@@ -68,37 +64,28 @@ class Explainer:
         for role, type in zip(verdict.result_roles, verdict.results, strict=False):
             for field, name in verdict.signature.results[role].variables:
                 bindings[name] = getattr(type, field, None)
+        parts = [piece[1](bindings) for piece in rule.explain if not isinstance(piece, str)]
+        sentence = filled(rule.explain, str, speller(bindings, self.verifier.rules, self.spelling))
         source = source_of(op.operands[0], op, self.spelling)
         repairs = ", or ".join(derivation_repairs(op, rule, verdict, self.verifier, self.spelling))
         return diagnostic._replace(
-            detail=diagnostic.detail or self._sentence(rule.explain, bindings),
+            detail=diagnostic.detail or (None if None in parts else sentence),
             related=(*filter(None, [source]), *diagnostic.related),
             help=repairs or _NO_REPAIR,
         )
-
-    def _sentence(self, template: Template, bindings: Bindings) -> str | None:
-        """Fills in a template that has only expressions. `None` if an expression is unknown."""
-        unknown = []
-
-        def expression(tree: Tree) -> str:
-            value = self.verifier.rules.evaluators.build(tree)(bindings)
-            unknown.append(value is None)
-            return spelt(value, self.verifier.rules, self.spelling)
-
-        text = filled(template, str, expression)
-        return None if any(unknown) else text
 
     def _with_packing(
         self, diagnostic: Diagnostic, lanes: int, element: str, is_chosen: bool
     ) -> Diagnostic:
         """Rewords a lane-count fault for a language that counts packed numbers, and not lanes."""
-        rules, language = self.verifier.rules, self.verifier.language
-        packs = rules.elements[element]["packs"] if element in rules.elements else 1
-        if packs == 1 or not language.get("counts_packed_numbers"):
+        rules, language = self.verifier.rules, self._language
+        packs = rules.elements[element].packs if element in rules.elements else 1
+        if packs == 1 or not (language and language.counts_packed_numbers):
             return diagnostic
-        note = f"{packs} numbers share a lane, so these {lanes * packs} fill {lanes}"
-        diagnostic = diagnostic._replace(notes=(*diagnostic.notes, note))
         if lanes * packs in rules.sets.get("lanes", ()):
             diagnostic = diagnostic._replace(help=f"use {lanes * packs * packs} numbers")
-        tolerated = rules.evaluators.build(language["tolerated_lanes"])({"N": lanes, "T": element})
-        return diagnostic._replace(severity="warning") if tolerated and is_chosen else diagnostic
+        if is_chosen and language.tolerated_lanes({"N": lanes, "T": element}):
+            diagnostic = diagnostic._replace(severity="warning")
+        return diagnostic.with_note(
+            f"{packs} numbers share a lane, so these {lanes * packs} fill {lanes}"
+        )

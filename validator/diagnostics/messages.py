@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ptoas_check.rules.evaluate import Tree
-from ptoas_check.rules.table import Rules, Template
+from ptoas_check.rules.evaluate import Expression, Template
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Span
 from ptoas_check.validator.ir.core import Operation
 
@@ -11,14 +11,12 @@ from ptoas_check.validator.ir.core import Operation
 def filled(
     template: Template,
     placeholder: Callable[[str], str],
-    expression: Callable[[Tree], str] = lambda _: "?",
+    expression: Callable[[Expression], str] = lambda _: "?",
 ) -> str:
-    def text(piece: str | Tree) -> str:
-        if isinstance(piece, str):
-            return piece
-        return placeholder(piece[1]) if piece[0] == "placeholder" else expression(piece)
-
-    return "".join(map(text, template))
+    spell: dict[str, Callable[..., str]] = {"placeholder": placeholder, "value": expression}
+    return "".join(
+        piece if isinstance(piece, str) else spell[piece[0]](piece[1]) for piece in template
+    )
 
 
 def diagnostic(

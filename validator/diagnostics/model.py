@@ -88,11 +88,13 @@ class Diagnostic(NamedTuple):
     def column(self) -> int:
         return self.span.column
 
+    def with_note(self, note: str | None) -> "Diagnostic":
+        return self._replace(notes=(*self.notes, note)) if note else self
+
     def within(self, scope: Scope) -> "Diagnostic":
         """This diagnostic, for a fault that only the versions in `scope` have."""
         severity = scope.severity if self.severity == "error" else self.severity
-        notes = (*self.notes, scope.note) if scope.note else self.notes
-        return self._replace(severity=severity, versions=scope.versions, notes=notes)
+        return self._replace(severity=severity, versions=scope.versions).with_note(scope.note)
 
 
 class Unchecked(NamedTuple):
@@ -122,15 +124,11 @@ class Report(NamedTuple):
 
     @property
     def errors(self) -> tuple[Diagnostic, ...]:
-        return tuple(
-            diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"
-        )
+        return tuple(fault for fault in self.diagnostics if fault.severity == "error")
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        return tuple(
-            diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "warning"
-        )
+        return tuple(fault for fault in self.diagnostics if fault.severity == "warning")
 
     @property
     def ok(self) -> bool:

@@ -1,12 +1,11 @@
 """Fills in the message, help and detail of one fault."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Callable
 from typing import Any
 
-from ptoas_check.rules.evaluate import ABSENT
-from ptoas_check.rules.table import VMI_PREFIX, Rules, Signature, Template
+from ptoas_check.rules.evaluate import ABSENT, Bindings, Expression, Template
+from ptoas_check.rules.table import VMI_PREFIX, Rules, Signature
 from ptoas_check.validator.diagnostics.messages import filled
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Repair, Span
 from ptoas_check.validator.diagnostics.spelling import Spelling
@@ -35,15 +34,19 @@ _SET_NAMES = {
 }
 
 
-def spelt(value: object, rules: Rules, spelling: Spelling) -> str:
+def _spelt_value(value: object, rules: Rules, spelling: Spelling) -> str:
     """The value of an expression, as the author would write it."""
     if type(value) is tuple:
-        return ", ".join(spelt(member, rules, spelling) for member in value)
+        return ", ".join(_spelt_value(member, rules, spelling) for member in value)
     if isinstance(value, str) and value in rules.spaces:
         return spelling.space(value)
     if isinstance(value, str) and value in rules.elements:
         return spelling.element(value)
     return "?" if value is None else str(value)
+
+
+def speller(bindings: Bindings, rules: Rules, spelling: Spelling) -> Callable[[Expression], str]:
+    return lambda expression: _spelt_value(expression(bindings), rules, spelling)
 
 
 def source_of(value: Value, op: Operation | None, spelling: Spelling) -> Label | None:
@@ -69,6 +72,10 @@ class FaultWording:
         self._signature = signature
         self._value = values.get(fault.finding.subject)
         self._other = values.get(fault.finding.other or "")
+        self._other_part: Any = getattr(
+            self._other and self._other.type, fault.finding.field or "", None
+        )
+        self._is_result = op is not None and self._value in op.results
         target = (op and op.target) or verifier.settings.target
         legal = legal_values(verifier, signature, fault.finding, target)
         if fault.finding.field == "element":
@@ -82,7 +89,7 @@ class FaultWording:
         if finding.part is ABSENT and ("placeholder", "given") in message:
             message = self._rules.rule("missing-argument").message_template
         mismatch = check is None and self._other is not None
-        converts = self._is_result() and finding.field == "element"
+        converts = self._is_result and finding.field == "element"
         shown = [self._value, self._other if mismatch or converts else None]
         sources = [source_of(value, self._op, self._spelling) for value in shown if value]
         given = self._given() if self._value or finding.part not in (None, ABSENT) else None
@@ -151,15 +158,8 @@ class FaultWording:
         return None
 
     def _filled(self, template: Template) -> str:
-        build = self._rules.evaluators.build
-        return filled(
-            template,
-            self._placeholder,
-            lambda tree: spelt(build(tree)(self._finding.bindings), self._rules, self._spelling),
-        )
-
-    def _is_result(self) -> bool:
-        return self._op is not None and self._value in self._op.results
+        expression = speller(self._finding.bindings, self._rules, self._spelling)
+        return filled(template, self._placeholder, expression)
 
     def _argument(self, role: str) -> str:
         return self._spelling.argument(self._op.name, role) if self._op and role else role
@@ -180,15 +180,15 @@ class FaultWording:
             return self._spelling.element(part)
         if self._finding.code == "operand-kind":
             return _KINDS.get(part, str(part))
-        return spelt(part, self._rules, self._spelling)
+        return _spelt_value(part, self._rules, self._spelling)
 
     def _placeholder(self, name: str) -> str:
         op, finding = self._op, self._finding
         match name:
+            case "op" if op:
+                return f"`{op.spelling or self._spelling.op(op.name)}`"
             case "op":
-                return (
-                    f"`{op.spelling or self._spelling.op(op.name)}`" if op else "this declaration"
-                )
+                return "this declaration"
             case "value" | "reason":
                 return self._named(self._value, finding.subject)
             case "other":
@@ -196,7 +196,7 @@ class FaultWording:
             case "other_given":
                 return self._type(self._other)
             case "part" | "other_part":
-                return self._spelt(finding.part if name == "part" else self._other_field())
+                return self._spelt(finding.part if name == "part" else self._other_part)
         words = {"given": self._given, "expected": self._expected, "nearest": self._nearest}
         return words.get(name, self._route)()
 
@@ -207,9 +207,6 @@ class FaultWording:
         if self._value:
             return self._type(self._value)
         return "nothing" if self._finding.part is ABSENT else self._word(self._finding.part)
-
-    def _other_field(self) -> Any:
-        return getattr(self._other and self._other.type, self._finding.field or "", None)
 
     def _expected(self) -> str:
         unit = " lanes" if self._finding.field == "lanes" else ""
@@ -231,7 +228,7 @@ class FaultWording:
         return f"split it into pieces of {max(below)} lanes" if below else "use a legal lane count"
 
     def _is_unmasked_load(self) -> bool:
-        rule = self._rules.op(self._op.name) if self._op and self._is_result() else None
+        rule = self._rules.op(self._op.name) if self._op and self._is_result else None
         kinds = {pattern.kind for pattern in rule.common.operands.values()} if rule else set()
         return "ptr" in kinds and "mask" not in kinds
 
@@ -244,13 +241,13 @@ class FaultWording:
             return f"use {expected}"
         retyping = Retyping(self._verifier, self._spelling, type, self._op)
         if finding.code.startswith("conversion"):
-            return retyping.conversion(self._other_field(), finding.part)
-        if self._is_result():
+            return retyping.conversion(self._other_part, finding.part)
+        if self._is_result:
             return f"make the result {expected}"
         name, element = self._placeholder("value"), finding.part
         if finding.check is None and self._other:
             other = self._placeholder("other")
-            help = retyping.agreement(name, element, other, self._other_field())
+            help = retyping.agreement(name, element, other, self._other_part)
         else:
             results = self._signature.results.values()
             variables = {variable for pattern in results for _, variable in pattern.variables}

@@ -1,1 +1,1 @@
-"""The program IR, with its builder, parser, printer, structural verifier and scalar analysis."""
+"""The program IR, with its builder, parser, printer and structural verifier."""

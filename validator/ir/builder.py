@@ -165,7 +165,7 @@ class Builder:
         """Builds inside a loop. `op.body.arguments` are the counter and the carried values."""
         types = [value.type for value in inits]
         op = self.create("scf.for", [start, stop, step, *inits], types, attributes)
-        with self.inside(op.add_region(Value(each.type, each.name) for each in (start, *inits))):
+        with self.inside(op.add_region(Value(value.type, value.name) for value in (start, *inits))):
             op.body.arguments[0].name = None
             yield op
 

@@ -6,7 +6,7 @@ missing or partly unknown.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -149,9 +149,8 @@ class Operation:
     block: Block | None = None
     regions: Sequence[Region] = ()
     successors: Sequence[Successor] = ()
-    #: The function that a call names, and the calls that name a function.
+    #: The function that a call names.
     callee: Operation | None = None
-    callers: Sequence[Operation] = ()
     #: The name that the author used, where it differs (`vadd` for `vadds`).
     spelling: str | None = None
     #: What the author wrote for each operand here, where that is not the value's own name.
@@ -183,6 +182,8 @@ class Operation:
         self.target = target
         self.labels = labels
         self.span = span
+        #: The calls that name a function.
+        self.callers: list[Operation] = []
         for result in results:
             result.producer = self
 
@@ -198,28 +199,15 @@ class Operation:
         """Whether the op was not followed, or is written in a form that is not modelled."""
         return self.name == OPAQUE
 
-    def written(self, name_of: Callable[[Value], str]) -> list[str] | None:
-        """The op's source text, without its results and cut at its regions."""
-        return None
-
-    def written_attribute(self, name: str) -> str | None:
-        """The entry of an attribute as it was read, if it is unchanged."""
-        return None
-
-    def written_location(self) -> str | None:
-        return None
-
     def name_of(self, value: Value) -> str | None:
         pairs = zip(self.operands, self.operand_names, strict=False)
-        return next((name for each, name in pairs if each is value and name), value.name)
+        return next((name for operand, name in pairs if operand is value and name), value.name)
 
     def operand(self, role: str) -> Value | None:
         return self.operands[self.roles.index(role)] if role in self.roles else None
 
     def operands_in(self, role: str) -> list[Value]:
-        return [
-            value for each, value in zip(self.roles, self.operands, strict=False) if each == role
-        ]
+        return [self.operands[at] for at, name in enumerate(self.roles) if name == role]
 
     @property
     def symbol(self) -> str | None:
@@ -264,26 +252,17 @@ class Operation:
 
 def walk(ops: Iterable[Operation]) -> list[Operation]:
     """The ops and all that they hold, in source order."""
-    found: list[Operation] = []
-    _collect(ops, found)
-    return found
-
-
-def _collect(ops: Iterable[Operation], found: list[Operation]) -> None:
-    for op in ops:
-        found.append(op)
+    walked, pending = [], list(ops)[::-1]
+    while pending:
+        walked.append(op := pending.pop())
         if op.regions:
-            for region in op.regions:
-                for block in region:
-                    _collect(block.operations, found)
+            pending += [inner for block in op.blocks for inner in block.operations][::-1]
+    return walked
 
 
 def link_call(call: Operation, function: Operation) -> None:
     call.callee = function
-    if isinstance(function.callers, list):
-        function.callers.append(call)
-    else:
-        function.callers = [call]
+    function.callers.append(call)
 
 
 class Program(NamedTuple):

@@ -46,7 +46,7 @@ def _define(
     forms = () if syntax is None else (Form(syntax),)
     implied = (result,) if result == "i1" else ()
     assembly = Assembly(parameters, forms, types, implied, is_open=is_open)
-    definition = Definition(assembly, {role: each for role, each, _ in written}, result)
+    definition = Definition(assembly, {role: need for role, need, _ in written}, result)
     dialect, _, rest = names.partition(":")
     OPS.update({f"{dialect}.{name}": definition for name in rest.split()})
 

@@ -20,6 +20,7 @@ from ptoas_check.validator.ir.core import (
     Region,
     Value,
 )
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.respelling import Respelling
 from ptoas_check.validator.ir.statements import dictionary, results, symbol, types
 from ptoas_check.validator.ir.types import INDEX
@@ -92,7 +93,7 @@ class _Printer:
         self.lines.append(f"{indent}{defined}{declared[0]}")
         for at, (region, after) in enumerate(zip(op.regions, declared[1:], strict=True)):
             in_header = not at and any(
-                self._name(each) in declared[0] for each in op.body.arguments
+                self._name(value) in declared[0] for value in op.body.arguments
             )
             self._region(region, indent, in_header)
             self.lines.append(f"{indent}}}{after}")
@@ -110,11 +111,11 @@ class _Printer:
 
     def _pieces(self, op: Operation) -> _Pieces:
         spell = None if op.is_opaque else _STRUCTURED.get(op.name)
-        keeps_text = self._spelling.keeps_text(op, self._rules)
-        if spell is None and keeps_text and (written := op.written(self._name)):
-            return written
+        parsed = op if isinstance(op, ParsedOperation) else None
+        if parsed and spell is None and self._spelling.keeps_text(parsed, self._rules):
+            return parsed.written(self._name)
         *pieces, last = spell(self, op) if spell else self._plain(op)
-        location = op.written_location()
+        location = parsed and parsed.written_location()
         return [*pieces, f"{last} loc({location})" if location else last]
 
     def _plain(self, op: Operation) -> _Pieces:
@@ -130,7 +131,7 @@ class _Printer:
 
     def _declarations(self, values: Iterable[Value]) -> str:
         return ", ".join(
-            f"{self._name(value)}: {value.type}{statements.entries(value.attributes)}"
+            f"{self._name(value)}: {value.type}{statements.entries(value.attributes, {})}"
             for value in values
         )
 

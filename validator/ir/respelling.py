@@ -19,10 +19,10 @@ class Respelling(NamedTuple):
     def for_program(cls, program: Program, rules: Rules, release: str | None) -> Respelling:
         return cls(release, any(_typed_in_text(op, rules) for op in program.walk()))
 
-    def keeps_text(self, op: Operation, rules: Rules) -> bool:
+    def keeps_text(self, op: ParsedOperation, rules: Rules) -> bool:
         """Whether an op that was read from text may be printed as it was read."""
         # Every release parses MLIR's own scalar ops, and only later ones parse their aliases.
-        if self.release and isinstance(op, ParsedOperation) and op.syntax.is_alias:
+        if self.release and op.syntax.is_alias:
             return False
         return _typed_in_text(op, rules) in (None, self.types_offset(op, rules))
 

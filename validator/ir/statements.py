@@ -1,7 +1,5 @@
 """Spells one op that has no regions, with its attributes and types."""
 
-from __future__ import annotations
-
 import math
 import re
 import struct
@@ -10,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from ptoas_check.rules.syntax import Assembly
 from ptoas_check.validator.ir.assembly import quoted, write
 from ptoas_check.validator.ir.core import Attribute, Dense, FunctionType, Operation, Value, Verbatim
+from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.types import I1, Type, scalar
 
 _Namer = Callable[[Value], str]
@@ -29,9 +28,8 @@ def statement(
         return f"{op.name} {constant(op.attributes['value'], op.results[0].type)}"
     operands = ", ".join(map(name_of, op.operands))
     if assembly is None:
-        return (
-            f"{op.name} {operands}".rstrip() + dictionary(op) + _signature(op.operands, op.results)
-        )
+        head = f"{op.name} {operands}".rstrip()
+        return head + dictionary(op) + _signature(types(op.operands), op.results)
     for form in assembly.forms:
         if writing := write(form, op, lambda at: name_of(op.operands[at])):
             text = f"{op.name}{' ' * (writing.text[:1] not in '[(')}{writing.text}"
@@ -44,17 +42,16 @@ def statement(
 
 
 def _type_list(assembly: Assembly, op: Operation, order: Sequence[int], in_full: bool) -> str:
+    roles = [op.roles[at] for at in order]
     operands = [(assembly.parameter(op.roles[at]), op.operands[at]) for at in order]
     # A type that is not the implied one can only be listed.
-    in_full |= any(each.implied and value.type != scalar(each.implied) for each, value in operands)
-    typed = [
-        operands[at] for at in assembly.typed_operands([op.roles[at] for at in order], in_full)
-    ]
+    in_full |= any(role.implied and value.type != scalar(role.implied) for role, value in operands)
+    typed = [operands[at] for at in assembly.typed_operands(roles, in_full)]
     if assembly.type_list == "same":
         return f" : {typed[-1][1].type}"
     if assembly.type_list == "cast":
         return f" : {types(op.operands)} to {types(op.results)}"
-    listed = [f"{parameter.keyword} {value.type}".strip() for parameter, value in typed]
+    listed = ", ".join(f"{parameter.keyword} {value.type}".strip() for parameter, value in typed)
     return _signature(listed, () if assembly.implied_results else op.results)
 
 
@@ -67,8 +64,7 @@ def _with_grouped_types(text: str, op: Operation, name_of: _Namer) -> str:
     return re.sub(r"\((%[^()]*)\)", typed, text)
 
 
-def _signature(operands: Sequence[Value | str], made: Sequence[Value]) -> str:
-    listed = ", ".join(each if isinstance(each, str) else str(each.type) for each in operands)
+def _signature(listed: str, made: Sequence[Value]) -> str:
     text = " -> ".join(filter(None, (listed, types(made))))
     return text and f" : {text}"
 
@@ -87,17 +83,13 @@ def symbol(name: str) -> str:
 
 def dictionary(op: Operation, inline: Collection[str] = ()) -> str:
     """The attributes that are not spelt elsewhere, after a space; nothing if there are none."""
-    listed = [
-        op.written_attribute(name) or _entry(name, value)
-        for name, value in op.attributes.items()
-        if name not in inline
-    ]
+    attributes = {name: value for name, value in op.attributes.items() if name not in inline}
+    return entries(attributes, op.written_entries() if isinstance(op, ParsedOperation) else {})
+
+
+def entries(attributes: Mapping[str, Attribute], written: Mapping[str, str]) -> str:
+    listed = [written.get(name) or _entry(name, value) for name, value in attributes.items()]
     return f" {{{', '.join(listed)}}}" if listed else ""
-
-
-def entries(attributes: Mapping[str, Attribute]) -> str:
-    listed = ", ".join(_entry(name, value) for name, value in attributes.items())
-    return listed and f" {{{listed}}}"
 
 
 def _entry(name: str, value: Attribute) -> str:

@@ -38,8 +38,8 @@ class _Promotion:
                 written[op.operands[0]] = None
             elif op.regions:
                 inner = self._writes[op] = {}
-                for each in op.blocks:
-                    inner |= self.find_writes(each)
+                for body in op.blocks:
+                    inner |= self.find_writes(body)
                 written |= inner
         for op in block.operations:
             if op.name == "var.declare":
@@ -83,8 +83,8 @@ class _Promotion:
             self.rewrite(block, state)
             exits.append({variable: state[variable] for variable in written})
         for variable in written:
-            init, left = before[variable], [each[variable] for each in exits]
-            merged = [each[variable] for each in entries if each is not before]
+            init, left = before[variable], [held[variable] for held in exits]
+            merged = [held[variable] for held in entries if held is not before]
             if is_loop or op.name in ("scf.if", "scf.index_switch"):
                 result = _like(variable)
                 self._joins.append((result, partial(_carry, op, init, merged, left, result)))
@@ -99,7 +99,7 @@ class _Promotion:
         """A value of which nothing is known. Its op is dropped again if nothing uses it."""
         block, value = at.block, _like(variable)
         assert block is not None
-        block.append(_beside(at, name, (), (), [value]))
+        block.append(_beside(at, name, (), value))
         self._inputs[value] = []
         return value
 
@@ -128,14 +128,14 @@ def _carry(
     for block, argument in zip(op.blocks, arguments, strict=False):
         block.add_argument(argument)
     for block, value in zip(op.blocks, left, strict=True):
-        end = block.terminator or block.append(_beside(op, "scf.yield", (), (), []))
+        end = block.terminator or block.append(_beside(op, "scf.yield"))
         end.operands, end.roles = [*end.operands, value], (*end.roles, "value")
 
 
 def _escape(op: Operation, entering: Sequence[Value], left: Sequence[Value]) -> None:
     """For an op that has no results to carry a variable in."""
     for block, value in zip(op.blocks, left, strict=True):
-        use = _beside(op, OPAQUE, [*entering, value], (), [])
+        use = _beside(op, OPAQUE, [*entering, value])
         use.block = block
         block.operations.insert(len(block.operations) - bool(block.terminator), use)
 
@@ -144,13 +144,8 @@ def _like(variable: Value) -> Value:
     return Value(variable.type, variable.name)
 
 
-def _beside(
-    op: Operation,
-    name: str,
-    operands: Sequence[Value],
-    roles: tuple[str, ...],
-    results: list[Value],
-) -> Operation:
+def _beside(op: Operation, name: str, operands: Sequence[Value] = (), *results: Value) -> Operation:
+    """A new op with the place and target of `op`."""
     return Operation(
-        name, operands, roles, {}, results, op.span, target=op.target, labels=op.labels
+        name, operands, (), {}, [*results], op.span, target=op.target, labels=op.labels
     )

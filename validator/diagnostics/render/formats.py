@@ -56,27 +56,20 @@ def _json_diagnostic(fault: Diagnostic) -> dict[str, Any]:
 
 
 def _json_place(span: Span) -> dict[str, Any]:
-    return {
-        "path": span.path,
-        "line": span.line,
-        "column": span.column,
-        "end_line": span.end_line or None,
-        "end_column": span.end_column or None,
-    }
+    ends = {"end_line": span.end_line or None, "end_column": span.end_column or None}
+    return span._asdict() | ends
 
 
 def as_github(reports: Sequence[Report]) -> str:
-    faults = [
-        _annotation(fault, fault.severity) for report in reports for fault in report.diagnostics
-    ]
-    return "".join([*faults, *(_annotation(gap, "notice") for gap in _unchecked(reports))])
+    return "".join(map(_annotation, _with_unchecked(reports)))
 
 
-def _unchecked(reports: Sequence[Report]) -> list[Diagnostic]:
-    return [gap.as_diagnostic() for report in reports for gap in report.unchecked]
+def _with_unchecked(reports: Sequence[Report]) -> list[Diagnostic]:
+    faults = [fault for report in reports for fault in report.diagnostics]
+    return faults + [gap.as_diagnostic() for report in reports for gap in report.unchecked]
 
 
-def _annotation(fault: Diagnostic, level: str) -> str:
+def _annotation(fault: Diagnostic) -> str:
     path, line, column, end_line, end_column = fault.span
     properties = {"title": f"ptoas-check ({fault.code})", "file": printable(path), "line": line}
     if end_line > line:
@@ -87,6 +80,7 @@ def _annotation(fault: Diagnostic, level: str) -> str:
         f"{name}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in properties.items()
     )
+    level = "notice" if fault.code == UNCHECKED else fault.severity
     return f"::{level} {listed}::{_escaped(full_message(fault))}\n"
 
 
@@ -95,8 +89,7 @@ def _escaped(text: str) -> str:
 
 
 def as_sarif(reports: Sequence[Report], rules: Rules, version: str) -> str:
-    faults = [fault for report in reports for fault in report.diagnostics]
-    diagnostics = [*faults, *_unchecked(reports)]
+    diagnostics = _with_unchecked(reports)
     codes = sorted({fault.code for fault in diagnostics})
     described = [_sarif_rule(code, rules) for code in codes]
     run = {

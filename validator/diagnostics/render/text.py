@@ -1,7 +1,6 @@
 """Lays a diagnostic out in the manner of rustc, as styled pieces or as plain text."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from operator import attrgetter
 
 from ptoas_check.validator.diagnostics.model import UNFINISHED, Diagnostic, Label, Report, Span
 from ptoas_check.validator.source import Source, Sources
@@ -35,8 +34,8 @@ def printable(text: str) -> str:
     )
 
 
-def plain_text(report: Report, verbose: bool = False) -> str:
-    return "".join(plain_line(line) + "\n" for line in report_lines(report, verbose))
+def plain_text(report: Report) -> str:
+    return "".join(plain_line(line) + "\n" for line in report_lines(report))
 
 
 def plain_line(line: Line) -> str:
@@ -44,8 +43,7 @@ def plain_line(line: Line) -> str:
 
 
 def report_lines(report: Report, verbose: bool = False) -> Iterator[Line]:
-    known = [Source(report.path, report.source)] if report.source is not None else []
-    sources = Sources(*known)
+    sources = Sources() if report.source is None else Sources(Source(report.path, report.source))
     for fault in report.diagnostics:
         yield from _diagnostic_lines(fault, sources)
         yield []
@@ -108,21 +106,18 @@ def _diagnostic_lines(fault: Diagnostic, sources: Sources) -> list[Line]:
     lines = [
         [(f"{fault.severity}[{fault.code}]", style), (f": {printable(fault.message)}", "bold")]
     ]
-    by_file: dict[str, list[Label]] = {}
-    highest = 0
-    for label in dict.fromkeys((main, *fault.related)):
-        by_file.setdefault(label.span.path, []).append(label)
-        highest = max(highest, label.span.line, label.span.end_line)
-    margin = " " * len(str(highest))
-    for path, labels in by_file.items():
+    every = dict.fromkeys((main, *fault.related))
+    margin = " " * len(str(max(max(span.line, span.end_line) for span, _ in every)))
+    for path in dict.fromkeys(span.path for span, _ in every):
+        labels = [label for label in every if label.span.path == path]
         arrow = "-->" if path == fault.span.path else ":::"
         lines.append([(f"{margin}{arrow} ", FRAME), (printable(_place(labels[0].span)), "")])
         if fault.code not in _ABOUT_WHOLE_FILE:
-            labels.sort(key=attrgetter("span"))
-            lines += _excerpt(labels, main, style, margin, sources)
-    equals = (f"{margin} = ", FRAME)
+            lines += _excerpt(
+                sorted(labels, key=lambda label: label.span), main, style, margin, sources
+            )
     for heading, text in footnotes(fault):
-        lines.append([equals, (heading, "bold"), (f": {printable(text)}", "")])
+        lines.append([(f"{margin} = ", FRAME), (heading, "bold"), (f": {printable(text)}", "")])
     return lines
 
 
@@ -158,8 +153,6 @@ def _excerpt(
 
 def _window(line: str, start: int, end: int) -> tuple[str, int, int]:
     """The part of a line to show, and the widths before and of its marked stretch."""
-    if len(line) <= _WIDEST_LINE and line.isascii() and line.isprintable():  # as nearly all are
-        return line, min(start, len(line)), len(line[start:end]) if end > start else 0
     cut = max(0, start - _WIDEST_LINE // 2) if len(line) > _WIDEST_LINE else 0
     stop = cut + _WIDEST_LINE
     before = ("..." if cut else "") + printable(line[cut:start])

@@ -1,8 +1,6 @@
 """Finds repairs for a result whose illegal type the op itself has derived."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.spelling import Spelling
@@ -31,13 +29,14 @@ def derivation_repairs(
 
     for name, value in op.attributes.items():
         if type(value) is int:
-            for count in sorted(counts, key=lambda count: abs(count - value)):
-                if legal(asked._replace(attributes={**op.attributes, name: count})):
-                    argument = spelling.argument(op.name, name)
-                    yield _fewer_groups(argument, value, count, lanes, counts)
-                    break
+            choices = [
+                count
+                for count in sorted(counts)
+                if legal(asked._replace(attributes={**op.attributes, name: count}))
+            ]
+            yield from _regrouping(spelling.argument(op.name, name), value, choices, lanes, counts)
     # Elements of the result's own kind and sign come first.
-    families = {name: (e["kind"], e["sign"]) for name, e in verifier.rules.elements.items()}
+    families = {name: (e.kind, e.sign) for name, e in verifier.rules.elements.items()}
     kind, sign = families.get(result.element or "", (None, None))
     usable = filter(spelling.has_element, families)
     for element in sorted(usable, key=lambda e: (families[e][0] != kind, families[e][1] != sign)):
@@ -57,10 +56,15 @@ def derivation_repairs(
             break
 
 
-def _fewer_groups(name: str, given: int, legal: int, lanes: int, counts: Collection[int]) -> str:
-    """Another number of groups is another computation, unless the source is split to match."""
-    pieces, rest = divmod(given, legal)
-    if not rest and lanes % pieces == 0 and lanes // pieces in counts:
-        size = lanes // pieces
-        return f"split the source into {pieces} pieces of {size} lanes, each with {name}={legal}"
-    return f"use {name}={legal}, and lay the data out so that no two of its groups are joined"
+def _regrouping(
+    name: str, given: int, legal: Sequence[int], lanes: int, counts: Collection[int]
+) -> list[str]:
+    """Fewer groups would be another computation, unless the source is split to match."""
+    for count in reversed(legal):
+        pieces, rest = divmod(given, count)
+        if pieces > 1 and not rest and lanes % pieces == 0 and (size := lanes // pieces) in counts:
+            return [
+                f"split the source into {pieces} pieces of {size} lanes, each with {name}={count}"
+            ]
+    more = [count for count in legal if count > given]
+    return [f"use {name}={count}, and mask off the groups that were added" for count in more[:1]]

@@ -1,9 +1,9 @@
 """Finds what would have been legal in place of a faulty part, by trying each value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from ptoas_check.rules.table import Check, Rules, Signature
+from ptoas_check.rules.table import Rules, Signature
 from ptoas_check.validator.verify.match import Finding
 from ptoas_check.validator.verify.verifier import OpVerifier
 
@@ -14,22 +14,31 @@ def legal_values(
     """The values that every version takes; if there are none, those of the refusing version."""
     if finding.check is None:
         return finding.expected
-    candidates = tuple(_candidates(verifier.rules, signature, finding))
-    for versions in (verifier.versions, (finding.bindings["version"],)):
-        legal = tuple(
-            value
-            for value in candidates
-            if value != finding.part
-            and all(
-                _allows(
-                    signature, verifier.checks(signature, version, target), finding, version, value
-                )
-                for version in versions
-            )
+    refusing, subject = finding.bindings["version"], finding.check.subject
+
+    def is_legal(value: object, version: str) -> bool:
+        bindings, changed = {**finding.bindings, "version": version, subject: value}, {subject}
+        for name, derive, reads in signature.lets:
+            if changed.intersection(reads):
+                changed.add(name)
+                bindings[name] = derive(bindings)
+        # A check that also reads something else may be cured there, as a mask can be made anew.
+        relevant = (
+            check
+            for check in verifier.checks(signature, version, target)
+            if check.subject in changed
+            and version not in check.unknown_in
+            and (check.code == finding.code or changed.issuperset(check.reads))
         )
-        if legal:
-            return legal
-    return ()
+        return value != finding.part and not any(
+            check.holds(bindings) is False for check in relevant
+        )
+
+    values = list(_candidates(verifier.rules, signature, finding))
+    everywhere = [
+        value for value in values if all(is_legal(value, version) for version in verifier.versions)
+    ]
+    return tuple(everywhere or (value for value in values if is_legal(value, refusing)))
 
 
 def _candidates(rules: Rules, signature: Signature, finding: Finding) -> Iterable[Any]:
@@ -43,32 +52,11 @@ def _candidates(rules: Rules, signature: Signature, finding: Finding) -> Iterabl
         return rules.sets.get("lanes", ())
     if finding.field == "element" and finding.stage == "hazard":
         # The op works already, so only numbers of the same kind are of use.
-        kind = rules.elements[finding.part]["kind"] if finding.part in rules.elements else None
-        return [name for name, element in rules.elements.items() if element["kind"] == kind]
+        kind = rules.elements[finding.part].kind if finding.part in rules.elements else None
+        return [name for name, element in rules.elements.items() if element.kind == kind]
     by_field: dict[str | None, Iterable[str]] = {
         "element": rules.elements,
         "space": rules.spaces,
         "granularity": rules.granularities,
     }
     return by_field.get(finding.field, ())
-
-
-def _allows(
-    signature: Signature, checks: Sequence[Check], finding: Finding, version: str, value: object
-) -> bool:
-    assert finding.check is not None
-    bindings = {**finding.bindings, "version": version, finding.check.subject: value}
-    changed = {finding.check.subject}
-    for name, derive, reads in signature.lets:
-        if changed.intersection(reads):
-            changed.add(name)
-            bindings[name] = derive(bindings)
-    # A check that also reads something else may be cured there, as a mask can be made anew.
-    relevant = (
-        check
-        for check in checks
-        if check.subject in changed
-        and version not in check.unknown_in
-        and (check.code == finding.code or changed.issuperset(check.reads))
-    )
-    return not any(check.holds(bindings) is False for check in relevant)

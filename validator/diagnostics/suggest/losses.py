@@ -2,9 +2,10 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ptoas_check.rules.table import ElementEntry
+if TYPE_CHECKING:
+    from ptoas_check.rules.schema.file import ElementModel
 
 RANGE, PRECISION, SPECIALS = LOSSES = ("range", "precision", "infinities and NaN")
 
@@ -26,15 +27,13 @@ class Numbers(NamedTuple):
         return self._replace(lowest=lowest, highest=highest, digits=digits)
 
 
-def numbers_of(element: ElementEntry, signless_is_signed: bool) -> Numbers:
-    if element["kind"] == "float":
-        highest = math.ldexp(2, min(2 ** element["exponent"] // 2 - 1, 1000))
-        has_infinities = element["specials"] in ("ieee", "tapered")
-        return Numbers(-highest, highest, element["mantissa"] + 1, True, has_infinities)
-    is_signed = element["sign"] == "signed" or (
-        signless_is_signed and element["sign"] == "signless"
-    )
-    digits = element["bits"] - is_signed
+def numbers_of(element: "ElementModel", signless_is_signed: bool) -> Numbers:
+    if element.kind == "float":
+        highest = math.ldexp(2, min(2**element.exponent // 2 - 1, 1000))
+        has_infinities = element.specials in ("ieee", "tapered")
+        return Numbers(-highest, highest, element.mantissa + 1, True, has_infinities)
+    is_signed = element.sign == "signed" or (signless_is_signed and element.sign == "signless")
+    digits = element.bits - is_signed
     return Numbers(-(2**digits) if is_signed else 0, 2**digits - 1, digits, False, False)
 
 

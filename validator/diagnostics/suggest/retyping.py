@@ -18,7 +18,7 @@ class Retyping:
         self._modes = tuple(map(op.attributes.get, modes))
         elements = verifier.rules.elements
         self._elements = {name: elements[name] for name in filter(spelling.has_element, elements)}
-        self._integers = [name for name in self._elements if elements[name]["kind"] == "int"]
+        self._integers = [name for name in self._elements if elements[name].kind == "int"]
 
     def conversion(self, source: str, result: str) -> str:
         """In place of a conversion that does not exist."""
@@ -51,7 +51,7 @@ class Retyping:
         if route is None:
             return None
         (step, *further), back = route.steps, self._route(route.steps[-1].element, (element,), True)
-        widens = self._elements[step.element]["bits"] > self._elements[element]["bits"]
+        widens = self._elements[step.element].bits > self._elements[element].bits
         if not (sets_result and step.parts and widens and back and not further):
             afterwards = ", and afterwards change the result back" if sets_result else ""
             return f"for {name}, first {self._words(route, afterwards)}"
@@ -72,9 +72,9 @@ class Retyping:
     def _as_bits(self, element: str, legal: tuple[str, ...]) -> str | None:
         """The integer type to view a float as, where an op takes only integers."""
         given = self._elements.get(element)
-        if given is None or given["kind"] != "float" or not {*legal} <= {*self._integers}:
+        if given is None or given.kind != "float" or not {*legal} <= {*self._integers}:
             return None
-        return next((name for name in legal if self._elements[name]["bits"] == given["bits"]), None)
+        return next((name for name in legal if self._elements[name].bits == given.bits), None)
 
     def _words(self, route: Route, afterwards: str = "") -> str:
         padding = [f"pad to {route.lanes} lanes"] if route.lanes else []

@@ -1,18 +1,21 @@
 """Finds the legal chain of conversions between two element types that loses the least."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from heapq import heappop, heappush
 from itertools import count, islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ptoas_check.rules.table import ElementEntry, full_name
+from ptoas_check.rules.table import full_name
 from ptoas_check.validator.diagnostics.suggest.losses import Numbers, convert_numbers, numbers_of
 from ptoas_check.validator.ir.types import Kind, Type, vreg
 from ptoas_check.validator.layout.chains import Chains
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier
+
+if TYPE_CHECKING:
+    from ptoas_check.rules.schema.file import ElementModel
 
 CLAMP, OVERFLOW = "SAT", "NOSAT"
 #: For each kind of register: the op that converts it, the op that views it, and a conversion's
@@ -32,7 +35,7 @@ class RouteStep(NamedTuple):
     element: str
     attributes: Mapping[str, str]
     #: The ops and their results, if the author's frontend builds this one call from several.
-    expansion: tuple[tuple[str, str], ...] = ()
+    expansion: Sequence[tuple[str, str]] = ()
     #: The values of `part` that a physical conversion chooses from.
     parts: tuple[str, ...] = ()
 
@@ -87,7 +90,7 @@ class Routes:
         elements, size, before = self._verifier.rules.elements, lanes, source
         for op, after, _ in links:
             if op == self._view:
-                size = size * elements[before]["bits"] // elements[after]["bits"]
+                size = size * elements[before].bits // elements[after].bits
             if self._verifier.type_faults(vreg(size, after)):
                 return False
             before = after
@@ -111,9 +114,9 @@ class Routes:
             for step in self._steps_from(element):
                 room, after = self._rooms[step.element], self._elements[step.element]
                 # A first view of signless integers only says which sign they have.
-                is_signing = step.op == self._view and before["sign"] == "signless"
+                is_signing = step.op == self._view and before.sign == "signless"
                 start = room if is_signing and not route.steps else held
-                wraps = before["kind"] == after["kind"] == "int"
+                wraps = before.kind == after.kind == "int"
                 wraps = wraps and step.attributes.get(self._saturate) != CLAMP
                 numbers, lost = convert_numbers(start, room, asked, wraps)
                 longer = Route((*route.steps, step), route.losses | lost)
@@ -126,7 +129,8 @@ class Routes:
 
     def _step(self, source: str, result: str) -> RouteStep | None:
         verifier, rules = self._verifier, self._verifier.rules
-        expansion = verifier.language.get("expansions", {}).get((source, result))
+        language = rules.surfaces.get(verifier.surface)
+        expansion = language and language.expansions.get((source, result))
         if expansion and not self._is_physical:
             return RouteStep(self._convert, result, {}, expansion)
         table = rules.physical_conversion if self._is_physical else rules.conversion
@@ -167,9 +171,9 @@ def _shared(lists: list[tuple[str, ...]]) -> list[str]:
     return [mode for mode in lists[0] if all(mode in modes for modes in lists)]
 
 
-def _same_numbers(one: ElementEntry, other: ElementEntry) -> bool:
+def _same_numbers(one: "ElementModel", other: "ElementModel") -> bool:
     """Whether a view is of use: it changes an integer's sign, or packs or unpacks floats."""
-    if one["kind"] == other["kind"] == "int":
-        return bool(one["bits"] == other["bits"])
-    formats = [(e["exponent"], e["mantissa"], e["bits"] // e["packs"]) for e in (one, other)]
-    return one["packs"] != other["packs"] and formats[0] == formats[1]
+    if one.kind == other.kind == "int":
+        return bool(one.bits == other.bits)
+    formats = [(e.exponent, e.mantissa, e.bits // e.packs) for e in (one, other)]
+    return one.packs != other.packs and formats[0] == formats[1]

@@ -120,9 +120,12 @@ class ParsedOperation(Operation):
         expanded = (aliases.with_locations(aliases.expanded(piece)) for piece in pieces)
         return [re.sub(rf"({STRING})|({NAME}(?:#\d+)?)|\s+", spelt, piece) for piece in expanded]
 
-    def written_attribute(self, name: str) -> str | None:
-        is_unchanged = self.attributes[name] is self.syntax.attributes.get(name)
-        return self.syntax.written.get(name) if is_unchanged else None
+    def written_entries(self) -> dict[str, str]:
+        """The text of each attribute that is still as it was read."""
+        read, written = self.syntax.attributes, self.syntax.written
+        return {
+            name: written[name] for name in written if self.attributes.get(name) is read.get(name)
+        }
 
     def written_location(self) -> str | None:
         return self._location and self._aliases.with_locations(self._location)
