@@ -63,7 +63,7 @@ class _BlockPlanner:
             return []
         uses = [(role, False) for role in effects.reads] + [(role, True) for role in effects.writes]
         if effects.pipe not in (SCALAR, VECTOR):  # a copy between GM and UB
-            uses += [(use["pointer"], use["effect"] == "write") for use in effects.accesses]
+            uses += [(use.pointer, use.effect == "write") for use in effects.accesses]
         accesses = []
         for role, writes in uses:
             for value in op.operands_in(role):

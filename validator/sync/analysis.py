@@ -19,7 +19,7 @@ def analyse(context: Context) -> Iterator[Diagnostic]:
         if function.name != "func.func" or function.callers or not function.regions:
             continue
         # For A2 and A3, the lowering places the flags of a function that has none.
-        is_a2a3 = (function.target or context.settings.target) in context.rules.tile_targets
+        is_a2a3 = context.target_of(function) in context.rules.tile_targets
         if function.attributes.get(SCHEDULED):
             reason = f"{UNORDERED}: TileLang may add flags of its own to these"
             context.unchecked += [Unchecked(op.span, reason) for op in flags[:1]]
@@ -36,6 +36,6 @@ def flags_and_copies(ops: Iterable[Operation], rules: Rules) -> tuple[list[Opera
         if (rule := rules.op(op.name)) and (effects := rule.effects):
             if effects.sync and effects.sync.id:
                 flags.append(op)
-            elif effects.accesses and effects.accesses[0]["unit"] == "dma":
+            elif effects.accesses and effects.accesses[0].unit == "dma":
                 has_copy = True
     return flags, has_copy

@@ -10,8 +10,8 @@ from ptoas_check.validator.sync.analysis import UNORDERED
 from ptoas_check.validator.sync.events import Certainty, OrderFault, PipeAccess
 from ptoas_check.validator.sync.outline import Outline
 from ptoas_check.validator.sync.scenarios import Scenarios
+from ptoas_check.validator.sync.signals import site
 from ptoas_check.validator.sync.walk import Walk
-from ptoas_check.validator.sync.wording import Wording, site
 
 _KERNEL_MARKS = ("pto.kernel", "pto.aicore", "pto.entry")
 #: The faults that code which was not walked may cure, by priming or draining a flag.
@@ -20,9 +20,9 @@ _OPEN_ENDED = ("stuck", "early", "leftover", "held")
 
 def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
     """The function's first fault that is not silenced. Without one, unjudged ops are counted."""
-    unchecked: dict[Operation, str] = {}
     outline = Outline(context)
     scenarios = Scenarios(context, outline, function)
+    unchecked = dict.fromkeys(outline.unplaced[:1], "it is not known which bytes it touches")
     walks: list[Walk] = []
     for scenario in scenarios:
         walks.append(walk := Walk(outline, function, scenario))
@@ -35,8 +35,11 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
     rest.sort(key=lambda pair: pair[0].rank)
     for at, (finding, walk) in enumerate(firsts + rest):
         op, kind, earlier = finding.event.op, finding.kind, finding.earlier
-        engines = [other.engine for other in walks if op in other.reached]
-        others = [it.finding if at < len(firsts) else it.findings.get((op, kind)) for it in engines]
+        others = [
+            other.engine.finding if at < len(firsts) else other.engine.findings.get((op, kind))
+            for other in walks
+            if op in other.reached
+        ]
         is_always = all(other and other.certainty >= finding.certainty for other in others)
         if kind in _OPEN_ENDED and function.attributes.keys().isdisjoint(_KERNEL_MARKS):
             unchecked.setdefault(op, "the function's caller is not known")
@@ -48,10 +51,12 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
             unchecked.setdefault(op, f"it may race with line {earlier.op.span.line}")
         elif not is_always and scenarios.are_guesses:
             unchecked.setdefault(op, "it depends on values that are not known")
-        elif not is_always and [it and it.kind for it in others].count("id") == 1:
+        elif not is_always and [other.kind for other in others if other].count("id") == 1:
             # An id that follows a counter limits the count, as an address does.
             unchecked.setdefault(op, "its id exists only while the loop is short")
         elif not (kind == "early" and walk.unchecked):
+            from ptoas_check.validator.sync.wording import Wording
+
             engines = [other.engine for other in (walk, *walks)]
             wording = Wording(engines, context.ops, context.rules, context.spelling.surface)
             condition = "" if is_always else scenarios.describe(walk.inputs)
@@ -62,15 +67,10 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
             span = op.span if isinstance(earlier, PipeAccess) else site(op)
             calls = (Label(op.span, "the op is here"), *op.context())
             related = (*text.related, *(label for label in calls if label.span != span))
-            found = diagnostic(context.rules, text.code, span, **text.words)
-            yield (found := found._replace(severity=severity, help=text.help, related=related))
-            if context.is_reported(found):
+            fault = diagnostic(context.rules, text.code, span, help=text.help, **text.words)
+            yield (fault := fault._replace(severity=severity, related=related))
+            if context.is_reported(fault):
                 return
-    for op in context.ops:
-        rule = context.rules.op(op.name)
-        if rule and rule.effects and rule.effects.writes and not rule.unchecked:
-            unchecked.setdefault(op, "it is not known which bytes it touches")
-            break
     for op, reason in unchecked.items():
         context.unchecked.append(Unchecked(op.span, f"{UNORDERED}: {reason}"))
 

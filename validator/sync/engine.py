@@ -10,6 +10,7 @@ from __future__ import annotations
 import copy
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.events import (
@@ -53,7 +54,7 @@ def race_certainty(earlier: Stamped, later: Stamped) -> Certainty | None:
 def core_race_certainty(
     earlier: Stamped, arrivals: Sequence[tuple[Clock, Clock]], later: Stamped
 ) -> Certainty | None:
-    """The same for two cores. `arrivals` are those of the core that made the earlier access."""
+    """How sure it is that two cores race. `arrivals` are those of the earlier access's core."""
     pipe, position = earlier.access.pipe, earlier.position
     if any(position <= done.get(pipe, 0) for done, _ in arrivals[: later.promised.get(_CORES, 0)]):
         return None
@@ -77,7 +78,7 @@ class Engine:
 
     def __init__(self, overlaps_own_work: bool = False) -> None:
         self.finding: OrderFault | None = None
-        #: The same for each op and kind of fault, with the races that could not be decided.
+        #: The fault to report for each op and kind, with the races that could not be decided.
         self.findings: dict[tuple[Operation, str], OrderFault] = {}
         #: For each flag, its sets less its waits so far in program order, and its last set.
         self.balance: dict[Flag, int] = {}
@@ -222,11 +223,9 @@ class Engine:
         elif kind == "release":
             self._released[event.id] = joined(self._released.get(event.id, {}), self.now(pipe))
         elif kind == "acquire":
-            queued = (it for queue in self._queues.values() for at, it in queue if at < position)
-            if any(
-                isinstance(it, Signal) and it.kind == "release" and it.id == event.id
-                for it in queued
-            ):
+            queued = [other for at, other in chain(*self._queues.values()) if at < position]
+            signals = (other for other in queued if isinstance(other, Signal))
+            if any(other.kind == "release" and other.id == event.id for other in signals):
                 return False
             self.order(self._released.get(event.id, {}), pipe)
         elif kind == "fence":
@@ -274,14 +273,13 @@ class Engine:
 
     def _check(self, later: Stamped) -> None:
         # The latest access comes first, as a flag from its pipe may order the others too.
-        for earlier in sorted(self.unordered(later.access), key=lambda it: -it.position):
-            order, access = race_certainty(earlier, later), later.access
+        access, position = later.access, later.position
+        for earlier in sorted(self.unordered(access), key=lambda stamped: -stamped.position):
+            order = race_certainty(earlier, later)
             if order and (overlap := access.overlap(earlier.access)):
                 kind = "race" if order == Certainty.PROVED else "unsettled"
                 details = earlier.access, overlap[1], self._ignored_set(earlier, access.pipe)
-                self._keep(
-                    OrderFault(kind, min(order, overlap[0]), later.position, access, *details)
-                )
+                self._keep(OrderFault(kind, min(order, overlap[0]), position, access, *details))
 
     def _ignored_set(self, earlier: Stamped, pipe: str) -> Signal | None:
         for flag, (position, signal) in self.last_sets.items():
@@ -295,9 +293,9 @@ class Engine:
     ) -> None:
         self._keep(OrderFault(kind, certainty, self._position, event, earlier))
 
-    def _keep(self, found: OrderFault) -> None:
-        old = self.findings.get(key := (found.event.op, found.kind))
-        if old is None or found.rank < old.rank:
-            self.findings[key] = found
-            if found.certainty and (self.finding is None or found.rank < self.finding.rank):
-                self.finding = found
+    def _keep(self, fault: OrderFault) -> None:
+        old = self.findings.get(key := (fault.event.op, fault.kind))
+        if old is None or fault.rank < old.rank:
+            self.findings[key] = fault
+            if fault.certainty and (self.finding is None or fault.rank < self.finding.rank):
+                self.finding = fault

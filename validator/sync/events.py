@@ -1,7 +1,5 @@
 """What the happens-before engine is fed, and the faults that it finds."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from enum import IntEnum
 from typing import NamedTuple
@@ -77,7 +75,7 @@ class PipeAccess:
         self.start = start
         self.end = end
 
-    def overlap(self, earlier: PipeAccess) -> Overlap | None:
+    def overlap(self, earlier: "PipeAccess") -> Overlap | None:
         """The bytes shared with an access whose bounds overlap these."""
         return Certainty.PROVED, ""
 

@@ -5,8 +5,6 @@ steps through the first iterations and the last of each loop. After the first it
 run once, so the work is linear.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -40,7 +38,7 @@ class FenceCheck:
         self, context: Context, accesses: Sequence[MemoryAccess], scope: Scope | None
     ) -> None:
         self._context, self._scope = context, scope
-        self._kinds = context.rules.memory["barriers"]["store_to_load"]
+        self._kinds = context.rules.memory.barriers.store_to_load
         self._accesses = {access.op: access for access in accesses}
         fences = [op for op in context.ops if self._may_fence(op)]
         #: The ops that are or hold a fence, an access or a scope.
@@ -52,13 +50,13 @@ class FenceCheck:
         self._stores: dict[Value | None, dict[StaticAccess, int]] = defaultdict(dict)
         #: How often a loop nest has started or ended.
         self._edges = 0
-        self._found: dict[Operation, Diagnostic] = {}
+        self._faults: dict[Operation, Diagnostic] = {}
 
     def faults(self) -> list[Diagnostic]:
         start = Iteration(self._context.scalars)
         for op in self._context.roots:
             self._step(op, start, math.inf)
-        return list(self._found.values())
+        return list(self._faults.values())
 
     def _may_fence(self, op: Operation) -> bool:
         """Flags and copies end a scope that the compiler infers, and unknown code may fence."""
@@ -129,8 +127,8 @@ class FenceCheck:
                 )
                 self._context.unchecked.append(Unchecked(access.op.span, reason))
                 return
-            if access.op not in self._found:
-                self._found[access.op] = self._diagnostic(placed, store)
+            if access.op not in self._faults:
+                self._faults[access.op] = self._diagnostic(placed, store)
             self._fence()  # as the barrier that the help asks for would
 
     def _store_seen(self, load: StaticAccess) -> StaticAccess | None:
@@ -138,7 +136,7 @@ class FenceCheck:
         guards = set(load.iteration.guards)
 
         def has_run(store: StaticAccess) -> bool:
-            return guards.issuperset(it for it in store.iteration.guards if not it.arguments)
+            return all(block in guards or block.arguments for block in store.iteration.guards)
 
         for store, *_ in self._engine.unordered(load):
             assert isinstance(store, StaticAccess)

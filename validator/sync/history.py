@@ -1,10 +1,8 @@
 """Remembers which access last touched each byte, so that conflicts are found in linear time."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ptoas_check.validator.sync.events import PipeAccess
@@ -36,21 +34,20 @@ class History:
         self._starts: list[float] = [-math.inf]
         self._last: list[Stamped | None] = [None]
         self._covered: dict[int, Stamped] = {}
-        #: The position of the last access, and of the last covered one that was dropped.
-        self.position = self.forgotten = 0
+        #: The position of the last covered access that was dropped.
+        self.forgotten = 0
 
-    def copy(self) -> History:
+    def copy(self) -> "History":
         other = History()
         other._starts, other._last = self._starts.copy(), self._last.copy()
-        other._covered = self._covered.copy()
-        other.position, other.forgotten = self.position, self.forgotten
+        other._covered, other.forgotten = self._covered.copy(), self.forgotten
         return other
 
     def record(self, stamped: Stamped) -> None:
-        access, self.position = stamped.access, stamped.position
+        access = stamped.access
         first, end = bisect_left(self._starts, access.start), bisect_right(self._starts, access.end)
         if not access.is_dense:
-            self._covered.update((old.position, old) for old in self._within(access) if old)
+            self._covered.update((old.position, old) for old in self._within(access))
             while len(self._covered) > _MOST_COVERED:
                 self.forgotten = max(self.forgotten, oldest := min(self._covered))
                 del self._covered[oldest]
@@ -59,19 +56,12 @@ class History:
 
     def after(self, position: int, access: PipeAccess) -> list[Stamped]:
         """The accesses after `position` whose bounds overlap those of `access`, latest first."""
-        found = {
-            old.position: old for old in self._within(access) if old and old.position > position
-        }
-        if found:
-            for at, old in self._covered.items():
-                if (
-                    at > position
-                    and old.access.start < access.end
-                    and access.start < old.access.end
-                ):
-                    found[at] = old
-        return [found[at] for at in sorted(found, reverse=True)]
+        later = {old.position: old for old in self._within(access) if old.position > position}
+        for at, old in self._covered.items() if later else ():
+            if at > position and old.access.start < access.end and access.start < old.access.end:
+                later[at] = old
+        return [later[at] for at in sorted(later, reverse=True)]
 
-    def _within(self, access: PipeAccess) -> list[Stamped | None]:
+    def _within(self, access: PipeAccess) -> Iterator[Stamped]:
         first = bisect_right(self._starts, access.start) - 1
-        return self._last[first : bisect_left(self._starts, access.end)]
+        return filter(None, self._last[first : bisect_left(self._starts, access.end)])

@@ -27,22 +27,25 @@ class Outline:
         self.unknown: set[Operation] = set()
         #: For each op, the accesses that it makes or holds, with their pipes.
         self.accesses: dict[Operation, list[tuple[MemoryAccess, str]]] = defaultdict(list)
-        copies = []
+        #: The checked ops that write whole operands, of which the rules give no bytes.
+        self.unplaced: list[Operation] = []
+        rules = context.rules
         for access in context.accesses:
             if pipe := self._pipe(access.op):
-                copies += [access.op] * (pipe not in (SCALAR, VECTOR))
-                for op in (access.op, *access.op.ancestors()):
+                for op in access.op.lineage():
                     self.accesses[op].append((access, pipe))
         for op in context.ops:
-            if isinstance(signal := signal_of(op, context.rules), Signal):
+            if isinstance(signal := signal_of(op, rules), Signal):
                 self.signals[op] = signal
-            elif signal == UNKNOWN and not (
-                op.results or op.regions or vector_region(op, context.rules)
-            ):
+            elif signal == UNKNOWN and not (op.results or op.regions or vector_region(op, rules)):
                 self.unknown.add(op)
+            rule = rules.op(op.name)
+            if rule and rule.effects and rule.effects.writes and not rule.unchecked:
+                self.unplaced.append(op)
         calls = [op for op in context.ops if op.callee and op.callee.regions]
-        mixed = [op for op, held in self.accesses.items() if len({pipe for _, pipe in held}) > 1]
-        self.stepped = with_ancestors([*copies, *self.signals, *self.unknown, *calls, *mixed])
+        pipes = {op: {pipe for _, pipe in held} for op, held in self.accesses.items()}
+        unordered = [op for op in pipes if pipes[op] not in ({SCALAR}, {VECTOR})]
+        self.stepped = with_ancestors([*self.signals, *self.unknown, *calls, *unordered])
 
     def controls(self, ops: Iterable[Operation]) -> list[Value]:
         """The values that decide which of these ops run, and with which ids."""
@@ -62,10 +65,4 @@ def _tested(op: Operation) -> Sequence[Value]:
 
 
 def with_ancestors(ops: Iterable[Operation]) -> set[Operation]:
-    found: set[Operation] = set()
-    for op in ops:
-        holder: Operation | None = op
-        while holder and holder not in found:
-            found.add(holder)
-            holder = holder.parent
-    return found
+    return {holder for op in ops for holder in op.lineage()}

@@ -41,8 +41,8 @@ def sample(
         return period, range(trips)
     changes, windows, end = {0, trips}, [], 0
     for lhs, rhs in (op.operands for op in tests):
-        first, second = (scalars.in_iteration(loop, number) for number in (0, 1))
-        gap, next_gap = (it.affine(lhs).offset - it.affine(rhs).offset for it in (first, second))
+        probes = (scalars.in_iteration(loop, number) for number in (0, 1))
+        gap, next_gap = (probe.affine(lhs).offset - probe.affine(rhs).offset for probe in probes)
         changes.add(min(max(gap // (gap - next_gap), 0), trips) if gap != next_gap else 0)
     for change in sorted(changes):
         start = end + max(change - 2 * period - end, 0) // period * period
@@ -52,14 +52,13 @@ def sample(
 
 def _producers(values: Iterable[Value], loop: Operation) -> set[Operation]:
     """The ops of a loop that the values come from, with the loop itself if it carries one."""
-    found: set[Operation] = set()
-    pending = [value for value in values if value is not loop.body.arguments[0]]
+    producers: set[Operation] = set()
+    pending, counter = list(values), loop.body.arguments[0]
     while pending:
-        value = pending.pop()
-        op = value.producer or (value.block.parent if value.block else None)
-        if op and op not in found and (op is loop or loop in op.ancestors()):
-            found.add(op)
-            ends = filter(None, (block.terminator for block in op.blocks))
-            inputs = (*op.operands, *(yielded for end in ends for yielded in end.operands))
-            pending += [value for value in inputs if value is not loop.body.arguments[0]]
-    return found
+        op = (value := pending.pop()).owner
+        if op and op not in producers and loop in op.lineage() and value is not counter:
+            producers.add(op)
+            pending += op.operands
+            for end in filter(None, (block.terminator for block in op.blocks)):
+                pending += end.operands
+    return producers

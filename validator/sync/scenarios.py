@@ -11,6 +11,7 @@ from ptoas_check.validator.analysis.iterations import sources
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.memory.wording import named
 from ptoas_check.validator.sync.events import Event
 from ptoas_check.validator.sync.outline import REMAINDERS, Outline
 from ptoas_check.validator.sync.signals import loops_around
@@ -50,9 +51,7 @@ class Scenarios:
                     self._grid[value] = 0 if op.name.endswith("idx") else 2
                 elif is_number:
                     (loaded if scalars.is_input(value) else opaque).append(value)
-        varying = {
-            value for value in loaded + opaque if value.producer and loops_around(value.producer)
-        }
+        varying = {value for value in loaded + opaque if value.owner and loops_around(value.owner)}
         if len(opaque) > _MOST_OPAQUE or varying.intersection(opaque):
             opaque = []
         #: Whether the values may be ones that the kernel cannot have.
@@ -69,19 +68,20 @@ class Scenarios:
         for group in self._groups:
             # Enough iterations to go round three buffers, and otherwise a value that is true.
             tried = self._values(group, usual)
-            best = max(tried, key=lambda it: (sum(min(n, _FEW - 1) for n in tried[it]), it > 0))
+            scores = {number: sum(min(n, _FEW - 1) for n in tried[number]) for number in tried}
+            best = max(tried, key=lambda number: (scores[number], number > 0))
             usual |= dict.fromkeys(group, self._grid.get(group[0], best))
         scenarios, smallest = [], usual.copy()
         for group in self._groups:
             numbers = list(self._values(group, usual))
             scenarios += [usual | dict.fromkeys(group, number) for number in numbers]
             smallest |= dict.fromkeys(group, numbers[0])
-        return iter({tuple(it.values()): it for it in (*scenarios, usual, smallest)}.values())
+        scenarios += usual, smallest
+        return iter({tuple(scenario.values()): scenario for scenario in scenarios}.values())
 
     def describe(self, scenario: Scenario) -> str:
         """Such as ", when `n` is 2"."""
-        values = (group[0] for group in self._groups)
-        parts = (f"{f'`{it.name}`' if it.name else 'an input'} is {scenario[it]}" for it in values)
+        parts = (f"{named(group[0], 'an input')} is {scenario[group[0]]}" for group in self._groups)
         return f", when {' and '.join(parts)}"
 
     def decide(self, earlier: Event, later: Event) -> bool:
@@ -99,18 +99,18 @@ class Scenarios:
         """The values to try, each with the counts that it gives."""
         sites = [op for op, inputs in self._sites.items() if not inputs.isdisjoint(group)]
         tests = [op.operands[0].producer for op in sites if op.name == "scf.if"]
-        constants = [self._scalars.constant(it) for test in tests if test for it in test.operands]
-        compared = {it + step for it in constants if isinstance(it, int) for step in (0, 1)}
+        limits = [self._scalars.constant(side) for test in tests if test for side in test.operands]
+        compared = {limit + step for limit in limits if isinstance(limit, int) for step in (0, 1)}
         numbers = (0, 1) if group[0] in self._grid else sorted({*_LADDER, *compared})
         last = self._behaviour(sites, {**others, **dict.fromkeys(group, numbers[-1])}, _MANY)
-        found: dict[_Behaviour, int] = {}
+        firsts: dict[_Behaviour, int] = {}
         for number in (number for number in numbers if number >= 0):
             behaviour = self._behaviour(sites, {**others, **dict.fromkeys(group, number)}, number)
             if not any(_FEW < trips < _MANY for trips in behaviour[0][:1]):
-                found.setdefault(behaviour, number)
+                firsts.setdefault(behaviour, number)
             if behaviour == last and number >= max(compared, default=0):
                 break
-        tried = [(number, trips) for (trips, _), number in found.items()] or [(1, ())]
+        tried = [(number, trips) for (trips, _), number in firsts.items()] or [(1, ())]
         return dict([*tried[: _MOST_VALUES - 1], tried[-1]])
 
     def _behaviour(self, sites: Sequence[Operation], scenario: Scenario, count: int) -> _Behaviour:
@@ -120,6 +120,6 @@ class Scenarios:
         probes = [self._scalars.fixing(fixed | numbers) for numbers in counters]
         loops = [op for op in sites if self._scalars.is_loop(op)]
         guards = [op.operands[0] for op in sites if op not in loops and op.operands]
-        counts = (count if it is None else it for it in map(probes[0].trip_count, loops))
+        counts = (count if trips is None else trips for trips in map(probes[0].trip_count, loops))
         outcomes = (probe.constant(guard) for guard in guards for probe in probes)
         return tuple(min(trips, _MANY) for trips in counts), tuple(outcomes)

@@ -1,9 +1,11 @@
-"""Reads a flag, lock, barrier or fence from its op, by the op's effects."""
+"""Reads an op for the checks of order: the signal that it gives, and where it stands."""
 
+from itertools import takewhile
 from typing import Final, Literal
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of, named_pipe
+from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.events import EVERY_PIPE, SCALAR, VECTOR, Signal
 
@@ -42,16 +44,33 @@ def signal_of(op: Operation, rules: Rules) -> Signal | Literal["unknown"] | None
 
 def vector_region(op: Operation, rules: Rules) -> Operation | None:
     """The outermost vector scope or SIMT region around an op."""
-    found = None
-    for holder in op.ancestors():
-        effects = effects_of(holder, rules)
-        found = holder if effects and effects.pipe == VECTOR else found
-    return found
+    for holder in reversed(list(op.ancestors())):
+        if (effects := effects_of(holder, rules)) and effects.pipe == VECTOR:
+            return holder
+    return None
 
 
 def loops_around(op: Operation) -> list[Operation]:
-    """From the inside out."""
+    """The loops that hold an op, from the inside out."""
     return [holder for holder in op.ancestors() if holder.name in ("scf.for", "scf.while")]
+
+
+def site(op: Operation, other: Operation | None = None) -> Span:
+    """Where an op stands among its neighbours. For an op in a Python helper, that is the call."""
+    stack, siblings = _call_stack(op), op.block.operations if op.block else [op]
+
+    def shared_calls(neighbour: Operation) -> int:
+        pairs = zip(stack, _call_stack(neighbour), strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    shared = min(shared_calls(siblings[0]), shared_calls(siblings[-1]))
+    for neighbour in filter(None, (op.parent, None if other is op else other)):
+        shared = max(shared, shared_calls(neighbour))
+    return next((span for span in stack[shared:] if span.path == op.span.path), op.span)
+
+
+def _call_stack(op: Operation) -> list[Span]:
+    return [*(label.span for label in reversed(op.labels)), op.span]
 
 
 def _fence(op: Operation, mode: str) -> Signal | None:

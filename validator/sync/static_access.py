@@ -1,18 +1,17 @@
 """The bytes that an op touches in one iteration of the walk, over all the loops inside that."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice, permutations, takewhile
+from itertools import chain, islice, permutations, takewhile
 from typing import NamedTuple
 
 from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_bytes, touched
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.footprints import Extent
+from ptoas_check.validator.analysis.intervals import coalesced
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lanes import MOST_LANES, Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
@@ -41,10 +40,10 @@ class _Piece(NamedTuple):
     #: How sure it is that the piece touches its bytes, or its first lane if `lanes` is `None`.
     certainty: Certainty
 
-    def runs(self, lanes: Lanes | None) -> _Runs:
-        """The bytes of some lanes, or of all."""
-        if lanes and not lanes.are_all_on:
-            runs: Iterable[tuple[int, int]] = touched(self.extent, lanes)
+    def runs(self) -> _Runs:
+        """The bytes of the lanes that may be on."""
+        if self.lanes and not self.lanes.are_all_on:
+            runs: Iterable[tuple[int, int]] = touched(self.extent, self.lanes)
         else:
             runs = self.extent.lane_bytes(self.extent.rows)
         return [(self.start + first, self.start + end) for first, end in runs]
@@ -53,19 +52,12 @@ class _Piece(NamedTuple):
 class _Bytes:
     """A set of bytes, as sorted runs for each origin."""
 
-    def __init__(self, pieces: Iterable[tuple[Hashable, _Runs]]) -> None:
+    def __init__(self, pieces: Iterable[_Piece], runs_of: Callable[[_Piece], _Runs]) -> None:
         gathered: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
-        for origin, runs in pieces:
-            gathered[origin] += runs
+        for piece in pieces:
+            gathered[piece.origin] += runs_of(piece)
         #: The starts and the ends of the runs, in turn.
-        self.edges: dict[Hashable, list[int]] = {}
-        for origin, runs in gathered.items():
-            edges = self.edges[origin] = []
-            for first, end in sorted(runs):
-                if edges and first <= edges[-1]:
-                    edges[-1] = max(edges[-1], end)
-                else:
-                    edges += first, end
+        self.edges = {origin: list(chain(*coalesced(runs))) for origin, runs in gathered.items()}
 
     def first_in(self, origin: Hashable, runs: _Runs) -> int | None:
         edges = self.edges.get(origin, [])
@@ -107,29 +99,28 @@ class StaticAccess(PipeAccess):
         assert isinstance(earlier, StaticAccess)
         writer, other = (earlier, self) if earlier.writes else (self, earlier)
         origins = {piece.origin for piece in (*self._pieces, *earlier._pieces)}
-        if all(
-            writer._possible.first_in(it.origin, it.runs(it.lanes)) is None for it in other._pieces
-        ):
+        possible = writer._possible
+        if all(possible.first_in(piece.origin, piece.runs()) is None for piece in other._pieces):
             is_known = self._is_known and earlier._is_known and len(origins) < 2
             if is_known or not (self._pieces and earlier._pieces):
                 return None
         if self.pipe == earlier.pipe and self._may_be_atomic:
             return Certainty.UNKNOWN, ""
         for certainty in (Certainty.PROVED, Certainty.LIKELY):
-            if (byte := other._first_used(writer._written(certainty), certainty)) is not None:
+            written = _Bytes(writer._sure_pieces(certainty), writer._sure_runs)
+            if (byte := other._first_used(written, certainty)) is not None:
                 return certainty, self._name(byte)
-        if any(
-            one.is_scattered and fills_buffer([it]) for one, it in permutations((self, earlier))
-        ):
-            return Certainty.LIKELY, self._name(0)
+        for scattered, whole in permutations((self, earlier)):
+            if scattered.is_scattered and fills_buffer([whole]):
+                return Certainty.LIKELY, self._name(0)
         return Certainty.UNKNOWN, ""
 
     @property
     def is_scattered(self) -> bool:
         """Whether it is a gather or a scatter whose offsets are not known."""
-        return self.access.footprint.indexed and any(not it.is_placed for it in self._pieces)
+        return self.access.footprint.indexed and not all(piece.is_placed for piece in self._pieces)
 
-    def relative(self) -> StaticAccess:
+    def relative(self) -> "StaticAccess":
         """Measures an access with no inner loop from its origin, as if that were a memory."""
         for piece in self._pieces:
             self.memory = self.memory, piece.origin
@@ -143,7 +134,7 @@ class StaticAccess(PipeAccess):
 
     @cached_property
     def _pieces(self) -> list[_Piece]:
-        inner = takewhile(lambda op: op is not self._statement, (self.op, *self.op.ancestors()))
+        inner = takewhile(lambda op: op is not self._statement, self.op.lineage())
         iterations = _inside(self.iteration, [op.block for op in inner if op.block][::-1])
         pieces = map(self._piece, islice(iterations, _MOST_ITERATIONS))
         return [piece for piece in pieces if piece.extent.row]
@@ -151,18 +142,15 @@ class StaticAccess(PipeAccess):
     @cached_property
     def _is_known(self) -> bool:
         """Whether the pieces hold every byte that may be touched."""
-        return len(self._pieces) < _MOST_ITERATIONS and all(
-            piece.is_placed
-            and all(
-                piece.iteration.scalars.trip_count(loop)
-                for loop, _ in piece.iteration.loops[len(self.loops) :]
-            )
-            for piece in self._pieces
-        )
+        for piece in self._pieces:
+            inner_loops = dict(piece.iteration.loops[len(self.loops) :])
+            if not (piece.is_placed and all(map(piece.iteration.scalars.trip_count, inner_loops))):
+                return False
+        return len(self._pieces) < _MOST_ITERATIONS
 
     @cached_property
     def _possible(self) -> _Bytes:
-        return _Bytes((piece.origin, piece.runs(piece.lanes)) for piece in self._pieces)
+        return _Bytes(self._pieces, _Piece.runs)
 
     def _piece(self, iteration: Iteration) -> _Piece:
         access, scalars = self.access, iteration.scalars
@@ -172,10 +160,9 @@ class StaticAccess(PipeAccess):
         is_placed = extent is not None and extent.rows <= MOST_LANES
         if extent is None and access.indices and (total := access.footprint.lanes):
             # One index vector under one mask reaches the same bytes twice, whatever it holds.
-            terms += [
-                (access.indices, start),
-                *([(access.mask, 0)] if access.mask and not lanes else []),
-            ]
+            terms.append((access.indices, start))
+            if access.mask and not lanes:
+                terms.append((access.mask, 0))
             start, extent, lanes = 0, Extent(total), lanes or Lanes.first(total, total)
         elif extent is None or not is_placed:
             extent, lanes = Extent(access.footprint.size), None
@@ -191,20 +178,19 @@ class StaticAccess(PipeAccess):
         if piece.lanes is None or is_whole_load:
             first = piece.start + piece.extent.starts[0]
             return [(first, first + self.access.footprint.size)]
-        return piece.runs(piece.lanes)
+        return piece.runs()
 
-    def _written(self, certainty: Certainty) -> _Bytes:
-        sure = (piece for piece in self._pieces if piece.certainty >= certainty)
-        return _Bytes((piece.origin, self._sure_runs(piece)) for piece in sure)
+    def _sure_pieces(self, certainty: Certainty) -> list[_Piece]:
+        return [piece for piece in self._pieces if piece.certainty >= certainty]
 
     def _first_used(self, written: _Bytes, certainty: Certainty) -> int | None:
         """The first of the written bytes that this access overwrites, or reads to some effect."""
-        sure = [piece for piece in self._pieces if piece.certainty >= certainty]
+        sure = self._sure_pieces(certainty)
         for piece in sure:
             if (byte := written.first_in(piece.origin, self._sure_runs(piece))) is not None:
                 return byte
         for piece in () if self.writes else sure:
-            byte = written.first_in(piece.origin, piece.runs(piece.lanes))
+            byte = written.first_in(piece.origin, piece.runs())
             if byte is not None and piece.lanes and self._uses(piece, piece.lanes.total, written):
                 return byte
         return None
@@ -232,11 +218,8 @@ class StaticAccess(PipeAccess):
 
 def fills_buffer(accesses: Sequence[StaticAccess]) -> bool:
     """Whether accesses to one buffer together touch all of it."""
-    pieces = [piece for access in accesses for piece in access._pieces]
-    sure = _Bytes(
-        (it.origin, it.runs(it.lanes)) for it in pieces if it.certainty == Certainty.PROVED
-    )
-    edges, size = sure.edges.get(frozenset()), accesses[0].buffer_size
+    sure = [piece for access in accesses for piece in access._sure_pieces(Certainty.PROVED)]
+    edges, size = _Bytes(sure, _Piece.runs).edges.get(frozenset()), accesses[0].buffer_size
     return bool(size and edges and edges[0] <= 0 and edges[1] >= size)
 
 
@@ -254,14 +237,11 @@ def _inside(iteration: Iteration, blocks: Sequence[Block]) -> Iterator[Iteration
 
 def _source(pointer: Value) -> Value | None:
     """The pointer that another is made from, or that a carried one starts as."""
-    op, block = pointer.producer, pointer.block
-    owner = op or (block.parent if block else None)
+    op, owner = pointer.producer, pointer.owner
     if owner and Scalars.is_loop(owner):
         carried = owner.results if op else owner.body.arguments[1:]
         return dict(zip(carried, owner.operands[3:], strict=False)).get(pointer)
-    pointers = (
-        [value for value in op.operands if value.type and value.type.kind == "ptr"] if op else []
-    )
+    pointers = [value for value in op.operands if value.kind == "ptr"] if op else []
     return pointers[0] if len(pointers) == 1 else None
 
 
@@ -272,10 +252,9 @@ def _root(base: Value | None, scalars: Scalars) -> Value | None:
     return base
 
 
-def holders(symbol: Value) -> list[Operation]:
+def holders(symbol: Value) -> Sequence[Operation]:
     """The ops around the place where a value is defined."""
-    block = symbol.producer.block if symbol.producer else symbol.block
-    return [block.parent, *block.parent.ancestors()] if block and block.parent else []
+    return block.parent.lineage() if (block := symbol.home) and block.parent else ()
 
 
 def _instance(symbol: Value, iteration: Iteration) -> Hashable:

@@ -1,12 +1,11 @@
 """Puts a fault of order into words, with the flags to write in the author's language."""
 
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of
-from ptoas_check.validator.diagnostics.model import Label, Span
+from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.arith import CASTS
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.engine import Engine
@@ -19,7 +18,7 @@ from ptoas_check.validator.sync.events import (
     PipeAccess,
     Signal,
 )
-from ptoas_check.validator.sync.signals import loops_around, signal_of, vector_region
+from ptoas_check.validator.sync.signals import loops_around, signal_of, site, vector_region
 
 #: How each language writes a flag, a flag whose id is computed, and a barrier.
 _SYNTAX = {
@@ -55,24 +54,6 @@ class Description(NamedTuple):
 
 def _short(pipe: str) -> str:
     return pipe.removeprefix("PIPE_")
-
-
-def site(op: Operation, other: Operation | None = None) -> Span:
-    """Where an op stands among its neighbours. For an op in a Python helper, that is the call."""
-    stack, siblings = _call_stack(op), op.block.operations if op.block else [op]
-    shared = min(_shared(stack, sibling) for sibling in (siblings[0], siblings[-1]))
-    for neighbour in filter(None, (op.parent, None if other is op else other)):
-        shared = max(shared, _shared(stack, neighbour))
-    return next((span for span in stack[shared:] if span.path == op.span.path), op.span)
-
-
-def _shared(stack: Sequence[Span], op: Operation) -> int:
-    pairs = zip(stack, _call_stack(op), strict=False)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-
-
-def _call_stack(op: Operation) -> list[Span]:
-    return [*(label.span for label in reversed(op.labels)), op.span]
 
 
 def _before(op: Operation, other: Operation | None = None) -> str:
@@ -137,12 +118,8 @@ class Wording:
         name = f"`{event.op.spelling or event.op.name}`"
         words = {"reason": reason, "op": name, "given": str(event.id), "value": reason}
         related = (Label(site(earlier.op), f"first here{_when(earlier.loops)}"),) if earlier else ()
-        return Description(
-            code,
-            words,
-            self._for_mismatch(finding.kind, event, earlier.op if earlier else None),
-            related,
-        )
+        help = self._for_mismatch(finding.kind, event, earlier.op if earlier else None)
+        return Description(code, words, help, related)
 
     def _for_race(self, first: Event, second: Event, ignored: Signal | None) -> str:
         source, destination = first.pipe, second.pipe
@@ -157,8 +134,8 @@ class Wording:
         post, wait = self._all("set", [flag]), self._all("wait", [flag])
         # The set follows all the work of its pipe that it can, so that one flag does for all.
         work = [earlier, *self._work(earlier, source)]
-        if self._positions[earlier] < self._positions[later]:
-            last = [op for op in work if self._positions[op] < self._positions[later]][-1]
+        if self._precedes(earlier, later):
+            last = [op for op in work if self._precedes(op, later)][-1]
             return f"write {post} {_after(last, later)}, and {wait} {before}"
         if earlier is not later and (loops := loops_around(later)):
             after = _after(work[-1], later)
@@ -169,14 +146,13 @@ class Wording:
         if kind == "id":
             return f"keep the id below {signal.ids}, for example with a remainder"
         if kind in ("nested", "held"):
-            return (
-                f"release lock {signal.id} on {_short(signal.pipe)} after the work that it guards"
-            )
+            pipe = _short(signal.pipe)
+            return f"release lock {signal.id} on {pipe} after the work that it guards"
         if kind == "leftover":
             flags = [flag for flag, balance in self._engines[0].balance.items() if balance > 0]
-            return (
-                f"write {self._all('wait', flags)} {_after(self._last_flag())}, or remove the set"
-            )
+            holders = self._flags[-1].op.lineage()
+            last = next(op for op in holders if op.parent and op.parent.name == "func.func")
+            return f"write {self._all('wait', flags)} {_after(last)}, or remove the set"
         if first_set and first_set is not signal.op and not signal.loops:
             return self._either(signal, "remove one of the sets, or give it another id")
         return self._unpaired(signal, first_set)
@@ -192,32 +168,24 @@ class Wording:
         line = site(waits[0]).line
         if waits[0].block is not later.block:
             return f"the wait at line {line} is skipped: give it the same guards as its set"
-        is_late = self._positions[waits[0]] > self._positions[later]
+        is_late = self._precedes(later, waits[0])
         return f"move the wait at line {line} to {before}" if is_late else None
 
     def _unpaired(self, signal: Signal, first_set: Operation | None) -> str:
         """For a wait that sticks, or for a set that is repeated in a loop."""
         op, loops, kind = signal.op, loops_around(signal.op), _PARTNERS[signal.kind]
         near, anywhere = self._partners(signal, loops[:1]), self._partners(signal)
-        is_primed = any(self._positions[it.op] < self._positions[op] for it in anywhere)
+        is_primed = any(self._precedes(partner.op, op) for partner in anywhere)
         if loops and not (first_set or is_primed) and self._partners(signal, loops[-1:]):
             loop = next(loop for loop in loops if self._partners(signal, [loop]))
-            starved = (
-                flag
-                for it in self._engines
-                for wait, flag in it.starved
-                if loop in wait.ancestors()
-            )
+            waits = (wait for engine in self._engines for wait in engine.starved)
+            starved = (flag for wait, flag in waits if loop in wait.ancestors())
             flags = [flag for flag in dict.fromkeys(starved) if flag[:2] == signal.flag[:2]]
-            is_drained = any(loop not in it.op.ancestors() for it in self._same(signal, "wait"))
+            is_drained = any(loop not in wait.op.ancestors() for wait in self._same(signal, "wait"))
             return self._priming(flags, loop, is_drained)
         if near and (not first_set or near[0].op.block is not op.block):
             line = site(near[0].op).line
-            if (
-                near[0].op.block is op.block
-                and self._positions[near[0].op] > self._positions[op]
-                and not loops
-            ):
+            if near[0].op.block is op.block and self._precedes(op, near[0].op) and not loops:
                 return f"move the set at line {line} to {_before(op)}"
             return f"give this {signal.kind} and the {kind} at line {line} the same id and guards"
         for other in self._flags:
@@ -229,8 +197,8 @@ class Wording:
                 )
         # A flag that is primed goes from the end of one iteration to the start of the next.
         made = max((self._positions[id.producer] for id in op.operands if id.producer), default=0)
-        work = [it for it in self._work(op, signal.peer) if loops and self._positions[it] > made]
-        if work and (is_primed if first_set is None else first_set is not op):
+        work = [other for other in self._work(op, signal.peer) if self._positions[other] > made]
+        if loops and work and (is_primed if first_set is None else first_set is not op):
             place = _before(work[0]) if first_set else _after(work[-1])
             return f"write {self._partner(signal)} {place}"
         return self._either(signal, f"remove the {signal.kind}")
@@ -247,28 +215,24 @@ class Wording:
 
     def _statements(self, first: Operation, second: Operation) -> tuple[Operation, Operation]:
         """The ops that hold the two in a common block. If there are none, the second's scope."""
-        holders = {op.block: op for op in (first, *first.ancestors())}
+        holders = {op.block: op for op in first.lineage()}
         outside = vector_region(second, self._rules) or second
-        for op in (outside, *outside.ancestors()):
+        for op in outside.lineage():
             if holders.get(op.block, op) is not op and op.name != "func.func":
                 return holders[op.block], op
         return outside, outside
 
     def _work(self, beside: Operation, pipe: str) -> list[Operation]:
         """The statements in the block of `beside` that give a pipe work."""
-        return [
-            statement
-            for statement in (beside.block.operations if beside.block else ())
-            if any(
-                (it := effects_of(op, self._rules)) and it.accesses and it.pipe == pipe
-                for op in statement.walk()
-            )
-        ]
+        work = []
+        for statement in beside.block.operations if beside.block else ():
+            effects = filter(None, (effects_of(op, self._rules) for op in statement.walk()))
+            if any(effect.accesses and effect.pipe == pipe for effect in effects):
+                work.append(statement)
+        return work
 
-    def _last_flag(self) -> Operation:
-        """The statement of its function that holds the last flag."""
-        holders = [self._flags[-1].op, *self._flags[-1].op.ancestors()]
-        return next(op for op in holders if op.parent and op.parent.name == "func.func")
+    def _precedes(self, first: Operation, second: Operation) -> bool:
+        return self._positions[first] < self._positions[second]
 
     def _same(self, signal: Signal, kind: str) -> list[Signal]:
         """The sets, or the waits, that may be of the signal's flag."""
@@ -280,8 +244,8 @@ class Wording:
         ]
 
     def _partners(self, signal: Signal, inside: Sequence[Operation] = ()) -> list[Signal]:
-        found = self._same(signal, _PARTNERS[signal.kind])
-        return [other for other in found if set(inside) <= set(other.op.ancestors())]
+        partners = self._same(signal, _PARTNERS[signal.kind])
+        return [other for other in partners if set(inside) <= set(other.op.ancestors())]
 
     def _free_flag(self, source: str, destination: str) -> Flag | None:
         used = {flag for engine in self._engines for flag in engine.balance}
