@@ -20,16 +20,12 @@ class Field(NamedTuple):
 
     def checked(self, value: int) -> int:
         if not 0 <= value <= self.greatest:
-            reason = (
-                f"`{self.name}` is {signed(value, 64)}, and its field holds 0 to {self.greatest}"
-            )
-            raise Fault("config-field", reason)
+            given = f"`{self.name}` is {signed(value, 64)}"
+            raise Fault("config-field", f"{given}, and its field holds 0 to {self.greatest}")
         return value
 
 
 def fields_of(hardware: Hardware, op: str) -> Mapping[str, Field]:
     """The fields of the op's config word, in the order of its last operands."""
-    places = hardware.rules.config_fields[op]
-    return {
-        name: Field(name, places[name]["low"], places[name]["bits"]) for name in CONFIG_FIELDS[op]
-    }
+    places = hardware.rules.ops[op].config
+    return {name: Field(name, places[name].low, places[name].bits) for name in CONFIG_FIELDS[op]}

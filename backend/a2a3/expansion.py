@@ -78,7 +78,7 @@ class _Expansion(Rewriter):
         for value in op.operands:
             if value in self._views or value.kind == "tile":
                 raise not_implemented(f"lowering `{op.name}` on the tile or view `{value.name}`")
-        if op.name in self.hardware.rules.config_fields:
+        if (rule := self.hardware.rules.op(op.name)) and rule.config:
             fields = fields_of(self.hardware, op.name).values()
             for field, value in zip(fields, op.operands[-len(fields) :], strict=True):
                 field.checked(self.builder.known(value) or 0)

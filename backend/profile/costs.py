@@ -1,7 +1,6 @@
 """Reads from the rules what one instruction costs."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of
@@ -29,9 +28,8 @@ class Costs(dict[Operation, Timing | None]):
 
     def __init__(self, rules: Rules) -> None:
         self.rules, self.pipeline = rules, rules.pipeline
-        self._default = {"family": self.pipeline["default_family"]}
         #: The timing of an instruction of which nothing is known.
-        self.plain = self._priced(self._default)
+        self.plain = self._priced(self.pipeline.default_family)
 
     def __missing__(self, op: Operation) -> Timing | None:
         self[op] = timing = self._timing(op)
@@ -43,37 +41,39 @@ class Costs(dict[Operation, Timing | None]):
         registers = [type for type in types if type.kind.startswith("physical")]
         if rule is None or op.regions or not (rule.cost or registers):
             return None
-        cost = rule.cost or self._default
-        if self.pipeline["families"][cost["family"]]["ports"] is None:
-            return None
-        timing = self._priced(cost, any(type.element in ("f16", "bf16") for type in registers))
+        timing = self.plain
+        if cost := rule.cost:
+            if self.pipeline.families[cost.family].ports is None:
+                return None
+            is_half = any(type.element in ("f16", "bf16") for type in registers)
+            timing = self._priced(cost.family, (is_half and cost.half_latency) or cost.latency)
+            refined = cost.refined.get(str(op.attributes.get("precision")), ())
+            timing = timing._replace(refined=tuple(refined))
         return timing._replace(
             touches_memory=bool(effects and effects.accesses),
             is_barrier=bool(effects and effects.sync),
-            refined=tuple(cost.get("refined", {}).get(op.attributes.get("precision"), ())),
         )
 
-    def _priced(self, cost: Mapping[str, Any], is_half: bool = False) -> Timing:
-        family = self.pipeline["families"][cost["family"]]
-        group = self.pipeline["ports"][family["ports"]]
-        latency = (is_half and cost.get("half_latency")) or cost.get("latency")
+    def _priced(self, family_name: str, measured: int | None = None) -> Timing:
+        family = self.pipeline.families[family_name]
+        group = self.pipeline.ports[family.ports or ""]
         return Timing(
-            tuple(group["numbers"]),
-            latency or family["latency"],
-            family["forwarding"],
-            group["in_flight"],
-            family["unit"],
-            family["interval"],
-            is_measured=bool(latency),
+            tuple(group.numbers),
+            measured or family.latency,
+            family.forwarding,
+            group.in_flight,
+            family.unit,
+            family.interval,
+            is_measured=bool(measured),
         )
 
     def loads(self, timing: Timing) -> dict[str, float]:
         """For how many cycles one instruction keeps each group of ports, and its unit, busy."""
         held = max(1.0, timing.latency / timing.in_flight) if timing.in_flight else 1.0
         loads = {
-            name: held / len(group["numbers"])
-            for name, group in self.pipeline["ports"].items()
-            if set(timing.ports) <= set(group["numbers"])
+            name: held / len(group.numbers)
+            for name, group in self.pipeline.ports.items()
+            if set(timing.ports) <= set(group.numbers)
         }
         for name, cycles in self.loads(self.plain).items() if timing.refined else ():
             loads[name] = loads.get(name, 0) + cycles * sum(timing.refined)

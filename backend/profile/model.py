@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+Direction = Literal["in", "out"]
+
 
 class LineCost(NamedTuple):
     """The vector instructions of one source line, on the busiest core."""
@@ -38,7 +40,7 @@ class Traffic(NamedTuple):
 
     path: str
     line: int
-    direction: Literal["in", "out"]
+    direction: Direction
     bytes: int
     #: The number of bursts of each size in bytes. Bursts that adjoin at both ends count as one.
     bursts: Mapping[int, int]

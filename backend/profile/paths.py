@@ -1,7 +1,5 @@
 """The path that a core takes through a kernel, as a tree in which equal parts are one object."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -11,12 +9,12 @@ from ptoas_check.validator.ir.core import Block, Operation
 class BlockRun:
     """One run of a block."""
 
-    def __init__(self, block: Block, inner: dict[Operation, Repeats]) -> None:
+    def __init__(self, block: Block, inner: dict[Operation, "Repeats"]) -> None:
         self.block = block
         #: What ran inside each of the block's loops, branches, scopes and calls.
         self.inner = inner
 
-    def children(self) -> Iterator[tuple[BlockRun, int]]:
+    def children(self) -> Iterator[tuple["BlockRun", int]]:
         return (repeat for repeats in self.inner.values() for repeat in repeats)
 
 

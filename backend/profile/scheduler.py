@@ -8,29 +8,52 @@ from functools import cache
 
 from ptoas_check.backend.profile.costs import Costs, Timing
 from ptoas_check.backend.profile.paths import BlockRun
+from ptoas_check.backend.profile.tally import Place, Tally
+from ptoas_check.validator.analysis.scopes import opens_scope
 from ptoas_check.validator.ir.core import Operation, Value
 
 _LOOPS = ("scf.for", "scf.while")
 #: A loop is steady after this many windows of instructions, and is then timed for as many more.
 _WINDOWS_TO_SETTLE = 8
 
-#: The loops that enclose an op, outermost first, and then the op itself.
-Place = tuple[Operation, ...]
 #: The cycle in which a value is complete, and how many cycles earlier it can be forwarded.
 _Ready = tuple[int, int]
 _AT_ONCE: _Ready = (0, 0)
+
+
+def tally_of(run: BlockRun, costs: Costs, known: dict[BlockRun, Tally]) -> Tally:
+    """Times the scopes on a path. Cores and iterations that do the same share a `known` tally."""
+    if run in known:
+        return known[run]
+    # Where PTOAS is left to form the scopes, a block of instructions is taken for one.
+    if opens_scope(run.block.parent, costs.rules) or any(costs[op] for op in run.block.operations):
+        return known.setdefault(run, _scope_tally(run, costs))
+    tally = known[run] = Tally(costs)
+    for inner, times in run.children():
+        tally.add(tally_of(inner, costs, known), times)
+    return tally
+
+
+def _scope_tally(run: BlockRun, costs: Costs) -> Tally:
+    tally = Schedule(run, costs).tally
+    if barriers := tally.barriers(tally.counts):
+        # The barriers share the cycles that the scope would save without them.
+        slower, tally = tally, Schedule(run, costs, obeys_barriers=False).tally
+        saved = max(slower.total(slower.counts) - tally.total(tally.counts), 0)
+        runs = sum(tally.counts[place] for place in barriers)
+        tally.cycles |= {place: saved * tally.counts[place] / runs for place in barriers}
+    tally.charge_busy_time()
+    return tally
 
 
 class Schedule:
     """Schedules one run of a scope. Of a long loop, only the first iterations are scheduled."""
 
     def __init__(self, run: BlockRun, costs: Costs, obeys_barriers: bool = True) -> None:
-        #: How often each instruction ran, and how many iterations each loop had.
-        self.counts: dict[Place, float] = defaultdict(float)
-        #: By how many cycles each instruction delayed the end of the scope.
-        self.delays: dict[Place, float] = defaultdict(float)
+        #: An instruction has the cycles by which it delayed the end of the scope.
+        self.tally = Tally(costs)
         self._costs, self._obeys_barriers = costs, obeys_barriers
-        self._width, self._window = costs.pipeline["dispatch"], costs.pipeline["window"]
+        self._width, self._window = costs.pipeline.dispatch, costs.pipeline.window
         self._ready: dict[Value, _Ready] = {}
         #: The cycles in which the instructions in the window will issue, as a heap.
         self._waiting: list[int] = []
@@ -41,7 +64,11 @@ class Schedule:
         self._full: dict[Timing, set[int]] = defaultdict(set)
         self._slot = self._end = self._memory_end = self._fence = 0
         self._size = cache(self._instructions_in)
-        self._run(run, [], (), 1.0)
+        assert run.block.parent
+        scope = (run.block.parent,)
+        self.tally.counts[scope] = 1
+        self.tally.cycles[scope] = costs.pipeline.start + costs.pipeline.drain
+        self._run(run, [], scope, 1.0)
 
     def _instructions_in(self, run: BlockRun) -> int:
         own = sum(self._costs[op] is not None for op in run.block.operations)
@@ -59,13 +86,11 @@ class Schedule:
             if op in run.inner:
                 values = self._run_inside(op, run, values, loops, weight)
             elif timing := self._costs[op]:
-                self.counts[place := (*loops, op)] += weight
+                self.tally.counts[place := (*loops, op)] += weight
                 ready = self._issue(timing, values, place, weight)
                 for count in timing.refined:
-                    step = (
-                        self._issue(self._costs.plain, [ready], place, weight) for _ in range(count)
-                    )
-                    ready = max(step)
+                    plain = self._costs.plain
+                    ready = max(self._issue(plain, [ready], place, weight) for _ in range(count))
                 values = [ready] * len(op.results)
             else:  # a cast or a choice of registers is ready when they are
                 values = [max(values, default=_AT_ONCE)] * len(op.results)
@@ -82,7 +107,7 @@ class Schedule:
         loops = (*loops, op) if op.name in _LOOPS else loops
         for run, times in outer.inner[op]:
             if op.name in _LOOPS and run.block is op.blocks[-1]:
-                self.counts[loops] += weight * times
+                self.tally.counts[loops] += weight * times
             for share in self._shares(run, times):
                 values = self._run(run, values, loops, weight * share)
         return values
@@ -116,7 +141,7 @@ class Schedule:
             start += 1
         heapq.heappush(self._waiting, start)
         done = start + timing.latency
-        self.delays[place] += weight * max(done - self._end, 0)
+        self.tally.cycles[place] += weight * max(done - self._end, 0)
         self._end = max(self._end, done)
         self._memory_end = max(self._memory_end, done if timing.touches_memory else 0)
         return done, timing.forwarding

@@ -18,6 +18,7 @@ __all__ = ["Profile", "Profiler", "profile"]
 
 #: The bytes behind a made-up pointer that has no shape. Pages that stay untouched cost nothing.
 _POINTER_BYTES = 1 << 28
+_PURPOSE = "profiling a kernel"
 _LOWERED = "VMI is timed as `ptoas-check lower` lowers it. PTOAS may choose other instructions."
 _MADE_UP = "Inputs that were not given are zeros. If their values matter, give real ones."
 
@@ -56,28 +57,24 @@ class Profiler:
         entry: str | None = None,
         warn: Callable[[Report], None] = as_python_warnings,
     ) -> None:
-        with importing_extra("profiling a kernel"):
-            from ptoas_check.backend.profile.costs import Costs
-            from ptoas_check.backend.profile.estimate import Estimator
-
         self._kernel, self._grid = checked.kernel, checked.grid
         function = self._kernel.entry_function(entry)
         if self._kernel.is_a2a3(function):
             raise ArgumentError("there are cycle figures only for A5, and this kernel is for A2/A3")
         self._notes = _lower_if_needed(self._kernel)
         self._executable = Executable(checked, entry, warn)
-        self._estimator = Estimator(Costs(self._kernel.hardware.rules))
         #: The kernel's parameters, and then its dynamic sizes.
         self.declared = function.body.arguments
 
     def run(self, *arguments: Any, **options: Any) -> Profile:
         """Takes the options of `Executable.run`. The run looks for no race or unwritten memory."""
-        from ptoas_check.backend.profile.recorder import Recorder
-        from ptoas_check.backend.profile.summary import summarise, ub_bases
+        with importing_extra(_PURPOSE):
+            from ptoas_check.backend.profile.recorder import Recorder
+            from ptoas_check.backend.profile.summary import summarise
 
-        recorder = Recorder(sorted(ub_bases(self._kernel).values()))
+        recorder = Recorder()
         self._executable.run(*arguments, observers=[recorder], checks=False, **options)
-        return summarise(self._kernel, recorder, self._estimator, self._notes)
+        return summarise(recorder, self._notes)
 
     def run_made_up(self, given: Mapping[int, Any], way: str, **options: Any) -> Profile:
         """Makes up the arguments that `given` lacks. `way` formats how a number can be given."""
@@ -97,7 +94,8 @@ class Profiler:
 
     def _made_up(self, position: int, given: Mapping[int, Any]) -> Any:
         """Raises `KeyError` for an integer that is needed, since it may set a trip count."""
-        import numpy as np
+        with importing_extra(_PURPOSE):
+            import numpy as np
 
         parameter, layout = self.declared[position], None
         if not is_buffer(parameter.type):
