@@ -18,7 +18,7 @@ from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_
 from ptoas_check.frontends.runtime.import_hook import ImportHook
 from ptoas_check.frontends.runtime.reporter import Collector
 from ptoas_check.frontends.runtime.script import run_script
-from ptoas_check.frontends.static.grammar import syntax_fault
+from ptoas_check.frontends.static.check import syntax_fault
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked

@@ -73,9 +73,8 @@ def make_dict(machine: PyMachine, call: Invocation) -> object:
 
 def comprehension(machine: PyMachine, node: _Node) -> object:
     # Only the first iterable is evaluated at once, and sees the names of a class.
-    scope = machine.new(NameScope(machine.scope.file, machine.scope.closure()))
+    scope = machine.new_scope(machine.scope.file, machine.scope.closure())
     scope.is_comprehension, scope.language = True, machine.scope.language
-    scope.first_read = len(machine.reads)
     iterable = machine.take(node.generators[0].iter)
     collect = partial(_collected, machine, node, scope, iterable)
     return lazily(machine, collect, iterable) if isinstance(node, ast.GeneratorExp) else collect()
@@ -110,7 +109,8 @@ def _collected(machine: PyMachine, node: _Node, scope: NameScope, iterable: obje
             inputs.update(machine.reads[first:])
             del machine.reads[first:]
 
-    with machine.inside(scope):
+    with machine.restoring():
+        machine.scope = scope
         generate(iterable, *node.generators)
     machine.reads += inputs
     if not is_exact:
@@ -127,11 +127,9 @@ def lazily(
     machine: PyMachine, compute: Callable[[], object], *sources: object, is_iterator: bool = True
 ) -> object:
     """Makes a lazy value of the list that `compute` gives from `sources` and from what it reads."""
-    outer, machine.watched = machine.watched, [(source, None) for source in sources]
-    try:
+    with machine.restoring():
+        machine.watched = [(source, None) for source in sources]
         items, watched = compute(), machine.watched
-    finally:
-        machine.watched = outer
     if not isinstance(items, ListValue) or items.has_escaped:
         return items
     lazy = machine.new(LazyValue(items))
@@ -141,8 +139,8 @@ def lazily(
             lazy.sources |= owner.sources
         elif isinstance(owner, Mutable):
             lazy.sources[id(owner), name] = (owner, name), _state(machine, (owner, name))
-    if outer is not None:
-        outer.append((lazy, None))
+    if machine.watched is not None:
+        machine.watched.append((lazy, None))
     return lazy
 
 

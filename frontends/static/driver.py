@@ -5,26 +5,25 @@ from __future__ import annotations
 import ast
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from itertools import chain
+from functools import partial
+from itertools import islice
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import op_names
 from ptoas_check.frontends.static.budget import OutOfStepsError
-from ptoas_check.frontends.static.cases import Cases, fixtures_in, is_test
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.effects import assignments, body_of
 from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
-from ptoas_check.frontends.static.models.testing import CaseRow, Fixture, is_named_like_raises
+from ptoas_check.frontends.static.models.failures import is_named_like_raises
 from ptoas_check.frontends.static.modules import Modules, forget_settings, module_name
 from ptoas_check.frontends.static.objects import Invocation, Namespace, Native
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Option, RaisedError
 from ptoas_check.frontends.static.values import DictValue, ListValue
-from ptoas_check.validator.diagnostics.model import Label, Unchecked
+from ptoas_check.validator.diagnostics.model import Label, Report
 
 #: The steps for each statement of a module, each function and each test.
 STEPS_FOR_AN_ENTRY = 400_000
@@ -44,27 +43,20 @@ class Driver:
         self._functions: dict[ast.AST, PyFunction] = {}
         self._tried: set[object] = set()
         self._spent_on: Counter[ast.AST] = Counter()
-        self._unfinished_tests: list[tuple[Cases, Iterator[Sequence[CaseRow]], bool]] = []
+        self._unfinished_tests: list[Callable[[], None]] = []
 
-    def run(self, as_script: bool) -> Iterable[Unchecked]:
-        """Follows the file, and returns the ops that it could not check."""
+    def run(self, as_script: bool) -> Report:
         self._with_each_option(partial(self._script, as_script))
         machine = self._machine
         self._run_entry(machine.file.tree, partial(forget_settings, machine.scope))
         self._run_uncalled()
         while self._unfinished_tests:
-            self._finish_test(*self._unfinished_tests.pop())
+            self._unfinished_tests.pop()()
             self._run_uncalled()
         for function in self._with_unreached_ops():
             self._run_alone(function)
             self._run_uncalled()
-        return self._coverage.gaps(self._op_names)
-
-    @cached_property
-    def _fixtures(self) -> dict[str, Fixture]:
-        machine = self._machine
-        conftests = [conftest.members for conftest in machine.modules.conftests()]
-        return fixtures_in(machine, [machine.scope.names, *conftests])
+        return machine.findings.report(machine.file, self._coverage.gaps(self._op_names))
 
     def _script(self, as_script: bool) -> None:
         machine = self._machine
@@ -170,7 +162,7 @@ class Driver:
     def _is_uncalled(self, function: PyFunction) -> bool:
         if _identity(function) in self._tried:
             return False
-        if is_test(function):
+        if _is_test(function):
             return bool(function.marks) or not function.has_run
         # Each kernel that a factory makes is a program of its own.
         is_own = _identity(function) is function
@@ -195,7 +187,7 @@ class Driver:
         self._tried.add(_identity(function))
         machine, had_run = self._machine, body_of(function.node)[0] in self._coverage.reached
         machine.scope.names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
-        if is_test(function):
+        if _is_test(function):
             self._run_test(function)
             return
         self._coverage.follow_alone(function.node, had_run)
@@ -231,35 +223,38 @@ class Driver:
                     return [PathCondition(label, kind=Kind.OPAQUE)]
         return []
 
-    def _run_test(self, function: PyFunction) -> None:
+    def _run_test(self, test: PyFunction) -> None:
         """Runs the cases that bring a new value, and queues the other combinations."""
+        from ptoas_check.frontends.static.models.cases import Cases
+
         machine, made = self._machine, list[Cases]()
-        ops_built = machine.findings.ops_built
-        self._run_entry(
-            function.node, lambda: made.append(Cases(machine, function, self._fixtures))
-        )
-        for cases in made:
-            before, covering = ops_built.total(), cases.covering()
-            self._run_cases(cases, covering, STEPS_FOR_AN_ENTRY)
-            rest = chain(covering, cases.others())
-            self._unfinished_tests.append((cases, rest, ops_built.total() > before))
+        conftests = machine.modules.conftests
+        if not self._run_entry(test.node, lambda: made.append(Cases(machine, test, conftests))):
+            return
+        cases, runs, ops_before = made[0], made[0].runs(), machine.findings.ops_built
+        self._run_cases(test, islice(runs, cases.covering), STEPS_FOR_AN_ENTRY)
+        builds_ops = machine.findings.ops_built > ops_before
 
-    def _finish_test(
-        self, cases: Cases, rest: Iterator[Sequence[CaseRow]], builds_ops: bool
-    ) -> None:
-        """Runs the other combinations. A test that has built no op gets a smaller budget."""
-        steps = STEPS_FOR_AN_ENTRY if builds_ops else STEPS_FOR_A_LOOP
-        if not self._run_cases(cases, rest, steps) and builds_ops:
-            self._count(cases.test.node, f"not all of its {cases.count:,} cases were followed")
+        def finish() -> None:
+            steps = STEPS_FOR_AN_ENTRY if builds_ops else STEPS_FOR_A_LOOP
+            if not self._run_cases(test, runs, steps) and builds_ops:
+                self._count(test.node, f"not all of its {cases.count:,} cases were followed")
 
-    def _run_cases(self, cases: Cases, rest: Iterator[Sequence[CaseRow]], steps: int) -> bool:
+        self._unfinished_tests.append(finish)
+
+    def _run_cases(self, test: PyFunction, runs: Iterable[Callable[[], None]], steps: int) -> bool:
         """Runs cases for up to `steps`. Returns whether it finished them."""
         limit = max(self._steps - steps, 0)
-        for case in rest:
-            self._run_entry(cases.test.node, partial(cases.run, case))
+        for run in runs:
+            self._run_entry(test.node, run)
             if self._steps <= limit:
                 return False
         return True
+
+
+def _is_test(function: PyFunction) -> bool:
+    is_at_top = function.scope.parent is None and function.decorated is function
+    return is_at_top and function.name.startswith("test")
 
 
 def _is_kernel(function: PyFunction) -> bool:

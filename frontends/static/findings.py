@@ -1,15 +1,17 @@
 """Collects a file's diagnostics, and lowers their severity where a path condition is unknown."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
+from ptoas_check.frontends.common.relocate import relocated
 from ptoas_check.frontends.common.session import Session
+from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.common.unused import excused, unused_registers
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, sources
-from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked
 from ptoas_check.validator.ir.core import Block, Operation, Value, walk
-from ptoas_check.validator.settings import ASCEND
+from ptoas_check.validator.settings import ASCEND, PTO
 
 Conditions = Sequence[PathCondition]
 _SOURCES_SHOWN = 3
@@ -41,6 +43,8 @@ class Trace:
         self.is_refusal_expected = False
         #: The opaque values that stand for a name where two paths meet.
         self.joins: list[Value] = []
+        #: The lines of the finished code that declare only registers which nothing uses.
+        self.unused: set[tuple[str, int]] = set()
 
     def drop_unused_joins(self) -> None:
         """Drops the joins of names that are not read again, so that no register escapes by one."""
@@ -56,67 +60,79 @@ class Trace:
         self.joins = []
 
 
-def with_sources(found: Diagnostic, inputs: Iterable[Dependency]) -> Diagnostic:
+def with_sources(fault: Diagnostic, inputs: Iterable[Dependency]) -> Diagnostic:
     """Shows the test case, configuration or option that gave the values."""
-    shown = {label.span for label in found.related}
+    shown = {label.span for label in fault.related}
     labels = [label for label in sources(inputs) if label.span not in shown]
-    return found._replace(related=(*found.related, *labels[:_SOURCES_SHOWN]))
-
-
-class _Finding(NamedTuple):
-    diagnostic: Diagnostic
-    session: Session
-    trace: Trace
+    return fault._replace(related=(*fault.related, *labels[:_SOURCES_SHOWN]))
 
 
 class Findings:
     def __init__(self) -> None:
         self.sessions: list[Session] = []
-        self.ops_built: Counter[Session] = Counter()
-        self._found: list[_Finding] = []
+        self.ops_built = 0
+        self._faults: list[tuple[Diagnostic, Session, Trace]] = []
 
     def add(
         self,
         session: Session,
         trace: Trace,
-        found: Diagnostic,
+        fault: Diagnostic,
         conditions: Conditions,
         is_certain: bool,
     ) -> None:
         """`is_certain` says whether every version has the fault whenever its code is built."""
         if any(condition.kind is Kind.REFUSAL for condition in conditions):
             return
-        if conditions and found.severity == "error" and not is_certain:
+        if conditions and fault.severity == "error" and not is_certain:
             blamed = next((it for it in conditions if it.tests_known_values), conditions[0])
-            found = found._replace(severity="warning", related=(*found.related, blamed.label))
-        self._found.append(_Finding(found, session, trace))
+            fault = fault._replace(severity="warning", related=(*fault.related, blamed.label))
+        self._faults.append((fault, session, trace))
 
     def analyse(self, trace: Trace, outer: Conditions) -> None:
         """Adds the faults that only the whole of a trace shows."""
         if (session := trace.session) is None:
             return
         trace.drop_unused_joins()
-        unused = unused_registers(trace.module)
-        for at, (found, _, owner) in enumerate(self._found if unused else ()):
-            if owner is trace:
-                self._found[at] = _Finding(excused(found, unused), session, trace)
-        for found in session.analyse_block(trace.module):
-            found = with_sources(found, trace.inputs)
-            conditions = trace.places.get(found.span, outer)
+        trace.unused = unused_registers(trace.module)
+        for fault in session.analyse_block(trace.module):
+            fault = with_sources(fault, trace.inputs)
+            conditions = trace.places.get(fault.span, outer)
             is_one_release = session.settings.names_release and session.settings.compiler != ASCEND
-            in_every_version = not is_one_release and not found.versions
+            in_every_version = not is_one_release and not fault.versions
             is_certain = in_every_version and not any(c.tests_known_values for c in conditions)
-            self.add(session, trace, found, conditions, is_certain)
+            self.add(session, trace, fault, conditions, is_certain)
         trace.module, trace.places, trace.inputs = Block(), {}, set()
 
-    def reported(self) -> list[Diagnostic]:
-        """The final diagnostics. An error replaces the warnings with the same code and place."""
-        standing = [finding for finding in self._found if not finding.trace.is_refusal_expected]
-        standing.sort(key=lambda finding: finding.diagnostic.severity != "error")
-        errors = {(d.code, d.span) for d, _, _ in standing if d.severity == "error"}
-        return [
-            kept
-            for found, session, _ in standing
-            if found.severity == "error" or (found.code, found.span) not in errors
-            for kept in session.report([found])
+    def report(self, file: PythonFile, gaps: Iterable[Unchecked]) -> Report:
+        """Returns the verdict on the file. `gaps` are the ops that never reached a session."""
+        sessions, faults = self.sessions, relocated(file.path, self._standing())
+        releases = (it.settings.ptoas for it in sessions if it.settings.compiler == PTO)
+        return Report(
+            file.path,
+            tuple(fault for fault in faults if fault.span.path == file.path),
+            _once_for_a_place(chain(*(session.unchecked for session in sessions), gaps)),
+            file.text,
+            _once_for_a_place(chain(*(session.unknown_addresses for session in sessions))),
+            tuple(chain(*(session.silenced for session in sessions))),
+            next(releases, None),
+        )
+
+    def _standing(self) -> Iterator[Diagnostic]:
+        """Yields the final diagnostics. An error replaces the warnings of its code and place."""
+        standing = [
+            (excused(fault, trace.unused), session)
+            for fault, session, trace in self._faults
+            if not trace.is_refusal_expected
         ]
+        errors = {(fault.code, fault.span) for fault, _ in standing if fault.severity == "error"}
+        for fault, session in sorted(standing, key=lambda pair: pair[0].severity != "error"):
+            if fault.severity == "error" or (fault.code, fault.span) not in errors:
+                yield from session.report([fault])
+
+
+def _once_for_a_place(gaps: Iterable[Unchecked]) -> tuple[Unchecked, ...]:
+    first: dict[Span, Unchecked] = {}
+    for gap in gaps:
+        first.setdefault(gap.span, gap)
+    return tuple(sorted(first.values()))

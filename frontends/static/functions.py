@@ -9,12 +9,12 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.conditions import Dependency
+from ptoas_check.frontends.static.conditions import Dependency, PathCondition
 from ptoas_check.frontends.static.containers import lazily
 from ptoas_check.frontends.static.effects import FunctionNode, effects_of, is_generator
 from ptoas_check.frontends.static.kernel import KernelValue
 from ptoas_check.frontends.static.objects import Invocation, Model, Mutable, Native
-from ptoas_check.frontends.static.scopes import Language, NameScope
+from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
 from ptoas_check.frontends.static.values import DictValue, ListValue, contents
 
@@ -38,7 +38,7 @@ class PyFunction(Model):
         self.annotations: dict[str, object] = {}
         self._annotation_scope = machine.scope
         #: The path conditions and callers of the definition, which also hold for the closure.
-        self.conditions, self.definition_callers = machine.conditions, machine.callers
+        self.conditions, self._definition_callers = machine.conditions, machine.callers
         #: The object that a frontend's decorator made of this function.
         self.decorated: Model = self
         #: The class, if this is a method.
@@ -87,10 +87,6 @@ class PyFunction(Model):
             return self._machine.escape(*self.cache.values())
         return self.name if name == "__name__" else NotImplemented
 
-    @property
-    def _is_generator(self) -> bool:
-        return self.scope.file.may_yield and is_generator(self.node)
-
     def on_escape(self) -> None:
         self.has_escaped = True
         self._machine.coverage.escaped.add(self.node)
@@ -129,7 +125,8 @@ class PyFunction(Model):
     def read_annotations(self) -> None:
         """Evaluates the annotations. Frontend decorators call it while their scope is unchanged."""
         machine, first = self._machine, len(self._machine.reads)
-        with machine.inside(self._annotation_scope):
+        with machine.restoring():
+            machine.scope = self._annotation_scope
             for parameter in self.parameters:
                 if parameter.annotation:
                     self.annotations[parameter.arg] = machine.evaluate(parameter.annotation)
@@ -149,19 +146,14 @@ class PyFunction(Model):
             return NotImplemented
         machine.spend(1 + len(self.parameters) + len(machine.stack) // 4)
         self.has_run = True
-        scope = machine.new(NameScope(self.scope.file, self.scope))
-        scope.language, scope.first_read = language, len(machine.reads)
-        callers = dict.fromkeys(
-            [(machine.scope.file, call.node), *machine.callers, *self.definition_callers]
-        )
-        machine.stack.append((self.node, self))
-        try:
-            with machine.inside(scope, tuple(callers)), machine.restoring():
-                self._bind(call, convert)
-                body = partial(self._body, call)
-                result = lazily(machine, body) if self._is_generator else body()
-        finally:
-            machine.stack.pop()
+        callers = (machine.scope.file, call.node), *machine.callers, *self._definition_callers
+        with machine.restoring():
+            scope = machine.scope = machine.new_scope(self.scope.file, self.scope)
+            scope.language, machine.callers = language, tuple(dict.fromkeys(callers))
+            machine.stack += ((self.node, self),)
+            self._bind(call, convert)
+            is_lazy = self.scope.file.may_yield and is_generator(self.node)
+            result = lazily(machine, partial(self._generate, call)) if is_lazy else self._body(call)
         machine.reads += scope.result_inputs
         return result
 
@@ -169,16 +161,19 @@ class PyFunction(Model):
         machine, scope = self._machine, self._machine.scope
         if isinstance(self.node, ast.Lambda):
             return machine.evaluate(self.node.body, call.names)
-        if self._is_generator:
-            machine.assume()  # it is followed at once, but runs bit by bit
-            scope.yielded = machine.new(ListValue())
         try:
             if machine.execute(self.node.body) is not Exit.RETURN:
                 scope.returned.append(None)
         except RaisedError:
             if not scope.returned:  # else another path has returned
                 raise
-        return reduce(machine.join, scope.returned) if scope.yielded is None else scope.yielded
+        return reduce(machine.join, scope.returned)
+
+    def _generate(self, call: Invocation) -> object:
+        self._machine.assume()  # it is followed at once, but runs bit by bit
+        yielded = self._machine.scope.yielded = self._machine.new(ListValue())
+        self._body(call)
+        return yielded
 
     def _bind(self, call: Invocation, convert: Conversion | None) -> None:
         machine, given = self._machine, set(map(id, call.arguments))
@@ -242,10 +237,8 @@ class Wrapped(Model):
         inputs = {
             id(argument): [arguments, *call.inputs_of(argument)] for argument in call.arguments
         }
-        condition = machine.condition(call.node, [arguments])
-        condition.label = self._label
         machine.escape(self._inner)
-        with machine.assuming(condition):
+        with machine.assuming(PathCondition(self._label, [arguments])):
             result = machine.invoke(self._inner, call._replace(complete=False, inputs=inputs))
         return machine.escape(result)
 

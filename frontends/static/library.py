@@ -37,13 +37,8 @@ class DType(DTypeModel):
     """A dtype. Calling it makes a scalar."""
 
     def __init__(self, machine: PyMachine, element: str) -> None:
-        self._machine, self.element = machine, element
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, DType) and other.element == self.element
-
-    def __hash__(self) -> int:
-        return hash(self.element)
+        self._machine = machine
+        self.element = self.key = element
 
     def call(self, call: Invocation) -> object:
         return arithmetic.typed(self._machine, call.argument(0, ""), self.element)
@@ -55,22 +50,24 @@ class TypeName(Model):
     is_data = True
 
     def __init__(self, type: Type | None, origin: Label | None = None) -> None:
-        self.type = type
-        self.label = origin
+        self.type, self.label = type, origin
 
 
-class _UncheckedOp(OpFunction):
-    """A function that builds an op which is not checked. `reason` says why."""
+class UncheckedOp(OpFunction):
+    """A function whose op is not checked, for a `reason`. Its result has the type `result`."""
 
-    def __init__(self, machine: PyMachine, reason: str) -> None:
-        self._machine, self._reason = machine, reason
+    exists = False
+
+    def __init__(self, machine: PyMachine, reason: str, result: Type | None = None) -> None:
+        self._machine, self._reason, self._result = machine, reason, result
 
     def call(self, call: Invocation) -> object:
         machine = self._machine
-        if not machine.importing:
-            machine.coverage.count(machine.scope.file.span(call.node), self._reason)
+        machine.count(call.node, self._reason)
+        machine.locate(call.node)
+        machine.builder.opaque([])  # it may hold a flag or a barrier
         machine.escape(*call.arguments)
-        return machine.opaque(None)
+        return machine.opaque(self._result)
 
 
 class _SurfaceFunction(OpFunction):
@@ -78,24 +75,21 @@ class _SurfaceFunction(OpFunction):
 
     def __init__(self, library: Library, name: str) -> None:
         self._library, self._name = library, name
-        self._entries = library.surface.functions.get(name, ())
-        self.exists = bool(self._entries)
-        self._named_at: SourceNode | None = None
-
-    def on_read(self, file: PythonFile, node: ast.expr) -> None:
-        self._named_at = self._named_at or (file, node)
+        entries = library.surface.functions.get(name, ())
+        self.exists = bool(entries)
+        self._names_type = self.exists and bool(entries[0].declares)
 
     def on_escape(self) -> None:
-        if self._named_at and self._entries and not self._entries[0].declares:
-            span = self._named_at[0].span(self._named_at[1])
-            self._library.machine.coverage.count(span, "unknown code may call it")
+        if self.origin and self.exists and not self._names_type:
+            file, node = self.origin
+            self._library.machine.coverage.count(file.span(node), "unknown code may call it")
 
     def call(self, call: Invocation) -> object:
         results = self._library.translate(self._name, call)
-        if self._entries and self._entries[0].declares:
+        if self._names_type:
             return TypeName(results[0].type, results[0].origin) if results else UNKNOWN
         if results is None:
-            return self._library.machine.opaque(None) if self._entries else UNKNOWN
+            return self._library.machine.opaque(None) if self.exists else UNKNOWN
         values = tuple(map(KernelValue, results))
         return values[0] if len(values) == 1 else values or None
 
@@ -114,7 +108,7 @@ class OpNamespace(Model):
         return UNKNOWN if name.startswith("_") else self._member(name)
 
     def unknown_attribute(self) -> object:
-        return _UncheckedOp(self._machine, "it is not known which op this is")
+        return UncheckedOp(self._machine, "it is not known which op this is")
 
 
 class Library(Language):
@@ -128,7 +122,6 @@ class Library(Language):
         self.surface = surface_for(machine.settings.load_rules(), self.language)
         self._sources = Sources(Source(machine.file.path, machine.file.text))
         self._sessions: dict[str, Session] = {}
-        self._opaque_regions: dict[Block, Block | None] = {}
 
     @property
     def session(self) -> Session:
@@ -148,16 +141,16 @@ class Library(Language):
     def lost_assignment(self, target: ast.Name, use: ast.Name | None) -> None:
         """Reports a register that a loop or branch rebinds: an error if `use` reads it later."""
         machine = self.machine
-        found = self.session.fault("lost-assignment", machine.site(target), value=f"`{target.id}`")
+        fault = self.session.fault("lost-assignment", machine.site(target), value=f"`{target.id}`")
         if use is None:
-            found = found._replace(
+            fault = fault._replace(
                 severity="warning", detail="each iteration reads the first value"
             )
         else:
             label = Label(machine.scope.file.span(use), "it is read here, after that has ended")
-            found = found._replace(related=(label, *found.related))
+            fault = fault._replace(related=(label, *fault.related))
         with self.checking():
-            self.session.report([found])
+            self.session.report([fault])
 
     def function(self, name: str) -> OpFunction:
         """The function of this name in the language's surface."""
@@ -177,13 +170,12 @@ class Library(Language):
         machine = self.machine
         with self.session.intercepting() as faults:
             yield
-        for found in () if machine.importing else faults:
+        for fault in () if machine.importing else faults:
             conditions, inputs = machine.path_conditions, machine.own_reads()
-            holds = bool(conditions) and found.severity == "error"
-            if holds:
-                holds = is_certain(found) if is_certain else not self._may_be_tested(inputs)
-            found = with_sources(found, inputs)
-            machine.findings.add(self.session, machine.trace, found, conditions, holds)
+            holds = not conditions or fault.severity != "error"
+            holds = holds or (is_certain(fault) if is_certain else not self._may_be_tested(inputs))
+            fault = with_sources(fault, inputs)
+            machine.findings.add(self.session, machine.trace, fault, conditions, holds)
 
     def _may_be_tested(self, inputs: Sequence[Dependency]) -> bool:
         sources, conditions = ancestors(inputs), self.machine.path_conditions
@@ -195,12 +187,12 @@ class Library(Language):
         machine.spend(20 + len(machine.guards) // 16)
         site, conditions = machine.site(call.node, call.names), machine.path_conditions
         trace.session = self.session
-        machine.findings.ops_built[self.session] += 1
+        machine.findings.ops_built += 1
         trace.inputs.update(*call.inputs.values())
         trace.places[site.span] = min(trace.places.get(site.span, conditions), conditions, key=len)
         written = self._written(name, call, site)
         refusals = cache(partial(self._refusals, written, call))
-        with self.checking(lambda found: found.code in refusals()):
+        with self.checking(lambda fault: fault.code in refusals()):
             return self.translate_call(self.session, written)
 
     def translate_call(self, session: Session, call: Call) -> list[Value] | None:
@@ -220,7 +212,7 @@ class Library(Language):
         keywords = {key: untested(it, call.keywords[key]) for key, it in written.keywords.items()}
         with session.intercepting() as faults:
             self.translate_call(session, written._replace(positional=positional, keywords=keywords))
-        return {found.code for found in faults if found.severity == "error"}
+        return {fault.code for fault in faults if fault.severity == "error"}
 
     def _written(self, name: str, call: Invocation, site: Site) -> Call:
         written = call.node if isinstance(call.node, ast.Call) else ast.Call(call.node, [], [])
@@ -252,23 +244,13 @@ class Library(Language):
         """Copies a register for a use that may not be built, so that use constrains no layout."""
         op = register.producer
         block = op.block if op else register.block
-        if self._opaque_region(block) is self._opaque_region(self.builder.block):
+        if _opaque_region(block) is _opaque_region(self.builder.block):
             return register
         if op and register.type and register.type.kind == "mask" and "active_lanes" in op.roles:
             return register  # the compiler builds such a mask anew for each use
         copy = self.machine.opaque(register.type, KernelValue(register)).value
         copy.origin = register.origin
         return copy
-
-    def _opaque_region(self, block: Block | None) -> Block | None:
-        """The innermost region of an opaque op that holds `block`."""
-        if block is None or block.parent is None:
-            return None
-        if block not in self._opaque_regions:
-            is_opaque = block.parent.name == OPAQUE
-            found = block if is_opaque else self._opaque_region(block.parent.block)
-            self._opaque_regions[block] = found
-        return self._opaque_regions[block]
 
     def origin_of_illegal(self, dtype: object, element: str | None) -> Label | None:
         """Where a memory's dtype was chosen, if no register can hold it."""
@@ -277,3 +259,10 @@ class Library(Language):
     def origin_of(self, value: object) -> Label | None:
         origin: SourceNode | None = getattr(value, "origin", None)
         return origin and origin[0].choice(origin[1], getattr(value, "element", value))
+
+
+def _opaque_region(block: Block | None) -> Block | None:
+    """Returns the innermost region of an opaque op that holds `block`."""
+    while block and block.parent and block.parent.name != OPAQUE:
+        block = block.parent.block
+    return block if block and block.parent else None

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import os
 import sys
-from functools import lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.frontends.common.syntax import PythonFile
+from ptoas_check.frontends.static import project
 from ptoas_check.frontends.static.classes import Class
 from ptoas_check.frontends.static.functions import PyFunction
 from ptoas_check.frontends.static.objects import External, Model, Mutable, OpFunction
-from ptoas_check.frontends.static.project import (
-    MOST_MODULES,
-    PACKAGE_FILE,
-    conftest_files,
-    search_path,
-    stamped,
-)
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.validator.source import UnreadableError, read_text
@@ -38,10 +32,15 @@ class Module(Model, Mutable):
 
     def _loaded(self) -> NameScope:
         if self._scope is None:
-            package = os.path.join(self._stem, PACKAGE_FILE)
-            file = self._modules.read(package if os.path.isfile(package) else f"{self._stem}.py")
-            self._scope = NameScope(file or PythonFile(self._stem, ""))
-            self._modules.follow(self._scope)
+            machine, file = self._modules.machine, self._modules.read(self._stem)
+            with machine.restoring():
+                self._scope = machine.scope = machine.new_scope(file)
+                machine.importing, machine.callers = True, ()
+                self._scope.names["__name__"] = module_name(file)
+                for statement in file.tree.body:
+                    with suppress(RaisedError):
+                        machine.execute([statement])
+                forget_settings(self._scope)
         return self._scope
 
     def on_escape(self) -> None:
@@ -70,23 +69,24 @@ def starred_name(machine: PyMachine, module: NameScope, name: str) -> object:
         # Only the project's own modules are known well enough to hide a built-in.
         if isinstance(source, Module) or not hasattr(builtins, name):
             value = machine.attribute(source, name)
-            if not isinstance(value, Unknown) and (
-                not isinstance(value, OpFunction) or value.exists
-            ):
+            if value.exists if isinstance(value, OpFunction) else not isinstance(value, Unknown):
                 return value
             if isinstance(value, External) and value.path.partition(".")[0] in LANGUAGES:
                 member = value
     return member
 
 
-class Modules:
+class Modules(Model):
+    """The modules that one run of the file has met. It is also the model of `sys.modules`."""
+
+    truth = None
+
     def __init__(self, machine: PyMachine) -> None:
         self.machine = machine
         stem = os.path.abspath(machine.file.path).removesuffix(".py")
-        #: The file that is checked.
         self._main = Module(self, stem, machine.scope)
         self._found: dict[str, Module | None] = {stem: self._main}
-        self._reads_left = MOST_MODULES
+        self._reads_left = project.MOST_MODULES
 
     def find(self, name: str, level: int) -> object:
         """The module that an import names, from the file that is being followed."""
@@ -95,16 +95,20 @@ class Modules:
             return self._main
         if not level and is_known_package(name):
             return self.machine.external(name)
-        for folder in search_path(self.machine.scope.file.path, level):
+        for folder in project.search_path(self.machine.scope.file.path, level):
             stem = os.path.join(folder, *parts)
             if (level or _has_code(os.path.join(folder, parts[0]), stem)) and self.at(stem):
                 return self.at(stem)
         return UNKNOWN if level else self.machine.external(name)
 
+    def item(self, index: object) -> object:
+        return self.find(index, 0) if isinstance(index, str) else UNKNOWN
+
+    @cached_property
     def conftests(self) -> list[Module]:
         """The `conftest.py` modules of the file, nearest first."""
-        stems = (path.removesuffix(".py") for path in conftest_files(self.machine.file.path))
-        return list(filter(None, map(self.at, stems)))
+        paths = project.conftest_files(self.machine.file.path)
+        return [module for path in paths if (module := self.at(path.removesuffix(".py")))]
 
     def at(self, stem: str) -> Module | None:
         if stem not in self._found:
@@ -112,26 +116,16 @@ class Modules:
             self._found[stem] = Module(self, stem) if exists else None
         return self._found[stem]
 
-    def read(self, path: str) -> PythonFile | None:
+    def read(self, stem: str) -> PythonFile:
+        """Parses a module. One that is past a limit or cannot be read counts as empty."""
+        package = os.path.join(stem, project.PACKAGE_FILE)
+        path = package if os.path.isfile(package) else f"{stem}.py"
         self._reads_left -= 1
         shown = path if os.path.isabs(self.machine.file.path) else os.path.relpath(path)
-        files = stamped([path] if self._reads_left >= 0 else [])
-        return next((_parsed(shown, *file) for file in files), None)
-
-    def follow(self, scope: NameScope) -> None:
-        """Runs an imported module. Its kernels belong to its own report, so none is built."""
-        machine = self.machine
-        scope.names["__name__"] = module_name(scope.file)
-        outer, machine.importing = machine.importing, True
-        try:
-            scope.first_read = len(machine.reads)
-            with machine.inside(machine.new(scope), ()), machine.restoring():
-                for statement in scope.file.tree.body:
-                    with contextlib.suppress(RaisedError):
-                        machine.execute([statement])
-                forget_settings(scope)
-        finally:
-            machine.importing = outer
+        for stamp in project.stamped([path] if self._reads_left >= 0 else []):
+            with suppress(UnreadableError, SyntaxError, ValueError, RecursionError, MemoryError):
+                return _parsed(shown, *stamp)
+        return PythonFile(stem, "")
 
 
 def forget_settings(scope: NameScope) -> None:
@@ -157,14 +151,11 @@ def is_known_package(name: str) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _parsed(shown: str, path: str, _modified: int) -> PythonFile | None:
-    try:
-        return PythonFile(shown, read_text(path))
-    except (UnreadableError, SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+def _parsed(shown: str, path: str, _modified: int) -> PythonFile:
+    return PythonFile(shown, read_text(path))
 
 
 def _has_code(top: str, stem: str) -> bool:
     """A plain folder does not hide an installed package of the same name."""
-    files = (f"{stem}.py", os.path.join(stem, PACKAGE_FILE), os.path.join(top, PACKAGE_FILE))
-    return any(map(os.path.isfile, files))
+    packages = (os.path.join(folder, project.PACKAGE_FILE) for folder in (stem, top))
+    return any(map(os.path.isfile, (f"{stem}.py", *packages)))

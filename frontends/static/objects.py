@@ -1,7 +1,7 @@
 """The models of Python objects: what the evaluator may ask of one, and the simplest kinds."""
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import MappingProxyType
 from typing import NamedTuple
@@ -109,14 +109,27 @@ class Model:
         return ()
 
 
-class DTypeModel(Model):
-    """A dtype of any library. It remembers the expression that first named it."""
+class Choice(Model):
+    """A dtype or an op, which an author picks. It remembers the expression that first named it."""
 
-    is_plain = is_data = True
+    is_data = True
     origin: SourceNode | None = None
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
         self.origin = self.origin or (file, node)
+
+
+class DTypeModel(Choice):
+    """A dtype of any library. Two of one class are equal if they have the same `key`."""
+
+    is_plain = True
+    key: Hashable
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and other.key == self.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
 
 
 class Native(Model):
@@ -137,10 +150,9 @@ class Builtin(Native):
         self.name = path.removeprefix("builtins.")
 
 
-class OpFunction(Model):
+class OpFunction(Choice):
     """A frontend's function that builds a vector op."""
 
-    is_data = True
     #: Whether the frontend is known to have this name.
     exists = True
 

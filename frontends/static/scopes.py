@@ -50,9 +50,10 @@ class Language(ABC):
 class NameScope(Mutable):
     """The names of a module, a class body, a comprehension or one call of a function."""
 
-    def __init__(self, file: PythonFile, parent: NameScope | None = None) -> None:
-        self.file = file
-        self.parent = parent
+    def __init__(
+        self, file: PythonFile, parent: NameScope | None = None, first_read: int = 0
+    ) -> None:
+        self.file, self.parent = file, parent
         self.names: dict[str, object] = {}
         self.dependencies: dict[str, Dependency] = {}
         #: The scope of each name that is declared `global` or `nonlocal`.
@@ -65,7 +66,7 @@ class NameScope(Mutable):
         self.maybe_variables: set[str] = set()
         self.is_class = self.is_comprehension = False
         #: The index in `PyMachine.reads` of this code's first read.
-        self.first_read = 0
+        self.first_read = first_read
         self.returned: list[object] = []
         #: The variables that decided the value that is returned.
         self.result_inputs: set[Dependency] = set()

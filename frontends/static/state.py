@@ -67,8 +67,6 @@ class PyMachine(Budget, ABC):
         self.libraries: dict[str, Language] = {}
         self.coverage = Coverage(file)
         self.findings = Findings()
-        #: The types of the names that hold registers, if they are asked for.
-        self.hints: dict[ast.Name | ast.arg, list[Value]] | None = None
 
         #: The functions of this file, as their definitions are reached.
         self.defined: list[Model] = []
@@ -77,9 +75,10 @@ class PyMachine(Budget, ABC):
         self.option_counts: dict[Option, int] = {}
         self.option_choices: Mapping[Option, int] | None = {}
 
+        #: Whether an imported module is running. Its kernels belong to its own report.
         self.importing = False
         #: The functions that are running, outermost first.
-        self.stack: list[tuple[ast.AST, Model]] = []
+        self.stack: tuple[tuple[ast.AST, Model], ...] = ()
         self.callers: Callers = ()
         self.conditions: tuple[PathCondition, ...] = ()
         #: The tests of known values that would have stopped the run, had they failed.
@@ -139,11 +138,13 @@ class PyMachine(Budget, ABC):
         site = self.site(node)
         self.builder.span, self.builder.labels = site.span, site.callers
 
+    def count(self, node: ast.expr, reason: str) -> None:
+        """Counts the ops of an expression as unchecked."""
+        if not self.importing:
+            self.coverage.count(self.scope.file.span(node), reason)
+
     def hint(self, node: ast.Name | ast.arg, value: object) -> None:
-        if self.hints is None or self.scope.file is not self.file:
-            return
-        if isinstance(value, KernelValue) and value.is_register:
-            self.hints.setdefault(node, []).append(value.value)
+        """Called with the value of each name that is read or assigned. An editor overrides it."""
 
     def bind(self, name: str, value: object, inputs: Iterable[Dependency] | None = None) -> None:
         """Binds a name. By default its value depends on all that has just been read."""
@@ -213,27 +214,20 @@ class PyMachine(Budget, ABC):
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
-        """Drops the assumptions that are made inside the block, on leaving it."""
-        saved = self._uncertain_since, self.conditions, self.builder.block, self.frame
+        """Returns to the scope and the assumptions at hand, on leaving the block."""
+        place = self.scope, self.callers, self.stack, self.importing, self.watched
+        path = self._uncertain_since, self.conditions, self.builder.block, self.frame
         try:
             yield
         finally:
-            self._uncertain_since, self.conditions, self.builder.block, self.frame = saved
+            self.scope, self.callers, self.stack, self.importing, self.watched = place
+            self._uncertain_since, self.conditions, self.builder.block, self.frame = path
 
     @contextmanager
     def assuming(self, *conditions: PathCondition, block: Block | None = None) -> Iterator[None]:
         with self.restoring():
             self.assume(*conditions, block=block)
             yield
-
-    @contextmanager
-    def inside(self, scope: NameScope, callers: Callers | None = None) -> Iterator[None]:
-        outer = self.scope, self.callers
-        self.scope, self.callers = scope, self.callers if callers is None else callers
-        try:
-            yield
-        finally:
-            self.scope, self.callers = outer
 
     @contextmanager
     def tracing(self, name: str, trace: Trace) -> Iterator[Operation]:
@@ -253,6 +247,9 @@ class PyMachine(Budget, ABC):
     def new(self, made: _M) -> _M:
         made.created_at = self._clock
         return made
+
+    def new_scope(self, file: PythonFile, parent: NameScope | None = None) -> NameScope:
+        return self.new(NameScope(file, parent, first_read=len(self.reads)))
 
     def new_list(self, items: Iterable[object]) -> object:
         made = self.new(ListValue(items))

@@ -14,7 +14,6 @@ from ptoas_check.frontends.static.functions import Mark, PyFunction, Wrapped
 from ptoas_check.frontends.static.kernel import KernelValue, Variable, pointer_in
 from ptoas_check.frontends.static.modules import Module, is_known_package
 from ptoas_check.frontends.static.objects import External, Invocation, Model, Mutable, Namespace
-from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Exit, RaisedError
 from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, ListValue, items_of
 
@@ -91,8 +90,7 @@ class StatementVisitor(ExpressionVisitor):
         if isinstance(value, KernelValue) and value.value.name is None:
             value.value.name = target.id
         self.bind(target.id, value)
-        if self.hints is not None:
-            self.hint(target, value.load() if isinstance(value, Variable) else value)
+        self.hint(target, value)
 
     def _unpack(self, targets: Sequence[ast.expr], value: object) -> None:
         items = items_of(value)
@@ -188,9 +186,9 @@ class StatementVisitor(ExpressionVisitor):
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
         decorators = [*map(self.evaluate, node.decorator_list)]
         bases = [self.evaluate(base) for base in (*node.bases, *(k.value for k in node.keywords))]
-        body = self.new(NameScope(self.scope.file, self.scope))
-        body.is_class, body.first_read = True, len(self.reads)
-        with self.inside(body):
+        with self.restoring():
+            body = self.scope = self.new_scope(self.scope.file, self.scope)
+            body.is_class = True
             self.execute(node.body)
         self.reads += body.dependencies.values()
         self._define(node, decorators, self.new(Class(self, body.names, bases, node)))

@@ -1,12 +1,15 @@
 """Python's own numbers, texts and containers, as the evaluator holds them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.kernel import KernelValue
 from ptoas_check.frontends.static.objects import Model, Mutable, SourceNode
+from ptoas_check.validator.diagnostics.model import Label
 
 #: The most items of a container, or characters of a text, that are followed.
 MAX_ITEMS = 4096
+_LONGEST_SHOWN = 40
 
 
 class TracedInt(int):
@@ -22,6 +25,18 @@ def with_origin(value: int | str, origin: SourceNode) -> object:
     traced = TracedInt(value) if isinstance(value, int) else TracedText(value)
     traced.origin = origin
     return traced
+
+
+def sources_of(values: Mapping[str, object], written: SourceNode) -> dict[str, Dependency]:
+    """Labels the values of a test case or a configuration, at `written` if they have no origin."""
+    whole, sources = Dependency(is_known=True), {}
+    for name, value in values.items():
+        file, node = getattr(value, "origin", None) or written
+        is_short = isinstance(value, int | str) and len(repr(value)) <= _LONGEST_SHOWN
+        text = f"with {name}={value!r}" if is_short else f"with this `{name}`"
+        sources[name] = Dependency(is_known=True, label=Label(file.span(node), text))
+        sources[name].inputs.add(whole)  # a test of one value may rule out its whole row
+    return sources
 
 
 class ListValue(list[object], Mutable):

@@ -127,11 +127,9 @@ class KernelHandle(Subkernel):
         super().__init__(library, function, options)
         self.is_kernel = options.argument(None, "entry", True) is not False
         # The body of a kernel that is given as IR text is never traced.
-        source, machine = options.argument(None, "source", None), library.machine
-        self._has_source = source is not None and options.complete
-        if self._has_source and not machine.importing:
-            span = machine.scope.file.span(options.node)
-            machine.coverage.count(span, IS_IR_TEXT)
+        self._has_source = options.complete and options.keywords.get("source") is not None
+        if self._has_source:
+            library.machine.count(options.node, IS_IR_TEXT)
         target = options.argument(None, "target", _DEFAULT_TARGET)
         self._target = str(target) if isinstance(target, str) else None
 

@@ -9,8 +9,8 @@ from ptoas_check.frontends.ptodsl.static import control, memory, operations
 from ptoas_check.frontends.ptodsl.static.memory import TileAddress
 from ptoas_check.frontends.static.functions import decorator
 from ptoas_check.frontends.static.kernel import Range, pointer_in
-from ptoas_check.frontends.static.library import DType, Library, OpNamespace, TypeName
-from ptoas_check.frontends.static.objects import External, Invocation, Manager, Native, OpFunction
+from ptoas_check.frontends.static.library import DType, Library, OpNamespace, TypeName, UncheckedOp
+from ptoas_check.frontends.static.objects import External, Invocation, Manager, Native
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import items_of
@@ -24,26 +24,6 @@ _SUBKERNELS = ("cube", "func", "simd", "tileop")
 _NAMESPACES = ("pipe", "tile")
 #: The functions of `pto` that describe something, and build no op.
 _DESCRIPTIONS = ("empty_like", "get_op_attr", "struct_type", "vec_type")
-
-
-class _UncoveredFunction(OpFunction):
-    """A function of `pto` with no entry in the rules, such as those of cube, SIMT and tile code."""
-
-    exists = False
-
-    def __init__(self, library: Library, name: str) -> None:
-        self._library, self._name = library, name
-
-    def call(self, call: Invocation) -> object:
-        machine, name = self._library.machine, self._name
-        family = self._library.session.rules.family("pto." + name.replace("tile.", "t"))
-        reason = family["reason"] if family else f"the static check does not follow `pto.{name}`"
-        if not machine.importing:
-            machine.coverage.count(machine.scope.file.span(call.node), reason)
-        machine.locate(call.node)
-        machine.builder.opaque([])  # it may hold a flag or a barrier
-        machine.escape(*call.arguments)
-        return machine.opaque(scalar(None)) if name.startswith("get_") else machine.opaque(None)
 
 
 class _SimtOptions(Manager):
@@ -103,9 +83,11 @@ class PtodslLibrary(Library):
         if f"pto.{name}" in surface.functions:
             return self.function(f"pto.{name}")
         is_function = name != path and name[0].islower()
-        if is_function and name not in (*_NAMESPACES, *_DESCRIPTIONS):
-            return _UncoveredFunction(self, name)
-        return External(path)
+        if not is_function or name in (*_NAMESPACES, *_DESCRIPTIONS):
+            return External(path)
+        family = surface.rules.family("pto." + name.replace("tile.", "t"))
+        reason = family["reason"] if family else f"the static check does not follow `pto.{name}`"
+        return UncheckedOp(self.machine, reason, scalar(None) if name.startswith("get_") else None)
 
     def translate(self, name: str, call: Invocation) -> list[Value] | None:
         if name.startswith("pto."):

@@ -11,7 +11,6 @@ from ptoas_check.frontends.static.objects import DTypeModel, Invocation, Model, 
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import items_of
 
-_LIBRARIES = ("ml_dtypes", "numpy", "torch")
 _DTYPE = r"(?:b?float|u?int)(\d+)(?:_\w+)?"
 _ALIASES = {
     "torch.half": "float16",
@@ -35,15 +34,7 @@ class ArrayDType(DTypeModel):
     is_foreign = True
 
     def __init__(self, is_torch: bool, name: str) -> None:
-        self._is_torch, self.name = is_torch, name
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, ArrayDType):
-            return False
-        return (other._is_torch, other.name) == (self._is_torch, self.name)
-
-    def __hash__(self) -> int:
-        return hash(self.name)
+        self._is_torch, self.name = self.key = is_torch, name
 
     def text(self) -> object:
         return f"torch.{self.name}" if self._is_torch else UNKNOWN
@@ -121,8 +112,6 @@ def _module_class(machine: PyMachine) -> Class:
 
 def member(machine: PyMachine, path: str) -> Model | None:
     library, _, name = path.partition(".")
-    if library not in _LIBRARIES:
-        return None
     if re.fullmatch(_DTYPE, name := _ALIASES.get(path, name)):
         return ArrayDType(library == "torch", name)
     if path == "torch.nn.Module":

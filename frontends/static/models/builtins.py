@@ -8,31 +8,17 @@ from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.static.classes import NAMED_TUPLE, Class, ClassInstance, Descriptor
-from ptoas_check.frontends.static.conditions import Kind
 from ptoas_check.frontends.static.containers import lazily, make_dict, new_set
 from ptoas_check.frontends.static.functions import Partial, PyFunction, decorator
 from ptoas_check.frontends.static.kernel import KernelValue, Range
-from ptoas_check.frontends.static.models.pure import (
-    Behaviour,
-    over_items,
-    over_numbers,
-    over_plain,
-    raising,
-)
-from ptoas_check.frontends.static.objects import (
-    Builtin,
-    External,
-    Invocation,
-    Model,
-    Namespace,
-    Native,
-    Suppressor,
-)
+from ptoas_check.frontends.static.models.pure import Behaviour, over_items, over_numbers, over_plain
+from ptoas_check.frontends.static.objects import Builtin, External, Invocation, Model, Namespace
 from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.state import PyMachine, RaisedError
-from ptoas_check.frontends.static.values import LazyValue, SetValue, items_of
+from ptoas_check.frontends.static.state import PyMachine
+from ptoas_check.frontends.static.values import DictValue, LazyValue, SetValue, items_of
 
 _TYPES = {kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)}
+_MATH = (math.ceil, math.floor, math.gcd, math.log2, math.prod, math.sqrt)
 #: A decorator that leaves what a function does as it is.
 _UNCHANGED = decorator(lambda function, options: function)
 
@@ -56,14 +42,12 @@ def _bool(machine: PyMachine, call: Invocation) -> object:
     return UNKNOWN if (holds := machine.truth(call.argument(0, "", False))) is None else holds
 
 
-def _quantifier(decides: bool) -> Behaviour:
-    def run(machine: PyMachine, call: Invocation) -> object:
-        items = items_of(call.argument(0, ""))
-        machine.spend(len(items or ()) // 2)
-        answers = {None} if items is None else set(map(machine.truth, items))
-        return decides if decides in answers else UNKNOWN if None in answers else not decides
-
-    return run
+def _quantifier(decides: bool, machine: PyMachine, call: Invocation) -> object:
+    """Models `any` if `decides`, and else `all`."""
+    items = items_of(call.argument(0, ""))
+    machine.spend(len(items or ()) // 2)
+    answers = {None} if items is None else set(map(machine.truth, items))
+    return decides if decides in answers else UNKNOWN if None in answers else not decides
 
 
 def _print(machine: PyMachine, call: Invocation) -> None:
@@ -90,9 +74,7 @@ def _isinstance(machine: PyMachine, call: Invocation) -> object:
     value, asked = call.argument(0, ""), call.argument(1, "")
     listed = asked if type(asked) is tuple else [asked]
     machine.spend_on(len(listed))
-    kinds = tuple(
-        _TYPES.get(kind.name, Model) if type(kind) is Builtin else Model for kind in listed
-    )
+    kinds = tuple(_TYPES.get(it.name, Model) if type(it) is Builtin else Model for it in listed)
     if Model in kinds or isinstance(value, Unknown | SetValue | LazyValue):
         return UNKNOWN
     if isinstance(value, Model) and not isinstance(value, str):
@@ -148,28 +130,12 @@ class _Globals(Model):
         self._scope.forget_constants()
 
 
-class LoadedModules(Model):
-    """The model of `sys.modules`."""
-
-    truth = None
-
-    def __init__(self, machine: PyMachine) -> None:
-        self._machine = machine
-
-    def item(self, index: object) -> object:
-        return self._machine.module(index, 0) if isinstance(index, str) else UNKNOWN
-
-
 def _exec(machine: PyMachine, call: Invocation) -> object:
     return machine.escape(*call.positional[1:] or [_Globals(machine)])
 
 
 def _descriptor(kind: str) -> Behaviour:
     return lambda machine, call: Descriptor(kind, call.argument(0, ""))
-
-
-def _decorating(model: Native) -> Behaviour:
-    return lambda machine, call: model.call(call)
 
 
 def _cached(function: PyFunction, options: Invocation) -> object:
@@ -205,22 +171,33 @@ def _namespace(machine: PyMachine, call: Invocation) -> object:
     return machine.new(Namespace(call.keywords)) if is_known else NotImplemented
 
 
-MODELS: dict[str, Behaviour] = {
-    **dict.fromkeys(
-        ("builtins.exit", "builtins.quit", "os._exit", "sys.exit"), raising(RaisedError)
-    ),
-    **{f"builtins.{f.__name__}": over_plain(f) for f in (float, int, max, min, sorted)},
-    **{f"builtins.{f.__name__}": over_numbers(f) for f in (abs, divmod, sum)},
-    **{
-        f"math.{f.__name__}": over_numbers(f)
-        for f in (math.ceil, math.floor, math.gcd, math.log2, math.prod, math.sqrt)
-    },
-    **{f"builtins.{f.__name__}": _lazy(over_items(f)) for f in (enumerate, reversed, zip)},
+def _vars(machine: PyMachine, call: Invocation) -> object:
+    """Models `vars` of a namespace. The dict shares its storage, so that becomes unknown."""
+    if not isinstance(owner := call.argument(0, ""), Namespace) or isinstance(owner, ClassInstance):
+        return NotImplemented
+    table = machine.new(DictValue({name: owner.attribute(name) for name in owner.members}))
+    machine.escape(owner)
+    return table
+
+
+#: The constants and decorators, by their dotted names.
+VALUES = {
+    **dict.fromkeys(("functools.cache", "functools.lru_cache"), decorator(_cached)),
+    **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), _UNCHANGED),
+    "dataclasses.dataclass": decorator(_dataclass, Class),
+    "math.inf": math.inf,
+    "math.pi": math.pi,
+    "typing.TYPE_CHECKING": False,
+}
+FUNCTIONS: dict[str, Behaviour] = {
+    **{f"builtins.{f.__name__}": partial(over_plain, f) for f in (float, int, max, min, sorted)},
+    **{f"builtins.{f.__name__}": partial(over_numbers, f) for f in (abs, divmod, sum)},
+    **{f"builtins.{f.__name__}": partial(over_items, f) for f in (list, tuple)},
+    **{f"builtins.{f.__name__}": _lazy(partial(over_items, f)) for f in (enumerate, reversed, zip)},
+    **{f"math.{f.__name__}": partial(over_numbers, f) for f in _MATH},
     **dict.fromkeys(("builtins.frozenset", "builtins.set"), _set),
-    **dict.fromkeys(("functools.cache", "functools.lru_cache"), _decorating(decorator(_cached))),
-    **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), _decorating(_UNCHANGED)),
-    "builtins.all": _quantifier(decides=False),
-    "builtins.any": _quantifier(decides=True),
+    "builtins.all": partial(_quantifier, False),
+    "builtins.any": partial(_quantifier, True),
     "builtins.bool": _bool,
     "builtins.classmethod": _descriptor("classmethod"),
     "builtins.dict": make_dict,
@@ -230,26 +207,23 @@ MODELS: dict[str, Behaviour] = {
     "builtins.hasattr": lambda machine, call: UNKNOWN,
     "builtins.isinstance": _isinstance,
     "builtins.len": _len,
-    "builtins.list": over_items(list),
     "builtins.map": _lazy(_map),
     "builtins.print": _print,
     "builtins.property": _descriptor("property"),
     "builtins.range": _range,
-    "builtins.round": over_numbers(lambda number: round(number)),
+    "builtins.round": partial(over_numbers, lambda number: round(number)),
     "builtins.staticmethod": _descriptor("staticmethod"),
     "builtins.str": lambda machine, call: _text(call.argument(0, "")),
     "builtins.super": _super,
-    "builtins.tuple": over_items(tuple, as_tuple=True),
-    "contextlib.suppress": lambda machine, call: Suppressor(Kind.OPAQUE),
+    "builtins.vars": _vars,
     "collections.namedtuple": _named_tuple,
-    "dataclasses.dataclass": _decorating(decorator(_dataclass, Class)),
     "dataclasses.field": lambda machine, call: call.argument(None, "default"),
     "dataclasses.replace": _replace,
     "functools.cached_property": _descriptor("property"),
     "functools.partial": _partial,
     "functools.wraps": lambda machine, call: _UNCHANGED,
-    "itertools.chain": _lazy(over_items(itertools.chain)),
-    "itertools.product": over_items(itertools.product),
+    "itertools.chain": _lazy(partial(over_items, itertools.chain)),
+    "itertools.product": partial(over_items, itertools.product),
     "types.SimpleNamespace": _namespace,
     "typing.cast": lambda machine, call: call.argument(1, "val"),
 }

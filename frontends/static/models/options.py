@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.objects import Invocation, Model, Mutable, Namespace, Native
+from ptoas_check.frontends.static.objects import (
+    Invocation,
+    Model,
+    Mutable,
+    Namespace,
+    Native,
+    SourceNode,
+)
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import DictValue, items_of
+from ptoas_check.frontends.static.values import items_of
 from ptoas_check.validator.diagnostics.model import Label
 
 _FLAGS = {"store_true": [False, True], "store_false": [True, False]}
 
-
-class _Option(NamedTuple):
-    #: The default comes first.
-    values: Sequence[object]
-    file: PythonFile
-    node: ast.expr
+#: The values of an option, with its default first, and the call that adds it.
+_Option = tuple[Sequence[object], SourceNode]
 
 
 class _Parser(Model, Mutable):
@@ -56,7 +56,7 @@ class _Parser(Model, Mutable):
         if not isinstance(name, str):
             return NotImplemented
         values = self._values(call) if name not in self._options else []
-        self._options[name] = _Option(values, self._machine.scope.file, call.node)
+        self._options[name] = values, (self._machine.scope.file, call.node)
         return UNKNOWN
 
     def _values(self, call: Invocation) -> Sequence[object]:
@@ -77,7 +77,7 @@ class _Parser(Model, Mutable):
         if not isinstance(dest := call.argument(None, "dest", ""), str):
             return NotImplemented
         self._subcommand = dest
-        self._options[dest] = _Option(commands, machine.scope.file, call.node)
+        self._options[dest] = commands, (machine.scope.file, call.node)
 
         def add_parser(call: Invocation) -> object:
             commands.append(name := call.argument(0, "name"))
@@ -89,7 +89,7 @@ class _Parser(Model, Mutable):
 
     def _set(self, call: Invocation) -> object:
         for name, value in call.keywords.items():
-            self._options[name] = _Option([value], self._machine.scope.file, call.node)
+            self._options[name] = [value], (self._machine.scope.file, call.node)
         return None if call.complete and self._machine.can_change(self) else NotImplemented
 
     def _parse(self, call: Invocation) -> object:
@@ -106,7 +106,7 @@ class _Parser(Model, Mutable):
         """Sets this run's value of each option, and returns the parser of its subcommand."""
         machine = self._machine
         machine.spend(len(self._options))
-        for name, (values, file, node) in self._options.items():
+        for name, (values, (file, node)) in self._options.items():
             machine.option_counts[option := (self._command, node)] = len(values)
             parsed.members[name] = UNKNOWN
             if machine.option_choices is not None and values:
@@ -131,18 +131,6 @@ class _Parsed(Namespace):
         return super().attribute(name)
 
 
-def _parser(machine: PyMachine, call: Invocation) -> object:
-    return machine.new(_Parser(machine, "", call))
-
-
-def _vars(machine: PyMachine, call: Invocation) -> object:
-    """Models `vars`. The dict shares the options' storage, so they become unknown."""
-    if not isinstance(parsed := call.argument(0, ""), _Parsed):
-        return NotImplemented
-    machine.reads += parsed.sources.values()
-    table = machine.new(DictValue(parsed.members.items()))
-    machine.escape(parsed)
-    return table
-
-
-MODELS = {"argparse.ArgumentParser": _parser, "builtins.vars": _vars}
+def member(machine: PyMachine, path: str) -> Model | None:
+    is_parser = path == "argparse.ArgumentParser"
+    return Native(lambda call: machine.new(_Parser(machine, "", call))) if is_parser else None

@@ -12,7 +12,7 @@ from ptoas_check.frontends.static.containers import lazily, make_dict
 from ptoas_check.frontends.static.functions import Partial
 from ptoas_check.frontends.static.objects import Invocation, Native
 from ptoas_check.frontends.static.operators import fold
-from ptoas_check.frontends.static.state import PyMachine, RaisedError
+from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, ListValue, SetValue, items_of
 
 Behaviour = Callable[[PyMachine, Invocation], object]
@@ -25,78 +25,58 @@ _TEXT_METHODS = {
 }
 
 
-def read_only(machine: PyMachine, call: Invocation) -> object:
+def _read_only(machine: PyMachine, call: Invocation) -> object:
     """Models a function that changes none of its arguments, but may hand back a part of one."""
     for value in call.positional:
         machine.escape(*(items_of(value) or ()))
     return machine.escape(*call.keywords.values())
 
 
-def raising(error: type[RaisedError]) -> Behaviour:
-    def run(machine: PyMachine, call: Invocation) -> object:
-        raise error
-
-    return run
-
-
-def over_plain(function: Callable[..., object]) -> Behaviour:
+def over_plain(function: Callable[..., object], machine: PyMachine, call: Invocation) -> object:
     """Models a function whose work is bounded by the size of its arguments."""
-
-    def run(machine: PyMachine, call: Invocation) -> object:
-        given = [_listed(argument) for argument in call.positional]
-        if not call.complete or not machine.is_plain((*given, *call.keywords.values())):
-            return read_only(machine, call)
-        characters = sum(len(argument) for argument in given if isinstance(argument, str))
-        machine.spend(characters**2 // MAX_ITEMS)  # `replace` can multiply two lengths
-        result = fold(function, *given, **call.keywords)
-        return machine.new_list(result) if type(result) is list else result
-
-    return run
+    given = [_listed(argument) for argument in call.positional]
+    if not call.complete or not machine.is_plain((*given, *call.keywords.values())):
+        return _read_only(machine, call)
+    characters = sum(len(argument) for argument in given if isinstance(argument, str))
+    machine.spend(characters**2 // MAX_ITEMS)  # `replace` can multiply two lengths
+    result = fold(function, *given, **call.keywords)
+    return machine.new_list(result) if type(result) is list else result
 
 
 def _listed(value: object) -> object:
     if not isinstance(value, range | DictValue | SetValue):
         return value
-    items = items_of(value)
-    return NotImplemented if items is None else tuple(items)
+    return UNKNOWN if (items := items_of(value)) is None else tuple(items)
 
 
-def over_numbers(function: Callable[..., object]) -> Behaviour:
+def over_numbers(function: Callable[..., object], machine: PyMachine, call: Invocation) -> object:
     """Models a function that is cheap on numbers, but could explode on other values."""
-
-    def run(machine: PyMachine, call: Invocation) -> object:
-        numbers = [n for argument in call.arguments for n in items_of(argument) or [argument]]
-        machine.spend_on(sum(n.bit_length() // 8 + 1 if isinstance(n, int) else 1 for n in numbers))
-        are_numbers = all(isinstance(number, int | float) for number in numbers)
-        return (over_plain(function) if are_numbers else read_only)(machine, call)
-
-    return run
+    numbers = [n for argument in call.arguments for n in items_of(argument) or [argument]]
+    machine.spend_on(sum(n.bit_length() // 8 + 1 if isinstance(n, int) else 1 for n in numbers))
+    are_numbers = all(isinstance(number, int | float) for number in numbers)
+    return over_plain(function, machine, call) if are_numbers else _read_only(machine, call)
 
 
-def over_items(function: Callable[..., Any], as_tuple: bool = False) -> Behaviour:
+def over_items(function: Callable[..., Any], machine: PyMachine, call: Invocation) -> object:
     """Models a function that rearranges the items of iterables without inspecting them."""
-
-    def run(machine: PyMachine, call: Invocation) -> object:
-        given = [value if isinstance(value, int) else items_of(value) for value in call.positional]
-        machine.spend_on(sum(len(items) for items in given if isinstance(items, Sequence)))
-        options = [1, *call.keywords.values()]
-        are_small = all(isinstance(n, int) and n * len(given) <= _WIDEST_ROW for n in options)
-        if not call.complete or None in given or not are_small:
-            return read_only(machine, call)
-        items = fold(lambda: list(islice(function(*given, **call.keywords), MAX_ITEMS + 1)))
-        if not isinstance(items, list):
-            return read_only(machine, call)
-        machine.spend_on(sum(len(item) for item in items if isinstance(item, tuple)))
-        return tuple(items) if as_tuple else machine.new_list(items)
-
-    return run
+    given = [value if isinstance(value, int) else items_of(value) for value in call.positional]
+    machine.spend_on(sum(len(items) for items in given if isinstance(items, Sequence)))
+    options = [1, *call.keywords.values()]
+    are_small = all(isinstance(n, int) and n * len(given) <= _WIDEST_ROW for n in options)
+    if not call.complete or None in given or not are_small:
+        return _read_only(machine, call)
+    items = fold(lambda: list(islice(function(*given, **call.keywords), MAX_ITEMS + 1)))
+    if not isinstance(items, list):
+        return _read_only(machine, call)
+    machine.spend_on(sum(len(item) for item in items if isinstance(item, tuple)))
+    return tuple(items) if function is tuple else machine.new_list(items)
 
 
 def method(machine: PyMachine, owner: object, name: str) -> object:
     """A method of a text, a number, a list or a dict, bound to its owner."""
     is_pure = isinstance(owner, str) and name in _TEXT_METHODS
     if is_pure or (isinstance(owner, int) and name == "bit_length"):
-        unbound = Native(partial(over_plain(getattr(type(owner), name)), machine))
+        unbound = Native(partial(over_plain, getattr(type(owner), name), machine))
         return Partial(machine, unbound, Invocation([owner], {}))
     if isinstance(owner, DictValue) and name in ("get", "pop", "setdefault"):
         return Native(partial(_look_up, machine, owner, name))

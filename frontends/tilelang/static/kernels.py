@@ -16,7 +16,7 @@ from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.kernel import KernelValue
 from ptoas_check.frontends.static.library import TypeName
-from ptoas_check.frontends.static.models.testing import row
+from ptoas_check.frontends.static.values import sources_of
 from ptoas_check.frontends.static.objects import Invocation, Model, Native
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.frontends.static.values import DictValue, items_of
@@ -225,7 +225,7 @@ def _call_with_each(
             return
         is_known = isinstance(configuration, DictValue) and not configuration.has_escaped
         pairs = configuration.items() if is_known and isinstance(configuration, DictValue) else ()
-        values, sources, *_ = row({str(name): value for name, value in pairs}, written)
+        sources = sources_of(values := {str(name): value for name, value in pairs}, written)
         inputs = {**call.inputs, **{id(values[name]): [source] for name, source in sources.items()}}
         keywords = {**call.keywords, **values}
         with suppress(RaisedError):  # the tuner passes over a configuration that the kernel rejects

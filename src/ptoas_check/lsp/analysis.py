@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ptoas_check.api import Language, check_text, unreadable
-from ptoas_check.frontends.static.check import TypeHint, analyse_python
+from ptoas_check.frontends.static.hints import TypeHint, analyse_python
 from ptoas_check.validator.diagnostics.model import Report, internal_error
 from ptoas_check.validator.diagnostics.spelling import IR
 from ptoas_check.validator.ir.core import Program
