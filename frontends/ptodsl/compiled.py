@@ -39,7 +39,7 @@ def translate(kernel: Any, settings: Settings | None) -> tuple[Program, Report]:
         is_traced = bool(programs) or _traced_again(kernel) == text
     if not (is_traced and programs):
         return check_source(source_of(text, _NAME), settings or resolve_settings())
-    return programs[-1], collector.report()._replace(diagnostics=in_source_order(collector.found))
+    return programs[-1], collector.report()._replace(diagnostics=in_source_order(collector.faults))
 
 
 def _traced_again(kernel: Any) -> str | None:

@@ -4,23 +4,17 @@ Each call that the rules cover is checked before PTODSL builds the op, so that o
 ahead of PTODSL's own error. The finished module is then read back and checked as a whole.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.ptodsl import IS_IR_TEXT
-from ptoas_check.frontends.ptodsl.module import TracedCall
 from ptoas_check.frontends.ptodsl.trace import KernelTrace
 from ptoas_check.frontends.runtime.call_sites import current_call
-from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Program
@@ -33,79 +27,52 @@ _REGION_OPS = {"for_": "scf.for", "if_": "scf.if", "vecscope": "pto.vecscope"}
 
 
 class _PtodslGuard(threading.local):
+    """The wrappers of PTODSL's functions. Each passes its call to the trace of its thread."""
+
     def __init__(self, reporter: Reporter, on_program: Callable[[Program], None]) -> None:
-        self._reporter = reporter
-        self._on_program = on_program
+        self._reporter, self._on_program = reporter, on_program
         self._trace: KernelTrace | None = None
-        self._is_building = False
 
     def build_module(self, real: partial[Any]) -> Any:
         __tracebackhide__ = True
-        outer, trace = (self._trace, self._is_building), KernelTrace(real.args[0], self._reporter)
-        self._trace, self._is_building = trace, False
+        outer, self._trace = self._trace, KernelTrace(real.args[0], self._reporter)
         try:
             built = real()
-            if not trace.is_checked:  # the hook on `verify_module` is lost
-                self._check(trace, built[0])
+            self._check(real.args[0], built[0])  # in case the hook on `verify_module` is lost
             return built
         finally:
-            trace.close()
-            self._trace, self._is_building = outer
+            self._trace.close()
+            self._trace = outer
 
     def verify_module(self, real: partial[Any]) -> Any:
         __tracebackhide__ = True
-        if self._trace and self._trace.runtime is real.args[0]:
-            self._check(self._trace, real.args[1])
+        self._check(*real.args[:2])
         return real()
 
-    def _check(self, trace: KernelTrace, module: Any) -> None:
+    def _check(self, runtime: object, module: Any) -> None:
         __tracebackhide__ = True
         with self._reporter.isolated():
-            if program := trace.check(module):
+            trace = self._trace
+            if trace and trace.runtime is runtime and (program := trace.check(module)):
                 self._on_program(program)
 
     def op_call(self, function: str, is_vmi: bool, real: partial[Any]) -> Any:
-        """Checks a call if the rules cover it. Outside a trace, VMI can still name a type."""
+        """Outside a trace, a function of VMI can still name a type."""
         __tracebackhide__ = True
-        if self._is_building or not (self._trace or is_vmi):
-            return real()
-        trace, site, call = self._trace or KernelTrace(None, self._reporter), None, None
-        with self._reporter.isolated():
-            written = current_call(function)
-            site = written.site._replace(target=trace.target)
-            values = trace.values(site)
-            if is_vmi or function in values.session.surface.functions:
-                call = source_call(function, written._replace(site=site), real, values.argument)
-        if call is None:
-            return self._build(site and TracedCall(site), real)
-
-        def build() -> Any:
-            __tracebackhide__ = True
-            ops = values.session.builder.top.operations
-            op = ops[-1] if ops and ops[-1].span == call.site.span else None
-            return self._build(TracedCall(call.site, op), real)
-
-        deliver = partial(values.session.flush, trace.deliver)
-        built, results = guarded_call(values.session, call, build, deliver, self._reporter)
-        values.add_results(built, results)
-        return built
+        trace = self._trace or (KernelTrace(None, self._reporter) if is_vmi else None)
+        return trace.call(function, is_vmi, real) if trace else real()
 
     def region_call(self, function: str, real: partial[Any]) -> Any:
-        __tracebackhide__ = True
-        if self._trace and not self._is_building:
+        if self._trace:
             with self._reporter.isolated():
-                # The calls that PTODSL writes for a `for` or an `if` are not in the source.
-                written = current_call(function)
-                is_written = written.node and called_name(written.node) == function
-                site = written.site if is_written else None
-                self._trace.add_region_call(_REGION_OPS[function], site)
+                self._trace.add_region_call(_REGION_OPS[function], function)
         return real()
 
     def branch_assignment(self, real: partial[Any]) -> Any:
         __tracebackhide__ = True
         if self._trace:
             with self._reporter.isolated():
-                self._trace.assign(real.args[0], real.keywords, current_call("assign"))
+                self._trace.assign(real.args[0], real.keywords)
         return real()
 
     def jit(self, real: partial[Any]) -> Any:
@@ -114,21 +81,6 @@ class _PtodslGuard(threading.local):
             with self._reporter.isolated():
                 self._reporter.skipped(current_call("jit").site.span, IS_IR_TEXT)
         return real()
-
-    def _build(self, call: TracedCall | None, build: Callable[[], Any]) -> Any:
-        """Gives the call's ops its location, which the errors of PTOAS itself then show too."""
-        __tracebackhide__ = True
-        if call is None or self._trace is None:
-            return build()
-        location: Any = nullcontext()
-        with self._reporter.isolated():
-            location = self._trace.add_call(call)
-        self._is_building = True
-        try:
-            with location:
-                return build()
-        finally:
-            self._is_building = False
 
 
 def install_hooks(
@@ -169,7 +121,7 @@ def _wrap_builders(
 
 
 def _functions(owner: object) -> Iterator[tuple[str, str]]:
-    """The name of each public function, and the module that defines it."""
+    """Yields the name of each public function, and the module that defines it."""
     # `dir` of a module would list the standard library, which PTODSL loads only on first use.
     for name in list(vars(owner)) if isinstance(owner, ModuleType) else dir(owner):
         if not name.startswith("_") and hasattr(member := getattr(owner, name), "__code__"):

@@ -1,6 +1,8 @@
 """Records the calls of one kernel while PTODSL traces it, and then checks the kernel whole."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.common.calls import Site
@@ -9,7 +11,13 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.ptodsl.module import TracedCall, read_module, region_key
 from ptoas_check.frontends.ptodsl.values import TracedValues, ir
-from ptoas_check.frontends.runtime.call_sites import SourceCall, indexed_file, user_frames
+from ptoas_check.frontends.runtime.call_sites import (
+    SourceCall,
+    current_call,
+    indexed_file,
+    user_frames,
+)
+from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.ir.core import Program, Value
@@ -21,10 +29,9 @@ class KernelTrace:
     """The calls and values of one kernel, from the start of its trace to its verification."""
 
     def __init__(self, runtime: object, reporter: Reporter) -> None:
-        self.runtime = runtime
-        self.target = getattr(getattr(runtime, "module_spec", None), "target_arch", None)
-        self.is_checked = False
-        self._reporter = reporter
+        self.runtime, self._reporter = runtime, reporter
+        self._target = getattr(getattr(runtime, "module_spec", None), "target_arch", None)
+        self._is_building = self._is_checked = False
         self._values: TracedValues | None = None
         self._calls: dict[Hashable, list[TracedCall]] = {}
         #: The latest call that builds each kind of op with regions.
@@ -32,67 +39,103 @@ class KernelTrace:
         self._branch_types: dict[tuple[object, str], Type | None] = {}
         self._delivered: set[tuple[str, Span]] = set()
 
-    def values(self, site: Site) -> TracedValues:
-        """The kernel's values. The file of its first call gives the settings."""
+    def _values_at(self, site: Site) -> TracedValues:
+        """Returns the kernel's values. The file of its first call gives the settings."""
         if self._values is None:
             settings = self._reporter.settings_for(site.span.path)
             self._values = TracedValues(Session(settings, "ptodsl"))
         return self._values
 
-    def add_call(self, call: TracedCall) -> Any:
+    def call(self, function: str, is_vmi: bool, real: partial[Any]) -> Any:
+        """Makes a call that builds ops, and first checks it if the rules cover it."""
+        __tracebackhide__ = True
+        if self._is_building:  # PTODSL builds some ops from others
+            return real()
+        site = call = None
+        with self._reporter.isolated():
+            written = current_call(function)
+            values = self._values_at(site := written.site._replace(target=self._target))
+            if is_vmi or function in values.session.surface.functions:
+                call = source_call(function, written._replace(site=site), real, values.argument)
+        if call is None:
+            return self._build(site, real)
+        build = partial(self._build, site, real)
+        deliver = partial(values.session.flush, self._deliver)
+        built, results = guarded_call(values.session, call, build, deliver, self._reporter)
+        values.add_results(built, results)
+        return built
+
+    def _build(self, site: Site | None, real: partial[Any]) -> Any:
+        """Gives the call's ops its location, which the errors of PTOAS itself then show too."""
+        __tracebackhide__ = True
+        location = nullcontext()
+        if site and self.runtime:
+            with self._reporter.isolated():
+                location = self._add_call(site)
+        self._is_building = True
+        try:
+            with location:
+                return real()
+        finally:
+            self._is_building = False
+
+    def _add_call(self, site: Site) -> Any:
         """Records a call, and returns the MLIR location for the ops that it builds."""
-        location = ir.Location.file(*call.site.span[:3])
-        self._calls.setdefault(str(location), []).append(call)
-        values = self.values(call.site)
+        values, location = self._values_at(site), ir.Location.file(*site.span[:3])
+        ops = values.session.builder.top.operations
+        op = ops[-1] if ops and ops[-1].span == site.span else None
+        self._calls.setdefault(str(location), []).append(TracedCall(site, op))
         for frame in user_frames():
             if (variables := frame.f_locals) is not frame.f_globals:
                 values.add_names(variables)
         self._place_enclosing_op()
         return location
 
-    def add_region_call(self, name: str, site: Site | None) -> None:
+    def add_region_call(self, op: str, function: str) -> None:
         """Notes a loop, branch or scope. PTODSL builds its op later, without a location."""
-        self._place_enclosing_op()
-        self._region_calls[name] = site
+        if not self._is_building:
+            self._place_enclosing_op()
+            call = current_call(function)
+            self._region_calls[op] = call.site if _is_written(call, function) else None
 
-    def assign(self, branch: object, given: Mapping[str, object], call: SourceCall) -> None:
+    def assign(self, branch: object, given: Mapping[str, object]) -> None:
         """Checks that both sides of a branch give each register the same type."""
         __tracebackhide__ = True
-        values = self.values(call.site)
+        values = self._values_at((call := current_call("assign")).site)
         for name, assigned in given.items():
             if isinstance(value := values.argument(assigned), Value) and is_register(value):
                 declared = self._branch_types.setdefault((branch, name), value.type)
                 values.session.assign(name, declared, value, _assignment_site(call, name))
-        values.session.flush(self.deliver)
+        values.session.flush(self._deliver)
 
     def _place_enclosing_op(self) -> None:
         op = ir.InsertionPoint.current.block.owner.operation
         if site := self._region_calls.get(op.name):
             self._calls.setdefault(region_key(op), [TracedCall(site)])
 
-    def deliver(self, diagnostics: list[Diagnostic]) -> None:
+    def _deliver(self, diagnostics: list[Diagnostic]) -> None:
         __tracebackhide__ = True
         self._delivered.update((fault.code, fault.span) for fault in diagnostics)
         self._reporter.deliver(diagnostics)
 
     def check(self, module: Any) -> Program | None:
-        """Checks the finished module. Returns its IR, unless that is empty or cannot be read."""
+        """Checks the finished module, once. Returns its IR, if that can be read."""
         __tracebackhide__ = True
-        self.is_checked = True
-        if not (self._values and self._calls):
+        if self._is_checked:
             return None
-        session = self._values.session
-        program = read_module(module, self._calls, self._values.names, session.rules)
+        self._is_checked = True
+        # A kernel whose functions were all bound before the guard is placed where it is compiled.
+        calls = self._calls or {None: [TracedCall(current_call("compile").site)]}
+        values = self._values_at(site := next(iter(calls.values()))[0].site)
+        program = read_module(module, calls, values.names, values.session.rules)
         if program.diagnostics:
-            first, *_ = next(iter(self._calls.values()))
             reason = f"the traced module could not be read: {program.diagnostics[0].message}"
-            self._reporter.skipped(first.site.span, reason)
+            self._reporter.skipped(site.span, reason)
             return None
-        check_parsed(program, checker := Session(session.settings, "ptodsl"))
-        report = checker.finished_report(program.source)
-        self._reporter.checked(report)
-        faults = report.diagnostics
-        self.deliver([fault for fault in faults if (fault.code, fault.span) not in self._delivered])
+        check_parsed(program, checker := Session(values.session.settings, "ptodsl"))
+        self._reporter.checked(report := checker.finished_report(program.source))
+        new = (it for it in report.diagnostics if (it.code, it.span) not in self._delivered)
+        self._reporter.deliver(new)
         return program
 
     def close(self) -> None:
@@ -103,10 +146,15 @@ class KernelTrace:
             self._values.clear()
 
 
+def _is_written(call: SourceCall, function: str) -> bool:
+    """Whether the author wrote the call. PTODSL writes others for a `for` or an `if`."""
+    return call.node is not None and called_name(call.node) == function
+
+
 def _assignment_site(call: SourceCall, name: str) -> Site:
-    """The `assign` that PTODSL writes for an `if` is not in the source, but its target is."""
+    """Returns the place of an `assign`, or of the assignment that PTODSL made it from."""
     site, file = call.site, indexed_file(call.site.span.path)
-    is_written = call.node and called_name(call.node) == "assign"
-    if file and not is_written and (target := file.last_assignment(site.span.line, name)):
-        return site._replace(span=file.span(target))
+    if file and not _is_written(call, "assign"):
+        target = file.last_assignment(site.span.line, name)
+        return site._replace(span=file.span(target)) if target else site
     return site

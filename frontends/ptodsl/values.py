@@ -8,6 +8,7 @@ from typing import Any
 from ptodsl import pto
 
 from ptoas_check.frontends.common.calls import UNKNOWN, NamedElement
+from ptoas_check.frontends.common.casts import PREDICATE, REGISTER
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.parser.literals import TermError
@@ -16,9 +17,6 @@ from ptoas_check.validator.ir.types import Type
 
 #: The MLIR bindings that PTODSL has loaded. Upstream's wheel moves them into its own package.
 ir: Any = sys.modules.get("ptoas.mlir.ir") or sys.modules["mlir.ir"]
-#: PTODSL builds the second from 0.63 on.
-_CONSTANTS = ("arith.constant", "pto.constant")
-_PHYSICAL = ("!pto.vreg", "!pto.mask")
 
 
 class TracedValues:
@@ -60,12 +58,11 @@ class TracedValues:
         return self._values[raw]
 
     def add_results(self, built: Any, results: Sequence[Value]) -> None:
-        for wrapper, value in zip(
-            built if type(built) is tuple else [built], results, strict=False
-        ):
-            raw = _mlir_value(wrapper)
+        wrappers = built if type(built) is tuple else [built]
+        for raw, value in zip(map(_mlir_value, wrappers), results, strict=False):
+            held = None if raw is None else self._type(raw.type)
             # A physical result keeps the type that PTODSL gave it, which an argument may name.
-            if raw is not None and not str(raw.type).startswith(_PHYSICAL):
+            if raw is not None and not (held and held.kind in (REGISTER, PREDICATE)):
                 self._values[raw] = value
 
     def add_names(self, variables: Mapping[str, object]) -> None:
@@ -76,7 +73,8 @@ class TracedValues:
 
     def _new_value(self, raw: Any) -> Value:
         type, owner = self._type(raw.type), raw.owner
-        is_constant = not isinstance(owner, ir.Block) and owner.operation.name in _CONSTANTS
+        name = "" if isinstance(owner, ir.Block) else owner.operation.name
+        is_constant = "arith.constant" in self.session.rules.aliases.get(name, [name])
         if type and is_constant and isinstance(number := owner.attributes["value"], ir.IntegerAttr):
             return self.session.builder.constant(number.value, type)
         return Value(type)

@@ -42,44 +42,35 @@ class SourceCall(NamedTuple):
 
 
 class IndexedFile(PythonFile):
-    """A Python file, with its calls, loops and assignments indexed by line and name."""
+    """A Python file, in which a running call, a loop or an assignment can be found by its line."""
 
     def __init__(self, path: str, text: str) -> None:
         super().__init__(path, text)
-        self.calls: list[ast.Call] = []
-        self._loops: dict[str, list[ast.For]] = {}
-        self._stores: dict[str, list[ast.Name]] = {}
-        self._on_line: dict[int, list[ast.Call]] = {}
-        self._targets: dict[ast.expr | None, ast.expr] = {}
+        nodes = list(ast.walk(self.tree))
+        self.calls = [node for node in nodes if isinstance(node, ast.Call)]
+        self._loops = [node for node in nodes if isinstance(node, ast.For)]
+        self._stores = [n for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store]
+        named = (node for node in nodes if isinstance(node, ast.AnnAssign | ast.NamedExpr))
+        self._targets: dict[object, ast.expr] = {node.value: node.target for node in named}
+        self._targets |= {n.value: n.targets[0] for n in nodes if isinstance(n, ast.Assign)}
         # The frontends compile a function again without its indent, which shifts its columns.
-        self._indents = {0}
-        for node in ast.walk(self.tree):
-            if isinstance(node, ast.Call):
-                self.calls.append(node)
-                for line in range(node.lineno, (node.end_lineno or 0) + 1):
-                    self._on_line.setdefault(line, []).append(node)
-            elif isinstance(node, ast.Assign):
-                self._targets[node.value] = node.targets[0]
-            elif isinstance(node, ast.AnnAssign | ast.NamedExpr):
-                self._targets[node.value] = node.target
-            elif isinstance(node, ast.For) and isinstance(node.target, ast.Name):
-                self._loops.setdefault(node.target.id, []).append(node)
-            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                self._stores.setdefault(node.id, []).append(node)
-            elif isinstance(node, ast.FunctionDef):
-                self._indents.add(node.col_offset)
+        self._indents = {0, *(n.col_offset for n in nodes if isinstance(n, ast.FunctionDef))}
+        self._on_line: dict[int, list[ast.Call]] = {}
+        for call in self.calls:
+            for line in range(call.lineno, (call.end_lineno or 0) + 1):
+                self._on_line.setdefault(line, []).append(call)
 
     def names_for(self, call: ast.Call) -> tuple[str | None, ...]:
         return self.assigned_names(self._targets[call]) if call in self._targets else ()
 
     def enclosing_loop(self, line: int, counter: str) -> ast.For | None:
-        """The innermost loop over `counter` that holds a line."""
-        loops = reversed(self._loops.get(counter, []))
+        """Returns the innermost loop over `counter` that holds a line."""
+        loops = (it for it in reversed(self._loops) if getattr(it.target, "id", None) == counter)
         return next((loop for loop in loops if loop.lineno <= line <= (loop.end_lineno or 0)), None)
 
     def last_assignment(self, line: int, name: str) -> ast.Name | None:
-        """The last assignment to `name` that is not past a line."""
-        earlier = (store for store in self._stores.get(name, ()) if store.lineno <= line)
+        """Returns the last assignment to `name` that is not past a line."""
+        earlier = (store for store in self._stores if store.id == name and store.lineno <= line)
         return max(earlier, key=self.span, default=None)
 
     def written(self, call: ast.Call) -> SourceCall:
@@ -103,7 +94,7 @@ class IndexedFile(PythonFile):
 
 @lru_cache(maxsize=64)
 def _positions(code: CodeType) -> list[tuple[int | None, ...]]:
-    """The lines and columns of each instruction."""
+    """Returns the lines and columns of each instruction."""
     return list(code.co_positions()) if hasattr(code, "co_positions") else []
 
 
@@ -111,7 +102,7 @@ _FILES: dict[str, tuple[list[str], IndexedFile | None]] = {}
 
 
 def indexed_file(path: str) -> IndexedFile | None:
-    """The file as Python's tracebacks see it, which also covers a notebook's cells."""
+    """Returns the file as Python's tracebacks see it, which also covers a notebook's cells."""
     lines = linecache.getlines(path)
     if path not in _FILES or _FILES[path][0] is not lines:
         try:
@@ -126,23 +117,20 @@ def package_of(frame: FrameType) -> str:
 
 
 def user_frames() -> Iterator[FrameType]:
-    """The user's running frames, innermost first, up to the module or the test that runs them."""
+    """Yields the user's frames, innermost first, up to the module or test that runs them."""
     frame: FrameType | None = sys._getframe()
     while frame and not str(frame.f_globals.get("__name__")).startswith(_RUNNERS):
         if package_of(frame) not in _PASSED_OVER:
             yield frame
-            if frame.f_code.co_name == "<module>" or _is_standard(frame.f_back):
+            caller = package_of(frame.f_back) if frame.f_back else ""
+            is_standard = caller in sys.stdlib_module_names and caller not in _PASSED_OVER
+            if frame.f_code.co_name == "<module>" or is_standard:
                 return
         frame = frame.f_back
 
 
-def _is_standard(frame: FrameType | None) -> bool:
-    package = package_of(frame) if frame else ""
-    return package in sys.stdlib_module_names and package not in _PASSED_OVER
-
-
 def current_call(function: str) -> SourceCall:
-    """The user's call that has led to the guard of `function`."""
+    """Returns the user's call that has led to the guard of `function`."""
     running = (_call_in(frame, None if at else function) for at, frame in enumerate(user_frames()))
     call = next(running, None) or SourceCall(Site(Span("<unknown>", 1)))
     outer = [(file, node) for _, file, node in running if file and node]

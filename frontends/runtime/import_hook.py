@@ -1,11 +1,9 @@
 """Guards a frontend once it is imported, and checks kernel modules before they run."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -34,20 +32,17 @@ class ImportHook:
     """A finder that asks the other finders, and wraps the loader that they return."""
 
     def __init__(self, reporter: Reporter, checks_modules: bool) -> None:
+        """Installs the hook, and guards the frontends that are already loaded."""
         #: The files whose static diagnostics go to a function, and not to the reporter.
         self.diverted: dict[str, Receiver] = {}
-        self.reporter = reporter
-        self._checks_modules = checks_modules
-        self._patches = Patches()
-
-    def start(self) -> ImportHook:
-        with ExitStack() as on_failure:
-            on_failure.callback(self.stop)
-            sys.meta_path.insert(0, self)
+        self.reporter, self._checks_modules, self._patches = reporter, checks_modules, Patches()
+        sys.meta_path.insert(0, self)
+        try:
             for name in _GUARDS.keys() & sys.modules.keys():
                 self.guard(name)
-            on_failure.pop_all()
-        return self
+        except BaseException:
+            self.stop()
+            raise
 
     def stop(self) -> None:
         if self in sys.meta_path:

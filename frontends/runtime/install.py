@@ -47,7 +47,7 @@ def install(
     Without `settings`, each file has those that `ptoas-check` would find for it.
     """
     wanted = Reporter(mode, settings)
-    hook = _ACTIVE[0]._hook if _ACTIVE else ImportHook(wanted, checks_modules=True).start()
+    hook = _ACTIVE[0]._hook if _ACTIVE else ImportHook(wanted, checks_modules=True)
     _ACTIVE.append(installation := Installation(hook, wanted))
     installation._apply()
     return installation

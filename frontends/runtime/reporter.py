@@ -17,8 +17,6 @@ from ptoas_check.validator.diagnostics.model import (
 from ptoas_check.validator.diagnostics.render.text import full_message, plain_text
 from ptoas_check.validator.settings import Settings, SettingsError, resolve_settings
 
-MODES = ("error", "warn")
-
 
 class KernelWarning(UserWarning):
     """A diagnostic that does not stop the kernel, or a note that something was not checked."""
@@ -32,12 +30,11 @@ class Reporter:
     """Raises errors in `error` mode. Any other diagnostic is a Python warning, given once."""
 
     def __init__(self, mode: str = "error", settings: Settings | None = None) -> None:
-        if mode not in MODES:
+        if mode not in ("error", "warn"):
             raise ValueError(f"mode cannot be {mode!r}; choose from 'error', 'warn'")
         if settings:
             settings.load_rules()
-        self.mode = mode
-        self.settings = settings
+        self.mode, self.settings = mode, settings
         self._warned: set[object] = set()
 
     def settings_for(self, path: str | None) -> Settings:
@@ -109,12 +106,12 @@ class Collector(Reporter):
     def begin(self, settings: Settings | None, path: str) -> None:
         """Starts afresh, for the file at `path`."""
         self.settings, self._path = settings, path
-        self.found: list[Diagnostic] = []
+        self.faults: list[Diagnostic] = []
         self.kernels: list[Report] = []
         self._notes = [Unchecked(Span(path, 1), text) for text in self._lost_hooks]
 
     def deliver(self, diagnostics: Iterable[Diagnostic]) -> None:
-        self.found += (new := list(diagnostics))
+        self.faults += (new := list(diagnostics))
         errors = [fault for fault in new if fault.severity == "error"]
         if errors and self.mode == "error":
             raise IllegalKernelError(errors)
@@ -123,21 +120,21 @@ class Collector(Reporter):
         self.kernels.append(report)
 
     def report(self) -> Report:
-        """All that has been recorded since `begin`."""
+        """Returns all that has been recorded since `begin`."""
         unchecked = (*self._notes, *(gap for kernel in self.kernels for gap in kernel.unchecked))
         addresses = tuple(gap for kernel in self.kernels for gap in kernel.unknown_addresses)
         ptoas = next((kernel.ptoas for kernel in reversed(self.kernels) if kernel.ptoas), None)
-        return Report(self._path, tuple(self.found), unchecked, None, addresses, ptoas=ptoas)
+        return Report(self._path, tuple(self.faults), unchecked, None, addresses, ptoas=ptoas)
 
     def note(self, text: str) -> None:
         self._notes.append(Unchecked(Span(self._path, 1), text))
 
     def lost_hook(self, text: str, is_essential: bool) -> None:
         if is_essential:  # recorded too, as the script may catch the exception
-            self.found.append(Diagnostic(CHECK_STOPPED, "error", Span(self._path, 1), text))
+            self.faults.append(Diagnostic(CHECK_STOPPED, "error", Span(self._path, 1), text))
         else:
             self._lost_hooks.append(text)
         super().lost_hook(text, is_essential)
 
     def crashed(self, error: Exception) -> None:
-        self.found.append(internal_error(self._path, error))
+        self.faults.append(internal_error(self._path, error))

@@ -4,17 +4,17 @@ The process lives on for the next file, so that a frontend is imported only once
 the process, or leaves threads or child processes running, the next file gets a new process.
 """
 
-from __future__ import annotations
-
 import atexit
-import contextlib
 import json
+import math
 import os
 import pickle
 import signal
 import subprocess
 import sys
-import threading
+from concurrent import futures
+from contextlib import suppress
+from threading import TIMEOUT_MAX
 
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Report, Span
@@ -33,7 +33,7 @@ class _Tracer:
         atexit.register(self.stop)
 
     def trace(self, path: str, settings: Settings, timeout: float | None) -> Report | str:
-        """The report, or the reason why the process gave none."""
+        """Returns the report, or the reason why the process gave none."""
         process = self._process = self._process or subprocess.Popen(
             [sys.executable, "-c", _START, json.dumps(sys.path)],
             stdin=subprocess.PIPE,
@@ -41,47 +41,40 @@ class _Tracer:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        assert process.stdin and process.stdout
-        timed_out, is_reusable = threading.Event(), False
-
-        def time_out() -> None:
-            timed_out.set()
-            _kill(process)
-
-        timer = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), time_out)
-        try:
-            if timeout:
-                timer.start()
-            pickle.dump((path, settings, os.getcwd(), dict(os.environ)), process.stdin)
-            process.stdin.flush()
-            answer: tuple[Report, bool] = pickle.load(process.stdout)
-            report, is_reusable = answer
-        except (EOFError, OSError, pickle.UnpicklingError):
-            status = process.wait()
-            if timed_out.is_set():
-                return f"a timeout after {timeout:g} s"
-            cause = f"signal {-status}" if status < 0 else f"exit status {status}"
-            return f"its process ending by {cause}"
-        finally:
-            timer.cancel()
-            if timed_out.is_set() or not is_reusable:
-                self.stop()
-        return report
+        is_reusable = False
+        with futures.ThreadPoolExecutor(1) as pool:
+            answer = pool.submit(_ask, process, (path, settings, os.getcwd(), dict(os.environ)))
+            try:
+                outcome, is_reusable = answer.result(min(timeout or math.inf, TIMEOUT_MAX))
+            except futures.TimeoutError:
+                outcome = f"a timeout after {timeout:g} s"
+            finally:
+                if not is_reusable:
+                    self.stop()
+        return outcome
 
     def stop(self) -> None:
-        if process := self._process:
-            self._process = None
-            with contextlib.suppress(BrokenPipeError), process:
-                _kill(process)
+        """Kills the process and its process group."""
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                if sys.platform == "win32":
+                    process.kill()
+                else:
+                    os.killpg(process.pid, signal.SIGKILL)
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    """Kills the process and its process group."""
-    if sys.platform == "win32":
-        process.kill()
-    else:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+def _ask(process: subprocess.Popen[bytes], request: object) -> tuple[Report | str, bool]:
+    """Returns the outcome of a request, and whether the process can take another."""
+    assert process.stdin and process.stdout
+    try:
+        pickle.dump(request, process.stdin)
+        process.stdin.flush()
+        report, is_idle = pickle.load(process.stdout)
+    except (EOFError, OSError, pickle.UnpicklingError):
+        cause = f"signal {-status}" if (status := process.wait()) < 0 else f"exit status {status}"
+        return f"its process ending by {cause}", False
+    return report, is_idle
 
 
 _TRACER = _Tracer()
@@ -97,5 +90,5 @@ def trace_file(path: str, settings: Settings, timeout: float | None = None) -> R
     outcome = _TRACER.trace(path, settings, timeout)
     if isinstance(outcome, Report):
         return outcome._replace(source=text)
-    found = diagnostic(rules, "trace-stopped", Span(path, 1), reason=outcome)
-    return Report(path, (found,), source=text)
+    fault = diagnostic(rules, "trace-stopped", Span(path, 1), reason=outcome)
+    return Report(path, (fault,), source=text)

@@ -1,7 +1,5 @@
 """The process that runs files for `trace`. Requests and reports are pickled, one for one."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pickle
@@ -11,7 +9,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterable
+from typing import TypeVar
 
 from ptoas_check.frontends.common.relocate import relocated
 from ptoas_check.frontends.runtime.call_sites import FRONTEND_PACKAGES, indexed_file, package_of
@@ -21,11 +19,12 @@ from ptoas_check.frontends.runtime.script import run_script
 from ptoas_check.frontends.static.check import syntax_fault
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
 
 # These modules hand a legal kernel to tools and devices, so their errors say nothing of the kernel.
 _TOOLCHAIN = r"ptodsl\._runtime|tilelang\.(contrib|cache|jit\.adapter)"
+_Located = TypeVar("_Located", Diagnostic, Label, Unchecked)
 
 
 def serve() -> None:
@@ -39,13 +38,14 @@ def serve() -> None:
         for pipe in (requests, reports):
             os.register_at_fork(after_in_child=pipe.close)
     collector = Collector()
-    ImportHook(collector, checks_modules=False).start()
+    ImportHook(collector, checks_modules=False)
     with contextlib.suppress(EOFError):
         while True:
             path, settings, folder, environment = pickle.load(requests)
             os.chdir(folder)
             if settings.rules:
                 settings = settings._replace(rules=os.path.abspath(settings.rules))
+            os.environ.clear()
             os.environ.update(environment)
             pickle.dump((_report(path, settings, collector), _is_idle()), reports)
             reports.flush()
@@ -85,31 +85,27 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
         if os.getpid() != worker:
             raise
         if isinstance(error, IllegalKernelError):
-            collector.found += error.diagnostics
+            collector.faults += error.diagnostics
         is_success = isinstance(error, SystemExit) and not error.code
-        if not is_success and not any(fault.severity == "error" for fault in collector.found):
-            collector.found.append(_stopped(error, whole, settings))
+        if not is_success and not any(fault.severity == "error" for fault in collector.faults):
+            collector.faults.append(_stopped(error, whole, settings))
     if os.getpid() != worker:  # a fork of the script ends with the script
         sys.exit()
-    if not collector.kernels and not collector.found:
+    if not collector.kernels and not collector.faults:
         collector.note("no kernel was compiled when the file ran")
 
-    def shown(span: Span) -> Span:
-        return span._replace(path=path) if span.path == whole else span
+    def shown(item: _Located) -> _Located:
+        is_own = item.span.path == whole
+        return item._replace(span=item.span._replace(path=path)) if is_own else item
 
-    def listed(gaps: Iterable[Unchecked]) -> tuple[Unchecked, ...]:
-        return tuple(sorted({Unchecked(shown(span), reason) for span, reason in gaps}))
-
-    found = (
-        fault._replace(
-            span=shown(fault.span),
-            related=tuple(label._replace(span=shown(label.span)) for label in fault.related),
-        )
-        for fault in collector.found
-    )
     report = collector.report()
-    gaps, addresses = listed(report.unchecked), listed(report.unknown_addresses)
-    return Report(path, relocated(path, found), gaps, None, addresses, ptoas=report.ptoas)
+    faults = (shown(it)._replace(related=tuple(map(shown, it.related))) for it in collector.faults)
+    return report._replace(
+        path=path,
+        diagnostics=relocated(path, faults),
+        unchecked=tuple(sorted({*map(shown, report.unchecked)})),
+        unknown_addresses=tuple(sorted({*map(shown, report.unknown_addresses)})),
+    )
 
 
 def _stopped(error: BaseException, path: str, settings: Settings) -> Diagnostic:

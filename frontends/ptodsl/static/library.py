@@ -86,7 +86,7 @@ class PtodslLibrary(Library):
         if not is_function or name in (*_NAMESPACES, *_DESCRIPTIONS):
             return External(path)
         family = surface.rules.family("pto." + name.replace("tile.", "t"))
-        reason = family["reason"] if family else f"the static check does not follow `pto.{name}`"
+        reason = family.reason if family else f"the static check does not follow `pto.{name}`"
         return UncheckedOp(self.machine, reason, scalar(None) if name.startswith("get_") else None)
 
     def translate(self, name: str, call: Invocation) -> list[Value] | None:

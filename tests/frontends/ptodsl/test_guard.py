@@ -16,6 +16,7 @@ from ptoas_check.frontends.ptodsl.compiled import translate
 from ptoas_check.frontends.runtime.reporter import KernelWarning
 from tests.frontends.kernels import (
     BUILDERS,
+    JIT,
     MEASURED,
     brief,
     execute,
@@ -248,6 +249,23 @@ def test_a_function_that_was_bound_before_the_guard_is_checked_with_the_whole(tm
         assert brief(guarded(tmp_path, text)) == [("error", "element-type", line_of(text, "early"))]
 
 
+def test_a_kernel_with_no_guarded_call_is_checked_where_it_is_compiled(tmp_path):
+    text = f"""\
+from ptodsl import pto
+{JIT}
+def kernel():
+    pointer, load, exp, store = pto.early
+    ints = pointer(pto.i64(0), pto.ptr(pto.si32, "ub"))
+    store(exp(load(ints, 0, size=64)), ints, 0)
+kernel.compile()  # error: element-type
+"""
+    pto = import_module("ptodsl.pto")
+    early = pto.castptr, pto.vmi.vload, pto.vmi.vexp, pto.vmi.vstore
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pto, "early", early, raising=False)
+        assert brief(guarded(tmp_path, text)) == marked(text)
+
+
 def test_a_carried_value_keeps_its_type(tmp_path):
     text = ptodsl("""
         loop = pto.for_(0, 4, step=1).carry(total=vmi.vbrc(pto.f32(0), size=64))
@@ -259,10 +277,10 @@ def test_a_carried_value_keeps_its_type(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("function", ["trace.read_module", "guard.current_call"])
+@pytest.mark.parametrize("function", ["trace.read_module", "trace.current_call"])
 def test_a_bug_of_ours_is_called_ours_and_the_kernel_still_compiles(tmp_path, function):
     text = PTODSL["implicit saturate"]
-    sabotage = f"from ptoas_check.frontends.ptodsl import guard, trace\n{function} = None\n"
+    sabotage = f"from ptoas_check.frontends.ptodsl import trace\n{function} = None\n"
     status, (file,) = traced(tmp_path, "from ptodsl import pto\n" + sabotage + text)
     assert (status, {each["code"] for each in file["diagnostics"]}) == (2, {"internal-error"})
     with pytest.MonkeyPatch.context() as patch, pytest.warns(KernelWarning, match="internal error"):

@@ -149,7 +149,7 @@ def test_each_cache_gives_the_diagnostics_of_the_first_run(code, tmp_path, hit, 
         with Patches() as patches:
             plugin.install_hooks(patches, collector)
             action()
-        return set(brief(collector.found)), set(collector.report().unchecked)
+        return set(brief(collector.faults)), set(collector.report().unchecked)
 
     def load():
         loads.append(Lowered(function, "pto", configs).load())
