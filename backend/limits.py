@@ -31,9 +31,7 @@ def _is_waived(error: Diagnostic, there: Sequence[Operation], rules: Rules) -> b
         return True
     # One line of Python may make several ops, and any of them may be the one at fault.
     ops = [op for op in there if op.name in rule.waived_at]
-    return bool(ops) and all(
-        rules.evaluators.build(rule.waived_at[op.name])(_elements(op)) for op in ops
-    )
+    return bool(ops) and all(rule.waived_at[op.name](_elements(op)) for op in ops)
 
 
 def _elements(op: Operation) -> dict[str, str | None]:

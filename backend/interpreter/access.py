@@ -1,7 +1,5 @@
 """Reads and writes memory for one op, and checks the bounds of each access."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ptoas_check.backend.errors import Fault

@@ -3,8 +3,6 @@
 Values are held as their bits, which keeps the payload of a NaN.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import cache, partial

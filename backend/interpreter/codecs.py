@@ -1,7 +1,5 @@
 """Turns bits into numbers and back. Floats are worked on as float64, or float32 where that does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from operator import methodcaller

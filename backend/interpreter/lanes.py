@@ -1,7 +1,5 @@
 """Rearranges the lanes of vectors and masks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

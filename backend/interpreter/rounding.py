@@ -1,7 +1,5 @@
 """Rounds and saturates. A plain NumPy cast knows one mode and never saturates."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

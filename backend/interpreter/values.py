@@ -1,7 +1,5 @@
 """How the values of a kernel split when rows take different paths, and merge when they join."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

@@ -6,7 +6,7 @@ import math
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.rules.loader import load_rules
@@ -14,8 +14,6 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir.arith import INDEX_BITS
 
 _INTEGER = re.compile(r"([su]?i)(1|8|16|32|64)")
-#: The rules list the types of lanes, and this one is only ever a scalar.
-_F64: dict[str, Any] = {"bits": 64, "packs": 1, "exponent": 11, "mantissa": 52, "dtype": "float64"}
 
 
 class FloatFormat(NamedTuple):
@@ -65,10 +63,11 @@ def _tapered_magnitude(code: int) -> float:
 
 
 def _float_format(
-    bits: int, exponent: int, mantissa: int, bias: int | None, specials: str, dtype: str | None
+    exponent: int, mantissa: int, bias: int | None, specials: str, dtype: str | None
 ) -> FloatFormat:
     if specials == "tapered":
-        return FloatFormat(bits, mantissa, -22, 2.0**15, 0x6F, 0x80, dtype, is_tapered=True)
+        return FloatFormat(8, mantissa, -22, 2.0**15, 0x6F, 0x80, dtype, is_tapered=True)
+    bits = exponent + mantissa + (mantissa > 0)
     ones = (1 << exponent + mantissa) - 1
     top = ones >> mantissa << mantissa
     infinity, nan, last_finite = {
@@ -132,16 +131,15 @@ def element_named(name: str | None, rules: Rules | None = None) -> Element:
         return Element(name, INDEX_BITS, "i")
     if spelled := _INTEGER.fullmatch(name or ""):
         return integer(int(spelled[2]), spelled[1])
-    entry = _F64 if name == "f64" else (rules or load_rules()).elements.get(name or "", {})
-    if name and entry.get("exponent"):
-        bits = entry["bits"] // entry["packs"]
-        specials, dtype = entry.get("specials", "ieee"), entry.get("dtype")
-        fields = entry["exponent"], entry["mantissa"]
-        is_whole = specials == "tapered" or sum(fields) + (fields[1] > 0) == bits
+    if name == "f64":  # the rules list the types of lanes, and this one is only ever a scalar
+        return Element(name, 64, format=_float_format(11, 52, None, "ieee", "float64"))
+    entry = (rules or load_rules()).elements.get(name or "")
+    if name and entry and entry.exponent:
+        fields = entry.exponent, entry.mantissa, entry.bias, entry.specials, entry.dtype
+        format = _float_format(*fields)
         # Small formats are decoded by table, and wider ones by NumPy.
-        if is_whole and (bits in (4, 8) or dtype):
-            format = _float_format(bits, *fields, entry.get("bias"), specials, dtype)
-            return Element(name, entry["bits"], format=format)
+        if format.bits * entry.packs == entry.bits and (format.bits in (4, 8) or format.dtype):
+            return Element(name, entry.bits, format=format)
     raise not_implemented(f"the type `{name}`")
 
 

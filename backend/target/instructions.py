@@ -71,8 +71,8 @@ class Instruction:
 
     def _with_keywords_last(self, operands: list[tuple[str, Value]]) -> list[tuple[str, Value]]:
         keywords = {_KEYWORDS[role]: value for role, value in operands if role in _KEYWORDS}
-        ignoring_mask = self.hardware.rules.vpto["ignored_masks"].get(self.name, ())
-        if not set(ignoring_mask).isdisjoint(self.hardware.versions):
+        rule = self.hardware.rules.op(self.name)
+        if rule and not set(rule.ignores_mask_in).isdisjoint(self.hardware.versions):
             keywords.pop("mask", None)
         self.keywords = list(keywords)
         inputs = [pair for pair in operands if pair[0] not in _KEYWORDS]

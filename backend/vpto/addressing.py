@@ -1,83 +1,60 @@
 """Where the lanes of a load or a store lie, and which kind of instruction can reach them."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 
 from ptoas_check.backend.target.encodings import Element
-from ptoas_check.backend.vpto.alignment import BlockAlignment
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
-from ptoas_check.backend.vpto.indexed import Request, index_bits
+from ptoas_check.backend.vpto.indexed import Request, index_bits, ub_pointer
 from ptoas_check.backend.vpto.values import Mask
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I16, INDEX
 
 
-@dataclass(frozen=True)
 class RowAccess:
     """Rows of `size` lanes. The first is at `pointer[offset]`, and they lie `stride` apart."""
 
-    emit: Emitter
-    element: Element
-    lanes: int
-    pointer: Value
-    offset: Value
-    size: int
-    stride: Value
     #: Whether each stretch of adjoining rows starts a block.
-    is_aligned: bool
+    is_aligned = True
     #: For aligned rows of one block each: `stride` in blocks, as the i16 that an instruction takes.
     block_stride: Value | None = None
 
-    @classmethod
-    def of_rows(
-        cls,
-        emit: Emitter,
-        element: Element,
-        lanes: int,
-        start: tuple[Value, Value],
-        rows: int,
-        stride: Value | None,
-        alignment: BlockAlignment,
-    ) -> RowAccess:
-        size, block_lanes = lanes // rows, emit.hardware.block_bytes // element.bytes
-        if stride is None or rows == 1:
-            stride = emit.builder.constant(size)
-        elements = emit.builder.known(stride)
-        is_proved = alignment.start_is_proved and (elements == size or alignment.stride_is_proved)
-        # Only PTOAS's choice of instruction makes an access of less than a block need alignment.
-        is_aligned = is_proved or (alignment.is_required and size % block_lanes == 0)
-        access = cls(emit, element, lanes, *start, size, stride, is_aligned)
-        blocks, excess = divmod(-1 if elements is None else elements, block_lanes)
-        if is_aligned and size == block_lanes and not excess and 0 <= blocks < 1 << 15:
-            return replace(access, block_stride=emit.builder.constant(blocks, I16))
-        return access
+    def __init__(
+        self, emit: Emitter, element: Element, lanes: int, start: Sequence[Value], **strides: Value
+    ) -> None:
+        """`start` and `strides` are the op's buffer and offset, and its strides by their roles."""
+        self.emit, self.element, self.lanes = emit, element, lanes
+        self.pointer = ub_pointer(emit, start[0], element)
+        self.offset = emit.builder.cast(start[1], INDEX)
+        place = self._place_blocks if "block_stride" in strides else self._place_groups
+        self.size, self.stride = place(emit.hardware.block_bytes // element.bytes, **strides)
+        self.is_contiguous = emit.builder.known(self.stride) == self.size
 
-    @classmethod
-    def of_blocks(
-        cls,
-        emit: Emitter,
-        element: Element,
-        lanes: int,
-        start: tuple[Value, Value],
-        block_stride: Value,
-        repeat_stride: Value | None,
-    ) -> RowAccess:
-        builder, block_lanes = emit.builder, emit.hardware.block_bytes // element.bytes
+    def _place_groups(self, block_lanes: int, stride: Value | None = None) -> tuple[int, Value]:
+        builder, instruction = self.emit.builder, self.emit.instruction
+        size, facts = self.lanes // instruction.groups, self.emit.alignments[instruction.op]
+        if stride is None or instruction.groups == 1:
+            stride = builder.constant(size)
+        stride = builder.cast(stride, INDEX)
+        elements = builder.known(stride)
+        is_proved = facts.start_is_proved and (elements == size or facts.stride_is_proved)
+        # Only PTOAS's choice of instruction makes an access of less than a block need alignment.
+        self.is_aligned = is_proved or (facts.is_required and size % block_lanes == 0)
+        blocks, excess = divmod(-1 if elements is None else elements, block_lanes)
+        if self.is_aligned and size == block_lanes and not excess and 0 <= blocks < 1 << 15:
+            self.block_stride = builder.constant(blocks, I16)
+        return size, stride
+
+    def _place_blocks(
+        self, block_lanes: int, block_stride: Value, repeat_stride: Value | None = None
+    ) -> tuple[int, Value]:
+        builder, self.block_stride = self.emit.builder, block_stride
 
         def in_elements(blocks: Value) -> Value:
             return builder.multiply(builder.cast(blocks, INDEX, is_signed=False), block_lanes)
 
-        pointer, offset = start
         if repeat_stride:
-            offset = builder.add(offset, in_elements(repeat_stride))
-        stride = in_elements(block_stride)
-        return cls(emit, element, lanes, pointer, offset, block_lanes, stride, True, block_stride)
-
-    @property
-    def is_contiguous(self) -> bool:
-        return self.emit.builder.known(self.stride) == self.size
+            self.offset = builder.add(self.offset, in_elements(repeat_stride))
+        return block_lanes, in_elements(block_stride)
 
     def has_whole_registers(self, bits: int) -> bool:
         """Whether each register with lanes of `bits` is full, and has one stretch of memory."""
@@ -104,9 +81,8 @@ class RowAccess:
         emit, bits = self.emit, index_bits(self.element)
         register_lanes = emit.hardware.lanes(bits)
         pattern = self._index_pattern(bits)
-        for number, (start, active) in enumerate(
-            zip(self.starts(bits), mask.parts(bits), strict=True)
-        ):
+        for start, active in zip(self.starts(bits), mask.parts(bits), strict=True):
+            number = start // register_lanes
             if pattern:
                 yield Request(number, self.pointer_to(start), pattern, active)
                 continue
@@ -115,9 +91,8 @@ class RowAccess:
                 own = emit.lane_range(row - start, min(row + self.size, stop) - start, bits)
                 own = own if mask.full else emit.logic("pand", own, active, bits)
                 first = max(row, start)
-                yield Request(
-                    number, self.pointer_to(first), emit.lane_numbers(bits, start - first), own
-                )
+                pointer = self.pointer_to(first)
+                yield Request(number, pointer, emit.lane_numbers(bits, start - first), own)
 
     def _index_pattern(self, bits: int) -> Value | None:
         """The indices that serve every register, if there are such and they fit their lanes."""

@@ -1,19 +1,16 @@
 """Fills vectors: from a scalar, from one lane for each group, or with a ramp."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Vector
-from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, scalar
 
-HANDLERS = Handlers(VMI_PREFIX)
+HANDLERS = Handlers("pto.vmi.")
 
 
 def _by_group(
@@ -58,41 +55,39 @@ def repeated(emit: Emitter, source: Vector, lanes: int) -> Vector:
 
 def splat(emit: Emitter, type: Type, value: Value | int) -> Vector:
     lanes, element = type.lanes or 0, emit.hardware.element(type.element)
-    register = emit.splat(value, element)
-    parts = [register] * emit.hardware.registers(lanes, element.bits)
+    parts = [emit.splat(value, element)] * emit.hardware.registers(lanes, element.bits)
     return Vector(lanes, element, parts)
 
 
 @HANDLERS.of("vbrc")
-def _broadcast(emit: Emitter, instruction: Instruction, source: Vector | Value) -> Vector:
+def _broadcast(emit: Emitter, source: Vector | Value) -> Vector:
     if isinstance(source, Vector):
-        return repeated(emit, source, instruction.lanes)
-    return splat(emit, instruction.type, source)
+        return repeated(emit, source, emit.instruction.lanes)
+    return splat(emit, emit.instruction.type, source)
 
 
 @HANDLERS.of("constant")
-def _constant(emit: Emitter, instruction: Instruction) -> Vector:
-    value, *others = instruction.dense_values
+def _constant(emit: Emitter) -> Vector:
+    value, *others = emit.instruction.dense_values
     if any(repr(other) != repr(value) for other in others):
         raise not_implemented("lowering a constant whose lanes differ")
-    type = scalar(instruction.element.name)
+    type = scalar(emit.instruction.element.name)
     number = value if isinstance(value, int) else emit.builder.constant(value, type)
-    return splat(emit, instruction.type, number)
+    return splat(emit, emit.instruction.type, number)
 
 
 @HANDLERS.of("vci")
-def _ramp(emit: Emitter, instruction: Instruction, base: Value) -> Vector:
-    lanes, element = instruction.lanes, instruction.element
-    size, bits = lanes // instruction.groups, element.bits
-    descends = instruction.text("order") == "DESC"
+def _ramp(emit: Emitter, base: Value) -> Vector:
+    lanes, element = emit.instruction.lanes, emit.instruction.element
+    size, bits = lanes // emit.instruction.groups, element.bits
+    descends = emit.instruction.text("order") == "DESC"
     # A descending `pto.vci` ends at its base, where that of VMI starts.
     if lanes == size <= emit.hardware.lanes(bits) and not descends:
         return Vector(lanes, element, [emit.op("vci", [base], emit.register_type(element))])
     # Exact steps first, so that adding the base is all that rounds.
     if size < emit.hardware.lanes(bits) and is_power_of_two(size):
-        steps = [emit.low_bits(emit.lane_numbers(bits), size)] * emit.hardware.registers(
-            lanes, bits
-        )
+        in_group = emit.low_bits(emit.lane_numbers(bits), size)
+        steps = [in_group] * emit.hardware.registers(lanes, bits)
     else:
         steps = _by_group(emit, lanes, size, bits, lambda _, at: emit.lane_numbers(bits, at))
     parts = []

@@ -1,23 +1,20 @@
 """`vcvt`. The narrower side of a conversion instruction uses only every second or fourth lane."""
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.target.encodings import Element, default_rounding, integer
-from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.target.encodings import Element, default_rounding
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import masks, shuffles
-from ptoas_check.backend.vpto.emitter import ConversionForm, Emitter
+from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.rules.table import Conversion
 
-HANDLERS = Handlers(VMI_PREFIX)
-
-_EXACT, _CLAMPS = ConversionForm(), ConversionForm(saturates=True)
+HANDLERS = Handlers("pto.vmi.")
 
 
 @HANDLERS.of("vcvt")
-def _convert(
-    emit: Emitter, instruction: Instruction, source: Vector, mask: Mask | None = None
-) -> Vector:
-    source = shuffles.reinterpreted(source, instruction.reading(source.element))
+def _convert(emit: Emitter, source: Vector, mask: Mask | None = None) -> Vector:
+    instruction = emit.instruction
+    source = source.viewed_as(instruction.reading(source.element))
     result = instruction.reading(instruction.element, "result_sign")
     saturation = instruction.text("saturate")
     if source.element.is_float or result.is_float:
@@ -25,13 +22,12 @@ def _convert(
         converted = _with_floats(emit, source, result, rounding, saturation)
     else:
         converted = resized(emit, source, result, saturation == "SAT")
-    converted = shuffles.reinterpreted(converted, instruction.element)
-    return masks.zeroed_outside(emit, converted, mask)
+    return masks.zeroed_outside(emit, converted.viewed_as(instruction.element), mask)
 
 
 @HANDLERS.of("deinterleave_extf")
-def _convert_halves(emit: Emitter, instruction: Instruction, source: Vector) -> list[Vector]:
-    return [_convert(emit, instruction, half) for half in shuffles.unzipped(emit, source)]
+def _convert_halves(emit: Emitter, source: Vector) -> list[Vector]:
+    return [_convert(emit, half) for half in shuffles.unzipped(emit, source)]
 
 
 def _with_floats(
@@ -40,8 +36,8 @@ def _with_floats(
     """Where there is no instruction, an exact step to a wider float may lead to one."""
     current = source
     while current.element != result:
-        form = emit.conversion(current.element, result)
-        if form and (rounding in form.roundings or not form.roundings):
+        form = _form(emit, current.element, result)
+        if form and (not form.rounding or rounding in form.rounding):
             default = "NOSAT" if result.is_float else "SAT"
             return _instruction(emit, current, result, rounding, saturation or default)
         steps = map(emit.hardware.element, ("f32", "f16"))
@@ -55,17 +51,18 @@ def _with_floats(
 
 def _is_exact(emit: Emitter, source: Element, step: Element, result: Element) -> bool:
     """Whether an instruction leads to `step` and loses nothing that `result` could hold."""
-    form = emit.conversion(source, step)
-    if form and not source.is_float and step.format and result.format:
+    if not (form := _form(emit, source, step)) or form.saturate:
+        return False
+    if form.rounding and not source.is_float and step.format and result.format:
         # An integer that rounds in this step may be beyond the range of the result anyway.
-        return form == _EXACT or result.format.largest < 2 << step.format.fraction_bits
-    return form == _EXACT
+        return result.format.largest < 2 << step.format.fraction_bits
+    return not form.rounding
 
 
 def resized(emit: Emitter, source: Vector, result: Element, saturate: bool = False) -> Vector:
     """From one integer type to another."""
     element = source.element
-    if saturate and emit.conversion(element, result) == _CLAMPS:
+    if saturate and (form := _form(emit, element, result)) and form.saturate:
         return _instruction(emit, source, result, "", "SAT")
     if saturate:
         parts = source.registers(emit, element)
@@ -76,23 +73,21 @@ def resized(emit: Emitter, source: Vector, result: Element, saturate: bool = Fal
             parts = [emit.lane_wise("vmins", part, highest) for part in parts]
         source = source.with_parts(parts)
     if result.bits > element.bits:
-        extended = _instruction(emit, source, integer(result.bits, element.sign or "ui"), "", "")
-        return shuffles.reinterpreted(extended, result)
+        return _instruction(emit, source, result.with_sign(element.sign), "", "").viewed_as(result)
     return shuffles.packed(emit, source.lanes, result, source.parts, element.bits)
 
 
 def _instruction(
     emit: Emitter, source: Vector, result: Element, rounding: str, saturation: str
 ) -> Vector:
-    form = emit.conversion(source.element, result)
-    if form is None:
+    if (form := _form(emit, source.element, result)) is None:
         pair = f"`{source.element.name}` to `{result.name}`"
         raise not_implemented(f"lowering {pair}, which A5 lacks")
-    narrow, wide = sorted((source.bits, result.bits))
+    wide = max(source.bits, result.bits)
     attributes = {
-        "part": {1: "", 2: "EVEN", 4: "P0"}[wide // narrow],
-        "rnd": rounding if form.roundings else "",
-        "sat": saturation if form.saturates else "",
+        "part": form.part[0] if form.part else "",
+        "rnd": rounding if form.rounding else "",
+        "sat": saturation if form.saturate else "",
     }
     read_as, type = _unpaired(emit, source.element), emit.register_type(_unpaired(emit, result))
     mask = emit.all_lanes(read_as.bits)
@@ -101,6 +96,15 @@ def _instruction(
         for part in shuffles.spread(emit, source, wide)
     ]
     return shuffles.packed(emit, source.lanes, result, parts, wide)
+
+
+def _form(emit: Emitter, source: Element, result: Element) -> Conversion | None:
+    """The attributes of the instruction for this pair, if A5 has one in every version of PTOAS."""
+    rules, ends = emit.hardware.rules, [_unpaired(emit, end) for end in (source, result)]
+    names = [end.name for end in ends]
+    forms = [rules.physical_conversion(version, *names) for version in rules.versions]
+    exists = all(form.exists for form in forms) and all(emit.has("vcvt", end) for end in ends)
+    return forms[0] if exists and source.is_packed == result.is_packed else None
 
 
 def _unpaired(emit: Emitter, element: Element) -> Element:

@@ -1,26 +1,18 @@
 """Builds VPTO ops on single registers."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.folding import FoldingBuilder
+from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.hardware import Hardware
-from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.backend.vpto.alignment import BlockAlignment
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.backend.target.instructions import Instruction, type_of
+from ptoas_check.backend.vpto.alignment import alignments
+from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I32, Type, scalar
 
 #: The state that a stream of unaligned loads or stores carries from one to the next.
 ALIGN = Type("other", text="!pto.align")
-
-
-class ConversionForm(NamedTuple):
-    """The attributes that a conversion instruction has."""
-
-    roundings: tuple[str, ...] = ()
-    saturates: bool = False
 
 
 def mask_type(bits: int) -> Type:
@@ -32,24 +24,17 @@ def is_power_of_two(count: int) -> bool:
 
 
 class Emitter:
-    def __init__(
-        self,
-        builder: FoldingBuilder,
-        hardware: Hardware,
-        alignments: Mapping[Operation, BlockAlignment],
-    ) -> None:
-        self.builder = builder
-        self.hardware = hardware
-        self.alignments = alignments
-        self._vpto = hardware.rules.vpto
+    #: The VMI op that is being lowered.
+    instruction: Instruction
+
+    def __init__(self, builder: FoldingBuilder, kernel: Kernel) -> None:
+        self.builder, self.hardware = builder, kernel.hardware
+        self._vpto = kernel.hardware.rules.vpto
+        self.alignments = alignments(kernel.program, kernel.hardware)
 
     def has(self, instruction: str, element: Element) -> bool:
         """Whether A5 has this instruction for `element`."""
-        return element.name in self._vpto["instructions"].get(instruction, self._vpto["elements"])
-
-    def conversion(self, source: Element, result: Element) -> ConversionForm | None:
-        form = self._vpto["conversions"].get((source.name, result.name))
-        return ConversionForm(*form) if form else None
+        return element.name in self._vpto.instructions.get(instruction, self._vpto.elements)
 
     def element_of(self, value: Value) -> Element:
         """The element type of a register, a scalar or a pointer."""
@@ -144,7 +129,7 @@ class Emitter:
     def first_lanes(self, count: int, bits: int) -> Value:
         """The mask of the first `count` lanes. Any count will do."""
         count = max(0, min(count, self.hardware.lanes(bits)))
-        patterns = {lanes: f"VL{lanes}" for lanes in self._vpto["pattern_lanes"]}
+        patterns = {lanes: f"VL{lanes}" for lanes in self._vpto.pattern_lanes}
         patterns |= {0: "ALLF", self.hardware.lanes(bits): "ALL"}
         if count in patterns:
             mask = self.op(f"pset_b{bits}", [], mask_type(bits), pattern=f"PAT_{patterns[count]}")

@@ -6,15 +6,14 @@ from typing import NamedTuple
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
+from ptoas_check.backend.target.instructions import Handlers, type_of
 from ptoas_check.backend.vpto import conversions, masks, shuffles
 from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import ptr
 
-HANDLERS = Handlers(VMI_PREFIX)
+HANDLERS = Handlers("pto.vmi.")
 
 
 class Request(NamedTuple):
@@ -44,9 +43,8 @@ def gathered(emit: Emitter, lanes: int, element: Element, requests: Iterable[Req
         source = ub_pointer(emit, pointer, integer(emit.element_of(pointer).bits))
         type = emit.register_type(integer(bits))
         (part,) = emit.builder.load("pto.vgather2", [source, indices, mask], [type])
-        parts[register] = (
-            emit.lane_wise("vor", parts[register], part) if register in parts else part
-        )
+        earlier = parts.get(register)
+        parts[register] = emit.lane_wise("vor", earlier, part) if earlier else part
     return shuffles.packed(emit, lanes, element, list(parts.values()), bits)
 
 
@@ -60,14 +58,14 @@ def scatter(emit: Emitter, value: Vector, requests: Iterable[Request]) -> None:
 def _requests(emit: Emitter, buffer: Value, indices: Vector, mask: Mask) -> Iterator[Request]:
     element = emit.element_of(buffer)
     pointer, bits = ub_pointer(emit, buffer, element), index_bits(element)
-    indices = shuffles.reinterpreted(indices, integer(indices.bits))
+    indices = indices.viewed_as(integer(indices.bits))
     if indices.bits <= bits:
         registers = conversions.resized(emit, indices, integer(bits)).registers(emit, integer(bits))
         for number, pair in enumerate(zip(registers, mask.parts(bits), strict=True)):
             yield Request(number, pointer, *pair)
         return
     # A 16-bit index does not span UB, so the high half of a wider one picks a window of it.
-    low, high = shuffles.unzipped(emit, shuffles.reinterpreted(indices, integer(bits)))
+    low, high = shuffles.unzipped(emit, indices.viewed_as(integer(bits)))
     columns = [half.registers(emit, integer(bits)) for half in (low, high)]
     for number, (within, window, active) in enumerate(zip(*columns, mask.parts(bits), strict=True)):
         for start in range(0, emit.hardware.ub_bytes // element.bytes, 1 << bits):
@@ -78,35 +76,26 @@ def _requests(emit: Emitter, buffer: Value, indices: Vector, mask: Mask) -> Iter
 
 @HANDLERS.of("vgather")
 def _gather(
-    emit: Emitter,
-    instruction: Instruction,
-    source: Value,
-    indices: Vector,
-    mask: Mask,
-    passthru: Vector | None = None,
+    emit: Emitter, source: Value, indices: Vector, mask: Mask, passthru: Vector | None = None
 ) -> Vector:
-    if index_bits(instruction.element) != index_bits(emit.element_of(source)):
+    element = emit.instruction.element
+    if index_bits(element) != index_bits(emit.element_of(source)):
         raise not_implemented("lowering a gather that widens its lanes to 32 bits")
-    requests = _requests(emit, source, indices, mask)
-    loaded = gathered(emit, instruction.lanes, instruction.element, requests)
-    return masks.select(emit, mask, loaded, passthru) if passthru else loaded
+    loaded = gathered(emit, emit.instruction.lanes, element, _requests(emit, source, indices, mask))
+    return masks.select(emit, loaded, passthru, mask) if passthru else loaded
 
 
 @HANDLERS.of("vgatherb")
-def _gather_by_bytes(
-    emit: Emitter, instruction: Instruction, source: Value, offsets: Vector, mask: Mask
-) -> Vector:
+def _gather_by_bytes(emit: Emitter, source: Value, offsets: Vector, mask: Mask) -> Vector:
     """The instruction of this name gathers whole blocks, which is not what the op specifies."""
     if offsets.lanes != mask.lanes:
         raise not_implemented("`vgatherb` with other than one offset for each lane")
-    if shift := instruction.element.bytes.bit_length() - 1:
+    if shift := emit.instruction.element.bytes.bit_length() - 1:
         registers = offsets.registers(emit, integer(offsets.bits))
         offsets = offsets.with_parts([emit.lane_wise("vshrs", part, shift) for part in registers])
-    return _gather(emit, instruction, source, offsets, mask)
+    return _gather(emit, source, offsets, mask)
 
 
 @HANDLERS.of("vscatter")
-def _scatter(
-    emit: Emitter, _: Instruction, value: Vector, destination: Value, indices: Vector, mask: Mask
-) -> None:
+def _scatter(emit: Emitter, value: Vector, destination: Value, indices: Vector, mask: Mask) -> None:
     scatter(emit, value, _requests(emit, destination, indices, mask))

@@ -1,20 +1,16 @@
 """Makes masks, combines and applies them, and converts them between lane widths."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Sequence
 
-from ptoas_check.backend.target.encodings import integer
-from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two, mask_type
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I32, INDEX, scalar
 
-HANDLERS = Handlers(VMI_PREFIX)
+HANDLERS = Handlers("pto.vmi.")
 
 #: The lane width for a mask whose type and operands do not suggest one.
 USUAL_BITS = 32
@@ -84,11 +80,8 @@ def computed(emit: Emitter, lanes: int, registers: Sequence[Value], own_bits: in
             return registers
         type, halves = mask_type(bits), ("LOWER", "HIGHER")
         if bits > own_bits:
-            wider = [
-                emit.op("punpack", [m], type, part=half)
-                for m in parts(bits // 2)
-                for half in halves
-            ]
+            pieces = itertools.product(parts(bits // 2), halves)
+            wider = [emit.op("punpack", [mask], type, part=half) for mask, half in pieces]
             return wider[: emit.hardware.registers(lanes, bits)]
         packed = [
             emit.op("ppack", [mask], type, part=half)
@@ -108,7 +101,8 @@ def governing(emit: Emitter, mask: Mask | None, lanes: int, bits: int) -> Sequen
     return mask.parts(bits)
 
 
-def select(emit: Emitter, mask: Mask, if_true: Vector, if_false: Vector) -> Vector:
+@HANDLERS.of("vsel")
+def select(emit: Emitter, if_true: Vector, if_false: Vector, mask: Mask) -> Vector:
     bits = if_true.bits
     rows = zip(mask.parts(bits), if_true.parts, if_false.parts, strict=True)
     return if_true.with_parts([emit.select(active, a, b, bits) for active, a, b in rows])
@@ -117,15 +111,15 @@ def select(emit: Emitter, mask: Mask, if_true: Vector, if_false: Vector) -> Vect
 def zeroed_outside(emit: Emitter, source: Vector, mask: Mask | None) -> Vector:
     if mask is None or mask.full:
         return source
-    zeros = [emit.splat(0, integer(source.bits))] * len(source.parts)
-    return select(emit, mask, source, source.with_parts(zeros))
+    return select(emit, source, source.filled(emit, 0), mask)
 
 
 def combine(emit: Emitter, name: str, first: Mask, second: Mask | None = None) -> Mask:
     """`vand`, `vor`, `vxor` or `vnot` on masks."""
     bits = first.bits or (second and second.bits) or USUAL_BITS
     operands = [mask.parts(bits) for mask in (first, second, full(emit, first.lanes)) if mask]
-    registers = [emit.op(f"p{name[1:]}", it, mask_type(bits)) for it in zip(*operands, strict=True)]
+    rows = zip(*operands, strict=True)
+    registers = [emit.op(f"p{name[1:]}", row, mask_type(bits)) for row in rows]
     return computed(emit, first.lanes, registers, bits)
 
 
@@ -142,27 +136,27 @@ def doubled(emit: Emitter, mask: Mask, bits: int) -> Mask:
 
 
 @HANDLERS.of("create_mask", "create_group_mask")
-def _create(emit: Emitter, instruction: Instruction, count: Value) -> Mask:
-    lanes, count = instruction.lanes, emit.builder.cast(count, INDEX)
-    return grouped(emit, lanes, lanes // instruction.groups, count)
+def _create(emit: Emitter, count: Value) -> Mask:
+    lanes, count = emit.instruction.lanes, emit.builder.cast(count, INDEX)
+    return grouped(emit, lanes, lanes // emit.instruction.groups, count)
 
 
 @HANDLERS.of("pge")
-def _pattern(emit: Emitter, instruction: Instruction) -> Mask:
-    return _create(emit, instruction, emit.builder.constant(instruction.pattern_lanes))
+def _pattern(emit: Emitter) -> Mask:
+    return _create(emit, emit.builder.constant(emit.instruction.pattern_lanes))
 
 
 @HANDLERS.of("plt")
-def _tail(emit: Emitter, instruction: Instruction, remaining: Value) -> list[Mask | Value]:
-    builder, lanes = emit.builder, instruction.lanes
+def _tail(emit: Emitter, remaining: Value) -> list[Mask | Value]:
+    builder, lanes = emit.builder, emit.instruction.lanes
     count = builder.cast(builder.clamp(remaining, lanes), INDEX, is_signed=False)
     rest = builder.add(builder.arith("maxsi", remaining, builder.constant(lanes, I32)), -lanes)
     return [prefix(emit, lanes, count), rest]
 
 
 @HANDLERS.of("constant_mask")
-def _constant(emit: Emitter, instruction: Instruction) -> Mask:
-    lanes, active = instruction.lanes, [*map(bool, instruction.dense_values), False]
+def _constant(emit: Emitter) -> Mask:
+    lanes, active = emit.instruction.lanes, [*map(bool, emit.instruction.dense_values), False]
     changes = [lane + 1 for lane in range(lanes) if active[lane] != active[lane + 1]]
     edges = [emit.builder.constant(lane) for lane in changes or [0]]
     return Mask(lanes, lambda bits: _parity(emit, lanes, edges, bits), full=changes == [lanes])

@@ -1,21 +1,19 @@
 """`vload` and `vstore`. No instruction reaches a block that the op itself does not touch."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import broadcasts, indexed, masks, shuffles
 from ptoas_check.backend.vpto.addressing import RowAccess
 from ptoas_check.backend.vpto.emitter import ALIGN, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I16, I32, INDEX
+from ptoas_check.validator.ir.types import I16, I32
 
-HANDLERS = Handlers(VMI_PREFIX)
+HANDLERS = Handlers("pto.vmi.")
 
 #: The modes that change the lane width on the way, by its bits in memory and in the register.
 _UNPACKING = {(8, 16): "UNPK_B8", (16, 32): "UNPK_B16", (8, 32): "UNPK4"}
@@ -26,25 +24,6 @@ def _moved_as(emit: Emitter, element: Element) -> Element:
     """PTOAS has no default load or store for some packed floats, so they move as integers."""
     is_unsized = element.name in emit.hardware.rules.sets.get("unsized", ())
     return integer(element.bits) if is_unsized else element
-
-
-def _access(
-    emit: Emitter,
-    instruction: Instruction,
-    element: Element,
-    lanes: int,
-    buffer: Value,
-    offset: Value,
-    stride: Value | None = None,
-    block_stride: Value | None = None,
-    repeat_stride: Value | None = None,
-) -> RowAccess:
-    start = indexed.ub_pointer(emit, buffer, element), emit.builder.cast(offset, INDEX)
-    if block_stride:
-        return RowAccess.of_blocks(emit, element, lanes, start, block_stride, repeat_stride)
-    stride = stride and emit.builder.cast(stride, INDEX)
-    alignment = emit.alignments[instruction.op]
-    return RowAccess.of_rows(emit, element, lanes, start, instruction.groups, stride, alignment)
 
 
 def _vlds(access: RowAccess, lane: int, mode: str = "") -> Value:
@@ -102,9 +81,8 @@ def _loaded(access: RowAccess, mask: Mask) -> Vector:
     if not access.is_aligned and mask.full and access.has_whole_registers(bits):
         return Vector(lanes, element, [_load_unaligned(access, at) for at in access.starts(bits)])
     if not moves_registers and not access.block_stride:
-        return replace(
-            indexed.gathered(emit, lanes, element, access.requests(mask)), leading=leading
-        )
+        gathered = indexed.gathered(emit, lanes, element, access.requests(mask))
+        return replace(gathered, leading=leading)
     parts = [
         _vlds(access, start)
         if moves_registers and mask.full and start + emit.hardware.lanes(bits) <= lanes
@@ -123,53 +101,44 @@ def _loaded(access: RowAccess, mask: Mask) -> Vector:
 @HANDLERS.of("vload")
 def _load(
     emit: Emitter,
-    instruction: Instruction,
-    source: Value,
-    offset: Value,
+    *start: Value,
     mask: Mask | None = None,
     passthru: Vector | None = None,
     **strides: Value,
 ) -> Vector | list[Vector]:
-    mode, count = instruction.text("dist_mode"), len(instruction.op.results)
-    lanes = instruction.groups if mode == "brc" else count * instruction.lanes
-    element = instruction.element
-    access = _access(emit, instruction, _moved_as(emit, element), lanes, source, offset, **strides)
-    loaded = replace(_loaded(access, mask or masks.full(emit, lanes)), element=element)
-    if mode == "brc":
+    instruction, count = emit.instruction, len(emit.instruction.op.results)
+    broadcasts_groups = instruction.text("dist_mode") == "brc"
+    lanes = instruction.groups if broadcasts_groups else count * instruction.lanes
+    access = RowAccess(emit, _moved_as(emit, instruction.element), lanes, start, **strides)
+    loaded = _loaded(access, mask or masks.full(emit, lanes)).viewed_as(instruction.element)
+    if broadcasts_groups:
         return broadcasts.repeated(emit, loaded, instruction.lanes)
     if mask and passthru:
-        return masks.select(emit, mask, loaded, passthru)
+        return masks.select(emit, loaded, passthru, mask)
     return shuffles.split(emit, masks.zeroed_outside(emit, loaded, mask), count)
 
 
 @HANDLERS.of("vstore")
-def _store(
-    emit: Emitter,
-    instruction: Instruction,
-    destination: Value,
-    offset: Value,
-    *values: Vector,
-    mask: Mask | None = None,
-    **strides: Value,
-) -> None:
+def _store(emit: Emitter, *operands: Any, mask: Mask | None = None, **strides: Value) -> None:
+    destination, offset, *values = operands
     value, memory = shuffles.merged(emit, values), emit.element_of(destination)
     if memory.bits < value.bits:  # a grouped store may keep only the low bits of each lane
         value = shuffles.packed(emit, value.lanes, memory, value.parts, value.bits)
-    value = replace(value, element=_moved_as(emit, value.element))
+    value = value.viewed_as(_moved_as(emit, value.element))
     bits, lanes = value.bits, value.lanes
     if mask and len(values) == 2:
         mask = masks.doubled(emit, mask, bits)
     mask = mask or masks.full(emit, lanes)
-    access = _access(emit, instruction, value.element, lanes, destination, offset, **strides)
+    access = RowAccess(emit, value.element, lanes, (destination, offset), **strides)
     wide, leading = value.packed_from, value.parts if lanes == 1 else value.leading
 
-    def by_register(registers: Sequence[Value], width: int) -> zip[tuple[int, Value, Value]]:
+    def by_register(registers: Sequence[Value], width: int) -> Iterator[tuple[int, Value, Value]]:
         return zip(access.starts(width), registers, mask.parts(width), strict=True)
 
     if "block_stride" in strides or (access.block_stride and not access.is_contiguous):
         for start, register, active in by_register(value.registers(emit, value.element), bits):
-            operands = [register, access.pointer_to(start), *_strides(access), active]
-            emit.builder.create("pto.vsstb", operands)
+            pointer = access.pointer_to(start)
+            emit.builder.create("pto.vsstb", [register, pointer, *_strides(access), active])
     elif leading and access.size == 1 and mask.full:
         for lane, register in enumerate(leading):
             _vsts(access, lane, register, emit.first_lanes(1, bits), f"1PT_B{bits}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ptoas_check.backend.a2a3 import tiles
-from ptoas_check.backend.errors import Fault, not_implemented
+from ptoas_check.backend.errors import NOT_IMPLEMENTED, Fault, not_implemented
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.rewriting import Rewriter
 from ptoas_check.backend.target.instructions import Instruction, check_sizes, type_of
@@ -21,7 +21,6 @@ from ptoas_check.backend.vpto import (
     sections,
     shuffles,
 )
-from ptoas_check.backend.vpto.alignment import alignments
 from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.backend.vpto.scopes import form_scopes
 from ptoas_check.rules.table import VMI_PREFIX, short_name
@@ -41,7 +40,7 @@ def lower_to_vpto(kernel: Kernel) -> Program:
     program, hardware = kernel.program, kernel.hardware
     for op in program.walk():
         if op.name in tiles.GATHERS and kernel.is_a2a3(op):
-            raise Fault("not-implemented", "VPTO for an A2/A3 gather", op, "use `--emit ub`")
+            raise Fault(NOT_IMPLEMENTED, "VPTO for an A2/A3 gather", op, "use `--emit ub`")
     for function in program.functions:
         sections.mark_if_needed(function, hardware.rules)
     lowering = _Lowering(kernel)
@@ -58,7 +57,7 @@ class _Lowering(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel.hardware)
         self._kernel = kernel
-        self._emit = Emitter(self.builder, self.hardware, alignments(kernel.program, self.hardware))
+        self._emit = Emitter(self.builder, kernel)
         #: What has taken the place of a value: a `Vector`, a `Mask` or a scalar.
         self._lowered: dict[Value, Any] = {}
 
@@ -85,11 +84,11 @@ class _Lowering(Rewriter):
             return [boundaries.zero(emit, type_of(op.results[0]))]
         if not is_logical(op, self.hardware.rules):
             return None
-        instruction = Instruction(op, self.hardware)
+        instruction = emit.instruction = Instruction(op, self.hardware)
         if instruction.name not in _HANDLERS:
             raise not_implemented(f"lowering `{short_name(op.name)}`")
         handler = instruction.by_keyword(_HANDLERS[instruction.name])
-        outcome = handler(emit, instruction, *map(self._operand, instruction.operands))
+        outcome = handler(emit, *map(self._operand, instruction.operands))
         return outcome if isinstance(outcome, list) else [outcome] * len(op.results)
 
     def _operand(self, value: Value) -> Any:
@@ -142,4 +141,4 @@ class _Lowering(Rewriter):
         return values
 
     def _physical_types(self, types: Iterable[Type]) -> tuple[Type, ...]:
-        return tuple(each for type in types for each in boundaries.physical_types(self._emit, type))
+        return tuple(part for type in types for part in boundaries.physical_types(self._emit, type))

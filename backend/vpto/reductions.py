@@ -5,16 +5,15 @@ from collections.abc import Sequence
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import shuffles
 from ptoas_check.backend.vpto.elementwise import computing_type
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I32
 
-HANDLERS = Handlers(VMI_PREFIX)
+HANDLERS = Handlers("pto.vmi.")
 
 
 class _Reduction:
@@ -42,14 +41,12 @@ class _Reduction:
         result = self.element
         if self.kind == "add" and result.sign and result.bits < 32:
             result = integer(2 * result.bits, result.sign)
-        return self._instruction(f"vc{self.kind}", register, mask, result)
+        return self._op(f"vc{self.kind}", register, mask, result)
 
     def of_blocks(self, register: Value, mask: Value | None = None) -> Value:
-        return self._instruction(f"vcg{self.kind}", register, mask, self.element)
+        return self._op(f"vcg{self.kind}", register, mask, self.element)
 
-    def _instruction(
-        self, name: str, register: Value, mask: Value | None, result: Element
-    ) -> Value:
+    def _op(self, name: str, register: Value, mask: Value | None, result: Element) -> Value:
         emit = self.emit
         operands = [emit.cast(register, self.element), mask or emit.all_lanes(self.element.bits)]
         return emit.op(name, operands, emit.register_type(result))
@@ -69,9 +66,9 @@ class _Reduction:
 
 
 @HANDLERS.of("vcadd", "vcmax", "vcmin")
-def _reduce(emit: Emitter, instruction: Instruction, source: Vector, mask: Mask) -> Vector:
-    element, groups = computing_type(emit, instruction, source), instruction.groups
-    reduction = _Reduction(emit, instruction.mnemonic.removeprefix("vc"), element)
+def _reduce(emit: Emitter, source: Vector, mask: Mask) -> Vector:
+    element, groups = computing_type(emit, source), emit.instruction.groups
+    reduction = _Reduction(emit, emit.instruction.mnemonic.removeprefix("vc"), element)
     size, register_lanes = source.lanes // groups, emit.hardware.lanes(element.bits)
     masked = list(zip(source.parts, mask.parts(element.bits), strict=True))
     whole_registers = groups == 1 or size % register_lanes == 0
@@ -85,9 +82,9 @@ def _reduce(emit: Emitter, instruction: Instruction, source: Vector, mask: Mask)
         identity = reduction.identity()
         parts = [emit.select(active, part, identity, element.bits) for part, active in masked]
     if whole_registers:
-        each = len(parts) // groups
-        starts = range(0, len(parts), each)
-        parts = [functools.reduce(reduction.combine, parts[at : at + each]) for at in starts]
+        count = len(parts) // groups
+        starts = range(0, len(parts), count)
+        parts = [functools.reduce(reduction.combine, parts[at : at + count]) for at in starts]
         if reduction.native:
             return _collected(emit, source, [reduction.of_register(part) for part in parts])
         size = min(register_lanes, 1 << (size - 1).bit_length())
@@ -106,11 +103,9 @@ def _collected(emit: Emitter, like: Vector, leading: list[Value]) -> Vector:
 
 
 @HANDLERS.of("vchist", "vdhist")
-def _histogram(
-    emit: Emitter, instruction: Instruction, totals: Vector, source: Vector, mask: Mask
-) -> Vector:
+def _histogram(emit: Emitter, totals: Vector, source: Vector, mask: Mask) -> Vector:
     """Each register of the result is one half of the bins."""
-    name = "chistv2" if instruction.mnemonic == "vchist" else "dhistv2"
+    name = "chistv2" if emit.instruction.mnemonic == "vchist" else "dhistv2"
     samples = source.registers(emit, integer(source.bits))
     halves = []
     for number, bins in enumerate(totals.registers(emit, integer(totals.bits))):

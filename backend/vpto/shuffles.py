@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers, Instruction
+from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import masks
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.ir.core import Value
 
-HANDLERS = Handlers(VMI_PREFIX)
+HANDLERS = Handlers("pto.vmi.")
 
 
 def zipped(emit: Emitter, even: Vector, odd: Vector) -> Vector:
@@ -28,14 +27,6 @@ def unzipped(emit: Emitter, source: Vector) -> list[Vector]:
     pairs = zip(parts[::2], parts[1::2], strict=False)
     halves = zip(*(emit.pair("vdintlv", lhs, rhs, source.bits) for lhs, rhs in pairs), strict=True)
     return [Vector(source.lanes // 2, source.element, half) for half in halves]
-
-
-def reinterpreted(source: Vector, element: Element) -> Vector:
-    if element.bits == source.bits:
-        return Vector(
-            source.lanes, element, source.parts, source.spread, source.packed_from, source.leading
-        )
-    return Vector(source.lanes * source.bits // element.bits, element, source.parts)
 
 
 def spread(emit: Emitter, source: Vector, bits: int) -> Sequence[Value]:
@@ -87,20 +78,13 @@ def _joined(emit: Emitter, head: Vector, tail: Vector) -> Vector:
     return Vector(lanes, head.element, [*head.parts[:whole], *parts])
 
 
-@HANDLERS.of("vintlv")
-def _interleave(
-    emit: Emitter, _: Instruction, lhs: Vector, rhs: Vector, mask: Mask | None = None
-) -> list[Vector]:
-    both = zipped(emit, lhs, rhs)
-    halves = (_sliced(emit, both, start, lhs.lanes) for start in (0, lhs.lanes))
-    return [masks.zeroed_outside(emit, half, mask) for half in halves]
-
-
-@HANDLERS.of("vdintlv")
-def _deinterleave(
-    emit: Emitter, _: Instruction, lhs: Vector, rhs: Vector, mask: Mask | None = None
-) -> list[Vector]:
-    halves = unzipped(emit, _joined(emit, lhs, rhs))
+@HANDLERS.of("vintlv", "vdintlv")
+def _interleave(emit: Emitter, lhs: Vector, rhs: Vector, mask: Mask | None = None) -> list[Vector]:
+    if emit.instruction.mnemonic == "vintlv":
+        both = zipped(emit, lhs, rhs)
+        halves = [_sliced(emit, both, start, lhs.lanes) for start in (0, lhs.lanes)]
+    else:
+        halves = unzipped(emit, _joined(emit, lhs, rhs))
     return [masks.zeroed_outside(emit, half, mask) for half in halves]
 
 
@@ -120,21 +104,21 @@ def split(emit: Emitter, source: Vector, count: int) -> list[Vector]:
 
 
 @HANDLERS.of("channel_merge", "vzip")
-def _merge(emit: Emitter, instruction: Instruction, *channels: Vector) -> Vector:
+def _merge(emit: Emitter, *channels: Vector) -> Vector:
     if not is_power_of_two(len(channels)):
         raise not_implemented(f"lowering a merge of {len(channels)} channels")
-    return reinterpreted(merged(emit, channels), instruction.element)
+    return merged(emit, channels).viewed_as(emit.instruction.element)
 
 
 @HANDLERS.of("channel_split", "vunzip")
-def _split(emit: Emitter, instruction: Instruction, source: Vector) -> list[Vector]:
-    if not is_power_of_two(count := len(instruction.op.results)):
+def _split(emit: Emitter, source: Vector) -> list[Vector]:
+    if not is_power_of_two(count := len(emit.instruction.op.results)):
         raise not_implemented(f"lowering a split into {count} channels")
-    return split(emit, reinterpreted(source, instruction.element), count)
+    return split(emit, source.viewed_as(emit.instruction.element), count)
 
 
 @HANDLERS.of("vselr")
-def _permute(emit: Emitter, _: Instruction, source: Vector, indices: Vector) -> Vector:
+def _permute(emit: Emitter, source: Vector, indices: Vector) -> Vector:
     """The instruction reaches one register, so each is tried and the index picks among them."""
     bits, register_lanes = source.bits, emit.hardware.lanes(source.bits)
     parts = []
@@ -150,10 +134,10 @@ def _permute(emit: Emitter, _: Instruction, source: Vector, indices: Vector) -> 
 
 
 @HANDLERS.of("vinterpret_cast")
-def _reinterpret(emit: Emitter, instruction: Instruction, source: Vector) -> Vector:
-    return reinterpreted(source, instruction.element)
+def _reinterpret(emit: Emitter, source: Vector) -> Vector:
+    return source.viewed_as(emit.instruction.element)
 
 
 @HANDLERS.of("ensure_layout")
-def _same_lanes(emit: Emitter, _: Instruction, source: Vector | Mask) -> Vector | Mask:
+def _same_lanes(emit: Emitter, source: Vector | Mask) -> Vector | Mask:
     return source

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ptoas_check.backend.target.encodings import Element
+from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.validator.ir.core import Value
 
@@ -37,6 +37,16 @@ class Vector:
 
     def with_parts(self, parts: Sequence[Value]) -> Vector:
         return Vector(self.lanes, self.element, parts)
+
+    def filled(self, emit: Emitter, value: Value | int) -> Vector:
+        """A vector like this one with a scalar in every lane. An `int` gives its bits."""
+        element = integer(self.bits) if isinstance(value, int) else self.element
+        return self.with_parts([emit.splat(value, element)] * len(self.parts))
+
+    def viewed_as(self, element: Element) -> Vector:
+        if element.bits == self.bits:
+            return replace(self, element=element)
+        return Vector(self.lanes * self.bits // element.bits, element, self.parts)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Structured control flow and calls. Where rows disagree, each path runs with its own rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -147,7 +145,7 @@ def _only_chooses(step: Step) -> bool:
         effects = effects_of(op, step.hardware.rules)
         if effects is None or effects.sync or effects.state or op.callee:
             return False
-        if any(access["effect"] == "write" for access in effects.accesses):
+        if any(access.effect == "write" for access in effects.accesses):
             return False
     return step.gives_bits
 

@@ -1,7 +1,5 @@
 """TileLang's `T.print` and `T.device_assert`."""
 
-from __future__ import annotations
-
 import os
 
 import numpy as np

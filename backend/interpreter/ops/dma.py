@@ -1,7 +1,5 @@
 """Copies between GM and UB. Lengths and strides count bytes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The ops that VMI and VPTO share, but for their masks. An inactive lane of a result is zero."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

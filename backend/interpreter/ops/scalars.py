@@ -1,7 +1,5 @@
 """`arith` and `math` on scalars."""
 
-from __future__ import annotations
-
 import math
 import operator
 import re

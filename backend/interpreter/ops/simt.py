@@ -1,7 +1,5 @@
 """SIMT code. The threads of a core are rows that run in step, so a barrier has nothing to do."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The random numbers of SIMT threads: Philox-4x32-10, seeded and scaled as TileLang does it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The ops that sort records in UB. A record has 8 bytes: a score, and then a 32-bit index."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Tiles and views, the transfers between them, and the tile-level gathers."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """VMI loads and stores, and gathers and scatters. They touch only the bytes of active lanes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

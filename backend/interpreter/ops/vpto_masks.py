@@ -1,7 +1,5 @@
 """The VPTO ops on masks. A lane that is `w` bytes wide is governed by every `w`-th bit."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """VPTO loads and stores. A plain load reads all that its mode covers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
