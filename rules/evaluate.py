@@ -83,21 +83,25 @@ def _times(left: int, right: int) -> int | None:
     return left * right if isinstance(left, int) and isinstance(right, int) else None
 
 
+#: The operators, under their names in `ast`.
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mult": _times,
+    "FloorDiv": operator.floordiv,
+    "Mod": lambda left, right: divmod(left, right)[1],
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "In": lambda item, items: item in items,
+    "NotIn": lambda item, items: item not in items,
+    "Not": operator.not_,
+}
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": _times,
-    "//": operator.floordiv,
-    "%": lambda left, right: divmod(left, right)[1],
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "not": operator.not_,
-    "in": lambda item, items: item in items,
-    "not in": lambda item, items: item not in items,
+    **OPERATORS,
     "list": lambda *items: items,
     "ceil_div": lambda left, right: -(-left // right),
     "integer": _integer,
@@ -121,8 +125,8 @@ def _build(tree: Tree, environment: Environment) -> _Evaluator:
         case "property":
             return _property(parts[0], _build(parts[1], environment), environment)
     operands = [_build(part, environment) for part in parts]
-    if node in ("and", "or"):
-        return _connective(operands, decides=node == "or")
+    if node in ("And", "Or"):
+        return _connective(operands, decides=node == "Or")
     if node in _BY_VERSION:
         version = operator.methodcaller("get", "version")
         return _strict(getattr(environment, node), version, *operands)

@@ -13,7 +13,7 @@ _LARGE_TABLES = ("ops", "types", "codes", "conversions", "surfaces")
 
 def pickled(rules: Rules) -> bytes:
     tables = vars(rules) | {key: _LazyTable(getattr(rules, key), rules) for key in _LARGE_TABLES}
-    return _dumps(tables, rules)
+    return _dumps(tables)
 
 
 def unpickled(data: bytes) -> Rules:
@@ -26,7 +26,7 @@ class _LazyTable(Mapping[str, Any]):
     """A table whose entries are unpickled when they are first asked for."""
 
     def __init__(self, table: Mapping[str, Any], rules: Rules) -> None:
-        self._pickles = {name: _dumps(entry, rules) for name, entry in table.items()}
+        self._pickles = {name: _dumps(entry) for name, entry in table.items()}
         self._rules = rules
         self._entries: dict[str, Any] = {}
 
@@ -42,14 +42,8 @@ class _LazyTable(Mapping[str, Any]):
         return len(self._pickles)
 
 
-def _dumps(value: object, rules: Rules) -> bytes:
-    """Pickles a part of `rules`. Its expressions refer to the whole, which is left out."""
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, part: object) -> str | None:
-            return "rules" if part is rules else None
-
-    Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+def _dumps(value: object) -> bytes:
+    _Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
     return file.getvalue()
 
 
@@ -57,6 +51,13 @@ def _loads(data: bytes, rules: Rules) -> Any:
     unpickler = _Unpickler(io.BytesIO(data))
     unpickler.rules = rules
     return unpickler.load()
+
+
+class _Pickler(pickle.Pickler):
+    """Pickles a part of the rules. Its expressions refer to the whole, which is left out."""
+
+    def persistent_id(self, part: object) -> bool | None:
+        return isinstance(part, Rules) or None
 
 
 class _Unpickler(pickle.Unpickler):

@@ -21,6 +21,11 @@ class Problems:
         #: is not its author's fault.
         self.migrated: set[Path] = set()
 
+    def supply(self, own: dict[str, T], built_in: dict[str, T], path: Path) -> None:
+        """Gives `own`, the object at `path` of an older file, the keys that it lacks."""
+        self.migrated.update((*path, key) for key in built_in.keys() - own.keys())
+        own.update({key: value for key, value in built_in.items() if key not in own})
+
     def report(self, path: Path, problem: str) -> None:
         self._reports += 1
         if not any(path[:length] in self.migrated for length in range(len(path) + 1)):

@@ -223,6 +223,7 @@ class Rules:
     missing_ops: Mapping[str, tuple[str | None, str | None]]
     aliases: Mapping[str, list[str]]
     op_type_pipes: Mapping[str, str]
+    complete: Sequence[str]
     unchecked: "Mapping[str, file.FamilyModel]"
     vpto: "target.VptoModel"
     layout: "layout.LayoutsModel"

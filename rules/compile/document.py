@@ -9,8 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from ptoas_check.rules.errors import Path, fault
-from ptoas_check.rules.migrate.formats import migrated, older_format, recoded
-from ptoas_check.rules.overlay import merged
+from ptoas_check.rules.migrate.format_1 import recoded, to_format_2
+from ptoas_check.rules.migrate.format_2 import has_old_shape, to_format_3
+from ptoas_check.rules.plain import merged
 from ptoas_check.rules.problems import Problems
 from ptoas_check.rules.schema.file import RulesFile
 from ptoas_check.rules.table import FORMAT
@@ -35,9 +36,16 @@ def read_document(data: bytes, built_in: bytes, problems: Problems) -> Any:
         raise fault(("extends",), f'this needs `"format": {FORMAT}`')
     if is_overlay and document.pop("extends") != BUILT_IN_NAME:
         raise fault(("extends",), f'only "{BUILT_IN_NAME}" can be extended')
-    if older := older_format(document, is_overlay):
-        problems.format = older
-        return migrated(document, json.loads(built_in), is_overlay, problems)
+    if is_overlay and "format" not in document and has_old_shape(document):
+        written = 2
+    if type(written) is int and written in (1, 2):
+        problems.format, base = written, json.loads(built_in)
+        if written == 1:
+            to_format_2(document, base, problems)
+        try:
+            return to_format_3(document, base, is_overlay, problems)
+        except (AttributeError, KeyError, TypeError):
+            raise fault((), f"its tables do not have the shape of format {written}") from None
     return merged(json.loads(built_in), document) if is_overlay else document
 
 
@@ -46,12 +54,12 @@ def read_model(document: Any, problems: Problems) -> RulesFile:
     try:
         return RulesFile.model_validate(document)
     except ValidationError as error:
-        found = _by_path(error, document)
-    for path, (_, problem) in found.items():
+        complaints = _by_path(error, document)
+    for path, (_, problem) in complaints.items():
         problems.report(path, problem)
-    if any(kind != "extra_forbidden" for kind, _ in found.values()):
+    if any(kind != "extra_forbidden" for kind, _ in complaints.values()):
         problems.raise_any()
-    for *parents, key in found:
+    for *parents, key in complaints:
         del reduce(getitem, parents, document)[key]
     return read_model(document, problems)
 
@@ -70,12 +78,12 @@ def _read_json(data: bytes, problems: Problems) -> Any:
 
 def _without_repeats(value: Any, path: Path, problems: Problems) -> Any:
     if isinstance(value, _Pairs):
-        found: dict[str, Any] = {}
+        members: dict[str, Any] = {}
         for key, item in value:
-            if key in found:
+            if key in members:
                 problems.report((*path, key), f"`{key}` is defined twice")
-            found[key] = _without_repeats(item, (*path, key), problems)
-        return found
+            members[key] = _without_repeats(item, (*path, key), problems)
+        return members
     if isinstance(value, list):
         return [_without_repeats(item, (*path, at), problems) for at, item in enumerate(value)]
     return value
@@ -83,22 +91,18 @@ def _without_repeats(value: Any, path: Path, problems: Problems) -> Any:
 
 def _by_path(error: ValidationError, document: Any) -> dict[Path, tuple[str, str]]:
     """The kind and the text of each of pydantic's complaints."""
-    found = {}
-    for each in error.errors():
+    complaints = {}
+    for detail in error.errors():
         # pydantic's paths also name the members of unions, which the file does not have.
         path: Path = ()
         node = document
-        for key in each["loc"]:
-            if key in node if isinstance(node, dict) else _is_index(key, node):
+        for key in detail["loc"]:
+            if (isinstance(node, dict) and key in node) or (type(node), type(key)) == (list, int):
                 path, node = (*path, key), node[key]
-        if each["type"] == "missing":
-            path = (*path, each["loc"][-1])
-        message = re.sub(r"a valid dictionary.*", "an object", each["msg"])  # JSON's word for it
-        found[path] = each["type"], message[0].lower() + message[1:]
+        if detail["type"] == "missing":
+            path = (*path, detail["loc"][-1])
+        message = re.sub(r"a valid dictionary.*", "an object", detail["msg"])  # JSON's word for it
+        complaints[path] = detail["type"], message[0].lower() + message[1:]
     # Each member of a union that did not fit complains too; the deepest complaint is the real one.
-    parents = {path[:length] for path in found for length in range(len(path))}
-    return {path: complaint for path, complaint in found.items() if path not in parents}
-
-
-def _is_index(key: object, node: object) -> bool:
-    return isinstance(node, list) and isinstance(key, int)
+    parents = {path[:length] for path in complaints for length in range(len(path))}
+    return {path: complaint for path, complaint in complaints.items() if path not in parents}

@@ -7,24 +7,9 @@ from functools import lru_cache, partial
 
 from ptoas_check.rules.compile.sorts import ANY, BOOL, FUNCTIONS, PROPERTIES, Sort, SortChecker
 from ptoas_check.rules.errors import Path, RulesError, did_you_mean, fault
-from ptoas_check.rules.evaluate import Environment, Expression, Template, Tree
+from ptoas_check.rules.evaluate import OPERATORS, Environment, Expression, Template, Tree
 from ptoas_check.rules.problems import Problems
 
-_OPERATORS: dict[type[ast.AST], str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.FloorDiv: "//",
-    ast.Mod: "%",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.In: "in",
-    ast.NotIn: "not in",
-}
 UNKNOWN: Tree = ("constant", None)
 #: The properties of an operand that its type does not give.
 _VALUES = ("value", "runtime", "all_active", "capacity")
@@ -43,7 +28,7 @@ class Expressions:
         environment: Environment,
         problems: Problems,
     ) -> None:
-        self._constants, self._terms = constants, terms
+        self.constants, self.terms = constants, terms
         self._domains, self._environment, self._problems = domains, environment, problems
         self._built: dict[tuple[str, Tree], Expression] = {}
 
@@ -54,8 +39,8 @@ class Expressions:
 
         A faulty text is reported, and compiles to `UNKNOWN`.
         """
-        compiler = _Compiler(self._constants, self._terms, names, path)
-        tree = self._problems.attempt(partial(compiler.parse, text, 0)) or UNKNOWN
+        parser = _Parser(self, names, path)
+        tree = self._problems.attempt(partial(parser.parse, text, 0)) or UNKNOWN
         self.check(tree, names, wanted, path)
         return self.built(text, tree)
 
@@ -111,15 +96,12 @@ def valued_operands(
     return tuple(dict.fromkeys(owners))
 
 
-class _Compiler:
-    def __init__(
-        self,
-        constants: Mapping[str, object],
-        terms: Mapping[str, str],
-        names: Collection[str],
-        path: Path,
-    ) -> None:
-        self._constants, self._terms, self._names, self._path = constants, terms, names, path
+class _Parser:
+    """Turns one text into a tree, with its constants and terms spelt out."""
+
+    def __init__(self, file: Expressions, names: Collection[str], path: Path) -> None:
+        self._constants, self._terms = file.constants, file.terms
+        self._names, self._path = names, path
         self._nodes = 0
 
     def parse(self, text: str, depth: int) -> Tree:
@@ -143,7 +125,7 @@ class _Compiler:
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(value))):
                 return ("constant", -value)
             case ast.Name(id=name):
-                return self._name(name, depth)
+                return self._resolved(name, depth)
             case ast.List(elts=items):
                 return _list([tree(item) for item in items])
             case ast.Attribute(value=owner, attr=name):
@@ -159,23 +141,21 @@ class _Compiler:
                 if name not in FUNCTIONS or len(FUNCTIONS[name][0]) != len(arguments):
                     raise fault(self._path, f"no function `{name}` takes {len(arguments)} values")
                 return (name, *map(tree, arguments))
-            case ast.UnaryOp(op=ast.Not(), operand=operand):
-                return ("not", tree(operand))
-            case ast.BoolOp(op=op, values=values):
-                return ("and" if isinstance(op, ast.And) else "or", *map(tree, values))
             case ast.IfExp(test=test, body=body, orelse=orelse):
                 return ("if", tree(test), tree(body), tree(orelse))
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-                return (_OPERATORS[type(op)], tree(left), tree(right))
-            case ast.Compare(left=left, ops=ops, comparators=rest) if all(
-                type(op) in _OPERATORS for op in ops
-            ):
-                sides = [tree(side) for side in (left, *rest)]
-                links = [(_OPERATORS[type(op)], *sides[at : at + 2]) for at, op in enumerate(ops)]
-                return links[0] if len(links) == 1 else ("and", *links)
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return ("Not", tree(operand))
+            case ast.BoolOp(op=op, values=values):
+                return (_name(op), *map(tree, values))
+            case ast.BinOp(left=left, op=op, right=right) if _name(op) in OPERATORS:
+                return (_name(op), tree(left), tree(right))
+            case ast.Compare(ops=ops) if all(_name(op) in OPERATORS for op in ops):
+                sides = [tree(side) for side in (node.left, *node.comparators)]
+                links = [(_name(op), *sides[at : at + 2]) for at, op in enumerate(ops)]
+                return links[0] if len(links) == 1 else ("And", *links)
         raise fault(self._path, f"`{ast.unparse(node)}` is not allowed in a rule")
 
-    def _name(self, name: str, depth: int) -> Tree:
+    def _resolved(self, name: str, depth: int) -> Tree:
         if name in self._names:
             return ("name", name)
         if name in self._constants:
@@ -192,6 +172,10 @@ class _Compiler:
 @lru_cache(maxsize=4096)
 def _parsed(text: str) -> ast.expr:
     return ast.parse(text.strip(), mode="eval").body
+
+
+def _name(operator: ast.AST) -> str:
+    return type(operator).__name__
 
 
 def _list(items: list[Tree]) -> Tree:

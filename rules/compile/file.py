@@ -25,7 +25,7 @@ T = TypeVar("T")
 #: The tables of which their models say all that the compiler needs.
 _PLAIN_TABLES = (
     *("releases", "profiles", "targets", "tile_targets", "constants", "elements", "granularities"),
-    *("spaces", "aliases", "op_type_pipes", "unchecked", "memory", "pipeline"),
+    *("spaces", "aliases", "op_type_pipes", "complete", "unchecked", "memory", "pipeline"),
 )
 #: The code reads these by name.
 _ENGINE_NAMES = {

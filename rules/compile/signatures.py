@@ -164,7 +164,7 @@ class MergedParts:
         subject = check.on or next(iter(reads), None)
         if check.when:
             when = expressions.condition(check.when, names, (*path, "when"))
-            holds = expressions.built(f"{that}, when {when}", ("or", ("not", when.tree), that.tree))
+            holds = expressions.built(f"{that}, when {when}", ("Or", ("Not", when.tree), that.tree))
             reads += names_in(when)
         if that.tree == UNKNOWN:
             return None

@@ -127,20 +127,20 @@ class SortChecker:
             case "if":
                 self.expect(parts[0], BOOL)
                 return self._joined(parts[1:])
-            case "==" | "!=":
+            case "Eq" | "NotEq":
                 self.expect(parts[1], self.sort_of(parts[0]))
                 return BOOL
-            case "in" | "not in":
+            case "In" | "NotIn":
                 self.expect(parts[1], list_of(self.sort_of(parts[0])))
                 return BOOL
         if node in FUNCTIONS:
             for part, wanted in zip(parts, FUNCTIONS[node][0], strict=True):
                 self.expect(part, wanted)
             return FUNCTIONS[node][1]
-        is_logic = node in ("and", "or", "not")
+        is_logic = node in ("And", "Or", "Not")
         for part in parts:
             self.expect(part, BOOL if is_logic else INT)
-        return BOOL if is_logic or node in ("<", "<=", ">", ">=") else INT
+        return BOOL if is_logic or node in ("Lt", "LtE", "Gt", "GtE") else INT
 
     def _property(self, owner: Sort, name: str) -> Sort:
         if owner == ANY or (owner.name == _LITERAL and name in _PROPERTIES[ELEMENT.name]):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.migrate.format_1_layout import migrate_layout
-from ptoas_check.rules.migrate.plain import Object, entries, members, supply
+from ptoas_check.rules.plain import Object, entries, members, without
 from ptoas_check.rules.problems import Problems
 
 _VPTO_KEYS = ("pattern_lanes", "conversions")
@@ -29,6 +29,13 @@ _WITHDRAWN_HELP = (
 )
 
 
+def recoded(data: bytes) -> bytes:
+    """Format 1 could also be saved as GB18030, which JSON does not allow."""
+    if re.search(rb'"format"\s*:\s*1\b', data) and data.decode(errors="ignore").encode() != data:
+        return data.decode("gb18030", errors="replace").encode()
+    return data
+
+
 def to_format_2(document: Object, built_in: Object, problems: Problems) -> None:
     document.update(json.loads(re.sub(r"\.room\b", ".capacity", json.dumps(document))), format=2)
     _refuse_sorted_keys(document, problems)
@@ -44,16 +51,16 @@ def to_format_2(document: Object, built_in: Object, problems: Problems) -> None:
             del checks["unaligned-offset"]
         if len(checks) > 1:
             signature["require"] = [{code: check} for code, check in checks.items()]
-    for _, surface in entries(document, "surfaces", ()):
+    for _, surface in entries(document, "surfaces"):
         surface["expansions"] = surface.pop("detours", [])
     try:
         migrate_layout(document)
     except (AttributeError, KeyError, TypeError):
         raise fault(("flow",), "this is not a `flow` table of format 1") from None
-    for (_, code), rule in entries(document, "rules", ()):
+    for (_, code), rule in entries(document, "rules"):
         if rule.get("help") in _WITHDRAWN_HELP and code in built_in["rules"]:
             rule["help"] = built_in["rules"][code]["help"]
-    _supply(document, built_in, problems.migrated)
+    _supply(document, built_in, problems)
 
 
 def _refuse_sorted_keys(document: Object, problems: Problems) -> None:
@@ -61,7 +68,7 @@ def _refuse_sorted_keys(document: Object, problems: Problems) -> None:
     later = set(sets := members(document, "sets"))
     for name, listed in sets.items():
         later.remove(name)
-        if isinstance(listed, list) and any(f"@{each}" in listed for each in later):
+        if isinstance(listed, list) and any(f"@{other}" in listed for other in later):
             why = "the order of keys matters in format 1, so do not sort them"
             problems.report(("sets", name), f"it uses a set that is defined only later; {why}")
             return
@@ -84,27 +91,24 @@ def _state_facts(entry: Object, versions: list[str], path: Path, problems: Probl
         }
 
 
-def _supply(document: Object, built_in: Object, supplied: set[Path]) -> None:
+def _supply(document: Object, built_in: Object, problems: Problems) -> None:
     """Adds the keys that format 1 lacked. Its missing tables come with those of format 3."""
     document.setdefault("vpto", {})
     document.setdefault("config_fields", {})
-    tables: list[tuple[Path, Object, Object, tuple[str, ...]]]
-    tables = [(("vpto",), members(document, "vpto"), built_in["vpto"], _VPTO_KEYS)]
+    problems.supply(members(document, "vpto"), without(built_in["vpto"], *_VPTO_KEYS), ("vpto",))
     if flow := members(document, "flow"):
-        tables.append((("layout",), flow, built_in["layout"], ("versions", "when")))
+        problems.supply(flow, without(built_in["layout"], "versions", "when"), ("layout",))
     else:
         document["flow"] = {"behaviours": []}
     for table, old_keys in (("elements", _ELEMENT_KEYS), ("surfaces", _SURFACE_KEYS)):
-        for path, entry in entries(document, table, ()):
-            tables.append((path, entry, built_in[table].get(path[-1], {}), old_keys))
-    for path, own, new, known in tables:
-        supply(own, {key: new[key] for key in new if key not in known}, path, supplied)
+        for path, entry in entries(document, table):
+            problems.supply(entry, without(built_in[table].get(path[-1], {}), *old_keys), path)
 
 
 def _versioned(document: Object) -> Iterator[tuple[Path, Object]]:
-    yield from entries(document, "conversions", ())
+    yield from entries(document, "conversions")
     yield ("flow",), members(document, "flow")
-    for path, surface in entries(document, "surfaces", ()):
+    for path, surface in entries(document, "surfaces"):
         yield from entries(surface, "functions", path)
     for path, signature in _signatures(document):
         if path[0] == "ops" or "cases" in path[2:]:
@@ -117,6 +121,6 @@ def _versioned(document: Object) -> Iterator[tuple[Path, Object]]:
 
 def _signatures(document: Object) -> Iterator[tuple[Path, Object]]:
     for table in ("types", "templates", "ops"):
-        for path, signature in entries(document, table, ()):
+        for path, signature in entries(document, table):
             yield path, signature
             yield from entries(signature, "cases", path)

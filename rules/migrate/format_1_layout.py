@@ -1,7 +1,8 @@
 """Rewrites the `flow` table of rules format 1, as plain JSON, in format 2."""
 
 import re
-from typing import Any
+
+from ptoas_check.rules.plain import Object
 
 _LAYOUTS = {
     "dense": "contiguous",
@@ -35,15 +36,15 @@ _RENAMED = {"absorbs": "combines", "joins_masks": "ties_masks"}
 _RELAYOUTS = {"relayout": "moves", "mask_relayout": "mask_moves"}
 
 
-def migrate_layout(document: dict[str, Any]) -> None:
+def migrate_layout(document: Object) -> None:
     """Keys that format 1 did not have are left in place, for the schema to refuse."""
     if not (flow := document.get("flow")):
         return
-    behaviours = [_behaviour(*each) for each in flow.get("behaviours", {}).items()]
+    behaviours = [_behaviour(*item) for item in flow.get("behaviours", {}).items()]
     inserted = {"mask_cast": name} if (name := flow.pop("mask_cast", None)) else {}
-    for each in behaviours:
-        if each.get("ties_masks") and "vand" in each.get("ops", ()):
-            inserted["mask_and"] = each["name"]
+    for behaviour in behaviours:
+        if behaviour.get("ties_masks") and "vand" in behaviour.get("ops", ()):
+            inserted["mask_and"] = behaviour["name"]
     for name, key in _RELAYOUTS.items():
         rows = [
             {"when": move["when"], "are": [_renamed(" <-> ".join(move["between"]))]}
@@ -56,7 +57,7 @@ def migrate_layout(document: dict[str, Any]) -> None:
     flow.update(phases=flow.pop("ranks", []), behaviours=behaviours, inserted=inserted)
 
 
-def _behaviour(name: str, old: dict[str, Any]) -> dict[str, Any]:
+def _behaviour(name: str, old: Object) -> Object:
     new = {"name": name, **{_RENAMED.get(key, key): value for key, value in old.items()}}
     new["rows"] = [
         {"when": when, "are": [*map(_renamed, rows)]} for when, rows in old["rows"].items()
@@ -77,11 +78,11 @@ def _behaviour(name: str, old: dict[str, Any]) -> dict[str, Any]:
     return new
 
 
-def _has_result(rows: dict[str, Any]) -> bool:
+def _has_result(rows: Object) -> bool:
     return not all(row.rstrip().endswith("->") for row in rows["are"])
 
 
-def _seed(claim: dict[str, Any]) -> dict[str, Any]:
+def _seed(claim: Object) -> Object:
     seed = dict(claim)
     use = "weak_use" if seed.pop("yields", False) else "use"
     seed.update(phase=seed.pop("rank"), kind=use if seed.pop("side") == "in" else "preferred")
@@ -90,7 +91,7 @@ def _seed(claim: dict[str, Any]) -> dict[str, Any]:
     return seed
 
 
-def _limit(flaw: dict[str, Any]) -> dict[str, Any]:
+def _limit(flaw: Object) -> Object:
     limit = dict(flaw)
     limit["on"] = "operands" if limit.pop("side", "out") == "in" else "results"
     if limit.get("layouts"):

@@ -7,10 +7,8 @@ import json
 import re
 from functools import reduce
 
-from ptoas_check.rules.errors import Path
-from ptoas_check.rules.migrate.format_2_tables import OpTables
-from ptoas_check.rules.migrate.plain import Object, entries, members, supply
-from ptoas_check.rules.overlay import merged
+from ptoas_check.rules.migrate.format_2_tables import OpTables, has_op_tables
+from ptoas_check.rules.plain import Object, entries, members, merged, without
 from ptoas_check.rules.problems import Problems
 
 _GATHERS = ("pto.tgather", "pto.tgatherb", "pto.ub.vgather", "pto.ub.vgatherb")
@@ -24,9 +22,9 @@ _VECTOR_OP = {"pipe": "PIPE_V", "scope": "inside"}
 
 def has_old_shape(overlay: Object) -> bool:
     """Whether an overlay holds something that only format 2 has."""
-    forms = (text for each in _signatures(overlay) for text in each.get("syntax") or ())
+    forms = (text for op in _signatures(overlay) for text in op.get("syntax") or ())
     has_old_forms = any("%" not in str(text) and "$" not in str(text) for text in forms)
-    return has_old_forms or "flow" in overlay or OpTables.is_in(overlay)
+    return has_old_forms or "flow" in overlay or has_op_tables(overlay)
 
 
 def to_format_3(document: Object, built_in: Object, is_overlay: bool, problems: Problems) -> Object:
@@ -34,7 +32,7 @@ def to_format_3(document: Object, built_in: Object, is_overlay: bool, problems: 
     for signature in _signatures(document):
         if isinstance(signature.get("syntax"), list):
             signature["syntax"] = [*map(_form, signature["syntax"])]
-    tables = OpTables(document, all_stated=not is_overlay and problems.format == 2)
+    tables = OpTables(document, not is_overlay and problems.format == 2, problems)
     if "flow" in document:
         document["layout"] = document.pop("flow")
     members(members(document, "memory"), "barriers").pop("between_loops", None)
@@ -45,14 +43,14 @@ def to_format_3(document: Object, built_in: Object, is_overlay: bool, problems: 
     if is_overlay:
         document = merged(built_in, document)
     else:
-        _supply(document, built_in, later, problems.migrated)
+        _supply(document, built_in, later, problems)
     ops = document["ops"]
     for name, entry in redefined.items():
         ops[name] = _redefined(built_in["ops"][name], entry, built_in)
         problems.migrated |= {("ops", name, key) for key in ("effects", "syntax")}
     for name in names & ops.keys():
-        _complete(name, ops[name], document, built_in, problems.migrated)
-    tables.attach(document, built_in, later, problems)
+        _complete(name, document, built_in, problems)
+    tables.attach(document, built_in, later)
     return {**document, "format": 3}
 
 
@@ -68,56 +66,45 @@ def _form(text: str) -> str:
     return f"{body} if ${selector}" if selector else body
 
 
-def _supply(document: Object, built_in: Object, later: set[str], supplied: set[Path]) -> None:
+def _supply(document: Object, built_in: Object, later: set[str], problems: Problems) -> None:
     """Gives a whole file the tables, ops and rule codes that it lacks, and the names they use."""
-    supply(document, {key: built_in[key] for key in built_in if key != "layout"}, (), supplied)
+    problems.supply(document, without(built_in, "layout"), ())
     defined = {name for table in _EXPRESSION_NAMES for name in document[table]}
-    tables = {
-        **{key: built_in[key] for key in ("templates", "rules", "types")},
-        "ops": {name: op for name, op in built_in["ops"].items() if name in later},
-    }
     for table in _EXPRESSION_NAMES:
-        tables[table] = {
-            name: each for name, each in built_in[table].items() if name not in defined
-        }
-    for table, new in tables.items():
-        supply(document[table], new, (table,), supplied)
-    parts: list[tuple[str, ...]] = [("memory", key) for key in ("integers", "accesses", "claims")]
+        problems.supply(document[table], without(built_in[table], *defined), (table,))
+    ops = {name: op for name, op in built_in["ops"].items() if name in later}
+    problems.supply(document["ops"], ops, ("ops",))
+    paths: list[tuple[str, ...]] = [("templates",), ("rules",), ("types",)]
+    paths += [("memory", key) for key in ("integers", "accesses", "claims")]
     for language in document["surfaces"].keys() & built_in["surfaces"].keys():
-        parts += [("surfaces", language, key) for key in ("words", "tokens", "differences")]
-    for *owner, key in parts:
-        own, new = (reduce(members, owner, file) for file in (document, built_in))
-        supply(own.setdefault(key, {}), new.get(key, {}), (*owner, key), supplied)
+        paths += [("surfaces", language, key) for key in ("words", "tokens", "differences")]
+    for path in paths:
+        own = reduce(members, path[:-1], document).setdefault(path[-1], {})
+        problems.supply(own, reduce(members, path, built_in), path)
 
 
 def _resolved(entry: Object, key: str, document: Object) -> list[Object]:
     """The values of `key` in the templates that an op uses, and then in the op."""
     templates = (members(document["templates"], name) for name in entry.get("use", ()))
-    inherited = [value for each in templates for value in _resolved(each, key, document)]
+    inherited = [value for used in templates for value in _resolved(used, key, document)]
     return [*inherited, entry[key]] if key in entry else inherited
 
 
 def _merged_objects(entry: Object, key: str, document: Object) -> Object:
-    return {name: value for each in _resolved(entry, key, document) for name, value in each.items()}
+    return {name: value for part in _resolved(entry, key, document) for name, value in part.items()}
 
 
-def _complete(
-    name: str, op: Object, document: Object, built_in: Object, supplied: set[Path]
-) -> None:
+def _complete(name: str, document: Object, built_in: Object, problems: Problems) -> None:
     """Gives one of the file's own ops what the built-in op of its name has since format 3."""
-    namesake = built_in["ops"].get(name, {})
-    supply(
-        op, {key: namesake[key] for key in _NEW_KEYS if key in namesake}, ("ops", name), supplied
-    )
+    op, namesake = document["ops"][name], built_in["ops"].get(name, {})
+    new = {key: namesake[key] for key in _NEW_KEYS if key in namesake}
+    offsets = _resolved(namesake, "typed_offset", built_in)
+    if offsets and not _resolved(op, "typed_offset", document):
+        new["typed_offset"] = offsets[-1]
+    problems.supply(op, new, ("ops", name))
     if "." in name:
         op["open"] = True
-    if not _resolved(op, "typed_offset", document):
-        for stated in _resolved(namesake, "typed_offset", built_in)[-1:]:
-            supply(op, {"typed_offset": stated}, ("ops", name), supplied)
-    effects = {
-        **({} if "." in name else _VECTOR_OP),
-        **_merged_objects(namesake, "effects", built_in),
-    }
+    effects = ({} if "." in name else _VECTOR_OP) | _merged_objects(namesake, "effects", built_in)
     if effects.keys() - _merged_objects(op, "effects", document).keys():
         op["effects"] = effects
 
@@ -131,7 +118,7 @@ def _redefined(namesake: Object, entry: Object | None, built_in: Object) -> Obje
         patterns = [pattern for listed in _resolved(namesake, side, built_in) for pattern in listed]
         renamed |= zip(_roles(entry.get(side, ())), _roles(patterns), strict=False)
     text = re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), json.dumps(entry))
-    kept = {key: value for key, value in namesake.items() if key not in _SIGNATURE_KEYS}
+    kept = without(namesake, *_SIGNATURE_KEYS)
     kept |= {key: _merged_objects(namesake, key, built_in) for key in ("attrs", "effects")}
     for key in ("syntax", "untyped"):
         if stated := _resolved(namesake, key, built_in):

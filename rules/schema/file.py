@@ -252,6 +252,7 @@ class RulesFile(Entry):
     op_type_pipes: dict[str, str] = Field(
         {}, description="The pipe of each kind of op that a lock or an event may name."
     )
+    complete: list[str] = Field([], description="Name patterns for which every op has an entry.")
     unchecked: dict[str, FamilyModel] = {}
     missing_ops: dict[str, MissingOpModel] = {}
     vpto: VptoModel = VptoModel()

@@ -110,12 +110,12 @@ class Match:
             if pattern:
                 self._match(role, pattern, operand.type)
             elif rule and (signature is not rule.common or role not in rule.operands):
-                self._found(Finding("argument-conflict", role))
+                self.add(Finding("argument-conflict", role))
         for role, pattern in signature.operands.items():
             if pattern.repeats and role not in query.roles:
                 self.bindings[role] = Operand(None, count=0)
             elif not pattern.optional and role not in query.roles:
-                self._found(Finding("missing-argument", role))
+                self.add(Finding("missing-argument", role))
 
     def bind_results(self, settled: bool) -> None:
         """`settled` is false where the op's case is not known, and so neither are its results."""
@@ -130,7 +130,7 @@ class Match:
             self.bindings.update(dict.fromkeys(patterns, ABSENT))
         count = len(self.result_roles)
         if settled and self.query.declares_results and len(declared) != count:
-            self._found(Finding("result-count", "", part=len(declared), expected=(count,)))
+            self.add(Finding("result-count", "", part=len(declared), expected=(count,)))
         for at, role in enumerate(self.result_roles):
             type = declared[at] if at < len(declared) else None
             if not repeated:
@@ -153,14 +153,17 @@ class Match:
             wanted, given = value(bindings), bindings.get(name)
             if None not in (wanted, given) and wanted != given:
                 role, field = self._origins.get(name, (name, None))
-                self._found(Finding("result-type", role, field, given, None, (wanted,)), name)
+                self.add(Finding("result-type", role, field, given, None, (wanted,)), name)
         if not self.findings:
             for check in hazards:
                 self._check(check)
 
-    def add(self, finding: Finding) -> None:
+    def add(self, finding: Finding, name: str | None = None) -> None:
+        """`name` is the variable at fault, if that is not the finding's subject."""
         self.findings.append(finding)
-        self.is_refused = self.is_refused or finding.stage != "hazard"
+        if finding.stage != "hazard":
+            self.is_refused = True
+            self._poison(name or finding.subject)
 
     def results(self) -> tuple[Type | None, ...]:
         return tuple(self._filled(self.signature.results[role]) for role in self.result_roles)
@@ -183,19 +186,19 @@ class Match:
             value = self.bindings[name] = given.get(name, ABSENT)
             if value is ABSENT and not optional:
                 listed = domain if isinstance(domain, tuple) else ()
-                self._found(Finding("missing-argument", name, part=ABSENT, expected=listed))
+                self.add(Finding("missing-argument", name, part=ABSENT, expected=listed))
             elif value is False and name in self.lenient_flags:
                 continue
             elif value not in (ABSENT, None) and not _fits(value, domain):
                 legal = _ATTRIBUTE_KINDS[domain][1:] if isinstance(domain, str) else domain
-                self._found(Finding("attribute-value", name, part=value, expected=legal))
+                self.add(Finding("attribute-value", name, part=value, expected=legal))
         if rule is None or (rule.cases and self.signature is rule.common):
             return
         for name in sorted(given.keys() - declared.keys() - {"operandSegmentSizes"}):
             if any(name in case.attributes for case in rule.cases):
-                self._found(Finding("argument-conflict", name, part=given[name]))
+                self.add(Finding("argument-conflict", name, part=given[name]))
             elif meant := closest(name, declared.keys() - given.keys(), _MISSPELT):
-                self._found(Finding("unknown-attribute", name, expected=(meant,), stage="hazard"))
+                self.add(Finding("unknown-attribute", name, expected=(meant,), stage="hazard"))
 
     def _match(self, role: str, pattern: Pattern, type: Type | None) -> None:
         for field, name in pattern.variables:
@@ -203,12 +206,12 @@ class Match:
         if type is None or pattern.kind == "any":
             return
         if type.kind != pattern.kind and (type.kind, pattern.kind) != ("memref", "ptr"):
-            self._found(Finding("operand-kind", role, expected=(pattern.kind,)))
+            self.add(Finding("operand-kind", role, expected=(pattern.kind,)))
             return
         for field, wanted in pattern.fixed:
             legal = (wanted, *pattern.alternatives)
             if (part := getattr(type, field)) is not None and part not in legal:
-                self._found(Finding("operand-type", role, field, part, None, legal))
+                self.add(Finding("operand-type", role, field, part, None, legal))
         for field, name in pattern.variables:
             part, bound = getattr(type, field), self.bindings.get(name)
             if part is None or name in self._poisoned:
@@ -219,7 +222,7 @@ class Match:
             elif bound != part and (pattern.kind, field) != ("physical_vreg", "lanes"):
                 other = self._origins[name][0]
                 code = self._mismatch_code(role, field, pattern, other)
-                self._found(Finding(code, role, field, part, other, (bound,)), name)
+                self.add(Finding(code, role, field, part, other, (bound,)), name)
 
     def _mismatch_code(self, role: str, field: str, pattern: Pattern, other: str) -> str:
         if role in self.signature.results and pattern.kind in ("ptr", "physical_vreg"):
@@ -249,12 +252,7 @@ class Match:
         if check.stage == "lowering":
             self._verified = self._verified or bindings
         finding = Finding(check.code, role, field, part, other, (), check.stage, check, bindings)
-        self._found(finding, name)
-
-    def _found(self, finding: Finding, name: str | None = None) -> None:
-        self.add(finding)
-        if finding.stage != "hazard":
-            self._poison(name or finding.subject)
+        self.add(finding, name)
 
     def _poison(self, name: str) -> None:
         self._poisoned.add(name)

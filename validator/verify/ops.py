@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ptoas_check.validator.diagnostics.explain import Explainer
 
 _VECTOR_PREFIX = "pto.v"
+_MOST_SHARED = 50_000
 _UNUSED = "nothing uses its result, so the compiler may drop it first"
 
 
@@ -31,7 +32,10 @@ class OpChecker:
     def __init__(self, settings: Settings, spelling: Spelling) -> None:
         self.settings = settings
         self.rules = settings.load_rules()
-        self.verifier, self._shared = shared_outcomes(self.rules, settings, spelling.surface)
+        unfiltered = settings._replace(select=(), ignore=())
+        self.verifier, self._shared = shared_outcomes(self.rules, unfiltered, spelling.surface)
+        if len(self._shared) > _MOST_SHARED:
+            self._shared.clear()
         self._spelling = spelling
         self.unchecked: list[Unchecked] = []
         #: The outcome of each op that some version takes, unless an operand comes from a faulty op.
@@ -80,9 +84,11 @@ class OpChecker:
 
     def is_missing(self, name: str) -> bool:
         """Whether a name without a rule is surely no op: all the measured vector ops have rules."""
-        versions = (self.rules.versions.get(version) for version in self.verifier.versions)
-        is_measured = all(version and version["evidence"] == "run" for version in versions)
-        return is_measured and name.startswith(_VECTOR_PREFIX) and not self.rules.family(name)
+        return (
+            self.verifier.is_measured
+            and name.startswith(_VECTOR_PREFIX)
+            and not self.rules.family(name)
+        )
 
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         faults = self.verifier.type_verdict(value.type)
@@ -102,7 +108,7 @@ class OpChecker:
             made = user.results[0].type if user.results and not user.is_opaque else None
             query = outcome.verdict.query._replace(fused=made and made.lanes)
             fused = self.outcomes[op] = Outcome(self.verifier, outcome.rule, query)
-            faults = [self._explained(op, fused, at) for at in range(len(fused.faults))]
+            faults = self._explained(op, fused)
         for diagnostic in faults:
             if diagnostic.severity == "error" and not is_live:
                 yield diagnostic._replace(severity="warning", notes=(*diagnostic.notes, _UNUSED))
@@ -110,10 +116,9 @@ class OpChecker:
                 yield diagnostic
 
     def _facts(self, value: Value, scalars: Scalars) -> _Facts:
-        kind = value.type and value.type.kind
-        if kind == "tile":
+        if value.kind == "tile":
             return None, False, scalars.tile_capacity(value)
-        if kind in MASK_KINDS:
+        if value.kind in MASK_KINDS:
             made = self.outcomes.get(value.producer) if value.producer else None
             return made.all_active if made else None, False, None
         return scalars.constant(value), scalars.is_runtime(value), None
@@ -129,8 +134,7 @@ class OpChecker:
 
     def _report_op(self, op: Operation, outcome: Outcome) -> list[Diagnostic]:
         diagnostics = list(self._type_diagnostics(op, outcome)) if outcome.has_type_faults else []
-        for at, fault in enumerate(outcome.faults):
-            explained = self._explained(op, outcome, at)
+        for fault, explained in zip(outcome.faults, self._explained(op, outcome), strict=True):
             # The compiler drops a private function that nothing calls before it lowers anything.
             may_drop = fault.finding.stage == "lowering" and any(map(is_private, op.ancestors()))
             if outcome.may_fuse or may_drop or outcome.needs_use(fault):
@@ -153,9 +157,9 @@ class OpChecker:
                 value.type = None
         return diagnostics
 
-    def _explained(self, op: Operation, outcome: Outcome, at: int) -> Diagnostic:
-        fault, note = outcome.faults[at], outcome.notes[at]
-        return self._explainer.of_op(op, outcome.rule, outcome.verdict, fault, note)
+    def _explained(self, op: Operation, outcome: Outcome) -> list[Diagnostic]:
+        noted = zip(outcome.faults, outcome.notes, strict=True)
+        return [self._explainer.of_op(op, outcome.rule, outcome.verdict, *pair) for pair in noted]
 
     def _type_diagnostics(self, op: Operation, outcome: Outcome) -> Iterator[Diagnostic]:
         inherited, signature = set(), outcome.verdict.signature

@@ -1,7 +1,7 @@
 """What is worked out once for all ops that have the same name, types and attributes."""
 
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.validator.ir.types import Type
@@ -11,7 +11,6 @@ from ptoas_check.validator.verify.unknowns import what_is_unknown
 from ptoas_check.validator.verify.verifier import OpFault, OpVerifier
 
 MASK_KINDS = ("mask", "physical_mask")
-_MOST_SHARED = 50_000
 
 
 class Outcome:
@@ -82,17 +81,12 @@ class Outcome:
         return is_limit or not verifier.always_refused(finding, self.verdict.signature)
 
 
-_Shared = tuple[OpVerifier, dict[Hashable, Outcome]]
-_SHARED: dict[Hashable, _Shared] = {}
-
-
-def shared_outcomes(rules: Rules, settings: Settings, surface: str) -> _Shared:
+@lru_cache(maxsize=64)
+def shared_outcomes(
+    rules: Rules, settings: Settings, surface: str
+) -> tuple[OpVerifier, dict[Hashable, Outcome]]:
     """Files repeat each other's ops, so checkers with equal settings share the outcomes."""
-    asked = (settings.profile, settings.ptoas, settings.compiler, settings.stage, settings.target)
-    key = (rules, *asked, surface)
-    if key not in _SHARED or len(_SHARED[key][1]) > _MOST_SHARED:
-        _SHARED[key] = OpVerifier(rules, settings, surface), {}
-    return _SHARED[key]
+    return OpVerifier(rules, settings, surface), {}
 
 
 def _completed(

@@ -32,9 +32,8 @@ def _faults(context: Context, op: Operation, place: str | None) -> Iterator[Diag
     else:
         return
     name = f"`{op.spelling or context.spelling.op(op.name)}`"
-    fault = diagnostic(context.rules, "op-placement", op.span, op=name, reason=reason)
     opening = [Label(scope.span, "the scope opens here")] if scope else []
-    yield fault._replace(help=help, related=(*opening, *op.context()))
+    yield diagnostic(context.rules, "op-placement", op, *opening, help=help, op=name, reason=reason)
 
 
 def _capture_faults(context: Context, scope: Operation) -> Iterator[Diagnostic]:

@@ -40,11 +40,11 @@ def analyse(context: Context) -> list[Diagnostic]:
 
 def _source_fault(context: Context, op: Operation, state: Value) -> Diagnostic | None:
     loop = next((parent for parent in op.ancestors() if parent.name == "scf.for"), None)
-    holder, origin = _holder(state), _origin(state)
-    if loop and holder and loop not in (holder, *holder.ancestors()):
+    holder, origin = state.home and state.home.parent, _origin(state)
+    if loop and holder and loop not in holder.lineage():
         return _fault(context, op, state, "comes from outside the loop, so iterations share it")
     # The versions that were measured also want the state to be made in the loop's own body.
-    measured = context.verifier.scope(context.rules.layout["versions"])
+    measured = context.verifier.scope(context.rules.layout.versions)
     if loop and holder not in (None, loop) and measured:
         fault = _fault(context, op, state, "is made in a scope or branch inside a loop")
         help = "put the loop inside the scope, and start the stream in the loop's body"
@@ -62,19 +62,13 @@ def _direction(context: Context, op: Operation | None) -> str | None:
     """Whether an op belongs to a stream of loads or of stores, if it belongs to any."""
     if not (effects := op and effects_of(op, context.rules)) or not effects.pipe:
         return None
-    return "loads" if any(access["effect"] == "read" for access in effects.accesses) else "stores"
+    return "loads" if any(access.effect == "read" for access in effects.accesses) else "stores"
 
 
 def _fault(context: Context, op: Operation, state: Value, reason: str) -> Diagnostic:
     value = f"`{name}`" if (name := op.name_of(state)) else "this state"
-    fault = diagnostic(context.rules, "align-chain", op.span, value=value, reason=reason)
-    return fault._replace(value=name, related=tuple(op.context()))
-
-
-def _holder(value: Value) -> Operation | None:
-    """The op in whose region a value is defined."""
-    definer = value.block or value.producer
-    return definer.parent if definer else None
+    fault = diagnostic(context.rules, "align-chain", op, value=value, reason=reason)
+    return fault._replace(value=name)
 
 
 def _origin(state: Value) -> Value:

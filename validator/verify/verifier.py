@@ -1,7 +1,9 @@
 """Verifies one op under every rule set in the settings, and infers its results."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from functools import cache, partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import Check, OpRule, Rules, Signature
@@ -11,6 +13,9 @@ from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import ANY_COMPILER, ASCEND, PTO, Settings
 from ptoas_check.validator.verify.match import Finding, Match, Operand, Query, choose_case
+
+if TYPE_CHECKING:
+    from ptoas_check.rules.schema.surfaces import FunctionModel
 
 _EVERYWHERE = "every known version of PTOAS has this limit"
 _ONE_COMPILER = 'this holds for target="{}" only'
@@ -57,17 +62,23 @@ class OpVerifier:
         #: The rule sets that the settings ask about.
         self.versions = rules.timeline.select(self._asked)
         self._judges = (*self.versions, *([ASCEND] if settings.compiler == ANY_COMPILER else []))
+        measured = {name for name, version in rules.versions.items() if version.evidence == "run"}
+        #: Whether every rule set that is asked about was run, and not only read.
+        self.is_measured = measured.issuperset(self.versions)
         #: The surface's entry in the rules file; IR has none.
-        self.language: Any = rules.surfaces.get(surface, {})
+        self.language: Any = rules.surfaces.get(surface, {})  # TRANSITION
+        language = rules.surfaces.get(surface)
+        self._lenient_flags = language.set_if_named if language else ()
+        self._with_defaults: dict[str | None, list[FunctionModel]] = {}
+        for function in chain.from_iterable(language.functions.values() if language else ()):
+            if function.defaults:
+                self._with_defaults.setdefault(function.op, []).append(function)
         self._every_version = tuple(dict.fromkeys(rules.timeline.equivalents.values()))
-        self._type_verdicts: dict[Type, tuple[OpFault, ...]] = {}
-        self._open_types: set[Type] = set()
-        self._sound_types: dict[Type | None, Type | None] = {None: None}
         self._checks: dict[tuple[int, str, str | None], tuple[Signature, list[Check]]] = {}
-        self._functions: dict[str, list[Mapping[str, Any]]] = {}
-        for entries in self.language.get("functions", {}).values():
-            for entry in entries:
-                self._functions.setdefault(entry["op"], []).append(entry)
+        #: The faults of a type, in any of the rule sets.
+        self.type_verdict = cache(lambda type: tuple(self._faults(self._match_type(type))))
+        self._match_type = cache(partial(self._type_matches, versions=self.versions))
+        self._sound = cache(self._without_illegal_parts)
 
     def checks(self, signature: Signature, version: str, target: str | None) -> list[Check]:
         """The checks that the settings switch on, the verifier's before the lowering's."""
@@ -102,16 +113,6 @@ class OpVerifier:
     def type_rule(self, type: Type) -> Signature | None:
         return self.rules.types.get(type.kind)
 
-    def type_verdict(self, type: Type | None) -> tuple[OpFault, ...]:
-        if type is None:
-            return ()
-        if type not in self._type_verdicts:
-            matches = self._type_matches(type, self.versions)
-            self._type_verdicts[type] = tuple(self._faults(matches))
-            if any(match.is_open for match in matches.values()):
-                self._open_types.add(type)
-        return self._type_verdicts[type]
-
     def type_faults(self, type: Type | None) -> tuple[Finding, ...]:
         """The findings that make a type illegal in every rule set."""
         faults = self.type_verdict(type)
@@ -119,8 +120,7 @@ class OpVerifier:
 
     def is_open_type(self, type: Type | None) -> bool:
         """Whether it is not known, for some rule set, if the type exists."""
-        self.type_verdict(type)
-        return type in self._open_types
+        return any(match.is_open for match in self._match_type(type).values())
 
     def verdict(self, rule: OpRule, query: Query) -> Verdict:
         """The faults of the op itself. What is wrong with a type is unknown to the op's rules."""
@@ -174,12 +174,9 @@ class OpVerifier:
     def _release_scope(self, holds: Collection[str], unknown: Collection[str] = ()) -> Scope | None:
         return self.rules.timeline.scope(self._asked, tuple(holds), tuple(unknown))
 
-    def _sound(self, type: Type | None) -> Type | None:
-        """The type, with its illegal parts unknown."""
-        if type not in self._sound_types:
-            unknown: dict[str, Any] = {fault.field or "": None for fault in self.type_faults(type)}
-            self._sound_types[type] = type._replace(**unknown) if type and unknown else None
-        return self._sound_types[type] or type
+    def _without_illegal_parts(self, type: Type | None) -> Type | None:
+        unknown: dict[str, Any] = {fault.field or "": None for fault in self.type_faults(type)}
+        return type and type._replace(**unknown)
 
     def _type_matches(self, type: Type | None, versions: Collection[str]) -> dict[str, Match]:
         matches = {}
@@ -193,7 +190,7 @@ class OpVerifier:
 
     def _match(self, rule: OpRule, query: Query, judge: str) -> Match:
         version = self._newest if judge == ASCEND else judge
-        if rule.name in self._functions:
+        if rule.name in self._with_defaults:
             query = self._as_built(rule, query, version)
         case = choose_case(rule, query, version)
         match = Match(case or rule.common, query, version)
@@ -205,7 +202,7 @@ class OpVerifier:
             match.add(Finding("op-version", "", expected=named))
             # An op that this version lacks is still held to its own rules.
             held_as = next(iter(rule.versions), version)
-        match.lenient_flags = self.language.get("set_if_named", ())
+        match.lenient_flags = self._lenient_flags
         match.bind_arguments(rule)
         match.bind_results(settled=case is not None)
         match.run(self.checks(match.signature, held_as, query.target))
@@ -213,9 +210,8 @@ class OpVerifier:
 
     def _as_built(self, rule: OpRule, query: Query, version: str) -> Query:
         """The query, with the attributes that this version's frontend adds by default."""
-        entries = (entry for entry in self._functions[rule.name] if version in entry["versions"])
-        defaults = next((entry["defaults"] for entry in entries if entry["defaults"]), None)
-        if not defaults:
+        functions = (entry for entry in self._with_defaults[rule.name] if version in entry.versions)
+        if not (function := next(functions, None)):
             return query
         source = query.operands[0].type if query.operands else None
         result = query.results[0] if query.results else None
@@ -227,10 +223,10 @@ class OpVerifier:
             "U": result and result.element,
             "N": result and result.lanes,
         }
-        build, added = self.rules.evaluators.build, {}
-        for name, (value, when) in defaults.items():
-            if name not in query.attributes and (applies := build(when)(bindings)) is not False:
-                added[name] = build(value)(bindings) if applies else None
+        added = {}
+        for name, default in function.defaults.items():
+            if name not in query.attributes and (applies := default.when(bindings)) is not False:
+                added[name] = default.value(bindings) if applies else None
         return query._replace(attributes={**query.attributes, **added})
 
     def _faults(self, matches: Mapping[str, Match]) -> Iterator[OpFault]:

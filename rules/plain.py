@@ -20,9 +20,18 @@ def entries(owner: Object, key: str, path: Path = ()) -> Iterator[tuple[Path, Ob
     return (((*path, key, at), item) for at, item in items if isinstance(item, dict))
 
 
-def supply(own: Object, built_in: Object, path: Path, supplied: set[Path]) -> None:
-    """Gives `own` the keys that it lacks, and records their paths in `supplied`."""
-    for key, value in built_in.items():
-        if key not in own:
-            own[key] = value
-            supplied.add((*path, key))
+def without(owner: Object, *keys: str) -> Object:
+    return {key: value for key, value in owner.items() if key not in keys}
+
+
+def merged(base: Object, changes: Object) -> Object:
+    """Objects merge by key, `null` removes a key, and any other value replaces the old one."""
+    result = dict(base)
+    for key, value in changes.items():
+        if value is None and key in result:
+            del result[key]
+        elif isinstance(value, dict) and isinstance(result.get(key), dict):
+            result[key] = merged(result[key], value)
+        else:
+            result[key] = value
+    return result
