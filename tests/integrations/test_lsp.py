@@ -1,12 +1,13 @@
 """`ptoas-check lsp`, as an editor sees it."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from lsprotocol import types as lsp
 
 from ptoas_check import Settings
-from ptoas_check.lsp.analysis import Analysis, analyse
+from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.document import CheckedDocument
 from ptoas_check.validator.source import Source
 from tests.integrations.editor import EVERYWHERE, Editor, applied
@@ -203,9 +204,10 @@ def test_hundreds_of_fixes_cost_few_checks(monkeypatch):
     def fixes(*statements):
         text = TILELANG.replace("float32", "float16", 1)
         text = text.replace("y = T.vmi.vexp(x)", f"\n{' ' * 12}".join(statements))
-        analysis = analyse(Source("k.py", text), "python", Settings())
+        analysis = Analysis(Source("k.py", text), "python", Settings())
         checks.clear()
-        return list(CheckedDocument("k.py", text, "utf-16", analysis).quick_fixes(EVERYWHERE))
+        everywhere = SimpleNamespace(range=EVERYWHERE)
+        return CheckedDocument("k.py", text, "utf-16", analysis).quick_fixes(everywhere)
 
     checks, check = [], Analysis.report_for
     monkeypatch.setattr(Analysis, "report_for", lambda *given: checks.append(1) or check(*given))
@@ -250,7 +252,7 @@ def test_quick_fixes_for_the_first_mistakes(editor, python, before, after):
 def test_an_internal_error_is_shown_as_one(monkeypatch):
     monkeypatch.setattr("ptoas_check.lsp.analysis.check_source", None)
     answers = CheckedDocument(
-        "k.pto", LEGAL, "utf-16", analyse(Source("k.pto", LEGAL), "ir", Settings())
+        "k.pto", LEGAL, "utf-16", Analysis(Source("k.pto", LEGAL), "ir", Settings())
     )
     assert [found.code for found in answers.diagnostics()] == ["internal-error"]
 

@@ -21,6 +21,10 @@ def every_op(rules: Rules) -> list[OpRule]:
     return [rule for rule in map(rules.op, rules.op_names) if rule]
 
 
+def may_exist(op: OpRule, rules: Rules, ptoas: str) -> bool:
+    return not {*op.versions, *op.unknown_in}.isdisjoint(rules.timeline.select(ptoas))
+
+
 def op_list(ops: Iterable[OpRule], rules: Rules) -> Table:
     rows = [(f"`{short_name(op.name)}`", op.summary, ", ".join(_remarks(op, rules))) for op in ops]
     return Table(("Operation", "What it does", "Note"), rows)

@@ -1,15 +1,13 @@
 """Checks one version of an open document, and finds the types of its names."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from ptoas_check.api import Language, check_text, unreadable
 from ptoas_check.frontends.static.hints import TypeHint, analyse_python
 from ptoas_check.validator.diagnostics.model import Report, internal_error
 from ptoas_check.validator.diagnostics.spelling import IR
-from ptoas_check.validator.ir.core import Program
+from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.parser.scanner import NAME
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.settings import Settings
@@ -21,33 +19,35 @@ _ASSIGNED = re.compile(r"(\s*)(?:([\w, ]+?)\s*=(?!=))?")
 _MOST_BROKEN_LINES = 3
 
 
-class Analysis(NamedTuple):
-    source: Source
-    language: Language
-    settings: Settings
-    report: Report
-    #: Gives the typed names between two lines, and perhaps more.
-    hints: Callable[[int, int], Iterable[TypeHint]]
+class Analysis:
+    def __init__(self, source: Source, language: Language, settings: Settings) -> None:
+        self.source, self.language, self.settings = source, language, settings
+        self._ops: list[Operation] = []
+        self._python_hints: list[TypeHint] = []
+        try:
+            refuse_unreadable(source.text)
+            if language == "ir":
+                program, self.report = check_source(source, settings)
+                self._ops = program.walk()
+            else:
+                self.report, self._python_hints = _analyse_half_typed(source, settings)
+        except UnreadableError as error:
+            self.report = unreadable(source.path, error, settings)
+        except Exception as error:
+            self.report = Report(source.path, (internal_error(source.path, error),))
+
+    def hints(self, first: int, last: int) -> Iterator[TypeHint]:
+        """Yields the typed names between two lines, and perhaps more."""
+        yield from self._python_hints
+        start, end = self.source.offset(first, 1), self.source.offset(last + 1, 1)
+        for op in self._ops:
+            if isinstance(op, ParsedOperation) and op.start <= end and start <= op.header_end:
+                yield from _named_in(op, self.source)
 
     def report_for(self, text: str) -> Report:
         """Checks an edited text under the document's path and settings."""
         path, language = self.source.path, self.language
         return check_text(text, path=path, language=language, settings=self.settings)
-
-
-def analyse(source: Source, language: Language, settings: Settings) -> Analysis:
-    analysis = partial(Analysis, source, language, settings)
-    try:
-        refuse_unreadable(source.text)
-        if language == "ir":
-            program, report = check_source(source, settings)
-            return analysis(report, partial(_ir_hints, program))
-        report, hints = _analyse_half_typed(source, settings)
-        return analysis(report, lambda *_: hints)
-    except UnreadableError as error:
-        return analysis(unreadable(source.path, error, settings), lambda *_: ())
-    except Exception as error:
-        return analysis(Report(source.path, (internal_error(source.path, error),)), lambda *_: ())
 
 
 def _analyse_half_typed(source: Source, settings: Settings) -> tuple[Report, list[TypeHint]]:
@@ -64,14 +64,6 @@ def _analyse_half_typed(source: Source, settings: Settings) -> tuple[Report, lis
         lines[line - 1] = start[1] + (f"{start[2]} = unknown" if start[2] else "pass")
         latest, hints = analyse_python(Source(source.path, "\n".join(lines)), settings)
     return report, [hint for hint in hints if hint.span.line not in broken]
-
-
-def _ir_hints(program: Program, first: int, last: int) -> Iterator[TypeHint]:
-    source = program.source
-    start, end = source.offset(first, 1), source.offset(last + 1, 1)
-    for op in program.walk():
-        if isinstance(op, ParsedOperation) and op.start <= end and start <= op.header_end:
-            yield from _named_in(op, source)
 
 
 def _named_in(op: ParsedOperation, source: Source) -> Iterator[TypeHint]:

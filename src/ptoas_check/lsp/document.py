@@ -1,13 +1,15 @@
 """One checked version of a document: its diagnostics, hints and fixes in the protocol's types."""
 
+import re
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
 from lsprotocol import types as lsp
 
 from ptoas_check.lsp.analysis import Analysis
-from ptoas_check.lsp.edits import title
-from ptoas_check.lsp.ops import OpName, op_manual, op_name_at
+from ptoas_check.lsp.edits import Edit, title
+from ptoas_check.lsp.ops import NamedOp, op_manual, ops_in
 from ptoas_check.lsp.positions import EditorPositions, touches
 from ptoas_check.lsp.quick_fixes import QuickFixes
 from ptoas_check.validator.diagnostics.model import UNCHECKED, Diagnostic, Span
@@ -15,6 +17,7 @@ from ptoas_check.validator.diagnostics.render.text import full_message, printabl
 from ptoas_check.validator.source import Sources
 
 SOURCE = "ptoas-check"
+_DOTTED_NAME = re.compile(r"\b(\w+(?:\.\w+)*)\.(\w*)")
 _SEVERITIES = {"error": lsp.DiagnosticSeverity.Error, "warning": lsp.DiagnosticSeverity.Warning}
 
 
@@ -33,56 +36,60 @@ class CheckedDocument:
         hints = (gap.as_diagnostic() for gap in report.unchecked if gap.span.path == report.path)
         return [self._diagnostic(fault) for fault in (*report.diagnostics, *hints)]
 
-    def hover(self, at: lsp.Position) -> lsp.Hover | None:
-        for hint in self._analysis.hints(at.line + 1, at.line + 1):
-            if (range := self._positions.range(hint.span)).start <= at < range.end:
+    def hover(self, params: lsp.HoverParams) -> lsp.Hover | None:
+        line = params.position.line + 1
+        for hint in self._analysis.hints(line, line):
+            if (range := self._positions.range(hint.span)).start <= params.position < range.end:
                 text = printable(f"{hint.name}: {hint.type_text}")
                 return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.PlainText, text), range)
-        return self._op_hover(at)
+        for op, word in self._ops_at(params.position):
+            if op.name == word[2]:
+                calls = "".join(f"```python\n{signature}\n```\n" for signature in op.signatures)
+                text = calls + op_manual(op.rule.name, self._analysis.settings)
+                range = self._positions.range(
+                    Span("", line, word.start(2) + 1, line, word.end() + 1)
+                )
+                return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.Markdown, text), range)
+        return None
 
-    def _op_hover(self, at: lsp.Position) -> lsp.Hover | None:
-        start, name, ops = self._op_name(at)
-        if (op := next((op for op in ops if op.name == name), None)) is None:
-            return None
-        calls = "".join(f"```python\n{signature}\n```\n" for signature in op.signatures)
-        text = calls + op_manual(op.rule.name, self._analysis.settings)
-        span = Span("", at.line + 1, start + 1, at.line + 1, start + len(name) + 1)
-        content = lsp.MarkupContent(lsp.MarkupKind.Markdown, text)
-        return lsp.Hover(content, self._positions.range(span))
-
-    def completions(self, at: lsp.Position) -> Iterator[lsp.CompletionItem]:
-        for op in self._op_name(at).ops:
-            yield lsp.CompletionItem(
+    def completions(self, params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
+        return [
+            lsp.CompletionItem(
                 op.name,
                 kind=lsp.CompletionItemKind.Function,
                 detail=next(iter(op.signatures), None),
                 documentation=op.rule.summary,
                 tags=[lsp.CompletionItemTag.Deprecated] if op.rule.legacy else None,
             )
+            for op, _ in self._ops_at(params.position)
+        ]
 
-    def _op_name(self, at: lsp.Position) -> OpName:
+    def _ops_at(self, at: lsp.Position) -> Iterator[tuple[NamedOp, re.Match[str]]]:
+        """Yields each op that the dotted name at a position could end in, with that name."""
         line, column = self._positions.line_and_column(at)
-        return op_name_at(self.text, line, column, self._analysis.language, self._analysis.settings)
+        for word in _DOTTED_NAME.finditer(line):
+            if word.start(2) <= column <= word.end():
+                yield from ((op, word) for op in ops_in(word[1], self._analysis))
 
-    def inlay_hints(self, shown: lsp.Range) -> Iterator[lsp.InlayHint]:
-        for hint in self._analysis.hints(shown.start.line + 1, shown.end.line + 1):
-            if hint.definition and touches(range := self._positions.range(hint.span), shown):
-                label = printable(f": {hint.type_text}")
-                yield lsp.InlayHint(range.end, label, lsp.InlayHintKind.Type)
+    def inlay_hints(self, params: lsp.InlayHintParams) -> list[lsp.InlayHint]:
+        shown = params.range
+        return [
+            lsp.InlayHint(range.end, printable(f": {hint.type_text}"), lsp.InlayHintKind.Type)
+            for hint in self._analysis.hints(shown.start.line + 1, shown.end.line + 1)
+            if hint.definition and touches(range := self._positions.range(hint.span), shown)
+        ]
 
-    def quick_fixes(self, chosen: lsp.Range) -> Iterator[lsp.CodeAction]:
-        faults = self._analysis.report.diagnostics
+    def quick_fixes(self, params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
+        faults, chosen = self._analysis.report.diagnostics, params.range
         touched = (fault for fault in faults if touches(self._positions.range(fault.span), chosen))
-        for edit, cured in self._quick_fixes.for_faults(touched).items():
-            range = self._positions.range(self._analysis.source.span(edit.start, edit.end))
-            assert cured[0].repair
-            yield lsp.CodeAction(
-                title(cured[0].repair),
-                lsp.CodeActionKind.QuickFix,
-                list(map(self._diagnostic, cured)),
-                is_preferred=True,
-                edit=lsp.WorkspaceEdit({self._uri: [lsp.TextEdit(range, edit.text)]}),
-            )
+        return list(starmap(self._action, self._quick_fixes.for_faults(touched).items()))
+
+    def _action(self, edit: Edit, cured: list[Diagnostic]) -> lsp.CodeAction:
+        range = self._positions.range(self._analysis.source.span(edit.start, edit.end))
+        change = lsp.WorkspaceEdit({self._uri: [lsp.TextEdit(range, edit.text)]})
+        assert cured[0].repair
+        kind, shown = lsp.CodeActionKind.QuickFix, list(map(self._diagnostic, cured))
+        return lsp.CodeAction(title(cured[0].repair), kind, shown, is_preferred=True, edit=change)
 
     def _diagnostic(self, fault: Diagnostic) -> lsp.Diagnostic:
         is_hint = fault.code == UNCHECKED

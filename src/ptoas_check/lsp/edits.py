@@ -1,13 +1,12 @@
 """Turns a diagnostic's repair into an edit of the text."""
 
-from __future__ import annotations
-
 import ast
 import re
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
+from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.validator.diagnostics.model import (
     Diagnostic,
@@ -42,18 +41,13 @@ class EditWriter:
     """Writes the edits for one version of a document."""
 
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
-        self._source = analysis.source
+        self._analysis, self._source = analysis, analysis.source
 
     def edit_for(self, fault: Diagnostic) -> Edit | None:
         """Returns the edit that makes a diagnostic's repair, if the text allows one."""
-        repair, (_, line, column, end_line, end_column) = fault.repair, fault.span
-        if repair is None:
-            return None
-        if self._analysis.language == "ir":
-            return _ir_edit(self._source, fault.span, repair) if type(repair) is Repair else None
-        extent = self._source.offset(line, column), self._source.offset(end_line, end_column)
-        if (call := self._calls.get(extent)) is None:
+        if isinstance(repair := fault.repair, Repair) and self._analysis.language == "ir":
+            return _ir_edit(self._source, fault.span, repair)
+        if repair is None or (call := self._calls.get(fault.span)) is None:
             return None
         if isinstance(repair, Repair):
             return self._set_keyword(call, repair)
@@ -70,17 +64,16 @@ class EditWriter:
         return Edit(first, last, f"{text[start:name_start]}{repair.function}({arguments})")
 
     @cached_property
-    def _calls(self) -> dict[tuple[int, int], ast.Call]:
-        nodes = ast.walk(ast.parse(self._source.text))
-        return {self._extent(node): node for node in nodes if isinstance(node, ast.Call)}
+    def _file(self) -> PythonFile:
+        return PythonFile(self._source.path, self._source.text)
 
-    def _extent(self, node: ast.expr | ast.keyword) -> tuple[int, int]:
-        def offset(line: int, column_in_bytes: int | None) -> int:
-            before = (self._source.line(line) or "").encode()[:column_in_bytes].decode()
-            return self._source.offset(line, len(before) + 1)
+    @cached_property
+    def _calls(self) -> dict[Span, ast.Call]:
+        nodes = ast.walk(self._file.tree)
+        return {self._file.span(node): node for node in nodes if isinstance(node, ast.Call)}
 
-        end = offset(node.end_lineno or node.lineno, node.end_col_offset)
-        return offset(node.lineno, node.col_offset), end
+    def _extent(self, node: Any) -> tuple[int, int]:
+        return _offsets(self._source, self._file.span(node))
 
     def _operand(self, call: ast.Call, name: str, role: str) -> ast.expr | None:
         if any(isinstance(argument, ast.Starred) for argument in call.args):
@@ -88,9 +81,7 @@ class EditWriter:
         rules = self._analysis.settings.load_rules()
         for language in LANGUAGES:
             for function in surface_for(rules, language).functions.get(name, ()):
-                names = [
-                    parameter.name for parameter in function.parameters if parameter.positional
-                ]
+                names = [parameter.name for parameter in function.parameters]
                 given = dict(zip(names, call.args, strict=False))
                 given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
                 if (parameter := function.parameter(role)) and parameter.name in given:
@@ -99,17 +90,13 @@ class EditWriter:
 
     def _set_keyword(self, call: ast.Call, repair: Repair) -> Edit | None:
         text = self._source.text
-        given = next(
-            (keyword for keyword in call.keywords if keyword.arg == repair.attribute), None
-        )
+        given = {keyword.arg: keyword for keyword in call.keywords}.get(repair.attribute)
         if repair.value is None:
             return _without_argument(text, *self._extent(given)) if given else None
         argument = f"{repair.attribute}={_literal(repair.value)}"
         if given:
             return Edit(*self._extent(given), argument)
-        arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
-        ends = [self._extent(argument)[1] for argument in arguments]
-        if not ends:
+        if not (ends := [self._extent(argument)[1] for argument in (*call.args, *call.keywords)]):
             return None
         # The last argument may be in brackets of its own.
         end = max(ends) + len(re.split(r"[^)]", text[max(ends) : self._extent(call)[1] - 1])[0])
@@ -130,9 +117,13 @@ def _literal(value: str | bool) -> str:
     return f'"{value}"' if isinstance(value, str) else str(value)
 
 
+def _offsets(source: Source, span: Span) -> tuple[int, int]:
+    return source.offset(span.line, span.column), source.offset(span.end_line, span.end_column)
+
+
 def _ir_edit(source: Source, span: Span, repair: Repair) -> Edit | None:
-    start = source.offset(span.line, span.column)
-    text = without_comments(source.text[start : source.offset(span.end_line, span.end_column)])
+    start, end = _offsets(source, span)
+    text = without_comments(source.text[start:end])
     entry = repair.attribute
     if repair.value not in (None, True):
         entry += f" = {_literal(repair.value)}"

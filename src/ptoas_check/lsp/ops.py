@@ -5,52 +5,40 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ptoas_check.api import Language
+from ptoas_check.catalogue.document import markdown
+from ptoas_check.catalogue.ops import may_exist, op_page
+from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.frontends.common.surface import LANGUAGES, SurfaceFunction, surface_for
-from ptoas_check.rules.table import OpRule
+from ptoas_check.lsp.analysis import Analysis
+from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.validator.settings import Settings
 
-_DOTTED_NAME = re.compile(r"((?:\w+\.)+)(\w*)")
 #: The namespace of a Python function whose name in the rules has none.
 _VMI = "vmi"
 
 
 class NamedOp(NamedTuple):
     name: str
-    #: The Python signatures of the op's function.
-    signatures: tuple[str, ...]
     rule: OpRule
+    #: The Python signatures of the op's function.
+    signatures: tuple[str, ...] = ()
 
 
-class OpName(NamedTuple):
-    """The last part of a dotted name in a line, and the ops of the namespace before it."""
-
-    start: int
-    text: str
-    ops: list[NamedOp]
-
-
-def op_name_at(text: str, line: str, column: int, language: Language, settings: Settings) -> OpName:
-    """Finds the dotted name at `column` of `line`, which is a line of `text`."""
-    for match in _DOTTED_NAME.finditer(line):
-        if match.start(2) <= column <= match.end():
-            path = match[1].removesuffix(".")
-            ops = _ir_ops(path, settings) if language == "ir" else _calls(path, text, settings)
-            asked = set(settings.load_rules().timeline.select(settings.ptoas))
-            existing = [op for op in ops if asked & {*op.rule.versions, *op.rule.unknown_in}]
-            return OpName(match.start(2), match[2], existing)
-    return OpName(column, "", [])
+def ops_in(path: str, analysis: Analysis) -> Iterator[NamedOp]:
+    """The ops that may follow the dotted name `path` and a dot, in the chosen releases."""
+    rules, text = analysis.settings.load_rules(), analysis.source.text
+    ops = _ir_ops(path, rules) if analysis.language == "ir" else _calls(path, text, rules)
+    return (op for op in ops if may_exist(op.rule, rules, analysis.settings.ptoas))
 
 
-def _ir_ops(dialect: str, settings: Settings) -> Iterator[NamedOp]:
-    rules = settings.load_rules()
+def _ir_ops(dialect: str, rules: Rules) -> Iterator[NamedOp]:
     for owner, _, name in (full.rpartition(".") for full in rules.op_names):
         if owner == dialect and (rule := rules.op(f"{owner}.{name}")):
-            yield NamedOp(name, (), rule)
+            yield NamedOp(name, rule)
 
 
-def _calls(path: str, text: str, settings: Settings) -> Iterator[NamedOp]:
-    rules, namespace = settings.load_rules(), path.rpartition(".")[2]
+def _calls(path: str, text: str, rules: Rules) -> Iterator[NamedOp]:
+    namespace = path.rpartition(".")[2]
     # The file may have renamed the namespace, as in `S = T.simd` or `import simd as S`.
     alias = re.search(rf"\b{namespace} *= *[\w.]+\.(\w+) *$|(\w+) as {namespace}\b", text, re.M)
     namespaces = {namespace, alias and (alias[1] or alias[2])}
@@ -59,7 +47,7 @@ def _calls(path: str, text: str, settings: Settings) -> Iterator[NamedOp]:
             owner, _, name = full.rpartition(".")
             if (owner or _VMI) in namespaces and (rule := rules.op(functions[0].op or "")):
                 signatures = (f"{name}({_parameters(function)})" for function in functions)
-                yield NamedOp(name, tuple(dict.fromkeys(signatures)), rule)
+                yield NamedOp(name, rule, tuple(dict.fromkeys(signatures)))
 
 
 def _parameters(function: SurfaceFunction) -> str:
@@ -72,10 +60,6 @@ def _parameters(function: SurfaceFunction) -> str:
 @lru_cache(maxsize=64)
 def op_manual(name: str, settings: Settings) -> str:
     """What `rules show` prints for an op, as Markdown."""
-    from ptoas_check.catalogue.document import markdown
-    from ptoas_check.catalogue.ops import op_page
-    from ptoas_check.catalogue.source import RulesSource
-
     source = RulesSource(settings.rules)
     rule = source.rules.op(name)
     assert rule
