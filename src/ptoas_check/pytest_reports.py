@@ -26,8 +26,8 @@ class Reports:
         releases = settings.with_release().ptoas
         self._header = f"ptoas-check: kernels for PTOAS are checked for {described(releases)}"
         for language in settings.load_rules().surfaces.values():
-            if (own := settings.with_release(language["ptoas"]).ptoas) != releases:
-                self._header += f"; those of {language['title']} for {described(own)}"
+            if (own := settings.with_release(language.ptoas).ptoas) != releases:
+                self._header += f"; those of {language.title} for {described(own)}"
 
     def pytest_report_header(self) -> list[str]:
         on_cpu = "ptoas-check: kernels run on a CPU model, not on an NPU"

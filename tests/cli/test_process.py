@@ -37,7 +37,7 @@ def test_check_imports_nothing_heavy(tmp_path, name, text, unwanted):
     path = write(tmp_path / name, text)
     modules = imported_by(f"from ptoas_check.cli import main\nassert main([{str(path)!r}]) == 1")
     assert "ptoas_check.validator.checker" in modules
-    assert not modules & {*HEAVY, "argparse", "lark", unwanted}
+    assert not modules & {*HEAVY, "lark", unwanted}
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from ptoas_check import load_rules
-from ptoas_check.catalogue.document import Listing, Paragraph, Table, markdown
+from ptoas_check.catalogue.document import Listing, Table, markdown
 from ptoas_check.catalogue.generated import stale_files
 from tests.support import CHECKOUT, changed_rules, run, write
 
@@ -46,7 +46,7 @@ def test_json_export_has_templates_and_conversions_spelt_out():
 
 def test_markdown_keeps_text_as_text():
     blocks = [
-        Paragraph("<script> [a](b) `vreg<1xf32>`"),
+        "<script> [a](b) `vreg<1xf32>`",
         Table(("Rule", "Unused"), [("`a | b`", "")]),
         Listing(["```"]),
     ]
@@ -89,6 +89,6 @@ def test_cpp_header_compiles_and_holds_the_tables(tmp_path):
     subprocess.run(["g++", *flags, source, "-o", program], check=True)
     *elements, matrix = subprocess.check_output([program]).decode().split("\n")
     rules = load_rules(path)
-    assert elements == [f"{name} {element['bits']}" for name, element in rules.elements.items()]
+    assert elements == [f"{name} {element.bits}" for name, element in rules.elements.items()]
     found = [rules.conversion(*key) for key in product(rules.versions, *[rules.elements] * 2)]
     assert matrix == "".join("y" if c.lowers else "n" if c.exists else "-" for c in found)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, Table, quoted
-from ptoas_check.catalogue.ops import every_op
+from ptoas_check.api import check_text
+from ptoas_check.catalogue.document import Block, Heading, Listing, Table, quoted
+from ptoas_check.catalogue.ops import checks_of
 from ptoas_check.catalogue.programs import whole_program
-from ptoas_check.frontends.static.check import check_python
-from ptoas_check.rules.table import Rule, Rules, short_name
+from ptoas_check.rules.schema.file import RuleModel
+from ptoas_check.rules.table import Rules, short_name
+from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.diagnostics.render.text import footnotes
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.source import Source
-from ptoas_check.validator.text import check_source
 
 STAGES = {
     "verifier": "An error that the verifier of PTOAS reports too.",
@@ -25,59 +25,49 @@ _MOST_OPS_NAMED = 30
 
 
 def code_list(rules: Rules) -> Table:
-    rows = [(f"`{rule.code}`", rule.stage, rule.summary) for rule in map(rules.rule, rules.codes)]
+    rows = [(f"`{code}`", rule.stage, rule.summary) for code, rule in rules.codes.items()]
     return Table(("Rule", "Stage", "Fault"), rows)
 
 
-def example_settings(rule: Rule, rules_path: str | None = None) -> Settings:
-    """The settings that the rule's examples need, whatever the user's own are."""
-    return Settings(rules=rules_path)._replace(**rule.settings)
-
-
-def code_page(rule: Rule, rules: Rules, rules_path: str | None) -> Iterator[Block]:
+def code_page(rule: RuleModel, rules: Rules, rules_path: str | None) -> Iterator[Block]:
     yield Heading(f"`{rule.code}`")
-    yield Paragraph(f"{rule.summary} {STAGES[rule.stage]}")
+    yield f"{rule.summary} {STAGES[rule.stage]}"
     flags = " ".join(f"--{name} {value}" for name, value in rule.settings.items())
-    yield Paragraph(f"With `{flags}`, this fails:" if flags else "This fails:")
-    language = "python" if rule.stage == "trace" or _is_python(rule.fails) else "mlir"
-    settings = example_settings(rule, rules_path)
-    message = () if rule.stage == "trace" else _message(rule, rules, settings)
-    mark = "#" if language == "python" else "//"
+    yield f"With `{flags}`, this fails:" if flags else "This fails:"
+    is_python = rule.stage == "trace" or _is_python(rule.fails)
+    language, mark = ("python", "#") if is_python else ("mlir", "//")
+    message = () if rule.stage == "trace" else _message(rule, rules_path)
     yield Listing([*rule.fails, *(f"{mark} {line}" for line in message)], language)
-    yield Paragraph("This passes:")
+    yield "This passes:"
     yield Listing(rule.passes, language)
     if rule.way_through:
-        yield Paragraph(f"Unless a version that refuses it is pinned, {rule.way_through}.")
-    if rule.waived_at:
-        ops = quoted(list(map(short_name, rule.waived_at)))
-        yield Paragraph(f"`ptoas-check lower` lacks this limit at some or all uses of {ops}.")
-    users = [
-        short_name(op.name)
-        for op in every_op(rules)
-        if any(check.code == rule.code for each in op.signatures for check in each.checks)
-    ]
+        yield f"Unless a version that refuses it is pinned, {rule.way_through}."
+    if ops := quoted(map(short_name, rule.waived_at)):
+        yield f"`ptoas-check lower` lacks this limit at some or all uses of {ops}."
+    users = [op for op in rules.ops.values() if any(c.code == rule.code for c in checks_of(op))]
     if 0 < len(users) <= _MOST_OPS_NAMED:
-        yield Paragraph(f"It is a condition of {quoted(users)}.")
+        yield f"It is a condition of {quoted(short_name(op.name) for op in users)}."
 
 
-def example_source(lines: Sequence[str], rules: Rules, settings: Settings) -> Source:
-    """An example is Python if it starts with an import, and otherwise IR in shorthand."""
+def check_example(rule: RuleModel, lines: Sequence[str], rules_path: str | None = None) -> Report:
+    """Checks an example under the settings that its rule needs, whatever the user's own are."""
+    settings = Settings(rules=rules_path)._replace(**rule.settings)  # type: ignore[arg-type]
     if _is_python(lines):
-        return Source("kernel.py", "\n".join(lines))
-    return Source("kernel.pto", whole_program(lines, rules, settings.target))
+        return check_text("\n".join(lines), path="kernel.py", settings=settings)
+    text = whole_program(lines, settings.load_rules(), settings.target)
+    return check_text(text, path="kernel.pto", settings=settings)
 
 
 def _is_python(lines: Sequence[str]) -> bool:
+    """An example is Python if it starts with an import, and otherwise IR in shorthand."""
     return lines[0].startswith(("import ", "from "))
 
 
-def _message(rule: Rule, rules: Rules, settings: Settings) -> Iterator[str]:
+def _message(rule: RuleModel, rules_path: str | None) -> Iterator[str]:
     """What a check says of the failing example."""
-    source = example_source(rule.fails, rules, settings)
-    is_python = _is_python(rule.fails)
-    report = check_python(source, settings) if is_python else check_source(source, settings)[1]
-    if found := next((each for each in report.diagnostics if each.code == rule.code), None):
-        yield f"{found.severity}: {': '.join(filter(None, (found.message, found.detail)))}"
-        yield from (f"{heading}: {text}" for heading, text in footnotes(found))
+    faults = check_example(rule, rule.fails, rules_path).diagnostics
+    if fault := next((fault for fault in faults if fault.code == rule.code), None):
+        yield ": ".join(filter(None, (fault.severity, fault.message, fault.detail)))
+        yield from (f"{heading}: {text}" for heading, text in footnotes(fault))
     elif "{" not in rule.help:
         yield f"help: {rule.help}"

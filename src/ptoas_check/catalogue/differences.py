@@ -6,19 +6,24 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from ptoas_check.catalogue.document import Block, Listing
-from ptoas_check.catalogue.source import RulesSource
+from ptoas_check.rules.compile.document import read_document, read_model
 from ptoas_check.rules.errors import Path, json_path
+from ptoas_check.rules.loader import BUILT_IN, load_rules, read_rules
+from ptoas_check.rules.problems import Problems
 
 _MISSING = object()
 
 
-def differences(old: RulesSource, new: RulesSource) -> Iterator[Block]:
-    if lines := list(_lines(_content(old), _content(new), ())):
+def differences(old_path: str, new_path: str) -> Iterator[Block]:
+    if lines := list(_lines(_content(old_path), _content(new_path), ())):
         yield Listing(lines, "diff")
 
 
-def _content(source: RulesSource) -> Any:
-    return source.file.model_dump(by_alias=True, exclude_defaults=True, exclude={"schema_"})
+def _content(path: str) -> Any:
+    load_rules(path)  # refuses a faulty file
+    problems = Problems()
+    file = read_model(read_document(read_rules(path), read_rules(BUILT_IN), problems), problems)
+    return file.model_dump(by_alias=True, exclude_defaults=True, exclude={"schema_"})
 
 
 def _lines(old: Any, new: Any, path: Path) -> Iterator[str]:
@@ -28,10 +33,8 @@ def _lines(old: Any, new: Any, path: Path) -> Iterator[str]:
         for key in {**old, **new}:
             yield from _lines(old.get(key, _MISSING), new.get(key, _MISSING), (*path, key))
     elif isinstance(old, list) and isinstance(new, list):
-        texts = [[json.dumps(item, sort_keys=True) for item in side] for side in (old, new)]
-        for kind, start, end, first, last in SequenceMatcher(
-            None, texts[0], texts[1], False
-        ).get_opcodes():
+        olds, news = ([json.dumps(item, sort_keys=True) for item in side] for side in (old, new))
+        for kind, start, end, first, last in SequenceMatcher(None, olds, news, False).get_opcodes():
             if kind == "replace" and end - start == last - first:
                 for at, other in zip(range(start, end), range(first, last), strict=True):
                     yield from _lines(old[at], new[other], (*path, other))
@@ -46,7 +49,7 @@ def _lines(old: Any, new: Any, path: Path) -> Iterator[str]:
 def _by_code(checks: Any) -> Any:
     """Format 1 keeps its order of checks in a list, which is no difference worth showing."""
     if isinstance(checks, list):
-        return {code: check for each in checks for code, check in each.items()}
+        return {code: check for group in checks for code, check in group.items()}
     return checks
 
 

@@ -15,10 +15,6 @@ class Heading(NamedTuple):
     level: int = 3
 
 
-class Paragraph(NamedTuple):
-    text: str
-
-
 class Listing(NamedTuple):
     lines: Sequence[str]
     language: str = "mlir"
@@ -28,8 +24,12 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
+    def __bool__(self) -> bool:
+        return bool(self.rows)
 
-Block = Heading | Paragraph | Listing | Table
+
+#: A string is a paragraph. An empty one is left out, and so is a table without rows.
+Block = Heading | str | Listing | Table
 
 
 def quoted(values: Iterable[object]) -> str:
@@ -37,13 +37,13 @@ def quoted(values: Iterable[object]) -> str:
 
 
 def terminal_lines(blocks: Iterable[Block]) -> Iterator[Line]:
-    for index, block in enumerate(_not_empty(blocks)):
+    for index, block in enumerate(filter(None, blocks)):
         if index:
             yield []
         match block:
             case Heading(text):
                 yield [(printable(text.replace("`", "")), "bold underline")]
-            case Paragraph(text):
+            case str(text):
                 wrapped = textwrap.wrap(text, _TEXT_WIDTH, break_on_hyphens=False)
                 yield from ([(printable(line), "")] for line in wrapped)
             case Listing(lines):
@@ -53,11 +53,7 @@ def terminal_lines(blocks: Iterable[Block]) -> Iterator[Line]:
 
 
 def markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(map(_markdown_block, _not_empty(blocks))) + "\n"
-
-
-def _not_empty(blocks: Iterable[Block]) -> Iterator[Block]:
-    return (block for block in blocks if not isinstance(block, Table) or block.rows)
+    return "\n\n".join(map(_markdown_block, filter(None, blocks))) + "\n"
 
 
 def _filled_columns(table: Table) -> list[list[str]]:
@@ -78,7 +74,7 @@ def _markdown_block(block: Block) -> str:
     match block:
         case Heading(text, level):
             return f"{'#' * level} {_inline(text)}"
-        case Paragraph(text):
+        case str(text):
             return _inline(text)
         case Listing(lines, language):
             indented = (re.sub(r"^(?=\s*```)", "    ", printable(line)) for line in lines)

@@ -9,7 +9,9 @@ from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir import statements
 from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.ir.shorthand import shortened
-from ptoas_check.validator.ir.types import Type, scalar
+from ptoas_check.validator.ir.types import INDEX, Type
+from ptoas_check.validator.verify.match import Operand, Query
+from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
 
 _ANY_INDEX, _ACTIVE_LANES = 64, 4
 
@@ -24,12 +26,22 @@ class Instance(NamedTuple):
     attributes: Mapping[str, Attribute]
     results: Sequence[tuple[str, Type]]
 
+    def verdict(self, verifier: OpVerifier, with_constants: bool = False) -> Verdict:
+        """`with_constants` gives the indices the values that they have in the op's statement."""
+        operands = tuple(
+            Operand(type, _constant(self, role, type) if with_constants else None)
+            for role, type in self.operands
+        )
+        roles, results = tuple(role for role, _ in self.operands), tuple(t for _, t in self.results)
+        query = Query(roles, operands, self.attributes, results, True, verifier.settings.target)
+        return verifier.verdict(self.rule, query)
+
 
 def statement(op: Instance) -> str:
     """The values are named after their roles, as `programs.whole_program` can define them."""
     operands, results = _names(op.operands), _names(op.results)
     for at, (role, type) in enumerate(op.operands):
-        if (value := constant(op, role, type)) is not None:
+        if (value := _constant(op, role, type)) is not None:
             operands[at] = f"%c{value}"
     results = [f"{name}_new" if name in operands else name for name in results]
     values = [Value(type, name) for (_, type), name in zip(op.operands, operands, strict=True)]
@@ -40,9 +52,9 @@ def statement(op: Instance) -> str:
     return f"{', '.join(results)} = {text}" if results else text
 
 
-def constant(op: Instance, role: str, type: Type) -> int | None:
+def _constant(op: Instance, role: str, type: Type) -> int | None:
     """The value that `statement` gives to an operand, if it is an index."""
-    if type != scalar("index"):
+    if type != INDEX:
         return None
     if op.form and f"[%{role}]" in op.form.text:
         return 0

@@ -1,28 +1,29 @@
 """The list of ops, and the page of one op."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ptoas_check.catalogue.document import Block, Heading, Listing, Paragraph, Table, quoted
+from ptoas_check.catalogue.document import Block, Heading, Listing, Table, quoted
 from ptoas_check.catalogue.op_text import statement
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples, target_for
-from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.rules.table import Check, OpRule, Pattern, Rules, Signature, short_name
 from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
 from ptoas_check.validator.text import check_source
 
-
-def every_op(rules: Rules) -> list[OpRule]:
-    return [rule for rule in map(rules.op, rules.op_names) if rule]
+#: The condition of a case that states none.
+OTHERWISE = "True"
+_Row = tuple[str, ...]
 
 
 def may_exist(op: OpRule, rules: Rules, ptoas: str) -> bool:
     return not {*op.versions, *op.unknown_in}.isdisjoint(rules.timeline.select(ptoas))
+
+
+def checks_of(op: OpRule) -> list[Check]:
+    return [check for signature in op.signatures for check in signature.checks]
 
 
 def op_list(ops: Iterable[OpRule], rules: Rules) -> Table:
@@ -30,68 +31,77 @@ def op_list(ops: Iterable[OpRule], rules: Rules) -> Table:
     return Table(("Operation", "What it does", "Note"), rows)
 
 
-def only_in(holds: Sequence[str], rules: Rules, unknown: Sequence[str] = ()) -> list[str]:
-    """A remark such as `PTOAS 0.60, perhaps next`, or none if every version has the entry."""
+def only_in(rules: Rules, holds: Sequence[str], unknown: Sequence[str] = ()) -> str:
+    """A remark such as `PTOAS 0.60, perhaps next`; empty if every version has the entry."""
     having = rules.timeline.named(holds)
-    possible = [name for name in rules.timeline.named([*holds, *unknown]) if name not in having]
     if len(having) == len(rules.versions):
-        return []
-    return [f"PTOAS {', '.join([*having, *(f'perhaps {name}' for name in possible)])}"]
+        return ""
+    possible = [name for name in rules.timeline.named([*holds, *unknown]) if name not in having]
+    return f"PTOAS {', '.join([*having, *(f'perhaps {name}' for name in possible)])}"
 
 
-def op_page(op: OpRule, source: RulesSource, settings: Settings) -> Iterator[Block]:
-    rules = source.rules
+def scopes_of(check: Check) -> list[str]:
+    """The targets, languages, compilers and profiles that a check is confined to."""
+    limits = (check.targets, check.surfaces, check.compilers, check.profiles)
+    return [", ".join(names) for names in limits if names]
+
+
+def op_page(op: OpRule, settings: Settings) -> Iterator[Block]:
+    rules = settings.load_rules()
     remarks = "".join(f" ({remark})" for remark in _remarks(op, rules))
     yield Heading(f"`{short_name(op.name)}`")
-    yield Paragraph(f"{op.summary[:1].upper()}{op.summary[1:]}{remarks}.")
+    yield f"{op.summary[:1].upper()}{op.summary[1:]}{remarks}."
     if examples := _examples(op, rules, settings):
         yield Listing(examples)
     if texts := [f"`{form}`" for form in op.assembly.forms if form.text]:
-        yield Paragraph(f"Operands: {' or '.join(texts)}.")
-    yield Paragraph(_effects(op))
-    shared, *cases = source.definitions(op)
-    yield from _signature(op.common, None, shared.bindings, rules)
-    for case, definition in zip(op.cases, cases, strict=True):
-        where = "".join(f" ({each})" for each in only_in(case.versions, rules, case.unknown_in))
-        opening = f"When `{definition.when}`" if definition.when else "Otherwise"
-        yield Paragraph(f"{opening}{where}:")
-        yield from _signature(case, op.common, definition.bindings, rules)
+        yield f"Operands: {' or '.join(texts)}."
+    yield _effects(op)
+    shared: set[object] = set()
+    for signature in (op.common, *op.cases):
+        if signature.when:
+            opening = "Otherwise" if signature.when == OTHERWISE else f"When `{signature.when}`"
+            where = only_in(rules, signature.versions, signature.unknown_in)
+            yield f"{opening} ({where}):" if where else f"{opening}:"
+        # A case shows only what it adds to the common part.
+        parts = [row for row in _parts(signature) if row not in shared]
+        notes = [note for note in _notes(signature, rules) if note not in shared]
+        conditions = [row for row in _conditions(signature, rules) if row not in shared]
+        yield Table(("Part", "Name", "Type or values"), parts)
+        yield " ".join(notes)
+        yield Table(("Rule", "Stage", "Requires", "Only for"), conditions)
+        if not signature.when:
+            shared = {*parts, *notes, *conditions}
 
 
-def terms_in(ops: Iterable[OpRule], source: RulesSource) -> Table:
-    """The names that the ops' conditions use, and those that these use in turn."""
-    file = source.file
-    meanings = {**file.constants, **file.sets, **file.terms}
-    texts = [check.text for op in ops for each in op.signatures for check in each.checks]
-    used: dict[str, str] = {}
-    for text in texts:  # grows as it is read
-        for name in re.findall(r"(?<![.'\w])\w+", text):
-            if name in meanings and name not in used:
-                members = source.rules.sets.get(name)
-                used[name] = quoted(members or [meanings[name]])
-                texts += [] if members else [str(meanings[name])]
-    return Table(("Name", "Stands for"), [(f"`{name}`", used[name]) for name in sorted(used)])
+def meanings(rules: Rules) -> dict[str, str]:
+    """What each name that a condition can use stands for."""
+    named = {name: [value] for name, value in rules.constants.items()}
+    terms = {name: [text] for name, text in rules.terms.items()}
+    return {name: quoted(values) for name, values in {**named, **rules.sets, **terms}.items()}
 
 
-def _restrictions(check: Check, rules: Rules) -> str:
-    limits = (check.targets, check.surfaces, check.compilers, check.profiles)
-    return "; ".join(
-        [
-            *only_in(check.versions, rules, check.unknown_in),
-            *(", ".join(each) for each in limits if each),
-        ]
-    )
+def terms_in(op: OpRule, rules: Rules) -> Table:
+    """The names that an op's conditions use, and those that these use in turn."""
+    known, used = meanings(rules), set[str]()
+    texts = [check.text for check in checks_of(op)]
+    while texts:
+        names = known.keys() & re.findall(r"(?<![.'\w])\w+", texts.pop())
+        texts += [rules.terms.get(name, "") for name in names - used]
+        used |= names
+    return Table(("Name", "Stands for"), [(f"`{name}`", known[name]) for name in sorted(used)])
 
 
 def _remarks(op: OpRule, rules: Rules) -> list[str]:
     remarks = ["legacy"] * op.legacy + ["counted as unchecked"] * bool(op.unchecked)
-    return remarks + only_in(op.versions, rules, op.unknown_in)
+    return [*remarks, where] if (where := only_in(rules, op.versions, op.unknown_in)) else remarks
 
 
 def _effects(op: OpRule) -> str:
     if (effects := op.effects) is None:
         return "Its effects are not known."
-    touched = {f"{access['effect']}s `{access['pointer']}`": None for access in effects.accesses}
+    touched = {f"{access.effect}s `{access.pointer}`": None for access in effects.accesses}
+    touched |= {f"reads `{role}`": None for role in effects.reads}
+    touched |= {f"writes `{role}`": None for role in effects.writes}
     facts = [f"runs on `{effects.pipe}`"] * bool(effects.pipe) + [*touched]
     facts += [f"synchronises (`{effects.sync.kind}`)"] if effects.sync else []
     facts += [f"uses the `{effects.state}` state"] * bool(effects.state)
@@ -100,42 +110,22 @@ def _effects(op: OpRule) -> str:
 
 def _examples(op: OpRule, rules: Rules, settings: Settings) -> list[str]:
     """Uses that pass a whole check: in every version if possible, else in one."""
+
+    def is_clean(text: str) -> bool:
+        source = Source("", whole_program([text], rules, strict.target))
+        return not check_source(source, strict)[1].diagnostics
+
     named = rules.timeline.named(op.versions)
     for version in (settings.ptoas,) if settings.names_release else (ANY_VERSION, *named):
-        if rules.timeline.status(version, op.versions) != "holds":
-            continue
-        strict = Settings(ptoas=version, target=target_for(op), rules=settings.rules)
-        texts = (statement(sample.instance) for sample in legal_samples(op, rules, strict))
-        if clean := [text for text in texts if _is_clean(text, rules, strict)]:
-            return sorted(clean, key=len)
+        if rules.timeline.status(version, op.versions) == "holds":
+            strict = Settings(ptoas=version, target=target_for(op), rules=settings.rules)
+            texts = (statement(sample.instance) for sample in legal_samples(op, rules, strict))
+            if clean := sorted(filter(is_clean, texts), key=len):
+                return clean
     return []
 
 
-def _is_clean(text: str, rules: Rules, settings: Settings) -> bool:
-    source = Source("", whole_program([text], rules, settings.target))
-    return not check_source(source, settings)[1].diagnostics
-
-
-def _signature(
-    signature: Signature, base: Signature | None, bindings: Sequence[str], rules: Rules
-) -> Iterator[Block]:
-    """What `signature` adds to `base`."""
-    known = [*_parts(base), *_conditions(base, rules)] if base else []
-    parts = [row for row in _parts(signature) if row not in known]
-    yield Table(("Part", "Name", "Type or values"), parts)
-    notes = [*bindings, *_narrowed(signature, base, rules)]
-    notes += [
-        f"The author chooses `{name}`"
-        for name in signature.given
-        if not base or name not in base.given
-    ]
-    if notes:
-        yield Paragraph(". ".join(notes) + ".")
-    conditions = [row for row in _conditions(signature, rules) if row not in known]
-    yield Table(("Rule", "Stage", "Requires", "Only for"), conditions)
-
-
-def _parts(signature: Signature) -> Iterator[tuple[str, ...]]:
+def _parts(signature: Signature) -> Iterator[_Row]:
     for role, pattern in signature.operands.items():
         yield _kind("operand", pattern), f"`{role}`", f"`{pattern.text}`"
     for name, (domain, optional) in signature.attributes.items():
@@ -149,45 +139,45 @@ def _kind(noun: str, pattern: Pattern) -> str:
     return f"{noun}s" if pattern.repeats else f"optional {noun}" if pattern.optional else noun
 
 
-def _conditions(signature: Signature, rules: Rules) -> list[tuple[str, ...]]:
-    rows = (
-        (f"`{c.code}`", c.stage, f"`{c.text}`", _restrictions(c, rules)) for c in signature.checks
-    )
-    return list(dict.fromkeys(rows))
+def _conditions(signature: Signature, rules: Rules) -> Iterable[_Row]:
+    def row(check: Check) -> _Row:
+        limits = filter(None, [only_in(rules, check.versions, check.unknown_in), *scopes_of(check)])
+        return f"`{check.code}`", check.stage, f"`{check.text}`", "; ".join(limits)
+
+    return dict.fromkeys(map(row, signature.checks))
 
 
-def _narrowed(signature: Signature, base: Signature | None, rules: Rules) -> Iterator[str]:
-    """Spells out the element types that each variable may stand for, where that is not all."""
+def _notes(signature: Signature, rules: Rules) -> Iterator[str]:
+    """A sentence for each variable that is derived, narrowed or chosen."""
+    yield from (f"`{let.name}` is `{let.value}`." for let in signature.lets)
+    yield from (f"`{let.name}` defaults to `{let.value}`." for let in signature.defaults)
     patterns = (*signature.operands.values(), *signature.results.values())
-    names = (name for each in patterns for field, name in each.variables if field == "element")
-    for name in dict.fromkeys(names):
-        by_version = _elements(signature, name, rules)
-        if base and by_version == _elements(base, name, rules):
-            continue
-        for elements in dict.fromkeys(by_version.values()):
-            versions = [version for version in by_version if by_version[version] == elements]
-            where = "".join(f" in {each}" for each in only_in(versions, rules))
-            refused = [element for element in rules.elements if element not in elements]
-            if len(refused) > len(elements) > 0:
-                yield f"`{name}`{where} is one of {quoted(elements)}"
-            elif refused and elements:
-                yield f"`{name}`{where} is any element type but {quoted(refused)}"
+    variables = dict.fromkeys(variable for pattern in patterns for variable in pattern.variables)
+    for name in (name for field, name in variables if field == "element"):
+        versions: dict[tuple[str, ...], list[str]] = {}
+        for version in rules.timeline.select(ANY_VERSION):
+            versions.setdefault(_refused(signature, name, version, rules), []).append(version)
+        for refused in filter(None, versions):
+            where = only_in(rules, versions[refused])
+            subject = f"`{name}` in {where}" if where else f"`{name}`"
+            taken = [element for element in rules.elements if element not in refused]
+            if len(refused) <= len(taken):
+                yield f"{subject} is any element type but {quoted(refused)}."
+            elif taken:
+                yield f"{subject} is one of {quoted(taken)}."
+    yield from (f"The author chooses `{name}`." for name in signature.given)
 
 
-def _elements(signature: Signature, name: str, rules: Rules) -> dict[str, tuple[str, ...]]:
+def _refused(signature: Signature, name: str, version: str, rules: Rules) -> tuple[str, ...]:
+    """The element types that a variable cannot stand for, whatever the op's other parts are."""
     checks = [
         check
         for check in signature.checks
-        if set(check.reads) == {name}
-        and check.stage != "hazard"
-        and not (check.targets or check.surfaces)
+        if set(check.reads) == {name} and version in check.versions
+        if check.stage != "hazard" and not (check.targets or check.surfaces)
     ]
-
-    def is_legal(element: str, version: str) -> bool:
-        bindings = {name: element, "version": version}
-        return not any(version in c.versions and c.holds(bindings) is False for c in checks)
-
-    return {
-        v: tuple(e for e in rules.elements if is_legal(e, v))
-        for v in rules.timeline.select(ANY_VERSION)
-    }
+    return tuple(
+        element
+        for element in rules.elements
+        if any(check.holds({name: element, "version": version}) is False for check in checks)
+    )

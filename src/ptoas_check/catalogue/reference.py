@@ -5,9 +5,8 @@ from itertools import product
 
 from ptoas_check.catalogue.codes import code_list, code_page
 from ptoas_check.catalogue.conversions import conversions_page
-from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
-from ptoas_check.catalogue.ops import every_op, op_list, op_page, terms_in
-from ptoas_check.catalogue.source import RulesSource
+from ptoas_check.catalogue.document import Block, Heading, Table, quoted
+from ptoas_check.catalogue.ops import op_list, op_page
 from ptoas_check.catalogue.types import types_page
 from ptoas_check.catalogue.versions import version_list
 from ptoas_check.rules.table import Rules
@@ -21,9 +20,9 @@ _NOTATION = (
 
 
 def overview(rules: Rules) -> Iterator[Block]:
-    ops, oldest = every_op(rules), next(iter(rules.versions))
+    ops, oldest = rules.ops.values(), next(iter(rules.versions))
     pairs = sum(rules.conversion(oldest, *p).exists for p in product(rules.elements, repeat=2))
-    yield Paragraph(
+    yield (
         f"{len(ops)} ops ({sum(op.legacy for op in ops)} of them legacy), {len(rules.codes)} "
         f"rules, {len(rules.elements)} element types and {pairs} conversions, for the targets "
         f"{quoted(rules.targets)}. The public lane counts are {quoted(rules.sets['lanes'])}."
@@ -33,31 +32,28 @@ def overview(rules: Rules) -> Iterator[Block]:
 
 
 def reference(rules_path: str | None) -> Iterator[Block]:
-    source = RulesSource(rules_path)
-    rules, settings = source.rules, Settings(rules=rules_path)
+    settings = Settings(rules=rules_path)
+    rules = settings.load_rules()
     yield Heading("Rule reference", 1)
-    yield Paragraph(
+    yield (
         "Generated from the rules file. In a checkout, `python -m ptoas_check.catalogue` writes "
         "this page again. `ptoas-check rules` prints the same pages in a terminal."
     )
     yield from overview(rules)
-    yield Paragraph(_NOTATION)
+    yield _NOTATION
     yield Heading("Types", 2)
-    yield from types_page(source)
+    yield from types_page(rules)
     yield Heading("Conversions", 2)
     yield from conversions_page(rules, list(rules.versions))
     yield Heading("Rules", 2)
     yield code_list(rules)
-    for code in rules.codes:
-        yield from code_page(rules.rule(code), rules, rules_path)
-    ops = every_op(rules)
+    for rule in rules.codes.values():
+        yield from code_page(rule, rules, rules_path)
+    current = [op for op in rules.ops.values() if not op.legacy]
     yield Heading("Ops", 2)
-    yield op_list((op for op in ops if not op.legacy), rules)
-    for op in ops:
-        if not op.legacy:
-            yield from op_page(op, source, settings)
-    yield Heading("Names in conditions", 2)
-    yield terms_in(ops, source)
+    yield op_list(current, rules)
+    for op in current:
+        yield from op_page(op, settings)
     yield Heading("Legacy ops", 2)
-    yield Paragraph("The compiler makes these. `ptoas-check rules show OP` prints their rules.")
-    yield op_list((op for op in ops if op.legacy), rules)
+    yield "The compiler makes these. `ptoas-check rules show OP` prints their rules."
+    yield op_list((op for op in rules.ops.values() if op.legacy), rules)

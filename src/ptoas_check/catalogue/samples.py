@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import heapq
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import combinations, count, product
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from ptoas_check.catalogue.op_text import Instance
@@ -16,14 +16,15 @@ from ptoas_check.rules.table import OpRule, Pattern, Rules, Signature
 from ptoas_check.validator.ir.core import Dense
 from ptoas_check.validator.ir.types import I64, NO_LAYOUT, Layout, Type, ptr, scalar
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.verify.match import Operand, Query
-from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
+from ptoas_check.validator.verify.verifier import OpVerifier
 
 #: A value for each variable and attribute. `None` leaves a part of a result to be inferred.
 Choice = Mapping[str, Any]
+_Patterns = Mapping[str, Pattern]
 
 _MOST_STEPS = 4
 _REPEATS = "repeats"
+_WORD = re.compile(r"'(\w+)'|\.(rounding|saturate|part)\b|(\w+)")
 _ILLEGAL_COUNT, _ILLEGAL_WORD = 96, "other"
 
 
@@ -67,30 +68,30 @@ class Shape:
         self, verifier: OpVerifier, rule: OpRule, signature: Signature, form: Form | None
     ) -> None:
         self._verifier, self._rule, self._signature, self._form = verifier, rule, signature, form
-        self._roles = form.roles if form else tuple(signature.operands)
-        self.domains = _domains(verifier.rules, signature, self._roles)
+        roles = form.roles if form else signature.operands
+        self._operands = {role: signature.operands[role] for role in roles}
+        self._results = {
+            role: pattern
+            for role, pattern in signature.results.items()
+            if pattern.repeats or not pattern.optional
+        }
+        self.domains = _domains(verifier.rules, signature, self._operands)
         if form and form.selector:
             self.domains[form.selector] = self.domains[form.selector][1:]
 
     def search(self, at_once: int) -> Sample | None:
         """A best-first search for a use without faults. Each step changes `at_once` parts."""
-        first = {name: values[0] for name, values in self.domains.items()}
-        order = count()
+        choices: Iterable[Choice] = [{name: values[0] for name, values in self.domains.items()}]
+        seen: set[tuple[object, ...]] = set()
         frontier: list[tuple[int, int, Choice]] = []
-        seen = set()
-        choices: Iterator[Choice] = iter([first])
         for _ in range(_MOST_STEPS // at_once + 1):
-            for choice in choices:
-                if (key := tuple(choice.values())) in seen:
-                    continue
-                seen.add(key)
+            for choice in (choice for choice in choices if tuple(choice.values()) not in seen):
+                seen.add(tuple(choice.values()))
                 faults, instance = self._verified(choice)
                 if instance and not faults:
                     return Sample(self, choice, instance)
-                heapq.heappush(frontier, (faults, next(order), choice))
-            if not frontier:
-                break
-            choices = self._neighbours(heapq.heappop(frontier)[2], at_once)
+                heapq.heappush(frontier, (faults, len(seen), choice))
+            choices = self._neighbours(heapq.heappop(frontier)[2], at_once) if frontier else ()
         return None
 
     def instance(self, choice: Choice) -> Instance | None:
@@ -113,36 +114,23 @@ class Shape:
                 yield {**choice, **dict(zip(changed, values, strict=True))}
 
     def _verified(self, choice: Choice) -> tuple[int, Instance | None]:
+        """Counts the faults of a choice. The op is `None` if a result cannot be inferred."""
         signature, verifier = self._signature, self._verifier
-        operands = _typed(
-            {role: signature.operands[role] for role in self._roles}, choice, verifier.rules
-        )
-        required = {
-            role: each
-            for role, each in signature.results.items()
-            if not each.optional or each.repeats
-        }
-        results = _typed(required, choice, verifier.rules)
+        operands = _typed(self._operands, choice, verifier.rules)
+        results = _typed(self._results, choice, verifier.rules)
         attributes = {n: choice[n] for n in signature.attributes if choice[n] is not ABSENT}
-
-        def verdict() -> Verdict:
-            roles, types = tuple(role for role, _ in operands), tuple(type for _, type in results)
-            given = tuple(Operand(type) for _, type in operands)
-            query = Query(roles, given, attributes, types, True, verifier.settings.target)
-            return verifier.verdict(self._rule, query)
-
-        found = verdict()
-        inferred = dict(zip(found.result_roles, found.results, strict=True))
+        op = Instance(self._rule, self._form, operands, attributes, results)
+        verdict = op.verdict(verifier)
+        inferred = dict(zip(verdict.result_roles, verdict.results, strict=True))
         results = [(role, type.completed_by(inferred.get(role) or type)) for role, type in results]
-        if is_whole := not any(_is_open(signature.results[role], type) for role, type in results):
-            found = verdict()
-        faults = len(found.faults) + (found.signature is not signature) + (not is_whole)
+        if is_whole := not any(_is_open(self._results[role], type) for role, type in results):
+            verdict = (op := op._replace(results=results)).verdict(verifier)
+        faults = len(verdict.faults) + (verdict.signature is not signature) + (not is_whole)
         faults += sum(bool(verifier.type_faults(type)) for _, type in (*operands, *results))
-        instance = Instance(self._rule, self._form, operands, attributes, results)
-        return faults, instance if is_whole else None
+        return faults, op if is_whole else None
 
 
-def _typed(patterns: Mapping[str, Pattern], choice: Choice, rules: Rules) -> list[tuple[str, Type]]:
+def _typed(patterns: _Patterns, choice: Choice, rules: Rules) -> list[tuple[str, Type]]:
     typed = []
     for role, pattern in patterns.items():
         fields: dict[str, Any] = {field: choice.get(name) for field, name in pattern.variables}
@@ -151,7 +139,7 @@ def _typed(patterns: Mapping[str, Pattern], choice: Choice, rules: Rules) -> lis
             fields |= dict.fromkeys(("cols", "valid_cols"), choice[f"{role}.cols"])
             fields |= {"rows": 1, "valid_rows": 1, "order": "row_major"}
         elif pattern.kind == "physical_vreg" and fields["element"]:
-            bits = rules.elements[fields["element"]]["bits"]
+            bits = rules.elements[fields["element"]].bits
             fields["lanes"] = rules.constants["REGISTER_BITS"] // bits
         type = choice[f"{role}.type"] if pattern.kind == "any" else Type(**fields)
         typed += [(role, type)] * (choice[_REPEATS] if pattern.repeats else 1)
@@ -162,10 +150,10 @@ def _is_open(pattern: Pattern, type: Type) -> bool:
     return any(getattr(type, field) is None for field, _ in pattern.variables)
 
 
-def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[str, list[Any]]:
+def _domains(rules: Rules, signature: Signature, operands: _Patterns) -> dict[str, list[Any]]:
     """The most ordinary value of each part comes first."""
     element = next(iter(rules.elements))
-    full = rules.constants["REGISTER_BITS"] // rules.elements[element]["bits"]
+    full = rules.constants["REGISTER_BITS"] // rules.elements[element].bits
     lanes = sorted(rules.sets["lanes"], key=lambda lanes: (lanes < full, abs(lanes - full)))
     by_field: dict[str, list[Any]] = {
         "lanes": lanes,
@@ -174,16 +162,15 @@ def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[s
         "granularity": list(rules.granularities),
         "layout": [NO_LAYOUT, Layout(rules.sets["layouts"][0])],
     }
-    counts = [each for each in lanes if each < full] or lanes
+    counts = [count for count in lanes if count < full] or lanes
     domains: dict[str, list[Any]] = {}
-    operands = [(role, signature.operands[role]) for role in roles]
-    for at, (role, pattern) in enumerate([*operands, *signature.results.items()]):
+    for at, (role, pattern) in enumerate([*operands.items(), *signature.results.items()]):
         for field, name in pattern.variables:
             if (pattern.kind, field) == ("physical_vreg", "lanes"):
                 continue  # they fill the register
             values = by_field[field]
             if field == "granularity" and pattern.kind == "physical_mask":
-                values = [each for each in reversed(values) if rules.granularities[each]["bits"]]
+                values = [value for value in reversed(values) if rules.granularities[value].bits]
             if at >= len(operands) and name not in signature.given:
                 values = [None, *values]
             elif field == "element" and name in signature.given:  # a cast to another type
@@ -200,11 +187,10 @@ def _domains(rules: Rules, signature: Signature, roles: Sequence[str]) -> dict[s
             "int": counts,
             "count": counts,
             "flag": [True],
+            "text": _texts(rules, signature, name) if kind == "text" else (),
             "ints": [tuple(range(counts[0]))],
             "dense": [Dense(element, full, (0.0,)), Dense("i1", full, (1,))],
         }
-        if kind == "text":
-            by_kind[kind] = _texts(rules, signature, name)
         domains[name] = [ABSENT] * optional + list(by_kind[kind] if isinstance(kind, str) else kind)
     return domains
 
@@ -213,9 +199,7 @@ def _texts(rules: Rules, signature: Signature, attribute: str) -> list[str]:
     """The words that the op's conditions mention for a text attribute."""
     conditions = " ".join(check.text for check in signature.checks if attribute in check.reads)
     words = [f"{prefix}1" for prefix in re.findall(r"number_after\(\w+, '(\w+)'\)", conditions)]
-    for quoted, field, name in re.findall(
-        r"'(\w+)'|\.(rounding|saturate|part)\b|(\w+)", conditions
-    ):
+    for quoted, field, name in _WORD.findall(conditions):
         words += _modes(rules, field) if field else rules.sets.get(name, [quoted] if quoted else ())
     return list(dict.fromkeys(word for word in words if isinstance(word, str))) or [attribute]
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from ptoas_check.catalogue.conversions import conversion_changes
-from ptoas_check.catalogue.document import Block, Heading, Paragraph, Table, quoted
-from ptoas_check.catalogue.ops import every_op
-from ptoas_check.catalogue.source import RulesSource
+from ptoas_check.catalogue.document import Block, Heading, Table, quoted
+from ptoas_check.catalogue.ops import scopes_of
 from ptoas_check.rules.table import OpRule, Rules, short_name
 
 _MOST_OPS_NAMED = 3
@@ -14,7 +13,7 @@ _EVIDENCE = {"run": "measured by running it", "read": "read from its source, and
 
 def version_list(rules: Rules) -> Table:
     rows = [
-        (f"`{name}`", version["summary"], version["commit"], _EVIDENCE[version["evidence"]])
+        (f"`{name}`", version.summary, version.commit, _EVIDENCE[version.evidence])
         for name, version in rules.versions.items()
     ]
     return Table(("PTOAS", "What it is", "Commit", "Its rules were"), rows)
@@ -22,67 +21,60 @@ def version_list(rules: Rules) -> Table:
 
 def versions_page(rules: Rules) -> Iterator[Block]:
     yield version_list(rules)
-    timeline = rules.timeline
     rows = [
-        (f"`{name}`", " to ".join(timeline.enclosing_versions(name)), release["evidence"])
+        (f"`{name}`", " to ".join(rules.timeline.enclosing_versions(name)), release.evidence)
         for name, release in rules.releases.items()
         if name not in rules.versions
     ]
     yield Table(("Release", "Checked as", "Evidence"), rows)
-    yield Paragraph(
+    yield (
         "A release between two versions gets an error where both refuse a program, and a warning "
         "where they differ, unless the evidence dates the change. A later release is checked as "
-        f"`{timeline.points[-1]}`. `installed` is the release in this Python environment."
+        f"`{rules.timeline.points[-1]}`. `installed` is the release in this Python environment."
     )
 
 
-def changes(source: RulesSource, old: str, new: str) -> Iterator[Block]:
+def changes(rules: Rules, old: str, new: str) -> Iterator[Block]:
     """For a release between two versions, all that may differ is listed."""
-    ops, timeline = every_op(source.rules), source.rules.timeline
-    if old == new:
-        return
-    first, last = timeline.select(old)[0], timeline.select(new)[-1]
-    is_exact = len(timeline.select(old)) == len(timeline.select(new)) == 1
-    if not is_exact:
-        yield Paragraph(
+    (first, *later), (*earlier, last) = rules.timeline.select(old), rules.timeline.select(new)
+    if later or earlier:
+        yield (
             "Most changes are undated, so any of those below may lie between "
             f"PTOAS {old} and {new}, or outside them."
         )
-    shared = [op for op in ops if first in op.versions and last in op.versions]
     for name, version, other in ((old, first, last), (new, last, first)):
-        names = [short_name(op.name) for op in ops if version in op.versions and op not in shared]
-        users: dict[tuple[str, ...], list[str]] = {}
-        for op in shared:
-            in_other = _conditions(op, source, other)
-            for condition, holds in _conditions(op, source, version).items():
-                if holds and not in_other.get(condition):
-                    elsewhere = "not known" if condition in in_other else ""
-                    users.setdefault((*condition, elsewhere), []).append(short_name(op.name))
-        if not names and not users:
-            continue
-        yield Heading(f"{'Only' if is_exact else 'Perhaps only'} in PTOAS {name}")
-        if names:
-            yield Paragraph(f"Ops: {quoted(names)}.")
-        rows = [(_abridged(names), *condition) for condition, names in users.items()]
+        if blocks := list(_only_in(rules, version, other)):
+            yield Heading(f"{'Perhaps only' if later or earlier else 'Only'} in PTOAS {name}")
+            yield from blocks
+    yield from conversion_changes(rules, {old: first, new: last})
+
+
+def _only_in(rules: Rules, version: str, other: str) -> Iterator[Block]:
+    """The ops and conditions that one rule set has and another may lack."""
+    ops = [op for op in rules.ops.values() if version in op.versions]
+    if names := [short_name(op.name) for op in ops if other not in op.versions]:
+        yield f"Ops: {quoted(names)}."
+    users: dict[tuple[str, ...], list[str]] = {}
+    for op in (op for op in ops if other in op.versions):
+        in_other = _conditions(op, other)
+        for row, holds in _conditions(op, version).items():
+            if holds and not in_other.get(row):
+                elsewhere = "not known" if row in in_other else ""
+                users.setdefault((*row, elsewhere), []).append(short_name(op.name))
+    if rows := [(_abridged(names), *row) for row, names in users.items()]:
         yield Table(("Ops", "Rule", "Stage", "Requires", "In the other"), rows)
-    yield from conversion_changes(source.rules, {old: first, new: last})
 
 
-def _conditions(op: OpRule, source: RulesSource, version: str) -> dict[tuple[str, ...], bool]:
+def _conditions(op: OpRule, version: str) -> dict[tuple[str, str, str], bool]:
     """The table rows of an op in one rule set, each with whether it surely holds."""
-    found: dict[tuple[str, ...], bool] = {}
-    for case, definition in zip(op.cases, source.definitions(op)[1:], strict=True):
-        if version in case.versions:
-            found["", "", f"a case for `{definition.when}`"] = True
-    for signature in (each for each in op.signatures if version in (each.versions or op.versions)):
-        for check in signature.checks:
-            if version in (*check.versions, *check.unknown_in):
-                limits = ", ".join(
-                    [*(check.targets or ()), *(check.surfaces or ()), *(check.compilers or ())]
-                )
-                text = f"`{check.text}`" + (f" ({limits})" if limits else "")
-                found[f"`{check.code}`", check.stage, text] = version in check.versions
-    return found
+    cases = [case for case in op.cases if version in case.versions]
+    rows = {("", "", f"a case for `{case.when}`"): True for case in cases}
+    for check in (check for case in (cases if op.cases else [op.common]) for check in case.checks):
+        if version in (*check.versions, *check.unknown_in):
+            scopes = "; ".join(scopes_of(check))
+            text = f"`{check.text}` ({scopes})" if scopes else f"`{check.text}`"
+            rows[f"`{check.code}`", check.stage, text] = version in check.versions
+    return rows
 
 
 def _abridged(names: list[str]) -> str:

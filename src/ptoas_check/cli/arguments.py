@@ -1,9 +1,7 @@
-"""Parses a command's arguments. A check without flags never imports this, or `argparse`."""
+"""The arguments that the commands share."""
 
 import argparse
-import contextlib
 from functools import partial
-from typing import Any
 
 PTOAS_HELP = (
     "auto (default), any, a release such as 0.76 or vmi-0.1.9, a range such as >=0.70, "
@@ -17,7 +15,7 @@ class CommandParser(argparse.ArgumentParser):
     """A parser that already has the settings flags."""
 
     def __init__(self, command: str, description: str) -> None:
-        # Without a width, argparse imports `shutil` and its compressors.
+        # Without a width, argparse imports `shutil` and its compressors at every start.
         formatter = partial(argparse.HelpFormatter, width=80)
         name = f"ptoas-check {command}"
         super().__init__(name, None, description, formatter_class=formatter, allow_abbrev=False)
@@ -34,19 +32,6 @@ class CommandParser(argparse.ArgumentParser):
             add(flag, metavar="CODES", action="extend", type=codes, help=f"{verb} these rules")
         add("--warnings-as-errors", action=argparse.BooleanOptionalAction, help="fail on a warning")
 
-    def parse_intermixed(self, argv: list[str], options: Any = None) -> Any:
+    def parse_intermixed(self, argv: list[str]) -> argparse.Namespace:
         """Lets flags stand between the paths, which argparse cannot do together with `--`."""
-        return (self.parse_args if "--" in argv else self.parse_intermixed_args)(argv, options)
-
-
-def count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 0 or more")
-    return int(text)
-
-
-def seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if float(text) > 0:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+        return (self.parse_args if "--" in argv else self.parse_intermixed_args)(argv)

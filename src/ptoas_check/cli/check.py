@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+from argparse import ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from ptoas_check import __version__
 from ptoas_check.api import Language, check_file, check_text, language_of, unreadable
 from ptoas_check.cli import common
+from ptoas_check.cli.arguments import CommandParser
 from ptoas_check.cli.batch import check_all
 from ptoas_check.cli.progress import Progress
 from ptoas_check.cli.walk import files_in
@@ -21,16 +23,6 @@ from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.diagnostics.render.text import PIN_HINT, Line, report_lines, summary_line
 from ptoas_check.validator.settings import Settings, find_project, from_environment, is_excluded
 from ptoas_check.validator.source import UnreadableError
-
-
-class _CheckOptions:
-    """The command's own arguments, with their defaults."""
-
-    paths: list[str]
-    format = "text"
-    force_exclude = trace = verbose = False
-    max_unchecked: int | None = None
-    timeout: float | None = None
 
 
 class _Job(NamedTuple):
@@ -62,30 +54,37 @@ def main(argv: list[str]) -> int:
     return 1 if errors or excesses else 0
 
 
-def _parse(argv: list[str]) -> _CheckOptions:
-    options = _CheckOptions()
-    if argv and not any(word.startswith("-") for word in argv):
-        options.paths = argv
-        return options
-    from ptoas_check.cli.arguments import CommandParser, count, seconds
-
+def _parse(argv: list[str]) -> Namespace:
     parser = CommandParser("check", "Checks kernels without running them.")
     parser.usage = "%(prog)s [OPTIONS] PATH..."
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
-    add("--format", choices=("text", "json", "sarif", "github"))
+    add("--format", choices=("text", "json", "sarif", "github"), default="text")
     add("--force-exclude", action="store_true", help="apply `exclude` to the paths given here too")
-    add("--max-unchecked", type=count, metavar="N", help="fail if more ops are unchecked")
+    add("--max-unchecked", type=_count, metavar="N", help="fail if more ops are unchecked")
     add("--trace", action="store_true", help="run Python files under the guards instead")
-    add("--timeout", type=seconds, metavar="SECONDS", help="with --trace, the time for each file")
+    add("--timeout", type=_seconds, metavar="SECONDS", help="with --trace, the time for each file")
     add("-v", "--verbose", action="store_true", help="list what was not checked, and why")
-    parser.parse_intermixed(argv, options)
+    options = parser.parse_intermixed(argv)
     if options.timeout and not options.trace:
         parser.error("--timeout needs --trace")
     return options
 
 
-def _jobs(paths: Sequence[str], options: _CheckOptions) -> Iterator[_Job]:
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number, 0 or more")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+
+
+def _jobs(paths: Sequence[str], options: Namespace) -> Iterator[_Job]:
     project_in, validate = cache(find_project), cache(Settings.load_rules)
     limit = options.max_unchecked
     limit = from_environment("max_unchecked") if limit is None else limit
@@ -96,7 +95,7 @@ def _jobs(paths: Sequence[str], options: _CheckOptions) -> Iterator[_Job]:
         yield _Job(path, settings, own_limit if limit is None else (limit, ""))
 
 
-def _run(jobs: Sequence[_Job], options: _CheckOptions) -> list[Report]:
+def _run(jobs: Sequence[_Job], options: Namespace) -> list[Report]:
     """Checks the files. Text is printed at once, so that no file's source need be kept."""
     checks = [(job.path, partial(_check, job, options)) for job in jobs]
     stream = check_all(checks, in_process=options.trace or common.STDIN in options.paths)
@@ -113,7 +112,7 @@ def _run(jobs: Sequence[_Job], options: _CheckOptions) -> list[Report]:
     return reports
 
 
-def _check(job: _Job, options: _CheckOptions) -> Report:
+def _check(job: _Job, options: Namespace) -> Report:
     if job.path == common.STDIN:
         return _check_standard_input(job.settings, options.trace)
     if options.trace and language_of(job.path) == "python" and os.path.isfile(job.path):

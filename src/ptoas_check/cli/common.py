@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from argparse import Namespace
 
 from ptoas_check.rules.cache import replace_file
 from ptoas_check.rules.errors import RulesError, cause
@@ -35,11 +36,11 @@ def user_errors() -> tuple[type[Exception], ...]:
     return ArgumentError, MissingExtraError, RulesError, SettingsError, UnreadableError, UsageError
 
 
-def flags_of(options: object) -> dict[str, object]:
+def flags_of(options: Namespace) -> dict[str, object]:
     return {name: getattr(options, name, None) for name in USER_SETTINGS}
 
 
-def settings_from(options: object, path: str | None = None) -> Settings:
+def settings_from(options: Namespace, path: str | None = None) -> Settings:
     """The checked settings for the file at `path`."""
     settings = resolve_settings(None if path == STDIN else path, **flags_of(options))
     settings.load_rules()

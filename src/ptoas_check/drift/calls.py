@@ -21,9 +21,6 @@ from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.settings import Settings
 
-#: The values to try for a parameter that only selects the op, such as a mask's width.
-_WIDTHS = (8, 16, 32)
-
 
 class FoundCall(NamedTuple):
     function: SurfaceFunction
@@ -77,13 +74,14 @@ def _options(
         if source and source.element == type.element and parameter.optional:
             return [None]
         # A function that asks for the dtype of a physical register that it is given wants a scalar.
-        return (
-            [] if source == type and type.kind == "physical_vreg" else [NamedElement(type.element)]
-        )
+        wants_scalar = source == type and type.kind == "physical_vreg"
+        return [] if wants_scalar else [NamedElement(type.element)]
     if role == ELEMENT and type and type.kind == "physical_mask" and not parameter.optional:
         return [NamedElement(type.granularity or "")]
     if role == IGNORED:
-        return [None, *_WIDTHS] if function.when else [None]
+        # Such a parameter may select the op, as a mask's width does.
+        widths = [entry.bits for entry in surface.rules.granularities.values() if entry.bits]
+        return [None, *widths] if function.when else [None]
     if (value := op.attributes.get(role)) is None:
         return [None]
     words = surface.words.get(function.words.get(role, ""), {})
@@ -118,18 +116,14 @@ def _builds(call: FoundCall, op: Operation, surface: Surface, settings: Settings
 
 def _is_like(built: Operation, op: Operation, surface: Surface) -> bool:
     """A physical op may gain attributes, since its functions have defaults for them."""
-    rule = surface.rules.op(op.name)
-    names = {*op.attributes, *(built.attributes if rule and rule.is_logical else ())}
-    ours, theirs = (
-        (
-            side.name,
-            {role: value.type for role, value in zip(side.roles, side.operands, strict=True)},
-            [side.attributes.get(name) for name in names - {"operandSegmentSizes"}],
-            len(side.results),
-        )
-        for side in (built, op)
-    )
-    return ours == theirs and all(map(_agrees, op.results, built.results))
+    is_logical = surface.rules.ops[op.name].is_logical
+    names = {*op.attributes, *(built.attributes if is_logical else ())} - {"operandSegmentSizes"}
+
+    def outline(side: Operation) -> tuple[object, ...]:
+        types = {role: value.type for role, value in zip(side.roles, side.operands, strict=True)}
+        return side.name, types, [side.attributes.get(name) for name in names], len(side.results)
+
+    return outline(built) == outline(op) and all(map(_agrees, op.results, built.results))
 
 
 def _detached(value: Any) -> Any:

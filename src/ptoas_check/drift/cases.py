@@ -3,16 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.target.encodings import element_named
-from ptoas_check.catalogue.op_text import Instance, constant, statement
-from ptoas_check.catalogue.programs import whole_program
+from ptoas_check.catalogue.op_text import Instance, statement
+from ptoas_check.catalogue.programs import SampleKernel
 from ptoas_check.catalogue.samples import legal_samples, target_for
 from ptoas_check.drift.nesting import NESTINGS, nest
-from ptoas_check.drift.plumbing import add_plumbing
+from ptoas_check.drift.physical import PhysicalKernel
 from ptoas_check.drift.writer import write_kernel
 from ptoas_check.frontends.common.surface import LANGUAGES, OFFSET, surface_for
 from ptoas_check.rules.syntax import Form
@@ -24,7 +23,6 @@ from ptoas_check.validator.ir.printer import print_program
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
 from ptoas_check.validator.text import check_source
-from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier
 
 IR = "ir"
@@ -106,14 +104,9 @@ def languages_of(op: OpRule, rules: Rules) -> Iterator[str]:
 def case_of(
     op: str, text: str, settings: Settings, languages: Iterable[str] = LANGUAGES
 ) -> DriftCase:
-    rules = settings.load_rules()
-    whole = whole_program([text], rules, settings.target)
-    program, report = _checked(whole, settings)
-    rule = rules.op(op)
-    assert rule
-    if not rule.is_logical:
-        add_plumbing(program.functions[0], rules)
-        program, report = _checked(whole := print_program(program, rules), settings)
+    rule = (rules := settings.load_rules()).ops[op]
+    kernel = (SampleKernel if rule.is_logical else PhysicalKernel)([text], rules)
+    program, report = _checked(whole := kernel.text(settings.target), settings)
     ops = [inner for inner in program.walk() if rules.op(inner.name)]
     values = (value for inner in ops for value in (*inner.operands, *inner.results))
     types = [value.type for value in values if value.type]
@@ -153,8 +146,8 @@ def _checked(text: str, settings: Settings) -> tuple[Program, Report]:
 
 
 def _kernels(program: Program, languages: Iterable[str], settings: Settings) -> dict[str, str]:
-    write = partial(write_kernel, program.functions[0], settings=settings)
-    return {language: text for language in languages if (text := write(language))}
+    texts = {name: write_kernel(program.functions[0], name, settings) for name in languages}
+    return {language: text for language, text in texts.items() if text}
 
 
 def _instances(op: OpRule, settings: Settings) -> dict[str, tuple[object, Instance]]:
@@ -185,9 +178,8 @@ def _instances(op: OpRule, settings: Settings) -> dict[str, tuple[object, Instan
 
 def _reads_as_another_form(op: Instance) -> bool:
     """Whether an attribute, such as `group`, would make the parser choose another form."""
-    form = op.form
-    rivals = (rival for rival in op.rule.assembly.forms if form and _shape(rival) == _shape(form))
-    return any(rival.selector in op.attributes and not (form and form.selector) for rival in rivals)
+    rivals = [form for form in op.rule.assembly.forms if form.selector in op.attributes]
+    return bool(op.form and not op.form.selector and _shape(op.form) in map(_shape, rivals))
 
 
 def _shape(form: Form) -> str:
@@ -195,13 +187,8 @@ def _shape(form: Form) -> str:
 
 
 def _faults(verifier: OpVerifier, op: Instance) -> frozenset[tuple[str, str]]:
-    roles = tuple(role for role, _ in op.operands)
-    operands = tuple(Operand(type, constant(op, role, type)) for role, type in op.operands)
-    results = tuple(type for _, type in op.results)
-    query = Query(roles, operands, op.attributes, results, True, verifier.settings.target)
-    of_op = (
-        (fault.finding.code, fault.severity) for fault in verifier.verdict(op.rule, query).faults
-    )
+    faults = op.verdict(verifier, with_constants=True).faults
+    of_op = ((fault.finding.code, fault.severity) for fault in faults)
     types = (type for _, type in (*op.operands, *op.results))
     of_types = ((fault.code, "error") for type in types for fault in verifier.type_faults(type))
     return frozenset((*of_op, *of_types))

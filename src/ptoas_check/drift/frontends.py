@@ -1,73 +1,63 @@
 """Compares the rules with the frontend that is installed."""
 
-from __future__ import annotations
-
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from ptoas_check.frontends.common.surface import Surface, surface_for
 from ptoas_check.rules.table import Rules
 
-
-class _Inventory(NamedTuple):
-    """What a frontend has. An op without a function has only a name."""
-
-    functions: Mapping[str, Callable[..., Any] | None]
-    dtypes: list[str]
-    tokens: Mapping[str, list[str]]
+#: The kind and the name of each thing that a frontend has and the rules lack.
+_Lacking = Iterator[tuple[str, str]]
 
 
 def differences(rules: Rules, language: str) -> list[str]:
-    """Lists what the frontend has and the rules lack, except the rules' known differences.
-
-    Raises `ImportError` if the frontend is not installed.
-    """
+    """Lists what an installed frontend has and the rules lack, except their known differences."""
     surface = surface_for(rules, language)
-    inventory = _tilelang() if language == "tilelang" else _ptodsl(surface)
     return [
         f"{surface.title} has the {kind} `{name}`, which the rules lack"
-        for kind, name in _lacking(surface, inventory)
+        for kind, name in (_tilelang if language == "tilelang" else _ptodsl)(surface)
         if name not in surface.differences
     ]
 
 
-def _lacking(surface: Surface, inventory: _Inventory) -> Iterator[tuple[str, str]]:
-    for name, function in sorted(inventory.functions.items()):
+def _compared(
+    surface: Surface, functions: Mapping[str, Callable[..., Any] | None], dtypes: Iterable[str]
+) -> _Lacking:
+    """Of an op that has no function, only the name is compared."""
+    for name, function in sorted(functions.items()):
         if name not in surface.functions:
             yield "op", name
         elif function:
-            listed = (entry.parameters for entry in surface.functions[name])
-            known = {*surface.ignored, *(parameter.name for parameter in chain(*listed))}
-            for parameter in inspect.signature(function).parameters.values():
-                if parameter.name not in known and parameter.kind != parameter.VAR_KEYWORD:
-                    yield "argument", f"{name}.{parameter.name}"
-    yield from (("dtype", name) for name in inventory.dtypes if name not in surface.dtypes)
-    for owner, names in inventory.tokens.items():
-        yield from (("token", f"{owner}.{n}") for n in names if n not in surface.tokens[owner])
+            known = [given.name for entry in surface.functions[name] for given in entry.parameters]
+            known += surface.ignored
+            for key, parameter in inspect.signature(function).parameters.items():
+                if key not in known and parameter.kind != parameter.VAR_KEYWORD:
+                    yield "argument", f"{name}.{key}"
+    yield from (("dtype", name) for name in dtypes if name not in surface.dtypes)
 
 
 def _public(namespace: object) -> dict[str, Any]:
     return {name: getattr(namespace, name) for name in dir(namespace) if not name.startswith("_")}
 
 
-def _ptodsl(surface: Surface) -> _Inventory:
+def _ptodsl(surface: Surface) -> _Lacking:
     from ptodsl import pto
 
-    def is_dtype(value: object) -> bool:
-        return type(value) is type(pto.f32)
+    dtype, vmi = type(pto.f32), _public(pto.vmi)
+    functions = {name: value for name, value in vmi.items() if type(value) is not dtype}
+    for op in surface.rules.op_names:  # `pto.tile.x` builds `pto.tx`, and few of those have rules
+        if function := getattr(pto.tile, name := op.removeprefix("pto.t"), None):
+            functions[f"tile.{name}"] = function
+    dtypes = [name for name, value in _public(pto).items() if type(value) is dtype]
+    dtypes += [f"vmi.{name}" for name in vmi if name not in functions]
+    yield from _compared(surface, functions, dtypes)
+    for owner, known in surface.tokens.items():
+        names = _public(getattr(pto, owner, None))
+        yield from (("token", f"{owner}.{name}") for name in names if name not in known)
 
-    members = _public(pto.vmi)
-    functions = {name: value for name, value in members.items() if not is_dtype(value)}
-    functions.update({f"tile.{name}": getattr(pto.tile, name) for name in ("gather", "gatherb")})
-    dtypes = [name for name, value in _public(pto).items() if is_dtype(value)]
-    dtypes += [f"vmi.{name}" for name, value in members.items() if is_dtype(value)]
-    tokens = {owner: [*_public(getattr(pto, owner, None))] for owner in surface.tokens}
-    return _Inventory(functions, dtypes, tokens)
 
-
-def _tilelang() -> _Inventory:
+def _tilelang(surface: Surface) -> _Lacking:
     import tilelang.ascend.language as language
     from tilelang import tvm
 
@@ -80,4 +70,4 @@ def _tilelang() -> _Inventory:
     functions.update(public_functions())
     functions.update({f"simd.{name}": f for name, f in public_functions(language.simd).items()})
     names = (name for name, value in _public(language).items() if isinstance(value, language.dtype))
-    return _Inventory(functions, sorted({split_dtype(name)[0] for name in names}), {})
+    return _compared(surface, functions, sorted({split_dtype(name)[0] for name in names}))

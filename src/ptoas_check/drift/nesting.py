@@ -1,6 +1,7 @@
 """Moves an op, and all that follows it, into a loop, a branch or a function."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Operation, Value
@@ -26,8 +27,7 @@ def _in_loop(
 ) -> None:
     """Nests in a loop that carries the op's first register, so a change of type is a fault."""
     op, zero = ops[0], builder.constant(0)
-    loads = [register.producer for register in _registers(op.operands) if register.producer][:1]
-    inits = [load.results[0] for load in loads]
+    inits = [register for register in _registers(op.operands) if register.producer][:1]
     with builder.for_loop(zero, builder.constant(2), builder.constant(1), inits) as loop:
         counter, *carried = loop.body.arguments
         _substitute([op], dict(zip(inits, carried, strict=True)))
@@ -35,35 +35,24 @@ def _in_loop(
         if conditional:
             test = builder.compare("sgt", counter, zero)
             branch = builder.if_else(test, [value.type for value in carried])
-            for block, body, values in zip(
-                branch.blocks, (ops, ()), (yielded, carried), strict=True
-            ):
-                with builder.inside(block):
-                    _fill(builder, body, "scf.yield", values)
+            with builder.inside(branch.blocks[0]):
+                _fill(builder, ops, "scf.yield", yielded)
+            with builder.inside(branch.blocks[1]):
+                builder.create("scf.yield", carried)
             ops, yielded = (), branch.results
         _fill(builder, ops, "scf.yield", yielded)
-    for load, result in zip(loads, loop.results, strict=True):
-        pointer, offset = load.operands
-        builder.create(
-            "pto.vmi.vstore", {"value": result, "destination": pointer, "offset": offset}
-        )
-
-
-def _in_branch(builder: Builder, ops: Sequence[Operation], results: Sequence[Value]) -> None:
-    _in_loop(builder, ops, results, conditional=True)
+    for init, result in zip(inits, loop.results, strict=True):
+        assert init.producer  # the register goes back to where it was loaded from
+        builder.create("pto.vmi.vstore", [result, *init.producer.operands])
 
 
 def _in_function(builder: Builder, ops: Sequence[Operation], _: Sequence[Value]) -> None:
     """Constants are made again in the function, and every other value is an argument."""
     caller = builder.block.parent
     assert caller is not None and caller.block is not None
-    free = dict.fromkeys(
-        operand for op in ops for operand in op.operands if operand.producer not in ops
-    )
+    free = dict.fromkeys(value for op in ops for value in op.operands if value.producer not in ops)
     constants = [op for value in free if (op := value.producer) and op.name == "arith.constant"]
-    inner = {
-        value: Value(value.type, value.name) for value in free if value.producer not in constants
-    }
+    inner = {v: Value(v.type, v.name) for v in free if v.producer not in constants}
     arguments = list(inner)
     with (
         builder.inside(caller.block),
@@ -77,7 +66,7 @@ def _in_function(builder: Builder, ops: Sequence[Operation], _: Sequence[Value])
 
 
 def _registers(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if value.type and value.type.kind == "vreg"]
+    return [value for value in values if value.kind == "vreg"]
 
 
 def _substitute(ops: Sequence[Operation], replacements: dict[Value, Value]) -> None:
@@ -93,6 +82,6 @@ def _fill(builder: Builder, ops: Sequence[Operation], end: str, values: Sequence
 
 NESTINGS: dict[str, Nesting] = {
     "in a loop": _in_loop,
-    "in a branch": _in_branch,
+    "in a branch": partial(_in_loop, conditional=True),
     "in a function": _in_function,
 }

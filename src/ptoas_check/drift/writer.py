@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from ptoas_check.drift.calls import call_for
 from ptoas_check.frontends.common.calls import NamedElement
 from ptoas_check.frontends.common.surface import OFFSET, Surface, surface_for
-from ptoas_check.rules.table import VMI_PREFIX
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.core import Block, Operation, Value
@@ -71,6 +70,8 @@ class _Writer(ABC):
     indents: tuple[int, int]
     #: If not, a run-time scalar is read from memory.
     has_scalar_parameters = True
+    #: Whether a buffer and its offset are one argument, `buffer[offset]`.
+    indexes_buffers = False
 
     def __init__(self, surface: Surface, settings: Settings) -> None:
         self.surface, self._settings, self._scalars = surface, settings, Scalars(surface.rules)
@@ -79,7 +80,7 @@ class _Writer(ABC):
         self._helpers = ""
         #: Whether the op at hand may take a stride, which TileLang wants to be a constant.
         self._needs_constants = True
-        self._names: dict[Value, str] = {}
+        self.names: dict[Value, str] = {}
         #: What the caller passes for each argument of a called function.
         self._outer: dict[Value, Value] = {}
 
@@ -87,13 +88,9 @@ class _Writer(ABC):
     def memory(self, name: str, type: Type, address: int) -> str | None:
         """The expression that makes a buffer, or `None` if it has become a parameter."""
 
-    def address(self, buffer: str, offset: str) -> str | None:
-        """The buffer and the offset as one expression, or `None` if they are two arguments."""
-        return None
-
-    def declaration(self, variable: str, type: Type) -> list[str]:
-        """What must come before the first assignment of a variable that control flow changes."""
-        return []
+    def declarations(self, values: Iterable[Value]) -> Iterable[str]:
+        """What must come before the first assignment of variables that control flow changes."""
+        return ()
 
     def file(self, function: Operation) -> str:
         if not (body := list(self._block(function.body))):
@@ -109,11 +106,8 @@ class _Writer(ABC):
 
     def element(self, element: str | None) -> str:
         is_mask = element in self.surface.rules.granularities
-        if (
-            name := f"mask_{element}" if is_mask else self.surface.dtype_name(element or "")
-        ) is None:
-            raise _InexpressibleError
-        return _dotted(self.namespace, name)
+        name = f"mask_{element}" if is_mask else self.surface.dtype_name(element or "")
+        return _dotted(self.namespace, name or "")
 
     def _block(self, block: Block, variables: Sequence[str] = ()) -> Iterator[str]:
         """What the block yields is assigned to `variables`."""
@@ -127,22 +121,22 @@ class _Writer(ABC):
             elif op.callee:
                 yield self._call(op, op.callee)
             elif op.name == "arith.cmpi":
-                self._names[op.results[0]] = " > ".join(map(self._text, op.operands))
+                self.names[op.results[0]] = " > ".join(map(self._text, op.operands))
             elif self.surface.rules.op(op.name) and op.name != "pto.alloc_tile":
                 yield from self._statements(op)
 
     def _loop(self, op: Operation) -> Iterator[str]:
         (counter, *carried), (_, stop, _, *inits) = op.body.arguments, op.operands
         variables = self._name(op.results)
-        self._names.update(zip(carried, variables, strict=True))
-        yield from self._declarations(op.results)
+        self.names.update(zip(carried, variables, strict=True))
+        yield from self.declarations(op.results)
         yield from map("{} = {}".format, variables, map(self._text, inits))
         yield f"for {self._name([counter])[0]} in {self.loop}({self._text(stop)}):"
         yield from _indented(self._block(op.body, variables))
 
     def _branch(self, op: Operation) -> Iterator[str]:
         variables = self._name(op.results)
-        yield from self._declarations(op.results)
+        yield from self.declarations(op.results)
         headers = f"if {self._text(op.operands[0])}:", "else:"
         for header, block in zip(headers, op.blocks, strict=True):
             if lines := _indented(self._block(block, variables)):
@@ -163,32 +157,25 @@ class _Writer(ABC):
 
     def _name(self, values: Sequence[Value]) -> list[str]:
         for value in values:
-            self._names[value] = f"v{len(self._names)}"
-        return [self._names[value] for value in values]
-
-    def _declarations(self, values: Iterable[Value]) -> Iterator[str]:
-        for value in values:
-            yield from self.declaration(self._names[value], value.type) if value.type else ()
+            self.names[value] = f"v{len(self.names)}"
+        return [self.names[value] for value in values]
 
     def _statements(self, op: Operation) -> Iterator[str]:
-        if (found := call_for(op, self.surface, self._settings)) is None:
+        if (call := call_for(op, self.surface, self._settings)) is None:
             raise _InexpressibleError
-        self._needs_constants = op.name.startswith(VMI_PREFIX)
-        function, given = found.function, found.arguments(op)
+        rule, function, given = self.surface.rules.ops[op.name], call.function, call.arguments(op)
+        self._needs_constants = rule.is_logical
         texts = {parameter.name: self._text(value) for parameter, value in given.items()}
         for parameter, value in given.items():
-            is_pointer = isinstance(value, Value) and value.type and value.type.kind == "ptr"
-            place = is_pointer and self.address(texts[parameter.name], texts.get(OFFSET, "0"))
-            if place:
-                texts[parameter.name] = place
-                texts.pop(OFFSET, None)
-        targets, rule = self._name(op.results), self.surface.rules.op(op.name)
+            if self.indexes_buffers and isinstance(value, Value) and value.kind == "ptr":
+                texts[parameter.name] += f"[{texts.pop(OFFSET, 0)}]"
+        targets = self._name(op.results)
         if function.updates:  # the function changes a variable in place
             (variable,), targets = targets, []
-            yield from self._declarations(op.results)
+            yield from self.declarations(op.results)
             yield f"{variable} = {texts[function.updates]}"
             texts[function.updates] = variable
-        elif function.returns and rule:
+        elif function.returns:
             by_role = dict(zip(rule.common.results, targets, strict=False))
             targets = [by_role[role] for role in function.returns]
         arguments, in_order = [], True
@@ -196,11 +183,9 @@ class _Writer(ABC):
             in_order &= parameter.positional and parameter.name in texts
             if parameter.name in texts:
                 arguments.append(("" if in_order else f"{parameter.name}=") + texts[parameter.name])
-        name = (
-            function.name.removeprefix("pto.") if "." in function.name else f"vmi.{function.name}"
-        )
-        call = f"{_dotted(self.namespace, name)}({', '.join(arguments)})"
-        yield f"{', '.join(targets)} = {call}" if targets else call
+        name = function.name if "." in function.name else f"vmi.{function.name}"
+        text = f"{_dotted(self.namespace, name.removeprefix('pto.'))}({', '.join(arguments)})"
+        yield f"{', '.join(targets)} = {text}" if targets else text
 
     def _text(self, value: object) -> str:
         if isinstance(value, NamedElement):
@@ -208,19 +193,21 @@ class _Writer(ABC):
         if isinstance(value, tuple):
             return f"({', '.join(map(self._text, value))})"
         if isinstance(value, Value):
-            value = value if value in self._names else self._outer.get(value, value)
-            return self._names.get(value) or self._free_value(value)
+            value = value if value in self.names else self._outer.get(value, value)
+            return self.names.get(value) or self._free_value(value)
         if isinstance(value, str):
             return json.dumps(value)
-        if not isinstance(value, int | float):
-            raise _InexpressibleError
-        return repr(value)
+        if isinstance(value, int | float):
+            return repr(value)
+        raise _InexpressibleError
 
     def _free_value(self, value: Value) -> str:
-        type, name = value.type, f"v{len(self._names)}"
+        type, name = value.type, f"v{len(self.names)}"
         if type is None or type.kind not in ("scalar", "ptr", "tile"):
             raise _InexpressibleError
-        constant, element = self._scalars.constant(value), self._scalar_element(type)
+        constant, element = self._scalars.constant(value), type.element
+        if integer_bits(type) and not self.surface.dtype_name(element or ""):
+            element = self.surface.literals.get("int")  # any integer will do: ops convert them
         if type.kind != "scalar":
             if made := self.memory(name, type, len(self._memory) * BUFFER_BYTES):
                 self._memory.append(f"{name} = {made}")
@@ -234,13 +221,8 @@ class _Writer(ABC):
             return repr(constant)
         else:
             return f"{self.element(element)}({constant!r})"
-        self._names[value] = name
+        self.names[value] = name
         return name
-
-    def _scalar_element(self, type: Type) -> str | None:
-        """The element that stands for a scalar's. Any integer will do, since ops convert them."""
-        is_spelt = not integer_bits(type) or self.surface.dtype_name(type.element or "")
-        return type.element if is_spelt else self.surface.literals.get("int")
 
 
 def _dotted(namespace: str, name: str) -> str:
@@ -277,7 +259,7 @@ class _Ptodsl(_Writer):
 
 class _TileLang(_Writer):
     template, namespace, loop, indents = _TILELANG, "T", "T.serial", (8, 12)
-    helper, has_scalar_parameters = "@T.macro\n", False
+    helper, has_scalar_parameters, indexes_buffers = "@T.macro\n", False, True
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if type.kind != "ptr" or (scope := self.surface.space_name(type.space or "")) is None:
@@ -288,11 +270,11 @@ class _TileLang(_Writer):
             return None
         return f"T.alloc_shared({layout}, scope={json.dumps(scope)})"
 
-    def address(self, buffer: str, offset: str) -> str | None:
-        return f"{buffer}[{offset}]"
-
-    def declaration(self, variable: str, type: Type) -> list[str]:
-        if not type.is_virtual:
-            return [f"{variable} = T.simd.alloc_var({self.element(type.element)})"]
-        size = (type.lanes or 0) * self.surface.numbers_in_lane(type.element)
-        return [f"{variable} = T.vmi.alloc_var({self.element(type.element)}, size={size})"]
+    def declarations(self, values: Iterable[Value]) -> Iterator[str]:
+        for name, type in ((self.names[value], value.type) for value in values if value.type):
+            dtype = self.element(type.element)
+            if type.is_virtual:
+                size = (type.lanes or 0) * self.surface.numbers_in_lane(type.element)
+                yield f"{name} = T.vmi.alloc_var({dtype}, size={size})"
+            else:
+                yield f"{name} = T.simd.alloc_var({dtype})"

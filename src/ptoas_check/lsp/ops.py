@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ptoas_check.catalogue.document import markdown
 from ptoas_check.catalogue.ops import may_exist, op_page
-from ptoas_check.catalogue.source import RulesSource
 from ptoas_check.frontends.common.surface import LANGUAGES, SurfaceFunction, surface_for
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.rules.table import OpRule, Rules
@@ -60,8 +59,5 @@ def _parameters(function: SurfaceFunction) -> str:
 @lru_cache(maxsize=64)
 def op_manual(name: str, settings: Settings) -> str:
     """What `rules show` prints for an op, as Markdown."""
-    source = RulesSource(settings.rules)
-    rule = source.rules.op(name)
-    assert rule
-    _, *blocks = op_page(rule, source, settings)  # without its heading
+    _, *blocks = op_page(settings.load_rules().ops[name], settings)  # without its heading
     return markdown(blocks)
