@@ -5,13 +5,13 @@ shared and leave loops, and callers can ask for them wherever they need them.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.rules.table import Rules
+from ptoas_check.validator.analysis.effects import scope_of
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.analysis.scopes import scope_of
 from ptoas_check.validator.ir import arith
 from ptoas_check.validator.ir.builder import Attributes, Builder, Operands
 from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Block, Operation, Value
@@ -44,19 +44,14 @@ class FoldingBuilder(Builder):
         attributes: Attributes = NO_ATTRIBUTES,
     ) -> list[Value]:
         key, block = _key(name, operands, types, attributes), self.block
-        homes = {value.producer.block if value.producer else value.block for value in operands}
-        while (
-            key not in self._shared[block]
-            and block not in homes
-            and (outer := _outside(block, self.scalars.rules))
-        ):
+        homes = {value.home for value in operands}
+        while key not in self._shared[block] and (outer := self._outside(block, homes)):
             block = outer
         if key not in self._shared[block]:
-            op = self._removable(self.create(name, operands, types, attributes))
+            self._shared[block][key] = self.load(name, operands, types, attributes)
             if block is not self.block:  # its last op is the one that is being built
-                block.operations.insert(-1, self.block.operations.pop())
+                block.operations.insert(-1, op := self.block.operations.pop())
                 op.block = block
-            self._shared[block][key] = op.results
         return self._shared[block][key]
 
     def value(
@@ -68,7 +63,8 @@ class FoldingBuilder(Builder):
     ) -> Value:
         assert isinstance(operands, Sequence), "the backend builds no op of the rules file"
         (result,) = self.values(name, operands, [type], attributes)
-        if name in arith.OPS and _is_signless(type) and (number := self.known(result)) is not None:
+        is_signless = type is not None and str(type.element).startswith("i")
+        if name in arith.OPS and is_signless and (number := self.known(result)) is not None:
             return self.constant(number, type)
         return result
 
@@ -76,10 +72,13 @@ class FoldingBuilder(Builder):
         self,
         name: str,
         operands: Sequence[Value],
-        types: Sequence[Type],
+        types: Sequence[Type | None],
         attributes: Attributes = NO_ATTRIBUTES,
     ) -> list[Value]:
-        return self._removable(self.create(name, operands, types, attributes)).results
+        self.removable.add(op := self.create(name, operands, types, attributes))
+        for result in op.results:
+            result.name = self.name
+        return op.results
 
     def adopt(self, op: Operation) -> None:
         """Shares a pure scalar op of the input with the ops that are built after it."""
@@ -130,18 +129,13 @@ class FoldingBuilder(Builder):
             return lhs
         return rhs if self.known(lhs) == identity else self.arith(name, lhs, rhs)
 
-    def _removable(self, op: Operation) -> Operation:
-        self.removable.add(op)
-        for result in op.results:
-            result.name = self.name
-        return op
-
-
-def _outside(block: Block, rules: Rules) -> Block | None:
-    """The enclosing block, if ops may be hoisted to it."""
-    op = block.parent
-    is_open = op and (op.name.startswith("scf.") or scope_of(op, rules) == "opens")
-    return op.block if op and is_open and all(len(each) == 1 for each in op.regions) else None
+    def _outside(self, block: Block, homes: Container[Block | None]) -> Block | None:
+        """The enclosing block, if an op whose operands are defined in `homes` may move there."""
+        op = block.parent
+        if op is None or block in homes or any(len(region) != 1 for region in op.regions):
+            return None
+        is_open = op.name.startswith("scf.") or scope_of(op, self.scalars.rules) == "opens"
+        return op.block if is_open else None
 
 
 def _key(
@@ -149,7 +143,3 @@ def _key(
 ) -> Hashable:
     # By `repr`, as 0.0 equals -0.0.
     return name, *operands, *types, *attributes, *map(repr, attributes.values())
-
-
-def _is_signless(type: Type | None) -> bool:
-    return type is not None and str(type.element).startswith("i")

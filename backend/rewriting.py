@@ -1,7 +1,5 @@
 """A pass over a program that replaces some ops in place and keeps all others."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.calls import unreachable_ops
 from ptoas_check.validator.analysis.footprints import Footprints
-from ptoas_check.validator.analysis.lane_uses import LaneUses
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
@@ -55,10 +54,6 @@ class Context:
     @cached_property
     def users(self) -> Users:
         return Users(self.ops)
-
-    @cached_property
-    def lane_uses(self) -> LaneUses:
-        return LaneUses(self.users, self.rules)
 
     @cached_property
     def accesses(self) -> list[MemoryAccess]:

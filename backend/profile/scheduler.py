@@ -9,7 +9,7 @@ from functools import cache
 from ptoas_check.backend.profile.costs import Costs, Timing
 from ptoas_check.backend.profile.paths import BlockRun
 from ptoas_check.backend.profile.tally import Place, Tally
-from ptoas_check.validator.analysis.scopes import opens_scope
+from ptoas_check.validator.analysis.effects import opens_scope
 from ptoas_check.validator.ir.core import Operation, Value
 
 _LOOPS = ("scf.for", "scf.while")

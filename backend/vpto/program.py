@@ -24,8 +24,7 @@ from ptoas_check.backend.vpto import (
 from ptoas_check.backend.vpto.emitter import Emitter
 from ptoas_check.backend.vpto.scopes import form_scopes
 from ptoas_check.rules.table import VMI_PREFIX, short_name
-from ptoas_check.validator.analysis.effects import is_logical
-from ptoas_check.validator.analysis.scopes import is_erased
+from ptoas_check.validator.analysis.effects import is_erased, is_logical
 from ptoas_check.validator.ir.core import VERBATIM, FunctionType, Operation, Program, Value
 from ptoas_check.validator.ir.types import Type
 

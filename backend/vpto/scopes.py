@@ -13,8 +13,9 @@ from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.rewriting import remove_dead_ops
 from ptoas_check.backend.vpto.emitter import ALIGN
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.analysis.effects import effects_of, is_pure
-from ptoas_check.validator.analysis.scopes import opens_scope
+from ptoas_check.validator.analysis.calls import Inlining
+from ptoas_check.validator.analysis.effects import effects_of, is_pure, opens_scope
+from ptoas_check.validator.analysis.traversal import inputs_first
 from ptoas_check.validator.ir.core import (
     TERMINATORS,
     VERBATIM,
@@ -25,16 +26,13 @@ from ptoas_check.validator.ir.core import (
     walk,
 )
 from ptoas_check.validator.layout.driver import scope_crossings
-from ptoas_check.validator.layout.inlining import is_inlined
-
-_SCOPE = "pto.vecscope"
 
 #: Adjacent ops, and whether they share a vector scope.
 _Segment = tuple[bool, list[Operation]]
 
 
-class _Kind(enum.IntEnum):
-    """An op that holds or calls others has the greatest of their kinds."""
+class _Place(enum.IntEnum):
+    """Where an op stands to a scope. One that holds or calls others has their greatest place."""
 
     #: Computes scalars or pointers and has no effect, so it may stand on either side.
     SCALAR = 0
@@ -44,9 +42,7 @@ class _Kind(enum.IntEnum):
 
 
 def _is_register(value: Value) -> bool:
-    return value.type is not None and (
-        value.type.kind.startswith("physical") or value.type == ALIGN
-    )
+    return value.kind in ("physical_vreg", "physical_mask") or value.type == ALIGN
 
 
 def _has_registers(op: Operation) -> bool:
@@ -63,16 +59,15 @@ def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> No
     left = [function for function in program.functions if not formation.run(function)]
     if crossings := list(scope_crossings(left, rules)):
         # A shared mask may cross too, but a loaded register is what the author can mend.
-        user, value = min(crossings, key=lambda it: _is_rematerialisable(it[1].producer, rules))
+        user, value = min(crossings, key=lambda use: _is_rematerialisable(use[1].producer, rules))
         words = {"value": f"`{value.name}`", "other": "the end of its vector scope"}
         raise Fault("scope-crossing", "", user, words=words)
 
 
 class _ScopeFormation:
     def __init__(self, removable: set[Operation], rules: Rules) -> None:
-        self._rules = rules
-        self._removable = removable
-        self._kinds: dict[Operation, _Kind] = {}
+        self._rules, self._removable, self._inlining = rules, removable, Inlining()
+        self._places: dict[Operation, _Place] = {}
 
     def run(self, function: Operation) -> bool:
         """Returns False if it leaves the scopes of this function for `ptoas` to infer."""
@@ -81,24 +76,24 @@ class _ScopeFormation:
             self._rematerialise_in(block)
         remove_dead_ops(function.blocks, self._removable)
         segments = {
-            block: [part for each in self._segments(block) for part in self._split(*each)]
+            block: [part for segment in self._segments(block) for part in self._split(*segment)]
             for block in self._blocks(function)
             if not opens_scope(block.parent, self._rules)
         }
         uses = _uses([function])
-        scopes = (ops for value in segments.values() for is_scope, ops in value if is_scope)
+        scopes = (ops for parts in segments.values() for is_scope, ops in parts if is_scope)
         if not is_closed or any(_has_results(ops, uses) for ops in scopes):
             return False
-        for block, each in segments.items():
+        for block, parts in segments.items():
             block.operations = []
-            for is_scope, ops in each:
+            for is_scope, ops in parts:
                 for op in [_scope_around(ops)] if is_scope else ops:
                     block.append(op)
         return True
 
     def _is_closed(self, function: Operation) -> bool:
         """Whether scopes can be formed here without knowing what `ptoas` inlines or merges."""
-        if any(self._kind(call) < _Kind.BOUNDARY for call in function.callers):
+        if any(self._place(call) < _Place.BOUNDARY for call in function.callers):
             return False
         if any(map(_is_register, function.body.arguments)):
             return False
@@ -106,37 +101,34 @@ class _ScopeFormation:
             op.successors or (op.name.startswith("func.") and _has_registers(op))
             for block in self._blocks(function)
             for op in block.operations
-            if op is block.terminator or self._kind(op) == _Kind.BOUNDARY
+            if op is block.terminator or self._place(op) == _Place.BOUNDARY
         )
 
-    def _kind(self, op: Operation) -> _Kind:
-        if op not in self._kinds:
-            self._kinds[op] = _Kind.BOUNDARY  # the kind of a recursive call
-            self._kinds[op] = self._classify(op)
-        return self._kinds[op]
+    def _place(self, op: Operation) -> _Place:
+        if op not in self._places:
+            self._places[op] = _Place.BOUNDARY  # the place of a recursive call
+            self._places[op] = self._classify(op)
+        return self._places[op]
 
-    def _classify(self, op: Operation) -> _Kind:
-        holder = op.callee if op.callee and is_inlined(op.callee) else op
+    def _classify(self, op: Operation) -> _Place:
+        holder = op.callee if op.callee and self._inlining.inlines(op) else op
         if holder is not op or (op.regions and op.name.startswith("scf.")):
-            inner = self._greatest_kind(op for block in holder.blocks for op in block.operations)
-            return max(inner, _Kind.VECTOR if _has_registers(op) else _Kind.SCALAR)
+            inner = [self._place(op) for block in holder.blocks for op in block.operations]
+            return max([*inner, _Place.VECTOR if _has_registers(op) else _Place.SCALAR])
         if op.regions or op.name == "func.call":
-            return _Kind.BOUNDARY
+            return _Place.BOUNDARY
         if op.name in TERMINATORS or op.name == VERBATIM:
-            return _Kind.SCALAR
+            return _Place.SCALAR
         effects = effects_of(op, self._rules)
         is_fence = effects and effects.sync and effects.sync.kind == "fence"
         if _has_registers(op) or is_fence or (effects and effects.scope in ("inside", "written")):
-            return _Kind.VECTOR
-        return _Kind.SCALAR if is_pure(op, self._rules) else _Kind.BOUNDARY
-
-    def _greatest_kind(self, ops: Iterable[Operation]) -> _Kind:
-        return max(map(self._kind, ops), default=_Kind.SCALAR)
+            return _Place.VECTOR
+        return _Place.SCALAR if is_pure(op, self._rules) else _Place.BOUNDARY
 
     def _blocks(self, holder: Operation) -> Iterator[Block]:
         """The blocks that hold runs, and the bodies of the author's scopes; outer ones first."""
         for block in holder.blocks:
-            inner = [op for op in block.operations if self._kind(op) == _Kind.BOUNDARY]
+            inner = [op for op in block.operations if self._place(op) == _Place.BOUNDARY]
             yield block
             for op in () if opens_scope(holder, self._rules) else inner:
                 yield from self._blocks(op)
@@ -147,7 +139,7 @@ class _ScopeFormation:
             return [(True, block.operations)]
         segments = list[_Segment]()
         for op in block.operations:
-            is_run = self._kind(op) < _Kind.BOUNDARY and op.name not in TERMINATORS
+            is_run = self._place(op) < _Place.BOUNDARY and op.name not in TERMINATORS
             if not segments or (segments[-1][0] != is_run and not _is_trailing_comment(op)):
                 segments.append((is_run, []))
             segments[-1][1].append(op)
@@ -167,17 +159,16 @@ class _ScopeFormation:
 
     def _rematerialise(self, register: Value, block: Block, copies: dict[Value, Value]) -> None:
         """Appends copies of the vector ops that make `register`, if none of them reads memory."""
-        order, pending = dict[Operation, None](), [(register, False)]
-        while pending:  # not by recursion, as chains can be long
-            value, is_ready = pending.pop()
-            if (op := value.producer) is None or not _is_rematerialisable(op, self._rules):
-                return
-            if is_ready:
-                order[op] = None
-            elif op not in order and value not in copies:
-                pending.append((value, True))
-                pending += [(operand, False) for operand in op.operands if _is_vector_made(operand)]
-        for op in order:
+
+        def inputs(value: Value) -> list[Value]:
+            op = value.producer
+            operands = op.operands if op and _is_rematerialisable(op, self._rules) else ()
+            return [v for v in reversed(operands) if _is_vector_made(v) and v not in copies]
+
+        makers = dict.fromkeys(value.producer for value in inputs_first([register], inputs))
+        if not all(_is_rematerialisable(op, self._rules) for op in makers):
+            return
+        for op in filter(None, makers):
             clone = block.append(copy.copy(op))
             clone.operands = [copies.get(value, value) for value in op.operands]
             clone.results = [Value(value.type, value.name, clone) for value in op.results]
@@ -186,7 +177,7 @@ class _ScopeFormation:
 
     def _split(self, is_run: bool, ops: list[Operation]) -> list[_Segment]:
         """Splits a run into the ops before, in and after its scope. Most scalar ops stay out."""
-        positions = [at for at, op in enumerate(ops) if self._kind(op) == _Kind.VECTOR]
+        positions = [at for at, op in enumerate(ops) if self._place(op) == _Place.VECTOR]
         if not (is_run and positions):
             return [(False, ops)]
         first, end = positions[0], positions[-1] + 1
@@ -195,7 +186,7 @@ class _ScopeFormation:
         inside = place = list[Operation]()
         for op in ops[first:end]:
             if not _is_trailing_comment(op):
-                is_scalar = op.name != VERBATIM and self._kind(op) == _Kind.SCALAR
+                is_scalar = op.name != VERBATIM and self._place(op) == _Place.SCALAR
                 place = before if is_scalar and made.isdisjoint(_uses([op])) else inside
             place.append(op)
             made.update(op.results if place is inside else ())
@@ -208,13 +199,13 @@ def _is_trailing_comment(op: Operation) -> bool:
 
 def _is_vector_made(value: Value) -> bool:
     """A register, or the count that `plt` leaves. A function's arguments are in every scope."""
-    if value.block and value.block.parent and value.block.parent.name == "func.func":
+    if value.owner and value.owner.name == "func.func":
         return False
     return _is_register(value) or bool(value.producer and _has_registers(value.producer))
 
 
 def _scope_around(ops: Sequence[Operation]) -> Operation:
-    scope = Operation(_SCOPE, (), (), {}, [], ops[0].span, target=ops[0].target)
+    scope = Operation("pto.vecscope", (), (), {}, [], ops[0].span, target=ops[0].target)
     body = scope.add_region()
     for op in ops:
         body.append(op)

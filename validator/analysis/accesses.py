@@ -1,37 +1,34 @@
 """One use of a pointer by an op, and the bytes that it touches in a given iteration."""
 
 import math
-from typing import NamedTuple
 
 from ptoas_check.validator.analysis.affine import Address, Affine
-from ptoas_check.validator.analysis.footprints import INDEX_ROLES, Extent, Footprint, Footprints
+from ptoas_check.validator.analysis.effects import is_allocation
+from ptoas_check.validator.analysis.footprints import (
+    INDEX_ROLES,
+    VECTORS,
+    Extent,
+    Footprint,
+    Footprints,
+)
+from ptoas_check.validator.analysis.intervals import coalesced
 from ptoas_check.validator.analysis.lanes import MOST_LANES, Lanes, active_lanes, lane_values
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
 
 
-class PlacedExtent(NamedTuple):
-    address: Address
-    #: `None` if the extent is not known.
-    extent: Extent | None
-
-
 class MemoryAccess:
-    """`start` is the address that the op takes, in bytes."""
-
-    __slots__ = ("_footprints", "footprint", "offset", "op", "pointer", "start")
+    """An op's use of a pointer. `start` is the address that the op takes, in bytes."""
 
     def __init__(
         self, op: Operation, footprint: Footprint, footprints: Footprints, scalars: Scalars
     ) -> None:
-        self.op = op
-        self.footprint = footprint
+        self.op, self.footprint, self._footprints = op, footprint, footprints
         self.pointer = op.operands[op.roles.index(footprint.pointer)]
         self.offset = None if footprint.is_post_update else op.operand("offset")
         self.start = scalars.affine(self.pointer)
         if self.offset:
             self.start = self.start.plus(scalars.affine(self.offset), footprint.offset_bytes)
-        self._footprints = footprints
 
     @property
     def mask(self) -> Value | None:
@@ -52,20 +49,11 @@ class MemoryAccess:
     @property
     def inputs(self) -> list[Value]:
         """The operands that decide which bytes are touched."""
-        return [
-            value
-            for role, value in zip(self.op.roles, self.op.operands, strict=True)
-            if role in INDEX_ROLES or not (value.type and value.type.kind.endswith("vreg"))
-        ]
+        indices, operands = self.indices, self.op.operands
+        return [value for value in operands if value.kind not in VECTORS or value is indices]
 
-    def counts_elements_of(self, buffer: Value, scalars: Scalars) -> bool:
-        """Whether the access's elements are those that the author's shape of `buffer` counts."""
-        element = buffer.type and scalars.rules.elements.get(buffer.type.element or "")
-        is_packed = bool(element and element["packs"] > 1)
-        return scalars.element_bytes(buffer.type) == self.footprint.size and not is_packed
-
-    def placement(self, scalars: Scalars) -> PlacedExtent:
-        """Where the access lies, with the strides and lengths that `scalars` knows."""
+    def placement(self, scalars: Scalars) -> tuple[Address, Extent | None]:
+        """Where the access lies, and its extent if `scalars` knows the strides and lengths."""
         footprint = self.footprint
         if not (footprint.extent or footprint.indexed):
             by_pointer = {known.pointer: known for known in self._footprints.of(self.op, scalars)}
@@ -74,7 +62,7 @@ class MemoryAccess:
         if footprint.indexed and self.indices and (indices := lane_values(self.indices, scalars)):
             extent = Extent(footprint.size, (), tuple(at * footprint.size for at in indices))
         address = Address.of(start.plus(Affine(footprint.start)) if footprint.start else start)
-        return PlacedExtent(address, None if footprint.start is None else extent)
+        return address, None if footprint.start is None else extent
 
     def active_lanes(self, scalars: Scalars) -> Lanes | None:
         """The lanes that are on, if known. An op that moves no vector counts as one lane."""
@@ -92,47 +80,30 @@ class MemoryAccess:
         if extent is None or lanes is None or lanes.are_all_on or extent.rows > MOST_LANES:
             return extent and range(*extent.hull)
         runs = touched(extent, lanes)
-        return range(min(runs)[0], max(end for _, end in runs)) if runs else range(0)
+        return range(runs[0][0], runs[-1][1]) if runs else range(0)
 
 
 def touched(extent: Extent, lanes: Lanes) -> list[tuple[int, int]]:
-    """The runs of bytes that these lanes of a vector touch, each up to the byte after it."""
+    """The sorted runs of bytes that these lanes of a vector touch, each up to the byte after it."""
+    if not lanes.on or extent.rows > MOST_LANES:
+        return []
     if lanes.on & (lanes.on + 1) == 0 and extent.rows == 1:  # the first lanes, as of a tail mask
         first = extent.starts[0]
-        return (
-            [(first, first - (-extent.row * lanes.on.bit_length() // lanes.total))]
-            if lanes.on
-            else []
-        )
-    runs: list[tuple[int, int]] = []
-    if extent.rows > MOST_LANES:
-        return runs
-    for lane, (first, end) in enumerate(extent.lane_bytes(lanes.total)):
-        if lanes.on >> lane & 1:
-            if runs and runs[-1][1] == first:
-                first = runs.pop()[0]
-            runs.append((first, end))
-    return runs
+        return [(first, first - (-extent.row * lanes.on.bit_length() // lanes.total))]
+    runs = enumerate(extent.lane_bytes(lanes.total))
+    return coalesced(run for lane, run in runs if lanes.on >> lane & 1)
 
 
-def is_allocation(op: Operation | None) -> bool:
-    """Whether `op` makes a TileLang buffer or a tile."""
-    return op is not None and op.name in ("tl.alloc", "pto.alloc_tile")
-
-
-def buffer_shape(base: Value | None) -> tuple[int, ...] | None:
-    """The shape of a TileLang buffer, or of a tile that the compiler places."""
-    op = base and base.producer
-    if not (base and op and base.type):
+def buffer_shape(base: Value | None, scalars: Scalars) -> tuple[int, ...] | None:
+    """The shape of a TileLang buffer or of a tile, if all its sizes are known."""
+    if not (base and base.type and base.producer and is_allocation(base.producer, scalars.rules)):
         return None
-    if op.name == "pto.alloc_tile" and not op.operand("addr"):
-        shape: object = (base.type.rows, base.type.cols)
-    else:
-        shape = op.attributes.get("shape") if op.name == "tl.alloc" else None
+    is_tile = base.type.kind == "tile"
+    shape = (base.type.rows, base.type.cols) if is_tile else base.producer.attributes.get("shape")
     sizes = [n for n in shape if isinstance(n, int) and n > 0] if isinstance(shape, tuple) else []
     return tuple(sizes) if tuple(sizes) == shape else None
 
 
 def buffer_bytes(base: Value | None, scalars: Scalars) -> int | None:
-    shape, size = buffer_shape(base), scalars.element_bytes(base.type) if base else None
+    shape, size = buffer_shape(base, scalars), scalars.element_bytes(base.type) if base else None
     return size * math.prod(shape) if size and shape is not None else None

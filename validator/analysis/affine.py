@@ -1,7 +1,5 @@
 """Affine sums of values, and addresses as such sums."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ptoas_check.validator.ir.core import Value
@@ -14,18 +12,18 @@ class Affine(NamedTuple):
     terms: tuple[tuple[Value, int], ...] = ()
 
     @classmethod
-    def of(cls, symbol: Value) -> Affine:
+    def of(cls, symbol: Value) -> "Affine":
         return cls(0, ((symbol, 1),))
 
     @property
     def base(self) -> Value | None:
-        """The pointer among its symbols."""
+        """The pointer among the symbols."""
         for symbol, times in self.terms:
-            if times == 1 and not (symbol.type and symbol.type.kind == "scalar"):
+            if times == 1 and symbol.kind != "scalar":
                 return symbol
         return None
 
-    def plus(self, other: Affine, times: int = 1) -> Affine:
+    def plus(self, other: "Affine", times: int = 1) -> "Affine":
         offset = self.offset + other.offset * times
         if not other.terms:
             return Affine(offset, self.terms)
@@ -36,11 +34,11 @@ class Affine(NamedTuple):
 
 
 class Address(NamedTuple):
-    #: The buffer or the pointer that it is measured from; `None` is the start of its memory.
+    #: The buffer or the pointer that the bytes count from; `None` is the start of its memory.
     base: Value | None
     bytes: Affine
 
     @classmethod
-    def of(cls, sum: Affine) -> Address:
+    def of(cls, sum: Affine) -> "Address":
         base = sum.base
         return cls(base, sum.plus(Affine.of(base), -1) if base else sum)

@@ -33,7 +33,50 @@ def is_logical(op: Operation, rules: Rules) -> bool:
     return rule is not None and rule.is_logical
 
 
+def unified_name(op: Operation, rules: Rules) -> str:
+    """The op's name, or for a legacy op that of the op which has replaced it."""
+    return rules.synonyms.get(op.name, (op.name,))[0]
+
+
+def is_allocation(op: Operation | None, rules: Rules) -> bool:
+    """Whether `op` makes a TileLang buffer or a tile."""
+    return bool(op and (effects := effects_of(op, rules)) and effects.pointer == "allocated")
+
+
+def lane_flow(op: Operation | None, rules: Rules) -> str | None:
+    """How the lanes of the op's results depend on those of its operands."""
+    return effects.lanes if op and (effects := effects_of(op, rules)) else None
+
+
 def named_pipe(op: Operation, attribute: str | None, rules: Rules) -> str | None:
     """The pipe that an attribute of a flag, lock or barrier names, itself or by a kind of op."""
     name = op.attributes.get(attribute or "")
     return rules.op_type_pipes.get(name, name) if isinstance(name, str) else None
+
+
+def scope_of(op: Operation, rules: Rules) -> str | None:
+    """Where the op stands to the vector scopes, inside which alone registers exist."""
+    return effects.scope if (effects := effects_of(op, rules)) else None
+
+
+def opens_scope(op: Operation | None, rules: Rules) -> bool:
+    return op is not None and bool(op.regions) and scope_of(op, rules) in ("opens", "isolates")
+
+
+def ends_scope(op: Operation, rules: Rules) -> bool:
+    """Whether `op` ends a run of vector ops, and with it the scope that is inferred around them."""
+    is_boundary = scope_of(op, rules) in ("boundary", "outside", "opens", "isolates")
+    return is_boundary and not is_erased(op, rules)
+
+
+def is_erased(op: Operation, rules: Rules) -> bool:
+    """Whether `op` is, or may be, a barrier that A5 does not have."""
+    effects = effects_of(op, rules)
+    if not (effects and effects.erased_for and effects.sync):
+        return False
+    return op.attributes.get(effects.sync.pipe or "") in (None, *effects.erased_for)
+
+
+def runs_once(op: Operation, rules: Rules) -> bool:
+    """Whether the regions of `op` always run, once, as those of a scope or a function do."""
+    return op.name in ("builtin.module", "func.func") or scope_of(op, rules) is not None

@@ -4,16 +4,16 @@ A fault is reported only with such an iteration as its witness. The search halve
 until intervals rule a part out, so a loop of a million iterations takes some twenty steps.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, takewhile
 from typing import NamedTuple
 
-from ptoas_check.validator.analysis.effects import is_pure
+from ptoas_check.validator.analysis.calls import passed_values
+from ptoas_check.validator.analysis.effects import is_pure, runs_once
 from ptoas_check.validator.analysis.intervals import Interval
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.analysis.scopes import runs_once
+from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.ir.core import Block, Operation, Value
 
 _MOST_CALL_DEPTH = 8
@@ -34,7 +34,7 @@ class Iteration(NamedTuple):
     is_assumed: bool = False
     calls: tuple[Operation, ...] = ()
 
-    def entering(self, block: Block, number: int = 0) -> Iteration | None:
+    def entering(self, block: Block, number: int = 0) -> "Iteration | None":
         """The iteration inside `block`; `None` if it is not reached. -1 is a loop's last."""
         op, scalars = block.parent, self.scalars
         if op is None or runs_once(op, scalars.rules):
@@ -56,7 +56,7 @@ class Iteration(NamedTuple):
             )
         return self._replace(guards=(*self.guards, block))
 
-    def calling(self, call: Operation) -> Iteration:
+    def calling(self, call: Operation) -> "Iteration":
         return self._replace(scalars=self.scalars.in_call(call), calls=(*self.calls, call))
 
     def is_guarded(self, values: Iterable[Value]) -> bool:
@@ -68,7 +68,7 @@ class Iteration(NamedTuple):
             if op.name in ("scf.if", "scf.for"):
                 tested += op.operands[: 1 if op.name == "scf.if" else 3]
             else:
-                tested += [*op.operands, *_enclosing_counters(op)]
+                tested += [*op.operands, *_counters(op.ancestors())]
         ours, theirs = sources(values, self.scalars), sources(tested, self.scalars)
         return ours is None or theirs is None or not ours.isdisjoint(theirs)
 
@@ -81,14 +81,17 @@ class Search:
     """
 
     def __init__(
-        self, op: Operation, values: Sequence[Value], may_fault: Callable[[Scalars], bool]
+        self,
+        op: Operation,
+        values: Sequence[Value],
+        may_fault: Callable[[Scalars], bool],
+        backwards: bool = False,
     ) -> None:
         self._op, self._values, self._may_fault = op, values, may_fault
-        self._steps_left, self._backwards = 0, False
-
-    def run(self, scalars: Scalars, backwards: bool = False) -> Iterator[Iteration | None]:
-        """`None` stands for the iterations that are left out, as too many or of unknown number."""
         self._steps_left, self._backwards = _MOST_STEPS, backwards
+
+    def run(self, scalars: Scalars) -> Iterator[Iteration | None]:
+        """`None` stands for the iterations that are left out, as too many or of unknown number."""
         for path in _paths(self._op, _MOST_CALL_DEPTH):
             loops = _relevant_loops(path, self._values, scalars)
             yield from self._along(path, loops, Iteration(scalars))
@@ -160,53 +163,42 @@ def _relevant_loops(path: _Path, values: Sequence[Value], scalars: Scalars) -> l
         return loops
     controls = [value for owner in owners for value in owner.operands[:3]]
     relevant = sources([*values, *controls], scalars)
-    return [loop for loop in loops if relevant is None or _counter(loop) in relevant]
+    return [loop for loop in loops if relevant is None or loop.body.arguments[0] in relevant]
 
 
 def sources(values: Iterable[Value], scalars: Scalars) -> set[Value] | None:
     """The counters, arguments and unknown results that decide `values`; `None` if too many."""
-    pending = list(values)
-    seen, leaves = set(pending), set()
-    while pending:
-        value = pending.pop()
-        op = value.block.parent if value.block else value.producer
-        inputs = list(op.operands) if op else []
-        if op and op.name == "func.func" and value in op.body.arguments:
-            at = op.body.arguments.index(value)
-            inputs = [operand for call in op.callers for operand in call.operands[at : at + 1]]
-            leaves.add(value)
-        elif op and op.name == "scf.for" and value is _counter(op):
-            inputs = inputs[0:3:2]  # its start and its step
-            leaves.add(value)
-        elif op is None or not is_pure(op, scalars.rules) or scalars.is_input(value):
-            # Nothing says that it is the same in every iteration.
-            inputs += _enclosing_counters(op) if op and (op.operands or op.is_opaque) else []
-            inputs += [_counter(op)] if op and value.block and op.name == "scf.for" else []
-            leaves.add(value)
-        pending += [operand for operand in inputs if operand not in seen]
-        seen.update(inputs)
-        if len(seen) > _MOST_SOURCES:
-            return None
-    return leaves
+    leaves = set()
+
+    def inputs(value: Value) -> Sequence[Value]:
+        op = value.owner
+        if op and is_pure(op, scalars.rules) and not scalars.is_input(value):
+            return op.operands
+        leaves.add(value)
+        if (passed := passed_values(value)) is not None or op is None:
+            return passed or ()
+        if Scalars.loop_of(value):
+            return op.operands[0:3:2]  # its start and its step
+        if not (op.operands or op.is_opaque):
+            return ()
+        # Nothing says that the value is the same in every iteration.
+        return [*op.operands, *_counters(op.lineage() if value.block else op.ancestors())]
+
+    reached = list(islice(reachable(values, inputs), _MOST_SOURCES + 1))
+    return leaves if len(reached) <= _MOST_SOURCES else None
 
 
-def _counter(loop: Operation) -> Value:
-    return loop.body.arguments[0]
-
-
-def _enclosing_counters(op: Operation) -> list[Value]:
-    return [_counter(holder) for holder in op.ancestors() if Scalars.is_loop(holder)]
+def _counters(ops: Iterable[Operation]) -> list[Value]:
+    return [op.body.arguments[0] for op in ops if Scalars.is_loop(op)]
 
 
 def _paths(op: Operation, depth: int) -> Iterator[_Path]:
     """The ways to reach `op`. Beyond `depth` calls, a function's arguments stay unknown."""
-    blocks: _Path = []
-    for outer in (op, *op.ancestors()):
-        op = outer
-        if op.name == "func.func" or op.block is None:
-            break
-        blocks.insert(0, op.block)
-    if not (op.callers and depth):
+    inner = list(takewhile(lambda holder: holder.name != "func.func", op.lineage()))
+    blocks: _Path = [holder.block for holder in reversed(inner) if holder.block]
+    function = inner[-1].parent
+    if not (function and function.callers and depth):
         yield blocks
-    for call in op.callers if depth else ():
+        return
+    for call in function.callers:
         yield from ([*path, call, *blocks] for path in _paths(call, depth - 1))

@@ -3,8 +3,6 @@
 A set of lanes is an integer, with bit `i` for lane `i`.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Container
 from functools import reduce
@@ -12,6 +10,7 @@ from typing import NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import OpRule, Rules
+from ptoas_check.validator.analysis.effects import lane_flow, unified_name
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.verify.match import Operand
@@ -30,7 +29,9 @@ _LANE_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "vshr": lambda lhs, rhs: lhs >> abs(rhs),
     "vmin": min,
     "vmax": max,
+    "vci": operator.add,
 }
+_CASTS = ("vinterpret_cast", "vbitcast", "vcvt")
 
 
 class Lanes(NamedTuple):
@@ -40,7 +41,7 @@ class Lanes(NamedTuple):
     total: int
 
     @classmethod
-    def first(cls, active: int, count: int) -> Lanes:
+    def first(cls, active: int, count: int) -> "Lanes":
         return cls((1 << max(0, min(active, count))) - 1, count)
 
     @property
@@ -54,7 +55,7 @@ def counted_lanes(op: Operation, count: float | None, rules: Rules) -> Lanes | N
     if not (rule and rule.effects and rule.effects.active and total and 0 < total <= MOST_LANES):
         return None
     bindings = _bindings(op, rule, total, Operand(None, count))
-    first, size = (rules.evaluators.build(tree)(bindings) for tree in rule.effects.active)
+    first, size = rule.effects.active.first(bindings), rule.effects.active.of_each(bindings)
     if not (isinstance(first, int) and isinstance(size, int) and size > 0):
         return None
     group = Lanes.first(first, min(size, total)).on
@@ -98,15 +99,14 @@ def is_full_mask(mask: Value, scalars: Scalars, inputs: Container[Value] = ()) -
 
 def operation_name(op: Operation, rules: Rules) -> str:
     """What the op computes: one name for a VMI op, its legacy forms and its physical namesake."""
-    name, _ = rules.synonyms.get(op.name, (op.name, None))
-    return name.rpartition(".")[2] if rules.op(op.name) else ""
+    return unified_name(op, rules).rpartition(".")[2] if rules.op(op.name) else ""
 
 
 def _lane_count(mask: Value, rules: Rules) -> int | None:
     if mask.type is None or mask.type.kind != "physical_mask":
         return mask.type.lanes if mask.type else None
     granularity = rules.granularities.get(mask.type.granularity or "")
-    return rules.constants["REGISTER_BITS"] // granularity["bits"] if granularity else None
+    return rules.constants["REGISTER_BITS"] // granularity.bits if granularity else None
 
 
 def _bindings(op: Operation, rule: OpRule, lanes: int, count: Operand) -> Bindings:
@@ -116,35 +116,36 @@ def _bindings(op: Operation, rule: OpRule, lanes: int, count: Operand) -> Bindin
 
 def lane_values(vector: Value, scalars: Scalars, depth: int = 0) -> list[int] | None:
     """The lanes of an index vector, if `vci` and lane-wise arithmetic on constants make it."""
-    op, lanes = vector.producer, vector.type and vector.type.lanes
-    if not (op and op.operands and lanes) or lanes > MOST_LANES or depth > _MOST_DEPTH:
+    op, type, rules = vector.producer, vector.type, scalars.rules
+    if not (op and type and type.lanes) or type.lanes > MOST_LANES or depth > _MOST_DEPTH:
         return None
-    mask = op.operand("mask")
-    if mask and not ((active := active_lanes(mask, scalars)) and active.are_all_on):
+    mask, name = op.operand("mask"), operation_name(op, rules)
+    is_masked = mask and not ((active := active_lanes(mask, scalars)) and active.are_all_on)
+    is_ascending = op.attributes.get("order", "ASC") == "ASC"
+    if is_masked or op.attributes.get("group", 1) != 1 or not is_ascending:
         return None
-    inputs = []
+    inputs = [list(range(type.lanes))] if name == "vci" else []
     for operand in op.operands:
-        if operand is not mask:
-            number = scalars.constant(operand)
-            known = [number] * lanes if isinstance(number, int) else None
-            if len(known := known or lane_values(operand, scalars, depth + 1) or []) != lanes:
-                return None
-            inputs.append(known)
-    name = operation_name(op, scalars.rules)
-    if op.attributes.get("group", 1) != 1 or op.attributes.get("order", "ASC") != "ASC":
+        if isinstance(number := scalars.constant(operand), int):
+            inputs.append([number] * type.lanes)
+        elif operand is not mask:
+            inputs.append(lane_values(operand, scalars, depth + 1) or [])
+    if any(len(lanes) != type.lanes for lanes in inputs):
         return None
-    if name == "vci":
-        name, inputs = "vadd", [*inputs, list(range(lanes))]
-    # A physical `vcvt` moves lanes, and a physical `vdup` of a register repeats one of them.
-    is_splat = name in ("vbrc", "vbr", "vdup") and scalars.constant(op.operands[0]) is not None
-    is_cast = name in ("vinterpret_cast", "vbitcast", "vcvt") and "part" not in op.attributes
-    if (is_splat or is_cast) and len(inputs) == 1:
-        values = inputs[0]
-    elif (compute := _LANE_ARITHMETIC.get(name.removesuffix("s"))) and len(inputs) == 2:
+    if (compute := _LANE_ARITHMETIC.get(name.removesuffix("s"))) and len(inputs) == 2:
         values = list(map(compute, *inputs))
+    elif len(inputs) == 1 and _keeps_lanes(op, rules):
+        values = inputs[0]
     else:
         return None
-    element = scalars.rules.elements.get(vector.type.element or "") if vector.type else None
+    element = rules.elements.get(type.element or "")
     # Within this range no lane has wrapped around, whatever its sign.
-    limit = 1 << element["bits"] - 1 if element and element["kind"] == "int" else 0
+    limit = 1 << element.bits - 1 if element and element.kind == "int" else 0
     return values if 0 <= min(values) <= max(values) < limit else None
+
+
+def _keeps_lanes(op: Operation, rules: Rules) -> bool:
+    """Whether `op` repeats a scalar, or is a cast. A cast that has a `part` moves the lanes."""
+    if lane_flow(op, rules) == "spread":
+        return op.operands[0].kind == "scalar"
+    return operation_name(op, rules) in _CASTS and "part" not in op.attributes

@@ -12,14 +12,12 @@ from bisect import bisect_right, insort
 from collections.abc import Container, Mapping, Sequence
 
 from ptoas_check.rules.table import SCALAR_PIPE, Rules
+from ptoas_check.validator.analysis import intervals
 from ptoas_check.validator.analysis.affine import Address, Affine
-from ptoas_check.validator.analysis.effects import effects_of
-from ptoas_check.validator.analysis.intervals import (
-    UNBOUNDED,
-    Interval,
-    comparison,
-    result_interval,
-)
+from ptoas_check.validator.analysis.calls import is_private, passed_values
+from ptoas_check.validator.analysis.effects import effects_of, is_allocation
+from ptoas_check.validator.analysis.intervals import UNBOUNDED, Interval
+from ptoas_check.validator.analysis.traversal import inputs_first
 from ptoas_check.validator.ir import arith
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type
@@ -30,9 +28,7 @@ _COARSEST = 1 << 8
 _MOST_TERMS = _MOST_DEPTH = 8
 #: Sums of narrower integers may well wrap around.
 _SAFE_BITS = 32
-_POINTER_OPS = ("pto.castptr", "pto.addptr", "pto.tile_buf_addr", "pto.alloc_tile")
 _ARITHMETIC = frozenset((*arith.OPS, "arith.select"))
-_FOLLOWED = _ARITHMETIC.union(_POINTER_OPS)
 _EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
 _CHOICES = ("arith.select", "scf.if")
 _DIVISIONS = [name for name in arith.BINARY if "div" in name or "rem" in name]
@@ -59,28 +55,22 @@ class Scalars:
         return None if sum.terms else sum.offset
 
     def affine(self, value: Value) -> Affine:
-        sums = self._sums
-        if value in sums:
-            return sums[value]
-        needed = self._inputs(value)
-        if all(map(sums.__contains__, needed)):
-            return self._settle(value, needed)
-        inputs = {value: needed}
-        pending = [value, *[source for source in needed if source is not value]]
-        while pending:  # not by recursion, as chains of scalars can be long
-            top = pending[-1]
-            if top not in inputs and top not in sums:
-                needed = inputs[top] = self._inputs(top)
-                pending += [new for new in needed if new not in sums and new not in inputs]
-            elif pending.pop() not in sums:
-                self._settle(top, inputs[top])
-        return sums[value]
+        if value not in self._sums:
+            inputs = self._inputs(value)
+            if all(map(self._sums.__contains__, inputs)):  # as for nearly every value
+                self._settle(value, inputs)
+            else:
+                for needed in inputs_first([value], self._unsettled_inputs):
+                    self._settle(needed, self._inputs(needed))
+        return self._sums[value]
 
-    def _settle(self, value: Value, inputs: Sequence[Value]) -> Affine:
+    def _unsettled_inputs(self, value: Value) -> list[Value]:
+        return [operand for operand in self._inputs(value) if operand not in self._sums]
+
+    def _settle(self, value: Value, inputs: Sequence[Value]) -> None:
         sums = self._sums
         sum = self._sum(value, [sums.get(operand) or Affine.of(operand) for operand in inputs])
-        sums[value] = sum = sum if sum and len(sum.terms) <= _MOST_TERMS else Affine.of(value)
-        return sum
+        sums[value] = sum if sum and len(sum.terms) <= _MOST_TERMS else Affine.of(value)
 
     def substituted(self, sum: Affine) -> Affine:
         """A sum from the analysis of the whole function, with the symbols that are fixed here."""
@@ -166,7 +156,7 @@ class Scalars:
     @classmethod
     def loop_of(cls, symbol: Value) -> Operation | None:
         """The `scf.for` whose counter is `symbol`."""
-        op = symbol.block.parent if symbol.block else None
+        op = symbol.owner
         return op if op and cls.is_loop(op) and symbol is op.body.arguments[0] else None
 
     def trip_count(self, loop: Operation) -> int | None:
@@ -207,14 +197,14 @@ class Scalars:
         if not (op and tile.type) or (start := self.tile_address(op)) is None:
             return None
         later = []
-        for holder in (op, *op.ancestors()):
+        for holder in op.lineage():
             starts = self._tiles_in(holder.block).get(tile.type.space, []) if holder.block else []
             later += starts[(at := bisect_right(starts, start)) : at + 1]
         return min(later) - start if later else None
 
     def tile_address(self, op: Operation) -> int | None:
-        address = op.operand("addr") if op.name == "pto.alloc_tile" else None
-        start = self.constant(address) if address else None
+        address = op.operand("addr")
+        start = self.constant(address) if address and is_allocation(op, self.rules) else None
         return start if isinstance(start, int) else None
 
     def element_bytes(self, type: Type | None) -> int | None:
@@ -222,7 +212,7 @@ class Scalars:
         if type is None or type.element is None:
             return None
         element = self.rules.elements.get(type.element)
-        bits = element["bits"] if element else arith.integer_bits(type._replace(kind="scalar"))
+        bits = element.bits if element else arith.integer_bits(type._replace(kind="scalar"))
         return -(-bits // 8) if bits else None
 
     def fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
@@ -236,7 +226,10 @@ class Scalars:
             ends = [block.terminator for block in op.blocks]
             yielded = [end.operands[at] for end in ends if end and at < len(end.operands)]
             return [op.operands[0], *yielded]
-        return op.operands if op and op.name in _FOLLOWED else ()
+        if op is None or op.name in _ARITHMETIC:
+            return op.operands if op else ()
+        effects = effects_of(op, self.rules) if op.operands else None
+        return op.operands if effects and effects.pointer else ()
 
     def _sum(self, value: Value, inputs: Sequence[Affine]) -> Affine | None:
         if (op := value.producer) is None:
@@ -247,10 +240,11 @@ class Scalars:
             number = op.attributes.get("value")
             return _number(number, value) if may_be_integer and isinstance(number, int) else None
         if op.name in _CHOICES:
-            return _selected(*inputs) if len(inputs) == 3 else None
+            is_decided = len(inputs) == 3 and not inputs[0].terms
+            return inputs[1 if inputs[0].offset else 2] if is_decided else None
         if op.is_opaque or not inputs or len(op.results) != 1:
             return None
-        if op.name in _POINTER_OPS:
+        if op.name not in _ARITHMETIC:
             return self._pointer(op, inputs)
         if len(inputs) != (1 if op.name in arith.CASTS else 2):
             return None
@@ -265,12 +259,12 @@ class Scalars:
         return _linear(op.name, inputs) if (bits or _SAFE_BITS) >= _SAFE_BITS else None
 
     def _pointer(self, op: Operation, inputs: Sequence[Affine]) -> Affine | None:
-        if op.name == "pto.alloc_tile":
+        if is_allocation(op, self.rules):
             return inputs[0] if op.roles[:1] == ("addr",) else None
-        if op.name != "pto.addptr":
+        if len(inputs) == 1:
             return None if inputs[0].terms and "pto.alignment" in op.attributes else inputs[0]
         size = self.element_bytes(op.operands[0].type)
-        return inputs[0].plus(inputs[1], size) if size and len(inputs) == 2 else None
+        return inputs[0].plus(inputs[1], size) if size else None
 
     def recurrence(self, symbol: Value) -> tuple[Affine | None, Affine | None]:
         """For an argument of a loop's body: its first value, and what each iteration adds to it."""
@@ -317,20 +311,17 @@ class Scalars:
         return is_division and self._varies(sums[0], inputs, depth)
 
     def _symbol_multiple(self, symbol: Value, depth: int) -> int:
-        op, owner = symbol.producer, symbol.block and symbol.block.parent
+        op, block_bytes = symbol.producer, self.rules.constants["BLOCK_BYTES"]
         stated = (op or symbol).attributes.get("pto.alignment")
         if isinstance(stated, int) and stated > 0:
             return math.gcd(_COARSEST, stated)
-        block_bytes = self.rules.constants["BLOCK_BYTES"]
-        if op and op.name in ("tl.alloc", "pto.alloc_tile"):
+        if is_allocation(op, self.rules):
             return block_bytes
-        if owner and owner.name == "func.func" and symbol.block is owner.body:
-            at = owner.body.arguments.index(symbol)
-            passed = [operand for call in owner.callers for operand in call.operands[at : at + 1]]
-            is_pointer = symbol.type is not None and symbol.type.kind in ("ptr", "tile")
-            is_private = passed and owner.attributes.get("sym_visibility") == "private"
-            outside = _COARSEST if is_private else block_bytes if is_pointer else 1
-            return math.gcd(outside, *(self.multiple(argument, depth) for argument in passed))
+        if (passed := passed_values(symbol)) is not None:
+            multiples = [self.multiple(argument, depth) for argument in passed]
+            if not (passed and symbol.owner and is_private(symbol.owner)):
+                multiples.append(block_bytes if symbol.kind in ("ptr", "tile") else 1)
+            return math.gcd(*multiples)
         first, step = self.recurrence(symbol)
         if first and step:
             return math.gcd(self.multiple(first, depth), self.multiple(step, depth))
@@ -353,8 +344,8 @@ class Scalars:
             predicate = str(op.attributes.get("predicate"))
             is_exact = not predicate.startswith("u") or min(operands).least >= 0
             difference = self.interval(sums[0].plus(sums[1], -1), depth)
-            return comparison(predicate, difference if is_exact else UNBOUNDED)
-        return result_interval(name, operands)
+            return intervals.comparison(predicate, difference if is_exact else UNBOUNDED)
+        return intervals.result_interval(name, operands)
 
     def _carried_interval(self, symbol: Value, loop: Operation, depth: int) -> Interval:
         """The interval of a loop's counter, or of a carried value with a constant step."""
@@ -388,9 +379,8 @@ class _Specialised(Scalars):
         self, outer: Scalars, fixed: Mapping[Value, Affine], ranges: Mapping[Operation, Interval]
     ) -> None:
         super().__init__(outer.rules)
-        self._outer, self._fixed = outer, fixed
+        self._outer, self._fixed, self._ranges = outer, fixed, ranges
         self._sums.update(fixed)
-        self._ranges = ranges
 
     def fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
         return _Specialised(self._outer, {**self._fixed, **fixed}, self._ranges)
@@ -404,21 +394,14 @@ class _Specialised(Scalars):
         if outer.terms == ((value, 1),):
             return super()._sum(value, inputs)
         sum = self.substituted(outer)
-        return (
-            sum if sum.terms or not arith.integer_bits(value.type) else _number(sum.offset, value)
-        )
+        is_number = not sum.terms and arith.integer_bits(value.type)
+        return _number(sum.offset, value) if is_number else sum
 
 
 def _number(raw: int, value: Value) -> Affine:
     bits = arith.integer_bits(value.type) or arith.INDEX_BITS
     is_unsigned = bits == 1 or (value.type and str(value.type.element).startswith("u"))
     return Affine(arith.wrapped(raw, bits) if is_unsigned else arith.signed(raw, bits))
-
-
-def _selected(condition: Affine, then: Affine, otherwise: Affine) -> Affine | None:
-    if condition.terms:
-        return None
-    return then if condition.offset else otherwise
 
 
 def _linear(name: str, inputs: Sequence[Affine]) -> Affine | None:

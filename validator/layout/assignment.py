@@ -9,37 +9,26 @@ from collections import defaultdict
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.graph import Breach, Classes, Edge, Node, Register
-from ptoas_check.validator.layout.plans import PlanSeed, Row
-
-_RESULTS, _DATA_USES, _MASK_USES = range(3)
+from ptoas_check.validator.layout.plans import Planner, Row
 
 
-def assign_layouts(nodes: list[Node], default: Layout) -> list[Breach]:
+def assign_layouts(nodes: list[Node], planner: Planner) -> list[Breach]:
     """Sets `layout` on every register that can have one, and `wanted` on uses that need another.
 
     Returns the seeds that contradict each other.
     """
-    constraints = _Constraints()
-    for node in nodes:
-        if node.plan is None or node.plan.seeds or node.plan.ties_masks:
-            constraints.add(node)
-    registers = _definitions(nodes)
+    constraints, registers = _Constraints(nodes), _definitions(nodes)
     propagator = _Propagator(constraints.classes, registers)
     propagator.run()
-    for phase in sorted({phase for phase, _ in constraints.seeds}):
-        for node, seed in constraints.seeds[phase, _RESULTS]:
+    for phase in planner.table.phases:
+        for node, layout in constraints.result_seeds[phase]:
             for result in node.results:
-                propagator.request(result, seed.layout, node.op)
-        for uses in (_DATA_USES, _MASK_USES):
-            for node, seed in constraints.seeds[phase, uses]:
-                for use in node.operands:
-                    if use.register.is_mask == (uses == _MASK_USES):
-                        propagator.seed_use(use, seed.layout)
+                propagator.request(result, layout, node.op)
+        for use, layout in (*constraints.data_seeds[phase], *constraints.mask_seeds[phase]):
+            propagator.seed_use(use, layout)
         propagator.run()
-    for is_mask in (False, True):
-        for register in registers:
-            if register.layout is None and register.is_mask == is_mask:
-                propagator.request(register, default, None)
+    for register in sorted(registers, key=lambda register: register.is_mask):
+        propagator.request(register, planner.default, None)
     propagator.run()
     return constraints.faults
 
@@ -54,43 +43,43 @@ def _definitions(nodes: list[Node]) -> list[Register]:
 class _Constraints:
     """The seeds of each phase, and the classes of values that must have one layout."""
 
-    def __init__(self) -> None:
-        self.seeds: dict[tuple[int, int], list[tuple[Node, PlanSeed]]] = defaultdict(list)
+    def __init__(self, nodes: list[Node]) -> None:
+        self.result_seeds = defaultdict[str, list[tuple[Node, Layout]]](list)
+        self.data_seeds = defaultdict[str, list[tuple[Edge, Layout]]](list)
+        self.mask_seeds = defaultdict[str, list[tuple[Edge, Layout]]](list)
         self.classes = Classes()
         self.faults: list[Breach] = []
         #: For each class, its natural and its preferred layout, and the op that each comes from.
         self._seeded: dict[Register, dict[str, tuple[Layout, Operation]]] = {}
-
-    def add(self, node: Node) -> None:
-        plan = node.plan
-        if node.kind == "phi" or (plan and plan.ties_masks and not plan.bits):
-            # The root of a class is a loop's initial value, and a branch's result.
-            is_branch = node.kind == "phi" and not node.results[0].is_argument
-            first, *others = node.results + node.registers if is_branch else node.registers
-            for other in others:
-                self._unite(node, first, other)
-        for seed in plan.seeds if plan else ():
-            if seed.kind in ("natural", "preferred"):
-                self.seeds[seed.phase, _RESULTS].append((node, seed))
-                for result in node.results:
-                    self._seeded[result] = {seed.kind: (seed.layout, node.op)}
-            elif seed.kind == "use" or not self._is_seeded(node.operands[0].register):
-                self.seeds[seed.phase, _DATA_USES].append((node, seed))
-                self.seeds[seed.phase, _MASK_USES].append((node, seed))
+        for node in nodes:
+            if node.ties:
+                self._tie(node)
+            for seed, layout in node.plan.seeds if node.plan else ():
+                if seed.kind in ("natural", "preferred"):
+                    self.result_seeds[seed.phase].append((node, layout))
+                    for result in node.results:
+                        self._seeded[result] = {seed.kind: (layout, node.op)}
+                elif seed.kind == "use" or not self._is_seeded(node.operands[0].register):
+                    for use in node.operands:
+                        seeds = self.mask_seeds if use.register.is_mask else self.data_seeds
+                        seeds[seed.phase].append((use, layout))
 
     def _is_seeded(self, register: Register) -> bool:
         return register.layout is not None or bool(self._seeded.get(self.classes.root(register)))
 
-    def _unite(self, node: Node, one: Register, other: Register) -> None:
-        root, joined = self.classes.root(one), self.classes.root(other)
-        if root is joined:
-            return
-        self.classes.parents[joined] = root
+    def _tie(self, node: Node) -> None:
+        # The root of a class is a loop's initial value, and a branch's result.
+        is_branch = node.kind == "phi" and not node.results[0].is_argument
+        root = self.classes.root(node.results[0] if is_branch else node.operands[0].register)
         ours = self._seeded.setdefault(root, {})
-        for kind, theirs in self._seeded.get(joined, {}).items():
-            layout, op = ours.setdefault(kind, theirs)
-            if layout != theirs[0]:
-                self.faults.append(Breach("layout-conflict", node.op, other, theirs[0], layout, op))
+        for other in node.registers:
+            if (joined := self.classes.root(other)) is root:
+                continue
+            self.classes.parents[joined] = root
+            for kind, (has, cause) in self._seeded.get(joined, {}).items():
+                needs, op = ours.setdefault(kind, (has, cause))
+                if needs != has:
+                    self.faults.append(Breach("layout-conflict", node.op, other, has, needs, op))
 
 
 class _Propagator:
@@ -106,13 +95,13 @@ class _Propagator:
     def request(self, register: Register, layout: Layout, cause: Operation | None) -> None:
         if register.layout is None:
             plan = register.producer.plan if register.producer else None
-            if plan is None or not plan.transfers or layout in plan.by_result:
+            if plan is None or not plan.behaviour.transfers or layout in plan.by_result:
                 register.layout, register.cause = layout, cause
                 self._pending.append(register)
 
     def seed_use(self, use: Edge, layout: Layout) -> None:
         plan, cause = use.node.plan, use.node.op
-        if plan and not (plan.transfers and use.register.layout in plan.by_source):
+        if plan and not (plan.behaviour.transfers and use.register.layout in plan.by_source):
             self._request_use(use, layout, cause)
             if layout in (use.register.layout, use.wanted):
                 self._forward(use.node, layout, cause)
@@ -124,7 +113,7 @@ class _Propagator:
             assert layout is not None
             for other in self._equivalent.get(register, ()):
                 self.request(other, layout, cause)
-            if producer and producer.plan and producer.plan.transfers:
+            if producer and producer.plan and producer.plan.behaviour.transfers:
                 rows = producer.plan.by_result.get(layout, ())
                 if len(rows) == 1:
                     self._adopt(producer, rows[0], cause)
@@ -133,7 +122,7 @@ class _Propagator:
                     self._forward(use.node, layout, cause)
 
     def _forward(self, node: Node, layout: Layout, cause: Operation | None) -> None:
-        if (plan := node.plan) and plan.transfers:
+        if (plan := node.plan) and plan.behaviour.transfers:
             rows = plan.by_source.get(layout, ())
             if len(rows) == 1:
                 self._adopt(node, rows[0], cause)
@@ -141,13 +130,12 @@ class _Propagator:
                 self._adopt(node, Row(plan.fallback, None), node.op)
 
     def _adopt(self, node: Node, row: Row, cause: Operation | None) -> None:
-        source, result = row
-        if source:
+        if row.source:
             for use in node.operands:
-                self._request_use(use, source, cause)
-        if result:
+                self._request_use(use, row.source, cause)
+        if row.result:
             for register in node.results:
-                self.request(register, result, cause)
+                self.request(register, row.result, cause)
 
     def _request_use(self, use: Edge, layout: Layout, cause: Operation | None) -> None:
         register = use.register

@@ -3,13 +3,12 @@
 They matter to layouts: equal ops become one value, which then has one layout for all its users.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.analysis.scopes import scope_of
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.analysis.effects import scope_of
+from ptoas_check.validator.analysis.traversal import reachable
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.graph import Edge, Node, post_order
 from ptoas_check.validator.layout.outlines import is_register
 from ptoas_check.validator.layout.plans import Planner
@@ -25,7 +24,8 @@ def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
     if _merge_equal(body, {}, planner.rules):
         erase_unused(body)
         nodes = post_order(body)
-    if [node for node in nodes if node.plan and node.plan.combines and _combine(node, planner)]:
+    combining = (node for node in nodes if node.plan and node.plan.behaviour.combines)
+    if [node for node in combining if _combine(node, planner)]:
         erase_unused(body)
         return post_order(body)
     return nodes
@@ -35,13 +35,10 @@ def _drop_unused_scalars(nodes: list[Node]) -> bool:
     """The graph has no edges for scalars, so this follows those of the program."""
     if not (scalars := [node for node in nodes if node.is_used]):
         return False
-    pending = [node.op for node in nodes if not node.is_used or node.writes]
-    used: set[Operation] = set()
-    while pending:
-        for value in pending.pop().operands:
-            if value.producer and value.producer not in used and not is_register(value):
-                used.add(value.producer)
-                pending.append(value.producer)
+    needed = (node.op for node in nodes if not node.is_used or node.writes)
+    values = (value for op in needed for value in _numbers(op))
+    inputs = reachable(values, lambda value: _numbers(value.producer) if value.producer else ())
+    used = {value.producer for value in inputs}
     for node in scalars:
         node.is_used = node.op in used
     return not all(node.is_used for node in scalars)
@@ -65,7 +62,7 @@ def _reorder_uses(nodes: list[Node]) -> None:
 
 
 def _is_replaced(node: Node | None) -> bool:
-    return bool(node and node.plan and node.plan.replaced)
+    return bool(node and node.plan and node.plan.is_replaced)
 
 
 def erase_unused(body: list[Node]) -> None:
@@ -96,12 +93,12 @@ def _simplify_region(node: Node) -> None:
         if len(phis) == len(node.phis):
             break
         node.phis = phis
-    node.writes |= any(inner.writes for body in node.bodies for inner in body)
+    node.writes |= any(child.writes for child in node.children)
 
 
 def _fold_phi(phi: Node) -> bool:
     """Erases a carried value or a branch result that is unused, or is always the same value."""
-    incoming = {use.register for use in phi.operands}
+    incoming = set(phi.inputs)
     # A loop that yields its initial value stays as it is while it reads its argument.
     is_read = any(made.uses and made.is_argument and made not in incoming for made in phi.results)
     incoming.difference_update(phi.results)
@@ -125,7 +122,7 @@ def _merge_equal(body: list[Node], known: dict[Hashable, Node], rules: Rules) ->
             is_isolated = scope_of(node.op, rules) == "isolates"
             changed |= _merge_equal(inner, {} if is_isolated else known, rules)
         if node.identity is not None:
-            key = (node.identity, *[use.register for use in node.operands])
+            key = (node.identity, *node.inputs)
             table = loads if node.reads else known
             if (first := table.setdefault(key, node)) is not node:
                 # Only now are the scalars worth working out.
@@ -143,8 +140,11 @@ def _merge_equal(body: list[Node], known: dict[Hashable, Node], rules: Rules) ->
 
 
 def _scalars(node: Node) -> Hashable:
-    values = (value for value in node.op.operands if not is_register(value))
-    return tuple(map(node.frame.number, values)) if node.frame else ()
+    return node.frame.numbers(_numbers(node.op)) if node.frame else ()
+
+
+def _numbers(op: Operation) -> list[Value]:
+    return [value for value in op.operands if not is_register(value)]
 
 
 def _combine(node: Node, planner: Planner) -> bool:

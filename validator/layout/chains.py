@@ -1,16 +1,16 @@
-"""Tries a chain of ops between a load and a store, to see whether its layouts fit."""
+"""Tries a chain of ops between a load and a store, to see whether it compiles."""
 
 from collections.abc import Hashable, Iterable, Mapping
 
 from ptoas_check.rules.table import full_name
+from ptoas_check.validator.analysis.calls import Inlining
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import ptr, scalar, vreg
+from ptoas_check.validator.ir.types import INDEX, ptr, vreg
 from ptoas_check.validator.layout.build import GraphBuilder
-from ptoas_check.validator.layout.inlining import Inlining
-from ptoas_check.validator.layout.outlines import outlines_for
 from ptoas_check.validator.layout.passes import layout_faults
+from ptoas_check.validator.layout.plans import planner_for
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.outcome import Outcome
 from ptoas_check.validator.verify.verifier import OpVerifier
@@ -26,41 +26,31 @@ class Chains:
 
     def passes(self, lanes: int, element: str, chain: Iterable[Link]) -> bool:
         """`lanes` is the count of the load. A `vinterpret_cast` keeps the number of bits."""
-        verifier, rules = self._verifier, self._verifier.rules
-        versions = [version for version in verifier.versions if version in rules.layout["versions"]]
-        if verifier.settings.stage != "lowering" or not versions:
-            return True
-        value, offset = Value(vreg(lanes, element)), Value(scalar("index"))
-        place = {"source": Value(ptr(element, None)), "offset": offset}
-        ops = [_op("vload", place, {}, [value])]
+        verifier, rules, builder = self._verifier, self._verifier.rules, Builder()
+        source = {"source": Value(ptr(element, None)), "offset": Value(INDEX)}
+        value = builder.value(full_name("vload"), source, vreg(lanes, element))
         for name, result, attributes in chain:
             if full_name(name) == full_name("vinterpret_cast"):
-                lanes = lanes * rules.elements[element]["bits"] // rules.elements[result]["bits"]
-            source, value, element = value, Value(vreg(lanes, result)), result
-            ops.append(_op(name, {"source": source}, attributes, [value]))
-        stored = {"value": value, "destination": Value(ptr(element, None)), "offset": offset}
-        ops.append(_op("vstore", stored, {}, []))
-        outcomes = {op: outcome for op in ops if (outcome := self._outcome(op))}
-        for outlines in (outlines_for(rules, version) for version in versions):
-            builder = GraphBuilder(outcomes, Scalars(rules), outlines, Inlining())
-            if layout_faults(builder.block(ops), outlines.planner):
+                lanes = lanes * rules.elements[element].bits // rules.elements[result].bits
+            element, type = result, vreg(lanes, result)
+            if verifier.type_faults(type):
                 return False
+            value = builder.value(full_name(name), {"source": value}, type, attributes)
+        destination = {"destination": Value(ptr(element, None)), "offset": Value(INDEX)}
+        builder.create(full_name("vstore"), {"value": value, **destination})
+        for version in verifier.versions if verifier.settings.stage == "lowering" else ():
+            if version in rules.layout.versions:
+                ops, planner = builder.block.operations, planner_for(rules, version)
+                outcomes = {op: self._outcome(op) for op in ops if rules.op(op.name)}
+                graph = GraphBuilder(outcomes, Scalars(rules), planner, Inlining()).block(ops)
+                if layout_faults(graph, planner):
+                    return False
         return True
 
-    def _outcome(self, op: Operation) -> Outcome | None:
-        if (rule := self._verifier.rules.op(op.name)) is None:
-            return None
+    def _outcome(self, op: Operation) -> Outcome:
         operands = tuple(Operand(value.type) for value in op.operands)
         results = tuple(value.type for value in op.results)
-        key = (op.name, *[value.type for value in op.operands], results, *op.attributes.items())
-        if key not in self._outcomes:
+        if (key := (op.name, operands, results, *op.attributes.items())) not in self._outcomes:
             query = Query(op.roles, operands, op.attributes, results)
-            self._outcomes[key] = Outcome(self._verifier, rule, query)
+            self._outcomes[key] = Outcome(self._verifier, self._verifier.rules.ops[op.name], query)
         return self._outcomes[key]
-
-
-def _op(
-    name: str, operands: dict[str, Value], attributes: Mapping[str, str], results: list[Value]
-) -> Operation:
-    roles, values = tuple(operands), list(operands.values())
-    return Operation(full_name(name), values, roles, attributes, results, Span("", 1))

@@ -13,25 +13,22 @@ def assign_granularities(nodes: list[Node], planner: Planner) -> Iterator[Breach
     widths: dict[Register, tuple[int, Operation]] = {}
     masks: dict[Register, None] = {}
     for node in nodes:
-        own = [use.register for use in node.operands if use.register.is_mask]
-        made = [result for result in node.results if result.is_mask]
-        if not (own or made):
+        if not (own := [register for register in node.registers if register.is_mask]):
             continue
-        masks.update(dict.fromkeys(own + made))
-        for mask in own + made:
-            if bits := mask.bits or (node.plan.bits if node.plan and mask in made else 0):
+        masks.update(dict.fromkeys(own))
+        for mask in own:
+            if bits := mask.bits or (node.plan.bits if node.plan and mask.producer is node else 0):
                 widths.setdefault(classes.root(mask), (bits, node.op))
-        if node.kind == "phi" or (node.plan and node.plan.ties_masks and not node.plan.bits):
-            for mask in (own + made)[1:]:
-                first, other = classes.root(own[0]), classes.root(mask)
-                needs, has = widths.get(first), widths.get(other)
-                if needs and has and needs[0] != has[0]:
-                    blamed = has[1] if needs[1] is node.op else needs[1]
-                    yield Breach("granularity-conflict", node.op, mask, has[0], needs[0], blamed)
-                elif first is not other:
-                    classes.parents[other] = first
-                    if has:
-                        widths.setdefault(first, has)
+        for mask in own[1:] if node.ties else ():
+            first, other = classes.root(own[0]), classes.root(mask)
+            needs, has = widths.get(first), widths.get(other)
+            if needs and has and needs[0] != has[0]:
+                blamed = has[1] if needs[1] is node.op else needs[1]
+                yield Breach("granularity-conflict", node.op, mask, has[0], needs[0], blamed)
+            elif first is not other:
+                classes.parents[other] = first
+                if has:
+                    widths.setdefault(first, has)
     unknown = {classes.root(mask) for mask in masks if mask.is_open}
     for mask in masks:
         if (root := classes.root(mask)) in widths:
@@ -50,8 +47,6 @@ def cast_masks(nodes: list[Node], planner: Planner) -> list[Node]:
             for use in node.operands:
                 if use.register.is_mask and use.register.bits != node.plan.bits:
                     result += _cast(use, node.plan.bits, planner)
-        elif node.makes_counted_mask and not node.results[0].is_open:
-            node.results[0].bits = node.results[0].bits or planner.default_bits
         result.append(node)
     return result
 
@@ -62,7 +57,7 @@ def _cast(use: Edge, bits: int, planner: Planner) -> list[Node]:
     if mask.producer and mask.producer.is_rewritten_by(WEAK):
         node = mask.producer.clone([], cast)
     elif plan := mask.bits and planner.inserted("mask_cast", mask.lanes, mask.bits, bits):
-        node = Node("op", use.node.op, plan, [mask], [cast])
+        node = Node("op", use.node.op, [mask], [cast], plan)
     else:
         mask.is_open = True
         return []
@@ -78,7 +73,7 @@ def split_weak_producers(nodes: list[Node], planner: Planner) -> list[Node]:
         if not (node.plan and WEAK in node.plan.rewritten_by):
             continue
         made = node.results[0]
-        if made.is_mask and planner.has_limits(node.plan):
+        if made.is_mask and node.plan.behaviour.limits:
             node.plan = planner.with_granularity(node.plan, made.bits)
         if len(made.uses) < 2:
             continue
@@ -92,7 +87,7 @@ def split_weak_producers(nodes: list[Node], planner: Planner) -> list[Node]:
         for uses in others:
             copy = made.copy(made.layout)
             copy.is_open = uses[0].node.kind == "opaque"
-            result.append(node.clone([use.register for use in node.operands], copy))
+            result.append(node.clone(node.inputs, copy))
             for use in uses:
                 use.set(copy)
     return result

@@ -3,57 +3,55 @@
 The passes rewrite this copy, so the program stays as its author wrote it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.traversal import inputs_first, reachable
 from ptoas_check.validator.ir.arith import CASTS
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.layout.plans import WEAK, Plan, PlanLimit
+from ptoas_check.validator.layout.plans import WEAK, Plan
+
+if TYPE_CHECKING:
+    from ptoas_check.rules.schema.layout import LimitModel
 
 #: `op` has a plan, or is an op of the target. `phi` makes its operands and results one value, as
 #: a loop does. Of `opaque` nothing is known. `effect` has no registers, nor has `scalar`, which
 #: gives a number that no vector scope can make. `exit` ends a function.
-Kind = Literal["op", "relayout", "phi", "region", "opaque", "effect", "scalar", "exit"]
+NodeKind = Literal["op", "relayout", "phi", "region", "opaque", "effect", "scalar", "exit"]
 
 
 class Register:
     """A register or a mask. `bits` is the width of a lane, which for a mask is its granularity."""
 
-    __slots__ = (
-        "bits",
-        "cause",
-        "is_argument",
-        "is_mask",
-        "is_open",
-        "lanes",
-        "layout",
-        "producer",
-        "uses",
-        "value",
-    )
+    producer: "Node | None" = None
+    #: Whether the register comes from, or goes to, something that the table does not cover.
+    is_open = False
+    is_argument = False
+    #: Whether a mask has every lane on; `None` if that is not known.
+    is_full: bool | None = False
+    #: The op whose seed decided the layout.
+    cause: Operation | None = None
 
     def __init__(
         self, value: Value, is_mask: bool, lanes: int, bits: int, layout: Layout | None = None
     ) -> None:
         self.value, self.is_mask, self.lanes, self.bits = value, is_mask, lanes, bits
         self.layout = layout
-        self.producer: Node | None = None
         #: The oldest use comes first.
         self.uses: dict[Edge, None] = {}
-        #: Whether the register comes from, or goes to, something that the table does not cover.
-        self.is_open = False
-        self.is_argument = False
-        #: The op whose seed decided the layout.
-        self.cause: Operation | None = None
 
-    def copy(self, layout: Layout | None = None) -> Register:
-        return Register(self.value, self.is_mask, self.lanes, self.bits, layout)
+    @property
+    def users(self) -> "list[Node]":
+        return [use.node for use in self.uses]
 
-    def replace_with(self, other: Register) -> None:
+    def copy(self, layout: Layout | None, cause: Operation | None = None) -> "Register":
+        copy = Register(self.value, self.is_mask, self.lanes, self.bits, layout)
+        copy.cause = cause
+        return copy
+
+    def replace_with(self, other: "Register") -> None:
         other.is_open |= self.is_open
         for use in [*reversed(self.uses)]:
             use.set(other)
@@ -62,13 +60,12 @@ class Register:
 class Edge:
     """A node's use of a register."""
 
-    __slots__ = ("cause", "node", "register", "wanted")
+    #: The layout that the user asks for, if not the register's, and the op whose seed that is.
+    wanted: Layout | None = None
+    cause: Operation | None = None
 
-    def __init__(self, node: Node, register: Register) -> None:
+    def __init__(self, node: "Node", register: Register) -> None:
         self.node, self.register = node, register
-        #: The layout that the user asks for, if not the register's, and whose seed that is.
-        self.wanted: Layout | None = None
-        self.cause: Operation | None = None
         register.uses[self] = None
 
     def set(self, register: Register) -> None:
@@ -77,29 +74,32 @@ class Edge:
         register.uses[self] = None
 
 
-class Frame(NamedTuple):
-    """The scalars of a function, or of one inlined call."""
+class Frame:
+    """The scalars of a function, or of the inlined call with this number."""
 
-    scalars: Scalars
-    call: int = 0
+    def __init__(self, scalars: Scalars, call: int = 0) -> None:
+        self.scalars, self._call = scalars, call
 
     def number(self, value: Value) -> Hashable:
         """A key that is equal for the scalars and pointers that the compiler finds equal."""
         constant = self.scalars.constant(value)
-        return (self.scalars.affine(value), self.call) if constant is None else constant
+        return (self.scalars.affine(value), self._call) if constant is None else constant
+
+    def numbers(self, values: Iterable[Value]) -> tuple[Hashable, ...]:
+        return tuple(map(self.number, values))
 
     def keeps(self, op: Operation) -> bool:
         """Whether a scalar op neither folds nor is merged with an equal op that comes before it."""
         if not op.results or self.scalars.constant(op.results[0]) is not None:
             return False
-        operands = [*map(self.number, op.operands)]
+        operands = self.numbers(op.operands)
         if self.number(op.results[0]) in operands and op.name not in CASTS:
             return False
         for holder in op.ancestors():
             siblings = holder.block.operations if holder.block else [holder]
             for other in siblings[: siblings.index(holder)]:
                 is_alike = (other.name, other.attributes) == (op.name, op.attributes)
-                if is_alike and [*map(self.number, other.operands)] == operands:
+                if is_alike and self.numbers(other.operands) == operands:
                     return False
         return True
 
@@ -107,13 +107,13 @@ class Frame(NamedTuple):
 class Node:
     """One op. What a pass adds keeps the `op` that it was added for."""
 
-    bodies: Sequence[list[Node]] = ()
+    bodies: "Sequence[list[Node]]" = ()
     #: A node for each register that a loop carries, or that a branch gives.
-    phis: Sequence[Node] = ()
+    phis: "Sequence[Node]" = ()
     #: A mask that the author gave, and the compiler drops.
     dropped: Register | None = None
-    #: What the op does to memory.
-    reads = writes = False
+    #: Whether the op reads memory.
+    reads = False
     #: Ops with one identity and equal operands are merged. `None` is never merged.
     identity: Hashable = None
     #: Whether the op gives a number that something uses.
@@ -124,38 +124,58 @@ class Node:
 
     def __init__(
         self,
-        kind: Kind,
+        kind: NodeKind,
         op: Operation,
-        plan: Plan | None,
-        operands: Sequence[Register],
-        results: list[Register],
+        operands: Iterable[Register] = (),
+        results: Sequence[Register] = (),
+        plan: Plan | None = None,
+        writes: bool = False,
     ) -> None:
         self.kind, self.op, self.plan, self.results = kind, op, plan, results
-        self.operands = [Edge(self, register) for register in operands] if operands else []
+        self.operands = [Edge(self, register) for register in operands]
+        #: Whether the op has an effect, and so stays even if nothing uses it.
+        self.writes = writes
         for result in results:
             result.producer = self
 
     @property
+    def inputs(self) -> list[Register]:
+        return [use.register for use in self.operands]
+
+    @property
     def registers(self) -> list[Register]:
-        return [use.register for use in self.operands] + self.results
+        return [*self.inputs, *self.results]
+
+    @property
+    def children(self) -> "list[Node]":
+        return [child for body in self.bodies for child in body]
+
+    @property
+    def ties(self) -> bool:
+        """Whether all the node's registers share one layout, and its masks one granularity."""
+        plan = self.plan
+        return self.kind == "phi" or bool(plan and plan.behaviour.ties_masks and not plan.bits)
+
+    @property
+    def holds_no_vector_op(self) -> bool:
+        return all(child.kind == "region" and child.holds_no_vector_op for child in self.children)
+
+    @property
+    def makes_counted_mask(self) -> bool:
+        return self.is_rewritten_by(WEAK) and self.results[0].is_mask
+
+    def is_rewritten_by(self, name: str) -> bool:
+        return self.plan is not None and name in self.plan.rewritten_by
 
     def erase(self) -> None:
         for use in self.operands:
             del use.register.uses[use]
         self.operands = []
-        for body in (*self.bodies, self.phis):
-            for node in body:
-                node.erase()
+        for node in (*self.children, *self.phis):
+            node.erase()
 
-    def clone(self, operands: Sequence[Register], result: Register) -> Node:
-        return Node(self.kind, self.op, self.plan, operands, [result])
-
-    def is_rewritten_by(self, name: str) -> bool:
-        return self.plan is not None and name in self.plan.rewritten_by
-
-    @property
-    def makes_counted_mask(self) -> bool:
-        return self.is_rewritten_by(WEAK) and self.results[0].is_mask
+    def clone(self, operands: Iterable[Register], result: Register) -> "Node":
+        return Node(self.kind, self.op, operands, [result], self.plan)
 
 
 class Breach(NamedTuple):
@@ -169,7 +189,7 @@ class Breach(NamedTuple):
     needs: Layout | int | None = None
     #: The op that brought the fault about, or where it shows.
     other: Operation | None = None
-    limit: PlanLimit | None = None
+    limit: "LimitModel | None" = None
     #: A later op that the compiler gives the same mask.
     sharer: Operation | None = None
     #: The carried value that an op with a dropped mask adds to.
@@ -181,34 +201,34 @@ def post_order(body: Sequence[Node]) -> list[Node]:
     ordered: list[Node] = []
     for node in body:
         if node.bodies:
-            for inner in node.bodies:
-                ordered += post_order(inner)
-            ordered += node.phis
+            ordered += (*post_order(node.children), *node.phis)
         ordered.append(node)
     return ordered
 
 
-def live_nodes(roots: Iterable[Node]) -> list[Node]:
+def live_nodes(roots: Sequence[Node]) -> list[Node]:
     """The nodes that `roots` need, producers first. Uses by any other node are forgotten."""
-    order: dict[Node, None] = {}
-    for root in roots:
-        stack = [root]
-        while stack:
-            needed = [
-                producer
-                for use in stack[-1].operands
-                if (producer := use.register.producer) and producer not in order
-                if producer.kind != "phi"
-            ]
-            if needed:
-                stack += reversed(needed)
-            else:
-                order[stack.pop()] = None
-    for node in order:
+
+    def producers(node: Node) -> list[Node]:
+        made_by = (use.register.producer for use in node.operands)
+        return [producer for producer in made_by if producer and producer.kind != "phi"]
+
+    live = dict.fromkeys(inputs_first(roots, producers))
+    for node in live:
         for result in node.results:
-            if not all(use.node in order for use in result.uses):
-                result.uses = {use: None for use in result.uses if use.node in order}
-    return [*order]
+            result.uses = {use: None for use in result.uses if use.node in live}
+    return [*live]
+
+
+def connected(nodes: list[Node], marked: Iterable[Register]) -> tuple[list[Node], list[Node]]:
+    """The nodes that ops connect to a marked register, however distantly, and the other nodes."""
+
+    def around(registers: Iterable[Register]) -> list[Node]:
+        return [node for value in registers for node in (value.producer, *value.users) if node]
+
+    reached = set(reachable(around(marked), lambda node: around(node.registers)))
+    inside = [node for node in nodes if node in reached]
+    return inside, [node for node in nodes if node not in reached]
 
 
 class Classes:
@@ -223,16 +243,3 @@ class Classes:
             parents[register] = parents.get(parent, parent)
             register = parent
         return register
-
-
-def connected(nodes: list[Node], marked: Iterable[Register]) -> tuple[list[Node], list[Node]]:
-    """The nodes that ops connect to a marked register, however distantly, and the other nodes."""
-    pending, reached = list(marked), set[Node]()
-    while pending:
-        register = pending.pop()
-        for node in (register.producer, *(use.node for use in register.uses)):
-            if node and node not in reached:
-                reached.add(node)
-                pending += node.registers
-    inside = [node for node in nodes if node in reached]
-    return inside, [node for node in nodes if node not in reached]

@@ -2,39 +2,35 @@
 
 from collections.abc import Iterator
 
+from ptoas_check.validator.layout import granularity
 from ptoas_check.validator.layout.assignment import assign_layouts
-from ptoas_check.validator.layout.granularity import (
-    assign_granularities,
-    cast_masks,
-    split_weak_producers,
-)
 from ptoas_check.validator.layout.graph import Breach, Node, connected
 from ptoas_check.validator.layout.plans import Planner
-from ptoas_check.validator.layout.relayout import optimise_relayouts
+from ptoas_check.validator.layout.relayout import Relayouts
 from ptoas_check.validator.layout.verify import certain_faults, misfits, unsupported
 
 
 def layout_faults(nodes: list[Node], planner: Planner) -> list[Breach]:
     """`nodes` are canonical and in post-order."""
-    if conflicts := [*assign_granularities(nodes, planner)]:
+    if conflicts := [*granularity.assign_granularities(nodes, planner)]:
         return conflicts
-    nodes = split_weak_producers(cast_masks(nodes, planner), planner)
+    nodes = granularity.split_weak_producers(granularity.cast_masks(nodes, planner), planner)
     # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
     registers = (register for node in nodes for register in node.registers)
     unknown, nodes = connected(nodes, (register for register in registers if register.is_open))
     faults = [*certain_faults(unknown, planner)]
-    contradictions = assign_layouts(nodes, planner.default)
+    contradictions = assign_layouts(nodes, planner)
     early = [*contradictions, *misfits(nodes, planner.default)]
     _, nodes = connected(nodes, (fault.register for fault in early))
-    faults += [*early, *unsupported(optimise_relayouts(nodes, planner), planner.rules)]
-    return [*_independent(faults)]
+    faults += [*early, *unsupported(Relayouts(planner).run(nodes), planner.rules)]
+    return [*_independent(faults, planner)]
 
 
-def _independent(faults: list[Breach]) -> Iterator[Breach]:
+def _independent(faults: list[Breach], planner: Planner) -> Iterator[Breach]:
     """One error for each op, for each value, and for each seed that went wrong."""
     seen: set[object] = set()
     for fault in faults:
-        if fault.limit and fault.limit.is_hazard:
+        if planner.is_hazard(fault.limit):
             yield fault
             continue
         involved = {fault.op, fault.register.value, fault.other, fault.register.cause} - {None}

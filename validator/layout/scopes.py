@@ -5,13 +5,12 @@ a call ends the run. So does a loop or a branch that holds one, or that holds no
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.analysis.scopes import ends_scope, opens_scope, scope_of
+from ptoas_check.validator.analysis.calls import Inlining
+from ptoas_check.validator.analysis.effects import ends_scope, opens_scope, scope_of
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.graph import Breach, Edge, Node, Register, post_order
-from ptoas_check.validator.layout.inlining import Inlining
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
 #: Stands for a mask that the compiler makes, and that the author never wrote.
@@ -28,15 +27,15 @@ class Run:
         self.end: Operation | None = None
 
 
-class ScopedOp(NamedTuple):
+class ScopedOp:
     """An op in its scope."""
 
-    node: Node
-    run: Run
-    #: The op is not nested in a loop or a branch, so all later ops of the block see its results.
-    is_outermost: bool
-    #: Each use of a mask that is made from a count, with that mask and the op that makes it.
-    counted_masks: list[tuple[Edge, Register, Node]]
+    def __init__(self, node: Node, run: Run, is_outermost: bool) -> None:
+        self.node, self.run = node, run
+        #: Whether the op is in no loop or branch, so that all later ops of its block see it.
+        self.is_outermost = is_outermost
+        #: Each use of a mask that is made from a count, with that mask and the op that makes it.
+        self.counted_masks: list[tuple[Edge, Register, Node]] = []
 
 
 class VectorScopes:
@@ -69,33 +68,32 @@ class VectorScopes:
                         self._inside(child, scope, is_outermost=False)
                 else:
                     self._block(inner, enclosing)
-            passed = [use.register for user in (node, *node.phis) for use in user.operands]
+            passed = [register for user in (node, *node.phis) for register in user.inputs]
             crossing = [register for register in passed if register in self._runs]
             if not crossing and node.op.callee and node.op.callee.blocks:
-                crossing = node.results
+                crossing = [*node.results]
             for register in crossing:
                 self.faults.append(Breach(CROSSING, node.op, register, other=boundary))
             run = Run(enclosing)
 
     def _inside(self, node: Node, run: Run, is_outermost: bool) -> None:
-        for inner in (*node.bodies, node.phis) if node.bodies else ():
-            for child in inner:
-                self._inside(child, run, is_outermost=False)
+        for child in (*node.children, *node.phis) if node.bodies else ():
+            self._inside(child, run, is_outermost=False)
         if node.kind in ("opaque", "exit") or not (node.operands or node.results):
             return
-        counted, is_pure = [], node.kind != "phi" and not node.reads
+        self.sites.append(site := ScopedOp(node, run, is_outermost))
+        is_pure = node.kind != "phi" and not node.reads
         for use in node.operands:
             register, maker = use.register, use.register.producer
             # What is in no run comes from elsewhere, and may be pure.
             made = self._runs.get(register)
-            if made is None or (register.is_mask and node.plan and node.plan.never_reads):
+            if made is None or (register.is_mask and node.plan and node.plan.behaviour.never_reads):
                 continue
             is_pure = is_pure and register in self._pure
             if maker and maker.makes_counted_mask:
-                counted.append((use, register, maker))
+                site.counted_masks.append((use, register, maker))
             elif made is not run and not (made.block == run.block and register in self._pure):
                 self.faults.append(Breach(CROSSING, node.op, register, other=made.end))
-        self.sites.append(ScopedOp(node, run, is_outermost, counted))
         self._runs.update(dict.fromkeys(node.results, run))
         if is_pure:
             self._pure.update(node.results)
@@ -108,7 +106,7 @@ class VectorScopes:
         if not node.bodies or node.kind == "opaque":
             return None
         if node not in self._boundaries:
-            inner = (self._boundary(child) for body in node.bodies for child in body)
+            inner = map(self._boundary, node.children)
             own = op if _lacks_vector_ops(node) else None
             self._boundaries[node] = next(filter(None, inner), own)
         return self._boundaries[node]
@@ -116,24 +114,20 @@ class VectorScopes:
 
 def _lacks_vector_ops(node: Node) -> bool:
     """Whether a loop or a branch holds no vector op, and is not simplified away."""
-    op, inner = node.op, [child for body in node.bodies for child in body]
-    if node.frame is None or any(
-        child.kind not in ("region", "phi") for child in post_order(inner)
-    ):
+    op, inner = node.op, node.children
+    if node.frame is None or not node.holds_no_vector_op:
         return False
     if node.is_used or not node.phis:
         return node.is_used
     if op.name != "scf.if":
         # A loop that surely runs and yields only outside values is replaced by those.
-        yields_argument = any(phi.operands[-1].register.is_argument for phi in node.phis)
+        yields_argument = any(phi.inputs[-1].is_argument for phi in node.phis)
         is_counted = op.name == "scf.for" and node.frame.scalars.trip_count(op) is not None
         return bool(inner) or yields_argument or not is_counted
     # An empty branch becomes a select, and so do two that nest directly and share their `else`.
     if len(inner) != 1 or inner != node.bodies[0] or inner[0].op.name != "scf.if":
         return bool(inner)
-    otherwise, nested = (
-        {phi.operands[-1].register for phi in child.phis} for child in (node, *inner)
-    )
+    otherwise, nested = ({phi.inputs[-1] for phi in branch.phis} for branch in (node, *inner))
     scalars = (inner for inner in op.body.operations if not inner.regions)
     return otherwise != nested or any(map(node.frame.keeps, scalars))
 
@@ -141,15 +135,15 @@ def _lacks_vector_ops(node: Node) -> bool:
 def returned_registers(function: list[Node]) -> Iterator[Breach]:
     """No scope has results, so a function can give back only the registers that it was given."""
     for node in function[-1:]:
-        for use in node.operands if node.op.name == "func.return" else ():
-            if (maker := use.register.producer) and maker.kind != "opaque":
-                yield Breach(CROSSING, node.op, use.register, other=node.op)
+        for register in node.inputs if node.op.name == "func.return" else ():
+            if register.producer and register.producer.kind != "opaque":
+                yield Breach(CROSSING, node.op, register, other=node.op)
 
 
 def misplaced_syncs(nodes: list[Node], rules: Rules) -> Iterator[Breach]:
     """Barriers and flags inside a vector scope that is written out."""
     for scope in nodes:
         if scope.bodies and opens_scope(scope.op, rules):
-            for node in post_order([child for body in scope.bodies for child in body]):
+            for node in post_order(scope.children):
                 if scope_of(node.op, rules) == "outside":
                     yield Breach(MISPLACED, node.op, IMPLICIT_MASK, other=scope.op)

@@ -2,12 +2,11 @@
 compiler's own choice, or under any choice at all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.lanes import operation_name
+from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.ir.types import Layout
 from ptoas_check.validator.layout.graph import Breach, Node, Register
 from ptoas_check.validator.layout.plans import Plan, Planner, Row
@@ -36,9 +35,8 @@ def _misfit(node: Node, plan: Plan, default: Layout) -> Breach | None:
     rows = plan.by_result.get(made)
     for result in node.results:
         if not rows or result.layout != made:
-            return Breach(
-                UNSUPPORTED, node.op, result, result.layout or default, other=result.cause
-            )
+            has = result.layout or default
+            return Breach(UNSUPPORTED, node.op, result, has, other=result.cause)
     if not (rows and (wanted := rows[0].source) and node.operands):
         return None
     if len(rows) > 1:
@@ -66,7 +64,7 @@ def unsupported(nodes: list[Node], rules: Rules) -> Iterator[Breach]:
         if node.kind == "relayout" and (moved := node.operands[0].register).layout != row.result:
             if limit or row not in plan.rows:
                 yield Breach(CONFLICT, node.op, moved, moved.layout, row.result, node.cause, limit)
-        elif limit and (blamed := source if limit.on_operands else result):
+        elif limit and (blamed := source if limit.on == "operands" else result):
             emitted = emitted or _emitted(nodes)
             if node in emitted and (limit.rule != SPARE_LANES or _may_spill(node, rules)):
                 yield Breach(limit.rule, node.op, blamed, blamed.layout, None, blamed.cause, limit)
@@ -88,17 +86,13 @@ def _may_spill(store: Node, rules: Rules) -> bool:
     def spills(mask: Register, depth: int) -> bool:
         if mask not in known and (node := mask.producer) and depth < _MOST_DEPTH:
             known[mask] = False
-            masks = (use.register for use in node.operands if use.register.is_mask)
-            inputs = [spills(operand, depth + 1) for operand in masks]
-            name = operation_name(node.op, rules)
-            if node.identity == "mask_and" or (name == "vand" and node.kind == "op"):
-                known[mask] = all(inputs)
-            else:
-                is_negation = name == "vnot" and node.kind == "op"
-                known[mask] = is_negation or len(inputs) < len(node.operands) or any(inputs)
+            inputs = [not source.is_mask or spills(source, depth + 1) for source in node.inputs]
+            name = operation_name(node.op, rules) if node.kind == "op" else None
+            is_and = node.identity == "mask_and" or name == "vand"
+            known[mask] = all(inputs) if is_and else name == "vnot" or any(inputs)
         return known.get(mask, False)
 
-    return any(spills(use.register, 0) for use in store.operands if use.register.is_mask)
+    return any(spills(mask, 0) for mask in store.inputs if mask.is_mask)
 
 
 def _emitted(nodes: list[Node]) -> set[Node]:
@@ -107,23 +101,18 @@ def _emitted(nodes: list[Node]) -> set[Node]:
     A loop or a branch stays or goes as a whole.
     """
     siblings = {phi: node.phis for node in nodes for phi in node.phis}
-    pending = [node for node in nodes if _has_effect(node)]
-    emitted: set[Node] = set()
-    while pending:
-        if (node := pending.pop()) not in emitted:
-            emitted.add(node)
-            applies_masks = not (node.plan and node.plan.never_reads)
-            operands = (use.register for use in node.operands)
-            needed = (
-                operand.producer for operand in operands if applies_masks or not operand.is_mask
-            )
-            pending += (*filter(None, needed), *node.phis, *siblings.get(node, ()))
-    return emitted
+
+    def needs(node: Node) -> list[Node]:
+        applies_masks = not (node.plan and node.plan.behaviour.never_reads)
+        producers = [value.producer for value in node.inputs if applies_masks or not value.is_mask]
+        return [*filter(None, producers), *node.phis, *siblings.get(node, ())]
+
+    return set(reachable(filter(_has_effect, nodes), needs))
 
 
 def _has_effect(node: Node) -> bool:
     if node.kind == "region":
-        return any(_has_effect(inner) for body in node.bodies for inner in body)
+        return any(_has_effect(child) for child in node.children)
     return node.writes and not (node.kind == "op" and node.results)
 
 
@@ -134,7 +123,7 @@ def certain_faults(nodes: list[Node], planner: Planner) -> Iterator[Breach]:
         if (plan := node.plan) is None or node.kind != "op":
             continue
         rows = [row for row in plan.rows if not plan.fails_in(row)]
-        for register in (use.register for use in node.operands):
+        for register in node.inputs:
             layouts = possible.get(register)
             if layouts is None or not rows or rows[0].source is None or not register.bits:
                 continue

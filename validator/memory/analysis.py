@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
-from ptoas_check.validator.memory.alignment import StaticAlignment
+from ptoas_check.validator.memory.alignment import misalignments
 from ptoas_check.validator.memory.barriers import barrier_faults
-from ptoas_check.validator.memory.bounds import StaticBounds
+from ptoas_check.validator.memory.bounds import BoundsSearch
 from ptoas_check.validator.memory.capacity import capacity_faults
 from ptoas_check.validator.memory.claims import claim_faults
 from ptoas_check.validator.memory.registers import register_faults
@@ -15,16 +15,18 @@ from ptoas_check.validator.memory.tiles import tile_faults
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
     accesses = [access for access in context.accesses if access.footprint.space == "ub"]
-    noted = len(context.unknown_addresses)
-    yield from _once_per_place(StaticBounds(context).faults(accesses))
-    yield from _once_per_place(filter(None, map(StaticAlignment(context).fault, accesses)))
-    first_reasons = {place.span: place for place in reversed(context.unknown_addresses[noted:])}
-    context.unknown_addresses[noted:] = first_reasons.values()
+    overruns = [worst for access in accesses if (worst := BoundsSearch(context, access).worst())]
+    misaligned = [faults for access in accesses if (faults := misalignments(context, access))]
+    first_reasons = {place.span: place for place in reversed(context.unknown_addresses)}
+    context.unknown_addresses = list(first_reasons.values())
+    if overruns or misaligned:
+        from ptoas_check.validator.memory import reports
+
+        yield from _once_per_place(reports.of_overruns(context, overruns))
+        yield from _once_per_place(reports.of_misalignments(context, misaligned))
     yield from barrier_faults(context, accesses)
-    yield from claim_faults(context)
-    yield from capacity_faults(context)
-    yield from tile_faults(context)
-    yield from register_faults(context)
+    for check in (claim_faults, capacity_faults, tile_faults, register_faults):
+        yield from check(context)
 
 
 def _once_per_place(faults: Iterable[Diagnostic]) -> Iterable[Diagnostic]:

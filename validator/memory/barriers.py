@@ -20,8 +20,7 @@ def barrier_faults(context: Context, accesses: Sequence[MemoryAccess]) -> Iterat
         return
     # Later releases of PTOAS insert the barriers, and no other compiler is known to.
     meets_ptoas = context.settings.compiler == PTO
-    versions = context.rules.memory["barriers"]["versions"]
-    scope = context.verifier.scope(versions) if meets_ptoas else None
+    scope = context.verifier.scope(context.rules.memory.barriers.versions) if meets_ptoas else None
     if scope or not meets_ptoas:
         from ptoas_check.validator.sync.fences import FenceCheck
 
@@ -30,20 +29,18 @@ def barrier_faults(context: Context, accesses: Sequence[MemoryAccess]) -> Iterat
 
 def _may_overlap(accesses: Sequence[MemoryAccess], scalars: Scalars) -> bool:
     """Whether a load may meet a store at all. Most kernels are spared the check by this."""
-    stored: set[Value | None] = set()
-    loaded: set[Value | None] = set()
-    for access in accesses:
-        (stored if access.footprint.writes else loaded).add(access.start.base)
+    stores = [access for access in accesses if access.footprint.writes]
+    loads = [access for access in accesses if not access.footprint.writes]
+    stored, loaded = ({access.start.base for access in side} for side in (stores, loads))
     if not (stored and loaded):
         return False
-    if not all(
-        not base or scalars.is_input(base) or buffer_shape(base) for base in stored | loaded
-    ):
-        return True  # it may stand for another base, as a carried pointer does
+    bases = filter(None, stored | loaded)
+    if not all(scalars.is_input(base) or buffer_shape(base, scalars) for base in bases):
+        return True  # a base may stand for another, as a carried pointer does
     if stored.isdisjoint(loaded):
         return False
     written: dict[Value | None, tuple[float, float]] = {}
-    for access in sorted(accesses, key=lambda access: not access.footprint.writes):
+    for access in (*stores, *loads):
         (base, offset), extent = access.placement(scalars)
         ends = scalars.bounds(offset)
         first, end = map(operator.add, ends, extent.hull) if ends and extent else _ANYWHERE

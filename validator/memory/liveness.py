@@ -5,16 +5,17 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.analysis.scopes import runs_once
-from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.analysis.effects import runs_once
+from ptoas_check.validator.ir.core import Block, Operation
 
 
 class LiveRange(NamedTuple):
-    value: Value
+    #: The op that defines the value.
+    op: Operation
     size: int
-    #: Positions of ops; both count.
-    first: int
-    last: int
+    #: The position of the first op at which the value is live, and of the one after the last.
+    start: int
+    end: int
 
 
 class Positions:
@@ -22,13 +23,11 @@ class Positions:
         self._rules = rules
         self.of = {op: at for at, op in enumerate(ops)}
 
-    def end(self, op: Operation) -> int:
-        """The position of the last op inside `op`."""
-        while op.regions and (
-            inner := [block.operations[-1] for block in op.blocks if block.operations]
-        ):
+    def after(self, op: Operation) -> int:
+        """The position that follows `op` and all that it holds."""
+        while inner := [block.operations[-1] for block in op.blocks if block.operations]:
             op = inner[-1]
-        return self.of[op]
+        return self.of[op] + 1
 
     def live_until(self, origin: Block | None, user: Operation) -> int:
         """The first op at which a value from the block `origin` may be dead, given this use.
@@ -37,30 +36,24 @@ class Positions:
         """
         if user.block is origin:
             return self.of[user]
-        outer = {origin, *(op.block for op in _holders(origin))}
-        between, inner = [], user
-        while inner.block not in outer and inner.parent:
-            inner = inner.parent
-            between.append(inner)
+        holders = origin.parent.lineage() if origin and origin.parent else ()
+        outer = {origin, *(op.block for op in holders)}
+        between = [op.parent for op in user.lineage() if op.block not in outer and op.parent]
         for op in reversed(between):
             if op.name in ("scf.for", "scf.while"):
-                return self.end(op) + 1
+                return self.after(op)
             if not runs_once(op, self._rules):
                 return self.of[op]
         return self.of[user]
 
 
-def _holders(block: Block | None) -> list[Operation]:
-    return [block.parent, *block.parent.ancestors()] if block and block.parent else []
-
-
 def peak(ranges: Sequence[LiveRange]) -> tuple[int, list[LiveRange]]:
     """The first position at which the sizes add up to the most, and the ranges that hold it."""
-    ranges = [span for span in ranges if span.first <= span.last]
-    changes = [0] * (max((span.last for span in ranges), default=0) + 2)
+    ranges = [span for span in ranges if span.start < span.end]
+    changes = [0] * (max((span.end for span in ranges), default=0) + 1)
     for span in ranges:
-        changes[span.first] += span.size
-        changes[span.last + 1] -= span.size
+        changes[span.start] += span.size
+        changes[span.end] -= span.size
     totals = list(accumulate(changes))
     at = totals.index(max(totals))
-    return at, [span for span in ranges if span.first <= at <= span.last]
+    return at, [span for span in ranges if span.start <= at < span.end]

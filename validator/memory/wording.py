@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable
 
-from ptoas_check.rules.versions import Scope
-from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.iterations import Iteration, sources
-from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
-from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity
+from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.ir.core import Operation, Value
 
 
@@ -16,24 +13,17 @@ def finding(
     context: Context,
     code: str,
     op: Operation,
-    *,
+    *labels: Label,
     reason: str = "",
     detail: str | None = None,
     help: str | None = None,
-    severity: Severity = "warning",
-    related: Iterable[Label] = (),
-    scope: Scope | None = None,
+    is_proved: bool = False,
 ) -> Diagnostic:
-    name = op.spelling or context.spelling.op(op.name).removeprefix("tl.")
-    worded = diagnostic(context.rules, code, op.span, op=f"`{name}`", reason=reason)
-    return worded._replace(
-        severity=severity,
-        detail=detail,
-        help=help or worded.help,
-        related=(*related, *op.context()),
-        versions=scope.versions if scope else (),
-        notes=(scope.note,) if scope and scope.note else (),
-    )
+    """A warning, or an error if the fault is proved and the compiler gets as far as lowering it."""
+    name = f"`{op.spelling or context.spelling.op(op.name).removeprefix('tl.')}`"
+    worded = diagnostic(context.rules, code, op, *labels, help=help, op=name, reason=reason)
+    is_error = is_proved and context.settings.stage == "lowering" and op not in context.unreachable
+    return worded._replace(severity="error" if is_error else "warning", detail=detail)
 
 
 def named(value: Value | None, otherwise: str) -> str:
@@ -53,14 +43,3 @@ def when(iteration: Iteration, values: Iterable[Value]) -> str:
             else:
                 parts.append(f"the loop at line {loop.span.line} is in iteration {number + 1}")
     return f"when {' and '.join(parts)}, " if parts else ""
-
-
-def call_labels(iteration: Iteration) -> list[Label]:
-    return [Label(call.span, "called from here") for call in reversed(iteration.calls)]
-
-
-def unit_of(access: MemoryAccess, base: Value | None, scalars: Scalars) -> tuple[int, str]:
-    """What a message counts in: its size in bytes, and its name."""
-    if base and access.counts_elements_of(base, scalars):
-        return access.footprint.size, "elements"
-    return 1, "bytes"

@@ -159,12 +159,7 @@ class FenceCheck:
             counters = [loop.body.arguments[0] for loop, number in load.loops if number]
             detail = f"{when(load.iteration, counters)}{detail} in an earlier iteration"
         syntax = _BARRIERS.get(self._context.spelling.surface, _BARRIERS["ir"])
-        return finding(
-            self._context,
-            "missing-barrier",
-            load.op,
-            detail=detail,
-            help=f"write `{syntax.format(self._kinds[0])}` before the {load.noun}",
-            related=[Label(store.op.span, "they are written here")],
-            scope=self._scope,
-        )
+        help = f"write `{syntax.format(self._kinds[0])}` before the {load.noun}"
+        label = Label(store.op.span, "they are written here")
+        fault = finding(self._context, "missing-barrier", load.op, label, detail=detail, help=help)
+        return fault.within(self._scope) if self._scope else fault

@@ -13,6 +13,7 @@ from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.footprints import Extent
 from ptoas_check.validator.analysis.intervals import coalesced
 from ptoas_check.validator.analysis.iterations import Iteration
+from ptoas_check.validator.analysis.lane_uses import consumer
 from ptoas_check.validator.analysis.lanes import MOST_LANES, Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
@@ -203,8 +204,8 @@ class StaticAccess(PipeAccess):
             if written.first_in(piece.origin, [(piece.start + first, piece.start + end)])
             is not None
         )
-        uses = self._context.lane_uses
-        return uses.consumer(self.op, Lanes(lanes, total), piece.iteration) is not None
+        users = self._context.users
+        return consumer(self.op, Lanes(lanes, total), piece.iteration, users) is not None
 
     def _name(self, byte: int) -> str:
         pointer = self.base or self.access.pointer

@@ -23,7 +23,7 @@ from ptoas_check.backend.interpreter.observers.touched import CORE_PITCH, Touche
 from ptoas_check.backend.interpreter.rows import Rows, signed
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.validator.analysis.iterations import Iteration
-from ptoas_check.validator.analysis.lane_uses import LaneUses
+from ptoas_check.validator.analysis.lane_uses import consumer
 from ptoas_check.validator.analysis.lanes import Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
@@ -69,7 +69,7 @@ class Races(Observer):
     def start(self, machine: Machine) -> None:
         super().start(machine)
         self._rules, self._ops = machine.hardware.rules, machine.kernel.program.walk()
-        self._lane_uses = LaneUses(Users(self._ops), self._rules)
+        self._users = Users(self._ops)
         #: A fragment, with no copy and no flag, has nothing to order within a core.
         is_fragment = not any(flags_and_copies(self._ops, self._rules))
         self._spaces = ("gm",) if is_fragment else ("gm", "ub")
@@ -215,7 +215,7 @@ class Races(Observer):
         """Whether the program's text shows that the whole of a load is stored or reduced."""
         type = load.results[0].type if len(load.results) == 1 else None
         last = Lanes(1 << type.lanes - 1, type.lanes) if type and type.lanes else None
-        return bool(last and self._lane_uses.consumer(load, last, Iteration(Scalars(self._rules))))
+        return bool(last and consumer(load, last, Iteration(Scalars(self._rules)), self._users))
 
     def _loops(self, are_named: bool = False) -> Loops:
         iterations = self.machine.iterations

@@ -186,7 +186,7 @@ def stated_bytes(op, scalars):
     footprints, stated = Footprints(RULES, scalars), {}
     for footprint in footprints.of(op):
         access = MemoryAccess(op, footprint, footprints, scalars)
-        extent, lanes = access.placement(scalars).extent, access.active_lanes(scalars)
+        (_, extent), lanes = access.placement(scalars), access.active_lanes(scalars)
         runs = touched(extent, lanes) if access.mask else extent.lane_bytes(extent.rows)
         if op.name == "pto.vsldb":  # the rest of an active lane's block is loaded too
             runs = [(first - first % 32, end + -end % 32) for first, end in runs]

@@ -38,7 +38,8 @@ def test_every_op_that_takes_a_pointer_says_what_it_does_with_it():
         for rule in map(rules.op, rules.op_names)
         if rule.effects and rule.effects.pipe and not rule.effects.state and not rule.effects.sync
         for role, pattern in rule.common.operands.items()
-        if pattern.kind == "ptr" and role not in [it["pointer"] for it in rule.effects.accesses]
+        if pattern.kind == "ptr" and role not in (*rule.effects.reads, *rule.effects.writes)
+        if role not in [access.pointer for access in rule.effects.accesses]
     ]
     assert silent == []
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ptoas_check.rules.table import full_name
 from ptoas_check.validator.diagnostics.suggest.losses import Numbers, convert_numbers, numbers_of
-from ptoas_check.validator.ir.types import Kind, Type, vreg
+from ptoas_check.validator.ir.types import Kind, Type
 from ptoas_check.validator.layout.chains import Chains
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier
@@ -87,13 +87,6 @@ class Routes:
             for step in steps
             for op, element in step.expansion or [(step.op, step.element)]
         ]
-        elements, size, before = self._verifier.rules.elements, lanes, source
-        for op, after, _ in links:
-            if op == self._view:
-                size = size * elements[before].bits // elements[after].bits
-            if self._verifier.type_faults(vreg(size, after)):
-                return False
-            before = after
         return self._chains.passes(lanes, source, links)
 
     def _arrivals(

@@ -3,14 +3,16 @@
 The analysis works back from the stores and reductions, with a bit for each lane that they read.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
+from itertools import product
 from typing import NamedTuple
 
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.affine import Affine
+from ptoas_check.validator.analysis.effects import lane_flow
 from ptoas_check.validator.analysis.lanes import active_lanes, counted_lanes
+from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.counts import may_exceed, runtime_count
 from ptoas_check.validator.layout.graph import Breach, Node, Register
@@ -35,7 +37,7 @@ class _Read(NamedTuple):
     under_tail: Mapping[Affine, int]
     reader: Operation
 
-    def under(self, lanes: int, mask: _Mask) -> _Read:
+    def under(self, lanes: int, mask: _Mask) -> "_Read":
         if mask.is_constant:
             return self.mapped(lanes.__and__)
         tails = {}
@@ -43,11 +45,11 @@ class _Read(NamedTuple):
             tails[mask.tail] = self.unguarded | self.under_tail.get(mask.tail, 0)
         return _Read(self.lanes & lanes, 0, tails, self.reader)
 
-    def mapped(self, change: Callable[[int], int]) -> _Read:
+    def mapped(self, change: Callable[[int], int]) -> "_Read":
         tails = {count: change(lanes) for count, lanes in self.under_tail.items()}
         return _Read(change(self.lanes), change(self.unguarded), tails, self.reader)
 
-    def joined(self, other: _Read) -> _Read:
+    def joined(self, other: "_Read") -> "_Read":
         tails = dict(self.under_tail)
         for count, lanes in other.under_tail.items():
             tails[count] = tails.get(count, 0) | lanes
@@ -65,34 +67,32 @@ class _Read(NamedTuple):
         )
 
 
-def dropped_masks(nodes: list[Node]) -> Iterator[Breach]:
+def dropped_masks(nodes: list[Node], rules: Rules) -> Iterator[Breach]:
     masks = _Masks(nodes)
     dropping = [(node, node.dropped) for node in nodes if node.dropped and masks[node.dropped].off]
-    reads = _reads(nodes, masks) if dropping else {}
+    reads = _reads(nodes, masks, rules) if dropping else {}
     for node, register in dropping:
         if not node.results:
             yield Breach("dropped-store-mask", node.op, register)
         elif (read := reads.get(node.results[0])) and read.sees(masks[register]):
-            fault = Breach("dropped-mask", node.op, register, other=read.reader)
-            yield fault._replace(accumulator=_accumulator(node))
+            old = _accumulator(node)
+            yield Breach("dropped-mask", node.op, register, other=read.reader, accumulator=old)
 
 
 def _accumulator(node: Node) -> Value | None:
     """The operand that a loop carries the node's result back to."""
-    carried: set[Register] = set()
-    pending = [node.results[0]]
-    while pending:
-        phis = (use.node for use in pending.pop().uses if use.node.kind == "phi")
-        reached = {result for phi in phis for result in phi.results} - carried
-        carried |= reached
-        pending += reached
-    return next((use.register.value for use in node.operands if use.register in carried), None)
+
+    def phi_results(register: Register) -> list[Register]:
+        return [result for user in register.users if user.kind == "phi" for result in user.results]
+
+    carried = set(reachable(node.results[:1], phi_results))
+    return next((register.value for register in node.inputs if register in carried), None)
 
 
 class _Masks(dict[Register, _Mask]):
     def __init__(self, nodes: list[Node]) -> None:
         for node in nodes:
-            for mask in (*[use.register for use in node.operands], node.dropped):
+            for mask in (*node.inputs, node.dropped):
                 if mask and mask.is_mask and mask not in self:
                     self[mask] = self._describe(mask)
 
@@ -101,14 +101,14 @@ class _Masks(dict[Register, _Mask]):
         return _Mask()
 
     def _describe(self, mask: Register) -> _Mask:
-        node, every = mask.producer, _every_lane(mask)
+        node, every = mask.producer, (1 << mask.lanes) - 1
         if not (node and node.plan):
             return _Mask()
         if node.plan.bits:
             return _Mask(every, every)
         if node.identity == "mask_and" and node.operands:
-            return _Mask(self[node.operands[1].register].on, every)
-        if node.plan.ties_masks or node.frame is None:
+            return _Mask(self[node.inputs[1]].on, every)
+        if node.plan.behaviour.ties_masks or node.frame is None:
             return _Mask(0, every)
         scalars = node.frame.scalars
         if constant := active_lanes(mask.value, scalars):
@@ -123,12 +123,12 @@ class _Masks(dict[Register, _Mask]):
         return _Mask(on, off, False, False, runtime_count(node, mask.lanes))
 
 
-def _reads(nodes: list[Node], masks: _Masks) -> dict[Register, _Read]:
+def _reads(nodes: list[Node], masks: _Masks, rules: Rules) -> dict[Register, _Read]:
     reads: dict[Register, _Read] = {}
     pending = dict.fromkeys(nodes)
     while pending:
         node, _ = pending.popitem()
-        for register, read in _operand_reads(node, reads, masks):
+        for register, read in _operand_reads(node, _flow(node, rules), reads, masks):
             if earlier := reads.get(register):
                 read = earlier.joined(read)
             if (read.lanes or read.under_tail) and read != earlier:
@@ -138,34 +138,40 @@ def _reads(nodes: list[Node], masks: _Masks) -> dict[Register, _Read]:
     return reads
 
 
+def _flow(node: Node, rules: Rules) -> str | None:
+    """How the lanes of a node's results depend on its operands; `None` if that is not known."""
+    if node.kind == "phi":
+        return "lanewise"
+    if node.plan is None or not node.operands:
+        return None
+    if not node.results:
+        return "mixed"  # a store reads every active lane
+    flow = "lanewise" if node.reads or node.kind == "relayout" else lane_flow(node.op, rules)
+    is_resized = node.operands[0].register.lanes != node.results[0].lanes
+    return "spread" if flow == "lanewise" and is_resized else flow
+
+
 def _operand_reads(
-    node: Node, reads: dict[Register, _Read], masks: _Masks
+    node: Node, flow: str | None, reads: dict[Register, _Read], masks: _Masks
 ) -> Iterator[tuple[Register, _Read]]:
-    operands = [use.register for use in node.operands]
-    kind = node.plan.lanes if node.plan else "kept" if node.kind == "phi" else "made"
-    if kind == "made" or not operands:
-        return
+    operands = node.inputs if flow else []
     made = [(at, reads[result]) for at, result in enumerate(node.results) if result in reads]
-    if kind == "read":
+    if flow in ("reduction", "mixed"):
         made = [(0, _Read(-1, -1, {}, node.op))]
     # Where masks are the operands, only the seed of a comparison is a guard.
     has_data = not all(operand.is_mask for operand in operands)
     guard = node.dropped or next((r for r in reversed(operands) if r.is_mask), None)
     mask = masks[guard] if guard and (has_data or node.identity == "mask_and") else None
-    for at, read in made:
-        for index, operand in enumerate(operands):
-            own = read
-            if kind in ("spread", "interleaved", "deinterleaved"):
-                ends = (at, node.results[at].lanes, index, operand.lanes)
-                own = read.mapped(partial(_origins, kind, *ends))
-                # A tail says nothing of the lanes that have moved.
-                own = (
-                    own if kind == "spread" and ends[1] == ends[3] else own._replace(under_tail={})
-                )
-            elif mask and operand is not guard:
-                is_second_choice = kind == "selected" and index == len(operands) - 1
-                own = read.under(mask.off if is_second_choice else mask.on, mask)
-            yield operand, own
+    for (at, read), (index, operand) in product(made, enumerate(operands)):
+        if flow in ("spread", "interleaved", "deinterleaved"):
+            lanes = node.results[at].lanes
+            read = read.mapped(partial(_origins, flow, at, lanes, index, operand.lanes))
+            if flow != "spread" or lanes != operand.lanes:
+                read = read._replace(under_tail={})  # a tail says nothing of lanes that have moved
+        elif mask and operand is not guard:
+            is_second_choice = flow == "select" and index == len(operands) - 1
+            read = read.under(mask.off if is_second_choice else mask.on, mask)
+        yield operand, read
 
 
 @lru_cache(maxsize=256)
@@ -186,7 +192,3 @@ def _origins(kind: str, result: int, made: int, operand: int, size: int, lanes: 
             source, origin = divmod(2 * lane + result, size)
         origins |= (source == operand) << origin
     return origins
-
-
-def _every_lane(register: Register) -> int:
-    return (1 << register.lanes) - 1
