@@ -1,4 +1,4 @@
-"""Takes a kernel out of a Python file for the commands `run` and `lower`, which runs that file."""
+"""Takes a kernel out of a Python file for a command, which means running that file."""
 
 import ast
 import contextlib
@@ -17,11 +17,6 @@ from ptoas_check.running import Checked, NotAKernelError, checked
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import source_of
-
-ENTRY_HELP = (
-    "for a .py file, which is then run: a kernel's name, or a call with literal arguments that "
-    "makes one, such as 'softmax(4, cols=128)'"
-)
 
 
 def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:

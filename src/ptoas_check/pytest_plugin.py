@@ -11,25 +11,16 @@ import pytest
 import ptoas_check
 
 _NAME = "ptoas-check reports"
+_FLAGS = {
+    "--ptoas-check": "fail a test that builds an illegal kernel with PTODSL or TileLang",
+    "--ptoas-cpu": "run the kernels that TileLang compiles for an NPU on the CPU",
+    "--ptoas-trap-nan": "with --ptoas-cpu, stop at the op that first makes a NaN or an infinity",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("ptoas-check")
-    group.addoption(
-        "--ptoas-check",
-        action="store_true",
-        help="fail a test that builds an illegal kernel with PTODSL or TileLang",
-    )
-    group.addoption(
-        "--ptoas-cpu",
-        action="store_true",
-        help="run the kernels that TileLang compiles for an NPU on the CPU",
-    )
-    group.addoption(
-        "--ptoas-trap-nan",
-        action="store_true",
-        help="with --ptoas-cpu, stop at the op that first makes a NaN or an infinity",
-    )
+    for flag, help in _FLAGS.items():
+        parser.getgroup("ptoas-check").addoption(flag, action="store_true", help=help)
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:

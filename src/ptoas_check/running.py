@@ -6,8 +6,8 @@ import operator
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptoas_check.backend.errors import ArgumentError, importing_extra
 from ptoas_check.backend.interpreter.options import MAX_STEPS
@@ -16,7 +16,7 @@ from ptoas_check.backend.lowering import FORMS, Form, lowered
 from ptoas_check.frontends.ptodsl import compiled as ptodsl
 from ptoas_check.frontends.runtime.reporter import KernelWarning
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
-from ptoas_check.validator.diagnostics.model import Diagnostic, Report
+from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.diagnostics.render.text import plain_text
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.settings import Settings, resolve_settings
@@ -30,28 +30,19 @@ from ptoas_check.validator.source import (
 )
 from ptoas_check.validator.text import check_source
 
+if TYPE_CHECKING:
+    from ptoas_check.frontends.tilelang.compiled import Translated
+
 
 class NotAKernelError(TypeError):
     """An object of a kind that cannot be run."""
-
-
-class _Grid(Protocol):
-    """A TileLang kernel, whose sizes and grid follow from the shapes of its arguments."""
-
-    @property
-    def arity(self) -> int: ...
-
-    @property
-    def strided(self) -> set[int]: ...
-
-    def bind(self, arguments: Sequence[Any]) -> tuple[list[int], int]: ...
 
 
 class Checked(NamedTuple):
     """A kernel that has passed the check. Only one from TileLang has a `grid`."""
 
     kernel: Kernel
-    grid: _Grid | None = None
+    grid: Translated | None = None
 
 
 def run(
@@ -159,15 +150,9 @@ class Executable:
         return tuple(array for array, parameter in pairs if is_buffer(parameter.type))
 
     def _deliver(self, report: Report) -> None:
-        def key(diagnostic: Diagnostic) -> tuple[object, ...]:
-            return diagnostic.code, diagnostic.span, diagnostic.value
-
-        new = tuple(
-            diagnostic
-            for diagnostic in report.diagnostics
-            if key(diagnostic) not in self._delivered
-        )
-        self._delivered.update(map(key, new))
+        keyed = [((fault.code, fault.span, fault.value), fault) for fault in report.diagnostics]
+        new = tuple(fault for key, fault in keyed if key not in self._delivered)
+        self._delivered.update(key for key, _ in keyed)
         self._warn(report._replace(diagnostics=new))
 
 

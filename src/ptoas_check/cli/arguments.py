@@ -8,6 +8,11 @@ PTOAS_HELP = (
     "installed, or next"
 )
 RULES_HELP = "a rules file that replaces or extends the built-in one"
+ENTRY_HELP = (
+    "for a .py file, which is then run: a kernel's name, or a call with literal arguments that "
+    "makes one, such as 'softmax(4, cols=128)'"
+)
+FILE_HELP = "a .pto, .mlir or .py file, or - for standard input"
 OUTPUT_HELP = "the file to write, in place of standard output"
 
 

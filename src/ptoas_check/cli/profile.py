@@ -4,20 +4,18 @@ import sys
 
 from ptoas_check.backend.profile.render import as_json, profile_lines
 from ptoas_check.cli import common
-from ptoas_check.cli.arguments import CommandParser
-from ptoas_check.cli.run import add_run_arguments, checked_of, given_arguments
+from ptoas_check.cli.run import checked_of, given_arguments, run_parser
 from ptoas_check.profiling import Profiler
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.source import Sources
 
 
 def main(argv: list[str]) -> int:
-    parser = CommandParser(
+    parser = run_parser(
         "profile",
         "Runs a kernel on the CPU, and estimates where its cycles and its UB go. Inputs that are "
         "not given are made up; --arg also gives a dynamic size.",
     )
-    add_run_arguments(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
     options = parser.parse_args(argv)
     checked, entry = checked_of(options)

@@ -8,49 +8,55 @@ from ptoas_check.backend.errors import ArgumentError, importing_extra
 from ptoas_check.backend.interpreter.options import MAX_STEPS
 from ptoas_check.backend.kernel import argument_name, is_buffer
 from ptoas_check.cli import common
-from ptoas_check.cli.arguments import CommandParser
-from ptoas_check.kernel_files import ENTRY_HELP, checked_entry
+from ptoas_check.cli.arguments import ENTRY_HELP, FILE_HELP, CommandParser
+from ptoas_check.kernel_files import checked_entry
 from ptoas_check.running import Checked, Executable, checked
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.source import is_python
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = CommandParser("run", "Checks a kernel, then runs it on the CPU.")
-    add_run_arguments(parser)
+def main(argv: list[str]) -> int:
+    parser = run_parser("run", "Checks a kernel, then runs it on the CPU.")
     add = parser.add_argument
     add("-o", "--output", metavar="OUT.npz", required=True, help="gets their bytes as out<K>")
-    add(
-        "--poison",
-        action=argparse.BooleanOptionalAction,
-        default=True,
-        help="fill fresh UB with NaN bytes, as by default, or with zeros",
-    )
+    fills = "fill fresh UB with NaN bytes, as by default, or with zeros"
+    add("--poison", action=argparse.BooleanOptionalAction, default=True, help=fills)
     add("--trap-nan", action="store_true", help="stop where a NaN or an infinity is first made")
-    return parser
+    options = parser.parse_args(argv)
+    common.protect_inputs(options.output, options.file, options.inputs)
+    kernel = Executable(*checked_of(options), common.show)
+    with importing_extra("running a kernel"):
+        from ptoas_check.backend.archives import as_archive
+
+    arguments, buffers = given_arguments(options, kernel.parameters), _buffers(kernel.parameters)
+    for at, parameter in enumerate(kernel.parameters):
+        if at not in arguments:
+            way = f"as `in{at}` in --inputs" if at in buffers else f"with --arg {at}=VALUE"
+            raise ArgumentError(f"{argument_name(at, parameter)} is missing; give it {way}")
+    arrays = kernel.run(
+        *(arguments[at] for at in sorted(arguments)),
+        cores=options.cores,
+        max_steps=options.max_steps,
+        poison=options.poison,
+        trap_nan=options.trap_nan,
+    )
+    outputs = {f"out{at}": array for at, array in zip(buffers, arrays, strict=True)}
+    common.write_output(options.output, as_archive(outputs))
+    return 0
 
 
-def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options of each command that runs a kernel."""
-    add = parser.add_argument
-    add("file", metavar="FILE", help="a .pto, .mlir or .py file, or - for standard input")
+def run_parser(command: str, description: str) -> CommandParser:
+    """A parser with the arguments of each command that runs a kernel."""
+    add = (parser := CommandParser(command, description)).add_argument
+    add("file", metavar="FILE", help=FILE_HELP)
     add("--inputs", metavar="IN.npz", help="holds in<K> for each pointer argument K, from 0")
     add("--entry", metavar="NAME", help=f"the function to run, if there are several; {ENTRY_HELP}")
-    add(
-        "--arg",
-        metavar="K=VALUE",
-        action="append",
-        default=[],
-        help="a scalar argument, by its position or its name",
-    )
+    scalar = "a scalar argument, by its position or its name"
+    add("--arg", metavar="K=VALUE", action="append", default=[], help=scalar)
     add("--cores", metavar="N", type=int, help="how many cores run it, if it has no grid")
-    add(
-        "--max-steps",
-        metavar="N",
-        type=int,
-        default=MAX_STEPS,
-        help="stop a `while` loop or a recursion after N steps (default: %(default)s)",
-    )
+    limit = "stop a `while` loop or a recursion after N steps (default: %(default)s)"
+    add("--max-steps", metavar="N", type=int, default=MAX_STEPS, help=limit)
+    return parser
 
 
 def given_arguments(options: argparse.Namespace, declared: list[Value]) -> dict[int, Any]:
@@ -76,30 +82,6 @@ def checked_of(options: argparse.Namespace) -> tuple[Checked, str | None]:
     if is_python(options.file):
         return checked_entry(options.file, options.entry, settings), None
     return checked(common.read_source(options.file), settings), options.entry
-
-
-def main(argv: list[str]) -> int:
-    options = _parser().parse_args(argv)
-    common.protect_inputs(options.output, options.file, options.inputs)
-    kernel = Executable(*checked_of(options), common.show)
-    with importing_extra("running a kernel"):
-        from ptoas_check.backend.archives import as_archive
-
-    arguments, buffers = given_arguments(options, kernel.parameters), _buffers(kernel.parameters)
-    for at, parameter in enumerate(kernel.parameters):
-        if at not in arguments:
-            way = f"as `in{at}` in --inputs" if at in buffers else f"with --arg {at}=VALUE"
-            raise ArgumentError(f"{argument_name(at, parameter)} is missing; give it {way}")
-    arrays = kernel.run(
-        *(arguments[at] for at in sorted(arguments)),
-        cores=options.cores,
-        max_steps=options.max_steps,
-        poison=options.poison,
-        trap_nan=options.trap_nan,
-    )
-    outputs = {f"out{at}": array for at, array in zip(buffers, arrays, strict=True)}
-    common.write_output(options.output, as_archive(outputs))
-    return 0
 
 
 def _scalars(assignments: list[str], declared: list[Value]) -> dict[int, float]:
