@@ -7,12 +7,11 @@ undefined ones, and the bits of its results that change are undefined. A load or
 again on the shadows, so that it moves them as it has moved the data.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
-from operator import or_
+from itertools import permutations
+from operator import or_, xor
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.backend.interpreter.memory import Touch
 from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.interpreter.observers.shadows import shadow_for
+from ptoas_check.backend.interpreter.rows import column
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.backend.interpreter.undefined import (
     REGISTER,
@@ -36,10 +36,13 @@ from ptoas_check.backend.interpreter.undefined import (
 )
 from ptoas_check.backend.interpreter.values import diverting
 from ptoas_check.validator.diagnostics.model import Label
+from ptoas_check.validator.ir.core import Value
 
 #: What undefined bytes are tried as. In every type these give zero, a number of great magnitude
 #: with either sign and, where there is one, NaN.
-_TRIALS = (0x00, 0xFF, 0x7B, 0xFB)
+_TRIALS = (0x00, 0xFF, 0x7B, 0x84, 0xFB)
+#: These cancel under exclusive or, and so do the results of an op that treats each bit alone.
+_CANCELLING = _TRIALS[:4]
 #: The roles of the operands that a memory op moves. Its other operands say where, and which lanes.
 _STORED = ("value", "odd", "low", "high")
 _MOVED = (*_STORED, "passthru")
@@ -188,16 +191,28 @@ def _compute(step: Step, execute: Execute, *operands: Any) -> Any:
             tried.append((byte, step.listed(step.execute(*trial))))
     for at, result in enumerate(results):
         variants = [(byte, bits_of(outcome[at])) for byte, outcome in tried]
-        shadow = reduce(
-            or_, (bits ^ bits_of(result) for _, bits in variants), shadow_of(bits_of(result))
-        )
+        actual = bits_of(result)
+        shadow = reduce(or_, (bits ^ actual for _, bits in variants), shadow_of(actual))
         # An op that only moves bits leaves each trial's byte in all the bits that it changes.
         is_move = all(
             byte is None or not np.any((bits ^ _filled(byte, bits)) & shadow)
             for byte, bits in variants
         )
+        if not is_move:
+            shadow = _widened(step, step.op.results[at], shadow, dict(variants))
         results[at] = partly_undefined(result, shadow, _after(step, operands, cause, is_move))
     return step.unlisted(results)
+
+
+def _widened(step: Step, result: Value, shadow: Any, outcomes: dict[int | None, Any]) -> Any:
+    """Arithmetic may change bits that no trial has, so the lanes that it mixes are undefined."""
+    if "mask" in str(result.kind) or (element := step.element_of(result)).is_packed:
+        return shadow
+    is_mixed = reduce(xor, (outcomes.get(byte, shadow) for byte in _CANCELLING)) != 0
+    whole = (1 << element.bits) - 1
+    if isinstance(shadow, int):
+        return whole if is_mixed else shadow
+    return np.where(is_mixed, shadow.dtype.type(whole), shadow)
 
 
 def _blaming(step: Step, cause: Cause, execute: Execute, operands: Sequence[Any]) -> Any:
@@ -213,19 +228,25 @@ def _trials(step: Step, operands: Sequence[Any]) -> Iterator[tuple[int | None, l
     """Other values that the operands might have, with the byte if all undefined bytes are one."""
     undefined = {id(value): value for value in operands if type(value) is Undefined}
 
-    def trial(fills: Sequence[Any]) -> list[Any]:
-        pairs = zip(undefined.items(), fills, strict=True)
-        tried = {key: x.bits ^ (x.bits ^ fill) & x.shadow for (key, x), fill in pairs}
+    def trial(fills: dict[int, Any]) -> list[Any]:
+        """Undefined bits without a fill are zero."""
+        tried = {
+            key: value.bits ^ (value.bits ^ fills.get(key, False)) & value.shadow
+            for key, value in undefined.items()
+        }
         return [tried.get(id(value), value) for value in operands]
 
     for byte in _TRIALS:
-        yield byte, trial([_filled(byte, value) for value in undefined.values()])
-    for chosen in undefined if len(undefined) > 1 else ():  # so that `x - y` is not always zero
-        yield None, trial([_filled(0x7B * (key == chosen), x) for key, x in undefined.items()])
-    if "cmp" in step.mnemonic and len(undefined) == 1:  # so that `x == y` can hold
-        for value, other in (operands[:2], operands[1::-1]):
-            if type(value) is Undefined and np.ndim(bits_of(other)) in (0, np.ndim(value.bits)):
-                yield None, trial([bits_of(other) & _filled(0xFF, value)])
+        yield byte, trial({key: _filled(byte, value) for key, value in undefined.items()})
+    for key, value in undefined.items() if len(undefined) > 1 else ():
+        yield None, trial({key: _filled(0x7B, value)})  # so that `x - y` is not always zero
+    for value, other in permutations(operands[:2]) if "cmp" in step.mnemonic else ():
+        if type(value) is Undefined:  # so that it can equal the other side, and pass it either way
+            ones, limit = _filled(0xFF, value), bits_of(other)
+            if np.ndim(value.bits) == 2 and np.ndim(limit) < 2:
+                limit = column(limit).astype(value.bits.dtype)
+            for change in (0, 1, ones):
+                yield None, trial({id(value): (limit + change) & ones})
 
 
 def _after(step: Step, operands: Sequence[Any], cause: Cause, is_move: bool) -> Cause:

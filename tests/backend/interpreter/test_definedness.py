@@ -173,6 +173,42 @@ def test_an_undefined_scalar(use):
     assert (error.code, error.line) == (CODE, FIRST)
 
 
+def deciding(*statements):
+    """A kernel whose result is chosen by `%is`. The i32 `%bits` and the f32 `%s` are undefined."""
+    choice = f"%t = arith.select %is, %f1, %f0 : f32 pto.store_scalar %t, %b[%c0] : {UB}, f32"
+    return whole(SCALAR, NUMBER, *statements, choice, copied_in=224, copied_out=4)
+
+
+def compared(op, operand, relation, limit):
+    return deciding(
+        f"%k = arith.constant {operand} : i32 %limit = arith.constant {limit} : i32",
+        f"%made = arith.{op} %bits, %k : i32 %is = arith.cmpi {relation}, %made, %limit : i32",
+    )
+
+
+NARROW = {
+    "sum": compared("addi", 1, "eq", 1024),
+    "product": compared("muli", 3, "ne", 12345),
+    "minimum": compared("minui", 100, "eq", 5),
+    "greatest": compared("xori", 0, "sgt", 2**31 - 2),
+    "least": compared("ori", 0, "slt", 1 - 2**31),
+    "exponential": deciding("%e = math.exp %s : f32 %is = arith.cmpf oeq, %e, %f77 : f32"),
+}
+
+
+@pytest.mark.parametrize("text", NARROW.values(), ids=NARROW)
+def test_a_comparison_that_only_rare_values_turn(text):
+    assert fault(results, text).code == CODE
+
+
+@pytest.mark.parametrize(
+    "comparison", [("andi", 63, "ult", 64), ("ori", 1, "ne", 0), ("shli", 4, "ne", 5)], ids=str
+)
+def test_a_comparison_that_the_defined_bits_decide(comparison):
+    y, warnings = results(compared(*comparison))
+    assert (y[0, 0], warnings) == (1, [])
+
+
 def test_a_branch_that_only_chooses_a_value_may_be_dropped():
     unused = f"pto.store_scalar %t, %b[%c0] : {UB}, f32"
     assert results(whole(SCALAR, ABOVE, CHOICE, unused, copied_in=224, copied_out=0))[1] == []
