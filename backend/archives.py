@@ -15,7 +15,7 @@ MAX_INPUT_BYTES = 1 << 30
 
 
 def read_arrays(path: str, names: Collection[str]) -> dict[str, Array]:
-    """Those of `names` that the file has. Nothing is ever unpickled."""
+    """Reads the arrays in `names` that the file has. Nothing is ever unpickled."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = {

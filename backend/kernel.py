@@ -45,7 +45,7 @@ class Kernel:
     program: Program
     report: Report
     settings: Settings
-    #: The language that its author wrote it in, as the rules name it.
+    #: The language of the source, as the rules name it.
     surface: str = "ir"
 
     def __post_init__(self) -> None:
@@ -69,7 +69,7 @@ class Kernel:
         return self.target_of(op) in self.hardware.rules.tile_targets
 
     def entry_function(self, name: str | None) -> Operation:
-        """Without a name, the only kernel, or else the only function that nothing calls."""
+        """Finds a function by name. The default is the only kernel, or the only uncalled one."""
         functions = self.program.functions
         if name is not None:
             entries = [op for op in functions if op.symbol == name.removeprefix("@")]
@@ -110,8 +110,8 @@ class Kernel:
             raise kind([shown], self.report.source) from None
         except Exception as error:
             # The backend relies on the verifier, so a silenced error of that is to blame.
-            rule = self.hardware.rules.rule
-            if causes := [it for it in self.report.silenced if rule(it.code).stage == "verifier"]:
+            rule, silenced = self.hardware.rules.rule, self.report.silenced
+            if causes := [cause for cause in silenced if rule(cause.code).stage == "verifier"]:
                 raise IllegalKernelError(causes, self.report.source) from error
             raise
 

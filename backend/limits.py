@@ -15,9 +15,9 @@ def waive_limits(report: Report, program: Program, rules: Rules) -> Report:
     ops: dict[Span, list[Operation]] = defaultdict(list)
     for op in program.walk():
         ops[op.span].append(op)
-    binding = [it for it in report.errors if not _is_waived(it, ops[it.span], rules)]
-    refusing = {version for it in binding for version in it.versions or rules.timeline.versions}
-    if refusing.issuperset(rules.timeline.versions):
+    versions = rules.timeline.versions
+    binding = [error for error in report.errors if not _is_waived(error, ops[error.span], rules)]
+    if {version for error in binding for version in error.versions or versions} >= set(versions):
         return report
     warnings = (diagnostic._replace(severity="warning") for diagnostic in report.diagnostics)
     return report._replace(diagnostics=tuple(warnings))
@@ -35,5 +35,6 @@ def _is_waived(error: Diagnostic, there: Sequence[Operation], rules: Rules) -> b
 
 
 def _elements(op: Operation) -> dict[str, str | None]:
-    sides = {"T": op.operands, "U": op.results}
-    return {name: it[0].type.element if it and it[0].type else None for name, it in sides.items()}
+    """The element types of the op's first operand and first result, as expressions name them."""
+    source, result = (values[0].type if values else None for values in (op.operands, op.results))
+    return {"T": source.element if source else None, "U": result.element if result else None}

@@ -24,9 +24,9 @@ class Level(NamedTuple):
 
 
 class Padding(NamedTuple):
-    #: If there is none, the padding is always on.
+    #: The flag that turns the padding on, or `None` if it is always on.
     enabled: Value | None
-    #: If there is none, it is the value that `set_mov_pad_val` has set.
+    #: The value to pad with, or `None` for the one that `set_mov_pad_val` has set.
     value: Value | None
     #: How many elements go before each burst and how many after it, if any.
     counts: list[Value]

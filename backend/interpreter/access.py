@@ -33,9 +33,6 @@ class Accessor:
         """A run of `length` bytes at `start`, or one at each offset from there."""
         if (touch := self._touch(start, length, offsets, mask, kind)) is None:
             return np.zeros((1, length * (1 if offsets is None else offsets.shape[1])), _BYTE)
-        if kind == "copy" and (overrun := self._overrun(touch)):
-            overrun.help = "copy no more than the buffer holds, or make the buffer larger"
-            self._machine.warn(overrun)
         return self._machine.bus.read(touch)
 
     def write(
@@ -43,8 +40,7 @@ class Accessor:
     ) -> None:
         """`data` is cut into one run for each offset. Where runs overlap, the last one wins."""
         data = np.ascontiguousarray(data).view(_BYTE)
-        if touch := self._touch(start, _run_length(data, offsets), offsets, mask, "exact"):
-            self._refuse_overrun(touch)
+        if touch := self._touch(start, _run_length(data, offsets), offsets, mask, "store"):
             self._machine.bus.write(touch, data)
 
     def spoil(self, start: Pointer, length: int, offsets: Array | None = None) -> None:
@@ -57,10 +53,8 @@ class Accessor:
     ) -> Array:
         """An atomic `write`. Returns what each row has found in memory."""
         raw = np.ascontiguousarray(data).view(_BYTE)
-        if not (touch := self._touch(start, _run_length(raw, offsets), offsets, None, "atomic")):
-            return data
-        self._refuse_overrun(touch)
-        return self._machine.bus.update(touch, raw, combine).view(data.dtype)
+        touch = self._touch(start, _run_length(raw, offsets), offsets, None, "atomic")
+        return self._machine.bus.update(touch, raw, combine).view(data.dtype) if touch else data
 
     def load(self, start: Pointer, count: int) -> Array:
         """Adjacent elements, of which only the first is surely used."""
@@ -123,19 +117,16 @@ class Accessor:
         limit = memory.size + (memory.slack if kind == "load" and last < memory.size else 0)
         if low < 0 or hull[1] > limit:
             raise _out_of_bounds(touch, memory.name, 0, memory.size, memory.size)
-        return touch
-
-    def _overrun(self, touch: Touch) -> Fault | None:
-        """The fault of leaving the pointer's buffer, which owns the rest of its last block."""
-        if extent := touch.extent:
+        if extent and kind in ("store", "atomic", "copy"):
+            # A buffer owns the rest of its last block.
             room = extent.size + -extent.size % self._machine.block_bytes
-            if touch.hull[0] < extent.start or touch.hull[1] > extent.start + room:
-                return _out_of_bounds(touch, f"`{extent.name}`", extent.start, extent.size, room)
-        return None
-
-    def _refuse_overrun(self, touch: Touch) -> None:
-        if overrun := self._overrun(touch):
-            raise overrun
+            if low < extent.start or hull[1] > extent.start + room:
+                fault = _out_of_bounds(touch, f"`{extent.name}`", extent.start, extent.size, room)
+                if kind != "copy":
+                    raise fault
+                fault.help = "copy no more than the buffer holds, or make the buffer larger"
+                self._machine.warn(fault)
+        return touch
 
 
 def _run_length(data: Array, offsets: Array | None) -> int:

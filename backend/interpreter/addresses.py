@@ -33,7 +33,7 @@ class AddressSpace:
         return Pointer(memory, 0, element).plus_bytes(address - base)
 
     def pointer(self, address: Scalar, space: str | None, element: Element) -> Pointer | Mixed:
-        """The same for any scalar. Rows may point into different memories."""
+        """The pointer that any scalar stands for. Rows may point into different memories."""
         if isinstance(address, int):
             return self.at(address, space, element)
         parts, left = [], np.arange(len(address))

@@ -107,7 +107,7 @@ def as_vector(operand: Scalar, element: Element) -> Array:
 
 @cache
 def reader(element: Element, widens: bool = True) -> Callable[[Scalar], Array]:
-    """From a vector or a scalar to its numbers. `widens` is as for `decoder`."""
+    """Makes a decoder that takes scalars as well as vectors. `widens` is as for `decoder`."""
     if element.is_packed:
         raise not_implemented(f"arithmetic on `{element.name}`")
     decode = decoder(element, widens)
@@ -153,10 +153,12 @@ def lane_wise(name: str, element: Element, flushes: bool = False) -> Compute:
 
 def _flushing(element: Element) -> Codec:
     """Makes each subnormal lane a zero of the same sign."""
-    sign, exponent = 1 << element.bits - 1, element.format and element.format.infinity
+    sign = 1 << element.bits - 1
+    exponent = np.array(element.format and element.format.infinity, storage(element.bits))
 
     def flush(bits: Array) -> Array:
-        is_tiny = bits & (exponent or 0) == 0
-        return np.where(is_tiny, bits & sign, bits) if any_of(is_tiny) else bits
+        if np.count_nonzero(exponents := bits & exponent) == bits.size:
+            return bits
+        return np.where(exponents, bits, bits & sign)
 
     return flush

@@ -16,7 +16,7 @@ Codec = Callable[[Array], Array]
 
 
 def all_of(mask: Array) -> bool:
-    """For arrays the size of vectors, this is several times faster than `mask.all()`."""
+    """Whether all entries are set. On a vector, this is several times faster than `mask.all()`."""
     return 0 not in mask.tobytes()
 
 
@@ -45,7 +45,7 @@ def float_dtype(name: str) -> np.dtype[Any]:
 
 @cache
 def decoder(element: Element, widens: bool = True) -> Codec:
-    """From bits to int64 or float64. A packed element gives two numbers.
+    """Makes a function from bits to int64 or float64. A packed element gives two numbers.
 
     Without `widens`, a float of at most 32 bits becomes float32, which also holds it exactly.
     """
@@ -69,7 +69,7 @@ def decoder(element: Element, widens: bool = True) -> Codec:
 
 @cache
 def encoder(element: Element) -> Codec:
-    """From numbers to bits. Integers wrap; floats must be values of the format already."""
+    """Makes a function from numbers to bits. Integers wrap; floats must be rounded already."""
     format, lane = element.format, storage(element.bits)
     if format is None:
         return lambda numbers: numbers.astype(lane)

@@ -125,7 +125,7 @@ class Pointer(NamedTuple):
 
     @property
     def bytes_left(self) -> Number:
-        """From here to the end of the memory, in the shape that combines with a vector."""
+        """The distance to the end of the memory, in the shape that combines with a vector."""
         return per_row(self.memory.size - self.address)
 
     def checked_indices(self, indices: Array, mask: Array | None = None) -> Array:
@@ -157,9 +157,9 @@ def check_alignment(byte_offsets: Array, alignment: int) -> None:
         raise Fault("misaligned-access", reason, help="the offsets count bytes", row=row)
 
 
-#: Of a "load", only the first element is surely used. A "copy" is what a DMA reads, and "filler" is
-#: what it writes past its data.
-TouchKind = Literal["exact", "load", "copy", "atomic", "filler"]
+#: All bytes of an "exact" read are used, and only the first element of a "load" surely is. A "copy"
+#: is what a DMA reads, and "filler" is what a DMA writes past its data.
+TouchKind = Literal["exact", "load", "copy", "store", "atomic", "filler"]
 
 
 class Touch(NamedTuple):
@@ -209,7 +209,7 @@ class Touch(NamedTuple):
         return row, int(own.min()), int(own.max()) + self.length - 1
 
     def take(self, memory: Memory) -> Array:
-        """These bytes of `memory`, as `uint8[rows or 1, bytes]`. An inactive run is zero."""
+        """Reads the bytes from `memory` as `uint8[rows or 1, bytes]`. An inactive run is zero."""
         if isinstance(self.starts, int):
             start, end = self.hull
             return memory.data[memory.copies(self.rows, end), start:end].copy()

@@ -68,7 +68,7 @@ def _spacing(numbers: Array, format: FloatFormat) -> Array:
 
 @cache
 def rounder(element: Element, mode: str = "R", saturates: bool = False) -> Codec:
-    """From numbers to the bits of `element`. Integers wrap, and saturation makes a NaN zero."""
+    """Makes a function from numbers to bits. Integers wrap, and saturation makes a NaN zero."""
     format, encode = element.format, encoder(element)
     if format is None:
         return encode
@@ -95,7 +95,7 @@ def rounder(element: Element, mode: str = "R", saturates: bool = False) -> Codec
 
 @cache
 def converter(source: Element, result: Element, mode: str, saturation: str) -> Codec:
-    """From bits to bits. `saturation` is "SAT", "NOSAT", or "" where the op has no such choice."""
+    """Makes a cast of bits. `saturation` is "SAT", "NOSAT", or "" if the op has no such choice."""
     if source.is_packed != result.is_packed:
         raise not_implemented(f"the conversion from `{source.name}` to `{result.name}`")
     if not result.is_float:

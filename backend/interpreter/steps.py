@@ -72,12 +72,12 @@ class Step(Instruction):
 
     @cached_property
     def decode(self) -> Callable[[Scalar], Array]:
-        """From the bits of the first operand, or of another of its type, to numbers."""
+        """Turns the bits of the first operand, or of another of its type, into numbers."""
         return reader(self.input_element())
 
     @cached_property
     def encode(self) -> Codec:
-        """From numbers to the bits of the result."""
+        """Rounds numbers to the bits of the result."""
         return rounder(self.element)
 
     def signed(self, position: int, bits: Scalar) -> Number:

@@ -74,7 +74,7 @@ def merged(parts: Sequence[Part], count: int) -> Any:
 
 
 def merged_lists(parts: Sequence[Part], count: int) -> list[Any]:
-    """The same for parts that each have a list of values."""
+    """Merges parts that each have a list of values, position by position."""
     positions = [picks for picks, _ in parts]
     columns = zip(*(values for _, values in parts), strict=True)
     return [merged(list(zip(positions, values, strict=True)), count) for values in columns]

@@ -25,7 +25,7 @@ class FloatFormat(NamedTuple):
     #: The codes of positive infinity and of the one NaN that the model produces, if there are any.
     infinity: int | None
     nan: int | None
-    #: Its name in NumPy, ml_dtypes and torch.
+    #: The format's name in NumPy, ml_dtypes and torch.
     dtype: str | None
     #: HiFloat8 trades a fraction bit for each further exponent bit.
     is_tapered: bool = False
@@ -126,7 +126,7 @@ def integer(bits: int, sign: str = "ui") -> Element:
 
 @cache
 def element_named(name: str | None, rules: Rules | None = None) -> Element:
-    """By default, as the built-in rules describe it."""
+    """Looks an element type up in `rules`, or by default in the built-in ones."""
     if name == "index":
         return Element(name, INDEX_BITS, "i")
     if spelled := _INTEGER.fullmatch(name or ""):

@@ -60,7 +60,7 @@ def _is_exact(emit: Emitter, source: Element, step: Element, result: Element) ->
 
 
 def resized(emit: Emitter, source: Vector, result: Element, saturate: bool = False) -> Vector:
-    """From one integer type to another."""
+    """Converts one integer type to another."""
     element = source.element
     if saturate and (form := _form(emit, element, result)) and form.saturate:
         return _instruction(emit, source, result, "", "SAT")

@@ -71,7 +71,7 @@ def _shift(emit: Emitter, lhs: Vector, rhs: Vector, mask: Mask | None = None) ->
 
 @HANDLERS.of("vlrelu", "vprelu")
 def _leaky(emit: Emitter, x: Vector, slope: Vector | Value, mask: Mask) -> Vector:
-    """As specified. The instructions of these names lack bf16, and differ on zeros and NaNs."""
+    """Expands the op, since its own instruction lacks bf16 and differs on zeros and NaNs."""
     element, zero = computing_type(emit, x), x.filled(emit, 0)
     above, below = (_apply(emit, name, element, x, zero) for name in ("vmax", "vmin"))
     slope = slope if isinstance(slope, Vector) else x.filled(emit, slope)

@@ -161,7 +161,7 @@ def _transfer(step: Step) -> Execute:
 
 @OPS.of("mte_ub_ub", "copy_ubuf_to_ubuf")
 def _copy_within(step: Step) -> Execute:
-    """Here the length and the gaps between bursts count blocks."""
+    """A copy within UB counts its length and its gaps in blocks."""
     copy, block = Copier(step), step.hardware.block_bytes
 
     def run(source: Pointer, destination: Pointer, *fields: int) -> None:

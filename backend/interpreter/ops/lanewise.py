@@ -103,8 +103,10 @@ def _exp_of_difference(step: Step) -> Execute:
     ratio = step.input_lanes() // step.lanes
     read = arithmetic.reader(step.input_element(), widens=False)  # the difference rounds to f32
     compute = _masked(step, lambda x, y: step.encode(np.exp(read(x) - read(y), dtype=np.float64)))
-    part = step.choice("part", PARTS, "EVEN") % ratio
-    return lambda *operands: np.ascontiguousarray(compute(*operands)[:, part::ratio])
+    if ratio == 1:
+        return compute
+    part = step.choice("part", PARTS, "EVEN")
+    return lambda *operands: np.ascontiguousarray(compute(*operands)[:, part % ratio :: ratio])
 
 
 @OPS.runs(*_in_both("vmull"), using=_masked)

@@ -10,7 +10,7 @@ import operator
 import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader
-from ptoas_check.backend.interpreter.codecs import Array, Codec, all_of, any_of, float_dtype
+from ptoas_check.backend.interpreter.codecs import Array, Codec, all_of, decoder, float_dtype
 from ptoas_check.backend.interpreter.lanes import active_lanes, halves, in_half, padded
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.interpreter.saturation import overflowing
@@ -42,7 +42,7 @@ def _reduce_register(step: Step) -> Execute:
 
 
 def _reduction(step: Step, groups: int) -> Compute:
-    """From a vector and its active lanes to the "add", "max" or "min" that ends the op's name."""
+    """Reduces each group's active lanes by the "add", "max" or "min" that ends the op's name."""
     kind, element, size = step.mnemonic[-3:], step.input_element(), step.input_lanes() // groups
     read, write = reader(element, widens=False), step.encode
     identity = _identity(kind, element)
@@ -75,7 +75,7 @@ def _identity(kind: str, element: Element) -> float:
 
 def _extreme(is_maximum: bool, groups: Array) -> Array:
     extreme: Array = (np.maximum if is_maximum else np.minimum).reduce(groups, axis=1)
-    if not any_of(extreme == 0):
+    if np.count_nonzero(extreme) == len(extreme):
         return extreme
     # NumPy may return either zero, where +0 has to count as the greater.
     has_zero = ((groups == 0) & (np.signbit(groups) != is_maximum)).any(axis=1)
@@ -88,21 +88,30 @@ def _tree_sum(element: Element, size: int, register_lanes: int) -> Codec:
     if element.format and element.format.bits > 8:
         dtype = float_dtype(element.format.dtype or "")
     else:
-        dtype, read, write = np.dtype(np.float64), reader(element), rounder(element)
+        dtype, read, write = np.dtype(np.float64), decoder(element), rounder(element)
 
-        def add(a: Array, b: Array) -> Array:
-            return read(write(a + b))
+        def add(a: Array, b: Array, out: Array) -> Array:
+            return np.positive(read(write(a + b)), out)
 
     width = min(register_lanes, 1 << (size - 1).bit_length())
 
+    @functools.cache
+    def plan(groups: int) -> tuple[Array, list[tuple[Array, Array, Array]], Array]:
+        """The lanes, the additions and their last result, in arrays that every call uses again."""
+        lanes, additions = np.zeros((groups, size + -size % width), dtype), []
+        level, *registers = np.hsplit(lanes, lanes.shape[1] // width)
+        for register in registers:
+            additions.append((level, register, level := np.empty((groups, width), dtype)))
+        level = level.reshape(-1)
+        while len(level) > groups:
+            additions.append((level[0::2], level[1::2], level := np.empty(len(level) // 2, dtype)))
+        return lanes[:, :size], additions, level
+
     def total(groups: Array) -> Array:
-        lanes = groups.astype(dtype, copy=False)
-        if size % width:
-            lanes = padded(lanes, size + -size % width)
-        level = functools.reduce(add, (lanes[:, at : at + width] for at in range(0, size, width)))
-        level = level.reshape(1, -1)
-        while level.size > len(groups):
-            level = add(level[:, 0::2], level[:, 1::2])
+        lanes, additions, level = plan(len(groups))
+        lanes[...] = groups
+        for a, b, out in additions:
+            add(a, b, out)
         totals: Array = level.astype(np.float64) + 0.0  # a sum starts from +0, so it is never -0
         return totals
 

@@ -207,7 +207,7 @@ def _select(step: Step, condition: Scalar, if_true: Any, if_false: Any) -> Any:
 
 @OPS.of("arith.bitcast", _CONVERSION_CAST)
 def _same_bits(step: Step) -> Execute:
-    """This is also how a signless scalar becomes signed or unsigned."""
+    """Keeps the bits of a scalar, as when a signless one becomes signed or unsigned."""
     ends = [*step.op.operands, *step.op.results]
     are_scalars = len(ends) == 2 and all(type_of(value).kind == "scalar" for value in ends)
     if not are_scalars or len({step.element_of(value).bits for value in ends}) != 1:

@@ -32,7 +32,6 @@ def _set_mask(step: Step, *words: Scalar) -> None:
 
 
 def _check_fields(step: Step, *values: Any) -> None:
-    step.pipe = "PIPE_V"
     for field, value in zip(fields_of(step.hardware, step.name).values(), values, strict=True):
         field.checked(value)
 

@@ -42,7 +42,7 @@ def block_offsets(step: Step, element: Element, lanes: int) -> Callable[..., Arr
 
 
 def _placement(step: Step, element: Element, lanes: int) -> Callable[..., Array | None]:
-    """From the start and the strides to the offset of each lane; `None` if they are adjacent."""
+    """Makes a function that gives the offset of each lane, or `None` if the lanes are adjacent."""
     size, in_blocks = lanes // step.groups, block_offsets(step, element, lanes)
     whole_blocks = size * element.bytes % step.hardware.block_bytes == 0
     group, lane = np.divmod(np.arange(lanes)[None], size)

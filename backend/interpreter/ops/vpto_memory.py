@@ -177,7 +177,7 @@ def _store_unaligned(step: Step, state: None, count: int, value: Array, base: Po
 
 @OPS.runs("pstu")
 def _store_mask_unaligned(step: Step, state: None, mask: Array, base: Pointer) -> list[Any]:
-    """It stores one bit for each lane, and a lane is as wide as the pointer's elements."""
+    """Stores one bit for each lane, where a lane is as wide as the pointer's elements."""
     data = np.packbits(mask[:, :: base.element.bytes], axis=1, bitorder="little")
     step.access.write(base, data)
     return [state, base.plus_bytes(data.shape[1])]
@@ -185,7 +185,7 @@ def _store_mask_unaligned(step: Step, state: None, mask: Array, base: Pointer) -
 
 @OPS.runs("vstur")
 def _store_squeezed(step: Step, state: None, value: Array, base: Pointer) -> None:
-    """It stores the lanes that `vsqz` has kept."""
+    """Stores the lanes that `vsqz` has kept."""
     machine, squeeze = step.machine, step.operands[1].producer
     if squeeze is None or squeeze.name != "pto.vsqz":
         raise not_implemented("`pto.vstur` of anything but the result of `pto.vsqz`")
