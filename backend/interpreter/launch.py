@@ -14,6 +14,7 @@ from ptoas_check.backend.interpreter.observer import Observer, hooks_of
 from ptoas_check.backend.interpreter.observers.definedness import Definedness
 from ptoas_check.backend.interpreter.observers.nans import NanTrap
 from ptoas_check.backend.interpreter.observers.races import Races
+from ptoas_check.backend.interpreter.observers.thread_races import ThreadRaces
 from ptoas_check.backend.interpreter.ops.cores import waits_for_cores
 from ptoas_check.backend.interpreter.options import MAX_CORES, Options
 from ptoas_check.backend.interpreter.prepare import prepare
@@ -45,7 +46,7 @@ def execute(
     cores = range(1 if options.cores is None else options.cores)
     width = max(min(len(cores), LARGEST_BATCH if waits_for_cores(kernel) else BATCH), 1)
     definedness = Definedness()
-    races = [Races(definedness)] if options.checks else []
+    races = [Races(definedness), ThreadRaces()] if options.checks else []
     trap = [NanTrap()] if options.trap_nan else []
     # `Definedness` is last, so that it wraps the others and they are given plain values.
     observers = [*races, *trap, *observers, definedness]

@@ -13,7 +13,7 @@ from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 OPS = OpTable()
 
 _SECTION = "pto.section.simt"
-_WARP = 32
+WARP = 32
 _AXES = "XYZ"
 _COMBINE = {"add": np.add, "max": np.maximum, "min": np.minimum}
 
@@ -78,7 +78,7 @@ def _over_groups(step: Step, combine: np.ufunc, groups: Array, numbers: Array) -
 
 @OPS.runs(*(f"pto.redux_{kind}" for kind in _COMBINE), using=_of_threads)
 def _warp_reduction(step: Step, threads: Array, value: Scalar) -> Scalar:
-    return _over_groups(step, _COMBINE[step.name[-3:]], threads // _WARP, numbers_of(step, value))
+    return _over_groups(step, _COMBINE[step.name[-3:]], threads // WARP, numbers_of(step, value))
 
 
 @OPS.runs("tl.all_reduce", using=_of_threads)
@@ -93,7 +93,7 @@ def _all_reduce(step: Step, threads: Array, value: Scalar) -> Scalar:
 
 @OPS.runs("pto.vote_ballot", using=_of_threads)
 def _ballot(step: Step, threads: Array, predicate: Scalar) -> Scalar:
-    warps, lanes = np.divmod(threads, _WARP)
+    warps, lanes = np.divmod(threads, WARP)
     bits = column(predicate) << lanes.astype(np.uint64)[:, None]
     return _over_groups(step, np.bitwise_or, warps, bits)
 
