@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ptoas_check.frontends.common.surface import Surface, SurfaceFunction
 from ptoas_check.validator.diagnostics.model import Label, Span
 from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type, scalar
 
 
 class Unknown:
@@ -32,6 +33,10 @@ class BufferPlace(NamedTuple):
     pointer: Value
     offset: Value
 
+    @property
+    def held(self) -> Type:
+        return scalar(self.pointer.type and self.pointer.type.element)
+
 
 class Argument(NamedTuple):
     #: A `Value`, `BufferPlace`, `NamedElement`, `Unknown`, number, text or `None`, or a tuple.
@@ -51,6 +56,10 @@ class Site(NamedTuple):
     #: The calls that led to this one, innermost first.
     callers: tuple[Label, ...] = ()
     target: str | None = None
+
+    @property
+    def name(self) -> str | None:
+        return self.names[0] if self.names else None
 
 
 class Call(NamedTuple):
@@ -74,42 +83,15 @@ class Bound(NamedTuple):
 
     function: SurfaceFunction
     arguments: dict[str, Argument]
-    #: The call, and the function's further entries. One of them applies if `function.when` fails.
-    later: tuple[Surface, Call, Sequence[SurfaceFunction]] | None = None
-
-    def with_later_entries(self) -> Iterator["Bound"]:
-        yield self
-        if self.later and isinstance(bound := _first_fit(*self.later), Bound):
-            yield from bound.with_later_entries()
 
 
-def bind(surface: Surface, call: Call, versions: Sequence[str]) -> Bound | BindError | None:
-    """Fits a call to the first of its function's entries that takes it.
-
-    `None` means that the rules say nothing of this form of the function.
-    """
-    entries = surface.functions.get(call.function, ())
-    current = [entry for entry in entries if not set(versions).isdisjoint(entry.versions)]
-    return _first_fit(surface, call, current)
-
-
-def _first_fit(
-    surface: Surface, call: Call, entries: Sequence[SurfaceFunction]
-) -> Bound | BindError | None:
-    error = None
-    for at, function in enumerate(entries):
+def bindings(surface: Surface, call: Call, versions: Sequence[str]) -> Iterator[Bound | BindError]:
+    """Fits a call to each entry of its function that these versions have."""
+    for function in surface.functions.get(call.function, ()):
         needed = function.only_with
-        if needed and call.complete and _is_absent(call.keywords.get(needed)):
-            continue
-        fitted = _fit(surface, function, call)
-        if isinstance(fitted, Bound):
-            return fitted._replace(later=(surface, call, entries[at + 1 :]))
-        error = error or fitted
-    return error
-
-
-def _is_absent(argument: Argument | None) -> bool:
-    return argument is None or argument.value is None
+        lacks = needed and call.complete and call.keywords.get(needed, Argument(None)).value is None
+        if not (lacks or set(versions).isdisjoint(function.versions)):
+            yield _fit(surface, function, call)
 
 
 def _fit(surface: Surface, function: SurfaceFunction, call: Call) -> Bound | BindError:

@@ -3,6 +3,7 @@
 from ptoas_check.frontends.common.scalars import convert
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import Surface
+from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, scalar
 
@@ -40,10 +41,15 @@ def recast(session: Session, value: Value, wanted: int | str) -> Value:
         return convert(builder, value, scalar(wanted))
     if type.kind == REGISTER:
         return bitcast(session, value, register_type(session.surface, wanted))
-    if type.kind != "ptr" or type.element == wanted:
-        return value
-    view = builder.value("pto.castptr", [value], type._replace(element=wanted))
-    view.name = value.name
+    return pointer_view(builder, value, wanted)
+
+
+def pointer_view(builder: Builder, pointer: Value, element: str | None) -> Value:
+    """A pointer to the same place, as one to `element`. Any other value stays as it is."""
+    if pointer.type is None or pointer.type.kind != "ptr" or pointer.type.element == element:
+        return pointer
+    view = builder.value("pto.castptr", [pointer], pointer.type._replace(element=element))
+    view.name = pointer.name
     return view
 
 
@@ -51,5 +57,5 @@ def first_lanes(session: Session, bits: int | None, pattern: str = "PAT_ALL") ->
     """A mask of a fixed pattern, for lanes of `bits`."""
     name = f"pto.pset_b{bits}"
     if session.rules.op(name) is None:
-        return session.builder.opaque([], [predicate_type(None)]).results[0]
+        return session.builder.unknown(predicate_type(None))
     return session.build(name, {}, predicate_type(bits), pattern=pattern)

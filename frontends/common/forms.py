@@ -3,34 +3,27 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeGuard
 
-from ptoas_check.frontends.common.calls import (
-    UNKNOWN,
-    Argument,
-    Bound,
-    BufferPlace,
-    NamedElement,
-    Unknown,
-)
+from ptoas_check.frontends.common import calls, surface
+from ptoas_check.frontends.common.calls import UNKNOWN, Argument, BufferPlace, NamedElement, Unknown
 from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.surface import ELEMENT, IGNORED, LANES, MASK, OFFSET, RESULTS
-from ptoas_check.rules.evaluate import ABSENT, Tree
-from ptoas_check.rules.table import Template
-from ptoas_check.validator.diagnostics.messages import filled
+from ptoas_check.frontends.common.surface import ELEMENT, MASK, OFFSET, parameter_for
+from ptoas_check.rules.evaluate import ABSENT, Expression, Template
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, scalar
 from ptoas_check.validator.verify.match import Operand
 
-_RESULT_ROLES = (LANES, ELEMENT, RESULTS)
+_RESULT_ROLES = (surface.LANES, ELEMENT, surface.RESULTS)
 _HOLDERS = ("physical_vreg", "vreg", "ptr")
 
 
 class CallForm:
     """A call under one entry of its function. The entry's expressions are evaluated on it."""
 
-    def __init__(self, session: Session, bound: Bound) -> None:
-        self._session, self._surface = session, session.surface
-        self.bound, self.function = bound, bound.function
+    def __init__(self, session: Session, call: calls.Call, bound: calls.Bound) -> None:
+        self.session, self._surface = session, session.surface
+        self.site, self.is_complete = call.site, call.complete
+        self.function, self.arguments = bound
         self.rule = session.rules.op(self.function.op or "")
         #: The operands and attributes, by role.
         self.given: dict[str, Argument] = {}
@@ -49,18 +42,18 @@ class CallForm:
         self.applies: bool | None = self.evaluate(when) if (when := self.function.when) else True
 
     def argument(self, role: str) -> Argument | None:
-        parameter = self.function.parameter(role)
-        return self.bound.arguments.get(parameter.name) if parameter else None
+        parameter = parameter_for(self.function, role)
+        return self.arguments.get(parameter.name) if parameter else None
 
-    def evaluate(self, tree: Tree) -> Any:
+    def evaluate(self, expression: Expression) -> Any:
         """The value of an expression, or `None` if it is not known."""
-        return self._surface.evaluator(tree)(self)  # type: ignore[arg-type]
+        return expression(self)  # type: ignore[arg-type]
 
     def apply_sets(self) -> None:
         """Supplies, overrides or drops the arguments that the frontend decides on."""
         changes = {
-            role: (self.evaluate(value), self.evaluate(when))
-            for role, (value, when) in self.function.sets.items()
+            role: (self.evaluate(supplied.value), self.evaluate(supplied.when))
+            for role, supplied in self.function.sets.items()
         }
         for role, (value, applies) in changes.items():
             if role == ELEMENT:
@@ -82,9 +75,9 @@ class CallForm:
                 masks = (type for _, type in self._types() if type and type.kind == "physical_mask")
                 return next((type.granularity for type in masks), None)
             case "compiler":
-                return self._session.settings.compiler
+                return self.session.settings.compiler
             case "version":
-                return self._session.versions[-1]
+                return self.session.versions[-1]
         if (argument := self.options.get(name) or self.given.get(name)) is None:
             return ABSENT
         constant = self._constant(argument.value)
@@ -110,12 +103,12 @@ class CallForm:
         if isinstance(value, Value | BufferPlace):
             return value.type if isinstance(value, Value) else value.pointer.type
         if isinstance(value, int | float):
-            return scalar(self._surface.literals.get("int" if isinstance(value, int) else "float"))
+            return scalar(self._surface.literals.get(surface.literal_kind(value)))
         return None if isinstance(value, Unknown) else Type("other")
 
     def _constant(self, value: object) -> object:
         if isinstance(value, Value):
-            return self._session.scalars.constant(value)
+            return self.session.constant(value)
         if isinstance(value, NamedElement):
             return value.name
         return value if isinstance(value, int | float | str) else None
@@ -128,26 +121,27 @@ class CallForm:
         return self._surface.dtypes.get(str(dtype)) if is_name else None
 
     def _assign_roles(self) -> None:
-        given, arguments = self.given, self.bound.arguments
-        for name, (role, *second), is_positional, is_optional, _ in self.function.parameters:
+        given, arguments = self.given, self.arguments
+        for parameter in self.function.parameters:
+            name, (role, *second) = parameter.name, parameter.roles
             if name not in arguments or role in _RESULT_ROLES:
                 continue
-            if role == IGNORED:
+            if role == surface.IGNORED:
                 self.options[name] = arguments[name]
                 continue
             argument = given[role] = arguments[name]
             value = argument.value
-            is_listed = role == MASK and self._surface.masks_in_lists and type(value) is tuple
-            if is_listed and isinstance(value, tuple) and len(value) < 2:
+            may_be_listed = role == MASK and self._surface.masks_in_lists
+            if may_be_listed and type(value) is tuple and len(value) < 2:
                 given[role] = argument._replace(value=value[0] if value else None)
-            if not is_positional and (argument.text or "").isdigit():
+            if not parameter.positional and (argument.text or "").isdigit():
                 given[role] = argument._replace(text=name)  # the keyword says more than `8` does
-            self.optional.update([role] if is_optional else second)
+            self.optional.update([role] if parameter.optional else second)
             if second:
                 self._spread(name, value, (role, *second))
         if (skippable := self.function.skippable) in given and MASK not in given:
             self._move_mask(skippable)
-        self.given = {role: it for role, it in given.items() if it.value is not None}
+        self.given = {role: given[role] for role in given if given[role].value is not None}
         self.optional.discard(OFFSET)
 
     def _spread(self, name: str, value: object, roles: tuple[str, ...]) -> None:
@@ -156,9 +150,8 @@ class CallForm:
         pattern, parts = self.rule.common.operands.get(roles[0]), value
         if pattern and pattern.repeats:
             rows = value if type(value) is tuple else (UNKNOWN,)
-            filled_rows = (
-                row if _has_length(row, roles) else (UNKNOWN,) * len(roles) for row in rows
-            )
+            unknown_row = (UNKNOWN,) * len(roles)
+            filled_rows = (row if _has_length(row, roles) else unknown_row for row in rows)
             parts = tuple(zip(*filled_rows, strict=True)) or ((),) * len(roles)
         if _has_length(parts, roles):
             texts = [f"{name}[{at}]" if len(roles) > 2 else None for at in range(len(roles))]
@@ -180,7 +173,7 @@ class CallForm:
 
     def _is_result_of_an_op(self, value: object) -> bool:
         op = value.producer if isinstance(value, Value) else None
-        rule = self._session.rules.op(op.name) if op else None
+        rule = self.session.rules.op(op.name) if op else None
         return bool(rule and rule.is_logical)
 
     def _translate_word(self, key: str, table: Mapping[object, Template | int]) -> None:
@@ -193,21 +186,25 @@ class CallForm:
         word = table.get(written)
         value: object = written if word is None else word
         if isinstance(word, tuple):
-            parts = [self.evaluate(part) for part in word if not isinstance(part, str)]
-            value = (
-                UNKNOWN if None in parts else filled(word, str, lambda it: f"{self.evaluate(it)}")
-            )
+            parts = [part if isinstance(part, str) else self.evaluate(part[1]) for part in word]
+            value = UNKNOWN if None in parts else "".join(map(str, parts))
         elif word is None and key in self.function.closed:
             self.refused[key], value = written, UNKNOWN
         arguments[key] = arguments[key]._replace(value=value)
 
 
-def applicable_form(session: Session, bound: Bound) -> CallForm:
-    """The call under the first entry that may apply, or else under the last."""
-    for candidate in bound.with_later_entries():
-        if (form := CallForm(session, candidate)).applies is not False:
+def bind(session: Session, call: calls.Call) -> CallForm | calls.BindError | None:
+    """The call under the first entry that takes it and may apply, or else the last that takes it.
+
+    `None` means that the rules say nothing of this form of the function.
+    """
+    form = error = None
+    for bound in calls.bindings(session.surface, call, session.versions):
+        if isinstance(bound, calls.BindError):
+            error = error or bound
+        elif (form := CallForm(session, call, bound)).applies is not False:
             break
-    return form
+    return form or error
 
 
 def _has_length(value: object, roles: tuple[str, ...]) -> TypeGuard[tuple[object, ...]]:

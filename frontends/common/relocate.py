@@ -8,15 +8,14 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label, in_source
 
 def relocated(path: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     """Moves each diagnostic that the file at `path` causes elsewhere to its place in that file."""
-    return in_source_order(_moved(path, found) for found in diagnostics)
+    return in_source_order(_moved(path, fault) for fault in diagnostics)
 
 
-def _moved(path: str, found: Diagnostic) -> Diagnostic:
-    calls = [
-        label for label in found.related if isinstance(label, CallSite) and label.span.path == path
-    ]
-    if found.span.path == path or not calls:
-        return found
-    others = [label for label in found.related if label != calls[0]]
-    there = Label(found.span, found.detail or "the op is here")
-    return found._replace(span=calls[0].span, detail=None, related=(there, *others), repair=None)
+def _moved(path: str, fault: Diagnostic) -> Diagnostic:
+    calls = (label for label in fault.related if isinstance(label, CallSite))
+    call = next((label for label in calls if label.span.path == path), None)
+    if fault.span.path == path or not call:
+        return fault
+    others = [label for label in fault.related if label != call]
+    there = Label(fault.span, fault.detail or "the op is here")
+    return fault._replace(span=call.span, detail=None, related=(there, *others), repair=None)

@@ -1,7 +1,6 @@
 """How diagnostics spell ops, types and arguments for the author of a Python kernel."""
 
-from ptoas_check.frontends.common.surface import Surface, surface_for
-from ptoas_check.rules.table import Rules
+from ptoas_check.frontends.common.surface import Surface, parameter_for
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir.core import Attribute
 from ptoas_check.validator.ir.types import Type
@@ -13,11 +12,11 @@ class _PythonSpelling(Spelling):
         self._surface = surface
 
     def op(self, name: str) -> str:
-        function = self._surface.function_for(name)
-        return function.name if function else super().op(name)
+        functions = self._surface.functions_for(name)
+        return next((function.name for function in functions), super().op(name))
 
     def has_op(self, name: str) -> bool:
-        return self._surface.function_for(name) is not None or self.op(name) != super().op(name)
+        return any(self._surface.functions_for(name)) or self.op(name) != super().op(name)
 
     def element(self, element: str) -> str:
         return self._surface.dtype_name(element) or element.removeprefix("!pto.")
@@ -29,7 +28,7 @@ class _PythonSpelling(Spelling):
         return self._surface.space_name(space) or space
 
     def argument(self, op: str, role: str) -> str:
-        parameters = (function.parameter(role) for function in self._surface.functions_for(op))
+        parameters = (parameter_for(f, role) for f in self._surface.functions_for(op))
         return next((parameter.name for parameter in parameters if parameter), role)
 
     def word(self, op: str, attribute: str, value: Attribute) -> str:
@@ -75,7 +74,5 @@ class _TileLangSpelling(_PythonSpelling):
         return super().type(type)
 
 
-def spelling_for(rules: Rules, language: str) -> Spelling:
-    """The spelling of `ptodsl` or `tilelang`."""
-    surface = surface_for(rules, language)
-    return _TileLangSpelling(surface) if language == "tilelang" else _PtodslSpelling(surface)
+def spelling_for(surface: Surface) -> Spelling:
+    return (_TileLangSpelling if surface.language == "tilelang" else _PtodslSpelling)(surface)

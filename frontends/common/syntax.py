@@ -17,12 +17,6 @@ class CallSite(Label):
     __slots__ = ()
 
 
-class Origin(Label):
-    """The expression that chose a value's illegal lane count or dtype."""
-
-    __slots__ = ()
-
-
 class PythonFile:
     """A parsed file. Raises what `ast.parse` raises."""
 

@@ -1,63 +1,54 @@
 """A call with unknown arguments may stand for several ops. Picks the one with fewest faults."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from itertools import combinations
 
-from ptoas_check.frontends.common.calls import Site
+from ptoas_check.frontends.common.forms import CallForm
 from ptoas_check.frontends.common.operands import OpParts
-from ptoas_check.frontends.common.session import Session
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.verify.ops import OpChecker
 
 
-def resolve_unknowns(session: Session, parts: OpParts, results: list[Value], site: Site) -> OpParts:
-    """The operands to check the op with, so that what is not known causes no fault."""
+def resolve_unknowns(
+    form: CallForm, parts: OpParts, unsure: Sequence[str], results: list[Value]
+) -> OpParts:
+    """The parts to check the op with, so that what is not known causes no fault."""
+    session, surface = form.session, form.session.surface
 
     def faults(reading: OpParts) -> tuple[int, int]:
         """The number of errors in this reading of the call, and of diagnostics in all."""
-        op = reading.operation([Value(value.type) for value in results], site.span)
-        op.target = site.target
-        found = session.faults_of(op)
-        return sum(fault.severity == "error" for fault in found), len(found)
+        op = reading.operation(form, [Value(value.type) for value in results])
+        scratch = OpChecker(session.settings, session.spelling)
+        diagnostics = [*scratch.check(op, session.checker.scalars), *scratch.deferred(op)]
+        return sum(fault.severity == "error" for fault in diagnostics), len(diagnostics)
 
-    if (unsure := parts.may_be_absent) and any(faults(parts)):
+    if unsure and any(faults(parts)):
         subsets = (roles for size in range(len(unsure) + 1) for roles in combinations(unsure, size))
         absent = min(subsets, key=lambda roles: faults(_without(parts, roles)))
         for role in absent:
-            text = parts.operands[role].text if role in parts.operands else None
-            session.skip(site, f"`{text or role}` is not known")
+            text = parts.texts[role] if role in parts.operands else None
+            session.skip(form.site, f"`{text or role}` is not known")
         parts = _without(parts, absent)
-    untyped = [
-        role for role, operand in parts.operands.items() if _may_be_packed(operand.value.type)
-    ]
-    if untyped and session.surface.packed and faults(parts)[0]:
-        for element in session.surface.packed:
-            if not faults(_packed(session, parts, untyped, element))[0]:
-                return _packed(session, parts, untyped, None)
+    # The lanes of a register of unknown dtype may hold several numbers each.
+    untyped = {
+        role: (value.type, value.type.lanes)
+        for role, value in parts.operands.items()
+        if value.type and value.type.kind == "vreg" and value.type.lanes and not value.type.element
+    }
+    for element in surface.packed if untyped and faults(parts)[0] else ():
+        packed, packing = dict(parts.operands), surface.numbers_in_lane(element)
+        for role, (type, lanes) in untyped.items():
+            packed[role] = Value(type._replace(lanes=lanes // packing, element=element))
+        if not faults(parts._replace(operands=packed))[0]:
+            for role, (type, _) in untyped.items():
+                register = parts.operands[role]
+                packed[role] = session.builder.unknown(type._replace(lanes=None), [register])
+            return parts._replace(operands=packed)
     return parts
 
 
 def _without(parts: OpParts, absent: tuple[str, ...]) -> OpParts:
     return parts._replace(
-        operands={k: v for k, v in parts.operands.items() if k not in absent},
-        attributes={k: v for k, v in parts.attributes.items() if k not in absent},
+        operands={role: value for role, value in parts.operands.items() if role not in absent},
+        attributes={name: value for name, value in parts.attributes.items() if name not in absent},
     )
-
-
-def _may_be_packed(type: Type | None) -> bool:
-    """Whether a register has an unknown dtype, so that its lanes may hold several numbers."""
-    return type is not None and type.kind == "vreg" and not type.element and bool(type.lanes)
-
-
-def _packed(session: Session, parts: OpParts, roles: list[str], element: str | None) -> OpParts:
-    """Retypes these registers to hold `element`. `None` makes their lanes unknown too."""
-    operands = dict(parts.operands)
-    for role in roles:
-        value = operands[role].value
-        assert value.type is not None and value.type.lanes is not None
-        lanes = value.type.lanes // session.surface.numbers_in_lane(element) if element else None
-        type = value.type._replace(lanes=lanes, element=element)
-        packed = Value(type) if element else session.builder.opaque([value], [type]).results[0]
-        operands[role] = operands[role]._replace(value=packed)
-    return parts._replace(operands=operands)

@@ -1,6 +1,6 @@
 """A register variable that nothing uses never reaches PTOAS, so its type earns only a warning."""
 
-from ptoas_check.validator.analysis.users import Users
+from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Block, walk
 
@@ -13,13 +13,9 @@ _UNUSED = "nothing uses this register, so it never reaches PTOAS"
 def unused_registers(block: Block) -> set[_Line]:
     """The lines that declare only registers which nothing reads or writes."""
     ops = walk(block.operations)
-    users = Users(ops)
-    declared = [
-        op
-        for op in ops
-        if op.name == "var.declare" and (type := op.results[0].type) and type.is_virtual
-    ]
-    used = {op.span[:2] for op in declared if users.of_results(op)}
+    declared = [op for op in ops if op.name == "var.declare" and is_register(op.results[0])]
+    operands = {value for op in ops for value in op.operands} if declared else set()
+    used = {op.span[:2] for op in declared if op.results[0] in operands}
     return {op.span[:2] for op in declared} - used
 
 

@@ -132,7 +132,7 @@ class KernelTrace:
             reason = f"the traced module could not be read: {program.diagnostics[0].message}"
             self._reporter.skipped(site.span, reason)
             return None
-        check_parsed(program, checker := Session(values.session.settings, "ptodsl"))
+        check_parsed(program, checker := Session(values.session.settings, "ptodsl").checker)
         self._reporter.checked(report := checker.finished_report(program.source))
         new = (it for it in report.diagnostics if (it.code, it.span) not in self._delivered)
         self._reporter.deliver(new)

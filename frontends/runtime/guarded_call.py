@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ptoas_check.frontends.common.calls import Bound, Call, bind
+from ptoas_check.frontends.common.calls import Call
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.translate import leave_unchecked, translate, translate_bound
+from ptoas_check.frontends.common.translate import is_covered, leave_unchecked, translate
 from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Value
@@ -20,14 +20,6 @@ def source_call(
     return Call(function, positional, named, written.site)
 
 
-def bind_if_known(session: Session, call: Call) -> Bound | None:
-    """Binds a call, unless the installed frontend takes arguments that the rules do not know."""
-    if call.function not in session.surface.functions:
-        return None
-    bound = bind(session.surface, call, session.versions)
-    return bound if isinstance(bound, Bound) else None
-
-
 def guarded_call(
     session: Session,
     call: Call,
@@ -38,9 +30,9 @@ def guarded_call(
     """Checks a call, then runs `build`. Returns the built value, and the results in our IR."""
     __tracebackhide__ = True
     results: list[Value] = []
-    if bound := bind_if_known(session, call):
+    if is_covered(session, call):
         with reporter.isolated():
-            results = translate_bound(session, bound, call.site) or []
+            results = translate(session, call) or []
             deliver()
         return build(), results
     try:

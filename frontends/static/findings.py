@@ -95,7 +95,7 @@ class Findings:
             return
         trace.drop_unused_joins()
         trace.unused = unused_registers(trace.module)
-        for fault in session.analyse_block(trace.module):
+        for fault in session.checker.analyse_built(trace.module):
             fault = with_sources(fault, trace.inputs)
             conditions = trace.places.get(fault.span, outer)
             is_one_release = session.settings.names_release and session.settings.compiler != ASCEND
@@ -111,10 +111,10 @@ class Findings:
         return Report(
             file.path,
             tuple(fault for fault in faults if fault.span.path == file.path),
-            _once_for_a_place(chain(*(session.unchecked for session in sessions), gaps)),
+            _once_for_a_place(chain(*(session.checker.unchecked for session in sessions), gaps)),
             file.text,
-            _once_for_a_place(chain(*(session.unknown_addresses for session in sessions))),
-            tuple(chain(*(session.silenced for session in sessions))),
+            _once_for_a_place(chain(*(session.checker.unknown_addresses for session in sessions))),
+            tuple(chain(*(session.checker.silenced for session in sessions))),
             next(releases, None),
         )
 

@@ -75,7 +75,7 @@ class _SurfaceFunction(OpFunction):
 
     def __init__(self, library: Library, name: str) -> None:
         self._library, self._name = library, name
-        entries = library.surface.functions.get(name, ())
+        entries = library.surface.functions.get(name, [])
         self.exists = bool(entries)
         self._names_type = self.exists and bool(entries[0].declares)
 
@@ -254,7 +254,9 @@ class Library(Language):
 
     def origin_of_illegal(self, dtype: object, element: str | None) -> Label | None:
         """Where a memory's dtype was chosen, if no register can hold it."""
-        return self.origin_of(dtype) if self.session.is_illegal(vreg(None, element)) else None
+        return (
+            self.origin_of(dtype) if self.session.checker.is_illegal(vreg(None, element)) else None
+        )
 
     def origin_of(self, value: object) -> Label | None:
         origin: SourceNode | None = getattr(value, "origin", None)

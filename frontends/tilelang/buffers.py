@@ -4,13 +4,16 @@ The static checker and the translator of TIR both build through this, so that th
 """
 
 from collections.abc import Callable, Sequence, Set
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from ptoas_check.frontends.common.calls import Site
-from ptoas_check.frontends.common.casts import PREDICATE, bitcast
+from ptoas_check.frontends.common.calls import BufferPlace, Site
+from ptoas_check.frontends.common.casts import PREDICATE, bitcast, recast
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang.dtypes import pointer_to, split_dtype
-from ptoas_check.validator.ir.core import Attribute, Value
+from ptoas_check.rules.table import Effects
+from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import I64, INDEX, Type, scalar
 
 #: A constant, a value of type `index`, or `None` if it is not known.
@@ -21,8 +24,8 @@ _DMA = {("gm", "ub"): "pto.mte_gm_ub", ("ub", "gm"): "pto.mte_ub_gm"}
 #: The keywords of `T.copy` that add padding, and all those that leave it one plain transfer.
 _PADDING = {"pad_value", "data_select"}
 _PLAIN_OPTIONS = {"l2_cache_ctrl", *_PADDING}
-#: Inside one of these ops, a copy becomes loads and stores.
-_VECTOR_FUNCTIONS = ("pto.vecscope", "pto.section.simt")
+#: The attribute of a register variable whose last value has another element or width of lanes.
+_HELD = "held"
 
 
 class Axis(NamedTuple):
@@ -34,7 +37,7 @@ class Axis(NamedTuple):
     stride: Index
 
 
-class Region(NamedTuple):
+class CopyEnd(NamedTuple):
     """One end of a copy."""
 
     #: Points to the region's first element.
@@ -51,24 +54,21 @@ class _Run(NamedTuple):
 
 
 class Buffers:
-    """Builds in one session. `constant` replaces the builder's way to make an integer."""
+    """Builds in one session."""
 
-    def __init__(
-        self, session: Session, constant: Callable[[int, Type], Value] | None = None
-    ) -> None:
-        self._session, self._surface = session, session.surface
-        self._constant = constant or session.builder.constant
-        #: The type of the last value in each variable for a physical register or mask.
-        self._held: dict[Value, Type] = {}
+    def __init__(self, session: Session) -> None:
+        self.session, self.surface, self.builder = session, session.surface, session.builder
+
+    def constant(self, number: float, type: Type = INDEX) -> Value:
+        return self.builder.constant(number, type)
 
     def value(self, index: Index, type: Type = INDEX) -> Value:
-        builder = self._session.builder
-        if index is None:
-            return builder.opaque([], [type]).results[0]
-        return self._constant(index, type) if isinstance(index, int) else builder.cast(index, type)
+        if isinstance(index, int):
+            return self.constant(index, type)
+        return self.builder.cast(index, type) if index else self.builder.unknown(type)
 
     def folded(self, index: Index) -> Index:
-        constant = self._session.scalars.constant(index) if isinstance(index, Value) else None
+        constant = self.session.constant(index) if isinstance(index, Value) else None
         return constant if isinstance(constant, int) else index
 
     def add(self, lhs: Index, rhs: Index) -> Index:
@@ -91,7 +91,7 @@ class Buffers:
             return None
         if isinstance(lhs, int) and isinstance(rhs, int):
             return fold(lhs, rhs)
-        return self._session.builder.arith(name, self.value(lhs), self.value(rhs))
+        return self.builder.arith(name, self.value(lhs), self.value(rhs))
 
     def dense_strides(self, shape: Sequence[Index]) -> list[Index]:
         strides: list[Index] = [1]
@@ -109,63 +109,64 @@ class Buffers:
             total = self.add(total, self.multiply(wrapped, stride))
         return total
 
-    def pointer_offset(self, offset: Index, dtype: str | None) -> Index:
+    def place(
+        self, pointer: Value, dtype: str | None, offset: Index, start: Index = 0
+    ) -> BufferPlace:
+        """The place that is `offset` of a buffer's elements past `start` of its pointer's."""
+        return BufferPlace(pointer, self.value(self.add(self._in_pointer(offset, dtype), start)))
+
+    def _in_pointer(self, count: Index, dtype: str | None) -> Index:
         """Converts a count of a buffer's elements to one of its pointer's: a half for FP4."""
         name, lanes = split_dtype(dtype or "")
-        return self._in_lanes(self.multiply(offset, lanes), self._surface.dtypes.get(name))
+        return self._in_lanes(self.multiply(count, lanes), self.surface.dtypes.get(name))
 
     def _in_lanes(self, numbers: Index, element: str | None) -> Index:
-        packing = self._surface.numbers_in_lane(element)
-        return (
-            self._compute("floordivsi", int.__floordiv__, numbers, packing)
-            if packing > 1
-            else numbers
-        )
+        if (packing := self.surface.numbers_in_lane(element)) == 1:
+            return numbers
+        return self._compute("floordivsi", int.__floordiv__, numbers, packing)
 
     def allocate(
         self,
         dtype: str | None,
         scope: str | None,
-        shape: Sequence[Index] | None,
+        shape: Sequence[Index],
         versions: int | None = None,
     ) -> Value:
         """A buffer whose address TileLang has yet to choose. Only a dense one has a `shape`."""
-        sizes = [size for size in shape or () if isinstance(size, int)]
+        sizes = [size for size in shape if isinstance(size, int)]
         elements = None
-        if sizes and len(sizes) == len(shape or ()):
-            negated = self.pointer_offset(-sizes[-1], dtype)  # so that it rounds up
+        if sizes and len(sizes) == len(shape):
+            negated = self._in_pointer(-sizes[-1], dtype)  # so that it rounds up
             elements = (*sizes[:-1], -negated) if isinstance(negated, int) else None
-        attributes: dict[str, Attribute] = {"versions": versions} if versions else {}
-        type = pointer_to(self._surface, dtype and split_dtype(dtype)[0], scope)
-        return self._session.builder.buffer(type, elements, attributes)
+        type = pointer_to(self.surface, dtype and split_dtype(dtype)[0], scope)
+        return self.builder.buffer(type, elements, {"versions": versions} if versions else {})
 
-    def copy(self, source: Region, destination: Region, options: Set[str]) -> None:
+    def copy(self, source: CopyEnd, destination: CopyEnd, options: Set[str]) -> None:
         """Builds `T.copy` with these keywords: as the DMA that it becomes, or else unchecked."""
-        parent = self._session.builder.block.parent
-        is_dma = options <= _PLAIN_OPTIONS and not any(
-            op.name in _VECTOR_FUNCTIONS for op in ((parent, *parent.ancestors()) if parent else ())
-        )
+        # In code of the vector pipe, a copy becomes loads and stores.
+        is_vector_code = any(effects.pipe for effects in self.enclosing().values())
+        is_dma = options <= _PLAIN_OPTIONS and not is_vector_code
         ends = {"source": source.pointer, "destination": destination.pointer}
         first, second = (end.type or Type("ptr") for end in ends.values())
         name = _DMA.get((first.space or "", second.space or ""))
         if not (is_dma and name) or (first.element and second.element not in (first.element, None)):
-            self._session.builder.create("tl.copy", ends)
-            self._session.builder.create(OTHER_COPY)
+            self.builder.create("tl.copy", ends)
+            self.builder.create(OTHER_COPY)
             return
         element = first.element or second.element
         runs = self._runs(source.axes, destination.axes, ub=int(second.space == "ub"))
         rows, row = runs if runs else [_Run(None, (None, None))] * 2
         length = self._bytes(row.extent, element)
-        strides = [length if rows.extent == 1 else self._bytes(it, element) for it in rows.strides]
+        strides = [length if rows.extent == 1 else self._bytes(n, element) for n in rows.strides]
         sizes = {"length": length, "bursts": rows.extent, "cache": 0}
         sizes |= {"source_stride": strides[0], "destination_stride": strides[1]}
         operands = {**ends, **{role: self.value(size, I64) for role, size in sizes.items()}}
         if not options.isdisjoint(_PADDING) and second.space == "ub":
-            operands["pad_value"] = self.value(None, scalar(f"i{self._surface.bits(element) or 8}"))
-        self._session.builder.create(name, operands)
+            operands["pad_value"] = self.value(None, scalar(f"i{self.surface.bits(element) or 8}"))
+        self.builder.create(name, operands)
 
     def _bytes(self, count: Index, element: str | None) -> Index:
-        bits = self._surface.bits(element)
+        bits = self.surface.bits(element)
         return self.multiply(self._in_lanes(count, element), bits and bits // 8)
 
     def _runs(
@@ -198,10 +199,22 @@ class Buffers:
             return axis.extent
         return self._compute("minsi", min, axis.extent, self.subtract(axis.size, axis.start))
 
+    def enclosing(self) -> dict[Operation, Effects]:
+        """The ops that hold the place where the next op goes, each with its known effects."""
+        parent = self.builder.block.parent
+        ops = (parent, *parent.ancestors()) if parent else ()
+        return {op: effects_of(op, self.session.rules) or Effects() for op in ops}
+
+    def vector_scope(self) -> AbstractContextManager[object]:
+        """Opens the scope of `T.SimdVF`. Inside another one, TileLang emits a barrier instead."""
+        if not any(effects.scope == "opens" for effects in self.enclosing().values()):
+            return self.builder.region("pto.vecscope")
+        self.builder.create("pto.mem_bar", attributes={"kind": "VST_VLD"})
+        return nullcontext()
+
     def read(self, variable: Value) -> Value:
-        value = self._session.builder.read(variable)
-        held = self._held.get(variable)
-        return bitcast(self._session, value, held) if held else value
+        value, held = self.builder.read(variable), variable.attributes.get(_HELD)
+        return recast(self.session, value, held) if isinstance(held, int | str) else value
 
     def write(self, variable: Value, value: Value, site: Site) -> None:
         """Checks and builds a store to a variable for a register or a mask.
@@ -209,22 +222,16 @@ class Buffers:
         TileLang has one type for all masks, and types some unsigned results as signed. Such a value
         keeps its own type for the reads that follow.
         """
-        declared, given = variable.type, value.type
-        if declared and given and given.kind == declared.kind == PREDICATE:
-            declared = variable.type = declared.completed_by(given)
-        if declared and given and self._is_view(value, declared):
-            self._held[variable] = given
-            value = bitcast(self._session, value, declared)
-        else:
-            self._held.pop(variable, None)
-        self._session.write(variable, value, site)
-
-    def _is_view(self, value: Value, declared: Type) -> bool:
-        given, op = value.type, value.producer
-        if given is None or given.kind != declared.kind or given == declared:
-            return False
-        is_packed = op is not None and op.name == "pto.vpack" and given.lanes == declared.lanes
-        return bool(given.granularity) if given.kind == PREDICATE else is_packed
+        declared, given, op = variable.type, value.type, value.producer
+        variable.attributes = {}
+        if declared and given and given.kind == declared.kind:
+            if given.kind == PREDICATE:
+                declared = variable.type = declared.completed_by(given)
+            is_packed = op and op.name == "pto.vpack" and given.lanes == declared.lanes
+            if given != declared and (is_packed or (given.kind == PREDICATE and given.granularity)):
+                variable.attributes = {_HELD: given.element or self.surface.bits(given.granularity)}
+                value = bitcast(self.session, value, declared)
+        self.session.write(variable, value, site)
 
 
 def _spans(extent: Index, stride: Index, outer_stride: Index) -> bool:

@@ -8,25 +8,14 @@ import tilelang
 from tilelang import tvm
 from tilelang.jit import JITImpl
 
-from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.tilelang import verify
 from ptoas_check.frontends.tilelang.lowered import Lowered
 from ptoas_check.frontends.tilelang.targets import compiler_of
-from ptoas_check.frontends.tilelang.tir import sites
-from ptoas_check.frontends.tilelang.tir.nodes import (
-    VMI_PREFIX,
-    callee,
-    identity,
-    literal,
-    nodes_in,
-    tirx,
-)
-from ptoas_check.frontends.tilelang.tir.parallel import explain_refusal, store_lines
-from ptoas_check.frontends.tilelang.tir.placement import placement
+from ptoas_check.frontends.tilelang.tir import nodes, sites
+from ptoas_check.frontends.tilelang.tir.nodes import has_call, literal, nodes_in, tirx
 from ptoas_check.frontends.tilelang.tir.signature import TirSignature, evaluate
-from ptoas_check.frontends.tilelang.tir.simd import SIMD_PREFIX
 from ptoas_check.frontends.tilelang.tir.simt import SIMT_BLOCK
-from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG, Translator
+from ptoas_check.frontends.tilelang.tir.translator import GRID_TAG
+from ptoas_check.frontends.tilelang.verify import KernelCheck, functions_of
 from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
@@ -66,7 +55,7 @@ class Translated(NamedTuple):
         if (cores := evaluate(self.grid, sizes)) is None:
             raise ValueError(f"the arguments do not settle the grid, `{self.grid}`")
         # A variable that only absent tensors have is 0, as in TileLang.
-        return [sizes.get(identity(symbol), 0) for symbol in self.signature.symbols], cores
+        return [sizes.get(symbol, 0) for symbol in self.signature.symbols], cores
 
 
 def is_kernel(given: object) -> bool:
@@ -75,35 +64,33 @@ def is_kernel(given: object) -> bool:
 
 def translate(kernel: Any, settings: Settings | None = None) -> Translated:
     """Raises `IllegalKernelError` for an illegal kernel, and for one that cannot be translated."""
-    if isinstance(kernel, JITImpl):
-        if any(
-            parameter.default is parameter.empty
-            for parameter in kernel.signature.parameters.values()
-        ):
-            raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
-        kernel = specialised(kernel)
-    elif isinstance(kernel, tilelang.JITKernel):
-        kernel = Lowered(kernel.prim_func, kernel.target, kernel.pass_configs)
-    lowered = kernel if isinstance(kernel, Lowered) else Lowered(kernel, _likely_target(kernel))
-    function = lowered.function
-    settings = settings or resolve_settings(sites.function_span(function).path)
+    lowered = _lowered(kernel)
+    settings = settings or resolve_settings(sites.function_span(lowered.function).path)
     settings = settings._replace(compiler=compiler_of(lowered.target) or settings.compiler)
-    report, regions = verify.check_written(function, settings)
+    check = KernelCheck(lowered.function, settings)
+    report = check.written()
     _raise_errors(settings, report.diagnostics)
     try:
-        vectorised = lowered.vectorised
+        (vectorised,) = functions_of(lowered.stage("vectorised"))
     except Exception as error:
-        if faults := explain_refusal(Session(settings, "tilelang"), regions.values(), str(error)):
+        if faults := check.explain(error):
             raise IllegalKernelError(faults) from error
         raise
-    lines = {index: store_lines(region) for index, region in regions.items()}
-    if lines:
-        (generated,) = verify.functions_of(vectorised)
-        more = verify.check_generated(generated, lines, settings)
-        report = report._replace(diagnostics=(*report.diagnostics, *more.diagnostics))
-    _raise_errors(settings, report.diagnostics)
-    program, signature, grid = _program(lowered, lines, settings)
-    return Translated(program, report, signature, grid, settings)
+    if check.regions:
+        more = check.generated(vectorised).diagnostics
+        report = report._replace(diagnostics=(*report.diagnostics, *more))
+        _raise_errors(settings, report.diagnostics)
+    return _with_launch_inlined(lowered, check, report)
+
+
+def _lowered(kernel: Any) -> Lowered:
+    if isinstance(kernel, tilelang.JITKernel):
+        return Lowered(kernel.prim_func, kernel.target, kernel.pass_configs)
+    if not isinstance(kernel, JITImpl):
+        return kernel if isinstance(kernel, Lowered) else Lowered(kernel, _likely_target(kernel))
+    if any(taken.default is taken.empty for taken in kernel.signature.parameters.values()):
+        raise TypeError("this jit function needs arguments: give its `get_tir(...)` of them")
+    return specialised(kernel)
 
 
 def specialised(jit: Any, /, *arguments: Any, **keywords: Any) -> Lowered:
@@ -115,63 +102,50 @@ def specialised(jit: Any, /, *arguments: Any, **keywords: Any) -> Lowered:
 
 def _likely_target(function: Any) -> str:
     """Code in the style of `T.simd` or SIMT, with no `T.vmi`, is written for `ascend`."""
-    nodes = nodes_in(function.body, tirx.Call, tirx.SBlock)
-    names = {callee(node) or getattr(node, "name_hint", "") for node in nodes}
-    if any(name.startswith(VMI_PREFIX) for name in names):
-        return "pto"
-    is_physical = SIMT_BLOCK in names or any(name.startswith(SIMD_PREFIX) for name in names)
-    return "ascend" if is_physical else "pto"
+    has_simt = any(block.name_hint == SIMT_BLOCK for block in nodes_in(function.body, tirx.SBlock))
+    is_physical = has_simt or has_call(function.body, nodes.SIMD_PREFIX)
+    return "ascend" if is_physical and not has_call(function.body, nodes.VMI_PREFIX) else "pto"
 
 
-def _program(
-    lowered: Lowered, lines: Mapping[int, list[Span]], settings: Settings
-) -> tuple[Program, TirSignature, Any]:
-    """Translates the host function, with its one launch inlined."""
-    functions = {key.name_hint: it for key, it in lowered.placed.functions.items()}
-    (host,) = (
-        function for function in functions.values() if function.attrs.get("tirx.is_entry_func")
-    )
-    session, signature = Session(settings, "tilelang"), TirSignature(host)
-    builder, start = session.builder, sites.function_span(lowered.function)
-    if (grid := _grid(host, functions)) is None:
+def _with_launch_inlined(lowered: Lowered, check: KernelCheck, report: Report) -> Translated:
+    """Translates the host function, which must launch one kernel."""
+    translator, settings = check.translator(), check.settings
+    host, builder = translator.load_kernels(lowered.stage), translator.session.builder
+    if (grid := _grid(host, translator.kernels)) is None:
         what = "a function that does not launch exactly one kernel"
-        raise not_implemented(settings, start, what)
-    attributes: dict[str, Attribute] = {"pto.kernel": True}
-    if literal(grid) is not None:
-        attributes[CORES] = literal(grid)
-    builder.span, builder.target = start, _TARGET
-    module = builder.region("builtin.module", (), _MODULE)
-    with module, builder.function(signature.name, [], attributes):
-        translator = Translator(session, lines, functions)
-        translator.values.places = placement(lowered.vectorised, lowered.unmerged, lowered.placed)
-        translator.values.is_fast_math = bool(lowered.config.get("tl.enable_fast_math"))
-        translator.function(host, signature)
+        raise not_implemented(settings, check.start, what)
+    cores = {} if literal(grid) is None else {CORES: literal(grid)}
+    builder.target = _TARGET
+    translator.values.is_fast_math = bool(lowered.config.get("tl.enable_fast_math"))
+    with builder.region("builtin.module", (), _MODULE):
+        signature = translator.function(host, {"pto.kernel": True, **cores})
     if untranslated := translator.values.untranslated:
         raise not_implemented(settings, *untranslated[0])
-    session.flush(partial(_raise_errors, settings))
+    translator.session.flush(partial(_raise_errors, settings))
     promote_variables(builder.top)
-    return Program(sites.source_at(start), [builder.top.operations]), signature, grid
+    program = Program(sites.source_at(check.start), [builder.top.operations])
+    return Translated(program, report, signature, grid, settings)
 
 
 def _raise_errors(settings: Settings, diagnostics: Sequence[Diagnostic]) -> None:
     """Stops early at an error that is never waived. The backend decides on the others."""
-    errors = (it for it in diagnostics if it.severity == "error" and not it.versions)
-    if not all(settings.load_rules().may_be_waived(it.code) for it in errors):
+    errors = (fault for fault in diagnostics if fault.severity == "error" and not fault.versions)
+    if not all(settings.load_rules().may_be_waived(fault.code) for fault in errors):
         raise IllegalKernelError(diagnostics)
 
 
 def _grid(host: Any, functions: Mapping[str, Any]) -> Any:
     """The number of cores of the one launch, in terms of the host's parameters."""
-    nodes = nodes_in(host.body, tirx.Bind, tirx.Call, tirx.For, tirx.While)
-    launches = [it for it in nodes if isinstance(getattr(it, "op", None), tvm.ir.GlobalVar)]
-    if len(launches) != 1 or any(isinstance(node, tirx.For | tirx.While) for node in nodes):
+    parts = nodes_in(host.body, tirx.Bind, tirx.Call, tirx.For, tirx.While)
+    launches = [node for node in parts if isinstance(getattr(node, "op", None), tvm.ir.GlobalVar)]
+    if len(launches) != 1 or any(isinstance(node, tirx.For | tirx.While) for node in parts):
         return None
     kernel, substitute = functions[launches[0].op.name_hint], tirx.stmt_functor.substitute
     grid = tirx.const(1)
     for node in nodes_in(kernel.body, tirx.AttrStmt):
         if node.attr_key == "thread_extent" and node.node.thread_tag == GRID_TAG:
             grid = substitute(node.value, dict(zip(kernel.params, launches[0].args, strict=True)))
-    for node in reversed(nodes):
+    for node in reversed(parts):
         if isinstance(node, tirx.Bind):
             grid = substitute(grid, {node.var: node.value})
     return grid

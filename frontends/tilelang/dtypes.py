@@ -40,7 +40,7 @@ def physical_type(surface: Surface, dtype: str | None) -> Type | None:
 
 
 def pointer_to(surface: Surface, dtype: str | None, scope: str | None) -> Type:
-    element = surface.memory_element(dtype) if dtype else None
+    element = surface.memory_dtypes.get(dtype or "") or surface.dtypes.get(dtype or "")
     return ptr(element, surface.spaces.get(scope) if scope else None)
 
 

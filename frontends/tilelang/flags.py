@@ -1,52 +1,47 @@
-"""Builds flags, locks and barriers. A pipe may lack its `PIPE_`, or be unknown."""
+"""Builds the ops of TileLang's flags, locks and barriers, from source and from TIR alike."""
+
+from collections.abc import Mapping
 
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Attribute, Value
 
-
-def pipe_name(pipe: object) -> str | None:
-    return f"PIPE_{pipe.removeprefix('PIPE_')}" if isinstance(pipe, str) else None
-
-
-def flag(session: Session, op: str, pipes: object, event: int | Value) -> None:
-    """`op` is `pto.set_flag` or `pto.wait_flag`, and `pipes` is a text such as "MTE2_V".
-
-    TileLang makes a lock of a flag whose id is too large, so such an id goes in as an operand.
-    """
-    builder = session.builder
-    ends = pipes.partition("_")[::2] if isinstance(pipes, str) else (None, None)
-    stated = dict(zip(("src_pipe", "dst_pipe"), map(pipe_name, ends), strict=True))
-    if isinstance(event, int) and f"EVENT_ID{event}" in session.rules.sets["events"]:
-        builder.create(op, attributes={**stated, "event_id": f"EVENT_ID{event}"})
-    else:
-        number = builder.constant(event) if isinstance(event, int) else event
-        builder.create(f"{op}_dyn", [number], attributes=stated)
-
-
-def lock(builder: Builder, op: str, pipe: object, number: int | Value, mode: int | None) -> None:
-    """`op` is `pto.get_buf` or `pto.rls_buf`."""
-    stated: dict[str, Attribute] = {"op_type": pipe_name(pipe), "mode": mode}
-    if isinstance(number, int):
-        builder.create(op, attributes={**stated, "buf_id": number})
-    else:
-        builder.create(f"{op}_dyn", [number], attributes=stated)
+#: The mode of a cross-core flag at which all cores of one kind meet. It is also a lock's default.
+ALL_CORES = 0
+#: The parameters of a function in order, each with what it gives: the pipes, the id or the mode.
+_FLAG = {"hard_event": "pipe", "event_id": "id"}
+_LOCK = {"pipe": "pipe", "buf_id": "id", "mode": "mode"}
+_ALL_CORES_FLAG = {"pipe": "pipe", "flag_id": "id"}
+_CROSS_CORE_FLAG = {"mode_id": "mode", **_ALL_CORES_FLAG}
+#: The op and the parameters of each function. Its intrinsic has the same name and arguments.
+FUNCTIONS = {
+    "ascend_cross_core_set_flag": ("pto.sync.set", _CROSS_CORE_FLAG),
+    "ascend_cross_core_wait_flag": ("pto.sync.wait", _CROSS_CORE_FLAG),
+    "ascend_get_buf": ("pto.get_buf", _LOCK),
+    "ascend_pipe_barrier": ("pto.barrier", {"pipe_t": "pipe"}),
+    "ascend_rls_buf": ("pto.rls_buf", _LOCK),
+    "ascend_set_flag": ("pto.set_flag", _FLAG),
+    "ascend_sync_inter_arrive": ("pto.sync.set", _ALL_CORES_FLAG),
+    "ascend_sync_inter_wait": ("pto.sync.wait", _ALL_CORES_FLAG),
+    "ascend_wait_flag": ("pto.wait_flag", _FLAG),
+}
 
 
-def cross_core_flag(
-    builder: Builder, op: str, pipe: object, event: int | Value, mode: int | None
-) -> None:
-    """`op` is `pto.sync.set` or `pto.sync.wait`."""
-    stated: dict[str, Attribute] = {"pipe": pipe_name(pipe), "ffts_mode": mode}
-    if isinstance(event, int):
-        builder.create(op, attributes={**stated, "event_id": event})
-    else:
-        builder.create(op, [event], attributes=stated)
-
-
-def pipe_barrier(builder: Builder, pipe: object) -> None:
-    builder.create("pto.barrier", attributes={"pipe": pipe_name(pipe)})
-
-
-def memory_barrier(builder: Builder, kind: object) -> None:
-    builder.create("pto.mem_bar", attributes={"kind": str(kind) if isinstance(kind, str) else None})
+def synchronise(session: Session, name: str, given: Mapping[str, object]) -> None:
+    """Builds the op `name`. The `pipe` is a text such as "V", "PIPE_V" or, for a flag, "MTE2_V"."""
+    rule, number, mode = session.rules.op(name), given.get("id"), given.get("mode", ALL_CORES)
+    sync = rule.effects.sync if rule and rule.effects else None
+    assert sync is not None
+    stated: dict[str | None, Attribute] = {sync.pipe: None, sync.to: None}
+    if isinstance(pipes := given["pipe"], str):
+        source, _, destination = pipes.removeprefix("PIPE_").partition("_")
+        stated = {sync.pipe: f"PIPE_{source}", sync.to: f"PIPE_{destination}"}
+    stated[sync.mode] = int(mode) if isinstance(mode, int) else None
+    if isinstance(number, int) and sync.to:  # TileLang makes a lock of a flag with a large id
+        is_event = f"EVENT_ID{number}" in session.rules.sets["events"]
+        number = f"EVENT_ID{number}" if is_event else session.builder.constant(number)
+    operands = [number] if isinstance(number, Value) else []
+    if isinstance(number, int | str):
+        stated[sync.id] = number
+    elif operands and session.rules.op(f"{name}_dyn"):
+        name += "_dyn"
+    session.builder.create(name, operands, (), {key: stated[key] for key in stated if key})

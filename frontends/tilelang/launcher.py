@@ -8,14 +8,8 @@ from tilelang.engine.host_mapped import get_host_mapped_params
 from tilelang.jit.adapter.base import BaseKernelAdapter
 
 from ptoas_check.frontends.tilelang.lowered import Lowered
+from ptoas_check.frontends.tilelang.tir import signature
 from ptoas_check.frontends.tilelang.tir.nodes import literal, tirx
-from ptoas_check.frontends.tilelang.tir.signature import (
-    Sizes,
-    TirSignature,
-    evaluate,
-    numbers_per_byte,
-    wrong_dtype,
-)
 from ptoas_check.frontends.tilelang.torch_device import stands_in
 from ptoas_check.frontends.tilelang.torch_tensors import NPU, fill_unwritten, on_host
 
@@ -33,7 +27,7 @@ _Adapter: Any = BaseKernelAdapter
 class CpuLauncher(_Adapter):  # type: ignore[misc]
     def __init__(self, lowered: Lowered, out_idx: Any, backend: str, launch: Launch) -> None:
         self.prim_func, self._artifact, self._launch = lowered.function, lowered.artifact, launch
-        self._backend, self._signature = backend, TirSignature(lowered.function)
+        self._backend, self._signature = backend, signature.TirSignature(lowered.function)
         self._host_mapped = get_host_mapped_params(lowered.function)
         super().__init__(None, lowered.artifact.params, out_idx)
 
@@ -48,20 +42,26 @@ class CpuLauncher(_Adapter):  # type: ignore[misc]
 
     def _call(self, *inputs: Any) -> Any:
         __tracebackhide__ = True
-        arguments = self._placed(inputs)
-        self._check_tensors(arguments)
-        return self._run(arguments)
+        return self._run(self._placed(inputs), checks_tensors=True)
 
     def _call_through_ctypes(
         self, *inputs: Any, stream: int = -1, skip_tensor_validation: bool = False
     ) -> Any:
         __tracebackhide__ = True
-        arguments = self._placed(inputs)
-        if reason := self._ctypes_refusal(arguments):
+        if reason := self._ctypes_refusal(arguments := self._placed(inputs)):
             raise ValueError(f'execution_backend="{self._backend}" {reason}; the default one can')
-        if not skip_tensor_validation:
+        return self._run(arguments, checks_tensors=not skip_tensor_validation)
+
+    def _run(self, arguments: list[Any], checks_tensors: bool) -> Any:
+        __tracebackhide__ = True
+        if checks_tensors:
             self._check_tensors(arguments)
-        return self._run(arguments)
+        sizes = self._signature.sizes(arguments)
+        for at in self.result_idx:
+            arguments[at] = self._output(at, sizes)
+        self._launch(*map(_in_host_memory, arguments))
+        outputs = [arguments[at] for at in self.result_idx]
+        return outputs[0] if len(outputs) == 1 else outputs
 
     def _placed(self, inputs: Sequence[Any]) -> list[Any]:
         """One argument for each parameter, with `None` for the outputs."""
@@ -86,16 +86,14 @@ class CpuLauncher(_Adapter):  # type: ignore[misc]
 
     def _check_tensors(self, arguments: Sequence[Any]) -> None:
         """`run` takes any tensor for its bits, but a launch on a device does not."""
-        for at, (parameter, given) in enumerate(
-            zip(self._signature.parameters, arguments, strict=True)
-        ):
-            if not isinstance(parameter, tirx.Buffer) or not hasattr(given, "shape"):
+        for at, buffer in self._signature.buffers.items():
+            if not hasattr(given := arguments[at], "shape"):
                 continue
             if stands_in() and (place := self._misplaced(at, given)):
-                raise ValueError(f"`{parameter.name}` must be {place}")
-            is_packed = given.dtype is torch.int8 and numbers_per_byte(parameter) > 1
+                raise ValueError(f"`{buffer.name}` must be {place}")
+            is_packed = given.dtype is torch.int8 and signature.numbers_per_byte(buffer) > 1
             if given.dtype is not self.params[at].torch_dtype() and not is_packed:
-                raise wrong_dtype(parameter, given)
+                raise signature.wrong_dtype(buffer, given)
 
     def _misplaced(self, at: int, given: Any) -> str | None:
         if getattr(given, "is_npu", False):
@@ -104,27 +102,16 @@ class CpuLauncher(_Adapter):  # type: ignore[misc]
             return "on the device, but it is on the host: send it there with `.npu()`"
         return None if given.is_pinned() else "pinned, since the kernel reaches it on the host"
 
-    def _run(self, arguments: list[Any]) -> Any:
-        __tracebackhide__ = True
-        sizes = self._signature.sizes(arguments)
-        for at in self.result_idx:
-            dtype = self.params[at].torch_dtype()
-            arguments[at] = _output(self._signature.parameters[at], sizes, dtype)
-        self._launch(*map(_in_host_memory, arguments))
-        outputs = [arguments[at] for at in self.result_idx]
-        return outputs[0] if len(outputs) == 1 else outputs
+    def _output(self, at: int, sizes: signature.Sizes) -> torch.Tensor:
+        buffer, dtype = self._signature.buffers[at], self.params[at].torch_dtype()
+        try:
+            shape = signature.tensor_shape(buffer, sizes)
+        except KeyError:
+            raise ValueError(f"the inputs do not settle the shape of `{buffer.name}`") from None
+        if stands_in():
+            return torch.empty(shape, dtype=dtype, device=NPU)
+        return fill_unwritten(torch.empty(shape, dtype=dtype))
 
 
 def _in_host_memory(argument: Any) -> Any:
     return on_host(argument) if stands_in() and getattr(argument, "is_npu", False) else argument
-
-
-def _output(buffer: Any, sizes: Sizes, dtype: torch.dtype) -> torch.Tensor:
-    shape = [size for it in buffer.shape if (size := evaluate(it, sizes)) is not None]
-    if len(shape) < len(buffer.shape):
-        raise ValueError(f"the inputs do not settle the shape of `{buffer.name}`")
-    if shape:
-        shape[-1] //= numbers_per_byte(buffer)
-    if stands_in():
-        return torch.empty(shape, dtype=dtype, device=NPU)
-    return fill_unwritten(torch.empty(shape, dtype=dtype))

@@ -6,6 +6,7 @@ are vector ops. They take seconds for a kernel, far longer than checking or runn
 
 import json
 import zlib
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -18,12 +19,16 @@ from tilelang.env import CacheState, env
 from tilelang.transform.pass_config import normalize_pass_configs
 from tvm_ffi.serialization import from_json_graph_str  # `tvm.ir.load_json` takes six times as long
 
-from ptoas_check.frontends.tilelang.tir.parallel import VECTORISER
 from ptoas_check.rules.cache import cached
 
-#: The stage that each pass gets. One merges all UB buffers, the other hides the parameters.
-_INPUTS = {"tl.MergeUBAllocations": "unmerged", "tl.MakePackedAPI": "placed"}
-_VECTORISERS = (VECTORISER, "tl.AscendSimdVFLowerParallel")
+#: The stage that each pass gets: the function as written, with vector ops for its `T.Parallel`
+#: loops, with its UB buffers apart for the last time, and with all flags and addresses.
+STAGES = {
+    "tl.MaterializeKernelLaunch": "written",
+    "tl.AscendLowerTileOp": "vectorised",
+    "tl.MergeUBAllocations": "unmerged",
+    "tl.MakePackedAPI": "placed",
+}
 _PASS_CONFIGS = "tilelang_pass_configs"
 #: Raise this when an entry of the cache changes its content.
 _ENTRY_FORMAT = 1
@@ -38,35 +43,25 @@ class Lowered:
         self.target = determine_target(target, return_object=True)
         own = function.attrs.get(_PASS_CONFIGS, {}) if function.attrs else {}
         self.config = normalize_pass_configs({**own, **(pass_configs or {})})
-        self._stages: dict[str, str] = {}
+        self._texts: dict[str, str] = {}
+        self._modules: dict[str, Any] = {}
         self._has_run_passes = False
 
-    @cached_property
-    def vectorised(self) -> Any:
-        """The module just after its `T.Parallel` loops became vector ops."""
-        return from_json_graph_str(self._stage("vectorised"))
-
-    @cached_property
-    def unmerged(self) -> Any:
-        """The last module in which each UB buffer is an allocation of its own."""
-        return from_json_graph_str(self._stage("unmerged"))
-
-    @cached_property
-    def placed(self) -> Any:
-        """The last module that has the author's parameters. All flags are placed by then."""
-        return from_json_graph_str(self._stage("placed"))
+    def stage(self, name: str) -> Any:
+        """The module at one of the `STAGES`, or the `host` or `device` module at the end."""
+        if name == "written":
+            return tvm.IRModule.from_expr(self.function.with_attr("target", self.target))
+        if not self._texts:
+            self.load()
+        if name not in self._modules:
+            self._modules[name] = from_json_graph_str(self._texts[name])
+        return self._modules[name]
 
     @cached_property
     def artifact(self) -> Any:
         """What `tilelang.lower` returns."""
-        host, device = (from_json_graph_str(self._stage(part)) for part in ("host", "device"))
-        parameters, source = extrac_params(self.function), self._stage("source")
-        return CompiledArtifact(host, device, parameters, source, target=self.target)
-
-    def _stage(self, name: str) -> str:
-        if not self._stages:
-            self.load()
-        return self._stages[name]
+        parts = self.stage("host"), self.stage("device"), extrac_params(self.function)
+        return CompiledArtifact(*parts, self._texts["source"], target=self.target)
 
     def load(self) -> bool:
         """Gets the stages, and says whether they came from the cache. The plugin hooks this."""
@@ -74,7 +69,7 @@ class Lowered:
             entry = self._run_passes()
         else:
             entry = cached("lowered", self._key(), self._run_passes, _MOST_CACHE_BYTES)
-        self._stages = json.loads(zlib.decompress(entry))
+        self._texts = json.loads(zlib.decompress(entry))
         return not self._has_run_passes
 
     def _key(self) -> bytes:
@@ -86,23 +81,21 @@ class Lowered:
     def _run_passes(self) -> bytes:
         self._has_run_passes = True
         modules: dict[str, Any] = {}
-        passes = tvm.transform.PassContext(3, config=self.config, instruments=[_Recorder(modules)])
-        with passes, self.target:
+        watcher = StageWatcher(modules.__setitem__)
+        with tvm.transform.PassContext(3, config=self.config, instruments=[watcher]), self.target:
             artifact = tilelang.lower(self.function, target=self.target)
         modules |= {"host": artifact.host_mod, "device": artifact.device_mod}
-        stages = {name: tvm.ir.save_json(module) for name, module in modules.items()}
-        return zlib.compress(json.dumps({**stages, "source": artifact.kernel_source}).encode())
+        texts = {name: tvm.ir.save_json(modules[name]) for name in modules.keys() - {"written"}}
+        return zlib.compress(json.dumps({**texts, "source": artifact.kernel_source}).encode())
 
 
 @tvm.ir.instrument.pass_instrument
-class _Recorder:
-    def __init__(self, modules: dict[str, Any]) -> None:
-        self._modules = modules
+class StageWatcher:
+    """Calls `reach` with the name and the module of each stage."""
+
+    def __init__(self, reach: Callable[[str, Any], object]) -> None:
+        self._reach = reach
 
     def run_before_pass(self, module: Any, info: Any) -> None:
-        if info.name in _INPUTS:
-            self._modules[_INPUTS[info.name]] = module
-
-    def run_after_pass(self, module: Any, info: Any) -> None:
-        if info.name in _VECTORISERS:
-            self._modules["vectorised"] = module
+        if info.name in STAGES:
+            self._reach(STAGES[info.name], module)

@@ -1,6 +1,6 @@
 """Checks TIR functions, and offers that as a TVM pass that changes nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from tilelang import tvm
@@ -8,81 +8,76 @@ from tilelang import tvm
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.unused import excused, unused_registers
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.frontends.tilelang.targets import compiler_of, wrong_target
+from ptoas_check.frontends.tilelang.targets import compiler_of, refuse_vmi_on_ascend
 from ptoas_check.frontends.tilelang.tir import sites
-from ptoas_check.frontends.tilelang.tir.nodes import VMI_PREFIX, callee, nodes_in, tirx
-from ptoas_check.frontends.tilelang.tir.placement import Placed
-from ptoas_check.frontends.tilelang.tir.signature import TirSignature
-from ptoas_check.frontends.tilelang.tir.translator import ParallelRegion, Translator
-from ptoas_check.validator.diagnostics.model import Report, Span, Unchecked
+from ptoas_check.frontends.tilelang.tir.nodes import VMI_PREFIX, has_call, tirx
+from ptoas_check.frontends.tilelang.tir.parallel import ParallelRegion, explain_refusal
+from ptoas_check.frontends.tilelang.tir.translator import Translator
+from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Unchecked
 from ptoas_check.validator.settings import ANY_COMPILER, PTO, Settings
 from ptoas_check.validator.sync.analysis import SCHEDULED, UNORDERED
 
-_NAME = "ptoas_check.VerifyVMI"
-_ENTRY = "tirx.is_entry_func"
 _UNMADE = "this `T.Parallel` loop is not checked, since TileLang has yet to make its ops"
 _ORDER_CODES = ("pipe-race", "unmatched-wait", "unmatched-set")
 
 
-def functions_of(module: Any) -> Iterator[Any]:
-    return (
-        function for function in module.functions.values() if isinstance(function, tirx.PrimFunc)
-    )
+class KernelCheck:
+    """Gives the verdicts on one function at the stages of its lowering, starting with `written`."""
+
+    def __init__(self, function: Any, settings: Settings) -> None:
+        self.function, self.settings, self.start = function, settings, sites.function_span(function)
+        #: The function's regions that have `T.Parallel` loops, by number.
+        self.regions: dict[int, ParallelRegion] = {}
+
+    def translator(self) -> Translator:
+        return Translator(self.settings, self.start, self.regions)
+
+    def written(self) -> Report:
+        """The verdict on the function itself. It leaves the order between pipes to `placed`."""
+        translator = self.translator()
+        translator.function(self.function, {SCHEDULED: True})
+        self.regions = {at: region for at, region in translator.regions.items() if region.loops}
+        refuse_vmi_on_ascend(translator.session, built := translator.session.builder.top)
+        unused, report = unused_registers(built), self._report(translator)
+        return report._replace(
+            diagnostics=tuple(excused(fault, unused) for fault in report.diagnostics),
+            unchecked=tuple(gap for gap in report.unchecked if not _is_of_order(gap)),
+        )
+
+    def generated(self, vectorised: Any) -> Report:
+        """The verdict on the regions of `T.Parallel` loops, once those have become vector ops."""
+        translator = self.translator()
+        translator.generated_regions(vectorised)
+        return self._report(translator)
+
+    def placed(self, stage: Callable[[str], Any]) -> Report:
+        """The races and hangs once TileLang has placed all flags. `stage` gives each module."""
+        translator, path = self.translator(), self.start.path
+        translator.function(translator.load_kernels(stage), {"pto.entry": True})
+        if untranslated := translator.values.untranslated:
+            span, what = untranslated[0]
+            return Report(path, (), (Unchecked(span, f"{UNORDERED}: {what} is not followed"),))
+        report = self._report(translator)
+        faults = tuple(fault for fault in report.diagnostics if fault.code in _ORDER_CODES)
+        return Report(path, faults, tuple(filter(_is_of_order, report.unchecked)))
+
+    def explain(self, error: Exception) -> list[Diagnostic]:
+        """Finds the line of a loop that TileLang cannot vectorise, which its error lacks."""
+        return explain_refusal(
+            Session(self.settings, "tilelang"), self.regions.values(), str(error)
+        )
+
+    def _report(self, translator: Translator) -> Report:
+        session = translator.session
+        return session.checker.finished_report(sites.source_at(self.start), session.builder.top)
 
 
-def check_written(function: Any, settings: Settings) -> tuple[Report, dict[int, ParallelRegion]]:
-    """The verdict on a function, and its regions that have `T.Parallel` loops, by number.
-
-    The order between pipes is left for `check_placed`, since TileLang may yet add flags.
-    """
-    session, signature = Session(settings, "tilelang"), TirSignature(function)
-    session.builder.span = start = sites.function_span(function)
-    with session.builder.function(signature.name, [], {SCHEDULED: True}) as op:
-        translator = Translator(session)
-        translator.function(function, signature)
-    session.report(wrong_target(session, [op]))
-    regions = {index: region for index, region in translator.regions.items() if region.loops}
-    unused = unused_registers(session.builder.top)
-    report = session.finished_report(sites.source_at(start))
-    diagnostics = tuple(excused(fault, unused) for fault in report.diagnostics)
-    return report._replace(diagnostics=diagnostics), regions
+def _is_of_order(gap: Unchecked) -> bool:
+    return gap.reason.startswith(UNORDERED)
 
 
-def check_generated(function: Any, lines: Mapping[int, list[Span]], settings: Settings) -> Report:
-    """The verdict on the regions that `lines` names, once their loops have become vector ops."""
-    session = Session(settings, "tilelang")
-    session.builder.span = start = sites.function_span(function)
-    with session.builder.function("regions", []):
-        Translator(session, lines).generated_regions(function)
-    return session.finished_report(sites.source_at(start))
-
-
-def check_placed(module: Any, places: Mapping[int, Placed], settings: Settings) -> Report:
-    """The races and hangs of a module in which TileLang has placed all flags and buffers."""
-    kernels = {key.name_hint: function for key, function in module.functions.items()}
-    (host,) = (function for function in kernels.values() if function.attrs.get(_ENTRY))
-    session, signature = Session(settings, "tilelang"), TirSignature(host)
-    session.builder.span = start = sites.function_span(host)
-    with session.builder.function(signature.name, [], {"pto.entry": True}):
-        translator = Translator(session, kernels=kernels)
-        translator.values.places = places
-        translator.function(host, signature)
-    if untranslated := translator.values.untranslated:
-        span, what = untranslated[0]
-        return Report(start.path, (), (Unchecked(span, f"{UNORDERED}: {what} is not followed"),))
-    faults = tuple(fault for fault in session.finish() if fault.code in _ORDER_CODES)
-    gaps = tuple(gap for gap in session.unchecked if gap.reason.startswith(UNORDERED))
-    return Report(start.path, faults, gaps)
-
-
-def settings_for(function: Any, reporter: Reporter, target: Any = None) -> Settings:
-    """The settings for a function, with the compiler of `target` or of the function's own."""
-    settings = reporter.settings or reporter.settings_for(sites.function_span(function).path)
-    compiler = compiler_of(target or (function.attrs or {}).get("target"))
-    if compiler is None:
-        calls = nodes_in(function.body, tirx.Call)
-        compiler = PTO if any(callee(it).startswith(VMI_PREFIX) for it in calls) else ANY_COMPILER
-    return settings._replace(compiler=compiler)
+def functions_of(module: Any) -> list[Any]:
+    return [member for member in module.functions.values() if isinstance(member, tirx.PrimFunc)]
 
 
 def deliver(report: Report, reporter: Reporter) -> None:
@@ -90,36 +85,34 @@ def deliver(report: Report, reporter: Reporter) -> None:
     reporter.deliver(report.diagnostics)
 
 
-def verify_function(
-    function: Any, reporter: Reporter, target: Any = None
-) -> dict[int, ParallelRegion]:
-    report, regions = check_written(function, settings_for(function, reporter, target))
-    deliver(report, reporter)
-    return regions
+def verify_function(function: Any, reporter: Reporter, target: Any = None) -> KernelCheck:
+    """Delivers the verdict on a function as written, for `target` or else for its own."""
+    usual = PTO if has_call(function.body, VMI_PREFIX) else ANY_COMPILER
+    compiler = compiler_of(target or (function.attrs or {}).get("target")) or usual
+    settings = reporter.settings_for(sites.function_span(function).path)
+    check = KernelCheck(function, settings._replace(compiler=compiler))
+    deliver(check.written(), reporter)
+    return check
 
 
 class _Verification:
-    def __init__(self, settings: Settings | None = None) -> None:
+    def __init__(self, settings: Settings | None) -> None:
         self._reporter = Reporter(settings=settings)
-        self.failures: list[Exception] = []
 
     def transform_module(self, module: Any, context: Any) -> Any:
-        try:
-            for function in functions_of(module):
-                for region in verify_function(function, self._reporter).values():
-                    for loop in region.loops:
-                        span = sites.statement_span(loop) or sites.function_span(function)
-                        self._reporter.note(f"{span.path}:{span.line}: {_UNMADE}")
-        except Exception as error:
-            self.failures[:] = [error]
-            raise
+        for function in functions_of(module):
+            check = verify_function(function, self._reporter)
+            for region in check.regions.values():
+                for loop in region.loops:
+                    span = sites.statement_span(loop) or check.start
+                    self._reporter.note(f"{span.path}:{span.line}: {_UNMADE}")
         return module
 
 
-_ModulePass: Any = tvm.ir.transform.module_pass(_Verification, opt_level=0, name=_NAME)
+_Pass: Any = tvm.ir.transform.module_pass(_Verification, opt_level=0, name="ptoas_check.VerifyVMI")
 
 
-class VerifyVMI(_ModulePass):  # type: ignore[misc]
+class VerifyVMI(_Pass):  # type: ignore[misc]
     """`VerifyVMI()(module)` returns the module as it is, or raises `IllegalKernelError`.
 
     It takes TIR as the author wrote it, or from later in TileLang's pipeline. `settings` are by
@@ -130,11 +123,5 @@ class VerifyVMI(_ModulePass):  # type: ignore[misc]
         super().__init__(settings)
 
     def __call__(self, module: Any) -> Any:
-        self.failures.clear()
-        try:
-            return super().__call__(module)
-        except Exception:
-            # On its way through C++ an exception keeps only its message.
-            if self.failures:
-                raise self.failures.pop() from None
-            raise
+        """Stays in Python, since on its way through C++ an exception keeps only its message."""
+        return self.transform_module(module, None)

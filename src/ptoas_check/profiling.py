@@ -103,10 +103,8 @@ class Profiler:
                 return 1.0
             raise KeyError((parameter.name or str(position)).lstrip("%"))
         if signature := getattr(self._grid, "signature", None):
-            from ptoas_check.frontends.tilelang.shapes import tensor_layout
-
             numbers = {at: value for at, value in given.items() if isinstance(value, int)}
-            layout = tensor_layout(signature, position, numbers)
+            layout = signature.tensor_layout(position, numbers)
         shape, strides, itemsize = layout or ([_POINTER_BYTES], [1], 1)
         if min(shape, default=0) < 0:
             raise ArgumentError(f"{argument_name(position, parameter)} would have a negative size")

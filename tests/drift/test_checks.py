@@ -59,7 +59,7 @@ def test_thorough_tries_every_element_type():
 def test_a_pass_that_skips_an_op_is_a_drift(monkeypatch):
     real = Translator._intrinsic
     monkeypatch.setattr(
-        Translator, "_intrinsic", lambda *a: [] if a[1] == "tl.vmi.vexp" else real(*a)
+        Translator, "_intrinsic", lambda *a: [] if a[1].op.name == "tl.vmi.vexp" else real(*a)
     )
     drifts = agreement(cases("vexp"), IN_PROCESS, SETTINGS).drifts
     assert drifts

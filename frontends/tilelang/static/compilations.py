@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.syntax import called_name
+from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import PyFunction
 from ptoas_check.frontends.static.objects import Invocation
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.tilelang.targets import COMPILERS, SCHEDULER
+from ptoas_check.frontends.tilelang.targets import COMPILERS
 from ptoas_check.validator.settings import ANY_COMPILER, ASCEND
+from ptoas_check.validator.sync.analysis import SCHEDULED
 
 #: The functions of TileLang that compile their first argument, and their keywords that say how.
 _COMPILING = ("lower", "compile", "par_compile", "JITKernel")
@@ -27,7 +29,13 @@ class Compilation(NamedTuple):
 
 
 def turns_scheduler_off(configs: object) -> bool:
-    return isinstance(configs, dict) and configs.get(SCHEDULER) in (False,)
+    return isinstance(configs, dict) and configs.get("tl.enable_auto_schedule") in (False,)
+
+
+def schedule(trace: Trace, is_scheduled: bool) -> None:
+    """Says whether TileLang may yet place flags in the code of a trace."""
+    function = trace.module.operations[0]
+    function.attributes = {**function.attributes, SCHEDULED: is_scheduled}
 
 
 def _compilation(target: object, backend: object, configs: object) -> Compilation:
@@ -72,16 +80,14 @@ class Compilations:
         for call in index.calls:
             if called_name(call) in _COMPILING and call.args and _is_tilelangs(call.func):
                 names = {node.id for node in ast.walk(call.args[0]) if isinstance(node, ast.Name)}
-                keywords: dict[str | None, ast.expr | None] = {
-                    it.arg: it.value for it in call.keywords
-                }
-                keywords.setdefault("pass_configs", _context_config(index.enclosing(call)))
-                options = (self._constant(keywords.get(name)) for name in _OPTIONS)
-                is_plain = None not in keywords and len(call.args) == 1
-                calls.append(
-                    (names & defined, _compilation(*options) if is_plain else Compilation())
-                )
+                calls.append((names & defined, self._of_call(call, index.enclosing(call))))
         return calls
+
+    def _of_call(self, call: ast.Call, enclosing: Iterable[ast.AST]) -> Compilation:
+        keywords = {"pass_configs": _context_config(enclosing), **_keywords(call)}
+        if "**" in keywords or len(call.args) > 1:
+            return Compilation()
+        return _compilation(*(self._constant(keywords.get(name)) for name in _OPTIONS))
 
     def _constant(self, node: ast.expr | None) -> object:
         """The value of a literal, or of a name that the file binds only once; else the node."""
@@ -101,13 +107,17 @@ def _context_config(enclosing: Iterable[ast.AST]) -> ast.expr | None:
     items = (item for node in enclosing if isinstance(node, ast.With) for item in node.items)
     calls = (item.context_expr for item in items if isinstance(item.context_expr, ast.Call))
     contexts = (call for call in calls if called_name(call) == "PassContext")
-    return next((it.value for call in contexts for it in call.keywords if it.arg == "config"), None)
+    return next(filter(None, (_keywords(call).get("config") for call in contexts)), None)
+
+
+def _keywords(call: ast.Call) -> dict[str, ast.expr]:
+    return {keyword.arg or "**": keyword.value for keyword in call.keywords}
 
 
 def _config_key(node: ast.expr) -> object:
-    return (
-        config_key(node.attr) if isinstance(node, ast.Attribute) else getattr(node, "value", None)
-    )
+    if isinstance(node, ast.Attribute):
+        return config_key(node.attr)
+    return getattr(node, "value", None)
 
 
 def config_key(member: str) -> str:

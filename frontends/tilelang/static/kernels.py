@@ -1,12 +1,9 @@
 """TileLang's decorators, as the static checker follows them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.syntax import PythonFile, called_name
@@ -15,39 +12,30 @@ from ptoas_check.frontends.static.effects import FunctionNode, own_nodes
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.kernel import KernelValue
-from ptoas_check.frontends.static.library import TypeName
-from ptoas_check.frontends.static.values import sources_of
+from ptoas_check.frontends.static.library import Library, TypeName
 from ptoas_check.frontends.static.objects import Invocation, Model, Native
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
-from ptoas_check.frontends.static.values import DictValue, items_of
-from ptoas_check.frontends.tilelang.static.compilations import (
-    Compilation,
-    Compilations,
-    turns_scheduler_off,
-)
+from ptoas_check.frontends.static.values import DictValue, items_of, sources_of
+from ptoas_check.frontends.tilelang.static.compilations import Compilation, Compilations, schedule
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferElement, DTypeName
 from ptoas_check.frontends.tilelang.static.variables import ElementReference, Loaded, Slot
-from ptoas_check.frontends.tilelang.targets import wrong_target
+from ptoas_check.frontends.tilelang.targets import refuse_vmi_on_ascend
 from ptoas_check.validator.ir.core import Block, Value
-from ptoas_check.validator.sync.analysis import SCHEDULED
-
-if TYPE_CHECKING:
-    from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
 
 LAUNCHES = ("Kernel", "MixedKernel")
 _BUILDING_METHODS = ("compile", "get_kernel_source", "get_tir")
 #: The steps for the configurations of one call.
 STEPS_FOR_TUNING = 200_000
+#: `T.Ref`.
+REFERENCE = Model()
 
 
 class Kernels:
-    def __init__(self, library: TileLangLibrary) -> None:
+    def __init__(self, library: Library) -> None:
         self.library, self.machine = library, library.machine
-        #: `T.Ref`.
-        self.reference = Model()
         #: The keywords of the call of a kernel, which may give its `T.const` names.
         self.constants: Mapping[str, object] = {}
-        self.compilations = Compilations(self.machine)
+        self._compilations = Compilations(self.machine)
         #: How the `jit` function that is running compiles the kernel that it makes.
         self.jit_compilation: Compilation | None = None
         #: How the kernel at hand is compiled.
@@ -55,29 +43,20 @@ class Kernels:
         self._body = Block()
 
     def build(self, function: PyFunction, call: Invocation) -> object:
-        compilation = self.jit_compilation or self.compilations.of_function(function)
+        compilation = self.jit_compilation or self._compilations.of_function(function)
         trace = Trace(is_kernel=True, compiler=compilation.compiler)
         outer = self._body, self.compilation
         try:
             with self.machine.tracing(function.name, trace) as op:
                 self._body, self.compilation = op.body, compilation
-                self.set_scheduled(not compilation.is_manual)
+                schedule(trace, not compilation.is_manual)
                 function.run(call, self.library, self._parameter)
-                if session := trace.session:
+                if trace.session:
                     with self.library.checking():
-                        session.report(wrong_target(session, [op]))
+                        refuse_vmi_on_ascend(trace.session, op.body)
         finally:
             self._body, self.compilation = outer
         return _Built(self.machine, trace)
-
-    def annotate_pass_configs(self, call: Invocation) -> None:
-        if turns_scheduler_off(call.argument(0, "configs")):
-            self.set_scheduled(False)
-
-    def set_scheduled(self, is_scheduled: bool) -> None:
-        """Says whether TileLang may yet place flags in the code at hand."""
-        function = self.machine.trace.module.operations[0]
-        function.attributes = {**function.attributes, SCHEDULED: is_scheduled}
 
     def tensor(self, annotation: object) -> Buffer | None:
         """The parameter of the kernel at hand that an annotation describes."""
@@ -97,30 +76,14 @@ class Kernels:
         function.has_run = True  # a `prim_func` runs only when it is defined
         return Model() if self.machine.importing else self.build(function, Invocation([], {}))
 
-    def macro(self, function: PyFunction, options: Invocation) -> object:
-        return _Macro(self, function)
-
     def jit(self, function: PyFunction, options: Invocation) -> object:
-        return _Jit(self, function, self.compilations.of_jit(function, options))
+        return _Jit(self, function, self._compilations.of_jit(function, options))
 
     def const(self, call: Invocation) -> object:
         if not isinstance(names := call.argument(0, "name"), str):
             return UNKNOWN
         values = tuple(self.constants.get(n, UNKNOWN) for n in names.replace(",", " ").split())
         return values[0] if len(values) == 1 else values
-
-    def autotune(self, options: Invocation) -> object:
-        def decorate(call: Invocation) -> object:
-            kernel = call.argument(0, "")
-            return _Tuned(self, kernel, options) if isinstance(kernel, _Jit) else NotImplemented
-
-        return Native(decorate)
-
-    def tune(self, call: Invocation) -> object:
-        """`AutoTuner.from_kernel`."""
-        kernel, configurations = call.argument(0, "kernel"), call.argument(1, "configs")
-        _call_with_each(self.machine, kernel, Invocation([], {}, call.node), configurations)
-        return UNKNOWN
 
 
 class _Built(Model):
@@ -131,29 +94,26 @@ class _Built(Model):
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
         conditions = self._machine.conditions
-        self._trace.is_refusal_expected |= any(it.kind is Kind.REFUSAL for it in conditions)
+        self._trace.is_refusal_expected |= any(c.kind is Kind.REFUSAL for c in conditions)
 
 
-class _Macro(Decorated):
-    def __init__(self, kernels: Kernels, function: PyFunction) -> None:
+class Macro(Decorated):
+    def __init__(self, library: Library, function: PyFunction, options: Invocation) -> None:
         super().__init__(function)
-        self._kernels = kernels
+        self._library = library
 
     def call(self, call: Invocation) -> object:
-        return self.function.run(call, self._kernels.library, self._parameter)
+        return self.function.run(call, self._library, self._parameter)
 
     def _parameter(self, value: object, annotation: object) -> object:
-        if annotation is not self._kernels.reference or not isinstance(value, KernelValue):
+        if annotation is not REFERENCE or not isinstance(value, KernelValue):
             return value
         if isinstance(value, BufferElement):
             return ElementReference(value.region)
         if isinstance(value, Loaded):
             return value.slot
-        library = self._kernels.library
-        library.machine.escape(value)
-        slot = Slot(library, TypeName(value.value.type), None, is_checked=False)
-        slot.forget()
-        return slot
+        self._library.machine.escape(value)
+        return Slot(self._library, TypeName(value.value.type)).forget()
 
 
 class _Jit(Decorated):
@@ -163,20 +123,19 @@ class _Jit(Decorated):
 
     def __init__(self, kernels: Kernels, function: PyFunction, compilation: Compilation) -> None:
         super().__init__(function)
-        self._kernels, self._compilation = kernels, compilation
-        self._is_eager = _launches(function.node)
+        self.kernels, self.compilation = kernels, compilation
 
     def attribute(self, name: str) -> object:
         return Native(self.call) if name in _BUILDING_METHODS else NotImplemented
 
     def call(self, call: Invocation) -> object:
-        kernels = self._kernels
+        kernels, function = self.kernels, self.function
         if kernels.machine.importing:
             return UNKNOWN
-        outer, kernels.jit_compilation = kernels.jit_compilation, self._compilation
+        outer, kernels.jit_compilation = kernels.jit_compilation, self.compilation
         kernels.constants = call.keywords
         try:
-            kernels.build(self.function, call) if self._is_eager else self.function.run(call)
+            kernels.build(function, call) if _launches(function.node) else function.run(call)
         finally:
             kernels.jit_compilation = outer
         return UNKNOWN
@@ -188,53 +147,57 @@ def _launches(function: FunctionNode) -> bool:
     return any(called_name(call) in LAUNCHES for call in calls)
 
 
-class _Tuned(Decorated):
+class _Tuned(_Jit):
     """What `tilelang.autotune` makes. A call builds the kernel with each configuration."""
 
-    is_kernel = True
-
-    def __init__(self, kernels: Kernels, kernel: _Jit, options: Invocation) -> None:
-        super().__init__(kernel.function)
-        self._machine, self._kernel = kernels.machine, kernel
-        self._configurations = options.argument(None, "configs")
-
-    def attribute(self, name: str) -> object:
-        return Native(self.call) if name in _BUILDING_METHODS else NotImplemented
+    def __init__(self, kernel: _Jit, configurations: object) -> None:
+        super().__init__(kernel.kernels, kernel.function, kernel.compilation)
+        self._kernel, self._configurations = kernel, configurations
 
     def call(self, call: Invocation) -> object:
-        configurations = self._configurations
+        machine, configurations = self.kernels.machine, self._configurations
         if isinstance(configurations, Model):
-            configurations = self._machine.invoke(configurations, call)
+            configurations = machine.invoke(configurations, call)
         names = [parameter.arg for parameter in self.function.parameters[: len(call.positional)]]
         first = (items_of(configurations) or [None])[0]
         if isinstance(first, DictValue) and not first.keys().isdisjoint([*names, *call.keywords]):
             return self._kernel.call(call)  # a caller who gives the tuned values turns tuning off
-        _call_with_each(self._machine, self._kernel, call, configurations)
-        return UNKNOWN
+        return _call_with_each(machine, self._kernel, call, configurations)
+
+
+def autotune(options: Invocation) -> object:
+    def decorate(call: Invocation) -> object:
+        kernel, configurations = call.argument(0, ""), options.argument(None, "configs")
+        return _Tuned(kernel, configurations) if isinstance(kernel, _Jit) else NotImplemented
+
+    return Native(decorate)
+
+
+def tune(machine: PyMachine, call: Invocation) -> object:
+    """Models `AutoTuner.from_kernel`."""
+    kernel, configurations = call.argument(0, "kernel"), call.argument(1, "configs")
+    return _call_with_each(machine, kernel, Invocation([], {}, call.node), configurations)
 
 
 def _call_with_each(
-    machine: PyMachine, kernel: object, call: Invocation, configurations: object
-) -> None:
-    listed = items_of(configurations) or [UNKNOWN]
+    machine: PyMachine, kernel: object, call: Invocation, configs: object
+) -> object:
+    listed = items_of(configs) or [UNKNOWN]
     limit, written = machine.steps_left - STEPS_FOR_TUNING, (machine.scope.file, call.node)
-    for configuration in _new_values_first(machine, listed):
+    for config in _new_values_first(machine, listed):
         if machine.steps_left < limit:
             reason = f"not all of its {len(listed):,} configurations were followed"
-            machine.coverage.count(machine.scope.file.span(call.node), reason)
-            return
-        is_known = isinstance(configuration, DictValue) and not configuration.has_escaped
-        pairs = configuration.items() if is_known and isinstance(configuration, DictValue) else ()
-        sources = sources_of(values := {str(name): value for name, value in pairs}, written)
+            machine.count(call.node, reason)
+            break
+        known = config if isinstance(config, DictValue) and not config.has_escaped else None
+        values = {str(name): value for name, value in (known or {}).items()}
+        sources = sources_of(values, written)
         inputs = {**call.inputs, **{id(values[name]): [source] for name, source in sources.items()}}
-        keywords = {**call.keywords, **values}
+        keywords, complete = {**call.keywords, **values}, call.complete and known is not None
+        tuned = call._replace(keywords=keywords, complete=complete, inputs=inputs)
         with suppress(RaisedError):  # the tuner passes over a configuration that the kernel rejects
-            machine.invoke(
-                kernel,
-                call._replace(
-                    keywords=keywords, complete=call.complete and is_known, inputs=inputs
-                ),
-            )
+            machine.invoke(kernel, tuned)
+    return UNKNOWN
 
 
 def _new_values_first(machine: PyMachine, configurations: Sequence[object]) -> list[object]:

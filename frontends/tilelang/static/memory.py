@@ -1,23 +1,19 @@
 """TileLang's allocations, views, copies and flags, as the static checker builds them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static import operators
+from ptoas_check.frontends.static.library import Library
 from ptoas_check.frontends.static.objects import Invocation, Model
 from ptoas_check.frontends.static.values import DictValue, items_of
 from ptoas_check.frontends.tilelang import flags
 from ptoas_check.frontends.tilelang.buffers import OTHER_COPY
+from ptoas_check.frontends.tilelang.static.compilations import schedule, turns_scheduler_off
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, index_of, region_of
-from ptoas_check.validator.ir.core import Value
-
-if TYPE_CHECKING:
-    from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
+from ptoas_check.validator.ir.types import INDEX
 
 _ALLOCATORS = {
     **{f"alloc_{space}": f"shared.{space}" for space in ("l1", "l0a", "l0b", "l0c")},
@@ -36,24 +32,24 @@ BUFFER_TYPES = {
 }
 
 
-def _alloc(scope: str, library: TileLangLibrary, call: Invocation) -> object:
+def _alloc(scope: str, library: Library, call: Invocation) -> object:
     shape, dtype = call.argument(0, "shape"), call.argument(1, "dtype")
     buffer = Buffer(library, shape, dtype, call.argument(2, "scope", scope))
-    return buffer.at(library.buffers.allocate(buffer.dtype, buffer.scope, buffer.sizes()))
+    return buffer.at(buffer.buffers.allocate(buffer.dtype, buffer.scope, buffer.sizes()))
 
 
-def _empty(library: TileLangLibrary, call: Invocation) -> object:
+def _empty(library: Library, call: Invocation) -> object:
     is_pair = len(call.positional) == 2 and items_of(call.positional[0]) is not None
     buffer = Buffer(library, UNKNOWN, call.argument(1 if is_pair else None, "dtype"), "global")
     return buffer.at(library.machine.opaque(buffer.value.type).value)
 
 
-def _view_of(library: TileLangLibrary, source: Buffer, shape: object, dtype: object) -> Buffer:
+def _view_of(library: Library, source: Buffer, shape: object, dtype: object) -> Buffer:
     view = Buffer(library, shape, dtype, source.scope)
     return view.at(library.builder.value("pto.castptr", [source.value], view.value.type))
 
 
-def _view(library: TileLangLibrary, call: Invocation) -> object:
+def _view(library: Library, call: Invocation) -> object:
     if not isinstance(source := call.argument(0, "src"), Buffer):
         return NotImplemented
     shape, dtype = call.argument(1, "shape", None), call.argument(2, "dtype", None)
@@ -65,7 +61,7 @@ def _view(library: TileLangLibrary, call: Invocation) -> object:
 class BufferType(Model):
     """`T.Tensor` and its like. It describes a parameter or, given `data`, a view of a buffer."""
 
-    def __init__(self, library: TileLangLibrary, parameters: Sequence[str]) -> None:
+    def __init__(self, library: Library, parameters: Sequence[str]) -> None:
         self._library, self._parameters = library, parameters
 
     def call(self, call: Invocation) -> object:
@@ -91,32 +87,42 @@ class BufferType(Model):
         return Buffer(self._library, UNKNOWN, UNKNOWN, "global")
 
 
-def _access_ptr(library: TileLangLibrary, call: Invocation) -> object:
+def _access_ptr(library: Library, call: Invocation) -> object:
     if (base := region_of(call.argument(0, "base"))) is None:
         return NotImplemented
-    further = operators.binary(
-        library.machine, ast.Add(), base.further, call.argument(None, "offset", 0)
-    )
+    offset = call.argument(None, "offset", 0)
+    further = operators.binary(library.machine, ast.Add(), base.further, offset)
     return BufferRegion(base.buffer, base.indices, further)
 
 
-def _copy(library: TileLangLibrary, call: Invocation) -> object:
+def unknown_operation(library: Library, name: str, call: Invocation) -> object:
+    """Leaves an op that no rule covers, so that it is counted."""
+    library.machine.locate(call.node)
+    library.builder.create(name)
+    return library.machine.escape(*call.arguments)
+
+
+def _locate_pipe_op(library: Library, call: Invocation) -> None:
+    """Places a copy or a flag. Outside a kernel, more flags may come from the scheduler."""
+    library.machine.locate(call.node)
+    if not library.machine.trace.is_kernel:
+        schedule(library.machine.trace, True)
+
+
+def _copy(library: Library, call: Invocation) -> object:
     """An end that is a single element takes its extents from the other end."""
     source, destination = (region_of(call.argument(*key)) for key in enumerate(("src", "dst")))
     if source is None or destination is None or not call.complete:
-        return library.unknown_operation(OTHER_COPY, call)
+        return unknown_operation(library, OTHER_COPY, call)
     ours, theirs = source.extents(), destination.extents()
-    options = {name for name, value in call.keywords.items() if not _is_off(value)} - {"src", "dst"}
-    library.locate_pipe_op(call)
-    library.buffers.copy(source.as_end(ours or theirs), destination.as_end(theirs or ours), options)
+    given = {name for name, on in call.keywords.items() if on is not None and on is not False}
+    _locate_pipe_op(library, call)
+    ends = source.as_end(ours or theirs), destination.as_end(theirs or ours)
+    source.buffer.buffers.copy(*ends, given - {"src", "dst"})
     return None
 
 
-def _is_off(option: object) -> bool:
-    return option is None or option is False
-
-
-def _annotate(attribute: str, library: TileLangLibrary, call: Invocation) -> object:
+def _annotate(attribute: str, library: Library, call: Invocation) -> object:
     """The argument maps buffers to a layout, or to a count of versions."""
     table = call.argument(0, "")
     for buffer, given in table.items() if isinstance(table, DictValue) else ():
@@ -128,60 +134,35 @@ def _annotate(attribute: str, library: TileLangLibrary, call: Invocation) -> obj
     return None
 
 
-def _identifier(library: TileLangLibrary, call: Invocation, at: int, name: str) -> int | Value:
-    """The number of a flag or a lock, which the kernel may compute."""
-    library.locate_pipe_op(call)
-    index = index_of(library, call.argument(at, name))
-    return library.buffers.value(index) if index is None else index
+def _annotate_pass_configs(library: Library, call: Invocation) -> None:
+    if turns_scheduler_off(call.argument(0, "configs")):
+        schedule(library.machine.trace, False)
 
 
-def _mode(mode: object) -> int | None:
-    return int(mode) if isinstance(mode, int) else None
+def _synchronise(function: str, library: Library, call: Invocation) -> None:
+    op, parameters = flags.FUNCTIONS[function]
+    given = {parameters[name]: call.argument(at, name, 0) for at, name in enumerate(parameters)}
+    if "id" in given:  # the kernel may compute it
+        _locate_pipe_op(library, call)
+        index = index_of(library, given["id"])
+        given["id"] = library.builder.unknown(INDEX) if index is None else index
+    else:
+        library.machine.locate(call.node)
+    flags.synchronise(library.session, op, given)
 
 
-def _flag(op: str, library: TileLangLibrary, call: Invocation) -> None:
-    event = _identifier(library, call, 1, "event_id")
-    flags.flag(library.session, op, call.argument(0, "hard_event"), event)
-
-
-def _lock(op: str, library: TileLangLibrary, call: Invocation) -> None:
-    number, mode = _identifier(library, call, 1, "buf_id"), _mode(call.argument(2, "mode", 0))
-    flags.lock(library.builder, op, call.argument(0, "pipe"), number, mode)
-
-
-def _cross_core_flag(op: str, library: TileLangLibrary, call: Invocation) -> None:
-    event, mode = _identifier(library, call, 2, "flag_id"), _mode(call.argument(0, "mode_id"))
-    flags.cross_core_flag(library.builder, op, call.argument(1, "pipe"), event, mode)
-
-
-def _all_cores_flag(op: str, library: TileLangLibrary, call: Invocation) -> None:
-    _cross_core_flag(op, library, call._replace(positional=[0, *call.positional]))
-
-
-def _pipe_barrier(library: TileLangLibrary, call: Invocation) -> None:
-    library.machine.locate(call.node)
-    flags.pipe_barrier(library.builder, call.argument(0, "pipe_t"))
-
-
-def _assume(library: TileLangLibrary, call: Invocation) -> None:
+def _assume(library: Library, call: Invocation) -> None:
     library.builder.create("tl.assume")
 
 
-FUNCTIONS: dict[str, Callable[[TileLangLibrary, Invocation], object]] = {
+FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
     **{name: partial(_alloc, scope) for name, scope in _ALLOCATORS.items()},
+    **{name: partial(_synchronise, name) for name in flags.FUNCTIONS},
     **dict.fromkeys(("reshape", "view"), _view),
     "access_ptr": _access_ptr,
     "annotate_buffer_versions": partial(_annotate, "versions"),
     "annotate_layout": partial(_annotate, "shape"),
-    "ascend_cross_core_set_flag": partial(_cross_core_flag, "pto.sync.set"),
-    "ascend_cross_core_wait_flag": partial(_cross_core_flag, "pto.sync.wait"),
-    "ascend_get_buf": partial(_lock, "pto.get_buf"),
-    "ascend_pipe_barrier": _pipe_barrier,
-    "ascend_rls_buf": partial(_lock, "pto.rls_buf"),
-    "ascend_set_flag": partial(_flag, "pto.set_flag"),
-    "ascend_sync_inter_arrive": partial(_all_cores_flag, "pto.sync.set"),
-    "ascend_sync_inter_wait": partial(_all_cores_flag, "pto.sync.wait"),
-    "ascend_wait_flag": partial(_flag, "pto.wait_flag"),
+    "annotate_pass_configs": _annotate_pass_configs,
     "assume": _assume,
     "copy": _copy,
     "empty": _empty,

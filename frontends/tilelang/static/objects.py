@@ -6,30 +6,27 @@ import ast
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ptoas_check.frontends.common.calls import UNKNOWN, BufferPlace
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static import arithmetic
-from ptoas_check.frontends.static.kernel import KernelValue, Range
+from ptoas_check.frontends.static.kernel import KernelValue, Range, is_scalar
+from ptoas_check.frontends.static.library import Library
 from ptoas_check.frontends.static.models.arrays import ArrayDType
 from ptoas_check.frontends.static.objects import Builtin, DTypeModel, Invocation, Model, Native
 from ptoas_check.frontends.static.values import items_of
-from ptoas_check.frontends.tilelang.buffers import Axis, Index, Region
+from ptoas_check.frontends.tilelang.buffers import Axis, Buffers, CopyEnd, Index
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
 from ptoas_check.frontends.tilelang.simd import CastScalar
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, scalar
-
-if TYPE_CHECKING:
-    from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
 
 
 class DTypeName(str, DTypeModel):
     """A dtype, which in TileLang is also its name. Calling it makes a scalar."""
 
     is_plain = False  # it is compared as a text
-    library: TileLangLibrary
+    library: Library
 
     @property
     def type(self) -> Type | None:
@@ -48,14 +45,12 @@ class DTypeName(str, DTypeModel):
         return NotImplemented
 
 
-def dtype_of(library: TileLangLibrary, given: object) -> DTypeName | None:
+def dtype_of(library: Library, given: object) -> DTypeName | None:
     """The dtype that a name, a dtype of any library, `int` or `float` stands for."""
-    name, surface = (
-        given.name if isinstance(given, Builtin | ArrayDType) else given,
-        library.surface,
-    )
+    name = given.name if isinstance(given, Builtin | ArrayDType) else given
     if isinstance(name, DTypeName):
         return name
+    surface = library.surface
     if not isinstance(name, str) or split_dtype(name)[0] not in surface.dtypes:
         return None
     # A name without a width, such as `half`, prints as the one with it.
@@ -85,21 +80,21 @@ class Cast(KernelValue):
         return CastScalar(self.value, source, (*elements, element))
 
 
-def cast(library: TileLangLibrary, value: object, dtype: object) -> KernelValue:
+def cast(library: Library, value: object, dtype: object) -> KernelValue:
     name = dtype_of(library, dtype)
     if not (name and name.type and name.type.kind == "scalar"):
         library.machine.escape(value)
         return library.machine.opaque(None)
     made = arithmetic.typed(library.machine, value, name.type.element)
-    is_runtime = isinstance(value, KernelValue) and type(made) is KernelValue
+    is_runtime = type(made) is KernelValue  # else TileLang may fold it
     return Cast(made.value, value) if is_runtime and isinstance(value, KernelValue) else made
 
 
-def index_of(library: TileLangLibrary, value: object) -> Index:
+def index_of(library: Library, value: object) -> Index:
     """An integer of Python's or of the kernel's, as the builder of buffers takes it."""
     if isinstance(value, int):
         return int(value)
-    if not (isinstance(value, KernelValue) and value.kind == "scalar"):
+    if not is_scalar(value):
         library.machine.escape(value)
         return None
     constant = arithmetic.constant(library.machine, value)
@@ -109,11 +104,8 @@ def index_of(library: TileLangLibrary, value: object) -> Index:
 class Buffer(KernelValue):
     """A TileLang buffer. Its IR value is a pointer to its first element."""
 
-    def __init__(
-        self, library: TileLangLibrary, shape: object, dtype: object, scope: object
-    ) -> None:
-        self.library = library
-        self.dtype = dtype_of(library, dtype)
+    def __init__(self, library: Library, shape: object, dtype: object, scope: object) -> None:
+        self.library, self.dtype = library, dtype_of(library, dtype)
         self.scope = scope if isinstance(scope, str) else None
         sizes = (shape,) if isinstance(shape, int) else items_of(shape)
         #: `None` also where the elements do not lie row by row.
@@ -130,21 +122,25 @@ class Buffer(KernelValue):
             return Native(lambda call: self.scope or UNKNOWN)
         return {"data": self, "dtype": self.dtype, "shape": self.shape}.get(name) or UNKNOWN
 
-    def sizes(self) -> list[Index] | None:
-        return (self.shape and [index_of(self.library, size) for size in self.shape]) or None
+    @property
+    def buffers(self) -> Buffers:
+        return Buffers(self.library.session)
+
+    def sizes(self) -> list[Index]:
+        """The extent of each axis. Empty if the shape is not known."""
+        return [index_of(self.library, size) for size in self.shape or ()]
 
     def item(self, index: object) -> object:
         type = self.dtype.type if self.dtype else None
         if self.scope is None or holds_registers(self.scope):
             return self.library.machine.opaque(type if type and type.kind != "scalar" else None)
         region = BufferRegion(self, index if isinstance(index, tuple) else (index,))
-        is_element = not any(isinstance(part, slice | Range) for part in region.indices)
-        return BufferElement(region, type) if is_element else region
+        return BufferElement(region, type) if region.is_element else region
 
     def set_item(self, index: object, value: object, node: ast.expr) -> object:
         machine, place = self.library.machine, self.item(index)
-        is_scalar = not isinstance(value, KernelValue) or value.kind == "scalar"
-        if not (isinstance(place, BufferElement) and is_scalar):
+        is_number = is_scalar(value) or not isinstance(value, KernelValue)
+        if not (isinstance(place, BufferElement) and is_number):
             return machine.escape(self, value)
         stored = arithmetic.as_scalar(machine, value, place.type or scalar(None))
         machine.builder.create("pto.store", [*place.region.address, stored])
@@ -167,49 +163,45 @@ class BufferRegion(Model):
     def __init__(self, buffer: Buffer, indices: Sequence[object], further: object = 0) -> None:
         #: `further` is a count of elements past the place that `indices` name.
         self.buffer, self.indices, self.further = buffer, indices, further
+        self.is_element = not any(isinstance(index, slice | Range) for index in indices)
 
     def _starts(self) -> list[Index]:
         return [index_of(self.buffer.library, _bounds(index)[0]) for index in self.indices]
 
     @property
     def address(self) -> BufferPlace:
-        buffer, library = self.buffer, self.buffer.library
-        buffers, starts, sizes = library.buffers, self._starts(), buffer.sizes()
-        if sizes is None or len(starts) > len(sizes):
+        buffer, starts, sizes = self.buffer, self._starts(), self.buffer.sizes()
+        buffers = buffer.buffers
+        if len(starts) > len(sizes):
             offset: Index = None if any(start != 0 for start in starts) else 0
         else:
             offset = buffers.flat_index(starts, sizes, buffers.dense_strides(sizes))
-        offset = buffers.add(offset, index_of(library, self.further))
-        return BufferPlace(
-            buffer.value, buffers.value(buffers.pointer_offset(offset, buffer.dtype))
-        )
+        offset = buffers.add(offset, index_of(buffer.library, self.further))
+        return buffers.place(buffer.value, buffer.dtype, offset)
 
-    def extents(self) -> list[Index] | None:
-        """The extent along each axis. `None` for a single element, which has none of its own."""
-        library, sizes = self.buffer.library, self.buffer.sizes()
+    def extents(self) -> list[Index]:
+        """The extent along each axis. Empty for a single element, which has none of its own."""
+        buffer, sizes, extents = self.buffer, self.buffer.sizes(), list[Index]()
         if not self.indices:
             return sizes or [None]
-        if not any(isinstance(index, slice | Range) for index in self.indices):
-            return None
-        extents: list[Index] = []
+        if self.is_element:
+            return []
         for at, (index, start) in enumerate(zip(self.indices, self._starts(), strict=True)):
-            size, stop = sizes[at] if sizes and at < len(sizes) else None, _bounds(index)[1]
-            end = size if stop is None else index_of(library, stop)
+            size, stop = sizes[at] if at < len(sizes) else None, _bounds(index)[1]
+            end = size if stop is None else index_of(buffer.library, stop)
             is_slice = isinstance(index, slice | Range)
-            extents.append(library.buffers.subtract(end, start) if is_slice else 1)
+            extents.append(buffer.buffers.subtract(end, start) if is_slice else 1)
         return extents
 
-    def as_end(self, extents: Sequence[Index] | None) -> Region:
+    def as_end(self, extents: Sequence[Index]) -> CopyEnd:
         """The region as an end of a copy. `extents` are those of its last axes."""
-        library, sizes = self.buffer.library, self.buffer.sizes()
-        pointer = library.builder.addptr(*self.address)
-        if not (sizes and extents) or len(self.indices) not in (0, len(sizes)):
-            return Region(pointer, None)
-        padded = [*[1] * len(sizes), *extents][-max(len(sizes), len(extents)) :]
-        if len(padded) > len(sizes):
-            return Region(pointer, None)
-        starts, strides = self._starts() or [0] * len(sizes), library.buffers.dense_strides(sizes)
-        return Region(pointer, list(map(Axis, starts, padded, sizes, strides)))
+        buffers, sizes = self.buffer.buffers, self.buffer.sizes()
+        pointer = buffers.builder.addptr(*self.address)
+        if not 0 < len(extents) <= len(sizes) or len(self.indices) not in (0, len(sizes)):
+            return CopyEnd(pointer, None)
+        padded = [*[1] * (len(sizes) - len(extents)), *extents]
+        starts, strides = self._starts() or [0] * len(sizes), buffers.dense_strides(sizes)
+        return CopyEnd(pointer, list(map(Axis, starts, padded, sizes, strides)))
 
     def parts(self) -> Sequence[object]:
         return [self.buffer]

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
 
+from ptoas_check.frontends.common.surface import literal_kind
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.kernel import KernelValue, Variable
-from ptoas_check.frontends.static.library import TypeName
+from ptoas_check.frontends.static.library import Library, TypeName
 from ptoas_check.frontends.static.objects import Model
 from ptoas_check.frontends.static.regions import before
+from ptoas_check.frontends.tilelang.buffers import Buffers
 from ptoas_check.frontends.tilelang.static.objects import BufferRegion
 from ptoas_check.validator.ir.core import Value
-
-if TYPE_CHECKING:
-    from ptoas_check.frontends.tilelang.static.library import TileLangLibrary
 
 
 class Loaded(KernelValue):
@@ -29,44 +27,42 @@ class Slot(Variable):
     """The variable that `alloc_var` gives. `is_checked` says whether stores must have its type."""
 
     def __init__(
-        self, library: TileLangLibrary, holds: TypeName, name: str | None, is_checked: bool
+        self, library: Library, holds: TypeName, name: str | None = None, is_checked: bool = False
     ) -> None:
         self._library, self._holds, self._is_checked = library, holds, is_checked
         self._variable = library.builder.declare(holds.type, name)
         self.frame = library.machine.frame
 
     def load(self) -> KernelValue:
-        value = self._library.buffers.read(self._variable)
+        value = Buffers(self._library.session).read(self._variable)
         value.origin = self._holds.label
         return Loaded(value, self)
 
     def store(self, value: object, node: ast.expr) -> None:
         library, variable = self._library, self._variable
-        machine, type = library.machine, variable.type
+        machine, builder, type = library.machine, library.builder, variable.type
         if self._is_checked and isinstance(value, int | float):
-            element = library.surface.literals.get("int" if isinstance(value, int) else "float")
+            element = library.surface.literals.get(literal_kind(value))
             value = arithmetic.typed(machine, value, element)
-        if self._is_checked and isinstance(value, KernelValue):
+        given = value if isinstance(value, KernelValue) else None
+        if given and self._is_checked:
             variable.name = machine.scope.file.short_text(node)
-            library.write(variable, value.value, node)
-        elif type and isinstance(value, KernelValue) and value.kind == type.kind == "ptr":
-            pointer = library.builder.value("pto.castptr", [value.value], type)
-            library.builder.write(variable, pointer)
-        elif (
-            type
-            and type.kind == "scalar"
-            and not (isinstance(value, KernelValue) and value.is_register)
-        ):
-            library.builder.write(variable, arithmetic.as_scalar(machine, value, type))
+            with library.checking():
+                Buffers(library.session).write(variable, given.value, machine.site(node))
+        elif given and type and given.kind == type.kind == "ptr":
+            builder.write(variable, builder.value("pto.castptr", [given.value], type))
+        elif type and type.kind == "scalar" and not (given and given.is_register):
+            builder.write(variable, arithmetic.as_scalar(machine, value, type))
         else:
             machine.escape(value)
-            if isinstance(value, KernelValue) and value.value.type != type:
+            if given and given.value.type != type:
                 variable.type = None  # a dtype cannot tell a scalar from a register of one lane
             self.forget()
 
-    def forget(self) -> None:
-        machine = self._library.machine
-        machine.builder.write(self._variable, machine.opaque(self._variable.type).value)
+    def forget(self) -> Slot:
+        builder = self._library.builder
+        builder.write(self._variable, builder.unknown(self._variable.type))
+        return self
 
     def on_escape(self) -> None:
         self._library.builder.opaque([self.load().value])
@@ -100,7 +96,7 @@ class Registers(Model):
 
     is_data = True
 
-    def __init__(self, library: TileLangLibrary, holds: TypeName) -> None:
+    def __init__(self, library: Library, holds: TypeName) -> None:
         self._library, self._holds = library, holds
         self._declaration = library.builder.create("var.declare", (), [holds.type])
         self._slots: dict[tuple[object, ...], Slot] = {}
@@ -108,15 +104,11 @@ class Registers(Model):
 
     def _slot(self, index: object) -> Slot:
         machine = self._library.machine
-        key = tuple(
-            arithmetic.constant(machine, part)
-            for part in (index if type(index) is tuple else [index])
-        )
+        parts = index if type(index) is tuple else (index,)
+        key = tuple(arithmetic.constant(machine, part) for part in parts)
         if self._has_escaped or not all(isinstance(at, int) and at >= 0 for at in key):
             self.on_escape()
-            slot = self._new_slot()
-            slot.forget()
-            return slot
+            return self._new_slot().forget()
         if key not in self._slots:
             with before(machine, self._declaration):
                 self._slots[key] = self._new_slot()
@@ -126,7 +118,7 @@ class Registers(Model):
         """A slot is declared at the array's place, so that its use is a use of the array."""
         builder = self._library.builder
         here, builder.span = builder.span, self._declaration.span
-        slot = Slot(self._library, self._holds, None, is_checked=True)
+        slot = Slot(self._library, self._holds, is_checked=True)
         builder.span = here
         return slot
 

@@ -1,7 +1,5 @@
 """TIR's operators on scalars, as `arith` and `math` ops. Integers are signless in the IR."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -48,18 +46,12 @@ COMPARISONS = {
     "GT": ("sgt", "ugt", "ogt"),
     "GE": ("sge", "uge", "oge"),
 }
+_SAME_NAME = "ceil copysign cos erf exp exp2 floor log log1p log2 rsqrt sin sqrt tanh trunc"
 FLOAT_FUNCTIONS = {
+    **{f"tirx.{name}": f"math.{name}" for name in _SAME_NAME.split()},
     "tirx.fabs": "math.absf",
-    "tirx.nearbyint": "math.roundeven",
-    **{
-        f"tirx.{name}": f"math.{name}"
-        for name in (
-            *("ceil", "cos", "erf", "exp", "exp2", "floor", "log", "log1p", "log2"),
-            *("rsqrt", "sin", "sqrt", "tanh", "trunc"),
-        )
-    },
-    "tirx.copysign": "math.copysign",
     "tirx.fmod": "arith.remf",
+    "tirx.nearbyint": "math.roundeven",
     "tirx.pow": "math.powf",
 }
 
@@ -90,7 +82,7 @@ def binary(builder: Builder, operator: str, kind: int, lhs: Value, rhs: Value) -
         name = "cmpf" if kind == FLOAT else "cmpi"
         return builder.compare(COMPARISONS[operator][kind], lhs, rhs, name)
     if (op := BINARY[operator][kind]) is None:
-        return builder.opaque([lhs, rhs], [lhs.type]).results[0]
+        return builder.unknown(lhs.type, [lhs, rhs])
     if operator == "FloorMod" and kind == SIGNED:
         return floor_mod(builder, lhs, rhs)
     return builder.arith(op, lhs, rhs)
@@ -120,20 +112,20 @@ def convert(builder: Builder, value: Value, source: Number, target: Number) -> V
     return builder.value(f"arith.{name}", [value], target.type)
 
 
+def bitcast(builder: Builder, value: Value, type: Type) -> Value:
+    return value if value.type == type else builder.value("arith.bitcast", [value], type)
+
+
 def repacked(
     builder: Builder, parts: list[Value], source: Number, target: Number, skipped: int
 ) -> Value:
     """The bits of `parts`, lowest first and less the `skipped` ones, as one value of `target`."""
-
-    def bitcast(value: Value, type: Type) -> Value:
-        return value if value.type == type else builder.value("arith.bitcast", [value], type)
-
     if source.bits == target.bits:
-        return bitcast(parts[0], target.type)
+        return bitcast(builder, parts[0], target.type)
     narrow, wide = scalar(f"i{source.bits}"), scalar(f"i{max(source.bits, target.bits)}")
-    bits, *higher = (builder.cast(bitcast(part, narrow), wide, False) for part in parts)
+    bits, *higher = (builder.cast(bitcast(builder, part, narrow), wide, False) for part in parts)
     for position, part in enumerate(higher, 1):
         shifted = builder.arith("shli", part, builder.constant(position * source.bits, wide))
         bits = builder.arith("ori", bits, shifted)
     bits = builder.arith("shrui", bits, builder.constant(skipped, wide))
-    return bitcast(builder.cast(bits, scalar(f"i{target.bits}")), target.type)
+    return bitcast(builder, builder.cast(bits, scalar(f"i{target.bits}")), target.type)

@@ -2,24 +2,22 @@
 
 from typing import Any
 
-from ptoas_check.frontends.tilelang.tir.arithmetic import UNSIGNED, number_of
-from ptoas_check.frontends.tilelang.tir.expressions import TirValues
+from ptoas_check.frontends.tilelang.tir.arithmetic import UNSIGNED
+from ptoas_check.frontends.tilelang.tir.expressions import TirValues, number_for
 from ptoas_check.validator.ir.core import Attribute, Value
 
 ASSERTIONS = ("tl.device_assert", "tl.device_assert_with_msg")
 PRINTS = ("debug_print_msg", "debug_print_var", "debug_print_buffer_value")
 
 
-def assertion(values: TirValues, node: Any) -> list[Value]:
+def assertion(values: TirValues, node: Any) -> None:
     condition, *message = node.args
     # TileLang appends a stack of macros, where a diagnostic has the source line itself.
     text = str(message[0].value).partition("\n  at ")[0].strip() if message else ""
-    return values.builder.create(
-        "tl.assert", [values.condition(condition)], (), {"text": text}
-    ).results
+    values.builder.create("tl.assert", [values.condition(condition)], (), {"text": text})
 
 
-def print_call(values: TirValues, node: Any) -> list[Value] | None:
+def print_call(values: TirValues, node: Any) -> None:
     """The operands are the index of an element, if it is one, and the value, if there is one."""
     _, message, *rest = node.args
     text, operands = str(message.value), list[Value]()
@@ -30,8 +28,6 @@ def print_call(values: TirValues, node: Any) -> list[Value] | None:
         operands.append(values.integer(index))
     attributes: dict[str, Attribute] = {"text": text}
     for shown in rest:
-        if (number := number_of(str(shown.dtype))) is None:
-            return None
-        operands.append(values.number(shown, number))
+        operands.append(values.number(shown, number := number_for(shown.dtype)))
         attributes["signedness"] = "unsigned" if number.kind == UNSIGNED else "signed"
-    return values.builder.create("tl.print", operands, (), attributes).results
+    values.builder.create("tl.print", operands, (), attributes)

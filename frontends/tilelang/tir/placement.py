@@ -4,12 +4,18 @@ The merge adds a buffer's start to each offset, and changes nothing else. So the
 and after it pair up in order. A start alone would not tell the buffer, as buffers share addresses.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
-from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, literal, nodes_in, tirx
+from ptoas_check.frontends.tilelang.tir.nodes import (
+    bits_of,
+    callee,
+    length_of,
+    literal,
+    nodes_in,
+    scope_of,
+    tirx,
+)
 
 _UB = "shared.dyn"
 
@@ -22,39 +28,30 @@ class PlacedBuffer(NamedTuple):
     versions: int
 
 
-class Placed(NamedTuple):
-    buffer: PlacedBuffer
-    #: From the buffer's start, in the elements of the access.
-    offset: Any
-    #: Held because the identity of a freed node is used again.
-    node: Any
-
-
-def placement(versioned: Any, unmerged: Any, merged: Any) -> dict[int, Placed]:
-    """Where each pointer into UB and each store there lies, by its identity in `merged`."""
+def placement(versioned: Any, unmerged: Any, merged: Any) -> dict[Any, tuple[PlacedBuffer, Any]]:
+    """The buffer of each pointer into UB and each store there, and its offset in that buffer."""
     versions = {
         data.name: literal(count) or 1
         for node in _nodes(versioned, tirx.AttrStmt)
         if node.attr_key == "tl.buffer_version"
         for data, count in node.node.items()
     }
-    buffers = {identity(it.buffer.data): it.buffer for it in _nodes(unmerged, tirx.AllocBuffer)}
+    buffers = {node.buffer.data: node.buffer for node in _nodes(unmerged, tirx.AllocBuffer)}
     before, after = _accesses(unmerged), _accesses(merged)
     if len(before) != len(after):  # a later pass has joined two conditions that hold a pointer
         return {}
-    places: dict[int, Placed] = {}
+    places = {}
     for (_, data, _), (node, merged_data, offset) in zip(before, after, strict=True):
         split = (0, offset) if data.name == merged_data.name else _split(offset)
-        if split and (buffer := buffers.get(identity(data))) and (size := _size(buffer)):
+        if split and (buffer := buffers.get(data)) and length_of(buffer):
+            size = math.ceil(length_of(buffer) * bits_of(buffer) / 8)
             held = PlacedBuffer(buffer.name, split[0], size, versions.get(data.name, 1))
-            places[identity(node)] = Placed(held, split[1], node)
+            places[node] = held, split[1]
     return places
 
 
 def _nodes(module: Any, kind: type) -> list[Any]:
-    return [
-        node for function in module.functions.values() for node in nodes_in(function.body, kind)
-    ]
+    return [node for kernel in module.functions.values() for node in nodes_in(kernel.body, kind)]
 
 
 def _accesses(module: Any) -> list[tuple[Any, Any, Any]]:
@@ -69,13 +66,7 @@ def _accesses(module: Any) -> list[tuple[Any, Any, Any]]:
 
     for _, function in sorted(module.functions.items(), key=lambda pair: pair[0].name_hint):
         tirx.stmt_functor.ir_transform(function.body, None, note, ["tirx.BufferStore", "tirx.Call"])
-    return [it for it in accesses if getattr(it[1].type_annotation, "storage_scope", "") == _UB]
-
-
-def _size(buffer: Any) -> int:
-    """In bytes, or 0 if it is not a constant."""
-    count = math.prod(literal(size) or 0 for size in buffer.shape)
-    return math.ceil(count * int(buffer.dtype.lanes * buffer.dtype.bits) / 8)
+    return [access for access in accesses if scope_of(access[1]) == _UB]
 
 
 def _split(offset: Any) -> tuple[int, Any] | None:

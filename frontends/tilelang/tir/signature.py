@@ -1,47 +1,43 @@
-"""A TIR function's parameters, and the sizes that a call's tensors give its shape variables."""
+"""A TIR function's parameters, and how the sizes of tensors follow from its variables and back."""
 
 import math
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from tilelang import tvm
 
-from ptoas_check.frontends.tilelang.tir.nodes import identity, literal, nodes_in, tirx
+from ptoas_check.frontends.tilelang.tir.nodes import bits_of, literal, nodes_in, tirx
 
-#: The value of each variable, by its identity.
-Sizes = dict[int, int]
+#: The value of each variable.
+Sizes = dict[Any, int]
 
 
 class TirSignature:
     def __init__(self, function: Any) -> None:
-        buffers = function.buffer_map
-        self.name = str(function.attrs.get("global_symbol", "main")) if function.attrs else "main"
+        self.name = str((function.attrs or {}).get("global_symbol", "main"))
         #: A buffer or a variable for each of the author's parameters.
-        self.parameters = [buffers.get(handle, handle) for handle in function.params]
-        variables = {
-            identity(variable): variable
-            for buffer in self.parameters
-            if isinstance(buffer, tirx.Buffer)
-            for size in (*buffer.shape, *buffer.strides)
-            if literal(size) is None
-            for variable in nodes_in(size, tirx.Var)
-        }
-        own = set(map(identity, self.parameters))
+        self.parameters = [function.buffer_map.get(handle, handle) for handle in function.params]
+        #: The parameters that are buffers, by position.
+        self.buffers: dict[int, Any] = {}
+        variables: dict[Any, None] = {}
+        for at, buffer in enumerate(self.parameters):
+            if isinstance(buffer, tirx.Buffer):
+                self.buffers[at] = buffer
+                for size in (*buffer.shape, *buffer.strides):
+                    variables |= dict.fromkeys(nodes_in(size, tirx.Var))
         #: The variables in shapes and strides that are no parameters, in order of appearance.
-        self.symbols = [variable for key, variable in variables.items() if key not in own]
+        self.symbols = [variable for variable in variables if variable not in set(function.params)]
 
     @cached_property
     def strided(self) -> set[int]:
         """The positions of the buffers whose elements need not lie row by row."""
-        buffers = (it for it in enumerate(self.parameters) if isinstance(it[1], tirx.Buffer))
-        return {at for at, buffer in buffers if _is_strided(buffer)}
+        return {at for at, buffer in self.buffers.items() if _is_strided(buffer)}
 
     def sizes(self, arguments: Sequence[Any]) -> Sizes:
         """Fits tensors and numbers to the parameters. An argument of `None` gives no size."""
-        if len(arguments) != len(self.parameters):
-            count = len(self.parameters)
+        if len(arguments) != (count := len(self.parameters)):
             counts = f"{count} argument{'s' * (count != 1)}, not {len(arguments)}"
             raise ValueError(f"`{self.name}` takes {counts}")
         sizes: Sizes = {}
@@ -54,27 +50,54 @@ class TirSignature:
             elif getattr(given, "shape", ()):
                 raise ValueError(f"`{parameter.name}` needs a number, not a tensor")
             elif hasattr(given, "__index__") and "float" not in str(parameter.dtype):
-                sizes[identity(parameter)] = int(given)
+                sizes[parameter] = int(given)
         # Plain variables come first, since the other expressions may need them.
-        for expression, actual, what in sorted(equations, key=lambda it: not _is_variable(it[0])):
+        equations.sort(key=lambda equation: not isinstance(equation[0], tirx.Var))
+        for expression, actual, what in equations:
             _solve(expression, actual, sizes)
             if (expected := evaluate(expression, sizes)) not in (actual, None):
                 raise ValueError(f"{what} must be {expected}, but it is {actual}")
         return sizes
 
+    def tensor_layout(
+        self, position: int, numbers: Mapping[int, float]
+    ) -> tuple[list[int], list[int], int] | None:
+        """The shape, the strides in bytes and the item size of a parameter, if it has a shape.
 
-def _is_variable(expression: Any) -> bool:
-    return isinstance(expression, tirx.Var)
+        `numbers` has the values of scalar parameters and shape variables, by their position in the
+        translated function. Raises what `tensor_shape` raises.
+        """
+        if (buffer := self.buffers.get(position)) is None:
+            return None
+        variables = [*self.parameters, *self.symbols]
+        sizes = {variables[at]: int(number) for at, number in numbers.items()}
+        shape, itemsize = tensor_shape(buffer, sizes), max(bits_of(buffer) // 8, 1)
+        # A stride that nothing fixes is that of a dense tensor.
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        for axis, stride in enumerate(buffer.strides):
+            if count := evaluate(stride, sizes):
+                strides[axis] = count // numbers_per_byte(buffer)
+        return shape, [max(stride, 1) * itemsize for stride in strides], itemsize
+
+
+def tensor_shape(buffer: Any, sizes: Sizes) -> list[int]:
+    """The shape of a tensor for a buffer. Raises `KeyError` with the name of a missing variable."""
+    shape = []
+    for size in buffer.shape:
+        if (count := evaluate(size, sizes)) is None:
+            unknown = (variable for variable in nodes_in(size, tirx.Var) if variable not in sizes)
+            raise KeyError(next(unknown, buffer).name)
+        shape.append(count)
+    return shape and [*shape[:-1], shape[-1] // numbers_per_byte(buffer)]
 
 
 def _is_strided(buffer: Any) -> bool:
     analyzer, shape = tvm.arith.Analyzer(), list(buffer.shape)
-    return not all(
-        analyzer.can_prove_equal(
-            stride, math.prod(shape[axis + 1 :], start=tirx.const(1, stride.dtype))
-        )
-        for axis, stride in enumerate(buffer.strides)
-    )
+    for axis, stride in enumerate(buffer.strides):
+        dense = math.prod(shape[axis + 1 :], start=tirx.const(1, stride.dtype))
+        if not analyzer.can_prove_equal(stride, dense):
+            return True
+    return False
 
 
 def _equations(buffer: Any, given: Any) -> Iterator[tuple[Any, int, str]]:
@@ -87,14 +110,15 @@ def _equations(buffer: Any, given: Any) -> Iterator[tuple[Any, int, str]]:
     if len(shape) != len(buffer.shape):
         counts = f"{len(buffer.shape)} dimensions, but it has {len(shape)}"
         raise ValueError(f"`{buffer.name}` must have {counts}")
-    strides = _strides(given)
+    is_torch = hasattr(given, "stride")
+    strides = [*given.stride()] if is_torch else [step // given.itemsize for step in given.strides]
     if packing > 1 and shape:
         shape[-1] *= packing * given.itemsize
         strides[:-1] = [stride * packing * given.itemsize for stride in strides[:-1]]
     for axis, (size, actual) in enumerate(zip(buffer.shape, shape, strict=True)):
         yield size, actual, f"dimension {axis} of `{buffer.name}`"
     for axis, (stride, actual) in enumerate(zip(buffer.strides, strides, strict=False)):
-        if _is_variable(stride) or (shape[axis] > 1 and all(shape)):  # else it is never used
+        if isinstance(stride, tirx.Var) or (shape[axis] > 1 and all(shape)):  # else it is not used
             yield stride, actual, f"stride {axis} of `{buffer.name}`"
 
 
@@ -103,38 +127,24 @@ def wrong_dtype(buffer: Any, given: Any) -> ValueError:
     return ValueError(f"`{buffer.name}` must hold {buffer.dtype}, but it holds {held}")
 
 
-def _strides(given: Any) -> list[int]:
-    if hasattr(given, "stride"):
-        return list(given.stride())
-    return [stride // given.itemsize for stride in given.strides]
-
-
 def numbers_per_byte(buffer: Any) -> int:
     """How many numbers a buffer packs in a byte: two for FP4, and else one."""
-    is_bool = str(buffer.dtype) == "bool"
-    return 1 if is_bool else max(8 // int(buffer.dtype.bits * buffer.dtype.lanes), 1)
+    return 1 if str(buffer.dtype) == "bool" else max(8 // bits_of(buffer), 1)
 
 
 def _solve(expression: Any, actual: int, sizes: Sizes) -> None:
     """Finds the one unknown variable of an expression that is linear in it."""
-    unknown = {identity(variable) for variable in nodes_in(expression, tirx.Var)} - sizes.keys()
-    if len(unknown) != 1:
+    if len(unknown := set(nodes_in(expression, tirx.Var)) - sizes.keys()) != 1:
         return
-    (key,) = unknown
-    at_zero, at_one = (evaluate(expression, {**sizes, key: size}) for size in (0, 1))
+    (variable,) = unknown
+    at_zero, at_one = (evaluate(expression, {**sizes, variable: size}) for size in (0, 1))
     if at_zero is not None and at_one is not None and at_one != at_zero:
-        sizes[key] = (actual - at_zero) // (at_one - at_zero)
+        sizes[variable] = (actual - at_zero) // (at_one - at_zero)
 
 
 def evaluate(expression: Any, sizes: Sizes) -> int | None:
-    if (known := literal(expression)) is not None:
-        return known
-    if _is_variable(expression):
-        return sizes.get(identity(expression))
-    variables = [
-        variable for variable in nodes_in(expression, tirx.Var) if identity(variable) in sizes
-    ]
-    numbers = {
-        variable: tirx.const(sizes[identity(variable)], variable.dtype) for variable in variables
-    }
+    if isinstance(expression, tirx.Var | tirx.IntImm):
+        return sizes.get(expression, literal(expression))
+    known = sizes.keys() & set(nodes_in(expression, tirx.Var))
+    numbers = {variable: tirx.const(sizes[variable], variable.dtype) for variable in known}
     return literal(tvm.arith.Analyzer().simplify(tirx.stmt_functor.substitute(expression, numbers)))

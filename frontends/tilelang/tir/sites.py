@@ -14,25 +14,29 @@ from tilelang import ir
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.runtime.call_sites import IndexedFile, SourceCall, indexed_file
-from ptoas_check.frontends.tilelang.tir.nodes import callee, identity, tirx
+from ptoas_check.frontends.tilelang.tir.nodes import callee, tirx
 from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.source import Source
 
 _Node = TypeVar("_Node", bound=ast.expr)
 _MOST_RECORDED = 50_000
 _UNKNOWN = Span("<TIR>", 1)
-# Each entry holds its node too, since the identity of a freed node is used again.
-_RECORDED: OrderedDict[int, tuple[Any, SourceCall]] = OrderedDict()
+_RECORDED: OrderedDict[Any, SourceCall] = OrderedDict()
 
 
 def record(node: Any, written: SourceCall) -> None:
-    _RECORDED[identity(node)] = node, written
+    _RECORDED[node] = written
     if len(_RECORDED) > _MOST_RECORDED:
         _RECORDED.popitem(last=False)
 
 
 def recorded(node: Any) -> SourceCall | None:
-    return entry[1] if (entry := _RECORDED.get(identity(node))) else None
+    return _RECORDED.get(node)
+
+
+def site_of(node: Any, line: Span) -> Site:
+    """Where the guard saw a node being built, or else `line`."""
+    return _RECORDED[node].site if node in _RECORDED else Site(line)
 
 
 def statement_span(statement: Any) -> Span | None:
@@ -75,11 +79,8 @@ class SiteFinder:
         inner = callee(node.value).rpartition(".")[2]
         for home in filter(None, (file, indexed_file(self._kernel.path))):
             given = [_argument(call, macro, node.var.name) for call in _calls(home)[macro.name]]
-            written = [argument for argument in given if argument]
-            calls: list[ast.expr] = [
-                it for it in written if isinstance(it, ast.Call) and called_name(it) == inner
-            ]
-            if written:
+            if written := [node for node in given if node]:
+                calls: list[ast.expr] = [node for node in written if node in _calls(home)[inner]]
                 return home.line_span(self._next(calls or written).lineno)
         return line
 
@@ -130,12 +131,12 @@ def _functions(file: IndexedFile) -> dict[int, ast.FunctionDef]:
 @lru_cache(maxsize=4096)
 def _last_line(file: IndexedFile, line: int) -> int:
     """Where the calls that start on a line end."""
-    return max((it.end_lineno or line for it in file.calls if it.lineno == line), default=line)
+    return max((c.end_lineno or line for c in file.calls if c.lineno == line), default=line)
 
 
 def _around_macro(file: IndexedFile, line: int, calls: list[ast.Call]) -> list[ast.Call]:
     """The calls that take the result of the macro which ends on this line."""
-    macros = {it.name for it in _functions(file).values() if it.body[-1].lineno == line}
+    macros = {macro.name for macro in _functions(file).values() if macro.body[-1].lineno == line}
     inner = {call for name in macros for call in _calls(file)[name]}
     return [call for call in calls if not inner.isdisjoint(call.args)]
 

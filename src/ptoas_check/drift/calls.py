@@ -24,15 +24,15 @@ from ptoas_check.validator.settings import Settings
 
 class FoundCall(NamedTuple):
     function: SurfaceFunction
-    #: The arguments that are no operands of the op.
-    options: dict[CallParameter, object]
+    #: For each parameter in order, its argument if that is no operand of the op.
+    options: Sequence[object]
 
-    def arguments(self, op: Operation) -> dict[CallParameter, object]:
+    def arguments(self, op: Operation) -> dict[str, object]:
         given = {
-            parameter: _operands(op, parameter) or self.options.get(parameter)
-            for parameter in self.function.parameters
+            parameter.name: _operands(op, parameter) or option
+            for parameter, option in zip(self.function.parameters, self.options, strict=True)
         }
-        return {parameter: value for parameter, value in given.items() if value is not None}
+        return {name: value for name, value in given.items() if value is not None}
 
 
 def call_for(op: Operation, surface: Surface, settings: Settings) -> FoundCall | None:
@@ -42,7 +42,7 @@ def call_for(op: Operation, surface: Surface, settings: Settings) -> FoundCall |
     key = op.name, op.roles, op.target, *op.attributes.items(), *values
     if key not in known:
         calls = (
-            FoundCall(function, dict(zip(function.parameters, options, strict=True)))
+            FoundCall(function, options)
             for function in surface.functions_for(op.name)
             for options in product(
                 *(_options(op, function, p, surface) for p in function.parameters)
@@ -100,7 +100,7 @@ def _builds(call: FoundCall, op: Operation, surface: Surface, settings: Settings
     if any(f"{name}({element})" in surface.differences for element in elements):
         return False
     session = Session(settings, surface.language)
-    keywords = {p.name: Argument(_detached(value)) for p, value in call.arguments(op).items()}
+    keywords = {key: Argument(_detached(value)) for key, value in call.arguments(op).items()}
     with session.intercepting() as faults:
         translate(session, Call(name, (), keywords, Site(op.span, target=op.target)))
     built = [made for made in session.builder.top.operations if surface.rules.op(made.name)]

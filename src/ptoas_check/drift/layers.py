@@ -73,14 +73,14 @@ def _lowered(path: Path, settings: Settings) -> LayerVerdict:
 
 
 def _through_pass(path: Path, settings: Settings) -> LayerVerdict | None:
-    from ptoas_check.frontends.tilelang.verify import check_written
+    from ptoas_check.frontends.tilelang.verify import KernelCheck
 
     with _quietly():
         try:
             kernel = runpy.run_path(str(path))["kernel"]
         except Exception:  # unguarded, TileLang refuses some kernels as it builds them
             return None
-        return _verdict(check_written(kernel, settings)[0])
+        return _verdict(KernelCheck(kernel, settings).written())
 
 
 @contextlib.contextmanager

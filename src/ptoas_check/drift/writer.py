@@ -165,10 +165,10 @@ class _Writer(ABC):
             raise _InexpressibleError
         rule, function, given = self.surface.rules.ops[op.name], call.function, call.arguments(op)
         self._needs_constants = rule.is_logical
-        texts = {parameter.name: self._text(value) for parameter, value in given.items()}
-        for parameter, value in given.items():
+        texts = {key: self._text(value) for key, value in given.items()}
+        for key, value in given.items():
             if self.indexes_buffers and isinstance(value, Value) and value.kind == "ptr":
-                texts[parameter.name] += f"[{texts.pop(OFFSET, 0)}]"
+                texts[key] += f"[{texts.pop(OFFSET, 0)}]"
         targets = self._name(op.results)
         if function.updates:  # the function changes a variable in place
             (variable,), targets = targets, []

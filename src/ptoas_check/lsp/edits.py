@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ptoas_check.frontends.common.surface import LANGUAGES, surface_for
+from ptoas_check.frontends.common.surface import LANGUAGES, parameter_for, surface_for
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.validator.diagnostics.model import (
@@ -84,7 +84,7 @@ class EditWriter:
                 names = [parameter.name for parameter in function.parameters]
                 given = dict(zip(names, call.args, strict=False))
                 given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
-                if (parameter := function.parameter(role)) and parameter.name in given:
+                if (parameter := parameter_for(function, role)) and parameter.name in given:
                     return given[parameter.name]
         return None
 

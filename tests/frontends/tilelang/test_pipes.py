@@ -125,7 +125,7 @@ SIMT = "for i in T.Parallel(64):\n    floats[i] = floats[i] * 2"
     ids=["cube", "SIMT", "copy", "fill"],
 )
 def test_what_no_rule_covers_is_not_clean(text, part, reason, tmp_path):
-    for report in static(text), verify.check_written(built(tmp_path, text), MEASURED)[0]:
+    for report in static(text), verify.KernelCheck(built(tmp_path, text), MEASURED).written():
         assert report.diagnostics == ()
         assert [(gap.span.line, reason in gap.reason) for gap in report.unchecked] == [
             (line_of(text, part), True)

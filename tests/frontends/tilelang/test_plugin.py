@@ -11,7 +11,7 @@ from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Collector, GuardError, KernelWarning
 from ptoas_check.frontends.tilelang import plugin
 from ptoas_check.frontends.tilelang.lowered import Lowered
-from ptoas_check.frontends.tilelang.verify import check_written
+from ptoas_check.frontends.tilelang.verify import KernelCheck
 from tests.frontends.kernels import (
     MEASURED,
     brief,
@@ -192,7 +192,7 @@ def test_an_unused_register_is_a_warning_in_every_layer(call, code, tmp_path):
     with pytest.warns(KernelWarning, match="nothing uses this register"):
         assert compiled(tmp_path / "guarded", text) == ()
     function = built(tmp_path, text)
-    assert brief(check_written(function, MEASURED)[0].diagnostics) == marked(text)
+    assert brief(KernelCheck(function, MEASURED).written().diagnostics) == marked(text)
     source = lowered(function)
     assert "spare" not in source
 

@@ -38,7 +38,7 @@ def kernel(body, target="pto", before="", **parts):
 
 
 def passed(folder, text, compiler, settings=MEASURED):
-    return verify.check_written(built(folder, text), settings._replace(compiler=compiler))[0]
+    return verify.KernelCheck(built(folder, text), settings._replace(compiler=compiler)).written()
 
 
 def lowered_with_plugin(folder, text, target):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ptoas_check.frontends.tilelang.verify import check_written
+from ptoas_check.frontends.tilelang.verify import KernelCheck
 from tests.frontends.kernels import MEASURED, brief, marked, static, tilelang
 from tests.frontends.lowering import built
 
@@ -57,6 +57,6 @@ BODIES = {
 @pytest.mark.parametrize("name", BODIES)
 def test_the_pass_agrees_with_the_static_check(name, tmp_path):
     text = tilelang(BODIES[name])
-    report, _ = check_written(built(tmp_path, text), MEASURED)
+    report = KernelCheck(built(tmp_path, text), MEASURED).written()
     assert brief(report.diagnostics) == marked(text) == brief(static(text).diagnostics)
     assert report.unchecked == ()
