@@ -26,7 +26,6 @@ ABSENT = _Absent()
 #: The functions that the environment has as methods, which take the rule set first.
 _BY_VERSION = ("conversion", "physical_conversion", "exists")
 _NO_ANSWER = (ArithmeticError, AttributeError, TypeError, ValueError)
-_INTEGER = re.compile(r"([su]?)i([1-9][0-9]{0,3})")
 _SIGNS = {"s": "signed", "u": "unsigned", "": "signless"}
 
 
@@ -62,7 +61,7 @@ Template = tuple[str | tuple[str, Any], ...]
 @lru_cache(maxsize=256)
 def unlisted_element(name: str) -> SimpleNamespace:
     """The properties of a type that `elements` lacks. MLIR's own, such as `si64`, have theirs."""
-    if integer := _INTEGER.fullmatch(name):
+    if integer := re.fullmatch(r"([su]?)i([1-9][0-9]{0,3})", name):
         return SimpleNamespace(bits=int(integer[2]), kind="int", sign=_SIGNS[integer[1]], packs=1)
     bits, kind = (64, "float") if name == "f64" else (0, "other")
     return SimpleNamespace(bits=bits, kind=kind, sign="none", packs=1)

@@ -7,13 +7,15 @@ from typing import Any
 
 from ptoas_check.rules.table import Rules
 
-#: A check needs few entries of these tables, so each entry is pickled by itself.
-_LARGE_TABLES = ("ops", "types", "codes", "conversions", "surfaces")
-
 
 def pickled(rules: Rules) -> bytes:
-    tables = vars(rules) | {key: _LazyTable(getattr(rules, key), rules) for key in _LARGE_TABLES}
-    return _dumps(tables)
+    """Changes `rules`: a check needs few entries of a large table, so each is pickled by itself."""
+    large: list[tuple[object, str]] = [(rules.layout, "behaviours")]
+    large += [(surface, "functions") for surface in rules.surfaces.values()]
+    large += [(rules, key) for key in ("ops", "types", "codes", "conversions", "surfaces")]
+    for owner, key in large:
+        setattr(owner, key, _LazyTable(getattr(owner, key), rules))
+    return _dumps(vars(rules))
 
 
 def unpickled(data: bytes) -> Rules:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
-_PIECE = re.compile(r'[%$]\w+\.\.\.|%\w+|"\$\w+"|<\$\w+>|\$\w+|\{|\}\*?|\w+|\s+|.')
+_PIECE = r'[%$]\w+\.\.\.|%\w+|"\$\w+"|<\$\w+>|\$\w+|\{|\}\*?|\w+|\s+|.'
 
 #: The operand types of a custom form: in the order of its text or of the generic form, one type
 #: for all operands and the result, or `A to R`.
@@ -33,7 +33,7 @@ class Group(NamedTuple):
 def pieces_of(text: str) -> Sequence[str | Group]:
     """Raises `ValueError` if the braces do not pair up."""
     open_groups: list[list[str | Group]] = [[]]
-    for piece in _PIECE.findall(text):
+    for piece in re.findall(_PIECE, text):
         if piece == "{":
             open_groups.append([])
         elif piece[0] != "}":

@@ -253,6 +253,11 @@ class Rules:
                 return family
         return None
 
+    def is_complete_for(self, name: str) -> bool:
+        """Whether an op of this name would have a rule, if a version that was run had the op."""
+        is_listed = any(fnmatchcase(name, pattern) for pattern in self.complete)
+        return is_listed and not self.family(name)
+
     def rule(self, code: str) -> "file.RuleModel":
         return self.codes[code]
 

@@ -6,7 +6,6 @@ from typing import Any
 from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.expressions import valued_operands
 from ptoas_check.rules.errors import Path, fault
-from ptoas_check.rules.evaluate import Expression
 from ptoas_check.rules.schema.layout import BehaviourModel, LayoutsModel, Rows
 from ptoas_check.rules.table import OpRule
 
@@ -22,13 +21,16 @@ def compile_layout(context: CompileContext, ops: dict[str, OpRule]) -> LayoutsMo
         context.require(
             [mended.behaviour], layout.behaviours, "behaviour", (*path, "mended", index)
         )
-    behaviours, reading_masks = {}, set()
+    behaviours, reading_masks, version_ranges = {}, set(), set[tuple[str, ...]]()
     for name in layout.behaviours:
         users = [op for op in ops.values() if name in op.behaviours]
         names = {known for op in users for known in context.op_scopes[op.name]}
         names.update(_INSERTED_NAMES if name in layout.inserted.values() else ())
-        behaviours[name] = _behaviour(context, name, names)
-        expressions = _expressions(behaviours[name])
+        behaviour = behaviours[name] = _behaviour(context, name, names)
+        entries: list[Any] = [behaviour, *behaviour.rows, *behaviour.seeds, *behaviour.limits]
+        version_ranges.update(entry.versions for entry in entries)
+        expressions = [entry.when for entry in entries] + [*behaviour.rewritten_by.values()]
+        expressions += [behaviour.all_lanes_mask, behaviour.own_mask, behaviour.chained]
         masks = set(valued_operands(expressions, ["all_active"]))
         read = set(valued_operands(expressions)) - masks
         for op in users:
@@ -48,6 +50,7 @@ def compile_layout(context: CompileContext, ops: dict[str, OpRule]) -> LayoutsMo
             for times, rows in layout.written_widening.items()
         },
         behaviours=behaviours,
+        version_ranges=version_ranges,
         reading_masks=reading_masks,
     )
 
@@ -68,16 +71,6 @@ def _behaviour(context: CompileContext, name: str, names: Collection[str]) -> Be
     return context.compiled(
         written, path, names, name=name, arguments=arguments, rows=rows, mended=mended
     )
-
-
-def _expressions(behaviour: BehaviourModel) -> list[Expression]:
-    return [
-        *(behaviour.when, behaviour.all_lanes_mask, behaviour.own_mask, behaviour.chained),
-        *behaviour.rewritten_by.values(),
-        *(rows.when for rows in behaviour.rows),
-        *(seed.when for seed in behaviour.seeds),
-        *(limit.when for limit in behaviour.limits),
-    ]
 
 
 def _structure(name: str) -> dict[str, Any]:

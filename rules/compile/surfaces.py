@@ -29,11 +29,14 @@ _CALL = {
 def compile_surface(context: CompileContext, language: str) -> SurfaceModel:
     surface, path = context.file.surfaces[language], ("surfaces", language)
     functions: dict[str, list[FunctionModel]] = {}
+    with_defaults: dict[str | None, list[FunctionModel]] = {}
     for name, written in surface.written_functions.items():
         for entry, at in one_or_more(written, (*path, "functions", name)):
             step = partial(_function, context, surface, name, entry, at)
             if function := context.problems.attempt(step):
                 functions.setdefault(name, []).append(function)
+                if function.defaults:
+                    with_defaults.setdefault(function.op, []).append(function)
     vectorised = surface.vectorised.values()
     context.require(vectorised, surface.written_functions, "function", (*path, "vectorised"))
     expansions = {}
@@ -48,7 +51,14 @@ def compile_surface(context: CompileContext, language: str) -> SurfaceModel:
         for name, table in surface.written_words.items()
     }
     return context.compiled(
-        surface, path, _RESULT, functions=functions, words=words, expansions=expansions
+        surface,
+        path,
+        _RESULT,
+        functions=functions,
+        builders={name for name in functions if functions[name][0].op},
+        with_defaults=with_defaults,
+        words=words,
+        expansions=expansions,
     )
 
 

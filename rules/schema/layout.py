@@ -131,5 +131,7 @@ class LayoutsModel(Versioned):
     written_mended: list[MendedModel] = Field([], alias="mended")
     behaviours: dict[str, BehaviourModel] = {}
     widening: Compiled[dict[int, Rows]]
+    #: The `versions` of each behaviour, and of each of its rows, seeds and limits.
+    version_ranges: Compiled[set[tuple[str, ...]]]
     #: The ops whose behaviour depends on whether their mask has every lane on.
     reading_masks: Compiled[set[str]]

@@ -147,6 +147,9 @@ class SurfaceModel(Entry):
         {}, description="What the frontend has and the rules leave out, with the reason."
     )
     functions: Compiled[dict[str, list[FunctionModel]]]
+    #: The functions that build an op, and by op the entries that give it defaults.
+    builders: Compiled[set[str]]
+    with_defaults: Compiled[dict[str, list[FunctionModel]]]
     #: For each table of words, the IR's word for each of the author's.
     words: Compiled[dict[str, dict[object, Template | int]]]
     #: By pair of elements, each op that converts it and the element of that op's result.

@@ -21,7 +21,6 @@ from ptoas_check.validator.verify.unknowns import what_is_unknown
 if TYPE_CHECKING:
     from ptoas_check.validator.diagnostics.explain import Explainer
 
-_VECTOR_PREFIX = "pto.v"
 _MOST_SHARED = 50_000
 _UNUSED = "nothing uses its result, so the compiler may drop it first"
 
@@ -83,12 +82,8 @@ class OpChecker:
         return self._report_op(op, outcome)
 
     def is_missing(self, name: str) -> bool:
-        """Whether a name without a rule is surely no op: all the measured vector ops have rules."""
-        return (
-            self.verifier.is_measured
-            and name.startswith(_VECTOR_PREFIX)
-            and not self.rules.family(name)
-        )
+        """Whether a name without a rule is surely no op."""
+        return self.verifier.is_measured and self.rules.is_complete_for(name)
 
     def declare(self, value: Value, span: Span) -> list[Diagnostic]:
         faults = self.verifier.type_verdict(value.type)

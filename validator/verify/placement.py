@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.analysis.effects import opens_scope, scope_of
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
@@ -14,14 +14,14 @@ _OPENS = ("opens", "isolates")
 
 def analyse(context: Context) -> Iterator[Diagnostic]:
     for op in context.ops:
-        if (place := _place(context, op)) in (*_OPENS, "written"):
+        if (place := scope_of(op, context.rules)) in (*_OPENS, "written"):
             yield from _faults(context, op, place)
         if place == "isolates" and op.regions:
             yield from _capture_faults(context, op)
 
 
 def _faults(context: Context, op: Operation, place: str | None) -> Iterator[Diagnostic]:
-    scope = next((parent for parent in op.ancestors() if _place(context, parent) in _OPENS), None)
+    scope = next((outer for outer in op.ancestors() if opens_scope(outer, context.rules)), None)
     if scope and place in _OPENS and context.settings.stage == "lowering":
         reason = "stands inside another vector scope"
         help = "keep its body, and drop the inner scope"
@@ -43,8 +43,3 @@ def _capture_faults(context: Context, scope: Operation) -> Iterator[Diagnostic]:
             given, used = map(context.spelling.type, (value.type, argument.type))
             words = {"value": f"`{value.name}`", "given": given, "other_given": used}
             yield diagnostic(context.rules, "type-mismatch", scope.span, **words)
-
-
-def _place(context: Context, op: Operation) -> str | None:
-    effects = effects_of(op, context.rules)
-    return effects.scope if effects else None

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, partial
-from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import Check, OpRule, Rules, Signature
@@ -13,9 +12,6 @@ from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import ANY_COMPILER, ASCEND, PTO, Settings
 from ptoas_check.validator.verify.match import Finding, Match, Operand, Query, choose_case
-
-if TYPE_CHECKING:
-    from ptoas_check.rules.schema.surfaces import FunctionModel
 
 _EVERYWHERE = "every known version of PTOAS has this limit"
 _ONE_COMPILER = 'this holds for target="{}" only'
@@ -69,10 +65,7 @@ class OpVerifier:
         self.language: Any = rules.surfaces.get(surface, {})  # TRANSITION
         language = rules.surfaces.get(surface)
         self._lenient_flags = language.set_if_named if language else ()
-        self._with_defaults: dict[str | None, list[FunctionModel]] = {}
-        for function in chain.from_iterable(language.functions.values() if language else ()):
-            if function.defaults:
-                self._with_defaults.setdefault(function.op, []).append(function)
+        self._with_defaults = language.with_defaults if language else {}
         self._every_version = tuple(dict.fromkeys(rules.timeline.equivalents.values()))
         self._checks: dict[tuple[int, str, str | None], tuple[Signature, list[Check]]] = {}
         #: The faults of a type, in any of the rule sets.
