@@ -43,7 +43,7 @@ def translate(kernel: Any, settings: Settings | None) -> tuple[Program, Report]:
 
 
 def _traced_again(kernel: Any) -> str | None:
-    """The text of a fresh trace. PTODSL's cached module has lost the author's lines and names.
+    """Returns the text of a fresh trace. PTODSL's cached module lacks the author's lines.
 
     The kernel's Python may fail this time, or build other ops, if a global has changed.
     """

@@ -22,7 +22,7 @@ from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Report, Span, Unchecked
 from ptoas_check.validator.settings import Settings
 
-# These modules hand a legal kernel to tools and devices, so their errors say nothing of the kernel.
+#: The modules that hand a legal kernel to tools and devices. Their errors say nothing of it.
 _TOOLCHAIN = r"ptodsl\._runtime|tilelang\.(contrib|cache|jit\.adapter)"
 _Located = TypeVar("_Located", Diagnostic, Label, Unchecked)
 

@@ -11,7 +11,7 @@ TRUE_DIVISION, OTHER = "true division", "other"
 
 
 def as_scalar(machine: PyMachine, value: object, type: Type = INDEX) -> Value:
-    """A number of Python's or of the kernel's, or an unknown one, as a scalar of `type`."""
+    """Converts a number of Python's or of the kernel's, or an unknown one, to a `type`."""
     if isinstance(value, int | float):
         return number(machine.builder, value, type)
     if is_scalar(value):

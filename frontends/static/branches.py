@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import LANGUAGES
-from ptoas_check.frontends.common.syntax import PythonFile, called_name
+from ptoas_check.frontends.common.syntax import PythonFile, called_name, descendants
 from ptoas_check.frontends.static.arithmetic import as_condition
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, Symbol
-from ptoas_check.frontends.static.effects import assignments
+from ptoas_check.frontends.static.effects import assignments, root_name
+from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.kernel import Expired, Foldable, KernelValue
 from ptoas_check.frontends.static.objects import Model, Suppressor
 from ptoas_check.frontends.static.regions import Bindings, before, framed
@@ -24,17 +25,12 @@ _CATCH_ALL = {"Exception", "BaseException"}
 #: The errors with which the frontends refuse a kernel.
 _REFUSAL = r"(Assertion|Internal|MLIR|Runtime|TVM|Type|Value)Error"
 
-
-class Path(NamedTuple):
-    run: Callable[[], Exit | None]
-    conditions: Sequence[PathCondition] = ()
+#: One way through a statement: the function that runs it, and its conditions.
+Path = tuple[Callable[[], Exit | None], Sequence[PathCondition]]
 
 
-class _End(NamedTuple):
-    """A path that reaches the end of its statement, and the names that it has bound."""
-
-    path: Path
-    names: dict[str, object]
+def path(machine: PyMachine, block: Sequence[ast.stmt], *conditions: PathCondition) -> Path:
+    return partial(machine.execute, block), conditions
 
 
 def execute_if(machine: PyMachine, node: ast.If) -> Exit | None:
@@ -46,23 +42,22 @@ def execute_if(machine: PyMachine, node: ast.If) -> Exit | None:
             machine.coverage.rule_out(node.orelse if holds else node.body)
         return machine.execute(node.body if holds else node.orelse)
     del machine.reads[first:]
-    runs = [partial(machine.execute, block) for block in (node.body, node.orelse)]
+    arms = {True: node.body, False: node.orelse}
     if isinstance(test, KernelValue) and not isinstance(test, Foldable) and machine.scope.language:
         machine.locate(node.test)
         op = machine.builder.if_else(as_condition(machine, test).value)
-        return fork(machine, node, [Path(run) for run in runs], op)
-    conditions = (machine.conditions_for(node.test, test, holds, inputs) for holds in (True, False))
-    if any(isinstance(block[-1], ast.Raise) for block in (node.body, node.orelse) if block):
+        return fork(machine, node, [path(machine, arm) for arm in arms.values()], op)
+    if any(isinstance(arm[-1], ast.Raise) for arm in arms.values() if arm):
         _add_guard(machine, node.test)
-    return fork(machine, node, list(map(Path, runs, conditions)))
+    conditions = partial(machine.conditions_for, node.test, test, inputs=inputs)
+    return fork(machine, node, [path(machine, arms[holds], *conditions(holds)) for holds in arms])
 
 
 def execute_after_jump(machine: PyMachine, rest: Sequence[ast.stmt]) -> Exit | None:
-    """PTODSL puts what follows a run-time `break` or `continue` into a branch with results."""
+    """Executes what follows a run-time `break` or `continue`, which PTODSL puts in a branch."""
     branch = machine.builder.if_else(machine.opaque(I1).value)
     statement = ast.copy_location(ast.If(ast.Constant(True), list(rest), []), rest[0])
-    paths = [Path(partial(machine.execute, block)) for block in (rest, ())]
-    return fork(machine, statement, paths, branch)
+    return fork(machine, statement, [path(machine, rest), path(machine, ())], branch)
 
 
 def execute_assert(machine: PyMachine, node: ast.Assert) -> None:
@@ -74,14 +69,14 @@ def execute_assert(machine: PyMachine, node: ast.Assert) -> None:
 
 def _add_guard(machine: PyMachine, test: ast.expr) -> None:
     """Records a check such as `assert supported(n)`, which may stop the program for this `n`."""
-    homes = {name: machine.scope.home_of(name) for name in _asked_about(test)}
-    known = (name for name, home in homes.items() if machine.is_plain(home.names.get(name)))
-    if inputs := [*filter(None, (homes[name].dependencies.get(name) for name in known))]:
+    scope = machine.scope
+    known = (name for name in _asked_about(test) if machine.is_plain(scope.get(name)))
+    if inputs := [*filter(None, (scope.home_of(name).dependencies.get(name) for name in known))]:
         machine.guards.append(machine.condition(test, inputs))
 
 
 def _asked_about(test: ast.expr) -> list[str]:
-    """The names in `supports(name)` and `name in supported`."""
+    """Returns the names in `supports(name)` and `name in supported`."""
     if isinstance(test, ast.UnaryOp):
         return _asked_about(test.operand)
     if isinstance(test, ast.BoolOp):
@@ -104,45 +99,43 @@ def fork(
     may_have_jumped = scope.may_have_jumped
     # PTODSL makes a flag of a jump, so an arm that jumps still gives the branch its results.
     has_results = bool(branch and scope.language and scope.language.carries)
-    frame = partial(framed, machine, node) if branch else nullcontext
-    for at, path in enumerate(paths):
+    for at, (run, conditions) in enumerate(paths):
         block = op.blocks[at] if branch else op.add_region()
+        frame = framed(machine, node) if branch else nullcontext()
         scope.may_have_jumped = False
         try:
-            with machine.assuming(*path.conditions, block=block), frame():
-                exit = path.run()
+            with machine.assuming(*conditions, block=block), frame:
+                exit = run()
             if exit is None or has_results:
-                ends.append(_End(path, bindings.now()))
+                ends.append((conditions, bindings.now()))
             elif exit is not Exit.RETURN:
                 machine.escape(*bindings.changed().values())
             if exit is not None:
                 exits.append(exit)
                 scope.jumps.add(exit)
         except SkippedError:
-            tests = (condition for condition in path.conditions if condition.kind is Kind.TEST)
+            tests = (condition for condition in conditions if condition.kind is Kind.TEST)
             machine.guards += [tested for tested in tests if tested.tests_known_values]
         except RaisedError:
             pass  # then the program ends, so what follows is as sure as it was
         finally:
             bindings.restore()
             may_have_jumped |= scope.may_have_jumped
-    scope.may_have_jumped = may_have_jumped
+    scope.may_have_jumped = may_have_jumped or (has_results and bool(exits))
     if not ends and not exits:
         raise RaisedError
-    inputs = {read for path in paths for condition in path.conditions for read in condition.inputs}
+    inputs = {read for _, conditions in paths for it in conditions for read in it.inputs}
     for name, target in bindings.targets.items():
-        values = [end.names[name] for end in ends if name in end.names]
+        values = [names[name] for _, names in ends if name in names]
         if any(value is not bindings.before.get(name, ends) for value in values):
             scope.names[name] = _merged(machine, branch, target, values)
             scope.dependencies.setdefault(name, Dependency()).inputs.update(inputs)
-    goes_on = len(ends) > (len(exits) if has_results else 0)
-    if exits and has_results:
-        scope.may_have_jumped = True
-    elif exits and branch and ends:
+    if exits and ends and not branch:
+        machine.assume(*ends[0][0])
+    elif exits and ends and not has_results:
         machine.assume(block=machine.builder.if_else(machine.opaque(I1).value).body)
-    elif exits and ends:
-        machine.assume(*ends[0].path.conditions)
-    return None if goes_on else min(exits, key=lambda exit: exit.value)
+    goes_on = len(ends) > (len(exits) if has_results else 0)
+    return None if goes_on else min(exits)
 
 
 def _merged(
@@ -153,37 +146,28 @@ def _merged(
     if branch and (expired := [value for value in values if isinstance(value, Expired)]):
         return expired[0]
     given = [value for value in values if isinstance(value, KernelValue)]
-    if (
-        branch
-        and language
-        and language.carries
-        and len(given) == 2
-        and isinstance(target, ast.Name)
-    ):
-        first, second = given
-        if first.value.type == second.value.type:
-            with before(machine, branch):
-                variable = builder.declare(first.value.type, target.id)
-            for block, result in zip(branch.blocks, given, strict=True):
-                with builder.inside(block):
-                    builder.write(variable, result.value)
-            return KernelValue(builder.read(variable))
-        if first.is_register and second.is_register:
-            return _Mismatched(machine, target, first, second)
-    return reduce(machine.join, values)
+    is_carried = language and language.carries and len(given) == 2
+    if not (branch and is_carried and isinstance(target, ast.Name)):
+        return reduce(machine.join, values)
+    first, second = given
+    if first.value.type == second.value.type:
+        with before(machine, branch):
+            variable = builder.declare(first.value.type, target.id)
+        for block, result in zip(branch.blocks, given, strict=True):
+            with builder.inside(block):
+                builder.write(variable, result.value)
+        return KernelValue(builder.read(variable))
+    are_registers = first.is_register and second.is_register
+    return _Mismatched(machine, target, given) if are_registers else machine.join(first, second)
 
 
 class _Mismatched(KernelValue):
     """The join of registers of two types. Reading it is a fault."""
 
-    def __init__(
-        self, machine: PyMachine, target: ast.Name, first: KernelValue, second: KernelValue
-    ) -> None:
-        joined = machine.join(first, second)
-        assert isinstance(joined, KernelValue)
-        super().__init__(joined.value)
+    def __init__(self, machine: PyMachine, target: ast.Name, pair: Sequence[KernelValue]) -> None:
+        super().__init__(cast(KernelValue, machine.join(pair[0], pair[1])).value)
         self._machine, self._scope, self._target = machine, machine.scope, target
-        self._variable, self._second = Value(first.value.type, target.id), second.value
+        self._variable, self._second = Value(pair[0].value.type, target.id), pair[1].value
 
     def on_read(self, file: PythonFile, node: ast.expr) -> None:
         machine = self._machine
@@ -214,8 +198,8 @@ def execute_match(machine: PyMachine, node: ast.Match) -> Exit | None:
     if len(possible) == 1:
         return machine.execute(possible[0])
     del machine.reads[first:]
-    conditions = [machine.condition(node.subject, inputs)]
-    return fork(machine, node, [Path(partial(machine.execute, b), conditions) for b in possible])
+    condition = machine.condition(node.subject, inputs)
+    return fork(machine, node, [path(machine, block, condition) for block in possible])
 
 
 def _matches(machine: PyMachine, pattern: ast.pattern, subject: object) -> bool | None:
@@ -251,8 +235,7 @@ def execute_with(machine: PyMachine, node: ast.With) -> Exit | None:
                 machine.assign(item.optional_vars, value)
         if not conditions:
             return machine.execute(node.body)
-        paths = [Path(partial(machine.execute, node.body), conditions), Path(lambda: None)]
-        return fork(machine, node, paths)
+        return fork(machine, node, [path(machine, node.body, *conditions), path(machine, ())])
 
 
 def execute_try(machine: PyMachine, node: Any, following: Sequence[ast.stmt]) -> Exit | None:
@@ -269,23 +252,21 @@ def execute_try(machine: PyMachine, node: Any, following: Sequence[ast.stmt]) ->
     handlers = [] if any(map(_imports_frontend, node.body)) else node.handlers
     machine.coverage.rule_out(() if handlers else node.handlers)
     bindings, opaque = Bindings(machine, node), machine.condition(node.body[0], kind=Kind.OPAQUE)
-    paths = [Path(partial(handle, handler), [opaque]) for handler in handlers]
+    paths: list[Path] = [(partial(handle, handler), [opaque]) for handler in handlers]
     must_fail = bool(handlers) and _must_fail(node, following)
-    sure = 0 if must_fail else _sure_to_start(node.body, handlers)
+    sure = 0 if must_fail else _sure_to_start(machine, node.body, handlers)
     try:
         exit = machine.execute(node.body[:sure])
         if rest := node.body[sure:]:
             kind = Kind.REFUSAL if must_fail else Kind.OPAQUE
             with machine.assuming(machine.condition(node.body[max(sure - 1, 0)], kind=kind)):
                 exit = exit or machine.execute(rest)
-        paths.insert(
-            0, Path(lambda: exit or machine.execute(node.orelse), [machine.condition(node)])
-        )
+        paths.insert(0, (lambda: exit or machine.execute(node.orelse), [machine.condition(node)]))
     except RaisedError:
         if not paths:
             machine.execute(node.finalbody)
             raise
-    left = paths[0].run() if len(paths) == 1 else fork(machine, node, paths)
+    left = paths[0][0]() if len(paths) == 1 else fork(machine, node, paths)
     return machine.execute(node.finalbody) or left
 
 
@@ -305,7 +286,9 @@ def _fails(node: ast.stmt) -> bool:
     return isinstance(node, ast.Raise)
 
 
-def _sure_to_start(body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandler]) -> int:
+def _sure_to_start(
+    machine: PyMachine, body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandler]
+) -> int:
     """Counts the statements of a `try` body that are sure to be reached, given its handlers."""
     caught = {handler: ast.unparse(handler.type) for handler in handlers if handler.type}
     for handler, errors in caught.items():
@@ -313,10 +296,17 @@ def _sure_to_start(body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandle
             return int(_fails(handler.body[-1]))  # else the program has a way around a refusal
     if not _CATCH_ALL.issuperset(caught.values()):
         return 1
-    imports = (
-        at for at, node in enumerate(body, 1) if isinstance(node, ast.Import | ast.ImportFrom)
-    )
+    if any(_falls_back(machine, handler) for handler in handlers):
+        return 0
+    imports = (at for at, it in enumerate(body, 1) if isinstance(it, ast.Import | ast.ImportFrom))
     return next(imports, len(body)) if handlers else len(body)
+
+
+def _falls_back(machine: PyMachine, handler: ast.ExceptHandler) -> bool:
+    """Whether a handler tries another way: the next iteration, or a function of the program."""
+    names = (root_name(node.func) for node in descendants(handler) if isinstance(node, ast.Call))
+    calls_own = any(isinstance(machine.scope.get(name), PyFunction | Decorated) for name in names)
+    return isinstance(last := handler.body[-1], ast.Continue) or (calls_own and not _fails(last))
 
 
 def _imports_frontend(node: ast.stmt) -> bool:

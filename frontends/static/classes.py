@@ -25,9 +25,9 @@ _ENUM = "enum.Enum"
 _PLAIN_BASES = (NAMED_TUPLE, _ENUM, "abc.ABC", "builtins.object")
 _MOST_ANCESTORS = 16
 _TRUTH = ("__bool__", "__len__")
-#: These change what an attribute, a call or a comparison means.
+#: The methods that change what an attribute, a call or a comparison means.
 _MAGIC = {"__eq__", "__get__", "__getattribute__", "__init_subclass__", "__new__", "__setattr__"}
-#: With one of these in a dataclass, its constructor does not take the fields in their order.
+#: The words that keep a dataclass's constructor from taking the fields in their order.
 _REORDERING = r"KW_ONLY|InitVar|\b(init|kw_only)="
 
 
@@ -35,8 +35,7 @@ class Descriptor(Model):
     """A function as a class member. Its kind is `method`, or the name of its decorator."""
 
     def __init__(self, kind: str, function: object) -> None:
-        self.kind = kind
-        self.function = function
+        self.kind, self.function = kind, function
 
 
 class Class(Model, Mutable):
@@ -151,12 +150,13 @@ class Class(Model, Mutable):
             return self._machine.escape(member, instance)
         kind = "method" if isinstance(member, PyFunction) else getattr(member, "kind", None)
         function, owner = self.method(name), self if kind == "classmethod" else instance
-        if kind not in ("method", "classmethod", "property") or owner is None:
-            return function
-        given = Invocation([owner], {})
-        if kind == "property":
-            return self._machine.invoke(function, given)
-        return Partial(self._machine, function, given)
+        if kind in ("method", "classmethod") and owner:
+            return Partial(self._machine, function, Invocation([owner], {}))
+        if kind in ("property", "cached_property") and instance:
+            value = self._machine.invoke(function, Invocation([instance], {}))
+            is_kept = kind == "cached_property" and self._machine.can_change(instance)
+            return instance.members.setdefault(name, value) if is_kept else value
+        return function
 
     def attribute(self, name: str) -> object:
         return self.member(name, None)

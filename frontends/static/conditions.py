@@ -50,7 +50,7 @@ class Dependency:
 
 
 def ancestors(roots: Iterable[Dependency]) -> set[Dependency]:
-    """The roots, and every variable that they were computed from."""
+    """Returns the roots, and every variable that they were computed from."""
     reached = set(roots)
     pending = list(reached)
     while pending:
@@ -58,11 +58,6 @@ def ancestors(roots: Iterable[Dependency]) -> set[Dependency]:
         reached |= more
         pending += more
     return reached
-
-
-def sources(roots: Iterable[Dependency]) -> list[Label]:
-    """The labels of the test cases, options and configurations that the roots depend on."""
-    return sorted({dependency.label for dependency in ancestors(roots) if dependency.label})
 
 
 class Kind(Enum):
@@ -78,14 +73,10 @@ class PathCondition:
     """A reason why the code at hand may never run with these values."""
 
     def __init__(
-        self,
-        label: Label,
-        inputs: Iterable[Dependency] = (),
-        kind: Kind = Kind.TEST,
-        facts: Facts | None = None,
+        self, label: Label, inputs: Iterable[Dependency] = (), kind: Kind = Kind.TEST
     ) -> None:
         self.label, self.inputs, self.kind = label, tuple(inputs), kind
-        self.facts = facts or {}
+        self.facts: Facts = {}
 
     @cached_property
     def tested(self) -> set[Dependency]:

@@ -32,7 +32,7 @@ _Node = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 def spread(
     machine: PyMachine, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], object]
 ) -> tuple[list[object], bool]:
-    """The items up to the first `*` whose length is not known, and whether that is all."""
+    """Returns the items up to the first `*` whose length is not known, and whether that is all."""
     items: list[object] = []
     complete = True
     for node in nodes:
@@ -154,7 +154,7 @@ def is_stale(machine: PyMachine, value: object) -> bool:
 
 
 def _state(machine: PyMachine, cell: Cell) -> Sequence[object]:
-    """The value of a name, or the objects that a container holds directly."""
+    """Returns the value of a name, or the objects that a container holds directly."""
     owner, name = cell
     state: list[object] = [isinstance(owner, Mutable) and owner.has_escaped]
     if isinstance(owner, NameScope):

@@ -6,17 +6,18 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from ptoas_check.frontends.common.syntax import PythonFile, called_name, children, descendants
+from ptoas_check.frontends.static.effects import FunctionNode, body_of
+from ptoas_check.frontends.static.project import NAMESPACES
 from ptoas_check.validator.diagnostics.model import Span, Unchecked
 
-_NAMESPACES = ("vmi", "simd")
 _MOST_FUNCTIONS_IN_A_PROOF = 32
 
-#: For each function, whether all its uses that were not followed are dead.
+#: Maps a function to whether all its uses that were not followed are dead.
 _Proofs = dict[ast.AST, bool]
 
 
 class Index:
-    """What one pass over a file's syntax finds."""
+    """The parents, calls and names of a file's syntax tree, found in one pass."""
 
     def __init__(self, tree: ast.Module) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
@@ -26,7 +27,7 @@ class Index:
         #: The names that some function declares global.
         self.globals: set[str] = set()
         #: The names that stand for a frontend's namespace of vector ops.
-        self.namespaces = set(_NAMESPACES)
+        self.namespaces = set(NAMESPACES)
         pending: list[ast.AST] = [tree]
         while pending:
             node = pending.pop()
@@ -40,22 +41,24 @@ class Index:
                 self.calls.append(node)
             elif isinstance(node, ast.Global):
                 self.globals.update(node.names)
-            elif isinstance(node, ast.alias) and node.name.rpartition(".")[2] in _NAMESPACES:
+            elif isinstance(node, ast.alias) and node.name.rpartition(".")[2] in NAMESPACES:
                 self.namespaces.add(node.asname or node.name)
-            elif isinstance(node, ast.Assign) and _last_name(node.value) in _NAMESPACES:
+            elif isinstance(node, ast.Assign) and _last_name(node.value) in NAMESPACES:
                 self.namespaces.update(filter(None, map(_last_name, node.targets)))
             for child in children(node):
                 self.parents[child] = node
                 pending.append(child)
 
     def enclosing(self, node: ast.AST | None) -> Iterator[ast.AST]:
-        """The node and its ancestors, innermost first."""
+        """Yields the node and its ancestors, innermost first."""
         while node:
             yield node
             node = self.parents.get(node)
 
 
 class Coverage:
+    """Records which nodes of the file have run, and which were ruled out."""
+
     def __init__(self, file: PythonFile) -> None:
         self._file = file
         #: The statements that have run, and the calls whose callee was known.
@@ -79,9 +82,12 @@ class Coverage:
         """Notes that known values keep these nodes from running on the current path."""
         self._ruled_out.update(nodes)
 
-    def follow_alone(self, function: ast.AST, has_run: bool) -> None:
+    def has_run(self, function: FunctionNode) -> bool:
+        return body_of(function)[0] in self.reached
+
+    def follow_alone(self, function: FunctionNode) -> None:
         """Notes that a function will run with unknown arguments. Earlier proofs in it lapse."""
-        if function not in self._followed_alone and has_run:
+        if function not in self._followed_alone and self.has_run(function):
             self._ruled_out.difference_update(descendants(function))
         self._followed_alone.add(function)
 
@@ -93,26 +99,18 @@ class Coverage:
 
     def is_reached(self, node: ast.AST) -> bool:
         """Whether the statement that holds the node has run."""
-        return (
-            next(n for n in self.index.enclosing(node) if isinstance(n, ast.stmt)) in self.reached
-        )
+        statements = (outer for outer in self.index.enclosing(node) if isinstance(outer, ast.stmt))
+        return next(statements) in self.reached
 
-    def is_dead(self, node: ast.AST) -> bool:
+    def is_dead(self, node: ast.AST, proofs: _Proofs | None = None) -> bool:
         """Whether the node was always ruled out, or is in a function that only dead code names."""
-        return self._is_dead(node, {})
-
-    def _is_dead(self, node: ast.AST, proofs: _Proofs) -> bool:
-        is_ruled_out = False
+        is_ruled_out, proofs = False, proofs or {}
         for outer in self.index.enclosing(node):
             if outer in self._ruled_out:
                 is_ruled_out |= outer not in self.reached and outer not in self.live
             if isinstance(outer, ast.FunctionDef):
                 uses = self.index.reads.get(outer.name, [])
-                if (
-                    outer.body[0] not in self.reached
-                    and uses
-                    and self._are_dead(outer, uses, proofs)
-                ):
+                if uses and not self.has_run(outer) and self._are_dead(outer, uses, proofs):
                     return True
                 if is_ruled_out and children(outer.args):
                     # A call that was not followed may give other arguments.
@@ -124,11 +122,11 @@ class Coverage:
     def _are_dead(self, function: ast.AST, uses: Sequence[ast.AST], proofs: _Proofs) -> bool:
         if uses and function not in proofs and len(proofs) < _MOST_FUNCTIONS_IN_A_PROOF:
             proofs[function] = False  # a recursion proves nothing
-            proofs[function] = all(self._is_dead(use, proofs) for use in uses)
+            proofs[function] = all(self.is_dead(use, proofs) for use in uses)
         return not uses or proofs.get(function, False)
 
     def unreached(self, op_names: Container[str]) -> list[ast.Call]:
-        """The calls that look like vector ops, and have not come up."""
+        """Returns the calls that look like vector ops, and have not come up."""
         calls = (c for c in self.index.calls if c not in self.reached and c not in self._unresolved)
         return [c for c in calls if self._looks_like_op(c, op_names) or self._passes_op_on(c)]
 

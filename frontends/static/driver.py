@@ -12,7 +12,7 @@ from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import op_names
 from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
-from ptoas_check.frontends.static.effects import assignments, body_of
+from ptoas_check.frontends.static.effects import assignments
 from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, PyFunction
@@ -46,8 +46,8 @@ class Driver:
         self._unfinished_tests: list[Callable[[], None]] = []
 
     def run(self, as_script: bool) -> Report:
-        self._with_each_option(partial(self._script, as_script))
         machine = self._machine
+        self._with_each_option(partial(self._script, as_script))
         self._run_entry(machine.file.tree, partial(forget_settings, machine.scope))
         self._run_uncalled()
         while self._unfinished_tests:
@@ -125,13 +125,11 @@ class Driver:
                 value.has_escaped = True
 
     def _run_uncalled(self) -> None:
-        """Other files may call what this one does not, and with any arguments.
+        """Runs the functions that this file does not call, which other files may call.
 
         Callers come first, because they give their callees real arguments.
         """
-        plain: deque[PyFunction] = deque()
-        kernels: deque[PyFunction] = deque()
-        waiting: list[PyFunction] = []
+        plain, kernels, waiting = deque[PyFunction](), deque[PyFunction](), list[PyFunction]()
         while self._steps > 0:
             new, self._machine.defined = self._machine.defined, []
             for function in (defined for defined in new if isinstance(defined, PyFunction)):
@@ -164,17 +162,17 @@ class Driver:
             return False
         if _is_test(function):
             return bool(function.marks) or not function.has_run
-        # Each kernel that a factory makes is a program of its own.
-        is_own = _identity(function) is function
-        has_run = function.has_run or (
-            not is_own and body_of(function.node)[0] in self._coverage.reached
-        )
         if isinstance(function.node, ast.Lambda) and not function.has_escaped:
             return False
-        return not has_run and not self._coverage.is_dead(function.node)
+        # Each kernel that a factory makes is a program of its own.
+        has_run = function.has_run or (
+            _identity(function) is not function and self._coverage.has_run(function.node)
+        )
+        has_other_callers = function.has_escaped and bool(function.parameters)
+        return (has_other_callers or not has_run) and not self._coverage.is_dead(function.node)
 
     def _with_unreached_ops(self) -> Iterator[PyFunction]:
-        """The functions that may take a path to an op that the calls in sight did not."""
+        """Yields the functions that may take a path to an op that the calls in sight did not."""
         coverage = self._coverage
         for call in coverage.unreached(self._op_names):
             for function in filter(None, map(self._functions.get, coverage.index.enclosing(call))):
@@ -185,12 +183,12 @@ class Driver:
 
     def _run_alone(self, function: PyFunction) -> None:
         self._tried.add(_identity(function))
-        machine, had_run = self._machine, body_of(function.node)[0] in self._coverage.reached
+        machine, had_run = self._machine, self._coverage.has_run(function.node)
         machine.scope.names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
         if _is_test(function):
             self._run_test(function)
             return
-        self._coverage.follow_alone(function.node, had_run)
+        self._coverage.follow_alone(function.node)
         span = machine.file.line_span(function.node.lineno)
         uncalled = [PathCondition(Label(span, "no kernel of this file is known to call it"))]
         expected = self._unreached_expectations(function)
@@ -213,7 +211,7 @@ class Driver:
             start(partial(build, call, PathCondition(label, [defaults])))
 
     def _unreached_expectations(self, function: PyFunction) -> list[PathCondition]:
-        """The condition for a function that unreached code may call under `pytest.raises`."""
+        """Returns the condition if unreached code may call the function under `pytest.raises`."""
         coverage = self._coverage
         for use in coverage.index.reads.get(function.name, ())[:_MOST_USES]:
             for node in () if coverage.is_reached(use) else coverage.index.enclosing(use):

@@ -11,7 +11,6 @@ _MUTATORS = {
     *("add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove"),
     *("reverse", "setdefault", "sort", "update"),
 }
-
 _COMPOUND = (ast.For, ast.If, ast.Try, ast.While, ast.With)
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -22,7 +21,7 @@ class SideEffects(NamedTuple):
     rebinds: set[str]
     #: The names, local ones too, whose items or attributes the function changes.
     mutates: set[str]
-    #: Each name that the function calls, or calls a method of, with that method's name.
+    #: The names that the function calls, or calls a method of, each with that method's name.
     calls: set[tuple[str, str | None]]
     own: set[str]
 
@@ -55,7 +54,7 @@ def body_of(function: FunctionNode) -> Sequence[ast.AST]:
 
 
 def own_nodes(function: FunctionNode) -> Iterator[ast.AST]:
-    """The nodes of a function's body, without those of nested functions."""
+    """Yields the nodes of a function's body, without those of nested functions."""
     pending: list[ast.AST] = [*body_of(function)]
     while pending:
         yield (node := pending.pop())
@@ -69,7 +68,7 @@ def is_generator(function: FunctionNode) -> bool:
 
 
 def root_name(node: ast.expr) -> str:
-    """The name that an expression starts from, if there is one: `a` for `a.b[0]`."""
+    """Returns the name that an expression starts from, if there is one: `a` for `a.b[0]`."""
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
     return getattr(node, "id", "")
@@ -77,7 +76,7 @@ def root_name(node: ast.expr) -> str:
 
 @lru_cache(maxsize=4096)
 def assignments(statement: ast.AST) -> Mapping[str, ast.AST]:
-    """The names that a statement may bind, each with the last place where it does."""
+    """Maps the names that a statement may bind to the last place where it does."""
     bound: dict[str, ast.AST] = {}
     pending = [statement]
     while pending:

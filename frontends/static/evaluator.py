@@ -58,7 +58,7 @@ class Evaluator(StatementVisitor):
         if member is NotImplemented and isinstance(owner, KernelValue) and len(self.libraries) == 1:
             member = next(iter(self.libraries.values())).attribute_of(owner, name)
         if member is NotImplemented:
-            # It may be a method that changes its owner.
+            # The attribute may be a method that changes its owner.
             return self.escape(owner) if isinstance(owner, Mutable | KernelValue) else UNKNOWN
         return member
 

@@ -31,7 +31,7 @@ from ptoas_check.frontends.static.objects import (
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.frontends.static.values import DictValue, LazyValue, items_of, with_origin
 
-# These may stop before the end of a generator, which is followed here as if it were a list.
+#: The functions that may stop before the end of a generator, which is followed here as a list.
 _LAZY = ("all", "any", "islice", "next", "takewhile")
 
 
@@ -83,7 +83,7 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
         return self.invoke(callee, Invocation(positional, keywords, node, complete, names, inputs))
 
     def generic_visit(self, node: ast.AST) -> object:
-        """Any other node gives an unknown value."""
+        """Evaluates the parts of any other node, whose own value is unknown."""
         parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
         return self.escape(*map(self.evaluate, parts))
 
@@ -175,7 +175,7 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
         return self._combined([*undecided, value], decides)
 
     def _combined(self, values: list[object], decides: bool) -> object:
-        """The `or` of values if `decides`, and else their `and`."""
+        """Returns the `or` of values if `decides`, and else their `and`."""
         if len(values) == 1:
             return values[0]
         if all(isinstance(value, KernelValue) for value in values[:-1]):

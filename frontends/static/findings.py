@@ -8,7 +8,7 @@ from ptoas_check.frontends.common.relocate import relocated
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.common.unused import excused, unused_registers
-from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, sources
+from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, ancestors
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked
 from ptoas_check.validator.ir.core import Block, Operation, Value, walk
 from ptoas_check.validator.settings import ASCEND, PTO
@@ -63,7 +63,8 @@ class Trace:
 def with_sources(fault: Diagnostic, inputs: Iterable[Dependency]) -> Diagnostic:
     """Shows the test case, configuration or option that gave the values."""
     shown = {label.span for label in fault.related}
-    labels = [label for label in sources(inputs) if label.span not in shown]
+    sources = {dependency.label for dependency in ancestors(inputs)}
+    labels = sorted(label for label in sources if label and label.span not in shown)
     return fault._replace(related=(*fault.related, *labels[:_SOURCES_SHOWN]))
 
 
@@ -74,17 +75,12 @@ class Findings:
         self._faults: list[tuple[Diagnostic, Session, Trace]] = []
 
     def add(
-        self,
-        session: Session,
-        trace: Trace,
-        fault: Diagnostic,
-        conditions: Conditions,
-        is_certain: bool,
+        self, session: Session, trace: Trace, fault: Diagnostic, conditions: Conditions, sure: bool
     ) -> None:
-        """`is_certain` says whether every version has the fault whenever its code is built."""
+        """Adds a fault. It is `sure` if every version has it whenever its code is built."""
         if any(condition.kind is Kind.REFUSAL for condition in conditions):
             return
-        if conditions and fault.severity == "error" and not is_certain:
+        if conditions and fault.severity == "error" and not sure:
             blamed = next((it for it in conditions if it.tests_known_values), conditions[0])
             fault = fault._replace(severity="warning", related=(*fault.related, blamed.label))
         self._faults.append((fault, session, trace))

@@ -13,7 +13,7 @@ from ptoas_check.frontends.static.conditions import Dependency, PathCondition
 from ptoas_check.frontends.static.containers import lazily
 from ptoas_check.frontends.static.effects import FunctionNode, effects_of, is_generator
 from ptoas_check.frontends.static.kernel import KernelValue
-from ptoas_check.frontends.static.objects import Invocation, Model, Mutable, Native
+from ptoas_check.frontends.static.objects import NOWHERE, Invocation, Model, Mutable, Native
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
 from ptoas_check.frontends.static.values import DictValue, ListValue, contents
@@ -31,9 +31,8 @@ class Mark(Model):
 
 class PyFunction(Model):
     def __init__(self, machine: PyMachine, node: FunctionNode) -> None:
-        self.node = node
+        self._machine, self.node = machine, node
         self.name = getattr(node, "name", "<lambda>")
-        self._machine = machine
         self.scope = machine.scope.closure()
         self.annotations: dict[str, object] = {}
         self._annotation_scope = machine.scope
@@ -62,21 +61,20 @@ class PyFunction(Model):
             machine.defined.append(self)
 
     def call(self, call: Invocation) -> object:
-        result = self.run(call)
-        return result if self.cache is None else self._shared(self.cache, call, result)
+        return self.run(call) if self.cache is None else self._run_cached(self.cache, call)
 
-    def _shared(self, cache: dict[object, object], call: Invocation, result: object) -> object:
-        """A cached function is run each time, but equal calls share the lists that it gives."""
+    def _run_cached(self, cache: dict[object, object], call: Invocation) -> object:
+        """Runs the function, but gives equal calls the first one's result, as the cache would."""
         machine, key = self._machine, (*call.positional, *call.keywords.items())
-        parts = list(contents(result))
+        is_known = call.complete and machine.is_key(key) and UNKNOWN not in cache
+        parts = list(contents(result := self.run(call)))
         machine.spend_on(len(parts))
-        if not any(isinstance(part, Mutable) and not part.is_frozen for part in parts):
-            return result
-        if call.complete and machine.is_key(key) and UNKNOWN not in cache:
+        is_mutable = any(isinstance(part, Mutable) and not part.is_frozen for part in parts)
+        if is_known and (is_mutable or key in cache or not machine.path_conditions):
             return cache.setdefault(key, result)
-        if cache:  # it may be any earlier result
+        if is_mutable and cache:  # it may be any earlier result
             return machine.escape(result, *cache.values())
-        return cache.setdefault(UNKNOWN, result)
+        return cache.setdefault(UNKNOWN, result) if is_mutable else result
 
     def on_assignment(self, name: str) -> None:
         if name in ("__defaults__", "__kwdefaults__"):
@@ -84,10 +82,12 @@ class PyFunction(Model):
 
     def attribute(self, name: str) -> object:
         if name == "cache_clear" and self.cache:
-            return self._machine.escape(*self.cache.values())
+            self.cache[UNKNOWN] = self._machine.escape(*self.cache.values())
         return self.name if name == "__name__" else NotImplemented
 
     def on_escape(self) -> None:
+        if not self.has_escaped and self.scope.file is self._machine.file:
+            self._machine.defined.append(self)  # to be followed with other arguments
         self.has_escaped = True
         self._machine.coverage.escaped.add(self.node)
         self.forget_effects()
@@ -109,10 +109,10 @@ class PyFunction(Model):
         machine, (rebinds, mutates, calls, own) = self._machine, effects_of(self.node)
         machine.spend(1 + (len(calls) + len(mutates)) // 2)
         for name in mutates - own:
-            if isinstance(held := self.scope.home_of(name).names.get(name), Mutable | tuple):
+            if isinstance(held := self.scope.get(name), Mutable | tuple):
                 machine.escape(held)
         for name, method in calls:
-            held = None if name in own else self.scope.home_of(name).names.get(name)
+            held = None if name in own else self.scope.get(name)
             callee = held.method(method) if method and isinstance(held, Model) else held
             callee = callee.function if isinstance(callee, Decorated) else callee
             if isinstance(callee, PyFunction):
@@ -136,8 +136,8 @@ class PyFunction(Model):
         self, call: Invocation, language: Language | None = None, convert: Conversion | None = None
     ) -> object:
         machine = self._machine
-        if isinstance(self.node, ast.AsyncFunctionDef):
-            return NotImplemented  # it is not known when it runs
+        if isinstance(self.node, ast.AsyncFunctionDef) and call.node is not NOWHERE:
+            return NotImplemented  # it is not known when it runs, so it is followed on its own
         depth = sum(node is self.node for node, _ in machine.stack)
         if depth >= DEEPEST_RECURSION or len(machine.stack) > DEEPEST_CALL:
             return NotImplemented
@@ -176,35 +176,28 @@ class PyFunction(Model):
         return yielded
 
     def _bind(self, call: Invocation, convert: Conversion | None) -> None:
-        machine, given = self._machine, set(map(id, call.arguments))
-        nodes = {parameter.arg: parameter for parameter in self.parameters}
-        for name, value in self._arguments(call).items():
-            inputs: Sequence[Dependency] = self._default_inputs
-            if id(value) in given or name not in nodes:
-                inputs = call.inputs_of(value)
-            if convert and name in nodes:
+        """Binds the parameters. A call that Python would refuse leaves some of them unknown."""
+        machine, signature = self._machine, self.node.args
+        given, keywords = set(map(id, call.arguments)), dict(call.keywords)
+        for at, parameter in enumerate(self.parameters):
+            name = parameter.arg
+            value = self.defaults.get(name, UNKNOWN) if call.complete else UNKNOWN
+            if at < min(len(call.positional), len(self._ordered)):
+                value = call.positional[at]
+            elif at >= len(signature.posonlyargs):
+                value = keywords.pop(name, value)
+            inputs = call.inputs_of(value) if id(value) in given else self._default_inputs
+            if convert:
                 value = convert(value, self.annotations.get(name))
                 if isinstance(value, KernelValue):
                     value.value.name = value.value.name or name
             machine.bind(name, value, inputs)
-            if name in nodes:
-                machine.hint(nodes[name], value)
-
-    def _arguments(self, call: Invocation) -> dict[str, object]:
-        """A call that Python would refuse leaves parameters unknown."""
-        machine, signature = self._machine, self.node.args
-        names = dict.fromkeys(parameter.arg for parameter in self.parameters)
-        bound = {**dict.fromkeys(names, UNKNOWN), **(self.defaults if call.complete else {})}
-        bound.update(zip(self._ordered, call.positional, strict=False))
-        bound.update({name: value for name, value in call.keywords.items() if name in names})
-        further = tuple(call.positional[len(self._ordered) :])
-        others = {name: value for name, value in call.keywords.items() if name not in names}
-        if signature.vararg:
-            bound[signature.vararg.arg] = further if call.complete else machine.escape(further)
-        if signature.kwarg:
-            table = machine.new(DictValue(others.items()))
-            bound[signature.kwarg.arg] = table if call.complete else machine.escape(table)
-        return bound
+            machine.hint(parameter, value)
+        further = tuple(call.positional[len(self._ordered) :]), machine.new(DictValue(keywords))
+        for star, rest in zip((signature.vararg, signature.kwarg), further, strict=True):
+            if star:
+                value = rest if call.complete else machine.escape(rest)
+                machine.bind(star.arg, value, call.inputs_of(value))
 
 
 class Decorated(Model):

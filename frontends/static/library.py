@@ -153,7 +153,7 @@ class Library(Language):
             self.session.report([fault])
 
     def function(self, name: str) -> OpFunction:
-        """The function of this name in the language's surface."""
+        """Returns the function of this name in the language's surface."""
         return _SurfaceFunction(self, name)
 
     @contextmanager
@@ -199,7 +199,7 @@ class Library(Language):
         return translate(session, call)
 
     def _refusals(self, written: Call, call: Invocation) -> Collection[str]:
-        """The codes that a call earns in every version, with its tested arguments left unknown."""
+        """Returns the codes that a call earns in every version, whatever its tested arguments."""
 
         def untested(argument: Argument, given: object) -> Argument:
             return Argument(UNKNOWN) if self._may_be_tested(call.inputs_of(given)) else argument
@@ -253,10 +253,9 @@ class Library(Language):
         return copy
 
     def origin_of_illegal(self, dtype: object, element: str | None) -> Label | None:
-        """Where a memory's dtype was chosen, if no register can hold it."""
-        return (
-            self.origin_of(dtype) if self.session.checker.is_illegal(vreg(None, element)) else None
-        )
+        """Returns where a memory's dtype was chosen, if no register can hold it."""
+        is_illegal = self.session.checker.is_illegal(vreg(None, element))
+        return self.origin_of(dtype) if is_illegal else None
 
     def origin_of(self, value: object) -> Label | None:
         origin: SourceNode | None = getattr(value, "origin", None)

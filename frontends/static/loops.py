@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.scalars import convert, number
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static.arithmetic import as_condition, constant
-from ptoas_check.frontends.static.branches import Path, fork
+from ptoas_check.frontends.static.branches import fork, path
 from ptoas_check.frontends.static.conditions import Dependency, PathCondition, contradicts
 from ptoas_check.frontends.static.containers import is_stale
 from ptoas_check.frontends.static.effects import assignments
@@ -122,13 +121,13 @@ def _summarised(machine: PyMachine, node: _Loop) -> Exit | None:
 
 
 def _maybe_else(machine: PyMachine, node: _Loop) -> Exit | None:
-    conditions = [machine.condition(node, machine.own_reads())]
-    paths = [Path(partial(machine.execute, block), conditions) for block in (node.orelse, ())]
+    condition = machine.condition(node, machine.own_reads())
+    paths = [path(machine, block, condition) for block in (node.orelse, ())]
     return fork(machine, node, paths) if node.orelse else None
 
 
 def _widen(machine: PyMachine, bindings: Bindings) -> None:
-    """After iterations that may have been cut short, the kernel's values keep only their types."""
+    """Forgets all but the types of kernel values, after an iteration that may be cut short."""
     for name, now in bindings.now().items():
         start = bindings.before.get(name)
         if isinstance(now, KernelValue) and isinstance(start, KernelValue):

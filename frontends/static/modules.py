@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import os
-import sys
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
@@ -89,11 +88,11 @@ class Modules(Model):
         self._reads_left = project.MOST_MODULES
 
     def find(self, name: str, level: int) -> object:
-        """The module that an import names, from the file that is being followed."""
+        """Returns the module that an import names, from the file that is being followed."""
         parts = name.split(".") if name else []
         if not level and name == "__main__":
             return self._main
-        if not level and is_known_package(name):
+        if not level and project.is_known_package(name):
             return self.machine.external(name)
         for folder in project.search_path(self.machine.scope.file.path, level):
             stem = os.path.join(folder, *parts)
@@ -144,18 +143,12 @@ def module_name(file: PythonFile) -> str:
     return os.path.basename(file.path).removesuffix(".py")
 
 
-def is_known_package(name: str) -> bool:
-    """Whether a module is a frontend's or Python's own, and so none of the user's."""
-    package = name.partition(".")[0]
-    return package in LANGUAGES or package in sys.stdlib_module_names
-
-
 @lru_cache(maxsize=64)
 def _parsed(shown: str, path: str, _modified: int) -> PythonFile:
     return PythonFile(shown, read_text(path))
 
 
 def _has_code(top: str, stem: str) -> bool:
-    """A plain folder does not hide an installed package of the same name."""
+    """Whether a module is more than a plain folder, which does not hide an installed package."""
     packages = (os.path.join(folder, project.PACKAGE_FILE) for folder in (stem, top))
     return any(map(os.path.isfile, (f"{stem}.py", *packages)))

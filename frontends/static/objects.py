@@ -37,7 +37,7 @@ class Invocation(NamedTuple):
         return (*self.positional, *self.keywords.values())
 
     def inputs_of(self, argument: object) -> Sequence[Dependency]:
-        """The variables that an argument has read. One from a `*` depends on the whole call."""
+        """Returns the variables that an argument has read: for one from a `*`, all of them."""
         if id(argument) in self.inputs:
             return self.inputs[id(argument)]
         return [dependency for inputs in self.inputs.values() for dependency in inputs]
@@ -68,7 +68,7 @@ class Model:
         return NotImplemented
 
     def unknown_attribute(self) -> object:
-        """The result of `getattr` for a name that is not known."""
+        """Returns the result of `getattr` for a name that is not known."""
         return UNKNOWN
 
     def method(self, name: str) -> object:
@@ -88,7 +88,7 @@ class Model:
         return NotImplemented
 
     def context(self, node: ast.With) -> AbstractContextManager[object]:
-        """The context manager that a `with` statement enters."""
+        """Returns the context manager that a `with` statement enters."""
         return nullcontext(UNKNOWN)
 
     def on_escape(self) -> None:

@@ -85,7 +85,7 @@ def binary(machine: PyMachine, op: ast.operator, left: object, right: object) ->
 
 
 def _sequence_length(op: ast.operator, left: object, right: object) -> int | None:
-    """The length of the result, if the operator joins or repeats sequences."""
+    """Returns the length of the result, if the operator joins or repeats sequences."""
     if isinstance(op, ast.Mult) and isinstance(left, int):
         left, right = right, left
     if not isinstance(left, str | tuple | ListValue) or SetValue in (type(left), type(right)):
@@ -141,7 +141,7 @@ def compare(machine: PyMachine, op: ast.cmpop, left: object, right: object) -> o
 def _tested(symbol: Symbol, op: ast.cmpop, constant: Hashable) -> Symbol:
     test = symbol, type(op), constant
     if_true: dict[Hashable, object] = {test: True}
-    # It cannot equal two numbers at once, whereas the name of a dtype can have two spellings.
+    # A symbol cannot equal two numbers at once, whereas the name of a dtype can have two spellings.
     if isinstance(op, ast.Eq) and isinstance(constant, int):
         if_true[symbol, "value"] = constant
     return Symbol({test: False}, if_true)

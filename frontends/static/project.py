@@ -4,10 +4,10 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
 
+from ptoas_check.frontends.common.surface import LANGUAGES
 from ptoas_check.validator.source import UnreadableError, read_text
 
 LARGEST_MODULE_BYTES = 256 * 1024
@@ -15,8 +15,8 @@ MOST_MODULES = 24
 PACKAGE_FILE = "__init__.py"
 _PROJECT_FILES = (".git", "pyproject.toml", "setup.cfg", "setup.py")
 _TEST_FOLDERS = ("test", "testing", "tests")
-_FRONTENDS = ("ptodsl", "tilelang")
-_NAMESPACES = ("vmi", "simd")
+#: The names under which the frontends keep their vector ops.
+NAMESPACES = ("vmi", "simd")
 _IMPORT = r"\n[ \t]*(?:from (\.*)([\w.]*) import (\([^)]*|.*)|import ([\w.]+))"
 
 #: An import: the number of leading dots, the module, and the text of the imported names.
@@ -25,18 +25,15 @@ _Import = tuple[int, str, str]
 
 def mentions_frontend(text: str) -> bool:
     # Another module may import the frontend, and pass it on under any name.
-    if any(word in text for word in (*_FRONTENDS, "SimdVF", "vload(", "vstore(")):
+    if any(word in text for word in (*LANGUAGES, "SimdVF", "vload(", "vstore(")):
         return True
     return "vmi" in text and re.search(r"\bvmi\b", text) is not None
 
 
 def mentions_vector_ops(text: str, op_names: Iterable[str]) -> bool:
     """Whether the text may have vector ops. Most TileLang files are for other devices."""
-    words = chain(
-        ("vmi", "ptodsl", "simd", "SimdVF", "SimtVF", "tilelang.ascend"),
-        (f"{name}(" for name in op_names),
-    )
-    return any(word in text for word in words)
+    words = (*NAMESPACES, "ptodsl", "SimdVF", "SimtVF", "tilelang.ascend")
+    return any(word in text for word in words) or any(f"{name}(" in text for name in op_names)
 
 
 def imports_kernels(path: str, text: str) -> bool:
@@ -45,7 +42,7 @@ def imports_kernels(path: str, text: str) -> bool:
     `T.simd` code has no lane counts to choose, and a library's wrappers pass it only the dtypes of
     their tensors. So only a test or a script is followed into it.
     """
-    wanted = set(_NAMESPACES if "def test" in text or "__main__" in text else _NAMESPACES[:1])
+    wanted = set(NAMESPACES if "def test" in text or "__main__" in text else NAMESPACES[:1])
     pending, seen = deque(_imported_files(path, _imports(text))), set[tuple[str, int]]()
     if "def test" in text:
         pending += stamped(conftest_files(path))
@@ -60,7 +57,7 @@ def imports_kernels(path: str, text: str) -> bool:
 
 
 def search_path(path: str, level: int) -> Iterator[str]:
-    """The folders that imports search: the file's own, its package's and its project's."""
+    """Yields the folders that imports search: the file's own, its package's and its project's."""
     if not path.lower().endswith(".py"):  # standard input has no folder
         return
     folder = os.path.dirname(os.path.abspath(path))
@@ -70,7 +67,7 @@ def search_path(path: str, level: int) -> Iterator[str]:
 
 
 def conftest_files(path: str) -> list[str]:
-    """The `conftest.py` files that pytest would load for a test file, nearest first."""
+    """Returns the `conftest.py` files that pytest would load for a test file, nearest first."""
     folders = (place for folder in search_path(path, 1) for place in _up_to_root(folder)[0])
     files = (os.path.join(folder, "conftest.py") for folder in folders)
     return [file for file in files if os.path.isfile(file) and file != os.path.abspath(path)]
@@ -86,7 +83,7 @@ def _roots(folder: str) -> list[str]:
 
 
 def _up_to_root(folder: str) -> tuple[list[str], bool]:
-    """The folders from this one up to its project's root, and whether it has a root."""
+    """Returns the folders from this one up to its project's root, and whether it has a root."""
     places = [folder]
     while not _holds(places[-1], *_PROJECT_FILES):
         parent, name = os.path.split(places[-1])
@@ -106,15 +103,18 @@ def _imports(text: str) -> tuple[_Import, ...]:
     """Finds the imports by a pattern, since most files have no kernel and need no parse."""
     statements = dict.fromkeys(re.findall(_IMPORT, f"\n{text}"))
     imports = ((len(dots), module or whole, names) for dots, module, names, whole in statements)
-    known = {*sys.stdlib_module_names, *_FRONTENDS}
-    return tuple(entry for entry in imports if entry[0] or entry[1].partition(".")[0] not in known)
+    return tuple(entry for entry in imports if entry[0] or not is_known_package(entry[1]))
 
 
-def _imported_files(path: str, imports: Iterable[_Import]) -> Iterator[tuple[str, int]]:
-    folders: dict[int, list[str]] = {}
+def is_known_package(name: str) -> bool:
+    """Whether a module is a frontend's or Python's own, and so none of the user's."""
+    package = name.partition(".")[0]
+    return package in LANGUAGES or package in sys.stdlib_module_names
+
+
+def _imported_files(path: str, imports: Sequence[_Import]) -> Iterator[tuple[str, int]]:
+    folders = {level: list(search_path(path, level)) for level in {it[0] for it in imports}}
     for level, module, names in imports:
-        if level not in folders:
-            folders[level] = list(search_path(path, level))
         for stem in (os.path.join(folder, *module.split(".")) for folder in folders[level]):
             files = [f"{stem}.py"]
             if os.path.isdir(stem):
@@ -124,7 +124,7 @@ def _imported_files(path: str, imports: Iterable[_Import]) -> Iterator[tuple[str
 
 
 def stamped(files: Iterable[str]) -> Iterator[tuple[str, int]]:
-    """The files that are small enough to read, each with its modification time."""
+    """Yields the files that are small enough to read, each with its modification time."""
     for file in filter(os.path.isfile, files):
         if (status := os.stat(file)).st_size <= LARGEST_MODULE_BYTES:
             yield file, status.st_mtime_ns
@@ -132,10 +132,10 @@ def stamped(files: Iterable[str]) -> Iterator[tuple[str, int]]:
 
 @lru_cache(maxsize=4096)
 def _summary(path: str, _modified: int) -> tuple[set[str], tuple[_Import, ...]]:
-    """The namespaces of vector ops that a module names, and what it imports."""
+    """Returns the namespaces of vector ops that a module names, and what it imports."""
     try:
         text = read_text(path)
     except UnreadableError:
         return set(), ()
-    named = {name for name in _NAMESPACES if name in text and re.search(rf"\b{name}\b", text)}
+    named = {name for name in NAMESPACES if name in text and re.search(rf"\b{name}\b", text)}
     return named if mentions_frontend(text) else set(), _imports(text)

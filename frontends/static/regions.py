@@ -66,7 +66,7 @@ def before(machine: PyMachine, op: Operation) -> Iterator[None]:
 
 
 def start_stop_step(bounds: Sequence[object]) -> tuple[object, object, object]:
-    """The start, stop and step of a `range` with these arguments."""
+    """Returns the start, stop and step of a `range` with these arguments."""
     given = [bound for bound in bounds if bound is not None]
     padded = [*([0] if len(given) < 2 else []), *given, 1, 1]
     return padded[0], padded[1], padded[2]

@@ -35,7 +35,7 @@ class Language(ABC):
         return None
 
     def attribute_of(self, value: KernelValue, name: str) -> object:
-        """An attribute that this language gives to the values of a kernel."""
+        """Returns an attribute that this language gives to the values of a kernel."""
         return NotImplemented
 
     @abstractmethod
@@ -81,15 +81,19 @@ class NameScope(Mutable):
         return self.parent.module if self.parent else self
 
     def home_of(self, name: str) -> NameScope:
-        """The innermost scope that binds a name, or else the module."""
+        """Returns the innermost scope that binds a name, or else the module."""
         return self.parent.home_of(name) if self.parent and name not in self.names else self
 
+    def get(self, name: str) -> object:
+        """Returns the value of a name, or `None` if no scope binds it."""
+        return self.home_of(name).names.get(name)
+
     def closure(self) -> NameScope:
-        """The scope that a function or comprehension written here sees: never a class body."""
+        """Returns the scope that a function or comprehension here sees: never a class body."""
         return self.parent.closure() if self.parent and self.is_class else self
 
     def forget_constants(self) -> None:
-        """Unknown code may have assigned any name. Imports and definitions are taken to stand."""
+        """Forgets what unknown code may have assigned. Imports and definitions stand."""
         for name, value in self.names.items():
             is_constant = value.is_plain if isinstance(value, Model) else True
             if is_constant and not isinstance(value, Unknown) and name != "__name__":

@@ -4,7 +4,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from enum import Enum
+from enum import IntEnum
 from typing import TypeVar
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Site, Unknown
@@ -12,7 +12,6 @@ from ptoas_check.frontends.common.syntax import PythonFile, callers
 from ptoas_check.frontends.static.budget import Budget, ChargingBuilder
 from ptoas_check.frontends.static.conditions import (
     Dependency,
-    Facts,
     Kind,
     PathCondition,
     Symbol,
@@ -35,7 +34,7 @@ _DEEPEST_JOIN = 3
 _M = TypeVar("_M", bound=Mutable)
 
 
-class Exit(Enum):
+class Exit(IntEnum):
     """The ways to leave a block, from the nearest destination to the farthest."""
 
     CONTINUE = 1
@@ -61,8 +60,7 @@ class PyMachine(Budget, ABC):
     """The state that the visitors of syntax and the models of objects share."""
 
     def __init__(self, file: PythonFile, settings: Settings) -> None:
-        self.file = file
-        self.settings = settings
+        self.file, self.settings = file, settings
         self.scope = NameScope(file)
         self.libraries: dict[str, Language] = {}
         self.coverage = Coverage(file)
@@ -117,7 +115,7 @@ class PyMachine(Budget, ABC):
 
     @abstractmethod
     def module(self, name: str, level: int) -> object:
-        """The module that an import names."""
+        """Returns the module that an import names."""
 
     def evaluate_with_inputs(self, node: ast.expr) -> tuple[object, list[Dependency]]:
         """Returns an expression's value, and the variables that it has read."""
@@ -134,7 +132,7 @@ class PyMachine(Budget, ABC):
         return Site(file.span(node), names, callers(self.callers, file.path), self.trace.target)
 
     def locate(self, node: ast.expr | ast.stmt) -> None:
-        """The ops that are built next are for this code."""
+        """Places the ops that are built next at this node."""
         site = self.site(node)
         self.builder.span, self.builder.labels = site.span, site.callers
 
@@ -164,7 +162,7 @@ class PyMachine(Budget, ABC):
         return self.reads[self.scope.first_read :]
 
     def truth(self, value: object) -> bool | None:
-        """A value's truth, if the path so far or the compiler's folding decides it."""
+        """Returns a value's truth, if the path so far or the compiler's folding decides it."""
         if is_scalar(value):
             constant = self.scalars.constant(value.value)
             return None if constant is None else bool(constant)
@@ -178,24 +176,22 @@ class PyMachine(Budget, ABC):
         return None if isinstance(value, Unknown) else bool(value)
 
     def condition(
-        self,
-        node: ast.expr | ast.stmt,
-        inputs: Iterable[Dependency] = (),
-        kind: Kind = Kind.TEST,
-        facts: Facts | None = None,
+        self, node: ast.expr | ast.stmt, inputs: Iterable[Dependency] = (), kind: Kind = Kind.TEST
     ) -> PathCondition:
         label = Label(self.scope.file.span(node), "it depends on this, which is not known")
-        return PathCondition(label, inputs, kind, facts)
+        return PathCondition(label, inputs, kind)
 
     def conditions_for(
         self, node: ast.expr, value: object, holds: bool, inputs: list[Dependency]
     ) -> tuple[PathCondition, ...]:
-        """The path conditions of the code that runs if the test at `node` comes out as `holds`."""
+        """Returns the conditions of the code that runs if the test at `node` gives `holds`."""
         if isinstance(value, Foldable):
             return (self.condition(node, kind=Kind.OPAQUE),)
         if isinstance(value, KernelValue):
             return ()  # both branches of a kernel's own condition are built
-        return (self.condition(node, inputs, facts=facts_of(value, holds)),)
+        condition = self.condition(node, inputs)
+        condition.facts = facts_of(value, holds)
+        return (condition,)
 
     @property
     def path_conditions(self) -> tuple[PathCondition, ...]:
@@ -203,7 +199,7 @@ class PyMachine(Budget, ABC):
         return (*self.guards, *self.conditions, *self.trace.assumed)
 
     def assume(self, *conditions: PathCondition, block: Block | None = None) -> None:
-        """The code that follows may not run, or may run many times.
+        """Notes that the code which follows may not run, or may run many times.
 
         Its ops go into `block`, or else into a new opaque op.
         """
@@ -266,7 +262,7 @@ class PyMachine(Budget, ABC):
         cells[key] = value
 
     def escape(self, *values: object) -> Unknown:
-        """Unknown code gets hold of `values`: it may use their registers and change their lists."""
+        """Hands `values` to unknown code, which may use their registers and change their lists."""
         operands = []
         for item in contents(values):
             self.spend(1)
@@ -281,7 +277,7 @@ class PyMachine(Budget, ABC):
         return UNKNOWN
 
     def opaque(self, type: Type | None, *sources: KernelValue) -> KernelValue:
-        """A value of the kernel of which only the type is known."""
+        """Makes a value of the kernel of which only the type is known."""
         value = self._opaque_op([source.value for source in sources], [type]).results[0]
         if sources:
             value.name = sources[0].value.name
@@ -290,9 +286,7 @@ class PyMachine(Budget, ABC):
     def _opaque_op(self, operands: Sequence[Value], types: Sequence[Type | None]) -> Operation:
         """Builds an opaque op, located at the producer of the register that it leaves unchecked."""
         builder, here = self.builder, self.builder.span
-        made = (
-            operand.producer for operand in operands if operand.type and operand.type.is_virtual
-        )
+        made = (it.producer for it in operands if it.type and it.type.is_virtual)
         builder.span = next((op.span for op in made if op), here)
         op, builder.span = builder.opaque(operands, types), here
         return op

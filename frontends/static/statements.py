@@ -12,8 +12,9 @@ from ptoas_check.frontends.static.effects import root_name
 from ptoas_check.frontends.static.expressions import ExpressionVisitor
 from ptoas_check.frontends.static.functions import Mark, PyFunction, Wrapped
 from ptoas_check.frontends.static.kernel import KernelValue, Variable, pointer_in
-from ptoas_check.frontends.static.modules import Module, is_known_package
+from ptoas_check.frontends.static.modules import Module
 from ptoas_check.frontends.static.objects import External, Invocation, Model, Mutable, Namespace
+from ptoas_check.frontends.static.project import is_known_package
 from ptoas_check.frontends.static.state import Exit, RaisedError
 from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, ListValue, items_of
 
@@ -72,7 +73,7 @@ class StatementVisitor(ExpressionVisitor):
             self._note_change(target)
 
     def _note_change(self, node: ast.expr) -> None:
-        """The list, dict or object that `node` starts from now depends on all that was read."""
+        """Makes the list, dict or object that `node` starts from depend on all that was read."""
         scope = self.scope.home_of(name := root_name(node))
         if isinstance(scope.names.get(name), Mutable) and name in scope.dependencies:
             scope.dependencies[name].inputs.update(self.own_reads())
@@ -170,10 +171,11 @@ class StatementVisitor(ExpressionVisitor):
         self.scope.result_inputs.update(self.own_reads())
         return Exit.RETURN
 
-    def visit_Break(self, node: ast.Break | ast.Continue) -> Exit:
-        return Exit.BREAK if isinstance(node, ast.Break) else Exit.CONTINUE
+    def visit_Break(self, node: ast.Break) -> Exit:
+        return Exit.BREAK
 
-    visit_Continue = visit_Break
+    def visit_Continue(self, node: ast.Continue) -> Exit:
+        return Exit.CONTINUE
 
     def visit_Raise(self, node: ast.Raise) -> None:
         raise RaisedError

@@ -21,7 +21,7 @@ class TracedText(str):
 
 
 def with_origin(value: int | str, origin: SourceNode) -> object:
-    """A number or a text that remembers where it was written."""
+    """Returns the number or text as one that remembers where it was written."""
     traced = TracedInt(value) if isinstance(value, int) else TracedText(value)
     traced.origin = origin
     return traced

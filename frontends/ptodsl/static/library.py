@@ -85,7 +85,7 @@ class PtodslLibrary(Library):
         is_function = name != path and name[0].islower()
         if not is_function or name in (*_NAMESPACES, *_DESCRIPTIONS):
             return External(path)
-        family = surface.rules.family("pto." + name.replace("tile.", "t"))
+        family = self.session.rules.family("pto." + name.replace("tile.", "t"))
         reason = family.reason if family else f"the static check does not follow `pto.{name}`"
         return UncheckedOp(self.machine, reason, scalar(None) if name.startswith("get_") else None)
 
@@ -123,7 +123,7 @@ class PtodslLibrary(Library):
 
 
 def _with_slice_offset(parameters: Sequence[CallParameter], call: Invocation) -> Invocation:
-    """A load or store of a tile's slice, as in `vlds(tile[row, col:])`, takes no offset."""
+    """Adds the offset that a load or store of a slice, as `vlds(tile[row, col:])`, leaves out."""
     roles = [parameter.roles[0] for parameter in parameters]
     at = roles.index(OFFSET) if OFFSET in roles else 0
     if not 0 < at <= len(call.positional):

@@ -57,7 +57,7 @@ def _index_cast(library: Library, call: Invocation) -> object:
 
 
 def element_in(type: Type | None) -> str | None:
-    """The element of a physical register, or the granularity of a physical mask."""
+    """Returns the element of a physical register, or the granularity of a physical mask."""
     if type is None or type.kind not in (REGISTER, PREDICATE):
         return None
     return type.element or type.granularity
@@ -109,7 +109,7 @@ def _make_mask(library: Library, call: Invocation) -> object:
 
 
 def _apply(library: Library, call: Invocation, name: str, *arguments: object) -> object:
-    """One of the ops of a composed function, at the place of the author's call."""
+    """Builds one op of a composed function, at the place of the author's call."""
     step = call._replace(positional=arguments, keywords={}, complete=True)
     return library.function(f"pto.{name}").call(step)
 

@@ -24,7 +24,7 @@ _ALIASES = {
     "numpy.double": "float64",
 }
 _CONSTRUCTORS = ("empty", "ones", "rand", "randn", "zeros")
-#: These give an array like their own.
+#: The methods that give an array like their own.
 _MOVES = ("clone", "contiguous", "cpu", "cuda", "detach", "npu")
 _FILLS = ("copy_", "fill_", "normal_", "uniform_", "zero_")
 _CASTS = {"bfloat16": "bfloat16", "double": "float64", "float": "float32", "half": "float16"}
@@ -105,9 +105,7 @@ def _module_class(machine: PyMachine) -> Class:
         "__call__": forward,
         "__init__": lambda call: None,
     }
-    return Class(
-        machine, {name: Descriptor("method", Native(run)) for name, run in methods.items()}
-    )
+    return Class(machine, {it: Descriptor("method", Native(methods[it])) for it in methods})
 
 
 def member(machine: PyMachine, path: str) -> Model | None:

@@ -73,7 +73,7 @@ def over_items(function: Callable[..., Any], machine: PyMachine, call: Invocatio
 
 
 def method(machine: PyMachine, owner: object, name: str) -> object:
-    """A method of a text, a number, a list or a dict, bound to its owner."""
+    """Returns a method of a text, a number, a list or a dict, bound to its owner."""
     is_pure = isinstance(owner, str) and name in _TEXT_METHODS
     if is_pure or (isinstance(owner, int) and name == "bit_length"):
         unbound = Native(partial(over_plain, getattr(type(owner), name), machine))

@@ -42,6 +42,21 @@ FOLLOWED = {
         sizes("column")["n"] = 5
         build(sizes("row")["n"])
     """,
+    "cached constant": "import functools\nN = $N\nlanes = functools.cache(lambda: N)\n"
+    "lanes()\nN = 3\nbuild(lanes())",
+    "cached property": """
+        import functools
+        class Config:
+            width = $N
+            @functools.cached_property
+            def lanes(self):
+                return self.width
+        config = Config()
+        config.width = config.lanes + 1
+        build(config.lanes)
+    """,
+    "positional-only parameter": "def first(n, /, **rest):\n    return n\nbuild(first($N, n=3))",
+    "async function": "import asyncio\nasync def main():\n    build($N)\nasyncio.run(main())",
     "cached frozen record": """
         import dataclasses, functools, os
         @dataclasses.dataclass(frozen=True)
@@ -254,6 +269,8 @@ WORKING = {
         except ImportError:
             build(64)
     """,
+    "fallback after any error": "try:\n    int('x')\n    build(96)\n"
+    "except Exception:\n    build(64)",
     "missing key": """
         try:
             dtype = {64: F32}[96]

@@ -6,7 +6,7 @@ from textwrap import indent
 import pytest
 
 from ptoas_check.frontends.static import driver
-from tests.frontends.kernels import brief, line_of, static
+from tests.frontends.kernels import brief, line_of, static, with_builder
 
 _HEADER = """\
 import contextlib, functools, other, pytest
@@ -138,3 +138,15 @@ def test_the_ops_past_the_budget_of_a_file_are_counted(monkeypatch):
     monkeypatch.setattr(driver, "STEPS_FOR_A_CHARACTER", 0)
     report = static(_HEADER + "pto.vmi.create_mask(1, size=64)\n" * 100)
     assert [span.line for span, _ in report.unchecked][-50:] == list(range(56, 106))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import other\nbuild(64)\nother.pool.map(build, [96])",
+        "def f(n):\n    build(96 if n == 20 else 64)\n    if n < 20:\n        f(n + 1)\nf(0)",
+    ],
+    ids=["by unknown code", "past the deepest recursion"],
+)
+def test_a_call_that_is_not_followed_is_counted_beside_one_that_is(script):
+    assert static(with_builder("ptodsl", script)).unchecked
