@@ -13,10 +13,10 @@ from ptoas_check.rules.compile.ops import compile_op, compile_type
 from ptoas_check.rules.compile.signatures import PLACEHOLDERS
 from ptoas_check.rules.compile.sorts import ELEMENT_PAIR
 from ptoas_check.rules.compile.surfaces import compile_surface
-from ptoas_check.rules.compile.target import compile_vpto
 from ptoas_check.rules.problems import Problems
 from ptoas_check.rules.schema.file import RuleModel
 from ptoas_check.rules.schema.memory import MemoryModel
+from ptoas_check.rules.schema.target import VptoModel
 from ptoas_check.rules.table import CONFIG_FIELDS, Rules, full_name
 
 K = TypeVar("K")
@@ -80,7 +80,7 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> Rul
     rules.missing_ops = _missing_ops(context)
     rules.conversions = table(("conversions", "physical_conversions"), compile_conversions)
     rules.codes = table(file.rules, _rule)
-    rules.vpto = compile_vpto(context)
+    rules.vpto = _vpto(context)
     # These tables describe ops, so an op that did not compile would give false faults in them.
     if len(ops) == len(file.ops):
         rules.surfaces = table(file.surfaces, compile_surface)
@@ -133,6 +133,15 @@ def _missing_ops(context: CompileContext) -> dict[str, tuple[str | None, str | N
             names = [name for name in (key, *context.members(row.also, path)) if name not in ops]
             advice |= dict.fromkeys(names, (row.use, row.help))
     return advice
+
+
+def _vpto(context: CompileContext) -> VptoModel:
+    vpto, path, instructions = context.file.vpto, ("vpto", "instructions"), {}
+    for name, types in vpto.instructions.items():
+        context.problems.advise_known(f"pto.{name}", context.file.ops, path)
+        instructions[name] = context.elements(types, (*path, name))
+    elements = context.elements(vpto.elements, ("vpto", "elements"))
+    return context.compiled(vpto, ("vpto",), elements=elements, instructions=instructions)
 
 
 def _rule(context: CompileContext, code: str) -> RuleModel:

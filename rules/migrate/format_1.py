@@ -12,7 +12,6 @@ from ptoas_check.rules.migrate.format_1_layout import migrate_layout
 from ptoas_check.rules.plain import Object, entries, members, without
 from ptoas_check.rules.problems import Problems
 
-_VPTO_KEYS = ("pattern_lanes", "conversions")
 _SURFACE_KEYS = (
     *("title", "tested", "dtypes", "memory_dtypes", "literals", "counts_packed_numbers", "spaces"),
     *("tokens", "ignored", "upper_cased", "set_if_named", "functions", "expansions", "vectorised"),
@@ -95,7 +94,9 @@ def _supply(document: Object, built_in: Object, problems: Problems) -> None:
     """Adds the keys that format 1 lacked. Its missing tables come with those of format 3."""
     document.setdefault("vpto", {})
     document.setdefault("config_fields", {})
-    problems.supply(members(document, "vpto"), without(built_in["vpto"], *_VPTO_KEYS), ("vpto",))
+    problems.supply(
+        members(document, "vpto"), without(built_in["vpto"], "pattern_lanes"), ("vpto",)
+    )
     if flow := members(document, "flow"):
         problems.supply(flow, without(built_in["layout"], "versions", "when"), ("layout",))
     else:

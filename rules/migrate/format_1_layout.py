@@ -72,14 +72,9 @@ def _behaviour(name: str, old: Object) -> Object:
         new["active"] = dict(_ACTIVE[ops[0]])
     if new.get("fallback"):
         new["fallback"] = _renamed(new["fallback"])
-    if new.get("lanes") == "moved":
-        new["lanes"] = "made" if any(map(_has_result, new["rows"])) else "read"
-        new["never_reads"] = ["mask"] if {"vintlv", "vdintlv"} & {*ops} else []
+    if new.get("lanes") == "moved" and {"vintlv", "vdintlv"} & {*ops}:
+        new["never_reads"] = ["mask"]
     return new
-
-
-def _has_result(rows: Object) -> bool:
-    return not all(row.rstrip().endswith("->") for row in rows["are"])
 
 
 def _seed(claim: Object) -> Object:

@@ -26,13 +26,15 @@ _PLACES = {
     "explicit": "opens",
     "isolated": "isolates",
 }
-_LISTED_LANES = ("lanewise", "select", "reduction")
+#: The `lanes` of a behaviour, as those of its ops' effects.
+_LANES = {"kept": "lanewise", "selected": "select", "read": "mixed"}
+_LANES |= {word: word for word in ("spread", "interleaved", "deinterleaved")}
 
 
 def has_op_tables(overlay: Object) -> bool:
     lists = [overlay.get("missing_ops"), members(overlay, "memory").get("accesses")]
     lists += [surface.get("functions") for _, surface in entries(overlay, "surfaces")]
-    moved = (path for path in _TABLES if path != _ACCESSES)
+    moved = {*_TABLES, ("vpto", "conversions")} - {_ACCESSES}
     return list in map(type, lists) or any(path[-1] in _owner(overlay, path) for path in moved)
 
 
@@ -60,7 +62,7 @@ class OpTables:
         for name in document["ops"].keys() - later:
             self._clear(document["ops"][name])
         self._attach_backend()
-        self._attach_layout()
+        self._attach_layout([*without(document["ops"], *built_in["ops"]).values()])
         self._attach_memory()
         for language in self._functions:
             known = members(members(built_in["surfaces"], language), "functions")
@@ -75,9 +77,6 @@ class OpTables:
                 op.pop(key, None)
         if "effects" in op and _ACCESSES in self._tables:
             _state(op, accesses=[])
-        is_listed = "effects" in op and op["effects"].get("lanes", "lanewise") in _LISTED_LANES
-        if is_listed and _LANEWISE in self._tables:
-            _state(op, lanes=None)
 
     def _attach_backend(self) -> None:
         for row, op in self._rows(_SYNONYMS):
@@ -85,6 +84,12 @@ class OpTables:
         always = dict.fromkeys(self._document["versions"], True)
         for row, op in self._rows(_IGNORED_MASKS):
             op["ignores_mask"] = row.get("versions") or always
+        vpto = members(self._document, "vpto")
+        if rows := vpto.pop("conversions", None):
+            types = [
+                name for row in rows for side in ("from", "to") for name in self._names(row[side])
+            ]
+            vpto["instructions"] = {**vpto.get("instructions", {}), "vcvt": types}
         for path, key in _OBJECTS.items():
             for name, changes in self._tables.get(path, {}).items():
                 for op in self._ops([name], path):
@@ -92,14 +97,19 @@ class OpTables:
                     if changes is not None:
                         op[key] = merged(built_in, changes)
 
-    def _attach_layout(self) -> None:
+    def _attach_layout(self, new_ops: list[Object]) -> None:
+        """`new_ops` are those that have no built-in namesake to take their `lanes` from."""
         behaviours = {}
         for row in self._tables.get(_BEHAVIOURS, ()):
-            behaviours[row["name"]] = without(row, "name", "partial", "active", "ops", "legacy")
+            behaviours[row["name"]] = without(
+                row, "name", "partial", "active", "lanes", "ops", "legacy"
+            )
             for op in self._ops(row.get("ops", ()), _BEHAVIOURS) if row.get("active") else ():
                 _state(op, active=row["active"])
             for op in self._ops([*row.get("ops", ()), *row.get("legacy", ())], _BEHAVIOURS):
                 op["behaviours"] = [*op.get("behaviours", ()), row["name"]]
+                if row.get("lanes") in _LANES and any(op is new for new in new_ops):
+                    _state(op, lanes=_LANES[row["lanes"]])
         if behaviours:
             self._document["layout"]["behaviours"] = behaviours
         scopes = self._tables.get(_SCOPES, {})

@@ -91,9 +91,6 @@ class BehaviourModel(Versioned):
         Formula("False"),
         description="When each register of the mask made counts on from the one before.",
     )
-    lanes: Literal["made", "kept", "selected", "read", "spread", "interleaved", "deinterleaved"] = (
-        Field("made", description="What it does with the lanes of its registers.")
-    )
     name: Compiled[str]
     #: The operands and attributes of its ops. An op that lacks one is taken to leave it out.
     arguments: Compiled[list[str]]

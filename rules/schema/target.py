@@ -5,15 +5,6 @@ from pydantic import Field
 from ptoas_check.rules.schema.entry import Entry, Names
 
 
-class ConversionInstructionModel(Entry):
-    """Pairs that one VPTO `vcvt` converts, with the attributes that it has for them."""
-
-    source: Names = Field(alias="from")
-    to: Names
-    rounding: Names = []
-    saturates: bool = False
-
-
 class VptoModel(Entry):
     """The instructions of A5 that `lower` chooses from."""
 
@@ -22,7 +13,6 @@ class VptoModel(Entry):
         {}, description="The types of each instruction that does not take all of `elements`."
     )
     pattern_lanes: list[int] = Field([], description="The counts that `pset` has a pattern for.")
-    conversions: list[ConversionInstructionModel] = []
 
 
 class ConfigFieldModel(Entry):
