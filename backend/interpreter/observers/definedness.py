@@ -43,6 +43,7 @@ from ptoas_check.validator.ir.core import Value
 _TRIALS = (0x00, 0xFF, 0x7B, 0x84, 0xFB)
 #: These cancel under exclusive or, and so do the results of an op that treats each bit alone.
 _CANCELLING = _TRIALS[:4]
+_SCALAR_LANE = np.dtype(np.uint64)
 #: The roles of the operands that a memory op moves. Its other operands say where, and which lanes.
 _STORED = ("value", "odd", "low", "high")
 _MOVED = (*_STORED, "passthru")
@@ -113,15 +114,13 @@ class Definedness(Observer):
             doubtful = doubtful | lanes
         outcome = self._move(step, operands, _blaming(step, cause, execute, operands))
         # Whatever the doubtful lanes load or store is undefined as a whole.
-        cause = cause.used(
-            Influence.DECISIVE, step.use("a choice" if "mask" in steering else "an address")
-        )
+        use = step.use("a choice" if "mask" in steering else "an address")
+        cause = cause.used(Influence.DECISIVE, use)
         replaced = {"mask": doubtful}
         for role, value in pairs:
             if role in _MOVED:
-                replaced[role] = shadow_of(bits_of(value)) | _filled(
-                    0xFF * (role in _STORED), value
-                )
+                byte = 0xFF if role in _STORED else 0
+                replaced[role] = shadow_of(bits_of(value)) | _filled(byte, value)
         shadows = [replaced.get(role, bits_of(value)) for role, value in pairs]
         return self._replay(step, shadows, np.full((1, 1), 0xFF, np.uint8), outcome, cause)
 
@@ -199,20 +198,25 @@ def _compute(step: Step, execute: Execute, *operands: Any) -> Any:
             for byte, bits in variants
         )
         if not is_move:
-            shadow = _widened(step, step.op.results[at], shadow, dict(variants))
+            # Where the op mixes bits, it may also change some that no trial has.
+            outcomes = dict(variants)
+            is_mixed = reduce(xor, (outcomes.get(byte, shadow) for byte in _CANCELLING)) != 0
+            shadow = shadow | _spread(step, step.op.results[at], shadow, operands) * is_mixed
         results[at] = partly_undefined(result, shadow, _after(step, operands, cause, is_move))
     return step.unlisted(results)
 
 
-def _widened(step: Step, result: Value, shadow: Any, outcomes: dict[int | None, Any]) -> Any:
-    """Arithmetic may change bits that no trial has, so the lanes that it mixes are undefined."""
+def _spread(step: Step, result: Value, shadow: Any, operands: Sequence[Any]) -> Any:
+    """The bits that arithmetic may change: a whole float, or an integer from some bit upwards."""
     if "mask" in str(result.kind) or (element := step.element_of(result)).is_packed:
         return shadow
-    is_mixed = reduce(xor, (outcomes.get(byte, shadow) for byte in _CANCELLING)) != 0
     whole = (1 << element.bits) - 1
-    if isinstance(shadow, int):
-        return whole if is_mixed else shadow
-    return np.where(is_mixed, shadow.dtype.type(whole), shadow)
+    if element.is_float:
+        return shadow | whole
+    for value, operand in zip(step.operands, operands, strict=True):
+        if value.type == result.type:
+            shadow = shadow | shadow_of(operand)
+    return (shadow | -shadow) & whole
 
 
 def _blaming(step: Step, cause: Cause, execute: Execute, operands: Sequence[Any]) -> Any:
@@ -265,7 +269,7 @@ def _after(step: Step, operands: Sequence[Any], cause: Cause, is_move: bool) -> 
 
 def _filled(byte: int, like: Any) -> Any:
     """A lane of a vector or a mask, or a scalar, in which every byte is `byte`."""
-    lane = bits_of(like).dtype if np.ndim(bits_of(like)) else np.dtype(np.uint64)
+    lane = getattr(bits_of(like), "dtype", _SCALAR_LANE)
     return bool(byte) if lane.kind == "b" else int.from_bytes(bytes([byte]) * lane.itemsize)
 
 

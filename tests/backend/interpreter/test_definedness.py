@@ -209,6 +209,17 @@ def test_a_comparison_that_the_defined_bits_decide(comparison):
     assert (y[0, 0], warnings) == (1, [])
 
 
+def test_a_carry_does_not_reach_the_defined_bits_below():
+    text = deciding(
+        "%k = arith.constant 16 : i32 %carry = arith.constant 65541 : i32",
+        "%high = arith.shli %bits, %k : i32 %sum = arith.addi %high, %carry : i32",
+        "%low = arith.shli %sum, %k : i32",
+        "%five = arith.constant 327680 : i32 %is = arith.cmpi eq, %low, %five : i32",
+    )
+    y, warnings = results(text)
+    assert (y[0, 0], warnings) == (1, [])
+
+
 def test_a_branch_that_only_chooses_a_value_may_be_dropped():
     unused = f"pto.store_scalar %t, %b[%c0] : {UB}, f32"
     assert results(whole(SCALAR, ABOVE, CHOICE, unused, copied_in=224, copied_out=0))[1] == []
