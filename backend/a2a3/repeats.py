@@ -16,7 +16,7 @@ from ptoas_check.validator.ir.types import I64, ptr
 
 class Tile(NamedTuple):
     shape: Allocation
-    #: In bytes, as an i64, and as a pointer.
+    #: Where the tile starts: as an i64 that counts bytes, and as a pointer.
     address: Value
     start: Value
     valid_rows: Value

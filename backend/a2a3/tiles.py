@@ -1,7 +1,5 @@
 """Reads the ops that describe tiles and views, for running them and for lowering them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ptoas_check.backend.errors import Fault, not_implemented
@@ -33,13 +31,13 @@ class Allocation(NamedTuple):
     def bytes(self) -> int:
         return self.rows * self.row_bytes
 
-    def by_rows(self) -> Allocation:
+    def by_rows(self) -> "Allocation":
         if not self.is_row_major:
             raise not_implemented("this op on a tile that is not row-major")
         return self
 
     def check_fits(self, rows: int | None, cols: int | None) -> None:
-        """`None` is a size that is not known."""
+        """Raises unless a shape fits the tile. `None` is a size that is not known."""
         if not (0 <= (rows or 0) <= self.rows and 0 <= (cols or 0) <= self.cols):
             shape = "x".join("?" if size is None else str(size) for size in (rows, cols))
             reason = f"{shape} elements do not fit a tile of {self.rows}x{self.cols}"
@@ -93,7 +91,7 @@ def check_matrix(sizes: list[int | None], strides: list[int | None], same_width:
 
 
 def gather_operands(op: Operation) -> dict[str, Value]:
-    """By their roles, which only the forms that gather by index or by block have."""
+    """A gather's operands by role. Only the forms that gather by index or by block have roles."""
     if op.name == "pto.mgather":
         raise not_implemented("`mgather`, which gathers from GM")
     if len(op.roles) != len(op.operands):

@@ -1,7 +1,5 @@
 """Values of which some bits are undefined, and the reason why they are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -37,7 +35,7 @@ class Cause(NamedTuple):
     #: Where the bits would be if they were an accumulator: a register, or a memory and an address.
     home: object = None
 
-    def used(self, use: Influence, label: Label) -> Cause:
+    def used(self, use: Influence, label: Label) -> "Cause":
         """What the specification leaves open is never more than a warning."""
         is_graver = use > self.use and self.fault.code != UNSPECIFIED
         return self._replace(use=use, label=label) if is_graver else self
@@ -59,7 +57,7 @@ class Undefined(NamedTuple):
 
 def partly_undefined(value: Any, shadow: Any, cause: Cause) -> Any:
     """Marks further bits of a value as undefined, if the shadow has any."""
-    if not isinstance(shadow, int | np.ndarray) or not np.any(shadow):
+    if not isinstance(shadow, int | np.ndarray) or not np.count_nonzero(shadow):
         return value
     if type(value) is Undefined:
         return Undefined(value.bits, value.shadow | shadow, gravest([cause, value.cause]))

@@ -19,7 +19,7 @@ from ptoas_check.validator.sync.static_access import StaticAccess
 
 #: Values that grow slowly enough for `n // tile` to take each small count.
 _LADDER = sorted({*range(4), *(step << shift for step in range(4, 8) for shift in range(28))})
-#: Each count up to the first is tried, and then one of at least the second.
+#: A loop is tried with each count up to `_FEW`, and with one of at least `_MANY`.
 _FEW, _MANY = 5, 16
 #: The iterations in which guards are probed.
 _PROBES = (0, 1, 2, _MANY)

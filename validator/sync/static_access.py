@@ -118,7 +118,7 @@ class StaticAccess(PipeAccess):
 
     @property
     def is_scattered(self) -> bool:
-        """Whether it is a gather or a scatter whose offsets are not known."""
+        """Whether the access is a gather or a scatter whose offsets are not known."""
         return self.access.footprint.indexed and not all(piece.is_placed for piece in self._pieces)
 
     def relative(self) -> "StaticAccess":

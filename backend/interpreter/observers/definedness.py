@@ -194,7 +194,7 @@ def _compute(step: Step, execute: Execute, *operands: Any) -> Any:
         shadow = reduce(or_, (bits ^ actual for _, bits in variants), shadow_of(actual))
         # An op that only moves bits leaves each trial's byte in all the bits that it changes.
         is_move = all(
-            byte is None or not np.any((bits ^ _filled(byte, bits)) & shadow)
+            byte is None or not np.count_nonzero((bits ^ _filled(byte, bits)) & shadow)
             for byte, bits in variants
         )
         if not is_move:
@@ -231,14 +231,12 @@ def _blaming(step: Step, cause: Cause, execute: Execute, operands: Sequence[Any]
 def _trials(step: Step, operands: Sequence[Any]) -> Iterator[tuple[int | None, list[Any]]]:
     """Other values that the operands might have, with the byte if all undefined bytes are one."""
     undefined = {id(value): value for value in operands if type(value) is Undefined}
+    zeroed = {key: value.bits ^ (value.bits & value.shadow) for key, value in undefined.items()}
 
     def trial(fills: dict[int, Any]) -> list[Any]:
         """Undefined bits without a fill are zero."""
-        tried = {
-            key: value.bits ^ (value.bits ^ fills.get(key, False)) & value.shadow
-            for key, value in undefined.items()
-        }
-        return [tried.get(id(value), value) for value in operands]
+        filled = {key: zeroed[key] | (undefined[key].shadow & fill) for key, fill in fills.items()}
+        return [(zeroed | filled).get(id(value), value) for value in operands]
 
     for byte in _TRIALS:
         yield byte, trial({key: _filled(byte, value) for key, value in undefined.items()})

@@ -1,7 +1,5 @@
 """Stops a run at the op that first makes a NaN or an infinity from finite values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,8 +52,8 @@ class NanTrap(Observer):
 
 
 def _is_float(step: Step, value: Value) -> bool:
-    has_numbers = value.type and value.type.kind in step.BIT_KINDS and "mask" not in value.type.kind
-    return bool(has_numbers) and step.element_of(value).is_float
+    has_numbers = value.kind in step.BIT_KINDS and "mask" not in str(value.kind)
+    return has_numbers and step.element_of(value).is_float
 
 
 def _numbers(step: Step, value: Value, bits: Any) -> Array:

@@ -4,8 +4,6 @@ Cores that have run the same flags share one engine, which is forked when they p
 an op are gathered until the next flag or another pipe's work, so a vector loop is fed as a whole.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cache, lru_cache
@@ -20,14 +18,13 @@ from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.interpreter.observers.definedness import Definedness
 from ptoas_check.backend.interpreter.observers.global_races import core_race, global_races
 from ptoas_check.backend.interpreter.observers.touched import CORE_PITCH, Touched, byte_name
-from ptoas_check.backend.interpreter.rows import Rows, signed
+from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lane_uses import consumer
 from ptoas_check.validator.analysis.lanes import Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
-from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.analysis import flags_and_copies
 from ptoas_check.validator.sync.engine import Engine, race_certainty
@@ -80,12 +77,11 @@ class Races(Observer):
     def around(self, step: Step, execute: Execute) -> Execute:
         if not isinstance(signal := signal_of(step.op, self._rules), Signal):
             return execute
-        bits = step.op.operands and (integer_bits(step.op.operands[0].type) or INDEX_BITS)
 
         def signalling(*operands: Any) -> Any:
             self._flush()
             rows, loops = self.machine.rows, self._loops(are_named=True)
-            ids = signed(operands[0], bits) if bits else signal.id
+            ids = step.signed(0, operands[0]) if step.op.operands else signal.id
             if isinstance(ids, int):
                 self._signal(signal._replace(id=ids, loops=loops), _slots_of(rows))
             else:
