@@ -18,7 +18,6 @@ from ptoas_check.validator.diagnostics.model import (
 from ptoas_check.validator.diagnostics.offers import with_offers
 from ptoas_check.validator.diagnostics.spelling import IR, Spelling
 from ptoas_check.validator.ir import dialects
-from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import OPAQUE, VERBATIM, Block, Operation, Value, walk
 from ptoas_check.validator.ir.structure import Structure
 from ptoas_check.validator.ir.types import Type
@@ -45,26 +44,25 @@ class Checker:
     ) -> None:
         self.settings = settings = settings.with_release()
         self.rules = settings.load_rules()
-        self.builder = Builder()
         self.scalars = Scalars(self.rules)
         self.structure = Structure(self.rules, spelling, self.is_illegal)
         self.spelling = spelling
         self._ops = OpChecker(settings, spelling)
+        #: Whether every release that is asked about has been run, so that its syntax is known.
+        self.is_measured = self._ops.verifier.is_measured
         self.unknown_addresses: list[Unchecked] = []
         #: The errors that settings and comments have silenced.
         self.silenced: list[Diagnostic] = []
         #: Ops outside VMI with a fault of their own, beside which no analysis can be trusted.
         self.malformed: set[Operation] = set()
-        self._unanalysed: list[Unchecked] = []
         self._seen_origins: set[tuple[str, Origin]] = set()
         self._filter = Filter(settings, sources or Sources())
         self._reported: list[Diagnostic] = []
 
     @property
     def unchecked(self) -> list[Unchecked]:
-        """The ops that were not fully judged. The verifier's reason hides those of the analyses."""
-        counted = {gap.span for gap in self._ops.unchecked}
-        return self._ops.unchecked + [gap for gap in self._unanalysed if gap.span not in counted]
+        """The ops that were not fully judged, in source order, each with its first reason."""
+        return sorted({gap.span: gap for gap in reversed(self._ops.unchecked)}.values())
 
     def verify(self, op: Operation, key: Hashable = None) -> list[Diagnostic]:
         """The op's own faults. Its results are inferred, and unknown if they follow a fault.
@@ -81,7 +79,7 @@ class Checker:
             return list(self.structure.assignment_faults(op))
         if op.name not in dialects.OPS and op.name not in (OPAQUE, VERBATIM):
             family = self.rules.family(op.name)
-            self.count(op.span, family["reason"] if family else f"`{op.name}` has no rule")
+            self.count(op.span, family.reason if family else f"`{op.name}` has no rule")
         return []
 
     def count(self, span: Span, reason: str) -> None:
@@ -112,22 +110,25 @@ class Checker:
         for roots in filter(None, [loose, *_connected_by_calls(functions)]):
             yield from self._analyse_unit(roots)
 
-    def analyse_built(self, top: Block | None = None) -> list[Diagnostic]:
+    def analyse_built(self, top: Block) -> list[Diagnostic]:
         """The faults of a block that a frontend has built, whose variables it turns into values."""
-        if top is None:
-            top, self.builder = self.builder.top, Builder()
         promote_variables(top)
         self.scalars = Scalars(self.rules)  # it can now see through the variables
-        unverified = filter(self._is_unverified, walk(top.operations))
-        faults = [fault for op in unverified for fault in self.verify(op)]
-        return [*faults, *self.analyse(top.operations)]
-
-    def _is_unverified(self, op: Operation) -> bool:
-        """Whether a built op still needs verifying. A frontend answers for its own scalar ops."""
-        if op in self._ops.outcomes or op in self._ops.rejected:
-            return False
-        effects = effects_of(op, self.rules)
-        return effects is None or not effects.is_scalar
+        faults, scalar_ops = [], []
+        for op in walk(top.operations):
+            if op in self._ops.outcomes or op in self._ops.rejected:
+                continue
+            if not ((effects := effects_of(op, self.rules)) and effects.is_scalar):
+                faults += self.verify(op)
+            elif op.name.startswith("pto."):  # TileLang's buffers and copies are for the analyses
+                scalar_ops.append(op)
+        faults += self.analyse(top.operations)
+        # A frontend makes up scalar and address ops to model the source. A fault in one may be the
+        # model's and not the author's, so it is only counted, and changes no other verdict.
+        for op in scalar_ops:
+            for fault in self.verify(op):
+                self.count(op.span, fault.message)
+        return faults
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Keeps and returns the diagnostics that the settings and comments let through."""
@@ -142,14 +143,15 @@ class Checker:
 
     def finish(self, built: Block | None = None) -> tuple[Diagnostic, ...]:
         """All that has been reported, with the faults of a block that a frontend has built."""
-        self.report(self.analyse_built(built))
+        if built:
+            self.report(self.analyse_built(built))
         return with_offers(in_source_order(self._reported), self.settings, self.spelling)
 
     def finished_report(self, source: Source, built: Block | None = None) -> Report:
         return Report(
             source.path,
             self.finish(built),
-            tuple(sorted(set(self.unchecked))),
+            tuple(self.unchecked),
             source.text,
             tuple(sorted(set(self.unknown_addresses))),
             tuple(self.silenced),
@@ -179,7 +181,7 @@ class Checker:
             yield from self._ops.deferred(op, context.users.of_results(op), op in live)
         for analysis in _ANALYSES if is_sound else ():
             yield from analysis(context)
-        self._unanalysed += context.unchecked
+        self._ops.unchecked += context.unchecked
         self.unknown_addresses += context.unknown_addresses
 
 

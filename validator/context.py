@@ -63,7 +63,7 @@ class Context:
             MemoryAccess(op, footprint, footprints, self.scalars)
             for op in self.ops
             if (rule := self.rules.op(op.name)) and rule.effects and rule.effects.accesses
-            # A frontend leaves its scalar loads and stores unverified.
+            # A frontend's scalar loads and stores are verified last.
             if op in self.outcomes or rule.effects.is_scalar
             for footprint in footprints.of(op)
         ]

@@ -1,7 +1,6 @@
 """The settings that every layer shares, and where they come from."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -171,8 +170,8 @@ def _read_project(path: str, *_cache_key: int) -> Project | None:
         text = read_text(path)
     except UnreadableError as error:
         raise SettingsError(f"cannot read {path}: {error}") from None
-    if "ptoas-check" not in text or not re.search(r"\btool\W*([]=]|ptoas)", text):
-        return None  # which spares most runs the import below
+    if "ptoas-check" not in text:  # spares most runs the import below
+        return None
     if sys.version_info >= (3, 11):
         import tomllib
     else:

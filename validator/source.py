@@ -1,6 +1,5 @@
 """Reads source files, and maps offsets to lines."""
 
-import codecs
 import os
 import re
 from bisect import bisect_right
@@ -62,29 +61,23 @@ def decode(data: bytes, as_python: bool = False, errors: str = "replace") -> str
     _refuse_oversize(len(data))
     if data.startswith(b"ML\xefR"):
         raise UnreadableError("it is MLIR bytecode; print it as text first")
-    text = _decode_python(data) if as_python else _decode_text(data, errors)
+    if as_python:
+        from importlib.util import decode_source
+
+        try:
+            text = decode_source(data)
+        except (SyntaxError, UnicodeError, LookupError) as error:
+            advice = "save it as UTF-8, or name its encoding in a `# coding:` line"
+            raise UnreadableError(f"Python cannot decode it ({error}); {advice}") from None
+    else:
+        import webencodings
+
+        try:
+            text = webencodings.decode(data, "utf-8", errors)[0]
+        except UnicodeError:
+            raise UnreadableError("it is UTF-16 that is damaged or cut short") from None
     refuse_unreadable(text)
     return normalised(text)
-
-
-def _decode_python(data: bytes) -> str:
-    if data.isascii() and b"coding" not in data:  # spares most runs the import of the tokenizer
-        return data.decode()
-    from importlib.util import decode_source
-
-    try:
-        return decode_source(data)
-    except (SyntaxError, UnicodeError, LookupError) as error:
-        advice = "save it as UTF-8, or name its encoding in a `# coding:` line"
-        raise UnreadableError(f"Python cannot decode it ({error}); {advice}") from None
-
-
-def _decode_text(data: bytes, errors: str) -> str:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if is_wide else "utf-8", errors)
-    except UnicodeError:
-        raise UnreadableError("it is UTF-16 that is damaged or cut short") from None
 
 
 def with_bytes_escaped(text: str) -> str:

@@ -36,7 +36,7 @@ def check_parsed(program: Program, checker: Checker) -> None:
     for section in program.sections:
         for op in walk(section):
             if isinstance(op, ParsedOperation):
-                checker.report(statements.faults(op))
+                statements.check(op)
         checker.report(checker.analyse(section))
 
 
@@ -48,62 +48,62 @@ class _Statements:
         self._misused: set[tuple[Value, Type]] = set()
         self._declared: set[tuple[Operation | None, Type | None]] = set()
 
-    def faults(self, op: ParsedOperation) -> Iterable[Diagnostic]:
-        syntax, misused = op.syntax, _misused_operands(op)
+    def check(self, op: ParsedOperation) -> None:
+        checker, syntax = self._checker, op.syntax
+        misused = _misused_operands(op)
+        misfit = syntax.misfit if checker.is_measured else None
         if syntax.roles is not None and len(op.operands) != len(op.roles):
-            reason = f"it names {len(op.operands)} operands where it has places for {len(op.roles)}"
-            return self._malformed(op, [diagnostic(self._rules, "syntax", op, reason=reason)])
-        if misused or syntax.fault:
-            # One mistake in a definition gives one message, however many ops use the value.
+            misfit = f"it names {len(op.operands)} operands where it has places for {len(op.roles)}"
+        if misfit:
+            self._refuse(op, [diagnostic(self._rules, "syntax", op, reason=misfit)])
+        elif misused or syntax.fault:
+            # A mistake in a definition gives one message, however many ops use the value.
             fresh = [use for use in misused if use not in self._misused]
             self._misused.update(fresh)
+            self._refuse(op, [checker.structure.mismatch(op, *use) for use in fresh])
             if misused and not fresh:
-                self._checker.count(
-                    op.span, "it uses a value as the wrong type, as an earlier op does"
-                )
-            return self._malformed(
-                op, [self._checker.structure.mismatch(op, *use) for use in fresh]
-            )
-        if syntax.roles is not None and op.name not in dialects.OPS:
-            return self._checker.verify(op, syntax)
-        return [*self._declaration_faults(op), *self._other_faults(op)]
+                checker.count(op.span, "it uses a value as the wrong type, as an earlier op does")
+        elif syntax.roles is not None and op.name not in dialects.OPS:
+            checker.report(checker.verify(op, syntax))
+        else:
+            checker.report(self._declaration_faults(op))
+            self._check_without_rule(op)
 
-    def _malformed(self, op: Operation, faults: list[Diagnostic]) -> list[Diagnostic]:
+    def _refuse(self, op: Operation, faults: Iterable[Diagnostic]) -> None:
+        self._checker.report(faults)
         if not op.name.startswith(VMI_PREFIX):
             self._checker.malformed.add(op)
-        return faults
 
-    def _other_faults(self, op: ParsedOperation) -> list[Diagnostic]:
+    def _check_without_rule(self, op: ParsedOperation) -> None:
         checker, is_modelled = self._checker, op.name in dialects.OPS
-        if op.syntax.is_opaque:
-            checker.count(op.span, f"this form of `{op.name}` is not modelled")
-            return []
-        if is_modelled and (faults := list(checker.structure.operand_faults(op))):
-            return self._malformed(op, faults)
         # The analyses follow registers through control flow and choices.
         is_followed = is_modelled and op.name.startswith(("func.", "scf.", "cf.", "arith.select"))
-        kinds = {value.kind for value in (*op.operands, *op.results)}
-        if kinds & {"vreg", "mask"} and not is_followed:
-            return self._unmodelled_faults(op)
+        touches_vmi = any(value.kind in ("vreg", "mask") for value in (*op.operands, *op.results))
         is_known = is_modelled or checker.is_missing(op.name) or self._rules.family(op.name)
-        if not is_known and (meant := _modelled_like(op.name, self._rules)):
+        if op.syntax.is_opaque:
+            checker.count(op.span, f"this form of `{op.name}` is not modelled")
+        elif is_modelled and (faults := list(checker.structure.operand_faults(op))):
+            self._refuse(op, faults)
+        elif touches_vmi and not is_followed:
+            self._check_foreign(op)
+        elif not is_known and (meant := _modelled_like(op.name, self._rules)):
             checker.count(op.span, f"`{op.name}` is not modelled, though `{meant}` is")
-            return []
-        return checker.verify(op)
+        else:
+            checker.report(checker.verify(op))
 
-    def _unmodelled_faults(self, op: ParsedOperation) -> list[Diagnostic]:
-        """For an op of another dialect that touches a VMI value."""
+    def _check_foreign(self, op: Operation) -> None:
+        """An op of another dialect that touches a VMI value may be a misspelt VMI op."""
         dialect, _, last = op.name.rpartition(".")
         logical = [name for name in self._rules.op_names if name.startswith(VMI_PREFIX)]
         meant = closest(op.name, logical, _NEAR_MISS)
         rule = self._rules.op(VMI_PREFIX + last)
         if rule and (not rule.legacy or dialect in ("vmi", "pto")):
             meant = rule.name
-        if not meant:
+        if meant:
+            words = {"op": f"`{op.name}`", "reason": f" on VMI values; did you mean `{meant}`?"}
+            self._checker.report([diagnostic(self._rules, "unknown-op", op, **words)])
+        else:
             self._checker.count(op.span, f"`{op.name}` is not modelled, and it touches a VMI value")
-            return []
-        reason = f" on VMI values; did you mean `{meant}`?"
-        return [diagnostic(self._rules, "unknown-op", op, op=f"`{op.name}`", reason=reason)]
 
     def _declaration_faults(self, op: ParsedOperation) -> Iterator[Diagnostic]:
         """Reports the VMI types that another dialect's op spells out, once in each function."""

@@ -9,6 +9,7 @@ from ptoas_check.rules.table import OpRule, full_name
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
+from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import NO_LAYOUT, Type
 from ptoas_check.validator.settings import Settings, resolve_settings
@@ -97,10 +98,13 @@ def check_op(
         reason = f"`{op}`: it takes at most {len(roles)} operands, not {len(texts)}"
         return OpResult((diagnostic(checker.rules, "operand-count", _NOWHERE, reason=reason),), ())
     values, made = ([Value(_parsed(text, checker)) for text in each] for each in (texts, results))
-    operation = checker.builder.insert(Operation(name, values, roles, flags, made, _NOWHERE))
+    builder = Builder()
+    operation = builder.insert(Operation(name, values, roles, flags, made, _NOWHERE))
     checker.report(checker.verify(operation))
-    checker.builder.opaque(operation.results)  # an unused op has milder faults
-    return OpResult(checker.finish(), tuple(v.type and str(v.type) for v in operation.results))
+    builder.opaque(operation.results)  # an unused op has milder faults
+    return OpResult(
+        checker.finish(builder.top), tuple(v.type and str(v.type) for v in operation.results)
+    )
 
 
 def language_of(path: str) -> Language:

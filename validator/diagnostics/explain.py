@@ -32,12 +32,12 @@ class Explainer:
         diagnostic = wording.diagnostic(op.span).with_note(note)
         is_added = finding.subject in op.attributes.keys() - verdict.query.attributes.keys()
         if is_added and self._language:
-            added = f"{finding.subject}={spelling.attribute(finding.part)}"
-            diagnostic = diagnostic.with_note(
-                f"{self._language.title} adds {added} when none is given"
-            )
+            title, value = self._language.title, spelling.attribute(finding.part)
+            note = f"{title} adds {finding.subject}={value} when none is given"
+            diagnostic = diagnostic.with_note(note)
         if advice := operand_advice(verifier.rules, rule, op, finding, spelling):
-            return diagnostic._replace(help=advice.help, repair=advice.repair)
+            help, repair = advice  # only Python has calls to edit
+            return diagnostic._replace(help=help, repair=repair if self._language else None)
         return diagnostic
 
     def of_type(
@@ -86,6 +86,5 @@ class Explainer:
             diagnostic = diagnostic._replace(help=f"use {lanes * packs * packs} numbers")
         if is_chosen and language.tolerated_lanes({"N": lanes, "T": element}):
             diagnostic = diagnostic._replace(severity="warning")
-        return diagnostic.with_note(
-            f"{packs} numbers share a lane, so these {lanes * packs} fill {lanes}"
-        )
+        note = f"{packs} numbers share a lane, so these {lanes * packs} fill {lanes}"
+        return diagnostic.with_note(note)

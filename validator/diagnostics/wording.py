@@ -58,6 +58,8 @@ def source_of(value: Value, op: Operation | None, spelling: Spelling) -> Label |
 
 
 class FaultWording:
+    """`values` has the op's operands and results by role. A declaration has no `op`."""
+
     def __init__(
         self,
         verifier: OpVerifier,
@@ -68,19 +70,30 @@ class FaultWording:
         op: Operation | None,
     ) -> None:
         self._verifier, self._rules, self._spelling = verifier, verifier.rules, spelling
-        self._fault, self._finding, self._op = fault, fault.finding, op
-        self._signature = signature
-        self._value = values.get(fault.finding.subject)
-        self._other = values.get(fault.finding.other or "")
-        self._other_part: Any = getattr(
-            self._other and self._other.type, fault.finding.field or "", None
-        )
-        self._is_result = op is not None and self._value in op.results
+        self._fault, self._signature, self._op = fault, signature, op
+        self._finding = finding = fault.finding
+        self._value = value = values.get(finding.subject)
+        self._other = other = values.get(finding.other or "")
+        self._other_part: Any = getattr(other and other.type, finding.field or "", None)
+        self._is_result = op is not None and value in op.results
         target = (op and op.target) or verifier.settings.target
-        legal = legal_values(verifier, signature, fault.finding, target)
-        if fault.finding.field == "element":
-            legal = tuple(filter(self._spelling.has_element, legal)) or legal
-        self._legal = legal
+        self._legal = legal_values(verifier, signature, finding, target)
+        if finding.field == "element":
+            self._legal = tuple(filter(spelling.has_element, self._legal)) or self._legal
+        is_given = finding.part not in (None, ABSENT)
+        self._given = self._type(value) if value else self._word(finding.part) if is_given else None
+        unit = " lanes" if finding.field == "lanes" else ""
+        #: The words for each placeholder, but for the two that need a search.
+        self._words = {
+            "op": f"`{op.spelling or spelling.op(op.name)}`" if op else "this declaration",
+            **dict.fromkeys(("value", "reason"), self._named(value, finding.subject)),
+            "given": self._given or "nothing",
+            "part": self._spelt(finding.part),
+            "other": self._named(other, finding.other or ""),
+            "other_given": self._type(other),
+            "other_part": self._spelt(self._other_part),
+            "expected": " or ".join(map(self._spelt, self._legal)) + unit,
+        }
 
     def diagnostic(self, span: Span) -> Diagnostic:
         finding, check = self._finding, self._finding.check
@@ -92,7 +105,7 @@ class FaultWording:
         converts = self._is_result and finding.field == "element"
         shown = [self._value, self._other if mismatch or converts else None]
         sources = [source_of(value, self._op, self._spelling) for value in shown if value]
-        given = self._given() if self._value or finding.part not in (None, ABSENT) else None
+        against = "{given} against {other_given}".format_map(self._words) if mismatch else None
         name = self._name(self._value) if self._value else self._argument(finding.subject)
         repair = check and check.repair and Repair(*next(iter(check.repair.items())))
         help = self._filled(self._respelt((check and check.help) or rule.help_template))
@@ -104,11 +117,11 @@ class FaultWording:
             span,
             self._filled(message),
             value=name or None,
-            given=given,
+            given=self._given,
             expected=tuple(map(self._spelt, self._legal)),
             expected_kind="results" if converts else _SET_NAMES.get(finding.field or "", "values"),
             help=help,
-            detail=self._detail(mismatch),
+            detail=self._filled(check.detail) if check and check.detail else against,
             related=(*filter(None, sources), *(self._op.context() if self._op else ())),
             versions=self._fault.versions,
             repair=repair or None,
@@ -150,13 +163,6 @@ class FaultWording:
             return self._spelling.attribute(value)
         return self._spelling.word(self._op.name, self._finding.subject, value)
 
-    def _detail(self, mismatch: bool) -> str | None:
-        if self._finding.check and self._finding.check.detail:
-            return self._filled(self._finding.check.detail)
-        if mismatch:
-            return f"{self._given()} against {self._placeholder('other_given')}"
-        return None
-
     def _filled(self, template: Template) -> str:
         expression = speller(self._finding.bindings, self._rules, self._spelling)
         return filled(template, self._placeholder, expression)
@@ -171,7 +177,7 @@ class FaultWording:
         if value and (name := self._name(value)):
             return f"`{name}`"
         if value and (self._op is None or role == "type" or value in self._op.results):
-            kind = value.type.kind if value.type else "value"
+            kind = value.kind or "value"
             return f"this {_KINDS.get(kind, kind)}"
         return f"`{self._argument(role)}`"
 
@@ -183,34 +189,12 @@ class FaultWording:
         return _spelt_value(part, self._rules, self._spelling)
 
     def _placeholder(self, name: str) -> str:
-        op, finding = self._op, self._finding
-        match name:
-            case "op" if op:
-                return f"`{op.spelling or self._spelling.op(op.name)}`"
-            case "op":
-                return "this declaration"
-            case "value" | "reason":
-                return self._named(self._value, finding.subject)
-            case "other":
-                return self._named(self._other, finding.other or "")
-            case "other_given":
-                return self._type(self._other)
-            case "part" | "other_part":
-                return self._spelt(finding.part if name == "part" else self._other_part)
-        words = {"given": self._given, "expected": self._expected, "nearest": self._nearest}
-        return words.get(name, self._route)()
+        if name in self._words:
+            return self._words[name]
+        return self._nearest() if name == "nearest" else self._route()
 
     def _type(self, value: Value | None) -> str:
         return self._spelling.type(value.type) if value and value.type else "of unknown type"
-
-    def _given(self) -> str:
-        if self._value:
-            return self._type(self._value)
-        return "nothing" if self._finding.part is ABSENT else self._word(self._finding.part)
-
-    def _expected(self) -> str:
-        unit = " lanes" if self._finding.field == "lanes" else ""
-        return " or ".join(map(self._spelt, self._legal)) + unit
 
     def _nearest(self) -> str:
         lanes = self._finding.part
@@ -221,7 +205,7 @@ class FaultWording:
         if above and self._is_unmasked_load():
             return (
                 f"load {min(above)} lanes, mask the store to the first {lanes}, and pad the buffer "
-                f"to hold the whole load; {self._placeholder('op')} takes no mask"
+                f"to hold the whole load; {self._words['op']} takes no mask"
             )
         if above:
             return f"use {min(above)} lanes, with a mask that leaves the first {lanes} active"
@@ -234,7 +218,7 @@ class FaultWording:
 
     def _route(self) -> str:
         finding, type = self._finding, self._value.type if self._value else None
-        expected = self._expected() or "another element type"
+        expected = self._words["expected"] or "another element type"
         if len(self._legal) > _MOST_LISTED:
             expected = "a legal element type"
         if type is None or type.kind not in CONVERTERS or self._op is None:
@@ -244,10 +228,9 @@ class FaultWording:
             return retyping.conversion(self._other_part, finding.part)
         if self._is_result:
             return f"make the result {expected}"
-        name, element = self._placeholder("value"), finding.part
+        name, element = self._words["value"], finding.part
         if finding.check is None and self._other:
-            other = self._placeholder("other")
-            help = retyping.agreement(name, element, other, self._other_part)
+            help = retyping.agreement(name, element, self._words["other"], self._other_part)
         else:
             results = self._signature.results.values()
             variables = {variable for pattern in results for _, variable in pattern.variables}

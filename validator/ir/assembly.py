@@ -1,15 +1,11 @@
 """Reads and writes an op's operands by one of its forms. `rules.syntax` describes the language."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ptoas_check.rules.syntax import Assembly, Form, Group, pieces_of
-from ptoas_check.rules.table import Rules
-from ptoas_check.validator.ir import dialects
+from ptoas_check.rules.syntax import Form, Group, pieces_of
 from ptoas_check.validator.ir.core import Attribute, Operation
 
 _LITERAL = re.compile(r'"((?:[^"\\]|\\.)*)"|(?:#[\w.]+)?<\s*"?(\w+)"?\s*>|(-?\w+)')
@@ -19,12 +15,6 @@ _NAMED = re.compile(r"([%$])(\w+)")
 
 #: An operand's role with `None`, or an attribute's name with its value.
 _Read = list[tuple[str, Attribute]]
-
-
-def assembly_of(name: str, rules: Rules) -> Assembly | None:
-    """How the op is written, by the rules or else by `dialects`. No name is in both."""
-    definition = rules.op(name) or dialects.OPS.get(name)
-    return definition.assembly if definition else None
 
 
 def literal(text: str) -> int | str | None:

@@ -7,7 +7,6 @@ from functools import cache
 from ptoas_check.rules.loader import load_rules
 from ptoas_check.validator.diagnostics.model import Label, Span
 from ptoas_check.validator.ir.arith import integer_bits
-from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import (
     NO_ATTRIBUTES,
     OPAQUE,
@@ -18,6 +17,7 @@ from ptoas_check.validator.ir.core import (
     Value,
     link_call,
 )
+from ptoas_check.validator.ir.dialects import assembly_of
 from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
 
 #: Operands in the generic order, or by role.

@@ -4,8 +4,6 @@ Every layer builds it, and every analysis and the backend read nothing else. Any
 missing or partly unknown.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
@@ -57,7 +55,7 @@ class Value:
     """The result of an op, or the argument of a block. Identity links it to its uses."""
 
     #: The block that has this value as an argument.
-    block: Block | None = None
+    block: "Block | None" = None
     #: The attributes of a function's argument, such as `pto.alignment`.
     attributes = NO_ATTRIBUTES
 
@@ -65,7 +63,7 @@ class Value:
         self,
         type: Type | None = None,
         name: str | None = None,
-        producer: Operation | None = None,
+        producer: "Operation | None" = None,
         origin: Label | None = None,
     ) -> None:
         self.type = type
@@ -80,12 +78,12 @@ class Value:
         return self.type.kind if self.type else None
 
     @property
-    def owner(self) -> Operation | None:
+    def owner(self) -> "Operation | None":
         """The op that has this value as a result, or as an argument of one of its blocks."""
         return self.block.parent if self.block else self.producer
 
     @property
-    def home(self) -> Block | None:
+    def home(self) -> "Block | None":
         """The block that defines this value."""
         return self.producer.block if self.producer else self.block
 
@@ -101,7 +99,7 @@ class Block:
     def __init__(
         self,
         arguments: Iterable[Value] = (),
-        parent: Operation | None = None,
+        parent: "Operation | None" = None,
         label: str | None = None,
     ) -> None:
         self.arguments: list[Value] = []
@@ -116,13 +114,13 @@ class Block:
         self.arguments.append(argument)
         return argument
 
-    def append(self, op: Operation) -> Operation:
+    def append(self, op: "Operation") -> "Operation":
         op.block = self
         self.operations.append(op)
         return op
 
     @property
-    def terminator(self) -> Operation | None:
+    def terminator(self) -> "Operation | None":
         """The block's terminator. `None` if an empty `scf.yield` is left out, or none is needed."""
         last = self.operations[-1] if self.operations else None
         return last if last and last.name in TERMINATORS else None
@@ -150,7 +148,7 @@ class Operation:
     regions: Sequence[Region] = ()
     successors: Sequence[Successor] = ()
     #: The function that a call names.
-    callee: Operation | None = None
+    callee: "Operation | None" = None
     #: The name that the author used, where it differs (`vadd` for `vadds`).
     spelling: str | None = None
     #: What the author wrote for each operand here, where that is not the value's own name.
@@ -216,17 +214,17 @@ class Operation:
         return name if isinstance(name, str) else None
 
     @property
-    def parent(self) -> Operation | None:
+    def parent(self) -> "Operation | None":
         return self.block.parent if self.block else None
 
-    def ancestors(self) -> Iterator[Operation]:
+    def ancestors(self) -> Iterator["Operation"]:
         """The ops that hold this one, from the inside out."""
         op = self.parent
         while op:
             yield op
             op = op.parent
 
-    def lineage(self) -> tuple[Operation, ...]:
+    def lineage(self) -> tuple["Operation", ...]:
         return self, *self.ancestors()
 
     @property
@@ -243,7 +241,7 @@ class Operation:
         self.regions = [*self.regions, [block]]
         return block
 
-    def walk(self) -> list[Operation]:
+    def walk(self) -> list["Operation"]:
         return walk([self])
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ptoas_check.rules.syntax import Assembly, Form, Parameter, TypeList
+from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir import arith
 
 
@@ -21,6 +22,12 @@ class Definition(NamedTuple):
 
 OPS: dict[str, Definition] = {}
 _PLAIN = "plain"
+
+
+def assembly_of(name: str, rules: Rules) -> Assembly | None:
+    """How an op is written, by the rules or else by `OPS`. No name is in both."""
+    definition = rules.op(name) or OPS.get(name)
+    return definition.assembly if definition else None
 
 
 def _define(

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir import statements
-from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import (
     VERBATIM,
     Block,
@@ -20,6 +19,7 @@ from ptoas_check.validator.ir.core import (
     Region,
     Value,
 )
+from ptoas_check.validator.ir.dialects import assembly_of
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.respelling import Respelling
 from ptoas_check.validator.ir.statements import dictionary, results, symbol, types

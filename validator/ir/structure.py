@@ -12,7 +12,6 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.arith import integer_bits
-from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import TERMINATORS, Block, FunctionType, Operation, Value
 from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
@@ -134,7 +133,8 @@ class Structure:
 
     def _terminator_faults(self, op: Operation) -> _Faults:
         block, parent = op.block, op.parent
-        if not (block and parent and assembly_of(parent.name, self._rules)) or parent.is_opaque:
+        is_modelled = parent and dialects.assembly_of(parent.name, self._rules)
+        if not (block and parent and is_modelled) or parent.is_opaque:
             return
         wanted = _terminator_of(parent, block)
         if block.operations[-1] is not op:

@@ -1,7 +1,5 @@
 """VMI types. A part that is `None` is unknown; whether a type is legal is for the rules to say."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 Kind = Literal[
@@ -55,7 +53,7 @@ class Type(NamedTuple):
         """Whether the type is a register or a mask of VMI."""
         return self.kind in ("vreg", "mask")
 
-    def completed_by(self, other: Type) -> Type:
+    def completed_by(self, other: "Type") -> "Type":
         """This type, with its unknown parts taken from `other`."""
         pairs = zip(self, other, strict=True)
         return Type._make(rest if part is None else part for part, rest in pairs)

@@ -8,6 +8,7 @@ from ptoas_check import Settings, check_text, load_rules
 from ptoas_check.validator.analysis.effects import effects_of, is_pure
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.ir import dialects
+from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.source import Source
 from tests.support import faults, write
@@ -74,9 +75,9 @@ def test_a_rule_that_an_overlay_adds_to_a_physical_op_takes_effect(tmp_path):
     [("pto.mad", "cube"), ("pto.syncthreads", "SIMT"), ("pto.tadd", "tile"), ("x.y", "no rule")],
 )
 def test_an_op_without_a_rule_is_counted_whether_it_is_read_or_built(name, reason):
-    checker = Checker(Settings())
-    checker.builder.create(name)
-    built = checker.finished_report(Source("", ""))
+    builder = Builder()
+    builder.create(name)
+    built = Checker(Settings()).finished_report(Source("", ""), builder.top)
     for report in (built, check_text(f'"{name}"() : () -> ()')):
         (unchecked,) = report.unchecked
         assert reason in unchecked.reason

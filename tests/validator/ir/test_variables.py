@@ -115,7 +115,7 @@ def test_a_value_escapes_its_vector_scope_only_if_it_is_read_later(is_read):
 
 @pytest.mark.parametrize(("lanes", "codes"), [(64, []), (None, []), (128, ["type-mismatch"])])
 def test_a_variable_keeps_its_type(lanes, codes):
-    checker = Checker(Settings())
-    variable = checker.builder.declare(vreg(64, "f32"), "acc")
-    write = checker.builder.create("var.write", [variable, Value(vreg(lanes, "f32"))])
+    checker, builder = Checker(Settings()), Builder()
+    variable = builder.declare(vreg(64, "f32"), "acc")
+    write = builder.create("var.write", [variable, Value(vreg(lanes, "f32"))])
     assert [found.code for found in checker.verify(write)] == codes

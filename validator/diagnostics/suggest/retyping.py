@@ -21,7 +21,7 @@ class Retyping:
         self._integers = [name for name in self._elements if elements[name].kind == "int"]
 
     def conversion(self, source: str, result: str) -> str:
-        """In place of a conversion that does not exist."""
+        """The repair for a conversion that does not exist."""
         if source == result:
             return "both types are the same, so leave the conversion out"
         if route := self._route(source, (result,), exact=True):
@@ -31,7 +31,7 @@ class Retyping:
         return "no chain of conversions leads there either"
 
     def agreement(self, name: str, element: str, other_name: str, other: str) -> str | None:
-        """For two registers that must have one type: converts the one that loses less."""
+        """The repair for two registers that must have one type. It converts what loses less."""
         ways = [(name, element, (other,)), (other_name, other, (element,))]
         losses = [
             len(r.losses) if (r := self._route(*way[1:])) else len(LOSSES) + 1 for way in ways
@@ -42,7 +42,7 @@ class Retyping:
     def operand(
         self, name: str, element: str, legal: tuple[str, ...], sets_result: bool = False
     ) -> str | None:
-        """For an operand that must have a `legal` type. `sets_result`: the result has it too."""
+        """The repair for an operand that needs a `legal` type, which may also be the result's."""
         route = self._route(element, legal)
         if integer := self._as_bits(element, legal):
             view = self._step(RouteStep(self._view, integer, {}))

@@ -66,7 +66,7 @@ class Routes:
     def _best(
         self, source: str, goals: tuple[str, ...], lanes: int | None, exact: bool
     ) -> Route | None:
-        """With `exact`, the author asked for the one goal, so what that cannot hold is no loss."""
+        """The best route. `exact`: the author chose the goal, so its own limits are no loss."""
         if source not in self._elements:
             return None
         routes = self._arrivals(source, goals, self._rooms.get(goals[0]) if exact else None)
@@ -92,7 +92,7 @@ class Routes:
     def _arrivals(
         self, source: str, goals: tuple[str, ...], asked: Numbers | None
     ) -> Iterator[Route]:
-        """By fewest losses, then fewest steps. A type may come twice, as f32 does to round."""
+        """The routes, by fewest losses and then steps. One may pass a type twice, to round."""
         order, visits = count(1), Counter[Hashable]()
         pending = [((0, 0, 0), source, self._rooms[source], Route((), frozenset()))]
         while pending:

@@ -19,7 +19,7 @@ class Aliases:
     def __init__(self, path: str) -> None:
         self._folder = os.path.dirname(path)
         self._texts: dict[str, str] = {}
-        # These usually follow their uses, so they are looked up only when they are needed.
+        # Location aliases usually follow their uses, so they are looked up late.
         self._locations: dict[str, str] = {}
 
     def define(self, name: str, text: str) -> bool:

@@ -5,8 +5,8 @@ import re
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Program, Region, Value, walk
+from ptoas_check.validator.ir.dialects import assembly_of
 from ptoas_check.validator.ir.parser import scanner
 from ptoas_check.validator.ir.parser.aliases import Aliases, without_location
 from ptoas_check.validator.ir.parser.brackets import first_group, outside_brackets
@@ -34,6 +34,7 @@ _USE_OR_STRING = re.compile(rf"{STRING}|({NAME}(?:#\d+)?)")
 _RESULT = re.compile(rf"({NAME})(?::(\d{{1,9}}))?")
 _ALIAS = re.compile(rf"({ALIAS})\s*=")
 _LABEL = re.compile(r"\^([\w$.\-]+)\s*(?=[(:])")
+_CONFLICT = re.compile(r"\n(?=<<<<<<<|>>>>>>>)")
 _COLON = re.compile(r"\s*:")
 _REGION_HOLDERS = (*ISOLATED, "scf.", "pto.vecscope", "pto.strict_vecscope", "pto.section.")
 
@@ -65,7 +66,8 @@ class _SectionReader:
         self._depth = 0
 
     def read(self) -> list[Operation]:
-        scanner.refuse_conflict_markers(self._text, self._start, self._limit)
+        if marker := _CONFLICT.search(self._text, self._start, self._limit):
+            raise StructureError("this marks a merge conflict that is not resolved", marker.end())
         with self._linker.inside(blocks := [Block()], "builtin.module", None):
             if (end := self._blocks(self._start, blocks)) < self._limit:
                 raise StructureError("`}` closes nothing", end)

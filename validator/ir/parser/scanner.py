@@ -26,7 +26,6 @@ RESULTS = rf"{NAME}(?::\d+)?(?:\s*,\s*{NAME}(?::\d+)?)*"
 _OPENING = rf'(?:{OP_NAME}|"{OP_NAME}"\s*\(|(?:{"|".join(BARE_OPS)})\b(?![.<]|\s*=))'
 
 _SPLIT = re.compile(r"// -----(?:[ \t]*|(// IR Dump .*))$", re.MULTILINE)
-_CONFLICT = re.compile(r"\n(?:<<<<<<<|>>>>>>>)")
 _COMMENT_OR_STRING = re.compile(rf"{STRING}?|//.*")
 _TOKEN = re.compile(
     rf"""(?P<string>{STRING})|(?P<value>{NAME})|(?P<word>[A-Za-z_][\w$.]*)|(?P<label>\^[\w$.\-]+)
@@ -75,11 +74,6 @@ def sections(text: str, code: str) -> Iterator[Section]:
         last = depths.index(depths[first], first + 1) if is_closed else first + 1
         yield Section(bounds[first], bounds[last], bool(first and splits[first - 1][1]))
         first = last
-
-
-def refuse_conflict_markers(text: str, start: int, limit: int) -> None:
-    if marker := _CONFLICT.search(text, start, limit):
-        raise StructureError("this marks a merge conflict that is not resolved", marker.start() + 1)
 
 
 def comments(text: str) -> Iterator[re.Match[str]]:

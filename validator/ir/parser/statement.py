@@ -8,7 +8,6 @@ from functools import lru_cache
 from ptoas_check.rules.syntax import Assembly
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.ir import dialects
-from ptoas_check.validator.ir.assembly import assembly_of
 from ptoas_check.validator.ir.parser import control, forms
 from ptoas_check.validator.ir.parser.literals import TermError
 from ptoas_check.validator.ir.parser.scanner import STRING
@@ -22,7 +21,7 @@ from ptoas_check.validator.ir.parser.terms import (
 
 _VMI_TYPE = rf"{STRING}|!pto\.vmi\.\w+(?:\s*<(?:[^<>]|<[^<>]*>)*>)?"
 _TYPED_GROUP = re.compile(r"\b(?:ins|outs)\s*\(([^():]*):([^()]*)\)")
-# These words introduce a later region, and end the types before the first.
+# A word that introduces a later region also ends the types before the first.
 _LATER_REGION = re.compile(r"(?<=[\s)>])(?:else|do|case|default)\b")
 _TYPE_KEYWORD = re.compile(r"(?<=,)\s*(?:loop\d?|pad)\s+(?=[\w!])")
 _CLAUSE = r"\b([a-z_]\w*)\s*[(=]"
@@ -101,7 +100,7 @@ def _read_other(syntax: Syntax, rules: Rules) -> None:
         syntax.attributes[name] = None  # it is present even if its value cannot be read
         with contextlib.suppress(TermError):
             syntax.attributes[name] = parse_entry(entry, rules)
-    assembly = assembly_of(syntax.name, rules)
+    assembly = dialects.assembly_of(syntax.name, rules)
     if syntax.vmi_types and rules.op(syntax.name.replace("pto.", VMI_PREFIX, 1)):
         assembly = None  # the checker suggests the VMI op of that name
     is_control = assembly and syntax.name in dialects.OPS and not assembly.forms
@@ -129,7 +128,7 @@ def _bind(assembly: Assembly, syntax: Syntax, rules: Rules) -> None:
         if not (assembly.is_open or (has_new_clause and syntax.name.startswith("pto."))):
             raise
         syntax.roles, syntax.is_opaque = None, True
-        syntax.misfit = None if assembly.is_open else str(error)
+        syntax.misfit = None if assembly.is_open else f"`{syntax.name}`: {error}"
 
 
 def _read_types(syntax: Syntax, rules: Rules) -> None:
