@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.runtime.call_sites import indexed_file
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.ir.core import TERMINATORS, Operation, Program, Value
+from ptoas_check.validator.ir.core import TERMINATORS, Operation, Program
 from ptoas_check.validator.ir.parser.reader import read_program
-from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.source import Source
 
 
@@ -38,11 +37,9 @@ def read_module(
     if program.diagnostics:
         return program
     built: Counter[Hashable] = Counter()
-    unlocated: list[ParsedOperation] = []
+    unlocated: list[Operation] = []
     call = next(iter(calls.values()))[0]
-    for op, traced in _paired(program.sections[0], [module.operation]):
-        for value, raw in _paired_values(op, traced):
-            value.name = names.get(raw)
+    for op, traced in _paired(program.sections[0], [module.operation], names):
         unlocated.append(op)
         key = region_key(traced) if op.regions else str(traced.location)
         if made_here := calls.get(key):
@@ -59,27 +56,21 @@ def read_module(
 
 
 def _paired(
-    ops: Iterable[Operation], traced: Iterable[Any]
-) -> Iterator[tuple[ParsedOperation, Any]]:
-    """Pairs each parsed op with its MLIR op. The text may leave a terminator out."""
+    ops: Iterable[Operation], traced: Iterable[Any], names: Mapping[Any, str]
+) -> Iterator[tuple[Operation, Any]]:
+    """Pairs each op with its MLIR op, and names its values. The text may lack a terminator."""
     for op, original in zip(ops, traced, strict=False):
-        if isinstance(op, ParsedOperation):
-            yield op, original
-            for block, their_block in zip(op.blocks, _blocks(original), strict=False):
-                yield from _paired(block.operations, (x.operation for x in their_block.operations))
+        blocks = [block for region in original.regions for block in region.blocks]
+        ours = [*op.results, *(value for block in op.blocks for value in block.arguments)]
+        theirs = [*original.results, *(value for block in blocks for value in block.arguments)]
+        for value, raw in zip(ours, theirs, strict=False):
+            value.name = names.get(raw)
+        yield op, original
+        for block, other in zip(op.blocks, blocks, strict=False):
+            yield from _paired(block.operations, (it.operation for it in other.operations), names)
 
 
-def _blocks(traced: Any) -> Iterator[Any]:
-    return (block for region in traced.regions for block in region.blocks)
-
-
-def _paired_values(op: Operation, traced: Any) -> Iterator[tuple[Value, Any]]:
-    yield from zip(op.results, traced.results, strict=False)
-    for block, their_block in zip(op.blocks, _blocks(traced), strict=False):
-        yield from zip(block.arguments, their_block.arguments, strict=False)
-
-
-def _place(ops: list[ParsedOperation], site: Site) -> None:
+def _place(ops: list[Operation], site: Site) -> None:
     """Gives a call's location to the preceding ops that have none, such as an operator's."""
     for op in ops:
         op.span, op.labels = site.span, site.callers
@@ -88,13 +79,12 @@ def _place(ops: list[ParsedOperation], site: Site) -> None:
     ops.clear()
 
 
-def _place_at_statement(loop: ParsedOperation, counter: str) -> None:
+def _place_at_statement(loop: Operation, counter: str) -> None:
     """Moves a loop from a call in its body to the `for` statement that binds its counter."""
     places = [loop.span, *(label.span for label in loop.labels)]
     for depth, place in enumerate(places):
-        if (file := indexed_file(place.path)) and (
-            node := file.enclosing_loop(place.line, counter)
-        ):
+        file = indexed_file(place.path)
+        if file and (node := file.enclosing_loop(place.line, counter)):
             loop.span, loop.labels = file.span(node.iter), loop.labels[depth:]
             return
 

@@ -31,7 +31,7 @@ _KERNEL_WORDS = "vmi|ptodsl|SimdVF"
 class ImportHook:
     """A finder that asks the other finders, and wraps the loader that they return."""
 
-    def __init__(self, reporter: Reporter, checks_modules: bool) -> None:
+    def __init__(self, reporter: Reporter, checks_modules: bool = True) -> None:
         """Installs the hook, and guards the frontends that are already loaded."""
         #: The files whose static diagnostics go to a function, and not to the reporter.
         self.diverted: dict[str, Receiver] = {}
@@ -59,9 +59,8 @@ class ImportHook:
         modern = (finder for finder in finders if hasattr(finder, "find_spec"))
         specs = (finder.find_spec(name, path, target) for finder in modern)
         spec = next(filter(None, specs), None)
-        if spec is None or not hasattr(spec.loader, "exec_module"):
-            return spec
-        if name in _GUARDS or _may_hold_kernels(spec.origin or ""):
+        can_wrap = spec and hasattr(spec.loader, "exec_module")
+        if spec and can_wrap and (name in _GUARDS or _may_hold_kernels(spec.origin or "")):
             spec.loader = cast(Any, _Loader(spec, self))
         return spec
 

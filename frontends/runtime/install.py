@@ -12,8 +12,11 @@ from ptoas_check.validator.settings import Settings
 class Installation:
     """The result of `install`. Leaving a `with` block restores the earlier mode and settings."""
 
-    def __init__(self, hook: ImportHook, wanted: Reporter) -> None:
-        self._hook, self._mode, self._settings = hook, wanted.mode, wanted.settings
+    def __init__(self, wanted: Reporter) -> None:
+        self._choices = wanted.mode, wanted.settings
+        self._hook: ImportHook = _ACTIVE[0]._hook if _ACTIVE else ImportHook(wanted)
+        self._hook.reporter.mode, self._hook.reporter.settings = self._choices
+        _ACTIVE.append(self)
 
     def __enter__(self) -> Installation:
         return self
@@ -22,16 +25,13 @@ class Installation:
         if self in _ACTIVE:
             _ACTIVE.remove(self)
         if _ACTIVE:
-            _ACTIVE[-1]._apply()
+            self._hook.reporter.mode, self._hook.reporter.settings = _ACTIVE[-1]._choices
         else:
             self._hook.stop()
 
     def divert(self, path: str, receive: Receiver) -> None:
         """When the file at `path` is imported, `receive` gets its diagnostics. None is raised."""
         self._hook.diverted[path] = receive
-
-    def _apply(self) -> None:
-        self._hook.reporter.mode, self._hook.reporter.settings = self._mode, self._settings
 
 
 #: The installations in force, which share one hook with the mode and settings of the latest.
@@ -46,11 +46,7 @@ def install(
     In `error` mode a fault raises `IllegalKernelError`; in `warn` mode it is a Python warning.
     Without `settings`, each file has those that `ptoas-check` would find for it.
     """
-    wanted = Reporter(mode, settings)
-    hook = _ACTIVE[0]._hook if _ACTIVE else ImportHook(wanted, checks_modules=True)
-    _ACTIVE.append(installation := Installation(hook, wanted))
-    installation._apply()
-    return installation
+    return Installation(Reporter(mode, settings))
 
 
 def uninstall() -> None:

@@ -1,7 +1,5 @@
 """Wraps a frontend's functions, in a way that can be undone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial, wraps

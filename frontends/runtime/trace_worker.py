@@ -28,17 +28,14 @@ _Located = TypeVar("_Located", Diagnostic, Label, Unchecked)
 
 
 def serve() -> None:
-    if sys.platform != "win32":
-        _start_watchdog()
     requests, reports = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1):
-        os.dup2(nowhere, descriptor)
-    if sys.platform != "win32":  # a script's fork must neither answer nor hold the pipes open
-        for pipe in (requests, reports):
+    if sys.platform != "win32":
+        for pipe in (requests, reports):  # a fork must neither answer nor hold the pipes open
             os.register_at_fork(after_in_child=pipe.close)
-    collector = Collector()
-    ImportHook(collector, checks_modules=False)
+        _start_watchdog()
+    for descriptor in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    ImportHook(collector := Collector(), checks_modules=False)
     with contextlib.suppress(EOFError):
         while True:
             path, settings, folder, environment = pickle.load(requests)

@@ -4,8 +4,6 @@ Python computes a generator, a `zip`, a `map` or a dict view late, and the evalu
 once. So such a value remembers what it was computed from, and is unknown once that has changed.
 """
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Callable, Sequence

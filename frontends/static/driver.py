@@ -1,10 +1,8 @@
 """Follows a whole file: first as a script, then its tests, and then what neither has called."""
 
-from __future__ import annotations
-
 import ast
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 
@@ -89,9 +87,7 @@ class Driver:
             machine.option_choices = None  # a user may give other values, which take other branches
             action()
 
-    def _run_entry(
-        self, node: ast.AST, action: Callable[[], object], assumed: Sequence[PathCondition] = ()
-    ) -> bool:
+    def _run_entry(self, node: ast.AST, action: Callable[[], object]) -> bool:
         """Runs one entry point under its own budget. Returns whether it came to its end."""
         machine = self._machine
         if self._steps <= 0:
@@ -99,7 +95,7 @@ class Driver:
         machine.steps_left = allowed = min(STEPS_FOR_AN_ENTRY, self._steps)
         machine.reads, guards = [], len(machine.guards)
         try:
-            with machine.tracing("main", Trace(assumed=assumed)):
+            with machine.tracing("main", Trace()):
                 action()
         except RaisedError:
             return False
@@ -145,11 +141,11 @@ class Driver:
                 return
 
     def _run_if_affordable(self, function: PyFunction) -> None:
+        before = self._steps
         if self._spent_on[function.node] > STEPS_FOR_A_DEFINITION:
             self._count(function.node, "not all the kernels that it defines were followed")
-            return
-        before = self._steps
-        self._run_alone(function)
+        else:
+            self._run_alone(function)
         self._spent_on[function.node] += before - self._steps
 
     def _has_unreached_use(self, function: PyFunction) -> bool:
@@ -194,13 +190,14 @@ class Driver:
         expected = self._unreached_expectations(function)
 
         def build(call: Invocation, *conditions: PathCondition) -> None:
+            machine.trace.assumed = uncalled
             machine.assume(*function.conditions, *expected, *conditions)
             made = function.decorated
             callee = Native(made.build) if isinstance(made, Decorated) else made
             machine.escape(machine.invoke(callee, call))
 
-        start = partial(self._run_entry, function.node, assumed=uncalled)
-        self._with_each_option(partial(start, partial(build, Invocation([], {}, complete=False))))
+        with_any_arguments = partial(build, Invocation([], {}, complete=False))
+        self._with_each_option(partial(self._run_entry, function.node, with_any_arguments))
         # A default of `None` stands for no value, which a caller may have to give.
         given = {k: UNKNOWN if v is None else v for k, v in function.defaults.items()}
         if not had_run and any(value is not UNKNOWN for value in given.values()):
@@ -208,7 +205,7 @@ class Driver:
             inputs = {id(value): [defaults] for value in given.values() if value is not UNKNOWN}
             label = Label(span, "with these defaults, which a caller may override")
             call = Invocation([], given, inputs=inputs)
-            start(partial(build, call, PathCondition(label, [defaults])))
+            self._run_entry(function.node, partial(build, call, PathCondition(label, [defaults])))
 
     def _unreached_expectations(self, function: PyFunction) -> list[PathCondition]:
         """Returns the condition if unreached code may call the function under `pytest.raises`."""

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from ptoas_check.frontends.common.syntax import children, descendants
 
@@ -16,37 +15,35 @@ _COMPOUND = (ast.For, ast.If, ast.Try, ast.While, ast.With)
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
-class SideEffects(NamedTuple):
-    #: The names that the function declares `global` or `nonlocal`.
-    rebinds: set[str]
-    #: The names, local ones too, whose items or attributes the function changes.
-    mutates: set[str]
-    #: The names that the function calls, or calls a method of, each with that method's name.
-    calls: set[tuple[str, str | None]]
-    own: set[str]
+class _SideEffects:
+    """What a function may change, as far as its syntax shows."""
+
+    def __init__(self, function: FunctionNode) -> None:
+        #: The names that the function declares `global` or `nonlocal`, and its own names.
+        self.rebinds, self.own = set[str](), set[str]()
+        #: The names, local ones too, whose items or attributes the function changes.
+        self.mutates: set[str] = set()
+        #: The names that the function calls, or calls a method of, each with that method's name.
+        self.calls: set[tuple[str, str | None]] = set()
+        for node in descendants(function):
+            match node:
+                case ast.Global(names) | ast.Nonlocal(names):
+                    self.rebinds.update(names)
+                case ast.arg(name) | ast.Name(name, ast.Store()):
+                    self.own.add(name)
+                case ast.Subscript() | ast.Attribute() if not isinstance(node.ctx, ast.Load):
+                    self.mutates.add(root_name(node))
+                case ast.Call(ast.Name("setattr"), [owner, *_]):
+                    self.mutates.add(root_name(owner))
+                case ast.Call(ast.Name(name)):
+                    self.calls.add((name, None))
+                case ast.Call(ast.Attribute(owner, method)):
+                    self.calls.add((getattr(owner, "id", ""), method))
+                    self.mutates.update([root_name(owner)] if method in _MUTATORS else ())
+        self.own -= self.rebinds
 
 
-@lru_cache(maxsize=1024)
-def effects_of(function: FunctionNode) -> SideEffects:
-    effects = SideEffects(set(), set(), set(), set())
-    for node in descendants(function):
-        match node:
-            case ast.Global(names) | ast.Nonlocal(names):
-                effects.rebinds.update(names)
-            case ast.arg(name) | ast.Name(name, ast.Store()):
-                effects.own.add(name)
-            case ast.Subscript() | ast.Attribute() if not isinstance(node.ctx, ast.Load):
-                effects.mutates.add(root_name(node))
-            case ast.Call(ast.Name("setattr"), [owner, *_]):
-                effects.mutates.add(root_name(owner))
-            case ast.Call(ast.Name(name)):
-                effects.calls.add((name, None))
-            case ast.Call(ast.Attribute(owner, method)) if method in _MUTATORS:
-                effects.mutates.add(root_name(owner))
-        if isinstance(node, ast.Call) and isinstance(callee := node.func, ast.Attribute):
-            effects.calls.add((getattr(callee.value, "id", ""), callee.attr))
-    effects.own.difference_update(effects.rebinds)
-    return effects
+effects_of = lru_cache(maxsize=1024)(_SideEffects)
 
 
 def body_of(function: FunctionNode) -> Sequence[ast.AST]:

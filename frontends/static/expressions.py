@@ -1,7 +1,5 @@
 """Evaluates expressions, with a method for each kind of node."""
 
-from __future__ import annotations
-
 import ast
 from contextlib import nullcontext, suppress
 from functools import partial, reduce

@@ -21,17 +21,13 @@ class Trace:
     """The IR of one kernel, or of code that is followed outside any kernel."""
 
     def __init__(
-        self,
-        is_kernel: bool = False,
-        target: str | None = None,
-        assumed: Conditions = (),
-        compiler: str | None = None,
+        self, is_kernel: bool = False, target: str | None = None, compiler: str | None = None
     ) -> None:
         self.is_kernel, self.target = is_kernel, target
         #: The compiler that the code meets, unless that is its language's usual one.
         self.compiler = compiler
         #: Conditions for the trace's own ops, which do not hold for the kernels that it builds.
-        self.assumed = assumed
+        self.assumed: Conditions = ()
         self.module = Block()
         #: The session that analyses the trace. Code with nothing to check has none.
         self.session: Session | None = None
@@ -48,7 +44,7 @@ class Trace:
 
     def drop_unused_joins(self) -> None:
         """Drops the joins of names that are not read again, so that no register escapes by one."""
-        ops = list(walk(self.module.operations)) if self.joins else []
+        ops = walk(self.module.operations) if self.joins else []
         uses = Counter(value for op in ops for value in op.operands)
         unused: set[Operation] = set()
         for value in reversed(self.joins):
@@ -69,6 +65,8 @@ def with_sources(fault: Diagnostic, inputs: Iterable[Dependency]) -> Diagnostic:
 
 
 class Findings:
+    """The faults of all the traces of a file, and the sessions that found them."""
+
     def __init__(self) -> None:
         self.sessions: list[Session] = []
         self.ops_built = 0

@@ -106,20 +106,20 @@ class PyFunction(Model):
 
     def _forget_changed(self) -> Iterator[PyFunction]:
         """Forgets the values that this function changes, and yields its callees."""
-        machine, (rebinds, mutates, calls, own) = self._machine, effects_of(self.node)
-        machine.spend(1 + (len(calls) + len(mutates)) // 2)
-        for name in mutates - own:
+        machine, effects = self._machine, effects_of(self.node)
+        machine.spend(1 + (len(effects.calls) + len(effects.mutates)) // 2)
+        for name in effects.mutates - effects.own:
             if isinstance(held := self.scope.get(name), Mutable | tuple):
                 machine.escape(held)
-        for name, method in calls:
-            held = None if name in own else self.scope.get(name)
+        for name, method in effects.calls:
+            held = None if name in effects.own else self.scope.get(name)
             callee = held.method(method) if method and isinstance(held, Model) else held
             callee = callee.function if isinstance(callee, Decorated) else callee
             if isinstance(callee, PyFunction):
                 if callee.owner and set(callee._ordered[:1]) & effects_of(callee.node).mutates:
                     machine.escape(held)
                 yield callee
-        for name in rebinds:
+        for name in effects.rebinds:
             self.scope.home_of(name).names[name] = UNKNOWN
 
     def read_annotations(self) -> None:

@@ -65,15 +65,6 @@ class Variable(Model):
         raise NotImplementedError
 
 
-class Range(Model):
-    """A `range` or a slice whose bounds are not all known."""
-
-    truth = None
-
-    def __init__(self, bounds: Sequence[object]) -> None:
-        self.bounds = bounds
-
-
 class KernelRange(Model):
     """A frontend's own loop, or a nest of them."""
 
@@ -88,6 +79,14 @@ class KernelRange(Model):
         self.unrolls = unrolls
         #: Whether the iterations run in order, and are neither vectorised nor distributed.
         self.is_serial = is_serial
+
+
+class Range(KernelRange):
+    """A `range` or a slice whose bounds are not all known."""
+
+    def __init__(self, bounds: Sequence[object]) -> None:
+        super().__init__([bounds])
+        self.bounds = bounds
 
 
 def is_scalar(value: object) -> TypeGuard[KernelValue]:

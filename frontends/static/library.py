@@ -23,7 +23,6 @@ from ptoas_check.frontends.static.objects import (
     OpFunction,
     SourceNode,
 )
-from ptoas_check.frontends.static.regions import framed
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
@@ -155,11 +154,6 @@ class Library(Language):
     def function(self, name: str) -> OpFunction:
         """Returns the function of this name in the language's surface."""
         return _SurfaceFunction(self, name)
-
-    @contextmanager
-    def vector_scope(self, node: ast.With) -> Iterator[object]:
-        with self.builder.region("pto.vecscope"), framed(self.machine, node):
-            yield UNKNOWN
 
     @contextmanager
     def checking(self, is_certain: Callable[[Diagnostic], bool] | None = None) -> Iterator[None]:

@@ -1,7 +1,5 @@
 """Executes loops. Python's own are unrolled where they can be, and a kernel's are built once."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +12,7 @@ from ptoas_check.frontends.static.branches import fork, path
 from ptoas_check.frontends.static.conditions import Dependency, PathCondition, contradicts
 from ptoas_check.frontends.static.containers import is_stale
 from ptoas_check.frontends.static.effects import assignments
-from ptoas_check.frontends.static.kernel import KernelRange, KernelValue, Range, Variable
+from ptoas_check.frontends.static.kernel import KernelRange, KernelValue, Variable
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import Bindings, before, counting, framed, start_stop_step
 from ptoas_check.frontends.static.scopes import Language
@@ -27,7 +25,6 @@ _Loop = ast.For | ast.While
 
 #: A loop that has used this many steps is not unrolled further.
 STEPS_FOR_A_LOOP = 40_000
-
 #: Positions among the operands of an `scf.for`.
 _STOP, _STEP = 1, 2
 
@@ -35,10 +32,9 @@ _STOP, _STEP = 1, 2
 def execute_for(machine: PyMachine, node: ast.For) -> Exit | None:
     iterable, language = machine.evaluate(node.iter), machine.scope.language
     if language and isinstance(iterable, range):
-        iterable = Range([iterable.start, iterable.stop, iterable.step])
-    if language and isinstance(iterable, Range | KernelRange):
-        loop = KernelRange([iterable.bounds]) if isinstance(iterable, Range) else iterable
-        _KernelLoop(machine, language, node).build_for(node, loop)
+        iterable = KernelRange([[iterable.start, iterable.stop, iterable.step]])
+    if language and isinstance(iterable, KernelRange):
+        _KernelLoop(machine, language, node).build_for(node, iterable)
         return machine.execute(node.orelse)
     if (items := items_of(iterable)) is None:
         machine.escape(iterable)

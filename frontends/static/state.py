@@ -257,9 +257,8 @@ class PyMachine(Budget, ABC):
         return mutable.created_at >= self._uncertain_since
 
     def put(self, owner: Mutable, cells: dict[str, object], key: str, value: object) -> None:
-        if not self.can_change(owner):
-            value = self.join(cells.get(key, UNKNOWN), value)
-        cells[key] = value
+        """Stores a value. If that may not happen, the cell keeps what both values agree on."""
+        cells[key] = value if self.can_change(owner) else self.join(cells.get(key, UNKNOWN), value)
 
     def escape(self, *values: object) -> Unknown:
         """Hands `values` to unknown code, which may use their registers and change their lists."""

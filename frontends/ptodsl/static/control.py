@@ -1,7 +1,7 @@
 """PTODSL's kernels, functions and explicit control flow, as the static checker builds them."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
@@ -10,9 +10,11 @@ from ptoas_check.frontends.ptodsl import IS_IR_TEXT
 from ptoas_check.frontends.static.arithmetic import as_condition, as_scalar
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.functions import Decorated, PyFunction
-from ptoas_check.frontends.static.kernel import KernelValue
+from ptoas_check.frontends.static.kernel import KernelValue, Range
 from ptoas_check.frontends.static.library import DType, Library, TypeName
+from ptoas_check.frontends.static.models.pure import over_items
 from ptoas_check.frontends.static.objects import Invocation, Manager, Model, Native
+from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import before, counting
 from ptoas_check.frontends.static.state import common_type
 from ptoas_check.frontends.static.values import items_of
@@ -21,6 +23,7 @@ from ptoas_check.validator.ir.types import INDEX, Type, scalar
 
 _BUILDING_METHODS = ("build", "emit", "mlir_module", "mlir_text", "verify")
 _DEFAULT_TARGET = "a5"
+_SIMT = "pto.section.simt"
 
 
 def _as_python(call: Invocation) -> object:
@@ -100,24 +103,48 @@ def _declared_type(annotation: object) -> Type | None:
     return annotation.type if isinstance(annotation, TypeName) else None
 
 
-class ThreadFunction(Subkernel):
+class _ThreadFunction(Subkernel):
     """A `pto.simt` function. It runs on the vector pipe, and `[x, y, z]` gives its threads."""
 
     def item(self, index: object) -> object:
         return self
 
     def call(self, call: Invocation) -> object:
-        with section(self._library, "simt", call.node):
+        with _Region(_SIMT, self._library, call).context(call.node):
             super().call(call)
         return None
 
 
-@contextmanager
-def section(library: Library, kind: str, node: ast.expr) -> Iterator[None]:
-    """Builds inside the `vector`, `cube` or `simt` part of a kernel."""
-    library.machine.locate(node)
-    with library.builder.region(f"pto.section.{kind}"):
-        yield
+class _Region(Model):
+    """A context manager that builds inside an op of one region."""
+
+    def __init__(self, op: str, library: Library, call: Invocation) -> None:
+        self._op, self._library, self._made_by = op, library, call
+
+    @contextmanager
+    def context(self, node: ast.AST) -> Iterator[object]:
+        self._library.machine.locate(self._made_by.node)
+        with self._library.builder.region(self._op):
+            yield UNKNOWN
+
+
+class _Simt(_Region):
+    """The result of `pto.simt(...)` without a function: a context manager, or a decorator."""
+
+    def call(self, call: Invocation) -> object:
+        if isinstance(function := call.argument(0, ""), PyFunction):
+            return _ThreadFunction(self._library, function, self._made_by)
+        return function
+
+
+def _simt(library: Library, call: Invocation) -> object:
+    options = _Simt(_SIMT, library, call)
+    return options.call(call) if isinstance(call.argument(0, ""), Model) else options
+
+
+def _section(library: Library, call: Invocation) -> object:
+    kind = "vector" if call.argument(0, "kind") == "vector" else "cube"
+    return _Region(f"pto.section.{kind}", library, call)
 
 
 class KernelHandle(Subkernel):
@@ -192,7 +219,7 @@ class _Carrier(Model):
         return self if call.complete else NotImplemented
 
 
-class CarryingLoop(_Carrier):
+class _CarryingLoop(_Carrier):
     """A `pto.for_` loop, with the values that `carry` names."""
 
     def __init__(self, library: Library, call: Invocation) -> None:
@@ -214,7 +241,7 @@ class CarryingLoop(_Carrier):
         return Native(self._assign) if is_assignment else self._entering.get(name, UNKNOWN)
 
 
-class BranchHandle(_Carrier):
+class _BranchHandle(_Carrier):
     """A `pto.if_` branch, with the values that its sides `assign`."""
 
     def __init__(self, library: Library, call: Invocation) -> None:
@@ -229,3 +256,28 @@ class BranchHandle(_Carrier):
         if name in self._blocks:
             return Manager(lambda node: self._machine.assuming(block=self._blocks[name]))
         return Native(self._assign) if name == "assign" else self._read(name)
+
+
+def _merge(library: Library, call: Invocation) -> object:
+    for kernel in call.positional:
+        if isinstance(kernel, KernelHandle):
+            kernel.build(Invocation([], {}, call.node))
+    return UNKNOWN
+
+
+def _static_range(library: Library, call: Invocation) -> object:
+    counts = call._replace(positional=[fold(range, *call.positional)])
+    return over_items(tuple, library.machine, counts)
+
+
+FUNCTIONS: dict[str, Callable[[Library, Invocation], object]] = {
+    "for_": _CarryingLoop,
+    "if_": _BranchHandle,
+    "init_core": lambda library, call: None,  # it only resets the core's control registers
+    "merge_jit_modules": _merge,
+    "range": lambda library, call: Range(call.positional),
+    "section": _section,
+    "simt": _simt,
+    "static_range": _static_range,
+    "vecscope": partial(_Region, "pto.vecscope"),
+}

@@ -1,17 +1,15 @@
 """PTODSL's names, as the static checker follows them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from ptoas_check.frontends.common.calls import UNKNOWN, NamedElement
+from ptoas_check.frontends.common.calls import NamedElement
 from ptoas_check.frontends.common.surface import OFFSET, CallParameter
 from ptoas_check.frontends.ptodsl.static import control, memory, operations
-from ptoas_check.frontends.ptodsl.static.memory import TileAddress
 from ptoas_check.frontends.static.functions import decorator
-from ptoas_check.frontends.static.kernel import Range, pointer_in
+from ptoas_check.frontends.static.kernel import pointer_in
 from ptoas_check.frontends.static.library import DType, Library, OpNamespace, TypeName, UncheckedOp
-from ptoas_check.frontends.static.objects import External, Invocation, Manager, Native
-from ptoas_check.frontends.static.operators import fold
+from ptoas_check.frontends.static.objects import External, Invocation, Native
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import items_of
 from ptoas_check.validator.ir.core import Value
@@ -26,17 +24,6 @@ _NAMESPACES = ("pipe", "tile")
 _DESCRIPTIONS = ("empty_like", "get_op_attr", "struct_type", "vec_type")
 
 
-class _SimtOptions(Manager):
-    """The result of `pto.simt(...)` without a function: a decorator, or a context manager."""
-
-    def __init__(self, library: Library, decorator: Native, call: Invocation) -> None:
-        super().__init__(lambda node: control.section(library, "simt", call.node))
-        self._decorator = decorator
-
-    def call(self, call: Invocation) -> object:
-        return self._decorator.call(call)
-
-
 class PtodslLibrary(Library):
     language = "ptodsl"
     counter_type = INDEX
@@ -44,27 +31,13 @@ class PtodslLibrary(Library):
 
     def __init__(self, machine: PyMachine) -> None:
         super().__init__(machine)
-        models = {**memory.FUNCTIONS, **operations.FUNCTIONS}
-        functions: dict[str, Callable[[Invocation], object]] = {
-            **{name: partial(run, self) for name, run in models.items()},
-            "for_": partial(control.CarryingLoop, self),
-            "if_": partial(control.BranchHandle, self),
-            "init_core": lambda call: None,  # it only resets the core's control registers
-            "merge_jit_modules": self._merge,
-            "range": lambda call: Range(call.positional),
-            "section": self._section,
-            "static_range": self._static_range,
-            "vecscope": lambda call: Manager(self.vector_scope),
-        }
-        subkernel = decorator(partial(control.Subkernel, self))
-        threads = decorator(partial(control.ThreadFunction, self))
+        functions = {**control.FUNCTIONS, **memory.FUNCTIONS, **operations.FUNCTIONS}
         self._members: dict[str, object] = {
-            **{name: Native(run) for name, run in functions.items()},
-            **dict.fromkeys(_SUBKERNELS, subkernel),
+            **{name: Native(partial(run, self)) for name, run in functions.items()},
+            **dict.fromkeys(_SUBKERNELS, decorator(partial(control.Subkernel, self))),
             **operations.MASK_TYPES,
             "const_expr": control.CONST_EXPR,
             "jit": decorator(partial(control.KernelHandle, self)),
-            "simt": Native(partial(self._simt, threads)),
             "vmi": OpNamespace(machine, lambda name: self.resolve(f"{_PTO}vmi.{name}")),
         }
 
@@ -102,25 +75,6 @@ class PtodslLibrary(Library):
             return tuple(map(self.argument_value, items))
         return super().argument_value(value)
 
-    def _section(self, call: Invocation) -> object:
-        kind = "vector" if call.argument(0, "kind") == "vector" else "cube"
-        return Manager(lambda node: control.section(self, kind, call.node))
-
-    def _simt(self, threads: Native, call: Invocation) -> object:
-        made = threads.call(call)
-        return _SimtOptions(self, made, call) if isinstance(made, Native) else made
-
-    def _merge(self, call: Invocation) -> object:
-        for kernel in call.positional:
-            if isinstance(kernel, control.KernelHandle):
-                kernel.build(Invocation([], {}, call.node))
-        return UNKNOWN
-
-    def _static_range(self, call: Invocation) -> object:
-        items = items_of(fold(range, *call.positional))
-        self.machine.spend_on(len(items or ()))
-        return UNKNOWN if items is None else tuple(items)
-
 
 def _with_slice_offset(parameters: Sequence[CallParameter], call: Invocation) -> Invocation:
     """Adds the offset that a load or store of a slice, as `vlds(tile[row, col:])`, leaves out."""
@@ -130,6 +84,6 @@ def _with_slice_offset(parameters: Sequence[CallParameter], call: Invocation) ->
         return call
     address, needed = call.positional[at - 1], [p for p in parameters if not p.optional]
     is_short = any(p.name not in call.keywords for p in needed[len(call.positional) :])
-    if isinstance(address, TileAddress) or (is_short and not pointer_in(address)):
+    if isinstance(address, memory.TileAddress) or (is_short and not pointer_in(address)):
         return call._replace(positional=[*call.positional[:at], 0, *call.positional[at:]])
     return call

@@ -67,12 +67,9 @@ class _TileValue(KernelValue):
         return TileAddress(offset_pointer(machine, self._as_pointer(), KernelValue(offset)).value)
 
     def _as_pointer(self) -> KernelValue:
-        type = self.value.type
-        assert type is not None
-        pointer = self._builder.value(
-            "pto.tile_buf_addr", [self.value], ptr(type.element, type.space)
-        )
-        pointer.origin = self.value.origin
+        tile, type = self.value, self.value.type or Type("tile")
+        pointer = self._builder.value("pto.tile_buf_addr", [tile], ptr(type.element, type.space))
+        pointer.origin = tile.origin
         return KernelValue(pointer)
 
 
@@ -85,14 +82,9 @@ def _alloc_tile(library: Library, call: Invocation) -> object:
     valid = call.argument(None, "valid_shape", None)
     (rows, cols), (valid_rows, valid_cols) = map(_dimensions, (shape, valid or shape))
     layout = call.argument(None, "blayout", "RowMajor")
-    type = pointer.type._replace(
-        kind="tile",
-        order=_ORDERS.get(layout) if isinstance(layout, str) else None,
-        rows=rows,
-        cols=cols,
-        valid_rows=valid_rows,
-        valid_cols=valid_cols,
-    )
+    order = _ORDERS.get(layout) if isinstance(layout, str) else None
+    sizes = Type("tile", rows=rows, cols=cols, valid_rows=valid_rows, valid_cols=valid_cols)
+    type = sizes._replace(element=pointer.type.element, space=pointer.type.space, order=order)
     address = call.argument(None, "addr", None)
     operands = {} if address is None else {"addr": as_scalar(library.machine, address, I64)}
     tile = library.builder.value("pto.alloc_tile", operands, type)

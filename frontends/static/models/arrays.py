@@ -1,7 +1,5 @@
 """torch and NumPy: their dtypes, the dtypes and shapes of their arrays, and torch's modules."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 

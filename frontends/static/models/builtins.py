@@ -1,7 +1,5 @@
 """The functions of Python and its standard library that kernels compute constants with."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from functools import partial

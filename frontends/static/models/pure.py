@@ -1,7 +1,5 @@
 """Runs Python's own functions and methods on known values, if they will not take long."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
