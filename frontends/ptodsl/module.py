@@ -67,7 +67,8 @@ def _paired(
             value.name = names.get(raw)
         yield op, original
         for block, other in zip(op.blocks, blocks, strict=False):
-            yield from _paired(block.operations, (it.operation for it in other.operations), names)
+            inner = (view.operation for view in other.operations)
+            yield from _paired(block.operations, inner, names)
 
 
 def _place(ops: list[Operation], site: Site) -> None:

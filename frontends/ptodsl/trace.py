@@ -134,8 +134,8 @@ class KernelTrace:
             return None
         check_parsed(program, checker := Session(values.session.settings, "ptodsl").checker)
         self._reporter.checked(report := checker.finished_report(program.source))
-        new = (it for it in report.diagnostics if (it.code, it.span) not in self._delivered)
-        self._reporter.deliver(new)
+        faults, old = report.diagnostics, self._delivered
+        self._reporter.deliver(fault for fault in faults if (fault.code, fault.span) not in old)
         return program
 
     def close(self) -> None:

@@ -65,7 +65,7 @@ class IndexedFile(PythonFile):
 
     def enclosing_loop(self, line: int, counter: str) -> ast.For | None:
         """Returns the innermost loop over `counter` that holds a line."""
-        loops = (it for it in reversed(self._loops) if getattr(it.target, "id", None) == counter)
+        loops = (loop for loop in self._loops[::-1] if getattr(loop.target, "id", None) == counter)
         return next((loop for loop in loops if loop.lineno <= line <= (loop.end_lineno or 0)), None)
 
     def last_assignment(self, line: int, name: str) -> ast.Name | None:

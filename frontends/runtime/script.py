@@ -6,6 +6,7 @@ import linecache
 import os
 import runpy
 import sys
+from collections.abc import Iterable
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
@@ -47,14 +48,14 @@ def run_script(path: str) -> None:
     importlib.invalidate_caches()
     root = str(_root(path))
     search_path, modules, streams = [*sys.path], set(sys.modules), (sys.stdout, sys.stderr)
-    libraries = [os.path.dirname(os.__file__), *(it for it in sys.path if "-packages" in it)]
-    installed = tuple(os.path.join(folder, "") for folder in libraries)
+    packages = (folder for folder in sys.path if "-packages" in folder)
+    installed = _prefixes([os.path.dirname(os.__file__), *packages])
     try:
         run_file(path, as_main=True)
     finally:
         if hook := sys.modules.get("ptoas_check.frontends.runtime.install"):
             hook.uninstall()
-        added = tuple(os.path.join(it, "") for it in {root, *sys.path} - {*search_path})
+        added = _prefixes({root, *sys.path} - {*search_path})
         homes = {name: _home_of(sys.modules[name]) for name in sys.modules.keys() - modules}
         for name, home in homes.items():
             is_ours = name.partition(".")[0] in (*FRONTEND_PACKAGES, "ptoas_check")
@@ -62,9 +63,13 @@ def run_script(path: str) -> None:
             if is_users or name == "ptoas_check.auto":
                 del sys.modules[name]
         # A frontend extends the path when it is imported, and may need that again.
-        kept = [it for it in sys.path if it.startswith(installed) and it not in search_path]
-        sys.path[:] = search_path + kept
+        kept = (folder for folder in sys.path if folder.startswith(installed))
+        sys.path[:] = dict.fromkeys([*search_path, *kept])
         sys.stdout, sys.stderr = streams
+
+
+def _prefixes(folders: Iterable[str]) -> tuple[str, ...]:
+    return tuple(os.path.join(folder, "") for folder in folders)
 
 
 def _home_of(module: object) -> str:

@@ -95,11 +95,11 @@ def _report(path: str, settings: Settings, collector: Collector) -> Report:
         is_own = item.span.path == whole
         return item._replace(span=item.span._replace(path=path)) if is_own else item
 
-    report = collector.report()
-    faults = (shown(it)._replace(related=tuple(map(shown, it.related))) for it in collector.faults)
+    report, recorded = collector.report(), collector.faults
+    faults = (fault._replace(related=tuple(map(shown, fault.related))) for fault in recorded)
     return report._replace(
         path=path,
-        diagnostics=relocated(path, faults),
+        diagnostics=relocated(path, map(shown, faults)),
         unchecked=tuple(sorted({*map(shown, report.unchecked)})),
         unknown_addresses=tuple(sorted({*map(shown, report.unknown_addresses)})),
     )

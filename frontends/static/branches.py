@@ -25,6 +25,7 @@ _CATCH_ALL = {"Exception", "BaseException"}
 #: The errors with which the frontends refuse a kernel.
 _REFUSAL = r"(Assertion|Internal|MLIR|Runtime|TVM|Type|Value)Error"
 
+_Import = ast.Import | ast.ImportFrom
 #: One way through a statement: the function that runs it, and its conditions.
 Path = tuple[Callable[[], Exit | None], Sequence[PathCondition]]
 
@@ -124,7 +125,7 @@ def fork(
     scope.may_have_jumped = may_have_jumped or (has_results and bool(exits))
     if not ends and not exits:
         raise RaisedError
-    inputs = {read for _, conditions in paths for it in conditions for read in it.inputs}
+    inputs = {read for _, conditions in paths for test in conditions for read in test.inputs}
     for name, target in bindings.targets.items():
         values = [names[name] for _, names in ends if name in names]
         if any(value is not bindings.before.get(name, ends) for value in values):
@@ -298,7 +299,7 @@ def _sure_to_start(
         return 1
     if any(_falls_back(machine, handler) for handler in handlers):
         return 0
-    imports = (at for at, it in enumerate(body, 1) if isinstance(it, ast.Import | ast.ImportFrom))
+    imports = (at for at, node in enumerate(body, 1) if isinstance(node, _Import))
     return next(imports, len(body)) if handlers else len(body)
 
 

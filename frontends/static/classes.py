@@ -123,7 +123,8 @@ class Class(Model, Mutable):
         return None if self._enumerators is None else tuple(self._enumerators.values())
 
     def _defined(self, name: str) -> object:
-        return next((c.members[name] for c in self.mro if name in c.members), NotImplemented)
+        members = (base.members[name] for base in self.mro if name in base.members)
+        return next(members, NotImplemented)
 
     def method(self, name: str) -> object:
         member = self._defined(name)

@@ -127,8 +127,12 @@ class Coverage:
 
     def unreached(self, op_names: Container[str]) -> list[ast.Call]:
         """Returns the calls that look like vector ops, and have not come up."""
-        calls = (c for c in self.index.calls if c not in self.reached and c not in self._unresolved)
-        return [c for c in calls if self._looks_like_op(c, op_names) or self._passes_op_on(c)]
+        return [
+            call
+            for call in self.index.calls
+            if call not in self.reached and call not in self._unresolved
+            if self._looks_like_op(call, op_names) or self._passes_op_on(call)
+        ]
 
     def gaps(self, op_names: Container[str]) -> Iterator[Unchecked]:
         yield from self.unchecked

@@ -199,7 +199,9 @@ class Driver:
         with_any_arguments = partial(build, Invocation([], {}, complete=False))
         self._with_each_option(partial(self._run_entry, function.node, with_any_arguments))
         # A default of `None` stands for no value, which a caller may have to give.
-        given = {k: UNKNOWN if v is None else v for k, v in function.defaults.items()}
+        given = {
+            name: UNKNOWN if value is None else value for name, value in function.defaults.items()
+        }
         if not had_run and any(value is not UNKNOWN for value in given.values()):
             defaults = Dependency(is_known=True)
             inputs = {id(value): [defaults] for value in given.values() if value is not UNKNOWN}

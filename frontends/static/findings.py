@@ -79,7 +79,7 @@ class Findings:
         if any(condition.kind is Kind.REFUSAL for condition in conditions):
             return
         if conditions and fault.severity == "error" and not sure:
-            blamed = next((it for it in conditions if it.tests_known_values), conditions[0])
+            blamed = next((test for test in conditions if test.tests_known_values), conditions[0])
             fault = fault._replace(severity="warning", related=(*fault.related, blamed.label))
         self._faults.append((fault, session, trace))
 
@@ -101,7 +101,8 @@ class Findings:
     def report(self, file: PythonFile, gaps: Iterable[Unchecked]) -> Report:
         """Returns the verdict on the file. `gaps` are the ops that never reached a session."""
         sessions, faults = self.sessions, relocated(file.path, self._standing())
-        releases = (it.settings.ptoas for it in sessions if it.settings.compiler == PTO)
+        settings = (session.settings for session in sessions)
+        releases = (chosen.ptoas for chosen in settings if chosen.compiler == PTO)
         return Report(
             file.path,
             tuple(fault for fault in faults if fault.span.path == file.path),

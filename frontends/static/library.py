@@ -203,7 +203,7 @@ class Library(Language):
         self.machine.spend(40)
         session = Session(self.session.settings._replace(ptoas=ANY_VERSION), self.language)
         positional = list(map(untested, written.positional, call.positional))
-        keywords = {key: untested(it, call.keywords[key]) for key, it in written.keywords.items()}
+        keywords = {key: untested(arg, call.keywords[key]) for key, arg in written.keywords.items()}
         with session.intercepting() as faults:
             self.translate_call(session, written._replace(positional=positional, keywords=keywords))
         return {fault.code for fault in faults if fault.severity == "error"}

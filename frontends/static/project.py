@@ -113,7 +113,8 @@ def is_known_package(name: str) -> bool:
 
 
 def _imported_files(path: str, imports: Sequence[_Import]) -> Iterator[tuple[str, int]]:
-    folders = {level: list(search_path(path, level)) for level in {it[0] for it in imports}}
+    levels = {level for level, _, _ in imports}
+    folders = {level: list(search_path(path, level)) for level in levels}
     for level, module, names in imports:
         for stem in (os.path.join(folder, *module.split(".")) for folder in folders[level]):
             files = [f"{stem}.py"]

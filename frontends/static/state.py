@@ -285,7 +285,7 @@ class PyMachine(Budget, ABC):
     def _opaque_op(self, operands: Sequence[Value], types: Sequence[Type | None]) -> Operation:
         """Builds an opaque op, located at the producer of the register that it leaves unchecked."""
         builder, here = self.builder, self.builder.span
-        made = (it.producer for it in operands if it.type and it.type.is_virtual)
+        made = (value.producer for value in operands if value.type and value.type.is_virtual)
         builder.span = next((op.span for op in made if op), here)
         op, builder.span = builder.opaque(operands, types), here
         return op

@@ -65,8 +65,8 @@ class Subkernel(Decorated):
         if result is None or result is NotImplemented:
             return result
         parts = tuple(
-            KernelValue(next(returned)) if isinstance(p, KernelValue) else machine.escape(p)
-            for p in parts
+            KernelValue(next(returned)) if isinstance(part, KernelValue) else machine.escape(part)
+            for part in parts
         )
         return parts if type(result) is tuple else parts[0]
 

@@ -28,7 +28,7 @@ _OTHERS = "abs bitcast cmp div exp log maximum minimum neg select sqrt"
 
 
 def _on_scalars(call: Invocation) -> bool:
-    return all(is_scalar(it) or isinstance(it, int | float | DType) for it in call.positional)
+    return all(is_scalar(arg) or isinstance(arg, int | float | DType) for arg in call.positional)
 
 
 def _other(library: Library, call: Invocation) -> object:

@@ -10,22 +10,16 @@ from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import items_of
 
 _DTYPE = r"(?:b?float|u?int)(\d+)(?:_\w+)?"
+#: The other names of each library's dtypes. A tensor has a method of each name, which casts it.
+_FLOATS = {"half": "float16", "double": "float64", "bfloat16": "bfloat16"}
 _ALIASES = {
-    "torch.half": "float16",
-    "torch.float": "float32",
-    "torch.double": "float64",
-    "torch.short": "int16",
-    "torch.int": "int32",
-    "torch.long": "int64",
-    "numpy.half": "float16",
-    "numpy.single": "float32",
-    "numpy.double": "float64",
+    "numpy": _FLOATS | {"single": "float32"},
+    "torch": _FLOATS | {"float": "float32", "short": "int16", "int": "int32", "long": "int64"},
 }
 _CONSTRUCTORS = ("empty", "ones", "rand", "randn", "zeros")
 #: The methods that give an array like their own.
 _MOVES = ("clone", "contiguous", "cpu", "cuda", "detach", "npu")
 _FILLS = ("copy_", "fill_", "normal_", "uniform_", "zero_")
-_CASTS = {"bfloat16": "bfloat16", "double": "float64", "float": "float32", "half": "float16"}
 
 
 class ArrayDType(DTypeModel):
@@ -59,8 +53,8 @@ class _Array(Model):
             self._shape = UNKNOWN
         if name in _MOVES or name in _FILLS:
             return Native(lambda call: self)
-        if name in _CASTS:
-            return Native(lambda call: _Array(self._shape, ArrayDType(True, _CASTS[name])))
+        if dtype := _ALIASES["torch"].get(name):
+            return Native(lambda call: _Array(self._shape, ArrayDType(True, dtype)))
         if name in ("astype", "to"):
             return Native(self._converted)
         return {"dtype": self._dtype, "shape": self._shape}.get(name, NotImplemented)
@@ -103,12 +97,13 @@ def _module_class(machine: PyMachine) -> Class:
         "__call__": forward,
         "__init__": lambda call: None,
     }
-    return Class(machine, {it: Descriptor("method", Native(methods[it])) for it in methods})
+    members = {name: Descriptor("method", Native(run)) for name, run in methods.items()}
+    return Class(machine, dict(members))
 
 
 def member(machine: PyMachine, path: str) -> Model | None:
     library, _, name = path.partition(".")
-    if re.fullmatch(_DTYPE, name := _ALIASES.get(path, name)):
+    if re.fullmatch(_DTYPE, name := _ALIASES.get(library, {}).get(name, name)):
         return ArrayDType(library == "torch", name)
     if path == "torch.nn.Module":
         return _module_class(machine)

@@ -16,6 +16,7 @@ from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import DictValue, LazyValue, SetValue, items_of
 
 _TYPES = {kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)}
+_DESCRIPTORS = ("classmethod", "property", "staticmethod")
 _MATH = (math.ceil, math.floor, math.gcd, math.log2, math.prod, math.sqrt)
 #: A decorator that leaves what a function does as it is.
 _UNCHANGED = decorator(lambda function, options: function)
@@ -72,7 +73,8 @@ def _isinstance(machine: PyMachine, call: Invocation) -> object:
     value, asked = call.argument(0, ""), call.argument(1, "")
     listed = asked if type(asked) is tuple else [asked]
     machine.spend_on(len(listed))
-    kinds = tuple(_TYPES.get(it.name, Model) if type(it) is Builtin else Model for it in listed)
+    names = (kind.name if type(kind) is Builtin else "" for kind in listed)
+    kinds = tuple(_TYPES.get(name, Model) for name in names)
     if Model in kinds or isinstance(value, Unknown | SetValue | LazyValue):
         return UNKNOWN
     if isinstance(value, Model) and not isinstance(value, str):
@@ -193,7 +195,7 @@ FUNCTIONS: dict[str, Behaviour] = {
     **{f"builtins.{f.__name__}": partial(over_items, f) for f in (list, tuple)},
     **{f"builtins.{f.__name__}": _lazy(partial(over_items, f)) for f in (enumerate, reversed, zip)},
     **{f"math.{f.__name__}": partial(over_numbers, f) for f in _MATH},
-    **{f"builtins.{it}": _descriptor(it) for it in ("classmethod", "property", "staticmethod")},
+    **{f"builtins.{kind}": _descriptor(kind) for kind in _DESCRIPTORS},
     **dict.fromkeys(("builtins.frozenset", "builtins.set"), _set),
     "builtins.all": partial(_quantifier, False),
     "builtins.any": partial(_quantifier, True),

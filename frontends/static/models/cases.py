@@ -137,13 +137,14 @@ class Cases:
         marks += _marks_in(test.marks, *(base.marks for base in mro))
         self._conditions = _conditions(marks)
         self._lists = [rows for mark in marks if (rows := mark.rows())]
-        self._fixtures = self._used_fixtures([*namespaces, *(it.members for it in conftests)])
+        self._fixtures = self._used_fixtures([*namespaces, *(file.members for file in conftests)])
         listed = {name for rows in self._lists for name in rows[0].values}
         unlisted = (fixture for name, fixture in self._fixtures.items() if name not in listed)
         self._lists += [fixture.rows for fixture in unlisted if fixture.rows]
         # A base class may leave its values to the classes that inherit the test.
         classes = [self._class, *self._class.descendants] if self._class else []
-        if owners := [it for it in classes if _is_collected(it) and it.method(test.name) is test]:
+        heirs = (heir for heir in classes if heir.method(test.name) is test)
+        if owners := list(filter(_is_collected, heirs)):
             self._lists.append([_Row({"self": owner}, {}) for owner in owners])
         self.count = math.prod(map(len, self._lists))
         self.covering = max(map(len, self._lists), default=1)
@@ -207,9 +208,8 @@ class Cases:
     ) -> object:
         owner = owner if function.parameters and function.parameters[0].arg == "self" else []
         names = [parameter.arg for parameter in function.parameters[len(owner) :]]
-        keywords = {
-            n: values.get(n, UNKNOWN) for n in names if n in values or n not in function.defaults
-        }
+        needed = (name for name in names if name in values or name not in function.defaults)
+        keywords = {name: values.get(name, UNKNOWN) for name in needed}
         inputs: dict[int, list[Dependency]] = {id(holder): [] for holder in owner}
         for name, value in keywords.items():
             inputs.setdefault(id(value), []).extend(sources.get(name, ()))
