@@ -211,6 +211,11 @@ def test_vmi_statement_is_never_passed_over(statement, code):
     assert verify(function(statement, again, exp("%ok", "%x"))) == [(code, 2), (code, 3)]
 
 
+@pytest.mark.parametrize("arguments", ["%a:, i32", "%a: i32 %b: i32", "%a i32", "%a: i32, i32"])
+def test_malformed_arguments_are_one_syntax_error(arguments):
+    assert verify(f"func.func @f({arguments}) {{\nreturn\n}}") == [("syntax", 1)]
+
+
 def test_illegal_type_outside_a_vmi_op():
     text = "func.func private @f(!pto.vmi.vreg<32xf32>)\n"
     (found,) = diagnose(text)

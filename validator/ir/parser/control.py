@@ -29,6 +29,8 @@ def declarations(text: str, rules: Rules) -> list[Value]:
         value.attributes = {
             name: terms.parse_entry(entry, rules) for name, entry in entries.items()
         }
+    if len({value.name is None for value in values}) > 1:
+        raise TermError("either every argument has a name, or none has")
     return values
 
 
@@ -43,7 +45,7 @@ def _declared_type(text: str, rules: Rules) -> Type:
     try:
         return terms.parse_type(text, rules)
     except TermError:
-        if text.isidentifier():
+        if not re.fullmatch(r"(?:[!(]|\w+\s*<)[^%]*", text):
             raise
         return Type("other", text=text)  # another dialect's type may have any syntax
 
