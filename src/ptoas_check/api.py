@@ -97,7 +97,7 @@ def check_op(
     if len(roles) != len(texts):
         reason = f"`{op}`: it takes at most {len(roles)} operands, not {len(texts)}"
         return OpResult((diagnostic(checker.rules, "operand-count", _NOWHERE, reason=reason),), ())
-    values, made = ([Value(_parsed(text, checker)) for text in each] for each in (texts, results))
+    values, made = ([Value(_parsed(text, checker)) for text in side] for side in (texts, results))
     builder = Builder()
     operation = builder.insert(Operation(name, values, roles, flags, made, _NOWHERE))
     checker.report(checker.verify(operation))
@@ -112,8 +112,8 @@ def language_of(path: str) -> Language:
 
 
 def unreadable(path: str, error: Exception, settings: Settings) -> Report:
-    found = diagnostic(settings.load_rules(), "unreadable", Span(path, 1), reason=str(error))
-    return Report(path, (found,))
+    fault = diagnostic(settings.load_rules(), "unreadable", Span(path, 1), reason=str(error))
+    return Report(path, (fault,))
 
 
 def _roles(rule: OpRule | None, count: int, attributes: Collection[str]) -> tuple[str, ...]:

@@ -58,8 +58,8 @@ def _parsed(entry: str) -> tuple[str, tuple[list[Any], dict[str, Any]] | None]:
         match ast.parse(entry.strip(), mode="eval").body:
             case ast.Name(name):
                 return name, None
-            case ast.Call(ast.Name(name), arguments, keywords) if all(it.arg for it in keywords):
-                named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
+            case ast.Call(ast.Name(name), arguments, keys) if all(key.arg for key in keys):
+                named = {str(key.arg): ast.literal_eval(key.value) for key in keys}
                 return name, ([ast.literal_eval(argument) for argument in arguments], named)
     raise ArgumentError(f"--entry needs a name, or a call with literal arguments, not `{entry}`")
 

@@ -69,7 +69,7 @@ class Reports:
         while error and not isinstance(error, IllegalKernelError):
             error = error.__cause__
         if isinstance(error, CannotRunError):
-            cause = next(it for it in error.diagnostics if it.severity == "error")
+            cause = next(fault for fault in error.diagnostics if fault.severity == "error")
             report.outcome = "skipped"
             report.longrepr = cause.span.path, cause.line, f"{_SKIPPED}: {cause.message}"
         elif error and not self._config.option.fulltrace:
@@ -107,13 +107,15 @@ class ModuleChecks:
     @pytest.hookimpl(tryfirst=True)  # before any test is deselected
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         for item in items:
-            errors = [it for it in self._findings.get(item.path, ()) if it.severity == "error"]
+            faults = self._findings.get(item.path, ())
+            errors = [fault for fault in faults if fault.severity == "error"]
             if errors and isinstance(item, pytest.Function):
                 source, first = inspect.getsourcelines(item.function)
-                self._errors[item] = [it for it in errors if 0 <= it.line - first < len(source)]
+                lines = range(first, first + len(source))
+                self._errors[item] = [error for error in errors if error.line in lines]
         in_tests = {error for errors in self._errors.values() for error in errors}
         for findings in self._findings.values():
-            Reporter("warn").deliver(it for it in findings if it not in in_tests)
+            Reporter("warn").deliver(fault for fault in findings if fault not in in_tests)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:

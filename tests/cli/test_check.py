@@ -1,5 +1,6 @@
 """`ptoas-check check`: what it reads, what it prints and how it exits."""
 
+import io
 import json
 import os
 
@@ -81,8 +82,9 @@ def test_unreadable_file_does_not_stop_the_others(tmp_path):
     assert "k.pto:5:5" in done.out
 
 
-def test_standard_input():
-    done = spawn("-", input=ILLEGAL.encode("utf-16"))
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(ILLEGAL.encode("utf-16"))))
+    done = run("-")
     assert done.status == 1
     assert "--> <stdin>:5:5" in done.out
 

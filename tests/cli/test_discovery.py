@@ -132,31 +132,31 @@ def test_what_is_named_is_checked_unless_exclusion_is_forced(tree):
     assert run("--force-exclude", "test_k.py") == (0, "0 files checked\n", "")
 
 
-def test_a_pattern_does_not_match_the_folders_above_the_project(tree):
+def test_a_pattern_does_not_match_the_folders_above_the_project(tree, monkeypatch):
     project = tree / "tester/kernels"
     settings(project, "exclude = ['*test*']")
     write(project / "k.pto", ILLEGAL)
     write(project / "test_k.pto", ILLEGAL)
-    done = spawn(".", cwd=project)
+    monkeypatch.chdir(project)
+    done = run(".")
     assert (done.status, done.out.splitlines()[-1]) == (1, "1 file checked: 1 error")
 
 
 def test_a_check_of_nothing_is_no_success(tree):
     settings(tree, "exclude = ['*.py']")
-    done = spawn("src")
+    done = run("src")
     assert (done.status, done.out) == (2, "0 files checked\n")
     assert "src has no .py, .pto or .mlir file" in done.err
 
 
-@pytest.mark.slow
 def test_a_linked_folder_is_named_if_its_files_are_passed_over(tree):
     write(tree / "gen/k.pto", ILLEGAL)
     (tree / "src/outside").symlink_to(tree / "gen")
     (tree / "src/inside").symlink_to(tree / "src/gen")
-    done = spawn("src")
+    done = run("src")
     assert (done.status, done.err.count("is a link")) == (0, 1)
     assert "src/outside is a link to a folder" in done.err
-    assert spawn("src", "src/outside").status == 1
+    assert run("src", "src/outside").status == 1
 
 
 def test_patterns_start_at_the_nearest_project(tree, monkeypatch):

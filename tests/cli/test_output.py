@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import ptoas_check
-from tests.support import COMMAND, LEGAL, spawn, write
+from tests.support import COMMAND, LEGAL, run, write
 
 
 @pytest.mark.slow
@@ -25,7 +25,7 @@ def test_output_to_a_log_keeps_the_earlier_lines(name, tmp_path):
 def test_comments_in_another_encoding_pass_through(command, tmp_path):
     comment = "// 掩码 乗 𠀀\n".encode("gb18030")  # with a backslash and digits among its bytes
     kernel = write(tmp_path / "k.pto", LEGAL.encode().replace(b"    %y", comment + b"    %y"))
-    assert spawn(command, kernel, "-o", tmp_path / "out.pto") == (0, "", "")
+    assert run(command, kernel, "-o", tmp_path / "out.pto") == (0, "", "")
     assert comment in (tmp_path / "out.pto").read_bytes()
     # A caller of the API gets text that it can print.
     assert "// \\D1\\DA\\C2\\EB " in getattr(ptoas_check, command)(kernel)
@@ -33,6 +33,6 @@ def test_comments_in_another_encoding_pass_through(command, tmp_path):
 
 def test_an_empty_file_does_not_replace_the_output(tmp_path):
     output = write(tmp_path / "out.pto", "earlier")
-    done = spawn("lower", write(tmp_path / "k.pto", "\n"), "-o", output)
+    done = run("lower", write(tmp_path / "k.pto", "\n"), "-o", output)
     assert (done.status, output.read_text()) == (2, "earlier")
     assert "nothing to lower" in done.err

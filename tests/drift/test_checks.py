@@ -50,6 +50,13 @@ def test_a_physical_op_reaches_every_layer(op):
     assert op != "vexp" or all(counts[layer.name, False] for layer in IN_PROCESS)
 
 
+@pytest.mark.parametrize("op", ["vldus", "vstus", "pstu"])
+def test_an_op_of_an_unaligned_stream_has_a_legal_program(op):
+    programs = list(cases_for([RULES.op(f"pto.{op}")], SETTINGS))
+    assert any(case.is_legal and "ptodsl" in case.texts for case in programs)
+    assert agreement(programs, IN_PROCESS, SETTINGS).drifts == []
+
+
 def test_thorough_tries_every_element_type():
     statements = " ".join(case.title for case in cases("vexp", thorough=True))
     assert [name for name in RULES.elements if f"x{name}>" not in statements] == []

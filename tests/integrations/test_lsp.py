@@ -269,6 +269,7 @@ OPS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "language", "offered", "absent"), OPS)
 def test_ops_are_completed_and_explained(editor, tmp_path, text, language, offered, absent):
     uri = (tmp_path / f"k.{'py' if language == 'python' else 'pto'}").as_uri()

@@ -85,16 +85,16 @@ def checked_of(options: argparse.Namespace) -> tuple[Checked, str | None]:
 
 
 def _scalars(assignments: list[str], declared: list[Value]) -> dict[int, float]:
-    scalars = [(at, it) for at, it in enumerate(declared) if not is_buffer(it.type)]
-    positions = {it.name.removeprefix("%"): at for at, it in scalars if it.name}
-    positions |= {str(at): at for at, _ in scalars}
+    scalars = {at: value for at, value in enumerate(declared) if not is_buffer(value.type)}
+    positions = {value.name.removeprefix("%"): at for at, value in scalars.items() if value.name}
+    positions |= {str(at): at for at in scalars}
     values: dict[int, float] = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise ArgumentError(f"--arg needs K=VALUE, not `{assignment}`")
         if (position := positions.get(key.removeprefix("%"))) is None:
-            known = ", ".join(argument_name(at, it) for at, it in scalars) or "none"
+            known = ", ".join(argument_name(at, value) for at, value in scalars.items()) or "none"
             raise ArgumentError(f"there is no scalar argument `{key}`; the kernel has {known}")
         if position in values:
             raise ArgumentError(f"argument {position} is given twice")

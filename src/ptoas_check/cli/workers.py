@@ -34,20 +34,24 @@ def in_workers(
             processes[pipe].start()
         return pipe
 
+    def advance() -> None:
+        """Gives each idle worker a task, and takes the results that are ready."""
+        while waiting and len(running) < count:
+            pipe = next(iter(processes.keys() - running.keys()), None) or start()
+            running[pipe] = waiting.popleft()
+            with contextlib.suppress(OSError):  # a death shows when the pipe is read
+                pipe.send(running[pipe])
+        for pipe in running.keys() & wait(running):
+            index = running.pop(pipe)
+            try:
+                done[index] = pipe.recv()
+            except (EOFError, OSError):
+                done[index] = lost(index, _stop(processes.pop(pipe)))
+
     try:
         for index in range(len(tasks)):
             while index not in done:
-                while waiting and len(running) < count:
-                    pipe = next(iter(processes.keys() - running.keys()), None) or start()
-                    running[pipe] = waiting.popleft()
-                    with contextlib.suppress(OSError):  # a death shows when the pipe is read
-                        pipe.send(running[pipe])
-                for pipe in running.keys() & wait(running):
-                    finished = running.pop(pipe)
-                    try:
-                        done[finished] = pipe.recv()
-                    except (EOFError, OSError):
-                        done[finished] = lost(finished, _stop(processes.pop(pipe)))
+                advance()
             yield done.pop(index)
     finally:
         for process in processes.values():

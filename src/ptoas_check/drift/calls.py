@@ -1,6 +1,6 @@
 """Finds the call of a frontend's function that builds a given op."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -41,15 +41,15 @@ def call_for(op: Operation, surface: Surface, settings: Settings) -> FoundCall |
     values = [(value.type, scalars.constant(value)) for value in (*op.operands, *op.results)]
     key = op.name, op.roles, op.target, *op.attributes.items(), *values
     if key not in known:
-        calls = (
-            FoundCall(function, options)
-            for function in surface.functions_for(op.name)
-            for options in product(
-                *(_options(op, function, p, surface) for p in function.parameters)
-            )
-        )
+        calls = _candidates(op, surface)
         known[key] = next((call for call in calls if _builds(call, op, surface, settings)), None)
     return known[key]
+
+
+def _candidates(op: Operation, surface: Surface) -> Iterator[FoundCall]:
+    for function in surface.functions_for(op.name):
+        choices = [_options(op, function, parameter, surface) for parameter in function.parameters]
+        yield from (FoundCall(function, options) for options in product(*choices))
 
 
 @lru_cache(maxsize=8)
@@ -129,7 +129,7 @@ def _is_like(built: Operation, op: Operation, surface: Surface) -> bool:
 def _detached(value: Any) -> Any:
     """A copy of a value without its producer. A scalar is kept, as its value may matter."""
     if isinstance(value, Value):
-        return value if value.type and value.type.kind == "scalar" else Value(value.type)
+        return value if value.kind == "scalar" else Value(value.type)
     return tuple(map(_detached, value)) if type(value) is tuple else value
 
 

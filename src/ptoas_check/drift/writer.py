@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ptoas_check.drift.calls import call_for
 from ptoas_check.frontends.common.calls import NamedElement
@@ -81,8 +81,6 @@ class _Writer(ABC):
         #: Whether the op at hand may take a stride, which TileLang wants to be a constant.
         self._needs_constants = True
         self.names: dict[Value, str] = {}
-        #: What the caller passes for each argument of a called function.
-        self._outer: dict[Value, Value] = {}
 
     @abstractmethod
     def memory(self, name: str, type: Type, address: int) -> str | None:
@@ -99,7 +97,7 @@ class _Writer(ABC):
             "".join(f"{' ' * indent}{line}\n" for line in lines)
             for indent, lines in zip(self.indents, (self._memory, body), strict=True)
         )
-        target, parameters = json.dumps(function.target or "a5"), ", ".join(self.parameters)
+        target, parameters = json.dumps(function.target), ", ".join(self.parameters)
         return self.template.format(
             target=target, helpers=self._helpers, parameters=parameters, memory=memory, body=code
         )
@@ -144,18 +142,17 @@ class _Writer(ABC):
 
     def _call(self, call: Operation, callee: Operation) -> str:
         """Writes a call and its callee, in which an integer that must be constant is spelt out."""
-        self._outer = dict(zip(callee.body.arguments, call.operands, strict=True))
-        passed = [
-            argument
-            for argument in self._outer
+        passed = {
+            argument: operand
+            for argument, operand in zip(callee.body.arguments, call.operands, strict=True)
             if self.has_scalar_parameters or not integer_bits(argument.type)
-        ]
-        arguments = ", ".join(self._text(self._outer[argument]) for argument in passed)
+        }
+        arguments = ", ".join(map(self._text, passed.values()))
         header = f"{self.helper}def {callee.symbol}({', '.join(self._name(passed))}):"
         self._helpers += "\n".join([header, *_indented(self._block(callee.body)), "\n\n"])
         return f"{callee.symbol}({arguments})"
 
-    def _name(self, values: Sequence[Value]) -> list[str]:
+    def _name(self, values: Collection[Value]) -> list[str]:
         for value in values:
             self.names[value] = f"v{len(self.names)}"
         return [self.names[value] for value in values]
@@ -193,7 +190,6 @@ class _Writer(ABC):
         if isinstance(value, tuple):
             return f"({', '.join(map(self._text, value))})"
         if isinstance(value, Value):
-            value = value if value in self.names else self._outer.get(value, value)
             return self.names.get(value) or self._free_value(value)
         if isinstance(value, str):
             return json.dumps(value)
