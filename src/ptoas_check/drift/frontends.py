@@ -46,9 +46,10 @@ def _ptodsl(surface: Surface) -> _Lacking:
 
     dtype, vmi = type(pto.f32), _public(pto.vmi)
     functions = {name: value for name, value in vmi.items() if type(value) is not dtype}
-    for op in surface.rules.op_names:  # `pto.tile.x` builds `pto.tx`, and few of those have rules
-        if function := getattr(pto.tile, name := op.removeprefix("pto.t"), None):
-            functions[f"tile.{name}"] = function
+    for op in surface.rules.ops.values():
+        if any(pattern.kind == "tile" for pattern in op.common.operands.values()):
+            name = op.name.removeprefix("pto.t")  # `pto.tile.gather` builds `pto.tgather`
+            functions[f"tile.{name}"] = getattr(pto.tile, name, None)
     dtypes = [name for name, value in _public(pto).items() if type(value) is dtype]
     dtypes += [f"vmi.{name}" for name in vmi if name not in functions]
     yield from _compared(surface, functions, dtypes)
