@@ -33,15 +33,13 @@ def bitcast(session: Session, value: Value, type: Type) -> Value:
 
 def recast(session: Session, value: Value, wanted: int | str) -> Value:
     """Casts a mask to `wanted` bits, or a register, pointer or scalar to the element `wanted`."""
-    type, builder = value.type, session.builder
     if isinstance(wanted, int):
-        is_mask = type and type.kind == PREDICATE
-        return bitcast(session, value, predicate_type(wanted)) if is_mask else value
-    if type is None or type.kind == "scalar":
-        return convert(builder, value, scalar(wanted))
-    if type.kind == REGISTER:
+        return bitcast(session, value, predicate_type(wanted)) if value.kind == PREDICATE else value
+    if value.kind in (None, "scalar"):
+        return convert(session.builder, value, scalar(wanted))
+    if value.kind == REGISTER:
         return bitcast(session, value, register_type(session.surface, wanted))
-    return pointer_view(builder, value, wanted)
+    return pointer_view(session.builder, value, wanted)
 
 
 def pointer_view(builder: Builder, pointer: Value, element: str | None) -> Value:

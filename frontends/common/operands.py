@@ -133,7 +133,7 @@ class ArgumentConverter:
         if isinstance(argument, int | float) and not isinstance(argument, bool):
             return self._literal(argument, needed)
         value = self._value(argument, needed)
-        if (value.type and value.type.kind != "scalar") or not self._function.converts_scalars:
+        if value.kind not in (None, "scalar") or not self._function.converts_scalars:
             return value
         if needed and self._fits(value, needed.element):
             return convert(self._builder, value, needed)
@@ -182,9 +182,7 @@ class ArgumentConverter:
 
 
 def _is_scalar(value: object) -> bool:
-    if isinstance(value, Value):
-        return value.type is not None and value.type.kind == "scalar"
-    return isinstance(value, int | float)
+    return value.kind == "scalar" if isinstance(value, Value) else isinstance(value, int | float)
 
 
 def _attribute(value: object, is_upper_cased: bool) -> Attribute:

@@ -1,7 +1,6 @@
 """Builds scalars of the types that ops need."""
 
 import math
-import re
 
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.builder import Builder
@@ -10,12 +9,12 @@ from ptoas_check.validator.ir.types import I64, INDEX, Type, scalar
 
 
 def is_integer(element: str) -> bool:
-    return re.fullmatch(r"index|[su]?i\d+", element) is not None
+    return integer_bits(scalar(element)) is not None
 
 
 def is_register(value: object) -> bool:
     """Whether a value is surely a register or a mask of VMI."""
-    return isinstance(value, Value) and value.type is not None and value.type.is_virtual
+    return isinstance(value, Value) and value.kind in ("vreg", "mask")
 
 
 def number(builder: Builder, value: int | float, type: Type) -> Value:

@@ -78,5 +78,4 @@ def surface_for(rules: Rules, language: str) -> Surface:
 @lru_cache(maxsize=16)
 def op_names(rules: Rules) -> frozenset[str]:
     """The functions that build an op, in any language."""
-    tables = (rules.surfaces[language].functions for language in LANGUAGES)
-    return frozenset(name for table in tables for name in table if table[name][0].op)
+    return frozenset(name for language in LANGUAGES for name in rules.surfaces[language].builders)

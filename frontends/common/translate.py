@@ -203,7 +203,7 @@ class _Translation:
     def _result(self, kind: str, source: Value | None) -> Value:
         if not (self._size or self._dtype):
             return Value(None, self._site.name)
-        is_loaded = source is not None and source.type is not None and source.type.kind == "ptr"
+        is_loaded = source and source.kind == "ptr"
         element = self._form.element or (_element_of(source) if is_loaded else None)
         lanes = self._lanes(element)
         type = mask(lanes) if kind == "mask" else vreg(lanes, self._form.element)

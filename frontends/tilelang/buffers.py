@@ -202,7 +202,7 @@ class Buffers:
     def enclosing(self) -> dict[Operation, Effects]:
         """The ops that hold the place where the next op goes, each with its known effects."""
         parent = self.builder.block.parent
-        ops = (parent, *parent.ancestors()) if parent else ()
+        ops = parent.lineage() if parent else ()
         return {op: effects_of(op, self.session.rules) or Effects() for op in ops}
 
     def vector_scope(self) -> AbstractContextManager[object]:

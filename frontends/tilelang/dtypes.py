@@ -1,6 +1,5 @@
 """TileLang's dtypes and buffers, as types of the IR."""
 
-import re
 from functools import lru_cache
 
 from ptoas_check.frontends.common.casts import predicate_type, register_type
@@ -15,8 +14,8 @@ _REGISTER_SCOPE = "local"
 @lru_cache(maxsize=256)
 def split_dtype(dtype: str) -> tuple[str, int]:
     """The name of a dtype's elements, and its lanes."""
-    vector = re.fullmatch(r"(.+)x(\d{1,9})", dtype)
-    return (vector[1], int(vector[2])) if vector else (dtype, 1)
+    name, _, lanes = dtype.rpartition("x")
+    return (name, int(lanes)) if name and lanes.isdecimal() and len(lanes) < 10 else (dtype, 1)
 
 
 def type_of(surface: Surface, dtype: str, is_register: bool = False) -> Type | None:

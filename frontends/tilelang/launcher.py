@@ -1,5 +1,6 @@
 """Stands in for TileLang's launchers: takes what they take, and refuses what they refuse."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,10 +8,11 @@ import torch
 from tilelang.engine.host_mapped import get_host_mapped_params
 from tilelang.jit.adapter.base import BaseKernelAdapter
 
+from ptoas_check.frontends.runtime.reporter import KernelWarning
 from ptoas_check.frontends.tilelang.lowered import Lowered
 from ptoas_check.frontends.tilelang.tir import signature
 from ptoas_check.frontends.tilelang.tir.nodes import literal, tirx
-from ptoas_check.frontends.tilelang.torch_device import stands_in
+from ptoas_check.frontends.tilelang.torch_device import Stream, stands_in
 from ptoas_check.frontends.tilelang.torch_tensors import NPU, fill_unwritten, on_host
 
 #: Runs a kernel on all its arguments, in place. The tensors are on the host.
@@ -21,6 +23,7 @@ _CTYPES_SCALARS = {
     *("handle", "bool", "float16", "float32", "float64"),
     *("int8", "int16", "int32", "int64", "uint64"),
 }
+_UNORDERED = "ptoas-check: launches end at once, so a missing wait between streams is not checked"
 _Adapter: Any = BaseKernelAdapter
 
 
@@ -59,6 +62,8 @@ class CpuLauncher(_Adapter):  # type: ignore[misc]
         sizes = self._signature.sizes(arguments)
         for at in self.result_idx:
             arguments[at] = self._output(at, sizes)
+        if stands_in() and Stream.current is not Stream.default:
+            warnings.warn(_UNORDERED, KernelWarning, stacklevel=1)
         self._launch(*map(_in_host_memory, arguments))
         outputs = [arguments[at] for at in self.result_idx]
         return outputs[0] if len(outputs) == 1 else outputs

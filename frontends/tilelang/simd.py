@@ -149,7 +149,7 @@ def _strided_store(form: CallForm) -> list[Value] | None:
 
 def _index(form: CallForm, option: str) -> Value:
     builder, value = form.session.builder, form.options[option].value
-    if isinstance(value, Value) and value.type and value.type.kind == "scalar":
+    if isinstance(value, Value) and value.kind == "scalar":
         return convert(builder, value, INDEX)
     return builder.constant(int(value)) if isinstance(value, int) else builder.unknown(INDEX)
 

@@ -68,6 +68,7 @@ class Event:
 
 class Stream:
     current: ClassVar[Stream]
+    default: ClassVar[Stream]
     npu_stream = 0
 
     def __init__(self, device: object = None, priority: int = 0) -> None:
@@ -164,15 +165,14 @@ def _register_device() -> tuple[ModuleType, list[Any]]:
         Stream=Stream,
         stream=lambda stream: stream or nullcontext(),
         current_stream=lambda device=None: Stream.current,
-        default_stream=lambda device=None: default_stream,
+        default_stream=lambda device=None: Stream.default,
         set_stream=partial(setattr, Stream, "current"),
         **dict.fromkeys(idle, _nothing),
     )
     if not (register := getattr(backend_registration, _REGISTRATION, None)):
         raise ImportError(f"torch {torch.__version__} is too old for a device written in Python")
     register(NPU, npu)
-    default_stream: Stream = Stream()
-    Stream.current = default_stream
+    Stream.current = Stream.default = Stream()
     return npu, register_kernels()
 
 

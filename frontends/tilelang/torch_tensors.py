@@ -4,10 +4,8 @@ They are plain tensors of torch's backend for third parties, as those of `torch_
 itself copies on a transfer, and follows the device through views and autograd.
 """
 
-from __future__ import annotations
-
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -27,8 +25,7 @@ _Library: Any = torch.library.Library
 _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex")
 #: Unless they are named here, torch builds these ops from others that a CPU does not have.
 _WHOLE = ("convolution", "convolution_backward", "_to_copy", "copy_")
-#: These ops take host tensors beside those of the device.
-_TRANSFERS = ("copy_", "_to_copy", "index", "index_put", "index_put_", "_index_put_impl_")
+_TRANSFERS = ("copy_", "_to_copy")
 
 #: The storages of the device. Each one's `memory` is the host storage that owns its bytes.
 _LIVE: WeakSet[Any] = WeakSet()
@@ -80,16 +77,30 @@ def _set(tensor: torch.Tensor, storage: Any, *layout: Any) -> torch.Tensor:
     return tensor
 
 
+def _check_devices(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """torch lets only scalars, indices and the ends of a copy stay on the host.
+
+    An elementwise op that only reads a host tensor has one meaning, so it runs, with a warning.
+    """
+    name, parameters = op.overloadpacket.__name__, op._schema.arguments
+    given = {p.name: value for p, value in zip(parameters, arguments, strict=False)} | {**keywords}
+    for parameter in () if name in _TRANSFERS else parameters:
+        leaves = tree_leaves(given.get(parameter.name)) if parameter.name != "indices" else ()
+        if any(isinstance(leaf, torch.Tensor) and leaf.is_cpu and leaf.dim() for leaf in leaves):
+            mixed = f"`{name}` has tensors on both npu:0 and cpu, which a real device refuses"
+            if torch.Tag.pointwise not in op.tags or parameter.alias_info:
+                raise RuntimeError(f"{mixed}: send its `{parameter.name}` there with `.npu()`")
+            warnings.warn(mixed, RuntimeWarning, stacklevel=4)
+
+
 def _run(op: Any, *arguments: Any, **keywords: Any) -> Any:
     """Runs any op with its CPU kernel. Results are on the device unless the op names the host."""
     leaves = tree_leaves((arguments, keywords))
     tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-    if op.overloadpacket.__name__ not in _TRANSFERS and any(
-        tensor.is_cpu and tensor.dim() for tensor in tensors
-    ):
-        mixed = f"`{op.overloadpacket.__name__}` has tensors on both npu:0 and cpu"
-        warnings.warn(f"{mixed}, which a real device refuses", RuntimeWarning, stacklevel=3)
-    aliases = {id(it): (it, on_host(it)) for it in tensors if it.device.type == NPU}
+    if any(tensor.is_cpu for tensor in tensors):
+        _check_devices(op, arguments, keywords)
+    on_device = (tensor for tensor in tensors if tensor.device.type == NPU)
+    aliases = {id(tensor): (tensor, on_host(tensor)) for tensor in on_device}
 
     def to_host(leaf: object) -> object:
         if isinstance(leaf, torch.device) and leaf.type == NPU:

@@ -1,7 +1,6 @@
 """TileLang's names, as the static checker follows them."""
 
 import ast
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -37,10 +36,11 @@ from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I64, scalar
 from ptoas_check.validator.settings import ANY_COMPILER, PTO
 
-_LANGUAGE = r"tilelang\.(?:\w+\.)?language\.(.+)|tilelang\.tvm\.tirx?\.(decl_buffer)"
 _ALIASES = {
     "tilelang.cdiv": "tilelang.language.ceildiv",
     "tilelang.tvm.DataType": "tilelang.language.dtype",
+    "tilelang.tvm.tir.decl_buffer": "tilelang.language.decl_buffer",
+    "tilelang.tvm.tirx.decl_buffer": "tilelang.language.decl_buffer",
 }
 _SERIAL_LOOPS = ("serial", "Serial", "Pipelined", "unroll", "Unroll")
 _OTHER_LOOPS = ("vectorized", "Vectorized", "parallel")
@@ -116,9 +116,9 @@ class TileLangLibrary(Library):
             return Native(partial(kernels.tune, self.machine))
         if (key := path.partition(".PassConfigKey.")[2]).isidentifier():
             return config_key(key)
-        if not (parts := re.fullmatch(_LANGUAGE, _ALIASES.get(path, path))):
+        package, _, name = _ALIASES.get(path, path).partition(".language.")
+        if not name or package.count(".") > 1:  # `tilelang`, or a backend such as `tilelang.ascend`
             return External(path)
-        name = parts[1] or parts[2]
         if name in kernels.LAUNCHES and path.startswith("tilelang.ascend."):
             return Native(self._launch_on_ascend)
         if member := self._member(name):

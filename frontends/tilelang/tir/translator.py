@@ -7,6 +7,7 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import Argument, Call, Site
 from ptoas_check.frontends.common.casts import PREDICATE, REGISTER, bitcast
+from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.runtime.call_sites import SourceCall
@@ -244,7 +245,7 @@ class Translator:
             values.bound[variable] = values.lanes(value)
         elif results := values.results(value):
             values.bound[variable] = results
-            if results[0].type and results[0].type.kind == "ptr":
+            if results[0].kind == "ptr":
                 pointers[variable] = results[0]
 
     def _evaluate(self, node: Any) -> None:
@@ -273,15 +274,15 @@ class Translator:
             storage.escape(storage.slots.get(node.buffer.data, []), is_written=True)
             return
         # TileLang puts a cast around a register of another dtype, and then cannot compile it.
-        dtype, is_logical = str(stored.dtype), variable.type and variable.type.is_virtual
+        dtype, is_logical = str(stored.dtype), is_register(variable)
         is_wide = values.lane is None and stored.dtype.lanes > 1
         if (is_logical or is_wide) and isinstance(stored, tirx.Cast):
             stored = stored.value
         value = values.typed(stored)
-        if variable.type is None and value.type and value.type.kind in _PHYSICAL:
+        if variable.type is None and value.kind in _PHYSICAL:
             variable.type = physical_type(self.session.surface, dtype)
         type = variable.type = variable.type or value.type
-        if type and (type.is_virtual or type.kind in _PHYSICAL):
+        if is_register(variable) or variable.kind in _PHYSICAL:
             storage.write(variable, value, sites.site_of(stored, self._builder.span))
         elif value.type == type:
             self._builder.write(variable, value)
@@ -320,7 +321,7 @@ class Translator:
         if self._simt.is_open and (repacked := self.values.reinterpreted(node)):
             return repacked
         value, dtype = self.values.typed(node.args[0]), str(node.dtype)
-        kind, number = value.type and value.type.kind, number_of(dtype)
+        kind, number = value.kind, number_of(dtype)
         if kind == "vreg":
             arguments = [Argument(value), Argument(split_dtype(dtype)[0])]
             call = Call("vinterpret_cast", arguments, {}, Site(self._builder.span))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Argument, Call
+from ptoas_check.frontends.common.casts import PREDICATE, REGISTER
 from ptoas_check.frontends.common.surface import (
     ELEMENT,
     LANES,
@@ -39,7 +40,7 @@ _PRECISIONS = ("ftz_true", "exact", "ftz_false")
 def vmi_operand(values: TirValues, node: Any) -> Value:
     """Builds an operand. A scalar gets the sign of its dtype, which the op's result may take."""
     dtype, value = str(node.dtype), values.value(node)
-    if value.type and value.type.kind.startswith("physical"):
+    if value.kind in (REGISTER, PREDICATE):
         return values.builder.unknown(None, [value])
     type, number = type_of(values.session.surface, dtype), number_of(dtype)
     is_number = number and value.type in (number.type, INDEX)

@@ -165,6 +165,17 @@ def test_each_cache_gives_the_diagnostics_of_the_first_run(code, tmp_path, hit, 
     assert verdict(lambda: tl.compile(function, target="pto", pass_configs=configs)) == first
 
 
+@pytest.mark.slow
+def test_flags_written_by_hand_are_judged_and_not_counted(tmp_path):
+    from tests.frontends.tilelang.test_pipes import DOUBLE_BUFFERED
+
+    collector, configs = Collector(MEASURED), {"tl.enable_auto_schedule": False}
+    with Patches() as patches:
+        plugin.install_hooks(patches, collector)
+        Lowered(built(tmp_path, DOUBLE_BUFFERED), "ascend", configs).load()
+    assert (collector.report().diagnostics, collector.report().unchecked) == ((), ())
+
+
 def test_an_order_that_the_last_look_cannot_follow_is_counted(tmp_path):
     external = 'T.call_extern("int32", "elsewhere")'
     text = tilelang("T.simd.vsts(floats[0], T.simd.vld(floats[64]))", buffers=external)

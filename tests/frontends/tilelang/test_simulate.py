@@ -154,6 +154,12 @@ def test_the_ctypes_launcher_takes_a_stream_but_no_expression_as_a_size(kernels,
         tl.compile(function, out_idx=0, execution_backend="cython")(x)
 
 
+def test_a_launch_on_another_stream_says_what_is_not_checked(kernels, simulating):
+    kernel, x = tl.compile(kernels["sigmoid"]("float32"), out_idx=1), torch.zeros(4).npu()
+    with torch.npu.Stream(), pytest.warns(ptoas_check.KernelWarning, match="between streams"):
+        assert kernel(x).tolist() == [0.5] * 4
+
+
 def test_arguments_are_written_in_place(kernels, simulating):
     y = torch.zeros(6, dtype=torch.bfloat16).npu()
     (kernel,) = tl.par_compile([kernels["head"]("bfloat16")], target="pto", executor="process")

@@ -47,6 +47,30 @@ def test_host_and_device_tensors_do_not_mix():
 
 
 @pytest.mark.parametrize(
+    "mix",
+    [
+        lambda x, host: x @ host,
+        lambda x, host: torch.cat([x, host]),
+        lambda x, host: host.add_(x),
+        lambda x, host: host[x.long()],
+        lambda x, host: x.gather(0, host.long()),
+        lambda x, host: x.index_put_((torch.tensor([0, 1]),), host),
+    ],
+)
+def test_an_op_refuses_a_host_tensor(mix):
+    with pytest.raises(RuntimeError, match="both npu:0 and cpu"):
+        mix(torch.ones(2, device="npu"), torch.ones(2))
+
+
+def test_indices_and_the_source_of_a_copy_may_be_on_the_host():
+    x = torch.zeros(3, device="npu")
+    x[torch.tensor([0])] = 1
+    x[torch.tensor([False, True, False])] = torch.tensor(2.0)
+    x[2:] = torch.tensor([3.0])
+    assert x[[2, 1, 0]].tolist() == [3, 2, 1]
+
+
+@pytest.mark.parametrize(
     "compute",
     [
         lambda x: (x @ x.T).softmax(-1),
