@@ -56,7 +56,7 @@ FLOAT_FUNCTIONS = {
 }
 
 
-class Number(NamedTuple):
+class NumberType(NamedTuple):
     """A dtype that `arith` can compute with."""
 
     type: Type
@@ -65,16 +65,16 @@ class Number(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def number_of(dtype: str) -> Number | None:
+def number_of(dtype: str) -> NumberType | None:
     """The number type of one lane of `dtype`, if `arith` has one."""
     name = split_dtype(dtype)[0]
     if name == "bool":
-        return Number(I1, UNSIGNED, 1)
+        return NumberType(I1, UNSIGNED, 1)
     if match := re.fullmatch(r"(u?)int(8|16|32|64)", name):
-        return Number(scalar(f"i{match[2]}"), UNSIGNED if match[1] else SIGNED, int(match[2]))
+        return NumberType(scalar(f"i{match[2]}"), UNSIGNED if match[1] else SIGNED, int(match[2]))
     if match := re.fullmatch(r"(b?f)loat(16|32|64)", name):
-        return Number(scalar(match[1] + match[2]), FLOAT, int(match[2]))
-    return Number(scalar(_FP8[name][0]), FLOAT, 8) if name in _FP8 else None
+        return NumberType(scalar(match[1] + match[2]), FLOAT, int(match[2]))
+    return NumberType(scalar(_FP8[name][0]), FLOAT, 8) if name in _FP8 else None
 
 
 def binary(builder: Builder, operator: str, kind: int, lhs: Value, rhs: Value) -> Value:
@@ -88,7 +88,7 @@ def binary(builder: Builder, operator: str, kind: int, lhs: Value, rhs: Value) -
     return builder.arith(op, lhs, rhs)
 
 
-def convert(builder: Builder, value: Value, source: Number, target: Number) -> Value:
+def convert(builder: Builder, value: Value, source: NumberType, target: NumberType) -> Value:
     if target.type == I1 and source.type != I1:
         zero = builder.constant(0.0 if source.kind == FLOAT else 0, source.type)
         return binary(builder, "NE", source.kind, value, zero)
@@ -96,7 +96,7 @@ def convert(builder: Builder, value: Value, source: Number, target: Number) -> V
         return builder.cast(value, target.type, source.kind == SIGNED)
     if target.kind == FLOAT and target.bits == 8 and source.type != target.type:
         limit = dict(_FP8.values())[target.type.element or ""]
-        value = convert(builder, value, source, Number(_F32, FLOAT, 32))
+        value = convert(builder, value, source, NumberType(_F32, FLOAT, 32))
         value = builder.arith("minimumf", value, builder.constant(limit, _F32))
         name, value = "truncf", builder.arith("maximumf", value, builder.constant(-limit, _F32))
     elif source.kind != FLOAT:
@@ -117,7 +117,7 @@ def bitcast(builder: Builder, value: Value, type: Type) -> Value:
 
 
 def repacked(
-    builder: Builder, parts: list[Value], source: Number, target: Number, skipped: int
+    builder: Builder, parts: list[Value], source: NumberType, target: NumberType, skipped: int
 ) -> Value:
     """The bits of `parts`, lowest first and less the `skipped` ones, as one value of `target`."""
     if source.bits == target.bits:

@@ -11,7 +11,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang.buffers import Index
 from ptoas_check.frontends.tilelang.dtypes import split_dtype, type_of
 from ptoas_check.frontends.tilelang.tir import arithmetic
-from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED, Number, number_of
+from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED, NumberType, number_of
 from ptoas_check.frontends.tilelang.tir.nodes import callee, kind_of, literal, operands_of, tirx
 from ptoas_check.frontends.tilelang.tir.storage import Storage
 from ptoas_check.validator.diagnostics.model import Unchecked
@@ -29,7 +29,7 @@ class NotFollowedError(Exception):
     """Makes an opaque op of the expression at hand. The text goes after the expression's kind."""
 
 
-def number_for(dtype: Any) -> Number:
+def number_for(dtype: Any) -> NumberType:
     """The number type of one lane of a dtype. Without one, the expression is not followed."""
     if (number := number_of(str(dtype))) is None:
         raise NotFollowedError(f" on `{dtype}`")
@@ -104,7 +104,7 @@ class TirValues:
             built = self.opaque(f"`{kind}`{detail}", node, operands_of(node))
         return [built] if isinstance(built, Value) else built if isinstance(built, list) else []
 
-    def number(self, node: Any, wanted: Number) -> Value:
+    def number(self, node: Any, wanted: NumberType) -> Value:
         """Builds a scalar, and converts it to the wanted type."""
         value, number = self.typed(node), number_of(str(node.dtype))
         if number is None or value.type != number.type:
@@ -180,12 +180,12 @@ class TirValues:
                 values.append(self.typed(node))
         return values
 
-    def _number_of(self, node: Any) -> Number | None:
+    def _number_of(self, node: Any) -> NumberType | None:
         """The number type of a scalar, or of the current lane of a short vector."""
         dtype = str(node.dtype)
         return number_of(dtype) if self.lane is not None or split_dtype(dtype)[1] == 1 else None
 
-    def _scalar_type(self, node: Any) -> Number:
+    def _scalar_type(self, node: Any) -> NumberType:
         if (number := self._number_of(node)) is None:
             raise NotFollowedError(f" on `{node.dtype}`")
         return number
