@@ -11,7 +11,6 @@ from typing import Any, Protocol
 Tree = tuple[Any, ...]
 Bindings = Mapping[str, Any]
 _Evaluator = Callable[[Bindings], Any]
-Evaluator = _Evaluator  # TRANSITION
 
 
 class _Absent:

@@ -5,8 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ptoas_check.rules.evaluate import Expression, _build
-from ptoas_check.rules.evaluate import Template as Template
+from ptoas_check.rules.evaluate import Expression, Template
 from ptoas_check.rules.syntax import Assembly
 from ptoas_check.rules.versions import Timeline
 
@@ -106,7 +105,7 @@ class Effects(NamedTuple):
     """What an op does besides making results. `rules.schema.effects` describes the fields."""
 
     pipe: str | None = None
-    accesses: Any = ()  # TRANSITION "Sequence[memory.AccessModel]"
+    accesses: "Sequence[memory.AccessModel]" = ()
     sync: "effects.SynchronisationModel | None" = None
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
@@ -147,7 +146,7 @@ class OpRule(NamedTuple):
     effects: Effects | None
     #: Why the op is counted as unchecked even where its signature fits.
     unchecked: str | None
-    cost: Any  # TRANSITION "cost.CostModel | None"
+    cost: "cost.CostModel | None"
     behaviours: Sequence[str]
     ignores_mask_in: tuple[str, ...]
     config: "Mapping[str, target.ConfigFieldModel]"
@@ -177,20 +176,6 @@ class Conversion(NamedTuple):
     #: `None` if it is not known whether the pair lowers.
     lowers: bool | None = None
     part: tuple[str, ...] | None = None
-
-
-ElementEntry = Any  # TRANSITION
-Rule = Any  # TRANSITION
-
-
-class _Evaluators:  # TRANSITION
-    def __init__(self, rules: "Rules") -> None:
-        self._rules = rules
-
-    def build(self, tree: Any) -> Any:
-        if callable(tree):
-            return tree
-        return tree[1] if tree[0] == "value" else _build(tree, self._rules)
 
 
 class Rules:
@@ -231,15 +216,6 @@ class Rules:
     pipeline: "cost.PipelineModel"
     surfaces: "Mapping[str, surfaces.SurfaceModel]"
     codes: "Mapping[str, file.RuleModel]"
-
-    config_fields: Any  # TRANSITION
-
-    def __init__(self, compiled: "Rules | None" = None) -> None:  # TRANSITION
-        vars(self).update(vars(compiled) if compiled else {})
-
-    @property
-    def evaluators(self) -> _Evaluators:  # TRANSITION
-        return _Evaluators(self)
 
     @cached_property
     def op(self) -> Callable[[str], OpRule | None]:

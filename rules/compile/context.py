@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from ptoas_check.rules.compile import sorts
@@ -12,7 +13,6 @@ from ptoas_check.rules.schema import entry as schema
 from ptoas_check.rules.schema.entry import Entry, Facts, Names, Versioned
 from ptoas_check.rules.schema.file import RulesFile
 from ptoas_check.rules.table import Rules, full_name
-from ptoas_check.rules.transition import Record as SimpleNamespace
 from ptoas_check.rules.versions import Status, Timeline
 
 T = TypeVar("T")

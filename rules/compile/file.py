@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from ptoas_check.rules import transition
 from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.conversions import compile_conversions
 from ptoas_check.rules.compile.document import read_document, read_model
@@ -89,7 +88,6 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> Rul
     problems.raise_any()
     timeline.equivalents = context.equivalents()
     rules.sets, rules.timeline = context.sets, timeline
-    transition.add_old_shapes(rules)
     return rules
 
 

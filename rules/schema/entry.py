@@ -4,7 +4,7 @@ A model describes an entry both as it is written and as `CompileContext.compiled
 table. Only the file has the fields named `written_...`, and only the table the `Compiled` ones.
 """
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 from typing import ClassVar as Compiled
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetCoreSchemaHandler
@@ -61,12 +61,6 @@ Stage = Literal["verifier", "spec", "lowering", "hazard", "trace", "merge", "bac
 
 class Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
-
-    if TYPE_CHECKING:  # TRANSITION
-
-        def __getitem__(self, key: str) -> Any: ...
-
-        def get(self, key: str, default: Any = None) -> Any: ...
 
 
 class Versioned(Entry):

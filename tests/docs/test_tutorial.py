@@ -57,4 +57,4 @@ def test_each_field_of_a_profile_is_described():
 def test_the_stated_figures_are_those_of_the_rules():
     model, pipeline = section(PROFILE, "The model"), load_rules().pipeline
     words = "{start} cycles to start and {drain} to drain", "window of {window}", "{cores} cores"
-    assert [text for text in words if text.format(**pipeline) not in model] == []
+    assert [text for text in words if text.format(**vars(pipeline)) not in model] == []

@@ -50,5 +50,5 @@ def test_pinning_a_release(tmp_path):
 
 def test_the_page_names_the_commits_and_the_newest_release():
     text, rules = (CHECKOUT / "docs/versions.md").read_text(encoding="utf-8"), load_rules()
-    assert all(version["commit"] in text for version in rules.versions.values())
+    assert all(version.commit in text for version in rules.versions.values())
     assert f"to `{rules.timeline.points[-2]}`" in text

@@ -253,7 +253,7 @@ def test_a_whole_file_gets_the_physical_ops_of_both_languages(name, tmp_path):
 @pytest.mark.slow
 def test_null_in_an_overlay_of_format_2_removes_a_key(tmp_path):
     path = overlay(tmp_path, memory={"tile_writes": {"pto.tgatherb": None}})
-    assert load_rules(path).memory["tile_writes"] == {}
+    assert load_rules(path).op("pto.tgatherb").tile_write is None
     needed = overlay(tmp_path, config_fields={"pto.ub.vgather": {"repeat": None}})
     done = run("rules", "validate", needed)
     assert (done.status, "`repeat`" in done.err) == (1, True)

@@ -61,8 +61,6 @@ class OpVerifier:
         measured = {name for name, version in rules.versions.items() if version.evidence == "run"}
         #: Whether every rule set that is asked about was run, and not only read.
         self.is_measured = measured.issuperset(self.versions)
-        #: The surface's entry in the rules file; IR has none.
-        self.language: Any = rules.surfaces.get(surface, {})  # TRANSITION
         language = rules.surfaces.get(surface)
         self._lenient_flags = language.set_if_named if language else ()
         self._with_defaults = language.with_defaults if language else {}

@@ -29,7 +29,7 @@ SIZED = [
     name
     for name, effects in EFFECTS.items()
     if effects and effects.accesses and (name in OPS or name.startswith(VMI_PREFIX))
-    if effects.accesses[0]["row"] or (effects.accesses[0]["indexed"] and VMI_PREFIX not in name)
+    if effects.accesses[0].row or (effects.accesses[0].indexed and VMI_PREFIX not in name)
 ]
 #: What cannot run: forms that are not implemented, layouts, and vector accesses outside UB.
 LEFT_OUT = re.compile(r'"merge"|"unpack"|tf32|layout<|ptr<[^,]+, (?!ub)')

@@ -11,7 +11,7 @@ from tests.backend.harness import apply, assert_same, run_vmi
 from tests.support import changed_rules
 
 CODES = np.arange(256, dtype=np.uint8)
-TYPED = {name: it["dtype"] for name, it in load_rules().elements.items() if it["dtype"]}
+TYPED = {name: it.dtype for name, it in load_rules().elements.items() if it.dtype}
 BYTES = {name: dtype for name, dtype in TYPED.items() if dtype.startswith("float8")}
 
 

@@ -70,7 +70,7 @@ pto.vsts(pto.vadd(total, wide, b32), floats, 1024, b32)  # error: element-mismat
 
 @pytest.mark.slow
 def test_random_calls_cause_no_internal_error():
-    functions = [name for name in load_rules().surfaces["ptodsl"]["functions"] if "pto." in name]
+    functions = [name for name in load_rules().surfaces["ptodsl"].functions if "pto." in name]
     functions += ["pto.vrec", "pto.vands", "pto.load", "pto.store", "pto.select", "pto.simt"]
     words = (
         "x h k b16 b32 floats source n 0 -1 1.5 True None 'V' 'ALL' pto.f16 pto.mask_b8 eval('')"
@@ -79,7 +79,7 @@ def test_random_calls_cause_no_internal_error():
     choose = random.Random(0)
 
     def call(name):
-        takes = str(load_rules().surfaces["ptodsl"]["functions"].get(name, ""))
+        takes = str(load_rules().surfaces["ptodsl"].functions.get(name, ""))
         keywords = sorted(set(re.findall("nburst|loops|pad|dist|event_id|post_update", takes)))
         given = choose.choices(arguments, k=choose.randrange(6))
         given += [f"{key}={choose.choice(arguments[:-1])}" for key in keywords]

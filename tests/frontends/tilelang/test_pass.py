@@ -69,7 +69,7 @@ def test_the_rules_know_every_vmi_op_of_tir():
     names = {n.removeprefix("tl.vmi.") for n in tl.tvm.ir.Op.list_op_names() if "tl.vmi." in n}
     surface = load_rules().surfaces["tilelang"]
     assert len(names) > 50
-    assert names - {*surface["functions"], *surface["differences"]} == set()
+    assert names - {*surface.functions, *surface.differences} == set()
 
 
 def test_it_names_the_loops_whose_ops_it_cannot_see(tmp_path):

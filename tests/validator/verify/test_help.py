@@ -77,12 +77,12 @@ def test_tilelang_is_not_told_to_give_a_repeat_stride():
 
 @pytest.mark.parametrize("language", RULES.surfaces)
 def test_advice_names_only_what_the_frontend_has(language):
-    functions = RULES.surfaces[language]["functions"]
+    functions = RULES.surfaces[language].functions
     entries = [entry for listed in functions.values() for entry in listed]
-    keywords = {parameter[0] for entry in entries for parameter in entry["parameters"]}
-    for entry in filter(lambda entry: entry["op"], entries):
-        roles = {role for parameter in entry["parameters"] for role in parameter[1]}
-        rule = RULES.op(entry["op"])
+    keywords = {parameter.name for entry in entries for parameter in entry.parameters}
+    for entry in filter(lambda entry: entry.op, entries):
+        roles = {role for parameter in entry.parameters for role in parameter.roles}
+        rule = RULES.op(entry.op)
         lacking = {*rule.operands, *rule.common.attributes} - roles
         for check in (check for each in rule.signatures for check in each.checks):
             if language in (check.surfaces or [language]) and lacking.isdisjoint(check.reads):

@@ -16,7 +16,7 @@ RULES = load_rules()
 
 
 def register(element):
-    bits = RULES.elements[element]["bits"] if element in RULES.elements else 64
+    bits = RULES.elements[element].bits if element in RULES.elements else 64
     return f"!pto.vreg<{2048 // bits}x{element}>"
 
 

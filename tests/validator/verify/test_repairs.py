@@ -61,7 +61,7 @@ def follow(k, lanes, source, help):
     for verb, element, modes in steps:
         op, count = "vcvt", value.lanes
         if verb == "view as":
-            before, after = (RULES.elements[each]["bits"] for each in (value.element, element))
+            before, after = (RULES.elements[each].bits for each in (value.element, element))
             op, count = "vinterpret_cast", count * before // after
         value = k.op(op, value, gives=[(count, element)], **modes_in(modes))
     return value if steps else None
@@ -70,7 +70,7 @@ def follow(k, lanes, source, help):
 def converted(source, result, lanes=128, saturates=True):
     k = Kernel()
     modes = RULES.conversion("0.60", source, result).saturate
-    if modes and not saturates and RULES.elements[result]["kind"] == "float":
+    if modes and not saturates and RULES.elements[result].kind == "float":
         modes = ["NOSAT"]
     k.store(k.convert(k.load(lanes, source), result, **({"saturate": modes[0]} if modes else {})))
     return k

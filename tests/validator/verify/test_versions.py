@@ -82,7 +82,7 @@ def test_severity_follows_the_versions(build, refused_by):
 
 
 def test_each_version_says_whether_it_was_run():
-    evidence = {name: version["evidence"] for name, version in load_rules().versions.items()}
+    evidence = {name: version.evidence for name, version in load_rules().versions.items()}
     assert evidence == {"0.60": "run", "next": "read"}
 
 
