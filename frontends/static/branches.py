@@ -220,7 +220,7 @@ def _matches(machine: PyMachine, pattern: ast.pattern, subject: object) -> bool 
     return None
 
 
-def execute_with(machine: PyMachine, node: ast.With) -> Exit | None:
+def execute_with(machine: PyMachine, node: ast.With | ast.AsyncWith) -> Exit | None:
     conditions = []
     with ExitStack() as stack:
         for item in node.items:
@@ -228,6 +228,8 @@ def execute_with(machine: PyMachine, node: ast.With) -> Exit | None:
             value: object = UNKNOWN
             if isinstance(manager, Suppressor):
                 conditions.append(machine.condition(item.context_expr, kind=manager.kind))
+            elif isinstance(node, ast.AsyncWith):
+                machine.escape(manager)
             elif isinstance(manager, Model):
                 value = stack.enter_context(manager.context(node))
             elif machine.scope.language:  # it may open a branch or a loop, as `T.Then` does

@@ -6,15 +6,8 @@ from functools import partial, reduce
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import called_name
-from ptoas_check.frontends.static import arithmetic, operators
+from ptoas_check.frontends.static import arithmetic, containers, operators
 from ptoas_check.frontends.static.conditions import Kind, Symbol, facts_of
-from ptoas_check.frontends.static.containers import (
-    comprehension,
-    is_stale,
-    new_dict,
-    new_set,
-    spread,
-)
 from ptoas_check.frontends.static.functions import PyFunction
 from ptoas_check.frontends.static.kernel import Expired, KernelValue, Range, Variable
 from ptoas_check.frontends.static.modules import starred_name
@@ -40,7 +33,9 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
         if type(value) is int or type(value) is str:
             return with_origin(value, (self.scope.file, node))
         if isinstance(value, Mutable):
-            if isinstance(value, LazyValue) and (value.is_used_up or is_stale(self, value)):
+            if isinstance(value, LazyValue) and (
+                value.is_used_up or containers.is_stale(self, value)
+            ):
                 self.escape(value)
             if value.has_escaped:
                 return UNKNOWN
@@ -64,7 +59,7 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
 
         may_stop = isinstance(callee, Builtin | External) and called_name(node) in _LAZY
         with self.assuming(self.condition(node, kind=Kind.OPAQUE)) if may_stop else nullcontext():
-            positional, complete = spread(self, node.args, argument)
+            positional, complete = containers.spread(self, node.args, argument)
         keywords: dict[str, object] = {}
         for keyword in node.keywords:
             value = argument(keyword.value)
@@ -234,12 +229,13 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
         return UNKNOWN
 
     def visit_Tuple(self, node: ast.Tuple | ast.List | ast.Set) -> object:
-        items, complete = spread(self, node.elts, self.evaluate)
+        items, complete = containers.spread(self, node.elts, self.evaluate)
         if not complete:
             return self.escape(*items)
         if isinstance(node, ast.Tuple):
             return tuple(items)
-        return self.new_list(items) if isinstance(node, ast.List) else new_set(self, items)
+        is_set = isinstance(node, ast.Set)
+        return containers.new_set(self, items) if is_set else self.new_list(items)
 
     def visit_Dict(self, node: ast.Dict) -> object:
         pairs: list[tuple[object, object]] = []
@@ -251,11 +247,11 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
                 pairs += more.items()
             else:
                 pairs.append((UNKNOWN, more))
-        return new_dict(self, pairs)
+        return containers.new_dict(self, pairs)
 
     def visit_Lambda(self, node: ast.Lambda) -> object:
         return PyFunction(self, node)
 
     visit_YieldFrom = visit_Yield
     visit_List = visit_Set = visit_Tuple
-    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = comprehension
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = containers.comprehension

@@ -9,7 +9,7 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile
-from ptoas_check.frontends.static.conditions import Dependency, PathCondition
+from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.containers import lazily
 from ptoas_check.frontends.static.effects import FunctionNode, effects_of, is_generator
 from ptoas_check.frontends.static.kernel import KernelValue
@@ -86,10 +86,12 @@ class PyFunction(Model):
         return self.name if name == "__name__" else NotImplemented
 
     def on_escape(self) -> None:
-        if not self.has_escaped and self.scope.file is self._machine.file:
-            self._machine.defined.append(self)  # to be followed with other arguments
+        machine = self._machine
+        if not self.has_escaped and self.scope.file is machine.file:
+            machine.defined.append(self)  # to be followed with other arguments
+            self.conditions += tuple(why for why in machine.conditions if why.kind is not Kind.TEST)
         self.has_escaped = True
-        self._machine.coverage.escaped.add(self.node)
+        machine.coverage.escaped.add(self.node)
         self.forget_effects()
 
     def forget_effects(self) -> None:

@@ -100,14 +100,20 @@ def _unrolled(machine: PyMachine, node: _Loop, iterations: Iterable[bool | None]
     return machine.execute(node.orelse)
 
 
-def _summarised(machine: PyMachine, node: _Loop) -> Exit | None:
+def execute_async_for(machine: PyMachine, node: ast.AsyncFor) -> Exit | None:
+    machine.escape(machine.evaluate(node.iter))
+    return _summarised(machine, node)
+
+
+def _summarised(machine: PyMachine, node: _Loop | ast.AsyncFor) -> Exit | None:
     """Follows one iteration of a Python loop that runs an unknown number of times."""
     bindings, returns = Bindings(machine, node), len(machine.scope.returned)
     # If it raises, then the loop has no iterations or the program ends.
     with suppress(RaisedError), _own_jumps(machine), machine.assuming():
-        if isinstance(node, ast.For):
+        if not isinstance(node, ast.While):
             machine.assign(node.target, UNKNOWN)
-        if isinstance(node, ast.For) or machine.truth(machine.evaluate(node.test)) is not False:
+            machine.execute(node.body)
+        elif machine.truth(machine.evaluate(node.test)) is not False:
             machine.execute(node.body)
     _widen(machine, bindings)
     if len(machine.scope.returned) > returns:
@@ -116,7 +122,7 @@ def _summarised(machine: PyMachine, node: _Loop) -> Exit | None:
     return _maybe_else(machine, node)
 
 
-def _maybe_else(machine: PyMachine, node: _Loop) -> Exit | None:
+def _maybe_else(machine: PyMachine, node: _Loop | ast.AsyncFor) -> Exit | None:
     condition = machine.condition(node, machine.own_reads())
     paths = [path(machine, block, condition) for block in (node.orelse, ())]
     return fork(machine, node, paths) if node.orelse else None

@@ -23,11 +23,12 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 class StatementVisitor(ExpressionVisitor):
     visit_Assert = branches.execute_assert
+    visit_AsyncFor = loops.execute_async_for
     visit_For = loops.execute_for
     visit_If = branches.execute_if
     visit_Match = branches.execute_match
     visit_While = loops.execute_while
-    visit_With = branches.execute_with
+    visit_With = visit_AsyncWith = branches.execute_with
 
     def execute(self, statements: Sequence[ast.stmt]) -> Exit | None:
         first = len(self.reads)

@@ -422,6 +422,19 @@ WORKING = {
         asyncio.run(choose())
         build(sizes[0])
     """,
+    "async loop and context": """
+        import asyncio, contextlib
+        async def sizes():
+            yield 64
+        async def main():
+            first = second = 96
+            async for first in sizes():
+                pass
+            async with contextlib.AsyncExitStack():
+                second = 64
+            build(first), build(second)
+        asyncio.run(main())
+    """,
     "new defaults": "def make(n=96):\n    build(n)\nmake.__defaults__ = (64,)\nmake()",
     "new shape": """
         import numpy

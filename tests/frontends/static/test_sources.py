@@ -216,6 +216,13 @@ REFUSALS = {
             raise AssertionError
         error_of(lambda: build(96))
     """,
+    "async function": """
+        import asyncio
+        async def main():
+            build(96)
+        with pytest.raises(ValueError):
+            asyncio.run(main())
+    """,
     "own context manager": """
         import contextlib
         @contextlib.contextmanager
