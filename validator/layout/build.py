@@ -174,11 +174,12 @@ class GraphBuilder:
             for values in zip(*incoming, *outgoing, strict=False)
             if any(map(is_register, values))
         ]
-        # A number that is computed inside keeps the op from becoming a select.
-        makers = (value.producer for given in yielded for value in given if not is_register(value))
-        node.is_used = not any(node.bodies) and any(
-            maker and maker.block in blocks and self._frame.keeps(maker) for maker in makers
-        )
+        numbers = [[value for value in given if not is_register(value)] for given in yielded]
+        if any(numbers) and node.holds_no_vector_op:
+            # A branch that gives the same outside numbers on all sides folds away.
+            is_fixed = len(blocks) > 1 and len({*map(self._frame.numbers, numbers)}) == 1
+            if not is_fixed or self._frame.computes(op, numbers):
+                node.is_used, node.numbers = True, numbers
         return node
 
     def _phi(self, op: Operation, incoming: Sequence[Value], outgoing: Sequence[Value]) -> Node:

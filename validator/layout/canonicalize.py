@@ -36,12 +36,21 @@ def _drop_unused_scalars(nodes: list[Node]) -> bool:
     if not (scalars := [node for node in nodes if node.is_used]):
         return False
     needed = (node.op for node in nodes if not node.is_used or node.writes)
-    values = (value for op in needed for value in _numbers(op))
-    inputs = reachable(values, lambda value: _numbers(value.producer) if value.producer else ())
-    used = {value.producer for value in inputs}
+    used = set(reachable((value for op in needed for value in _numbers(op)), _sources))
     for node in scalars:
-        node.is_used = node.op in used
+        node.is_used = not used.isdisjoint(node.op.results)
+        node.numbers = [[value for value in given if value in used] for given in node.numbers]
     return not all(node.is_used for node in scalars)
+
+
+def _sources(number: Value) -> list[Value]:
+    """The numbers that `number` is computed from."""
+    if (op := number.producer) is None:
+        return []
+    ends = [block.terminator for block in op.blocks if block.terminator]
+    if op.name == "scf.if":
+        return [*op.operands, *(end.operands[op.results.index(number)] for end in ends)]
+    return [value for user in (op, *ends) for value in _numbers(user)]
 
 
 def _reorder_uses(nodes: list[Node]) -> None:

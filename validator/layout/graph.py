@@ -88,6 +88,11 @@ class Frame:
     def numbers(self, values: Iterable[Value]) -> tuple[Hashable, ...]:
         return tuple(map(self.number, values))
 
+    def computes(self, op: Operation, yielded: Iterable[list[Value]]) -> bool:
+        """Whether a loop or a branch itself computes one of the numbers that it yields."""
+        makers = filter(None, (value.producer for values in yielded for value in values))
+        return any(made.parent is op and not made.regions and self.keeps(made) for made in makers)
+
     def keeps(self, op: Operation) -> bool:
         """Whether a scalar op neither folds nor is merged with an equal op that comes before it."""
         if not op.results or self.scalars.constant(op.results[0]) is not None:
@@ -118,6 +123,8 @@ class Node:
     identity: Hashable = None
     #: Whether the op gives a number that something uses.
     is_used = False
+    #: For a loop or a branch without vector ops, the numbers that each block yields.
+    numbers: Sequence[list[Value]] = ()
     frame: Frame | None = None
     #: The op whose seed asked for a relayout.
     cause: Operation | None = None

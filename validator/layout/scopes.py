@@ -4,13 +4,13 @@ The compiler wraps each run of vector ops in a scope. A barrier, a flag, a DMA, 
 a call ends the run. So does a loop or a branch that holds one, or that holds no vector op.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.calls import Inlining
 from ptoas_check.validator.analysis.effects import ends_scope, opens_scope, scope_of
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.layout.graph import Breach, Edge, Node, Register, post_order
+from ptoas_check.validator.layout.graph import Breach, Edge, Frame, Node, Register, post_order
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"
 #: Stands for a mask that the compiler makes, and that the author never wrote.
@@ -114,22 +114,27 @@ class VectorScopes:
 
 def _lacks_vector_ops(node: Node) -> bool:
     """Whether a loop or a branch holds no vector op, and is not simplified away."""
-    op, inner = node.op, node.children
-    if node.frame is None or not node.holds_no_vector_op:
+    op, inner, frame = node.op, node.children, node.frame
+    if frame is None or not node.holds_no_vector_op:
         return False
-    if node.is_used or not node.phis:
-        return node.is_used
+    if frame.computes(op, node.numbers):
+        return True
     if op.name != "scf.if":
         # A loop that surely runs and yields only outside values is replaced by those.
-        yields_argument = any(phi.inputs[-1].is_argument for phi in node.phis)
-        is_counted = op.name == "scf.for" and node.frame.scalars.trip_count(op) is not None
-        return bool(inner) or yields_argument or not is_counted
+        is_counted = op.name == "scf.for" and frame.scalars.trip_count(op) is not None
+        stays = (not is_counted or phi.inputs[-1].is_argument for phi in node.phis)
+        return bool(inner) or any(stays)
     # An empty branch becomes a select, and so do two that nest directly and share their `else`.
     if len(inner) != 1 or inner != node.bodies[0] or inner[0].op.name != "scf.if":
         return bool(inner)
-    otherwise, nested = ({phi.inputs[-1] for phi in branch.phis} for branch in (node, *inner))
-    scalars = (inner for inner in op.body.operations if not inner.regions)
-    return otherwise != nested or any(map(node.frame.keeps, scalars))
+    scalars = (other for other in op.body.operations if not other.regions)
+    return _otherwise(node, frame) != _otherwise(inner[0], frame) or any(map(frame.keeps, scalars))
+
+
+def _otherwise(branch: Node, frame: Frame) -> set[Hashable]:
+    """What a branch gives if its condition is false."""
+    numbers = branch.numbers[-1] if branch.numbers else ()
+    return {*frame.numbers(numbers), *(phi.inputs[-1] for phi in branch.phis)}
 
 
 def returned_registers(function: list[Node]) -> Iterator[Breach]:
