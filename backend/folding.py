@@ -141,5 +141,5 @@ class FoldingBuilder(Builder):
 def _key(
     name: str, operands: Sequence[Value], types: Sequence[Type | None], attributes: Attributes
 ) -> Hashable:
-    # By `repr`, as 0.0 equals -0.0.
+    # Attributes are compared by `repr`, as 0.0 equals -0.0.
     return name, *operands, *types, *attributes, *map(repr, attributes.values())

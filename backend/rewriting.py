@@ -6,7 +6,8 @@ from collections.abc import Container, Sequence
 from ptoas_check.backend.errors import faults_at
 from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.hardware import Hardware
-from ptoas_check.validator.ir.core import Block, Operation, Program, Value
+from ptoas_check.validator.analysis.users import sweep
+from ptoas_check.validator.ir.core import Block, Operation, Program, walk
 
 
 class Rewriter(ABC):
@@ -17,9 +18,6 @@ class Rewriter(ABC):
     @abstractmethod
     def replace(self, op: Operation) -> bool:
         """Builds what goes in place of `op`, or returns False to keep it after what it built."""
-
-    def finish(self, block: Block) -> None:  # noqa: B027 (few rewriters need it)
-        """Builds what goes after the last op of a block."""
 
     def rewrite(self, program: Program) -> Program:
         """The result reuses the ops of `program`, which is no longer valid."""
@@ -45,22 +43,11 @@ class Rewriter(ABC):
                     builder.adopt(op)
                 for inner in op.blocks:
                     self._rebuild(inner, inner.operations)
-            self.finish(block)
 
 
 def remove_dead_ops(blocks: Sequence[Block], removable: Container[Operation]) -> None:
     """Removes the `removable` ops whose results nothing uses, or only other such ops."""
-    used: set[Value] = set()
-
-    def sweep(block: Block) -> None:
-        live = []
-        for op in reversed(block.operations):  # so that uses come before their definition
-            if op not in removable or not used.isdisjoint(op.results):
-                live.append(op)
-                used.update(op.operands)
-                for inner in reversed(op.blocks):
-                    sweep(inner)
-        block.operations = live[::-1]
-
-    for block in reversed(blocks):
-        sweep(block)
+    ops = walk(op for block in blocks for op in block.operations)
+    live = set(sweep(ops, removable.__contains__))
+    for block in (*blocks, *(block for op in live for block in op.blocks)):
+        block.operations = [op for op in block.operations if op in live]

@@ -6,8 +6,7 @@ often fails. A register that comes from no memory is rematerialised in each scop
 
 import copy
 import enum
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.rewriting import remove_dead_ops
@@ -16,6 +15,7 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.calls import Inlining
 from ptoas_check.validator.analysis.effects import effects_of, is_pure, opens_scope
 from ptoas_check.validator.analysis.traversal import inputs_first
+from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.ir.core import (
     TERMINATORS,
     VERBATIM,
@@ -54,7 +54,7 @@ def _is_rematerialisable(op: Operation | None, rules: Rules) -> bool:
 
 
 def form_scopes(program: Program, removable: set[Operation], rules: Rules) -> None:
-    """Also removes the `removable` ops that rematerialisation leaves unused."""
+    """Forms the scopes, and drops the `removable` ops that rematerialisation leaves unused."""
     formation = _ScopeFormation(removable, rules)
     left = [function for function in program.functions if not formation.run(function)]
     if crossings := list(scope_crossings(left, rules)):
@@ -80,9 +80,9 @@ class _ScopeFormation:
             for block in self._blocks(function)
             if not opens_scope(block.parent, self._rules)
         }
-        uses = _uses([function])
+        users = Users(function.walk())
         scopes = (ops for parts in segments.values() for is_scope, ops in parts if is_scope)
-        if not is_closed or any(_has_results(ops, uses) for ops in scopes):
+        if not is_closed or any(_has_results(ops, users) for ops in scopes):
             return False
         for block, parts in segments.items():
             block.operations = []
@@ -187,7 +187,8 @@ class _ScopeFormation:
         for op in ops[first:end]:
             if not _is_trailing_comment(op):
                 is_scalar = op.name != VERBATIM and self._place(op) == _Place.SCALAR
-                place = before if is_scalar and made.isdisjoint(_uses([op])) else inside
+                is_free = is_scalar and all(made.isdisjoint(user.operands) for user in op.walk())
+                place = before if is_free else inside
             place.append(op)
             made.update(op.results if place is inside else ())
         return [(False, before), (True, inside), (False, ops[end:])]
@@ -212,11 +213,7 @@ def _scope_around(ops: Sequence[Operation]) -> Operation:
     return scope
 
 
-def _uses(ops: Iterable[Operation]) -> Counter[Value]:
-    return Counter(value for op in walk(ops) for value in op.operands)
-
-
-def _has_results(ops: Sequence[Operation], uses: Counter[Value]) -> bool:
+def _has_results(ops: Sequence[Operation], users: Users) -> bool:
     """Whether a value that these ops make is used by any other op."""
-    inner = _uses(ops)
-    return any(inner[value] < uses[value] for op in ops for value in op.results)
+    inside = set(walk(ops))
+    return not all(inside.issuperset(users.of_results(op)) for op in ops)

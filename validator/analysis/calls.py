@@ -49,11 +49,11 @@ class Inlining:
         is_allowed = call.callee is not None and "no_inline" not in call.attributes
         return is_allowed and self._is_inlinable(call.callee)
 
-    def follows(self, call: Operation, callers: Sequence[Operation]) -> bool:
-        """Whether to inline `call` inside the functions `callers`. Doing so spends the budget."""
-        if not self.inlines(call) or call.callee in callers:
+    def follows(self, call: Operation, calls: Sequence[Operation]) -> bool:
+        """Whether to inline `call` inside the inlined `calls`. Doing so spends the budget."""
+        if not self.inlines(call) or any(outer.callee is call.callee for outer in calls):
             return False
-        if self._budget <= 0 or len(callers) >= _DEEPEST_CALL:
+        if self._budget <= 0 or len(calls) >= _DEEPEST_CALL:
             self.skipped.add(call)
             return False
         self._budget -= self._size(call.callee)

@@ -111,8 +111,10 @@ def _extent(entry: "AccessModel", bindings: Bindings) -> Extent | None:
     row, levels = _integer(entry.row, bindings), []
     repetitions = [(level, bindings) for level in entry.levels]
     # The last level repeats for each further operand of its roles, as for nested loops.
-    for level in entry.levels[-1:]:
-        repetitions += [(level, {**bindings, **more}) for more in _further(bindings["integers"])]
+    further = {name: values[1:] for name, values in bindings["integers"] if values[1:]}
+    for values in zip(*further.values(), strict=False) if entry.levels else ():
+        more = {**bindings, **dict(zip(further, values, strict=True))}
+        repetitions.append((entry.levels[-1], more))
     for level, names in repetitions:
         count, pitch = _integer(level.count, names), _integer(level.pitch, names)
         if 0 in (row, count):
@@ -142,7 +144,7 @@ class Footprints:
         self._users_in = cache(lambda holder: Users(holder.walk() if holder else ()))
 
     def of(self, op: Operation, scalars: Scalars | None = None) -> tuple[Footprint, ...]:
-        """With `scalars`, strides and lengths are those of one iteration of a loop."""
+        """The op's footprints. `scalars` may give the strides and lengths of one iteration."""
         effects = effects_of(op, self._rules)
         if not (effects and effects.accesses) or len(op.roles) != len(op.operands):
             return ()
@@ -165,8 +167,8 @@ class Footprints:
     def _facts(self, op: Operation, scalars: Scalars) -> Bindings:
         """What a footprint depends on besides the op's name, types and attributes."""
         integers = tuple(
-            (self._names[role], scalars.constant(value))
-            for role, value in zip(op.roles, op.operands, strict=True)
+            (self._names[role], tuple(map(scalars.constant, op.operands_in(role))))
+            for role in dict.fromkeys(op.roles)
             if role in self._names
         )
         mask, stored, rules = op.operand("mask"), op.operand("value"), self._rules
@@ -208,7 +210,7 @@ class Footprints:
             **facts,
             **dict.fromkeys(names.values(), ABSENT),
             **{name: value if isinstance(value, int) else None for name, value in given.items()},
-            **dict(reversed(facts["integers"])),
+            **{name: values[0] for name, values in facts["integers"]},
             "op": short_name(op.name),
             "mode": mode,
             "N": vectors[0].lanes if vectors else None,
@@ -220,15 +222,6 @@ class Footprints:
         if facts["fused"]:
             bindings.update(mode="brc", group=bindings["N"], N=facts["fused"])
         return bindings
-
-
-def _further(integers: Iterable[tuple[str, object]]) -> list[dict[str, object]]:
-    """The second operands of the roles that have several, then the third, and so on."""
-    by_name: dict[str, list[object]] = {}
-    for name, value in integers:
-        by_name.setdefault(name, []).append(value)
-    rest = {name: values[1:] for name, values in by_name.items() if values[1:]}
-    return [dict(zip(rest, values, strict=True)) for values in zip(*rest.values(), strict=False)]
 
 
 def distribution(op: Operation) -> tuple[Attribute, int | None]:

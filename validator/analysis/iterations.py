@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.calls import passed_values
 from ptoas_check.validator.analysis.effects import is_pure, runs_once
 from ptoas_check.validator.analysis.intervals import Interval
@@ -30,31 +31,28 @@ class Iteration(NamedTuple):
     loops: tuple[tuple[Operation, int], ...] = ()
     #: The enclosing blocks that may or may not run.
     guards: tuple[Block, ...] = ()
-    #: Whether a loop of unknown length is assumed to run twice.
-    is_assumed: bool = False
     calls: tuple[Operation, ...] = ()
 
+    @property
+    def assumed_loops(self) -> list[Operation]:
+        """The loops of unknown length that are assumed to run twice."""
+        return [loop for loop, number in self.loops if number and loop.body in self.guards]
+
     def entering(self, block: Block, number: int = 0) -> "Iteration | None":
-        """The iteration inside `block`; `None` if it is not reached. -1 is a loop's last."""
+        """The iteration inside `block`, counting from 0; `None` if it is not reached."""
         op, scalars = block.parent, self.scalars
         if op is None or runs_once(op, scalars.rules):
             return self
         if (is_taken := _is_taken(block, scalars)) is not None:
             return self if is_taken else None
-        if scalars.is_loop(op):
-            trips = scalars.trip_count(op)
-            if trips is None:
-                number = int(number == 1)
-            elif not 0 <= (number := number + trips * (number < 0)) < trips:
-                return None
-            return Iteration(
-                scalars.in_iteration(op, number),
-                (*self.loops, (op, number)),
-                (*self.guards, block) if trips is None else self.guards,
-                self.is_assumed or (trips is None and number > 0),
-                self.calls,
-            )
-        return self._replace(guards=(*self.guards, block))
+        if not scalars.is_loop(op):
+            return self._replace(guards=(*self.guards, block))
+        trips = scalars.trip_count(op)
+        if trips is not None and number >= trips:
+            return None
+        guards = (*self.guards, block) if trips is None else self.guards
+        loops = (*self.loops, (op, number))
+        return Iteration(scalars.in_iteration(op, number), loops, guards, self.calls)
 
     def calling(self, call: Operation) -> "Iteration":
         return self._replace(scalars=self.scalars.in_call(call), calls=(*self.calls, call))
@@ -74,26 +72,22 @@ class Iteration(NamedTuple):
 
 
 class Search:
-    """The iterations in which `op` runs, except those that `may_fault` rules out.
+    """The iterations in which an access runs, except those that `may_fault` rules out.
 
-    `may_fault` is asked about whole ranges of iterations. Only the loops that can change `values`,
-    or whether `op` runs, are searched.
+    `may_fault` is asked about whole ranges of iterations. Only the loops that can change what the
+    access touches, or whether it runs, are searched.
     """
 
     def __init__(
-        self,
-        op: Operation,
-        values: Sequence[Value],
-        may_fault: Callable[[Scalars], bool],
-        backwards: bool = False,
+        self, access: MemoryAccess, may_fault: Callable[[Scalars], bool], backwards: bool = False
     ) -> None:
-        self._op, self._values, self._may_fault = op, values, may_fault
+        self._access, self._may_fault = access, may_fault
         self._steps_left, self._backwards = _MOST_STEPS, backwards
 
     def run(self, scalars: Scalars) -> Iterator[Iteration | None]:
-        """`None` stands for the iterations that are left out, as too many or of unknown number."""
-        for path in _paths(self._op, _MOST_CALL_DEPTH):
-            loops = _relevant_loops(path, self._values, scalars)
+        """Yields the suspect iterations, and `None` for those that are too many to search."""
+        for path in _paths(self._access.op, _MOST_CALL_DEPTH):
+            loops = _relevant_loops(path, self._access.inputs, scalars)
             yield from self._along(path, loops, Iteration(scalars))
             if self._steps_left <= 0:
                 yield None

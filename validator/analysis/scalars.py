@@ -57,11 +57,10 @@ class Scalars:
     def affine(self, value: Value) -> Affine:
         if value not in self._sums:
             inputs = self._inputs(value)
-            if all(map(self._sums.__contains__, inputs)):  # as for nearly every value
-                self._settle(value, inputs)
-            else:
-                for needed in inputs_first([value], self._unsettled_inputs):
+            if unsettled := [operand for operand in inputs if operand not in self._sums]:
+                for needed in inputs_first(unsettled, self._unsettled_inputs):
                     self._settle(needed, self._inputs(needed))
+            self._settle(value, inputs)
         return self._sums[value]
 
     def _unsettled_inputs(self, value: Value) -> list[Value]:
@@ -94,7 +93,7 @@ class Scalars:
         if symbol.block and (owner := symbol.block.parent):
             # A function that is called gets inlined, and then its arguments may be constants.
             return owner.name == "func.func" and symbol.block is owner.body and not owner.callers
-        # The scalar unit loads it from memory, or asks the core for it.
+        # An input may also be loaded from memory, or be asked of the core, by the scalar unit.
         effects = effects_of(symbol.producer, self.rules) if symbol.producer else None
         return effects is not None and effects.pipe == SCALAR_PIPE and not effects.state
 
@@ -188,7 +187,7 @@ class Scalars:
     def in_iterations(self, loop: Operation, numbers: Interval) -> Scalars:
         """An analysis whose intervals hold in a range of a loop's iterations."""
         narrowed = self.fixing({})
-        narrowed._ranges = {**self._ranges, loop: numbers}
+        narrowed._sums, narrowed._ranges = self._sums, {**self._ranges, loop: numbers}
         return narrowed
 
     def tile_capacity(self, tile: Value) -> int | None:
@@ -373,7 +372,7 @@ class Scalars:
 
 
 class _Specialised(Scalars):
-    """Puts the sums in `fixed` for some symbols of an outer analysis."""
+    """Puts the sums in `fixed` into those of an outer analysis, so no chain is followed twice."""
 
     def __init__(
         self, outer: Scalars, fixed: Mapping[Value, Affine], ranges: Mapping[Operation, Interval]
@@ -393,6 +392,8 @@ class _Specialised(Scalars):
         outer = self._outer.affine(value)
         if outer.terms == ((value, 1),):
             return super()._sum(value, inputs)
+        if not outer.terms:
+            return outer
         sum = self.substituted(outer)
         is_number = not sum.terms and arith.integer_bits(value.type)
         return _number(sum.offset, value) if is_number else sum

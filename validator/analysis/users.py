@@ -1,6 +1,6 @@
-"""The uses of each value."""
+"""The uses of each value, and the ops that nothing uses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ptoas_check.validator.ir.core import Operation, Value
@@ -27,3 +27,13 @@ class Users:
     def of_results(self, op: Operation) -> list[Operation]:
         """The ops that use a result of `op`, once for each use."""
         return [use.op for result in op.results for use in self.of(result)]
+
+
+def sweep(ops: Sequence[Operation], is_removable: Callable[[Operation], bool]) -> list[Operation]:
+    """The ops, last first, without the removable ones that only removed ops use."""
+    live, used = [], set[Value]()
+    for op in reversed(ops):
+        if not (used.isdisjoint(op.results) and is_removable(op)):
+            live.append(op)
+            used.update(op.operands)
+    return live

@@ -34,7 +34,7 @@ def assign_layouts(nodes: list[Node], planner: Planner) -> list[Breach]:
 
 
 def _definitions(nodes: list[Node]) -> list[Register]:
-    """In the compiler's order: a loop's result, then its argument; a function's arguments last."""
+    """The registers in PTOAS's order: a loop's result, then its argument; a function's last."""
     made = [r for node in nodes for r in node.results[:: -1 if node.kind == "phi" else 1]]
     given = [use.register for node in nodes for use in node.operands if not use.register.producer]
     return [*made, *dict.fromkeys(given)]

@@ -38,9 +38,6 @@ class GraphBuilder:
         self._registers: dict[Value, Register] = {}
         #: Whether each condition holds that a branch around the present op has tested.
         self._conditions: dict[Hashable, bool] = {}
-        #: The functions that are being inlined, and how many calls have been so far.
-        self._calls: list[Operation] = []
-        self._inlined = 0
         #: The arguments of the function that is compiled by itself. They never fold.
         self._inputs: Sequence[Value] = ()
 
@@ -55,7 +52,7 @@ class GraphBuilder:
         return self.block(function.body.operations, exit="exit" if callers_known else "opaque")
 
     def block(self, ops: Sequence[Operation], exit: NodeKind | None = "opaque") -> list[Node]:
-        """With `exit` `None`, the terminator is for the caller to read."""
+        """Builds a block. Its terminator becomes a node of the kind `exit`, if that is given."""
         body: list[Node] = []
         for op in ops:
             if (outcome := self._outcomes.get(op)) and outcome.rule.is_logical:
@@ -66,8 +63,8 @@ class GraphBuilder:
                 if exit and (operands := self._used(op.operands)):
                     body.append(Node(exit, op, operands, writes=True))
                     _open(operands if exit == "opaque" else ())
-            elif op.name == "func.call" and self._inlining.follows(op, self._calls):
-                body += self._inline(op)
+            elif op.callee and self._inlining.follows(op, self._frame.calls):
+                body += self._inline(op, op.callee.body)
             elif not any(map(is_register, (*op.operands, *op.results))):
                 body += self._scalar(op)
             elif op.name == "arith.select":
@@ -139,16 +136,17 @@ class GraphBuilder:
         return [node]
 
     def _region(self, op: Operation) -> list[Node]:
-        trips = self._frame.scalars.trip_count(op) if op.name == "scf.for" else None
+        frame = self._frame
+        trips = frame.scalars.trip_count(op) if op.name == "scf.for" else None
         if trips == 0:
             self._alias(op.results, op.operands[3:])
             return []
         if trips == 1:
             self._alias(op.body.arguments[1:], op.operands[3:])
-            return self._splice(op.body, op, self._frame.scalars.in_iteration(op, 0))
+            return self._splice(op.body, op, Frame(frame.scalars.in_iteration(op, 0), frame.calls))
         if op.name == "scf.if" and (holds := self._truth(op.operands[0])) is not None:
             taken = op.blocks[0 if holds else 1 :]
-            return self._splice(taken[0], op) if taken else []
+            return self._splice(taken[0], op, frame) if taken else []
         if op.name in ("scf.for", "scf.while", "scf.if", "scf.index_switch"):
             return [self._control_flow(op)]
         is_plain = len(op.blocks) == 1 and not op.is_opaque
@@ -189,24 +187,18 @@ class GraphBuilder:
         _open(node.registers if len(shapes) > 1 else ())
         return node
 
-    def _splice(self, block: Block, op: Operation, scalars: Scalars | None = None) -> list[Node]:
-        """Builds the ops of `block` in the place of `op`, where they see `scalars`."""
-        outer = self._frame
-        if scalars:
-            self._frame = Frame(scalars, self._inlined if self._calls else 0)
+    def _splice(self, block: Block, op: Operation, frame: Frame) -> list[Node]:
+        """Builds the ops of `block` in the place of `op`, where they see the scalars of `frame`."""
+        outer, self._frame = self._frame, frame
         body = self.block(block.operations, exit=None)
         self._frame = outer
         self._alias(op.results, block.terminator.operands if block.terminator else ())
         return body
 
-    def _inline(self, call: Operation) -> list[Node]:
-        assert call.callee is not None
-        self._alias(call.callee.body.arguments, call.operands)
-        self._inlined += 1
-        self._calls.append(call.callee)
-        body = self._splice(call.callee.body, call, self._frame.scalars.in_call(call))
-        self._calls.pop()
-        return body
+    def _inline(self, call: Operation, body: Block) -> list[Node]:
+        self._alias(body.arguments, call.operands)
+        frame = Frame(self._frame.scalars.in_call(call), (*self._frame.calls, call))
+        return self._splice(body, call, frame)
 
     def _unplanned(self, op: Operation) -> Node:
         """A physical op has no layouts, but it has a place among the vector scopes."""

@@ -2,25 +2,22 @@
 
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.layout.graph import Node
+from ptoas_check.validator.ir.core import Value
 
 _MOST_DEPTH = 8
 
 
-def runtime_count(maker: Node, lanes: int) -> Affine | None:
-    """How many of the first lanes `maker` turns on; `None` if that is not followed.
+def runtime_count(count: Value, lanes: int, scalars: Scalars) -> Affine | None:
+    """How many first lanes are on in a mask made from `count`; `None` if that is not followed.
 
     The sum holds only the kernel's inputs and loop counters, and a counter stands for the number
     of its loop's iteration. So `n - i * 64` equals a count that the loop carries down from `n`.
     """
-    if maker.frame is None or len(maker.op.operands) != 1 or "group_size" in maker.op.attributes:
-        return None
-    scalars = maker.frame.scalars
-    return _in_iterations(_unclamped(scalars.affine(maker.op.operands[0]), lanes, scalars), scalars)
+    return _in_iterations(_unclamped(scalars.affine(count), lanes, scalars), scalars)
 
 
 def may_exceed(count: Affine, other: Affine) -> bool:
-    """Whether some inputs or some iteration make one result of `runtime_count` the greater."""
+    """Whether `count` exceeds `other` for some inputs or in some iteration."""
     excess = count.plus(other, -1)
     return excess.offset > 0 or any(
         times > 0 or not Scalars.loop_of(symbol) for symbol, times in excess.terms

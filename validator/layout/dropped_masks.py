@@ -4,7 +4,7 @@ The analysis works back from the stores and reductions, with a bit for each lane
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -27,6 +27,9 @@ class _Mask(NamedTuple):
     is_computed: bool = True
     #: How many of the first lanes are on, if only the running kernel knows that.
     tail: Affine | None = None
+
+
+_Masks = Callable[[Register], _Mask]
 
 
 class _Read(NamedTuple):
@@ -68,13 +71,13 @@ class _Read(NamedTuple):
 
 
 def dropped_masks(nodes: list[Node], rules: Rules) -> Iterator[Breach]:
-    masks = _Masks(nodes)
-    dropping = [(node, node.dropped) for node in nodes if node.dropped and masks[node.dropped].off]
+    masks = cache(_describe)
+    dropping = [(node, node.dropped) for node in nodes if node.dropped and masks(node.dropped).off]
     reads = _reads(nodes, masks, rules) if dropping else {}
     for node, register in dropping:
         if not node.results:
             yield Breach("dropped-store-mask", node.op, register)
-        elif (read := reads.get(node.results[0])) and read.sees(masks[register]):
+        elif (read := reads.get(node.results[0])) and read.sees(masks(register)):
             old = _accumulator(node)
             yield Breach("dropped-mask", node.op, register, other=read.reader, accumulator=old)
 
@@ -89,38 +92,30 @@ def _accumulator(node: Node) -> Value | None:
     return next((register.value for register in node.inputs if register in carried), None)
 
 
-class _Masks(dict[Register, _Mask]):
-    def __init__(self, nodes: list[Node]) -> None:
-        for node in nodes:
-            for mask in (*node.inputs, node.dropped):
-                if mask and mask.is_mask and mask not in self:
-                    self[mask] = self._describe(mask)
-
-    def __missing__(self, mask: Register) -> _Mask:
-        """For an operand in a mask's place whose type is not known."""
+def _describe(mask: Register) -> _Mask:
+    node, every = mask.producer, (1 << mask.lanes) - 1
+    if not (mask.is_mask and node and node.plan):
         return _Mask()
-
-    def _describe(self, mask: Register) -> _Mask:
-        node, every = mask.producer, (1 << mask.lanes) - 1
-        if not (node and node.plan):
-            return _Mask()
-        if node.plan.bits:
-            return _Mask(every, every)
-        if node.identity == "mask_and" and node.operands:
-            return _Mask(self[node.inputs[1]].on, every)
-        if node.plan.behaviour.ties_masks or node.frame is None:
-            return _Mask(0, every)
-        scalars = node.frame.scalars
-        if constant := active_lanes(mask.value, scalars):
-            return _Mask(constant.on, every & ~constant.on, True, False)
-        if len(node.op.operands) != 1:
-            return _Mask(is_computed=False)
-        (count,) = node.op.operands
-        bounds = scalars.bounds(scalars.affine(count))
-        fewest = counted_lanes(node.op, bounds[0], scalars.rules) if bounds else None
-        on = fewest.on if fewest else 0
-        off = every & ~on if scalars.is_runtime(count) else 0
-        return _Mask(on, off, False, False, runtime_count(node, mask.lanes))
+    if node.plan.bits:
+        return _Mask(every, every)
+    if node.identity == "mask_and":
+        while mask.producer and mask.producer.identity == "mask_and" and mask.producer.plan:
+            mask = mask.producer.inputs[1]  # the seed of a comparison
+        return _Mask(_describe(mask).on, every)
+    if node.plan.behaviour.ties_masks or node.frame is None:
+        return _Mask(0, every)
+    scalars = node.frame.scalars
+    if constant := active_lanes(mask.value, scalars):
+        return _Mask(constant.on, every & ~constant.on, True, False)
+    if len(node.op.operands) != 1:
+        return _Mask(is_computed=False)
+    (count,) = node.op.operands
+    bounds = scalars.bounds(scalars.affine(count))
+    fewest = counted_lanes(node.op, bounds[0], scalars.rules) if bounds else None
+    on = fewest.on if fewest else 0
+    off = every & ~on if scalars.is_runtime(count) else 0
+    tail = None if "group_size" in node.op.attributes else runtime_count(count, mask.lanes, scalars)
+    return _Mask(on, off, False, False, tail)
 
 
 def _reads(nodes: list[Node], masks: _Masks, rules: Rules) -> dict[Register, _Read]:
@@ -161,7 +156,7 @@ def _operand_reads(
     # Where masks are the operands, only the seed of a comparison is a guard.
     has_data = not all(operand.is_mask for operand in operands)
     guard = node.dropped or next((r for r in reversed(operands) if r.is_mask), None)
-    mask = masks[guard] if guard and (has_data or node.identity == "mask_and") else None
+    mask = masks(guard) if guard and (has_data or node.identity == "mask_and") else None
     for (at, read), (index, operand) in product(made, enumerate(operands)):
         if flow in ("spread", "interleaved", "deinterleaved"):
             lanes = node.results[at].lanes

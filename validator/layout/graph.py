@@ -75,15 +75,15 @@ class Edge:
 
 
 class Frame:
-    """The scalars of a function, or of the inlined call with this number."""
+    """The scalars of a function, or of the one that these nested `calls` inline."""
 
-    def __init__(self, scalars: Scalars, call: int = 0) -> None:
-        self.scalars, self._call = scalars, call
+    def __init__(self, scalars: Scalars, calls: tuple[Operation, ...] = ()) -> None:
+        self.scalars, self.calls = scalars, calls
 
     def number(self, value: Value) -> Hashable:
         """A key that is equal for the scalars and pointers that the compiler finds equal."""
         constant = self.scalars.constant(value)
-        return (self.scalars.affine(value), self._call) if constant is None else constant
+        return (self.scalars.affine(value), self.calls) if constant is None else constant
 
     def numbers(self, values: Iterable[Value]) -> tuple[Hashable, ...]:
         return tuple(map(self.number, values))

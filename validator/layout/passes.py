@@ -11,11 +11,11 @@ from ptoas_check.validator.layout.verify import certain_faults, misfits, unsuppo
 
 
 def layout_faults(nodes: list[Node], planner: Planner) -> list[Breach]:
-    """`nodes` are canonical and in post-order."""
+    """The faults of layouts and granularities in canonical `nodes`, which are in post-order."""
     if conflicts := [*granularity.assign_granularities(nodes, planner)]:
         return conflicts
     nodes = granularity.split_weak_producers(granularity.cast_masks(nodes, planner), planner)
-    # Beside anything unknown the compiler may choose otherwise, so only the certain is said.
+    # Beside anything unknown the compiler may choose otherwise, so only sure faults count.
     registers = (register for node in nodes for register in node.registers)
     unknown, nodes = connected(nodes, (register for register in registers if register.is_open))
     faults = [*certain_faults(unknown, planner)]
@@ -27,7 +27,7 @@ def layout_faults(nodes: list[Node], planner: Planner) -> list[Breach]:
 
 
 def _independent(faults: list[Breach], planner: Planner) -> Iterator[Breach]:
-    """One error for each op, for each value, and for each seed that went wrong."""
+    """Keeps one error for each op, each value, and each seed that went wrong."""
     seen: set[object] = set()
     for fault in faults:
         if planner.is_hazard(fault.limit):

@@ -9,16 +9,10 @@ from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.validator.ir.types import Layout
 
 if TYPE_CHECKING:
-    from ptoas_check.rules.schema.layout import (
-        BehaviourModel,
-        Inserted,
-        LimitModel,
-        RowsModel,
-        SeedModel,
-    )
+    from ptoas_check.rules.schema import layout
 
 WEAK, REMATERIALIZE, FOLD, SINK = "weak-producers", "rematerialize", "fold", "sink"
-_Entry = TypeVar("_Entry", bound="RowsModel | SeedModel | LimitModel")
+_Entry = TypeVar("_Entry", bound="layout.RowsModel | layout.SeedModel | layout.LimitModel")
 
 
 class Row(NamedTuple):
@@ -35,7 +29,9 @@ class _UndecidedError(Exception):
 class Plan:
     """A behaviour with its conditions settled; `rules/schema/layout.py` explains the fields."""
 
-    def __init__(self, behaviour: "BehaviourModel", bindings: Bindings, planner: "Planner") -> None:
+    def __init__(
+        self, behaviour: "layout.BehaviourModel", bindings: Bindings, planner: "Planner"
+    ) -> None:
         self.behaviour, self.bindings, self._planner = behaviour, bindings, planner
         self.is_replaced = behaviour.replaced
         passes = behaviour.rewritten_by.items()
@@ -53,7 +49,7 @@ class Plan:
         self.fallback = planner.layouts.get(behaviour.fallback or "")
         seeds = self._applicable(behaviour.seeds) if self.rows else ()
         self.seeds = [(seed, self._seeded_layout(seed)) for seed in seeds]
-        self.limits: dict[Row, LimitModel] = {}
+        self.limits: dict[Row, layout.LimitModel] = {}
         for limit in self._applicable(behaviour.limits):
             rows = self.by_source if limit.on == "operands" else self.by_result
             if not limit.surfaces or planner.surface in limit.surfaces:
@@ -82,7 +78,7 @@ class Plan:
         rows = planner.table.widening.get(wide // narrow, ()) if narrow else ()
         return [row if self.bits < result else row[::-1] for row in rows]
 
-    def _seeded_layout(self, seed: "SeedModel") -> Layout:
+    def _seeded_layout(self, seed: "layout.SeedModel") -> Layout:
         first = self.rows[0].source if seed.kind.endswith("use") else self.rows[0].result
         return self._planner.layouts.get(seed.layout or "") or first or self._planner.default
 
@@ -103,15 +99,14 @@ class Planner:
     @cached_property
     def equal_versions(self) -> list[str]:
         """The rule sets for which the table reads as it does for this one."""
-        equal = list(self.table.versions)
-        for behaviour in self.table.behaviours.values():
-            for entry in (behaviour, *behaviour.rows, *behaviour.seeds, *behaviour.limits):
-                is_current = self.version in entry.versions
-                equal = [other for other in equal if (other in entry.versions) == is_current]
-        return equal
+
+        def entries(version: str) -> list[bool]:
+            return [version in span for span in self.table.version_ranges]
+
+        return [other for other in self.table.versions if entries(other) == entries(self.version)]
 
     def of_op(self, rule: OpRule, bindings: Bindings) -> Plan | None:
-        """`None` if the table does not cover the op, or too little is known of it."""
+        """The op's plan; `None` if the table does not cover the op, or too little is known."""
         table, bindings = self.table, {**bindings, "version": self.version}
         listed = [table.behaviours[name] for name in rule.behaviours]
         listed = [behaviour for behaviour in listed if self.version in behaviour.versions]
@@ -131,7 +126,9 @@ class Planner:
                 return plan
         return None
 
-    def inserted(self, kind: "Inserted", lanes: int, bits: int, to_bits: int = 0) -> Plan | None:
+    def inserted(
+        self, kind: "layout.Inserted", lanes: int, bits: int, to_bits: int = 0
+    ) -> Plan | None:
         """The plan of an op that the compiler adds, on lanes of `bits`."""
         if (key := (kind, lanes, bits, to_bits)) not in self._plans:
             source, result = map(self._granularities.get, (bits, to_bits))
@@ -161,7 +158,7 @@ class Planner:
             return None
         return plan if plan and (plan.rows or behaviour in self.table.inserted.values()) else None
 
-    def is_hazard(self, limit: "LimitModel | None") -> bool:
+    def is_hazard(self, limit: "layout.LimitModel | None") -> bool:
         """Whether an op that passes `limit` compiles, and gives wrong numbers."""
         return limit is not None and self.rules.rule(limit.rule).stage == "hazard"
 

@@ -27,7 +27,7 @@ class _Predicate(NamedTuple):
 
 
 def shared_mask_faults(sites: Sequence[ScopedOp], rules: Rules) -> Iterator[Breach]:
-    """The layout passes have run on the nodes of `sites`."""
+    """The merged predicates that cross scopes. The layout passes must have run on `sites`."""
     read = {_typed(mask, use.register) for site in sites for use, mask, _ in site.counted_masks}
     made: dict[_Predicate, list[tuple[ScopedOp, Register]]] = defaultdict(list)
     for site in sites:

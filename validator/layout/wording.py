@@ -12,7 +12,7 @@ from ptoas_check.validator.layout.outlines import is_register
 from ptoas_check.validator.layout.plans import WEAK, Planner
 from ptoas_check.validator.layout.scopes import CROSSING, IMPLICIT_MASK, MISPLACED
 
-#: Each language has its own word for these.
+#: Messages describe these ops, since each language spells them differently.
 _CONSTRUCTS = {
     **dict.fromkeys(("scf.for", "scf.while"), "the loop"),
     **dict.fromkeys(("scf.if", "scf.index_switch"), "the branch"),
@@ -64,7 +64,7 @@ def worded(fault: Breach, scope: Scope, planner: Planner, context: Context) -> D
 
 
 def _labels(fault: Breach, name: str) -> dict[Operation, str]:
-    """Each op is shown once, with the most that can be said of it."""
+    """The related ops, each with the most specific label that applies."""
     register, maker, labels = fault.register, fault.register.value.owner, {}
     if isinstance(fault.has, int):
         labels = {maker: f"these lanes have {fault.has} bits"} if maker else {}
@@ -87,7 +87,7 @@ def _labels(fault: Breach, name: str) -> dict[Operation, str]:
 
 
 def _help(fault: Breach, layouts: list[Layout], planner: Planner) -> str | None:
-    """`None` leaves the rule's own help, which is for a whole register that has been loaded."""
+    """The help line, or `None` for the rule's own, which suits a whole loaded register."""
     register = fault.register
     if fault.rule == "dropped-mask":
         return _selection_help(fault)

@@ -50,10 +50,12 @@ def _may_miss(multiple: int, need: Alignment) -> bool:
 def _search(
     context: Context, access: MemoryAccess, need: Alignment
 ) -> tuple[Iteration, int, Value | None] | None:
+    """An iteration that shows the fault, with the `excess` and `unknown` of a `Misalignment`."""
+
     def may_be_misaligned(scalars: Scalars) -> bool:
         return _may_miss(scalars.multiple(scalars.substituted(access.start)), need)
 
-    search = Search(access.op, access.inputs, may_be_misaligned)
+    search = Search(access, may_be_misaligned)
     suspects, unproved = list(islice(search.run(context.scalars), _MOST_SUSPECTS)), None
     for iteration in filter(None, suspects):
         start = iteration.scalars.substituted(access.start)

@@ -70,8 +70,7 @@ class BoundsSearch:
     def _verdicts(self, backwards: bool) -> Iterator[Overrun | str]:
         """For each iteration that is not harmless: its overrun, or why that is not known."""
         access = self._access
-        search = Search(access.op, access.inputs, self._may_overrun, backwards)
-        for iteration in search.run(self._context.scalars):
+        for iteration in Search(access, self._may_overrun, backwards).run(self._context.scalars):
             if iteration is None:
                 yield _NOT_SEARCHED
                 continue
@@ -88,7 +87,7 @@ class BoundsSearch:
             elif access.mask and not access.active_lanes(iteration.scalars):
                 yield "it is in bounds only under a mask that is not known"
             elif overrun := self._overrun(iteration, base, offset.offset, extent):
-                if iteration.is_assumed:
+                if iteration.assumed_loops:
                     yield _NOT_SEARCHED
                 elif iteration.is_guarded(access.inputs):
                     yield "it is in bounds only under a condition that is not known"

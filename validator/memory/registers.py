@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ptoas_check.validator.analysis.footprints import VECTORS
+from ptoas_check.validator.analysis.users import sweep
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
 from ptoas_check.validator.ir.core import Operation, Value
@@ -43,16 +44,12 @@ def _live_ranges(context: Context, sizes: dict[Value, int]) -> Iterator[LiveRang
     """A value's range leaves out the op that makes the value, and the last op that uses it."""
     positions = Positions(context.ops, context.rules)
     ends: dict[Value, int] = {}
-    for op in reversed(context.ops):
-        # An op whose results nothing uses is dropped, and keeps nothing alive.
-        if op in context.outcomes and op.results and ends.keys().isdisjoint(op.results):
-            continue
-        for value in op.operands:
-            holder = value.home.parent if value in sizes and value.home else None
+    # An op whose results nothing uses is dropped, and keeps nothing alive.
+    for op in sweep(context.ops, lambda op: op in context.outcomes and bool(op.results)):
+        for value in filter(sizes.__contains__, op.operands):
             # Source order says nothing of liveness between the blocks of `cf`.
-            is_followed = value in sizes and not (holder and len(holder.regions[0]) > 1)
-            end = positions.live_until(value.home, op) if is_followed else 0
-            ends[value] = max(ends.get(value, 0), end)
+            if not (value.home and value.home.parent and len(value.home.parent.regions[0]) > 1):
+                ends[value] = max(ends.get(value, 0), positions.live_until(value.home, op))
     for value, size in sizes.items():
         if value in ends and (owner := value.owner):
             if value.block and value.block.operations:

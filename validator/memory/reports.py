@@ -16,7 +16,7 @@ from ptoas_check.validator.memory.wording import finding, named, when
 
 
 def of_overruns(context: Context, overruns: Sequence[Overrun]) -> Iterator[Diagnostic]:
-    """The worst comes first. One mask on a faulty store also cures the load that it consumes."""
+    """Reports the worst first. A load is left out if its faulty store's mask cures both."""
     faulty = {overrun.access.op for overrun in overruns}
     for overrun in sorted(overruns, key=lambda overrun: -overrun.excess):
         if overrun.consumer not in faulty:
@@ -24,7 +24,7 @@ def of_overruns(context: Context, overruns: Sequence[Overrun]) -> Iterator[Diagn
 
 
 def of_misalignments(context: Context, groups: list[list[Misalignment]]) -> Iterator[Diagnostic]:
-    """For each access: a refusal by all versions, or else a sure fault, or else one by some."""
+    """Reports a refusal by all versions, or else a hazard, or else a refusal by some."""
     for faults in groups:
         refusal = _refusal(context, [fault for fault in faults if fault.need.provable])
         if refusal and refusal.severity == "error":
@@ -39,7 +39,7 @@ def _surely_runs(context: Context, access: MemoryAccess, iteration: Iteration) -
     A loop of unknown length is taken to run once. So is a branch that holds every use of the
     access's buffer, as the usual guard around a core's whole work does.
     """
-    if iteration.is_assumed or iteration.is_guarded(access.inputs):
+    if iteration.assumed_loops or iteration.is_guarded(access.inputs):
         return False
     base = context.scalars.address(access.pointer).base
     uses = context.users.of(base) if base else ()
@@ -186,19 +186,18 @@ def _refusal(context: Context, faults: list[Misalignment]) -> Diagnostic | None:
 
 def _may_be_ruled_out(context: Context, fault: Misalignment) -> bool:
     """Whether the compiler may know something that rules the fault's iteration out."""
-    iteration = fault.iteration
-    for loop, number in iteration.loops:
-        is_open = number and iteration.scalars.trip_count(loop) is None
-        if is_open and not context.scalars.is_runtime(loop.body.arguments[0]):
-            return True
-    assumes = fault.need.contextual and any(op.name == "tl.assume" for op in context.ops)
-    return assumes or (fault.need.contextual and iteration.is_guarded(fault.access.inputs))
+    counters = [loop.body.arguments[0] for loop in fault.iteration.assumed_loops]
+    if not all(map(context.scalars.is_runtime, counters)):
+        return True
+    has_assumptions = any(op.name == "tl.assume" for op in context.ops)
+    is_guarded = fault.iteration.is_guarded(fault.access.inputs)
+    return fault.need.contextual and (has_assumptions or is_guarded)
 
 
 def _of_misalignment(
     context: Context, code: str, faults: list[Misalignment], is_proved: bool
 ) -> Diagnostic | None:
-    """`None` if no version that is asked about both takes the op and has one of the faults."""
+    """Reports the first fault that an asked version has, provided that it takes the op."""
     op, verifier = faults[0].access.op, context.verifier
     outcome = context.outcomes.get(op)
     taking = set(outcome.verdict.taken_by if outcome else verifier.versions)
