@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptoas_check.rules.evaluate import Expression, Template
 from ptoas_check.rules.syntax import Assembly
-from ptoas_check.rules.versions import Timeline
+from ptoas_check.rules.versions import RuleSets, Timeline
 
 if TYPE_CHECKING:
     from ptoas_check.rules.schema import cost, effects, file, layout, memory, surfaces, target
@@ -141,7 +141,7 @@ class OpRule(NamedTuple):
     operands: tuple[str, ...]
     assembly: Assembly
     #: The rule sets whose custom form lists the offset's type, and those where that is not known.
-    typed_offset_in: tuple[tuple[str, ...], tuple[str, ...]] | None
+    typed_offset_in: RuleSets | None
     #: `None` if the effects are not known.
     effects: Effects | None
     #: Why the op is counted as unchecked even where its signature fits.
@@ -215,6 +215,8 @@ class Rules:
     memory: "memory.MemoryModel"
     pipeline: "cost.PipelineModel"
     surfaces: "Mapping[str, surfaces.SurfaceModel]"
+    #: The functions that build an op, in any language.
+    builders: frozenset[str]
     codes: "Mapping[str, file.RuleModel]"
 
     @cached_property

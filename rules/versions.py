@@ -27,6 +27,8 @@ _RELEASE = re.compile(r"(?P<series>[a-z]+-)?v?(?P<number>[0-9]{1,9}(?:\.[0-9]{1,
 _DIST_INFO = re.compile(r"ptoas(?P<vmi>[-_]vmi)?-(?P<number>[0-9]+(?:\.[0-9]+)+).*\.dist-info")
 
 Status = Literal["holds", "absent", "unknown"]
+#: The rule sets in which an entry holds, and those for which that is not known.
+RuleSets = tuple[tuple[str, ...], tuple[str, ...]]
 
 
 class VersionError(ValueError):
@@ -126,16 +128,17 @@ class Timeline:
         later = [point for point in self.points[last:] if point in self.versions]
         return tuple(dict.fromkeys([*earlier[-1:], *later[:1]]))
 
-    def resolve(self, facts: Mapping[str, Status]) -> dict[str, Status]:
-        """An entry's status in each rule set, given its status at some points."""
+    def resolve(self, facts: Mapping[str, bool | str]) -> RuleSets:
+        """An entry's rule sets, given `True`, `False` or "unknown" for at least one point."""
         stated = [(at, facts[point]) for at, point in enumerate(self.points) if point in facts]
-        resolved: dict[str, Status] = {}
+        resolved: dict[str, bool | str] = {}
         for at, point in enumerate(self.points):
-            earlier = [status for place, status in stated if place <= at]
-            later = [status for place, status in stated if place >= at]
+            earlier = [fact for place, fact in stated if place <= at]
+            later = [fact for place, fact in stated if place >= at]
             nearest = (earlier[-1] if earlier else later[0], later[0] if later else earlier[-1])
             resolved.update(zip(self._sets(point, point), nearest, strict=False))
-        return resolved
+        holds = tuple(name for name, fact in resolved.items() if fact is True)
+        return holds, tuple(name for name, fact in resolved.items() if fact == "unknown")
 
     def status(self, name: str, holds: Collection[str], unknown: Collection[str] = ()) -> Status:
         """A fault's status in a version or release, given the rule sets that have the fault."""

@@ -73,9 +73,3 @@ class Surface(_Table):
 @lru_cache(maxsize=16)
 def surface_for(rules: Rules, language: str) -> Surface:
     return Surface(rules, language)
-
-
-@lru_cache(maxsize=16)
-def op_names(rules: Rules) -> frozenset[str]:
-    """The functions that build an op, in any language."""
-    return frozenset(name for language in LANGUAGES for name in rules.surfaces[language].builders)

@@ -2,7 +2,6 @@
 
 import sys
 
-from ptoas_check.frontends.common.surface import op_names
 from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static import project
 from ptoas_check.rules.table import Rules
@@ -40,7 +39,7 @@ def parse_kernels(source: Source, settings: Settings) -> PythonFile | Report:
         raise UnreadableError("it is nested too deeply for Python to parse") from None
     except ValueError as error:
         raise UnreadableError(str(error)) from None
-    has_ops = project.mentions_vector_ops(text, op_names(settings.load_rules()))
+    has_ops = project.mentions_vector_ops(text, settings.load_rules().builders)
     return file if has_ops or project.imports_kernels(path, text) else Report(path, source=text)
 
 

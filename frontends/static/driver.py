@@ -7,7 +7,6 @@ from functools import partial
 from itertools import islice
 
 from ptoas_check.frontends.common.calls import UNKNOWN
-from ptoas_check.frontends.common.surface import op_names
 from ptoas_check.frontends.static.budget import OutOfStepsError
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition
 from ptoas_check.frontends.static.effects import assignments
@@ -37,7 +36,7 @@ class Driver:
     def __init__(self, machine: Evaluator) -> None:
         self._machine, self._coverage = machine, machine.coverage
         self._steps = STEPS_FOR_A_FILE + STEPS_FOR_A_CHARACTER * len(machine.file.text)
-        self._op_names = op_names(machine.settings.load_rules())
+        self._op_names = machine.settings.load_rules().builders
         self._functions: dict[ast.AST, PyFunction] = {}
         self._tried: set[object] = set()
         self._spent_on: Counter[ast.AST] = Counter()

@@ -13,12 +13,9 @@ from ptoas_check.rules.schema import entry as schema
 from ptoas_check.rules.schema.entry import Entry, Facts, Names, Versioned
 from ptoas_check.rules.schema.file import RulesFile
 from ptoas_check.rules.table import Rules, full_name
-from ptoas_check.rules.versions import Status, Timeline
+from ptoas_check.rules.versions import RuleSets, Timeline
 
 T = TypeVar("T")
-#: The rule sets in which an entry holds, and those for which that is not known.
-RuleSets = tuple[tuple[str, ...], tuple[str, ...]]
-_STATUSES: dict[bool | str, Status] = {True: "holds", False: "absent", "unknown": "unknown"}
 _SORTS = {schema.Formula: sorts.ANY, schema.Condition: sorts.BOOL, schema.Number: sorts.INT}
 _MAX_SET_DEPTH = 50
 
@@ -40,9 +37,8 @@ class CompileContext:
         self.rules = Rules()
         #: For each op compiled so far, the names that its expressions may read.
         self.op_scopes: dict[str, set[str]] = {}
-        self._rule_sets: dict[RuleSets, RuleSets] = {}
-        #: For each `versions` object met so far, its status in each rule set.
-        self._resolved: dict[str, dict[str, Status]] = {}
+        #: For each `versions` object met so far, its rule sets.
+        self._resolved: dict[str, RuleSets] = {}
         self._open_sets: set[str] = set()
         self.sets: dict[str, tuple[Any, ...]] = {
             "elements": tuple(file.elements),
@@ -108,34 +104,23 @@ class CompileContext:
         return self.rule_sets(entry.written_versions, (*path, "versions"))
 
     def rule_sets(self, facts: Facts | None, path: Path) -> RuleSets:
-        statuses = self.statuses(facts, path)
-        holds, unknown = (
-            tuple(name for name in statuses if statuses[name] == status)
-            for status in ("holds", "unknown")
-        )
-        # Equal tuples are stored once, which keeps the table quick to load.
-        return self._rule_sets.setdefault((holds, unknown), (holds, unknown))
-
-    def statuses(self, facts: Facts | None, path: Path) -> dict[str, Status]:
-        """An entry's status in each rule set."""
         timeline = self.timeline
         if facts is None:
-            return dict.fromkeys(timeline.rule_sets, "holds")
+            return timeline.rule_sets, ()
         if len(facts) < min(2, len(timeline.versions)):
             self.problems.report(path, "name a version on each side of the change")
         self.require(facts, timeline.points, "version", path)
         if (key := repr(facts)) not in self._resolved:
-            stated = {name: _STATUSES[facts[name]] for name in timeline.points if name in facts}
+            stated = {name: facts[name] for name in timeline.points if name in facts}
             self._resolved[key] = timeline.resolve(stated or {timeline.points[0]: "unknown"})
         return self._resolved[key]
 
     def equivalents(self) -> dict[str, str]:
         """Maps each rule set to the first one in which every entry has the same status."""
-        first: dict[tuple[Status, ...], str] = {}
+        groups = [group for rule_sets in self._resolved.values() for group in rule_sets]
+        first: dict[tuple[bool, ...], str] = {}
         return {
-            name: first.setdefault(
-                tuple(statuses[name] for statuses in self._resolved.values()), name
-            )
+            name: first.setdefault(tuple(name in group for group in groups), name)
             for name in (*self.timeline.versions, *self.timeline.rule_sets)
         }
 

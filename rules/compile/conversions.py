@@ -11,7 +11,6 @@ from ptoas_check.rules.table import Conversion
 
 #: The conversion of one pair in each rule set that has it.
 _ByVersion = dict[str, Conversion]
-_LOWERS = {"holds": True, "absent": False, "unknown": None}
 
 
 def compile_conversions(context: CompileContext, key: str) -> dict[tuple[str, str], _ByVersion]:
@@ -35,15 +34,16 @@ def _by_version(context: CompileContext, row: ConversionModel, path: Path) -> _B
     rounding, saturate, part = (
         context.members(names, path) for names in (row.rounding, row.saturate, row.part)
     )
-    forms = {key: Conversion(True, rounding, saturate, _LOWERS[key], part) for key in _LOWERS}
+    conversion = Conversion(True, rounding, saturate, None, part)
+    forms = {lowers: conversion._replace(lowers=lowers) for lowers in (True, False)}
     facts = row.lowers
     if isinstance(facts, bool):
         facts = dict.fromkeys(context.timeline.versions, facts)
-    lowers = context.statuses(facts, (*path, "lowers"))
-    versions, unknown_in = context.versions(row, path)
+    lowers, may_lower = context.rule_sets(facts, (*path, "lowers"))
+    exists, may_exist = context.versions(row, path)
     # A pair that is not known to exist does not make an error, and is not known to lower.
-    unknown = dict.fromkeys(unknown_in, forms["unknown"])
-    return {version: forms[lowers[version]] for version in versions} | unknown
+    known = {version: forms[version in lowers] for version in exists if version not in may_lower}
+    return dict.fromkeys((*exists, *may_exist), conversion) | known
 
 
 def _elements(context: CompileContext, names: Names, path: Path) -> tuple[str, ...]:

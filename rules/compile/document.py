@@ -19,10 +19,6 @@ from ptoas_check.rules.table import FORMAT
 BUILT_IN_NAME = "builtin"
 
 
-class _Pairs(list[tuple[str, Any]]):
-    """A JSON object as a list of pairs, which keeps repeated keys."""
-
-
 def read_document(data: bytes, built_in: bytes, problems: Problems) -> Any:
     """The whole file in the current format, as plain JSON."""
     document = _read_json(recoded(data), problems)
@@ -66,7 +62,7 @@ def read_model(document: Any, problems: Problems) -> RulesFile:
 
 def _read_json(data: bytes, problems: Problems) -> Any:
     try:
-        return _without_repeats(json.loads(data, object_pairs_hook=_Pairs), (), problems)
+        return _without_repeats(json.loads(data, object_pairs_hook=tuple), (), problems)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise fault((), f"this is not JSON: {error.msg.lower()} at {where}") from None
@@ -77,7 +73,8 @@ def _read_json(data: bytes, problems: Problems) -> Any:
 
 
 def _without_repeats(value: Any, path: Path, problems: Problems) -> Any:
-    if isinstance(value, _Pairs):
+    """`value` has each JSON object as a tuple of pairs, which keeps repeated keys."""
+    if isinstance(value, tuple):
         members: dict[str, Any] = {}
         for key, item in value:
             if key in members:

@@ -86,6 +86,8 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> Rul
         if layout := problems.attempt(partial(compile_layout, context, ops)):
             rules.layout = layout
     problems.raise_any()
+    functions = (item for surface in rules.surfaces.values() for item in surface.functions.items())
+    rules.builders = frozenset(name for name, entries in functions if entries[0].op)
     timeline.equivalents = context.equivalents()
     rules.sets, rules.timeline = context.sets, timeline
     return rules

@@ -55,7 +55,6 @@ def compile_surface(context: CompileContext, language: str) -> SurfaceModel:
         path,
         _RESULT,
         functions=functions,
-        builders={name for name in functions if functions[name][0].op},
         with_defaults=with_defaults,
         words=words,
         expansions=expansions,

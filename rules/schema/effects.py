@@ -53,9 +53,7 @@ class EffectsModel(Entry):
     )
     flushes: list[str] = Field([], description="The elements whose subnormals it takes for zero.")
     lanes: LaneFlow | None = Field(None, description="The lanes that each result lane depends on.")
-    active: ActiveLanesModel | None = Field(
-        None, description="The lanes that are on in the mask made."
-    )
+    active: ActiveLanesModel | None = Field(None, description="The lanes that its mask turns on.")
     scope: Literal["inside", "written", "boundary", "outside", "opens", "isolates"] | None = Field(
         None,
         description="Its place to a vector scope: `inside` one, which may be inferred, or a "
@@ -63,6 +61,4 @@ class EffectsModel(Entry):
         "`outside`. It `opens` a scope, or `isolates` one from the values around it.",
     )
     state: str | None = Field(None, description="Hidden state that it reads or changes.")
-    erased_for: list[str] = Field(
-        [], description="The pipes for which the compiler erases this barrier on A5."
-    )
+    erased_for: list[str] = Field([], description="Pipes whose barrier PTOAS erases on A5.")

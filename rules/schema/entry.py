@@ -51,6 +51,7 @@ def defined_in(table: str, what: str) -> AfterValidator:
 
 Code = Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(-[a-z0-9]+)*$")]
 OpName = Annotated[str, defined_in("ops", "op")]
+Space = Annotated[str, defined_in("spaces", "space")]
 Target = Annotated[str, defined_in("targets", "target")]
 #: A list of names, one name, or `@set`.
 Names = str | list[str]

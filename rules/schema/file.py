@@ -40,9 +40,7 @@ class ReleaseModel(Entry):
     """A release that users install, under the name that `--ptoas` takes."""
 
     evidence: str = Field(description="What is known of it.")
-    between: list[str] = Field(
-        [], description="For a release of another series: the numbers that it lies between."
-    )
+    between: list[str] = Field([], description="For another series: the numbers on either side.")
 
 
 class ElementModel(Versioned):
@@ -131,9 +129,7 @@ class CaseModel(SignatureModel, Versioned):
 
 class TemplateModel(SignatureModel):
     cases: list[CaseModel] = []
-    syntax: list[str] | None = Field(
-        None, description="The custom forms, if not a plain list of the operands."
-    )
+    syntax: list[str] | None = Field(None, description="Its forms, if not a plain operand list.")
     open: bool = Field(False, description="It has further forms, which are counted as unchecked.")
     untyped: list[str] = Field([], description="Roles whose type the custom form leaves out.")
     typed_offset: Facts | None = Field(
@@ -148,9 +144,7 @@ class TemplateModel(SignatureModel):
     )
     explain: str | None = Field(None, description="Says how the result got its type.")
     effects: EffectsModel | None = Field(None, description="Without them, it may do anything.")
-    cost: CostModel | None = Field(
-        None, description="What `profile` takes its instruction to cost."
-    )
+    cost: CostModel | None = Field(None, description="The cost that `profile` assumes.")
 
 
 class OpModel(TemplateModel, Versioned):
@@ -172,12 +166,8 @@ class OpModel(TemplateModel, Versioned):
     )
     same_as: OpName | None = Field(None, description="The op that it is run and lowered as.")
     implies: dict[str, str | int] = Field({}, description="The attributes that it gives that op.")
-    ignores_mask: Facts | None = Field(
-        None, description="The versions that make it an instruction without a mask."
-    )
-    config: dict[str, ConfigFieldModel] = Field(
-        {}, description="The fields of its A2/A3 config word."
-    )
+    ignores_mask: Facts | None = Field(None, description="The versions that drop its mask.")
+    config: dict[str, ConfigFieldModel] = Field({}, description="Its A2/A3 config word, by field.")
     tile_write: TileWriteModel | None = None
 
 
@@ -204,9 +194,7 @@ class RuleModel(Entry):
     summary: str
     message: str
     help: str
-    way_through: str | None = Field(
-        None, description="A note that offers `lower`, which lacks this limit."
-    )
+    way_through: str | None = Field(None, description="Offers `lower`, which lacks this limit.")
     waived_at: dict[OpName, Condition] = Field(
         {},
         description="The ops at which `lower` lacks it, if it has it at others. Each has a "
@@ -230,9 +218,7 @@ class RulesFile(Entry):
     releases: dict[str, ReleaseModel] = {}
     profiles: dict[str, str]
     targets: list[str]
-    tile_targets: list[Target] = Field(
-        [], description="The targets that gather in UB, and have no vector registers."
-    )
+    tile_targets: list[Target] = Field([], description="The targets without vector registers.")
     constants: dict[str, int]
     elements: dict[str, ElementModel]
     granularities: dict[str, GranularityModel]

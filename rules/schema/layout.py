@@ -111,9 +111,7 @@ class MendedModel(Versioned):
 class LayoutsModel(Versioned):
     """Ops that no behaviour covers are unchecked, and nothing is said that depends on them."""
 
-    when: Formula = Field(
-        Formula("True"), description="The lane counts `N` that the tables hold for."
-    )
+    when: Formula = Field(Formula("True"), description="The lane counts `N` that are covered.")
     layouts: list[NamedLayoutModel] = Field([], description="The first is the default.")
     phases: list[str] = Field([], description="The order in which seeds are placed.")
     written_widening: dict[Literal["2", "4"], list[str]] = Field(

@@ -1,6 +1,6 @@
 """The shape of `memory`: what each op reads and writes, and how much the core can hold."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -9,12 +9,10 @@ from ptoas_check.rules.schema.entry import (
     Entry,
     Number,
     Scoped,
+    Space,
     Target,
     Versioned,
-    defined_in,
 )
-
-Space = Annotated[str, defined_in("spaces", "space")]
 
 
 class AlignmentModel(Scoped):

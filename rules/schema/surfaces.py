@@ -37,9 +37,7 @@ class FunctionModel(Versioned):
     they may use the op's attributes, `T`, and the result's element `U` and lanes `N`.
     """
 
-    like: str | None = Field(
-        None, description="Another function, whose first entry gives all keys but `op`."
-    )
+    like: str | None = Field(None, description="A function whose first entry gives all but `op`.")
     takes: str | None = Field(
         None,
         description="The parameters, as in Python. `name?` is optional, and `name=1` has a "
@@ -147,8 +145,7 @@ class SurfaceModel(Entry):
         {}, description="What the frontend has and the rules leave out, with the reason."
     )
     functions: Compiled[dict[str, list[FunctionModel]]]
-    #: The functions that build an op, and by op the entries that give it defaults.
-    builders: Compiled[set[str]]
+    #: By op, the entries that give it defaults.
     with_defaults: Compiled[dict[str, list[FunctionModel]]]
     #: For each table of words, the IR's word for each of the author's.
     words: Compiled[dict[str, dict[object, Template | int]]]

@@ -6,7 +6,7 @@ from operator import getitem
 
 import pytest
 
-from ptoas_check import RulesError, load_rules
+from ptoas_check import RulesError, load_rules, lower
 from ptoas_check.rules.loader import BUILT_IN, MAX_RULES_BYTES, read_rules
 from tests.support import ILLEGAL, LEGAL, changed_rules, codes, faults, run, write
 
@@ -253,3 +253,10 @@ def test_a_file_can_hold_only_its_changes(tmp_path):
     assert faults(LEGAL, rules=path) == [("op-lanes", 5)]
     assert ("element-type", 5) in faults(ILLEGAL, rules=path)
     assert faults(LEGAL.replace("64", "0"), rules=path)[0][0] == "lane-count"
+
+
+@pytest.mark.slow
+def test_the_file_says_which_unknown_names_are_surely_no_op(tmp_path):
+    text = lower(LEGAL).replace("pto.vexp", "pto.vnothing")
+    assert [code for code, _ in faults(text, ptoas="0.60")] == ["unknown-op"]
+    assert faults(text, ptoas="0.60", rules=changed_rules(tmp_path, setting("complete", []))) == []

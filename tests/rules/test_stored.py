@@ -1,5 +1,6 @@
 """What users stored with an earlier release still opens whole. Never edit a file in `stored/`."""
 
+import copy
 import gzip
 import json
 from pathlib import Path
@@ -257,3 +258,21 @@ def test_null_in_an_overlay_of_format_2_removes_a_key(tmp_path):
     needed = overlay(tmp_path, config_fields={"pto.ub.vgather": {"repeat": None}})
     done = run("rules", "validate", needed)
     assert (done.status, "`repeat`" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["format-1.json.gz", "format-2.json.gz"])
+def test_a_whole_file_still_lowers_a_conversion_to_fp8(name, tmp_path):
+    path = str(write(tmp_path / "rules.json", unpacked(name)))
+    statement = '%y = vcvt %x {saturate = "SAT"} : vreg<64xf32> -> vreg<64xf8E4M3FN>'
+    program = whole_program([statement], load_rules())
+    assert lower(program, settings=Settings(rules=path)) == lower(program)
+
+
+@pytest.mark.slow
+def test_a_new_op_of_format_2_takes_its_lanes_from_its_behaviour(released, tmp_path):
+    behaviours = copy.deepcopy(released["flow"]["behaviours"])
+    next(row for row in behaviours if "vexp" in row.get("ops", ()))["ops"] += ["vnew"]
+    ops = {"vnew": {"summary": "is new", "use": ["unary"]}}
+    rules = load_rules(overlay(tmp_path, ops=ops, flow={"behaviours": behaviours}))
+    assert rules.op("pto.vmi.vnew").effects.lanes == "lanewise"
+    assert rules.op("pto.vmi.vgather").effects.lanes is None
