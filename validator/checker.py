@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from ptoas_check.rules.table import VMI_PREFIX
+from ptoas_check.rules.table import VMI_PREFIX, Effects
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
@@ -120,7 +120,7 @@ class Checker:
                 continue
             if not ((effects := effects_of(op, self.rules)) and effects.is_scalar):
                 faults += self.verify(op)
-            elif op.name.startswith("pto."):  # TileLang's buffers and copies are for the analyses
+            elif self._counts_alone(op, effects):
                 scalar_ops.append(op)
         faults += self.analyse(top.operations)
         # A frontend makes up scalar and address ops to model the source. A fault in one may be the
@@ -129,6 +129,18 @@ class Checker:
             for fault in self.verify(op):
                 self.count(op.span, fault.message)
         return faults
+
+    def _counts_alone(self, op: Operation, effects: Effects) -> bool:
+        """Whether nothing else answers for a built scalar op.
+
+        The analyses judge TileLang's buffers and copies. SIMT code is counted as a whole, and an
+        address of unknown type where it is accessed.
+        """
+        holders = (self.rules.op(holder.name) for holder in op.ancestors())
+        if not op.name.startswith("pto.") or any(rule and rule.unchecked for rule in holders):
+            return False
+        types = [value.type for value in (*op.operands, *op.results)]
+        return bool(effects.accesses) or all(type and type.element for type in types)
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Keeps and returns the diagnostics that the settings and comments let through."""

@@ -6,7 +6,7 @@ from ptoas_check import Settings, check_text
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import ptr
+from ptoas_check.validator.ir.types import ptr, scalar
 from ptoas_check.validator.source import Source
 
 PADDED_STORE = """\
@@ -38,7 +38,8 @@ def test_a_new_clause_is_an_error_only_where_the_syntax_is_known(release, codes,
 def test_a_built_address_op_is_verified_or_counted(result, reason):
     builder, pointer = Builder(), Value(ptr("f32", "gm"), "x")
     with builder.function("f", [pointer]):
-        builder.value("pto.castptr", [pointer], result)
+        view = builder.value("pto.castptr", [pointer], result)
+        builder.value("pto.load", [view, builder.constant(0)], scalar(result.element))
     report = Checker(Settings()).finished_report(Source("", ""), builder.top)
     assert report.diagnostics == ()
     assert [reason in gap.reason for gap in report.unchecked] == [True] * bool(reason)
