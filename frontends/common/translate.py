@@ -155,25 +155,23 @@ class _Translation:
         if is_foreign and (name := surface.dtype_name(str(dtype))):
             self._refuse(ELEMENT, dtype, f'{surface.title} spells it "{name}"')
 
-    def _lanes(self, element: str | None) -> int | None:
+    def _lanes(self, element: str | None, may_be_packed: bool) -> int | None:
         given = self._size and self._size.value
         if isinstance(given, float | str | bool):
             self._refuse(LANES, given, "give a whole number; divide with `//`")
         elif isinstance(given, int):
             lanes, rest = divmod(int(given), self._surface.numbers_in_lane(element))
             if not rest:
-                return None if element is None and self._is_legal_if_packed(lanes) else lanes
+                return None if may_be_packed and self._is_legal_if_packed(lanes) else lanes
             self._refuse(LANES, given, "give a count that fills whole lanes")
         return None
 
     def _is_legal_if_packed(self, count: int) -> bool:
         """Whether only a dtype that packs several numbers in a lane makes this count legal."""
         is_illegal = self._session.checker.is_illegal
-        # Only a load, a conversion or a declaration can give such a register.
-        if not ((self._dtype or self._function.op == "pto.vmi.vload") and is_illegal(mask(count))):
-            return False
         packings = map(self._surface.numbers_in_lane, self._surface.packed)
-        return any(count % size == 0 and not is_illegal(mask(count // size)) for size in packings)
+        packed = (count // packing for packing in packings if count % packing == 0)
+        return is_illegal(mask(count)) and not all(is_illegal(mask(lanes)) for lanes in packed)
 
     def _written_results(self, parts: OpParts) -> list[Value]:
         """The first result, if the call says something of its type. The checker infers the rest."""
@@ -203,9 +201,12 @@ class _Translation:
     def _result(self, kind: str, source: Value | None) -> Value:
         if not (self._size or self._dtype):
             return Value(None, self._site.name)
-        is_loaded = source and source.kind == "ptr"
-        element = self._form.element or (_element_of(source) if is_loaded else None)
-        lanes = self._lanes(element)
+        patterns = self._form.rule.common.operands.values() if self._form.rule else ()
+        is_loaded = any(pattern.kind == "ptr" for pattern in patterns)
+        is_pointer = source and source.kind == "ptr"
+        element = self._form.element or (_element_of(source) if is_pointer else None)
+        # Only a load, a conversion or a declaration can give a register of packed numbers.
+        lanes = self._lanes(element, element is None and bool(is_loaded or self._dtype))
         type = mask(lanes) if kind == "mask" else vreg(lanes, self._form.element)
         type = type if self._function.declares else type._replace(layout=None)
         return Value(type, self._site.name, origin=self._origin(lanes, element, source))

@@ -1,16 +1,21 @@
 """Turns a TileLang kernel into a program that can be run and lowered."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import tilelang
 from tilelang import tvm
+from tilelang.ascend import debug
 from tilelang.jit import JITImpl
 
+from ptoas_check.frontends.runtime.patches import Patches
+from ptoas_check.frontends.runtime.reporter import KernelWarning
 from ptoas_check.frontends.tilelang.lowered import Lowered
 from ptoas_check.frontends.tilelang.targets import compiler_of
 from ptoas_check.frontends.tilelang.tir import nodes, sites
+from ptoas_check.frontends.tilelang.tir.debug import ASSERTIONS
 from ptoas_check.frontends.tilelang.tir.nodes import has_call, literal, nodes_in, tirx
 from ptoas_check.frontends.tilelang.tir.signature import TirSignature, evaluate
 from ptoas_check.frontends.tilelang.tir.simt import SIMT_BLOCK
@@ -24,6 +29,10 @@ from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.settings import Settings, resolve_settings
 
 _TARGET = "a5"
+_LOST_ASSERTION = (
+    "ptoas-check: this assertion is not checked, since TileLang saw no device and left it out; "
+    "define the kernel inside `simulate()`, or in a `jit` function"
+)
 _MODULE: dict[str, Attribute] = {
     "pto.kernel_kind": Verbatim("#pto.kernel_kind<vector>"),
     "pto.target_arch": _TARGET,
@@ -80,7 +89,14 @@ def translate(kernel: Any, settings: Settings | None = None) -> Translated:
         more = check.generated(vectorised).diagnostics
         report = report._replace(diagnostics=(*report.diagnostics, *more))
         _raise_errors(settings, report.diagnostics)
+    _warn_of_lost_assertion(check)
     return _with_launch_inlined(lowered, check, report)
+
+
+def _warn_of_lost_assertion(check: KernelCheck) -> None:
+    span = sites.sure_call(check.start, "device_assert")
+    if span and not has_call(check.function.body, *ASSERTIONS):
+        warnings.warn_explicit(_LOST_ASSERTION, KernelWarning, span.path, span.line)
 
 
 def _lowered(kernel: Any) -> Lowered:
@@ -93,9 +109,16 @@ def _lowered(kernel: Any) -> Lowered:
     return specialised(kernel)
 
 
+def keep_assertions(patches: Patches) -> None:
+    """TileLang looked for a device when it was imported. Without one it leaves out assertions."""
+    patches.replace(debug, "_IS_ASCEND_AVAILABLE", True)
+
+
 def specialised(jit: Any, /, *arguments: Any, **keywords: Any) -> Lowered:
     """The kernel that a call of a jit function would compile."""
-    function = jit.get_tir(*arguments, **keywords)
+    with Patches() as patches:
+        keep_assertions(patches)
+        function = jit.get_tir(*arguments, **keywords)
     target = _likely_target(function) if jit.target in (None, "auto") else jit.target
     return Lowered(function, target, jit.pass_configs)
 

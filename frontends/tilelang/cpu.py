@@ -1,7 +1,5 @@
 """Makes TileLang's `compile`, `jit`, autotuner and benchmarks use kernels that run on the CPU."""
 
-from __future__ import annotations
-
 import importlib
 import os
 from collections.abc import Callable
@@ -9,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import tilelang
-from tilelang.ascend import debug
 from tilelang.ascend.target import normalize_ascend_target, target_is_ascend
 from tilelang.autotuner import tuner
 from tilelang.backend.target import _TARGET_DETECTORS, register_target_detector
@@ -18,7 +15,7 @@ from tilelang.profiler import bench
 from tilelang.utils import device
 
 from ptoas_check.frontends.runtime.patches import Patches
-from ptoas_check.frontends.tilelang.compiled import not_implemented
+from ptoas_check.frontends.tilelang.compiled import keep_assertions, not_implemented
 from ptoas_check.frontends.tilelang.launcher import CpuLauncher, Launch
 from ptoas_check.frontends.tilelang.lowered import Lowered
 from ptoas_check.frontends.tilelang.torch_device import Event, stands_in
@@ -120,8 +117,7 @@ def run_on_cpu(patches: Patches, load: Loader) -> None:
     patches.wrap(bench, "_do_bench_impl", _bench)
     patches.wrap(_JIT, "_par_compile_process", _in_threads)
     patches.wrap(Builder, "set_fileline", _at_authors_line)
-    # TileLang looked for a device when it was imported. Without one it leaves out assertions.
-    patches.replace(debug, "_IS_ASCEND_AVAILABLE", True)
+    keep_assertions(patches)
     patches.replace(device, "IS_NPU", stands_in())
     # A kernel that names no target gets `ascend`, also beside a `torch_npu` that has no device.
     detect = _TARGET_DETECTORS["ascend"].detect

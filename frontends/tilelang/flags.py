@@ -33,8 +33,8 @@ def synchronise(session: Session, name: str, given: Mapping[str, object]) -> Non
     assert sync is not None
     stated: dict[str | None, Attribute] = {sync.pipe: None, sync.to: None}
     if isinstance(pipes := given["pipe"], str):
-        source, _, destination = pipes.removeprefix("PIPE_").partition("_")
-        stated = {sync.pipe: f"PIPE_{source}", sync.to: f"PIPE_{destination}"}
+        names = pipes.partition("_")[::2] if sync.to else (pipes.removeprefix("PIPE_"),)
+        stated |= zip((sync.pipe, sync.to), (f"PIPE_{pipe}" for pipe in names), strict=False)
     stated[sync.mode] = int(mode) if isinstance(mode, int) else None
     if isinstance(number, int) and sync.to:  # TileLang makes a lock of a flag with a large id
         is_event = f"EVENT_ID{number}" in session.rules.sets["events"]

@@ -77,7 +77,7 @@ class TirValues:
             "tirx.isnan": lambda node: self.value(tirx.NE(node.args[0], node.args[0])),
             "tirx.likely": lambda node: self.results(node.args[0]),
             "tirx.sigmoid": lambda node: self.value(1 / (1 + tirx.exp(-node.args[0]))),
-            "tl.infinity": lambda node: self.value(tirx.const(math.inf, node.dtype)),
+            "tl.infinity": self._infinity,
         }
         #: Translates a node of any other kind.
         self.fallback: Handler = _refuse
@@ -227,6 +227,9 @@ class TirValues:
             raise NotFollowedError(f" on `{node.dtype}`")
         operands = [self.number(argument, number) for argument in node.args]
         return self.builder.value(arithmetic.FLOAT_FUNCTIONS[callee(node)], operands, number.type)
+
+    def _infinity(self, node: Any) -> Value:
+        return self.storage.constant(math.inf, self._scalar_type(node).type)
 
     def _is_finite(self, node: Any) -> Value:
         return self.value(tirx.abs(node.args[0]) < tirx.const(math.inf, node.args[0].dtype))

@@ -5,7 +5,7 @@ from typing import Any
 
 from ptoas_check.frontends.tilelang import flags
 from ptoas_check.frontends.tilelang.buffers import Axis, CopyEnd
-from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
+from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.tir.expressions import Handler, TirValues, number_for
 from ptoas_check.frontends.tilelang.tir.nodes import callee, literal, pointee
 from ptoas_check.validator.ir.core import Value
@@ -17,11 +17,6 @@ _TO_UB = [
     *("source_stride", "destination_stride"),
 ]
 _TO_GM = ["_", "bursts", "length", "cache", "destination_stride", "source_stride"]
-_IN_ORDER = {
-    "pto.mte_gm_ub": ["cache", "length", "bursts", "source_stride", "destination_stride"],
-    "pto.mte_ub_gm": ["length", "bursts", "source_stride", "destination_stride", "cache"],
-}
-_ATOMIC_TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 
 
 class Pipes:
@@ -54,16 +49,18 @@ class Pipes:
         columns = (map(values.index, part) for part in (load.indices, extents, load.buffer.shape))
         return CopyEnd(pointer, list(map(Axis, *columns, values.strides(load.buffer))))
 
-    def _dma(self, name: str, roles: list[str], node: Any) -> None:
+    def _dma(self, name: str, arguments: list[str], node: Any) -> None:
         values = self._values
         destination, source = map(values.pointer, node.args[:2])
-        given = dict(zip(roles, node.args[2:], strict=True))
+        given = dict(zip(arguments, node.args[2:], strict=True))
         operands = {"source": source, "destination": destination}
-        operands |= {role: values.integer(given[role]) for role in _IN_ORDER[name]}
         if literal(given.get("pads")):
             operands["pad_value"] = self._builder.read(self._padding(pointee(node.args[0])))
-            operands |= {role: values.integer(given[role]) for role in ("left_pad", "right_pad")}
-        self._builder.create(name, operands)
+        else:
+            given = {role: given[role] for role in given if role not in ("left_pad", "right_pad")}
+        roles = values.session.rules.ops[name].operands
+        operands |= {role: values.integer(given[role]) for role in roles if role in given}
+        self._builder.create(name, {role: operands[role] for role in roles if role in operands})
 
     def _padding(self, dtype: str) -> Value:
         """TIR sets the padding ahead, while the DMA op takes it as an operand."""
@@ -81,7 +78,8 @@ class Pipes:
 
     def _set_atomic(self, node: Any) -> None:
         operation, zero = node.args
-        element = _ATOMIC_TYPES.get(str(zero.dtype)) or f"s{number_for(zero.dtype).bits}"
+        number = number_for(zero.dtype)
+        element = number.type.element if number.kind == FLOAT else f"s{number.bits}"
         for setting in (element, operation.value):
             self._builder.create(f"pto.set_atomic_{setting}")
 

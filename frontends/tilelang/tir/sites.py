@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from tilelang import ir
 
 from ptoas_check.frontends.common.calls import Site
-from ptoas_check.frontends.common.syntax import called_name
+from ptoas_check.frontends.common.syntax import called_name, children
 from ptoas_check.frontends.runtime.call_sites import IndexedFile, SourceCall, indexed_file
 from ptoas_check.frontends.tilelang.tir.nodes import callee, tirx
 from ptoas_check.validator.diagnostics.model import Span
@@ -49,6 +49,18 @@ def function_span(function: Any) -> Span:
 
 def source_at(span: Span) -> Source:
     return Source(span.path, "".join(linecache.getlines(span.path)))
+
+
+def sure_call(kernel: Span, function: str) -> Span | None:
+    """A call of `function` in a kernel's own body that no `if` can leave out."""
+    file = indexed_file(kernel.path)
+    pending: list[ast.AST | None] = [_functions(file).get(kernel.line)] if file else []
+    for node in pending:  # the list grows meanwhile
+        if file and isinstance(node, ast.Call) and called_name(node) == function:
+            return file.span(node)
+        if isinstance(node, ast.For | ast.With | ast.Expr) or (node and node is pending[0]):
+            pending += children(node)
+    return None
 
 
 def buffer_span(buffer: Any) -> Span | None:

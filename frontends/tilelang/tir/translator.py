@@ -297,7 +297,8 @@ class Translator:
         if name.startswith(VMI_PREFIX):
             return vmi_call(self.values, bare, node, self._written(bare, node))
         if name.startswith(SIMD_PREFIX):
-            return simd_call(self.values, name.removeprefix("tl."), node, self._written(bare, node))
+            function = name.removeprefix("tl.")
+            return simd_call(self.values, function, node, self._written(function, node))
         if name.startswith(_OPERATIONS):  # this op has no rule, and so is counted
             self._builder.create(f"tl.{bare}")
         raise NotFollowedError
@@ -334,10 +335,15 @@ class Translator:
         return arithmetic.bitcast(self._builder, value, number.type)
 
     def _written(self, function: str, call: Any) -> SourceCall:
-        if lines := self._generated:
-            is_done = function in ("vstore", "vsts") and len(lines) > 1
+        if lines := self._generated:  # each store ends the ops of one line
+            is_done = len(lines) > 1 and self._stores(function)
             return SourceCall(Site(lines.pop(0) if is_done else lines[0]))
-        statement = self._statement
+        statement, bare = self._statement, function.rpartition(".")[2]
         is_bound = isinstance(statement, tirx.Bind) and statement.value.same_as(call)
         variable = statement.var.name if is_bound else None
-        return sites.recorded(call) or self._sites.call(function, self._builder.span, variable)
+        return sites.recorded(call) or self._sites.call(bare, self._builder.span, variable)
+
+    def _stores(self, function: str) -> bool:
+        entries = self.session.surface.functions.get(function, [])
+        effects = self.session.rules.ops[entries[0].op or ""].effects if entries else None
+        return bool(effects and any(access.effect == "write" for access in effects.accesses))

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import ptoas_check
-from ptoas_check import IllegalKernelError
+from ptoas_check import IllegalKernelError, KernelWarning
 from ptoas_check.running import load
-from tests.frontends.kernels import line_of
-from tests.frontends.lowering import built
+from tests.frontends.kernels import execute, line_of
+from tests.frontends.lowering import built, tl
 
 pytestmark = pytest.mark.filterwarnings("error::ptoas_check.KernelWarning")
 
@@ -303,3 +303,26 @@ def test_a_gather_of_elements_that_ptoas_cannot_lower_runs(tmp_path):
     with pytest.warns(ptoas_check.KernelWarning, match="(element|offset)-lowering"):
         y, _ = ptoas_check.run(kernel, x.astype(np.float16), np.arange(64, dtype=np.uint32)[::-1])
     assert y.tolist() == x[::-1].tolist()
+
+
+ASSERTING = """\
+import tilelang
+import tilelang.ascend.language as T
+
+def make():
+    @T.prim_func
+    def main(X: T.Tensor((1,), "int32")):
+        with T.Kernel(1):
+            T.device_assert(X[0] > 0)
+            X[0] = 1
+    return main
+"""
+
+
+@pytest.mark.slow
+def test_an_assertion_is_checked_or_else_named(tmp_path):
+    make, zero = execute(tmp_path, ASSERTING)["make"], np.zeros(1, np.int32)
+    with pytest.raises(IllegalKernelError, match="failed-assertion"):
+        ptoas_check.run(tl.jit(make), zero)
+    with pytest.warns(KernelWarning, match="this assertion is not checked"):
+        assert ptoas_check.run(make(), zero)[0] == 1

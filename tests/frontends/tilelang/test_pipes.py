@@ -83,6 +83,12 @@ def test_a_view_with_strides_has_no_known_layout():
     assert static(text).diagnostics == ()
 
 
+@pytest.mark.parametrize("call", ['pipe_barrier("MTE2_V")', 'set_flag("MTE2", 0)'])
+def test_a_flag_takes_two_pipes_and_a_barrier_one(call):
+    report = static(tilelang("pass", buffers=f"T.ascend_{call}"))
+    assert [fault.code for fault in report.diagnostics] == ["attribute-value"]
+
+
 def test_tilelang_renumbers_a_large_event_id():
     text = DOUBLE_BUFFERED.replace('MTE3", i % 2', 'MTE3", 9').replace("CONFIGS", MANUAL)
     assert static(text).diagnostics == ()
