@@ -117,15 +117,14 @@ class Accessor:
         limit = memory.size + (memory.slack if kind == "load" and last < memory.size else 0)
         if low < 0 or hull[1] > limit:
             raise _out_of_bounds(touch, memory.name, 0, memory.size, memory.size)
-        if extent and kind in ("store", "atomic", "copy"):
-            # A buffer owns the rest of its last block.
-            room = extent.size + -extent.size % self._machine.block_bytes
-            if low < extent.start or hull[1] > extent.start + room:
-                fault = _out_of_bounds(touch, f"`{extent.name}`", extent.start, extent.size, room)
-                if kind != "copy":
-                    raise fault
-                fault.help = "copy no more than the buffer holds, or make the buffer larger"
-                self._machine.warn(fault)
+        if extent and kind in ("store", "atomic", "copy") and not extent.holds(*hull):
+            fault = _out_of_bounds(
+                touch, f"`{extent.name}`", extent.start, extent.size, extent.room
+            )
+            if kind != "copy":
+                raise fault
+            fault.help = "copy no more than the buffer holds, or make the buffer larger"
+            self._machine.warn(fault)
         return touch
 
 

@@ -75,6 +75,11 @@ class BufferExtent(NamedTuple):
     name: str
     start: int
     size: int
+    #: The size with the rest of the last block, which the buffer owns too.
+    room: int
+
+    def holds(self, start: int, end: int) -> bool:
+        return self.start <= start and end <= self.start + self.room
 
 
 class Pointer(NamedTuple):
@@ -184,11 +189,10 @@ class Touch(NamedTuple):
     def bytes_per_row(self) -> int:
         return self.length * (1 if isinstance(self.starts, int) else self.starts.shape[1])
 
-    def address_of(self, row: int, position: int) -> int:
-        """Where the byte at `position` of a row's data lies in memory."""
-        run, byte = divmod(position, self.length)
-        starts = np.atleast_2d(self.starts)
-        return int(starts[row % len(starts), run]) + byte
+    def addresses(self) -> Array:
+        """Where each byte of the data lies in memory, as `int64[rows or 1, bytes]`."""
+        runs: Array = np.atleast_2d(self.starts)[:, :, None] + np.arange(self.length)
+        return runs.reshape(len(runs), -1)
 
     def of_active_runs(self, data: Array) -> Array:
         """`data` with zeros in place of the inactive runs."""

@@ -181,8 +181,7 @@ class Races(Observer):
             self._hazards[key] = list(self._writes_in_flight(load))
         for write, engine in self._hazards[key]:
             if write.start < load.hull[1] and load.hull[0] < write.end:
-                starts = np.atleast_2d(load.starts) + load.rows.cores[:, None] * CORE_PITCH
-                places = (starts[:, :, None] + np.arange(load.length)).reshape(len(starts), -1)
+                places = load.addresses() + load.rows.cores[:, None] * CORE_PITCH
                 if (is_racing := write.holds(places)).any():
                     read = Touched(load, False, self._loops())
                     where = byte_name(load, places[is_racing][0])

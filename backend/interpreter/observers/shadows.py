@@ -31,9 +31,10 @@ class Shadow:
 
     def read(self, touch: Touch) -> Undefined | None:
         """The shadow and the cause of the bytes that are read, if any are undefined."""
+        overrun = _overrun(touch)
         if self._settled.find(0, *touch.hull) < 0 or not (bits := touch.take(self._bits)).any():
-            return None
-        return Undefined(None, bits, self._cause(touch, bits))
+            return overrun
+        return Undefined(None, bits | overrun.shadow if overrun else bits, self._cause(touch, bits))
 
     def define(self, touch: Touch) -> None:
         """Records a write of defined data. An atomic one leaves undefined bytes undefined."""
@@ -76,7 +77,8 @@ class Shadow:
         row, position = first_true(grades)
         if isinstance(origin := self._origins[indices[row, position]], Cause):
             return origin
-        place = byte_name(touch, touch.address_of(row, position), says_outside=True)
+        addresses = touch.addresses()
+        place = byte_name(touch, addresses[row % len(addresses), position], says_outside=True)
         if origin is None:
             fault = Fault(UNWRITTEN, f"this reads {place}, which nothing has written", touch.op)
         else:
@@ -85,6 +87,19 @@ class Shadow:
             copy = Label(origin.span, "this copy overwrites the rest of its last 32-byte block")
             fault = Fault(UNWRITTEN, reason, touch.op, help, [copy])
         return Cause(fault, home=(touch.memory, touch.hull[0]) if position == 0 else None)
+
+
+def _overrun(touch: Touch) -> Undefined | None:
+    """The bytes that a load takes from outside its buffer, where any other buffer may be placed."""
+    if not (extent := touch.extent) or touch.kind == "copy" or extent.holds(*touch.hull):
+        return None
+    addresses = touch.addresses()
+    offsets = addresses - extent.start
+    is_outside = touch.of_active_runs((offsets < 0) | (offsets >= extent.room))
+    place = byte_name(touch, addresses[is_outside][0], says_outside=True)
+    help = "mask those lanes off, or make the buffer large enough for the whole load"
+    fault = Fault(UNWRITTEN, f"this reads {place}, which may hold anything", touch.op, help)
+    return Undefined(None, is_outside * np.uint8(0xFF), Cause(fault))
 
 
 def shadow_for(memory: Memory) -> Shadow | None:

@@ -79,8 +79,7 @@ def _race(log: _Log) -> Fault | None:
 
 def _units(touch: Touch, data: Array | None, unit: int) -> list[Array]:
     """Cuts an access into pieces of `unit` bytes. Returns their places, threads and values."""
-    starts = np.atleast_2d(touch.starts) + touch.rows.slots[:, None] * touch.memory.size
-    places = (starts[:, :, None] + np.arange(0, touch.length, unit)).reshape(len(starts), -1)
+    places = touch.addresses()[:, ::unit] + touch.rows.slots[:, None] * touch.memory.size
     values = np.zeros((), np.uint8) if data is None else data.view(storage(8 * unit))
     threads = np.asarray(touch.rows.threads)[:, None]
     return [array.ravel() for array in np.broadcast_arrays(places, threads, values)]

@@ -46,10 +46,11 @@ def _with_extent(step: Step, execute: Execute) -> Execute:
     result = step.op.results[0]
     if not isinstance(size := result.attributes.get(EXTENT), int):
         return execute
+    name, room = result.name or "a buffer", size + -size % step.hardware.block_bytes
 
     def run(*operands: object) -> Any:
         start = execute(*operands)
-        return start._replace(extent=BufferExtent(result.name or "a buffer", start.address, size))
+        return start._replace(extent=BufferExtent(name, start.address, size, room))
 
     return step.uniform_addresses(run)
 

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from ptoas_check import IllegalKernelError, load_rules, lower, run
+from ptoas_check.backend.interpreter.launch import execute
 from ptoas_check.catalogue.programs import whole_program
+from ptoas_check.running import checked
+from ptoas_check.validator.ir.core import EXTENT
 from tests.backend.harness import fault
 from tests.backend.interpreter.kernels import (
     FIRST,
@@ -138,6 +141,26 @@ def test_an_accumulator_in_a_register_must_be_cleared():
     error = fault(results, text, settings=SETTINGS._replace(ptoas="next"))
     assert (error.code, error.line) == (CODE, FIRST)
     assert "`%acc` is used before" in error.message
+
+
+def overrunning(*body, count=64):
+    """Runs a kernel that loads 64 written floats from a buffer of 56."""
+    loading = f"%buffer = pto.castptr %n0 : i64 -> {UB} {load('%v', '%buffer')}"
+    program = checked(whole(f"{loading} {first_lanes('%m', f'%c{count}')}", *body), SETTINGS).kernel
+    values = (result for op in program.program.walk() for result in op.results)
+    next(value for value in values if value.name == "%buffer").attributes = {EXTENT: 224}
+    arguments = list(np.ones((2, 256), np.float32))
+    return execute(program, program.entry_function(None), arguments, cores=1).diagnostics
+
+
+def test_the_bytes_past_a_buffer_are_undefined():
+    error = fault(overrunning, reduction("vcadd"))
+    assert (error.code, error.line) == (CODE, FIRST)
+    assert "byte 224 of UB, outside `%buffer`" in error.message
+    (warning,) = overrunning(binary("%w", "vmul", "%v", "%v"), store("%w"))
+    assert (warning.code, warning.severity) == (CODE, "warning")
+    assert not overrunning(reduction("vcadd"), count=56)
+    assert not overrunning(store("%v"))
 
 
 def test_a_short_copy_spoils_the_rest_of_its_block_unless_it_pads():
