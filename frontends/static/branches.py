@@ -16,6 +16,7 @@ from ptoas_check.frontends.static.effects import assignments, root_name
 from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.kernel import Expired, Foldable, KernelValue
 from ptoas_check.frontends.static.objects import Model, Suppressor
+from ptoas_check.frontends.static.operators import compare
 from ptoas_check.frontends.static.regions import Bindings, before, framed
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError, SkippedError
 from ptoas_check.validator.ir.core import Block, Operation, Value
@@ -207,7 +208,7 @@ def _matches(machine: PyMachine, pattern: ast.pattern, subject: object) -> bool 
     if isinstance(pattern, ast.MatchValue):
         return machine.equal(machine.evaluate(pattern.value), subject)
     if isinstance(pattern, ast.MatchSingleton):
-        return machine.equal(pattern.value, subject)
+        return machine.truth(compare(machine, ast.Is(), subject, pattern.value))
     if isinstance(pattern, ast.MatchOr):
         answers = {_matches(machine, option, subject) for option in pattern.patterns}
         return True if True in answers else None if None in answers else False

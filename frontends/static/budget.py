@@ -3,7 +3,7 @@
 from ptoas_check.frontends.common.calls import Unknown
 from ptoas_check.frontends.static.kernel import KernelValue, pointer_in
 from ptoas_check.frontends.static.objects import Model, Mutable
-from ptoas_check.frontends.static.values import MAX_ITEMS, SetValue, contents
+from ptoas_check.frontends.static.values import MAX_ITEMS, LazyValue, SetValue, contents
 from ptoas_check.validator.ir.builder import Builder
 from ptoas_check.validator.ir.core import Operation
 
@@ -55,7 +55,7 @@ class Budget:
         return self.is_plain(value) and not any(unhashable)
 
     def equal(self, left: object, right: object) -> bool | None:
-        if isinstance(left, Unknown) or isinstance(right, Unknown):
+        if isinstance(left, Unknown | LazyValue) or isinstance(right, Unknown | LazyValue):
             return None
         if left is None or right is None:
             return left is right

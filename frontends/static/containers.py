@@ -47,9 +47,11 @@ def spread(
 
 def new_set(machine: PyMachine, items: Sequence[object]) -> object:
     machine.spend_on(len(items))
-    if all(map(machine.is_key, items)):
-        return machine.new(SetValue(dict.fromkeys(items)))
-    return machine.escape(*items)
+    if not all(map(machine.is_key, items)):
+        return machine.escape(*items)
+    # Python's order of numbers is the same in every run. No program can rely on that of others.
+    are_numbers = all(isinstance(item, int) for item in items)
+    return machine.new(SetValue(set(items) if are_numbers else dict.fromkeys(items)))
 
 
 def new_dict(machine: PyMachine, pairs: Sequence[Any]) -> object:

@@ -159,6 +159,8 @@ class StatementVisitor(ExpressionVisitor):
         for target in node.targets:
             if isinstance(target, ast.Subscript | ast.Attribute):
                 self.escape(self.evaluate(target.value))
+            elif isinstance(target, ast.Name):
+                self.bind(target.id, UNKNOWN)
 
     def visit_Global(self, node: ast.Global) -> None:
         self.scope.homes.update(dict.fromkeys(node.names, self.scope.module))

@@ -58,6 +58,9 @@ class LazyValue(ListValue):
     sources: dict[tuple[int, str | None], tuple[Cell, Sequence[object]]]
     is_iterator = is_used_up = False
 
+    def __bool__(self) -> bool:
+        return self.is_iterator or len(self) > 0
+
 
 class DictValue(dict[object, object], Mutable):
     """A dict. Its keys are plain, or are buffers."""

@@ -435,6 +435,11 @@ WORKING = {
             build(first), build(second)
         asyncio.run(main())
     """,
+    "order of a set": "build(list({100, 64})[0])",
+    "empty iterator": "build(64 if zip() else 96)",
+    "view against a list": "build(96 if {1: 2}.keys() == [1] else 64)",
+    "singleton pattern": "match 1:\n    case True:\n        build(96)",
+    "deleted name": "n = 64\nclass C:\n    n = 96\n    del n\n    build(n)",
     "new defaults": "def make(n=96):\n    build(n)\nmake.__defaults__ = (64,)\nmake()",
     "new shape": """
         import numpy
