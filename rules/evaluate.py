@@ -45,7 +45,7 @@ class Expression(str):
         return self._evaluator(bindings)
 
     def __getstate__(self) -> dict[str, object]:
-        return {"tree": self.tree, "environment": self.environment}
+        return {key: value for key, value in vars(self).items() if key != "_evaluator"}
 
     @cached_property
     def _evaluator(self) -> _Evaluator:

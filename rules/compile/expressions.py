@@ -39,8 +39,8 @@ class Expressions:
 
         A faulty text is reported, and compiles to `UNKNOWN`.
         """
-        parser = _Parser(self, names, path)
-        tree = self._problems.attempt(partial(parser.parse, text, 0)) or UNKNOWN
+        builder = _TreeBuilder(self, names, path)
+        tree = self._problems.attempt(partial(builder.parse, text, 0)) or UNKNOWN
         self.check(tree, names, wanted, path)
         return self.built(text, tree)
 
@@ -96,7 +96,7 @@ def valued_operands(
     return tuple(dict.fromkeys(owners))
 
 
-class _Parser:
+class _TreeBuilder:
     """Turns one text into a tree, with its constants and terms spelt out."""
 
     def __init__(self, file: Expressions, names: Collection[str], path: Path) -> None:

@@ -11,7 +11,6 @@ from ptoas_check.validator.analysis.calls import is_private
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
-from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
 from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
@@ -37,7 +36,7 @@ class OpChecker:
             self._shared.clear()
         self._spelling = spelling
         self.unchecked: list[Unchecked] = []
-        #: The outcome of each op that some version takes, unless an operand comes from a faulty op.
+        #: The outcomes of the ops that some version takes, and that use no faulty value.
         self.outcomes: dict[Operation, Outcome] = {}
         #: The other ops that have been checked.
         self.rejected: set[Operation] = set()
@@ -106,7 +105,7 @@ class OpChecker:
             faults = self._explained(op, fused)
         for diagnostic in faults:
             if diagnostic.severity == "error" and not is_live:
-                yield diagnostic._replace(severity="warning", notes=(*diagnostic.notes, _UNUSED))
+                yield diagnostic._replace(severity="warning").with_note(_UNUSED)
             else:
                 yield diagnostic
 
@@ -140,9 +139,7 @@ class OpChecker:
             self._reject(op)
         else:
             self.outcomes[op] = outcome
-            if not outcome.is_known and (
-                reason := what_is_unknown(outcome.rule, outcome.verdict, op)
-            ):
+            if reason := what_is_unknown(outcome.rule, outcome.verdict, op):
                 self.unchecked.append(Unchecked(op.span, reason))
             elif outcome.is_open:
                 reason = f"it is not known whether PTOAS {self.settings.ptoas} takes this"
@@ -183,6 +180,8 @@ class OpChecker:
         self._poisoned.update(op.results)
 
     def _unknown_op(self, op: Operation) -> Diagnostic:
+        from ptoas_check.validator.diagnostics.suggest.operands import unknown_op
+
         self._reject(op)
         is_logical = op.name.startswith(VMI_PREFIX)
         names = (name for name in self.rules.op_names if name.startswith(VMI_PREFIX) == is_logical)

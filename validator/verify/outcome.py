@@ -47,7 +47,7 @@ class Outcome:
         self.may_fuse = bool(rule.fuses_into and results) and any(
             fault.finding.check and "fused" in fault.finding.check.reads for fault in self.faults
         )
-        self.is_known = what_is_unknown(rule, verdict) is None
+        is_known = what_is_unknown(rule, verdict) is None
         #: Whether the op has no fault, yet the rules do not know if every version takes it.
         self.is_open = (
             not self.faults
@@ -55,7 +55,7 @@ class Outcome:
             and (verdict.is_open or any(map(verifier.is_open_type, results)))
         )
         #: Whether there is nothing to report and nothing unknown, as for nearly every op.
-        self.plain = self.is_known and not (self.faults or self.has_type_faults or self.is_open)
+        self.plain = is_known and not (self.faults or self.has_type_faults or self.is_open)
         makes_mask = any(type and type.kind in MASK_KINDS for type in results)
         #: For an op that makes a mask, whether every lane is surely on.
         self.all_active = rule.all_active(verdict.bindings) if makes_mask else None

@@ -66,8 +66,7 @@ class OpVerifier:
         self._with_defaults = language.with_defaults if language else {}
         self._every_version = tuple(dict.fromkeys(rules.timeline.equivalents.values()))
         self._checks: dict[tuple[int, str, str | None], tuple[Signature, list[Check]]] = {}
-        #: The faults of a type, in any of the rule sets.
-        self.type_verdict = cache(lambda type: tuple(self._faults(self._match_type(type))))
+        self.type_verdict = cache(self._type_verdict)
         self._match_type = cache(partial(self._type_matches, versions=self.versions))
         self._sound = cache(self._without_illegal_parts)
 
@@ -164,6 +163,9 @@ class OpVerifier:
 
     def _release_scope(self, holds: Collection[str], unknown: Collection[str] = ()) -> Scope | None:
         return self.rules.timeline.scope(self._asked, tuple(holds), tuple(unknown))
+
+    def _type_verdict(self, type: Type | None) -> tuple[OpFault, ...]:
+        return tuple(self._faults(self._match_type(type)))
 
     def _without_illegal_parts(self, type: Type | None) -> Type | None:
         unknown: dict[str, Any] = {fault.field or "": None for fault in self.type_faults(type)}
