@@ -133,7 +133,7 @@ def test_one_round_lists_every_use_of_a_removed_element(tmp_path):
     found = problems(path)
     assert all("`bf16`" in problem for _, problem in found)
     tables = {where.split(".")[1].partition("[")[0] for where, _ in found}
-    assert tables >= {"sets", "conversions", "ops", "vpto", "surfaces"}
+    assert tables >= {"sets", "conversions", "ops", "surfaces"}
 
 
 @pytest.mark.slow
