@@ -8,8 +8,8 @@ from ptoas_check.validator.analysis.effects import effects_of, ends_scope
 from ptoas_check.validator.analysis.lanes import is_full_mask
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
-from ptoas_check.validator.layout.graph import Frame, Node, NodeKind, Register
-from ptoas_check.validator.layout.outlines import is_register, outline_of, register_fields
+from ptoas_check.validator.layout.graph import Frame, Node, NodeKind, Register, is_register
+from ptoas_check.validator.layout.outlines import outline_of, register_fields
 from ptoas_check.validator.layout.plans import Planner
 from ptoas_check.validator.verify.outcome import Outcome
 
@@ -36,6 +36,8 @@ class GraphBuilder:
         self._outcomes, self._planner, self._rules = outcomes, planner, planner.rules
         self._frame, self._inlining = Frame(scalars), inlining
         self._registers: dict[Value, Register] = {}
+        #: The number that stands in for each result of control flow that has folded away.
+        self._same: dict[Value, Value] = {}
         #: Whether each condition holds that a branch around the present op has tested.
         self._conditions: dict[Hashable, bool] = {}
         #: The arguments of the function that is compiled by itself. They never fold.
@@ -157,8 +159,8 @@ class GraphBuilder:
         return [node]
 
     def _control_flow(self, op: Operation) -> Node:
-        node, blocks = Node("region", op), op.blocks
-        node.frame, node.bodies = self._frame, []
+        node, blocks, frame = Node("region", op), op.blocks, self._frame
+        node.frame, node.bodies = frame, []
         condition = self._condition(op.operands[0]) if op.name == "scf.if" else op
         for block in blocks:
             self._defined(block.arguments)
@@ -172,11 +174,11 @@ class GraphBuilder:
             for values in zip(*incoming, *outgoing, strict=False)
             if any(map(is_register, values))
         ]
-        numbers = [[value for value in given if not is_register(value)] for given in yielded]
+        numbers = [[self._same.get(v, v) for v in given if not is_register(v)] for given in yielded]
         if any(numbers) and node.holds_no_vector_op:
-            # A branch that gives the same outside numbers on all sides folds away.
-            is_fixed = len(blocks) > 1 and len({*map(self._frame.numbers, numbers)}) == 1
-            if not is_fixed or self._frame.computes(op, numbers):
+            makers = {value.producer for given in numbers for value in given}
+            passes_on = any(child.is_used and child.op in makers for child in node.children)
+            if passes_on or frame.computes(op, numbers) or frame.chooses(op, numbers):
                 node.is_used, node.numbers = True, numbers
         return node
 
@@ -192,7 +194,10 @@ class GraphBuilder:
         outer, self._frame = self._frame, frame
         body = self.block(block.operations, exit=None)
         self._frame = outer
-        self._alias(op.results, block.terminator.operands if block.terminator else ())
+        yielded = block.terminator.operands if block.terminator else ()
+        self._alias(op.results, yielded)
+        for result, value in zip(op.results, yielded, strict=False):
+            self._same[result] = self._same.get(value, value)
         return body
 
     def _inline(self, call: Operation, body: Block) -> list[Node]:

@@ -9,8 +9,7 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import scope_of
 from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.layout.graph import Edge, Node, post_order
-from ptoas_check.validator.layout.outlines import is_register
+from ptoas_check.validator.layout.graph import Edge, Node, is_register, post_order
 from ptoas_check.validator.layout.plans import Planner
 
 

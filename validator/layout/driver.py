@@ -15,8 +15,8 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value, walk
 from ptoas_check.validator.layout.build import GraphBuilder, only_makes_results
 from ptoas_check.validator.layout.canonicalize import canonicalize, erase_unused
-from ptoas_check.validator.layout.graph import Breach, Node, post_order
-from ptoas_check.validator.layout.outlines import is_register, outline_of
+from ptoas_check.validator.layout.graph import Breach, Node, is_register, post_order
+from ptoas_check.validator.layout.outlines import outline_of
 from ptoas_check.validator.layout.plans import Planner, planner_for
 from ptoas_check.validator.layout.scopes import VectorScopes, misplaced_syncs, returned_registers
 
@@ -43,7 +43,7 @@ def diagnostics(context: Context) -> Iterator[Diagnostic]:
                 f"it has `{fault.rule}` in PTOAS {planner.version}, and whether that "
                 f"holds for {context.settings.ptoas} is not known"
             )
-            context.unchecked.append(Unchecked(fault.op.span, reason))
+            context.unchecked.insert(0, Unchecked(fault.op.span, reason))  # the first reason counts
 
 
 def _planners(context: Context) -> list[Planner]:

@@ -10,7 +10,7 @@ from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.traversal import inputs_first, reachable
 from ptoas_check.validator.ir.arith import CASTS
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.ir.types import I1, Layout
 from ptoas_check.validator.layout.plans import WEAK, Plan
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 #: a loop does. Of `opaque` nothing is known. `effect` has no registers, nor has `scalar`, which
 #: gives a number that no vector scope can make. `exit` ends a function.
 NodeKind = Literal["op", "relayout", "phi", "region", "opaque", "effect", "scalar", "exit"]
+REGISTERS = ("vreg", "physical_vreg", "mask", "physical_mask")
 
 
 class Register:
@@ -91,7 +92,27 @@ class Frame:
     def computes(self, op: Operation, yielded: Iterable[list[Value]]) -> bool:
         """Whether a loop or a branch itself computes one of the numbers that it yields."""
         makers = filter(None, (value.producer for values in yielded for value in values))
-        return any(made.parent is op and not made.regions and self.keeps(made) for made in makers)
+        inside = (maker for maker in makers if op in maker.ancestors() and not maker.regions)
+        return any(map(self.keeps, inside))
+
+    def chooses(self, op: Operation, yielded: Sequence[list[Value]]) -> bool:
+        """Whether a branch, or a loop that may not run, surely chooses between two numbers."""
+        if op.name == "scf.for" and self.scalars.trip_count(op) is None:
+            yielded = [[value for value in op.operands[3:] if not is_register(value)], *yielded]
+        elif op.name != "scf.if":
+            return False
+        test = op.operands[0].producer
+        compared = set(self.numbers(test.operands)) if test else set()
+        for choices in zip(*yielded, strict=False):
+            numbers = set(self.numbers(choices))
+            # Truth values may fold away, and so may what control flow gives or carries.
+            may_fold = any(
+                value.type == I1 or value.owner is op or (value.producer and value.producer.regions)
+                for value in choices
+            )
+            if len(numbers) > 1 and numbers != compared and not may_fold:
+                return True
+        return False
 
     def keeps(self, op: Operation) -> bool:
         """Whether a scalar op neither folds nor is merged with an equal op that comes before it."""
@@ -107,6 +128,10 @@ class Frame:
                 if is_alike and self.numbers(other.operands) == operands:
                     return False
         return True
+
+
+def is_register(value: Value) -> bool:
+    return value.type is not None and value.type.kind in REGISTERS
 
 
 class Node:

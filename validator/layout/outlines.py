@@ -2,14 +2,11 @@
 
 from functools import lru_cache
 
-from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import NO_LAYOUT, Layout, Type
-from ptoas_check.validator.layout.graph import NodeKind
+from ptoas_check.validator.layout.graph import REGISTERS, NodeKind
 from ptoas_check.validator.layout.plans import Plan, Planner
 from ptoas_check.validator.verify.match import Operand
 from ptoas_check.validator.verify.outcome import MASK_KINDS, Outcome
-
-_REGISTERS = ("vreg", "physical_vreg", *MASK_KINDS)
 
 
 class OpOutline:
@@ -27,7 +24,7 @@ class OpOutline:
         self.operands = []
         for at, (role, type) in enumerate(zip(roles, outcome.types, strict=False)):
             kind = type.kind if type else patterns[role].kind if role in patterns else "vreg"
-            if kind in _REGISTERS and at != self.dropped:
+            if kind in REGISTERS and at != self.dropped:
                 self.operands.append(at)
         #: For each result that is a register: its position, and the fields of its `Register`.
         self.results = [
@@ -68,7 +65,3 @@ def register_fields(type: Type, planner: Planner) -> tuple[bool, int, int, Layou
     is_mask = type.kind in MASK_KINDS
     bits = planner.bits(type.granularity if is_mask else type.element)
     return is_mask, type.lanes or 0, bits, layout
-
-
-def is_register(value: Value) -> bool:
-    return value.type is not None and value.type.kind in _REGISTERS

@@ -122,8 +122,8 @@ def _lacks_vector_ops(node: Node) -> bool:
     if op.name != "scf.if":
         # A loop that surely runs and yields only outside values is replaced by those.
         is_counted = op.name == "scf.for" and frame.scalars.trip_count(op) is not None
-        stays = (not is_counted or phi.inputs[-1].is_argument for phi in node.phis)
-        return bool(inner) or any(stays)
+        yields_argument = any(phi.inputs[-1].is_argument for phi in node.phis)
+        return bool(inner) or yields_argument or not is_counted
     # An empty branch becomes a select, and so do two that nest directly and share their `else`.
     if len(inner) != 1 or inner != node.bodies[0] or inner[0].op.name != "scf.if":
         return bool(inner)

@@ -287,25 +287,35 @@ def test_a_branch_that_computes_a_number_ends_the_scope(computes, faults):
 
 
 @pytest.mark.parametrize(
-    ("test", "then", "shares_else", "faults"),
+    ("test", "other", "shares_else", "faults"),
     [
         ("inside", 3, True, CROSSING),
         ("before", 3, True, []),
         ("before", 3, False, CROSSING),
         ("inside", None, False, []),
         ("same", 3, False, []),
+        ("inside", 2, False, []),
     ],
 )
-def test_nested_branches_that_choose_a_number(test, then, shares_else, faults):
+def test_nested_branches_that_choose_a_number(test, other, shares_else, faults):
     """The verdicts are those of PTOAS 0.60."""
     k = Kernel()
     n, outer, before = k.number(None), k.argument("i1"), k.argument("i1")
-    chosen, value = k.number(then or n), k.load(64, "f32")
+    chosen, value = k.number(other or n), k.load(64, "f32")
 
     def inner():
         condition = {"before": before, "same": outer}.get(test) or k.arith("cmpi ne,", n, 2)
-        return k.branch(condition, lambda: chosen, n)
+        return k.branch(condition, lambda: n, chosen)
 
-    row = k.branch(outer, inner, n if shares_else else k.number(None))
+    row = k.branch(outer, inner, chosen if shares_else else k.number(None))
+    k.store(value, offset=k.arith("muli", row, 64))
+    assert k.faults() == faults
+
+
+@pytest.mark.parametrize(("rounds", "faults"), [(3, []), (None, CROSSING)])
+def test_a_loop_that_may_not_run_chooses_a_number(rounds, faults):
+    k = Kernel()
+    n, value = k.number(None), k.load(64, "f32")
+    row = k.loop(lambda *_: n, k.number(3), rounds=rounds)
     k.store(value, offset=k.arith("muli", row, 64))
     assert k.faults() == faults
