@@ -7,8 +7,6 @@ from ptoas_check.frontends.common.surface import Surface
 from ptoas_check.validator.ir.types import Type, mask, ptr, scalar, vreg
 
 _PREDICATE = "bool"
-#: Where a buffer is if its scope is none of the device's memories.
-_REGISTER_SCOPE = "local"
 
 
 @lru_cache(maxsize=256)
@@ -44,4 +42,4 @@ def pointer_to(surface: Surface, dtype: str | None, scope: str | None) -> Type:
 
 
 def holds_registers(scope: str) -> bool:
-    return scope.partition(".")[0] == _REGISTER_SCOPE
+    return scope.partition(".")[0] == "local"

@@ -29,7 +29,6 @@ STAGES = {
     "tl.MergeUBAllocations": "unmerged",
     "tl.MakePackedAPI": "placed",
 }
-_PASS_CONFIGS = "tilelang_pass_configs"
 #: Raise this when an entry of the cache changes its content.
 _ENTRY_FORMAT = 1
 _MOST_CACHE_BYTES = 256 * 2**20
@@ -41,7 +40,7 @@ class Lowered:
     def __init__(self, function: Any, target: Any, pass_configs: Any = None) -> None:
         self.function = function
         self.target = determine_target(target, return_object=True)
-        own = function.attrs.get(_PASS_CONFIGS, {}) if function.attrs else {}
+        own = (function.attrs or {}).get("tilelang_pass_configs", {})
         self.config = normalize_pass_configs({**own, **(pass_configs or {})})
         self._texts: dict[str, str] = {}
         self._modules: dict[str, Any] = {}

@@ -25,16 +25,16 @@ _SEVERAL = "the order between pipes is not checked in a module of several kernel
 _Tool: Any = instrumentation.PassInstrumentationTool
 
 
-class _Pipeline:
-    """Follows one run of the passes, and checks the module at three stages."""
+class _Pipeline(_Tool):  # type: ignore[misc]
+    """Follows the passes of one compilation, and checks the module at three stages."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._modules: dict[str, Any] = {}
         #: The check of each function for Ascend, by its name.
-        self.checks: dict[str, KernelCheck] = {}
+        self._checks: dict[str, KernelCheck] = {}
         #: On its way through C++ an exception keeps only its message, so it is kept here too.
-        self.failure: Exception | None = None
+        self._failure: Exception | None = None
 
     def reach(self, stage: str, module: Any) -> None:
         if stage in self._modules:
@@ -44,11 +44,11 @@ class _Pipeline:
             with self._reporter.isolated():
                 self._check(stage, module)
         except Exception as error:
-            self.failure = error
+            self._failure = error
             raise
 
     def _check(self, stage: str, module: Any) -> None:
-        reporter, checks = self._reporter, self.checks
+        reporter, checks = self._reporter, self._checks
         for function in functions_of(module):
             name = str(function.attrs.get("global_symbol"))
             if stage == "written" and compiler_of(function.attrs.get("target")):
@@ -60,36 +60,22 @@ class _Pipeline:
         elif stage == "placed" and checks:
             deliver(next(iter(checks.values())).placed(self._modules.__getitem__), reporter)
 
-
-class _VerifyTool(_Tool):  # type: ignore[misc]
-    """TileLang makes one for each compilation."""
-
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
-        self._pipeline: _Pipeline | None = None
-
     def create_pass_instrument(self) -> object:
-        return StageWatcher(self._reach)
-
-    def _reach(self, stage: str, module: Any) -> None:
-        if self._pipeline:
-            self._pipeline.reach(stage, module)
+        return StageWatcher(self.reach)
 
     @contextmanager
     def pipeline_scope(self, base_phase: str) -> Iterator[None]:
         __tracebackhide__ = True
-        pipeline = self._pipeline = _Pipeline(self._reporter)
+        self._modules, self._checks, self._failure = {}, {}, None
         try:
             yield
         except Exception as error:
-            if pipeline.failure:
-                raise pipeline.failure.with_traceback(None) from None
-            for check in pipeline.checks.values():
+            if self._failure:
+                raise self._failure.with_traceback(None) from None
+            for check in self._checks.values():
                 with self._reporter.isolated():
                     self._reporter.deliver(check.explain(error))
             raise
-        finally:
-            self._pipeline = None
 
 
 def _look_up(reporter: Reporter, real: partial[Any]) -> Any:
@@ -123,7 +109,7 @@ def install_hooks(patches: Patches, reporter: Reporter) -> None:
     if (version := tilelang.__version__.partition("+")[0]) not in surface.tested:
         reporter.note(f"TileLang {version} is untested (tested: {', '.join(surface.tested)})")
     name = f"ptoas-check-{id(reporter)}"
-    instrumentation.register_pass_instrumentation_tool(name, partial(_VerifyTool, reporter))
+    instrumentation.register_pass_instrumentation_tool(name, partial(_Pipeline, reporter))
     patches.callback(partial(instrumentation.unregister_pass_instrumentation_tool, name))
     patches.wrap(Lowered, "load", partial(_load, reporter))
     with reporter.hooking(_TITLE):

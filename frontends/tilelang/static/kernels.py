@@ -20,7 +20,8 @@ from ptoas_check.frontends.tilelang.static.compilations import Compilation, Comp
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferElement, DTypeName
 from ptoas_check.frontends.tilelang.static.variables import ElementReference, Loaded, Slot
 from ptoas_check.frontends.tilelang.targets import refuse_vmi_on_ascend
-from ptoas_check.validator.ir.core import Block, Value
+from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir.types import Type
 
 LAUNCHES = ("Kernel", "MixedKernel")
 _BUILDING_METHODS = ("compile", "get_kernel_source", "get_tir")
@@ -38,37 +39,36 @@ class Kernels:
         self._compilations = Compilations(self.machine)
         #: How the `jit` function that is running compiles the kernel that it makes.
         self.jit_compilation: Compilation | None = None
-        #: How the kernel at hand is compiled.
-        self.compilation = Compilation()
-        self._body = Block()
+        #: The kernels whose target the source names.
+        self.named: set[Trace] = set()
 
     def build(self, function: PyFunction, call: Invocation) -> object:
         compilation = self.jit_compilation or self._compilations.of_function(function)
         trace = Trace(is_kernel=True, compiler=compilation.compiler)
-        outer = self._body, self.compilation
-        try:
-            with self.machine.tracing(function.name, trace) as op:
-                self._body, self.compilation = op.body, compilation
-                schedule(trace, not compilation.is_manual)
-                function.run(call, self.library, self._parameter)
-                if trace.session:
-                    with self.library.checking():
-                        refuse_vmi_on_ascend(trace.session, op.body)
-        finally:
-            self._body, self.compilation = outer
+        if compilation.is_named:
+            self.named.add(trace)
+        with self.machine.tracing(function.name, trace) as op:
+            schedule(trace, not compilation.is_manual)
+            function.run(call, self.library, self._parameter)
+            if trace.session:
+                with self.library.checking():
+                    refuse_vmi_on_ascend(trace.session, op.body)
         return _Built(self.machine, trace)
+
+    def _argument(self, type: Type | None) -> Value:
+        return self.machine.trace.module.operations[0].body.add_argument(Value(type))
 
     def tensor(self, annotation: object) -> Buffer | None:
         """The parameter of the kernel at hand that an annotation describes."""
         if not isinstance(annotation, Buffer):
             return None
         tensor = Buffer(self.library, annotation.shape, annotation.dtype, annotation.scope)
-        return tensor.at(self._body.add_argument(Value(tensor.value.type)))
+        return tensor.at(self._argument(tensor.value.type))
 
     def _parameter(self, value: object, annotation: object) -> object:
         """A parameter is what its annotation says, whatever the kernel is called with."""
         if isinstance(annotation, DTypeName):
-            return KernelValue(self._body.add_argument(Value(annotation.type)))
+            return KernelValue(self._argument(annotation.type))
         return self.tensor(annotation) or value
 
     def prim_func(self, function: PyFunction, options: Invocation) -> object:

@@ -13,14 +13,7 @@ from ptoas_check.frontends.static.functions import decorator
 from ptoas_check.frontends.static.kernel import KernelRange, KernelValue
 from ptoas_check.frontends.static.library import Library, OpNamespace, TypeName
 from ptoas_check.frontends.static.models.arrays import ArrayDType
-from ptoas_check.frontends.static.objects import (
-    Builtin,
-    External,
-    Invocation,
-    Manager,
-    Model,
-    Native,
-)
+from ptoas_check.frontends.static.objects import Builtin, External, Invocation, Manager, Native
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import framed
 from ptoas_check.frontends.static.state import PyMachine
@@ -120,11 +113,11 @@ class TileLangLibrary(Library):
         if not name or package.count(".") > 1:  # `tilelang`, or a backend such as `tilelang.ascend`
             return External(path)
         if name in kernels.LAUNCHES and path.startswith("tilelang.ascend."):
-            return Native(self._launch_on_ascend)
+            return Native(partial(self._launch, is_for_ascend=True))
         if member := self._member(name):
             return member
         is_function = name.islower() and name.isidentifier() and not name.startswith(_HINTS)
-        return _Operation(self, name) if is_function else External(path)
+        return memory.OtherFunction(self, name) if is_function else External(path)
 
     def _member(self, name: str) -> object:
         if name in self._members:
@@ -168,7 +161,7 @@ class TileLangLibrary(Library):
 
     def _assume_pto(self) -> None:
         """Only PTOAS compiles VMI, so code with VMI and no named target is taken for `pto`."""
-        if not (self.machine.trace.is_kernel and self._kernels.compilation.is_named):
+        if self.machine.trace not in self._kernels.named:
             self.machine.trace.compiler = PTO
 
     def argument_value(self, value: object) -> object:
@@ -234,11 +227,9 @@ class TileLangLibrary(Library):
         with framed(self.machine, node):
             yield bound
 
-    def _launch_on_ascend(self, call: Invocation) -> object:
-        self.machine.trace.session = self.session
-        return self._launch(call)
-
-    def _launch(self, call: Invocation) -> object:
+    def _launch(self, call: Invocation, is_for_ascend: bool = False) -> object:
+        if is_for_ascend:  # the kernel is then analysed, even without vector ops
+            self.machine.trace.session = self.session
         if list(call.positional) == [1]:
             index = KernelValue(self.builder.constant(0))
         else:
@@ -329,18 +320,3 @@ class TileLangLibrary(Library):
         with self.checking():
             self.session.add_type(Value(holds.type, site.name, origin=holds.label), site)
         return Registers(self, holds)
-
-
-class _Operation(Model):
-    """A function of TileLang that is not modelled. With a buffer, it does work on the device."""
-
-    truth = None
-
-    def __init__(self, library: Library, name: str) -> None:
-        self._library, self._name = library, name
-
-    def call(self, call: Invocation) -> object:
-        regions = (given for given in call.arguments if not isinstance(given, BufferElement))
-        if self._name.startswith("ascend_") or any(map(region_of, regions)):
-            return memory.unknown_operation(self._library, f"tl.{self._name}", call)
-        return self._library.machine.escape(*call.arguments)

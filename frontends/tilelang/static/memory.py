@@ -11,6 +11,7 @@ from ptoas_check.frontends.static.objects import Invocation, Model
 from ptoas_check.frontends.static.values import DictValue, items_of
 from ptoas_check.frontends.tilelang import flags
 from ptoas_check.frontends.tilelang.buffers import OTHER_COPY
+from ptoas_check.frontends.tilelang.static import objects
 from ptoas_check.frontends.tilelang.static.compilations import schedule, turns_scheduler_off
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, index_of, region_of
 from ptoas_check.validator.ir.types import INDEX
@@ -95,11 +96,26 @@ def _access_ptr(library: Library, call: Invocation) -> object:
     return BufferRegion(base.buffer, base.indices, further)
 
 
-def unknown_operation(library: Library, name: str, call: Invocation) -> object:
+def _unknown_operation(library: Library, name: str, call: Invocation) -> object:
     """Leaves an op that no rule covers, so that it is counted."""
     library.machine.locate(call.node)
     library.builder.create(name)
     return library.machine.escape(*call.arguments)
+
+
+class OtherFunction(Model):
+    """A function of TileLang that is not modelled. With a buffer, it does work on the device."""
+
+    truth = None
+
+    def __init__(self, library: Library, name: str) -> None:
+        self._library, self._name = library, name
+
+    def call(self, call: Invocation) -> object:
+        regions = (arg for arg in call.arguments if not isinstance(arg, objects.BufferElement))
+        if self._name.startswith("ascend_") or any(map(region_of, regions)):
+            return _unknown_operation(self._library, f"tl.{self._name}", call)
+        return self._library.machine.escape(*call.arguments)
 
 
 def _locate_pipe_op(library: Library, call: Invocation) -> None:
@@ -113,7 +129,7 @@ def _copy(library: Library, call: Invocation) -> object:
     """An end that is a single element takes its extents from the other end."""
     source, destination = (region_of(call.argument(*key)) for key in enumerate(("src", "dst")))
     if source is None or destination is None or not call.complete:
-        return unknown_operation(library, OTHER_COPY, call)
+        return _unknown_operation(library, OTHER_COPY, call)
     ours, theirs = source.extents(), destination.extents()
     given = {name for name, on in call.keywords.items() if on is not None and on is not False}
     _locate_pipe_op(library, call)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ptoas_check.frontends.tilelang.tir.arithmetic import UNSIGNED
 from ptoas_check.frontends.tilelang.tir.expressions import TirValues, number_for
-from ptoas_check.validator.ir.core import Attribute, Value
+from ptoas_check.validator.ir.core import Attribute, Operation, Value
 
 ASSERTIONS = ("tl.device_assert", "tl.device_assert_with_msg")
 PRINTS = ("debug_print_msg", "debug_print_var", "debug_print_buffer_value")
@@ -17,7 +17,7 @@ def assertion(values: TirValues, node: Any) -> None:
     values.builder.create("tl.assert", [values.condition(condition)], (), {"text": text})
 
 
-def print_call(values: TirValues, node: Any) -> None:
+def print_call(values: TirValues, node: Any) -> Operation:
     """The operands are the index of an element, if it is one, and the value, if there is one."""
     _, message, *rest = node.args
     text, operands = str(message.value), list[Value]()
@@ -30,4 +30,4 @@ def print_call(values: TirValues, node: Any) -> None:
     for shown in rest:
         operands.append(values.number(shown, number := number_for(shown.dtype)))
         attributes["signedness"] = "unsigned" if number.kind == UNSIGNED else "signed"
-    values.builder.create("tl.print", operands, (), attributes)
+    return values.builder.create("tl.print", operands, (), attributes)

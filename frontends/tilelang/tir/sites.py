@@ -5,7 +5,7 @@ TIR keeps only a statement's line. The guard sees more as each call is built, an
 
 import ast
 import linecache
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -53,14 +53,11 @@ def source_at(span: Span) -> Source:
 
 def sure_call(kernel: Span, function: str) -> Span | None:
     """A call of `function` in a kernel's own body that no `if` can leave out."""
-    file = indexed_file(kernel.path)
-    pending: list[ast.AST | None] = [_functions(file).get(kernel.line)] if file else []
-    for node in pending:  # the list grows meanwhile
-        if file and isinstance(node, ast.Call) and called_name(node) == function:
-            return file.span(node)
-        if isinstance(node, ast.For | ast.With | ast.Expr) or (node and node is pending[0]):
-            pending += children(node)
-    return None
+    if not ((file := indexed_file(kernel.path)) and (root := _functions(file).get(kernel.line))):
+        return None
+    for node in (nodes := children(root)):  # the list grows meanwhile
+        nodes += children(node) if isinstance(node, ast.For | ast.With | ast.Expr) else ()
+    return next((file.span(call) for call in _calls(file, function) if call in nodes), None)
 
 
 def buffer_span(buffer: Any) -> Span | None:
@@ -90,9 +87,9 @@ class SiteFinder:
             return line
         inner = callee(node.value).rpartition(".")[2]
         for home in filter(None, (file, indexed_file(self._kernel.path))):
-            given = [_argument(call, macro, node.var.name) for call in _calls(home)[macro.name]]
+            given = [_argument(call, macro, node.var.name) for call in _calls(home, macro.name)]
             if written := [node for node in given if node]:
-                calls: list[ast.expr] = [node for node in written if node in _calls(home)[inner]]
+                calls: list[ast.expr] = [node for node in written if node in _calls(home, inner)]
                 return home.line_span(self._next(calls or written).lineno)
         return line
 
@@ -101,7 +98,7 @@ class SiteFinder:
         fallback = SourceCall(Site(line or _UNKNOWN, (variable,) if variable else ()))
         if line is None or (file := indexed_file(line.path)) is None:
             return fallback
-        named = _calls(file)[function]
+        named = _calls(file, function)
         # A statement that calls a macro or a function has a line that need not hold its ops.
         calls = (
             [call for call in named if line.line <= call.lineno <= _last_line(file, line.line)]
@@ -120,13 +117,9 @@ class SiteFinder:
         return chosen
 
 
-@lru_cache(maxsize=64)
-def _calls(file: IndexedFile) -> defaultdict[str | None, list[ast.Call]]:
-    """The calls of a file, by the name of their function."""
-    by_name: defaultdict[str | None, list[ast.Call]] = defaultdict(list)
-    for call in file.calls:
-        by_name[called_name(call)].append(call)
-    return by_name
+@lru_cache(maxsize=4096)
+def _calls(file: IndexedFile, function: str) -> list[ast.Call]:
+    return [call for call in file.calls if called_name(call) == function]
 
 
 @lru_cache(maxsize=64)
@@ -149,7 +142,7 @@ def _last_line(file: IndexedFile, line: int) -> int:
 def _around_macro(file: IndexedFile, line: int, calls: list[ast.Call]) -> list[ast.Call]:
     """The calls that take the result of the macro which ends on this line."""
     macros = {macro.name for macro in _functions(file).values() if macro.body[-1].lineno == line}
-    inner = {call for name in macros for call in _calls(file)[name]}
+    inner = {call for name in macros for call in _calls(file, name)}
     return [call for call in calls if not inner.isdisjoint(call.args)]
 
 

@@ -303,11 +303,10 @@ class Translator:
             self._builder.create(f"tl.{bare}")
         raise NotFollowedError
 
-    def _external(self, node: Any) -> Value | None:
-        if node.args[0].value not in debug.PRINTS:
-            return self._simt.all_reduce(node)
-        debug.print_call(self.values, node)
-        return None
+    def _external(self, node: Any) -> object:
+        if node.args[0].value in debug.PRINTS:
+            return debug.print_call(self.values, node)
+        return self._simt.all_reduce(node)
 
     def _inline(self, call: Any) -> None:
         if (kernel := self.kernels.get(call.op.name_hint)) is None:
