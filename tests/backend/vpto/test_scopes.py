@@ -103,11 +103,14 @@ def test_what_comes_from_an_argument_is_made_inside_the_written_scope():
     assert (before.count("pto.vadd"), inside.count("pto.vadd")) == (0, 2)
 
 
-@pytest.mark.parametrize(("attributes", "scopes"), [("", 1), ("attributes {no_inline} ", 3)])
-def test_only_a_call_that_is_inlined_stands_in_a_scope(attributes, scopes):
+@pytest.mark.parametrize(
+    ("attributes", "at_call", "scopes"),
+    [("", "", 1), ("attributes {no_inline} ", "", 3), ("", "{no_inline} ", 3)],
+)
+def test_only_a_call_that_is_inlined_stands_in_a_scope(attributes, at_call, scopes):
     copy = load("x"), f"vmi.vstore %x, %p[%c128] : {VECTOR}, {POINTER}"
     callee = kernel(f"%p: {POINTER}", *copy).replace("@kernel", "@copy")
-    call = f"func.call @copy(%p) : ({POINTER}) -> ()"
+    call = f"func.call @copy(%p) {at_call}: ({POINTER}) -> ()"
     caller = kernel(f"%p: {POINTER}", *copy, call, *(line.replace("%x", "%y") for line in copy))
     lowered = lower(callee.replace(") {", f") {attributes}{{", 1) + caller)
     assert lowered.count("pto.vecscope") == scopes
