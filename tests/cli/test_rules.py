@@ -1,11 +1,14 @@
 """`ptoas-check rules`."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from ptoas_check import Settings, load_rules
+from ptoas_check.catalogue.ops import only_in
 from ptoas_check.catalogue.samples import legal_samples, target_for
+from ptoas_check.rules.versions import Timeline
 from tests.support import changed_rules, run, write
 
 RULES = load_rules()
@@ -50,6 +53,21 @@ def test_every_op_has_a_use_that_the_verifier_takes():
         return any(legal_samples(op, RULES, settings) for settings in choices)
 
     assert [name for name in RULES.op_names if not has_sample(RULES.op(name))] == []
+
+
+@pytest.mark.parametrize(
+    ("facts", "remark"),
+    [
+        ({"0.60": True, "next": True}, ""),
+        ({"0.60": True, "0.61": False}, "PTOAS 0.60"),
+        ({"0.63": False, "0.64": True}, "PTOAS 0.64 to next"),
+        ({"0.63": False, "0.64": True, "0.66": True, "0.67": False}, "PTOAS 0.64 to 0.66"),
+        ({"0.60": True, "0.64": False}, "PTOAS 0.60, perhaps 0.61 to 0.63"),
+    ],
+)
+def test_a_remark_names_the_releases_that_have_an_entry(facts, remark):
+    timeline = Timeline(RULES.versions, dict.fromkeys(RULES.timeline.points, ()))
+    assert only_in(SimpleNamespace(timeline=timeline), *timeline.resolve(facts)) == remark
 
 
 def test_explain_shows_the_real_message():

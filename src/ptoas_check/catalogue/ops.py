@@ -1,7 +1,9 @@
 """The list of ops, and the page of one op."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from ptoas_check.catalogue.document import Block, Heading, Listing, Table, quoted
 from ptoas_check.catalogue.op_text import statement
@@ -31,13 +33,16 @@ def op_list(ops: Iterable[OpRule], rules: Rules) -> Table:
     return Table(("Operation", "What it does", "Note"), rows)
 
 
-def only_in(rules: Rules, holds: Sequence[str], unknown: Sequence[str] = ()) -> str:
-    """A remark such as `PTOAS 0.60, perhaps next`; empty if every version has the entry."""
-    having = rules.timeline.named(holds)
-    if len(having) == len(rules.versions):
+def only_in(rules: Rules, holds: Sequence[str], unknown: Sequence[str]) -> str:
+    """A remark such as `PTOAS 0.60 to 0.66, perhaps 0.67`; empty if every release has the entry."""
+    timeline, spans = rules.timeline, defaultdict[str, list[str]](list)
+    for status, run in groupby(timeline.points, lambda name: timeline.status(name, holds, unknown)):
+        first, *rest = run
+        spans[status].append(f"{first} to {rest[-1]}" if rest else first)
+    if list(spans) == ["holds"]:
         return ""
-    possible = [name for name in rules.timeline.named([*holds, *unknown]) if name not in having]
-    return f"PTOAS {', '.join([*having, *(f'perhaps {name}' for name in possible)])}"
+    possible = [f"perhaps {span}" for span in spans["unknown"]]
+    return f"PTOAS {', '.join(spans['holds'] + possible)}"
 
 
 def scopes_of(check: Check) -> list[str]:
@@ -92,20 +97,20 @@ def terms_in(op: OpRule, rules: Rules) -> Table:
 
 
 def _remarks(op: OpRule, rules: Rules) -> list[str]:
-    remarks = ["legacy"] * op.legacy + ["counted as unchecked"] * bool(op.unchecked)
-    return [*remarks, where] if (where := only_in(rules, op.versions, op.unknown_in)) else remarks
+    remarks = "legacy" if op.legacy else "", "counted as unchecked" if op.unchecked else ""
+    return list(filter(None, (*remarks, only_in(rules, op.versions, op.unknown_in))))
 
 
 def _effects(op: OpRule) -> str:
     if (effects := op.effects) is None:
         return "Its effects are not known."
-    touched = {f"{access.effect}s `{access.pointer}`": None for access in effects.accesses}
-    touched |= {f"reads `{role}`": None for role in effects.reads}
-    touched |= {f"writes `{role}`": None for role in effects.writes}
-    facts = [f"runs on `{effects.pipe}`"] * bool(effects.pipe) + [*touched]
+    facts = [f"runs on `{effects.pipe}`"] if effects.pipe else []
+    facts += [f"{access.effect}s `{access.pointer}`" for access in effects.accesses]
+    facts += [f"reads `{role}`" for role in effects.reads]
+    facts += [f"writes `{role}`" for role in effects.writes]
     facts += [f"synchronises (`{effects.sync.kind}`)"] if effects.sync else []
-    facts += [f"uses the `{effects.state}` state"] * bool(effects.state)
-    return f"It {', '.join(facts) or 'has no effects'}."
+    facts += [f"uses the `{effects.state}` state"] if effects.state else []
+    return f"It {', '.join(dict.fromkeys(facts)) or 'has no effects'}."
 
 
 def _examples(op: OpRule, rules: Rules, settings: Settings) -> list[str]:
@@ -155,16 +160,15 @@ def _notes(signature: Signature, rules: Rules) -> Iterator[str]:
     variables = dict.fromkeys(variable for pattern in patterns for variable in pattern.variables)
     for name in (name for field, name in variables if field == "element"):
         versions: dict[tuple[str, ...], list[str]] = {}
-        for version in rules.timeline.select(ANY_VERSION):
+        for version in rules.versions:
             versions.setdefault(_refused(signature, name, version, rules), []).append(version)
         for refused in filter(None, versions):
-            where = only_in(rules, versions[refused])
-            subject = f"`{name}` in {where}" if where else f"`{name}`"
+            where = f" in PTOAS {', '.join(versions[refused])}" if len(versions) > 1 else ""
             taken = [element for element in rules.elements if element not in refused]
             if len(refused) <= len(taken):
-                yield f"{subject} is any element type but {quoted(refused)}."
+                yield f"`{name}`{where} is any element type but {quoted(refused)}."
             elif taken:
-                yield f"{subject} is one of {quoted(taken)}."
+                yield f"`{name}`{where} is one of {quoted(taken)}."
     yield from (f"The author chooses `{name}`." for name in signature.given)
 
 

@@ -39,7 +39,7 @@ def changes(rules: Rules, old: str, new: str) -> Iterator[Block]:
     (first, *later), (*earlier, last) = rules.timeline.select(old), rules.timeline.select(new)
     if later or earlier:
         yield (
-            "Most changes are undated, so any of those below may lie between "
+            "Not every change is dated, so any of those below may lie between "
             f"PTOAS {old} and {new}, or outside them."
         )
     for name, version, other in ((old, first, last), (new, last, first)):
