@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
 
-from ptoas_check.cli.common import UsageError
 from ptoas_check.validator.diagnostics.model import (
     CHECK_STOPPED,
     Diagnostic,
@@ -45,8 +44,6 @@ def _isolated(path: str, check: Callable[[], Report], is_last: bool = False) -> 
     gc.disable()
     try:
         report = check()
-    except UsageError:
-        raise
     except MemoryError:
         report = _stopped(path, "it ran out of memory")
     except Exception as error:

@@ -6,7 +6,7 @@ import re
 import sys
 from argparse import ArgumentTypeError, Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -24,10 +24,14 @@ from ptoas_check.validator.diagnostics.render.text import PIN_HINT, Line, report
 from ptoas_check.validator.settings import Settings, find_project, from_environment, is_excluded
 from ptoas_check.validator.source import UnreadableError
 
+_PYTHON_STATEMENT = r"(?m)^[ \t]*(?:import \w|from [\w.]+ import |def \w+\()"
+
 
 class _Job(NamedTuple):
     path: str
     settings: Settings
+    language: Language
+    check: Callable[[], Report]
     #: A limit on unchecked ops, and the folder whose files count towards it; "" for the whole run.
     limit: tuple[int | None, str]
 
@@ -49,7 +53,7 @@ def main(argv: list[str]) -> int:
     excesses = list(_too_many_unchecked(jobs, reports))
     for complaint in (*unfinished, *excesses):
         common.complain(complaint)
-    if unfinished or any(map(_was_not_read, reports)) or (paths and not jobs):
+    if unfinished or any(map(_was_not_read, jobs, reports)) or (paths and not jobs):
         return 2
     return 1 if errors or excesses else 0
 
@@ -90,15 +94,38 @@ def _jobs(paths: Sequence[str], options: Namespace) -> Iterator[_Job]:
     limit = from_environment("max_unchecked") if limit is None else limit
     for path in paths:
         project = project_in(os.path.dirname(path))
-        validate(settings := project.settings(common.flags_of(options), project.ignored_in(path)))
-        own_limit = project.max_unchecked, project.root
-        yield _Job(path, settings, own_limit if limit is None else (limit, ""))
+        settings = project.settings(common.flags_of(options), project.ignored_in(path))
+        validate(settings)
+        own_limit = (project.max_unchecked, project.root) if limit is None else (limit, "")
+        name = common.STDIN_NAME if path == common.STDIN else path
+        yield _Job(name, settings, *_check_of(path, settings, options), own_limit)
+
+
+def _check_of(
+    path: str, settings: Settings, options: Namespace
+) -> tuple[Language, Callable[[], Report]]:
+    """The language of a file, and the call that checks it. Standard input is read at once."""
+    language, name = language_of(path), common.STDIN_NAME
+    if options.trace and language == "python" and os.path.isfile(path):
+        from ptoas_check.frontends.runtime.trace_client import trace_file
+
+        return language, partial(trace_file, path, settings, options.timeout)
+    if path != common.STDIN:
+        return language, partial(check_file, path, settings=settings)
+    try:
+        text = common.read_standard_input()
+    except UnreadableError as error:
+        return language, partial(unreadable, name, error, settings)
+    if re.search(_PYTHON_STATEMENT, text):
+        language = "python"
+        if options.trace:
+            raise common.UsageError("--trace runs files; it cannot run standard input")
+    return language, partial(check_text, text, path=name, language=language, settings=settings)
 
 
 def _run(jobs: Sequence[_Job], options: Namespace) -> list[Report]:
     """Checks the files. Text is printed at once, so that no file's source need be kept."""
-    checks = [(job.path, partial(_check, job, options)) for job in jobs]
-    stream = check_all(checks, in_process=options.trace or common.STDIN in options.paths)
+    stream = check_all([(job.path, job.check) for job in jobs], in_process=options.trace)
     reports = []
     with contextlib.closing(stream), contextlib.closing(Progress(len(jobs))) as progress:
         for report in stream:
@@ -106,43 +133,15 @@ def _run(jobs: Sequence[_Job], options: Namespace) -> list[Report]:
             if options.format == "text" and (report.diagnostics or gaps):
                 progress.close()
                 print_lines(report_lines(report, options.verbose), sys.stdout)
-            is_input = report.path == common.STDIN_NAME  # only its text shows its language
-            reports.append(report if is_input else report._replace(source=None))
+            reports.append(report._replace(source=None))
             progress.show(len(reports))
     return reports
 
 
-def _check(job: _Job, options: Namespace) -> Report:
-    if job.path == common.STDIN:
-        return _check_standard_input(job.settings, options.trace)
-    if options.trace and language_of(job.path) == "python" and os.path.isfile(job.path):
-        from ptoas_check.frontends.runtime.trace_client import trace_file
-
-        return trace_file(job.path, job.settings, options.timeout)
-    return check_file(job.path, settings=job.settings)
-
-
-def _check_standard_input(settings: Settings, trace: bool) -> Report:
-    try:
-        text = common.read_standard_input()
-    except UnreadableError as error:
-        return unreadable(common.STDIN_NAME, error, settings)
-    language = _language_of_input(text)
-    if trace and language == "python":
-        raise common.UsageError("--trace runs files; it cannot run standard input")
-    return check_text(text, path=common.STDIN_NAME, language=language, settings=settings)
-
-
-def _language_of_input(text: str) -> Language:
-    imports = re.search(r"^[ \t]*(?:import \w|from [\w.]+ import |def \w+\()", text, re.MULTILINE)
-    return "python" if imports else "ir"
-
-
-def _was_not_read(report: Report) -> bool:
+def _was_not_read(job: _Job, report: Report) -> bool:
     """Whether a file is unreadable, or is Python that only a later Python might parse."""
     codes = {error.code for error in report.errors}
-    language = _language_of_input(report.source) if report.source else language_of(report.path)
-    return "unreadable" in codes or ("syntax" in codes and language == "python")
+    return "unreadable" in codes or ("syntax" in codes and job.language == "python")
 
 
 def _summary(jobs: Sequence[_Job], reports: Sequence[Report], verbose: bool) -> list[Line]:

@@ -10,7 +10,7 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
@@ -24,8 +24,8 @@ def in_workers(
     """`lost` makes the result of a task whose process ended, from its index and the cause."""
     waiting, done = deque(range(len(tasks))), dict[int, _Result]()
     # Each worker's process, and the task that it is running, by the worker's pipe.
-    processes: dict[Any, multiprocessing.Process] = {}
-    running: dict[Any, int] = {}
+    processes: dict[Connection, multiprocessing.Process] = {}
+    running: dict[Connection, int] = {}
 
     def start() -> Any:
         pipe, theirs = _CONTEXT.Pipe()
@@ -66,9 +66,9 @@ def _stop(process: multiprocessing.Process) -> str:
     return f"signal {-status}" if status < 0 else f"exit status {status}"
 
 
-def _serve(tasks: Sequence[Callable[[], object]], pipe: Any, parents_end: Any) -> None:
+def _serve(tasks: Sequence[Callable[[], Any]], pipe: Connection, parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    parents_end.close()  # so that the pipe ends when the parent does
+    parent.close()  # the inherited end would keep the pipe open after the parent has ended
     with contextlib.suppress(EOFError, OSError):
         while True:
             pipe.send(tasks[pipe.recv()]())
