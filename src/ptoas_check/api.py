@@ -102,9 +102,8 @@ def check_op(
     operation = builder.insert(Operation(name, values, roles, flags, made, _NOWHERE))
     checker.report(checker.verify(operation))
     builder.opaque(operation.results)  # an unused op has milder faults
-    return OpResult(
-        checker.finish(builder.top), tuple(v.type and str(v.type) for v in operation.results)
-    )
+    faults = checker.finish(builder.top)
+    return OpResult(faults, tuple(value.type and str(value.type) for value in operation.results))
 
 
 def language_of(path: str) -> Language:

@@ -107,7 +107,7 @@ class Executable:
     """A checked kernel that can run many times. Each warning is delivered once."""
 
     def __init__(self, checked: Checked, entry: str | None, warn: Callable[[Report], None]) -> None:
-        (self._kernel, self._grid), self._warn = checked, warn
+        self._kernel, self._grid, self._warn = checked.kernel, checked.grid, warn
         self._delivered: set[tuple[object, ...]] = set()
         self._deliver(self._kernel.report)
         self._function = self._kernel.entry_function(entry)

@@ -28,7 +28,8 @@ def conversions_page(rules: Rules, versions: Sequence[str]) -> Iterator[Block]:
 
 def conversion_changes(rules: Rules, sides: Mapping[str, str]) -> Iterator[Block]:
     """`sides` maps the old and the new name to the rule set that stands for it."""
-    (old, new), unknown = sides, []
+    old, new = sides
+    unknown = []
 
     def change(source: str, result: str) -> tuple[str, ...]:
         before, after = (rules.conversion(version, source, result) for version in sides.values())

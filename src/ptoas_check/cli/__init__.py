@@ -39,10 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _reporting_errors(arguments: list[str]) -> int:
-    from ptoas_check.cli.common import complain, refuse, user_errors
+    from ptoas_check.cli.common import complain, show, user_errors
     from ptoas_check.rules.errors import cause
     from ptoas_check.validator.diagnostics.error import IllegalKernelError
-    from ptoas_check.validator.diagnostics.model import internal_error
+    from ptoas_check.validator.diagnostics.model import Report, internal_error
     from ptoas_check.validator.diagnostics.render.text import full_message
 
     try:
@@ -52,7 +52,9 @@ def _reporting_errors(arguments: list[str]) -> int:
     except BrokenPipeError:
         raise
     except IllegalKernelError as error:
-        return refuse(error)
+        path = error.diagnostics[0].span.path if error.diagnostics else ""
+        show(Report(path, error.diagnostics, source=error.source))
+        return 1
     except user_errors() as error:
         complain(str(error))
     except OSError as error:  # such as a full disk behind standard output

@@ -7,7 +7,6 @@ from argparse import Namespace
 
 from ptoas_check.rules.cache import replace_file
 from ptoas_check.rules.errors import RulesError, cause
-from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
 from ptoas_check.validator.diagnostics.render.text import printable, report_lines
@@ -111,13 +110,6 @@ def write_ir(path: str | None, text: str) -> None:
 def show(report: Report) -> None:
     """Prints diagnostics to standard error, which keeps them out of a command's own output."""
     print_lines(report_lines(report), sys.stderr)
-
-
-def refuse(error: IllegalKernelError) -> int:
-    """Prints why a program was refused, and returns the exit status for that."""
-    path = error.diagnostics[0].span.path if error.diagnostics else ""
-    show(Report(path, error.diagnostics, source=error.source))
-    return 1
 
 
 def complain(message: str) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 from collections.abc import Iterable
 
@@ -19,6 +20,7 @@ from ptoas_check.rules.loader import BUILT_IN, SCHEMA, read_rules
 from ptoas_check.rules.table import OpRule, Rules, full_name, short_name
 from ptoas_check.validator.diagnostics.model import UNCHECKED, UNFINISHED
 from ptoas_check.validator.diagnostics.render.terminal import print_lines
+from ptoas_check.validator.diagnostics.render.text import printable
 from ptoas_check.validator.settings import Settings, resolve_settings
 
 _COMMANDS = {
@@ -43,11 +45,7 @@ def main(argv: list[str]) -> int:
         case "validate":
             return _validate(options.file or settings.rules)
         case "drift":
-            from ptoas_check.cli.drift import report_drift
-
-            rules = settings.load_rules()
-            chosen = [_op_named(name, rules) for name in options.ops] or list(rules.ops.values())
-            return report_drift(chosen, settings, options.thorough, options.ptoas_bin)
+            return _drift(options, settings)
         case "schema":
             common.write_output(None, read_rules(SCHEMA))
         case "export":
@@ -153,6 +151,26 @@ def _validate(path: str | None) -> int:
     return 0
 
 
+def _drift(options: argparse.Namespace, settings: Settings) -> int:
+    from ptoas_check.drift.checks import outcomes
+
+    rules, ptoas = settings.load_rules(), None
+    chosen = [_op_named(name, rules) for name in options.ops] or list(rules.ops.values())
+    if options.ptoas_bin is not None:
+        if (program := shutil.which(options.ptoas_bin)) is None:
+            raise common.UsageError(f"cannot run {options.ptoas_bin}: there is no such program")
+        ptoas = os.path.abspath(program)
+    status = 0
+    for subject, drifts in outcomes(chosen, settings, options.thorough, ptoas):
+        word = ("drift", "bold red") if drifts else ("skipped" if drifts is None else "ok", "bold")
+        title, *details = subject.split("\n")
+        lines = [[(f"  {printable(text)}", "")] for text in (*details, *(drifts or ()))]
+        print_lines([[word, (f": {printable(title)}", "")], *lines], sys.stdout)
+        sys.stdout.flush()
+        status |= bool(drifts)
+    return status
+
+
 def _exported(format: str | None, settings: Settings) -> str | bytes:
     rules = settings.load_rules()
     match format:
@@ -170,5 +188,5 @@ def _diff(old: str, new: str, settings: Settings) -> Iterable[Block]:
     if BUILT_IN_NAME in sides or any(s.endswith(".json") or os.path.isfile(s) for s in sides):
         return differences(*(BUILT_IN if side == BUILT_IN_NAME else side for side in sides))
     for side in sides:
-        rules = settings._replace(ptoas=side).load_rules()
+        rules = settings._replace(ptoas=side).load_rules()  # refuses a name that is no release
     return versions.changes(rules, old, new) if old != new else ()

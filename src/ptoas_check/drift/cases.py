@@ -155,7 +155,7 @@ def _instances(op: OpRule, settings: Settings) -> dict[str, tuple[object, Instan
 
     For an op that never lowers, a use that the verifier takes counts as legal.
     """
-    rules = settings.load_rules()
+    rules, legal = settings.load_rules(), set[str]()
     instances: dict[str, tuple[object, Instance]] = {}
     versions = rules.timeline.named(op.versions)
     op_exists = rules.timeline.status(settings.ptoas, op.versions) != "absent"
@@ -165,8 +165,9 @@ def _instances(op: OpRule, settings: Settings) -> dict[str, tuple[object, Instan
             op, rules, pinned._replace(stage="verifier")
         )
         for shape, choice, instance in samples:
-            if instances.get(text := statement(instance), (None,))[0] == text:
+            if (text := statement(instance)) in legal:
                 continue
+            legal.add(text)
             instances[text] = text, instance
             # An op that the chosen version lacks is refused whatever its parts.
             for part, value in shape.changes() if op_exists else ():

@@ -18,6 +18,8 @@ def outcomes(
     ops: Sequence[OpRule], settings: Settings, thorough: bool = False, ptoas: str | None = None
 ) -> Iterator[tuple[str, Sequence[str] | None]]:
     """Yields what each check compares, and the differences; `None` if the check is skipped."""
+    # A silenced rule could hide a drift, and each language would choose its own default releases.
+    settings = Settings(settings.profile, settings.with_release().ptoas, rules=settings.rules)
     rules = settings.load_rules()
     stale = [f"{path} is stale; run `python -m ptoas_check.catalogue`" for path in stale_files()]
     yield "the generated files", stale
@@ -31,11 +33,10 @@ def outcomes(
     yield f"{len(cases)} programs for {len(ops)} ops", list(missing_programs(ops, cases, rules))
     layers = [layer for layer in LAYERS if layer.is_available]
     counts, drifts = agreement(cases, layers, settings)
-    tally = (
-        f"\n  {name}: {counts[name, True]} accepted, {counts[name, False]} refused"
-        for name, *_ in layers
-    )
-    yield f"one verdict from every layer{''.join(tally)}", drifts
+    subject = "one verdict from every layer"
+    for name in (layer.name for layer in layers):
+        subject += f"\n{name}: {counts[name, True]} accepted, {counts[name, False]} refused"
+    yield subject, drifts
     if ptoas:
         # The other ops need a whole kernel around them.
         cases = [case for case in cases if case.op.startswith(VMI_PREFIX)]

@@ -27,8 +27,10 @@ class LayerVerdict(NamedTuple):
 
     def __str__(self) -> str:
         parts = [f"gives {', '.join(sorted(self.errors))}" if self.errors else "accepts it"]
-        parts += [f"warns of {', '.join(sorted(self.warnings))}"] * bool(self.warnings)
-        parts += [f"leaves {self.unchecked} unchecked"] * bool(self.unchecked)
+        if self.warnings:
+            parts.append(f"warns of {', '.join(sorted(self.warnings))}")
+        if self.unchecked:
+            parts.append(f"leaves {self.unchecked} unchecked")
         return " and ".join(parts)
 
 

@@ -1,11 +1,10 @@
 """Compares the rules with a real `ptoas`."""
 
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from ptoas_check.api import check_text
@@ -20,14 +19,14 @@ _MOST_QUOTED = 200
 
 
 def disagreements(cases: Sequence[DriftCase], ptoas: str, settings: Settings) -> Iterator[str]:
-    """A warning allows either outcome. So does an error that only the specification asks for.
+    """Yields each case that only one of the IR checker and `ptoas` refuses.
 
-    The rules hold compiler-made IR to the verifier alone, so `ptoas` may refuse more of that.
+    A warning allows either outcome, as does an error that only the specification asks for. The
+    rules hold compiler-made IR to the verifier alone, so `ptoas` may refuse more of that.
     """
     rules = settings.load_rules()
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        for case, refusal in zip(cases, pool.map(partial(_refusal, ptoas), cases), strict=True):
+    with ThreadPool() as pool:  # on Ctrl-C, it drops the cases that still wait
+        for case, refusal in zip(cases, pool.imap(partial(_refusal, ptoas), cases), strict=True):
             report = check_text(case.texts[IR], settings=settings)
             stages = {fault.code: rules.rule(fault.code).stage for fault in report.diagnostics}
             faults = set(stages.values()) - {"hazard"}
@@ -36,8 +35,6 @@ def disagreements(cases: Sequence[DriftCase], ptoas: str, settings: Settings) ->
                 yield f"{case.title}: the IR checker accepts it; ptoas says: {refusal}"
             elif errors and not refusal:
                 yield f"{case.title}: the IR checker {LayerVerdict(errors)}; ptoas compiles it"
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _refusal(ptoas: str, case: DriftCase) -> str | None:

@@ -67,7 +67,7 @@ class _Writer(ABC):
     #: What stands before the definition of a function that the kernel calls.
     helper = ""
     #: The indents of the statements that make memory, and of the ops.
-    indents: tuple[int, int]
+    indents = 4, 4
     #: If not, a run-time scalar is read from memory.
     has_scalar_parameters = True
     #: Whether a buffer and its offset are one argument, `buffer[offset]`.
@@ -233,7 +233,9 @@ def _indented(lines: Iterable[str]) -> list[str]:
 
 
 class _Ptodsl(_Writer):
-    template, namespace, loop, indents = _PTODSL, "pto", "range", (4, 4)
+    template = _PTODSL
+    namespace = "pto"
+    loop = "range"
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if (space := self.surface.space_name(type.space or "")) is None:
@@ -254,8 +256,13 @@ class _Ptodsl(_Writer):
 
 
 class _TileLang(_Writer):
-    template, namespace, loop, indents = _TILELANG, "T", "T.serial", (8, 12)
-    helper, has_scalar_parameters, indexes_buffers = "@T.macro\n", False, True
+    template = _TILELANG
+    namespace = "T"
+    loop = "T.serial"
+    helper = "@T.macro\n"
+    indents = 8, 12
+    has_scalar_parameters = False
+    indexes_buffers = True
 
     def memory(self, name: str, type: Type, address: int) -> str | None:
         if type.kind != "ptr" or (scope := self.surface.space_name(type.space or "")) is None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ptoas_check.api import Language, check_text, unreadable
+from ptoas_check.api import Language, unreadable
 from ptoas_check.frontends.static.hints import TypeHint, analyse_python
 from ptoas_check.validator.diagnostics.model import Report, internal_error
 from ptoas_check.validator.diagnostics.spelling import IR
@@ -20,6 +20,8 @@ _MOST_BROKEN_LINES = 3
 
 
 class Analysis:
+    """The report on a text. A crash of the check is reported too, so the server lives on."""
+
     def __init__(self, source: Source, language: Language, settings: Settings) -> None:
         self.source, self.language, self.settings = source, language, settings
         self._ops: list[Operation] = []
@@ -43,11 +45,6 @@ class Analysis:
         for op in self._ops:
             if isinstance(op, ParsedOperation) and op.start <= end and start <= op.header_end:
                 yield from _named_in(op, self.source)
-
-    def report_for(self, text: str) -> Report:
-        """Checks an edited text under the document's path and settings."""
-        path, language = self.source.path, self.language
-        return check_text(text, path=path, language=language, settings=self.settings)
 
 
 def _analyse_half_typed(source: Source, settings: Settings) -> tuple[Report, list[TypeHint]]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import starmap
 from pathlib import Path
 
 from lsprotocol import types as lsp
@@ -46,10 +45,9 @@ class CheckedDocument:
             if op.name == word[2]:
                 calls = "".join(f"```python\n{signature}\n```\n" for signature in op.signatures)
                 text = calls + op_manual(op.rule.name, self._analysis.settings)
-                range = self._positions.range(
-                    Span("", line, word.start(2) + 1, line, word.end() + 1)
-                )
-                return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.Markdown, text), range)
+                content = lsp.MarkupContent(lsp.MarkupKind.Markdown, text)
+                span = Span("", line, word.start(2) + 1, line, word.end() + 1)
+                return lsp.Hover(content, self._positions.range(span))
         return None
 
     def completions(self, params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
@@ -82,7 +80,7 @@ class CheckedDocument:
     def quick_fixes(self, params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
         faults, chosen = self._analysis.report.diagnostics, params.range
         touched = (fault for fault in faults if touches(self._positions.range(fault.span), chosen))
-        return list(starmap(self._action, self._quick_fixes.for_faults(touched).items()))
+        return [self._action(*fix) for fix in self._quick_fixes.for_faults(touched).items()]
 
     def _action(self, edit: Edit, cured: list[Diagnostic]) -> lsp.CodeAction:
         range = self._positions.range(self._analysis.source.span(edit.start, edit.end))

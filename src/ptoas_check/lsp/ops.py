@@ -50,10 +50,11 @@ def _calls(path: str, text: str, rules: Rules) -> Iterator[NamedOp]:
 
 
 def _parameters(function: SurfaceFunction) -> str:
-    texts: dict[bool, list[str]] = {True: [], False: []}
+    positional, keywords = list[str](), list[str]()
     for parameter in function.parameters:
-        texts[parameter.positional].append(parameter.name + "=..." * parameter.optional)
-    return ", ".join([*texts[True], *["*"] * bool(texts[False]), *texts[False]])
+        text = f"{parameter.name}=..." if parameter.optional else parameter.name
+        (positional if parameter.positional else keywords).append(text)
+    return ", ".join([*positional, "*", *keywords] if keywords else positional)
 
 
 @lru_cache(maxsize=64)

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from ptoas_check.api import check_text
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.edits import Edit, EditWriter
 from ptoas_check.validator.diagnostics.model import Diagnostic
@@ -39,14 +40,13 @@ class QuickFixes:
         return {edit: faults for edit, faults in cured.items() if self._is_safe.get(edit)}
 
     def _cure(self, edits: Sequence[Edit], faults: Iterable[Diagnostic]) -> bool:
-        text, end = self._analysis.source.text, 0
-        pieces: list[str] = []
+        before, pieces, end = self._analysis, list[str](), 0
         for edit in edits:
-            pieces += text[end : edit.start], edit.text
+            pieces += before.source.text[end : edit.start], edit.text
             end = edit.end
-        after = self._analysis.report_for("".join(pieces) + text[end:])
-        before = _codes(self._analysis.report.diagnostics)
-        return _codes(after.diagnostics) + _codes(faults) <= before
+        path, text = before.source.path, "".join(pieces) + before.source.text[end:]
+        after = check_text(text, path=path, language=before.language, settings=before.settings)
+        return _codes(after.diagnostics) + _codes(faults) <= _codes(before.report.diagnostics)
 
 
 def _codes(diagnostics: Iterable[Diagnostic]) -> Counter[str]:
