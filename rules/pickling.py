@@ -12,7 +12,7 @@ def pickled(rules: Rules) -> bytes:
     """Changes `rules`: a check needs few entries of a large table, so each is pickled by itself."""
     large: list[tuple[object, str]] = [(rules.layout, "behaviours")]
     large += [(surface, "functions") for surface in rules.surfaces.values()]
-    large += [(rules, key) for key in ("ops", "types", "codes", "conversions", "surfaces")]
+    large += [(rules, key) for key in ("ops", "types", "by_code", "conversions", "surfaces")]
     for owner, key in large:
         setattr(owner, key, _LazyTable(getattr(owner, key), rules))
     return _dumps(vars(rules))

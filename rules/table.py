@@ -178,6 +178,18 @@ class Conversion(NamedTuple):
     part: tuple[str, ...] | None = None
 
 
+class PublicEntry(dict[str, Any]):
+    """A version or an element. The API gives these as dictionaries; the code reads attributes."""
+
+    @classmethod
+    def of(cls, entry: object) -> Any:
+        public = cls(vars(entry))
+        vars(public).update(public)
+        for key in ("versions", "unknown_in"):
+            public.pop(key, None)
+        return public
+
+
 class Rules:
     """One compiled rules file.
 
@@ -201,7 +213,7 @@ class Rules:
     #: For each list of conversions: by pair of elements, and then by rule set.
     conversions: Mapping[str, Mapping[tuple[str, str], Mapping[str, Conversion]]]
     ops: Mapping[str, OpRule]
-    op_names: Sequence[str]
+    op_names: tuple[str, ...]
     #: The op that an op is run and lowered as, and the attributes that it gives that op.
     synonyms: Mapping[str, tuple[str, Mapping[str, str | int]]]
     #: Names that authors try: the op to use in their place, or else some help.
@@ -217,7 +229,8 @@ class Rules:
     surfaces: "Mapping[str, surfaces.SurfaceModel]"
     #: The functions that build an op, in any language.
     builders: frozenset[str]
-    codes: "Mapping[str, file.RuleModel]"
+    by_code: "Mapping[str, file.RuleModel]"
+    codes: tuple[str, ...]
 
     @cached_property
     def op(self) -> Callable[[str], OpRule | None]:
@@ -237,11 +250,11 @@ class Rules:
         return is_listed and not self.family(name)
 
     def rule(self, code: str) -> "file.RuleModel":
-        return self.codes[code]
+        return self.by_code[code]
 
     def may_be_waived(self, code: str) -> bool:
         """Whether the backend lacks the limit with this code, at some ops if not at all."""
-        rule = self.codes.get(code)
+        rule = self.by_code.get(code)
         return bool(rule and (rule.way_through or rule.waived_at))
 
     def space(self, spelling: str) -> str:

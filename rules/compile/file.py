@@ -16,7 +16,7 @@ from ptoas_check.rules.problems import Problems
 from ptoas_check.rules.schema.file import RuleModel
 from ptoas_check.rules.schema.memory import MemoryModel
 from ptoas_check.rules.schema.target import VptoModel
-from ptoas_check.rules.table import CONFIG_FIELDS, Rules, full_name
+from ptoas_check.rules.table import CONFIG_FIELDS, PublicEntry, Rules, full_name
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -66,7 +66,8 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> Rul
     _check_names(context)
     for key in _PLAIN_TABLES:
         setattr(rules, key, context.compiled(getattr(file, key), (key,)))
-    rules.versions = {name: context.compiled(file.versions[name], ()) for name in timeline.versions}
+    rules.versions = {name: PublicEntry.of(file.versions[name]) for name in timeline.versions}
+    rules.elements = {name: PublicEntry.of(element) for name, element in rules.elements.items()}
     rules.terms = {name: str(text) for name, text in file.terms.items()}
     ops = {op.name: op for op in table(file.ops, compile_op).values()}
     rules.ops, rules.op_names = ops, tuple(ops)
@@ -78,7 +79,7 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> Rul
     rules.types = table(file.types, compile_type)
     rules.missing_ops = _missing_ops(context)
     rules.conversions = table(("conversions", "physical_conversions"), compile_conversions)
-    rules.codes = table(file.rules, _rule)
+    rules.by_code, rules.codes = table(file.rules, _rule), tuple(file.rules)
     rules.vpto = _vpto(context)
     # These tables describe ops, so an op that did not compile would give false faults in them.
     if len(ops) == len(file.ops):

@@ -276,3 +276,22 @@ def test_a_new_op_of_format_2_takes_its_lanes_from_its_behaviour(released, tmp_p
     rules = load_rules(overlay(tmp_path, ops=ops, flow={"behaviours": behaviours}))
     assert rules.op("pto.vmi.vnew").effects.lanes == "lanewise"
     assert rules.op("pto.vmi.vgather").effects.lanes is None
+
+
+def test_the_stable_tables_are_plain_data():
+    rules = load_rules()
+    stable = ("versions", "elements", "sets", "op_names", "codes")
+    exported = json.loads(json.dumps({name: getattr(rules, name) for name in stable}))
+    assert exported["versions"]["0.60"]["commit"] == "e32488c9"
+    assert rules.elements["f32"] == {
+        "bits": 32,
+        "kind": "float",
+        "sign": "none",
+        "packs": 1,
+        "exponent": 8,
+        "mantissa": 23,
+        "bias": None,
+        "specials": "ieee",
+        "dtype": "float32",
+    }
+    assert (type(rules.codes), type(rules.op_names)) == (tuple, tuple)

@@ -25,7 +25,7 @@ _MOST_OPS_NAMED = 30
 
 
 def code_list(rules: Rules) -> Table:
-    rows = [(f"`{code}`", rule.stage, rule.summary) for code, rule in rules.codes.items()]
+    rows = [(f"`{code}`", rule.stage, rule.summary) for code, rule in rules.by_code.items()]
     return Table(("Rule", "Stage", "Fault"), rows)
 
 

@@ -47,7 +47,7 @@ def reference(rules_path: str | None) -> Iterator[Block]:
     yield from conversions_page(rules, list(rules.versions))
     yield Heading("Rules", 2)
     yield code_list(rules)
-    for rule in rules.codes.values():
+    for rule in rules.by_code.values():
         yield from code_page(rule, rules, rules_path)
     current = [op for op in rules.ops.values() if not op.legacy]
     yield Heading("Ops", 2)

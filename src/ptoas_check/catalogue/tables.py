@@ -31,7 +31,7 @@ def as_json(rules: Rules) -> str:
             for version, source, result, conversion in every_conversion(rules)
         ],
         "ops": {name: _op(op, rules) for name, op in rules.ops.items()},
-        "rules": {code: _fields(rule, *_RULE_FIELDS) for code, rule in rules.codes.items()},
+        "rules": {code: _fields(rule, *_RULE_FIELDS) for code, rule in rules.by_code.items()},
     }
     return json.dumps(document, indent=1, default=_entry) + "\n"
 

@@ -131,7 +131,7 @@ def _op_named(name: str, rules: Rules) -> OpRule:
 
 def _explained(code: str, rules: Rules, rules_path: str | None) -> Iterable[Block]:
     if code in rules.codes:
-        return codes.code_page(rules.codes[code], rules, rules_path)
+        return codes.code_page(rules.rule(code), rules, rules_path)
     if rules.op(full_name(code)):
         raise common.UsageError(f"`{code}` is an op; see `ptoas-check rules show {code}`")
     if code in (UNCHECKED, *UNFINISHED):
