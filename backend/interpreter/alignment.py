@@ -16,11 +16,7 @@ class AlignmentCheck:
 
     def __init__(self, machine: Machine, op: Operation, role: str | None = None) -> None:
         self._machine, self._op = machine, op
-        self._timeline = machine.hardware.rules.timeline
-        self._needs = {
-            version: machine.footprints.alignment(op, version, role)
-            for version in self._timeline.rule_sets
-        }
+        self._needs = machine.footprints.alignments(op, role)
         if role:  # an end of a DMA, whose bursts are given one by one
             self._needs = {version: need._replace(step=0) for version, need in self._needs.items()}
         asked = [self._needs[version] for version in machine.hardware.versions]
@@ -38,12 +34,13 @@ class AlignmentCheck:
                 if (row := pointer.misaligned_row(need.bytes)) is not None:
                     reason = f"{pointer.describe(row)} is not a multiple of {need.bytes}"
                     misaligned[version] = reason, row
-        if scope := self._timeline.scope(self._machine.kernel.settings.ptoas, tuple(misaligned)):
-            reason, row = next(filter(None, map(misaligned.get, self._machine.hardware.versions)))
+        kernel, hardware = self._machine.kernel, self._machine.hardware
+        if scope := hardware.rules.timeline.scope(kernel.settings.ptoas, tuple(misaligned)):
+            reason, row = next(filter(None, map(misaligned.get, hardware.versions)))
             fault = Fault("misaligned-access", reason, self._op, scope=scope, row=row)
             if scope.severity == "error" and moves_blocks:
                 raise fault
             # The check has warned already if it could work out the address.
-            if all(seen.span != self._op.span for seen in self._machine.kernel.report.diagnostics):
+            if all(seen.span != self._op.span for seen in kernel.report.diagnostics):
                 self._machine.warn(fault)
         return start

@@ -27,9 +27,9 @@ def alignments(program: Program, hardware: Hardware) -> dict[Operation, BlockAli
         if is_logical(op, hardware.rules) and pointer and offset:
             size = scalars.element_bytes(pointer.type) or 1
             strides = filter(None, map(op.operand, STRIDE_ROLES))
-            needs = (footprints.alignment(op, version) for version in hardware.versions)
+            needs = footprints.alignments(op)
             by_op[op] = BlockAlignment(
-                all(need.bytes >= block for need in needs),
+                all(needs[version].bytes >= block for version in hardware.versions),
                 min(scalars.multiple(pointer), scalars.multiple(offset) * size) >= block,
                 all(scalars.multiple(stride) * size >= block for stride in strides),
             )

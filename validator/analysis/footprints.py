@@ -157,12 +157,14 @@ class Footprints:
             footprints = _shared[key] = tuple(self._footprints(op, effects.accesses, facts))
         return footprints
 
-    def alignment(self, op: Operation, version: str, pointer: str | None = None) -> Alignment:
-        """What is known to be needed of the op's first pointer, or the one in role `pointer`."""
+    def alignments(self, op: Operation, pointer: str | None = None) -> dict[str, Alignment]:
+        """What each rule set needs of the op's first UB pointer, or the one in role `pointer`."""
+        versions = self._rules.timeline.rule_sets
         for footprint in self.of(op):
             if footprint.space == "ub" and pointer in (None, footprint.pointer):
-                return footprint.alignment(version, op.target) or Alignment(footprint.size)
-        return Alignment(1)
+                least = Alignment(footprint.size)
+                return {name: footprint.alignment(name, op.target) or least for name in versions}
+        return dict.fromkeys(versions, Alignment(1))
 
     def _facts(self, op: Operation, scalars: Scalars) -> Bindings:
         """What a footprint depends on besides the op's name, types and attributes."""
