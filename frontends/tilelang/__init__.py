@@ -1,6 +1,8 @@
 """TileLang: its names for the static checker, the pass over TIR, and the plugin that runs it."""
 
-TYPE_CHECKING = False
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 if TYPE_CHECKING:
     from ptoas_check.frontends.tilelang.verify import VerifyVMI
 
@@ -12,6 +14,5 @@ if not TYPE_CHECKING:
         """The pass imports TileLang, which the static checker must do without."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from ptoas_check.frontends.tilelang import verify
-
-        return getattr(verify, name)
+        import_module("tilelang")  # first, since that may start the plugin, which needs the pass
+        return getattr(import_module(f"{__name__}.verify"), name)

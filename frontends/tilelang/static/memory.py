@@ -138,16 +138,16 @@ def _copy(library: Library, call: Invocation) -> object:
     return None
 
 
-def _annotate(attribute: str, library: Library, call: Invocation) -> object:
+def _annotate(attribute: str, library: Library, call: Invocation) -> None:
     """The argument maps buffers to a layout, or to a count of versions."""
     table = call.argument(0, "")
     for buffer, given in table.items() if isinstance(table, DictValue) else ():
         if isinstance(buffer, Buffer) and (op := buffer.value.producer):
             count = (items_of(given) or [given])[0]
             value = int(count) if attribute == "versions" and isinstance(count, int) else None
-            op.attributes = {**op.attributes, attribute: value}
+            if "shape" in op.attributes:  # an allocation, and not a view
+                op.attributes = {**op.attributes, attribute: value}
             buffer.shape = None if attribute == "shape" else buffer.shape
-    return None
 
 
 def _annotate_pass_configs(library: Library, call: Invocation) -> None:

@@ -22,16 +22,13 @@ _Node = TypeVar("_Node", bound=ast.expr)
 _MOST_RECORDED = 50_000
 _UNKNOWN = Span("<TIR>", 1)
 _RECORDED: OrderedDict[Any, SourceCall] = OrderedDict()
+recorded = _RECORDED.get
 
 
 def record(node: Any, written: SourceCall) -> None:
     _RECORDED[node] = written
     if len(_RECORDED) > _MOST_RECORDED:
         _RECORDED.popitem(last=False)
-
-
-def recorded(node: Any) -> SourceCall | None:
-    return _RECORDED.get(node)
 
 
 def site_of(node: Any, line: Span) -> Site:

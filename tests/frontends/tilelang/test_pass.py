@@ -1,5 +1,8 @@
 """`VerifyVMI` by itself, on TIR that the real TileLang built without the guard."""
 
+import subprocess
+import sys
+
 import pytest
 
 from ptoas_check import IllegalKernelError, Settings, load_rules
@@ -76,3 +79,10 @@ def test_it_names_the_loops_whose_ops_it_cannot_see(tmp_path):
     text = tilelang("for i in T.Parallel(64):\n    floats[i] *= 2", block="T.SimdVF(lanes=64)")
     with pytest.warns(KernelWarning, match=f":{line_of(text, 'T.Parallel')}: .* is not checked"):
         assert verified(tmp_path, text) == ()
+
+
+@pytest.mark.slow
+def test_it_can_be_imported_under_the_hook_before_tilelang():
+    script = "import ptoas_check.auto; from ptoas_check.frontends.tilelang import VerifyVMI"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, "ptoas-check" in done.stderr) == (0, False), done.stderr

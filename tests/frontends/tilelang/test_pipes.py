@@ -77,6 +77,11 @@ def test_a_helper_that_is_not_followed_may_hold_flags():
     assert (report.diagnostics, bool(report.unchecked)) == ((), True)
 
 
+def test_a_layout_on_a_view_is_no_op_to_count():
+    view = "rows = T.view(floats, (16, 64)); T.annotate_layout({rows: None})"
+    assert static(tilelang(LOAD, buffers=view)).unchecked == ()
+
+
 def test_a_view_with_strides_has_no_known_layout():
     view = "columns = T.view(halves, shape=(512, 2), strides=(1, 512))"
     text = tilelang("T.simd.vsts(halves[0], T.simd.vld(columns[0, 1]))", buffers=view)
