@@ -127,7 +127,7 @@ def _roles(rule: OpRule | None, count: int, attributes: Collection[str]) -> tupl
 
 
 def _parsed(text: str | None, checker: Checker) -> Type | None:
-    """The IR grammar has no `?`, so each is parsed as a stand-in and then set to unknown."""
+    """Parses a type. The IR grammar has no `?`, so a stand-in is parsed and then made unknown."""
     from ptoas_check.validator.ir.parser.literals import TermError
     from ptoas_check.validator.ir.parser.terms import parse_type
     from ptoas_check.validator.ir.shorthand import spelt_out

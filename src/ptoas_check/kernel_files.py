@@ -20,7 +20,7 @@ from ptoas_check.validator.source import source_of
 
 
 def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
-    """Raises `ArgumentError` if the file or its frontend fails, or if `entry` names no kernel."""
+    """Runs a file, and checks the kernel that `entry` names. Raises `ArgumentError` on failure."""
     if entry is None:
         raise ArgumentError(f"{path} is Python: name its kernel with --entry, which runs the file")
     name, call = _parsed(entry)
@@ -45,7 +45,7 @@ def checked_entry(path: str, entry: str | None, settings: Settings) -> Checked:
 
 
 def _made(maker: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-    """A call of a jit kernel itself would compile it for a device, or launch it."""
+    """Calls a factory, or specialises a jit kernel, which a plain call would compile or launch."""
     if hasattr(maker, "get_tir"):
         from ptoas_check.frontends.tilelang.compiled import specialised
 
@@ -66,7 +66,7 @@ def _parsed(entry: str) -> tuple[str, tuple[list[Any], dict[str, Any]] | None]:
 
 @contextlib.contextmanager
 def _running(path: str) -> Iterator[None]:
-    """What the file prints stays out of the command's output, and it sees none of our flags."""
+    """Sends the file's output to standard error, and turns its exceptions into `ArgumentError`."""
     saved = sys.argv, [*sys.path]
     try:
         with contextlib.redirect_stdout(sys.stderr):

@@ -49,7 +49,7 @@ class _Launch:
         return Profiler(self._check(), warn=lambda report: None)
 
     def _cycles(self, arguments: tuple[Any, ...]) -> int:
-        """A profile runs the kernel without its checks, so all that it writes is put back."""
+        """Profiles a launch, and then restores the tensors, so that the checked run starts anew."""
         saved: list[tuple[Any, Any]] = []
 
         def kept(tensor: Any) -> Any:
@@ -100,7 +100,7 @@ class _Simulation:
                     self._patches.close()
 
     def _load(self, kernel: Any) -> Callable[..., object]:
-        """A worker of TileLang has no block of its own, and gets the latest of any thread."""
+        """Returns a kernel's launcher. TileLang's workers use the latest block of any thread."""
         __tracebackhide__ = True
         own = [block for block in self._blocks if block.thread == threading.get_ident()]
         try:

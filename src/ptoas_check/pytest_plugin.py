@@ -29,7 +29,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """The hook above is too early if a `conftest.py` is what loads this plugin."""
+    """Starts the plugin if a `conftest.py` loaded it, which is too late for the hook above."""
     _start(config, config.option)
 
 

@@ -43,7 +43,7 @@ class Reports:
         self._explain(report, getattr(report, "call", None))
 
     def pytest_sessionfinish(self) -> None:
-        """Several layers may find one fault. The summary shows it once, with each of its tests."""
+        """Makes the summary show a warning once, with its tests, if several layers gave it."""
         terminal: Any = self._config.pluginmanager.get_plugin("terminalreporter")
         if not (reports := terminal and terminal.stats.get("warnings")):
             return
@@ -79,7 +79,7 @@ class Reports:
 
 
 def _diagnostics_alone(error: BaseException, frames: Any) -> Any:
-    """A full traceback would show the frontend's rewritten source."""
+    """Formats an error with only `frames`, as the others show the frontend's rewritten source."""
     shown: Any = pytest.ExceptionInfo.from_exception(error).getrepr(
         style="short", tbfilter=lambda _: frames, chain=False
     )

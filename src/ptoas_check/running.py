@@ -74,7 +74,7 @@ def lower(kernel: object, *, emit: Form | None = None, settings: Settings | None
 
 
 def checked(kernel: object, settings: Settings | None) -> Checked:
-    """Raises `IllegalKernelError` for a kernel that `check` refuses."""
+    """Checks anything that `run` takes. Raises `IllegalKernelError` if it has an error."""
     if isinstance(kernel, Source):
         source = kernel
     elif isinstance(kernel, str | os.PathLike):
@@ -120,7 +120,7 @@ class Executable:
     def run(
         self, *arguments: Any, in_place: bool = False, cores: int | None = None, **launch: Any
     ) -> tuple[Any, ...]:
-        """With `in_place`, the kernel writes to the caller's own arrays, as on a device.
+        """Runs the kernel. With `in_place`, it writes to the caller's arrays, as on a device.
 
         The other keywords are those of `execute`.
         """
@@ -165,5 +165,5 @@ def as_python_warnings(report: Report) -> None:
 def load(
     kernel: object, *, entry: str | None = None, settings: Settings | None = None
 ) -> Executable:
-    """Checks anything that `run` takes."""
+    """Checks a kernel for many runs, whose warnings become Python warnings."""
     return Executable(checked(kernel, settings), entry, as_python_warnings)

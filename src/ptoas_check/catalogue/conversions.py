@@ -27,7 +27,7 @@ def conversions_page(rules: Rules, versions: Sequence[str]) -> Iterator[Block]:
 
 
 def conversion_changes(rules: Rules, sides: Mapping[str, str]) -> Iterator[Block]:
-    """`sides` maps the old and the new name to the rule set that stands for it."""
+    """Lists the conversions that change. `sides` maps the old and the new name to a rule set."""
     old, new = sides
     unknown = []
 

@@ -47,7 +47,7 @@ def _lines(old: Any, new: Any, path: Path) -> Iterator[str]:
 
 
 def _by_code(checks: Any) -> Any:
-    """Format 1 keeps its order of checks in a list, which is no difference worth showing."""
+    """Merges format 1's ordered list of checks into one object, so that order is no difference."""
     if isinstance(checks, list):
         return {code: check for group in checks for code, check in group.items()}
     return checks

@@ -12,7 +12,7 @@ from ptoas_check.rules.schema.file import RulesFile
 
 
 def _schema() -> str:
-    """A file is either whole, or holds only its changes, which may be any part of a whole one."""
+    """The JSON Schema of a whole rules file, or of an overlay, which may hold any part of one."""
     whole = RulesFile.model_json_schema(by_alias=True)
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -27,7 +27,7 @@ class Instance(NamedTuple):
     results: Sequence[tuple[str, Type]]
 
     def verdict(self, verifier: OpVerifier, with_constants: bool = False) -> Verdict:
-        """`with_constants` gives the indices the values that they have in the op's statement."""
+        """Verifies the op. `with_constants` gives its indices the values that `statement` does."""
         operands = tuple(
             Operand(type, _constant(self, role, type) if with_constants else None)
             for role, type in self.operands
@@ -38,7 +38,7 @@ class Instance(NamedTuple):
 
 
 def statement(op: Instance) -> str:
-    """The values are named after their roles, as `programs.whole_program` can define them."""
+    """Writes the op with its values named after their roles, for `whole_program` to define."""
     operands, results = _names(op.operands), _names(op.results)
     for at, (role, type) in enumerate(op.operands):
         if (value := _constant(op, role, type)) is not None:

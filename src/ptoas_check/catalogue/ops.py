@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from ptoas_check.api import check_text
 from ptoas_check.catalogue.document import Block, Heading, Listing, Table, quoted
 from ptoas_check.catalogue.op_text import statement
 from ptoas_check.catalogue.programs import whole_program
@@ -12,8 +13,6 @@ from ptoas_check.catalogue.samples import legal_samples, target_for
 from ptoas_check.rules.table import Check, OpRule, Pattern, Rules, Signature, short_name
 from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.settings import Settings
-from ptoas_check.validator.source import Source
-from ptoas_check.validator.text import check_source
 
 #: The condition of a case that states none.
 OTHERWISE = "True"
@@ -117,8 +116,8 @@ def _examples(op: OpRule, rules: Rules, settings: Settings) -> list[str]:
     """Uses that pass a whole check: in every version if possible, else in one."""
 
     def is_clean(text: str) -> bool:
-        source = Source("", whole_program([text], rules, strict.target))
-        return not check_source(source, strict)[1].diagnostics
+        program = whole_program([text], rules, strict.target)
+        return not check_text(program, settings=strict).diagnostics
 
     named = rules.timeline.named(op.versions)
     for version in (settings.ptoas,) if settings.names_release else (ANY_VERSION, *named):

@@ -151,7 +151,7 @@ def _is_open(pattern: Pattern, type: Type) -> bool:
 
 
 def _domains(rules: Rules, signature: Signature, operands: _Patterns) -> dict[str, list[Any]]:
-    """The most ordinary value of each part comes first."""
+    """The values to try for each variable and attribute, with the most ordinary one first."""
     element = next(iter(rules.elements))
     full = rules.constants["REGISTER_BITS"] // rules.elements[element].bits
     lanes = sorted(rules.sets["lanes"], key=lambda lanes: (lanes < full, abs(lanes - full)))

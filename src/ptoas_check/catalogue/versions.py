@@ -35,7 +35,7 @@ def versions_page(rules: Rules) -> Iterator[Block]:
 
 
 def changes(rules: Rules, old: str, new: str) -> Iterator[Block]:
-    """For a release between two versions, all that may differ is listed."""
+    """Lists what differs between two releases, or may differ where a change is not dated."""
     (first, *later), (*earlier, last) = rules.timeline.select(old), rules.timeline.select(new)
     if later or earlier:
         yield (

@@ -100,7 +100,7 @@ def _prepare_streams() -> None:
 
 
 def _release_streams() -> None:
-    """Python flushes both again at exit, and a failure then would change the status."""
+    """Drops output that cannot be written, or Python's flush at exit would change the status."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(ValueError):
             try:

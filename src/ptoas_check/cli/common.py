@@ -40,7 +40,7 @@ def flags_of(options: Namespace) -> dict[str, object]:
 
 
 def settings_from(options: Namespace, path: str | None = None) -> Settings:
-    """The checked settings for the file at `path`."""
+    """Resolves and validates the settings for the file at `path`."""
     settings = resolve_settings(None if path == STDIN else path, **flags_of(options))
     settings.load_rules()
     return settings

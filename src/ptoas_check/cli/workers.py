@@ -21,7 +21,7 @@ _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" el
 def in_workers(
     tasks: Sequence[Callable[[], _Result]], count: int, lost: Callable[[int, str], _Result]
 ) -> Iterator[_Result]:
-    """`lost` makes the result of a task whose process ended, from its index and the cause."""
+    """Yields each result. If a task's process dies, `lost(index, cause)` takes its place."""
     waiting, done = deque(range(len(tasks))), dict[int, _Result]()
     # Each worker's process, and the task that it is running, by the worker's pipe.
     processes: dict[Connection, multiprocessing.Process] = {}

@@ -66,7 +66,7 @@ def _agrees(
 
 
 def _backend_agrees(errors: Set[str], expected: Set[str], case: DriftCase, rules: Rules) -> bool:
-    """The backend lacks some limits of PTOAS, and must lower all that every version compiles."""
+    """Whether `lower` agrees. It may lack a limit of PTOAS, or a feature of only some versions."""
     if errors == expected or (expected and not any(map(rules.may_be_waived, expected))):
         return errors == expected
     is_optional = expected or case.versions_differ or case.compiler_made or not case.encodable

@@ -115,7 +115,7 @@ def _builds(call: FoundCall, op: Operation, surface: Surface, settings: Settings
 
 
 def _is_like(built: Operation, op: Operation, surface: Surface) -> bool:
-    """A physical op may gain attributes, since its functions have defaults for them."""
+    """Whether two ops match. A built physical op may also have its function's default values."""
     is_logical = surface.rules.ops[op.name].is_logical
     names = {*op.attributes, *(built.attributes if is_logical else ())} - {"operandSegmentSizes"}
 

@@ -24,7 +24,7 @@ def differences(rules: Rules, language: str) -> list[str]:
 def _compared(
     surface: Surface, functions: Mapping[str, Callable[..., Any] | None], dtypes: Iterable[str]
 ) -> _Lacking:
-    """Of an op that has no function, only the name is compared."""
+    """Yields the ops, arguments and dtypes that the rules lack. An op may have no function."""
     for name, function in sorted(functions.items()):
         if name not in surface.functions:
             yield "op", name

@@ -47,7 +47,7 @@ def _in_loop(
 
 
 def _in_function(builder: Builder, ops: Sequence[Operation], _: Sequence[Value]) -> None:
-    """Constants are made again in the function, and every other value is an argument."""
+    """Nests in a function. It makes the constants again, and takes other values as arguments."""
     caller = builder.block.parent
     assert caller is not None and caller.block is not None
     free = dict.fromkeys(value for op in ops for value in op.operands if value.producer not in ops)

@@ -108,7 +108,7 @@ class _Writer(ABC):
         return _dotted(self.namespace, name or "")
 
     def _block(self, block: Block, variables: Sequence[str] = ()) -> Iterator[str]:
-        """What the block yields is assigned to `variables`."""
+        """Writes a block's statements, and assigns what it yields to `variables`."""
         for op in block.operations:
             if op.name == "scf.for":
                 yield from self._loop(op)

@@ -48,7 +48,7 @@ class Analysis:
 
 
 def _analyse_half_typed(source: Source, settings: Settings) -> tuple[Report, list[TypeHint]]:
-    """While a line is being typed, the names on the other lines keep their types."""
+    """Checks Python. Lines that do not parse are stubbed, so that other names keep their types."""
     report, hints = analyse_python(source, settings)
     latest, lines, broken = report, source.text.split("\n"), set()
     for _ in range(_MOST_BROKEN_LINES):
