@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from ptoas_check.rules.table import VMI_PREFIX, Effects
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.model import (
@@ -62,7 +63,8 @@ class Checker:
     @property
     def unchecked(self) -> list[Unchecked]:
         """The ops that were not fully judged, in source order, each with its first reason."""
-        return sorted({gap.span: gap for gap in reversed(self._ops.unchecked)}.values())
+        first_by_place = {gap.span: gap for gap in reversed(self._ops.unchecked)}
+        return sorted(first_by_place.values())
 
     def verify(self, op: Operation, key: Hashable = None) -> list[Diagnostic]:
         """The op's own faults. Its results are inferred, and unknown if they follow a fault.
@@ -131,10 +133,10 @@ class Checker:
         return faults
 
     def _counts_alone(self, op: Operation, effects: Effects) -> bool:
-        """Whether nothing else answers for a built scalar op.
+        """Whether a built scalar op needs verifying, because no other check covers it.
 
-        The analyses judge TileLang's buffers and copies. SIMT code is counted as a whole, and an
-        address of unknown type where it is accessed.
+        The analyses cover `tl.*` ops. A region of SIMT code is counted as a whole. An address of
+        unknown type is counted where it is accessed.
         """
         holders = (self.rules.op(holder.name) for holder in op.ancestors())
         if not op.name.startswith("pto.") or any(rule and rule.unchecked for rule in holders):
@@ -171,7 +173,7 @@ class Checker:
         )
 
     def _has_new_origin(self, fault: Diagnostic) -> bool:
-        """Keeps one error for each wrong constant, however many values it reaches."""
+        """Whether this is the first fault of its code that a wrong constant has caused."""
         causes = {(fault.code, label) for label in fault.related if isinstance(label, Origin)}
         is_first = self._seen_origins.isdisjoint(causes)
         self._seen_origins |= causes
@@ -205,11 +207,9 @@ def _connected_by_calls(functions: list[Operation]) -> Iterator[list[Operation]]
             if caller in neighbours:
                 neighbours[callee].append(caller)
                 neighbours[caller].append(callee)
-    while neighbours:
-        first, pending = neighbours.popitem()
-        group = [first]
-        while pending:
-            if (function := pending.pop()) in neighbours:
-                group.append(function)
-                pending += neighbours.pop(function)
-        yield sorted(group, key=lambda op: op.span)
+    grouped: set[Operation] = set()
+    for function in functions:
+        if function not in grouped:
+            group = sorted(reachable([function], neighbours.__getitem__), key=lambda op: op.span)
+            grouped.update(group)
+            yield group

@@ -70,7 +70,7 @@ def merged(sources: Sequence[Source], settings: Settings) -> tuple[str, list[Rep
 
 
 def _add_modules(builder: Builder, ops: Sequence[Operation]) -> None:
-    """Each input keeps modules of its own, so that its private names and attributes stay apart."""
+    """Adds one input in modules of its own, so that its private names stay apart."""
     if not _are_modules(ops):
         with builder.region(_MODULE) as module:
             module.body.operations = list(ops)
@@ -87,7 +87,7 @@ def _are_modules(ops: Sequence[Operation]) -> bool:
 
 
 def _refuse_conflicts(programs: Sequence[Program], rules: Rules) -> None:
-    def refuse(span: Span, reason: str, *labels: Label) -> None:
+    def refuse(program: Program, span: Span, reason: str, *labels: Label) -> None:
         fault = diagnostic(rules, "merge-conflict", span, *labels, reason=reason)
         raise IllegalKernelError([fault], program.source.text)
 
@@ -95,24 +95,23 @@ def _refuse_conflicts(programs: Sequence[Program], rules: Rules) -> None:
     entries: dict[str, Operation] = {}
     for program in programs:
         if not (functions := [op for op in program.walk() if op.name == "func.func"]):
-            refuse(Span(program.source.path, 1), "it holds no function")
+            refuse(program, Span(program.source.path, 1), "it holds no function")
         for op in functions:
             first = first or (op if op.target else None)
             if first and op.target not in (None, first.target):
-                reason = (
-                    f"`{op.symbol}` is for {op.target}, but `{first.symbol}` is for {first.target}"
-                )
-                refuse(op.span, reason, Label(first.span, f"for {first.target}"))
+                label = Label(first.span, f"for {first.target}")
+                reason = f"`{op.symbol}` is for {op.target}, but `{first.symbol}` is {label.text}"
+                refuse(program, op.span, reason, label)
         # One input may have a kernel's cube and vector halves under one name.
         public = {op.symbol: op for op in functions if op.symbol and _is_exported(op)}
         for name in filter(entries.__contains__, public):
-            reason = f"`{name}` is defined by two of the modules"
-            refuse(public[name].span, reason, Label(entries[name].span, "first defined here"))
+            label = Label(entries[name].span, "first defined here")
+            refuse(program, public[name].span, f"`{name}` is defined by two of the modules", label)
         entries.update(public)
 
 
 def _is_exported(function: Operation) -> bool:
-    """PTODSL's own helpers are public in name only: each kernel has its copy of them."""
+    """Whether a function is a public definition. Each kernel has its own PTODSL helpers."""
     attributes = function.attributes
     is_public = attributes.get("sym_visibility", "public") == "public"
     return bool(function.regions and is_public and "pto.ptodsl.callable_kind" not in attributes)

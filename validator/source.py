@@ -101,18 +101,17 @@ class Source:
         return self.text.split("\n")
 
     @cached_property
-    def line_starts(self) -> list[int]:
+    def _line_starts(self) -> list[int]:
         return [0, *accumulate(len(line) + 1 for line in self._lines[:-1])]
 
     def span(self, start: int, end: int) -> Span:
-        return Span(self.path, *self._position(start), *self._position(end))
-
-    def _position(self, offset: int) -> tuple[int, int]:
-        line = bisect_right(self.line_starts, offset)
-        return line, offset - self.line_starts[line - 1] + 1
+        starts = self._line_starts
+        first, last = bisect_right(starts, start), bisect_right(starts, end)
+        columns = start - starts[first - 1] + 1, end - starts[last - 1] + 1
+        return Span(self.path, first, columns[0], last, columns[1])
 
     def offset(self, line: int, column: int) -> int:
-        starts = self.line_starts
+        starts = self._line_starts
         return starts[line - 1] + column - 1 if line <= len(starts) else len(self.text)
 
     def line(self, number: int) -> str | None:
@@ -120,7 +119,7 @@ class Source:
 
 
 def is_text(given: str | os.PathLike[str]) -> TypeGuard[str]:
-    """No function can be written without a brace, and hardly a path has one."""
+    """Whether this is IR text and not a path. Every function has a brace, and few paths do."""
     return isinstance(given, str) and ("{" in given or "\n" in given)
 
 

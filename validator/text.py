@@ -51,11 +51,8 @@ class _Statements:
     def check(self, op: ParsedOperation) -> None:
         checker, syntax = self._checker, op.syntax
         misused = _misused_operands(op)
-        misfit = syntax.misfit if checker.is_measured else None
-        if syntax.roles is not None and len(op.operands) != len(op.roles):
-            misfit = f"it names {len(op.operands)} operands where it has places for {len(op.roles)}"
-        if misfit:
-            self._refuse(op, [diagnostic(self._rules, "syntax", op, reason=misfit)])
+        if syntax.misfit and checker.is_measured:
+            self._refuse(op, [diagnostic(self._rules, "syntax", op, reason=syntax.misfit)])
         elif misused or syntax.fault:
             # A mistake in a definition gives one message, however many ops use the value.
             fresh = [use for use in misused if use not in self._misused]
@@ -92,7 +89,7 @@ class _Statements:
             checker.report(checker.verify(op))
 
     def _check_foreign(self, op: Operation) -> None:
-        """An op of another dialect that touches a VMI value may be a misspelt VMI op."""
+        """Reports a foreign op on VMI values if it looks like a misspelt VMI op, or counts it."""
         dialect, _, last = op.name.rpartition(".")
         logical = [name for name in self._rules.op_names if name.startswith(VMI_PREFIX)]
         meant = closest(op.name, logical, _NEAR_MISS)

@@ -6,7 +6,7 @@ from ptoas_check.validator.diagnostics.model import Diagnostic, Span
 from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.derivation import derivation_repairs
 from ptoas_check.validator.diagnostics.suggest.operands import operand_advice
-from ptoas_check.validator.diagnostics.wording import FaultWording, source_of, speller
+from ptoas_check.validator.diagnostics.wording import FaultWording, origin_label, speller
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.verify.verifier import OpFault, OpVerifier, Verdict
 
@@ -66,7 +66,7 @@ class Explainer:
                 bindings[name] = getattr(type, field, None)
         parts = [piece[1](bindings) for piece in rule.explain if not isinstance(piece, str)]
         sentence = filled(rule.explain, str, speller(bindings, self.verifier.rules, self.spelling))
-        source = source_of(op.operands[0], op, self.spelling)
+        source = origin_label(op.operands[0], op, self.spelling)
         repairs = ", or ".join(derivation_repairs(op, rule, verdict, self.verifier, self.spelling))
         return diagnostic._replace(
             detail=diagnostic.detail or (None if None in parts else sentence),

@@ -13,6 +13,7 @@ def filled(
     placeholder: Callable[[str], str],
     expression: Callable[[Expression], str] = lambda _: "?",
 ) -> str:
+    """The template's text, with each placeholder and expression spelt by the given function."""
     spell: dict[str, Callable[..., str]] = {"placeholder": placeholder, "value": expression}
     return "".join(
         piece if isinstance(piece, str) else spell[piece[0]](piece[1]) for piece in template

@@ -49,7 +49,7 @@ def speller(bindings: Bindings, rules: Rules, spelling: Spelling) -> Callable[[E
     return lambda expression: _spelt_value(expression(bindings), rules, spelling)
 
 
-def source_of(value: Value, op: Operation | None, spelling: Spelling) -> Label | None:
+def origin_label(value: Value, op: Operation | None, spelling: Spelling) -> Label | None:
     """A label at the place where a value got its type."""
     if value.origin or value.producer is None or value.producer is op or value.type is None:
         return value.origin
@@ -58,7 +58,7 @@ def source_of(value: Value, op: Operation | None, spelling: Spelling) -> Label |
 
 
 class FaultWording:
-    """`values` has the op's operands and results by role. A declaration has no `op`."""
+    """Words one fault, given the operands and results by role. A declaration has no `op`."""
 
     def __init__(
         self,
@@ -80,10 +80,11 @@ class FaultWording:
         self._legal = legal_values(verifier, signature, finding, target)
         if finding.field == "element":
             self._legal = tuple(filter(spelling.has_element, self._legal)) or self._legal
-        is_given = finding.part not in (None, ABSENT)
-        self._given = self._type(value) if value else self._word(finding.part) if is_given else None
+        self._given = self._type(value) if value else None
+        if value is None and finding.part not in (None, ABSENT):
+            self._given = self._word(finding.part)
         unit = " lanes" if finding.field == "lanes" else ""
-        #: The words for each placeholder, but for the two that need a search.
+        #: The words for each placeholder, except `nearest` and `route`, which need a search.
         self._words = {
             "op": f"`{op.spelling or spelling.op(op.name)}`" if op else "this declaration",
             **dict.fromkeys(("value", "reason"), self._named(value, finding.subject)),
@@ -104,7 +105,7 @@ class FaultWording:
         mismatch = check is None and self._other is not None
         converts = self._is_result and finding.field == "element"
         shown = [self._value, self._other if mismatch or converts else None]
-        sources = [source_of(value, self._op, self._spelling) for value in shown if value]
+        sources = [origin_label(value, self._op, self._spelling) for value in shown if value]
         against = "{given} against {other_given}".format_map(self._words) if mismatch else None
         name = self._name(self._value) if self._value else self._argument(finding.subject)
         repair = check and check.repair and Repair(*next(iter(check.repair.items())))

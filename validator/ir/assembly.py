@@ -63,7 +63,8 @@ def _match(pieces: Sequence[str | Group], tokens: list[str], at: int, parts: _Re
         elif not piece.isspace():
             if token != ("%" if piece[0] == "%" else piece):
                 return None
-            parts += [(piece[1:], None)] * (token == "%")
+            if token == "%":
+                parts.append((piece[1:], None))
             at += 1
     return at
 
@@ -134,6 +135,6 @@ def _attribute(piece: str, value: Attribute) -> str:
 
 
 def quoted(text: str) -> str:
-    """Escapes that were read are still in `text`, so only what would end the string is changed."""
+    """A string literal of `text`, whose existing escapes are kept."""
     escaped = re.sub(r'(\\.)|["\\\x00-\x1f]', lambda m: m[1] or f"\\{ord(m[0]):02X}", text)
     return f'"{escaped}"'

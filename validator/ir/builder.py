@@ -58,7 +58,8 @@ class Builder:
         if isinstance(operands, Mapping):
             for role, given in operands.items():
                 listed = [given] if isinstance(given, Value) else given
-                values, roles = [*values, *listed], (*roles, *[role] * len(listed))
+                values += listed
+                roles += (role,) * len(listed)
         else:
             values = list(operands)
             roles = _generic_roles(name, len(values))
@@ -200,7 +201,7 @@ class Builder:
 
 @cache
 def _generic_roles(name: str, count: int) -> tuple[str, ...]:
-    """Code that gives operands in order knows the order of the built-in rules."""
+    """The roles of operands that are given in order, which is that of the built-in rules."""
     assembly = assembly_of(name, load_rules())
     return (assembly and assembly.roles_for(count)) or ()
 

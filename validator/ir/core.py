@@ -143,7 +143,7 @@ class Operation:
     the results that a frontend leaves out.
     """
 
-    # What few ops have is a default of the class, which keeps ops cheap to make.
+    # Fields that few ops set are class defaults, which keeps ops cheap to make.
     block: Block | None = None
     regions: Sequence[Region] = ()
     successors: Sequence[Successor] = ()
@@ -153,8 +153,6 @@ class Operation:
     spelling: str | None = None
     #: What the author wrote for each operand here, where that is not the value's own name.
     operand_names: Sequence[str | None] = ()
-    #: Further places to show with any diagnostic of this op, such as its call sites.
-    labels: Sequence[Label] = ()
     #: Whether the op lists all its results, so that a missing one is a fault.
     declares_results = False
 
@@ -178,6 +176,7 @@ class Operation:
         self.attributes = attributes
         self.results = results
         self.target = target
+        #: Further places to show with any diagnostic of this op, such as its call sites.
         self.labels = labels
         self.span = span
         #: The calls that name a function.

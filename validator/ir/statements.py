@@ -124,7 +124,7 @@ def numbers(value: Attribute, count: int) -> Sequence[object]:
 
 
 def constant(value: Attribute, type: Type | None) -> str:
-    """An `int` for a float type is its bits."""
+    """A constant with its type. An `int` gives the bits of a float type."""
     element = str(type)
     if type == I1:
         return str(bool(value)).lower()
@@ -136,7 +136,7 @@ def constant(value: Attribute, type: Type | None) -> str:
 
 
 def _float(value: float, element: str) -> str:
-    """MLIR needs a point in the digits, and takes infinities and NaN only as bits."""
+    """A float as MLIR reads it: with a point, and as bits if it is infinite or NaN."""
     if not math.isfinite(value):
         layout, size = _PACKED[element]
         return f"0x{struct.pack(layout, value)[:size].hex().upper()}"

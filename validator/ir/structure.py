@@ -31,14 +31,15 @@ def surely_differ(one: Type | None, other: Type | None) -> bool:
     if one == other or one is None or other is None:
         return False
     if "other" in (one.kind, other.kind):
-        return None not in (names := {_name(one), _name(other)}) and len(names) > 1
+        name, other_name = _name(one), _name(other)
+        return bool(name and other_name) and name != other_name
     # A memref's text can be spelt in many ways.
     pairs = zip(one._replace(text=""), other._replace(text=""), strict=True)
     return any(a != b and None not in (a, b) for a, b in pairs)
 
 
 def _name(type: Type) -> str | None:
-    """A type that is not modelled has only a name, and only if it was read from text."""
+    """The text before a type's `<`. `None` for an unmodelled type that has no name in IR."""
     is_named = type.kind != "other" or re.match(r"!\w+\.\w|(?:tensor|vector)<", type.text)
     return str(type).partition("<")[0].strip() if is_named else None
 
@@ -50,21 +51,17 @@ class Structure:
         self._rules, self._spelling, self._is_illegal = rules, spelling, is_illegal
 
     def mismatch(self, op: Operation, value: Value, used_as: Type) -> Diagnostic:
-        name, given, used = op.name_of(value), self._spelt(value.type), self._spelt(used_as)
-        words = {"value": f"`{name}`" if name else "the value", "given": given, "other_given": used}
+        given, used = self._spelt(value.type), self._spelt(used_as)
         origin = [Label(value.producer.span, f"defined as {given}")] if value.producer else []
-        fault = diagnostic(self._rules, "type-mismatch", op, *origin, **words)
-        return fault._replace(value=name, given=given, expected=(used,))
+        return self._type_fault("type-mismatch", op, value, used, *origin, other_given=used)
 
     def assignment_faults(self, op: Operation) -> _Faults:
         """The faults of a `var.write`."""
         variable, value = op.operands
         if self._conflict(variable.type, value.type):
             held, given = self._spelt(variable.type), self._spelt(value.type)
-            words = {"value": f"`{variable.name}`", "given": held, "other_given": given}
-            help = f"assign it a {held}, or use another variable"
-            fault = diagnostic(self._rules, "type-mismatch", op, help=help, **words)
-            yield fault._replace(value=variable.name, given=held, expected=(held,))
+            fault = self._type_fault("type-mismatch", op, variable, held, other_given=given)
+            yield fault._replace(help=f"assign it a {held}, or use another variable")
 
     def operand_faults(self, op: Operation) -> _Faults:
         """The type faults of an op of `dialects` in text. A frontend converts scalars itself."""
@@ -73,10 +70,7 @@ class Structure:
         wanted += [definition.result] * len(op.results)
         for value, constraint in zip((*op.operands, *op.results), wanted, strict=True):
             if need := _unmet(op, value.type, constraint):
-                given = self._spelt(value.type)
-                words = {"op": name, "value": f"`{value.name}`", "given": given, "expected": need}
-                fault = diagnostic(self._rules, "operand-type", op, **words)
-                yield fault._replace(value=value.name, given=given, expected=(need,))
+                yield self._type_fault("operand-type", op, value, need, op=name, expected=need)
                 return
         if definition.result != "*" and len(op.results) != bool(definition.result):
             words = {"expected": str(int(bool(definition.result))), "part": str(len(op.results))}
@@ -111,7 +105,7 @@ class Structure:
             yield from self._region_faults(op)
 
     def _region_faults(self, op: Operation) -> _Faults:
-        entering: _Types = [value.type for value in op.operands[2 * (op.name == "scf.for") :]]
+        entering = _types(op.operands[2:] if op.name == "scf.for" else op.operands)
         if isinstance(signature := op.attributes.get("function_type"), FunctionType):
             entering = signature.inputs
         if op.name in ("func.func", "scf.for", "scf.while"):
@@ -163,16 +157,22 @@ class Structure:
             yield self._malformed(op, reason)
             return
         for value, type in zip(values, types, strict=True):
-            if (
-                type
-                and (op.declares_results or type.is_virtual)
-                and self._conflict(value.type, type)
-            ):
+            if type is None or not (op.declares_results or type.is_virtual):
+                continue  # a frontend converts scalars itself
+            if self._conflict(value.type, type):
                 yield self.mismatch(op, value, type)
 
     def _conflict(self, one: Type | None, other: Type | None) -> bool:
-        """An illegal type has its own error."""
+        """Whether two legal types surely differ. An illegal type has its own error."""
         return surely_differ(one, other) and not (self._is_illegal(one) or self._is_illegal(other))
+
+    def _type_fault(
+        self, code: str, at: Operation, value: Value, need: str, *related: Label, **words: str
+    ) -> Diagnostic:
+        name, given = at.name_of(value), self._spelt(value.type)
+        words |= {"value": f"`{name}`" if name else "the value", "given": given}
+        fault = diagnostic(self._rules, code, at, *related, **words)
+        return fault._replace(value=name, given=given, expected=(need,))
 
     def _malformed(self, op: Operation, reason: str, help: str | None = None) -> Diagnostic:
         return diagnostic(self._rules, "structure", op, help=help, reason=reason)
@@ -213,7 +213,7 @@ def _terminator_of(holder: Operation, block: Block) -> str:
 
 
 def _may_be_terminated(block: Block) -> bool:
-    """An op of a dialect that we do not know may be a terminator."""
+    """Whether the block has a terminator, or ends in an unknown op that may be one."""
     if any(op.name in TERMINATORS for op in reversed(block.operations)):
         return True
     last = block.operations[-1].name if block.operations else "pto."

@@ -133,7 +133,7 @@ def _carry(
 
 
 def _escape(op: Operation, entering: Sequence[Value], left: Sequence[Value]) -> None:
-    """For an op that has no results to carry a variable in."""
+    """Lets a variable's values escape, for an op that has no results to carry them in."""
     for block, value in zip(op.blocks, left, strict=True):
         use = _beside(op, OPAQUE, [*entering, value])
         use.block = block

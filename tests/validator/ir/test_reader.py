@@ -216,6 +216,30 @@ def test_malformed_arguments_are_one_syntax_error(arguments):
     assert verify(f"func.func @f({arguments}) {{\nreturn\n}}") == [("syntax", 1)]
 
 
+@pytest.mark.parametrize(
+    "argument",
+    [
+        "tensor<4xf32, #demo.encoding<{level = 1}>>",
+        "!demo.type<{size = 1}> {demo.flag}",
+        'i32 {demo.text = "%b: c"} loc("k.py":1:2)',
+        "i32 {demo.flag}loc(unknown)",
+    ],
+)
+def test_only_a_dictionary_after_the_type_holds_an_arguments_attributes(argument):
+    assert verify(f"func.func @f(%a: {argument}, %n: index) {{\nreturn\n}}") == []
+    assert verify(f"func.func private @f({argument}, index)") == []
+
+
+def test_quoted_attribute_names_may_hold_an_equals_sign():
+    assert verify(function('demo.op {"a=b" = 1, "a=c" = 2}')) == []
+    assert verify(function('demo.op {"a=b" = 1, "a=b" = 2}')) == [("syntax", 2)]
+
+
+@pytest.mark.parametrize("count", [0, 10**8])
+def test_impossible_number_of_results(count):
+    assert verify(function(f"%r:{count} = arith.constant 1 : i32")) == [("syntax", 2)]
+
+
 def test_illegal_type_outside_a_vmi_op():
     text = "func.func private @f(!pto.vmi.vreg<32xf32>)\n"
     (found,) = diagnose(text)

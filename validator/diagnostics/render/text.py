@@ -23,7 +23,7 @@ PIN_HINT: Line = [
 
 
 def printable(text: str) -> str:
-    """Users' text stays text: no control character reaches a terminal or a log."""
+    """The text cut to a limit, with control characters escaped for a terminal or a log."""
     if len(text) > _LONGEST_TEXT:
         text = text[:_LONGEST_TEXT] + "..."
     if text.isprintable():
@@ -113,9 +113,8 @@ def _diagnostic_lines(fault: Diagnostic, sources: Sources) -> list[Line]:
         arrow = "-->" if path == fault.span.path else ":::"
         lines.append([(f"{margin}{arrow} ", FRAME), (printable(_place(labels[0].span)), "")])
         if fault.code not in _ABOUT_WHOLE_FILE:
-            lines += _excerpt(
-                sorted(labels, key=lambda label: label.span), main, style, margin, sources
-            )
+            labels.sort(key=lambda label: label.span)
+            lines += _excerpt(labels, main, style, margin, sources)
     for heading, text in footnotes(fault):
         lines.append([(f"{margin} = ", FRAME), (heading, "bold"), (f": {printable(text)}", "")])
     return lines

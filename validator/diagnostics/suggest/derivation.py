@@ -58,13 +58,12 @@ def derivation_repairs(
 
 def _regrouping(
     name: str, given: int, legal: Sequence[int], lanes: int, counts: Collection[int]
-) -> list[str]:
-    """Fewer groups would be another computation, unless the source is split to match."""
+) -> Iterator[str]:
+    """Offers an exact split of the source, or else more groups. Fewer would change the result."""
     for count in reversed(legal):
         pieces, rest = divmod(given, count)
         if pieces > 1 and not rest and lanes % pieces == 0 and (size := lanes // pieces) in counts:
-            return [
-                f"split the source into {pieces} pieces of {size} lanes, each with {name}={count}"
-            ]
-    more = [count for count in legal if count > given]
-    return [f"use {name}={count}, and mask off the groups that were added" for count in more[:1]]
+            yield f"split the source into {pieces} pieces of {size} lanes, each with {name}={count}"
+            return
+    if more := [count for count in legal if count > given]:
+        yield f"use {name}={more[0]}, and mask off the groups that were added"

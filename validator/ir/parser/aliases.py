@@ -1,7 +1,5 @@
 """The aliases of one section: of types and attributes, and of locations."""
 
-from __future__ import annotations
-
 import os
 import re
 
@@ -11,7 +9,7 @@ from ptoas_check.validator.ir.parser.scanner import ALIAS, STRING
 MAX_ALIAS_CHARACTERS = 1 << 16
 
 _ALIAS = re.compile(rf"{STRING}|%[\w$.\-]+#\d+|{ALIAS}")
-_LOCATION = re.compile(r"\sloc\(")
+_LOCATION = re.compile(r"(?:\s|(?<=[}>]))loc\(")
 _PLACE_OR_ALIAS = re.compile(r'"([^"\n]*)":(\d{1,9}):(\d{1,9})|(#[\w$.]+)')
 
 
@@ -23,7 +21,7 @@ class Aliases:
         self._locations: dict[str, str] = {}
 
     def define(self, name: str, text: str) -> bool:
-        """False for one that is too large to expand: data, or one that doubles again and again."""
+        """Defines an alias. Returns false instead if it is too long to expand."""
         if text.startswith("loc("):
             self._locations[name] = text[4:-1]
             return True
@@ -49,7 +47,7 @@ class Aliases:
         return _ALIAS.sub(spelt, text) if self._locations else text
 
     def resolve(self, location: str) -> Span | None:
-        """The first file position in `location`; of a call site, that is the callee's."""
+        """The first file position in `location`. For a call site, that is the callee's."""
         if not (place := self._first_place(location)):
             return None
         path, beside = place[1], os.path.join(self._folder, place[1])
@@ -71,7 +69,7 @@ class Aliases:
 
 
 def without_location(text: str) -> tuple[str, str | None]:
-    """Splits off a trailing `loc(...)`; those of a function's arguments are inside brackets."""
+    """The text before a trailing `loc(...)` that no bracket holds, and the text inside it."""
     if text.endswith(")") and "loc(" in text:
         depth = counted = 0
         for match in _LOCATION.finditer(text):

@@ -5,23 +5,34 @@ from collections.abc import Iterator
 
 from ptoas_check.validator.ir.parser.scanner import STRING, refuse_nesting
 
-_PUNCTUATION = re.compile(rf"{STRING}|->|>=|<=|::|[(\[{{<>}}\]):,]")
+# A type's `<...>` that holds no further bracket is `flat`, and is passed in one step.
+_PUNCTUATION = re.compile(
+    rf"{STRING}|>=|<=|::|(?P<mark>->|:|,)"
+    r"|(?P<flat>(?<=\w)<[\w ,!.?]*>)|(?P<open>[(\[{<])|(?P<close>[)\]}>])"
+)
 
 
 def outside_brackets(text: str, start: int = 0) -> Iterator[tuple[str, int, int]]:
-    """Each `:`, `,` and `->` of `text` that no bracket holds, and each outermost bracket."""
+    """Each `:`, `,` and `->` that no bracket holds, and each outermost bracket but a flat one."""
     depth = opened = 0
     for token in _PUNCTUATION.finditer(text, start):
-        mark = token[0]
-        if mark in "([{<":
+        kind = token.lastgroup
+        if kind == "flat":
+            refuse_nesting(depth + 1)
+        elif kind == "open":
             opened = opened if depth else token.start()
             refuse_nesting(depth := depth + 1)
-        elif mark in ")]}>" and depth:
+        elif kind == "close" and depth:
             depth -= 1
             if not depth:
                 yield text[opened], opened, token.end()
-        elif not depth and mark in (":", ",", "->"):
-            yield mark, token.start(), token.end()
+        elif kind == "mark" and not depth:
+            yield token[0], token.start(), token.end()
+
+
+def first_bracket(wanted: str, text: str) -> int:
+    """The offset of the first outermost bracket of this kind, or else the text's length."""
+    return next((start for mark, start, _ in outside_brackets(text) if mark == wanted), len(text))
 
 
 def split_at(wanted: str, text: str) -> tuple[str, str | None]:

@@ -24,15 +24,14 @@ def insert_comments(program: Program) -> None:
             continue
         at, span = bisect_right(starts, comment.start()), source.span(*comment.span())
         last = ops[at - 1] if at else None
-        ends_line = last and not last.regions and source.span(last.end, last.end).line >= span.line
-        trailing = bool(last and ends_line and last.name not in TERMINATORS)
-        op = Operation(
-            VERBATIM, (), (), {"text": comment[0].rstrip(), "trailing": trailing}, [], span
-        )
-        if last and trailing:
-            after[last].append(op)
+        op = Operation(VERBATIM, (), (), {"text": comment[0].rstrip()}, [], span)
+        if not last or last.regions or source.span(last.end, last.end).line < span.line:
+            before[ops[at] if at < len(ops) else None].append(op)
+        elif last.name in TERMINATORS:
+            before[last].append(op)
         else:
-            before[last if ends_line else ops[at] if at < len(ops) else None].append(op)
+            op.attributes = {**op.attributes, "trailing": True}
+            after[last].append(op)
     lists = [*program.sections, *(block.operations for op in ops for block in op.blocks)]
     for listed in lists:
         merged = []

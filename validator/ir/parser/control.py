@@ -1,14 +1,16 @@
 """Reads the ops whose syntax no table can spell: functions, control flow and constants."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.arith import integer_bits
-from ptoas_check.validator.ir.core import FunctionType, Value, Verbatim
+from ptoas_check.validator.ir.core import Attribute, FunctionType, Value, Verbatim
 from ptoas_check.validator.ir.parser import terms
-from ptoas_check.validator.ir.parser.brackets import comma_separated, first_group, split_at
+from ptoas_check.validator.ir.parser.aliases import without_location
+from ptoas_check.validator.ir.parser.brackets import comma_separated, first_bracket, first_group
 from ptoas_check.validator.ir.parser.literals import TermError, unexpected
 from ptoas_check.validator.ir.parser.scanner import NAME, STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
@@ -17,37 +19,35 @@ from ptoas_check.validator.ir.types import I1, I64, INDEX, Type, scalar
 _SYMBOL = rf"@({STRING}|[\w$.\-]+)"
 _BINDINGS = r"\(((?: ?% ?= ?% ?,?)*) ?\)"
 _LABEL = r"\^([\w$.\-]+) ?"
+_DECLARED_NAME = re.compile(rf"({NAME}|%)\s*:")
 _Types = tuple[Type, ...]
 
 
 def declarations(text: str, rules: Rules) -> list[Value]:
     """Reads `%name: type {attributes} loc(...), ...`. Only the types are required."""
     values = []
-    for name, type, dictionary in map(_declared_parts, comma_separated(text)):
-        values.append(value := Value(_declared_type(type, rules), name))
-        entries = terms.entries_of([dictionary or "{}"])
-        value.attributes = {
-            name: terms.parse_entry(entry, rules) for name, entry in entries.items()
-        }
+    for item in comma_separated(text):
+        named = _DECLARED_NAME.match(item)
+        rest, _ = without_location(item[named.end() :] if named else item)
+        type, attributes = _type_and_attributes(rest, rules)
+        values.append(value := Value(type, named[1] if named else None))
+        value.attributes = attributes
     if len({value.name is None for value in values}) > 1:
         raise TermError("either every argument has a name, or none has")
     return values
 
 
-def _declared_parts(text: str) -> tuple[str, ...]:
-    pattern = rf"(?:({NAME}|%)\s*:\s*)?([^{{]*?)\s*(\{{.*\}})?\s*(?:\bloc\(.*)?"
-    if parts := re.fullmatch(pattern, text, re.DOTALL):
-        return parts.groups()
-    raise TermError(f"`{text[:40]}` does not declare a value")
-
-
-def _declared_type(text: str, rules: Rules) -> Type:
+@lru_cache(maxsize=1 << 10)
+def _type_and_attributes(text: str, rules: Rules) -> tuple[Type, Mapping[str, Attribute]]:
+    brace = first_bracket("{", text)
+    type, entries = text[:brace].strip(), terms.entries_of([text[brace:].strip()])
+    attributes = {name: terms.parse_entry(entry, rules) for name, entry in entries.items()}
     try:
-        return terms.parse_type(text, rules)
+        return terms.parse_type(type, rules), attributes
     except TermError:
-        if not re.fullmatch(r"(?:[!(]|\w+\s*<)[^%]*", text):
+        if not re.fullmatch(r"(?:[!(]|\w+\s*<)[^%]*", type):
             raise
-        return Type("other", text=text)  # another dialect's type may have any syntax
+        return Type("other", text=type), attributes  # another dialect's type may have any syntax
 
 
 def read_custom(syntax: Syntax, rules: Rules) -> None:
@@ -71,7 +71,10 @@ def read_generic(syntax: Syntax) -> None:
 
 
 def _set_successors(syntax: Syntax, at: int, targets: Iterable[tuple[str, int]]) -> None:
-    syntax.successors = [(label, slice(at, at := at + count)) for label, count in targets]
+    """Gives each target, a label and a count, the next operands from position `at` on."""
+    for label, count in targets:
+        syntax.successors.append((label, slice(at, at + count)))
+        at += count
 
 
 def _matched(pattern: str, syntax: Syntax, form: str) -> re.Match[str]:
@@ -115,7 +118,8 @@ def _function(syntax: Syntax, rules: Rules) -> _Types:
     # An argument that has a name keeps its own attributes.
     for name, text in zip(("arg_attrs", "res_attrs"), lists, strict=True):
         if "{" in text and not text.lstrip().startswith("%"):
-            dictionaries = (_declared_parts(item)[2] or "{}" for item in comma_separated(text))
+            items = (without_location(item)[0] for item in comma_separated(text))
+            dictionaries = (item[first_bracket("{", item) :] or "{}" for item in items)
             syntax.attributes[name] = Verbatim(f"[{', '.join(dictionaries)}]")
     return ()
 
@@ -174,7 +178,7 @@ def _branch(syntax: Syntax, rules: Rules) -> _Types:
         syntax.attributes["case_values"] = tuple(map(int, keys))
     targets = []
     for label in re.finditer(_LABEL, text):
-        values, types = split_at(":", (first_group(text, label.end()) or ("",))[0])
+        values, _, types = (first_group(text, label.end()) or ("",))[0].partition(":")
         targets.append((label[1], _counted(_types(types, rules), values.count("%"))))
     _set_successors(syntax, len(leading), ((label, len(types)) for label, types in targets))
     passed = (type for _, types in targets for type in types)
@@ -186,7 +190,7 @@ def _constant(syntax: Syntax, rules: Rules) -> _Types:
     implied = I1 if text in ("true", "false") else scalar("f64") if "." in text else I64
     (type,) = syntax.result_types = _counted(_types(syntax.signature, rules) or (implied,), 1)
     value = terms.parse_attribute(text, rules) if type.kind == "scalar" else Verbatim(text)
-    is_float = type.kind == "scalar" and not integer_bits(type)
+    is_float = not integer_bits(type)
     # Only hexadecimal digits may give the bits of a float.
     if type.kind == "scalar" and is_float != isinstance(value, float) and "0x" not in text:
         raise TermError(f"`{text[:40]}` is not a constant of type {type}")

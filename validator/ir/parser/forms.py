@@ -47,7 +47,7 @@ def _bind_custom(assembly: Assembly, syntax: Syntax) -> None:
 
 
 def _misfit(assembly: Assembly, reading: forms.Reading, syntax: Syntax) -> tuple[bool, ...]:
-    """An attribute tells some forms that read alike apart, and the listed types tell the rest."""
+    """Ranks forms that read alike: by their selecting attribute, and then by the listed types."""
     selector, listed = reading.form.selector, syntax.listed_types
     typed = _typed(assembly, reading.roles, listed)
     masks = sum(assembly.parameter(reading.roles[at]).is_mask for at in typed)
@@ -66,8 +66,9 @@ def _operand_types(
 ) -> tuple[Type | None, ...]:
     listed = syntax.listed_types
     typed = assembly.typed_operands(roles)
-    if assembly.type_list == "same":  # `select` may list the type of its condition first
-        listed = listed[len(typed) < len(roles) and len(listed) > 1 :] * len(typed)
+    if assembly.type_list == "same":
+        lists_condition = len(typed) < len(roles) and len(listed) > 1  # as `select` may
+        listed = (listed[1:] if lists_condition else listed) * len(typed)
     elif not typed and syntax.result_types is None:
         listed = ()  # the list is that of the results
     else:

@@ -32,10 +32,12 @@ class Linker:
                 self._fault("value-redefined", at, name.partition("#")[0])
 
     def link_operands(self, op: Operation, names: Sequence[str]) -> None:
-        op.operands = [self.lookup(name) or Value(name=name) for name in names]
+        operands = []
         for position, name in enumerate(names):
-            if not self.lookup(name):
+            if (value := self.lookup(name)) is None:
                 self._early.append((name, op, position, op.block))
+            operands.append(value or Value(name=name))
+        op.operands = operands
 
     @contextmanager
     def inside(self, region: Region, holder: str, outer: Block | None) -> Iterator[None]:
@@ -57,7 +59,7 @@ class Linker:
             self._fault("undefined-value", op, name)
         self._link_branches(region)
         self._visible, self._early = visible, early
-        while len(visible) > count:
+        while len(visible) > count:  # the region's own names were added last
             visible.popitem()
 
     def _link_branches(self, region: Region) -> None:

@@ -9,31 +9,18 @@ from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Program, R
 from ptoas_check.validator.ir.dialects import assembly_of
 from ptoas_check.validator.ir.parser import scanner
 from ptoas_check.validator.ir.parser.aliases import Aliases, without_location
-from ptoas_check.validator.ir.parser.brackets import first_group, outside_brackets
+from ptoas_check.validator.ir.parser.brackets import first_bracket, first_group
 from ptoas_check.validator.ir.parser.control import declarations
 from ptoas_check.validator.ir.parser.links import ISOLATED, Linker
 from ptoas_check.validator.ir.parser.literals import TermError
-from ptoas_check.validator.ir.parser.scanner import (
-    ALIAS,
-    BARE_OPS,
-    NAME,
-    OP_NAME,
-    RESULTS,
-    STRING,
-    StructureError,
-)
+from ptoas_check.validator.ir.parser.scanner import BARE_OPS, NAME, STRING, USE, StructureError
 from ptoas_check.validator.ir.parser.statement import read_statement
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.source import Source
 
 _VISIBLE = re.compile(r"\S")
-_OPENING = re.compile(
-    rf'(?:({RESULTS})\s*=\s*)?(?:"({OP_NAME})"|({OP_NAME}|(?:{"|".join(BARE_OPS)})\b))'
-)
-_USE_OR_STRING = re.compile(rf"{STRING}|({NAME}(?:#\d+)?)")
+_USE_OR_STRING = re.compile(rf"{STRING}|({USE})")
 _RESULT = re.compile(rf"({NAME})(?::(\d{{1,9}}))?")
-_ALIAS = re.compile(rf"({ALIAS})\s*=")
-_LABEL = re.compile(r"\^([\w$.\-]+)\s*(?=[(:])")
 _CONFLICT = re.compile(r"\n(?=<<<<<<<|>>>>>>>)")
 _COLON = re.compile(r"\s*:")
 _REGION_HOLDERS = (*ISOLATED, "scf.", "pto.vecscope", "pto.strict_vecscope", "pto.section.")
@@ -55,7 +42,10 @@ def read_program(source: Source, rules: Rules) -> Program:
 
 
 class _SectionReader:
-    """Reads `code`, the source's text without its comments. Methods return where they stop."""
+    """Reads one section of `code`, the text without its comments.
+
+    A method that reads a construct returns the offset after it.
+    """
 
     def __init__(self, source: Source, code: str, section: scanner.Section, rules: Rules) -> None:
         self.faults: list[Diagnostic] = []
@@ -74,22 +64,24 @@ class _SectionReader:
         top = [op for block in blocks for op in block.operations]
         self._linker.link_calls(ops := walk(top), self._is_dump)
         for op in ops:
-            named = op.attributes.get("pto.target_arch") if op.name == "builtin.module" else None
-            inherited = op.parent.target if op.parent else None
-            op.target = named if isinstance(named, str) else inherited
+            arch = op.attributes.get("pto.target_arch")
+            if op.name == "builtin.module" and isinstance(arch, str):
+                op.target = arch
+            elif parent := op.parent:
+                op.target = parent.target
         return top
 
     def _blocks(self, at: int, blocks: Region) -> int:
         """Reads statements into `blocks`, up to a closing brace or the limit."""
         text, limit = self._text, self._limit
         while (first := _VISIBLE.search(text, at, limit)) and first[0] != "}":
-            at = first.start()
-            if opening := _OPENING.match(text, at, limit):
+            opening = scanner.OPENING.match(text, at := first.start(), limit)
+            if opening and opening.lastgroup in ("generic", "custom"):
                 at = self._statement(opening, blocks[-1])
-            elif label := _LABEL.match(text, at, limit):
-                at = self._label(label, blocks)
-            elif not self._depth and (alias := _ALIAS.match(text, at, limit)):
-                at = self._alias(alias, blocks[-1])
+            elif opening and opening["label"]:
+                at = self._label(opening, blocks)
+            elif opening and not self._depth:
+                at = self._alias(opening, blocks[-1])
             elif text.startswith("{-#", at) and (end := text.find("#-}", at, limit)) > 0:
                 at = self._verbatim(at, end + 3, blocks[-1])
             else:
@@ -98,8 +90,8 @@ class _SectionReader:
         return first.start() if first else limit
 
     def _statement(self, opening: re.Match[str], block: Block) -> int:
-        generic = opening[2] is not None
-        name = opening[2] or BARE_OPS.get(opening[3], opening[3])
+        generic = opening["generic"] is not None
+        name = opening["generic"] or BARE_OPS.get(opening["custom"], opening["custom"])
         holds_regions = name.startswith(_REGION_HOLDERS)
         brackets: list[int] = []
         end, at_region = scanner.scan(
@@ -122,10 +114,8 @@ class _SectionReader:
         declared = {argument.name for argument in arguments}
         uses = [use for use in _USE_OR_STRING.findall(text) if use and use not in declared]
         shape = _USE_OR_STRING.sub(lambda token: "%" if token[1] else token[0], text)
-        results = _result_names(opening, end)
-        syntax = read_statement(
-            name, generic, self._aliases.expanded(shape), len(results), self._rules
-        )
+        shape, results = self._aliases.expanded(shape), _result_names(opening, end)
+        syntax = read_statement(name, generic, shape, len(uses), len(results), self._rules)
         op = ParsedOperation(syntax, results, self._source, self._aliases, bounds, location)
         self._linker.link_operands(block.append(op), uses)
         self._linker.define(op.results, op)
@@ -139,10 +129,8 @@ class _SectionReader:
     def _header_values(self, op: str, header: str, at: int) -> list[Value]:
         """The arguments of the op's first region."""
         if op.endswith(".func"):
-            lists = (
-                header[a + 1 : b - 1] for mark, a, b in outside_brackets(header) if mark == "("
-            )
-            return self._declared(next(lists, ""), at)
+            arguments = first_group(header, first_bracket("(", header))
+            return self._declared(arguments[0] if arguments else "", at)
         # `%i = %start` defines `%i`. So does a new name in the header of an op of unknown syntax.
         names = (
             name
@@ -177,13 +165,13 @@ class _SectionReader:
         first = blocks[0]
         if len(blocks) == 1 and not (first.label or first.operations or first.arguments):
             blocks.clear()
-        blocks.append(Block(self._declared(listed, at), None, label[1]))
+        blocks.append(Block(self._declared(listed, at), None, label["label"]))
         self._linker.define(blocks[-1].arguments, self._source.span(at, at + 1))
         return colon.end()
 
     def _alias(self, alias: re.Match[str], block: Block) -> int:
         end, _ = scanner.scan(self._text, alias.end(), self._limit, [], False)
-        fits = self._aliases.define(alias[1], self._text[alias.end() : end].strip())
+        fits = self._aliases.define(alias["alias"], self._text[alias.end() : end].strip())
         return end if fits else self._verbatim(alias.start(), end, block)
 
     def _verbatim(self, start: int, end: int, block: Block) -> int:
@@ -194,10 +182,12 @@ class _SectionReader:
 
 def _result_names(opening: re.Match[str], end: int) -> list[str]:
     """`%a, %r:2` names `%a`, `%r#0` and `%r#1`."""
-    groups = [(name, int(size or 1)) for name, size in _RESULT.findall(opening[1] or "")]
-    if sum(size for _, size in groups) > end - opening.start():
-        raise StructureError("it names more results than it can have", opening.start())
-    return [name if size == 1 else f"{name}#{at}" for name, size in groups for at in range(size)]
+    names: list[str] = []
+    for name, size in _RESULT.findall(opening["results"] or ""):
+        if not 0 < (count := int(size or 1)) <= end - opening.start() - len(names):
+            raise StructureError(f"`{name}` cannot stand for {count} results", opening.start())
+        names += [name] if count == 1 else [f"{name}#{at}" for at in range(count)]
+    return names
 
 
 def _adopt(op: ParsedOperation, regions: list[Region]) -> None:
@@ -211,6 +201,7 @@ def _adopt(op: ParsedOperation, regions: list[Region]) -> None:
     for block in op.blocks:
         block.parent = op
     if not syntax.generic and op.name in ("scf.for", "scf.while"):
-        types = syntax.operand_types[2 * (op.name == "scf.for") :]
+        # The counter of `scf.for` has the type of the step, which the initial values follow.
+        types = syntax.operand_types[2:] if op.name == "scf.for" else syntax.operand_types
         for argument, type in zip(first.arguments, types, strict=False):
             argument.type = type

@@ -10,9 +10,10 @@ from ptoas_check.validator.source import UnreadableError
 MAX_NESTING = 200
 
 NAME = r"%[\w$.\-]+"
+USE = rf"{NAME}(?:#\d+)?"
 ALIAS = r"[!#][\w$.\-]+"
 STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
-OP_NAME = r"[A-Za-z_][\w$]*(?:\.[\w$]+)+"
+RESULTS = rf"{NAME}(?::\d+)?(?:\s*,\s*{NAME}(?::\d+)?)*"
 #: Ops that may be written without their dialect.
 BARE_OPS = {
     "call": "func.call",
@@ -22,21 +23,26 @@ BARE_OPS = {
     "return": "func.return",
     "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
 }
-RESULTS = rf"{NAME}(?::\d+)?(?:\s*,\s*{NAME}(?::\d+)?)*"
-_OPENING = rf'(?:{OP_NAME}|"{OP_NAME}"\s*\(|(?:{"|".join(BARE_OPS)})\b(?![.<]|\s*=))'
+_OP_NAME = r"[A-Za-z_][\w$]*(?:\.[\w$]+)+"
+_BARE_OP = rf"(?:{'|'.join(BARE_OPS)})\b(?![.<]|\s*=)"
+#: How an op, a block or the definition of an alias starts.
+OPENING = re.compile(
+    rf"(?:(?P<results>{RESULTS})\s*=\s*)?"
+    rf'(?:"(?P<generic>{_OP_NAME})"(?=\s*\()|(?P<custom>{_OP_NAME}|{_BARE_OP}))'
+    rf"|\^(?P<label>[\w$.\-]+)\s*(?=[(:])|(?P<alias>{ALIAS})\s*="
+)
 
 _SPLIT = re.compile(r"// -----(?:[ \t]*|(// IR Dump .*))$", re.MULTILINE)
 _COMMENT_OR_STRING = re.compile(rf"{STRING}?|//.*")
-_TOKEN = re.compile(
-    rf"""(?P<string>{STRING})|(?P<value>{NAME})|(?P<word>[A-Za-z_][\w$.]*)|(?P<label>\^[\w$.\-]+)
-    |(?P<sigil>@{STRING}|[!\#@][\w$.\-]*)|\d[\w.]*|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")""",
-    re.VERBOSE,
+# `scan` passes over a token that has no group, such as a pair of brackets with none inside.
+_FLAT = r'[^()\[\]{}"]*'
+_BRACKET = re.compile(
+    rf'{STRING}|\({_FLAT}\)|<\{{{_FLAT}\}}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")'
 )
-_INSIDE_BRACKETS = re.compile(rf'{STRING}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")')
-_STATEMENT = re.compile(_OPENING)
-_ASSIGNMENT = re.compile(rf"{RESULTS}(?P<op>\s*=\s*{_OPENING})?")
-_ALIAS = re.compile(rf"{ALIAS}[ \t]*=")
-_BLOCK_HEADER = re.compile(r"\^[\w$.\-]+\s*[(:]")
+_TOKEN = re.compile(
+    rf'(?P<logical>"?pto\.vmi\.)|{OPENING.pattern}|{_BRACKET.pattern}'
+    rf"|{RESULTS}|@{STRING}|[!#@^][\w$.\-]*|\w[\w$.]*"
+)
 _DICTIONARY = re.compile(rf"\{{\s*(?:\}}|(?P<key>[A-Za-z_][\w$.]*|{STRING})\s*(?P<then>[=,}}]))")
 _CLOSES = {"(": ")", "[": "]", "{": "}"}
 
@@ -97,19 +103,18 @@ def refuse_nesting(depth: int) -> None:
 def scan(
     text: str, start: int, limit: int, brackets: list[int], holds_regions: bool
 ) -> tuple[int, bool]:
-    """Scans to the end of a statement or to the brace of a region, and says if it is the latter.
+    """Returns the offset of the statement's end or next region, and whether it is a region.
 
-    `brackets` keeps the open ones across a region.
+    `brackets` holds the offsets of the open brackets, since one may enclose a region.
     """
     passed = start
-    while token := (_INSIDE_BRACKETS if brackets else _TOKEN).search(text, passed, limit):
+    while token := (_BRACKET if brackets else _TOKEN).search(text, passed, limit):
         (at, passed), kind = token.span(), token.lastgroup
         if kind == "open":
-            if token[0] == "{":
-                if text.startswith("{-#", at) and not brackets:
-                    return _trimmed(text, start, at), False
-                if _opens_region(text, start, at, brackets, holds_regions):
-                    return at, True
+            if text.startswith("{-#", at) and not brackets:
+                return _trimmed(text, start, at), False
+            if token[0] == "{" and _opens_region(text, start, at, brackets, holds_regions):
+                return at, True
             brackets.append(at)
             refuse_nesting(len(brackets))
         elif kind == "close":
@@ -121,17 +126,10 @@ def scan(
                 raise StructureError(f"this `{text[opened]}` is never closed", opened)
         elif kind == "quote":
             raise StructureError("this string is never closed", at)
-        elif brackets:
-            continue
-        elif kind == "value":
-            # Passing the whole list keeps a long one from being matched once for each name.
-            names = _ASSIGNMENT.match(text, at, limit)
-            assert names is not None
-            if names["op"]:
-                return _trimmed(text, start, at), False
-            passed = names.end()
-        elif _begins_statement(text, start, at, kind):
-            return _trimmed(text, start, at), False
+        elif kind:
+            end = _trimmed(text, start, at)
+            if kind == "logical" or token["results"] or not _continues(text, start, end, token):
+                return end, False
     if brackets:
         raise StructureError(f"this `{text[brackets[-1]]}` is never closed", brackets[-1])
     return _trimmed(text, start, limit), False
@@ -144,24 +142,17 @@ def _trimmed(text: str, start: int, at: int) -> int:
     return at
 
 
-def _begins_statement(text: str, start: int, at: int, kind: str | None) -> bool:
-    if text.startswith(("pto.vmi.", '"pto.vmi.'), at):
-        return True
-    if kind == "sigil":
-        pattern = _ALIAS
-    elif kind == "label":
-        pattern = _BLOCK_HEADER
-    else:
-        pattern = _STATEMENT
-    if not pattern.match(text, at):
-        return False
-    before = _trimmed(text, start, at)
-    if before == start:  # directly after the op's name, as the target of `cf.br ^next(...)` is
-        return "\n" in text[start:at] if kind in ("label", "sigil") else text[start - 1] != "="
-    return text[before - 1] not in ",:=<" and not text.endswith("->", 0, before)
+def _continues(text: str, start: int, end: int, opening: re.Match[str]) -> bool:
+    """Whether `text[start:end]` takes what follows it as an operand, an attribute or a type."""
+    if end > start:
+        return text.endswith((",", ":", "=", "<", "->"), 0, end)
+    if opening["label"] or opening["alias"]:  # as the target in `cf.br ^next(...)` is
+        return "\n" not in text[start : opening.start()]
+    return text[start - 1] == "="
 
 
 def _opens_region(text: str, start: int, at: int, brackets: list[int], holds: bool) -> bool:
+    """Whether the `{` at `at` opens a region, and not a dictionary of attributes."""
     before = _trimmed(text, start, at)
     if text.endswith(("attributes", "<"), 0, before) or (brackets and text[brackets[-1]] != "("):
         return False

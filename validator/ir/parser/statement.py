@@ -8,16 +8,10 @@ from functools import lru_cache
 from ptoas_check.rules.syntax import Assembly
 from ptoas_check.rules.table import VMI_PREFIX, Rules
 from ptoas_check.validator.ir import dialects
-from ptoas_check.validator.ir.parser import control, forms
+from ptoas_check.validator.ir.parser import control, forms, terms
 from ptoas_check.validator.ir.parser.literals import TermError
 from ptoas_check.validator.ir.parser.scanner import STRING
 from ptoas_check.validator.ir.parser.syntax import Syntax
-from ptoas_check.validator.ir.parser.terms import (
-    entries_of,
-    parse_entry,
-    parse_signature,
-    parse_type,
-)
 
 _VMI_TYPE = rf"{STRING}|!pto\.vmi\.\w+(?:\s*<(?:[^<>]|<[^<>]*>)*>)?"
 _TYPED_GROUP = re.compile(r"\b(?:ins|outs)\s*\(([^():]*):([^()]*)\)")
@@ -29,18 +23,25 @@ _CLAUSE = r"\b([a-z_]\w*)\s*[(=]"
 
 # Files repeat each other's statements, and the checker keeps its verdicts by their `Syntax`.
 @lru_cache(maxsize=1 << 14)
-def read_statement(name: str, generic: bool, text: str, named_results: int, rules: Rules) -> Syntax:
-    """`text` follows the op's name. It has `%` for each value, and lacks its regions."""
+def read_statement(
+    name: str, generic: bool, text: str, operands: int, results: int, rules: Rules
+) -> Syntax:
+    """Reads the text after an op's name, which has `%` for each value and lacks its regions.
+
+    `operands` and `results` count the values that the statement names. Results need no names.
+    """
     syntax = None if generic else _read_alias(name, text, rules)
     syntax = syntax or _read(Syntax(name, generic, text), rules)
-    types = syntax.result_types
-    if syntax.roles is not None and types is not None and named_results not in (0, len(types)):
-        syntax.refuse("syntax", f"it names {named_results} results and types {len(types)}")
+    roles, types = syntax.roles, syntax.result_types
+    if roles is not None and operands != len(roles):
+        syntax.refuse("syntax", f"the number of its operands must be {len(roles)}, not {operands}")
+    elif roles is not None and types is not None and results not in (0, len(types)):
+        syntax.refuse("syntax", f"it names {results} results and types {len(types)}")
     return syntax
 
 
 def _read_alias(name: str, text: str, rules: Rules) -> Syntax | None:
-    """Later PTOAS has scalar ops of its own. Each is read as its equal in `arith` or `math`."""
+    """Reads a scalar op of later PTOAS, such as `pto.addi`, as its equal in `arith` or `math`."""
     if not (names := rules.aliases.get(name)):
         return None
     syntax = Syntax(name, False, text)
@@ -54,13 +55,13 @@ def _read_alias(name: str, text: str, rules: Rules) -> Syntax | None:
 def _unaliased(names: Sequence[str], head: str) -> tuple[str, str]:
     """The name and head as MLIR spells them. `names` has one op, or a signed and an unsigned."""
     is_unsigned = bool(re.search(r"\sunsigned\b", head))
-    name, head = names[-is_unsigned], re.sub(r"\s(un)?signed\b", "", head)
+    name, head = names[-1 if is_unsigned else 0], re.sub(r"\s(un)?signed\b", "", head)
     if name.startswith("arith.cmp") and (compared := re.fullmatch(r"(\w+),? (%.*)", head)):
         predicate = compared[1]
         if name == "arith.cmpf":
             predicate = f"o{predicate}" if len(predicate) == 2 else predicate
         elif predicate not in ("eq", "ne"):
-            predicate = "su"[is_unsigned] + predicate
+            predicate = ("u" if is_unsigned else "s") + predicate
         head = f"{predicate}, {compared[2]}"
     return name, head
 
@@ -70,7 +71,7 @@ def _read(syntax: Syntax, rules: Rules) -> Syntax:
     try:
         if syntax.signature is None and (syntax.generic or is_logical):
             raise TermError("its types are missing")
-        syntax.written = entries_of(syntax.dictionaries)
+        syntax.written = terms.entries_of(syntax.dictionaries)
         (_read_logical if is_logical else _read_other)(syntax, rules)
     except TermError as error:
         is_count = is_logical and isinstance(error, forms.OperandCountError)
@@ -79,8 +80,9 @@ def _read(syntax: Syntax, rules: Rules) -> Syntax:
 
 
 def _read_logical(syntax: Syntax, rules: Rules) -> None:
-    syntax.attributes = {name: parse_entry(text, rules) for name, text in syntax.written.items()}
-    syntax.listed_types, syntax.result_types = parse_signature(syntax.signature or "", rules)
+    for name, entry in syntax.written.items():
+        syntax.attributes[name] = terms.parse_entry(entry, rules)
+    syntax.listed_types, syntax.result_types = terms.parse_signature(syntax.signature or "", rules)
     if not (rule := rules.op(syntax.name)):
         # The checker reports an op that the rules lack.
         syntax.roles = ("",) * syntax.head.count("%")
@@ -95,13 +97,13 @@ def _read_logical(syntax: Syntax, rules: Rules) -> None:
 def _read_other(syntax: Syntax, rules: Rules) -> None:
     if "!pto.vmi." in syntax.text:
         spelt = re.findall(_VMI_TYPE, syntax.text)
-        syntax.vmi_types = tuple(parse_type(text, rules) for text in spelt if text[0] == "!")
+        syntax.vmi_types = tuple(terms.parse_type(text, rules) for text in spelt if text[0] == "!")
     for name, entry in syntax.written.items():
         syntax.attributes[name] = None  # it is present even if its value cannot be read
         with contextlib.suppress(TermError):
-            syntax.attributes[name] = parse_entry(entry, rules)
+            syntax.attributes[name] = terms.parse_entry(entry, rules)
     assembly = dialects.assembly_of(syntax.name, rules)
-    if syntax.vmi_types and rules.op(syntax.name.replace("pto.", VMI_PREFIX, 1)):
+    if syntax.vmi_types and rules.op(VMI_PREFIX + syntax.name.removeprefix("pto.")):
         assembly = None  # the checker suggests the VMI op of that name
     is_control = assembly and syntax.name in dialects.OPS and not assembly.forms
     if assembly is None:
@@ -118,7 +120,7 @@ def _read_other(syntax: Syntax, rules: Rules) -> None:
 
 
 def _bind(assembly: Assembly, syntax: Syntax, rules: Rules) -> None:
-    """Text that fits no form is opaque if the op has further forms, or may get them later."""
+    """Binds the operands. Text that fits no form is opaque if the op may have further forms."""
     try:
         _read_types(syntax, rules)
         forms.bind(assembly, syntax)
@@ -132,16 +134,15 @@ def _bind(assembly: Assembly, syntax: Syntax, rules: Rules) -> None:
 
 
 def _read_types(syntax: Syntax, rules: Rules) -> None:
-    """Types are trusted only where the syntax leaves no doubt about whose they are."""
+    """Reads the listed types. Operands get them only where the syntax says whose they are."""
     values = syntax.head.count("%")
     if groups := _TYPED_GROUP.findall(syntax.head):
-        listed, _ = parse_signature(",".join(types for _, types in groups), rules)
+        listed, _ = terms.parse_signature(",".join(types for _, types in groups), rules)
         syntax.listed_types = syntax.operand_types = listed if len(listed) == values else ()
         syntax.head = _TYPED_GROUP.sub(lambda group: group[0].split(":")[0] + ")", syntax.head)
     elif syntax.signature is not None:
         text = _TYPE_KEYWORD.sub(" ", _LATER_REGION.split(syntax.signature)[0])
-        syntax.listed_types, syntax.result_types = parse_signature(
-            re.sub(r"\sto\s", " -> ", text), rules
-        )
+        text = re.sub(r"\sto\s", " -> ", text)
+        syntax.listed_types, syntax.result_types = terms.parse_signature(text, rules)
         if syntax.generic and len(syntax.listed_types) == values:
             syntax.operand_types = syntax.listed_types

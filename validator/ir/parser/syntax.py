@@ -8,10 +8,13 @@ from ptoas_check.rules.table import short_name
 from ptoas_check.validator.diagnostics.model import Label, Span
 from ptoas_check.validator.ir.core import Attribute, Operation, Value
 from ptoas_check.validator.ir.parser.aliases import Aliases
-from ptoas_check.validator.ir.parser.brackets import outside_brackets
-from ptoas_check.validator.ir.parser.scanner import NAME, RESULTS, STRING, without_comments
+from ptoas_check.validator.ir.parser.brackets import outside_brackets, split_at
+from ptoas_check.validator.ir.parser.scanner import RESULTS, STRING, USE, without_comments
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.source import Source
+
+# Directly after a name, `<{` starts the parameters of a type instead.
+_PROPERTIES = re.compile(r"(?<!\w)<\{")
 
 
 class Syntax:
@@ -27,8 +30,6 @@ class Syntax:
     result_types: tuple[Type, ...] | None = None
     #: The role of each operand, for an op that is modelled.
     roles: tuple[str, ...] | None = None
-    #: The label of each block that a branch may go to, and the operands that go there.
-    successors: Sequence[tuple[str, slice]] = ()
     #: The register and mask types that a statement of another dialect spells out.
     vmi_types: tuple[Type, ...] = ()
     #: A rule code and its reason, if the statement cannot be read.
@@ -44,23 +45,22 @@ class Syntax:
         """Cuts `text`, which follows the op's name, into its head, dictionaries and signature."""
         self.name, self.generic, self.text = name, generic, text
         self.attributes: dict[str, Attribute] = {}
+        #: The label of each block that a branch may go to, and the operands that go there.
+        self.successors: list[tuple[str, slice]] = []
         self.dictionaries: list[str] = []
-        parts, done = [""], 0
+        rest, done = "", 0
         for mark, start, end in outside_brackets(text):
-            if mark == "{" or text.startswith("<{", start):
+            if mark == "{" or _PROPERTIES.match(text, start):
                 self.dictionaries.append(text[start:end].strip("<>"))
-                parts[-1] += re.sub(r"\battributes\s*$", "", text[done:start])
+                rest += re.sub(r"\battributes\s*$", "", text[done:start])
                 done = end
-            elif mark == ":" and len(parts) == 1:
-                parts, done = [parts[0] + text[done:start], ""], end
-        parts[-1] += text[done:]
+        head, self.signature = split_at(":", rest + text[done:])
         #: The text before the colon, with `%` for each value: `%[%], "DINTLV_B32"`.
-        self.head = " ".join(parts[0].split())
-        self.signature = parts[1].strip() if parts[1:] else None
+        self.head = " ".join(head.split())
 
     def refuse(self, code: str, reason: str) -> None:
         self.fault = code, f"`{short_name(self.name)}`: {reason}"
-        self.roles, self.operand_types, self.successors = None, (), ()
+        self.roles, self.operand_types, self.successors = None, (), []
 
 
 class ParsedOperation(Operation):
@@ -118,7 +118,7 @@ class ParsedOperation(Operation):
         pieces = [without_comments(self.source.text[start:end]) for start, end in extents]
         pieces[0] = re.sub(rf"^{RESULTS}\s*=\s*", "", pieces[0])
         expanded = (aliases.with_locations(aliases.expanded(piece)) for piece in pieces)
-        return [re.sub(rf"({STRING})|({NAME}(?:#\d+)?)|\s+", spelt, piece) for piece in expanded]
+        return [re.sub(rf"({STRING})|({USE})|\s+", spelt, piece) for piece in expanded]
 
     def written_entries(self) -> dict[str, str]:
         """The text of each attribute that is still as it was read."""

@@ -27,7 +27,7 @@ _USUAL_VALUE = re.compile(
     r"|array<i32: (\d(?:, \d)*)>|(#pto\.\w+<\w+>)",
     re.ASCII,
 )
-_KEY = re.compile(rf"(?:[A-Za-z_][\w$.]*|{STRING})\s*")
+_KEY = re.compile(rf"([A-Za-z_][\w$.]*|{STRING})\s*")
 
 
 @lru_cache(maxsize=1 << 12)
@@ -68,7 +68,8 @@ def entries_of(dictionaries: Iterable[str]) -> dict[str, str]:
     """The text of each `name = value` in these `{...}`, by name."""
     entries = {}
     for entry in (item for text in dictionaries for item in comma_separated(text[1:-1])):
-        if (name := entry.partition("=")[0].strip().strip('"')) in entries:
+        name = key[1].strip('"') if (key := _KEY.match(entry)) else entry
+        if name in entries:
             raise TermError(f"`{name}` is given twice")
         entries[name] = entry
     return entries
