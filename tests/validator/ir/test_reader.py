@@ -211,7 +211,9 @@ def test_vmi_statement_is_never_passed_over(statement, code):
     assert verify(function(statement, again, exp("%ok", "%x"))) == [(code, 2), (code, 3)]
 
 
-@pytest.mark.parametrize("arguments", ["%a:, i32", "%a: i32 %b: i32", "%a i32", "%a: i32, i32"])
+@pytest.mark.parametrize(
+    "arguments", ["%a:, i32", "%a: i32 %b: i32", "%a i32", "%a: i32, i32", "%a: {flag} i32"]
+)
 def test_malformed_arguments_are_one_syntax_error(arguments):
     assert verify(f"func.func @f({arguments}) {{\nreturn\n}}") == [("syntax", 1)]
 
@@ -228,6 +230,10 @@ def test_malformed_arguments_are_one_syntax_error(arguments):
 def test_only_a_dictionary_after_the_type_holds_an_arguments_attributes(argument):
     assert verify(f"func.func @f(%a: {argument}, %n: index) {{\nreturn\n}}") == []
     assert verify(f"func.func private @f({argument}, index)") == []
+
+
+def test_string_that_looks_like_an_op_starts_no_statement():
+    assert verify(function('demo.op "arith.addi"', 'demo.print %n "k.py"')) == []
 
 
 def test_quoted_attribute_names_may_hold_an_equals_sign():

@@ -40,7 +40,10 @@ def declarations(text: str, rules: Rules) -> list[Value]:
 @lru_cache(maxsize=1 << 10)
 def _type_and_attributes(text: str, rules: Rules) -> tuple[Type, Mapping[str, Attribute]]:
     brace = first_bracket("{", text)
-    type, entries = text[:brace].strip(), terms.entries_of([text[brace:].strip()])
+    type, dictionary = text[:brace].strip(), text[brace:].strip()
+    if dictionary and not dictionary.endswith("}"):
+        raise TermError("an argument is written `%name: type {attributes}`")
+    entries = terms.entries_of([dictionary])
     attributes = {name: terms.parse_entry(entry, rules) for name, entry in entries.items()}
     try:
         return terms.parse_type(type, rules), attributes

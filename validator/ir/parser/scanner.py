@@ -28,7 +28,7 @@ _BARE_OP = rf"(?:{'|'.join(BARE_OPS)})\b(?![.<]|\s*=)"
 #: How an op, a block or the definition of an alias starts.
 OPENING = re.compile(
     rf"(?:(?P<results>{RESULTS})\s*=\s*)?"
-    rf'(?:"(?P<generic>{_OP_NAME})"(?=\s*\()|(?P<custom>{_OP_NAME}|{_BARE_OP}))'
+    rf'(?:"(?P<generic>{_OP_NAME})"|(?P<custom>{_OP_NAME}|{_BARE_OP}))'
     rf"|\^(?P<label>[\w$.\-]+)\s*(?=[(:])|(?P<alias>{ALIAS})\s*="
 )
 
@@ -40,10 +40,11 @@ _BRACKET = re.compile(
     rf'{STRING}|\({_FLAT}\)|<\{{{_FLAT}\}}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")'
 )
 _TOKEN = re.compile(
-    rf'(?P<logical>"?pto\.vmi\.)|{OPENING.pattern}|{_BRACKET.pattern}'
+    rf'(?P<logical>pto\.vmi\.|"pto\.vmi\.\w*")|{OPENING.pattern}|{_BRACKET.pattern}'
     rf"|{RESULTS}|@{STRING}|[!#@^][\w$.\-]*|\w[\w$.]*"
 )
 _DICTIONARY = re.compile(rf"\{{\s*(?:\}}|(?P<key>[A-Za-z_][\w$.]*|{STRING})\s*(?P<then>[=,}}]))")
+_OPERANDS = re.compile(r"\s*\(")
 _CLOSES = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -144,6 +145,8 @@ def _trimmed(text: str, start: int, at: int) -> int:
 
 def _continues(text: str, start: int, end: int, opening: re.Match[str]) -> bool:
     """Whether `text[start:end]` takes what follows it as an operand, an attribute or a type."""
+    if opening["generic"] and not _OPERANDS.match(text, opening.end()):
+        return True  # it is only a string
     if end > start:
         return text.endswith((",", ":", "=", "<", "->"), 0, end)
     if opening["label"] or opening["alias"]:  # as the target in `cf.br ^next(...)` is
