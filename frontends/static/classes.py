@@ -8,17 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
-from ptoas_check.frontends.static.functions import Mark, Partial, PyFunction, Wrapped
-from ptoas_check.frontends.static.objects import (
-    External,
-    Invocation,
-    Model,
-    Mutable,
-    Namespace,
-    Native,
-)
+from ptoas_check.frontends.static.functions import Mark, Partial, PyFunction, Wrapped, through_cache
+from ptoas_check.frontends.static.objects import External, Invocation, Model, Mutable, Native
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import PyMachine
+from ptoas_check.frontends.static.values import Namespace
 
 NAMED_TUPLE = "typing.NamedTuple"
 _ENUM = "enum.Enum"
@@ -155,8 +149,9 @@ class Class(Model, Mutable):
             return Partial(self._machine, function, Invocation([owner], {}))
         if kind in ("property", "cached_property") and instance:
             value = self._machine.invoke(function, Invocation([instance], {}))
-            is_kept = kind == "cached_property" and self._machine.can_change(instance)
-            return instance.members.setdefault(name, value) if is_kept else value
+            if kind == "property":
+                return value
+            return through_cache(self._machine, instance.cache, name, value)
         return function
 
     def attribute(self, name: str) -> object:
@@ -177,6 +172,8 @@ class ClassInstance(Namespace):
         sized = any(name in base.members for base in of.mro for name in _TRUTH)
         self.truth = None if sized else True
         self.is_frozen = of.has_frozen_instances
+        #: The value of each `cached_property` that has been read.
+        self.cache: dict[object, object] = {}
 
     def attribute(self, name: str) -> object:
         if self.of.mro[1:] and name.startswith("__") and not name.endswith("__"):
@@ -194,6 +191,9 @@ class ClassInstance(Namespace):
         if items is not None and isinstance(index, int):
             return fold(items.__getitem__, index)
         return self.call_method("__getitem__", Invocation([index], {}))
+
+    def parts(self) -> Sequence[object]:
+        return [self.members, self.cache]
 
     def method(self, name: str) -> object:
         return self.of.method(name)

@@ -29,15 +29,18 @@ class Symbol(Unknown):
         facts = self._facts[holds] or {}
         return {self: holds, **(facts if len(facts) <= _MOST_FACTS else {})}
 
-
-def facts_of(value: object, holds: bool) -> Facts:
-    return value.facts(holds) if isinstance(value, Symbol) else {}
+    def truth(self, conditions: Sequence["PathCondition"]) -> bool | None:
+        """Returns the symbol's truth, if the conditions decide it."""
+        for holds in (True, False):
+            if contradicts(conditions, self.facts(holds)):
+                return not holds
+        return None
 
 
 class Dependency:
     """A variable, as a node in the graph of what was computed from what."""
 
-    __slots__ = ("conditions", "inputs", "is_known", "label")
+    __slots__ = ("changed_at", "conditions", "inputs", "is_known", "label")
 
     def __init__(self, is_known: bool = False, label: Label | None = None) -> None:
         self.inputs: set[Dependency] = set()
@@ -47,6 +50,8 @@ class Dependency:
         self.is_known = is_known
         #: The path conditions of the variable's last assignment.
         self.conditions: Sequence[PathCondition] = ()
+        #: The time when the variable last lost an earlier value.
+        self.changed_at = 0
 
 
 def ancestors(roots: Iterable[Dependency]) -> set[Dependency]:

@@ -16,10 +16,10 @@ from ptoas_check.frontends.static.functions import Decorated, PyFunction
 from ptoas_check.frontends.static.loops import STEPS_FOR_A_LOOP
 from ptoas_check.frontends.static.models.failures import is_named_like_raises
 from ptoas_check.frontends.static.modules import Modules, forget_settings, module_name
-from ptoas_check.frontends.static.objects import Invocation, Namespace, Native
+from ptoas_check.frontends.static.objects import Invocation, Native
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import Option, RaisedError
-from ptoas_check.frontends.static.values import DictValue, ListValue
+from ptoas_check.frontends.static.values import DictValue, ListValue, Namespace
 from ptoas_check.validator.diagnostics.model import Label, Report
 
 #: The steps for each statement of a module, each function and each test.
@@ -92,7 +92,7 @@ class Driver:
         if self._steps <= 0:
             return False
         machine.steps_left = allowed = min(STEPS_FOR_AN_ENTRY, self._steps)
-        machine.reads, guards = [], len(machine.guards)
+        machine.reads, machine.escaped_at, guards = [], 0, len(machine.guards)
         try:
             with machine.tracing("main", Trace()):
                 action()
@@ -189,7 +189,7 @@ class Driver:
         expected = self._unreached_expectations(function)
 
         def build(call: Invocation, *conditions: PathCondition) -> None:
-            machine.trace.assumed = uncalled
+            machine.trace.assumed, machine.escaped_at = uncalled, function.escaped_at
             machine.assume(*function.conditions, *expected, *conditions)
             made = function.decorated
             callee = Native(made.build) if isinstance(made, Decorated) else made

@@ -7,18 +7,11 @@ from functools import partial, reduce
 from ptoas_check.frontends.common.calls import UNKNOWN, Unknown
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.static import arithmetic, containers, operators
-from ptoas_check.frontends.static.conditions import Kind, Symbol, facts_of
+from ptoas_check.frontends.static.conditions import Kind, Symbol
 from ptoas_check.frontends.static.functions import PyFunction
-from ptoas_check.frontends.static.kernel import Expired, KernelValue, Range, Variable
+from ptoas_check.frontends.static.kernel import Expired, KernelValue, OpFunction, Range, Variable
 from ptoas_check.frontends.static.modules import starred_name
-from ptoas_check.frontends.static.objects import (
-    Builtin,
-    External,
-    Invocation,
-    Model,
-    Mutable,
-    OpFunction,
-)
+from ptoas_check.frontends.static.objects import Builtin, External, Invocation, Model, Mutable
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.frontends.static.values import DictValue, LazyValue, items_of, with_origin
 
@@ -33,9 +26,8 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
         if type(value) is int or type(value) is str:
             return with_origin(value, (self.scope.file, node))
         if isinstance(value, Mutable):
-            if isinstance(value, LazyValue) and (
-                value.is_used_up or containers.is_stale(self, value)
-            ):
+            is_used_up = isinstance(value, LazyValue) and value.is_used_up
+            if is_used_up or containers.is_stale(self, value):
                 self.escape(value)
             if value.has_escaped:
                 return UNKNOWN
@@ -87,8 +79,10 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
     def visit_Name(self, node: ast.Name) -> object:
         scope, name = self.scope, node.id
         home = scope.homes.get(name, scope).home_of(name)
-        if name in home.dependencies:
-            self.reads.append(home.dependencies[name])
+        if variable := home.dependencies.get(name):
+            self.reads.append(variable)
+            if home.created_at < self.escaped_at <= variable.changed_at:
+                return UNKNOWN  # the call may have come before that change, or after it
         if self.watched is not None:
             self.watched.append((home, name))
         if name in home.names:
@@ -141,7 +135,9 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
             right = self.evaluate(operand)
             if (answer := operators.compare(self, op, left, right)) is False:
                 return False
-            left, undecided = right, undecided if answer is True else [*undecided, answer]
+            if answer is not True:
+                undecided.append(answer)
+            left = right
         return self._combined(undecided, decides=False) if undecided else True
 
     def visit_BoolOp(self, node: ast.BoolOp) -> object:
@@ -176,7 +172,8 @@ class ExpressionVisitor(PyMachine, ast.NodeVisitor):
             name = "ori" if decides else "andi"
             return reduce(partial(arithmetic.binary, self, name), conditions)
         self.escape(*values)
-        facts = dict(fact for value in values for fact in facts_of(value, not decides).items())
+        symbols = (value for value in values if isinstance(value, Symbol))
+        facts = dict(fact for symbol in symbols for fact in symbol.facts(not decides).items())
         return Symbol(if_false=facts) if decides else Symbol(if_true=facts)
 
     def visit_IfExp(self, node: ast.IfExp) -> object:

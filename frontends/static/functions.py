@@ -45,6 +45,8 @@ class PyFunction(Model):
         self.marks: list[Mark] = []
         #: The result for each set of arguments, under `functools.cache`.
         self.cache: dict[object, object] | None = None
+        #: When unknown code got hold of the function, or of the one that defines it.
+        self.escaped_at = machine.escaped_at
         self.has_run = self.has_escaped = self._is_forgetting = False
         signature, first = node.args, len(machine.reads)
         ordered = [*signature.posonlyargs, *signature.args]
@@ -61,20 +63,11 @@ class PyFunction(Model):
             machine.defined.append(self)
 
     def call(self, call: Invocation) -> object:
-        return self.run(call) if self.cache is None else self._run_cached(self.cache, call)
-
-    def _run_cached(self, cache: dict[object, object], call: Invocation) -> object:
-        """Runs the function, but gives equal calls the first one's result, as the cache would."""
-        machine, key = self._machine, (*call.positional, *call.keywords.items())
-        is_known = call.complete and machine.is_key(key) and UNKNOWN not in cache
-        parts = list(contents(result := self.run(call)))
-        machine.spend_on(len(parts))
-        is_mutable = any(isinstance(part, Mutable) and not part.is_frozen for part in parts)
-        if is_known and (is_mutable or key in cache or not machine.path_conditions):
-            return cache.setdefault(key, result)
-        if is_mutable and cache:  # it may be any earlier result
-            return machine.escape(result, *cache.values())
-        return cache.setdefault(UNKNOWN, result) if is_mutable else result
+        result, key = self.run(call), (*call.positional, *call.keywords.items())
+        if self.cache is None:
+            return result
+        is_known = call.complete and self._machine.is_key(key)
+        return through_cache(self._machine, self.cache, key if is_known else UNKNOWN, result)
 
     def on_assignment(self, name: str) -> None:
         if name in ("__defaults__", "__kwdefaults__"):
@@ -82,13 +75,14 @@ class PyFunction(Model):
 
     def attribute(self, name: str) -> object:
         if name == "cache_clear" and self.cache:
-            self.cache[UNKNOWN] = self._machine.escape(*self.cache.values())
+            return self._machine.escape(*self.cache.values())
         return self.name if name == "__name__" else NotImplemented
 
     def on_escape(self) -> None:
         machine = self._machine
         if not self.has_escaped and self.scope.file is machine.file:
             machine.defined.append(self)  # to be followed with other arguments
+            self.escaped_at = machine.tick()
             self.conditions += tuple(why for why in machine.conditions if why.kind is not Kind.TEST)
         self.has_escaped = True
         machine.coverage.escaped.add(self.node)
@@ -200,6 +194,25 @@ class PyFunction(Model):
             if star:
                 value = rest if call.complete else machine.escape(rest)
                 machine.bind(star.arg, value, call.inputs_of(value))
+
+
+def through_cache(
+    machine: PyMachine, cache: dict[object, object], key: object, result: object
+) -> object:
+    """Returns what a cached call gives, if computing it afresh gives `result`.
+
+    Equal calls share a list or an object. A constant is known only if they all compute the same
+    one, since the cache may or may not have kept it.
+    """
+    parts = list(contents(result))
+    machine.spend_on(len(parts))
+    if any(isinstance(part, Mutable) and not part.is_frozen for part in parts):
+        if cache and (key is UNKNOWN or UNKNOWN in cache):  # it may be any earlier result
+            return machine.escape(result, *cache.values())
+        return cache.setdefault(key, result)
+    if key is not UNKNOWN and machine.is_plain(result):
+        result = cache[key] = machine.join(cache.get(key, result), result)
+    return result
 
 
 class Decorated(Model):

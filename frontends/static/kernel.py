@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from typing import TypeGuard
 
-from ptoas_check.frontends.static.objects import Model
+from ptoas_check.frontends.static.objects import Choice, Model
 from ptoas_check.validator.ir.core import Value
 
 
@@ -44,6 +44,13 @@ class Expired(Model):
 
     def parts(self) -> Sequence[object]:
         return [self.register]
+
+
+class OpFunction(Choice):
+    """A frontend's function that builds a vector op."""
+
+    #: Whether the frontend is known to have this name.
+    exists = True
 
 
 class KernelFrame:

@@ -15,14 +15,8 @@ from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.static import arithmetic
 from ptoas_check.frontends.static.conditions import Dependency, ancestors
 from ptoas_check.frontends.static.findings import with_sources
-from ptoas_check.frontends.static.kernel import KernelValue
-from ptoas_check.frontends.static.objects import (
-    DTypeModel,
-    Invocation,
-    Model,
-    OpFunction,
-    SourceNode,
-)
+from ptoas_check.frontends.static.kernel import KernelValue, OpFunction
+from ptoas_check.frontends.static.objects import DTypeModel, Invocation, Model, SourceNode
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label

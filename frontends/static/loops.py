@@ -100,12 +100,7 @@ def _unrolled(machine: PyMachine, node: _Loop, iterations: Iterable[bool | None]
     return machine.execute(node.orelse)
 
 
-def execute_async_for(machine: PyMachine, node: ast.AsyncFor) -> Exit | None:
-    machine.escape(machine.evaluate(node.iter))
-    return _summarised(machine, node)
-
-
-def _summarised(machine: PyMachine, node: _Loop | ast.AsyncFor) -> Exit | None:
+def _summarised(machine: PyMachine, node: _Loop) -> Exit | None:
     """Follows one iteration of a Python loop that runs an unknown number of times."""
     bindings, returns = Bindings(machine, node), len(machine.scope.returned)
     # If it raises, then the loop has no iterations or the program ends.
@@ -122,7 +117,7 @@ def _summarised(machine: PyMachine, node: _Loop | ast.AsyncFor) -> Exit | None:
     return _maybe_else(machine, node)
 
 
-def _maybe_else(machine: PyMachine, node: _Loop | ast.AsyncFor) -> Exit | None:
+def _maybe_else(machine: PyMachine, node: _Loop) -> Exit | None:
     condition = machine.condition(node, machine.own_reads())
     paths = [path(machine, block, condition) for block in (node.orelse, ())]
     return fork(machine, node, paths) if node.orelse else None

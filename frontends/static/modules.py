@@ -13,7 +13,8 @@ from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.static import project
 from ptoas_check.frontends.static.classes import Class
 from ptoas_check.frontends.static.functions import PyFunction
-from ptoas_check.frontends.static.objects import External, Model, Mutable, OpFunction
+from ptoas_check.frontends.static.kernel import OpFunction
+from ptoas_check.frontends.static.objects import External, Model, Mutable
 from ptoas_check.frontends.static.scopes import NameScope
 from ptoas_check.frontends.static.state import PyMachine, RaisedError
 from ptoas_check.validator.source import UnreadableError, read_text

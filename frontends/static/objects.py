@@ -150,28 +150,6 @@ class Builtin(Native):
         self.name = path.removeprefix("builtins.")
 
 
-class OpFunction(Choice):
-    """A frontend's function that builds a vector op."""
-
-    #: Whether the frontend is known to have this name.
-    exists = True
-
-
-class Namespace(Model, Mutable):
-    """An object that holds attributes, as `types.SimpleNamespace` does."""
-
-    is_data = True
-
-    def __init__(self, members: Mapping[str, object]) -> None:
-        self.members = dict(members)
-
-    def attribute(self, name: str) -> object:
-        return self.members.get(name, NotImplemented if name.startswith("__") else UNKNOWN)
-
-    def parts(self) -> Sequence[object]:
-        return list(self.members.values())
-
-
 class Manager(Model):
     """A context manager."""
 

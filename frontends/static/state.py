@@ -10,14 +10,7 @@ from typing import TypeVar
 from ptoas_check.frontends.common.calls import UNKNOWN, Site, Unknown
 from ptoas_check.frontends.common.syntax import PythonFile, callers
 from ptoas_check.frontends.static.budget import Budget, ChargingBuilder
-from ptoas_check.frontends.static.conditions import (
-    Dependency,
-    Kind,
-    PathCondition,
-    Symbol,
-    contradicts,
-    facts_of,
-)
+from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, Symbol
 from ptoas_check.frontends.static.coverage import Coverage
 from ptoas_check.frontends.static.findings import Findings, Trace
 from ptoas_check.frontends.static.kernel import Foldable, KernelFrame, KernelValue, is_scalar
@@ -85,6 +78,8 @@ class PyMachine(Budget, ABC):
         self.reads: list[Dependency] = []
         #: The cells that have been read, while a lazy value is computed.
         self.watched: list[Cell] | None = None
+        #: The time from which unknown code may have called the function that is being followed.
+        self.escaped_at = 0
         # Only an object made since the innermost uncertain path began can change for certain.
         self._clock = self._uncertain_since = 0
 
@@ -148,6 +143,8 @@ class PyMachine(Budget, ABC):
         """Binds a name. By default its value depends on all that has just been read."""
         scope = self.scope.homes.get(name, self.scope)
         value = Symbol() if value is UNKNOWN else value
+        if name in scope.names and name in scope.dependencies:
+            scope.dependencies[name].changed_at = self._clock
         if scope is self.scope:
             scope.names[name] = value
         else:
@@ -168,9 +165,7 @@ class PyMachine(Budget, ABC):
             return None if constant is None else bool(constant)
         if isinstance(value, Symbol):
             self.spend(len(self.conditions) // 2)
-            for holds in (True, False):
-                if contradicts(self.conditions, value.facts(holds)):
-                    return not holds
+            return value.truth(self.conditions)
         if isinstance(value, Model):
             return value.truth
         return None if isinstance(value, Unknown) else bool(value)
@@ -190,7 +185,7 @@ class PyMachine(Budget, ABC):
         if isinstance(value, KernelValue):
             return ()  # both branches of a kernel's own condition are built
         condition = self.condition(node, inputs)
-        condition.facts = facts_of(value, holds)
+        condition.facts = value.facts(holds) if isinstance(value, Symbol) else {}
         return (condition,)
 
     @property
@@ -203,8 +198,7 @@ class PyMachine(Budget, ABC):
 
         Its ops go into `block`, or else into a new opaque op.
         """
-        self._clock += 1
-        self._uncertain_since = self._clock
+        self._uncertain_since = self.tick()
         self.conditions += conditions
         self.builder.block = block or self.builder.opaque([]).add_region()
 
@@ -239,6 +233,11 @@ class PyMachine(Budget, ABC):
             self.findings.analyse(trace, self.path_conditions)
         finally:
             self.trace, builder.target = outer, outer.target
+
+    def tick(self) -> int:
+        """Returns a time that is later than all that has happened."""
+        self._clock += 1
+        return self._clock
 
     def new(self, made: _M) -> _M:
         made.created_at = self._clock

@@ -13,18 +13,17 @@ from ptoas_check.frontends.static.expressions import ExpressionVisitor
 from ptoas_check.frontends.static.functions import Mark, PyFunction, Wrapped
 from ptoas_check.frontends.static.kernel import KernelValue, Variable, pointer_in
 from ptoas_check.frontends.static.modules import Module
-from ptoas_check.frontends.static.objects import External, Invocation, Model, Mutable, Namespace
+from ptoas_check.frontends.static.objects import External, Invocation, Model, Mutable
 from ptoas_check.frontends.static.project import is_known_package
 from ptoas_check.frontends.static.state import Exit, RaisedError
-from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, ListValue, items_of
+from ptoas_check.frontends.static.values import MAX_ITEMS, DictValue, ListValue, Namespace, items_of
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 class StatementVisitor(ExpressionVisitor):
     visit_Assert = branches.execute_assert
-    visit_AsyncFor = loops.execute_async_for
-    visit_For = loops.execute_for
+    visit_For = visit_AsyncFor = loops.execute_for
     visit_If = branches.execute_if
     visit_Match = branches.execute_match
     visit_While = loops.execute_while
@@ -36,7 +35,7 @@ class StatementVisitor(ExpressionVisitor):
             self.coverage.reached.add(statement)
             try:
                 self.spend(1)
-                if hasattr(statement, "handlers"):
+                if hasattr(statement, "handlers"):  # `try`, or the `try*` of Python 3.11
                     exit = branches.execute_try(self, statement, statements[at : at + 1])
                 else:
                     exit = self.visit(statement)
@@ -78,6 +77,7 @@ class StatementVisitor(ExpressionVisitor):
         scope = self.scope.home_of(name := root_name(node))
         if isinstance(scope.names.get(name), Mutable) and name in scope.dependencies:
             scope.dependencies[name].inputs.update(self.own_reads())
+            scope.dependencies[name].changed_at = self.tick()
 
     def _assign_name(self, target: ast.Name, value: object) -> None:
         scope = self.scope

@@ -1,7 +1,9 @@
 """Python's own numbers, texts and containers, as the evaluator holds them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
+from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.kernel import KernelValue
 from ptoas_check.frontends.static.objects import Model, Mutable, SourceNode
@@ -64,6 +66,24 @@ class LazyValue(ListValue):
 
 class DictValue(dict[object, object], Mutable):
     """A dict. Its keys are plain, or are buffers."""
+
+
+class Namespace(Model, Mutable):
+    """An object that holds attributes, as `types.SimpleNamespace` does."""
+
+    is_data = True
+
+    def __init__(self, members: Mapping[str, object]) -> None:
+        #: The attributes. Once `vars` has handed them out, this is a `DictValue`.
+        self.members: dict[Any, object] = dict(members)
+
+    def attribute(self, name: str) -> object:
+        if isinstance(self.members, DictValue) and self.members.has_escaped:
+            return UNKNOWN
+        return self.members.get(name, NotImplemented if name.startswith("__") else UNKNOWN)
+
+    def parts(self) -> Sequence[object]:
+        return [self.members]
 
 
 def contents(value: object) -> Iterator[object]:

@@ -10,10 +10,10 @@ from ptoas_check.frontends.static.containers import lazily, make_dict, new_set
 from ptoas_check.frontends.static.functions import Partial, PyFunction, decorator
 from ptoas_check.frontends.static.kernel import KernelValue, Range
 from ptoas_check.frontends.static.models.pure import Behaviour, over_items, over_numbers, over_plain
-from ptoas_check.frontends.static.objects import Builtin, External, Invocation, Model, Namespace
+from ptoas_check.frontends.static.objects import Builtin, External, Invocation, Model
 from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import DictValue, LazyValue, SetValue, items_of
+from ptoas_check.frontends.static.values import DictValue, LazyValue, Namespace, SetValue, items_of
 
 _TYPES = {kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)}
 _DESCRIPTORS = ("classmethod", "property", "staticmethod")
@@ -172,12 +172,13 @@ def _namespace(machine: PyMachine, call: Invocation) -> object:
 
 
 def _vars(machine: PyMachine, call: Invocation) -> object:
-    """Models `vars` of a namespace. The dict shares its storage, so that becomes unknown."""
+    """Models `vars` of a namespace, which gives the dict that holds its attributes."""
     if not isinstance(owner := call.argument(0, ""), Namespace) or isinstance(owner, ClassInstance):
         return NotImplemented
-    table = machine.new(DictValue({name: owner.attribute(name) for name in owner.members}))
-    machine.escape(owner)
-    return table
+    if not isinstance(owner.members, DictValue):
+        owner.members = DictValue({name: owner.attribute(name) for name in owner.members})
+        owner.members.created_at = owner.created_at
+    return owner.members
 
 
 #: The constants and decorators, by their dotted names.

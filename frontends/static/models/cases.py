@@ -12,9 +12,9 @@ from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondit
 from ptoas_check.frontends.static.effects import is_generator
 from ptoas_check.frontends.static.functions import Mark, PyFunction, decorator
 from ptoas_check.frontends.static.modules import Module
-from ptoas_check.frontends.static.objects import Invocation, Model, Namespace, Native
+from ptoas_check.frontends.static.objects import Invocation, Model, Native
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import items_of, sources_of
+from ptoas_check.frontends.static.values import Namespace, items_of, sources_of
 from ptoas_check.validator.diagnostics.model import Label
 
 _SET_UP = ("setUp", "setup_method")

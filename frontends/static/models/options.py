@@ -6,16 +6,9 @@ from collections.abc import Sequence
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.static.conditions import Dependency
-from ptoas_check.frontends.static.objects import (
-    Invocation,
-    Model,
-    Mutable,
-    Namespace,
-    Native,
-    SourceNode,
-)
+from ptoas_check.frontends.static.objects import Invocation, Model, Mutable, Native, SourceNode
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.frontends.static.values import items_of
+from ptoas_check.frontends.static.values import Namespace, items_of
 from ptoas_check.validator.diagnostics.model import Label
 
 _FLAGS = {"store_true": [False, True], "store_false": [True, False]}

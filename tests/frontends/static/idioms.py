@@ -42,18 +42,31 @@ FOLLOWED = {
         sizes("column")["n"] = 5
         build(sizes("row")["n"])
     """,
-    "cached constant": "import functools\nN = $N\nlanes = functools.cache(lambda: N)\n"
-    "lanes()\nN = 3\nbuild(lanes())",
-    "cached property": """
+    "constant from a cache": "import functools\nlanes = functools.cache(lambda: $N)\n"
+    "lanes()\nbuild(lanes())",
+    "list from a cached property": """
         import functools
         class Config:
-            width = $N
             @functools.cached_property
-            def lanes(self):
-                return self.width
+            def sizes(self):
+                return [3]
         config = Config()
-        config.width = config.lanes + 1
-        build(config.lanes)
+        config.sizes[0] = $N
+        build(config.sizes[0])
+    """,
+    "namespace changed through vars": """
+        import types
+        c = types.SimpleNamespace(n=3)
+        vars(c)["n"] = $N
+        build(c.n)
+    """,
+    "last value before a callback": """
+        import timeit
+        n = 3
+        n = $N
+        def bench():
+            build(n)
+        timeit.timeit(bench, number=1)
     """,
     "positional-only parameter": "def first(n, /, **rest):\n    return n\nbuild(first($N, n=3))",
     "async function": "import asyncio\nasync def main():\n    build($N)\nasyncio.run(main())",
@@ -404,6 +417,75 @@ WORKING = {
         first = sizes("/")
         sizes(os.sep)[0] = 64
         build(first[0])
+    """,
+    "cached constant": "import functools\nN = 64\nlanes = functools.cache(lambda: N)\n"
+    "lanes()\nN = 96\nbuild(lanes())",
+    "evicted constant": """
+        import functools
+        N = 96
+        lanes = functools.lru_cache(maxsize=1)(lambda key: N)
+        lanes(0), lanes(1)
+        N = 64
+        build(lanes(0))
+    """,
+    "equal keys of two types": """
+        import functools
+        @functools.lru_cache(typed=True)
+        def lanes(key):
+            return 64 if isinstance(key, float) else 96
+        lanes(1)
+        build(lanes(1.0))
+    """,
+    "cached property": """
+        import functools, os
+        class Config:
+            width = 64
+            @functools.cached_property
+            def lanes(self):
+                return self.width
+        config = Config()
+        if os.sep:
+            config.lanes
+        config.width = 96
+        build(config.lanes)
+    """,
+    "attribute set after vars": """
+        import types
+        c = types.SimpleNamespace(n=96)
+        table = vars(c)
+        c.n = 64
+        build(table["n"])
+    """,
+    "vars in unknown hands": """
+        import operator, types
+        c = types.SimpleNamespace(n=96)
+        operator.setitem(vars(c), "n", 64)
+        build(c.n)
+    """,
+    "name reused after a callback": """
+        import functools, timeit
+        n = 64
+        def bench(repeat):
+            build(n)
+        bench(1)
+        timeit.timeit(functools.partial(bench, 1), number=1)
+        n = 96
+    """,
+    "table changed after a callback": """
+        import timeit
+        def main():
+            sizes = {"n": 64}
+            timeit.timeit(lambda: build(sizes["n"]), number=1)
+            sizes["n"] = 96
+        main()
+    """,
+    "name reused after an async call": """
+        import asyncio
+        n = 64
+        async def main():
+            build(n)
+        asyncio.run(main())
+        n = 96
     """,
     "cleared cache": """
         import functools
