@@ -57,7 +57,7 @@ class _PtodslGuard(threading.local):
                 self._on_program(program)
 
     def op_call(self, function: str, is_vmi: bool, real: partial[Any]) -> Any:
-        """Outside a trace, a function of VMI can still name a type."""
+        """Checks a call that builds ops. Outside a trace, a VMI function can still name a type."""
         __tracebackhide__ = True
         trace = self._trace or (KernelTrace(None, self._reporter) if is_vmi else None)
         return trace.call(function, is_vmi, real) if trace else real()

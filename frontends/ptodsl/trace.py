@@ -8,15 +8,9 @@ from typing import Any
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.ptodsl.module import TracedCall, read_module, region_key
 from ptoas_check.frontends.ptodsl.values import TracedValues, ir
-from ptoas_check.frontends.runtime.call_sites import (
-    SourceCall,
-    current_call,
-    indexed_file,
-    user_frames,
-)
+from ptoas_check.frontends.runtime.call_sites import current_call, indexed_file, user_frames
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
@@ -54,7 +48,8 @@ class KernelTrace:
         site = call = None
         with self._reporter.isolated():
             written = current_call(function)
-            values = self._values_at(site := written.site._replace(target=self._target))
+            site = written.site._replace(target=self._target)
+            values = self._values_at(site)
             if is_vmi or function in values.session.surface.functions:
                 call = source_call(function, written._replace(site=site), real, values.argument)
         if call is None:
@@ -96,16 +91,21 @@ class KernelTrace:
         if not self._is_building:
             self._place_enclosing_op()
             call = current_call(function)
-            self._region_calls[op] = call.site if _is_written(call, function) else None
+            self._region_calls[op] = call.site if call.is_written(function) else None
 
     def assign(self, branch: object, given: Mapping[str, object]) -> None:
         """Checks that both sides of a branch give each register the same type."""
         __tracebackhide__ = True
-        values = self._values_at((call := current_call("assign")).site)
+        call = current_call("assign")
+        values, site = self._values_at(call.site), call.site
+        # PTODSL makes an `assign` from the assignments in an `if`, so a fault belongs to those.
+        rewritten = None if call.is_written("assign") else indexed_file(site.span.path)
         for name, assigned in given.items():
             if isinstance(value := values.argument(assigned), Value) and is_register(value):
                 declared = self._branch_types.setdefault((branch, name), value.type)
-                values.session.assign(name, declared, value, _assignment_site(call, name))
+                target = rewritten and rewritten.last_assignment(site.span.line, name)
+                span = rewritten.span(target) if rewritten and target else site.span
+                values.session.assign(name, declared, value, site._replace(span=span))
         values.session.flush(self._deliver)
 
     def _place_enclosing_op(self) -> None:
@@ -126,13 +126,15 @@ class KernelTrace:
         self._is_checked = True
         # A kernel whose functions were all bound before the guard is placed where it is compiled.
         calls = self._calls or {None: [TracedCall(current_call("compile").site)]}
-        values = self._values_at(site := next(iter(calls.values()))[0].site)
+        site = next(iter(calls.values()))[0].site
+        values = self._values_at(site)
         program = read_module(module, calls, values.names, values.session.rules)
         if program.diagnostics:
             reason = f"the traced module could not be read: {program.diagnostics[0].message}"
             self._reporter.skipped(site.span, reason)
             return None
-        check_parsed(program, checker := Session(values.session.settings, "ptodsl").checker)
+        checker = Session(values.session.settings, "ptodsl").checker
+        check_parsed(program, checker)
         self._reporter.checked(report := checker.finished_report(program.source))
         faults, old = report.diagnostics, self._delivered
         self._reporter.deliver(fault for fault in faults if (fault.code, fault.span) not in old)
@@ -144,17 +146,3 @@ class KernelTrace:
         self._branch_types.clear()
         if self._values:
             self._values.clear()
-
-
-def _is_written(call: SourceCall, function: str) -> bool:
-    """Whether the author wrote the call. PTODSL writes others for a `for` or an `if`."""
-    return call.node is not None and called_name(call.node) == function
-
-
-def _assignment_site(call: SourceCall, name: str) -> Site:
-    """Returns the place of an `assign`, or of the assignment that PTODSL made it from."""
-    site, file = call.site, indexed_file(call.site.span.path)
-    if file and not _is_written(call, "assign"):
-        target = file.last_assignment(site.span.line, name)
-        return site._replace(span=file.span(target)) if target else site
-    return site

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType
@@ -40,44 +41,56 @@ class SourceCall(NamedTuple):
         origin = self.file.choice(node, value) if node and isinstance(value, _CHOICES) else None
         return Argument(value, self.file.short_text(node) if node else None, origin)
 
+    def is_written(self, function: str) -> bool:
+        """Whether the source calls `function` here. A frontend's rewrite adds calls of its own."""
+        return self.node is not None and called_name(self.node) == function
+
 
 class IndexedFile(PythonFile):
     """A Python file, in which a running call, a loop or an assignment can be found by its line."""
 
     def __init__(self, path: str, text: str) -> None:
         super().__init__(path, text)
-        nodes = list(ast.walk(self.tree))
-        self.calls = [node for node in nodes if isinstance(node, ast.Call)]
-        self._loops = [node for node in nodes if isinstance(node, ast.For)]
-        self._stores = [n for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store]
-        named = (node for node in nodes if isinstance(node, ast.AnnAssign | ast.NamedExpr))
-        self._targets: dict[object, ast.expr] = {node.value: node.target for node in named}
-        self._targets |= {n.value: n.targets[0] for n in nodes if isinstance(n, ast.Assign)}
+        self.calls: list[ast.Call] = []
+        self._on_line: defaultdict[int, list[ast.Call]] = defaultdict(list)
+        self._loops: defaultdict[str, list[ast.For]] = defaultdict(list)
+        self._stores: defaultdict[str, list[ast.Name]] = defaultdict(list)
+        self._targets: dict[ast.expr | None, ast.expr] = {}
         # The frontends compile a function again without its indent, which shifts its columns.
-        self._indents = {0, *(n.col_offset for n in nodes if isinstance(n, ast.FunctionDef))}
-        self._on_line: dict[int, list[ast.Call]] = {}
-        for call in self.calls:
-            for line in range(call.lineno, (call.end_lineno or 0) + 1):
-                self._on_line.setdefault(line, []).append(call)
+        self._indents = {0}
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Call():
+                    self.calls.append(node)
+                    for line in range(node.lineno, (node.end_lineno or 0) + 1):
+                        self._on_line[line].append(node)
+                case ast.Assign([target, *_]) | ast.AnnAssign(target) | ast.NamedExpr(target):
+                    self._targets[node.value] = target
+                case ast.For(ast.Name(counter)):
+                    self._loops[counter].append(node)
+                case ast.Name(name, ast.Store()):
+                    self._stores[name].append(node)
+                case ast.FunctionDef():
+                    self._indents.add(node.col_offset)
 
     def names_for(self, call: ast.Call) -> tuple[str | None, ...]:
         return self.assigned_names(self._targets[call]) if call in self._targets else ()
 
     def enclosing_loop(self, line: int, counter: str) -> ast.For | None:
         """Returns the innermost loop over `counter` that holds a line."""
-        loops = (loop for loop in self._loops[::-1] if getattr(loop.target, "id", None) == counter)
+        loops = reversed(self._loops[counter])
         return next((loop for loop in loops if loop.lineno <= line <= (loop.end_lineno or 0)), None)
 
     def last_assignment(self, line: int, name: str) -> ast.Name | None:
         """Returns the last assignment to `name` that is not past a line."""
-        earlier = (store for store in self._stores if store.id == name and store.lineno <= line)
+        earlier = (store for store in self._stores[name] if store.lineno <= line)
         return max(earlier, key=self.span, default=None)
 
     def written(self, call: ast.Call) -> SourceCall:
         return SourceCall(Site(self.span(call), self.names_for(call)), self, call)
 
     def running_call(self, frame: FrameType, function: str | None) -> ast.Call | None:
-        candidates = self._on_line.get(frame.f_lineno, [])
+        candidates = self._on_line[frame.f_lineno]
         positions = _positions(frame.f_code)
         first, last, start, end = positions[frame.f_lasti // 2] if positions else (None,) * 4
         if start is None or end is None:  # Python 3.10 keeps no columns

@@ -35,7 +35,8 @@ def serve() -> None:
         _start_watchdog()
     for descriptor in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-    ImportHook(collector := Collector(), checks_modules=False)
+    collector = Collector()
+    ImportHook(collector, checks_modules=False)  # it stays installed until the process ends
     with contextlib.suppress(EOFError):
         while True:
             path, settings, folder, environment = pickle.load(requests)

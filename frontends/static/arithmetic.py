@@ -6,7 +6,7 @@ from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
 
-#: The names of `binary` for the operators that `arith` has no integer op for.
+#: The names that `binary` takes for operators with no integer op in `arith`.
 TRUE_DIVISION, OTHER = "true division", "other"
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial, reduce
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from ptoas_check.frontends.common.calls import UNKNOWN
 from ptoas_check.frontends.common.surface import LANGUAGES
@@ -27,12 +27,17 @@ _CATCH_ALL = {"Exception", "BaseException"}
 _REFUSAL = r"(Assertion|Internal|MLIR|Runtime|TVM|Type|Value)Error"
 
 _Import = ast.Import | ast.ImportFrom
-#: One way through a statement: the function that runs it, and its conditions.
-Path = tuple[Callable[[], Exit | None], Sequence[PathCondition]]
+
+
+class Path(NamedTuple):
+    """One way through a statement."""
+
+    run: Callable[[], Exit | None]
+    conditions: Sequence[PathCondition]
 
 
 def path(machine: PyMachine, block: Sequence[ast.stmt], *conditions: PathCondition) -> Path:
-    return partial(machine.execute, block), conditions
+    return Path(partial(machine.execute, block), conditions)
 
 
 def execute_if(machine: PyMachine, node: ast.If) -> Exit | None:
@@ -133,7 +138,7 @@ def fork(
             scope.names[name] = _merged(machine, branch, target, values)
             scope.dependencies.setdefault(name, Dependency()).inputs.update(inputs)
     if exits and ends and not branch:
-        machine.assume(*ends[0][0])
+        machine.assume(*ends[0][0])  # the conditions of the first path that goes on
     elif exits and ends and not has_results:
         machine.assume(block=machine.builder.if_else(machine.opaque(I1).value).body)
     goes_on = len(ends) > (len(exits) if has_results else 0)
@@ -256,7 +261,7 @@ def execute_try(machine: PyMachine, node: Any, following: Sequence[ast.stmt]) ->
     handlers = [] if any(map(_imports_frontend, node.body)) else node.handlers
     machine.coverage.rule_out(() if handlers else node.handlers)
     bindings, opaque = Bindings(machine, node), machine.condition(node.body[0], kind=Kind.OPAQUE)
-    paths: list[Path] = [(partial(handle, handler), [opaque]) for handler in handlers]
+    paths = [Path(partial(handle, handler), [opaque]) for handler in handlers]
     must_fail = bool(handlers) and _must_fail(node, following)
     sure = 0 if must_fail else _sure_to_start(machine, node.body, handlers)
     try:
@@ -265,12 +270,13 @@ def execute_try(machine: PyMachine, node: Any, following: Sequence[ast.stmt]) ->
             kind = Kind.REFUSAL if must_fail else Kind.OPAQUE
             with machine.assuming(machine.condition(node.body[max(sure - 1, 0)], kind=kind)):
                 exit = exit or machine.execute(rest)
-        paths.insert(0, (lambda: exit or machine.execute(node.orelse), [machine.condition(node)]))
+        success = Path(lambda: exit or machine.execute(node.orelse), [machine.condition(node)])
+        paths.insert(0, success)
     except RaisedError:
         if not paths:
             machine.execute(node.finalbody)
             raise
-    left = paths[0][0]() if len(paths) == 1 else fork(machine, node, paths)
+    left = paths[0].run() if len(paths) == 1 else fork(machine, node, paths)
     return machine.execute(node.finalbody) or left
 
 

@@ -14,7 +14,7 @@ MAX_PYTHON_CHARACTERS = 4 * 1024 * 1024
 
 
 def check_python(source: Source, settings: Settings, *, as_script: bool = True) -> Report:
-    """Raises `UnreadableError` only for text past a limit."""
+    """Checks a file. Raises `UnreadableError` only for text past a limit."""
     if isinstance(file := parse_kernels(source, settings), Report):
         return file
     from ptoas_check.frontends.static.driver import Driver
@@ -24,7 +24,7 @@ def check_python(source: Source, settings: Settings, *, as_script: bool = True) 
 
 
 def parse_kernels(source: Source, settings: Settings) -> PythonFile | Report:
-    """Parses a file that may hold kernels. Any other, or a malformed one, has its report now."""
+    """Parses a file, or returns its final report if it has no kernels or does not parse."""
     path, text = source.path, source.text
     if not project.mentions_frontend(text) and not project.imports_kernels(path, text):
         return Report(path, source=text)
@@ -44,7 +44,7 @@ def parse_kernels(source: Source, settings: Settings) -> PythonFile | Report:
 
 
 def syntax_fault(error: SyntaxError, path: str, rules: Rules) -> Diagnostic:
-    """Words a syntax error. The help names the running Python, as a later one may take the text."""
+    """Describes a syntax error. The help names the running Python: a later one may accept it."""
     span = Span(path, error.lineno or 1, max(error.offset or 1, 1))
     running = f"Python {sys.version_info.major}.{sys.version_info.minor}"
     help = f"mend the statement; if its syntax is newer than {running}, run with a later Python"

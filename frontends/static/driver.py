@@ -186,7 +186,7 @@ class Driver:
         self._coverage.follow_alone(function.node)
         span = machine.file.line_span(function.node.lineno)
         uncalled = [PathCondition(Label(span, "no kernel of this file is known to call it"))]
-        expected = self._unreached_expectations(function)
+        expected = self._expectations(function)
 
         def build(call: Invocation, *conditions: PathCondition) -> None:
             machine.trace.assumed, machine.escaped_at = uncalled, function.escaped_at
@@ -208,8 +208,10 @@ class Driver:
             call = Invocation([], given, inputs=inputs)
             self._run_entry(function.node, partial(build, call, PathCondition(label, [defaults])))
 
-    def _unreached_expectations(self, function: PyFunction) -> list[PathCondition]:
-        """Returns the condition if unreached code may call the function under `pytest.raises`."""
+    def _expectations(self, function: PyFunction) -> list[PathCondition]:
+        """Returns the condition if code that was not followed may expect the function to fail."""
+        if function.has_escaped and function.may_fail_at:
+            return [PathCondition(function.may_fail_at, kind=Kind.OPAQUE)]
         coverage = self._coverage
         for use in coverage.index.reads.get(function.name, ())[:_MOST_USES]:
             for node in () if coverage.is_reached(use) else coverage.index.enclosing(use):

@@ -39,7 +39,8 @@ class _SideEffects:
                     self.calls.add((name, None))
                 case ast.Call(ast.Attribute(owner, method)):
                     self.calls.add((getattr(owner, "id", ""), method))
-                    self.mutates.update([root_name(owner)] if method in _MUTATORS else ())
+                    if method in _MUTATORS:
+                        self.mutates.add(root_name(owner))
         self.own -= self.rebinds
 
 

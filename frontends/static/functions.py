@@ -17,6 +17,7 @@ from ptoas_check.frontends.static.objects import NOWHERE, Invocation, Model, Mut
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
 from ptoas_check.frontends.static.values import DictValue, ListValue, contents
+from ptoas_check.validator.diagnostics.model import Label
 
 DEEPEST_CALL = 24
 DEEPEST_RECURSION = 9
@@ -47,6 +48,8 @@ class PyFunction(Model):
         self.cache: dict[object, object] | None = None
         #: When unknown code got hold of the function, or of the one that defines it.
         self.escaped_at = machine.escaped_at
+        #: A place that calls the function, and expects or catches its failure.
+        self.may_fail_at: Label | None = None
         self.has_run = self.has_escaped = self._is_forgetting = False
         signature, first = node.args, len(machine.reads)
         ordered = [*signature.posonlyargs, *signature.args]
@@ -142,6 +145,9 @@ class PyFunction(Model):
             return NotImplemented
         machine.spend(1 + len(self.parameters) + len(machine.stack) // 4)
         self.has_run = True
+        for condition in machine.conditions:
+            if condition.kind is not Kind.TEST:
+                self.may_fail_at = condition.label
         callers = (machine.scope.file, call.node), *machine.callers, *self._definition_callers
         with machine.restoring():
             scope = machine.scope = machine.new_scope(self.scope.file, self.scope)

@@ -19,7 +19,7 @@ class KernelValue(Model):
 
     @property
     def kind(self) -> str | None:
-        return self.value.type.kind if self.value.type else None
+        return self.value.kind
 
     @property
     def is_register(self) -> bool:

@@ -100,9 +100,6 @@ class OpNamespace(Model):
     def attribute(self, name: str) -> object:
         return UNKNOWN if name.startswith("_") else self._member(name)
 
-    def unknown_attribute(self) -> object:
-        return UncheckedOp(self._machine, "it is not known which op this is")
-
 
 class Library(Language):
     """The `Language` of one frontend."""
@@ -136,9 +133,8 @@ class Library(Language):
         machine = self.machine
         fault = self.session.fault("lost-assignment", machine.site(target), value=f"`{target.id}`")
         if use is None:
-            fault = fault._replace(
-                severity="warning", detail="each iteration reads the first value"
-            )
+            detail = "each iteration reads the first value"
+            fault = fault._replace(severity="warning", detail=detail)
         else:
             label = Label(machine.scope.file.span(use), "it is read here, after that has ended")
             fault = fault._replace(related=(label, *fault.related))
@@ -160,10 +156,11 @@ class Library(Language):
             yield
         for fault in () if machine.importing else faults:
             conditions, inputs = machine.path_conditions, machine.own_reads()
-            holds = not conditions or fault.severity != "error"
-            holds = holds or (is_certain(fault) if is_certain else not self._may_be_tested(inputs))
+            sure = True
+            if conditions and fault.severity == "error":
+                sure = is_certain(fault) if is_certain else not self._may_be_tested(inputs)
             fault = with_sources(fault, inputs)
-            machine.findings.add(self.session, machine.trace, fault, conditions, holds)
+            machine.findings.add(self.session, machine.trace, fault, conditions, sure)
 
     def _may_be_tested(self, inputs: Sequence[Dependency]) -> bool:
         sources, conditions = ancestors(inputs), self.machine.path_conditions
@@ -230,11 +227,9 @@ class Library(Language):
 
     def _isolated(self, register: Value) -> Value:
         """Copies a register for a use that may not be built, so that use constrains no layout."""
-        op = register.producer
-        block = op.block if op else register.block
-        if _opaque_region(block) is _opaque_region(self.builder.block):
+        if _opaque_region(register.home) is _opaque_region(self.builder.block):
             return register
-        if op and register.type and register.type.kind == "mask" and "active_lanes" in op.roles:
+        if register.kind == "mask" and (op := register.producer) and "active_lanes" in op.roles:
             return register  # the compiler builds such a mask anew for each use
         copy = self.machine.opaque(register.type, KernelValue(register)).value
         copy.origin = register.origin

@@ -21,7 +21,7 @@ from ptoas_check.frontends.static.values import items_of
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import INDEX
 
-_Loop = ast.For | ast.While
+_Loop = ast.For | ast.AsyncFor | ast.While
 
 #: A loop that has used this many steps is not unrolled further.
 STEPS_FOR_A_LOOP = 40_000
@@ -29,11 +29,11 @@ STEPS_FOR_A_LOOP = 40_000
 _STOP, _STEP = 1, 2
 
 
-def execute_for(machine: PyMachine, node: ast.For) -> Exit | None:
+def execute_for(machine: PyMachine, node: ast.For | ast.AsyncFor) -> Exit | None:
     iterable, language = machine.evaluate(node.iter), machine.scope.language
     if language and isinstance(iterable, range):
         iterable = KernelRange([[iterable.start, iterable.stop, iterable.step]])
-    if language and isinstance(iterable, KernelRange):
+    if language and isinstance(iterable, KernelRange) and isinstance(node, ast.For):
         _KernelLoop(machine, language, node).build_for(node, iterable)
         return machine.execute(node.orelse)
     if (items := items_of(iterable)) is None:
@@ -166,7 +166,7 @@ class _KernelLoop:
         self._held = {k: v for k, v in self._bindings.before.items() if k not in counters}
         self._variables: dict[str, Value] = {}
         self._entering: dict[str, _LoopEntry] = {}
-        machine.locate(node.iter if isinstance(node, ast.For) else node.test)
+        machine.locate(node.test if isinstance(node, ast.While) else node.iter)
         for name, held in self._held.items():
             if language.carries and isinstance(held, KernelValue):
                 self._variables[name] = machine.builder.declare(held.value.type, name)

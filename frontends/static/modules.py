@@ -69,7 +69,8 @@ def starred_name(machine: PyMachine, module: NameScope, name: str) -> object:
         # Only the project's own modules are known well enough to hide a built-in.
         if isinstance(source, Module) or not hasattr(builtins, name):
             value = machine.attribute(source, name)
-            if value.exists if isinstance(value, OpFunction) else not isinstance(value, Unknown):
+            is_missing = isinstance(value, OpFunction) and not value.exists
+            if not is_missing and not isinstance(value, Unknown):
                 return value
             if isinstance(value, External) and value.path.partition(".")[0] in LANGUAGES:
                 member = value

@@ -67,10 +67,6 @@ class Model:
     def attribute(self, name: str) -> object:
         return NotImplemented
 
-    def unknown_attribute(self) -> object:
-        """Returns the result of `getattr` for a name that is not known."""
-        return UNKNOWN
-
     def method(self, name: str) -> object:
         """Returns the method of this name, if no code has to run to find it."""
         return None

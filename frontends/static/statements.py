@@ -160,7 +160,7 @@ class StatementVisitor(ExpressionVisitor):
             if isinstance(target, ast.Subscript | ast.Attribute):
                 self.escape(self.evaluate(target.value))
             elif isinstance(target, ast.Name):
-                self.bind(target.id, UNKNOWN)
+                self.scope.homes.get(target.id, self.scope).names.pop(target.id, None)
 
     def visit_Global(self, node: ast.Global) -> None:
         self.scope.homes.update(dict.fromkeys(node.names, self.scope.module))

@@ -55,7 +55,7 @@ class PtodslLibrary(Library):
             return self.function(name.removeprefix("vmi."))
         if f"pto.{name}" in surface.functions:
             return self.function(f"pto.{name}")
-        is_function = name != path and name[0].islower()
+        is_function = name != path and name[:1].islower()
         if not is_function or name in (*_NAMESPACES, *_DESCRIPTIONS):
             return External(path)
         family = self.session.rules.family("pto." + name.replace("tile.", "t"))

@@ -100,7 +100,7 @@ def _dimensions(shape: object) -> tuple[int | None, int | None]:
 
 
 def _scalar_access(order: tuple[str, ...], library: Library, call: Invocation) -> object:
-    """Builds a scalar load, or a store if the names of its parameters in `order` have `value`."""
+    """Builds a scalar load or store. `order` names its parameters, and a store has `value`."""
     given = {name: call.argument(at, name, None) for at, name in enumerate(order)}
     pointer = pointer_in(given.get("ptr_or_ref") or given.get("ptr_value"))
     if pointer is None or pointer.type is None or call.keywords.keys() - given.keys():

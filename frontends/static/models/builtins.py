@@ -9,6 +9,7 @@ from ptoas_check.frontends.static.classes import NAMED_TUPLE, Class, ClassInstan
 from ptoas_check.frontends.static.containers import lazily, make_dict, new_set
 from ptoas_check.frontends.static.functions import Partial, PyFunction, decorator
 from ptoas_check.frontends.static.kernel import KernelValue, Range
+from ptoas_check.frontends.static.library import OpNamespace, UncheckedOp
 from ptoas_check.frontends.static.models.pure import Behaviour, over_items, over_numbers, over_plain
 from ptoas_check.frontends.static.objects import Builtin, External, Invocation, Model
 from ptoas_check.frontends.static.operators import fold
@@ -66,7 +67,8 @@ def _getattr(machine: PyMachine, call: Invocation) -> object:
         return UNKNOWN
     if isinstance(name, str):
         return machine.attribute(owner, name)
-    return owner.unknown_attribute() if isinstance(owner, Model) else UNKNOWN
+    is_op = isinstance(owner, OpNamespace)
+    return UncheckedOp(machine, "it is not known which op this is") if is_op else UNKNOWN
 
 
 def _isinstance(machine: PyMachine, call: Invocation) -> object:

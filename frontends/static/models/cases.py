@@ -170,7 +170,7 @@ class Cases:
         return used
 
     def runs(self) -> Iterator[Callable[[], None]]:
-        """Yields a run of each case. The first `covering` of them have every row of every list."""
+        """Returns an action for each case. The first `covering` of them use every row."""
         first = [[rows[at % len(rows)] for rows in self._lists] for at in range(self.covering)]
         covered = {tuple(map(id, case)) for case in first}
         others = (case for case in product(*self._lists) if tuple(map(id, case)) not in covered)

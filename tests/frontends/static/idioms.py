@@ -487,6 +487,14 @@ WORKING = {
         asyncio.run(main())
         n = 96
     """,
+    "callback that is meant to fail": """
+        import pytest
+        def refused(n):
+            build(96)
+        with pytest.raises(Exception):
+            refused(1)
+        repr(refused)
+    """,
     "cleared cache": """
         import functools
         @functools.cache

@@ -163,6 +163,11 @@ KERNELS = {
         _LOAD + "for i in T.serial(4):\n    x = T.vmi.vadd(x, x)  # error: lost-assignment\n"
         "T.vmi.vstore(x, floats[0])"
     ),
+    "deleted, then bound in a loop": tilelang(
+        _LOAD + "del x\nfor i in T.serial(4):\n"
+        "    x = T.vmi.vload(floats[0], size=64)  # error: lost-assignment\n"
+        "T.vmi.vstore(x, floats[0])"
+    ),
     "rebound in a loop, and not read after": tilelang(
         _LOAD + "for i in T.serial(4):\n    x = T.vmi.vadd(x, x)  # warning: lost-assignment\n"
         "    T.vmi.vstore(x, floats[64])"
