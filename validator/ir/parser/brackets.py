@@ -7,8 +7,8 @@ from ptoas_check.validator.ir.parser.scanner import STRING, refuse_nesting
 
 # A type's `<...>` that holds no further bracket is `flat`, and is passed in one step.
 _PUNCTUATION = re.compile(
-    rf"{STRING}|>=|<=|::|(?P<mark>->|:|,)"
-    r"|(?P<flat>(?<=\w)<[\w ,!.?]*>)|(?P<open>[(\[{<])|(?P<close>[)\]}>])"
+    rf"(?=[^\w\s])(?:{STRING}|>=|<=|::|(?P<mark>->|:|,)"
+    r"|(?P<flat>(?<=\w)<[\w ,!.?]*>)|(?P<open>[(\[{<])|(?P<close>[)\]}>]))"
 )
 
 

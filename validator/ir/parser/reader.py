@@ -19,7 +19,7 @@ from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.source import Source
 
 _VISIBLE = re.compile(r"\S")
-_USE_OR_STRING = re.compile(rf"{STRING}|({USE})")
+_USE_OR_STRING = re.compile(rf"{STRING}|{USE}")
 _RESULT = re.compile(rf"({NAME})(?::(\d{{1,9}}))?")
 _CONFLICT = re.compile(r"\n(?=<<<<<<<|>>>>>>>)")
 _COLON = re.compile(r"\s*:")
@@ -112,8 +112,10 @@ class _SectionReader:
             bounds += [after, end]
         text, location = without_location(text)
         declared = {argument.name for argument in arguments}
-        uses = [use for use in _USE_OR_STRING.findall(text) if use and use not in declared]
-        shape = _USE_OR_STRING.sub(lambda token: "%" if token[1] else token[0], text)
+        uses = [
+            use for use in _USE_OR_STRING.findall(text) if use[0] == "%" and use not in declared
+        ]
+        shape = _USE_OR_STRING.sub(lambda token: "%" if token[0][0] == "%" else token[0], text)
         shape, results = self._aliases.expanded(shape), _result_names(opening, end)
         syntax = read_statement(name, generic, shape, len(uses), len(results), self._rules)
         op = ParsedOperation(syntax, results, self._source, self._aliases, bounds, location)

@@ -40,8 +40,9 @@ _BRACKET = re.compile(
     rf'{STRING}|\({_FLAT}\)|<\{{{_FLAT}\}}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<quote>")'
 )
 _TOKEN = re.compile(
-    rf'(?P<logical>pto\.vmi\.|"pto\.vmi\.\w*")|{OPENING.pattern}|{_BRACKET.pattern}'
-    rf"|{RESULTS}|@{STRING}|[!#@^][\w$.\-]*|\w[\w$.]*"
+    r"(?![\s,:=>-])"  # no token starts with these, which is quicker to test than each alternative
+    rf'(?:(?P<logical>pto\.vmi\.|"pto\.vmi\.\w*")|{OPENING.pattern}|{_BRACKET.pattern}'
+    rf"|{RESULTS}|@{STRING}|[!#@^][\w$.\-]*|\w[\w$.]*)"
 )
 _DICTIONARY = re.compile(rf"\{{\s*(?:\}}|(?P<key>[A-Za-z_][\w$.]*|{STRING})\s*(?P<then>[=,}}]))")
 _OPERANDS = re.compile(r"\s*\(")
