@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 from ptoas_check.frontends.common.calls import Call
+from ptoas_check.frontends.common.forms import CallForm, bind
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.translate import is_covered, leave_unchecked, translate
+from ptoas_check.frontends.common.translate import leave_unchecked, translate, translate_form
 from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.ir.core import Value
@@ -29,11 +30,12 @@ def guarded_call(
 ) -> tuple[Any, list[Value]]:
     """Checks a call, then runs `build`. Returns the built value, and the results in our IR."""
     __tracebackhide__ = True
-    results: list[Value] = []
-    if is_covered(session, call):
-        with reporter.isolated():
-            results = translate(session, call) or []
+    form, results = None, list[Value]()
+    with reporter.isolated():
+        if isinstance(form := bind(session, call), CallForm):
+            results = translate_form(form) or []
             deliver()
+    if isinstance(form, CallForm):
         return build(), results
     try:
         built = build()
