@@ -32,7 +32,7 @@ _Segment = tuple[bool, list[Operation]]
 
 
 class _Place(enum.IntEnum):
-    """Where an op stands to a scope. One that holds or calls others has their greatest place."""
+    """Where an op may stand. An op that holds or calls others takes the greatest of theirs."""
 
     #: Computes scalars or pointers and has no effect, so it may stand on either side.
     SCALAR = 0

@@ -84,7 +84,7 @@ class MemoryAccess:
 
 
 def touched(extent: Extent, lanes: Lanes) -> list[tuple[int, int]]:
-    """The sorted runs of bytes that these lanes of a vector touch, each up to the byte after it."""
+    """The sorted, half-open ranges of bytes that these lanes of a vector touch."""
     if not lanes.on or extent.rows > MOST_LANES:
         return []
     if lanes.on & (lanes.on + 1) == 0 and extent.rows == 1:  # the first lanes, as of a tail mask

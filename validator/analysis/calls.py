@@ -32,10 +32,10 @@ def unreachable_ops(roots: Sequence[Operation]) -> set[Operation]:
 
 
 class Inlining:
-    """Looks into each function once, however many calls it has.
+    """Decides which calls are inlined.
 
-    Inlining a tree of calls takes exponential time, so all who follow the calls of a program of
-    `size` ops share a budget that is linear in that size.
+    Inlining a tree of calls takes exponential time, so the ops that may be inlined are limited by
+    a budget that is linear in `size`, the number of ops in the program.
     """
 
     def __init__(self, size: int = 0) -> None:
@@ -71,7 +71,7 @@ def _is_inlinable(function: Operation) -> bool:
 
 
 def has_scalar_cast(function: Operation) -> bool:
-    """MLIR cannot inline a cast that it cannot fold, and each `si32` scalar is made by one."""
+    """Whether a cast that does not fold, as for each `si32` scalar, keeps MLIR from inlining."""
     used: set[Value] = set()
     for op in reversed(function.walk()):
         if op.results and used.isdisjoint(op.results):

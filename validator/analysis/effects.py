@@ -48,6 +48,12 @@ def lane_flow(op: Operation | None, rules: Rules) -> str | None:
     return effects.lanes if op and (effects := effects_of(op, rules)) else None
 
 
+def is_splat(op: Operation | None, rules: Rules) -> bool:
+    """Whether `op` repeats a scalar in every lane."""
+    takes_scalar = bool(op and op.operands and op.operands[0].kind == "scalar")
+    return takes_scalar and lane_flow(op, rules) == "spread"
+
+
 def named_pipe(op: Operation, attribute: str | None, rules: Rules) -> str | None:
     """The pipe that an attribute of a flag, lock or barrier names, itself or by a kind of op."""
     name = op.attributes.get(attribute or "")
@@ -55,7 +61,7 @@ def named_pipe(op: Operation, attribute: str | None, rules: Rules) -> str | None
 
 
 def scope_of(op: Operation, rules: Rules) -> str | None:
-    """Where the op stands to the vector scopes, inside which alone registers exist."""
+    """The op's relation to vector scopes: whether it opens one, ends one or must be inside one."""
     return effects.scope if (effects := effects_of(op, rules)) else None
 
 

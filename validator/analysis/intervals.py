@@ -21,7 +21,7 @@ _FALSE, _TRUE, _EITHER = Interval(0, 0), Interval(1, 1), Interval(0, 1)
 
 
 def coalesced(runs: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Sorts runs, each of which ends before its second number, and joins those that meet."""
+    """Sorts half-open ranges, and joins those that overlap or touch."""
     joined: list[tuple[int, int]] = []
     for start, end in sorted(runs):
         if joined and start <= joined[-1][1]:
@@ -38,7 +38,7 @@ def comparison(predicate: str, difference: Interval) -> Interval:
     relation = predicate[-2:]
     wanted = {"le": ("lt", "eq"), "ge": ("gt", "eq"), "ne": ("lt", "gt")}.get(relation, (relation,))
     outcomes = {sign in wanted for sign, is_possible in signs.items() if is_possible}
-    return _EITHER if len(outcomes) != 1 else _TRUE if True in outcomes else _FALSE
+    return Interval(int(all(outcomes)), int(any(outcomes))) if outcomes else _EITHER
 
 
 def result_interval(name: str, operands: Sequence[Interval]) -> Interval:

@@ -15,6 +15,7 @@ from ptoas_check.validator.analysis.effects import is_pure, runs_once
 from ptoas_check.validator.analysis.intervals import Interval
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.traversal import reachable
+from ptoas_check.validator.analysis.users import deciding_values
 from ptoas_check.validator.ir.core import Block, Operation, Value
 
 _MOST_CALL_DEPTH = 8
@@ -41,7 +42,7 @@ class Iteration(NamedTuple):
     def entering(self, block: Block, number: int = 0) -> "Iteration | None":
         """The iteration inside `block`, counting from 0; `None` if it is not reached."""
         op, scalars = block.parent, self.scalars
-        if op is None or runs_once(op, scalars.rules):
+        if op is None or (runs_once(op, scalars.rules) and block is op.body):
             return self
         if (is_taken := _is_taken(block, scalars)) is not None:
             return self if is_taken else None
@@ -66,7 +67,7 @@ class Iteration(NamedTuple):
             if op.name in ("scf.if", "scf.for"):
                 tested += op.operands[: 1 if op.name == "scf.if" else 3]
             else:
-                tested += [*op.operands, *_counters(op.ancestors())]
+                tested += [*deciding_values(op), *_counters(op.ancestors())]
         ours, theirs = sources(values, self.scalars), sources(tested, self.scalars)
         return ours is None or theirs is None or not ours.isdisjoint(theirs)
 
@@ -176,14 +177,17 @@ def sources(values: Iterable[Value], scalars: Scalars) -> set[Value] | None:
         if not (op.operands or op.is_opaque):
             return ()
         # Nothing says that the value is the same in every iteration.
-        return [*op.operands, *_counters(op.lineage() if value.block else op.ancestors())]
+        return [*deciding_values(op), *_counters(op.lineage() if value.block else op.ancestors())]
 
     reached = list(islice(reachable(values, inputs), _MOST_SOURCES + 1))
     return leaves if len(reached) <= _MOST_SOURCES else None
 
 
-def _counters(ops: Iterable[Operation]) -> list[Value]:
-    return [op.body.arguments[0] for op in ops if Scalars.is_loop(op)]
+def _counters(ops: Iterable[Operation]) -> Iterator[Value]:
+    """What tells one run of these ops' bodies from another: counters, and what calls pass."""
+    for op in ops:
+        if Scalars.is_loop(op) or op.callers:
+            yield from op.body.arguments if op.callers else op.body.arguments[:1]
 
 
 def _paths(op: Operation, depth: int) -> Iterator[_Path]:

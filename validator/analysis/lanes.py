@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import OpRule, Rules
-from ptoas_check.validator.analysis.effects import lane_flow, unified_name
+from ptoas_check.validator.analysis.effects import is_splat, unified_name
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.verify.match import Operand
@@ -132,20 +132,14 @@ def lane_values(vector: Value, scalars: Scalars, depth: int = 0) -> list[int] | 
             inputs.append(lane_values(operand, scalars, depth + 1) or [])
     if any(len(lanes) != type.lanes for lanes in inputs):
         return None
+    is_cast = name in _CASTS and "part" not in op.attributes  # a `part` moves the lanes
     if (compute := _LANE_ARITHMETIC.get(name.removesuffix("s"))) and len(inputs) == 2:
         values = list(map(compute, *inputs))
-    elif len(inputs) == 1 and _keeps_lanes(op, rules):
+    elif len(inputs) == 1 and (is_cast or is_splat(op, rules)):
         values = inputs[0]
     else:
         return None
     element = rules.elements.get(type.element or "")
     # Within this range no lane has wrapped around, whatever its sign.
-    limit = 1 << element.bits - 1 if element and element.kind == "int" else 0
+    limit = 1 << (element.bits - 1) if element and element.kind == "int" else 0
     return values if 0 <= min(values) <= max(values) < limit else None
-
-
-def _keeps_lanes(op: Operation, rules: Rules) -> bool:
-    """Whether `op` repeats a scalar, or is a cast. A cast that has a `part` moves the lanes."""
-    if lane_flow(op, rules) == "spread":
-        return op.operands[0].kind == "scalar"
-    return operation_name(op, rules) in _CASTS and "part" not in op.attributes

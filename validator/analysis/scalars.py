@@ -18,6 +18,7 @@ from ptoas_check.validator.analysis.calls import is_private, passed_values
 from ptoas_check.validator.analysis.effects import effects_of, is_allocation
 from ptoas_check.validator.analysis.intervals import UNBOUNDED, Interval
 from ptoas_check.validator.analysis.traversal import inputs_first
+from ptoas_check.validator.analysis.users import yielded
 from ptoas_check.validator.ir import arith
 from ptoas_check.validator.ir.core import Block, Operation, Value
 from ptoas_check.validator.ir.types import Type
@@ -30,6 +31,7 @@ _MOST_TERMS = _MOST_DEPTH = 8
 _SAFE_BITS = 32
 _ARITHMETIC = frozenset((*arith.OPS, "arith.select"))
 _EXTREMES = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
+_KEEPING_FACTORS = ("arith.muli", "arith.andi", "arith.select", *_EXTREMES, *arith.CASTS)
 _CHOICES = ("arith.select", "scf.if")
 _DIVISIONS = [name for name in arith.BINARY if "div" in name or "rem" in name]
 
@@ -72,7 +74,7 @@ class Scalars:
         sums[value] = sum if sum and len(sum.terms) <= _MOST_TERMS else Affine.of(value)
 
     def substituted(self, sum: Affine) -> Affine:
-        """A sum from the analysis of the whole function, with the symbols that are fixed here."""
+        """Puts the values that this analysis has fixed into a sum from an outer analysis."""
         result = Affine(sum.offset)
         for symbol, times in sum.terms:
             result = result.plus(self.affine(symbol), times)
@@ -122,8 +124,8 @@ class Scalars:
                 self._intervals[symbol] = UNBOUNDED
                 if depth < _MOST_DEPTH:
                     self._intervals[symbol] = self._symbol_interval(symbol, depth + 1)
-            ends = self._intervals[symbol]
-            least, most = least + ends[times < 0] * times, most + ends[times > 0] * times
+            low, high = self._intervals[symbol] if times > 0 else self._intervals[symbol][::-1]
+            least, most = least + low * times, most + high * times
         return Interval(least, most)
 
     def extreme(self, symbol: Value) -> tuple[str, list[Affine]] | None:
@@ -222,12 +224,13 @@ class Scalars:
         op = value.producer
         if op and op.name == "scf.if" and op.operands and len(op.blocks) == 2:
             at = op.results.index(value)
-            ends = [block.terminator for block in op.blocks]
-            yielded = [end.operands[at] for end in ends if end and at < len(end.operands)]
-            return [op.operands[0], *yielded]
-        if op is None or op.name in _ARITHMETIC:
-            return op.operands if op else ()
-        effects = effects_of(op, self.rules) if op.operands else None
+            choices = [choice for block in op.blocks for choice in yielded(block)[at : at + 1]]
+            return [op.operands[0], *choices]
+        if not (op and op.operands):
+            return ()
+        if op.name in _ARITHMETIC:
+            return op.operands
+        effects = effects_of(op, self.rules)
         return op.operands if effects and effects.pointer else ()
 
     def _sum(self, value: Value, inputs: Sequence[Affine]) -> Affine | None:
@@ -255,7 +258,7 @@ class Scalars:
             except ZeroDivisionError:
                 return None
             return _number(raw, value) if may_be_integer else None
-        return _linear(op.name, inputs) if (bits or _SAFE_BITS) >= _SAFE_BITS else None
+        return _linear(op, inputs) if (bits or _SAFE_BITS) >= _SAFE_BITS else None
 
     def _pointer(self, op: Operation, inputs: Sequence[Affine]) -> Affine | None:
         if is_allocation(op, self.rules):
@@ -270,12 +273,12 @@ class Scalars:
         loop = symbol.block.parent if symbol.block else None
         if not (loop and self.is_loop(loop)):
             return None, None
-        at, end = loop.body.arguments.index(symbol), loop.body.terminator
+        at, following = loop.body.arguments.index(symbol), yielded(loop.body)
         if at == 0:
             return self.affine(loop.operands[0]), self.affine(loop.operands[2])
-        if not (end and at <= len(end.operands) and at + 2 < len(loop.operands)):
+        if at > len(following) or at + 2 >= len(loop.operands):
             return None, None
-        step = self.affine(end.operands[at - 1]).plus(Affine.of(symbol), -1)
+        step = self.affine(following[at - 1]).plus(Affine.of(symbol), -1)
         return self.affine(loop.operands[at + 2]), None if step.terms else step
 
     def _varies(self, sum: Affine, inputs: Container[Value], depth: int) -> bool:
@@ -324,7 +327,7 @@ class Scalars:
         first, step = self.recurrence(symbol)
         if first and step:
             return math.gcd(self.multiple(first, depth), self.multiple(step, depth))
-        if op is None or op.name not in ("arith.muli", "arith.andi", "arith.select", *_EXTREMES):
+        if op is None or op.name not in _KEEPING_FACTORS:
             return 1
         factors = [self.multiple(operand, depth) for operand in op.operands[-2:]] or [1]
         if op.name == "arith.muli":
@@ -344,6 +347,8 @@ class Scalars:
             is_exact = not predicate.startswith("u") or min(operands).least >= 0
             difference = self.interval(sums[0].plus(sums[1], -1), depth)
             return intervals.comparison(predicate, difference if is_exact else UNBOUNDED)
+        if op.name in ("arith.extui", "arith.index_castui") and operands and operands[0].least >= 0:
+            return operands[0]
         return intervals.result_interval(name, operands)
 
     def _carried_interval(self, symbol: Value, loop: Operation, depth: int) -> Interval:
@@ -372,7 +377,7 @@ class Scalars:
 
 
 class _Specialised(Scalars):
-    """Puts the sums in `fixed` into those of an outer analysis, so no chain is followed twice."""
+    """An analysis with some symbols fixed. It starts from the sums that the outer one has found."""
 
     def __init__(
         self, outer: Scalars, fixed: Mapping[Value, Affine], ranges: Mapping[Operation, Interval]
@@ -401,13 +406,24 @@ class _Specialised(Scalars):
 
 def _number(raw: int, value: Value) -> Affine:
     bits = arith.integer_bits(value.type) or arith.INDEX_BITS
-    is_unsigned = bits == 1 or (value.type and str(value.type.element).startswith("u"))
-    return Affine(arith.wrapped(raw, bits) if is_unsigned else arith.signed(raw, bits))
+    return Affine(arith.wrapped(raw, bits) if _is_unsigned(value) else arith.signed(raw, bits))
 
 
-def _linear(name: str, inputs: Sequence[Affine]) -> Affine | None:
-    if name in arith.CASTS:
-        return inputs[0]
+def _is_unsigned(value: Value) -> bool:
+    element = value.type.element if value.type else None
+    return element == "i1" or str(element).startswith("u")
+
+
+def _keeps_number(cast: Operation) -> bool:
+    """A narrow integer changes if a cast extends it with another sign than it is read with here."""
+    source = cast.operands[0]
+    is_wide = (arith.integer_bits(source.type) or _SAFE_BITS) >= _SAFE_BITS
+    return is_wide or _is_unsigned(source) != (cast.name in arith.SIGN_EXTENDING_CASTS)
+
+
+def _linear(op: Operation, inputs: Sequence[Affine]) -> Affine | None:
+    if (name := op.name) in arith.CASTS:
+        return inputs[0] if _keeps_number(op) else None
     lhs, rhs = inputs
     if name in ("arith.addi", "arith.subi"):
         return lhs.plus(rhs, 1 if name == "arith.addi" else -1)

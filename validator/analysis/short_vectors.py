@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.analysis.effects import lane_flow, unified_name
+from ptoas_check.validator.analysis.effects import is_splat, lane_flow, unified_name
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.ir.core import Operation, Value
@@ -32,23 +33,17 @@ def fused_lanes(load: Operation, users: Sequence[Operation], rules: Rules) -> in
 def is_packed(vector: Value, scalars: Scalars) -> bool:
     """Whether the lanes surely lie side by side in one register, and not in one each."""
     inputs = partial(_lanewise_inputs, scalars.rules)
-    return all(
-        count < _MOST_VECTORS and (inputs(source) or _is_made_packed(source, scalars))
-        for count, source in enumerate(reachable([vector], inputs))
-    )
+    sources = list(islice(reachable([vector], inputs), _MOST_VECTORS + 1))
+    origins = (source for source in sources if not inputs(source))
+    return len(sources) <= _MOST_VECTORS and all(_is_made_packed(v, scalars) for v in origins)
 
 
 def _lanewise_inputs(rules: Rules, vector: Value) -> list[Value]:
     """The vectors whose layout `vector` takes. A repeated scalar is made in any layout."""
     op = vector.producer
     operands = op.operands if op and lane_flow(op, rules) == "lanewise" else ()
-    return [value for value in operands if value.kind == "vreg" and not _is_splat(value, rules)]
-
-
-def _is_splat(vector: Value, rules: Rules) -> bool:
-    op = vector.producer
-    is_spread = op is not None and lane_flow(op, rules) == "spread"
-    return bool(op and is_spread and all(value.kind == "scalar" for value in op.operands))
+    vectors = [value for value in operands if value.kind == "vreg"]
+    return [value for value in vectors if not is_splat(value.producer, rules)]
 
 
 def _is_made_packed(vector: Value, scalars: Scalars) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir.core import Block, Operation, Value
 
 
 class Use(NamedTuple):
@@ -29,8 +29,17 @@ class Users:
         return [use.op for result in op.results for use in self.of(result)]
 
 
+def yielded(block: Block) -> Sequence[Value]:
+    return block.terminator.operands if block.terminator else ()
+
+
+def deciding_values(op: Operation) -> list[Value]:
+    """The operands of `op`, and the values that its blocks yield or branch on."""
+    return [*op.operands, *(value for block in op.blocks for value in yielded(block))]
+
+
 def sweep(ops: Sequence[Operation], is_removable: Callable[[Operation], bool]) -> list[Operation]:
-    """The ops, last first, without the removable ones that only removed ops use."""
+    """Returns the ops that survive dead-code elimination, from the last to the first."""
     live, used = [], set[Value]()
     for op in reversed(ops):
         if not (used.isdisjoint(op.results) and is_removable(op)):

@@ -34,8 +34,10 @@ def assign_layouts(nodes: list[Node], planner: Planner) -> list[Breach]:
 
 
 def _definitions(nodes: list[Node]) -> list[Register]:
-    """The registers in PTOAS's order: a loop's result, then its argument; a function's last."""
-    made = [r for node in nodes for r in node.results[:: -1 if node.kind == "phi" else 1]]
+    """The registers in PTOAS's order: a loop's result before its argument, and inputs last."""
+    made: list[Register] = []
+    for node in nodes:
+        made += reversed(node.results) if node.kind == "phi" else node.results
     given = [use.register for node in nodes for use in node.operands if not use.register.producer]
     return [*made, *dict.fromkeys(given)]
 

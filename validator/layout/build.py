@@ -7,6 +7,7 @@ from ptoas_check.validator.analysis.calls import Inlining
 from ptoas_check.validator.analysis.effects import effects_of, ends_scope
 from ptoas_check.validator.analysis.lanes import is_full_mask
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.analysis.users import yielded
 from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
 from ptoas_check.validator.layout.graph import Frame, Node, NodeKind, Register, is_register
 from ptoas_check.validator.layout.outlines import outline_of, register_fields
@@ -38,7 +39,7 @@ class GraphBuilder:
         self._registers: dict[Value, Register] = {}
         #: The number that stands in for each result of control flow that has folded away.
         self._same: dict[Value, Value] = {}
-        #: Whether each condition holds that a branch around the present op has tested.
+        #: The outcome of each condition that the enclosing branches have tested.
         self._conditions: dict[Hashable, bool] = {}
         #: The arguments of the function that is compiled by itself. They never fold.
         self._inputs: Sequence[Value] = ()
@@ -76,9 +77,9 @@ class GraphBuilder:
         return body
 
     def _planned(self, op: Operation, outcome: Outcome) -> list[Node]:
-        is_full: bool | None = False
-        for value in op.operands if op.name in self._planner.table.reading_masks else ():
-            is_full = self._register(value).is_full if value.kind == "mask" else is_full
+        reads_mask = op.name in self._planner.table.reading_masks
+        masks = [value for value in op.operands if value.kind == "mask"] if reads_mask else ()
+        is_full = self._register(masks[-1]).is_full if masks else False
         if (outline := outline_of(outcome, self._planner, is_full)) is None:
             return [self._opaque(op)]
         plan, results = outline.plan, []
@@ -97,6 +98,7 @@ class GraphBuilder:
         return [node, self._mask_and(node, seed)] if seed and not seed.is_full else [node]
 
     def _mask_and(self, comparison: Node, seed: Register) -> Node:
+        """The `and` with which the compiler applies a comparison's seed mask to its result."""
         (raw,) = comparison.results
         result = self._registers[raw.value] = raw.copy(raw.layout)
         # The seed may be all on after all, and then the compiler leaves it out.
@@ -167,20 +169,22 @@ class GraphBuilder:
             self._conditions[condition] = block is blocks[0]
             node.bodies.append(self.block(block.operations, exit=None))
         self._conditions.pop(condition, None)
-        yielded = [block.terminator.operands if block.terminator else () for block in blocks]
         node.phis = [
             self._phi(op, values[: len(incoming)], values[len(incoming) :])
-            for incoming, outgoing in _flows(op, yielded)
+            for incoming, outgoing in _flows(op)
             for values in zip(*incoming, *outgoing, strict=False)
             if any(map(is_register, values))
         ]
-        numbers = [[self._same.get(v, v) for v in given if not is_register(v)] for given in yielded]
+        numbers = [self._yielded_numbers(block) for block in blocks]
         if any(numbers) and node.holds_no_vector_op:
             makers = {value.producer for given in numbers for value in given}
             passes_on = any(child.is_used and child.op in makers for child in node.children)
             if passes_on or frame.computes(op, numbers) or frame.chooses(op, numbers):
                 node.is_used, node.numbers = True, numbers
         return node
+
+    def _yielded_numbers(self, block: Block) -> list[Value]:
+        return [self._same.get(value, value) for value in yielded(block) if not is_register(value)]
 
     def _phi(self, op: Operation, incoming: Sequence[Value], outgoing: Sequence[Value]) -> Node:
         results = [self._register(v) if v.block else self._define(v) for v in outgoing]
@@ -194,9 +198,8 @@ class GraphBuilder:
         outer, self._frame = self._frame, frame
         body = self.block(block.operations, exit=None)
         self._frame = outer
-        yielded = block.terminator.operands if block.terminator else ()
-        self._alias(op.results, yielded)
-        for result, value in zip(op.results, yielded, strict=False):
+        self._alias(op.results, yielded(block))
+        for result, value in zip(op.results, yielded(block), strict=False):
             self._same[result] = self._same.get(value, value)
         return body
 
@@ -255,15 +258,15 @@ class GraphBuilder:
         return register
 
 
-def _flows(op: Operation, yielded: list[Sequence[Value]]) -> list[_Flow]:
-    """How values pass through a loop or a branch, given what each of its blocks yields."""
-    arguments = [block.arguments for block in op.blocks]
+def _flows(op: Operation) -> list[_Flow]:
+    """How values pass through a loop or a branch."""
     if op.name == "scf.for":
-        return [([op.operands[3:], yielded[0]], [arguments[0][1:], op.results])]
+        return [([op.operands[3:], yielded(op.body)], [op.body.arguments[1:], op.results])]
     if op.name == "scf.while":
-        entering: _Flow = [op.operands, yielded[1]], [arguments[0]]
-        return [entering, ([yielded[0][1:]], [arguments[1], op.results])]
-    return [(yielded, [op.results])]
+        test, body = op.blocks
+        entering: _Flow = [op.operands, yielded(body)], [test.arguments]
+        return [entering, ([yielded(test)[1:]], [body.arguments, op.results])]
+    return [([yielded(block) for block in op.blocks], [op.results])]
 
 
 def _open(registers: Iterable[Register]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import scope_of
 from ptoas_check.validator.analysis.traversal import reachable
+from ptoas_check.validator.analysis.users import deciding_values, yielded
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.layout.graph import Edge, Node, is_register, post_order
 from ptoas_check.validator.layout.plans import Planner
@@ -15,23 +16,25 @@ from ptoas_check.validator.layout.plans import Planner
 
 def canonicalize(body: list[Node], planner: Planner) -> list[Node]:
     """Returns the nodes that remain, in post-order."""
-    erase_unused(body)
-    if _drop_unused_scalars(nodes := post_order(body)):
-        erase_unused(body)
-        nodes = post_order(body)
+    nodes = surviving(body)
+    if _drop_unused_scalars(nodes):
+        nodes = surviving(body)
     _reorder_uses(nodes)
     if _merge_equal(body, {}, planner.rules):
-        erase_unused(body)
-        nodes = post_order(body)
+        nodes = surviving(body)
     combining = (node for node in nodes if node.plan and node.plan.behaviour.combines)
-    if [node for node in combining if _combine(node, planner)]:
-        erase_unused(body)
-        return post_order(body)
-    return nodes
+    combined = [node for node in combining if _combine(node, planner)]
+    return surviving(body) if combined else nodes
+
+
+def surviving(body: list[Node]) -> list[Node]:
+    """Erases the unused nodes, and returns the others in post-order."""
+    _erase_unused(body)
+    return post_order(body)
 
 
 def _drop_unused_scalars(nodes: list[Node]) -> bool:
-    """The graph has no edges for scalars, so this follows those of the program."""
+    """Marks the nodes whose numbers nothing needs, and returns whether there are any."""
     if not (scalars := [node for node in nodes if node.is_used]):
         return False
     needed = (node.op for node in nodes if not node.is_used or node.writes)
@@ -46,10 +49,10 @@ def _sources(number: Value) -> list[Value]:
     """The numbers that `number` is computed from."""
     if (op := number.producer) is None:
         return []
-    ends = [block.terminator for block in op.blocks if block.terminator]
     if op.name == "scf.if":
-        return [*op.operands, *(end.operands[op.results.index(number)] for end in ends)]
-    return [value for user in (op, *ends) for value in _numbers(user)]
+        at = op.results.index(number)
+        return [*op.operands, *(yielded(block)[at] for block in op.blocks)]
+    return [value for value in deciding_values(op) if not is_register(value)]
 
 
 def _reorder_uses(nodes: list[Node]) -> None:
@@ -73,7 +76,7 @@ def _is_replaced(node: Node | None) -> bool:
     return bool(node and node.plan and node.plan.is_replaced)
 
 
-def erase_unused(body: list[Node]) -> None:
+def _erase_unused(body: list[Node]) -> None:
     kept = []
     for node in reversed(body):
         if node.bodies:
@@ -96,7 +99,7 @@ def _has_users(node: Node) -> bool:
 def _simplify_region(node: Node) -> None:
     while True:
         for body in node.bodies:
-            erase_unused(body)
+            _erase_unused(body)
         phis = [phi for phi in node.phis if not _fold_phi(phi)]
         if len(phis) == len(node.phis):
             break
@@ -156,6 +159,7 @@ def _numbers(op: Operation) -> list[Value]:
 
 
 def _combine(node: Node, planner: Planner) -> bool:
+    """Fuses `node` with the load that only it uses, if the compiler does."""
     source = node.operands[0].register
     producer = source.producer
     if not (node.plan and producer and producer.plan) or len(source.uses) > 1 or source.is_open:

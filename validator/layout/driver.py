@@ -14,7 +14,7 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.ir.core import Operation, Value, walk
 from ptoas_check.validator.layout.build import GraphBuilder, only_makes_results
-from ptoas_check.validator.layout.canonicalize import canonicalize, erase_unused
+from ptoas_check.validator.layout.canonicalize import canonicalize, surviving
 from ptoas_check.validator.layout.graph import Breach, Node, is_register, post_order
 from ptoas_check.validator.layout.outlines import outline_of
 from ptoas_check.validator.layout.plans import Planner, planner_for
@@ -145,10 +145,10 @@ def live_ops(context: Context) -> set[Operation]:
             node.writes &= node.op in live or not only_makes_results(node.op, context.rules)
             for register in node.registers:
                 register.is_open = False
-        for mask in filter(None, (node.dropped for node in nodes)) if keeps_masks else ():
-            mask.is_open = True
-        erase_unused(body)
-        live.update(node.op for node in post_order(body))
+        for node in nodes:
+            if node.dropped and keeps_masks:
+                node.dropped.is_open = True
+        live.update(node.op for node in surviving(body))
     return live
 
 

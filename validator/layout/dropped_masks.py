@@ -19,7 +19,7 @@ from ptoas_check.validator.layout.graph import Breach, Node, Register
 
 
 class _Mask(NamedTuple):
-    #: The lanes that we have reason to think are on, and off. Of the rest nothing is known.
+    #: The lanes that are taken to be on, and those that may be off. The rest are unknown.
     on: int = 0
     off: int = 0
     is_constant: bool = False
@@ -106,7 +106,7 @@ def _describe(mask: Register) -> _Mask:
         return _Mask(0, every)
     scalars = node.frame.scalars
     if constant := active_lanes(mask.value, scalars):
-        return _Mask(constant.on, every & ~constant.on, True, False)
+        return _Mask(constant.on, every & ~constant.on, is_constant=True, is_computed=False)
     if len(node.op.operands) != 1:
         return _Mask(is_computed=False)
     (count,) = node.op.operands
@@ -115,7 +115,7 @@ def _describe(mask: Register) -> _Mask:
     on = fewest.on if fewest else 0
     off = every & ~on if scalars.is_runtime(count) else 0
     tail = None if "group_size" in node.op.attributes else runtime_count(count, mask.lanes, scalars)
-    return _Mask(on, off, False, False, tail)
+    return _Mask(on, off, is_computed=False, tail=tail)
 
 
 def _reads(nodes: list[Node], masks: _Masks, rules: Rules) -> dict[Register, _Read]:

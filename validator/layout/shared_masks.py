@@ -39,7 +39,7 @@ def shared_mask_faults(sites: Sequence[ScopedOp], rules: Rules) -> Iterator[Brea
                 if site.is_outermost:
                     made[predicate].append((site, mask))
             elif first.run.block != run.block or (predicate.is_chained and first.run is not run):
-                if source is mask is not IMPLICIT_MASK:
+                if source is mask and mask is not IMPLICIT_MASK:
                     yield Breach(CROSSING, op, mask, other=first.run.end)
                 else:
                     yield Breach(CROSSING, first.node.op, source, other=first.run.end, sharer=op)

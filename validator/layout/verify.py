@@ -1,6 +1,4 @@
-"""Finds where layouts do not fit: as `pto-validate-vmi-layout-ir` and `vmi-to-vpto` do under the
-compiler's own choice, or under any choice at all.
-"""
+"""Finds the layouts that do not fit. It mirrors `pto-validate-vmi-layout-ir` and `vmi-to-vpto`."""
 
 from collections.abc import Iterator
 
@@ -117,7 +115,7 @@ def _has_effect(node: Node) -> bool:
 
 
 def certain_faults(nodes: list[Node], planner: Planner) -> Iterator[Breach]:
-    """Works forward with every layout that a value could have; an unknown value has them all."""
+    """The faults that no choice of layouts avoids. An unknown value may have any layout."""
     possible: dict[Register, list[Layout | None]] = {}
     for node in nodes:
         if (plan := node.plan) is None or node.kind != "op":

@@ -41,6 +41,7 @@ def worded(fault: Breach, scope: Scope, planner: Planner, context: Context) -> D
     name = name or ("the compiler's own mask" if register is IMPLICIT_MASK else "this value")
     layouts = [side for side in (fault.needs, fault.has) if isinstance(side, Layout)]
     note = "; ".join(f"{_layout(side, register)} is {planner.summaries[side]}" for side in layouts)
+    sharing = _SHARED if fault.sharer else None
     reported = diagnostic(
         context.rules,
         fault.rule,
@@ -56,7 +57,7 @@ def worded(fault: Breach, scope: Scope, planner: Planner, context: Context) -> D
     reported = reported._replace(
         value=value.name,
         given=value.type and context.spelling.type(value.type),
-        detail=fault.limit.detail if fault.limit else _SHARED if fault.sharer else None,
+        detail=fault.limit.detail if fault.limit else sharing,
         notes=(note,) if note else (),
     )
     return reported.within(scope)

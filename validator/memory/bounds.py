@@ -47,7 +47,8 @@ class BoundsSearch:
             verdicts = [f"its address depends on {named(inputs[0], 'an input')}"]
         elif self._may_overrun(context.scalars):
             verdicts += islice(self._verdicts(backwards=False), _MOST_VERDICTS)
-            verdicts += islice(self._verdicts(backwards=True), 1 if verdicts else 0)
+            if verdicts:
+                verdicts += islice(self._verdicts(backwards=True), 1)
         overruns = [verdict for verdict in verdicts if isinstance(verdict, Overrun)]
         if verdicts and not overruns:
             context.unknown_addresses.append(Unchecked(access.op.span, str(verdicts[0])))
@@ -64,7 +65,7 @@ class BoundsSearch:
         starts, limit = scalars.bounds(offset), self._limit(base)
         reach = self._access.reach(extent, scalars)
         if not (starts and reach and limit):
-            return reach != range(0)
+            return reach is None or bool(reach)  # unless no lane is on
         return starts[0] + reach.start < 0 or starts[1] + reach.stop > limit
 
     def _verdicts(self, backwards: bool) -> Iterator[Overrun | str]:

@@ -16,8 +16,8 @@ from ptoas_check.validator.ir.core import Operation, walk
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.wording import finding, named
 
-#: What uses a buffer, as TileLang schedules it: a vector scope, or an op outside any. Each task
-#: has whether it needs what the buffer held before.
+#: A task is what TileLang schedules as one: a vector scope, or an op outside any. This maps each
+#: task that uses a buffer to whether it reads the buffer's earlier contents.
 _Tasks = dict[Operation, bool]
 
 
@@ -103,14 +103,14 @@ def _diagnostic(
 
     def takes(alloc: Operation) -> str:
         versions = held[alloc] // sizes[alloc]
-        times = f", as {versions} versions" * (versions > 1)
+        times = f", as {versions} versions" if versions > 1 else ""
         return f"{named(alloc.results[0], 'this buffer')} takes {held[alloc]} bytes{times}"
 
     labels = [Label(alloc.span, takes(alloc)) for alloc in held if alloc is not culprit]
     if labels:
         labels.append(Label(where.span, "they are live together here"))
     needed, is_versioned = sum(held.values()), any(held[alloc] > sizes[alloc] for alloc in held)
-    advice = "use smaller tiles" + ", or fewer versions" * is_versioned
+    advice = "use smaller tiles, or fewer versions" if is_versioned else "use smaller tiles"
     # TileLang's scheduler refuses a loop that does not fit, unless it is told the versions.
     scheduled = _loops(where)[-1:] if all(_versions(alloc) == 1 for alloc in sizes) else []
     used = {context.scalars.address(value).base for op in walk(scheduled) for value in op.operands}

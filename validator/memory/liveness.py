@@ -1,4 +1,4 @@
-"""Live ranges over the ops in source order. They hold only ops at which a value is surely live."""
+"""Live ranges over the ops in source order. A range covers only where a value is surely live."""
 
 from collections.abc import Sequence
 from itertools import accumulate

@@ -16,7 +16,7 @@ from ptoas_check.validator.memory.wording import finding, named, when
 
 
 def of_overruns(context: Context, overruns: Sequence[Overrun]) -> Iterator[Diagnostic]:
-    """Reports the worst first. A load is left out if its faulty store's mask cures both."""
+    """Reports the worst first. A load is left out if the store of its lanes is reported too."""
     faulty = {overrun.access.op for overrun in overruns}
     for overrun in sorted(overruns, key=lambda overrun: -overrun.excess):
         if overrun.consumer not in faulty:
@@ -24,7 +24,7 @@ def of_overruns(context: Context, overruns: Sequence[Overrun]) -> Iterator[Diagn
 
 
 def of_misalignments(context: Context, groups: list[list[Misalignment]]) -> Iterator[Diagnostic]:
-    """Reports a refusal by all versions, or else a hazard, or else a refusal by some."""
+    """One diagnostic for each access. A sure refusal by the compiler outranks a run-time fault."""
     for faults in groups:
         refusal = _refusal(context, [fault for fault in faults if fault.need.provable])
         if refusal and refusal.severity == "error":
@@ -41,9 +41,10 @@ def _surely_runs(context: Context, access: MemoryAccess, iteration: Iteration) -
     """
     if iteration.assumed_loops or iteration.is_guarded(access.inputs):
         return False
-    base = context.scalars.address(access.pointer).base
-    uses = context.users.of(base) if base else ()
-    places = [{op.block for op in use.op.lineage()} for use in uses]
+    # In a callee, the buffer goes by the name of an argument as well as by its own.
+    bases = {view.address(access.pointer).base for view in (context.scalars, iteration.scalars)}
+    users = {use.op for base in bases if base for use in context.users.of(base)}
+    places = [{op.block for op in user.lineage()} for user in users.difference(iteration.calls)]
     for block in iteration.guards:
         if block.parent and not Scalars.is_loop(block.parent):
             holds_all = bool(places) and all(block in blocks for blocks in places)
@@ -189,15 +190,15 @@ def _may_be_ruled_out(context: Context, fault: Misalignment) -> bool:
     counters = [loop.body.arguments[0] for loop in fault.iteration.assumed_loops]
     if not all(map(context.scalars.is_runtime, counters)):
         return True
-    has_assumptions = any(op.name == "tl.assume" for op in context.ops)
+    assumptions = (op for op in context.ops if op.name == "tl.assume")
     is_guarded = fault.iteration.is_guarded(fault.access.inputs)
-    return fault.need.contextual and (has_assumptions or is_guarded)
+    return fault.need.contextual and (is_guarded or any(assumptions))
 
 
 def _of_misalignment(
     context: Context, code: str, faults: list[Misalignment], is_proved: bool
 ) -> Diagnostic | None:
-    """Reports the first fault that an asked version has, provided that it takes the op."""
+    """Reports the first fault of a version that is asked about and that accepts the op."""
     op, verifier = faults[0].access.op, context.verifier
     outcome = context.outcomes.get(op)
     taking = set(outcome.verdict.taken_by if outcome else verifier.versions)
@@ -223,7 +224,7 @@ def _misalignment_words(fault: Misalignment) -> str:
         return f"it becomes several {access.noun}s, {need.step} bytes apart"
     is_block = need.bytes == fault.iteration.scalars.rules.constants["BLOCK_BYTES"]
     place = "into a block" if is_block else f"past a multiple of {need.bytes}"
-    amount = f"{fault.excess} byte{'s' * (fault.excess != 1)}"
+    amount = "1 byte" if fault.excess == 1 else f"{fault.excess} bytes"
     return f"{when(fault.iteration, access.inputs)}the {access.noun} starts {amount} {place}"
 
 
@@ -237,7 +238,7 @@ def _alignment_help(fault: Misalignment) -> str:
         unit = f"{need.bytes} bytes" if access.footprint.unit == "dma" else f"{elements} elements"
         return need.help or f"use a stride that is a multiple of {unit}"
     if origin.offset % need.bytes:
-        place = f", such as {origin.offset + -origin.offset % need.bytes}" * (not origin.terms)
+        place = "" if origin.terms else f", such as {origin.offset + -origin.offset % need.bytes}"
         return f"put {named(pointer, 'the buffer')} at a multiple of {need.bytes} bytes{place}"
     if fault.unknown in dict(origin.terms):
         return f"compute the address as a multiple of {need.bytes}, as in `n * {need.bytes}`"

@@ -31,7 +31,7 @@ def named(value: Value | None, otherwise: str) -> str:
 
 
 def when(iteration: Iteration, values: Iterable[Value]) -> str:
-    """Such as "when `row` is 1, ", for the loops that `values` vary with."""
+    """Names the iteration, as in "when `row` is 1, ", by the loops that `values` vary with."""
     relevant = sources(values, iteration.scalars)
     parts = []
     for loop, number in iteration.loops:

@@ -218,3 +218,90 @@ def test_an_unknown_address_is_counted_apart_from_unchecked_ops():
         (2, "its address depends on `%n`"),
         (3, "its address depends on `%q`"),
     ]
+
+
+def calling_with_eight_rows(*helper):
+    """The helper gets a buffer of four rows as `%q`, a row as `%j`, and a run-time flag."""
+    call = "func.call @helper(%b, %i, %flag) : (ptr<f32, ub>, index, i1) -> ()"
+    head = "func.func private @helper(%q: ptr<f32, ub>, %j: index, %flag: i1) {"
+    more = [head, ones("x"), *helper, "return", END]
+    return report(buffer("b", 256), loop("i", 8), call, END, arguments="%flag: i1", more=more)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (["cf.cond_br $(j < 4), ^inside, ^done", "^inside:"], ["cf.br ^done", "^done:"]),
+        (
+            [
+                "%both = scf.if %flag -> (i1) {",
+                "scf.yield $(j < 4) : i1",
+                "} else {",
+                "scf.yield %flag : i1",
+                END,
+                "scf.if %both {",
+            ],
+            [END],
+        ),
+    ],
+    ids=["early return", "short-circuit and"],
+)
+def test_a_guard_that_passes_through_a_terminator_may_keep_a_store_inside(before, after):
+    checked = calling_with_eight_rows(*before, store("x", "q", "j * 64"), *after)
+    assert not checked.diagnostics
+    assert ["condition" in place.reason for place in checked.unknown_addresses] == [True]
+
+
+def test_a_store_before_the_first_branch_of_a_function_surely_runs():
+    checked = calling_with_eight_rows(store("x", "q", "j * 64"), "cf.br ^done", "^done:")
+    assert [(fault.code, fault.severity) for fault in checked.diagnostics] == [(OVERRUN, "error")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "narrow", "cast", "offset"),
+    [
+        ((0, 5), "arith.andi $(0 < i), $(1 < 2) : i1", "extsi %narrow : i1", "(i + wide) * 64"),
+        ((128, 256), "arith.index_cast %i : index to i8", "extui %narrow : i8", "wide // 64 * 64"),
+    ],
+)
+@pytest.mark.parametrize(("elements", "codes"), [(256, []), (192, [OVERRUN])])
+def test_a_cast_extends_a_narrow_integer_with_its_own_sign(
+    rows, narrow, cast, offset, elements, codes
+):
+    checked = report(
+        buffer("b", elements),
+        ones("x"),
+        loop("i", rows[1], start=rows[0]),
+        f"%narrow = {narrow}",
+        f"%extended = arith.{cast} to i32",
+        "%wide = arith.index_cast %extended : i32 to index",
+        store("x", "b", offset),
+        END,
+    )
+    assert [fault.code for fault in checked.diagnostics] == codes
+    assert not checked.unknown_addresses
+
+
+def test_a_flag_in_memory_may_differ_from_one_call_to_the_next():
+    guard = [
+        at("state", 0, "i32"),
+        "%left = pto.load_scalar %state[$(0)] : ptr<i32, ub> -> i32",
+        "%count = arith.index_cast %left : i32 to index",
+        branch("0 < count"),
+    ]
+    checked = calling_with_eight_rows(*guard, store("x", "q", "j * 64"), END)
+    assert [fault.code for fault in checked.diagnostics if fault.code == OVERRUN] == []
+    assert ["condition" in place.reason for place in checked.unknown_addresses] == [True]
+
+
+@pytest.mark.parametrize(
+    ("other_uses", "severity"), [([], "error"), ([ones("y"), store("y", "b")], "warning")]
+)
+def test_a_branch_in_a_callee_does_not_hold_the_callers_uses_of_the_buffer(other_uses, severity):
+    helper = [
+        "func.func private @helper(%q: ptr<f32, ub>, %flag: i1) {",
+        *("scf.if %flag {", ones("x"), store("x", "q", 256), END, "return", END),
+    ]
+    call = "func.call @helper(%b, %flag) : (ptr<f32, ub>, i1) -> ()"
+    fault = only(buffer("b", 256), *other_uses, call, arguments="%flag: i1", more=helper)
+    assert (fault.code, fault.severity) == (OVERRUN, severity)
