@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ptoas_check.validator.ir.parser.scanner import STRING, refuse_nesting
 
 # A type's `<...>` that holds no further bracket is `flat`, and is passed in one step.
+# The lookahead only saves time.
 _PUNCTUATION = re.compile(
     rf"(?=[^\w\s])(?:{STRING}|>=|<=|::|(?P<mark>->|:|,)"
     r"|(?P<flat>(?<=\w)<[\w ,!.?]*>)|(?P<open>[(\[{<])|(?P<close>[)\]}>]))"

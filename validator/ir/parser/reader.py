@@ -112,9 +112,8 @@ class _SectionReader:
             bounds += [after, end]
         text, location = without_location(text)
         declared = {argument.name for argument in arguments}
-        uses = [
-            use for use in _USE_OR_STRING.findall(text) if use[0] == "%" and use not in declared
-        ]
+        tokens = _USE_OR_STRING.findall(text)
+        uses = [token for token in tokens if token[0] == "%" and token not in declared]
         shape = _USE_OR_STRING.sub(lambda token: "%" if token[0][0] == "%" else token[0], text)
         shape, results = self._aliases.expanded(shape), _result_names(opening, end)
         syntax = read_statement(name, generic, shape, len(uses), len(results), self._rules)
