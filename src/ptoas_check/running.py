@@ -115,7 +115,8 @@ class Executable:
     @property
     def parameters(self) -> list[Value]:
         """The parameters that the caller gives; TileLang adds others for dynamic sizes."""
-        return self._function.body.arguments[: self._grid.arity if self._grid else None]
+        count = len(self._grid.signature.parameters) if self._grid else None
+        return self._function.body.arguments[:count]
 
     def run(
         self, *arguments: Any, in_place: bool = False, cores: int | None = None, **launch: Any
@@ -132,7 +133,7 @@ class Executable:
             raise ArgumentError(f"the number of cores must be positive, not {cores}")
         given, sizes = list(arguments), list[int]()
         if not in_place:
-            strided = self._grid.strided if self._grid else ()
+            strided = self._grid.signature.strided if self._grid else ()
             given = [copied(argument, at in strided) for at, argument in enumerate(given)]
         if self._grid:
             try:
