@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
+from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.bus import Bus, Combine
 from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.backend.interpreter.memory import Touch
 from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.interpreter.observers.shadows import shadow_for
-from ptoas_check.backend.interpreter.rows import column
+from ptoas_check.backend.interpreter.rows import as_scalar
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.backend.interpreter.undefined import (
     REGISTER,
@@ -87,7 +88,6 @@ class Definedness(Observer):
             return diverting(Undefined, execute, special, len(step.operands))
 
         def accessing(*operands: Any) -> Any:
-            self._loaded = None
             if Undefined in map(type, operands):
                 return self._access(step, execute, operands)
             outcome = execute(*operands)
@@ -128,11 +128,12 @@ class Definedness(Observer):
         """Moves the shadows of the data that a load or a store has just moved."""
         pairs = list(zip(step.roles, operands, strict=True))
         data = [x for role, x in pairs if role in _MOVED and type(x) is Undefined]
-        data += [self._loaded] if self._loaded and step.op.results else []
+        read, self._loaded = self._loaded, None
+        data += [read] if read and step.op.results else []
         if not data:
             return outcome
         shadows = [shadow_of(x) if role in _MOVED else bits_of(x) for role, x in pairs]
-        loaded = self._loaded.shadow if self._loaded else np.zeros((1, 1), np.uint8)
+        loaded = read.shadow if read else np.zeros((1, 1), np.uint8)
         return self._replay(step, shadows, loaded, outcome, gravest(x.cause for x in data))
 
     def _replay(
@@ -163,7 +164,7 @@ class _ShadowBus(Bus):
     """Takes the place of the bus while an op is replayed on shadows."""
 
     def __init__(self, loaded: Array, store: Callable[[Touch, Array], None]) -> None:
-        super().__init__([])
+        super().__init__()
         self._loaded, self._store = loaded, store
 
     def read(self, touch: Touch) -> Array:
@@ -242,13 +243,21 @@ def _trials(step: Step, operands: Sequence[Any]) -> Iterator[tuple[int | None, l
         yield byte, trial({key: _filled(byte, value) for key, value in undefined.items()})
     for key, value in undefined.items() if len(undefined) > 1 else ():
         yield None, trial({key: _filled(0x7B, value)})  # so that `x - y` is not always zero
-    for value, other in permutations(operands[:2]) if "cmp" in step.mnemonic else ():
-        if type(value) is Undefined:  # so that it can equal the other side, and pass it either way
-            ones, limit = _filled(0xFF, value), bits_of(other)
-            if np.ndim(value.bits) == 2 and np.ndim(limit) < 2:
-                limit = column(limit).astype(value.bits.dtype)
-            for change in (0, 1, ones):
-                yield None, trial({id(value): (limit + change) & ones})
+    if "cmp" in step.mnemonic:
+        yield from ((None, near) for near in _near_other_side(step, operands))
+
+
+def _near_other_side(step: Step, operands: Sequence[Any]) -> Iterator[list[Any]]:
+    """Operands of a comparison in which an undefined side equals the other, or just passes it."""
+    element, is_scalar = step.input_element(), step.type.kind == "scalar"
+    for value, other in permutations(operands[:2]):
+        if type(value) is Undefined:
+            sides = value.bits, value.shadow, bits_of(other)
+            bits, shadow, limit = (as_vector(side, element) for side in sides)
+            for near in (limit - 1, limit, limit + 1):
+                lanes = bits & ~shadow | near & shadow
+                tried = as_scalar(lanes) if is_scalar else lanes
+                yield [tried if operand is value else bits_of(operand) for operand in operands]
 
 
 def _after(step: Step, operands: Sequence[Any], cause: Cause, is_move: bool) -> Cause:
@@ -268,7 +277,7 @@ def _after(step: Step, operands: Sequence[Any], cause: Cause, is_move: bool) -> 
 def _filled(byte: int, like: Any) -> Any:
     """A lane of a vector or a mask, or a scalar, in which every byte is `byte`."""
     lane = getattr(bits_of(like), "dtype", _SCALAR_LANE)
-    return bool(byte) if lane.kind == "b" else int.from_bytes(bytes([byte]) * lane.itemsize)
+    return bool(byte) if lane.kind == "b" else int.from_bytes([byte] * lane.itemsize, "little")
 
 
 def _under_mask(shadow: Any, mask: Any) -> Array | None:

@@ -294,6 +294,16 @@ def test_an_index_out_of_range_counts_only_in_a_lane_that_is_used():
     assert "lane 63 has index 64" in error.message
 
 
+def test_a_comparison_with_an_undefined_scalar_counts():
+    text = with_tail(
+        f"%u = pto.load_scalar %a[%c60] : {UB} -> f32 {ONE} {ZERO}",
+        comparison("eq").replace("%f5", "%u"),
+        f"{select('%w', '%is', '%one', '%zero')} {store('%w')}",
+        count=56,
+    )
+    assert fault(results, text).code == CODE
+
+
 def test_a_setting_or_a_comment_silences_it():
     text = with_tail(reduction("vcadd"))
     assert np.isnan(results(text, settings=SETTINGS._replace(ignore=(CODE,)))[0][0, 0])
