@@ -6,39 +6,33 @@ from typing import Any
 import numpy as np
 
 from ptoas_check.backend.errors import Fault
-from ptoas_check.backend.interpreter.arithmetic import as_vector
-from ptoas_check.backend.interpreter.codecs import Array, any_of, decoder
+from ptoas_check.backend.interpreter.codecs import Array, any_of
+from ptoas_check.backend.interpreter.non_finite import floats_in, holds_floats, newly_non_finite
 from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.interpreter.rows import first_true
 from ptoas_check.backend.interpreter.steps import Execute, Step
 from ptoas_check.backend.interpreter.undefined import bits_of
-from ptoas_check.validator.ir.core import Value
 
 
 class NanTrap(Observer):
     def around(self, step: Step, execute: Execute) -> Execute:
         results = step.op.results
-        if step.passes_values_on or step.touches_memory or len(results) != 1:
+        if step.touches_memory or not (step.gives_one and holds_floats(step, results[0])):
             return execute
-        floats = {at: value for at, value in enumerate(step.operands) if _is_float(step, value)}
-        if not floats or not _is_float(step, results[0]):
+        if not any(holds_floats(step, value) for value in step.operands):
             return execute
 
         def trapping(*operands: Any) -> Any:
             bits = bits_of(result := execute(*operands))
-            made = _numbers(step, results[0], bits)
+            made = floats_in(step, results[0], bits)
             is_bit_cast = bits is operands[0] or np.may_share_memory(bits, operands[0])
             if any_of(~np.isfinite(made)) and not is_bit_cast:
-                inputs = [_numbers(step, value, operands[at]) for at, value in floats.items()]
-                self._check(step, made, [_sources(step, numbers, made) for numbers in inputs])
+                self._check(step, made, *newly_non_finite(step, operands, made))
             return result
 
         return trapping
 
-    def _check(self, step: Step, made: Array, sources: Sequence[Array]) -> None:
-        is_new = ~np.isfinite(made)
-        for source in sources:
-            is_new &= np.isfinite(source).all(axis=2)
+    def _check(self, step: Step, made: Array, is_new: Array, sources: Sequence[Array]) -> None:
         if not any_of(is_new):
             return
         row, lane = first_true(is_new)
@@ -49,24 +43,6 @@ class NanTrap(Observer):
         if numbers := [str(number) for _, number in self.machine.iterations]:
             reason += f", in iteration {' / '.join(numbers)}"
         self.machine.stop(Fault("non-finite", reason, row=row))
-
-
-def _is_float(step: Step, value: Value) -> bool:
-    has_numbers = value.kind in step.BIT_KINDS and "mask" not in str(value.kind)
-    return has_numbers and step.element_of(value).is_float
-
-
-def _numbers(step: Step, value: Value, bits: Any) -> Array:
-    element = step.element_of(value)
-    return decoder(element, widens=False)(as_vector(bits, element))
-
-
-def _sources(step: Step, numbers: Array, made: Array) -> Array:
-    """For each row and lane of a result, the lanes of an operand that it may come from."""
-    is_reduced = step.effects and step.effects.lanes == "reduction"
-    groups = step.groups if is_reduced else min(numbers.shape[1], made.shape[1])
-    grouped = numbers.reshape(len(numbers), groups, -1).repeat(made.shape[1] // groups, axis=1)
-    return np.broadcast_to(grouped, (*made.shape, grouped.shape[2]))
 
 
 def _described(numbers: Array) -> str:

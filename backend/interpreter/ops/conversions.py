@@ -14,7 +14,7 @@ from ptoas_check.backend.interpreter.lanes import (
     masking,
     zeroed_outside,
 )
-from ptoas_check.backend.interpreter.saturation import is_global
+from ptoas_check.backend.interpreter.saturation import is_global, overflowing
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import default_rounding
 
@@ -111,7 +111,7 @@ def _convert_register(step: Step) -> Execute:
 def _scale_and_convert(step: Step) -> Execute:
     multiply = arithmetic.lane_wise("vmuls", step.input_element())
     convert = _physical(step, step.text("rnd", "R"), "")
-    return lambda source, scalar, mask: convert(multiply(source, scalar), mask)
+    return overflowing(step, lambda source, scalar, mask: convert(multiply(source, scalar), mask))
 
 
 @OPS.runs("vtrc")

@@ -94,7 +94,8 @@ def _leaky(step: Step) -> Execute:
         arithmetic.lane_wise(name, step.input_element())
         for name in ("vadd", "vmul", "vmax", "vmin")
     )
-    return _masked(step, lambda x, slope: add(maximum(x, 0), multiply(slope, minimum(x, 0))))
+    execute = _masked(step, lambda x, slope: add(maximum(x, 0), multiply(slope, minimum(x, 0))))
+    return overflowing(step, execute)
 
 
 @OPS.of(*_in_both("vexpdif"))

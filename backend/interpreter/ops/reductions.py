@@ -22,14 +22,14 @@ OPS = OpTable("pto.")
 
 @OPS.of("vmi.vcadd", "vmi.vcmax", "vmi.vcmin")
 def _reduce_vector(step: Step) -> Execute:
-    return overflowing(step, _reduction(step, step.groups), step.groups)
+    return overflowing(step, _reduction(step))
 
 
 @OPS.of("vcadd", "vcmax", "vcmin", "vcgadd", "vcgmax", "vcgmin", "vcpadd")
 def _reduce_register(step: Step) -> Execute:
     """A group is the register, a block or a pair of lanes. The results are in the first lanes."""
-    groups = {"vc": 1, "vcg": step.hardware.blocks, "vcp": step.lanes // 2}[step.mnemonic[:-3]]
-    reduce = _reduction(step, groups)
+    step.groups = {"vc": 1, "vcg": step.hardware.blocks, "vcp": step.lanes // 2}[step.mnemonic[:-3]]
+    reduce = _reduction(step)
 
     def run(source: Array, mask: Array) -> Array:
         active = active_lanes(mask, source)
@@ -38,14 +38,14 @@ def _reduce_register(step: Step) -> Execute:
             result[:, 1] = (active & (source == result[:, :1])).argmax(axis=1)
         return result
 
-    return overflowing(step, run, groups)
+    return overflowing(step, run)
 
 
-def _reduction(step: Step, groups: int) -> Compute:
+def _reduction(step: Step) -> Compute:
     """Reduces each group's active lanes by the "add", "max" or "min" that ends the op's name."""
-    kind, element, size = step.mnemonic[-3:], step.input_element(), step.input_lanes() // groups
+    kind, element, groups = step.mnemonic[-3:], step.input_element(), step.groups
     read, write = reader(element, widens=False), step.encode
-    identity = _identity(kind, element)
+    size, identity = step.input_lanes() // groups, _identity(kind, element)
     combine: Codec
     if not element.is_float:
         combine = operator.methodcaller("sum" if kind == "add" else kind, axis=1)
@@ -90,30 +90,22 @@ def _tree_sum(element: Element, size: int, register_lanes: int) -> Codec:
     else:
         dtype, read, write = np.dtype(np.float64), decoder(element), rounder(element)
 
-        def add(a: Array, b: Array, out: Array) -> Array:
-            return np.positive(read(write(a + b)), out)
+        def add(a: Array, b: Array) -> Array:
+            return read(write(a + b))
 
     width = min(register_lanes, 1 << (size - 1).bit_length())
 
-    @functools.cache
-    def plan(groups: int) -> tuple[Array, list[tuple[Array, Array, Array]], Array]:
-        """The lanes, the additions and their last result, in arrays that every call uses again."""
-        lanes, additions = np.zeros((groups, size + -size % width), dtype), []
-        level, *registers = np.hsplit(lanes, lanes.shape[1] // width)
-        for register in registers:
-            additions.append((level, register, level := np.empty((groups, width), dtype)))
-        level = level.reshape(-1)
-        while len(level) > groups:
-            additions.append((level[0::2], level[1::2], level := np.empty(len(level) // 2, dtype)))
-        return lanes[:, :size], additions, level
-
     def total(groups: Array) -> Array:
-        lanes, additions, level = plan(len(groups))
-        lanes[...] = groups
-        for a, b, out in additions:
-            add(a, b, out)
-        totals: Array = level.astype(np.float64) + 0.0  # a sum starts from +0, so it is never -0
-        return totals
+        lanes = groups.astype(dtype, copy=False)
+        if size % width:
+            lanes = padded(lanes, size + -size % width)
+        level = lanes[:, :width]
+        for start in range(width, size, width):
+            level = add(level, lanes[:, start : start + width])
+        level = level.ravel()
+        while len(level) > len(groups):
+            level = add(level[0::2], level[1::2])
+        return level.astype(np.float32) + 0  # a sum starts from +0, so it is never -0
 
     return total
 

@@ -9,6 +9,7 @@ from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.backend.interpreter.lanes import deinterleaved, interleaved, permuted
 from ptoas_check.backend.interpreter.memory import index_fault
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, per_row
+from ptoas_check.backend.interpreter.saturation import overflowing
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import Cause, Influence, Undefined
 
@@ -29,7 +30,7 @@ def _lane_in_group(step: Step) -> Array:
 def _ramp(step: Step) -> Execute:
     offsets = _lane_in_group(step) * (-1 if step.text("order") == "DESC" else 1)
     read = reader(step.element)
-    return lambda base: step.encode(read(base) + offsets)
+    return overflowing(step, lambda base: step.encode(read(base) + offsets))
 
 
 @OPS.of("constant")

@@ -12,6 +12,7 @@ from ptoas_check.backend.interpreter.lanes import (
     zeroed_outside,
 )
 from ptoas_check.backend.interpreter.rows import Scalar
+from ptoas_check.backend.interpreter.saturation import overflowing
 from ptoas_check.backend.interpreter.steps import OpTable, Step
 
 OPS = OpTable("pto.")
@@ -26,7 +27,7 @@ def _broadcast(step: Step, source: Scalar, mask: Array | None = None) -> Array:
     return result if mask is None else zeroed_outside(result, active_lanes(mask, result))
 
 
-@OPS.runs("vci")
+@OPS.runs("vci", using=overflowing)
 def _ramp(step: Step, base: Scalar) -> Array:
     """A descending ramp ends at its base."""
     direction = -1 if step.text("order") == "DESC" else 1

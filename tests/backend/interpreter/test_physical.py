@@ -208,6 +208,58 @@ def test_f16_arithmetic_that_overflows_under_the_global_saturation_mode_is_a_war
         assert first_lane(1 << 60, 6e4) == np.inf
 
 
+HALVES, HALF_MASK = "vreg<128xf16>", "mask<128xpred>"
+
+
+def under_global_mode(*body, element="f16"):
+    """The body reads -60000 from `%p`, may use the largest f16 as `%s`, and writes f16 to `%q`."""
+    mode = f"%mode = arith.constant {1 << 60} : i64 pto.set_ctrl %mode : i64"
+    text = kernel(f"%p: ptr<{element}, ub>, %q: ptr<f16, ub>, %s: {element}", mode, *body)
+    x = np.full(128, -6e4, f"float{element[1:]}")
+    return run(text, x, np.zeros(128, "f2"), 65504, settings=SETTINGS)[1]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'"vmi.vlrelu"(%x, %s, %m) : ({HALVES}, f16, {HALF_MASK})',
+        f"vmi.vprelu %x, %x, %m : {HALVES}, {HALVES}, {HALF_MASK}",
+        "vmi.vci %s : f16",
+    ],
+)
+def test_other_vmi_ops_that_overflow_f16_warn_too(line):
+    with pytest.warns(KernelWarning, match="unspecified-result.*overflows f16"):
+        y = under_global_mode(
+            f"%x = vmi.vload %p[%c0] : ptr<f16, ub> -> {HALVES}",
+            f"%m = vmi.create_mask %c128 : index -> {HALF_MASK} %y = {line} -> {HALVES}",
+            f"vmi.vstore %y, %q[%c0] : {HALVES}, ptr<f16, ub>",
+        )
+    assert np.isinf(y[-1])
+
+
+def test_a_scaled_conversion_that_overflows_f16_warns():
+    half = "!pto.vreg<128xf16>"
+    with pytest.warns(KernelWarning, match="unspecified-result.*overflows f16"):
+        y = under_global_mode(
+            f'%all = pto.pset_b32 "PAT_ALL" : {ALL} %x = pto.vlds %p[%c0] : ptr<f32, ub> -> {F32}',
+            f'%y = pto.vmulscvt %x, %s, %all, "A", "EVEN" : {F32}, f32, {ALL} -> {half}',
+            stored(half, element="f16", mode='{dist = "PK_B32"}'),
+            element="f32",
+        )
+    assert y[0] == -np.inf
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_maximum_of_no_f16_lanes_is_no_overflow():
+    y = under_global_mode(
+        f"%x = vmi.vload %p[%c0] : ptr<f16, ub> -> {HALVES}",
+        f"%m = vmi.create_mask %c0 : index -> {HALF_MASK}",
+        f"%y = vmi.vcmax %x, %m {{group = 1}} : {HALVES}, {HALF_MASK} -> vreg<1xf16>",
+        "vmi.vstore %y, %q[%c0] : vreg<1xf16>, ptr<f16, ub>",
+    )
+    assert y[0] == -np.inf
+
+
 @pytest.mark.parametrize("bit", [6, 53])
 def test_a_mode_of_the_control_register_that_the_model_lacks_is_refused(bit):
     text = kernel("", f"%mode = arith.constant {1 << bit} : i64 pto.set_ctrl %mode : i64")
@@ -274,3 +326,25 @@ def test_the_trap_follows_a_sum():
     line = f"%y = pto.vcadd %x, %all : {F32}, {ALL} -> {F32}"
     error = fault(through, line, stored(), x=np.full(64, 1e38, np.float32), trap_nan=True)
     assert error.message == "`vcadd` makes inf from 64 lanes between 1e+38 and 1e+38, in lane 0"
+
+
+@pytest.mark.parametrize("special", [np.nan, -np.inf])
+def test_the_trap_spares_a_shuffle_that_moves_what_is_not_finite(special):
+    y = through(
+        '%k = arith.constant 0 : i32 %i = pto.vci %k {order = "DESC"} : i32 -> !pto.vreg<64xi32>',
+        f"%y = pto.vselr %x, %i : {F32}, !pto.vreg<64xi32> -> {F32}",
+        stored(),
+        x=np.r_[special, X[1:]].astype(np.float32),
+        trap_nan=True,
+    )
+    np.testing.assert_array_equal(y[:64], np.r_[X[:0:-1], special])
+
+
+def test_the_trap_follows_the_active_lanes_of_each_block():
+    body = (
+        f'%m = pto.pset_b32 "PAT_VL16" : {ALL}',
+        f"%y = pto.vcgadd %x, %m : {F32}, {ALL} -> {F32}",
+        stored(),
+    )
+    x = np.r_[X[:8], [1e38] * 8, [np.nan] * 48].astype(np.float32)
+    assert fault(through, *body, x=x, trap_nan=True).message.endswith("1e+38, in lane 1")
