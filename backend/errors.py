@@ -38,8 +38,8 @@ class ArgumentError(ValueError):
     """The caller's arguments do not fit the kernel."""
 
 
-def not_implemented(what: str, help: str | None = None) -> Fault:
-    return Fault(NOT_IMPLEMENTED, what, help=help)
+def not_implemented(what: str, help: str | None = None, at: Operation | None = None) -> Fault:
+    return Fault(NOT_IMPLEMENTED, what, at, help)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from typing import Literal, get_args
 
 from ptoas_check.backend.a2a3.expansion import is_for_tiles, lower_to_ub
-from ptoas_check.backend.errors import faults_at, importing_extra, not_implemented
+from ptoas_check.backend.errors import importing_extra, not_implemented
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.vpto.program import lower_to_vpto
 from ptoas_check.validator.ir.parser.comments import insert_comments
@@ -43,5 +43,4 @@ def _refuse_stand_ins(kernel: Kernel) -> None:
         rule = kernel.hardware.rules.op(op.name)
         is_stand_in = op.name.startswith("tl.") or bool(rule and rule.unchecked)
         if is_stand_in and not isinstance(op, ParsedOperation):
-            with faults_at(op):
-                raise not_implemented("lowering SIMT code, `T.print` or `T.device_assert`")
+            raise not_implemented("lowering SIMT code, `T.print` or `T.device_assert`", at=op)

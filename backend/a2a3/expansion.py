@@ -29,10 +29,8 @@ class _View(NamedTuple):
 
 def is_for_tiles(kernel: Kernel) -> bool:
     """Whether the program is for A2/A3 and has no VMI, which only A5 runs."""
-    ops = kernel.program.walk()
-    return any(map(kernel.is_a2a3, ops)) and not any(
-        is_logical(op, kernel.hardware.rules) for op in ops
-    )
+    ops, rules = kernel.program.walk(), kernel.hardware.rules
+    return any(map(kernel.is_a2a3, ops)) and not any(is_logical(op, rules) for op in ops)
 
 
 def lower_to_ub(kernel: Kernel) -> Program:
@@ -42,12 +40,12 @@ def lower_to_ub(kernel: Kernel) -> Program:
             target = kernel.target_of(function)
             what = f"UB-level or LLVM output for {target or 'a kernel that names no target'}"
             advice = "use `--emit vpto`" if target else "give `--target a2` or `--target a3`"
-            raise Fault("not-implemented", what, function, advice)
+            raise not_implemented(what, advice, at=function)
     for op in kernel.program.walk():
         if is_logical(op, kernel.hardware.rules):
-            raise Fault("not-implemented", "VMI on A2/A3", op, "use `--emit vpto`, for A5")
+            raise not_implemented("VMI on A2/A3", "use `--emit vpto`, for A5", at=op)
         if op.is_opaque and op.name in (*_TRANSFERS, "pto.barrier"):
-            raise Fault("not-implemented", f"this form of `{op.name}`", op)
+            raise not_implemented(f"this form of `{op.name}`", at=op)
         if op.name in tiles.GATHERS:
             with faults_at(op):
                 tiles.gather_operands(op)

@@ -6,7 +6,7 @@ from ptoas_check.backend.a2a3.config import Field, fields_of
 from ptoas_check.backend.a2a3.llvm_function import I64, LlvmFunction, LlvmValue
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.backend.transfers import LOADS, STORES, Level, transfer_of
+from ptoas_check.backend.transfers import LOADS, STORES, Level, levels_of, may_pad
 from ptoas_check.validator.ir.arith import signed
 from ptoas_check.validator.ir.core import Operation, Value
 
@@ -95,13 +95,14 @@ def _pipe(op: Operation, attribute: str) -> int:
 
 def _transfer(function: LlvmFunction, op: Operation) -> None:
     """One call for each burst, because the instruction's own strides must be whole blocks."""
-    transfer = transfer_of(op)
-    spaces = [type_of(end).space for end in (transfer.source, transfer.destination)]
+    if (length := op.operand("length")) is None:
+        raise not_implemented(f"this form of `{op.name}`")
+    spaces = [type_of(end).space for end in op.operands[:2]]
     if spaces != (["gm", "ub"] if op.name in LOADS else ["ub", "gm"]):
         raise not_implemented(f"LLVM IR for `{op.name}` from {spaces[0]} to {spaces[1]}")
-    if transfer.may_pad(function.known):
+    if may_pad(op, function.known):
         raise not_implemented("LLVM IR for a padded transfer")
-    config = _packed(function, [(_BURSTS, 1), (_BURST_BLOCKS, _blocks(function, transfer.length))])
+    config = _packed(function, [(_BURSTS, 1), (_BURST_BLOCKS, _blocks(function, length))])
     name = "MOV.OUT.TO.UB.v220" if op.name in LOADS else "MOV.UB.TO.OUT.v220.1"
 
     def copy(source: LlvmValue, destination: LlvmValue, levels: Sequence[Level]) -> None:
@@ -117,8 +118,8 @@ def _transfer(function: LlvmFunction, op: Operation) -> None:
 
         function.loop([I64(0), repeats, I64(1)], [], body)
 
-    levels = [level for level in transfer.levels if function.known(level.repeats) != 1]
-    copy(function[transfer.source], function[transfer.destination], levels)
+    levels = [level for level in levels_of(op) if function.known(level[0]) != 1]
+    copy(function[op.operands[0]], function[op.operands[1]], levels)
 
 
 def _blocks(function: LlvmFunction, length: Value) -> LlvmValue | int:

@@ -8,7 +8,7 @@ from ptoas_check.backend.a2a3.tiles import Allocation, allocation
 from ptoas_check.backend.errors import Fault, faults_at
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.backend.transfers import transfer_of
+from ptoas_check.backend.transfers import levels_of, may_pad
 from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.ir.core import Operation, Value
 
@@ -68,9 +68,9 @@ class Placement(NamedTuple):
             return max(((tile.rows if rows is None else rows) - 1) * tile.row_bytes + written, 0)
         if value.kind == "tile":
             return self.tile(value).bytes
-        if op.operand("bursts") and not (transfer := transfer_of(op)).may_pad(self.known):
-            is_one_burst = all(self.known(level.repeats) == 1 for level in transfer.levels)
-            return self.known(transfer.length) if is_one_burst else None
+        if (length := op.operand("length")) and not may_pad(op, self.known):
+            is_one_burst = all(self.known(repeats) == 1 for repeats, *_ in levels_of(op))
+            return self.known(length) if is_one_burst else None
         return None
 
     def _size(self, size: int | Value) -> int | None:

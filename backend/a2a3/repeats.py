@@ -84,9 +84,8 @@ class Gathers:
     def _emit(self, name: str, *operands: Value | int) -> None:
         values = [self._builder.constant(n, I64) if isinstance(n, int) else n for n in operands]
         rule = self._hardware.rules.op(name)
-        self._builder.create(
-            name, dict(zip(rule.operands, values, strict=True)) if rule else values
-        )
+        roles = dict(zip(rule.operands, values, strict=True)) if rule else None
+        self._builder.create(name, roles or values)
 
     def _barrier(self) -> None:
         self._builder.create("pto.barrier", attributes={"pipe": VECTOR_PIPE})

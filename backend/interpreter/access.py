@@ -6,7 +6,7 @@ from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.bus import Combine
 from ptoas_check.backend.interpreter.codecs import Array, all_of, any_of, storage
 from ptoas_check.backend.interpreter.machine import Machine
-from ptoas_check.backend.interpreter.memory import Pointer, Touch, TouchKind
+from ptoas_check.backend.interpreter.memory import BufferExtent, Pointer, Touch, TouchKind
 from ptoas_check.backend.interpreter.rows import per_row
 from ptoas_check.validator.ir.core import Operation
 
@@ -116,11 +116,9 @@ class Accessor:
         touch = Touch(self._op, self._pipe, memory, rows, starts, length, mask, extent, kind, hull)
         limit = memory.size + (memory.slack if kind == "load" and last < memory.size else 0)
         if low < 0 or hull[1] > limit:
-            raise _out_of_bounds(touch, memory.name, 0, memory.size, memory.size)
+            raise _out_of_bounds(touch, memory.name, BufferExtent("", 0, memory.size, memory.size))
         if extent and kind in ("store", "atomic", "copy") and not extent.holds(*hull):
-            fault = _out_of_bounds(
-                touch, f"`{extent.name}`", extent.start, extent.size, extent.room
-            )
+            fault = _out_of_bounds(touch, f"`{extent.name}`", extent)
             if kind != "copy":
                 raise fault
             fault.help = "copy no more than the buffer holds, or make the buffer larger"
@@ -133,7 +131,11 @@ def _run_length(data: Array, offsets: Array | None) -> int:
     return length
 
 
-def _out_of_bounds(touch: Touch, name: str, origin: int, size: int, room: int) -> Fault:
-    row, first, last = touch.outside(origin, origin + room)
-    reason = f"it reaches bytes {first - origin} to {last - origin} of {name}, which has {size}"
+def _out_of_bounds(touch: Touch, name: str, extent: BufferExtent) -> Fault:
+    """Describes the first row that reaches out of `extent`."""
+    rows, starts = touch.runs()
+    starts = starts - extent.start
+    row = int(rows[((starts < 0) | (starts > extent.room - touch.length)).argmax()])
+    first, last = int(starts[rows == row].min()), int(starts[rows == row].max()) + touch.length - 1
+    reason = f"it reaches bytes {first} to {last} of {name}, which has {extent.size}"
     return Fault("out-of-bounds", reason, touch.op, row=row)

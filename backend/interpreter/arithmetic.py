@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
-from ptoas_check.backend.interpreter.codecs import Array, Codec, any_of, decoder, storage
+from ptoas_check.backend.interpreter.codecs import Array, Codec, all_of, any_of, decoder, storage
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.interpreter.rows import Scalar, column
 from ptoas_check.backend.target.encodings import Element, integer
@@ -157,8 +157,7 @@ def _flushing(element: Element) -> Codec:
     exponent = np.array(element.format and element.format.infinity, storage(element.bits))
 
     def flush(bits: Array) -> Array:
-        if np.count_nonzero(exponents := bits & exponent) == bits.size:
-            return bits
-        return np.where(exponents, bits, bits & sign)
+        is_normal = (bits & exponent).astype(bool)
+        return bits if all_of(is_normal) else np.where(is_normal, bits, bits & sign)
 
     return flush

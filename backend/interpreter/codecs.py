@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -57,7 +56,7 @@ def decoder(element: Element, widens: bool = True) -> Codec:
     if format.bits > 8:
         lane = float_dtype(format.dtype or "")
         if lane == number:
-            return methodcaller("view", lane)
+            return lambda bits: bits.view(lane)
         return lambda bits: bits.view(lane).astype(number)
     values = _values(format).astype(number)
     if format.bits == 8:

@@ -48,6 +48,15 @@ def padded(lanes: Array, count: int) -> Array:
     return result
 
 
+def repeated(lanes: Array, count: int) -> Array:
+    """Repeats each lane, up to `count` lanes. For a single lane, filling is faster."""
+    if lanes.shape[1] > 1:
+        return lanes.repeat(count // lanes.shape[1], axis=1)
+    result = np.empty((len(lanes), count), lanes.dtype)
+    result[...] = lanes
+    return result
+
+
 def permuted(source: Array, indices: Array) -> Array:
     """Takes each lane from the lane of `source` that its index names."""
     return np.take_along_axis(source, indices, axis=1)

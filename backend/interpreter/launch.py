@@ -15,7 +15,8 @@ from ptoas_check.backend.interpreter.observers.definedness import Definedness
 from ptoas_check.backend.interpreter.observers.nans import NanTrap
 from ptoas_check.backend.interpreter.observers.races import Races
 from ptoas_check.backend.interpreter.observers.thread_races import ThreadRaces
-from ptoas_check.backend.interpreter.ops.cores import waits_for_cores
+from ptoas_check.backend.interpreter.ops.cores import WAITS
+from ptoas_check.backend.interpreter.ops.simt import SECTION
 from ptoas_check.backend.interpreter.options import MAX_CORES, Options
 from ptoas_check.backend.interpreter.prepare import prepare
 from ptoas_check.backend.kernel import Kernel, argument_name, is_buffer
@@ -44,12 +45,14 @@ def execute(
         options = options._replace(cores=grid)
     _check(options, function, arguments)
     cores = range(1 if options.cores is None else options.cores)
-    width = max(min(len(cores), LARGEST_BATCH if waits_for_cores(kernel) else BATCH), 1)
+    names = {op.name for op in kernel.program.walk()}
+    width = max(min(len(cores), BATCH if names.isdisjoint(WAITS) else LARGEST_BATCH), 1)
     definedness = Definedness()
-    races = [Races(definedness), ThreadRaces()] if options.checks else []
+    races = [Races(definedness)] if options.checks else []
+    threads = [ThreadRaces()] if options.checks and SECTION in names else []
     trap = [NanTrap()] if options.trap_nan else []
     # `Definedness` is last, so that it wraps the others and they are given plain values.
-    observers = [*races, *trap, *observers, definedness]
+    observers = [*races, *threads, *trap, *observers, definedness]
     # Overflow and NaN are results like any other.
     with kernel.reporting_faults(), np.errstate(all="ignore"), faults_at(function):
         machine = Machine(kernel, options, width, hooks_of(observers), partial(prepare, observers))

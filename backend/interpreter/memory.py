@@ -11,12 +11,12 @@ from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.backend.interpreter.rows import Number, Rows, first_true, in_row, per_row
 from ptoas_check.backend.target.encodings import Element
+from ptoas_check.validator.ir import arith
 from ptoas_check.validator.ir.core import Operation
 
 #: Copies of a memory that lie a power of two apart would compete for one set of the CPU's cache.
 _STAGGER = 320
 _PAGE = 4096
-_HALF, _WHOLE = 1 << 63, 1 << 64
 
 
 class Memory:
@@ -99,10 +99,10 @@ class Pointer(NamedTuple):
         count = count * (unit or element.bytes)
         if not isinstance(count, int):
             address = address + count.astype(np.int64, copy=False)
-        elif isinstance(address, int):
-            address = (address + count + _HALF) % _WHOLE - _HALF
-        else:
-            address = address + ((count + _HALF) % _WHOLE - _HALF)
+        elif not isinstance(address, int):
+            address = address + arith.signed(count, 64)
+        elif (address := address + count).bit_length() >= 64:
+            address = arith.signed(address, 64)
         return Pointer(memory, address, element, extent)
 
     def plus_bytes(self, count: Number) -> Pointer:
@@ -204,13 +204,6 @@ class Touch(NamedTuple):
         shape = len(self.rows), starts.shape[1]
         active = np.broadcast_to(True if self.active is None else self.active, shape)
         return np.nonzero(active)[0], np.broadcast_to(starts, shape)[active]
-
-    def outside(self, low: int, high: int) -> tuple[int, int, int]:
-        """The first row that reaches out of `low` to `high`, with its first and its last byte."""
-        rows, starts = self.runs()
-        row = int(rows[((starts < low) | (starts > high - self.length)).argmax()])
-        own = starts[rows == row]
-        return row, int(own.min()), int(own.max()) + self.length - 1
 
     def take(self, memory: Memory) -> Array:
         """Reads the bytes from `memory` as `uint8[rows or 1, bytes]`. An inactive run is zero."""

@@ -24,11 +24,12 @@ from ptoas_check.backend.interpreter.undefined import (
 from ptoas_check.backend.interpreter.values import Execute, Mixed, merged_lists, taken
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.instructions import Handler, Handlers, Instruction, type_of
-from ptoas_check.rules.table import SCALAR_PIPE
+from ptoas_check.rules.table import SCALAR_PIPE, VECTOR_PIPE
 from ptoas_check.validator.analysis.effects import effects_of, is_pure
 from ptoas_check.validator.diagnostics.model import Label
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
 from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.sync.signals import vector_region
 
 __all__ = ["Execute", "OpTable", "Step"]
 
@@ -127,16 +128,15 @@ class Step(Instruction):
 
     @cached_property
     def pipe(self) -> str | None:
-        """Inside a region that runs on a pipe, such as a vector scope, all ops run on that pipe."""
+        """The pipe that runs the op. In a vector scope or in SIMT code, that is the vector pipe."""
         if any(value.type and value.type.kind == "tile" for value in self.operands):
             return None  # the compiler puts flags between tile ops, so they are never in a race
-        rules, ancestors = self.hardware.rules, list(self.op.ancestors())
-        for ancestor in ancestors:
-            if (effects := effects_of(ancestor, rules)) and effects.pipe:
-                return effects.pipe
+        if vector_region(self.op, self.hardware.rules):
+            return VECTOR_PIPE
         pipe = self.effects.pipe if self.effects else None
         # A function may be called both inside such a region and outside.
-        return None if pipe == SCALAR_PIPE and any(op.callers for op in ancestors) else pipe
+        is_called = any(holder.callers for holder in self.op.ancestors())
+        return None if pipe == SCALAR_PIPE and is_called else pipe
 
     def uniform(self, execute: Execute) -> Execute:
         """Runs `execute` for each group of rows that agree on every scalar and special register.

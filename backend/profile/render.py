@@ -1,7 +1,5 @@
 """Lays a profile out for a terminal, and as JSON."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

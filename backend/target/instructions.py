@@ -170,8 +170,10 @@ class Handlers(dict[str, Callable[..., Any]]):
         self._prefix = prefix
 
     def of(self, *names: str) -> Callable[[Handler], Handler]:
+        """Registers a handler for these ops. A name may leave out the table's prefix."""
+
         def register(handler: Handler) -> Handler:
-            self.update({self._prefix + name: handler for name in names})
+            self.update({self._prefix + name.removeprefix(self._prefix): handler for name in names})
             return handler
 
         return register

@@ -4,13 +4,10 @@ from collections.abc import Callable
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers
-from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
+from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Vector
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, scalar
-
-HANDLERS = Handlers("pto.vmi.")
 
 
 def _by_group(
@@ -59,14 +56,14 @@ def splat(emit: Emitter, type: Type, value: Value | int) -> Vector:
     return Vector(lanes, element, parts)
 
 
-@HANDLERS.of("vbrc")
+@LOWERINGS.of("vbrc")
 def _broadcast(emit: Emitter, source: Vector | Value) -> Vector:
     if isinstance(source, Vector):
         return repeated(emit, source, emit.instruction.lanes)
     return splat(emit, emit.instruction.type, source)
 
 
-@HANDLERS.of("constant")
+@LOWERINGS.of("constant")
 def _constant(emit: Emitter) -> Vector:
     value, *others = emit.instruction.dense_values
     if any(repr(other) != repr(value) for other in others):
@@ -76,7 +73,7 @@ def _constant(emit: Emitter) -> Vector:
     return splat(emit, emit.instruction.type, number)
 
 
-@HANDLERS.of("vci")
+@LOWERINGS.of("vci")
 def _ramp(emit: Emitter, base: Value) -> Vector:
     lanes, element = emit.instruction.lanes, emit.instruction.element
     size, bits = lanes // emit.instruction.groups, element.bits

@@ -2,16 +2,13 @@
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, default_rounding
-from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import masks, shuffles
-from ptoas_check.backend.vpto.emitter import Emitter
+from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.rules.table import Conversion
 
-HANDLERS = Handlers("pto.vmi.")
 
-
-@HANDLERS.of("vcvt")
+@LOWERINGS.of("vcvt")
 def _convert(emit: Emitter, source: Vector, mask: Mask | None = None) -> Vector:
     instruction = emit.instruction
     source = source.viewed_as(instruction.reading(source.element))
@@ -25,7 +22,7 @@ def _convert(emit: Emitter, source: Vector, mask: Mask | None = None) -> Vector:
     return masks.zeroed_outside(emit, converted.viewed_as(instruction.element), mask)
 
 
-@HANDLERS.of("deinterleave_extf")
+@LOWERINGS.of("deinterleave_extf")
 def _convert_halves(emit: Emitter, source: Vector) -> list[Vector]:
     return [_convert(emit, half) for half in shuffles.unzipped(emit, source)]
 

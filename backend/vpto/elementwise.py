@@ -6,13 +6,10 @@ from typing import Any
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import masks, shuffles
-from ptoas_check.backend.vpto.emitter import Emitter, mask_type
+from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, mask_type
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.validator.ir.core import Value
-
-HANDLERS = Handlers("pto.vmi.")
 
 
 def computing_type(emit: Emitter, source: Vector, needed: str = "vadd") -> Element:
@@ -42,8 +39,8 @@ def _apply(
     return first.with_parts([emit.op(name, operands, type) for operands in rows])
 
 
-@HANDLERS.of("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vsqrt", "vexp", "vln")
-@HANDLERS.of("vadds", "vmuls", "vmaxs", "vmins", "vshls", "vshrs", "vand", "vor", "vxor", "vnot")
+@LOWERINGS.of("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vsqrt", "vexp", "vln")
+@LOWERINGS.of("vadds", "vmuls", "vmaxs", "vmins", "vshls", "vshrs", "vand", "vor", "vxor", "vnot")
 def _direct(emit: Emitter, first: Any, *rest: Any, mask: Mask | None = None) -> Vector | Mask:
     name = emit.instruction.mnemonic
     if isinstance(first, Mask):
@@ -51,7 +48,7 @@ def _direct(emit: Emitter, first: Any, *rest: Any, mask: Mask | None = None) -> 
     return _apply(emit, name, computing_type(emit, first, name), first, *rest, mask=mask)
 
 
-@HANDLERS.of("vabs", "vneg", "vrelu")
+@LOWERINGS.of("vabs", "vneg", "vrelu")
 def _on_sign(emit: Emitter, source: Vector, mask: Mask | None = None) -> Vector:
     name, element = emit.instruction.mnemonic, computing_type(emit, source).with_sign("si")
     if name == "vrelu" or not element.is_float or emit.has(name, element):
@@ -61,15 +58,15 @@ def _on_sign(emit: Emitter, source: Vector, mask: Mask | None = None) -> Vector:
     return _apply(emit, logic, integer(element.bits), source, source.filled(emit, bits), mask=mask)
 
 
-@HANDLERS.of("vshl", "vshr")
+@LOWERINGS.of("vshl", "vshr")
 def _shift(emit: Emitter, lhs: Vector, rhs: Vector, mask: Mask | None = None) -> Vector:
     name, count_type = emit.instruction.mnemonic, integer(lhs.bits, "si")
     rows = _by_register(emit, computing_type(emit, lhs), lhs, rhs, mask=mask)
-    parts = [emit.op(name, [x, emit.cast(by, count_type), on], x.type) for x, by, on in rows]
-    return lhs.with_parts(parts)
+    typed = ([value, emit.cast(count, count_type), active] for value, count, active in rows)
+    return lhs.with_parts([emit.op(name, operands, operands[0].type) for operands in typed])
 
 
-@HANDLERS.of("vlrelu", "vprelu")
+@LOWERINGS.of("vlrelu", "vprelu")
 def _leaky(emit: Emitter, x: Vector, slope: Vector | Value, mask: Mask) -> Vector:
     """Expands the op, since its own instruction lacks bf16 and differs on zeros and NaNs."""
     element, zero = computing_type(emit, x), x.filled(emit, 0)
@@ -79,12 +76,12 @@ def _leaky(emit: Emitter, x: Vector, slope: Vector | Value, mask: Mask) -> Vecto
     return _apply(emit, "vadd", element, above, scaled, mask=mask)
 
 
-@HANDLERS.of("vaxpy")
+@LOWERINGS.of("vaxpy")
 def _scale_add(emit: Emitter, x: Vector, y: Vector, alpha: Value, mask: Mask) -> Vector:
     return _multiply_add(emit, y, x.filled(emit, alpha), x, mask=mask)
 
 
-@HANDLERS.of("vmula")
+@LOWERINGS.of("vmula")
 def _multiply_add(emit: Emitter, acc: Vector, *factors: Vector, mask: Mask | None = None) -> Vector:
     element = computing_type(emit, acc)
     if emit.has("vmula", element):
@@ -94,7 +91,7 @@ def _multiply_add(emit: Emitter, acc: Vector, *factors: Vector, mask: Mask | Non
     return _apply(emit, "vadd", element, acc, product, mask=mask)
 
 
-@HANDLERS.of("vexpdif")
+@LOWERINGS.of("vexpdif")
 def _exp_of_difference(emit: Emitter, x: Vector, offset: Vector, mask: Mask) -> Vector:
     """From f16, the instruction reads every other lane."""
     result, element = emit.instruction.element, computing_type(emit, x)
@@ -110,7 +107,7 @@ def _exp_of_difference(emit: Emitter, x: Vector, offset: Vector, mask: Mask) -> 
     return Vector(x.lanes, result, parts)
 
 
-@HANDLERS.of("vmull")
+@LOWERINGS.of("vmull")
 def _wide_product(emit: Emitter, a: Vector, b: Vector, mask: Mask) -> list[Vector]:
     element = a.element.signless_as("si")
     types = [emit.register_type(element)] * 2
@@ -119,7 +116,7 @@ def _wide_product(emit: Emitter, a: Vector, b: Vector, mask: Mask) -> list[Vecto
     return [a.with_parts(half) for half in halves]
 
 
-@HANDLERS.of("vaddc", "vaddcs", "vsubc", "vsubcs")
+@LOWERINGS.of("vaddc", "vaddcs", "vsubc", "vsubcs")
 def _with_carry(emit: Emitter, lhs: Vector, rhs: Vector, *carry: Mask, mask: Mask) -> list[Any]:
     element, bits, name = integer(lhs.bits), lhs.bits, f"pto.{emit.instruction.mnemonic}"
     columns = [lhs.registers(emit, element), rhs.registers(emit, element)]
@@ -129,7 +126,7 @@ def _with_carry(emit: Emitter, lhs: Vector, rhs: Vector, *carry: Mask, mask: Mas
     return [lhs.with_parts(totals), masks.computed(emit, lhs.lanes, carries, bits)]
 
 
-@HANDLERS.of("vcmp", "vcmps")
+@LOWERINGS.of("vcmp", "vcmps")
 def _compare(emit: Emitter, lhs: Vector, rhs: Vector | Value, mask: Mask | None = None) -> Mask:
     rows = _by_register(emit, computing_type(emit, lhs), lhs, rhs, mask=None)
     seeds = (mask or masks.full(emit, lhs.lanes)).parts(lhs.bits)

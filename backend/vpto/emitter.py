@@ -6,11 +6,13 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Instruction, type_of
+from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
 from ptoas_check.backend.vpto.alignment import alignments
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I32, Type, scalar
 
+#: The function that lowers each VMI op. It takes the `Emitter` and the lowered operands.
+LOWERINGS = Handlers("pto.vmi.")
 #: The state that a stream of unaligned loads or stores carries from one to the next.
 ALIGN = Type("other", text="!pto.align")
 
@@ -55,14 +57,12 @@ class Emitter:
         type = self.register_type(element)
         return register if register.type == type else self.op("vbitcast", [register], type)
 
-    def lane_wise(
-        self, name: str, first: Value, *rest: Value | int, mask: Value | None = None
-    ) -> Value:
+    def lane_wise(self, name: str, first: Value, *rest: Value | int) -> Value:
         """An `int` is a scalar operand: a shift count, or one of the register's element type."""
         bits = self.element_of(first).bits
         scalar_bits = 16 if name in ("vshls", "vshrs") else bits
         operands = [self.scalar(n, scalar_bits) if isinstance(n, int) else n for n in rest]
-        return self.op(name, [first, *operands, mask or self.all_lanes(bits)], first.type)
+        return self.op(name, [first, *operands, self.all_lanes(bits)], first.type)
 
     def compare(
         self, relation: str, lhs: Value, rhs: Value | int, mask: Value | None = None

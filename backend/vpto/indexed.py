@@ -6,14 +6,12 @@ from typing import NamedTuple
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.kernel import is_buffer
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers, type_of
+from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.backend.vpto import conversions, masks, shuffles
-from ptoas_check.backend.vpto.emitter import Emitter
+from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import ptr
-
-HANDLERS = Handlers("pto.vmi.")
 
 
 class Request(NamedTuple):
@@ -74,7 +72,7 @@ def _requests(emit: Emitter, buffer: Value, indices: Vector, mask: Mask) -> Iter
             yield Request(number, base, within, inside)
 
 
-@HANDLERS.of("vgather")
+@LOWERINGS.of("vgather")
 def _gather(
     emit: Emitter, source: Value, indices: Vector, mask: Mask, passthru: Vector | None = None
 ) -> Vector:
@@ -85,7 +83,7 @@ def _gather(
     return masks.select(emit, loaded, passthru, mask) if passthru else loaded
 
 
-@HANDLERS.of("vgatherb")
+@LOWERINGS.of("vgatherb")
 def _gather_by_bytes(emit: Emitter, source: Value, offsets: Vector, mask: Mask) -> Vector:
     """The instruction of this name gathers whole blocks, which is not what the op specifies."""
     if offsets.lanes != mask.lanes:
@@ -96,6 +94,6 @@ def _gather_by_bytes(emit: Emitter, source: Value, offsets: Vector, mask: Mask) 
     return _gather(emit, source, offsets, mask)
 
 
-@HANDLERS.of("vscatter")
+@LOWERINGS.of("vscatter")
 def _scatter(emit: Emitter, value: Vector, destination: Value, indices: Vector, mask: Mask) -> None:
     scatter(emit, value, _requests(emit, destination, indices, mask))

@@ -4,13 +4,10 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-from ptoas_check.backend.target.instructions import Handlers
-from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two, mask_type
+from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, is_power_of_two, mask_type
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I32, INDEX, scalar
-
-HANDLERS = Handlers("pto.vmi.")
 
 #: The lane width for a mask whose type and operands do not suggest one.
 USUAL_BITS = 32
@@ -101,7 +98,7 @@ def governing(emit: Emitter, mask: Mask | None, lanes: int, bits: int) -> Sequen
     return mask.parts(bits)
 
 
-@HANDLERS.of("vsel")
+@LOWERINGS.of("vsel")
 def select(emit: Emitter, if_true: Vector, if_false: Vector, mask: Mask) -> Vector:
     bits = if_true.bits
     rows = zip(mask.parts(bits), if_true.parts, if_false.parts, strict=True)
@@ -135,18 +132,18 @@ def doubled(emit: Emitter, mask: Mask, bits: int) -> Mask:
     return computed(emit, 2 * mask.lanes, registers, bits)
 
 
-@HANDLERS.of("create_mask", "create_group_mask")
+@LOWERINGS.of("create_mask", "create_group_mask")
 def _create(emit: Emitter, count: Value) -> Mask:
     lanes, count = emit.instruction.lanes, emit.builder.cast(count, INDEX)
     return grouped(emit, lanes, lanes // emit.instruction.groups, count)
 
 
-@HANDLERS.of("pge")
+@LOWERINGS.of("pge")
 def _pattern(emit: Emitter) -> Mask:
     return _create(emit, emit.builder.constant(emit.instruction.pattern_lanes))
 
 
-@HANDLERS.of("plt")
+@LOWERINGS.of("plt")
 def _tail(emit: Emitter, remaining: Value) -> list[Mask | Value]:
     builder, lanes = emit.builder, emit.instruction.lanes
     count = builder.cast(builder.clamp(remaining, lanes), INDEX, is_signed=False)
@@ -154,7 +151,7 @@ def _tail(emit: Emitter, remaining: Value) -> list[Mask | Value]:
     return [prefix(emit, lanes, count), rest]
 
 
-@HANDLERS.of("constant_mask")
+@LOWERINGS.of("constant_mask")
 def _constant(emit: Emitter) -> Mask:
     lanes, active = emit.instruction.lanes, [*map(bool, emit.instruction.dense_values), False]
     changes = [lane + 1 for lane in range(lanes) if active[lane] != active[lane + 1]]

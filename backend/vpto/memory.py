@@ -5,15 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import broadcasts, indexed, masks, shuffles
 from ptoas_check.backend.vpto.addressing import RowAccess
-from ptoas_check.backend.vpto.emitter import ALIGN, Emitter
+from ptoas_check.backend.vpto.emitter import ALIGN, LOWERINGS, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I16, I32
-
-HANDLERS = Handlers("pto.vmi.")
 
 #: The modes that change the lane width on the way, by its bits in memory and in the register.
 _UNPACKING = {(8, 16): "UNPK_B8", (16, 32): "UNPK_B16", (8, 32): "UNPK4"}
@@ -98,7 +95,7 @@ def _loaded(access: RowAccess, mask: Mask) -> Vector:
     return Vector(lanes, element, parts, spread, leading=leading)
 
 
-@HANDLERS.of("vload")
+@LOWERINGS.of("vload")
 def _load(
     emit: Emitter,
     *start: Value,
@@ -118,7 +115,7 @@ def _load(
     return shuffles.split(emit, masks.zeroed_outside(emit, loaded, mask), count)
 
 
-@HANDLERS.of("vstore")
+@LOWERINGS.of("vstore")
 def _store(emit: Emitter, *operands: Any, mask: Mask | None = None, **strides: Value) -> None:
     destination, offset, *values = operands
     value, memory = shuffles.merged(emit, values), emit.element_of(destination)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ptoas_check.backend.a2a3 import tiles
-from ptoas_check.backend.errors import NOT_IMPLEMENTED, Fault, not_implemented
+from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.rewriting import Rewriter
 from ptoas_check.backend.target.instructions import Instruction, check_sizes, type_of
-from ptoas_check.backend.vpto import (
+from ptoas_check.backend.vpto import (  # noqa: F401 (most of these only add to `LOWERINGS`)
     boundaries,
     broadcasts,
     conversions,
@@ -21,15 +21,12 @@ from ptoas_check.backend.vpto import (
     sections,
     shuffles,
 )
-from ptoas_check.backend.vpto.emitter import Emitter
+from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter
 from ptoas_check.backend.vpto.scopes import form_scopes
 from ptoas_check.rules.table import VMI_PREFIX, short_name
 from ptoas_check.validator.analysis.effects import is_erased, is_logical
 from ptoas_check.validator.ir.core import VERBATIM, FunctionType, Operation, Program, Value
 from ptoas_check.validator.ir.types import Type
-
-_MODULES = broadcasts, conversions, elementwise, indexed, masks, memory, reductions, shuffles
-_HANDLERS = {name: handler for module in _MODULES for name, handler in module.HANDLERS.items()}
 
 #: The dialects whose ops only pass values on, so that one value can become several.
 _CARRIERS = ("scf.", "func.", "cf.")
@@ -39,7 +36,7 @@ def lower_to_vpto(kernel: Kernel) -> Program:
     program, hardware = kernel.program, kernel.hardware
     for op in program.walk():
         if op.name in tiles.GATHERS and kernel.is_a2a3(op):
-            raise Fault(NOT_IMPLEMENTED, "VPTO for an A2/A3 gather", op, "use `--emit ub`")
+            raise not_implemented("VPTO for an A2/A3 gather", "use `--emit ub`", at=op)
     for function in program.functions:
         sections.mark_if_needed(function, hardware.rules)
     lowering = _Lowering(kernel)
@@ -84,9 +81,9 @@ class _Lowering(Rewriter):
         if not is_logical(op, self.hardware.rules):
             return None
         instruction = emit.instruction = Instruction(op, self.hardware)
-        if instruction.name not in _HANDLERS:
+        if instruction.name not in LOWERINGS:
             raise not_implemented(f"lowering `{short_name(op.name)}`")
-        handler = instruction.by_keyword(_HANDLERS[instruction.name])
+        handler = instruction.by_keyword(LOWERINGS[instruction.name])
         outcome = handler(emit, *map(self._operand, instruction.operands))
         return outcome if isinstance(outcome, list) else [outcome] * len(op.results)
 

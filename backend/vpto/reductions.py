@@ -5,15 +5,12 @@ from collections.abc import Sequence
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import shuffles
 from ptoas_check.backend.vpto.elementwise import computing_type
-from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
+from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import I32
-
-HANDLERS = Handlers("pto.vmi.")
 
 
 class _Reduction:
@@ -65,7 +62,7 @@ class _Reduction:
         return parts
 
 
-@HANDLERS.of("vcadd", "vcmax", "vcmin")
+@LOWERINGS.of("vcadd", "vcmax", "vcmin")
 def _reduce(emit: Emitter, source: Vector, mask: Mask) -> Vector:
     element, groups = computing_type(emit, source), emit.instruction.groups
     reduction = _Reduction(emit, emit.instruction.mnemonic.removeprefix("vc"), element)
@@ -102,7 +99,7 @@ def _collected(emit: Emitter, like: Vector, leading: list[Value]) -> Vector:
     return Vector(count, like.element, parts, leading=leading)
 
 
-@HANDLERS.of("vchist", "vdhist")
+@LOWERINGS.of("vchist", "vdhist")
 def _histogram(emit: Emitter, totals: Vector, source: Vector, mask: Mask) -> Vector:
     """Each register of the result is one half of the bins."""
     name = "chistv2" if emit.instruction.mnemonic == "vchist" else "dhistv2"

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
-from ptoas_check.backend.target.instructions import Handlers
 from ptoas_check.backend.vpto import masks
-from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
+from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
 from ptoas_check.validator.ir.core import Value
-
-HANDLERS = Handlers("pto.vmi.")
 
 
 def zipped(emit: Emitter, even: Vector, odd: Vector) -> Vector:
@@ -78,7 +75,7 @@ def _joined(emit: Emitter, head: Vector, tail: Vector) -> Vector:
     return Vector(lanes, head.element, [*head.parts[:whole], *parts])
 
 
-@HANDLERS.of("vintlv", "vdintlv")
+@LOWERINGS.of("vintlv", "vdintlv")
 def _interleave(emit: Emitter, lhs: Vector, rhs: Vector, mask: Mask | None = None) -> list[Vector]:
     if emit.instruction.mnemonic == "vintlv":
         both = zipped(emit, lhs, rhs)
@@ -103,21 +100,21 @@ def split(emit: Emitter, source: Vector, count: int) -> list[Vector]:
     return [channel for pair in zip(even, odd, strict=True) for channel in pair]
 
 
-@HANDLERS.of("channel_merge", "vzip")
+@LOWERINGS.of("channel_merge", "vzip")
 def _merge(emit: Emitter, *channels: Vector) -> Vector:
     if not is_power_of_two(len(channels)):
         raise not_implemented(f"lowering a merge of {len(channels)} channels")
     return merged(emit, channels).viewed_as(emit.instruction.element)
 
 
-@HANDLERS.of("channel_split", "vunzip")
+@LOWERINGS.of("channel_split", "vunzip")
 def _split(emit: Emitter, source: Vector) -> list[Vector]:
     if not is_power_of_two(count := len(emit.instruction.op.results)):
         raise not_implemented(f"lowering a split into {count} channels")
     return split(emit, source.viewed_as(emit.instruction.element), count)
 
 
-@HANDLERS.of("vselr")
+@LOWERINGS.of("vselr")
 def _permute(emit: Emitter, source: Vector, indices: Vector) -> Vector:
     """The instruction reaches one register, so each is tried and the index picks among them."""
     bits, register_lanes = source.bits, emit.hardware.lanes(source.bits)
@@ -133,11 +130,11 @@ def _permute(emit: Emitter, source: Vector, indices: Vector) -> Vector:
     return Vector(indices.lanes, source.element, parts)
 
 
-@HANDLERS.of("vinterpret_cast")
+@LOWERINGS.of("vinterpret_cast")
 def _reinterpret(emit: Emitter, source: Vector) -> Vector:
     return source.viewed_as(emit.instruction.element)
 
 
-@HANDLERS.of("ensure_layout")
+@LOWERINGS.of("ensure_layout")
 def _same_lanes(emit: Emitter, source: Vector | Mask) -> Vector | Mask:
     return source

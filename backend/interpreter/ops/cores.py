@@ -9,15 +9,15 @@ from functools import partial
 
 import numpy as np
 
-from ptoas_check.backend.errors import NOT_IMPLEMENTED, Fault, not_implemented
+from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
 from ptoas_check.backend.interpreter.saturation import CONTROL
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.backend.kernel import Kernel
 
 OPS = OpTable("pto.")
 
-_WAITS = ("sync.wait", "wait_cross_block")
+#: The ops that wait for other cores.
+WAITS = ("pto.sync.wait", "pto.wait_cross_block")
 #: The bits of the control register that make copies atomic and integers saturate.
 _UNMODELLED_MODES = 0b111 << 6 | 1 << 53
 
@@ -33,10 +33,6 @@ def ordering(step: Step) -> Callable[[Step], Execute] | None:
 def _no_effect(step: Step) -> Execute:
     """The model has no caches, no atomic stores of the scalar unit and no loops in registers."""
     return lambda *operands: None
-
-
-def waits_for_cores(kernel: Kernel) -> bool:
-    return any(op.name.removeprefix("pto.") in _WAITS for op in kernel.program.walk())
 
 
 def _of_event(step: Step, execute: Execute) -> Execute:
@@ -59,7 +55,7 @@ def _signal_cores(step: Step, event: int) -> None:
     _count(step, f"sets of {event}")
 
 
-@OPS.runs(*_WAITS, using=_of_event)
+@OPS.runs(*WAITS, using=_of_event)
 def _wait_for_cores(step: Step, event: int) -> None:
     """A wait passes once every core has set its flag as often as this core has waited for it."""
     machine = step.machine
@@ -70,7 +66,7 @@ def _wait_for_cores(step: Step, event: int) -> None:
     def settle() -> None:
         """Some cores have passed the wait while the others, on another path, had yet to run."""
         different = "cores that wait for each other in different branches"
-        raise _deadlock(step, event, waits) or Fault(NOT_IMPLEMENTED, different, step.op)
+        raise _deadlock(step, event, waits) or not_implemented(different, at=step.op)
 
     if deadlock := _deadlock(step, event, waits):
         if machine.rows.is_batch:

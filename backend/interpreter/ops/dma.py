@@ -14,7 +14,7 @@ from ptoas_check.backend.interpreter.codecs import Array, storage
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.rows import Scalar
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.backend.transfers import LOADS, STORES, Padding, transfer_of
+from ptoas_check.backend.transfers import LOADS, STORES, levels_of, may_pad
 from ptoas_check.validator.ir.arith import signed
 from ptoas_check.validator.ir.core import Value
 
@@ -72,7 +72,7 @@ class Copier:
         repeats, *strides = levels[0]
         in_ub = strides[0 if source.memory.space == "ub" else 1]
         is_compact = in_ub == length and not fill and source.memory is not destination.memory
-        self._check_alignment((source, destination), levels[is_compact:])
+        self._check_alignment((source, destination), levels[1:] if is_compact else levels)
         if is_compact and strides[0] == strides[1]:  # then one burst does for all
             length, levels, repeats = length * repeats, [Repetition(1, 0, 0), *levels[1:]], 1
         read_at, written_at = (_offsets(levels, side) for side in (1, 2))
@@ -125,12 +125,12 @@ def _pattern(step: Step, value: Value, scalar: Scalar) -> Scalar:
     return scalar * sum(1 << shift for shift in range(0, 64, 8 * step.element_of(value).bytes))
 
 
-def _fill(step: Step, padding: Padding | None, held: dict[Value, Any]) -> _Fill | None:
-    if not padding or (padding.enabled and not held[padding.enabled]):
-        return None
-    value = padding.value
+def _fill(step: Step, held: dict[Value, Any]) -> _Fill:
+    """A copy that names no value pads with the one that `set_mov_pad_val` has set."""
+    value = step.op.operand("pad_value")
     pattern = _pattern(step, value, held[value]) if value else step.machine.register(_PAD)
-    return _Fill(int(pattern), *(held[count] for count in padding.counts))
+    counts = (*step.op.operands_in("left_pad"), *step.op.operands_in("right_pad"))
+    return _Fill(int(pattern), *(held[count] for count in counts))
 
 
 def _combination(step: Step, length: int) -> Combine | None:
@@ -146,15 +146,15 @@ def _combination(step: Step, length: int) -> Combine | None:
     return lambda present, given: compute(present.view(lane), given.view(lane))
 
 
-@OPS.of(*(name.removeprefix("pto.") for name in (*LOADS, *STORES)))
+@OPS.of(*LOADS, *STORES)
 def _transfer(step: Step) -> Execute:
-    transfer, copy = transfer_of(step.op), Copier(step)
+    levels, copy = levels_of(step.op), Copier(step)
 
     def run(*operands: Any) -> None:
-        held = step.by_value(operands)
-        ends, length = (held[transfer.source], held[transfer.destination]), held[transfer.length]
-        levels = [Repetition(*(held[value] for value in level)) for level in transfer.levels]
-        copy(*ends, length, levels, _fill(step, transfer.padding, held), _combination(step, length))
+        held, length = step.by_value(operands), operands[step.roles.index("length")]
+        repetitions = [Repetition(*(held[value] for value in level)) for level in levels]
+        fill = _fill(step, held) if may_pad(step.op, held.get) else None
+        copy(operands[0], operands[1], length, repetitions, fill, _combination(step, length))
 
     return step.uniform(run)
 

@@ -103,11 +103,21 @@ def _exp_of_difference(step: Step) -> Execute:
     """A register of f16 has twice the lanes of its result, so `part` picks every second one."""
     ratio = step.input_lanes() // step.lanes
     read = arithmetic.reader(step.input_element(), widens=False)  # the difference rounds to f32
-    compute = _masked(step, lambda x, y: step.encode(np.exp(read(x) - read(y), dtype=np.float64)))
+    compute = _masked(step, lambda x, y: step.encode(np.exp((read(x) - read(y)).astype(float))))
     if ratio == 1:
         return compute
     part = step.choice("part", PARTS, "EVEN")
     return lambda *operands: np.ascontiguousarray(compute(*operands)[:, part % ratio :: ratio])
+
+
+@OPS.of(*_in_both("vci"))
+def _ramp(step: Step) -> Execute:
+    """A descending ramp starts at its base in VMI, and ends there in VPTO."""
+    offsets = np.arange(step.lanes) % (step.lanes // step.groups)
+    if step.text("order") == "DESC":
+        offsets = -offsets if step.type.is_virtual else offsets[::-1]
+    read = arithmetic.reader(step.element)
+    return overflowing(step, lambda base: step.encode(read(base) + offsets))
 
 
 @OPS.runs(*_in_both("vmull"), using=_masked)

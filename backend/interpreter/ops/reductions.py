@@ -75,7 +75,7 @@ def _identity(kind: str, element: Element) -> float:
 
 def _extreme(is_maximum: bool, groups: Array) -> Array:
     extreme: Array = (np.maximum if is_maximum else np.minimum).reduce(groups, axis=1)
-    if np.count_nonzero(extreme) == len(extreme):
+    if all_of(extreme.astype(bool)):
         return extreme
     # NumPy may return either zero, where +0 has to count as the greater.
     has_zero = ((groups == 0) & (np.signbit(groups) != is_maximum)).any(axis=1)
@@ -90,22 +90,33 @@ def _tree_sum(element: Element, size: int, register_lanes: int) -> Codec:
     else:
         dtype, read, write = np.dtype(np.float64), decoder(element), rounder(element)
 
-        def add(a: Array, b: Array) -> Array:
-            return read(write(a + b))
+        def add(a: Array, b: Array, out: Array) -> Array:
+            out[...] = read(write(a + b))
+            return out
 
     width = min(register_lanes, 1 << (size - 1).bit_length())
 
+    @functools.cache
+    def plan(groups: int) -> tuple[Array, list[tuple[Array, Array, Array]], Array]:
+        """The input, the additions and the totals. Making these views costs more than adding."""
+        lanes, additions = np.zeros((groups, size + -size % width), dtype), []
+        level, *registers = np.hsplit(lanes, lanes.shape[1] // width)
+        for register in registers:
+            sums = np.empty((groups, width), dtype)
+            additions.append((level, register, sums))
+            level = sums
+        totals = level.reshape(-1)
+        while len(totals) > groups:
+            evens, odds, totals = totals[0::2], totals[1::2], np.empty(len(totals) // 2, dtype)
+            additions.append((evens, odds, totals))
+        return lanes[:, :size], additions, totals
+
     def total(groups: Array) -> Array:
-        lanes = groups.astype(dtype, copy=False)
-        if size % width:
-            lanes = padded(lanes, size + -size % width)
-        level = lanes[:, :width]
-        for start in range(width, size, width):
-            level = add(level, lanes[:, start : start + width])
-        level = level.ravel()
-        while len(level) > len(groups):
-            level = add(level[0::2], level[1::2])
-        return level.astype(np.float32) + 0  # a sum starts from +0, so it is never -0
+        lanes, additions, totals = plan(len(groups))
+        lanes[...] = groups
+        for a, b, out in additions:
+            add(a, b, out)
+        return totals.astype(np.float32, copy=False) + 0  # a sum starts from +0, so it is never -0
 
     return total
 

@@ -12,7 +12,7 @@ from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 
 OPS = OpTable()
 
-_SECTION = "pto.section.simt"
+SECTION = "pto.section.simt"
 WARP = 32
 _AXES = "XYZ"
 _COMBINE = {"add": np.add, "max": np.maximum, "min": np.minimum}
@@ -20,8 +20,8 @@ _COMBINE = {"add": np.add, "max": np.maximum, "min": np.minimum}
 
 def _dimensions(step: Step) -> list[int]:
     """The numbers of threads along x, y and z in the section that the op is, or is in."""
-    sections = [op.attributes for op in (step.op, *step.op.ancestors()) if op.name == _SECTION]
-    step.require(bool(sections), f"a `{_SECTION}` around it")
+    sections = [op.attributes for op in (step.op, *step.op.ancestors()) if op.name == SECTION]
+    step.require(bool(sections), f"a `{SECTION}` around it")
     sizes = [sections[0].get(f"dim{axis}") for axis in _AXES]
     counts = [size for size in sizes if isinstance(size, int) and size > 0]
     step.require(counts == sizes, "a positive number of threads along each axis")
@@ -34,7 +34,7 @@ def _of_threads(step: Step, execute: Execute) -> Execute:
     return lambda *operands: execute(step.machine.rows.threads, *operands)
 
 
-@OPS.runs(_SECTION)
+@OPS.runs(SECTION)
 def _section(step: Step) -> None:
     step.machine.spawn(step.op.body, math.prod(_dimensions(step)))
 

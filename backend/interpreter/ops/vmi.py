@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ptoas_check.backend.interpreter.arithmetic import as_vector, constant_bits, reader
+from ptoas_check.backend.interpreter.arithmetic import as_vector, constant_bits
 from ptoas_check.backend.interpreter.codecs import Array, any_of
-from ptoas_check.backend.interpreter.lanes import deinterleaved, interleaved, permuted
+from ptoas_check.backend.interpreter.lanes import deinterleaved, interleaved, permuted, repeated
 from ptoas_check.backend.interpreter.memory import index_fault
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, per_row
-from ptoas_check.backend.interpreter.saturation import overflowing
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import Cause, Influence, Undefined
 
@@ -18,19 +17,11 @@ OPS = OpTable("pto.vmi.")
 
 @OPS.runs("vbrc")
 def _broadcast(step: Step, source: Scalar) -> Array:
-    lanes = as_vector(source, step.element)
-    return lanes.repeat(step.lanes // lanes.shape[1], axis=1)
+    return repeated(as_vector(source, step.element), step.lanes)
 
 
 def _lane_in_group(step: Step) -> Array:
     return np.arange(step.lanes)[None] % (step.lanes // step.groups)
-
-
-@OPS.of("vci")
-def _ramp(step: Step) -> Execute:
-    offsets = _lane_in_group(step) * (-1 if step.text("order") == "DESC" else 1)
-    read = reader(step.element)
-    return overflowing(step, lambda base: step.encode(read(base) + offsets))
 
 
 @OPS.of("constant")

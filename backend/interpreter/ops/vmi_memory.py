@@ -1,6 +1,6 @@
 """VMI loads and stores, and gathers and scatters. They touch only the bytes of active lanes."""
 
-from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from ptoas_check.backend.interpreter.lanes import (
 )
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
 from ptoas_check.backend.interpreter.ops.pointers import addressed
-from ptoas_check.backend.interpreter.rows import Scalar, column, per_row
+from ptoas_check.backend.interpreter.rows import Number, Scalar, column, per_row
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
-from ptoas_check.backend.target.encodings import Element
 
 OPS = OpTable("pto.")
 
@@ -25,40 +24,44 @@ OPS = OpTable("pto.")
 _LARGEST_STRIDE = 1 << 40
 
 
-def block_offsets(step: Step, element: Element, lanes: int) -> Callable[..., Array]:
-    """Where each lane of a block-strided access lies, in elements. The strides count blocks."""
-    block_lanes = step.hardware.block_bytes // element.bytes
-    block, lane = np.divmod(np.arange(lanes), block_lanes)
+@cache
+def _rows_and_columns(lanes: int, size: int) -> tuple[Array, Array]:
+    """Where each lane lies among rows of `size` lanes."""
+    return np.divmod(np.arange(lanes)[None], size)
 
-    def offsets(block_stride: Scalar, repeat_stride: Scalar = 0) -> Array:
-        first, stride = (
-            np.minimum(column(count), _LARGEST_STRIDE).astype(np.int64)
-            for count in (repeat_stride, block_stride)
-        )
-        places: Array = (first + block * stride) * block_lanes + lane
-        return places
 
+def block_offsets(step: Step, lanes: int, size: int, stride: Scalar, first: Scalar = 0) -> Array:
+    """Where each lane of `size` bytes lies, in elements, in blocks `stride` apart from `first`."""
+    block_lanes = step.hardware.block_bytes // size
+    block, lane = _rows_and_columns(lanes, block_lanes)
+    start, pitch = (np.minimum(column(x), _LARGEST_STRIDE).view(np.int64) for x in (first, stride))
+    offsets: Array = (start + block * pitch) * block_lanes + lane
     return offsets
 
 
-def _placement(step: Step, element: Element, lanes: int) -> Callable[..., Array | None]:
-    """Makes a function that gives the offset of each lane, or `None` if the lanes are adjacent."""
-    size, in_blocks = lanes // step.groups, block_offsets(step, element, lanes)
-    whole_blocks = size * element.bytes % step.hardware.block_bytes == 0
-    group, lane = np.divmod(np.arange(lanes)[None], size)
+def _offsets(
+    step: Step, start: Pointer, lanes: int, stride: Scalar | None = None, **blocks: Scalar
+) -> Array | None:
+    """Checks an access's alignment. Returns each lane's offset, or `None` if they are adjacent."""
+    size, width = lanes // step.groups, start.element.bytes
+    if blocks:
+        step.aligned(start)
+        first = blocks.get("repeat_stride", 0)
+        return block_offsets(step, lanes, width, blocks["block_stride"], first)
+    pitch: Number = 0
+    if stride is not None and size < lanes:
+        pitch = step.signed(step.roles.index("stride"), stride)
+    step.aligned(start, pitch * width, size * width % step.machine.block_bytes == 0)
+    if size == lanes or (isinstance(pitch, int) and pitch == size):
+        return None
+    group, lane = _rows_and_columns(lanes, size)
+    offsets: Array = group * np.clip(per_row(pitch), -_LARGEST_STRIDE, _LARGEST_STRIDE) + lane
+    return offsets
 
-    def place(start: Pointer, stride: Scalar | None = None, **blocks: Scalar) -> Array | None:
-        if blocks or step.groups == 1:
-            step.aligned(start, 0, whole_blocks or bool(blocks))
-            return in_blocks(**blocks) if blocks else None
-        pitch = 0 if stride is None else step.signed(step.roles.index("stride"), stride)
-        step.aligned(start, pitch * element.bytes, whole_blocks)
-        if isinstance(pitch, int) and pitch == size:
-            return None
-        offsets: Array = group * np.clip(per_row(pitch), -_LARGEST_STRIDE, _LARGEST_STRIDE) + lane
-        return offsets
 
-    return place
+def _by_role(step: Step, execute: Execute) -> Execute:
+    """`execute` takes the address, and then the mask, the strides and `passthru` by name."""
+    return addressed(step, step.by_keyword(execute))
 
 
 def _or_else(loaded: Array, mask: Array | None, passthru: Array | None) -> Array:
@@ -69,13 +72,12 @@ def _or_else(loaded: Array, mask: Array | None, passthru: Array | None) -> Array
 def _load(step: Step) -> Execute:
     channels, broadcasts = len(step.op.results), step.text("dist_mode") == "brc"
     lanes = step.groups if broadcasts else channels * step.lanes
-    place = _placement(step, step.element, lanes)
 
     def load(
         start: Pointer, mask: Array | None = None, passthru: Array | None = None, **strides: Scalar
     ) -> Array | list[Array]:
         start = start.to(step.element)
-        offsets = place(start, **strides)
+        offsets = _offsets(step, start, lanes, **strides)
         if offsets is None and mask is None:
             loaded = step.access.load(start, lanes)
         else:
@@ -86,25 +88,21 @@ def _load(step: Step) -> Execute:
         loaded = loaded.repeat(step.lanes // lanes, axis=1) if broadcasts else loaded
         return _or_else(loaded, mask, passthru)
 
-    return addressed(step, step.by_keyword(load))
+    return _by_role(step, load)
 
 
-@OPS.of("vmi.vstore")
-def _store(step: Step) -> Execute:
+@OPS.runs("vmi.vstore", using=_by_role)
+def _store(
+    step: Step, start: Pointer, *values: Array, mask: Array | None = None, **strides: Scalar
+) -> None:
     """A grouped store to narrower memory keeps the low bits of each lane."""
-    channels = len(step.operands) - len(step.keywords) - 2
-    place = _placement(step, step.input_element(), channels * step.input_lanes(2))
-
-    def store(start: Pointer, *values: Array, mask: Array | None = None, **strides: Scalar) -> None:
-        bits = interleaved(*values) if channels > 1 else values[0]
-        if channels > 1 and mask is not None:
-            mask = mask.repeat(channels, axis=1)
-        if (offsets := place(start, **strides)) is None:
-            step.access.store(start, bits, mask)
-        else:
-            step.access.scatter(start, offsets, bits, mask)
-
-    return addressed(step, step.by_keyword(store))
+    bits = interleaved(*values) if len(values) > 1 else values[0]
+    if len(values) > 1 and mask is not None:
+        mask = mask.repeat(len(values), axis=1)
+    if (offsets := _offsets(step, start, bits.shape[1], **strides)) is None:
+        step.access.store(start, bits, mask)
+    else:
+        step.access.scatter(start, offsets, bits, mask)
 
 
 @OPS.runs("vmi.expand_load", using=addressed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptoas_check.backend.interpreter.arithmetic import as_vector, reader
+from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.codecs import Array, decoder
 from ptoas_check.backend.interpreter.lanes import (
     active_lanes,
@@ -12,7 +12,6 @@ from ptoas_check.backend.interpreter.lanes import (
     zeroed_outside,
 )
 from ptoas_check.backend.interpreter.rows import Scalar
-from ptoas_check.backend.interpreter.saturation import overflowing
 from ptoas_check.backend.interpreter.steps import OpTable, Step
 
 OPS = OpTable("pto.")
@@ -25,13 +24,6 @@ def _broadcast(step: Step, source: Scalar, mask: Array | None = None) -> Array:
     chosen = slice(-1, None) if step.text("position") == "HIGHEST" else slice(1)
     result = as_vector(source, step.element)[:, chosen].repeat(step.lanes, axis=1)
     return result if mask is None else zeroed_outside(result, active_lanes(mask, result))
-
-
-@OPS.runs("vci", using=overflowing)
-def _ramp(step: Step, base: Scalar) -> Array:
-    """A descending ramp ends at its base."""
-    direction = -1 if step.text("order") == "DESC" else 1
-    return step.encode(reader(step.element)(base) + np.arange(step.lanes)[::direction])
 
 
 @OPS.runs("vselr")

@@ -66,19 +66,14 @@ def _load(step: Step) -> Execute:
     return addressed(step, load)
 
 
-@OPS.of("vldsx2")
-def _load_pair(step: Step) -> Execute:
+@OPS.runs("vldsx2", using=addressed)
+def _load_pair(step: Step, start: Pointer) -> list[Array]:
     family, element = _distribution(step, step.element)
     if family not in ("DINTLV", "BDINTLV"):
         raise _unknown_mode(step)
-    size = 2 * step.hardware.register_bytes
     unit = storage(element.bits) if family == "DINTLV" else f"V{step.hardware.block_bytes}"
-
-    def load(start: Pointer) -> list[Array]:
-        data = step.access.load(step.aligned(start).to(integer(8)), size)
-        return [channel.view(step.lane) for channel in deinterleaved(data.view(unit), 2)]
-
-    return addressed(step, load)
+    data = step.access.load(step.aligned(start).to(integer(8)), 2 * step.hardware.register_bytes)
+    return [channel.view(step.lane) for channel in deinterleaved(data.view(unit), 2)]
 
 
 @OPS.of("vsts")
@@ -111,7 +106,7 @@ def _store_pair(step: Step, even: Array, odd: Array, start: Pointer, ignored_mas
 def _load_blocks(step: Step, start: Pointer, block_stride: Scalar, mask: Array) -> Array:
     """A block is read whole if any of its lanes is active, though a buffer may end within it."""
     element, blocks = step.element, step.hardware.blocks
-    places = block_offsets(step, element, step.lanes)(block_stride)
+    places = block_offsets(step, step.lanes, element.bytes, block_stride)
     inside = places < start.bytes_left // element.bytes
     in_active_block = mask.reshape(len(mask), blocks, -1).any(axis=2)
     active = active_lanes(mask, places) | (in_active_block.repeat(step.lanes // blocks, 1) & inside)
@@ -121,7 +116,7 @@ def _load_blocks(step: Step, start: Pointer, block_stride: Scalar, mask: Array) 
 @OPS.runs("vsstb", using=addressed)
 def _store_blocks(step: Step, value: Array, start: Pointer, stride: Scalar, mask: Array) -> None:
     start = step.aligned(start).to(integer(8 * value.itemsize))
-    places = block_offsets(step, start.element, value.shape[1])(stride)
+    places = block_offsets(step, value.shape[1], value.itemsize, stride)
     step.access.scatter(start, places, value, active_lanes(mask, value))
 
 
@@ -153,13 +148,9 @@ def _store_mask(step: Step, mask: Array, start: Pointer) -> None:
 
 
 @OPS.runs("vldas", "init_align", "vstar")
+@OPS.runs("vstas", using=addressed)
 def _pass_state(step: Step, *operands: Any) -> None:
     """A stream passes on the bytes of a partial block. Here each access is complete at once."""
-
-
-@OPS.runs("vstas", using=addressed)
-def _end_stream(step: Step, state: None, start: Pointer) -> None:
-    """Only the post-update form has anything to do, which is to move its pointer."""
 
 
 @OPS.runs("vldus")
