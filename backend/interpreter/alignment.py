@@ -14,7 +14,7 @@ class AlignmentCheck:
     that PTOAS picks for it is not. That is a warning too.
     """
 
-    def __init__(self, machine: Machine, op: Operation, role: str | None = None) -> None:
+    def __init__(self, machine: Machine, op: Operation, role: str | None) -> None:
         self._machine, self._op = machine, op
         self._needs = machine.footprints.alignments(op, role)
         if role:  # an end of a DMA, whose bursts are given one by one

@@ -54,7 +54,8 @@ def array_of(name: str, given: Any, element: Element) -> tuple[Array, str | None
     mismatch = f"{name} points to {element.name}, but its array holds {dtype}"
     if not _holds(given, dtype, element):
         raise ArgumentError(mismatch)
-    return bytes_of(name, given), mismatch if "float" in dtype and not element.is_float else None
+    is_suspect = "float" in dtype and not element.is_float
+    return bytes_of(name, given), mismatch if is_suspect else None
 
 
 def _holds(given: Any, dtype: str, element: Element) -> bool:

@@ -1,44 +1,8 @@
 """Rearranges the lanes of vectors and masks."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ptoas_check.backend.interpreter.codecs import Array, all_of
-
-
-def predicate(active: Array, lane_bytes: int) -> Array:
-    """The physical mask that enables these lanes. It has one entry for each byte of a register."""
-    return active.astype(f"u{lane_bytes}", order="C").view(bool)
-
-
-def active_lanes(mask: Array, vector: Array) -> Array:
-    """The lanes of a vector that a mask enables, be it one of VMI or a physical one."""
-    return mask[:, :: mask.shape[1] // vector.shape[1]]
-
-
-def zeroed_outside(lanes: Array, mask: Array) -> Array:
-    return lanes if all_of(mask) else np.multiply(lanes, mask, order="C")
-
-
-def masking(lanes: slice) -> Callable[[Array, Array], Array]:
-    """`zeroed_outside` for a physical mask, of which `lanes` picks the bits that count."""
-    full = None
-
-    def apply(result: Array, mask: Array) -> Array:
-        nonlocal full  # most ops get the same full mask every time
-        if mask is full or all_of(mask[:, lanes]):
-            full = mask
-            return result
-        return zeroed_outside(result, mask[:, lanes])
-
-    return apply
-
-
-def active_before(mask: Array) -> Array:
-    """For each lane, how many of the lanes before it are active."""
-    counts: Array = mask.cumsum(axis=1) - mask
-    return counts
+from ptoas_check.backend.interpreter.codecs import Array
 
 
 def padded(lanes: Array, count: int) -> Array:
@@ -95,9 +59,8 @@ def in_half(lanes: Array, half: int) -> Array:
     return joined(zeros, lanes) if half else joined(lanes, zeros)
 
 
-def interleaved_pair(lhs: Array, rhs: Array) -> list[Array]:
+def shuffled_pair(mnemonic: str, lhs: Array, rhs: Array) -> list[Array]:
+    """The two results of an op that interleaves or, with `dintlv` in its name, deinterleaves."""
+    if "dintlv" in mnemonic:
+        return deinterleaved(joined(lhs, rhs), 2)
     return halves(interleaved(lhs, rhs))
-
-
-def deinterleaved_pair(lhs: Array, rhs: Array) -> list[Array]:
-    return deinterleaved(joined(lhs, rhs), 2)

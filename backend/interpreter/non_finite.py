@@ -7,7 +7,7 @@ import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.codecs import Array, decoder
-from ptoas_check.backend.interpreter.lanes import active_lanes
+from ptoas_check.backend.interpreter.masks import active_lanes
 from ptoas_check.backend.interpreter.steps import Step
 from ptoas_check.validator.ir.core import Value
 
@@ -36,7 +36,7 @@ def newly_non_finite(step: Step, operands: Sequence[Any], made: Array) -> tuple[
             active, groups = active_lanes(operands[-1], numbers), step.groups
             source = _in_groups(np.where(active, numbers, 0), groups)[:, lanes % groups]
             # A group with no active lane gives the identity, which may be an infinity.
-            is_new &= _in_groups(active, groups).any(axis=2)[:, lanes % groups]
+            is_new &= _in_groups(active, groups)[:, lanes % groups].any(axis=2)
         else:
             # An op that is not lane-wise and converts nothing may take a lane from anywhere.
             converts = step.text("part") or step.element_of(value) != step.element

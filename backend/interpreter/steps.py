@@ -1,7 +1,7 @@
 """`Step`, which is all that an op's handler sees, and `OpTable`, which registers handlers."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,13 +34,13 @@ from ptoas_check.validator.sync.signals import vector_region
 __all__ = ["Execute", "OpTable", "Step"]
 
 _T = TypeVar("_T")
+#: The kinds of value that are plain bits, and so fit in one array however the rows differ.
+_BIT_KINDS = {"scalar", "vreg", "mask", "physical_vreg", "physical_mask"}
 
 
 class Step(Instruction):
     """One op of a running kernel, with the helpers that its handler and the observers need."""
 
-    #: The kinds of value that are plain bits, and so fit in one array however the rows differ.
-    BIT_KINDS = ("scalar", "vreg", "mask", "physical_vreg", "physical_mask")
     #: What runs the op, before any observer wraps it. It takes the values of `operands`.
     execute: Execute
 
@@ -50,11 +50,11 @@ class Step(Instruction):
         #: Whether the op gives its operands to a region or a function, and does not look inside.
         self.passes_values_on = bool(op.regions) or op.name == "func.call"
         self.gives_one = len(op.results) == 1 and not self.passes_values_on
-        self.takes_bits, self.gives_bits = self._are_bits(op.operands), self._are_bits(op.results)
+        self.takes_bits = all(value.kind in _BIT_KINDS for value in op.operands)
+        self.gives_bits = all(value.kind in _BIT_KINDS for value in op.results)
         self.touches_memory = not (self.takes_bits or is_pure(op, self.hardware.rules))
-
-    def _are_bits(self, values: Iterable[Value]) -> bool:
-        return all(value.type and value.type.kind in self.BIT_KINDS for value in values)
+        #: Gives the check for the pointer in a role.
+        self.alignment_of = cache(partial(AlignmentCheck, machine, op))
 
     def element_of(self, value: Value) -> Element:
         return self.hardware.element(type_of(value).element)
@@ -101,7 +101,9 @@ class Step(Instruction):
 
     def listed(self, outcome: Any) -> list[Any]:
         """The results in what an `Execute` has given."""
-        return [outcome] if self.gives_one else list(outcome) if self.op.results else []
+        if not self.op.results:
+            return []
+        return [outcome] if self.gives_one else list(outcome)
 
     def unlisted(self, results: list[Any]) -> Any:
         return results[0] if self.gives_one else results
@@ -124,7 +126,7 @@ class Step(Instruction):
 
     @cached_property
     def aligned(self) -> AlignmentCheck:
-        return AlignmentCheck(self.machine, self.op)
+        return self.alignment_of(None)
 
     @cached_property
     def pipe(self) -> str | None:

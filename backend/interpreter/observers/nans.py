@@ -16,10 +16,11 @@ from ptoas_check.backend.interpreter.undefined import bits_of
 
 class NanTrap(Observer):
     def around(self, step: Step, execute: Execute) -> Execute:
-        results = step.op.results
-        if step.touches_memory or not (step.gives_one and holds_floats(step, results[0])):
+        results, flow = step.op.results, step.effects and step.effects.lanes
+        if step.touches_memory or not step.gives_one or flow == "mixed":
             return execute
-        if not any(holds_floats(step, value) for value in step.operands):
+        takes_floats = any(holds_floats(step, value) for value in step.operands)
+        if not (takes_floats and holds_floats(step, results[0])):
             return execute
 
         def trapping(*operands: Any) -> Any:

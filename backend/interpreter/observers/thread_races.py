@@ -33,11 +33,10 @@ class ThreadRaces(Observer):
         self._length = 0
 
     def read(self, touch: Touch) -> None:
-        if touch.rows.threads is not None:
-            self._note(touch, None)
+        self._note(touch, None)
 
     def write(self, touch: Touch, data: Array | int) -> None:
-        if touch.rows.threads is not None and not isinstance(data, int):
+        if not isinstance(data, int):
             self._note(touch, data)
 
     def join(self) -> None:
@@ -47,7 +46,8 @@ class ThreadRaces(Observer):
                 self.machine.stop(race)
 
     def _note(self, touch: Touch, data: Array | None) -> None:
-        if touch.memory.space != "local" and touch.kind != "atomic" and touch.active is None:
+        is_shared = touch.rows.threads is not None and touch.memory.space != "local"
+        if is_shared and touch.kind != "atomic" and touch.active is None:
             self._logs[touch.memory].append((touch, data))
             self._length += len(touch.rows)
             if self._length > _LONGEST_LOG:

@@ -34,7 +34,8 @@ class Touched(PipeAccess):
         memory = None if first.memory.space == "gm" else first.memory
         super().__init__(first.op, first.pipe or "", memory, writes, math.inf, -math.inf)
         self.first, self.loops = first, loops
-        self.noun = "copy" if self.pipe not in (SCALAR, VECTOR) else "store" if writes else "load"
+        plain = "store" if writes else "load"
+        self.noun = plain if self.pipe in (SCALAR, VECTOR) else "copy"
         #: The runs that are the same on every core, as the first byte and the one after the last.
         self.uniform: set[tuple[int, int]] = set()
         self._touches: list[Touch] = []

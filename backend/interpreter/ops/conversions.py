@@ -8,12 +8,8 @@ import numpy as np
 
 from ptoas_check.backend.interpreter import arithmetic, rounding
 from ptoas_check.backend.interpreter.codecs import Array, all_of, decoder, storage
-from ptoas_check.backend.interpreter.lanes import (
-    active_lanes,
-    deinterleaved,
-    masking,
-    zeroed_outside,
-)
+from ptoas_check.backend.interpreter.lanes import deinterleaved
+from ptoas_check.backend.interpreter.masks import active_lanes, masking, zeroed_outside
 from ptoas_check.backend.interpreter.saturation import is_global, overflowing
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import default_rounding

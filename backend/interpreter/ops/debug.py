@@ -23,8 +23,10 @@ def _assert(step: Step, condition: Scalar) -> None:
 @OPS.runs("print")
 def _print(step: Step, *operands: Scalar) -> None:
     """Prints a line for each running core or thread: a message, a value or an indexed element."""
+    if not step.machine.options.checks:  # as in a profile
+        return
     rows, place = step.machine.rows, f"{os.path.basename(step.op.span.path)}:{step.op.span.line}"
-    for row, core in enumerate(rows.cores if step.machine.options.checks else ()):
+    for row, core in enumerate(rows.cores):
         thread = "" if rows.threads is None else f", thread {rows.threads[row]}"
         text = step.text("text")
         if operands:

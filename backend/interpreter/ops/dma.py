@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptoas_check.backend.errors import Fault, not_implemented
-from ptoas_check.backend.interpreter.alignment import AlignmentCheck
 from ptoas_check.backend.interpreter.arithmetic import lane_wise
 from ptoas_check.backend.interpreter.bus import Combine
 from ptoas_check.backend.interpreter.codecs import Array, storage
@@ -43,72 +42,62 @@ class _Fill(NamedTuple):
     right: int = 0
 
 
-class Copier:
-    def __init__(self, step: Step) -> None:
-        self._access, self._block = step.access, step.hardware.block_bytes
-        ends = "source", "destination"
-        self._alignments = [AlignmentCheck(step.machine, step.op, role) for role in ends]
-        #: Whether an unpadded burst leaves the rest of its last block undefined.
-        self._spoils_blocks = step.name in LOADS
+def copy(
+    step: Step,
+    source: Pointer,
+    destination: Pointer,
+    length: int,
+    levels: Sequence[Repetition],
+    fill: _Fill | None = None,
+) -> None:
+    """Copies bursts of `length` bytes. `levels` go from the inside out."""
+    combine = _combination(step, length)
+    counts = [signed(count, 64) for count in (length, *(level.repeats for level in levels))]
+    if (least := min(counts)) < 0:
+        raise Fault("run-fault", f"a copy cannot have a length or a count of {least}", row=0)
+    if not (bursts := math.prod(counts[1:])):
+        return
+    if bursts > _MOST_BURSTS:
+        raise Fault("run-fault", f"a copy cannot have {bursts} bursts", row=0)
+    # Bursts that adjoin in UB are compact: only the first of them has to be aligned.
+    repeats, *strides = levels[0]
+    in_ub = strides[0 if source.memory.space == "ub" else 1]
+    is_compact = in_ub == length and not fill and source.memory is not destination.memory
+    apart = [level for level in (levels[1:] if is_compact else levels) if level.repeats > 1]
+    for side, role, end in ((1, "source", source), (2, "destination", destination)):
+        for stride in (0, *(level[side] for level in apart)):
+            step.alignment_of(role)(end.plus_bytes(stride))
+    if is_compact and strides[0] == strides[1]:  # then one burst does for all
+        length, levels, repeats = length * repeats, apart, 1
+    read_at, written_at = (_offsets(levels, side) for side in (1, 2))
+    data = step.access.read(source, length, read_at, kind="copy")
+    if fill:
+        data = _padded(step, data.reshape(len(data), bursts, length), destination, fill)
+    elif step.name in LOADS:
+        _spoil(step, destination, length * repeats if is_compact else length, _offsets(apart, 2))
+    if combine:
+        step.access.update(destination, data, combine, written_at)
+    else:
+        step.access.write(destination, data, written_at)
 
-    def __call__(
-        self,
-        source: Pointer,
-        destination: Pointer,
-        length: int,
-        levels: Sequence[Repetition],
-        fill: _Fill | None = None,
-        combine: Combine | None = None,
-    ) -> None:
-        """`levels` go from the inside out. With `combine`, the copy is atomic."""
-        counts = [signed(count, 64) for count in (length, *(level.repeats for level in levels))]
-        if (least := min(counts)) < 0:
-            raise Fault("run-fault", f"a copy cannot have a length or a count of {least}", row=0)
-        if not (bursts := math.prod(counts[1:])):
-            return
-        if bursts > _MOST_BURSTS:
-            raise Fault("run-fault", f"a copy cannot have {bursts} bursts", row=0)
-        # Bursts that adjoin in UB are compact: only the first of them has to be aligned.
-        repeats, *strides = levels[0]
-        in_ub = strides[0 if source.memory.space == "ub" else 1]
-        is_compact = in_ub == length and not fill and source.memory is not destination.memory
-        self._check_alignment((source, destination), levels[1:] if is_compact else levels)
-        if is_compact and strides[0] == strides[1]:  # then one burst does for all
-            length, levels, repeats = length * repeats, [Repetition(1, 0, 0), *levels[1:]], 1
-        read_at, written_at = (_offsets(levels, side) for side in (1, 2))
-        data = self._access.read(source, length, read_at, kind="copy")
-        if fill:
-            data = self._padded(data.reshape(len(data), bursts, length), destination, fill)
-        elif self._spoils_blocks:
-            adjoining = (length * repeats, _offsets(levels[1:], 2))
-            self._spoil(destination, *(adjoining if is_compact else (length, written_at)))
-        if combine:
-            self._access.update(destination, data, combine, written_at)
-        else:
-            self._access.write(destination, data, written_at)
 
-    def _check_alignment(self, ends: Sequence[Pointer], levels: Sequence[Repetition]) -> None:
-        for side, (end, aligned) in enumerate(zip(ends, self._alignments, strict=True), start=1):
-            for stride in (0, *(level[side] for level in levels if level.repeats > 1)):
-                aligned(end.plus_bytes(stride))
+def _padded(step: Step, data: Array, end: Pointer, fill: _Fill) -> Array:
+    (rows, bursts, length), block = data.shape, step.hardware.block_bytes
+    left, right = (count * end.element.bytes for count in (fill.left, fill.right))
+    if (size := -(-(left + length + right) // block) * block) > end.memory.size:
+        reason = f"a padded burst has {size} bytes, and {end.memory.name} has {end.memory.size}"
+        raise Fault("out-of-bounds", reason, row=0)
+    padded = np.full((rows, bursts, size // 8), fill.pattern, np.uint64).view(np.uint8)
+    padded[:, :, left : left + length] = data
+    return padded.reshape(rows, -1)
 
-    def _padded(self, data: Array, end: Pointer, fill: _Fill) -> Array:
-        rows, bursts, length = data.shape
-        left, right = (count * end.element.bytes for count in (fill.left, fill.right))
-        size = -(-(left + length + right) // self._block) * self._block
-        if size > end.memory.size:
-            reason = f"a padded burst has {size} bytes, and {end.memory.name} has {end.memory.size}"
-            raise Fault("out-of-bounds", reason, row=0)
-        padded = np.full((rows, bursts, size // 8), fill.pattern, np.uint64).view(np.uint8)
-        padded[:, :, left : left + length] = data
-        return padded.reshape(rows, -1)
 
-    def _spoil(self, start: Pointer, length: int, offsets: Array | None) -> None:
-        """A buffer of the caller's may end within the block."""
-        end = start.plus_bytes(length)
-        room = int(np.min(end.bytes_left)) - (0 if offsets is None else int(offsets.max()))
-        if np.min(start.address) >= 0 and (rest := min(-length % self._block, room)) > 0:
-            self._access.spoil(end, rest, offsets)
+def _spoil(step: Step, start: Pointer, length: int, offsets: Array | None) -> None:
+    """Makes the rest of each burst's last block undefined, as far as the memory goes."""
+    end = start.plus_bytes(length)
+    room = int(np.min(end.bytes_left)) - (0 if offsets is None else int(offsets.max()))
+    if np.min(start.address) >= 0 and (rest := min(-length % step.hardware.block_bytes, room)) > 0:
+        step.access.spoil(end, rest, offsets)
 
 
 def _offsets(levels: Sequence[Repetition], side: int) -> Array | None:
@@ -135,10 +124,10 @@ def _fill(step: Step, held: dict[Value, Any]) -> _Fill:
 
 def _combination(step: Step, length: int) -> Combine | None:
     """How a copy to GM combines its bytes with those there, if it is atomic."""
-    operation, type = (int(step.machine.register(name)) for name in (_ATOMIC_OP, _ATOMIC_TYPE))
-    if not operation or step.name in LOADS:
+    if step.name not in STORES or not (operation := int(step.machine.register(_ATOMIC_OP))):
         return None
-    element = step.hardware.element(_ATOMIC_TYPES[type].replace("s", "si"))
+    type = _ATOMIC_TYPES[int(step.machine.register(_ATOMIC_TYPE))]
+    element = step.hardware.element(type.replace("s", "si"))
     if length % element.bytes:
         reason = f"an atomic copy of {length} bytes splits an {element.name}"
         raise Fault("run-fault", reason, row=0)
@@ -148,28 +137,23 @@ def _combination(step: Step, length: int) -> Combine | None:
 
 @OPS.of(*LOADS, *STORES)
 def _transfer(step: Step) -> Execute:
-    levels, copy = levels_of(step.op), Copier(step)
+    levels = levels_of(step.op)
 
     def run(*operands: Any) -> None:
         held, length = step.by_value(operands), operands[step.roles.index("length")]
         repetitions = [Repetition(*(held[value] for value in level)) for level in levels]
         fill = _fill(step, held) if may_pad(step.op, held.get) else None
-        copy(operands[0], operands[1], length, repetitions, fill, _combination(step, length))
+        copy(step, operands[0], operands[1], length, repetitions, fill)
 
     return step.uniform(run)
 
 
-@OPS.of("mte_ub_ub", "copy_ubuf_to_ubuf")
-def _copy_within(step: Step) -> Execute:
+@OPS.runs("mte_ub_ub", "copy_ubuf_to_ubuf", using=Step.uniform)
+def _copy_within(step: Step, source: Pointer, destination: Pointer, *fields: int) -> None:
     """A copy within UB counts its length and its gaps in blocks."""
-    copy, block = Copier(step), step.hardware.block_bytes
-
-    def run(source: Pointer, destination: Pointer, *fields: int) -> None:
-        bursts, length, *gaps = fields[-4:]
-        level = Repetition(bursts, *((length + gap) * block for gap in gaps))
-        copy(source, destination, length * block, [level])
-
-    return step.uniform(run)
+    (bursts, length, *gaps), block = fields[-4:], step.hardware.block_bytes
+    level = Repetition(bursts, *((length + gap) * block for gap in gaps))
+    copy(step, source, destination, length * block, [level])
 
 
 @OPS.runs("set_mov_pad_val")

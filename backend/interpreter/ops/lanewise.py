@@ -7,15 +7,8 @@ import numpy as np
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter import arithmetic
 from ptoas_check.backend.interpreter.codecs import Array, any_of
-from ptoas_check.backend.interpreter.lanes import (
-    active_before,
-    active_lanes,
-    compressed,
-    deinterleaved_pair,
-    interleaved_pair,
-    masking,
-    predicate,
-)
+from ptoas_check.backend.interpreter.lanes import compressed, shuffled_pair
+from ptoas_check.backend.interpreter.masks import active_before, active_lanes, masking, predicate
 from ptoas_check.backend.interpreter.ops.conversions import PARTS
 from ptoas_check.backend.interpreter.saturation import overflowing
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
@@ -162,9 +155,9 @@ def _same_lanes(step: Step, source: Array) -> Array:
     return source
 
 
-@OPS.of(*_in_both("vintlv", "vdintlv"))
-def _interleave(step: Step) -> Execute:
-    return _masked(step, interleaved_pair if step.mnemonic == "vintlv" else deinterleaved_pair)
+@OPS.runs(*_in_both("vintlv", "vdintlv"), using=_masked)
+def _interleave(step: Step, lhs: Array, rhs: Array) -> list[Array]:
+    return shuffled_pair(step.mnemonic, lhs, rhs)
 
 
 @OPS.runs("vsqz", "vmi.compress")

@@ -11,7 +11,8 @@ import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import Compute, reader
 from ptoas_check.backend.interpreter.codecs import Array, Codec, all_of, decoder, float_dtype
-from ptoas_check.backend.interpreter.lanes import active_lanes, halves, in_half, padded
+from ptoas_check.backend.interpreter.lanes import halves, in_half, padded
+from ptoas_check.backend.interpreter.masks import active_lanes
 from ptoas_check.backend.interpreter.rounding import rounder
 from ptoas_check.backend.interpreter.saturation import overflowing
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step

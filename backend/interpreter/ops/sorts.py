@@ -6,7 +6,8 @@ import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import reader
 from ptoas_check.backend.interpreter.codecs import Array, storage
-from ptoas_check.backend.interpreter.lanes import active_before, interleaved, joined, permuted
+from ptoas_check.backend.interpreter.lanes import interleaved, joined, permuted
+from ptoas_check.backend.interpreter.masks import active_before
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.steps import OpTable, Step
 from ptoas_check.backend.target.encodings import integer

@@ -10,7 +10,7 @@ from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.interpreter.access import Accessor
 from ptoas_check.backend.interpreter.codecs import Array, decoder, storage
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment, check_indices
-from ptoas_check.backend.interpreter.ops.dma import Copier, Repetition
+from ptoas_check.backend.interpreter.ops.dma import Repetition, copy
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.encodings import integer
 from ptoas_check.backend.target.instructions import MAX_LANES
@@ -57,7 +57,7 @@ def _allocate(step: Step) -> Execute:
     """A tile without an address gets memory of its own."""
     shape, machine = tiles.allocation(step.op, step.hardware), step.machine
     name = f"the tile `{step.op.results[0].name}`" if step.op.results[0].name else "a tile"
-    own = None if shape.address else machine.core_memory(name, shape.bytes, slack=MAX_LANES)
+    own_address = 0 if shape.address else machine.core_memory(name, shape.bytes, MAX_LANES).base
 
     def allocate(*operands: int) -> _PlacedTile:
         held = step.by_value(operands)
@@ -66,7 +66,7 @@ def _allocate(step: Step) -> Execute:
             for size in (shape.valid_rows, shape.valid_cols)
         )
         shape.check_fits(rows, cols)
-        address = held[shape.address] if shape.address else own.base if own else 0
+        address = held[shape.address] if shape.address else own_address
         start = machine.addresses.at(address, "ub", shape.element).aligned(machine.block_bytes)
         if not 0 <= start.address <= start.memory.size - shape.bytes:
             reason = f"a tile of {shape.bytes} bytes does not fit at {start.describe()}"
@@ -94,21 +94,17 @@ def _view(step: Step, *operands: Any) -> _TensorView:
     return _TensorView(whole.start.plus(offset), second, whole.strides)
 
 
-@OPS.of("pto.tload", "pto.tstore")
-def _transfer(step: Step) -> Execute:
-    loads, copy = step.mnemonic == "tload", Copier(step)
-
-    def run(source: Any, destination: Any) -> None:
-        view, tile = (source, destination) if loads else (destination, source)
-        view, element = _as_view(step, view), tile.shape.by_rows().element
-        tiles.check_matrix([*view.sizes], [*view.strides], view.start.element.bits == element.bits)
-        rows, cols = view.sizes[-2:]
-        tile.shape.check_fits(rows, cols)
-        pitches = [view.strides[-2] * element.bytes, tile.shape.row_bytes]
-        level = Repetition(rows, *(pitches if loads else pitches[::-1]))
-        copy(source.start, destination.start, cols * element.bytes, [level])
-
-    return run
+@OPS.runs("pto.tload", "pto.tstore")
+def _transfer(step: Step, source: Any, destination: Any) -> None:
+    loads = step.mnemonic == "tload"
+    view, tile = (source, destination) if loads else (destination, source)
+    view, element = _as_view(step, view), tile.shape.by_rows().element
+    tiles.check_matrix([*view.sizes], [*view.strides], view.start.element.bits == element.bits)
+    rows, cols = view.sizes[-2:]
+    tile.shape.check_fits(rows, cols)
+    pitches = [view.strides[-2] * element.bytes, tile.shape.row_bytes]
+    level = Repetition(rows, *(pitches if loads else pitches[::-1]))
+    copy(step, source.start, destination.start, cols * element.bytes, [level])
 
 
 @OPS.of(*tiles.GATHERS)
@@ -122,13 +118,13 @@ def _gather(step: Step) -> Execute:
 
 
 def _gather_elements(step: Step, *operands: _PlacedTile) -> None:
-    src, indices, *scratch, dst = operands
+    src, indices, *tmp, dst = operands
     access, valid = step.access, (dst.valid_rows, dst.valid_cols)
     numbers = indices.integers(access, *valid)
     check_indices(numbers, src.shape.rows * src.shape.cols, None, "in the source tile")
     gathered = access.gather(src.start, numbers)
-    for tmp in scratch if step.machine.kernel.is_a2a3(step.op) else ():  # it gets the byte offsets
-        access.scatter(tmp.start, tmp.offsets(*valid), numbers * src.shape.element.bytes)
+    if tmp and step.machine.kernel.is_a2a3(step.op):  # the byte offsets are worked out there
+        access.scatter(tmp[0].start, tmp[0].offsets(*valid), numbers * src.shape.element.bytes)
     access.scatter(dst.start, dst.offsets(*valid), gathered)
 
 

@@ -6,13 +6,8 @@ import numpy as np
 
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.codecs import Array, storage
-from ptoas_check.backend.interpreter.lanes import (
-    active_before,
-    active_lanes,
-    compressed,
-    deinterleaved,
-    interleaved,
-)
+from ptoas_check.backend.interpreter.lanes import compressed, deinterleaved, interleaved
+from ptoas_check.backend.interpreter.masks import active_before, active_lanes
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
 from ptoas_check.backend.interpreter.ops.pointers import addressed
 from ptoas_check.backend.interpreter.rows import Number, Scalar, column, per_row

@@ -4,13 +4,8 @@ import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.codecs import Array, decoder
-from ptoas_check.backend.interpreter.lanes import (
-    active_lanes,
-    halves,
-    in_half,
-    permuted,
-    zeroed_outside,
-)
+from ptoas_check.backend.interpreter.lanes import halves, in_half, permuted
+from ptoas_check.backend.interpreter.masks import active_lanes, zeroed_outside
 from ptoas_check.backend.interpreter.rows import Scalar
 from ptoas_check.backend.interpreter.steps import OpTable, Step
 

@@ -7,13 +7,8 @@ import numpy as np
 
 from ptoas_check.backend.interpreter.arithmetic import ON_BITS
 from ptoas_check.backend.interpreter.codecs import Array
-from ptoas_check.backend.interpreter.lanes import (
-    deinterleaved_pair,
-    halves,
-    in_half,
-    interleaved_pair,
-    predicate,
-)
+from ptoas_check.backend.interpreter.lanes import halves, in_half, shuffled_pair
+from ptoas_check.backend.interpreter.masks import predicate
 from ptoas_check.backend.interpreter.ops.vpto import HALVES
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
@@ -79,6 +74,5 @@ def _unpack(step: Step, mask: Array) -> Array:
 @OPS.runs(*_in_each_width("pintlv", "pdintlv"))
 def _interleave(step: Step, lhs: Array, rhs: Array) -> list[Array]:
     """The bits of a lane stay together."""
-    lane = f"u{_lane_bytes(step)}"
-    shuffle = interleaved_pair if step.mnemonic.startswith("pintlv") else deinterleaved_pair
-    return [half.view(bool) for half in shuffle(lhs.view(lane), rhs.view(lane))]
+    lanes = (mask.view(f"u{_lane_bytes(step)}") for mask in (lhs, rhs))
+    return [half.view(bool) for half in shuffled_pair(step.mnemonic, *lanes)]

@@ -7,12 +7,8 @@ import numpy as np
 from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.codecs import Array, Codec, storage
-from ptoas_check.backend.interpreter.lanes import (
-    active_lanes,
-    compressed,
-    deinterleaved,
-    interleaved,
-)
+from ptoas_check.backend.interpreter.lanes import compressed, deinterleaved, interleaved
+from ptoas_check.backend.interpreter.masks import active_lanes
 from ptoas_check.backend.interpreter.memory import Pointer, check_alignment
 from ptoas_check.backend.interpreter.ops.pointers import addressed
 from ptoas_check.backend.interpreter.ops.vmi_memory import block_offsets
