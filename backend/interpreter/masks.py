@@ -22,7 +22,7 @@ def zeroed_outside(lanes: Array, mask: Array) -> Array:
 
 
 def masking(lanes: slice) -> Callable[[Array, Array], Array]:
-    """`zeroed_outside` for a physical mask, of which `lanes` picks the bits that count."""
+    """Makes a `zeroed_outside` for one op. `lanes` picks the entries of its mask that count."""
     full = None
 
     def apply(result: Array, mask: Array) -> Array:

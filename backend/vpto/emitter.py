@@ -103,10 +103,12 @@ class Emitter:
 
     def splat(self, value: Value | int, element: Element) -> Value:
         """An `int` gives the bits of each lane."""
-        if isinstance(value, int) or not self.has("vdup", element):
-            lanes = self.splat(self._bits_of(value, element), integer(element.bits))
-            return self.cast(lanes, element)
-        return self.op("vdup", [value, self.all_lanes(element.bits)], self.register_type(element))
+        if isinstance(value, Value) and self.has("vdup", element):
+            operands = [value, self.all_lanes(element.bits)]
+            return self.op("vdup", operands, self.register_type(element))
+        if not self.has("vdup", carrier := integer(element.bits)):
+            raise not_implemented(f"lowering a broadcast of `{element.name}`, which A5 lacks")
+        return self.cast(self.splat(self._bits_of(value, element), carrier), element)
 
     def _bits_of(self, value: Value | int, element: Element) -> Value:
         if isinstance(value, int):

@@ -244,7 +244,8 @@ class Engine:
             for pipe in list(self._queues):
                 queue = self._queues.pop(pipe)
                 while queue and self._execute(*queue[0]):
-                    has_moved = bool(queue.popleft())
+                    queue.popleft()
+                    has_moved = True
                 if queue:
                     self._queues[pipe] = queue
 

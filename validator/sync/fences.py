@@ -53,9 +53,9 @@ class FenceCheck:
         self._faults: dict[Operation, Diagnostic] = {}
 
     def faults(self) -> list[Diagnostic]:
-        start = Iteration(self._context.scalars)
-        for op in self._context.roots:
-            self._step(op, start, math.inf)
+        if self._kinds:  # rules that name no such barrier ask for none
+            for op in self._context.roots:
+                self._step(op, Iteration(self._context.scalars), math.inf)
         return list(self._faults.values())
 
     def _may_fence(self, op: Operation) -> bool:

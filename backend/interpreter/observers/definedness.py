@@ -221,7 +221,7 @@ def _spread(step: Step, result: Value, shadow: Any, operands: Sequence[Any]) -> 
 
 
 def _blaming(step: Step, cause: Cause, execute: Execute, operands: Sequence[Any]) -> Any:
-    """If an op faults on undefined operands, they are to blame."""
+    """Runs an op, and reports its undefined operands as the cause of any fault."""
     try:
         return execute(*map(bits_of, operands))
     except Fault:

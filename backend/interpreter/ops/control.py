@@ -140,7 +140,7 @@ def _if(step: Step) -> Execute:
 
 
 def _only_chooses(step: Step) -> bool:
-    """Whether a branch has no effect but to read memory, and gives only scalars and vectors."""
+    """Whether an `scf.if` has no effect but to read memory, and gives only scalars and vectors."""
     for op in step.op.walk():
         effects = effects_of(op, step.hardware.rules)
         if effects is None or effects.sync or effects.state or op.callee:

@@ -63,6 +63,7 @@ def copy(
     repeats, *strides = levels[0]
     in_ub = strides[0 if source.memory.space == "ub" else 1]
     is_compact = in_ub == length and not fill and source.memory is not destination.memory
+    # These levels repeat with a stride that must be aligned.
     apart = [level for level in (levels[1:] if is_compact else levels) if level.repeats > 1]
     for side, role, end in ((1, "source", source), (2, "destination", destination)):
         for stride in (0, *(level[side] for level in apart)):

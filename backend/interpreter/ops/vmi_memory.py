@@ -26,7 +26,7 @@ def _rows_and_columns(lanes: int, size: int) -> tuple[Array, Array]:
 
 
 def block_offsets(step: Step, lanes: int, size: int, stride: Scalar, first: Scalar = 0) -> Array:
-    """Where each lane of `size` bytes lies, in elements, in blocks `stride` apart from `first`."""
+    """The offset of each lane of `size` bytes in a strided access. The last two count blocks."""
     block_lanes = step.hardware.block_bytes // size
     block, lane = _rows_and_columns(lanes, block_lanes)
     start, pitch = (np.minimum(column(x), _LARGEST_STRIDE).view(np.int64) for x in (first, stride))

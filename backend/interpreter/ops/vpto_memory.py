@@ -146,7 +146,7 @@ def _store_mask(step: Step, mask: Array, start: Pointer) -> None:
 @OPS.runs("vldas", "init_align", "vstar")
 @OPS.runs("vstas", using=addressed)
 def _pass_state(step: Step, *operands: Any) -> None:
-    """A stream passes on the bytes of a partial block. Here each access is complete at once."""
+    """An unaligned stream carries a partial block. The model completes each access at once."""
 
 
 @OPS.runs("vldus")
