@@ -35,3 +35,15 @@ def merged(base: Object, changes: Object) -> Object:
         else:
             result[key] = value
     return result
+
+
+def inherited(entry: Object, key: str, document: Object) -> list[Any]:
+    """The values of `key` in the templates that an op uses, and then in the op."""
+    templates = (members(document["templates"], name) for name in entry.get("use", ()))
+    values = [value for template in templates for value in inherited(template, key, document)]
+    return [*values, entry[key]] if key in entry else values
+
+
+def inherited_keys(entry: Object, key: str, document: Object) -> Object:
+    """The object `key` of an op, merged with those of its templates."""
+    return {name: value for part in inherited(entry, key, document) for name, value in part.items()}

@@ -1,9 +1,10 @@
 """Gathers the faults of a rules file, so that one run lists them all."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
-from ptoas_check.rules.errors import Path, RulesError, did_you_mean, json_path
+from ptoas_check.rules.errors import Path, RulesError, did_you_mean, fault, json_path
 from ptoas_check.rules.table import FORMAT
 
 T = TypeVar("T")
@@ -26,7 +27,19 @@ class Problems:
         self.migrated.update((*path, key) for key in built_in.keys() - own.keys())
         own.update({key: value for key, value in built_in.items() if key not in own})
 
+    @contextmanager
+    def migrating(self, path: Path) -> Iterator[None]:
+        """A migration runs before pydantic, so it may stumble over a faulty shape at `path`."""
+        try:
+            yield
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+            raise fault(path, f"this does not have the shape of format {self.format}") from None
+
+    def add(self, problems: Iterable[tuple[str, str]]) -> None:
+        self._found.update(dict.fromkeys(problems))
+
     def report(self, path: Path, problem: str) -> None:
+        """Reports a fault, unless it lies in a part that a migration added."""
         self._reports += 1
         if not any(path[:length] in self.migrated for length in range(len(path) + 1)):
             self._found[json_path(path), problem] = None
@@ -57,7 +70,7 @@ class Problems:
         try:
             return step()
         except RulesError as error:
-            self._found.update(dict.fromkeys(error.problems))
+            self.add(error.problems)
         except (LookupError, ValueError):
             # A look-up may fail only for a name that this step has reported as undefined.
             if self._reports == reports or not self._found:

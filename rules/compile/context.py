@@ -94,6 +94,13 @@ class CompileContext:
             values += self._set(str(name)[1:], path) if is_set else [name]
         return tuple(dict.fromkeys(values))
 
+    def words(self, names: Names, path: Path) -> tuple[str, ...]:
+        """As `members`, where numbers have no place."""
+        members = self.members(names, path)
+        if not all(isinstance(member, str) for member in members):
+            self.problems.lint(path, "it names a set of numbers, where names belong")
+        return tuple(map(str, members))
+
     def elements(self, names: Names, path: Path) -> tuple[str, ...]:
         """As `members`, for a list of element types."""
         members = self.members(names, path)

@@ -32,7 +32,7 @@ def compile_conversions(context: CompileContext, key: str) -> dict[tuple[str, st
 
 def _by_version(context: CompileContext, row: ConversionModel, path: Path) -> _ByVersion:
     rounding, saturate, part = (
-        context.members(names, path) for names in (row.rounding, row.saturate, row.part)
+        context.words(names, path) for names in (row.rounding, row.saturate, row.part)
     )
     conversion = Conversion(True, rounding, saturate, None, part)
     forms = {lowers: conversion._replace(lowers=lowers) for lowers in (True, False)}

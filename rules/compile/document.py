@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ptoas_check.rules.errors import Path, fault
+from ptoas_check.rules.errors import Path, fault, json_path
 from ptoas_check.rules.migrate.format_1 import recoded, to_format_2
 from ptoas_check.rules.migrate.format_2 import has_old_shape, to_format_3
 from ptoas_check.rules.plain import merged
@@ -36,12 +36,10 @@ def read_document(data: bytes, built_in: bytes, problems: Problems) -> Any:
         written = 2
     if type(written) is int and written in (1, 2):
         problems.format, base = written, json.loads(built_in)
-        if written == 1:
-            to_format_2(document, base, problems)
-        try:
+        with problems.migrating(()):
+            if written == 1:
+                to_format_2(document, base, problems)
             return to_format_3(document, base, is_overlay, problems)
-        except (AttributeError, KeyError, TypeError):
-            raise fault((), f"its tables do not have the shape of format {written}") from None
     return merged(json.loads(built_in), document) if is_overlay else document
 
 
@@ -51,8 +49,8 @@ def read_model(document: Any, problems: Problems) -> RulesFile:
         return RulesFile.model_validate(document)
     except ValidationError as error:
         complaints = _by_path(error, document)
-    for path, (_, problem) in complaints.items():
-        problems.report(path, problem)
+    # What a migration adds has the right shape, so these faults are the author's wherever they are.
+    problems.add((json_path(path), problem) for path, (_, problem) in complaints.items())
     if any(kind != "extra_forbidden" for kind, _ in complaints.values()):
         problems.raise_any()
     for *parents, key in complaints:

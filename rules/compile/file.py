@@ -1,5 +1,6 @@
 """Compiles a rules file to `Rules`."""
 
+import json
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
@@ -14,7 +15,6 @@ from ptoas_check.rules.compile.sorts import ELEMENT_PAIR
 from ptoas_check.rules.compile.surfaces import compile_surface
 from ptoas_check.rules.problems import Problems
 from ptoas_check.rules.schema.file import RuleModel
-from ptoas_check.rules.schema.memory import MemoryModel
 from ptoas_check.rules.schema.target import VptoModel
 from ptoas_check.rules.table import CONFIG_FIELDS, PublicEntry, Rules, full_name
 
@@ -27,23 +27,7 @@ _PLAIN_TABLES = (
     *("spaces", "aliases", "op_type_pipes", "complete", "unchecked", "memory", "pipeline"),
 )
 #: The code reads these by name.
-_ENGINE_NAMES = {
-    "constants": ("REGISTER_BITS", "REGISTER_BYTES", "BLOCK_BYTES", "EVENT_IDS", "LOCK_IDS"),
-    "sets": ("lanes", "layouts"),
-}
-#: Rules that follow from patterns and syntax, so that no `require` names them.
-_ENGINE_CODES = (
-    *("syntax", "undefined-value", "value-redefined", "type-mismatch", "unknown-op", "op-version"),
-    *("operand-count", "operand-kind", "operand-type", "result-count", "result-type"),
-    *("missing-argument", "argument-conflict", "attribute-value", "unknown-attribute"),
-    *("lane-mismatch", "mask-lanes", "element-mismatch", "memory-element", "scalar-type"),
-    *("layout-mismatch", "granularity-mismatch", "unreadable"),
-    *("layout-conflict", "layout-lowering", "granularity-conflict", "dropped-mask"),
-)
-_MEMORY_CODES = (
-    *("out-of-bounds", "unaligned-offset", "misaligned-access", "unproved-alignment"),
-    *("ub-capacity", "missing-barrier", "register-pressure"),
-)
+_CONSTANTS = "REGISTER_BITS", "REGISTER_BYTES", "BLOCK_BITS", "BLOCK_BYTES", "EVENT_IDS", "LOCK_IDS"
 _DIALECTS = ("pto.", "tl.")
 _EXAMPLE_SETTINGS = ("profile", "ptoas", "stage", "target")
 
@@ -62,7 +46,7 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> Rul
         entries = {key: problems.attempt(partial(compile, context, key)) for key in keys}
         return {key: entry for key, entry in entries.items() if entry is not None}
 
-    _check_engine_names(context)
+    _check_engine_names(context, json.loads(built_in)["rules"])
     _check_names(context)
     for key in _PLAIN_TABLES:
         setattr(rules, key, context.compiled(getattr(file, key), (key,)))
@@ -94,16 +78,19 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> Rul
     return rules
 
 
-def _check_engine_names(context: CompileContext) -> None:
-    """The file must define what the code refers to."""
-    file, require = context.file, context.require
-    require(_ENGINE_CODES, file.rules, "rule code, and the engine reports it", ("rules",))
-    if file.memory != MemoryModel():
-        require(_MEMORY_CODES, file.rules, "rule code, and `memory` reports it", ("rules",))
-    for table, names in _ENGINE_NAMES.items():
-        for name in names:
-            if not getattr(file, table).get(name):
-                context.problems.lint((table, name), "it must be defined, and not be 0 or empty")
+def _check_engine_names(context: CompileContext, codes: Iterable[str]) -> None:
+    """The file must define what the code refers to. `codes` are the built-in rule codes."""
+    file, require, lint = context.file, context.require, context.problems.lint
+    require(codes, file.rules, "rule code, and a built-in one cannot be removed", ("rules",))
+    for name in _CONSTANTS:
+        if file.constants.get(name, 0) <= 0:
+            lint(("constants", name), "it must be defined, and not be 0 or less")
+    for name in ("lanes", "layouts", "events"):
+        if not context.sets.get(name):
+            lint(("sets", name), "it must be defined, and not be 0 or empty")
+    for name in ("lanes", "short_lanes"):
+        if not all(type(count) is int and count > 0 for count in context.sets.get(name, ())):
+            lint(("sets", name), "it must hold only lane counts")
     for name, fields in CONFIG_FIELDS.items() if file.tile_targets else ():
         if require([name], file.ops, "op, and `lower` emits it", ("ops",)):
             kind = "config field, and `lower` fills it"
@@ -131,7 +118,7 @@ def _missing_ops(context: CompileContext) -> dict[str, tuple[str | None, str | N
     for key, row in context.file.missing_ops.items():
         path, ops = ("missing_ops", key), context.file.ops
         if context.require([row.use], ops, "op", path):
-            names = [name for name in (key, *context.members(row.also, path)) if name not in ops]
+            names = [name for name in (key, *context.words(row.also, path)) if name not in ops]
             advice |= dict.fromkeys(names, (row.use, row.help))
     return advice
 

@@ -62,10 +62,8 @@ class MergedParts:
         """`arguments` are the operands and attributes of the op, if these parts lack some."""
         self._context = context
         self._parts = list({id(part): (part, at) for part, at in parts}.values())
-        self.operands, self.results = (
-            self._patterns("operands", "in"),
-            self._patterns("results", "out"),
-        )
+        self.operands = self._patterns("operands", "in")
+        self.results = self._patterns("results", "out")
         self.attributes = {
             key.rstrip("?"): (self._domain(domain, (*at, "attrs", key)), key.endswith("?"))
             for part, at in self._parts
@@ -206,7 +204,7 @@ def _pattern(context: CompileContext, written: str, path: Path) -> tuple[str, Pa
     parts = named and _PATTERN.fullmatch(named[3].replace(" ", ""))
     if not named or not parts:
         raise fault(path, f"`{written}` is not `role: pattern`")
-    first, *alternatives = context.members(parts[0].split("|"), path) or ["any"]
+    first, *alternatives = context.words(parts[0].split("|"), path) or ["any"]
     kind, arguments = (parts[1], parts[2].split(",")) if parts[1] else ("scalar", [first])
     if first == "any":
         kind, arguments = first, []

@@ -38,8 +38,8 @@ FIELDS = {
 UNLISTED = re.compile(r"index|f64|[su]?i(1|64)")
 
 
-def one_of(values: Iterable[str]) -> Sort:
-    return TEXT._replace(values=frozenset(values))
+def one_of(values: Iterable[object]) -> Sort:
+    return TEXT._replace(values=frozenset(map(str, values)))
 
 
 def list_of(item: Sort) -> Sort:

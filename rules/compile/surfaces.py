@@ -11,6 +11,7 @@ from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.evaluate import Template
 from ptoas_check.rules.schema.surfaces import CallParameter, FunctionModel, SurfaceModel
 from ptoas_check.rules.table import full_name
+from ptoas_check.rules.versions import FROM, VersionError
 
 _DEFAULT = r"0|[1-9]\d{0,8}|True|False|'\w*'"
 _PARAMETER = (
@@ -37,6 +38,10 @@ def compile_surface(context: CompileContext, language: str) -> SurfaceModel:
                 functions.setdefault(name, []).append(function)
                 if function.defaults:
                     with_defaults.setdefault(function.op, []).append(function)
+    try:
+        context.timeline.enclosing_versions(surface.ptoas.removeprefix(FROM))
+    except VersionError as error:
+        context.problems.report((*path, "ptoas"), str(error))
     vectorised = surface.vectorised.values()
     context.require(vectorised, surface.written_functions, "function", (*path, "vectorised"))
     expansions = {}

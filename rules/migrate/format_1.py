@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from ptoas_check.rules.errors import Path, fault
+from ptoas_check.rules.errors import Path
 from ptoas_check.rules.migrate.format_1_layout import migrate_layout
 from ptoas_check.rules.plain import Object, entries, members, without
 from ptoas_check.rules.problems import Problems
@@ -52,10 +52,8 @@ def to_format_2(document: Object, built_in: Object, problems: Problems) -> None:
             signature["require"] = [{code: check} for code, check in checks.items()]
     for _, surface in entries(document, "surfaces"):
         surface["expansions"] = surface.pop("detours", [])
-    try:
+    with problems.migrating(("flow",)):
         migrate_layout(document)
-    except (AttributeError, KeyError, TypeError):
-        raise fault(("flow",), "this is not a `flow` table of format 1") from None
     for (_, code), rule in entries(document, "rules"):
         if rule.get("help") in _WITHDRAWN_HELP and code in built_in["rules"]:
             rule["help"] = built_in["rules"][code]["help"]

@@ -72,8 +72,10 @@ def _behaviour(name: str, old: Object) -> Object:
         new["active"] = dict(_ACTIVE[ops[0]])
     if new.get("fallback"):
         new["fallback"] = _renamed(new["fallback"])
-    if new.get("lanes") == "moved" and {"vintlv", "vdintlv"} & {*ops}:
-        new["never_reads"] = ["mask"]
+    if new.get("lanes") == "moved":
+        is_store = all(row.rstrip().endswith("->") for rows in new["rows"] for row in rows["are"])
+        new["lanes"] = "read" if is_store else "made"
+        new["never_reads"] = ["mask"] if {"vintlv", "vdintlv"} & {*ops} else []
     return new
 
 

@@ -1,170 +1,200 @@
-"""Moves what the tables of format 2 said of each op onto that op."""
+"""Moves what the tables of format 2 said of each op onto that op.
 
-from collections.abc import Iterator
+A list says all that there is of its subject, so it first clears what is built in.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 from ptoas_check.rules.errors import Path
-from ptoas_check.rules.plain import Object, entries, members, merged, without
+from ptoas_check.rules.plain import Object, entries, inherited_keys, members, merged, without
 from ptoas_check.rules.problems import Problems
+from ptoas_check.rules.table import short_name
 
-_SYNONYMS, _IGNORED_MASKS = ("synonyms",), ("vpto", "ignored_masks")
-_BEHAVIOURS, _SCOPES = ("flow", "behaviours"), ("flow", "scopes")
-_ACCESSES = ("memory", "accesses")
-_LANEWISE, _REDUCTIONS = ("memory", "lanewise"), ("memory", "reductions")
-#: An overlay's list replaced the built-in one, and so now clears these keys of each op.
-_LISTS: dict[Path, tuple[str, ...]] = {
-    _SYNONYMS: ("same_as", "implies"),
-    _IGNORED_MASKS: ("ignores_mask",),
-    _BEHAVIOURS: ("behaviours",),
-}
-#: An overlay merged these by op. Each entry becomes this key of its op.
-_OBJECTS: dict[Path, str] = {("config_fields",): "config", ("memory", "tile_writes"): "tile_write"}
-_TABLES = (*_LISTS, *_OBJECTS, _SCOPES, _ACCESSES, _LANEWISE, _REDUCTIONS)
 _PLACES = {
     "boundaries": "boundary",
     "outside": "outside",
     "explicit": "opens",
     "isolated": "isolates",
 }
-#: The `lanes` of a behaviour, as those of its ops' effects.
-_LANES = {"kept": "lanewise", "selected": "select", "read": "mixed"}
-_LANES |= {word: word for word in ("spread", "interleaved", "deinterleaved")}
+#: The values of a behaviour's `lanes` that have another name now.
+_LANES = {"made": "none", "kept": "lanewise", "selected": "select", "read": "mixed"}
 
 
 def has_op_tables(overlay: Object) -> bool:
-    lists = [overlay.get("missing_ops"), members(overlay, "memory").get("accesses")]
-    lists += [surface.get("functions") for _, surface in entries(overlay, "surfaces")]
-    moved = {*_TABLES, ("vpto", "conversions")} - {_ACCESSES}
-    return list in map(type, lists) or any(path[-1] in _owner(overlay, path) for path in moved)
+    # Format 3 has these three too, as objects.
+    shared = ("missing_ops", "accesses", "functions")
+    stated = {path: owner[key] for path, owner, key in _locations(overlay) if key in owner}
+    return any(path[-1] not in shared or isinstance(stated[path], list) for path in stated)
 
 
-class OpTables:
-    """The tables of one file, taken out of it so that the rest can be merged."""
+def take_tables(document: Object, all_stated: bool) -> dict[Path, Any]:
+    """Removes the tables, so that the rest can be merged. With `all_stated`, none is built in."""
+    return {
+        path: owner.pop(key, None) or {}
+        for path, owner, key in _locations(document)
+        if all_stated or key in owner
+    }
 
-    def __init__(self, document: Object, all_stated: bool, problems: Problems) -> None:
-        """`all_stated` takes a missing table for an empty one, and not for the built-in one."""
-        self._problems = problems
-        self._tables: dict[Path, Any] = {
-            path: _owner(document, path).pop(str(path[-1]), None) or {}
-            for path in _TABLES
-            if all_stated or path[-1] in _owner(document, path)
-        }
-        self._missing_ops = document.pop("missing_ops", None)
-        self._functions = {
-            str(path[-1]): surface.pop("functions") or []
-            for path, surface in entries(document, "surfaces")
-            if "functions" in surface
-        }
 
-    def attach(self, document: Object, built_in: Object, later: set[str]) -> None:
+def _locations(document: Object) -> Iterator[tuple[Path, Object, str]]:
+    """The path of each table, the object that may hold it, and its key there."""
+    for key, (parent, _) in _TABLES.items():
+        if parent == "surfaces":
+            yield from (((*at, key), surface, key) for at, surface in entries(document, parent))
+        elif parent:
+            yield (parent, key), members(document, parent), key
+        else:
+            yield (key,), document, key
+
+
+class TableMover:
+    """Writes one table into a document of format 3."""
+
+    def __init__(
+        self, path: Path, document: Object, built_in: Object, later: set[str], problems: Problems
+    ) -> None:
         """`later` are the ops that format 2 did not define. They keep what is built in."""
-        self._document = document
-        for name in document["ops"].keys() - later:
-            self._clear(document["ops"][name])
-        self._attach_backend()
-        self._attach_layout([*without(document["ops"], *built_in["ops"]).values()])
-        self._attach_memory()
-        for language in self._functions:
-            known = members(members(built_in["surfaces"], language), "functions")
-            self._attach_functions(language, known, later)
-        if self._missing_ops is not None:
-            document["missing_ops"] = dict(self._by_name(self._missing_ops))
+        self._path, self._document, self._built_in = path, document, built_in
+        self._later, self._problems = later, problems
+        self._old_ops = without(document["ops"], *later)
 
-    def _clear(self, op: Object) -> None:
-        """A list of the file says all that there is of its subject."""
-        for path in self._tables.keys() & _LISTS:
-            for key in _LISTS[path]:
-                op.pop(key, None)
-        if "effects" in op and _ACCESSES in self._tables:
-            _state(op, accesses=[])
+    def move(self, table: Any) -> None:
+        _, method = _TABLES[str(self._path[-1])]
+        method(self, table)
 
-    def _attach_backend(self) -> None:
-        for row, op in self._rows(_SYNONYMS):
+    def synonyms(self, rows: list[Object]) -> None:
+        self._clear("same_as", "implies")
+        for row, op in self._rows(rows):
             op.update(same_as=row["of"], implies=row.get("attrs", {}))
-        always = dict.fromkeys(self._document["versions"], True)
-        for row, op in self._rows(_IGNORED_MASKS):
-            op["ignores_mask"] = row.get("versions") or always
-        vpto = members(self._document, "vpto")
-        if rows := vpto.pop("conversions", None):
-            types = [
-                name for row in rows for side in ("from", "to") for name in self._names(row[side])
-            ]
-            vpto["instructions"] = {**vpto.get("instructions", {}), "vcvt": types}
-        for path, key in _OBJECTS.items():
-            for name, changes in self._tables.get(path, {}).items():
-                for op in self._ops([name], path):
-                    built_in = op.pop(key, {})
-                    if changes is not None:
-                        op[key] = merged(built_in, changes)
 
-    def _attach_layout(self, new_ops: list[Object]) -> None:
-        """`new_ops` are those that have no built-in namesake to take their `lanes` from."""
-        behaviours = {}
-        for row in self._tables.get(_BEHAVIOURS, ()):
-            behaviours[row["name"]] = without(
-                row, "name", "partial", "active", "lanes", "ops", "legacy"
-            )
-            for op in self._ops(row.get("ops", ()), _BEHAVIOURS) if row.get("active") else ():
+    def ignored_masks(self, rows: list[Object]) -> None:
+        self._clear("ignores_mask")
+        always = dict.fromkeys(self._document["versions"], True)
+        for row, op in self._rows(rows):
+            op["ignores_mask"] = row.get("versions") or always
+
+    def conversions(self, rows: list[Object]) -> None:
+        types = [name for row in rows for side in ("from", "to") for name in self._names(row[side])]
+        if types:
+            self._document["vpto"].setdefault("instructions", {})["vcvt"] = types
+
+    def by_op(self, table: Object) -> None:
+        """An object that an overlay merged op by op, and so clears nothing."""
+        key = "config" if self._path == ("config_fields",) else "tile_write"
+        for name, changes in table.items():
+            self._problems.migrated.discard(("ops", name, key))
+            for op in self._ops(name):
+                built_in = op.pop(key, {})
+                if changes is not None:
+                    op[key] = merged(built_in, changes)
+
+    def behaviours(self, rows: list[Object]) -> None:
+        self._clear("behaviours")
+        behaviours = self._document.setdefault("layout", {})["behaviours"] = {}
+        for row in rows:
+            lanes = row.get("lanes", "made")
+            kept = without(row, "name", "partial", "active", "ops", "legacy")
+            behaviours[row["name"]] = {**kept, "lanes": _LANES.get(lanes, lanes)}
+            for op in self._ops(row.get("ops", ())) if row.get("active") else ():
                 _state(op, active=row["active"])
-            for op in self._ops([*row.get("ops", ()), *row.get("legacy", ())], _BEHAVIOURS):
+            for op in self._ops([*row.get("ops", ()), *row.get("legacy", ())]):
                 op["behaviours"] = [*op.get("behaviours", ()), row["name"]]
-                if row.get("lanes") in _LANES and any(op is new for new in new_ops):
-                    _state(op, lanes=_LANES[row["lanes"]])
-        if behaviours:
-            self._document["layout"]["behaviours"] = behaviours
-        scopes = self._tables.get(_SCOPES, {})
+
+    def scopes(self, table: Object) -> None:
+        for op in self._document["ops"].values() if "outside" in table else ():
+            if self._effects(op).get("scope") == "outside":
+                _state(op, scope="boundary")
         for key, place in _PLACES.items():
-            for op in self._ops(scopes.get(key, ()), _SCOPES):
+            for op in self._ops(table.get(key) or []):
                 _state(op, scope=place)
-        for name, pipes in members(scopes, "erased").items():
-            for op in self._ops([name], _SCOPES):
+        for name, pipes in members(table, "erased").items():
+            for op in self._ops(name):
                 _state(op, erased_for=pipes or [])
 
-    def _attach_memory(self) -> None:
-        for path, lanes in ((_LANEWISE, "lanewise"), (_REDUCTIONS, "reduction")):
-            for op in self._ops(self._tables.get(path, ()), path):
-                _state(op, lanes=lanes)
-        # The first access that holds applies, so the file's own go before the built-in ones.
-        for row, op in reversed(self._rows(_ACCESSES)):
-            _state(op, accesses=[without(row, "ops"), *members(op, "effects").get("accesses", ())])
+    def lane_list(self, names: str | list[str]) -> None:
+        """These lists were for the memory checks alone, so the behaviours keep the old value."""
+        lanes = "lanewise" if self._path[-1] == "lanewise" else "reduction"
+        behaviours = members(members(self._document, "layout"), "behaviours")
+        for op in self._old_ops.values():
+            if self._effects(op).get("lanes") == lanes:
+                _state(op, lanes=None)
+                for name in behaviours.keys() & op.get("behaviours", ()):
+                    behaviours[name].setdefault("lanes", lanes)
+        for op in self._ops(names):
+            _state(op, lanes=lanes)
 
-    def _attach_functions(self, language: str, built_in: Object, later: set[str]) -> None:
-        functions: dict[str, Any] = {}
-        for name, entry in self._by_name(self._functions[language]):
+    def accesses(self, rows: list[Object]) -> None:
+        for op in self._old_ops.values():
+            if self._effects(op).get("accesses"):
+                _state(op, accesses=[])
+        # The first access that holds applies, so the file's own go before the built-in ones.
+        for row, op in reversed(self._rows(rows)):
+            _state(op, accesses=[without(row, "ops"), *self._effects(op).get("accesses", ())])
+
+    def functions(self, rows: list[Object]) -> None:
+        language = str(self._path[1])
+        functions: Object = {}
+        self._document["surfaces"][language]["functions"] = functions
+        for name, entry in self._by_name(rows):
             entry["with_scalar"] = members(entry, "with_scalar").get(name)
             functions.setdefault(name, []).append(entry)
-        for name, known in built_in.items():
+        built_in = members(members(self._built_in["surfaces"], language), "functions")
+        for name, known in without(built_in, *functions).items():
             first = known[0] if isinstance(known, list) else known
-            if name not in functions and ("." in name or first.get("op") in later):
-                functions[name] = known
-                self._problems.migrated.add(("surfaces", language, "functions", name))
-        self._document["surfaces"][language]["functions"] = functions
+            if "." in name or first.get("op") in self._later:
+                self._problems.supply(functions, {name: known}, self._path)
+
+    def missing_ops(self, rows: list[Object]) -> None:
+        self._problems.migrated.discard(self._path)
+        self._document["missing_ops"] = dict(self._by_name(rows))
+
+    def _clear(self, *keys: str) -> None:
+        for (name, op), key in product(self._old_ops.items(), keys):
+            op.pop(key, None)
+            self._problems.migrated.discard(("ops", name, key))
+
+    def _effects(self, op: Object) -> Object:
+        return inherited_keys(op, "effects", self._document)
 
     def _by_name(self, rows: list[Object]) -> list[tuple[str, Object]]:
         return [(name, without(row, "names")) for row in rows for name in self._names(row["names"])]
 
-    def _rows(self, path: Path) -> list[tuple[Object, Object]]:
-        """Each row of a list with each op that it names."""
-        return [
-            (row, op) for row in self._tables.get(path, ()) for op in self._ops(row["ops"], path)
-        ]
+    def _rows(self, rows: list[Object]) -> list[tuple[Object, Object]]:
+        """Pairs each row with each op that it names."""
+        return [(row, op) for row in rows for op in self._ops(row["ops"])]
 
-    def _ops(self, names: str | list[str], path: Path) -> list[Object]:
+    def _ops(self, names: str | list[str]) -> list[Object]:
         ops = self._document["ops"]
-        listed = [name.removeprefix("pto.vmi.") for name in self._names(names)]
-        return [ops[name] for name in listed if self._problems.advise_known(name, ops, path)]
+        listed = map(short_name, self._names(names))
+        return [ops[name] for name in listed if self._problems.advise_known(name, ops, self._path)]
 
     def _names(self, names: str | list[str]) -> Iterator[str]:
+        sets = self._document["sets"]
         for name in [names] if isinstance(names, str) else names:
-            if name.startswith("@"):
-                yield from self._names(self._document["sets"][name[1:]])
-            else:
+            if not name.startswith("@"):
                 yield name
+            elif self._problems.require([name[1:]], sets, "set", self._path):
+                yield from self._names(sets[name[1:]])
+
+
+#: By the key of each table: the key of the object that held it, and the method that moves it.
+_TABLES: dict[str, tuple[str | None, Callable[[TableMover, Any], None]]] = {
+    "synonyms": (None, TableMover.synonyms),
+    "config_fields": (None, TableMover.by_op),
+    "missing_ops": (None, TableMover.missing_ops),
+    "ignored_masks": ("vpto", TableMover.ignored_masks),
+    "conversions": ("vpto", TableMover.conversions),
+    "behaviours": ("flow", TableMover.behaviours),
+    "scopes": ("flow", TableMover.scopes),
+    "tile_writes": ("memory", TableMover.by_op),
+    "lanewise": ("memory", TableMover.lane_list),
+    "reductions": ("memory", TableMover.lane_list),
+    "accesses": ("memory", TableMover.accesses),
+    "functions": ("surfaces", TableMover.functions),
+}
 
 
 def _state(op: Object, **effects: object) -> None:
     op["effects"] = {**op.get("effects", {}), **effects}
-
-
-def _owner(document: Object, path: Path) -> Object:
-    return members(document, str(path[0])) if path[1:] else document

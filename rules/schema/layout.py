@@ -5,6 +5,7 @@ from typing import ClassVar as Compiled
 
 from pydantic import Field
 
+from ptoas_check.rules.schema.effects import LaneFlow
 from ptoas_check.rules.schema.entry import Code, Entry, Formula, Versioned, defined_in
 
 Rewrite = Literal["weak-producers", "rematerialize", "fold", "sink"]
@@ -77,6 +78,9 @@ class BehaviourModel(Versioned):
     pure: bool = Field(True, description="Whether equal ops are merged.")
     ignores: list[str] = Field([], description="Masks that the compiler drops at once.")
     never_reads: list[str] = Field([], description="Masks that get a layout, and are not applied.")
+    lanes: LaneFlow | Literal["none"] | None = Field(
+        None, description="In place of the op's `effects.lanes`, for the check of dropped masks."
+    )
     ties_masks: bool = Field(False, description="Its masks share one granularity and one layout.")
     all_lanes_mask: Formula = Field(
         Formula("False"),

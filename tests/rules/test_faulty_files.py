@@ -96,6 +96,12 @@ def added_conversion(**keys):
         (setting("ops/vnew", None), "$.ops.vnew", "should be an object"),
         (setting("format", 99), "$.format", "newer ptoas-check"),
         (lambda rules: rules["rules"].pop("syntax"), "$.rules", "`syntax`"),
+        (lambda rules: rules["rules"].pop("pipe-race"), "$.rules", "`pipe-race`"),
+        (setting("constants/REGISTER_BYTES", -1), "$.constants.REGISTER_BYTES", "0 or less"),
+        (setting("sets/short_lanes", [1, -2]), "$.sets.short_lanes", "only lane counts"),
+        (new_op(out=["y: @lanes"]), "$.ops.vnew.out[0]", "a set of numbers"),
+        (setting("surfaces/tilelang/ptoas", ">=new"), "$.surfaces.tilelang.ptoas", "`new`"),
+        (setting("ops/vexp/syntax", 7), "$.ops.vexp.syntax", "list"),
     ],
 )
 def test_fault_is_named_by_its_path(tmp_path, change, path, words):

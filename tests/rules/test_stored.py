@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ptoas_check import RulesError, Settings, load_rules, lower, resolve_settings
+from ptoas_check import RulesError, Settings, check_text, load_rules, lower, resolve_settings
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.rules.loader import BUILT_IN, read_rules
 from ptoas_check.rules.table import full_name
@@ -22,6 +22,19 @@ from ptodsl import pto
 def kernel(p: pto.ptr(pto.bf16, "ub")):
     mask = pto.pset_b16(pto.MaskPattern.ALL)
     pto.vsts(pto.vexp(pto.vlds(p, 0), mask), p, 0, mask)
+"""
+SHORT_BUFFER = """\
+import tilelang.ascend.language as T
+
+
+@T.prim_func
+def kernel():
+    with T.Kernel(1):
+        short = T.alloc_shared((32,), "float32")
+        whole = T.alloc_shared((64,), "float32")
+        with T.SimdVF():
+            mask = T.vmi.create_mask(64, size=64)
+            T.vmi.vstore(T.vmi.vln(T.vmi.vload(short[0], size=64), mask), whole[0], mask)
 """
 CONFIGURATION = """\
 [tool.ptoas-check]
@@ -268,14 +281,78 @@ def test_a_whole_file_still_lowers_a_conversion_to_fp8(name, tmp_path):
     assert lower(program, settings=Settings(rules=path)) == lower(program)
 
 
+def overrun(rules, op):
+    """The severities for a load that passes its buffer's end, and is stored by way of `op`."""
+    source = SHORT_BUFFER.replace("vln", op)
+    report = check_text(source, path="kernel.py", settings=Settings(rules=rules))
+    return [fault.severity for fault in report.diagnostics if fault.code == "out-of-bounds"]
+
+
+def drops_mask(rules, op):
+    statements = [
+        "%m = create_mask %c8 : index -> mask<64xpred>",
+        "%y = vexp %x, %m : vreg<64xf32>, mask<64xpred> -> vreg<64xf32>",
+        f"%z = {op} %y : vreg<64xf32> -> vreg<64xf32>",
+        "vstore %z, %p[%c0] : vreg<64xf32>, ptr<f32, ub>",
+    ]
+    found = faults(whole_program(statements, load_rules(rules)), rules=rules, ptoas="0.60")
+    return "dropped-mask" in dict(found)
+
+
 @pytest.mark.slow
-def test_a_new_op_of_format_2_takes_its_lanes_from_its_behaviour(released, tmp_path):
+def test_an_op_left_out_of_lanewise_changes_only_the_memory_checks(released, tmp_path):
+    lanewise = [op for op in released["memory"]["lanewise"] if op != "vln"]
+    path = overlay(tmp_path, memory={"lanewise": lanewise})
+    assert overrun(path, "vexp") == overrun(None, "vln") == ["warning"]
+    assert overrun(path, "vln") == []
+    assert drops_mask(path, "vln")
+
+
+@pytest.mark.slow
+def test_the_lanes_of_a_behaviour_change_only_the_mask_check(released, tmp_path):
     behaviours = copy.deepcopy(released["flow"]["behaviours"])
-    next(row for row in behaviours if "vexp" in row.get("ops", ()))["ops"] += ["vnew"]
+    rows = {row["name"]: row for row in behaviours}
+    rows["elementwise"]["lanes"] = "made"
+    rows["expanded_elementwise"]["ops"].append("vnew")
     ops = {"vnew": {"summary": "is new", "use": ["unary"]}}
-    rules = load_rules(overlay(tmp_path, ops=ops, flow={"behaviours": behaviours}))
-    assert rules.op("pto.vmi.vnew").effects.lanes == "lanewise"
-    assert rules.op("pto.vmi.vgather").effects.lanes is None
+    path = overlay(tmp_path, ops=ops, flow={"behaviours": behaviours})
+    assert (drops_mask(path, "vln"), drops_mask(path, "vnew")) == (False, True)
+    assert overrun(path, "vln") == ["warning"]
+    assert load_rules(path).op("pto.vmi.vnew").effects.lanes is None
+
+
+@pytest.mark.slow
+def test_an_op_left_out_of_outside_may_stand_in_a_scope(tmp_path):
+    text = "func.func @k() {\npto.vecscope {\npto.barrier <PIPE_ALL>\n}\nreturn\n}"
+    path = overlay(tmp_path, flow={"scopes": {"outside": ["pto.set_flag"]}})
+    assert faults(text, ptoas="0.60") == [("sync-in-scope", 3)]
+    assert faults(text, ptoas="0.60", rules=path) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tables", "path"),
+    [
+        ({"synonyms": [{"ops": "vadd"}]}, "$.synonyms"),
+        ({"synonyms": [{"of": "vaddd", "ops": "addf"}], "ops": {"addf": {}}}, "$.ops.addf.same_as"),
+        ({"memory": {"lanewise": "@nothing"}}, "$.memory.lanewise"),
+        ({"memory": {"lanewise": "@ring"}, "sets": {"ring": ["@ring"]}}, "$.memory.lanewise"),
+        (
+            {"ops": {"vexp": {"use": ["r"]}}, "templates": {"r": {"use": ["r"]}}},
+            "$.templates.r.use",
+        ),
+        ({"ops": {"vexp": {"syntax": [7]}}}, "$.ops.vexp.syntax[0]"),
+        ({"ops": []}, "$.ops"),
+        (
+            {"ops": {"pto.ub.vgather": {}}, "config_fields": {"pto.ub.vgather": {"repeat": 8}}},
+            '$.ops["pto.ub.vgather"].config.repeat',
+        ),
+    ],
+)
+def test_a_fault_in_an_overlay_of_format_2_has_a_path(tmp_path, tables, path):
+    with pytest.raises(RulesError) as caught:
+        load_rules(overlay(tmp_path, **tables))
+    assert caught.value.problems[0][0] == path
 
 
 def test_the_stable_tables_are_plain_data():
