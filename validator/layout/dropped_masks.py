@@ -137,11 +137,12 @@ def _flow(node: Node, rules: Rules) -> str | None:
     """How the lanes of a node's results depend on its operands; `None` if that is not known."""
     if node.kind == "phi":
         return "lanewise"
-    if node.plan is None or not node.operands:
+    if node.plan is None or not node.operands or (own := node.plan.behaviour.lanes) == "none":
         return None
     if not node.results:
         return "mixed"  # a store reads every active lane
-    flow = "lanewise" if node.reads or node.kind == "relayout" else lane_flow(node.op, rules)
+    is_copy = node.reads or node.kind == "relayout"
+    flow = own or ("lanewise" if is_copy else lane_flow(node.op, rules))
     is_resized = node.operands[0].register.lanes != node.results[0].lanes
     return "spread" if flow == "lanewise" and is_resized else flow
 
