@@ -139,7 +139,7 @@ class ByRow(Observer):
             return execute
 
         def comparing(*operands):
-            if all(value.type.kind in step.BIT_KINDS for value in step.operands):
+            if step.takes_bits:
                 for shared in range(-1, len(operands)):
                     self.compare(
                         step, [self.rows(x, at == shared) for at, x in enumerate(operands)]
