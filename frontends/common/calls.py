@@ -1,6 +1,6 @@
 """A call of a frontend's function, as every adapter hands it to the translator."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.surface import Surface, SurfaceFunction
@@ -71,30 +71,12 @@ class Call(NamedTuple):
     complete: bool = True
 
 
-class BindError(NamedTuple):
-    """Why Python would refuse a call: a rule code, and the argument at fault."""
-
-    code: str
-    argument: str
+class BindError(Exception):
+    """Python would refuse a call. The `args` are a rule code, and the argument at fault."""
 
 
-class Bound(NamedTuple):
-    """A call's arguments, by their parameters' names. An argument of `None` is left out."""
-
-    function: SurfaceFunction
-    arguments: dict[str, Argument]
-
-
-def bindings(surface: Surface, call: Call, versions: Sequence[str]) -> Iterator[Bound | BindError]:
-    """Fits a call to each entry of its function that these versions have."""
-    for function in surface.functions.get(call.function, ()):
-        needed = function.only_with
-        lacks = needed and call.complete and call.keywords.get(needed, Argument(None)).value is None
-        if not (lacks or set(versions).isdisjoint(function.versions)):
-            yield _fit(surface, function, call)
-
-
-def _fit(surface: Surface, function: SurfaceFunction, call: Call) -> Bound | BindError:
+def bound_arguments(surface: Surface, function: SurfaceFunction, call: Call) -> dict[str, Argument]:
+    """A call's arguments by their parameters' names, without those that are `None`."""
     names = [parameter.name for parameter in function.parameters]
     in_order = [parameter.name for parameter in function.parameters if parameter.positional]
     positional = call.positional
@@ -104,12 +86,12 @@ def _fit(surface: Surface, function: SurfaceFunction, call: Call) -> Bound | Bin
     arguments = dict(zip(in_order, positional, strict=False))
     for extra in positional[len(in_order) :]:
         if _may_be_given(extra):
-            return BindError("argument-conflict", extra.text or "a further argument")
+            raise BindError("argument-conflict", extra.text or "a further argument")
     for name, argument in call.keywords.items():
         if name in names and name not in arguments:
             arguments[name] = argument
         elif name not in surface.ignored and _may_be_given(argument):
-            return BindError("argument-conflict", name)
+            raise BindError("argument-conflict", name)
     if not call.complete:
         arguments = {name: arguments.get(name, Argument(UNKNOWN)) for name in names}
     arguments = {name: given for name, given in arguments.items() if given.value is not None}
@@ -117,8 +99,8 @@ def _fit(surface: Surface, function: SurfaceFunction, call: Call) -> Bound | Bin
         if parameter.default is not None:
             arguments.setdefault(parameter.name, Argument(parameter.default))
         elif not parameter.optional and parameter.name not in arguments:
-            return BindError("missing-argument", parameter.name)
-    return Bound(function, arguments)
+            raise BindError("missing-argument", parameter.name)
+    return arguments
 
 
 def _may_be_given(argument: Argument) -> bool:

@@ -7,7 +7,7 @@ from ptoas_check.frontends.common import calls, surface
 from ptoas_check.frontends.common.calls import UNKNOWN, Argument, BufferPlace, NamedElement, Unknown
 from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.frontends.common.surface import ELEMENT, MASK, OFFSET, parameter_for
+from ptoas_check.frontends.common.surface import ELEMENT, MASK, OFFSET, SurfaceFunction
 from ptoas_check.rules.evaluate import ABSENT, Expression, Template
 from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.types import Type, scalar
@@ -20,10 +20,10 @@ _HOLDERS = ("physical_vreg", "vreg", "ptr")
 class CallForm:
     """A call under one entry of its function. The entry's expressions are evaluated on it."""
 
-    def __init__(self, session: Session, call: calls.Call, bound: calls.Bound) -> None:
+    def __init__(self, session: Session, call: calls.Call, function: SurfaceFunction) -> None:
         self.session, self._surface = session, session.surface
-        self.site, self.is_complete = call.site, call.complete
-        self.function, self.arguments = bound
+        self.function, self.site, self.is_complete = function, call.site, call.complete
+        self.arguments = calls.bound_arguments(session.surface, function, call)
         self.rule = session.rules.op(self.function.op or "")
         #: The operands and attributes, by role.
         self.given: dict[str, Argument] = {}
@@ -42,7 +42,7 @@ class CallForm:
         self.applies: bool | None = self.evaluate(when) if (when := self.function.when) else True
 
     def argument(self, role: str) -> Argument | None:
-        parameter = parameter_for(self.function, role)
+        parameter = surface.parameter_for(self.function, role)
         return self.arguments.get(parameter.name) if parameter else None
 
     def evaluate(self, expression: Expression) -> Any:
@@ -199,11 +199,16 @@ def bind(session: Session, call: calls.Call) -> CallForm | calls.BindError | Non
     `None` means that the rules say nothing of this form of the function.
     """
     form = error = None
-    for bound in calls.bindings(session.surface, call, session.versions):
-        if isinstance(bound, calls.BindError):
-            error = error or bound
-        elif (form := CallForm(session, call, bound)).applies is not False:
-            break
+    for function in session.surface.functions.get(call.function, ()):
+        needed = function.only_with
+        lacks = needed and call.complete and call.keywords.get(needed, Argument(None)).value is None
+        if lacks or set(session.versions).isdisjoint(function.versions):
+            continue
+        try:
+            if (form := CallForm(session, call, function)).applies is not False:
+                break
+        except calls.BindError as refusal:
+            error = error or refusal.with_traceback(None)
     return form or error
 
 

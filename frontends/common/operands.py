@@ -24,6 +24,8 @@ class OpParts(NamedTuple):
     attributes: dict[str, Attribute]
     #: What the author wrote for each role.
     texts: dict[str, str | None]
+    #: The roles whose arguments are not known.
+    unknown: tuple[str, ...] = ()
 
     def operation(self, form: CallForm, results: list[Value]) -> Operation:
         site, roles = form.site, tuple(key.partition(" ")[0] for key in self.operands)
@@ -53,7 +55,9 @@ class ArgumentConverter:
         if self._function.all_lanes and MASK not in given:
             bits = self._casts.get(MASK) or self._form.evaluate(self._function.all_lanes)
             given[MASK] = Argument(first_lanes(self._session, bits))
-        parts = OpParts(rule, {}, {}, {role: argument.text for role, argument in given.items()})
+        texts = {role: argument.text for role, argument in given.items()}
+        unknown = tuple(role for role in given if isinstance(given[role].value, Unknown))
+        parts = OpParts(rule, {}, {}, texts, unknown)
         for role in filter(given.__contains__, rule.operands):
             operand, value = rule.common.operands.get(role), given[role].value
             if operand and operand.repeats and type(value) is tuple:
@@ -67,11 +71,6 @@ class ArgumentConverter:
             if not (is_unset or name in rule.operands):
                 parts.attributes[name] = _attribute(value, name in surface.upper_cased)
         return parts
-
-    def unsure(self) -> list[str]:
-        """The optional roles whose arguments are not known, and so may be `None`."""
-        optional = (role for role in self._given if role in self._form.optional)
-        return [role for role in optional if isinstance(self._given[role].value, Unknown)]
 
     def _choose_scalar_form(self) -> None:
         """Takes the op for a register and a scalar, if the function has one and the call fits."""

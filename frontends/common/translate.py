@@ -1,9 +1,9 @@
 """Turns a call of a frontend's function into ops of the IR, and has them checked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from ptoas_check.frontends.common.calls import Argument, BindError, Bound, Call, Unknown, bindings
+from ptoas_check.frontends.common.calls import Argument, BindError, Call, Unknown
 from ptoas_check.frontends.common.casts import PREDICATE, REGISTER, register_type
 from ptoas_check.frontends.common.forms import CallForm, bind
 from ptoas_check.frontends.common.operands import ArgumentConverter, OpParts
@@ -26,7 +26,8 @@ def translate(session: Session, call: Call) -> list[Value] | None:
     if isinstance(form, CallForm):
         return translate_form(form)
     if isinstance(form, BindError):
-        fault = session.fault(form.code, call.site, op=f"`{name}`", value=f"`{form.argument}`")
+        code, argument = form.args
+        fault = session.fault(code, call.site, op=f"`{name}`", value=f"`{argument}`")
     elif name in surface.functions or name in surface.differences:
         leave_unchecked(session, call)
         return None
@@ -36,17 +37,11 @@ def translate(session: Session, call: Call) -> list[Value] | None:
         namespace = name.rpartition(".")[0]
         siblings = [other for other in surface.functions if other.rpartition(".")[0] == namespace]
         place = call.site.span, session.spelling, f" in {surface.title}"
-        fault = unknown_op(session.rules, name, siblings, *place)._replace(
-            related=call.site.callers
-        )
+        fault = unknown_op(session.rules, name, siblings, *place)
+        fault = fault._replace(related=call.site.callers)
     session.report([fault])
     _escape(session, call)
     return None
-
-
-def is_covered(session: Session, call: Call) -> bool:
-    """Whether the rules take a call. An installed frontend may take more than they know of."""
-    return any(isinstance(fit, Bound) for fit in bindings(session.surface, call, session.versions))
 
 
 def translate_form(form: CallForm) -> list[Value] | None:
@@ -87,8 +82,7 @@ class _Translation:
         if self._function.declares:
             session.add_type(value := self._result(self._function.declares, None), self._site)
             return [value]
-        converter = ArgumentConverter(form)
-        parts = converter.parts()
+        parts = ArgumentConverter(form).parts()
         # A value of unknown type may have another role than the one that it was given.
         if untyped := [value for value in _values_in(form.arguments.values()) if not value.type]:
             session.builder.opaque(untyped)
@@ -101,7 +95,7 @@ class _Translation:
         converts = parts.rule.name == "pto.vmi.vcvt"
         if converts and pair in surface.expansions:
             return self._add_steps(parts, surface.expansions[pair])
-        results = self._add(parts, self._written_results(parts), converter.unsure())
+        results = self._add(parts, self._written_results(parts))
         may_pack = form.element is None or surface.numbers_in_lane(form.element) > 1
         if converts and may_pack and "" in pair and surface.packed:
             for value in results:  # the result's lanes depend on both dtypes
@@ -242,8 +236,8 @@ class _Translation:
             self._add(step, [value])
         return [value]
 
-    def _add(self, parts: OpParts, results: list[Value], unsure: Sequence[str] = ()) -> list[Value]:
-        op = resolve_unknowns(self._form, parts, unsure, results).operation(self._form, results)
+    def _add(self, parts: OpParts, results: list[Value]) -> list[Value]:
+        op = resolve_unknowns(self._form, parts, results).operation(self._form, results)
         self._session.report(self._session.checker.verify(self._session.builder.insert(op)))
         return op.results
 

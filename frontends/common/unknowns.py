@@ -1,6 +1,5 @@
 """A call with unknown arguments may stand for several ops. Picks the one with fewest faults."""
 
-from collections.abc import Sequence
 from itertools import combinations
 
 from ptoas_check.frontends.common.forms import CallForm
@@ -9,9 +8,7 @@ from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.verify.ops import OpChecker
 
 
-def resolve_unknowns(
-    form: CallForm, parts: OpParts, unsure: Sequence[str], results: list[Value]
-) -> OpParts:
+def resolve_unknowns(form: CallForm, parts: OpParts, results: list[Value]) -> OpParts:
     """The parts to check the op with, so that what is not known causes no fault."""
     session, surface = form.session, form.session.surface
 
@@ -22,6 +19,8 @@ def resolve_unknowns(
         diagnostics = [*scratch.check(op, session.checker.scalars), *scratch.deferred(op)]
         return sum(fault.severity == "error" for fault in diagnostics), len(diagnostics)
 
+    # An optional argument that is not known may be `None`.
+    unsure = [role for role in parts.unknown if role in form.optional]
     if unsure and any(faults(parts)):
         subsets = (roles for size in range(len(unsure) + 1) for roles in combinations(unsure, size))
         absent = min(subsets, key=lambda roles: faults(_without(parts, roles)))

@@ -5,6 +5,7 @@ The static checker and the translator of TIR both build through this, so that th
 
 from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from ptoas_check.frontends.common.calls import BufferPlace, Site
@@ -44,6 +45,8 @@ class CopyEnd(NamedTuple):
     pointer: Value
     #: `None` if the axes are not known.
     axes: Sequence[Axis] | None
+    #: The numbers in each element of the buffer: two for `float32x2`.
+    lanes: int = 1
 
 
 class _Run(NamedTuple):
@@ -54,7 +57,7 @@ class _Run(NamedTuple):
 
 
 class Buffers:
-    """Builds in one session."""
+    """Builds addresses, allocations and copies in one session, and folds constant indices."""
 
     def __init__(self, session: Session) -> None:
         self.session, self.surface, self.builder = session, session.surface, session.builder
@@ -112,7 +115,7 @@ class Buffers:
     def place(
         self, pointer: Value, dtype: str | None, offset: Index, start: Index = 0
     ) -> BufferPlace:
-        """The place that is `offset` of a buffer's elements past `start` of its pointer's."""
+        """Adds `offset`, in the buffer's elements, to `start`, in the pointer's elements."""
         return BufferPlace(pointer, self.value(self.add(self._in_pointer(offset, dtype), start)))
 
     def _in_pointer(self, count: Index, dtype: str | None) -> Index:
@@ -126,11 +129,7 @@ class Buffers:
         return self._compute("floordivsi", int.__floordiv__, numbers, packing)
 
     def allocate(
-        self,
-        dtype: str | None,
-        scope: str | None,
-        shape: Sequence[Index],
-        versions: int | None = None,
+        self, dtype: str | None, scope: str | None, shape: Sequence[Index], versions: int = 0
     ) -> Value:
         """A buffer whose address TileLang has yet to choose. Only a dense one has a `shape`."""
         sizes = [size for size in shape if isinstance(size, int)]
@@ -138,26 +137,28 @@ class Buffers:
         if sizes and len(sizes) == len(shape):
             negated = self._in_pointer(-sizes[-1], dtype)  # so that it rounds up
             elements = (*sizes[:-1], -negated) if isinstance(negated, int) else None
-        type = pointer_to(self.surface, dtype and split_dtype(dtype)[0], scope)
+        type = pointer_to(self.surface, dtype, scope)
         return self.builder.buffer(type, elements, {"versions": versions} if versions else {})
 
     def copy(self, source: CopyEnd, destination: CopyEnd, options: Set[str]) -> None:
         """Builds `T.copy` with these keywords: as the DMA that it becomes, or else unchecked."""
         # In code of the vector pipe, a copy becomes loads and stores.
         is_vector_code = any(effects.pipe for effects in self.enclosing().values())
-        is_dma = options <= _PLAIN_OPTIONS and not is_vector_code
+        is_dma = options <= _PLAIN_OPTIONS and source.lanes == destination.lanes
         ends = {"source": source.pointer, "destination": destination.pointer}
         first, second = (end.type or Type("ptr") for end in ends.values())
         name = _DMA.get((first.space or "", second.space or ""))
-        if not (is_dma and name) or (first.element and second.element not in (first.element, None)):
+        converts = first.element and second.element not in (first.element, None)
+        if is_vector_code or converts or not (is_dma and name):
             self.builder.create("tl.copy", ends)
             self.builder.create(OTHER_COPY)
             return
         element = first.element or second.element
         runs = self._runs(source.axes, destination.axes, ub=int(second.space == "ub"))
         rows, row = runs if runs else [_Run(None, (None, None))] * 2
-        length = self._bytes(row.extent, element)
-        strides = [length if rows.extent == 1 else self._bytes(n, element) for n in rows.strides]
+        in_bytes = partial(self._bytes, element, source.lanes)
+        length = in_bytes(row.extent)
+        strides = [length if rows.extent == 1 else in_bytes(stride) for stride in rows.strides]
         sizes = {"length": length, "bursts": rows.extent, "cache": 0}
         sizes |= {"source_stride": strides[0], "destination_stride": strides[1]}
         operands = {**ends, **{role: self.value(size, I64) for role, size in sizes.items()}}
@@ -165,14 +166,14 @@ class Buffers:
             operands["pad_value"] = self.value(None, scalar(f"i{self.surface.bits(element) or 8}"))
         self.builder.create(name, operands)
 
-    def _bytes(self, count: Index, element: str | None) -> Index:
-        bits = self.surface.bits(element)
-        return self.multiply(self._in_lanes(count, element), bits and bits // 8)
+    def _bytes(self, element: str | None, lanes: int, count: Index) -> Index:
+        bits, numbers = self.surface.bits(element), self.multiply(count, lanes)
+        return self.multiply(self._in_lanes(numbers, element), bits and bits // 8)
 
     def _runs(
         self, source: Sequence[Axis] | None, destination: Sequence[Axis] | None, ub: int
     ) -> tuple[_Run, _Run] | None:
-        """A copy's rows and one row, or `None` for another shape. End number `ub` is in UB."""
+        """Splits a copy into its rows and one row, if it can. `ub` is the end in UB: 0 or 1."""
         if source is None or destination is None:
             return None
         ends = [[axis for axis in axes if axis.extent != 1] for axes in (source, destination)]

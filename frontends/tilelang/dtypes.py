@@ -37,7 +37,9 @@ def physical_type(surface: Surface, dtype: str | None) -> Type | None:
 
 
 def pointer_to(surface: Surface, dtype: str | None, scope: str | None) -> Type:
-    element = surface.memory_dtypes.get(dtype or "") or surface.dtypes.get(dtype or "")
+    """The pointer into a buffer. It points to single numbers, also in one of short vectors."""
+    name = split_dtype(dtype or "")[0]
+    element = surface.memory_dtypes.get(name) or surface.dtypes.get(name)
     return ptr(element, surface.spaces.get(scope) if scope else None)
 
 

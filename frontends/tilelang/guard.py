@@ -20,9 +20,9 @@ from tilelang.language.eager import builder
 from tilelang.language.frame import get_let_value, has_let_value
 
 from ptoas_check.frontends.common.calls import UNKNOWN
+from ptoas_check.frontends.common.forms import CallForm, bind
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import Surface
-from ptoas_check.frontends.common.translate import is_covered
 from ptoas_check.frontends.runtime.call_sites import SourceCall, current_call
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.patches import Patches
@@ -63,7 +63,7 @@ class _VectorGuard(threading.local):
             values = self._values(written.site.span.path, ANY_COMPILER if is_physical else PTO)
             session, values.calls = values.session, {}
             call = source_call(function, written, real, partial(_argument, values, is_physical))
-            if is_physical and is_covered(session, call):  # the pass counts any other call
+            if is_physical and isinstance(bind(session, call), CallForm):  # else the pass counts it
                 results = translate_simd(session, call) or []
                 self._deliver(session)
         if call is None:

@@ -89,9 +89,8 @@ def _drop_casts(form: CallForm, casts: Mapping[Value, CastScalar]) -> None:
     if lost or not fits:
         given, expected = map(session.spelling.element, (have, lost[0] if lost else want))
         words = {"op": f"`{form.function.name}`", "value": f"`{argument.text or role}`"}
-        session.report(
-            [session.fault("dropped-cast", form.site, given, expected=expected, **words)]
-        )
+        fault = session.fault("dropped-cast", form.site, given, expected=expected, **words)
+        session.report([fault])
     if not fits and is_integer(have) and bits(have) == bits(want):
         signless = builder.cast(source, scalar(f"i{bits(have)}"))
         form.given[role] = Argument(builder.value("arith.bitcast", [signless], scalar(want)))

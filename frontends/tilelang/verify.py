@@ -63,9 +63,8 @@ class KernelCheck:
 
     def explain(self, error: Exception) -> list[Diagnostic]:
         """Finds the line of a loop that TileLang cannot vectorise, which its error lacks."""
-        return explain_refusal(
-            Session(self.settings, "tilelang"), self.regions.values(), str(error)
-        )
+        session = Session(self.settings, "tilelang")
+        return explain_refusal(session, self.regions.values(), str(error))
 
     def _report(self, translator: Translator) -> Report:
         session = translator.session

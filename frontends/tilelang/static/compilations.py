@@ -4,7 +4,7 @@ import ast
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptoas_check.frontends.common.syntax import called_name
 from ptoas_check.frontends.static.findings import Trace
@@ -62,8 +62,11 @@ class Compilations:
 
     def of_function(self, function: PyFunction) -> Compilation:
         """What all the file's compilations of a `prim_func` agree on. It is built before them."""
-        columns = zip(Compilation(), *self._for(function), strict=True)
-        return Compilation._make(rest[0] if len({*rest}) == 1 else open for open, *rest in columns)
+        agreed: dict[str, Any] = {}
+        for field in Compilation._fields:
+            if len(values := {getattr(other, field) for other in self._for(function)}) == 1:
+                agreed[field] = values.pop()
+        return Compilation(**agreed)
 
     def _for(self, function: PyFunction) -> list[Compilation]:
         """The calls that name the function or its factory; else those that name no function."""
@@ -114,10 +117,8 @@ def _keywords(call: ast.Call) -> dict[str, ast.expr]:
     return {keyword.arg or "**": keyword.value for keyword in call.keywords}
 
 
-def _config_key(node: ast.expr) -> object:
-    if isinstance(node, ast.Attribute):
-        return config_key(node.attr)
-    return getattr(node, "value", None)
+def _config_key(key: ast.expr) -> object:
+    return config_key(key.attr) if isinstance(key, ast.Attribute) else getattr(key, "value", None)
 
 
 def config_key(member: str) -> str:

@@ -109,7 +109,7 @@ class Macro(Decorated):
         if annotation is not REFERENCE or not isinstance(value, KernelValue):
             return value
         if isinstance(value, BufferElement):
-            return ElementReference(value.region)
+            return ElementReference(value)
         if isinstance(value, Loaded):
             return value.slot
         self._library.machine.escape(value)
@@ -135,7 +135,10 @@ class _Jit(Decorated):
         outer, kernels.jit_compilation = kernels.jit_compilation, self.compilation
         kernels.constants = call.keywords
         try:
-            kernels.build(function, call) if _launches(function.node) else function.run(call)
+            if _launches(function.node):
+                kernels.build(function, call)
+            else:
+                function.run(call)
         finally:
             kernels.jit_compilation = outer
         return UNKNOWN

@@ -201,7 +201,8 @@ class BufferRegion(Model):
             return CopyEnd(pointer, None)
         padded = [*[1] * (len(sizes) - len(extents)), *extents]
         starts, strides = self._starts() or [0] * len(sizes), buffers.dense_strides(sizes)
-        return CopyEnd(pointer, list(map(Axis, starts, padded, sizes, strides)))
+        _, lanes = split_dtype(self.buffer.dtype or "")
+        return CopyEnd(pointer, list(map(Axis, starts, padded, sizes, strides)), lanes)
 
     def parts(self) -> Sequence[object]:
         return [self.buffer]

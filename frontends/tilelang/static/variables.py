@@ -11,7 +11,7 @@ from ptoas_check.frontends.static.library import Library, TypeName
 from ptoas_check.frontends.static.objects import Model
 from ptoas_check.frontends.static.regions import before
 from ptoas_check.frontends.tilelang.buffers import Buffers
-from ptoas_check.frontends.tilelang.static.objects import BufferRegion
+from ptoas_check.frontends.tilelang.static.objects import BufferElement
 from ptoas_check.validator.ir.core import Value
 
 
@@ -79,13 +79,12 @@ class Slot(Variable):
 class ElementReference(Variable):
     """A macro's `T.Ref` parameter that stands for an element of a buffer."""
 
-    def __init__(self, region: BufferRegion) -> None:
-        self._region, self.frame = region, region.buffer.library.machine.frame
+    def __init__(self, element: BufferElement) -> None:
+        self._region, self._type = element.region, element.type
+        self.frame = element.region.buffer.library.machine.frame
 
     def load(self) -> KernelValue:
-        element = self._region.buffer.item(tuple(self._region.indices))
-        assert isinstance(element, KernelValue)
-        return element
+        return BufferElement(self._region, self._type)
 
     def store(self, value: object, node: ast.expr) -> None:
         self._region.buffer.set_item(tuple(self._region.indices), value, node)

@@ -119,7 +119,7 @@ def bitcast(builder: Builder, value: Value, type: Type) -> Value:
 def repacked(
     builder: Builder, parts: list[Value], source: NumberType, target: NumberType, skipped: int
 ) -> Value:
-    """The bits of `parts`, lowest first and less the `skipped` ones, as one value of `target`."""
+    """Joins `parts`, lowest first, drops the `skipped` low bits, and reads the rest as `target`."""
     if source.bits == target.bits:
         return bitcast(builder, parts[0], target.type)
     narrow, wide = scalar(f"i{source.bits}"), scalar(f"i{max(source.bits, target.bits)}")

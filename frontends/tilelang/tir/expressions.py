@@ -16,7 +16,7 @@ from ptoas_check.frontends.tilelang.tir.nodes import callee, kind_of, literal, o
 from ptoas_check.frontends.tilelang.tir.storage import Storage
 from ptoas_check.validator.diagnostics.model import Unchecked
 from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I1, INDEX, Type
+from ptoas_check.validator.ir.types import I1, I64, INDEX, Type
 
 #: Builds the ops of a node. It returns the node's value, a list of its values, or anything else.
 Handler = Callable[[Any], object]
@@ -117,10 +117,9 @@ class TirValues:
         return self.builder.cast(value, number.type) if number and value.type == INDEX else value
 
     def integer(self, node: Any) -> Value:
-        wanted, known = number_for("int64"), literal(node)
-        return (
-            self.number(node, wanted) if known is None else self.storage.value(known, wanted.type)
-        )
+        if (known := literal(node)) is not None:
+            return self.storage.constant(known, I64)
+        return self.number(node, number_for("int64"))
 
     def condition(self, node: Any) -> Value:
         return self.number(node, number_for("bool"))

@@ -31,7 +31,8 @@ def operands_of(expression: Any) -> list[Any]:
         return list(expression.args)
     if isinstance(expression, tirx.Shuffle):
         return list(expression.vectors)
-    return [getattr(expression, name) for name in _OPERAND_FIELDS if hasattr(expression, name)]
+    fields = (getattr(expression, name, None) for name in _OPERAND_FIELDS)
+    return [field for field in fields if isinstance(field, tirx.PrimExpr)]
 
 
 def pointee(pointer: Any) -> str:

@@ -23,10 +23,11 @@ class Pipes:
     def __init__(self, values: TirValues) -> None:
         self._values, self._builder = values, values.builder
         self._paddings: dict[Type, Value] = {}
+        synchronise = partial(flags.synchronise, values.session)
         self.handlers: dict[str, Handler] = {
             **{f"tl.{name}": partial(self._synchronise, name) for name in flags.FUNCTIONS},
             **dict.fromkeys(("tl.tileop.ascend_copy", "tl.tileop.copy"), self._copy),
-            "tirx.tvm_storage_sync": self._drain_all,
+            "tirx.tvm_storage_sync": lambda node: synchronise("pto.barrier", {"pipe": "ALL"}),
             "tl.ascend_copy_gm_to_ubuf": partial(self._dma, "pto.mte_gm_ub", _TO_UB),
             "tl.ascend_copy_ubuf_to_gm": partial(self._dma, "pto.mte_ub_gm", _TO_GM),
             "tl.ascend_read_gm_bypass_dcache": self._read,
@@ -47,7 +48,8 @@ class Pipes:
             return CopyEnd(pointer, None)
         load, _, *extents = region.args
         columns = (map(values.index, part) for part in (load.indices, extents, load.buffer.shape))
-        return CopyEnd(pointer, list(map(Axis, *columns, values.strides(load.buffer))))
+        axes = list(map(Axis, *columns, values.strides(load.buffer)))
+        return CopyEnd(pointer, axes, load.buffer.dtype.lanes)
 
     def _dma(self, name: str, arguments: list[str], node: Any) -> None:
         values = self._values
@@ -89,9 +91,6 @@ class Pipes:
     def _write(self, node: Any) -> None:
         values, (target, stored) = self._values, node.args
         values.store(values.address(target), values.typed(stored), str(stored.dtype))
-
-    def _drain_all(self, node: Any) -> None:
-        flags.synchronise(self._values.session, "pto.barrier", {"pipe": "ALL"})
 
     def _synchronise(self, function: str, node: Any) -> None:
         values, (op, parameters) = self._values, flags.FUNCTIONS[function]

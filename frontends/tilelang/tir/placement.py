@@ -7,15 +7,8 @@ and after it pair up in order. A start alone would not tell the buffer, as buffe
 import math
 from typing import Any, NamedTuple
 
-from ptoas_check.frontends.tilelang.tir.nodes import (
-    bits_of,
-    callee,
-    length_of,
-    literal,
-    nodes_in,
-    scope_of,
-    tirx,
-)
+from ptoas_check.frontends.tilelang.tir import nodes
+from ptoas_check.frontends.tilelang.tir.nodes import callee, length_of, literal, nodes_in, tirx
 
 _UB = "shared.dyn"
 
@@ -32,11 +25,11 @@ def placement(versioned: Any, unmerged: Any, merged: Any) -> dict[Any, tuple[Pla
     """The buffer of each pointer into UB and each store there, and its offset in that buffer."""
     versions = {
         data.name: literal(count) or 1
-        for node in _nodes(versioned, tirx.AttrStmt)
+        for node in _nodes_of(versioned, tirx.AttrStmt)
         if node.attr_key == "tl.buffer_version"
         for data, count in node.node.items()
     }
-    buffers = {node.buffer.data: node.buffer for node in _nodes(unmerged, tirx.AllocBuffer)}
+    buffers = {node.buffer.data: node.buffer for node in _nodes_of(unmerged, tirx.AllocBuffer)}
     before, after = _accesses(unmerged), _accesses(merged)
     if len(before) != len(after):  # a later pass has joined two conditions that hold a pointer
         return {}
@@ -44,13 +37,13 @@ def placement(versioned: Any, unmerged: Any, merged: Any) -> dict[Any, tuple[Pla
     for (_, data, _), (node, merged_data, offset) in zip(before, after, strict=True):
         split = (0, offset) if data.name == merged_data.name else _split(offset)
         if split and (buffer := buffers.get(data)) and length_of(buffer):
-            size = math.ceil(length_of(buffer) * bits_of(buffer) / 8)
+            size = math.ceil(length_of(buffer) * nodes.bits_of(buffer) / 8)
             held = PlacedBuffer(buffer.name, split[0], size, versions.get(data.name, 1))
             places[node] = held, split[1]
     return places
 
 
-def _nodes(module: Any, kind: type) -> list[Any]:
+def _nodes_of(module: Any, kind: type) -> list[Any]:
     return [node for kernel in module.functions.values() for node in nodes_in(kernel.body, kind)]
 
 
@@ -66,7 +59,7 @@ def _accesses(module: Any) -> list[tuple[Any, Any, Any]]:
 
     for _, function in sorted(module.functions.items(), key=lambda pair: pair[0].name_hint):
         tirx.stmt_functor.ir_transform(function.body, None, note, ["tirx.BufferStore", "tirx.Call"])
-    return [access for access in accesses if scope_of(access[1]) == _UB]
+    return [access for access in accesses if nodes.scope_of(access[1]) == _UB]
 
 
 def _split(offset: Any) -> tuple[int, Any] | None:

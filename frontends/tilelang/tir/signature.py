@@ -27,8 +27,9 @@ class TirSignature:
                 self.buffers[at] = buffer
                 for size in (*buffer.shape, *buffer.strides):
                     variables |= dict.fromkeys(nodes_in(size, tirx.Var))
+        own = set(function.params)
         #: The variables in shapes and strides that are no parameters, in order of appearance.
-        self.symbols = [variable for variable in variables if variable not in set(function.params)]
+        self.symbols = [variable for variable in variables if variable not in own]
 
     @cached_property
     def strided(self) -> set[int]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ptoas_check.frontends.tilelang.dtypes import split_dtype
+from ptoas_check.frontends.tilelang.dtypes import pointer_to, split_dtype
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED
 from ptoas_check.frontends.tilelang.tir.expressions import NotFollowedError, TirValues, number_for
 from ptoas_check.frontends.tilelang.tir.nodes import length_of, literal, nodes_in, pointee, tirx
@@ -61,7 +61,7 @@ class Simt:
         storage, dtype = self._values.storage, buffer.dtype
         size = length_of(buffer) * dtype.lanes * math.ceil(dtype.bits / 8)
         attributes: dict[str, Attribute] = {"bytes": size, "zeroed": buffer.scope() == "local.var"}
-        type = storage.pointer_type(str(dtype), "shared")
+        type = pointer_to(storage.surface, str(dtype), "shared")
         storage.pointers[buffer.data] = self._builder.value("tl.alloca", [], type, attributes)
         storage.pointers[buffer.data].name = buffer.name
 

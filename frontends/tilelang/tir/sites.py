@@ -52,9 +52,11 @@ def sure_call(kernel: Span, function: str) -> Span | None:
     """A call of `function` in a kernel's own body that no `if` can leave out."""
     if not ((file := indexed_file(kernel.path)) and (root := _functions(file).get(kernel.line))):
         return None
-    for node in (nodes := children(root)):  # the list grows meanwhile
-        nodes += children(node) if isinstance(node, ast.For | ast.With | ast.Expr) else ()
-    return next((file.span(call) for call in _calls(file, function) if call in nodes), None)
+    sure = children(root)
+    for node in sure:  # the list grows meanwhile
+        if isinstance(node, ast.For | ast.With | ast.Expr):
+            sure += children(node)
+    return next((file.span(call) for call in _calls(file, function) if call in sure), None)
 
 
 def buffer_span(buffer: Any) -> Span | None:

@@ -6,7 +6,7 @@ from typing import Any
 from ptoas_check.frontends.common.casts import pointer_view
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang.buffers import Buffers, Index
-from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
+from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, type_of
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.tir.nodes import length_of, scope_of
 from ptoas_check.frontends.tilelang.tir.placement import PlacedBuffer
@@ -38,15 +38,12 @@ class Storage(Buffers):
                 self._constants[key] = self.builder.constant(number, type)
         return self._constants[key]
 
-    def pointer_type(self, dtype: str, scope: str | None) -> Type:
-        return pointer_to(self.surface, split_dtype(dtype)[0], scope)
-
     def pointer(self, data: Any, dtype: str) -> Value:
         """The start of a buffer, as a pointer to `dtype`. A `PlacedBuffer` may stand for `data`."""
         if data not in self.pointers:
             with self.builder.inside(self.prologue):
                 self.pointers[data] = self._start(data, dtype)
-        start, element = self.pointers[data], self.pointer_type(dtype, None).element
+        start, element = self.pointers[data], pointer_to(self.surface, dtype, None).element
         if start.producer and start.producer.block is not self.prologue:
             return pointer_view(self.builder, start, element)
         if (start, element) not in self._views:
@@ -59,12 +56,12 @@ class Storage(Buffers):
             start = self.in_ub(data.start, dtype)
             start.attributes = {EXTENT: data.size, VERSIONS: data.versions}
         else:
-            start = self.builder.unknown(self.pointer_type(dtype, scope_of(data)))
+            start = self.builder.unknown(pointer_to(self.surface, dtype, scope_of(data)))
         start.name = data.name or None
         return start
 
     def in_ub(self, address: int, dtype: str) -> Value:
-        type = self.pointer_type(dtype, "shared")
+        type = pointer_to(self.surface, dtype, "shared")
         with self.builder.inside(self.prologue):
             return self.builder.value("pto.castptr", [self.constant(address, I64)], type)
 

@@ -11,7 +11,12 @@ from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.frontends.runtime.call_sites import SourceCall
-from ptoas_check.frontends.tilelang.dtypes import holds_registers, physical_type, split_dtype
+from ptoas_check.frontends.tilelang.dtypes import (
+    holds_registers,
+    physical_type,
+    pointer_to,
+    split_dtype,
+)
 from ptoas_check.frontends.tilelang.tir import arithmetic, debug, nodes, sites
 from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
 from ptoas_check.frontends.tilelang.tir.expressions import NotFollowedError, TirValues
@@ -62,7 +67,7 @@ class Translator:
         self._region: ParallelRegion | None = None
         self._generated: list[Span] = []
         self._statement: Any = None
-        self._versions: dict[Any, int | None] = {}
+        self._versions: dict[Any, int] = {}
         values.fallback = self._intrinsic
         values.handlers |= {
             **Pipes(values).handlers,
@@ -105,7 +110,7 @@ class Translator:
                     self._visit(block)
 
     def load_kernels(self, stage: Callable[[str], Any]) -> Any:
-        """Takes in a lowered module, given its stages by name. Returns its host function."""
+        """Loads the kernels and UB addresses of a lowered module, and returns its host function."""
         self.kernels = {key.name_hint: kernel for key, kernel in stage("placed").functions.items()}
         self.values.places = placement(*map(stage, ("vectorised", "unmerged", "placed")))
         return next(host for host in self.kernels.values() if host.attrs.get("tirx.is_entry_func"))
@@ -120,7 +125,7 @@ class Translator:
 
     def _parameter(self, node: Any) -> Value:
         if isinstance(node, tirx.Buffer):
-            type = self._storage.pointer_type(str(node.dtype), node.scope())
+            type = pointer_to(self.session.surface, str(node.dtype), node.scope())
             return self._storage.pointers.setdefault(node.data, Value(type, node.name))
         number = number_of(str(node.dtype))
         self.values.bound[node] = [value := Value(number and number.type, node.name)]
@@ -159,7 +164,7 @@ class Translator:
         self._storage.registers.update(annotations.get(_REGISTER_MARK, ()))
         self._storage.laid_out.update(getattr(k, "data", k) for k in annotations.get(_LAYOUTS, ()))
         for data, versions in annotations.get(_VERSIONS, {}).items():
-            self._versions[data] = literal(versions)
+            self._versions[data] = literal(versions) or 0
         if _REGION_INDEX in annotations:
             index, lanes = int(annotations[_REGION_INDEX]), int(annotations.get(_REGION_LANES, 0))
             self._region = self.regions.setdefault(index, ParallelRegion(lanes, []))
@@ -187,8 +192,8 @@ class Translator:
         elif not self.kernels:
             is_dense = not (data in storage.laid_out or buffer.strides)
             shape = [literal(size) for size in buffer.shape] if is_dense else []
-            storage.pointers[data] = storage.allocate(dtype, scope, shape, self._versions.get(data))
-            storage.pointers[data].name = buffer.name
+            pointer = storage.allocate(dtype, scope, shape, self._versions.get(data, 0))
+            pointer.name, storage.pointers[data] = buffer.name, pointer
         elif scope == "shared.dyn":  # TileLang has merged all buffers of UB into this one
             storage.pointers[data] = storage.in_ub(0, dtype)
         else:
@@ -238,7 +243,7 @@ class Translator:
         variable, value = node.var, node.value
         if nodes.callee(value) == "tirx.reinterpret" and (dtype := nodes.pointee(variable)):
             # `T.make_tensor`, whose address is data.
-            type = self._storage.pointer_type(dtype, nodes.scope_of(variable))
+            type = pointer_to(self.session.surface, dtype, nodes.scope_of(variable))
             address = values.integer(value.args[0])
             pointers[variable] = self._builder.value("pto.castptr", [address], type)
         elif self._simt.is_open and value.dtype.lanes > 1:

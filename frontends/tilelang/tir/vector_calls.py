@@ -4,14 +4,9 @@ from typing import Any
 
 from ptoas_check.frontends.common.calls import UNKNOWN, Argument, Call
 from ptoas_check.frontends.common.casts import PREDICATE, REGISTER
-from ptoas_check.frontends.common.surface import (
-    ELEMENT,
-    LANES,
-    OFFSET,
-    SurfaceFunction,
-    parameter_for,
-)
-from ptoas_check.frontends.common.translate import is_covered, leave_unchecked, translate
+from ptoas_check.frontends.common.forms import CallForm, bind
+from ptoas_check.frontends.common.surface import ELEMENT, LANES, OFFSET, parameter_for
+from ptoas_check.frontends.common.translate import leave_unchecked, translate_form
 from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.tilelang.dtypes import physical_type, split_dtype, type_of
 from ptoas_check.frontends.tilelang.simd import CastScalar, translate_simd
@@ -51,7 +46,7 @@ def vmi_call(values: TirValues, name: str, node: Any, written: SourceCall) -> li
     session, positional = values.session, []
     function = next(iter(session.surface.functions.get(name, ())), None)
     names = [parameter.name for parameter in function.parameters] if function else []
-    for at, value in enumerate(_vmi_arguments(values, function, node)):
+    for at, value in enumerate(_vmi_arguments(values, name, node)):
         # The author may have left out the offset before a mask.
         place = len(written.node.args) - 1 if written.node and OFFSET in names[:at] else at
         positional.append(_as_written(written, value, names[at] if at < len(names) else "", place))
@@ -61,15 +56,17 @@ def vmi_call(values: TirValues, name: str, node: Any, written: SourceCall) -> li
         if function and (parameter := parameter_for(function, role)) and not parameter.optional:
             given.setdefault(parameter.name, part)
     keywords = {key: written.argument(value, key) for key, value in given.items()}
-    if is_covered(session, call := Call(name, positional, keywords, written.site)):
-        return translate(session, call) or []
+    call = Call(name, positional, keywords, written.site)
+    if isinstance(form := bind(session, call), CallForm):
+        return translate_form(form) or []
     values.untranslated.append(Unchecked(written.site.span, f"this form of `{name}`"))
     leave_unchecked(session, call)
     return []
 
 
-def _vmi_arguments(values: TirValues, function: SurfaceFunction | None, node: Any) -> list[object]:
+def _vmi_arguments(values: TirValues, name: str, node: Any) -> list[object]:
     """In TIR an offset follows each address, whether or not Python has a parameter for it."""
+    function = next(iter(values.session.surface.functions.get(name, ())), None)
     roles = [parameter.roles[0] for parameter in function.parameters] if function else []
     rule = values.session.rules.op(function.op or "") if function else None
     patterns, storage = rule.common.operands if rule else {}, values.storage
@@ -137,18 +134,21 @@ def simd_call(values: TirValues, name: str, node: Any, written: SourceCall) -> l
         what = "a run-time index into an array of registers"
         old = values.storage.read(variable) if variable else values.opaque_value(what, [])
         _register(values, old, dtype)
-    arguments = [old] * bool(updates) + [simd_argument(values, part) for part in nodes]
+    arguments: list[object] = [old] if updates else []
+    arguments += [simd_argument(values, part) for part in nodes]
     keywords = _simd_keywords(values, name, node, dtype, arguments)
     names = [parameter.name for parameter in entries[0].parameters]
     spelt = {key: _as_written(written, keywords[key], key, names.index(key)) for key in keywords}
     call = Call(name, (), spelt, written.site)
     results = translate_simd(session, call, old if is_merging else None) or []
-    for new in results if old else ():
+    if old is None:
+        return results
+    for new in results:
         if variable:
             values.storage.write(variable, new, written.site)
         else:
             values.builder.opaque([new])
-    return [] if old else results
+    return []
 
 
 def _simd_keywords(

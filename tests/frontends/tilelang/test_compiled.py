@@ -263,6 +263,7 @@ def test_an_illegal_kernel_is_refused_before_it_is_lowered(tmp_path):
     ("body", "reason"),
     [
         ('X[0] = T.call_extern("int32", "mystery")', "call_extern"),
+        ('T.call_extern("int32", "f", T.bind(T.StringImm("a")))', "StringImm"),
         ("X[0] = 1\n    with T.Kernel(2):\n        X[1] = 2", "exactly one kernel"),
     ],
 )

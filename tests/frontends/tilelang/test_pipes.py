@@ -116,6 +116,20 @@ def test_a_copy_is_cut_at_the_end_of_its_buffer(tmp_path):
     assert static(text).diagnostics == ()
 
 
+@pytest.mark.parametrize(("dtype", "block"), [("float32x2", 4), ("float4_e2m1fnx2", 32)])
+@pytest.mark.parametrize("is_aligned", [True, False])
+def test_a_copy_counts_every_number_of_a_short_vector(dtype, block, is_aligned, tmp_path):
+    row, part = block if is_aligned else block // 2, f"[0:4, 0:{block // 4}]"
+    buffers = f"""
+        pairs = T.alloc_shared((4, {row}), "{dtype}")
+        T.copy(T.view(X, (4, {block * 32}), "{dtype}"){part}, pairs{part})
+    """
+    text = tilelang("pass", buffers=buffers)
+    for report in static(text), verify.KernelCheck(built(tmp_path, text), MEASURED).written():
+        codes = [fault.code for fault in report.diagnostics]
+        assert codes == ([] if is_aligned else ["misaligned-access"])
+
+
 CUBE = """
     left, right = T.alloc_l1((64, 64), "float16"), T.alloc_l1((64, 64), "float16")
     total = T.alloc_l0c((64, 64), "float32")
