@@ -50,14 +50,6 @@ class Translated(NamedTuple):
     #: The settings of the check, with the compiler that the kernel meets.
     settings: Settings
 
-    @property
-    def arity(self) -> int:
-        return len(self.signature.parameters)
-
-    @property
-    def strided(self) -> set[int]:
-        return self.signature.strided
-
     def bind(self, arguments: Sequence[Any]) -> tuple[list[int], int]:
         """The arguments that follow the author's, and the number of cores."""
         sizes = self.signature.sizes(arguments)
