@@ -38,7 +38,8 @@ def _bits(element: str | None) -> int | None:
 
 
 def _quotient(a: int, b: int) -> int:
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    """Rounds towards zero. Like most functions here, this also takes NumPy arrays."""
+    return a // b + ((a % b != 0) & ((a < 0) != (b < 0)))
 
 
 _ON_UNSIGNED: dict[str, _Binary] = {
@@ -51,7 +52,7 @@ _ON_UNSIGNED: dict[str, _Binary] = {
     "arith.shli": lambda a, b: a << min(b, 64),
     "arith.shrui": operator.rshift,
     "arith.divui": operator.floordiv,
-    "arith.ceildivui": lambda a, b: -(-a // b),
+    "arith.ceildivui": lambda a, b: a // b + (a % b != 0),
     "arith.remui": operator.mod,
     "arith.minui": min,
     "arith.maxui": max,
@@ -60,7 +61,7 @@ _ON_SIGNED: dict[str, _Binary] = {
     "arith.shrsi": lambda a, b: a >> wrapped(b, 64),
     "arith.divsi": _quotient,
     "arith.floordivsi": operator.floordiv,
-    "arith.ceildivsi": lambda a, b: -(-a // b),
+    "arith.ceildivsi": lambda a, b: a // b + (a % b != 0),
     "arith.remsi": lambda a, b: a - b * _quotient(a, b),
     "arith.minsi": min,
     "arith.maxsi": max,
@@ -83,18 +84,19 @@ PREDICATES = {
 }
 
 
+def operation(op: Operation) -> tuple[Callable[..., int], bool]:
+    """What one of `OPS` computes before its result wraps, and whether its operands are signed."""
+    if op.name in CASTS:
+        return operator.pos, op.name in SIGN_EXTENDING_CASTS
+    if op.name == "arith.cmpi":
+        predicate = str(op.attributes["predicate"])
+        return getattr(operator, predicate[-2:]), predicate[0] == "s"
+    return _ON_SIGNED.get(op.name) or _ON_UNSIGNED[op.name], op.name in _ON_SIGNED
+
+
 def evaluator(op: Operation, bits: int, result_bits: int) -> Callable[..., int]:
     """One of `OPS` as a function of operands of `bits` bits. It may raise `ZeroDivisionError`."""
-    name, kept = op.name, (1 << result_bits) - 1
-    if name in SIGN_EXTENDING_CASTS:
-        return lambda a: signed(a, bits) & kept
-    if name in CASTS:
-        return lambda a: a & kept
-    if name == "arith.cmpi":
-        predicate = str(op.attributes["predicate"])
-        compute, is_signed = getattr(operator, predicate[-2:]), predicate[0] == "s"
-    else:
-        compute, is_signed = _ON_SIGNED.get(name) or _ON_UNSIGNED[name], name in _ON_SIGNED
+    (compute, is_signed), kept = operation(op), (1 << result_bits) - 1
     if is_signed:
-        return lambda a, b: compute(signed(a, bits), signed(b, bits)) & kept
-    return lambda a, b: compute(a, b) & kept
+        return lambda *operands: compute(*[signed(raw, bits) for raw in operands]) & kept
+    return lambda *operands: compute(*operands) & kept

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import re
 from typing import Any
 
 import numpy as np
@@ -48,23 +47,8 @@ _ON_FLOATS: dict[str, Compute] = {
     "math.copysign": np.copysign,
     "math.fma": arithmetic.fused_multiply_add,
 }
-#: The integer ops of `arith` on arrays, by their names without the suffix that gives their sign.
-_ON_INTEGERS: dict[str, Compute] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": arithmetic.quotient,
-    "floordiv": np.floor_divide,
-    "ceildiv": lambda a, b: a // b + (a % b != 0),
-    "rem": np.fmod,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "shl": np.left_shift,
-    "shr": np.right_shift,
-}
+#: In place of the functions of `arith.operation` that take no arrays, by how their names start.
+_ON_ARRAYS = {"min": np.minimum, "max": np.maximum, "shl": np.left_shift, "shr": np.right_shift}
 #: Each takes the bits of an integer, and their number.
 _ON_BITS: dict[str, Execute] = {
     "math.absi": lambda x, bits: arith.wrapped(abs(arith.signed(x, bits)), bits),
@@ -117,15 +101,8 @@ def _on_scalars(step: Step, execute: Execute) -> Execute:
 
 def by_row(op: Operation, bits: int, result_bits: int) -> Execute:
     """Like `arith.evaluator`, for scalars that differ by row."""
-    name, kept = op.name.removeprefix("arith."), np.uint64(arith.wrapped(-1, result_bits))
-    compute: Execute
-    if op.name in arith.CASTS:
-        compute, is_signed = operator.pos, op.name in arith.SIGN_EXTENDING_CASTS
-    elif name == "cmpi":
-        predicate = str(op.attributes["predicate"])
-        compute, is_signed = getattr(operator, predicate[-2:]), predicate[0] == "s"
-    else:
-        compute, is_signed = _ON_INTEGERS[re.sub("[su]?i$", "", name)], name.endswith("si")
+    (on_integers, is_signed), kept = arith.operation(op), np.uint64(arith.wrapped(-1, result_bits))
+    compute: Execute = _ON_ARRAYS.get(op.name.removeprefix("arith.")[:3]) or on_integers
 
     def run(*operands: Scalar) -> Scalar:
         numbers = (signed(column(x), bits) if is_signed else column(x) for x in operands)

@@ -37,6 +37,12 @@ def result(text, type, *arguments):
         ("math.ctlz", "i32", [255], 24),
         ("math.cttz", "i32", [0], 32),
         ("arith.floordivsi", "i32", [-7, 2], -4),
+        ("arith.divsi", "i32", [-7, 2], -3),
+        ("arith.divsi", "i32", [7, -2], -3),
+        ("arith.divsi", "i32", [-8, 2], -4),
+        ("arith.remsi", "i32", [-7, 2], -1),
+        ("arith.ceildivsi", "i32", [-7, 2], -3),
+        ("arith.ceildivui", "i32", [7, 2], 4),
         ("pto.muli", "i32", [-3, 5], -15),
     ],
 )
