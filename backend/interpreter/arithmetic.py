@@ -19,19 +19,15 @@ from ptoas_check.validator.ir.arith import wrapped
 Compute = Callable[..., Array]
 
 
-def maximum(a: Array, b: Array) -> Array:
+def _extreme(is_maximum: bool, a: Array, b: Array) -> Array:
     """A NaN wins and +0 is above -0, so the order of the operands never matters."""
-    greater: Array = np.maximum(a, b)
-    if greater.dtype.kind == "f" and any_of(a == b):
-        return np.where(a == b, np.where(np.signbit(a), b, a), greater)
-    return greater
+    extreme: Array = np.maximum(a, b) if is_maximum else np.minimum(a, b)
+    if extreme.dtype.kind == "f" and any_of(a == b):
+        return np.where(a == b, np.where(np.signbit(a) == is_maximum, b, a), extreme)
+    return extreme
 
 
-def minimum(a: Array, b: Array) -> Array:
-    lesser: Array = np.minimum(a, b)
-    if lesser.dtype.kind == "f" and any_of(a == b):
-        return np.where(a == b, np.where(np.signbit(a), a, b), lesser)
-    return lesser
+maximum, minimum = partial(_extreme, True), partial(_extreme, False)
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
