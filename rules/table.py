@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptoas_check.rules.evaluate import Expression, Template
@@ -10,7 +11,13 @@ from ptoas_check.rules.syntax import Assembly
 from ptoas_check.rules.versions import RuleSets, Timeline
 
 if TYPE_CHECKING:
-    from ptoas_check.rules.schema import cost, effects, file, layout, memory, surfaces, target
+    from ptoas_check.rules.schema import cost, file, layout, memory, surfaces, target
+    from ptoas_check.rules.schema.effects import EffectsModel
+    from ptoas_check.rules.schema.entry import Scoped
+    from ptoas_check.rules.schema.file import OpKeys
+else:
+    # As in `Rules`, a model types the keys that are passed through from the file.
+    EffectsModel = OpKeys = Scoped = SimpleNamespace
 
 FORMAT = 3
 VMI_PREFIX = "pto.vmi."
@@ -59,7 +66,7 @@ class Pattern(NamedTuple):
     repeats: bool
 
 
-class Check(NamedTuple):
+class Check(Scoped):
     code: str
     text: str
     holds: Expression
@@ -69,11 +76,6 @@ class Check(NamedTuple):
     subject: str
     stage: str
     profiles: list[str] | None
-    #: The rule sets in which the check holds, and those for which that is not known.
-    versions: tuple[str, ...]
-    unknown_in: tuple[str, ...]
-    targets: list[str] | None
-    surfaces: list[str] | None
     compilers: Sequence[str] | None
     repair: Mapping[str, str | bool | None] | None
     detail: Template | None
@@ -101,21 +103,8 @@ class Signature(NamedTuple):
     unknown_in: tuple[str, ...] = ()
 
 
-class Effects(NamedTuple):
-    """What an op does besides making results. `rules.schema.effects` describes the fields."""
-
-    pipe: str | None = None
-    accesses: "Sequence[memory.AccessModel]" = ()
-    sync: "effects.SynchronisationModel | None" = None
-    reads: Sequence[str] = ()
-    writes: Sequence[str] = ()
-    pointer: str | None = None
-    flushes: Sequence[str] = ()
-    lanes: str | None = None
-    active: "effects.ActiveLanesModel | None" = None
-    scope: str | None = None
-    state: str | None = None
-    erased_for: Sequence[str] = ()
+class Effects(EffectsModel):
+    """What an op does besides making results."""
 
     @property
     def is_pure(self) -> bool:
@@ -128,36 +117,24 @@ class Effects(NamedTuple):
         return self.pipe in (None, SCALAR_PIPE) and not self.sync and self.scope != "outside"
 
 
-class OpRule(NamedTuple):
-    """One op, with its templates merged in. `rules.schema.file.OpModel` describes the fields."""
+class OpRule(OpKeys):
+    """One op, with its templates merged in."""
 
     name: str
-    summary: str
-    legacy: bool
-    scalar_form: str | None
-    fuses_into: str | None
-    versions: tuple[str, ...]
-    unknown_in: tuple[str, ...]
     operands: tuple[str, ...]
     assembly: Assembly
     #: The rule sets whose custom form lists the offset's type, and those where that is not known.
     typed_offset_in: RuleSets | None
     #: `None` if the effects are not known.
     effects: Effects | None
-    #: Why the op is counted as unchecked even where its signature fits.
-    unchecked: str | None
     cost: "cost.CostModel | None"
-    behaviours: Sequence[str]
     ignores_mask_in: tuple[str, ...]
-    config: "Mapping[str, target.ConfigFieldModel]"
-    tile_write: "memory.TileWriteModel | None"
     explain: Template | None
     #: What holds in every case. An op without cases has nothing else.
     common: Signature
     cases: tuple[Signature, ...]
-    all_active: Expression
     #: The operands whose values matter, and not just their types.
-    valued: tuple[str, ...]
+    valued: list[str]
 
     @property
     def signatures(self) -> tuple[Signature, ...]:
@@ -214,6 +191,8 @@ class Rules:
     conversions: Mapping[str, Mapping[tuple[str, str], Mapping[str, Conversion]]]
     ops: Mapping[str, OpRule]
     op_names: tuple[str, ...]
+    #: Those of a pure op.
+    no_effects: Effects
     #: The op that an op is run and lowered as, and the attributes that it gives that op.
     synonyms: Mapping[str, tuple[str, Mapping[str, str | int]]]
     #: Names that authors try: the op to use in their place, or else some help.

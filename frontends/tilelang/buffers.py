@@ -204,7 +204,8 @@ class Buffers:
         """The ops that hold the place where the next op goes, each with its known effects."""
         parent = self.builder.block.parent
         ops = parent.lineage() if parent else ()
-        return {op: effects_of(op, self.session.rules) or Effects() for op in ops}
+        rules = self.session.rules
+        return {op: effects_of(op, rules) or rules.no_effects for op in ops}
 
     def vector_scope(self) -> AbstractContextManager[object]:
         """Opens the scope of `T.SimdVF`. Inside another one, TileLang emits a barrier instead."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ptoas_check.rules.compile.context import CompileContext
+from ptoas_check.rules.compile.context import CompileContext, last_wins
 from ptoas_check.rules.compile.signatures import MergedParts
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.schema.file import TemplateModel
@@ -19,15 +19,15 @@ def compile_assembly(
     path: Path,
 ) -> Assembly:
     """`signatures` are what all cases share, and then each case. `op` merges them all."""
-    stated = {key: getattr(part, key) for part in templates for key in part.model_fields_set}
+    stated = last_wins(TemplateModel, templates)
     common, *cases = signatures
     untyped = [role for template in templates for role in template.untyped]
     segments = [tuple(segment) for template in templates for segment in template.segments]
     segmented = [role.rstrip("?") for segment in segments for role in segment]
-    keywords = stated.get("type_keywords", {})
+    keywords = stated.type_keywords
     context.require([*segmented, *keywords], op.operands, "operand", path)
     context.require(untyped, [*op.operands, *common.results], "operand or result", path)
-    if (texts := stated.get("syntax")) is None:
+    if (texts := stated.syntax) is None:
         texts = [text for case in cases or [common] for text in _plain_lists(case.operands)]
     parameters = []
     for role, pattern in op.operands.items():
@@ -38,10 +38,10 @@ def compile_assembly(
     return Assembly(
         tuple(parameters),
         tuple(_form(context, text, op, (*path, "syntax")) for text in dict.fromkeys(texts)),
-        stated.get("type_order", "text"),
+        stated.type_order,
         tuple(_first_type(common.results[role]) for role in common.results if role in untyped),
         _segmentations(segments),
-        stated.get("open", False),
+        stated.open,
     )
 
 

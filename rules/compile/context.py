@@ -16,6 +16,7 @@ from ptoas_check.rules.table import Rules, full_name
 from ptoas_check.rules.versions import RuleSets, Timeline
 
 T = TypeVar("T")
+Model = TypeVar("Model", bound=Entry)
 _SORTS = {schema.Formula: sorts.ANY, schema.Condition: sorts.BOOL, schema.Number: sorts.INT}
 _MAX_SET_DEPTH = 50
 
@@ -26,6 +27,12 @@ def one_or_more(written: T | list[T], path: Path) -> Iterator[tuple[T, Path]]:
         yield from ((entry, (*path, index)) for index, entry in enumerate(written))
     else:
         yield written, path
+
+
+def last_wins(model: type[Model], parts: Sequence[Entry]) -> Model:
+    """Merges entries of one model, key by key."""
+    stated = {key: getattr(part, key) for part in parts for key in part.model_fields_set}
+    return cast(Model, model.model_construct(**stated))
 
 
 class CompileContext:
@@ -85,6 +92,13 @@ class CompileContext:
                         ready[key] = self.compiled(value, (*path, key), names)
                 result = SimpleNamespace(**ready)
         return cast(T, result)
+
+    def fields(
+        self, entry: Entry, model: type[Entry], path: Path, names: Collection[str], **ready: object
+    ) -> dict[str, Any]:
+        """Compiles the fields that `entry` inherits from `model`."""
+        part = model.model_construct(**{key: getattr(entry, key) for key in model.model_fields})
+        return vars(self.compiled(part, path, names, **ready))
 
     def members(self, names: Names | Sequence[str | int], path: Path) -> tuple[Any, ...]:
         """The listed values, with each `@set` spelt out."""

@@ -1,5 +1,6 @@
 """Compiles a list of conversions to a table of pairs."""
 
+from functools import partial
 from itertools import product
 
 from ptoas_check.rules.compile.context import CompileContext
@@ -31,10 +32,8 @@ def compile_conversions(context: CompileContext, key: str) -> dict[tuple[str, st
 
 
 def _by_version(context: CompileContext, row: ConversionModel, path: Path) -> _ByVersion:
-    rounding, saturate, part = (
-        context.words(names, path) for names in (row.rounding, row.saturate, row.part)
-    )
-    conversion = Conversion(True, rounding, saturate, None, part)
+    words = partial(context.words, path=path)
+    conversion = Conversion(True, words(row.rounding), words(row.saturate), part=words(row.part))
     forms = {lowers: conversion._replace(lowers=lowers) for lowers in (True, False)}
     facts = row.lowers
     if isinstance(facts, bool):

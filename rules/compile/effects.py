@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from ptoas_check.rules.compile.context import CompileContext
+from ptoas_check.rules.compile.context import CompileContext, last_wins
 from ptoas_check.rules.compile.sorts import BOOL, INT, TEXT
 from ptoas_check.rules.errors import Path
 from ptoas_check.rules.schema.effects import EffectsModel
@@ -19,12 +19,9 @@ _ACCESS_NAMES = {
 
 def compile_effects(
     context: CompileContext, stated: Sequence[EffectsModel], arguments: Collection[str], path: Path
-) -> Effects | None:
-    """Merges what an op's templates, and then the op, state."""
-    if not stated:
-        return None
-    keys = {key: getattr(effects, key) for effects in stated for key in effects.model_fields_set}
-    effects = EffectsModel(**keys)
+) -> Effects:
+    """Merges what an op's templates, and then the op at `path`, state."""
+    effects, path = last_wins(EffectsModel, stated), (*path, "effects")
     context.require([effects.pipe], context.sets.get("pipes", ()), "pipe", path)
     context.require([*effects.reads, *effects.writes], arguments, "operand", path)
     if sync := effects.sync:
@@ -39,7 +36,7 @@ def _accesses(
 ) -> Iterator[AccessModel]:
     shared = context.file.memory.written_accesses
     names = _ACCESS_NAMES | dict.fromkeys(context.file.memory.integers, INT)
-    for index, entry in enumerate(effects.accesses):
+    for index, entry in enumerate(effects.written_accesses):
         used_at: Path = (*path, "accesses", index)
         defined_at = used_at
         if isinstance(entry, str):

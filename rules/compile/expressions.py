@@ -89,11 +89,11 @@ def names_in(expression: Expression) -> tuple[str, ...]:
 
 def valued_operands(
     expressions: Iterable[Expression], properties: Collection[str] = _VALUES
-) -> tuple[str, ...]:
+) -> list[str]:
     """The operands whose values `expressions` read, and not just their types."""
     parts = (node for expression in expressions for node in nodes(expression.tree))
     owners = (node[2][1] for node in parts if node[0] == "property" and node[1] in properties)
-    return tuple(dict.fromkeys(owners))
+    return list(dict.fromkeys(owners))
 
 
 class _TreeBuilder:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from ptoas_check.rules.compile.context import CompileContext
 from ptoas_check.rules.compile.conversions import compile_conversions
 from ptoas_check.rules.compile.document import read_document, read_model
+from ptoas_check.rules.compile.effects import compile_effects
 from ptoas_check.rules.compile.layout import compile_layout
 from ptoas_check.rules.compile.ops import compile_op, compile_type
 from ptoas_check.rules.compile.signatures import PLACEHOLDERS
@@ -55,11 +56,8 @@ def compile_rules(data: bytes, built_in: bytes, validating: bool = False) -> Rul
     rules.terms = {name: str(text) for name, text in file.terms.items()}
     ops = {op.name: op for op in table(file.ops, compile_op).values()}
     rules.ops, rules.op_names = ops, tuple(ops)
-    rules.synonyms = {
-        full_name(key): (context.compiled(op.same_as, ("ops", key, "same_as")), op.implies)
-        for key, op in file.ops.items()
-        if op.same_as
-    }
+    rules.synonyms = {op.name: (op.same_as, op.implies) for op in ops.values() if op.same_as}
+    rules.no_effects = compile_effects(context, [], (), ())
     rules.types = table(file.types, compile_type)
     rules.missing_ops = _missing_ops(context)
     rules.conversions = table(("conversions", "physical_conversions"), compile_conversions)
@@ -114,12 +112,12 @@ def _check_names(context: CompileContext) -> None:
 
 
 def _missing_ops(context: CompileContext) -> dict[str, tuple[str | None, str | None]]:
-    advice: dict[str, tuple[str | None, str | None]] = {}
+    advice = {}
     for key, row in context.file.missing_ops.items():
         path, ops = ("missing_ops", key), context.file.ops
         if context.require([row.use], ops, "op", path):
-            names = [name for name in (key, *context.words(row.also, path)) if name not in ops]
-            advice |= dict.fromkeys(names, (row.use, row.help))
+            names = (key, *context.words(row.also, path))
+            advice.update({name: (row.use, row.help) for name in names if name not in ops})
     return advice
 
 

@@ -18,9 +18,7 @@ def compile_layout(context: CompileContext, ops: dict[str, OpRule]) -> LayoutsMo
     """Also adds to each op's `valued` the operands whose values its behaviours read."""
     layout, path = context.file.layout, ("layout",)
     for index, mended in enumerate(layout.written_mended):
-        context.require(
-            [mended.behaviour], layout.behaviours, "behaviour", (*path, "mended", index)
-        )
+        context.compiled(mended.behaviour, (*path, "mended", index))
     behaviours, reading_masks, version_ranges = {}, set(), set[tuple[str, ...]]()
     for name in layout.behaviours:
         users = [op for op in ops.values() if name in op.behaviours]
@@ -35,7 +33,7 @@ def compile_layout(context: CompileContext, ops: dict[str, OpRule]) -> LayoutsMo
         read = set(valued_operands(expressions)) - masks
         for op in users:
             roles = [role for role in op.operands if layout.legacy_names.get(role, role) in read]
-            ops[op.name] = op._replace(valued=tuple(dict.fromkeys([*op.valued, *roles])))
+            op.valued.extend(role for role in roles if role not in op.valued)
         reading_masks |= {op.name for op in users if not masks.isdisjoint(op.operands)}
     return context.compiled(
         layout,

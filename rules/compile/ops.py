@@ -1,18 +1,18 @@
 """Compiles one op, or one type, from its templates and cases."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
 from ptoas_check.rules.compile.assembly import compile_assembly
-from ptoas_check.rules.compile.context import CompileContext
+from ptoas_check.rules.compile.context import CompileContext, last_wins
 from ptoas_check.rules.compile.effects import compile_effects
 from ptoas_check.rules.compile.expressions import valued_operands
 from ptoas_check.rules.compile.signatures import MergedParts, Part, merged_parts, variable_sorts
 from ptoas_check.rules.compile.sorts import ELEMENT, TILE
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.schema.entry import Formula
-from ptoas_check.rules.schema.file import CheckModel, OpModel, SignatureModel, TemplateModel
+from ptoas_check.rules.schema.file import CheckModel, OpKeys, OpModel, SignatureModel, TemplateModel
 from ptoas_check.rules.table import OpRule, Signature, full_name
 
 _TILE_NAMES = {"dst": TILE, "U": ELEMENT}
@@ -41,40 +41,28 @@ def compile_op(context: CompileContext, key: str) -> OpRule:
         versions, unknown_in = context.versions(case, at)
         cases.append(merged.whole(at)._replace(when=when, versions=versions, unknown_in=unknown_in))
     common = shared.signature() if cases else shared.whole(path)
-
-    def compiled(field: str) -> Any:
-        return context.compiled(getattr(op, field), (*path, field), shared.names)
-
     context.require([op.unchecked], context.file.unchecked, "family", (*path, "unchecked"))
-    typed_offset, explain = _last(templates, "typed_offset"), _last(templates, "explain")
+    reason = op.unchecked and context.file.unchecked[op.unchecked].reason
+    tile_write = context.compiled(op.tile_write, (*path, "tile_write"), _TILE_NAMES)
+    keys = context.fields(op, OpKeys, path, shared.names, unchecked=reason, tile_write=tile_write)
+    stated = last_wins(TemplateModel, templates)
+    typed_offset, explain = stated.typed_offset or None, stated.explain or None
     effects = [template.effects for template in templates if template.effects]
-    all_active = compiled("all_active")
     conditions = [check.holds for signature in cases or [common] for check in signature.checks]
-    versions, unknown_in = context.versions(op, path)
     ignores_mask = op.ignores_mask and context.rule_sets(op.ignores_mask, (*path, "ignores_mask"))
     return OpRule(
+        **keys,
         name=name,
-        summary=op.summary,
-        legacy=op.legacy,
-        scalar_form=compiled("scalar_form"),
-        fuses_into=compiled("fuses_into"),
-        versions=versions,
-        unknown_in=unknown_in,
         operands=tuple(everything.operands),
         assembly=compile_assembly(context, templates, [common, *cases], everything, path),
         typed_offset_in=typed_offset and context.rule_sets(typed_offset, (*path, "typed_offset")),
-        effects=compile_effects(context, effects, arguments, (*path, "effects")),
-        unchecked=op.unchecked and context.file.unchecked[op.unchecked].reason,
-        cost=context.compiled(_last(templates, "cost"), (*path, "cost")),
-        behaviours=compiled("behaviours"),
+        effects=compile_effects(context, effects, arguments, path) if effects else None,
+        cost=context.compiled(stated.cost, (*path, "cost")),
         ignores_mask_in=ignores_mask[0] if ignores_mask else (),
-        config=compiled("config"),
-        tile_write=context.compiled(op.tile_write, (*path, "tile_write"), _TILE_NAMES),
         explain=explain and context.expressions.template(explain, shared.names, (*path, "explain")),
         common=common,
         cases=tuple(cases),
-        all_active=all_active,
-        valued=valued_operands([all_active, *conditions]),
+        valued=valued_operands([keys["all_active"], *conditions]),
     )
 
 
@@ -85,11 +73,6 @@ def compile_type(context: CompileContext, kind: Any) -> Signature:
     if [pattern.kind for pattern in signature.operands.values()] != [kind]:
         raise fault((*path, "in"), f"it must hold one `{kind}` pattern")
     return signature
-
-
-def _last(templates: Sequence[TemplateModel], key: str) -> Any:
-    """The value of `key` in the last template that has one."""
-    return next(filter(None, (getattr(template, key) for template in reversed(templates))), None)
 
 
 def _config_checks(op: OpModel, operands: Iterable[str], path: Path) -> Part:

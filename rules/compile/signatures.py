@@ -12,6 +12,7 @@ from ptoas_check.rules.compile.expressions import UNKNOWN, names_in, nodes
 from ptoas_check.rules.compile.sorts import Sort
 from ptoas_check.rules.errors import Path, fault
 from ptoas_check.rules.evaluate import Tree
+from ptoas_check.rules.schema.entry import Scoped
 from ptoas_check.rules.schema.file import CheckModel, SignatureModel, TemplateModel
 from ptoas_check.rules.table import PATTERN_FIELDS, Binding, Check, Pattern, Signature
 
@@ -173,8 +174,9 @@ class MergedParts:
             expressions.template(text, names, (*path, key), PLACEHOLDERS) if text else None
             for key, text in (("detail", check.detail), ("help", check.help))
         )
-        rule, (versions, unknown_in) = context.file.rules[code], context.versions(check, path)
+        rule = context.file.rules[code]
         return Check(
+            **context.fields(check, Scoped, path, names),
             code=code,
             text=str(holds),
             holds=holds,
@@ -183,10 +185,6 @@ class MergedParts:
             subject=subject,
             stage=check.stage or rule.stage,
             profiles=context.compiled(rule.profiles, ("rules", code, "profiles")),
-            versions=versions,
-            unknown_in=unknown_in,
-            targets=context.compiled(check.targets, path),
-            surfaces=check.surfaces,
             compilers=check.compilers,
             repair=check.repair,
             detail=detail,

@@ -1,5 +1,6 @@
 """The shape of an op's `effects`: its pipe, the bytes that it touches, and how it synchronises."""
 
+from typing import ClassVar as Compiled
 from typing import Literal
 
 from pydantic import Field
@@ -38,8 +39,9 @@ class EffectsModel(Entry):
     """Keys merge from an op's templates, and the last wins. An empty object means a pure op."""
 
     pipe: str | None = Field(None, description="The pipe that runs it.")
-    accesses: list[str | AccessModel] = Field(
+    written_accesses: list[str | AccessModel] = Field(
         [],
+        alias="accesses",
         description="Each is written out, or names one of `memory.accesses`. For each pointer, "
         "the first whose `when` holds applies.",
     )
@@ -62,3 +64,4 @@ class EffectsModel(Entry):
     )
     state: str | None = Field(None, description="Hidden state that it reads or changes.")
     erased_for: list[str] = Field([], description="Pipes whose barrier PTOAS erases on A5.")
+    accesses: Compiled[list[AccessModel]]

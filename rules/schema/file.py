@@ -147,7 +147,9 @@ class TemplateModel(SignatureModel):
     cost: CostModel | None = Field(None, description="The cost that `profile` assumes.")
 
 
-class OpModel(TemplateModel, Versioned):
+class OpKeys(Versioned):
+    """The keys that an op has and a template has not."""
+
     summary: str
     all_active: Condition = Field(
         Condition("False"),
@@ -158,6 +160,7 @@ class OpModel(TemplateModel, Versioned):
         None, description="If that op is its only user, `fused` is the user's lane count; else 0."
     )
     scalar_form: OpName | None = Field(None, description="The same op with a scalar for `rhs`.")
+    #: The table holds the family's reason in its place.
     unchecked: str | None = Field(None, description="The family that it is counted under.")
     behaviours: list[Behaviour] = Field(
         [],
@@ -169,6 +172,10 @@ class OpModel(TemplateModel, Versioned):
     ignores_mask: Facts | None = Field(None, description="The versions that drop its mask.")
     config: dict[str, ConfigFieldModel] = Field({}, description="Its A2/A3 config word, by field.")
     tile_write: TileWriteModel | None = None
+
+
+class OpModel(OpKeys, TemplateModel):
+    """One op. Its templates are merged in first."""
 
 
 class MissingOpModel(Entry):

@@ -106,7 +106,7 @@ class MendedModel(Versioned):
 
     summary: str
     rule: RuleCode | None = Field(None, description="By default, the faults of every rule.")
-    behaviour: str | None = Field(
+    behaviour: Behaviour | None = Field(
         None, description="That of the faulty op, or of the op that chose the layout."
     )
     when: Formula = Field(Formula("True"), description="A condition on that op.")

@@ -4,8 +4,6 @@ from ptoas_check.rules.table import Effects, Rules
 from ptoas_check.validator.ir import dialects
 from ptoas_check.validator.ir.core import VERBATIM, Operation
 
-_PURE = Effects()
-
 
 def effects_of(op: Operation, rules: Rules) -> Effects | None:
     """The effects of the op itself, without those of the ops in its regions or its callee.
@@ -18,7 +16,7 @@ def effects_of(op: Operation, rules: Rules) -> Effects | None:
         return rule.effects
     is_undefined_call = op.name == "func.call" and not (op.callee and op.callee.regions)
     is_modelled = op.name in dialects.OPS or op.name == VERBATIM
-    return _PURE if is_modelled and not is_undefined_call else None
+    return rules.no_effects if is_modelled and not is_undefined_call else None
 
 
 def is_pure(op: Operation, rules: Rules) -> bool:

@@ -15,7 +15,6 @@ from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.outcome import MASK_KINDS, Outcome, shared_outcomes
-from ptoas_check.validator.verify.unknowns import what_is_unknown
 
 if TYPE_CHECKING:
     from ptoas_check.validator.diagnostics.explain import Explainer
@@ -139,10 +138,7 @@ class OpChecker:
             self._reject(op)
         else:
             self.outcomes[op] = outcome
-            if reason := what_is_unknown(outcome.rule, outcome.verdict, op):
-                self.unchecked.append(Unchecked(op.span, reason))
-            elif outcome.is_open:
-                reason = f"it is not known whether PTOAS {self.settings.ptoas} takes this"
+            if reason := outcome.why_unchecked(op):
                 self.unchecked.append(Unchecked(op.span, reason))
         if outcome.is_refused and not op.declares_results:
             for value in op.results:

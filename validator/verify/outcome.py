@@ -3,14 +3,15 @@
 from collections.abc import Hashable
 from functools import cached_property, lru_cache
 
-from ptoas_check.rules.table import OpRule, Rules
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.rules.table import PATTERN_FIELDS, OpRule, Rules
+from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir.types import DYNAMIC, Type
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Query
-from ptoas_check.validator.verify.unknowns import what_is_unknown
 from ptoas_check.validator.verify.verifier import OpFault, OpVerifier
 
 MASK_KINDS = ("mask", "physical_mask")
+_FIELD_NAMES = {"lanes": "lane count", "element": "element type", "space": "memory space"}
 
 
 class Outcome:
@@ -47,15 +48,8 @@ class Outcome:
         self.may_fuse = bool(rule.fuses_into and results) and any(
             fault.finding.check and "fused" in fault.finding.check.reads for fault in self.faults
         )
-        is_known = what_is_unknown(rule, verdict) is None
-        #: Whether the op has no fault, yet the rules do not know if every version takes it.
-        self.is_open = (
-            not self.faults
-            and not self.has_type_faults
-            and (verdict.is_open or any(map(verifier.is_open_type, results)))
-        )
         #: Whether there is nothing to report and nothing unknown, as for nearly every op.
-        self.plain = is_known and not (self.faults or self.has_type_faults or self.is_open)
+        self.plain = not (self.faults or self.has_type_faults or self.why_unchecked())
         makes_mask = any(type and type.kind in MASK_KINDS for type in results)
         #: For an op that makes a mask, whether every lane is surely on.
         self.all_active = rule.all_active(verdict.bindings) if makes_mask else None
@@ -66,6 +60,28 @@ class Outcome:
         return [
             self._verifier.op_note(self.rule, self.verdict.query, fault) for fault in self.faults
         ]
+
+    def why_unchecked(self, op: Operation | None = None) -> str | None:
+        """The reason why the op is not fully checked, if it is not. `op` names the operands."""
+        if self.rule.unchecked:
+            return self.rule.unchecked
+        query, results = self.verdict.query, self.verdict.results
+        for at, (role, operand) in enumerate(zip(query.roles, query.operands, strict=True)):
+            if part := _unknown_part(operand.type):
+                name = op and op.name_of(op.operands[at])
+                return f"the {part} of `{name or role}` is not known"
+        for name, attribute in query.attributes.items():
+            if attribute is None:
+                return f"`{name}` is not known"
+        for type in results:
+            if part := _unknown_part(type):
+                return f"the {part} of the result is not known"
+        if query.target is None and any(check.targets for check in self.rule.common.checks):
+            return "the target is not known"
+        is_open = self.verdict.is_open or any(map(self._verifier.is_open_type, results))
+        if is_open and not (self.faults or self.has_type_faults):
+            return f"it is not known whether PTOAS {self._verifier.settings.ptoas} takes this"
+        return None
 
     def needs_use(self, fault: OpFault) -> bool:
         """Whether a fault is an error only if the op is used. Lowering never sees an unused op."""
@@ -102,3 +118,14 @@ def _completed(
         elif type:
             completed[at] = type
     return (*completed, *written[len(inferred) :])
+
+
+@lru_cache(maxsize=4096)
+def _unknown_part(type: Type | None) -> str | None:
+    if type is None:
+        return "type"
+    for field in PATTERN_FIELDS.get(type.kind, ()):
+        if field in _FIELD_NAMES and getattr(type, field) is None:
+            return _FIELD_NAMES[field]
+    sizes = (type.rows, type.cols, type.valid_rows, type.valid_cols)
+    return "shape" if type.kind == "tile" and (None in sizes or DYNAMIC in sizes) else None
