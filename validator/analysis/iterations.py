@@ -146,8 +146,9 @@ class Search:
 def _is_taken(block: Block, scalars: Scalars) -> bool | None:
     """Whether the `scf.if` that holds `block` enters it; `None` if unknown, or for other ops."""
     op = block.parent
-    holds = scalars.truth(op.operands[0]) if op and op.name == "scf.if" and op.operands else None
-    return None if op is None or holds is None else holds == (block is op.body)
+    if not (op and op.name == "scf.if") or (holds := scalars.truth(op.operands[0])) is None:
+        return None
+    return holds == (block is op.body)
 
 
 def _relevant_loops(path: _Path, values: Sequence[Value], scalars: Scalars) -> list[Operation]:

@@ -42,7 +42,8 @@ class Scalars:
         self._sums: dict[Value, Affine] = {}
         self._multiples: dict[Value, int] = {}
         self._intervals: dict[Value, Interval] = {}
-        #: The iterations that some loops are narrowed to.
+        #: The sums that some symbols are fixed to, and the iterations that loops are narrowed to.
+        self._fixed: Mapping[Value, Affine] = {}
         self._ranges: Mapping[Operation, Interval] = {}
         self._inner: dict[tuple[Operation, int], Scalars] = {}
         self._tiles: dict[Block, tuple[int, dict[str | None, list[int]]]] = {}
@@ -218,7 +219,7 @@ class Scalars:
 
     def fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
         """An analysis with these sums in place of some symbols. Later fixings win."""
-        return _Specialised(self, fixed, self._ranges)
+        return _Specialised(self, fixed)
 
     def _inputs(self, value: Value) -> Sequence[Value]:
         op = value.producer
@@ -379,15 +380,11 @@ class Scalars:
 class _Specialised(Scalars):
     """An analysis with some symbols fixed. It starts from the sums that the outer one has found."""
 
-    def __init__(
-        self, outer: Scalars, fixed: Mapping[Value, Affine], ranges: Mapping[Operation, Interval]
-    ) -> None:
-        super().__init__(outer.rules)
-        self._outer, self._fixed, self._ranges = outer, fixed, ranges
-        self._sums.update(fixed)
-
-    def fixing(self, fixed: Mapping[Value, Affine]) -> Scalars:
-        return _Specialised(self._outer, {**self._fixed, **fixed}, self._ranges)
+    def __init__(self, parent: Scalars, fixed: Mapping[Value, Affine]) -> None:
+        super().__init__(parent.rules)
+        self._outer: Scalars = parent._outer if isinstance(parent, _Specialised) else parent
+        self._fixed, self._ranges = {**parent._fixed, **fixed}, parent._ranges
+        self._sums.update(self._fixed)
 
     def _inputs(self, value: Value) -> Sequence[Value]:
         symbols = [symbol for symbol, _ in self._outer.affine(value).terms]

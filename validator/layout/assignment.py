@@ -24,7 +24,8 @@ def assign_layouts(nodes: list[Node], planner: Planner) -> list[Breach]:
         for node, layout in constraints.result_seeds[phase]:
             for result in node.results:
                 propagator.request(result, layout, node.op)
-        for use, layout in (*constraints.data_seeds[phase], *constraints.mask_seeds[phase]):
+        uses = constraints.use_seeds[phase]
+        for use, layout in sorted(uses, key=lambda seed: seed[0].register.is_mask):
             propagator.seed_use(use, layout)
         propagator.run()
     for register in sorted(registers, key=lambda register: register.is_mask):
@@ -47,8 +48,7 @@ class _Constraints:
 
     def __init__(self, nodes: list[Node]) -> None:
         self.result_seeds = defaultdict[str, list[tuple[Node, Layout]]](list)
-        self.data_seeds = defaultdict[str, list[tuple[Edge, Layout]]](list)
-        self.mask_seeds = defaultdict[str, list[tuple[Edge, Layout]]](list)
+        self.use_seeds = defaultdict[str, list[tuple[Edge, Layout]]](list)
         self.classes = Classes()
         self.faults: list[Breach] = []
         #: For each class, its natural and its preferred layout, and the op that each comes from.
@@ -62,9 +62,7 @@ class _Constraints:
                     for result in node.results:
                         self._seeded[result] = {seed.kind: (layout, node.op)}
                 elif seed.kind == "use" or not self._is_seeded(node.operands[0].register):
-                    for use in node.operands:
-                        seeds = self.mask_seeds if use.register.is_mask else self.data_seeds
-                        seeds[seed.phase].append((use, layout))
+                    self.use_seeds[seed.phase] += [(use, layout) for use in node.operands]
 
     def _is_seeded(self, register: Register) -> bool:
         return register.layout is not None or bool(self._seeded.get(self.classes.root(register)))

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.analysis.traversal import inputs_first, reachable
 from ptoas_check.validator.ir.arith import CASTS
 from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.ir.types import I1, Layout
@@ -236,31 +235,6 @@ def post_order(body: Sequence[Node]) -> list[Node]:
             ordered += (*post_order(node.children), *node.phis)
         ordered.append(node)
     return ordered
-
-
-def live_nodes(roots: Sequence[Node]) -> list[Node]:
-    """The nodes that `roots` need, producers first. Uses by any other node are forgotten."""
-
-    def producers(node: Node) -> list[Node]:
-        made_by = (use.register.producer for use in node.operands)
-        return [producer for producer in made_by if producer and producer.kind != "phi"]
-
-    live = dict.fromkeys(inputs_first(roots, producers))
-    for node in live:
-        for result in node.results:
-            result.uses = {use: None for use in result.uses if use.node in live}
-    return [*live]
-
-
-def connected(nodes: list[Node], marked: Iterable[Register]) -> tuple[list[Node], list[Node]]:
-    """The nodes that ops connect to a marked register, however distantly, and the other nodes."""
-
-    def around(registers: Iterable[Register]) -> list[Node]:
-        return [node for value in registers for node in (value.producer, *value.users) if node]
-
-    reached = set(reachable(around(marked), lambda node: around(node.registers)))
-    inside = [node for node in nodes if node in reached]
-    return inside, [node for node in nodes if node not in reached]
 
 
 class Classes:

@@ -1,10 +1,11 @@
 """Runs the layout passes in the compiler's order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.layout import granularity
 from ptoas_check.validator.layout.assignment import assign_layouts
-from ptoas_check.validator.layout.graph import Breach, Node, connected
+from ptoas_check.validator.layout.graph import Breach, Node, Register
 from ptoas_check.validator.layout.plans import Planner
 from ptoas_check.validator.layout.relayout import Relayouts
 from ptoas_check.validator.layout.verify import certain_faults, misfits, unsupported
@@ -17,13 +18,24 @@ def layout_faults(nodes: list[Node], planner: Planner) -> list[Breach]:
     nodes = granularity.split_weak_producers(granularity.cast_masks(nodes, planner), planner)
     # Beside anything unknown the compiler may choose otherwise, so only sure faults count.
     registers = (register for node in nodes for register in node.registers)
-    unknown, nodes = connected(nodes, (register for register in registers if register.is_open))
+    unknown, nodes = _connected(nodes, (register for register in registers if register.is_open))
     faults = [*certain_faults(unknown, planner)]
     contradictions = assign_layouts(nodes, planner)
     early = [*contradictions, *misfits(nodes, planner.default)]
-    _, nodes = connected(nodes, (fault.register for fault in early))
+    _, nodes = _connected(nodes, (fault.register for fault in early))
     faults += [*early, *unsupported(Relayouts(planner).run(nodes), planner.rules)]
     return [*_independent(faults, planner)]
+
+
+def _connected(nodes: list[Node], marked: Iterable[Register]) -> tuple[list[Node], list[Node]]:
+    """The nodes that ops connect to a marked register, however distantly, and the other nodes."""
+
+    def around(registers: Iterable[Register]) -> list[Node]:
+        return [node for value in registers for node in (value.producer, *value.users) if node]
+
+    reached = set(reachable(around(marked), lambda node: around(node.registers)))
+    inside = [node for node in nodes if node in reached]
+    return inside, [node for node in nodes if node not in reached]
 
 
 def _independent(faults: list[Breach], planner: Planner) -> Iterator[Breach]:

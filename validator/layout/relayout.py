@@ -4,9 +4,10 @@
 
 from collections import deque
 
+from ptoas_check.validator.analysis.traversal import inputs_first
 from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.ir.types import Layout
-from ptoas_check.validator.layout.graph import Node, Register, live_nodes
+from ptoas_check.validator.layout.graph import Node, Register
 from ptoas_check.validator.layout.plans import FOLD, REMATERIALIZE, SINK, Plan, Planner, Row
 
 
@@ -39,9 +40,9 @@ class Relayouts:
         while self._pending:
             self._rematerialize(self._pending.popleft())
         for rewrite in (self._fold_load, self._fold_relayouts, self._sink):
-            for node in live_nodes(roots):
+            for node in _live_nodes(roots):
                 rewrite(node)
-        return live_nodes(roots)
+        return _live_nodes(roots)
 
     def _relayout(
         self, register: Register, layout: Layout | None, op: Operation, cause: Operation | None
@@ -144,6 +145,20 @@ class Relayouts:
             early = result.copy(before, sources[0].cause)
             node.results, early.producer = [early], node
             Node("relayout", node.op, [early], [result], _relayout_plan(result, self._planner))
+
+
+def _live_nodes(roots: list[Node]) -> list[Node]:
+    """The nodes that `roots` need, producers first. Uses by any other node are forgotten."""
+
+    def producers(node: Node) -> list[Node]:
+        made_by = (use.register.producer for use in node.operands)
+        return [producer for producer in made_by if producer and producer.kind != "phi"]
+
+    live = dict.fromkeys(inputs_first(roots, producers))
+    for node in live:
+        for result in node.results:
+            result.uses = {use: None for use in result.uses if use.node in live}
+    return [*live]
 
 
 def _sources(node: Node) -> list[Register]:

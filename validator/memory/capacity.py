@@ -3,7 +3,7 @@
 TileLang may give the space of a dead buffer to another, so this counts only what cannot be shared.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 from ptoas_check.validator.analysis.accesses import buffer_bytes
@@ -19,6 +19,8 @@ from ptoas_check.validator.memory.wording import finding, named
 #: A task is what TileLang schedules as one: a vector scope, or an op outside any. This maps each
 #: task that uses a buffer to whether it reads the buffer's earlier contents.
 _Tasks = dict[Operation, bool]
+#: The bytes of each allocation.
+_Sizes = dict[Operation, int]
 
 
 def capacity_faults(context: Context) -> Iterator[Diagnostic]:
@@ -47,7 +49,7 @@ def capacity_faults(context: Context) -> Iterator[Diagnostic]:
         context.unchecked.append(Unchecked(culprit.span, reason))
 
 
-def _first_beyond(sizes: Mapping[Operation, int], limit: int) -> Operation | None:
+def _first_beyond(sizes: _Sizes, limit: int) -> Operation | None:
     """The first allocation that does not fit beside those before it."""
     totals = zip(sizes, accumulate(sizes.values()), strict=True)
     return next((alloc for alloc, total in totals if total > limit), None)
@@ -92,12 +94,7 @@ def _ranges(alloc: Operation, size: int, tasks: _Tasks, positions: Positions) ->
 
 
 def _diagnostic(
-    context: Context,
-    held: Mapping[Operation, int],
-    culprit: Operation,
-    sizes: Mapping[Operation, int],
-    where: Operation,
-    limit: int,
+    context: Context, held: _Sizes, culprit: Operation, sizes: _Sizes, where: Operation, limit: int
 ) -> Diagnostic:
     """`held` has the bytes of the allocations that are live at `where`, with all their versions."""
 

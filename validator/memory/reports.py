@@ -26,10 +26,10 @@ def of_overruns(context: Context, overruns: Sequence[Overrun]) -> Iterator[Diagn
 def of_misalignments(context: Context, groups: list[list[Misalignment]]) -> Iterator[Diagnostic]:
     """One diagnostic for each access. A sure refusal by the compiler outranks a run-time fault."""
     for faults in groups:
-        refusal = _refusal(context, [fault for fault in faults if fault.need.provable])
+        refusal = _refusal(context, faults)
         if refusal and refusal.severity == "error":
             yield refusal
-        elif reported := _hazard(context, [f for f in faults if not f.unknown]) or refusal:
+        elif reported := _hazard(context, faults) or refusal:
             yield reported
 
 
@@ -167,22 +167,24 @@ def _mask(context: Context, access: MemoryAccess, count: str) -> str:
 
 
 def _hazard(context: Context, faults: list[Misalignment]) -> Diagnostic | None:
-    if not faults:
-        return None
-    access = faults[0].access
+    """The fault that the access causes on the device."""
+    access, known = faults[0].access, [fault for fault in faults if not fault.unknown]
     code = "unaligned-offset" if access.footprint.unit == "vector" else "misaligned-access"
-    runs = all(_surely_runs(context, access, fault.iteration) for fault in faults)
+    runs = all(_surely_runs(context, access, fault.iteration) for fault in known)
     # What an op of unknown size becomes is the compiler's choice.
-    return _of_misalignment(context, code, faults, is_proved=runs and access.footprint.is_sized)
+    is_proved = runs and access.footprint.is_sized
+    return _of_misalignment(context, code, known, is_proved) if known else None
 
 
 def _refusal(context: Context, faults: list[Misalignment]) -> Diagnostic | None:
-    if not faults or context.settings.stage != "lowering":
+    """The error of a compiler that takes only what it can prove aligned."""
+    refused = [fault for fault in faults if fault.need.provable]
+    if not refused or context.settings.stage != "lowering":
         return None
-    is_proved = not _may_be_ruled_out(context, faults[0])
-    if faults[0].unknown and not is_proved:
+    is_proved = not _may_be_ruled_out(context, refused[0])
+    if refused[0].unknown and not is_proved:
         return None
-    return _of_misalignment(context, "unproved-alignment", faults, is_proved)
+    return _of_misalignment(context, "unproved-alignment", refused, is_proved)
 
 
 def _may_be_ruled_out(context: Context, fault: Misalignment) -> bool:
