@@ -11,10 +11,6 @@ class Interval(NamedTuple):
     least: float
     most: float
 
-    @property
-    def is_finite(self) -> bool:
-        return -math.inf < self.least <= self.most < math.inf
-
 
 UNBOUNDED = Interval(-math.inf, math.inf)
 _FALSE, _TRUE, _EITHER = Interval(0, 0), Interval(1, 1), Interval(0, 1)

@@ -146,9 +146,10 @@ class Search:
 def _is_taken(block: Block, scalars: Scalars) -> bool | None:
     """Whether the `scf.if` that holds `block` enters it; `None` if unknown, or for other ops."""
     op = block.parent
-    if not (op and op.name == "scf.if") or (holds := scalars.truth(op.operands[0])) is None:
+    if not (op and op.name == "scf.if"):
         return None
-    return holds == (block is op.body)
+    least, most = scalars.interval(scalars.affine(op.operands[0]))
+    return bool(least) == (block is op.body) if least == most else None
 
 
 def _relevant_loops(path: _Path, values: Sequence[Value], scalars: Scalars) -> list[Operation]:

@@ -114,8 +114,8 @@ class Scalars:
 
     def bounds(self, sum: Affine) -> tuple[int, int] | None:
         """The least and the greatest value that a sum can have, if both are finite."""
-        interval = self.interval(sum)
-        return (int(interval.least), int(interval.most)) if interval.is_finite else None
+        least, most = self.interval(sum)
+        return (int(least), int(most)) if -math.inf < least <= most < math.inf else None
 
     def interval(self, sum: Affine, depth: int = 0) -> Interval:
         least: float = sum.offset
@@ -143,11 +143,6 @@ class Scalars:
             return None
         is_minimum = (predicate in ("slt", "sle")) == (chosen == compared)
         return "arith.minsi" if is_minimum else "arith.maxsi", chosen
-
-    def truth(self, condition: Value) -> bool | None:
-        """Whether a condition always holds, or never; `None` if it may do either."""
-        least, most = self.interval(self.affine(condition))
-        return bool(least) if least == most else None
 
     @staticmethod
     def is_loop(op: Operation) -> bool:

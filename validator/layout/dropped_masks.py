@@ -12,10 +12,12 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.effects import lane_flow
 from ptoas_check.validator.analysis.lanes import active_lanes, counted_lanes
+from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.layout.counts import may_exceed, runtime_count
 from ptoas_check.validator.layout.graph import Breach, Node, Register
+
+_MOST_DEPTH = 8
 
 
 class _Mask(NamedTuple):
@@ -65,7 +67,7 @@ class _Read(NamedTuple):
             return True
         hidden = Affine(mask.on.bit_length()) if mask.is_constant else mask.tail
         return any(
-            lanes & mask.off and (mask.is_computed or (hidden and may_exceed(count, hidden)))
+            lanes & mask.off and (mask.is_computed or (hidden and _may_exceed(count, hidden)))
             for count, lanes in self.under_tail.items()
         )
 
@@ -114,8 +116,55 @@ def _describe(mask: Register) -> _Mask:
     fewest = counted_lanes(node.op, bounds[0], scalars.rules) if bounds else None
     on = fewest.on if fewest else 0
     off = every & ~on if scalars.is_runtime(count) else 0
-    tail = None if "group_size" in node.op.attributes else runtime_count(count, mask.lanes, scalars)
+    is_grouped = "group_size" in node.op.attributes
+    tail = None if is_grouped else _runtime_count(count, mask.lanes, scalars)
     return _Mask(on, off, is_computed=False, tail=tail)
+
+
+def _runtime_count(count: Value, lanes: int, scalars: Scalars) -> Affine | None:
+    """How many first lanes are on in a mask made from `count`; `None` if that is not followed.
+
+    The sum holds only the kernel's inputs and loop counters, and a counter stands for the number
+    of its loop's iteration. So `n - i * 64` equals a count that the loop carries down from `n`.
+    """
+    return _in_iterations(_unclamped(scalars.affine(count), lanes, scalars), scalars)
+
+
+def _may_exceed(count: Affine, other: Affine) -> bool:
+    """Whether `count` exceeds `other` for some inputs or in some iteration."""
+    excess = count.plus(other, -1)
+    return excess.offset > 0 or any(
+        times > 0 or not Scalars.loop_of(symbol) for symbol, times in excess.terms
+    )
+
+
+def _unclamped(count: Affine, lanes: int, scalars: Scalars) -> Affine:
+    """Takes off `min(count, lanes)` and `max(count, 0)`, which the mask applies anyway."""
+    while len(count.terms) == 1 and count == Affine.of(symbol := count.terms[0][0]):
+        if (extreme := scalars.extreme(symbol)) is None:
+            break
+        limit, inner = sorted(extreme[1], key=lambda sum: bool(sum.terms))
+        is_idle = limit.offset >= lanes if extreme[0] == "arith.minsi" else limit.offset <= 0
+        if limit.terms or not is_idle:
+            break
+        count = inner
+    return count
+
+
+def _in_iterations(sum: Affine, scalars: Scalars, depth: int = 0) -> Affine | None:
+    result = Affine(sum.offset)
+    for symbol, times in sum.terms:
+        first, step = scalars.recurrence(symbol)
+        if first and step and not step.terms and symbol.block and depth < _MOST_DEPTH:
+            if (start := _in_iterations(first, scalars, depth + 1)) is None:
+                return None
+            counter = Affine.of(symbol.block.arguments[0])
+            result = result.plus(start.plus(counter, step.offset), times)
+        elif scalars.is_input(symbol):
+            result = result.plus(Affine.of(symbol), times)
+        else:
+            return None
+    return result
 
 
 def _reads(nodes: list[Node], masks: _Masks, rules: Rules) -> dict[Register, _Read]:

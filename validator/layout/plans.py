@@ -1,10 +1,11 @@
 """Reads from the `layout` table how one op, with its own types and attributes, treats layouts."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from ptoas_check.rules.evaluate import ABSENT, Bindings, Expression
+from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.validator.ir.types import Layout
 
@@ -22,10 +23,6 @@ class Row(NamedTuple):
     result: Layout | None
 
 
-class _UndecidedError(Exception):
-    """A condition depends on something that is not known of the op."""
-
-
 class Plan:
     """A behaviour with its conditions settled; `rules/schema/layout.py` explains the fields."""
 
@@ -34,6 +31,8 @@ class Plan:
     ) -> None:
         self.behaviour, self.bindings, self._planner = behaviour, bindings, planner
         self.is_replaced = behaviour.replaced
+        #: False if a condition depends on something that is not known of the op.
+        self.is_decided = True
         passes = behaviour.rewritten_by.items()
         self.rewritten_by = {name for name, when in passes if when(bindings)}
         #: The width of the op's own lanes, or 0 if it has only masks.
@@ -63,12 +62,11 @@ class Plan:
             if mended.rule in (None, rule) and mended.when(self.bindings):
                 yield from mended.versions
 
-    def fails_in(self, row: Row) -> bool:
-        return row in self.limits and not self._planner.is_hazard(self.limits[row])
-
     def _applicable(self, entries: Sequence[_Entry]) -> list[_Entry]:
         current = [entry for entry in entries if self._planner.version in entry.versions]
-        return [entry for entry in current if _holds(entry.when, self.bindings)]
+        outcomes = [entry.when(self.bindings) for entry in current]
+        self.is_decided &= None not in outcomes
+        return list(compress(current, outcomes))
 
     def _cast_rows(self) -> list[tuple[str, str]]:
         planner, bindings = self._planner, self.bindings
@@ -94,7 +92,8 @@ class Planner:
         self._granularities = {entry.bits: name for name, entry in rules.granularities.items()}
         #: The widest granularity, which a mask gets if nothing gives it one.
         self.default_bits = max(self._granularities, default=0)
-        self._plans: dict[Hashable, Plan | None] = {}
+        self.inserted, self.combined = cache(self._inserted), cache(self._combined)
+        self.with_granularity = cache(self._with_granularity)
 
     @cached_property
     def equal_versions(self) -> list[str]:
@@ -126,37 +125,28 @@ class Planner:
                 return plan
         return None
 
-    def inserted(
+    def _inserted(
         self, kind: "layout.Inserted", lanes: int, bits: int, to_bits: int = 0
     ) -> Plan | None:
         """The plan of an op that the compiler adds, on lanes of `bits`."""
-        if (key := (kind, lanes, bits, to_bits)) not in self._plans:
-            source, result = map(self._granularities.get, (bits, to_bits))
-            bindings = {"N": lanes, "T": source, "U": result}
-            self._plans[key] = self._plan(self.table.inserted.get(kind), bindings)
-        return self._plans[key]
+        source, result = map(self._granularities.get, (bits, to_bits))
+        return self._plan(self.table.inserted.get(kind), {"N": lanes, "T": source, "U": result})
 
-    def with_granularity(self, plan: Plan, bits: int) -> Plan:
+    def _with_granularity(self, plan: Plan, bits: int) -> Plan:
         """The plan of an op that makes a mask, once that has its granularity `G`."""
-        if (key := (plan, bits)) not in self._plans:
-            bindings = {**plan.bindings, "G": self._granularities.get(bits)}
-            self._plans[key] = self._plan(plan.behaviour.name, bindings)
-        return self._plans[key] or plan
+        bindings = {**plan.bindings, "G": self._granularities.get(bits)}
+        return self._plan(plan.behaviour.name, bindings) or plan
 
-    def combined(self, producer: Plan, user: Plan) -> Plan | None:
+    def _combined(self, producer: Plan, user: Plan) -> Plan | None:
         """The plan of the op that the compiler makes of these two, if it does."""
-        if (key := (producer, user)) not in self._plans:
-            own = {name: value for name, value in user.bindings.items() if value is not ABSENT}
-            name = user.behaviour.combines.get(producer.behaviour.name)
-            self._plans[key] = self._plan(name, {**producer.bindings, **own})
-        return self._plans[key]
+        own = {name: value for name, value in user.bindings.items() if value is not ABSENT}
+        name = user.behaviour.combines.get(producer.behaviour.name)
+        return self._plan(name, {**producer.bindings, **own})
 
     def _plan(self, behaviour: str | None, bindings: Bindings) -> Plan | None:
-        try:
-            plan = Plan(self.table.behaviours[behaviour], bindings, self) if behaviour else None
-        except _UndecidedError:
-            return None
-        return plan if plan and (plan.rows or behaviour in self.table.inserted.values()) else None
+        plan = Plan(self.table.behaviours[behaviour], bindings, self) if behaviour else None
+        may_lack_rows = behaviour in self.table.inserted.values()
+        return plan if plan and plan.is_decided and (plan.rows or may_lack_rows) else None
 
     def is_hazard(self, limit: "layout.LimitModel | None") -> bool:
         """Whether an op that passes `limit` compiles, and gives wrong numbers."""
@@ -169,9 +159,3 @@ class Planner:
 
 
 planner_for = lru_cache(maxsize=16)(Planner)
-
-
-def _holds(condition: Expression, bindings: Bindings) -> bool:
-    if (holds := condition(bindings)) is None:
-        raise _UndecidedError
-    return bool(holds)

@@ -19,9 +19,8 @@ def can_relayout(
 
 
 def _relayout_plan(register: Register, planner: Planner) -> Plan | None:
-    return planner.inserted(
-        "mask_relayout" if register.is_mask else "relayout", register.lanes, register.bits
-    )
+    kind = "mask_relayout" if register.is_mask else "relayout"
+    return planner.inserted(kind, register.lanes, register.bits)
 
 
 class Relayouts:
@@ -59,8 +58,7 @@ class Relayouts:
         producer, layout = source.producer, moved.layout
         if not (moved.uses and layout):
             return
-        is_remade = producer and producer.is_rewritten_by(REMATERIALIZE)
-        if producer and is_remade and (remade := self._remake(producer, layout, relayout)):
+        if producer and (remade := self._remake(producer, layout, relayout)):
             self._replace(moved, remade)
         elif source.layout and source.layout.kind == "deinterleaved":
             for user in moved.users:
@@ -72,7 +70,8 @@ class Relayouts:
 
     def _remake(self, node: Node, layout: Layout, relayout: Node) -> Register | None:
         """The result of `node`, computed anew in `layout`."""
-        rows = node.plan.by_result.get(layout, ()) if node.plan else ()
+        may_remake = node.is_rewritten_by(REMATERIALIZE)
+        rows = node.plan.by_result.get(layout, ()) if node.plan and may_remake else ()
         if len(rows) != 1 or (node, layout) in self._remade:
             return self._remade.get((node, layout))
         result, operands = node.results[0].copy(layout, relayout.cause), node.inputs

@@ -55,7 +55,9 @@ def unsupported(nodes: list[Node], rules: Rules) -> Iterator[Breach]:
         plan = node.plan
         if plan is None or not (plan.limits or node.kind == "relayout"):
             continue
-        source = _first_register(node) if plan.rows and plan.rows[0].source else None
+        source = node.operands[0].register if plan.rows and plan.rows[0].source else None
+        if source and source.is_mask:  # a mask only follows its data
+            source = node.operands[-1].register
         result = node.results[0] if node.results else None
         row = Row(source.layout if source else None, result.layout if result else None)
         limit = plan.limits.get(row)
@@ -66,12 +68,6 @@ def unsupported(nodes: list[Node], rules: Rules) -> Iterator[Breach]:
             emitted = emitted or _emitted(nodes)
             if node in emitted and (limit.rule != SPARE_LANES or _may_spill(node, rules)):
                 yield Breach(limit.rule, node.op, blamed, blamed.layout, None, blamed.cause, limit)
-
-
-def _first_register(node: Node) -> Register:
-    """Registers come before masks, since a mask only follows its data."""
-    first = node.operands[0].register
-    return node.operands[-1].register if first.is_mask else first
 
 
 def _may_spill(store: Node, rules: Rules) -> bool:
@@ -120,7 +116,8 @@ def certain_faults(nodes: list[Node], planner: Planner) -> Iterator[Breach]:
     for node in nodes:
         if (plan := node.plan) is None or node.kind != "op":
             continue
-        rows = [row for row in plan.rows if not plan.fails_in(row)]
+        failing = {row for row, limit in plan.limits.items() if not planner.is_hazard(limit)}
+        rows = [row for row in plan.rows if row not in failing]
         for register in node.inputs:
             layouts = possible.get(register)
             if layouts is None or not rows or rows[0].source is None or not register.bits:

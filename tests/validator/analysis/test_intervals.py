@@ -1,5 +1,6 @@
 """Every value that an integer expression takes lies in its interval."""
 
+import math
 import random
 
 import pytest
@@ -53,7 +54,7 @@ def test_random_expressions_stay_in_their_intervals():
         numbers = range(first, first + pick([1, 2, 4]))
         narrowed = scalars.in_iterations(loop, Interval(numbers[0], numbers[-1]))
         interval = narrowed.interval(narrowed.affine(value))
-        finite += interval.is_finite
+        finite += all(map(math.isfinite, interval))
         for number in numbers:
             exact = scalars.in_iteration(loop, number).constant(value)
             assert interval.least <= exact <= interval.most or abs(exact) > 1 << 60, seed
