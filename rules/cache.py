@@ -32,7 +32,9 @@ def cached(
     data = build()
     for folder in _folders():
         with contextlib.suppress(OSError):
-            _store(folder, file_name, source_hash(digest + data) + data)
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            _require_private(folder)
+            replace_file(os.path.join(folder, file_name), source_hash(digest + data) + data)
             _evict(folder, file_name, most_bytes)
             break
     return data
@@ -70,12 +72,6 @@ def _require_private(folder: str) -> None:
     status = os.stat(folder)
     if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
         raise PermissionError(folder)
-
-
-def _store(folder: str, file_name: str, content: bytes) -> None:
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    _require_private(folder)
-    replace_file(os.path.join(folder, file_name), content)
 
 
 def _evict(folder: str, file_name: str, most_bytes: int) -> None:

@@ -23,7 +23,6 @@ from ptoas_check.validator.ir.core import OPAQUE, VERBATIM, Block, Operation, Va
 from ptoas_check.validator.ir.structure import Structure
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.ir.variables import promote_variables
-from ptoas_check.validator.layout import analysis as layout
 from ptoas_check.validator.memory import analysis as memory
 from ptoas_check.validator.settings import ASCEND, Settings
 from ptoas_check.validator.source import Source, Sources
@@ -31,7 +30,15 @@ from ptoas_check.validator.sync import analysis as sync
 from ptoas_check.validator.verify import placement, streams
 from ptoas_check.validator.verify.ops import OpChecker
 
-_ANALYSES = (placement.analyse, streams.analyse, layout.analyse, memory.analyse, sync.analyse)
+
+def _layout_faults(context: Context) -> Iterator[Diagnostic]:
+    if context.settings.compiler != ASCEND:  # a kernel for Ascend C never loads the model
+        from ptoas_check.validator.layout.driver import diagnostics
+
+        yield from diagnostics(context)
+
+
+_ANALYSES = (placement.analyse, streams.analyse, _layout_faults, memory.analyse, sync.analyse)
 
 
 class Checker:
@@ -190,7 +197,11 @@ class Checker:
         )
         # Some faults depend on what uses the op's results.
         pending = [op for op in ops if op in self._ops.unless_unused]
-        live = layout.live_ops(context) if pending and is_sound else set(pending)
+        live = set(pending)
+        if pending and is_sound:
+            from ptoas_check.validator.layout.driver import live_ops
+
+            live = live_ops(context) - context.unreachable
         for op in pending:
             yield from self._ops.deferred(op, context.users.of_results(op), op in live)
         for analysis in _ANALYSES if is_sound else ():
