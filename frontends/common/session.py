@@ -1,6 +1,6 @@
 """Builds and checks the ops of Python kernels, with call sites and in the author's spelling."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ptoas_check.frontends.common.calls import Site
@@ -71,11 +71,10 @@ class Session:
     def skip(self, site: Site, reason: str) -> None:
         self.checker.count(site.span, reason)
 
-    def flush(self, deliver: Callable[[list[Diagnostic]], None]) -> None:
-        """Passes on the diagnostics found since the last flush."""
-        __tracebackhide__ = True
+    def flush(self) -> list[Diagnostic]:
+        """Returns the diagnostics found since the last flush."""
         recent, self._recent = self._recent, []
-        deliver(recent)
+        return recent
 
     @contextmanager
     def intercepting(self) -> Iterator[list[Diagnostic]]:

@@ -1,12 +1,15 @@
-"""Finds spans, the text of arguments and assigned names in Python source."""
+"""A parsed Python file: its index, its spans, and the text of its arguments."""
 
 import ast
 import warnings
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
+from typing import Any, TypeVar
 
 from ptoas_check.validator.diagnostics.model import Label, Span
 
+_Node = TypeVar("_Node", bound=ast.AST)
 _CALLERS_SHOWN = 4
 _LONGEST_NAME = 40
 
@@ -15,6 +18,42 @@ class CallSite(Label):
     """A call that led to an op."""
 
     __slots__ = ()
+
+
+class Index:
+    """The nodes of a syntax tree by kind and by name, and their parents, found in one pass."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.parents: dict[ast.AST, ast.AST] = {}
+        #: Where each name or attribute is read, and where each name is assigned.
+        self.reads: defaultdict[str, list[ast.AST]] = defaultdict(list)
+        self.stores: defaultdict[str, list[ast.Name]] = defaultdict(list)
+        self._by_kind: defaultdict[type, list[Any]] = defaultdict(list)
+        pending: list[ast.AST] = [tree]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Name):
+                if isinstance(node.ctx, ast.Load):
+                    self.reads[node.id].append(node)
+                elif isinstance(node.ctx, ast.Store):
+                    self.stores[node.id].append(node)
+                continue
+            if isinstance(node, ast.Attribute):
+                self.reads[node.attr].append(node)
+            self._by_kind[type(node)].append(node)
+            for child in children(node):
+                self.parents[child] = node
+                pending.append(child)
+
+    def of(self, kind: type[_Node]) -> list[_Node]:
+        """The nodes of any kind but `ast.Name`."""
+        return self._by_kind[kind]
+
+    def enclosing(self, node: ast.AST | None) -> Iterator[ast.AST]:
+        """Yields the node and its ancestors, innermost first."""
+        while node:
+            yield node
+            node = self.parents.get(node)
 
 
 class PythonFile:
@@ -28,6 +67,10 @@ class PythonFile:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of the user's escapes and literals
             self.tree = ast.parse(text, "<kernel>")
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.tree)
 
     @cached_property
     def _lines(self) -> list[str]:

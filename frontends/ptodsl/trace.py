@@ -13,7 +13,7 @@ from ptoas_check.frontends.ptodsl.values import TracedValues, ir
 from ptoas_check.frontends.runtime.call_sites import current_call, indexed_file, user_frames
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.validator.diagnostics.model import Diagnostic, Span
+from ptoas_check.validator.diagnostics.model import Span
 from ptoas_check.validator.ir.core import Program, Value
 from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.text import check_parsed
@@ -55,8 +55,7 @@ class KernelTrace:
         if call is None:
             return self._build(site, real)
         build = partial(self._build, site, real)
-        deliver = partial(values.session.flush, self._deliver)
-        built, results = guarded_call(values.session, call, build, deliver, self._reporter)
+        built, results = guarded_call(values.session, call, build, self._deliver, self._reporter)
         values.add_results(built, results)
         return built
 
@@ -106,15 +105,16 @@ class KernelTrace:
                 target = rewritten and rewritten.last_assignment(site.span.line, name)
                 span = rewritten.span(target) if rewritten and target else site.span
                 values.session.assign(name, declared, value, site._replace(span=span))
-        values.session.flush(self._deliver)
+        self._deliver(values.session)
 
     def _place_enclosing_op(self) -> None:
         op = ir.InsertionPoint.current.block.owner.operation
         if site := self._region_calls.get(op.name):
             self._calls.setdefault(region_key(op), [TracedCall(site)])
 
-    def _deliver(self, diagnostics: list[Diagnostic]) -> None:
+    def _deliver(self, session: Session) -> None:
         __tracebackhide__ = True
+        diagnostics = session.flush()
         self._delivered.update((fault.code, fault.span) for fault in diagnostics)
         self._reporter.deliver(diagnostics)
 

@@ -8,6 +8,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import attrgetter
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -51,46 +52,37 @@ class IndexedFile(PythonFile):
 
     def __init__(self, path: str, text: str) -> None:
         super().__init__(path, text)
-        self.calls: list[ast.Call] = []
-        self._on_line: defaultdict[int, list[ast.Call]] = defaultdict(list)
-        self._loops: defaultdict[str, list[ast.For]] = defaultdict(list)
-        self._stores: defaultdict[str, list[ast.Name]] = defaultdict(list)
-        self._targets: dict[ast.expr | None, ast.expr] = {}
+        #: The calls that cover each line, from left to right.
+        self.calls_on: defaultdict[int, list[ast.Call]] = defaultdict(list)
+        for call in sorted(self.index.of(ast.Call), key=attrgetter("lineno", "col_offset")):
+            for line in range(call.lineno, (call.end_lineno or 0) + 1):
+                self.calls_on[line].append(call)
         # The frontends compile a function again without its indent, which shifts its columns.
-        self._indents = {0}
-        for node in ast.walk(self.tree):
-            match node:
-                case ast.Call():
-                    self.calls.append(node)
-                    for line in range(node.lineno, (node.end_lineno or 0) + 1):
-                        self._on_line[line].append(node)
-                case ast.Assign([target, *_]) | ast.AnnAssign(target) | ast.NamedExpr(target):
-                    self._targets[node.value] = target
-                case ast.For(ast.Name(counter)):
-                    self._loops[counter].append(node)
-                case ast.Name(name, ast.Store()):
-                    self._stores[name].append(node)
-                case ast.FunctionDef():
-                    self._indents.add(node.col_offset)
+        self._indents = {0, *(function.col_offset for function in self.index.of(ast.FunctionDef))}
 
     def names_for(self, call: ast.Call) -> tuple[str | None, ...]:
-        return self.assigned_names(self._targets[call]) if call in self._targets else ()
+        match parent := self.index.parents[call]:
+            case ast.Assign([target, *_]) | ast.AnnAssign(target) | ast.NamedExpr(target):
+                return self.assigned_names(target) if parent.value is call else ()
+        return ()
 
     def enclosing_loop(self, line: int, counter: str) -> ast.For | None:
         """Returns the innermost loop over `counter` that holds a line."""
-        loops = reversed(self._loops[counter])
-        return next((loop for loop in loops if loop.lineno <= line <= (loop.end_lineno or 0)), None)
+        holders = map(self.index.parents.get, self.index.stores[counter])
+        loops = (loop for loop in holders if isinstance(loop, ast.For))
+        around = (loop for loop in loops if loop.lineno <= line <= (loop.end_lineno or 0))
+        return max(around, key=self.span, default=None)
 
     def last_assignment(self, line: int, name: str) -> ast.Name | None:
         """Returns the last assignment to `name` that is not past a line."""
-        earlier = (store for store in self._stores[name] if store.lineno <= line)
+        earlier = (store for store in self.index.stores[name] if store.lineno <= line)
         return max(earlier, key=self.span, default=None)
 
     def written(self, call: ast.Call) -> SourceCall:
         return SourceCall(Site(self.span(call), self.names_for(call)), self, call)
 
     def running_call(self, frame: FrameType, function: str | None) -> ast.Call | None:
-        candidates = self._on_line[frame.f_lineno]
+        candidates = self.calls_on[frame.f_lineno]
         positions = _positions(frame.f_code)
         first, last, start, end = positions[frame.f_lasti // 2] if positions else (None,) * 4
         if start is None or end is None:  # Python 3.10 keeps no columns

@@ -25,7 +25,7 @@ def guarded_call(
     session: Session,
     call: Call,
     build: Callable[[], Any],
-    deliver: Callable[[], None],
+    deliver: Callable[[Session], None],
     reporter: Reporter,
 ) -> tuple[Any, list[Value]]:
     """Checks a call, then runs `build`. Returns the built value, and the results in our IR."""
@@ -34,7 +34,7 @@ def guarded_call(
     with reporter.isolated():
         if isinstance(form := bind(session, call), CallForm):
             results = translate_form(form) or []
-            deliver()
+            deliver(session)
     if isinstance(form, CallForm):
         return build(), results
     try:
@@ -42,7 +42,7 @@ def guarded_call(
     except TypeError:
         with reporter.isolated():
             translate(session, call)
-            deliver()
+            deliver(session)
         raise
     leave_unchecked(session, call)
     return built, []

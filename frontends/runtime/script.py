@@ -38,8 +38,8 @@ def _root(path: str) -> Path:
 
 def _import_level(path: str) -> int:
     """Returns the most leading dots of any import in the file."""
-    nodes = ast.walk(file.tree) if (file := indexed_file(path)) else ()
-    return max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+    imports = file.index.of(ast.ImportFrom) if (file := indexed_file(path)) else []
+    return max((node.level for node in imports), default=0)
 
 
 def run_script(path: str) -> None:

@@ -1,7 +1,6 @@
 """Accounts for every vector op in a file: it is checked, proved dead, or counted as unchecked."""
 
 import ast
-from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -14,46 +13,6 @@ _MOST_FUNCTIONS_IN_A_PROOF = 32
 
 #: Maps a function to whether all its uses that were not followed are dead.
 _Proofs = dict[ast.AST, bool]
-
-
-class Index:
-    """The parents, calls and names of a file's syntax tree, found in one pass."""
-
-    def __init__(self, tree: ast.Module) -> None:
-        self.parents: dict[ast.AST, ast.AST] = {}
-        self.calls: list[ast.Call] = []
-        #: Where each name or attribute is read.
-        self.reads: defaultdict[str, list[ast.AST]] = defaultdict(list)
-        #: The names that some function declares global.
-        self.globals: set[str] = set()
-        #: The names that stand for a frontend's namespace of vector ops.
-        self.namespaces = set(NAMESPACES)
-        pending: list[ast.AST] = [tree]
-        while pending:
-            node = pending.pop()
-            if isinstance(node, ast.Name):
-                if isinstance(node.ctx, ast.Load):
-                    self.reads[node.id].append(node)
-                continue
-            if isinstance(node, ast.Attribute):
-                self.reads[node.attr].append(node)
-            elif isinstance(node, ast.Call):
-                self.calls.append(node)
-            elif isinstance(node, ast.Global):
-                self.globals.update(node.names)
-            elif isinstance(node, ast.alias) and node.name.rpartition(".")[2] in NAMESPACES:
-                self.namespaces.add(node.asname or node.name)
-            elif isinstance(node, ast.Assign) and _last_name(node.value) in NAMESPACES:
-                self.namespaces.update(filter(None, map(_last_name, node.targets)))
-            for child in children(node):
-                self.parents[child] = node
-                pending.append(child)
-
-    def enclosing(self, node: ast.AST | None) -> Iterator[ast.AST]:
-        """Yields the node and its ancestors, innermost first."""
-        while node:
-            yield node
-            node = self.parents.get(node)
 
 
 class Coverage:
@@ -75,8 +34,16 @@ class Coverage:
         self.unchecked: list[Unchecked] = []
 
     @cached_property
-    def index(self) -> Index:
-        return Index(self._file.tree)
+    def _namespaces(self) -> set[str | None]:
+        """The names that stand for a frontend's namespace of vector ops."""
+        index, names = self._file.index, set[str | None](NAMESPACES)
+        for alias in index.of(ast.alias):
+            if alias.name.rpartition(".")[2] in NAMESPACES:
+                names.add(alias.asname or alias.name)
+        for assignment in index.of(ast.Assign):
+            if _last_name(assignment.value) in NAMESPACES:
+                names.update(filter(None, map(_last_name, assignment.targets)))
+        return names
 
     def rule_out(self, nodes: Iterable[ast.AST]) -> None:
         """Notes that known values keep these nodes from running on the current path."""
@@ -99,17 +66,17 @@ class Coverage:
 
     def is_reached(self, node: ast.AST) -> bool:
         """Whether the statement that holds the node has run."""
-        statements = (outer for outer in self.index.enclosing(node) if isinstance(outer, ast.stmt))
-        return next(statements) in self.reached
+        enclosing = self._file.index.enclosing(node)
+        return next(outer for outer in enclosing if isinstance(outer, ast.stmt)) in self.reached
 
     def is_dead(self, node: ast.AST, proofs: _Proofs | None = None) -> bool:
         """Whether the node was always ruled out, or is in a function that only dead code names."""
         is_ruled_out, proofs = False, proofs or {}
-        for outer in self.index.enclosing(node):
+        for outer in self._file.index.enclosing(node):
             if outer in self._ruled_out:
                 is_ruled_out |= outer not in self.reached and outer not in self.live
             if isinstance(outer, ast.FunctionDef):
-                uses = self.index.reads.get(outer.name, [])
+                uses = self._file.index.reads.get(outer.name, [])
                 if uses and not self.has_run(outer) and self._are_dead(outer, uses, proofs):
                     return True
                 if is_ruled_out and children(outer.args):
@@ -129,14 +96,14 @@ class Coverage:
         """Returns the calls that look like vector ops, and have not come up."""
         return [
             call
-            for call in self.index.calls
+            for call in self._file.index.of(ast.Call)
             if call not in self.reached and call not in self._unresolved
             if self._looks_like_op(call, op_names) or self._passes_op_on(call)
         ]
 
     def gaps(self, op_names: Container[str]) -> Iterator[Unchecked]:
         yield from self.unchecked
-        for call in self.index.calls:
+        for call in self._file.index.of(ast.Call):
             if call in self._unresolved and self._looks_like_op(call, op_names):
                 callee = self._file.short_text(call.func)
                 yield Unchecked(self._file.span(call), f"it is not known what `{callee}` is")
@@ -147,12 +114,12 @@ class Coverage:
     def _looks_like_op(self, call: ast.Call, op_names: Container[str]) -> bool:
         name = called_name(call) or ""
         owner = _last_name(call.func.value) if isinstance(call.func, ast.Attribute) else None
-        return owner in self.index.namespaces or name in op_names or f"{owner}.{name}" in op_names
+        return owner in self._namespaces or name in op_names or f"{owner}.{name}" in op_names
 
     def _passes_op_on(self, call: ast.Call) -> bool:
         """Whether a call passes an op or its namespace on, as `map(vmi.vexp, rows)` does."""
         owners = (given.value for given in call.args if isinstance(given, ast.Attribute))
-        return any(_last_name(node) in self.index.namespaces for node in (*call.args, *owners))
+        return any(_last_name(node) in self._namespaces for node in (*call.args, *owners))
 
 
 def _last_name(node: ast.expr) -> str | None:

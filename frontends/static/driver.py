@@ -34,7 +34,9 @@ _MOST_USES = 16
 
 class Driver:
     def __init__(self, machine: Evaluator) -> None:
-        self._machine, self._coverage = machine, machine.coverage
+        self._machine, self._coverage, self._index = machine, machine.coverage, machine.file.index
+        #: The names that some function declares global.
+        self._globals = {name for node in self._index.of(ast.Global) for name in node.names}
         self._steps = STEPS_FOR_A_FILE + STEPS_FOR_A_CHARACTER * len(machine.file.text)
         self._op_names = machine.settings.load_rules().builders
         self._functions: dict[ast.AST, PyFunction] = {}
@@ -114,7 +116,7 @@ class Driver:
     def _forget_variables(self) -> None:
         """Makes the globals and containers unknown, since abandoned code may have changed them."""
         names = self._machine.scope.names
-        names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
+        names.update(dict.fromkeys(self._globals, UNKNOWN))
         for value in names.values():
             if isinstance(value, ListValue | DictValue | Namespace):
                 value.has_escaped = True
@@ -148,7 +150,7 @@ class Driver:
         self._spent_on[function.node] += before - self._steps
 
     def _has_unreached_use(self, function: PyFunction) -> bool:
-        uses = () if function.has_run else self._coverage.index.reads.get(function.name, ())
+        uses = () if function.has_run else self._index.reads.get(function.name, ())
         self._steps -= len(uses) // 4
         return not all(map(self._coverage.is_reached, uses))
 
@@ -170,7 +172,7 @@ class Driver:
         """Yields the functions that may take a path to an op that the calls in sight did not."""
         coverage = self._coverage
         for call in coverage.unreached(self._op_names):
-            for function in filter(None, map(self._functions.get, coverage.index.enclosing(call))):
+            for function in filter(None, map(self._functions.get, self._index.enclosing(call))):
                 if call in coverage.reached or coverage.is_dead(call):
                     break
                 if _identity(function) not in self._tried:
@@ -179,7 +181,7 @@ class Driver:
     def _run_alone(self, function: PyFunction) -> None:
         self._tried.add(_identity(function))
         machine, had_run = self._machine, self._coverage.has_run(function.node)
-        machine.scope.names.update(dict.fromkeys(self._coverage.index.globals, UNKNOWN))
+        machine.scope.names.update(dict.fromkeys(self._globals, UNKNOWN))
         if _is_test(function):
             self._run_test(function)
             return
@@ -213,8 +215,8 @@ class Driver:
         if function.has_escaped and function.may_fail_at:
             return [PathCondition(function.may_fail_at, kind=Kind.OPAQUE)]
         coverage = self._coverage
-        for use in coverage.index.reads.get(function.name, ())[:_MOST_USES]:
-            for node in () if coverage.is_reached(use) else coverage.index.enclosing(use):
+        for use in self._index.reads.get(function.name, ())[:_MOST_USES]:
+            for node in () if coverage.is_reached(use) else self._index.enclosing(use):
                 managers = [item.context_expr for item in getattr(node, "items", ())]
                 for call in filter(is_named_like_raises, [node, *managers]):
                     label = Label(self._machine.file.span(call), "this may expect its refusal")

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import tilelang
@@ -136,7 +135,7 @@ def _with_launch_inlined(lowered: Lowered, check: KernelCheck, report: Report) -
         signature = translator.function(host, {"pto.kernel": True, **cores})
     if untranslated := translator.values.untranslated:
         raise not_implemented(settings, *untranslated[0])
-    translator.session.flush(partial(_raise_errors, settings))
+    _raise_errors(settings, translator.session.flush())
     promote_variables(builder.top)
     program = Program(sites.source_at(check.start), [builder.top.operations])
     return Translated(program, report, signature, grid, settings)

@@ -68,7 +68,7 @@ class _VectorGuard(threading.local):
                 self._deliver(session)
         if call is None:
             return build()
-        checked = partial(guarded_call, session, call, build, partial(self._deliver, session))
+        checked = partial(guarded_call, session, call, build, self._deliver)
         if is_physical or function == _ARRAY:
             built = build()
         elif function in _DECLARATIONS:  # only the pass knows whether the register is used
@@ -119,8 +119,7 @@ class _VectorGuard(threading.local):
         An op that makes an illegal type also brings out the declarations of that type.
         """
         __tracebackhide__ = True
-        recent: list[Diagnostic] = []
-        session.flush(recent.extend)
+        recent = session.flush()
         causes = {(fault.code, fault.given) for fault in recent}
         held = [old for old in self._held.get(session, ()) if (old.code, old.given) in causes]
         self._reporter.deliver(fault for fault in held + recent if fault.severity == "error")

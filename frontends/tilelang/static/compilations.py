@@ -78,9 +78,9 @@ class Compilations:
     @cached_property
     def _calls(self) -> list[tuple[set[str], Compilation]]:
         """For each call that compiles: the functions that it names, and how it compiles."""
-        index, calls = self._machine.coverage.index, []
-        defined = {node.name for node in index.parents if isinstance(node, ast.FunctionDef)}
-        for call in index.calls:
+        index, calls = self._machine.file.index, []
+        defined = {node.name for node in index.of(ast.FunctionDef)}
+        for call in index.of(ast.Call):
             if called_name(call) in _COMPILING and call.args and _is_tilelangs(call.func):
                 names = {node.id for node in ast.walk(call.args[0]) if isinstance(node, ast.Name)}
                 calls.append((names & defined, self._of_call(call, index.enclosing(call))))
@@ -94,11 +94,11 @@ class Compilations:
 
     def _constant(self, node: ast.expr | None) -> object:
         """The value of a literal, or of a name that the file binds only once; else the node."""
-        if isinstance(node, ast.Name):
-            parents = self._machine.coverage.index.parents
-            bindings = [parents[other] for other in parents if _binds(other, node.id)]
-            if len(bindings) == 1 and isinstance(bindings[0], ast.Assign):
-                node = bindings[0].value
+        index = self._machine.file.index
+        if isinstance(node, ast.Name) and all(arg.arg != node.id for arg in index.of(ast.arg)):
+            match [index.parents[store] for store in index.stores[node.id]]:
+                case [ast.Assign(value=assigned)]:
+                    node = assigned
         if isinstance(node, ast.Dict):
             pairs = zip(node.keys, node.values, strict=True)
             return {_config_key(key): getattr(value, "value", None) for key, value in pairs if key}
@@ -124,12 +124,6 @@ def _config_key(key: ast.expr) -> object:
 def config_key(member: str) -> str:
     """The text that a member of `PassConfigKey` stands for."""
     return member.lower().replace("_", ".", 1)
-
-
-def _binds(node: ast.AST, name: str) -> bool:
-    if isinstance(node, ast.Name):
-        return node.id == name and isinstance(node.ctx, ast.Store)
-    return isinstance(node, ast.arg) and node.arg == name
 
 
 def _is_tilelangs(function: ast.expr) -> bool:

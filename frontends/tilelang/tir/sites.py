@@ -97,13 +97,15 @@ class SiteFinder:
         fallback = SourceCall(Site(line or _UNKNOWN, (variable,) if variable else ()))
         if line is None or (file := indexed_file(line.path)) is None:
             return fallback
-        named = _calls(file, function)
+        named, first = _calls(file, function), line.line
+        ends = (call.end_lineno or first for call in file.calls_on[first] if call.lineno == first)
+        last = max(ends, default=first)
         # A statement that calls a macro or a function has a line that need not hold its ops.
         calls = (
-            [call for call in named if line.line <= call.lineno <= _last_line(file, line.line)]
+            [call for call in named if first <= call.lineno <= last]
             or _only([call for call in named if variable in file.names_for(call)])
             or _only(named)
-            or _around_macro(file, line.line, named)
+            or _around_macro(file, first, named)
         )
         return file.written(self._next(calls)) if calls else fallback
 
@@ -118,24 +120,17 @@ class SiteFinder:
 
 @lru_cache(maxsize=4096)
 def _calls(file: IndexedFile, function: str) -> list[ast.Call]:
-    return [call for call in file.calls if called_name(call) == function]
+    return [call for call in file.index.of(ast.Call) if called_name(call) == function]
 
 
 @lru_cache(maxsize=64)
 def _functions(file: IndexedFile) -> dict[int, ast.FunctionDef]:
     """The functions of a file, by the lines of their `def` and their decorators."""
-    functions = (node for node in ast.walk(file.tree) if isinstance(node, ast.FunctionDef))
     return {
         line: function
-        for function in functions
+        for function in file.index.of(ast.FunctionDef)
         for line in (function.lineno, *(node.lineno for node in function.decorator_list))
     }
-
-
-@lru_cache(maxsize=4096)
-def _last_line(file: IndexedFile, line: int) -> int:
-    """Where the calls that start on a line end."""
-    return max((c.end_lineno or line for c in file.calls if c.lineno == line), default=line)
 
 
 def _around_macro(file: IndexedFile, line: int, calls: list[ast.Call]) -> list[ast.Call]:
