@@ -22,9 +22,8 @@ def number(builder: Builder, value: int | float, type: Type) -> Value:
     if type.element is None or (bits := integer_bits(type)) is None:
         return builder.constant(float(value) if type.element else value + 0, type)
     whole = int(value) if math.isfinite(value) else 0
-    return builder.cast(
-        builder.constant(whole, type if type == INDEX else scalar(f"i{bits}")), type
-    )
+    signless = type if type == INDEX else scalar(f"i{bits}")
+    return builder.cast(builder.constant(whole, signless), type)
 
 
 def floor_mod(builder: Builder, lhs: Value, rhs: Value) -> Value:
@@ -48,11 +47,8 @@ def convert(builder: Builder, value: Value, type: Type) -> Value:
         return builder.value("arith.sitofp", [builder.cast(value, I64, is_signed)], type)
     if is_integer(want):
         return builder.cast(builder.value("arith.fptosi", [value], I64), type)
-    if have != "f32":
-        value = builder.value(_resizing(have, "f32"), [value], scalar("f32"))
-    return value if want == "f32" else builder.value(_resizing("f32", want), [value], type)
-
-
-def _resizing(have: str, want: str) -> str:
-    """The op between f32 and another type of float."""
-    return "arith.extf" if want == "f64" or (want == "f32" and have != "f64") else "arith.truncf"
+    if have != "f32":  # two other floats meet in f32
+        resizing = "arith.truncf" if have == "f64" else "arith.extf"
+        value = builder.value(resizing, [value], scalar("f32"))
+    resizing = "arith.extf" if want == "f64" else "arith.truncf"
+    return value if want == "f32" else builder.value(resizing, [value], type)

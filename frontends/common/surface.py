@@ -45,14 +45,9 @@ class Surface(_Table):
         self.rules, self.language = rules, language
         #: The elements of which a lane holds several of the language's numbers.
         self.packed = sorted({e for e in self.dtypes.values() if self.numbers_in_lane(e) > 1})
-        self._dtype_names = {element: name for name, element in reversed(self.dtypes.items())}
-        self._space_names = {space: name for name, space in reversed(self.spaces.items())}
-
-    def dtype_name(self, element: str) -> str | None:
-        return self._dtype_names.get(element)
-
-    def space_name(self, space: str) -> str | None:
-        return self._space_names.get(space)
+        #: Give the language's first name for an element or a memory space, if it has one.
+        self.dtype_name = {element: name for name, element in reversed(self.dtypes.items())}.get
+        self.space_name = {space: name for name, space in reversed(self.spaces.items())}.get
 
     def bits(self, element: str | None) -> int | None:
         """The width of an element or of a mask's lanes, if it has one."""
