@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 NOT_IMPLEMENTED = "not-implemented"
 _EXTRA_PACKAGES = ("llvmlite", "ml_dtypes", "numpy")

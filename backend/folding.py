@@ -12,10 +12,8 @@ from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import scope_of
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir import arith
+from ptoas_check.validator.ir import I1, INDEX, NO_ATTRIBUTES, Block, Operation, Type, Value, arith
 from ptoas_check.validator.ir.builder import Attributes, Builder, Operands
-from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Block, Operation, Value
-from ptoas_check.validator.ir.types import I1, INDEX, Type
 
 
 class FoldingBuilder(Builder):

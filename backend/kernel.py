@@ -14,8 +14,7 @@ from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKerne
 from ptoas_check.validator.diagnostics.filters import Filter
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
-from ptoas_check.validator.ir.core import Operation, Program, Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Operation, Program, Type, Value
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Sources
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
-from ptoas_check.validator.ir.core import Operation, Program
+from ptoas_check.validator.ir import Operation, Program
 
 
 def waive_limits(report: Report, program: Program, rules: Rules) -> Report:

@@ -7,7 +7,7 @@ from ptoas_check.backend.errors import faults_at
 from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.validator.analysis.users import sweep
-from ptoas_check.validator.ir.core import Block, Operation, Program, walk
+from ptoas_check.validator.ir import Block, Operation, Program, walk
 
 
 class Rewriter(ABC):

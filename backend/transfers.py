@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 
 LOADS = ("pto.mte_gm_ub", "pto.copy_gm_to_ubuf")
 STORES = ("pto.mte_ub_gm", "pto.copy_ubuf_to_gm")

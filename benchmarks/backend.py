@@ -21,7 +21,7 @@ from ptoas_check.backend.interpreter.launch import execute
 from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.running import checked
-from ptoas_check.validator.ir.core import Block
+from ptoas_check.validator.ir import Block
 
 _SOFTMAX = Path(__file__).parents[1] / "examples" / "backend" / "softmax.pto"
 _INTERNAL = Settings(profile="internal")

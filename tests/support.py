@@ -16,7 +16,7 @@ from ptoas_check.cli import main
 from ptoas_check.rules.loader import BUILT_IN, read_rules
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.checker import Checker
-from ptoas_check.validator.ir.core import walk
+from ptoas_check.validator.ir import walk
 from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.source import Sources
 

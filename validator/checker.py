@@ -18,10 +18,8 @@ from ptoas_check.validator.diagnostics.model import (
 )
 from ptoas_check.validator.diagnostics.offers import with_offers
 from ptoas_check.validator.diagnostics.spelling import IR, Spelling
-from ptoas_check.validator.ir import dialects
-from ptoas_check.validator.ir.core import OPAQUE, VERBATIM, Block, Operation, Value, walk
+from ptoas_check.validator.ir import OPAQUE, VERBATIM, Block, Operation, Type, Value, dialects, walk
 from ptoas_check.validator.ir.structure import Structure
-from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.memory import analysis as memory
 from ptoas_check.validator.settings import ASCEND, Settings

@@ -10,7 +10,7 @@ from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.verify.ops import OpChecker
 
 

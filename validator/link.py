@@ -8,8 +8,8 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Label, Report, Span
+from ptoas_check.validator.ir import VERBATIM, Operation, Program
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import VERBATIM, Operation, Program
 from ptoas_check.validator.ir.parser.comments import insert_comments
 from ptoas_check.validator.ir.printer import print_ops
 from ptoas_check.validator.settings import Settings, resolve_settings

@@ -9,12 +9,10 @@ from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report
 from ptoas_check.validator.diagnostics.spelling import IR
-from ptoas_check.validator.ir import dialects
-from ptoas_check.validator.ir.core import Operation, Program, Value, walk
+from ptoas_check.validator.ir import Operation, Program, Type, Value, dialects, walk
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.structure import surely_differ
-from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source, Sources
 

@@ -15,8 +15,7 @@ from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.rewriting import Rewriter
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.analysis.effects import is_logical
-from ptoas_check.validator.ir.core import Operation, Program, Value
-from ptoas_check.validator.ir.types import I64, ptr
+from ptoas_check.validator.ir import I64, Operation, Program, Value, ptr
 
 _TRANSFERS = ("pto.tload", "pto.tstore")
 

@@ -7,8 +7,8 @@ from ptoas_check.backend.a2a3.llvm_function import I64, LlvmFunction, LlvmValue
 from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.backend.transfers import LOADS, STORES, Level, levels_of, may_pad
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.ir.arith import signed
-from ptoas_check.validator.ir.core import Operation, Value
 
 _PIPES = {"S": 0, "V": 1, "M": 2, "MTE1": 3, "MTE2": 4, "MTE3": 5, "ALL": 6}
 _COUNT_MODE_BIT = 56

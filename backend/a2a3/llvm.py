@@ -13,8 +13,7 @@ from ptoas_check.backend.errors import faults_at, not_implemented
 from ptoas_check.backend.kernel import Kernel, is_kernel
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir import arith
-from ptoas_check.validator.ir.core import TERMINATORS, VERBATIM, Operation, Region
+from ptoas_check.validator.ir import TERMINATORS, VERBATIM, Operation, Region, arith
 from ptoas_check.validator.source import with_bytes_escaped
 
 _PROCESSOR = "dav-c220-vec"

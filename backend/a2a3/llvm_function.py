@@ -9,9 +9,8 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.ir import Type, Value
 from ptoas_check.validator.ir.arith import integer_bits
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type
 
 #: llvmlite has no type annotations.
 LlvmValue = Any

@@ -10,7 +10,7 @@ from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.backend.transfers import levels_of, may_pad
 from ptoas_check.validator.analysis.effects import is_pure
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 
 
 class Placement(NamedTuple):

@@ -10,8 +10,7 @@ from ptoas_check.backend.folding import FoldingBuilder
 from ptoas_check.backend.target.encodings import integer
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.table import VECTOR_PIPE
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I64, ptr
+from ptoas_check.validator.ir import I64, Value, ptr
 
 
 class Tile(NamedTuple):

@@ -7,7 +7,7 @@ all pipes idle, so that no dependence crosses a branch, a call or the back edge 
 from ptoas_check.backend.a2a3.placement import Placement
 from ptoas_check.backend.errors import faults_at, not_implemented
 from ptoas_check.validator.analysis.effects import effects_of, is_pure
-from ptoas_check.validator.ir.core import TERMINATORS, Block, Operation
+from ptoas_check.validator.ir import TERMINATORS, Block, Operation
 from ptoas_check.validator.sync.analysis import flags_and_copies
 from ptoas_check.validator.sync.engine import Engine
 from ptoas_check.validator.sync.events import EVERY_PIPE, SCALAR, VECTOR, Flag, PipeAccess, Signal

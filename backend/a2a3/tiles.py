@@ -6,8 +6,7 @@ from ptoas_check.backend.errors import Fault, not_implemented
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import DYNAMIC
+from ptoas_check.validator.ir import DYNAMIC, Operation, Value
 
 GATHERS = ("pto.tgather", "pto.tgatherb", "pto.mgather")
 

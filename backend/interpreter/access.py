@@ -8,7 +8,7 @@ from ptoas_check.backend.interpreter.codecs import Array, all_of, any_of, storag
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import BufferExtent, Pointer, Touch, TouchKind
 from ptoas_check.backend.interpreter.rows import per_row
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 _BYTE = storage(8)
 

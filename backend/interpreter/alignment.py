@@ -4,7 +4,7 @@ from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.machine import Machine
 from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.rows import Number
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 
 class AlignmentCheck:

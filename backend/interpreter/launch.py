@@ -21,7 +21,7 @@ from ptoas_check.backend.interpreter.options import MAX_CORES, Options
 from ptoas_check.backend.interpreter.prepare import prepare
 from ptoas_check.backend.kernel import Kernel, argument_name, is_buffer
 from ptoas_check.validator.diagnostics.model import Report
-from ptoas_check.validator.ir.core import CORES, Operation
+from ptoas_check.validator.ir import CORES, Operation
 
 #: How many cores run in step. With more, the vectors of a loop no longer fit the CPU's cache.
 BATCH = 64

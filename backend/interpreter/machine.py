@@ -27,7 +27,7 @@ from ptoas_check.validator.analysis.effects import is_pure
 from ptoas_check.validator.analysis.footprints import Footprints
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
+from ptoas_check.validator.ir import VERBATIM, Block, Operation, Value
 
 #: Regions and calls, one inside another. The limit keeps Python's own stack from overflowing.
 MAX_DEPTH = 128

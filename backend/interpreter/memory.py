@@ -11,8 +11,7 @@ from ptoas_check.backend.errors import Fault
 from ptoas_check.backend.interpreter.codecs import Array, any_of
 from ptoas_check.backend.interpreter.rows import Number, Rows, first_true, in_row, per_row
 from ptoas_check.backend.target.encodings import Element
-from ptoas_check.validator.ir import arith
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation, arith
 
 #: Copies of a memory that lie a power of two apart would compete for one set of the CPU's cache.
 _STAGGER = 320

@@ -9,7 +9,7 @@ from ptoas_check.backend.interpreter.arithmetic import as_vector
 from ptoas_check.backend.interpreter.codecs import Array, decoder
 from ptoas_check.backend.interpreter.masks import active_lanes
 from ptoas_check.backend.interpreter.steps import Step
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 def holds_floats(step: Step, value: Value) -> bool:

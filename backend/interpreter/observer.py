@@ -7,7 +7,7 @@ from ptoas_check.backend.interpreter.machine import Hooks, Machine
 from ptoas_check.backend.interpreter.memory import Touch
 from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.backend.interpreter.steps import Execute, Step
-from ptoas_check.validator.ir.core import Block
+from ptoas_check.validator.ir import Block
 
 
 class Observer:

@@ -12,7 +12,7 @@ from ptoas_check.backend.interpreter.observer import Observer
 from ptoas_check.backend.interpreter.ops.cores import ordering
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.values import Mixed, diverting
-from ptoas_check.validator.ir.core import OPAQUE, Operation
+from ptoas_check.validator.ir import OPAQUE, Operation
 
 #: The handlers of all the modules in `ops`.
 OPS = OpTable()

@@ -27,8 +27,8 @@ from ptoas_check.backend.target.instructions import Handler, Handlers, Instructi
 from ptoas_check.rules.table import SCALAR_PIPE, VECTOR_PIPE
 from ptoas_check.validator.analysis.effects import effects_of, is_pure
 from ptoas_check.validator.diagnostics.model import Label
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits
-from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.sync.signals import vector_region
 
 __all__ = ["Execute", "OpTable", "Step"]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 
 class Timing(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ptoas_check.validator.ir.core import Block, Operation
+from ptoas_check.validator.ir import Block, Operation
 
 
 class BlockRun:

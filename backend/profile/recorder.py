@@ -13,7 +13,7 @@ from ptoas_check.backend.interpreter.rows import Rows
 from ptoas_check.backend.profile.model import Direction, Traffic, UbBuffer
 from ptoas_check.backend.profile.paths import BlockRun, PathReader
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir.core import EXTENT, VERSIONS, Block, Value
+from ptoas_check.validator.ir import EXTENT, VERSIONS, Block, Value
 
 
 class Recorder(Observer):

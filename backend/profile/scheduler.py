@@ -10,7 +10,7 @@ from ptoas_check.backend.profile.costs import Costs, Timing
 from ptoas_check.backend.profile.paths import BlockRun
 from ptoas_check.backend.profile.tally import Place, Tally
 from ptoas_check.validator.analysis.effects import opens_scope
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 
 _LOOPS = ("scf.for", "scf.while")
 #: A loop is steady after this many windows of instructions, and is then timed for as many more.

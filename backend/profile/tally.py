@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ptoas_check.backend.profile.costs import Costs
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 #: A loop is limited by barriers that take this share of its cycles, or else by a port or unit
 #: that is busy for this share.

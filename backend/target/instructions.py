@@ -9,9 +9,8 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.target.hardware import Hardware
 from ptoas_check.rules.table import VMI_PREFIX
-from ptoas_check.validator.ir.core import Dense, Operation, Value
+from ptoas_check.validator.ir import Dense, Operation, Type, Value
 from ptoas_check.validator.ir.dialects import assembly_of
-from ptoas_check.validator.ir.types import Type
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 

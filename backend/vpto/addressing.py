@@ -6,8 +6,7 @@ from ptoas_check.backend.target.encodings import Element
 from ptoas_check.backend.vpto.emitter import Emitter, is_power_of_two
 from ptoas_check.backend.vpto.indexed import Request, index_bits, ub_pointer
 from ptoas_check.backend.vpto.values import Mask
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I16, INDEX
+from ptoas_check.validator.ir import I16, INDEX, Value
 
 
 class RowAccess:

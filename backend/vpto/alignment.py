@@ -7,7 +7,7 @@ from ptoas_check.backend.target.instructions import STRIDE_ROLES
 from ptoas_check.validator.analysis.effects import is_logical
 from ptoas_check.validator.analysis.footprints import Footprints
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir.core import Operation, Program
+from ptoas_check.validator.ir import Operation, Program
 
 
 class BlockAlignment(NamedTuple):

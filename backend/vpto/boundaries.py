@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from ptoas_check.backend.vpto import broadcasts, masks
 from ptoas_check.backend.vpto.emitter import Emitter, mask_type
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Type, Value
 
 
 def _mask_bits(type: Type) -> int:

@@ -6,8 +6,7 @@ from ptoas_check.backend.errors import not_implemented
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Vector
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar
+from ptoas_check.validator.ir import Type, Value, scalar
 
 
 def _by_group(

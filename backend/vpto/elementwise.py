@@ -9,7 +9,7 @@ from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.vpto import masks, shuffles
 from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, mask_type
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 def computing_type(emit: Emitter, source: Vector, needed: str = "vadd") -> Element:

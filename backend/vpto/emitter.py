@@ -8,8 +8,7 @@ from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.target.instructions import Handlers, Instruction, type_of
 from ptoas_check.backend.vpto.alignment import alignments
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I32, Type, scalar
+from ptoas_check.validator.ir import I32, Type, Value, scalar
 
 #: The function that lowers each VMI op. It takes the `Emitter` and the lowered operands.
 LOWERINGS = Handlers("pto.vmi.")

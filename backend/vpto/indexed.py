@@ -10,8 +10,7 @@ from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.backend.vpto import conversions, masks, shuffles
 from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import ptr
+from ptoas_check.validator.ir import Value, ptr
 
 
 class Request(NamedTuple):

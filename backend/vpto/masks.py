@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, is_power_of_two, mask_type
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I32, INDEX, scalar
+from ptoas_check.validator.ir import I32, INDEX, Value, scalar
 
 #: The lane width for a mask whose type and operands do not suggest one.
 USUAL_BITS = 32

@@ -9,8 +9,7 @@ from ptoas_check.backend.vpto import broadcasts, indexed, masks, shuffles
 from ptoas_check.backend.vpto.addressing import RowAccess
 from ptoas_check.backend.vpto.emitter import ALIGN, LOWERINGS, Emitter
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I16, I32
+from ptoas_check.validator.ir import I16, I32, Value
 
 #: The modes that change the lane width on the way, by its bits in memory and in the register.
 _UNPACKING = {(8, 16): "UNPK_B8", (16, 32): "UNPK_B16", (8, 32): "UNPK4"}

@@ -25,8 +25,7 @@ from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter
 from ptoas_check.backend.vpto.scopes import form_scopes
 from ptoas_check.rules.table import VMI_PREFIX, short_name
 from ptoas_check.validator.analysis.effects import is_erased, is_logical
-from ptoas_check.validator.ir.core import VERBATIM, FunctionType, Operation, Program, Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import VERBATIM, FunctionType, Operation, Program, Type, Value
 
 #: The dialects whose ops only pass values on, so that one value can become several.
 _CARRIERS = ("scf.", "func.", "cf.")

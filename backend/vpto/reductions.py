@@ -9,8 +9,7 @@ from ptoas_check.backend.vpto import shuffles
 from ptoas_check.backend.vpto.elementwise import computing_type
 from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I32
+from ptoas_check.validator.ir import I32, Value
 
 
 class _Reduction:

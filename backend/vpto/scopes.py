@@ -16,7 +16,7 @@ from ptoas_check.validator.analysis.calls import Inlining
 from ptoas_check.validator.analysis.effects import effects_of, is_pure, opens_scope
 from ptoas_check.validator.analysis.traversal import inputs_first
 from ptoas_check.validator.analysis.users import Users
-from ptoas_check.validator.ir.core import (
+from ptoas_check.validator.ir import (
     TERMINATORS,
     VERBATIM,
     Block,

@@ -6,7 +6,7 @@ its own, and no register can leave one. It does not do that to VMI ops.
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import is_logical
-from ptoas_check.validator.ir.core import Operation, Verbatim, walk
+from ptoas_check.validator.ir import Operation, Verbatim, walk
 
 _KIND, _SECTION = "pto.kernel_kind", "pto.section.vector"
 

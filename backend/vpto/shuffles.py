@@ -7,7 +7,7 @@ from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.vpto import masks
 from ptoas_check.backend.vpto.emitter import LOWERINGS, Emitter, is_power_of_two
 from ptoas_check.backend.vpto.values import Mask, Vector
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 def zipped(emit: Emitter, even: Vector, odd: Vector) -> Vector:

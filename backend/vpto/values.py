@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ptoas_check.backend.target.encodings import Element, integer
 from ptoas_check.backend.vpto.emitter import Emitter
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 @dataclass(frozen=True)

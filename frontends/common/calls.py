@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from ptoas_check.frontends.common.surface import Surface, SurfaceFunction
 from ptoas_check.validator.diagnostics.model import Label, Span
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar
+from ptoas_check.validator.ir import Type, Value, scalar
 
 
 class Unknown:

@@ -3,9 +3,8 @@
 from ptoas_check.frontends.common.scalars import convert
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import Surface
+from ptoas_check.validator.ir import Type, Value, scalar
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar
 
 REGISTER, PREDICATE = "physical_vreg", "physical_mask"
 

@@ -9,8 +9,7 @@ from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import ELEMENT, MASK, OFFSET, SurfaceFunction
 from ptoas_check.rules.evaluate import ABSENT, Expression, Template
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar
+from ptoas_check.validator.ir import Type, Value, scalar
 from ptoas_check.validator.verify.match import Operand
 
 _RESULT_ROLES = (surface.LANES, ELEMENT, surface.RESULTS)

@@ -8,8 +8,7 @@ from ptoas_check.frontends.common.forms import CallForm
 from ptoas_check.frontends.common.scalars import convert, is_integer, is_register, number
 from ptoas_check.frontends.common.surface import MASK, OFFSET, literal_kind
 from ptoas_check.rules.table import OpRule
-from ptoas_check.validator.ir.core import Attribute, Operation, Value
-from ptoas_check.validator.ir.types import INDEX, Type, scalar
+from ptoas_check.validator.ir import INDEX, Attribute, Operation, Type, Value, scalar
 
 _NOT_VALUES = (
     *((NamedElement, "a dtype"), (str, "a text"), (bool, "a bool")),

@@ -2,10 +2,9 @@
 
 import math
 
+from ptoas_check.validator.ir import I64, INDEX, Type, Value, scalar
 from ptoas_check.validator.ir.arith import integer_bits
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I64, INDEX, Type, scalar
 
 
 def is_integer(element: str) -> bool:

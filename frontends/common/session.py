@@ -9,9 +9,8 @@ from ptoas_check.frontends.common.surface import surface_for
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic
+from ptoas_check.validator.ir import Block, Type, Value
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Block, Value
-from ptoas_check.validator.ir.types import Type
 from ptoas_check.validator.settings import ANY_VERSION, PTO, Settings
 from ptoas_check.validator.source import Sources
 

@@ -2,8 +2,7 @@
 
 from ptoas_check.frontends.common.surface import Surface, parameter_for
 from ptoas_check.validator.diagnostics.spelling import Spelling
-from ptoas_check.validator.ir.core import Attribute
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Attribute, Type
 
 
 class _PythonSpelling(Spelling):

@@ -11,8 +11,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import ELEMENT, LANES, RESULTS, parameter_for
 from ptoas_check.frontends.common.unknowns import resolve_unknowns
 from ptoas_check.validator.diagnostics.model import Origin
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, mask, vreg
+from ptoas_check.validator.ir import Type, Value, mask, vreg
 
 _DEFAULT_RESULTS, _MOST_RESULTS = 2, 256
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 from ptoas_check.frontends.common.forms import CallForm
 from ptoas_check.frontends.common.operands import OpParts
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 from ptoas_check.validator.verify.ops import OpChecker
 
 

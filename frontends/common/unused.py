@@ -2,7 +2,7 @@
 
 from ptoas_check.frontends.common.scalars import is_register
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.core import Block, walk
+from ptoas_check.validator.ir import Block, walk
 
 #: A path and a line. TIR records no column for a declaration.
 _Line = tuple[str, int]

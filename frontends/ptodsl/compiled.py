@@ -7,7 +7,7 @@ from typing import Any
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Collector
 from ptoas_check.validator.diagnostics.model import Report, in_source_order
-from ptoas_check.validator.ir.core import Program
+from ptoas_check.validator.ir import Program
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import source_of
 from ptoas_check.validator.text import check_source

@@ -17,7 +17,7 @@ from ptoas_check.frontends.ptodsl.trace import KernelTrace
 from ptoas_check.frontends.runtime.call_sites import current_call
 from ptoas_check.frontends.runtime.patches import Patches
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.validator.ir.core import Program
+from ptoas_check.validator.ir import Program
 
 _TITLE = "PTODSL"
 #: The modules whose functions build ops. Those of the others, such as `jit`, are left alone.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.runtime.call_sites import indexed_file
 from ptoas_check.rules.table import Rules
-from ptoas_check.validator.ir.core import TERMINATORS, Operation, Program
+from ptoas_check.validator.ir import TERMINATORS, Operation, Program
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.source import Source
 

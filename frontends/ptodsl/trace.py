@@ -14,8 +14,7 @@ from ptoas_check.frontends.runtime.call_sites import current_call, indexed_file,
 from ptoas_check.frontends.runtime.guarded_call import guarded_call, source_call
 from ptoas_check.frontends.runtime.reporter import Reporter
 from ptoas_check.validator.diagnostics.model import Span
-from ptoas_check.validator.ir.core import Program, Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Program, Type, Value
 from ptoas_check.validator.text import check_parsed
 
 

@@ -10,10 +10,9 @@ from ptodsl import pto
 from ptoas_check.frontends.common.calls import UNKNOWN, NamedElement
 from ptoas_check.frontends.common.casts import PREDICATE, REGISTER
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Type, Value
 from ptoas_check.validator.ir.parser.literals import TermError
 from ptoas_check.validator.ir.parser.terms import parse_type
-from ptoas_check.validator.ir.types import Type
 
 #: The MLIR bindings that PTODSL has loaded. Upstream's wheel moves them into its own package.
 ir: Any = sys.modules.get("ptoas.mlir.ir") or sys.modules["mlir.ir"]

@@ -10,7 +10,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.translate import leave_unchecked, translate, translate_form
 from ptoas_check.frontends.runtime.call_sites import SourceCall
 from ptoas_check.frontends.runtime.reporter import Reporter
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 def source_call(

@@ -3,8 +3,7 @@
 from ptoas_check.frontends.common.scalars import convert, floor_mod, is_integer, number
 from ptoas_check.frontends.static.kernel import Foldable, KernelValue, is_scalar
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I1, INDEX, Type, scalar
+from ptoas_check.validator.ir import I1, INDEX, Type, Value, scalar
 
 #: The names that `binary` takes for operators with no integer op in `arith`.
 TRUE_DIVISION, OTHER = "true division", "other"

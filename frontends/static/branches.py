@@ -19,8 +19,7 @@ from ptoas_check.frontends.static.objects import Model, Suppressor
 from ptoas_check.frontends.static.operators import compare
 from ptoas_check.frontends.static.regions import Bindings, before, framed
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError, SkippedError
-from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.types import I1
+from ptoas_check.validator.ir import I1, Block, Operation, Value
 
 _CATCH_ALL = {"Exception", "BaseException"}
 #: The errors with which the frontends refuse a kernel.

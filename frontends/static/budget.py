@@ -4,8 +4,8 @@ from ptoas_check.frontends.common.calls import Unknown
 from ptoas_check.frontends.static.kernel import KernelValue, pointer_in
 from ptoas_check.frontends.static.objects import Model, Mutable
 from ptoas_check.frontends.static.values import MAX_ITEMS, LazyValue, SetValue, contents
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Operation
 
 #: Building, verifying and analysing one op takes about as long as this many steps.
 STEPS_FOR_AN_OP = 4

@@ -10,7 +10,7 @@ from ptoas_check.frontends.common.syntax import PythonFile
 from ptoas_check.frontends.common.unused import excused, unused_registers
 from ptoas_check.frontends.static.conditions import Dependency, Kind, PathCondition, ancestors
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span, Unchecked
-from ptoas_check.validator.ir.core import Block, Operation, Value, walk
+from ptoas_check.validator.ir import Block, Operation, Value, walk
 from ptoas_check.validator.settings import ASCEND, PTO
 
 Conditions = Sequence[PathCondition]

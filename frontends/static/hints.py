@@ -11,7 +11,7 @@ from ptoas_check.frontends.static.evaluator import Evaluator
 from ptoas_check.frontends.static.findings import Trace
 from ptoas_check.frontends.static.kernel import KernelValue, Variable
 from ptoas_check.validator.diagnostics.model import Report, Span
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypeGuard
 
 from ptoas_check.frontends.static.objects import Choice, Model
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 class KernelValue(Model):

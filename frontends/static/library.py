@@ -20,8 +20,7 @@ from ptoas_check.frontends.static.objects import DTypeModel, Invocation, Model, 
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
-from ptoas_check.validator.ir.core import OPAQUE, Block, Value
-from ptoas_check.validator.ir.types import Type, vreg
+from ptoas_check.validator.ir import OPAQUE, Block, Type, Value, vreg
 from ptoas_check.validator.settings import ANY_VERSION, PTO
 from ptoas_check.validator.source import Source, Sources
 

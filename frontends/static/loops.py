@@ -18,8 +18,7 @@ from ptoas_check.frontends.static.regions import Bindings, before, counting, fra
 from ptoas_check.frontends.static.scopes import Language
 from ptoas_check.frontends.static.state import Exit, PyMachine, RaisedError
 from ptoas_check.frontends.static.values import items_of
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import INDEX
+from ptoas_check.validator.ir import INDEX, Operation, Value
 
 _Loop = ast.For | ast.AsyncFor | ast.While
 

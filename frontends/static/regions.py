@@ -8,7 +8,7 @@ from ptoas_check.frontends.static.arithmetic import as_scalar
 from ptoas_check.frontends.static.effects import assignments
 from ptoas_check.frontends.static.kernel import Expired, KernelFrame, KernelValue
 from ptoas_check.frontends.static.state import PyMachine
-from ptoas_check.validator.ir.core import Block, Operation
+from ptoas_check.validator.ir import Block, Operation
 
 
 class Bindings:

@@ -11,8 +11,7 @@ from ptoas_check.frontends.static.conditions import Dependency
 from ptoas_check.frontends.static.kernel import KernelValue
 from ptoas_check.frontends.static.objects import Model, Mutable
 from ptoas_check.frontends.static.values import ListValue
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Type, Value
 
 
 class Language(ABC):

@@ -19,8 +19,7 @@ from ptoas_check.frontends.static.scopes import Language, NameScope
 from ptoas_check.frontends.static.values import MAX_ITEMS, Cell, ListValue, contents
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Block, Operation, Type, Value
 from ptoas_check.validator.settings import Settings
 
 _DEEPEST_JOIN = 3

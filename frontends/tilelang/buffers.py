@@ -14,8 +14,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.tilelang.dtypes import pointer_to, split_dtype
 from ptoas_check.rules.table import Effects
 from ptoas_check.validator.analysis.effects import effects_of
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import I64, INDEX, Type, scalar
+from ptoas_check.validator.ir import I64, INDEX, Operation, Type, Value, scalar
 
 #: A constant, a value of type `index`, or `None` if it is not known.
 Index = int | Value | None

@@ -23,7 +23,7 @@ from ptoas_check.frontends.tilelang.verify import KernelCheck, functions_of
 from ptoas_check.validator.diagnostics.error import CannotRunError, IllegalKernelError
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
-from ptoas_check.validator.ir.core import CORES, Attribute, Program, Verbatim
+from ptoas_check.validator.ir import CORES, Attribute, Program, Verbatim
 from ptoas_check.validator.ir.variables import promote_variables
 from ptoas_check.validator.settings import Settings, resolve_settings
 

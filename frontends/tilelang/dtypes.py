@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from ptoas_check.frontends.common.casts import predicate_type, register_type
 from ptoas_check.frontends.common.surface import Surface
-from ptoas_check.validator.ir.types import Type, mask, ptr, scalar, vreg
+from ptoas_check.validator.ir import Type, mask, ptr, scalar, vreg
 
 _PREDICATE = "bool"
 

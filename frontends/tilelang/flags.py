@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ptoas_check.frontends.common.session import Session
-from ptoas_check.validator.ir.core import Attribute, Value
+from ptoas_check.validator.ir import Attribute, Value
 
 #: The mode of a cross-core flag at which all cores of one kind meet. It is also a lock's default.
 ALL_CORES = 0

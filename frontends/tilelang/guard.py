@@ -35,7 +35,7 @@ from ptoas_check.frontends.tilelang.tir.nodes import callee, tirx
 from ptoas_check.frontends.tilelang.tir.vector_calls import simd_argument, vmi_operand
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 from ptoas_check.validator.settings import ANY_COMPILER, PTO
 
 _ARRAY, _DECLARATIONS = "alloc_local", ("alloc_var", "vreg")

@@ -14,8 +14,7 @@ from ptoas_check.frontends.common.session import Session
 from ptoas_check.frontends.common.surface import MASK
 from ptoas_check.frontends.common.translate import translate, translate_form
 from ptoas_check.frontends.tilelang.targets import refuse_target
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I16, INDEX, scalar
+from ptoas_check.validator.ir import I16, INDEX, Value, scalar
 from ptoas_check.validator.settings import ASCEND, PTO
 
 NAMESPACE = "simd."

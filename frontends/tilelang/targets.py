@@ -5,7 +5,7 @@ from typing import Any
 from ptoas_check.frontends.common.calls import Site
 from ptoas_check.frontends.common.session import Session
 from ptoas_check.rules.table import VMI_PREFIX
-from ptoas_check.validator.ir.core import Block, walk
+from ptoas_check.validator.ir import Block, walk
 from ptoas_check.validator.settings import ASCEND, PTO
 
 #: The compiler for each name of a target.

@@ -9,9 +9,8 @@ from ptoas_check.rules.table import OpRule, full_name
 from ptoas_check.validator.checker import Checker
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Report, Span
+from ptoas_check.validator.ir import NO_LAYOUT, Operation, Type, Value
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import NO_LAYOUT, Type
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import (
     Source,

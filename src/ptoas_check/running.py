@@ -18,7 +18,7 @@ from ptoas_check.frontends.runtime.reporter import KernelWarning
 from ptoas_check.validator.diagnostics.error import IllegalKernelError
 from ptoas_check.validator.diagnostics.model import Report
 from ptoas_check.validator.diagnostics.render.text import plain_text
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 from ptoas_check.validator.settings import Settings, resolve_settings
 from ptoas_check.validator.source import (
     Source,

@@ -13,9 +13,8 @@ from ptoas_check import IllegalKernelError, KernelWarning, Settings, UnreadableE
 from ptoas_check.backend.interpreter.launch import execute
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.running import load
+from ptoas_check.validator.ir import Program, Value, ptr, vreg
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Program, Value
-from ptoas_check.validator.ir.types import ptr, vreg
 from ptoas_check.validator.source import Source
 from tests import support
 from tests.backend.harness import fault, kernel

@@ -4,9 +4,8 @@ import pytest
 
 from ptoas_check import Settings, check_text
 from ptoas_check.validator.checker import Checker
+from ptoas_check.validator.ir import Value, ptr, scalar
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import ptr, scalar
 from ptoas_check.validator.source import Source
 
 PADDED_STORE = """\

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.workloads import generic_module, nested_loops
 from ptoas_check import Settings, load_rules
-from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
+from ptoas_check.validator.ir import OPAQUE, Operation, Value
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.source import Source
 from tests.support import CHECKOUT, check_program

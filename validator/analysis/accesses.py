@@ -14,7 +14,7 @@ from ptoas_check.validator.analysis.footprints import (
 from ptoas_check.validator.analysis.intervals import coalesced
 from ptoas_check.validator.analysis.lanes import MOST_LANES, Lanes, active_lanes, lane_values
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 
 
 class MemoryAccess:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 class Affine(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from ptoas_check.validator.analysis.traversal import reachable
-from ptoas_check.validator.ir.core import Operation, Value, walk
+from ptoas_check.validator.ir import Operation, Value, walk
 
 _CAST = "builtin.unrealized_conversion_cast"
 _LEAST_BUDGET, _BUDGET_PER_OP, _DEEPEST_CALL = 5_000, 16, 32

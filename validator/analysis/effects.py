@@ -1,8 +1,7 @@
 """What an op does besides making its results. Every check and the backend ask here."""
 
 from ptoas_check.rules.table import Effects, Rules
-from ptoas_check.validator.ir import dialects
-from ptoas_check.validator.ir.core import VERBATIM, Operation
+from ptoas_check.validator.ir import VERBATIM, Operation, dialects
 
 
 def effects_of(op: Operation, rules: Rules) -> Effects | None:

@@ -12,7 +12,7 @@ from ptoas_check.validator.analysis.lanes import is_full_mask
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.short_vectors import fused_lanes, is_packed, is_short
 from ptoas_check.validator.analysis.users import Users
-from ptoas_check.validator.ir.core import Attribute, Operation
+from ptoas_check.validator.ir import Attribute, Operation
 
 if TYPE_CHECKING:
     from ptoas_check.rules.schema.memory import AccessModel, AlignmentModel

@@ -16,7 +16,7 @@ from ptoas_check.validator.analysis.intervals import Interval
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.analysis.users import deciding_values
-from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir import Block, Operation, Value
 
 _MOST_CALL_DEPTH = 8
 _MOST_STEPS = 400

@@ -7,7 +7,7 @@ from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.lanes import Lanes, active_lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 
 _MOST_STEPS = 256
 

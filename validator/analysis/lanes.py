@@ -12,7 +12,7 @@ from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.validator.analysis.effects import is_splat, unified_name
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.verify.match import Operand
 
 #: Longer vectors, which only compiler-made IR can have, are not followed lane by lane.

@@ -19,9 +19,7 @@ from ptoas_check.validator.analysis.effects import effects_of, is_allocation
 from ptoas_check.validator.analysis.intervals import UNBOUNDED, Interval
 from ptoas_check.validator.analysis.traversal import inputs_first
 from ptoas_check.validator.analysis.users import yielded
-from ptoas_check.validator.ir import arith
-from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Block, Operation, Type, Value, arith
 
 #: Only powers of two survive wrapping, and no alignment is coarser than this one.
 _COARSEST = 1 << 8

@@ -8,7 +8,7 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import is_splat, lane_flow, unified_name
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.traversal import reachable
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 
 _MOST_VECTORS = 256
 

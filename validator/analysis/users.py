@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir import Block, Operation, Value
 
 
 class Use(NamedTuple):

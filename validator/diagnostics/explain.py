@@ -7,7 +7,7 @@ from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.derivation import derivation_repairs
 from ptoas_check.validator.diagnostics.suggest.operands import operand_advice
 from ptoas_check.validator.diagnostics.wording import FaultWording, origin_label, speller
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.verify.verifier import OpFault, OpVerifier, Verdict
 
 _NO_REPAIR = "give its source a lane count, or choose a result, that makes a legal type"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ptoas_check.rules.evaluate import Expression, Template
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Span
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 
 def filled(

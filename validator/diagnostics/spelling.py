@@ -1,8 +1,7 @@
 """How diagnostics spell ops, types and arguments. Each frontend overrides what differs."""
 
 from ptoas_check.rules.table import short_name
-from ptoas_check.validator.ir.core import Attribute, Dense, Verbatim
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Attribute, Dense, Type, Verbatim
 
 
 class Spelling:

@@ -12,7 +12,7 @@ from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest.legal_sets import legal_values
 from ptoas_check.validator.diagnostics.suggest.retyping import Retyping
 from ptoas_check.validator.diagnostics.suggest.routes import CONVERTERS
-from ptoas_check.validator.ir.core import Attribute, Operation, Value
+from ptoas_check.validator.ir import Attribute, Operation, Value
 from ptoas_check.validator.verify.verifier import OpFault, OpVerifier
 
 _QUOTED = re.compile(r'`(?P<op>\w+)`|"(?P<word>\w+)"')

@@ -6,8 +6,7 @@ which is why a program can fail although some other choice would have worked.
 
 from collections import defaultdict
 
-from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.ir import Layout, Operation
 from ptoas_check.validator.layout.graph import Breach, Classes, Edge, Node, Register
 from ptoas_check.validator.layout.plans import Planner, Row
 

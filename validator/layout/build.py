@@ -8,7 +8,7 @@ from ptoas_check.validator.analysis.effects import effects_of, ends_scope
 from ptoas_check.validator.analysis.lanes import is_full_mask
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import yielded
-from ptoas_check.validator.ir.core import VERBATIM, Block, Operation, Value
+from ptoas_check.validator.ir import VERBATIM, Block, Operation, Value
 from ptoas_check.validator.layout.graph import Frame, Node, NodeKind, Register, is_register
 from ptoas_check.validator.layout.outlines import outline_of, register_fields
 from ptoas_check.validator.layout.plans import Planner

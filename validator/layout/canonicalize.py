@@ -9,7 +9,7 @@ from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import scope_of
 from ptoas_check.validator.analysis.traversal import reachable
 from ptoas_check.validator.analysis.users import deciding_values, yielded
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.layout.graph import Edge, Node, is_register, post_order
 from ptoas_check.validator.layout.plans import Planner
 

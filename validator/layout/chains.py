@@ -5,9 +5,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from ptoas_check.rules.table import full_name
 from ptoas_check.validator.analysis.calls import Inlining
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.ir import INDEX, Operation, Value, ptr, vreg
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import INDEX, ptr, vreg
 from ptoas_check.validator.layout.build import GraphBuilder
 from ptoas_check.validator.layout.passes import layout_faults
 from ptoas_check.validator.layout.plans import planner_for

@@ -12,7 +12,7 @@ from ptoas_check.validator.analysis.effects import is_logical
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
-from ptoas_check.validator.ir.core import Operation, Value, walk
+from ptoas_check.validator.ir import Operation, Value, walk
 from ptoas_check.validator.layout.build import GraphBuilder, only_makes_results
 from ptoas_check.validator.layout.canonicalize import canonicalize, surviving
 from ptoas_check.validator.layout.graph import Breach, Node, is_register, post_order

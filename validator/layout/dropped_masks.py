@@ -14,7 +14,7 @@ from ptoas_check.validator.analysis.effects import lane_flow
 from ptoas_check.validator.analysis.lanes import active_lanes, counted_lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.traversal import reachable
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.layout.graph import Breach, Node, Register
 
 _MOST_DEPTH = 8

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.layout.graph import Breach, Classes, Edge, Node, Register
 from ptoas_check.validator.layout.plans import WEAK, Planner
 

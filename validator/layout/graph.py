@@ -7,9 +7,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.ir import I1, Layout, Operation, Value
 from ptoas_check.validator.ir.arith import CASTS
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import I1, Layout
 from ptoas_check.validator.layout.plans import WEAK, Plan
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from ptoas_check.validator.ir.types import NO_LAYOUT, Layout, Type
+from ptoas_check.validator.ir import NO_LAYOUT, Layout, Type
 from ptoas_check.validator.layout.graph import REGISTERS, NodeKind
 from ptoas_check.validator.layout.plans import Plan, Planner
 from ptoas_check.validator.verify.match import Operand

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import OpRule, Rules
-from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.ir import Layout
 
 if TYPE_CHECKING:
     from ptoas_check.rules.schema import layout

@@ -5,8 +5,7 @@
 from collections import deque
 
 from ptoas_check.validator.analysis.traversal import inputs_first
-from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.ir import Layout, Operation
 from ptoas_check.validator.layout.graph import Node, Register
 from ptoas_check.validator.layout.plans import FOLD, REMATERIALIZE, SINK, Plan, Planner, Row
 

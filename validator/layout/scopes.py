@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.calls import Inlining
 from ptoas_check.validator.analysis.effects import ends_scope, opens_scope, scope_of
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.layout.graph import Breach, Edge, Frame, Node, Register, post_order
 
 CROSSING, MISPLACED = "scope-crossing", "sync-in-scope"

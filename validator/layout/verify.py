@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.lanes import operation_name
 from ptoas_check.validator.analysis.traversal import reachable
-from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.ir import Layout
 from ptoas_check.validator.layout.graph import Breach, Node, Register
 from ptoas_check.validator.layout.plans import Plan, Planner, Row
 from ptoas_check.validator.layout.relayout import can_relayout

@@ -5,8 +5,7 @@ from ptoas_check.validator.analysis.calls import has_scalar_cast
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import Layout
+from ptoas_check.validator.ir import Layout, Operation, Value
 from ptoas_check.validator.layout.graph import Breach, Register, is_register
 from ptoas_check.validator.layout.plans import WEAK, Planner
 from ptoas_check.validator.layout.scopes import CROSSING, IMPLICIT_MASK, MISPLACED

@@ -14,7 +14,7 @@ from ptoas_check.validator.analysis.iterations import Iteration, Search
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Unchecked
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 _MOST_SUSPECTS = 4
 

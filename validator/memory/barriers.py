@@ -8,7 +8,7 @@ from ptoas_check.validator.analysis.accesses import MemoryAccess, buffer_shape
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 from ptoas_check.validator.settings import PTO
 
 _ANYWHERE = (-math.inf, math.inf)

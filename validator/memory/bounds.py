@@ -12,7 +12,7 @@ from ptoas_check.validator.analysis.lane_uses import consumer
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Unchecked
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.memory.wording import named
 
 #: The search goes on past this many iterations whose addresses are not known.

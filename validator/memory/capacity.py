@@ -12,7 +12,7 @@ from ptoas_check.validator.analysis.footprints import ub_bytes, usable_bytes
 from ptoas_check.validator.analysis.intervals import coalesced
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
-from ptoas_check.validator.ir.core import Operation, walk
+from ptoas_check.validator.ir import Operation, walk
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.wording import finding, named
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.core import Attribute, Operation
+from ptoas_check.validator.ir import Attribute, Operation
 
 _CLAIM = "pto.alignment"
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import runs_once
-from ptoas_check.validator.ir.core import Block, Operation
+from ptoas_check.validator.ir import Block, Operation
 
 
 class LiveRange(NamedTuple):

@@ -6,7 +6,7 @@ from ptoas_check.validator.analysis.footprints import VECTORS
 from ptoas_check.validator.analysis.users import sweep
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.memory.liveness import LiveRange, Positions, peak
 from ptoas_check.validator.memory.wording import finding
 

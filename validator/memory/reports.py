@@ -9,7 +9,7 @@ from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 from ptoas_check.validator.memory.alignment import Misalignment
 from ptoas_check.validator.memory.bounds import Overrun
 from ptoas_check.validator.memory.wording import finding, named, when

@@ -6,8 +6,7 @@ from ptoas_check.validator.analysis.accesses import buffer_bytes
 from ptoas_check.validator.analysis.footprints import ub_bytes
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic
-from ptoas_check.validator.ir.core import Operation, Value
-from ptoas_check.validator.ir.types import DYNAMIC
+from ptoas_check.validator.ir import DYNAMIC, Operation, Value
 from ptoas_check.validator.memory.wording import finding, named
 
 

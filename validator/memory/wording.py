@@ -6,7 +6,7 @@ from ptoas_check.validator.analysis.iterations import Iteration, sources
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 
 
 def finding(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Unchecked
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 #: Says of a TileLang function whether the scheduler will place flags.
 SCHEDULED = "tl.scheduled"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Severity, Unchecked
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.sync.analysis import UNORDERED
 from ptoas_check.validator.sync.events import Certainty, OrderFault, PipeAccess
 from ptoas_check.validator.sync.outline import Outline

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ptoas_check.rules.table import SCALAR_PIPE, VECTOR_PIPE
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 SCALAR, VECTOR, COPY_OUT, EVERY_PIPE = SCALAR_PIPE, VECTOR_PIPE, "PIPE_MTE3", "PIPE_ALL"
 

@@ -15,7 +15,7 @@ from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.analysis.iterations import Iteration
 from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label, Unchecked
-from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir import Block, Operation, Value
 from ptoas_check.validator.memory.wording import finding, named, when
 from ptoas_check.validator.sync.engine import Engine
 from ptoas_check.validator.sync.events import SCALAR, Certainty

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from ptoas_check.validator.analysis.accesses import MemoryAccess
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.context import Context
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.sync.events import SCALAR, VECTOR, Signal
 from ptoas_check.validator.sync.signals import UNKNOWN, signal_of, vector_region
 

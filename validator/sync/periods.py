@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from ptoas_check.validator.analysis.scalars import Scalars
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.sync.outline import REMAINDERS, Outline
 
 #: A remainder that only an address depends on counts up to this, the most buffers in rotation.

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.iterations import sources
 from ptoas_check.validator.context import Context
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.ir.arith import integer_bits
-from ptoas_check.validator.ir.core import Operation, Value
 from ptoas_check.validator.memory.wording import named
 from ptoas_check.validator.sync.events import Event
 from ptoas_check.validator.sync.outline import REMAINDERS, Outline

@@ -6,7 +6,7 @@ from typing import Final, Literal
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of, named_pipe
 from ptoas_check.validator.diagnostics.model import Span
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.sync.events import EVERY_PIPE, SCALAR, VECTOR, Signal
 
 #: The constant of the rules that says how many ids each kind has.

@@ -17,7 +17,7 @@ from ptoas_check.validator.analysis.lane_uses import consumer
 from ptoas_check.validator.analysis.lanes import MOST_LANES, Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.context import Context
-from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir import Block, Operation, Value
 from ptoas_check.validator.sync.events import Certainty, Overlap, PipeAccess
 
 _MOST_ITERATIONS = 512

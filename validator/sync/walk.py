@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ptoas_check.validator.analysis.affine import Affine
 from ptoas_check.validator.analysis.iterations import Iteration
-from ptoas_check.validator.ir.core import Block, Operation, Value
+from ptoas_check.validator.ir import Block, Operation, Value
 from ptoas_check.validator.sync.analysis import SCHEDULED
 from ptoas_check.validator.sync.engine import Engine
 from ptoas_check.validator.sync.events import Event

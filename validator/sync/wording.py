@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ptoas_check.rules.table import Rules
 from ptoas_check.validator.analysis.effects import effects_of
 from ptoas_check.validator.diagnostics.model import Label
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.ir.arith import CASTS
-from ptoas_check.validator.ir.core import Operation
 from ptoas_check.validator.sync.engine import Engine
 from ptoas_check.validator.sync.events import (
     EVERY_PIPE,

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from ptoas_check.rules.errors import closest
 from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import Check, OpRule, Pattern, Signature
-from ptoas_check.validator.ir.core import Attribute, Dense
-from ptoas_check.validator.ir.types import DYNAMIC, NO_LAYOUT, Type
+from ptoas_check.validator.ir import DYNAMIC, NO_LAYOUT, Attribute, Dense, Type
 
 _MISSPELT = 0.8
 _TILE_SIZES = ("rows", "cols", "valid_rows", "valid_cols")

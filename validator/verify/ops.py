@@ -11,7 +11,7 @@ from ptoas_check.validator.analysis.calls import is_private
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span, Unchecked
 from ptoas_check.validator.diagnostics.spelling import Spelling
-from ptoas_check.validator.ir.core import OPAQUE, Operation, Value
+from ptoas_check.validator.ir import OPAQUE, Operation, Value
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.outcome import MASK_KINDS, Outcome, shared_outcomes

@@ -4,8 +4,7 @@ from collections.abc import Hashable
 from functools import cached_property, lru_cache
 
 from ptoas_check.rules.table import PATTERN_FIELDS, OpRule, Rules
-from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.ir.types import DYNAMIC, Type
+from ptoas_check.validator.ir import DYNAMIC, Operation, Type
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.match import Query
 from ptoas_check.validator.verify.verifier import OpFault, OpVerifier

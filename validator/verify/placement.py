@@ -7,7 +7,7 @@ from ptoas_check.validator.context import Context
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, Label
 from ptoas_check.validator.diagnostics.spelling import IR
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 _OPENS = ("opens", "isolates")
 

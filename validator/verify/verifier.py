@@ -8,8 +8,7 @@ from ptoas_check.rules.evaluate import ABSENT, Bindings
 from ptoas_check.rules.table import Check, OpRule, Rules, Signature
 from ptoas_check.rules.versions import Scope
 from ptoas_check.validator.diagnostics.model import Severity
-from ptoas_check.validator.ir.core import NO_ATTRIBUTES, Attribute
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import NO_ATTRIBUTES, Attribute, Type
 from ptoas_check.validator.settings import ANY_COMPILER, ASCEND, PTO, Settings
 from ptoas_check.validator.verify.match import Finding, Match, Operand, Query, choose_case
 

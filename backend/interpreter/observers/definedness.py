@@ -37,7 +37,7 @@ from ptoas_check.backend.interpreter.undefined import (
 )
 from ptoas_check.backend.interpreter.values import diverting
 from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 #: What undefined bytes are tried as. In every type these give zero, a number of great magnitude
 #: with either sign and, where there is one, NaN.

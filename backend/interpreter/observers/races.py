@@ -25,7 +25,7 @@ from ptoas_check.validator.analysis.lane_uses import consumer
 from ptoas_check.validator.analysis.lanes import Lanes
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.analysis.users import Users
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.sync.analysis import flags_and_copies
 from ptoas_check.validator.sync.engine import Engine, race_certainty
 from ptoas_check.validator.sync.events import (

@@ -9,7 +9,7 @@ from ptoas_check.backend.interpreter.observers.touched import byte_name
 from ptoas_check.backend.interpreter.rows import first_true
 from ptoas_check.backend.interpreter.undefined import UNWRITTEN, Cause, Influence, Undefined
 from ptoas_check.validator.diagnostics.model import Label
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 
 #: An origin's number has to fit in a byte.
 _MOST_ORIGINS = 256

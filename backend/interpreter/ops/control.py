@@ -17,8 +17,8 @@ from ptoas_check.backend.interpreter.undefined import (
 )
 from ptoas_check.backend.interpreter.values import Part, merged_lists, taken
 from ptoas_check.validator.analysis.effects import effects_of
+from ptoas_check.validator.ir import Block
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, wrapped
-from ptoas_check.validator.ir.core import Block
 
 OPS = OpTable()
 

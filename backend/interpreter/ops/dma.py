@@ -14,8 +14,8 @@ from ptoas_check.backend.interpreter.memory import Pointer
 from ptoas_check.backend.interpreter.rows import Scalar
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.transfers import LOADS, STORES, levels_of, may_pad
+from ptoas_check.validator.ir import Value
 from ptoas_check.validator.ir.arith import signed
-from ptoas_check.validator.ir.core import Value
 
 OPS = OpTable("pto.")
 

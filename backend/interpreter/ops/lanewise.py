@@ -13,7 +13,7 @@ from ptoas_check.backend.interpreter.ops.conversions import PARTS
 from ptoas_check.backend.interpreter.saturation import overflowing
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 OPS = OpTable("pto.")
 

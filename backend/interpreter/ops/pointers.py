@@ -7,8 +7,8 @@ from ptoas_check.backend.interpreter.memory import BufferExtent, Pointer
 from ptoas_check.backend.interpreter.rows import Scalar, as_scalar, column, signed
 from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.target.instructions import type_of
+from ptoas_check.validator.ir import EXTENT
 from ptoas_check.validator.ir.arith import INDEX_BITS, integer_bits, wrapped
-from ptoas_check.validator.ir.core import EXTENT
 
 OPS = OpTable("pto.")
 

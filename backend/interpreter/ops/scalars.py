@@ -17,8 +17,7 @@ from ptoas_check.backend.interpreter.steps import Execute, OpTable, Step
 from ptoas_check.backend.interpreter.undefined import REGISTER, UNWRITTEN, Cause, Undefined
 from ptoas_check.backend.interpreter.values import merged, taken
 from ptoas_check.backend.target.instructions import type_of
-from ptoas_check.validator.ir import arith
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation, arith
 
 OPS = OpTable()
 

@@ -18,8 +18,7 @@ from ptoas_check.frontends.static.operators import fold
 from ptoas_check.frontends.static.regions import before, counting
 from ptoas_check.frontends.static.state import common_type
 from ptoas_check.frontends.static.values import items_of
-from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.types import INDEX, Type, scalar
+from ptoas_check.validator.ir import INDEX, Block, Operation, Type, Value, scalar
 
 _BUILDING_METHODS = ("build", "emit", "mlir_module", "mlir_text", "verify")
 _DEFAULT_TARGET = "a5"

@@ -12,8 +12,7 @@ from ptoas_check.frontends.static.library import DType, Library, OpNamespace, Ty
 from ptoas_check.frontends.static.objects import External, Invocation, Native
 from ptoas_check.frontends.static.state import PyMachine
 from ptoas_check.frontends.static.values import items_of
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import INDEX, scalar
+from ptoas_check.validator.ir import INDEX, Value, scalar
 
 _PTO, _SCALAR = "ptodsl.pto.", "ptodsl.scalar."
 _ALIASES = {"tgather": "tile.gather", "PAT": "MaskPattern"}

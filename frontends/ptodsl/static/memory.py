@@ -9,8 +9,7 @@ from ptoas_check.frontends.static.kernel import KernelValue, Range, pointer_in
 from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.objects import Invocation, Native
 from ptoas_check.frontends.static.values import items_of
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I64, Type, ptr, scalar
+from ptoas_check.validator.ir import I64, Type, Value, ptr, scalar
 
 _ORDERS = {"RowMajor": "row_major", "ColMajor": "col_major"}
 

@@ -13,7 +13,7 @@ from ptoas_check.frontends.static.arithmetic import binary, typed
 from ptoas_check.frontends.static.kernel import KernelValue, is_scalar
 from ptoas_check.frontends.static.library import DType, Library, TypeName
 from ptoas_check.frontends.static.objects import Invocation
-from ptoas_check.validator.ir.types import I32, INDEX, Type, scalar
+from ptoas_check.validator.ir import I32, INDEX, Type, scalar
 
 MASK_TYPES = {f"mask_b{bits}": TypeName(predicate_type(bits)) for bits in (8, 16, 32)}
 

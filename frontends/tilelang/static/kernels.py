@@ -20,8 +20,7 @@ from ptoas_check.frontends.tilelang.static.compilations import Compilation, Comp
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferElement, DTypeName
 from ptoas_check.frontends.tilelang.static.variables import ElementReference, Loaded, Slot
 from ptoas_check.frontends.tilelang.targets import refuse_vmi_on_ascend
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Type, Value
 
 LAUNCHES = ("Kernel", "MixedKernel")
 _BUILDING_METHODS = ("compile", "get_kernel_source", "get_tir")

@@ -25,8 +25,7 @@ from ptoas_check.frontends.tilelang.static import kernels, memory, objects
 from ptoas_check.frontends.tilelang.static.compilations import config_key
 from ptoas_check.frontends.tilelang.static.objects import BufferElement, cast, dtype_of, region_of
 from ptoas_check.frontends.tilelang.static.variables import Loaded, Registers, Slot
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I64, scalar
+from ptoas_check.validator.ir import I64, Value, scalar
 from ptoas_check.validator.settings import ANY_COMPILER, PTO
 
 _ALIASES = {

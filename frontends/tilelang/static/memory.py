@@ -14,7 +14,7 @@ from ptoas_check.frontends.tilelang.buffers import OTHER_COPY
 from ptoas_check.frontends.tilelang.static import objects
 from ptoas_check.frontends.tilelang.static.compilations import schedule, turns_scheduler_off
 from ptoas_check.frontends.tilelang.static.objects import Buffer, BufferRegion, index_of, region_of
-from ptoas_check.validator.ir.types import INDEX
+from ptoas_check.validator.ir import INDEX
 
 _ALLOCATORS = {
     **{f"alloc_{space}": f"shared.{space}" for space in ("l1", "l0a", "l0b", "l0c")},

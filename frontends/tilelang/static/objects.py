@@ -18,8 +18,7 @@ from ptoas_check.frontends.static.values import items_of
 from ptoas_check.frontends.tilelang.buffers import Axis, Buffers, CopyEnd, Index
 from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, split_dtype, type_of
 from ptoas_check.frontends.tilelang.simd import CastScalar
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar
+from ptoas_check.validator.ir import Type, Value, scalar
 
 
 class DTypeName(str, DTypeModel):

@@ -12,7 +12,7 @@ from ptoas_check.frontends.static.objects import Model
 from ptoas_check.frontends.static.regions import before
 from ptoas_check.frontends.tilelang.buffers import Buffers
 from ptoas_check.frontends.tilelang.static.objects import BufferElement
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 class Loaded(KernelValue):

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from ptoas_check.frontends.common.scalars import floor_mod
 from ptoas_check.frontends.tilelang.dtypes import split_dtype
+from ptoas_check.validator.ir import I1, Type, Value, scalar
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I1, Type, scalar
 
 SIGNED, UNSIGNED, FLOAT = range(3)
 _F32 = scalar("f32")

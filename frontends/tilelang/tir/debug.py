@@ -4,7 +4,7 @@ from typing import Any
 
 from ptoas_check.frontends.tilelang.tir.arithmetic import UNSIGNED
 from ptoas_check.frontends.tilelang.tir.expressions import TirValues, number_for
-from ptoas_check.validator.ir.core import Attribute, Operation, Value
+from ptoas_check.validator.ir import Attribute, Operation, Value
 
 ASSERTIONS = ("tl.device_assert", "tl.device_assert_with_msg")
 PRINTS = ("debug_print_msg", "debug_print_var", "debug_print_buffer_value")

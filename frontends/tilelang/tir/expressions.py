@@ -15,8 +15,7 @@ from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED, NumberT
 from ptoas_check.frontends.tilelang.tir.nodes import callee, kind_of, literal, operands_of, tirx
 from ptoas_check.frontends.tilelang.tir.storage import Storage
 from ptoas_check.validator.diagnostics.model import Unchecked
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I1, I64, INDEX, Type
+from ptoas_check.validator.ir import I1, I64, INDEX, Type, Value
 
 #: Builds the ops of a node. It returns the node's value, a list of its values, or anything else.
 Handler = Callable[[Any], object]

@@ -7,8 +7,7 @@ from typing import Any
 
 from ptoas_check.frontends.tilelang.tir.expressions import NotFollowedError, TirValues
 from ptoas_check.frontends.tilelang.tir.nodes import callee, has_call, nodes_in, tirx
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I1
+from ptoas_check.validator.ir import I1, Value
 
 #: Whether each jump leaves its loop.
 JUMPS = {"tl.loop_break": True, "tirx.break_loop": True, "tirx.continue_loop": False}

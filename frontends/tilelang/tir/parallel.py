@@ -11,7 +11,7 @@ from ptoas_check.frontends.tilelang.dtypes import type_of
 from ptoas_check.frontends.tilelang.tir.nodes import kind_of, nodes_in, operands_of, tirx
 from ptoas_check.frontends.tilelang.tir.sites import statement_span
 from ptoas_check.validator.diagnostics.model import Diagnostic, Span
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 
 
 class ParallelRegion(NamedTuple):

@@ -8,8 +8,7 @@ from ptoas_check.frontends.tilelang.buffers import Axis, CopyEnd
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.tir.expressions import Handler, TirValues, number_for
 from ptoas_check.frontends.tilelang.tir.nodes import callee, literal, pointee
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import Type, scalar
+from ptoas_check.validator.ir import Type, Value, scalar
 
 #: The role of each argument after the destination and the source. The first is a stream's number.
 _TO_UB = [

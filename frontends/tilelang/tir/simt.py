@@ -11,8 +11,7 @@ from ptoas_check.frontends.tilelang.dtypes import pointer_to, split_dtype
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, SIGNED
 from ptoas_check.frontends.tilelang.tir.expressions import NotFollowedError, TirValues, number_for
 from ptoas_check.frontends.tilelang.tir.nodes import length_of, literal, nodes_in, pointee, tirx
-from ptoas_check.validator.ir.core import Attribute, Value
-from ptoas_check.validator.ir.types import I1, I32, I64, ptr
+from ptoas_check.validator.ir import I1, I32, I64, Attribute, Value, ptr
 
 SIMT_BLOCK = "SIMT_VF"
 THREAD_TAG = "threadIdx."

@@ -10,8 +10,7 @@ from ptoas_check.frontends.tilelang.dtypes import holds_registers, pointer_to, t
 from ptoas_check.frontends.tilelang.tir.arithmetic import FLOAT, number_of
 from ptoas_check.frontends.tilelang.tir.nodes import length_of, scope_of
 from ptoas_check.frontends.tilelang.tir.placement import PlacedBuffer
-from ptoas_check.validator.ir.core import EXTENT, VERSIONS, Block, Value
-from ptoas_check.validator.ir.types import I64, INDEX, Type
+from ptoas_check.validator.ir import EXTENT, I64, INDEX, VERSIONS, Block, Type, Value
 
 #: A longer array of registers is not followed.
 _MOST_SLOTS = 1024

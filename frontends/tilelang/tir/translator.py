@@ -29,9 +29,8 @@ from ptoas_check.frontends.tilelang.tir.signature import TirSignature
 from ptoas_check.frontends.tilelang.tir.simt import SIMT_BLOCK, THREAD_TAG, Simt
 from ptoas_check.frontends.tilelang.tir.vector_calls import simd_call, vmi_call
 from ptoas_check.validator.diagnostics.model import Span
+from ptoas_check.validator.ir import I32, I64, INDEX, Value
 from ptoas_check.validator.ir.builder import Attributes
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I32, I64, INDEX
 from ptoas_check.validator.settings import Settings
 
 GRID_TAG = "blockIdx.x"

@@ -14,8 +14,7 @@ from ptoas_check.frontends.tilelang.tir.arithmetic import number_of
 from ptoas_check.frontends.tilelang.tir.expressions import NotFollowedError, TirValues
 from ptoas_check.frontends.tilelang.tir.nodes import pointee, tirx
 from ptoas_check.validator.diagnostics.model import Unchecked
-from ptoas_check.validator.ir.core import OPAQUE, Value
-from ptoas_check.validator.ir.types import INDEX
+from ptoas_check.validator.ir import INDEX, OPAQUE, Value
 from ptoas_check.validator.settings import PTO
 
 _MERGING = "MODE_MERGING"

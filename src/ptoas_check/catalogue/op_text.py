@@ -6,10 +6,8 @@ from typing import NamedTuple
 from ptoas_check.rules.syntax import Form
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.model import Span
-from ptoas_check.validator.ir import statements
-from ptoas_check.validator.ir.core import Attribute, Operation, Value
+from ptoas_check.validator.ir import INDEX, Attribute, Operation, Type, Value, statements
 from ptoas_check.validator.ir.shorthand import shortened
-from ptoas_check.validator.ir.types import INDEX, Type
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from ptoas_check.rules.table import VMI_PREFIX, Rules
+from ptoas_check.validator.ir import INDEX, NO_LAYOUT, Type, ptr, vreg
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.ir.parser.scanner import RESULTS
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.ir.shorthand import spelt_out
-from ptoas_check.validator.ir.types import INDEX, NO_LAYOUT, Type, ptr, vreg
 from ptoas_check.validator.source import Source
 
 _BARE_OP = re.compile(rf"^(?:{RESULTS}\s*=\s*)?(?=\w+(?![\w.]))")

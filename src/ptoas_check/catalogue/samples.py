@@ -13,8 +13,7 @@ from ptoas_check.catalogue.op_text import Instance
 from ptoas_check.rules.evaluate import ABSENT
 from ptoas_check.rules.syntax import Form
 from ptoas_check.rules.table import OpRule, Pattern, Rules, Signature
-from ptoas_check.validator.ir.core import Dense
-from ptoas_check.validator.ir.types import I64, NO_LAYOUT, Layout, Type, ptr, scalar
+from ptoas_check.validator.ir import I64, NO_LAYOUT, Dense, Layout, Type, ptr, scalar
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.verify.verifier import OpVerifier
 

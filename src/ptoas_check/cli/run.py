@@ -11,7 +11,7 @@ from ptoas_check.cli import common
 from ptoas_check.cli.arguments import ENTRY_HELP, FILE_HELP, CommandParser
 from ptoas_check.kernel_files import checked_entry
 from ptoas_check.running import Checked, Executable, checked
-from ptoas_check.validator.ir.core import Value
+from ptoas_check.validator.ir import Value
 from ptoas_check.validator.source import is_python
 
 

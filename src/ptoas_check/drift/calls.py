@@ -18,7 +18,7 @@ from ptoas_check.frontends.common.surface import (
 from ptoas_check.frontends.common.translate import translate
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.checker import Checker
-from ptoas_check.validator.ir.core import Operation, Value
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.settings import Settings
 
 

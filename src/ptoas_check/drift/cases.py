@@ -18,7 +18,7 @@ from ptoas_check.rules.syntax import Form
 from ptoas_check.rules.table import OpRule, Rules
 from ptoas_check.rules.versions import ANY_VERSION
 from ptoas_check.validator.diagnostics.model import Report
-from ptoas_check.validator.ir.core import Program
+from ptoas_check.validator.ir import Program
 from ptoas_check.validator.ir.printer import print_program
 from ptoas_check.validator.settings import Settings
 from ptoas_check.validator.source import Source

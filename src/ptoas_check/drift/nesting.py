@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from ptoas_check.validator.ir import Operation, Value
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Operation, Value
 
 #: Inserts an op and its followers inside some control flow, which may carry the given results.
 Nesting = Callable[[Builder, Sequence[Operation], Sequence[Value]], None]

@@ -2,8 +2,8 @@
 
 from ptoas_check.catalogue.programs import SampleKernel
 from ptoas_check.drift.writer import BUFFER_BYTES
+from ptoas_check.validator.ir import Type
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
-from ptoas_check.validator.ir.types import Type
 
 
 class PhysicalKernel(SampleKernel):

@@ -8,9 +8,8 @@ from ptoas_check.drift.calls import call_for
 from ptoas_check.frontends.common.calls import NamedElement
 from ptoas_check.frontends.common.surface import OFFSET, Surface, surface_for
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.ir import Block, Operation, Type, Value, ptr
 from ptoas_check.validator.ir.arith import integer_bits
-from ptoas_check.validator.ir.core import Block, Operation, Value
-from ptoas_check.validator.ir.types import Type, ptr
 from ptoas_check.validator.settings import Settings
 
 _BUFFER_ELEMENTS = 4096

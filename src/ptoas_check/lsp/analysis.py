@@ -7,7 +7,7 @@ from ptoas_check.api import Language, unreadable
 from ptoas_check.frontends.static.hints import TypeHint, analyse_python
 from ptoas_check.validator.diagnostics.model import Report, internal_error
 from ptoas_check.validator.diagnostics.spelling import IR
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.ir.parser.scanner import NAME
 from ptoas_check.validator.ir.parser.syntax import ParsedOperation
 from ptoas_check.validator.settings import Settings

@@ -18,8 +18,7 @@ from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.catalogue.samples import legal_samples
 from ptoas_check.running import checked
 from ptoas_check.validator.analysis.effects import is_pure
-from ptoas_check.validator.ir import arith
-from ptoas_check.validator.ir.core import CORES, EXTENT, Operation
+from ptoas_check.validator.ir import CORES, EXTENT, Operation, arith
 from tests.backend.harness import fault, kernel
 from tests.backend.interpreter.kernels import (
     BARRIER,

@@ -7,7 +7,7 @@ from ptoas_check import IllegalKernelError, load_rules, lower, run
 from ptoas_check.backend.interpreter.launch import execute
 from ptoas_check.catalogue.programs import whole_program
 from ptoas_check.running import checked
-from ptoas_check.validator.ir.core import EXTENT
+from ptoas_check.validator.ir import EXTENT
 from tests.backend.harness import fault
 from tests.backend.interpreter.kernels import (
     FIRST,

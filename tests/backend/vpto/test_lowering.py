@@ -8,9 +8,8 @@ import pytest
 from ptoas_check import IllegalKernelError, Settings, lower
 from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.lowering import lowered as lower_kernel
+from ptoas_check.validator.ir import Program, Value, ptr, vreg
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Program, Value
-from ptoas_check.validator.ir.types import ptr, vreg
 from ptoas_check.validator.source import Source
 from tests.backend.harness import assert_same, fault, kernel, run_vmi
 from tests.support import changed_rules, check_program

@@ -90,7 +90,7 @@ def make(lanes):
 COUNTING_OPS = """
 import sys
 from ptoas_check.cli import main
-from ptoas_check.validator.ir.core import Block
+from ptoas_check.validator.ir import Block
 
 built, append = [], Block.append
 Block.append = lambda block, op: built.append(None) or append(block, op)

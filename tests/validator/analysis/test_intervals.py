@@ -8,8 +8,8 @@ import pytest
 from ptoas_check import Settings
 from ptoas_check.validator.analysis.intervals import Interval
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.ir import I1, INDEX
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.types import I1, INDEX
 
 RULES = Settings().load_rules()
 OPS = [

@@ -5,9 +5,8 @@ import pytest
 from ptoas_check import load_rules
 from ptoas_check.validator.analysis.affine import Address, Affine
 from ptoas_check.validator.analysis.scalars import Scalars
+from ptoas_check.validator.ir import I16, I32, I64, INDEX, Value, ptr
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Value
-from ptoas_check.validator.ir.types import I16, I32, I64, INDEX, ptr
 
 POINTER = ptr("f32", "ub")
 

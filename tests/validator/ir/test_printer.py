@@ -7,12 +7,11 @@ import subprocess
 import pytest
 
 from ptoas_check import load_rules
+from ptoas_check.validator.ir import I32, I64, INDEX, Value, ptr, scalar, vreg
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Value
 from ptoas_check.validator.ir.parser.comments import insert_comments
 from ptoas_check.validator.ir.parser.reader import read_program
 from ptoas_check.validator.ir.printer import print_ops, print_program
-from ptoas_check.validator.ir.types import I32, I64, INDEX, ptr, scalar, vreg
 from ptoas_check.validator.source import Source
 from tests.support import CHECKOUT, faults
 from tests.validator.ir.test_reader import GENERIC

@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ptoas_check import load_rules
-from ptoas_check.validator.ir.core import Dense, FunctionType, Verbatim
+from ptoas_check.validator.ir import I32, Dense, FunctionType, Verbatim, ptr
 from ptoas_check.validator.ir.parser import grammar, terms
 from ptoas_check.validator.ir.parser.literals import TermError
-from ptoas_check.validator.ir.types import I32, ptr
 
 RULES = load_rules()
 ELEMENTS = st.sampled_from(["f32", "bf16", "si8", "ui64", "i1", "index", "f8E4M3FN", "f4E2M1x2"])

@@ -6,10 +6,9 @@ import pytest
 
 from ptoas_check import Settings, load_rules
 from ptoas_check.validator.checker import Checker
+from ptoas_check.validator.ir import INDEX, Value, vreg, walk
 from ptoas_check.validator.ir.builder import Builder
-from ptoas_check.validator.ir.core import Value, walk
 from ptoas_check.validator.ir.printer import print_ops
-from ptoas_check.validator.ir.types import INDEX, vreg
 from ptoas_check.validator.ir.variables import promote_variables
 from tests.support import faults
 

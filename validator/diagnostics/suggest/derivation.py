@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ptoas_check.rules.table import OpRule
 from ptoas_check.validator.diagnostics.spelling import Spelling
-from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Operation, Type
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier, Verdict
 

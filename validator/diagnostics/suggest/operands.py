@@ -7,7 +7,7 @@ from ptoas_check.rules.table import OpRule, Rules, full_name
 from ptoas_check.validator.diagnostics.messages import diagnostic
 from ptoas_check.validator.diagnostics.model import Diagnostic, ReplaceCall, Span, WrapOperand
 from ptoas_check.validator.diagnostics.spelling import IR, Spelling
-from ptoas_check.validator.ir.core import Operation
+from ptoas_check.validator.ir import Operation
 from ptoas_check.validator.verify.match import Finding
 
 _BROADCAST = full_name("vbrc")

@@ -4,8 +4,7 @@ from ptoas_check.validator.diagnostics.spelling import Spelling
 from ptoas_check.validator.diagnostics.suggest import routes
 from ptoas_check.validator.diagnostics.suggest.losses import LOSSES
 from ptoas_check.validator.diagnostics.suggest.routes import Route, RouteStep
-from ptoas_check.validator.ir.core import Operation
-from ptoas_check.validator.ir.types import Type
+from ptoas_check.validator.ir import Operation, Type
 from ptoas_check.validator.verify.verifier import OpVerifier
 
 

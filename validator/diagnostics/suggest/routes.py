@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ptoas_check.rules.table import full_name
 from ptoas_check.validator.diagnostics.suggest.losses import Numbers, convert_numbers, numbers_of
-from ptoas_check.validator.ir.types import Kind, Type
+from ptoas_check.validator.ir import Kind, Type
 from ptoas_check.validator.layout.chains import Chains
 from ptoas_check.validator.verify.match import Operand, Query
 from ptoas_check.validator.verify.verifier import OpVerifier
