@@ -1,7 +1,5 @@
 """What is wrong with a rules file, and where."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 #: Keys and list indices from the top of the file.

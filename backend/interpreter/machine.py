@@ -5,8 +5,6 @@ operands to those of its results. All rows run each op together. Where they take
 each path runs with only its own rows, and the results are merged where the paths join.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, NoReturn
@@ -76,7 +74,7 @@ class Machine:
         options: Options,
         width: int,
         hooks: Hooks,
-        prepare: Callable[[Machine, Operation], Action],
+        prepare: "Callable[[Machine, Operation], Action]",
     ) -> None:
         """`width` is the number of cores in the largest batch."""
         self.kernel, self.hardware, self.options = kernel, kernel.hardware, options

@@ -4,8 +4,6 @@ A scalar is the `int` of its bits where all rows agree, and otherwise `uint64[ro
 the bits of its lanes, and a mask holds `bool`, as `[rows, lanes]`, or `[1, lanes]` for all rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,18 +32,18 @@ class Rows:
     is_batch: bool = False
 
     @classmethod
-    def of_cores(cls, cores: range) -> Rows:
+    def of_cores(cls, cores: range) -> "Rows":
         slots = np.arange(len(cores))
         return cls(slots + cores.start, None, slots, slots, is_batch=True)
 
     def __len__(self) -> int:
         return len(self.cores)
 
-    def only(self, picks: Array) -> Rows:
+    def only(self, picks: Array) -> "Rows":
         threads = None if self.threads is None else self.threads[picks]
         return Rows(self.cores[picks], threads, self.slots[picks], self.places[picks])
 
-    def with_threads(self, count: int) -> Rows:
+    def with_threads(self, count: int) -> "Rows":
         threads = np.tile(np.arange(count), len(self))
         cores, slots = self.cores.repeat(count), self.slots.repeat(count)
         return Rows(cores, threads, slots, np.arange(len(threads)))

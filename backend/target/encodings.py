@@ -1,7 +1,5 @@
 """How each element type is encoded, as the `elements` of the rules describe it."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass
@@ -110,11 +108,11 @@ class Element:
         least = -(1 << self.bits - 1) if self.sign == "si" else 0
         return least, least + (1 << self.bits) - 1
 
-    def with_sign(self, sign: str) -> Element:
+    def with_sign(self, sign: str) -> "Element":
         """The integer type of this width with `sign`; a float stays as it is."""
         return self if self.is_float else integer(self.bits, sign)
 
-    def signless_as(self, sign: str) -> Element:
+    def signless_as(self, sign: str) -> "Element":
         """VMI reads a signless integer as unsigned, and VPTO reads it as signed."""
         return self.with_sign(sign) if self.sign == "i" else self
 

@@ -1,7 +1,5 @@
 """Lowered VMI values: a vector as physical registers, and a mask at any lane width."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -35,15 +33,15 @@ class Vector:
     def registers(self, emit: Emitter, element: Element) -> list[Value]:
         return [emit.cast(part, element) for part in self.parts]
 
-    def with_parts(self, parts: Sequence[Value]) -> Vector:
+    def with_parts(self, parts: Sequence[Value]) -> "Vector":
         return Vector(self.lanes, self.element, parts)
 
-    def filled(self, emit: Emitter, value: Value | int) -> Vector:
+    def filled(self, emit: Emitter, value: Value | int) -> "Vector":
         """A vector like this one with a scalar in every lane. An `int` gives its bits."""
         element = integer(self.bits) if isinstance(value, int) else self.element
         return self.with_parts([emit.splat(value, element)] * len(self.parts))
 
-    def viewed_as(self, element: Element) -> Vector:
+    def viewed_as(self, element: Element) -> "Vector":
         if element.bits == self.bits:
             return replace(self, element=element)
         return Vector(self.lanes * self.bits // element.bits, element, self.parts)

@@ -1,7 +1,5 @@
 """Finds a running call in the user's source, from Python's frames."""
 
-from __future__ import annotations
-
 import ast
 import linecache
 import sys
@@ -28,7 +26,7 @@ class SourceCall(NamedTuple):
     """A call in the source. `node` is `None` if only the line is known."""
 
     site: Site
-    file: IndexedFile | None = None
+    file: "IndexedFile | None" = None
     node: ast.Call | None = None
 
     def argument(self, value: object, key: int | str) -> Argument:

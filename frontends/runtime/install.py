@@ -1,7 +1,5 @@
 """Turns the import hook and the run-time guards on and off."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from ptoas_check.frontends.runtime.import_hook import ImportHook, Receiver
@@ -18,7 +16,7 @@ class Installation:
         self._hook.reporter.mode, self._hook.reporter.settings = self._choices
         _ACTIVE.append(self)
 
-    def __enter__(self) -> Installation:
+    def __enter__(self) -> "Installation":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,7 +1,5 @@
 """The classes that kernels keep their settings in: plain ones, dataclasses and enumerations."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -139,7 +137,7 @@ class Class(Model, Mutable):
             return self._machine.escape(instance)
         return _Inherited(self._bases[0], instance) if self._bases else UNKNOWN
 
-    def member(self, name: str, instance: ClassInstance | None) -> object:
+    def member(self, name: str, instance: "ClassInstance | None") -> object:
         member = self._defined(name)
         if isinstance(member, Wrapped):  # it may be a descriptor of any kind
             return self._machine.escape(member, instance)

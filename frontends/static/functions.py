@@ -1,7 +1,5 @@
 """The functions that a file defines, and calls of them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
@@ -103,7 +101,7 @@ class PyFunction(Model):
             seen |= callees
             pending += callees
 
-    def _forget_changed(self) -> Iterator[PyFunction]:
+    def _forget_changed(self) -> "Iterator[PyFunction]":
         """Forgets the values that this function changes, and yields its callees."""
         machine, effects = self._machine, effects_of(self.node)
         machine.spend(1 + (len(effects.calls) + len(effects.mutates)) // 2)

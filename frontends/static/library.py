@@ -1,7 +1,5 @@
 """What the evaluator knows of a frontend's package. Each language adds its own names."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -65,7 +63,7 @@ class UncheckedOp(OpFunction):
 class _SurfaceFunction(OpFunction):
     """A function that the rules list under `surfaces`."""
 
-    def __init__(self, library: Library, name: str) -> None:
+    def __init__(self, library: "Library", name: str) -> None:
         self._library, self._name = library, name
         entries = library.surface.functions.get(name, [])
         self.exists = bool(entries)

@@ -1,7 +1,5 @@
 """Finds the modules of the user's own project that a file imports, and follows them too."""
 
-from __future__ import annotations
-
 import builtins
 import os
 from contextlib import suppress
@@ -23,7 +21,7 @@ from ptoas_check.validator.source import UnreadableError, read_text
 class Module(Model, Mutable):
     """A file, a package or a plain folder. It is read when one of its names is first wanted."""
 
-    def __init__(self, modules: Modules, stem: str, scope: NameScope | None = None) -> None:
+    def __init__(self, modules: "Modules", stem: str, scope: NameScope | None = None) -> None:
         self._modules, self._stem, self._scope = modules, stem, scope
 
     @property

@@ -1,7 +1,5 @@
 """Type-checks compiled expressions. The types are called sorts, since `type` means a VMI type."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -17,7 +15,7 @@ class Sort(NamedTuple):
     #: For a text: the values that it can have, if they are known.
     values: frozenset[str] | None = None
     #: For a list: the sort of its members.
-    item: Sort | None = None
+    item: "Sort | None" = None
 
 
 ANY, INT, BOOL, TEXT = Sort("anything"), Sort("a number"), Sort("true or false"), Sort("a text")

@@ -1,7 +1,5 @@
 """The state of `simulate`, and the launch of a kernel under it. This imports TileLang and torch."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator

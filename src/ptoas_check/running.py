@@ -1,7 +1,5 @@
 """`run` and `lower`, for IR and for Python kernels. docs/running.md describes them."""
 
-from __future__ import annotations
-
 import operator
 import os
 import sys
@@ -42,7 +40,7 @@ class Checked(NamedTuple):
     """A kernel that has passed the check. Only one from TileLang has a `grid`."""
 
     kernel: Kernel
-    grid: Translated | None = None
+    grid: "Translated | None" = None
 
 
 def run(

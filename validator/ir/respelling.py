@@ -1,7 +1,5 @@
 """Chooses between the spellings of an op that different releases of PTOAS parse."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ptoas_check.rules.table import Rules
@@ -16,7 +14,7 @@ class Respelling(NamedTuple):
     input_types_offsets: bool = False
 
     @classmethod
-    def for_program(cls, program: Program, rules: Rules, release: str | None) -> Respelling:
+    def for_program(cls, program: Program, rules: Rules, release: str | None) -> "Respelling":
         return cls(release, any(_typed_in_text(op, rules) for op in program.walk()))
 
     def keeps_text(self, op: ParsedOperation, rules: Rules) -> bool:

@@ -5,8 +5,6 @@ held up by a wait whose set has not run. A pipe that is still held up at a barri
 at the end, hangs.
 """
 
-from __future__ import annotations
-
 import copy
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
@@ -103,7 +101,7 @@ class Engine:
         self._histories: dict[tuple[Hashable, str, bool], History] = {}
         self._is_hung = False
 
-    def fork(self) -> Engine:
+    def fork(self) -> "Engine":
         """An engine with the same past, for cores that now go another way."""
         other = copy.copy(self)
         for name, state in vars(self).items():

@@ -1,7 +1,5 @@
 """Checks each op of the rules file as it is built or read, and infers its results."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -45,7 +43,7 @@ class OpChecker:
         self._poisoned: set[Value] = set()
 
     @cached_property
-    def _explainer(self) -> Explainer:
+    def _explainer(self) -> "Explainer":
         """Imported late, since a clean file needs neither the wording nor the repairs."""
         from ptoas_check.validator.diagnostics.explain import Explainer
 
@@ -108,7 +106,7 @@ class OpChecker:
             else:
                 yield diagnostic
 
-    def _facts(self, value: Value, scalars: Scalars) -> _Facts:
+    def _facts(self, value: Value, scalars: Scalars) -> "_Facts":
         if value.kind == "tile":
             return None, False, scalars.tile_capacity(value)
         if value.kind in MASK_KINDS:
@@ -116,7 +114,7 @@ class OpChecker:
             return made.all_active if made else None, False, None
         return scalars.constant(value), scalars.is_runtime(value), None
 
-    def _query(self, op: Operation, facts: Mapping[str, _Facts]) -> Query:
+    def _query(self, op: Operation, facts: "Mapping[str, _Facts]") -> Query:
         operands = tuple(
             Operand(value.type, *facts.get(role, ()))
             for role, value in zip(op.roles, op.operands, strict=True)

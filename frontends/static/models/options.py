@@ -1,7 +1,5 @@
 """Models `argparse`. A script is followed with its defaults, and then with each other choice."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ptoas_check.frontends.common.calls import UNKNOWN
@@ -95,7 +93,7 @@ class _Parser(Model, Mutable):
             parser = parser._choose(parsed)
         return UNKNOWN if parser else parsed
 
-    def _choose(self, parsed: _Parsed) -> _Parser | None:
+    def _choose(self, parsed: "_Parsed") -> "_Parser | None":
         """Sets this run's value of each option, and returns the parser of its subcommand."""
         machine = self._machine
         machine.spend(len(self._options))

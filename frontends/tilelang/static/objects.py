@@ -1,7 +1,5 @@
 """The dtypes and buffers of a TileLang kernel, as the static checker follows them."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Sequence
@@ -112,7 +110,7 @@ class Buffer(KernelValue):
         type = pointer_to(library.surface, self.dtype, self.scope)
         super().__init__(Value(type, origin=library.origin_of_illegal(dtype, type.element)))
 
-    def at(self, pointer: Value) -> Buffer:
+    def at(self, pointer: Value) -> "Buffer":
         pointer.origin, self.value = self.value.origin, pointer
         return self
 

@@ -1,7 +1,5 @@
 """The variables and register arrays of a TileLang kernel, as the static checker follows them."""
 
-from __future__ import annotations
-
 import ast
 
 from ptoas_check.frontends.common.surface import literal_kind
@@ -18,7 +16,7 @@ from ptoas_check.validator.ir import Value
 class Loaded(KernelValue):
     """The value of a variable. A macro that takes a `T.Ref` gets the variable itself."""
 
-    def __init__(self, value: Value, slot: Slot) -> None:
+    def __init__(self, value: Value, slot: "Slot") -> None:
         super().__init__(value)
         self.slot = slot
 
@@ -59,7 +57,7 @@ class Slot(Variable):
                 variable.type = None  # a dtype cannot tell a scalar from a register of one lane
             self.forget()
 
-    def forget(self) -> Slot:
+    def forget(self) -> "Slot":
         builder = self._library.builder
         builder.write(self._variable, builder.unknown(self._variable.type))
         return self

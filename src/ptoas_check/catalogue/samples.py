@@ -1,7 +1,5 @@
 """Finds legal uses of an op, and their near misses, from the rules alone."""
 
-from __future__ import annotations
-
 import heapq
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,7 +26,7 @@ _ILLEGAL_COUNT, _ILLEGAL_WORD = 96, "other"
 
 
 class Sample(NamedTuple):
-    shape: Shape
+    shape: "Shape"
     choice: Choice
     instance: Instance
 

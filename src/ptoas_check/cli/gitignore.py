@@ -1,7 +1,5 @@
 """Finds what git ignores: by asking it in a repository, and from `.gitignore` files elsewhere."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -26,9 +24,9 @@ class Ignores(NamedTuple):
     #: The paths that git says it ignores, if it could be asked. A tracked file is never among them.
     listed: frozenset[str] | None = None
     #: Otherwise the ignore files that hold here, outermost first, each with its own folder.
-    files: tuple[tuple[str, PathSpec[Pattern]], ...] = ()
+    files: "tuple[tuple[str, PathSpec[Pattern]], ...]" = ()
 
-    def entering(self, folder: str, name: str = ".gitignore") -> Ignores:
+    def entering(self, folder: str, name: str = ".gitignore") -> "Ignores":
         if self.listed is None:
             with contextlib.suppress(UnreadableError):
                 spec = _parsed(read_text(os.path.join(folder, name)))
@@ -73,7 +71,7 @@ def _ask_git(folder: Path) -> frozenset[str] | None:
     return frozenset(str(folder / name) for name in names)
 
 
-def _parsed(text: str) -> PathSpec[Pattern]:
+def _parsed(text: str) -> "PathSpec[Pattern]":
     from pathspec import GitIgnoreSpec, PathSpec
 
     patterns: list[Pattern] = []
