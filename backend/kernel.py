@@ -30,10 +30,6 @@ def argument_name(position: int, parameter: Value) -> str:
     return f"argument {position} (`{parameter.name}`)" if parameter.name else f"argument {position}"
 
 
-def is_kernel(function: Operation) -> bool:
-    return not function.attributes.keys().isdisjoint(("pto.kernel", "pto.aicore", "pto.entry"))
-
-
 @dataclass
 class Kernel:
     """Raises `IllegalKernelError` if the report of the check has an error.
@@ -74,7 +70,7 @@ class Kernel:
             entries = [op for op in functions if op.symbol == name.removeprefix("@")]
         else:
             roots = [op for op in functions if not op.callers]
-            entries = list(filter(is_kernel, functions)) or roots
+            entries = [function for function in functions if function.is_kernel] or roots
         if len(entries) == 1:
             return entries[0]
         if not functions:

@@ -10,7 +10,7 @@ from ptoas_check.backend.a2a3.expansion import lower_to_ub
 from ptoas_check.backend.a2a3.intrinsics import call_intrinsic
 from ptoas_check.backend.a2a3.llvm_function import I64, VOID, LlvmFunction, LlvmValue, llvm_type
 from ptoas_check.backend.errors import faults_at, not_implemented
-from ptoas_check.backend.kernel import Kernel, is_kernel
+from ptoas_check.backend.kernel import Kernel
 from ptoas_check.backend.target.instructions import type_of
 from ptoas_check.validator.analysis.scalars import Scalars
 from ptoas_check.validator.ir import TERMINATORS, VERBATIM, Operation, Region, arith
@@ -67,13 +67,13 @@ def lower_to_llvm(kernel: Kernel) -> str:
 
 
 def _declare(module: LlvmValue, op: Operation) -> LlvmValue:
-    name = f"{op.symbol}{_KERNEL_SUFFIX if is_kernel(op) else ''}"
+    name = f"{op.symbol}{_KERNEL_SUFFIX if op.is_kernel else ''}"
     if name in module.globals:
         raise not_implemented(f"LLVM IR for two functions named `{name}`")
     types = [llvm_type(type_of(parameter)) for parameter in op.body.arguments]
     function = ir.Function(module, ir.FunctionType(VOID, types), name)
     function.attributes = _KernelAttributes(_KernelAttributes._known)
-    for mark in ("kernel", "kernel_with_simd") if is_kernel(op) else ():
+    for mark in ("kernel", "kernel_with_simd") if op.is_kernel else ():
         module.add_named_metadata("hivm.annotations", [function, mark, ir.IntType(32)(1)])
     return function
 

@@ -137,7 +137,8 @@ class Buffers:
             negated = self._in_pointer(-sizes[-1], dtype)  # so that it rounds up
             elements = (*sizes[:-1], -negated) if isinstance(negated, int) else None
         type = pointer_to(self.surface, dtype, scope)
-        return self.builder.buffer(type, elements, {"versions": versions} if versions else {})
+        versioned = {"versions": versions} if versions else {}
+        return self.builder.value("tl.alloc", (), type, {"shape": elements, **versioned})
 
     def copy(self, source: CopyEnd, destination: CopyEnd, options: Set[str]) -> None:
         """Builds `T.copy` with these keywords: as the DMA that it becomes, or else unchecked."""

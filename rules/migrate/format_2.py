@@ -48,7 +48,6 @@ def to_format_3(document: Object, built_in: Object, is_overlay: bool, problems: 
     tables = take_tables(document, all_stated=not is_overlay and problems.format == 2)
     if "flow" in document:
         document["layout"] = document.pop("flow")
-    members(members(document, "memory"), "barriers").pop("between_loops", None)
     # The ops that are built in only since format 3.
     later = {name for name in built_in["ops"] if "." in name and name not in _GATHERS}
     redefined = {name: own.pop(name) for name in later if name in own}

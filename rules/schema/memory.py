@@ -67,6 +67,7 @@ class BarriersModel(Versioned):
     store_to_load: list[str] = Field(
         [], description="The kinds of `mem_bar` that order a vector store before a vector load."
     )
+    between_loops: list[str] = Field([], description="Languages that need one between loops too.")
 
 
 class MemoryModel(Entry):

@@ -118,12 +118,6 @@ class Builder:
     def addptr(self, pointer: Value, elements: Value) -> Value:
         return self.value("pto.addptr", [pointer, self.cast(elements, INDEX)], pointer.type)
 
-    def buffer(
-        self, type: Type, shape: tuple[int, ...] | None, attributes: Attributes = NO_ATTRIBUTES
-    ) -> Value:
-        """A pointer to a TileLang buffer, whose address the compiler chooses later."""
-        return self.value("tl.alloc", (), type, {"shape": shape, **attributes})
-
     @contextmanager
     def region(
         self, name: str, operands: Operands = (), attributes: Attributes = NO_ATTRIBUTES

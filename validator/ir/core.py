@@ -196,6 +196,11 @@ class Operation:
         """Whether the op was not followed, or is written in a form that is not modelled."""
         return self.name == OPAQUE
 
+    @property
+    def is_kernel(self) -> bool:
+        """Whether the op is a function that the host launches."""
+        return not self.attributes.keys().isdisjoint(("pto.kernel", "pto.aicore", "pto.entry"))
+
     def name_of(self, value: Value) -> str | None:
         pairs = zip(self.operands, self.operand_names, strict=False)
         return next((name for operand, name in pairs if operand is value and name), value.name)

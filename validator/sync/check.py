@@ -13,7 +13,6 @@ from ptoas_check.validator.sync.scenarios import Scenarios
 from ptoas_check.validator.sync.signals import site
 from ptoas_check.validator.sync.walk import Walk
 
-_KERNEL_MARKS = ("pto.kernel", "pto.aicore", "pto.entry")
 #: The faults that code which was not walked may cure, by priming or draining a flag.
 _OPEN_ENDED = ("stuck", "early", "leftover", "held")
 
@@ -41,7 +40,7 @@ def order_faults(context: Context, function: Operation) -> Iterator[Diagnostic]:
             if op in other.reached
         ]
         is_always = all(other and other.certainty >= finding.certainty for other in others)
-        if kind in _OPEN_ENDED and function.attributes.keys().isdisjoint(_KERNEL_MARKS):
+        if kind in _OPEN_ENDED and not function.is_kernel:
             unchecked.setdefault(op, "the function's caller is not known")
         elif isinstance(earlier, PipeAccess) and (
             finding.certainty == Certainty.UNKNOWN

@@ -121,7 +121,8 @@ class FenceCheck:
             # Some of PTOAS's own kernels pass with no barrier between loop nests, whereas
             # TileLang's examples write one.
             is_apart = self._stores[store.base][store] != self._edges
-            if is_apart and self._context.spelling.surface != "tilelang":
+            strict = self._context.rules.memory.barriers.between_loops
+            if is_apart and self._context.spelling.surface not in strict:
                 reason = (
                     f"it may need a barrier after the {store.noun} at line {store.op.span.line}"
                 )
