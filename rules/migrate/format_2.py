@@ -64,7 +64,7 @@ def to_format_3(document: Object, built_in: Object, is_overlay: bool, problems: 
         problems.migrated |= {("ops", name, key) for key in ("effects", "syntax")}
     for name in names & ops.keys():
         with problems.migrating(("ops", name)):
-            _complete(name, document, built_in, problems)
+            _complete(name, document, built_in, is_overlay, problems)
     for path, table in tables.items():
         with problems.migrating(path):
             TableMover(path, document, built_in, later, problems).move(table)
@@ -102,7 +102,9 @@ def _supply(document: Object, built_in: Object, later: set[str], problems: Probl
             problems.supply(own, reduce(members, path, built_in), path)
 
 
-def _complete(name: str, document: Object, built_in: Object, problems: Problems) -> None:
+def _complete(
+    name: str, document: Object, built_in: Object, is_overlay: bool, problems: Problems
+) -> None:
     """Gives one of the file's own ops what the built-in op of its name has since format 3."""
     op, namesake = document["ops"][name], built_in["ops"].get(name, {})
     new = {key: namesake[key] for key in _NEW_KEYS if key in namesake}
@@ -113,7 +115,8 @@ def _complete(name: str, document: Object, built_in: Object, problems: Problems)
     if "." in name:
         op["open"] = True
     effects = ({} if "." in name else _VECTOR_OP) | inherited_keys(namesake, "effects", built_in)
-    if effects:
+    inherits_them = is_overlay and namesake and op.get("use") == namesake.get("use")
+    if effects and not inherits_them:
         op["effects"] = merged(effects, op.get("effects", {}))
 
 

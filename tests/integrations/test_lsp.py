@@ -2,11 +2,13 @@
 
 import json
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from lsprotocol import types as lsp
 
 from ptoas_check import Settings
+from ptoas_check.lsp import quick_fixes
 from ptoas_check.lsp.analysis import Analysis
 from ptoas_check.lsp.document import CheckedDocument
 from ptoas_check.validator.source import Source
@@ -205,14 +207,14 @@ def test_hundreds_of_fixes_cost_few_checks(monkeypatch):
         text = TILELANG.replace("float32", "float16", 1)
         text = text.replace("y = T.vmi.vexp(x)", f"\n{' ' * 12}".join(statements))
         analysis = Analysis(Source("k.py", text), "python", Settings())
-        checks.clear()
+        counted.reset_mock()
         everywhere = SimpleNamespace(range=EVERYWHERE)
         return CheckedDocument("k.py", text, "utf-16", analysis).quick_fixes(everywhere)
 
-    checks, check = [], Analysis.report_for
-    monkeypatch.setattr(Analysis, "report_for", lambda *given: checks.append(1) or check(*given))
+    counted = mock.Mock(wraps=quick_fixes.check_text)
+    monkeypatch.setattr(quick_fixes, "check_text", counted)
     curable = 'y = T.vmi.vcvt(x, "float32", rounding="R")'
-    assert (len(fixes(*[curable] * 300)), len(checks)) == (300, 1)
+    assert (len(fixes(*[curable] * 300)), counted.call_count) == (300, 1)
     # Curing this one would bring out a new fault.
     hiding = ['z = T.vmi.vcvt(x, "float32", rounding="R")', "T.vmi.vadd(z, x)"]
     offered = fixes(*hiding, *[curable] * 15)

@@ -142,7 +142,7 @@ def test_an_op_of_another_dialect_cannot_take_a_vmi_value():
 def test_the_rules_file_lists_the_conversion_instructions(tmp_path):
     text = whole_kernel("%y = vcvt %x : vreg<64xf16> -> vreg<64xf32>")
     assert "pto.vcvt" in lower(text)
-    path = changed_rules(tmp_path, lambda rules: rules["vpto"]["conversions"].clear())
+    path = changed_rules(tmp_path, lambda rules: rules["vpto"]["instructions"].update(vcvt=["f32"]))
     with pytest.raises(IllegalKernelError, match="which A5 lacks"):
         lower(text, settings=Settings(rules=path))
 
