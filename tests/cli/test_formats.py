@@ -62,6 +62,7 @@ def test_colour_only_where_it_is_wanted(tmp_path, monkeypatch):
     assert run("k.pto").out == plain
 
 
+@pytest.mark.slow
 def test_terminal_that_has_only_ascii(tmp_path):
     write(tmp_path / "核.pto", ILLEGAL)
     done = spawn(".", env={"PYTHONIOENCODING": "ascii"})

@@ -31,6 +31,7 @@ def test_the_command_prints_what_the_page_shows(name, project):
 
 
 @pytest.mark.parametrize("language", ["ptodsl", pytest.param("tilelang", marks=needs_tilelang)])
+@pytest.mark.slow
 def test_the_python_sessions(language, project):
     write(project / FILES[language], block(language, "python"))
     outcome = doctest.testfile(str(page(language)), module_relative=False, encoding="utf-8")

@@ -53,6 +53,7 @@ def test_diagnostics_follow_the_text(editor, ir):
     assert editor.hover(ir, 4, 4) is None
 
 
+@pytest.mark.slow
 def test_types_in_ir(editor, ir):
     editor.open(ir, LEGAL)
     assert editor.hover(ir, 4, 22) == "%x: vreg<64xf32>"

@@ -80,6 +80,7 @@ def test_a_stored_rules_file_opens_in_each_encoding_of_its_time(stored, encoding
     assert rules.rule("type-mismatch").help == "让两个类型一致"
 
 
+@pytest.mark.slow
 def test_a_stored_rules_file_drives_every_layer(stored, tmp_path):
     assert faults(ILLEGAL, rules=str(stored)) == [("element-type", 5)]
     assert faults(HAZARDOUS, rules=str(stored))[0] == ("unaligned-offset", 4)
@@ -165,6 +166,7 @@ def test_no_name_that_an_extension_may_use_is_gone(table):
         ("%y = vload %p[%c0] : ptr<f32, fb> -> vreg<64xf32>", "next", ["unknown-space"]),
     ],
 )
+@pytest.mark.slow
 def test_a_stored_extension_keeps_its_verdicts(statement, ptoas, expected):
     path = str(STORED / "format-2-extends.json")
     found = faults(whole_program([statement], load_rules(path)), rules=path, ptoas=ptoas)
@@ -255,6 +257,7 @@ def test_an_overlay_that_names_no_format_is_told_by_its_shape(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["format-1.json.gz", "format-2.json.gz"])
+@pytest.mark.slow
 def test_a_whole_file_gets_the_physical_ops_of_both_languages(name, tmp_path):
     path, examples = write(tmp_path / "rules.json", unpacked(name)), CHECKOUT / "examples"
     done = run("--rules", path, examples / "mistakes/decay.py")

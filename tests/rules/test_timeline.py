@@ -196,6 +196,7 @@ def three_versions(tmp_path_factory):
         pytest.param(SHORT_SUM, "error clean clean warning", id="a layout"),
     ],
 )
+@pytest.mark.slow
 def test_a_third_version(three_versions, statement, expected):
     found = [verdict(statement, name, three_versions) for name in ("0.60", "0.71", "next", "any")]
     assert found == expected.split()

@@ -96,6 +96,7 @@ def execute(llvm, ub):
     assert not counting
 
 
+@pytest.mark.slow
 def test_config_words(case):
     llvm, ub = lower(case.text, emit="llvm"), np.zeros(1 << 18, np.uint8)
     binding.parse_assembly(llvm).verify()

@@ -103,6 +103,7 @@ def random_accesses(seed):
 
 
 @pytest.mark.parametrize("seed", range(15))
+@pytest.mark.slow
 def test_every_dependence_is_ordered_and_no_flag_is_set_twice(seed):
     text, accesses = random_accesses(seed)
     # For each pipe, the ops that are over when its next op starts, and those that it has issued.

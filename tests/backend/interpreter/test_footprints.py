@@ -200,6 +200,7 @@ def stated_bytes(op, scalars):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (VMI_PREFIX in name)) for name in SIZED]
 )
+@pytest.mark.slow
 def test_the_checker_and_the_interpreter_agree(name, masking):
     compared = 0
     for text, settings in programs(name):

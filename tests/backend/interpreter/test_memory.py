@@ -42,6 +42,7 @@ def test_a_masked_store_leaves_the_other_bytes(run, element, lanes):
 @pytest.mark.parametrize("stride", ["%c96", "%n"])
 @pytest.mark.parametrize(("lanes", "groups"), [(8, 8), (8, 2), (64, 8), (128, 2), (256, 8)])
 @pytest.mark.parametrize("element", ELEMENTS)
+@pytest.mark.slow
 def test_groups(run, element, lanes, groups, stride):
     rows, group = (
         np.add.outer(96 * np.arange(groups), np.arange(lanes // groups)),

@@ -194,6 +194,7 @@ def test_a_program_that_was_built_without_text():
     assert_same(run_vmi(lower_kernel(Kernel(program, report, Settings()), "vpto"), X)[0], 4 * X)
 
 
+@pytest.mark.slow
 def test_rules_with_no_broadcast_for_a_type_refuse_to_lower_one(tmp_path):
     rules = changed_rules(tmp_path, lambda document: document["vpto"].update(elements=["f16"]))
     text = kernel("%s: f32", "%x = vmi.vbrc %s : f32 -> vreg<64xf32>")

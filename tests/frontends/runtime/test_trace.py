@@ -175,6 +175,7 @@ def test_ptodsl_kernels_are_checked(tmp_path):
 
 
 @needs_tilelang
+@pytest.mark.slow
 def test_it_replaces_the_static_check(tmp_path):
     unseen = with_builder("tilelang", "build(eval('96'))")
     unreached = with_builder("tilelang", "def unused():\n    build(96)")

@@ -193,6 +193,7 @@ KERNELS = {
 
 
 @pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.slow
 def test_a_kernel_earns_what_it_is_marked_with(name):
     assert brief(static(KERNELS[name]).diagnostics) == marked(KERNELS[name])
 

@@ -154,6 +154,7 @@ def test_shapes_settle_the_sizes_and_the_grid(rows, count):
     np.testing.assert_array_equal(a, z * 3 + 1)
 
 
+@pytest.mark.slow
 def test_a_strided_tensor_is_read_where_it_lies(rows):
     z, a = floats(5, 96)[:, 16:80], np.zeros((5, 64), np.float32)
     rows.run(z, 2, a, in_place=True)

@@ -21,6 +21,7 @@ def verified(folder, text, settings=MEASURED):
 
 
 @pytest.mark.parametrize("name", sorted(TILELANG.keys() - WITHOUT_TIR))
+@pytest.mark.slow
 def test_the_pass_says_what_the_static_check_says(name, tmp_path):
     text = TILELANG[name]
     found = verified(tmp_path, text)

@@ -87,6 +87,7 @@ def parallel(statement, dtype):
 
 
 @pytest.mark.parametrize("name", TILELANG)
+@pytest.mark.slow
 def test_lower_says_what_the_static_check_says(name, tmp_path):
     def content(diagnostics):
         return [(d.code, d.line, d.message, d.value, d.given, d.expected) for d in diagnostics]
@@ -97,6 +98,7 @@ def test_lower_says_what_the_static_check_says(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", [*LEGAL, "parallel"])
+@pytest.mark.slow
 def test_the_generated_source_is_unchanged(name, tmp_path):
     text = TILELANG.get(name) or parallel("b[i] = T.exp(a[i]) * 2", "float32")
     stock = lowered(built(tmp_path, text))

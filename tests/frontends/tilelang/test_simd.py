@@ -100,6 +100,7 @@ DIST_CODES = {"pto": "distribution", "ascend": "attribute-value"}
 
 
 @pytest.mark.parametrize(("name", "target"), product(FOR_BOTH, ["pto", "ascend"]))
+@pytest.mark.slow
 def test_source_and_tir_get_the_marked_verdict(name, target, tmp_path):
     body = FOR_BOTH[name]
     text = kernel(body + DIST_CODES[target] if body.endswith("error: ") else body, target)

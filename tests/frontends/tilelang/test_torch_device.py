@@ -82,6 +82,7 @@ def test_indices_and_the_source_of_a_copy_may_be_on_the_host():
         lambda x: x.bfloat16().float().masked_fill(x < 0, 2),
     ],
 )
+@pytest.mark.slow
 def test_results_and_gradients_are_those_of_the_host(compute):
     torch.manual_seed(0)
     host = torch.randn(3, 4, requires_grad=True)

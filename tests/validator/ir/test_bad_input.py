@@ -142,6 +142,7 @@ def chain(length, element="f32"):
         pytest.param(lambda size: f"{LEGAL}// -----\n" * (size // 5), id="splits"),
     ],
 )
+@pytest.mark.slow
 def test_work_grows_linearly(text):
     calls(text(30))
     assert calls(text(300)) <= 11 * calls(text(30))

@@ -62,6 +62,7 @@ def test_round_trip(text):
 
 @needs_mlir
 @pytest.mark.parametrize("text", LEGAL_TEXTS)
+@pytest.mark.slow
 def test_mlir_reads_the_same_program(text):
     generic = through_mlir(text, "--mlir-print-op-generic")
     assert through_mlir(reprinted(text)) == through_mlir(reprinted(generic)) == through_mlir(text)

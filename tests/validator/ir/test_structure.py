@@ -98,6 +98,7 @@ def test_functions_control_flow_and_scalars(body, fault):
 
 @pytest.mark.skipif(not shutil.which("mlir-opt-19"), reason="needs mlir-opt-19")
 @pytest.mark.parametrize(("body", "fault"), BUILTIN)
+@pytest.mark.slow
 def test_mlir_agrees(body, fault):
     command = ["mlir-opt-19", "--mlir-print-op-generic"]
     done = subprocess.run(command, input=function(body), text=True, capture_output=True)

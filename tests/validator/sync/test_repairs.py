@@ -68,6 +68,7 @@ def assert_copies(text, tiles):
 
 
 @pytest.mark.parametrize("name", FAULTY)
+@pytest.mark.slow
 def test_in_ir(name):
     statements, words, tiles = FAULTY[name]
     text = kernel("", *statements)

@@ -100,6 +100,7 @@ def test_every_route_between_two_element_types_passes(ptoas, lanes):
 
 @pytest.mark.parametrize("ptoas", VERSIONS)
 @pytest.mark.parametrize("op", ["vexp", "vabs", "vnot", "vrelu", "vneg"])
+@pytest.mark.slow
 def test_every_route_to_an_element_type_of_an_op_passes(op, ptoas):
     followed = 0
     for source in ELEMENTS:
