@@ -45,7 +45,8 @@ class Costs(dict[Operation, Timing | None]):
         if cost := rule.cost:
             if self.pipeline.families[cost.family].ports is None:
                 return None
-            is_half = any(type.element in ("f16", "bf16") for type in registers)
+            elements = filter(None, (self.rules.elements.get(it.element or "") for it in registers))
+            is_half = any(element.kind == "float" and element.bits == 16 for element in elements)
             timing = self._priced(cost.family, (is_half and cost.half_latency) or cost.latency)
             refined = cost.refined.get(str(op.attributes.get("precision")), ())
             timing = timing._replace(refined=tuple(refined))

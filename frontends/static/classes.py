@@ -174,6 +174,8 @@ class ClassInstance(Namespace):
         self.cache: dict[object, object] = {}
 
     def attribute(self, name: str) -> object:
+        if name == "__class__":
+            return self.of
         if self.of.mro[1:] and name.startswith("__") and not name.endswith("__"):
             return UNKNOWN  # each class has its own attribute of this name
         return self.members[name] if name in self.members else self.of.member(name, self)

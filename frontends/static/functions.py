@@ -273,6 +273,11 @@ class Partial(Model):
         if isinstance(self._callee, Model):
             self._callee.on_read(file, node)
 
+    def attribute(self, name: str) -> object:
+        if name == "keywords":  # the program may change them
+            self._given = self._given._replace(keywords={}, complete=False)
+        return NotImplemented
+
     def call(self, call: Invocation) -> object:
         self._machine.spend_on(len(call.arguments) + len(self._given.arguments))
         whole = call._replace(

@@ -85,6 +85,11 @@ def _isinstance(machine: PyMachine, call: Invocation) -> object:
     return isinstance(value, kinds)
 
 
+def _type(machine: PyMachine, call: Invocation) -> object:
+    value = call.argument(0, "")
+    return value.of if isinstance(value, ClassInstance) else NotImplemented
+
+
 def _map(machine: PyMachine, call: Invocation) -> object:
     columns = [items_of(column) for column in call.positional[1:]]
     if not columns or None in columns:
@@ -216,6 +221,7 @@ FUNCTIONS: dict[str, Behaviour] = {
     "builtins.round": partial(over_numbers, lambda number: round(number)),
     "builtins.str": lambda machine, call: _text(call.argument(0, "")),
     "builtins.super": _super,
+    "builtins.type": _type,
     "builtins.vars": _vars,
     "collections.namedtuple": _named_tuple,
     "dataclasses.field": lambda machine, call: call.argument(None, "default"),
@@ -224,7 +230,7 @@ FUNCTIONS: dict[str, Behaviour] = {
     "functools.partial": _partial,
     "functools.wraps": lambda machine, call: _UNCHANGED,
     "itertools.chain": _lazy(partial(over_items, itertools.chain)),
-    "itertools.product": partial(over_items, itertools.product),
+    "itertools.product": _lazy(partial(over_items, itertools.product)),
     "types.SimpleNamespace": _namespace,
     "typing.cast": lambda machine, call: call.argument(1, "val"),
 }

@@ -189,6 +189,15 @@ FOLLOWED = {
             lanes = [n for _ in rows]
         build(Sizes.lanes[0])
     """,
+    "class of an instance": """
+        class Sizes:
+            rows = lanes = 3
+            def widen(self):
+                type(self).rows = $N
+                self.__class__.lanes = Sizes.rows
+        Sizes().widen()
+        build(Sizes.lanes)
+    """,
     "work list": "todo = [3]\nfor n in todo:\n    todo += [$N] * (n == 3)\nbuild(n)",
     "named tuple": """
         from typing import NamedTuple
@@ -208,6 +217,10 @@ FOLLOWED = {
 
 #: Each is a working program, though 96 would be an illegal count. None may earn an error.
 WORKING = {
+    "product that is used up": "import itertools\npairs = itertools.product([3], [1])\n"
+    "list(pairs)\nfor n, _ in pairs:\n    build(n)",
+    "keywords of a partial": "import functools\nmake = functools.partial(build, lanes=3)\n"
+    "make.keywords['lanes'] = 64\nmake()",
     "generator whose name changes": "n = 96\nsizes = (n for _ in 'a')\nn = 64\nbuild(*sizes)",
     "generator function": "def f():\n    yield n\nn = 96\nsizes = f()\nn = 64\nbuild(*sizes)",
     "generator of an attribute": "class C:\n    n = 96\n"
