@@ -237,7 +237,8 @@ def _trials(step: Step, operands: Sequence[Any]) -> Iterator[tuple[int | None, l
     def trial(fills: dict[int, Any]) -> list[Any]:
         """Undefined bits without a fill are zero."""
         filled = {key: zeroed[key] | (undefined[key].shadow & fill) for key, fill in fills.items()}
-        return [(zeroed | filled).get(id(value), value) for value in operands]
+        tried = zeroed | filled
+        return [tried.get(id(value), value) for value in operands]
 
     for byte in _TRIALS:
         yield byte, trial({key: _filled(byte, value) for key, value in undefined.items()})
