@@ -112,6 +112,11 @@ class Effects(EffectsModel):
         return not (self.accesses or self.reads or self.writes or self.sync or self.state)
 
     @property
+    def is_store(self) -> bool:
+        """Whether the op writes memory through a pointer."""
+        return any(access.effect == "write" for access in self.accesses)
+
+    @property
     def is_scalar(self) -> bool:
         """Whether the op only computes, loads or stores a scalar or an address."""
         return self.pipe in (None, SCALAR_PIPE) and not self.sync and self.scope != "outside"

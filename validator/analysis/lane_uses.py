@@ -41,8 +41,7 @@ def _consumes(op: Operation, at: int, rules: Rules) -> bool:
     effects = effects_of(op, rules)
     if not (effects and op.operands[at].kind in VECTORS and at < len(op.roles)):
         return False
-    is_store = any(access.effect == "write" for access in effects.accesses)
-    return effects.lanes == "reduction" or (is_store and op.roles[at] not in INDEX_ROLES)
+    return effects.lanes == "reduction" or (effects.is_store and op.roles[at] not in INDEX_ROLES)
 
 
 def _unmasked(op: Operation, at: int, total: int, scalars: Scalars) -> int:

@@ -145,7 +145,7 @@ def _only_chooses(step: Step) -> bool:
         effects = effects_of(op, step.hardware.rules)
         if effects is None or effects.sync or effects.state or op.callee:
             return False
-        if effects.writes or any(access.effect == "write" for access in effects.accesses):
+        if effects.writes or effects.is_store:
             return False
     return step.gives_bits
 

@@ -349,4 +349,4 @@ class Translator:
     def _stores(self, function: str) -> bool:
         entries = self.session.surface.functions.get(function, [])
         effects = self.session.rules.ops[entries[0].op or ""].effects if entries else None
-        return bool(effects and any(access.effect == "write" for access in effects.accesses))
+        return bool(effects and effects.is_store)
